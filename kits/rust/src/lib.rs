@@ -1,0 +1,1 @@
+//! Write a module for lf in Rust.

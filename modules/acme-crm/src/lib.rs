@@ -1,0 +1,1 @@
+//! A small CRM, the reference adapter.

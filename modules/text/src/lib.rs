@@ -1,0 +1,1 @@
+//! Text plugins: slugify and word-count.

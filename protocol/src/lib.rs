@@ -1,0 +1,1 @@
+//! Wire types and validation for Listen-Fire's adapter protocol 2.

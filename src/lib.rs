@@ -1,0 +1,1 @@
+//! Runs modules that speak adapter protocol 2, and calls them.
