@@ -1,1 +1,19 @@
-//! Wire types and validation for Listen-Fire's adapter protocol 2.
+//! Wire types and validation for Listen-Fire's adapter protocol 2. Nothing here does I/O.
+
+mod address;
+mod duration;
+mod envelope;
+mod error;
+mod kind;
+mod names;
+mod shape;
+
+pub use address::{Address, Origin};
+pub use duration::{display_duration, parse_duration};
+pub use envelope::{Answer, Request, empty_params};
+pub use error::{CallError, Malformed, Refusal, code};
+pub use kind::{Kind, Slot};
+pub use names::{
+    NO_SCOPE, PROTOCOL_VERSION, SECRET_HEADER, TEAM_HEADER, check_module_name, is_slug,
+};
+pub use shape::{Key, Shape};

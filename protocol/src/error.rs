@@ -1,0 +1,140 @@
+//! The ways a call fails, inside an envelope and outside one.
+
+use std::fmt;
+
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::{Value, json};
+
+/// The values of [`CallError::code`] that the protocol or `lf` gives a meaning. A module may use others.
+pub mod code {
+    /// The method is unknown, or optional and not listed in the manifest.
+    pub const METHOD_NOT_IMPLEMENTED: &str = "method_not_implemented";
+    /// The params are wrong. The message reads `<method>: <path>: <problem>`.
+    pub const BAD_REQUEST: &str = "bad_request";
+    /// The request's version is not `"2"`.
+    pub const PROTOCOL_VERSION: &str = "protocol_version";
+    /// An adapter or plugin failed.
+    pub const ADAPTER_ERROR: &str = "adapter_error";
+    /// A core module failed.
+    pub const MODULE_ERROR: &str = "module_error";
+    /// The provider refused the request's credential.
+    pub const CREDENTIAL_REFUSED: &str = "credential_refused";
+    /// Authentication failed. Inside an envelope it means the same as [`CREDENTIAL_REFUSED`].
+    pub const UNAUTHORIZED: &str = "unauthorized";
+    /// The module is stopped, failed, unreachable or not ready in time.
+    pub const MODULE_UNAVAILABLE: &str = "module_unavailable";
+    /// The module answered a status other than 2xx, or the connection broke.
+    pub const TRANSPORT: &str = "transport";
+    /// The deadline passed, while waiting or in flight.
+    pub const TIMEOUT: &str = "timeout";
+    /// The answer's shape is wrong.
+    pub const INVALID_RESULT: &str = "invalid_result";
+    /// A limit holds the call for longer than its deadline allows.
+    pub const RATE_LIMITED: &str = "rate_limited";
+    /// Too many calls are waiting already.
+    pub const OVERLOADED: &str = "overloaded";
+    /// The module needs a credential, and the call has none to act as.
+    pub const CREDENTIAL_MISSING: &str = "credential_missing";
+    /// The run has spent all that it may.
+    pub const COST_CAP_EXCEEDED: &str = "cost_cap_exceeded";
+    /// The record's type does not say `deletable`.
+    pub const DELETE_NOT_DECLARED: &str = "delete_not_declared";
+}
+
+/// The `error` of an answer that says `ok: false`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{code}: {message}")]
+pub struct CallError {
+    /// A word for programs to match; see [`code`].
+    pub code: String,
+    /// What went wrong, for people.
+    pub message: String,
+    /// Whether the same call may succeed if it is made again.
+    #[serde(default, deserialize_with = "null_as_default")]
+    pub retryable: bool,
+    /// Whatever else the module tells of the failure. Boxed, to keep every `Result` that holds this error small.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub data: Option<Box<Value>>,
+    /// Set when the host found the failure: `false` if the module cannot have seen the call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dispatched: Option<bool>,
+}
+
+impl CallError {
+    /// An error that is not retryable.
+    pub fn new(code: impl Into<String>, message: impl Into<String>) -> Self {
+        Self {
+            code: code.into(),
+            message: message.into(),
+            retryable: false,
+            data: None,
+            dispatched: None,
+        }
+    }
+
+    /// The whole body of an answer that fails with this error.
+    pub fn to_answer(&self) -> Vec<u8> {
+        json!({ "ok": false, "error": self }).to_string().into_bytes()
+    }
+}
+
+/// The body of a status other than 2xx, which is no envelope.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Refusal {
+    /// A word for programs to match.
+    pub error: String,
+    /// What went wrong, for people.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+}
+
+/// JSON that is not what the protocol asks for. It reads `<method>: <path>: <problem>`.
+///
+/// It names the type of a wrong value, never the value, which may be a secret.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub struct Malformed {
+    /// The method whose params or result these are; none for a fault in the envelope.
+    pub method: Option<&'static str>,
+    /// Where the fault is, as in `position.identity.recordId` or `[0].position`.
+    pub path: String,
+    /// What is wrong there.
+    pub problem: String,
+}
+
+impl Malformed {
+    pub(crate) fn new(path: impl Into<String>, problem: impl Into<String>) -> Self {
+        Self { method: None, path: path.into(), problem: problem.into() }
+    }
+}
+
+impl fmt::Display for Malformed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(method) = self.method {
+            write!(f, "{method}: ")?;
+        }
+        write!(f, "{}: {}", self.path, self.problem)
+    }
+}
+
+/// Someone else's text, made fit for a message: short, on one line, and free of control characters.
+pub(crate) fn excerpt(text: &str) -> String {
+    const MOST: usize = 80;
+    let mut excerpt = String::new();
+    for (count, c) in text.chars().enumerate() {
+        match c {
+            _ if count == MOST => return excerpt + "…",
+            _ if c.is_control() => excerpt.extend(c.escape_default()),
+            _ => excerpt.push(c),
+        }
+    }
+    excerpt
+}
+
+/// Reads an optional key, for which `null` means the same as absence.
+pub(crate) fn null_as_default<'de, T, D>(deserializer: D) -> Result<T, D::Error>
+where
+    T: Default + Deserialize<'de>,
+    D: Deserializer<'de>,
+{
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
+}
