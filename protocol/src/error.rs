@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 /// The values of [`CallError::code`] that the protocol or `lf` gives a meaning. A module may use others.
@@ -50,7 +50,7 @@ pub struct CallError {
     /// What went wrong, for people.
     pub message: String,
     /// Whether the same call may succeed if it is made again.
-    #[serde(default, deserialize_with = "null_as_default")]
+    #[serde(default, deserialize_with = "crate::wire::null_as_default")]
     pub retryable: bool,
     /// Whatever else the module tells of the failure. Boxed, to keep every `Result` that holds this error small.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -118,23 +118,18 @@ impl fmt::Display for Malformed {
 
 /// Someone else's text, made fit for a message: short, on one line, and free of control characters.
 pub(crate) fn excerpt(text: &str) -> String {
-    const MOST: usize = 80;
+    clip(text, 80)
+}
+
+/// An [`excerpt`] of up to `most` characters.
+pub(crate) fn clip(text: &str, most: usize) -> String {
     let mut excerpt = String::new();
     for (count, c) in text.chars().enumerate() {
         match c {
-            _ if count == MOST => return excerpt + "…",
+            _ if count == most => return excerpt + "…",
             _ if c.is_control() => excerpt.extend(c.escape_default()),
             _ => excerpt.push(c),
         }
     }
     excerpt
-}
-
-/// Reads an optional key, for which `null` means the same as absence.
-pub(crate) fn null_as_default<'de, T, D>(deserializer: D) -> Result<T, D::Error>
-where
-    T: Default + Deserialize<'de>,
-    D: Deserializer<'de>,
-{
-    Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }

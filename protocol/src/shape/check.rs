@@ -68,7 +68,7 @@ pub(super) fn check(shape: &Shape, value: &RawValue) -> Result<(), Fault> {
         Shape::Whole(least, most) if is_number() => {
             within(text.parse().is_ok_and(|n| (least..=most).contains(&n)))
         }
-        Shape::Nullable(_) if text == "null" => Ok(()),
+        Shape::Null | Shape::Nullable(_) if text == "null" => Ok(()),
         Shape::Nullable(shape) => check(shape, value),
         Shape::ListOr(list, _) if text.starts_with('[') => check(list, value),
         Shape::ListOr(_, other) => check(other, value),

@@ -7,6 +7,7 @@ use std::fmt;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
+pub(crate) use self::check::find;
 use crate::error::Malformed;
 
 /// What a JSON value must look like. An object may always hold keys that its shape does not name.
@@ -17,6 +18,8 @@ use crate::error::Malformed;
 pub enum Shape {
     /// Any value. It is skipped, not parsed, so no number is too large and no nesting too deep.
     Any,
+    /// `null`.
+    Null,
     /// `true` or `false`.
     Bool,
     /// A string.
@@ -88,6 +91,7 @@ impl fmt::Display for Shape {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Any => f.write_str("a value"),
+            Self::Null => f.write_str("null"),
             Self::Bool => f.write_str("true or false"),
             Self::Text => f.write_str("a string"),
             Self::Word(words) => f.write_str(&one_of(words.iter().copied())),

@@ -1,0 +1,86 @@
+//! The values that a module asks its host to keep for it: settings and credentials.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::wire::{null_as_yes, objects, yes};
+
+objects! {
+    /// One setting, or one field of a credential.
+    pub struct Field {
+        required {
+            /// Its key in a request.
+            name: String,
+            /// Whether the host keeps its value out of logs and errors. True unless it says otherwise.
+            #[serde(default = "yes", deserialize_with = "null_as_yes")]
+            secret: bool = true,
+        }
+        optional {
+            /// What to ask for it by.
+            label: Option<String>,
+            /// Whether it may be left out.
+            optional: bool,
+        }
+    }
+
+    /// One way to sign in at the provider.
+    pub struct CredentialSpec {
+        required {
+            /// Its name in secrets and requests, in ASCII lower case.
+            name: String,
+            /// How it is obtained and renewed.
+            kind: CredentialKind,
+        }
+        defaulted {
+            /// What it holds, beside the tokens of an OAuth 2 credential.
+            fields: Vec<Field>,
+        }
+        optional {
+            /// The provider's endpoints; an OAuth 2 credential needs them.
+            oauth2: Option<OAuth2>,
+        }
+    }
+
+    /// A provider's OAuth 2 endpoints and habits.
+    pub struct OAuth2 {
+        required {
+            /// The page at which a user grants access.
+            authorize_url: String,
+            /// Where codes and refresh tokens are exchanged.
+            token_url: String,
+        }
+        optional {
+            /// The scopes to ask for.
+            scopes: Vec<String>,
+            /// How the token call names the OAuth app.
+            client_auth: ClientAuth,
+            /// Whether the provider takes PKCE.
+            pkce: bool,
+            /// Further query parameters for the authorize page.
+            authorize_params: BTreeMap<String, String>,
+        }
+    }
+}
+
+/// How a credential is obtained and renewed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum CredentialKind {
+    /// Entered once and never refreshed by the host.
+    #[default]
+    Static,
+    /// Granted at the provider's page. It also holds `access_token`, `refresh_token` and `expires_at`.
+    OAuth2,
+}
+
+/// Where a token call carries the client's id and secret.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ClientAuth {
+    /// In an HTTP Basic header.
+    #[default]
+    Basic,
+    /// In the form.
+    Body,
+}

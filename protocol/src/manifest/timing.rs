@@ -1,0 +1,110 @@
+//! How often a module is to be called, and how often it may be.
+
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::wire::objects;
+
+objects! {
+    /// How often to call `poll` for each listen.
+    pub struct PollSchedule {
+        required {
+            /// The time between calls.
+            #[serde(rename = "intervalSeconds", with = "seconds")]
+            interval: Duration,
+        }
+    }
+
+    /// A task that the host runs on a schedule, through `runPeriodic`.
+    pub struct Periodic {
+        required {
+            /// The name that `runPeriodic` is given.
+            name: String,
+            /// The time between runs.
+            #[serde(rename = "intervalSeconds", with = "seconds")]
+            interval: Duration,
+        }
+    }
+
+    /// One of a provider's limits: a rate, a cap on calls at once, or both.
+    pub struct Limit {
+        required {
+            /// Whose calls count together.
+            scope: LimitScope,
+            /// The window that `calls` counts over.
+            #[serde(default, with = "window", skip_serializing_if = "Option::is_none")]
+            per: Option<Duration>,
+        }
+        optional {
+            /// The most calls in any window.
+            calls: Option<NonZeroU32>,
+            /// The most calls at once.
+            concurrent: Option<NonZeroU32>,
+        }
+    }
+}
+
+/// Whose calls count together against a [`Limit`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LimitScope {
+    /// One user's grant.
+    Credential,
+    /// Every install of the module on the host.
+    #[default]
+    Module,
+    /// One install.
+    Install,
+    /// One team.
+    Team,
+}
+
+/// A duration written as a number of seconds.
+mod seconds {
+    use std::time::Duration;
+
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serializer};
+    use serde_json::Number;
+
+    pub fn serialize<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+        match duration.subsec_nanos() {
+            0 => serializer.serialize_u64(duration.as_secs()),
+            _ => serializer.serialize_f64(duration.as_secs_f64()),
+        }
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+        crate::parse_duration(&Number::deserialize(deserializer)?.to_string())
+            .map_err(Error::custom)
+    }
+}
+
+/// A duration written with its unit, if there is one.
+mod window {
+    use std::time::Duration;
+
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub fn serialize<S: Serializer>(
+        window: &Option<Duration>,
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
+        // Rounding keeps to the protocol's spelling, which has no fractions.
+        let spell = |window: Duration| match window.subsec_nanos() {
+            0 => crate::display_duration(window).to_string(),
+            _ => format!("{}ms", window.as_nanos().div_ceil(1_000_000)),
+        };
+        window.map(spell).serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<Option<Duration>, D::Error> {
+        let text = Option::<String>::deserialize(deserializer)?;
+        text.map(|text| crate::parse_duration(&text).map_err(Error::custom)).transpose()
+    }
+}

@@ -1,0 +1,283 @@
+//! Methods by which a host learns that something happened.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Fields;
+use crate::wire::{null_as_default, objects};
+
+objects! {
+    /// Something that happened in a system.
+    pub struct Event {
+        required {
+            /// The delivered record's data.
+            payload: Value,
+        }
+        optional {
+            /// The id of the record that it happened to.
+            external_id: Option<String>,
+            /// The tag of its [`EventType`].
+            tag: Option<String>,
+            /// The name that listens select it by.
+            event_type: Option<String>,
+            /// What became of the record, such as `create`.
+            change_type: Option<String>,
+            /// The record's type.
+            record_type: Option<String>,
+            /// Who did it.
+            actor: Option<Value>,
+            /// When, in ISO 8601.
+            occurred_at: Option<String>,
+            /// The fields that changed.
+            changed_fields: Option<Vec<String>>,
+            /// The provider's id for the occurrence. A host delivers each key once.
+            idempotency_key: Option<String>,
+        }
+    }
+
+    /// What a poll or a delivery brought.
+    pub struct Events {
+        required {
+            /// The new events.
+            events: Vec<Event>,
+        }
+        optional {
+            /// Handed back on the next call.
+            checkpoint: Option<Value>,
+        }
+    }
+
+    /// `listEventTypes`: the events that the system announces.
+    pub struct ListEventTypes {}
+
+    /// One kind of event.
+    pub struct EventType {
+        required {
+            /// Its name.
+            tag: String,
+            /// The record type that it is delivered as.
+            position_type: String,
+        }
+        optional {
+            /// How to recognise one by its payload.
+            r#match: Option<EventMatch>,
+        }
+    }
+
+    /// A test of an event's payload.
+    pub struct EventMatch {
+        required {
+            /// Where to look.
+            path: String,
+            /// What must be there.
+            equals: Value,
+        }
+    }
+
+    /// `ensureEventSubscription`: makes or updates the webhook. It is asked again and again.
+    pub struct EnsureEventSubscription {
+        required {
+            /// The events wanted; none means all.
+            events: Vec<String>,
+            /// Where to deliver them.
+            callback_url: String,
+        }
+        optional {
+            /// The subscription that exists already.
+            current: Option<CurrentSubscription>,
+            /// The part of the system to watch.
+            scope: Option<Value>,
+        }
+    }
+
+    /// A subscription as the host remembers it.
+    pub struct CurrentSubscription {
+        required {
+            /// The events that it selects.
+            events: Vec<String>,
+        }
+        optional {
+            /// The provider's id for it.
+            external_id: Option<String>,
+        }
+    }
+
+    /// A subscription as the provider registered it.
+    pub struct Subscription {
+        optional {
+            /// The provider's id for it.
+            external_id: Option<String>,
+            /// The key that its deliveries are signed with.
+            secret: Option<String>,
+        }
+    }
+
+    /// `removeEventSubscription`: nobody listens any more.
+    pub struct RemoveEventSubscription {
+        required {
+            /// Where it delivered to.
+            callback_url: String,
+        }
+        optional {
+            /// The provider's id for it.
+            external_id: Option<String>,
+            /// The part of the system that it watched.
+            scope: Option<Value>,
+        }
+    }
+
+    /// `preprocessInbound`: the events in a verified delivery.
+    pub struct PreprocessInbound {
+        required {
+            /// The delivery's body.
+            raw: Value,
+        }
+        optional {
+            /// What the last answer returned.
+            checkpoint: Option<Value>,
+        }
+    }
+
+    /// `checkInbound`: the module verifies and reads a request itself.
+    pub struct CheckInbound {
+        required {
+            /// The request as it arrived.
+            request: InboundRequest,
+        }
+        optional {
+            /// The subscription's key, if it has a usable one.
+            secret: Option<String>,
+            /// What the last accepted answer returned.
+            checkpoint: Option<Value>,
+        }
+    }
+
+    /// A provider's request.
+    pub struct InboundRequest {
+        required {
+            /// `POST` or `GET`.
+            method: String,
+            /// The URL's path.
+            path: String,
+            /// Each header's first value, by its name in lower case.
+            headers: BTreeMap<String, String>,
+            /// The exact bytes, in base64.
+            body: String,
+        }
+        defaulted {
+            /// The URL's query.
+            query: String,
+        }
+    }
+
+    /// `poll`: what is new since the checkpoint.
+    pub struct Poll {
+        defaulted {
+            /// The listen's options.
+            config: Fields,
+        }
+        optional {
+            /// What the last poll returned.
+            checkpoint: Option<Value>,
+        }
+    }
+
+    /// `resolveAwait`: whether something has arrived along an edge. It is asked any number of times.
+    pub struct ResolveAwait {
+        required {
+            /// The record whose edge it is.
+            record_id: String,
+            /// The edge's name.
+            edge: String,
+        }
+        optional {
+            /// The data that the record was returned with.
+            head_data: Value,
+        }
+    }
+
+    /// A record that arrived along an awaited edge.
+    pub struct Landing {
+        required {
+            /// Its id.
+            record_id: String,
+            /// Its fields.
+            fields: Fields,
+        }
+        optional {
+            /// Its type.
+            record_type: String,
+        }
+    }
+
+    /// `wakeKeys`: the correlation keys that a delivery wakes.
+    pub struct WakeKeys {
+        required {
+            /// The delivery's body.
+            raw: Value,
+        }
+    }
+}
+
+/// What a module makes of a request that it checked itself.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "outcome", rename_all = "lowercase", rename_all_fields = "camelCase")]
+pub enum Verdict {
+    /// It is a real delivery.
+    Accepted {
+        /// The events in it.
+        events: Vec<Event>,
+        /// The correlation keys that it wakes.
+        #[serde(
+            default,
+            deserialize_with = "null_as_default",
+            skip_serializing_if = "Vec::is_empty"
+        )]
+        wake_keys: Vec<String>,
+        /// Handed back with the next request.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        checkpoint: Option<Value>,
+        /// The provider's id for the delivery, by which a repeat is known.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        delivery_id: Option<String>,
+    },
+    /// It is not from the provider.
+    Refused {
+        /// The 4xx status to send; by default 401.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        status: Option<u16>,
+    },
+    /// It asks for an answer of its own, as a handshake does.
+    Reply {
+        /// The status to send.
+        status: u16,
+        /// A body of plain text.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        text: Option<String>,
+        /// A body of JSON.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        json: Option<Value>,
+    },
+}
+
+/// How a wait stands.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "status", rename_all = "lowercase", rename_all_fields = "camelCase")]
+pub enum AwaitStatus {
+    /// Nothing has arrived yet.
+    Pending {
+        /// The key that the module will wake the wait with.
+        correlation_key: String,
+    },
+    /// Something has.
+    Landed {
+        /// The key to go on waiting with, if no landing suits.
+        correlation_key: String,
+        /// What arrived.
+        landings: Vec<Landing>,
+    },
+    /// Nothing ever will. Only for an edge that says `resolvesEmpty`.
+    Empty,
+}

@@ -1,0 +1,71 @@
+//! The protocol's methods as types, for handlers and clients: a struct for each method's params, and
+//! the types of their results.
+//!
+//! Whatever passes a method's [`Signature`](crate::Signature) reads into these types, if its strings
+//! are Unicode and its numbers fit 64 bits. Unknown keys are dropped unless a type has `extra`.
+
+mod events;
+mod plugins;
+mod reads;
+mod schema;
+mod writes;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+pub use self::events::*;
+pub use self::plugins::*;
+pub use self::reads::*;
+pub use self::schema::*;
+pub use self::writes::*;
+
+/// The params of a method, which know its name and the type of its result.
+pub trait Method: Serialize + DeserializeOwned {
+    /// The method's name in a request.
+    const NAME: &'static str;
+    /// Its result.
+    type Output: Serialize + DeserializeOwned;
+}
+
+/// A JSON object that keeps its keys in order, such as a record's fields by display name.
+pub type Fields = serde_json::Map<String, Value>;
+
+macro_rules! methods {
+    ($($name:literal: $params:ty => $output:ty,)+) => {$(
+        impl Method for $params {
+            const NAME: &'static str = $name;
+            type Output = $output;
+        }
+    )+};
+}
+
+methods! {
+    "manifest": GetManifest => crate::Manifest,
+    "listEntryPoints": ListEntryPoints => Vec<EntryPoint>,
+    "describe": Describe => Option<TypeDescriptor>,
+    "resolveEntity": ResolveEntity => Candidates,
+    "getFieldValue": GetFieldValue => Value,
+    "getRelated": GetRelated => Vec<Related>,
+    "createRecord": CreateRecord => Record,
+    "updateRecord": UpdateRecord => Updated,
+    "deleteRecord": DeleteRecord => Deleted,
+    "edgesFrom": EdgesFrom => Option<Edges>,
+    "iterateRelatedPage": IterateRelatedPage => Page,
+    "iterateRelated": IterateRelated => Page,
+    "readRecord": ReadRecord => Option<Fields>,
+    "linkRecords": LinkRecords => Linked,
+    "unlinkRecords": UnlinkRecords => Unlinked,
+    "resolveFileRef": ResolveFileRef => FileUrl,
+    "listEventTypes": ListEventTypes => Vec<EventType>,
+    "ensureEventSubscription": EnsureEventSubscription => Option<Subscription>,
+    "removeEventSubscription": RemoveEventSubscription => (),
+    "preprocessInbound": PreprocessInbound => Events,
+    "checkInbound": CheckInbound => Verdict,
+    "poll": Poll => Events,
+    "resolveAwait": ResolveAwait => AwaitStatus,
+    "wakeKeys": WakeKeys => Vec<String>,
+    "runPeriodic": RunPeriodic => (),
+    "refreshCredential": RefreshCredential => Refreshed,
+    "invokePlugin": InvokePlugin => PluginOutput,
+}
