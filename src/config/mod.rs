@@ -1,0 +1,28 @@
+//! A project's configuration: `lf.yaml`, each module's `lf-external.yaml`, and the secrets.
+//!
+//! This is the only place that reads YAML. Reading never stops at a problem, so that one run
+//! reports them all; nor does it report what is only the consequence of another.
+
+mod auth;
+mod environment;
+mod externals;
+mod file;
+mod installs;
+mod location;
+mod module;
+mod problem;
+mod project;
+mod reader;
+mod secret;
+mod source;
+mod timeouts;
+mod yaml;
+
+pub use self::auth::{Auth, AuthHeader};
+pub use self::location::Location;
+pub use self::module::ModuleSpec;
+pub use self::problem::{Problem, Problems};
+pub use self::project::{Project, TlsFiles};
+pub use self::secret::Secret;
+pub use self::source::{Process, Program, Runtime, Source};
+pub use self::timeouts::Timeouts;

@@ -1,0 +1,156 @@
+//! `lf-external.yaml`: one module.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use lf_protocol::{Kind, PROTOCOL_VERSION, Slot, check_module_name};
+
+use super::auth::Auth;
+use super::installs::Installs;
+use super::problem::{Problem, quoted};
+use super::reader::{Document, Report, Table, Value};
+use super::secret::Secret;
+use super::source::{Source, Surroundings};
+use super::timeouts::Timeouts;
+
+/// Everything needed to run or reach one module. Equal specs describe the same module.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ModuleSpec {
+    /// Unique within the project.
+    pub name: String,
+    /// Its `lf-external.yaml`.
+    pub file: PathBuf,
+    /// The folder that holds the file, with links resolved.
+    pub dir: PathBuf,
+    /// `None` when the file does not say.
+    pub kind: Option<Kind>,
+    /// The slot that a core module fills.
+    pub slot: Option<Slot>,
+    /// What answers its calls.
+    pub source: Source,
+    /// How `lf` proves itself to the module.
+    pub auth: Option<Auth>,
+    /// The modules that must be ready first.
+    pub after: Vec<String>,
+    /// The project's, with the file's own in their place.
+    pub timeouts: Timeouts,
+    /// A core module's `settings`.
+    pub settings: BTreeMap<String, String>,
+    /// The fields of its install entry.
+    pub install: BTreeMap<String, Secret>,
+}
+
+/// What a module takes from its project.
+pub(super) struct Context<'a> {
+    pub state_dir: &'a Path,
+    pub timeouts: Timeouts,
+    pub installs: &'a Installs,
+    pub report: &'a Report,
+}
+
+/// A module as far as its file could be read, for the checks that span files.
+pub(super) struct Draft {
+    pub name: Name,
+    pub after: Vec<Name>,
+    pub spec: Option<Arc<ModuleSpec>>,
+}
+
+/// A module's name, and where it is written.
+pub(super) struct Name {
+    pub text: String,
+    pub place: Problem,
+}
+
+impl Name {
+    fn read(value: &Value<'_>) -> Option<Self> {
+        let text = value.parse(|text| check_module_name(text).map(|()| text.to_owned()))?;
+        Some(Self { text, place: value.problem("") })
+    }
+
+    pub fn problem(&self, message: String) -> Problem {
+        Problem { message, ..self.place.clone() }
+    }
+}
+
+impl Draft {
+    /// Gives `None` when not even the name can be told.
+    pub fn read(file: &Path, context: &Context<'_>) -> Option<Self> {
+        let document = Document::read(file, context.report);
+        let Some(mut table) = document.table() else {
+            let text = document.salvage("name").filter(|name| check_module_name(name).is_ok())?;
+            let name = Name { text, place: Problem::in_file(file, "") };
+            return Some(Self { name, after: Vec::new(), spec: None });
+        };
+        let name = table.require("name", "the module's name").and_then(|it| Name::read(&it));
+        let after = table.take("after").map(|it| it.items()).unwrap_or_default();
+        let after: Vec<_> = after.iter().filter_map(Name::read).collect();
+        let spec = spec(&mut table, file, name.as_ref(), &after, context);
+        table.finish();
+        Some(Self { name: name?, after, spec: spec.map(Arc::new) })
+    }
+}
+
+/// Reads every key before giving up for want of one, so that each is checked and known.
+fn spec(
+    table: &mut Table<'_>,
+    file: &Path,
+    name: Option<&Name>,
+    after: &[Name],
+    context: &Context<'_>,
+) -> Option<ModuleSpec> {
+    let name = name.map(|name| name.text.as_str());
+    let dir = file.parent().unwrap_or(file);
+    let dir = dir.canonicalize().unwrap_or_else(|_| dir.to_owned());
+    let install = name.and_then(|name| context.installs.of(name));
+    let install = install.map(|install| install.fields.clone()).unwrap_or_default();
+    let auth = table.take("auth");
+    let surroundings = Surroundings {
+        dir: &dir,
+        state_dir: context.state_dir.join("externals").join(name.unwrap_or_default()),
+        has_secrets: auth.is_some() || !install.is_empty(),
+    };
+    let source = Source::read(table, surroundings);
+    let auth = auth.and_then(|it| Auth::read(&it, name, context.installs));
+    let (kind, slot, settings) = role(table);
+    table.take("protocol").and_then(|it| it.parse(protocol));
+    let timeouts = context.timeouts.overridden_by(table);
+    Some(ModuleSpec {
+        name: name?.to_owned(),
+        file: file.to_owned(),
+        dir,
+        kind,
+        slot,
+        source: source?,
+        auth,
+        after: after.iter().map(|name| name.text.clone()).collect(),
+        timeouts,
+        settings,
+        install,
+    })
+}
+
+fn role(table: &mut Table<'_>) -> (Option<Kind>, Option<Slot>, BTreeMap<String, String>) {
+    let kind = table.take("kind").map(|it| it.word::<Kind>());
+    let (slot, settings) = (table.take("slot"), table.take("settings"));
+    // A kind that could not be read may have been meant as `core`.
+    if !matches!(kind, Some(Some(Kind::Core) | None)) {
+        slot.iter().for_each(|it| it.refuse("applies only to `kind: core`"));
+        settings.iter().for_each(|it| {
+            it.refuse(
+                "applies only to `kind: core`; other modules' settings go in the secrets file",
+            );
+        });
+        return (kind.flatten(), None, BTreeMap::new());
+    }
+    let settings = settings.and_then(|it| it.entries()).unwrap_or_default();
+    let settings = settings.iter().filter_map(|(key, it)| Some(((*key).into(), it.text()?.into())));
+    (kind.flatten(), slot.and_then(|it| it.word()), settings.collect())
+}
+
+fn protocol(text: &str) -> Result<(), String> {
+    if text.strip_suffix(".0").unwrap_or(text) == PROTOCOL_VERSION {
+        return Ok(());
+    }
+    Err(format!("lf reads adapter protocol {PROTOCOL_VERSION}, not {}", quoted(text)))
+}

@@ -1,0 +1,163 @@
+//! `lf.yaml`, and the project that it heads.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::environment::Environment;
+use super::installs::Installs;
+use super::location::Location;
+use super::module::{Context, ModuleSpec};
+use super::problem::{Problems, quoted};
+use super::reader::{Document, Report, Table, Value};
+use super::timeouts::Timeouts;
+use super::{externals, file};
+
+const DEFAULT_PORT: u16 = 4100;
+const DEFAULT_MAX_BODY_SIZE: usize = 128 << 20;
+
+/// Everything that a project's files say. Every path is absolute.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Project {
+    /// Where it is.
+    pub location: Location,
+    /// The TCP address to serve on.
+    pub listen: SocketAddr,
+    /// Present when `listen` serves HTTPS.
+    pub tls: Option<TlsFiles>,
+    /// A UUID, in lower case with hyphens.
+    pub team: Option<String>,
+    /// The largest request or answer, in bytes.
+    pub max_body_size: usize,
+    /// Dependencies first, else by name.
+    pub modules: Vec<Arc<ModuleSpec>>,
+    /// Lines to show the user, about things that do not stop the project.
+    pub notices: Vec<String>,
+}
+
+/// The PEM files of a TLS server.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TlsFiles {
+    /// The certificate chain.
+    pub cert: PathBuf,
+    /// Its private key.
+    pub key: PathBuf,
+}
+
+impl Project {
+    /// Reads the project, or says everything that is wrong with it.
+    pub fn load(location: &Location) -> Result<Self, Problems> {
+        let (project, problems) = Self::inspect(location);
+        if problems.is_empty() { Ok(project) } else { Err(problems) }
+    }
+
+    /// Reads as much as can be read, along with every problem. A project that came with problems
+    /// is for further checks only: defaults stand in for its bad values, and modules may be missing.
+    pub fn inspect(location: &Location) -> (Self, Problems) {
+        Self::inspect_in(location, &Environment::of_process())
+    }
+
+    pub(super) fn inspect_in(location: &Location, env: &Environment) -> (Self, Problems) {
+        let report = Report::default();
+        let mut project = Self {
+            location: location.clone(),
+            listen: (Ipv4Addr::LOCALHOST, DEFAULT_PORT).into(),
+            tls: None,
+            team: None,
+            max_body_size: DEFAULT_MAX_BODY_SIZE,
+            modules: Vec::new(),
+            notices: Vec::new(),
+        };
+        let default_folder = location.root.join("externals");
+        let default_folder = Some(default_folder).filter(|folder| file::is_present(folder));
+        let document = Document::read(&location.file, &report);
+        let (folder, timeouts) = match document.table() {
+            Some(mut table) => {
+                let folder = table.take("externals").map_or(default_folder, |it| folder(&it));
+                project.read_keys(&mut table);
+                let timeouts = Timeouts::default().overridden_by(&mut table);
+                table.finish();
+                (folder, timeouts)
+            }
+            None => {
+                let folder = document.salvage("externals").map(|path| location.root.join(path));
+                (folder.or(default_folder), Timeouts::default())
+            }
+        };
+        let state_dir = &location.state_dir;
+        let installs = &Installs::read(state_dir, env, &report);
+        let context = Context { state_dir, timeouts, installs, report: &report };
+        project.modules = folder.map(|it| externals::read(&it, &context)).unwrap_or_default();
+        let (problems, notices) = report.finish(&location.file);
+        (Self { notices, ..project }, problems)
+    }
+
+    fn read_keys(&mut self, table: &mut Table<'_>) {
+        // `Location` has read this one already, but reports nothing.
+        table.take("stateDir").and_then(|it| it.path());
+        self.listen = table.take("listen").and_then(|it| it.parse(listen)).unwrap_or(self.listen);
+        self.tls = table.take("tls").and_then(|it| tls(&it));
+        self.team = table.take("team").and_then(|it| it.parse(team));
+        self.max_body_size =
+            table.take("maxBodySize").and_then(|it| it.parse(size)).unwrap_or(self.max_body_size);
+    }
+}
+
+fn folder(value: &Value<'_>) -> Option<PathBuf> {
+    let path = value.path()?;
+    if !path.is_dir() {
+        value.refuse(format!(
+            "{} is not a folder; create it, or fix the path",
+            quoted(value.text()?)
+        ));
+        return None;
+    }
+    Some(path)
+}
+
+fn tls(value: &Value<'_>) -> Option<TlsFiles> {
+    let mut table = value.table()?;
+    let mut file = |key, what| table.require(key, what)?.readable_file();
+    let cert = file("cert", "the path of a PEM certificate chain");
+    let key = file("key", "the path of a PEM private key");
+    table.finish();
+    Some(TlsFiles { cert: cert?, key: key? })
+}
+
+fn listen(text: &str) -> Result<SocketAddr, String> {
+    match text.strip_prefix("localhost:").unwrap_or(text).parse::<u16>() {
+        Ok(port) => Ok((Ipv4Addr::LOCALHOST, port).into()),
+        Err(_) => text.parse().map_err(|_| {
+            let forms = "a port, or an IP address and a port such as `127.0.0.1:4100`";
+            format!("cannot listen on {}; write {forms}", quoted(text))
+        }),
+    }
+}
+
+fn team(text: &str) -> Result<String, String> {
+    uuid::Uuid::try_parse(text)
+        .map(|uuid| uuid.to_string())
+        .map_err(|_| format!("{} is not a UUID; leave `team` out to have one made", quoted(text)))
+}
+
+fn size(text: &str) -> Result<usize, String> {
+    let number = text.trim_end_matches(char::is_alphabetic);
+    let unit: Option<u64> = match text[number.len()..].to_ascii_lowercase().as_str() {
+        "" | "b" => Some(1),
+        "kb" => Some(1_000),
+        "mb" => Some(1_000_000),
+        "gb" => Some(1_000_000_000),
+        "kib" => Some(1 << 10),
+        "mib" => Some(1 << 20),
+        "gib" => Some(1 << 30),
+        _ => None,
+    };
+    let bytes = number.trim_end().parse::<f64>().ok().zip(unit).map(|(n, unit)| n * unit as f64);
+    match bytes {
+        Some(bytes) if (1.0..isize::MAX as f64).contains(&bytes) => Ok(bytes.round() as usize),
+        _ => Err(format!(
+            "{} is not a usable size; write a number of bytes above zero, `512MiB` or `1GB`",
+            quoted(text)
+        )),
+    }
+}

@@ -1,0 +1,22 @@
+//! "Did you mean" for mistyped names.
+
+/// The candidate that `typed` is most likely a slip for. Case does not count.
+pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let typed = typed.to_lowercase();
+    let slips = |candidate: &'a str| {
+        let allowed = (candidate.len() + 1) / 3;
+        (typed.len().abs_diff(candidate.len()) <= allowed)
+            .then(|| strsim::osa_distance(&typed, &candidate.to_lowercase()))
+            .filter(|&slips| slips <= allowed)
+            .map(|slips| (slips, candidate))
+    };
+    candidates.into_iter().filter_map(slips).min().map(|(_, candidate)| candidate)
+}
+
+/// The end of an error about `typed`: the nearest candidate, else all of them.
+pub fn hint(typed: &str, candidates: &[&str]) -> String {
+    match nearest(typed, candidates.iter().copied()) {
+        Some(nearest) => format!("did you mean `{nearest}`?"),
+        None => format!("expected one of {}", candidates.join(", ")),
+    }
+}
