@@ -7,7 +7,7 @@ use std::path::Path;
 
 use nix::fcntl::OFlag;
 
-const MAX_BYTES: u64 = 1 << 20;
+pub(super) const MAX_BYTES: usize = 1 << 20;
 
 /// Whether anything has that name, even a dangling link or something that may not be looked at.
 pub(super) fn is_present(path: &Path) -> bool {
@@ -26,9 +26,9 @@ pub(super) fn open(path: &Path) -> io::Result<File> {
 pub(super) fn read(path: &Path) -> Result<String, String> {
     let mut bytes = Vec::new();
     open(path)
-        .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
+        .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
         .map_err(|error| format!("cannot read it: {error}"))?;
-    if bytes.len() as u64 > MAX_BYTES {
+    if bytes.len() > MAX_BYTES {
         return Err("larger than the limit of 1 MiB".into());
     }
     let text = str::from_utf8(&bytes).map_err(|_| "not UTF-8 text; save it as UTF-8")?;

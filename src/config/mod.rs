@@ -26,3 +26,6 @@ pub use self::project::{Project, TlsFiles};
 pub use self::secret::Secret;
 pub use self::source::{Process, Program, Runtime, Source};
 pub use self::timeouts::Timeouts;
+
+#[cfg(test)]
+mod tests;

@@ -5,6 +5,15 @@
 //! whether a `[` opens a list takes a whole parser. But within brackets YAML's tokens are simple.
 //! So every opening bracket is supposed real, and all those readings are followed at once, keeping
 //! the deepest for each place that a reading can be in.
+//!
+//! That can only overstate the depth, as when passwords hold stray brackets. So what is limited here
+//! is the work that the depth would cause; the exact limit on depth is left to the parser's caller.
+
+use super::MAX_DEPTH;
+use crate::config::file::MAX_BYTES;
+
+/// The sum of the depth at each character, for the largest file nested to the limit throughout.
+const MAX_WORK: usize = MAX_DEPTH * MAX_BYTES;
 
 #[derive(Clone, Copy)]
 enum Place {
@@ -22,7 +31,9 @@ use Place::{Anchor, Between, Comment, Double, Escape, Plain, Single, Tag};
 
 const PLACES: [Place; 8] = [Between, Plain, Anchor, Tag, Comment, Single, Double, Escape];
 
-pub(super) fn first_line_deeper_than(limit: usize, text: &str) -> Option<usize> {
+/// If parsing would take too long, the line on which the nesting first passes the limit.
+pub(super) fn runaway_line(text: &str) -> Option<usize> {
+    let (mut work, mut first_too_deep) = (0, None);
     let mut depths = [0_usize; PLACES.len()];
     let mut previous = ' ';
     for (index, c) in text.char_indices() {
@@ -33,12 +44,17 @@ pub(super) fn first_line_deeper_than(limit: usize, text: &str) -> Option<usize> 
             for (place, depth) in PLACES.into_iter().zip(depths).filter(|&(_, depth)| depth > 0) {
                 let (place, change) = step(place, previous, c);
                 let depth = depth.saturating_add_signed(change);
-                if depth > limit {
-                    return Some(text[..=index].lines().count());
-                }
                 next[place as usize] = next[place as usize].max(depth);
             }
             depths = next;
+            let deepest = depths.into_iter().max().unwrap_or(0);
+            work += deepest;
+            if deepest > MAX_DEPTH {
+                let first = *first_too_deep.get_or_insert(index);
+                if work > MAX_WORK {
+                    return Some(text[..first].matches('\n').count() + 1);
+                }
+            }
         }
         previous = c;
     }

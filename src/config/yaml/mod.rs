@@ -47,7 +47,7 @@ pub(super) struct Flaw {
 
 /// The tree and the flaws that it survives, or the one flaw that leaves no tree.
 pub(super) fn parse(text: &str) -> Result<(Node, Vec<Flaw>), Flaw> {
-    if let Some(line) = brackets::first_line_deeper_than(MAX_DEPTH, text) {
+    if let Some(line) = brackets::runaway_line(text) {
         return Err(Flaw { line: Some(line), key: None, message: too_deep() });
     }
     let shape = shape::of(text)?;
@@ -75,10 +75,16 @@ impl From<serde_yaml::Error> for Flaw {
         let message = if said.contains("invalid value: ") {
             // The one message of serde_yaml's that would quote the value.
             "the value does not fit its `!!` tag; remove the tag".to_owned()
+        } else if said.contains("repetition limit") {
+            "too large: its aliases repeat one another too many times".to_owned()
         } else if said.contains("more than one document") {
             "holds several YAML documents; remove the `---` between them".to_owned()
         } else if said.contains("cannot start any token") {
             format!("invalid YAML: {said}; indent with spaces, and quote text that starts with `@`")
+        } else if said.contains("did not find expected") {
+            format!(
+                "invalid YAML: {said}; check the indent, and quote text that starts with `[` or `{{`"
+            )
         } else {
             format!("invalid YAML: {said}")
         };
