@@ -1,1 +1,24 @@
-//! Write a module for lf in Rust.
+//! Write a module for `lf`: declare it, give it typed handlers, and [run](Module::run) it.
+//!
+//! ```no_run
+#![doc = include_str!("../examples/greet.rs")]
+//! ```
+//!
+//! [`Module`] is the place to start. The params and results of the protocol's methods are in
+//! [`methods`], and the types of a manifest's declarations in [`protocol`].
+
+mod ctx;
+mod error;
+mod handler;
+mod module;
+mod plugin;
+mod serve;
+mod service;
+
+pub use lf_protocol::{self as protocol, Slot, methods};
+
+pub use self::ctx::Ctx;
+pub use self::error::{Error, Result, StartError};
+pub use self::module::Module;
+pub use self::plugin::Spec;
+pub use self::service::Service;

@@ -1,0 +1,119 @@
+//! How a call fails, and how a start does.
+
+use std::any::Any;
+use std::ffi::OsString;
+use std::fmt::Display;
+use std::{io, iter};
+
+use lf_protocol::{CallError, Kind, ManifestError, code};
+use serde_json::Value;
+
+/// What a handler returns.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A failed call. `?` makes one from any standard error, as [`Error::failed`] would; a
+/// [`CallError`] keeps its own code.
+#[derive(Debug)]
+pub struct Error {
+    error: CallError,
+    blame: Blame,
+}
+
+/// Decides what the kit fills in once it knows the method and the module's kind.
+#[derive(Debug)]
+enum Blame {
+    Params,
+    Module,
+    AsStated,
+}
+
+impl Error {
+    /// A failure with a code of your own, or one of [`code`]. It is not retryable.
+    pub fn new(code: impl Into<String>, message: impl Display) -> Self {
+        Self::blaming(Blame::AsStated, CallError::new(code, message.to_string()))
+    }
+
+    /// `bad_request`, which reads `<method>: <path>: <problem>`. It is not retryable.
+    pub fn bad_request(path: impl Display, problem: impl Display) -> Self {
+        Self::blaming(
+            Blame::Params,
+            CallError::new(code::BAD_REQUEST, format!("{path}: {problem}")),
+        )
+    }
+
+    /// `adapter_error`, or `module_error` in a core module. It is retryable.
+    pub fn failed(message: impl Display) -> Self {
+        Self::blaming(Blame::Module, CallError::new(code::ADAPTER_ERROR, message.to_string()))
+            .retryable(true)
+    }
+
+    /// Says whether the same call may succeed if it is made again.
+    #[must_use]
+    pub fn retryable(mut self, retryable: bool) -> Self {
+        self.error.retryable = retryable;
+        self
+    }
+
+    /// Adds details for programs to read.
+    #[must_use]
+    pub fn data(mut self, data: impl Into<Value>) -> Self {
+        self.error.data = Some(Box::new(data.into()));
+        self
+    }
+
+    fn blaming(blame: Blame, error: CallError) -> Self {
+        Self { error, blame }
+    }
+
+    pub(crate) fn into_answer(self, kind: Kind, method: &str) -> Vec<u8> {
+        let Self { mut error, blame } = self;
+        match blame {
+            Blame::Params => error.message = format!("{method}: {}", error.message),
+            Blame::Module if kind == Kind::Core => error.code = code::MODULE_ERROR.into(),
+            Blame::Module | Blame::AsStated => {}
+        }
+        error.to_answer()
+    }
+}
+
+impl<E: std::error::Error + 'static> From<E> for Error {
+    fn from(error: E) -> Self {
+        if let Some(stated) = (&error as &dyn Any).downcast_ref::<CallError>() {
+            return Self::blaming(Blame::AsStated, stated.clone());
+        }
+        let causes = iter::successors(error.source(), |cause| cause.source());
+        Self::failed(causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}")))
+    }
+}
+
+/// Why a module cannot start.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum StartError {
+    /// Its declarations break the protocol's rules.
+    #[error(transparent)]
+    Manifest(#[from] ManifestError),
+    /// A method was given two handlers, or one beside the kit's own.
+    #[error("the method {0:?} already has a handler; remove one")]
+    DuplicateMethod(String),
+    /// `PORT` is not a port.
+    #[error("PORT is {0:?}; set it to a number up to 65535, or to 0 to pick one")]
+    Port(OsString),
+    /// `MODULE_TOKEN` is set to nothing.
+    #[error("MODULE_TOKEN is empty; give it a value, or unset it to let every caller in")]
+    EmptyToken,
+    /// The system refused something.
+    #[error("cannot {action}: {cause}")]
+    Io {
+        /// What was being done.
+        action: String,
+        /// What the system said.
+        cause: io::Error,
+    },
+}
+
+impl StartError {
+    pub(crate) fn io(action: impl Into<String>) -> impl FnOnce(io::Error) -> Self {
+        |cause| Self::Io { action: action.into(), cause }
+    }
+}

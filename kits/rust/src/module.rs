@@ -1,0 +1,162 @@
+//! A module as its author declares it.
+
+use std::future::ready;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use lf_protocol::methods::{GetManifest, InvokePlugin, Method, PluginOutput};
+use lf_protocol::{Kind, Manifest, Plugin, Slot};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::handler::{Handler, erase};
+use crate::{Ctx, Result, Service, Spec, StartError, plugin, serve};
+
+/// A module's declarations and handlers.
+///
+/// Handlers share one thread, so give blocking work to `tokio::task::spawn_blocking`. A handler
+/// runs to its end even if its caller hangs up.
+///
+/// ```
+/// use lf_kit::Module;
+/// use lf_kit::methods::{Describe, Events, Poll};
+/// use lf_kit::protocol::PollSchedule;
+/// use std::time::Duration;
+///
+/// let module = Module::adapter("feed")
+///     .declare(|manifest| manifest.poll = Some(PollSchedule { interval: Duration::from_secs(300) }))
+///     .on(|_ctx, _: Describe| async { Ok(None) })
+///     .on(|_ctx, p: Poll| async { Ok(Events { events: vec![], checkpoint: p.checkpoint }) });
+/// # module.into_service().unwrap();
+/// ```
+#[must_use]
+pub struct Module {
+    manifest: Manifest,
+    handlers: Vec<(String, Handler)>,
+    plugins: Vec<(Plugin, Handler)>,
+}
+
+impl Module {
+    /// An adapter, whose install must be named `adapter_type`.
+    pub fn adapter(adapter_type: &str) -> Self {
+        Self::new(Kind::Adapter)
+            .declare(|manifest| manifest.adapter_type = Some(adapter_type.into()))
+    }
+
+    /// A package of plugins, known by the tag `package`.
+    pub fn plugins(adapter_type: &str, package: &str) -> Self {
+        Self::adapter(adapter_type)
+            .package(package)
+            .declare(|manifest| manifest.kind = Some(Kind::Plugin))
+    }
+
+    /// A module that fills one of the host's slots.
+    pub fn core(name: &str, slot: Slot) -> Self {
+        Self::new(Kind::Core).declare(|manifest| {
+            manifest.name = Some(name.into());
+            manifest.slot = Some(slot);
+        })
+    }
+
+    fn new(kind: Kind) -> Self {
+        let manifest = Manifest { kind: Some(kind), ..Manifest::default() };
+        Self { manifest, handlers: Vec::new(), plugins: Vec::new() }
+    }
+
+    /// Sets the name that people see, and a sentence or two about the module.
+    pub fn about(self, display_name: &str, description: &str) -> Self {
+        self.declare(|manifest| {
+            manifest.display_name = Some(display_name.into());
+            manifest.description = Some(description.into());
+        })
+    }
+
+    /// Names the package of an adapter that also has plugins.
+    pub fn package(self, tag: &str) -> Self {
+        self.declare(|manifest| manifest.plugins.get_or_insert_default().package = tag.into())
+    }
+
+    /// Makes any other declaration. `methods` and the list of plugins are derived from the
+    /// handlers, whatever is put there.
+    pub fn declare(mut self, edit: impl FnOnce(&mut Manifest)) -> Self {
+        edit(&mut self.manifest);
+        self
+    }
+
+    /// Handles the protocol method whose params are `M`.
+    pub fn on<M, F>(self, handler: impl Fn(Ctx, M) -> F + Send + Sync + 'static) -> Self
+    where
+        M: Method,
+        F: Future<Output = Result<M::Output>> + Send + 'static,
+    {
+        self.method(M::NAME, handler)
+    }
+
+    /// Handles any method, with types of your own. `Box<RawValue>` passes JSON through untouched.
+    pub fn method<P, R, F>(
+        mut self,
+        name: &str,
+        handler: impl Fn(Ctx, P) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        P: DeserializeOwned,
+        R: Serialize,
+        F: Future<Output = Result<R>> + Send + 'static,
+    {
+        self.handlers.push((name.into(), erase(None, handler)));
+        self
+    }
+
+    /// Adds a plugin, whose arguments are read as `A`.
+    pub fn plugin<A, F>(
+        mut self,
+        spec: Spec,
+        handler: impl Fn(Ctx, A) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        A: DeserializeOwned,
+        F: Future<Output = Result<PluginOutput>> + Send + 'static,
+    {
+        self.plugins.push((spec.0, erase(Some("config"), handler)));
+        self
+    }
+
+    /// Completes the manifest and checks it, to answer calls without serving them.
+    pub fn into_service(self) -> Result<Service, StartError> {
+        let Self { mut manifest, mut handlers, plugins } = self;
+        if !plugins.is_empty() {
+            let declared = plugins.iter().map(|(plugin, _)| plugin.clone()).collect();
+            manifest.plugins.get_or_insert_default().plugins = declared;
+            handlers.push((InvokePlugin::NAME.into(), plugin::dispatcher(plugins)));
+        }
+        manifest.methods = vec![GetManifest::NAME.into()];
+        manifest.methods.extend(handlers.iter().map(|(name, _)| name.clone()));
+        manifest.check()?;
+
+        let kind = manifest.kind();
+        let own = erase(None, move |_, _: GetManifest| ready(Ok(manifest.clone())));
+        handlers.push((GetManifest::NAME.into(), own));
+        Service::new(kind, handlers)
+    }
+
+    /// Serves the module until it is told to stop, on a runtime of its own: call it from a plain
+    /// `main`. If it cannot start, it says why on stderr and gives a failure.
+    ///
+    /// | Variable | Effect |
+    /// |---|---|
+    /// | `MODULE_SOCKET` | The socket to bind |
+    /// | `PORT` | Without a socket, the loopback port; 0 or unset picks one |
+    /// | `MODULE_TOKEN` | The bearer that every request must carry |
+    /// | `LF_EXIT_WITH_PARENT=1` | The process exits at once when its stdin closes |
+    ///
+    /// SIGTERM and SIGINT let the calls in flight finish. A second signal does not.
+    pub fn run(self) -> ExitCode {
+        match self.into_service().and_then(serve::run) {
+            Ok(()) => ExitCode::SUCCESS,
+            Err(error) => {
+                let _ = writeln!(io::stderr(), "error: {error}");
+                ExitCode::FAILURE
+            }
+        }
+    }
+}

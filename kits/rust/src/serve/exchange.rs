@@ -1,0 +1,122 @@
+//! One HTTP request and its response: all that is refused outside an envelope.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{ALLOW, AUTHORIZATION, CONTENT_TYPE, WWW_AUTHENTICATE};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode};
+use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
+use hyper::body::{Body, Incoming};
+use lf_protocol::{TEAM_HEADER, code};
+use subtle::ConstantTimeEq;
+
+use crate::Service;
+
+const MAX_BODY_MIB: usize = 128;
+const MAX_BODY: usize = MAX_BODY_MIB << 20;
+const BODY_TIMEOUT: Duration = Duration::from_secs(60);
+const TEAM: HeaderName = HeaderName::from_static(TEAM_HEADER);
+
+type Response = http::Response<Full<Bytes>>;
+
+pub(super) struct Endpoint {
+    pub service: Service,
+    pub token: Option<Vec<u8>>,
+}
+
+impl Endpoint {
+    pub async fn respond(
+        self: Arc<Self>,
+        request: Request<Incoming>,
+    ) -> Result<Response, Infallible> {
+        Ok(self.answer(request).await.map_or_else(Refusal::response, json))
+    }
+
+    async fn answer(&self, request: Request<Incoming>) -> Result<Vec<u8>, Refusal> {
+        let (head, body) = request.into_parts();
+        if !self.admits(&head.headers) {
+            return Err(Refusal::Unauthorized);
+        }
+        if head.method != Method::POST {
+            return Err(Refusal::NotPost);
+        }
+        let body = read(body).await?;
+        let team = head.headers.get(TEAM).and_then(|team| team.to_str().ok());
+        self.service.answer(&body, team).await.map_err(|why| Refusal::Malformed(why.to_string()))
+    }
+
+    fn admits(&self, headers: &HeaderMap) -> bool {
+        let Some(token) = &self.token else { return true };
+        bearer(headers).is_some_and(|given| given.ct_eq(token).into())
+    }
+}
+
+fn bearer(headers: &HeaderMap) -> Option<&[u8]> {
+    const SCHEME: &[u8] = b"Bearer ";
+    let (scheme, token) = headers.get(AUTHORIZATION)?.as_bytes().split_at_checked(SCHEME.len())?;
+    scheme.eq_ignore_ascii_case(SCHEME).then_some(token)
+}
+
+async fn read(body: Incoming) -> Result<Bytes, Refusal> {
+    if body.size_hint().lower() > MAX_BODY as u64 {
+        return Err(Refusal::TooLarge);
+    }
+    match tokio::time::timeout(BODY_TIMEOUT, Limited::new(body, MAX_BODY).collect()).await {
+        Ok(Ok(body)) => Ok(body.to_bytes()),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(Refusal::TooLarge),
+        Ok(Err(error)) => Err(Refusal::Malformed(error.to_string())),
+        Err(_) => Err(Refusal::TooSlow),
+    }
+}
+
+enum Refusal {
+    Unauthorized,
+    NotPost,
+    TooLarge,
+    TooSlow,
+    Malformed(String),
+}
+
+impl Refusal {
+    fn response(self) -> Response {
+        match self {
+            Self::Unauthorized => {
+                let message = "send the module's token as a bearer";
+                let mut response = refuse(StatusCode::UNAUTHORIZED, code::UNAUTHORIZED, message);
+                response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+                response
+            }
+            Self::NotPost => {
+                let message = "send a request envelope with POST";
+                let mut response =
+                    refuse(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", message);
+                response.headers_mut().insert(ALLOW, HeaderValue::from_static("POST"));
+                response
+            }
+            Self::TooLarge => {
+                let message = format!("a request holds at most {MAX_BODY_MIB} MiB");
+                refuse(StatusCode::PAYLOAD_TOO_LARGE, "payload_too_large", &message)
+            }
+            Self::TooSlow => {
+                let message = format!("the body did not arrive within {BODY_TIMEOUT:?}");
+                refuse(StatusCode::REQUEST_TIMEOUT, code::TIMEOUT, &message)
+            }
+            Self::Malformed(why) => refuse(StatusCode::BAD_REQUEST, code::BAD_REQUEST, &why),
+        }
+    }
+}
+
+fn refuse(status: StatusCode, error: &str, message: &str) -> Response {
+    let body = serde_json::json!({ "error": error, "message": message });
+    let mut response = json(body.to_string().into_bytes());
+    *response.status_mut() = status;
+    response
+}
+
+fn json(body: Vec<u8>) -> Response {
+    let mut response = Response::new(Full::from(body));
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response
+}

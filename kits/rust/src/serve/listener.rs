@@ -1,0 +1,121 @@
+//! The socket or loopback port that a module answers on.
+
+use std::net::Ipv4Addr;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Once};
+use std::{fmt, fs, io};
+
+use futures_util::future::Either;
+use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
+
+use super::environment::Address;
+use crate::StartError;
+
+pub(super) enum Listener {
+    Unix(UnixListener, Arc<SocketFile>),
+    Tcp(TcpListener, u16),
+}
+
+impl Listener {
+    pub async fn bind(address: &Address) -> Result<Self, StartError> {
+        match address {
+            Address::Socket(path) => Self::unix(path)
+                .await
+                .map_err(StartError::io(format!("listen on MODULE_SOCKET {path:?}"))),
+            Address::Port(port) => {
+                Self::tcp(*port).await.map_err(StartError::io(format!("listen on PORT {port}")))
+            }
+        }
+    }
+
+    async fn unix(path: &Path) -> io::Result<Self> {
+        let listener = match UnixListener::bind(path) {
+            Err(error) if error.kind() == io::ErrorKind::AddrInUse => {
+                remove_dead_socket(path).await?;
+                UnixListener::bind(path)
+            }
+            bound => bound,
+        }?;
+        let file = SocketFile { path: path.into(), id: file_id(path)?, removal: Once::new() };
+        Ok(Self::Unix(listener, Arc::new(file)))
+    }
+
+    async fn tcp(port: u16) -> io::Result<Self> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await?;
+        let port = listener.local_addr()?.port();
+        Ok(Self::Tcp(listener, port))
+    }
+
+    pub async fn accept(&self) -> io::Result<Either<UnixStream, TcpStream>> {
+        match self {
+            Self::Unix(listener, _) => Ok(Either::Left(listener.accept().await?.0)),
+            Self::Tcp(listener, _) => {
+                let (stream, _) = listener.accept().await?;
+                // Fails only on a connection that is already broken, which its first read reports.
+                let _ = stream.set_nodelay(true);
+                Ok(Either::Right(stream))
+            }
+        }
+    }
+
+    pub fn file(&self) -> Option<Arc<SocketFile>> {
+        match self {
+            Self::Unix(_, file) => Some(Arc::clone(file)),
+            Self::Tcp(..) => None,
+        }
+    }
+}
+
+/// The address as the `listening` line spells it.
+impl fmt::Display for Listener {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unix(_, file) => write!(f, "unix:{}", file.path.display()),
+            Self::Tcp(_, port) => write!(f, "{port}"),
+        }
+    }
+}
+
+impl Drop for Listener {
+    /// Runs while the socket is still open, so no other file can have been given its inode.
+    fn drop(&mut self) {
+        if let Some(file) = self.file() {
+            file.remove();
+        }
+    }
+}
+
+/// The file that binding a socket made.
+pub(super) struct SocketFile {
+    path: PathBuf,
+    id: (u64, u64),
+    removal: Once,
+}
+
+impl SocketFile {
+    /// Leaves the path alone if a successor has taken it.
+    pub fn remove(&self) {
+        self.removal.call_once(|| {
+            if file_id(&self.path).is_ok_and(|id| id == self.id) {
+                let _ = fs::remove_file(&self.path);
+            }
+        });
+    }
+}
+
+fn file_id(path: &Path) -> io::Result<(u64, u64)> {
+    fs::symlink_metadata(path).map(|metadata| (metadata.dev(), metadata.ino()))
+}
+
+/// Only a refused connection proves a socket dead: one with a full backlog fails otherwise.
+async fn remove_dead_socket(path: &Path) -> io::Result<()> {
+    if !fs::symlink_metadata(path)?.file_type().is_socket() {
+        return Err(io::Error::other("it exists and is not a socket; choose another path"));
+    }
+    match UnixStream::connect(path).await {
+        Err(error) if error.kind() == io::ErrorKind::ConnectionRefused => fs::remove_file(path),
+        Err(error) if error.kind() != io::ErrorKind::WouldBlock => Err(error),
+        _ => Err(io::Error::other("another process listens there; stop it or choose another path")),
+    }
+}

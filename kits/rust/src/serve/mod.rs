@@ -1,0 +1,134 @@
+//! Serving a module as a process, from its `listening` line to its exit.
+
+mod environment;
+mod exchange;
+mod listener;
+
+use std::io::{self, Write};
+use std::sync::Arc;
+use std::time::Duration;
+use std::{process, thread};
+
+use futures_util::future::Either;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::server::graceful::GracefulShutdown;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use self::environment::Environment;
+use self::exchange::Endpoint;
+use self::listener::{Listener, SocketFile};
+use crate::{Service, StartError};
+
+/// Also how long an idle connection is kept. `lf` drops its own far sooner, so none is closed
+/// under a request.
+const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// `accept` fails when descriptors run out, and would fail again at once.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+pub(crate) fn run(service: Service) -> Result<(), StartError> {
+    let environment = Environment::read()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .map_err(StartError::io("start the runtime"))?;
+    let outcome = runtime.block_on(serve(service, environment));
+    // Dropping the runtime would wait for any blocking task that a handler left behind.
+    runtime.shutdown_background();
+    outcome
+}
+
+async fn serve(service: Service, environment: Environment) -> Result<(), StartError> {
+    // Before the socket exists, so that no signal can leave its file behind.
+    let mut stop = StopSignals::new().map_err(StartError::io("handle signals"))?;
+    let listener = Listener::bind(&environment.address).await?;
+    if environment.exit_with_parent {
+        exit_with_parent(listener.file()).map_err(StartError::io("watch stdin"))?;
+    }
+    writeln!(io::stdout(), "listening {listener}").map_err(StartError::io("write to stdout"))?;
+
+    let connections = Connections::new(Endpoint { service, token: environment.token });
+    tokio::select! {
+        () = connections.accept_forever(&listener) => {}
+        () = stop.next() => {}
+    }
+    drop(listener);
+    tokio::select! {
+        () = connections.open.shutdown() => {}
+        () = stop.next() => {}
+    }
+    Ok(())
+}
+
+struct Connections {
+    endpoint: Arc<Endpoint>,
+    http: http1::Builder,
+    open: GracefulShutdown,
+}
+
+impl Connections {
+    fn new(endpoint: Endpoint) -> Self {
+        let mut http = http1::Builder::new();
+        http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).auto_date_header(false);
+        // With this, hyper does not read while a handler runs. A caller that hangs up therefore
+        // cannot cancel a write halfway, and draining the connections drains the handlers.
+        http.half_close(true);
+        Self { endpoint: Arc::new(endpoint), http, open: GracefulShutdown::new() }
+    }
+
+    async fn accept_forever(&self, listener: &Listener) {
+        loop {
+            match listener.accept().await {
+                Ok(Either::Left(unix)) => self.serve(unix),
+                Ok(Either::Right(tcp)) => self.serve(tcp),
+                Err(error) => {
+                    let _ = writeln!(io::stderr(), "cannot accept a connection: {error}");
+                    tokio::time::sleep(ACCEPT_PAUSE).await;
+                }
+            }
+        }
+    }
+
+    fn serve(&self, stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) {
+        let endpoint = Arc::clone(&self.endpoint);
+        let respond = service_fn(move |request| Arc::clone(&endpoint).respond(request));
+        tokio::spawn(self.open.watch(self.http.serve_connection(TokioIo::new(stream), respond)));
+    }
+}
+
+struct StopSignals {
+    terminate: Signal,
+    interrupt: Signal,
+}
+
+impl StopSignals {
+    fn new() -> io::Result<Self> {
+        Ok(Self {
+            terminate: signal(SignalKind::terminate())?,
+            interrupt: signal(SignalKind::interrupt())?,
+        })
+    }
+
+    async fn next(&mut self) {
+        tokio::select! {
+            _ = self.terminate.recv() => {}
+            _ = self.interrupt.recv() => {}
+        }
+    }
+}
+
+/// Watches on a thread of its own, which a handler that blocks the runtime cannot hold up. It does
+/// not drain: the parent was the only caller.
+fn exit_with_parent(socket: Option<Arc<SocketFile>>) -> io::Result<()> {
+    let watch = move || {
+        let _ = io::copy(&mut io::stdin(), &mut io::sink());
+        if let Some(socket) = socket {
+            socket.remove();
+        }
+        process::exit(0)
+    };
+    thread::Builder::new().name("parent".into()).spawn(watch).map(drop)
+}
