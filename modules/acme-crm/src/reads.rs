@@ -1,0 +1,107 @@
+//! The methods that read records, walk edges and wait on them.
+
+use lf_kit::methods::{
+    AwaitStatus, Direction, Fields, GetFieldValue, GetRelated, IterateRelatedPage, Landing, Page,
+    Position, ReadRecord, Related, ResolveAwait,
+};
+use lf_kit::{Error, Result};
+use serde_json::Value;
+
+use crate::records::{Collection, Records};
+use crate::schema::{ADAPTER_TYPE, COMMENTS, Id, Type};
+
+/// So small that three records show whether a caller follows cursors.
+const PAGE_SIZE: usize = 2;
+
+pub(crate) async fn record(records: Records, p: ReadRecord) -> Result<Option<Fields>> {
+    let found = records.find(Type::require(&p.record_type)?, &p.external_id).await?;
+    Ok(found.map(|(_, mut fields)| {
+        fields.retain(|name, _| p.field_ids.as_ref().is_none_or(|wanted| wanted.contains(name)));
+        fields
+    }))
+}
+
+pub(crate) async fn field_value(records: Records, p: GetFieldValue) -> Result<Value> {
+    if let Some(value) = p.position.data().get(&p.field_id) {
+        return Ok(value.clone());
+    }
+    // A position may be typeless, but an id says its type.
+    let id = Type::ALL.into_iter().find_map(|kind| Id::parse(kind, p.position.record_id()?));
+    let found = records.load(id.into_iter().collect()).await?.pop();
+    Ok(found.and_then(|(_, mut fields)| fields.remove(&p.field_id)).unwrap_or_default())
+}
+
+pub(crate) async fn related(records: Records, p: GetRelated) -> Result<Vec<Related>> {
+    let Some(of) = along(&p.position, &p.field_id, p.direction) else { return Ok(Vec::new()) };
+    Ok(positions(records.all(of).await?))
+}
+
+/// A cursor names the last record of its page, so writes between pages skip and repeat nothing.
+pub(crate) async fn page(records: Records, p: IterateRelatedPage) -> Result<Page> {
+    let foreign = || Error::bad_request("cursor", "not from this walk; start again without one");
+    let Some(of) = along(&p.position, &p.field_id, p.direction) else {
+        return p.cursor.map_or(Ok(Page::default()), |_| Err(foreign()));
+    };
+    let after = p.cursor.map(|cursor| read_cursor(of, &cursor).ok_or_else(foreign)).transpose()?;
+    if let Some(id) = after
+        && !records.was_issued(id).await?
+    {
+        return Err(foreign());
+    }
+    let mut ids = records.ids(of, after, PAGE_SIZE + 1).await?;
+    let more = ids.len() > PAGE_SIZE;
+    ids.truncate(PAGE_SIZE);
+    let next_cursor = ids.last().filter(|_| more).map(|id| format!("{}{id}", walk(of)).into());
+    Ok(Page { items: positions(records.load(ids).await?), next_cursor })
+}
+
+pub(crate) async fn resolve_await(records: Records, p: ResolveAwait) -> Result<AwaitStatus> {
+    if p.edge != COMMENTS {
+        return Err(Error::bad_request("edge", format!("only {COMMENTS} can be awaited")));
+    }
+    let Some((company, _)) = records.find(Type::Company, &p.record_id).await? else {
+        return Ok(AwaitStatus::Empty);
+    };
+    let landing = |(id, fields): (Id, Fields)| Landing {
+        record_id: id.to_string(),
+        record_type: id.kind.name().into(),
+        fields,
+    };
+    let comments = records.all(Collection::Thread(company)).await?;
+    let landings: Vec<_> = comments.into_iter().map(landing).collect();
+    let correlation_key = format!("thread:{company}");
+    Ok(if landings.is_empty() {
+        AwaitStatus::Pending { correlation_key }
+    } else {
+        AwaitStatus::Landed { correlation_key, landings }
+    })
+}
+
+/// What an edge leads to. The protocol gives the root no spelling, so any position stands for it.
+fn along(from: &Position, edge: &str, direction: Direction) -> Option<Collection> {
+    match (direction, edge) {
+        (Direction::Outgoing, COMMENTS) => {
+            Id::parse(Type::Company, from.record_id()?).map(Collection::Thread)
+        }
+        (Direction::Outgoing, "Company") => Some(Collection::All(Type::Company)),
+        _ => None,
+    }
+}
+
+/// What a cursor starts with, which ties it to its walk.
+fn walk(of: Collection) -> String {
+    match of {
+        Collection::All(_) => "after/".into(),
+        Collection::Thread(company) => format!("after/{company}/"),
+    }
+}
+
+fn read_cursor(of: Collection, cursor: &Value) -> Option<Id> {
+    Id::parse(of.kind(), cursor.as_str()?.strip_prefix(&walk(of))?)
+}
+
+fn positions(records: Vec<(Id, Fields)>) -> Vec<Related> {
+    let position =
+        |id: Id, data| Position::stable(ADAPTER_TYPE, id.kind.name(), id.to_string(), data);
+    records.into_iter().map(|(id, data)| position(id, data).into()).collect()
+}

@@ -1,0 +1,163 @@
+//! Records, kept in a [`Store`] that other calls are changing too.
+//!
+//! | Key                          | Value                      |
+//! |------------------------------|----------------------------|
+//! | `last/<type>`                | The last number given out  |
+//! | `<type>/<number>`            | The record                 |
+//! | `thread/<company>/<comment>` | `null`: an index           |
+//!
+//! Numbers in keys are padded, so that key order is creation order.
+
+use lf_kit::Result;
+use lf_kit::methods::Fields;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::schema::{Id, Type};
+use crate::store::Store;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Stored {
+    pub fields: Fields,
+    /// For a comment, the number of its company.
+    company: Option<u64>,
+}
+
+impl Stored {
+    pub fn company(&self) -> Option<Id> {
+        self.company.map(|number| Id { kind: Type::Company, number })
+    }
+}
+
+/// Records that are listed together, oldest first.
+#[derive(Clone, Copy)]
+pub(crate) enum Collection {
+    All(Type),
+    Thread(Id),
+}
+
+impl Collection {
+    pub fn kind(self) -> Type {
+        match self {
+            Self::All(kind) => kind,
+            Self::Thread(_) => Type::Comment,
+        }
+    }
+
+    fn prefix(self) -> String {
+        match self {
+            Self::All(kind) => format!("{}/", kind.slug()),
+            Self::Thread(company) => format!("thread/{:020}/", company.number),
+        }
+    }
+
+    fn key(self, number: u64) -> String {
+        format!("{}{number:020}", self.prefix())
+    }
+}
+
+fn key(id: Id) -> String {
+    Collection::All(id.kind).key(id.number)
+}
+
+fn counter(kind: Type) -> String {
+    format!("last/{}", kind.slug())
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Records(Store);
+
+impl Records {
+    async fn get(&self, id: Id) -> Result<Option<Stored>> {
+        Ok(self.0.get(&key(id)).await?.map(serde_json::from_value).transpose()?)
+    }
+
+    /// Looks a record up by an id as a caller spells it.
+    pub async fn find(&self, kind: Type, id: &str) -> Result<Option<(Id, Fields)>> {
+        let Some(id) = Id::parse(kind, id) else { return Ok(None) };
+        Ok(self.get(id).await?.map(|record| (id, record.fields)))
+    }
+
+    pub async fn was_issued(&self, id: Id) -> Result<bool> {
+        let last = self.0.get(&counter(id.kind)).await?.and_then(|last| last.as_u64());
+        Ok((1..=last.unwrap_or(0)).contains(&id.number))
+    }
+
+    pub async fn ids(&self, of: Collection, after: Option<Id>, limit: usize) -> Result<Vec<Id>> {
+        let (prefix, after) = (of.prefix(), after.map(|id| of.key(id.number)));
+        let entries = self.0.list(&prefix, after.as_deref(), limit).await?;
+        let id = |key: &str| Ok(Id { kind: of.kind(), number: key[prefix.len()..].parse()? });
+        entries.iter().map(|(key, _)| id(key)).collect()
+    }
+
+    /// Skips those that have been deleted since they were listed.
+    pub async fn load(&self, ids: Vec<Id>) -> Result<Vec<(Id, Fields)>> {
+        let mut found = Vec::with_capacity(ids.len());
+        for id in ids {
+            found.extend(self.get(id).await?.map(|record| (id, record.fields)));
+        }
+        Ok(found)
+    }
+
+    pub async fn all(&self, of: Collection) -> Result<Vec<(Id, Fields)>> {
+        self.load(self.ids(of, None, usize::MAX).await?).await
+    }
+
+    pub async fn create(&self, kind: Type, fields: &Fields, company: Option<Id>) -> Result<Id> {
+        kind.check(fields)?;
+        let id = self.next_id(kind).await?;
+        let record = Stored { fields: fields.clone(), company: company.map(|id| id.number) };
+        self.0.set(&key(id), serde_json::to_value(record)?).await?;
+        if let Some(company) = company {
+            self.0.set(&Collection::Thread(company).key(id.number), Value::Null).await?;
+            // A deletion of the company may have swept its thread before this comment was in it.
+            if self.get(company).await?.is_none() {
+                self.remove(id).await?;
+            }
+        }
+        Ok(id)
+    }
+
+    /// Merges `changes` into a record. It never revives one that is deleted meanwhile.
+    pub async fn update(&self, id: Id, changes: &Fields) -> Result<Option<Stored>> {
+        let key = key(id);
+        while let Some(stored) = self.0.get(&key).await? {
+            let mut record = Stored::deserialize(&stored)?;
+            record.fields.extend(changes.clone());
+            id.kind.check(&record.fields)?;
+            if self.0.compare_and_set(&key, Some(&stored), serde_json::to_value(&record)?).await? {
+                return Ok(Some(record));
+            }
+        }
+        Ok(None)
+    }
+
+    /// A company takes its comments with it.
+    pub async fn delete(&self, id: Id) -> Result<()> {
+        self.remove(id).await?;
+        if id.kind == Type::Company {
+            for comment in self.ids(Collection::Thread(id), None, usize::MAX).await? {
+                self.remove(comment).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn remove(&self, id: Id) -> Result<()> {
+        if let Some(company) = self.get(id).await?.and_then(|record| record.company()) {
+            self.0.delete(&Collection::Thread(company).key(id.number)).await?;
+        }
+        self.0.delete(&key(id)).await
+    }
+
+    async fn next_id(&self, kind: Type) -> Result<Id> {
+        let key = counter(kind);
+        loop {
+            let last = self.0.get(&key).await?;
+            let number = last.as_ref().and_then(Value::as_u64).unwrap_or(0) + 1;
+            if self.0.compare_and_set(&key, last.as_ref(), json!(number)).await? {
+                return Ok(Id { kind, number });
+            }
+        }
+    }
+}

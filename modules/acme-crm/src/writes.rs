@@ -1,0 +1,125 @@
+//! The methods that match and change records.
+
+use lf_kit::methods::{
+    Association, Candidates, CreateRecord, DeleteRecord, Deleted, Fields, ParentLink, Record,
+    ResolveEntity, UpdateRecord, Updated,
+};
+use lf_kit::{Error, Result};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::records::{Collection, Records};
+use crate::schema::{ADAPTER_TYPE, COMMENTS, Id, Type};
+
+/// A record matches if it agrees on all the fields of any one group.
+#[derive(Deserialize)]
+struct Constraints {
+    #[serde(default)]
+    any: Vec<Group>,
+}
+
+#[derive(Deserialize)]
+struct Group {
+    all: Vec<Term>,
+}
+
+#[derive(Deserialize)]
+struct Term {
+    field: String,
+}
+
+impl Group {
+    /// Having no value in common is no match.
+    fn matches(&self, wanted: &Fields, stored: &Fields) -> bool {
+        let agrees = |Term { field }: &Term| {
+            wanted
+                .get(field)
+                .is_some_and(|value| !value.is_null() && stored.get(field) == Some(value))
+        };
+        !self.all.is_empty() && self.all.iter().all(agrees)
+    }
+}
+
+pub(crate) async fn resolve_entity(records: Records, p: ResolveEntity) -> Result<Candidates> {
+    let kind = Type::require(&p.record_type)?;
+    let Constraints { any } = serde_json::from_value(Value::Object(p.constraints))
+        .map_err(|problem| Error::bad_request("constraints", problem))?;
+    let mut found = records.all(Collection::All(kind)).await?;
+    found.retain(|(_, stored)| any.iter().any(|group| group.matches(&p.record, stored)));
+    Ok(Candidates { candidates: found.into_iter().map(|(id, data)| record(id, data)).collect() })
+}
+
+pub(crate) async fn create(records: Records, p: CreateRecord) -> Result<Record> {
+    let kind = Type::require(&p.record_type)?;
+    let company = match kind {
+        Type::Company => None,
+        Type::Comment => Some(parent(&records, &p.parent_links).await?),
+    };
+    let id = records.create(kind, &p.fields, company).await?;
+    let association = match (company, &*p.parent_links) {
+        (Some(_), _) => Some(Association::Made),
+        (None, []) => None,
+        (None, _) => Some(Association::Unsupported),
+    };
+    Ok(Record { association, ..record(id, p.fields) })
+}
+
+pub(crate) async fn update(records: Records, p: UpdateRecord) -> Result<Updated> {
+    let Some(id) = Id::parse(Type::require(&p.record_type)?, &p.external_id) else {
+        return Ok(Updated::NotFound);
+    };
+    let Some(stored) = records.update(id, &p.fields).await? else { return Ok(Updated::NotFound) };
+    // A comment stays with the company that it was made on.
+    let association = match &*p.parent_links {
+        [] => Association::None,
+        [link] if company(link).is_some_and(|id| stored.company() == Some(id)) => {
+            Association::Already
+        }
+        _ => Association::Unsupported,
+    };
+    Ok(Updated::Record(Record { association: Some(association), ..record(id, stored.fields) }))
+}
+
+/// Deleting what is not there succeeds, so that a deletion can be repeated.
+pub(crate) async fn delete(records: Records, p: DeleteRecord) -> Result<Deleted> {
+    if let Some(id) = Id::parse(Type::require(&p.record_type)?, &p.external_id) {
+        records.delete(id).await?;
+    }
+    Ok(Deleted::default())
+}
+
+/// The company that a new comment is on.
+async fn parent(records: &Records, links: &[ParentLink]) -> Result<Id> {
+    let link = match links {
+        [link] if is_thread(link) => link,
+        _ => {
+            let problem = format!("a Comment needs one parent: a Company, along {COMMENTS}");
+            return Err(Error::bad_request("parentLinks", problem));
+        }
+    };
+    let found = records.find(Type::Company, &link.external_id).await?;
+    found.map(|(id, _)| id).ok_or_else(|| {
+        Error::bad_request(
+            "parentLinks[0].externalId",
+            format!("no company {:?}", link.external_id),
+        )
+    })
+}
+
+fn is_thread(link: &ParentLink) -> bool {
+    link.record_type == Type::Company.name() && link.edge_name == COMMENTS
+}
+
+fn company(link: &ParentLink) -> Option<Id> {
+    Id::parse(Type::Company, &link.external_id).filter(|_| is_thread(link))
+}
+
+fn record(id: Id, data: Fields) -> Record {
+    Record {
+        adapter_type: ADAPTER_TYPE.into(),
+        external_id: id.to_string(),
+        record_type: id.kind.name().into(),
+        data,
+        ..Default::default()
+    }
+}
