@@ -7,10 +7,14 @@ use crate::suggest;
 pub struct Bundled {
     /// What `module:` and `lf serve-module` call it.
     pub name: &'static str,
+    pub module: fn() -> lf_kit::Module,
 }
 
 /// Every bundled module, by name.
-pub const ALL: &[Bundled] = &[Bundled { name: "@lf/acme-crm" }, Bundled { name: "@lf/text" }];
+pub const ALL: &[Bundled] = &[
+    Bundled { name: "@lf/acme-crm", module: lf_acme_crm::module },
+    Bundled { name: "@lf/text", module: lf_text::module },
+];
 
 /// The bundled module of that name. The error suggests the nearest, or lists them.
 pub fn find(name: &str) -> Result<&'static Bundled, String> {

@@ -1,7 +1,39 @@
-//! Runs modules that speak adapter protocol 2, and calls them.
+//! `lf` runs modules that speak Listen-Fire's adapter protocol 2, and gives applications one way to
+//! call them. This library is the [`Client`] of a running host; to write a module, use `lf-kit`.
 
-#[allow(dead_code)]
-mod bundled;
-#[allow(dead_code, unused_imports)]
+// Each of these imports only those below it. See docs/architecture.md.
+mod cli;
+
+mod server;
+
+mod client;
+
+mod host;
+
+mod call;
+
+mod dispatch;
+
+mod supervisor;
+
+mod transport;
+
+mod logs;
+
 mod config;
+
+mod bundled;
+mod json;
+mod signals;
 mod suggest;
+mod sys;
+mod task;
+mod wire;
+
+#[doc(hidden)]
+pub use cli::main;
+pub use client::{Client, Error, LogPage, LogQuery, Module};
+pub use host::{ModuleStatus, Status};
+pub use lf_protocol as protocol;
+pub use logs::{Level, LogLine, Stream};
+pub use supervisor::State;

@@ -1,5 +1,7 @@
 //! "Did you mean" for mistyped names.
 
+const LONGEST_LIST: usize = 40;
+
 /// The candidate that `typed` is most likely a slip for. Case does not count.
 pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed = typed.to_lowercase();
@@ -17,6 +19,10 @@ pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -
 pub fn hint(typed: &str, candidates: &[&str]) -> String {
     match nearest(typed, candidates.iter().copied()) {
         Some(nearest) => format!("did you mean `{nearest}`?"),
+        None if candidates.is_empty() => "there are none".into(),
+        None if candidates.len() > LONGEST_LIST => {
+            format!("expected one of {}, …", candidates[..LONGEST_LIST].join(", "))
+        }
         None => format!("expected one of {}", candidates.join(", ")),
     }
 }

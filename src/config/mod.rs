@@ -25,7 +25,6 @@ pub use self::problem::{Problem, Problems};
 pub use self::project::{Project, TlsFiles};
 pub use self::secret::Secret;
 pub use self::source::{Process, Program, Runtime, Source};
-pub use self::timeouts::Timeouts;
 
 #[cfg(test)]
 mod tests;

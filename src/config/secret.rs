@@ -15,6 +15,16 @@ impl Secret {
         Self(text.into())
     }
 
+    /// 256 fresh random bits, in hex.
+    pub fn random() -> Self {
+        Self::new(hex::encode(rand::random::<[u8; 32]>()))
+    }
+
+    /// Whether `offered` is this secret.
+    pub fn matches(&self, offered: &[u8]) -> bool {
+        self.expose().as_bytes().ct_eq(offered).into()
+    }
+
     /// The text itself.
     pub fn expose(&self) -> &str {
         self.0.expose_secret()
@@ -23,7 +33,7 @@ impl Secret {
 
 impl PartialEq for Secret {
     fn eq(&self, other: &Self) -> bool {
-        self.expose().as_bytes().ct_eq(other.expose().as_bytes()).into()
+        self.matches(other.expose().as_bytes())
     }
 }
 

@@ -1,3 +1,4 @@
+use crate::config::timeouts::Timeouts;
 use std::path::Path;
 use std::time::Duration;
 

@@ -1,0 +1,4 @@
+# A package of two plugins, slugify and word-count.
+name: text
+kind: plugin
+module: "@lf/text"

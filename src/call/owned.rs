@@ -1,0 +1,49 @@
+//! A dispatched call belongs to the host, not to its caller.
+//!
+//! The call runs in its caller's task, which costs no spawn and no hand-off. Only if the caller
+//! leaves after dispatch does it move to a task of its own, to hold what it holds until the module
+//! has answered.
+
+use std::pin::Pin;
+use std::time::Duration;
+
+use tokio::time::{Instant, timeout_at};
+
+use crate::dispatch::Flight;
+
+/// The outcome of `work`, or `None` after `patience`. Work that was dispatched has until `limit`
+/// in all, whether or not anyone still waits for it.
+pub async fn run<F>(
+    work: F,
+    flight: &Flight,
+    patience: Duration,
+    limit: Duration,
+) -> Option<F::Output>
+where
+    F: Future<Output: Send> + Send + 'static,
+{
+    let start = Instant::now();
+    let mut call = Unfinished { work: Some(Box::pin(work)), flight, end: start + limit };
+    let outcome = timeout_at(start + patience, call.work.as_mut()?).await.ok()?;
+    call.work = None;
+    Some(outcome)
+}
+
+struct Unfinished<'a, F: Future<Output: Send> + Send + 'static> {
+    work: Option<Pin<Box<F>>>,
+    flight: &'a Flight,
+    end: Instant,
+}
+
+impl<F: Future<Output: Send> + Send + 'static> Drop for Unfinished<'_, F> {
+    fn drop(&mut self) {
+        // A future that has panicked must not be polled again.
+        if let Some(work) = self.work.take()
+            && self.flight.is_dispatched()
+            && !std::thread::panicking()
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            runtime.spawn(timeout_at(self.end, work));
+        }
+    }
+}

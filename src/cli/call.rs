@@ -1,0 +1,68 @@
+//! `lf call`
+
+use std::time::Duration;
+
+use anyhow::Context;
+use serde_json::value::RawValue;
+
+use super::exit::Usage;
+use super::{ProjectArg, session, ui};
+use crate::client::Error;
+
+/// Call a method of a module, and print the result
+///
+/// With no host running, starts the module for this one call. Exits with status 3 if the call was
+/// sent but never answered, and so may have taken effect.
+#[derive(clap::Args)]
+#[command(after_help = r#"Examples:
+  lf call acme_crm describe '{"typeId": "Company"}'
+  lf call text invokePlugin - < params.json"#)]
+pub struct Args {
+    /// The module's name
+    module: String,
+    /// The method, such as `describe`
+    method: String,
+    /// The params as JSON, or `-` to read them from stdin
+    #[arg(default_value = "{}")]
+    params: String,
+    /// Give up after this long, such as `500ms` or `10s`
+    #[arg(long, value_parser = lf_protocol::parse_duration, value_name = "DURATION")]
+    timeout: Option<Duration>,
+    /// Make the call part of this run
+    #[arg(long, value_name = "ID")]
+    run: Option<String>,
+    /// If the call fails, also print `{"ok": false, "error": …}`; a result is JSON anyway
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn run(project: &ProjectArg, args: Args) -> anyhow::Result<()> {
+    let params = json_argument("the params", &args.params)?;
+    let outcome = session::with_module(project, &args.module, async |client| {
+        let mut module = client.module(&args.module);
+        if let Some(timeout) = args.timeout {
+            module = module.timeout(timeout);
+        }
+        if let Some(run) = &args.run {
+            module = module.run(run);
+        }
+        module.call_method::<Box<RawValue>>(&args.method, &params).await
+    });
+    let outcome = outcome.await?;
+    if let (Err(Error::Call(error)), true) = (&outcome, args.json) {
+        ui::print_json(&serde_json::json!({ "ok": false, "error": error }))?;
+    }
+    ui::print_json(&outcome?)
+}
+
+/// JSON from the command line, or from stdin for `-`.
+pub fn json_argument(what: &str, argument: &str) -> anyhow::Result<Box<RawValue>> {
+    let text = match argument {
+        "-" => std::io::read_to_string(std::io::stdin()).context("cannot read stdin")?,
+        text => text.to_owned(),
+    };
+    serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
+        Usage(format!("cannot read {what} as JSON: {error}; in a shell, put JSON in single quotes"))
+            .into()
+    })
+}

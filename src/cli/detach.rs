@@ -1,0 +1,70 @@
+//! The two halves of `lf up --detach`.
+//!
+//! The background half keeps the caller's stderr until it has started, so an early error needs no
+//! relaying. Its stdout is a pipe, whose closing tells the foreground half to report and leave.
+
+use std::fs::{DirBuilder, File, OpenOptions};
+use std::io::Read;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+
+use anyhow::Context;
+use nix::unistd::{dup2_stderr, dup2_stdout, setsid};
+
+use super::exit::Explained;
+use super::{ProjectArg, ui, up};
+use crate::client::Client;
+use crate::config::Location;
+use crate::host::state;
+
+/// The foreground half.
+pub async fn start(arg: &ProjectArg, location: &Location) -> anyhow::Result<()> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.args(std::env::args_os().skip(1)).arg("--detached");
+    // SAFETY: between fork and exec this makes one async-signal-safe system call.
+    #[expect(unsafe_code)]
+    unsafe {
+        command.pre_exec(|| Ok(setsid().map(drop)?))
+    };
+    let mut host =
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().context("cannot start lf")?;
+    let mut listening = Vec::new();
+    host.stdout.take().context("the child has no pipe")?.read_to_end(&mut listening)?;
+    if listening.is_empty() {
+        return match host.wait()?.code().and_then(|code| u8::try_from(code).ok()) {
+            Some(status @ 1..) => Err(Explained(status).into()),
+            _ => anyhow::bail!("lf was stopped before it had started"),
+        };
+    }
+
+    ui::print_bytes(&listening)?;
+    let status = Client::at(location)?.status().await?;
+    ui::say(up::summary(&status, arg));
+    match status.modules.iter().any(|module| module.error.is_some()) {
+        true => Err(Explained(1).into()),
+        false => Ok(()),
+    }
+}
+
+/// Where the background half writes its log.
+pub fn log_file(location: &Location) -> anyhow::Result<File> {
+    state::prepare(location)?;
+    let folder = location.state_dir.join("logs");
+    let path = folder.join("lf.log");
+    (DirBuilder::new().recursive(true).mode(0o700).create(folder))
+        .and_then(|()| OpenOptions::new().append(true).create(true).mode(0o600).open(&path))
+        .with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Gives up the caller's terminal and the pipe, which ends the foreground half's wait.
+pub fn let_go() {
+    let redirect = || {
+        let null = OpenOptions::new().write(true).open("/dev/null")?;
+        dup2_stderr(&null)?;
+        std::io::Result::Ok(dup2_stdout(&null)?)
+    };
+    if let Err(error) = redirect() {
+        tracing::error!("cannot detach: {error}");
+    }
+}

@@ -1,0 +1,51 @@
+//! The one place that prints a command's error and picks its exit status.
+
+use std::io::ErrorKind;
+use std::process::ExitCode;
+
+use super::ui;
+use crate::client;
+use crate::config::Problems;
+
+const FAILED: u8 = 1;
+const BAD_USAGE: u8 = 2;
+const OUTCOME_UNKNOWN: u8 = 3;
+
+/// A command line that parses, but cannot be meant.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Usage(pub String);
+
+/// A failure that has been explained already, and the status that it calls for.
+#[derive(Debug, thiserror::Error)]
+#[error("failed with status {0}")]
+pub struct Explained(pub u8);
+
+pub fn report(error: &anyhow::Error) -> ExitCode {
+    if let Some(&Explained(status)) = error.downcast_ref() {
+        return status.into();
+    }
+    if let Some(ui::OutputClosed(cause)) = error.downcast_ref()
+        && cause.kind() == ErrorKind::BrokenPipe
+    {
+        return ExitCode::SUCCESS;
+    }
+    match error.downcast_ref::<Problems>() {
+        Some(problems) => {
+            problems.iter().for_each(ui::error);
+            if problems.len() > 1 {
+                ui::say(format_args!("{} problems to fix", problems.len()));
+            }
+        }
+        None => ui::error(format_args!("{error:#}")),
+    }
+    status(error).into()
+}
+
+fn status(error: &anyhow::Error) -> u8 {
+    match error.downcast_ref::<client::Error>() {
+        Some(error) if error.is_outcome_unknown() => OUTCOME_UNKNOWN,
+        _ if error.is::<Problems>() || error.is::<Usage>() => BAD_USAGE,
+        _ => FAILED,
+    }
+}

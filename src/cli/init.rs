@@ -1,0 +1,57 @@
+//! `lf init`
+
+use std::fs;
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+
+use super::ui::{self, DIM, TYPE};
+
+const PROJECT: &str = include_str!("../../lf.yaml.example");
+const MODULES: [(&str, &str); 2] = [
+    ("acme_crm", include_str!("../../examples/externals/acme_crm/lf-external.yaml")),
+    ("text", include_str!("../../examples/externals/text/lf-external.yaml")),
+];
+const USUAL_PORT: u16 = 4100;
+
+/// Write a project that runs at once, with the bundled CRM and text modules
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  lf init demo && cd demo && lf up")]
+pub struct Args {
+    /// The project's folder, which is made if need be
+    #[arg(default_value = ".")]
+    dir: PathBuf,
+}
+
+pub fn run(Args { dir }: &Args) -> anyhow::Result<()> {
+    let project = PROJECT.replace("examples/externals", "externals");
+    let project = project.replace(&format!(":{USUAL_PORT}"), &format!(":{}", free_port()?));
+    let modules = MODULES.map(|(name, text)| (format!("externals/{name}/lf-external.yaml"), text));
+    let files = [("lf.yaml".to_owned(), project.as_str())].into_iter().chain(modules);
+    let files: Vec<_> = files.map(|(name, text)| (dir.join(name), text)).collect();
+
+    if let Some((path, _)) = files.iter().find(|(path, _)| path.symlink_metadata().is_ok()) {
+        anyhow::bail!(
+            "{} already exists, so nothing was written; name another folder",
+            path.display()
+        );
+    }
+    for (path, text) in &files {
+        (path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, text)))
+            .with_context(|| format!("cannot write {}", path.display()))?;
+        ui::done("Created", path.strip_prefix(".").unwrap_or(path).display());
+    }
+    let enter = match dir == Path::new(".") {
+        true => String::new(),
+        false => format!("cd {} && ", shell_words::quote(&dir.to_string_lossy())),
+    };
+    ui::say(format_args!("{DIM}Try{DIM:#} {TYPE}{enter}lf up{TYPE:#}"));
+    Ok(())
+}
+
+/// The first from the usual one up. One that the kernel picked could later go to any client.
+fn free_port() -> anyhow::Result<u16> {
+    let is_free = |&port: &u16| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok();
+    (USUAL_PORT..USUAL_PORT + 1000).find(is_free).context("cannot find a free port on 127.0.0.1")
+}

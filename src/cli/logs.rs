@@ -1,0 +1,64 @@
+//! `lf logs`
+
+use std::time::Duration;
+
+use super::{ProjectArg, ui};
+use crate::client::{Error, LogQuery};
+use crate::logs::Format;
+
+const FOLLOW_WAIT: Duration = Duration::from_secs(30);
+
+/// Show what the modules have printed, and what lf has logged about them
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  lf logs acme_crm -f")]
+pub struct Args {
+    /// Show only this module
+    module: Option<String>,
+    /// Go on showing new lines until the host ends
+    #[arg(long, short)]
+    follow: bool,
+    /// How many past lines to show
+    #[arg(long, short = 'n', default_value_t = 100, value_name = "N")]
+    lines: usize,
+    /// Print a JSON object for each line
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn run(project: &ProjectArg, args: Args) -> anyhow::Result<()> {
+    let client = project.client()?;
+    let width = match &args.module {
+        Some(name) => name.len(),
+        None => client
+            .status()
+            .await?
+            .modules
+            .iter()
+            .map(|module| module.name.len())
+            .fold(2, usize::max),
+    };
+    let format = match (args.json, ui::shows_colour(&std::io::stdout())) {
+        (true, _) => Format::Json,
+        (false, true) => Format::Colour { width },
+        (false, false) => Format::Plain { width },
+    };
+    let mut query =
+        LogQuery { module: args.module, lines: Some(args.lines), ..LogQuery::default() };
+    let mut page = client.logs(&query).await?;
+    loop {
+        let mut text = Vec::new();
+        page.lines.iter().for_each(|line| format.render(line, &mut text));
+        ui::print_bytes(&text)?;
+        if !args.follow {
+            return Ok(());
+        }
+        query = LogQuery { lines: Some(usize::MAX), after: page.next, wait: FOLLOW_WAIT, ..query };
+        page = match client.logs(&query).await {
+            Err(Error::Unreachable { .. } | Error::Lost(_)) => {
+                ui::note("lf no longer answers");
+                return Ok(());
+            }
+            page => page?,
+        };
+    }
+}

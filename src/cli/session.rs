@@ -1,0 +1,41 @@
+//! A host for one command: the running one, or else one that lasts as long as the command.
+
+use std::sync::Arc;
+
+use lf_protocol::Address;
+
+use super::ProjectArg;
+use crate::client::{Client, Error};
+use crate::config::Project;
+use crate::host::{AlreadyRunning, Host};
+use crate::logs::{Console, Logbook};
+use crate::server::Server;
+
+/// Runs `work` with a client of a host on which `module` can be called.
+///
+/// A host of our own takes the state folder in its turn, starts only what `module` needs, listens
+/// only on its control socket, and is gone on return.
+pub async fn with_module<T>(
+    project: &ProjectArg,
+    module: &str,
+    work: impl AsyncFnOnce(&Client) -> T,
+) -> anyhow::Result<T> {
+    let location = project.locate()?;
+    match Client::at(&location) {
+        Err(Error::NoHost(_)) => {}
+        running => return Ok(work(&running?).await),
+    }
+    let host = match Host::open(Project::load(&location)?, Logbook::new(Console::silent())).await {
+        Err(error) if error.is::<AlreadyRunning>() => {
+            return Ok(work(&Client::at(&location)?).await);
+        }
+        host => host?,
+    };
+    let _server = Server::new(Arc::clone(&host))?;
+    let client = Client::build(Address::unix(host.control_socket()), None, host.api_token.clone())?;
+    // If this fails, so does the call, with the same words as on a running host.
+    let _ = host.start(module).await;
+    let outcome = work(&client).await;
+    host.shut_down().await;
+    Ok(outcome)
+}

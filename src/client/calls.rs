@@ -1,0 +1,75 @@
+//! Calls to a module, through the host.
+
+use std::time::Duration;
+
+use lf_protocol::methods::Method;
+use lf_protocol::{Answer, CallError, Request, display_duration};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Client, Error, decode, module_route};
+
+/// One module of a host, and how to call it. Made by [`Client::module`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Module {
+    client: Client,
+    route: String,
+    query: Query,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+struct Query {
+    using: Option<String>,
+    run: Option<String>,
+    timeout: Option<String>,
+}
+
+impl Client {
+    /// The module of this name. Whether there is one shows at the first call.
+    pub fn module(&self, name: &str) -> Module {
+        Module { client: self.clone(), route: module_route(name), query: Query::default() }
+    }
+}
+
+impl Module {
+    /// Acts as the connection of this name.
+    pub fn using(mut self, entry: impl Into<String>) -> Self {
+        self.query.using = Some(entry.into());
+        self
+    }
+
+    /// Makes the calls part of this run.
+    pub fn run(mut self, id: impl Into<String>) -> Self {
+        self.query.run = Some(id.into());
+        self
+    }
+
+    /// Gives up on a call after this long, if that is less than the module's `callTimeout`.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.query.timeout = Some(display_duration(timeout).to_string());
+        self
+    }
+
+    /// Calls the protocol's method that `params` belongs to.
+    pub async fn call<M: Method>(&self, params: &M) -> Result<M::Output, Error> {
+        self.call_method(M::NAME, params).await
+    }
+
+    /// Calls any method. With [`RawValue`](serde_json::value::RawValue) at both ends, key order
+    /// and every digit are kept.
+    pub async fn call_method<R: DeserializeOwned>(
+        &self,
+        method: &str,
+        params: &(impl Serialize + ?Sized),
+    ) -> Result<R, Error> {
+        let params = serde_json::value::to_raw_value(params).map_err(Error::json)?;
+        let query = serde_urlencoded::to_string(&self.query).map_err(Error::setup)?;
+        let (route, request) = (format!("{}?{query}", self.route), Request::new(method, &params));
+        let body = self.client.send(http::Method::POST, &route, request.to_vec().into()).await?;
+        match Answer::parse(&body).map_err(Error::json)?.outcome {
+            Ok(result) => decode(result.get().as_bytes()),
+            Err(error) => Err(decode::<CallError>(error.get().as_bytes())?.into()),
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! Operating a host: its status, its log, and its modules' lives.
+
+use std::time::Duration;
+
+use http::Method;
+use lf_protocol::display_duration;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Serialize};
+
+use super::{Client, Error, module_route};
+use crate::host::{ModuleStatus, Status};
+use crate::logs::LogLine;
+
+/// For a request that a working host answers at once.
+const PROMPTLY: Duration = Duration::from_secs(10);
+
+/// Which lines [`Client::logs`] asks for.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct LogQuery {
+    /// Only this module's.
+    pub module: Option<String>,
+    /// At most this many, the latest. The default is 100.
+    pub lines: Option<usize>,
+    /// Only those that came after the page whose `next` this is.
+    pub after: u64,
+    /// How long to wait if there are none yet, up to a minute.
+    pub wait: Duration,
+}
+
+/// Some lines of the log.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[non_exhaustive]
+pub struct LogPage {
+    /// Oldest first.
+    pub lines: Vec<LogLine>,
+    /// The `after` that asks for what follows.
+    pub next: u64,
+}
+
+impl Client {
+    /// The host and its modules, as they are now.
+    pub async fn status(&self) -> Result<Status, Error> {
+        self.ask_within(PROMPTLY, Method::GET, "/v1/modules").await
+    }
+
+    /// Recent output of the modules, and the host's own log.
+    pub async fn logs(&self, query: &LogQuery) -> Result<LogPage, Error> {
+        let wait = display_duration(query.wait).to_string();
+        let pairs = (
+            ("module", &query.module),
+            ("lines", query.lines),
+            ("after", query.after),
+            ("wait", wait),
+        );
+        let route =
+            format!("/v1/logs?{}", serde_urlencoded::to_string(pairs).map_err(Error::setup)?);
+        self.ask_within(query.wait.saturating_add(PROMPTLY), Method::GET, &route).await
+    }
+
+    /// Starts a module and those that it comes after. Returns when it is ready.
+    pub async fn start(&self, module: &str) -> Result<ModuleStatus, Error> {
+        self.ask(Method::POST, &(module_route(module) + "/start")).await
+    }
+
+    /// Lets a module finish its calls, and stops it. Returns when its processes are gone.
+    pub async fn stop(&self, module: &str) -> Result<ModuleStatus, Error> {
+        self.ask(Method::POST, &(module_route(module) + "/stop")).await
+    }
+
+    /// Replaces a module's processes without losing a call. On an error the old ones serve on.
+    pub async fn restart(&self, module: &str) -> Result<ModuleStatus, Error> {
+        self.ask(Method::POST, &(module_route(module) + "/restart")).await
+    }
+
+    /// Asks the host to finish its calls, stop its modules and exit. Returns when it has begun.
+    pub async fn shut_down(&self) -> Result<(), Error> {
+        self.ask_within::<IgnoredAny>(PROMPTLY, Method::POST, "/v1/shutdown").await.map(drop)
+    }
+
+    async fn ask_within<T: DeserializeOwned>(
+        &self,
+        limit: Duration,
+        method: Method,
+        route: &str,
+    ) -> Result<T, Error> {
+        let silent = |_| Error::Lost(format!("it was silent for {}", display_duration(limit)));
+        tokio::time::timeout(limit, self.ask(method, route)).await.map_err(silent)?
+    }
+}

@@ -1,0 +1,129 @@
+//! The typed client of a running host.
+
+mod calls;
+mod control;
+mod error;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::Method;
+use lf_protocol::Address;
+use serde::de::DeserializeOwned;
+
+pub use calls::Module;
+pub use control::{LogPage, LogQuery};
+pub use error::Error;
+
+use crate::config::{Auth, AuthHeader, Location, Secret};
+use crate::host::{Record, state};
+use crate::transport::{Endpoint, ExchangeError, Reply};
+
+/// A connection pool to one running host. Clones share it. It needs a Tokio runtime.
+///
+/// ```no_run
+/// use lf::protocol::methods::{CreateRecord, Fields};
+///
+/// # async fn example() -> Result<(), lf::Error> {
+/// let lf = lf::Client::discover()?;
+/// let fields = Fields::from_iter([("Name".into(), "Vireo Robotics".into())]);
+/// let create = CreateRecord { record_type: "Company".into(), fields, ..Default::default() };
+/// let company = lf.module("acme_crm").call(&create).await?;
+/// println!("made {}", company.external_id);
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone)]
+pub struct Client {
+    endpoint: Arc<Endpoint>,
+}
+
+impl Client {
+    /// Finds the host as the `lf` command does: that of the project that `LF_CONFIG` names, else of
+    /// the one in or above the working folder.
+    pub fn discover() -> Result<Self, Error> {
+        let config = std::env::var_os("LF_CONFIG").filter(|path| !path.is_empty());
+        Self::at(&Location::find(config.as_deref().map(Path::new)).map_err(Error::setup)?)
+    }
+
+    /// Finds the host of the project at `path`, which is an `lf.yaml` or its folder.
+    pub fn for_project(path: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::at(&Location::find(Some(path.as_ref())).map_err(Error::setup)?)
+    }
+
+    /// A client of the host at `url`: `https://…`, `unix:<path>`, or `http://…` on loopback.
+    pub fn new(url: &str, api_token: &str) -> Result<Self, Error> {
+        Self::build(url.parse().map_err(Error::Setup)?, None, Secret::new(api_token.into()))
+    }
+
+    /// As [`new`](Self::new), trusting the roots in the PEM file `ca` beside the system's.
+    pub fn with_ca(url: &str, api_token: &str, ca: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::build(
+            url.parse().map_err(Error::Setup)?,
+            Some(ca.as_ref()),
+            Secret::new(api_token.into()),
+        )
+    }
+
+    pub(crate) fn at(location: &Location) -> Result<Self, Error> {
+        let record = Record::find(&location.state_dir).map_err(Error::setup)?;
+        let record = record.ok_or_else(|| Error::NoHost(location.root.clone()))?;
+        let token = state::read_api_token(&location.state_dir).map_err(Error::setup)?;
+        Self::build(Address::unix(record.socket), None, token)
+    }
+
+    pub(crate) fn build(
+        address: Address,
+        ca: Option<&Path>,
+        secret: Secret,
+    ) -> Result<Self, Error> {
+        let auth = Auth { header: AuthHeader::Bearer, secret };
+        let endpoint = Endpoint::new(address, ca).and_then(|endpoint| endpoint.with_auth(&auth));
+        Ok(Self { endpoint: Arc::new(endpoint.map_err(Error::setup)?) })
+    }
+
+    /// The body of a 2xx answer. `route` is below the address's own path, and already escaped.
+    async fn send(&self, method: Method, route: &str, body: Bytes) -> Result<Bytes, Error> {
+        let endpoint = &self.endpoint;
+        let base = endpoint.address().path.path().trim_end_matches('/');
+        let uri: http::Uri = format!("{base}{route}").parse().map_err(Error::setup)?;
+        let unreachable =
+            |source| Error::Unreachable { address: endpoint.address().to_string(), source };
+        loop {
+            let connection = endpoint.connect().await.map_err(unreachable)?;
+            let request = endpoint.request(method.clone(), uri.clone(), body.clone());
+            match endpoint.exchange(connection, request, usize::MAX).await {
+                Ok(Reply { status, body }) if status.is_success() => return Ok(body),
+                Ok(reply) => return Err(Error::refused(&reply)),
+                Err(ExchangeError::Unsent { reused: true }) => {}
+                Err(error @ ExchangeError::Unsent { .. }) => {
+                    return Err(unreachable(std::io::Error::other(error)));
+                }
+                Err(error) => return Err(Error::Lost(error.to_string())),
+            }
+        }
+    }
+
+    async fn ask<T: DeserializeOwned>(&self, method: Method, route: &str) -> Result<T, Error> {
+        decode(&self.send(method, route, Bytes::new()).await?)
+    }
+}
+
+impl std::fmt::Debug for Client {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_tuple("Client").field(self.endpoint.address()).finish()
+    }
+}
+
+fn decode<T: DeserializeOwned>(json: &[u8]) -> Result<T, Error> {
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(json))
+        .map_err(Error::json)
+}
+
+/// The route of a module. Whatever `name` holds stays within its segment.
+fn module_route(name: &str) -> String {
+    const ESCAPED: &percent_encoding::AsciiSet =
+        &percent_encoding::NON_ALPHANUMERIC.remove(b'_').remove(b'-');
+    format!("/v1/modules/{}", percent_encoding::utf8_percent_encode(name, ESCAPED))
+}

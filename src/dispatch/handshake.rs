@@ -1,0 +1,83 @@
+//! The first call to a new copy: its `manifest`, held against what its file says.
+
+use anyhow::{Context, anyhow, bail, ensure};
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use lf_protocol::{Answer, CallError, Kind, Manifest, Request, empty_params};
+use serde_json::value::RawValue;
+
+use super::failure::describe;
+use crate::config::ModuleSpec;
+use crate::logs::Mask;
+use crate::supervisor::Handshake;
+use crate::transport::Endpoint;
+
+/// A manifest is held in memory for as long as its module runs.
+const MAX_ANSWER: usize = 4 * 1024 * 1024;
+
+pub struct ReadManifest;
+
+impl Handshake for ReadManifest {
+    fn greet<'a>(
+        &'a self,
+        spec: &'a ModuleSpec,
+        endpoint: &'a Endpoint,
+        mask: &'a Mask,
+    ) -> BoxFuture<'a, anyhow::Result<Manifest>> {
+        async move {
+            let result = ask(endpoint, &Request::new("manifest", empty_params()), mask).await?;
+            let manifest = Manifest::parse(&result).context("has a manifest that lf refuses")?;
+            agree(spec, &manifest)?;
+            Ok(manifest)
+        }
+        .boxed()
+    }
+}
+
+/// A call to a copy that is not yet in service. An error completes a sentence about the module.
+async fn ask(
+    endpoint: &Endpoint,
+    request: &Request<'_>,
+    mask: &Mask,
+) -> anyhow::Result<Box<RawValue>> {
+    let method = &request.method;
+    let connection = endpoint.connect().await.map_err(|error| {
+        anyhow!(
+            "cannot be reached at {}: {error}{}",
+            endpoint.address(),
+            crate::sys::advice(&error)
+        )
+    })?;
+    let reply =
+        (endpoint.exchange(connection, endpoint.post(request.to_vec().into()), MAX_ANSWER).await)
+            .with_context(|| format!("gave no answer to `{method}`"))?;
+    ensure!(reply.status.is_success(), "answered `{method}` with {}", describe(&reply, mask));
+    let answer = Answer::parse(&reply.body)
+        .with_context(|| format!("answered `{method}` with no envelope"))?;
+    match answer.outcome {
+        Ok(result) => Ok(result.to_owned()),
+        Err(error) => bail!(
+            "answered `{method}` with the error {}",
+            serde_json::from_str::<CallError>(error.get())?
+        ),
+    }
+}
+
+fn agree(spec: &ModuleSpec, manifest: &Manifest) -> anyhow::Result<()> {
+    let kind = spec.kind.unwrap_or(manifest.kind());
+    ensure!(
+        (spec.kind == Some(Kind::Core)) == (manifest.kind() == Kind::Core),
+        "is of kind `{0}` by its manifest; write `kind: {0}` in {1}",
+        manifest.kind(),
+        spec.file.display()
+    );
+    if let (Kind::Adapter, Some(adapter_type)) = (kind, &manifest.adapter_type) {
+        ensure!(
+            *adapter_type == spec.name,
+            "has the adapterType `{adapter_type}` in its manifest, and an adapter's name must \
+             equal that; write `name: {adapter_type}` in {}",
+            spec.file.display()
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,131 @@
+//! One envelope to one module: wait for a copy, check the params, send once, check the answer.
+
+mod failure;
+mod handshake;
+
+use std::io;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use bytes::Bytes;
+use lf_protocol::{Answer, CallError, Request, Signature, code};
+
+pub use failure::{refusal, timed_out, unavailable};
+pub use handshake::ReadManifest;
+
+use crate::config::Source;
+use crate::supervisor::{Instance, Lease, Module};
+use crate::transport::{ExchangeError, Reply};
+
+/// How many new connections may close before a byte is written, before the call gives up.
+const FRESH_ATTEMPTS: usize = 3;
+
+/// Whether a call may have reached its module, for whoever holds the call's deadline.
+#[derive(Debug, Default)]
+pub struct Flight(AtomicBool);
+
+impl Flight {
+    pub fn is_dispatched(&self) -> bool {
+        self.0.load(Relaxed)
+    }
+}
+
+/// A module's 2xx response, not yet read.
+pub struct Delivery {
+    instance: Lease,
+    signature: Option<&'static Signature>,
+    body: Bytes,
+}
+
+/// Sends `request`, with the install's settings, to a copy of `module`. The caller sets the
+/// deadline; `limit` is the largest answer.
+///
+/// It is sent again only if not one byte of it was written, so a module sees it at most once.
+pub async fn dispatch(
+    module: &Module,
+    request: &Request<'_>,
+    flight: &Flight,
+    limit: usize,
+) -> Result<Delivery, CallError> {
+    let mut fresh_attempts = 0;
+    loop {
+        let instance = module.lease().await.map_err(failure::unavailable)?;
+        let signature = admit(&instance, request)?;
+        let endpoint = &instance.endpoint;
+        let connection = match endpoint.connect().await {
+            Ok(connection) => connection,
+            Err(error) if is_dead(&instance, &error) => {
+                instance.report_unreachable(format!(
+                    "no longer listens at {}: {error}",
+                    endpoint.address()
+                ));
+                continue;
+            }
+            Err(error) => return Err(failure::unreachable(&instance, &error)),
+        };
+        let body = Request { settings: instance.settings.as_deref(), ..request.clone() }.to_vec();
+        flight.0.store(true, Relaxed);
+        match endpoint.exchange(connection, endpoint.post(body.into()), limit).await {
+            Ok(Reply { status, body }) if status.is_success() => {
+                return Ok(Delivery { instance, signature, body });
+            }
+            Ok(reply) => return Err(failure::bad_status(&instance, &reply)),
+            Err(error @ ExchangeError::Unsent { reused }) => {
+                flight.0.store(false, Relaxed);
+                fresh_attempts += usize::from(!reused);
+                if fresh_attempts == FRESH_ATTEMPTS {
+                    return Err(failure::unreachable(&instance, &io::Error::other(error)));
+                }
+            }
+            Err(error @ ExchangeError::Broken(_)) => {
+                return Err(failure::broken(&instance, request, &error));
+            }
+            Err(error @ ExchangeError::TooLarge(_)) => {
+                return Err(failure::invalid(
+                    &instance,
+                    format_args!("{}: {error}", request.method),
+                ));
+            }
+        }
+    }
+}
+
+/// Refuses what the module would refuse. A listed method that we do not know has no signature.
+pub fn admit(
+    instance: &Instance,
+    request: &Request<'_>,
+) -> Result<Option<&'static Signature>, CallError> {
+    if !instance.manifest.offers(&request.method) {
+        return Err(failure::not_offered(instance, &request.method));
+    }
+    let signature = lf_protocol::signature(&request.method);
+    let checked = signature.map_or(Ok(()), |signature| signature.check_params(request.params));
+    checked.map_err(|malformed| refusal(code::BAD_REQUEST, malformed))?;
+    Ok(signature)
+}
+
+/// Whether a failed connect shows that a process of ours has died or lost its socket.
+fn is_dead(instance: &Instance, error: &io::Error) -> bool {
+    use io::ErrorKind::{ConnectionRefused, ConnectionReset, NotFound};
+    matches!(instance.spec.source, Source::Local(_))
+        && matches!(error.kind(), ConnectionRefused | ConnectionReset | NotFound)
+}
+
+impl Delivery {
+    pub fn instance(&self) -> &Instance {
+        &self.instance
+    }
+
+    /// The envelope. What rides beside the result counts even if the result is then found wrong.
+    pub fn answer(&self, method: &str) -> Result<Answer<'_>, CallError> {
+        Answer::parse(&self.body).map_err(|malformed| {
+            failure::invalid(&self.instance, format_args!("{method}: the answer's {malformed}"))
+        })
+    }
+
+    pub fn check_result(&self, answer: &Answer<'_>) -> Result<(), CallError> {
+        let (Some(signature), Ok(result)) = (self.signature, answer.outcome) else { return Ok(()) };
+        signature
+            .check_result(result)
+            .map_err(|malformed| failure::invalid(&self.instance, malformed))
+    }
+}

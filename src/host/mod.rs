@@ -1,0 +1,206 @@
+//! A project brought to life: its state folder held, its modules supervised, its calls answered.
+
+mod preflight;
+mod record;
+mod sockets;
+pub mod state;
+mod status;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+
+use anyhow::Context;
+use futures_util::future::join_all;
+use lf_protocol::Kind;
+use tokio::sync::SetOnce;
+use tokio::time::Instant;
+
+pub use preflight::preflight;
+pub use record::{AlreadyRunning, Record};
+pub use status::{ModuleStatus, Status};
+
+use crate::call::CallPath;
+use crate::config::{Project, Secret};
+use crate::dispatch::ReadManifest;
+use crate::logs::Logbook;
+use crate::supervisor::{Module, ModuleError, Supervisor};
+use record::Lock;
+use sockets::SocketDir;
+
+/// Why a command about a module was not carried out.
+#[derive(Debug, thiserror::Error)]
+pub enum CommandError {
+    #[error("there is no module `{name}`; {hint}")]
+    Unknown { name: String, hint: String },
+    #[error("lf is shutting down")]
+    Closing,
+    #[error(transparent)]
+    Module(#[from] ModuleError),
+}
+
+pub struct Host {
+    pub project: Project,
+    pub api_token: Secret,
+    pub logbook: Arc<Logbook>,
+    pub calls: Arc<CallPath>,
+    supervisor: Arc<Supervisor>,
+    url: OnceLock<String>,
+    /// When the host was first asked to shut down.
+    closing: SetOnce<Instant>,
+    sockets: SocketDir,
+    lock: Lock,
+}
+
+impl Host {
+    /// Takes the state folder, and starts nothing. Fails with [`AlreadyRunning`] if a host has it.
+    ///
+    /// A process opens one host, on its main thread: children die with the thread that spawned them.
+    pub async fn open(project: Project, logbook: Arc<Logbook>) -> anyhow::Result<Arc<Self>> {
+        let state_dir = &project.location.state_dir;
+        state::prepare(&project.location)?;
+        let lock = Lock::acquire(state_dir).await?;
+        let api_token = state::api_token(state_dir)?;
+        let team = project.team.clone().map_or_else(|| state::team(state_dir), Ok)?;
+        let team = team.try_into().context("the state folder's `team` file is not a UUID")?;
+        let sockets = SocketDir::create(state_dir)?;
+        let supervisor =
+            Supervisor::new(Arc::clone(&logbook), ReadManifest, team, sockets.path().into())
+                .context("cannot start the guardian process")?;
+        project.modules.iter().for_each(|spec| supervisor.add(Arc::clone(spec)));
+        let calls = Arc::new(CallPath { max_body_size: project.max_body_size });
+        let (url, closing) = Default::default();
+        Ok(Arc::new(Self {
+            project,
+            api_token,
+            logbook,
+            calls,
+            supervisor,
+            url,
+            closing,
+            sockets,
+            lock,
+        }))
+    }
+
+    pub fn control_socket(&self) -> PathBuf {
+        self.sockets.path().join("lf.sock")
+    }
+
+    /// Lets other commands find this host.
+    pub fn publish(&self, url: String) -> anyhow::Result<()> {
+        let url = self.url.get_or_init(|| url).clone();
+        self.lock.publish(&Record::new(self.control_socket(), url))
+    }
+
+    pub fn status(&self) -> Status {
+        Status {
+            pid: std::process::id(),
+            socket: self.control_socket(),
+            url: self.url.get().cloned().unwrap_or_default(),
+            modules: self
+                .supervisor
+                .modules()
+                .iter()
+                .map(|module| ModuleStatus::of(module))
+                .collect(),
+            dropped_log_lines: self.logbook.console().dropped(),
+        }
+    }
+
+    pub fn module(&self, name: &str) -> Result<Arc<Module>, CommandError> {
+        self.supervisor.module(name).ok_or_else(|| {
+            let modules = self.supervisor.modules();
+            let names: Vec<_> = modules.iter().map(|module| module.name()).collect();
+            let name = &name[..name.floor_char_boundary(100)];
+            CommandError::Unknown {
+                name: name.to_owned(),
+                hint: crate::suggest::hint(name, &names),
+            }
+        })
+    }
+
+    /// Starts every module that runs from the start. Returns when each is ready or has failed once.
+    pub async fn start_all(&self) {
+        // Dependencies are asked first, so that no dependant finds one still stopped.
+        let specs = self.project.modules.iter().filter(|spec| spec.kind != Some(Kind::Core));
+        let modules: Vec<_> = specs.filter_map(|spec| self.supervisor.module(&spec.name)).collect();
+        join_all(modules.iter().map(|module| module.start())).await;
+    }
+
+    /// Starts a module, and those that it comes after.
+    pub async fn start(&self, name: &str) -> Result<ModuleStatus, CommandError> {
+        let module = self.startable(name)?;
+        let dependencies = self.dependencies(&module);
+        let starts = dependencies.iter().chain([&module]).map(|module| module.start());
+        join_all(starts).await.into_iter().collect::<Result<(), _>>()?;
+        Ok(ModuleStatus::of(&module))
+    }
+
+    pub async fn stop(&self, name: &str) -> Result<ModuleStatus, CommandError> {
+        let module = self.module(name)?;
+        module.stop(Instant::now()).await?;
+        Ok(ModuleStatus::of(&module))
+    }
+
+    pub async fn restart(&self, name: &str) -> Result<ModuleStatus, CommandError> {
+        let module = self.startable(name)?;
+        module.replace(module.spec()).await?;
+        Ok(ModuleStatus::of(&module))
+    }
+
+    /// Refuses new calls and starts from now on, and asks whoever runs the host to shut it down.
+    pub fn close(&self) -> Instant {
+        let _ = self.closing.set(Instant::now());
+        self.closing.get().copied().unwrap_or_else(Instant::now)
+    }
+
+    pub fn is_closing(&self) -> bool {
+        self.closing.initialized()
+    }
+
+    pub async fn closing(&self) {
+        self.closing.wait().await;
+    }
+
+    /// Drains every module at once, and stops each when all that come after it have stopped.
+    pub async fn shut_down(&self) {
+        let since = self.close();
+        let modules = self.supervisor.modules();
+        let stopped: Vec<_> =
+            modules.iter().map(|module| (module.spec(), SetOnce::new())).collect();
+        let stop = async |(module, (_, done)): (&Arc<Module>, &(_, SetOnce<()>))| {
+            let dependants =
+                stopped.iter().filter(|(spec, _)| spec.after.iter().any(|it| it == module.name()));
+            join_all(dependants.map(|(_, done)| done.wait())).await;
+            let _ = module.stop(since).await;
+            let _ = done.set(());
+        };
+        join_all(modules.iter().zip(&stopped).map(stop)).await;
+        self.sockets.remove();
+    }
+
+    /// Ends every module now.
+    pub async fn kill(&self) {
+        self.close();
+        self.supervisor.kill_all().await;
+        self.sockets.remove();
+    }
+
+    fn startable(&self, name: &str) -> Result<Arc<Module>, CommandError> {
+        if self.is_closing() { Err(CommandError::Closing) } else { self.module(name) }
+    }
+
+    /// Everything that `module` comes after, directly or not.
+    fn dependencies(&self, module: &Module) -> Vec<Arc<Module>> {
+        let (mut found, mut seen, mut pending) =
+            (Vec::new(), BTreeSet::new(), module.spec().after.clone());
+        while let Some(name) = pending.pop() {
+            if let Some(dependency) = self.supervisor.module(&name).filter(|_| seen.insert(name)) {
+                pending.extend_from_slice(&dependency.spec().after);
+                found.push(dependency);
+            }
+        }
+        found
+    }
+}

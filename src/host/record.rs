@@ -1,0 +1,144 @@
+//! `host.json`: the lock on a state folder, and the addresses of the host that holds it.
+//!
+//! Nothing is believed because it is written down: a record counts only while its writer holds a
+//! lock on it, which the kernel lets go however the writer ends. Two bytes are locked apart.
+//! Whoever uses the folder holds the first; a host that others may use takes the second once the
+//! record is written. POSIX locks can be asked about without being taken, and are not inherited.
+//! They fall when their process closes *any* descriptor of the file, so a holder never opens it again.
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, Read, Seek};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, fcntl};
+use nix::libc;
+use serde::{Deserialize, Serialize};
+
+const FILE_NAME: &str = "host.json";
+const VERSION: u32 = 1;
+const OWNED: libc::off_t = 0;
+const PUBLISHED: libc::off_t = 1;
+/// A wait for a lock cannot also watch for its holder becoming a host, so waiters look again.
+const LOOK_AGAIN: Duration = Duration::from_millis(5);
+
+/// Where a running host answers.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct Record {
+    version: u32,
+    pub pid: u32,
+    pub socket: PathBuf,
+    pub url: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("lf is already running this project (pid {}); see `lf status`, or stop it with `lf down`", .0.pid)]
+pub struct AlreadyRunning(pub Record);
+
+impl Record {
+    pub fn new(socket: PathBuf, url: String) -> Self {
+        Self { version: VERSION, pid: std::process::id(), socket, url }
+    }
+
+    /// The record of the host that runs on `state_dir`, if one does.
+    pub fn find(state_dir: &Path) -> anyhow::Result<Option<Self>> {
+        let path = state_dir.join(FILE_NAME);
+        let found = match File::open(&path) {
+            Ok(file) => Self::published_in(&file),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(error.into()),
+        };
+        found.with_context(|| format!("cannot read {}", path.display()))
+    }
+
+    /// Returns once this host's process has ended.
+    pub async fn ended(&self, state_dir: &Path) -> anyhow::Result<()> {
+        while Self::find(state_dir)?.as_ref() == Some(self) {
+            tokio::time::sleep(LOOK_AGAIN).await;
+        }
+        Ok(())
+    }
+
+    fn published_in(mut file: &File) -> anyhow::Result<Option<Self>> {
+        if !is_locked(file, PUBLISHED)? {
+            return Ok(None);
+        }
+        let mut text = String::new();
+        file.rewind()?;
+        file.read_to_string(&mut text)?;
+        // The host may have ended meanwhile, and the next owner emptied the file.
+        if text.is_empty() {
+            return Ok(None);
+        }
+        let record: serde_json::Value = serde_json::from_str(&text)?;
+        if record["version"] != VERSION {
+            bail!(
+                "its format is version {}, and this lf reads {VERSION}; use the lf that is running",
+                record["version"]
+            );
+        }
+        Ok(Some(serde_json::from_value(record)?))
+    }
+}
+
+/// Sole use of a state folder, until this process ends.
+pub struct Lock(&'static File);
+
+impl Lock {
+    /// Waits its turn behind short commands, but fails with [`AlreadyRunning`] behind a host.
+    pub async fn acquire(state_dir: &Path) -> anyhow::Result<Self> {
+        let path = state_dir.join(FILE_NAME);
+        let context = || format!("cannot lock {}", path.display());
+        let mut options = OpenOptions::new();
+        let file = options
+            .read(true)
+            .write(true)
+            .create(true)
+            .mode(0o600)
+            .open(&path)
+            .with_context(context)?;
+        while !try_lock(&file, OWNED).with_context(context)? {
+            if let Some(record) = Record::published_in(&file).with_context(context)? {
+                return Err(AlreadyRunning(record).into());
+            }
+            tokio::time::sleep(LOOK_AGAIN).await;
+        }
+        file.set_len(0).with_context(context)?;
+        // Never closed, so that a free lock means that the last owner's ports are free too.
+        Ok(Self(Box::leak(Box::new(file))))
+    }
+
+    pub fn publish(&self, record: &Record) -> anyhow::Result<()> {
+        let text = serde_json::to_string(record)? + "\n";
+        self.0.write_all_at(text.as_bytes(), 0).context("cannot write host.json")?;
+        anyhow::ensure!(try_lock(self.0, PUBLISHED)?, "another program holds a lock on host.json");
+        Ok(())
+    }
+}
+
+fn try_lock(file: &File, byte: libc::off_t) -> io::Result<bool> {
+    match fcntl(file, FcntlArg::F_SETLK(&exclusive(byte))) {
+        Ok(_) => Ok(true),
+        Err(Errno::EAGAIN | Errno::EACCES) => Ok(false),
+        Err(errno) => Err(errno.into()),
+    }
+}
+
+fn is_locked(file: &File, byte: libc::off_t) -> io::Result<bool> {
+    let mut lock = exclusive(byte);
+    fcntl(file, FcntlArg::F_GETLK(&mut lock))?;
+    Ok(lock.l_type != libc::F_UNLCK as libc::c_short)
+}
+
+fn exclusive(byte: libc::off_t) -> libc::flock {
+    libc::flock {
+        l_type: libc::F_WRLCK as _,
+        l_whence: libc::SEEK_SET as _,
+        l_start: byte,
+        l_len: 1,
+        l_pid: 0,
+    }
+}

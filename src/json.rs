@@ -1,0 +1,96 @@
+//! Work on JSON as text, for the places where decoding it would cost key order or digits.
+
+use std::fmt::Write;
+
+use serde_json::value::RawValue;
+
+/// Deeper levels share this indent, so that output stays in proportion to input.
+const MAX_INDENT: usize = 32;
+
+/// Splits valid JSON into strings, numbers, words and punctuation, without the space between.
+pub fn tokens(json: &RawValue) -> impl Iterator<Item = &str> {
+    let mut rest = json.get();
+    std::iter::from_fn(move || {
+        rest = rest.trim_ascii_start();
+        let length = match rest.as_bytes().first()? {
+            b'{' | b'}' | b'[' | b']' | b',' | b':' => 1,
+            b'"' => string_length(rest),
+            _ => rest.find([',', '}', ']', ' ', '\t', '\r', '\n']).unwrap_or(rest.len()),
+        };
+        let token;
+        (token, rest) = rest.split_at_checked(length)?;
+        Some(token)
+    })
+}
+
+fn string_length(text: &str) -> usize {
+    let mut escaped = false;
+    let closing = text.bytes().skip(1).position(|byte| {
+        let closes = byte == b'"' && !escaped;
+        escaped = byte == b'\\' && !escaped;
+        closes
+    });
+    closing.map_or(text.len(), |index| index + 2)
+}
+
+/// The same value on one line, safe to print on a terminal.
+pub fn compact(json: &RawValue) -> String {
+    let mut out = String::with_capacity(json.get().len());
+    tokens(json).for_each(|token| push_printable(&mut out, token));
+    out
+}
+
+/// The same value indented for reading, safe to print on a terminal.
+pub fn pretty(json: &RawValue) -> String {
+    let mut out = String::with_capacity(json.get().len());
+    let (mut depth, mut previous) = (0, "");
+    for token in tokens(json) {
+        let (opened, closes) = (matches!(previous, "{" | "["), matches!(token, "}" | "]"));
+        depth = depth + usize::from(opened) - usize::from(closes);
+        if opened != closes || previous == "," {
+            out.push('\n');
+            out.extend(std::iter::repeat_n("  ", depth.min(MAX_INDENT)));
+        } else if previous == ":" {
+            out.push(' ');
+        }
+        push_printable(&mut out, token);
+        previous = token;
+    }
+    out
+}
+
+/// JSON lets DEL and the C1 controls stand bare in a string, and terminals obey them.
+fn push_printable(out: &mut String, token: &str) {
+    for character in token.chars() {
+        if character.is_control() {
+            let _ = write!(out, "\\u{:04x}", u32::from(character));
+        } else {
+            out.push(character);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn raw(text: &str) -> &RawValue {
+        serde_json::from_str(text).unwrap()
+    }
+
+    #[test]
+    fn layout_changes_and_nothing_else() {
+        let json =
+            raw("{ \"z\" : [ 1.0 , {} , 123456789012345678901234567890 ],\n\"a\":\"\\\\\\\" ,\" }");
+        assert_eq!(compact(json), r#"{"z":[1.0,{},123456789012345678901234567890],"a":"\\\" ,"}"#);
+        assert_eq!(
+            pretty(json),
+            "{\n  \"z\": [\n    1.0,\n    {},\n    123456789012345678901234567890\n  ],\n  \"a\": \"\\\\\\\" ,\"\n}"
+        );
+    }
+
+    #[test]
+    fn bare_controls_are_escaped() {
+        assert_eq!(compact(raw("\"a\u{9b}2J\u{7f}\"")), r#""a\u009b2J\u007f""#);
+    }
+}

@@ -1,0 +1,105 @@
+//! One line of the log, and how it is written out.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use anstream::adapter::strip_str;
+use anstyle::{AnsiColor, Style};
+use serde::{Deserialize, Serialize};
+
+/// One line that a module printed, or that `lf` logged.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[non_exhaustive]
+pub struct LogLine {
+    /// Rises with every line, across all modules, for as long as the host runs.
+    pub seq: u64,
+    /// When `lf` read it.
+    pub time: jiff::Timestamp,
+    /// How much it matters. A module's own output is always [`Level::Info`].
+    pub level: Level,
+    /// The module that printed it, or that it is about.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub module: Option<Arc<str>>,
+    /// Who said it.
+    pub stream: Stream,
+    /// The text, with secrets masked and no terminal escapes but colour.
+    pub message: String,
+}
+
+/// Where a [`LogLine`] came from.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Stream {
+    /// A module's standard output.
+    Stdout,
+    /// A module's standard error.
+    Stderr,
+    /// `lf` itself.
+    Lf,
+}
+
+/// How much a [`LogLine`] matters.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Level {
+    /// Detail for finding a fault.
+    Debug,
+    /// The ordinary course of things.
+    Info,
+    /// Something went wrong, and `lf` is dealing with it.
+    Warn,
+    /// Something went wrong that needs a person.
+    Error,
+}
+
+/// The layout of written lines. `width` is that of the column of module names.
+#[derive(Clone, Copy, Debug)]
+pub enum Format {
+    Colour { width: usize },
+    Plain { width: usize },
+    Json,
+}
+
+impl Format {
+    /// Appends `line` and a line break.
+    pub fn render(self, line: &LogLine, out: &mut Vec<u8>) {
+        let name = line.module.as_deref().unwrap_or("lf");
+        let bar = if line.stream == Stream::Lf { '*' } else { '|' };
+        let (label, style) = match line.level {
+            Level::Debug | Level::Info => ("", Style::new()),
+            Level::Warn => ("warning: ", AnsiColor::Yellow.on_default().bold()),
+            Level::Error => ("error: ", AnsiColor::Red.on_default().bold()),
+        };
+        let message = &line.message;
+        // Writing to a vector cannot fail.
+        let _ = match self {
+            Self::Colour { width } => {
+                let time = line.time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%T");
+                let (dim, own, reset) = (Style::new().dimmed(), colour_of(line), anstyle::Reset);
+                let prefix = format_args!("{dim}{time}{reset} {own}{name:width$} {bar}{reset}");
+                write!(out, "{prefix} {style}{label}{style:#}{message}{reset}")
+            }
+            Self::Plain { width } => {
+                write!(out, "{:.3} {name:width$} {bar} {label}{}", line.time, strip_str(message))
+            }
+            Self::Json => {
+                let line = LogLine { message: strip_str(message).to_string(), ..line.clone() };
+                serde_json::to_writer(&mut *out, &line).map_err(Into::into)
+            }
+        };
+        out.push(b'\n');
+    }
+}
+
+/// A module's colour follows from its name, so that it is the same in every terminal and run.
+fn colour_of(line: &LogLine) -> Style {
+    use AnsiColor::*;
+    const PALETTE: [AnsiColor; 7] =
+        [Cyan, Green, Magenta, Blue, BrightCyan, BrightGreen, BrightMagenta];
+    line.module.as_ref().map_or(Style::new().bold(), |name| {
+        let hash =
+            name.bytes().fold(0_usize, |hash, byte| hash.wrapping_mul(31) ^ usize::from(byte));
+        PALETTE[hash % PALETTE.len()].on_default()
+    })
+}

@@ -1,0 +1,5 @@
+//! The `lf` command.
+
+fn main() -> std::process::ExitCode {
+    lf::main()
+}

@@ -1,0 +1,81 @@
+//! The routes that operate a host: status, logs, start, stop.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::{Path, State};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use http::{StatusCode, Uri};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::refusal::Refused;
+use super::routes::query;
+use crate::client::LogPage;
+use crate::host::{Host, ModuleStatus, Status};
+
+const DEFAULT_LINES: usize = 100;
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
+
+type Shared = State<Arc<Host>>;
+type Answer<T> = Result<Json<T>, Refused>;
+
+pub fn routes() -> Router<Arc<Host>> {
+    Router::new()
+        .route("/v1/modules", get(status))
+        .route("/v1/modules/{name}", get(module))
+        .route("/v1/modules/{name}/start", post(start))
+        .route("/v1/modules/{name}/stop", post(stop))
+        .route("/v1/modules/{name}/restart", post(restart))
+        .route("/v1/logs", get(logs))
+        .route("/v1/shutdown", post(shut_down))
+}
+
+async fn status(host: Shared) -> Json<Status> {
+    Json(host.status())
+}
+
+async fn module(host: Shared, name: Path<String>) -> Answer<ModuleStatus> {
+    Ok(Json(ModuleStatus::of(&*host.module(&name)?)))
+}
+
+async fn start(host: Shared, name: Path<String>) -> Answer<ModuleStatus> {
+    Ok(Json(host.start(&name).await?))
+}
+
+async fn stop(host: Shared, name: Path<String>) -> Answer<ModuleStatus> {
+    Ok(Json(host.stop(&name).await?))
+}
+
+async fn restart(host: Shared, name: Path<String>) -> Answer<ModuleStatus> {
+    Ok(Json(host.restart(&name).await?))
+}
+
+async fn shut_down(host: Shared) -> (StatusCode, Json<Value>) {
+    host.close();
+    (StatusCode::ACCEPTED, Json(json!({})))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct LogQuery {
+    module: Option<String>,
+    lines: Option<usize>,
+    #[serde(default)]
+    after: u64,
+    #[serde(default, deserialize_with = "crate::wire::optional_duration")]
+    wait: Option<Duration>,
+}
+
+async fn logs(host: Shared, uri: Uri) -> Answer<LogPage> {
+    let LogQuery { module, lines, after, wait } = query(&uri)?;
+    let (module, logbook) = (module.as_deref(), &host.logbook);
+    module.map(|name| host.module(name)).transpose()?;
+    if let Some(wait) = wait {
+        let _ = tokio::time::timeout(wait.min(LONGEST_WAIT), logbook.wait(module, after)).await;
+    }
+    let next = logbook.last_seq();
+    let lines = logbook.read(module, after, lines.unwrap_or(DEFAULT_LINES));
+    Ok(Json(LogPage { next: lines.last().map_or(next, |last| last.seq.max(next)), lines }))
+}

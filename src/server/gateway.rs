@@ -1,0 +1,24 @@
+//! `POST /v1/modules/{name}`: a protocol 2 request in, a protocol 2 answer out.
+
+use std::sync::Arc;
+
+use hyper::body::Incoming;
+
+use super::refusal::Refused;
+use super::{body, routes};
+use crate::dispatch;
+use crate::host::{CommandError, Host};
+use crate::supervisor::Module;
+
+pub async fn call(
+    host: &Host,
+    module: &Arc<Module>,
+    request: http::Request<Incoming>,
+) -> Result<Vec<u8>, Refused> {
+    let options = routes::query(request.uri())?;
+    let body = body::read(request.into_body(), host.calls.max_body_size).await?;
+    if host.is_closing() {
+        return Ok(dispatch::unavailable(CommandError::Closing).to_answer());
+    }
+    host.calls.call(module, body, options).await.map_err(Refused::bad_request)
+}

@@ -1,0 +1,89 @@
+//! The host's HTTP routes. They translate, and decide nothing.
+
+mod accept;
+mod body;
+mod control;
+mod gateway;
+mod refusal;
+mod routes;
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use tokio::net::{TcpListener, TcpSocket, UnixListener};
+use tokio::sync::watch;
+use tokio_rustls::TlsAcceptor;
+
+use crate::host::Host;
+use crate::task::Task;
+use crate::transport::tls;
+use accept::{Listener, Serving};
+use routes::Routes;
+
+/// The kernel lowers it to `somaxconn`.
+const BACKLOG: u32 = 4096;
+/// How long the last answers may take to be written, once every module has stopped.
+const LAST_WRITES: Duration = Duration::from_secs(2);
+
+/// The listeners of one host. Dropping it closes them and their connections.
+pub struct Server {
+    host: Arc<Host>,
+    serving: Serving,
+    listeners: Vec<Task>,
+}
+
+impl Server {
+    /// Serves on the control socket alone.
+    pub fn new(host: Arc<Host>) -> anyhow::Result<Self> {
+        let path = host.control_socket();
+        let socket = UnixListener::bind(&path)
+            .with_context(|| format!("cannot listen at {}", path.display()))?;
+        let serving = Serving {
+            routes: Arc::new(Routes::new(Arc::clone(&host))),
+            finishing: watch::Sender::new(false),
+        };
+        let listeners = vec![serving.spawn(Listener::Unix(socket))];
+        Ok(Self { host, serving, listeners })
+    }
+
+    /// Serves on `listen` too, and makes the host known to other commands. Returns the port.
+    pub fn listen(&mut self) -> anyhow::Result<u16> {
+        let project = &self.host.project;
+        let tls = project.tls.as_ref().map(tls::server).transpose()?;
+        let listener = bind(project.listen).map_err(|error| {
+            let (address, file) = (project.listen, project.location.file.display());
+            anyhow!("cannot listen on {address}: {error}; set `listen` in {file} to a free address")
+        })?;
+        let address = reachable(listener.local_addr()?);
+        self.host
+            .publish(format!("{}://{address}", if tls.is_some() { "https" } else { "http" }))?;
+        let tls = tls.map(|config| TlsAcceptor::from(Arc::new(config)));
+        self.listeners.push(self.serving.spawn(Listener::Tcp(listener, tls)));
+        Ok(address.port())
+    }
+
+    /// Lets each connection write the answer that it is working on, then closes everything.
+    pub async fn finish(self) {
+        self.serving.finishing.send_replace(true);
+        self.host.logbook.close();
+        let _ = tokio::time::timeout(LAST_WRITES, self.serving.finishing.closed()).await;
+    }
+}
+
+fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+/// An address that a client on this machine can connect to.
+fn reachable(bound: SocketAddr) -> SocketAddr {
+    match bound.ip() {
+        IpAddr::V4(ip) if ip.is_unspecified() => (Ipv4Addr::LOCALHOST, bound.port()).into(),
+        IpAddr::V6(ip) if ip.is_unspecified() => (Ipv6Addr::LOCALHOST, bound.port()).into(),
+        _ => bound,
+    }
+}

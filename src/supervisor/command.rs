@@ -1,0 +1,148 @@
+//! What exactly is run for a module: which file, with what environment, on which runtime.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail, ensure};
+use nix::unistd::{AccessFlags, access};
+use tokio::io::AsyncReadExt;
+use tokio::net::unix::pipe;
+
+use super::Reaper;
+use crate::config::{ModuleSpec, Process, Program, Runtime};
+use crate::sys;
+
+/// What every module inherits from `lf`, beside `LC_*`.
+const INHERITED: [&str; 5] = ["PATH", "HOME", "LANG", "TZ", "TMPDIR"];
+/// Searched when there is no `PATH`, as a shell would.
+const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+const VERSION_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// A module's folder and the environment that its configuration gives it.
+pub struct Recipe<'a> {
+    dir: &'a Path,
+    process: &'a Process,
+    env: BTreeMap<OsString, OsString>,
+}
+
+impl<'a> Recipe<'a> {
+    pub fn new(spec: &'a ModuleSpec, process: &'a Process) -> Self {
+        let passes = |name: &str| {
+            INHERITED.contains(&name)
+                || name.starts_with("LC_")
+                || process.pass_env.iter().any(|it| it == name)
+        };
+        let inherited = std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(passes));
+        let own = process.env.iter().map(|(name, value)| (name.into(), value.into()));
+        Self { dir: &spec.dir, process, env: inherited.chain(own).collect() }
+    }
+
+    pub fn variable(&self, name: &str) -> Option<&OsStr> {
+        self.env.get(OsStr::new(name)).map(OsString::as_os_str)
+    }
+
+    /// The module's command, if its program is there to be run.
+    pub fn command(&self) -> anyhow::Result<Command> {
+        Ok(match &self.process.program {
+            Program::Command { program, args } => self.prepare(self.locate(program)?, args),
+            Program::Bundled(name) => {
+                let mut command = self.prepare(sys::own_binary()?, ["serve-module", name]);
+                command.arg0("lf");
+                command
+            }
+        })
+    }
+
+    /// Asks the declared runtime, if any, for its version.
+    pub async fn check_runtime(&self, reaper: &Arc<Reaper>) -> anyhow::Result<()> {
+        let Some(Runtime { program, major }) = &self.process.runtime else { return Ok(()) };
+        let needs = format!("needs {program} {major} or later");
+        let printed =
+            tokio::time::timeout(VERSION_TIMEOUT, self.ask_version(program, reaper)).await;
+        let printed =
+            printed.unwrap_or_else(|_| Err(anyhow!("`{program} --version` did not finish")));
+        let printed = printed.with_context(|| needs.clone())?;
+        let (found, version) = find_version(&printed)
+            .with_context(|| format!("{needs}, but `{program} --version` printed no version"))?;
+        ensure!(
+            found >= *major,
+            "{needs}, but {program} {version} is too old; install a newer one"
+        );
+        Ok(())
+    }
+
+    async fn ask_version(&self, program: &str, reaper: &Arc<Reaper>) -> anyhow::Result<String> {
+        let (reader, writer) = std::io::pipe()?;
+        let mut command = self.prepare(self.locate(program)?, ["--version"]);
+        command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
+        let _group = reaper.spawn(command)?;
+        let mut printed = Vec::new();
+        pipe::Receiver::from_owned_fd(reader.into())?.take(4096).read_to_end(&mut printed).await?;
+        Ok(String::from_utf8_lossy(&printed).into_owned())
+    }
+
+    fn prepare(&self, file: PathBuf, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Command {
+        let mut command = Command::new(file);
+        command.args(args).current_dir(self.dir).env_clear().envs(&self.env);
+        command
+    }
+
+    /// Finds `program` as a shell in the module's folder would, telling the ways it can fail apart.
+    fn locate(&self, program: &str) -> anyhow::Result<PathBuf> {
+        let is_path = program.contains('/');
+        let search = self.variable("PATH").unwrap_or(OsStr::new(DEFAULT_PATH));
+        let folders = std::env::split_paths(if is_path { OsStr::new("") } else { search });
+        let mut forbidden = None;
+        for file in folders.map(|folder| self.dir.join(folder).join(program)) {
+            if file.is_file() && access(&file, AccessFlags::X_OK).is_ok() {
+                return Ok(file);
+            }
+            forbidden = forbidden.or(file.exists().then_some(file));
+        }
+        match forbidden {
+            Some(file) if file.is_file() => {
+                let file: PathBuf = file.components().collect();
+                bail!(
+                    "`{program}` is not executable; run `chmod +x {}`",
+                    shell_words::quote(&file.to_string_lossy())
+                )
+            }
+            Some(_) => bail!("`{program}` is not executable: it is no regular file"),
+            None if is_path => bail!("`{program}` was not found from {}", self.dir.display()),
+            None if self.dir.join(program).exists() => {
+                bail!(
+                    "`{program}` was not found on PATH; for the file in the module's folder, write `./{program}`"
+                )
+            }
+            None => bail!("`{program}` was not found on PATH; install it, or give its full path"),
+        }
+    }
+}
+
+/// The major and full version in text such as `v22.1.0` or `Python 3.11.7`.
+fn find_version(text: &str) -> Option<(u32, &str)> {
+    let numbers = || {
+        text.split(|c: char| !c.is_ascii_digit() && c != '.').map(|number| number.trim_matches('.'))
+    };
+    let version =
+        numbers().find(|n| n.contains('.')).or_else(|| numbers().find(|n| !n.is_empty()))?;
+    Some((version.split('.').next()?.parse().ok()?, version))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::find_version;
+
+    #[test]
+    fn versions_are_found_as_runtimes_print_them() {
+        assert_eq!(find_version("v22.1.0\n"), Some((22, "22.1.0")));
+        assert_eq!(find_version("python3 3.11.7."), Some((3, "3.11.7")));
+        assert_eq!(find_version("openjdk 21 2023-09-19"), Some((21, "21")));
+        assert_eq!(find_version("unknown option."), None);
+    }
+}

@@ -1,0 +1,131 @@
+//! A copy of a module that is ready for calls, and the count of calls that it holds.
+
+use std::collections::BTreeMap;
+use std::ops::Deref;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use lf_protocol::Manifest;
+use serde_json::value::{RawValue, to_raw_value};
+use tokio::sync::{Notify, SetOnce};
+
+use crate::config::{Auth, ModuleSpec, Secret};
+use crate::logs::Mask;
+use crate::transport::Endpoint;
+
+/// Install fields that `lf` knows to be no secret.
+const PUBLIC_FIELDS: [&str; 4] =
+    ["base_url_override", "client_id", "oauth_authorize_url", "oauth_token_url"];
+
+pub struct Instance {
+    pub spec: Arc<ModuleSpec>,
+    pub endpoint: Endpoint,
+    pub manifest: Manifest,
+    /// What each request carries as `settings`.
+    pub settings: Option<Box<RawValue>>,
+    pub mask: Mask,
+    calls: AtomicUsize,
+    idle: Notify,
+    unreachable: SetOnce<String>,
+}
+
+impl Instance {
+    pub fn new(
+        spec: Arc<ModuleSpec>,
+        endpoint: Endpoint,
+        auth: Option<&Auth>,
+        manifest: Manifest,
+    ) -> Self {
+        let is_public = |name: &str| {
+            PUBLIC_FIELDS.contains(&name)
+                || manifest
+                    .settings
+                    .iter()
+                    .any(|it| !it.secret && it.name.eq_ignore_ascii_case(name))
+        };
+        let secrets = spec.install.iter().filter(|(name, _)| !is_public(name)).map(|(_, it)| it);
+        let mask = Mask::new(secrets.chain(auth.map(|auth| &auth.secret)));
+        let settings = declared_settings(&spec, &manifest);
+        let (calls, idle, unreachable) = Default::default();
+        Self { spec, endpoint, manifest, settings, mask, calls, idle, unreachable }
+    }
+
+    /// Takes this copy out of service, and has its owner replace it.
+    pub fn report_unreachable(&self, why: String) {
+        let _ = self.unreachable.set(why);
+    }
+
+    pub(super) fn is_reachable(&self) -> bool {
+        !self.unreachable.initialized()
+    }
+
+    pub(super) async fn unreachable(&self) -> &str {
+        self.unreachable.wait().await
+    }
+
+    pub(super) fn calls(&self) -> usize {
+        self.calls.load(Ordering::Acquire)
+    }
+
+    pub(super) async fn drained(&self) {
+        loop {
+            let idle = self.idle.notified();
+            if self.calls() == 0 {
+                return;
+            }
+            idle.await;
+        }
+    }
+}
+
+/// The install's values for the settings that `manifest` declares, and nothing else.
+fn declared_settings(spec: &ModuleSpec, manifest: &Manifest) -> Option<Box<RawValue>> {
+    let mut settings: BTreeMap<&str, &str> =
+        spec.settings.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect();
+    for field in &manifest.settings {
+        match install_setting(spec, &field.name) {
+            Some(value) => drop(settings.insert(&field.name, value.expose())),
+            None if field.optional || settings.contains_key(field.name.as_str()) => {}
+            None => tracing::warn!(
+                module = spec.name,
+                "declares the setting `{}`, which has no value; add it to its entry in the secrets file",
+                field.name
+            ),
+        }
+    }
+    (!settings.is_empty()).then(|| to_raw_value(&settings).ok()).flatten()
+}
+
+fn install_setting<'a>(spec: &'a ModuleSpec, name: &str) -> Option<&'a Secret> {
+    // Names that come from the environment are lower-cased, and those win.
+    let lower = name.to_lowercase();
+    let value = spec.install.get(&lower).or_else(|| spec.install.get(name))?;
+    let signs_calls = spec.auth.as_ref().is_some_and(|auth| auth.secret == *value);
+    (!signs_calls && !lower.starts_with("outgoing_")).then_some(value)
+}
+
+/// One call's hold on an instance, which is not stopped under it before the drain's deadline.
+pub struct Lease(Arc<Instance>);
+
+impl Lease {
+    pub(super) fn new(instance: &Arc<Instance>) -> Self {
+        instance.calls.fetch_add(1, Ordering::AcqRel);
+        Self(Arc::clone(instance))
+    }
+}
+
+impl Deref for Lease {
+    type Target = Instance;
+
+    fn deref(&self) -> &Instance {
+        &self.0
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        if self.calls.fetch_sub(1, Ordering::AcqRel) == 1 {
+            self.idle.notify_waiters();
+        }
+    }
+}

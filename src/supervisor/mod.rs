@@ -1,0 +1,102 @@
+//! Starts modules, keeps them alive and stops them.
+//!
+//! Each [`Module`] has one `owner` task, which drives the pure `lifecycle`. Each copy that the
+//! lifecycle asks for has one `copy` task, which owns its `process`. Calls involve neither task:
+//! they take a [`Lease`] on an [`Instance`] straight from the module's published view.
+
+mod command;
+mod copy;
+pub mod guardian;
+mod instance;
+mod lifecycle;
+mod module;
+mod output;
+mod owner;
+mod process;
+mod reaper;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use futures_util::future::{BoxFuture, join, join_all};
+use http::HeaderValue;
+use lf_protocol::Manifest;
+use parking_lot::RwLock;
+use tokio::time::Instant;
+
+pub use command::Recipe;
+pub use instance::{Instance, Lease};
+pub use lifecycle::State;
+pub use module::{Module, ModuleError};
+pub use reaper::Reaper;
+
+use crate::config::ModuleSpec;
+use crate::logs::{Logbook, Mask};
+use crate::transport::Endpoint;
+
+/// The conversation that a listening copy must get through before it counts as ready.
+pub trait Handshake: Send + Sync {
+    /// An error completes a sentence that begins with the module's name.
+    fn greet<'a>(
+        &'a self,
+        spec: &'a ModuleSpec,
+        endpoint: &'a Endpoint,
+        mask: &'a Mask,
+    ) -> BoxFuture<'a, anyhow::Result<Manifest>>;
+}
+
+/// A project's modules, and what they share.
+pub struct Supervisor {
+    modules: RwLock<BTreeMap<String, Arc<Module>>>,
+    reaper: Arc<Reaper>,
+    logbook: Arc<Logbook>,
+    handshake: Box<dyn Handshake>,
+    team: HeaderValue,
+    socket_dir: PathBuf,
+    sockets: AtomicU64,
+}
+
+impl Supervisor {
+    pub fn new(
+        logbook: Arc<Logbook>,
+        handshake: impl Handshake + 'static,
+        team: HeaderValue,
+        socket_dir: PathBuf,
+    ) -> std::io::Result<Arc<Self>> {
+        let (modules, sockets) = Default::default();
+        let (reaper, handshake) = (Reaper::start()?, Box::new(handshake));
+        Ok(Arc::new(Self { modules, reaper, logbook, handshake, team, socket_dir, sockets }))
+    }
+
+    /// Adds a module, stopped.
+    pub fn add(self: &Arc<Self>, spec: Arc<ModuleSpec>) {
+        self.modules
+            .write()
+            .insert(spec.name.clone(), Arc::new(Module::new(spec, Arc::clone(self))));
+    }
+
+    pub fn module(&self, name: &str) -> Option<Arc<Module>> {
+        self.modules.read().get(name).cloned()
+    }
+
+    /// In order of name.
+    pub fn modules(&self) -> Vec<Arc<Module>> {
+        self.modules.read().values().cloned().collect()
+    }
+
+    /// Stops every module with no drain and no grace.
+    pub async fn kill_all(&self) {
+        let modules = self.modules();
+        let stops = join_all(modules.iter().map(|module| module.stop(Instant::now())));
+        // The stops are sent first, so that no owner takes the kill for a crash.
+        let stopped = join(stops, async { self.reaper.kill_all() });
+        let _ = tokio::time::timeout(process::KILL_TIMEOUT, stopped).await;
+    }
+
+    /// A path that no other process has had, so that no call can reach the wrong copy.
+    fn next_socket(&self) -> PathBuf {
+        self.socket_dir.join(format!("{}.sock", self.sockets.fetch_add(1, Ordering::Relaxed)))
+    }
+}

@@ -1,0 +1,166 @@
+//! The handle through which everything else sees and commands a module.
+
+use std::sync::Arc;
+
+use lf_protocol::display_duration;
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::time::{Instant, timeout};
+
+use super::owner::{Command, Message, Owner};
+use super::{Instance, Lease, State, Supervisor};
+use crate::config::{ModuleSpec, Source};
+use crate::task::Task;
+
+const INBOX: usize = 32;
+
+/// A module as its owner last described it.
+pub struct View {
+    pub spec: Arc<ModuleSpec>,
+    pub state: State,
+    pub serving: Vec<Arc<Instance>>,
+    pub pids: Vec<u32>,
+    pub restarts: u64,
+    /// The last thing that went wrong, until it is mended.
+    pub error: Option<String>,
+    pub(super) proven: bool,
+}
+
+/// A module could not do what was asked of it.
+#[derive(Debug, thiserror::Error)]
+#[error("module `{module}` {why}")]
+pub struct ModuleError {
+    module: String,
+    why: String,
+}
+
+/// Dropping a command's future does not take the command back. Dropping the module kills it.
+pub struct Module {
+    name: String,
+    inbox: mpsc::Sender<Message>,
+    view: watch::Sender<View>,
+    _owner: Task,
+}
+
+impl Module {
+    pub(super) fn new(spec: Arc<ModuleSpec>, supervisor: Arc<Supervisor>) -> Self {
+        let name = spec.name.clone();
+        let (inbox, messages) = mpsc::channel(INBOX);
+        let (serving, pids, restarts, error, proven) = Default::default();
+        let view = View { spec, state: State::Stopped, serving, pids, restarts, error, proven };
+        let view = watch::Sender::new(view);
+        let _owner = Task::spawn(Owner::new(supervisor, inbox.clone(), view.clone()).run(messages));
+        Self { name, inbox, view, _owner }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Holds a lock: read it and let go.
+    pub fn view(&self) -> watch::Ref<'_, View> {
+        self.view.borrow()
+    }
+
+    pub fn spec(&self) -> Arc<ModuleSpec> {
+        Arc::clone(&self.view().spec)
+    }
+
+    /// Returns when the module is ready, or when this attempt has failed. Attempts go on.
+    pub async fn start(&self) -> Result<(), ModuleError> {
+        self.command(Command::Start).await
+    }
+
+    /// Returns when no process is left. Calls in flight have `drainTimeout` from `since`.
+    pub async fn stop(&self, since: Instant) -> Result<(), ModuleError> {
+        self.command(Command::Stop { since }).await
+    }
+
+    /// Returns when copies of `spec` take all calls and the old ones have gone. On an error the
+    /// old ones serve on.
+    pub async fn replace(&self, spec: Arc<ModuleSpec>) -> Result<(), ModuleError> {
+        self.command(Command::Replace(spec)).await
+    }
+
+    /// Holds the least busy copy for one call, waiting up to `startTimeout` for there to be one.
+    pub async fn lease(&self) -> Result<Lease, ModuleError> {
+        // Taken under the view's lock, so that a copy which has left the view gains no more.
+        let lease = |view: &View| view.least_busy().map(Lease::new);
+        let at_once = lease(&self.view());
+        match at_once {
+            Some(lease) => Ok(lease),
+            None => Box::pin(self.await_copy(lease)).await,
+        }
+    }
+
+    /// Waits as a call would, but holds nothing.
+    pub async fn ready(&self) -> Result<Arc<Instance>, ModuleError> {
+        let instance = |view: &View| view.least_busy().cloned();
+        let at_once = instance(&self.view());
+        match at_once {
+            Some(instance) => Ok(instance),
+            None => Box::pin(self.await_copy(instance)).await,
+        }
+    }
+
+    /// Waits until the module is ready, for however long and through whatever failures.
+    pub(super) async fn recovered(&self) {
+        let _ = self.view.subscribe().wait_for(|view| view.state == State::Ready).await;
+    }
+
+    async fn await_copy<T>(&self, take: impl Fn(&View) -> Option<T>) -> Result<T, ModuleError> {
+        let (spec, state) = (self.spec(), self.view().state);
+        // Asking a remote module again costs no more than the call, so no call waits out its pause.
+        if state == State::Backoff && matches!(spec.source, Source::Remote { .. }) {
+            self.start().await?;
+        }
+        let (mut view, mut taken) = (self.view.subscribe(), None);
+        let decided = view.wait_for(|view| {
+            taken = take(view);
+            taken.is_some() || view.refusal().is_some()
+        });
+        drop(timeout(spec.timeouts.start, decided).await);
+        taken.ok_or_else(|| {
+            let view = self.view();
+            self.error(view.refusal().unwrap_or_else(|| {
+                let cause =
+                    view.error.as_ref().map(|error| format!(": it {error}")).unwrap_or_default();
+                format!(
+                    "was not ready within {} (startTimeout){cause}",
+                    display_duration(spec.timeouts.start)
+                )
+            }))
+        })
+    }
+
+    async fn command(&self, command: Command) -> Result<(), ModuleError> {
+        let (done, outcome) = oneshot::channel();
+        // If the owner has gone, `done` is dropped and the error below says so.
+        let _ = self.inbox.send(Message::Command(command, done)).await;
+        outcome
+            .await
+            .unwrap_or_else(|_| Err("is no longer supervised".into()))
+            .map_err(|why| self.error(why))
+    }
+
+    fn error(&self, why: String) -> ModuleError {
+        ModuleError { module: self.name.clone(), why }
+    }
+}
+
+impl View {
+    fn least_busy(&self) -> Option<&Arc<Instance>> {
+        self.serving.iter().filter(|it| it.is_reachable()).min_by_key(|it| it.calls())
+    }
+
+    /// Why there is no use in waiting for a copy.
+    fn refusal(&self) -> Option<String> {
+        match self.state {
+            State::Stopping | State::Stopped => {
+                Some(format!("is stopped; run `lf start {}`", self.spec.name))
+            }
+            State::Failed => self.error.clone(),
+            State::Starting | State::Backoff => self.error.clone().filter(|_| !self.proven),
+            State::Ready | State::Idle => None,
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! One started process of a module: its group, socket, token and output.
+
+use std::fs;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::PathBuf;
+use std::process::{ChildStdin, ExitStatus, Stdio};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use lf_protocol::{Address, Origin};
+use nix::sys::signal::Signal;
+use tokio::time::timeout;
+
+use super::Supervisor;
+use super::command::Recipe;
+use super::output::Output;
+use super::reaper::Group;
+use crate::config::{self, Auth, AuthHeader, ModuleSpec, Secret};
+use crate::logs::Mask;
+use crate::task::Task;
+
+/// A process in uninterruptible sleep outlasts SIGKILL, and must not hold up everything else.
+pub const KILL_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Dropping it kills the process with its descendants and removes its socket.
+pub struct Process {
+    pub auth: Auth,
+    pub output: Arc<Output>,
+    group: Group,
+    dir: PathBuf,
+    socket: PathBuf,
+    /// Never written. Its closing tells a module that `lf` has gone.
+    _stdin: Option<ChildStdin>,
+    _pump: Task,
+}
+
+impl Process {
+    pub async fn spawn(
+        supervisor: &Supervisor,
+        spec: &ModuleSpec,
+        config: &config::Process,
+    ) -> anyhow::Result<Self> {
+        let recipe = Recipe::new(spec, config);
+        recipe.check_runtime(&supervisor.reaper).await?;
+        let mut command = recipe.command()?;
+        (fs::DirBuilder::new().recursive(true).mode(0o700).create(&config.state_dir))
+            .with_context(|| format!("cannot create {}", config.state_dir.display()))?;
+
+        let auth = spec.auth.clone().unwrap_or_else(|| {
+            let given = recipe.variable("MODULE_TOKEN").and_then(|token| token.to_str());
+            let secret = given.map_or_else(Secret::random, |token| Secret::new(token.to_owned()));
+            Auth { header: AuthHeader::Bearer, secret }
+        });
+        let socket = supervisor.next_socket();
+        command
+            .env("MODULE_SOCKET", &socket)
+            .env("MODULE_TOKEN", auth.secret.expose())
+            .env("MODULE_STATE_DIR", &config.state_dir)
+            .env("PORT", recipe.variable("PORT").unwrap_or("0".as_ref()))
+            .envs([("LF_EXIT_WITH_PARENT", "1"), ("PYTHONUNBUFFERED", "1")])
+            .envs(
+                spec.install
+                    .get("base_url_override")
+                    .map(|url| ("MODULE_BASE_URL_OVERRIDE", url.expose())),
+            )
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+
+        let program = PathBuf::from(command.get_program());
+        let (group, child) = (supervisor.reaper.spawn(command)).map_err(|error| {
+            anyhow!("cannot run {}: {error}{}", program.display(), advice(&error))
+        })?;
+        let (stdout, stderr) = child.stdout.zip(child.stderr).context("the child has no pipes")?;
+        let mask = Mask::new(spec.install.values().chain([&auth.secret]));
+        let logbook = Arc::clone(&supervisor.logbook);
+        let output =
+            Arc::new(Output::new(&spec.name, logbook, mask, [stdout.into(), stderr.into()])?);
+        let pumped = Arc::clone(&output);
+        let _pump = Task::spawn(async move { pumped.pump().await });
+        Ok(Self { auth, output, group, dir: spec.dir.clone(), socket, _stdin: child.stdin, _pump })
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.group.pid()
+    }
+
+    /// Waits for the `listening` line.
+    pub async fn address(&self) -> Address {
+        match self.output.listening().await {
+            Address { origin: Origin::Unix(path), .. } => Address::unix(self.dir.join(path)),
+            address => address.clone(),
+        }
+    }
+
+    pub async fn exited(&self) -> ExitStatus {
+        self.group.exited().await
+    }
+
+    /// Asks the whole group to end, and after `grace` makes it. Returns when it is gone.
+    pub async fn stop(&self, module: &str, grace: Duration) {
+        self.group.signal(Signal::SIGTERM);
+        // A paused process sees the request only once it runs again.
+        self.group.signal(Signal::SIGCONT);
+        if timeout(grace, self.group.emptied()).await.is_err() {
+            let grace = lf_protocol::display_duration(grace);
+            tracing::warn!(module, "still running {grace} after SIGTERM (stopTimeout); killing it");
+            self.kill(module).await;
+        }
+    }
+
+    pub async fn kill(&self, module: &str) {
+        self.group.signal(Signal::SIGKILL);
+        if timeout(KILL_TIMEOUT, self.group.emptied()).await.is_err() {
+            tracing::warn!(module, "process group {} has outlasted SIGKILL", self.pid());
+        }
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.output.flush();
+        let _ = fs::remove_file(&self.socket);
+    }
+}
+
+/// What to do about a failed spawn of a file that is known to exist and be executable.
+fn advice(error: &std::io::Error) -> &'static str {
+    match error.kind() {
+        std::io::ErrorKind::NotFound => {
+            "; check the interpreter on its `#!` line, and for CRLF line endings"
+        }
+        _ => crate::sys::advice(error),
+    }
+}

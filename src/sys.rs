@@ -1,0 +1,64 @@
+//! The operating system's particulars. Where a call is Linux's alone, other systems get the nearest
+//! harmless thing.
+
+use std::ffi::CStr;
+use std::io;
+use std::path::PathBuf;
+
+use nix::errno::Errno;
+
+pub use imp::*;
+
+/// What to do about `error`, to follow its own text. Empty if that says it all.
+pub fn advice(error: &io::Error) -> &'static str {
+    match error.raw_os_error().map(Errno::from_raw) {
+        Some(Errno::EMFILE | Errno::ENFILE) => "; raise lf's open-file limit (`ulimit -n`)",
+        _ => "",
+    }
+}
+
+#[cfg(target_os = "linux")]
+mod imp {
+    use nix::sys::{prctl, signal::Signal};
+
+    use super::*;
+
+    /// Makes orphaned descendants our children, so that their ends wake us and leave no zombies.
+    pub fn adopt_orphans() -> io::Result<()> {
+        Ok(prctl::set_child_subreaper(true)?)
+    }
+
+    /// Asks for SIGKILL when the thread that forked this process ends. Async-signal-safe.
+    pub fn die_with_parent() -> io::Result<()> {
+        Ok(prctl::set_pdeathsig(Signal::SIGKILL)?)
+    }
+
+    /// The running binary, even after an upgrade has replaced its file.
+    pub fn own_binary() -> io::Result<PathBuf> {
+        Ok("/proc/self/exe".into())
+    }
+
+    /// Sets the name that `ps` shows, which is `exe` for a process started from [`own_binary`].
+    pub fn set_process_name(name: &CStr) {
+        let _ = prctl::set_name(name);
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod imp {
+    use super::*;
+
+    pub fn adopt_orphans() -> io::Result<()> {
+        Ok(())
+    }
+
+    pub fn die_with_parent() -> io::Result<()> {
+        Ok(())
+    }
+
+    pub fn own_binary() -> io::Result<PathBuf> {
+        std::env::current_exe()
+    }
+
+    pub fn set_process_name(_: &CStr) {}
+}

@@ -1,0 +1,104 @@
+//! Opens a byte stream to an origin.
+
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::path::Path;
+use std::time::Duration;
+
+use http::Uri;
+use http::uri::Authority;
+use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::TokioIo;
+use lf_protocol::Origin;
+use tokio::net::TcpStream;
+use tokio::time::{sleep, timeout};
+use tower_service::Service;
+
+/// For a remote host: name, TCP and TLS together.
+const REMOTE_TIMEOUT: Duration = Duration::from_secs(10);
+/// The longest pause before knocking again on a full backlog, which no event announces the end of.
+const LONGEST_PAUSE: Duration = Duration::from_millis(20);
+
+pub trait Stream: hyper::rt::Read + hyper::rt::Write + Send + Unpin {}
+impl<T: hyper::rt::Read + hyper::rt::Write + Send + Unpin> Stream for T {}
+
+pub enum Connector {
+    Unix(Uri),
+    Loopback(SocketAddr),
+    Http(HttpConnector, Uri),
+    Https(HttpsConnector<HttpConnector>, Uri),
+}
+
+impl Connector {
+    pub fn new(origin: &Origin, ca: Option<&Path>) -> anyhow::Result<Self> {
+        Ok(match origin {
+            Origin::Unix(path) => Self::Unix(hyperlocal::Uri::new(path, "/").into()),
+            Origin::Http(authority) => match loopback(authority) {
+                Some(address) => Self::Loopback(address),
+                None => Self::Http(tcp(), format!("http://{authority}").parse()?),
+            },
+            Origin::Https(authority) => {
+                let tls = HttpsConnectorBuilder::new().with_tls_config(super::tls::client(ca)?);
+                let https = tls.https_only().enable_http1().wrap_connector(tcp());
+                Self::Https(https, format!("https://{authority}").parse()?)
+            }
+        })
+    }
+
+    pub async fn connect(&self) -> io::Result<Box<dyn Stream>> {
+        match self {
+            Self::Unix(uri) => local(|| hyperlocal::UnixConnector.call(uri.clone())).await,
+            Self::Loopback(address) => local(|| connect_loopback(*address)).await,
+            Self::Http(http, uri) => remote(http.clone().call(uri.clone())).await,
+            Self::Https(https, uri) => remote(https.clone().call(uri.clone())).await,
+        }
+    }
+}
+
+fn tcp() -> HttpConnector {
+    let mut connector = HttpConnector::new();
+    connector.enforce_http(false);
+    connector.set_nodelay(true);
+    connector
+}
+
+fn loopback(authority: &Authority) -> Option<SocketAddr> {
+    let ip: IpAddr = authority.host().trim_matches(['[', ']']).parse().ok()?;
+    ip.is_loopback().then(|| SocketAddr::new(ip, authority.port_u16().unwrap_or(80)))
+}
+
+/// A full TCP backlog drops the SYN, and the kernel would wait a second to send another. This
+/// reports it as a Unix socket does.
+async fn connect_loopback(address: SocketAddr) -> io::Result<TokioIo<TcpStream>> {
+    let attempt = timeout(LONGEST_PAUSE, TcpStream::connect(address)).await;
+    let stream = attempt.map_err(|_| io::ErrorKind::WouldBlock)??;
+    stream.set_nodelay(true)?;
+    Ok(TokioIo::new(stream))
+}
+
+async fn local<S, F>(attempt: impl Fn() -> F) -> io::Result<Box<dyn Stream>>
+where
+    S: Stream + 'static,
+    F: Future<Output = io::Result<S>>,
+{
+    let mut pause = Duration::from_millis(1);
+    loop {
+        match attempt().await {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => sleep(pause).await,
+            outcome => return Ok(Box::new(outcome?)),
+        }
+        pause = LONGEST_PAUSE.min(pause * 2);
+    }
+}
+
+async fn remote<S, E>(attempt: impl Future<Output = Result<S, E>>) -> io::Result<Box<dyn Stream>>
+where
+    S: Stream + 'static,
+    E: Into<Box<dyn std::error::Error + Send + Sync>>,
+{
+    // The cause that a person needs (refused, unknown issuer) is at the end of the chain.
+    let explain =
+        |error: E| io::Error::other(format!("{:#}", anyhow::Error::from_boxed(error.into())));
+    Ok(Box::new(timeout(REMOTE_TIMEOUT, attempt).await?.map_err(explain)?))
+}

@@ -1,0 +1,125 @@
+//! HTTP/1.1 to one address, over a Unix socket, TCP or TLS, on pooled connections.
+//!
+//! Nothing here follows a redirect, uses a proxy or sends a request twice. Connecting and
+//! exchanging are separate steps, so that a caller always knows whether its request may have left.
+
+mod body;
+mod connect;
+mod connection;
+mod pool;
+pub mod tls;
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Context;
+use bytes::Bytes;
+use http::header::{AUTHORIZATION, CONTENT_TYPE, HOST};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri};
+use http_body_util::Full;
+use lf_protocol::{Address, Origin};
+
+pub use body::{Collector, TooLarge};
+pub use connection::{Connection, ExchangeError};
+
+use crate::config::{Auth, AuthHeader};
+use connect::Connector;
+use pool::Pool;
+
+/// One server, the headers that every request to it carries, and the idle connections to it.
+pub struct Endpoint {
+    address: Address,
+    connector: Connector,
+    headers: HeaderMap,
+    pool: Arc<Pool>,
+}
+
+/// A whole HTTP response.
+#[derive(Debug)]
+pub struct Reply {
+    pub status: StatusCode,
+    pub body: Bytes,
+}
+
+impl Endpoint {
+    /// `ca` names PEM roots to trust beside the system's.
+    pub fn new(address: Address, ca: Option<&Path>) -> anyhow::Result<Self> {
+        let host = match &address.origin {
+            Origin::Unix(_) => HeaderValue::from_static("localhost"),
+            Origin::Http(authority) | Origin::Https(authority) => authority.as_str().try_into()?,
+        };
+        let json = HeaderValue::from_static("application/json");
+        let headers = HeaderMap::from_iter([(HOST, host), (CONTENT_TYPE, json)]);
+        let connector = Connector::new(&address.origin, ca)?;
+        Ok(Self { address, connector, headers, pool: Arc::default() })
+    }
+
+    pub fn with_header(mut self, name: HeaderName, value: HeaderValue) -> Self {
+        self.headers.insert(name, value);
+        self
+    }
+
+    /// Signs every request, or refuses if others could read the secret on its way.
+    pub fn with_auth(self, auth: &Auth) -> anyhow::Result<Self> {
+        anyhow::ensure!(
+            self.address.is_confidential(),
+            "a secret cannot go to {} in plain HTTP; use https://",
+            self.address
+        );
+        let (name, value) = match &auth.header {
+            AuthHeader::Bearer => (AUTHORIZATION, format!("Bearer {}", auth.secret.expose())),
+            AuthHeader::Named(name) => (name.clone(), auth.secret.expose().to_owned()),
+        };
+        let mut value =
+            HeaderValue::try_from(value).context("the secret holds a control character")?;
+        value.set_sensitive(true);
+        Ok(self.with_header(name, value))
+    }
+
+    pub fn address(&self) -> &Address {
+        &self.address
+    }
+
+    /// An idle connection or a new one. Waits for as long as the server's backlog is full.
+    pub async fn connect(&self) -> io::Result<Connection> {
+        match self.pool.take() {
+            Some(connection) => Ok(connection),
+            // Boxed: a TLS handshake's state would otherwise be part of every call's future.
+            None => {
+                Box::pin(async { Connection::new(self.connector.connect().await?).await }).await
+            }
+        }
+    }
+
+    /// A POST of `body` to the address itself.
+    pub fn post(&self, body: Bytes) -> http::Request<Full<Bytes>> {
+        self.request(Method::POST, self.address.path.clone().into(), body)
+    }
+
+    pub fn request(&self, method: Method, path: Uri, body: Bytes) -> http::Request<Full<Bytes>> {
+        let mut request = http::Request::new(Full::new(body));
+        *request.method_mut() = method;
+        *request.uri_mut() = path;
+        *request.headers_mut() = self.headers.clone();
+        request
+    }
+
+    /// Sends `request` and reads a response of up to `limit` bytes. Cancelling it closes the
+    /// connection.
+    pub async fn exchange(
+        &self,
+        mut connection: Connection,
+        request: http::Request<Full<Bytes>>,
+        limit: usize,
+    ) -> Result<Reply, ExchangeError> {
+        let reply = connection.exchange(request, limit).await?;
+        self.pool.put(connection);
+        Ok(reply)
+    }
+
+    /// Closes the idle connections, which would keep some servers from stopping.
+    pub fn disconnect(&self) {
+        self.pool.clear();
+    }
+}

@@ -1,0 +1,13 @@
+//! Readers for values that several routes share.
+
+use std::time::Duration;
+
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+
+/// A duration in a query string: a number of seconds, or text such as `500ms`.
+pub fn optional_duration<'de, D: Deserializer<'de>>(
+    query: D,
+) -> Result<Option<Duration>, D::Error> {
+    lf_protocol::parse_duration(&String::deserialize(query)?).map(Some).map_err(D::Error::custom)
+}
