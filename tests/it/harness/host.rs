@@ -1,0 +1,88 @@
+//! A running `lf up`.
+
+use std::ops::Deref;
+use std::os::unix::net::UnixStream;
+
+use nix::unistd::Pid;
+use serde_json::Value;
+
+use super::{Client, Endpoint, Process, Project, wait_for};
+
+/// Killed on drop. It derefs to a client of its control socket.
+pub struct Host {
+    pub process: Process,
+    /// A client of its `listen` address.
+    pub tcp: Client,
+    socket: Client,
+}
+
+impl Host {
+    /// Takes over a process that runs `lf up` in `project`, once that has bound its addresses.
+    #[track_caller]
+    pub fn adopt(project: &Project, process: Process) -> Self {
+        let (socket, port) = wait_for("the host binds its addresses", || {
+            assert!(process.is_running(), "the host exited");
+            let file = project.host_file()?;
+            let socket = file["socket"].as_str()?.to_owned();
+            let port = file["url"].as_str()?.rsplit(':').next()?.parse().ok()?;
+            // The file may still be that of an earlier host, whose socket this one has taken over.
+            UnixStream::connect(&socket).ok()?;
+            (project.host_file()? == file).then_some((socket, port))
+        });
+        let tcp = match project.certificate() {
+            Some(certificate) => Endpoint::Tls(port, certificate.der().clone()),
+            None => Endpoint::Tcp(port),
+        };
+        let client = |endpoint| Client { endpoint, token: Some(project.api_token()) };
+        Self { process, tcp: client(tcp), socket: client(Endpoint::Unix(socket.into())) }
+    }
+
+    /// Waits until every module is ready or has failed its first start.
+    #[track_caller]
+    pub fn started(self) -> Self {
+        self.process.line_after("listening unix:");
+        self
+    }
+
+    pub fn status(&self) -> Value {
+        self.request("GET", "/v1/modules", "").expect(200).json()
+    }
+
+    /// One module's part of the status.
+    #[track_caller]
+    pub fn module(&self, name: &str) -> Value {
+        let status = self.status();
+        let module = status["modules"].as_array().unwrap().iter().find(|m| m["name"] == name);
+        module.unwrap_or_else(|| panic!("no `{name}` in {status}")).clone()
+    }
+
+    /// The one process that `name` runs as.
+    #[track_caller]
+    pub fn pid_of(&self, name: &str) -> Pid {
+        let pids: Vec<i32> = serde_json::from_value(self.module(name)["pids"].take()).unwrap();
+        assert_eq!(pids.len(), 1, "`{name}` runs as {pids:?}");
+        Pid::from_raw(pids[0])
+    }
+
+    /// Waits until `name` is in `state`, and gives its status.
+    #[track_caller]
+    pub fn reaches(&self, name: &str, state: &str) -> Value {
+        wait_for(&format!("`{name}` is {state}"), || {
+            Some(self.module(name)).filter(|module| module["state"] == state)
+        })
+    }
+
+    /// Waits until `name` has failed, and gives the reason.
+    #[track_caller]
+    pub fn failure_of(&self, name: &str) -> String {
+        wait_for(&format!("`{name}` fails"), || self.module(name)["error"].as_str().map(Into::into))
+    }
+}
+
+impl Deref for Host {
+    type Target = Client;
+
+    fn deref(&self) -> &Client {
+        &self.socket
+    }
+}

@@ -1,0 +1,71 @@
+//! What every test needs: a project in a temporary folder, guarded processes, and an HTTP client.
+
+mod host;
+mod http;
+mod process;
+pub mod procfs;
+mod project;
+mod stage;
+
+use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::{Duration, Instant};
+
+pub use self::host::Host;
+pub use self::http::{Client, Endpoint};
+pub use self::process::Process;
+pub use self::project::{LF, Project};
+
+/// How long any wait may last. Only a failing test gets near it.
+pub const PATIENCE: Duration = Duration::from_secs(45);
+
+/// A path in this repository.
+pub fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// Waits until `probe` finds something.
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if let Some(found) = probe() {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// Waits until `condition` holds.
+#[track_caller]
+pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
+    wait_for(what, || condition().then_some(()));
+}
+
+/// Runs `count` copies of `job` on threads of their own, and gives their results in order.
+pub fn at_once<T: Send>(count: usize, job: impl Fn(usize) -> T + Sync) -> Vec<T> {
+    thread::scope(|scope| {
+        let job = &job;
+        let threads: Vec<_> = (0..count).map(|index| scope.spawn(move || job(index))).collect();
+        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+    })
+}
+
+/// Asserts that a text, or a JSON value as it prints, holds every one of `parts`.
+#[track_caller]
+pub fn assert_mentions(text: impl ToString, parts: &[&str]) {
+    let text = text.to_string();
+    for part in parts {
+        assert!(text.contains(part), "expected `{part}` in:\n{text}");
+    }
+}
+
+/// Asserts that a text, or a JSON value as it prints, holds none of `parts`.
+#[track_caller]
+pub fn assert_omits(text: impl ToString, parts: &[&str]) {
+    let text = text.to_string();
+    for part in parts {
+        assert!(!text.contains(part), "did not expect {part:?} in:\n{text}");
+    }
+}

@@ -1,0 +1,51 @@
+//! What the kernel says about a process.
+
+use std::fs;
+
+use nix::unistd::Pid;
+
+fn status(pid: Pid, key: &str) -> Option<String> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    let value = status.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(':'))?;
+    value.split_whitespace().next().map(str::to_owned)
+}
+
+/// A zombie has ended: whether anyone reaps it is its parent's affair.
+pub fn is_alive(pid: Pid) -> bool {
+    status(pid, "State").is_some_and(|state| state != "Z" && state != "X")
+}
+
+pub fn is_paused(pid: Pid) -> bool {
+    status(pid, "State").is_some_and(|state| state == "T")
+}
+
+pub fn is_reaped(pid: Pid) -> bool {
+    status(pid, "State").is_none()
+}
+
+pub fn name(pid: Pid) -> Option<String> {
+    status(pid, "Name")
+}
+
+/// Zombies included.
+pub fn children(parent: Pid) -> Vec<Pid> {
+    let parent = Some(parent.to_string());
+    fs::read_dir("/proc")
+        .unwrap()
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok().map(Pid::from_raw))
+        .filter(|&pid| status(pid, "PPid") == parent)
+        .collect()
+}
+
+pub fn descendants(parent: Pid) -> Vec<Pid> {
+    children(parent).into_iter().flat_map(|pid| descendants(pid).into_iter().chain([pid])).collect()
+}
+
+pub fn open_files(pid: Pid) -> usize {
+    fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count()
+}
+
+/// The most memory that it has ever had resident, in bytes.
+pub fn peak_memory(pid: Pid) -> usize {
+    status(pid, "VmHWM").unwrap().parse::<usize>().unwrap() * 1024
+}

@@ -1,0 +1,101 @@
+//! The test's side of the folder that it shares with its rogues (see `tests/rogue`).
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+use nix::unistd::Pid;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{LF, eventually, procfs, repository};
+
+/// Cargo builds examples for `cargo test`, but not for `cargo test --test it`.
+static ROGUE: LazyLock<PathBuf> = LazyLock::new(|| {
+    let program = Path::new(LF).with_file_name("examples/rogue");
+    let modified = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
+    let mut sources = fs::read_dir(repository("tests/rogue")).unwrap();
+    if sources.any(|source| modified(&source.unwrap().path()) > modified(&program)) {
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo.args(["build", "--quiet", "--example", "rogue"]);
+        cargo.args((!cfg!(debug_assertions)).then_some("--release"));
+        assert!(cargo.status().unwrap().success(), "cannot build the rogue module");
+    }
+    program
+});
+
+pub struct Stage(pub(super) PathBuf);
+
+#[derive(Deserialize)]
+struct Entry {
+    module: String,
+    pid: i32,
+    event: String,
+    detail: Value,
+}
+
+impl Stage {
+    /// The command line of a rogue that performs `steps`.
+    pub fn rogue(&self, steps: &[&str]) -> Vec<String> {
+        let program = [ROGUE.to_str().unwrap(), self.0.to_str().unwrap()];
+        program.iter().chain(steps).map(ToString::to_string).collect()
+    }
+
+    pub fn open(&self, gate: &str) {
+        fs::write(self.0.join(gate), "").unwrap();
+    }
+
+    pub fn close(&self, gate: &str) {
+        fs::remove_file(self.0.join(gate)).unwrap();
+    }
+
+    /// Waits until a rogue has reached `gate`.
+    #[track_caller]
+    pub fn reached(&self, gate: &str) {
+        eventually(&format!("a rogue waits at `{gate}`"), || {
+            self.entries().iter().any(|entry| entry.event == "wait" && entry.detail == gate)
+        });
+    }
+
+    /// Every process that has started as `module`, oldest first.
+    pub fn started(&self, module: &str) -> Vec<Pid> {
+        self.select(module, "start").map(|entry| Pid::from_raw(entry.pid)).collect()
+    }
+
+    pub fn living(&self, module: &str) -> Vec<Pid> {
+        self.started(module).into_iter().filter(|&pid| procfs::is_alive(pid)).collect()
+    }
+
+    /// How many calls of `method` have reached `module`.
+    pub fn calls(&self, module: &str, method: &str) -> usize {
+        self.select(module, "call").filter(|entry| entry.detail == method).count()
+    }
+
+    /// The signals that `module` has received, each with the process that it reached.
+    pub fn signals(&self, module: &str) -> Vec<(Pid, Value)> {
+        self.select(module, "signal").map(|e| (Pid::from_raw(e.pid), e.detail)).collect()
+    }
+
+    /// Asserts that the first of each of `events` came in this order. An event is written
+    /// `module event` or `module event detail`.
+    #[track_caller]
+    pub fn assert_order(&self, events: &[&str]) {
+        let journal: Vec<_> = (self.entries().iter())
+            .map(|e| format!("{} {} {}", e.module, e.event, e.detail.as_str().unwrap_or_default()))
+            .collect();
+        let positions: Option<Vec<_>> =
+            events.iter().map(|event| journal.iter().position(|e| e.starts_with(event))).collect();
+        assert!(positions.is_some_and(|at| at.is_sorted()), "expected {events:?} in {journal:#?}");
+    }
+
+    fn select(&self, module: &str, event: &str) -> impl Iterator<Item = Entry> {
+        self.entries().into_iter().filter(move |e| e.module == module && e.event == event)
+    }
+
+    fn entries(&self) -> Vec<Entry> {
+        let journal = fs::read_to_string(self.0.join("journal")).unwrap();
+        let whole_lines = journal.split_inclusive('\n').filter(|line| line.ends_with('\n'));
+        whole_lines.map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+}

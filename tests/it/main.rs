@@ -1,0 +1,32 @@
+//! Runs the real `lf` against real processes and sockets.
+
+#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
+
+mod harness;
+
+mod answers;
+mod auth;
+mod commands;
+mod connections;
+mod control;
+mod environment;
+mod example;
+mod gateway;
+mod languages;
+mod lifetime;
+mod manifests;
+mod output;
+mod restarts;
+mod startup;
+mod transports;
+
+/// A file that is missing from the list above would pass by never being run.
+#[test]
+fn every_file_of_tests_is_registered() {
+    for entry in std::fs::read_dir(harness::repository("tests/it")).unwrap() {
+        let path = entry.unwrap().path();
+        let name = path.file_stem().unwrap().to_str().unwrap();
+        let registered = include_str!("main.rs").contains(&format!("mod {name};"));
+        assert!(registered || name == "main", "add `mod {name};` to tests/it/main.rs");
+    }
+}

@@ -1,0 +1,49 @@
+//! A module is ready only once its manifest is one that the host can honour.
+
+use serde_json::{Value, json};
+
+use crate::harness::{Project, assert_mentions};
+
+fn with_manifest(changes: &Value) -> Project {
+    Project::new().rogue("shop", &[&format!("manifest={changes}")])
+}
+
+#[track_caller]
+fn assert_refused(changes: Value, reason: &[&str]) {
+    let project = with_manifest(&changes);
+    let host = project.up();
+    assert_mentions(host.failure_of("shop"), reason);
+    host.perform("shop", &[]).response().error("module_unavailable");
+    assert_eq!(project.stage.calls("shop", "echo"), 0);
+}
+
+#[test]
+fn another_version_is_refused_naming_both() {
+    assert_refused(json!({"protocolVersion": 1}), &["adapter protocol", "version 1", "2.0 to 2.3"]);
+}
+
+#[test]
+fn a_later_minor_is_refused_naming_both() {
+    assert_refused(json!({"protocolMinor": 4}), &["adapter protocol", "2.4", "2.3"]);
+}
+
+#[test]
+fn another_modules_name_is_refused_naming_both() {
+    assert_refused(json!({"adapterType": "warehouse"}), &["warehouse", "shop"]);
+}
+
+#[test]
+fn a_declaration_without_its_method_is_refused() {
+    assert_refused(json!({"poll": {"intervalSeconds": 60}}), &["poll", "methods"]);
+}
+
+#[test]
+fn a_misshapen_manifest_is_refused_naming_the_path() {
+    assert_refused(json!({"methods": ["echo", 7]}), &["manifest", "methods[1]"]);
+}
+
+#[test]
+fn the_latest_known_minor_and_unknown_keys_are_accepted() {
+    let project = with_manifest(&json!({"protocolMinor": 3, "mascot": "owl"}));
+    assert_eq!(project.up().call("shop", "manifest", json!({})).result()["mascot"], "owl");
+}
