@@ -213,10 +213,10 @@ impl Project {
 }
 
 impl Drop for Project {
-    /// A detached host is no child of the test, so it is found through its lock.
+    /// A detached host is no child of the test, so only `lf down` can end it.
     fn drop(&mut self) {
-        if File::open(self.path(".lf/host.json")).is_ok_and(|file| file.try_lock().is_err()) {
-            let _ = self.command("down").output();
+        if self.host_file().is_some() {
+            let _ = self.command("down --config lf.yaml").output();
         }
     }
 }
