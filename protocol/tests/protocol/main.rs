@@ -4,6 +4,7 @@
 mod address;
 mod envelope;
 mod examples;
+mod kits;
 mod manifest;
 mod methods;
 mod names;
