@@ -214,7 +214,7 @@ impl std::fmt::Debug for Answer<'_> {
     }
 }
 
-fn read_object<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T, Malformed> {
+pub(crate) fn read_object<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T, Malformed> {
     let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
     // serde would fill a struct from an array too.
     let problem = match body.trim_ascii_start().first() {
@@ -230,7 +230,7 @@ fn read_object<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T, Malformed> {
 }
 
 /// Borrows the string unless it has escapes.
-fn text<'a>(name: &str, raw: &'a RawValue) -> Result<Cow<'a, str>, Malformed> {
+pub(crate) fn text<'a>(name: &str, raw: &'a RawValue) -> Result<Cow<'a, str>, Malformed> {
     #[derive(Deserialize)]
     struct Borrowed<'a>(#[serde(borrow)] Cow<'a, str>);
 

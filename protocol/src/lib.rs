@@ -23,6 +23,7 @@ pub mod methods;
 mod names;
 mod shape;
 mod signature;
+pub mod slots;
 mod wire;
 
 pub use address::{Address, Origin};

@@ -168,6 +168,30 @@ static SIGNATURES: &[Signature] = &[
         &[key("name", Text), optional("config", OBJECT), optional("extractedContext", OBJECT)],
         PLUGIN_OUTPUT,
     ),
+    // The limiter slot
+    listed("limiter.open", &[SETTINGS], Null),
+    listed(
+        "limiter.acquire",
+        &[KEY, key("cost", Amount), key("limits", List(&BUCKET)), key("holdMs", Amount)],
+        Object(&[key("granted", Bool), optional("permit", Text), optional("retryAt", Text)]),
+    ),
+    listed("limiter.release", &[key("permit", Text)], Null),
+    listed("limiter.throttle", &[KEY, key("until", Text)], Null),
+    // The store slot
+    listed("store.open", &[SETTINGS, STORE_VERSION], Object(&[key("tenant", Text), STORE_VERSION])),
+    listed("kv.get", &[INSTALL, KEY], Object(&[key("found", Bool), optional("value", Any)])),
+    listed("kv.set", &[INSTALL, KEY, VALUE], Nullable(&OBJECT)),
+    listed("kv.delete", &[INSTALL, KEY], Object(&[key("deleted", Bool)])),
+    listed(
+        "kv.list",
+        &[INSTALL, optional("prefix", Text), optional("after", Text), optional("limit", Amount)],
+        Object(&[key("entries", List(&Object(&[KEY, VALUE]))), optional("next", Text)]),
+    ),
+    listed(
+        "kv.compareAndSet",
+        &[INSTALL, KEY, optional("expected", Any), VALUE],
+        Object(&[key("wrote", Bool)]),
+    ),
 ];
 
 const OBJECT: Shape = Object(&[]);
@@ -349,4 +373,17 @@ const PLUGIN_OUTPUT: Shape = Object(&[
         Map(&Object(&[key("base64", Text), optional("name", Text), optional("contentType", Text)])),
     ),
     optional("warnings", TEXTS),
+]);
+
+const SETTINGS: Key = optional("settings", OBJECT);
+const STORE_VERSION: Key = optional("storeVersion", Whole(0, u32::MAX));
+const INSTALL: Key = key("install", Text);
+const KEY: Key = key("key", Text);
+const VALUE: Key = key("value", Any);
+
+const BUCKET: Shape = Object(&[
+    KEY,
+    optional("calls", Amount),
+    optional("perMs", Amount),
+    optional("concurrent", Amount),
 ]);

@@ -14,6 +14,7 @@ mod module;
 mod plugin;
 mod serve;
 mod service;
+mod slots;
 
 pub use lf_protocol::{self as protocol, Slot, methods};
 

@@ -129,7 +129,7 @@ pub(crate) fn find<'a>(name: &str, object: &'a RawValue) -> Option<&'a RawValue>
 }
 
 /// A key or word, as bytes: JavaScript can send half a surrogate pair, which no `str` holds.
-struct Name<'a>(Cow<'a, [u8]>);
+pub(crate) struct Name<'a>(pub Cow<'a, [u8]>);
 
 impl Name<'_> {
     fn is(&self, name: &str) -> bool {

@@ -1,7 +1,8 @@
 //! Holds the signatures and the typed methods to each other.
 
 use lf_protocol::methods::Candidates;
-use lf_protocol::{Malformed, signature, signatures};
+use lf_protocol::slots::required_methods;
+use lf_protocol::{Malformed, Slot, signature, signatures};
 use serde_json::{Value, json};
 
 use crate::examples::{self, Side};
@@ -23,6 +24,7 @@ fn each_side(test: impl Fn(&str, &Side, &dyn Fn(&Value) -> Result<(), Malformed>
 fn every_signature_has_one_typed_method_and_nine_are_required() {
     let mut typed: Vec<_> = examples::all().iter().map(|example| example.method).collect();
     let mut signed: Vec<_> = signatures().iter().map(|signature| signature.name).collect();
+    typed.extend([Slot::Limiter, Slot::Store].into_iter().flat_map(required_methods));
     typed.sort_unstable();
     signed.sort_unstable();
     assert_eq!(typed, signed);

@@ -1,0 +1,115 @@
+//! What a kv operation answers, which is the same at the door and from a store.
+
+use serde::de::DeserializeOwned;
+use serde::ser::{SerializeMap, Serializer};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::KvOp;
+use super::kv::even_null;
+use crate::shape::Shape::Any;
+use crate::{Malformed, signature};
+
+/// The answer to a [`KvOp`]. It serializes as the door's answer, which is also the method's result.
+#[derive(Clone, Debug)]
+pub enum KvAnswer {
+    /// What the key holds, unless it is unset.
+    Got(Option<Box<RawValue>>),
+    /// The key is written.
+    Set,
+    /// Whether the key was set.
+    Deleted(bool),
+    /// A page.
+    Listed {
+        /// In key order.
+        entries: Vec<KvEntry>,
+        /// The `after` of the next page, if there is one.
+        next: Option<String>,
+    },
+    /// How a `compareAndSet` went.
+    Compared {
+        /// Whether the key held what was expected, and so was written.
+        wrote: bool,
+    },
+}
+
+/// A key and what it holds.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct KvEntry {
+    /// The key.
+    pub key: String,
+    /// The value, as it was written.
+    pub value: Box<RawValue>,
+}
+
+impl Serialize for KvAnswer {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        match self {
+            Self::Got(value) => {
+                map.serialize_entry("found", &value.is_some())?;
+                value.iter().try_for_each(|value| map.serialize_entry("value", value))?;
+            }
+            Self::Set => {}
+            Self::Deleted(deleted) => map.serialize_entry("deleted", deleted)?,
+            Self::Listed { entries, next } => {
+                map.serialize_entry("entries", entries)?;
+                next.iter().try_for_each(|next| map.serialize_entry("next", next))?;
+            }
+            Self::Compared { wrote } => map.serialize_entry("wrote", wrote)?,
+        }
+        map.end()
+    }
+}
+
+#[derive(Deserialize)]
+struct Got {
+    found: bool,
+    #[serde(default, deserialize_with = "even_null")]
+    value: Option<Box<RawValue>>,
+}
+
+#[derive(Deserialize)]
+struct Deleted {
+    deleted: bool,
+}
+
+#[derive(Deserialize)]
+struct Listed {
+    entries: Vec<KvEntry>,
+    next: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Compared {
+    wrote: bool,
+}
+
+impl KvOp {
+    /// Reads what the door or a store answered to this operation.
+    pub fn read_answer(&self, result: &RawValue) -> Result<KvAnswer, Malformed> {
+        let method = self.method();
+        signature(method).map_or(Ok(()), |signature| signature.check_result(result))?;
+        let answer = match self {
+            Self::Get { .. } => read(result).and_then(|Got { found, value }| {
+                let value = found.then(|| value.ok_or_else(|| Any.missing("value")));
+                value.transpose().map(KvAnswer::Got)
+            }),
+            Self::Set { .. } => Ok(KvAnswer::Set),
+            Self::Delete { .. } => {
+                read(result).map(|Deleted { deleted }| KvAnswer::Deleted(deleted))
+            }
+            Self::List { .. } => {
+                read(result).map(|Listed { entries, next }| KvAnswer::Listed { entries, next })
+            }
+            Self::CompareAndSet { .. } => {
+                read(result).map(|Compared { wrote }| KvAnswer::Compared { wrote })
+            }
+        };
+        answer.map_err(|fault| Malformed { method: Some(method), ..fault })
+    }
+}
+
+fn read<T: DeserializeOwned>(result: &RawValue) -> Result<T, Malformed> {
+    T::deserialize(result).map_err(|cause| Malformed::new("result", cause.to_string()))
+}

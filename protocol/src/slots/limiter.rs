@@ -1,0 +1,151 @@
+//! The `limiter` slot, which says whether a call may go now.
+
+use jiff::Timestamp;
+use serde::ser::{SerializeMap, Serializer};
+use serde::{Deserialize, Serialize};
+
+use super::{Outcome, Settings, instant};
+use crate::methods::Method;
+use crate::wire::objects;
+
+/// Counts calls against limits. No method waits: a refusal says when to ask again.
+pub trait Limiter: Send + Sync {
+    /// Prepares the limiter. Opening again with the same settings is harmless and cheap.
+    fn open(&self, settings: Settings) -> Outcome<'_, ()>;
+    /// Counts a call in every one of its buckets, or in none.
+    fn acquire(&self, request: Acquire) -> Outcome<'_, Grant>;
+    /// Ends a call. A permit that is unknown, lapsed or already released is no error.
+    fn release(&self, request: Release) -> Outcome<'_, ()>;
+    /// Refuses a caller until an instant. It never shortens a throttle that is in force.
+    fn throttle(&self, request: Throttle) -> Outcome<'_, ()>;
+}
+
+objects! {
+    /// The params of `limiter.open`.
+    pub struct OpenLimiter {
+        defaulted {
+            /// The install's settings.
+            settings: Settings,
+        }
+    }
+
+    /// The params of `limiter.acquire`.
+    pub struct Acquire {
+        required {
+            /// The caller, which is what a throttle closes.
+            key: String,
+            /// How many calls this counts as in each window. More than `calls` counts as `calls`.
+            cost: u64,
+            /// The limits that must all agree.
+            limits: Vec<Bucket>,
+            /// How long the permit lasts if it is never released.
+            hold_ms: u64,
+        }
+    }
+
+    /// One limit, and the bucket that it counts in.
+    pub struct Bucket {
+        required {
+            /// The bucket. Callers who name the same one share it.
+            key: String,
+        }
+        optional {
+            /// The most calls in any span of `per_ms`.
+            calls: Option<u64>,
+            /// The length of the rolling window.
+            per_ms: Option<u64>,
+            /// The most permits held at once.
+            concurrent: Option<u64>,
+        }
+    }
+
+    /// The params of `limiter.release`.
+    pub struct Release {
+        required {
+            /// The permit of a grant.
+            permit: String,
+        }
+    }
+
+    /// The params of `limiter.throttle`.
+    pub struct Throttle {
+        required {
+            /// The caller, as in [`Acquire::key`].
+            key: String,
+            /// When the caller may call again.
+            #[serde(serialize_with = "instant::serialize")]
+            until: Timestamp,
+        }
+    }
+}
+
+/// The result of `limiter.acquire`.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "GrantKeys")]
+pub enum Grant {
+    /// The call may go, and is counted.
+    Granted {
+        /// What to release when the call ends.
+        permit: String,
+    },
+    /// The call may not go, and is not counted.
+    Denied {
+        /// The earliest instant at which all the limits agree, if no permit is released before it lapses.
+        retry_at: Timestamp,
+    },
+}
+
+impl Serialize for Grant {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        #[derive(Serialize)]
+        struct At(#[serde(serialize_with = "instant::serialize")] Timestamp);
+
+        let mut map = serializer.serialize_map(Some(2))?;
+        map.serialize_entry("granted", &matches!(self, Self::Granted { .. }))?;
+        match self {
+            Self::Granted { permit } => map.serialize_entry("permit", permit)?,
+            Self::Denied { retry_at } => map.serialize_entry("retryAt", &At(*retry_at))?,
+        }
+        map.end()
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "an object")]
+struct GrantKeys {
+    granted: bool,
+    permit: Option<String>,
+    retry_at: Option<Timestamp>,
+}
+
+impl TryFrom<GrantKeys> for Grant {
+    type Error = &'static str;
+
+    fn try_from(GrantKeys { granted, permit, retry_at }: GrantKeys) -> Result<Self, Self::Error> {
+        if granted {
+            permit.map(|permit| Self::Granted { permit }).ok_or("a grant needs a `permit`")
+        } else {
+            retry_at.map(|retry_at| Self::Denied { retry_at }).ok_or("a refusal needs a `retryAt`")
+        }
+    }
+}
+
+impl Method for OpenLimiter {
+    const NAME: &'static str = "limiter.open";
+    type Output = ();
+}
+
+impl Method for Acquire {
+    const NAME: &'static str = "limiter.acquire";
+    type Output = Grant;
+}
+
+impl Method for Release {
+    const NAME: &'static str = "limiter.release";
+    type Output = ();
+}
+
+impl Method for Throttle {
+    const NAME: &'static str = "limiter.throttle";
+    type Output = ();
+}
