@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::ffi::OsString;
-use std::fmt::Display;
+use std::fmt::{self, Display};
 use std::{io, iter};
 
 use lf_protocol::{CallError, Kind, ManifestError, code};
@@ -61,6 +61,17 @@ impl Error {
         self
     }
 
+    /// The word that the caller would get, for a handler that would rather recover.
+    pub fn code(&self) -> &str {
+        &self.error.code
+    }
+
+    /// Starts the message with what was being done.
+    pub(crate) fn context(mut self, doing: impl Display) -> Self {
+        self.error.message = format!("{doing}: {}", self.error.message);
+        self
+    }
+
     fn blaming(blame: Blame, error: CallError) -> Self {
         Self { error, blame }
     }
@@ -73,6 +84,12 @@ impl Error {
             Blame::Module | Blame::AsStated => {}
         }
         error.to_answer()
+    }
+}
+
+impl Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.error.fmt(f)
     }
 }
 

@@ -8,9 +8,12 @@
 //! [`methods`], and the types of a manifest's declarations in [`protocol`].
 
 mod ctx;
+mod door;
 mod error;
 mod handler;
+mod kv;
 mod module;
+mod permit;
 mod plugin;
 mod serve;
 mod service;
@@ -18,8 +21,10 @@ mod slots;
 
 pub use lf_protocol::{self as protocol, Slot, methods};
 
-pub use self::ctx::Ctx;
+pub use self::ctx::{Credential, Ctx};
 pub use self::error::{Error, Result, StartError};
+pub use self::kv::{Entry, Kv, KvPage};
 pub use self::module::Module;
+pub use self::permit::Permit;
 pub use self::plugin::Spec;
 pub use self::service::Service;

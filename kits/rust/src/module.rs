@@ -147,6 +147,7 @@ impl Module {
     /// | `MODULE_SOCKET` | The socket to bind |
     /// | `PORT` | Without a socket, the loopback port; 0 or unset picks one |
     /// | `MODULE_TOKEN` | The bearer that every request must carry |
+    /// | `LF_KV_URL`, `LF_HOST_TOKEN` | The door behind [`Ctx::kv`], and the bearer to give there |
     /// | `LF_EXIT_WITH_PARENT=1` | The process exits at once when its stdin closes |
     ///
     /// SIGTERM and SIGINT let the calls in flight finish. A second signal does not.

@@ -8,13 +8,16 @@ use futures_util::FutureExt;
 use lf_protocol::{Kind, Malformed, Request, Signature, code, signature};
 
 use crate::ctx::Call;
+use crate::door::{self, Pool};
 use crate::handler::Handler;
-use crate::{Error, Result, StartError};
+use crate::{Error, Kv, Result, StartError};
 
 /// A checked [`Module`](crate::Module) that answers calls in this process, as in its own tests.
 pub struct Service {
     kind: Kind,
     routes: BTreeMap<String, Route>,
+    kv: Kv,
+    pool: Pool,
 }
 
 struct Route {
@@ -32,7 +35,8 @@ impl Service {
             let signature = signature(&name);
             routes.insert(name, Route { signature, handler });
         }
-        Ok(Self { kind, routes })
+        let pool = door::pool();
+        Ok(Self { kind, routes, kv: Kv::from_environment(&pool), pool })
     }
 
     /// Answers a request made for `team`. It fails only if `body` is no request envelope; every
@@ -56,7 +60,7 @@ impl Service {
                 .check_params(request.params)
                 .map_err(|fault| Error::bad_request(fault.path, fault.problem))?;
         }
-        (route.handler)(Call::new(request, team)?, request.params)?.await
+        (route.handler)(Call::new(request, team, &self.kv, &self.pool)?, request.params)?.await
     }
 }
 

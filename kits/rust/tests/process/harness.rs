@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 /// Shorter than the kit's own timeouts, so that nothing passes by waiting one of them out.
-const PATIENCE: Duration = Duration::from_secs(20);
+pub const PATIENCE: Duration = Duration::from_secs(20);
 
 pub fn example(name: &str) -> Command {
     let path = std::env::current_exe().unwrap().parent().unwrap().join("../examples").join(name);

@@ -5,3 +5,4 @@ mod calls;
 mod declarations;
 mod harness;
 mod lifecycle;
+mod permits;

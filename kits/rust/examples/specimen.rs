@@ -1,0 +1,178 @@
+//! A module that shows every part of the kit. The Node and Python kits have the same one, and one
+//! table of tests runs on all three.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+use std::{env, fs};
+
+use lf_kit::methods::{Describe, PluginOutput};
+use lf_kit::protocol::{Field, PollSchedule};
+use lf_kit::{Ctx, Entry, Error, Module, Result, Spec};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
+use serde_json::{Value, json};
+
+/// JSON as it was written, with every digit.
+type Json = Box<RawValue>;
+
+fn main() -> serde_json::Result<ExitCode> {
+    let limits = env::var("SPECIMEN_LIMITS").ok().map(|json| serde_json::from_str(&json));
+    let limits = limits.transpose()?;
+    let base = Field { name: "base".into(), secret: false, optional: true, label: None };
+    let greeting = Spec::new("say-hello", "Greets someone by name.").required("name", "text");
+    let module = Module::adapter("specimen")
+        .package("@lf/specimen")
+        .declare(|manifest| {
+            manifest.settings = vec![base];
+            manifest.host_limits = limits.is_some();
+            manifest.limits = limits.unwrap_or_default();
+            manifest.poll = env::var_os("SPECIMEN_BROKEN")
+                .map(|_| PollSchedule { interval: Duration::from_secs(60) });
+        })
+        .plugin(greeting, say_hello)
+        .on(|_, _: Describe| async { Ok(None) })
+        .method("echo", |_, params: Json| async { Ok(params) })
+        .method("context", context)
+        .method("fail", fail)
+        .method("crash", crash)
+        .method("log", log)
+        .method("hold", hold)
+        .method("kv", kv)
+        .method("increment", increment)
+        .method("permit", permit);
+    Ok(module.run())
+}
+
+#[derive(Deserialize)]
+struct Greeting {
+    name: String,
+}
+
+async fn say_hello(_: Ctx, Greeting { name }: Greeting) -> Result<PluginOutput> {
+    Ok(PluginOutput { text: Some(format!("Hello, {name}!")), ..Default::default() })
+}
+
+async fn context(ctx: Ctx, _: Json) -> Result<Value> {
+    Ok(json!({
+        "settings": ctx.settings(),
+        "credential": ctx.credential(),
+        "team": ctx.team(),
+        "cacheScopeId": ctx.cache_scope_id(),
+    }))
+}
+
+#[derive(Deserialize)]
+struct Failure {
+    code: String,
+    message: String,
+}
+
+async fn fail(_: Ctx, Failure { code, message }: Failure) -> Result<()> {
+    Err(Error::new(code, message))
+}
+
+#[allow(clippy::panic, reason = "it shows what a panic does")]
+async fn crash(_: Ctx, _: Json) -> Result<()> {
+    panic!("boom")
+}
+
+#[derive(Deserialize)]
+struct Line {
+    text: String,
+}
+
+async fn log(ctx: Ctx, Line { text }: Line) -> Result<()> {
+    ctx.log(text);
+    Ok(())
+}
+
+#[derive(Deserialize)]
+struct Hold {
+    started: PathBuf,
+    until: PathBuf,
+}
+
+async fn hold(_: Ctx, Hold { started, until }: Hold) -> Result<&'static str> {
+    fs::write(started, "")?;
+    while !until.exists() {
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+    Ok("released")
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Operation {
+    op: String,
+    key: String,
+    prefix: String,
+    value: Json,
+    #[serde(deserialize_with = "even_if_null")]
+    expected: Option<Json>,
+}
+
+fn even_if_null<'de, D: Deserializer<'de>>(json: D) -> Result<Option<Json>, D::Error> {
+    Json::deserialize(json).map(Some)
+}
+
+#[derive(Serialize)]
+struct Found {
+    found: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    value: Option<Json>,
+}
+
+#[derive(Serialize)]
+struct Entries {
+    entries: Vec<Entry<Json>>,
+}
+
+async fn kv(ctx: Ctx, Operation { op, key, prefix, value, expected }: Operation) -> Result<Json> {
+    let kv = ctx.kv();
+    Ok(match &*op {
+        "get" => {
+            let value = kv.get(&key).await?;
+            to_raw_value(&Found { found: value.is_some(), value })
+        }
+        "set" => {
+            kv.set(&key, &value).await?;
+            to_raw_value(&json!({}))
+        }
+        "delete" => to_raw_value(&json!({"deleted": kv.delete(&key).await?})),
+        "list" => to_raw_value(&Entries { entries: kv.list(&prefix).await? }),
+        "compareAndSet" => {
+            let wrote = kv.compare_and_set(&key, expected.as_ref(), &value).await?;
+            to_raw_value(&json!({"wrote": wrote}))
+        }
+        _ => return Err(Error::bad_request("op", format!("no operation {op:?}"))),
+    }?)
+}
+
+#[derive(Deserialize)]
+struct Increment {
+    key: String,
+    times: u32,
+}
+
+async fn increment(ctx: Ctx, Increment { key, times }: Increment) -> Result<Option<u64>> {
+    let mut last = None;
+    for _ in 0..times {
+        last = Some(ctx.kv().update(&key, |count| count.unwrap_or(0) + 1).await?);
+    }
+    Ok(last)
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Throttle {
+    throttle_ms: Option<u64>,
+}
+
+async fn permit(ctx: Ctx, Throttle { throttle_ms }: Throttle) -> Result<()> {
+    let permit = ctx.permit().await?;
+    match throttle_ms {
+        Some(ms) => permit.throttled(Duration::from_millis(ms)).await,
+        None => permit.release().await,
+    }
+}
