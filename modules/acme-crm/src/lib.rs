@@ -1,4 +1,5 @@
-//! `@lf/acme-crm`: the reference adapter. Companies and their comments, kept in memory.
+//! `@lf/acme-crm`: the reference adapter. Companies and their comments, kept in the
+//! install's kv, or in memory where there is none.
 
 mod reads;
 mod records;
@@ -11,23 +12,24 @@ use lf_kit::{Ctx, Module};
 
 use crate::records::Records;
 use crate::schema::{ADAPTER_TYPE, Type};
+use crate::store::{Memory, Store};
 
-/// The module, with no records yet.
+/// The module.
 pub fn module() -> Module {
-    let records = Records::default();
+    let memory = Memory::default();
     Module::adapter(ADAPTER_TYPE)
         .about("Acme CRM", "A small CRM: companies, and comments on them.")
         .on(|_, _: ListEntryPoints| async { Ok(Type::ALL.map(Type::entry_point).into()) })
         .on(|_, p: Describe| async move { Ok(Type::named(&p.type_id).map(Type::descriptor)) })
-        .on(with(&records, writes::resolve_entity))
-        .on(with(&records, reads::field_value))
-        .on(with(&records, reads::related))
-        .on(with(&records, writes::create))
-        .on(with(&records, writes::update))
-        .on(with(&records, writes::delete))
-        .on(with(&records, reads::record))
-        .on(with(&records, reads::page))
-        .on(with(&records, reads::resolve_await))
+        .on(with(&memory, writes::resolve_entity))
+        .on(with(&memory, reads::field_value))
+        .on(with(&memory, reads::related))
+        .on(with(&memory, writes::create))
+        .on(with(&memory, writes::update))
+        .on(with(&memory, writes::delete))
+        .on(with(&memory, reads::record))
+        .on(with(&memory, reads::page))
+        .on(with(&memory, reads::resolve_await))
         .on(|_, _: ListEventTypes| async {
             let position_type = Type::Company.name().into();
             Ok(vec![EventType { tag: "company.created".into(), position_type, r#match: None }])
@@ -35,7 +37,14 @@ pub fn module() -> Module {
 }
 
 /// The one place that decides where a call's records are kept.
-fn with<P, F>(records: &Records, handler: fn(Records, P) -> F) -> impl Fn(Ctx, P) -> F + use<P, F> {
-    let records = records.clone();
-    move |_, params| handler(records.clone(), params)
+fn with<P, F>(memory: &Memory, handler: fn(Records, P) -> F) -> impl Fn(Ctx, P) -> F + use<P, F> {
+    let memory = memory.clone();
+    move |ctx, params| {
+        let store = if ctx.kv().is_available() {
+            Store::Kv(ctx.kv().clone())
+        } else {
+            Store::Memory(memory.clone())
+        };
+        handler(Records(store), params)
+    }
 }

@@ -1,4 +1,4 @@
-//! Records, kept in a [`Store`] that other calls are changing too.
+//! Records, kept in a [`Store`] that other calls and other processes are changing too.
 //!
 //! | Key                          | Value                      |
 //! |------------------------------|----------------------------|
@@ -8,10 +8,10 @@
 //!
 //! Numbers in keys are padded, so that key order is creation order.
 
-use lf_kit::Result;
 use lf_kit::methods::Fields;
+use lf_kit::{Entry, Result};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::schema::{Id, Type};
 use crate::store::Store;
@@ -54,6 +54,10 @@ impl Collection {
     fn key(self, number: u64) -> String {
         format!("{}{number:020}", self.prefix())
     }
+
+    fn id(self, key: &str) -> Result<Id> {
+        Ok(Id { kind: self.kind(), number: key.trim_start_matches(&self.prefix()).parse()? })
+    }
 }
 
 fn key(id: Id) -> String {
@@ -64,8 +68,7 @@ fn counter(kind: Type) -> String {
     format!("last/{}", kind.slug())
 }
 
-#[derive(Clone, Default)]
-pub(crate) struct Records(Store);
+pub(crate) struct Records(pub Store);
 
 impl Records {
     async fn get(&self, id: Id) -> Result<Option<Stored>> {
@@ -84,10 +87,9 @@ impl Records {
     }
 
     pub async fn ids(&self, of: Collection, after: Option<Id>, limit: usize) -> Result<Vec<Id>> {
-        let (prefix, after) = (of.prefix(), after.map(|id| of.key(id.number)));
-        let entries = self.0.list(&prefix, after.as_deref(), limit).await?;
-        let id = |key: &str| Ok(Id { kind: of.kind(), number: key[prefix.len()..].parse()? });
-        entries.iter().map(|(key, _)| id(key)).collect()
+        let after = after.map(|id| of.key(id.number));
+        let entries = self.0.list(&of.prefix(), after.as_deref(), limit).await?;
+        entries.iter().map(|entry| of.id(&entry.key)).collect()
     }
 
     /// Skips those that have been deleted since they were listed.
@@ -100,12 +102,17 @@ impl Records {
     }
 
     pub async fn all(&self, of: Collection) -> Result<Vec<(Id, Fields)>> {
-        self.load(self.ids(of, None, usize::MAX).await?).await
+        // A thread's entries only name its records. A type's entries are the records.
+        if let Collection::Thread(_) = of {
+            return self.load(self.ids(of, None, usize::MAX).await?).await;
+        }
+        let read = |Entry { key, value }| Ok((of.id(&key)?, Stored::deserialize(value)?.fields));
+        self.0.list(&of.prefix(), None, usize::MAX).await?.into_iter().map(read).collect()
     }
 
     pub async fn create(&self, kind: Type, fields: &Fields, company: Option<Id>) -> Result<Id> {
         kind.check(fields)?;
-        let id = self.next_id(kind).await?;
+        let id = Id { kind, number: self.0.increment(&counter(kind)).await? };
         let record = Stored { fields: fields.clone(), company: company.map(|id| id.number) };
         self.0.set(&key(id), serde_json::to_value(record)?).await?;
         if let Some(company) = company {
@@ -125,7 +132,7 @@ impl Records {
             let mut record = Stored::deserialize(&stored)?;
             record.fields.extend(changes.clone());
             id.kind.check(&record.fields)?;
-            if self.0.compare_and_set(&key, Some(&stored), serde_json::to_value(&record)?).await? {
+            if self.0.replace(&key, &stored, serde_json::to_value(&record)?).await? {
                 return Ok(Some(record));
             }
         }
@@ -148,16 +155,5 @@ impl Records {
             self.0.delete(&Collection::Thread(company).key(id.number)).await?;
         }
         self.0.delete(&key(id)).await
-    }
-
-    async fn next_id(&self, kind: Type) -> Result<Id> {
-        let key = counter(kind);
-        loop {
-            let last = self.0.get(&key).await?;
-            let number = last.as_ref().and_then(Value::as_u64).unwrap_or(0) + 1;
-            if self.0.compare_and_set(&key, last.as_ref(), json!(number)).await? {
-                return Ok(Id { kind, number });
-            }
-        }
     }
 }

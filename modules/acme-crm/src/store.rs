@@ -1,27 +1,48 @@
-//! JSON values under ordered keys. Each operation is atomic; nothing spans two.
+//! JSON values under ordered keys. Each operation but `list` is atomic; nothing spans two.
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use lf_kit::Result;
+use lf_kit::protocol::slots::KvOp;
+use lf_kit::{Entry, Kv, Result};
 use serde_json::Value;
 
+pub(crate) enum Store {
+    Kv(Kv),
+    Memory(Memory),
+}
+
 #[derive(Clone, Default)]
-pub(crate) struct Store(Arc<Mutex<BTreeMap<String, Value>>>);
+pub(crate) struct Memory(Arc<Mutex<BTreeMap<String, Value>>>);
+
+impl Memory {
+    fn entries(&self) -> MutexGuard<'_, BTreeMap<String, Value>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
 
 impl Store {
     pub async fn get(&self, key: &str) -> Result<Option<Value>> {
-        Ok(self.entries().get(key).cloned())
+        match self {
+            Self::Kv(kv) => kv.get(key).await,
+            Self::Memory(memory) => Ok(memory.entries().get(key).cloned()),
+        }
     }
 
     pub async fn set(&self, key: &str, value: Value) -> Result<()> {
-        self.entries().insert(key.into(), value);
+        match self {
+            Self::Kv(kv) => kv.set(key, &value).await?,
+            Self::Memory(memory) => drop(memory.entries().insert(key.into(), value)),
+        }
         Ok(())
     }
 
     pub async fn delete(&self, key: &str) -> Result<()> {
-        self.entries().remove(key);
+        match self {
+            Self::Kv(kv) => drop(kv.delete(key).await?),
+            Self::Memory(memory) => drop(memory.entries().remove(key)),
+        }
         Ok(())
     }
 
@@ -31,34 +52,57 @@ impl Store {
         prefix: &str,
         after: Option<&str>,
         limit: usize,
-    ) -> Result<Vec<(String, Value)>> {
-        let start =
-            after.filter(|key| *key >= prefix).map_or(Bound::Included(prefix), Bound::Excluded);
-        Ok(self
-            .entries()
-            .range::<str, _>((start, Bound::Unbounded))
-            .take_while(|(key, _)| key.starts_with(prefix))
-            .take(limit)
-            .map(|(key, value)| (key.clone(), value.clone()))
-            .collect())
-    }
-
-    /// Writes only if the key still holds `expected` (`None` is unset), and says whether it did.
-    pub async fn compare_and_set(
-        &self,
-        key: &str,
-        expected: Option<&Value>,
-        value: Value,
-    ) -> Result<bool> {
-        let mut entries = self.entries();
-        let unchanged = entries.get(key) == expected;
-        if unchanged {
-            entries.insert(key.into(), value);
+    ) -> Result<Vec<Entry<Value>>> {
+        match self {
+            Self::Kv(kv) => {
+                let (mut entries, mut after) = (Vec::new(), after.map(String::from));
+                loop {
+                    let wanted = KvOp::MAX_PAGE.min(limit - entries.len());
+                    let page = kv.page(prefix, after.as_deref(), Some(wanted)).await?;
+                    entries.extend(page.entries);
+                    after = page.next;
+                    if after.is_none() || entries.len() >= limit {
+                        return Ok(entries);
+                    }
+                }
+            }
+            Self::Memory(memory) => {
+                let after = after.filter(|key| *key >= prefix);
+                let start = after.map_or(Bound::Included(prefix), Bound::Excluded);
+                Ok(memory
+                    .entries()
+                    .range::<str, _>((start, Bound::Unbounded))
+                    .take_while(|(key, _)| key.starts_with(prefix))
+                    .take(limit)
+                    .map(|(key, value)| Entry { key: key.clone(), value: value.clone() })
+                    .collect())
+            }
         }
-        Ok(unchanged)
     }
 
-    fn entries(&self) -> MutexGuard<'_, BTreeMap<String, Value>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    /// Writes only if the key still holds `expected`, and says whether it did.
+    pub async fn replace(&self, key: &str, expected: &Value, value: Value) -> Result<bool> {
+        match self {
+            Self::Kv(kv) => kv.compare_and_set(key, Some(expected), &value).await,
+            Self::Memory(memory) => {
+                let mut entries = memory.entries();
+                let unchanged = entries.get_mut(key).filter(|held| *held == expected);
+                Ok(unchanged.map(|held| *held = value).is_some())
+            }
+        }
+    }
+
+    /// Counts from 1. No two callers get the same number.
+    pub async fn increment(&self, key: &str) -> Result<u64> {
+        let next = |last: Option<u64>| last.unwrap_or(0) + 1;
+        match self {
+            Self::Kv(kv) => kv.update(key, next).await,
+            Self::Memory(memory) => {
+                let mut entries = memory.entries();
+                let number = next(entries.get(key).and_then(Value::as_u64));
+                entries.insert(key.into(), number.into());
+                Ok(number)
+            }
+        }
     }
 }
