@@ -1,0 +1,114 @@
+"""A module with a method for each thing that a kit does. Every kit has the same one."""
+
+import json
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+from lf_kit import UNSET, BadRequest, Ctx, Error, Module
+
+Json = dict[str, Any]
+
+module = Module(
+    "specimen",
+    package="@lf/specimen",
+    settings=[{"name": "base", "secret": False, "optional": True}],
+    host_limits="SPECIMEN_LIMITS" in os.environ,
+    limits=json.loads(os.environ.get("SPECIMEN_LIMITS", "[]")),
+    poll={"intervalSeconds": 60} if "SPECIMEN_BROKEN" in os.environ else None,
+)
+
+
+@module.plugin("say-hello", required={"name": "text"})
+def say_hello(args: Json, ctx: Ctx) -> Json:
+    """Greets someone by name."""
+    return {"text": f"Hello, {args['name']}!"}
+
+
+@module.method("describe")
+def describe(params: Json, ctx: Ctx) -> None:
+    return None
+
+
+@module.method("echo")
+def echo(params: object, ctx: Ctx) -> object:
+    return params
+
+
+@module.method("context")
+def context(params: Json, ctx: Ctx) -> Json:
+    return {
+        "settings": ctx.settings,
+        "credential": ctx.credential._asdict() if ctx.credential else None,
+        "team": ctx.team,
+        "cacheScopeId": ctx.cache_scope_id,
+    }
+
+
+@module.method("fail")
+def fail(params: Json, ctx: Ctx) -> None:
+    raise Error(params["code"], params["message"])
+
+
+@module.method("crash")
+def crash(params: Json, ctx: Ctx) -> None:
+    raise RuntimeError("boom")
+
+
+@module.method("log")
+def log(params: Json, ctx: Ctx) -> None:
+    ctx.log(params["text"])
+
+
+@module.method("hold")
+def hold(params: Json, ctx: Ctx) -> str:
+    Path(params["started"]).touch()
+    while not Path(params["until"]).exists():
+        time.sleep(0.005)
+    return "released"
+
+
+@module.method("kv")
+def kv(params: Json, ctx: Ctx) -> Json:
+    key, value = params.get("key", ""), params.get("value")
+    match params["op"]:
+        case "get":
+            held = ctx.kv.get(key, UNSET)
+            return {"found": False} if held is UNSET else {"found": True, "value": held}
+        case "set":
+            ctx.kv.set(key, value)
+            return {}
+        case "delete":
+            return {"deleted": ctx.kv.delete(key)}
+        case "list":
+            entries = ctx.kv.list(params.get("prefix", "")).items()
+            return {"entries": [{"key": key, "value": value} for key, value in entries]}
+        case "compareAndSet":
+            return {"wrote": ctx.kv.compare_and_set(key, params.get("expected", UNSET), value)}
+    raise BadRequest("op", "expected get, set, delete, list or compareAndSet")
+
+
+@module.method("increment")
+def increment(params: Json, ctx: Ctx) -> object:
+    written = None
+    for _ in range(params["times"]):
+        written = ctx.kv.update(params["key"], lambda count: (count or 0) + 1)
+    return written
+
+
+@module.method("permit")
+def permit(params: Json, ctx: Ctx) -> None:
+    with ctx.permit() as held:
+        if "throttleMs" in params:
+            held.throttled(params["throttleMs"] / 1000)
+
+
+@module.method("fetch")
+def fetch(params: Json, ctx: Ctx) -> Json:
+    response = ctx.fetch(params["url"])
+    return {"status": response.status, "text": response.text}
+
+
+if __name__ == "__main__":
+    module.run()

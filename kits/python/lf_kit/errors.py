@@ -1,0 +1,38 @@
+"""How a call fails, and how a start does."""
+
+
+class Error(Exception):
+    """Fails the call with a code of your own, or one of the protocol's.
+
+    Any other exception fails it as a retryable `adapter_error` (`module_error` in a core module).
+    """
+
+    def __init__(
+        self, code: str, message: str, *, retryable: bool = False, data: object = None
+    ) -> None:
+        super().__init__(code, message)
+        self.code = code
+        self.message = message
+        self.retryable = retryable
+        self.data = data
+
+    def __str__(self) -> str:
+        return f"{self.code}: {self.message}"
+
+
+class BadRequest(Error):
+    """Fails the call as `bad_request`, which reads `<method>: <path>: <problem>`."""
+
+    def __init__(self, path: str, problem: str) -> None:
+        super().__init__("bad_request", f"{path}: {problem}")
+
+
+class Failure(Error):
+    """The module's own fault: `adapter_error`, which a core module answers as `module_error`."""
+
+    def __init__(self, message: str, *, retryable: bool = True) -> None:
+        super().__init__("adapter_error", message, retryable=retryable)
+
+
+class StartError(Exception):
+    """Why a module cannot start."""

@@ -1,0 +1,111 @@
+"""Requests to a provider, each under a permit. Only `ctx.fetch` imports this, as it is slow to."""
+
+import os
+import re
+import ssl
+import time
+import urllib.request
+from collections.abc import Callable
+from email.utils import mktime_tz, parsedate_tz
+from functools import cache
+from typing import NamedTuple
+from urllib.parse import quote, urljoin, urlsplit
+
+from .door import Door
+from .errors import Error
+from .limits import Permit
+from .response import Response
+from .text import report
+
+_MOST_REDIRECTS = 20
+_LONGEST_QUIET = 3650 * 86400
+_PORTS = {"http": 80, "https": 443}
+_SECRET_HEADERS = ("authorization", "proxy-authorization", "cookie", "host")
+# With these left alone, quoting touches only what no URL may hold, such as spaces.
+_URL_SYNTAX = "!#$%&'()*+,/:;=?@[]"
+
+
+class Request(NamedTuple):
+    method: str
+    url: str
+    headers: dict[str, str]
+    body: bytes | None
+    timeout: float
+
+
+def follow(request: Request, door: Door | None, quiet: Callable[[float], None]) -> Response:
+    """`quiet` takes the seconds of a 429 that no door was told of."""
+    for _ in range(_MOST_REDIRECTS + 1):
+        response = _send(request, door, quiet)
+        location = response.headers["location"]
+        if response.status not in (301, 302, 303, 307, 308) or not location:
+            return response
+        request = _redirected(request, response.status, location)
+    raise OSError(f"fetch: gave up after {_MOST_REDIRECTS} redirects")
+
+
+def _send(request: Request, door: Door | None, quiet: Callable[[float], None]) -> Response:
+    scheme, host, _ = origin = _origin(request.url)
+    if scheme not in _PORTS or not host:
+        raise ValueError("fetch: the URL must start with `https://` or `http://`")
+    counted = origin != _origin(os.environ.get("LF_HOST_URL", ""))
+    opener = _opener(scheme, direct=not counted or host in ("localhost", "127.0.0.1", "::1"))
+    url = quote(request.url, _URL_SYNTAX)
+    outgoing = urllib.request.Request(url, request.body, request.headers, method=request.method)
+    with Permit(door if counted else None) as permit:
+        incoming = opener.open(outgoing, timeout=request.timeout)
+        if incoming.status == 429 and counted:
+            seconds = retry_after(incoming.headers["retry-after"] or "", time.time())
+            if door is None or not _throttle(permit, seconds):
+                quiet(seconds)
+    with incoming:
+        return Response(request.url, incoming.status, incoming.headers, incoming.read())
+
+
+def _throttle(permit: Permit, seconds: float) -> bool:
+    try:
+        permit.throttled(seconds)
+    except Error as error:
+        report(f"cannot report a 429: {error}")
+        return False
+    return True
+
+
+def retry_after(header: str, now: float) -> float:
+    """The seconds that a `Retry-After` asks for, or 1 if it cannot be read."""
+    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", header.strip()):
+        return min(float(header), _LONGEST_QUIET)
+    try:
+        date = parsedate_tz(header)
+        return min(max(mktime_tz(date) - now, 0), _LONGEST_QUIET) if date else 1
+    except (ValueError, OverflowError):
+        return 1
+
+
+def _redirected(request: Request, status: int, location: str) -> Request:
+    # Headers are read as Latin-1, which gives back the bytes that were sent.
+    url = urljoin(request.url, quote(location, _URL_SYNTAX, "latin-1"))
+    method, headers, body = request.method, request.headers, request.body
+    if (status == 303 and method != "HEAD") or (status in (301, 302) and method == "POST"):
+        method, body = "GET", None
+        headers = {name: v for name, v in headers.items() if not name.startswith("content-")}
+    if _origin(url) != _origin(request.url):
+        headers = {name: v for name, v in headers.items() if name not in _SECRET_HEADERS}
+    return Request(method, url, headers, body, request.timeout)
+
+
+def _origin(url: str) -> tuple[str, str | None, int | None]:
+    parts = urlsplit(url)
+    return parts.scheme, parts.hostname, parts.port or _PORTS.get(parts.scheme)
+
+
+@cache
+def _opener(scheme: str, *, direct: bool) -> urllib.request.OpenerDirector:
+    """Unlike the default opener, it follows no redirect, raises for no status and opens no file."""
+    opener = urllib.request.OpenerDirector()
+    opener.add_handler(urllib.request.HTTPHandler())
+    if scheme == "https":
+        opener.add_handler(urllib.request.HTTPSHandler(context=ssl.create_default_context()))
+    if not direct:
+        opener.add_handler(urllib.request.ProxyHandler())
+    return opener

@@ -1,0 +1,79 @@
+"""The socket or loopback port that a module answers on."""
+
+import errno
+import os
+import re
+import socket
+import stat
+from contextlib import suppress
+
+from .errors import StartError
+
+_BACKLOG = 4096
+
+
+class Listener:
+    """Listens where the environment says. `address` is as the `listening` line spells it."""
+
+    def __init__(self) -> None:
+        self._file: tuple[str, os.stat_result] | None = None
+        path = os.environ.get("MODULE_SOCKET")
+        try:
+            if path:
+                self.socket = _bind_unix(path)
+                self._file = os.path.abspath(path), os.lstat(path)
+                self.address = f"unix:{path}"
+            else:
+                self.socket = socket.create_server(("127.0.0.1", _port()))
+                self.address = str(self.socket.getsockname()[1])
+            self.socket.listen(_BACKLOG)
+        except OSError as cause:
+            where = f'MODULE_SOCKET "{path}"' if path else f"PORT {_port()}"
+            raise StartError(f"cannot listen on {where}: {cause.strerror or cause}") from None
+        self.socket.setblocking(False)
+
+    def remove_file(self) -> None:
+        """Leaves the path alone if a successor has taken it."""
+        if file := self._file:
+            path, bound = file
+            with suppress(OSError):
+                if os.path.samestat(os.lstat(path), bound):
+                    os.unlink(path)
+            self._file = None
+
+    def close(self) -> None:
+        # While the socket is open, no other file can have been given its inode.
+        self.remove_file()
+        self.socket.close()
+
+
+def _port() -> int:
+    port = os.environ.get("PORT") or "0"
+    if not re.fullmatch("[0-9]{1,5}", port) or int(port) > 65535:
+        raise StartError(f'PORT is "{port}"; set it to a number up to 65535, or to 0 to pick one')
+    return int(port)
+
+
+def _bind_unix(path: str) -> socket.socket:
+    listener = socket.socket(socket.AF_UNIX)
+    try:
+        listener.bind(path)
+    except OSError as error:
+        if error.errno != errno.EADDRINUSE:
+            raise
+        _remove_dead_socket(path)
+        listener.bind(path)
+    return listener
+
+
+def _remove_dead_socket(path: str) -> None:
+    """Only a refused connection proves a socket dead: one with a full backlog fails otherwise."""
+    if not stat.S_ISSOCK(os.lstat(path).st_mode):
+        raise OSError("it exists and is not a socket; choose another path")
+    with socket.socket(socket.AF_UNIX) as probe, suppress(BlockingIOError):
+        probe.setblocking(False)
+        try:
+            probe.connect(path)
+        except ConnectionRefusedError:
+            return os.unlink(path)
+    raise OSError("another process listens there; stop it or choose another path")

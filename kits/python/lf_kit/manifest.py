@@ -1,0 +1,168 @@
+"""What a module declares, and the rules that tie declarations to handlers.
+
+The host checks the rest of a manifest when it starts the module.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, Literal, TypedDict
+
+from .errors import BadRequest, StartError
+from .shapes import OBJECT, TEXT, Shape, check, record
+from .text import decode, encode, excerpt
+
+Json = Mapping[str, Any]
+
+
+class Declarations(TypedDict, total=False):
+    """The manifest's keys in snake case. Their values are spelled as the protocol spells them."""
+
+    kind: Literal["adapter", "plugin", "core"]
+    slot: Literal["store", "limiter", "loopGuard", "models", "judge", "files", "ocr", "browser"]
+    display_name: str
+    description: str
+    base_url: str
+    auth_strategy: Json
+    supported_triggers: Sequence[str]
+    runtime_capabilities: Json
+    handbook_section: Json
+    vocabulary: Json
+    webhook_event_type_id: str
+    subscribable_events: Sequence[str]
+    default_subscribed_events: Sequence[str]
+    listen_config: Sequence[Json]
+    credentials: Sequence[Json]
+    settings: Sequence[Json]
+    inbound: Json | None
+    poll: Json | None
+    periodic: Sequence[Json]
+    limits: Sequence[Json]
+    host_limits: bool
+    host_models: bool
+
+
+def _list_of(shape: Shape) -> Shape:
+    return {"is": "list", "of": shape}
+
+
+_NAMED = _list_of(record({"name": TEXT}))
+# As much of a manifest as the rules below read.
+_READ = record(
+    {},
+    {
+        "adapterType": TEXT,
+        "settings": _NAMED,
+        "periodic": _NAMED,
+        "credentials": _list_of(record({"name": TEXT}, {"fields": _NAMED})),
+        "listenConfig": _list_of(record({"key": TEXT})),
+        "inbound": OBJECT,
+        "plugins": record({"package": TEXT, "plugins": _NAMED}),
+    },
+)
+_DEFAULTS = {
+    "protocolVersion": 2,
+    "supportedTriggers": [],
+    "runtimeCapabilities": {
+        "traversal": {"incoming": False, "edgeProperties": False},
+        "resources": False,
+    },
+}
+
+
+def camel(name: str) -> str:
+    first, *rest = re.split("[-_]", name)
+    return first + "".join(word[:1].upper() + word[1:] for word in rest)
+
+
+def complete(
+    name: str, declared: Json, methods: list[str], package: str | None, plugins: list[Json]
+) -> dict[str, Any]:
+    """The whole manifest, or a `StartError` with every problem in it."""
+    manifest: dict[str, Any] = {**_DEFAULTS, "methods": methods}
+    manifest |= {camel(key): value for key, value in declared.items() if value is not None}
+    if package is not None or plugins:
+        manifest["plugins"] = {"package": package or "", "plugins": plugins}
+    kind = manifest.setdefault("kind", _kind(manifest))
+    manifest["name" if kind == "core" else "adapterType"] = name
+    try:
+        manifest = dict(decode(encode(manifest)))
+        check(_READ, manifest)
+    except BadRequest as fault:
+        raise StartError(f"manifest: {fault.message}") from None
+    except (TypeError, ValueError) as cause:
+        raise StartError(f"manifest: a declaration is not JSON: {cause}") from None
+    problems = [*_unknown(declared), *_identity(manifest), *_pairs(manifest), *_names(manifest)]
+    if problems:
+        raise StartError("manifest: " + "; also ".join(problems))
+    return manifest
+
+
+def _kind(manifest: Json) -> str:
+    if "slot" in manifest:
+        return "core"
+    only_plugins = {*manifest["methods"]} <= {"manifest", "invokePlugin", "refreshCredential"}
+    return "plugin" if "plugins" in manifest and only_plugins else "adapter"
+
+
+def _unknown(declared: Json) -> Iterator[str]:
+    known = Declarations.__annotations__
+    for key in declared:
+        if key not in known:
+            yield f"{key}: no such declaration; use one of {', '.join(known)}"
+
+
+def _identity(manifest: Json) -> Iterator[str]:
+    kind, name = manifest["kind"], manifest.get("adapterType", "")
+    if kind == "adapter" and not re.fullmatch("[a-z][a-z0-9_]*", name):
+        yield (
+            f"adapterType: `{excerpt(name)}` is not a valid name; "
+            "use lower-case letters, digits and `_`, starting with a letter"
+        )
+    if kind == "adapter" and name in ("callback", "ask"):
+        yield f"adapterType: `{name}` is reserved by the protocol; choose another name"
+    if kind == "plugin" and "plugins" not in manifest:
+        yield "plugins: missing; `kind: plugin` needs them"
+    if kind == "core" and "slot" not in manifest:
+        yield "slot: missing; a core module names what it fills"
+    if kind != "core" and "slot" in manifest:
+        yield "slot: only a module of `kind: core` fills one"
+    if "plugins" in manifest and not manifest["plugins"]["package"]:
+        yield 'plugins.package: is empty; give the module a tag, as in `package="@acme/text"`'
+
+
+def _pairs(manifest: Json) -> Iterator[str]:
+    methods = manifest["methods"]
+    checks_itself = manifest.get("inbound", {}).get("scheme") == "module"
+    for declaration, declared, method in [
+        ("`poll`", "poll" in manifest, "poll"),
+        ("`periodic`", manifest.get("periodic"), "runPeriodic"),
+        ("`plugins`", "plugins" in manifest, "invokePlugin"),
+        ("`inbound.scheme: module`", checks_itself, "checkInbound"),
+    ]:
+        if declared and method not in methods:
+            yield f"methods: {declaration} is declared, so list `{method}`"
+        if method in methods and not declared:
+            yield f"methods: `{method}` is listed, so declare {declaration}"
+    if "refreshCredential" in methods and not manifest.get("credentials"):
+        yield "methods: `refreshCredential` is listed, so declare `credentials`"
+
+
+def _names(manifest: Json) -> Iterator[str]:
+    for key in ("settings", "credentials", "periodic"):
+        yield from _distinct(key, (item["name"] for item in manifest.get(key, [])))
+    yield from _distinct("listenConfig", (item["key"] for item in manifest.get("listenConfig", [])))
+    for index, credential in enumerate(manifest.get("credentials", [])):
+        fields = credential.get("fields") or []
+        yield from _distinct(f"credentials[{index}].fields", (field["name"] for field in fields))
+    plugins = manifest.get("plugins", {}).get("plugins", [])
+    yield from _distinct("plugins.plugins", (camel(plugin["name"]) for plugin in plugins))
+
+
+def _distinct(path: str, names: Iterable[str]) -> Iterator[str]:
+    seen = set()
+    for index, name in enumerate(names):
+        if not name:
+            yield f"{path}[{index}]: its name is empty"
+        elif name in seen:
+            yield f"{path}[{index}]: `{excerpt(name)}` is declared twice"
+        seen.add(name)

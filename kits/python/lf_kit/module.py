@@ -1,0 +1,119 @@
+"""A module as its author declares it."""
+
+import sys
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+
+from .ctx import Ctx
+from .errors import BadRequest, StartError
+from .manifest import Declarations, Json, camel, complete
+from .serve import serve
+from .service import Handler, Service
+from .text import excerpt
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+H = TypeVar("H", bound=Handler)
+
+
+class Module:
+    """A module's declarations and handlers.
+
+    `name` is an adapter's `adapterType`, which its install must be named. With `slot` it is a core
+    module. With plugins, which need a `package` tag, and no methods it is a plugin package.
+
+    A handler takes `(params, ctx)` and returns JSON. Calls run at once, each on a thread, and
+    finish even if their caller hangs up. An `async def` handler gets an event loop for its call.
+    """
+
+    def __init__(
+        self, name: str, *, package: str | None = None, **declarations: "Unpack[Declarations]"
+    ) -> None:
+        self._name = name
+        self._package = package
+        self._declarations = declarations
+        self._methods: list[tuple[str, Handler]] = []
+        self._plugins: list[tuple[Json, Handler]] = []
+
+    def method(self, name: str) -> Callable[[H], H]:
+        """Decorates the handler of a method: one of the protocol's, or your own."""
+        _require_name("method", name)
+
+        def register(handler: H) -> H:
+            self._methods.append((name, handler))
+            return handler
+
+        return register
+
+    def plugin(
+        self,
+        name: str,
+        *,
+        required: Mapping[str, str] = {},
+        optional: Mapping[str, str] = {},
+        returns: str | None = None,
+        **spec: object,
+    ) -> Callable[[H], H]:
+        """Decorates a plugin, which takes `(args, ctx)` and is described by its docstring.
+
+        `required` and `optional` map arguments to types, such as `text`, `number` and `file`.
+        `returns` is the type of its one value. Other keywords go into its spec, as `priced` does.
+        """
+        _require_name("plugin", name)
+        types = {**required, **optional}
+
+        def register(handler: H) -> H:
+            derived = {
+                "args": [*types],
+                "argTypes": types or None,
+                "requiredArgs": [*required] or None,
+                "priced": False,
+                "output": returns and {"kind": "value", "type": returns},
+                "description": handler.__doc__ and " ".join(handler.__doc__.split()),
+            } | {camel(key): value for key, value in spec.items()}
+            stated = {key: value for key, value in derived.items() if value is not None}
+            self._plugins.append(({"name": name, "spec": stated}, handler))
+            return handler
+
+        return register
+
+    def run(self) -> NoReturn:
+        """Serves the module until it is told to stop, then ends the process.
+
+        Call it on the main thread. If it cannot start, it says why on stderr and exits with 1.
+        """
+        try:
+            serve(self._service())
+        except StartError as error:
+            sys.exit(f"error: {error}")
+
+    def _service(self) -> Service:
+        methods: list[tuple[str, Handler]] = [("manifest", lambda *_: manifest), *self._methods]
+        if self._plugins:
+            methods.append(("invokePlugin", self._invoke_plugin))
+        names = [name for name, _ in methods]
+        for name in names:
+            if names.count(name) > 1:
+                raise StartError(f'the method "{name}" already has a handler; remove one')
+        plugins = [plugin for plugin, _ in self._plugins]
+        manifest: Json = complete(self._name, self._declarations, names, self._package, plugins)
+        return Service(dict(methods), is_core=manifest["kind"] == "core")
+
+    def _invoke_plugin(self, params: Json, ctx: Ctx) -> Any:
+        name, args = params["name"], params.get("config") or {}
+        for plugin, handler in self._plugins:
+            if name in (plugin["name"], camel(plugin["name"])):
+                for arg in plugin["spec"].get("requiredArgs", []):
+                    if args.get(arg) is None:
+                        raise BadRequest(f"config.{arg}", "missing")
+                ctx.extracted_context = params.get("extractedContext") or {}
+                return handler(args, ctx)
+        known = ", ".join(plugin["name"] for plugin, _ in self._plugins)
+        raise BadRequest("name", f'no plugin "{excerpt(name)}"; this package has {known}')
+
+
+def _require_name(decorator: str, name: object) -> None:
+    """A decorator used bare would otherwise register nothing, in silence."""
+    if not isinstance(name, str):
+        raise TypeError(f'a {decorator} needs its name, as in `@module.{decorator}("name")`')

@@ -1,0 +1,111 @@
+"""Serving a module as a process, from its `listening` line to its exit."""
+
+import atexit
+import os
+import select
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NoReturn
+
+from .errors import StartError
+from .exchange import Endpoint
+from .listener import Listener
+from .service import Service
+from .text import report
+
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+# Accepting fails when descriptors or threads run out, and would fail again at once.
+_ACCEPT_PAUSE = 0.1
+
+
+def serve(service: Service) -> NoReturn:
+    token = os.environb.get(b"MODULE_TOKEN")
+    # Usually `MODULE_TOKEN=$MISSPELLED`, whose author did not mean to let everyone in.
+    if token == b"":
+        raise StartError(
+            "MODULE_TOKEN is empty; give it a value, or unset it to let every caller in"
+        )
+    endpoint = Endpoint(service, token)
+    # Before the socket exists, so that no signal can leave its file behind.
+    stop = _StopSignals()
+    listener = Listener()
+    try:
+        print(f"listening {listener.address}\n", end="", flush=True)
+        if os.environ.get("LF_EXIT_WITH_PARENT") == "1":
+            _spawn(_exit_with_parent, listener)
+        _accept_until(stop, listener, endpoint)
+    finally:
+        listener.close()
+    _spawn(_drain, endpoint, stop)
+    while not stop.next():
+        pass
+    _exit()
+
+
+class _StopSignals:
+    """Signals as bytes in a pipe, which wake the main thread whichever thread they land on."""
+
+    def __init__(self) -> None:
+        self.readable, self._writable = os.pipe()
+        os.set_blocking(self._writable, False)
+        signal.set_wakeup_fd(self._writable)
+        for number in _STOP_SIGNALS:
+            signal.signal(number, lambda *_: None)
+        os.register_at_fork(after_in_child=self._disown)
+
+    def next(self) -> bool:
+        """Waits for a signal, and tells whether it means stop. The author may handle others."""
+        return os.read(self.readable, 1)[0] in _STOP_SIGNALS
+
+    def send(self) -> None:
+        os.write(self._writable, bytes([signal.SIGTERM]))
+
+    @staticmethod
+    def _disown() -> None:
+        """A signal to a forked worker must stop the worker, not the module."""
+        signal.set_wakeup_fd(-1)
+        for number in _STOP_SIGNALS:
+            signal.signal(number, signal.SIG_DFL)
+
+
+def _accept_until(stop: _StopSignals, listener: Listener, endpoint: Endpoint) -> None:
+    poll = select.poll()
+    poll.register(stop.readable, select.POLLIN)
+    poll.register(listener.socket, select.POLLIN)
+    while not (stop.readable in dict(poll.poll()) and stop.next()):
+        try:
+            with suppress(BlockingIOError):
+                _spawn(endpoint.converse, listener.socket.accept()[0])
+        except (OSError, RuntimeError) as error:
+            report(f"cannot accept a connection: {error}")
+            time.sleep(_ACCEPT_PAUSE)
+
+
+def _drain(endpoint: Endpoint, stop: _StopSignals) -> None:
+    endpoint.drain()
+    stop.send()
+
+
+def _exit_with_parent(listener: Listener) -> NoReturn:
+    """It does not drain: the parent was the only caller."""
+    with suppress(OSError):
+        while os.read(0, 4096):
+            pass
+    listener.remove_file()
+    os._exit(0)
+
+
+def _exit() -> NoReturn:
+    """Runs `atexit` hooks, but unlike `sys.exit` waits for no thread that was left behind."""
+    atexit._run_exitfuncs()
+    with suppress(OSError):
+        sys.stdout.flush()
+    os._exit(0)
+
+
+def _spawn(work: Callable[..., object], *args: object) -> None:
+    threading.Thread(target=work, args=args, daemon=True).start()

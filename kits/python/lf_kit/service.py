@@ -1,0 +1,95 @@
+"""Answering: a request's body in, an answer's body out. Nothing here knows of HTTP."""
+
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from .ctx import Ctx
+from .errors import BadRequest, Error, Failure
+from .shapes import OBJECT, TEXT, check, params_by_method, record
+from .text import decode, encode, excerpt, report
+
+Handler = Callable[[Any, Ctx], object]
+
+_ENVELOPE = record({"method": TEXT}, {"cacheScopeId": TEXT})
+_CONTEXT = record(
+    {},
+    {
+        "settings": OBJECT,
+        "credential": record({"name": TEXT, "fields": {"is": "map", "of": TEXT}}),
+        "hostLimits": record({"url": TEXT, "ticket": TEXT}),
+    },
+)
+
+
+class Service:
+    def __init__(self, handlers: dict[str, Handler], *, is_core: bool) -> None:
+        self._handlers = handlers
+        self._params = params_by_method()
+        self._is_core = is_core
+
+    def answer(self, body: bytes, team: str | None) -> bytes:
+        """Raises `BadRequest` if `body` is no request envelope. Any other failure is an answer."""
+        request = _parse(body)
+        method, ctx = request["method"], None
+        try:
+            try:
+                handler, params = self._route(request)
+                ctx = Ctx(request, team)
+                return _envelope(ctx, ok=True, result=_finish(handler(params, ctx)))
+            except Error as error:
+                return _envelope(ctx, ok=False, error=self._spell(error, method))
+        # This also takes `sys.exit()` in a handler, and a result or `data` that is not JSON.
+        except BaseException as crash:
+            import traceback
+
+            report(f"{method}: {traceback.format_exc().rstrip()}")
+            failure = Failure("".join(traceback.format_exception_only(crash)).strip())
+            return _envelope(ctx, ok=False, error=self._spell(failure, method))
+
+    def _route(self, request: dict[str, Any]) -> tuple[Handler, Any]:
+        version, method = request.get("protocolVersion", "2"), request["method"]
+        if version != "2":
+            given = version if isinstance(version, str) else f"{version} (not a string)"
+            message = f"adapter protocol version {excerpt(given)} is not supported"
+            raise Error("protocol_version", f'{message}; versions read: "2"')
+        if method not in self._handlers:
+            message = f'no method "{excerpt(method)}"; `manifest` lists them'
+            raise Error("method_not_implemented", message)
+        params = request.get("params", {})
+        if method in self._params:
+            check(self._params[method], params)
+        check(_CONTEXT, request)
+        return self._handlers[method], params
+
+    def _spell(self, error: Error, method: str) -> dict[str, object]:
+        code = "module_error" if self._is_core and isinstance(error, Failure) else error.code
+        message = f"{method}: {error.message}" if isinstance(error, BadRequest) else error.message
+        spelled = {"code": code, "message": str(message), "retryable": bool(error.retryable)}
+        return spelled if error.data is None else spelled | {"data": error.data}
+
+
+def _parse(body: bytes) -> dict[str, Any]:
+    try:
+        request = decode(body)
+    except (ValueError, RecursionError) as cause:
+        raise BadRequest("body", f"not valid JSON: {cause}") from None
+    if not isinstance(request, dict):
+        raise BadRequest("body", "expected a JSON object")
+    request = {key: value for key, value in request.items() if value is not None}
+    check(_ENVELOPE, request)
+    return request
+
+
+def _finish(result: object) -> object:
+    """A loop for each call lets a coroutine use `ctx`, which blocks, and hold up no other call."""
+    if not isinstance(result, Coroutine):
+        return result
+    import asyncio
+
+    return asyncio.run(result)
+
+
+def _envelope(ctx: Ctx | None, **answer: object) -> bytes:
+    if ctx and ctx.retry_after is not None:
+        answer["retryAfter"] = ctx.retry_after
+    return encode(answer)
