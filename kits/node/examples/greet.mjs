@@ -1,0 +1,14 @@
+import { defineModule } from "@lf/kit";
+
+export default defineModule({
+  adapterType: "greet",
+  plugins: {
+    package: "@acme/greet",
+    plugins: {
+      "say-hello": {
+        spec: { argTypes: { name: "text" }, requiredArgs: ["name"] },
+        run: ({ name }) => ({ text: `Hello, ${name}!` }),
+      },
+    },
+  },
+});

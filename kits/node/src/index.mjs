@@ -1,0 +1,6 @@
+export { ModuleError } from "./errors.mjs";
+export { serve } from "./serve.mjs";
+export { createService } from "./service.mjs";
+
+/** @type {typeof import("@lf/kit").defineModule} */
+export const defineModule = (module) => module;

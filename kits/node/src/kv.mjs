@@ -1,0 +1,103 @@
+// A module's own state, which its host keeps.
+
+/** @import { Kv } from "@lf/kit" */
+
+import { setTimeout as sleep } from "node:timers/promises";
+import { Door } from "./door.mjs";
+import { excerpt, ModuleError } from "./errors.mjs";
+import { memberText, parse, stringify } from "./json.mjs";
+
+const LONGEST_PAUSE_MS = 50;
+
+const door = new Door("kv");
+
+/**
+ * @param {{ op: string, [key: string]: unknown }} body
+ * @param {Record<string, string | undefined>} [texts] Further members, which are JSON already.
+ */
+async function post(body, texts = {}) {
+  const { LF_KV_URL, LF_HOST_TOKEN } = process.env;
+  if (!LF_KV_URL) {
+    throw new ModuleError(
+      "kv_unavailable",
+      "kv is unavailable: LF_KV_URL is not set; run the module under `lf up`, or under `lf serve-module` with MODULE_STATE_DIR set",
+    );
+  }
+  const members = Object.entries(texts).map(([name, text]) => (text ? `,"${name}":${text}` : ""));
+  return door.post(LF_KV_URL, LF_HOST_TOKEN, `${stringify(body).slice(0, -1)}${members.join("")}}`);
+}
+
+/**
+ * @param {string} key
+ * @param {unknown} value
+ */
+function valueText(key, value) {
+  const text = stringify(value);
+  if (text !== undefined) return text;
+  throw new TypeError(`kv: no value given for "${excerpt(key)}"; give JSON, or delete the key`);
+}
+
+/**
+ * @param {string} key
+ * @param {string | undefined} expected As JSON text; none for an unset key.
+ * @param {unknown} value
+ * @returns {Promise<boolean>}
+ */
+async function swap(key, expected, value) {
+  const texts = { expected, value: valueText(key, value) };
+  return parse(await post({ op: "compareAndSet", key }, texts)).wrote;
+}
+
+/**
+ * A key's value as the host spells it; none if it is unset.
+ * @param {string} key
+ */
+async function read(key) {
+  const answer = await post({ op: "get", key });
+  return JSON.parse(answer).found ? (memberText(answer, "value") ?? "null") : undefined;
+}
+
+/** @type {Kv} */
+export const kv = {
+  get available() {
+    return Boolean(process.env.LF_KV_URL);
+  },
+
+  async get(key) {
+    const { found, value = null } = parse(await post({ op: "get", key }));
+    return found ? value : undefined;
+  },
+
+  async set(key, value) {
+    await post({ op: "set", key }, { value: valueText(key, value) });
+  },
+
+  async delete(key) {
+    return parse(await post({ op: "delete", key })).deleted;
+  },
+
+  async list(prefix) {
+    const pages = [];
+    let after;
+    do {
+      const page = parse(await post({ op: "list", prefix, after }));
+      pages.push(page.entries);
+      after = page.next;
+    } while (typeof after === "string");
+    return pages.flat();
+  },
+
+  async compareAndSet(key, expected, value) {
+    return swap(key, stringify(expected), value);
+  },
+
+  async update(key, change) {
+    for (let losses = 1; ; losses++) {
+      // Sent back as it came: a number that reading rounds would never compare equal.
+      const text = await read(key);
+      const value = await change(text === undefined ? undefined : parse(text));
+      if (await swap(key, text, value)) return value;
+      await sleep(Math.random() * Math.min(2 * losses, LONGEST_PAUSE_MS));
+    }
+  },
+};

@@ -1,0 +1,91 @@
+// From a module as its author wrote it to its manifest and handlers.
+
+/** @import { Declarations, Handler, Module } from "@lf/kit" */
+
+import { StartError } from "./errors.mjs";
+import { dispatcher, listPlugins } from "./plugins.mjs";
+import { problems } from "./rules.mjs";
+import { check, isObject, typeOf } from "./shape.mjs";
+import { DEFINITION } from "./shapes.mjs";
+
+/**
+ * @typedef {Declarations & {
+ *   protocolVersion: 2,
+ *   methods: string[],
+ *   plugins?: { package: string, plugins: { name: string }[] },
+ * }} Manifest
+ */
+
+/** @param {Module} module */
+export function compile(module) {
+  refuse(misplaced(module));
+  const fault = check(DEFINITION, module, "the module");
+  if (fault) refuse([`${fault.path}: ${fault.problem}`]);
+
+  const { methods, plugins, ...declarations } = module;
+  /** @type {Map<string, Handler>} */
+  const handlers = new Map([["manifest", () => manifest]]);
+  for (const [name, handler] of Object.entries(methods ?? {})) {
+    if (handler) handlers.set(name, handler.bind(methods));
+  }
+  if (plugins) handlers.set("invokePlugin", dispatcher(plugins.plugins));
+
+  const { traversal, resources } = declarations.runtimeCapabilities ?? {};
+  /** @type {Manifest} */
+  const manifest = {
+    protocolVersion: 2,
+    ...declarations,
+    kind: declarations.kind ?? impliedKind(module),
+    methods: [...handlers.keys()],
+    supportedTriggers: declarations.supportedTriggers ?? [],
+    runtimeCapabilities: {
+      traversal: { incoming: false, edgeProperties: false, ...traversal },
+      resources: resources ?? false,
+    },
+    plugins: plugins && { package: plugins.package, plugins: listPlugins(plugins.plugins) },
+  };
+  refuse(problems(manifest));
+  return { manifest, handlers };
+}
+
+/** @param {Module} module */
+function impliedKind({ slot, plugins, methods }) {
+  if (slot) return "core";
+  const adapts = Object.keys(methods ?? {}).some((name) => name !== "refreshCredential");
+  return plugins && !adapts ? "plugin" : "adapter";
+}
+
+/**
+ * Handlers where declarations belong, and the reverse.
+ * @param {unknown} module
+ */
+function* misplaced(module) {
+  if (!isObject(module)) return;
+  for (const [key, value] of Object.entries(module)) {
+    if (typeof value === "function") yield `${key}: is a function; move it into \`methods\``;
+  }
+  const methods = isObject(module.methods) ? module.methods : {};
+  if (![Object.prototype, null].includes(Object.getPrototypeOf(methods))) {
+    yield "methods: is an instance of a class; give a plain object of functions";
+  }
+  for (const [name, handler] of Object.entries(methods)) {
+    if (name === "manifest" || name === "invokePlugin") {
+      const source = name === "manifest" ? "the declarations" : "`plugins`";
+      yield `methods.${name}: the kit answers it from ${source}; remove it`;
+    } else if (handler !== undefined && typeof handler !== "function") {
+      yield `methods.${name}: expected a function, got ${typeOf(handler)}; declarations go beside \`methods\``;
+    }
+  }
+  const plugins = module.plugins?.plugins;
+  for (const [name, plugin] of Object.entries(isObject(plugins) ? plugins : {})) {
+    if (typeof plugin?.run !== "function") {
+      yield `plugins.plugins.${name}: expected \`{ spec, run(args, ctx) { … } }\``;
+    }
+  }
+}
+
+/** @param {Iterable<string>} problems */
+function refuse(problems) {
+  const all = [...problems];
+  if (all.length) throw new StartError(`manifest: ${all.join("; also ")}`);
+}

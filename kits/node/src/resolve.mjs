@@ -1,0 +1,13 @@
+// A module hook by which `@lf/kit` means this copy of the kit.
+
+const KIT = new URL("index.mjs", import.meta.url).href;
+
+/**
+ * @template Context, Resolved
+ * @param {string} specifier
+ * @param {Context} context
+ * @param {(specifier: string, context: Context) => Resolved} next
+ */
+export function resolve(specifier, context, next) {
+  return next(specifier === "@lf/kit" ? KIT : specifier, context);
+}

@@ -1,0 +1,134 @@
+// Answering: a request's body in, an answer's body out. Nothing here knows of sockets.
+
+/** @import { Context, Handler, Module, Service } from "@lf/kit" */
+
+import { formatWithOptions } from "node:util";
+import { excerpt, explain, isModuleError, ModuleError, oneLine, Refusal } from "./errors.mjs";
+import { limitedFetch } from "./fetch.mjs";
+import { parse, stringify } from "./json.mjs";
+import { kv } from "./kv.mjs";
+import { Limits } from "./limits.mjs";
+import { compile } from "./module.mjs";
+import { check } from "./shape.mjs";
+import { CONTEXT, ENVELOPE, PARAMS } from "./shapes.mjs";
+
+const NO_SCOPE = "<none>";
+const ONE_LINE = { breakLength: Infinity, compact: true };
+const utf8 = new TextDecoder("utf-8", { fatal: true });
+
+/** @typedef {{ method: string, [key: string]: any }} Envelope */
+
+/**
+ * @param {Module} module
+ * @returns {Service}
+ */
+export function createService(module) {
+  const { manifest, handlers } = compile(module);
+  const ownFault = manifest.kind === "core" ? "module_error" : "adapter_error";
+  return {
+    async answer(body, team) {
+      const request = readEnvelope(body);
+      const limits = new Limits(request.hostLimits);
+      try {
+        const handler = route(handlers, request);
+        const result = (await handler(request.params, context(request, team, limits))) ?? null;
+        return stringify({ ok: true, result, retryAfter: limits.retryAfter });
+      } catch (thrown) {
+        const error = callError(thrown, request.method, ownFault);
+        return stringify({ ok: false, error, retryAfter: limits.retryAfter });
+      }
+    },
+  };
+}
+
+/**
+ * @param {string | Uint8Array} body
+ * @returns {Envelope}
+ */
+function readEnvelope(body) {
+  let request;
+  try {
+    request = parse(typeof body === "string" ? body : utf8.decode(body));
+  } catch {
+    // The parser's own message quotes the body, which may hold a secret.
+    throw new Refusal(400, "bad_request", "body: not valid JSON");
+  }
+  const fault = check(ENVELOPE, request, "body");
+  if (fault) throw new Refusal(400, "bad_request", `${fault.path}: ${fault.problem}`);
+  request.params ??= {};
+  return request;
+}
+
+/**
+ * The handler of a request that is in order.
+ * @param {Map<string, Handler>} handlers
+ * @param {Envelope} request
+ */
+function route(handlers, request) {
+  const { method, params } = request;
+  const version = request.protocolVersion ?? "2";
+  if (version !== "2") {
+    const given = typeof version === "string" ? version : `${stringify(version)} (not a string)`;
+    const message = `adapter protocol version ${excerpt(given)} is not supported; versions read: "2"`;
+    throw new ModuleError("protocol_version", message);
+  }
+  const handler = handlers.get(method);
+  if (!handler) {
+    const message = `no method "${excerpt(method)}"; \`manifest\` lists them`;
+    throw new ModuleError("method_not_implemented", message);
+  }
+  const shape = PARAMS.get(method);
+  const fault = (shape && check(shape, params, "params")) ?? check(CONTEXT, request, "body");
+  if (fault) throw ModuleError.badRequest(fault.path, fault.problem);
+  return handler;
+}
+
+/**
+ * @param {Envelope} request
+ * @param {string | undefined} team
+ * @param {Limits} limits
+ * @returns {Context}
+ */
+function context({ method, settings, credential, cacheScopeId }, team, limits) {
+  /** @type {Context["log"]} */
+  const log = (...parts) => {
+    console.error(oneLine(`${method}: ${formatWithOptions(ONE_LINE, ...parts)}`));
+  };
+  return {
+    settings: settings ?? {},
+    credential: credential ?? undefined,
+    team,
+    cacheScopeId: cacheScopeId === NO_SCOPE ? undefined : (cacheScopeId ?? undefined),
+    extractedContext: {},
+    kv,
+    log,
+    permit: (signal) => limits.permit(signal),
+    fetch: limitedFetch(limits, log),
+  };
+}
+
+/**
+ * An answer's `error`. A throw that the module did not mean leaves its trace on stderr.
+ * @param {unknown} thrown
+ * @param {string} method
+ * @param {string} ownFault The code of such a throw.
+ * @returns {object}
+ */
+function callError(thrown, method, ownFault) {
+  if (!isModuleError(thrown)) {
+    console.error("%s:", method, thrown);
+    return { code: ownFault, message: explain(thrown), retryable: true };
+  }
+  const { code, message, retryable, data, blame } = thrown;
+  try {
+    stringify(data);
+  } catch (cause) {
+    return callError(new TypeError(`the data of ${code} is not JSON`, { cause }), method, ownFault);
+  }
+  return {
+    code: blame === "module" ? ownFault : code,
+    message: blame === "params" ? `${method}: ${message}` : message,
+    retryable,
+    data,
+  };
+}

@@ -1,0 +1,113 @@
+import type { Declarations, PluginSpec } from "./declarations.js";
+import type { Fields, Json, Nothing, PluginOutput, Signatures } from "./methods.js";
+
+export type * from "./declarations.js";
+export type * from "./methods.js";
+
+type Awaitable<T> = T | Promise<T>;
+
+/** Gives a module its types. It is checked when it is served. */
+export function defineModule(module: Module): Module;
+
+/** Serves a module as this process, until it is told to stop. Exits if it cannot start. */
+export function serve(module: Module | Promise<Module>): Promise<void>;
+
+/** Checks a module, to answer calls without serving them, as in its own tests. */
+export function createService(module: Module): Service;
+
+export interface Service {
+  /** A request's body in, the answer's body out. It rejects only if `body` is no envelope. */
+  answer(body: string | Uint8Array, team?: string): Promise<string>;
+}
+
+export interface Module extends Declarations {
+  /** A handler for each method. The manifest's `methods` is derived from these. */
+  methods?: Methods;
+  /** `package` is the tag that the plugins are known by, such as `@acme/greet`. */
+  plugins?: { package: string; plugins: Record<string, Plugin> };
+}
+
+export type Handler<Params = Json, Result = unknown> = (
+  params: Params,
+  ctx: Context,
+) => Awaitable<Result>;
+
+type ProtocolMethods = {
+  [Name in keyof Signatures]?: Handler<Signatures[Name]["params"], Signatures[Name]["result"]>;
+};
+
+/** The protocol's methods, and any others, such as your own. */
+export interface Methods extends ProtocolMethods {
+  [name: string]: Handler | undefined;
+}
+
+export interface Plugin {
+  spec?: PluginSpec;
+  /** A string stands for `{ text }`. */
+  run(args: Fields, ctx: Context): Awaitable<PluginOutput | string | Nothing>;
+}
+
+/** What a handler knows of its call, beside the params. */
+export interface Context {
+  /** The install's settings, by name. */
+  readonly settings: Fields;
+  /** Who the call acts as at the provider. Never log it. */
+  readonly credential: { name: string; fields: Record<string, string> } | undefined;
+  /** The team whose install is calling. It is the caller's word, not a credential. */
+  readonly team: string | undefined;
+  /** An opaque name to scope a cache by; none outside a run. */
+  readonly cacheScopeId: string | undefined;
+  /** In a plugin, the fields that the caller has extracted so far. Empty elsewhere. */
+  readonly extractedContext: Fields;
+  readonly kv: Kv;
+  /** Writes one line to stderr, after the method's name. Takes what `console.log` takes. */
+  log(...parts: unknown[]): void;
+  /** Waits until the provider's limits allow one more request, or until `signal` aborts. */
+  permit(signal?: AbortSignal): Promise<Permit>;
+  /** `fetch` with a permit for each request. It reports a 429's `Retry-After`, and never retries. */
+  fetch(input: string | URL | Request, init?: RequestInit): Promise<Response>;
+}
+
+/** Small JSON that the host keeps for the install. `undefined` means unset, which `null` does not. */
+export interface Kv {
+  /** Whether there is a store. Without one, every operation fails with `kv_unavailable`. */
+  readonly available: boolean;
+  get<T = Json>(key: string): Promise<T | undefined>;
+  set(key: string, value: unknown): Promise<void>;
+  /** Says whether the key was there. */
+  delete(key: string): Promise<boolean>;
+  /** Every entry whose key starts with `prefix`, in key order. */
+  list<T = Json>(prefix?: string): Promise<{ key: string; value: T }[]>;
+  /** Writes only if the key still holds `expected`, and says whether it did. */
+  compareAndSet(key: string, expected: unknown, value: unknown): Promise<boolean>;
+  /** Changes a value atomically and gives what was written. `change` runs again on a lost race. */
+  update<T = Json>(
+    key: string,
+    change: (current: NoInfer<T> | undefined) => Awaitable<NoInfer<T>>,
+  ): Promise<T>;
+}
+
+/** Leave for one request to the provider. Hand it back in one of two ways. */
+export interface Permit {
+  release(): Promise<void>;
+  /** Tells the host that the provider asked for quiet, then releases. */
+  throttled(retryAfterMs: number): Promise<void>;
+}
+
+export interface ModuleErrorOptions {
+  /** Whether the same call may succeed if it is made again. False by default. */
+  retryable?: boolean;
+  /** Details for programs to read. */
+  data?: unknown;
+  cause?: unknown;
+}
+
+/** A failure with a code. Any other throw is a retryable `adapter_error` or `module_error`. */
+export class ModuleError extends Error {
+  constructor(code: string, message: string, options?: ModuleErrorOptions);
+  /** `bad_request`, which reads `<method>: <path>: <problem>`. */
+  static badRequest(path: string, problem: string): ModuleError;
+  code: string;
+  retryable: boolean;
+  data: unknown;
+}

@@ -1,0 +1,266 @@
+/** Any JSON value, with a BigInt for an integer beyond 2^53. */
+// biome-ignore lint/suspicious/noExplicitAny: as with `JSON.parse`, its reader knows its shape.
+export type Json = any;
+
+// biome-ignore lint/suspicious/noConfusingVoidType: a handler need not return.
+export type Nothing = null | void;
+
+/** Values by name. */
+export type Fields = Record<string, Json>;
+
+/** Params that a caller may leave out, or send as `null`. */
+type Optional<T> = { [Key in keyof T]?: T[Key] | null };
+
+type Signature<Params, Result> = { params: Params; result: Result };
+type NoParams = Record<string, never>;
+
+/** What each of the protocol's methods takes and gives. */
+export interface Signatures {
+  listEntryPoints: Signature<NoParams, EntryPoint[]>;
+  /** `typeId` may be a type's id or its display name. */
+  describe: Signature<{ typeId: string }, TypeDescriptor | null | undefined>;
+  resolveEntity: Signature<
+    { recordType: string; record: Fields } & Optional<{ candidates: Json[]; constraints: Fields }>,
+    WrittenRecord[] | { candidates: WrittenRecord[] }
+  >;
+  getFieldValue: Signature<{ position: Position; fieldId: string }, unknown>;
+  getRelated: Signature<Walk, Related[]>;
+  createRecord: Signature<Write, WrittenRecord>;
+  updateRecord: Signature<Write & { externalId: string }, WrittenRecord | { notFound: true }>;
+  deleteRecord: Signature<RecordRef & Mutation, { events?: unknown[] }>;
+  edgesFrom: Signature<
+    { position: Position; cursor?: Json },
+    { descriptor: TypeDescriptor; targetPositions?: unknown; nextCursor?: unknown } | null
+  >;
+  iterateRelatedPage: Signature<Walk & { cursor?: Json }, Page>;
+  iterateRelated: Signatures["iterateRelatedPage"];
+  readRecord: Signature<RecordRef & Optional<{ fieldIds: string[] }>, Fields | null | undefined>;
+  linkRecords: Signature<Link, { created: boolean }>;
+  unlinkRecords: Signature<Link, { removed: boolean }>;
+  resolveFileRef: Signature<{ ref: FileRef }, { url: string; contentType?: string }>;
+  listEventTypes: Signature<NoParams, EventType[]>;
+  ensureEventSubscription: Signature<
+    { events: string[]; callbackUrl: string } & Optional<{
+      current: { events: string[]; externalId?: string | null };
+      scope: Json;
+    }>,
+    { externalId?: string; secret?: string } | null
+  >;
+  removeEventSubscription: Signature<
+    { callbackUrl: string } & Optional<{ externalId: string; scope: Json }>,
+    Nothing
+  >;
+  preprocessInbound: Signature<{ raw: Json; checkpoint?: Json }, Events>;
+  checkInbound: Signature<
+    { request: InboundRequest } & Optional<{ secret: string; checkpoint: Json }>,
+    Verdict
+  >;
+  poll: Signature<Optional<{ config: Fields; checkpoint: Json }>, Events>;
+  resolveAwait: Signature<{ recordId: string; edge: string; headData?: Json }, AwaitStatus>;
+  wakeKeys: Signature<{ raw: Json }, string[]>;
+  runPeriodic: Signature<{ name: string }, Nothing>;
+  refreshCredential: Signature<NoParams, { fields: Record<string, string> }>;
+
+  "limiter.open": Signature<Optional<{ settings: Fields }>, Nothing>;
+  "limiter.acquire": Signature<
+    { key: string; cost: number; limits: Bucket[]; holdMs: number },
+    { granted: true; permit: string } | { granted: false; retryAt: string }
+  >;
+  "limiter.release": Signature<{ permit: string }, Nothing>;
+  "limiter.throttle": Signature<{ key: string; until: string }, Nothing>;
+
+  "store.open": Signature<
+    Optional<{ settings: Fields; storeVersion: number }>,
+    { tenant: string; storeVersion?: number }
+  >;
+  "kv.get": Signature<StoreKey, { found: boolean; value?: unknown }>;
+  "kv.set": Signature<StoreKey & { value: Json }, Fields | Nothing>;
+  "kv.delete": Signature<StoreKey, { deleted: boolean }>;
+  "kv.list": Signature<
+    { install: string } & Optional<{ prefix: string; after: string; limit: number }>,
+    { entries: { key: string; value: unknown }[]; next?: string }
+  >;
+  "kv.compareAndSet": Signature<StoreKey & { expected?: Json; value: Json }, { wrote: boolean }>;
+}
+
+type StoreKey = { install: string; key: string };
+
+/** One limit, and the key that it counts under. */
+export interface Bucket extends Optional<{ calls: number; perMs: number; concurrent: number }> {
+  key: string;
+}
+
+export interface EntryPoint {
+  typeId: string;
+  displayName: string;
+  writable?: boolean;
+  readable?: boolean;
+  fires?: boolean;
+  description?: string;
+}
+
+export interface TypeDescriptor {
+  typeId: string;
+  displayName: string;
+  fields: FieldDescriptor[];
+  references: Reference[];
+  /** Whether `deleteRecord` removes one. */
+  deletable?: boolean;
+  description?: string;
+}
+
+export interface FieldDescriptor extends Fields {
+  fieldId: string;
+  displayName: string;
+  kind: "string" | "number" | "boolean" | "date" | "file" | "json" | "enum" | "reference";
+  enumValues?: unknown[];
+  writable?: boolean;
+  required?: boolean;
+  cardinality?: "one" | "many";
+  description?: string;
+}
+
+/** One edge of a type. */
+export interface Reference extends Fields {
+  fieldId: string;
+  targetTypeId: string;
+  name?: string;
+  readable?: boolean;
+  writable?: boolean;
+  awaitable?: boolean;
+  watchable?: boolean;
+  resolvesEmpty?: boolean;
+  cardinality?: "one" | "many";
+  direction?: Direction;
+  description?: string;
+}
+
+export type Direction = "outgoing" | "incoming";
+
+export type Identity =
+  | { kind: "stable"; recordId: string; data?: Json }
+  | { kind: "unstable"; recordId?: undefined; data?: Json };
+
+/** A record as a caller hands it back. The root has no type. */
+export interface Position extends Optional<{ adapterType: string; recordType: string }> {
+  identity: Identity;
+}
+
+export interface Related extends Fields {
+  position: { adapterType: string; recordType: string; identity: Identity };
+}
+
+/** `where`, `orderBy` and `limit` are hints, which the caller applies again. */
+export interface Walk
+  extends Optional<{ direction: Direction; where: Json; orderBy: Json; limit: number }> {
+  position: Position;
+  fieldId: string;
+}
+
+export interface Page {
+  items: Related[];
+  /** Present while more remain. */
+  nextCursor?: unknown;
+}
+
+export interface RecordRef {
+  recordType: string;
+  externalId: string;
+}
+
+type Mutation = Optional<{ mutationContext: Fields }>;
+
+export interface Write extends Mutation, Optional<{ evidence: Json; resources: Json }> {
+  recordType: string;
+  fields: Fields;
+  parentLinks?: (RecordRef & { edgeName: string; data?: Json })[] | null;
+}
+
+export interface Link extends Mutation {
+  from: RecordRef;
+  edgeName: string;
+  to: RecordRef;
+}
+
+/** A record as a write or a match returns it. */
+export interface WrittenRecord {
+  adapterType: string;
+  externalId: string;
+  recordType?: string;
+  data?: Fields;
+  url?: string;
+  events?: unknown[];
+  /** What an update did with its parent links. */
+  association?: "made" | "already" | "unsupported" | "none";
+}
+
+export type FileRef = Optional<{
+  __brand: "FileRef";
+  name: string;
+  contentType: string;
+  size: number;
+  source: Fields;
+  url: string;
+}>;
+
+export interface EventType {
+  tag: string;
+  positionType: string;
+  match?: { path: string; equals: unknown };
+}
+
+export interface Event {
+  payload: unknown;
+  externalId?: string;
+  tag?: string;
+  eventType?: string;
+  changeType?: string;
+  recordType?: string;
+  actor?: unknown;
+  occurredAt?: string;
+  changedFields?: string[];
+  /** The provider's id for the occurrence. A host delivers each key once. */
+  idempotencyKey?: string;
+}
+
+export interface Events {
+  events: Event[];
+  /** Handed back on the next call. */
+  checkpoint?: unknown;
+}
+
+export interface InboundRequest {
+  method: string;
+  path: string;
+  query?: string | null;
+  headers: Record<string, string>;
+  /** The exact bytes, in base64. */
+  body: string;
+}
+
+export type Verdict =
+  | ({ outcome: "accepted"; wakeKeys?: string[]; deliveryId?: string } & Events)
+  | { outcome: "refused"; status?: number }
+  | { outcome: "reply"; status: number; text?: string; json?: unknown };
+
+export type AwaitStatus =
+  | { status: "pending"; correlationKey: string }
+  | { status: "landed"; correlationKey: string; landings: Landing[] }
+  | { status: "empty" };
+
+export interface Landing {
+  recordId: string;
+  recordType?: string;
+  fields: Fields;
+}
+
+export interface PluginOutput {
+  text?: string;
+  data?: Fields;
+  records?: unknown[];
+  outcome?: unknown;
+  costMicrodollars?: number;
+  /** Files for the host to store, by the field of `data` that each is to fill. */
+  files?: Record<string, { base64: string; name?: string; contentType?: string }>;
+  warnings?: string[];
+}
