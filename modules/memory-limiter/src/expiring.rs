@@ -1,0 +1,62 @@
+//! A map that can find its stale entries without looking at the others.
+
+use std::borrow::Borrow;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+/// Trees, because a hash table would stall one call to grow, and never give its memory back.
+pub(crate) struct Expiring<K, V> {
+    entries: BTreeMap<K, (Duration, V)>,
+    by_expiry: BTreeSet<(Duration, K)>,
+}
+
+impl<K, V> Default for Expiring<K, V> {
+    fn default() -> Self {
+        Self { entries: BTreeMap::new(), by_expiry: BTreeSet::new() }
+    }
+}
+
+impl<K: Clone + Ord, V> Expiring<K, V> {
+    /// Adds a key that is not in the map, unless it has expired already.
+    pub fn put(&mut self, key: K, value: V, expiry: Duration, now: Duration) {
+        if expiry > now {
+            self.by_expiry.insert((expiry, key.clone()));
+            self.entries.insert(key, (expiry, value));
+        }
+    }
+
+    /// Removes an entry, expired or not.
+    pub fn take<Q: Ord + ?Sized>(&mut self, key: &Q) -> Option<(K, V)>
+    where
+        K: Borrow<Q>,
+    {
+        let (key, (expiry, value)) = self.entries.remove_entry(key)?;
+        let indexed = (expiry, key);
+        self.by_expiry.remove(&indexed);
+        Some((indexed.1, value))
+    }
+
+    pub fn expiry<Q: Ord + ?Sized>(&self, key: &Q) -> Option<Duration>
+    where
+        K: Borrow<Q>,
+    {
+        self.entries.get(key).map(|&(expiry, _)| expiry)
+    }
+
+    /// Drops up to `most` expired entries.
+    pub fn sweep(&mut self, most: usize, now: Duration) {
+        for _ in 0..most {
+            match self.by_expiry.first() {
+                Some((expiry, key)) if *expiry <= now => self.entries.remove(key),
+                _ => break,
+            };
+            self.by_expiry.pop_first();
+        }
+    }
+
+    #[cfg(test)]
+    pub fn len(&self) -> usize {
+        assert_eq!(self.entries.len(), self.by_expiry.len());
+        self.entries.len()
+    }
+}

@@ -1,0 +1,193 @@
+//! The ledger on a clock of the test's own. The contract's cases are in the host's tests.
+
+use std::sync::atomic::{AtomicI64, Ordering};
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+
+fn ms(count: u64) -> Duration {
+    Duration::from_millis(count)
+}
+
+fn window(key: &str, calls: u64, per_ms: u64) -> Bucket {
+    Bucket { key: key.into(), calls: Some(calls), per_ms: Some(per_ms), concurrent: None }
+}
+
+fn ask(limit: Bucket) -> Acquire {
+    Acquire { key: "caller".into(), cost: 1, limits: vec![limit], hold_ms: 10 }
+}
+
+/// The contract read literally: it forgets nothing, and finds a time by trying each in turn.
+#[derive(Default)]
+struct Model {
+    grants: Vec<Granted>,
+    throttles: Vec<(String, u64)>,
+}
+
+struct Granted {
+    request: Acquire,
+    at: u64,
+    released: bool,
+}
+
+impl Model {
+    fn allows(&self, request: &Acquire, now: u64) -> bool {
+        !self.throttles.iter().any(|(key, until)| *key == request.key && *until > now)
+            && request.limits.iter().all(|limit| self.has_room(limit, request.cost, now))
+    }
+
+    fn has_room(&self, limit: &Bucket, cost: u64, now: u64) -> bool {
+        let (mut used, mut held) = (0, 0);
+        for Granted { request, at, released } in &self.grants {
+            let same = request.limits.iter().filter(|other| other.key == limit.key);
+            let Some(calls) = same.map(|other| other.calls.unwrap_or(0)).max() else { continue };
+            if at + limit.per_ms.unwrap_or(0) > now {
+                used += request.cost.min(calls);
+            }
+            held += u64::from(!released && at + request.hold_ms > now);
+        }
+        limit.calls.is_none_or(|calls| used + cost.min(calls) <= calls)
+            && limit.concurrent.is_none_or(|most| held < most)
+    }
+
+    fn acquire(&mut self, request: Acquire, now: u64) -> Result<u64, Duration> {
+        if !self.allows(&request, now) {
+            return Err(ms((now..).find(|&at| self.allows(&request, at)).unwrap()));
+        }
+        self.grants.push(Granted { request, at: now, released: false });
+        Ok(self.grants.len() as u64)
+    }
+}
+
+#[derive(Clone, Debug)]
+enum Event {
+    Acquire(Acquire),
+    /// Counted back from the next permit, which nobody holds yet.
+    Release(usize),
+    Throttle(String, u64),
+}
+
+/// A bucket's `calls` and `concurrent` change freely. Its window may come with a shorter one.
+fn limits() -> impl Strategy<Value = Vec<Bucket>> {
+    let maybe = prop::option::of;
+    let bucket = (0..4u64, maybe(1..7u64), maybe(1..4u64), maybe(1..4u64));
+    let named = bucket.prop_map(|(index, calls, concurrent, burst)| {
+        let key = index.to_string();
+        let long = Bucket { key, calls, per_ms: calls.map(|_| 8 + 10 * index), concurrent };
+        let short = calls.and(burst).map(|burst| window(&long.key, burst, 4));
+        short.into_iter().chain([long]).collect::<Vec<_>>()
+    });
+    prop::collection::vec(named, 0..4).prop_map(|named| named.concat()).prop_shuffle()
+}
+
+fn event() -> impl Strategy<Value = Event> {
+    let caller = || prop::sample::select(vec!["a".to_owned(), "b".to_owned()]);
+    prop_oneof![
+        8 => (caller(), 0..5u64, limits(), 0..40u64).prop_map(|(key, cost, limits, hold_ms)| {
+            Event::Acquire(Acquire { key, cost, limits, hold_ms })
+        }),
+        3 => (0..6usize).prop_map(Event::Release),
+        1 => (caller(), 0..15u64).prop_map(|(key, wait)| Event::Throttle(key, wait)),
+    ]
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn grants_and_retry_times_are_the_models(events in prop::collection::vec((0..5u64, event()), 0..120)) {
+        let (mut ledger, mut model, mut now) = (Ledger::default(), Model::default(), 0);
+        for (pause, event) in events {
+            now += pause;
+            match event {
+                Event::Acquire(request) => {
+                    prop_assert_eq!(ledger.acquire(&request, ms(now)), model.acquire(request, now));
+                }
+                Event::Release(back) => {
+                    let index = model.grants.len().saturating_sub(back);
+                    ledger.release(index as u64 + 1, ms(now));
+                    model.grants.get_mut(index).into_iter().for_each(|grant| grant.released = true);
+                }
+                Event::Throttle(key, wait) => {
+                    ledger.throttle(&key, ms(now + wait), ms(now));
+                    model.throttles.push((key, now + wait));
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn a_changed_window_counts_the_calls_already_made() {
+    let mut ledger = Ledger::default();
+    let mut acquire = |calls, per, now| ledger.acquire(&ask(window("b", calls, per)), ms(now));
+    assert_eq!(acquire(1, 10, 0), Ok(1));
+    assert_eq!(acquire(1, 100, 5), Err(ms(100)));
+    assert_eq!(acquire(1, 10, 50), Ok(2));
+    assert_eq!(acquire(2, 100, 70), Err(ms(100)));
+}
+
+#[test]
+fn a_window_that_nobody_asks_about_stops_holding_memory() {
+    let mut ledger = Ledger::default();
+    ledger.acquire(&ask(window("b", 1, 1000)), ms(0)).unwrap();
+    for now in [500, 1000] {
+        ledger.acquire(&ask(window("b", 1, 10)), ms(now)).unwrap();
+    }
+    ledger.release(0, ms(1010));
+    assert_eq!(ledger.sizes(), [0, 0, 0]);
+}
+
+#[test]
+fn stale_entries_go_a_few_at_a_time_and_faster_than_they_come() {
+    let mut ledger = Ledger::default();
+    let visit = |ledger: &mut Ledger, index: u64, now| {
+        ledger.acquire(&ask(window(&index.to_string(), 1, 10)), ms(now)).unwrap();
+        ledger.throttle(&index.to_string(), ms(now + 10), ms(now));
+    };
+    (0..1000).for_each(|index| visit(&mut ledger, index, 0));
+    visit(&mut ledger, 1000, 10);
+    assert!(ledger.sizes().iter().all(|size| (900..1000).contains(size)));
+    (1001..1100).for_each(|index| visit(&mut ledger, index, index));
+    assert_eq!(ledger.sizes(), [10, 10, 10]);
+}
+
+#[tokio::test]
+async fn a_stepped_wall_clock_changes_no_decision() {
+    static HOUR: AtomicI64 = AtomicI64::new(100);
+    let hour = |count: i64| Timestamp::from_second(count * 3600).unwrap();
+    let limiter =
+        MemoryLimiter::new(|| Timestamp::from_second(HOUR.load(Ordering::Relaxed) * 3600).unwrap());
+    let counted = ask(window("b", 1, 3_600_000));
+    let throttled = Acquire { key: "quiet".into(), ..Acquire::default() };
+    limiter.acquire(counted.clone()).await.unwrap();
+    limiter.throttle(Throttle { key: "quiet".into(), until: hour(101) }).await.unwrap();
+
+    for stepped in [99, 105] {
+        HOUR.store(stepped, Ordering::Relaxed);
+        for request in [&counted, &throttled] {
+            let grant = limiter.acquire(request.clone()).await.unwrap();
+            let Grant::Denied { retry_at } = grant else { panic!("{grant:?}") };
+            let wait = retry_at.duration_since(hour(stepped)).as_secs();
+            assert!((3500..=3600).contains(&wait), "{wait}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_permit_from_before_a_restart_releases_nothing() {
+    let one = Bucket { key: "b".into(), concurrent: Some(1), ..Bucket::default() };
+    let request = Acquire { hold_ms: 3_600_000, ..ask(one) };
+    let Ok(Grant::Granted { permit }) = limiter().acquire(request.clone()).await else { panic!() };
+
+    let restarted = limiter();
+    restarted.acquire(request.clone()).await.unwrap();
+    restarted.release(Release { permit }).await.unwrap();
+    assert!(matches!(restarted.acquire(request).await, Ok(Grant::Denied { .. })));
+}

@@ -1,0 +1,166 @@
+//! The file: opening it without harming one that is not ours, and running a group as one transaction.
+
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::io::ErrorKind;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use lf_kit::protocol::CallError;
+use lf_kit::protocol::slots::{KvAnswer, KvCall};
+use parking_lot::Mutex;
+use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
+use rusqlite::{Connection, OpenFlags};
+
+use crate::failure::Failure;
+use crate::{kv, schema};
+
+/// How long to wait for a lock that another process holds.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
+
+/// The pause between tries for a lock. SQLite's own grows to 100 ms, which lets a busy process starve another.
+const PAUSE: Duration = Duration::from_millis(1);
+
+const PRIVATE: u32 = 0o600;
+const SMALLEST_PAGE: u64 = 512;
+
+/// The cache (8 MiB) fills only with use. The log is cut back to 8 MiB after a burst.
+const TUNING: &str = "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
+    PRAGMA cache_size = -8192; PRAGMA journal_size_limit = 8388608;";
+
+pub(crate) struct Database {
+    connection: Connection,
+    pub file: PathBuf,
+    pub tenant: String,
+}
+
+impl Database {
+    pub fn open(file: &Path) -> Result<Self, CallError> {
+        // Of two processes that switch a new file to WAL at once, SQLite fails one without waiting.
+        let started = Instant::now();
+        loop {
+            match Self::try_open(file) {
+                Err(Failure::Busy) if started.elapsed() < PATIENCE => thread::sleep(PAUSE),
+                outcome => return outcome.map_err(|failure| failure.in_file(file)),
+            }
+        }
+    }
+
+    fn try_open(file: &Path) -> Result<Self, Failure> {
+        create(file)?;
+        // SQLite would take a file of one byte for a blank one.
+        if (1..SMALLEST_PAGE).contains(&fs::metadata(file)?.len()) {
+            return Err(Failure::Corrupt("too short to be a database".into()));
+        }
+        // Closing folds the log into the file and deletes it. That tidies away a log of our own
+        // making, but must not happen to one that came with a file we go on to refuse.
+        let mut log = fs::canonicalize(file)?.into_os_string();
+        log.push("-wal");
+        let has_log = fs::exists(log)?;
+        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let mut connection = Connection::open_with_flags(file, flags)?;
+        connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, has_log)?;
+        connection.busy_handler(Some(wait_for_lock))?;
+        connection.execute_batch(TUNING)?;
+
+        if schema::version(&connection)? == 0 {
+            fs::set_permissions(file, Permissions::from_mode(PRIVATE))?;
+        }
+        schema::migrate(&mut connection)?;
+        let tenant = schema::tenant(&connection)?;
+        // Last, because it rewrites the header of a file that is not in this mode yet.
+        connection.pragma_update(None, "journal_mode", "WAL")?;
+        connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
+        Ok(Self { connection, file: file.into(), tenant })
+    }
+
+    /// Runs `calls` in order as one transaction. There are answers only once it has committed.
+    pub fn run(&self, calls: &[KvCall]) -> Result<Vec<KvAnswer>, CallError> {
+        self.transact(calls).map_err(|failure| {
+            // After some errors SQLite has rolled back already, and refuses to again.
+            let _ = self.execute("ROLLBACK");
+            failure.in_file(&self.file)
+        })
+    }
+
+    fn transact(&self, calls: &[KvCall]) -> Result<Vec<KvAnswer>, Failure> {
+        // A writer takes the lock before it reads, so what it compares cannot change under it.
+        self.execute(if calls.iter().any(kv::writes) { "BEGIN IMMEDIATE" } else { "BEGIN" })?;
+        let answers = calls.iter().map(|call| kv::apply(&self.connection, call));
+        let answers = answers.collect::<Result<_, _>>()?;
+        self.execute("COMMIT")?;
+        Ok(answers)
+    }
+
+    fn execute(&self, sql: &str) -> rusqlite::Result<usize> {
+        self.connection.prepare_cached(sql)?.execute([])
+    }
+}
+
+fn wait_for_lock(tries: i32) -> bool {
+    thread::sleep(PAUSE);
+    PAUSE * tries.unsigned_abs() < PATIENCE
+}
+
+/// Makes the file private before SQLite sees it; its `-wal` and `-shm` copy its mode.
+fn create(file: &Path) -> Result<(), Failure> {
+    // Closing any descriptor of a file drops all of the process's locks on it, so no other store
+    // may open a new file until the descriptor that made it is closed.
+    static CREATING: Mutex<()> = Mutex::new(());
+    let _alone = CREATING.lock();
+    if let Some(folder) = file.parent() {
+        DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    }
+    let created = File::options().write(true).create_new(true).mode(PRIVATE).open(file).map(drop);
+    match created {
+        Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use lf_kit::protocol::slots::KvOp;
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn run(database: &Database, ops: &[Value]) -> Result<Value, CallError> {
+        let call = |op: &Value| KvCall {
+            install: "a".into(),
+            op: KvOp::parse(op.to_string().as_bytes()).unwrap(),
+        };
+        database.run(&ops.iter().map(call).collect::<Vec<_>>()).map(|answers| json!(answers))
+    }
+
+    #[test]
+    fn a_full_disk_fails_the_whole_group_and_space_brings_it_back() {
+        let folder = tempfile::tempdir().unwrap();
+        let database = Database::open(&folder.path().join("state.db")).unwrap();
+        let allow = |pages| database.connection.pragma_update(None, "max_page_count", pages);
+        let group = [
+            json!({"op": "set", "key": "small", "value": 1}),
+            json!({"op": "set", "key": "large", "value": "x".repeat(100_000)}),
+        ];
+        let get = [json!({"op": "get", "key": "small"})];
+
+        allow(8).unwrap();
+        let error = run(&database, &group).unwrap_err();
+        assert!(error.retryable && error.message.contains("state.db: the disk is full"), "{error}");
+        assert_eq!(run(&database, &get), Ok(json!([{"found": false}])));
+
+        allow(1000).unwrap();
+        assert_eq!(run(&database, &group), Ok(json!([{}, {}])));
+        assert_eq!(run(&database, &get), Ok(json!([{"found": true, "value": 1}])));
+    }
+
+    #[test]
+    fn every_commit_is_synced_to_the_log() {
+        let folder = tempfile::tempdir().unwrap();
+        let database = Database::open(&folder.path().join("state.db")).unwrap();
+        let query = "SELECT * FROM pragma_journal_mode, pragma_synchronous";
+        let modes = database.connection.query_row(query, [], |row| row.try_into());
+        assert_eq!(modes, Ok(("wal".to_owned(), 2)));
+    }
+}

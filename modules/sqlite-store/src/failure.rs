@@ -1,0 +1,65 @@
+//! What goes wrong with the file, and what to do about each.
+
+use std::io;
+use std::path::Path;
+
+use lf_kit::protocol::{CallError, code};
+use rusqlite::ErrorCode;
+
+use crate::database::PATIENCE;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Failure {
+    #[error(
+        "written by a newer lf (schema {found}; this one reads up to {known}); \
+         upgrade lf, or restore an older backup"
+    )]
+    Newer { found: i64, known: usize },
+    #[error("another program's database; move it away, or set `path` to another file")]
+    Foreign,
+    #[error("corrupt ({0}); restore a backup, or move it away to start empty")]
+    Corrupt(String),
+    #[error("locked by another process for over {} s; try again, or end that process", PATIENCE.as_secs())]
+    Busy,
+    #[error("the disk is full; free some space and try again")]
+    Full,
+    #[error("{0}; check its disk's free space, and the permissions of the file and its folder")]
+    System(String),
+}
+
+impl Failure {
+    pub fn in_file(&self, file: &Path) -> CallError {
+        let retryable = match self {
+            Self::Newer { .. } | Self::Foreign | Self::Corrupt(_) => false,
+            Self::Busy | Self::Full | Self::System(_) => true,
+        };
+        let message = format!("store file {}: {self}", file.display());
+        CallError { retryable, ..CallError::new(code::MODULE_ERROR, message) }
+    }
+}
+
+impl From<rusqlite::Error> for Failure {
+    fn from(error: rusqlite::Error) -> Self {
+        match error.sqlite_error_code() {
+            Some(ErrorCode::DatabaseBusy | ErrorCode::FileLockingProtocolFailed) => Self::Busy,
+            Some(ErrorCode::DiskFull) => Self::Full,
+            // An unknown code is a missing table or column, and no code a missing or ill-typed row.
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase | ErrorCode::Unknown)
+            | None => Self::Corrupt(error.to_string()),
+            Some(_) => Self::System(error.to_string()),
+        }
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::StorageFull => Self::Full,
+            _ => Self::System(error.to_string()),
+        }
+    }
+}
+
+pub(crate) fn not_open() -> CallError {
+    CallError::new(code::MODULE_ERROR, "sqlite-store is not open; call store.open first")
+}

@@ -1,0 +1,99 @@
+//! `@lf/sqlite-store`: the `store` slot, kept in one SQLite file that several processes may share.
+//!
+//! One thread owns the connection. Whatever queues up while it syncs one transaction goes into the
+//! next, so concurrent writes share a sync and a lone write waits for nothing.
+
+mod database;
+mod failure;
+mod kv;
+mod schema;
+mod worker;
+
+use std::env;
+use std::path::{self, Path, PathBuf};
+use std::sync::Arc;
+
+use lf_kit::Module;
+use lf_kit::protocol::slots::{
+    KvAnswer, KvCall, OpenStore, OpenedStore, Outcome, STORE_VERSION, Settings, Store,
+};
+use lf_kit::protocol::{CallError, Field, code};
+use serde_json::Value;
+use tokio::sync::OnceCell;
+
+use self::worker::Worker;
+
+/// A store in `default_file`, or where the setting `path` says; a relative `path` starts from the
+/// default file's folder.
+///
+/// Nothing happens until it is opened. Dropping it finishes the queued operations and closes the file.
+pub fn store(default_file: PathBuf) -> Arc<dyn Store> {
+    SqliteStore::shared(Some(default_file))
+}
+
+/// The store as a module of its own, by default in `$MODULE_STATE_DIR/state.db`.
+pub fn module() -> Module {
+    let folder = env::var_os("MODULE_STATE_DIR").filter(|folder| !folder.is_empty());
+    let store = SqliteStore::shared(folder.map(|folder| Path::new(&folder).join("state.db")));
+    let path = Field { name: "path".into(), secret: false, optional: true, ..Field::default() };
+    Module::store("sqlite-store", store)
+        .about("SQLite store", "Keeps state in one SQLite file.")
+        .declare(|manifest| manifest.settings = vec![path])
+}
+
+struct SqliteStore {
+    default_file: Option<PathBuf>,
+    worker: OnceCell<Worker>,
+}
+
+impl SqliteStore {
+    fn shared(default_file: Option<PathBuf>) -> Arc<dyn Store> {
+        Arc::new(Self { default_file, worker: OnceCell::new() })
+    }
+
+    /// Always absolute, so that SQLite cannot take it for `:memory:` or a URI.
+    fn file(&self, settings: &Settings) -> Result<PathBuf, CallError> {
+        let file = match settings.get("path") {
+            None | Some(Value::Null) => self.default_file.clone(),
+            Some(Value::String(path)) if Path::new(path).is_absolute() => Some(path.into()),
+            Some(Value::String(path)) if !path.is_empty() => {
+                self.default_file.as_ref().map(|default| default.with_file_name(path))
+            }
+            Some(_) => return Err(refusal("settings.path: expected the name of a file")),
+        };
+        let file = file.ok_or_else(|| {
+            refusal(
+                "settings.path: sqlite-store has nowhere to keep its file; \
+                 give an absolute path, or set MODULE_STATE_DIR",
+            )
+        })?;
+        path::absolute(file).map_err(|cause| refusal(&format!("settings.path: {cause}")))
+    }
+}
+
+impl Store for SqliteStore {
+    fn open(&self, OpenStore { settings, store_version }: OpenStore) -> Outcome<'_, OpenedStore> {
+        Box::pin(async move {
+            if store_version > STORE_VERSION {
+                return Err(refusal(&format!(
+                    "storeVersion: the host speaks version {store_version} of the store contract, \
+                     and sqlite-store reads up to {STORE_VERSION}; upgrade the lf that serves it"
+                )));
+            }
+            let file = self.file(&settings)?;
+            let worker = self.worker.get_or_try_init(async || Worker::start()).await?;
+            Ok(OpenedStore { tenant: worker.open(file).await?, store_version: STORE_VERSION })
+        })
+    }
+
+    fn kv(&self, call: KvCall) -> Outcome<'_, KvAnswer> {
+        Box::pin(async move {
+            call.op.check().map_err(|why| why.refusing(call.method()))?;
+            self.worker.get().ok_or_else(failure::not_open)?.kv(call).await
+        })
+    }
+}
+
+fn refusal(problem: &str) -> CallError {
+    CallError::new(code::BAD_REQUEST, format!("store.open: {problem}"))
+}
