@@ -12,6 +12,10 @@ mod host;
 
 mod call;
 
+mod limits;
+
+mod slots;
+
 mod dispatch;
 
 mod supervisor;
@@ -24,6 +28,7 @@ mod config;
 
 mod bundled;
 mod json;
+mod scripts;
 mod signals;
 mod suggest;
 mod sys;

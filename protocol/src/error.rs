@@ -58,6 +58,9 @@ pub struct CallError {
     /// Set when the host found the failure: `false` if the module cannot have seen the call.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dispatched: Option<bool>,
+    /// How long to stay quiet. On the wire it stands beside the error, as the answer's `retryAfter`.
+    #[serde(skip)]
+    pub retry_after: Option<std::time::Duration>,
 }
 
 impl CallError {
@@ -69,12 +72,17 @@ impl CallError {
             retryable: false,
             data: None,
             dispatched: None,
+            retry_after: None,
         }
     }
 
     /// The whole body of an answer that fails with this error.
     pub fn to_answer(&self) -> Vec<u8> {
-        json!({ "ok": false, "error": self }).to_string().into_bytes()
+        let mut answer = json!({ "ok": false, "error": self });
+        if let Some(quiet) = self.retry_after {
+            answer["retryAfter"] = quiet.as_secs_f64().into();
+        }
+        answer.to_string().into_bytes()
     }
 }
 

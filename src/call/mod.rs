@@ -8,9 +8,12 @@ use std::time::Duration;
 use bytes::Bytes;
 use lf_protocol::{Answer, CallError, Malformed, NO_SCOPE, Request, code};
 use serde::Deserialize;
+use serde_json::value::{RawValue, to_raw_value};
+use tokio::time::Instant;
 
 use crate::dispatch::{self, Flight, dispatch, refusal};
-use crate::supervisor::Module;
+use crate::limits::{Limits, Pass};
+use crate::supervisor::{Module, Surroundings};
 
 /// What a caller may say about a call beside its envelope.
 #[derive(Debug, Default, Deserialize)]
@@ -28,6 +31,8 @@ pub struct Options {
 /// What every call shares.
 pub struct CallPath {
     pub max_body_size: usize,
+    pub limits: Limits,
+    pub surroundings: Surroundings,
 }
 
 impl CallPath {
@@ -43,16 +48,18 @@ impl CallPath {
     ) -> Result<Vec<u8>, Malformed> {
         let limit = module.view().spec.timeouts.call;
         let patience = options.timeout.map_or(limit, |timeout| timeout.min(limit));
-        let flight = Arc::<Flight>::default();
+        let (flight, start) = (Arc::<Flight>::default(), Instant::now());
         let work = {
             let (path, module, flight) =
                 (Arc::clone(self), Arc::clone(module), Arc::clone(&flight));
             async move {
-                let answer = path.answer(&module, Request::parse(&body)?, &options, &flight).await;
+                let answer = path
+                    .answer(&module, Request::parse(&body)?, &options, &flight, start + patience)
+                    .await;
                 Ok(answer.unwrap_or_else(|error| error.to_answer()))
             }
         };
-        (owned::run(work, &flight, patience, limit).await).unwrap_or_else(|| {
+        (owned::run(work, &flight, start + patience, start + limit).await).unwrap_or_else(|| {
             Ok(dispatch::timed_out(module.name(), patience, &flight).to_answer())
         })
     }
@@ -63,14 +70,45 @@ impl CallPath {
         asked: Request<'_>,
         options: &Options,
         flight: &Flight,
+        deadline: Instant,
     ) -> Result<Vec<u8>, CallError> {
         let request = vet(&asked, options)?;
+        let pass = self.admit(module, &request, deadline).await?;
+        let door = self.door(module, &pass);
+        let request = Request { host_limits: door.as_deref(), ..request };
         let delivery = dispatch(module, &request, flight, self.max_body_size).await?;
         let answer = delivery.answer(&request.method)?;
+        if let Some(quiet) = answer.retry_after.and_then(|it| Duration::try_from_secs_f64(it).ok())
+        {
+            // Before the pass is dropped, which lets the next call go.
+            self.limits.throttle(delivery.instance(), quiet);
+        }
         delivery.check_result(&answer)?;
         let masked = answer.outcome.err().and_then(|error| delivery.instance().mask.json(error));
         let outcome = masked.as_deref().map_or(answer.outcome, Err);
         Ok(Answer { outcome, credential_update: None, ..answer }.to_vec())
+    }
+
+    async fn admit(
+        &self,
+        module: &Module,
+        request: &Request<'_>,
+        deadline: Instant,
+    ) -> Result<Pass, CallError> {
+        let instance = module.ready().await.map_err(dispatch::unavailable)?;
+        if !self.limits.apply_to(&instance) {
+            return Ok(Pass::Free);
+        }
+        // A request that would be refused takes no place in the queue or the window.
+        dispatch::admit(&instance, request)?;
+        Box::pin(self.limits.admit(module, &instance, deadline)).await
+    }
+
+    /// The request's `hostLimits`, for a module that counts its own requests.
+    fn door(&self, module: &Module, pass: &Pass) -> Option<Box<RawValue>> {
+        let Pass::Door(ticket) = pass else { return None };
+        let url = self.surroundings.door_url(module.name(), "limits");
+        to_raw_value(&serde_json::json!({ "url": url, "ticket": ticket.secret.expose() })).ok()
     }
 }
 

@@ -5,26 +5,19 @@
 //! has answered.
 
 use std::pin::Pin;
-use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
 
 use crate::dispatch::Flight;
 
-/// The outcome of `work`, or `None` after `patience`. Work that was dispatched has until `limit`
-/// in all, whether or not anyone still waits for it.
-pub async fn run<F>(
-    work: F,
-    flight: &Flight,
-    patience: Duration,
-    limit: Duration,
-) -> Option<F::Output>
+/// The outcome of `work`, or `None` at `deadline`. Work that was dispatched has until `end`,
+/// whether or not anyone still waits for it.
+pub async fn run<F>(work: F, flight: &Flight, deadline: Instant, end: Instant) -> Option<F::Output>
 where
     F: Future<Output: Send> + Send + 'static,
 {
-    let start = Instant::now();
-    let mut call = Unfinished { work: Some(Box::pin(work)), flight, end: start + limit };
-    let outcome = timeout_at(start + patience, call.work.as_mut()?).await.ok()?;
+    let mut call = Unfinished { work: Some(Box::pin(work)), flight, end };
+    let outcome = timeout_at(deadline, call.work.as_mut()?).await.ok()?;
     call.work = None;
     Some(outcome)
 }

@@ -6,7 +6,8 @@ use anyhow::Context;
 use serde_json::value::RawValue;
 
 use super::exit::Usage;
-use super::{ProjectArg, session, ui};
+use super::session::{self, Need};
+use super::{ProjectArg, ui};
 use crate::client::Error;
 
 /// Call a method of a module, and print the result
@@ -38,7 +39,7 @@ pub struct Args {
 
 pub async fn run(project: &ProjectArg, args: Args) -> anyhow::Result<()> {
     let params = json_argument("the params", &args.params)?;
-    let outcome = session::with_module(project, &args.module, async |client| {
+    let outcome = session::with(project, Need::Module(&args.module), async |client| {
         let mut module = client.module(&args.module);
         if let Some(timeout) = args.timeout {
             module = module.timeout(timeout);
@@ -50,7 +51,7 @@ pub async fn run(project: &ProjectArg, args: Args) -> anyhow::Result<()> {
     });
     let outcome = outcome.await?;
     if let (Err(Error::Call(error)), true) = (&outcome, args.json) {
-        ui::print_json(&serde_json::json!({ "ok": false, "error": error }))?;
+        ui::print_json(serde_json::from_slice::<&RawValue>(&error.to_answer())?)?;
     }
     ui::print_json(&outcome?)
 }

@@ -7,6 +7,7 @@ mod detach;
 mod down;
 mod exit;
 mod init;
+mod kv;
 mod logs;
 mod operate;
 mod serve_module;
@@ -56,6 +57,7 @@ enum Command {
     Status(status::Args),
     Logs(logs::Args),
     Call(call::Args),
+    Kv(kv::Args),
     /// Start a module, and wait until it is ready
     #[command(after_help = "Example:\n  lf start acme_crm")]
     Start(operate::Args),
@@ -87,6 +89,7 @@ fn run(Cli { project, command }: Cli) -> anyhow::Result<ExitCode> {
         Command::Status(args) => block_on(status::run(&project, &args)),
         Command::Logs(args) => block_on(logs::run(&project, args)),
         Command::Call(args) => block_on(call::run(&project, args)),
+        Command::Kv(args) => block_on(kv::run(&project, args)),
         Command::Start(args) => block_on(operate::run(&project, &args, Client::start)),
         Command::Stop(args) => block_on(operate::run(&project, &args, Client::stop)),
         Command::Restart(args) => block_on(operate::run(&project, &args, Client::restart)),
@@ -98,7 +101,7 @@ fn run(Cli { project, command }: Cli) -> anyhow::Result<ExitCode> {
 
 /// One thread runs everything: a call is too little work to gain from crossing threads, and the
 /// parent-death signal needs children to be spawned by a thread that lasts.
-fn block_on(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+fn block_on<T>(command: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.context("cannot start the async runtime")?;
     let outcome = runtime.block_on(command);

@@ -2,22 +2,29 @@
 
 use std::sync::Arc;
 
-use lf_protocol::Address;
+use lf_protocol::{Address, Slot};
 
 use super::ProjectArg;
 use crate::client::{Client, Error};
-use crate::config::Project;
+use crate::config::{Filler, Project};
 use crate::host::{AlreadyRunning, Host};
 use crate::logs::{Console, Logbook};
 use crate::server::Server;
 
-/// Runs `work` with a client of a host on which `module` can be called.
+/// What must be running for a command's work.
+#[derive(Clone, Copy)]
+pub enum Need<'a> {
+    Module(&'a str),
+    Store,
+}
+
+/// Runs `work` with a client of a host.
 ///
-/// A host of our own takes the state folder in its turn, starts only what `module` needs, listens
+/// A host of our own takes the state folder in its turn, starts only what is needed, listens
 /// only on its control socket, and is gone on return.
-pub async fn with_module<T>(
+pub async fn with<T>(
     project: &ProjectArg,
-    module: &str,
+    need: Need<'_>,
     work: impl AsyncFnOnce(&Client) -> T,
 ) -> anyhow::Result<T> {
     let location = project.locate()?;
@@ -33,8 +40,14 @@ pub async fn with_module<T>(
     };
     let _server = Server::new(Arc::clone(&host))?;
     let client = Client::build(Address::unix(host.control_socket()), None, host.api_token.clone())?;
-    // If this fails, so does the call, with the same words as on a running host.
-    let _ = host.start(module).await;
+    let needed = match need {
+        Need::Module(name) => Some(name),
+        Need::Store => host.project.core.get(&Slot::Store).and_then(Filler::installed),
+    };
+    // If this fails, so does the work, with the same words as on a running host.
+    if let Some(module) = needed {
+        let _ = host.start(module).await;
+    }
     let outcome = work(&client).await;
     host.shut_down().await;
     Ok(outcome)

@@ -13,8 +13,8 @@ use super::{Client, Error, decode, module_route};
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Module {
-    client: Client,
-    route: String,
+    pub(super) client: Client,
+    pub(super) route: String,
     query: Query,
 }
 
@@ -67,9 +67,11 @@ impl Module {
         let query = serde_urlencoded::to_string(&self.query).map_err(Error::setup)?;
         let (route, request) = (format!("{}?{query}", self.route), Request::new(method, &params));
         let body = self.client.send(http::Method::POST, &route, request.to_vec().into()).await?;
-        match Answer::parse(&body).map_err(Error::json)?.outcome {
+        let answer = Answer::parse(&body).map_err(Error::json)?;
+        let retry_after = answer.retry_after.and_then(|it| Duration::try_from_secs_f64(it).ok());
+        match answer.outcome {
             Ok(result) => decode(result.get().as_bytes()),
-            Err(error) => Err(decode::<CallError>(error.get().as_bytes())?.into()),
+            Err(error) => Err(CallError { retry_after, ..decode(error.get().as_bytes())? }.into()),
         }
     }
 }

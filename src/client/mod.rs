@@ -3,6 +3,7 @@
 mod calls;
 mod control;
 mod error;
+mod kv;
 
 use std::path::Path;
 use std::sync::Arc;

@@ -10,7 +10,7 @@ use super::file;
 use super::module::{Context, Draft, ModuleSpec, Name};
 use super::problem::{Problem, quoted, short};
 use super::reader::Report;
-use crate::suggest;
+use crate::{bundled, suggest};
 
 const FILE_NAME: &str = "lf-external.yaml";
 
@@ -39,9 +39,15 @@ pub(super) fn read(folder: &Path, context: &Context<'_>) -> Vec<Arc<ModuleSpec>>
     // A name that seems unknown may belong to the module that could not be read.
     if knows_every_name {
         refuse_unknown_dependencies(&drafts, report);
-        context.installs.notice_unused(|name| drafts.contains_key(name), report);
+        context
+            .installs
+            .notice_unused(|name| drafts.contains_key(name) || fills_a_slot(name), report);
     }
     start_order(&drafts, report).into_iter().filter_map(|draft| draft.spec.clone()).collect()
+}
+
+fn fills_a_slot(name: &str) -> bool {
+    bundled::find(name).is_ok_and(|bundled| bundled.slot().is_some())
 }
 
 fn module_files(folder: &Path, report: &Report) -> Vec<Result<PathBuf, Problem>> {

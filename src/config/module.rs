@@ -7,6 +7,7 @@ use std::sync::Arc;
 use lf_protocol::{Kind, PROTOCOL_VERSION, Slot, check_module_name};
 
 use super::auth::Auth;
+use super::environment::Environment;
 use super::installs::Installs;
 use super::problem::{Problem, quoted};
 use super::reader::{Document, Report, Table, Value};
@@ -46,6 +47,7 @@ pub(super) struct Context<'a> {
     pub state_dir: &'a Path,
     pub timeouts: Timeouts,
     pub installs: &'a Installs,
+    pub env: &'a Environment,
     pub report: &'a Report,
 }
 
@@ -107,6 +109,7 @@ fn spec(
     let auth = table.take("auth");
     let surroundings = Surroundings {
         dir: &dir,
+        env: context.env,
         state_dir: context.state_dir.join("externals").join(name.unwrap_or_default()),
         has_secrets: auth.is_some() || !install.is_empty(),
     };

@@ -4,6 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::core::{Choices, Core};
 use super::environment::Environment;
 use super::installs::Installs;
 use super::location::Location;
@@ -29,6 +30,8 @@ pub struct Project {
     pub team: Option<String>,
     /// The largest request or answer, in bytes.
     pub max_body_size: usize,
+    /// What fills each slot.
+    pub core: Core,
     /// Dependencies first, else by name.
     pub modules: Vec<Arc<ModuleSpec>>,
     /// Lines to show the user, about things that do not stop the project.
@@ -65,13 +68,16 @@ impl Project {
             tls: None,
             team: None,
             max_body_size: DEFAULT_MAX_BODY_SIZE,
+            core: Core::new(),
             modules: Vec::new(),
             notices: Vec::new(),
         };
         let default_folder = location.root.join("externals");
         let default_folder = Some(default_folder).filter(|folder| file::is_present(folder));
         let document = Document::read(&location.file, &report);
-        let (folder, timeouts) = match document.table() {
+        let mut table = document.table();
+        let choices = Choices::take(table.as_mut());
+        let (folder, timeouts) = match table {
             Some(mut table) => {
                 let folder = table.take("externals").map_or(default_folder, |it| folder(&it));
                 project.read_keys(&mut table);
@@ -86,8 +92,11 @@ impl Project {
         };
         let state_dir = &location.state_dir;
         let installs = &Installs::read(state_dir, env, &report);
-        let context = Context { state_dir, timeouts, installs, report: &report };
+        let context = Context { state_dir, timeouts, installs, env, report: &report };
+        let problems_before = report.problem_count();
         project.modules = folder.map(|it| externals::read(&it, &context)).unwrap_or_default();
+        let is_complete = report.problem_count() == problems_before;
+        project.core = choices.resolve(&mut project.modules, is_complete, installs, &report);
         let (problems, notices) = report.finish(&location.file);
         (Self { notices, ..project }, problems)
     }

@@ -5,9 +5,11 @@ use std::path::{Path, PathBuf};
 
 use lf_protocol::{Address, Origin};
 
+use super::environment::Environment;
 use super::problem::quoted;
 use super::reader::{Table, Value};
 use crate::bundled;
+use crate::scripts::Kit;
 
 /// Where a module comes from.
 #[derive(Clone, Debug, PartialEq)]
@@ -50,6 +52,8 @@ pub enum Program {
     },
     /// The bundled module of this name.
     Bundled(&'static str),
+    /// A `.mjs` or `.py` file written on a kit.
+    Script(PathBuf),
 }
 
 /// A program and its lowest major version.
@@ -63,6 +67,7 @@ pub struct Runtime {
 
 pub(super) struct Surroundings<'a> {
     pub dir: &'a Path,
+    pub env: &'a Environment,
     pub state_dir: PathBuf,
     pub has_secrets: bool,
 }
@@ -88,13 +93,12 @@ impl Source {
         let env = variables(&env.unwrap_or_default(), &around.state_dir);
         let pass_env = take_for("passEnv", &["command", "module"]).map(|it| it.items());
         let pass_env = pass_env.iter().flatten().filter_map(|it| it.parse(variable_name)).collect();
-        let runtime = take_for("runtime", &["command"]).and_then(|it| it.parse(runtime));
+        let runtime = take_for("runtime", &["command", "module"]).and_then(|it| it.parse(runtime));
         let ca = take_for("ca", &["url"]);
 
         let [command, module, url] = values;
         let command = command.and_then(|it| command_line(&it));
-        let module =
-            module.and_then(|it| it.parse(bundled::find)).map(|it| Program::Bundled(it.name));
+        let module = module.and_then(|it| it.parse(|module| served(module, &around)));
         let address = url.and_then(|it| address(&it, &around));
         let ca = ca.and_then(|it| roots(&it, address.as_ref()));
         let state_dir = around.state_dir;
@@ -132,6 +136,29 @@ fn command_line(value: &Value<'_>) -> Option<Program> {
     let program =
         value.check(program.ok_or("names no program; write it as in `node server.mjs`"))?;
     Some(Program::Command { program, args: words.collect() })
+}
+
+/// What runs a `module`: `lf serve-module`, unless `LF_SERVE_MODULE` names another runner.
+fn served(
+    module: &str,
+    Surroundings { dir, env, .. }: &Surroundings<'_>,
+) -> Result<Program, String> {
+    let runner = env.vars.get("LF_SERVE_MODULE").map(|runner| runner.to_string_lossy());
+    let runner = shell_words::split(&runner.unwrap_or_default());
+    let mut runner = runner.map_err(|error| format!("LF_SERVE_MODULE: {error}"))?.into_iter();
+    if let Some(mut program) = runner.next() {
+        if program.contains('/') {
+            program = env.cwd.join(program).to_string_lossy().into_owned();
+        }
+        return Ok(Program::Command { program, args: runner.chain([module.to_owned()]).collect() });
+    }
+    match Kit::of(Path::new(module)) {
+        Some(_) => Ok(Program::Script(dir.join(module).components().collect())),
+        None if module.contains('.') => {
+            Err("a kit runs only .mjs and .py files; for any other program, write `command`".into())
+        }
+        None => bundled::find(module).map(|bundled| Program::Bundled(bundled.name)),
+    }
 }
 
 fn variables(entries: &[(&str, Value<'_>)], state_dir: &Path) -> BTreeMap<String, String> {

@@ -55,6 +55,10 @@ pub fn unreachable(instance: &Instance, error: &io::Error) -> CallError {
     ))
 }
 
+pub fn unopened(instance: &Instance, error: &anyhow::Error) -> CallError {
+    unavailable(instance.mask.text(&format!("module `{}` {error:#}", instance.spec.name)))
+}
+
 pub fn bad_status(instance: &Instance, reply: &Reply) -> CallError {
     let message =
         format!("module `{}` answered {}", instance.spec.name, describe(reply, &instance.mask));

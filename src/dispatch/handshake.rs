@@ -7,10 +7,11 @@ use lf_protocol::{Answer, CallError, Kind, Manifest, Request, empty_params};
 use serde_json::value::RawValue;
 
 use super::failure::describe;
+use super::opening;
 use crate::config::ModuleSpec;
 use crate::logs::Mask;
-use crate::supervisor::Handshake;
-use crate::transport::Endpoint;
+use crate::supervisor::{Handshake, Instance};
+use crate::transport::{Connection, Endpoint};
 
 /// A manifest is held in memory for as long as its module runs.
 const MAX_ANSWER: usize = 4 * 1024 * 1024;
@@ -25,29 +26,45 @@ impl Handshake for ReadManifest {
         mask: &'a Mask,
     ) -> BoxFuture<'a, anyhow::Result<Manifest>> {
         async move {
-            let result = ask(endpoint, &Request::new("manifest", empty_params()), mask).await?;
+            let request = Request::new("manifest", empty_params());
+            let result = ask(endpoint, connect(endpoint).await?, &request, mask).await?;
             let manifest = Manifest::parse(&result).context("has a manifest that lf refuses")?;
             agree(spec, &manifest)?;
+            spec.slot.map(|slot| opening::check_fit(slot, &manifest)).transpose()?;
             Ok(manifest)
+        }
+        .boxed()
+    }
+
+    fn open<'a>(&'a self, instance: &'a Instance) -> BoxFuture<'a, anyhow::Result<()>> {
+        async move {
+            match instance.manifest.kind() {
+                Kind::Core => opening::open(instance, connect(&instance.endpoint).await?).await,
+                Kind::Adapter | Kind::Plugin => Ok(()),
+            }
         }
         .boxed()
     }
 }
 
-/// A call to a copy that is not yet in service. An error completes a sentence about the module.
-async fn ask(
-    endpoint: &Endpoint,
-    request: &Request<'_>,
-    mask: &Mask,
-) -> anyhow::Result<Box<RawValue>> {
-    let method = &request.method;
-    let connection = endpoint.connect().await.map_err(|error| {
+async fn connect(endpoint: &Endpoint) -> anyhow::Result<Connection> {
+    endpoint.connect().await.map_err(|error| {
         anyhow!(
             "cannot be reached at {}: {error}{}",
             endpoint.address(),
             crate::sys::advice(&error)
         )
-    })?;
+    })
+}
+
+/// A call to a copy that is not yet in service. An error completes a sentence about the module.
+pub async fn ask(
+    endpoint: &Endpoint,
+    connection: Connection,
+    request: &Request<'_>,
+    mask: &Mask,
+) -> anyhow::Result<Box<RawValue>> {
+    let method = &request.method;
     let reply =
         (endpoint.exchange(connection, endpoint.post(request.to_vec().into()), MAX_ANSWER).await)
             .with_context(|| format!("gave no answer to `{method}`"))?;

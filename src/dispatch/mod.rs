@@ -2,6 +2,7 @@
 
 mod failure;
 mod handshake;
+mod opening;
 
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -46,7 +47,7 @@ pub async fn dispatch(
     flight: &Flight,
     limit: usize,
 ) -> Result<Delivery, CallError> {
-    let mut fresh_attempts = 0;
+    let (mut fresh_attempts, mut reopened) = (0, false);
     loop {
         let instance = module.lease().await.map_err(failure::unavailable)?;
         let signature = admit(&instance, request)?;
@@ -62,6 +63,12 @@ pub async fn dispatch(
             }
             Err(error) => return Err(failure::unreachable(&instance, &error)),
         };
+        if connection.is_fresh() && !reopened && may_have_restarted(&instance) {
+            reopened = true;
+            let opened = Box::pin(opening::open(&instance, connection)).await;
+            opened.map_err(|error| failure::unopened(&instance, &error))?;
+            continue;
+        }
         let body = Request { settings: instance.settings.as_deref(), ..request.clone() }.to_vec();
         flight.0.store(true, Relaxed);
         match endpoint.exchange(connection, endpoint.post(body.into()), limit).await {
@@ -103,6 +110,11 @@ pub fn admit(
     Ok(signature)
 }
 
+/// A remote core module must be opened after each restart, of which a new connection is the only sign.
+fn may_have_restarted(instance: &Instance) -> bool {
+    instance.manifest.slot.is_some() && matches!(instance.spec.source, Source::Remote { .. })
+}
+
 /// Whether a failed connect shows that a process of ours has died or lost its socket.
 fn is_dead(instance: &Instance, error: &io::Error) -> bool {
     use io::ErrorKind::{ConnectionRefused, ConnectionReset, NotFound};
@@ -120,6 +132,11 @@ impl Delivery {
         Answer::parse(&self.body).map_err(|malformed| {
             failure::invalid(&self.instance, format_args!("{method}: the answer's {malformed}"))
         })
+    }
+
+    /// An `invalid_result` for a fault that the caller has found in the answer.
+    pub fn invalid(&self, problem: impl std::fmt::Display) -> CallError {
+        failure::invalid(&self.instance, problem)
     }
 
     pub fn check_result(&self, answer: &Answer<'_>) -> Result<(), CallError> {

@@ -7,12 +7,16 @@ pub mod state;
 mod status;
 
 use std::collections::BTreeSet;
+use std::net::Ipv4Addr;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use anyhow::Context;
 use futures_util::future::join_all;
 use lf_protocol::Kind;
+use lf_protocol::slots::Store;
+use tokio::net::TcpListener;
 use tokio::sync::SetOnce;
 use tokio::time::Instant;
 
@@ -21,12 +25,18 @@ pub use record::{AlreadyRunning, Record};
 pub use status::{ModuleStatus, Status};
 
 use crate::call::CallPath;
-use crate::config::{Project, Secret};
+use crate::config::{Filler, Project, Secret};
 use crate::dispatch::ReadManifest;
+use crate::limits::Limits;
 use crate::logs::Logbook;
-use crate::supervisor::{Module, ModuleError, Supervisor};
+use crate::slots::Slots;
+use crate::supervisor::{Module, ModuleError, Supervisor, Surroundings};
+use crate::transport::listen;
 use record::Lock;
 use sockets::SocketDir;
+
+/// How long a shutdown waits for permits to be given back, which would otherwise have to lapse.
+const LAST_RELEASES: Duration = Duration::from_secs(2);
 
 /// Why a command about a module was not carried out.
 #[derive(Debug, thiserror::Error)]
@@ -44,7 +54,10 @@ pub struct Host {
     pub api_token: Secret,
     pub logbook: Arc<Logbook>,
     pub calls: Arc<CallPath>,
-    supervisor: Arc<Supervisor>,
+    pub store: Arc<dyn Store>,
+    pub supervisor: Arc<Supervisor>,
+    /// Where the modules' doors are to be served.
+    pub door_listener: Arc<TcpListener>,
     url: OnceLock<String>,
     /// When the host was first asked to shut down.
     closing: SetOnce<Instant>,
@@ -53,7 +66,8 @@ pub struct Host {
 }
 
 impl Host {
-    /// Takes the state folder, and starts nothing. Fails with [`AlreadyRunning`] if a host has it.
+    /// Takes the state folder and opens the store, but starts no module.
+    /// Fails with [`AlreadyRunning`] if a host has it.
     ///
     /// A process opens one host, on its main thread: children die with the thread that spawned them.
     pub async fn open(project: Project, logbook: Arc<Logbook>) -> anyhow::Result<Arc<Self>> {
@@ -62,20 +76,31 @@ impl Host {
         let lock = Lock::acquire(state_dir).await?;
         let api_token = state::api_token(state_dir)?;
         let team = project.team.clone().map_or_else(|| state::team(state_dir), Ok)?;
-        let team = team.try_into().context("the state folder's `team` file is not a UUID")?;
         let sockets = SocketDir::create(state_dir)?;
-        let supervisor =
-            Supervisor::new(Arc::clone(&logbook), ReadManifest, team, sockets.path().into())
-                .context("cannot start the guardian process")?;
+        let door_listener = listen((Ipv4Addr::LOCALHOST, 0).into())
+            .map(Arc::new)
+            .context("cannot listen on loopback")?;
+        let surroundings = Surroundings {
+            team: team.parse().context("the state folder's `team` file is not a UUID")?,
+            socket_dir: sockets.path().into(),
+            host_url: format!("http://{}", door_listener.local_addr()?),
+        };
+        let supervisor = Supervisor::new(Arc::clone(&logbook), ReadManifest, surroundings.clone())
+            .context("cannot start the guardian process")?;
         project.modules.iter().for_each(|spec| supervisor.add(Arc::clone(spec)));
-        let calls = Arc::new(CallPath { max_body_size: project.max_body_size });
+        let Slots { store, limiter } = Slots::open(&project, &supervisor).await?;
+        let limits = Limits::new(limiter, team);
+        let calls =
+            Arc::new(CallPath { max_body_size: project.max_body_size, limits, surroundings });
         let (url, closing) = Default::default();
         Ok(Arc::new(Self {
             project,
             api_token,
             logbook,
             calls,
+            store,
             supervisor,
+            door_listener,
             url,
             closing,
             sockets,
@@ -123,7 +148,11 @@ impl Host {
     /// Starts every module that runs from the start. Returns when each is ready or has failed once.
     pub async fn start_all(&self) {
         // Dependencies are asked first, so that no dependant finds one still stopped.
-        let specs = self.project.modules.iter().filter(|spec| spec.kind != Some(Kind::Core));
+        let specs = self
+            .project
+            .modules
+            .iter()
+            .filter(|spec| spec.kind != Some(Kind::Core) || self.fills_a_slot(&spec.name));
         let modules: Vec<_> = specs.filter_map(|spec| self.supervisor.module(&spec.name)).collect();
         join_all(modules.iter().map(|module| module.start())).await;
     }
@@ -173,6 +202,9 @@ impl Host {
             let dependants =
                 stopped.iter().filter(|(spec, _)| spec.after.iter().any(|it| it == module.name()));
             join_all(dependants.map(|(_, done)| done.wait())).await;
+            if self.fills_a_slot(module.name()) {
+                let _ = tokio::time::timeout(LAST_RELEASES, self.calls.limits.settled()).await;
+            }
             let _ = module.stop(since).await;
             let _ = done.set(());
         };
@@ -185,6 +217,10 @@ impl Host {
         self.close();
         self.supervisor.kill_all().await;
         self.sockets.remove();
+    }
+
+    fn fills_a_slot(&self, name: &str) -> bool {
+        self.project.core.values().filter_map(Filler::installed).any(|filler| filler == name)
     }
 
     fn startable(&self, name: &str) -> Result<Arc<Module>, CommandError> {

@@ -2,7 +2,7 @@
 
 use futures_util::{StreamExt, stream};
 
-use crate::config::{ModuleSpec, Problem, Project, Source};
+use crate::config::{ModuleSpec, Problem, Program, Project, Source};
 use crate::supervisor::{Reaper, Recipe};
 use crate::transport::tls;
 
@@ -16,8 +16,13 @@ pub async fn preflight(project: &Project) -> anyhow::Result<Vec<Problem>> {
         let found = match &spec.source {
             Source::Local(process) => {
                 let recipe = Recipe::new(spec, process);
+                let key = if matches!(process.program, Program::Command { .. }) {
+                    "command"
+                } else {
+                    "module"
+                };
                 vec![
-                    ("command", recipe.command().err()),
+                    (key, recipe.command().err()),
                     ("runtime", recipe.check_runtime(&reaper).await.err()),
                 ]
             }

@@ -20,13 +20,8 @@ pub async fn read(
     body: impl Body<Data = Bytes, Error: std::fmt::Display>,
     limit: usize,
 ) -> Result<Bytes, Refused> {
-    let too_large = |TooLarge| {
-        Refused::new(
-            StatusCode::PAYLOAD_TOO_LARGE,
-            "payload_too_large",
-            format_args!("the body is larger than {limit} bytes"),
-        )
-    };
+    let too_large =
+        |TooLarge| Refused::too_large(format_args!("the body is larger than {limit} bytes"));
     let too_slow =
         |_| Refused::new(StatusCode::REQUEST_TIMEOUT, "timeout", "the body arrived too slowly");
     let mut collector = Collector::new(&body, limit).map_err(too_large)?;

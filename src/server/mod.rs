@@ -3,7 +3,10 @@
 mod accept;
 mod body;
 mod control;
+mod doors;
 mod gateway;
+mod kv;
+mod lone;
 mod refusal;
 mod routes;
 
@@ -12,18 +15,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use tokio::net::{TcpListener, TcpSocket, UnixListener};
+use tokio::net::UnixListener;
 use tokio::sync::watch;
 use tokio_rustls::TlsAcceptor;
 
 use crate::host::Host;
 use crate::task::Task;
-use crate::transport::tls;
+use crate::transport::{self, tls};
 use accept::{Listener, Serving};
+pub use lone::serve_with_kv;
 use routes::Routes;
 
-/// The kernel lowers it to `somaxconn`.
-const BACKLOG: u32 = 4096;
 /// How long the last answers may take to be written, once every module has stopped.
 const LAST_WRITES: Duration = Duration::from_secs(2);
 
@@ -35,16 +37,22 @@ pub struct Server {
 }
 
 impl Server {
-    /// Serves on the control socket alone.
+    /// Serves on the control socket, and the doors on the modules' own listener.
     pub fn new(host: Arc<Host>) -> anyhow::Result<Self> {
         let path = host.control_socket();
         let socket = UnixListener::bind(&path)
             .with_context(|| format!("cannot listen at {}", path.display()))?;
         let serving = Serving {
-            routes: Arc::new(Routes::new(Arc::clone(&host))),
+            routes: Arc::new(Routes::everything(Arc::clone(&host))),
             finishing: watch::Sender::new(false),
         };
-        let listeners = vec![serving.spawn(Listener::Unix(socket))];
+        let doors =
+            Serving { routes: Arc::new(Routes::Doors(Arc::clone(&host))), ..serving.clone() };
+        let door_listener = Arc::clone(&host.door_listener);
+        let listeners = vec![
+            serving.spawn(Listener::Unix(socket)),
+            doors.spawn(Listener::Tcp(door_listener, None)),
+        ];
         Ok(Self { host, serving, listeners })
     }
 
@@ -52,7 +60,7 @@ impl Server {
     pub fn listen(&mut self) -> anyhow::Result<u16> {
         let project = &self.host.project;
         let tls = project.tls.as_ref().map(tls::server).transpose()?;
-        let listener = bind(project.listen).map_err(|error| {
+        let listener = transport::listen(project.listen).map_err(|error| {
             let (address, file) = (project.listen, project.location.file.display());
             anyhow!("cannot listen on {address}: {error}; set `listen` in {file} to a free address")
         })?;
@@ -60,7 +68,7 @@ impl Server {
         self.host
             .publish(format!("{}://{address}", if tls.is_some() { "https" } else { "http" }))?;
         let tls = tls.map(|config| TlsAcceptor::from(Arc::new(config)));
-        self.listeners.push(self.serving.spawn(Listener::Tcp(listener, tls)));
+        self.listeners.push(self.serving.spawn(Listener::Tcp(listener.into(), tls)));
         Ok(address.port())
     }
 
@@ -70,13 +78,6 @@ impl Server {
         self.host.logbook.close();
         let _ = tokio::time::timeout(LAST_WRITES, self.serving.finishing.closed()).await;
     }
-}
-
-fn bind(address: SocketAddr) -> std::io::Result<TcpListener> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    socket.set_reuseaddr(true)?;
-    socket.bind(address)?;
-    socket.listen(BACKLOG)
 }
 
 /// An address that a client on this machine can connect to.

@@ -25,6 +25,22 @@ impl Refused {
         Self::new(StatusCode::NOT_FOUND, "not_found", message)
     }
 
+    pub fn no_route() -> Self {
+        Self::not_found("there is no such route")
+    }
+
+    pub fn wrong_method() -> Self {
+        Self::new(
+            StatusCode::METHOD_NOT_ALLOWED,
+            "method_not_allowed",
+            "this route takes another HTTP method",
+        )
+    }
+
+    pub fn too_large(message: impl Display) -> Self {
+        Self::new(StatusCode::PAYLOAD_TOO_LARGE, "payload_too_large", message)
+    }
+
     pub fn unauthorized(message: impl Display) -> Self {
         Self::new(StatusCode::UNAUTHORIZED, code::UNAUTHORIZED, message)
     }

@@ -8,61 +8,82 @@ use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, header};
 use http_body_util::{Either, Full};
 use hyper::body::Incoming;
+use lf_protocol::slots::Store;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tower_service::Service;
 
 use super::refusal::Refused;
-use super::{control, gateway};
+use super::{control, doors, gateway, kv};
+use crate::config::Secret;
 use crate::host::Host;
 
 type Body = Either<Full<Bytes>, axum::body::Body>;
 
-pub struct Routes {
-    host: Arc<Host>,
-    router: Router,
+/// The install that a module with no host keeps its state under.
+const LONE_INSTALL: &str = "module";
+
+/// What one listener serves.
+pub enum Routes {
+    Everything(Arc<Host>, Router),
+    Doors(Arc<Host>),
+    /// The kv door of a module that has no host, at any path.
+    LoneKv(Arc<dyn Store>, Secret),
 }
 
 impl Routes {
-    pub fn new(host: Arc<Host>) -> Self {
-        let wrong_method = async || {
-            Refused::new(
-                StatusCode::METHOD_NOT_ALLOWED,
-                "method_not_allowed",
-                "this route takes another HTTP method",
-            )
-        };
+    pub fn everything(host: Arc<Host>) -> Self {
         let router = control::routes()
-            .fallback(async || Refused::not_found("there is no such route"))
-            .method_not_allowed_fallback(wrong_method)
+            .fallback(async || Refused::no_route())
+            .method_not_allowed_fallback(async || Refused::wrong_method())
             .with_state(Arc::clone(&host));
-        Self { host, router }
+        Self::Everything(host, router)
     }
 
     pub async fn answer(&self, request: Request<Incoming>) -> Response<Body> {
-        let answered = self.route(request).await;
+        let answered = match self {
+            Self::Everything(host, router) if !request.uri().path().starts_with(doors::PREFIX) => {
+                api(host, router, request).await
+            }
+            // Boxed, so that the future of every call does not have their size.
+            Self::Everything(host, _) | Self::Doors(host) => {
+                Box::pin(doors::answer(host, request)).await.map(json)
+            }
+            Self::LoneKv(store, token) if shows(request.headers(), token) => {
+                Box::pin(kv::answer(&**store, LONE_INSTALL, request.into_body())).await.map(json)
+            }
+            Self::LoneKv(..) => Err(Refused::unauthorized("send LF_HOST_TOKEN")),
+        };
         answered.unwrap_or_else(|refused| refused.into_response().map(Either::Right))
     }
+}
 
-    async fn route(&self, request: Request<Incoming>) -> Result<Response<Body>, Refused> {
-        let path = request.uri().path();
-        let is_guarded = path == "/v1" || path.starts_with("/v1/");
-        if is_guarded
-            && !bearer(request.headers()).is_some_and(|it| self.host.api_token.matches(it))
-        {
-            return Err(Refused::unauthorized(
-                "send the API token as `Authorization: Bearer <token>`",
-            ));
-        }
-        // Calls are nearly all of the traffic, and need none of the router's allocations.
-        let called = path.strip_prefix("/v1/modules/").filter(|name| !name.contains('/'));
-        if let Some(name) = called.filter(|_| request.method() == Method::POST) {
-            let module = self.host.module(name)?;
-            let answer = gateway::call(&self.host, &module, request).await?;
-            return Ok(json(answer).map(Either::Left));
-        }
-        let Ok(response) = self.router.clone().call(request).await;
-        Ok(response.map(Either::Right))
+async fn api(
+    host: &Host,
+    router: &Router,
+    request: Request<Incoming>,
+) -> Result<Response<Body>, Refused> {
+    let path = request.uri().path();
+    if (path == "/v1" || path.starts_with("/v1/")) && !shows(request.headers(), &host.api_token) {
+        return Err(Refused::unauthorized("send the API token as `Authorization: Bearer <token>`"));
     }
+    // Calls and state are nearly all of the traffic, and need none of the router's allocations.
+    let below = path.strip_prefix("/v1/modules/").filter(|_| request.method() == Method::POST);
+    match below.map(|below| below.split_once('/').ok_or(below)) {
+        Some(Err(name)) => gateway::call(host, &host.module(name)?, request).await.map(json),
+        Some(Ok((name, "kv"))) => {
+            let module = host.module(name)?;
+            Box::pin(kv::answer(&*host.store, module.name(), request.into_body())).await.map(json)
+        }
+        _ => {
+            let Ok(response) = Box::pin(router.clone().call(request)).await;
+            Ok(response.map(Either::Right))
+        }
+    }
+}
+
+fn shows(headers: &HeaderMap, token: &Secret) -> bool {
+    bearer(headers).is_some_and(|offered| token.matches(offered))
 }
 
 pub fn bearer(headers: &HeaderMap) -> Option<&[u8]> {
@@ -76,9 +97,14 @@ pub fn query<T: DeserializeOwned>(uri: &http::Uri) -> Result<T, Refused> {
         .map_err(|error| Refused::bad_request(format_args!("query: {error}")))
 }
 
+pub fn encode(answer: &impl Serialize) -> Result<Vec<u8>, Refused> {
+    serde_json::to_vec(answer)
+        .map_err(|error| Refused::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", error))
+}
+
 /// A 200 whose body is JSON already.
-pub fn json(body: Vec<u8>) -> Response<Full<Bytes>> {
-    let mut response = Response::new(Full::from(body));
+fn json(body: Vec<u8>) -> Response<Body> {
+    let mut response = Response::new(Either::Left(Full::from(body)));
     response
         .headers_mut()
         .insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));

@@ -15,6 +15,7 @@ use tokio::net::unix::pipe;
 
 use super::Reaper;
 use crate::config::{ModuleSpec, Process, Program, Runtime};
+use crate::scripts::Kit;
 use crate::sys;
 
 /// What every module inherits from `lf`, beside `LC_*`.
@@ -48,14 +49,22 @@ impl<'a> Recipe<'a> {
 
     /// The module's command, if its program is there to be run.
     pub fn command(&self) -> anyhow::Result<Command> {
-        Ok(match &self.process.program {
-            Program::Command { program, args } => self.prepare(self.locate(program)?, args),
-            Program::Bundled(name) => {
-                let mut command = self.prepare(sys::own_binary()?, ["serve-module", name]);
-                command.arg0("lf");
-                command
+        match &self.process.program {
+            Program::Command { program, args } => Ok(self.prepare(self.locate(program)?, args)),
+            Program::Bundled(name) => self.serve(name.as_ref()),
+            Program::Script(file) => {
+                ensure!(file.is_file(), "has no file {}", file.display());
+                let kit = Kit::of(file).context("no kit runs such a file")?;
+                self.locate(&kit.interpreter(file, self.dir).to_string_lossy())?;
+                self.serve(file.as_ref())
             }
-        })
+        }
+    }
+
+    fn serve(&self, module: &OsStr) -> anyhow::Result<Command> {
+        let mut command = self.prepare(sys::own_binary()?, ["serve-module".as_ref(), module]);
+        command.arg0("lf");
+        Ok(command)
     }
 
     /// Asks the declared runtime, if any, for its version.

@@ -16,7 +16,7 @@ use super::owner::Message;
 use super::process::Process;
 use super::reaper::describe_exit;
 use super::{Instance, Supervisor};
-use crate::config::{Auth, AuthHeader, ModuleSpec, Source};
+use crate::config::{Auth, AuthHeader, ModuleSpec, Secret, Source};
 use crate::logs::Mask;
 use crate::transport::Endpoint;
 
@@ -119,7 +119,7 @@ impl Copy {
             Source::Local(config) => config,
             Source::Remote { address, ca } => {
                 let endpoint = Endpoint::new(address.clone(), ca.as_deref())?;
-                return self.greet(endpoint, spec.auth.as_ref(), deadline).await;
+                return self.greet(endpoint, spec.auth.as_ref(), &[], deadline).await;
             }
         };
         self.process = Some(Process::spawn(&self.supervisor, &spec, config).await?);
@@ -131,7 +131,7 @@ impl Copy {
             // `MODULE_TOKEN` is a bearer, whichever other header `auth` sends it in as well.
             let bearer = Auth { header: AuthHeader::Bearer, secret: process.auth.secret.clone() };
             let endpoint = Endpoint::new(address, None)?.with_auth(&bearer)?;
-            let greeted = self.greet(endpoint, Some(&process.auth), deadline).await;
+            let greeted = self.greet(endpoint, Some(&process.auth), &process.keys, deadline).await;
             if greeted.is_err() {
                 sleep(EXIT_GRACE).await;
             }
@@ -154,19 +154,24 @@ impl Copy {
         &self,
         endpoint: Endpoint,
         auth: Option<&Auth>,
+        tokens: &[Secret],
         deadline: Instant,
     ) -> anyhow::Result<Instance> {
-        let team = self.supervisor.team.clone();
+        let team = self.supervisor.surroundings.team.clone();
         let mut endpoint = endpoint.with_header(HeaderName::from_static(TEAM_HEADER), team);
         if let Some(auth) = auth {
             endpoint = endpoint.with_auth(auth)?;
         }
-        let mask = Mask::new(self.spec.install.values().chain(auth.map(|auth| &auth.secret)));
-        let greeting = self.supervisor.handshake.greet(&self.spec, &endpoint, &mask);
-        let manifest =
-            timeout_at(deadline, greeting).await.map_err(|_| self.late("answer `manifest`"))?;
-        let manifest = manifest.map_err(|error| anyhow!("{}", mask.text(&format!("{error:#}"))))?;
-        Ok(Instance::new(Arc::clone(&self.spec), endpoint, auth, manifest))
+        let (spec, handshake) = (&self.spec, &self.supervisor.handshake);
+        let mask = Mask::new(spec.install.values().chain(tokens));
+        let masked = |error| anyhow!("{}", mask.text(&format!("{error:#}")));
+
+        let manifest = timeout_at(deadline, handshake.greet(spec, &endpoint, &mask)).await;
+        let manifest = manifest.map_err(|_| self.late("answer `manifest`"))?.map_err(masked)?;
+        let instance = Instance::new(Arc::clone(spec), endpoint, tokens, manifest);
+        let opened = timeout_at(deadline, handshake.open(&instance)).await;
+        opened.map_err(|_| self.late("answer its slot's `open`"))?.map_err(masked)?;
+        Ok(instance)
     }
 
     fn late(&self, awaited: &str) -> anyhow::Error {

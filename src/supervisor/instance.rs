@@ -5,11 +5,11 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use lf_protocol::Manifest;
+use lf_protocol::{Kind, Manifest};
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::sync::{Notify, SetOnce};
 
-use crate::config::{Auth, ModuleSpec, Secret};
+use crate::config::{ModuleSpec, Secret};
 use crate::logs::Mask;
 use crate::transport::Endpoint;
 
@@ -33,7 +33,7 @@ impl Instance {
     pub fn new(
         spec: Arc<ModuleSpec>,
         endpoint: Endpoint,
-        auth: Option<&Auth>,
+        tokens: &[Secret],
         manifest: Manifest,
     ) -> Self {
         let is_public = |name: &str| {
@@ -44,7 +44,8 @@ impl Instance {
                     .any(|it| !it.secret && it.name.eq_ignore_ascii_case(name))
         };
         let secrets = spec.install.iter().filter(|(name, _)| !is_public(name)).map(|(_, it)| it);
-        let mask = Mask::new(secrets.chain(auth.map(|auth| &auth.secret)));
+        let mask =
+            Mask::new(secrets.chain(tokens).chain(spec.auth.as_ref().map(|auth| &auth.secret)));
         let settings = declared_settings(&spec, &manifest);
         let (calls, idle, unreachable) = Default::default();
         Self { spec, endpoint, manifest, settings, mask, calls, idle, unreachable }
@@ -78,10 +79,14 @@ impl Instance {
     }
 }
 
-/// The install's values for the settings that `manifest` declares, and nothing else.
+/// The install's values for the settings that `manifest` declares. A core module's manifest
+/// declares none, and its whole install is its settings.
 fn declared_settings(spec: &ModuleSpec, manifest: &Manifest) -> Option<Box<RawValue>> {
     let mut settings: BTreeMap<&str, &str> =
         spec.settings.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect();
+    for name in spec.install.keys().filter(|_| manifest.kind() == Kind::Core) {
+        settings.extend(install_setting(spec, name).map(|value| (name.as_str(), value.expose())));
+    }
     for field in &manifest.settings {
         match install_setting(spec, &field.name) {
             Some(value) => drop(settings.insert(&field.name, value.expose())),

@@ -8,6 +8,7 @@ mod command;
 mod copy;
 pub mod guardian;
 mod instance;
+mod keyring;
 mod lifecycle;
 mod module;
 mod output;
@@ -32,6 +33,8 @@ pub use lifecycle::State;
 pub use module::{Module, ModuleError};
 pub use reaper::Reaper;
 
+use keyring::Keyring;
+
 use crate::config::ModuleSpec;
 use crate::logs::{Logbook, Mask};
 use crate::transport::Endpoint;
@@ -45,29 +48,46 @@ pub trait Handshake: Send + Sync {
         endpoint: &'a Endpoint,
         mask: &'a Mask,
     ) -> BoxFuture<'a, anyhow::Result<Manifest>>;
+
+    /// Whatever must be done, once the manifest is known, before the first call.
+    fn open<'a>(&'a self, instance: &'a Instance) -> BoxFuture<'a, anyhow::Result<()>>;
+}
+
+/// What every module is told of its host.
+#[derive(Clone)]
+pub struct Surroundings {
+    pub team: HeaderValue,
+    pub socket_dir: PathBuf,
+    /// Where the doors answer.
+    pub host_url: String,
 }
 
 /// A project's modules, and what they share.
 pub struct Supervisor {
+    pub keyring: Keyring,
     modules: RwLock<BTreeMap<String, Arc<Module>>>,
     reaper: Arc<Reaper>,
     logbook: Arc<Logbook>,
     handshake: Box<dyn Handshake>,
-    team: HeaderValue,
-    socket_dir: PathBuf,
+    surroundings: Surroundings,
     sockets: AtomicU64,
+}
+
+impl Surroundings {
+    pub fn door_url(&self, module: &str, door: &str) -> String {
+        format!("{}/api/public/adapter/{module}/{door}", self.host_url)
+    }
 }
 
 impl Supervisor {
     pub fn new(
         logbook: Arc<Logbook>,
         handshake: impl Handshake + 'static,
-        team: HeaderValue,
-        socket_dir: PathBuf,
+        surroundings: Surroundings,
     ) -> std::io::Result<Arc<Self>> {
-        let (modules, sockets) = Default::default();
+        let (keyring, modules, sockets) = Default::default();
         let (reaper, handshake) = (Reaper::start()?, Box::new(handshake));
-        Ok(Arc::new(Self { modules, reaper, logbook, handshake, team, socket_dir, sockets }))
+        Ok(Arc::new(Self { keyring, modules, reaper, logbook, handshake, surroundings, sockets }))
     }
 
     /// Adds a module, stopped.
@@ -97,6 +117,8 @@ impl Supervisor {
 
     /// A path that no other process has had, so that no call can reach the wrong copy.
     fn next_socket(&self) -> PathBuf {
-        self.socket_dir.join(format!("{}.sock", self.sockets.fetch_add(1, Ordering::Relaxed)))
+        self.surroundings
+            .socket_dir
+            .join(format!("{}.sock", self.sockets.fetch_add(1, Ordering::Relaxed)))
     }
 }

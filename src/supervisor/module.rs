@@ -102,6 +102,13 @@ impl Module {
         }
     }
 
+    /// Returns once there is no use in waiting for the module.
+    pub async fn refusing(&self) -> ModuleError {
+        let mut view = self.view.subscribe();
+        let refusal = view.wait_for(|view| view.refusal().is_some()).await;
+        self.error(refusal.ok().and_then(|view| view.refusal()).unwrap_or_default())
+    }
+
     /// Waits until the module is ready, for however long and through whatever failures.
     pub(super) async fn recovered(&self) {
         let _ = self.view.subscribe().wait_for(|view| view.state == State::Ready).await;

@@ -14,6 +14,7 @@ use tokio::time::timeout;
 
 use super::Supervisor;
 use super::command::Recipe;
+use super::keyring::Keys;
 use super::output::Output;
 use super::reaper::Group;
 use crate::config::{self, Auth, AuthHeader, ModuleSpec, Secret};
@@ -26,6 +27,7 @@ pub const KILL_TIMEOUT: Duration = Duration::from_secs(2);
 /// Dropping it kills the process with its descendants and removes its socket.
 pub struct Process {
     pub auth: Auth,
+    pub keys: Keys,
     pub output: Arc<Output>,
     group: Group,
     dir: PathBuf,
@@ -52,11 +54,14 @@ impl Process {
             let secret = given.map_or_else(Secret::random, |token| Secret::new(token.to_owned()));
             Auth { header: AuthHeader::Bearer, secret }
         });
-        let socket = supervisor.next_socket();
+        let (socket, host_token) = (supervisor.next_socket(), Secret::random());
         command
             .env("MODULE_SOCKET", &socket)
             .env("MODULE_TOKEN", auth.secret.expose())
             .env("MODULE_STATE_DIR", &config.state_dir)
+            .env("LF_HOST_URL", &supervisor.surroundings.host_url)
+            .env("LF_HOST_TOKEN", host_token.expose())
+            .env("LF_KV_URL", supervisor.surroundings.door_url(&spec.name, "kv"))
             .env("PORT", recipe.variable("PORT").unwrap_or("0".as_ref()))
             .envs([("LF_EXIT_WITH_PARENT", "1"), ("PYTHONUNBUFFERED", "1")])
             .envs(
@@ -68,18 +73,28 @@ impl Process {
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
 
+        let keys = supervisor.keyring.admit(&spec.name, [auth.secret.clone(), host_token]);
         let program = PathBuf::from(command.get_program());
         let (group, child) = (supervisor.reaper.spawn(command)).map_err(|error| {
             anyhow!("cannot run {}: {error}{}", program.display(), advice(&error))
         })?;
         let (stdout, stderr) = child.stdout.zip(child.stderr).context("the child has no pipes")?;
-        let mask = Mask::new(spec.install.values().chain([&auth.secret]));
+        let mask = Mask::new(spec.install.values().chain(&*keys));
         let logbook = Arc::clone(&supervisor.logbook);
         let output =
             Arc::new(Output::new(&spec.name, logbook, mask, [stdout.into(), stderr.into()])?);
         let pumped = Arc::clone(&output);
         let _pump = Task::spawn(async move { pumped.pump().await });
-        Ok(Self { auth, output, group, dir: spec.dir.clone(), socket, _stdin: child.stdin, _pump })
+        Ok(Self {
+            auth,
+            keys,
+            output,
+            group,
+            dir: spec.dir.clone(),
+            socket,
+            _stdin: child.stdin,
+            _pump,
+        })
     }
 
     pub fn pid(&self) -> u32 {

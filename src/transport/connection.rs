@@ -53,6 +53,11 @@ impl Connection {
         self.is_open() && self.sender.is_ready()
     }
 
+    /// Whether nothing has been sent on it yet.
+    pub fn is_fresh(&self) -> bool {
+        !self.reused
+    }
+
     pub(super) fn is_open(&self) -> bool {
         self.driver.is_some()
     }

@@ -10,6 +10,7 @@ mod pool;
 pub mod tls;
 
 use std::io;
+use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -19,6 +20,7 @@ use http::header::{AUTHORIZATION, CONTENT_TYPE, HOST};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri};
 use http_body_util::Full;
 use lf_protocol::{Address, Origin};
+use tokio::net::{TcpListener, TcpSocket};
 
 pub use body::{Collector, TooLarge};
 pub use connection::{Connection, ExchangeError};
@@ -122,4 +124,12 @@ impl Endpoint {
     pub fn disconnect(&self) {
         self.pool.clear();
     }
+}
+
+/// A TCP listener with room for a burst. The kernel lowers the backlog to `somaxconn`.
+pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(4096)
 }

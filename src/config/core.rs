@@ -1,0 +1,118 @@
+//! `core:`, which says what fills each slot.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use lf_protocol::{Kind, Slot};
+
+use super::installs::Installs;
+use super::module::ModuleSpec;
+use super::problem::{Problem, quoted, short};
+use super::reader::{Report, Table, Value};
+use super::secret::Secret;
+use crate::bundled;
+
+/// Each slot's key, and the bundled module that fills it unless the project names another.
+const SLOTS: [(Slot, &str, &str); 2] = [
+    (Slot::Store, "store", bundled::DEFAULT_STORE),
+    (Slot::Limiter, "limiter", bundled::DEFAULT_LIMITER),
+];
+
+pub type Core = BTreeMap<Slot, Filler>;
+
+/// What fills a slot.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Filler {
+    /// A bundled module in the host's own process, and the fields of its entry in the secrets.
+    Bundled { name: &'static str, settings: BTreeMap<String, Secret> },
+    /// The project's module of this name.
+    Installed(String),
+}
+
+/// The slots' values, taken from `lf.yaml` before the modules that they name have been read.
+pub(super) struct Choices<'a>([Option<Value<'a>>; SLOTS.len()]);
+
+impl<'a> Choices<'a> {
+    pub fn take(project: Option<&mut Table<'a>>) -> Self {
+        let mut table = project.and_then(|project| project.take("core")?.table());
+        let choices = SLOTS.map(|(_, key, _)| table.as_mut()?.take(key));
+        table.into_iter().for_each(Table::finish);
+        Self(choices)
+    }
+
+    /// Also puts the core modules first in `modules`, and every other after them. Unless
+    /// `is_complete`, a module that seems to be missing may be one that could not be read.
+    pub fn resolve(
+        self,
+        modules: &mut [Arc<ModuleSpec>],
+        is_complete: bool,
+        installs: &Installs,
+        report: &Report,
+    ) -> Core {
+        let mut core = Core::new();
+        for ((slot, _, default), value) in SLOTS.into_iter().zip(self.0) {
+            let filler = match value.as_ref().and_then(|value| Some((value, value.text()?))) {
+                None => in_process(slot, default, installs).ok(),
+                Some((value, name)) if name.starts_with('@') => value.check(in_process(slot, name, installs)),
+                Some((value, name)) => match modules.iter_mut().find(|module| module.name == name) {
+                    Some(module) => value.check(installed(slot, Arc::make_mut(module))),
+                    None if is_complete => value.check(Err(format!(
+                        "no module is named {}; name one of this project's, or a bundled one such as \"{default}\"",
+                        quoted(name)
+                    ))),
+                    None => None,
+                },
+            };
+            core.extend(filler.map(|filler| (slot, filler)));
+        }
+        put_first(&core, modules, report);
+        core
+    }
+}
+
+impl Filler {
+    pub fn installed(&self) -> Option<&str> {
+        match self {
+            Self::Bundled { .. } => None,
+            Self::Installed(name) => Some(name),
+        }
+    }
+}
+
+fn in_process(slot: Slot, name: &str, installs: &Installs) -> Result<Filler, String> {
+    let bundled = bundled::find(name)?;
+    if bundled.slot() != Some(slot) {
+        return Err(format!("{name} does not fill the {slot} slot; name a module that does"));
+    }
+    let settings = installs.of(name).map(|install| install.fields.clone()).unwrap_or_default();
+    Ok(Filler::Bundled { name: bundled.name, settings })
+}
+
+fn installed(slot: Slot, module: &mut ModuleSpec) -> Result<Filler, String> {
+    let (name, file) = (&module.name, short(&module.file));
+    if module.kind != Some(Kind::Core) {
+        return Err(format!("`{name}` is not a core module; write `kind: core` in {file}"));
+    }
+    match *module.slot.get_or_insert(slot) {
+        filled if filled == slot => Ok(Filler::Installed(name.clone())),
+        other => Err(format!("`{name}` fills the {other} slot, not the {slot} slot; see {file}")),
+    }
+}
+
+fn put_first(core: &Core, modules: &mut [Arc<ModuleSpec>], report: &Report) {
+    let first: Vec<_> = core.values().filter_map(Filler::installed).collect();
+    let is_first = |name: &str| first.contains(&name);
+    modules.sort_by_key(|module| !is_first(&module.name));
+    for module in modules.iter_mut() {
+        if !is_first(&module.name) {
+            Arc::make_mut(module).after.extend(first.iter().map(|&name| name.to_owned()));
+        } else if let Some(other) = module.after.iter().find(|name| !is_first(name)) {
+            let message =
+                format!("a module that fills a slot starts first, so it cannot wait for `{other}`");
+            report.problem(Problem {
+                key: Some("after".into()),
+                ..Problem::in_file(&module.file, message)
+            });
+        }
+    }
+}

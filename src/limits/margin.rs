@@ -1,0 +1,79 @@
+//! Room for the time that a request takes to reach its provider.
+//!
+//! The limiter counts a request when it is granted, and the provider when it arrives. If one
+//! request is slow to arrive and the one that takes its place in the window is quick, the provider
+//! sees both in one window. A request has surely arrived once it is answered, so its place is kept
+//! a little longer: until a window after its answer, or after [`slack`] if that comes first.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+/// The share of a window that may be given up, which is also the most of a limit that goes unused.
+const SHARE: f64 = 0.08;
+const LONGEST_SLACK: Duration = Duration::from_secs(2);
+
+/// The latest arrival of each of a bucket's recent requests, in the order of their grants.
+#[derive(Debug, Default)]
+pub struct Margin {
+    arrivals: VecDeque<Instant>,
+    /// The number of the first of them.
+    first: u64,
+}
+
+fn slack(window: Duration) -> Duration {
+    window.mul_f64(SHARE).min(LONGEST_SLACK)
+}
+
+impl Margin {
+    /// Until when the next request should hold back, if only the margin stands in its way. A wait
+    /// for the window itself is the limiter's to tell.
+    pub fn hold_until(&self, calls: u64, window: Duration, now: Instant) -> Option<Instant> {
+        let predecessor = self.arrivals.len().checked_sub(usize::try_from(calls).ok()?)?;
+        let free = *self.arrivals.get(predecessor)? + window;
+        (now < free && free - now <= 2 * slack(window)).then_some(free)
+    }
+
+    /// Notes a grant, and gives its number.
+    pub fn granted(&mut self, calls: u64, window: Duration, now: Instant) -> u64 {
+        while self.arrivals.len() as u64 >= calls.max(1)
+            || self.arrivals.front().is_some_and(|&it| it + window <= now)
+        {
+            self.arrivals.pop_front();
+            self.first += 1;
+        }
+        self.arrivals.push_back(now + slack(window));
+        self.first + self.arrivals.len() as u64 - 1
+    }
+
+    pub fn answered(&mut self, number: u64, now: Instant) {
+        let index = number.checked_sub(self.first).and_then(|index| usize::try_from(index).ok());
+        if let Some(arrival) = index.and_then(|index| self.arrivals.get_mut(index)) {
+            *arrival = now.min(*arrival);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_place_is_kept_until_a_window_after_its_answer_or_its_slack() {
+        let (start, window) = (Instant::now(), Duration::from_secs(1));
+        let at = |millis| start + Duration::from_millis(millis);
+        let mut margin = Margin::default();
+        let quick = margin.granted(2, window, at(0));
+        assert_eq!(margin.hold_until(2, window, at(0)), None);
+        let slow = margin.granted(2, window, at(0));
+        margin.answered(quick, at(30));
+        margin.answered(slow, at(600));
+
+        assert_eq!(margin.hold_until(2, window, at(700)), None, "that wait is the limiter's");
+        assert_eq!(margin.hold_until(2, window, at(1000)), Some(at(1030)));
+        assert_eq!(margin.hold_until(2, window, at(1030)), None);
+        margin.granted(2, window, at(1030));
+        assert_eq!(margin.hold_until(2, window, at(1030)), Some(at(1080)));
+    }
+}
