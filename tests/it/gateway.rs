@@ -10,7 +10,7 @@ fn shop() -> Project {
 
 #[test]
 fn without_the_token_every_answer_is_401() {
-    let project = shop().config("maxBodySize: 1024");
+    let project = shop().config("maxBodySize: 8192");
     let host = project.up();
     let module_token = host.inspect("shop")["env"]["MODULE_TOKEN"].take();
     let token = host.token.clone().unwrap();
