@@ -17,6 +17,7 @@ mod lifetime;
 mod manifests;
 mod output;
 mod restarts;
+mod slots;
 mod startup;
 mod transports;
 

@@ -9,6 +9,7 @@ mod manifest;
 mod methods;
 mod names;
 mod properties;
+mod slots;
 
 use serde_json::value::RawValue;
 use serde_json::{Value, json};

@@ -1,0 +1,105 @@
+//! The slots' contracts. Each case is written once against a trait, and runs twice: in process,
+//! and through `lf serve-module` over a socket.
+
+/// Makes two tests of each case, from the `in_process` and `over_a_socket` beside it.
+macro_rules! both_ways {
+    ($($case:ident),+ $(,)?) => {$(
+        mod $case {
+            #[test]
+            fn in_process() {
+                super::in_process(super::$case);
+            }
+
+            #[test]
+            fn over_a_socket() {
+                super::over_a_socket(super::$case);
+            }
+        }
+    )+};
+}
+
+mod limiter;
+mod sqlite;
+mod store;
+
+use std::future::ready;
+
+use lf_protocol::methods::Method;
+use lf_protocol::slots::*;
+use lf_protocol::{Answer, CallError};
+use serde::Serialize;
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use crate::harness::{Client, Endpoint, Process, Project};
+
+fn wait<T>(outcome: Outcome<'_, T>) -> Result<T, CallError> {
+    tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(outcome)
+}
+
+/// A bundled module in a process of its own, behind the traits.
+struct Served {
+    process: Process,
+    client: Client,
+    settings: Settings,
+}
+
+impl Served {
+    /// `socket` tells apart the copies in one folder.
+    fn start(folder: &Project, module: &str, socket: &str) -> Self {
+        let path = folder.runtime_folder().join(socket);
+        let mut command = folder.command(&format!("serve-module {module}"));
+        let process = Process::spawn(command.env("MODULE_SOCKET", &path));
+        process.line_after("listening unix:");
+        let client = Client { endpoint: Endpoint::Unix(path), token: None };
+        Self { process, client, settings: Settings::new() }
+    }
+
+    fn send(&self, method: &str, params: &impl Serialize) -> Result<Box<RawValue>, CallError> {
+        let (params, settings) = (serde_json::to_string(params).unwrap(), json!(self.settings));
+        let call =
+            format!(r#"{{"method": "{method}", "params": {params}, "settings": {settings}}}"#);
+        let body = self.client.request("POST", "/", &call).expect(200).body;
+        match Answer::parse(body.as_bytes()).unwrap().outcome {
+            Ok(result) => {
+                lf_protocol::signature(method).unwrap().check_result(result).unwrap();
+                Ok(result.to_owned())
+            }
+            Err(error) => Err(serde_json::from_str(error.get()).unwrap()),
+        }
+    }
+
+    fn call<M: Method<Output: Send + 'static>>(&self, params: M) -> Outcome<'_, M::Output> {
+        let result = self.send(M::NAME, &params);
+        Box::pin(ready(result.map(|result| serde_json::from_str(result.get()).unwrap())))
+    }
+}
+
+impl Limiter for Served {
+    fn open(&self, settings: Settings) -> Outcome<'_, ()> {
+        self.call(OpenLimiter { settings })
+    }
+
+    fn acquire(&self, request: Acquire) -> Outcome<'_, Grant> {
+        self.call(request)
+    }
+
+    fn release(&self, request: Release) -> Outcome<'_, ()> {
+        self.call(request)
+    }
+
+    fn throttle(&self, request: Throttle) -> Outcome<'_, ()> {
+        self.call(request)
+    }
+}
+
+impl Store for Served {
+    fn open(&self, request: OpenStore) -> Outcome<'_, OpenedStore> {
+        self.call(request)
+    }
+
+    fn kv(&self, call: KvCall) -> Outcome<'_, KvAnswer> {
+        let result = self.send(call.method(), &call);
+        Box::pin(ready(result.map(|result| call.op.read_answer(&result).unwrap())))
+    }
+}

@@ -1,0 +1,60 @@
+//! What `@lf/sqlite-store` promises as a process.
+
+use std::fs;
+use std::sync::Barrier;
+
+use lf_protocol::slots::STORE_VERSION;
+use nix::sys::signal::Signal;
+use serde_json::json;
+
+use super::Served;
+use super::store::{get, increment, open, set};
+use crate::harness::{Project, assert_mentions, at_once};
+
+const STORE: &str = "@lf/sqlite-store";
+
+#[test]
+fn processes_that_make_a_file_together_share_its_tenant_and_lose_no_increment() {
+    let folder = Project::in_folder("empty").env("MODULE_STATE_DIR", "state");
+    let copies: Vec<_> = (0..6).map(|n| Served::start(&folder, STORE, &n.to_string())).collect();
+    let together = Barrier::new(copies.len());
+
+    let tenants = at_once(copies.len(), |index| {
+        together.wait();
+        let opened = open(&copies[index], STORE_VERSION).unwrap();
+        (0..25).for_each(|_| increment(&copies[index], "count"));
+        opened.tenant
+    });
+
+    assert!(tenants.iter().all(|tenant| *tenant == tenants[0]), "{tenants:?}");
+    assert_eq!(get(&copies[0], "count"), Some(json!(150)));
+}
+
+#[test]
+fn after_sigkill_a_request_opens_with_its_own_settings_and_finds_every_write() {
+    let folder = Project::in_folder("empty");
+    let start = |socket| {
+        let mut served = Served::start(&folder, STORE, socket);
+        served.settings.insert("path".into(), json!(folder.path("state/kept.db")));
+        served
+    };
+    let first = start("a");
+    at_once(32, |index| set(&first, &index.to_string(), json!(index)));
+    first.process.signal(Signal::SIGKILL);
+    first.process.wait();
+
+    let second = start("b");
+    (0..32).for_each(|index| assert_eq!(get(&second, &index.to_string()), Some(json!(index))));
+
+    second.process.signal(Signal::SIGTERM);
+    second.process.wait().exits(0);
+    let left = fs::read_dir(folder.path("state")).unwrap().map(|entry| entry.unwrap().file_name());
+    assert_eq!(Vec::from_iter(left), ["kept.db"]);
+}
+
+#[test]
+fn with_nowhere_to_keep_its_file_it_says_what_to_set() {
+    let folder = Project::in_folder("empty");
+    let error = open(&Served::start(&folder, STORE, "a"), STORE_VERSION).unwrap_err();
+    assert_mentions(error, &["sqlite-store", "settings.path", "MODULE_STATE_DIR"]);
+}
