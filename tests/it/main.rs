@@ -12,6 +12,7 @@ mod control;
 mod environment;
 mod example;
 mod gateway;
+mod kits;
 mod languages;
 mod lifetime;
 mod manifests;

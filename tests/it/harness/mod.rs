@@ -12,7 +12,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 pub use self::host::Host;
-pub use self::http::{Client, Endpoint};
+pub use self::http::{Client, Endpoint, Pending, Response};
 pub use self::process::Process;
 pub use self::project::{LF, Project};
 

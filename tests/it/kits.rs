@@ -1,0 +1,71 @@
+//! One table of cases, run on the specimen of each kit.
+
+mod crm;
+mod limits;
+mod mock;
+mod serving;
+mod specimen;
+mod state;
+
+/// Makes each case a test of `$kit`.
+macro_rules! run {
+    ($(#[$needs:meta])? $kit:ident:) => {};
+    ($(#[$needs:meta])? $kit:ident: $file:ident::$case:ident, $($rest:tt)*) => {
+        #[test]
+        $(#[$needs])?
+        fn $case() {
+            super::$file::$case(super::specimen::Kit::$kit);
+        }
+        run!($(#[$needs])? $kit: $($rest)*);
+    };
+}
+
+macro_rules! table {
+    (all { $($all:tt)* } scripts { $($scripts:tt)* }) => {
+        mod rust {
+            run!(Rust: $($all)*);
+        }
+        mod node {
+            run!(#[ignore = "needs node"] Node: $($all)* $($scripts)*);
+        }
+        mod python {
+            run!(#[ignore = "needs python3"] Python: $($all)* $($scripts)*);
+        }
+    };
+}
+
+table! {
+    all {
+        serving::without_a_socket_it_picks_a_port,
+        serving::only_a_dead_socket_is_replaced,
+        serving::the_token_is_checked_before_the_body,
+        serving::what_is_no_envelope_is_refused_outside_one,
+        serving::failures_are_envelopes,
+        serving::the_manifest_is_derived,
+        serving::a_broken_manifest_is_refused_at_start,
+        serving::a_plugin_has_two_names_and_required_arguments,
+        serving::a_handler_sees_its_call,
+        serving::a_stop_signal_lets_calls_finish,
+        serving::it_exits_with_its_parent,
+        serving::under_a_host_it_has_settings_and_a_log,
+        state::null_differs_from_unset,
+        state::a_list_has_every_page,
+        state::large_integers_keep_their_digits,
+        state::concurrent_updates_lose_nothing,
+        state::a_refusal_reaches_the_caller,
+        state::a_write_is_never_sent_twice,
+        state::without_a_host_or_a_folder_kv_refuses_by_name,
+        limits::without_a_door_a_permit_is_free,
+        limits::a_permit_is_waited_for_and_released,
+        limits::a_throttle_comes_before_the_release,
+        limits::a_refused_permit_fails_the_call,
+        limits::the_host_counts_permits_and_not_calls,
+    }
+    scripts {
+        state::a_served_script_keeps_kv_in_its_folder,
+        limits::fetch_takes_a_permit_for_each_request,
+        limits::fetch_reports_retry_after,
+        limits::without_a_door_retry_after_rides_the_answer,
+        limits::the_host_holds_fetches_after_a_429,
+    }
+}

@@ -1,0 +1,89 @@
+//! `@lf/acme-crm`, which keeps its records in `ctx.kv`.
+
+use std::collections::BTreeSet;
+
+use nix::sys::signal::Signal::SIGTERM;
+use serde_json::{Value, json};
+
+use super::specimen::{Direct, on_port};
+use crate::harness::{Process, Project, at_once};
+
+fn company(name: &str) -> Value {
+    json!({"recordType": "Company", "fields": {"Name": name}})
+}
+
+fn first_company() -> Value {
+    json!({"recordType": "Company", "externalId": "company-1"})
+}
+
+fn companies() -> Value {
+    json!({"position": {"identity": {"kind": "stable", "recordId": "root"}}, "fieldId": "Company"})
+}
+
+fn serve(project: &Project, env: &[(&str, &str)]) -> Process {
+    Process::spawn(project.command("serve-module @lf/acme-crm").envs(env.iter().copied()))
+}
+
+#[test]
+fn records_survive_restarts() {
+    let project = Project::new().bundled();
+    let host = project.up();
+    host.call("acme_crm", "createRecord", company("Vireo")).result();
+    project.lf("restart acme_crm").exits(0);
+    assert_eq!(host.call("acme_crm", "readRecord", first_company()).result()["Name"], "Vireo");
+    project.lf("down").exits(0);
+    host.process.wait().exits(0);
+
+    let host = project.up();
+    assert_eq!(host.call("acme_crm", "readRecord", first_company()).result()["Name"], "Vireo");
+    let second = host.call("acme_crm", "createRecord", company("Wren")).result();
+    assert_eq!(second["externalId"], "company-2");
+}
+
+#[test]
+fn served_alone_it_keeps_records_only_with_a_state_folder() {
+    let project = Project::in_folder("bare");
+    let state = project.path("state");
+    let folder = [("MODULE_STATE_DIR", state.to_str().unwrap())];
+    for (env, id) in [(&folder[..], 1), (&folder, 2), (&[], 1), (&[], 1)] {
+        let process = serve(&project, env);
+        let created = on_port(&process).ask("createRecord", company("Vireo")).result();
+        assert_eq!(created["externalId"], format!("company-{id}"));
+        process.signal(SIGTERM);
+        process.wait().exits(0);
+    }
+}
+
+#[test]
+fn several_processes_share_the_records() {
+    let project = Project::new().rogue("shop", &[]);
+    let host = project.up();
+    let env = host.inspect("shop")["env"].take();
+    let door = ["LF_KV_URL", "LF_HOST_TOKEN"].map(|name| (name, env[name].as_str().unwrap()));
+    let processes = [(); 3].map(|()| serve(&project, &door));
+    let crms = processes.each_ref().map(on_port);
+
+    let ids = at_once(24, |n| {
+        let created = crms[n % 3].ask("createRecord", company(&format!("No. {n}"))).result();
+        created["externalId"].to_string()
+    });
+    assert_eq!(BTreeSet::from_iter(ids).len(), 24);
+    let listed = crms[0].ask("getRelated", companies()).result();
+    assert_eq!(listed.as_array().unwrap().len(), 24);
+
+    let mut page = companies();
+    page["cursor"] = crms[1].ask("iterateRelatedPage", companies()).result()["nextCursor"].take();
+    let second = crms[2].ask("iterateRelatedPage", page).result();
+    assert_eq!(second["items"], json!([listed[2], listed[3]]));
+
+    // Each writes a field of its own, so a lost update would undo the other's.
+    at_once(2, |n| {
+        let field = ["Name", "Description"][n];
+        for round in (0..20).map(|round| round.to_string()) {
+            let mut update = first_company();
+            update["fields"] = json!({field: round});
+            crms[n].ask("updateRecord", update).result();
+            assert_eq!(crms[2].ask("readRecord", first_company()).result()[field], round);
+        }
+    });
+}
