@@ -1,6 +1,7 @@
 //! What a call is answered with.
 //!
-//! Two params work with every method: `steps` are performed before answering, and `reply` is a
+//! Three params work with every method: `steps` are performed before answering; then `requests`,
+//! which are steps that each take a permit if the call came with a limits door; and `reply` is a
 //! [`Reply`] to send in place of the method's own.
 //!
 //! | Method | Result |
@@ -20,18 +21,22 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::Rogue;
+use crate::client::{self, LimitsDoor};
 use crate::server::Request;
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Envelope {
     method: String,
     params: Box<RawValue>,
+    host_limits: Option<LimitsDoor>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Orders {
     steps: Vec<String>,
+    requests: Vec<String>,
     reply: Option<Reply>,
 }
 
@@ -53,12 +58,25 @@ impl Rogue {
         if !self.admits(request) {
             return Ok(Reply { status: Some(401), ..Reply::default() });
         }
-        let Envelope { method, params } = serde_json::from_str(&request.body)?;
+        let Envelope { method, params, host_limits } = serde_json::from_str(&request.body)?;
         let orders: Orders = serde_json::from_str(params.get())?;
         self.stage.record("call", json!(method));
+        if let Some(door) = &host_limits {
+            self.stage.record("door", json!(door));
+        }
         let habits = self.manners().on_call.clone();
         for step in habits.iter().chain(&orders.steps) {
             self.perform(step)?;
+        }
+        for step in &orders.requests {
+            match &host_limits {
+                Some(door) => door.with_permit(|| self.perform(step))?,
+                None => self.perform(step)?,
+            }
+        }
+        let relay = self.manners().relay.clone();
+        if let Some(url) = relay {
+            return Ok(Reply { body: self.relay(&url, &method, request)?, ..Reply::default() });
         }
         let result = match method.as_str() {
             "manifest" => self.manifest().to_string(),
@@ -75,6 +93,16 @@ impl Rogue {
         })
     }
 
+    fn relay(&self, url: &str, method: &str, request: &Request) -> Result<String> {
+        self.stage.record("relay", serde_json::from_str(&request.body)?);
+        let answer = client::post(url, "unchecked", &request.body)?;
+        if method != "manifest" {
+            return Ok(answer);
+        }
+        let manifest = serde_json::from_str::<Value>(&answer)?["result"].take();
+        Ok(json!({"ok": true, "result": self.amend(manifest)}).to_string())
+    }
+
     fn admits(&self, request: &Request) -> bool {
         let Ok(token) = env::var("MODULE_TOKEN") else { return true };
         match &self.manners().secret_header {
@@ -84,7 +112,7 @@ impl Rogue {
     }
 
     fn manifest(&self) -> Value {
-        let mut manifest = json!({
+        self.amend(json!({
             "protocolVersion": 2,
             "adapterType": self.stage.module(),
             "supportedTriggers": [],
@@ -93,7 +121,10 @@ impl Rogue {
                 "resources": false,
             },
             "methods": ["echo", "inspect"],
-        });
+        }))
+    }
+
+    fn amend(&self, mut manifest: Value) -> Value {
         for (key, value) in &self.manners().manifest {
             manifest[key] = value.clone();
         }

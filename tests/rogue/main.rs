@@ -6,10 +6,12 @@
 //! - [`stage`] is the folder that it shares with a test: a journal, and gates to wait at.
 //! - [`steps`] lists what it can be told to do, at the start or during a call.
 //! - [`calls`] says how it answers.
+//! - [`client`] is how it asks others.
 //!
 //! It never exits with its parent, so a test that finds it gone has seen the host end it.
 
 mod calls;
+mod client;
 mod server;
 mod stage;
 mod steps;
@@ -51,7 +53,9 @@ impl Rogue {
             while let Ok(signal) = signals.wait() {
                 self.stage.record("signal", json!(signal.as_str()));
                 if matches!(signal, SIGINT | SIGTERM) && !self.stubborn.load(Ordering::SeqCst) {
-                    process::exit(0);
+                    let last_words = self.manners().on_term.clone();
+                    let failed = last_words.iter().any(|step| self.perform(step).is_err());
+                    process::exit(failed.into());
                 }
             }
         });

@@ -28,6 +28,10 @@ pub struct Manners {
     pub secret_header: Option<String>,
     /// Steps to perform during every call, `manifest` included.
     pub on_call: Vec<String>,
+    /// Steps to perform when it is asked to exit.
+    pub on_term: Vec<String>,
+    /// The URL of a module that answers in its place, while it journals what is asked.
+    pub relay: Option<String>,
     /// Keys that replace those of the usual manifest.
     pub manifest: Map<String, Value>,
     /// Where it answers once bound, as a `listening` line spells it.

@@ -9,7 +9,7 @@ use std::{env, thread};
 use anyhow::{Context, Result, bail};
 use serde_json::json;
 
-use crate::Rogue;
+use crate::{Rogue, client};
 
 impl Rogue {
     pub fn perform(&'static self, step: &str) -> Result<()> {
@@ -29,6 +29,11 @@ impl Rogue {
                 self.stage.record("announce", json!(address));
                 print(stdout(), format!("listening {address}\n"))?;
             }
+            "note" => self.stage.record("note", json!(value)),
+
+            // Requests of its own. `kv` takes a body for the door, and journals the answer.
+            "kv" => self.stage.record("kv", client::kv(value)?),
+            "visit" => client::visit(value.parse()?)?,
 
             // Time and lifetime.
             "pause" => thread::sleep(millis()?),
@@ -38,6 +43,7 @@ impl Rogue {
             },
             "exit" => process::exit(value.parse()?),
             "ignore-term" => self.stubborn.store(true, Ordering::SeqCst),
+            "on-term" => self.manners().on_term.push(value.to_owned()),
             // `if=GATE:STEP` performs the step only while the gate is open.
             "if" => {
                 let (gate, step) = value.split_once(':').context("expected if=GATE:STEP")?;
@@ -65,6 +71,7 @@ impl Rogue {
             "drop-stale" => self.manners().drop_stale = Some(millis()?),
             "secret-header" => self.manners().secret_header = Some(value.to_owned()),
             "on-call" => self.manners().on_call.push(value.to_owned()),
+            "relay" => self.manners().relay = Some(value.to_owned()),
             "manifest" => self.manners().manifest = serde_json::from_str(value)?,
 
             _ => bail!("unknown step `{step}`"),

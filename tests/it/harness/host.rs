@@ -6,7 +6,7 @@ use std::os::unix::net::UnixStream;
 use nix::unistd::Pid;
 use serde_json::Value;
 
-use super::{Client, Endpoint, Process, Project, wait_for};
+use super::{Client, Endpoint, Pending, Process, Project, wait_for};
 
 /// Killed on drop. It derefs to a client of its control socket.
 pub struct Host {
@@ -70,6 +70,31 @@ impl Host {
         wait_for(&format!("`{name}` is {state}"), || {
             Some(self.module(name)).filter(|module| module["state"] == state)
         })
+    }
+
+    /// Starts a call that stays in the rogue `module` until `gate` opens.
+    #[track_caller]
+    pub fn hold(&self, project: &Project, module: &str, gate: &str) -> Pending {
+        let call = self.perform(module, &[&format!("await={gate}")]);
+        project.stage.reached(gate);
+        call
+    }
+
+    /// Asserts that a call to `module` waits, unsent, until its deadline.
+    #[track_caller]
+    pub fn assert_holds_back(&self, module: &str) {
+        let call = self.perform(&format!("{module}?timeout=100ms"), &[]);
+        assert_eq!(call.response().error("timeout")["dispatched"], false);
+    }
+
+    /// Asserts that a call to `module` is turned away unsent, and gives the seconds to wait.
+    #[track_caller]
+    pub fn rate_limited(&self, module: &str) -> f64 {
+        let response = self.perform(module, &[]).response();
+        let wait = response.json()["retryAfter"].as_f64();
+        let error = response.error("rate_limited");
+        assert_eq!([&error["dispatched"], &error["retryable"]], [false, true]);
+        wait.expect("no retryAfter")
     }
 
     /// Waits until `name` has failed, and gives the reason.

@@ -1,20 +1,24 @@
 //! What every test needs: a project in a temporary folder, guarded processes, and an HTTP client.
 
+mod door;
 mod host;
 mod http;
 mod process;
 pub mod procfs;
 mod project;
+mod spy;
 mod stage;
 
 use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, Instant};
 
+pub use self::door::Door;
 pub use self::host::Host;
 pub use self::http::{Client, Endpoint, Pending, Response};
 pub use self::process::Process;
 pub use self::project::{LF, Project};
+pub use self::spy::Spy;
 
 /// How long any wait may last. Only a failing test gets near it.
 pub const PATIENCE: Duration = Duration::from_secs(45);

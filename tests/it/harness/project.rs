@@ -88,6 +88,11 @@ impl Project {
         self.module(name, &format!("command: {command}\n{yaml}"))
     }
 
+    /// Adds a rogue with these keys in its manifest.
+    pub fn declaring(self, name: &str, manifest: Value) -> Self {
+        self.rogue(name, &[&format!("manifest={manifest}")])
+    }
+
     /// Adds a rogue that is the child of a shell, as a server is of `npm start`.
     pub fn wrapped_rogue(self, name: &str, steps: &[&str]) -> Self {
         let script = format!("{}; exit $?", shell_words::join(self.stage.rogue(steps)));

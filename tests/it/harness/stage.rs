@@ -72,6 +72,11 @@ impl Stage {
         self.select(module, "call").filter(|entry| entry.detail == method).count()
     }
 
+    /// The detail of each `event` of `module`, oldest first.
+    pub fn details(&self, module: &str, event: &str) -> Vec<Value> {
+        self.select(module, event).map(|entry| entry.detail).collect()
+    }
+
     /// The signals that `module` has received, each with the process that it reached.
     pub fn signals(&self, module: &str) -> Vec<(Pid, Value)> {
         self.select(module, "signal").map(|e| (Pid::from_raw(e.pid), e.detail)).collect()

@@ -1,0 +1,289 @@
+//! The store and the limiter as modules of their own, started or remote.
+
+use nix::sys::signal::{Signal, kill};
+use serde_json::{Value, json};
+
+use crate::harness::{
+    Door, Host, Process, Project, Spy, assert_mentions, assert_omits, eventually,
+};
+use crate::kv::{exercise_kv, get, set};
+
+const STORE: &str = "kind: core\nslot: store\nmodule: '@lf/sqlite-store'";
+
+fn hourly(calls: u32) -> Value {
+    json!({"limits": [{"scope": "module", "calls": calls, "per": "1h"}]})
+}
+
+/// Kills `spy`, which was told `if=slow:await=back`, and sees its next copy stall before it is ready.
+fn take_down(project: &Project, host: &Host) {
+    project.stage.open("slow");
+    kill(host.pid_of("spy"), Signal::SIGKILL).unwrap();
+    project.stage.reached("back");
+}
+
+#[test]
+fn a_started_store_keeps_the_state_across_its_restarts() {
+    let project = Project::new().config("core: {store: db}").module("db", STORE).rogue("shop", &[]);
+    let host = project.up();
+    let kv = Door::kv(&host, "shop");
+    exercise_kv(&kv);
+    set(&kv, "cursor", 9_007_199_254_740_993_u64);
+
+    project.lf("restart db").exits(0);
+    assert_eq!(get(&kv, "cursor")["value"], 9_007_199_254_740_993_u64);
+    let killed = host.pid_of("db");
+    kill(killed, Signal::SIGKILL).unwrap();
+    eventually("the host has seen the exit", || host.module("db")["restarts"] == 2);
+    assert_eq!(get(&kv, "cursor")["value"], 9_007_199_254_740_993_u64);
+
+    assert_eq!(host.module("db")["kind"], "core");
+    project.lf("down").exits(0);
+    assert_eq!(project.lf("kv get shop cursor").exits(0).stdout, "9007199254740993\n");
+    assert!(!project.path(".lf/state.db").exists());
+}
+
+#[test]
+fn a_core_module_is_opened_before_others_start_and_stopped_after_them() {
+    let spy = Spy::store();
+    let save = r#"on-term=kv={"op":"set","key":"saved","value":1}"#;
+    let project = spy.project(&["pause=200"]).rogue("shop", &["on-term=pause=100", save]);
+    let _host = project.up();
+
+    project.lf("down").exits(0);
+
+    project.stage.assert_order(&[
+        "spy call manifest",
+        "spy call store.open",
+        "shop start",
+        "shop signal SIGTERM",
+        "spy call kv.set",
+        "shop kv",
+        "spy signal SIGTERM",
+    ]);
+    let (open, write) = (&Spy::saw(&project, "store.open")[0], &Spy::saw(&project, "kv.set")[0]);
+    let settings = json!({"region": "north"});
+    assert_eq!([&open["params"]["settings"], &write["settings"]], [&settings; 2]);
+    assert_eq!(write["params"], json!({"install": "shop", "key": "saved", "value": 1}));
+}
+
+#[test]
+fn a_started_limiter_is_opened_again_after_every_restart() {
+    let spy = Spy::limiter();
+    let project = spy.project(&[]).declaring("shop", hourly(2));
+    let host = project.up();
+
+    project.lf("restart spy").exits(0);
+    kill(host.pid_of("spy"), Signal::SIGKILL).unwrap();
+    eventually("it starts again", || project.stage.started("spy").len() == 3);
+    host.inspect("shop");
+
+    let greetings = ["manifest", "limiter.open"].repeat(3);
+    assert_eq!(
+        project.stage.details("spy", "call")[..7],
+        [&greetings[..], &["limiter.acquire"]].concat()
+    );
+    host.inspect("shop");
+    host.rate_limited("shop");
+}
+
+#[test]
+fn a_remote_store_is_opened_again_after_it_restarts_unseen() {
+    let spy = Spy::store();
+    let project = Project::new().secrets("db: {module: spy, token: the-store-secret, zone: west}");
+    let socket = project.runtime_folder().join("spy.sock");
+    let env = [("MODULE_SOCKET", socket.to_str().unwrap()), ("MODULE_TOKEN", "the-store-secret")];
+    let start = |project: &Project| -> Process {
+        let remote = project.stray_rogue("spy", &[&spy.step()], &env);
+        remote.line_after("listening ");
+        remote
+    };
+    let keys = "kind: core\nslot: store\nauth: {kind: bearer, field: token}";
+    let project = project
+        .config("core: {store: spy}")
+        .module("spy", &format!("url: unix:{}\n{keys}", socket.display()))
+        .rogue("shop", &[]);
+    let remote = start(&project);
+    let host = project.up();
+    let kv = Door::kv(&host, "shop");
+    exercise_kv(&kv);
+    set(&kv, "cursor", 7);
+
+    drop(remote);
+    std::fs::remove_file(&socket).unwrap();
+    let before = project.stage.details("spy", "call").len();
+    let _remote = start(&project);
+
+    assert_eq!(get(&kv, "cursor")["value"], 7);
+    let calls = project.stage.details("spy", "call").split_off(before);
+    assert!(calls.ends_with(&[json!("store.open"), json!("kv.get")]), "{calls:?}");
+    let read = Spy::saw(&project, "kv.get").pop().unwrap();
+    assert_eq!(read["settings"], json!({"zone": "west"}));
+    assert_omits(json!(project.stage.details("spy", "relay")), &["the-store-secret"]);
+}
+
+#[test]
+fn two_hosts_share_a_remote_limiter_and_call_nothing_once_it_has_gone() {
+    let home = Project::new();
+    let remote = Process::spawn(home.command("serve-module @lf/memory-limiter").env("PORT", "0"));
+    let url = format!("url: http://127.0.0.1:{}", remote.line_after("listening "));
+    let projects = [(); 2].map(|()| {
+        Project::new()
+            .config("core: {limiter: shared}")
+            .module("shared", &format!("kind: core\nslot: limiter\n{url}"))
+            .declaring("shop", hourly(2))
+            .declaring("bank", hourly(2))
+    });
+    let hosts = projects.each_ref().map(Project::up);
+
+    for host in &hosts {
+        host.inspect("shop");
+    }
+    for host in &hosts {
+        host.rate_limited("shop");
+    }
+
+    drop(remote);
+    let answer = hosts[0].perform("bank?timeout=300ms", &[]).response().json();
+    assert_eq!([&answer["ok"], &answer["error"]["dispatched"]], [false, false]);
+    assert_eq!(projects[0].stage.calls("bank", "echo"), 0);
+}
+
+#[test]
+fn a_slot_that_names_the_wrong_module_is_a_configuration_error() {
+    for (core, parts) in [
+        ("limiter: db", ["db", "store"]),
+        ("store: shop", ["shop", "core"]),
+        ("store: bd", ["bd", "store"]),
+        ("store: '@lf/memory-limiter'", ["@lf/memory-limiter", "store"]),
+    ] {
+        let project = Project::new().config(&format!("core: {{{core}}}"));
+        let project = project.module("db", STORE).rogue("shop", &[]);
+
+        for command in ["check", "up"] {
+            assert_mentions(project.lf(command).exits(2).stderr, &parts);
+        }
+        assert_eq!(project.stage.started("shop"), []);
+    }
+}
+
+#[test]
+fn a_manifest_with_the_wrong_slot_or_too_few_methods_is_refused_by_name() {
+    let too_few = json!({"methods": ["store.open", "kv.get", "kv.set", "kv.delete"]});
+    let spy = Spy::store();
+    for (manifest, parts) in [
+        (json!({"slot": "limiter"}), ["limiter", "store"]),
+        (too_few, ["kv.list", "kv.compareAndSet"]),
+    ] {
+        let project = spy.project(&[&format!("manifest={manifest}")]).rogue("shop", &[]);
+        let host = project.up();
+
+        assert_mentions(&host.reaches("spy", "backoff")["error"], &parts);
+        assert_mentions(host.failure_of("shop"), &["spy"]);
+        assert_eq!(project.stage.started("shop"), []);
+        assert_eq!(project.stage.calls("spy", "store.open"), 0);
+    }
+}
+
+#[test]
+fn a_core_module_that_no_slot_names_is_not_started() {
+    let project = Project::new().rogue_with("spare", &[], "kind: core\nslot: store");
+    let project = project.rogue("shop", &[]);
+    let host = project.up();
+
+    exercise_kv(&Door::kv(&host, "shop"));
+
+    assert_eq!(host.module("spare")["state"], "stopped");
+    assert_eq!(project.stage.started("spare"), []);
+}
+
+#[test]
+fn limited_calls_wait_for_a_limiter_that_is_down_and_never_go_uncounted() {
+    let spy = Spy::limiter();
+    let project = spy.project(&["if=slow:await=back"]).declaring("shop", hourly(9));
+    let project = project.rogue("free", &[]);
+    let host = project.up();
+    take_down(&project, &host);
+
+    let patient = host.start_call("shop", "inspect", json!({}));
+    host.assert_holds_back("shop");
+    host.inspect("free");
+    assert_eq!(project.stage.details("shop", "call"), ["manifest"]);
+    project.stage.open("back");
+
+    patient.response().result();
+    assert_eq!(Spy::saw(&project, "limiter.acquire").len(), 1);
+}
+
+#[test]
+fn limited_calls_fail_at_once_while_the_limiter_is_stopped() {
+    let spy = Spy::limiter();
+    let project = spy.project(&[]).declaring("shop", hourly(9)).rogue("free", &[]);
+    let host = project.up();
+
+    project.lf("stop spy").exits(0);
+
+    let error = host.perform("shop", &[]).response().error("module_unavailable");
+    assert_eq!(error["dispatched"], false);
+    assert_mentions(&error["message"], &["spy", "limiter"]);
+    assert_eq!(project.stage.calls("shop", "echo"), 0);
+    host.inspect("free");
+}
+
+#[test]
+fn a_limiter_that_answers_nonsense_or_nothing_lets_no_call_through() {
+    let methods = ["open", "acquire", "release", "throttle"].map(|name| format!("limiter.{name}"));
+    let manifest = json!({"kind": "core", "name": "odd", "slot": "limiter", "methods": methods});
+    let steps = [&format!("manifest={manifest}"), "on-call=if=mute:hang"];
+    let project = Project::new()
+        .config("core: {limiter: odd}")
+        .rogue_with("odd", &steps, "kind: core\nslot: limiter")
+        .declaring("shop", hourly(9));
+    let host = project.up();
+
+    let error = host.perform("shop", &[]).response().error("module_unavailable");
+    assert_eq!(error["dispatched"], false);
+    assert_mentions(&error["message"], &["limiter.acquire"]);
+    project.stage.open("mute");
+    host.assert_holds_back("shop");
+
+    assert_eq!(project.stage.calls("shop", "echo"), 0);
+}
+
+#[test]
+fn kv_waits_for_a_store_that_is_down_and_fails_while_it_is_stopped() {
+    let spy = Spy::store();
+    let project = spy.project(&["if=slow:await=back"]).rogue("shop", &[]);
+    let host = project.up();
+    let door = Door::kv(&host, "shop");
+    take_down(&project, &host);
+
+    let write = json!({"op": "set", "key": "cursor", "value": 7}).to_string();
+    let patient = door.client.send("POST", &door.path, &write);
+    host.perform("shop", &["pause=100"]).response().result();
+    project.stage.open("back");
+    patient.response().expect(200);
+
+    project.lf("stop spy").exits(0);
+    for kv in [&door, &Door::kv_route(&host, "shop")] {
+        assert_mentions(kv.refuses(&write, 503, "store_failed"), &["spy"]);
+    }
+    assert_mentions(project.lf("kv get shop cursor").exits(1).stderr, &["spy"]);
+    project.lf("start spy").exits(0);
+    assert_eq!(get(&door, "cursor")["value"], 7);
+}
+
+#[test]
+fn kv_gives_up_on_a_store_that_stays_down() {
+    let spy = Spy::store();
+    let project = spy.project(&["if=broken:exit=1"]).rogue("shop", &[]);
+    let project = project.config("core: {store: spy}\nstartTimeout: 2s");
+    let host = project.up();
+    host.reaches("shop", "ready");
+
+    project.stage.open("broken");
+    kill(host.pid_of("spy"), Signal::SIGKILL).unwrap();
+    host.reaches("spy", "backoff");
+
+    let refusal = Door::kv(&host, "shop").refuses(json!({"op": "list"}), 503, "store_failed");
+    assert_mentions(refusal, &["spy"]);
+}

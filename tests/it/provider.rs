@@ -1,0 +1,104 @@
+//! What a provider with a rolling limit sees of 64 callers.
+//!
+//! The host decides when a request may leave; a busy machine decides how much later it arrives.
+//! So an arrival is held against the earliest instant at which the limit allows it, which no delay
+//! can break. Delay can only lower the use of the limit, so the callers go on until it is high.
+
+use std::io;
+use std::net::{Ipv4Addr, TcpListener};
+use std::sync::Mutex;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+
+use crate::harness::{PATIENCE, Project, at_once};
+
+const CALLERS: usize = 64;
+const CALLS: usize = 40;
+const WINDOW: Duration = Duration::from_millis(500);
+
+/// Notes when each request arrives.
+struct Provider {
+    port: u16,
+    arrivals: &'static Mutex<Vec<Instant>>,
+}
+
+impl Provider {
+    fn start() -> io::Result<Self> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        let port = listener.local_addr()?.port();
+        let arrivals: &Mutex<Vec<_>> = Box::leak(Box::default());
+        thread::spawn(move || {
+            for _request in listener.incoming() {
+                arrivals.lock().unwrap().push(Instant::now());
+            }
+        });
+        Ok(Self { port, arrivals })
+    }
+
+    /// Whether the rate has been 90% of the limit over three windows, counted from each of a whole
+    /// window's requests, so that one late arrival cannot flatter it.
+    fn is_well_used(&self) -> bool {
+        let arrivals = self.arrivals.lock().unwrap();
+        let spans = arrivals.windows(3 * CALLS + 1).map(|run| run[3 * CALLS] - run[0]);
+        let brisk: Vec<_> = spans.map(|span| span.mul_f64(0.9) <= 3 * WINDOW).collect();
+        brisk.windows(CALLS).any(|run| !run.contains(&false))
+    }
+
+    /// `wanted` holds the instant from which each request could have been made.
+    fn assert_no_excess(&self, mut wanted: Vec<Instant>) {
+        wanted.sort();
+        let mut allowed = wanted;
+        for index in CALLS..allowed.len() {
+            allowed[index] = allowed[index].max(allowed[index - CALLS] + WINDOW);
+        }
+        let arrivals = self.arrivals.lock().unwrap();
+        assert_eq!(arrivals.len(), allowed.len());
+        for (index, (arrived, allowed)) in arrivals.iter().zip(allowed).enumerate() {
+            let early = allowed.saturating_duration_since(*arrived);
+            // A limiter counts in whole milliseconds.
+            assert!(early <= Duration::from_millis(1), "request {index} came {early:?} early");
+        }
+    }
+}
+
+fn crowd(host_limits: bool, requests_per_call: usize) {
+    let provider = Provider::start().unwrap();
+    let limit = json!({"scope": "module", "calls": CALLS, "per": format!("{WINDOW:?}")});
+    let project =
+        Project::new().declaring("shop", json!({"limits": [limit], "hostLimits": host_limits}));
+    let host = project.up();
+    let requests = vec![format!("visit={}", provider.port); requests_per_call];
+    let call = || {
+        let wanted = vec![Instant::now(); requests_per_call];
+        host.call("shop", "echo", json!({"requests": requests})).result();
+        wanted
+    };
+
+    // The crowd comes late in the first call's window: a fixed window would let it in twice over.
+    let mut wanted = call();
+    thread::sleep(WINDOW.mul_f64(0.7));
+    let start = Instant::now();
+    let crowd = at_once(CALLERS, |_| {
+        let mut wanted = Vec::new();
+        while !provider.is_well_used() && start.elapsed() < PATIENCE {
+            wanted.extend(call());
+        }
+        wanted
+    });
+    wanted.extend(crowd.concat());
+
+    provider.assert_no_excess(wanted);
+    assert!(provider.is_well_used(), "the limit was never 90% used");
+}
+
+#[test]
+fn counted_per_call_it_sees_no_excess_and_little_waste() {
+    crowd(false, 1);
+}
+
+#[test]
+fn counted_through_the_door_it_sees_no_excess_and_little_waste() {
+    crowd(true, 2);
+}
