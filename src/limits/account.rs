@@ -137,19 +137,29 @@ impl Account {
         // The wall clock is read once, to turn an instant into a wait.
         let wait =
             Duration::try_from(retry_at.duration_since(Timestamp::now())).unwrap_or_default();
-        let (wait, now) = (wait.clamp(SHORTEST_WAIT, LONGEST_WAIT), Instant::now());
+        Ok(self.explain(wait.clamp(SHORTEST_WAIT, LONGEST_WAIT), full))
+    }
+
+    /// The limiter does not say why it refuses. Its `wait` may be for a permit to lapse, which a
+    /// release ends sooner, so a caller is held to it only as far as a window must be the reason.
+    fn explain(&self, wait: Duration, full: Option<Rule>) -> Verdict {
+        let now = Instant::now();
+        if full.is_some() {
+            return Verdict::Busy { until: now + wait, full };
+        }
         let counts_permits = self.rules.iter().any(|rule| rule.limit.concurrent.is_some());
-        let window_explains = self
-            .rules
-            .iter()
-            .any(|rule| rule.limit.per.is_some_and(|per| wait <= per + SHORTEST_WAIT));
-        Ok(match full {
-            Some(_) => Verdict::Busy { until: now + wait, full },
-            None if counts_permits && !window_explains => {
-                Verdict::Busy { until: now + wait.min(RECHECK), full }
-            }
-            None => Verdict::NotBefore(now + wait),
-        })
+        let fits = |rule: &Rule| rule.limit.per.is_some_and(|per| wait <= per + SHORTEST_WAIT);
+        if !counts_permits || (wait > self.hold && self.rules.iter().any(fits)) {
+            return Verdict::NotBefore(now + wait);
+        }
+        let spent_by_us = self.rules.iter().filter_map(|rule| {
+            let (calls, window) = rule.window()?;
+            rule.tally.margin.lock().full_until(calls, window, now)
+        });
+        match spent_by_us.max() {
+            Some(until) => Verdict::NotBefore(until.min(now + wait)),
+            None => Verdict::Busy { until: now + wait.min(RECHECK), full },
+        }
     }
 
     /// Closes the gate at once, and tells the limiter for the sake of other hosts.

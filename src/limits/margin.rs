@@ -30,9 +30,13 @@ impl Margin {
     /// Until when the next request should hold back, if only the margin stands in its way. A wait
     /// for the window itself is the limiter's to tell.
     pub fn hold_until(&self, calls: u64, window: Duration, now: Instant) -> Option<Instant> {
+        self.full_until(calls, window, now).filter(|&free| free - now <= 2 * slack(window))
+    }
+
+    /// Until when this host's own requests fill the window, if they do.
+    pub fn full_until(&self, calls: u64, window: Duration, now: Instant) -> Option<Instant> {
         let predecessor = self.arrivals.len().checked_sub(usize::try_from(calls).ok()?)?;
-        let free = *self.arrivals.get(predecessor)? + window;
-        (now < free && free - now <= 2 * slack(window)).then_some(free)
+        Some(*self.arrivals.get(predecessor)? + window).filter(|&free| now < free)
     }
 
     /// Notes a grant, and gives its number.

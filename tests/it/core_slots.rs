@@ -121,18 +121,39 @@ fn a_remote_store_is_opened_again_after_it_restarts_unseen() {
     assert_omits(json!(project.stage.details("spy", "relay")), &["the-store-secret"]);
 }
 
-#[test]
-fn two_hosts_share_a_remote_limiter_and_call_nothing_once_it_has_gone() {
-    let home = Project::new();
-    let remote = Process::spawn(home.command("serve-module @lf/memory-limiter").env("PORT", "0"));
+/// A limiter, and two projects that count in it. Both have a `shop` and a `bank` with `manifest`.
+fn sharing_a_limiter(manifest: &Value) -> (Process, [Project; 2]) {
+    let mut serve = Project::new().command("serve-module @lf/memory-limiter");
+    let remote = Process::spawn(serve.current_dir("/").env("PORT", "0"));
     let url = format!("url: http://127.0.0.1:{}", remote.line_after("listening "));
     let projects = [(); 2].map(|()| {
         Project::new()
             .config("core: {limiter: shared}")
             .module("shared", &format!("kind: core\nslot: limiter\n{url}"))
-            .declaring("shop", hourly(2))
-            .declaring("bank", hourly(2))
+            .declaring("shop", manifest.clone())
+            .declaring("bank", manifest.clone())
     });
+    (remote, projects)
+}
+
+#[test]
+fn a_permit_that_another_host_holds_is_not_mistaken_for_a_spent_window() {
+    let limit = json!({"scope": "module", "calls": 2, "per": "1h", "concurrent": 1});
+    let (_remote, projects) = sharing_a_limiter(&json!({"limits": [limit]}));
+    let [busy, idle] = projects.each_ref().map(Project::up);
+    let _first = busy.hold(&projects[0], "shop", "go");
+    let waiter = idle.perform("shop", &[]);
+    idle.assert_holds_back("shop");
+
+    projects[0].stage.open("go");
+
+    waiter.response().result();
+    idle.rate_limited("shop");
+}
+
+#[test]
+fn two_hosts_share_a_remote_limiter_and_call_nothing_once_it_has_gone() {
+    let (remote, projects) = sharing_a_limiter(&hourly(2));
     let hosts = projects.each_ref().map(Project::up);
 
     for host in &hosts {

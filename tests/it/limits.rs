@@ -111,6 +111,16 @@ fn a_call_waits_for_a_window_that_opens_before_its_deadline() {
 }
 
 #[test]
+fn a_spent_window_is_told_at_once_also_beside_a_cap_on_calls_at_once() {
+    let limits = json!([{"scope": "module", "calls": 1, "per": "5m", "concurrent": 4}]);
+    let project = Project::new().declaring("shop", json!({"limits": limits}));
+    let host = project.up();
+    host.inspect("shop");
+
+    assert!(host.rate_limited("shop?timeout=10s") > 200.0);
+}
+
+#[test]
 fn a_restart_of_the_module_does_not_reopen_its_window() {
     let limits = json!([{"scope": "module", "calls": 1, "per": "1h"}]);
     let project = Project::new().declaring("shop", json!({"limits": limits}));
