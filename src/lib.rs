@@ -12,6 +12,8 @@ mod host;
 
 mod call;
 
+mod metrics;
+
 mod limits;
 
 mod slots;
@@ -30,6 +32,7 @@ mod bundled;
 mod json;
 mod scripts;
 mod signals;
+mod size;
 mod suggest;
 mod sys;
 mod task;
@@ -38,7 +41,7 @@ mod wire;
 #[doc(hidden)]
 pub use cli::main;
 pub use client::{Client, Error, LogPage, LogQuery, Module};
-pub use host::{ModuleStatus, Status};
+pub use host::{ModuleStatus, Reloaded, Status};
 pub use lf_protocol as protocol;
 pub use logs::{Level, LogLine, Stream};
-pub use supervisor::State;
+pub use supervisor::{LastExit, State};

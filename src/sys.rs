@@ -19,6 +19,8 @@ pub fn advice(error: &io::Error) -> &'static str {
 
 #[cfg(target_os = "linux")]
 mod imp {
+    use std::fs;
+
     use nix::sys::{prctl, signal::Signal};
 
     use super::*;
@@ -42,6 +44,24 @@ mod imp {
     pub fn set_process_name(name: &CStr) {
         let _ = prctl::set_name(name);
     }
+
+    /// The resident memory of these processes and their descendants. It may block.
+    pub fn resident_bytes(mut pids: Vec<u32>) -> Option<u64> {
+        let mut pages = None;
+        while let Some(pid) = pids.pop() {
+            let Ok(statm) = fs::read_to_string(format!("/proc/{pid}/statm")) else { continue };
+            *pages.get_or_insert(0) += statm.split(' ').nth(1)?.parse::<u64>().ok()?;
+            for thread in fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten()
+            {
+                let children =
+                    fs::read_to_string(thread.path().join("children")).unwrap_or_default();
+                pids.extend(
+                    children.split_whitespace().filter_map(|child| child.parse::<u32>().ok()),
+                );
+            }
+        }
+        Some(pages? * rustix::param::page_size() as u64)
+    }
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -61,4 +81,8 @@ mod imp {
     }
 
     pub fn set_process_name(_: &CStr) {}
+
+    pub fn resident_bytes(_: Vec<u32>) -> Option<u64> {
+        None
+    }
 }

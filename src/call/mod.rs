@@ -1,11 +1,13 @@
 //! The call path: what happens to an application's request between the gateway and a dispatch.
 
 mod owned;
+mod tally;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
+use http::HeaderMap;
 use lf_protocol::{Answer, CallError, Malformed, NO_SCOPE, Request, code};
 use serde::Deserialize;
 use serde_json::value::{RawValue, to_raw_value};
@@ -13,7 +15,9 @@ use tokio::time::Instant;
 
 use crate::dispatch::{self, Flight, dispatch, refusal};
 use crate::limits::{Limits, Pass};
-use crate::supervisor::{Module, Surroundings};
+use crate::metrics::{MODULE_ERROR, Metrics, Outcome, Series};
+use crate::supervisor::{Instance, Module, Surroundings};
+use tally::Tally;
 
 /// What a caller may say about a call beside its envelope.
 #[derive(Debug, Default, Deserialize)]
@@ -32,11 +36,13 @@ pub struct Options {
 pub struct CallPath {
     pub max_body_size: usize,
     pub limits: Limits,
+    pub metrics: Metrics,
     pub surroundings: Surroundings,
 }
 
 impl CallPath {
-    /// The body of the answer to the request in `body`, unless that is no envelope.
+    /// The body of the answer to the request in `body`, unless that is no envelope. `headers` go to
+    /// the module with it.
     ///
     /// Dropping the future withdraws a call that is still waiting. One that has been sent runs on
     /// until it is answered or reaches `callTimeout`.
@@ -45,69 +51,95 @@ impl CallPath {
         module: &Arc<Module>,
         body: Bytes,
         options: Options,
+        headers: HeaderMap,
     ) -> Result<Vec<u8>, Malformed> {
-        let limit = module.view().spec.timeouts.call;
+        let (limit, start) = (module.view().spec.timeouts.call, Instant::now());
         let patience = options.timeout.map_or(limit, |timeout| timeout.min(limit));
-        let (flight, start) = (Arc::<Flight>::default(), Instant::now());
-        let work = {
-            let (path, module, flight) =
-                (Arc::clone(self), Arc::clone(module), Arc::clone(&flight));
-            async move {
-                let answer = path
-                    .answer(&module, Request::parse(&body)?, &options, &flight, start + patience)
-                    .await;
-                Ok(answer.unwrap_or_else(|error| error.to_answer()))
-            }
+        let call = Arc::new(Call {
+            path: Arc::clone(self),
+            module: Arc::clone(module),
+            options,
+            deadline: start + patience,
+            flight: Flight::with_headers(headers),
+            series: OnceLock::new(),
+        });
+        let mut tally = Tally { series: &call.series, start, outcome: None };
+        let work = Arc::clone(&call).run(body);
+        let ended =
+            owned::run(work, &call.flight, call.deadline, start + limit).await.transpose()?;
+        let ended = ended
+            .unwrap_or_else(|| Err(dispatch::timed_out(module.name(), patience, &call.flight)));
+        let (outcome, answer) =
+            ended.unwrap_or_else(|error| (Outcome::named(&error.code), error.to_answer()));
+        tally.outcome = Some(outcome);
+        Ok(answer)
+    }
+}
+
+/// One call, shared by its caller and by the task that finishes it if the caller leaves.
+struct Call {
+    path: Arc<CallPath>,
+    module: Arc<Module>,
+    options: Options,
+    deadline: Instant,
+    flight: Flight,
+    series: OnceLock<Arc<Series>>,
+}
+
+/// A module's answer and how it counts, or the failure that `lf` found.
+type Ending = Result<(Outcome, Vec<u8>), CallError>;
+
+impl Call {
+    async fn run(self: Arc<Self>, body: Bytes) -> Result<Ending, Malformed> {
+        let asked = Request::parse(&body)?;
+        let is_real = || {
+            let is_offered = |copy: &Arc<Instance>| copy.manifest.offers(&asked.method);
+            lf_protocol::signature(&asked.method).is_some()
+                || self.module.view().serving.iter().any(is_offered)
         };
-        (owned::run(work, &flight, start + patience, start + limit).await).unwrap_or_else(|| {
-            Ok(dispatch::timed_out(module.name(), patience, &flight).to_answer())
-        })
+        self.series
+            .get_or_init(|| self.path.metrics.series(self.module.name(), &asked.method, is_real));
+        Ok(self.answer(&asked).await)
     }
 
-    async fn answer(
-        &self,
-        module: &Module,
-        asked: Request<'_>,
-        options: &Options,
-        flight: &Flight,
-        deadline: Instant,
-    ) -> Result<Vec<u8>, CallError> {
-        let request = vet(&asked, options)?;
-        let pass = self.admit(module, &request, deadline).await?;
-        let door = self.door(module, &pass);
+    async fn answer(&self, asked: &Request<'_>) -> Ending {
+        let request = vet(asked, &self.options)?;
+        let pass = self.admit(&request).await?;
+        let door = self.door(&pass);
         let request = Request { host_limits: door.as_deref(), ..request };
-        let delivery = dispatch(module, &request, flight, self.max_body_size).await?;
+        let delivery =
+            dispatch(&self.module, &request, &self.flight, self.path.max_body_size).await?;
         let answer = delivery.answer(&request.method)?;
         if let Some(quiet) = answer.retry_after.and_then(|it| Duration::try_from_secs_f64(it).ok())
         {
             // Before the pass is dropped, which lets the next call go.
-            self.limits.throttle(delivery.instance(), quiet);
+            self.path.limits.throttle(delivery.instance(), quiet);
         }
         delivery.check_result(&answer)?;
         let masked = answer.outcome.err().and_then(|error| delivery.instance().mask.json(error));
         let outcome = masked.as_deref().map_or(answer.outcome, Err);
-        Ok(Answer { outcome, credential_update: None, ..answer }.to_vec())
+        let counts_as = if outcome.is_ok() { Outcome::OK } else { Outcome::named(MODULE_ERROR) };
+        Ok((counts_as, Answer { outcome, credential_update: None, ..answer }.to_vec()))
     }
 
-    async fn admit(
-        &self,
-        module: &Module,
-        request: &Request<'_>,
-        deadline: Instant,
-    ) -> Result<Pass, CallError> {
-        let instance = module.ready().await.map_err(dispatch::unavailable)?;
-        if !self.limits.apply_to(&instance) {
+    async fn admit(&self, request: &Request<'_>) -> Result<Pass, CallError> {
+        let CallPath { limits, metrics, .. } = &*self.path;
+        let instance = self.module.ready().await.map_err(dispatch::unavailable)?;
+        if !limits.apply_to(&instance) {
             return Ok(Pass::Free);
         }
         // A request that would be refused takes no place in the queue or the window.
         dispatch::admit(&instance, request)?;
-        Box::pin(self.limits.admit(module, &instance, deadline)).await
+        let queued = Instant::now();
+        let pass = Box::pin(limits.admit(&self.module, &instance, self.deadline)).await?;
+        metrics.record_limiter_wait(self.module.name(), queued.elapsed());
+        Ok(pass)
     }
 
     /// The request's `hostLimits`, for a module that counts its own requests.
-    fn door(&self, module: &Module, pass: &Pass) -> Option<Box<RawValue>> {
+    fn door(&self, pass: &Pass) -> Option<Box<RawValue>> {
         let Pass::Door(ticket) = pass else { return None };
-        let url = self.surroundings.door_url(module.name(), "limits");
+        let url = self.path.surroundings.door_url(self.module.name(), "limits");
         to_raw_value(&serde_json::json!({ "url": url, "ticket": ticket.secret.expose() })).ok()
     }
 }

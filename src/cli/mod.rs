@@ -10,6 +10,7 @@ mod init;
 mod kv;
 mod logs;
 mod operate;
+mod reload;
 mod serve_module;
 mod session;
 mod status;
@@ -54,6 +55,7 @@ enum Command {
     Check(check::Args),
     Up(up::Args),
     Down(down::Args),
+    Reload(reload::Args),
     Status(status::Args),
     Logs(logs::Args),
     Call(call::Args),
@@ -86,6 +88,7 @@ fn run(Cli { project, command }: Cli) -> anyhow::Result<ExitCode> {
         Command::Check(args) => block_on(check::run(&project, &args)),
         Command::Up(args) => block_on(up::run(&project, &args)),
         Command::Down(_) => block_on(down::run(&project)),
+        Command::Reload(args) => block_on(reload::run(&project, &args)),
         Command::Status(args) => block_on(status::run(&project, &args)),
         Command::Logs(args) => block_on(logs::run(&project, args)),
         Command::Call(args) => block_on(call::run(&project, args)),

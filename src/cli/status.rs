@@ -6,7 +6,8 @@ use super::ProjectArg;
 use super::ui::{self, BAD, DIM, GOOD, WARN};
 use crate::host::{ModuleStatus, Status};
 use crate::logs::plain;
-use crate::supervisor::State;
+use crate::size;
+use crate::supervisor::{LastExit, State};
 
 /// Show what each module is doing
 ///
@@ -25,7 +26,11 @@ pub async fn run(project: &ProjectArg, args: &Args) -> anyhow::Result<()> {
         return ui::print_json(&status);
     }
     let Status { pid, url, socket, .. } = &status;
-    ui::print(format_args!("lf (pid {pid}) at {url} and unix:{}\n", socket.display()))?;
+    ui::print(format_args!(
+        "lf (pid {pid}, up {}) at {url} and unix:{}\n",
+        age(status.uptime_seconds),
+        socket.display()
+    ))?;
     ui::print(table(&status.modules))?;
     for module in status.modules.iter().filter(|module| module.error.is_some()) {
         ui::print(format_args!("\n{}", problem(module)))?;
@@ -46,13 +51,19 @@ pub fn problem(module: &ModuleStatus) -> String {
 
 fn table(modules: &[ModuleStatus]) -> String {
     let mut table = Table::new();
-    table.load_style(presets::NOTHING).set_header(["MODULE", "KIND", "STATE", "PIDS", "RESTARTS"]);
-    for module in modules {
-        let pids: Vec<_> = module.pids.iter().map(u32::to_string).collect();
-        let pids = if pids.is_empty() { "-".into() } else { pids.join(",") };
-        let (kind, state) = (module.kind.to_string(), module.state.to_string());
-        table.add_row([module.name.clone(), kind, state, pids, module.restarts.to_string()]);
-    }
+    let header = [
+        "MODULE",
+        "KIND",
+        "STATE",
+        "PIDS",
+        "UPTIME",
+        "MEMORY",
+        "CALLS",
+        "ERRORS",
+        "RESTARTS",
+        "LAST EXIT",
+    ];
+    table.load_style(presets::NOTHING).set_header(header).add_rows(modules.iter().map(row));
     for column in table.column_iter_mut() {
         column.set_padding((0, 2));
     }
@@ -70,4 +81,33 @@ fn table(modules: &[ModuleStatus]) -> String {
         row.trim_end().replacen(&format!(" {state} "), &format!(" {style}{state}{style:#} "), 1)
     });
     std::iter::once(header).chain(coloured).collect::<Vec<_>>().join("\n")
+}
+
+fn row(module: &ModuleStatus) -> [String; 10] {
+    let pids = module.pids.iter().map(u32::to_string).reduce(|all, pid| format!("{all},{pid}"));
+    let exit = |LastExit { at, reason }: &LastExit| {
+        let ago = age(jiff::Timestamp::now().duration_since(*at).as_secs().try_into().unwrap_or(0));
+        // The rest is in the log, and below the table for as long as it matters.
+        format!("{ago} ago: {}", plain(reason.split([':', ';', '\n']).next().unwrap_or(reason)))
+    };
+    [
+        Some(module.name.clone()),
+        Some(module.kind.to_string()),
+        Some(module.state.to_string()),
+        pids,
+        module.uptime_seconds.map(age),
+        module.memory_bytes.map(size::display),
+        Some(module.calls.to_string()),
+        Some(module.errors.to_string()),
+        Some(module.restarts.to_string()),
+        module.last_exit.as_ref().map(exit),
+    ]
+    .map(|cell| cell.unwrap_or_else(|| "-".into()))
+}
+
+/// In the largest unit of which there are at least two.
+fn age(seconds: u64) -> String {
+    let units = [(86_400, 'd'), (3600, 'h'), (60, 'm')];
+    let (size, unit) = units.into_iter().find(|&(size, _)| seconds >= 2 * size).unwrap_or((1, 's'));
+    format!("{}{unit}", seconds / size)
 }

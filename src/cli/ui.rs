@@ -58,6 +58,10 @@ pub fn note(text: impl Display) {
     say(format_args!("{TYPE}note:{TYPE:#} {}", plain(&text.to_string())));
 }
 
+pub fn warn(text: impl Display) {
+    say(format_args!("{WARN}warning:{WARN:#} {}", plain(&text.to_string())));
+}
+
 pub fn error(text: impl Display) {
     say(format_args!("{BAD}error:{BAD:#} {}", plain(&text.to_string())));
 }

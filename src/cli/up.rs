@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use lf_protocol::Kind;
-use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::ui::{self, DIM, GOOD, TYPE, WARN};
 use super::{ProjectArg, detach, exit, status};
@@ -79,6 +79,7 @@ async fn serve(
 ) -> anyhow::Result<()> {
     let host = Host::open(project, logbook).await?;
     let mut signals = Signals::new(&[SIGINT, SIGTERM])?;
+    let mut hangups = Signals::new(&[SIGHUP])?;
     let mut server = Server::new(Arc::clone(&host))?;
     let port = server.listen()?;
     host.project.notices.iter().for_each(|notice| tracing::info!("{notice}"));
@@ -86,7 +87,11 @@ async fn serve(
     let running = async {
         host.start_all().await;
         announce(&host, port, arg, args.detached);
-        std::future::pending().await
+        loop {
+            hangups.next().await;
+            // The outcome is in the log.
+            let _ = host.reload().await;
+        }
     };
     tokio::select! {
         () = running => {}
@@ -122,8 +127,11 @@ fn announce(host: &Host, port: u16, arg: &ProjectArg, detached: bool) {
 /// What has started, and a command to try.
 pub fn summary(status: &Status, arg: &ProjectArg) -> String {
     let lf = arg.invocation();
-    let ready: Vec<_> =
-        status.modules.iter().filter(|module| module.state == State::Ready).collect();
+    let ready: Vec<_> = status
+        .modules
+        .iter()
+        .filter(|module| matches!(module.state, State::Ready | State::Idle))
+        .collect();
     let failed: Vec<_> = status.modules.iter().filter(|module| module.error.is_some()).collect();
     let mut text =
         format!("\n{GOOD}Running{GOOD:#} {} at {}", ui::count(ready.len(), "module"), status.url);

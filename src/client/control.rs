@@ -8,7 +8,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
 use super::{Client, Error, module_route};
-use crate::host::{ModuleStatus, Status};
+use crate::host::{ModuleStatus, Reloaded, Status};
 use crate::logs::LogLine;
 
 /// For a request that a working host answers at once.
@@ -71,6 +71,12 @@ impl Client {
     /// Replaces a module's processes without losing a call. On an error the old ones serve on.
     pub async fn restart(&self, module: &str) -> Result<ModuleStatus, Error> {
         self.ask(Method::POST, &(module_route(module) + "/restart")).await
+    }
+
+    /// Applies what the project's files now say. If they have a problem, it is refused with status 422
+    /// and nothing changes.
+    pub async fn reload(&self) -> Result<Reloaded, Error> {
+        self.ask(Method::POST, "/v1/reload").await
     }
 
     /// Asks the host to finish its calls, stop its modules and exit. Returns when it has begun.

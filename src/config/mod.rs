@@ -4,6 +4,7 @@
 //! reports them all; nor does it report what is only the consequence of another.
 
 mod auth;
+mod care;
 mod core;
 mod environment;
 mod externals;
@@ -20,6 +21,7 @@ mod timeouts;
 mod yaml;
 
 pub use self::auth::{Auth, AuthHeader};
+pub use self::care::{Health, Restart};
 pub use self::core::Filler;
 pub use self::location::Location;
 pub use self::module::ModuleSpec;

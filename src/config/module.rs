@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use lf_protocol::{Kind, PROTOCOL_VERSION, Slot, check_module_name};
 
 use super::auth::Auth;
+use super::care::Care;
 use super::environment::Environment;
 use super::installs::Installs;
 use super::problem::{Problem, quoted};
@@ -42,10 +44,21 @@ pub struct ModuleSpec {
     pub install: BTreeMap<String, Secret>,
 }
 
+impl ModuleSpec {
+    /// `None` for a module that someone else runs.
+    pub fn care(&self) -> Option<&Care> {
+        match &self.source {
+            Source::Local(process) => Some(&process.care),
+            Source::Remote { .. } => None,
+        }
+    }
+}
+
 /// What a module takes from its project.
 pub(super) struct Context<'a> {
     pub state_dir: &'a Path,
     pub timeouts: Timeouts,
+    pub idle_timeout: Duration,
     pub installs: &'a Installs,
     pub env: &'a Environment,
     pub report: &'a Report,
@@ -110,6 +123,7 @@ fn spec(
     let surroundings = Surroundings {
         dir: &dir,
         env: context.env,
+        idle_timeout: context.idle_timeout,
         state_dir: context.state_dir.join("externals").join(name.unwrap_or_default()),
         has_secrets: auth.is_some() || !install.is_empty(),
     };

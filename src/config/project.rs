@@ -3,6 +3,7 @@
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::core::{Choices, Core};
 use super::environment::Environment;
@@ -11,9 +12,10 @@ use super::location::Location;
 use super::module::{Context, ModuleSpec};
 use super::problem::{Problems, quoted};
 use super::reader::{Document, Report, Table, Value};
-use super::timeouts::Timeouts;
+use super::timeouts::{Timeouts, above_zero};
 use super::{externals, file};
 
+const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 const DEFAULT_PORT: u16 = 4100;
 const DEFAULT_MAX_BODY_SIZE: usize = 128 << 20;
 
@@ -30,6 +32,10 @@ pub struct Project {
     pub team: Option<String>,
     /// The largest request or answer, in bytes.
     pub max_body_size: usize,
+    /// The folder of modules, unless it is the default and does not exist.
+    pub externals: Option<PathBuf>,
+    /// Where the secrets are read from, whether or not it exists.
+    pub secrets_file: PathBuf,
     /// What fills each slot.
     pub core: Core,
     /// Dependencies first, else by name.
@@ -68,6 +74,8 @@ impl Project {
             tls: None,
             team: None,
             max_body_size: DEFAULT_MAX_BODY_SIZE,
+            externals: None,
+            secrets_file: PathBuf::new(),
             core: Core::new(),
             modules: Vec::new(),
             notices: Vec::new(),
@@ -77,6 +85,9 @@ impl Project {
         let document = Document::read(&location.file, &report);
         let mut table = document.table();
         let choices = Choices::take(table.as_mut());
+        let idle_timeout =
+            table.as_mut().and_then(|it| it.take("moduleIdleTimeout")?.parse(above_zero));
+        let idle_timeout = idle_timeout.unwrap_or(DEFAULT_IDLE_TIMEOUT);
         let (folder, timeouts) = match table {
             Some(mut table) => {
                 let folder = table.take("externals").map_or(default_folder, |it| folder(&it));
@@ -92,9 +103,11 @@ impl Project {
         };
         let state_dir = &location.state_dir;
         let installs = &Installs::read(state_dir, env, &report);
-        let context = Context { state_dir, timeouts, installs, env, report: &report };
+        let context = Context { state_dir, timeouts, idle_timeout, installs, env, report: &report };
         let problems_before = report.problem_count();
-        project.modules = folder.map(|it| externals::read(&it, &context)).unwrap_or_default();
+        project.modules =
+            folder.as_ref().map(|it| externals::read(it, &context)).unwrap_or_default();
+        (project.externals, project.secrets_file) = (folder, installs.file.clone());
         let is_complete = report.problem_count() == problems_before;
         project.core = choices.resolve(&mut project.modules, is_complete, installs, &report);
         let (problems, notices) = report.finish(&location.file);
@@ -149,7 +162,7 @@ fn team(text: &str) -> Result<String, String> {
         .map_err(|_| format!("{} is not a UUID; leave `team` out to have one made", quoted(text)))
 }
 
-fn size(text: &str) -> Result<usize, String> {
+pub(super) fn size(text: &str) -> Result<usize, String> {
     let number = text.trim_end_matches(char::is_alphabetic);
     let unit: Option<u64> = match text[number.len()..].to_ascii_lowercase().as_str() {
         "" | "b" => Some(1),

@@ -176,6 +176,10 @@ impl<'a> Value<'a> {
         Some(path)
     }
 
+    pub fn is_mapping(&self) -> bool {
+        matches!(self.node.content, Content::Map(_))
+    }
+
     pub fn is_list(&self) -> bool {
         matches!(self.node.content, Content::List(_))
     }

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use lf_protocol::{Address, Origin};
 
+use super::care::Care;
 use super::environment::Environment;
 use super::problem::quoted;
 use super::reader::{Table, Value};
@@ -13,6 +15,7 @@ use crate::scripts::Kit;
 
 /// Where a module comes from.
 #[derive(Clone, Debug, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "most modules are the larger kind")]
 pub enum Source {
     /// `lf` starts it.
     Local(Process),
@@ -38,6 +41,8 @@ pub struct Process {
     pub state_dir: PathBuf,
     /// What must be installed for it to run.
     pub runtime: Option<Runtime>,
+    /// How it is looked after.
+    pub care: Care,
 }
 
 /// What a module's process runs.
@@ -70,6 +75,7 @@ pub(super) struct Surroundings<'a> {
     pub env: &'a Environment,
     pub state_dir: PathBuf,
     pub has_secrets: bool,
+    pub idle_timeout: Duration,
 }
 
 /// The keys of which a module has exactly one.
@@ -95,6 +101,7 @@ impl Source {
         let pass_env = pass_env.iter().flatten().filter_map(|it| it.parse(variable_name)).collect();
         let runtime = take_for("runtime", &["command", "module"]).and_then(|it| it.parse(runtime));
         let ca = take_for("ca", &["url"]);
+        let care = Care::read(|key| take_for(key, &["command", "module"]), around.idle_timeout);
 
         let [command, module, url] = values;
         let command = command.and_then(|it| command_line(&it));
@@ -103,7 +110,9 @@ impl Source {
         let ca = ca.and_then(|it| roots(&it, address.as_ref()));
         let state_dir = around.state_dir;
         Some(match command.or(module) {
-            Some(program) => Self::Local(Process { program, env, pass_env, state_dir, runtime }),
+            Some(program) => {
+                Self::Local(Process { program, env, pass_env, state_dir, runtime, care })
+            }
             None => Self::Remote { address: address?, ca },
         })
     }

@@ -43,7 +43,7 @@ impl Timeouts {
     }
 }
 
-fn above_zero(text: &str) -> Result<Duration, String> {
+pub(super) fn above_zero(text: &str) -> Result<Duration, String> {
     match parse_duration(text)? {
         Duration::ZERO => Err("must be more than zero; for a long wait, write `1d`".into()),
         duration => Ok(duration),

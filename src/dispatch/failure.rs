@@ -24,7 +24,11 @@ pub fn unavailable(message: impl Display) -> CallError {
     CallError { retryable: true, ..refusal(code::MODULE_UNAVAILABLE, message) }
 }
 
+/// Also tells the copy that has the call, whose health is now in question.
 pub fn timed_out(module: &str, after: Duration, flight: &Flight) -> CallError {
+    if let Some((instance, number)) = &*flight.sent.lock() {
+        instance.traffic.note_timeout(*number);
+    }
     let (dispatched, after) = (flight.is_dispatched(), display_duration(after));
     let message = match dispatched {
         true => format!(

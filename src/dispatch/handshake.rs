@@ -36,6 +36,22 @@ impl Handshake for ReadManifest {
         .boxed()
     }
 
+    fn probe<'a>(&'a self, instance: &'a Instance) -> BoxFuture<'a, anyhow::Result<()>> {
+        async move {
+            let connection = match instance.endpoint.connect().await {
+                Ok(connection) => connection,
+                // Any other failure to connect is the host's own, such as a want of descriptors.
+                Err(error) => {
+                    super::report_if_dead(instance, &error);
+                    return Ok(());
+                }
+            };
+            let request = Request::new("manifest", empty_params());
+            ask(&instance.endpoint, connection, &request, &instance.mask).await.map(drop)
+        }
+        .boxed()
+    }
+
     fn open<'a>(&'a self, instance: &'a Instance) -> BoxFuture<'a, anyhow::Result<()>> {
         async move {
             match instance.manifest.kind() {

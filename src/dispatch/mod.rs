@@ -5,10 +5,12 @@ mod handshake;
 mod opening;
 
 use std::io;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::Arc;
 
 use bytes::Bytes;
+use http::HeaderMap;
 use lf_protocol::{Answer, CallError, Request, Signature, code};
+use parking_lot::Mutex;
 
 pub use failure::{refusal, timed_out, unavailable};
 pub use handshake::ReadManifest;
@@ -20,13 +22,22 @@ use crate::transport::{ExchangeError, Reply};
 /// How many new connections may close before a byte is written, before the call gives up.
 const FRESH_ATTEMPTS: usize = 3;
 
-/// Whether a call may have reached its module, for whoever holds the call's deadline.
-#[derive(Debug, Default)]
-pub struct Flight(AtomicBool);
+/// One call's way to its module, shared with whoever holds the call's deadline.
+#[derive(Default)]
+pub struct Flight {
+    /// Headers for this call alone.
+    headers: HeaderMap,
+    /// The copy that the call may have reached, and the call's number there.
+    sent: Mutex<Option<(Arc<Instance>, u64)>>,
+}
 
 impl Flight {
+    pub fn with_headers(headers: HeaderMap) -> Self {
+        Self { headers, sent: Mutex::default() }
+    }
+
     pub fn is_dispatched(&self) -> bool {
-        self.0.load(Relaxed)
+        self.sent.lock().is_some()
     }
 }
 
@@ -54,13 +65,7 @@ pub async fn dispatch(
         let endpoint = &instance.endpoint;
         let connection = match endpoint.connect().await {
             Ok(connection) => connection,
-            Err(error) if is_dead(&instance, &error) => {
-                instance.report_unreachable(format!(
-                    "no longer listens at {}: {error}",
-                    endpoint.address()
-                ));
-                continue;
-            }
+            Err(error) if report_if_dead(&instance, &error) => continue,
             Err(error) => return Err(failure::unreachable(&instance, &error)),
         };
         if connection.is_fresh() && !reopened && may_have_restarted(&instance) {
@@ -70,14 +75,18 @@ pub async fn dispatch(
             continue;
         }
         let body = Request { settings: instance.settings.as_deref(), ..request.clone() }.to_vec();
-        flight.0.store(true, Relaxed);
-        match endpoint.exchange(connection, endpoint.post(body.into()), limit).await {
+        let mut post = endpoint.post(body.into());
+        post.headers_mut()
+            .extend(flight.headers.iter().map(|(name, value)| (name.clone(), value.clone())));
+        *flight.sent.lock() = Some(instance.receipt());
+        match endpoint.exchange(connection, post, limit).await {
             Ok(Reply { status, body }) if status.is_success() => {
+                instance.traffic.note_answer();
                 return Ok(Delivery { instance, signature, body });
             }
             Ok(reply) => return Err(failure::bad_status(&instance, &reply)),
             Err(error @ ExchangeError::Unsent { reused }) => {
-                flight.0.store(false, Relaxed);
+                *flight.sent.lock() = None;
                 fresh_attempts += usize::from(!reused);
                 if fresh_attempts == FRESH_ATTEMPTS {
                     return Err(failure::unreachable(&instance, &io::Error::other(error)));
@@ -115,11 +124,19 @@ fn may_have_restarted(instance: &Instance) -> bool {
     instance.manifest.slot.is_some() && matches!(instance.spec.source, Source::Remote { .. })
 }
 
-/// Whether a failed connect shows that a process of ours has died or lost its socket.
-fn is_dead(instance: &Instance, error: &io::Error) -> bool {
+/// Has the copy replaced, and says so, if a failed connect shows that a process of ours has died or
+/// lost its socket.
+fn report_if_dead(instance: &Instance, error: &io::Error) -> bool {
     use io::ErrorKind::{ConnectionRefused, ConnectionReset, NotFound};
-    matches!(instance.spec.source, Source::Local(_))
-        && matches!(error.kind(), ConnectionRefused | ConnectionReset | NotFound)
+    let is_dead = matches!(instance.spec.source, Source::Local(_))
+        && matches!(error.kind(), ConnectionRefused | ConnectionReset | NotFound);
+    if is_dead {
+        instance.report_unreachable(format!(
+            "no longer listens at {}: {error}",
+            instance.endpoint.address()
+        ));
+    }
+    is_dead
 }
 
 impl Delivery {

@@ -2,6 +2,7 @@
 
 mod preflight;
 mod record;
+mod reload;
 mod sockets;
 pub mod state;
 mod status;
@@ -22,16 +23,18 @@ use tokio::time::Instant;
 
 pub use preflight::preflight;
 pub use record::{AlreadyRunning, Record};
+pub use reload::Reloaded;
 pub use status::{ModuleStatus, Status};
 
 use crate::call::CallPath;
-use crate::config::{Filler, Project, Secret};
+use crate::config::{Filler, ModuleSpec, Problems, Project, Secret};
 use crate::dispatch::ReadManifest;
 use crate::limits::Limits;
 use crate::logs::Logbook;
 use crate::slots::Slots;
 use crate::supervisor::{Module, ModuleError, Supervisor, Surroundings};
 use crate::transport::listen;
+use crate::transport::tls::Identity;
 use record::Lock;
 use sockets::SocketDir;
 
@@ -46,11 +49,15 @@ pub enum CommandError {
     #[error("lf is shutting down")]
     Closing,
     #[error(transparent)]
+    Config(Problems),
+    #[error(transparent)]
     Module(#[from] ModuleError),
 }
 
 pub struct Host {
+    /// As it was when the host started. The modules' present specs are the supervisor's.
     pub project: Project,
+    pub identity: Option<Arc<Identity>>,
     pub api_token: Secret,
     pub logbook: Arc<Logbook>,
     pub calls: Arc<CallPath>,
@@ -59,6 +66,8 @@ pub struct Host {
     /// Where the modules' doors are to be served.
     pub door_listener: Arc<TcpListener>,
     url: OnceLock<String>,
+    opened: Instant,
+    reloading: tokio::sync::Mutex<()>,
     /// When the host was first asked to shut down.
     closing: SetOnce<Instant>,
     sockets: SocketDir,
@@ -87,14 +96,20 @@ impl Host {
         };
         let supervisor = Supervisor::new(Arc::clone(&logbook), ReadManifest, surroundings.clone())
             .context("cannot start the guardian process")?;
-        project.modules.iter().for_each(|spec| supervisor.add(Arc::clone(spec)));
+        project.modules.iter().for_each(|spec| drop(supervisor.add(Arc::clone(spec))));
         let Slots { store, limiter } = Slots::open(&project, &supervisor).await?;
         let limits = Limits::new(limiter, team);
-        let calls =
-            Arc::new(CallPath { max_body_size: project.max_body_size, limits, surroundings });
-        let (url, closing) = Default::default();
+        let calls = Arc::new(CallPath {
+            max_body_size: project.max_body_size,
+            limits,
+            metrics: Default::default(),
+            surroundings,
+        });
+        let identity = project.tls.as_ref().map(Identity::load).transpose()?.map(Arc::new);
+        let (opened, (url, reloading, closing)) = (Instant::now(), Default::default());
         Ok(Arc::new(Self {
             project,
+            identity,
             api_token,
             logbook,
             calls,
@@ -102,6 +117,8 @@ impl Host {
             supervisor,
             door_listener,
             url,
+            opened,
+            reloading,
             closing,
             sockets,
             lock,
@@ -116,21 +133,6 @@ impl Host {
     pub fn publish(&self, url: String) -> anyhow::Result<()> {
         let url = self.url.get_or_init(|| url).clone();
         self.lock.publish(&Record::new(self.control_socket(), url))
-    }
-
-    pub fn status(&self) -> Status {
-        Status {
-            pid: std::process::id(),
-            socket: self.control_socket(),
-            url: self.url.get().cloned().unwrap_or_default(),
-            modules: self
-                .supervisor
-                .modules()
-                .iter()
-                .map(|module| ModuleStatus::of(module))
-                .collect(),
-            dropped_log_lines: self.logbook.console().dropped(),
-        }
     }
 
     pub fn module(&self, name: &str) -> Result<Arc<Module>, CommandError> {
@@ -148,13 +150,10 @@ impl Host {
     /// Starts every module that runs from the start. Returns when each is ready or has failed once.
     pub async fn start_all(&self) {
         // Dependencies are asked first, so that no dependant finds one still stopped.
-        let specs = self
-            .project
-            .modules
-            .iter()
-            .filter(|spec| spec.kind != Some(Kind::Core) || self.fills_a_slot(&spec.name));
-        let modules: Vec<_> = specs.filter_map(|spec| self.supervisor.module(&spec.name)).collect();
-        join_all(modules.iter().map(|module| module.start())).await;
+        let modules =
+            self.project.modules.iter().filter_map(|spec| self.supervisor.module(&spec.name));
+        let modules: Vec<_> = modules.collect();
+        join_all(modules.iter().map(|module| self.boot(module))).await;
     }
 
     /// Starts a module, and those that it comes after.
@@ -163,19 +162,19 @@ impl Host {
         let dependencies = self.dependencies(&module);
         let starts = dependencies.iter().chain([&module]).map(|module| module.start());
         join_all(starts).await.into_iter().collect::<Result<(), _>>()?;
-        Ok(ModuleStatus::of(&module))
+        Ok(self.status_of(&module))
     }
 
     pub async fn stop(&self, name: &str) -> Result<ModuleStatus, CommandError> {
         let module = self.module(name)?;
         module.stop(Instant::now()).await?;
-        Ok(ModuleStatus::of(&module))
+        Ok(self.status_of(&module))
     }
 
     pub async fn restart(&self, name: &str) -> Result<ModuleStatus, CommandError> {
         let module = self.startable(name)?;
-        module.replace(module.spec()).await?;
-        Ok(ModuleStatus::of(&module))
+        module.restart().await?;
+        Ok(self.status_of(&module))
     }
 
     /// Refuses new calls and starts from now on, and asks whoever runs the host to shut it down.
@@ -217,6 +216,18 @@ impl Host {
         self.close();
         self.supervisor.kill_all().await;
         self.sockets.remove();
+    }
+
+    async fn boot(&self, module: &Module) -> Result<(), CommandError> {
+        if self.is_in_use(&module.spec()) {
+            module.boot().await?;
+        }
+        Ok(())
+    }
+
+    /// False only for a core module that no slot names.
+    fn is_in_use(&self, spec: &ModuleSpec) -> bool {
+        spec.kind != Some(Kind::Core) || self.fills_a_slot(&spec.name)
     }
 
     fn fills_a_slot(&self, name: &str) -> bool {

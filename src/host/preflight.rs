@@ -37,7 +37,7 @@ pub async fn preflight(project: &Project) -> anyhow::Result<Vec<Problem>> {
     };
     let checks = stream::iter(&project.modules).map(|spec| check(spec));
     let mut problems: Vec<_> = checks.buffered(AT_ONCE).concat().await;
-    let certificate = project.tls.as_ref().and_then(|files| tls::server(files).err());
+    let certificate = project.tls.as_ref().and_then(|files| tls::Identity::load(files).err());
     problems.extend(certificate.map(|error| problem(&project.location.file, "tls", &error)));
     Ok(problems)
 }

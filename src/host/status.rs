@@ -5,7 +5,10 @@ use std::path::PathBuf;
 use lf_protocol::Kind;
 use serde::{Deserialize, Serialize};
 
-use crate::supervisor::{Module, State};
+use super::Host;
+use crate::metrics::{Gauges, Totals};
+use crate::supervisor::{LastExit, Module, State};
+use crate::sys;
 
 /// A running host and its modules.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -18,6 +21,8 @@ pub struct Status {
     pub socket: PathBuf,
     /// Where it answers over TCP.
     pub url: String,
+    /// How long it has run.
+    pub uptime_seconds: u64,
     /// In order of name.
     pub modules: Vec<ModuleStatus>,
     /// Lines that were not written because the host's output was stalled or closed.
@@ -39,22 +44,108 @@ pub struct ModuleStatus {
     pub pids: Vec<u32>,
     /// How often it has been started again, after a crash or on request.
     pub restarts: u64,
+    /// How long its oldest copy has taken calls.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uptime_seconds: Option<u64>,
+    /// The resident memory of its processes and their descendants.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memory_bytes: Option<u64>,
+    /// Calls that have ended since the host started.
+    pub calls: u64,
+    /// Those of them that failed.
+    pub errors: u64,
+    /// The last time that one of its processes ended unasked, or had to be ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_exit: Option<LastExit>,
     /// The last thing that went wrong, until it is mended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
 }
 
-impl ModuleStatus {
-    pub(crate) fn of(module: &Module) -> Self {
+impl Host {
+    /// The status without memory, which takes no system call.
+    pub fn status(&self) -> Status {
+        Status {
+            pid: std::process::id(),
+            socket: self.control_socket(),
+            url: self.url.get().cloned().unwrap_or_default(),
+            uptime_seconds: self.opened.elapsed().as_secs(),
+            modules: self
+                .supervisor
+                .modules()
+                .iter()
+                .map(|module| self.status_of(module))
+                .collect(),
+            dropped_log_lines: self.logbook.console().dropped(),
+        }
+    }
+
+    pub async fn weighed_status(&self) -> Status {
+        let status = self.status();
+        Status { modules: weigh(status.modules).await, ..status }
+    }
+
+    pub async fn weighed_status_of(&self, module: &Module) -> ModuleStatus {
+        let status = self.status_of(module);
+        weigh(vec![status.clone()]).await.pop().unwrap_or(status)
+    }
+
+    /// Why this host should be sent no traffic, if there is a reason.
+    pub fn unreadiness(&self) -> Option<String> {
+        if self.is_closing() {
+            return Some("lf is shutting down".into());
+        }
+        let is_unready = |module: &&std::sync::Arc<Module>| {
+            let view = module.view();
+            let is_lazy = view.spec.care().is_some_and(|care| care.idle_timeout.is_some());
+            self.is_in_use(&view.spec) && !is_lazy && view.state != State::Ready
+        };
+        let unready = self.supervisor.modules().iter().filter(is_unready).count();
+        (unready > 0).then(|| format!("modules that are not ready: {unready}; see `lf status`"))
+    }
+
+    pub async fn metrics(&self) -> Result<String, std::fmt::Error> {
+        let Status { modules, dropped_log_lines, .. } = self.weighed_status().await;
+        let gauges = |it: ModuleStatus| Gauges {
+            module: it.name,
+            ready: it.state == State::Ready,
+            restarts: it.restarts,
+            memory: it.memory_bytes,
+        };
+        self.calls.metrics.encode(modules.into_iter().map(gauges).collect(), dropped_log_lines)
+    }
+
+    pub(super) fn status_of(&self, module: &Module) -> ModuleStatus {
+        let Totals { calls, errors } = self.calls.metrics.totals(module.name());
         let view = module.view();
-        let declared = view.serving.first().map(|instance| instance.manifest.kind());
-        Self {
+        ModuleStatus {
             name: module.name().to_owned(),
-            kind: view.spec.kind.or(declared).unwrap_or(Kind::Adapter),
+            kind: view.spec.kind.or(view.kind).unwrap_or(Kind::Adapter),
             state: view.state,
             pids: view.pids.clone(),
             restarts: view.restarts,
+            uptime_seconds: view
+                .serving
+                .iter()
+                .map(|copy| copy.ready_since.elapsed().as_secs())
+                .max(),
+            memory_bytes: None,
+            calls,
+            errors,
+            last_exit: view.last_exit.clone(),
             error: view.error.clone(),
         }
     }
+}
+
+/// On a thread, since reading `/proc` can wait on a lock of the process that is being read.
+async fn weigh(mut modules: Vec<ModuleStatus>) -> Vec<ModuleStatus> {
+    let pids: Vec<_> = modules.iter().map(|module| module.pids.clone()).collect();
+    let weights = tokio::task::spawn_blocking(move || {
+        pids.into_iter().map(sys::resident_bytes).collect::<Vec<_>>()
+    });
+    for (module, weight) in modules.iter_mut().zip(weights.await.unwrap_or_default()) {
+        module.memory_bytes = weight;
+    }
+    modules
 }

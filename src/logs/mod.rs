@@ -86,6 +86,10 @@ impl Logbook {
         }
     }
 
+    pub fn forget(&self, module: &str) {
+        self.book.lock().rings.remove(&Some(module.into()));
+    }
+
     /// Ends every wait, now and later.
     pub fn close(&self) {
         self.book.lock().closed = true;

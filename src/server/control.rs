@@ -1,19 +1,20 @@
-//! The routes that operate a host: status, logs, start, stop.
+//! The routes that operate a host: status, logs, metrics, start, stop, reload.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::{Path, State};
+use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use http::{StatusCode, Uri};
+use http::{StatusCode, Uri, header};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::refusal::Refused;
 use super::routes::query;
 use crate::client::LogPage;
-use crate::host::{Host, ModuleStatus, Status};
+use crate::host::{Host, ModuleStatus, Reloaded, Status};
 
 const DEFAULT_LINES: usize = 100;
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
@@ -28,16 +29,20 @@ pub fn routes() -> Router<Arc<Host>> {
         .route("/v1/modules/{name}/start", post(start))
         .route("/v1/modules/{name}/stop", post(stop))
         .route("/v1/modules/{name}/restart", post(restart))
+        .route("/v1/reload", post(reload))
         .route("/v1/logs", get(logs))
         .route("/v1/shutdown", post(shut_down))
+        .route("/healthz", get(async || Json(json!({ "ok": true }))))
+        .route("/readyz", get(readiness))
+        .route("/metrics", get(metrics))
 }
 
 async fn status(host: Shared) -> Json<Status> {
-    Json(host.status())
+    Json(host.weighed_status().await)
 }
 
 async fn module(host: Shared, name: Path<String>) -> Answer<ModuleStatus> {
-    Ok(Json(ModuleStatus::of(&*host.module(&name)?)))
+    Ok(Json(host.weighed_status_of(&*host.module(&name)?).await))
 }
 
 async fn start(host: Shared, name: Path<String>) -> Answer<ModuleStatus> {
@@ -50,6 +55,24 @@ async fn stop(host: Shared, name: Path<String>) -> Answer<ModuleStatus> {
 
 async fn restart(host: Shared, name: Path<String>) -> Answer<ModuleStatus> {
     Ok(Json(host.restart(&name).await?))
+}
+
+async fn reload(host: Shared) -> Answer<Reloaded> {
+    let reloaded = host.reload().await?;
+    host.settle(&reloaded).await;
+    Ok(Json(reloaded))
+}
+
+async fn readiness(host: Shared) -> Answer<Value> {
+    match host.unreadiness() {
+        Some(why) => Err(Refused::new(StatusCode::SERVICE_UNAVAILABLE, "not_ready", why)),
+        None => Ok(Json(json!({ "ok": true }))),
+    }
+}
+
+async fn metrics(host: Shared) -> Result<impl IntoResponse, Refused> {
+    let text = host.metrics().await.map_err(Refused::internal)?;
+    Ok(([(header::CONTENT_TYPE, crate::metrics::CONTENT_TYPE)], text))
 }
 
 async fn shut_down(host: Shared) -> (StatusCode, Json<Value>) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use hyper::body::Incoming;
 
 use super::refusal::Refused;
-use super::{body, routes};
+use super::{body, routes, trace};
 use crate::dispatch;
 use crate::host::{CommandError, Host};
 use crate::supervisor::Module;
@@ -15,10 +15,10 @@ pub async fn call(
     module: &Arc<Module>,
     request: http::Request<Incoming>,
 ) -> Result<Vec<u8>, Refused> {
-    let options = routes::query(request.uri())?;
+    let (options, trace) = (routes::query(request.uri())?, trace::context(request.headers()));
     let body = body::read(request.into_body(), host.calls.max_body_size).await?;
     if host.is_closing() {
         return Ok(dispatch::unavailable(CommandError::Closing).to_answer());
     }
-    host.calls.call(module, body, options).await.map_err(Refused::bad_request)
+    host.calls.call(module, body, options, trace).await.map_err(Refused::bad_request)
 }

@@ -9,6 +9,7 @@ mod kv;
 mod lone;
 mod refusal;
 mod routes;
+mod trace;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
@@ -59,7 +60,7 @@ impl Server {
     /// Serves on `listen` too, and makes the host known to other commands. Returns the port.
     pub fn listen(&mut self) -> anyhow::Result<u16> {
         let project = &self.host.project;
-        let tls = project.tls.as_ref().map(tls::server).transpose()?;
+        let tls = self.host.identity.clone().map(tls::server).transpose()?;
         let listener = transport::listen(project.listen).map_err(|error| {
             let (address, file) = (project.listen, project.location.file.display());
             anyhow!("cannot listen on {address}: {error}; set `listen` in {file} to a free address")

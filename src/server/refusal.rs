@@ -25,6 +25,10 @@ impl Refused {
         Self::new(StatusCode::NOT_FOUND, "not_found", message)
     }
 
+    pub fn internal(message: impl Display) -> Self {
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", message)
+    }
+
     pub fn no_route() -> Self {
         Self::not_found("there is no such route")
     }
@@ -50,6 +54,9 @@ impl From<CommandError> for Refused {
     fn from(error: CommandError) -> Self {
         match error {
             CommandError::Unknown { .. } => Self::not_found(error),
+            CommandError::Config(_) => {
+                Self::new(StatusCode::UNPROCESSABLE_ENTITY, "invalid_config", error)
+            }
             CommandError::Closing | CommandError::Module(_) => {
                 Self::new(StatusCode::SERVICE_UNAVAILABLE, code::MODULE_UNAVAILABLE, error)
             }

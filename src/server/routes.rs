@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::Router;
 use axum::response::IntoResponse;
 use bytes::Bytes;
-use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, header};
+use http::{HeaderMap, HeaderValue, Method, Request, Response, header};
 use http_body_util::{Either, Full};
 use hyper::body::Incoming;
 use lf_protocol::slots::Store;
@@ -64,7 +64,9 @@ async fn api(
     request: Request<Incoming>,
 ) -> Result<Response<Body>, Refused> {
     let path = request.uri().path();
-    if (path == "/v1" || path.starts_with("/v1/")) && !shows(request.headers(), &host.api_token) {
+    if (path.starts_with("/v1/") || matches!(path, "/v1" | "/metrics"))
+        && !shows(request.headers(), &host.api_token)
+    {
         return Err(Refused::unauthorized("send the API token as `Authorization: Bearer <token>`"));
     }
     // Calls and state are nearly all of the traffic, and need none of the router's allocations.
@@ -98,8 +100,7 @@ pub fn query<T: DeserializeOwned>(uri: &http::Uri) -> Result<T, Refused> {
 }
 
 pub fn encode(answer: &impl Serialize) -> Result<Vec<u8>, Refused> {
-    serde_json::to_vec(answer)
-        .map_err(|error| Refused::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", error))
+    serde_json::to_vec(answer).map_err(Refused::internal)
 }
 
 /// A 200 whose body is JSON already.

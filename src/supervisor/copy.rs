@@ -2,6 +2,7 @@
 //!
 //! A remote module's copy is the same, without the process.
 
+use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,7 +16,7 @@ use super::lifecycle::{CopyId, Loss};
 use super::owner::Message;
 use super::process::Process;
 use super::reaper::describe_exit;
-use super::{Instance, Supervisor};
+use super::{Instance, Supervisor, health};
 use crate::config::{Auth, AuthHeader, ModuleSpec, Secret, Source};
 use crate::logs::Mask;
 use crate::transport::Endpoint;
@@ -33,8 +34,15 @@ pub enum Report {
         pid: u32,
     },
     Ready(Arc<Instance>),
-    Lost(Loss, String),
+    Lost(Lost),
     Gone,
+}
+
+pub struct Lost {
+    pub loss: Loss,
+    pub why: String,
+    /// Its last output, to follow `why`.
+    pub last_words: String,
 }
 
 /// The owner's one order: stop, once your calls have ended or this instant has come.
@@ -47,6 +55,8 @@ pub struct Copy {
     owner: mpsc::Sender<Message>,
     process: Option<Process>,
     instance: Option<Arc<Instance>>,
+    /// It has stopped answering, so there is no use in waiting for its calls.
+    is_silent: bool,
 }
 
 impl Copy {
@@ -56,7 +66,7 @@ impl Copy {
         supervisor: Arc<Supervisor>,
         owner: mpsc::Sender<Message>,
     ) -> Self {
-        Self { id, spec, supervisor, owner, process: None, instance: None }
+        Self { id, spec, supervisor, owner, process: None, instance: None, is_silent: false }
     }
 
     pub async fn run(mut self, mut dismissal: watch::Receiver<Dismissal>) {
@@ -65,15 +75,16 @@ impl Copy {
             _ = dismissal.wait_for(Option::is_some) => None,
             lost = self.live() => Some(lost),
         };
-        let died = matches!(lost, Some((Loss::Died, _)));
-        if let Some((loss, why)) = lost {
-            self.report(Report::Lost(loss, why)).await;
+        let loss = lost.as_ref().map(|lost| lost.loss);
+        if let Some(lost) = lost {
+            self.report(Report::Lost(lost)).await;
         }
-        if !died {
+        let is_dead = matches!(loss, Some(Loss::Finished | Loss::Died));
+        if !is_dead && !self.is_silent {
             self.drain(&mut dismissal).await;
         }
         match self.process.take() {
-            Some(process) if died => process.kill(&self.spec.name).await,
+            Some(process) if is_dead => process.kill(&self.spec.name).await,
             Some(process) => process.stop(&self.spec.name, self.spec.timeouts.stop).await,
             None => {}
         }
@@ -81,24 +92,44 @@ impl Copy {
     }
 
     /// Starts and serves, and returns only with bad news.
-    async fn live(&mut self) -> (Loss, String) {
+    async fn live(&mut self) -> Lost {
         self.await_dependencies().await;
         // Boxed, so that a running module does not carry the state of its start.
         let instance = match Box::pin(self.start()).await {
             Ok(instance) => self.instance.insert(Arc::new(instance)).clone(),
-            Err(error) => return (Loss::Died, format!("{error:#}{}", self.last_words())),
+            Err(error) => {
+                return Lost {
+                    loss: Loss::Died,
+                    why: format!("{error:#}"),
+                    last_words: self.last_words(),
+                };
+            }
         };
         self.report(Report::Ready(Arc::clone(&instance))).await;
+
         let unreachable = async {
             let why = instance.unreachable().await;
             sleep(EXIT_GRACE).await;
             why.to_owned()
         };
-        tokio::select! {
+        let (care, pid) = (self.spec.care(), self.process.as_ref().map(Process::pid));
+        let silent = health::until_silent(
+            &instance,
+            care.and_then(|it| it.health),
+            &*self.supervisor.handshake,
+        );
+        let (why, is_silent) = tokio::select! {
             biased;
-            exit = self.exited() => (Loss::Died, exit + &self.last_words()),
-            why = unreachable => (Loss::Unfit, why),
-        }
+            exit = self.exited() => {
+                let loss = if exit.success() { Loss::Finished } else { Loss::Died };
+                return Lost { loss, why: describe_exit(exit), last_words: self.last_words() };
+            }
+            why = unreachable => (why, false),
+            why = silent => (why, true),
+            why = health::until_too_large(pid, care.and_then(|it| it.memory)) => (why, false),
+        };
+        self.is_silent = is_silent;
+        Lost { loss: Loss::Unfit, why, last_words: String::new() }
     }
 
     async fn await_dependencies(&self) {
@@ -139,7 +170,7 @@ impl Copy {
         };
         tokio::select! {
             biased;
-            exit = self.exited() => Err(anyhow!("{exit} before it was ready")),
+            exit = self.exited() => Err(anyhow!("{} before it was ready", describe_exit(exit))),
             instance = becomes_ready => instance,
         }
     }
@@ -188,10 +219,10 @@ impl Copy {
         while let Ok(Some(deadline)) = dismissal.wait_for(Option::is_some).await.map(|it| *it) {
             tokio::select! {
                 biased;
-                () = instance.drained() => break,
+                () = instance.traffic.drained() => break,
                 _ = self.exited() => break,
                 () = sleep_until(deadline) => {
-                    let (module, calls) = (&self.spec.name, instance.calls());
+                    let (module, calls) = (&self.spec.name, instance.traffic.in_flight());
                     tracing::warn!(module, "stopping with calls still in flight: {calls}");
                     break;
                 }
@@ -202,9 +233,9 @@ impl Copy {
     }
 
     /// How the process ended. Without a process it never returns.
-    async fn exited(&self) -> String {
+    async fn exited(&self) -> ExitStatus {
         match &self.process {
-            Some(process) => describe_exit(process.exited().await),
+            Some(process) => process.exited().await,
             None => std::future::pending().await,
         }
     }

@@ -1,14 +1,15 @@
-//! A copy of a module that is ready for calls, and the count of calls that it holds.
+//! A copy of a module that is ready for calls.
 
 use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use lf_protocol::{Kind, Manifest};
 use serde_json::value::{RawValue, to_raw_value};
-use tokio::sync::{Notify, SetOnce};
+use tokio::sync::SetOnce;
+use tokio::time::Instant;
 
+use super::traffic::Traffic;
 use crate::config::{ModuleSpec, Secret};
 use crate::logs::Mask;
 use crate::transport::Endpoint;
@@ -24,8 +25,8 @@ pub struct Instance {
     /// What each request carries as `settings`.
     pub settings: Option<Box<RawValue>>,
     pub mask: Mask,
-    calls: AtomicUsize,
-    idle: Notify,
+    pub ready_since: Instant,
+    pub traffic: Traffic,
     unreachable: SetOnce<String>,
 }
 
@@ -47,8 +48,8 @@ impl Instance {
         let mask =
             Mask::new(secrets.chain(tokens).chain(spec.auth.as_ref().map(|auth| &auth.secret)));
         let settings = declared_settings(&spec, &manifest);
-        let (calls, idle, unreachable) = Default::default();
-        Self { spec, endpoint, manifest, settings, mask, calls, idle, unreachable }
+        let (ready_since, (traffic, unreachable)) = (Instant::now(), Default::default());
+        Self { spec, endpoint, manifest, settings, mask, ready_since, traffic, unreachable }
     }
 
     /// Takes this copy out of service, and has its owner replace it.
@@ -62,20 +63,6 @@ impl Instance {
 
     pub(super) async fn unreachable(&self) -> &str {
         self.unreachable.wait().await
-    }
-
-    pub(super) fn calls(&self) -> usize {
-        self.calls.load(Ordering::Acquire)
-    }
-
-    pub(super) async fn drained(&self) {
-        loop {
-            let idle = self.idle.notified();
-            if self.calls() == 0 {
-                return;
-            }
-            idle.await;
-        }
     }
 }
 
@@ -110,12 +97,19 @@ fn install_setting<'a>(spec: &'a ModuleSpec, name: &str) -> Option<&'a Secret> {
 }
 
 /// One call's hold on an instance, which is not stopped under it before the drain's deadline.
-pub struct Lease(Arc<Instance>);
+pub struct Lease {
+    instance: Arc<Instance>,
+    number: u64,
+}
 
 impl Lease {
     pub(super) fn new(instance: &Arc<Instance>) -> Self {
-        instance.calls.fetch_add(1, Ordering::AcqRel);
-        Self(Arc::clone(instance))
+        Self { instance: Arc::clone(instance), number: instance.traffic.begin() }
+    }
+
+    /// Names this call to whoever must later report on it, without holding the instance in service.
+    pub fn receipt(&self) -> (Arc<Instance>, u64) {
+        (Arc::clone(&self.instance), self.number)
     }
 }
 
@@ -123,14 +117,12 @@ impl Deref for Lease {
     type Target = Instance;
 
     fn deref(&self) -> &Instance {
-        &self.0
+        &self.instance
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        if self.calls.fetch_sub(1, Ordering::AcqRel) == 1 {
-            self.idle.notify_waiters();
-        }
+        self.traffic.end();
     }
 }

@@ -7,6 +7,7 @@
 mod command;
 mod copy;
 pub mod guardian;
+mod health;
 mod instance;
 mod keyring;
 mod lifecycle;
@@ -15,6 +16,7 @@ mod output;
 mod owner;
 mod process;
 mod reaper;
+mod traffic;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -30,7 +32,7 @@ use tokio::time::Instant;
 pub use command::Recipe;
 pub use instance::{Instance, Lease};
 pub use lifecycle::State;
-pub use module::{Module, ModuleError};
+pub use module::{LastExit, Module, ModuleError};
 pub use reaper::Reaper;
 
 use keyring::Keyring;
@@ -51,6 +53,9 @@ pub trait Handshake: Send + Sync {
 
     /// Whatever must be done, once the manifest is known, before the first call.
     fn open<'a>(&'a self, instance: &'a Instance) -> BoxFuture<'a, anyhow::Result<()>>;
+
+    /// Whether a copy that has been ready still answers.
+    fn probe<'a>(&'a self, instance: &'a Instance) -> BoxFuture<'a, anyhow::Result<()>>;
 }
 
 /// What every module is told of its host.
@@ -91,10 +96,14 @@ impl Supervisor {
     }
 
     /// Adds a module, stopped.
-    pub fn add(self: &Arc<Self>, spec: Arc<ModuleSpec>) {
-        self.modules
-            .write()
-            .insert(spec.name.clone(), Arc::new(Module::new(spec, Arc::clone(self))));
+    pub fn add(self: &Arc<Self>, spec: Arc<ModuleSpec>) -> Arc<Module> {
+        let module = Arc::new(Module::new(spec, Arc::clone(self)));
+        self.modules.write().insert(module.name().to_owned(), Arc::clone(&module));
+        module
+    }
+
+    pub fn remove(&self, name: &str) {
+        self.modules.write().remove(name);
     }
 
     pub fn module(&self, name: &str) -> Option<Arc<Module>> {

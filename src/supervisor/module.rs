@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use lf_protocol::display_duration;
+use lf_protocol::{Kind, display_duration};
+use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{Instant, timeout};
 
@@ -17,12 +18,26 @@ const INBOX: usize = 32;
 pub struct View {
     pub spec: Arc<ModuleSpec>,
     pub state: State,
+    /// By its manifest, once one has been read.
+    pub kind: Option<Kind>,
     pub serving: Vec<Arc<Instance>>,
     pub pids: Vec<u32>,
     pub restarts: u64,
     /// The last thing that went wrong, until it is mended.
     pub error: Option<String>,
+    pub last_exit: Option<LastExit>,
+    pub(super) on_demand: bool,
     pub(super) proven: bool,
+}
+
+/// How and when a process of a module was lost.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[non_exhaustive]
+pub struct LastExit {
+    /// When `lf` learnt of it.
+    pub at: jiff::Timestamp,
+    /// Such as "exited with code 3".
+    pub reason: String,
 }
 
 /// A module could not do what was asked of it.
@@ -45,8 +60,20 @@ impl Module {
     pub(super) fn new(spec: Arc<ModuleSpec>, supervisor: Arc<Supervisor>) -> Self {
         let name = spec.name.clone();
         let (inbox, messages) = mpsc::channel(INBOX);
-        let (serving, pids, restarts, error, proven) = Default::default();
-        let view = View { spec, state: State::Stopped, serving, pids, restarts, error, proven };
+        let (kind, serving, pids, restarts, error, last_exit, on_demand, proven) =
+            Default::default();
+        let view = View {
+            spec,
+            state: State::Stopped,
+            kind,
+            serving,
+            pids,
+            restarts,
+            error,
+            last_exit,
+            on_demand,
+            proven,
+        };
         let view = watch::Sender::new(view);
         let _owner = Task::spawn(Owner::new(supervisor, inbox.clone(), view.clone()).run(messages));
         Self { name, inbox, view, _owner }
@@ -65,6 +92,11 @@ impl Module {
         Arc::clone(&self.view().spec)
     }
 
+    /// As [`start`](Self::start), but leaves a lazy module for its first call to start.
+    pub async fn boot(&self) -> Result<(), ModuleError> {
+        self.command(Command::Boot).await
+    }
+
     /// Returns when the module is ready, or when this attempt has failed. Attempts go on.
     pub async fn start(&self) -> Result<(), ModuleError> {
         self.command(Command::Start).await
@@ -75,10 +107,21 @@ impl Module {
         self.command(Command::Stop { since }).await
     }
 
-    /// Returns when copies of `spec` take all calls and the old ones have gone. On an error the
-    /// old ones serve on.
-    pub async fn replace(&self, spec: Arc<ModuleSpec>) -> Result<(), ModuleError> {
-        self.command(Command::Replace(spec)).await
+    /// Returns when new copies take all calls and the old ones have gone. On an error the old ones
+    /// serve on.
+    pub async fn restart(&self) -> Result<(), ModuleError> {
+        self.command(Command::Restart).await
+    }
+
+    /// Goes by `spec` from now on. If the module runs, returns when copies of `spec` take all
+    /// calls; on an error the old ones serve on, and the old spec stands.
+    pub async fn amend(&self, spec: Arc<ModuleSpec>) -> Result<(), ModuleError> {
+        self.command(Command::Amend(spec)).await
+    }
+
+    /// Returns when replaced copies have gone, or something else has befallen the module.
+    pub async fn settled(&self) {
+        let _ = self.command(Command::Settle).await;
     }
 
     /// Holds the least busy copy for one call, waiting up to `startTimeout` for there to be one.
@@ -111,7 +154,11 @@ impl Module {
 
     /// Waits until the module is ready, for however long and through whatever failures.
     pub(super) async fn recovered(&self) {
-        let _ = self.view.subscribe().wait_for(|view| view.state == State::Ready).await;
+        let _ = self
+            .view
+            .subscribe()
+            .wait_for(|view| view.state == State::Ready || view.on_demand)
+            .await;
     }
 
     async fn await_copy<T>(&self, take: impl Fn(&View) -> Option<T>) -> Result<T, ModuleError> {
@@ -121,10 +168,22 @@ impl Module {
             self.start().await?;
         }
         let (mut view, mut taken) = (self.view.subscribe(), None);
-        let decided = view.wait_for(|view| {
-            taken = take(view);
-            taken.is_some() || view.refusal().is_some()
-        });
+        let decided = async {
+            loop {
+                let (is_hopeless, is_idle) = {
+                    let view = view.borrow_and_update();
+                    taken = take(&view);
+                    (view.refusal().is_some(), view.on_demand)
+                };
+                if taken.is_some() || is_hopeless {
+                    break;
+                }
+                if is_idle {
+                    let _ = self.inbox.send(Message::Demand).await;
+                }
+                let _ = view.changed().await;
+            }
+        };
         drop(timeout(spec.timeouts.start, decided).await);
         taken.ok_or_else(|| {
             let view = self.view();
@@ -156,16 +215,21 @@ impl Module {
 
 impl View {
     fn least_busy(&self) -> Option<&Arc<Instance>> {
-        self.serving.iter().filter(|it| it.is_reachable()).min_by_key(|it| it.calls())
+        self.serving.iter().filter(|it| it.is_reachable()).min_by_key(|it| it.traffic.in_flight())
     }
 
     /// Why there is no use in waiting for a copy.
     fn refusal(&self) -> Option<String> {
         match self.state {
+            State::Stopping if self.on_demand => None,
             State::Stopping | State::Stopped => {
                 Some(format!("is stopped; run `lf start {}`", self.spec.name))
             }
-            State::Failed => self.error.clone(),
+            State::Failed => Some(format!(
+                "has failed; run `lf start {}`. It {}",
+                self.spec.name,
+                self.error.as_deref().unwrap_or("crashed")
+            )),
             State::Starting | State::Backoff => self.error.clone().filter(|_| !self.proven),
             State::Ready | State::Idle => None,
         }

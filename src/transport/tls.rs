@@ -1,11 +1,14 @@
 //! TLS settings, from PEM files.
 
 use std::path::Path;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use anyhow::Context;
+use parking_lot::RwLock;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::{ClientHello, ResolvesServerCert};
+use rustls::sign::CertifiedKey;
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 
 use crate::config::TlsFiles;
@@ -32,14 +35,38 @@ pub fn client(ca: Option<&Path>) -> anyhow::Result<ClientConfig> {
         .with_no_client_auth())
 }
 
-pub fn server(TlsFiles { cert, key }: &TlsFiles) -> anyhow::Result<ServerConfig> {
-    let chain = certificates(cert)?;
-    let private = PrivateKeyDer::from_pem_file(key)
-        .with_context(|| format!("cannot read a PEM private key from {}", key.display()))?;
+pub fn server(identity: Arc<Identity>) -> anyhow::Result<ServerConfig> {
     let builder = ServerConfig::builder_with_provider(provider());
-    (builder.with_safe_default_protocol_versions()?.with_no_client_auth())
-        .with_single_cert(chain, private)
-        .with_context(|| format!("{} is not the key of {}", key.display(), cert.display()))
+    Ok(builder
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_cert_resolver(identity))
+}
+
+/// A server's certificate and key, which can be renewed while it serves.
+#[derive(Debug)]
+pub struct Identity(RwLock<Arc<CertifiedKey>>);
+
+impl Identity {
+    pub fn load(TlsFiles { cert, key }: &TlsFiles) -> anyhow::Result<Self> {
+        let chain = certificates(cert)?;
+        let private = PrivateKeyDer::from_pem_file(key)
+            .with_context(|| format!("cannot read a PEM private key from {}", key.display()))?;
+        let certified = CertifiedKey::from_der(chain, private, &provider())
+            .with_context(|| format!("{} is not the key of {}", key.display(), cert.display()))?;
+        Ok(Self(RwLock::new(certified.into())))
+    }
+
+    pub fn replace(&self, files: &TlsFiles) -> anyhow::Result<()> {
+        *self.0.write() = Self::load(files)?.0.into_inner();
+        Ok(())
+    }
+}
+
+impl ResolvesServerCert for Identity {
+    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        Some(Arc::clone(&self.0.read()))
+    }
 }
 
 /// Named, not left to the process's default: an application that links our client may hold two.
@@ -47,7 +74,7 @@ pub fn server(TlsFiles { cert, key }: &TlsFiles) -> anyhow::Result<ServerConfig>
     deprecated,
     reason = "ring lacks post-quantum key exchange, but builds with only a C compiler"
 )]
-fn provider() -> std::sync::Arc<rustls::crypto::CryptoProvider> {
+fn provider() -> Arc<rustls::crypto::CryptoProvider> {
     rustls::crypto::ring::default_provider().into()
 }
 

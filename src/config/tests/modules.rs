@@ -22,6 +22,7 @@ fn a_command_is_split_as_a_shell_would_and_nothing_is_expanded() {
         pass_env: vec!["AWS_REGION".into()],
         state_dir,
         runtime: Some(Runtime { program: "node".into(), major: 22 }),
+        care: folder.process().care,
     };
     assert_eq!(folder.process(), expected);
     assert_eq!(folder.spec().kind, None);

@@ -5,99 +5,15 @@
 //! events is handled by the same few rules, and none can leave a module stuck.
 
 mod backoff;
+mod terms;
 #[cfg(test)]
 mod tests;
 
-use std::time::Duration;
-
-use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
+use crate::config::Restart;
 use backoff::Backoff;
-
-/// What a module is doing.
-#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum State {
-    /// On its way up. Calls wait.
-    Starting,
-    /// Taking calls.
-    Ready,
-    /// It crashed or would not start, and will be started again after a pause.
-    Backoff,
-    /// Not running until a call needs it.
-    Idle,
-    /// Finishing its calls, and taking no more.
-    Stopping,
-    /// Not running until someone starts it.
-    Stopped,
-    /// It crashed, and its restart policy leaves it down.
-    Failed,
-}
-
-impl std::fmt::Display for State {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(formatter)
-    }
-}
-
-/// The part of a module's configuration that its lifecycle depends on.
-#[derive(Clone, Copy, Debug)]
-pub struct Policy {
-    pub replicas: usize,
-    /// Whether a new copy may run beside the one that it replaces.
-    pub overlap: bool,
-}
-
-/// A module's configuration, which the lifecycle hands back with each launch.
-pub trait Plan: Clone {
-    fn policy(&self) -> Policy;
-}
-
-#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
-pub struct CopyId(u64);
-
-#[derive(Clone, Debug)]
-pub enum Event<P> {
-    /// Run the module, without waiting out a back-off.
-    Start,
-    Stop,
-    /// Run the module on new copies made from this plan.
-    Replace(P),
-    Ready(CopyId),
-    /// The copy does not serve and never will. `jitter` is random, in `0..1`.
-    Lost {
-        copy: CopyId,
-        loss: Loss,
-        jitter: f64,
-    },
-    /// Nothing of the copy is left.
-    Gone(CopyId),
-    /// [`Lifecycle::deadline`] has come.
-    Tick,
-}
-
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub enum Loss {
-    /// It exited or never became ready, and what remains of it is being killed.
-    Died,
-    /// It runs, but is no use. It may still hold calls.
-    Unfit,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Action<P> {
-    Launch(CopyId, P),
-    /// Let the copy finish its calls at leisure, since another has taken its place, then stop it.
-    Retire(CopyId),
-    /// Stop the copy after the short drain. It may follow a `Retire`.
-    Stop(CopyId),
-    /// The start or replacement that was asked for has failed.
-    Refuse,
-    /// A lost copy will be made good after this pause.
-    Pause(Duration),
-}
+pub use terms::{Action, CopyId, Event, Loss, Plan, Policy, State};
 
 /// Copies that are made from one plan, and that take over from the last generation all at once.
 #[derive(Debug)]
@@ -125,9 +41,19 @@ enum Phase {
     Stopping,
 }
 
+/// What should be, as opposed to what is.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Want {
+    Up,
+    OnDemand,
+    Down,
+    /// Down, because the restart policy did not make good a failure.
+    GivenUp,
+}
+
 #[derive(Debug)]
 pub struct Lifecycle<P> {
-    wanted: bool,
+    want: Want,
     /// The generation that takes calls.
     current: Generation<P>,
     /// The generation that is being tried in its place.
@@ -137,6 +63,8 @@ pub struct Lifecycle<P> {
     paused_until: Option<Instant>,
     /// Lost copies that no launch has yet made good.
     owed: usize,
+    /// Lost copies that the restart policy does not make good.
+    forfeits: Vec<Loss>,
     restarts: u64,
     last_number: u64,
 }
@@ -145,13 +73,14 @@ impl<P: Plan> Lifecycle<P> {
     /// A stopped module.
     pub fn new(plan: P) -> Self {
         Self {
-            wanted: false,
+            want: Want::Down,
             current: Generation { number: 0, plan },
             candidate: None,
             copies: Vec::new(),
             backoff: Backoff::default(),
             paused_until: None,
             owed: 0,
+            forfeits: Vec::new(),
             restarts: 0,
             last_number: 0,
         }
@@ -160,35 +89,65 @@ impl<P: Plan> Lifecycle<P> {
     pub fn handle(&mut self, event: Event<P>, now: Instant) -> Vec<Action<P>> {
         let mut actions = Vec::new();
         match event {
+            Event::Boot => self.want_as_planned(),
             Event::Start => self.want_up(),
-            Event::Stop => self.want_down(),
+            Event::Stop => {
+                self.want_down(Want::Down);
+                // Also those that are leaving already, which now have less time.
+                actions.extend(self.copies.iter().map(|copy| Action::Stop(copy.id)));
+            }
+            Event::Rest if self.may_rest() => self.want_down(Want::OnDemand),
+            Event::Amend(plan) => self.amend(plan),
             Event::Replace(plan) => self.want_replaced(plan),
             Event::Ready(copy) => self.note_ready(copy, now),
             Event::Lost { copy, loss, jitter } => {
                 self.note_loss(copy, loss, jitter, now, &mut actions)
             }
             Event::Gone(copy) => self.copies.retain(|it| it.id != copy),
-            Event::Tick => {}
+            Event::Rest | Event::Tick => {}
         }
         self.paused_until.take_if(|until| *until <= now);
         self.promote_candidate();
+        self.give_up_if_spent();
         self.dismiss_surplus(&mut actions);
         self.launch_missing(&mut actions);
         actions
     }
 
     pub fn state(&self) -> State {
-        match (self.wanted, self.serving().next(), self.paused_until) {
-            (false, _, _) if self.copies.is_empty() => State::Stopped,
-            (false, _, _) => State::Stopping,
-            (true, Some(_), _) => State::Ready,
-            (true, None, Some(_)) if self.candidate.is_none() => State::Backoff,
-            (true, None, _) => State::Starting,
+        match self.want {
+            Want::Up if self.serving().next().is_some() => State::Ready,
+            Want::Up if self.paused_until.is_some() && self.candidate.is_none() => State::Backoff,
+            Want::Up => State::Starting,
+            Want::GivenUp => State::Failed,
+            Want::OnDemand | Want::Down if !self.copies.is_empty() => State::Stopping,
+            Want::OnDemand => State::Idle,
+            Want::Down => State::Stopped,
         }
     }
 
     pub fn plan(&self) -> &P {
         &self.current.plan
+    }
+
+    pub fn newest_plan(&self) -> &P {
+        &self.candidate.as_ref().unwrap_or(&self.current).plan
+    }
+
+    pub fn is_wanted(&self) -> bool {
+        self.want == Want::Up
+    }
+
+    /// Whether a call should start it.
+    pub fn is_on_demand(&self) -> bool {
+        self.want == Want::OnDemand
+    }
+
+    /// Whether it is lazy and runs, with no start under way that a call may be waiting for.
+    pub fn may_rest(&self) -> bool {
+        let is_starting =
+            self.candidate.is_some() || self.copies.iter().any(|it| it.phase == Phase::Starting);
+        self.is_wanted() && self.current.plan.policy().lazy && !is_starting
     }
 
     /// The copies that take calls.
@@ -198,7 +157,7 @@ impl<P: Plan> Lifecycle<P> {
 
     /// Whether every copy of the plan last asked for takes calls.
     pub fn is_up(&self) -> bool {
-        self.candidate.is_none() && self.is_complete(&self.current)
+        self.is_wanted() && self.candidate.is_none() && self.is_complete(&self.current)
     }
 
     /// Whether the module is up, and every copy that it no longer needs has gone.
@@ -214,18 +173,37 @@ impl<P: Plan> Lifecycle<P> {
         self.restarts
     }
 
-    fn want_up(&mut self) {
-        self.wanted = true;
-        self.paused_until = None;
+    fn want_as_planned(&mut self) {
+        if self.current.plan.policy().lazy && !self.is_wanted() {
+            self.want = Want::OnDemand;
+        } else {
+            self.want_up();
+        }
     }
 
-    fn want_down(&mut self) {
-        self.wanted = false;
+    fn want_up(&mut self) {
+        self.want = Want::Up;
+        self.paused_until = None;
+        self.forfeits.clear();
+    }
+
+    fn want_down(&mut self, want: Want) {
+        self.want = want;
         // There is no old state left to protect, so the next start uses the newest plan.
         if let Some(candidate) = self.candidate.take() {
             self.current = candidate;
         }
-        (self.backoff, self.paused_until, self.owed) = Default::default();
+        self.forget_losses();
+    }
+
+    fn amend(&mut self, plan: P) {
+        if self.is_wanted() {
+            return self.want_replaced(plan);
+        }
+        self.current = Generation { number: self.next_number(), plan };
+        if self.want != Want::Down {
+            self.want_as_planned();
+        }
     }
 
     fn want_replaced(&mut self, plan: P) {
@@ -267,10 +245,15 @@ impl<P: Plan> Lifecycle<P> {
         if self.candidate.take_if(|candidate| candidate.number == copy.generation).is_some() {
             return actions.push(Action::Refuse);
         }
-        let pause = self.backoff.after_loss(uptime, jitter);
-        self.paused_until = self.paused_until.max(Some(now + pause));
-        self.owed += 1;
-        actions.push(Action::Pause(pause));
+        match (self.current.plan.policy().restart, loss) {
+            (Restart::Never, _) | (Restart::OnFailure, Loss::Finished) => self.forfeits.push(loss),
+            (Restart::Always, _) | (Restart::OnFailure, Loss::Died | Loss::Unfit) => {
+                let pause = self.backoff.after_loss(uptime, jitter);
+                self.paused_until = self.paused_until.max(Some(now + pause));
+                self.owed += 1;
+                actions.push(Action::Pause(pause));
+            }
+        }
         if uptime.is_none() && self.candidate.is_none() {
             actions.push(Action::Refuse);
         }
@@ -285,23 +268,46 @@ impl<P: Plan> Lifecycle<P> {
 
     fn adopt(&mut self, generation: Generation<P>) {
         self.current = generation;
-        self.restarts += u64::from(self.wanted);
-        (self.backoff, self.paused_until, self.owed) = Default::default();
+        self.restarts += u64::from(self.is_wanted());
+        self.forget_losses();
+    }
+
+    fn forget_losses(&mut self) {
+        (self.backoff, self.paused_until, self.owed, self.forfeits) = Default::default();
+    }
+
+    fn give_up_if_spent(&mut self) {
+        if self.is_wanted() && self.candidate.is_none() && self.quota(&self.current) == 0 {
+            self.want_down(
+                match (
+                    self.forfeits.iter().all(|&loss| loss == Loss::Finished),
+                    self.current.plan.policy().lazy,
+                ) {
+                    (false, _) => Want::GivenUp,
+                    (true, true) => Want::OnDemand,
+                    (true, false) => Want::Down,
+                },
+            );
+        }
     }
 
     fn dismiss_surplus(&mut self, actions: &mut Vec<Action<P>>) {
         let needed: Vec<_> = self.needed().map(|generation| generation.number).collect();
-        let may_linger = self.wanted && self.overlaps();
+        let may_linger = self.is_wanted() && self.overlaps();
+        let newest = self.candidate.as_ref().unwrap_or(&self.current).number;
+        let (current, is_wanted) = (self.current.number, self.is_wanted());
         for copy in &mut self.copies {
-            let replaced = may_linger && copy.generation < self.current.number;
+            // A candidate's copy that a newer one has overtaken has had no calls.
+            let replaced = is_wanted && copy.generation <= current && copy.generation < newest;
             match copy.phase {
                 Phase::Starting | Phase::Ready { .. } if needed.contains(&copy.generation) => {}
                 Phase::Ready { .. } if replaced => {
-                    copy.phase = Phase::Retiring;
+                    copy.phase = if may_linger { Phase::Retiring } else { Phase::Stopping };
                     actions.push(Action::Retire(copy.id));
                 }
                 Phase::Retiring if may_linger => {}
-                Phase::Starting | Phase::Ready { .. } | Phase::Retiring => {
+                Phase::Retiring => copy.phase = Phase::Stopping,
+                Phase::Starting | Phase::Ready { .. } => {
                     copy.phase = Phase::Stopping;
                     actions.push(Action::Stop(copy.id));
                 }
@@ -315,14 +321,14 @@ impl<P: Plan> Lifecycle<P> {
             return;
         }
         let paused = self.paused_until.map(|_| self.current.number);
-        let missing: Vec<_> =
-            (self.needed().filter(|generation| Some(generation.number) != paused))
-                .flat_map(|generation| {
-                    let live = self.copies_of(generation).filter(|copy| copy.is_live()).count();
-                    (live..generation.plan.policy().replicas)
-                        .map(|_| (generation.number, generation.plan.clone()))
-                })
-                .collect();
+        let missing: Vec<_> = (self
+            .needed()
+            .filter(|generation| Some(generation.number) != paused))
+        .flat_map(|generation| {
+            let live = self.copies_of(generation).filter(|copy| copy.is_live()).count();
+            (live..self.quota(generation)).map(|_| (generation.number, generation.plan.clone()))
+        })
+        .collect();
         for (generation, plan) in missing {
             if generation == self.current.number && self.owed > 0 {
                 self.owed -= 1;
@@ -337,7 +343,7 @@ impl<P: Plan> Lifecycle<P> {
     /// The generations that should have copies now.
     fn needed(&self) -> impl Iterator<Item = &Generation<P>> {
         let current = (self.candidate.is_none() || self.overlaps()).then_some(&self.current);
-        current.into_iter().chain(&self.candidate).filter(|_| self.wanted)
+        current.into_iter().chain(&self.candidate).filter(|_| self.is_wanted())
     }
 
     fn overlaps(&self) -> bool {
@@ -345,7 +351,14 @@ impl<P: Plan> Lifecycle<P> {
     }
 
     fn is_complete(&self, generation: &Generation<P>) -> bool {
-        self.ready(generation).count() == generation.plan.policy().replicas
+        self.ready(generation).count() == self.quota(generation)
+    }
+
+    /// How many copies `generation` should have, if it is needed.
+    fn quota(&self, generation: &Generation<P>) -> usize {
+        let forfeited =
+            if generation.number == self.current.number { self.forfeits.len() } else { 0 };
+        generation.plan.policy().replicas.saturating_sub(forfeited)
     }
 
     fn ready(&self, generation: &Generation<P>) -> impl Iterator<Item = CopyId> {

@@ -1,4 +1,5 @@
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
@@ -32,6 +33,8 @@ struct World {
     stopped: bool,
     pauses: Vec<Duration>,
     refusals: usize,
+    /// It exited with success, which its policy took for a stop.
+    left_down: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -39,6 +42,8 @@ enum Step {
     Start,
     Stop,
     Replace(Policy),
+    Amend(Policy),
+    Rest,
     /// Each of these picks a process by index. It may be one that has already been dismissed.
     Ready(usize),
     Lose(usize, Loss, f64),
@@ -46,7 +51,7 @@ enum Step {
     Wait(Duration),
 }
 
-const SINGLE: Policy = Policy { replicas: 1, overlap: true };
+const SINGLE: Policy = Policy { replicas: 1, overlap: true, restart: Restart::Always, lazy: false };
 
 impl World {
     fn new(policy: Policy) -> Self {
@@ -58,6 +63,7 @@ impl World {
             stopped: true,
             pauses: Vec::new(),
             refusals: 0,
+            left_down: false,
         }
     }
 
@@ -81,6 +87,11 @@ impl World {
                 self.plans += 1;
                 Event::Replace(Numbered(self.plans, policy))
             }
+            Step::Amend(policy) => {
+                self.plans += 1;
+                Event::Amend(Numbered(self.plans, policy))
+            }
+            Step::Rest => Event::Rest,
             Step::Ready(index) => match pick(index) {
                 Some((id, _)) => Event::Ready(id),
                 None => return,
@@ -119,6 +130,8 @@ impl World {
                 Action::Pause(pause) => self.pauses.push(pause),
             }
         }
+        self.left_down = !self.lifecycle.is_wanted()
+            && (self.left_down || self.lifecycle.plan().1.restart != Restart::Always);
         for id in self.lifecycle.serving() {
             assert_eq!(self.processes[&id].1, Process::Ready, "calls go only to a ready copy");
         }
@@ -172,15 +185,19 @@ impl World {
 }
 
 fn policies() -> impl Strategy<Value = Policy> {
-    (1..4_usize, any::<bool>()).prop_map(|(replicas, overlap)| Policy { replicas, overlap })
+    let restarts = prop_oneof![4 => Just(Restart::Always), 1 => Just(Restart::OnFailure), 1 => Just(Restart::Never)];
+    (1..4_usize, any::<bool>(), restarts, any::<bool>())
+        .prop_map(|(replicas, overlap, restart, lazy)| Policy { replicas, overlap, restart, lazy })
 }
 
 fn steps() -> impl Strategy<Value = Step> {
-    let losses = prop_oneof![Just(Loss::Died), Just(Loss::Unfit)];
+    let losses = prop_oneof![Just(Loss::Finished), Just(Loss::Died), Just(Loss::Unfit)];
     prop_oneof![
         2 => Just(Step::Start),
         1 => Just(Step::Stop),
-        2 => policies().prop_map(Step::Replace),
+        1 => policies().prop_map(Step::Replace),
+        1 => policies().prop_map(Step::Amend),
+        1 => Just(Step::Rest),
         8 => (0..12_usize).prop_map(Step::Ready),
         2 => (0..12_usize, losses, 0.0..1.0).prop_map(|(i, loss, jitter)| Step::Lose(i, loss, jitter)),
         8 => (0..12_usize).prop_map(Step::End),
@@ -199,7 +216,14 @@ proptest! {
         if world.stopped {
             prop_assert_eq!(world.lifecycle.state(), State::Stopped);
             prop_assert!(world.processes.is_empty());
-        } else {
+                } else {
+            let Numbered(_, policy) = *world.lifecycle.plan();
+            if policy.restart == Restart::Always && !policy.lazy {
+                prop_assert!(world.lifecycle.is_settled() || world.left_down, "it came to rest while down");
+            }
+            // Whatever its policy has left it as, a start brings all of it back.
+            world.take(Step::Start);
+            world.recover();
             let Numbered(number, policy) = *world.lifecycle.plan();
             prop_assert!(world.lifecycle.is_settled());
             prop_assert_eq!(world.processes.len(), policy.replicas);
@@ -242,4 +266,35 @@ fn the_old_copy_serves_until_the_new_one_is_ready_and_on_if_it_fails() {
     world.recover();
     assert!(world.lifecycle.serving().eq(old));
     assert_eq!((world.refusals, world.lifecycle.plan().0), (1, 0));
+}
+
+#[test]
+fn the_restart_policy_decides_what_follows_an_exit() {
+    use {Loss::*, Restart::*};
+    for (restart, lazy, loss, state) in [
+        (Always, false, Finished, State::Ready),
+        (OnFailure, false, Died, State::Ready),
+        (OnFailure, false, Unfit, State::Ready),
+        (OnFailure, false, Finished, State::Stopped),
+        (OnFailure, true, Finished, State::Idle),
+        (Never, false, Finished, State::Stopped),
+        (Never, true, Died, State::Failed),
+    ] {
+        let mut world = World::up(Policy { restart, lazy, ..SINGLE });
+        world.take(Step::Lose(0, loss, 0.5));
+        world.recover();
+        assert_eq!(world.lifecycle.state(), state, "{restart:?} after {loss:?}");
+    }
+}
+
+#[test]
+fn a_lazy_module_does_not_rest_in_the_middle_of_a_start() {
+    let mut world = World::new(Policy { lazy: true, ..SINGLE });
+    world.take(Step::Start);
+    world.take(Step::Rest);
+    world.recover();
+    assert_eq!(world.lifecycle.state(), State::Ready);
+    world.take(Step::Rest);
+    world.recover();
+    assert_eq!(world.lifecycle.state(), State::Idle);
 }

@@ -1,0 +1,179 @@
+//! Makes a running host match what its files now say, touching only what has changed.
+
+use std::sync::Arc;
+
+use futures_util::future::{join, join_all};
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+
+use super::{CommandError, Host};
+use crate::config::{Location, ModuleSpec, Problem, Problems, Project};
+use crate::supervisor::Module;
+
+/// What a reload did.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Reloaded {
+    /// Modules that are new.
+    pub added: Vec<String>,
+    /// Modules whose configuration changed. Those that were running have been replaced.
+    pub changed: Vec<String>,
+    /// Modules that have been stopped and forgotten.
+    pub removed: Vec<String>,
+    /// Why a new or changed module did not come up. A changed one serves on as it was.
+    pub failures: Vec<String>,
+    /// Keys of `lf.yaml` that have changed, and take effect only after `lf down` and `lf up`.
+    pub needs_restart: Vec<String>,
+}
+
+impl Reloaded {
+    /// What was done, a verb and a module at a time.
+    pub(crate) fn deeds(&self) -> impl Iterator<Item = (&'static str, &String)> {
+        [("added", &self.added), ("changed", &self.changed), ("removed", &self.removed)]
+            .into_iter()
+            .flat_map(|(verb, names)| names.iter().map(move |name| (verb, name)))
+    }
+
+    pub(crate) fn warnings(&self) -> impl Iterator<Item = String> {
+        self.needs_restart.iter().map(|key| {
+            format!("`{key}` has changed, which needs a full restart (`lf down`, `lf up`)")
+        })
+    }
+
+    fn log(&self) {
+        self.deeds().for_each(|(verb, name)| tracing::info!("reload: {verb} `{name}`"));
+        self.warnings().for_each(|warning| tracing::warn!("reload: {warning}"));
+        self.failures.iter().for_each(|failure| tracing::error!("reload: {failure}"));
+        if self.deeds().next().is_none() && self.failures.is_empty() {
+            tracing::info!("reload: no module has changed");
+        }
+    }
+}
+
+impl Host {
+    /// Reads the files again and applies them, and logs what came of it. If they have a problem,
+    /// nothing changes. It runs to its end even if this future is dropped.
+    pub async fn reload(self: &Arc<Self>) -> Result<Reloaded, CommandError> {
+        let host = Arc::clone(self);
+        let reloading = tokio::spawn(async move {
+            let outcome = host.apply_files().await;
+            match &outcome {
+                Ok(reloaded) => reloaded.log(),
+                Err(error) => tracing::error!("reload: nothing was changed:\n{error}"),
+            }
+            outcome
+        });
+        reloading.await.map_err(|_| CommandError::Closing)?
+    }
+
+    /// Returns when the copies that `reloaded` replaced have finished their calls and gone.
+    pub async fn settle(&self, reloaded: &Reloaded) {
+        let modules: Vec<_> =
+            reloaded.changed.iter().filter_map(|name| self.supervisor.module(name)).collect();
+        join_all(modules.iter().map(|module| module.settled())).await;
+    }
+
+    async fn apply_files(&self) -> Result<Reloaded, CommandError> {
+        let _one_at_a_time = self.reloading.lock().await;
+        let location = self.project.location.clone();
+        let read = tokio::task::spawn_blocking(move || {
+            Ok((Project::load(&location)?, Location::find(Some(&location.file))?))
+        });
+        let (project, location) =
+            read.await.map_err(|_| CommandError::Closing)?.map_err(CommandError::Config)?;
+        if self.is_closing() {
+            return Err(CommandError::Closing);
+        }
+        self.take_on(&project).map_err(CommandError::Config)?;
+
+        let mut reloaded =
+            Reloaded { needs_restart: self.fixed_keys(&project, &location), ..Reloaded::default() };
+        let mut leaving = self.supervisor.modules();
+        leaving.retain(|module| !project.modules.iter().any(|spec| spec.name == module.name()));
+        let changes = project.modules.iter().filter_map(|spec| self.change(spec));
+        let changes: Vec<_> = changes.collect();
+        let applied = join_all(changes.iter().map(|change| self.apply(change)));
+        // Removals go on beside them, since a renamed module may need the old one's port or files.
+        let (applied, _) =
+            join(applied, join_all(leaving.iter().map(|module| self.remove(module)))).await;
+
+        for (Change { module, spec }, outcome) in changes.iter().zip(applied) {
+            match (spec, &outcome) {
+                (None, _) => reloaded.added.push(module.name().to_owned()),
+                (Some(_), Ok(())) => reloaded.changed.push(module.name().to_owned()),
+                (Some(_), Err(_)) => {}
+            }
+            reloaded.failures.extend(outcome.err().map(|error| error.to_string()));
+        }
+        reloaded.removed = leaving.iter().map(|module| module.name().to_owned()).collect();
+        Ok(reloaded)
+    }
+
+    /// The last checks before anything changes, and the host's own part of the change.
+    fn take_on(&self, project: &Project) -> Result<(), Problems> {
+        let problem = |key: &str, message: String| Problem {
+            key: Some(key.into()),
+            ..Problem::in_file(&project.location.file, message)
+        };
+        // Every module's place in the order depends on these, so no part can be applied without them.
+        let installed = |project: &Project| {
+            project.core.values().map(|it| it.installed().map(str::to_owned)).collect::<Vec<_>>()
+        };
+        if installed(project) != installed(&self.project) {
+            return Err(problem(
+                "core",
+                "has changed, which needs a full restart (`lf down`, `lf up`)".into(),
+            )
+            .into());
+        }
+        if let Some((identity, files)) = self.identity.as_ref().zip(project.tls.as_ref()) {
+            identity.replace(files).map_err(|error| problem("tls", format!("{error:#}")))?;
+        }
+        Ok(())
+    }
+
+    /// The keys that have changed and that a running host cannot follow.
+    fn fixed_keys(&self, new: &Project, location: &Location) -> Vec<String> {
+        let old = &self.project;
+        let keys = [
+            ("core", old.core != new.core),
+            ("listen", old.listen != new.listen),
+            ("maxBodySize", old.max_body_size != new.max_body_size),
+            ("stateDir", old.location.state_dir != location.state_dir),
+            ("team", old.team != new.team),
+            ("tls", old.tls.is_some() != new.tls.is_some()),
+        ];
+        keys.into_iter().filter(|&(_, changed)| changed).map(|(key, _)| key.to_owned()).collect()
+    }
+
+    fn change(&self, spec: &Arc<ModuleSpec>) -> Option<Change> {
+        match self.supervisor.module(&spec.name) {
+            Some(module) => {
+                (module.spec() != *spec).then(|| Change { module, spec: Some(Arc::clone(spec)) })
+            }
+            None => Some(Change { module: self.supervisor.add(Arc::clone(spec)), spec: None }),
+        }
+    }
+
+    async fn apply(&self, Change { module, spec }: &Change) -> Result<(), CommandError> {
+        match spec {
+            Some(spec) => Ok(module.amend(Arc::clone(spec)).await?),
+            None => self.boot(module).await,
+        }
+    }
+
+    async fn remove(&self, module: &Module) {
+        // It is forgotten only once it has stopped, so that its doors stay open until then.
+        let _ = module.stop(Instant::now()).await;
+        self.supervisor.remove(module.name());
+        self.calls.metrics.forget(module.name());
+        self.logbook.forget(module.name());
+    }
+}
+
+/// A module that is new, or one with the spec that it is to take on.
+struct Change {
+    module: Arc<Module>,
+    spec: Option<Arc<ModuleSpec>>,
+}
