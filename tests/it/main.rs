@@ -6,6 +6,7 @@ mod harness;
 
 mod answers;
 mod auth;
+mod chaos;
 mod clock;
 mod commands;
 mod connections;

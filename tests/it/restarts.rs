@@ -176,9 +176,7 @@ fn two_hundred_restarts_lose_no_call_and_leak_nothing() {
     let project = Project::new().rogue("shop", &[]);
     let host = project.up();
     let lf = host.process.pid();
-    let sockets = || project.runtime_folder().read_dir().unwrap().flatten();
-    let sockets = || sockets().flat_map(|folder| folder.path().read_dir().unwrap()).count();
-    let before = (procfs::open_files(lf), procfs::children(lf).len(), sockets());
+    let before = (procfs::open_files(lf), procfs::children(lf).len(), project.sockets());
 
     thread::scope(|scope| {
         let restarts = scope.spawn(|| {
@@ -194,7 +192,7 @@ fn two_hundred_restarts_lose_no_call_and_leak_nothing() {
     assert_eq!(project.stage.started("shop").len(), 201);
     eventually("descriptors, children and sockets are as few as before", || {
         procfs::open_files(lf) <= before.0
-            && (procfs::children(lf).len(), sockets()) == (before.1, before.2)
+            && (procfs::children(lf).len(), project.sockets()) == (before.1, before.2)
     });
 }
 

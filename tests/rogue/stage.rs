@@ -1,14 +1,14 @@
 //! The folder that a test and its rogues share.
 //!
 //! `journal` holds a JSON line `{module, pid, event, detail}` for each `start`, `announce`,
-//! `signal`, `call`, `door`, `relay`, `wait`, `note`, `kv` and `answer`, in the order that they
-//! happened across all processes. Any other file is a gate, which is open while it exists.
+//! `signal`, `call`, `door`, `relay`, `wait`, `note`, `kv`, `twin` and `answer`, in the order that
+//! they happened across all processes. Any other file is a gate, which is open while it exists.
 
 use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use std::{env, process, thread};
+use std::{env, mem, process, thread};
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
@@ -47,6 +47,15 @@ impl Stage {
             // Tests prove that nothing happened by an entry's absence, so none may go missing.
             process::abort();
         }
+    }
+
+    /// Locks a file for life, as a module that cannot run twice does. One that finds it locked
+    /// journals a `twin`.
+    pub fn claim(&self) -> Result<()> {
+        let lock = File::create(self.folder.join(format!("{}.lock", self.module)))?;
+        let locked = lock.try_lock().inspect_err(|_| self.record("twin", json!(null)));
+        mem::forget(lock);
+        locked.context("another copy is running")
     }
 
     pub fn is_open(&self, gate: &str) -> bool {

@@ -4,7 +4,7 @@ use std::io::{Write, stderr, stdout};
 use std::process::{self, Command};
 use std::sync::atomic::Ordering;
 use std::time::Duration;
-use std::{env, thread};
+use std::{env, hint, mem, thread};
 
 use anyhow::{Context, Result, bail};
 use serde_json::json;
@@ -42,6 +42,8 @@ impl Rogue {
                 thread::park();
             },
             "exit" => process::exit(value.parse()?),
+            "sole" => self.stage.claim()?,
+            "hoard" => mem::forget(hint::black_box(vec![1u8; value.parse()?])),
             "ignore-term" => self.stubborn.store(true, Ordering::SeqCst),
             "on-term" => self.manners().on_term.push(value.to_owned()),
             // `if=GATE:STEP` performs the step only while the gate is open.

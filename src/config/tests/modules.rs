@@ -66,10 +66,7 @@ fn each_mistake_gives_exactly_one_problem() {
         ("module: other", "expected one of @lf/acme-crm, "),
         ("module: ./server.rb", "only .mjs and .py files"),
         ("module: @lf/text", "quote text that starts with"),
-        (
-            "url: unix:a.sock\nruntime: node 22",
-            "runtime: does not apply to a module with `url`",
-        ),
+        ("url: unix:a.sock\nruntime: node 22", "runtime: does not apply to a module with `url`"),
         ("url: ftp://a", "url: an address starts with"),
         ("url: unix:/a\nenv: {A: b}", "env: does not apply to a module with `url`"),
         ("url: unix:/a\npassEnv: [A]", "passEnv: does not apply"),

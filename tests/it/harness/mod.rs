@@ -1,6 +1,7 @@
 //! What every test needs: a project in a temporary folder, guarded processes, and an HTTP client.
 
 mod door;
+mod example;
 mod host;
 mod http;
 mod process;
@@ -14,6 +15,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 pub use self::door::Door;
+pub use self::example::example;
 pub use self::host::Host;
 pub use self::http::{Client, Endpoint, Pending, Response};
 pub use self::process::Process;

@@ -84,8 +84,15 @@ impl Project {
 
     /// Adds a rogue with further keys in its `lf-external.yaml`.
     pub fn rogue_with(self, name: &str, steps: &[&str], yaml: &str) -> Self {
+        self.rewrite(name, steps, yaml);
+        self
+    }
+
+    /// As [`rogue_with`](Self::rogue_with), for a project whose host may be running.
+    pub fn rewrite(&self, name: &str, steps: &[&str], yaml: &str) {
         let command = json!(self.stage.rogue(steps));
-        self.module(name, &format!("command: {command}\n{yaml}"))
+        let file = format!("externals/{name}/lf-external.yaml");
+        self.write(&file, &format!("name: {name}\ncommand: {command}\n{yaml}\n"));
     }
 
     /// Adds a rogue with these keys in its manifest.
@@ -119,6 +126,12 @@ impl Project {
     /// The private folder that sockets go in.
     pub fn runtime_folder(&self) -> PathBuf {
         self.sandbox.path().join("run")
+    }
+
+    /// How many files a running host has in there.
+    pub fn sockets(&self) -> usize {
+        let folders = self.runtime_folder().read_dir().unwrap().flatten();
+        folders.flat_map(|folder| folder.path().read_dir().unwrap()).count()
     }
 
     #[track_caller]

@@ -1,29 +1,17 @@
 //! The test's side of the folder that it shares with its rogues (see `tests/rogue`).
 
+use std::collections::HashSet;
 use std::fs;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use nix::unistd::Pid;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{LF, eventually, procfs, repository};
+use super::{eventually, example, procfs};
 
-/// Cargo builds examples for `cargo test`, but not for `cargo test --test it`.
-static ROGUE: LazyLock<PathBuf> = LazyLock::new(|| {
-    let program = Path::new(LF).with_file_name("examples/rogue");
-    let modified = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
-    let mut sources = fs::read_dir(repository("tests/rogue")).unwrap();
-    if sources.any(|source| modified(&source.unwrap().path()) > modified(&program)) {
-        let mut cargo = Command::new(env!("CARGO"));
-        cargo.args(["build", "--quiet", "--example", "rogue"]);
-        cargo.args((!cfg!(debug_assertions)).then_some("--release"));
-        assert!(cargo.status().unwrap().success(), "cannot build the rogue module");
-    }
-    program
-});
+static ROGUE: LazyLock<PathBuf> = LazyLock::new(|| example("rogue", &["tests/rogue"]));
 
 pub struct Stage(pub(super) PathBuf);
 
@@ -75,6 +63,17 @@ impl Stage {
     /// The detail of each `event` of `module`, oldest first.
     pub fn details(&self, module: &str, event: &str) -> Vec<Value> {
         self.select(module, event).map(|entry| entry.detail).collect()
+    }
+
+    /// Every `note` of every module, of which none may have been made twice.
+    #[track_caller]
+    pub fn distinct_notes(&self) -> HashSet<String> {
+        let mut notes = HashSet::new();
+        for entry in self.entries().into_iter().filter(|entry| entry.event == "note") {
+            let note = entry.detail.as_str().unwrap();
+            assert!(notes.insert(note.to_owned()), "`{}` ran {note} twice", entry.module);
+        }
+        notes
     }
 
     /// The signals that `module` has received, each with the process that it reached.

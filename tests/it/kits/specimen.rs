@@ -1,36 +1,17 @@
 //! Starting a kit's specimen, alone or under a host.
 
-use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::sync::LazyLock;
-use std::time::SystemTime;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Client, Endpoint, LF, Process, Project, Response, repository};
+use crate::harness::{Client, Endpoint, Process, Project, Response, example, repository};
 
 pub const TOKEN: &str = "s3cret";
 
-/// Cargo builds examples for `cargo test`, but not for `cargo test --test it`.
 static RUST: LazyLock<PathBuf> = LazyLock::new(|| {
-    let program = Path::new(LF).with_file_name("examples/rust-specimen");
-    let sources = ["kits/rust/examples/specimen.rs", "kits/rust/src", "protocol/src"];
-    if sources.iter().any(|source| newest(&repository(source)) > newest(&program)) {
-        let mut cargo = Command::new(env!("CARGO"));
-        cargo.args(["build", "--quiet", "--example", "rust-specimen"]);
-        cargo.args((!cfg!(debug_assertions)).then_some("--release"));
-        assert!(cargo.status().unwrap().success(), "cannot build the Rust specimen");
-    }
-    program
+    example("rust-specimen", &["kits/rust/examples/specimen.rs", "kits/rust/src", "protocol/src"])
 });
-
-fn newest(path: &Path) -> Option<SystemTime> {
-    match fs::read_dir(path) {
-        Ok(entries) => entries.filter_map(|entry| newest(&entry.unwrap().path())).max(),
-        Err(_) => path.metadata().and_then(|file| file.modified()).ok(),
-    }
-}
 
 #[derive(Clone, Copy)]
 pub enum Kit {
