@@ -6,6 +6,7 @@ mod reload;
 mod sockets;
 pub mod state;
 mod status;
+mod watch;
 
 use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
