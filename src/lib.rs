@@ -4,6 +4,8 @@
 // Each of these imports only those below it. See docs/architecture.md.
 mod cli;
 
+mod systemd;
+
 mod server;
 
 mod client;

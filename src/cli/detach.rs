@@ -3,23 +3,29 @@
 //! The background half keeps the caller's stderr until it has started, so an early error needs no
 //! relaying. Its stdout is a pipe, whose closing tells the foreground half to report and leave.
 
-use std::fs::{DirBuilder, File, OpenOptions};
+use std::fs::{DirBuilder, OpenOptions};
 use std::io::Read;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
 use anyhow::Context;
 use nix::unistd::{dup2_stderr, dup2_stdout, setsid};
 
-use super::exit::Explained;
+use super::exit::{Explained, Usage};
 use super::{ProjectArg, ui, up};
 use crate::client::Client;
 use crate::config::Location;
 use crate::host::state;
+use crate::logs::RotatingFile;
+
+const MAX_LOG_BYTES: u64 = 10 * 1024 * 1024;
 
 /// The foreground half.
 pub async fn start(arg: &ProjectArg, location: &Location) -> anyhow::Result<()> {
+    if sd_notify::listen_fds().is_ok_and(|passed| passed.len() > 0) {
+        return Err(Usage("socket activation needs lf in the foreground; drop -d".into()).into());
+    }
     let mut command = Command::new(std::env::current_exe()?);
     command.args(std::env::args_os().skip(1)).arg("--detached");
     // SAFETY: between fork and exec this makes one async-signal-safe system call.
@@ -48,12 +54,12 @@ pub async fn start(arg: &ProjectArg, location: &Location) -> anyhow::Result<()> 
 }
 
 /// Where the background half writes its log.
-pub fn log_file(location: &Location) -> anyhow::Result<File> {
+pub fn log_file(location: &Location) -> anyhow::Result<RotatingFile> {
     state::prepare(location)?;
     let folder = location.state_dir.join("logs");
     let path = folder.join("lf.log");
     (DirBuilder::new().recursive(true).mode(0o700).create(folder))
-        .and_then(|()| OpenOptions::new().append(true).create(true).mode(0o600).open(&path))
+        .and_then(|()| RotatingFile::open(&path, MAX_LOG_BYTES))
         .with_context(|| format!("cannot write {}", path.display()))
 }
 

@@ -42,7 +42,7 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
     status(error).into()
 }
 
-fn status(error: &anyhow::Error) -> u8 {
+pub fn status(error: &anyhow::Error) -> u8 {
     match error.downcast_ref::<client::Error>() {
         Some(error) if error.is_outcome_unknown() => OUTCOME_UNKNOWN,
         _ if error.is::<Problems>() || error.is::<Usage>() => BAD_USAGE,

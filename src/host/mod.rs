@@ -69,6 +69,7 @@ pub struct Host {
     url: OnceLock<String>,
     opened: Instant,
     reloading: tokio::sync::Mutex<()>,
+    reloads: tokio::sync::watch::Sender<reload::Reloads>,
     /// When the host was first asked to shut down.
     closing: SetOnce<Instant>,
     sockets: SocketDir,
@@ -120,6 +121,7 @@ impl Host {
             url,
             opened,
             reloading,
+            reloads: Default::default(),
             closing,
             sockets,
             lock,

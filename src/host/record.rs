@@ -12,7 +12,7 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow, bail};
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::libc;
@@ -49,6 +49,9 @@ impl Record {
         let found = match File::open(&path) {
             Ok(file) => Self::published_in(&file),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                Err(anyhow!("{error}; run this as the user that lf runs as, or with sudo"))
+            }
             Err(error) => Err(error.into()),
         };
         found.with_context(|| format!("cannot read {}", path.display()))

@@ -51,13 +51,27 @@ impl Reloaded {
     }
 }
 
+/// Counts, so that a watcher can tell that there was a reload however brief it was.
+#[derive(Clone, Copy, Default)]
+pub struct Reloads {
+    pub begun: u64,
+    pub ended: u64,
+}
+
 impl Host {
+    /// Follows the reloads, whoever asks for them.
+    pub fn reloads(&self) -> tokio::sync::watch::Receiver<Reloads> {
+        self.reloads.subscribe()
+    }
+
     /// Reads the files again and applies them, and logs what came of it. If they have a problem,
     /// nothing changes. It runs to its end even if this future is dropped.
     pub async fn reload(self: &Arc<Self>) -> Result<Reloaded, CommandError> {
         let host = Arc::clone(self);
         let reloading = tokio::spawn(async move {
+            host.reloads.send_modify(|reloads| reloads.begun += 1);
             let outcome = host.apply_files().await;
+            host.reloads.send_modify(|reloads| reloads.ended += 1);
             match &outcome {
                 Ok(reloaded) => reloaded.log(),
                 Err(error) => tracing::error!("reload: nothing was changed:\n{error}"),

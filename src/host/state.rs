@@ -5,7 +5,8 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
-use anyhow::Context;
+use anyhow::{Context, anyhow, bail};
+use nix::unistd::{Uid, User};
 
 use crate::config::{Location, Secret};
 
@@ -13,15 +14,31 @@ const API_TOKEN_FILE: &str = "api-token";
 const STICKY: u32 = 0o1000;
 
 /// Makes the state folder, private and ignored by git.
-pub fn prepare(Location { root, state_dir, .. }: &Location) -> anyhow::Result<()> {
+pub fn prepare(Location { file, root, state_dir }: &Location) -> anyhow::Result<()> {
     let context = || format!("cannot use {} as the state folder (stateDir)", state_dir.display());
-    DirBuilder::new().recursive(true).mode(0o700).create(state_dir).with_context(context)?;
-    let mode = state_dir.metadata().with_context(context)?.mode();
+    let elsewhere = format!(
+        "set `stateDir` in {} to a folder that lf may write, such as /var/lib/lf",
+        file.display()
+    );
+    (DirBuilder::new().recursive(true).mode(0o700).create(state_dir))
+        .map_err(|error| anyhow!("{}: {error}; {elsewhere}", context()))?;
+    let metadata = state_dir.metadata().with_context(context)?;
+    let (mode, owner) = (metadata.mode(), Uid::from_raw(metadata.uid()));
     anyhow::ensure!(
         mode & STICKY == 0 && !root.starts_with(state_dir.canonicalize()?),
         "{}: lf makes that folder private, so it needs one of its own",
         context()
     );
+    // Root could write here, and would leave files that lock the owner's host out.
+    if owner != Uid::effective() {
+        let name = User::from_uid(owner).ok().flatten().map_or(format!("#{owner}"), |it| it.name);
+        bail!(
+            "{}: it belongs to another user; start their service, run this with `sudo -u {}`, \
+             or {elsewhere}",
+            context(),
+            shell_words::quote(&name)
+        );
+    }
     if mode & 0o077 != 0 {
         fs::set_permissions(state_dir, Permissions::from_mode(0o700)).with_context(context)?;
     }

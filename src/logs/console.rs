@@ -66,7 +66,7 @@ impl Console {
         let text = match shared.format {
             Format::Colour { .. } => text.to_owned(),
             Format::Plain { .. } => anstream::adapter::strip_str(text).to_string(),
-            Format::Json => return,
+            Format::Json | Format::Journal { .. } => return,
         };
         shared.queue.lock().waiting.extend_from_slice(text.as_bytes());
         shared.filled.notify_one();

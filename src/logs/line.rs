@@ -7,6 +7,10 @@ use anstream::adapter::strip_str;
 use anstyle::{AnsiColor, Style};
 use serde::{Deserialize, Serialize};
 
+/// The journal breaks a line at 48 KiB and would read a priority from the front of the rest.
+/// This stays below that even when JSON's escapes double it.
+const MAX_JOURNAL_MESSAGE: usize = 20 * 1024;
+
 /// One line that a module printed, or that `lf` logged.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[non_exhaustive]
@@ -53,12 +57,31 @@ pub enum Level {
     Error,
 }
 
+impl Level {
+    pub(crate) fn journal_prefix(self) -> &'static str {
+        match self {
+            Self::Debug => "<7>",
+            Self::Info => "<6>",
+            Self::Warn => "<4>",
+            Self::Error => "<3>",
+        }
+    }
+}
+
 /// The layout of written lines. `width` is that of the column of module names.
 #[derive(Clone, Copy, Debug)]
 pub enum Format {
-    Colour { width: usize },
-    Plain { width: usize },
+    Colour {
+        width: usize,
+    },
+    Plain {
+        width: usize,
+    },
     Json,
+    /// For systemd's journal, which takes a priority from the front of a line and adds the time.
+    Journal {
+        json: bool,
+    },
 }
 
 impl Format {
@@ -72,6 +95,9 @@ impl Format {
             Level::Error => ("error: ", AnsiColor::Red.on_default().bold()),
         };
         let message = &line.message;
+        let json = |out: &mut Vec<u8>, message| {
+            Ok(serde_json::to_writer(out, &LogLine { message, ..line.clone() })?)
+        };
         // Writing to a vector cannot fail.
         let _ = match self {
             Self::Colour { width } => {
@@ -83,9 +109,12 @@ impl Format {
             Self::Plain { width } => {
                 write!(out, "{:.3} {name:width$} {bar} {label}{}", line.time, strip_str(message))
             }
-            Self::Json => {
-                let line = LogLine { message: strip_str(message).to_string(), ..line.clone() };
-                serde_json::to_writer(&mut *out, &line).map_err(Into::into)
+            Self::Json => json(out, strip_str(message).to_string()),
+            Self::Journal { json: as_json } => {
+                let mut message = strip_str(message).to_string();
+                message.truncate(message.floor_char_boundary(MAX_JOURNAL_MESSAGE));
+                let _ = write!(out, "{}", line.level.journal_prefix());
+                if as_json { json(out, message) } else { write!(out, "{name} {bar} {message}") }
             }
         };
         out.push(b'\n');

@@ -7,6 +7,7 @@ mod layer;
 mod line;
 mod mask;
 mod printable;
+mod rotating;
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
@@ -19,6 +20,7 @@ pub use layer::capture_tracing;
 pub use line::{Format, Level, LogLine, Stream};
 pub use mask::Mask;
 pub use printable::{plain, printable};
+pub use rotating::RotatingFile;
 
 /// What is kept for each module, so that a talkative one cannot push out the others.
 const KEPT_LINES: usize = 1000;

@@ -16,7 +16,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use tokio::net::UnixListener;
+use tokio::net::{TcpListener, UnixListener};
 use tokio::sync::watch;
 use tokio_rustls::TlsAcceptor;
 
@@ -29,6 +29,13 @@ use routes::Routes;
 
 /// How long the last answers may take to be written, once every module has stopped.
 const LAST_WRITES: Duration = Duration::from_secs(2);
+
+/// Listeners that were opened for the host. Any that are TCP take the place of `listen`.
+#[derive(Default)]
+pub struct Inherited {
+    pub tcp: Vec<TcpListener>,
+    pub unix: Vec<UnixListener>,
+}
 
 /// The listeners of one host. Dropping it closes them and their connections.
 pub struct Server {
@@ -57,20 +64,28 @@ impl Server {
         Ok(Self { host, serving, listeners })
     }
 
-    /// Serves on `listen` too, and makes the host known to other commands. Returns the port.
-    pub fn listen(&mut self) -> anyhow::Result<u16> {
-        let project = &self.host.project;
+    /// Serves on `listen` and `inherited` too, and makes the host known to other commands.
+    /// Returns the port of the first TCP listener.
+    pub fn listen(&mut self, Inherited { tcp, unix }: Inherited) -> anyhow::Result<u16> {
         let tls = self.host.identity.clone().map(tls::server).transpose()?;
-        let listener = transport::listen(project.listen).map_err(|error| {
-            let (address, file) = (project.listen, project.location.file.display());
-            anyhow!("cannot listen on {address}: {error}; set `listen` in {file} to a free address")
-        })?;
-        let address = reachable(listener.local_addr()?);
+        let mut tcp = tcp.into_iter();
+        let first = tcp.next().map_or_else(|| self.bind(), Ok)?;
+        let address = reachable(first.local_addr()?);
         self.host
             .publish(format!("{}://{address}", if tls.is_some() { "https" } else { "http" }))?;
         let tls = tls.map(|config| TlsAcceptor::from(Arc::new(config)));
-        self.listeners.push(self.serving.spawn(Listener::Tcp(listener.into(), tls)));
+        let tcp = tcp.chain([first]).map(|listener| Listener::Tcp(listener.into(), tls.clone()));
+        let listeners = tcp.chain(unix.into_iter().map(Listener::Unix));
+        self.listeners.extend(listeners.map(|listener| self.serving.spawn(listener)));
         Ok(address.port())
+    }
+
+    fn bind(&self) -> anyhow::Result<TcpListener> {
+        let project = &self.host.project;
+        transport::listen(project.listen).map_err(|error| {
+            let (address, file) = (project.listen, project.location.file.display());
+            anyhow!("cannot listen on {address}: {error}; set `listen` in {file} to a free address")
+        })
     }
 
     /// Lets each connection write the answer that it is working on, then closes everything.

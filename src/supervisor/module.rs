@@ -88,6 +88,12 @@ impl Module {
         self.view.borrow()
     }
 
+    /// Resolves once the view has changed since this call, or the module has gone.
+    pub fn next_change(&self) -> impl Future<Output = ()> + use<> {
+        let mut view = self.view.subscribe();
+        async move { view.changed().await.unwrap_or(()) }
+    }
+
     pub fn spec(&self) -> Arc<ModuleSpec> {
         Arc::clone(&self.view().spec)
     }

@@ -28,6 +28,7 @@ mod provider;
 mod restarts;
 mod slots;
 mod startup;
+mod systemd;
 mod transports;
 
 /// A file that is missing from the list above would pass by never being run.

@@ -1,0 +1,107 @@
+//! `lf up`
+
+mod output;
+
+use std::sync::Arc;
+
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+
+use super::{ProjectArg, detach};
+use crate::config::Project;
+use crate::host::Host;
+use crate::server::{Inherited, Server};
+use crate::signals::Signals;
+use crate::systemd::{self, Manager};
+pub use output::summary;
+use output::{LogArgs, Sink};
+
+/// Run the project's modules, and answer calls to them
+///
+/// Once every module is ready or has failed its first start, prints `listening unix:<path>` and
+/// `listening <port>`. Ctrl-C lets calls finish and then stops the modules; a second one kills them.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  lf up\n  lf up -d && lf logs -f")]
+pub struct Args {
+    /// Run in the background once started, logging to the state folder's logs/lf.log
+    #[arg(long, short)]
+    detach: bool,
+    #[command(flatten)]
+    log: LogArgs,
+    /// Be the background half of `--detach`
+    #[arg(long, hide = true)]
+    detached: bool,
+}
+
+pub async fn run(arg: &ProjectArg, args: &Args) -> anyhow::Result<()> {
+    if args.detach && !args.detached {
+        return detach::start(arg, &arg.locate()?).await;
+    }
+    if args.detached {
+        run_here(arg, args, Sink::File).await
+    } else if systemd::stderr_is_journal() {
+        run_here(arg, args, Sink::Journal).await.map_err(|error| output::explain_to_journal(&error))
+    } else {
+        run_here(arg, args, Sink::Stderr).await
+    }
+}
+
+async fn run_here(arg: &ProjectArg, args: &Args, sink: Sink) -> anyhow::Result<()> {
+    // SAFETY: the runtime has no thread of its own, and the log's is started below.
+    #[expect(unsafe_code)]
+    let (manager, sockets) = unsafe { systemd::inherit() }?;
+    // Before the files are read: a SIGHUP from here on is kept until it can be acted on.
+    let hangups = Signals::new(&[SIGHUP])?;
+    let project = Project::load(&arg.locate()?)?;
+    let logbook = output::open_log(&project, &args.log, sink)?;
+    let outcome = async {
+        let host = Host::open(project, Arc::clone(&logbook)).await?;
+        serve(&host, manager, sockets, hangups, arg, args).await
+    };
+    let outcome = outcome.await;
+    logbook.console().flush();
+    outcome
+}
+
+async fn serve(
+    host: &Arc<Host>,
+    manager: Manager,
+    sockets: Inherited,
+    mut hangups: Signals,
+    arg: &ProjectArg,
+    args: &Args,
+) -> anyhow::Result<()> {
+    let mut signals = Signals::new(&[SIGINT, SIGTERM])?;
+    let mut server = Server::new(Arc::clone(host))?;
+    let port = server.listen(sockets)?;
+    let service = manager.attend(host);
+    host.project.notices.iter().for_each(|notice| tracing::info!("{notice}"));
+
+    let running = async {
+        host.start_all().await;
+        service.started();
+        output::announce(host, port, arg, args.detached);
+        loop {
+            // Any that came during the start or the last reload make one more reload.
+            hangups.next().await;
+            // The outcome is in the log.
+            let _ = host.reload().await;
+        }
+    };
+    tokio::select! {
+        () = running => {}
+        () = signals.next() => {}
+        () = host.closing() => {}
+    }
+
+    tracing::info!("shutting down once calls have finished; interrupt again to kill");
+    tokio::select! {
+        () = host.shut_down() => {}
+        () = signals.next() => {
+            host.kill().await;
+            anyhow::bail!("killed the modules before they had stopped");
+        }
+    }
+    service.finish().await;
+    server.finish().await;
+    Ok(())
+}

@@ -1,0 +1,103 @@
+//! What `lf up` prints, and where its log goes.
+
+use std::io;
+use std::sync::Arc;
+
+use lf_protocol::Kind;
+
+use crate::cli::ui::{self, DIM, GOOD, TYPE, WARN};
+use crate::cli::{ProjectArg, detach, exit, status};
+use crate::config::Project;
+use crate::host::{Host, Status};
+use crate::logs::{self, Console, Format, Level, Logbook};
+use crate::supervisor::State;
+
+#[derive(clap::Args)]
+pub struct LogArgs {
+    /// How to write the log
+    #[arg(long, value_enum, default_value = "text", env = "LF_LOG_FORMAT", value_name = "FORMAT")]
+    log_format: LogFormat,
+    /// How much of lf's own log to write: error, warn, info or debug
+    #[arg(long, default_value = "info", env = "LF_LOG", value_name = "LEVEL")]
+    log_level: String,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sink {
+    Stderr,
+    /// Stderr, where that is systemd's journal.
+    Journal,
+    /// The state folder's log file.
+    File,
+}
+
+/// Starts the log, with `lf`'s own events in it.
+pub fn open_log(project: &Project, args: &LogArgs, sink: Sink) -> anyhow::Result<Arc<Logbook>> {
+    let width = project.modules.iter().map(|module| module.name.len()).max().unwrap_or(0).max(2);
+    let format = match (sink, args.log_format) {
+        (Sink::Journal, format) => Format::Journal { json: format == LogFormat::Json },
+        (_, LogFormat::Json) => Format::Json,
+        (Sink::Stderr, _) if ui::shows_colour(&io::stderr()) => Format::Colour { width },
+        _ => Format::Plain { width },
+    };
+    let logbook = Logbook::new(match sink {
+        Sink::File => Console::new(detach::log_file(&project.location)?, format)?,
+        Sink::Stderr | Sink::Journal => Console::new(io::stderr(), format)?,
+    });
+    logs::capture_tracing(Arc::clone(&logbook), &args.log_level)
+        .map_err(|error| exit::Usage(format!("{error:#}")))?;
+    Ok(logbook)
+}
+
+/// Prints the error that ends the host so that the journal files every line of it as one.
+pub fn explain_to_journal(error: &anyhow::Error) -> anyhow::Error {
+    for line in logs::plain(&format!("{error:#}")).lines() {
+        ui::say(format_args!("{}{line}", Level::Error.journal_prefix()));
+    }
+    exit::Explained(exit::status(error)).into()
+}
+
+pub fn announce(host: &Host, port: u16, arg: &ProjectArg, detached: bool) {
+    let status = host.status();
+    let lines = format!("listening unix:{}\nlistening {port}\n", status.socket.display());
+    let logbook = Arc::clone(&host.logbook);
+    let summary = summary(&status, arg);
+    // On a thread, because stdout may be a pipe that no one reads.
+    tokio::task::spawn_blocking(move || {
+        logbook.console().flush();
+        let _ = ui::print_bytes(lines.as_bytes());
+        if detached { detach::let_go() } else { logbook.console().say(&(summary + "\n")) }
+    });
+}
+
+/// What has started, and a command to try.
+pub fn summary(status: &Status, arg: &ProjectArg) -> String {
+    let lf = arg.invocation();
+    let ready: Vec<_> = status
+        .modules
+        .iter()
+        .filter(|module| matches!(module.state, State::Ready | State::Idle))
+        .collect();
+    let failed: Vec<_> = status.modules.iter().filter(|module| module.error.is_some()).collect();
+    let mut text =
+        format!("\n{GOOD}Running{GOOD:#} {} at {}", ui::count(ready.len(), "module"), status.url);
+    if !failed.is_empty() {
+        text += &format!("; {WARN}{} failed to start{WARN:#}", failed.len());
+        text.extend(failed.iter().map(|module| format!("\n\n{}", status::problem(module))));
+        text += "\n";
+    }
+    let adapter = ready.iter().find(|module| module.kind == Kind::Adapter);
+    let suggestion = match (adapter, ready.first(), failed.first()) {
+        (Some(module), _, _) => format!("{lf} call {} listEntryPoints", module.name),
+        (None, Some(module), _) => format!("{lf} call {} manifest", module.name),
+        (None, None, Some(module)) => format!("{lf} logs {}", module.name),
+        (None, None, None) => format!("{lf} status"),
+    };
+    text + &format!("\n{DIM}Try{DIM:#} {TYPE}{suggestion}{TYPE:#}")
+}

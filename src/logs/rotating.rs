@@ -1,0 +1,90 @@
+//! A log file that cannot fill the disk.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+/// Older files are `<path>.1`, the newest, up to this.
+const KEPT: u32 = 3;
+
+/// Appends whole lines to a file, and moves it aside before one would take it past its limit.
+pub struct RotatingFile {
+    path: PathBuf,
+    file: File,
+    limit: u64,
+}
+
+impl RotatingFile {
+    pub fn open(path: &Path, limit: u64) -> io::Result<Self> {
+        let file = OpenOptions::new().append(true).create(true).mode(0o600).open(path)?;
+        Ok(Self { path: path.to_owned(), file, limit })
+    }
+
+    fn rotate(&mut self) -> io::Result<()> {
+        let aged = |age: u32| match age {
+            0 => self.path.clone(),
+            _ => self.path.with_added_extension(age.to_string()),
+        };
+        // Only up to the first gap, so that trying again after a failure discards nothing more.
+        let gap = (0..KEPT).find(|&age| !aged(age).exists()).unwrap_or(KEPT);
+        (0..gap).rev().try_for_each(|age| fs::rename(aged(age), aged(age + 1)))?;
+        *self = Self::open(&self.path, self.limit)?;
+        Ok(())
+    }
+}
+
+impl Write for RotatingFile {
+    fn write(&mut self, lines: &[u8]) -> io::Result<usize> {
+        // Asked each time, since someone may have emptied the file.
+        let size = self.file.metadata()?.len();
+        let mut lengths = lines.split_inclusive(|&byte| byte == b'\n').map(<[u8]>::len);
+        let mut end = lengths.next().unwrap_or(0);
+        let mut room = self.limit.saturating_sub(size);
+        if size > 0 && end as u64 > room {
+            self.rotate()?;
+            room = self.limit;
+        }
+        for length in lengths {
+            if (end + length) as u64 > room {
+                break;
+            }
+            end += length;
+        }
+        self.file.write_all(&lines[..end])?;
+        Ok(end)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn files_after(writes: &[&str]) -> Vec<String> {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("lf.log");
+        for lines in writes {
+            RotatingFile::open(&path, 8).unwrap().write_all(lines.as_bytes()).unwrap();
+        }
+        let mut paths: Vec<_> = fs::read_dir(&folder).unwrap().map(|f| f.unwrap().path()).collect();
+        paths.sort();
+        paths.iter().map(|path| fs::read_to_string(path).unwrap()).collect()
+    }
+
+    #[test]
+    fn files_end_at_line_ends_and_the_oldest_goes() {
+        assert_eq!(
+            files_after(&["oldest\n", "aaa\nbbb\ncc\n", "dd\nee\nfffff\ng\n"]),
+            ["fffff\ng\n", "ee\n", "cc\ndd\n", "aaa\nbbb\n"]
+        );
+    }
+
+    #[test]
+    fn a_line_beyond_the_limit_gets_a_file_to_itself() {
+        assert_eq!(files_after(&["a\nmuch too long\nb\n"]), ["b\n", "much too long\n", "a\n"]);
+    }
+}

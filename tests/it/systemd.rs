@@ -1,0 +1,379 @@
+//! Life as a service: what the manager is told, passed sockets, the journal and the log file.
+
+use std::fs::{self, Permissions};
+use std::net::TcpListener;
+use std::os::fd::OwnedFd;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
+use std::os::unix::net::{SocketAddr, UnixDatagram};
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::Command;
+
+use nix::sys::signal::Signal;
+use serde_json::json;
+use tempfile::TempDir;
+
+use crate::harness::{
+    Client, Endpoint, Host, LF, Process, Project, assert_mentions, assert_omits, eventually,
+    procfs, wait_for,
+};
+
+const NOBODY: u32 = 65534;
+const FED: &str = "WATCHDOG=1";
+
+/// Stands in for the service manager's notify socket.
+struct Manager {
+    socket: UnixDatagram,
+    path: PathBuf,
+    _folder: TempDir,
+}
+
+impl Manager {
+    fn new() -> Self {
+        let folder = TempDir::with_prefix_in("lf", "/tmp").unwrap();
+        let path = folder.path().join("notify");
+        let socket = UnixDatagram::bind(&path).unwrap();
+        socket.set_nonblocking(true).unwrap();
+        Self { socket, path, _folder: folder }
+    }
+
+    fn project(&self) -> Project {
+        Project::new().env("NOTIFY_SOCKET", self.path.to_str().unwrap())
+    }
+
+    fn watched_project(&self) -> Project {
+        self.project().env("WATCHDOG_USEC", "600000")
+    }
+
+    fn receive(&self) -> Option<String> {
+        let mut buffer = [0; 4096];
+        let length = self.socket.recv(&mut buffer).ok()?;
+        Some(String::from_utf8_lossy(&buffer[..length]).into_owned())
+    }
+
+    /// What has been said and not yet read.
+    fn unread(&self) -> String {
+        std::iter::from_fn(|| self.receive()).collect()
+    }
+
+    /// Reads up to a message that holds `text`, and gives all that it read.
+    #[track_caller]
+    fn hears(&self, text: &str) -> String {
+        let mut heard = String::new();
+        eventually(&format!("the manager hears `{text}`"), || {
+            std::iter::from_fn(|| self.receive()).any(|message| {
+                heard += &message;
+                message.contains(text)
+            })
+        });
+        heard
+    }
+}
+
+/// Runs `command` with a new listener as its one passed socket, and gives that one's port.
+fn with_passed_listener(project: &Project, command: &str) -> (Process, u16) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    let script = format!("LISTEN_PID=$$ LISTEN_FDS=1 exec {command} 3<&0 </dev/null");
+    let listener = OwnedFd::from(listener);
+    (Process::spawn_with(&mut project.shell(&script), |shell| shell.stdin(listener)), port)
+}
+
+fn with_journal(project: &Project, args: &str) -> Process {
+    let script = format!("JOURNAL_STREAM=$(stat -Lc %d:%i /proc/$$/fd/2) exec \"$LF\" {args}");
+    Process::spawn(&mut project.shell(&script))
+}
+
+#[test]
+fn the_manager_hears_of_start_trouble_and_stop() {
+    let manager = Manager::new();
+    let project = manager.project().rogue_with("shop", &["await=go"], "restart: never");
+    let host = project.launch();
+    project.stage.reached("go");
+    assert_omits(
+        manager.hears("STATUS=Starting: 1 starting (shop)") + &manager.unread(),
+        &["READY"],
+    );
+
+    project.stage.open("go");
+    manager.hears("READY=1\nSTATUS=Running: 1 ready\n");
+    host.perform("shop", &["exit=3"]).response();
+    manager.hears("STATUS=Running: 1 failed (shop)\n");
+    project.lf("start shop").exits(0);
+    manager.hears("STATUS=Running: 1 ready\n");
+
+    let call = host.hold(&project, "shop", "finish");
+    host.process.signal(Signal::SIGTERM);
+    manager.hears("STOPPING=1\n");
+    project.stage.open("finish");
+    call.response().result();
+    host.process.wait().exits(0);
+}
+
+#[test]
+fn an_abstract_socket_hears_even_the_briefest_stop() {
+    let name = format!("lf-test-{:x}", rand::random::<u64>());
+    let socket = UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(&name).unwrap()).unwrap();
+    socket.set_nonblocking(true).unwrap();
+    let manager = Manager { socket, path: format!("@{name}").into(), ..Manager::new() };
+    let project = manager.project();
+    let host = project.up();
+    manager.hears("READY=1\nSTATUS=Running: no modules\n");
+    host.process.signal(Signal::SIGTERM);
+    host.process.wait().exits(0);
+    assert_mentions(manager.unread(), &["STOPPING=1"]);
+}
+
+#[test]
+fn every_reload_is_announced_and_ends_ready() {
+    let manager = Manager::new();
+    let project = manager.project();
+    let host = project.up();
+    manager.hears("READY=1");
+    let hears_a_reload = || {
+        let heard = manager.hears("READY=1");
+        let (_, rest) = heard.split_once("RELOADING=1\nMONOTONIC_USEC=").unwrap();
+        rest.lines().next().unwrap().parse::<u64>().unwrap()
+    };
+
+    host.process.signal(Signal::SIGHUP);
+    let first = hears_a_reload();
+    project.write("lf.yaml", "nonsense: true");
+    project.lf("reload").exits(2);
+    assert!(hears_a_reload() > first);
+
+    let project = project.config("").rogue("shop", &[]);
+    project.lf("reload").exits(0);
+    manager.hears("READY=1\nSTATUS=Running: 1 ready\n");
+    project.lf("stop shop").exits(0);
+    manager.hears("STATUS=Running: 1 stopped (shop)\n");
+}
+
+#[test]
+fn a_hangup_during_the_start_or_a_reload_is_kept() {
+    let project = Project::new().rogue("first", &["await=start"]);
+    let host = project.launch();
+    project.stage.reached("start");
+    let project = project.rogue("second", &["await=reload"]);
+    host.process.signal(Signal::SIGHUP);
+    project.stage.open("start");
+
+    project.stage.reached("reload");
+    let project = project.rogue("third", &[]);
+    host.process.signal(Signal::SIGHUP);
+    project.stage.open("reload");
+    host.process.logged("reload: added `third`");
+}
+
+#[test]
+fn the_watchdog_is_fed_during_start_and_shutdown() {
+    let manager = Manager::new();
+    let project = manager.watched_project().rogue("shop", &["await=go"]);
+    let host = project.launch();
+    assert_omits(manager.hears(FED) + &manager.hears(FED), &["READY"]);
+    project.stage.open("go");
+    manager.hears("READY=1");
+
+    let _call = host.hold(&project, "shop", "never");
+    host.process.signal(Signal::SIGTERM);
+    manager.hears("STOPPING=1");
+    manager.hears(FED);
+    manager.hears(FED);
+}
+
+#[test]
+fn the_watchdog_starves_while_the_host_is_paused_or_its_socket_is_silent() {
+    let managers = [Manager::new(), Manager::new()];
+    let projects = managers.each_ref().map(Manager::watched_project);
+    let [host, _twin] = projects.each_ref().map(Project::up);
+    let [manager, twins] = &managers;
+    // A healthy twin's feeds measure the time in which ours would have come.
+    let assert_starves = || {
+        drop((manager.unread(), twins.unread()));
+        (0..4).for_each(|_| drop(twins.hears(FED)));
+        assert_omits(manager.unread(), &[FED]);
+    };
+
+    let socket = host.status()["socket"].as_str().unwrap().to_owned();
+    let aside = format!("{socket}.aside");
+    fs::rename(&socket, &aside).unwrap();
+    let silent = std::os::unix::net::UnixListener::bind(&socket).unwrap();
+    silent.set_nonblocking(true).unwrap();
+    let _asked = wait_for("it asks the silent socket", || {
+        manager.unread();
+        silent.accept().ok()
+    });
+    assert_starves();
+    host.process.logged("not feeding the watchdog");
+    fs::rename(&aside, &socket).unwrap();
+    manager.hears(FED);
+
+    host.process.signal(Signal::SIGSTOP);
+    eventually("it is paused", || procfs::is_paused(host.process.pid()));
+    assert_starves();
+    host.process.signal(Signal::SIGCONT);
+    manager.hears(FED);
+}
+
+#[test]
+fn a_watchdog_that_is_meant_for_another_process_is_not_fed() {
+    let (manager, twins) = (Manager::new(), Manager::new());
+    let projects = [manager.watched_project().env("WATCHDOG_PID", "1"), twins.watched_project()];
+    let _hosts = projects.each_ref().map(Project::up);
+    (0..3).for_each(|_| drop(twins.hears(FED)));
+    assert_omits(manager.hears("READY=1") + &manager.unread(), &[FED]);
+}
+
+#[test]
+fn a_full_notify_socket_holds_up_nothing_and_loses_no_readiness() {
+    let manager = Manager::new();
+    // Each sender has a buffer of its own, so only a refused first message shows a full queue.
+    let send = || {
+        let sender = UnixDatagram::unbound().unwrap();
+        sender.set_nonblocking(true).unwrap();
+        sender.send_to(b"", &manager.path).is_ok()
+    };
+    while send() {}
+    let project = manager.watched_project().rogue("shop", &[]);
+    let host = project.up();
+    host.inspect("shop");
+    manager.hears("READY=1");
+}
+
+#[test]
+fn a_passed_listener_replaces_listen_and_nothing_of_it_reaches_a_module() {
+    let manager = Manager::new();
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
+    let names = ["NOTIFY_SOCKET", "WATCHDOG_USEC", "LISTEN_FDS", "LISTEN_PID"];
+    let passed = format!("passEnv: {}", json!(names));
+    let project = manager.watched_project().rogue_with("shop", &[], &passed);
+    project.write("lf.yaml", &format!("listen: {}", taken.local_addr().unwrap()));
+    let (process, port) = with_passed_listener(&project, "\"$LF\" up");
+    let host = Host::adopt(&project, process).started();
+
+    assert_eq!(host.status()["url"], format!("http://127.0.0.1:{port}"));
+    assert_omits(&host.tcp.inspect("shop")["env"], &names);
+    let listener = fs::read_link(format!("/proc/{}/fd/3", host.process.pid())).unwrap();
+    for child in procfs::descendants(host.process.pid()) {
+        let mut open = fs::read_dir(format!("/proc/{child}/fd")).unwrap().flatten();
+        assert!(!open.any(|fd| fs::read_link(fd.path()).is_ok_and(|it| it == listener)));
+    }
+}
+
+#[test]
+fn passed_descriptors_are_refused_unless_they_listen_and_ignored_unless_they_are_ours() {
+    let project = Project::new();
+    let script = "LISTEN_PID=$$ LISTEN_FDS=1 exec \"$LF\" up 3</dev/null";
+    let refusal = Process::spawn(&mut project.shell(script)).wait().exits(1);
+    assert_mentions(refusal.stderr, &["descriptor 3", "ListenStream"]);
+    let refusal = with_passed_listener(&project, "\"$LF\" up -d").0.wait().exits(2);
+    assert_mentions(refusal.stderr, &["drop -d"]);
+
+    let project = project.env("LISTEN_PID", "1").env("LISTEN_FDS", "1");
+    project.up().tcp.request("GET", "/healthz", "").expect(200);
+}
+
+#[test]
+#[ignore = "needs systemd-socket-activate"]
+fn the_call_that_activates_the_host_is_answered() {
+    let project = Project::new().env("LF_API_TOKEN", "for-activation").rogue("shop", &[]);
+    let activate = "systemd-socket-activate -l \"$PWD/api.sock\" \
+                    -E XDG_RUNTIME_DIR -E LF_API_TOKEN \"$LF\" up";
+    let (process, port) = with_passed_listener(&project, activate);
+    process.logged("api.sock");
+    assert!(project.host_file().is_none());
+
+    for endpoint in [Endpoint::Tcp(port), Endpoint::Unix(project.path("api.sock"))] {
+        let client = Client { endpoint, token: Some("for-activation".into()) };
+        assert_eq!(client.inspect("shop")["cwd"], json!(project.path("externals/shop")));
+    }
+    assert_eq!(project.lf("status --json").json()["url"], format!("http://127.0.0.1:{port}"));
+}
+
+#[test]
+fn the_journal_gets_priorities_that_no_module_can_forge() {
+    let steps = ["say=<0>\x1b[31mforged", "warn=a\r<1>b"];
+    let project = Project::new().env("CLICOLOR_FORCE", "1").rogue("shop", &steps);
+    let host = Host::adopt(&project, with_journal(&project, "up")).started();
+    project.write("lf.yaml", "nonsense: true");
+    host.process.signal(Signal::SIGHUP);
+    host.process.logged("<3>lf * reload: nothing was changed");
+    host.process.signal(Signal::SIGTERM);
+    let log = host.process.wait().exits(0).stderr;
+
+    assert_mentions(&log, &["<6>shop | <0>forged\n", "<6>shop | a<1>b\n"]);
+    assert_omits(&log, &["\x1b"]);
+    let starts = ["<3>lf * ", "<6>lf * ", "<6>shop "];
+    assert!(log.lines().all(|line| starts.iter().any(|it| line.starts_with(it))), "{log}");
+
+    let refusal = with_journal(&project, "up").wait().exits(2).stderr;
+    assert!(refusal.contains("nonsense") && refusal.lines().all(|line| line.starts_with("<3>")));
+}
+
+#[test]
+fn a_stderr_that_was_redirected_from_the_journal_gets_no_priorities() {
+    let project = Project::new().env("JOURNAL_STREAM", "8:1").rogue("shop", &["say=hello"]);
+    assert_omits(project.up().process.logged("shop | hello"), &["<6>"]);
+}
+
+#[test]
+fn the_log_of_a_detached_host_rotates_at_a_line_end() {
+    const LIMIT: usize = 10 * 1024 * 1024;
+    let project = Project::new().rogue("shop", &["say=the first line", "say=the last line"]);
+    let nearly_full = "earlier\n".repeat(LIMIT / 8 - 1);
+    project.write(".lf/logs/lf.log", &nearly_full);
+    project.lf("up -d").exits(0);
+    project.lf("down").exits(0);
+
+    assert!(project.read(".lf/logs/lf.log.1") == nearly_full);
+    assert_mentions(project.read(".lf/logs/lf.log"), &["the first line", "the last line"]);
+}
+
+#[test]
+#[ignore = "needs root, to run the host as another user"]
+fn root_operates_a_read_only_project_and_leaves_nothing_in_its_state() {
+    let project = Project::new().bundled();
+    let outside = TempDir::with_prefix_in("lf", "/tmp").unwrap();
+    let [lf, state, run, secrets] =
+        ["lf", "state", "run", "secrets"].map(|it| outside.path().join(it));
+    // The build folder may be closed to others.
+    assert!(Command::new("cp").arg(LF).arg(&lf).status().unwrap().success());
+    let mut open_up = Command::new("chmod");
+    open_up.args(["-R", "a+rX"]).arg(outside.path()).arg(project.path(".."));
+    assert!(open_up.status().unwrap().success());
+    for folder in [&state, &run] {
+        fs::create_dir(folder).unwrap();
+        chown(folder, Some(NOBODY), Some(NOBODY)).unwrap();
+    }
+    // As the unit's default credential arrives.
+    fs::write(&secrets, "{}").unwrap();
+    fs::set_permissions(&secrets, Permissions::from_mode(0o440)).unwrap();
+    chown(&secrets, None, Some(NOBODY)).unwrap();
+    let service = |project: &Project| {
+        let mut command = project.program(&lf);
+        command.env("RUNTIME_DIRECTORY", &run).env("LF_SECRETS_FILE", &secrets);
+        Process::spawn(command.arg("up").uid(NOBODY).gid(NOBODY))
+    };
+    assert_mentions(service(&project).wait().exits(1).stderr, &["set `stateDir` in", "lf.yaml"]);
+
+    let project = project.config(&format!("stateDir: {}", state.display()));
+    for command in ["call acme_crm listEntryPoints", "kv set acme_crm k 1", "up -d"] {
+        assert_mentions(project.lf(command).exits(1).stderr, &["another user", "sudo -u nobody"]);
+    }
+    assert_eq!(fs::read_dir(&state).unwrap().count(), 0);
+
+    let host = service(&project);
+    assert!(host.line_after("listening unix:").starts_with(run.to_str().unwrap()));
+    let status = project.lf("status --json").exits(0).json();
+    assert_eq!(status["pid"], host.pid().as_raw());
+    assert!(status["modules"][0]["memoryBytes"].is_u64());
+    for command in ["call acme_crm listEntryPoints", "kv set acme_crm k 1", "reload", "down"] {
+        project.lf(command).exits(0);
+    }
+    host.wait().exits(0);
+    assert!(
+        fs::read_dir(&state).unwrap().all(|it| it.unwrap().metadata().unwrap().uid() == NOBODY)
+    );
+    assert!(!project.path(".lf").exists());
+}
