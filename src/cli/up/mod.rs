@@ -25,6 +25,9 @@ pub struct Args {
     /// Run in the background once started, logging to the state folder's logs/lf.log
     #[arg(long, short)]
     detach: bool,
+    /// Reload when a file of the project changes, and restart a module when its source does
+    #[arg(long)]
+    watch: bool,
     #[command(flatten)]
     log: LogArgs,
     /// Be the background half of `--detach`
@@ -75,6 +78,7 @@ async fn serve(
     let port = server.listen(sockets)?;
     let service = manager.attend(host);
     host.project.notices.iter().for_each(|notice| tracing::info!("{notice}"));
+    let watching = args.watch.then(|| host.watch()).transpose()?;
 
     let running = async {
         host.start_all().await;
@@ -93,6 +97,7 @@ async fn serve(
         () = host.closing() => {}
     }
 
+    drop(watching);
     tracing::info!("shutting down once calls have finished; interrupt again to kill");
     tokio::select! {
         () = host.shut_down() => {}

@@ -30,7 +30,6 @@ const LONGEST_WAIT: Duration = Duration::from_secs(2);
 
 impl Host {
     /// Follows every edit from now until the task is dropped.
-    #[allow(dead_code)]
     pub fn watch(self: &Arc<Self>) -> anyhow::Result<Task> {
         let (bell, reload, after_reload, restarts) = Default::default();
         let watch = Watch { host: Arc::clone(self), bell, reload, after_reload, restarts };
