@@ -21,7 +21,7 @@ mod timeouts;
 mod yaml;
 
 pub use self::auth::{Auth, AuthHeader};
-pub use self::care::{Health, Restart};
+pub use self::care::{Health, Restart, Sandbox};
 pub use self::core::Filler;
 pub use self::location::Location;
 pub use self::module::ModuleSpec;

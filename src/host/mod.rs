@@ -33,7 +33,7 @@ use crate::dispatch::ReadManifest;
 use crate::limits::Limits;
 use crate::logs::Logbook;
 use crate::slots::Slots;
-use crate::supervisor::{Module, ModuleError, Supervisor, Surroundings};
+use crate::supervisor::{Module, ModuleError, Protected, Supervisor, Surroundings};
 use crate::transport::listen;
 use crate::transport::tls::Identity;
 use record::Lock;
@@ -95,6 +95,7 @@ impl Host {
             team: team.parse().context("the state folder's `team` file is not a UUID")?,
             socket_dir: sockets.path().into(),
             host_url: format!("http://{}", door_listener.local_addr()?),
+            protected: Protected::of(&project).and(sockets.path()),
         };
         let supervisor = Supervisor::new(Arc::clone(&logbook), ReadManifest, surroundings.clone())
             .context("cannot start the guardian process")?;

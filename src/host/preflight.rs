@@ -3,27 +3,37 @@
 use futures_util::{StreamExt, stream};
 
 use crate::config::{ModuleSpec, Problem, Program, Project, Source};
-use crate::supervisor::{Reaper, Recipe};
+use crate::supervisor::{Protected, Reaper, Recipe};
 use crate::transport::tls;
 
 /// Runtimes that are asked for their version at one time.
 const AT_ONCE: usize = 8;
 
-/// Looks for each command, asks each runtime for its version, and loads each certificate.
+/// Looks for each command, builds each sandbox, asks each runtime for its version, and loads each certificate.
 pub async fn preflight(project: &Project) -> anyhow::Result<Vec<Problem>> {
     let reaper = Reaper::start()?;
+    let protected = Protected::of(project);
     let check = async |spec: &ModuleSpec| {
         let found = match &spec.source {
             Source::Local(process) => {
-                let recipe = Recipe::new(spec, process);
+                let mut recipe = Recipe::new(spec, process);
                 let key = if matches!(process.program, Program::Command { .. }) {
                     "command"
                 } else {
                     "module"
                 };
+                let scratch = format!("lf-check-{:016x}", rand::random::<u64>());
+                let sandbox = recipe.confine(&protected, std::env::temp_dir().join(scratch));
+                // Nothing of a module runs outside the sandbox that it asks for.
+                let runtime = match &sandbox {
+                    Ok(_) => recipe.check_runtime(&reaper).await,
+                    Err(_) => Ok(()),
+                };
                 vec![
                     (key, recipe.command().err()),
-                    ("runtime", recipe.check_runtime(&reaper).await.err()),
+                    ("resources", recipe.check_open_files().err()),
+                    ("sandbox", sandbox.err()),
+                    ("runtime", runtime.err()),
                 ]
             }
             Source::Remote { ca, .. } => {

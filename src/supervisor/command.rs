@@ -1,4 +1,5 @@
-//! What exactly is run for a module: which file, with what environment, on which runtime.
+//! What exactly is run for a module: which file, with what environment, on which runtime,
+//! and within what bounds.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -9,11 +10,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
+use nix::sys::resource::{Resource, getrlimit};
 use nix::unistd::{AccessFlags, access};
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 
-use super::Reaper;
+use super::reaper::{Bounds, Reaper};
+use super::sandbox::{self, Cage, Needs, Protected, Scratch};
 use crate::config::{ModuleSpec, Process, Program, Runtime};
 use crate::scripts::Kit;
 use crate::sys;
@@ -29,6 +32,7 @@ pub struct Recipe<'a> {
     dir: &'a Path,
     process: &'a Process,
     env: BTreeMap<OsString, OsString>,
+    cage: Option<Cage>,
 }
 
 impl<'a> Recipe<'a> {
@@ -40,11 +44,62 @@ impl<'a> Recipe<'a> {
         };
         let inherited = std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(passes));
         let own = process.env.iter().map(|(name, value)| (name.into(), value.into()));
-        Self { dir: &spec.dir, process, env: inherited.chain(own).collect() }
+        Self { dir: &spec.dir, process, env: inherited.chain(own).collect(), cage: None }
     }
 
     pub fn variable(&self, name: &str) -> Option<&OsStr> {
         self.env.get(OsStr::new(name)).map(OsString::as_os_str)
+    }
+
+    /// If the module asks for a sandbox, puts all that is run from now on in one, with a new
+    /// folder at `scratch` for its temporary files.
+    pub fn confine(
+        &mut self,
+        protected: &Protected,
+        scratch: PathBuf,
+    ) -> anyhow::Result<Option<Scratch>> {
+        let Some(listed) = &self.process.care.sandbox else { return Ok(None) };
+        let scratch = Scratch::create(scratch)?;
+        let needs = Needs {
+            folder: self.dir,
+            state_dir: &self.process.state_dir,
+            scratch: scratch.path(),
+            programs: self.programs(),
+            search: self.search_path(),
+            listed,
+        };
+        self.cage = Some(sandbox::build(&needs, protected)?);
+        if !self.process.env.contains_key("TMPDIR") {
+            self.env.insert("TMPDIR".into(), scratch.temporary().into());
+        }
+        Ok(Some(scratch))
+    }
+
+    pub fn check_open_files(&self) -> anyhow::Result<()> {
+        let Some(wanted) = self.process.care.open_files else { return Ok(()) };
+        let (_, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
+        ensure!(
+            wanted <= hard,
+            "asks for {wanted} open files, but lf's own hard limit is {hard}; lower \
+             `resources.openFiles`, or raise that limit (`ulimit -Hn`, or systemd's `LimitNOFILE`)"
+        );
+        Ok(())
+    }
+
+    pub fn bounds(&self) -> std::io::Result<Bounds> {
+        let cage = self.cage.as_ref().map(Cage::try_clone).transpose()?;
+        Ok(Bounds { open_files: self.process.care.open_files, cage })
+    }
+
+    /// The files that starting the module runs, beside `lf`. Those that are missing are left out.
+    fn programs(&self) -> Vec<PathBuf> {
+        let (program, script) = match &self.process.program {
+            Program::Command { program, .. } => (self.locate(program).ok(), None),
+            Program::Bundled(_) => (None, None),
+            Program::Script(file) => (self.interpreter(file).ok(), Some(file.clone())),
+        };
+        let runtime = self.process.runtime.as_ref().and_then(|it| self.locate(&it.program).ok());
+        [program, script, runtime].into_iter().flatten().collect()
     }
 
     /// The module's command, if its program is there to be run.
@@ -54,11 +109,15 @@ impl<'a> Recipe<'a> {
             Program::Bundled(name) => self.serve(name.as_ref()),
             Program::Script(file) => {
                 ensure!(file.is_file(), "has no file {}", file.display());
-                let kit = Kit::of(file).context("no kit runs such a file")?;
-                self.locate(&kit.interpreter(file, self.dir).to_string_lossy())?;
+                self.interpreter(file)?;
                 self.serve(file.as_ref())
             }
         }
+    }
+
+    fn interpreter(&self, script: &Path) -> anyhow::Result<PathBuf> {
+        let kit = Kit::of(script).context("no kit runs such a file")?;
+        self.locate(&kit.interpreter(script, self.dir).to_string_lossy())
     }
 
     fn serve(&self, module: &OsStr) -> anyhow::Result<Command> {
@@ -89,7 +148,7 @@ impl<'a> Recipe<'a> {
         let (reader, writer) = std::io::pipe()?;
         let mut command = self.prepare(self.locate(program)?, ["--version"]);
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
-        let _group = reaper.spawn(command)?;
+        let _group = reaper.spawn_within(command, Bounds { open_files: None, ..self.bounds()? })?;
         let mut printed = Vec::new();
         pipe::Receiver::from_owned_fd(reader.into())?.take(4096).read_to_end(&mut printed).await?;
         Ok(String::from_utf8_lossy(&printed).into_owned())
@@ -101,10 +160,14 @@ impl<'a> Recipe<'a> {
         command
     }
 
+    fn search_path(&self) -> &OsStr {
+        self.variable("PATH").unwrap_or(OsStr::new(DEFAULT_PATH))
+    }
+
     /// Finds `program` as a shell in the module's folder would, telling the ways it can fail apart.
     fn locate(&self, program: &str) -> anyhow::Result<PathBuf> {
         let is_path = program.contains('/');
-        let search = self.variable("PATH").unwrap_or(OsStr::new(DEFAULT_PATH));
+        let search = self.search_path();
         let folders = std::env::split_paths(if is_path { OsStr::new("") } else { search });
         let mut forbidden = None;
         for file in folders.map(|folder| self.dir.join(folder).join(program)) {

@@ -16,6 +16,7 @@ mod output;
 mod owner;
 mod process;
 mod reaper;
+mod sandbox;
 mod traffic;
 
 use std::collections::BTreeMap;
@@ -34,6 +35,7 @@ pub use instance::{Instance, Lease};
 pub use lifecycle::State;
 pub use module::{LastExit, Module, ModuleError};
 pub use reaper::Reaper;
+pub use sandbox::Protected;
 
 use keyring::Keyring;
 
@@ -65,6 +67,8 @@ pub struct Surroundings {
     pub socket_dir: PathBuf,
     /// Where the doors answer.
     pub host_url: String,
+    /// What a sandbox keeps from it.
+    pub protected: Protected,
 }
 
 /// A project's modules, and what they share.

@@ -10,6 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, anyhow};
 use lf_protocol::{Address, Origin};
 use nix::sys::signal::Signal;
+use tokio::runtime::Handle;
 use tokio::time::timeout;
 
 use super::Supervisor;
@@ -17,6 +18,7 @@ use super::command::Recipe;
 use super::keyring::Keys;
 use super::output::Output;
 use super::reaper::Group;
+use super::sandbox::Scratch;
 use crate::config::{self, Auth, AuthHeader, ModuleSpec, Secret};
 use crate::logs::Mask;
 use crate::task::Task;
@@ -24,7 +26,7 @@ use crate::task::Task;
 /// A process in uninterruptible sleep outlasts SIGKILL, and must not hold up everything else.
 pub const KILL_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Dropping it kills the process with its descendants and removes its socket.
+/// Dropping it kills the process with its descendants and removes its socket and temporary files.
 pub struct Process {
     pub auth: Auth,
     pub keys: Keys,
@@ -32,6 +34,7 @@ pub struct Process {
     group: Group,
     dir: PathBuf,
     socket: PathBuf,
+    scratch: Option<Scratch>,
     /// Never written. Its closing tells a module that `lf` has gone.
     _stdin: Option<ChildStdin>,
     _pump: Task,
@@ -43,18 +46,22 @@ impl Process {
         spec: &ModuleSpec,
         config: &config::Process,
     ) -> anyhow::Result<Self> {
-        let recipe = Recipe::new(spec, config);
-        recipe.check_runtime(&supervisor.reaper).await?;
-        let mut command = recipe.command()?;
         (fs::DirBuilder::new().recursive(true).mode(0o700).create(&config.state_dir))
             .with_context(|| format!("cannot create {}", config.state_dir.display()))?;
+        let (mut recipe, socket) = (Recipe::new(spec, config), supervisor.next_socket());
+        let scratch =
+            recipe.confine(&supervisor.surroundings.protected, socket.with_extension(""))?;
+        let socket = scratch.as_ref().map_or(socket, Scratch::socket);
+        recipe.check_open_files()?;
+        recipe.check_runtime(&supervisor.reaper).await?;
+        let mut command = recipe.command()?;
 
         let auth = spec.auth.clone().unwrap_or_else(|| {
             let given = recipe.variable("MODULE_TOKEN").and_then(|token| token.to_str());
             let secret = given.map_or_else(Secret::random, |token| Secret::new(token.to_owned()));
             Auth { header: AuthHeader::Bearer, secret }
         });
-        let (socket, host_token) = (supervisor.next_socket(), Secret::random());
+        let host_token = Secret::random();
         command
             .env("MODULE_SOCKET", &socket)
             .env("MODULE_TOKEN", auth.secret.expose())
@@ -75,9 +82,10 @@ impl Process {
 
         let keys = supervisor.keyring.admit(&spec.name, [auth.secret.clone(), host_token]);
         let program = PathBuf::from(command.get_program());
-        let (group, child) = (supervisor.reaper.spawn(command)).map_err(|error| {
-            anyhow!("cannot run {}: {error}{}", program.display(), advice(&error))
-        })?;
+        let (group, child) =
+            (supervisor.reaper.spawn_within(command, recipe.bounds()?)).map_err(|error| {
+                anyhow!("cannot run {}: {error}{}", program.display(), advice(&error))
+            })?;
         let (stdout, stderr) = child.stdout.zip(child.stderr).context("the child has no pipes")?;
         let mask = Mask::new(spec.install.values().chain(&*keys));
         let logbook = Arc::clone(&supervisor.logbook);
@@ -92,6 +100,7 @@ impl Process {
             group,
             dir: spec.dir.clone(),
             socket,
+            scratch,
             _stdin: child.stdin,
             _pump,
         })
@@ -137,6 +146,11 @@ impl Drop for Process {
     fn drop(&mut self) {
         self.output.flush();
         let _ = fs::remove_file(&self.socket);
+        if let Some((scratch, runtime)) = self.scratch.take().zip(Handle::try_current().ok()) {
+            self.group.signal(Signal::SIGKILL);
+            // There is no telling how much a module has left there.
+            runtime.spawn_blocking(move || drop(scratch));
+        }
     }
 }
 

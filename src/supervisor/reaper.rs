@@ -18,6 +18,7 @@ use rustix::process::{WaitOptions, wait};
 use tokio::sync::watch;
 
 use super::guardian::{Guardian, Ticket};
+use super::sandbox::Cage;
 use crate::signals::Signals;
 use crate::sys;
 use crate::task::Task;
@@ -29,6 +30,14 @@ pub struct Reaper {
     /// The open-file limits that `lf` was given, which modules get in place of its raised one.
     open_files: (rlim_t, rlim_t),
     _task: Task,
+}
+
+/// What a child is held to from its first instruction on.
+#[derive(Default)]
+pub struct Bounds {
+    /// Both the soft and the hard limit, so that the child cannot raise it.
+    pub open_files: Option<rlim_t>,
+    pub cage: Option<Cage>,
 }
 
 struct Children {
@@ -63,17 +72,27 @@ impl Reaper {
     }
 
     /// Starts `command` as the leader of a new process group. The `Child` is only for its pipes.
-    pub fn spawn(self: &Arc<Self>, mut command: Command) -> io::Result<(Group, Child)> {
+    pub fn spawn(self: &Arc<Self>, command: Command) -> io::Result<(Group, Child)> {
+        self.spawn_within(command, Bounds::default())
+    }
+
+    pub fn spawn_within(
+        self: &Arc<Self>,
+        mut command: Command,
+        Bounds { open_files, mut cage }: Bounds,
+    ) -> io::Result<(Group, Child)> {
         let mut children = self.children.lock();
         self.keep_guardian(&mut children)?;
         children.last_ticket = children.last_ticket.wrapping_add(1);
         let ticket = children.last_ticket;
 
-        let (guardian, (soft, hard)) = (Arc::clone(&self.guardian), self.open_files);
+        let guardian = Arc::clone(&self.guardian);
+        let (soft, hard) = open_files.map_or(self.open_files, |limit| (limit, limit));
         let set_up = move || {
             guardian.register(ticket, getpid())?;
             sys::die_with_parent()?;
-            Ok(setrlimit(Resource::RLIMIT_NOFILE, soft, hard)?)
+            setrlimit(Resource::RLIMIT_NOFILE, soft, hard)?;
+            cage.take().map_or(Ok(()), Cage::enter)
         };
         // SAFETY: between fork and exec this makes only async-signal-safe system calls, and
         // neither allocates nor locks.

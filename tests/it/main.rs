@@ -26,6 +26,8 @@ mod manifests;
 mod output;
 mod provider;
 mod restarts;
+#[cfg(target_os = "linux")]
+mod sandbox;
 mod slots;
 mod startup;
 mod systemd;
