@@ -32,11 +32,17 @@ impl<F: Future<Output: Send> + Send + 'static> Drop for Unfinished<'_, F> {
     fn drop(&mut self) {
         // A future that has panicked must not be polled again.
         if let Some(work) = self.work.take()
-            && self.flight.is_dispatched()
+            && let Some((instance, number)) = self.flight.receipt()
             && !std::thread::panicking()
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
-            runtime.spawn(timeout_at(self.end, work));
+            let finishing = timeout_at(self.end, work);
+            runtime.spawn(async move {
+                // No caller is left to report the timeout, without which a hung copy passes for busy.
+                if finishing.await.is_err() {
+                    instance.traffic.note_timeout(number);
+                }
+            });
         }
     }
 }

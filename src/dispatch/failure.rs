@@ -26,8 +26,8 @@ pub fn unavailable(message: impl Display) -> CallError {
 
 /// Also tells the copy that has the call, whose health is now in question.
 pub fn timed_out(module: &str, after: Duration, flight: &Flight) -> CallError {
-    if let Some((instance, number)) = &*flight.sent.lock() {
-        instance.traffic.note_timeout(*number);
+    if let Some((instance, number)) = flight.receipt() {
+        instance.traffic.note_timeout(number);
     }
     let (dispatched, after) = (flight.is_dispatched(), display_duration(after));
     let message = match dispatched {

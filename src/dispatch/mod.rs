@@ -27,7 +27,6 @@ const FRESH_ATTEMPTS: usize = 3;
 pub struct Flight {
     /// Headers for this call alone.
     headers: HeaderMap,
-    /// The copy that the call may have reached, and the call's number there.
     sent: Mutex<Option<(Arc<Instance>, u64)>>,
 }
 
@@ -38,6 +37,11 @@ impl Flight {
 
     pub fn is_dispatched(&self) -> bool {
         self.sent.lock().is_some()
+    }
+
+    /// The copy that the call may have reached, and the call's number there.
+    pub fn receipt(&self) -> Option<(Arc<Instance>, u64)> {
+        self.sent.lock().clone()
     }
 }
 
