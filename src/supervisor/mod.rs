@@ -20,6 +20,8 @@ mod sandbox;
 mod traffic;
 
 use std::collections::BTreeMap;
+use std::fs::{DirBuilder, Metadata};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -129,9 +131,15 @@ impl Supervisor {
     }
 
     /// A path that no other process has had, so that no call can reach the wrong copy.
-    fn next_socket(&self) -> PathBuf {
-        self.surroundings
-            .socket_dir
-            .join(format!("{}.sock", self.sockets.fetch_add(1, Ordering::Relaxed)))
+    fn next_socket(&self) -> anyhow::Result<PathBuf> {
+        let folder = &self.surroundings.socket_dir;
+        // A cleaner may have deleted the folder, and someone else may then have taken its name.
+        let is_ours = |it: Metadata| it.is_dir() && it.uid() == nix::unistd::geteuid().as_raw();
+        if let Err(error) = DirBuilder::new().mode(0o700).create(folder)
+            && !folder.symlink_metadata().is_ok_and(is_ours)
+        {
+            anyhow::bail!("has no socket, since {} cannot be created: {error}", folder.display());
+        }
+        Ok(folder.join(format!("{}.sock", self.sockets.fetch_add(1, Ordering::Relaxed))))
     }
 }

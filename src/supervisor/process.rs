@@ -48,7 +48,7 @@ impl Process {
     ) -> anyhow::Result<Self> {
         (fs::DirBuilder::new().recursive(true).mode(0o700).create(&config.state_dir))
             .with_context(|| format!("cannot create {}", config.state_dir.display()))?;
-        let (mut recipe, socket) = (Recipe::new(spec, config), supervisor.next_socket());
+        let (mut recipe, socket) = (Recipe::new(spec, config), supervisor.next_socket()?);
         let scratch =
             recipe.confine(&supervisor.surroundings.protected, socket.with_extension(""))?;
         let socket = scratch.as_ref().map_or(socket, Scratch::socket);
