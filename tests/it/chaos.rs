@@ -259,9 +259,12 @@ impl Chaos {
     }
 
     fn assert_every_permit_is_free(&self) {
-        let held = [(); PERMITS].map(|()| self.host.perform("limited", &["await=release"]));
-        eventually("every permit is in use", || {
-            self.project.stage.details("limited", "wait").len() == PERMITS
+        // Not by the journal, which after a long run takes longer to read than a call may last.
+        let held = std::array::from_fn::<_, PERMITS, _>(|index| {
+            let gate = &format!("permit-{index}");
+            let call = self.host.perform("limited", &[&format!("open={gate}"), "await=release"]);
+            eventually("the call has a permit", || self.project.stage.is_open(gate));
+            call
         });
         self.host.assert_holds_back("limited");
         self.project.stage.open("release");

@@ -4,7 +4,7 @@ use std::io::{Write, stderr, stdout};
 use std::process::{self, Command};
 use std::sync::atomic::Ordering;
 use std::time::Duration;
-use std::{env, hint, mem, thread};
+use std::{env, fs, hint, mem, thread};
 
 use anyhow::{Context, Result, bail};
 use serde_json::json;
@@ -38,6 +38,7 @@ impl Rogue {
             // Time and lifetime.
             "pause" => thread::sleep(millis()?),
             "await" => self.stage.wait_at(value),
+            "open" => fs::write(self.stage.folder().join(value), "")?,
             "hang" => loop {
                 thread::park();
             },

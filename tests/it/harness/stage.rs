@@ -34,6 +34,10 @@ impl Stage {
         fs::write(self.0.join(gate), "").unwrap();
     }
 
+    pub fn is_open(&self, gate: &str) -> bool {
+        self.0.join(gate).exists()
+    }
+
     pub fn close(&self, gate: &str) {
         fs::remove_file(self.0.join(gate)).unwrap();
     }
