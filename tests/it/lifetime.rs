@@ -100,9 +100,11 @@ fn stop_wakes_a_paused_server_so_that_it_can_exit() {
 /// their idle threads after some seconds. Only real quiet shows that.
 #[test]
 fn a_long_quiet_disturbs_no_module_however_it_was_started() {
-    let names = ["booted", "started", "restarted", "crashed"];
+    let names = ["booted", "started", "restarted", "crashed", "lazy"];
     let project = names.iter().fold(Project::new(), |project, name| project.rogue(name, &[]));
+    project.rewrite("lazy", &[], "start: lazy");
     let host = project.up();
+    host.inspect("lazy");
     for command in ["stop started", "start started", "restart restarted"] {
         project.lf(command).exits(0);
     }

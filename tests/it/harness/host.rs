@@ -2,11 +2,12 @@
 
 use std::ops::Deref;
 use std::os::unix::net::UnixStream;
+use std::thread;
 
 use nix::unistd::Pid;
 use serde_json::Value;
 
-use super::{Client, Endpoint, Pending, Process, Project, wait_for};
+use super::{Client, Endpoint, Pending, Process, Project, at_once, wait_for};
 
 /// Killed on drop. It derefs to a client of its control socket.
 pub struct Host {
@@ -59,9 +60,39 @@ impl Host {
     /// The one process that `name` runs as.
     #[track_caller]
     pub fn pid_of(&self, name: &str) -> Pid {
-        let pids: Vec<i32> = serde_json::from_value(self.module(name)["pids"].take()).unwrap();
+        let pids = self.pids_of(name);
         assert_eq!(pids.len(), 1, "`{name}` runs as {pids:?}");
-        Pid::from_raw(pids[0])
+        pids[0]
+    }
+
+    #[track_caller]
+    pub fn pids_of(&self, name: &str) -> Vec<Pid> {
+        let pids: Vec<i32> = serde_json::from_value(self.module(name)["pids"].take()).unwrap();
+        pids.into_iter().map(Pid::from_raw).collect()
+    }
+
+    /// Runs `work` while `callers` threads call the rogue `module`, and asserts that each of their
+    /// calls succeeded and ran once.
+    pub fn under_load(
+        &self,
+        project: &Project,
+        module: &str,
+        callers: usize,
+        work: impl Fn() + Sync,
+    ) {
+        let calls = thread::scope(|scope| {
+            let work = scope.spawn(&work);
+            at_once(callers, |caller| {
+                let mut calls = 0;
+                while calls == 0 || !work.is_finished() {
+                    let note = format!("note={caller}-{calls}");
+                    self.perform(module, &[&note, "pause=10"]).response().result();
+                    calls += 1;
+                }
+                calls
+            })
+        });
+        assert_eq!(project.stage.distinct_notes().len(), calls.iter().sum::<usize>());
     }
 
     /// Waits until `name` is in `state`, and gives its status.

@@ -1,0 +1,130 @@
+//! A copy that has stopped answering, or outgrown its memory, is replaced. A busy one is not.
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use crate::harness::{Host, Project, assert_mentions, eventually, procfs};
+
+const PROBES: &str = "health: {every: 50ms, timeout: 300ms, failures: 2}";
+
+/// With `http10` the rogue does one thing at a time.
+fn single_threaded(yaml: &str) -> Project {
+    Project::new().rogue_with("shop", &["http10"], &format!("{PROBES}\n{yaml}"))
+}
+
+#[track_caller]
+fn assert_replaced(host: &Host, name: &str, old: Pid, reason: &[&str]) {
+    eventually("the old copy is gone", || !procfs::is_alive(old));
+    assert_mentions(&host.reaches(name, "ready")["lastExit"]["reason"], reason);
+    assert_ne!(host.inspect(name)["pid"], old.as_raw());
+}
+
+/// Takes twice as long as probes need to condemn a copy, by having them condemn two of `clock`.
+fn outlast_the_probes(host: &Host) {
+    for _ in 0..2 {
+        host.reaches("clock", "ready");
+        let pid = host.pid_of("clock");
+        kill(pid, Signal::SIGSTOP).unwrap();
+        assert_replaced(host, "clock", pid, &["health probes"]);
+        eventually("one copy is left", || host.pids_of("clock").len() == 1);
+    }
+}
+
+#[test]
+fn an_idle_module_that_hangs_is_replaced() {
+    let project = Project::new().rogue_with("shop", &["if=first:on-call=if=stuck:hang"], PROBES);
+    project.stage.open("first");
+    let host = project.up();
+    project.stage.close("first");
+    let old = host.pid_of("shop");
+
+    project.stage.open("stuck");
+
+    assert_replaced(&host, "shop", old, &["failed 2 health probes", "300ms"]);
+}
+
+#[test]
+fn a_module_that_hangs_in_a_call_is_replaced_once_that_times_out() {
+    let project = single_threaded("");
+    let host = project.up();
+    let old = host.pid_of("shop");
+
+    let error = host.perform("shop?timeout=500ms", &["hang"]).response().error("timeout");
+
+    assert_eq!(error["dispatched"], true);
+    assert_replaced(&host, "shop", old, &["health probes"]);
+}
+
+#[test]
+fn a_hung_module_is_replaced_although_its_callers_hang_up_and_keep_coming() {
+    let project = single_threaded("callTimeout: 1s");
+    let host = project.up();
+    let old = host.pid_of("shop");
+    drop(host.hold(&project, "shop", "never"));
+
+    eventually("a call is answered", || {
+        host.perform("shop?timeout=50ms", &[]).response().json()["ok"] == true
+    });
+
+    assert_replaced(&host, "shop", old, &["health probes"]);
+}
+
+#[test]
+fn a_busy_module_is_spared_also_when_a_later_call_times_out_behind_the_long_one() {
+    let project = single_threaded("").rogue_with("clock", &[], PROBES);
+    let host = project.up();
+    let long = host.hold(&project, "shop", "finish");
+
+    let error = host.perform("shop?timeout=200ms", &[]).response().error("timeout");
+    outlast_the_probes(&host);
+    project.stage.open("finish");
+
+    assert_eq!(error["dispatched"], true);
+    long.response().result();
+    assert_eq!(project.stage.started("shop").len(), 1);
+}
+
+#[test]
+fn health_false_leaves_a_paused_module_alone() {
+    let project =
+        Project::new().rogue_with("shop", &[], "health: false").rogue_with("clock", &[], PROBES);
+    let host = project.up();
+    let pid = host.pid_of("shop");
+    kill(pid, Signal::SIGSTOP).unwrap();
+    eventually("it is paused", || procfs::is_paused(pid));
+    host.perform("shop?timeout=50ms", &[]).response().error("timeout");
+
+    outlast_the_probes(&host);
+
+    kill(pid, Signal::SIGCONT).unwrap();
+    assert_eq!(host.inspect("shop")["pid"], pid.as_raw());
+    assert_eq!(project.stage.calls("shop", "manifest"), 1);
+}
+
+#[test]
+fn a_copy_past_its_memory_cap_finishes_its_call_and_is_replaced_with_the_reason() {
+    let cap = "resources: {memory: 32MiB}";
+    let project = Project::new().rogue_with("shop", &[], cap).rogue_with("modest", &[], cap);
+    let host = project.up();
+    let old = host.pid_of("shop");
+
+    let call = host.perform("shop", &["hoard=50000000", "await=finish"]);
+    host.process.logged("resources.memory");
+    eventually("a new copy answers", || host.inspect("shop")["pid"] != old.as_raw());
+    project.stage.open("finish");
+
+    call.response().result();
+    assert_replaced(&host, "shop", old, &["past its cap of 32", "resources.memory"]);
+    assert_eq!(project.stage.started("modest").len(), 1);
+}
+
+#[test]
+fn the_memory_cap_counts_descendants() {
+    let project = Project::new().rogue_with("shop", &[], "resources: {memory: 32MiB}");
+    let host = project.up();
+    let old = host.pid_of("shop");
+
+    host.perform("shop", &["child=hoard=50000000 hang"]).response().result();
+
+    assert_replaced(&host, "shop", old, &["resources.memory"]);
+}
