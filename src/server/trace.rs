@@ -17,12 +17,14 @@ pub fn context(headers: &HeaderMap) -> HeaderMap {
     [PARENT, STATE].into_iter().filter_map(copy).map(|(value, name)| (name, value)).collect()
 }
 
-/// Version, trace, span and flags. A later version may add fields.
+/// Version, trace, span and flags. Only a later version may add fields.
 fn is_traceparent(value: &[u8]) -> bool {
-    let mut fields = value.split(|&byte| byte == b'-');
-    [2, 32, 16, 2].into_iter().all(|length| {
-        fields
-            .next()
-            .is_some_and(|field| field.len() == length && field.iter().all(u8::is_ascii_hexdigit))
-    })
+    let fields: Vec<_> = value.splitn(5, |&byte| byte == b'-').collect();
+    let [version, trace, span, flags, more @ ..] = &fields[..] else { return false };
+    let is_hex = |field: &[u8], length| {
+        field.len() == length && field.iter().all(|it| matches!(it, b'0'..=b'9' | b'a'..=b'f'))
+    };
+    let is_id = |field: &[u8], length| is_hex(field, length) && field.iter().any(|&it| it != b'0');
+    let is_known = is_hex(version, 2) && version != b"ff" && (more.is_empty() || version != b"00");
+    value.len() <= LONGEST && is_known && is_id(trace, 32) && is_id(span, 16) && is_hex(flags, 2)
 }
