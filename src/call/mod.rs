@@ -3,12 +3,13 @@
 mod owned;
 mod tally;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::HeaderMap;
 use lf_protocol::{Answer, CallError, Malformed, NO_SCOPE, Request, code};
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::time::Instant;
@@ -61,7 +62,7 @@ impl CallPath {
             options,
             deadline: start + patience,
             flight: Flight::with_headers(headers),
-            series: OnceLock::new(),
+            series: Mutex::default(),
         });
         let mut tally = Tally { series: &call.series, start, outcome: None };
         let work = Arc::clone(&call).run(body);
@@ -83,7 +84,7 @@ struct Call {
     options: Options,
     deadline: Instant,
     flight: Flight,
-    series: OnceLock<Arc<Series>>,
+    series: Mutex<Option<Arc<Series>>>,
 }
 
 /// A module's answer and how it counts, or the failure that `lf` found.
@@ -92,14 +93,17 @@ type Ending = Result<(Outcome, Vec<u8>), CallError>;
 impl Call {
     async fn run(self: Arc<Self>, body: Bytes) -> Result<Ending, Malformed> {
         let asked = Request::parse(&body)?;
+        self.count_as(&asked.method);
+        Ok(self.answer(&asked).await)
+    }
+
+    fn count_as(&self, method: &str) {
         let is_real = || {
-            let is_offered = |copy: &Arc<Instance>| copy.manifest.offers(&asked.method);
-            lf_protocol::signature(&asked.method).is_some()
+            let is_offered = |copy: &Arc<Instance>| copy.manifest.offers(method);
+            lf_protocol::signature(method).is_some()
                 || self.module.view().serving.iter().any(is_offered)
         };
-        self.series
-            .get_or_init(|| self.path.metrics.series(self.module.name(), &asked.method, is_real));
-        Ok(self.answer(&asked).await)
+        *self.series.lock() = Some(self.path.metrics.series(self.module.name(), method, is_real));
     }
 
     async fn answer(&self, asked: &Request<'_>) -> Ending {
@@ -125,6 +129,8 @@ impl Call {
     async fn admit(&self, request: &Request<'_>) -> Result<Pass, CallError> {
         let CallPath { limits, metrics, .. } = &*self.path;
         let instance = self.module.ready().await.map_err(dispatch::unavailable)?;
+        // Again, since a module that was not running had no manifest to vouch for the method.
+        self.count_as(&request.method);
         if !limits.apply_to(&instance) {
             return Ok(Pass::Free);
         }
