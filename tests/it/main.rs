@@ -25,6 +25,7 @@ mod lifetime;
 mod limits;
 mod limits_door;
 mod manifests;
+mod observing;
 mod output;
 mod policies;
 mod provider;
@@ -38,6 +39,7 @@ mod slots;
 mod startup;
 mod systemd;
 mod transports;
+mod watch;
 
 /// A file that is missing from the list above would pass by never being run.
 #[test]
