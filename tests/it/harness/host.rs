@@ -80,13 +80,15 @@ impl Host {
         callers: usize,
         work: impl Fn() + Sync,
     ) {
+        // At most 1,000 calls a second, or the callers would starve the work of processor time.
+        let pause = format!("pause={}", callers.max(10));
         let calls = thread::scope(|scope| {
             let work = scope.spawn(&work);
             at_once(callers, |caller| {
                 let mut calls = 0;
                 while calls == 0 || !work.is_finished() {
                     let note = format!("note={caller}-{calls}");
-                    self.perform(module, &[&note, "pause=10"]).response().result();
+                    self.perform(module, &[&note, &pause]).response().result();
                     calls += 1;
                 }
                 calls
