@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use futures_util::future::{join, join_all};
 use serde::{Deserialize, Serialize};
-use tokio::time::Instant;
 
 use super::{CommandError, Host};
 use crate::config::{Location, ModuleSpec, Problem, Problems, Project};
@@ -179,7 +178,7 @@ impl Host {
 
     async fn remove(&self, module: &Module) {
         // It is forgotten only once it has stopped, so that its doors stay open until then.
-        let _ = module.stop(Instant::now()).await;
+        module.stop_for_good().await;
         self.supervisor.remove(module.name());
         self.calls.metrics.forget(module.name());
         self.logbook.forget(module.name());

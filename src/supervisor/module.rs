@@ -113,6 +113,11 @@ impl Module {
         self.command(Command::Stop { since }).await
     }
 
+    /// As [`stop`](Self::stop), but for good: a start that comes meanwhile or later is refused.
+    pub async fn stop_for_good(&self) {
+        let _ = self.command(Command::Remove).await;
+    }
+
     /// Returns when new copies take all calls and the old ones have gone. On an error the old ones
     /// serve on.
     pub async fn restart(&self) -> Result<(), ModuleError> {

@@ -33,6 +33,8 @@ pub enum Command {
     Stop {
         since: Instant,
     },
+    /// Stop, and never start again.
+    Remove,
     Restart,
     /// Go by this spec from now on, replacing any copy that runs.
     Amend(Arc<ModuleSpec>),
@@ -62,6 +64,7 @@ pub struct Owner {
     proven: bool,
     /// When it was last asked for, beside the calls that its copies know of.
     last_wanted: Instant,
+    is_removed: bool,
 }
 
 struct Handle {
@@ -105,6 +108,7 @@ impl Owner {
             last_exit: None,
             proven: false,
             last_wanted: Instant::now(),
+            is_removed: false,
         }
     }
 
@@ -130,13 +134,18 @@ impl Owner {
 
     fn obey(&mut self, command: Command, done: Done, now: Instant) {
         let (event, goal, since) = match command {
+            Command::Stop { since } => (Event::Stop, Goal::Down, since),
+            Command::Remove => {
+                self.is_removed = true;
+                (Event::Stop, Goal::Down, now)
+            }
+            _ if self.is_removed => return drop(done.send(Err("is being removed".into()))),
             Command::Boot => (Event::Boot, Goal::Up, now),
             Command::Start => (Event::Start, Goal::Up, now),
             Command::Restart => {
                 (Event::Replace(Arc::clone(self.lifecycle.newest_plan())), Goal::Settled, now)
             }
             Command::Amend(spec) => (Event::Amend(spec), Goal::Up, now),
-            Command::Stop { since } => (Event::Stop, Goal::Down, since),
             Command::Settle => return self.waiters.push((Goal::Settled, done)),
         };
         if goal == Goal::Down {

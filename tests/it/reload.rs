@@ -84,12 +84,15 @@ fn a_reload_without_a_host_fails() {
 }
 
 #[test]
-fn a_removed_module_finishes_its_call() {
+fn a_removed_module_finishes_its_call_and_cannot_be_started_meanwhile() {
     let (project, host) = edited();
     let call = host.hold(&project, "gone", "finish");
 
     let reload = project.spawn("reload");
     host.reaches("gone", "stopping");
+    for command in ["start gone", "restart gone"] {
+        assert_mentions(project.lf(command).exits(1).stderr, &["being removed"]);
+    }
     project.stage.open("finish");
 
     call.response().result();
