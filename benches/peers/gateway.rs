@@ -1,0 +1,127 @@
+//! Calls through `lf`, nginx and HAProxy to the same module on a Unix socket.
+//!
+//! The call is `createRecord`, so `lf` checks the token, the params and the result. The module
+//! answers with the params, so an answer is as large as its request.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Result;
+use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
+use nix::unistd::Pid;
+
+use crate::load::{Load, Until, envelope};
+use crate::report::{Contender, compare};
+use crate::rig::{self, Rig, Running};
+
+const ROUNDS: usize = 7;
+const WARM_UP: Until = Until::Elapsed(Duration::from_millis(300));
+const TURN: Until = Until::Elapsed(Duration::from_secs(1));
+
+pub fn small_calls(rig: &Rig) -> Result<()> {
+    measure(rig, "200-byte calls, 64 connections", &small_fields(), 64)
+}
+
+pub fn one_connection(rig: &Rig) -> Result<()> {
+    // Unpinned, this would mostly measure how long an idle CPU takes to wake. Children inherit it.
+    let (this, mut one) = (Pid::from_raw(0), CpuSet::new());
+    let all = sched_getaffinity(this)?;
+    one.set((0..CpuSet::count()).find(|&cpu| all.is_set(cpu) == Ok(true)).unwrap_or(0))?;
+    sched_setaffinity(this, &one)?;
+    measure(rig, "200-byte calls, one connection, everything on one CPU", &small_fields(), 1)?;
+    Ok(sched_setaffinity(this, &all)?)
+}
+
+pub fn large_calls(rig: &Rig) -> Result<()> {
+    let text = format!(r#"{{"Notes":"{}"}}"#, "sixteen letters ".repeat(4000));
+    measure(rig, "64 KB calls of one text, 64 connections", &text, 64)?;
+    let fields: Vec<_> =
+        (0..2000).map(|n| format!(r#""Field {n:04}":"sixteen letters ""#)).collect();
+    measure(
+        rig,
+        "64 KB calls of 2,000 fields, 64 connections",
+        &format!("{{{}}}", fields.join(",")),
+        64,
+    )
+}
+
+pub fn small_fields() -> String {
+    r#"{"Name":"Vireo Robotics","Description":"Makes robots that count birds","Staff":42}"#.into()
+}
+
+/// A load that creates a record with `fields` in the module `m0`.
+pub fn creates(port: u16, connections: usize, fields: &str) -> Load {
+    let params = format!(r#"{{"recordType":"Company","fields":{fields}}}"#);
+    let answer = format!(
+        r#"{{"ok":true,"result":{{"adapterType":"bench","externalId":"1","data":{params}}}}}"#
+    );
+    Load::http(port, connections, "/v1/modules/m0", &envelope("createRecord", &params), answer)
+}
+
+fn measure(rig: &Rig, title: &str, fields: &str, connections: usize) -> Result<()> {
+    let (project, folder) = (rig.project(1)?, rig.folder()?);
+    let (folder, socket) = (folder.path(), folder.path().join("module.sock"));
+    let _module = Running::start(rig::command(&rig.module, folder)?.arg("m0").arg(&socket))?;
+    rig::eventually(|| Ok(socket.metadata()?))?;
+
+    let mut proxies = vec![("lf", project.up()?)];
+    if let Some(program) = rig::peer("nginx", "apt-get install nginx-light") {
+        proxies.push(("nginx", nginx(&program, folder, &socket)?));
+    }
+    if let Some(program) = rig::peer("haproxy", "apt-get install haproxy") {
+        proxies.push(("haproxy", haproxy(&program, folder, &socket)?));
+    }
+    let mut contenders: Vec<Contender<3>> = Vec::new();
+    for (name, (proxy, port)) in &proxies {
+        rig::connect(*port)?;
+        let load = creates(*port, connections, fields);
+        let turn = move || {
+            load.run(WARM_UP)?;
+            let before = proxy.own_cpu();
+            let measured = load.run(TURN)?;
+            let cpu = (proxy.own_cpu() - before).as_secs_f64() * 1e6 / measured.count as f64;
+            Ok([measured.per_second, measured.median_micros, cpu])
+        };
+        contenders.push((name, Box::new(turn)));
+    }
+    compare(title, ["calls a second", "p50, µs", "its CPU a call, µs"], ROUNDS, contenders)
+}
+
+/// One worker, no access log, kept-alive connections both ways, and bodies that stay in memory.
+fn nginx(program: &Path, folder: &Path, socket: &Path) -> Result<(Running, u16)> {
+    let (port, socket) = (rig::free_port()?, socket.display());
+    let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+        .map(|it| format!("{it}_temp_path {it};"));
+    let config = format!(
+        "daemon off; master_process off; pid nginx.pid;
+        events {{ worker_connections 1024; }}
+        http {{
+            access_log off; keepalive_requests 100000000; {}
+            client_body_buffer_size 128k; proxy_buffer_size 128k; proxy_buffers 4 128k;
+            upstream module {{ server unix:{socket}; keepalive 128; keepalive_requests 100000000; }}
+            server {{
+                listen 127.0.0.1:{port};
+                location / {{ proxy_pass http://module; proxy_http_version 1.1; proxy_set_header Connection \"\"; }}
+            }}
+        }}",
+        temporary.concat()
+    );
+    rig::write(&folder.join("nginx.conf"), &config)?;
+    let mut command = rig::command(program, folder)?;
+    Ok((
+        Running::start(command.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(folder))?,
+        port,
+    ))
+}
+
+fn haproxy(program: &Path, folder: &Path, socket: &Path) -> Result<(Running, u16)> {
+    let (port, socket) = (rig::free_port()?, socket.display());
+    let config = format!(
+        "global\n nbthread 1\n maxconn 400\n tune.bufsize 131072
+        listen gateway\n mode http\n bind 127.0.0.1:{port}\n http-reuse always
+         timeout connect 5s\n timeout client 60s\n timeout server 60s
+         server module unix@{socket}\n"
+    );
+    rig::write(&folder.join("haproxy.cfg"), &config)?;
+    Ok((Running::start(rig::command(program, folder)?.args(["-db", "-f", "haproxy.cfg"]))?, port))
+}

@@ -1,0 +1,104 @@
+//! Writes that are on disk before they are answered, and how they fare as the keys multiply.
+
+use std::io::Write;
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use crate::load::{Expected, Load, Until, post};
+use crate::report::{Contender, compare};
+use crate::rig::{self, Rig, Running};
+
+const CLIENTS: usize = 64;
+const KEYS: u64 = 100_000;
+const TURN: Until = Until::Elapsed(Duration::from_secs(1));
+const VALUE: &str = r#"{"cursor":"c29tZXdoZXJlIGluIHRoZSBtaWRkbGU","page":12,"done":false}"#;
+
+pub fn durable_writes(rig: &Rig) -> Result<()> {
+    let (project, folder) = (rig.project(1)?, rig::durable_folder()?);
+    let (_lf, port) = project.up()?;
+    let redis = rig::peer("redis-server", "apt-get install redis-server").map(|program| {
+        let (port, mut command) = (rig::free_port()?, rig::command(program, folder.path())?);
+        command.args(["--bind", "127.0.0.1", "--port", &port.to_string(), "--save", ""]);
+        let running =
+            Running::start(command.args(["--appendonly", "yes", "--appendfsync", "always"]))?;
+        rig::connect(port).map(|_| (running, port))
+    });
+    let redis = redis.transpose()?;
+    for (title, keys) in
+        [("a key for each client", CLIENTS as u64), ("100,000 keys at random", KEYS)]
+    {
+        let mut contenders = vec![contender("lf", sets(port, keys))];
+        contenders
+            .extend(redis.as_ref().map(|&(_, port)| contender("redis", redis_sets(port, keys))));
+        compare(
+            &format!("Durable writes, 64 clients, {title}"),
+            ["writes a second", "p50, µs"],
+            7,
+            contenders,
+        )?;
+    }
+    Ok(())
+}
+
+pub fn growth(rig: &Rig) -> Result<()> {
+    let projects = [("1,000,000", 10 * KEYS, rig.project(1)?), ("100,000", KEYS, rig.project(1)?)];
+    let mut contenders: Vec<Contender<3>> = Vec::new();
+    for (name, keys, project) in &projects {
+        let (lf, port) = project.up()?;
+        sets(port, *keys).run(Until::Count(*keys))?;
+        let turn = move || {
+            let [writes, reads] = [sets(port, *keys), gets(port, *keys)].map(|load| load.run(TURN));
+            Ok([writes?.per_second, reads?.per_second, lf.own_memory()])
+        };
+        contenders.push((name, Box::new(turn)));
+    }
+    compare(
+        "Keys in the store",
+        ["writes a second", "reads a second", "own memory (PSS), MiB"],
+        5,
+        contenders,
+    )
+}
+
+fn contender(name: &str, load: Load) -> Contender<'_, 2> {
+    (name, Box::new(move || load.run(TURN).map(|it| [it.per_second, it.median_micros])))
+}
+
+/// Visits each of `keys` keys once in that many steps, in no useful order: the factor is prime.
+fn key(number: u64, keys: u64) -> String {
+    format!("key/{:08}", number * 2_654_435_761 % keys)
+}
+
+fn sets(port: u16, keys: u64) -> Load {
+    door(port, "{}".into(), move |n| {
+        format!(r#"{{"op":"set","key":"{}","value":{VALUE}}}"#, key(n, keys))
+    })
+}
+
+fn gets(port: u16, keys: u64) -> Load {
+    let found = format!(r#"{{"found":true,"value":{VALUE}}}"#);
+    door(port, found, move |n| format!(r#"{{"op":"get","key":"{}"}}"#, key(n, keys)))
+}
+
+fn door(port: u16, answer: String, body: impl Fn(u64) -> String + 'static) -> Load {
+    let requests = Rc::new(move |n, out: &mut Vec<u8>| {
+        *out = post("/v1/modules/m0/kv", &body(n)).into_bytes()
+    });
+    Load { port, connections: CLIENTS, requests, expected: Expected::Http(answer).into() }
+}
+
+fn redis_sets(port: u16, keys: u64) -> Load {
+    let requests = Rc::new(move |n, out: &mut Vec<u8>| {
+        let key = key(n, keys);
+        out.clear();
+        let _ = write!(
+            out,
+            "*3\r\n$3\r\nSET\r\n${}\r\n{key}\r\n${}\r\n{VALUE}\r\n",
+            key.len(),
+            VALUE.len()
+        );
+    });
+    Load { port, connections: CLIENTS, requests, expected: Expected::Raw(b"+OK\r\n").into() }
+}

@@ -1,0 +1,51 @@
+//! Measures `lf` beside its peers: `cargo bench --bench peers [-- SUITE…]`.
+//!
+//! Contenders take turns within each round, on the same module and the same load, so that a noisy
+//! machine moves them alike. Trust the ratios of one run, not its absolute figures. It installs
+//! nothing: a peer that is not on `PATH` is left out, and named with the way to get it.
+
+mod gateway;
+mod growth;
+mod kv;
+mod load;
+mod report;
+mod rig;
+mod supervision;
+
+use anyhow::{Result, bail};
+
+use rig::Rig;
+
+type Suite = fn(&Rig) -> Result<()>;
+
+const SUITES: [(&str, Suite); 9] = [
+    ("small", gateway::small_calls),
+    ("latency", gateway::one_connection),
+    ("large", gateway::large_calls),
+    ("supervision", supervision::compare_all),
+    ("kv", kv::durable_writes),
+    ("modules", growth::modules),
+    ("keys", kv::growth),
+    ("memory", growth::memory),
+    ("kits", growth::kits),
+];
+
+fn main() -> Result<()> {
+    let (flags, asked): (Vec<_>, Vec<_>) =
+        std::env::args().skip(1).partition(|it| it.starts_with('-'));
+    // `cargo test --all-targets` runs this too, without the flag and without optimisation.
+    if !flags.iter().any(|flag| flag == "--bench") {
+        return Ok(());
+    }
+    let names = SUITES.map(|(name, _)| name);
+    if let Some(unknown) = asked.iter().find(|name| !names.contains(&name.as_str())) {
+        bail!("there is no suite `{unknown}`; there are {}", names.join(", "));
+    }
+    let rig = Rig::new()?;
+    for (name, suite) in SUITES {
+        if asked.is_empty() || asked.iter().any(|it| it == name) {
+            suite(&rig)?;
+        }
+    }
+    Ok(())
+}

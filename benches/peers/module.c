@@ -1,0 +1,102 @@
+// The least that a module can be, so that a benchmark measures what stands in front of it.
+//
+//   module NAME [SOCKET]     the socket is MODULE_SOCKET unless it is given
+//
+// It trusts its callers: one request at a time on a connection, with a Content-Length, and with
+// `params` as the envelope's last key.
+#define _GNU_SOURCE
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+#include <sys/uio.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+enum { CAPACITY = 256 * 1024 };
+
+struct connection {
+  int fd;
+  size_t filled;
+  char bytes[CAPACITY];
+};
+
+static const char *name;
+
+// Answers with `before`, `length` bytes of `middle`, and `after` as its result.
+static void reply(int fd, const char *before, const char *middle, size_t length, const char *after) {
+  char head[512];
+  const char *open = "{\"ok\":true,\"result\":";
+  size_t total = strlen(open) + strlen(before) + length + strlen(after);
+  int used = snprintf(head, sizeof head,
+                      "HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %zu\r\n\r\n%s%s",
+                      total, open, before);
+  struct iovec parts[] = {{head, used}, {(void *)middle, length}, {(void *)after, strlen(after)}};
+  struct msghdr message = {.msg_iov = parts, .msg_iovlen = 3};
+  sendmsg(fd, &message, MSG_NOSIGNAL);
+}
+
+static void answer(int fd, const char *body, const char *end) {
+  const char *params = strstr(body, "\"params\":") + strlen("\"params\":");
+  char text[256];
+  if (memmem(body, params - body, "\"createRecord\"", 14)) {
+    reply(fd, "{\"adapterType\":\"bench\",\"externalId\":\"1\",\"data\":", params, end - 1 - params, "}}");
+  } else if (memmem(body, params - body, "\"pid\"", 5)) {
+    reply(fd, "", text, snprintf(text, sizeof text, "%d", getpid()), "}");
+  } else if (memmem(body, params - body, "\"text\"", 6)) {
+    size_t length = strtoul(strchr(params, ':') + 1, NULL, 10);
+    char *filler = memset(malloc(length), 'x', length);
+    reply(fd, "\"", filler, length, "\"}");
+    free(filler);
+  } else {
+    const char *manifest = "{\"protocolVersion\":2,\"adapterType\":\"%s\",\"methods\":[\"pid\",\"text\"]}";
+    reply(fd, "", text, snprintf(text, sizeof text, manifest, name), "}");
+  }
+}
+
+static void serve(struct connection *it) {
+  ssize_t count = read(it->fd, it->bytes + it->filled, CAPACITY - 1 - it->filled);
+  if (count <= 0) {
+    close(it->fd);
+    free(it);
+    return;
+  }
+  it->bytes[it->filled += count] = 0;
+  char *blank = strstr(it->bytes, "\r\n\r\n");
+  if (!blank) return;
+  char *end = blank + 4 + atol(strcasestr(it->bytes, "content-length:") + strlen("content-length:"));
+  if (end > it->bytes + it->filled) return;
+  answer(it->fd, blank + 4, end);
+  it->filled = 0;
+}
+
+int main(int argc, char **argv) {
+  name = argv[1];
+  struct sockaddr_un address = {.sun_family = AF_UNIX};
+  snprintf(address.sun_path, sizeof address.sun_path, "%s", argc > 2 ? argv[2] : getenv("MODULE_SOCKET"));
+  unlink(address.sun_path);
+  int listener = socket(AF_UNIX, SOCK_STREAM, 0), poller = epoll_create1(0);
+  if (bind(listener, (struct sockaddr *)&address, sizeof address) || listen(listener, 1024)) {
+    perror(address.sun_path);
+    return 1;
+  }
+  epoll_ctl(poller, EPOLL_CTL_ADD, listener, &(struct epoll_event){.events = EPOLLIN});
+  printf("listening unix:%s\n", address.sun_path);
+  fflush(stdout);
+
+  for (;;) {
+    struct epoll_event events[128];
+    for (int i = 0, ready = epoll_wait(poller, events, 128, -1); i < ready; i++) {
+      struct connection *it = events[i].data.ptr;
+      if (it) {
+        serve(it);
+        continue;
+      }
+      it = malloc(sizeof *it);
+      it->fd = accept(listener, NULL, NULL);
+      it->filled = 0;
+      epoll_ctl(poller, EPOLL_CTL_ADD, it->fd, &(struct epoll_event){.events = EPOLLIN, .data.ptr = it});
+    }
+  }
+}

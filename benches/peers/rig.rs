@@ -1,0 +1,214 @@
+//! Scratch folders, and the processes under measurement.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+use std::net::{TcpListener, TcpStream};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use tempfile::TempDir;
+
+pub const TOKEN: &str = "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef";
+const MODULE_NAME: &str = "bench-module";
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub struct Rig {
+    pub module: PathBuf,
+    /// Under `/tmp`, where a socket's path is short enough.
+    scratch: TempDir,
+}
+
+impl Rig {
+    pub fn new() -> Result<Self> {
+        let scratch = TempDir::with_prefix_in("lf-bench-", "/tmp")?;
+        let module = scratch.path().join(MODULE_NAME);
+        let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("benches/peers/module.c");
+        let compiled = Command::new("cc").args(["-O2", "-o"]).args([&module, &source]).status();
+        ensure!(
+            compiled.context("cannot run cc")?.success(),
+            "cannot compile {}",
+            source.display()
+        );
+        Ok(Self { module, scratch })
+    }
+
+    pub fn folder(&self) -> Result<TempDir> {
+        Ok(TempDir::new_in(&self.scratch)?)
+    }
+
+    /// A project of `count` trivial modules, named `m0` and so on.
+    pub fn project(&self, count: usize) -> Result<Project> {
+        let project = Project::new()?;
+        for name in (0..count).map(|index| format!("m{index}")) {
+            project.add(&name, &format!("command: [{}, {name}]", self.module.display()))?;
+        }
+        Ok(project)
+    }
+}
+
+/// On the disk that holds the build, since `/tmp` may be memory, where a sync is free.
+pub fn durable_folder() -> Result<TempDir> {
+    Ok(TempDir::new_in(env!("CARGO_TARGET_TMPDIR"))?)
+}
+
+pub struct Project(TempDir);
+
+impl Project {
+    pub fn new() -> Result<Self> {
+        let folder = durable_folder()?;
+        fs::write(folder.path().join("lf.yaml"), "listen: 127.0.0.1:0\n")?;
+        Ok(Self(folder))
+    }
+
+    pub fn add(&self, name: &str, yaml: &str) -> Result<()> {
+        write(
+            &self.0.path().join(format!("externals/{name}/lf-external.yaml")),
+            &format!("name: {name}\n{yaml}\n"),
+        )
+    }
+
+    /// Returns, with the port, when `lf up` says that every module is ready.
+    pub fn up(&self) -> Result<(Running, u16)> {
+        let mut command = command(env!("CARGO_BIN_EXE_lf"), self.0.path())?;
+        let mut lf =
+            Running::start(command.arg("up").env("LF_API_TOKEN", TOKEN).stdout(Stdio::piped()))?;
+        let mut lines = BufReader::new(lf.0.stdout.take().context("no pipe")?).lines();
+        let log = || fs::read_to_string(self.0.path().join("log")).unwrap_or_default();
+        let line = lines.nth(1).with_context(|| format!("lf did not start: {}", log()))??;
+        Ok((lf, line.trim_start_matches("listening ").parse()?))
+    }
+}
+
+/// `program`, set to run in `folder` and to log there.
+pub fn command(program: impl AsRef<OsStr>, folder: &Path) -> Result<Command> {
+    let log = File::options().append(true).create(true).open(folder.join("log"))?;
+    let mut command = Command::new(program);
+    command.current_dir(folder).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
+    Ok(command)
+}
+
+/// Where `program` is. If it is nowhere, says how to get it.
+pub fn peer(program: &str, install: &str) -> Option<PathBuf> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let folders = std::env::split_paths(&path).chain(["/usr/sbin".into()]);
+    let found = folders.map(|folder| folder.join(program)).find(|file| file.is_file());
+    if found.is_none() {
+        println!("\nleft out: {program} is not on PATH; `{install}` installs it");
+    }
+    found
+}
+
+/// Writes an executable file, and the folders above it.
+pub fn write(path: &Path, text: &str) -> Result<()> {
+    fs::create_dir_all(path.parent().context("no parent")?)?;
+    fs::write(path, text)?;
+    Ok(fs::set_permissions(path, fs::Permissions::from_mode(0o755))?)
+}
+
+pub fn free_port() -> Result<u16> {
+    Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?.port())
+}
+
+pub fn connect(port: u16) -> Result<TcpStream> {
+    let stream = eventually(|| Ok(TcpStream::connect(("127.0.0.1", port))?))?;
+    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.set_nodelay(true)?;
+    Ok(stream)
+}
+
+/// Tries until it works. The pause is short, as it is part of what some suites measure.
+pub fn eventually<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+    let start = Instant::now();
+    loop {
+        match attempt() {
+            Err(_) if start.elapsed() < PATIENCE => std::thread::sleep(Duration::from_micros(100)),
+            outcome => return outcome,
+        }
+    }
+}
+
+pub fn sigkill(pid: u32) {
+    let _ = kill(Pid::from_raw(pid.cast_signed()), Signal::SIGKILL);
+}
+
+/// A process that is killed, with its descendants, when this is dropped.
+pub struct Running(Child);
+
+impl Running {
+    pub fn start(command: &mut Command) -> Result<Self> {
+        command.spawn().map(Self).with_context(|| format!("cannot run {command:?}"))
+    }
+
+    /// The proportional set size of it and its helpers, without the modules, in MiB.
+    pub fn own_memory(&self) -> f64 {
+        let is_own = |pid: &u32| read(*pid, "comm").trim() != MODULE_NAME;
+        self.family()
+            .into_iter()
+            .filter(is_own)
+            .map(|pid| mebibytes(pid, "smaps_rollup", "Pss:"))
+            .sum()
+    }
+
+    /// The most that its first process has had resident, in MiB.
+    pub fn peak_memory(&self) -> f64 {
+        mebibytes(self.0.id(), "status", "VmHWM:")
+    }
+
+    /// The time that it and its helpers have spent on a CPU, without the modules.
+    pub fn own_cpu(&self) -> Duration {
+        let is_own = |pid: &u32| read(*pid, "comm").trim() != MODULE_NAME;
+        let threads =
+            self.family().into_iter().filter(is_own).flat_map(|pid| of_threads(pid, "schedstat"));
+        Duration::from_nanos(
+            threads.filter_map(|it| it.split(' ').next()?.parse::<u64>().ok()).sum(),
+        )
+    }
+
+    /// Parents before their children.
+    fn family(&self) -> Vec<u32> {
+        let (mut family, mut next) = (vec![self.0.id()], 0);
+        while let Some(&pid) = family.get(next) {
+            let children = of_threads(pid, "children").join(" ");
+            family
+                .extend(children.split_whitespace().filter_map(|child| child.parse::<u32>().ok()));
+            next += 1;
+        }
+        family
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let family = self.family();
+        family.iter().copied().for_each(sigkill);
+        let _ = self.0.wait();
+        // The next contender must not share the machine with their deaths.
+        for pid in family {
+            let _ = eventually(|| {
+                ensure!(!read(pid, "status").contains("VmRSS"), "{pid} lives");
+                Ok(())
+            });
+        }
+    }
+}
+
+fn read(pid: u32, file: &str) -> String {
+    fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap_or_default()
+}
+
+fn of_threads(pid: u32, file: &str) -> Vec<String> {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    threads.filter_map(|thread| fs::read_to_string(thread.path().join(file)).ok()).collect()
+}
+
+fn mebibytes(pid: u32, file: &str, label: &str) -> f64 {
+    let kibibytes =
+        |line: &str| line.strip_prefix(label)?.trim_end_matches("kB").trim().parse::<f64>().ok();
+    read(pid, file).lines().find_map(kibibytes).unwrap_or(0.0) / 1024.0
+}
