@@ -75,7 +75,7 @@ enum Command {
 
 /// The `lf` binary's `main`. It starts copies of its own executable, so no other program can use it.
 pub fn main() -> ExitCode {
-    if std::env::args_os().next().is_some_and(|name| name == guardian::NAME) {
+    if std::env::args_os().nth(1).is_some_and(|first| first == guardian::ARGUMENT) {
         guardian::run();
         return ExitCode::SUCCESS;
     }

@@ -15,8 +15,8 @@ use nix::unistd::{Pid, setsid};
 
 use crate::sys;
 
-/// The name under which the `lf` binary runs as the guardian.
-pub const NAME: &str = "lf-guardian";
+/// The argument that makes the `lf` binary the guardian. A name alone would not survive an emulator.
+pub const ARGUMENT: &str = "--guardian";
 
 /// Names an entry, since `lf` never learns the pid of a child whose `exec` failed.
 pub type Ticket = u32;
@@ -38,7 +38,7 @@ impl Guardian {
     /// Starts a guardian process that knows of no group yet.
     pub fn spawn(&self) -> io::Result<Pid> {
         let mut command = Command::new(sys::own_binary()?);
-        command.arg0(NAME).env_clear().current_dir("/");
+        command.arg0("lf-guardian").arg(ARGUMENT).env_clear().current_dir("/");
         command.stdin(self.reader.try_clone()?).stdout(Stdio::null()).stderr(Stdio::null());
         let deaf = SigSet::from_iter([Signal::SIGHUP, Signal::SIGINT, Signal::SIGTERM]);
         let set_up = move || Ok(setsid().and_then(|_| deaf.thread_block())?);

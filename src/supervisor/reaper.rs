@@ -8,6 +8,7 @@ use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitStatus};
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit, rlim_t, setrlimit};
@@ -16,12 +17,16 @@ use nix::unistd::{Pid, getpid};
 use parking_lot::Mutex;
 use rustix::process::{WaitOptions, wait};
 use tokio::sync::watch;
+use tokio::time::{Instant, sleep_until};
 
 use super::guardian::{Guardian, Ticket};
 use super::sandbox::Cage;
 use crate::signals::Signals;
 use crate::sys;
 use crate::task::Task;
+
+/// Between replacements of the guardian, so that one which cannot run does not make `lf` spin.
+const GUARDIAN_PAUSE: Duration = Duration::from_secs(1);
 
 pub struct Reaper {
     /// Held across a spawn too: a failed `exec` is reaped by the standard library.
@@ -132,9 +137,6 @@ impl Reaper {
             }
             !empty
         });
-        if let Err(error) = self.keep_guardian(&mut children) {
-            tracing::error!("cannot replace the guardian, so modules may outlive lf: {error}");
-        }
     }
 
     fn keep_guardian(&self, children: &mut Children) -> io::Result<()> {
@@ -150,9 +152,22 @@ impl Reaper {
 }
 
 async fn reap_on_signal(reaper: Weak<Reaper>, mut exits: Signals) {
+    let (mut is_unguarded, mut next_guardian) = (false, Instant::now());
     loop {
-        exits.next().await;
-        reaper.upgrade().inspect(|reaper| reaper.reap());
+        tokio::select! {
+            () = exits.next() => {}
+            () = sleep_until(next_guardian), if is_unguarded => {}
+        }
+        let Some(reaper) = reaper.upgrade() else { return };
+        reaper.reap();
+        let mut children = reaper.children.lock();
+        if children.guardian.is_none() && next_guardian <= Instant::now() {
+            next_guardian = Instant::now() + GUARDIAN_PAUSE;
+            if let Err(error) = reaper.keep_guardian(&mut children) {
+                tracing::error!("cannot replace the guardian, so modules may outlive lf: {error}");
+            }
+        }
+        is_unguarded = children.guardian.is_none();
     }
 }
 
