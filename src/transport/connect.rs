@@ -48,7 +48,7 @@ impl Connector {
 
     pub async fn connect(&self) -> io::Result<Box<dyn Stream>> {
         match self {
-            Self::Unix(uri) => local(|| hyperlocal::UnixConnector.call(uri.clone())).await,
+            Self::Unix(uri) => local(|| connect_unix(uri.clone())).await,
             Self::Loopback(address) => local(|| connect_loopback(*address)).await,
             Self::Http(http, uri) => remote(http.clone().call(uri.clone())).await,
             Self::Https(https, uri) => remote(https.clone().call(uri.clone())).await,
@@ -66,6 +66,11 @@ fn tcp() -> HttpConnector {
 fn loopback(authority: &Authority) -> Option<SocketAddr> {
     let ip: IpAddr = authority.host().trim_matches(['[', ']']).parse().ok()?;
     ip.is_loopback().then(|| SocketAddr::new(ip, authority.port_u16().unwrap_or(80)))
+}
+
+/// Through Tokio's traits, since hyperlocal's own would write a request's head and body apart.
+async fn connect_unix(uri: Uri) -> io::Result<TokioIo<hyperlocal::UnixStream>> {
+    hyperlocal::UnixConnector.call(uri).await.map(TokioIo::new)
 }
 
 /// A full TCP backlog drops the SYN, and the kernel would wait a second to send another. This
