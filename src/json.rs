@@ -2,41 +2,16 @@
 
 use std::fmt::Write;
 
+use lf_protocol::Tokens;
 use serde_json::value::RawValue;
 
 /// Deeper levels share this indent, so that output stays in proportion to input.
 const MAX_INDENT: usize = 32;
 
-/// Splits valid JSON into strings, numbers, words and punctuation, without the space between.
-pub fn tokens(json: &RawValue) -> impl Iterator<Item = &str> {
-    let mut rest = json.get();
-    std::iter::from_fn(move || {
-        rest = rest.trim_ascii_start();
-        let length = match rest.as_bytes().first()? {
-            b'{' | b'}' | b'[' | b']' | b',' | b':' => 1,
-            b'"' => string_length(rest),
-            _ => rest.find([',', '}', ']', ' ', '\t', '\r', '\n']).unwrap_or(rest.len()),
-        };
-        let token;
-        (token, rest) = rest.split_at_checked(length)?;
-        Some(token)
-    })
-}
-
-fn string_length(text: &str) -> usize {
-    let mut escaped = false;
-    let closing = text.bytes().skip(1).position(|byte| {
-        let closes = byte == b'"' && !escaped;
-        escaped = byte == b'\\' && !escaped;
-        closes
-    });
-    closing.map_or(text.len(), |index| index + 2)
-}
-
 /// The same value on one line, safe to print on a terminal.
 pub fn compact(json: &RawValue) -> String {
     let mut out = String::with_capacity(json.get().len());
-    tokens(json).for_each(|token| push_printable(&mut out, token));
+    Tokens::new(json).for_each(|token| push_printable(&mut out, token));
     out
 }
 
@@ -44,7 +19,7 @@ pub fn compact(json: &RawValue) -> String {
 pub fn pretty(json: &RawValue) -> String {
     let mut out = String::with_capacity(json.get().len());
     let (mut depth, mut previous) = (0, "");
-    for token in tokens(json) {
+    for token in Tokens::new(json) {
         let (opened, closes) = (matches!(previous, "{" | "["), matches!(token, "}" | "]"));
         depth = depth + usize::from(opened) - usize::from(closes);
         if opened != closes || previous == "," {

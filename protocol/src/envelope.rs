@@ -231,13 +231,12 @@ pub(crate) fn read_object<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T, M
 
 /// Borrows the string unless it has escapes.
 pub(crate) fn text<'a>(name: &str, raw: &'a RawValue) -> Result<Cow<'a, str>, Malformed> {
-    #[derive(Deserialize)]
-    struct Borrowed<'a>(#[serde(borrow)] Cow<'a, str>);
-
+    let inner = raw.get().strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+    if let Some(plain) = inner.filter(|inner| !inner.contains('\\')) {
+        return Ok(plain.into());
+    }
     Text.check_key(name, raw)?;
-    let Borrowed(text) =
-        Borrowed::deserialize(raw).map_err(|_| Malformed::new(name, "not valid Unicode"))?;
-    Ok(text)
+    String::deserialize(raw).map(Cow::Owned).map_err(|_| Malformed::new(name, "not valid Unicode"))
 }
 
 /// Writes the keys that have a value: `texts` as JSON strings, then `payloads`, which are JSON already.

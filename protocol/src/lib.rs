@@ -24,6 +24,7 @@ mod names;
 mod shape;
 mod signature;
 pub mod slots;
+mod tokens;
 mod wire;
 
 pub use address::{Address, Origin};
@@ -37,3 +38,4 @@ pub use names::{
 };
 pub use shape::{Key, Shape};
 pub use signature::{Signature, signature, signatures};
+pub use tokens::Tokens;

@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 use std::cmp::Reverse;
 
+use lf_protocol::Tokens;
 use serde_json::value::RawValue;
 
 use crate::config::Secret;
-use crate::json;
 
 const REPLACEMENT: &str = "[secret]";
 /// Masking shorter values would riddle ordinary words, and give the value away by the gaps.
@@ -65,7 +65,7 @@ impl Mask {
                 }
             }
         };
-        let masked: String = json::tokens(json).map(mask).collect();
+        let masked: String = Tokens::new(json).map(mask).collect();
         changed.then(|| RawValue::from_string(masked).unwrap_or_default())
     }
 }

@@ -208,8 +208,8 @@ impl Manifest {
 }
 
 fn check_version(manifest: &RawValue) -> Result<(), ManifestError> {
-    let given = match find("protocolVersion", manifest).map(RawValue::get) {
-        Some(PROTOCOL_VERSION) => match find("protocolMinor", manifest).map(RawValue::get) {
+    let given = match find("protocolVersion", manifest) {
+        Some(PROTOCOL_VERSION) => match find("protocolMinor", manifest) {
             Some(minor) if minor.parse().is_ok_and(|minor: u64| minor > LATEST_MINOR) => {
                 format!("2.{minor}")
             }

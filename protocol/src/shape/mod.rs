@@ -7,7 +7,7 @@ use std::fmt;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-pub(crate) use self::check::{Name, find};
+pub(crate) use self::check::find;
 use crate::error::Malformed;
 
 /// What a JSON value must look like. An object may always hold keys that its shape does not name.

@@ -6,7 +6,7 @@ use std::iter;
 
 use serde_json::value::RawValue;
 
-use crate::shape::Name;
+use crate::tokens::{Tokens, unquote};
 
 /// Whether two texts are the same JSON value.
 ///
@@ -38,28 +38,10 @@ pub(super) fn nests_deeper(value: &RawValue, most: usize) -> bool {
     })
 }
 
-/// The brackets and scalars of a text, which its type vouches is valid JSON.
+/// The brackets and scalars of a text.
 fn tokens(value: &RawValue) -> impl Iterator<Item = &str> {
-    const BETWEEN: [char; 6] = [',', ':', ' ', '\t', '\r', '\n'];
-    let mut rest = value.get();
-    iter::from_fn(move || {
-        rest = rest.trim_start_matches(BETWEEN);
-        let length = match rest.bytes().next()? {
-            b'[' | b']' | b'{' | b'}' => 1,
-            b'"' => {
-                let mut escaped = true;
-                1 + rest.bytes().position(|byte| {
-                    let closes = byte == b'"' && !escaped;
-                    escaped = byte == b'\\' && !escaped;
-                    closes
-                })?
-            }
-            _ => rest.find(|c| BETWEEN.contains(&c) || c == ']' || c == '}').unwrap_or(rest.len()),
-        };
-        let token;
-        (token, rest) = rest.split_at_checked(length)?;
-        Some(token)
-    })
+    let mut tokens = Tokens::new(value);
+    iter::from_fn(move || tokens.part())
 }
 
 /// Numbers each distinct value, so that a container is compared by the numbers of its parts.
@@ -97,9 +79,7 @@ impl<'a> Seen<'a> {
                     Node::Object(entries.as_chunks().0.iter().map(|&[k, v]| (k, v)).collect())
                 }
                 "true" | "false" | "null" => Node::Word(token),
-                _ if token.starts_with('"') => {
-                    Node::Text(serde_json::from_str::<Name>(token).ok()?.0)
-                }
+                _ if token.starts_with('"') => Node::Text(unquote(token)?),
                 _ => number(token),
             };
             let fresh = self.0.len();

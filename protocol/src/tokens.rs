@@ -1,0 +1,121 @@
+//! Steps through text that is known to be JSON, without decoding or checking it again.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::Deserializer;
+use serde::de::Visitor;
+use serde_json::value::RawValue;
+
+/// The strings, numbers, words and punctuation of a JSON text, each as it is written.
+#[derive(Clone, Debug)]
+pub struct Tokens<'a>(&'a str);
+
+impl<'a> Tokens<'a> {
+    /// The tokens of `json`, which its type vouches for.
+    pub fn new(json: &'a RawValue) -> Self {
+        Self(json.get())
+    }
+
+    /// Passes over commas and colons, which tell nothing once the text is known to be valid, and
+    /// gives the first byte of what follows.
+    pub(crate) fn peek(&mut self) -> Option<u8> {
+        self.pass(|byte| matches!(byte, b',' | b':' | ..=b' '))
+    }
+
+    /// The next bracket or scalar.
+    pub(crate) fn part(&mut self) -> Option<&'a str> {
+        let first = self.peek()?;
+        self.take_token(first)
+    }
+
+    /// The next value, whole. `None` at the end of its container, which is then left behind.
+    pub(crate) fn value(&mut self) -> Option<&'a str> {
+        match self.peek()? {
+            b'{' | b'[' => self.take(container_length(self.0.as_bytes())?),
+            b'}' | b']' => self.take(1).and(None),
+            first => self.take_token(first),
+        }
+    }
+
+    fn pass(&mut self, is_passed: impl Fn(u8) -> bool) -> Option<u8> {
+        let (count, next) = self.0.bytes().enumerate().find(|&(_, byte)| !is_passed(byte))?;
+        self.take(count).and(Some(next))
+    }
+
+    fn take_token(&mut self, first: u8) -> Option<&'a str> {
+        let ends_scalar = |byte| matches!(byte, b',' | b'}' | b']' | ..=b' ');
+        self.take(match first {
+            b'{' | b'}' | b'[' | b']' | b',' | b':' => 1,
+            b'"' => string_end(self.0.as_bytes(), 0)?,
+            _ => self.0.bytes().position(ends_scalar).unwrap_or(self.0.len()),
+        })
+    }
+
+    fn take(&mut self, length: usize) -> Option<&'a str> {
+        let taken;
+        (taken, self.0) = self.0.split_at_checked(length)?;
+        Some(taken)
+    }
+}
+
+impl<'a> Iterator for Tokens<'a> {
+    type Item = &'a str;
+
+    fn next(&mut self) -> Option<&'a str> {
+        let first = self.pass(|byte| byte <= b' ')?;
+        self.take_token(first)
+    }
+}
+
+/// Just past the string whose opening quote is at `start`.
+fn string_end(text: &[u8], start: usize) -> Option<usize> {
+    let mut at = start + 1;
+    loop {
+        at += memchr::memchr2(b'"', b'\\', text.get(at..)?)?;
+        if text[at] == b'"' {
+            return Some(at + 1);
+        }
+        at += 2;
+    }
+}
+
+fn container_length(text: &[u8]) -> Option<usize> {
+    let (mut at, mut depth) = (0, 0_usize);
+    loop {
+        match text.get(at)? {
+            b'"' => {
+                at = string_end(text, at)?;
+                continue;
+            }
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' if depth == 1 => return Some(at + 1),
+            b'}' | b']' => depth -= 1,
+            _ => {}
+        }
+        at += 1;
+    }
+}
+
+/// What a string token stands for. It is bytes, since JSON can spell half a character.
+pub(crate) fn unquote(token: &str) -> Option<Cow<'_, [u8]>> {
+    struct Bytes;
+
+    impl Visitor<'_> for Bytes {
+        type Value = Vec<u8>;
+
+        fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+            formatter.write_str("a string")
+        }
+
+        fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Vec<u8>, E> {
+            Ok(bytes.into())
+        }
+    }
+
+    let inner = token.strip_prefix('"')?.strip_suffix('"')?.as_bytes();
+    if !inner.contains(&b'\\') {
+        return Some(inner.into());
+    }
+    serde_json::Deserializer::from_str(token).deserialize_bytes(Bytes).ok().map(Cow::Owned)
+}
