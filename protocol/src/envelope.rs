@@ -218,9 +218,10 @@ pub(crate) fn read_object<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T, M
     let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
     // serde would fill a struct from an array too.
     let problem = match body.trim_ascii_start().first() {
-        Some(b'{') => match serde_json::from_slice(body) {
-            Ok(keys) => return Ok(keys),
-            Err(cause) => format!("not valid JSON: {cause}"),
+        Some(b'{') => match simdutf8::basic::from_utf8(body).map(serde_json::from_str) {
+            Ok(Ok(keys)) => return Ok(keys),
+            Ok(Err(cause)) => format!("not valid JSON: {cause}"),
+            Err(_) => "not valid JSON: it is not UTF-8".into(),
         },
         Some(b'<') => "expected a JSON object, got HTML or XML".into(),
         Some(_) => "expected a JSON object".into(),

@@ -7,6 +7,8 @@ use serde::Deserializer;
 use serde::de::Visitor;
 use serde_json::value::RawValue;
 
+const SHORT: usize = 24;
+
 /// The strings, numbers, words and punctuation of a JSON text, each as it is written.
 #[derive(Clone, Debug)]
 pub struct Tokens<'a>(&'a str);
@@ -72,7 +74,10 @@ impl<'a> Iterator for Tokens<'a> {
 fn string_end(text: &[u8], start: usize) -> Option<usize> {
     let mut at = start + 1;
     loop {
-        at += memchr::memchr2(b'"', b'\\', text.get(at..)?)?;
+        let rest = text.get(at..)?;
+        // Most strings end before a vector search would have begun.
+        let near = rest.iter().take(SHORT).position(|byte| matches!(byte, b'"' | b'\\'));
+        at += near.or_else(|| memchr::memchr2(b'"', b'\\', rest))?;
         if text[at] == b'"' {
             return Some(at + 1);
         }

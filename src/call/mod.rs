@@ -53,7 +53,7 @@ impl CallPath {
         body: Bytes,
         options: Options,
         headers: HeaderMap,
-    ) -> Result<Vec<u8>, Malformed> {
+    ) -> Result<Bytes, Malformed> {
         let (limit, start) = (module.view().spec.timeouts.call, Instant::now());
         let patience = options.timeout.map_or(limit, |timeout| timeout.min(limit));
         let call = Arc::new(Call {
@@ -71,7 +71,7 @@ impl CallPath {
         let ended = ended
             .unwrap_or_else(|| Err(dispatch::timed_out(module.name(), patience, &call.flight)));
         let (outcome, answer) =
-            ended.unwrap_or_else(|error| (Outcome::named(&error.code), error.to_answer()));
+            ended.unwrap_or_else(|error| (Outcome::named(&error.code), error.to_answer().into()));
         tally.outcome = Some(outcome);
         Ok(answer)
     }
@@ -88,7 +88,7 @@ struct Call {
 }
 
 /// A module's answer and how it counts, or the failure that `lf` found.
-type Ending = Result<(Outcome, Vec<u8>), CallError>;
+type Ending = Result<(Outcome, Bytes), CallError>;
 
 impl Call {
     async fn run(self: Arc<Self>, body: Bytes) -> Result<Ending, Malformed> {
@@ -123,7 +123,10 @@ impl Call {
         let masked = answer.outcome.err().and_then(|error| delivery.instance().mask.json(error));
         let outcome = masked.as_deref().map_or(answer.outcome, Err);
         let counts_as = if outcome.is_ok() { Outcome::OK } else { Outcome::named(MODULE_ERROR) };
-        Ok((counts_as, Answer { outcome, credential_update: None, ..answer }.to_vec()))
+        let body = delivery.verbatim(&answer).unwrap_or_else(|| {
+            Answer { outcome, credential_update: None, ..answer }.to_vec().into()
+        });
+        Ok((counts_as, body))
     }
 
     async fn admit(&self, request: &Request<'_>) -> Result<Pass, CallError> {

@@ -155,6 +155,14 @@ impl Delivery {
         })
     }
 
+    /// The body as it came, if that is a plain result which a caller may see whole. It spares a copy.
+    pub fn verbatim(&self, answer: &Answer<'_>) -> Option<Bytes> {
+        // A result of null may have been left out, and a byte order mark must not be passed on.
+        let has_result = answer.outcome.is_ok_and(|result| result.get() != "null");
+        (has_result && answer.credential_update.is_none() && self.body.starts_with(b"{"))
+            .then(|| self.body.clone())
+    }
+
     /// An `invalid_result` for a fault that the caller has found in the answer.
     pub fn invalid(&self, problem: impl std::fmt::Display) -> CallError {
         failure::invalid(&self.instance, problem)

@@ -4,6 +4,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::FutureExt;
 use http::StatusCode;
 use http_body_util::BodyExt;
 use hyper::body::Body;
@@ -25,11 +26,18 @@ pub async fn read(
     let too_slow =
         |_| Refused::new(StatusCode::REQUEST_TIMEOUT, "timeout", "the body arrived too slowly");
     let mut collector = Collector::new(&body, limit).map_err(too_large)?;
-    let (mut body, start) = (pin!(body), Instant::now());
+    let (mut body, mut start) = (pin!(body), None);
     while !body.is_end_stream() {
-        let earned = Duration::from_secs((collector.received() / SLOWEST_BYTES_PER_SECOND) as u64);
-        let frame =
-            timeout_at(start + HEAD_TIMEOUT + earned, body.frame()).await.map_err(too_slow)?;
+        // Most bodies come with their head, and need no timer.
+        let frame = match body.frame().now_or_never() {
+            Some(frame) => frame,
+            None => {
+                let earned =
+                    Duration::from_secs((collector.received() / SLOWEST_BYTES_PER_SECOND) as u64);
+                let deadline = *start.get_or_insert_with(Instant::now) + HEAD_TIMEOUT + earned;
+                timeout_at(deadline, body.frame()).await.map_err(too_slow)?
+            }
+        };
         let Some(frame) = frame else { break };
         collector.push(frame.map_err(Refused::bad_request)?).map_err(too_large)?;
     }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use hyper::body::Incoming;
 
 use super::refusal::Refused;
@@ -14,11 +15,11 @@ pub async fn call(
     host: &Host,
     module: &Arc<Module>,
     request: http::Request<Incoming>,
-) -> Result<Vec<u8>, Refused> {
+) -> Result<Bytes, Refused> {
     let (options, trace) = (routes::query(request.uri())?, trace::context(request.headers()));
     let body = body::read(request.into_body(), host.calls.max_body_size).await?;
     if host.is_closing() {
-        return Ok(dispatch::unavailable(CommandError::Closing).to_answer());
+        return Ok(dispatch::unavailable(CommandError::Closing).to_answer().into());
     }
     host.calls.call(module, body, options, trace).await.map_err(Refused::bad_request)
 }

@@ -104,8 +104,8 @@ pub fn encode(answer: &impl Serialize) -> Result<Vec<u8>, Refused> {
 }
 
 /// A 200 whose body is JSON already.
-fn json(body: Vec<u8>) -> Response<Body> {
-    let mut response = Response::new(Either::Left(Full::from(body)));
+fn json(body: impl Into<Bytes>) -> Response<Body> {
+    let mut response = Response::new(Either::Left(Full::new(body.into())));
     response
         .headers_mut()
         .insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
