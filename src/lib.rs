@@ -16,6 +16,8 @@ mod call;
 
 mod metrics;
 
+mod credentials;
+
 mod limits;
 
 mod slots;
@@ -43,6 +45,7 @@ mod wire;
 #[doc(hidden)]
 pub use cli::main;
 pub use client::{Client, Error, LogPage, LogQuery, Module};
+pub use credentials::{Connection, Health, Source};
 pub use host::{ModuleStatus, Reloaded, Status};
 pub use lf_protocol as protocol;
 pub use logs::{Level, LogLine, Stream};

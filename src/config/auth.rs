@@ -35,12 +35,22 @@ enum Scheme {
     SharedSecret,
 }
 
-impl Auth {
-    pub(super) fn read(
-        value: &Value<'_>,
-        module: Option<&str>,
-        installs: &Installs,
-    ) -> Option<Self> {
+/// An `auth` whose secret is not in the files, and may be in the store.
+#[derive(Clone, Debug, PartialEq)]
+pub struct AwaitedAuth {
+    pub header: AuthHeader,
+    /// What the files lack, and how to add it.
+    pub advice: String,
+}
+
+/// A module's `auth`, as far as the files fill it.
+pub(super) struct Declared {
+    pub field: String,
+    pub auth: Result<Auth, AwaitedAuth>,
+}
+
+impl Declared {
+    pub fn read(value: &Value<'_>, module: Option<&str>, installs: &Installs) -> Option<Self> {
         let mut table = value.table()?;
         let scheme = table.require("kind", "`bearer` or `shared_secret`").and_then(|it| it.word());
         let field = table.require("field", "the name of the install's field that holds the secret");
@@ -53,8 +63,15 @@ impl Auth {
             (_, None) => Some(AuthHeader::Named(HeaderName::from_static(SECRET_HEADER))),
         };
         table.finish();
-        let secret = secret(&field?, module, installs);
-        Some(Self { header: header?, secret: secret? })
+        let (value, module) = (field?, module?);
+        let field = value.text()?;
+        let auth = match installs.of(module).and_then(|install| install.fields.get(field)) {
+            Some(secret) => {
+                Ok(Auth { secret: value.check(fit_for_header(field, secret))?, header: header? })
+            }
+            None => Err(AwaitedAuth { header: header?, advice: missing(field, module, installs) }),
+        };
+        Some(Self { field: field.to_owned(), auth })
     }
 }
 
@@ -75,14 +92,7 @@ fn header_name(text: &str) -> Result<HeaderName, String> {
     Ok(name)
 }
 
-fn secret(value: &Value<'_>, module: Option<&str>, installs: &Installs) -> Option<Secret> {
-    let (field, module) = (value.text()?, module?);
-    let Some(secret) = installs.of(module).and_then(|install| install.fields.get(field)) else {
-        if installs.is_complete {
-            value.refuse(missing(field, module, installs));
-        }
-        return None;
-    };
+pub(super) fn fit_for_header(field: &str, secret: &Secret) -> Result<Secret, String> {
     let text = secret.expose();
     let flaw = if text.is_empty() {
         "is empty; give it a value"
@@ -91,9 +101,9 @@ fn secret(value: &Value<'_>, module: Option<&str>, installs: &Installs) -> Optio
     } else if !text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
         "cannot go in a header; use printable ASCII only"
     } else {
-        return Some(secret.clone());
+        return Ok(secret.clone());
     };
-    value.check(Err(format!("the install's {} {flaw}", quoted(field))))
+    Err(format!("the install's {} {flaw}", quoted(field)))
 }
 
 fn missing(field: &str, module: &str, installs: &Installs) -> String {

@@ -141,7 +141,7 @@ fn switched<T: Default>(value: &Value<'_>, details: fn(&Value<'_>) -> Option<T>)
     if value.is_mapping() { details(value) } else { value.parse(flag)?.then(T::default) }
 }
 
-fn flag(text: &str) -> Result<bool, String> {
+pub(super) fn flag(text: &str) -> Result<bool, String> {
     match text.to_ascii_lowercase().as_str() {
         "true" | "yes" | "on" => Ok(true),
         "false" | "no" | "off" => Ok(false),

@@ -1,12 +1,13 @@
-//! Each module's install, from the secrets file and the environment.
+//! Each module's install and connections, from the secrets file and the environment.
 //!
 //! No message here holds a value: only the names of files, variables, entries and fields.
 
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
+use std::collections::btree_map::Entry::{Occupied, Vacant};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use super::care::flag;
 use super::environment::Environment;
 use super::file;
 use super::problem::{Problem, short};
@@ -24,9 +25,19 @@ pub(super) struct Install {
 
 pub(super) struct Installs {
     pub file: PathBuf,
-    /// False when something could not be read, so that what seems missing may not be.
-    pub is_complete: bool,
+
+    pub connections: BTreeMap<String, Entry>,
     by_module: BTreeMap<String, Install>,
+}
+
+/// A connection: who a call acts as at a module's provider.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Entry {
+    pub module: String,
+    /// The declared credential that it fills. An entry that is an install too need not say.
+    pub credential: Option<String>,
+    pub default: bool,
+    pub fields: BTreeMap<String, Secret>,
 }
 
 /// An entry before it is known to be an install.
@@ -46,16 +57,16 @@ impl Installs {
         let named = env.path("LF_SECRETS_FILE");
         let file = named.clone().unwrap_or_else(|| state_dir.join("secrets.yaml"));
         refuse_if_exposed(&file, report);
-        let problems_before = report.problem_count();
+
         let is_expected = named.is_some() || file::is_present(&file);
         let document = is_expected.then(|| Document::read(&file, report));
         let mut entries = document.as_ref().map(file_entries).unwrap_or_default();
-        let mut installs = Self { file, is_complete: true, by_module: BTreeMap::new() };
+        let mut installs = Self { file, connections: BTreeMap::new(), by_module: BTreeMap::new() };
         installs.overlay_variables(&mut entries, env, report);
         for (name, entry) in entries {
             installs.add(name, entry, report);
         }
-        Self { is_complete: report.problem_count() == problems_before, ..installs }
+        installs
     }
 
     pub fn of(&self, module: &str) -> Option<&Install> {
@@ -94,21 +105,47 @@ impl Installs {
 
     fn add(&mut self, entry: String, RawEntry { line, mut fields }: RawEntry<'_>, report: &Report) {
         let (external, module) = (fields.remove("external"), fields.remove("module"));
-        if external.is_none() && fields.contains_key("credential") {
-            return;
-        }
+        let (credential, default) = (fields.remove("credential"), fields.remove("default"));
         let [external, module] = [external, module].map(|field| field?.text());
-        let Some(owner) = external.or(module) else { return };
+        let Some(owner) = external.or(module) else {
+            if credential.is_some() {
+                report.problem(self.problem(
+                    &entry,
+                    line,
+                    "`module` is missing; name the module that this credential is for",
+                ));
+            }
+            return;
+        };
         if module.is_some_and(|module| module != owner) {
             report.problem(self.problem(&entry, line, "`module` and `external` differ; keep one"));
         }
         let secret = |(name, field): (String, RawField<'_>)| {
             Some((name, Secret::new(field.text()?.to_owned())))
         };
-        let fields = fields.into_iter().filter_map(secret).collect();
+        let fields: BTreeMap<_, _> = fields.into_iter().filter_map(secret).collect();
+        let credential = credential.and_then(RawField::text).map(str::to_owned);
+        let is_install = external.is_some() || credential.is_none();
+        if external.is_some() || credential.is_some() {
+            let default =
+                default.and_then(RawField::text).map_or(Ok(false), flag).unwrap_or_else(|_| {
+                    report.problem(self.problem(
+                        &entry,
+                        line,
+                        "`default` must be `true` or `false`",
+                    ));
+                    false
+                });
+            let connection =
+                Entry { module: owner.to_owned(), credential, default, fields: fields.clone() };
+            self.connections.insert(entry.clone(), connection);
+        }
+        if !is_install {
+            return;
+        }
         match self.by_module.entry(owner.to_owned()) {
-            Entry::Vacant(slot) => drop(slot.insert(Install { entry, fields, line })),
-            Entry::Occupied(first) => {
+            Vacant(slot) => drop(slot.insert(Install { entry, fields, line })),
+            Occupied(first) => {
                 let first = &first.get().entry;
                 let message = format!("`{first}` is already this module's install; merge the two");
                 report.problem(self.problem(&entry, line, &message));

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use lf_protocol::{Kind, PROTOCOL_VERSION, Slot, check_module_name};
 
-use super::auth::Auth;
+use super::auth::{Auth, AwaitedAuth, Declared, fit_for_header};
 use super::care::Care;
 use super::environment::Environment;
 use super::installs::Installs;
@@ -34,6 +34,9 @@ pub struct ModuleSpec {
     pub source: Source,
     /// How `lf` proves itself to the module.
     pub auth: Option<Auth>,
+    /// In place of `auth`, while the files do not hold its secret.
+    pub awaited_auth: Option<AwaitedAuth>,
+    auth_field: Option<String>,
     /// The modules that must be ready first.
     pub after: Vec<String>,
     /// The project's, with the file's own in their place.
@@ -45,6 +48,39 @@ pub struct ModuleSpec {
 }
 
 impl ModuleSpec {
+    /// The install's field that `auth` names.
+    pub fn auth_field(&self) -> Option<&str> {
+        self.auth_field.as_deref()
+    }
+
+    /// The spec with its install laid over the fields that the store holds. An error completes a
+    /// sentence about the module.
+    pub fn with_stored(&self, stored: &BTreeMap<String, Secret>) -> Result<Self, String> {
+        let mut spec = Self { install: stored.clone(), ..self.clone() };
+        spec.install.extend(self.install.clone());
+        if let Source::Remote { address, .. } = &spec.source
+            && !address.is_confidential()
+            && !stored.is_empty()
+        {
+            return Err(
+                "has secrets, which are never sent over plain HTTP beyond loopback; use https://"
+                    .into(),
+            );
+        }
+        if let Some((AwaitedAuth { header, advice }, field)) =
+            spec.awaited_auth.take().zip(self.auth_field())
+        {
+            let missing =
+                || format!("has no secret: run `lf connect {}`. In the files, {advice}", self.name);
+            let secret = fit_for_header(field, stored.get(field).ok_or_else(missing)?);
+            spec.auth = Some(Auth {
+                header,
+                secret: secret.map_err(|flaw| format!("has a bad secret: {flaw}"))?,
+            });
+        }
+        Ok(spec)
+    }
+
     /// `None` for a module that someone else runs.
     pub fn care(&self) -> Option<&Care> {
         match &self.source {
@@ -128,7 +164,8 @@ fn spec(
         has_secrets: auth.is_some() || !install.is_empty(),
     };
     let source = Source::read(table, surroundings);
-    let auth = auth.and_then(|it| Auth::read(&it, name, context.installs));
+    let declared = auth.and_then(|it| Declared::read(&it, name, context.installs));
+    let (auth_field, auth) = declared.map(|it| (it.field, it.auth)).unzip();
     let (kind, slot, settings) = role(table);
     table.take("protocol").and_then(|it| it.parse(protocol));
     let timeouts = context.timeouts.overridden_by(table);
@@ -139,7 +176,9 @@ fn spec(
         kind,
         slot,
         source: source?,
-        auth,
+        awaited_auth: auth.clone().and_then(Result::err),
+        auth: auth.and_then(Result::ok),
+        auth_field,
         after: after.iter().map(|name| name.text.clone()).collect(),
         timeouts,
         settings,

@@ -1,5 +1,6 @@
 //! `lf.yaml`, and the project that it heads.
 
+use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -7,7 +8,8 @@ use std::time::Duration;
 
 use super::core::{Choices, Core};
 use super::environment::Environment;
-use super::installs::Installs;
+use super::installs::{Entry, Installs};
+use super::key::KeySource;
 use super::location::Location;
 use super::module::{Context, ModuleSpec};
 use super::problem::{Problems, quoted};
@@ -36,6 +38,10 @@ pub struct Project {
     pub externals: Option<PathBuf>,
     /// Where the secrets are read from, whether or not it exists.
     pub secrets_file: PathBuf,
+    /// The hand-written connections, by name.
+    pub connections: BTreeMap<String, Entry>,
+    /// Where the encryption key is.
+    pub key: KeySource,
     /// What fills each slot.
     pub core: Core,
     /// Dependencies first, else by name.
@@ -76,6 +82,8 @@ impl Project {
             max_body_size: DEFAULT_MAX_BODY_SIZE,
             externals: None,
             secrets_file: PathBuf::new(),
+            connections: BTreeMap::new(),
+            key: KeySource::Default(None),
             core: Core::new(),
             modules: Vec::new(),
             notices: Vec::new(),
@@ -85,6 +93,8 @@ impl Project {
         let document = Document::read(&location.file, &report);
         let mut table = document.table();
         let choices = Choices::take(table.as_mut());
+        project.key =
+            KeySource::find(table.as_mut().and_then(|it| it.take("keyFile")?.path()), env);
         let idle_timeout =
             table.as_mut().and_then(|it| it.take("moduleIdleTimeout")?.parse(above_zero));
         let idle_timeout = idle_timeout.unwrap_or(DEFAULT_IDLE_TIMEOUT);
@@ -108,6 +118,7 @@ impl Project {
         project.modules =
             folder.as_ref().map(|it| externals::read(it, &context)).unwrap_or_default();
         (project.externals, project.secrets_file) = (folder, installs.file.clone());
+        project.connections = installs.connections.clone();
         let is_complete = report.problem_count() == problems_before;
         project.core = choices.resolve(&mut project.modules, is_complete, installs, &report);
         let (problems, notices) = report.finish(&location.file);

@@ -11,11 +11,13 @@ use bytes::Bytes;
 use http::HeaderMap;
 use lf_protocol::{Answer, CallError, Request, Signature, code};
 use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::value::RawValue;
 
 pub use failure::{refusal, timed_out, unavailable};
 pub use handshake::ReadManifest;
 
-use crate::config::Source;
+use crate::config::{Secret, Source};
 use crate::supervisor::{Instance, Lease, Module};
 use crate::transport::{ExchangeError, Reply};
 
@@ -27,12 +29,18 @@ const FRESH_ATTEMPTS: usize = 3;
 pub struct Flight {
     /// Headers for this call alone.
     headers: HeaderMap,
+    /// What the call carries that the copy which gets it must not be able to print.
+    secrets: Mutex<Vec<Secret>>,
     sent: Mutex<Option<(Arc<Instance>, u64)>>,
 }
 
 impl Flight {
     pub fn with_headers(headers: HeaderMap) -> Self {
-        Self { headers, sent: Mutex::default() }
+        Self { headers, ..Self::default() }
+    }
+
+    pub fn carry(&self, secrets: Vec<Secret>) {
+        *self.secrets.lock() = secrets;
     }
 
     pub fn is_dispatched(&self) -> bool {
@@ -79,6 +87,9 @@ pub async fn dispatch(
             continue;
         }
         let body = Request { settings: instance.settings.as_deref(), ..request.clone() }.to_vec();
+        if request.credential.is_some() {
+            instance.mask.learn(&flight.secrets.lock());
+        }
         let mut post = endpoint.post(body.into());
         post.headers_mut()
             .extend(flight.headers.iter().map(|(name, value)| (name.clone(), value.clone())));
@@ -161,6 +172,13 @@ impl Delivery {
         let has_result = answer.outcome.is_ok_and(|result| result.get() != "null");
         (has_result && answer.credential_update.is_none() && self.body.starts_with(b"{"))
             .then(|| self.body.clone())
+    }
+
+    /// The module's own `error`, with its secrets masked.
+    pub fn error(&self, error: &RawValue) -> CallError {
+        let masked = self.instance.mask.json(error);
+        CallError::deserialize(masked.as_deref().unwrap_or(error))
+            .unwrap_or_else(|it| self.invalid(it))
     }
 
     /// An `invalid_result` for a fault that the caller has found in the answer.

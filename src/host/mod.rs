@@ -1,5 +1,6 @@
 //! A project brought to life: its state folder held, its modules supervised, its calls answered.
 
+mod installs;
 mod preflight;
 mod record;
 mod reload;
@@ -29,6 +30,7 @@ pub use status::{ModuleStatus, Status};
 
 use crate::call::CallPath;
 use crate::config::{Filler, ModuleSpec, Problems, Project, Secret};
+use crate::credentials::Credentials;
 use crate::dispatch::ReadManifest;
 use crate::limits::Limits;
 use crate::logs::Logbook;
@@ -36,6 +38,7 @@ use crate::slots::Slots;
 use crate::supervisor::{Module, ModuleError, Protected, Supervisor, Surroundings};
 use crate::transport::listen;
 use crate::transport::tls::Identity;
+use installs::StoredInstalls;
 use record::Lock;
 use sockets::SocketDir;
 
@@ -97,13 +100,24 @@ impl Host {
             host_url: format!("http://{}", door_listener.local_addr()?),
             protected: Protected::of(&project).and(sockets.path()),
         };
-        let supervisor = Supervisor::new(Arc::clone(&logbook), ReadManifest, surroundings.clone())
-            .context("cannot start the guardian process")?;
+        let installs = StoredInstalls::default();
+        let supervisor = Supervisor::new(
+            Arc::clone(&logbook),
+            ReadManifest,
+            installs.clone(),
+            surroundings.clone(),
+        )
+        .context("cannot start the guardian process")?;
         project.modules.iter().for_each(|spec| drop(supervisor.add(Arc::clone(spec))));
         let Slots { store, limiter } = Slots::open(&project, &supervisor).await?;
+        let (key, written) = (project.key.clone(), project.connections.clone());
+        let credentials =
+            Arc::new(Credentials::new(Arc::clone(&store), key, written, project.max_body_size));
+        installs.0.get_or_init(|| Arc::downgrade(&credentials));
         let limits = Limits::new(limiter, team);
         let calls = Arc::new(CallPath {
             max_body_size: project.max_body_size,
+            credentials,
             limits,
             metrics: Default::default(),
             surroundings,
@@ -198,6 +212,8 @@ impl Host {
     /// Drains every module at once, and stops each when all that come after it have stopped.
     pub async fn shut_down(&self) {
         let since = self.close();
+        // A refresh may need its module, and a token that it has rotated exists nowhere else.
+        self.calls.credentials.settled().await;
         let modules = self.supervisor.modules();
         let stopped: Vec<_> =
             modules.iter().map(|module| (module.spec(), SetOnce::new())).collect();
@@ -206,12 +222,14 @@ impl Host {
                 stopped.iter().filter(|(spec, _)| spec.after.iter().any(|it| it == module.name()));
             join_all(dependants.map(|(_, done)| done.wait())).await;
             if self.fills_a_slot(module.name()) {
+                self.calls.credentials.settled().await;
                 let _ = tokio::time::timeout(LAST_RELEASES, self.calls.limits.settled()).await;
             }
             let _ = module.stop(since).await;
             let _ = done.set(());
         };
         join_all(modules.iter().zip(&stopped).map(stop)).await;
+        self.calls.credentials.settled().await;
         self.sockets.remove();
     }
 

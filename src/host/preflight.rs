@@ -1,8 +1,13 @@
 //! What would keep a project from starting, beyond what its files say.
 
-use futures_util::{StreamExt, stream};
+use std::collections::BTreeMap;
 
-use crate::config::{ModuleSpec, Problem, Program, Project, Source};
+use anyhow::anyhow;
+use futures_util::{StreamExt, stream};
+use lf_protocol::{Answer, Kind, Manifest, Request, Slot, empty_params};
+
+use crate::bundled;
+use crate::config::{Entry, Filler, ModuleSpec, Problem, Process, Program, Project, Source};
 use crate::supervisor::{Protected, Reaper, Recipe};
 use crate::transport::tls;
 
@@ -47,9 +52,65 @@ pub async fn preflight(project: &Project) -> anyhow::Result<Vec<Problem>> {
     };
     let checks = stream::iter(&project.modules).map(|spec| check(spec));
     let mut problems: Vec<_> = checks.buffered(AT_ONCE).concat().await;
+    problems.extend(unbound_connections(project).await);
+    problems.extend(missing_secrets(project));
     let certificate = project.tls.as_ref().and_then(|files| tls::Identity::load(files).err());
     problems.extend(certificate.map(|error| problem(&project.location.file, "tls", &error)));
     Ok(problems)
+}
+
+/// Secrets that the files lack, if there is no store that could hold them.
+fn missing_secrets(project: &Project) -> impl Iterator<Item = Problem> {
+    let has_store = project.location.state_dir.join("state.db").exists()
+        || !matches!(project.core.get(&Slot::Store), Some(Filler::Bundled { settings, .. }) if settings.is_empty());
+    let awaiting =
+        project.modules.iter().filter(move |spec| !has_store || spec.kind == Some(Kind::Core));
+    awaiting.filter_map(|spec| {
+        let advice = &spec.awaited_auth.as_ref()?.advice;
+        Some(problem(
+            &spec.file,
+            "auth.field",
+            &anyhow!("{advice}; or run `lf connect {}`", spec.name),
+        ))
+    })
+}
+
+/// Connections whose binding is known to be wrong without starting anything.
+async fn unbound_connections(project: &Project) -> Vec<Problem> {
+    let (mut problems, mut defaults) = (Vec::new(), BTreeMap::new());
+    for (name, Entry { module, credential, default, .. }) in &project.connections {
+        let mut refuse =
+            |why: anyhow::Error| problems.push(problem(&project.secrets_file, name, &why));
+        if let Some(first) = default.then(|| defaults.insert(module, name)).flatten() {
+            refuse(anyhow!("`{first}` is this module's default too; keep `default: true` on one"));
+        }
+        let Some(credential) = credential else { continue };
+        match project.modules.iter().find(|spec| spec.name == *module).map(|spec| &spec.source) {
+            None => refuse(anyhow!("no module is named `{module}`; fix its `module`")),
+            Some(Source::Remote { address, .. }) if !address.is_confidential() => {
+                refuse(anyhow!(
+                    "a credential is never sent over plain HTTP beyond loopback; give `{module}` an https:// `url`"
+                ));
+            }
+            Some(Source::Local(Process { program: Program::Bundled(bundled), .. })) => {
+                let manifest = bundled_manifest(bundled).await;
+                if manifest
+                    .is_some_and(|it| !it.credentials.iter().any(|it| it.name == *credential))
+                {
+                    refuse(anyhow!("{bundled} declares no credential `{credential}`"));
+                }
+            }
+            Some(_) => {}
+        }
+    }
+    problems
+}
+
+async fn bundled_manifest(name: &str) -> Option<Manifest> {
+    let service = (bundled::find(name).ok()?.module)().into_service().ok()?;
+    let answer =
+        service.answer(&Request::new("manifest", empty_params()).to_vec(), None).await.ok()?;
+    Manifest::parse(Answer::parse(&answer).ok()?.outcome.ok()?).ok()
 }
 
 fn problem(file: &std::path::Path, key: &str, error: &anyhow::Error) -> Problem {

@@ -143,6 +143,7 @@ impl Host {
         if let Some((identity, files)) = self.identity.as_ref().zip(project.tls.as_ref()) {
             identity.replace(files).map_err(|error| problem("tls", format!("{error:#}")))?;
         }
+        self.calls.credentials.set_written(project.connections.clone());
         Ok(())
     }
 
@@ -151,6 +152,7 @@ impl Host {
         let old = &self.project;
         let keys = [
             ("core", old.core != new.core),
+            ("keyFile", old.key != new.key),
             ("listen", old.listen != new.listen),
             ("maxBodySize", old.max_body_size != new.max_body_size),
             ("stateDir", old.location.state_dir != location.state_dir),

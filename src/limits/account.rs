@@ -12,6 +12,7 @@ use tokio::time::Instant;
 
 use super::gate::Gate;
 use super::margin::Margin;
+use crate::task::Errands;
 
 /// How soon to ask again for a permit that another host holds, whose release we cannot see.
 const RECHECK: Duration = Duration::from_millis(250);
@@ -23,8 +24,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(3650 * 24 * 60 * 60);
 #[derive(Clone)]
 pub struct Counter {
     limiter: Arc<dyn Limiter>,
-    /// Each errand holds a receiver.
-    errands: watch::Sender<()>,
+    errands: Errands,
 }
 
 /// What a call is counted as.
@@ -65,11 +65,11 @@ pub enum Verdict {
 
 impl Counter {
     pub fn new(limiter: Arc<dyn Limiter>) -> Self {
-        Self { limiter, errands: watch::Sender::default() }
+        Self { limiter, errands: Errands::default() }
     }
 
     pub async fn settled(&self) {
-        self.errands.closed().await;
+        self.errands.settled().await;
     }
 
     /// Runs `errand` to its end, whether or not anyone waits for the outcome. A permit that is
@@ -78,13 +78,13 @@ impl Counter {
         &self,
         errand: impl Future<Output = Result<T, CallError>> + Send + 'static,
     ) -> Errand<T> {
-        let ((done, outcome), under_way) = (oneshot::channel(), self.errands.subscribe());
-        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
-            runtime.spawn(async move {
+        let (done, outcome) = oneshot::channel();
+        // A permit may be dropped with the runtime itself.
+        if tokio::runtime::Handle::try_current().is_ok() {
+            self.errands.spawn(async move {
                 if let Err(Err(error)) = done.send(errand.await) {
                     tracing::warn!("the limiter failed: {}", error.message);
                 }
-                drop(under_way);
             });
         }
         Errand(outcome)

@@ -27,7 +27,7 @@ use ticket::{Holder, Ticket, Tickets};
 pub struct Limits {
     counter: Counter,
     team: String,
-    /// By install. One that has never been limited or throttled has none.
+    /// By caller. One that has never been limited or throttled has none.
     gates: Mutex<HashMap<String, Arc<Gate>>>,
     /// By bucket.
     tallies: Mutex<HashMap<String, Arc<Tally>>>,
@@ -48,10 +48,11 @@ impl Limits {
     }
 
     /// Whether calls to `instance` need a [`Pass`] at all.
-    pub fn apply_to(&self, instance: &Instance) -> bool {
-        !instance.manifest.limits.is_empty()
-            || uses_door(instance)
-            || self.gates.lock().contains_key(&instance.spec.name)
+    pub fn apply_to(&self, instance: &Instance, connection: Option<&str>) -> bool {
+        let has_gate = |gates: &HashMap<_, _>| {
+            !gates.is_empty() && gates.contains_key(&caller(instance, connection))
+        };
+        !instance.manifest.limits.is_empty() || uses_door(instance) || has_gate(&self.gates.lock())
     }
 
     /// Waits its turn. Fails at once if it is known that the turn cannot come by `deadline`.
@@ -59,9 +60,10 @@ impl Limits {
         &self,
         module: &Module,
         instance: &Instance,
+        connection: Option<&str>,
         deadline: Instant,
     ) -> Result<Pass, CallError> {
-        let account = Arc::new(self.account(instance));
+        let account = Arc::new(self.account(instance, connection));
         if uses_door(instance) {
             // Its requests are counted one by one, so the call itself waits only for quiet.
             let uncounted = Arc::new(Account { rules: Vec::new(), ..Account::clone(&account) });
@@ -72,8 +74,8 @@ impl Limits {
     }
 
     /// Sends no further call as this caller for `quiet`.
-    pub fn throttle(&self, instance: &Instance, quiet: Duration) {
-        drop(self.account(instance).throttle(quiet));
+    pub fn throttle(&self, instance: &Instance, connection: Option<&str>, quiet: Duration) {
+        drop(self.account(instance, connection).throttle(quiet));
     }
 
     /// The call that holds `ticket` for `module`'s door.
@@ -86,25 +88,37 @@ impl Limits {
         self.counter.settled().await;
     }
 
-    fn account(&self, Instance { spec, manifest, .. }: &Instance) -> Account {
-        // Two installs of one module share its `module` and `team` buckets.
-        let module =
-            manifest.adapter_type.as_ref().or(manifest.name.as_ref()).unwrap_or(&spec.name);
-        let caller = format!("{module}/install:{}", spec.name);
+    fn account(&self, instance: &Instance, connection: Option<&str>) -> Account {
+        let Instance { spec, manifest, .. } = instance;
+        let (module, caller) = (identity(instance), caller(instance, connection));
         let rule = |(index, limit): (usize, &lf_protocol::Limit)| {
             let key = match limit.scope {
                 LimitScope::Module => format!("{module}/module/{index}"),
                 LimitScope::Team => format!("{module}/team:{}/{index}", self.team),
-                LimitScope::Install | LimitScope::Credential => format!("{caller}/{index}"),
+                LimitScope::Install => format!("{module}/install:{}/{index}", spec.name),
+                LimitScope::Credential => format!("{caller}/{index}"),
             };
             let tally = Arc::clone(self.tallies.lock().entry(key.clone()).or_default());
             Rule { key, limit: limit.clone(), tally }
         };
         let rules = manifest.limits.iter().enumerate().map(rule).collect();
         let gate = Arc::clone(
-            self.gates.lock().entry(spec.name.clone()).or_insert_with(|| Gate::new(caller)),
+            self.gates.lock().entry(caller.clone()).or_insert_with(|| Gate::new(caller)),
         );
         Account { counter: self.counter.clone(), gate, rules, hold: spec.timeouts.call }
+    }
+}
+
+/// Two installs of one module share its `module` and `team` buckets.
+fn identity(Instance { spec, manifest, .. }: &Instance) -> &str {
+    manifest.adapter_type.as_ref().or(manifest.name.as_ref()).unwrap_or(&spec.name)
+}
+
+/// What a throttle closes: the connection that a call acts as, else the install.
+fn caller(instance: &Instance, connection: Option<&str>) -> String {
+    match connection {
+        Some(name) => format!("{}/credential:{name}", identity(instance)),
+        None => format!("{}/install:{}", identity(instance), instance.spec.name),
     }
 }
 

@@ -2,8 +2,10 @@
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
+use std::sync::Arc;
 
 use lf_protocol::Tokens;
+use parking_lot::RwLock;
 use serde_json::value::RawValue;
 
 use crate::config::Secret;
@@ -12,26 +14,45 @@ const REPLACEMENT: &str = "[secret]";
 /// Masking shorter values would riddle ordinary words, and give the value away by the gaps.
 const SHORTEST: usize = 6;
 
-/// The secrets that one module may know.
+/// How many spellings of credentials are remembered, the most recently carried.
+const MAX_LEARNT: usize = 512;
+
+/// The secrets that one module may know. Clones share what any of them learns.
 #[derive(Clone, Debug, Default)]
-pub struct Mask {
-    /// Longest first, so that a secret which holds another is hidden whole.
-    secrets: Vec<Secret>,
+pub struct Mask(Arc<RwLock<Known>>);
+
+#[derive(Debug, Default)]
+struct Known {
+    /// Longest first, so that a secret which holds another is hidden whole. Each has the time, by
+    /// `clock`, at which it was last learnt; those given at the start never age.
+    secrets: Vec<(Secret, u64)>,
+    clock: u64,
 }
 
 impl Mask {
     pub fn new<'a>(secrets: impl IntoIterator<Item = &'a Secret>) -> Self {
-        let mut secrets: Vec<_> = (secrets.into_iter())
-            .flat_map(|secret| spellings(secret.expose()))
-            .filter(|spelling| spelling.len() >= SHORTEST)
-            .collect();
-        secrets.sort_by(|a, b| (Reverse(a.len()), a).cmp(&(Reverse(b.len()), b)));
-        secrets.dedup();
-        Self { secrets: secrets.into_iter().map(Secret::new).collect() }
+        let mut known = Known::default();
+        secrets.into_iter().for_each(|secret| known.add(secret, u64::MAX));
+        Self(Arc::new(known.into()))
+    }
+
+    /// Adds secrets that the module is about to be given, or has just told of.
+    pub fn learn(&self, secrets: &[Secret]) {
+        let known = &mut *self.0.write();
+        for secret in secrets {
+            known.clock += 1;
+            known.add(secret, known.clock);
+        }
+        let mut ages: Vec<_> =
+            known.secrets.iter().map(|it| it.1).filter(|&it| it != u64::MAX).collect();
+        if let Some(excess) = ages.len().checked_sub(MAX_LEARNT) {
+            let oldest_kept = *ages.select_nth_unstable(excess).1;
+            known.secrets.retain(|&(_, learnt)| learnt >= oldest_kept);
+        }
     }
 
     pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        self.secrets.iter().map(Secret::expose).fold(Cow::Borrowed(text), |text, secret| {
+        self.0.read().exposed().fold(Cow::Borrowed(text), |text, secret| {
             if text.contains(secret) { text.replace(secret, REPLACEMENT).into() } else { text }
         })
     }
@@ -46,7 +67,7 @@ impl Mask {
                 .find(|s| text.ends_with(s))
                 .map(str::len)
         };
-        let partial = self.secrets.iter().filter_map(|secret| begun(secret.expose())).max();
+        let partial = self.0.read().exposed().filter_map(begun).max();
         text.truncate(text.len() - partial.unwrap_or(0));
         text
     }
@@ -70,6 +91,25 @@ impl Mask {
     }
 }
 
+impl Known {
+    fn add(&mut self, secret: &Secret, time: u64) {
+        for spelling in spellings(secret.expose()).into_iter().filter(|it| it.len() >= SHORTEST) {
+            let rank = (Reverse(spelling.len()), spelling.as_str());
+            match self
+                .secrets
+                .binary_search_by(|(it, _)| (Reverse(it.expose().len()), it.expose()).cmp(&rank))
+            {
+                Ok(index) => self.secrets[index].1 = time.max(self.secrets[index].1),
+                Err(index) => self.secrets.insert(index, (Secret::new(spelling), time)),
+            }
+        }
+    }
+
+    fn exposed(&self) -> impl Iterator<Item = &str> {
+        self.secrets.iter().map(|(secret, _)| secret.expose())
+    }
+}
+
 /// A secret as it is, as a JSON logger prints it, and line by line, which is how logs are read.
 fn spellings(secret: &str) -> Vec<String> {
     let quoted = serde_json::Value::from(secret).to_string();
@@ -89,6 +129,16 @@ mod tests {
     fn a_secret_that_holds_another_is_hidden_whole() {
         let mask = mask(&["s3cret", "s3cret-and-more", "eu"]);
         assert_eq!(mask.text("s3cret-and-more s3cret eu"), "[secret] [secret] eu");
+    }
+
+    #[test]
+    fn the_oldest_learnt_secrets_give_way_and_the_first_ones_never_do() {
+        let mask = mask(&["install-secret"]);
+        (0..=MAX_LEARNT).for_each(|n| mask.clone().learn(&[Secret::new(format!("token-{n:04}"))]));
+        assert_eq!(
+            mask.text("install-secret token-0000 token-0001"),
+            "[secret] token-0000 [secret]"
+        );
     }
 
     #[test]

@@ -53,8 +53,9 @@ fn is_module(host: &Host, module: &str, headers: &HeaderMap) -> bool {
         offered.is_some_and(|offered| secret.matches(offered))
     };
     bearer(headers).is_some_and(|token| host.supervisor.keyring.opens(module, token))
-        || host
-            .supervisor
-            .module(module)
-            .is_some_and(|module| module.spec().auth.as_ref().is_some_and(shows))
+        || host.supervisor.module(module).is_some_and(|module| {
+            let view = module.view();
+            let specs = view.serving.iter().map(|copy| &copy.spec).chain([&view.spec]);
+            specs.filter_map(|spec| spec.auth.as_ref()).any(shows)
+        })
 }

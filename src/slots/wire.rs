@@ -54,15 +54,8 @@ impl Wire {
             delivery.map_err(|_| dispatch::timed_out(self.module.name(), limit, &flight))??;
         let answer = delivery.answer(method)?;
         delivery.check_result(&answer)?;
-        let invalid = |problem: &dyn Display| delivery.invalid(format_args!("{method}: {problem}"));
-        match answer.outcome {
-            Ok(result) => read(result).map_err(|problem| invalid(&problem)),
-            Err(error) => {
-                let masked = delivery.instance().mask.json(error);
-                Err(CallError::deserialize(masked.as_deref().unwrap_or(error))
-                    .unwrap_or_else(|it| invalid(&it)))
-            }
-        }
+        let result = answer.outcome.map_err(|error| delivery.error(error))?;
+        read(result).map_err(|problem| delivery.invalid(format_args!("{method}: {problem}")))
     }
 
     /// A started module is waited for by its lease. A remote one gets the same time to come back.

@@ -144,8 +144,13 @@ impl Copy {
     }
 
     async fn start(&mut self) -> anyhow::Result<Instance> {
+        let deadline = Instant::now() + self.spec.timeouts.start;
+        let spec = Arc::new(self.supervisor.installs.complete(&self.spec).await?);
+        // Nearly always there is nothing to add, and the module's own spec can be shared.
+        if spec != self.spec {
+            self.spec = spec;
+        }
         let spec = Arc::clone(&self.spec);
-        let deadline = Instant::now() + spec.timeouts.start;
         let config = match &spec.source {
             Source::Local(config) => config,
             Source::Remote { address, ca } => {

@@ -62,6 +62,12 @@ pub trait Handshake: Send + Sync {
     fn probe<'a>(&'a self, instance: &'a Instance) -> BoxFuture<'a, anyhow::Result<()>>;
 }
 
+/// Where the rest of a module's install is kept.
+pub trait Installs: Send + Sync {
+    /// An error completes a sentence that begins with the module's name.
+    fn complete<'a>(&'a self, spec: &'a ModuleSpec) -> BoxFuture<'a, anyhow::Result<ModuleSpec>>;
+}
+
 /// What every module is told of its host.
 #[derive(Clone)]
 pub struct Surroundings {
@@ -80,6 +86,7 @@ pub struct Supervisor {
     reaper: Arc<Reaper>,
     logbook: Arc<Logbook>,
     handshake: Box<dyn Handshake>,
+    installs: Box<dyn Installs>,
     surroundings: Surroundings,
     sockets: AtomicU64,
 }
@@ -94,11 +101,21 @@ impl Supervisor {
     pub fn new(
         logbook: Arc<Logbook>,
         handshake: impl Handshake + 'static,
+        installs: impl Installs + 'static,
         surroundings: Surroundings,
     ) -> std::io::Result<Arc<Self>> {
         let (keyring, modules, sockets) = Default::default();
         let (reaper, handshake) = (Reaper::start()?, Box::new(handshake));
-        Ok(Arc::new(Self { keyring, modules, reaper, logbook, handshake, surroundings, sockets }))
+        Ok(Arc::new(Self {
+            keyring,
+            modules,
+            reaper,
+            logbook,
+            handshake,
+            installs: Box::new(installs),
+            surroundings,
+            sockets,
+        }))
     }
 
     /// Adds a module, stopped.

@@ -29,7 +29,6 @@ fn bad_auth_is_refused() {
     for (auth, problem) in [
         ("{kind: bearer}", "auth: `field` is missing"),
         ("{kind: shared-secret, field: token}", "did you mean `shared_secret`?"),
-        ("{kind: bearer, field: tokn}", "has no field `tokn`; did you mean `token`?"),
         ("{kind: bearer, field: token, header: a}", "applies only to `kind: shared_secret`"),
         ("{kind: shared_secret, field: token, header: a b}", "not a header's name"),
         ("{kind: shared_secret, field: token, header: Host}", "choose another header"),
@@ -37,13 +36,27 @@ fn bad_auth_is_refused() {
         let folder = Folder::with_module(&format!("command: a\nauth: {auth}"));
         folder.secrets("crm: {module: m, token: s3cret}").refuses(&[problem]);
     }
-    Folder::with_module(BEARER).refuses(&["add `m: { module: m, token: … }` to .lf/secrets.yaml"]);
+}
+
+#[test]
+fn a_secret_that_the_files_lack_must_come_from_the_store() {
+    let stored = |name: &str| [(name.to_owned(), Secret::new("s3cret".into()))].into();
+    let spec = Folder::with_module(BEARER).spec();
+    let missing = spec.with_stored(&stored("other")).unwrap_err();
+    assert!(
+        missing.contains("`lf connect m`") && missing.contains("add `m: { module: m, token: … }`"),
+        "{missing}"
+    );
+    assert_eq!(spec.with_stored(&stored("token")).unwrap().auth.unwrap().secret.expose(), "s3cret");
+
+    let misspelt = Folder::with_module(BEARER).secrets("crm: {module: m, tokn: s3cret}").spec();
+    assert!(misspelt.awaited_auth.as_ref().unwrap().advice.contains("did you mean `tokn`?"));
 }
 
 #[test]
 fn only_installs_are_read() {
     let folder = Folder::with_module("command: a").secrets(
-        "x-shared: &base b\nalice: {module: m, credential: c, scopes: [a]}\n\
+        "x-shared: &base b\nalice: {module: m, credential: c, scopes: a}\n\
          other: {a: {b: c}}\ncrm: {module: m, base: *base, unset: }\nstray: {module: n}",
     );
     assert_eq!(install(&folder), ["base=b"]);

@@ -78,7 +78,7 @@ impl Protected {
             Some(project.secrets_file.clone()),
             project.tls.as_ref().map(|tls| tls.key.clone()),
             named("CREDENTIALS_DIRECTORY"),
-            named("LF_SECRETS_KEY_FILE"),
+            project.key.file().map(Into::into),
             named("XDG_CONFIG_HOME").map(|config| config.join("lf")),
             env::home_dir().map(|home| home.join(".config/lf")),
         ];

@@ -1,0 +1,161 @@
+//! The entries that commands keep in the store: installs, and connections.
+
+use anyhow::ensure;
+use jiff::Timestamp;
+use lf_protocol::CallError;
+use serde::{Deserialize, Serialize};
+
+use super::choose::LONGEST_NAME;
+use super::record::exposed;
+use super::{Credentials, Fields, Record, place, unavailable};
+use crate::config::Entry;
+
+/// A connection, without its values.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Connection {
+    /// What `using` calls it.
+    pub name: String,
+    /// The module that it is bound to.
+    pub module: String,
+    /// The declared credential that it fills, unless it is an install too and names none.
+    pub credential: Option<String>,
+    /// Whether a call without `using` takes it.
+    pub default: bool,
+    /// Where it comes from.
+    pub source: Source,
+    /// Whether it can be used, as far as `lf` knows.
+    pub health: Health,
+    /// When its access token expires.
+    pub expires_at: Option<Timestamp>,
+    /// The names of its fields.
+    pub fields: Vec<String>,
+}
+
+/// Where a [`Connection`] comes from.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Source {
+    /// The secrets file or the environment, though the store may hold newer tokens for it.
+    File,
+    /// The store.
+    Store,
+}
+
+/// Whether a [`Connection`] can be used.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Health {
+    /// Nothing is known against it.
+    Ok,
+    /// Its access token has expired. The next call refreshes it, if it can.
+    Expired,
+    /// The provider has refused to refresh it, so someone must sign in again.
+    Refused,
+}
+
+#[derive(Deserialize, Serialize)]
+struct Install {
+    #[serde(with = "exposed")]
+    fields: Fields,
+}
+
+impl Credentials {
+    /// The stored part of a module's install.
+    pub async fn install(&self, module: &str) -> Result<Fields, CallError> {
+        let opened =
+            self.vault.read::<Install>(&format!("install/{module}")).await.map_err(unavailable)?;
+        Ok(opened.map(|opened| opened.contents.fields).unwrap_or_default())
+    }
+
+    pub async fn keep_install(&self, module: &str, fields: Fields) -> Result<(), CallError> {
+        let place = format!("install/{module}");
+        let kept = match fields.is_empty() {
+            true => self.vault.delete(&place).await.map(drop),
+            false => self.overwrite(&place, &Install { fields }).await,
+        };
+        kept.map_err(unavailable)
+    }
+
+    pub async fn connection(&self, name: &str) -> Result<Option<Entry>, CallError> {
+        let found = self
+            .load_all(None)
+            .await
+            .map_err(unavailable)?
+            .into_iter()
+            .find(|(id, _)| id.1 == name);
+        Ok(found.map(|((module, _), Record { credential, default, fields, .. })| Entry {
+            module,
+            credential,
+            default,
+            fields,
+        }))
+    }
+
+    /// For a hand-written name, this overrides the entry until the user changes that.
+    pub async fn keep(&self, name: &str, entry: Entry) -> Result<(), CallError> {
+        self.try_keep(name, &entry).await.map_err(unavailable)
+    }
+
+    /// Deletes what the store has under `name`, and says whether it had anything.
+    pub async fn forget(&self, name: &str) -> Result<bool, CallError> {
+        let Some(entry) = self.connection(name).await? else { return Ok(false) };
+        self.vault.delete(&place(&entry.module, name)).await.map_err(unavailable)
+    }
+
+    pub async fn list(&self) -> Result<Vec<Connection>, CallError> {
+        let now = Timestamp::now();
+        let describe = |((module, name), record): (_, Record)| Connection {
+            name,
+            module,
+            default: record.default,
+            source: if record.basis.is_some() { Source::File } else { Source::Store },
+            health: match record.refused_at {
+                Some(_) => Health::Refused,
+                None if record.is_usable(now) => Health::Ok,
+                None => Health::Expired,
+            },
+            expires_at: record.expires_at(),
+            credential: record.credential,
+            fields: record.fields.into_keys().collect(),
+        };
+        Ok(self.load_all(None).await.map_err(unavailable)?.into_iter().map(describe).collect())
+    }
+
+    async fn try_keep(&self, name: &str, entry: &Entry) -> anyhow::Result<()> {
+        let is_plain = |c: char| c.is_alphanumeric() || "_-.@+".contains(c);
+        ensure!(
+            (1..=LONGEST_NAME).contains(&name.len()) && name.chars().all(is_plain),
+            "a connection's name is up to {LONGEST_NAME} letters, digits and `_-.@+`"
+        );
+        let all = self.load_all(None).await?;
+        if let Some((owner, _)) = all.keys().find(|id| id.1 == name && id.0 != entry.module) {
+            anyhow::bail!("`{name}` is a connection of module `{owner}`; choose another name");
+        }
+        let record = Record::of(entry, self.written(&entry.module, name).as_ref());
+        self.overwrite(
+            &place(&entry.module, name),
+            &Record { renewed_at: Some(Timestamp::now()), ..record },
+        )
+        .await?;
+        for ((module, other), record) in all.iter().filter(|_| entry.default) {
+            if *module == entry.module && other != name && record.default && record.basis.is_none()
+            {
+                self.change(module, other, |record| record.default = false).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn overwrite(&self, place: &str, contents: &impl Serialize) -> anyhow::Result<()> {
+        // Read first, so that a record which a newer `lf` wrote is refused and left alone.
+        let stored = async || {
+            anyhow::Ok(self.vault.read::<serde::de::IgnoredAny>(place).await?.map(|it| it.stored))
+        };
+        while !self.vault.replace(place, stored().await?, contents).await? {}
+        Ok(())
+    }
+}

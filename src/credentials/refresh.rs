@@ -1,0 +1,189 @@
+//! Renews a credential: one refresh at a time, shared by all who need it, and always finished.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Shared};
+use jiff::Timestamp;
+use lf_protocol::{CallError, Request, code, empty_params};
+
+use tokio::time::timeout;
+
+use super::oauth::{App, GRANT_TIMEOUT, GrantError};
+use super::{Carried, Credentials, Fields, REFRESH_TOKEN, Record, lease, place, unavailable};
+use crate::dispatch::{Flight, dispatch, refusal};
+use crate::supervisor::{Instance, Module};
+
+const METHOD: &str = "refreshCredential";
+/// How long a refused refresh token is not offered again.
+const SULK: Duration = Duration::from_secs(60);
+/// How long a rotated token, which exists nowhere else, is offered to a failing store.
+const KEEP_ATTEMPTS: u32 = 10;
+const KEEP_PAUSE: Duration = Duration::from_secs(1);
+
+pub type Refreshing = Shared<BoxFuture<'static, Result<Record, CallError>>>;
+
+impl Carried {
+    pub fn can_refresh(&self, instance: &Instance) -> bool {
+        instance.manifest.offers(METHOD)
+            || (self.spec.oauth2.is_some() && self.record.field(REFRESH_TOKEN).is_some())
+    }
+}
+
+impl Credentials {
+    /// `carried`, refreshed if it is about to expire. If that fails, it serves for as long as it is good.
+    pub async fn freshen(
+        self: &Arc<Self>,
+        module: &Arc<Module>,
+        instance: &Instance,
+        carried: Carried,
+    ) -> Result<Carried, CallError> {
+        if !carried.record.is_due(Timestamp::now()) || !carried.can_refresh(instance) {
+            return Ok(carried);
+        }
+        let refreshed = self.refresh(module, &carried).await;
+        refreshed.or_else(|error| {
+            if carried.record.is_usable(Timestamp::now()) { Ok(carried) } else { Err(error) }
+        })
+    }
+
+    /// A successor to `stale`. If someone has made one already, that one.
+    pub async fn refresh(
+        self: &Arc<Self>,
+        module: &Arc<Module>,
+        stale: &Carried,
+    ) -> Result<Carried, CallError> {
+        let place = place(&stale.module, &stale.name);
+        let start = || {
+            let (this, module, stale, place) =
+                (Arc::clone(self), Arc::clone(module), stale.clone(), place.clone());
+            let errand = self.errands.spawn(async move {
+                let renewal = this.renew(&module, &stale);
+                let outcome = lease::holding(&this.vault, &format!("lease/{place}"), renewal).await;
+                this.refreshing.lock().remove(&place);
+                outcome.map_err(unavailable)?
+            });
+            errand.map(|joined| joined.map_err(|error| unavailable(error.into()))?).boxed().shared()
+        };
+        let refreshing = self.refreshing.lock().entry(place.clone()).or_insert_with(start).clone();
+        Ok(Carried { record: refreshing.await?, ..stale.clone() })
+    }
+
+    /// Runs under the lease.
+    async fn renew(&self, module: &Module, stale: &Carried) -> Result<Record, CallError> {
+        let (owner, name) = (&stale.module, &stale.name);
+        // Before a refresh token is spent: its successor could not be kept without the key.
+        self.vault.key().await.map_err(unavailable)?;
+        let (record, _) = self.load(owner, name).await.map_err(unavailable)?;
+        let record = record.ok_or_else(|| {
+            refusal(code::CREDENTIAL_MISSING, format_args!("`{name}` has been deleted"))
+        })?;
+        if record.fields != stale.record.fields {
+            return Ok(record);
+        }
+        let sign_in = |why: &str| {
+            let how = format!(
+                "sign in again with `lf credential add {owner} --name {}`",
+                shell_words::quote(name)
+            );
+            refusal(
+                code::CREDENTIAL_REFUSED,
+                format_args!("`{name}` is no longer accepted ({why}); {how}"),
+            )
+        };
+        if record
+            .refused_at
+            .is_some_and(|at| Timestamp::now().duration_since(at).unsigned_abs() < SULK)
+        {
+            return Err(sign_in("the provider refused its last refresh"));
+        }
+
+        match self.ask(module, stale).await {
+            Ok(changes) => {
+                self.keep_changes(stale, |record| record.renew(&changes, Timestamp::now())).await
+            }
+            Err(GrantError::Refused(why)) => {
+                tracing::warn!(module = owner, "{}", sign_in(&why).message);
+                self.keep_changes(stale, |record| record.refused_at = Some(Timestamp::now()))
+                    .await?;
+                Err(sign_in(&why))
+            }
+            Err(GrantError::Failed(why)) => {
+                let message = format!("cannot refresh `{name}` for module `{owner}`: {why}");
+                tracing::warn!(module = owner, "{message}");
+                Err(CallError { retryable: true, ..refusal(code::TRANSPORT, message) })
+            }
+        }
+    }
+
+    /// Leaves alone a connection that the user has replaced meanwhile.
+    async fn keep_changes(
+        &self,
+        stale: &Carried,
+        edit: impl Fn(&mut Record),
+    ) -> Result<Record, CallError> {
+        let edit = |record: &mut Record| {
+            if record.field(REFRESH_TOKEN) == stale.record.field(REFRESH_TOKEN) {
+                edit(record);
+            }
+        };
+        for _ in 1..KEEP_ATTEMPTS {
+            if let Ok(record) = self.change(&stale.module, &stale.name, &edit).await {
+                return Ok(record);
+            }
+            tokio::time::sleep(KEEP_PAUSE).await;
+        }
+        self.change(&stale.module, &stale.name, &edit).await.map_err(unavailable)
+    }
+
+    /// The changed fields, from the module if it offers to refresh, else from the standard grant.
+    async fn ask(&self, module: &Module, stale: &Carried) -> Result<Fields, GrantError> {
+        let instance =
+            module.ready().await.map_err(|error| GrantError::Failed(error.to_string()))?;
+        if instance.manifest.offers(METHOD) {
+            let asked = timeout(GRANT_TIMEOUT, self.ask_module(module, stale)).await;
+            return asked
+                .map_err(|_| GrantError::Failed(format!("`{METHOD}` timed out")))?
+                .map_err(|error| match is_refusal(&error.code) {
+                    true => GrantError::Refused(error.message),
+                    false => GrantError::Failed(error.to_string()),
+                });
+        }
+        let standard = stale.spec.oauth2.as_ref().zip(stale.record.field(REFRESH_TOKEN));
+        let (declared, token) =
+            standard.ok_or_else(|| GrantError::Refused("it has no refresh token".into()))?;
+        let app = App::new(declared, &instance.spec.install).map_err(GrantError::Failed)?;
+        let mut changes = Fields::new();
+        app.grant(&[("grant_type", REFRESH_TOKEN), (REFRESH_TOKEN, token.expose())])
+            .await?
+            .apply_to(&mut changes);
+        Ok(changes)
+    }
+
+    async fn ask_module(&self, module: &Module, stale: &Carried) -> Result<Fields, CallError> {
+        let (credential, flight) = (stale.to_wire(), Flight::default());
+        flight.carry(stale.secrets());
+        let request =
+            Request { credential: Some(&credential), ..Request::new(METHOD, empty_params()) };
+        let delivery = dispatch(module, &request, &flight, self.max_body_size).await?;
+        let answer = delivery.answer(METHOD)?;
+        let beside = answer
+            .credential_update
+            .map(|update| stale.changes(update, &delivery, "credentialUpdate"));
+        let mut changes = beside.transpose()?.unwrap_or_default();
+        delivery.check_result(&answer)?;
+        match answer.outcome {
+            Ok(result) => changes.extend(stale.changes(result, &delivery, METHOD)?),
+            // It failed after the provider had rotated a token, which is as good as a refresh.
+            Err(_) if !changes.is_empty() => {}
+            Err(error) => return Err(delivery.error(error)),
+        }
+        Ok(changes)
+    }
+}
+
+/// Whether an error's code says that the provider would not take the credential.
+pub fn is_refusal(code: &str) -> bool {
+    matches!(code, code::CREDENTIAL_REFUSED | code::UNAUTHORIZED)
+}

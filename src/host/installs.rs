@@ -1,0 +1,34 @@
+//! Gives each starting copy the part of its install that the store holds.
+
+use std::sync::{Arc, OnceLock, Weak};
+
+use anyhow::anyhow;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use lf_protocol::Kind;
+
+use crate::config::ModuleSpec;
+use crate::credentials::{Credentials, Fields};
+use crate::supervisor::Installs;
+
+/// Empty at first, since the store that holds them may itself be a module of the supervisor's.
+#[derive(Clone, Default)]
+pub struct StoredInstalls(pub Arc<OnceLock<Weak<Credentials>>>);
+
+impl Installs for StoredInstalls {
+    fn complete<'a>(&'a self, spec: &'a ModuleSpec) -> BoxFuture<'a, anyhow::Result<ModuleSpec>> {
+        async move {
+            // A core module starts before there is a store to ask.
+            let credentials =
+                self.0.get().and_then(Weak::upgrade).filter(|_| spec.kind != Some(Kind::Core));
+            let stored = match credentials {
+                Some(credentials) => credentials.install(&spec.name).await,
+                None => Ok(Fields::new()),
+            };
+            let stored =
+                stored.map_err(|error| anyhow!("cannot read its install: {}", error.message))?;
+            spec.with_stored(&stored).map_err(anyhow::Error::msg)
+        }
+        .boxed()
+    }
+}
