@@ -78,7 +78,7 @@ fn each_mistake_gives_exactly_one_problem() {
         ("command: a\nenv: [A=b]", "env: expected a mapping"),
         ("command: a\npassEnv: [AWS_*]", "passEnv[0]: not a variable's name"),
         ("command: a\npass_env: [A]", "did you mean `passEnv`?"),
-        ("command: a\nreplicas: 2", "replicas: unknown key; expected one of name,"),
+        ("command: a\nflavour: 2", "flavour: unknown key; expected one of name,"),
         ("command: a\nruntime: node", "such as `node 22`"),
         ("command: a\nkind: Core\nslot: store", "kind: unknown value `Core`; did you mean `core`?"),
         ("command: a\nkind: core\nslot: attic", "expected one of store, limiter"),
