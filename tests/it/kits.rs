@@ -1,6 +1,7 @@
 //! One table of cases, run on the specimen of each kit.
 
 mod crm;
+mod extras;
 mod limits;
 mod mock;
 mod serving;
@@ -60,6 +61,10 @@ table! {
         limits::a_throttle_comes_before_the_release,
         limits::a_refused_permit_fails_the_call,
         limits::the_host_counts_permits_and_not_calls,
+        extras::credentials_are_declared_and_refreshed,
+        extras::extras_ride_every_ending,
+        extras::a_handler_sees_its_own_updates,
+        extras::an_update_needs_a_credential_that_declares_its_fields,
     }
     scripts {
         state::a_served_script_keeps_kv_in_its_folder,
@@ -67,5 +72,6 @@ table! {
         limits::fetch_reports_retry_after,
         limits::without_a_door_retry_after_rides_the_answer,
         limits::the_host_holds_fetches_after_a_429,
+        extras::a_wrong_value_is_refused_and_spoils_no_other,
     }
 }

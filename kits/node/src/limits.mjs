@@ -1,28 +1,28 @@
 // Permits for one call's requests to its provider.
 
 /** @import { Permit } from "@lf/kit" */
+/** @import { Extras } from "./extras.mjs" */
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { Door } from "./door.mjs";
+import { LONGEST_QUIET_MS } from "./extras.mjs";
 
 /** A timer set for longer fires at once. */
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
-/** The longest quiet that a host takes note of: 3650 days. */
-const LONGEST_QUIET_MS = 3650 * 86_400_000;
 
 const door = new Door("limits");
 
 export class Limits {
-  /**
-   * The answer's `retryAfter`, in seconds.
-   * @type {number | undefined}
-   */
-  retryAfter;
   #access;
+  #extras;
 
-  /** @param {{ url: string, ticket: string } | null} [access] The request's `hostLimits`. */
-  constructor(access) {
+  /**
+   * @param {{ url: string, ticket: string } | null | undefined} access The request's `hostLimits`.
+   * @param {Extras} extras
+   */
+  constructor(access, extras) {
     this.#access = access;
+    this.#extras = extras;
   }
 
   /**
@@ -45,8 +45,7 @@ export class Limits {
    * @param {number} ms
    */
   noteQuiet(ms) {
-    if (this.#access) return;
-    this.retryAfter = Math.max(this.retryAfter ?? 0, Math.min(ms, LONGEST_QUIET_MS) / 1000);
+    if (!this.#access) this.#extras.retryAfter(ms);
   }
 
   /** @param {AbortSignal} [signal] */

@@ -4,6 +4,7 @@
 
 import { formatWithOptions } from "node:util";
 import { excerpt, explain, isModuleError, ModuleError, oneLine, Refusal } from "./errors.mjs";
+import { Extras } from "./extras.mjs";
 import { limitedFetch } from "./fetch.mjs";
 import { parse, stringify } from "./json.mjs";
 import { kv } from "./kv.mjs";
@@ -28,14 +29,14 @@ export function createService(module) {
   return {
     async answer(body, team) {
       const request = readEnvelope(body);
-      const limits = new Limits(request.hostLimits);
+      const extras = new Extras(request.credential, manifest.credentials ?? []);
       try {
         const handler = route(handlers, request);
-        const result = (await handler(request.params, context(request, team, limits))) ?? null;
-        return stringify({ ok: true, result, retryAfter: limits.retryAfter });
+        const result = (await handler(request.params, context(request, team, extras))) ?? null;
+        return stringify({ ok: true, result, ...extras.keys });
       } catch (thrown) {
         const error = callError(thrown, request.method, ownFault);
-        return stringify({ ok: false, error, retryAfter: limits.retryAfter });
+        return stringify({ ok: false, error, ...extras.keys });
       }
     },
   };
@@ -86,10 +87,11 @@ function route(handlers, request) {
 /**
  * @param {Envelope} request
  * @param {string | undefined} team
- * @param {Limits} limits
+ * @param {Extras} extras
  * @returns {Context}
  */
-function context({ method, settings, credential, cacheScopeId }, team, limits) {
+function context({ method, settings, credential, cacheScopeId, hostLimits }, team, extras) {
+  const limits = new Limits(hostLimits, extras);
   /** @type {Context["log"]} */
   const log = (...parts) => {
     console.error(oneLine(`${method}: ${formatWithOptions(ONE_LINE, ...parts)}`));
@@ -102,6 +104,9 @@ function context({ method, settings, credential, cacheScopeId }, team, limits) {
     extractedContext: {},
     kv,
     log,
+    updateCredential: (fields) => extras.updateCredential(fields),
+    charge: (microdollars, label) => extras.charge(microdollars, label),
+    retryAfter: (ms) => extras.retryAfter(ms),
     permit: (signal) => limits.permit(signal),
     fetch: limitedFetch(limits, log),
   };

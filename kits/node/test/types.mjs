@@ -6,6 +6,8 @@ defineModule({
   adapterType: "crm",
   // @ts-expect-error: no such scope
   limits: [{ scope: "user", concurrent: 1 }],
+  // @ts-expect-error: no such kind
+  credentials: [{ name: "key", kind: "basic" }],
   methods: {
     async describe({ typeId }, ctx) {
       await ctx.kv.update(typeId, (count = 0) => count + 1);
@@ -20,6 +22,13 @@ defineModule({
     },
     // @ts-expect-error: a record needs its id
     createRecord: () => ({ adapterType: "crm" }),
+    // @ts-expect-error: a credential's values are strings
+    refreshCredential: () => ({ fields: { expires_at: 3600 } }),
+    rotate(_, ctx) {
+      ctx.updateCredential({ access_token: "a", refresh_token: undefined });
+      // @ts-expect-error: a charge needs its label
+      ctx.charge(1500);
+    },
     ownMethod: ({ url }, ctx) => ctx.fetch(url).then((response) => response.status),
   },
 });

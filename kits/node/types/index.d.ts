@@ -51,8 +51,8 @@ export interface Plugin {
 export interface Context {
   /** The install's settings, by name. */
   readonly settings: Fields;
-  /** Who the call acts as at the provider. Never log it. */
-  readonly credential: { name: string; fields: Record<string, string> } | undefined;
+  /** Who the call acts as at the provider, with any updates so far. Never log it. */
+  readonly credential: Credential | undefined;
   /** The team whose install is calling. It is the caller's word, not a credential. */
   readonly team: string | undefined;
   /** An opaque name to scope a cache by; none outside a run. */
@@ -62,10 +62,26 @@ export interface Context {
   readonly kv: Kv;
   /** Writes one line to stderr, after the method's name. Takes what `console.log` takes. */
   log(...parts: unknown[]): void;
+  /**
+   * Has the host keep new values for fields of the call's credential, however the call ends. A
+   * field without a value stays as it is. It throws, and changes nothing, if the call carries no
+   * credential or a field is not declared.
+   */
+  updateCredential(fields: Record<string, string | null | undefined>): void;
+  /** Adds to what the call has spent on a paid service, however it ends. */
+  charge(microdollars: number, label: string): void;
+  /** Asks the host for quiet after the answer, however the call ends. The longest request counts. */
+  retryAfter(ms: number): void;
   /** Waits until the provider's limits allow one more request, or until `signal` aborts. */
   permit(signal?: AbortSignal): Promise<Permit>;
   /** `fetch` with a permit for each request. It reports a 429's `Retry-After`, and never retries. */
   fetch(input: string | URL | Request, init?: RequestInit): Promise<Response>;
+}
+
+export interface Credential {
+  /** Which of the manifest's `credentials` it is. */
+  readonly name: string;
+  readonly fields: Readonly<Record<string, string>>;
 }
 
 /** Small JSON that the host keeps for the install. `undefined` means unset, which `null` does not. */

@@ -6,9 +6,22 @@ import time
 from pathlib import Path
 from typing import Any
 
-from lf_kit import UNSET, BadRequest, Ctx, Error, Module
+from lf_kit import UNSET, BadRequest, CredentialSpec, Ctx, Error, Module, Refreshed
 
 Json = dict[str, Any]
+
+CREDENTIALS: list[CredentialSpec] = [
+    {"name": "key", "kind": "static", "fields": [{"name": "api_key"}]},
+    {
+        "name": "account",
+        "kind": "oauth2",
+        "fields": [{"name": "workspace", "secret": False}],
+        "oauth2": {
+            "authorizeUrl": "https://provider.example/authorize",
+            "tokenUrl": "https://provider.example/token",
+        },
+    },
+]
 
 module = Module(
     "specimen",
@@ -17,7 +30,17 @@ module = Module(
     host_limits="SPECIMEN_LIMITS" in os.environ,
     limits=json.loads(os.environ.get("SPECIMEN_LIMITS", "[]")),
     poll={"intervalSeconds": 60} if "SPECIMEN_BROKEN" in os.environ else None,
+    credentials=CREDENTIALS if "SPECIMEN_CREDENTIALS" in os.environ else [],
 )
+
+if "SPECIMEN_CREDENTIALS" in os.environ:
+
+    @module.method("refreshCredential")
+    def refresh(params: Json, ctx: Ctx) -> Refreshed:
+        token = ctx.credential.fields.get("refresh_token") if ctx.credential else None
+        if token is None:
+            raise Error("credential_refused", "no refresh token")
+        return {"fields": {"access_token": f"renewed with {token}"}}
 
 
 @module.plugin("say-hello", required={"name": "text"})
@@ -102,6 +125,24 @@ def permit(params: Json, ctx: Ctx) -> None:
     with ctx.permit() as held:
         if "throttleMs" in params:
             held.throttled(params["throttleMs"] / 1000)
+
+
+@module.method("extras")
+def extras(params: Json, ctx: Ctx) -> object:
+    for fields in params.get("updates", []):
+        ctx.update_credential(fields)
+    for line in params.get("charges", []):
+        ctx.charge(line["microdollars"], line["label"])
+    for ms in params.get("quietMs", []):
+        ctx.retry_after(ms / 1000)
+    match params.get("end"):
+        case "fail":
+            raise Error("over_quota", "try tomorrow")
+        case "crash":
+            raise RuntimeError("boom")
+        case "notJson":
+            return object()
+    return ctx.credential._asdict() if ctx.credential else None
 
 
 @module.method("fetch")

@@ -1,6 +1,7 @@
 """Write modules for `lf`: declare a `Module`, add handlers, and serve it."""
 
-from .ctx import Credential, Ctx
+from .credentials import Credential, CredentialSpec, Field, OAuth2, Refreshed
+from .ctx import Ctx
 from .errors import BadRequest, Error
 from .kv import UNSET, Kv
 from .limits import Permit
@@ -11,10 +12,14 @@ __all__ = [
     "UNSET",
     "BadRequest",
     "Credential",
+    "CredentialSpec",
     "Ctx",
     "Error",
+    "Field",
     "Kv",
     "Module",
+    "OAuth2",
     "Permit",
+    "Refreshed",
     "Response",
 ]

@@ -2,33 +2,25 @@
 
 import os
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
+from .credentials import Credential
 from .door import Door
+from .extras import Extras
 from .kv import Kv
 from .limits import Permit
 from .response import Response
 from .text import encode, one_line, report
 
 
-class Credential(NamedTuple):
-    """Who the call acts as at the provider."""
-
-    name: str
-    fields: dict[str, str]
-
-    def __repr__(self) -> str:
-        """Leaves out the fields, which hold secrets."""
-        return f"Credential(name={self.name!r})"
-
-
 class Ctx:
     """The context of one call."""
 
-    def __init__(self, request: Mapping[str, Any], team: str | None) -> None:
+    def __init__(self, request: Mapping[str, Any], team: str | None, extras: Extras) -> None:
         scope, credential = request.get("cacheScopeId"), request.get("credential")
         limits, kv_url = request.get("hostLimits"), os.environ.get("LF_KV_URL")
         self._method: str = request["method"]
+        self._extras = extras
         self._limits = Door("limits", limits["url"], limits["ticket"]) if limits else None
 
         self.settings: dict[str, Any] = request.get("settings", {})
@@ -36,7 +28,7 @@ class Ctx:
         self.credential = (
             Credential(credential["name"], credential["fields"]) if credential else None
         )
-        """The credential that the connection names, if any."""
+        """The credential that the connection names, if any, with the updates so far."""
         self.team = team
         """The team whose install is calling. It is the caller's word, not a credential."""
         self.cache_scope_id: str | None = None if scope == "<none>" else scope
@@ -45,8 +37,22 @@ class Ctx:
         """In a plugin, the fields that the caller has extracted so far."""
         self.kv = Kv(Door("kv", kv_url, os.environ.get("LF_HOST_TOKEN", "")) if kv_url else None)
         """The install's own state."""
-        self.retry_after: float | None = None
-        """The seconds of quiet that this call's answer asks the host for."""
+
+    def update_credential(self, fields: Mapping[str, str | None]) -> None:
+        """Has the host keep new values for fields of the call's credential, however the call ends.
+
+        A field that is `None` stays as it is. It raises `Error`, and changes nothing, if the call
+        carries no credential or a field is not declared.
+        """
+        self._extras.update_credential(self.credential, fields)
+
+    def charge(self, microdollars: float, label: str) -> None:
+        """Adds to what the call has spent on a paid service, however it ends."""
+        self._extras.charge(microdollars, label)
+
+    def retry_after(self, seconds: float) -> None:
+        """Asks the host for quiet after the answer, however the call ends. The longest counts."""
+        self._extras.retry_after(seconds)
 
     def log(self, *values: object) -> None:
         """Writes one line to stderr, after the call's method."""
@@ -81,7 +87,4 @@ class Ctx:
             named.setdefault("content-type", "application/json")
         data = body.encode() if isinstance(body, str) else body
         verb = method.upper() if method else "GET" if data is None else "POST"
-        return follow(Request(verb, url, named, data, timeout), self._limits, self._ask_for_quiet)
-
-    def _ask_for_quiet(self, seconds: float) -> None:
-        self.retry_after = max(seconds, self.retry_after or 0)
+        return follow(Request(verb, url, named, data, timeout), self._limits, self.retry_after)

@@ -13,12 +13,12 @@ from urllib.parse import quote, urljoin, urlsplit
 
 from .door import Door
 from .errors import Error
+from .extras import LONGEST_QUIET
 from .limits import Permit
 from .response import Response
 from .text import report
 
 _MOST_REDIRECTS = 20
-_LONGEST_QUIET = 3650 * 86400
 _PORTS = {"http": 80, "https": 443}
 _SECRET_HEADERS = ("authorization", "proxy-authorization", "cookie", "host")
 # With these left alone, quoting touches only what no URL may hold, such as spaces.
@@ -74,10 +74,10 @@ def _throttle(permit: Permit, seconds: float) -> bool:
 def retry_after(header: str, now: float) -> float:
     """The seconds that a `Retry-After` asks for, or 1 if it cannot be read."""
     if re.fullmatch(r"[0-9]+(\.[0-9]+)?", header.strip()):
-        return min(float(header), _LONGEST_QUIET)
+        return min(float(header), LONGEST_QUIET)
     try:
         date = parsedate_tz(header)
-        return min(max(mktime_tz(date) - now, 0), _LONGEST_QUIET) if date else 1
+        return min(max(mktime_tz(date) - now, 0), LONGEST_QUIET) if date else 1
     except (ValueError, OverflowError):
         return 1
 

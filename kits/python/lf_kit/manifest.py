@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, TypedDict
 
+from .credentials import CredentialSpec, Field
 from .errors import BadRequest, StartError
 from .shapes import OBJECT, TEXT, Shape, check, record
 from .text import decode, encode, excerpt
@@ -31,8 +32,8 @@ class Declarations(TypedDict, total=False):
     subscribable_events: Sequence[str]
     default_subscribed_events: Sequence[str]
     listen_config: Sequence[Json]
-    credentials: Sequence[Json]
-    settings: Sequence[Json]
+    credentials: Sequence[CredentialSpec]
+    settings: Sequence[Field]
     inbound: Json | None
     poll: Json | None
     periodic: Sequence[Json]

@@ -98,7 +98,8 @@ class Module:
                 raise StartError(f'the method "{name}" already has a handler; remove one')
         plugins = [plugin for plugin, _ in self._plugins]
         manifest: Json = complete(self._name, self._declarations, names, self._package, plugins)
-        return Service(dict(methods), is_core=manifest["kind"] == "core")
+        credentials = manifest.get("credentials", [])
+        return Service(dict(methods), credentials, is_core=manifest["kind"] == "core")
 
     def _invoke_plugin(self, params: Json, ctx: Ctx) -> Any:
         name, args = params["name"], params.get("config") or {}

@@ -1,10 +1,12 @@
 """Answering: a request's body in, an answer's body out. Nothing here knows of HTTP."""
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from typing import Any
 
+from .credentials import CredentialSpec
 from .ctx import Ctx
 from .errors import BadRequest, Error, Failure
+from .extras import Extras
 from .shapes import OBJECT, TEXT, check, params_by_method, record
 from .text import decode, encode, excerpt, report
 
@@ -22,7 +24,10 @@ _CONTEXT = record(
 
 
 class Service:
-    def __init__(self, handlers: dict[str, Handler], *, is_core: bool) -> None:
+    def __init__(
+        self, handlers: dict[str, Handler], credentials: Sequence[CredentialSpec], *, is_core: bool
+    ) -> None:
+        self._credentials = credentials
         self._handlers = handlers
         self._params = params_by_method()
         self._is_core = is_core
@@ -30,21 +35,21 @@ class Service:
     def answer(self, body: bytes, team: str | None) -> bytes:
         """Raises `BadRequest` if `body` is no request envelope. Any other failure is an answer."""
         request = _parse(body)
-        method, ctx = request["method"], None
+        method, extras = request["method"], Extras(self._credentials)
         try:
             try:
                 handler, params = self._route(request)
-                ctx = Ctx(request, team)
-                return _envelope(ctx, ok=True, result=_finish(handler(params, ctx)))
+                result = _finish(handler(params, Ctx(request, team, extras)))
+                return _envelope(extras, ok=True, result=result)
             except Error as error:
-                return _envelope(ctx, ok=False, error=self._spell(error, method))
+                return _envelope(extras, ok=False, error=self._spell(error, method))
         # This also takes `sys.exit()` in a handler, and a result or `data` that is not JSON.
         except BaseException as crash:
             import traceback
 
             report(f"{method}: {traceback.format_exc().rstrip()}")
             failure = Failure("".join(traceback.format_exception_only(crash)).strip())
-            return _envelope(ctx, ok=False, error=self._spell(failure, method))
+            return _envelope(extras, ok=False, error=self._spell(failure, method))
 
     def _route(self, request: dict[str, Any]) -> tuple[Handler, Any]:
         version, method = request.get("protocolVersion", "2"), request["method"]
@@ -89,7 +94,5 @@ def _finish(result: object) -> object:
     return asyncio.run(result)
 
 
-def _envelope(ctx: Ctx | None, **answer: object) -> bytes:
-    if ctx and ctx.retry_after is not None:
-        answer["retryAfter"] = ctx.retry_after
-    return encode(answer)
+def _envelope(extras: Extras, **answer: object) -> bytes:
+    return encode(answer | extras.keys)

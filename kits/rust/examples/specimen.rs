@@ -1,14 +1,15 @@
 //! A module that shows every part of the kit. The Node and Python kits have the same one, and one
 //! table of tests runs on all three.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 use std::{env, fs};
 
-use lf_kit::methods::{Describe, PluginOutput};
-use lf_kit::protocol::{Field, PollSchedule};
-use lf_kit::{Ctx, Entry, Error, Module, Result, Spec};
+use lf_kit::methods::{Describe, PluginOutput, RefreshCredential, Refreshed};
+use lf_kit::protocol::{CredentialKind, CredentialSpec, Field, OAuth2, PollSchedule};
+use lf_kit::{Credential, Ctx, Entry, Error, Module, Result, Spec};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
@@ -21,7 +22,7 @@ fn main() -> serde_json::Result<ExitCode> {
     let limits = limits.transpose()?;
     let base = Field { name: "base".into(), secret: false, optional: true, label: None };
     let greeting = Spec::new("say-hello", "Greets someone by name.").required("name", "text");
-    let module = Module::adapter("specimen")
+    let mut module = Module::adapter("specimen")
         .package("@lf/specimen")
         .declare(|manifest| {
             manifest.settings = vec![base];
@@ -40,8 +41,38 @@ fn main() -> serde_json::Result<ExitCode> {
         .method("hold", hold)
         .method("kv", kv)
         .method("increment", increment)
-        .method("permit", permit);
+        .method("permit", permit)
+        .method("extras", extras);
+    if env::var_os("SPECIMEN_CREDENTIALS").is_some() {
+        module = module.declare(|manifest| manifest.credentials = credentials()).on(refresh);
+    }
     Ok(module.run())
+}
+
+fn credentials() -> Vec<CredentialSpec> {
+    let key = CredentialSpec {
+        name: "key".into(),
+        kind: CredentialKind::Static,
+        fields: vec![Field { name: "api_key".into(), ..Default::default() }],
+        oauth2: None,
+    };
+    let account = CredentialSpec {
+        name: "account".into(),
+        kind: CredentialKind::OAuth2,
+        fields: vec![Field { name: "workspace".into(), secret: false, ..Default::default() }],
+        oauth2: Some(OAuth2 {
+            authorize_url: "https://provider.example/authorize".into(),
+            token_url: "https://provider.example/token".into(),
+            ..Default::default()
+        }),
+    };
+    vec![key, account]
+}
+
+async fn refresh(ctx: Ctx, _: RefreshCredential) -> Result<Refreshed> {
+    let token = ctx.credential().and_then(|mut it| it.fields.remove("refresh_token"));
+    let token = token.ok_or_else(|| Error::new("credential_refused", "no refresh token"))?;
+    Ok(Refreshed { fields: [("access_token".into(), format!("renewed with {token}"))].into() })
 }
 
 #[derive(Deserialize)]
@@ -174,5 +205,46 @@ async fn permit(ctx: Ctx, Throttle { throttle_ms }: Throttle) -> Result<()> {
     match throttle_ms {
         Some(ms) => permit.throttled(Duration::from_millis(ms)).await,
         None => permit.release().await,
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Extras {
+    updates: Vec<BTreeMap<String, String>>,
+    charges: Vec<Charge>,
+    quiet_ms: Vec<u64>,
+    end: String,
+}
+
+#[derive(Deserialize)]
+struct Charge {
+    microdollars: u64,
+    label: String,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Ending {
+    Credential(Option<Credential>),
+    NotJson(BTreeMap<(), ()>),
+}
+
+#[allow(clippy::panic, reason = "it shows what outlives a panic")]
+async fn extras(ctx: Ctx, Extras { updates, charges, quiet_ms, end }: Extras) -> Result<Ending> {
+    for fields in updates {
+        ctx.update_credential(fields)?;
+    }
+    for Charge { microdollars, label } in charges {
+        ctx.charge(microdollars, label);
+    }
+    for ms in quiet_ms {
+        ctx.retry_after(Duration::from_millis(ms));
+    }
+    match &*end {
+        "fail" => Err(Error::new("over_quota", "try tomorrow")),
+        "crash" => panic!("boom"),
+        "notJson" => Ok(Ending::NotJson([((), ())].into())),
+        _ => Ok(Ending::Credential(ctx.credential())),
     }
 }

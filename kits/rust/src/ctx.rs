@@ -4,14 +4,18 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::sync::Arc;
+use std::time::Duration;
 
 use lf_protocol::methods::Fields;
-use lf_protocol::{NO_SCOPE, Request};
+use lf_protocol::{CredentialKind, CredentialSpec, NO_SCOPE, Request};
 use serde::{Deserialize, Serialize};
 
 use crate::door::{Door, Pool};
+use crate::extras::Extras;
 use crate::handler::decode;
-use crate::{Kv, Permit, Result};
+use crate::{Error, Kv, Permit, Result};
+
+const TOKEN_FIELDS: [&str; 3] = ["access_token", "refresh_token", "expires_at"];
 
 /// The context of one call. Cloning it is cheap.
 #[derive(Clone)]
@@ -26,14 +30,22 @@ pub struct Credential {
     pub fields: BTreeMap<String, String>,
 }
 
+/// What every call of one service has in common.
+pub(crate) struct Common {
+    pub credentials: Vec<CredentialSpec>,
+    pub kv: Kv,
+    pub pool: Pool,
+}
+
 pub(crate) struct Call {
     method: String,
     settings: Fields,
     credential: Option<Credential>,
     team: Option<String>,
     cache_scope_id: Option<String>,
-    kv: Kv,
+    common: Arc<Common>,
     limits: Option<Arc<Door>>,
+    extras: Extras,
     pub extracted_context: Fields,
 }
 
@@ -44,7 +56,12 @@ struct HostLimits {
 }
 
 impl Call {
-    pub fn new(request: &Request, team: Option<&str>, kv: &Kv, pool: &Pool) -> Result<Self> {
+    pub fn new(
+        request: &Request,
+        team: Option<&str>,
+        common: &Arc<Common>,
+        extras: Extras,
+    ) -> Result<Self> {
         let settings = request.settings.map(|raw| decode(Some("settings"), raw));
         let credential = request.credential.map(|raw| decode(Some("credential"), raw));
         let limits = request.host_limits.map(|raw| decode(Some("hostLimits"), raw));
@@ -55,10 +72,11 @@ impl Call {
             credential: credential.transpose()?,
             team: team.map(String::from),
             cache_scope_id: scope.map(String::from),
-            kv: kv.clone(),
+            common: Arc::clone(common),
             limits: limits.transpose()?.map(|HostLimits { url, ticket }| {
-                Arc::new(Door { name: "limits", url, bearer: ticket, pool: pool.clone() })
+                Arc::new(Door { name: "limits", url, bearer: ticket, pool: common.pool.clone() })
             }),
+            extras,
             extracted_context: Fields::new(),
         })
     }
@@ -70,9 +88,44 @@ impl Ctx {
         &self.0.settings
     }
 
-    /// Who the call acts as at the provider.
-    pub fn credential(&self) -> Option<&Credential> {
-        self.0.credential.as_ref()
+    /// Who the call acts as at the provider, with any [updates](Self::update_credential) so far.
+    pub fn credential(&self) -> Option<Credential> {
+        self.0.credential.clone().map(|sent| self.0.extras.updated(sent))
+    }
+
+    /// Has the host keep new values for fields of the call's credential, however the call ends.
+    /// It fails, and changes nothing, if the call carries none or a field is not declared.
+    pub fn update_credential(
+        &self,
+        fields: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
+    ) -> Result<()> {
+        let refusal = |problem: &str| {
+            Error::failed(format!("cannot update the credential: {problem}")).retryable(false)
+        };
+        let Some(Credential { name, .. }) = &self.0.credential else {
+            return Err(refusal("the call carries none"));
+        };
+        let spec = self.0.common.credentials.iter().find(|spec| spec.name == *name);
+        let fields: BTreeMap<String, String> =
+            fields.into_iter().map(|(field, value)| (field.into(), value.into())).collect();
+        if let Some(field) = fields.keys().find(|field| !spec.is_some_and(|it| holds(it, field))) {
+            return Err(refusal(&format!("{name:?} declares no field {field:?}")));
+        }
+        if !fields.is_empty() {
+            self.0.extras.update_credential(Credential { name: name.clone(), fields });
+        }
+        Ok(())
+    }
+
+    /// Adds to what the call has spent on a paid service, however it ends.
+    pub fn charge(&self, microdollars: u64, label: impl Into<String>) {
+        self.0.extras.charge(microdollars, label.into());
+    }
+
+    /// Asks the host to send no call as this credential, or install, for `quiet` after the answer,
+    /// however the call ends. The longest request counts.
+    pub fn retry_after(&self, quiet: Duration) {
+        self.0.extras.retry_after(quiet);
     }
 
     /// The team whose install is calling. It is the caller's word, not a credential.
@@ -92,7 +145,7 @@ impl Ctx {
 
     /// The install's own state, which outlives this process.
     pub fn kv(&self) -> &Kv {
-        &self.0.kv
+        &self.0.common.kv
     }
 
     /// Waits until the manifest's `limits` allow one more request to the provider. A module that
@@ -107,4 +160,9 @@ impl Ctx {
         // One write, since stderr is not buffered and other processes may share it.
         let _ = io::stderr().write_all(format!("{}: {message}\n", self.0.method).as_bytes());
     }
+}
+
+fn holds(spec: &CredentialSpec, field: &str) -> bool {
+    spec.fields.iter().any(|declared| declared.name == field)
+        || (spec.kind == CredentialKind::OAuth2 && TOKEN_FIELDS.contains(&field))
 }

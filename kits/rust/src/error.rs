@@ -8,6 +8,8 @@ use std::{io, iter};
 use lf_protocol::{CallError, Kind, ManifestError, code};
 use serde_json::Value;
 
+use crate::extras::Extras;
+
 /// What a handler returns.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -76,8 +78,12 @@ impl Error {
         Self { error, blame }
     }
 
-    pub(crate) fn into_answer(self, kind: Kind, method: &str) -> Vec<u8> {
+    /// The error's own `retry_after` joins `extras`, so that the answer has that key once.
+    pub(crate) fn into_answer(self, kind: Kind, method: &str, extras: &Extras) -> Vec<u8> {
         let Self { mut error, blame } = self;
+        if let Some(quiet) = error.retry_after.take() {
+            extras.retry_after(quiet);
+        }
         match blame {
             Blame::Params => error.message = format!("{method}: {}", error.message),
             Blame::Module if kind == Kind::Core => error.code = code::MODULE_ERROR.into(),

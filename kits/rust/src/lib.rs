@@ -10,6 +10,7 @@
 mod ctx;
 mod door;
 mod error;
+mod extras;
 mod handler;
 mod kv;
 mod module;

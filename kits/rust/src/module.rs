@@ -133,10 +133,10 @@ impl Module {
         manifest.methods.extend(handlers.iter().map(|(name, _)| name.clone()));
         manifest.check()?;
 
-        let kind = manifest.kind();
+        let (kind, credentials) = (manifest.kind(), manifest.credentials.clone());
         let own = erase(None, move |_, _: GetManifest| ready(Ok(manifest.clone())));
         handlers.push((GetManifest::NAME.into(), own));
-        Service::new(kind, handlers)
+        Service::new(kind, credentials, handlers)
     }
 
     /// Serves the module until it is told to stop, on a runtime of its own: call it from a plain

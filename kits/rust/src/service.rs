@@ -3,12 +3,14 @@
 use std::any::Any;
 use std::collections::BTreeMap;
 use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 
 use futures_util::FutureExt;
-use lf_protocol::{Kind, Malformed, Request, Signature, code, signature};
+use lf_protocol::{CredentialSpec, Kind, Malformed, Request, Signature, code, signature};
 
-use crate::ctx::Call;
-use crate::door::{self, Pool};
+use crate::ctx::{Call, Common};
+use crate::door;
+use crate::extras::Extras;
 use crate::handler::Handler;
 use crate::{Error, Kv, Result, StartError};
 
@@ -16,8 +18,7 @@ use crate::{Error, Kv, Result, StartError};
 pub struct Service {
     kind: Kind,
     routes: BTreeMap<String, Route>,
-    kv: Kv,
-    pool: Pool,
+    common: Arc<Common>,
 }
 
 struct Route {
@@ -26,7 +27,11 @@ struct Route {
 }
 
 impl Service {
-    pub(crate) fn new(kind: Kind, handlers: Vec<(String, Handler)>) -> Result<Self, StartError> {
+    pub(crate) fn new(
+        kind: Kind,
+        credentials: Vec<CredentialSpec>,
+        handlers: Vec<(String, Handler)>,
+    ) -> Result<Self, StartError> {
         let mut routes = BTreeMap::new();
         for (name, handler) in handlers {
             if routes.contains_key(&name) {
@@ -36,20 +41,28 @@ impl Service {
             routes.insert(name, Route { signature, handler });
         }
         let pool = door::pool();
-        Ok(Self { kind, routes, kv: Kv::from_environment(&pool), pool })
+        let common = Arc::new(Common { credentials, kv: Kv::from_environment(&pool), pool });
+        Ok(Self { kind, routes, common })
     }
 
     /// Answers a request made for `team`. It fails only if `body` is no request envelope; every
     /// other failure, a handler's panic included, is an answer.
     pub async fn answer(&self, body: &[u8], team: Option<&str>) -> Result<Vec<u8>, Malformed> {
         let request = Request::parse(body)?;
-        let outcome = AssertUnwindSafe(self.dispatch(&request, team)).catch_unwind().await;
-        Ok(outcome
+        let extras = Extras::default();
+        let outcome = AssertUnwindSafe(self.dispatch(&request, team, &extras)).catch_unwind().await;
+        let answer = outcome
             .unwrap_or_else(|panic| Err(panicked(&*panic)))
-            .unwrap_or_else(|error| error.into_answer(self.kind, &request.method)))
+            .unwrap_or_else(|error| error.into_answer(self.kind, &request.method, &extras));
+        Ok(extras.append_to(answer))
     }
 
-    async fn dispatch(&self, request: &Request<'_>, team: Option<&str>) -> Result<Vec<u8>> {
+    async fn dispatch(
+        &self,
+        request: &Request<'_>,
+        team: Option<&str>,
+        extras: &Extras,
+    ) -> Result<Vec<u8>> {
         request.check_version()?;
         let Some(route) = self.routes.get(&*request.method) else {
             let message = format!("no method {:?}; `manifest` lists them", request.method);
@@ -60,7 +73,8 @@ impl Service {
                 .check_params(request.params)
                 .map_err(|fault| Error::bad_request(fault.path, fault.problem))?;
         }
-        (route.handler)(Call::new(request, team, &self.kv, &self.pool)?, request.params)?.await
+        (route.handler)(Call::new(request, team, &self.common, extras.clone())?, request.params)?
+            .await
     }
 }
 
