@@ -18,6 +18,8 @@ mod metrics;
 
 mod credentials;
 
+mod runs;
+
 mod limits;
 
 mod slots;
@@ -34,6 +36,7 @@ mod config;
 
 mod bundled;
 mod json;
+mod money;
 mod scripts;
 mod signals;
 mod size;
@@ -49,4 +52,5 @@ pub use credentials::{Connection, Health, Source};
 pub use host::{ModuleStatus, Reloaded, Status};
 pub use lf_protocol as protocol;
 pub use logs::{Level, LogLine, Stream};
+pub use runs::{CostLine, Spend};
 pub use supervisor::{LastExit, State};

@@ -1,6 +1,7 @@
 //! The call path: what happens to an application's request between the gateway and a dispatch.
 
 mod owned;
+mod spend;
 mod steps;
 mod tally;
 
@@ -18,6 +19,7 @@ use crate::credentials::Credentials;
 use crate::dispatch::{self, Flight};
 use crate::limits::Limits;
 use crate::metrics::{Metrics, Outcome};
+use crate::runs::Runs;
 use crate::supervisor::{Module, Surroundings};
 use steps::Call;
 use tally::Tally;
@@ -41,6 +43,7 @@ pub struct CallPath {
     pub credentials: Arc<Credentials>,
     pub limits: Limits,
     pub metrics: Metrics,
+    pub runs: Arc<Runs>,
     pub surroundings: Surroundings,
 }
 

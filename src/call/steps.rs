@@ -1,9 +1,10 @@
-//! One call's steps, in order: vet, credential, limits, dispatch, and what the answer brings.
+//! One call's steps, in order: vet, cap, credential, limits, dispatch, and what the answer brings.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::future::join;
 use lf_protocol::{Answer, CallError, Malformed, NO_SCOPE, Request, code};
 use parking_lot::Mutex;
 use serde_json::value::{RawValue, to_raw_value};
@@ -78,6 +79,7 @@ impl Call {
         instance: &Instance,
         request: &Request<'_>,
     ) -> Result<Attempt, CallError> {
+        self.check_cap().await?;
         let takes_credential =
             self.options.using.is_some() || !instance.manifest.credentials.is_empty();
         let takes_credential = takes_credential && request.method != "manifest";
@@ -118,6 +120,8 @@ impl Call {
         let queued = Instant::now();
         let pass = limits.admit(&self.module, instance, connection, self.deadline).await?;
         metrics.record_limiter_wait(self.module.name(), queued.elapsed());
+        // The calls that were ahead in the queue may have spent the rest.
+        self.check_cap().await?;
         match connection {
             // The wait may have outlasted its token.
             Some(_) => Ok((pass, Some(self.credential(instance, connection).await?))),
@@ -158,7 +162,13 @@ impl Call {
             self.path.limits.throttle(instance, carried.as_ref().map(|it| it.name.as_str()), quiet);
         }
         if let Some((carried, update)) = carried.as_ref().zip(answer.credential_update) {
-            Box::pin(self.path.credentials.absorb(carried, update, delivery)).await?;
+            // Side by side, so that neither is lost if the other fails or stalls.
+            let absorbing = self.path.credentials.absorb(carried, update, delivery);
+            let (absorbed, charged) =
+                Box::pin(join(absorbing, self.charge(method, delivery, &answer))).await;
+            absorbed.and(charged)?;
+        } else {
+            self.charge(method, delivery, &answer).await?;
         }
         delivery.check_result(&answer)?;
 

@@ -6,6 +6,7 @@ use super::ProjectArg;
 use super::ui::{self, BAD, DIM, GOOD, WARN};
 use crate::host::{ModuleStatus, Status};
 use crate::logs::plain;
+use crate::money::Dollars;
 use crate::size;
 use crate::supervisor::{LastExit, State};
 
@@ -60,6 +61,7 @@ fn table(modules: &[ModuleStatus]) -> String {
         "MEMORY",
         "CALLS",
         "ERRORS",
+        "COST",
         "RESTARTS",
         "LAST EXIT",
     ];
@@ -83,7 +85,7 @@ fn table(modules: &[ModuleStatus]) -> String {
     std::iter::once(header).chain(coloured).collect::<Vec<_>>().join("\n")
 }
 
-fn row(module: &ModuleStatus) -> [String; 10] {
+fn row(module: &ModuleStatus) -> [String; 11] {
     let pids = module.pids.iter().map(u32::to_string).reduce(|all, pid| format!("{all},{pid}"));
     let exit = |LastExit { at, reason }: &LastExit| {
         let ago = age(jiff::Timestamp::now().duration_since(*at).as_secs().try_into().unwrap_or(0));
@@ -99,6 +101,7 @@ fn row(module: &ModuleStatus) -> [String; 10] {
         module.memory_bytes.map(size::display),
         Some(module.calls.to_string()),
         Some(module.errors.to_string()),
+        (module.cost_microdollars > 0).then(|| Dollars(module.cost_microdollars).to_string()),
         Some(module.restarts.to_string()),
         module.last_exit.as_ref().map(exit),
     ]

@@ -4,6 +4,7 @@ mod calls;
 mod control;
 mod error;
 mod kv;
+mod runs;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -122,9 +123,13 @@ fn decode<T: DeserializeOwned>(json: &[u8]) -> Result<T, Error> {
         .map_err(Error::json)
 }
 
-/// The route of a module. Whatever `name` holds stays within its segment.
 fn module_route(name: &str) -> String {
+    format!("/v1/modules/{}", segment(name))
+}
+
+/// Whatever `name` holds stays within one segment of a route.
+fn segment(name: &str) -> impl std::fmt::Display {
     const ESCAPED: &percent_encoding::AsciiSet =
         &percent_encoding::NON_ALPHANUMERIC.remove(b'_').remove(b'-');
-    format!("/v1/modules/{}", percent_encoding::utf8_percent_encode(name, ESCAPED))
+    percent_encoding::utf8_percent_encode(name, ESCAPED)
 }

@@ -75,7 +75,7 @@ impl Declared {
     }
 }
 
-fn header_name(text: &str) -> Result<HeaderName, String> {
+pub(super) fn header_name(text: &str) -> Result<HeaderName, String> {
     let name: HeaderName = text.parse().map_err(|_| {
         format!("{} is not a header's name; use letters, digits and `-`", quoted(text))
     })?;

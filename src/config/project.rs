@@ -16,6 +16,7 @@ use super::problem::{Problems, quoted};
 use super::reader::{Document, Report, Table, Value};
 use super::timeouts::{Timeouts, above_zero};
 use super::{externals, file};
+use crate::money::Dollars;
 
 const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 const DEFAULT_PORT: u16 = 4100;
@@ -34,6 +35,8 @@ pub struct Project {
     pub team: Option<String>,
     /// The largest request or answer, in bytes.
     pub max_body_size: usize,
+    /// The cap on one run's spend.
+    pub max_run_cost: Option<Dollars>,
     /// The folder of modules, unless it is the default and does not exist.
     pub externals: Option<PathBuf>,
     /// Where the secrets are read from, whether or not it exists.
@@ -80,6 +83,7 @@ impl Project {
             tls: None,
             team: None,
             max_body_size: DEFAULT_MAX_BODY_SIZE,
+            max_run_cost: None,
             externals: None,
             secrets_file: PathBuf::new(),
             connections: BTreeMap::new(),
@@ -133,6 +137,7 @@ impl Project {
         self.team = table.take("team").and_then(|it| it.parse(team));
         self.max_body_size =
             table.take("maxBodySize").and_then(|it| it.parse(size)).unwrap_or(self.max_body_size);
+        self.max_run_cost = table.take("maxRunCostUsd").and_then(|it| it.parse(str::parse));
     }
 }
 

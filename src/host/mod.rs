@@ -34,6 +34,7 @@ use crate::credentials::Credentials;
 use crate::dispatch::ReadManifest;
 use crate::limits::Limits;
 use crate::logs::Logbook;
+use crate::runs::Runs;
 use crate::slots::Slots;
 use crate::supervisor::{Module, ModuleError, Protected, Supervisor, Surroundings};
 use crate::transport::listen;
@@ -120,6 +121,7 @@ impl Host {
             credentials,
             limits,
             metrics: Default::default(),
+            runs: Runs::new(Arc::clone(&store), project.max_run_cost),
             surroundings,
         });
         let identity = project.tls.as_ref().map(Identity::load).transpose()?.map(Arc::new);

@@ -7,7 +7,9 @@ use futures_util::{StreamExt, stream};
 use lf_protocol::{Answer, Kind, Manifest, Request, Slot, empty_params};
 
 use crate::bundled;
-use crate::config::{Entry, Filler, ModuleSpec, Problem, Process, Program, Project, Source};
+use crate::config::{
+    Entry, Filler, ModuleSpec, Outgoing, OutgoingError, Problem, Process, Program, Project, Source,
+};
 use crate::supervisor::{Protected, Reaper, Recipe};
 use crate::transport::tls;
 
@@ -42,7 +44,10 @@ pub async fn preflight(project: &Project) -> anyhow::Result<Vec<Problem>> {
                 ]
             }
             Source::Remote { ca, .. } => {
-                vec![("ca", ca.as_deref().and_then(|ca| tls::client(Some(ca)).err()))]
+                vec![
+                    ("ca", ca.as_deref().and_then(|ca| tls::client(Some(ca)).err())),
+                    ("url", outgoing_flaw(project, spec).map(Into::into)),
+                ]
             }
         };
         found
@@ -59,12 +64,21 @@ pub async fn preflight(project: &Project) -> anyhow::Result<Vec<Problem>> {
     Ok(problems)
 }
 
-/// Secrets that the files lack, if there is no store that could hold them.
-fn missing_secrets(project: &Project) -> impl Iterator<Item = Problem> {
+/// Whether there is a store that could hold what the files lack of this module's install.
+fn may_be_stored(project: &Project, spec: &ModuleSpec) -> bool {
     let has_store = project.location.state_dir.join("state.db").exists()
         || !matches!(project.core.get(&Slot::Store), Some(Filler::Bundled { settings, .. }) if settings.is_empty());
-    let awaiting =
-        project.modules.iter().filter(move |spec| !has_store || spec.kind == Some(Kind::Core));
+    has_store && spec.kind != Some(Kind::Core)
+}
+
+fn outgoing_flaw(project: &Project, spec: &ModuleSpec) -> Option<OutgoingError> {
+    let flaw = Outgoing::of(spec).err()?;
+    (matches!(flaw, OutgoingError::Bad(_)) || !may_be_stored(project, spec)).then_some(flaw)
+}
+
+/// Secrets that the files lack, if there is no store that could hold them.
+fn missing_secrets(project: &Project) -> impl Iterator<Item = Problem> {
+    let awaiting = project.modules.iter().filter(|spec| !may_be_stored(project, spec));
     awaiting.filter_map(|spec| {
         let advice = &spec.awaited_auth.as_ref()?.advice;
         Some(problem(

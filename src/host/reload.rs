@@ -144,6 +144,7 @@ impl Host {
             identity.replace(files).map_err(|error| problem("tls", format!("{error:#}")))?;
         }
         self.calls.credentials.set_written(project.connections.clone());
+        self.calls.runs.set_cap(project.max_run_cost);
         Ok(())
     }
 

@@ -54,6 +54,8 @@ pub struct ModuleStatus {
     pub calls: u64,
     /// Those of them that failed.
     pub errors: u64,
+    /// What they cost, by the module's own account, in millionths of a US dollar.
+    pub cost_microdollars: u64,
     /// The last time that one of its processes ended unasked, or had to be ended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_exit: Option<LastExit>,
@@ -116,7 +118,7 @@ impl Host {
     }
 
     pub(super) fn status_of(&self, module: &Module) -> ModuleStatus {
-        let Totals { calls, errors } = self.calls.metrics.totals(module.name());
+        let Totals { calls, errors, microdollars } = self.calls.metrics.totals(module.name());
         let view = module.view();
         ModuleStatus {
             name: module.name().to_owned(),
@@ -132,6 +134,7 @@ impl Host {
             memory_bytes: None,
             calls,
             errors,
+            cost_microdollars: microdollars,
             last_exit: view.last_exit.clone(),
             error: view.error.clone(),
         }

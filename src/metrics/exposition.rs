@@ -48,6 +48,7 @@ impl Metrics {
 impl Collector for Scrape {
     fn encode(&self, mut out: DescriptorEncoder) -> fmt::Result {
         self.encode_calls(&mut out)?;
+        self.encode_costs(&mut out)?;
         self.encode_modules(&mut out)?;
         let dropped = out.encode_descriptor(
             "lf_log_lines_dropped",
@@ -96,6 +97,16 @@ impl Scrape {
             if let Some(histogram) = &metrics.limiter_waits {
                 histogram.encode(waits.encode_family(&[("module", module.as_str())])?)?;
             }
+        }
+        Ok(())
+    }
+
+    fn encode_costs(&self, out: &mut DescriptorEncoder) -> fmt::Result {
+        let mut costs =
+            out.encode_descriptor("lf_cost_microdollars", "What calls have cost.", None, Counter)?;
+        for (module, metrics) in &self.calls {
+            let labels = [("module", module.as_str())];
+            ConstCounter::new(metrics.microdollars).encode(costs.encode_family(&labels)?)?;
         }
         Ok(())
     }

@@ -19,12 +19,14 @@ const OK: &str = "ok";
 pub const MODULE_ERROR: &str = "module_error";
 /// The caller hung up.
 pub const ABANDONED: &str = "abandoned";
-const OUTCOMES: [&str; 14] = [
+const OUTCOMES: [&str; 16] = [
     OK,
     MODULE_ERROR,
     ABANDONED,
     code::BAD_REQUEST,
+    code::COST_CAP_EXCEEDED,
     code::CREDENTIAL_MISSING,
+    code::CREDENTIAL_REFUSED,
     code::INVALID_RESULT,
     code::METHOD_NOT_IMPLEMENTED,
     code::MODULE_UNAVAILABLE,
@@ -48,6 +50,7 @@ pub struct Metrics(RwLock<BTreeMap<String, ModuleMetrics>>);
 struct ModuleMetrics {
     methods: BTreeMap<String, Arc<Series>>,
     limiter_waits: Option<Histogram>,
+    microdollars: u64,
 }
 
 /// The calls of one method of one module.
@@ -66,6 +69,7 @@ pub struct Outcome(usize);
 pub struct Totals {
     pub calls: u64,
     pub errors: u64,
+    pub microdollars: u64,
 }
 
 impl Outcome {
@@ -103,9 +107,17 @@ impl Metrics {
         waits.get_or_insert_with(|| Histogram::new(BUCKETS)).observe(wait.as_secs_f64());
     }
 
+    pub fn record_cost(&self, module: &str, microdollars: u64) {
+        let mut modules = self.0.write();
+        let total = &mut modules.entry(module.to_owned()).or_default().microdollars;
+        *total = total.saturating_add(microdollars);
+    }
+
     pub fn totals(&self, module: &str) -> Totals {
-        let mut totals = Totals::default();
-        for series in self.0.read().get(module).iter().flat_map(|it| it.methods.values()) {
+        let modules = self.0.read();
+        let Some(metrics) = modules.get(module) else { return Totals::default() };
+        let mut totals = Totals { microdollars: metrics.microdollars, ..Totals::default() };
+        for series in metrics.methods.values() {
             for (outcome, count) in series.counts() {
                 totals.calls += count;
                 totals.errors += if matches!(outcome, OK | ABANDONED) { 0 } else { count };

@@ -9,6 +9,7 @@ mod kv;
 mod lone;
 mod refusal;
 mod routes;
+mod runs;
 mod trace;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};

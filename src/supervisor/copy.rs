@@ -154,7 +154,8 @@ impl Copy {
         let config = match &spec.source {
             Source::Local(config) => config,
             Source::Remote { address, ca } => {
-                let endpoint = Endpoint::new(address.clone(), ca.as_deref())?;
+                let endpoint =
+                    Endpoint::new(address.clone(), ca.as_deref())?.with_outgoing(&spec)?;
                 return self.greet(endpoint, spec.auth.as_ref(), &[], deadline).await;
             }
         };
@@ -200,6 +201,7 @@ impl Copy {
         }
         let (spec, handshake) = (&self.spec, &self.supervisor.handshake);
         let mask = Mask::new(spec.install.values().chain(tokens));
+        endpoint.hide_tokens_in(&mask);
         let masked = |error| anyhow!("{}", mask.text(&format!("{error:#}")));
 
         let manifest = timeout_at(deadline, handshake.greet(spec, &endpoint, &mask)).await;

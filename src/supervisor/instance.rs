@@ -15,8 +15,15 @@ use crate::logs::Mask;
 use crate::transport::Endpoint;
 
 /// Install fields that `lf` knows to be no secret.
-const PUBLIC_FIELDS: [&str; 4] =
-    ["base_url_override", "client_id", "oauth_authorize_url", "oauth_token_url"];
+const PUBLIC_FIELDS: [&str; 7] = [
+    "base_url_override",
+    "client_id",
+    "oauth_authorize_url",
+    "oauth_token_url",
+    "outgoing_audience",
+    "outgoing_auth",
+    "outgoing_header",
+];
 
 pub struct Instance {
     pub spec: Arc<ModuleSpec>,
@@ -47,6 +54,7 @@ impl Instance {
         let secrets = spec.install.iter().filter(|(name, _)| !is_public(name)).map(|(_, it)| it);
         let mask =
             Mask::new(secrets.chain(tokens).chain(spec.auth.as_ref().map(|auth| &auth.secret)));
+        endpoint.hide_tokens_in(&mask);
         let settings = declared_settings(&spec, &manifest);
         let (ready_since, (traffic, unreachable)) = (Instant::now(), Default::default());
         Self { spec, endpoint, manifest, settings, mask, ready_since, traffic, unreachable }

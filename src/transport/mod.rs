@@ -6,6 +6,7 @@
 mod body;
 mod connect;
 mod connection;
+mod google;
 mod pool;
 pub mod tls;
 
@@ -25,8 +26,10 @@ use tokio::net::{TcpListener, TcpSocket};
 pub use body::{Collector, TooLarge};
 pub use connection::{Connection, ExchangeError};
 
-use crate::config::{Auth, AuthHeader};
+use crate::config::{Auth, AuthHeader, ModuleSpec, Outgoing, OutgoingToken, Secret};
+use crate::logs::Mask;
 use connect::Connector;
+use google::GoogleIdentity;
 use pool::Pool;
 
 /// One server, the headers that every request to it carries, and the idle connections to it.
@@ -34,6 +37,8 @@ pub struct Endpoint {
     address: Address,
     connector: Connector,
     headers: HeaderMap,
+    /// The one header whose value changes, and where that comes from.
+    identity: Option<(HeaderName, Box<GoogleIdentity>)>,
     pool: Arc<Pool>,
 }
 
@@ -54,7 +59,7 @@ impl Endpoint {
         let json = HeaderValue::from_static("application/json");
         let headers = HeaderMap::from_iter([(HOST, host), (CONTENT_TYPE, json)]);
         let connector = Connector::new(&address.origin, ca)?;
-        Ok(Self { address, connector, headers, pool: Arc::default() })
+        Ok(Self { address, connector, headers, identity: None, pool: Arc::default() })
     }
 
     pub fn with_header(mut self, name: HeaderName, value: HeaderValue) -> Self {
@@ -64,19 +69,43 @@ impl Endpoint {
 
     /// Signs every request, or refuses if others could read the secret on its way.
     pub fn with_auth(self, auth: &Auth) -> anyhow::Result<Self> {
+        self.ensure_confidential()?;
+        Ok(match &auth.header {
+            AuthHeader::Bearer => self.with_header(AUTHORIZATION, bearer(&auth.secret)?),
+            AuthHeader::Named(name) => {
+                self.with_header(name.clone(), sensitive(auth.secret.expose())?)
+            }
+        })
+    }
+
+    /// Adds the credential that the install's `outgoing_*` fields ask for, if they ask for one.
+    pub fn with_outgoing(self, spec: &ModuleSpec) -> anyhow::Result<Self> {
+        let Some(Outgoing { header, token }) = Outgoing::of(spec)? else {
+            return Ok(self);
+        };
+        self.ensure_confidential()?;
+        Ok(match token {
+            OutgoingToken::Fixed(secret) => self.with_header(header, bearer(&secret)?),
+            OutgoingToken::GoogleIdentity { audience } => {
+                Self { identity: Some((header, GoogleIdentity::new(&audience)?.into())), ..self }
+            }
+        })
+    }
+
+    /// Teaches `mask` the tokens that this endpoint mints, now and from now on.
+    pub fn hide_tokens_in(&self, mask: &Mask) {
+        if let Some((_, identity)) = &self.identity {
+            identity.hide_in(mask);
+        }
+    }
+
+    fn ensure_confidential(&self) -> anyhow::Result<()> {
         anyhow::ensure!(
             self.address.is_confidential(),
             "a secret cannot go to {} in plain HTTP; use https://",
             self.address
         );
-        let (name, value) = match &auth.header {
-            AuthHeader::Bearer => (AUTHORIZATION, format!("Bearer {}", auth.secret.expose())),
-            AuthHeader::Named(name) => (name.clone(), auth.secret.expose().to_owned()),
-        };
-        let mut value =
-            HeaderValue::try_from(value).context("the secret holds a control character")?;
-        value.set_sensitive(true);
-        Ok(self.with_header(name, value))
+        Ok(())
     }
 
     pub fn address(&self) -> &Address {
@@ -84,7 +113,16 @@ impl Endpoint {
     }
 
     /// An idle connection or a new one. Waits for as long as the server's backlog is full.
+    ///
+    /// An identity token is minted first, so that a failure to get one is a request not sent.
     pub async fn connect(&self) -> io::Result<Connection> {
+        if let Some((_, identity)) = &self.identity {
+            Box::pin(identity.renew()).await?;
+        }
+        self.open().await
+    }
+
+    async fn open(&self) -> io::Result<Connection> {
         match self.pool.take() {
             Some(connection) => Ok(connection),
             // Boxed: a TLS handshake's state would otherwise be part of every call's future.
@@ -104,6 +142,9 @@ impl Endpoint {
         *request.method_mut() = method;
         *request.uri_mut() = path;
         *request.headers_mut() = self.headers.clone();
+        if let Some((name, identity)) = &self.identity {
+            request.headers_mut().extend(identity.header().map(|value| (name.clone(), value)));
+        }
         request
     }
 
@@ -124,6 +165,16 @@ impl Endpoint {
     pub fn disconnect(&self) {
         self.pool.clear();
     }
+}
+
+fn bearer(token: &Secret) -> anyhow::Result<HeaderValue> {
+    sensitive(&format!("Bearer {}", token.expose()))
+}
+
+fn sensitive(text: &str) -> anyhow::Result<HeaderValue> {
+    let mut value = HeaderValue::try_from(text).context("the secret holds a control character")?;
+    value.set_sensitive(true);
+    Ok(value)
 }
 
 /// A TCP listener with room for a burst. The kernel lowers the backlog to `somaxconn`.

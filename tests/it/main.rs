@@ -26,6 +26,7 @@ mod limits;
 mod limits_door;
 mod manifests;
 mod observing;
+mod outgoing;
 mod output;
 mod policies;
 mod provider;
@@ -36,6 +37,7 @@ mod restarts;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod slots;
+mod spend;
 mod startup;
 mod systemd;
 mod transports;

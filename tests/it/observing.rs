@@ -281,12 +281,12 @@ fn status_shows_uptime_memory_calls_errors_and_the_last_exit() {
     };
     assert_eq!(
         row("MODULE")[4..],
-        ["UPTIME", "MEMORY", "CALLS", "ERRORS", "RESTARTS", "LAST EXIT"]
+        ["UPTIME", "MEMORY", "CALLS", "ERRORS", "COST", "RESTARTS", "LAST EXIT"]
     );
-    assert_eq!(row("lazy")[2..], ["idle", "-", "-", "-", "0", "0", "0", "-"]);
+    assert_eq!(row("lazy")[2..], ["idle", "-", "-", "-", "0", "0", "-", "0", "-"]);
     let shop = row("shop");
     assert_eq!(shop[2..4], ["ready", &host.pid_of("shop").to_string()]);
     assert!(shop[4].ends_with('s') && shop[5].ends_with("iB"), "{text}");
-    assert_eq!(shop[6..9], ["2", "1", "1"]);
-    assert_mentions(shop[9], &["s ago: exited with code 7"]);
+    assert_eq!(shop[6..10], ["2", "1", "-", "1"]);
+    assert_mentions(shop[10], &["s ago: exited with code 7"]);
 }

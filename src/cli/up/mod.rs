@@ -12,6 +12,7 @@ use crate::host::Host;
 use crate::server::{Inherited, Server};
 use crate::signals::Signals;
 use crate::systemd::{self, Manager};
+use crate::task::Task;
 pub use output::summary;
 use output::{LogArgs, Sink};
 
@@ -84,6 +85,8 @@ async fn serve(
         host.start_all().await;
         service.started();
         output::announce(host, port, arg, args.detached);
+        let runs = Arc::clone(&host.calls.runs);
+        let _sweeping = Task::spawn(async move { runs.sweep().await });
         loop {
             // Any that came during the start or the last reload make one more reload.
             hangups.next().await;

@@ -164,6 +164,8 @@ impl Project {
             .env("PATH", std::env::var_os("PATH").unwrap())
             .env("HOME", self.sandbox.path().join("home"))
             .env("XDG_RUNTIME_DIR", self.runtime_folder())
+            // A closed port, so that no test can reach a real metadata server.
+            .env("GCE_METADATA_HOST", "127.0.0.1:1")
             .envs(self.env.iter().cloned());
         command
     }

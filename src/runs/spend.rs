@@ -1,0 +1,78 @@
+//! What has been spent, in a bounded number of lines that always add up to the total.
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::logs::Mask;
+
+/// With labels at their longest and all escaped, a record still fits the store's largest value.
+const MAX_LINES: usize = 200;
+const LONGEST_LABEL: usize = 128;
+const OTHER: &str = "(other)";
+
+/// What a run has spent.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Spend {
+    /// The sum of the lines, in millionths of a US dollar.
+    pub microdollars: u64,
+    /// Oldest first. Past 200, a cost joins the last line with its label, or one labelled `(other)`.
+    pub lines: Vec<CostLine>,
+}
+
+/// One thing that was paid for.
+#[derive(Clone, Debug, Deserialize, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct CostLine {
+    /// In millionths of a US dollar.
+    pub microdollars: u64,
+    /// As the module gave it, with secrets masked and cut to 128 bytes.
+    pub label: String,
+}
+
+impl Spend {
+    /// Adds the lines of an answer's `cost`.
+    pub(crate) fn add_cost(&mut self, cost: &RawValue, mask: &Mask) -> serde_json::Result<()> {
+        #[derive(Deserialize)]
+        struct Reported<'a> {
+            microdollars: serde_json::Number,
+            #[serde(borrow)]
+            label: &'a RawValue,
+        }
+
+        for Reported { microdollars, label } in Vec::deserialize(cost)? {
+            // JSON allows half a surrogate pair, and a bad label is no reason to lose its amount.
+            let label = String::deserialize(label).unwrap_or_else(|_| OTHER.into());
+            self.add_amount(&microdollars, &mask.text(&label));
+        }
+        Ok(())
+    }
+
+    /// A fraction is rounded up, so that many small costs still reach a cap.
+    pub(crate) fn add_amount(&mut self, amount: &serde_json::Number, label: &str) {
+        let rounded = || amount.as_f64().map_or(u64::MAX, |amount| amount.ceil() as u64);
+        let label = &label[..label.floor_char_boundary(LONGEST_LABEL)];
+        self.add_line(amount.as_u64().unwrap_or_else(rounded), label);
+    }
+
+    pub(super) fn add(&mut self, more: &Self) {
+        more.lines.iter().for_each(|line| self.add_line(line.microdollars, &line.label));
+    }
+
+    fn add_line(&mut self, microdollars: u64, label: &str) {
+        let microdollars = microdollars.min(u64::MAX - self.microdollars);
+        self.microdollars += microdollars;
+        let is_full = self.lines.len() >= MAX_LINES;
+        let last = |label| self.lines.iter().rposition(|line| line.label == label);
+        match is_full.then(|| last(label).or_else(|| last(OTHER))).flatten() {
+            Some(index) => {
+                let sum = &mut self.lines[index].microdollars;
+                *sum = sum.saturating_add(microdollars);
+            }
+            None => {
+                let label = if is_full { OTHER } else { label };
+                self.lines.push(CostLine { microdollars, label: label.into() });
+            }
+        }
+    }
+}
