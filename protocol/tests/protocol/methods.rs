@@ -92,7 +92,7 @@ fn payloads_are_never_parsed() {
 fn a_fault_says_what_was_expected_and_never_the_value() {
     for (params, fault) in [
         (r#"{"position": "hunter2"}"#, "position: expected an object, got a string"),
-        (r#"{"position": 1e999}"#, "position: expected an object"),
+        (r#"{"position": 1e999}"#, "position: expected an object, got a number"),
         (r#"{"fieldId": null}"#, "fieldId: expected a string, got null"),
         (r#"{"fieldId": "C"}"#, "position: missing; expected an object"),
         (r#"{"direction": "hunter2"}"#, r#"direction: expected one of "outgoing", "incoming""#),
