@@ -129,10 +129,10 @@ fn the_state_folder_is_unheard_even_within_a_module() {
 #[test]
 fn globs_replace_the_default_and_follow_a_reload() {
     let project =
-        project().rogue_with("shop", &[], "watch: ['../../shared/*.txt', target/debug/a]");
+        project().rogue_with("shop", &[], "watch: ['../../common/*.txt', target/debug/a]");
     let host = watch(&project);
 
-    replaces(&host, "shop", || project.write("shared/a.txt", "1"));
+    replaces(&host, "shop", || project.write("common/a.txt", "1"));
     replaces(&host, "shop", || project.write("externals/shop/target/debug/a", "1"));
     replaces(&host, "shop", || fs::remove_dir_all(project.path("externals/shop/target")).unwrap());
     replaces(&host, "shop", || project.write("externals/shop/target/debug/a", "2"));
@@ -143,9 +143,9 @@ fn globs_replace_the_default_and_follow_a_reload() {
 
     let file = "externals/shop/lf-external.yaml";
     project.write("other/a.txt", "1");
-    replaces(&host, "shop", || project.write(file, &project.read(file).replace("shared", "other")));
+    replaces(&host, "shop", || project.write(file, &project.read(file).replace("common", "other")));
     replaces(&host, "shop", || project.write("other/a.txt", "2"));
-    project.write("shared/a.txt", "2");
+    project.write("common/a.txt", "2");
     catch_up(&project, &host);
     assert_eq!(project.stage.started("shop").len(), 7);
 }

@@ -22,8 +22,8 @@ fn scope() -> Scope {
         ],
         code: vec![
             ("a".into(), Pattern::sources(DIR.as_ref())),
-            ("a".into(), glob("../../shared/*")),
-            ("b".into(), glob("../../shared/*.py")),
+            ("a".into(), glob("../../common/*")),
+            ("b".into(), glob("../../common/*.py")),
         ],
         unclaimed: Vec::new(),
     }
@@ -53,9 +53,9 @@ fn configuration_calls_for_a_reload_and_no_restart() {
 
 #[test]
 fn code_restarts_each_module_that_watches_it_once() {
-    let edits = [("a", "/p/externals/a/x.js"), ("b", "/p/shared/y.py")];
+    let edits = [("a", "/p/externals/a/x.js"), ("b", "/p/common/y.py")];
     let edits = edits.map(|(name, file)| (name.into(), file.into())).into();
-    assert_eq!(meaning(&["externals/a/x.js", "shared/y.py"]), Meaning { reload: None, edits });
+    assert_eq!(meaning(&["externals/a/x.js", "common/y.py"]), Meaning { reload: None, edits });
 }
 
 #[test]
@@ -63,7 +63,7 @@ fn droppings_data_and_ignored_folders_mean_nothing() {
     let droppings = ["x.py~", ".x.py.swp", ".#x.py", "#x.py#", "4913", "x.py___jb_tmp___"];
     let folders = [".git", ".lf", ".venv", "node_modules", "lib/target", "__pycache__", "state"];
     let others = ["other.yaml", "externals/a/data.json", "externals/.old/lf-external.yaml"];
-    let files = (droppings.map(|name| format!("shared/{name}")).into_iter())
+    let files = (droppings.map(|name| format!("common/{name}")).into_iter())
         .chain(folders.map(|folder| format!("externals/a/{folder}/x.js")))
         .chain(others.map(String::from));
     for file in files {
@@ -92,7 +92,7 @@ fn a_program_counts_only_inside_its_folder_and_outside_ignored_ones() {
 fn a_folder_is_of_concern_if_it_may_hold_or_lead_to_a_match() {
     let concerns = |path: &str| scope().concerns(&Path::new("/p").join(path), true);
     assert_eq!(
-        ["externals", "externals/new", "externals/a/lib", "shared"].map(concerns),
+        ["externals", "externals/new", "externals/a/lib", "common"].map(concerns),
         [true; 4]
     );
     assert_eq!(["docs", "externals/a/target", "externals/a/state"].map(concerns), [false; 3]);
