@@ -26,6 +26,9 @@ pub struct Args {
     /// The params as JSON, or `-` to read them from stdin
     #[arg(default_value = "{}")]
     params: String,
+    /// Act as this connection [default: the only one, else the one marked default]
+    #[arg(long, value_name = "ENTRY")]
+    using: Option<String>,
     /// Give up after this long, such as `500ms` or `10s`
     #[arg(long, value_parser = lf_protocol::parse_duration, value_name = "DURATION")]
     timeout: Option<Duration>,
@@ -41,6 +44,9 @@ pub async fn run(project: &ProjectArg, args: Args) -> anyhow::Result<()> {
     let params = json_argument("the params", &args.params)?;
     let outcome = session::with(project, Need::Module(&args.module), async |client| {
         let mut module = client.module(&args.module);
+        if let Some(entry) = &args.using {
+            module = module.using(entry);
+        }
         if let Some(timeout) = args.timeout {
             module = module.timeout(timeout);
         }

@@ -45,6 +45,9 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
 pub fn status(error: &anyhow::Error) -> u8 {
     match error.downcast_ref::<client::Error>() {
         Some(error) if error.is_outcome_unknown() => OUTCOME_UNKNOWN,
+        Some(client::Error::Refused { refusal, .. }) if refusal.error == client::INVALID_ENTRY => {
+            BAD_USAGE
+        }
         _ if error.is::<Problems>() || error.is::<Usage>() => BAD_USAGE,
         _ => FAILED,
     }

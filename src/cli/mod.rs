@@ -1,8 +1,11 @@
 //! The command line: a file for each command. Commands print, and decide nothing.
 
+mod answers;
 mod call;
 mod check;
 mod completion;
+mod connect;
+mod credential;
 mod detach;
 mod down;
 mod exit;
@@ -60,6 +63,8 @@ enum Command {
     Logs(logs::Args),
     Call(call::Args),
     Kv(kv::Args),
+    Connect(connect::Args),
+    Credential(credential::Args),
     /// Start a module, and wait until it is ready
     #[command(after_help = "Example:\n  lf start acme_crm")]
     Start(operate::Args),
@@ -93,6 +98,8 @@ fn run(Cli { project, command }: Cli) -> anyhow::Result<ExitCode> {
         Command::Logs(args) => block_on(logs::run(&project, args)),
         Command::Call(args) => block_on(call::run(&project, args)),
         Command::Kv(args) => block_on(kv::run(&project, args)),
+        Command::Connect(args) => block_on(connect::run(&project, &args)),
+        Command::Credential(args) => block_on(credential::run(&project, &args)),
         Command::Start(args) => block_on(operate::run(&project, &args, Client::start)),
         Command::Stop(args) => block_on(operate::run(&project, &args, Client::stop)),
         Command::Restart(args) => block_on(operate::run(&project, &args, Client::restart)),

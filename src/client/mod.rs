@@ -2,6 +2,7 @@
 
 mod calls;
 mod control;
+mod credentials;
 mod error;
 mod kv;
 mod runs;
@@ -16,6 +17,7 @@ use serde::de::DeserializeOwned;
 
 pub use calls::Module;
 pub use control::{LogPage, LogQuery};
+pub use credentials::{Connections, INVALID_ENTRY, MAX_ENTRY, WRONG_STATE};
 pub use error::Error;
 
 use crate::config::{Auth, AuthHeader, Location, Secret};

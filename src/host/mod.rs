@@ -1,5 +1,6 @@
 //! A project brought to life: its state folder held, its modules supervised, its calls answered.
 
+pub mod entries;
 mod installs;
 mod preflight;
 mod record;
@@ -70,6 +71,7 @@ pub struct Host {
     pub supervisor: Arc<Supervisor>,
     /// Where the modules' doors are to be served.
     pub door_listener: Arc<TcpListener>,
+    desk: entries::Desk,
     url: OnceLock<String>,
     opened: Instant,
     reloading: tokio::sync::Mutex<()>,
@@ -135,6 +137,7 @@ impl Host {
             store,
             supervisor,
             door_listener,
+            desk: Default::default(),
             url,
             opened,
             reloading,

@@ -3,6 +3,7 @@
 mod accept;
 mod body;
 mod control;
+mod credentials;
 mod doors;
 mod gateway;
 mod kv;

@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use tower_service::Service;
 
 use super::refusal::Refused;
-use super::{control, doors, gateway, kv};
+use super::{control, credentials, doors, gateway, kv};
 use crate::config::Secret;
 use crate::host::Host;
 
@@ -34,6 +34,7 @@ pub enum Routes {
 impl Routes {
     pub fn everything(host: Arc<Host>) -> Self {
         let router = control::routes()
+            .merge(credentials::routes())
             .fallback(async || Refused::no_route())
             .method_not_allowed_fallback(async || Refused::wrong_method())
             .with_state(Arc::clone(&host));

@@ -9,6 +9,7 @@ mod auth;
 mod chaos;
 mod clock;
 mod commands;
+mod connect;
 mod connections;
 mod control;
 mod core_slots;

@@ -1,0 +1,144 @@
+//! Values for an entry's fields: from flags, from stdin, or typed at a terminal.
+//!
+//! No message here holds a value.
+
+use std::collections::BTreeMap;
+use std::io::{self, IsTerminal, Read, Write};
+
+use anyhow::{Context, bail};
+use serde_json::value::RawValue;
+
+use super::exit::Usage;
+use super::ui::{self, DIM, TYPE};
+use crate::client::MAX_ENTRY;
+use crate::credentials::Source;
+use crate::host::entries::{Answers, Question};
+use crate::logs::plain;
+
+#[derive(clap::Args)]
+pub struct Given {
+    /// A field's value; an empty one removes it. Other users can see a command's arguments
+    #[arg(long, value_name = "NAME=VALUE")]
+    set: Vec<String>,
+    /// Take a field's value from an environment variable
+    #[arg(long, value_name = "NAME=VARIABLE")]
+    set_env: Vec<String>,
+    /// Read fields from stdin, as a JSON object or as NAME=VALUE lines
+    #[arg(long)]
+    stdin: bool,
+}
+
+impl Given {
+    pub fn is_empty(&self) -> bool {
+        self.set.is_empty() && self.set_env.is_empty() && !self.stdin
+    }
+
+    /// What the flags give, or with none of them a stdin that is no terminal.
+    pub async fn or_piped(&self) -> anyhow::Result<Answers> {
+        if self.is_empty() && !is_interactive() { piped().await } else { self.read().await }
+    }
+
+    /// What the flags give. `--set` wins over `--set-env`, and that over `--stdin`.
+    pub async fn read(&self) -> anyhow::Result<Answers> {
+        let mut answers = if self.stdin { piped().await? } else { Answers::new() };
+        for text in &self.set_env {
+            let (name, variable) = pair(text, "--set-env takes NAME=VARIABLE")?;
+            let value = std::env::var(variable).ok().filter(|value| !value.is_empty());
+            let unset = || Usage(format!("the variable for `{name}` is unset or empty; export it"));
+            answers.insert(name.into(), value.ok_or_else(unset)?);
+        }
+        for text in &self.set {
+            let (name, value) = pair(text, "--set takes NAME=VALUE")?;
+            answers.insert(name.into(), value.into());
+        }
+        Ok(answers)
+    }
+
+    /// At a terminal, adds to `answers`. Whoever gave some by flag is asked only for what is
+    /// required and missing.
+    pub async fn ask(&self, questions: &[Question], answers: &mut Answers) -> anyhow::Result<()> {
+        if !is_interactive() || self.stdin {
+            return Ok(());
+        }
+        for question in questions {
+            let is_needed = !question.optional && question.source.is_none();
+            if answers.contains_key(&question.name) || !(is_needed || self.is_empty()) {
+                continue;
+            }
+            if matches!(question.source, Some(Source::File)) {
+                ui::note(format_args!("`{}` is set by the secrets file", question.name));
+                continue;
+            }
+            let mut answer = prompt(question).await?;
+            while answer.is_empty() && is_needed {
+                answer = prompt(question).await?;
+            }
+            answers.extend((!answer.is_empty()).then(|| (question.name.clone(), answer)));
+        }
+        Ok(())
+    }
+}
+
+pub fn is_interactive() -> bool {
+    io::stdin().is_terminal()
+}
+
+async fn prompt(question: &Question) -> anyhow::Result<String> {
+    let Question { name, label, secret, optional, source } = question.clone();
+    let label = label.map(|label| format!(" ({})", plain(&label))).unwrap_or_default();
+    let hint = match (source, optional) {
+        (Some(_), _) => " [Enter keeps it]",
+        (None, true) => " [optional]",
+        (None, false) => "",
+    };
+    write!(anstream::stderr(), "{TYPE}{}{TYPE:#}{label}{DIM}{hint}{DIM:#}: ", plain(&name))?;
+    let typed = off_thread(move || match secret {
+        true => rpassword::read_password(),
+        false => io::stdin().lines().next().unwrap_or(Err(io::ErrorKind::UnexpectedEof.into())),
+    });
+    Ok(typed.await.with_context(|| format!("no value was typed for `{name}`"))?.trim().into())
+}
+
+async fn piped() -> anyhow::Result<Answers> {
+    let read = off_thread(|| io::read_to_string(io::stdin().take(MAX_ENTRY as u64 + 1)));
+    let text = read.await.context("cannot read stdin")?;
+    if text.len() > MAX_ENTRY {
+        bail!(Usage(format!("stdin holds more than {MAX_ENTRY} bytes, too many for one entry")));
+    }
+    let text = text.trim_start_matches('\u{feff}');
+    Ok(if text.trim_start().starts_with('{') { object(text) } else { lines(text) }?)
+}
+
+/// The command's own host goes on serving meanwhile.
+async fn off_thread(
+    read: impl FnOnce() -> io::Result<String> + Send + 'static,
+) -> io::Result<String> {
+    tokio::task::spawn_blocking(read).await?
+}
+
+fn object(text: &str) -> Result<Answers, Usage> {
+    let object: BTreeMap<String, &RawValue> = serde_json::from_str(text)
+        .map_err(|error| Usage(format!("cannot read stdin as JSON: {error}")))?;
+    // What is not a string stays as it was typed: a number, or a service account's whole key.
+    let value = |raw: &RawValue| match serde_json::from_str::<Option<String>>(raw.get()) {
+        Ok(text) => text.unwrap_or_default(),
+        Err(_) => raw.get().into(),
+    };
+    Ok(object.into_iter().map(|(name, raw)| (name, value(raw))).collect())
+}
+
+fn lines(text: &str) -> Result<Answers, Usage> {
+    let numbered = text.lines().map(str::trim).zip(1..);
+    let read = |(line, number)| {
+        let (name, value) = pair(line, &format!("line {number} of stdin is not NAME=VALUE"))?;
+        let value = value.trim_start();
+        let within = |quote| value.strip_prefix(quote)?.strip_suffix(quote);
+        Ok((name.into(), within('"').or(within('\'')).unwrap_or(value).into()))
+    };
+    numbered.filter(|(line, _)| !line.is_empty() && !line.starts_with('#')).map(read).collect()
+}
+
+fn pair<'a>(text: &'a str, complaint: &str) -> Result<(&'a str, &'a str), Usage> {
+    let pair = text.split_once('=').map(|(name, value)| (name.trim(), value));
+    pair.filter(|(name, _)| !name.is_empty()).ok_or_else(|| Usage(complaint.into()))
+}

@@ -1,0 +1,63 @@
+//! `lf connect`
+
+use super::answers::{Given, is_interactive};
+use super::session::{self, Need};
+use super::{ProjectArg, ui};
+use crate::client::Client;
+use crate::host::entries::{Connected, Offer};
+
+/// Give a module its secret, settings, webhook secret and OAuth app
+///
+/// Asks at a terminal; elsewhere it takes flags, or without any reads stdin. The values are kept
+/// encrypted in the store, and a remote module must answer with them first. Fields that are not
+/// given stay as they are. A generated webhook secret is printed once.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  lf connect acme_crm
+  lf connect acme_crm --set base=app123 --set-env token=CRM_TOKEN")]
+pub struct Args {
+    /// The module's name
+    module: String,
+    #[command(flatten)]
+    given: Given,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn run(project: &ProjectArg, args: &Args) -> anyhow::Result<()> {
+    let offer = Offer { fields: args.given.or_piped().await? };
+    let work = async |client: &Client| connect(client, args, offer).await;
+    let connected = session::with(project, Need::Module(&args.module), work).await??;
+    for field in &connected.shadowed {
+        ui::warn(format_args!(
+            "the secrets file or the environment also sets `{field}`, and wins; remove it there"
+        ));
+    }
+    match connected.fields.join(", ").as_str() {
+        "" => ui::done("Connected", format_args!("{}, with nothing to keep", args.module)),
+        fields => ui::done("Connected", format_args!("{} ({fields})", args.module)),
+    }
+    if args.json {
+        ui::print_json(&connected)?;
+    } else if let Some(secret) = &connected.webhook_secret {
+        ui::note("give this webhook secret to the provider; it is not shown again");
+        ui::print(secret)?;
+    }
+    Ok(())
+}
+
+async fn connect(client: &Client, args: &Args, mut offer: Offer) -> anyhow::Result<Connected> {
+    let Args { module, given, .. } = args;
+    if is_interactive() {
+        let first = client.install_form(module).await?;
+        given.ask(&first.fields, &mut offer.fields).await?;
+        // A module that wanted its secret can only now say what else it needs.
+        if first.unread.is_some() {
+            let mut rest = client.probe(module, &offer).await?.fields;
+            rest.retain(|question| first.fields.iter().all(|asked| asked.name != question.name));
+            given.ask(&rest, &mut offer.fields).await?;
+        }
+    }
+    Ok(client.connect(module, &offer).await?)
+}

@@ -1,0 +1,52 @@
+//! `lf credential list`
+
+use comfy_table::{Table, presets};
+
+use crate::cli::ProjectArg;
+use crate::cli::session::{self, Need};
+use crate::cli::ui::{self, DIM};
+use crate::client::Client;
+use crate::credentials::{Connection, Health, Source};
+use crate::logs::plain;
+
+pub async fn run(project: &ProjectArg, json: bool) -> anyhow::Result<()> {
+    let all = session::with(project, Need::Store, Client::connections).await??;
+    if json {
+        return ui::print_json(&all);
+    }
+    if all.connections.is_empty() {
+        ui::note("there are no connections; add one with `lf credential add MODULE`");
+        return Ok(());
+    }
+    let header = ["NAME", "MODULE", "CREDENTIAL", "HEALTH", "EXPIRES", "SOURCE", "FIELDS"];
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_header(header).add_rows(all.connections.iter().map(row));
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
+    let mut rows = table.lines();
+    ui::print(format_args!("{DIM}{}{DIM:#}", rows.next().unwrap_or_default().trim_end()))?;
+    Ok(rows.try_for_each(|row| ui::print(row.trim_end()))?)
+}
+
+fn row(connection: &Connection) -> [String; 7] {
+    let health = match connection.health {
+        Health::Ok => "ok",
+        Health::Expired => "expired",
+        Health::Refused => "refused",
+    };
+    let source = match connection.source {
+        Source::File => "file",
+        Source::Store => "store",
+    };
+    [
+        format!("{}{}", connection.name, if connection.default { " (default)" } else { "" }),
+        connection.module.clone(),
+        connection.credential.clone().unwrap_or_else(|| "-".into()),
+        health.into(),
+        connection.expires_at.map_or_else(|| "-".into(), |at| format!("{at:.0}")),
+        source.into(),
+        connection.fields.join(", "),
+    ]
+    .map(|cell| plain(&cell))
+}

@@ -1,0 +1,172 @@
+//! `lf credential`
+
+mod list;
+mod redirect;
+mod sign_in;
+
+use anyhow::{Context, bail};
+use lf_protocol::CredentialKind;
+
+use super::answers::Given;
+use super::exit::Usage;
+use super::session::{self, Need};
+use super::{ProjectArg, ui};
+use crate::client::Client;
+use crate::credentials::{Connection, Source};
+use crate::host::entries::{Amendment, Answers, Choice, NewConnection};
+use crate::suggest;
+
+/// Add, change and list connections: the accounts that calls act as
+///
+/// Values are kept encrypted in the store, and a running host uses them from its next call.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  lf credential add hubspot --name alice
+  lf call hubspot listEntryPoints --using alice")]
+pub struct Args {
+    #[command(subcommand)]
+    operation: Operation,
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum Operation {
+    /// Sign in at the module's provider, or enter a static credential
+    ///
+    /// For OAuth, prints the provider's page and waits for its redirect to this machine, or for the
+    /// redirect's address to be pasted. Giving an `access_token` or a `refresh_token` skips that.
+    /// A connection of the same name is replaced.
+    #[command(after_help = "Examples:
+  lf credential add hubspot --name alice --port 8976
+  lf credential add mailer --set-env api_key=MAILER_KEY")]
+    Add(Add),
+    /// Change some of a connection's fields, or make it the default
+    #[command(after_help = "Example:\n  lf credential update alice --default")]
+    Update(Update),
+    /// Forget a connection. The provider is not told
+    #[command(after_help = "Example:\n  lf credential delete alice")]
+    Delete {
+        /// The connection's name
+        entry: String,
+    },
+    /// Show each connection and its health, and no value
+    #[command(after_help = "Example:\n  lf credential list")]
+    List,
+}
+
+#[derive(clap::Args)]
+struct Add {
+    /// The module's name
+    module: String,
+    /// The connection's name [default: the credential's]
+    #[arg(long, value_name = "ENTRY")]
+    name: Option<String>,
+    /// Which credential, if the module declares several
+    #[arg(long, value_name = "NAME")]
+    credential: Option<String>,
+    /// Act as this connection when a call names none
+    #[arg(long)]
+    default: bool,
+    #[command(flatten)]
+    given: Given,
+    #[command(flatten)]
+    browser: sign_in::Browser,
+}
+
+#[derive(clap::Args)]
+struct Update {
+    /// The connection's name
+    entry: String,
+    /// Act as this connection when a call names none; `--default=false` ends that
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    default: Option<bool>,
+    #[command(flatten)]
+    given: Given,
+}
+
+pub async fn run(project: &ProjectArg, Args { operation, json }: &Args) -> anyhow::Result<()> {
+    let connection = match operation {
+        Operation::Add(args) => {
+            let work = async |client: &Client| add(client, args).await;
+            session::with(project, Need::Module(&args.module), work).await??
+        }
+        Operation::Update(args) => update(project, args).await?,
+        Operation::Delete { entry } => return delete(project, entry, *json).await,
+        Operation::List => return list::run(project, *json).await,
+    };
+    if *json { ui::print_json(&connection) } else { Ok(()) }
+}
+
+async fn add(client: &Client, args: &Add) -> anyhow::Result<Connection> {
+    let Add { module, given, .. } = args;
+    let choice = Choice { credential: args.credential.clone(), entry: args.name.clone() };
+    let form = client.credential_form(module, &choice).await?;
+    if form.exists && args.name.is_none() {
+        ui::note(format_args!("this replaces `{}`; `--name` adds another", form.entry));
+    }
+    // During a sign-in, stdin is for the redirect's address.
+    let is_oauth = form.kind == CredentialKind::OAuth2;
+    let mut fields = if is_oauth { given.read().await } else { given.or_piped().await }?;
+    given.ask(&form.fields, &mut fields).await?;
+
+    let has_token = fields.contains_key("access_token") || fields.contains_key("refresh_token");
+    let (credential, default) = (Some(form.credential), args.default.then_some(true));
+    let new = NewConnection { module: module.clone(), credential, default, fields };
+    let connection = if is_oauth && !has_token {
+        sign_in::run(client, &form.entry, new, &args.browser).await?
+    } else {
+        client.add_connection(&form.entry, &new).await?
+    };
+    let verb = if form.exists { "Replaced" } else { "Added" };
+    ui::done(verb, format_args!("{}, a connection of {module}", form.entry));
+    Ok(connection)
+}
+
+async fn update(project: &ProjectArg, args: &Update) -> anyhow::Result<Connection> {
+    let Update { entry, default, given } = args;
+    let all = session::with(project, Need::Store, Client::connections).await??.connections;
+    let present = all.iter().find(|it| it.name == *entry).with_context(|| {
+        let names: Vec<_> = all.iter().map(|it| it.name.as_str()).collect();
+        format!("there is no connection `{entry}`; {}", suggest::hint(entry, &names))
+    })?;
+    let work = async |client: &Client| {
+        let fields = match default {
+            Some(_) => given.read().await?,
+            None => changes(client, present, given).await?,
+        };
+        anyhow::Ok(client.amend_connection(entry, &Amendment { default: *default, fields }).await?)
+    };
+    let connection = session::with(project, Need::Module(&present.module), work).await??;
+    ui::done("Updated", entry);
+    Ok(connection)
+}
+
+async fn changes(client: &Client, present: &Connection, given: &Given) -> anyhow::Result<Answers> {
+    let Connection { name, module, .. } = present;
+    let choice = Choice { credential: None, entry: Some(name.clone()) };
+    let mut questions = client.credential_form(module, &choice).await?.fields;
+    for question in &mut questions {
+        question.source = present.fields.contains(&question.name).then_some(Source::Store);
+    }
+    let mut fields = given.or_piped().await?;
+    given.ask(&questions, &mut fields).await?;
+    if fields.is_empty() {
+        bail!(Usage(format!(
+            "nothing to change; give `--set` or `--default`, or sign in again with \
+             `lf credential add {module} --name {name}`"
+        )));
+    }
+    Ok(fields)
+}
+
+async fn delete(project: &ProjectArg, entry: &str, json: bool) -> anyhow::Result<()> {
+    let work = async |client: &Client| client.delete_connection(entry).await;
+    let deleted = session::with(project, Need::Store, work).await??;
+    ui::done("Deleted", entry);
+    if deleted.remains {
+        ui::warn(format_args!("calls now use the `{entry}` that the secrets file has"));
+    }
+    if json { ui::print_json(&deleted) } else { Ok(()) }
+}

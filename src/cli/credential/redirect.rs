@@ -1,0 +1,104 @@
+//! The loopback address that a provider sends the browser back to.
+
+use std::cell::Cell;
+use std::convert::Infallible;
+use std::net::Ipv4Addr;
+
+use anyhow::Context;
+use bytes::Bytes;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use http::{HeaderValue, Method, Request, Response, StatusCode, header};
+use http_body_util::Full;
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::net::{TcpListener, TcpStream};
+
+use super::sign_in::is_stray;
+use crate::cli::ui;
+use crate::client::Error;
+use crate::credentials::Connection;
+use crate::transport::listen;
+
+const PATH: &str = "/callback";
+/// Browsers open connections ahead of need and leave them idle, so several are served at once.
+const MOST_VISITS: usize = 64;
+
+type Outcome = Result<Connection, Error>;
+
+pub struct Listener(TcpListener);
+
+impl Listener {
+    pub fn bind(port: u16) -> anyhow::Result<Self> {
+        listen((Ipv4Addr::LOCALHOST, port).into()).map(Self).with_context(|| {
+            format!("cannot wait for the redirect on port {port} (`--port` chooses another)")
+        })
+    }
+
+    pub fn uri(&self) -> anyhow::Result<String> {
+        Ok(format!("http://{}{PATH}", self.0.local_addr()?))
+    }
+
+    /// Returns once a request has ended the sign-in, and the browser has been told how.
+    pub async fn serve(
+        &self,
+        finish: &impl AsyncFn(&str) -> Outcome,
+    ) -> anyhow::Result<Connection> {
+        let mut visits = FuturesUnordered::new();
+        loop {
+            tokio::select! {
+                accepted = self.0.accept(), if visits.len() < MOST_VISITS => {
+                    visits.push(visit(accepted.context("cannot take the redirect")?.0, finish));
+                }
+                Some(ended) = visits.next() => if let Some(outcome) = ended {
+                    return Ok(outcome?);
+                }
+            }
+        }
+    }
+}
+
+async fn visit(stream: TcpStream, finish: &impl AsyncFn(&str) -> Outcome) -> Option<Outcome> {
+    let ended = Cell::new(None);
+    let answer = async |request: Request<Incoming>| {
+        let is_redirect = request.method() == Method::GET && request.uri().path() == PATH;
+        let Some(query) = request.uri().query().filter(|_| is_redirect) else {
+            return Ok(page(StatusCode::NOT_FOUND, "lf is waiting for a sign-in.".into()));
+        };
+        let outcome = finish(query).await;
+        let response = match &outcome {
+            Ok(_) => page(StatusCode::OK, "Signed in. You can close this page.".into()),
+            Err(error) => page(StatusCode::BAD_REQUEST, format!("Not signed in: {error}")),
+        };
+        match outcome {
+            // A 404 is for a repeat of the request that is ending the sign-in.
+            Err(error)
+                if is_stray(&error) || matches!(error, Error::Refused { status: 404, .. }) =>
+            {
+                ui::warn(format_args!("ignored a request: {error}"));
+            }
+            outcome => ended.set(Some(outcome)),
+        }
+        Ok::<_, Infallible>(response)
+    };
+    let mut server = http1::Builder::new();
+    // With `half_close`, a browser that leaves does not cancel the exchange of its code.
+    server.timer(TokioTimer::new()).keep_alive(false).half_close(true);
+    let _ = server.serve_connection(TokioIo::new(stream), service_fn(&answer)).await;
+    ended.take()
+}
+
+/// Plain text, since it may quote the provider.
+fn page(status: StatusCode, text: String) -> Response<Full<Bytes>> {
+    let mut response = Response::new(Full::from(text + "\n"));
+    *response.status_mut() = status;
+    let headers = [
+        (header::CONTENT_TYPE, "text/plain; charset=utf-8"),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::CACHE_CONTROL, "no-store"),
+    ];
+    response.headers_mut().extend(headers.map(|(name, it)| (name, HeaderValue::from_static(it))));
+    response
+}

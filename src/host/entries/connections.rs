@@ -1,0 +1,234 @@
+//! Adding, amending and deleting a connection, held against what its module declares.
+
+use lf_protocol::{CredentialKind, CredentialSpec};
+use serde::{Deserialize, Serialize};
+
+use super::EntryError;
+use super::form::{self, Answers, Question};
+use crate::config::Entry;
+use crate::credentials::{Connection, Fields, Source};
+use crate::host::Host;
+use crate::suggest;
+use crate::supervisor::Instance;
+
+const TOKEN_FIELDS: [&str; 3] = ["access_token", "refresh_token", "expires_at"];
+const LONGEST_NAME: usize = 200;
+
+/// Which of a module's credentials is meant, and for which entry.
+#[derive(Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct Choice {
+    /// By default the entry's, else the only one.
+    pub credential: Option<String>,
+    /// By default the credential's name.
+    pub entry: Option<String>,
+}
+
+#[derive(Deserialize, Serialize)]
+pub struct CredentialForm {
+    pub entry: String,
+    /// Whether there is such a connection already.
+    pub exists: bool,
+    pub credential: String,
+    pub kind: CredentialKind,
+    /// Without an OAuth 2 credential's tokens.
+    pub fields: Vec<Question>,
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct NewConnection {
+    pub module: String,
+    pub credential: Option<String>,
+    /// By default as it is for the connection that this replaces.
+    pub default: Option<bool>,
+    #[serde(default)]
+    pub fields: Answers,
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct Amendment {
+    pub default: Option<bool>,
+    #[serde(default)]
+    pub fields: Answers,
+}
+
+#[derive(Deserialize, Serialize)]
+pub struct Deleted {
+    /// Whether a hand-written entry of that name is left.
+    pub remains: bool,
+}
+
+impl Host {
+    pub async fn credential_form(
+        &self,
+        module: &str,
+        Choice { credential, entry }: Choice,
+    ) -> Result<CredentialForm, EntryError> {
+        let instance = self.module(module)?.ready().await?;
+        let entry = match entry {
+            Some(entry) => entry,
+            None => choose(&instance, credential.as_deref())?.name.clone(),
+        };
+        let present = self.replaceable(&entry, module).await?;
+        let exists = present.is_some();
+        let spec =
+            choose(&instance, credential.or(present.and_then(|it| it.credential)).as_deref())?;
+        let fields = questions(spec, &Fields::new());
+        Ok(CredentialForm { entry, exists, credential: spec.name.clone(), kind: spec.kind, fields })
+    }
+
+    pub async fn add_connection(
+        &self,
+        name: &str,
+        new: &NewConnection,
+    ) -> Result<Connection, EntryError> {
+        let _turn = self.desk.turn.lock().await;
+        let (entry, spec) = self.draft(name, new).await?;
+        check_tokens(&spec, &entry.fields)?;
+        self.keep_connection(name, entry).await
+    }
+
+    pub async fn amend_connection(
+        &self,
+        name: &str,
+        Amendment { default, fields: answers }: Amendment,
+    ) -> Result<Connection, EntryError> {
+        let _turn = self.desk.turn.lock().await;
+        let instance = self.module(&self.connection(name).await?.module)?.ready().await?;
+        // Read again: its tokens may have been refreshed while the module started.
+        let mut entry = self.connection(name).await?;
+        let spec = choose(&instance, entry.credential.as_deref())?;
+        if spec.kind == CredentialKind::OAuth2 && answers.contains_key("access_token") {
+            entry.fields.remove("expires_at");
+        }
+        entry.fields = filled(spec, entry.fields, &answers)?;
+        entry.default = default.unwrap_or(entry.default);
+        check_tokens(spec, &entry.fields)?;
+        self.keep_connection(name, entry).await
+    }
+
+    pub async fn delete_connection(&self, name: &str) -> Result<Deleted, EntryError> {
+        let (credentials, _turn) = (&self.calls.credentials, self.desk.turn.lock().await);
+        if credentials.forget(name).await? {
+            return Ok(Deleted { remains: credentials.connection(name).await?.is_some() });
+        }
+        self.connection(name).await?;
+        Err(EntryError::Invalid(format!(
+            "`{name}` comes from the secrets file or the environment, which lf never changes; \
+             remove it there"
+        )))
+    }
+
+    /// The entry that `new` describes, which may yet lack its tokens.
+    pub(super) async fn draft(
+        &self,
+        name: &str,
+        new: &NewConnection,
+    ) -> Result<(Entry, CredentialSpec), EntryError> {
+        let instance = self.module(&new.module)?.ready().await?;
+        let present = self.replaceable(name, &new.module).await?;
+        let default = new.default.unwrap_or(present.as_ref().is_some_and(|it| it.default));
+        let credential = new.credential.clone().or(present.and_then(|it| it.credential));
+        let spec = choose(&instance, credential.as_deref())?;
+        let fields = filled(spec, Fields::new(), &new.fields)?;
+        let (module, credential) = (new.module.clone(), Some(spec.name.clone()));
+        Ok((Entry { module, credential, default, fields }, spec.clone()))
+    }
+
+    pub(super) async fn keep_connection(
+        &self,
+        name: &str,
+        entry: Entry,
+    ) -> Result<Connection, EntryError> {
+        self.calls.credentials.keep(name, entry).await?;
+        let all = self.calls.credentials.list().await?;
+        all.into_iter().find(|it| it.name == name).ok_or_else(|| unknown(name, &[]))
+    }
+
+    async fn connection(&self, name: &str) -> Result<Entry, EntryError> {
+        match self.calls.credentials.connection(name).await? {
+            Some(entry) => Ok(entry),
+            None => Err(unknown(name, &self.calls.credentials.list().await?)),
+        }
+    }
+
+    /// The connection that a new one of `module` would replace, if it may have this name at all.
+    async fn replaceable(&self, name: &str, module: &str) -> Result<Option<Entry>, EntryError> {
+        let is_plain = |it: char| it.is_alphanumeric() || "_-.@+".contains(it);
+        let is_name = (1..=LONGEST_NAME).contains(&name.len()) && name.chars().all(is_plain);
+        match self.calls.credentials.connection(name).await? {
+            Some(Entry { module: other, .. }) if other != module => Err(EntryError::Invalid(
+                format!("`{name}` is a connection of `{other}`; choose another with `--name`"),
+            )),
+            None if !is_name => Err(EntryError::Invalid(format!(
+                "a connection's name is up to {LONGEST_NAME} letters, digits and `_-.@+`; \
+                 choose another with `--name`"
+            ))),
+            present => Ok(present),
+        }
+    }
+}
+
+fn choose<'a>(
+    instance: &'a Instance,
+    name: Option<&str>,
+) -> Result<&'a CredentialSpec, EntryError> {
+    let (module, declared) = (&instance.spec.name, &instance.manifest.credentials);
+    let names: Vec<_> = declared.iter().map(|it| it.name.as_str()).collect();
+    let chosen = match (name, declared.as_slice()) {
+        (_, []) => Err(format!(
+            "`{module}` declares no credential; `lf connect {module}` takes its secret and settings"
+        )),
+        (None, [only]) => Ok(only),
+        (None, _) => {
+            Err(format!("`{module}` declares {}; choose one with `--credential`", names.join(", ")))
+        }
+        (Some(name), _) => declared.iter().find(|it| it.name == name).ok_or_else(|| {
+            format!("`{module}` declares no credential `{name}`; {}", suggest::hint(name, &names))
+        }),
+    };
+    chosen.map_err(EntryError::Invalid)
+}
+
+fn token_fields(spec: &CredentialSpec) -> &'static [&'static str] {
+    if spec.kind == CredentialKind::OAuth2 { &TOKEN_FIELDS } else { &[] }
+}
+
+fn questions(spec: &CredentialSpec, fields: &Fields) -> Vec<Question> {
+    let asked = spec.fields.iter().filter(|it| !token_fields(spec).contains(&it.name.as_str()));
+    let source = |name| fields.contains_key(name).then_some(Source::Store);
+    asked.map(|field| Question { source: source(&field.name), ..field.into() }).collect()
+}
+
+fn filled(spec: &CredentialSpec, fields: Fields, answers: &Answers) -> Result<Fields, EntryError> {
+    let fields = form::merged(fields, answers);
+    let (questions, owner) = (questions(spec, &fields), format!("the credential `{}`", spec.name));
+    form::check_declared(&owner, answers, &questions, token_fields(spec))?;
+    form::check_complete(&owner, &questions)?;
+    Ok(fields)
+}
+
+fn check_tokens(spec: &CredentialSpec, fields: &Fields) -> Result<(), EntryError> {
+    let is_time = |text: &str| text.parse::<jiff::Timestamp>().is_ok();
+    let flaw = if spec.kind != CredentialKind::OAuth2 {
+        return Ok(());
+    } else if !fields.contains_key("access_token") && !fields.contains_key("refresh_token") {
+        "an OAuth credential needs an `access_token` or a `refresh_token`; give one, or sign in"
+    } else if fields.get("expires_at").is_some_and(|it| !is_time(it.expose())) {
+        "`expires_at` is not a time; write it as 2030-01-31T12:00:00Z"
+    } else {
+        return Ok(());
+    };
+    Err(EntryError::Invalid(flaw.into()))
+}
+
+fn unknown(name: &str, all: &[Connection]) -> EntryError {
+    let names: Vec<_> = all.iter().map(|it| it.name.as_str()).collect();
+    let name = &name[..name.floor_char_boundary(LONGEST_NAME)];
+    EntryError::NotFound(format!(
+        "there is no connection `{name}`; {}",
+        suggest::hint(name, &names)
+    ))
+}

@@ -1,0 +1,239 @@
+//! A module's install: its secret, its settings, its webhook secret and its OAuth app.
+
+use std::sync::Arc;
+
+use anyhow::anyhow;
+use http::HeaderName;
+use lf_protocol::{Kind, Manifest, SecretIssuer, Slot, TEAM_HEADER, display_duration};
+use serde::{Deserialize, Serialize};
+
+use super::EntryError;
+use super::form::{self, Answers, Question};
+use crate::config::{Filler, ModuleSpec, Secret, Source};
+use crate::credentials::{self, Fields};
+use crate::dispatch::ReadManifest;
+use crate::host::Host;
+use crate::logs::Mask;
+use crate::supervisor::{Handshake, Module, State};
+use crate::transport::Endpoint;
+
+const WEBHOOK_SECRET: &str = "webhook_secret";
+
+/// Fields that mean something to `lf`, and are taken though nobody is asked for them.
+const UNASKED: [&str; 7] = [
+    "base_url_override",
+    "oauth_authorize_url",
+    "oauth_token_url",
+    "outgoing_audience",
+    "outgoing_auth",
+    "outgoing_header",
+    "outgoing_token",
+];
+
+#[derive(Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct Offer {
+    #[serde(default)]
+    pub fields: Answers,
+}
+
+#[derive(Deserialize, Serialize)]
+pub struct InstallForm {
+    pub fields: Vec<Question>,
+    /// Why the manifest could not be read, and so what it declares is not among `fields`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unread: Option<String>,
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Connected {
+    /// The names of the stored fields.
+    pub fields: Vec<String>,
+    /// Those of the offered fields that the secrets file or the environment overrides.
+    pub shadowed: Vec<String>,
+    /// Present only in the answer to the request that generated it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub webhook_secret: Option<String>,
+}
+
+impl Host {
+    pub async fn install_form(&self, name: &str) -> Result<InstallForm, EntryError> {
+        let module = self.connectable(name)?;
+        let stored = self.calls.credentials.install(name).await?;
+        let ready = module.ready().await;
+        let fields = questions(&module.spec(), ready.as_ref().ok().map(|it| &it.manifest), &stored);
+        Ok(InstallForm { fields, unread: ready.err().map(|error| error.to_string()) })
+    }
+
+    /// The form as it is once the module has been reached with `offer`.
+    pub async fn probe_install(&self, name: &str, offer: Offer) -> Result<InstallForm, EntryError> {
+        let (module, _turn) = (self.connectable(name)?, self.desk.turn.lock().await);
+        let manifest = self.manifest_with(&module, &offer.fields).await?;
+        let fields = form::merged(self.calls.credentials.install(name).await?, &offer.fields);
+        Ok(InstallForm {
+            fields: questions(&module.spec(), Some(&manifest), &fields),
+            unread: None,
+        })
+    }
+
+    /// Merges `offer` into the stored install, and returns when the module goes by the result.
+    pub async fn connect(&self, name: &str, offer: Offer) -> Result<Connected, EntryError> {
+        let (module, _turn) = (self.connectable(name)?, self.desk.turn.lock().await);
+        let (spec, answers) = (module.spec(), offer.fields);
+        let manifest = self.manifest_with(&module, &answers).await?;
+        let stored = self.calls.credentials.install(name).await?;
+        let mut fields = form::merged(stored.clone(), &answers);
+
+        let (questions, owner) = (questions(&spec, Some(&manifest), &fields), format!("`{name}`"));
+        // A core module declares no settings, and takes its whole install for them.
+        if manifest.kind() != Kind::Core {
+            // A stored field that is no longer declared can still be removed.
+            let mut added = answers.clone();
+            added.retain(|field, _| fields.contains_key(field) || !stored.contains_key(field));
+            form::check_declared(&owner, &added, &questions, &UNASKED)?;
+        }
+        form::check_complete(&owner, &questions)?;
+        let is_wanted = |it: &Question| it.name == WEBHOOK_SECRET && it.source.is_none();
+        let generated =
+            (installer_signs(&manifest) && questions.iter().any(is_wanted)).then(Secret::random);
+        fields.extend(generated.clone().map(|secret| (WEBHOOK_SECRET.into(), secret)));
+
+        let connected = Connected {
+            fields: fields.keys().cloned().collect(),
+            shadowed: answers.into_keys().filter(|field| is_in_files(&spec, field)).collect(),
+            webhook_secret: generated.map(|secret| secret.expose().into()),
+        };
+        self.replace_install(&module, stored, fields).await?;
+        Ok(connected)
+    }
+
+    fn connectable(&self, name: &str) -> Result<Arc<Module>, EntryError> {
+        if self.project.core.get(&Slot::Store).and_then(Filler::installed) == Some(name) {
+            return Err(EntryError::Invalid(format!(
+                "`{name}` is the store, which cannot hold its own install; use the secrets file"
+            )));
+        }
+        Ok(self.startable(name)?)
+    }
+
+    /// A remote module is asked with `answers`, and nothing is kept. A started module has no say
+    /// in its secret and cannot run without one, so that alone is kept if it is wanting.
+    async fn manifest_with(
+        &self,
+        module: &Module,
+        answers: &Answers,
+    ) -> Result<Manifest, EntryError> {
+        let (spec, name) = (module.spec(), module.name());
+        let stored = self.calls.credentials.install(name).await?;
+        let fields = form::merged(stored.clone(), answers);
+        form::check_complete(&format!("`{name}`"), &questions(&spec, None, &fields))?;
+        let offered = spec.with_stored(&fields).map_err(|why| unusable(name, &why))?;
+        if let Source::Remote { address, ca } = &spec.source {
+            let mask = Mask::new(offered.install.values());
+            let greet = async {
+                let endpoint =
+                    Endpoint::new(address.clone(), ca.as_deref())?.with_outgoing(&offered)?;
+                endpoint.hide_tokens_in(&mask);
+                self.greet(endpoint, &offered, &mask).await
+            };
+            return greet.await.map_err(|error| {
+                let why = format!("module `{name}` {error:#}; nothing was kept");
+                EntryError::Rejected(mask.text(&why).into())
+            });
+        }
+        if module.ready().await.is_err() {
+            let mut needed = answers.clone();
+            needed.retain(|it, _| spec.auth_field() == Some(it) || UNASKED.contains(&it.as_str()));
+            if !needed.is_empty() {
+                self.replace_install(module, stored.clone(), form::merged(stored, &needed)).await?;
+            }
+        }
+        Ok(module.ready().await?.manifest.clone())
+    }
+
+    async fn greet(
+        &self,
+        endpoint: Endpoint,
+        spec: &ModuleSpec,
+        mask: &Mask,
+    ) -> anyhow::Result<Manifest> {
+        let team = self.calls.surroundings.team.clone();
+        let mut endpoint = endpoint.with_header(HeaderName::from_static(TEAM_HEADER), team);
+        if let Some(auth) = &spec.auth {
+            endpoint = endpoint.with_auth(auth)?;
+        }
+        let limit = spec.timeouts.start;
+        let late = |_| anyhow!("did not answer within {} (startTimeout)", display_duration(limit));
+        tokio::time::timeout(limit, ReadManifest.greet(spec, &endpoint, mask))
+            .await
+            .map_err(late)?
+    }
+
+    /// Keeps `new` and restarts the module on it. If that fails, `old` is put back.
+    async fn replace_install(
+        &self,
+        module: &Module,
+        old: Fields,
+        new: Fields,
+    ) -> Result<(), EntryError> {
+        let (credentials, name, state) =
+            (&self.calls.credentials, module.name(), module.view().state);
+        if old == new && state == State::Ready {
+            return Ok(());
+        }
+        credentials.keep_install(name, new).await?;
+        if matches!(state, State::Stopping | State::Stopped | State::Idle) {
+            return Ok(());
+        }
+        let Err(error) = module.restart().await else { return Ok(()) };
+        credentials.keep_install(name, old).await?;
+        if state == State::Ready {
+            // Without `overlap` the old copy has gone.
+            let _ = module.start().await;
+        }
+        Err(EntryError::Rejected(format!("nothing was kept, because {error}")))
+    }
+}
+
+fn questions(spec: &ModuleSpec, manifest: Option<&Manifest>, stored: &Fields) -> Vec<Question> {
+    let auth = spec.auth_field().map(|field| Question::secret(field, "The module's secret"));
+    let mut questions = Vec::from_iter(auth);
+    for question in manifest.map(declared).unwrap_or_default() {
+        if questions.iter().all(|asked| asked.name != question.name) {
+            questions.push(question);
+        }
+    }
+    for Question { name, source, .. } in &mut questions {
+        let in_store = stored.contains_key(name).then_some(credentials::Source::Store);
+        *source = is_in_files(spec, name).then_some(credentials::Source::File).or(in_store);
+    }
+    questions
+}
+
+fn declared(manifest: &Manifest) -> Vec<Question> {
+    let mut questions: Vec<_> = manifest.settings.iter().map(Question::from).collect();
+    if installer_signs(manifest) {
+        let label = "The webhook signing secret, generated if there is none";
+        questions.push(Question::secret(WEBHOOK_SECRET, label).optional());
+    }
+    if manifest.credentials.iter().any(|credential| credential.oauth2.is_some()) {
+        let id = Question::secret("client_id", "The OAuth app's client id").optional();
+        questions.push(Question { secret: false, ..id });
+        questions.push(Question::secret("client_secret", "The OAuth app's secret").optional());
+    }
+    questions
+}
+
+fn installer_signs(manifest: &Manifest) -> bool {
+    manifest.inbound.as_ref().is_some_and(|it| it.secret_issued_by == SecretIssuer::Installer)
+}
+
+/// Names that come from the environment are lower-cased.
+fn is_in_files(spec: &ModuleSpec, field: &str) -> bool {
+    spec.install.contains_key(field) || spec.install.contains_key(&field.to_lowercase())
+}
+
+fn unusable(module: &str, why: &str) -> EntryError {
+    EntryError::Invalid(format!("module `{module}` {why}"))
+}

@@ -1,0 +1,104 @@
+//! The routes that change installs and connections. Values go in, and do not come out.
+
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::extract::{Path, State};
+use axum::routing::{get, post, put};
+use axum::{Json, Router};
+use http::{StatusCode, Uri};
+use serde::de::DeserializeOwned;
+
+use super::body;
+use super::refusal::Refused;
+use super::routes::query;
+use crate::client::{Connections, INVALID_ENTRY, MAX_ENTRY, WRONG_STATE};
+use crate::credentials::Connection;
+use crate::host::Host;
+use crate::host::entries::{Connected, CredentialForm, Deleted, EntryError, InstallForm, SignIn};
+
+type Shared = State<Arc<Host>>;
+type Answer<T> = Result<Json<T>, Refused>;
+
+pub fn routes() -> Router<Arc<Host>> {
+    Router::new()
+        .route("/v1/modules/{name}/install", get(install_form).patch(connect))
+        .route("/v1/modules/{name}/install/probe", post(probe))
+        .route("/v1/modules/{name}/credential", get(credential_form))
+        .route("/v1/credentials", get(list))
+        .route("/v1/credentials/{entry}", put(add).patch(amend).delete(delete))
+        .route("/v1/sign-ins", post(begin_sign_in))
+        .route("/v1/sign-ins/{id}", post(finish_sign_in))
+}
+
+async fn install_form(host: Shared, name: Path<String>) -> Answer<InstallForm> {
+    Ok(Json(host.install_form(&name).await?))
+}
+
+async fn probe(host: Shared, name: Path<String>, body: Body) -> Answer<InstallForm> {
+    Ok(Json(host.probe_install(&name, read(body).await?).await?))
+}
+
+async fn connect(host: Shared, name: Path<String>, body: Body) -> Answer<Connected> {
+    Ok(Json(host.connect(&name, read(body).await?).await?))
+}
+
+async fn credential_form(host: Shared, name: Path<String>, uri: Uri) -> Answer<CredentialForm> {
+    Ok(Json(host.credential_form(&name, query(&uri)?).await?))
+}
+
+async fn list(host: Shared) -> Answer<Connections> {
+    let connections = host.calls.credentials.list().await.map_err(EntryError::from)?;
+    Ok(Json(Connections { connections }))
+}
+
+async fn add(host: Shared, entry: Path<String>, body: Body) -> Answer<Connection> {
+    Ok(Json(host.add_connection(&entry, &read(body).await?).await?))
+}
+
+async fn amend(host: Shared, entry: Path<String>, body: Body) -> Answer<Connection> {
+    Ok(Json(host.amend_connection(&entry, read(body).await?).await?))
+}
+
+async fn delete(host: Shared, entry: Path<String>) -> Answer<Deleted> {
+    Ok(Json(host.delete_connection(&entry).await?))
+}
+
+async fn begin_sign_in(host: Shared, body: Body) -> Answer<SignIn> {
+    Ok(Json(host.begin_sign_in(read(body).await?).await?))
+}
+
+async fn finish_sign_in(host: Shared, id: Path<String>, body: Body) -> Answer<Connection> {
+    Ok(Json(host.finish_sign_in(&id, read(body).await?).await?))
+}
+
+async fn read<T: DeserializeOwned>(body: Body) -> Result<T, Refused> {
+    let body = body::read(body, MAX_ENTRY).await?;
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(&body)).map_err(
+        |error| {
+            // A complaint about a type quotes the value, which may be a secret.
+            let (path, cause) = (error.path(), error.inner().to_string());
+            let expected =
+                cause.rsplit_once(", expected ").filter(|_| cause.starts_with("invalid"));
+            Refused::bad_request(match expected {
+                Some((_, expected)) => format!("body: `{path}`: expected {expected}"),
+                None => format!("body: {cause}"),
+            })
+        },
+    )
+}
+
+impl From<EntryError> for Refused {
+    fn from(error: EntryError) -> Self {
+        match error {
+            EntryError::Invalid(_) => Self::new(StatusCode::BAD_REQUEST, INVALID_ENTRY, error),
+            EntryError::NotFound(_) => Self::not_found(error),
+            EntryError::WrongState => Self::new(StatusCode::CONFLICT, WRONG_STATE, error),
+            EntryError::Rejected(_) => Self::new(StatusCode::BAD_GATEWAY, "rejected", error),
+            EntryError::Store(_) => {
+                Self::new(StatusCode::SERVICE_UNAVAILABLE, "store_failed", error)
+            }
+            EntryError::Command(error) => error.into(),
+        }
+    }
+}

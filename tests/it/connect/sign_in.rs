@@ -1,0 +1,134 @@
+//! `lf credential add` for OAuth 2, with the test in the browser's place.
+
+use serde_json::{Value, json};
+
+use super::provider::{Provider, Query};
+use super::sent;
+use crate::harness::{
+    Client, Endpoint, Process, Project, Response, assert_mentions, assert_omits, repository,
+};
+
+const APP: &str = "connect shop --set client_id=app --set client_secret=app-secret";
+
+fn declaring(provider: &str, mut oauth2: Value) -> Project {
+    oauth2["authorizeUrl"] = json!(format!("{provider}/authorize?tenant=t1"));
+    oauth2["tokenUrl"] = json!(format!("{provider}/token"));
+    let credential = json!({"name": "acme", "kind": "oauth2", "fields": [], "oauth2": oauth2});
+    Project::new().declaring("shop", json!({"credentials": [credential]}))
+}
+
+/// The waiting command, the page that it printed, and that page's query.
+fn begin(project: &Project, flags: &str) -> (Process, String, Query) {
+    let command = project.spawn(&format!("credential add shop {flags}"));
+    let said = command.logged("paste");
+    let page = said.lines().find(|line| line.starts_with("http")).unwrap().to_owned();
+    let query = serde_urlencoded::from_str(page.split_once('?').unwrap().1).unwrap();
+    (command, page, query)
+}
+
+fn redirect(page: &Query, rest: &str) -> String {
+    format!("{}?state={}&{rest}", page["redirect_uri"], page["state"])
+}
+
+fn endpoint(url: &str) -> Endpoint {
+    Endpoint::Tcp(url.parse::<http::Uri>().unwrap().port_u16().unwrap())
+}
+
+fn visit(url: &str) -> Response {
+    let target = url.parse::<http::Uri>().unwrap().path_and_query().unwrap().to_string();
+    Client { endpoint: endpoint(url), token: None }.request("GET", &target, "")
+}
+
+#[test]
+fn the_redirect_finishes_a_sign_in_and_stray_requests_do_not() {
+    let provider = Provider::new();
+    let extra = json!({"prompt": "a&b=c", "state": "fixed"});
+    let oauth2 = json!({"pkce": true, "scopes": ["read", "write"], "authorizeParams": extra});
+    let project = declaring(&provider.url, oauth2);
+    let _host = project.up();
+    assert_mentions(project.lf("credential add shop").exits(2).stderr, &["lf connect"]);
+    project.lf(APP).exits(0);
+
+    let (command, _, page) = begin(&project, "--name alice");
+    let keys = ["response_type", "client_id", "scope", "prompt", "tenant", "code_challenge_method"];
+    assert_eq!(keys.map(|key| &page[key]), ["code", "app", "read write", "a&b=c", "t1", "S256"]);
+    provider.await_code(&page, "basic");
+    let callback = &page["redirect_uri"];
+    let _idle = endpoint(callback).connect();
+    visit(&callback.replace("callback", "favicon.ico")).expect(404);
+    visit(&format!("{callback}?state=fixed&code=another")).expect(400);
+    visit(&format!("{callback}?error=access_denied")).expect(400);
+    visit(&redirect(&page, "code=the-code")).expect(200);
+
+    assert_omits(format!("{:?}", command.wait().exits(0)), &["app-secret", "granted-token"]);
+    let credential = sent(&project, "--using alice")["credential"].take();
+    assert_eq!(credential["fields"]["access_token"], "granted-token");
+}
+
+#[test]
+fn a_pasted_redirect_finishes_a_sign_in_with_no_host() {
+    let provider = Provider::new();
+    let project = declaring(&provider.url, json!({"clientAuth": "body"}));
+    project.lf(APP).exits(0);
+
+    let (command, _, stale) = begin(&project, "");
+    let forged = format!("{}?state=guess&code=the-code\n", stale["redirect_uri"]);
+    assert_mentions(command.feed(&forged).wait().exits(1).stderr, &["`state`"]);
+
+    let (command, _, page) = begin(&project, "");
+    assert!(page["state"] != stale["state"] && !page.contains_key("code_challenge"));
+    provider.await_code(&page, "body");
+    command.feed(&format!(" {}#_=_\r\n", redirect(&page, "code=the-code"))).wait().exits(0);
+
+    assert_eq!(
+        sent(&project, "--using acme")["credential"]["fields"]["access_token"],
+        "granted-token"
+    );
+}
+
+#[test]
+fn a_refused_sign_in_is_reported_as_text_and_replaces_nothing() {
+    let provider = Provider::new();
+    let project = declaring(&provider.url, json!({}));
+    let _host = project.up();
+    project.lf(APP).exits(0);
+    project.lf("credential add shop --set access_token=x --set expires_at=soon").exits(2);
+    project.lf("credential add shop --set access_token=typed-token").exits(0);
+
+    let (command, _, page) = begin(&project, "");
+    let denied = "error=access_denied&error_description=%3Cb%3E%1B%5B2Jno";
+    let shown = visit(&redirect(&page, denied)).expect(400);
+    assert!(shown.headers["content-type"].starts_with("text/plain"));
+    assert_mentions(command.wait().exits(1).stderr, &["access_denied: <b>no"]);
+
+    let (command, _, page) = begin(&project, "");
+    provider.await_code(&page, "basic");
+    visit(&redirect(&page, "code=spent")).expect(400);
+    assert_mentions(command.wait().exits(1).stderr, &["invalid_grant"]);
+
+    assert_eq!(sent(&project, "")["credential"]["fields"], json!({"access_token": "typed-token"}));
+}
+
+#[test]
+#[ignore = "needs Node, and oauth2-mock-server as .ci/run installs it"]
+fn sign_in_and_refresh_work_against_oauth2_mock_server() {
+    let home = Project::new();
+    let program = repository("target/ci-tools/node_modules/.bin/oauth2-mock-server");
+    let server = Process::spawn(home.program(program).args(["-a", "127.0.0.1", "-p", "0"]));
+    let url = server.line_after("OAuth 2 server listening on ");
+    let project = declaring(&url, json!({"pkce": true, "scopes": ["read"]}));
+    let _host = project.up();
+    project.lf(APP).exits(0);
+    let fields = || sent(&project, "")["credential"]["fields"].take();
+
+    let (command, page, _) = begin(&project, "");
+    visit(&visit(&page).expect(302).headers["location"]).expect(200);
+    command.wait().exits(0);
+    let first = fields();
+    assert_eq!(first["access_token"].as_str().unwrap().split('.').count(), 3);
+
+    project.lf("credential update acme --set expires_at=2001-01-01T00:00:00Z").exits(0);
+    assert_mentions(project.lf("credential list").stdout, &["expired"]);
+    assert_ne!(fields()["refresh_token"], first["refresh_token"]);
+    assert_mentions(project.lf("credential list").stdout, &[" ok "]);
+}
