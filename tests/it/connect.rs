@@ -151,3 +151,34 @@ fn a_connection_that_cannot_be_meant_is_refused() {
     let listed = project.lf("credential list --json").exits(0).json();
     assert_eq!(listed["connections"].as_array().unwrap().len(), 1);
 }
+
+#[test]
+fn outgoing_auth_is_checked_and_sent() {
+    let (project, _server) = remote();
+    let connect = "connect shop --set token=open-sesame --set base=b --set outgoing_auth=bearer";
+
+    assert_mentions(project.lf(connect).exits(1).stderr, &["outgoing_token", "nothing was kept"]);
+    project.lf(&format!("{connect} --set outgoing_token=gate-pass")).exits(0);
+
+    let seen = project.lf("call shop inspect").exits(0).json();
+    assert_eq!(seen["headers"]["x-serverless-authorization"], "Bearer gate-pass");
+}
+
+#[test]
+fn an_install_that_the_module_cannot_start_on_is_taken_back() {
+    for overlap in [true, false] {
+        let project = Project::new();
+        let rogue = shell_words::join(project.stage.rogue(&[]));
+        let command = json!(["sh", "-c", format!("test $MODULE_TOKEN = good-one && exec {rogue}")]);
+        let project =
+            project.module("shop", &format!("command: {command}\noverlap: {overlap}\n{AUTH}"));
+        let host = project.up();
+        project.lf("connect shop --set token=good-one").exits(0);
+
+        let said = project.lf("connect shop --set token=bad-one").exits(1).stderr;
+
+        assert_mentions(said, &["nothing was kept"]);
+        assert_eq!(host.inspect("shop")["env"]["MODULE_TOKEN"], "good-one");
+        project.lf("restart shop").exits(0);
+    }
+}
