@@ -214,6 +214,17 @@ fn bad_fields_fail_the_check_and_the_start() {
 }
 
 #[test]
+fn a_stored_install_completes_the_files() {
+    let metadata = Metadata::giving("unused");
+    let (project, _server) = metadata.project("outgoing_auth: bearer", "", Some("gate-pass"));
+
+    project.spawn("connect shop --set outgoing_token=gate-pass").feed("").wait().exits(0);
+
+    project.lf("check").exits(0);
+    assert_eq!(authorization(&project.up()), "Bearer gate-pass");
+}
+
+#[test]
 fn plain_http_beyond_loopback_is_refused() {
     // `check` only reads files, so nothing is sent to this name.
     let metadata = Metadata::giving("unused");
