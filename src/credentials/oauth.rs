@@ -77,8 +77,8 @@ impl App {
         let sent = form.iter().filter(|(name, _)| !matches!(*name, "grant_type" | "redirect_uri"));
         let secrets =
             sent.map(|(_, value)| *value).chain(self.client_secret.as_ref().map(Secret::expose));
-        let secrets =
-            secrets.flat_map(|value| [value.to_owned(), encode(value)]).chain(self.basic());
+        let spellings = |value: &str| [value.to_owned(), encode(value), in_form(value)];
+        let secrets = secrets.flat_map(spellings).chain(self.basic());
         let mask = Mask::new(&secrets.map(Secret::new).collect::<Vec<_>>());
         let failed = |cause: &dyn Display| {
             GrantError::Failed(mask.text(&format!("the token endpoint {cause:#}")).into())
@@ -146,6 +146,12 @@ impl App {
 
 fn encode(text: &str) -> String {
     utf8_percent_encode(text, RESERVED).to_string()
+}
+
+/// As a form's body spells it, which differs from [`encode`] in a space, `*` and `~`.
+fn in_form(text: &str) -> String {
+    let pair = serde_urlencoded::to_string([("", text)]).unwrap_or_default();
+    pair.trim_start_matches('=').to_owned()
 }
 
 impl Tokens {
