@@ -32,8 +32,12 @@ pub struct Opened<T> {
 #[derive(Deserialize, Serialize)]
 struct Sealed {
     version: u32,
-    #[serde(default)]
     sealed: String,
+}
+
+#[derive(Deserialize)]
+struct Versioned {
+    version: u32,
 }
 
 impl Vault {
@@ -148,12 +152,13 @@ fn open<T: DeserializeOwned>(key: &Key, place: &str, stored: &RawValue) -> anyho
 }
 
 fn unwrap(place: &str, stored: &RawValue) -> anyhow::Result<String> {
-    let Sealed { version, sealed } = Sealed::deserialize(stored).with_context(|| damaged(place))?;
+    // The version alone first: another one's record may have any shape.
+    let Versioned { version } = Versioned::deserialize(stored).with_context(|| damaged(place))?;
     ensure!(
         version == VERSION,
         "the stored secret `{place}` has format version {version}, and this lf reads {VERSION}; upgrade lf"
     );
-    Ok(sealed)
+    Ok(Sealed::deserialize(stored).with_context(|| damaged(place))?.sealed)
 }
 
 fn damaged(place: &str) -> String {
