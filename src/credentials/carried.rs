@@ -44,6 +44,14 @@ impl Carried {
         secrets.map(|(_, value, _)| value.clone()).collect()
     }
 
+    /// Whether the user has since put other secrets in its place, which no answer to it may change.
+    pub(super) fn is_replaced_by(&self, current: &Record) -> bool {
+        let origin = |record: &Record| (record.basis.clone(), record.entered_at);
+        let differs =
+            |(name, is_secret)| is_secret && current.field(name) != self.record.field(name);
+        origin(current) != origin(&self.record) && names(&self.spec).any(differs)
+    }
+
     /// The changed fields in `update`, if all are declared. They are masked from now on either way.
     pub(super) fn changes(
         &self,
@@ -89,11 +97,15 @@ impl Credentials {
         delivery: &Delivery,
     ) -> Result<(), CallError> {
         let changes = carried.changes(update, delivery, "credentialUpdate")?;
-        let (this, Carried { module, name, .. }) = (Arc::clone(self), carried.clone());
+        let (this, carried) = (Arc::clone(self), carried.clone());
         let keeping = self.errands.spawn(async move {
-            let kept = this
-                .change(&module, &name, |record| record.merge(&changes, Timestamp::now()))
-                .await;
+            let Carried { module, name, .. } = &carried;
+            let merge = |record: &mut Record| {
+                if !carried.is_replaced_by(record) {
+                    record.merge(&changes, Timestamp::now());
+                }
+            };
+            let kept = this.change(module, name, merge).await;
             kept.inspect_err(|error| {
                 tracing::error!(module, "a change to `{name}` is lost: {error:#}")
             })

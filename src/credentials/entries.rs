@@ -136,11 +136,9 @@ impl Credentials {
             anyhow::bail!("`{name}` is a connection of module `{owner}`; choose another name");
         }
         let record = Record::of(entry, self.written(&entry.module, name).as_ref());
-        self.overwrite(
-            &place(&entry.module, name),
-            &Record { renewed_at: Some(Timestamp::now()), ..record },
-        )
-        .await?;
+        let now = Some(Timestamp::now());
+        let record = Record { entered_at: now, renewed_at: now, ..record };
+        self.overwrite(&place(&entry.module, name), &record).await?;
         for ((module, other), record) in all.iter().filter(|_| entry.default) {
             if *module == entry.module && other != name && record.default && record.basis.is_none()
             {

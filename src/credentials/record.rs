@@ -24,6 +24,8 @@ pub struct Record {
     pub fields: Fields,
     /// The digest of the hand-written entry that this overrides, for as long as that is unchanged.
     pub basis: Option<String>,
+    /// When a command last replaced it.
+    pub entered_at: Option<Timestamp>,
     pub renewed_at: Option<Timestamp>,
     /// When the provider last refused its refresh token.
     pub refused_at: Option<Timestamp>,

@@ -117,14 +117,15 @@ impl Credentials {
         }
     }
 
-    /// Leaves alone a connection that the user has replaced meanwhile.
+    /// Leaves alone a connection that has been replaced or rotated meanwhile.
     async fn keep_changes(
         &self,
         stale: &Carried,
         edit: impl Fn(&mut Record),
     ) -> Result<Record, CallError> {
         let edit = |record: &mut Record| {
-            if record.field(REFRESH_TOKEN) == stale.record.field(REFRESH_TOKEN) {
+            let is_rotated = record.field(REFRESH_TOKEN) != stale.record.field(REFRESH_TOKEN);
+            if !is_rotated && !stale.is_replaced_by(record) {
                 edit(record);
             }
         };
