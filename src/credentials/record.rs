@@ -79,6 +79,9 @@ impl Record {
             self.fields.remove(EXPIRES_AT);
             (self.renewed_at, self.refused_at) = (Some(now), None);
         }
+        if changes.get(REFRESH_TOKEN).is_some_and(|new| Some(new) != self.field(REFRESH_TOKEN)) {
+            self.refused_at = None;
+        }
         for (name, value) in changes {
             self.fields.remove(&name.to_lowercase());
             self.fields.insert(name.clone(), value.clone());

@@ -11,7 +11,10 @@ use lf_protocol::{CallError, Request, code, empty_params};
 use tokio::time::timeout;
 
 use super::oauth::{App, GRANT_TIMEOUT, GrantError};
-use super::{Carried, Credentials, Fields, REFRESH_TOKEN, Record, lease, place, unavailable};
+use super::{
+    ACCESS_TOKEN, Carried, Credentials, EXPIRES_AT, Fields, REFRESH_TOKEN, Record, lease, place,
+    unavailable,
+};
 use crate::dispatch::{Flight, dispatch, refusal};
 use crate::supervisor::{Instance, Module};
 
@@ -28,6 +31,16 @@ impl Carried {
     pub fn can_refresh(&self, instance: &Instance) -> bool {
         instance.manifest.offers(METHOD)
             || (self.spec.oauth2.is_some() && self.record.field(REFRESH_TOKEN).is_some())
+    }
+
+    /// For an OAuth 2 credential only a new token counts: a change beside it renews nothing.
+    fn is_succeeded_by(&self, current: &Record) -> bool {
+        let differs = |name| current.field(name) != self.record.field(name);
+        current.credential != self.record.credential
+            || match self.spec.oauth2 {
+                Some(_) => differs(ACCESS_TOKEN) || differs(EXPIRES_AT),
+                None => current.fields != self.record.fields,
+            }
     }
 }
 
@@ -79,9 +92,10 @@ impl Credentials {
         let record = record.ok_or_else(|| {
             refusal(code::CREDENTIAL_MISSING, format_args!("`{name}` has been deleted"))
         })?;
-        if record.fields != stale.record.fields {
+        if stale.is_succeeded_by(&record) {
             return Ok(record);
         }
+        let stale = &Carried { record, ..stale.clone() };
         let sign_in = |why: &str| {
             let how = format!(
                 "sign in again with `lf credential add {owner} --name {}`",
@@ -92,7 +106,8 @@ impl Credentials {
                 format_args!("`{name}` is no longer accepted ({why}); {how}"),
             )
         };
-        if record
+        if stale
+            .record
             .refused_at
             .is_some_and(|at| Timestamp::now().duration_since(at).unsigned_abs() < SULK)
         {
