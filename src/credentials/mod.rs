@@ -29,7 +29,7 @@ pub use refresh::is_refusal;
 use crate::config::{Entry, KeySource, Secret};
 use crate::task::Errands;
 use record::Record;
-use refresh::Refreshing;
+use refresh::{Generation, Refreshing};
 use vault::{Opened, Vault};
 
 const ACCESS_TOKEN: &str = "access_token";
@@ -42,8 +42,7 @@ pub struct Credentials {
     vault: Vault,
     /// The connections in the secrets file and the environment, by name.
     written: RwLock<BTreeMap<String, Entry>>,
-    /// By place in the vault.
-    refreshing: Mutex<HashMap<String, Refreshing>>,
+    refreshing: Mutex<HashMap<Generation, Refreshing>>,
     errands: Errands,
     max_body_size: usize,
 }

@@ -25,6 +25,9 @@ const SULK: Duration = Duration::from_secs(60);
 const KEEP_ATTEMPTS: u32 = 10;
 const KEEP_PAUSE: Duration = Duration::from_secs(1);
 
+/// A connection's place in the vault, and which entry and token it had there. Calls share a refresh
+/// only within one: an earlier generation's may end in the very token that a later one has lost.
+pub type Generation = (String, Option<String>, Option<Timestamp>);
 pub type Refreshing = Shared<BoxFuture<'static, Result<Record, CallError>>>;
 
 impl Carried {
@@ -68,18 +71,21 @@ impl Credentials {
         stale: &Carried,
     ) -> Result<Carried, CallError> {
         let place = place(&stale.module, &stale.name);
+        let Record { basis, renewed_at, .. } = &stale.record;
+        let generation = (place.clone(), basis.clone(), *renewed_at);
         let start = || {
-            let (this, module, stale, place) =
-                (Arc::clone(self), Arc::clone(module), stale.clone(), place.clone());
+            let (this, module, stale, generation) =
+                (Arc::clone(self), Arc::clone(module), stale.clone(), generation.clone());
             let errand = self.errands.spawn(async move {
                 let renewal = this.renew(&module, &stale);
                 let outcome = lease::holding(&this.vault, &format!("lease/{place}"), renewal).await;
-                this.refreshing.lock().remove(&place);
+                this.refreshing.lock().remove(&generation);
                 outcome.map_err(unavailable)?
             });
             errand.map(|joined| joined.map_err(|error| unavailable(error.into()))?).boxed().shared()
         };
-        let refreshing = self.refreshing.lock().entry(place.clone()).or_insert_with(start).clone();
+        let refreshing =
+            self.refreshing.lock().entry(generation.clone()).or_insert_with(start).clone();
         Ok(Carried { record: refreshing.await?, ..stale.clone() })
     }
 
