@@ -194,12 +194,15 @@ impl Credentials {
             .credential_update
             .map(|update| stale.changes(update, &delivery, "credentialUpdate"));
         let mut changes = beside.transpose()?.unwrap_or_default();
-        delivery.check_result(&answer)?;
-        match answer.outcome {
-            Ok(result) => changes.extend(stale.changes(result, &delivery, METHOD)?),
+        let result = delivery.check_result(&answer).and_then(|()| {
+            let result = answer.outcome.map_err(|error| delivery.error(error))?;
+            stale.changes(result, &delivery, METHOD)
+        });
+        match result {
+            Ok(fields) => changes.extend(fields),
             // It failed after the provider had rotated a token, which is as good as a refresh.
             Err(_) if !changes.is_empty() => {}
-            Err(error) => return Err(delivery.error(error)),
+            Err(error) => return Err(error),
         }
         Ok(changes)
     }
