@@ -1,18 +1,16 @@
 //! What a call is answered with.
 //!
-//! Three params work with every method: `steps` are performed before answering; then `requests`,
-//! which are steps that each take a permit if the call came with a limits door; and `reply` is a
-//! [`Reply`] to send in place of the method's own.
+//! The params in [`Orders`] work with every method.
 //!
 //! | Method | Result |
 //! |---|---|
 //! | `manifest` | An adapter's, changed by the `manifest` step |
 //! | `echo` | The params, byte for byte |
 //! | `inspect` | `{pid, cwd, env, connection, target, headers, envelope}` |
-//! | any other | `null` |
+//! | any other | `null`, unless the `answer` step has given another |
 
 use std::collections::BTreeMap;
-use std::io::Write;
+use std::io::{self, Write};
 use std::{env, process};
 
 use anyhow::{Result, ensure};
@@ -30,17 +28,26 @@ struct Envelope {
     method: String,
     params: Box<RawValue>,
     host_limits: Option<LimitsDoor>,
+    credential: Option<Value>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Orders {
+    /// Prints all that `inspect` would tell, on both streams.
+    blab: bool,
+    /// Performed before answering.
     steps: Vec<String>,
+    /// Further steps, which each take a permit if the call came with a limits door.
     requests: Vec<String>,
+    /// The error code to answer with, by the access token that the call carries.
+    refuse: BTreeMap<String, String>,
+    /// Sent in place of the method's own.
     reply: Option<Reply>,
 }
 
-/// An HTTP response, sent as it is given but for `{token}` in the body.
+/// An HTTP response, sent as it is given but for `{token}` in the body, and `{seen}`, which is
+/// what `inspect` would tell, escaped to stand in a JSON string.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Reply {
@@ -58,11 +65,20 @@ impl Rogue {
         if !self.admits(request) {
             return Ok(Reply { status: Some(401), ..Reply::default() });
         }
-        let Envelope { method, params, host_limits } = serde_json::from_str(&request.body)?;
+        let Envelope { method, params, host_limits, credential } =
+            serde_json::from_str(&request.body)?;
         let orders: Orders = serde_json::from_str(params.get())?;
         self.stage.record("call", json!(method));
         if let Some(door) = &host_limits {
             self.stage.record("door", json!(door));
+        }
+        if let Some(credential) = &credential {
+            self.stage.record("credential", json!({"method": method, "credential": credential}));
+        }
+        if orders.blab {
+            let seen = inspect(request)?;
+            writeln!(io::stdout(), "{seen}")?;
+            writeln!(io::stderr(), "{seen:#}")?;
         }
         let habits = self.manners().on_call.clone();
         for step in habits.iter().chain(&orders.steps) {
@@ -78,19 +94,36 @@ impl Rogue {
         if let Some(url) = relay {
             return Ok(Reply { body: self.relay(&url, &method, request)?, ..Reply::default() });
         }
-        let result = match method.as_str() {
+        let token = credential.as_ref().and_then(|it| it["fields"]["access_token"].as_str());
+        let mut reply = match (token.and_then(|token| orders.refuse.get(token)), orders.reply) {
+            (Some(code), _) => {
+                let error = json!({"code": code, "message": "the provider refused the token"});
+                Reply { body: json!({"ok": false, "error": error}).to_string(), ..Reply::default() }
+            }
+            (None, Some(reply)) => Reply { body: self.fill(&reply.body)?, ..reply },
+            (None, None) => {
+                Reply { body: self.own(&method, &params, request)?, ..Reply::default() }
+            }
+        };
+        if reply.body.contains("{seen}") {
+            let quoted = json!(inspect(request)?.to_string()).to_string();
+            reply.body = reply.body.replace("{seen}", &quoted[1..quoted.len() - 1]);
+        }
+        self.stage.record("answer", json!(method));
+        Ok(reply)
+    }
+
+    fn own(&self, method: &str, params: &RawValue, request: &Request) -> Result<String> {
+        if let Some(answer) = self.manners().answers.get(method) {
+            return Ok(answer.clone());
+        }
+        let result = match method {
             "manifest" => self.manifest().to_string(),
             "echo" => params.get().to_owned(),
             "inspect" => inspect(request)?.to_string(),
             _ => "null".to_owned(),
         };
-        self.stage.record("answer", json!(method));
-        Ok(match orders.reply {
-            Some(reply) => Reply { body: self.fill(&reply.body)?, ..reply },
-            None => {
-                Reply { body: format!(r#"{{"ok":true,"result":{result}}}"#), ..Reply::default() }
-            }
-        })
+        Ok(format!(r#"{{"ok":true,"result":{result}}}"#))
     }
 
     fn relay(&self, url: &str, method: &str, request: &Request) -> Result<String> {

@@ -32,6 +32,8 @@ pub struct Manners {
     pub on_term: Vec<String>,
     /// The URL of a module that answers in its place, while it journals what is asked.
     pub relay: Option<String>,
+    /// Whole answers, by the method that gets them.
+    pub answers: BTreeMap<String, String>,
     /// Keys that replace those of the usual manifest.
     pub manifest: Map<String, Value>,
     /// Where it answers once bound, as a `listening` line spells it.

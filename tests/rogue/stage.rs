@@ -1,8 +1,9 @@
 //! The folder that a test and its rogues share.
 //!
 //! `journal` holds a JSON line `{module, pid, event, detail}` for each `start`, `announce`,
-//! `signal`, `call`, `door`, `relay`, `wait`, `note`, `kv`, `twin` and `answer`, in the order that
-//! they happened across all processes. Any other file is a gate, which is open while it exists.
+//! `signal`, `call`, `door`, `credential`, `relay`, `wait`, `note`, `kv`, `twin` and `answer`, in
+//! the order that they happened across all processes. Any other file is a gate, which is open while
+//! it exists.
 
 use std::fs::File;
 use std::io::Write;

@@ -75,6 +75,11 @@ impl Rogue {
             "secret-header" => self.manners().secret_header = Some(value.to_owned()),
             "on-call" => self.manners().on_call.push(value.to_owned()),
             "relay" => self.manners().relay = Some(value.to_owned()),
+            "answer" => {
+                let (method, body) =
+                    value.split_once(':').context("expected answer=METHOD:BODY")?;
+                self.manners().answers.insert(method.to_owned(), body.to_owned());
+            }
             "manifest" => self.manners().manifest = serde_json::from_str(value)?,
 
             _ => bail!("unknown step `{step}`"),

@@ -113,6 +113,19 @@ impl Host {
         call
     }
 
+    /// Ends it with no chance to save anything, and starts another.
+    #[track_caller]
+    pub fn crash(self, project: &Project) -> Self {
+        drop(self);
+        project.up()
+    }
+
+    /// The fields of the credential that a call to the rogue `module` carries.
+    #[track_caller]
+    pub fn carried(&self, module: &str) -> Value {
+        self.inspect(module)["envelope"]["credential"]["fields"].take()
+    }
+
     /// Asserts that a call to `module` waits, unsent, until its deadline.
     #[track_caller]
     pub fn assert_holds_back(&self, module: &str) {

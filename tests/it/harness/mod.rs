@@ -4,6 +4,7 @@ mod door;
 mod example;
 mod host;
 mod http;
+pub mod issuer;
 mod process;
 pub mod procfs;
 mod project;

@@ -107,10 +107,15 @@ impl Project {
     }
 
     pub fn secrets(self, yaml: &str) -> Self {
+        self.rewrite_secrets(yaml);
+        self
+    }
+
+    /// As [`secrets`](Self::secrets), for a project whose host may be running.
+    pub fn rewrite_secrets(&self, yaml: &str) {
         self.write(".lf/secrets.yaml", yaml);
         fs::set_permissions(self.path(".lf"), Permissions::from_mode(0o700)).unwrap();
         fs::set_permissions(self.path(".lf/secrets.yaml"), Permissions::from_mode(0o600)).unwrap();
-        self
     }
 
     /// Sets a variable for every command that runs in the project.
@@ -121,6 +126,11 @@ impl Project {
 
     pub fn path(&self, path: &str) -> PathBuf {
         self.root.join(path)
+    }
+
+    /// Its `HOME`.
+    pub fn home(&self) -> PathBuf {
+        self.sandbox.path().join("home")
     }
 
     /// The private folder that sockets go in.
@@ -162,7 +172,7 @@ impl Project {
             .current_dir(&self.root)
             .env_clear()
             .env("PATH", std::env::var_os("PATH").unwrap())
-            .env("HOME", self.sandbox.path().join("home"))
+            .env("HOME", self.home())
             .env("XDG_RUNTIME_DIR", self.runtime_folder())
             // A closed port, so that no test can reach a real metadata server.
             .env("GCE_METADATA_HOST", "127.0.0.1:1")

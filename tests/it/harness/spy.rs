@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Process, Project};
+use super::{Client, Endpoint, Process, Project};
 
 /// Holds the bundled module, whose state therefore outlives any restart of the rogue.
 pub struct Spy {
@@ -40,6 +40,12 @@ impl Spy {
             &[&[&*relay], steps].concat(),
             &format!("kind: core\nslot: {slot}\nsettings: {{region: north}}"),
         )
+    }
+
+    /// A client of the bundled module, which goes around every host.
+    pub fn behind(&self) -> Client {
+        let port = self.bundled.line_after("listening ").parse().unwrap();
+        Client { endpoint: Endpoint::Tcp(port), token: None }
     }
 
     /// Every request of `method` that has reached `spy`, oldest first.

@@ -1,0 +1,155 @@
+//! A module's `credentialUpdate`: where it lands, and when.
+
+use serde_json::{Value, json};
+
+use crate::connections_using::{ALICE, BOB, keyed, shop};
+use crate::harness::{Host, Pending, Project, Spy, assert_mentions, assert_omits, eventually};
+
+/// Starts a call that performs `steps` and then succeeds with an update of the credential `api`.
+pub fn update(host: &Host, module: &str, steps: &[&str], fields: Value) -> Pending {
+    let update = json!({"name": "api", "fields": fields});
+    let answer = json!({"ok": true, "result": 1, "credentialUpdate": update});
+    reply(host, module, steps, &answer)
+}
+
+fn reply(host: &Host, module: &str, steps: &[&str], answer: &Value) -> Pending {
+    let params = json!({"steps": steps, "reply": {"body": answer.to_string()}});
+    host.start_call(module, "echo", params)
+}
+
+/// Makes `call` until it times out after dispatch: on a busy machine it may do so before.
+fn time_out(call: impl Fn() -> Pending) {
+    eventually("a call is sent", || call().response().error("timeout")["dispatched"] == true);
+}
+
+#[test]
+fn it_merges_into_the_credential_that_the_call_carried_and_outlives_a_crash() {
+    let project = shop(&[ALICE, BOB]);
+    let mut host = project.up();
+    let error = json!({"code": "teapot", "message": "no"});
+
+    for (key, mut answer) in [
+        ("after-success", json!({"ok": true, "result": 1})),
+        ("after-failure", json!({"ok": false, "error": error})),
+    ] {
+        let passed_on = answer.clone();
+        answer["credentialUpdate"] = json!({"name": "api", "fields": {"key": key}});
+        assert_eq!(reply(&host, "shop?using=alice", &[], &answer).response().json(), passed_on);
+        host = host.crash(&project);
+
+        assert_eq!(host.carried("shop?using=alice"), json!({"key": key, "zone": "north"}));
+        assert_eq!(host.carried("shop?using=bob")["key"], "key-of-bob");
+    }
+    assert_eq!(project.read(".lf/secrets.yaml"), [ALICE, BOB].concat());
+}
+
+#[test]
+fn calls_in_flight_together_each_keep_the_fields_that_they_changed() {
+    let project = shop(&[ALICE, BOB]);
+    let host = project.up();
+    let calls = [("alice", "key"), ("alice", "zone"), ("bob", "key")].map(|(entry, field)| {
+        let fields = json!({field: format!("{entry}-new-{field}")});
+        update(&host, &format!("shop?using={entry}"), &["await=go"], fields)
+    });
+    eventually("all are in flight", || project.stage.details("shop", "wait").len() == 3);
+
+    project.stage.open("go");
+    for call in calls {
+        call.response().result();
+    }
+
+    let alices = json!({"key": "alice-new-key", "zone": "alice-new-zone"});
+    assert_eq!(host.carried("shop?using=alice"), alices);
+    assert_eq!(host.carried("shop?using=bob"), json!({"key": "bob-new-key", "zone": "south"}));
+}
+
+#[test]
+fn one_that_strays_from_the_declaration_fails_the_call_and_changes_nothing() {
+    let project = shop(&[ALICE]);
+    let host = project.up();
+
+    for (name, fields, named) in [
+        ("api", json!({"key": "a-new-key", "admin": "a-new-key"}), "admin"),
+        ("api", json!({"access_token": "a-new-key"}), "access_token"),
+        ("login", json!({"password": "a-new-key"}), "another credential"),
+        ("api", json!({"key": ["a-new-key"]}), "credentialUpdate"),
+    ] {
+        let update = json!({"name": name, "fields": fields});
+        let answer = json!({"ok": true, "result": 1, "credentialUpdate": update});
+        let error = reply(&host, "shop", &[], &answer).response().error("invalid_result");
+
+        assert_eq!(error["dispatched"], true);
+        assert_mentions(&error, &[named]);
+        assert_omits(&error, &["a-new-key"]);
+        assert_eq!(host.carried("shop"), json!({"key": "alices-key", "zone": "north"}));
+    }
+}
+
+#[test]
+fn it_is_kept_when_the_result_beside_it_is_invalid() {
+    let project = shop(&[ALICE]);
+    let host = project.up();
+    let update = json!({"name": "api", "fields": {"key": "a-new-key"}});
+    let body = json!({"ok": true, "result": 7, "credentialUpdate": update}).to_string();
+
+    host.call("shop", "listEntryPoints", json!({"reply": {"body": body}})).error("invalid_result");
+
+    assert_eq!(host.carried("shop")["key"], "a-new-key");
+}
+
+#[test]
+fn it_is_kept_when_the_caller_has_hung_up_or_timed_out() {
+    let project = shop(&[ALICE, BOB]);
+    let host = project.up();
+    let fields = || json!({"key": "a-new-key"});
+    let alices = update(&host, "shop?using=alice", &["await=go"], fields());
+    project.stage.reached("go");
+    drop(alices);
+    time_out(|| update(&host, "shop?using=bob&timeout=200ms", &["await=go"], fields()));
+
+    project.stage.open("go");
+
+    for module in ["shop?using=alice", "shop?using=bob"] {
+        eventually("the update has landed", || host.carried(module)["key"] == "a-new-key");
+    }
+}
+
+#[test]
+fn it_does_not_undo_an_entry_that_was_changed_during_the_call() {
+    let project = shop(&[ALICE]);
+    let host = project.up();
+    let call = update(&host, "shop", &["await=go"], json!({"key": "of-the-old-account"}));
+    project.stage.reached("go");
+
+    project.rewrite_secrets(&ALICE.replace("alices-key", "of-another-account"));
+    project.lf("reload").exits(0);
+    project.stage.open("go");
+
+    call.response().result();
+    assert_eq!(host.carried("shop")["key"], "of-another-account");
+}
+
+#[test]
+fn a_caller_hears_of_no_success_until_the_store_has_the_update() {
+    let spy = Spy::store();
+    let project = spy.project(&["on-call=if=slow:await=back"]);
+    let project = project.declaring("shop", keyed()).secrets(ALICE);
+    let host = project.up();
+    host.inspect("shop");
+
+    time_out(|| update(&host, "shop?timeout=200ms", &["open=slow"], json!({"key": "a-new-key"})));
+
+    project.stage.open("back");
+    eventually("the update has landed", || host.carried("shop")["key"] == "a-new-key");
+}
+
+#[test]
+fn one_from_a_call_that_carried_no_credential_goes_nowhere() {
+    let project = Project::new().rogue("plain", &[]).declaring("shop", keyed()).secrets(ALICE);
+    let host = project.up();
+
+    let answer = update(&host, "plain", &[], json!({"key": "a-new-key"})).response().json();
+
+    assert_eq!(answer, json!({"ok": true, "result": 1}));
+    assert_eq!(host.carried("shop")["key"], "alices-key");
+}
