@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::exit::Explained;
 use super::{ProjectArg, ui};
-use crate::config::Project;
+use crate::config::{AwaitedAuth, Project};
 use crate::host;
 
 /// Report every problem in the project's files, and start no module
@@ -17,8 +17,17 @@ pub struct Args {
 }
 
 pub async fn run(project: &ProjectArg, args: &Args) -> anyhow::Result<()> {
-    let (project, mut problems) = Project::inspect(&project.locate()?);
+    let (mut project, mut problems) = Project::inspect(&project.locate()?);
     host::preflight(&project).await?.into_iter().for_each(|problem| problems.push(problem));
+    // Only the store can tell, and a check does not open it.
+    for spec in
+        project.modules.iter().filter(|spec| !problems.iter().any(|it| it.file == spec.file))
+    {
+        let notice = |it: &AwaitedAuth| {
+            format!("`{}` needs a secret from `lf connect`, since {}", spec.name, it.advice)
+        };
+        project.notices.extend(spec.awaited_auth.as_ref().map(notice));
+    }
     let (ok, notices) = (problems.is_empty(), &project.notices);
     if args.json {
         let modules: Vec<_> = project.modules.iter().map(|module| &module.name).collect();

@@ -22,7 +22,7 @@ mod source;
 mod timeouts;
 mod yaml;
 
-pub use self::auth::{Auth, AuthHeader};
+pub use self::auth::{Auth, AuthHeader, AwaitedAuth};
 pub use self::care::{Health, Restart, Sandbox};
 pub use self::core::Filler;
 pub use self::installs::Entry;

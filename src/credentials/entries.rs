@@ -63,6 +63,17 @@ struct Install {
     fields: Fields,
 }
 
+/// Whether a connection that is kept in the store may have this name.
+pub fn check_name(name: &str) -> Result<(), String> {
+    let is_plain = |c: char| c.is_alphanumeric() || "_-.@+".contains(c);
+    match (1..=LONGEST_NAME).contains(&name.len()) && name.chars().all(is_plain) {
+        true => Ok(()),
+        false => {
+            Err(format!("a connection's name is up to {LONGEST_NAME} letters, digits and `_-.@+`"))
+        }
+    }
+}
+
 impl Credentials {
     /// The stored part of a module's install.
     pub async fn install(&self, module: &str) -> Result<Fields, CallError> {
@@ -100,6 +111,11 @@ impl Credentials {
         self.try_keep(name, &entry).await.map_err(unavailable)
     }
 
+    /// Applies only what differs between the two, so that a refresh which crosses it is not undone.
+    pub async fn amend(&self, name: &str, before: &Entry, after: &Entry) -> Result<(), CallError> {
+        self.try_amend(name, before, after).await.map_err(unavailable)
+    }
+
     /// Deletes what the store has under `name`, and says whether it had anything.
     pub async fn forget(&self, name: &str) -> Result<bool, CallError> {
         let Some(entry) = self.connection(name).await? else { return Ok(false) };
@@ -126,23 +142,54 @@ impl Credentials {
     }
 
     async fn try_keep(&self, name: &str, entry: &Entry) -> anyhow::Result<()> {
-        let is_plain = |c: char| c.is_alphanumeric() || "_-.@+".contains(c);
-        ensure!(
-            (1..=LONGEST_NAME).contains(&name.len()) && name.chars().all(is_plain),
-            "a connection's name is up to {LONGEST_NAME} letters, digits and `_-.@+`"
-        );
+        if self.written(&entry.module, name).is_none() {
+            check_name(name).map_err(anyhow::Error::msg)?;
+        }
         let all = self.load_all(None).await?;
         if let Some((owner, _)) = all.keys().find(|id| id.1 == name && id.0 != entry.module) {
             anyhow::bail!("`{name}` is a connection of module `{owner}`; choose another name");
         }
-        let record = Record::of(entry, self.written(&entry.module, name).as_ref());
+        let record = Record::of(entry, self.overridden(name, entry)?.as_ref());
         let now = Some(Timestamp::now());
         let record = Record { entered_at: now, renewed_at: now, ..record };
         self.overwrite(&place(&entry.module, name), &record).await?;
-        for ((module, other), record) in all.iter().filter(|_| entry.default) {
-            if *module == entry.module && other != name && record.default && record.basis.is_none()
-            {
-                self.change(module, other, |record| record.default = false).await?;
+        self.displace_defaults(name, entry).await
+    }
+
+    async fn try_amend(&self, name: &str, before: &Entry, after: &Entry) -> anyhow::Result<()> {
+        self.overridden(name, after)?;
+        let mut changes = after.fields.clone();
+        changes.retain(|field, value| before.fields.get(field) != Some(value));
+        let edit = |record: &mut Record| {
+            record
+                .fields
+                .retain(|it, _| after.fields.contains_key(it) || !before.fields.contains_key(it));
+            record.fields.extend(changes.clone());
+            if !changes.is_empty() {
+                (record.entered_at, record.refused_at) = (Some(Timestamp::now()), None);
+            }
+            record.default = after.default;
+        };
+        self.change(&after.module, name, edit).await?;
+        self.displace_defaults(name, after).await
+    }
+
+    /// The hand-written entry that `entry` would override, whose `default` is not ours to change.
+    fn overridden(&self, name: &str, entry: &Entry) -> anyhow::Result<Option<Entry>> {
+        let written = self.written(&entry.module, name);
+        ensure!(
+            written.as_ref().is_none_or(|written| written.default == entry.default),
+            "`{name}` comes from the secrets file or the environment; set its `default` there"
+        );
+        Ok(written)
+    }
+
+    async fn displace_defaults(&self, name: &str, entry: &Entry) -> anyhow::Result<()> {
+        if entry.default {
+            for ((module, other), record) in self.load_all(Some(&entry.module)).await? {
+                if other != name && record.default && record.basis.is_none() {
+                    self.change(&module, &other, |record| record.default = false).await?;
+                }
             }
         }
         Ok(())

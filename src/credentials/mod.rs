@@ -23,7 +23,8 @@ use parking_lot::{Mutex, RwLock};
 use serde_json::value::RawValue;
 
 pub use carried::Carried;
-pub use entries::{Connection, Health, Source};
+pub use choose::LONGEST_NAME;
+pub use entries::{Connection, Health, Source, check_name};
 pub use refresh::is_refusal;
 
 use crate::config::{Entry, KeySource, Secret};

@@ -6,13 +6,12 @@ use serde::{Deserialize, Serialize};
 use super::EntryError;
 use super::form::{self, Answers, Question};
 use crate::config::Entry;
-use crate::credentials::{Connection, Fields, Source};
+use crate::credentials::{Connection, Fields, LONGEST_NAME, Source, check_name};
 use crate::host::Host;
 use crate::suggest;
 use crate::supervisor::Instance;
 
 const TOKEN_FIELDS: [&str; 3] = ["access_token", "refresh_token", "expires_at"];
-const LONGEST_NAME: usize = 200;
 
 /// Which of a module's credentials is meant, and for which entry.
 #[derive(Deserialize, Serialize)]
@@ -97,8 +96,8 @@ impl Host {
     ) -> Result<Connection, EntryError> {
         let _turn = self.desk.turn.lock().await;
         let instance = self.module(&self.connection(name).await?.module)?.ready().await?;
-        // Read again: its tokens may have been refreshed while the module started.
-        let mut entry = self.connection(name).await?;
+        let before = self.connection(name).await?;
+        let mut entry = before.clone();
         let spec = choose(&instance, entry.credential.as_deref())?;
         if spec.kind == CredentialKind::OAuth2 && answers.contains_key("access_token") {
             entry.fields.remove("expires_at");
@@ -106,7 +105,8 @@ impl Host {
         entry.fields = filled(spec, entry.fields, &answers)?;
         entry.default = default.unwrap_or(entry.default);
         check_tokens(spec, &entry.fields)?;
-        self.keep_connection(name, entry).await
+        self.calls.credentials.amend(name, &before, &entry).await?;
+        self.described(name).await
     }
 
     pub async fn delete_connection(&self, name: &str) -> Result<Deleted, EntryError> {
@@ -143,6 +143,10 @@ impl Host {
         entry: Entry,
     ) -> Result<Connection, EntryError> {
         self.calls.credentials.keep(name, entry).await?;
+        self.described(name).await
+    }
+
+    async fn described(&self, name: &str) -> Result<Connection, EntryError> {
         let all = self.calls.credentials.list().await?;
         all.into_iter().find(|it| it.name == name).ok_or_else(|| unknown(name, &[]))
     }
@@ -156,16 +160,16 @@ impl Host {
 
     /// The connection that a new one of `module` would replace, if it may have this name at all.
     async fn replaceable(&self, name: &str, module: &str) -> Result<Option<Entry>, EntryError> {
-        let is_plain = |it: char| it.is_alphanumeric() || "_-.@+".contains(it);
-        let is_name = (1..=LONGEST_NAME).contains(&name.len()) && name.chars().all(is_plain);
         match self.calls.credentials.connection(name).await? {
             Some(Entry { module: other, .. }) if other != module => Err(EntryError::Invalid(
                 format!("`{name}` is a connection of `{other}`; choose another with `--name`"),
             )),
-            None if !is_name => Err(EntryError::Invalid(format!(
-                "a connection's name is up to {LONGEST_NAME} letters, digits and `_-.@+`; \
-                 choose another with `--name`"
-            ))),
+            None => match check_name(name) {
+                Ok(()) => Ok(None),
+                Err(rule) => {
+                    Err(EntryError::Invalid(format!("{rule}; choose another with `--name`")))
+                }
+            },
             present => Ok(present),
         }
     }
