@@ -154,7 +154,12 @@ fn drive_the_module(seen: &mut Evidence, host: &Host) {
     let update = json!({"name": "api", "fields": {"key": "marker-rotated"}});
     let error = json!({"code": "teapot", "message": "marker-static is now marker-rotated"});
     let answer = json!({"ok": false, "error": error, "credentialUpdate": update});
-    seen.fail(host, "fixed", &json!({"body": answer.to_string()}));
+    // It logs nothing here: a key that is printed before its answer is one that `lf` cannot know.
+    let orders = json!({"reply": {"body": answer.to_string()}});
+    seen.add(
+        "error of an update",
+        host.call("shop?using=fixed", "echo", orders).error("teapot").to_string(),
+    );
     echoes("marker-rotated").iter().for_each(|reply| seen.fail(host, "fixed", reply));
 
     // One connection's key in the error and the log of another's call.
