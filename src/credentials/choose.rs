@@ -50,6 +50,10 @@ impl Credentials {
                 "`{name}` has no `{field}`; add it with `lf credential update {name}`"
             )));
         }
+        if spec.oauth2.is_some() {
+            // The module may rotate its tokens, which could not be kept without the key.
+            self.vault.check_key().await.map_err(unavailable)?;
+        }
         Ok(Carried { module: module.clone(), name, spec: spec.clone(), record })
     }
 

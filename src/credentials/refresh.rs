@@ -1,5 +1,6 @@
 //! Renews a credential: one refresh at a time, shared by all who need it, and always finished.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,6 +20,8 @@ use crate::dispatch::{Flight, dispatch, refusal};
 use crate::supervisor::{Instance, Module};
 
 const METHOD: &str = "refreshCredential";
+/// How long a call waits for a refresh while the old token is still good.
+const SLOW_REFRESH: Duration = Duration::from_secs(3);
 /// How long a refused refresh token is not offered again.
 const SULK: Duration = Duration::from_secs(60);
 /// How long a rotated token, which exists nowhere else, is offered to a failing store.
@@ -48,7 +51,7 @@ impl Carried {
 }
 
 impl Credentials {
-    /// `carried`, refreshed if it is about to expire. If that fails, it serves for as long as it is good.
+    /// `carried`, refreshed if it is about to expire. If that fails or is slow, it serves for as long as it is good.
     pub async fn freshen(
         self: &Arc<Self>,
         module: &Arc<Module>,
@@ -58,10 +61,20 @@ impl Credentials {
         if !carried.record.is_due(Timestamp::now()) || !carried.can_refresh(instance) {
             return Ok(carried);
         }
-        let refreshed = self.refresh(module, &carried).await;
-        refreshed.or_else(|error| {
-            if carried.record.is_usable(Timestamp::now()) { Ok(carried) } else { Err(error) }
-        })
+        let refreshed = {
+            let mut refresh = pin!(self.refresh(module, &carried));
+            match timeout(SLOW_REFRESH, &mut refresh).await {
+                Ok(refreshed) => Some(refreshed),
+                Err(_) if carried.record.is_usable(Timestamp::now()) => None,
+                Err(_) => Some(refresh.await),
+            }
+        };
+        match refreshed {
+            Some(outcome) if outcome.is_ok() || !carried.record.is_usable(Timestamp::now()) => {
+                outcome
+            }
+            _ => Ok(carried),
+        }
     }
 
     /// A successor to `stale`. If someone has made one already, that one.

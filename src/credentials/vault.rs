@@ -111,6 +111,14 @@ impl Vault {
         self.key.get_or_try_init(load).await
     }
 
+    /// Fails if the store has secrets and this is not their key. Makes no key.
+    pub async fn check_key(&self) -> anyhow::Result<()> {
+        if !self.key.initialized() && self.get(WITNESS).await?.is_some() {
+            self.key().await?;
+        }
+        Ok(())
+    }
+
     /// A value that is not encrypted.
     pub async fn get(&self, place: &str) -> anyhow::Result<Option<Box<RawValue>>> {
         match self.kv(KvOp::Get { key: place.into() }).await? {

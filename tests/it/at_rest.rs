@@ -203,3 +203,27 @@ fn a_record_that_is_newer_or_moved_is_refused_by_name_and_left_alone() {
         assert_eq!(host.carried("shop?using=bob")["key"], "a-rotated-key");
     }
 }
+
+#[test]
+fn with_the_wrong_key_no_module_is_given_a_token_that_it_could_rotate() {
+    let (issuer, store) = (Issuer::start("basic"), Spy::store());
+    let first = issuer.serving(store.project(&[]), EXPIRED).env("LF_SECRETS_KEY", &key("a1"));
+    first.up().inspect("shop");
+    let bob = entries("access-9", "refresh-9", FAR_OFF).replace("alice", "bob");
+    let second = issuer.serving(store.project(&[]), FAR_OFF).secrets(&bob);
+    let second = second.env("LF_SECRETS_KEY", &key("b2"));
+
+    assert_mentions(locked_out(&second.up(), "shop?using=bob"), &["key", "wrong"]);
+}
+
+#[test]
+fn the_lease_of_a_host_that_died_in_a_refresh_lapses() {
+    let (issuer, store) = (Issuer::start("basic"), Spy::store());
+    let project = issuer.serving(store.project(&[]), EXPIRED);
+    let host = project.up();
+    plant(&store, &format!("lease/{ALICES_PLACE}"), &json!("a dead host"));
+
+    host.assert_holds_back("shop");
+    assert!(issuer.offered().is_empty());
+    assert_eq!(host.carried("shop")["access_token"], "access-1");
+}

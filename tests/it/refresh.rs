@@ -380,3 +380,16 @@ fn an_entry_that_is_changed_during_a_refresh_stands_and_gets_a_refresh_of_its_ow
     assert_eq!(fields_of(later)["access_token"], "access-2");
     assert_eq!(issuer.offered(), ["refresh-0", "refresh-1"]);
 }
+
+#[test]
+fn a_silent_token_endpoint_does_not_hold_a_call_whose_token_is_still_good() {
+    let (issuer, project) = signed_in(&in_seconds(55));
+    let host = project.up();
+    issuer.hold(true);
+
+    assert_eq!(host.carried("shop")["access_token"], "access-0");
+
+    issuer.hold(false);
+    assert_eq!(host.carried("shop")["access_token"], "access-1");
+    assert_eq!(issuer.offered(), ["refresh-0"]);
+}
