@@ -40,6 +40,8 @@ macro_rules! methods {
     )+};
 }
 
+pub(crate) use methods;
+
 methods! {
     "manifest": GetManifest => crate::Manifest,
     "listEntryPoints": ListEntryPoints => Vec<EntryPoint>,

@@ -8,6 +8,7 @@ mod json;
 mod kv;
 mod kv_answer;
 mod limiter;
+pub mod queue;
 mod store;
 
 use std::pin::Pin;

@@ -1,0 +1,300 @@
+//! The store's durable queues, on which a host keeps receipts, schedules and awaits.
+//!
+//! An item is *pending* until it is settled as *done* or *dead*. A pending item is *due*, or *held*
+//! by a claim, or *waiting* for its time. All times are spans on the store's own clock, so the
+//! hosts that share a store need not agree on the time.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::methods::Method;
+use crate::wire::objects;
+
+/// The most items that one claim or list answers, or one settle names.
+pub const MAX_ITEMS: u32 = 1000;
+/// A claim or a list ends once its items' bodies hold this many bytes.
+pub const PAGE_BYTES: usize = 8 << 20;
+/// The most items that one move or sweep touches, so that neither holds up the store.
+pub const MAX_SWEPT: u64 = 10_000;
+
+objects! {
+    /// One entry of a queue.
+    pub struct Item {
+        required {
+            /// Its name, which no other item of any queue has.
+            id: String,
+            /// Its place among all items: a later one has a greater number.
+            seq: u64,
+            /// The queue that it is in.
+            queue: String,
+            /// Whether it is settled.
+            state: ItemState,
+            /// What was pushed. The store does not read it.
+            body: String,
+            /// How often it has been claimed, this claim included.
+            attempts: u32,
+            /// When it was pushed.
+            #[serde(serialize_with = "super::instant::serialize")]
+            pushed_at: Timestamp,
+        }
+        optional {
+            /// The key that wakes it.
+            key: Option<String>,
+            /// What the last settlement or move that had a note said of it.
+            note: Option<String>,
+        }
+    }
+
+    /// `queue.commit`: changes that happen together or not at all.
+    pub struct Commit {
+        optional {
+            /// Items to add, in order. One whose id is taken, in any state, is passed over.
+            pushes: Vec<Push>,
+            /// Keys to wake, after the pushes.
+            wakes: Vec<Wake>,
+            /// Values to replace.
+            swaps: Vec<Swap>,
+            /// Nothing happens if there are pushes, and this many items of all queues are pending or
+            /// dead already.
+            limit: Option<u64>,
+        }
+    }
+
+    /// An item to add. A pending one is due at once.
+    pub struct Push {
+        required {
+            /// Its name.
+            id: String,
+            /// Its queue.
+            queue: String,
+            /// Its contents.
+            body: String,
+        }
+        optional {
+            /// The key that wakes it.
+            key: Option<String>,
+            /// Pending, unless it only marks its id as taken.
+            state: ItemState,
+        }
+    }
+
+    /// Makes due the pending items of a queue that have a key. One that is held stays so, and is
+    /// due at once if its claim is settled with [`Fate::Wait`].
+    pub struct Wake {
+        required {
+            /// The queue.
+            queue: String,
+            /// The key.
+            key: String,
+        }
+    }
+
+    /// Writes a kv value, if the key still holds the very text that was read from it.
+    pub struct Swap {
+        required {
+            /// Whose key it is.
+            install: String,
+            /// The key.
+            key: String,
+            /// The JSON text to write.
+            value: String,
+        }
+        optional {
+            /// The JSON text that it must hold. Absent, it must be unset.
+            expected: Option<String>,
+        }
+    }
+
+    /// `queue.claim`: holds the oldest due items. An item whose lease or wait is over is due.
+    pub struct Claim {
+        required {
+            /// The queue.
+            queue: String,
+            /// The most items.
+            max: u32,
+            /// How long to hold them.
+            lease_ms: u64,
+            /// Names this claim. It settles an item until that is claimed again, however late.
+            mark: u32,
+        }
+    }
+
+    /// The result of `queue.claim`.
+    pub struct Claimed {
+        required {
+            /// Oldest first.
+            items: Vec<Item>,
+        }
+        optional {
+            /// If there were none: how long until one is due, unless none is pending.
+            next_due_ms: Option<u64>,
+        }
+    }
+
+    /// `queue.settle`: ends or renews claims. It answers how many of them still stood.
+    pub struct Settle {
+        required {
+            /// The items' queue. An item of another is passed over.
+            queue: String,
+            /// What becomes of each.
+            settlements: Vec<Settlement>,
+        }
+    }
+
+    /// What becomes of a claimed item.
+    pub struct Settlement {
+        required {
+            /// The item.
+            id: String,
+            /// The claim's mark.
+            mark: u32,
+            /// What becomes of it.
+            fate: Fate,
+        }
+        optional {
+            /// Replaces its note.
+            note: Option<String>,
+        }
+    }
+
+    /// `queue.move`: changes the state of items, claimed or not, and answers how many. Their claims
+    /// end. One that is made pending is due at once, and its attempts count from 0 again.
+    pub struct Move {
+        required {
+            /// Their queue.
+            queue: String,
+            /// Only items in this state.
+            from: ItemState,
+            /// Their new state.
+            to: ItemState,
+        }
+        optional {
+            /// Only this item. Absent, the oldest [`MAX_SWEPT`].
+            id: Option<String>,
+            /// Replaces their notes.
+            note: Option<String>,
+        }
+    }
+
+    /// `queue.list`: reads items, oldest first unless it says `newest`.
+    pub struct ListItems {
+        required {
+            /// The most items.
+            max: u32,
+        }
+        optional {
+            /// Only this item.
+            id: Option<String>,
+            /// Only this queue's.
+            queue: Option<String>,
+            /// Only those of the queues whose names start with this.
+            prefix: Option<String>,
+            /// Only those in this state.
+            state: Option<ItemState>,
+            /// Only those whose `seq` is greater.
+            after: u64,
+            /// Newest first.
+            newest: bool,
+        }
+    }
+
+    /// `queue.count`: the size of every queue that has an item, in order of name. Its cost does not
+    /// grow with the number of items.
+    pub struct Count {}
+
+    /// How many items a queue has.
+    pub struct QueueSize {
+        required {
+            /// The queue.
+            queue: String,
+            /// Due, held or waiting.
+            pending: u64,
+            /// Given up on.
+            dead: u64,
+            /// Done, and not yet swept.
+            done: u64,
+        }
+    }
+
+    /// `queue.sweep`: deletes up to [`MAX_SWEPT`] items that are done, and no others.
+    pub struct Sweep {
+        required {
+            /// Only those that have been done for this long.
+            age_ms: u64,
+        }
+    }
+
+    /// The result of `queue.sweep`.
+    pub struct Swept {
+        required {
+            /// How many were deleted.
+            deleted: u64,
+        }
+        optional {
+            /// How long until the oldest done item that is left has that age, if one is left.
+            next_ms: Option<u64>,
+        }
+    }
+}
+
+/// Whether an item is settled.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ItemState {
+    /// It is still to be dealt with.
+    #[default]
+    Pending,
+    /// It has been dealt with, and may be swept.
+    Done,
+    /// It has been given up on, and is kept.
+    Dead,
+}
+
+/// The result of `queue.commit`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "outcome", rename_all = "lowercase")]
+pub enum Committed {
+    /// Everything happened.
+    Done {
+        /// For each push, whether its id was free.
+        added: Vec<bool>,
+    },
+    /// Nothing happened: a swap's key held something else.
+    Conflict,
+    /// Nothing happened: the limit has been reached.
+    Full,
+}
+
+/// What becomes of a claimed item. All but [`Hold`](Self::Hold) end the claim.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+pub enum Fate {
+    /// It is done.
+    #[default]
+    Done,
+    /// It is dead.
+    Dead,
+    /// It stays pending, and is due after a time or when it is woken.
+    Wait {
+        /// The time.
+        ms: u64,
+        /// Replaces its key.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        key: Option<String>,
+    },
+    /// The claim goes on.
+    Hold {
+        /// Its new lease, from now.
+        ms: u64,
+    },
+}
+
+crate::methods::methods! {
+    "queue.commit": Commit => Committed,
+    "queue.claim": Claim => Claimed,
+    "queue.settle": Settle => u64,
+    "queue.move": Move => u64,
+    "queue.list": ListItems => Vec<Item>,
+    "queue.count": Count => Vec<QueueSize>,
+    "queue.sweep": Sweep => Swept,
+}
