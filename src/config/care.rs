@@ -149,7 +149,7 @@ pub(super) fn flag(text: &str) -> Result<bool, String> {
     }
 }
 
-fn number(text: &str, least: u64, most: u64) -> Result<u64, String> {
+pub(super) fn number(text: &str, least: u64, most: u64) -> Result<u64, String> {
     let number = text.strip_suffix(".0").unwrap_or(text).parse().ok();
     number.filter(|number| (least..=most).contains(number)).ok_or_else(|| {
         format!("expected a whole number from {least} to {most}, found {}", quoted(text))

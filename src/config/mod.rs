@@ -6,11 +6,14 @@
 mod auth;
 mod care;
 mod core;
+mod deliveries;
 mod environment;
 mod externals;
 mod file;
+mod fire;
 mod installs;
 mod key;
+mod listens;
 mod location;
 mod module;
 mod outgoing;
@@ -20,13 +23,17 @@ mod reader;
 mod secret;
 mod source;
 mod timeouts;
+mod webhook;
 mod yaml;
 
 pub use self::auth::{Auth, AuthHeader, AwaitedAuth};
 pub use self::care::{Health, Restart, Sandbox};
 pub use self::core::Filler;
+pub use self::deliveries::Deliveries;
+pub use self::fire::Fire;
 pub use self::installs::Entry;
 pub use self::key::KeySource;
+pub use self::listens::Listen;
 pub use self::location::Location;
 pub use self::module::ModuleSpec;
 pub use self::outgoing::{Outgoing, OutgoingError, OutgoingToken};
@@ -34,6 +41,7 @@ pub use self::problem::{Problem, Problems};
 pub use self::project::{Project, TlsFiles};
 pub use self::secret::Secret;
 pub use self::source::{Process, Program, Runtime, Source};
+pub use self::webhook::Webhook;
 
 #[cfg(test)]
 mod tests;

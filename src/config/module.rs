@@ -16,6 +16,7 @@ use super::reader::{Document, Report, Table, Value};
 use super::secret::Secret;
 use super::source::{Source, Surroundings};
 use super::timeouts::Timeouts;
+use super::webhook::Webhook;
 
 /// Everything needed to run or reach one module. Equal specs describe the same module.
 #[derive(Clone, Debug, PartialEq)]
@@ -45,6 +46,10 @@ pub struct ModuleSpec {
     pub settings: BTreeMap<String, String>,
     /// The fields of its install entry.
     pub install: BTreeMap<String, Secret>,
+    /// The name of that entry, if the secrets file or the environment has it.
+    pub install_entry: Option<String>,
+    /// How its webhooks are signed, where the manifest does not say.
+    pub webhook: Option<Webhook>,
 }
 
 impl ModuleSpec {
@@ -154,6 +159,7 @@ fn spec(
     let dir = file.parent().unwrap_or(file);
     let dir = dir.canonicalize().unwrap_or_else(|_| dir.to_owned());
     let install = name.and_then(|name| context.installs.of(name));
+    let install_entry = install.map(|install| install.entry.clone());
     let install = install.map(|install| install.fields.clone()).unwrap_or_default();
     let auth = table.take("auth");
     let surroundings = Surroundings {
@@ -167,6 +173,7 @@ fn spec(
     let declared = auth.and_then(|it| Declared::read(&it, name, context.installs));
     let (auth_field, auth) = declared.map(|it| (it.field, it.auth)).unzip();
     let (kind, slot, settings) = role(table);
+    let webhook = table.take("webhook").and_then(|it| Webhook::read(&it));
     table.take("protocol").and_then(|it| it.parse(protocol));
     let timeouts = context.timeouts.overridden_by(table);
     Some(ModuleSpec {
@@ -183,6 +190,8 @@ fn spec(
         timeouts,
         settings,
         install,
+        install_entry,
+        webhook,
     })
 }
 

@@ -6,10 +6,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use lf_protocol::{Address, Origin};
+
 use super::core::{Choices, Core};
+use super::deliveries::Deliveries;
 use super::environment::Environment;
 use super::installs::{Entry, Installs};
 use super::key::KeySource;
+use super::listens::{self, Known, Listen};
 use super::location::Location;
 use super::module::{Context, ModuleSpec};
 use super::problem::{Problems, quoted};
@@ -29,6 +33,10 @@ pub struct Project {
     pub location: Location,
     /// The TCP address to serve on.
     pub listen: SocketAddr,
+    /// A second one, which serves only what is safe to publish.
+    pub public_listen: Option<SocketAddr>,
+    /// How the outside reaches the doors: HTTP or HTTPS, with no query and no final slash.
+    pub public_url: Option<String>,
     /// Present when `listen` serves HTTPS.
     pub tls: Option<TlsFiles>,
     /// A UUID, in lower case with hyphens.
@@ -49,6 +57,10 @@ pub struct Project {
     pub core: Core,
     /// Dependencies first, else by name.
     pub modules: Vec<Arc<ModuleSpec>>,
+    /// By name.
+    pub listens: BTreeMap<String, Arc<Listen>>,
+    /// What holds for every listen's receipts.
+    pub deliveries: Deliveries,
     /// Lines to show the user, about things that do not stop the project.
     pub notices: Vec<String>,
 }
@@ -80,6 +92,8 @@ impl Project {
         let mut project = Self {
             location: location.clone(),
             listen: (Ipv4Addr::LOCALHOST, DEFAULT_PORT).into(),
+            public_listen: None,
+            public_url: None,
             tls: None,
             team: None,
             max_body_size: DEFAULT_MAX_BODY_SIZE,
@@ -90,6 +104,8 @@ impl Project {
             key: KeySource::Default(None),
             core: Core::new(),
             modules: Vec::new(),
+            listens: BTreeMap::new(),
+            deliveries: Deliveries::default(),
             notices: Vec::new(),
         };
         let default_folder = location.root.join("externals");
@@ -97,6 +113,7 @@ impl Project {
         let document = Document::read(&location.file, &report);
         let mut table = document.table();
         let choices = Choices::take(table.as_mut());
+        let listens = table.as_mut().and_then(|it| it.take("listens"));
         project.key =
             KeySource::find(table.as_mut().and_then(|it| it.take("keyFile")?.path()), env);
         let idle_timeout =
@@ -125,6 +142,8 @@ impl Project {
         project.connections = installs.connections.clone();
         let is_complete = report.problem_count() == problems_before;
         project.core = choices.resolve(&mut project.modules, is_complete, installs, &report);
+        let known = Known { modules: &project.modules, is_complete };
+        project.listens = listens.map(|it| listens::read(&it, &known)).unwrap_or_default();
         let (problems, notices) = report.finish(&location.file);
         (Self { notices, ..project }, problems)
     }
@@ -133,6 +152,12 @@ impl Project {
         // `Location` has read this one already, but reports nothing.
         table.take("stateDir").and_then(|it| it.path());
         self.listen = table.take("listen").and_then(|it| it.parse(listen)).unwrap_or(self.listen);
+        self.public_listen = table
+            .take("publicListen")
+            .and_then(|it| it.parse(|text| public_listen(text, self.listen)));
+        self.public_url = table.take("publicUrl").and_then(|it| it.parse(public_url));
+        self.deliveries =
+            table.take("deliveries").and_then(|it| Deliveries::read(&it)).unwrap_or_default();
         self.tls = table.take("tls").and_then(|it| tls(&it));
         self.team = table.take("team").and_then(|it| it.parse(team));
         self.max_body_size =
@@ -169,6 +194,26 @@ fn listen(text: &str) -> Result<SocketAddr, String> {
             let forms = "a port, or an IP address and a port such as `127.0.0.1:4100`";
             format!("cannot listen on {}; write {forms}", quoted(text))
         }),
+    }
+}
+
+fn public_listen(text: &str, private: SocketAddr) -> Result<SocketAddr, String> {
+    match listen(text)? {
+        public if public == private && public.port() != 0 => {
+            Err("is `listen` too; give it a port of its own".into())
+        }
+        public => Ok(public),
+    }
+}
+
+fn public_url(text: &str) -> Result<String, String> {
+    const FORM: &str = "write an http:// or https:// URL with no query, as in `https://lf.example`";
+    if !text.contains("://") || text.contains(['?', '#']) {
+        return Err(FORM.into());
+    }
+    match text.parse()? {
+        Address { origin: Origin::Unix(_), .. } => Err(FORM.into()),
+        address => Ok(address.to_string().trim_end_matches('/').to_owned()),
     }
 }
 

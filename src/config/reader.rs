@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
+use lf_protocol::{Address, Origin};
 use serde::de::value::StrDeserializer;
 use serde::de::{self, DeserializeOwned};
 
@@ -169,6 +170,20 @@ impl<'a> Value<'a> {
         })
     }
 
+    /// An address, with a socket's path taken from the folder that the file is in.
+    pub fn address(&self) -> Option<Address> {
+        let mut address = self.parse(str::parse::<Address>)?;
+        if let Origin::Unix(socket) = &mut address.origin {
+            *socket = self.document.file.parent()?.join(&socket).components().collect();
+        }
+        Some(address)
+    }
+
+    /// Any value, as the JSON that it stands for.
+    pub fn json(&self) -> serde_json::Value {
+        self.node.json()
+    }
+
     /// The path of a file that can be read now.
     pub fn readable_file(&self) -> Option<PathBuf> {
         let path = self.path()?;
@@ -245,7 +260,9 @@ pub(super) struct Table<'a> {
 impl<'a> Table<'a> {
     /// The value of `key`. A key with no value is absent.
     pub fn take(&mut self, key: &'static str) -> Option<Value<'a>> {
-        self.known.push(key);
+        if !self.known.contains(&key) {
+            self.known.push(key);
+        }
         let (_, node) = self.entries.iter().find(|(name, node)| name == key && has_value(node))?;
         Some(self.entry(key, node))
     }

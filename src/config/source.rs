@@ -182,7 +182,7 @@ fn variables(entries: &[(&str, Value<'_>)], state_dir: &Path) -> BTreeMap<String
         .collect()
 }
 
-fn variable_name(name: &str) -> Result<String, &'static str> {
+pub(super) fn variable_name(name: &str) -> Result<String, &'static str> {
     let starts_well = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
     if starts_well && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c)) {
         return Ok(name.to_owned());
@@ -218,7 +218,7 @@ fn address(value: &Value<'_>, around: &Surroundings<'_>) -> Option<Address> {
     Some(address)
 }
 
-fn roots(value: &Value<'_>, address: Option<&Address>) -> Option<PathBuf> {
+pub(super) fn roots(value: &Value<'_>, address: Option<&Address>) -> Option<PathBuf> {
     if address.is_some_and(|address| !matches!(address.origin, Origin::Https(_))) {
         return value.check(Err("applies only to an https:// `url`; remove it"));
     }

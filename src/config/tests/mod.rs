@@ -1,5 +1,6 @@
 //! Loads projects written to temporary folders.
 
+mod events;
 mod modules;
 mod project;
 mod secrets;

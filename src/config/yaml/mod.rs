@@ -11,6 +11,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde_json::Value as Json;
 
 use self::shape::Shape;
 
@@ -22,6 +23,23 @@ pub(super) struct Node {
     /// Where it starts, or where its key does.
     pub line: Option<usize>,
     pub content: Content,
+    /// What YAML makes of a scalar that is not text to it.
+    typed: Option<Json>,
+}
+
+impl Node {
+    /// A whole number too large for 64 bits stays text, so that it loses no digit.
+    pub fn json(&self) -> Json {
+        match &self.content {
+            Content::Null(_) => Json::Null,
+            Content::Text(text) => {
+                let is_rounded = |it: &Json| it.is_f64() && !text.contains(['.', 'e', 'E']);
+                self.typed.clone().filter(|it| !is_rounded(it)).unwrap_or_else(|| text[..].into())
+            }
+            Content::List(items) => items.iter().map(Self::json).collect(),
+            Content::Map(entries) => entries.iter().map(|(key, it)| (key, it.json())).collect(),
+        }
+    }
 }
 
 pub(super) enum Content {
@@ -119,13 +137,13 @@ impl<'de> DeserializeSeed<'de> for Guided<'_> {
     type Value = Node;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Node, D::Error> {
-        let content = match self.shape {
-            Shape::Null => Content::Null,
-            Shape::Scalar => Content::Text,
+        let (content, typed): (fn(String) -> Content, _) = match self.shape {
+            Shape::Null => (Content::Null, None),
+            Shape::Scalar(typed) => (Content::Text, typed.clone()),
             Shape::Nested(_) => return deserializer.deserialize_any(self),
         };
         let (text, line) = Scalar.deserialize(deserializer)?;
-        Ok(Node { line, content: content(text) })
+        Ok(Node { line, content: content(text), typed })
     }
 }
 
@@ -141,7 +159,11 @@ impl<'de> Visitor<'de> for Guided<'_> {
         for shape in self.shape.children() {
             items.extend(list.next_element_seed(Guided { shape, notes: self.notes })?);
         }
-        Ok(Node { line: items.first().and_then(|item| item.line), content: Content::List(items) })
+        Ok(Node {
+            line: items.first().and_then(|item| item.line),
+            content: Content::List(items),
+            typed: None,
+        })
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Node, A::Error> {
@@ -162,7 +184,7 @@ impl<'de> Visitor<'de> for Guided<'_> {
         }
         let line = entries.first().and_then(|(_, value)| value.line);
         merge(&mut entries, self.notes);
-        Ok(Node { line, content: Content::Map(entries) })
+        Ok(Node { line, content: Content::Map(entries), typed: None })
     }
 }
 

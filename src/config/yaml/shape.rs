@@ -3,6 +3,7 @@
 use std::fmt;
 
 use serde::de::{self, DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqAccess, Visitor};
+use serde_json::{Number, Value as Json};
 
 use super::{Flaw, MAX_DEPTH, too_deep};
 
@@ -14,7 +15,8 @@ const MAX_KEY_BYTES: usize = 256;
 
 pub(super) enum Shape {
     Null,
-    Scalar,
+    /// With its value, if it is a boolean or a number that JSON can hold.
+    Scalar(Option<Json>),
     /// A list's items, or a mapping's values.
     Nested(Vec<Shape>),
 }
@@ -23,7 +25,7 @@ impl Shape {
     pub fn children(&self) -> &[Shape] {
         match self {
             Self::Nested(children) => children,
-            Self::Null | Self::Scalar => &[],
+            Self::Null | Self::Scalar(_) => &[],
         }
     }
 }
@@ -70,13 +72,13 @@ impl Survey<'_> {
         Ok(())
     }
 
-    fn scalar<E: de::Error>(mut self, bytes: usize) -> Result<Shape, E> {
-        self.charge(bytes).map(|()| Shape::Scalar)
+    fn scalar<E: de::Error>(mut self, bytes: usize, value: Option<Json>) -> Result<Shape, E> {
+        self.charge(bytes).map(|()| Shape::Scalar(value))
     }
 
-    fn number<E: de::Error>(self) -> Result<Shape, E> {
+    fn number<E: de::Error>(self, number: Option<Number>) -> Result<Shape, E> {
         let bytes = self.budget.longest_number;
-        self.scalar(bytes)
+        self.scalar(bytes, number.map(Json::Number))
     }
 
     fn enter<E: de::Error>(&mut self) -> Result<(), E> {
@@ -117,32 +119,32 @@ impl<'de> Visitor<'de> for Survey<'_> {
         self.charge(0).map(|()| Shape::Null)
     }
 
-    fn visit_bool<E: de::Error>(self, _: bool) -> Result<Shape, E> {
-        self.scalar(0)
+    fn visit_bool<E: de::Error>(self, flag: bool) -> Result<Shape, E> {
+        self.scalar(0, Some(flag.into()))
     }
 
-    fn visit_i64<E: de::Error>(self, _: i64) -> Result<Shape, E> {
-        self.number()
+    fn visit_i64<E: de::Error>(self, number: i64) -> Result<Shape, E> {
+        self.number(Some(number.into()))
     }
 
-    fn visit_i128<E: de::Error>(self, _: i128) -> Result<Shape, E> {
-        self.number()
+    fn visit_i128<E: de::Error>(self, number: i128) -> Result<Shape, E> {
+        self.number(Number::from_i128(number))
     }
 
-    fn visit_u64<E: de::Error>(self, _: u64) -> Result<Shape, E> {
-        self.number()
+    fn visit_u64<E: de::Error>(self, number: u64) -> Result<Shape, E> {
+        self.number(Some(number.into()))
     }
 
-    fn visit_u128<E: de::Error>(self, _: u128) -> Result<Shape, E> {
-        self.number()
+    fn visit_u128<E: de::Error>(self, number: u128) -> Result<Shape, E> {
+        self.number(Number::from_u128(number))
     }
 
-    fn visit_f64<E: de::Error>(self, _: f64) -> Result<Shape, E> {
-        self.number()
+    fn visit_f64<E: de::Error>(self, number: f64) -> Result<Shape, E> {
+        self.number(Number::from_f64(number))
     }
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<Shape, E> {
-        self.scalar(text.len())
+        self.scalar(text.len(), None)
     }
 
     fn visit_enum<A: EnumAccess<'de>>(mut self, _: A) -> Result<Shape, A::Error> {
