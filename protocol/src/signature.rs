@@ -192,6 +192,46 @@ static SIGNATURES: &[Signature] = &[
         &[INSTALL, KEY, optional("expected", Any), VALUE],
         Object(&[key("wrote", Bool)]),
     ),
+    listed(
+        "queue.commit",
+        &[
+            optional("pushes", List(&PUSH)),
+            optional("wakes", List(&Object(&[QUEUE, KEY]))),
+            optional("swaps", List(&SWAP)),
+            optional("limit", Amount),
+        ],
+        COMMITTED,
+    ),
+    listed(
+        "queue.claim",
+        &[QUEUE, key("max", COUNT), key("leaseMs", Amount), key("mark", COUNT)],
+        Object(&[key("items", List(&ITEM)), optional("nextDueMs", Amount)]),
+    ),
+    listed("queue.settle", &[QUEUE, key("settlements", List(&SETTLEMENT))], Amount),
+    listed(
+        "queue.move",
+        &[QUEUE, key("from", ITEM_STATE), key("to", ITEM_STATE), optional("id", Text), NOTE],
+        Amount,
+    ),
+    listed(
+        "queue.list",
+        &[
+            key("max", COUNT),
+            optional("id", Text),
+            optional("queue", Text),
+            optional("prefix", Text),
+            optional("state", ITEM_STATE),
+            optional("after", Amount),
+            optional("newest", Bool),
+        ],
+        List(&ITEM),
+    ),
+    listed("queue.count", &[], List(&QUEUE_SIZE)),
+    listed(
+        "queue.sweep",
+        &[key("ageMs", Amount)],
+        Object(&[key("deleted", Amount), optional("nextMs", Amount)]),
+    ),
 ];
 
 const OBJECT: Shape = Object(&[]);
@@ -380,6 +420,53 @@ const STORE_VERSION: Key = optional("storeVersion", Whole(0, u32::MAX));
 const INSTALL: Key = key("install", Text);
 const KEY: Key = key("key", Text);
 const VALUE: Key = key("value", Any);
+
+const COUNT: Shape = Whole(0, u32::MAX);
+const QUEUE: Key = key("queue", Text);
+const NOTE: Key = optional("note", Text);
+const ITEM_STATE: Shape = Word(&["pending", "done", "dead"]);
+
+const ITEM: Shape = Object(&[
+    key("id", Text),
+    key("seq", Amount),
+    QUEUE,
+    key("state", ITEM_STATE),
+    key("body", Text),
+    key("attempts", COUNT),
+    key("pushedAt", Text),
+    optional("key", Text),
+    NOTE,
+]);
+
+const PUSH: Shape = Object(&[
+    key("id", Text),
+    QUEUE,
+    key("body", Text),
+    optional("key", Text),
+    optional("state", ITEM_STATE),
+]);
+
+const SWAP: Shape = Object(&[INSTALL, KEY, key("value", Text), optional("expected", Text)]);
+
+const COMMITTED: Shape = Tagged(
+    "outcome",
+    &[("done", Object(&[key("added", List(&Bool))])), ("conflict", OBJECT), ("full", OBJECT)],
+);
+
+const SETTLEMENT: Shape = Object(&[key("id", Text), key("mark", COUNT), key("fate", FATE), NOTE]);
+
+const FATE: Shape = Tagged(
+    "kind",
+    &[
+        ("done", OBJECT),
+        ("dead", OBJECT),
+        ("wait", Object(&[key("ms", Amount), optional("key", Text)])),
+        ("hold", Object(&[key("ms", Amount)])),
+    ],
+);
+
+const QUEUE_SIZE: Shape =
+    Object(&[QUEUE, key("pending", Amount), key("dead", Amount), key("done", Amount)]);
 
 const BUCKET: Shape = Object(&[
     KEY,

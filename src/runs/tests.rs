@@ -1,3 +1,4 @@
+use lf_protocol::slots::queue::*;
 use lf_protocol::slots::{KvAnswer, KvCall, KvOp, OpenStore, OpenedStore, Outcome};
 use serde_json::value::RawValue;
 
@@ -21,6 +22,34 @@ impl Store for Forgetful {
             _ => Ok(KvAnswer::Got(self.0.lock().clone())),
         };
         Box::pin(async { answer })
+    }
+
+    fn commit(&self, _: Commit) -> Outcome<'_, Committed> {
+        unreachable!()
+    }
+
+    fn claim(&self, _: Claim) -> Outcome<'_, Claimed> {
+        unreachable!()
+    }
+
+    fn settle(&self, _: Settle) -> Outcome<'_, u64> {
+        unreachable!()
+    }
+
+    fn move_items(&self, _: Move) -> Outcome<'_, u64> {
+        unreachable!()
+    }
+
+    fn list(&self, _: ListItems) -> Outcome<'_, Vec<Item>> {
+        unreachable!()
+    }
+
+    fn count(&self) -> Outcome<'_, Vec<QueueSize>> {
+        unreachable!()
+    }
+
+    fn sweep(&self, _: Sweep) -> Outcome<'_, Swept> {
+        unreachable!()
     }
 }
 

@@ -5,6 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lf_protocol::methods::Method;
+use lf_protocol::slots::queue::{
+    Claim, Claimed, Commit, Committed, Count, Item, ListItems, Move, QueueSize, Settle, Sweep,
+    Swept,
+};
 use lf_protocol::slots::{
     Acquire, Grant, KvAnswer, KvCall, Limiter, OpenLimiter, OpenStore, OpenedStore, Outcome,
     Release, Settings, Store, Throttle,
@@ -105,5 +109,33 @@ impl Store for Wire {
         Box::pin(async move {
             self.call(call.method(), &call, |result| call.op.read_answer(result)).await
         })
+    }
+
+    fn commit(&self, params: Commit) -> Outcome<'_, Committed> {
+        self.typed(params)
+    }
+
+    fn claim(&self, params: Claim) -> Outcome<'_, Claimed> {
+        self.typed(params)
+    }
+
+    fn settle(&self, params: Settle) -> Outcome<'_, u64> {
+        self.typed(params)
+    }
+
+    fn move_items(&self, params: Move) -> Outcome<'_, u64> {
+        self.typed(params)
+    }
+
+    fn list(&self, params: ListItems) -> Outcome<'_, Vec<Item>> {
+        self.typed(params)
+    }
+
+    fn count(&self) -> Outcome<'_, Vec<QueueSize>> {
+        self.typed(Count {})
+    }
+
+    fn sweep(&self, params: Sweep) -> Outcome<'_, Swept> {
+        self.typed(params)
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use lf_protocol::Slot;
+use lf_protocol::slots::queue::{Claim, Commit, Count, ListItems, Move, Settle, Sweep};
 use lf_protocol::slots::{
     Acquire, KvCall, Limiter, OpenLimiter, OpenStore, Outcome, Release, STORE_VERSION, Settings,
     Store, Throttle, required_methods,
@@ -46,6 +47,28 @@ impl Module {
                 served.opening(served.slot.open(request)).await
             },
         ));
+        let module = module
+            .on(served.handler(|served, ctx, request: Commit| async move {
+                Ok(served.opened(&ctx).await?.commit(request).await?)
+            }))
+            .on(served.handler(|served, ctx, request: Claim| async move {
+                Ok(served.opened(&ctx).await?.claim(request).await?)
+            }))
+            .on(served.handler(|served, ctx, request: Settle| async move {
+                Ok(served.opened(&ctx).await?.settle(request).await?)
+            }))
+            .on(served.handler(|served, ctx, request: Move| async move {
+                Ok(served.opened(&ctx).await?.move_items(request).await?)
+            }))
+            .on(served.handler(|served, ctx, request: ListItems| async move {
+                Ok(served.opened(&ctx).await?.list(request).await?)
+            }))
+            .on(served.handler(|served, ctx, Count {}| async move {
+                Ok(served.opened(&ctx).await?.count().await?)
+            }))
+            .on(served.handler(|served, ctx, request: Sweep| async move {
+                Ok(served.opened(&ctx).await?.sweep(request).await?)
+            }));
         let kv = required_methods(Slot::Store).iter().filter(|method| method.starts_with("kv."));
         kv.fold(module, |module, &method| {
             let handler = served.handler(move |served, ctx, params: Box<RawValue>| async move {

@@ -8,19 +8,21 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use lf_kit::protocol::CallError;
-use lf_kit::protocol::slots::{KvAnswer, KvCall};
 use parking_lot::Mutex;
-use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
+use rusqlite::config::DbConfig::{SQLITE_DBCONFIG_ENABLE_QPSG, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE};
 use rusqlite::{Connection, OpenFlags};
 
 use crate::failure::Failure;
-use crate::{kv, schema};
+use crate::schema;
 
 /// How long to wait for a lock that another process holds.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
 
 /// The pause between tries for a lock. SQLite's own grows to 100 ms, which lets a busy process starve another.
 const PAUSE: Duration = Duration::from_millis(1);
+
+/// More than the store has, so that each is compiled once.
+const STATEMENTS: usize = 64;
 
 const PRIVATE: u32 = 0o600;
 const SMALLEST_PAGE: u64 = 512;
@@ -63,6 +65,9 @@ impl Database {
         connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, has_log)?;
         connection.busy_handler(Some(wait_for_lock))?;
         connection.execute_batch(TUNING)?;
+        // Otherwise a statement is compiled again for each new value of a `LIMIT` or a state.
+        connection.set_db_config(SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
+        connection.set_prepared_statement_cache_capacity(STATEMENTS);
 
         if schema::version(&connection)? == 0 {
             fs::set_permissions(file, Permissions::from_mode(PRIVATE))?;
@@ -75,22 +80,24 @@ impl Database {
         Ok(Self { connection, file: file.into(), tenant })
     }
 
-    /// Runs `calls` in order as one transaction. There are answers only once it has committed.
-    pub fn run(&self, calls: &[KvCall]) -> Result<Vec<KvAnswer>, CallError> {
-        self.transact(calls).map_err(|failure| {
+    /// Runs `work` as one transaction, which has committed if this succeeds.
+    pub fn run<T>(
+        &self,
+        writes: bool,
+        work: impl FnOnce(&Connection) -> Result<T, Failure>,
+    ) -> Result<T, CallError> {
+        let transact = || {
+            // A writer takes the lock before it reads, so what it compares cannot change under it.
+            self.execute(if writes { "BEGIN IMMEDIATE" } else { "BEGIN" })?;
+            let output = work(&self.connection)?;
+            self.execute("COMMIT")?;
+            Ok(output)
+        };
+        transact().map_err(|failure: Failure| {
             // After some errors SQLite has rolled back already, and refuses to again.
             let _ = self.execute("ROLLBACK");
             failure.in_file(&self.file)
         })
-    }
-
-    fn transact(&self, calls: &[KvCall]) -> Result<Vec<KvAnswer>, Failure> {
-        // A writer takes the lock before it reads, so what it compares cannot change under it.
-        self.execute(if calls.iter().any(kv::writes) { "BEGIN IMMEDIATE" } else { "BEGIN" })?;
-        let answers = calls.iter().map(|call| kv::apply(&self.connection, call));
-        let answers = answers.collect::<Result<_, _>>()?;
-        self.execute("COMMIT")?;
-        Ok(answers)
     }
 
     fn execute(&self, sql: &str) -> rusqlite::Result<usize> {
@@ -121,17 +128,18 @@ fn create(file: &Path) -> Result<(), Failure> {
 
 #[cfg(test)]
 mod tests {
-    use lf_kit::protocol::slots::KvOp;
+    use lf_kit::protocol::slots::{KvCall, KvOp};
     use serde_json::{Value, json};
 
     use super::*;
+    use crate::operation::Operation;
 
     fn run(database: &Database, ops: &[Value]) -> Result<Value, CallError> {
         let call = |op: &Value| KvCall {
             install: "a".into(),
             op: KvOp::parse(op.to_string().as_bytes()).unwrap(),
         };
-        database.run(&ops.iter().map(call).collect::<Vec<_>>()).map(|answers| json!(answers))
+        database.run(true, |open| ops.iter().map(|op| Ok(json!(call(op).apply(open)?))).collect())
     }
 
     #[test]

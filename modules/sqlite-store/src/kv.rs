@@ -1,55 +1,65 @@
 //! The kv operations as SQL. Each runs inside its group's transaction.
 
+use lf_kit::protocol::CallError;
 use lf_kit::protocol::slots::{KvAnswer, KvCall, KvEntry, KvOp, same_json};
 use rusqlite::{Connection, OptionalExtension};
 use serde_json::value::RawValue;
 
 use crate::failure::Failure;
+use crate::operation::Operation;
 
-pub(crate) fn writes(call: &KvCall) -> bool {
-    match call.op {
-        KvOp::Get { .. } | KvOp::List { .. } => false,
-        KvOp::Set { .. } | KvOp::Delete { .. } | KvOp::CompareAndSet { .. } => true,
+impl Operation for KvCall {
+    type Output = KvAnswer;
+
+    fn admit(&self) -> Result<(), CallError> {
+        self.op.check().map_err(|why| why.refusing(self.method()))
     }
-}
 
-pub(crate) fn apply(connection: &Connection, call: &KvCall) -> Result<KvAnswer, Failure> {
-    let keys = Keys { connection, install: &call.install };
-    match &call.op {
-        KvOp::Get { key } => keys.get(key).map(KvAnswer::Got),
-        KvOp::Set { key, value } => keys.set(key, value).map(|()| KvAnswer::Set),
-        KvOp::Delete { key } => keys.delete(key).map(KvAnswer::Deleted),
-        KvOp::List { prefix, after, limit } => {
-            keys.list(prefix, after.as_deref(), KvOp::page_size(*limit))
+    fn writes(&self) -> bool {
+        match self.op {
+            KvOp::Get { .. } | KvOp::List { .. } => false,
+            KvOp::Set { .. } | KvOp::Delete { .. } | KvOp::CompareAndSet { .. } => true,
         }
-        KvOp::CompareAndSet { key, expected, value } => {
-            let wrote = match (keys.get(key)?, expected) {
-                (Some(held), Some(expected)) => same_json(&held, expected),
-                (held, expected) => held.is_none() && expected.is_none(),
-            };
-            if wrote {
-                keys.set(key, value)?;
+    }
+
+    fn apply(&self, connection: &Connection) -> Result<KvAnswer, Failure> {
+        let keys = Keys { connection, install: &self.install };
+        match &self.op {
+            KvOp::Get { key } => keys.get(key).map(KvAnswer::Got),
+            KvOp::Set { key, value } => keys.set(key, value).map(|()| KvAnswer::Set),
+            KvOp::Delete { key } => keys.delete(key).map(KvAnswer::Deleted),
+            KvOp::List { prefix, after, limit } => {
+                keys.list(prefix, after.as_deref(), KvOp::page_size(*limit))
             }
-            Ok(KvAnswer::Compared { wrote })
+            KvOp::CompareAndSet { key, expected, value } => {
+                let wrote = match (keys.get(key)?, expected) {
+                    (Some(held), Some(expected)) => same_json(&held, expected),
+                    (held, expected) => held.is_none() && expected.is_none(),
+                };
+                if wrote {
+                    keys.set(key, value)?;
+                }
+                Ok(KvAnswer::Compared { wrote })
+            }
         }
     }
 }
 
 /// One install's keys.
-struct Keys<'a> {
-    connection: &'a Connection,
-    install: &'a str,
+pub(crate) struct Keys<'a> {
+    pub connection: &'a Connection,
+    pub install: &'a str,
 }
 
 impl Keys<'_> {
-    fn get(&self, key: &str) -> Result<Option<Box<RawValue>>, Failure> {
+    pub fn get(&self, key: &str) -> Result<Option<Box<RawValue>>, Failure> {
         let sql = "SELECT value FROM kv WHERE install = ?1 AND key = ?2";
         let mut statement = self.connection.prepare_cached(sql)?;
         let text = statement.query_row((self.install, key.as_bytes()), |row| row.get(0));
         text.optional()?.map(json).transpose()
     }
 
-    fn set(&self, key: &str, value: &RawValue) -> Result<(), Failure> {
+    pub fn set(&self, key: &str, value: &RawValue) -> Result<(), Failure> {
         let sql = "INSERT INTO kv VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET value = ?3";
         self.connection.prepare_cached(sql)?.execute((
             self.install,
@@ -89,6 +99,6 @@ impl Keys<'_> {
     }
 }
 
-fn json(text: String) -> Result<Box<RawValue>, Failure> {
+pub(crate) fn json(text: String) -> Result<Box<RawValue>, Failure> {
     RawValue::from_string(text).map_err(|_| Failure::Corrupt("a value is not JSON".into()))
 }

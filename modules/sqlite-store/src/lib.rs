@@ -3,9 +3,12 @@
 //! One thread owns the connection. Whatever queues up while it syncs one transaction goes into the
 //! next, so concurrent writes share a sync and a lone write waits for nothing.
 
+mod clock;
 mod database;
 mod failure;
 mod kv;
+mod operation;
+mod queue;
 mod schema;
 mod worker;
 
@@ -14,6 +17,10 @@ use std::path::{self, Path, PathBuf};
 use std::sync::Arc;
 
 use lf_kit::Module;
+use lf_kit::protocol::slots::queue::{
+    Claim, Claimed, Commit, Committed, Count, Item, ListItems, Move, QueueSize, Settle, Sweep,
+    Swept,
+};
 use lf_kit::protocol::slots::{
     KvAnswer, KvCall, OpenStore, OpenedStore, Outcome, STORE_VERSION, Settings, Store,
 };
@@ -21,6 +28,7 @@ use lf_kit::protocol::{CallError, Field, code};
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
+use self::operation::Operation;
 use self::worker::Worker;
 
 /// A store in `default_file`, or where the setting `path` says; a relative `path` starts from the
@@ -49,6 +57,11 @@ struct SqliteStore {
 impl SqliteStore {
     fn shared(default_file: Option<PathBuf>) -> Arc<dyn Store> {
         Arc::new(Self { default_file, worker: OnceCell::new() })
+    }
+
+    async fn run<O: Operation>(&self, operation: O) -> Result<O::Output, CallError> {
+        operation.admit()?;
+        self.worker.get().ok_or_else(failure::not_open)?.run(operation).await
     }
 
     /// Always absolute, so that SQLite cannot take it for `:memory:` or a URI.
@@ -87,10 +100,35 @@ impl Store for SqliteStore {
     }
 
     fn kv(&self, call: KvCall) -> Outcome<'_, KvAnswer> {
-        Box::pin(async move {
-            call.op.check().map_err(|why| why.refusing(call.method()))?;
-            self.worker.get().ok_or_else(failure::not_open)?.kv(call).await
-        })
+        Box::pin(self.run(call))
+    }
+
+    fn commit(&self, request: Commit) -> Outcome<'_, Committed> {
+        Box::pin(self.run(request))
+    }
+
+    fn claim(&self, request: Claim) -> Outcome<'_, Claimed> {
+        Box::pin(self.run(request))
+    }
+
+    fn settle(&self, request: Settle) -> Outcome<'_, u64> {
+        Box::pin(self.run(request))
+    }
+
+    fn move_items(&self, request: Move) -> Outcome<'_, u64> {
+        Box::pin(self.run(request))
+    }
+
+    fn list(&self, request: ListItems) -> Outcome<'_, Vec<Item>> {
+        Box::pin(self.run(request))
+    }
+
+    fn count(&self) -> Outcome<'_, Vec<QueueSize>> {
+        Box::pin(self.run(Count {}))
+    }
+
+    fn sweep(&self, request: Sweep) -> Outcome<'_, Swept> {
+        Box::pin(self.run(request))
     }
 }
 

@@ -23,8 +23,41 @@ fn create(connection: &Connection) -> rusqlite::Result<()> {
              PRIMARY KEY (install, key)
          ) STRICT;",
     )?;
+    connection.execute_batch(QUEUES)?;
     connection.execute("INSERT INTO store VALUES (?1)", [Uuid::new_v4().to_string()]).map(drop)
 }
+
+/// Times are microseconds since 1970, and every index ends in `seq`, the row id.
+///
+/// An item's `at` is when its lease or wait ends if it is pending, and else when it was settled. A
+/// pending item that is known to be due has 0, so `items_due` holds those first and oldest first.
+/// `mark` is that of the claim that may settle it, and `woken` says that a wake came since that claim.
+/// Bodies are apart so that claiming and settling do not write them again.
+const QUEUES: &str = "
+    CREATE TABLE items (
+        seq INTEGER PRIMARY KEY AUTOINCREMENT,
+        id TEXT NOT NULL UNIQUE,
+        queue TEXT NOT NULL,
+        state TEXT NOT NULL,
+        key TEXT,
+        at INTEGER NOT NULL,
+        mark INTEGER,
+        woken INTEGER NOT NULL DEFAULT 0,
+        attempts INTEGER NOT NULL DEFAULT 0,
+        pushed_at INTEGER NOT NULL,
+        note TEXT
+    ) STRICT;
+    CREATE INDEX items_listed ON items (queue, state);
+    CREATE INDEX items_due ON items (queue, at) WHERE state = 'pending';
+    CREATE INDEX items_keyed ON items (queue, key) WHERE state = 'pending' AND key IS NOT NULL;
+    CREATE INDEX items_done ON items (at) WHERE state = 'done';
+    CREATE TABLE bodies (seq INTEGER PRIMARY KEY, body TEXT NOT NULL) STRICT;
+    CREATE TABLE sizes (
+        queue TEXT NOT NULL,
+        state TEXT NOT NULL,
+        size INTEGER NOT NULL,
+        PRIMARY KEY (queue, state)
+    ) STRICT, WITHOUT ROWID;";
 
 /// How many migrations the file has had, if it is ours or blank. It writes nothing.
 pub(crate) fn version(connection: &Connection) -> Result<usize, Failure> {
@@ -61,10 +94,11 @@ pub(crate) fn migrate(connection: &mut Connection) -> Result<(), Failure> {
     Ok(transaction.commit()?)
 }
 
-/// The file's tenant. Reading it also touches the top of every tree, which finds gross damage
+/// The file's tenant. Reading it also touches the top of every table, which finds gross damage
 /// at a cost that does not grow with the file.
 pub(crate) fn tenant(connection: &Connection) -> Result<String, Failure> {
-    let query =
-        "SELECT tenant, (SELECT min(install) FROM kv), (SELECT max(rowid) FROM kv) FROM store";
+    let query = "SELECT tenant, (SELECT min(install) FROM kv), (SELECT max(rowid) FROM kv),
+        (SELECT max(seq) FROM items), (SELECT max(seq) FROM bodies), (SELECT min(queue) FROM sizes)
+        FROM store";
     Ok(connection.query_row(query, [], |row| row.get(0))?)
 }

@@ -1,16 +1,16 @@
 //! The thread that owns the database, and the queue that leads to it.
 
-use std::iter;
 use std::path::PathBuf;
 use std::thread::{self, JoinHandle};
 
-use lf_kit::protocol::slots::{KvAnswer, KvCall};
 use lf_kit::protocol::{CallError, code};
+use rusqlite::Connection;
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::database::Database;
-use crate::{failure, kv};
+use crate::failure::{self, Failure};
+use crate::operation::Operation;
 
 /// The most jobs that are queued, and so the most in a group. Further callers wait their turn.
 const QUEUE: usize = 256;
@@ -19,7 +19,7 @@ type Reply<T> = oneshot::Sender<Result<T, CallError>>;
 
 enum Job {
     Open(PathBuf, Reply<String>),
-    Kv(KvCall, Reply<KvAnswer>, Option<Handle>),
+    Run { call: Box<dyn Call>, writes: bool, runtime: Option<Handle> },
 }
 
 pub(crate) struct Worker {
@@ -51,8 +51,10 @@ impl Worker {
         self.ask(|reply| Job::Open(file, reply)).await
     }
 
-    pub async fn kv(&self, call: KvCall) -> Result<KvAnswer, CallError> {
-        self.ask(|reply| Job::Kv(call, reply, Handle::try_current().ok())).await
+    pub async fn run<O: Operation>(&self, operation: O) -> Result<O::Output, CallError> {
+        let (writes, runtime) = (operation.writes(), Handle::try_current().ok());
+        let call = |reply| Box::new(Asked { operation, output: None, reply });
+        self.ask(|reply| Job::Run { call: call(reply), writes, runtime }).await
     }
 
     async fn ask<T>(&self, job: impl FnOnce(Reply<T>) -> Job) -> Result<T, CallError> {
@@ -72,18 +74,17 @@ fn work(mut queue: mpsc::Receiver<Job>) {
         for job in jobs.drain(..) {
             match job {
                 Job::Open(file, reply) => drop(reply.send(open(&mut database, file))),
-                Job::Kv(call, reply, runtime) => {
-                    let group = if kv::writes(&call) { &mut writes } else { &mut reads };
+                Job::Run { call, writes: is_write, runtime } => {
+                    let group = if is_write { &mut writes } else { &mut reads };
                     group.calls.push(call);
-                    group.replies.push(reply);
                     group.runtime = runtime;
                 }
             }
         }
         // None of these jobs is answered yet, so any order is one that their callers could have
         // seen. Going first, reads wait for no lock or sync, and survive a commit that fails.
-        reads.run(database.as_ref());
-        writes.run(database.as_ref());
+        reads.run(database.as_ref(), false);
+        writes.run(database.as_ref(), true);
     }
 }
 
@@ -95,40 +96,70 @@ fn open(current: &mut Option<Database>, file: PathBuf) -> Result<String, CallErr
     Ok(database.tenant.clone())
 }
 
+/// An operation of any type, with its caller.
+trait Call: Send {
+    fn apply(&mut self, connection: &Connection) -> Result<(), Failure>;
+    /// Gives the caller what `apply` found, unless the transaction failed.
+    fn answer(self: Box<Self>, transaction: Result<(), CallError>);
+}
+
+struct Asked<O: Operation> {
+    operation: O,
+    output: Option<O::Output>,
+    reply: Reply<O::Output>,
+}
+
+impl<O: Operation> Call for Asked<O> {
+    fn apply(&mut self, connection: &Connection) -> Result<(), Failure> {
+        self.output = Some(self.operation.apply(connection)?);
+        Ok(())
+    }
+
+    fn answer(self: Box<Self>, transaction: Result<(), CallError>) {
+        if let Some(answer) = transaction.and(Ok(self.output)).transpose() {
+            let _ = self.reply.send(answer);
+        }
+    }
+}
+
 /// Calls that share a transaction, and its fate.
 #[derive(Default)]
 struct Group {
-    calls: Vec<KvCall>,
-    replies: Vec<Reply<KvAnswer>>,
+    calls: Vec<Box<dyn Call>>,
     /// The runtime of one of the callers, and as a rule of all of them.
     runtime: Option<Handle>,
 }
 
 impl Group {
-    fn run(self, database: Option<&Database>) {
-        if self.calls.is_empty() {
+    fn run(self, database: Option<&Database>, writes: bool) {
+        let Self { mut calls, runtime } = self;
+        if calls.is_empty() {
             return;
         }
-        let outcome = database.ok_or_else(failure::not_open).and_then(|open| open.run(&self.calls));
-        let delivery = Delivery(match outcome {
-            Ok(answers) => iter::zip(self.replies, answers.into_iter().map(Ok)).collect(),
-            Err(error) => iter::zip(self.replies, iter::repeat(Err(error))).collect(),
+        let transaction = database.ok_or_else(failure::not_open).and_then(|database| {
+            database.run(writes, |open| calls.iter_mut().try_for_each(|call| call.apply(open)))
         });
+        let delivery = Delivery { calls, transaction };
         // Delivered from inside the runtime, a group costs one wake-up across threads, not one a call.
-        match self.runtime {
-            Some(runtime) if self.calls.len() > 1 => drop(runtime.spawn(async { drop(delivery) })),
+        match runtime {
+            Some(runtime) if delivery.calls.len() > 1 => {
+                drop(runtime.spawn(async { drop(delivery) }))
+            }
             _ => drop(delivery),
         }
     }
 }
 
 /// Sends its answers when it is dropped, which even a runtime that has shut down will do.
-struct Delivery(Vec<(Reply<KvAnswer>, Result<KvAnswer, CallError>)>);
+struct Delivery {
+    calls: Vec<Box<dyn Call>>,
+    transaction: Result<(), CallError>,
+}
 
 impl Drop for Delivery {
     fn drop(&mut self) {
-        for (reply, answer) in self.0.drain(..) {
-            let _ = reply.send(answer);
+        for call in self.calls.drain(..) {
+            call.answer(self.transaction.clone());
         }
     }
 }

@@ -34,9 +34,21 @@ pub fn required_methods(slot: Slot) -> &'static [&'static str] {
         Slot::Limiter => {
             &["limiter.open", "limiter.acquire", "limiter.release", "limiter.throttle"]
         }
-        Slot::Store => {
-            &["store.open", "kv.get", "kv.set", "kv.delete", "kv.list", "kv.compareAndSet"]
-        }
+        Slot::Store => &[
+            "store.open",
+            "kv.get",
+            "kv.set",
+            "kv.delete",
+            "kv.list",
+            "kv.compareAndSet",
+            "queue.commit",
+            "queue.claim",
+            "queue.settle",
+            "queue.move",
+            "queue.list",
+            "queue.count",
+            "queue.sweep",
+        ],
         Slot::LoopGuard | Slot::Models | Slot::Judge | Slot::Files | Slot::Ocr | Slot::Browser => {
             &[]
         }

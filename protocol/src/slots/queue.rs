@@ -6,9 +6,12 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
+use super::{KvError, KvOp};
 use crate::methods::Method;
 use crate::wire::objects;
+use crate::{CallError, Malformed};
 
 /// The most items that one claim or list answers, or one settle names.
 pub const MAX_ITEMS: u32 = 1000;
@@ -237,8 +240,36 @@ objects! {
     }
 }
 
+impl Commit {
+    /// Refuses a swap that `kv.set` would refuse.
+    pub fn check(&self) -> Result<(), CallError> {
+        self.swaps.iter().enumerate().try_for_each(|(index, swap)| {
+            swap.check().map_err(|why| why.refusing(&format!("{}: swaps[{index}]", Self::NAME)))
+        })
+    }
+}
+
+impl Swap {
+    fn check(&self) -> Result<(), KvError> {
+        let value = RawValue::from_string(self.value.clone())
+            .map_err(|_| Malformed::new("value", "expected JSON text"))?;
+        KvOp::Set { key: self.key.clone(), value }.check()
+    }
+}
+
+impl Settle {
+    /// Refuses more than [`MAX_ITEMS`] settlements.
+    pub fn check(&self) -> Result<(), CallError> {
+        if self.settlements.len() <= MAX_ITEMS as usize {
+            return Ok(());
+        }
+        let why = format!("settlements: expected at most {MAX_ITEMS}; send them in several calls");
+        Err(KvError::TooLarge(why).refusing(Self::NAME))
+    }
+}
+
 /// Whether an item is settled.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ItemState {
     /// It is still to be dealt with.

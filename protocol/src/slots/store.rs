@@ -2,6 +2,9 @@
 
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::queue::{
+    Claim, Claimed, Commit, Committed, Item, ListItems, Move, QueueSize, Settle, Sweep, Swept,
+};
 use super::{KvAnswer, KvCall, Outcome, Settings};
 use crate::methods::Method;
 use crate::wire::{null_as_default, objects};
@@ -15,6 +18,20 @@ pub trait Store: Send + Sync {
     fn open(&self, request: OpenStore) -> Outcome<'_, OpenedStore>;
     /// Reads or writes one install's keys.
     fn kv(&self, call: KvCall) -> Outcome<'_, KvAnswer>;
+    /// Pushes items, wakes keys and swaps values, all or nothing.
+    fn commit(&self, request: Commit) -> Outcome<'_, Committed>;
+    /// Holds a queue's oldest due items.
+    fn claim(&self, request: Claim) -> Outcome<'_, Claimed>;
+    /// Ends or renews claims, and gives how many still stood.
+    fn settle(&self, request: Settle) -> Outcome<'_, u64>;
+    /// Changes the state of items, and gives how many.
+    fn move_items(&self, request: Move) -> Outcome<'_, u64>;
+    /// Reads items, and changes none.
+    fn list(&self, request: ListItems) -> Outcome<'_, Vec<Item>>;
+    /// Gives the size of every queue that has an item.
+    fn count(&self) -> Outcome<'_, Vec<QueueSize>>;
+    /// Deletes items that have long been done.
+    fn sweep(&self, request: Sweep) -> Outcome<'_, Swept>;
 }
 
 /// The params of `store.open`.

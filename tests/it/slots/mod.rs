@@ -25,6 +25,7 @@ mod store;
 use std::future::ready;
 
 use lf_protocol::methods::Method;
+use lf_protocol::slots::queue::*;
 use lf_protocol::slots::*;
 use lf_protocol::{Answer, CallError};
 use serde::Serialize;
@@ -101,5 +102,33 @@ impl Store for Served {
     fn kv(&self, call: KvCall) -> Outcome<'_, KvAnswer> {
         let result = self.send(call.method(), &call);
         Box::pin(ready(result.map(|result| call.op.read_answer(&result).unwrap())))
+    }
+
+    fn commit(&self, request: Commit) -> Outcome<'_, Committed> {
+        self.call(request)
+    }
+
+    fn claim(&self, request: Claim) -> Outcome<'_, Claimed> {
+        self.call(request)
+    }
+
+    fn settle(&self, request: Settle) -> Outcome<'_, u64> {
+        self.call(request)
+    }
+
+    fn move_items(&self, request: Move) -> Outcome<'_, u64> {
+        self.call(request)
+    }
+
+    fn list(&self, request: ListItems) -> Outcome<'_, Vec<Item>> {
+        self.call(request)
+    }
+
+    fn count(&self) -> Outcome<'_, Vec<QueueSize>> {
+        self.call(Count {})
+    }
+
+    fn sweep(&self, request: Sweep) -> Outcome<'_, Swept> {
+        self.call(request)
     }
 }
