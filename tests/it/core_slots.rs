@@ -191,10 +191,9 @@ fn a_slot_that_names_the_wrong_module_is_a_configuration_error() {
 fn a_manifest_with_the_wrong_slot_or_too_few_methods_is_refused_by_name() {
     let too_few = json!({"methods": ["store.open", "kv.get", "kv.set", "kv.delete"]});
     let spy = Spy::store();
-    for (manifest, parts) in [
-        (json!({"slot": "limiter"}), ["limiter", "store"]),
-        (too_few, ["kv.list", "kv.compareAndSet"]),
-    ] {
+    for (manifest, parts) in
+        [(json!({"slot": "limiter"}), ["limiter", "store"]), (too_few, ["kv.list", "queue.claim"])]
+    {
         let project = spy.project(&[&format!("manifest={manifest}")]).rogue("shop", &[]);
         let host = project.up();
 

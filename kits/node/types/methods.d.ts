@@ -81,7 +81,49 @@ export interface Signatures {
     { entries: { key: string; value: unknown }[]; next?: string }
   >;
   "kv.compareAndSet": Signature<StoreKey & { expected?: Json; value: Json }, { wrote: boolean }>;
+  "queue.commit": Signature<
+    Optional<{ pushes: Push[]; wakes: Wake[]; swaps: Swap[]; limit: number }>,
+    { outcome: "done"; added: boolean[] } | { outcome: "conflict" | "full" }
+  >;
+  "queue.claim": Signature<
+    { queue: string; max: number; leaseMs: number; mark: number },
+    { items: Item[]; nextDueMs?: number }
+  >;
+  "queue.settle": Signature<{ queue: string; settlements: Settlement[] }, number>;
+  "queue.move": Signature<
+    { queue: string; from: ItemState; to: ItemState } & Optional<{ id: string; note: string }>,
+    number
+  >;
+  "queue.list": Signature<{ max: number } & Optional<ItemFilter>, Item[]>;
+  "queue.count": Signature<Fields, ({ queue: string } & Record<ItemState, number>)[]>;
+  "queue.sweep": Signature<{ ageMs: number }, { deleted: number; nextMs?: number }>;
 }
+
+type ItemState = "pending" | "done" | "dead";
+type Entry = { id: string; queue: string; body: string } & Optional<{ key: string }>;
+type Push = Entry & Optional<{ state: ItemState }>;
+type Item = Entry & {
+  seq: number;
+  state: ItemState;
+  attempts: number;
+  pushedAt: string;
+  note?: string;
+};
+type ItemFilter = {
+  id: string;
+  queue: string;
+  prefix: string;
+  state: ItemState;
+  after: number;
+  newest: boolean;
+};
+type Wake = { queue: string; key: string };
+type Swap = StoreKey & { value: string } & Optional<{ expected: string }>;
+type Settlement = { id: string; mark: number; fate: Fate } & Optional<{ note: string }>;
+type Fate =
+  | { kind: "done" | "dead" }
+  | { kind: "hold"; ms: number }
+  | ({ kind: "wait"; ms: number } & Optional<{ key: string }>);
 
 type StoreKey = { install: string; key: string };
 

@@ -19,6 +19,8 @@ macro_rules! both_ways {
 }
 
 mod limiter;
+mod queue;
+mod queue_model;
 mod sqlite;
 mod store;
 

@@ -4,10 +4,12 @@ use std::fs;
 use std::sync::Barrier;
 
 use lf_protocol::slots::STORE_VERSION;
+use lf_protocol::slots::queue::Fate;
 use nix::sys::signal::Signal;
 use serde_json::json;
 
 use super::Served;
+use super::queue::{claim, commit, push, settle, sweep};
 use super::store::{get, increment, open, set};
 use crate::harness::{Project, assert_mentions, at_once};
 
@@ -50,6 +52,38 @@ fn after_sigkill_a_request_opens_with_its_own_settings_and_finds_every_write() {
     second.process.wait().exits(0);
     let left = fs::read_dir(folder.path("state")).unwrap().map(|entry| entry.unwrap().file_name());
     assert_eq!(Vec::from_iter(left), ["kept.db"]);
+}
+
+#[test]
+fn items_claims_and_wakes_survive_sigkill() {
+    let folder = Project::in_folder("empty").env("MODULE_STATE_DIR", "state");
+    let first = Served::start(&folder, STORE, "a");
+    push(&first, &["held", "due"]);
+    assert_eq!(claim(&first, 1, u64::MAX, 1), ["held"]);
+    commit(&first, json!({"wakes": [{"queue": "q", "key": "held"}]}));
+    first.process.signal(Signal::SIGKILL);
+    first.process.wait();
+
+    let second = Served::start(&folder, STORE, "b");
+    assert_eq!(claim(&second, 9, u64::MAX, 2), ["due"]);
+    assert!(settle(&second, "held", 1, Fate::Wait { ms: u64::MAX, key: None }));
+    assert_eq!(claim(&second, 9, u64::MAX, 3), ["held"]);
+}
+
+#[test]
+fn a_claim_or_a_sweep_that_finds_nothing_writes_nothing() {
+    let folder = Project::in_folder("empty").env("MODULE_STATE_DIR", "state");
+    let store = Served::start(&folder, STORE, "a");
+    let log = || fs::read(folder.path("state/state.db-wal")).unwrap();
+    push(&store, &["a"]);
+    let pushed = log();
+    assert_eq!(claim(&store, 1, u64::MAX, 1), ["a"]);
+    let claimed = log();
+    assert!(claimed != pushed);
+
+    assert!(claim(&store, 1, u64::MAX, 2).is_empty());
+    assert_eq!(sweep(&store, 0).deleted, 0);
+    assert!(log() == claimed);
 }
 
 #[test]

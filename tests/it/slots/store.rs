@@ -24,12 +24,12 @@ both_ways! {
     concurrent_increments_lose_nothing,
 }
 
-fn in_process(case: fn(&dyn Store)) {
+pub fn in_process(case: fn(&dyn Store)) {
     let folder = Project::in_folder("empty");
     run(&*lf_sqlite_store::store(folder.path("state.db")), case);
 }
 
-fn over_a_socket(case: fn(&dyn Store)) {
+pub fn over_a_socket(case: fn(&dyn Store)) {
     let folder = Project::in_folder("empty").env("MODULE_STATE_DIR", ".");
     run(&Served::start(&folder, "@lf/sqlite-store", "a"), case);
 }
