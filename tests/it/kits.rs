@@ -2,8 +2,10 @@
 
 mod crm;
 mod extras;
+mod inbound;
 mod limits;
 mod mock;
+mod push;
 mod serving;
 mod specimen;
 mod state;
@@ -65,6 +67,13 @@ table! {
         extras::extras_ride_every_ending,
         extras::a_handler_sees_its_own_updates,
         extras::an_update_needs_a_credential_that_declares_its_fields,
+        push::batches_keep_to_the_limits_of_the_doors,
+        push::a_5xx_or_a_hang_up_is_sent_again,
+        push::a_4xx_is_final_and_says_how_far_it_got,
+        push::it_works_after_the_answer,
+        push::without_a_host_it_refuses_by_name,
+        inbound::a_request_is_read_in_every_way,
+        inbound::each_answer_is_built,
     }
     scripts {
         state::a_served_script_keeps_kv_in_its_folder,
@@ -73,5 +82,6 @@ table! {
         limits::without_a_door_retry_after_rides_the_answer,
         limits::the_host_holds_fetches_after_a_429,
         extras::a_wrong_value_is_refused_and_spoils_no_other,
+        push::one_item_is_no_list,
     }
 }

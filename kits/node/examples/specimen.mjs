@@ -1,13 +1,13 @@
 // Uses every part of the kit. Each kit has this same module, so one table of cases runs on all.
 
-/** @import { CredentialSpec, Methods } from "@lf/kit" */
+/** @import { CredentialSpec, Handler, Methods } from "@lf/kit" */
 
 import { existsSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
-import { defineModule, ModuleError } from "@lf/kit";
+import { accepted, defineModule, inboundRequest, ModuleError, refused, reply } from "@lf/kit";
 
-const { SPECIMEN_LIMITS, SPECIMEN_BROKEN, SPECIMEN_CREDENTIALS } = process.env;
+const { SPECIMEN_LIMITS, SPECIMEN_BROKEN, SPECIMEN_CREDENTIALS, SPECIMEN_INBOUND } = process.env;
 
 /** @type {CredentialSpec[]} */
 const credentials = [
@@ -30,12 +30,55 @@ const refreshCredential = (_, ctx) => {
   return { fields: { access_token: `renewed with ${token}` } };
 };
 
+/**
+ * The query's `answer` picks the verdict. A real module would check a signature.
+ * @type {Methods["checkInbound"]}
+ */
+const checkInbound = (params) => {
+  const request = inboundRequest(params);
+  const events = [{ payload: request.json() ?? null }];
+  switch (request.query().answer) {
+    case "read":
+      return reply(200, {
+        method: request.method,
+        path: request.path,
+        header: request.header("X-Delivery") ?? null,
+        bytes: [...request.bytes()],
+        text: request.text(),
+        json: request.json() ?? null,
+        form: request.form(),
+        query: request.query(),
+      });
+    case "text":
+      return reply(200, request.text());
+    case "nothing":
+      return reply(204);
+    case "forbidden":
+      return refused(403);
+    case "events":
+      return accepted(events);
+    case "everything": {
+      const deliveryId = request.header("x-delivery");
+      return accepted(events, { wakeKeys: ["thread:1"], checkpoint: 0, deliveryId });
+    }
+    default:
+      return refused();
+  }
+};
+
+/** @type {Handler} */
+const push = async ({ events = [], keys = [] }, ctx) => ({
+  emitted: await ctx.emit(events),
+  woken: await ctx.wake(keys),
+});
+
 export default defineModule({
   adapterType: "specimen",
   settings: [{ name: "base", secret: false, optional: true }],
   ...(SPECIMEN_LIMITS !== undefined && { hostLimits: true, limits: JSON.parse(SPECIMEN_LIMITS) }),
   ...(SPECIMEN_BROKEN !== undefined && { poll: { intervalSeconds: 60 } }),
   ...(SPECIMEN_CREDENTIALS !== undefined && { credentials }),
+  ...(SPECIMEN_INBOUND !== undefined && { inbound: { providerKey: "specimen", scheme: "module" } }),
 
   plugins: {
     package: "@lf/specimen",
@@ -53,6 +96,8 @@ export default defineModule({
 
   methods: {
     ...(SPECIMEN_CREDENTIALS !== undefined && { refreshCredential }),
+    ...(SPECIMEN_INBOUND !== undefined && { checkInbound }),
+    push,
     describe: () => null,
     echo: (params) => params,
     log: ({ text }, ctx) => ctx.log(text),
@@ -117,6 +162,15 @@ export default defineModule({
       if (end !== "notJson") return ctx.credential;
       const circle = {};
       return Object.assign(circle, { circle });
+    },
+
+    pushLater(params, ctx) {
+      const later = async () => {
+        while (!existsSync(params.until)) await sleep(5);
+        await push(params, ctx);
+      };
+      if (ctx.hasHost) later().catch(ctx.log);
+      return ctx.hasHost;
     },
 
     async fetch({ url }, ctx) {

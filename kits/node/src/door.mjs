@@ -4,7 +4,7 @@
 /** @import { Socket } from "node:net" */
 
 import { Agent, request } from "node:http";
-import { explain, ModuleError } from "./errors.mjs";
+import { explain, ownFault } from "./errors.mjs";
 
 /** The host closes a connection after 10 s. Dropping it well before means none closes under a write. */
 const IDLE_MS = 4000;
@@ -26,12 +26,13 @@ export class Door {
    * @param {string} url
    * @param {string | undefined} bearer
    * @param {string} body
+   * @param {AbortSignal} [signal]
    */
-  async post(url, bearer, body) {
-    const { status, text } = await this.#exchange(url, bearer, body).catch((cause) => {
+  async post(url, bearer, body, signal) {
+    const { status, text } = await this.#exchange(url, bearer, body, signal).catch((cause) => {
       throw this.failure(`did not answer: ${explain(cause)}`, true);
     });
-    if (status === 200) return text;
+    if (status >= 200 && status < 300) return text;
     throw this.failure(`refused: ${reason(text) || `status ${status}`}`, status >= 500);
   }
 
@@ -41,22 +42,21 @@ export class Door {
    * @param {boolean} retryable
    */
   failure(what, retryable) {
-    const error = new ModuleError("adapter_error", `the ${this.#name} door ${what}`, { retryable });
-    error.blame = "module";
-    return error;
+    return ownFault(`the ${this.#name} door ${what}`, retryable);
   }
 
   /**
    * @param {string} url
    * @param {string | undefined} bearer
    * @param {string} body
+   * @param {AbortSignal} [signal]
    */
-  async #exchange(url, bearer, body) {
+  async #exchange(url, bearer, body, signal) {
     this.#dropStale();
     const headers = { "content-type": "application/json", authorization: `Bearer ${bearer ?? ""}` };
     /** @type {IncomingMessage} */
     const response = await new Promise((resolve, reject) => {
-      const options = { method: "POST", agent: this.#agent, headers };
+      const options = { method: "POST", agent: this.#agent, headers, signal };
       request(url, options, resolve).on("error", reject).end(body);
     });
     const { socket } = response;
@@ -79,8 +79,10 @@ export class Door {
 /** @param {string} text The body of a refusal. */
 function reason(text) {
   try {
-    const { error, message } = JSON.parse(text);
-    return [error, message].filter(Boolean).join(": ");
+    const { error, message, issues = [] } = JSON.parse(text);
+    let said = [error, message].filter(Boolean).join(": ");
+    for (const issue of issues) said += `; ${issue.path}: ${issue.message}`;
+    return said;
   } catch {
     return "";
   }

@@ -41,6 +41,16 @@ export class ModuleError extends Error {
 }
 
 /**
+ * The module's own fault: `adapter_error`, which a core module answers as `module_error`.
+ * @param {string} message
+ */
+export function ownFault(message, retryable = false) {
+  const error = new ModuleError("adapter_error", message, { retryable });
+  error.blame = "module";
+  return error;
+}
+
+/**
  * @param {unknown} thrown
  * @returns {thrown is ModuleError}
  */

@@ -3,7 +3,7 @@
 
 /** @import { Credential, CredentialSpec } from "@lf/kit" */
 
-import { excerpt, ModuleError } from "./errors.mjs";
+import { excerpt, ownFault } from "./errors.mjs";
 import { isObject } from "./shape.mjs";
 
 /** The longest quiet that a host takes note of: 3650 days. */
@@ -36,7 +36,7 @@ export class Extras {
   /** @param {Record<string, string | null | undefined>} fields */
   updateCredential(fields) {
     /** @param {string} problem */
-    const refusal = (problem) => misuse(`cannot update the credential: ${problem}`);
+    const refusal = (problem) => ownFault(`cannot update the credential: ${problem}`);
     if (!this.#credential) throw refusal("the call carries none");
     if (!isObject(fields)) throw refusal("give an object of fields");
     const { name } = this.#credential;
@@ -62,7 +62,7 @@ export class Extras {
    */
   charge(microdollars, label) {
     if (!Number.isFinite(microdollars) || microdollars < 0 || typeof label !== "string") {
-      throw misuse("cannot charge: give the microdollars, zero or more, and a label");
+      throw ownFault("cannot charge: give the microdollars, zero or more, and a label");
     }
     this.keys.cost ??= [];
     this.keys.cost.push({ microdollars, label });
@@ -71,7 +71,7 @@ export class Extras {
   /** @param {number} ms */
   retryAfter(ms) {
     if (typeof ms !== "number" || !(ms >= 0)) {
-      throw misuse("cannot ask for quiet: give the milliseconds, zero or more");
+      throw ownFault("cannot ask for quiet: give the milliseconds, zero or more");
     }
     const seconds = Math.min(ms, LONGEST_QUIET_MS) / 1000;
     this.keys.retryAfter = Math.max(this.keys.retryAfter ?? 0, seconds);
@@ -85,14 +85,4 @@ export class Extras {
 function holds(spec, field) {
   if (spec?.kind === "oauth2" && TOKEN_FIELDS.includes(field)) return true;
   return spec?.fields?.some(({ name }) => name === field) ?? false;
-}
-
-/**
- * The module's own fault, which a second try would repeat.
- * @param {string} message
- */
-function misuse(message) {
-  const error = new ModuleError("adapter_error", message);
-  error.blame = "module";
-  return error;
 }

@@ -10,6 +10,7 @@ import { parse, stringify } from "./json.mjs";
 import { kv } from "./kv.mjs";
 import { Limits } from "./limits.mjs";
 import { compile } from "./module.mjs";
+import { emit, hasHost, wake } from "./push.mjs";
 import { check } from "./shape.mjs";
 import { CONTEXT, ENVELOPE, PARAMS } from "./shapes.mjs";
 
@@ -25,17 +26,19 @@ const utf8 = new TextDecoder("utf-8", { fatal: true });
  */
 export function createService(module) {
   const { manifest, handlers } = compile(module);
-  const ownFault = manifest.kind === "core" ? "module_error" : "adapter_error";
+  const faultCode = manifest.kind === "core" ? "module_error" : "adapter_error";
+  const install = manifest.adapterType ?? manifest.name ?? "";
   return {
     async answer(body, team) {
       const request = readEnvelope(body);
       const extras = new Extras(request.credential, manifest.credentials ?? []);
       try {
         const handler = route(handlers, request);
-        const result = (await handler(request.params, context(request, team, extras))) ?? null;
+        const ctx = context(request, install, team, extras);
+        const result = (await handler(request.params, ctx)) ?? null;
         return stringify({ ok: true, result, ...extras.keys });
       } catch (thrown) {
-        const error = callError(thrown, request.method, ownFault);
+        const error = callError(thrown, request.method, faultCode);
         return stringify({ ok: false, error, ...extras.keys });
       }
     },
@@ -86,11 +89,13 @@ function route(handlers, request) {
 
 /**
  * @param {Envelope} request
+ * @param {string} install
  * @param {string | undefined} team
  * @param {Extras} extras
  * @returns {Context}
  */
-function context({ method, settings, credential, cacheScopeId, hostLimits }, team, extras) {
+function context(request, install, team, extras) {
+  const { method, settings, credential, cacheScopeId, hostLimits } = request;
   const limits = new Limits(hostLimits, extras);
   /** @type {Context["log"]} */
   const log = (...parts) => {
@@ -103,6 +108,9 @@ function context({ method, settings, credential, cacheScopeId, hostLimits }, tea
     cacheScopeId: cacheScopeId === NO_SCOPE ? undefined : (cacheScopeId ?? undefined),
     extractedContext: {},
     kv,
+    hasHost: hasHost(),
+    emit: (events) => emit.send(install, events),
+    wake: (keys) => wake.send(install, keys),
     log,
     updateCredential: (fields) => extras.updateCredential(fields),
     charge: (microdollars, label) => extras.charge(microdollars, label),
@@ -116,22 +124,26 @@ function context({ method, settings, credential, cacheScopeId, hostLimits }, tea
  * An answer's `error`. A throw that the module did not mean leaves its trace on stderr.
  * @param {unknown} thrown
  * @param {string} method
- * @param {string} ownFault The code of such a throw.
+ * @param {string} faultCode The code of such a throw.
  * @returns {object}
  */
-function callError(thrown, method, ownFault) {
+function callError(thrown, method, faultCode) {
   if (!isModuleError(thrown)) {
     console.error("%s:", method, thrown);
-    return { code: ownFault, message: explain(thrown), retryable: true };
+    return { code: faultCode, message: explain(thrown), retryable: true };
   }
   const { code, message, retryable, data, blame } = thrown;
   try {
     stringify(data);
   } catch (cause) {
-    return callError(new TypeError(`the data of ${code} is not JSON`, { cause }), method, ownFault);
+    return callError(
+      new TypeError(`the data of ${code} is not JSON`, { cause }),
+      method,
+      faultCode,
+    );
   }
   return {
-    code: blame === "module" ? ownFault : code,
+    code: blame === "module" ? faultCode : code,
     message: blame === "params" ? `${method}: ${message}` : message,
     retryable,
     data,

@@ -1,5 +1,14 @@
 import type { Declarations, PluginSpec } from "./declarations.js";
-import type { Fields, Json, Nothing, PluginOutput, Signatures } from "./methods.js";
+import type {
+  Event,
+  Fields,
+  InboundRequest,
+  Json,
+  Nothing,
+  PluginOutput,
+  Signatures,
+  Verdict,
+} from "./methods.js";
 
 export type * from "./declarations.js";
 export type * from "./methods.js";
@@ -60,6 +69,16 @@ export interface Context {
   /** In a plugin, the fields that the caller has extracted so far. Empty elsewhere. */
   readonly extractedContext: Fields;
   readonly kv: Kv;
+  /** Whether there is a host. Without one, `emit` and `wake` fail with `host_unavailable`. */
+  readonly hasHost: boolean;
+  /**
+   * Announces events, and gives the number of receipts: one for each listen that selects an event.
+   * It works after the call has answered too. A batch that meets a 5xx or a broken connection is
+   * sent again for up to 30 s, so an event without an `idempotencyKey` may be delivered twice.
+   */
+  emit(events: readonly Event[]): Promise<number>;
+  /** Has the awaits on these keys resolved again, and gives the number queued. Commit first. */
+  wake(keys: readonly string[]): Promise<number>;
   /** Writes one line to stderr, after the method's name. Takes what `console.log` takes. */
   log(...parts: unknown[]): void;
   /**
@@ -109,6 +128,39 @@ export interface Permit {
   /** Tells the host that the provider asked for quiet, then releases. */
   throttled(retryAfterMs: number): Promise<void>;
 }
+
+/** Reads the params of `checkInbound`. */
+export function inboundRequest(params: { request: InboundRequest }): ProviderRequest;
+
+/** A provider's request, as it reached the host. */
+export interface ProviderRequest {
+  readonly method: string;
+  readonly path: string;
+  /** A header's first value, whatever the case of `name`. */
+  header(name: string): string | undefined;
+  /** The exact body, which is what a signature covers. */
+  bytes(): Uint8Array;
+  /** The body as UTF-8, with U+FFFD for what is not. */
+  text(): string;
+  /** The body, or `undefined` if it is not JSON. */
+  json(): Json;
+  /** The first value of each field of a URL-encoded body. */
+  form(): Record<string, string>;
+  /** The first value of each parameter of the URL. */
+  query(): Record<string, string>;
+}
+
+/** It is a real delivery. `checkpoint` comes back with the next; `deliveryId` marks repeats. */
+export function accepted(
+  events: Event[],
+  more?: { wakeKeys?: string[]; checkpoint?: unknown; deliveryId?: string },
+): Verdict;
+
+/** It is not from the provider. The door answers `status`, a 4xx, or else 401. */
+export function refused(status?: number): Verdict;
+
+/** An answer of your own, as for a handshake. A string is plain text; other values are JSON. */
+export function reply(status: number, body?: unknown): Verdict;
 
 export interface ModuleErrorOptions {
   /** Whether the same call may succeed if it is made again. False by default. */

@@ -2,11 +2,24 @@
 
 import json
 import os
+import threading
 import time
 from pathlib import Path
 from typing import Any
 
-from lf_kit import UNSET, BadRequest, CredentialSpec, Ctx, Error, Module, Refreshed
+from lf_kit import (
+    UNSET,
+    BadRequest,
+    CredentialSpec,
+    Ctx,
+    Error,
+    InboundRequest,
+    Module,
+    Refreshed,
+    accepted,
+    refused,
+    reply,
+)
 
 Json = dict[str, Any]
 
@@ -22,6 +35,7 @@ CREDENTIALS: list[CredentialSpec] = [
         },
     },
 ]
+INBOUND = {"providerKey": "specimen", "scheme": "module"}
 
 module = Module(
     "specimen",
@@ -31,6 +45,7 @@ module = Module(
     limits=json.loads(os.environ.get("SPECIMEN_LIMITS", "[]")),
     poll={"intervalSeconds": 60} if "SPECIMEN_BROKEN" in os.environ else None,
     credentials=CREDENTIALS if "SPECIMEN_CREDENTIALS" in os.environ else [],
+    inbound=INBOUND if "SPECIMEN_INBOUND" in os.environ else None,
 )
 
 if "SPECIMEN_CREDENTIALS" in os.environ:
@@ -41,6 +56,39 @@ if "SPECIMEN_CREDENTIALS" in os.environ:
         if token is None:
             raise Error("credential_refused", "no refresh token")
         return {"fields": {"access_token": f"renewed with {token}"}}
+
+
+if "SPECIMEN_INBOUND" in os.environ:
+
+    @module.method("checkInbound")
+    def check_inbound(params: Json, ctx: Ctx) -> Json:
+        """The query's `answer` picks the verdict. A real module would check a signature."""
+        request = InboundRequest(params)
+        read = {
+            "method": request.method,
+            "path": request.path,
+            "header": request.header("X-Delivery"),
+            "bytes": list(request.bytes()),
+            "text": request.text(),
+            "json": request.json(),
+            "form": request.form(),
+            "query": request.query(),
+        }
+        events = [{"payload": request.json()}]
+        verdicts = {
+            "read": reply(200, read),
+            "text": reply(200, request.text()),
+            "nothing": reply(204),
+            "forbidden": refused(403),
+            "events": accepted(events),
+            "everything": accepted(
+                events,
+                wake_keys=["thread:1"],
+                checkpoint=0,
+                delivery_id=request.header("x-delivery"),
+            ),
+        }
+        return verdicts.get(request.query().get("answer", ""), refused())
 
 
 @module.plugin("say-hello", required={"name": "text"})
@@ -143,6 +191,24 @@ def extras(params: Json, ctx: Ctx) -> object:
         case "notJson":
             return object()
     return ctx.credential._asdict() if ctx.credential else None
+
+
+@module.method("push")
+def push(params: Json, ctx: Ctx) -> Json:
+    emitted = ctx.emit(params.get("events", []))
+    return {"emitted": emitted, "woken": ctx.wake(params.get("keys", []))}
+
+
+@module.method("pushLater")
+def push_later(params: Json, ctx: Ctx) -> bool:
+    def later() -> None:
+        while not Path(params["until"]).exists():
+            time.sleep(0.005)
+        push(params, ctx)
+
+    if ctx.has_host:
+        threading.Thread(target=later, daemon=True).start()
+    return ctx.has_host
 
 
 @module.method("fetch")

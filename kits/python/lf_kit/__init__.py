@@ -3,6 +3,7 @@
 from .credentials import Credential, CredentialSpec, Field, OAuth2, Refreshed
 from .ctx import Ctx
 from .errors import BadRequest, Error
+from .inbound import InboundRequest, accepted, refused, reply
 from .kv import UNSET, Kv
 from .limits import Permit
 from .module import Module
@@ -16,10 +17,14 @@ __all__ = [
     "Ctx",
     "Error",
     "Field",
+    "InboundRequest",
     "Kv",
     "Module",
     "OAuth2",
     "Permit",
     "Refreshed",
     "Response",
+    "accepted",
+    "refused",
+    "reply",
 ]

@@ -1,7 +1,7 @@
 """What a handler knows of its call, and what it can ask of the host."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from .credentials import Credential
@@ -9,6 +9,7 @@ from .door import Door
 from .extras import Extras
 from .kv import Kv
 from .limits import Permit
+from .push import host_url, push
 from .response import Response
 from .text import encode, one_line, report
 
@@ -16,10 +17,13 @@ from .text import encode, one_line, report
 class Ctx:
     """The context of one call."""
 
-    def __init__(self, request: Mapping[str, Any], team: str | None, extras: Extras) -> None:
+    def __init__(
+        self, request: Mapping[str, Any], install: str, team: str | None, extras: Extras
+    ) -> None:
         scope, credential = request.get("cacheScopeId"), request.get("credential")
         limits, kv_url = request.get("hostLimits"), os.environ.get("LF_KV_URL")
         self._method: str = request["method"]
+        self._install = install
         self._extras = extras
         self._limits = Door("limits", limits["url"], limits["ticket"]) if limits else None
 
@@ -37,6 +41,21 @@ class Ctx:
         """In a plugin, the fields that the caller has extracted so far."""
         self.kv = Kv(Door("kv", kv_url, os.environ.get("LF_HOST_TOKEN", "")) if kv_url else None)
         """The install's own state."""
+        self.has_host = bool(host_url())
+        """Whether there is a host. Without one, `emit` and `wake` fail as `host_unavailable`."""
+
+    def emit(self, events: Iterable[Mapping[str, object]]) -> int:
+        """Announces events, and gives the number of receipts: one for each listen that selects one.
+
+        It works after the call has answered too, from any thread. A batch that meets a 5xx or a
+        broken connection is sent again for up to 30 s, so an event without an `idempotencyKey` may
+        be delivered twice.
+        """
+        return push(self._install, "emit", "events", events)
+
+    def wake(self, keys: Iterable[str]) -> int:
+        """Has the awaits on these keys resolved again, and gives how many. Commit first."""
+        return push(self._install, "wake", "keys", keys)
 
     def update_credential(self, fields: Mapping[str, str | None]) -> None:
         """Has the host keep new values for fields of the call's credential, however the call ends.

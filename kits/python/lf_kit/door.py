@@ -27,7 +27,7 @@ class Door:
     def ask(self, **request: object) -> Any:
         return decode(self.post(encode(request)))
 
-    def post(self, body: bytes) -> bytes:
+    def post(self, body: bytes, timeout: float = _TIMEOUT) -> bytes:
         """Sends `body` once: after a broken connection, nobody knows whether it took effect."""
         from http.client import HTTPConnection, HTTPException
 
@@ -36,8 +36,10 @@ class Door:
             raise self.failure("has a URL that does not start with `http://`", retryable=False)
         target = url._replace(scheme="", netloc="").geturl()
         headers = {"authorization": f"Bearer {self._bearer}", "content-type": "application/json"}
-        connection = _pool.take(url.netloc) or HTTPConnection(url.netloc, timeout=_TIMEOUT)
+        connection = _pool.take(url.netloc) or HTTPConnection(url.netloc, timeout=timeout)
         try:
+            if connection.sock:
+                connection.sock.settimeout(timeout)
             connection.request("POST", target, body, headers)
             response = connection.getresponse()
             answer = response.read()
@@ -46,7 +48,7 @@ class Door:
             raise self.failure(f"at {url.netloc} did not answer: {cause}") from cause
         if not response.will_close:
             _pool.keep(url.netloc, connection)
-        if response.status != 200:
+        if not 200 <= response.status < 300:
             problem = f"refused: {_reason(response.status, answer)}"
             raise self.failure(problem, retryable=response.status >= 500)
         return answer
@@ -59,7 +61,8 @@ class Door:
 def _reason(status: int, refusal: bytes) -> str:
     try:
         words = decode(refusal)
-        return ": ".join(filter(None, [words["error"], words.get("message")]))
+        said = ": ".join(filter(None, [words["error"], words.get("message")]))
+        return said + "".join(f"; {it['path']}: {it['message']}" for it in words.get("issues", []))
     except (ValueError, TypeError, KeyError):
         return f"status {status}"
 

@@ -99,7 +99,7 @@ class Module:
         plugins = [plugin for plugin, _ in self._plugins]
         manifest: Json = complete(self._name, self._declarations, names, self._package, plugins)
         credentials = manifest.get("credentials", [])
-        return Service(dict(methods), credentials, is_core=manifest["kind"] == "core")
+        return Service(self._name, dict(methods), credentials, is_core=manifest["kind"] == "core")
 
     def _invoke_plugin(self, params: Json, ctx: Ctx) -> Any:
         name, args = params["name"], params.get("config") or {}

@@ -25,8 +25,14 @@ _CONTEXT = record(
 
 class Service:
     def __init__(
-        self, handlers: dict[str, Handler], credentials: Sequence[CredentialSpec], *, is_core: bool
+        self,
+        install: str,
+        handlers: dict[str, Handler],
+        credentials: Sequence[CredentialSpec],
+        *,
+        is_core: bool,
     ) -> None:
+        self._install = install
         self._credentials = credentials
         self._handlers = handlers
         self._params = params_by_method()
@@ -39,7 +45,7 @@ class Service:
         try:
             try:
                 handler, params = self._route(request)
-                result = _finish(handler(params, Ctx(request, team, extras)))
+                result = _finish(handler(params, Ctx(request, self._install, team, extras)))
                 return _envelope(extras, ok=True, result=result)
             except Error as error:
                 return _envelope(extras, ok=False, error=self._spell(error, method))

@@ -7,8 +7,13 @@ use std::process::ExitCode;
 use std::time::Duration;
 use std::{env, fs};
 
-use lf_kit::methods::{Describe, PluginOutput, RefreshCredential, Refreshed};
-use lf_kit::protocol::{CredentialKind, CredentialSpec, Field, OAuth2, PollSchedule};
+use lf_kit::inbound::{self, Accepted, Request};
+use lf_kit::methods::{
+    CheckInbound, Describe, Event, PluginOutput, RefreshCredential, Refreshed, Verdict,
+};
+use lf_kit::protocol::{
+    CredentialKind, CredentialSpec, Field, Inbound, OAuth2, PollSchedule, Scheme,
+};
 use lf_kit::{Credential, Ctx, Entry, Error, Module, Result, Spec};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
@@ -42,7 +47,17 @@ fn main() -> serde_json::Result<ExitCode> {
         .method("kv", kv)
         .method("increment", increment)
         .method("permit", permit)
-        .method("extras", extras);
+        .method("extras", extras)
+        .method("push", push)
+        .method("pushLater", push_later);
+    if env::var_os("SPECIMEN_INBOUND").is_some() {
+        let inbound = Inbound {
+            provider_key: "specimen".into(),
+            scheme: Scheme::Module,
+            ..Default::default()
+        };
+        module = module.declare(|manifest| manifest.inbound = Some(inbound)).on(check_inbound);
+    }
     if env::var_os("SPECIMEN_CREDENTIALS").is_some() {
         module = module.declare(|manifest| manifest.credentials = credentials()).on(refresh);
     }
@@ -247,4 +262,62 @@ async fn extras(ctx: Ctx, Extras { updates, charges, quiet_ms, end }: Extras) ->
         "notJson" => Ok(Ending::NotJson([((), ())].into())),
         _ => Ok(Ending::Credential(ctx.credential())),
     }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Push {
+    events: Vec<Json>,
+    keys: Vec<String>,
+    until: PathBuf,
+}
+
+async fn push(ctx: Ctx, Push { events, keys, .. }: Push) -> Result<Value> {
+    Ok(json!({"emitted": ctx.emit(&events).await?, "woken": ctx.wake(&keys).await?}))
+}
+
+async fn push_later(ctx: Ctx, params: Push) -> Result<bool> {
+    if !ctx.has_host() {
+        return Ok(false);
+    }
+    tokio::spawn(async move {
+        while !params.until.exists() {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        if let Err(error) = push(ctx.clone(), params).await {
+            ctx.log(error);
+        }
+    });
+    Ok(true)
+}
+
+/// The query's `answer` picks the verdict. A real module would check a signature.
+async fn check_inbound(_: Ctx, p: CheckInbound) -> Result<Verdict> {
+    let request = Request::read(p.request)?;
+    let query = request.query();
+    let read = json!({
+        "method": request.method(),
+        "path": request.path(),
+        "header": request.header("X-Delivery"),
+        "bytes": request.bytes(),
+        "text": request.text(),
+        "json": request.json::<Value>(),
+        "form": request.form(),
+        "query": query,
+    });
+    let events = [Event { payload: request.json().unwrap_or_default(), ..Default::default() }];
+    Ok(match query.get("answer").map(String::as_str) {
+        Some("read") => inbound::reply(200, read),
+        Some("text") => inbound::reply(200, &*request.text()),
+        Some("nothing") => inbound::reply(204, ()),
+        Some("forbidden") => inbound::refused(Some(403)),
+        Some("events") => inbound::accepted(events).into(),
+        Some("everything") => Verdict::from(Accepted {
+            wake_keys: vec!["thread:1".into()],
+            checkpoint: Some(0.into()),
+            delivery_id: request.header("x-delivery").map(String::from),
+            ..inbound::accepted(events)
+        }),
+        _ => inbound::refused(None),
+    })
 }

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::door::{Door, Pool};
 use crate::extras::Extras;
 use crate::handler::decode;
+use crate::push::Push;
 use crate::{Error, Kv, Permit, Result};
 
 const TOKEN_FIELDS: [&str; 3] = ["access_token", "refresh_token", "expires_at"];
@@ -34,6 +35,8 @@ pub struct Credential {
 pub(crate) struct Common {
     pub credentials: Vec<CredentialSpec>,
     pub kv: Kv,
+    pub emit: Push,
+    pub wake: Push,
     pub pool: Pool,
 }
 
@@ -146,6 +149,28 @@ impl Ctx {
     /// The install's own state, which outlives this process.
     pub fn kv(&self) -> &Kv {
         &self.0.common.kv
+    }
+
+    /// Whether there is a host to [emit](Self::emit) to and [wake](Self::wake). If not, both fail
+    /// with the code `host_unavailable`.
+    pub fn has_host(&self) -> bool {
+        self.0.common.emit.is_available()
+    }
+
+    /// Announces [events](crate::methods::Event), and gives the number of receipts: one for each
+    /// listen that selects an event. It works after the call has answered too.
+    ///
+    /// A batch that meets a 5xx or a broken connection is sent again for up to 30 s, so an event
+    /// without an `idempotency_key` may be delivered twice.
+    pub async fn emit(&self, events: &[impl Serialize]) -> Result<u64> {
+        self.0.common.emit.send(events).await
+    }
+
+    /// Has the host resolve the awaits on these correlation keys again, and gives the number of keys
+    /// queued. Commit first. It is sent as [`emit`](Self::emit) is.
+    pub async fn wake(&self, keys: &[impl AsRef<str>]) -> Result<u64> {
+        let keys: Vec<_> = keys.iter().map(AsRef::as_ref).collect();
+        self.0.common.wake.send(&keys).await
     }
 
     /// Waits until the manifest's `limits` allow one more request to the provider. A module that

@@ -8,8 +8,7 @@ use http::{Request, StatusCode};
 use http_body_util::{BodyExt, Full};
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
-use lf_protocol::Refusal;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
 
@@ -45,11 +44,8 @@ impl Door {
         if status.is_success() {
             return Ok(answer);
         }
-        let why = match serde_json::from_slice(&answer) {
-            Ok(Refusal { error, message: Some(message) }) => format!("{error}: {message}"),
-            Ok(Refusal { error, message: None }) => error,
-            Err(_) => format!("status {status}"),
-        };
+        let why = serde_json::from_slice(&answer)
+            .map_or_else(|_| format!("status {status}"), Refusal::into_reason);
         let refused = Error::failed(format!("the {} door refused: {why}", self.name));
         Err(refused.retryable(status.is_server_error()))
     }
@@ -61,5 +57,27 @@ impl Door {
             .body(Full::from(body))?;
         let (head, body) = self.pool.request(request).await?.into_parts();
         Ok((head.status, body.collect().await?.to_bytes()))
+    }
+}
+
+#[derive(Deserialize)]
+struct Refusal {
+    error: String,
+    message: Option<String>,
+    #[serde(default)]
+    issues: Vec<Issue>,
+}
+
+#[derive(Deserialize)]
+struct Issue {
+    path: String,
+    message: String,
+}
+
+impl Refusal {
+    fn into_reason(self) -> String {
+        let words = [Some(self.error), self.message].into_iter().flatten().collect::<Vec<_>>();
+        let add = |text, Issue { path, message }| format!("{text}; {path}: {message}");
+        self.issues.into_iter().fold(words.join(": "), add)
     }
 }

@@ -68,6 +68,10 @@ impl Error {
         &self.error.code
     }
 
+    pub(crate) fn is_retryable(&self) -> bool {
+        self.error.retryable
+    }
+
     /// Starts the message with what was being done.
     pub(crate) fn context(mut self, doing: impl Display) -> Self {
         self.error.message = format!("{doing}: {}", self.error.message);

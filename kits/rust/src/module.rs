@@ -134,9 +134,10 @@ impl Module {
         manifest.check()?;
 
         let (kind, credentials) = (manifest.kind(), manifest.credentials.clone());
+        let install = manifest.adapter_type.clone().or(manifest.name.clone()).unwrap_or_default();
         let own = erase(None, move |_, _: GetManifest| ready(Ok(manifest.clone())));
         handlers.push((GetManifest::NAME.into(), own));
-        Service::new(kind, credentials, handlers)
+        Service::new(kind, &install, credentials, handlers)
     }
 
     /// Serves the module until it is told to stop, on a runtime of its own: call it from a plain
@@ -147,7 +148,9 @@ impl Module {
     /// | `MODULE_SOCKET` | The socket to bind |
     /// | `PORT` | Without a socket, the loopback port; 0 or unset picks one |
     /// | `MODULE_TOKEN` | The bearer that every request must carry |
-    /// | `LF_KV_URL`, `LF_HOST_TOKEN` | The door behind [`Ctx::kv`], and the bearer to give there |
+    /// | `LF_KV_URL` | The door behind [`Ctx::kv`] |
+    /// | `LF_HOST_URL` | The host behind [`Ctx::emit`] and [`Ctx::wake`] |
+    /// | `LF_HOST_TOKEN` | The bearer to give at both |
     /// | `LF_EXIT_WITH_PARENT=1` | The process exits at once when its stdin closes |
     ///
     /// SIGTERM and SIGINT let the calls in flight finish. A second signal does not.

@@ -12,6 +12,7 @@ use crate::ctx::{Call, Common};
 use crate::door;
 use crate::extras::Extras;
 use crate::handler::Handler;
+use crate::push::Push;
 use crate::{Error, Kv, Result, StartError};
 
 /// A checked [`Module`](crate::Module) that answers calls in this process, as in its own tests.
@@ -29,6 +30,7 @@ struct Route {
 impl Service {
     pub(crate) fn new(
         kind: Kind,
+        install: &str,
         credentials: Vec<CredentialSpec>,
         handlers: Vec<(String, Handler)>,
     ) -> Result<Self, StartError> {
@@ -41,7 +43,13 @@ impl Service {
             routes.insert(name, Route { signature, handler });
         }
         let pool = door::pool();
-        let common = Arc::new(Common { credentials, kv: Kv::from_environment(&pool), pool });
+        let common = Arc::new(Common {
+            credentials,
+            kv: Kv::from_environment(&pool),
+            emit: Push::from_environment(install, "emit", "events", &pool),
+            wake: Push::from_environment(install, "wake", "keys", &pool),
+            pool,
+        });
         Ok(Self { kind, routes, common })
     }
 

@@ -7,6 +7,7 @@ use lf_kit::methods::{
 use lf_kit::{Error, Result};
 use serde_json::Value;
 
+use crate::events::thread_key;
 use crate::records::{Collection, Records};
 use crate::schema::{ADAPTER_TYPE, COMMENTS, Id, Type};
 
@@ -69,7 +70,7 @@ pub(crate) async fn resolve_await(records: Records, p: ResolveAwait) -> Result<A
     };
     let comments = records.all(Collection::Thread(company)).await?;
     let landings: Vec<_> = comments.into_iter().map(landing).collect();
-    let correlation_key = format!("thread:{company}");
+    let correlation_key = thread_key(&company.to_string());
     Ok(if landings.is_empty() {
         AwaitStatus::Pending { correlation_key }
     } else {

@@ -95,6 +95,7 @@ impl Type {
             display_name: self.name().into(),
             writable: self == Self::Company,
             readable: self == Self::Company,
+            fires: true,
             ..Default::default()
         }
     }

@@ -92,6 +92,14 @@ impl Store {
         }
     }
 
+    /// What the key holds, which is `value` if it was unset.
+    pub async fn get_or_set(&self, key: &str, value: Value) -> Result<Value> {
+        match self {
+            Self::Kv(kv) => kv.update(key, |held| held.unwrap_or_else(|| value.clone())).await,
+            Self::Memory(memory) => Ok(memory.entries().entry(key.into()).or_insert(value).clone()),
+        }
+    }
+
     /// Counts from 1. No two callers get the same number.
     pub async fn increment(&self, key: &str) -> Result<u64> {
         let next = |last: Option<u64>| last.unwrap_or(0) + 1;

@@ -8,6 +8,7 @@ use lf_kit::{Error, Result};
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::events::Announcer;
 use crate::records::{Collection, Records};
 use crate::schema::{ADAPTER_TYPE, COMMENTS, Id, Type};
 
@@ -49,13 +50,17 @@ pub(crate) async fn resolve_entity(records: Records, p: ResolveEntity) -> Result
     Ok(Candidates { candidates: found.into_iter().map(|(id, data)| record(id, data)).collect() })
 }
 
-pub(crate) async fn create(records: Records, p: CreateRecord) -> Result<Record> {
+pub(crate) async fn create(records: Records, host: Announcer, p: CreateRecord) -> Result<Record> {
     let kind = Type::require(&p.record_type)?;
     let company = match kind {
         Type::Company => None,
         Type::Comment => Some(parent(&records, &p.parent_links).await?),
     };
     let id = records.create(kind, &p.fields, company).await?;
+    if let Some(company) = company {
+        host.thread_changed(company).await;
+    }
+    host.created(id, p.fields.clone()).await;
     let association = match (company, &*p.parent_links) {
         (Some(_), _) => Some(Association::Made),
         (None, []) => None,
@@ -81,9 +86,12 @@ pub(crate) async fn update(records: Records, p: UpdateRecord) -> Result<Updated>
 }
 
 /// Deleting what is not there succeeds, so that a deletion can be repeated.
-pub(crate) async fn delete(records: Records, p: DeleteRecord) -> Result<Deleted> {
+pub(crate) async fn delete(records: Records, host: Announcer, p: DeleteRecord) -> Result<Deleted> {
     if let Some(id) = Id::parse(Type::require(&p.record_type)?, &p.external_id) {
         records.delete(id).await?;
+        if id.kind == Type::Company {
+            host.thread_changed(id).await;
+        }
     }
     Ok(Deleted::default())
 }

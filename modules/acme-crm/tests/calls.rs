@@ -207,3 +207,36 @@ async fn a_wait_is_pending_then_lands_then_is_empty() {
     crm.call("deleteRecord", record("company-1")).await;
     assert_eq!(wait().await, json!({"status": "empty"}));
 }
+
+#[tokio::test]
+async fn a_subscription_keeps_its_secret_until_it_is_removed() {
+    let crm = Crm::with_companies(&[]).await;
+    let at = |url| json!({"events": [], "callbackUrl": url});
+    let first = crm.call("ensureEventSubscription", at("https://old.example")).await;
+    assert_eq!(first["secret"].as_str().unwrap().len(), 64);
+    assert_eq!(crm.call("ensureEventSubscription", at("https://new.example")).await, first);
+    crm.call("removeEventSubscription", at("https://old.example")).await;
+    assert_eq!(crm.call("ensureEventSubscription", at("https://new.example")).await, first);
+
+    crm.call("removeEventSubscription", at("https://new.example")).await;
+    let second = crm.call("ensureEventSubscription", at("https://new.example")).await;
+    assert_eq!(second["externalId"], first["externalId"]);
+    assert_ne!(second["secret"], first["secret"]);
+}
+
+#[tokio::test]
+async fn a_delivery_gives_events_and_keys() {
+    let crm = Crm::with_companies(&[]).await;
+    let company = json!({"id": "company-3", "Name": "Larch Bio"});
+    let delivery = json!({"raw": {"companies": [company]}});
+    let event = json!({
+        "payload": company, "externalId": "company-3", "tag": "company.created",
+        "eventType": "company.created", "changeType": "create", "recordType": "Company",
+    });
+    assert_eq!(crm.call("preprocessInbound", delivery.clone()).await, json!({"events": [event]}));
+    assert_eq!(crm.call("wakeKeys", delivery).await, json!(["thread:company-3"]));
+    assert_eq!(crm.call("preprocessInbound", json!({"raw": {}})).await, json!({"events": []}));
+    for raw in [json!("text"), json!({"companies": [{"Name": "No id"}]})] {
+        crm.refuses("preprocessInbound", json!({"raw": raw}), "raw").await;
+    }
+}

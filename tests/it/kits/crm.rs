@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use nix::sys::signal::Signal::SIGTERM;
 use serde_json::{Value, json};
 
+use super::mock::{Mock, reply};
 use super::specimen::{Direct, on_port};
-use crate::harness::{Process, Project, at_once};
+use crate::harness::{Process, Project, assert_mentions, at_once};
 
 fn company(name: &str) -> Value {
     json!({"recordType": "Company", "fields": {"Name": name}})
@@ -86,4 +87,21 @@ fn several_processes_share_the_records() {
             assert_eq!(crms[2].ask("readRecord", first_company()).result()[field], round);
         }
     });
+}
+
+#[test]
+fn a_write_stands_when_the_host_refuses_to_hear_of_it() {
+    let door = Mock::new(|_| reply(401, &[], json!({"error": "unauthorized"})));
+    let project = Project::in_folder("bare");
+    let process = serve(&project, &[("LF_HOST_URL", &door.url)]);
+    let crm = on_port(&process);
+    crm.ask("createRecord", company("Vireo")).result();
+    assert_eq!(crm.ask("readRecord", first_company()).result()["Name"], "Vireo");
+    crm.ask("deleteRecord", first_company()).result();
+
+    let said = door.bodies();
+    assert_eq!(said[0]["events"][0]["payload"], json!({"id": "company-1", "Name": "Vireo"}));
+    assert_eq!(said[1], json!({"keys": ["thread:company-1"]}));
+    process.signal(SIGTERM);
+    assert_mentions(process.wait().exits(0).stderr, &["not announced", "not woken"]);
 }

@@ -1,0 +1,87 @@
+"""For a module that checks its provider's requests itself: reading one, and the three answers."""
+
+from base64 import b64decode
+from collections.abc import Iterable, Mapping
+from typing import Any
+from urllib.parse import parse_qs
+
+from .errors import BadRequest
+from .text import decode
+
+
+class InboundRequest:
+    """A provider's request, read from the params of `checkInbound`."""
+
+    def __init__(self, params: Mapping[str, Any]) -> None:
+        self._given = params["request"]
+        self.method: str = self._given["method"]
+        """`POST` or `GET`."""
+        self.path: str = self._given["path"]
+        """The URL's path."""
+        try:
+            self._bytes = b64decode(self._given["body"], validate=True)
+        except ValueError:
+            raise BadRequest("request.body", "expected base64") from None
+
+    def header(self, name: str) -> str | None:
+        """A header's first value, whatever the case of `name`."""
+        value: str | None = self._given["headers"].get(name.lower())
+        return value
+
+    def bytes(self) -> bytes:
+        """The exact body, which is what a signature covers."""
+        return self._bytes
+
+    def text(self) -> str:
+        """The body as UTF-8, with U+FFFD for what is not."""
+        return self._bytes.decode(errors="replace")
+
+    def json(self) -> Any:
+        """The body, or `None` if it is not JSON."""
+        try:
+            return decode(self._bytes)
+        except (ValueError, RecursionError):
+            return None
+
+    def form(self) -> dict[str, str]:
+        """The first value of each field of a URL-encoded body."""
+        return _first_values(self.text())
+
+    def query(self) -> dict[str, str]:
+        """The first value of each parameter of the URL."""
+        return _first_values(self._given.get("query") or "")
+
+
+def _first_values(encoded: str) -> dict[str, str]:
+    return {name: values[0] for name, values in parse_qs(encoded, keep_blank_values=True).items()}
+
+
+def accepted(
+    events: Iterable[Mapping[str, object]],
+    *,
+    wake_keys: list[str] | None = None,
+    checkpoint: object = None,
+    delivery_id: str | None = None,
+) -> dict[str, object]:
+    """It is a real delivery. `checkpoint` comes back with the next; `delivery_id` marks repeats."""
+    return _verdict(
+        "accepted",
+        events=list(events),
+        wakeKeys=wake_keys,
+        checkpoint=checkpoint,
+        deliveryId=delivery_id,
+    )
+
+
+def refused(status: int | None = None) -> dict[str, object]:
+    """It is not from the provider. The door answers `status`, a 4xx, or else 401."""
+    return _verdict("refused", status=status)
+
+
+def reply(status: int, body: object = None) -> dict[str, object]:
+    """An answer of your own, as for a handshake. A string is plain text; other values are JSON."""
+    return _verdict("reply", status=status, **{"text" if isinstance(body, str) else "json": body})
+
+
+def _verdict(outcome: str, **keys: object) -> dict[str, object]:
+    return {"outcome": outcome} | {key: value for key, value in keys.items() if value is not None}

@@ -1,0 +1,61 @@
+//! What the CRM announces, and how it tells its host.
+
+use lf_kit::Ctx;
+use lf_kit::methods::{Event, EventType, Fields};
+
+use crate::schema::{Id, Type};
+
+/// The name of the event that a new record of this type is.
+pub(crate) fn tag(kind: Type) -> String {
+    format!("{}.created", kind.slug())
+}
+
+pub(crate) fn event_type(kind: Type) -> EventType {
+    EventType { tag: tag(kind), position_type: kind.name().into(), r#match: None }
+}
+
+/// The key of the waits on a company's comments.
+pub(crate) fn thread_key(company: &str) -> String {
+    format!("thread:{company}")
+}
+
+pub(crate) fn created(kind: Type, id: &str, fields: Fields) -> Event {
+    let mut payload = Fields::from_iter([("id".into(), id.into())]);
+    payload.extend(fields);
+    Event {
+        payload: payload.into(),
+        external_id: Some(id.into()),
+        tag: Some(tag(kind)),
+        event_type: Some(tag(kind)),
+        change_type: Some("create".into()),
+        record_type: Some(kind.name().into()),
+        ..Default::default()
+    }
+}
+
+/// Tells the host, if there is one, of writes that are committed. A failure is only logged: a caller
+/// who was told that the write had failed would make it again.
+pub(crate) struct Announcer(pub Ctx);
+
+impl Announcer {
+    pub async fn created(&self, id: Id, fields: Fields) {
+        let Self(ctx) = self;
+        // So that a resend is delivered once. Not the id, which recurs if the records are wiped.
+        let idempotency_key = Some(hex::encode(rand::random::<[u8; 16]>()));
+        let event = Event { idempotency_key, ..created(id.kind, &id.to_string(), fields) };
+        if ctx.has_host()
+            && let Err(error) = ctx.emit(&[event]).await
+        {
+            ctx.log(format_args!("{id} is stored, but was not announced: {error}"));
+        }
+    }
+
+    pub async fn thread_changed(&self, company: Id) {
+        let Self(ctx) = self;
+        if ctx.has_host()
+            && let Err(error) = ctx.wake(&[thread_key(&company.to_string())]).await
+        {
+            ctx.log(format_args!("the waits on {company} were not woken: {error}"));
+        }
+    }
+}

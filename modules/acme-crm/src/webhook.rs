@@ -1,0 +1,69 @@
+//! The webhook: its one subscription, and the reading of deliveries. The CRM sends none itself, since
+//! its own writes are emitted; whoever knows the secret may.
+
+use lf_kit::methods::{
+    EnsureEventSubscription, Events, Fields, PreprocessInbound, RemoveEventSubscription,
+    Subscription, WakeKeys,
+};
+use lf_kit::{Ctx, Error, Result};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::events::{created, thread_key};
+use crate::records::Records;
+use crate::schema::Type;
+
+const SUBSCRIPTION: &str = "crm-sub-1";
+const URL: &str = "webhook/url";
+const SECRET: &str = "webhook/secret";
+
+pub(crate) async fn ensure(
+    Records(store): Records,
+    p: EnsureEventSubscription,
+) -> Result<Option<Subscription>> {
+    store.set(URL, p.callback_url.into()).await?;
+    let secret = store.get_or_set(SECRET, hex::encode(rand::random::<[u8; 32]>()).into()).await?;
+    let Value::String(secret) = secret else {
+        let problem = format!("{SECRET} in the kv is not a string; set one, or delete it");
+        return Err(Error::failed(problem).retryable(false));
+    };
+    Ok(Some(Subscription { external_id: Some(SUBSCRIPTION.into()), secret: Some(secret) }))
+}
+
+/// A subscription that has moved to another URL outlives the removal of its old one.
+pub(crate) async fn remove(Records(store): Records, p: RemoveEventSubscription) -> Result<()> {
+    if store.get(URL).await?.is_some_and(|url| url == p.callback_url) {
+        store.delete(SECRET).await?;
+        store.delete(URL).await?;
+    }
+    Ok(())
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "an object with `companies`")]
+struct Delivery {
+    #[serde(default)]
+    companies: Vec<Company>,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "a company with an `id`")]
+struct Company {
+    id: String,
+    #[serde(flatten)]
+    fields: Fields,
+}
+
+fn companies(raw: Value) -> Result<impl Iterator<Item = Company>> {
+    let delivery = Delivery::deserialize(raw).map_err(|why| Error::bad_request("raw", why))?;
+    Ok(delivery.companies.into_iter())
+}
+
+pub(crate) async fn events(_: Ctx, p: PreprocessInbound) -> Result<Events> {
+    let events = companies(p.raw)?.map(|it| created(Type::Company, &it.id, it.fields));
+    Ok(Events { events: events.collect(), checkpoint: None })
+}
+
+pub(crate) async fn wake_keys(_: Ctx, p: WakeKeys) -> Result<Vec<String>> {
+    Ok(companies(p.raw)?.map(|company| thread_key(&company.id)).collect())
+}
