@@ -1,12 +1,41 @@
 //! Work on JSON as text, for the places where decoding it would cost key order or digits.
 
+use std::collections::HashMap;
 use std::fmt::Write;
 
 use lf_protocol::Tokens;
-use serde_json::value::RawValue;
+use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
 
 /// Deeper levels share this indent, so that output stays in proportion to input.
 const MAX_INDENT: usize = 32;
+
+pub fn without_bom(body: &[u8]) -> &[u8] {
+    body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body)
+}
+
+/// The value that these keys lead to, through objects and arrays.
+pub fn at<'a, 'k>(
+    json: &'a RawValue,
+    path: impl IntoIterator<Item = &'k str>,
+) -> Option<&'a RawValue> {
+    path.into_iter().try_fold(json, |json, key| match json.get().starts_with('[') {
+        true => Vec::<&RawValue>::deserialize(json).ok()?.get(key.parse::<usize>().ok()?).copied(),
+        false => HashMap::<String, &RawValue>::deserialize(json).ok()?.remove(key),
+    })
+}
+
+/// For a value that cannot fail to serialize, such as text.
+pub fn raw(value: &(impl Serialize + ?Sized)) -> Box<RawValue> {
+    to_raw_value(value).unwrap_or_default()
+}
+
+/// An object of these keys, in this order.
+pub fn object<'a>(keys: impl IntoIterator<Item = (&'a str, &'a RawValue)>) -> Box<RawValue> {
+    let keys: Vec<_> =
+        keys.into_iter().map(|(key, value)| format!("{}:{value}", raw(key))).collect();
+    RawValue::from_string(format!("{{{}}}", keys.join(","))).unwrap_or_default()
+}
 
 /// The same value on one line, safe to print on a terminal.
 pub fn compact(json: &RawValue) -> String {

@@ -12,6 +12,8 @@ mod client;
 
 mod host;
 
+mod events;
+
 mod call;
 
 mod metrics;
@@ -49,6 +51,10 @@ mod wire;
 pub use cli::main;
 pub use client::{Client, Error, LogPage, LogQuery, Module};
 pub use credentials::{Connection, Health, Source};
+pub use events::{
+    Await, AwaitRequest, AwaitState, Delivery, ListenStatus, Receipt, ReceiptPage, ReceiptState,
+    ScheduleStatus, WebhookState, WebhookStatus,
+};
 pub use host::{ModuleStatus, Reloaded, Status};
 pub use lf_protocol as protocol;
 pub use logs::{Level, LogLine, Stream};

@@ -37,5 +37,5 @@ pub use names::{
     NO_SCOPE, PROTOCOL_VERSION, SECRET_HEADER, TEAM_HEADER, check_module_name, is_slug,
 };
 pub use shape::{Key, Shape};
-pub use signature::{Signature, signature, signatures};
+pub use signature::{EVENT, Signature, signature, signatures};
 pub use tokens::Tokens;

@@ -344,7 +344,8 @@ const EVENT_TYPE: Shape = Object(&[
     optional("match", Object(&[key("path", Text), key("equals", Any)])),
 ]);
 
-const EVENT: Shape = Object(&[
+/// One event, wherever it comes from.
+pub const EVENT: Shape = Object(&[
     key("payload", Any),
     optional("externalId", Text),
     optional("tag", Text),

@@ -1,5 +1,6 @@
 //! The call path: what happens to an application's request between the gateway and a dispatch.
 
+mod caller;
 mod owned;
 mod spend;
 mod steps;
@@ -21,11 +22,12 @@ use crate::limits::Limits;
 use crate::metrics::{Metrics, Outcome};
 use crate::runs::Runs;
 use crate::supervisor::{Module, Surroundings};
+pub use caller::Caller;
 use steps::Call;
 use tally::Tally;
 
 /// What a caller may say about a call beside its envelope.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Options {
     /// The connection to act as.

@@ -47,7 +47,8 @@ pub async fn start(arg: &ProjectArg, location: &Location) -> anyhow::Result<()> 
     ui::print_bytes(&listening)?;
     let status = Client::at(location)?.status().await?;
     ui::say(up::summary(&status, arg));
-    match status.modules.iter().any(|module| module.error.is_some()) {
+    let modules = status.modules.iter().map(|module| &module.error);
+    match modules.chain(status.listens.iter().map(|listen| &listen.error)).any(Option::is_some) {
         true => Err(Explained(1).into()),
         false => Ok(()),
     }

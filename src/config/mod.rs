@@ -41,7 +41,6 @@ pub use self::problem::{Problem, Problems};
 pub use self::project::{Project, TlsFiles};
 pub use self::secret::Secret;
 pub use self::source::{Process, Program, Runtime, Source};
-pub use self::webhook::Webhook;
 
 #[cfg(test)]
 mod tests;

@@ -29,9 +29,10 @@ pub use refresh::is_refusal;
 
 use crate::config::{Entry, KeySource, Secret};
 use crate::task::Errands;
+pub use lease::holding;
 use record::Record;
 use refresh::{Generation, Refreshing};
-use vault::{Opened, Vault};
+pub use vault::{Opened, Vault};
 
 const ACCESS_TOKEN: &str = "access_token";
 const REFRESH_TOKEN: &str = "refresh_token";
@@ -63,6 +64,11 @@ impl Credentials {
             errands,
             max_body_size,
         }
+    }
+
+    /// Where other secrets that the host is given are kept too.
+    pub fn vault(&self) -> &Vault {
+        &self.vault
     }
 
     pub fn set_written(&self, written: BTreeMap<String, Entry>) {

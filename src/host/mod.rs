@@ -33,6 +33,7 @@ use crate::call::CallPath;
 use crate::config::{Filler, ModuleSpec, Problems, Project, Secret};
 use crate::credentials::Credentials;
 use crate::dispatch::ReadManifest;
+use crate::events::{Events, PublicUrl};
 use crate::limits::Limits;
 use crate::logs::Logbook;
 use crate::runs::Runs;
@@ -67,12 +68,14 @@ pub struct Host {
     pub api_token: Secret,
     pub logbook: Arc<Logbook>,
     pub calls: Arc<CallPath>,
+    pub events: Arc<Events>,
     pub store: Arc<dyn Store>,
     pub supervisor: Arc<Supervisor>,
     /// Where the modules' doors are to be served.
     pub door_listener: Arc<TcpListener>,
     desk: entries::Desk,
     url: OnceLock<String>,
+    public_url: OnceLock<PublicUrl>,
     opened: Instant,
     reloading: tokio::sync::Mutex<()>,
     reloads: tokio::sync::watch::Sender<reload::Reloads>,
@@ -126,19 +129,23 @@ impl Host {
             runs: Runs::new(Arc::clone(&store), project.max_run_cost),
             surroundings,
         });
+        let events =
+            Events::new(&project, Arc::clone(&store), Arc::clone(&calls), Arc::clone(&supervisor));
         let identity = project.tls.as_ref().map(Identity::load).transpose()?.map(Arc::new);
-        let (opened, (url, reloading, closing)) = (Instant::now(), Default::default());
+        let (opened, (url, public_url, reloading, closing)) = (Instant::now(), Default::default());
         Ok(Arc::new(Self {
             project,
             identity,
             api_token,
             logbook,
             calls,
+            events,
             store,
             supervisor,
             door_listener,
             desk: Default::default(),
             url,
+            public_url,
             opened,
             reloading,
             reloads: Default::default(),
@@ -152,8 +159,11 @@ impl Host {
         self.sockets.path().join("lf.sock")
     }
 
-    /// Lets other commands find this host.
-    pub fn publish(&self, url: String) -> anyhow::Result<()> {
+    /// Lets other commands find this host. `doors` is where it listens for the outside.
+    pub fn publish(&self, url: String, doors: String) -> anyhow::Result<()> {
+        let named = self.project.public_url.clone();
+        self.public_url
+            .get_or_init(|| PublicUrl { is_guess: named.is_none(), url: named.unwrap_or(doors) });
         let url = self.url.get_or_init(|| url).clone();
         self.lock.publish(&Record::new(self.control_socket(), url))
     }
@@ -170,13 +180,17 @@ impl Host {
         })
     }
 
-    /// Starts every module that runs from the start. Returns when each is ready or has failed once.
+    /// Starts every module that runs from the start, and then the listens. Returns when each is ready
+    /// or has failed once.
     pub async fn start_all(&self) {
         // Dependencies are asked first, so that no dependant finds one still stopped.
         let modules =
             self.project.modules.iter().filter_map(|spec| self.supervisor.module(&spec.name));
         let modules: Vec<_> = modules.collect();
         join_all(modules.iter().map(|module| self.boot(module))).await;
+        if let Some(public_url) = self.public_url.get() {
+            self.events.start(public_url.clone()).await;
+        }
     }
 
     /// Starts a module, and those that it comes after.
@@ -203,6 +217,7 @@ impl Host {
     /// Refuses new calls and starts from now on, and asks whoever runs the host to shut it down.
     pub fn close(&self) -> Instant {
         let _ = self.closing.set(Instant::now());
+        self.events.stop();
         self.closing.get().copied().unwrap_or_else(Instant::now)
     }
 
@@ -227,6 +242,7 @@ impl Host {
                 stopped.iter().filter(|(spec, _)| spec.after.iter().any(|it| it == module.name()));
             join_all(dependants.map(|(_, done)| done.wait())).await;
             if self.fills_a_slot(module.name()) {
+                self.events.settled().await;
                 self.calls.credentials.settled().await;
                 let _ = tokio::time::timeout(LAST_RELEASES, self.calls.limits.settled()).await;
             }
@@ -234,6 +250,7 @@ impl Host {
             let _ = done.set(());
         };
         join_all(modules.iter().zip(&stopped).map(stop)).await;
+        self.events.settled().await;
         self.calls.credentials.settled().await;
         self.sockets.remove();
     }

@@ -20,7 +20,7 @@ pub struct Reloaded {
     pub changed: Vec<String>,
     /// Modules that have been stopped and forgotten.
     pub removed: Vec<String>,
-    /// Why a new or changed module did not come up. A changed one serves on as it was.
+    /// Why a new or changed module or listen did not come up. A changed one serves on as it was.
     pub failures: Vec<String>,
     /// Keys of `lf.yaml` that have changed, and take effect only after `lf down` and `lf up`.
     pub needs_restart: Vec<String>,
@@ -100,6 +100,10 @@ impl Host {
         }
         self.take_on(&project).map_err(CommandError::Config)?;
 
+        // Now, for the first events of a new module; and again below, by the new manifests.
+        let standing = self.events.standing_plan();
+        self.events.adopt(&project, &standing);
+
         let mut reloaded =
             Reloaded { needs_restart: self.fixed_keys(&project, &location), ..Reloaded::default() };
         let mut leaving = self.supervisor.modules();
@@ -120,6 +124,9 @@ impl Host {
             reloaded.failures.extend(outcome.err().map(|error| error.to_string()));
         }
         reloaded.removed = leaving.iter().map(|module| module.name().to_owned()).collect();
+        self.events.learn_manifests().await;
+        reloaded.failures.extend(self.events.adopt(&project, &standing));
+        self.events.tend_all().await;
         Ok(reloaded)
     }
 
@@ -156,6 +163,8 @@ impl Host {
             ("keyFile", old.key != new.key),
             ("listen", old.listen != new.listen),
             ("maxBodySize", old.max_body_size != new.max_body_size),
+            ("publicListen", old.public_listen != new.public_listen),
+            ("publicUrl", old.public_url != new.public_url),
             ("stateDir", old.location.state_dir != location.state_dir),
             ("team", old.team != new.team),
             ("tls", old.tls.is_some() != new.tls.is_some()),
@@ -179,7 +188,8 @@ impl Host {
         }
     }
 
-    async fn remove(&self, module: &Module) {
+    async fn remove(&self, module: &Arc<Module>) {
+        self.events.dismiss(module).await;
         // It is forgotten only once it has stopped, so that its doors stay open until then.
         module.stop_for_good().await;
         self.supervisor.remove(module.name());

@@ -6,6 +6,7 @@ use lf_protocol::Kind;
 use serde::{Deserialize, Serialize};
 
 use super::Host;
+use crate::events::{ListenStatus, ScheduleStatus, WebhookStatus};
 use crate::metrics::{Gauges, Totals};
 use crate::supervisor::{LastExit, Module, State};
 use crate::sys;
@@ -21,10 +22,22 @@ pub struct Status {
     pub socket: PathBuf,
     /// Where it answers over TCP.
     pub url: String,
+    /// How the outside reaches its doors.
+    #[serde(default)]
+    pub public_url: String,
     /// How long it has run.
     pub uptime_seconds: u64,
     /// In order of name.
     pub modules: Vec<ModuleStatus>,
+    /// In order of name.
+    #[serde(default)]
+    pub listens: Vec<ListenStatus>,
+    /// The URLs that providers deliver to.
+    #[serde(default)]
+    pub webhooks: Vec<WebhookStatus>,
+    /// Polls and periodic tasks.
+    #[serde(default)]
+    pub schedules: Vec<ScheduleStatus>,
     /// Lines that were not written because the host's output was stalled or closed.
     pub dropped_log_lines: u64,
 }
@@ -65,12 +78,16 @@ pub struct ModuleStatus {
 }
 
 impl Host {
-    /// The status without memory, which takes no system call.
+    /// The status without memory and backlogs, which takes no system call.
     pub fn status(&self) -> Status {
         Status {
             pid: std::process::id(),
             socket: self.control_socket(),
             url: self.url.get().cloned().unwrap_or_default(),
+            public_url: self.public_url.get().map(|it| it.url.clone()).unwrap_or_default(),
+            listens: self.events.listen_statuses(),
+            webhooks: self.events.webhook_statuses(),
+            schedules: self.events.schedule_statuses(),
             uptime_seconds: self.opened.elapsed().as_secs(),
             modules: self
                 .supervisor
@@ -84,7 +101,8 @@ impl Host {
 
     pub async fn weighed_status(&self) -> Status {
         let status = self.status();
-        Status { modules: weigh(status.modules).await, ..status }
+        let listens = self.events.counted_listen_statuses().await;
+        Status { modules: weigh(status.modules).await, listens, ..status }
     }
 
     pub async fn weighed_status_of(&self, module: &Module) -> ModuleStatus {
@@ -122,7 +140,11 @@ impl Host {
         let view = module.view();
         ModuleStatus {
             name: module.name().to_owned(),
-            kind: view.spec.kind.or(view.kind).unwrap_or(Kind::Adapter),
+            kind: view
+                .spec
+                .kind
+                .or(view.manifest.as_ref().map(|it| it.kind()))
+                .unwrap_or(Kind::Adapter),
             state: view.state,
             pids: view.pids.clone(),
             restarts: view.restarts,

@@ -8,6 +8,9 @@ use futures_util::FutureExt;
 use http::StatusCode;
 use http_body_util::BodyExt;
 use hyper::body::Body;
+use lf_protocol::Shape;
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout_at};
 
 use super::accept::HEAD_TIMEOUT;
@@ -16,6 +19,17 @@ use crate::transport::{Collector, TooLarge};
 
 /// A body has [`HEAD_TIMEOUT`], and one second more for each this many bytes that arrive.
 const SLOWEST_BYTES_PER_SECOND: usize = 16 * 1024;
+
+/// The body as JSON. An empty one reads as `{}`.
+pub async fn json<T: DeserializeOwned>(body: axum::body::Body, limit: usize) -> Result<T, Refused> {
+    let body = read(body, limit).await?;
+    let body = Some(crate::json::without_bom(&body).trim_ascii()).filter(|it| !it.is_empty());
+    let value: &RawValue = serde_json::from_slice(body.unwrap_or(b"{}"))
+        .map_err(|error| Refused::bad_request(format_args!("the body is not JSON: {error}")))?;
+    // serde would fill a struct from an array too.
+    Shape::Object(&[]).check("body", value).map_err(Refused::bad_request)?;
+    serde_path_to_error::deserialize(value).map_err(Refused::bad_request)
+}
 
 pub async fn read(
     body: impl Body<Data = Bytes, Error: std::fmt::Display>,

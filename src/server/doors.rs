@@ -3,19 +3,24 @@
 //! Whoever cannot show a key learns nothing, not even which modules there are: it is 401 before
 //! the body is read, and never 404.
 
-use http::{HeaderMap, Method, Request, StatusCode};
+use axum::Json;
+use axum::response::{IntoResponse, Response};
+use http::{HeaderMap, Method, Request, StatusCode, header};
 use hyper::body::Incoming;
+use lf_protocol::{CallError, TEAM_HEADER};
+use serde_json::json;
 
 use super::refusal::Refused;
-use super::routes::{bearer, encode};
+use super::routes::bearer;
 use super::{body, kv};
 use crate::config::{Auth, AuthHeader};
+use crate::events::{EventError, MAX_PUSH};
 use crate::host::Host;
 
-pub const PREFIX: &str = "/api/public/adapter/";
+const PREFIX: &str = "/api/public/adapter/";
 const MAX_LIMITS_BODY: usize = 4096;
 
-pub async fn answer(host: &Host, request: Request<Incoming>) -> Result<Vec<u8>, Refused> {
+pub async fn answer(host: &Host, request: Request<Incoming>) -> Result<Response, Refused> {
     let (head, body) = request.into_parts();
     let named = head.uri.path().strip_prefix(PREFIX).and_then(|rest| rest.split_once('/'));
     let (module, door) = named.ok_or_else(Refused::no_route)?;
@@ -28,19 +33,38 @@ pub async fn answer(host: &Host, request: Request<Incoming>) -> Result<Vec<u8>, 
         let op = serde_json::from_slice(&body::read(post()?, MAX_LIMITS_BODY).await?)
             .map_err(Refused::bad_request)?;
         let answer = holder.answer(op).await;
-        return encode(
-            &answer.map_err(|it| {
-                Refused::new(StatusCode::BAD_GATEWAY, "limiter_failed", it.message)
-            })?,
-        );
+        let failed =
+            |it: CallError| Refused::new(StatusCode::BAD_GATEWAY, "limiter_failed", it.message);
+        return Ok(Json(answer.map_err(failed)?).into_response());
     }
-    if !is_module(host, module, &head.headers) {
+    if !is_module(host, module, &head.headers) || !is_team(host, &head.headers) {
         return Err(Refused::unauthorized("send the module's LF_HOST_TOKEN, or its secret"));
     }
     match door {
-        "kv" => kv::answer(&*host.store, module, post()?).await,
+        "kv" => {
+            let answer = kv::answer(&*host.store, module, post()?).await?;
+            Ok(([(header::CONTENT_TYPE, "application/json")], answer).into_response())
+        }
+        "emit" | "wake" => {
+            let (body, module) = (body::read(post()?, MAX_PUSH).await?, host.module(module)?);
+            let accepted = match door {
+                "emit" => host.events.emit(&module, &body).await,
+                _ => host.events.wake(&module, &body).await,
+            };
+            let accepted = accepted.map_err(|error| match error {
+                EventError::Store(_) => Refused::internal(error),
+                refusal => refusal.into(),
+            })?;
+            Ok((StatusCode::ACCEPTED, Json(json!({ "accepted": accepted }))).into_response())
+        }
         _ => Err(Refused::no_route()),
     }
+}
+
+/// A request need name no team, but one that does must name this.
+fn is_team(host: &Host, headers: &HeaderMap) -> bool {
+    let team = host.calls.surroundings.team.as_bytes();
+    headers.get(TEAM_HEADER).is_none_or(|named| named.as_bytes().eq_ignore_ascii_case(team))
 }
 
 /// Whether the request shows a token of one of the module's processes, or its install's secret.

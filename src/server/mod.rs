@@ -5,6 +5,7 @@ mod body;
 mod control;
 mod credentials;
 mod doors;
+mod events;
 mod gateway;
 mod kv;
 mod lone;
@@ -12,6 +13,7 @@ mod refusal;
 mod routes;
 mod runs;
 mod trace;
+mod webhooks;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
@@ -43,6 +45,7 @@ pub struct Inherited {
 pub struct Server {
     host: Arc<Host>,
     serving: Serving,
+    doors: Serving,
     listeners: Vec<Task>,
 }
 
@@ -63,30 +66,34 @@ impl Server {
             serving.spawn(Listener::Unix(socket)),
             doors.spawn(Listener::Tcp(door_listener, None)),
         ];
-        Ok(Self { host, serving, listeners })
+        Ok(Self { host, serving, doors, listeners })
     }
 
-    /// Serves on `listen` and `inherited` too, and makes the host known to other commands.
+    /// Serves on `listen`, `publicListen` and `inherited` too, and makes the host known to other commands.
     /// Returns the port of the first TCP listener.
     pub fn listen(&mut self, Inherited { tcp, unix }: Inherited) -> anyhow::Result<u16> {
         let tls = self.host.identity.clone().map(tls::server).transpose()?;
         let mut tcp = tcp.into_iter();
-        let first = tcp.next().map_or_else(|| self.bind(), Ok)?;
+        let project = &self.host.project;
+        let first = tcp.next().map_or_else(|| self.bind("listen", project.listen), Ok)?;
+        let public = project.public_listen.map(|it| self.bind("publicListen", it)).transpose()?;
         let address = reachable(first.local_addr()?);
-        self.host
-            .publish(format!("{}://{address}", if tls.is_some() { "https" } else { "http" }))?;
+        let doors = reachable(public.as_ref().unwrap_or(&first).local_addr()?);
+        let scheme = if tls.is_some() { "https" } else { "http" };
+        self.host.publish(format!("{scheme}://{address}"), format!("{scheme}://{doors}"))?;
         let tls = tls.map(|config| TlsAcceptor::from(Arc::new(config)));
+        self.listeners
+            .extend(public.map(|it| self.doors.spawn(Listener::Tcp(it.into(), tls.clone()))));
         let tcp = tcp.chain([first]).map(|listener| Listener::Tcp(listener.into(), tls.clone()));
         let listeners = tcp.chain(unix.into_iter().map(Listener::Unix));
         self.listeners.extend(listeners.map(|listener| self.serving.spawn(listener)));
         Ok(address.port())
     }
 
-    fn bind(&self) -> anyhow::Result<TcpListener> {
-        let project = &self.host.project;
-        transport::listen(project.listen).map_err(|error| {
-            let (address, file) = (project.listen, project.location.file.display());
-            anyhow!("cannot listen on {address}: {error}; set `listen` in {file} to a free address")
+    fn bind(&self, key: &str, address: SocketAddr) -> anyhow::Result<TcpListener> {
+        transport::listen(address).map_err(|error| {
+            let file = self.host.project.location.file.display();
+            anyhow!("cannot listen on {address}: {error}; set `{key}` in {file} to a free address")
         })
     }
 

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use axum::Router;
+use axum::extract::{FromRequestParts, Path};
 use axum::response::IntoResponse;
 use bytes::Bytes;
+use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, Request, Response, header};
 use http_body_util::{Either, Full};
 use hyper::body::Incoming;
@@ -14,12 +16,15 @@ use serde::de::DeserializeOwned;
 use tower_service::Service;
 
 use super::refusal::Refused;
-use super::{control, credentials, doors, gateway, kv};
+use super::{control, credentials, doors, events, gateway, kv, webhooks};
 use crate::config::Secret;
+use crate::events::Hook;
 use crate::host::Host;
 
 type Body = Either<Full<Bytes>, axum::body::Body>;
 
+/// What is below this may be published: each door has its own guard.
+const PUBLIC: &str = "/api/";
 /// The install that a module with no host keeps its state under.
 const LONE_INSTALL: &str = "module";
 
@@ -35,6 +40,7 @@ impl Routes {
     pub fn everything(host: Arc<Host>) -> Self {
         let router = control::routes()
             .merge(credentials::routes())
+            .merge(events::routes())
             .fallback(async || Refused::no_route())
             .method_not_allowed_fallback(async || Refused::wrong_method())
             .with_state(Arc::clone(&host));
@@ -43,12 +49,12 @@ impl Routes {
 
     pub async fn answer(&self, request: Request<Incoming>) -> Response<Body> {
         let answered = match self {
-            Self::Everything(host, router) if !request.uri().path().starts_with(doors::PREFIX) => {
+            Self::Everything(host, router) if !request.uri().path().starts_with(PUBLIC) => {
                 api(host, router, request).await
             }
             // Boxed, so that the future of every call does not have their size.
             Self::Everything(host, _) | Self::Doors(host) => {
-                Box::pin(doors::answer(host, request)).await.map(json)
+                Box::pin(public(host, request)).await.map(|it| it.map(Either::Right))
             }
             Self::LoneKv(store, token) if shows(request.headers(), token) => {
                 Box::pin(kv::answer(&**store, LONE_INSTALL, request.into_body())).await.map(json)
@@ -56,6 +62,16 @@ impl Routes {
             Self::LoneKv(..) => Err(Refused::unauthorized("send LF_HOST_TOKEN")),
         };
         answered.unwrap_or_else(|refused| refused.into_response().map(Either::Right))
+    }
+}
+
+async fn public(
+    host: &Host,
+    request: Request<Incoming>,
+) -> Result<axum::response::Response, Refused> {
+    match request.uri().path().starts_with(Hook::PREFIX) {
+        true => webhooks::answer(host, request).await,
+        false => doors::answer(host, request).await,
     }
 }
 
@@ -98,6 +114,20 @@ pub fn bearer(headers: &HeaderMap) -> Option<&[u8]> {
 pub fn query<T: DeserializeOwned>(uri: &http::Uri) -> Result<T, Refused> {
     serde_urlencoded::from_str(uri.query().unwrap_or_default())
         .map_err(|error| Refused::bad_request(format_args!("query: {error}")))
+}
+
+/// A route's one parameter.
+pub struct Segment(pub String);
+
+impl<S: Send + Sync> FromRequestParts<S> for Segment {
+    type Rejection = Refused;
+
+    async fn from_request_parts(head: &mut Parts, state: &S) -> Result<Self, Refused> {
+        let segment = Path::from_request_parts(head, state).await;
+        segment
+            .map(|Path(text)| Self(text))
+            .map_err(|_| Refused::bad_request("the path is not UTF-8 text"))
+    }
 }
 
 pub fn encode(answer: &impl Serialize) -> Result<Vec<u8>, Refused> {

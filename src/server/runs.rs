@@ -3,19 +3,15 @@
 use std::sync::Arc;
 
 use axum::Json;
-use axum::extract::rejection::PathRejection;
-use axum::extract::{Path, State};
+use axum::extract::State;
 use http::StatusCode;
 
 use super::refusal::Refused;
+use super::routes::Segment;
 use crate::host::Host;
 use crate::runs::Spend;
 
-pub async fn spend(
-    host: State<Arc<Host>>,
-    id: Result<Path<String>, PathRejection>,
-) -> Result<Json<Spend>, Refused> {
-    let id = id.map_err(|_| Refused::bad_request("a run's id is UTF-8 text"))?;
+pub async fn spend(host: State<Arc<Host>>, Segment(id): Segment) -> Result<Json<Spend>, Refused> {
     let spend = host.calls.runs.spend(&id).await;
     let spend = spend
         .map_err(|it| Refused::new(StatusCode::SERVICE_UNAVAILABLE, "store_failed", it.message))?;

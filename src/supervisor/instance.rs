@@ -9,6 +9,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use tokio::sync::SetOnce;
 use tokio::time::Instant;
 
+use super::memory::Memory;
 use super::traffic::Traffic;
 use crate::config::{ModuleSpec, Secret};
 use crate::logs::Mask;
@@ -28,7 +29,8 @@ const PUBLIC_FIELDS: [&str; 7] = [
 pub struct Instance {
     pub spec: Arc<ModuleSpec>,
     pub endpoint: Endpoint,
-    pub manifest: Manifest,
+    pub manifest: Arc<Manifest>,
+    pub memory: Memory,
     /// What each request carries as `settings`.
     pub settings: Option<Box<RawValue>>,
     pub mask: Mask,
@@ -56,8 +58,9 @@ impl Instance {
             Mask::new(secrets.chain(tokens).chain(spec.auth.as_ref().map(|auth| &auth.secret)));
         endpoint.hide_tokens_in(&mask);
         let settings = declared_settings(&spec, &manifest);
-        let (ready_since, (traffic, unreachable)) = (Instant::now(), Default::default());
-        Self { spec, endpoint, manifest, settings, mask, ready_since, traffic, unreachable }
+        let (ready_since, (memory, traffic, unreachable)) = (Instant::now(), Default::default());
+        let manifest = Arc::new(manifest);
+        Self { spec, endpoint, manifest, memory, settings, mask, ready_since, traffic, unreachable }
     }
 
     /// Takes this copy out of service, and has its owner replace it.

@@ -11,6 +11,7 @@ mod health;
 mod instance;
 mod keyring;
 mod lifecycle;
+mod memory;
 mod module;
 mod output;
 mod owner;

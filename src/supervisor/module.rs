@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use lf_protocol::{Kind, display_duration};
+use lf_protocol::{Manifest, display_duration};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{Instant, timeout};
@@ -18,8 +18,8 @@ const INBOX: usize = 32;
 pub struct View {
     pub spec: Arc<ModuleSpec>,
     pub state: State,
-    /// By its manifest, once one has been read.
-    pub kind: Option<Kind>,
+    /// The last that was read, which outlasts the copy that gave it.
+    pub manifest: Option<Arc<Manifest>>,
     pub serving: Vec<Arc<Instance>>,
     pub pids: Vec<u32>,
     pub restarts: u64,
@@ -60,12 +60,12 @@ impl Module {
     pub(super) fn new(spec: Arc<ModuleSpec>, supervisor: Arc<Supervisor>) -> Self {
         let name = spec.name.clone();
         let (inbox, messages) = mpsc::channel(INBOX);
-        let (kind, serving, pids, restarts, error, last_exit, on_demand, proven) =
+        let (manifest, serving, pids, restarts, error, last_exit, on_demand, proven) =
             Default::default();
         let view = View {
             spec,
             state: State::Stopped,
-            kind,
+            manifest,
             serving,
             pids,
             restarts,
@@ -92,6 +92,10 @@ impl Module {
     pub fn next_change(&self) -> impl Future<Output = ()> + use<> {
         let mut view = self.view.subscribe();
         async move { view.changed().await.unwrap_or(()) }
+    }
+
+    pub fn manifest(&self) -> Option<Arc<Manifest>> {
+        self.view().manifest.clone()
     }
 
     pub fn spec(&self) -> Arc<ModuleSpec> {

@@ -315,7 +315,10 @@ impl Owner {
             *view = View {
                 spec: Arc::clone(self.lifecycle.plan()),
                 state: self.lifecycle.state(),
-                kind: serving.first().map(|instance| instance.manifest.kind()).or(view.kind),
+                manifest: serving
+                    .last()
+                    .map(|it| Arc::clone(&it.manifest))
+                    .or(view.manifest.take()),
                 serving,
                 pids: self.copies.values().filter_map(|copy| copy.pid).collect(),
                 restarts: self.lifecycle.restarts(),

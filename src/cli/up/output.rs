@@ -92,6 +92,9 @@ pub fn summary(status: &Status, arg: &ProjectArg) -> String {
         text.extend(failed.iter().map(|module| format!("\n\n{}", status::problem(module))));
         text += "\n";
     }
+    for problem in status.listens.iter().filter_map(|listen| listen.error.as_ref()) {
+        text += &format!("\n{WARN}A listen is not working{WARN:#}: {}", logs::plain(problem));
+    }
     let adapter = ready.iter().find(|module| module.kind == Kind::Adapter);
     let suggestion = match (adapter, ready.first(), failed.first()) {
         (Some(module), _, _) => format!("{lf} call {} listEntryPoints", module.name),

@@ -62,7 +62,8 @@ impl Host {
         let module = self.connectable(name)?;
         let stored = self.calls.credentials.install(name).await?;
         let ready = module.ready().await;
-        let fields = questions(&module.spec(), ready.as_ref().ok().map(|it| &it.manifest), &stored);
+        let fields =
+            questions(&module.spec(), ready.as_ref().ok().map(|it| &*it.manifest), &stored);
         Ok(InstallForm { fields, unread: ready.err().map(|error| error.to_string()) })
     }
 
@@ -149,7 +150,7 @@ impl Host {
                 self.replace_install(module, stored.clone(), form::merged(stored, &needed)).await?;
             }
         }
-        Ok(module.ready().await?.manifest.clone())
+        Ok(Manifest::clone(&module.ready().await?.manifest))
     }
 
     async fn greet(

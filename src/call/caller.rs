@@ -1,0 +1,102 @@
+//! The calls that the host makes for its own features. They take the same path as an application's.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use http::HeaderMap;
+use lf_protocol::methods::{Describe, EntryPoint, ListEntryPoints, Method, TypeDescriptor};
+use lf_protocol::{Answer, CallError, Request, code};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::value::{RawValue, to_raw_value};
+
+use super::{CallPath, Options};
+use crate::dispatch::{refusal, unavailable};
+use crate::supervisor::Module;
+
+/// How many types are described at once.
+const DESCRIBING: usize = 8;
+
+/// One module, called as one connection.
+#[derive(Clone)]
+pub struct Caller {
+    pub path: Arc<CallPath>,
+    pub module: Arc<Module>,
+    pub options: Options,
+}
+
+impl CallPath {
+    pub fn caller(self: &Arc<Self>, module: &Arc<Module>, using: Option<&str>) -> Caller {
+        let options = Options { using: using.map(str::to_owned), ..Options::default() };
+        Caller { path: Arc::clone(self), module: Arc::clone(module), options }
+    }
+}
+
+impl Caller {
+    pub async fn typed<M: Method>(&self, params: &M) -> Result<M::Output, CallError> {
+        self.ask(M::NAME, params).await
+    }
+
+    /// For params or a result with payloads in them, which must stay text.
+    pub async fn ask<T: DeserializeOwned>(
+        &self,
+        method: &str,
+        params: &impl Serialize,
+    ) -> Result<T, CallError> {
+        let body = Request::new(method, &encode(params)?).to_vec().into();
+        let body = self.send(body).await?;
+        let answer = Answer::parse(&body).map_err(|it| self.misread(method, it))?;
+        match answer.outcome {
+            Ok(result) => self.decode(method, result),
+            Err(error) => Err(self.decode(method, error)?),
+        }
+    }
+
+    /// What the module says of itself, asked once for each connection until the module restarts.
+    pub async fn learn<M: Method>(&self, params: &M) -> Result<M::Output, CallError> {
+        let serving = self.module.view().serving.first().cloned();
+        let instance = match serving {
+            Some(instance) => instance,
+            None => self.module.ready().await.map_err(unavailable)?,
+        };
+        let question = format!("{:?} {} {}", self.options.using, M::NAME, encode(params)?);
+        let answer = match instance.memory.recall(&question) {
+            Some(answer) => answer,
+            None => {
+                let answer: Box<RawValue> = self.ask(M::NAME, params).await?;
+                instance.memory.keep(question, answer.into())
+            }
+        };
+        self.decode(M::NAME, &answer)
+    }
+
+    /// Every type that the module publishes and describes.
+    pub async fn types(&self) -> Result<Vec<(EntryPoint, Option<TypeDescriptor>)>, CallError> {
+        let describe = |entry: EntryPoint| async move {
+            let descriptor = self.learn(&Describe { type_id: entry.type_id.clone() }).await?;
+            Ok((entry, descriptor))
+        };
+        let entries = self.learn(&ListEntryPoints {}).await?;
+        stream::iter(entries).map(describe).buffered(DESCRIBING).try_collect().await
+    }
+
+    async fn send(&self, body: Bytes) -> Result<Bytes, CallError> {
+        let call = self.path.call(&self.module, body, self.options.clone(), HeaderMap::new());
+        call.await.map_err(|it| refusal(code::BAD_REQUEST, it))
+    }
+
+    fn decode<T: DeserializeOwned>(&self, method: &str, json: &RawValue) -> Result<T, CallError> {
+        T::deserialize(json).map_err(|it| self.misread(method, it))
+    }
+
+    pub fn misread(&self, method: &str, problem: impl std::fmt::Display) -> CallError {
+        let message =
+            format!("module `{}` answered `{method}` wrongly: {problem}", self.module.name());
+        CallError { dispatched: Some(true), ..CallError::new(code::INVALID_RESULT, message) }
+    }
+}
+
+fn encode(params: &impl Serialize) -> Result<Box<RawValue>, CallError> {
+    to_raw_value(params).map_err(|it| refusal(code::BAD_REQUEST, it))
+}

@@ -1,0 +1,197 @@
+//! Waits for something to arrive in a module's system.
+//!
+//! An await is an item that the module's correlation key wakes. A wake reaches it only once that
+//! key is in the store, so the module is asked again after every change of key; and the store
+//! remembers a wake that comes while it is being asked. Between them, no wake is lost.
+
+mod resolve;
+mod terms;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use lf_protocol::slots::queue::{Commit, Fate, Item, ItemState, Move, Push};
+use lf_protocol::{CallError, code};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use tokio::time::Instant;
+
+pub use terms::{Await, AwaitRequest, AwaitState};
+
+use super::duty::Duty;
+use super::intake::wake_key;
+use super::worker::Verdict;
+use super::{EventError, Events, LONGEST_WAIT, clock, stored};
+use crate::dispatch::unavailable;
+use crate::supervisor::Module;
+use resolve::{Edge, Resolution};
+
+/// The longest pause between tries at a module that fails.
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+/// How long an await without a timeout is parked at a time.
+const PARKED: Duration = Duration::from_secs(365 * 86_400);
+
+/// What an await's item holds.
+#[derive(Deserialize, Serialize)]
+struct Body {
+    request: AwaitRequest,
+    edge: Edge,
+    deadline: Option<Timestamp>,
+    /// After the first look. Later ones are in the item's note.
+    standing: Standing,
+}
+
+#[derive(Clone, Default, Deserialize, Serialize)]
+struct Standing {
+    status: AwaitState,
+    landing: Option<Box<RawValue>>,
+    error: Option<String>,
+    failures: u32,
+}
+
+impl Standing {
+    fn ended(status: AwaitState) -> Self {
+        Self { status, ..Self::default() }
+    }
+
+    fn of(item: &Item) -> Result<Self, EventError> {
+        match &item.note {
+            Some(note) => stored::read(&item.id, note),
+            None => stored::read(&item.id, &item.body).map(|body: Body| body.standing),
+        }
+    }
+
+    fn named(self, id: String) -> Await {
+        Await { id, status: self.status, landing: self.landing, error: self.error }
+    }
+}
+
+impl Events {
+    pub async fn begin_await(
+        self: &Arc<Self>,
+        module: &Arc<Module>,
+        request: AwaitRequest,
+    ) -> Result<Await, EventError> {
+        let deadline = request.timeout.map(|timeout| clock::after(clock::now(), timeout));
+        resolve::wanted(&request).map_err(|_| {
+            EventError::BadRequest("`where` must be an object of field names and values".into())
+        })?;
+        let edge =
+            resolve::find_edge(&self.calls.caller(module, request.using.as_deref()), &request)
+                .await?;
+        let mut body = Body { request, edge, deadline, standing: Standing::default() };
+        let (standing, key) = self.look(&body, 0).await;
+        body.standing = standing.clone();
+        let id = format!("awt_{}", stored::fresh_name());
+        let item = Push {
+            id: id.clone(),
+            queue: Duty::Awaits(module.name().into()).queue(),
+            body: stored::write(&body)?,
+            key,
+            state: if standing.status == AwaitState::Pending {
+                ItemState::Pending
+            } else {
+                ItemState::Done
+            },
+        };
+        self.commit(Commit { pushes: vec![item], ..Commit::default() }).await?;
+        Ok(standing.named(id))
+    }
+
+    /// How an await stands once it has ended, or after `wait`.
+    pub async fn watch_await(&self, id: &str, wait: Duration) -> Result<Await, EventError> {
+        let (mut ear, until) =
+            (self.bells.listen(id.into()), Instant::now() + wait.min(LONGEST_WAIT));
+        loop {
+            let standing = Standing::of(&self.await_item(id).await?)?;
+            if standing.status != AwaitState::Pending || !self.hears(ear.rung(), until).await {
+                return Ok(standing.named(id.into()));
+            }
+        }
+    }
+
+    /// Cancels an await, unless it has ended already.
+    pub async fn cancel_await(&self, id: &str) -> Result<Await, EventError> {
+        let note = Some(stored::write(&Standing::ended(AwaitState::Cancelled))?);
+        let (queue, from, to) =
+            (self.await_item(id).await?.queue, ItemState::Pending, ItemState::Done);
+        self.store.move_items(Move { queue, id: Some(id.into()), from, to, note }).await?;
+        self.bells.ring(id);
+        self.watch_await(id, Duration::ZERO).await
+    }
+
+    /// An await has been parked, has been woken, or has come to its deadline.
+    pub(super) async fn look_again(&self, item: &Item) -> Result<Verdict, EventError> {
+        let body: Body = stored::read(&item.id, &item.body)?;
+        let left = || body.deadline.map_or(PARKED, |deadline| clock::until(deadline, clock::now()));
+        let (standing, key) = match left().is_zero() {
+            true => (Standing::ended(AwaitState::TimedOut), None),
+            false => self.look(&body, Standing::of(item)?.failures).await,
+        };
+        let wait = match &key {
+            None => clock::pause(standing.failures, LONGEST_PAUSE).min(left()),
+            Some(_) if key == item.key => left(),
+            Some(_) => Duration::ZERO,
+        };
+        let fate = match standing.status {
+            AwaitState::Pending => Fate::Wait { ms: clock::millis(wait), key },
+            _ => Fate::Done,
+        };
+        Ok(Verdict { fate, note: Some(stored::write(&standing)?) })
+    }
+
+    /// Asks the module. If it says to wait on, there is also the key to park on.
+    async fn look(
+        &self,
+        Body { request, edge, deadline, .. }: &Body,
+        failures: u32,
+    ) -> (Standing, Option<String>) {
+        let resolution = async {
+            let module = self.supervisor.module(&request.module);
+            let module = module.ok_or_else(|| {
+                unavailable(format_args!("there is no module `{}`", request.module))
+            })?;
+            let mut caller = self.calls.caller(&module, request.using.as_deref());
+            caller.options.timeout =
+                deadline.map(|it| clock::until(it, clock::now()).max(Duration::from_secs(1)));
+            resolve::resolve(&caller, request, edge).await
+        };
+        let standing = match resolution.await {
+            Ok(Resolution::Pending(key)) => return (Standing::default(), Some(wake_key(&key))),
+            Ok(Resolution::Landed(landing)) => {
+                Standing { landing: Some(landing), ..Standing::ended(AwaitState::Landed) }
+            }
+            Ok(Resolution::Empty) => Standing::ended(AwaitState::Empty),
+            Err(error) => Standing {
+                status: if may_pass(&error) { AwaitState::Pending } else { AwaitState::Failed },
+                landing: None,
+                error: Some(error.to_string()),
+                failures: failures.saturating_add(1),
+            },
+        };
+        (standing, None)
+    }
+
+    async fn await_item(&self, id: &str) -> Result<Item, EventError> {
+        let item =
+            self.item(id).await?.filter(|it| matches!(Duty::of(&it.queue), Some(Duty::Awaits(_))));
+        item.ok_or_else(|| {
+            EventError::NotFound("there is no such await, or it ended long ago".into())
+        })
+    }
+}
+
+/// Whether asking again may help. `resolveAwait` is a read, so even a call that broke off is safe to repeat.
+fn may_pass(error: &CallError) -> bool {
+    const PASSING: [&str; 7] = [
+        code::MODULE_UNAVAILABLE,
+        code::TRANSPORT,
+        code::TIMEOUT,
+        code::RATE_LIMITED,
+        code::OVERLOADED,
+        code::CREDENTIAL_MISSING,
+        code::CREDENTIAL_REFUSED,
+    ];
+    error.retryable || PASSING.contains(&error.code.as_str())
+}

@@ -1,0 +1,69 @@
+//! An await, as an application asks for it and as it is told of it.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+/// A wait for a record to arrive along an edge of another.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "an object")]
+pub struct AwaitRequest {
+    /// The module that holds the record.
+    pub module: String,
+    /// The connection to act as.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub using: Option<String>,
+    /// The record's `externalId`.
+    pub record_id: String,
+    /// The edge's name.
+    pub edge: String,
+    /// The record's type, where several types have an edge of that name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub record_type: Option<String>,
+    /// The data that the record was returned with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub head_data: Option<Box<RawValue>>,
+    /// An object of field names, and the values that a landing's must equal.
+    #[serde(default, rename = "where", skip_serializing_if = "Option::is_none")]
+    pub filter: Option<Box<RawValue>>,
+    /// How long to wait. Without one, for ever.
+    #[serde(default, with = "crate::wire::json_duration", skip_serializing_if = "Option::is_none")]
+    pub timeout: Option<Duration>,
+}
+
+/// How an await stands.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[non_exhaustive]
+pub struct Await {
+    /// What it is looked up and cancelled by.
+    pub id: String,
+    /// Whether it has ended, and how.
+    pub status: AwaitState,
+    /// What arrived: `{recordId, recordType?, fields}`, as the module gave it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub landing: Option<Box<RawValue>>,
+    /// Why it failed; or, while it is pending, why the module could not be asked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+/// Whether an await has ended, and how.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum AwaitState {
+    /// Nothing that suits has arrived yet.
+    #[default]
+    Pending,
+    /// Something has.
+    Landed,
+    /// Nothing ever will.
+    Empty,
+    /// Nothing did in time.
+    TimedOut,
+    /// It was cancelled.
+    Cancelled,
+    /// The module refused it, or broke the protocol.
+    Failed,
+}

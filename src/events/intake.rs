@@ -1,0 +1,177 @@
+//! Turns events into receipts and wakes, and commits them together.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use lf_protocol::Manifest;
+use lf_protocol::methods::{EventType, ListEventTypes};
+use lf_protocol::slots::queue::{Commit, Committed, Push, Wake};
+use lf_protocol::slots::same_json;
+use serde::Deserialize;
+use serde_json::value::{RawValue, to_raw_value};
+
+use super::duty::Duty;
+use super::receipt::Body;
+use super::{EventError, Events, listens, stored};
+use crate::config::Listen;
+use crate::json;
+use crate::supervisor::Module;
+
+/// A module that waits for its own push cannot answer, and its events must not wait on that.
+const TYPES_PATIENCE: Duration = Duration::from_secs(2);
+
+/// An event as it came, and the keys that route it.
+pub struct Event<'a> {
+    pub raw: &'a RawValue,
+    pub head: Head<'a>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Head<'a> {
+    #[serde(borrow)]
+    payload: Option<&'a RawValue>,
+    tag: Option<String>,
+    event_type: Option<String>,
+    idempotency_key: Option<String>,
+}
+
+impl<'a> Event<'a> {
+    pub fn read(raw: &'a RawValue) -> serde_json::Result<Self> {
+        Ok(Self { raw, head: Head::deserialize(raw)? })
+    }
+
+    /// The events in a module's answer, which has the right shape already.
+    pub fn read_all(events: &'a [Box<RawValue>]) -> Result<Vec<Self>, EventError> {
+        let events = events.iter().map(|event| Self::read(event)).collect::<Result<_, _>>();
+        events.map_err(|error| EventError::BadRequest(format!("an event cannot be read: {error}")))
+    }
+
+    fn record_type<'t>(&self, types: &'t [EventType]) -> Option<&'t String> {
+        let tagged = types.iter().find(|it| Some(&it.tag) == self.head.tag.as_ref());
+        let matches = |it: &&EventType| {
+            let test = it.r#match.as_ref();
+            let found = test.and_then(|test| json::at(self.head.payload?, test.path.split('.')));
+            let wanted = test.and_then(|test| to_raw_value(&test.equals).ok());
+            found.zip(wanted).is_some_and(|(found, wanted)| same_json(found, &wanted))
+        };
+        tagged.or_else(|| types.iter().find(matches)).map(|it| &it.position_type)
+    }
+}
+
+/// How some events came.
+#[derive(Clone, Copy)]
+pub enum Way<'a> {
+    Pushed,
+    /// An event that names no type is for the listen that polled it.
+    Polled,
+    /// In a webhook, which may have a name that its repeats share.
+    Delivered(Option<&'a str>),
+}
+
+impl Events {
+    /// A receipt for each event and each of `listens` that selects it.
+    ///
+    /// An event that can be known again gets the same id again, which the store takes only once.
+    pub(super) async fn receipts(
+        &self,
+        module: &Arc<Module>,
+        listens: &[Arc<Listen>],
+        events: &[Event<'_>],
+        way: Way<'_>,
+    ) -> Result<Vec<Push>, EventError> {
+        let (manifest, mut receipts) = (module.manifest().unwrap_or_default(), Vec::new());
+        for listen in listens {
+            let is_selected = |(_, event): &(usize, &Event<'_>)| match &event.head.event_type {
+                None if matches!(way, Way::Polled) => true,
+                named => listens::selects(listen, &manifest, named.as_deref()),
+            };
+            let selected: Vec<_> = events.iter().enumerate().filter(is_selected).collect();
+            if selected.is_empty() {
+                continue;
+            }
+            let types = self.types_of(module, &manifest, listen).await;
+            let queue = Duty::Deliver(listen.name.clone()).queue();
+            for (index, event) in selected {
+                let record_type =
+                    event.record_type(&types).or(manifest.webhook_event_type_id.as_ref());
+                let body = Body {
+                    module: listen.module.clone(),
+                    record_type: record_type.cloned(),
+                    event: event.raw,
+                };
+                let (id, body) = (receipt_id(listen, event, index, way), stored::write(&body)?);
+                receipts.push(Push { id, queue: queue.clone(), body, ..Push::default() });
+            }
+        }
+        Ok(receipts)
+    }
+
+    /// Commits, within the store's bound, and tells the workers. Says which pushes were new; `None`
+    /// means that a checkpoint had moved, and nothing was done.
+    pub(super) async fn commit(
+        self: &Arc<Self>,
+        commit: Commit,
+    ) -> Result<Option<Vec<bool>>, EventError> {
+        if commit == Commit::default() {
+            return Ok(Some(Vec::new()));
+        }
+        let queues = commit.pushes.iter().map(|it| &it.queue);
+        let queues: BTreeSet<_> = queues.chain(commit.wakes.iter().map(|it| &it.queue)).collect();
+        let duties: Vec<_> = queues.into_iter().filter_map(|queue| Duty::of(queue)).collect();
+        let (events, limit) = (Arc::clone(self), self.plan.borrow().deliveries.max_waiting);
+        // An errand, so that the workers hear of it even if the sender has hung up.
+        let committing = self.errands.spawn(async move {
+            let outcome = events.store.commit(Commit { limit: Some(limit), ..commit }).await;
+            duties.iter().for_each(|duty| events.rouse(duty));
+            outcome
+        });
+        match committing.await.map_err(|error| EventError::Store(error.to_string()))?? {
+            Committed::Done { added } => Ok(Some(added)),
+            Committed::Conflict => Ok(None),
+            Committed::Full => Err(EventError::Full(limit)),
+        }
+    }
+
+    /// The module's event types, or the last that were known: an event is never lost for want of them.
+    pub(super) async fn types_of(
+        &self,
+        module: &Arc<Module>,
+        manifest: &Manifest,
+        listen: &Listen,
+    ) -> Arc<[EventType]> {
+        let source = (listen.module.clone(), listen.using.clone());
+        if manifest.offers("listEventTypes") && !module.view().serving.is_empty() {
+            let mut caller = self.calls.caller(module, listen.using.as_deref());
+            caller.options.timeout = Some(TYPES_PATIENCE);
+            match caller.learn(&ListEventTypes {}).await {
+                Ok(types) => drop(self.event_types.lock().insert(source.clone(), types.into())),
+                Err(error) => tracing::warn!("listen `{}`: listEventTypes: {error}", listen.name),
+            }
+        }
+        self.event_types.lock().get(&source).cloned().unwrap_or_default()
+    }
+}
+
+pub fn wakes(module: &str, keys: &[String]) -> Vec<Wake> {
+    let queue = Duty::Awaits(module.into()).queue();
+    keys.iter().map(|key| Wake { queue: queue.clone(), key: wake_key(key) }).collect()
+}
+
+/// A module's correlation key as the store holds it.
+pub fn wake_key(key: &str) -> String {
+    stored::name_for(&[key.as_bytes()])
+}
+
+fn receipt_id(listen: &Listen, event: &Event<'_>, index: usize, way: Way<'_>) -> String {
+    let (name, module) = (listen.name.as_bytes(), listen.module.as_bytes());
+    let name = match (event.head.idempotency_key.as_deref().filter(|key| !key.is_empty()), way) {
+        (Some(key), _) => stored::name_for(&[name, module, key.as_bytes()]),
+        (None, Way::Delivered(Some(delivery))) => {
+            stored::name_for(&[name, module, delivery.as_bytes(), index.to_string().as_bytes()])
+        }
+        (None, _) => stored::fresh_name(),
+    };
+    format!("evt_{name}")
+}

@@ -1,0 +1,177 @@
+//! What happens in a module's system, on its way to the application, with nothing lost.
+//!
+//! Events come in through the `push` doors, `webhooks` and polls. `intake` turns each into a receipt
+//! for every listen that selects it, and commits those to the store's queues before anything is
+//! acknowledged. They leave by `pull`, or by a `worker` that does one `duty`: to `deliver` a listen's
+//! receipts, run one of the `schedules`, or settle a module's `awaits`. All that lasts is in the
+//! store, so a restart, or another host, takes up where this one left off.
+
+mod awaits;
+mod bells;
+mod checkpoint;
+mod clock;
+mod deliver;
+mod duty;
+mod error;
+mod history;
+mod intake;
+mod listens;
+mod pull;
+mod push;
+mod receipt;
+mod schedules;
+mod signature;
+mod status;
+mod stored;
+mod tender;
+mod webhooks;
+mod worker;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use lf_protocol::methods::EventType;
+use lf_protocol::slots::Store;
+use lf_protocol::slots::queue::{MAX_SWEPT, Sweep};
+use parking_lot::Mutex;
+use tokio::sync::{SetOnce, watch};
+
+pub use awaits::{Await, AwaitRequest, AwaitState};
+pub use error::EventError;
+pub use listens::{Plan, check_listen};
+pub use push::MAX_PUSH;
+pub use receipt::{Receipt, ReceiptPage, ReceiptState};
+pub use status::{Delivery, ListenStatus, ScheduleStatus, WebhookState, WebhookStatus};
+pub use webhooks::{Arrival, Hook, Reception};
+
+use crate::call::CallPath;
+use crate::config::Project;
+use crate::supervisor::Supervisor;
+use crate::task::{Errands, Task};
+use bells::Bells;
+use duty::Duty;
+use tender::Tender;
+
+/// The longest that one request waits for news.
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
+/// How long a shutdown waits for work under way. What is cut short is done again later.
+const LAST_WORK: Duration = Duration::from_secs(5);
+/// Sweeps are at least this far apart, so that steady traffic is swept in batches.
+const SWEEP_GAP: Duration = Duration::from_secs(60);
+
+/// A module and the connection that it is called as.
+type Source = (String, Option<String>);
+
+pub struct Events {
+    store: Arc<dyn Store>,
+    calls: Arc<CallPath>,
+    supervisor: Arc<Supervisor>,
+    plan: watch::Sender<Arc<Plan>>,
+    /// Set by [`start`](Self::start). Until then events are taken in, and nothing else is done.
+    public_url: OnceLock<PublicUrl>,
+    stopping: SetOnce<()>,
+    bells: Bells,
+    errands: Errands,
+    workers: Mutex<HashMap<Duty, Task>>,
+    tenders: Mutex<HashMap<String, Tender>>,
+    chores: Mutex<Vec<Task>>,
+    /// The last answers to `listEventTypes`, for events that come while a module cannot be asked.
+    event_types: Mutex<HashMap<Source, Arc<[EventType]>>>,
+    endpoints: deliver::Endpoints,
+    hooks: webhooks::Hooks,
+    schedules: Mutex<BTreeMap<Duty, schedules::LastRun>>,
+}
+
+/// How the outside reaches the doors.
+#[derive(Clone)]
+pub struct PublicUrl {
+    pub url: String,
+    /// Whether it is only the address that the host listens on.
+    pub is_guess: bool,
+}
+
+impl Events {
+    pub fn new(
+        project: &Project,
+        store: Arc<dyn Store>,
+        calls: Arc<CallPath>,
+        supervisor: Arc<Supervisor>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            store,
+            calls,
+            supervisor,
+            plan: watch::Sender::new(Plan::of(project).into()),
+            public_url: OnceLock::new(),
+            stopping: SetOnce::new(),
+            bells: Bells::default(),
+            errands: Errands::default(),
+            workers: Mutex::default(),
+            tenders: Mutex::default(),
+            chores: Mutex::default(),
+            event_types: Mutex::default(),
+            endpoints: Default::default(),
+            hooks: Default::default(),
+            schedules: Mutex::default(),
+        })
+    }
+
+    /// Begins to subscribe, poll, deliver and sweep.
+    pub async fn start(self: &Arc<Self>, public_url: PublicUrl) {
+        self.public_url.get_or_init(|| public_url);
+        let chores =
+            [Task::spawn(Arc::clone(self).resume()), Task::spawn(Arc::clone(self).sweep())];
+        self.chores.lock().extend(chores);
+        self.learn_manifests().await;
+        for listen in self.plan().listens.values() {
+            self.problems(listen).iter().for_each(|problem| tracing::error!("{problem}"));
+        }
+        self.tend_all().await;
+    }
+
+    /// Takes up no new work, and answers those who wait for news. Events are still taken in.
+    pub fn stop(&self) {
+        let _ = self.stopping.set(());
+        self.tenders.lock().clear();
+        self.chores.lock().clear();
+    }
+
+    /// Returns when the work that was under way at [`stop`](Self::stop) is in the store.
+    pub async fn settled(&self) {
+        let _ = tokio::time::timeout(LAST_WORK, self.errands.settled()).await;
+    }
+
+    fn is_running(&self) -> bool {
+        self.public_url.get().is_some() && !self.stopping.initialized()
+    }
+
+    fn plan(&self) -> Arc<Plan> {
+        Arc::clone(&self.plan.borrow())
+    }
+
+    /// Waits for `news`, until a time or for the host to stop, and says whether it was the first.
+    async fn hears(&self, news: impl Future<Output = ()>, until: tokio::time::Instant) -> bool {
+        tokio::select! {
+            biased;
+            _ = self.stopping.wait() => false,
+            () = tokio::time::sleep_until(until) => false,
+            () = news => true,
+        }
+    }
+
+    /// Deletes what has been settled for longer than it is retained.
+    async fn sweep(self: Arc<Self>) {
+        let mut plan = self.plan.subscribe();
+        loop {
+            let retain = plan.borrow_and_update().deliveries.retain;
+            let pause = match self.store.sweep(Sweep { age_ms: clock::millis(retain) }).await {
+                Ok(swept) if swept.deleted >= MAX_SWEPT => continue,
+                Ok(swept) => swept.next_ms.map_or(retain, Duration::from_millis),
+                Err(_) => Duration::ZERO,
+            };
+            let gap = retain.clamp(Duration::from_secs(1), SWEEP_GAP);
+            let _ = tokio::time::timeout(pause.max(gap), plan.changed()).await;
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! The routes by which an application gets its receipts and makes its awaits.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::extract::State;
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use http::Uri;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::body;
+use super::refusal::Refused;
+use super::routes::{Segment, query};
+use crate::events::{Await, AwaitRequest, Receipt, ReceiptPage, ReceiptState};
+use crate::host::Host;
+
+const MAX_BODY: usize = 1 << 20;
+
+type Shared = State<Arc<Host>>;
+type Answer<T> = Result<Json<T>, Refused>;
+
+pub fn routes() -> Router<Arc<Host>> {
+    Router::new()
+        .route("/v1/listens/{name}/claim", post(claim))
+        .route("/v1/listens/{name}/ack", post(ack))
+        .route("/v1/listens/{name}/nack", post(nack))
+        .route("/v1/listens/{name}/replay", post(replay_dead))
+        .route("/v1/listens/{name}/discard", post(discard_all))
+        .route("/v1/events", get(list))
+        .route("/v1/events/{id}", get(show))
+        .route("/v1/events/{id}/replay", post(replay))
+        .route("/v1/events/{id}/discard", post(discard))
+        .route("/v1/awaits", post(begin_await))
+        .route("/v1/awaits/{id}", get(watch_await).delete(cancel_await))
+}
+
+#[derive(Serialize)]
+struct Claimed {
+    receipts: Vec<Receipt>,
+}
+
+async fn claim(host: Shared, Segment(name): Segment, body: Body) -> Answer<Claimed> {
+    Ok(Json(Claimed {
+        receipts: host.events.claim(&name, body::json(body, MAX_BODY).await?).await?,
+    }))
+}
+
+async fn ack(host: Shared, Segment(name): Segment, body: Body) -> Answer<Value> {
+    Ok(Json(json!({ "settled": host.events.ack(&name, body::json(body, MAX_BODY).await?).await? })))
+}
+
+async fn nack(host: Shared, Segment(name): Segment, body: Body) -> Answer<Value> {
+    Ok(Json(
+        json!({ "settled": host.events.nack(&name, body::json(body, MAX_BODY).await?).await? }),
+    ))
+}
+
+async fn replay_dead(host: Shared, Segment(name): Segment) -> Answer<Value> {
+    Ok(moved(host.events.move_receipts(&name, ReceiptState::Dead, ReceiptState::Pending).await?))
+}
+
+async fn discard_all(host: Shared, Segment(name): Segment, uri: Uri) -> Answer<Value> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Which {
+        state: ReceiptState,
+    }
+
+    let Which { state } = query(&uri)?;
+    Ok(moved(host.events.move_receipts(&name, state, ReceiptState::Done).await?))
+}
+
+async fn list(host: Shared, uri: Uri) -> Answer<ReceiptPage> {
+    Ok(Json(host.events.list(query(&uri)?).await?))
+}
+
+async fn show(host: Shared, Segment(id): Segment) -> Answer<Receipt> {
+    Ok(Json(host.events.receipt(&id).await?))
+}
+
+async fn replay(host: Shared, Segment(id): Segment) -> Answer<Value> {
+    Ok(moved(host.events.move_receipt(&id, ReceiptState::Pending).await?))
+}
+
+async fn discard(host: Shared, Segment(id): Segment) -> Answer<Value> {
+    Ok(moved(host.events.move_receipt(&id, ReceiptState::Done).await?))
+}
+
+fn moved(count: u64) -> Json<Value> {
+    Json(json!({ "moved": count }))
+}
+
+async fn begin_await(host: Shared, body: Body) -> Answer<Await> {
+    let request: AwaitRequest = body::json(body, MAX_BODY).await?;
+    Ok(Json(host.events.begin_await(&host.module(&request.module)?, request).await?))
+}
+
+async fn watch_await(host: Shared, Segment(id): Segment, uri: Uri) -> Answer<Await> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Patience {
+        #[serde(default, deserialize_with = "crate::wire::optional_duration")]
+        wait: Option<Duration>,
+    }
+
+    let Patience { wait } = query(&uri)?;
+    Ok(Json(host.events.watch_await(&id, wait.unwrap_or_default()).await?))
+}
+
+async fn cancel_await(host: Shared, Segment(id): Segment) -> Answer<Await> {
+    Ok(Json(host.events.cancel_await(&id).await?))
+}
