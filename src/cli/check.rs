@@ -27,6 +27,11 @@ pub async fn run(project: &ProjectArg, args: &Args) -> anyhow::Result<()> {
             format!("`{}` needs a secret from `lf connect`, since {}", spec.name, it.advice)
         };
         project.notices.extend(spec.awaited_auth.as_ref().map(notice));
+        let field = spec.webhook.as_ref().map(|webhook| &webhook.secret_field);
+        project.notices.extend(field.filter(|it| !spec.install.contains_key(*it)).map(|field| {
+            let name = &spec.name;
+            format!("`{name}` needs its webhook key from `lf connect`, since no file has `{field}`")
+        }));
     }
     let (ok, notices) = (problems.is_empty(), &project.notices);
     if args.json {

@@ -1,6 +1,7 @@
 //! The command line: a file for each command. Commands print, and decide nothing.
 
 mod answers;
+mod awaiting;
 mod call;
 mod check;
 mod completion;
@@ -8,6 +9,7 @@ mod connect;
 mod credential;
 mod detach;
 mod down;
+mod events;
 mod exit;
 mod init;
 mod kv;
@@ -63,6 +65,8 @@ enum Command {
     Logs(logs::Args),
     Call(call::Args),
     Kv(kv::Args),
+    Events(events::Args),
+    Await(awaiting::Args),
     Connect(connect::Args),
     Credential(credential::Args),
     /// Start a module, and wait until it is ready
@@ -98,6 +102,8 @@ fn run(Cli { project, command }: Cli) -> anyhow::Result<ExitCode> {
         Command::Logs(args) => block_on(logs::run(&project, args)),
         Command::Call(args) => block_on(call::run(&project, args)),
         Command::Kv(args) => block_on(kv::run(&project, args)),
+        Command::Events(args) => block_on(events::run(&project, args)),
+        Command::Await(args) => block_on(awaiting::run(&project, args)),
         Command::Connect(args) => block_on(connect::run(&project, &args)),
         Command::Credential(args) => block_on(credential::run(&project, &args)),
         Command::Start(args) => block_on(operate::run(&project, &args, Client::start)),

@@ -6,6 +6,7 @@ use std::io::{self, IsTerminal, Write};
 use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
 use clap::builder::Styles;
+use comfy_table::{Table, presets};
 use serde::Serialize;
 
 use crate::json;
@@ -69,6 +70,32 @@ pub fn error(text: impl Display) {
 /// Whether `stream` is a terminal that wants colour, by `NO_COLOR` and its kin.
 pub fn shows_colour(stream: &impl anstream::stream::RawStream) -> bool {
     AutoStream::choice(stream) != ColorChoice::Never
+}
+
+/// Any text as it may stand in a table: plain, on one line, and `-` if there is none.
+pub fn cell(text: &str) -> String {
+    if text.is_empty() { "-".into() } else { plain(text).replace(['\n', '\t'], " ") }
+}
+
+/// The word that JSON has for an enum's variant.
+pub fn word(variant: &impl Serialize) -> String {
+    serde_json::to_string(variant).unwrap_or_default().trim_matches('"').to_owned()
+}
+
+/// Aligned columns of [`cell`]s, a line for each row, under a dimmed header.
+pub fn table<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
+    let rows = rows.into_iter().map(|row| row.map(|text| cell(&text)));
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_header(header).add_rows(rows);
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
+    let mut lines = table.lines();
+    let header = format!("{DIM}{}{DIM:#}", lines.next().unwrap_or_default().trim_end());
+    lines.fold(header, |all, line| all + "\n" + line.trim_end())
 }
 
 /// `1 module`, `2 modules`.

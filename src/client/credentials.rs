@@ -1,10 +1,9 @@
 //! Installs and connections, for the commands that change them.
 
 use http::Method;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{Client, Error, decode, module_route, segment};
+use super::{Client, Error, module_route, segment};
 use crate::credentials::Connection;
 use crate::host::entries::{
     Amendment, Choice, Connected, CredentialForm, Deleted, InstallForm, NewConnection, Offer,
@@ -76,16 +75,6 @@ impl Client {
     pub(crate) async fn finish_sign_in(&self, id: &str, query: &str) -> Result<Connection, Error> {
         let redirect = Redirect { query: query.into() };
         self.submit(Method::POST, &format!("/v1/sign-ins/{}", segment(id)), &redirect).await
-    }
-
-    async fn submit<T: DeserializeOwned>(
-        &self,
-        method: Method,
-        route: &str,
-        body: &impl Serialize,
-    ) -> Result<T, Error> {
-        let body = serde_json::to_vec(body).map_err(Error::json)?;
-        decode(&self.send(method, route, body.into()).await?)
     }
 }
 

@@ -1,10 +1,13 @@
 //! The typed client of a running host.
 
+mod awaits;
 mod calls;
 mod control;
 mod credentials;
 mod error;
 mod kv;
+mod listens;
+mod receipts;
 mod runs;
 
 use std::path::Path;
@@ -13,12 +16,15 @@ use std::sync::Arc;
 use bytes::Bytes;
 use http::Method;
 use lf_protocol::Address;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use calls::Module;
 pub use control::{LogPage, LogQuery};
 pub use credentials::{Connections, INVALID_ENTRY, MAX_ENTRY, WRONG_STATE};
 pub use error::Error;
+pub use listens::Listen;
+pub use receipts::ReceiptQuery;
 
 use crate::config::{Auth, AuthHeader, Location, Secret};
 use crate::host::{Record, state};
@@ -111,6 +117,16 @@ impl Client {
 
     async fn ask<T: DeserializeOwned>(&self, method: Method, route: &str) -> Result<T, Error> {
         decode(&self.send(method, route, Bytes::new()).await?)
+    }
+
+    async fn submit<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        route: &str,
+        body: &impl Serialize,
+    ) -> Result<T, Error> {
+        let body = serde_json::to_vec(body).map_err(Error::json)?;
+        decode(&self.send(method, route, body.into()).await?)
     }
 }
 

@@ -20,7 +20,7 @@ mod pull;
 mod push;
 mod receipt;
 mod schedules;
-mod signature;
+pub mod signature;
 mod status;
 mod stored;
 mod tender;

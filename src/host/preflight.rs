@@ -6,12 +6,13 @@ use anyhow::anyhow;
 use futures_util::{StreamExt, stream};
 use lf_protocol::{Answer, Kind, Manifest, Request, Slot, empty_params};
 
-use crate::bundled;
 use crate::config::{
-    Entry, Filler, ModuleSpec, Outgoing, OutgoingError, Problem, Process, Program, Project, Source,
+    Entry, Filler, Fire, Listen, ModuleSpec, Outgoing, OutgoingError, Problem, Process, Program,
+    Project, Source,
 };
 use crate::supervisor::{Protected, Reaper, Recipe};
 use crate::transport::tls;
+use crate::{bundled, events, suggest};
 
 /// Runtimes that are asked for their version at one time.
 const AT_ONCE: usize = 8;
@@ -59,6 +60,10 @@ pub async fn preflight(project: &Project) -> anyhow::Result<Vec<Problem>> {
     let mut problems: Vec<_> = checks.buffered(AT_ONCE).concat().await;
     problems.extend(unbound_connections(project).await);
     problems.extend(missing_secrets(project));
+    for listen in project.listens.values() {
+        problems
+            .extend(listen_flaws(project, listen).await.into_iter().map(|it| listen.problem(it)));
+    }
     let certificate = project.tls.as_ref().and_then(|files| tls::Identity::load(files).err());
     problems.extend(certificate.map(|error| problem(&project.location.file, "tls", &error)));
     Ok(problems)
@@ -107,7 +112,7 @@ async fn unbound_connections(project: &Project) -> Vec<Problem> {
                 ));
             }
             Some(Source::Local(Process { program: Program::Bundled(bundled), .. })) => {
-                let manifest = bundled_manifest(bundled).await;
+                let manifest = bundled_manifest(project, module).await;
                 if manifest
                     .is_some_and(|it| !it.credentials.iter().any(|it| it.name == *credential))
                 {
@@ -120,7 +125,42 @@ async fn unbound_connections(project: &Project) -> Vec<Problem> {
     problems
 }
 
-async fn bundled_manifest(name: &str) -> Option<Manifest> {
+/// What is known to be wrong with a listen without starting anything.
+async fn listen_flaws(project: &Project, listen: &Listen) -> Vec<String> {
+    let manifest = bundled_manifest(project, &listen.module).await;
+    let mut flaws = manifest.map(|it| events::check_listen(listen, &it)).unwrap_or_default();
+    if let Some((name, entry)) =
+        listen.using.as_ref().and_then(|it| project.connections.get_key_value(it))
+        && entry.module != listen.module
+    {
+        flaws.push(format!("`{name}` is a connection of `{}`; fix `using`", entry.module));
+    }
+    flaws.extend(listen.fire.as_ref().and_then(|fire| fire.signing_key().err()));
+    match &listen.fire {
+        Some(Fire::Url { ca: Some(ca), .. }) => {
+            flaws.extend(tls::client(Some(ca)).err().map(|error| format!("{error:#}")));
+        }
+        Some(Fire::Plugin { module, plugin }) => {
+            if let Some(manifest) = bundled_manifest(project, module).await {
+                let plugins = manifest.plugins.iter().flat_map(|it| &it.plugins);
+                let names: Vec<_> = plugins.map(|it| it.name.as_str()).collect();
+                if !names.contains(&plugin.as_str()) {
+                    let hint = suggest::hint(plugin, &names);
+                    flaws.push(format!("`{module}` has no plugin `{plugin}`; {hint}"));
+                }
+            }
+        }
+        Some(Fire::Url { .. }) | None => {}
+    }
+    flaws
+}
+
+/// The manifest of one of the project's modules, if it is a bundled one.
+async fn bundled_manifest(project: &Project, module: &str) -> Option<Manifest> {
+    let spec = project.modules.iter().find(|spec| spec.name == module)?;
+    let Source::Local(Process { program: Program::Bundled(name), .. }) = spec.source else {
+        return None;
+    };
     let service = (bundled::find(name).ok()?.module)().into_service().ok()?;
     let answer =
         service.answer(&Request::new("manifest", empty_params()).to_vec(), None).await.ok()?;

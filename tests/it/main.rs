@@ -18,6 +18,7 @@ mod core_slots;
 mod credential_update;
 mod durability;
 mod environment;
+mod event_commands;
 mod example;
 mod gateway;
 mod health;

@@ -1,13 +1,10 @@
 //! `lf credential list`
 
-use comfy_table::{Table, presets};
-
 use crate::cli::ProjectArg;
 use crate::cli::session::{self, Need};
-use crate::cli::ui::{self, DIM};
+use crate::cli::ui;
 use crate::client::Client;
 use crate::credentials::{Connection, Health, Source};
-use crate::logs::plain;
 
 pub async fn run(project: &ProjectArg, json: bool) -> anyhow::Result<()> {
     let all = session::with(project, Need::Store, Client::connections).await??;
@@ -19,14 +16,7 @@ pub async fn run(project: &ProjectArg, json: bool) -> anyhow::Result<()> {
         return Ok(());
     }
     let header = ["NAME", "MODULE", "CREDENTIAL", "HEALTH", "EXPIRES", "SOURCE", "FIELDS"];
-    let mut table = Table::new();
-    table.load_style(presets::NOTHING).set_header(header).add_rows(all.connections.iter().map(row));
-    for column in table.column_iter_mut() {
-        column.set_padding((0, 2));
-    }
-    let mut rows = table.lines();
-    ui::print(format_args!("{DIM}{}{DIM:#}", rows.next().unwrap_or_default().trim_end()))?;
-    Ok(rows.try_for_each(|row| ui::print(row.trim_end()))?)
+    Ok(ui::print(ui::table(header, all.connections.iter().map(row)))?)
 }
 
 fn row(connection: &Connection) -> [String; 7] {
@@ -48,5 +38,4 @@ fn row(connection: &Connection) -> [String; 7] {
         source.into(),
         connection.fields.join(", "),
     ]
-    .map(|cell| plain(&cell))
 }

@@ -121,3 +121,11 @@ proptest! {
         prop_assert!(!invalid || serde_yaml::from_str::<serde_yaml::Value>(&text).is_err());
     }
 }
+
+#[test]
+fn what_a_paste_leaves_behind_is_named() {
+    Folder::new("```yaml\nlisten: 1\n```")
+        .refuses(&["lf.yaml:1: invalid YAML: this is a Markdown"]);
+    Folder::new("listen: 1\nteam:\u{a0}x\ntls: ~")
+        .refuses(&["lf.yaml:2: invalid YAML: this line has a no-break"]);
+}

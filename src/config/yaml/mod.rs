@@ -68,7 +68,7 @@ pub(super) fn parse(text: &str) -> Result<(Node, Vec<Flaw>), Flaw> {
     if let Some(line) = brackets::runaway_line(text) {
         return Err(Flaw { line: Some(line), key: None, message: too_deep() });
     }
-    let shape = shape::of(text)?;
+    let shape = shape::of(text).map_err(|flaw| pasted(text).unwrap_or(flaw))?;
     if matches!(shape, Shape::Null) {
         return Ok((Node::default(), Vec::new()));
     }
@@ -81,6 +81,21 @@ pub(super) fn parse(text: &str) -> Result<(Node, Vec<Flaw>), Flaw> {
 /// The key path of the entry `key` in the mapping at `parent`.
 pub(super) fn key_path(parent: &str, key: &str) -> String {
     if parent.is_empty() { key.to_owned() } else { format!("{parent}.{key}") }
+}
+
+/// What a copy from a web page or a chat has left in text that does not parse. The parser's own
+/// message for these points at some other place, and they are hard to see.
+fn pasted(text: &str) -> Option<Flaw> {
+    text.lines().zip(1..).find_map(|(line, number)| {
+        let message = if line.starts_with("```") {
+            "invalid YAML: this is a Markdown code fence; remove it"
+        } else if line.trim_start_matches(' ').starts_with('\u{a0}') || line.contains(":\u{a0}") {
+            "invalid YAML: this line has a no-break space; type a plain space in its place"
+        } else {
+            return None;
+        };
+        Some(Flaw { line: Some(number), key: None, message: message.into() })
+    })
 }
 
 fn too_deep() -> String {

@@ -12,6 +12,7 @@ use super::form::{self, Answers, Question};
 use crate::config::{Filler, ModuleSpec, Secret, Source};
 use crate::credentials::{self, Fields};
 use crate::dispatch::ReadManifest;
+use crate::events::signature;
 use crate::host::Host;
 use crate::logs::Mask;
 use crate::supervisor::{Handshake, Module, State};
@@ -95,15 +96,24 @@ impl Host {
             form::check_declared(&owner, &added, &questions, &UNASKED)?;
         }
         form::check_complete(&owner, &questions)?;
-        let is_wanted = |it: &Question| it.name == WEBHOOK_SECRET && it.source.is_none();
-        let generated =
-            (installer_signs(&manifest) && questions.iter().any(is_wanted)).then(Secret::random);
-        fields.extend(generated.clone().map(|secret| (WEBHOOK_SECRET.into(), secret)));
+        let key_field = webhook_key_field(&spec, &manifest);
+        if let Some(field) = key_field
+            && answers.contains_key(field)
+            && fields.get(field).is_some_and(|key| !signature::is_usable(key))
+        {
+            return Err(EntryError::Invalid(format!(
+                "`{field}` is blank or a placeholder, so it would verify nothing; give the real key"
+            )));
+        }
+        let wanted =
+            questions.iter().find(|it| Some(&*it.name) == key_field && it.source.is_none());
+        let generated = wanted.map(|question| (question.name.clone(), Secret::random()));
+        fields.extend(generated.clone());
 
         let connected = Connected {
             fields: fields.keys().cloned().collect(),
             shadowed: answers.into_keys().filter(|field| is_in_files(&spec, field)).collect(),
-            webhook_secret: generated.map(|secret| secret.expose().into()),
+            webhook_secret: generated.map(|(_, secret)| secret.expose().into()),
         };
         self.replace_install(&module, stored, fields).await?;
         Ok(connected)
@@ -200,7 +210,7 @@ impl Host {
 fn questions(spec: &ModuleSpec, manifest: Option<&Manifest>, stored: &Fields) -> Vec<Question> {
     let auth = spec.auth_field().map(|field| Question::secret(field, "The module's secret"));
     let mut questions = Vec::from_iter(auth);
-    for question in manifest.map(declared).unwrap_or_default() {
+    for question in manifest.map(|it| declared(spec, it)).unwrap_or_default() {
         if questions.iter().all(|asked| asked.name != question.name) {
             questions.push(question);
         }
@@ -212,11 +222,11 @@ fn questions(spec: &ModuleSpec, manifest: Option<&Manifest>, stored: &Fields) ->
     questions
 }
 
-fn declared(manifest: &Manifest) -> Vec<Question> {
+fn declared(spec: &ModuleSpec, manifest: &Manifest) -> Vec<Question> {
     let mut questions: Vec<_> = manifest.settings.iter().map(Question::from).collect();
-    if installer_signs(manifest) {
+    if let Some(field) = webhook_key_field(spec, manifest) {
         let label = "The webhook signing secret, generated if there is none";
-        questions.push(Question::secret(WEBHOOK_SECRET, label).optional());
+        questions.push(Question::secret(field, label).optional());
     }
     if manifest.credentials.iter().any(|credential| credential.oauth2.is_some()) {
         let id = Question::secret("client_id", "The OAuth app's client id").optional();
@@ -226,8 +236,12 @@ fn declared(manifest: &Manifest) -> Vec<Question> {
     questions
 }
 
-fn installer_signs(manifest: &Manifest) -> bool {
-    manifest.inbound.as_ref().is_some_and(|it| it.secret_issued_by == SecretIssuer::Installer)
+/// The field that holds the key that webhooks are signed with, if the installer sets that key.
+fn webhook_key_field<'a>(spec: &'a ModuleSpec, manifest: &Manifest) -> Option<&'a str> {
+    match &manifest.inbound {
+        Some(it) => (it.secret_issued_by == SecretIssuer::Installer).then_some(WEBHOOK_SECRET),
+        None => spec.webhook.as_ref().map(|webhook| webhook.secret_field.as_str()),
+    }
 }
 
 /// Names that come from the environment are lower-cased.

@@ -1,6 +1,6 @@
 //! `lf status`
 
-use comfy_table::{Table, presets};
+mod events;
 
 use super::ProjectArg;
 use super::ui::{self, BAD, DIM, GOOD, WARN};
@@ -10,7 +10,7 @@ use crate::money::Dollars;
 use crate::size;
 use crate::supervisor::{LastExit, State};
 
-/// Show what each module is doing
+/// Show what each module, listen and webhook is doing
 ///
 /// Exits with status 1 if no host runs.
 #[derive(clap::Args)]
@@ -36,6 +36,7 @@ pub async fn run(project: &ProjectArg, args: &Args) -> anyhow::Result<()> {
     for module in status.modules.iter().filter(|module| module.error.is_some()) {
         ui::print(format_args!("\n{}", problem(module)))?;
     }
+    events::print(&status)?;
     if status.dropped_log_lines > 0 {
         ui::print(format_args!(
             "\n{WARN}{} log lines were dropped{WARN:#}",
@@ -51,7 +52,6 @@ pub fn problem(module: &ModuleStatus) -> String {
 }
 
 fn table(modules: &[ModuleStatus]) -> String {
-    let mut table = Table::new();
     let header = [
         "MODULE",
         "KIND",
@@ -65,14 +65,11 @@ fn table(modules: &[ModuleStatus]) -> String {
         "RESTARTS",
         "LAST EXIT",
     ];
-    table.load_style(presets::NOTHING).set_header(header).add_rows(modules.iter().map(row));
-    for column in table.column_iter_mut() {
-        column.set_padding((0, 2));
-    }
+    let table = ui::table(header, modules.iter().map(row));
 
     // Coloured after the layout, which would count the escapes as width.
     let mut rows = table.lines();
-    let header = format!("{DIM}{}{DIM:#}", rows.next().unwrap_or_default().trim_end());
+    let header = rows.next().unwrap_or_default().to_owned();
     let coloured = rows.zip(modules).map(|(row, ModuleStatus { state, .. })| {
         let style = match state {
             State::Ready => GOOD,
@@ -80,7 +77,7 @@ fn table(modules: &[ModuleStatus]) -> String {
             State::Backoff | State::Failed => BAD,
             State::Idle | State::Stopped => DIM,
         };
-        row.trim_end().replacen(&format!(" {state} "), &format!(" {style}{state}{style:#} "), 1)
+        row.replacen(&format!(" {state} "), &format!(" {style}{state}{style:#} "), 1)
     });
     std::iter::once(header).chain(coloured).collect::<Vec<_>>().join("\n")
 }
@@ -105,7 +102,7 @@ fn row(module: &ModuleStatus) -> [String; 11] {
         Some(module.restarts.to_string()),
         module.last_exit.as_ref().map(exit),
     ]
-    .map(|cell| cell.unwrap_or_else(|| "-".into()))
+    .map(Option::unwrap_or_default)
 }
 
 /// In the largest unit of which there are at least two.

@@ -1,0 +1,199 @@
+//! `lf await`
+
+use std::pin::pin;
+use std::time::Duration;
+
+use anyhow::bail;
+use serde_json::value::RawValue;
+use signal_hook::consts::SIGINT;
+use tokio::time::{Instant, MissedTickBehavior, interval};
+
+use super::call::json_argument;
+use super::exit::Usage;
+use super::{ProjectArg, ui};
+use crate::client::{Client, Error};
+use crate::events::{Await, AwaitRequest, AwaitState};
+use crate::signals::Signals;
+
+const LONG_POLL: Duration = Duration::from_secs(30);
+/// How long a host may be away, as for a restart, and how often it is looked for meanwhile.
+const LONGEST_ABSENCE: Duration = Duration::from_secs(60);
+const LOOK_EVERY: Duration = Duration::from_millis(200);
+
+/// Wait until something lands on a record's edge, and print the await
+///
+/// Exits with status 0 if it landed or the edge is empty for good, and 1 if it timed out, failed or
+/// was cancelled. Ctrl-C cancels an await that this command made. The wait lasts through a restart
+/// of the host.
+#[derive(clap::Args)]
+#[command(
+    override_usage = "lf await [OPTIONS] <MODULE> <RECORD_ID> <EDGE>\n       lf await [OPTIONS] --id <ID>",
+    after_help = r#"Examples:
+  lf await acme_crm company-1 Comments --timeout 1h
+  lf await acme_crm company-1 Comments --where '{"Text": "approved"}' --no-wait
+  lf await --id ID --cancel"#
+)]
+pub struct Args {
+    #[command(flatten)]
+    terms: Terms,
+    /// Take up an await that was made earlier
+    #[arg(long, conflicts_with = "Terms")]
+    id: Option<String>,
+    /// Cancel it, with status 0
+    #[arg(long, requires = "id", conflicts_with_all = ["Terms", "no_wait"])]
+    cancel: bool,
+    /// Print it as it is now, with status 0 if it is pending
+    #[arg(long)]
+    no_wait: bool,
+    /// Leave out the note that it is waiting; an await is JSON anyway
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(clap::Args)]
+struct Terms {
+    /// The module's name
+    #[arg(required_unless_present = "id")]
+    module: Option<String>,
+    /// The record's id in that module
+    #[arg(required_unless_present = "id")]
+    record_id: Option<String>,
+    /// The edge, such as `Comments`
+    #[arg(required_unless_present = "id")]
+    edge: Option<String>,
+    /// The record's type, if several types have such an edge
+    #[arg(long, value_name = "TYPE")]
+    record_type: Option<String>,
+    /// Field names, and the values that they must equal
+    #[arg(long, value_name = "JSON")]
+    r#where: Option<String>,
+    /// The record's data, for a module that needs more than its id
+    #[arg(long, value_name = "JSON")]
+    head_data: Option<String>,
+    /// Act as this connection [default: the only one, else the one marked default]
+    #[arg(long, value_name = "ENTRY")]
+    using: Option<String>,
+    /// End the await after this long, such as `30s` or `2d` [default: never]
+    #[arg(long, value_parser = lf_protocol::parse_duration, value_name = "DURATION")]
+    timeout: Option<Duration>,
+}
+
+pub async fn run(project: &ProjectArg, args: Args) -> anyhow::Result<()> {
+    let last = match &args.id {
+        Some(id) if args.cancel => {
+            return ui::print_json(&project.client()?.cancel_await(id).await?);
+        }
+        Some(id) => {
+            let now = project.client()?.get_await(id, Duration::ZERO).await?;
+            follow(project, now, &args).await?
+        }
+        None => make(project, &args).await?,
+    };
+    ui::print_json(&last)?;
+    match last.status {
+        AwaitState::Pending | AwaitState::Landed | AwaitState::Empty => Ok(()),
+        AwaitState::TimedOut => bail!("the await timed out"),
+        AwaitState::Cancelled => bail!("the await was cancelled"),
+        AwaitState::Failed => bail!("the await failed: {}", last.error.unwrap_or_default()),
+    }
+}
+
+/// Makes an await and follows it. Ctrl-C cancels it, even one that is still being made.
+async fn make(project: &ProjectArg, args: &Args) -> anyhow::Result<Await> {
+    let request = args.terms.request()?;
+    let (client, mut interrupts) = (project.client()?, Signals::new(&[SIGINT])?);
+    let mut making = pin!(client.create_await(&request));
+    let id = tokio::select! {
+        made = &mut making => {
+            let made = made?;
+            let id = made.id.clone();
+            tokio::select! {
+                last = follow(project, made, args) => return last,
+                () = interrupts.next() => Some(id),
+            }
+        }
+        () = interrupts.next() => None,
+    };
+    let cancel = async {
+        let id = match id {
+            Some(id) => id,
+            None => making.await?.id,
+        };
+        let cancelled = async { anyhow::Ok(project.client()?.cancel_await(&id).await?) }.await;
+        let again = format!("{} await --id {id} --cancel", project.invocation());
+        cancelled.map_err(|error| error.context(format!("the await goes on until `{again}`")))
+    };
+    ui::note("cancelling; Ctrl-C again leaves at once");
+    tokio::select! {
+        last = cancel => last,
+        () = interrupts.next() => bail!("left before the await was cancelled, so it may go on"),
+    }
+}
+
+/// The await once it has ended.
+async fn follow(project: &ProjectArg, mut now: Await, args: &Args) -> anyhow::Result<Await> {
+    if args.no_wait || now.status != AwaitState::Pending {
+        return Ok(now);
+    }
+    if !args.json {
+        ui::note(format_args!("waiting for await {}", now.id));
+    }
+    let (location, mut absent_since) = (project.locate()?, None);
+    // A host that is away or stopping answers at once.
+    let mut pace = interval(LOOK_EVERY);
+    pace.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    while now.status == AwaitState::Pending {
+        pace.tick().await;
+        // A host that is back is told from one that is still away at once, not after a long poll.
+        let wait = if absent_since.is_some() { Duration::ZERO } else { LONG_POLL };
+        match async { Client::at(&location)?.get_await(&now.id, wait).await }.await {
+            Ok(seen) => (now, absent_since) = (seen, None),
+            Err(error) if !is_absence(&error) => return Err(error.into()),
+            Err(error) => {
+                let since = absent_since.get_or_insert_with(|| {
+                    ui::note("lf does not answer; waiting for it to come back");
+                    Instant::now()
+                });
+                if since.elapsed() > LONGEST_ABSENCE {
+                    let again = format!("{} await --id {}", project.invocation(), now.id);
+                    bail!("{error}; the await is kept, and `{again}` takes it up");
+                }
+            }
+        }
+    }
+    Ok(now)
+}
+
+/// A host that is just starting may have its lock and not yet its addresses, which is `Setup`.
+fn is_absence(error: &Error) -> bool {
+    use Error::{Lost, NoHost, Refused, Setup, Unreachable};
+    matches!(
+        error,
+        NoHost(_) | Setup(_) | Unreachable { .. } | Lost(_) | Refused { status: 503, .. }
+    )
+}
+
+impl Terms {
+    fn request(&self) -> anyhow::Result<AwaitRequest> {
+        let text = |it: &Option<String>| it.clone().unwrap_or_default();
+        let head_data = self.head_data.as_deref().map(|it| json_argument("--head-data", it));
+        Ok(AwaitRequest {
+            module: text(&self.module),
+            using: self.using.clone(),
+            record_id: text(&self.record_id),
+            edge: text(&self.edge),
+            record_type: self.record_type.clone(),
+            head_data: head_data.transpose()?,
+            filter: self.r#where.as_deref().map(conditions).transpose()?,
+            timeout: self.timeout,
+        })
+    }
+}
+
+fn conditions(text: &str) -> anyhow::Result<Box<RawValue>> {
+    let json = json_argument("--where", text)?;
+    if !json.get().starts_with('{') {
+        return Err(Usage(r#"--where takes an object, as in '{"Text": "approved"}'"#.into()).into());
+    }
+    Ok(json)
+}

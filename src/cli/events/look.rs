@@ -1,0 +1,108 @@
+//! `lf events list`, `show` and `tail`
+
+use std::time::Duration;
+
+use crate::cli::ProjectArg;
+use crate::cli::session::{self, Need};
+use crate::cli::ui::{self, DIM, TYPE, cell};
+use crate::client::{Error, ReceiptQuery};
+use crate::events::{Receipt, ReceiptState};
+use crate::json;
+
+/// The most receipts that a host gives at once.
+pub const PAGE: u16 = 1000;
+const FOLLOW_WAIT: Duration = Duration::from_secs(30);
+/// How many characters of an error fit in a table.
+const ERROR_WIDTH: usize = 60;
+
+pub async fn list(
+    project: &ProjectArg,
+    listen: Option<String>,
+    state: Option<ReceiptState>,
+    limit: u16,
+    as_json: bool,
+) -> anyhow::Result<()> {
+    let query = ReceiptQuery { listen, state, limit: Some(limit.into()), ..Default::default() };
+    let page = session::with(project, Need::Store, async |it| it.receipts(&query).await).await??;
+    if as_json {
+        return ui::print_json(&page);
+    }
+    if page.receipts.is_empty() {
+        ui::note("there are no such receipts");
+        return Ok(());
+    }
+    let rows = page.receipts.iter().map(|receipt| {
+        let mut facts = facts(receipt);
+        let [.., error] = &mut facts;
+        if let Some((end, _)) = error.char_indices().nth(ERROR_WIDTH) {
+            error.replace_range(end.., "…");
+        }
+        facts
+    });
+    Ok(ui::print(ui::table(FACTS, rows))?)
+}
+
+pub async fn show(project: &ProjectArg, id: &str, as_json: bool) -> anyhow::Result<()> {
+    let receipt = session::with(project, Need::Store, async |it| it.receipt(id).await).await??;
+    if as_json {
+        return ui::print_json(&receipt);
+    }
+    for (name, fact) in FACTS.iter().zip(facts(&receipt)) {
+        ui::print(format_args!("{DIM}{name:<10}{DIM:#}{fact}"))?;
+    }
+    Ok(ui::print(format_args!("\n{}", json::pretty(&receipt.event)))?)
+}
+
+pub async fn tail(
+    project: &ProjectArg,
+    listen: Option<String>,
+    as_json: bool,
+) -> anyhow::Result<()> {
+    let client = project.client()?;
+    let mut query = ReceiptQuery { listen, limit: Some(1), ..Default::default() };
+    query.after = Some(client.receipts(&query).await?.next);
+    (query.limit, query.wait) = (Some(PAGE.into()), FOLLOW_WAIT);
+    ui::note("waiting for new receipts");
+    loop {
+        let page = match client.receipts(&query).await {
+            Err(Error::Unreachable { .. } | Error::Lost(_)) => {
+                ui::note("lf no longer answers");
+                return Ok(());
+            }
+            page => page?,
+        };
+        for receipt in &page.receipts {
+            if as_json {
+                ui::print(json::compact(&serde_json::value::to_raw_value(receipt)?))?;
+            } else {
+                let [id, at, listen, _, kind, ..] = facts(receipt);
+                let event = json::compact(&receipt.event);
+                ui::print(format_args!(
+                    "{DIM}{at} {id}{DIM:#} {TYPE}{listen}{TYPE:#} {kind} {event}"
+                ))?;
+            }
+        }
+        query.after = Some(page.next);
+        if page.receipts.is_empty() {
+            // A host that is stopping answers at once.
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+    }
+}
+
+const FACTS: [&str; 8] =
+    ["ID", "RECEIVED", "LISTEN", "MODULE", "TYPE", "STATE", "ATTEMPTS", "ERROR"];
+
+fn facts(receipt: &Receipt) -> [String; FACTS.len()] {
+    [
+        Some(receipt.id.clone()),
+        Some(format!("{:.0}", receipt.received_at)),
+        Some(receipt.listen.clone()),
+        Some(receipt.module.clone()),
+        receipt.record_type.clone(),
+        receipt.state.map(|state| ui::word(&state)),
+        Some(receipt.attempts.to_string()),
+        receipt.error.clone(),
+    ]
+    .map(|fact| cell(fact.as_deref().unwrap_or_default()))
+}
