@@ -28,7 +28,7 @@ pub struct Load {
 }
 
 pub enum Expected {
-    /// Status 200 with this body.
+    /// A success with this body.
     Http(String),
     /// These bytes.
     Raw(&'static [u8]),
@@ -153,16 +153,18 @@ pub fn exchange(stream: &mut (impl Read + Write), request: &str) -> Result<Strin
     }
 }
 
-/// The body of a 200, once all of it has come.
+/// The body of a success, once all of it has come.
 fn body_of(answer: &[u8]) -> Result<Option<&[u8]>> {
     let mut headers = [httparse::EMPTY_HEADER; 16];
     let mut response = httparse::Response::new(&mut headers);
     let httparse::Status::Complete(head) = response.parse(answer)? else { return Ok(None) };
-    ensure!(response.code == Some(200), "a refusal: {}", start_of(answer));
-    let length = response.headers.iter().find(|it| it.name.eq_ignore_ascii_case("content-length"));
-    let length: usize =
-        str::from_utf8(length.context("an answer without a length")?.value)?.parse()?;
-    Ok(answer.get(head..head + length))
+    ensure!(matches!(response.code, Some(200 | 202)), "a refusal: {}", start_of(answer));
+    Ok(answer.get(head..head + length_in(response.headers)?))
+}
+
+pub fn length_in(headers: &[httparse::Header]) -> Result<usize> {
+    let length = headers.iter().find(|it| it.name.eq_ignore_ascii_case("content-length"));
+    Ok(str::from_utf8(length.context("a message without a length")?.value)?.parse()?)
 }
 
 fn start_of(answer: &[u8]) -> std::borrow::Cow<'_, str> {

@@ -4,6 +4,7 @@
 //! machine moves them alike. Trust the ratios of one run, not its absolute figures. It installs
 //! nothing: a peer that is not on `PATH` is left out, and named with the way to get it.
 
+mod events;
 mod gateway;
 mod growth;
 mod kv;
@@ -18,12 +19,13 @@ use rig::Rig;
 
 type Suite = fn(&Rig) -> Result<()>;
 
-const SUITES: [(&str, Suite); 9] = [
+const SUITES: [(&str, Suite); 10] = [
     ("small", gateway::small_calls),
     ("latency", gateway::one_connection),
     ("large", gateway::large_calls),
     ("supervision", supervision::compare_all),
     ("kv", kv::durable_writes),
+    ("events", events::all),
     ("modules", growth::modules),
     ("keys", kv::growth),
     ("memory", growth::memory),

@@ -15,6 +15,8 @@ use nix::unistd::Pid;
 use tempfile::TempDir;
 
 pub const TOKEN: &str = "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef";
+/// Set for every host, for a listen to sign its posts with.
+pub const SIGNING_KEY_VARIABLE: &str = "BENCH_SIGNING_KEY";
 const MODULE_NAME: &str = "bench-module";
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -61,8 +63,13 @@ pub struct Project(TempDir);
 
 impl Project {
     pub fn new() -> Result<Self> {
+        Self::with("")
+    }
+
+    /// With these keys in its `lf.yaml`.
+    pub fn with(yaml: &str) -> Result<Self> {
         let folder = durable_folder()?;
-        fs::write(folder.path().join("lf.yaml"), "listen: 127.0.0.1:0\n")?;
+        fs::write(folder.path().join("lf.yaml"), format!("listen: 127.0.0.1:0\n{yaml}\n"))?;
         Ok(Self(folder))
     }
 
@@ -76,8 +83,8 @@ impl Project {
     /// Returns, with the port, when `lf up` says that every module is ready.
     pub fn up(&self) -> Result<(Running, u16)> {
         let mut command = command(env!("CARGO_BIN_EXE_lf"), self.0.path())?;
-        let mut lf =
-            Running::start(command.arg("up").env("LF_API_TOKEN", TOKEN).stdout(Stdio::piped()))?;
+        command.env("LF_API_TOKEN", TOKEN).env(SIGNING_KEY_VARIABLE, TOKEN);
+        let mut lf = Running::start(command.arg("up").stdout(Stdio::piped()))?;
         let mut lines = BufReader::new(lf.0.stdout.take().context("no pipe")?).lines();
         let log = || fs::read_to_string(self.0.path().join("log")).unwrap_or_default();
         let line = lines.nth(1).with_context(|| format!("lf did not start: {}", log()))??;

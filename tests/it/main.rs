@@ -32,6 +32,7 @@ mod limits;
 mod limits_door;
 mod manifests;
 mod observing;
+mod outbound;
 mod outgoing;
 mod output;
 mod policies;
