@@ -16,6 +16,8 @@ fn the_example_runs_the_bundled_modules() {
     let host = Host::adopt(&project, project.spawn("up --config lf.yaml.example")).started();
 
     exercise_crm(&host.tcp);
+    let claimed = host.request("POST", "/v1/listens/welcome/claim", "{}").expect(200).json();
+    assert_eq!(claimed["receipts"][0]["event"]["payload"]["Name"], "Vireo Robotics");
     let params =
         json!({"name": "word-count", "config": {"text": "one two three"}, "extractedContext": {}});
     let call = format!("call --config lf.yaml.example text invokePlugin '{params}'");

@@ -71,6 +71,7 @@ table! {
         push::a_5xx_or_a_hang_up_is_sent_again,
         push::a_4xx_is_final_and_says_how_far_it_got,
         push::it_works_after_the_answer,
+        push::a_real_host_takes_events_and_keys,
         push::without_a_host_it_refuses_by_name,
         inbound::a_request_is_read_in_every_way,
         inbound::each_answer_is_built,

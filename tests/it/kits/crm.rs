@@ -2,12 +2,15 @@
 
 use std::collections::BTreeSet;
 
+use hmac::{Hmac, KeyInit, Mac};
 use nix::sys::signal::Signal::SIGTERM;
 use serde_json::{Value, json};
+use sha2::Sha256;
 
 use super::mock::{Mock, reply};
+use super::push::claim;
 use super::specimen::{Direct, on_port};
-use crate::harness::{Process, Project, assert_mentions, at_once};
+use crate::harness::{Process, Project, assert_mentions, at_once, eventually};
 
 fn company(name: &str) -> Value {
     json!({"recordType": "Company", "fields": {"Name": name}})
@@ -104,4 +107,57 @@ fn a_write_stands_when_the_host_refuses_to_hear_of_it() {
     assert_eq!(said[1], json!({"keys": ["thread:company-1"]}));
     process.signal(SIGTERM);
     assert_mentions(process.wait().exits(0).stderr, &["not announced", "not woken"]);
+}
+
+#[test]
+fn writes_fire_listens_and_end_awaits() {
+    let listens =
+        "{usual: {module: acme_crm}, talk: {module: acme_crm, events: [comment.created]}}";
+    let project = Project::new().bundled().config(&format!("listens: {listens}"));
+    let host = project.up();
+    let [commented, deleted] = ["Vireo", "Larch"].map(|name| {
+        let created = host.call("acme_crm", "createRecord", company(name)).result();
+        let terms =
+            json!({"module": "acme_crm", "recordId": created["externalId"], "edge": "Comments"});
+        let wait = host.request("POST", "/v1/awaits", &terms.to_string()).expect(200).json();
+        assert_eq!(wait["status"], "pending");
+        format!("/v1/awaits/{}?wait=30s", wait["id"].as_str().unwrap())
+    });
+
+    let on = json!([{"recordType": "Company", "externalId": "company-1", "edgeName": "Comments"}]);
+    let comment =
+        json!({"recordType": "Comment", "fields": {"Text": "approved"}, "parentLinks": on});
+    host.call("acme_crm", "createRecord", comment).result();
+    assert_eq!(host.request("GET", &commented, "").json()["landing"]["fields"]["Text"], "approved");
+    let second = json!({"recordType": "Company", "externalId": "company-2"});
+    host.call("acme_crm", "deleteRecord", second).result();
+    assert_eq!(host.request("GET", &deleted, "").json()["status"], "empty");
+
+    let fired = |listen| -> Value {
+        claim(&host, listen)
+            .iter()
+            .map(|it| json!([it["type"], it["event"]["externalId"]]))
+            .collect()
+    };
+    assert_eq!(fired("usual"), json!([["Company", "company-1"], ["Company", "company-2"]]));
+    assert_eq!(fired("talk"), json!([["Comment", "comment-1"]]));
+}
+
+#[test]
+fn its_kv_tells_how_to_send_it_a_webhook() {
+    let project = Project::new().bundled().config("listens: {welcome: {module: acme_crm}}");
+    let host = project.up();
+    eventually("it is subscribed", || host.status()["webhooks"][0]["state"] == "subscribed");
+    let [url, secret] = ["url", "secret"].map(|key| {
+        let held = project.lf(&format!("kv get acme_crm webhook/{key}")).exits(0).json();
+        held.as_str().unwrap().to_owned()
+    });
+
+    let body = json!({"companies": [{"id": "company-3", "Name": "Larch Bio"}]}).to_string();
+    let mac = Hmac::<Sha256>::new_from_slice(secret.as_bytes()).unwrap().chain_update(&body);
+    let signature = hex::encode(mac.finalize().into_bytes());
+    let head = format!("content-length: {}\r\nx-listen-fire-signature: {signature}", body.len());
+    let path = &url[url.find("/api/").unwrap()..];
+    host.tcp.with_token(None).begin("POST", path, &head).write(body).response().expect(200);
+    assert_eq!(claim(&host, "welcome")[0]["event"]["payload"]["Name"], "Larch Bio");
 }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::mock::{Mock, Seen, reply};
 use super::specimen::{Direct, Kit, Served};
-use crate::harness::{assert_mentions, eventually};
+use crate::harness::{Host, assert_mentions, eventually};
 
 fn items(request: &Seen) -> Vec<Value> {
     request.body.get("events").unwrap_or(&request.body["keys"]).as_array().unwrap().clone()
@@ -21,6 +21,29 @@ fn behind(door: &Mock, kit: Kit) -> Served {
 
 fn events(count: u64) -> Vec<Value> {
     (0..count).map(|n| json!({"payload": {"id": 9_007_199_254_740_993 + n}})).collect()
+}
+
+/// The receipts that wait at `listen`.
+#[track_caller]
+pub fn claim(host: &Host, listen: &str) -> Vec<Value> {
+    let target = format!("/v1/listens/{listen}/claim");
+    let answer = host.request("POST", &target, r#"{"max": 1000}"#).expect(200).json();
+    answer["receipts"].as_array().unwrap().clone()
+}
+
+pub fn a_real_host_takes_events_and_keys(kit: Kit) {
+    let project = kit.installed("").config("listens: {all: {module: specimen}}");
+    let host = project.up();
+    let pushed = host.call("specimen", "push", json!({"events": events(1001), "keys": ["a", "b"]}));
+    assert_eq!(pushed.result(), json!({"emitted": 1001, "woken": 2}));
+
+    let bad = json!({"events": [{"payload": 1}, {"payload": 2, "tag": 7}]});
+    assert_mentions(
+        host.call("specimen", "push", bad).error("adapter_error"),
+        &["bad_request", "tag"],
+    );
+    let receipts = [claim(&host, "all"), claim(&host, "all")].concat();
+    assert_eq!(receipts.iter().map(|it| it["event"].clone()).collect::<Vec<_>>(), events(1001));
 }
 
 pub fn batches_keep_to_the_limits_of_the_doors(kit: Kit) {
