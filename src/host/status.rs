@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Host;
 use crate::events::{ListenStatus, ScheduleStatus, WebhookStatus};
-use crate::metrics::{Gauges, Totals};
+use crate::metrics::{Backlog, Gauges, Totals};
 use crate::supervisor::{LastExit, Module, State};
 use crate::sys;
 
@@ -125,14 +125,21 @@ impl Host {
     }
 
     pub async fn metrics(&self) -> Result<String, std::fmt::Error> {
-        let Status { modules, dropped_log_lines, .. } = self.weighed_status().await;
+        let Status { modules, listens, dropped_log_lines, .. } = self.weighed_status().await;
         let gauges = |it: ModuleStatus| Gauges {
             module: it.name,
             ready: it.state == State::Ready,
             restarts: it.restarts,
             memory: it.memory_bytes,
         };
-        self.calls.metrics.encode(modules.into_iter().map(gauges).collect(), dropped_log_lines)
+        let backlog =
+            |it: ListenStatus| Backlog { listen: it.name, pending: it.pending, dead: it.dead };
+        let backlogs = listens.into_iter().map(backlog).collect();
+        self.calls.metrics.encode(
+            modules.into_iter().map(gauges).collect(),
+            backlogs,
+            dropped_log_lines,
+        )
     }
 
     pub(super) fn status_of(&self, module: &Module) -> ModuleStatus {

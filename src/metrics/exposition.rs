@@ -22,8 +22,17 @@ pub struct Gauges {
     pub memory: Option<u64>,
 }
 
+/// A listen's receipts at the time of a scrape.
+#[derive(Debug)]
+pub struct Backlog {
+    pub listen: String,
+    pub pending: u64,
+    pub dead: u64,
+}
+
 #[derive(Debug)]
 struct Scrape {
+    backlogs: Vec<Backlog>,
     calls: BTreeMap<String, ModuleMetrics>,
     gauges: Vec<Gauges>,
     dropped_log_lines: u64,
@@ -33,12 +42,14 @@ impl Metrics {
     pub fn encode(
         &self,
         gauges: Vec<Gauges>,
+        backlogs: Vec<Backlog>,
         dropped_log_lines: u64,
     ) -> Result<String, fmt::Error> {
         let (mut registry, mut out) = (Registry::default(), String::new());
         registry.register_collector(Box::new(Scrape {
             calls: self.0.read().clone(),
             gauges,
+            backlogs,
             dropped_log_lines,
         }));
         text::encode(&mut out, &registry).map(|()| out)
@@ -50,6 +61,7 @@ impl Collector for Scrape {
         self.encode_calls(&mut out)?;
         self.encode_costs(&mut out)?;
         self.encode_modules(&mut out)?;
+        self.encode_backlogs(&mut out)?;
         let dropped = out.encode_descriptor(
             "lf_log_lines_dropped",
             "Log lines lost to a stalled output.",
@@ -109,6 +121,17 @@ impl Scrape {
             ConstCounter::new(metrics.microdollars).encode(costs.encode_family(&labels)?)?;
         }
         Ok(())
+    }
+
+    fn encode_backlogs(&self, out: &mut DescriptorEncoder) -> fmt::Result {
+        let mut gauge = |name, help, count: fn(&Backlog) -> u64| {
+            let mut gauge = out.encode_descriptor(name, help, None, Gauge)?;
+            self.backlogs.iter().try_for_each(|it| {
+                gauge.encode_family(&[("listen", it.listen.as_str())])?.encode_gauge(&count(it))
+            })
+        };
+        gauge("lf_receipts_pending", "Receipts still to be delivered.", |it| it.pending)?;
+        gauge("lf_receipts_dead", "Receipts that were given up on.", |it| it.dead)
     }
 
     fn encode_modules(&self, out: &mut DescriptorEncoder) -> fmt::Result {

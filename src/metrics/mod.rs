@@ -12,7 +12,7 @@ use lf_protocol::code;
 use parking_lot::RwLock;
 use prometheus_client::metrics::histogram::Histogram;
 
-pub use exposition::{CONTENT_TYPE, Gauges};
+pub use exposition::{Backlog, CONTENT_TYPE, Gauges};
 
 const OK: &str = "ok";
 /// The module's own error, whatever its code.
