@@ -284,3 +284,24 @@ async fn the_client_claims_settles_and_awaits() {
     assert_eq!(client.get_await(&id, PATIENCE).await.unwrap().status, AwaitState::Landed);
     assert_eq!(client.cancel_await(&id).await.unwrap().status, AwaitState::Landed);
 }
+
+#[test]
+fn status_says_what_is_failing_in_plain_text() {
+    let manifest = json!({"subscribableEvents": ["made"], "methods": ["runPeriodic"],
+        "periodic": [{"name": "tidy", "intervalSeconds": 3600}]});
+    let failure =
+        json!({"ok": false, "error": {"code": "adapter_error", "message": "no\u{1b}[2J luck"}});
+    let steps = [&*format!("manifest={manifest}"), &format!("answer=runPeriodic:{failure}")];
+    let project =
+        Project::new().config("listens: {typo: {module: shop, events: mad}}").rogue("shop", &steps);
+    let host = project.up();
+    eventually("the task fails", || host.status()["schedules"][0]["error"].is_string());
+
+    let shown = project.lf("status").exits(0).stdout;
+
+    assert_mentions(
+        &shown,
+        &["listen typo ", "did you mean `made`?", "periodic shop/tidy ", "no luck"],
+    );
+    assert_omits(&shown, &["\x1b"]);
+}

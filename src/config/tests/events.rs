@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use super::*;
 use crate::config::fire::decode_key;
+use crate::config::webhook::Webhook;
 
 fn project(lf_yaml: &str) -> Folder {
     Folder::new(lf_yaml).module("crm", "name: crm\ncommand: a")
