@@ -22,6 +22,7 @@ mod event_commands;
 mod example;
 mod gateway;
 mod health;
+mod inbound;
 mod kits;
 mod kv;
 mod languages;

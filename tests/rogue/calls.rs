@@ -8,6 +8,9 @@
 //! | `echo` | The params, byte for byte |
 //! | `inspect` | `{pid, cwd, env, connection, target, headers, envelope}` |
 //! | any other | `null`, unless the `answer` step has given another |
+//!
+//! A script on the stage comes before all of these. In it, `{raw}` and `{checkpoint}` stand for
+//! those params, byte for byte.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -114,6 +117,14 @@ impl Rogue {
     }
 
     fn own(&self, method: &str, params: &RawValue, request: &Request) -> Result<String> {
+        if let Some(script) = self.stage.script(method) {
+            self.stage.record("asked", json!({"method": method, "params": params.get()}));
+            let params: BTreeMap<String, &RawValue> = serde_json::from_str(params.get())?;
+            let param = |name| params.get(name).map_or("null", |value| value.get());
+            return Ok(script
+                .replace("{checkpoint}", param("checkpoint"))
+                .replace("{raw}", param("raw")));
+        }
         if let Some(answer) = self.manners().answers.get(method) {
             return Ok(answer.clone());
         }

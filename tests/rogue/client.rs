@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-/// Posts to a plain `http://` URL, and gives the body of a 200.
+/// Posts to a plain `http://` URL, and gives the body of a success.
 pub fn post(url: &str, bearer: &str, body: &str) -> Result<String> {
     let url: http::Uri = url.parse()?;
     let host = url.authority().context("the URL has no host")?.as_str();
@@ -24,13 +24,18 @@ pub fn post(url: &str, bearer: &str, body: &str) -> Result<String> {
     let mut response = String::new();
     stream.read_to_string(&mut response)?;
     let (head, body) = response.split_once("\r\n\r\n").context("no response")?;
-    ensure!(head.starts_with("HTTP/1.1 200"), "{url} answered {response}");
+    ensure!(head.starts_with("HTTP/1.1 20"), "{url} answered {response}");
     Ok(body.to_owned())
 }
 
 pub fn kv(request: &str) -> Result<Value> {
     let answer = post(&env::var("LF_KV_URL")?, &env::var("LF_HOST_TOKEN")?, request)?;
     Ok(serde_json::from_str(&answer)?)
+}
+
+pub fn emit(module: &str, request: &str) -> Result<()> {
+    let url = format!("{}/api/public/adapter/{module}/emit", env::var("LF_HOST_URL")?);
+    post(&url, &env::var("LF_HOST_TOKEN")?, request).map(drop)
 }
 
 /// Connects to a loopback port, and waits to be hung up on.

@@ -1,11 +1,11 @@
 //! The folder that a test and its rogues share.
 //!
 //! `journal` holds a JSON line `{module, pid, event, detail}` for each `start`, `announce`,
-//! `signal`, `call`, `door`, `credential`, `relay`, `wait`, `note`, `kv`, `twin` and `answer`, in
-//! the order that they happened across all processes. Any other file is a gate, which is open while
-//! it exists.
+//! `signal`, `call`, `door`, `credential`, `relay`, `wait`, `note`, `kv`, `twin`, `asked` and
+//! `answer`, in the order that they happened across all processes. `MODULE.METHOD` is a script: the
+//! whole answer to that method. Any other file is a gate, which is open while it exists.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -57,6 +57,10 @@ impl Stage {
         let locked = lock.try_lock().inspect_err(|_| self.record("twin", json!(null)));
         mem::forget(lock);
         locked.context("another copy is running")
+    }
+
+    pub fn script(&self, method: &str) -> Option<String> {
+        fs::read_to_string(self.folder.join(format!("{}.{method}", self.module))).ok()
     }
 
     pub fn is_open(&self, gate: &str) -> bool {

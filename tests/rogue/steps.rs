@@ -33,6 +33,7 @@ impl Rogue {
 
             // Requests of its own. `kv` takes a body for the door, and journals the answer.
             "kv" => self.stage.record("kv", client::kv(value)?),
+            "emit" => client::emit(self.stage.module(), value)?,
             "visit" => client::visit(value.parse()?)?,
 
             // Time and lifetime.

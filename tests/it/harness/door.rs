@@ -28,6 +28,12 @@ impl Door {
         Self::at(&env["LF_KV_URL"], &env["LF_HOST_TOKEN"])
     }
 
+    /// The `emit` or `wake` door of a started rogue.
+    #[track_caller]
+    pub fn push(host: &Host, module: &str, door: &str) -> Self {
+        Self { path: format!("/api/public/adapter/{module}/{door}"), ..Self::kv(host, module) }
+    }
+
     /// The operator's route to a module's kv.
     pub fn kv_route(client: &Client, module: &str) -> Self {
         Self { client: client.clone(), path: format!("/v1/modules/{module}/kv") }

@@ -42,6 +42,19 @@ impl Stage {
         fs::remove_file(self.0.join(gate)).unwrap();
     }
 
+    /// Sets the whole answer that `module` gives to `method` from now on.
+    pub fn script(&self, module: &str, method: &str, answer: impl ToString) {
+        let draft = self.0.join("draft");
+        fs::write(&draft, answer.to_string()).unwrap();
+        fs::rename(draft, self.0.join(format!("{module}.{method}"))).unwrap();
+    }
+
+    /// The params of each call that a script for `method` has answered, as they were written.
+    pub fn asked(&self, module: &str, method: &str) -> Vec<String> {
+        let calls = self.select(module, "asked").filter(|entry| entry.detail["method"] == method);
+        calls.map(|entry| entry.detail["params"].as_str().unwrap().to_owned()).collect()
+    }
+
     /// Waits until a rogue has reached `gate`.
     #[track_caller]
     pub fn reached(&self, gate: &str) {
