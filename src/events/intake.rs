@@ -19,7 +19,7 @@ use crate::json;
 use crate::supervisor::Module;
 
 /// A module that waits for its own push cannot answer, and its events must not wait on that.
-const TYPES_PATIENCE: Duration = Duration::from_secs(2);
+pub const PUSHER_PATIENCE: Duration = Duration::from_secs(2);
 
 /// An event as it came, and the keys that route it.
 pub struct Event<'a> {
@@ -144,7 +144,7 @@ impl Events {
         let source = (listen.module.clone(), listen.using.clone());
         if manifest.offers("listEventTypes") && !module.view().serving.is_empty() {
             let mut caller = self.calls.caller(module, listen.using.as_deref());
-            caller.options.timeout = Some(TYPES_PATIENCE);
+            caller.options.timeout = Some(PUSHER_PATIENCE);
             match caller.learn(&ListEventTypes {}).await {
                 Ok(types) => drop(self.event_types.lock().insert(source.clone(), types.into())),
                 Err(error) => tracing::warn!("listen `{}`: listEventTypes: {error}", listen.name),

@@ -8,8 +8,9 @@ use lf_protocol::{EVENT, Malformed, Shape};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::intake::{Event, Way, wakes};
+use super::intake::{Event, PUSHER_PATIENCE, Way, wakes};
 use super::{EventError, Events};
+use crate::config::Listen;
 use crate::supervisor::Module;
 
 /// The most bytes in a push.
@@ -25,10 +26,22 @@ impl Events {
         body: &[u8],
     ) -> Result<usize, EventError> {
         let events = items(body, "events", &EVENT, Event::read)?;
-        let listens = self.listens_on(module, &module.manifest().unwrap_or_default());
+        let listens = self.listens_for_push(module).await;
         let pushes = self.receipts(module, &listens, &events, Way::Pushed).await?;
         let added = self.commit(Commit { pushes, ..Commit::default() }).await?;
         Ok(added.into_iter().flatten().filter(|&added| added).count())
+    }
+
+    /// A module may push before it has answered `manifest`, and may be unable to until the push is
+    /// answered. Then no listen can be checked, and none may miss the events for that.
+    async fn listens_for_push(&self, module: &Module) -> Vec<Arc<Listen>> {
+        if module.manifest().is_none() {
+            let _ = tokio::time::timeout(PUSHER_PATIENCE, module.ready()).await;
+        }
+        if let Some(manifest) = module.manifest() {
+            return self.listens_on(module, &manifest);
+        }
+        self.plan().listens.values().filter(|it| it.module == module.name()).cloned().collect()
     }
 
     /// Makes due every await that is parked on one of the keys in `body`, and counts the keys.

@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::Hook;
+use super::subscriptions::hide;
 use crate::call::Caller;
 use crate::config::Secret;
 use crate::events::checkpoint::Checkpoint;
@@ -100,6 +101,7 @@ impl Events {
         if !hook.is_checked_by_module() && !is_signed() {
             return Ok(Reception::Refused(StatusCode::UNAUTHORIZED));
         }
+        hide(&hook.module, key.as_slice()).await.map_err(EventError::Module)?;
         let (caller, mut turn) = (self.calls.caller(&hook.module, hook.using()), None);
         loop {
             let checkpoint =

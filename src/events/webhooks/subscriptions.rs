@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
 use lf_protocol::methods::{CurrentSubscription, EnsureEventSubscription, RemoveEventSubscription};
-use lf_protocol::{Manifest, SecretIssuer};
+use lf_protocol::{CallError, Manifest, SecretIssuer};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::Hook;
 use crate::config::Secret;
 use crate::credentials::{Opened, holding};
+use crate::dispatch::unavailable;
 use crate::events::{Events, listens, signature};
 use crate::supervisor::Module;
 
@@ -47,7 +48,7 @@ impl Hook {
         }
     }
 
-    /// Whether a registration that brings no secret is worthless.
+    /// Whether only a secret that its registration brings will do.
     fn needs_issued_secret(&self) -> bool {
         let is_plain = self.manifest.inbound.is_none() && self.module.spec().webhook.is_none();
         is_plain || self.secret_field().is_none()
@@ -82,17 +83,21 @@ impl Events {
 
     /// The key that a webhook's deliveries are signed with, if it has a usable one.
     pub(super) async fn key_of(&self, hook: &Hook) -> anyhow::Result<Option<Secret>> {
-        let credentials = &self.calls.credentials;
+        let vault = self.calls.credentials.vault();
         if hook.manifest.offers("ensureEventSubscription")
-            && let Some(kept) = credentials.vault().read::<Kept>(&place(&hook.name())).await?
+            && let Some(kept) = vault.read::<Kept>(&place(&hook.name())).await?
             && let Some(secret) = kept.contents.secret
         {
-            return Ok(Some(hide(&hook.module, secret)));
+            return Ok(Some(Secret::new(secret)));
         }
+        self.installed_key(hook).await
+    }
+
+    async fn installed_key(&self, hook: &Hook) -> anyhow::Result<Option<Secret>> {
         let Some(field) = hook.secret_field() else { return Ok(None) };
         let key = match hook.module.spec().install.get(&field) {
             Some(written) => Some(written.clone()),
-            None => credentials.install(hook.module.name()).await?.remove(&field),
+            None => self.calls.credentials.install(hook.module.name()).await?.remove(&field),
         };
         Ok(key.filter(signature::is_usable))
     }
@@ -107,6 +112,8 @@ impl Events {
         manifest: &Arc<Manifest>,
     ) -> anyhow::Result<bool> {
         let (mut kept, mut is_in_order) = (self.kept(module).await?, true);
+        let secrets = kept.iter().filter_map(|(_, it)| it.contents.secret.clone());
+        hide(module, &secrets.map(Secret::new).collect::<Vec<_>>()).await?;
         let hooks = self.hooks_of(module, manifest);
         let is_known = |entry: &String| {
             hooks.iter().any(|it| it.entry == *entry) || kept.iter().any(|it| it.0 == *entry)
@@ -147,19 +154,21 @@ impl Events {
         let caller = self.calls.caller(&hook.module, hook.using());
         let answer = caller.typed(&params).await.context("cannot subscribe")?.unwrap_or_default();
         let issued = answer.secret.filter(|it| signature::is_usable(&Secret::new(it.clone())));
-        issued.clone().map(|secret| hide(&hook.module, secret));
+        mask(&hook.module, issued.clone().map(Secret::new).as_slice());
+        // Providers tell a secret once, when they issue it. It does not sign for another subscription.
+        let same = (before.as_ref())
+            .filter(|it| answer.external_id.is_none() || answer.external_id == it.external_id);
         let kept = Kept {
             url,
             using: hook.using().map(str::to_owned),
             events: params.events,
-            // Providers tell a secret once, when they issue it.
-            secret: issued.or_else(|| before.as_ref()?.secret.clone()),
-            external_id: answer.external_id.or_else(|| before.as_ref()?.external_id.clone()),
+            secret: issued.or_else(|| same?.secret.clone()),
+            external_id: answer.external_id.or_else(|| same?.external_id.clone()),
         };
-        if kept.secret.is_none() && hook.needs_issued_secret() {
+        if let (None, Some(lack)) = (&kept.secret, self.lack_of_key(hook).await?) {
             self.withdraw(&hook.module, &hook.entry, &kept).await?;
             anyhow::bail!(
-                "`ensureEventSubscription` returned no secret, so the subscription was withdrawn"
+                "`ensureEventSubscription` returned no secret{lack}, so the subscription was withdrawn"
             );
         }
         if before.as_ref() != Some(&kept) {
@@ -167,6 +176,16 @@ impl Events {
             anyhow::ensure!(is_kept, "another host subscribed at the same time");
         }
         Ok(())
+    }
+
+    /// If a registration that brings no secret is worthless, what else was looked for.
+    async fn lack_of_key(&self, hook: &Hook) -> anyhow::Result<Option<String>> {
+        if hook.needs_issued_secret() {
+            return Ok(Some(String::new()));
+        }
+        let can_verify = hook.is_checked_by_module() || self.installed_key(hook).await?.is_some();
+        let field = hook.secret_field().filter(|_| !can_verify);
+        Ok(field.map(|field| format!(" and the install has no `{field}`")))
     }
 
     async fn withdraw(&self, module: &Arc<Module>, entry: &str, kept: &Kept) -> anyhow::Result<()> {
@@ -201,9 +220,14 @@ impl Events {
     }
 }
 
-/// Keeps a secret that the module knows out of what it prints.
-fn hide(module: &Module, secret: String) -> Secret {
-    let secret = Secret::new(secret);
-    module.view().serving.iter().for_each(|copy| copy.mask.learn(std::slice::from_ref(&secret)));
-    secret
+/// Keeps secrets out of what a module is about to print or answer. Each copy has a mask of its own,
+/// so one must be running first.
+pub(super) async fn hide(module: &Module, secrets: &[Secret]) -> Result<(), CallError> {
+    module.ready().await.map_err(unavailable)?;
+    mask(module, secrets);
+    Ok(())
+}
+
+fn mask(module: &Module, secrets: &[Secret]) {
+    module.view().serving.iter().for_each(|copy| copy.mask.learn(secrets));
 }
