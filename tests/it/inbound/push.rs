@@ -219,17 +219,18 @@ fn a_type_comes_from_the_tag_then_the_payload_then_the_manifest() {
 }
 
 #[test]
-fn an_event_that_cannot_be_typed_is_not_acknowledged() {
+fn an_event_that_cannot_be_typed_is_kept_without_a_type() {
     let project = shop(json!({"methods": ["inspect", "listEventTypes"]}), ALL);
     fails(&project, "listEventTypes", "not now");
     let host = project.up();
-    let event = json!({"payload": 1, "tag": "made", "idempotencyKey": "a"});
+    let events = json!([{"payload": 1, "tag": "made"}]);
 
-    emit_door(&host).refuses(json!({"events": [event]}), 500, "internal");
+    emit(&emit_door(&host), events.clone());
     answers(&project, "listEventTypes", json!([{"tag": "made", "positionType": "Company"}]));
+    emit(&emit_door(&host), events);
 
-    assert_eq!(emit(&emit_door(&host), json!([event])), 1);
-    assert_eq!(receipts(&host, "all")[0]["type"], "Company");
+    let types: Value = receipts(&host, "all").iter().map(|it| it["type"].clone()).collect();
+    assert_eq!(types, json!([null, "Company"]));
 }
 
 #[test]
@@ -262,16 +263,15 @@ fn what_is_emitted_during_a_lone_call_is_kept_for_the_next_host() {
 
 #[test]
 fn a_module_may_emit_before_it_is_ready_and_while_it_stops() {
-    let project = Project::new().config(ALL).rogue(
-        "shop",
-        &[
-            r#"on-term=emit={"events":[{"payload":"last"}]}"#,
-            "announce",
-            r#"emit={"events":[{"payload":"first"}]}"#,
-        ],
-    );
+    // Only the manifest can tell that this listen may have `using`.
+    let manifest =
+        r#"manifest={"credentials":[{"name":"api","kind":"static","fields":[{"name":"key"}]}]}"#;
+    let emit = |payload| format!("emit={}", json!({"events": [{"payload": payload}]}));
+    let project = Project::new()
+        .config("listens: {all: {module: shop, using: ada}}")
+        .secrets("ada: {module: shop, credential: api, key: adas-key}")
+        .rogue("shop", &[manifest, &emit("first"), &format!("on-term={}", emit("last"))]);
     let host = project.up();
-    eventually("the first event is in", || payloads(&host, "all") == json!(["first"]));
 
     project.lf("stop shop").exits(0);
 

@@ -129,6 +129,20 @@ fn a_different_secret_rotates_the_key() {
 }
 
 #[test]
+fn a_secret_that_is_not_repeated_stands_for_its_own_subscription_alone() {
+    let project = subscribing(issued_by("provider"), ALL);
+    let host = project.up();
+    webhook_in(&host, "subscribed");
+
+    answers(&project, ENSURE, json!({"externalId": "sub-1"}));
+    next(&project, ENSURE, || project.lf("reload").exits(0));
+    assert_processed(Hook::at(&host.tcp, "shop/app").signed(ISSUED, "1"), 1);
+
+    answers(&project, ENSURE, json!({"externalId": "sub-2"}));
+    assert_eq!(next(&project, REMOVE, || project.lf("reload")).0["externalId"], "sub-2");
+}
+
+#[test]
 fn the_stored_secret_verifies_while_the_provider_cannot_be_asked() {
     let project = subscribing(json!({}), ALL);
     let host = project.up();
@@ -172,7 +186,7 @@ fn an_installers_key_serves_a_registration_that_returns_none() {
 
     project.rewrite_secrets("app: {module: shop, client_id: a}");
     next(&project, REMOVE, || project.lf("reload").exits(0));
-    webhook_in(&host, "failed");
+    assert_mentions(&webhook_in(&host, "failed")["error"], &["webhook_secret"]);
 }
 
 #[test]
