@@ -9,6 +9,7 @@ use tokio::time::{sleep, timeout};
 
 use super::duty::Duty;
 use super::{Events, Plan, clock};
+use crate::config::Fire;
 use crate::supervisor::{Module, State};
 use crate::task::Task;
 
@@ -91,6 +92,13 @@ impl Events {
     /// Says whether all is in order.
     async fn tend_once(self: &Arc<Self>, module: &Arc<Module>) -> bool {
         let Some(manifest) = module.manifest() else { return true };
+        // Its manifest may have gained a plugin that receipts are waiting for.
+        for listen in self.plan().listens.values() {
+            if matches!(&listen.fire, Some(Fire::Plugin { module: it, .. }) if it == module.name())
+            {
+                self.rouse(&Duty::Deliver(listen.name.clone()));
+            }
+        }
         let armed = self.arm(module, &manifest).await;
         armed
             .as_ref()

@@ -146,6 +146,10 @@ impl Events {
 
     async fn settle(&self, item: &Item, mark: u32, Verdict { fate, note }: Verdict) {
         let settlements = vec![Settlement { id: item.id.clone(), mark, fate, note }];
-        let _ = self.store.settle(Settle { queue: item.queue.clone(), settlements }).await;
+        let settle = Settle { queue: item.queue.clone(), settlements };
+        if let Err(error) = self.store.settle(settle).await {
+            let (queue, id) = (&item.queue, &item.id);
+            tracing::warn!("{queue}: {id} may be done again: the store failed: {}", error.message);
+        }
     }
 }

@@ -125,10 +125,13 @@ impl Events {
     pub(super) async fn look_again(&self, item: &Item) -> Result<Verdict, EventError> {
         let body: Body = stored::read(&item.id, &item.body)?;
         let left = || body.deadline.map_or(PARKED, |deadline| clock::until(deadline, clock::now()));
-        let (standing, key) = match left().is_zero() {
-            true => (Standing::ended(AwaitState::TimedOut), None),
-            false => self.look(&body, Standing::of(item)?.failures).await,
-        };
+        // It times out only after a look that began past the deadline, since a wake that came in
+        // time may not have been followed up yet.
+        let is_last = left().is_zero();
+        let (mut standing, key) = self.look(&body, Standing::of(item)?.failures).await;
+        if is_last && standing.status == AwaitState::Pending {
+            standing = Standing::ended(AwaitState::TimedOut);
+        }
         let wait = match &key {
             None => clock::pause(standing.failures, LONGEST_PAUSE).min(left()),
             Some(_) if key == item.key => left(),

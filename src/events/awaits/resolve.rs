@@ -52,7 +52,10 @@ pub async fn find_edge(caller: &Caller, request: &AwaitRequest) -> Result<Edge, 
         (Some(edge), _) => {
             let target = described().find(|it| it.type_id == edge.target_type_id);
             let target = target.map_or(&edge.target_type_id, |it| &it.display_name).clone();
-            return Ok(Edge { name: name(edge), target, resolves_empty: edge.resolves_empty });
+            // Without `recordType`, the record may be of any of the types that have such an edge.
+            let resolves_empty =
+                edges.iter().any(|it| is_named(it) && can_wait(it) && it.resolves_empty);
+            return Ok(Edge { name: name(edge), target, resolves_empty });
         }
         (None, Some(edge)) if edge.awaitable => format!(
             "the edge `{asked}` is not `watchable`: module `{module}` would never wake the await; poll with `getRelated`"

@@ -1,10 +1,12 @@
 //! Waiting for something to arrive along an edge of a record.
 
+use std::time::{Duration, Instant};
+
 use serde_json::{Value, json};
 
 use super::peers::{Gate, Shop, failure, ok};
 use super::{WAKE, get, knock, post};
-use crate::harness::{Client, Host, Project, assert_mentions, at_once};
+use crate::harness::{Client, Host, Project, assert_mentions, at_once, eventually};
 
 const RESOLVE: &str = "resolveAwait";
 
@@ -329,4 +331,75 @@ fn a_wake_for_a_stopped_module_is_followed_up_once_it_is_back() {
 
     project.lf("start shop").exits(0);
     assert_eq!(outcome(&host, &wait)["status"], "landed");
+}
+
+#[test]
+fn a_wake_in_time_lands_though_the_host_is_down_at_the_deadline() {
+    let (shop, host, project) = up();
+    let mut terms = terms("o1", "Notes");
+    terms["timeout"] = 2.into();
+    let wait = post(&host, "/v1/awaits", terms);
+    let begun = Instant::now();
+    shop.on(RESOLVE, |_, _| failure("busy", true));
+    wake(&host, "o1");
+    drop(host);
+
+    shop.on(RESOLVE, |params, _| landed(params, &["{}"]));
+    eventually("the deadline has passed", || begun.elapsed() > Duration::from_secs(2));
+    assert_eq!(outcome(&project.up(), &wait)["status"], "landed");
+}
+
+#[test]
+fn a_wait_times_out_though_its_module_hangs() {
+    let (shop, host, _project) = up();
+    let gate = Gate::default();
+    let held = gate.clone();
+    shop.on(RESOLVE, move |params, earlier| {
+        if earlier > 0 {
+            held.wait();
+        }
+        pending(params)
+    });
+    let mut terms = terms("o1", "Notes");
+    terms["timeout"] = "200ms".into();
+
+    assert_eq!(outcome(&host, &post(&host, "/v1/awaits", terms))["status"], "timed_out");
+    gate.open();
+}
+
+#[test]
+fn an_edge_that_two_types_have_may_end_empty_if_the_records_type_might_say_so() {
+    let shop = awaitable();
+    let types = ["order", "quote"].map(|name| json!({"typeId": name, "displayName": name}));
+    shop.on("listEntryPoints", move |_, _| ok(json!(types)));
+    shop.on("describe", |params, _| {
+        let name = &params["typeId"];
+        let edge = json!({
+            "fieldId": "Notes", "targetTypeId": "order",
+            "awaitable": true, "watchable": true, "resolvesEmpty": name == "quote",
+        });
+        ok(json!({"typeId": name, "displayName": name, "fields": [], "references": [edge]}))
+    });
+    shop.on(RESOLVE, |_, _| ok(r#"{"status":"empty"}"#));
+    let project = shop.project("");
+    let host = project.up();
+
+    for (head, status) in [(None, "empty"), (Some("quote"), "empty"), (Some("order"), "failed")] {
+        let mut terms = terms("q1", "Notes");
+        terms["recordType"] = head.into();
+        assert_eq!(post(&host, "/v1/awaits", terms)["status"], status, "{head:?}");
+    }
+}
+
+#[test]
+fn a_field_that_a_landing_keys_otherwise_is_read_through_its_module() {
+    let (shop, host, _project) = up();
+    shop.on(RESOLVE, |params, _| landed(params, &[r#"{"t":"no"}"#, r#"{"t":"yes"}"#]));
+    shop.on("getFieldValue", |params, _| ok(&params["position"]["identity"]["data"]["t"]));
+    let mut terms = terms("o1", "Notes");
+    terms["where"] = json!({"Text": "yes"});
+
+    assert_eq!(post(&host, "/v1/awaits", terms)["landing"]["recordId"], "note-1");
+    let read = &shop.calls("getFieldValue")[0];
+    assert_eq!([&read["fieldId"], &read["position"]["recordType"]], ["Text", "Order"]);
 }

@@ -138,7 +138,7 @@ pub struct Shop {
 
 impl Shop {
     /// With these keys in its manifest.
-    pub fn new(mut manifest: Value) -> Self {
+    pub fn new(manifest: Value) -> Self {
         let handlers = Arc::<Mutex<BTreeMap<String, Handler>>>::default();
         let calls = Arc::<Mutex<BTreeMap<String, Vec<Value>>>>::default();
         let (taught, journal) = (Arc::clone(&handlers), Arc::clone(&calls));
@@ -155,10 +155,14 @@ impl Shop {
             let answer = handler.map_or_else(|| ok("[]"), |handler| handler(params, earlier));
             response(200, "content-type: application/json\r\n", &answer)
         });
-        (manifest["protocolVersion"], manifest["adapterType"]) = (2.into(), "shop".into());
         let shop = Self { server, handlers, calls };
-        shop.on("manifest", move |_, _| ok(&manifest));
+        shop.declare(manifest);
         shop
+    }
+
+    pub fn declare(&self, mut manifest: Value) {
+        (manifest["protocolVersion"], manifest["adapterType"]) = (2.into(), "shop".into());
+        self.on("manifest", move |_, _| ok(&manifest));
     }
 
     pub fn plain() -> Self {

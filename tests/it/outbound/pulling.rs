@@ -259,3 +259,16 @@ fn bad_requests_are_refused_and_claim_nothing() {
 
     assert_eq!(claim(&host, "orders", json!({}))[0]["attempts"], 1);
 }
+
+#[test]
+fn a_long_poll_whose_caller_has_left_claims_nothing() {
+    let (host, _project) = up("");
+    let terms = r#"{"waitMs":60000,"leaseMs":600000}"#;
+    let waiting = host.send("POST", "/v1/listens/orders/claim", terms);
+    claim(&host, "audit", json!({"waitMs": 100}));
+    drop(waiting);
+    claim(&host, "audit", json!({"waitMs": 100}));
+
+    emit(&host, [0]);
+    assert_eq!(numbers(&claim(&host, "orders", json!({}))), [0]);
+}

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::peers::{Gate, Server, Shop, failure, ok, response};
 use super::{
@@ -19,6 +19,11 @@ fn hook(url: &str, more: &str) -> String {
         "deliveries: {{retryAfter: [10ms, 300ms]}}\n\
          listens: {{hook: {{module: shop, fire: {{url: '{url}', {more}}}}}}}"
     )
+}
+
+fn with_plugin(name: &str) -> Value {
+    let plugins = json!({"package": "@test/shop", "plugins": [{"name": name}]});
+    json!({"kind": "adapter", "methods": ["invokePlugin"], "plugins": plugins})
 }
 
 /// An application that answers nothing until `gate` opens.
@@ -178,9 +183,7 @@ fn a_listen_that_gains_a_url_posts_what_was_waiting() {
 
 #[test]
 fn a_plugin_gets_the_event_as_its_config_and_is_tried_again() {
-    let plugins = json!({"package": "@test/shop", "plugins": [{"name": "pack"}]});
-    let shop =
-        Shop::new(json!({"kind": "adapter", "methods": ["invokePlugin"], "plugins": plugins}));
+    let shop = Shop::new(with_plugin("pack"));
     shop.on("invokePlugin", |params, earlier| match params["config"]["payload"]["n"].as_u64() {
         Some(0) if earlier > 0 => ok("{}"),
         _ => failure("out of boxes", true),
@@ -199,6 +202,21 @@ fn a_plugin_gets_the_event_as_its_config_and_is_tried_again() {
     emit(&host, [1]);
     assert_mentions(&once_there_are(&host, 1, "dead", "hook")[0]["error"], &["out of boxes"]);
     assert_eq!(status_of(&host, "listens", "hook")["delivery"], "plugin");
+}
+
+#[test]
+fn receipts_wait_for_a_missing_plugin_and_go_out_when_its_module_restarts_with_it() {
+    let shop = Shop::new(with_plugin("other"));
+    shop.on("invokePlugin", |_, _| ok("{}"));
+    let project =
+        shop.project("listens: {hook: {module: shop, fire: {module: shop, plugin: pack}}}");
+    let host = project.up();
+    emit(&host, [0]);
+    assert_mentions(&status_of(&host, "listens", "hook")["error"], &["no plugin `pack`"]);
+
+    shop.declare(with_plugin("pack"));
+    project.lf("restart shop").exits(0);
+    assert_eq!(once_there_are(&host, 1, "done", "hook")[0]["attempts"], 1);
 }
 
 const VERIFY: &str = "

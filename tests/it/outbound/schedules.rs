@@ -213,3 +213,21 @@ fn a_call_without_a_host_runs_no_schedule() {
 
     assert_eq!((shop.calls("poll").len(), shop.calls("runPeriodic").len()), (0, 0));
 }
+
+#[test]
+fn a_restart_of_the_module_takes_up_the_schedules_in_its_new_manifest() {
+    let shop = polled();
+    let project = shop.project("listens: {orders: {module: shop}}");
+    let host = project.up();
+    once_there_are(&host, 1, "pending", "orders");
+
+    shop.declare(json!({
+        "methods": ["poll", "runPeriodic"],
+        "poll": {"intervalSeconds": 0.02},
+        "periodic": [{"name": "new", "intervalSeconds": 3600}],
+    }));
+    project.lf("restart shop").exits(0);
+    shop.is_asked("poll", 3);
+    eventually("the new task runs", || runs(&shop, "new") == 1);
+    assert!(status_of(&host, "schedules", "tick").is_null());
+}
