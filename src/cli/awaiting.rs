@@ -84,8 +84,12 @@ pub async fn run(project: &ProjectArg, args: Args) -> anyhow::Result<()> {
             return ui::print_json(&project.client()?.cancel_await(id).await?);
         }
         Some(id) => {
+            let mut interrupts = Signals::new(&[SIGINT])?;
             let now = project.client()?.get_await(id, Duration::ZERO).await?;
-            follow(project, now, &args).await?
+            tokio::select! {
+                last = follow(project, now, &args) => last?,
+                () = interrupts.next() => bail!("the await goes on; `--cancel` ends it"),
+            }
         }
         None => make(project, &args).await?,
     };
