@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use lf_protocol::Slot;
-use lf_protocol::slots::{Limiter, Store};
+use lf_protocol::slots::{Files, Limiter, LoopGuard, Store};
 
 use crate::suggest;
 
@@ -14,42 +14,72 @@ pub struct Bundled {
     /// What `module:`, `core:` and `lf serve-module` call it.
     pub name: &'static str,
     pub module: fn() -> lf_kit::Module,
-    pub in_process: Option<InProcess>,
+    pub fills: Option<Filling>,
 }
 
-/// How a bundled module fills a slot within the host's own process.
+/// How a bundled module fills a slot when `core:` names it. All but the last run in the host's process.
 #[derive(Clone, Copy, Debug)]
-pub enum InProcess {
+pub enum Filling {
     /// It is given the file that it may keep.
     Store(fn(PathBuf) -> Arc<dyn Store>),
     Limiter(fn() -> Arc<dyn Limiter>),
+    /// It is given the folder that it may keep.
+    Files(fn(PathBuf) -> Arc<dyn Files>),
+    LoopGuard(fn() -> Arc<dyn LoopGuard>),
+    /// It starts programs or calls a provider, so it is supervised like any other module.
+    Process(Slot),
 }
 
 pub const DEFAULT_STORE: &str = "@lf/sqlite-store";
 pub const DEFAULT_LIMITER: &str = "@lf/memory-limiter";
+pub const DEFAULT_FILES: &str = "@lf/local-files";
 
 const ALL: &[Bundled] = &[
-    Bundled { name: "@lf/acme-crm", module: lf_acme_crm::module, in_process: None },
+    Bundled { name: "@lf/acme-crm", module: lf_acme_crm::module, fills: None },
+    Bundled {
+        name: "@lf/echo-guard",
+        module: lf_echo_guard::module,
+        fills: Some(Filling::LoopGuard(lf_echo_guard::guard)),
+    },
+    Bundled {
+        name: DEFAULT_FILES,
+        module: lf_local_files::module,
+        fills: Some(Filling::Files(lf_local_files::files)),
+    },
     Bundled {
         name: DEFAULT_LIMITER,
         module: lf_memory_limiter::module,
-        in_process: Some(InProcess::Limiter(lf_memory_limiter::limiter)),
+        fills: Some(Filling::Limiter(lf_memory_limiter::limiter)),
     },
     Bundled {
         name: DEFAULT_STORE,
         module: lf_sqlite_store::module,
-        in_process: Some(InProcess::Store(lf_sqlite_store::store)),
+        fills: Some(Filling::Store(lf_sqlite_store::store)),
     },
-    Bundled { name: "@lf/text", module: lf_text::module, in_process: None },
+    Bundled { name: "@lf/text", module: lf_text::module, fills: None },
 ];
 
 impl Bundled {
     pub fn slot(&self) -> Option<Slot> {
-        self.in_process.map(|in_process| match in_process {
-            InProcess::Store(_) => Slot::Store,
-            InProcess::Limiter(_) => Slot::Limiter,
+        self.fills.map(|filling| match filling {
+            Filling::Store(_) => Slot::Store,
+            Filling::Limiter(_) => Slot::Limiter,
+            Filling::Files(_) => Slot::Files,
+            Filling::LoopGuard(_) => Slot::LoopGuard,
+            Filling::Process(slot) => slot,
         })
     }
+
+    /// The name of the module that it becomes, if it fills its slot as a process.
+    pub fn process_name(&self) -> Option<String> {
+        matches!(self.fills, Some(Filling::Process(_)))
+            .then(|| self.name.trim_start_matches('@').replace(['/', '-'], "_"))
+    }
+}
+
+/// The name of a bundled module that fills `slot`.
+pub fn filling(slot: Slot) -> Option<&'static str> {
+    ALL.iter().find(|bundled| bundled.slot() == Some(slot)).map(|bundled| bundled.name)
 }
 
 /// The bundled module of that name. The error suggests the nearest, or lists them.

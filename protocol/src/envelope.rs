@@ -17,7 +17,7 @@ use crate::shape::{key, optional};
 
 const ERROR: Shape =
     Object(&[key("code", Text), key("message", Text), optional("retryable", Bool)]);
-const COST: Shape = List(&Object(&[key("microdollars", Amount), key("label", Text)]));
+pub(crate) const COST: Shape = List(&Object(&[key("microdollars", Amount), key("label", Text)]));
 const CREDENTIAL_UPDATE: Shape = Object(&[key("name", Text), key("fields", Map(&Text))]);
 
 /// Room for an envelope's own keys and punctuation.

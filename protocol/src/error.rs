@@ -39,6 +39,8 @@ pub mod code {
     pub const COST_CAP_EXCEEDED: &str = "cost_cap_exceeded";
     /// The record's type does not say `deletable`.
     pub const DELETE_NOT_DECLARED: &str = "delete_not_declared";
+    /// The `ocr` slot was given something other than a PDF or an image.
+    pub const UNSUPPORTED_TYPE: &str = "unsupported_type";
 }
 
 /// The `error` of an answer that says `ok: false`.

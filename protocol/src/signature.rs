@@ -6,6 +6,7 @@
 use serde::Serialize;
 use serde_json::value::RawValue;
 
+use crate::envelope::COST;
 use crate::error::Malformed;
 use crate::shape::Shape::{
     self, Amount, Any, Bool, FlagOr, List, ListOr, Map, Null, Nullable, Object, Tagged, Text,
@@ -232,6 +233,88 @@ static SIGNATURES: &[Signature] = &[
         &[key("ageMs", Amount)],
         Object(&[key("deleted", Amount), optional("nextMs", Amount)]),
     ),
+    // The files slot
+    listed("files.put", &[TENANT, key("name", Text), CONTENT_TYPE, BYTES], STORED_FILE),
+    listed("files.owns", &[OBJECT_URI, TENANT], Bool),
+    listed("files.open", &[OBJECT_URI], Object(&[BYTES])),
+    // The loopGuard slot
+    listed("guard.open", &[SETTINGS], Null),
+    listed(
+        "guard.recordWrite",
+        &[ADAPTER, RECORD_TYPE, EXTERNAL_ID, WRITER, key("record", Any)],
+        Null,
+    ),
+    listed(
+        "guard.isEcho",
+        &[
+            ADAPTER,
+            EXTERNAL_ID,
+            WRITER,
+            optional("current", Object(&[RECORD_TYPE, key("record", Any)])),
+        ],
+        Object(&[optional("echo", Bool), optional("read", Object(&[RECORD_TYPE]))]),
+    ),
+    // The models slot
+    listed(
+        "models.call",
+        &[
+            LABEL,
+            key("system", Text),
+            key("userMessage", Text),
+            optional("model", Text),
+            optional("effort", Text),
+            optional("maxTokens", Whole(1, u32::MAX)),
+            optional("schema", OBJECT),
+            optional("toolName", Text),
+            optional("toolDescription", Text),
+        ],
+        Object(&[
+            key("text", Text),
+            optional("data", Any),
+            optional("cost", COST),
+            optional("usage", Object(&[key("inputTokens", COUNT), key("outputTokens", COUNT)])),
+        ]),
+    ),
+    listed(
+        "models.prices",
+        &[],
+        Object(&[key("prices", Map(&Object(&[key("input", Amount), key("output", Amount)])))]),
+    ),
+    // The judge slot
+    listed(
+        "judge.arbitrate",
+        &[
+            key("asserted", OBJECT),
+            key("candidates", List(&RECORD)),
+            RECORD_TYPE,
+            optional("constraints", OBJECT),
+            optional("languageVersion", Text),
+        ],
+        Object(&[
+            optional("index", COUNT),
+            optional("judgeUnavailable", Text),
+            optional("cost", COST),
+        ]),
+    ),
+    // The ocr slot
+    listed(
+        "ocr.read",
+        &[BYTES, CONTENT_TYPE, optional("name", Text), LABEL],
+        Object(&[key("text", Text), key("pages", COUNT), optional("cost", COST)]),
+    ),
+    listed("ocr.prices", &[], Object(&[key("perPage", Amount)])),
+    // The browser slot
+    listed(
+        "browser.open",
+        &[optional("viewport", OBJECT), optional("userAgent", Text)],
+        Object(&[SESSION, key("deadlineMs", Amount)]),
+    ),
+    listed(
+        "browser.page",
+        &[SESSION, key("op", Text), optional("args", Any), optional("locator", List(&Any))],
+        Object(&[optional("value", Any), optional("bytes", Text), key("url", Text)]),
+    ),
+    listed("browser.close", &[SESSION], Null),
 ];
 
 const OBJECT: Shape = Object(&[]);
@@ -468,6 +551,25 @@ const FATE: Shape = Tagged(
 
 const QUEUE_SIZE: Shape =
     Object(&[QUEUE, key("pending", Amount), key("dead", Amount), key("done", Amount)]);
+
+const TENANT: Key = key("tenant", Text);
+const OBJECT_URI: Key = key("objectUri", Text);
+const CONTENT_TYPE: Key = key("contentType", Text);
+const BYTES: Key = key("bytes", Text);
+const ADAPTER: Key = key("adapter", Text);
+const RECORD_TYPE: Key = key("recordType", Text);
+const EXTERNAL_ID: Key = key("externalId", Text);
+const WRITER: Key = key("writer", Text);
+const LABEL: Key = key("label", Text);
+const SESSION: Key = key("session", Text);
+
+/// A ref that the host can open again.
+const STORED_FILE: Shape = Object(&[
+    optional("name", Text),
+    optional("contentType", Text),
+    optional("size", Amount),
+    key("source", Object(&[key("store", Word(&["document"])), OBJECT_URI])),
+]);
 
 const BUCKET: Shape = Object(&[
     KEY,

@@ -5,17 +5,23 @@ use std::sync::Arc;
 
 use lf_protocol::{Kind, Slot};
 
-use super::installs::Installs;
-use super::module::ModuleSpec;
+use super::location::Location;
+use super::module::{Context, ModuleSpec};
 use super::problem::{Problem, quoted, short};
 use super::reader::{Report, Table, Value};
 use super::secret::Secret;
 use crate::bundled;
 
 /// Each slot's key, and the bundled module that fills it unless the project names another.
-const SLOTS: [(Slot, &str, &str); 2] = [
-    (Slot::Store, "store", bundled::DEFAULT_STORE),
-    (Slot::Limiter, "limiter", bundled::DEFAULT_LIMITER),
+const SLOTS: [(Slot, &str, Option<&str>); 8] = [
+    (Slot::Store, "store", Some(bundled::DEFAULT_STORE)),
+    (Slot::Limiter, "limiter", Some(bundled::DEFAULT_LIMITER)),
+    (Slot::Files, "files", Some(bundled::DEFAULT_FILES)),
+    (Slot::LoopGuard, "loopGuard", None),
+    (Slot::Models, "models", None),
+    (Slot::Judge, "judge", None),
+    (Slot::Ocr, "ocr", None),
+    (Slot::Browser, "browser", None),
 ];
 
 pub type Core = BTreeMap<Slot, Filler>;
@@ -25,7 +31,7 @@ pub type Core = BTreeMap<Slot, Filler>;
 pub enum Filler {
     /// A bundled module in the host's own process, and the fields of its entry in the secrets.
     Bundled { name: &'static str, settings: BTreeMap<String, Secret> },
-    /// The project's module of this name.
+    /// The supervised module of this name: the project's own, or a bundled one that runs as a process.
     Installed(String),
 }
 
@@ -40,32 +46,30 @@ impl<'a> Choices<'a> {
         Self(choices)
     }
 
-    /// Also puts the core modules first in `modules`, and every other after them. Unless
-    /// `is_complete`, a module that seems to be missing may be one that could not be read.
+    /// Also adds to `modules` the bundled ones that run as processes, and puts the core modules
+    /// first. Unless `is_complete`, a module that seems to be missing may be one that could not be read.
     pub fn resolve(
         self,
-        modules: &mut [Arc<ModuleSpec>],
+        modules: &mut Vec<Arc<ModuleSpec>>,
         is_complete: bool,
-        installs: &Installs,
-        report: &Report,
+        location: &Location,
+        context: &Context<'_>,
     ) -> Core {
         let mut core = Core::new();
         for ((slot, _, default), value) in SLOTS.into_iter().zip(self.0) {
+            let mut bundled = |name| from_bundle(slot, name, modules, location, context);
             let filler = match value.as_ref().and_then(|value| Some((value, value.text()?))) {
-                None => in_process(slot, default, installs).ok(),
-                Some((value, name)) if name.starts_with('@') => value.check(in_process(slot, name, installs)),
-                Some((value, name)) => match modules.iter_mut().find(|module| module.name == name) {
+                None => default.and_then(|name| bundled(name).ok()),
+                Some((value, name)) if name.starts_with('@') => value.check(bundled(name)),
+                Some((value, name)) => match modules.iter_mut().find(|it| it.name == name) {
                     Some(module) => value.check(installed(slot, Arc::make_mut(module))),
-                    None if is_complete => value.check(Err(format!(
-                        "no module is named {}; name one of this project's, or a bundled one such as \"{default}\"",
-                        quoted(name)
-                    ))),
+                    None if is_complete => value.check(Err(unknown(slot, name))),
                     None => None,
                 },
             };
             core.extend(filler.map(|filler| (slot, filler)));
         }
-        put_first(&core, modules, report);
+        put_first(&core, modules, context.report);
         core
     }
 }
@@ -79,13 +83,33 @@ impl Filler {
     }
 }
 
-fn in_process(slot: Slot, name: &str, installs: &Installs) -> Result<Filler, String> {
+fn unknown(slot: Slot, name: &str) -> String {
+    let other = bundled::filling(slot).map(|it| format!(", or a bundled one such as \"{it}\""));
+    let (name, other) = (quoted(name), other.unwrap_or_default());
+    format!("no module is named {name}; name one of this project's{other}")
+}
+
+fn from_bundle(
+    slot: Slot,
+    name: &str,
+    modules: &mut Vec<Arc<ModuleSpec>>,
+    location: &Location,
+    context: &Context<'_>,
+) -> Result<Filler, String> {
     let bundled = bundled::find(name)?;
     if bundled.slot() != Some(slot) {
         return Err(format!("{name} does not fill the {slot} slot; name a module that does"));
     }
-    let settings = installs.of(name).map(|install| install.fields.clone()).unwrap_or_default();
-    Ok(Filler::Bundled { name: bundled.name, settings })
+    let Some(process) = bundled.process_name() else {
+        let settings = context.installs.of(name).map(|install| install.fields.clone());
+        return Ok(Filler::Bundled { name: bundled.name, settings: settings.unwrap_or_default() });
+    };
+    if let Some(other) = modules.iter().find(|module| module.name == process) {
+        let file = short(&other.file);
+        return Err(format!("{name} runs as `{process}`, which is taken by {file}; rename that"));
+    }
+    modules.push(Arc::new(ModuleSpec::of_slot(&process, bundled, location, context)));
+    Ok(Filler::Installed(process))
 }
 
 fn installed(slot: Slot, module: &mut ModuleSpec) -> Result<Filler, String> {

@@ -11,19 +11,21 @@ use super::auth::{Auth, AwaitedAuth, Declared, fit_for_header};
 use super::care::Care;
 use super::environment::Environment;
 use super::installs::Installs;
+use super::location::Location;
 use super::problem::{Problem, quoted};
 use super::reader::{Document, Report, Table, Value};
 use super::secret::Secret;
-use super::source::{Source, Surroundings};
+use super::source::{Process, Program, Source, Surroundings};
 use super::timeouts::Timeouts;
 use super::webhook::Webhook;
+use crate::bundled::Bundled;
 
 /// Everything needed to run or reach one module. Equal specs describe the same module.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ModuleSpec {
     /// Unique within the project.
     pub name: String,
-    /// Its `lf-external.yaml`.
+    /// Its `lf-external.yaml`, or the `lf.yaml` whose `core` brought it in.
     pub file: PathBuf,
     /// The folder that holds the file, with links resolved.
     pub dir: PathBuf,
@@ -53,6 +55,42 @@ pub struct ModuleSpec {
 }
 
 impl ModuleSpec {
+    /// A bundled module that `core` names and that runs as a process, with every default.
+    pub(super) fn of_slot(
+        name: &str,
+        bundled: &Bundled,
+        location: &Location,
+        context: &Context<'_>,
+    ) -> Self {
+        let install = context.installs.of(bundled.name);
+        let process = Process {
+            program: Program::Bundled(bundled.name),
+            env: BTreeMap::new(),
+            pass_env: Vec::new(),
+            state_dir: context.state_dir_of(name),
+            runtime: None,
+            // None of the project's files is its code.
+            care: Care { watch: Some(Vec::new()), ..Care::read(|_| None, context.idle_timeout) },
+        };
+        Self {
+            name: name.to_owned(),
+            file: location.file.clone(),
+            dir: location.root.clone(),
+            kind: Some(Kind::Core),
+            slot: bundled.slot(),
+            source: Source::Local(process),
+            auth: None,
+            awaited_auth: None,
+            auth_field: None,
+            after: Vec::new(),
+            timeouts: context.timeouts,
+            settings: BTreeMap::new(),
+            install: install.map(|install| install.fields.clone()).unwrap_or_default(),
+            install_entry: install.map(|install| install.entry.clone()),
+            webhook: None,
+        }
+    }
+
     /// The install's field that `auth` names.
     pub fn auth_field(&self) -> Option<&str> {
         self.auth_field.as_deref()
@@ -103,6 +141,12 @@ pub(super) struct Context<'a> {
     pub installs: &'a Installs,
     pub env: &'a Environment,
     pub report: &'a Report,
+}
+
+impl Context<'_> {
+    fn state_dir_of(&self, module: &str) -> PathBuf {
+        self.state_dir.join("externals").join(module)
+    }
 }
 
 /// A module as far as its file could be read, for the checks that span files.
@@ -166,7 +210,7 @@ fn spec(
         dir: &dir,
         env: context.env,
         idle_timeout: context.idle_timeout,
-        state_dir: context.state_dir.join("externals").join(name.unwrap_or_default()),
+        state_dir: context.state_dir_of(name.unwrap_or_default()),
         has_secrets: auth.is_some() || !install.is_empty(),
     };
     let source = Source::read(table, surroundings);

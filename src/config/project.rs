@@ -141,7 +141,7 @@ impl Project {
         (project.externals, project.secrets_file) = (folder, installs.file.clone());
         project.connections = installs.connections.clone();
         let is_complete = report.problem_count() == problems_before;
-        project.core = choices.resolve(&mut project.modules, is_complete, installs, &report);
+        project.core = choices.resolve(&mut project.modules, is_complete, location, &context);
         let known = Known { modules: &project.modules, is_complete };
         project.listens = listens.map(|it| listens::read(&it, &known)).unwrap_or_default();
         let (problems, notices) = report.finish(&location.file);

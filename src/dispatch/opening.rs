@@ -2,7 +2,9 @@
 
 use anyhow::{Context, bail, ensure};
 use lf_protocol::methods::Method;
-use lf_protocol::slots::{OpenLimiter, OpenStore, STORE_VERSION, Settings, required_methods};
+use lf_protocol::slots::{
+    OpenGuard, OpenLimiter, OpenStore, STORE_VERSION, Settings, required_methods,
+};
 use lf_protocol::{Manifest, Request, Slot};
 use serde::Deserialize;
 use serde_json::value::to_raw_value;
@@ -31,6 +33,7 @@ pub async fn open(instance: &Instance, connection: Connection) -> anyhow::Result
         instance.settings.as_deref().map(Settings::deserialize).transpose()?.unwrap_or_default();
     match instance.manifest.slot {
         Some(Slot::Limiter) => call(instance, connection, OpenLimiter { settings }).await,
+        Some(Slot::LoopGuard) => call(instance, connection, OpenGuard { settings }).await,
         Some(Slot::Store) => {
             let asked = OpenStore { settings, store_version: STORE_VERSION };
             let given = call(instance, connection, asked).await?.store_version;

@@ -70,6 +70,7 @@ pub struct Host {
     pub calls: Arc<CallPath>,
     pub events: Arc<Events>,
     pub store: Arc<dyn Store>,
+    pub slots: Arc<Slots>,
     pub supervisor: Arc<Supervisor>,
     /// Where the modules' doors are to be served.
     pub door_listener: Arc<TcpListener>,
@@ -115,12 +116,13 @@ impl Host {
         )
         .context("cannot start the guardian process")?;
         project.modules.iter().for_each(|spec| drop(supervisor.add(Arc::clone(spec))));
-        let Slots { store, limiter } = Slots::open(&project, &supervisor).await?;
+        let slots = Arc::new(Slots::open(&project, &supervisor).await?);
+        let store = Arc::clone(&slots.store);
         let (key, written) = (project.key.clone(), project.connections.clone());
         let credentials =
             Arc::new(Credentials::new(Arc::clone(&store), key, written, project.max_body_size));
         installs.0.get_or_init(|| Arc::downgrade(&credentials));
-        let limits = Limits::new(limiter, team);
+        let limits = Limits::new(Arc::clone(&slots.limiter), team);
         let calls = Arc::new(CallPath {
             max_body_size: project.max_body_size,
             credentials,
@@ -141,6 +143,7 @@ impl Host {
             calls,
             events,
             store,
+            slots,
             supervisor,
             door_listener,
             desk: Default::default(),

@@ -138,7 +138,10 @@ impl Host {
         };
         // Every module's place in the order depends on these, so no part can be applied without them.
         let installed = |project: &Project| {
-            project.core.values().map(|it| it.installed().map(str::to_owned)).collect::<Vec<_>>()
+            let fillers = project.core.iter();
+            fillers
+                .filter_map(|(&slot, it)| Some((slot, it.installed()?.to_owned())))
+                .collect::<Vec<_>>()
         };
         if installed(project) != installed(&self.project) {
             return Err(problem(

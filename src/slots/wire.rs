@@ -1,19 +1,21 @@
-//! A slot that a module fills: each of the trait's methods is one dispatch.
+//! A slot that a module fills: each of its methods is one dispatch.
 
 use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lf_protocol::methods::Method;
+use lf_protocol::methods::{FileRef, Method};
 use lf_protocol::slots::queue::{
     Claim, Claimed, Commit, Committed, Count, Item, ListItems, Move, QueueSize, Settle, Sweep,
     Swept,
 };
 use lf_protocol::slots::{
-    Acquire, Grant, KvAnswer, KvCall, Limiter, OpenLimiter, OpenStore, OpenedStore, Outcome,
-    Release, Settings, Store, Throttle,
+    Acquire, Echo, Files, Grant, IsEcho, KvAnswer, KvCall, Limiter, LoopGuard, OpenFile, OpenGuard,
+    OpenLimiter, OpenStore, OpenedFile, OpenedStore, Outcome, OwnsFile, PutFile, RecordWrite,
+    Release, STORE_VERSION, Settings, Store, Throttle,
 };
 use lf_protocol::{CallError, Request, code};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::time::{Instant, sleep, timeout};
@@ -25,23 +27,51 @@ use crate::supervisor::Module;
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
+/// What an answer may hold beside a file.
+const ENVELOPE: usize = 64 << 10;
+
 pub struct Wire {
     module: Arc<Module>,
-    max_body_size: usize,
+    max_answer: usize,
 }
 
 impl Wire {
     pub fn new(module: Arc<Module>, max_body_size: usize) -> Self {
-        Self { module, max_body_size }
+        // An answer may be the base64 of a file that is as large as a body can be.
+        let max_answer = max_body_size.div_ceil(3).saturating_mul(4).saturating_add(ENVELOPE);
+        Self { module, max_answer }
+    }
+
+    /// The module that fills the slot.
+    pub fn module(&self) -> &Arc<Module> {
+        &self.module
+    }
+
+    /// Calls a method within the module's `callTimeout`. An error keeps the answer's `retryAfter`.
+    pub async fn ask<T: DeserializeOwned>(
+        &self,
+        method: &str,
+        params: &impl Serialize,
+    ) -> Result<T, CallError> {
+        self.call(method, params, |result| T::deserialize(result)).await
+    }
+
+    /// Opens the store again with the settings that it has, which is harmless.
+    pub(super) async fn tenant(&self) -> Result<String, CallError> {
+        let instance = self.module.lease().await.map_err(dispatch::unavailable)?;
+        let settings = instance.settings.as_deref().map(Settings::deserialize).transpose();
+        let settings = settings.map_err(|error| dispatch::refusal(code::BAD_REQUEST, error))?;
+        drop(instance);
+        let asked =
+            OpenStore { settings: settings.unwrap_or_default(), store_version: STORE_VERSION };
+        Ok(self.typed(asked).await?.tenant)
     }
 
     fn typed<M: Method<Output: Send> + Send + Sync + 'static>(
         &self,
         params: M,
     ) -> Outcome<'_, M::Output> {
-        Box::pin(async move {
-            self.call(M::NAME, &params, |result| M::Output::deserialize(result)).await
-        })
+        Box::pin(async move { self.ask(M::NAME, &params).await })
     }
 
     async fn call<T, E: Display>(
@@ -58,7 +88,9 @@ impl Wire {
             delivery.map_err(|_| dispatch::timed_out(self.module.name(), limit, &flight))??;
         let answer = delivery.answer(method)?;
         delivery.check_result(&answer)?;
-        let result = answer.outcome.map_err(|error| delivery.error(error))?;
+        let retry_after = answer.retry_after.map(Duration::from_secs_f64);
+        let result =
+            answer.outcome.map_err(|error| CallError { retry_after, ..delivery.error(error) })?;
         read(result).map_err(|problem| delivery.invalid(format_args!("{method}: {problem}")))
     }
 
@@ -67,7 +99,7 @@ impl Wire {
         let give_up = Instant::now() + self.module.spec().timeouts.start;
         let mut pause = FIRST_PAUSE;
         loop {
-            match dispatch(&self.module, request, flight, self.max_body_size).await {
+            match dispatch(&self.module, request, flight, self.max_answer).await {
                 Err(error) if self.is_away(&error) && Instant::now() + pause < give_up => {
                     sleep(pause).await
                 }
@@ -96,6 +128,34 @@ impl Limiter for Wire {
     }
 
     fn throttle(&self, params: Throttle) -> Outcome<'_, ()> {
+        self.typed(params)
+    }
+}
+
+impl Files for Wire {
+    fn put(&self, params: PutFile) -> Outcome<'_, FileRef> {
+        self.typed(params)
+    }
+
+    fn owns(&self, params: OwnsFile) -> Outcome<'_, bool> {
+        self.typed(params)
+    }
+
+    fn open(&self, params: OpenFile) -> Outcome<'_, OpenedFile> {
+        self.typed(params)
+    }
+}
+
+impl LoopGuard for Wire {
+    fn open(&self, settings: Settings) -> Outcome<'_, ()> {
+        self.typed(OpenGuard { settings })
+    }
+
+    fn record_write(&self, params: RecordWrite) -> Outcome<'_, ()> {
+        self.typed(params)
+    }
+
+    fn is_echo(&self, params: IsEcho) -> Outcome<'_, Echo> {
         self.typed(params)
     }
 }

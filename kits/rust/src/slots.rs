@@ -6,8 +6,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use lf_protocol::Slot;
 use lf_protocol::slots::queue::{Claim, Commit, Count, ListItems, Move, Settle, Sweep};
 use lf_protocol::slots::{
-    Acquire, KvCall, Limiter, OpenLimiter, OpenStore, Outcome, Release, STORE_VERSION, Settings,
-    Store, Throttle, required_methods,
+    Acquire, Files, IsEcho, KvCall, Limiter, LoopGuard, OpenFile, OpenGuard, OpenLimiter,
+    OpenStore, Outcome, OwnsFile, PutFile, RecordWrite, Release, STORE_VERSION, Settings, Store,
+    Throttle, required_methods,
 };
 use serde_json::value::RawValue;
 
@@ -77,6 +78,38 @@ impl Module {
             });
             module.method(method, handler)
         })
+    }
+
+    /// A module that fills the `files` slot.
+    pub fn files(name: &str, files: Arc<dyn Files>) -> Self {
+        let served = Served::new(files, |_, _| Box::pin(async { Ok(()) }));
+        Self::core(name, Slot::Files)
+            .on(served.handler(|served, _, request: PutFile| async move {
+                Ok(served.slot.put(request).await?)
+            }))
+            .on(served.handler(|served, _, request: OwnsFile| async move {
+                Ok(served.slot.owns(request).await?)
+            }))
+            .on(served.handler(|served, _, request: OpenFile| async move {
+                Ok(served.slot.open(request).await?)
+            }))
+    }
+
+    /// A module that fills the `loopGuard` slot.
+    ///
+    /// A request that comes before any `guard.open`, as after a restart, opens with its own settings.
+    pub fn loop_guard(name: &str, guard: Arc<dyn LoopGuard>) -> Self {
+        let served = Served::new(guard, |guard, settings| guard.open(settings));
+        Self::core(name, Slot::LoopGuard)
+            .on(served.handler(|served, _, OpenGuard { settings }| async move {
+                served.opening(served.slot.open(settings)).await
+            }))
+            .on(served.handler(|served, ctx, request: RecordWrite| async move {
+                Ok(served.opened(&ctx).await?.record_write(request).await?)
+            }))
+            .on(served.handler(|served, ctx, request: IsEcho| async move {
+                Ok(served.opened(&ctx).await?.is_echo(request).await?)
+            }))
     }
 }
 

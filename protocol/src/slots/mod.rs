@@ -1,13 +1,21 @@
 //! The contracts of the core slots, as traits and as wire types.
 //!
-//! A slot is one trait, which a bundled module implements directly and a host implements again by
-//! calling any module over the wire. The code that uses a slot cannot tell the two apart.
+//! A slot that may run in the host's process is one trait, which a bundled module implements directly
+//! and a host implements again by calling any module over the wire. The code that uses it cannot tell
+//! the two apart. The other slots are always processes, and have only wire types.
 
+mod browser;
+mod encoded;
+mod files;
+mod guard;
 mod instant;
 mod json;
+mod judge;
 mod kv;
 mod kv_answer;
 mod limiter;
+mod models;
+mod ocr;
 pub mod queue;
 mod store;
 
@@ -15,10 +23,18 @@ use std::pin::Pin;
 
 use serde_json::Value;
 
+pub use self::browser::{BrowserSession, CloseBrowser, DrivePage, OpenBrowser, PageAnswer};
+pub use self::files::{Files, OpenFile, OpenedFile, OwnsFile, PutFile, base_name};
+pub use self::guard::{Current, Echo, IsEcho, LoopGuard, OpenGuard, RecordWrite};
 pub use self::json::same_json;
+pub use self::judge::{Arbitrate, Ruling};
 pub use self::kv::{KvCall, KvError, KvOp};
 pub use self::kv_answer::{KvAnswer, KvEntry};
 pub use self::limiter::{Acquire, Bucket, Grant, Limiter, OpenLimiter, Release, Throttle};
+pub use self::models::{
+    CallModel, CostLine, GetModelPrices, ModelAnswer, ModelPrices, Price, Usage,
+};
+pub use self::ocr::{GetOcrPrices, OcrPrices, OcrText, ReadOcr};
 pub use self::store::{OpenStore, OpenedStore, STORE_VERSION, Store};
 use crate::{CallError, Slot};
 
@@ -28,7 +44,7 @@ pub type Outcome<'a, T> = Pin<Box<dyn Future<Output = Result<T, CallError>> + Se
 /// The settings of the install that fills a slot.
 pub type Settings = serde_json::Map<String, Value>;
 
-/// The methods that a module must list to fill `slot`. None for a slot that has no contract here.
+/// The methods that a module must list to fill `slot`.
 pub fn required_methods(slot: Slot) -> &'static [&'static str] {
     match slot {
         Slot::Limiter => {
@@ -49,8 +65,11 @@ pub fn required_methods(slot: Slot) -> &'static [&'static str] {
             "queue.count",
             "queue.sweep",
         ],
-        Slot::LoopGuard | Slot::Models | Slot::Judge | Slot::Files | Slot::Ocr | Slot::Browser => {
-            &[]
-        }
+        Slot::LoopGuard => &["guard.open", "guard.recordWrite", "guard.isEcho"],
+        Slot::Models => &["models.call"],
+        Slot::Judge => &["judge.arbitrate"],
+        Slot::Files => &["files.put", "files.owns", "files.open"],
+        Slot::Ocr => &["ocr.read"],
+        Slot::Browser => &["browser.open", "browser.page", "browser.close"],
     }
 }

@@ -24,7 +24,18 @@ fn each_side(test: impl Fn(&str, &Side, &dyn Fn(&Value) -> Result<(), Malformed>
 fn every_signature_has_one_typed_method_and_nine_are_required() {
     let mut typed: Vec<_> = examples::all().iter().map(|example| example.method).collect();
     let mut signed: Vec<_> = signatures().iter().map(|signature| signature.name).collect();
-    typed.extend([Slot::Limiter, Slot::Store].into_iter().flat_map(required_methods));
+    let slots = [
+        Slot::Store,
+        Slot::Limiter,
+        Slot::LoopGuard,
+        Slot::Models,
+        Slot::Judge,
+        Slot::Files,
+        Slot::Ocr,
+        Slot::Browser,
+    ];
+    typed.extend(slots.into_iter().flat_map(required_methods));
+    typed.extend(["models.prices", "ocr.prices"]);
     typed.sort_unstable();
     signed.sort_unstable();
     assert_eq!(typed, signed);

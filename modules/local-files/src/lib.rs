@@ -1,0 +1,110 @@
+//! `@lf/local-files`: the `files` slot, kept as one file a document in a private folder.
+
+mod object;
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{self, Path, PathBuf};
+use std::sync::Arc;
+
+use lf_kit::Module;
+use lf_kit::methods::FileRef;
+use lf_kit::protocol::slots::{Files, OpenFile, OpenedFile, Outcome, OwnsFile, PutFile, base_name};
+use lf_kit::protocol::{CallError, code};
+use tempfile::NamedTempFile;
+
+use self::object::Object;
+
+/// Documents in `folder`, which is made when the first is put.
+pub fn files(folder: PathBuf) -> Arc<dyn Files> {
+    Arc::new(LocalFiles { root: Some(folder) })
+}
+
+/// The same as a module of its own, in `$MODULE_STATE_DIR/files`.
+pub fn module() -> Module {
+    let state = std::env::var_os("MODULE_STATE_DIR").and_then(|it| path::absolute(it).ok());
+    let files = LocalFiles { root: state.map(|state| state.join("files")) };
+    Module::files("local-files", Arc::new(files))
+        .about("Local files", "Keeps documents in a folder.")
+}
+
+struct LocalFiles {
+    root: Option<PathBuf>,
+}
+
+impl LocalFiles {
+    /// Runs `work` on the folder, off the runtime's thread.
+    async fn on_disk<T: Send + 'static>(
+        &self,
+        verb: &str,
+        work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
+    ) -> Result<T, CallError> {
+        let root = self.root.as_ref().ok_or_else(|| {
+            let message = "local-files has nowhere to keep documents; set MODULE_STATE_DIR";
+            CallError::new(code::MODULE_ERROR, message)
+        })?;
+        let folder = root.clone();
+        let done = tokio::task::spawn_blocking(move || work(&folder)).await;
+        done.unwrap_or_else(|cause| Err(cause.into())).map_err(|cause| {
+            let message = format!("cannot {verb} a document in {}: {cause}", root.display());
+            let retryable =
+                matches!(cause.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded);
+            CallError { retryable, ..CallError::new(code::MODULE_ERROR, message) }
+        })
+    }
+}
+
+impl Files for LocalFiles {
+    fn put(&self, PutFile { tenant, name, content_type, bytes }: PutFile) -> Outcome<'_, FileRef> {
+        Box::pin(async move {
+            let object = Object::new(&tenant);
+            let source = [("store", "document".into()), ("objectUri", object.to_string())];
+            let stored = FileRef {
+                name: Some(base_name(&name).into()),
+                content_type: Some(content_type),
+                size: Some(bytes.len().into()),
+                source: source.into_iter().map(|(key, text)| (key.into(), text.into())).collect(),
+                url: None,
+            };
+            self.on_disk("keep", move |root| write(root, &object, &bytes)).await?;
+            Ok(stored)
+        })
+    }
+
+    fn owns(&self, OwnsFile { object_uri, tenant }: OwnsFile) -> Outcome<'_, bool> {
+        Box::pin(async move {
+            match Object::parse(&object_uri)?.filter(|object| object.belongs_to(&tenant)) {
+                Some(object) => {
+                    self.on_disk("find", move |root| object.file(root).try_exists()).await
+                }
+                None => Ok(false),
+            }
+        })
+    }
+
+    fn open(&self, OpenFile { object_uri }: OpenFile) -> Outcome<'_, OpenedFile> {
+        Box::pin(async move {
+            let unknown =
+                || CallError::new(code::BAD_REQUEST, "files.open: objectUri: no such document");
+            let object = Object::parse(&object_uri)?.ok_or_else(unknown)?;
+            let read = self.on_disk("read", move |root| match fs::read(object.file(root)) {
+                Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
+                read => read.map(Some),
+            });
+            Ok(OpenedFile { bytes: read.await?.ok_or_else(unknown)?.into() })
+        })
+    }
+}
+
+/// The file gets its name only once it is whole.
+fn write(root: &Path, object: &Object, bytes: &[u8]) -> io::Result<()> {
+    let folder = object.folder(root);
+    DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+    let mut file = NamedTempFile::new_in(&folder)?;
+    file.write_all(bytes)?;
+    file.as_file().sync_all()?;
+    file.persist(object.file(root))?;
+    // Up to the root's parent: another put may have made these folders and not yet synced them.
+    folder.ancestors().take(4).try_for_each(|folder| File::open(folder)?.sync_all())
+}

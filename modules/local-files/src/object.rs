@@ -1,0 +1,66 @@
+//! A document's identity: its URI, and the file that the URI stands for.
+//!
+//! `lf-file:v1/<owner>/<id>` is the file `v1/<owner>/<id>`. Both parts are held as numbers, so no
+//! text of a caller's ever reaches a path.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use lf_kit::protocol::{CallError, code};
+use sha2::{Digest, Sha256};
+
+const SCHEME: &str = "lf-file:";
+const LAYOUT: u32 = 1;
+
+pub(crate) struct Object {
+    owner: [u8; 32],
+    id: [u8; 16],
+}
+
+impl Object {
+    pub fn new(tenant: &str) -> Self {
+        Self { owner: Sha256::digest(tenant).into(), id: rand::random() }
+    }
+
+    /// `None` for a URI that this module cannot have made.
+    pub fn parse(uri: &str) -> Result<Option<Self>, CallError> {
+        let versioned =
+            uri.strip_prefix(SCHEME).and_then(|it| it.strip_prefix('v')?.split_once('/'));
+        match versioned.and_then(|(layout, rest)| Some((layout.parse::<u32>().ok()?, rest))) {
+            Some((LAYOUT, rest)) => Ok(Self::from_parts(rest)),
+            Some((layout, _)) if layout > LAYOUT => Err(CallError::new(
+                code::BAD_REQUEST,
+                format!(
+                    "the document is kept in layout {layout}, and local-files reads up to {LAYOUT}; \
+                     upgrade lf"
+                ),
+            )),
+            _ => Ok(None),
+        }
+    }
+
+    fn from_parts(parts: &str) -> Option<Self> {
+        let (owner, id) = parts.split_once('/')?;
+        let (owner, id) = (hex::decode(owner).ok()?, hex::decode(id).ok()?);
+        Some(Self { owner: owner.try_into().ok()?, id: id.try_into().ok()? })
+    }
+
+    pub fn belongs_to(&self, tenant: &str) -> bool {
+        self.owner[..] == Sha256::digest(tenant)[..]
+    }
+
+    /// The folder of its owner's documents.
+    pub fn folder(&self, root: &Path) -> PathBuf {
+        root.join(format!("v{LAYOUT}")).join(hex::encode(self.owner))
+    }
+
+    pub fn file(&self, root: &Path) -> PathBuf {
+        self.folder(root).join(hex::encode(self.id))
+    }
+}
+
+impl fmt::Display for Object {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{SCHEME}v{LAYOUT}/{}/{}", hex::encode(self.owner), hex::encode(self.id))
+    }
+}

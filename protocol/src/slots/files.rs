@@ -1,0 +1,73 @@
+//! The `files` slot, which keeps documents.
+
+use bytes::Bytes;
+
+use super::{Outcome, encoded};
+use crate::methods::{FileRef, Method, methods};
+use crate::wire::objects;
+
+/// Keeps documents, which never change once they are put.
+pub trait Files: Send + Sync {
+    /// Makes a new document, which is durable before this answers.
+    fn put(&self, request: PutFile) -> Outcome<'_, FileRef>;
+    /// Whether a document exists and was put for a tenant. A host asks before every open.
+    fn owns(&self, request: OwnsFile) -> Outcome<'_, bool>;
+    /// Reads a whole document.
+    fn open(&self, request: OpenFile) -> Outcome<'_, OpenedFile>;
+}
+
+objects! {
+    /// The params of `files.put`.
+    pub struct PutFile {
+        required {
+            /// Whose document it is.
+            tenant: String,
+            /// Its name.
+            name: String,
+            /// Its media type.
+            content_type: String,
+            /// Its contents.
+            #[serde(with = "encoded")]
+            bytes: Bytes,
+        }
+    }
+
+    /// The params of `files.owns`.
+    pub struct OwnsFile {
+        required {
+            /// The `source.objectUri` of a document's ref.
+            object_uri: String,
+            /// Who would open it.
+            tenant: String,
+        }
+    }
+
+    /// The params of `files.open`.
+    pub struct OpenFile {
+        required {
+            /// The `source.objectUri` of a document's ref.
+            object_uri: String,
+        }
+    }
+
+    /// The result of `files.open`.
+    pub struct OpenedFile {
+        required {
+            /// The document's contents.
+            #[serde(with = "encoded")]
+            bytes: Bytes,
+        }
+    }
+}
+
+methods! {
+    "files.put": PutFile => FileRef,
+    "files.owns": OwnsFile => bool,
+    "files.open": OpenFile => OpenedFile,
+}
+
+/// The last component of a file's name, whichever kind of slash it uses; `file` if it has none.
+pub fn base_name(name: &str) -> &str {
+    let last = name.rsplit(['/', '\\']).find(|component| !component.is_empty());
+    last.filter(|last| !matches!(*last, "." | "..")).unwrap_or("file")
+}
