@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fmt::Write;
 
+use indexmap::IndexMap;
 use lf_protocol::Tokens;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
@@ -32,9 +33,38 @@ pub fn raw(value: &(impl Serialize + ?Sized)) -> Box<RawValue> {
 
 /// An object of these keys, in this order.
 pub fn object<'a>(keys: impl IntoIterator<Item = (&'a str, &'a RawValue)>) -> Box<RawValue> {
-    let keys: Vec<_> =
-        keys.into_iter().map(|(key, value)| format!("{}:{value}", raw(key))).collect();
-    RawValue::from_string(format!("{{{}}}", keys.join(","))).unwrap_or_default()
+    raw(&IndexMap::<_, _>::from_iter(keys))
+}
+
+/// An object whose keys can be changed one by one. The rest keep their order, and their values their text.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(transparent)]
+pub struct Object(IndexMap<String, Box<RawValue>>);
+
+impl Object {
+    pub fn get(&self, key: &str) -> Option<&RawValue> {
+        self.0.get(key).map(|value| &**value)
+    }
+
+    pub fn text(&self, key: &str) -> Option<String> {
+        String::deserialize(self.get(key)?).ok()
+    }
+
+    pub fn object(&self, key: &str) -> Option<Self> {
+        Self::deserialize(self.get(key)?).ok()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &RawValue)> {
+        self.0.iter().map(|(key, value)| (&**key, &**value))
+    }
+
+    pub fn set(&mut self, key: &str, value: Box<RawValue>) {
+        self.0.insert(key.into(), value);
+    }
+
+    pub fn remove(&mut self, key: &str) {
+        self.0.shift_remove(key);
+    }
 }
 
 /// The same value on one line, safe to print on a terminal.

@@ -14,7 +14,11 @@ mod host;
 
 mod events;
 
+mod records;
+
 mod call;
+
+mod files;
 
 mod metrics;
 
@@ -58,5 +62,6 @@ pub use events::{
 pub use host::{ModuleStatus, Reloaded, Status};
 pub use lf_protocol as protocol;
 pub use logs::{Level, LogLine, Stream};
+pub use records::{Catalog, CatalogPlugin, CatalogType, Write, WriteOutcome, Written};
 pub use runs::{CostLine, Spend};
 pub use supervisor::{LastExit, State};

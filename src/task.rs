@@ -35,6 +35,10 @@ impl Errands {
         })
     }
 
+    pub fn is_busy(&self) -> bool {
+        !self.0.is_closed()
+    }
+
     pub async fn settled(&self) {
         self.0.closed().await;
     }

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures_util::{StreamExt, TryStreamExt, stream};
+
 use http::HeaderMap;
-use lf_protocol::methods::{Describe, EntryPoint, ListEntryPoints, Method, TypeDescriptor};
+use lf_protocol::methods::Method;
 use lf_protocol::{Answer, CallError, Request, code};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -14,9 +14,6 @@ use serde_json::value::{RawValue, to_raw_value};
 use super::{CallPath, Options};
 use crate::dispatch::{refusal, unavailable};
 use crate::supervisor::Module;
-
-/// How many types are described at once.
-const DESCRIBING: usize = 8;
 
 /// One module, called as one connection.
 #[derive(Clone)]
@@ -69,16 +66,6 @@ impl Caller {
             }
         };
         self.decode(M::NAME, &answer)
-    }
-
-    /// Every type that the module publishes and describes.
-    pub async fn types(&self) -> Result<Vec<(EntryPoint, Option<TypeDescriptor>)>, CallError> {
-        let describe = |entry: EntryPoint| async move {
-            let descriptor = self.learn(&Describe { type_id: entry.type_id.clone() }).await?;
-            Ok((entry, descriptor))
-        };
-        let entries = self.learn(&ListEntryPoints {}).await?;
-        stream::iter(entries).map(describe).buffered(DESCRIBING).try_collect().await
     }
 
     async fn send(&self, body: Bytes) -> Result<Bytes, CallError> {

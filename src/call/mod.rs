@@ -1,12 +1,16 @@
 //! The call path: what happens to an application's request between the gateway and a dispatch.
 
+mod adapt;
 mod caller;
+mod files;
 mod owned;
+mod plugins;
 mod spend;
 mod steps;
 mod tally;
+mod types;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -18,6 +22,7 @@ use tokio::time::Instant;
 
 use crate::credentials::Credentials;
 use crate::dispatch::{self, Flight};
+use crate::files::Documents;
 use crate::limits::Limits;
 use crate::metrics::{Metrics, Outcome};
 use crate::runs::Runs;
@@ -39,12 +44,22 @@ pub struct Options {
     pub timeout: Option<Duration>,
 }
 
+/// How the outside reaches the doors.
+pub struct PublicUrl {
+    pub url: String,
+    /// Whether it is only the address that the host listens on.
+    pub is_guess: bool,
+}
+
 /// What every call shares.
 pub struct CallPath {
     pub max_body_size: usize,
     pub credentials: Arc<Credentials>,
+    pub files: Documents,
     pub limits: Limits,
     pub metrics: Metrics,
+    /// Unset in a host that does not listen.
+    pub public_url: OnceLock<PublicUrl>,
     pub runs: Arc<Runs>,
     pub surroundings: Surroundings,
 }

@@ -4,6 +4,7 @@ use lf_protocol::methods::{InvokePlugin, Method};
 use lf_protocol::{Answer, CallError};
 use serde::Deserialize;
 use serde_json::Number;
+use serde_json::value::RawValue;
 
 use super::Call;
 use crate::dispatch::Delivery;
@@ -31,10 +32,15 @@ impl Call {
             let read = spend.add_cost(cost, &delivery.instance().mask);
             read.map_err(|error| delivery.invalid(format_args!("{method}: cost: {error}")))?;
         }
-        if let Some(amount) = plugin_cost(method, answer) {
+        let PluginReport { cost_microdollars, warnings } =
+            PluginReport::of(method, answer).unwrap_or_default();
+        if let Some(amount) = cost_microdollars.filter(|amount| amount.as_f64() > Some(0.0)) {
             spend.add_amount(&amount, self.module.name());
         }
-        if spend.lines.is_empty() {
+        for warning in warnings.iter().flatten().filter_map(|it| String::deserialize(*it).ok()) {
+            spend.warn(&delivery.instance().mask.text(&warning));
+        }
+        if spend.is_empty() {
             return Ok(());
         }
         self.path.metrics.record_cost(self.module.name(), spend.microdollars);
@@ -45,16 +51,20 @@ impl Call {
     }
 }
 
-/// What a plugin's own work cost, which it reports inside its result.
-fn plugin_cost(method: &str, answer: &Answer<'_>) -> Option<Number> {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Priced {
-        cost_microdollars: Number,
-    }
+/// What a plugin reports inside its result: the cost of its own work, and its warnings.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct PluginReport<'a> {
+    cost_microdollars: Option<Number>,
+    #[serde(borrow)]
+    warnings: Option<Vec<&'a RawValue>>,
+}
 
-    let result = answer.outcome.ok().filter(|_| method == InvokePlugin::NAME)?;
-    // Most results have none, and a search is far cheaper than a parse.
-    let priced = result.get().contains("costMicrodollars").then(|| Priced::deserialize(result))?;
-    Some(priced.ok()?.cost_microdollars).filter(|amount| amount.as_f64() > Some(0.0))
+impl<'a> PluginReport<'a> {
+    fn of(method: &str, answer: &Answer<'a>) -> Option<Self> {
+        let result = answer.outcome.ok().filter(|_| method == InvokePlugin::NAME)?;
+        // Most results have neither, and a search is far cheaper than a parse.
+        let reports = ["costMicrodollars", "warnings"].iter().any(|key| result.get().contains(key));
+        reports.then(|| Self::deserialize(result))?.ok()
+    }
 }

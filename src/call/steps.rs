@@ -1,16 +1,17 @@
-//! One call's steps, in order: vet, cap, credential, limits, dispatch, and what the answer brings.
+//! One call's steps, in order: vet, adapt, cap, credential, limits, dispatch, and what the answer brings.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::future::join;
+use lf_protocol::methods::{InvokePlugin, Method};
 use lf_protocol::{Answer, CallError, Malformed, NO_SCOPE, Request, code};
 use parking_lot::Mutex;
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::time::Instant;
 
-use super::{CallPath, Options};
+use super::{CallPath, Options, adapt};
 use crate::credentials::{Carried, is_refusal};
 use crate::dispatch::{self, Delivery, Flight, dispatch, refusal};
 use crate::limits::Pass;
@@ -51,6 +52,11 @@ impl Call {
         if !was_running {
             self.count_as(&request.method);
         }
+        let adapted = match adapt::applies(&request) {
+            true => self.adapt(&instance, &request).await?,
+            false => None,
+        };
+        let request = Request { params: adapted.as_deref().unwrap_or(request.params), ..request };
         let mut attempt = self.attempt(&instance, &request).await?;
         if let Some(refused) = attempt.refused {
             // Boxed here and below, so that a call without a credential or limits stays small.
@@ -175,6 +181,14 @@ impl Call {
         let is_refused =
             || answer.outcome.is_err_and(|error| is_refusal(&delivery.error(error).code));
         let refused = carried.filter(|carried| is_refused() && carried.can_refresh(instance));
+        if let Ok(result) = answer.outcome
+            && method == InvokePlugin::NAME
+            && result.get().contains("\"files\"")
+            && let Some(result) = Box::pin(self.store_files(result, delivery)).await?
+        {
+            let body = Answer { outcome: Ok(&result), credential_update: None, ..answer }.to_vec();
+            return Ok(Attempt { counts_as: Outcome::OK, body: body.into(), refused });
+        }
         let masked = answer.outcome.err().and_then(|error| instance.mask.json(error));
         let outcome = masked.as_deref().map_or(answer.outcome, Err);
         let counts_as = if outcome.is_ok() { Outcome::OK } else { Outcome::named(MODULE_ERROR) };

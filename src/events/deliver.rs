@@ -47,6 +47,9 @@ impl Events {
     }
 
     pub(super) async fn deliver(&self, name: &str, item: &Item) -> Result<Verdict, EventError> {
+        if self.settle_if_echo(item).await {
+            return Ok(Verdict { fate: Fate::Done, note: None });
+        }
         let (receipt, listen) = (Receipt::of(item)?, self.fired(name));
         let delivered = match listen.as_ref().and_then(|listen| listen.fire.as_ref()) {
             Some(Fire::Plugin { module, plugin }) => self.invoke(module, plugin, &receipt).await,

@@ -12,6 +12,7 @@ use serde::Deserialize;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::duty::Duty;
+use super::echo::SUSPECT;
 use super::receipt::Body;
 use super::{EventError, Events, listens, stored};
 use crate::config::Listen;
@@ -34,6 +35,7 @@ pub struct Head<'a> {
     payload: Option<&'a RawValue>,
     tag: Option<String>,
     event_type: Option<String>,
+    pub external_id: Option<String>,
     idempotency_key: Option<String>,
 }
 
@@ -93,7 +95,14 @@ impl Events {
             }
             let types = self.types_of(module, &manifest, listen).await;
             let queue = Duty::Deliver(listen.name.clone()).queue();
-            for (index, event) in selected {
+            // Before the guard is asked: a write that is over by now has been reported.
+            let suspects: Vec<_> =
+                selected.iter().map(|(_, it)| self.is_suspect(listen, it)).collect();
+            let echoes =
+                self.echoes(listen, &selected.iter().map(|(_, it)| *it).collect::<Vec<_>>()).await;
+            for (((index, event), is_suspect), _) in
+                selected.into_iter().zip(suspects).zip(echoes).filter(|(_, is_echo)| !is_echo)
+            {
                 let record_type =
                     event.record_type(&types).or(manifest.webhook_event_type_id.as_ref());
                 let body = Body {
@@ -102,7 +111,8 @@ impl Events {
                     event: event.raw,
                 };
                 let (id, body) = (receipt_id(listen, event, index, way), stored::write(&body)?);
-                receipts.push(Push { id, queue: queue.clone(), body, ..Push::default() });
+                let key = is_suspect.then(|| SUSPECT.into());
+                receipts.push(Push { id, queue: queue.clone(), body, key, ..Push::default() });
             }
         }
         Ok(receipts)
@@ -120,11 +130,16 @@ impl Events {
         let queues = commit.pushes.iter().map(|it| &it.queue);
         let queues: BTreeSet<_> = queues.chain(commit.wakes.iter().map(|it| &it.queue)).collect();
         let duties: Vec<_> = queues.into_iter().filter_map(|queue| Duty::of(queue)).collect();
+        let suspects = commit.pushes.iter().filter(|it| it.key.as_deref() == Some(SUSPECT));
+        let suspects: Vec<_> = suspects.map(|it| it.id.clone()).collect();
         let (events, limit) = (Arc::clone(self), self.plan.borrow().deliveries.max_waiting);
         // An errand, so that the workers hear of it even if the sender has hung up.
         let committing = self.errands.spawn(async move {
             let outcome = events.store.commit(Commit { limit: Some(limit), ..commit }).await;
             duties.iter().for_each(|duty| events.rouse(duty));
+            if !suspects.is_empty() {
+                events.errands.spawn(Arc::clone(&events).judge_suspects(suspects));
+            }
             outcome
         });
         match committing.await.map_err(|error| EventError::Store(error.to_string()))?? {

@@ -139,7 +139,13 @@ impl Events {
         let Some(manifest) = self.manifest(module) else { return Ok(()) };
         let plugins = manifest.plugins.iter().flat_map(|package| &package.plugins);
         let names: Vec<_> = plugins.map(|it| it.name.as_str()).collect();
-        match names.contains(&plugin.as_str()) {
+        match names.contains(&plugin.as_str())
+            || manifest
+                .plugins
+                .iter()
+                .flat_map(|it| &it.plugins)
+                .any(|it| it.camel_name() == *plugin)
+        {
             true => Ok(()),
             false => {
                 Err(format!("module `{module}` has no plugin `{plugin}`; {}", hint(plugin, &names)))

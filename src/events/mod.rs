@@ -12,6 +12,7 @@ mod checkpoint;
 mod clock;
 mod deliver;
 mod duty;
+mod echo;
 mod error;
 mod history;
 mod intake;
@@ -28,7 +29,7 @@ mod webhooks;
 mod worker;
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use lf_protocol::methods::EventType;
@@ -47,6 +48,7 @@ pub use webhooks::{Arrival, Hook, Reception};
 
 use crate::call::CallPath;
 use crate::config::Project;
+use crate::records::Records;
 use crate::supervisor::Supervisor;
 use crate::task::{Errands, Task};
 use bells::Bells;
@@ -66,10 +68,11 @@ type Source = (String, Option<String>);
 pub struct Events {
     store: Arc<dyn Store>,
     calls: Arc<CallPath>,
+    records: Arc<Records>,
     supervisor: Arc<Supervisor>,
     plan: watch::Sender<Arc<Plan>>,
     /// Set by [`start`](Self::start). Until then events are taken in, and nothing else is done.
-    public_url: OnceLock<PublicUrl>,
+    started: SetOnce<()>,
     stopping: SetOnce<()>,
     bells: Bells,
     errands: Errands,
@@ -83,27 +86,21 @@ pub struct Events {
     schedules: Mutex<BTreeMap<Duty, schedules::LastRun>>,
 }
 
-/// How the outside reaches the doors.
-#[derive(Clone)]
-pub struct PublicUrl {
-    pub url: String,
-    /// Whether it is only the address that the host listens on.
-    pub is_guess: bool,
-}
-
 impl Events {
     pub fn new(
         project: &Project,
         store: Arc<dyn Store>,
         calls: Arc<CallPath>,
+        records: Arc<Records>,
         supervisor: Arc<Supervisor>,
     ) -> Arc<Self> {
         Arc::new(Self {
             store,
             calls,
+            records,
             supervisor,
             plan: watch::Sender::new(Plan::of(project).into()),
-            public_url: OnceLock::new(),
+            started: SetOnce::new(),
             stopping: SetOnce::new(),
             bells: Bells::default(),
             errands: Errands::default(),
@@ -118,8 +115,8 @@ impl Events {
     }
 
     /// Begins to subscribe, poll, deliver and sweep.
-    pub async fn start(self: &Arc<Self>, public_url: PublicUrl) {
-        self.public_url.get_or_init(|| public_url);
+    pub async fn start(self: &Arc<Self>) {
+        let _ = self.started.set(());
         let chores =
             [Task::spawn(Arc::clone(self).resume()), Task::spawn(Arc::clone(self).sweep())];
         self.chores.lock().extend(chores);
@@ -143,7 +140,7 @@ impl Events {
     }
 
     fn is_running(&self) -> bool {
-        self.public_url.get().is_some() && !self.stopping.initialized()
+        self.started.initialized() && !self.stopping.initialized()
     }
 
     fn plan(&self) -> Arc<Plan> {

@@ -50,14 +50,19 @@ impl Events {
             let mark = rand::random();
             let claimed =
                 self.store.claim(Claim { queue: queue.clone(), max, lease_ms, mark }).await?;
+            let mut receipts = Vec::with_capacity(claimed.items.len());
+            for item in &claimed.items {
+                if !self.settle_if_echo(item).await {
+                    let claim = Some(format!("{}.{}.{mark}", item.id, item.attempts));
+                    receipts.push(Receipt { claim, ..Receipt::of(item)? });
+                }
+            }
             let due = claimed.next_due_ms.map_or(LONGEST_WAIT, Duration::from_millis);
             let news = async { drop(timeout(due, ear.rung()).await) };
-            if !claimed.items.is_empty() || !self.hears(news, until).await {
-                let claimed = claimed.items.iter().map(|item| {
-                    let claim = Some(format!("{}.{}.{mark}", item.id, item.attempts));
-                    Ok(Receipt { claim, ..Receipt::of(item)? })
-                });
-                return claimed.collect();
+            // If all were echoes, there may be more behind them.
+            if !receipts.is_empty() || (claimed.items.is_empty() && !self.hears(news, until).await)
+            {
+                return Ok(receipts);
             }
         }
     }

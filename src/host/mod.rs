@@ -29,13 +29,15 @@ pub use record::{AlreadyRunning, Record};
 pub use reload::Reloaded;
 pub use status::{ModuleStatus, Status};
 
-use crate::call::CallPath;
+use crate::call::{CallPath, PublicUrl};
 use crate::config::{Filler, ModuleSpec, Problems, Project, Secret};
 use crate::credentials::Credentials;
 use crate::dispatch::ReadManifest;
-use crate::events::{Events, PublicUrl};
+use crate::events::Events;
+use crate::files::Documents;
 use crate::limits::Limits;
 use crate::logs::Logbook;
+use crate::records::Records;
 use crate::runs::Runs;
 use crate::slots::Slots;
 use crate::supervisor::{Module, ModuleError, Protected, Supervisor, Surroundings};
@@ -69,6 +71,7 @@ pub struct Host {
     pub logbook: Arc<Logbook>,
     pub calls: Arc<CallPath>,
     pub events: Arc<Events>,
+    pub records: Arc<Records>,
     pub store: Arc<dyn Store>,
     pub slots: Arc<Slots>,
     pub supervisor: Arc<Supervisor>,
@@ -76,7 +79,7 @@ pub struct Host {
     pub door_listener: Arc<TcpListener>,
     desk: entries::Desk,
     url: OnceLock<String>,
-    public_url: OnceLock<PublicUrl>,
+
     opened: Instant,
     reloading: tokio::sync::Mutex<()>,
     reloads: tokio::sync::watch::Sender<reload::Reloads>,
@@ -126,15 +129,23 @@ impl Host {
         let calls = Arc::new(CallPath {
             max_body_size: project.max_body_size,
             credentials,
+            files: Documents::new(Arc::clone(&slots)),
+            public_url: OnceLock::new(),
             limits,
             metrics: Default::default(),
             runs: Runs::new(Arc::clone(&store), project.max_run_cost),
             surroundings,
         });
-        let events =
-            Events::new(&project, Arc::clone(&store), Arc::clone(&calls), Arc::clone(&supervisor));
+        let records = Records::new(Arc::clone(&slots));
+        let events = Events::new(
+            &project,
+            Arc::clone(&store),
+            Arc::clone(&calls),
+            Arc::clone(&records),
+            Arc::clone(&supervisor),
+        );
         let identity = project.tls.as_ref().map(Identity::load).transpose()?.map(Arc::new);
-        let (opened, (url, public_url, reloading, closing)) = (Instant::now(), Default::default());
+        let (opened, (url, reloading, closing)) = (Instant::now(), Default::default());
         Ok(Arc::new(Self {
             project,
             identity,
@@ -142,13 +153,13 @@ impl Host {
             logbook,
             calls,
             events,
+            records,
             store,
             slots,
             supervisor,
             door_listener,
             desk: Default::default(),
             url,
-            public_url,
             opened,
             reloading,
             reloads: Default::default(),
@@ -165,7 +176,8 @@ impl Host {
     /// Lets other commands find this host. `doors` is where it listens for the outside.
     pub fn publish(&self, url: String, doors: String) -> anyhow::Result<()> {
         let named = self.project.public_url.clone();
-        self.public_url
+        self.calls
+            .public_url
             .get_or_init(|| PublicUrl { is_guess: named.is_none(), url: named.unwrap_or(doors) });
         let url = self.url.get_or_init(|| url).clone();
         self.lock.publish(&Record::new(self.control_socket(), url))
@@ -191,9 +203,7 @@ impl Host {
             self.project.modules.iter().filter_map(|spec| self.supervisor.module(&spec.name));
         let modules: Vec<_> = modules.collect();
         join_all(modules.iter().map(|module| self.boot(module))).await;
-        if let Some(public_url) = self.public_url.get() {
-            self.events.start(public_url.clone()).await;
-        }
+        self.events.start().await;
     }
 
     /// Starts a module, and those that it comes after.

@@ -84,7 +84,7 @@ impl Host {
             pid: std::process::id(),
             socket: self.control_socket(),
             url: self.url.get().cloned().unwrap_or_default(),
-            public_url: self.public_url.get().map(|it| it.url.clone()).unwrap_or_default(),
+            public_url: self.calls.public_url.get().map(|it| it.url.clone()).unwrap_or_default(),
             listens: self.events.listen_statuses(),
             webhooks: self.events.webhook_statuses(),
             schedules: self.events.schedule_statuses(),

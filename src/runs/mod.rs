@@ -156,7 +156,7 @@ impl Runs {
     fn take(&self, run: &str) -> Option<(Spend, Vec<oneshot::Sender<()>>)> {
         let mut backlogs = self.backlogs.lock();
         let backlog = backlogs.get_mut(run)?;
-        if backlog.spend.lines.is_empty() {
+        if backlog.spend.is_empty() {
             backlogs.remove(run);
             return None;
         }

@@ -5,9 +5,11 @@ use serde_json::value::RawValue;
 
 use crate::logs::Mask;
 
-/// With labels at their longest and all escaped, a record still fits the store's largest value.
+/// With labels and warnings at their longest and all escaped, a record still fits the store's largest value.
 const MAX_LINES: usize = 200;
 const LONGEST_LABEL: usize = 128;
+const MAX_WARNINGS: usize = 50;
+const LONGEST_WARNING: usize = 300;
 const OTHER: &str = "(other)";
 
 /// What a run has spent.
@@ -18,6 +20,9 @@ pub struct Spend {
     pub microdollars: u64,
     /// Oldest first. Past 200, a cost joins the last line with its label, or one labelled `(other)`.
     pub lines: Vec<CostLine>,
+    /// The first 50 different warnings of its plugins, each cut to 300 bytes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 /// One thing that was paid for.
@@ -55,7 +60,19 @@ impl Spend {
         self.add_line(amount.as_u64().unwrap_or_else(rounded), label);
     }
 
+    pub(crate) fn warn(&mut self, warning: &str) {
+        let warning = &warning[..warning.floor_char_boundary(LONGEST_WARNING)];
+        if self.warnings.len() < MAX_WARNINGS && !self.warnings.iter().any(|it| it == warning) {
+            self.warnings.push(warning.into());
+        }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.lines.is_empty() && self.warnings.is_empty()
+    }
+
     pub(super) fn add(&mut self, more: &Self) {
+        more.warnings.iter().for_each(|warning| self.warn(warning));
         more.lines.iter().for_each(|line| self.add_line(line.microdollars, &line.label));
     }
 

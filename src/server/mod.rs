@@ -9,6 +9,7 @@ mod events;
 mod gateway;
 mod kv;
 mod lone;
+mod records;
 mod refusal;
 mod routes;
 mod runs;

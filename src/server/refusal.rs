@@ -5,14 +5,14 @@ use std::fmt::Display;
 use axum::Json;
 use axum::response::{IntoResponse, Response};
 use http::{StatusCode, header};
-use lf_protocol::{Malformed, Refusal, code};
-use serde_json::json;
+use lf_protocol::{CallError, Refusal, code};
+use serde_json::{Value, json};
 
 use crate::events::EventError;
 use crate::host::CommandError;
 
 #[derive(Debug)]
-pub struct Refused(StatusCode, Refusal, Vec<Malformed>);
+pub struct Refused(StatusCode, Refusal, Vec<(&'static str, Value)>);
 
 impl Refused {
     pub fn new(status: StatusCode, error: &str, message: impl Display) -> Self {
@@ -21,6 +21,12 @@ impl Refused {
             Refusal { error: error.into(), message: Some(message.to_string()) },
             Vec::new(),
         )
+    }
+
+    /// Adds a key to the body.
+    pub fn with(mut self, key: &'static str, value: impl Into<Value>) -> Self {
+        self.2.push((key, value.into()));
+        self
     }
 
     pub fn bad_request(message: impl Display) -> Self {
@@ -70,13 +76,31 @@ impl From<CommandError> for Refused {
     }
 }
 
+/// A call's failure, where there is no envelope to carry it.
+impl From<CallError> for Refused {
+    fn from(error: CallError) -> Self {
+        let status = match (&*error.code, error.dispatched) {
+            (code::BAD_REQUEST, _) => StatusCode::BAD_REQUEST,
+            (_, Some(false)) => StatusCode::SERVICE_UNAVAILABLE,
+            _ => StatusCode::BAD_GATEWAY,
+        };
+        let mut refused =
+            Self::new(status, &error.code, error.message).with("retryable", error.retryable);
+        refused.2.extend(error.dispatched.map(|it| ("dispatched", it.into())));
+        refused.2.extend(error.retry_after.map(|it| ("retryAfter", it.as_secs_f64().into())));
+        refused
+    }
+}
+
 impl From<EventError> for Refused {
     fn from(error: EventError) -> Self {
         let (status, word) = match &error {
             EventError::NotFound(_) => return Self::not_found(error),
             EventError::BadRequest(_) => return Self::bad_request(error),
             EventError::Issues(issues) => {
-                return Self { 2: issues.clone(), ..Self::bad_request(&error) };
+                let issues =
+                    issues.iter().map(|it| json!({ "path": it.path, "message": it.problem }));
+                return Self::bad_request(&error).with("issues", Value::from_iter(issues));
             }
             EventError::Fires(_) => (StatusCode::CONFLICT, "listen_fires"),
             EventError::NotAwaitable(_) => (StatusCode::BAD_REQUEST, "not_awaitable"),
@@ -84,10 +108,7 @@ impl From<EventError> for Refused {
             EventError::ProviderMismatch => (StatusCode::BAD_REQUEST, "provider_mismatch"),
             EventError::Full(_) => (StatusCode::SERVICE_UNAVAILABLE, "store_full"),
             EventError::Store(_) => (StatusCode::SERVICE_UNAVAILABLE, "store_failed"),
-            EventError::Module(it) if it.dispatched == Some(false) => {
-                (StatusCode::SERVICE_UNAVAILABLE, &*it.code)
-            }
-            EventError::Module(it) => (StatusCode::BAD_GATEWAY, &*it.code),
+            EventError::Module(error) => return error.clone().into(),
         };
         Self::new(status, word, &error)
     }
@@ -98,10 +119,7 @@ impl IntoResponse for Refused {
         let challenge =
             (self.0 == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
         let mut body = json!(self.1);
-        if !self.2.is_empty() {
-            body["issues"] =
-                self.2.iter().map(|it| json!({ "path": it.path, "message": it.problem })).collect();
-        }
+        self.2.into_iter().for_each(|(key, value)| body[key] = value);
         (self.0, challenge, Json(body)).into_response()
     }
 }

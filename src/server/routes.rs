@@ -16,7 +16,7 @@ use serde::de::DeserializeOwned;
 use tower_service::Service;
 
 use super::refusal::Refused;
-use super::{control, credentials, doors, events, gateway, kv, webhooks};
+use super::{control, credentials, doors, events, gateway, kv, records, webhooks};
 use crate::config::Secret;
 use crate::events::Hook;
 use crate::host::Host;
@@ -41,6 +41,7 @@ impl Routes {
         let router = control::routes()
             .merge(credentials::routes())
             .merge(events::routes())
+            .merge(records::routes())
             .fallback(async || Refused::no_route())
             .method_not_allowed_fallback(async || Refused::wrong_method())
             .with_state(Arc::clone(&host));

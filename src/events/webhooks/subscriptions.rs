@@ -135,7 +135,7 @@ impl Events {
         let (vault, url) = (self.calls.credentials.vault(), self.url_of(hook));
         // A secret that is issued could not be kept without the key.
         vault.key().await?;
-        if self.public_url.get().is_some_and(|it| it.is_guess) {
+        if self.calls.public_url.get().is_some_and(|it| it.is_guess) {
             let module = hook.module.name();
             tracing::warn!(
                 "module `{module}` is told to deliver to {url}; if its provider cannot reach that, set `publicUrl`"

@@ -1,0 +1,24 @@
+//! Records and files, as an application wants them: several calls to a module made into one.
+
+mod catalog;
+mod guard;
+mod write;
+
+use std::sync::Arc;
+
+pub use catalog::{Catalog, CatalogPlugin, CatalogType, catalog};
+pub use guard::Guard;
+pub use write::{Write, WriteOutcome, Written};
+
+use crate::slots::Slots;
+
+pub struct Records {
+    pub guard: Guard,
+    slots: Arc<Slots>,
+}
+
+impl Records {
+    pub fn new(slots: Arc<Slots>) -> Arc<Self> {
+        Arc::new(Self { guard: Guard::new(slots.guard.clone()), slots })
+    }
+}

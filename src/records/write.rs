@@ -1,0 +1,219 @@
+//! A write that finds its record first: `resolveEntity`, the judge if need be, then update or create.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use lf_protocol::{CallError, code};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use super::Records;
+use crate::call::Caller;
+use crate::dispatch::refusal;
+use crate::json::{self, Object};
+use crate::runs::Spend;
+
+/// The judge's contract asks which version of an automation language is asking. `lf` has none.
+const LANGUAGE_VERSION: &str = "none";
+
+/// A record to create, or to update if its module has it already.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "an object")]
+#[non_exhaustive]
+pub struct Write {
+    /// The record's type.
+    pub record_type: String,
+    /// An object of its fields, by display name.
+    pub fields: Box<RawValue>,
+    /// The fields that an existing record must agree on. Without any, the module decides.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub r#match: Option<Vec<String>>,
+    /// The parents to attach it to: `[{recordType, externalId, edgeName}]`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent_links: Option<Box<RawValue>>,
+    /// What it was made from, such as `[{fileRef}]`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resources: Option<Box<RawValue>>,
+    /// The listen that is writing, which the write's echo is not to fire.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub listen: Option<String>,
+}
+
+/// What a write did.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[non_exhaustive]
+pub struct Written {
+    /// Whether the record is new.
+    pub outcome: WriteOutcome,
+    /// The record, as its module returned it.
+    pub record: Box<RawValue>,
+    /// What could not be done: to judge among several matches, or to tell the loop guard.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+}
+
+/// Whether a written record is new.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum WriteOutcome {
+    /// It is.
+    Created,
+    /// It was there.
+    Updated,
+}
+
+impl Write {
+    /// A write of `fields`, which is an object.
+    pub fn new(record_type: impl Into<String>, fields: Box<RawValue>) -> Self {
+        let (r#match, parent_links, resources, listen) = Default::default();
+        Self { record_type: record_type.into(), fields, r#match, parent_links, resources, listen }
+    }
+
+    /// What a match must agree on.
+    fn constraints(&self) -> Result<Box<RawValue>, CallError> {
+        let refuse = |problem: String| refusal(code::BAD_REQUEST, problem);
+        let fields = Object::deserialize(&*self.fields)
+            .map_err(|_| refuse("fields: expected an object".into()))?;
+        let names = self.r#match.as_deref().unwrap_or_default();
+        if let Some(name) = names.iter().find(|name| fields.get(name).is_none()) {
+            return Err(refuse(format!("match: `{}` is not among `fields`", name.escape_debug())));
+        }
+        let all: Vec<_> = names.iter().map(|name| json!({ "field": name })).collect();
+        let any = if all.is_empty() { json!([]) } else { json!([{ "all": all }]) };
+        Ok(json::raw(&json!({ "any": any })))
+    }
+
+    /// The params of `createRecord`.
+    fn params(&self) -> Object {
+        let now = format!("{:.3}", Timestamp::now());
+        let context = json!({ "source": { "type": "structured_input" }, "occurredAt": now });
+        let mut params = Object::default();
+        params.set("recordType", json::raw(&self.record_type));
+        params.set("fields", self.fields.clone());
+        params.set("mutationContext", json::raw(&context));
+        for (key, value) in [("parentLinks", &self.parent_links), ("resources", &self.resources)] {
+            value.iter().for_each(|value| params.set(key, value.clone()));
+        }
+        params
+    }
+}
+
+impl Records {
+    /// It runs to its end even if this future is dropped, since the loop guard must hear of it.
+    pub async fn write(
+        self: &Arc<Self>,
+        caller: Caller,
+        write: Write,
+    ) -> Result<Written, CallError> {
+        let mut warnings = Vec::new();
+        let found = self.find(&caller, &write, &mut warnings).await;
+        // Finding the record changes nothing, however far it got.
+        let found = found.map_err(|error| CallError { dispatched: Some(false), ..error })?;
+        let records = Arc::clone(self);
+        let writing = self.guard.spawn(write.listen.clone(), async move {
+            let (outcome, record) = put(&caller, &write, found).await?;
+            if let Some(writer) = &write.listen {
+                let id = external_id(&record).unwrap_or_default();
+                if let Err(error) =
+                    records.guard.report(&caller, writer, &write.record_type, &id).await
+                {
+                    warnings.push(format!("its echo may fire `{writer}`: {error:#}"));
+                }
+            }
+            Ok(Written { outcome, record, warnings })
+        });
+        writing.await.unwrap_or_else(|error| {
+            Err(CallError::new(code::MODULE_UNAVAILABLE, error.to_string()))
+        })
+    }
+
+    /// The id of the record to update, if there is one.
+    async fn find(
+        &self,
+        caller: &Caller,
+        write: &Write,
+        warnings: &mut Vec<String>,
+    ) -> Result<Option<String>, CallError> {
+        let (constraints, record_type) = (write.constraints()?, json::raw(&write.record_type));
+        let terms = [("recordType", &*record_type), ("constraints", &constraints)];
+        let none = json::raw(&[(); 0]);
+        let params = json::object(
+            terms.into_iter().chain([("record", &*write.fields), ("candidates", &none)]),
+        );
+        let answer: Box<RawValue> = caller.ask("resolveEntity", &params).await?;
+        let list = json::at(&answer, ["candidates"]).unwrap_or(&answer);
+        let candidates = Vec::<&RawValue>::deserialize(list)
+            .map_err(|it| caller.misread("resolveEntity", it))?;
+        let count = candidates.len();
+        if count < 2 {
+            return Ok(candidates.first().copied().and_then(external_id));
+        }
+        let version = json::raw(LANGUAGE_VERSION);
+        let case =
+            [("asserted", &*write.fields), ("candidates", list), ("languageVersion", &version)];
+        match self.arbitrate(caller, &json::object(terms.into_iter().chain(case)), count).await {
+            Ok(index) => Ok(index.and_then(|index| external_id(candidates.get(index)?))),
+            Err(why) => {
+                warnings.push(format!(
+                    "{count} records matched, and a new one was created, since {why}"
+                ));
+                Ok(None)
+            }
+        }
+    }
+
+    /// Which of `count` candidates is the record, if any is. An error says why nobody could tell.
+    async fn arbitrate(
+        &self,
+        caller: &Caller,
+        case: &RawValue,
+        count: usize,
+    ) -> Result<Option<usize>, String> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Ruling {
+            index: Option<usize>,
+            judge_unavailable: Option<serde_json::Value>,
+            cost: Option<Box<RawValue>>,
+        }
+
+        let judge = self.slots.judge.as_ref().ok_or("no module fills the judge slot")?;
+        let ruling = judge.ask("judge.arbitrate", &case).await;
+        let ruling: Ruling =
+            ruling.map_err(|error| format!("the judge failed: {}", error.message))?;
+        if let Some((run, cost)) = caller.options.run.as_ref().zip(ruling.cost) {
+            let mut spend = Spend::default();
+            if spend.add_cost(&cost, &Default::default()).is_ok() {
+                caller.path.runs.add(run, &spend).await;
+            }
+        }
+        match (ruling.index, ruling.judge_unavailable.filter(|why| *why != false)) {
+            (Some(index), _) if index >= count => {
+                Err(format!("the judge picked candidate {index}"))
+            }
+            (None, Some(why)) => Err(format!("the judge could not tell: {why}")),
+            (index, _) => Ok(index),
+        }
+    }
+}
+
+async fn put(
+    caller: &Caller,
+    write: &Write,
+    found: Option<String>,
+) -> Result<(WriteOutcome, Box<RawValue>), CallError> {
+    if let Some(id) = found {
+        let mut params = write.params();
+        params.set("externalId", json::raw(&id));
+        let record: Box<RawValue> = caller.ask("updateRecord", &params).await?;
+        if json::at(&record, ["notFound"]).is_none_or(|gone| gone.get() != "true") {
+            return Ok((WriteOutcome::Updated, record));
+        }
+    }
+    Ok((WriteOutcome::Created, caller.ask("createRecord", &write.params()).await?))
+}
+
+fn external_id(record: &RawValue) -> Option<String> {
+    String::deserialize(json::at(record, ["externalId"])?).ok()
+}

@@ -1,0 +1,49 @@
+//! A module's catalog, and the write that finds its record.
+
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::extract::State;
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use http::Uri;
+
+use super::body;
+use super::refusal::Refused;
+use super::routes::{Segment, query};
+use crate::call::Caller;
+use crate::host::{CommandError, Host};
+use crate::records::{self, Catalog, Write, Written};
+
+pub fn routes() -> Router<Arc<Host>> {
+    Router::new()
+        .route("/v1/modules/{name}/catalog", get(catalog))
+        .route("/v1/modules/{name}/write", post(write))
+}
+
+async fn catalog(
+    host: State<Arc<Host>>,
+    Segment(name): Segment,
+    uri: Uri,
+) -> Result<Json<Catalog>, Refused> {
+    Ok(Json(records::catalog(&caller(&host, &name, &uri)?).await?))
+}
+
+async fn write(
+    host: State<Arc<Host>>,
+    Segment(name): Segment,
+    uri: Uri,
+    body: Body,
+) -> Result<Json<Written>, Refused> {
+    let caller = caller(&host, &name, &uri)?;
+    let write: Write = body::json(body, host.calls.max_body_size).await?;
+    write.listen.as_deref().map(|listen| host.events.check_writer(listen)).transpose()?;
+    Ok(Json(host.records.write(caller, write).await?))
+}
+
+fn caller(host: &Host, name: &str, uri: &Uri) -> Result<Caller, Refused> {
+    if host.is_closing() {
+        return Err(CommandError::Closing.into());
+    }
+    Ok(Caller { options: query(uri)?, ..host.calls.caller(&host.module(name)?, None) })
+}
