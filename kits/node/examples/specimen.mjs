@@ -9,6 +9,11 @@ import { accepted, defineModule, inboundRequest, ModuleError, refused, reply } f
 
 const { SPECIMEN_LIMITS, SPECIMEN_BROKEN, SPECIMEN_CREDENTIALS, SPECIMEN_INBOUND } = process.env;
 
+const { SPECIMEN_MODELS, MODULE_STATE_DIR } = process.env;
+
+/** The one type, `Shelf`, has one record, which holds one file. */
+const shelf = `${MODULE_STATE_DIR}/shelf`;
+
 /** @type {CredentialSpec[]} */
 const credentials = [
   { name: "key", kind: "static", fields: [{ name: "api_key" }] },
@@ -76,6 +81,7 @@ export default defineModule({
   adapterType: "specimen",
   settings: [{ name: "base", secret: false, optional: true }],
   ...(SPECIMEN_LIMITS !== undefined && { hostLimits: true, limits: JSON.parse(SPECIMEN_LIMITS) }),
+  ...(SPECIMEN_MODELS !== undefined && { hostModels: true }),
   ...(SPECIMEN_BROKEN !== undefined && { poll: { intervalSeconds: 60 } }),
   ...(SPECIMEN_CREDENTIALS !== undefined && { credentials }),
   ...(SPECIMEN_INBOUND !== undefined && { inbound: { providerKey: "specimen", scheme: "module" } }),
@@ -98,9 +104,40 @@ export default defineModule({
     ...(SPECIMEN_CREDENTIALS !== undefined && { refreshCredential }),
     ...(SPECIMEN_INBOUND !== undefined && { checkInbound }),
     push,
-    describe: () => null,
     echo: (params) => params,
     log: ({ text }, ctx) => ctx.log(text),
+    models: (params, ctx) => ctx.models(params),
+    ocr: (params, ctx) => ctx.ocr({ ...params, bytes: Buffer.from(params.bytes, "base64") }),
+    readFile: async (file, ctx) => [...(await ctx.readFile(file))],
+    offer: ({ path, bytes }, ctx) => (path ? ctx.offerFile(path) : ctx.offerBytes(bytes)),
+    resolveFileRef: (_, ctx) => ({ url: ctx.offerFile(shelf) }),
+
+    describe({ typeId }) {
+      if (typeId !== "Shelf") return null;
+      return {
+        typeId,
+        displayName: typeId,
+        fields: [{ fieldId: "File", displayName: "File", kind: "file", writable: true }],
+        references: [],
+      };
+    },
+
+    async createRecord({ fields }, ctx) {
+      const size = await ctx.saveFile(fields.File, shelf);
+      const source = { ownerAdapterType: "specimen", handle: "shelf" };
+      const data = { File: { __brand: "FileRef", size, source } };
+      return { adapterType: "specimen", externalId: "shelf", data };
+    },
+
+    async browse({ url, selector }, ctx) {
+      const session = await ctx.browser.open({ userAgent: "specimen" });
+      try {
+        await session.page("goto", url);
+        return await session.at([{ selector }], "textContent");
+      } finally {
+        await session.close();
+      }
+    },
 
     context(_, { settings, credential = null, team = null, cacheScopeId = null }) {
       return { settings, credential, team, cacheScopeId };

@@ -15,6 +15,11 @@ export class ModuleError extends Error {
    * @type {"params" | "module" | undefined}
    */
   blame;
+  /**
+   * The quiet that an answer asks for if this error ends its call.
+   * @type {number | undefined}
+   */
+  quietMs;
 
   /**
    * @param {string} code

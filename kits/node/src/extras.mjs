@@ -1,7 +1,7 @@
 // What an answer carries beside its outcome. It is checked as it is given and kept outside the
 // handler, so that it is sent however the handler ends.
 
-/** @import { Credential, CredentialSpec } from "@lf/kit" */
+/** @import { Credential, CredentialSpec, Json } from "@lf/kit" */
 
 import { excerpt, ownFault } from "./errors.mjs";
 import { isObject } from "./shape.mjs";
@@ -66,6 +66,14 @@ export class Extras {
     }
     this.keys.cost ??= [];
     this.keys.cost.push({ microdollars, label });
+  }
+
+  /**
+   * Adds the lines of an answer's `cost`, if it has one.
+   * @param {Json} answer
+   */
+  chargeAsIn(answer) {
+    for (const { microdollars, label } of answer?.cost ?? []) this.charge(microdollars, label);
   }
 
   /** @param {number} ms */

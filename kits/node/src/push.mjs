@@ -2,7 +2,7 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { Door } from "./door.mjs";
-import { ModuleError, ownFault } from "./errors.mjs";
+import { ownFault } from "./errors.mjs";
 import { stringify } from "./json.mjs";
 
 const MOST_ITEMS = 1000;
@@ -12,8 +12,6 @@ const MOST_BYTES = 1_000_000 - 16;
 const PATIENCE_MS = 30_000;
 const FIRST_PAUSE_MS = 100;
 const LONGEST_PAUSE_MS = 4000;
-
-export const hasHost = () => Boolean(process.env.LF_HOST_URL);
 
 class Push {
   #name;
@@ -37,12 +35,7 @@ class Push {
    */
   async send(install, items) {
     const list = this.#list;
-    const host = process.env.LF_HOST_URL?.replace(/\/+$/, "");
-    if (!host) {
-      const message = `no host to send ${list} to: LF_HOST_URL is not set; run the module under \`lf up\``;
-      throw new ModuleError("host_unavailable", message);
-    }
-    const url = `${host}/api/public/adapter/${install}/${this.#name}`;
+    const url = this.#door.atHost(install, `send ${list} to`);
     let sent = 0;
     let accepted = 0;
     for (const batch of this.#batches(items)) {

@@ -6,6 +6,7 @@
 import { createServer } from "node:http";
 import { StartError } from "./errors.mjs";
 import { reply } from "./exchange.mjs";
+import { offerAt, sendFile, wantsFile } from "./files.mjs";
 import { listen } from "./listener.mjs";
 import { createService } from "./service.mjs";
 
@@ -59,14 +60,18 @@ async function start(service, token) {
   const server = createServer(TIMEOUTS, async (request, response) => {
     inFlight++;
     const closed = sentOrAbandoned(response);
-    const { status, headers, body } = await reply(service, token, request);
-    response.writeHead(status, {
-      "content-type": "application/json",
-      "content-length": Buffer.byteLength(body),
-      ...headers,
-      ...(draining && { connection: "close" }),
-    });
-    response.end(body);
+    if (wantsFile(request)) {
+      sendFile(response);
+    } else {
+      const { status, headers, body } = await reply(service, token, request);
+      response.writeHead(status, {
+        "content-type": "application/json",
+        "content-length": Buffer.byteLength(body),
+        ...headers,
+        ...(draining && { connection: "close" }),
+      });
+      response.end(body);
+    }
     // A call is over once its handler has ended and its answer has left, or its caller has.
     await closed;
     inFlight--;
@@ -86,6 +91,7 @@ async function start(service, token) {
     });
   }
   const { address } = await listening;
+  offerAt(address);
   server.on("error", (error) => console.error(`cannot accept a connection: ${error.message}`));
   console.log(`listening ${address}`);
 }

@@ -3,16 +3,19 @@
 /** @import { Context, Handler, Module, Service } from "@lf/kit" */
 
 import { formatWithOptions } from "node:util";
+import { hostDoors } from "./door.mjs";
 import { excerpt, explain, isModuleError, ModuleError, oneLine, Refusal } from "./errors.mjs";
 import { Extras } from "./extras.mjs";
 import { limitedFetch } from "./fetch.mjs";
+import { files } from "./files.mjs";
 import { parse, stringify } from "./json.mjs";
 import { kv } from "./kv.mjs";
 import { Limits } from "./limits.mjs";
 import { compile } from "./module.mjs";
-import { emit, hasHost, wake } from "./push.mjs";
+import { emit, wake } from "./push.mjs";
 import { check } from "./shape.mjs";
 import { CONTEXT, ENVELOPE, PARAMS } from "./shapes.mjs";
+import { slots } from "./slots.mjs";
 
 const NO_SCOPE = "<none>";
 const ONE_LINE = { breakLength: Infinity, compact: true };
@@ -38,6 +41,8 @@ export function createService(module) {
         const result = (await handler(request.params, ctx)) ?? null;
         return stringify({ ok: true, result, ...extras.keys });
       } catch (thrown) {
+        if (isModuleError(thrown) && thrown.quietMs !== undefined)
+          extras.retryAfter(thrown.quietMs);
         const error = callError(thrown, request.method, faultCode);
         return stringify({ ok: false, error, ...extras.keys });
       }
@@ -108,7 +113,7 @@ function context(request, install, team, extras) {
     cacheScopeId: cacheScopeId === NO_SCOPE ? undefined : (cacheScopeId ?? undefined),
     extractedContext: {},
     kv,
-    hasHost: hasHost(),
+    hasHost: hostDoors(install) !== undefined,
     emit: (events) => emit.send(install, events),
     wake: (keys) => wake.send(install, keys),
     log,
@@ -117,6 +122,8 @@ function context(request, install, team, extras) {
     retryAfter: (ms) => extras.retryAfter(ms),
     permit: (signal) => limits.permit(signal),
     fetch: limitedFetch(limits, log),
+    ...slots(install, cacheScopeId ?? NO_SCOPE, extras),
+    ...files,
   };
 }
 

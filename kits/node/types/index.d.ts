@@ -2,6 +2,7 @@ import type { Declarations, PluginSpec } from "./declarations.js";
 import type {
   Event,
   Fields,
+  FileRef,
   InboundRequest,
   Json,
   Nothing,
@@ -9,9 +10,11 @@ import type {
   Signatures,
   Verdict,
 } from "./methods.js";
+import type { Browser, ModelAnswer, ModelRequest, OcrAnswer, OcrRequest } from "./slots.js";
 
 export type * from "./declarations.js";
 export type * from "./methods.js";
+export type * from "./slots.js";
 
 type Awaitable<T> = T | Promise<T>;
 
@@ -95,6 +98,20 @@ export interface Context {
   permit(signal?: AbortSignal): Promise<Permit>;
   /** `fetch` with a permit for each request. It reports a 429's `Retry-After`, and never retries. */
   fetch(input: string | URL | Request, init?: RequestInit): Promise<Response>;
+  /** Asks the host's models, and adds the cost to the answer. Declare `hostModels` for it. */
+  models(request: ModelRequest): Promise<ModelAnswer>;
+  /** Has the host read an image or a scanned PDF, and adds the cost to the answer. */
+  ocr(request: OcrRequest): Promise<OcrAnswer>;
+  /** The host's browser. What it costs is added to the answer. */
+  readonly browser: Browser;
+  /** The bytes of a file that the call was given. Its `url` is good only while the call lasts. */
+  readFile(file: FileRef): Promise<Uint8Array>;
+  /** Writes such a file to `path` in flat memory, and gives its size. A failure may leave a part. */
+  saveFile(file: FileRef, path: string): Promise<number>;
+  /** A URL for `resolveFileRef`, at which the host can get these bytes: once, within a minute. */
+  offerBytes(bytes: Uint8Array): string;
+  /** The same for the file at `path`, which is opened now and sent in flat memory. */
+  offerFile(path: string): string;
 }
 
 export interface Credential {

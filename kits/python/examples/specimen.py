@@ -1,5 +1,6 @@
 """A module with a method for each thing that a kit does. Every kit has the same one."""
 
+import base64
 import json
 import os
 import threading
@@ -42,6 +43,7 @@ module = Module(
     package="@lf/specimen",
     settings=[{"name": "base", "secret": False, "optional": True}],
     host_limits="SPECIMEN_LIMITS" in os.environ,
+    host_models="SPECIMEN_MODELS" in os.environ,
     limits=json.loads(os.environ.get("SPECIMEN_LIMITS", "[]")),
     poll={"intervalSeconds": 60} if "SPECIMEN_BROKEN" in os.environ else None,
     credentials=CREDENTIALS if "SPECIMEN_CREDENTIALS" in os.environ else [],
@@ -98,8 +100,57 @@ def say_hello(args: Json, ctx: Ctx) -> Json:
 
 
 @module.method("describe")
-def describe(params: Json, ctx: Ctx) -> None:
-    return None
+def describe(params: Json, ctx: Ctx) -> Json | None:
+    """The one type, `Shelf`, has one record, which holds one file."""
+    field = {"fieldId": "File", "displayName": "File", "kind": "file", "writable": True}
+    described = {"typeId": "Shelf", "displayName": "Shelf", "fields": [field], "references": []}
+    return described if params["typeId"] == "Shelf" else None
+
+
+def shelf() -> Path:
+    return Path(os.environ["MODULE_STATE_DIR"], "shelf")
+
+
+@module.method("createRecord")
+def create_record(params: Json, ctx: Ctx) -> Json:
+    size = ctx.save_file(params["fields"]["File"], shelf())
+    source = {"ownerAdapterType": "specimen", "handle": "shelf"}
+    data = {"File": {"__brand": "FileRef", "size": size, "source": source}}
+    return {"adapterType": "specimen", "externalId": "shelf", "data": data}
+
+
+@module.method("resolveFileRef")
+def resolve_file_ref(params: Json, ctx: Ctx) -> Json:
+    return {"url": ctx.offer_file(shelf())}
+
+
+@module.method("readFile")
+def read_file(params: Json, ctx: Ctx) -> list[int]:
+    return list(ctx.read_file(params))
+
+
+@module.method("offer")
+def offer(params: Json, ctx: Ctx) -> str:
+    if "path" in params:
+        return ctx.offer_file(params["path"])
+    return ctx.offer_bytes(bytes(params["bytes"]))
+
+
+@module.method("models")
+def models(params: Json, ctx: Ctx) -> Json:
+    return ctx.models(params)
+
+
+@module.method("ocr")
+def ocr(params: Json, ctx: Ctx) -> Json:
+    return ctx.ocr(params | {"bytes": base64.b64decode(params["bytes"])})
+
+
+@module.method("browse")
+def browse(params: Json, ctx: Ctx) -> Json:
+    with ctx.browser.open({"userAgent": "specimen"}) as session:
+        session.page("goto", params["url"])
+        return session.at([{"selector": params["selector"]}], "textContent")
 
 
 @module.method("echo")

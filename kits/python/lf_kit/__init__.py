@@ -1,5 +1,6 @@
 """Write modules for `lf`: declare a `Module`, add handlers, and serve it."""
 
+from .browser import Browser, Session
 from .credentials import Credential, CredentialSpec, Field, OAuth2, Refreshed
 from .ctx import Ctx
 from .errors import BadRequest, Error
@@ -12,6 +13,7 @@ from .response import Response
 __all__ = [
     "UNSET",
     "BadRequest",
+    "Browser",
     "Credential",
     "CredentialSpec",
     "Ctx",
@@ -24,6 +26,7 @@ __all__ = [
     "Permit",
     "Refreshed",
     "Response",
+    "Session",
     "accepted",
     "refused",
     "reply",

@@ -2,16 +2,19 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
+from .browser import Browser
 from .credentials import Credential
-from .door import Door
+from .door import SLOT_TIMEOUT, Door, host_door, host_doors
 from .extras import Extras
+from .files import download, offers
 from .kv import Kv
 from .limits import Permit
-from .push import host_url, push
+from .push import push
 from .response import Response
-from .text import encode, one_line, report
+from .text import decode, encode, one_line, report
 
 
 class Ctx:
@@ -41,8 +44,10 @@ class Ctx:
         """In a plugin, the fields that the caller has extracted so far."""
         self.kv = Kv(Door("kv", kv_url, os.environ.get("LF_HOST_TOKEN", "")) if kv_url else None)
         """The install's own state."""
-        self.has_host = bool(host_url())
+        self.has_host = host_doors(install) is not None
         """Whether there is a host. Without one, `emit` and `wake` fail as `host_unavailable`."""
+        self.browser = Browser(scope or "<none>", extras)
+        """The host's browser."""
 
     def emit(self, events: Iterable[Mapping[str, object]]) -> int:
         """Announces events, and gives the number of receipts: one for each listen that selects one.
@@ -56,6 +61,50 @@ class Ctx:
     def wake(self, keys: Iterable[str]) -> int:
         """Has the awaits on these keys resolved again, and gives how many. Commit first."""
         return push(self._install, "wake", "keys", keys)
+
+    def models(self, request: Mapping[str, object]) -> dict[str, Any]:
+        """Asks the host's models, and adds the cost to the answer. Declare `host_models` for it.
+
+        It takes the params of `models.call`, and gives `{text, data?, cost, usage?}`.
+        """
+        return self._ask_slot("models", request)
+
+    def ocr(self, request: Mapping[str, object]) -> dict[str, Any]:
+        """Has the host read an image or a scanned PDF, and adds the cost to the answer.
+
+        It takes the params of `ocr.read`, whose `bytes` may be `bytes` or base64, and gives
+        `{text, pages, cost}`.
+        """
+        from base64 import b64encode
+
+        if isinstance(data := request.get("bytes"), bytes | bytearray | memoryview):
+            request = {**request, "bytes": b64encode(data).decode()}
+        return self._ask_slot("ocr", request)
+
+    def _ask_slot(self, name: str, request: Mapping[str, object]) -> dict[str, Any]:
+        door = host_door(self._install, name, f"ask for {name}")
+        status, answer = door.send(encode(dict(request)), SLOT_TIMEOUT)
+        with suppress(ValueError):
+            self._extras.charge_as_in(decode(answer))
+        return dict(decode(door.check(status, answer)))
+
+    def read_file(self, file: Mapping[str, object]) -> bytes:
+        """The bytes of a file that the call was given. Its `url` is good while the call lasts."""
+        with download(file) as chunks:
+            return b"".join(chunks)
+
+    def save_file(self, file: Mapping[str, object], path: str | os.PathLike[str]) -> int:
+        """Writes such a file in flat memory, and gives its size. A failure may leave a part."""
+        with download(file) as chunks, open(path, "wb") as out:
+            return sum(map(out.write, chunks))
+
+    def offer_bytes(self, data: bytes) -> str:
+        """A URL for `resolveFileRef`, at which the host can get `data`: once, within a minute."""
+        return offers.add_bytes(data)
+
+    def offer_file(self, path: str | os.PathLike[str]) -> str:
+        """The same for the file at `path`, which is opened now and sent in flat memory."""
+        return offers.add_file(path)
 
     def update_credential(self, fields: Mapping[str, str | None]) -> None:
         """Has the host keep new values for fields of the call's credential, however the call ends.

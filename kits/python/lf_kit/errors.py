@@ -15,6 +15,8 @@ class Error(Exception):
         self.message = message
         self.retryable = retryable
         self.data = data
+        self.retry_after: float | None = None
+        """The seconds of quiet that an answer asks for if this error ends its call."""
 
     def __str__(self) -> str:
         return f"{self.code}: {self.message}"

@@ -10,6 +10,7 @@ from http import HTTPStatus
 from typing import BinaryIO, NamedTuple
 
 from .errors import BadRequest
+from .files import OFFERS_PATH, SILENCE, Offer, offers
 from .service import Service
 from .text import encode
 
@@ -21,7 +22,7 @@ _MOST_HEADERS = 100
 _SILENCE = 30
 _LINGER = 2
 
-_REQUEST_LINE = re.compile(rb"(\S+) \S+ HTTP/1\.([01])\r?\n")
+_REQUEST_LINE = re.compile(rb"(\S+) (\S+) HTTP/1\.([01])\r?\n")
 _LENGTH = re.compile(rb"[0-9]{1,30}")
 _CHUNK_SIZE = re.compile(rb"([0-9a-fA-F]{1,16})[ \t]*(;.*)?\r?\n")
 _BLANK = (b"\r\n", b"\n")
@@ -36,6 +37,7 @@ class _Refusal(Exception):
 
 class _Head(NamedTuple):
     method: bytes
+    path: str
     headers: dict[bytes, bytes]
     keep_alive: bool
 
@@ -86,6 +88,9 @@ class Endpoint:
         head, keep_alive = None, False
         try:
             head = _read_head(line, stream)
+            if head.method == b"GET" and head.path.startswith(OFFERS_PATH):
+                _send_file(offers.take(head.path), connection)
+                return False
             self._admit(head)
             request = _read_body(head.headers, stream, connection)
             keep_alive = head.keep_alive
@@ -115,13 +120,26 @@ class Endpoint:
             raise _Refusal(405, "method_not_allowed", "send a request envelope with POST")
 
 
+def _send_file(offer: Offer | None, connection: socket.socket) -> None:
+    if offer is None:
+        raise _Refusal(404, "not_found", "no file is on offer here; call resolveFileRef again")
+    head = b"HTTP/1.1 200 OK\r\ncontent-length: %d\r\nconnection: close\r\n\r\n" % offer.size
+    # A failure closes the connection short of its length, which is how the reader learns of it.
+    with offer.content, suppress(OSError):
+        connection.settimeout(SILENCE)
+        connection.sendall(head)
+        if offer.size:
+            connection.sendfile(offer.content, count=offer.size)
+
+
 def _read_head(line: bytes, stream: BinaryIO) -> _Head:
     start = _REQUEST_LINE.fullmatch(line)
     if not start:
         raise BadRequest("request", "expected HTTP/1.1")
     headers = _read_headers(stream)
     closes = b"close" in headers.get(b"connection", b"").lower()
-    return _Head(start[1], headers, keep_alive=start[2] == b"1" and not closes)
+    path = start[2].decode("latin-1").partition("?")[0]
+    return _Head(start[1], path, headers, keep_alive=start[3] == b"1" and not closes)
 
 
 def _read_headers(stream: BinaryIO) -> dict[bytes, bytes]:

@@ -42,6 +42,12 @@ class Extras:
             raise _cannot("charge", "give the microdollars, zero or more, and a label")
         self.keys.setdefault("cost", []).append({"microdollars": microdollars, "label": label})
 
+    def charge_as_in(self, answer: object) -> None:
+        """Adds the lines of an answer's `cost`, if it has one."""
+        if isinstance(answer, dict):
+            for line in answer.get("cost") or []:
+                self.charge(line["microdollars"], line["label"])
+
     def retry_after(self, seconds: float) -> None:
         if not _is_amount(seconds):
             raise _cannot("ask for quiet", "give the seconds, zero or more")

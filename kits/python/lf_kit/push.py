@@ -1,11 +1,10 @@
 """Telling the host that something happened, through its emit and wake doors."""
 
-import os
 import random
 import time
 from collections.abc import Iterable, Mapping
 
-from .door import Door
+from .door import Door, host_door
 from .errors import Error, Failure
 from .text import decode, encode
 
@@ -18,23 +17,12 @@ _FIRST_PAUSE = 0.1
 _LONGEST_PAUSE = 4
 
 
-def host_url() -> str:
-    """Empty if there is no host."""
-    return os.environ.get("LF_HOST_URL", "").rstrip("/")
-
-
 def push(install: str, name: str, key: str, items: Iterable[object]) -> int:
     """Sends the items in order, under `key`, and adds up what the door `name` accepted."""
-    if not host_url():
-        raise Error(
-            "host_unavailable",
-            f"no host to send {key} to: LF_HOST_URL is not set; run the module under `lf up`",
-        )
+    door = host_door(install, name, f"send {key} to")
     # These iterate too, as letters or names that nobody meant to send.
     if isinstance(items, str | bytes | Mapping):
         raise Failure(f"{name}: give a list of {key}", retryable=False)
-    url = f"{host_url()}/api/public/adapter/{install}/{name}"
-    door = Door(name, url, os.environ.get("LF_HOST_TOKEN", ""))
     sent = accepted = 0
     for batch in _batches(key, items):
         try:

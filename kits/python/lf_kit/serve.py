@@ -13,6 +13,7 @@ from typing import NoReturn
 
 from .errors import StartError
 from .exchange import Endpoint
+from .files import offers
 from .listener import Listener
 from .service import Service
 from .text import report
@@ -33,6 +34,7 @@ def serve(service: Service) -> NoReturn:
     # Before the socket exists, so that no signal can leave its file behind.
     stop = _StopSignals()
     listener = Listener()
+    offers.serve_at(listener.address)
     try:
         print(f"listening {listener.address}\n", end="", flush=True)
         if os.environ.get("LF_EXIT_WITH_PARENT") == "1":

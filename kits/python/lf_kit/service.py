@@ -48,6 +48,8 @@ class Service:
                 result = _finish(handler(params, Ctx(request, self._install, team, extras)))
                 return _envelope(extras, ok=True, result=result)
             except Error as error:
+                if error.retry_after is not None:
+                    extras.retry_after(error.retry_after)
                 return _envelope(extras, ok=False, error=self._spell(error, method))
         # This also takes `sys.exit()` in a handler, and a result or `data` that is not JSON.
         except BaseException as crash:

@@ -9,8 +9,10 @@ use std::{env, fs};
 
 use lf_kit::inbound::{self, Accepted, Request};
 use lf_kit::methods::{
-    CheckInbound, Describe, Event, PluginOutput, RefreshCredential, Refreshed, Verdict,
+    CheckInbound, CreateRecord, Describe, Event, FileRef, FileUrl, PluginOutput, Record,
+    RefreshCredential, Refreshed, ResolveFileRef, TypeDescriptor, Verdict,
 };
+use lf_kit::protocol::slots::{OpenBrowser, PageAnswer};
 use lf_kit::protocol::{
     CredentialKind, CredentialSpec, Field, Inbound, OAuth2, PollSchedule, Scheme,
 };
@@ -31,13 +33,14 @@ fn main() -> serde_json::Result<ExitCode> {
         .package("@lf/specimen")
         .declare(|manifest| {
             manifest.settings = vec![base];
+            manifest.host_models = env::var_os("SPECIMEN_MODELS").is_some();
             manifest.host_limits = limits.is_some();
             manifest.limits = limits.unwrap_or_default();
             manifest.poll = env::var_os("SPECIMEN_BROKEN")
                 .map(|_| PollSchedule { interval: Duration::from_secs(60) });
         })
         .plugin(greeting, say_hello)
-        .on(|_, _: Describe| async { Ok(None) })
+        .on(describe)
         .method("echo", |_, params: Json| async { Ok(params) })
         .method("context", context)
         .method("fail", fail)
@@ -49,7 +52,14 @@ fn main() -> serde_json::Result<ExitCode> {
         .method("permit", permit)
         .method("extras", extras)
         .method("push", push)
-        .method("pushLater", push_later);
+        .method("pushLater", push_later)
+        .method("models", |ctx: Ctx, call| async move { ctx.models(call).await })
+        .method("ocr", |ctx: Ctx, read| async move { ctx.ocr(read).await })
+        .method("browse", browse)
+        .method("readFile", read_file)
+        .method("offer", offer)
+        .on(create_record)
+        .on(resolve_file_ref);
     if env::var_os("SPECIMEN_INBOUND").is_some() {
         let inbound = Inbound {
             provider_key: "specimen".into(),
@@ -289,6 +299,67 @@ async fn push_later(ctx: Ctx, params: Push) -> Result<bool> {
         }
     });
     Ok(true)
+}
+
+#[derive(Deserialize)]
+struct Visit {
+    url: Value,
+    selector: String,
+}
+
+async fn browse(ctx: Ctx, Visit { url, selector }: Visit) -> Result<PageAnswer> {
+    let options = OpenBrowser { user_agent: Some("specimen".into()), ..Default::default() };
+    let session = ctx.browser().open(options).await?;
+    let read = async {
+        session.page("goto", &[url]).await?;
+        session.at(&[json!({"selector": selector})], "textContent", &[]).await
+    };
+    let answer = read.await;
+    session.close().await?;
+    answer
+}
+
+async fn read_file(ctx: Ctx, file: FileRef) -> Result<Vec<u8>> {
+    ctx.read_file(&file).await
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum Offer {
+    Path(PathBuf),
+    Bytes(Vec<u8>),
+}
+
+async fn offer(ctx: Ctx, offer: Offer) -> Result<String> {
+    match offer {
+        Offer::Path(path) => ctx.offer_file(path),
+        Offer::Bytes(bytes) => ctx.offer_bytes(bytes),
+    }
+}
+
+/// The one type, `Shelf`, has one record, which holds one file.
+async fn describe(_: Ctx, p: Describe) -> Result<Option<TypeDescriptor>> {
+    let field = json!({"fieldId": "File", "displayName": "File", "kind": "file", "writable": true});
+    let shelf =
+        json!({"typeId": "Shelf", "displayName": "Shelf", "fields": [field], "references": []});
+    Ok((p.type_id == "Shelf").then(|| serde_json::from_value(shelf)).transpose()?)
+}
+
+fn shelf() -> Result<PathBuf> {
+    Ok(PathBuf::from(env::var("MODULE_STATE_DIR")?).join("shelf"))
+}
+
+async fn create_record(ctx: Ctx, mut p: CreateRecord) -> Result<Record> {
+    let file = serde_json::from_value(p.fields.remove("File").unwrap_or_default())?;
+    let size = ctx.save_file(&file, shelf()?).await?;
+    let source = json!({"ownerAdapterType": "specimen", "handle": "shelf"});
+    let data = json!({"File": {"__brand": "FileRef", "size": size, "source": source}});
+    let record = json!({"adapterType": "specimen", "externalId": "shelf", "data": data});
+    Ok(serde_json::from_value(record)?)
+}
+
+async fn resolve_file_ref(ctx: Ctx, _: ResolveFileRef) -> Result<FileUrl> {
+    Ok(FileUrl { url: ctx.offer_file(shelf()?)?, content_type: None })
 }
 
 /// The query's `answer` picks the verdict. A real module would check a signature.

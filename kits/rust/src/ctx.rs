@@ -12,9 +12,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::door::{Door, Pool};
 use crate::extras::Extras;
+use crate::files::Offers;
 use crate::handler::decode;
 use crate::push::Push;
-use crate::{Error, Kv, Permit, Result};
+use crate::{Browser, Error, Kv, Permit, Result};
 
 const TOKEN_FIELDS: [&str; 3] = ["access_token", "refresh_token", "expires_at"];
 
@@ -33,10 +34,13 @@ pub struct Credential {
 
 /// What every call of one service has in common.
 pub(crate) struct Common {
+    /// The manifest's name for the module.
+    pub install: String,
     pub credentials: Vec<CredentialSpec>,
     pub kv: Kv,
     pub emit: Push,
     pub wake: Push,
+    pub offers: Arc<Offers>,
     pub pool: Pool,
 }
 
@@ -46,9 +50,9 @@ pub(crate) struct Call {
     credential: Option<Credential>,
     team: Option<String>,
     cache_scope_id: Option<String>,
-    common: Arc<Common>,
+    pub common: Arc<Common>,
     limits: Option<Arc<Door>>,
-    extras: Extras,
+    pub extras: Extras,
     pub extracted_context: Fields,
 }
 
@@ -171,6 +175,11 @@ impl Ctx {
     pub async fn wake(&self, keys: &[impl AsRef<str>]) -> Result<u64> {
         let keys: Vec<_> = keys.iter().map(AsRef::as_ref).collect();
         self.0.common.wake.send(&keys).await
+    }
+
+    /// The host's browser.
+    pub fn browser(&self) -> Browser {
+        Browser(self.clone())
     }
 
     /// Waits until the manifest's `limits` allow one more request to the provider. A module that

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::ffi::OsString;
 use std::fmt::{self, Display};
+use std::time::Duration;
 use std::{io, iter};
 
 use lf_protocol::{CallError, Kind, ManifestError, code};
@@ -70,6 +71,12 @@ impl Error {
 
     pub(crate) fn is_retryable(&self) -> bool {
         self.error.retryable
+    }
+
+    /// Makes it retryable, and has an answer that it ends ask for quiet.
+    pub(crate) fn throttled(mut self, quiet: Duration) -> Self {
+        self.error.retry_after = Some(quiet);
+        self.retryable(true)
     }
 
     /// Starts the message with what was being done.

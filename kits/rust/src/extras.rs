@@ -4,7 +4,8 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use serde::Serialize;
+use lf_protocol::slots::CostLine;
+use serde::{Deserialize, Serialize};
 
 use crate::Credential;
 
@@ -21,12 +22,6 @@ struct Keys {
     cost: Vec<CostLine>,
     #[serde(skip_serializing_if = "Option::is_none")]
     retry_after: Option<f64>,
-}
-
-#[derive(Serialize)]
-struct CostLine {
-    microdollars: u64,
-    label: String,
 }
 
 impl Extras {
@@ -46,7 +41,18 @@ impl Extras {
     }
 
     pub fn charge(&self, microdollars: u64, label: String) {
-        self.keys().cost.push(CostLine { microdollars, label });
+        self.keys().cost.push(CostLine { microdollars: microdollars.into(), label });
+    }
+
+    /// Adds the lines of the `cost` in a JSON object, if it has one.
+    pub fn charge_as_in(&self, json: &[u8]) {
+        #[derive(Deserialize)]
+        struct Billed {
+            cost: Vec<CostLine>,
+        }
+        if let Ok(Billed { cost }) = serde_json::from_slice(json) {
+            self.keys().cost.extend(cost);
+        }
     }
 
     pub fn retry_after(&self, quiet: Duration) {

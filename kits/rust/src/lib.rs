@@ -7,11 +7,14 @@
 //! [`Module`] is the place to start. The params and results of the protocol's methods are in
 //! [`methods`], and the types of a manifest's declarations in [`protocol`].
 
+mod browser;
 mod ctx;
 mod door;
 mod error;
 mod extras;
+mod files;
 mod handler;
+mod host_slots;
 pub mod inbound;
 mod kv;
 mod module;
@@ -24,6 +27,7 @@ mod slots;
 
 pub use lf_protocol::{self as protocol, Slot, methods};
 
+pub use self::browser::{Browser, Session};
 pub use self::ctx::{Credential, Ctx};
 pub use self::error::{Error, Result, StartError};
 pub use self::kv::{Entry, Kv, KvPage};

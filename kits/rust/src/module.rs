@@ -148,9 +148,10 @@ impl Module {
     /// | `MODULE_SOCKET` | The socket to bind |
     /// | `PORT` | Without a socket, the loopback port; 0 or unset picks one |
     /// | `MODULE_TOKEN` | The bearer that every request must carry |
-    /// | `LF_KV_URL` | The door behind [`Ctx::kv`] |
-    /// | `LF_HOST_URL` | The host behind [`Ctx::emit`] and [`Ctx::wake`] |
-    /// | `LF_HOST_TOKEN` | The bearer to give at both |
+    /// | `LF_KV_URL` | The door behind [`Ctx::kv`]. The host's other doors are beside it |
+    /// | `LF_HOST_URL` | The host, if `LF_KV_URL` is not one of its doors |
+    /// | `LF_HOST_TOKEN` | The bearer to give at the doors |
+    /// | `LF_BROWSER_URL`, `LF_BROWSER_TOKEN` | The address and the bearer behind [`Ctx::browser`] |
     /// | `LF_EXIT_WITH_PARENT=1` | The process exits at once when its stdin closes |
     ///
     /// SIGTERM and SIGINT let the calls in flight finish. A second signal does not.

@@ -1,7 +1,6 @@
 //! Telling the host that something happened, through its emit and wake doors.
 
 use std::collections::BTreeMap;
-use std::env;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -9,7 +8,7 @@ use serde_json::json;
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::time::{Instant, sleep, timeout_at};
 
-use crate::door::{Door, Pool};
+use crate::door::{Door, Pool, no_host};
 use crate::{Error, Result};
 
 const MAX_ITEMS: usize = 1000;
@@ -39,14 +38,7 @@ impl Push {
         list: &'static str,
         pool: &Pool,
     ) -> Self {
-        let host = env::var("LF_HOST_URL").ok().filter(|url| !url.is_empty());
-        let door = host.map(|host| Door {
-            name,
-            url: format!("{}/api/public/adapter/{install}/{name}", host.trim_end_matches('/')),
-            bearer: env::var("LF_HOST_TOKEN").unwrap_or_default(),
-            pool: pool.clone(),
-        });
-        Self { door, list }
+        Self { door: Door::of_host(install, name, pool), list }
     }
 
     pub fn is_available(&self) -> bool {
@@ -56,12 +48,7 @@ impl Push {
     /// Sends the items in order, and adds up what the door accepted.
     pub async fn send(&self, items: &[impl Serialize]) -> Result<u64> {
         let Self { door, list } = self;
-        let Some(door) = door else {
-            let message = format!(
-                "no host to send {list} to: LF_HOST_URL is not set; run the module under `lf up`"
-            );
-            return Err(Error::new("host_unavailable", message));
-        };
+        let door = door.as_ref().ok_or_else(|| no_host(&format!("send {list} to")))?;
         let (mut sent, mut accepted) = (0, 0);
         for batch in self.batches(items)? {
             accepted +=
@@ -118,8 +105,6 @@ async fn persist(door: &Door, body: &impl Serialize) -> Result<u64> {
         sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
         pause = LONGEST_PAUSE.min(pause * 2);
     };
-    let Answer { accepted } = serde_json::from_slice(&answer).map_err(|why| {
-        Error::from(why).context(format!("cannot read the {} door's answer", door.name))
-    })?;
+    let Answer { accepted } = door.read(&answer)?;
     Ok(accepted)
 }

@@ -11,6 +11,7 @@ use lf_protocol::{CredentialSpec, Kind, Malformed, Request, Signature, code, sig
 use crate::ctx::{Call, Common};
 use crate::door;
 use crate::extras::Extras;
+use crate::files::Offers;
 use crate::handler::Handler;
 use crate::push::Push;
 use crate::{Error, Kv, Result, StartError};
@@ -44,13 +45,19 @@ impl Service {
         }
         let pool = door::pool();
         let common = Arc::new(Common {
+            install: install.into(),
             credentials,
             kv: Kv::from_environment(&pool),
             emit: Push::from_environment(install, "emit", "events", &pool),
             wake: Push::from_environment(install, "wake", "keys", &pool),
+            offers: Arc::default(),
             pool,
         });
         Ok(Self { kind, routes, common })
+    }
+
+    pub(crate) fn offers(&self) -> &Offers {
+        &self.common.offers
     }
 
     /// Answers a request made for `team`. It fails only if `body` is no request envelope; every

@@ -5,21 +5,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{ALLOW, AUTHORIZATION, CONTENT_TYPE, WWW_AUTHENTICATE};
+use http::header::{ALLOW, AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, WWW_AUTHENTICATE};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode};
-use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
+use http_body_util::{BodyExt, Either, Full, LengthLimitError, Limited};
 use hyper::body::{Body, Incoming};
 use lf_protocol::{TEAM_HEADER, code};
 use subtle::ConstantTimeEq;
 
 use crate::Service;
+use crate::files::{FileBody, OFFERS_PATH};
 
 const MAX_BODY_MIB: usize = 128;
 const MAX_BODY: usize = MAX_BODY_MIB << 20;
 const BODY_TIMEOUT: Duration = Duration::from_secs(60);
 const TEAM: HeaderName = HeaderName::from_static(TEAM_HEADER);
 
-type Response = http::Response<Full<Bytes>>;
+type Response = http::Response<Either<Full<Bytes>, FileBody>>;
 
 pub(super) struct Endpoint {
     pub service: Service,
@@ -31,6 +32,11 @@ impl Endpoint {
         self: Arc<Self>,
         request: Request<Incoming>,
     ) -> Result<Response, Infallible> {
+        let path = request.uri().path();
+        if request.method() == Method::GET && path.starts_with(OFFERS_PATH) {
+            let offer = self.service.offers().take(path);
+            return Ok(offer.map_or_else(|| Refusal::NoOffer.response(), file));
+        }
         Ok(self.answer(request).await.map_or_else(Refusal::response, json))
     }
 
@@ -74,6 +80,7 @@ async fn read(body: Incoming) -> Result<Bytes, Refusal> {
 enum Refusal {
     Unauthorized,
     NotPost,
+    NoOffer,
     TooLarge,
     TooSlow,
     Malformed(String),
@@ -95,6 +102,10 @@ impl Refusal {
                 response.headers_mut().insert(ALLOW, HeaderValue::from_static("POST"));
                 response
             }
+            Self::NoOffer => {
+                let message = "no file is on offer here; call resolveFileRef again";
+                refuse(StatusCode::NOT_FOUND, "not_found", message)
+            }
             Self::TooLarge => {
                 let message = format!("a request holds at most {MAX_BODY_MIB} MiB");
                 refuse(StatusCode::PAYLOAD_TOO_LARGE, "payload_too_large", &message)
@@ -115,8 +126,14 @@ fn refuse(status: StatusCode, error: &str, message: &str) -> Response {
     response
 }
 
+fn file((size, body): (u64, FileBody)) -> Response {
+    let mut response = Response::new(Either::Right(body));
+    response.headers_mut().insert(CONTENT_LENGTH, size.into());
+    response
+}
+
 fn json(body: Vec<u8>) -> Response {
-    let mut response = Response::new(Full::from(body));
+    let mut response = Response::new(Either::Left(Full::from(body)));
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     response
 }

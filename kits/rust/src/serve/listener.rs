@@ -7,6 +7,7 @@ use std::sync::{Arc, Once};
 use std::{fmt, fs, io};
 
 use futures_util::future::Either;
+use lf_protocol::Origin;
 use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
 
 use super::environment::Address;
@@ -56,6 +57,13 @@ impl Listener {
                 let _ = stream.set_nodelay(true);
                 Ok(Either::Right(stream))
             }
+        }
+    }
+
+    pub fn origin(&self) -> Origin {
+        match self {
+            Self::Unix(_, file) => Origin::Unix(file.path.clone()),
+            Self::Tcp(_, port) => lf_protocol::Address::loopback(*port).origin,
         }
     }
 

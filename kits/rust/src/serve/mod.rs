@@ -45,6 +45,7 @@ async fn serve(service: Service, environment: Environment) -> Result<(), StartEr
     // Before the socket exists, so that no signal can leave its file behind.
     let mut stop = StopSignals::new().map_err(StartError::io("handle signals"))?;
     let listener = Listener::bind(&environment.address).await?;
+    service.offers().origin.get_or_init(|| listener.origin());
     if environment.exit_with_parent {
         exit_with_parent(listener.file()).map_err(StartError::io("watch stdin"))?;
     }
