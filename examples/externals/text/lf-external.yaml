@@ -1,4 +1,4 @@
-# A package of two plugins, slugify and word-count.
+# A package of three plugins: slugify, word-count and text-file.
 name: text
 kind: plugin
 module: "@lf/text"

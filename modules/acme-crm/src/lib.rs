@@ -1,6 +1,7 @@
 //! `@lf/acme-crm`: the reference adapter. Companies and their comments, kept in the
 //! install's kv, or in memory where there is none.
 
+mod decks;
 mod events;
 mod reads;
 mod records;
@@ -33,9 +34,10 @@ pub fn module() -> Module {
         .on(with(&memory, reads::field_value))
         .on(with(&memory, reads::related))
         .on(announcing(&memory, writes::create))
-        .on(with(&memory, writes::update))
+        .on(announcing(&memory, writes::update))
         .on(announcing(&memory, writes::delete))
         .on(with(&memory, reads::record))
+        .on(decks::resolve)
         .on(with(&memory, reads::page))
         .on(with(&memory, reads::resolve_await))
         .on(|_, _: ListEventTypes| async { Ok(Type::ALL.map(events::event_type).into()) })

@@ -13,7 +13,8 @@ use lf_kit::{Entry, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::schema::{Id, Type};
+use crate::decks;
+use crate::schema::{DECK, Id, Type};
 use crate::store::Store;
 
 #[derive(Serialize, Deserialize)]
@@ -111,7 +112,6 @@ impl Records {
     }
 
     pub async fn create(&self, kind: Type, fields: &Fields, company: Option<Id>) -> Result<Id> {
-        kind.check(fields)?;
         let id = Id { kind, number: self.0.increment(&counter(kind)).await? };
         let record = Stored { fields: fields.clone(), company: company.map(|id| id.number) };
         self.0.set(&key(id), serde_json::to_value(record)?).await?;
@@ -130,9 +130,12 @@ impl Records {
         let key = key(id);
         while let Some(stored) = self.0.get(&key).await? {
             let mut record = Stored::deserialize(&stored)?;
+            let before = record.fields.clone();
             record.fields.extend(changes.clone());
-            id.kind.check(&record.fields)?;
             if self.0.replace(&key, &stored, serde_json::to_value(&record)?).await? {
+                if changes.contains_key(DECK) {
+                    decks::discard(&before);
+                }
                 return Ok(Some(record));
             }
         }
@@ -151,9 +154,12 @@ impl Records {
     }
 
     async fn remove(&self, id: Id) -> Result<()> {
-        if let Some(company) = self.get(id).await?.and_then(|record| record.company()) {
+        let Some(record) = self.get(id).await? else { return Ok(()) };
+        if let Some(company) = record.company() {
             self.0.delete(&Collection::Thread(company).key(id.number)).await?;
         }
-        self.0.delete(&key(id)).await
+        self.0.delete(&key(id)).await?;
+        decks::discard(&record.fields);
+        Ok(())
     }
 }

@@ -13,13 +13,16 @@ pub(crate) const ADAPTER_TYPE: &str = "acme_crm";
 /// The edge from a company to its comments.
 pub(crate) const COMMENTS: &str = "Comments";
 
+/// The field of a company that holds a file.
+pub(crate) const DECK: &str = "Deck";
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Type {
     Company,
     Comment,
 }
 
-/// Every field holds text.
+/// Every field but [`DECK`] holds text.
 struct Field {
     name: &'static str,
     required: bool,
@@ -59,6 +62,7 @@ impl Type {
             Self::Company => &[
                 Field { name: "Name", required: true, description: "What it is called." },
                 Field { name: "Description", required: false, description: "What it does." },
+                Field { name: DECK, required: false, description: "Its pitch, as a file." },
             ],
             Self::Comment => {
                 &[Field { name: "Text", required: true, description: "What was said." }]
@@ -66,7 +70,7 @@ impl Type {
         }
     }
 
-    /// Checks a whole record, as it would be stored.
+    /// Checks a whole record, as it would be stored. A deck is checked when it is fetched.
     pub fn check(self, fields: &Fields) -> Result<()> {
         let refuse = |name: &str, problem: &str| {
             Err(Error::bad_request(format!("fields.{}", name.escape_debug()), problem))
@@ -81,6 +85,7 @@ impl Type {
                 None | Some(Value::Null) if field.required => {
                     return refuse(field.name, "required");
                 }
+                Some(_) if field.name == DECK => {}
                 None | Some(Value::Null | Value::String(_)) => {}
                 Some(_) => return refuse(field.name, "expected a string"),
             }
@@ -104,7 +109,7 @@ impl Type {
         let field = |field: &Field| FieldDescriptor {
             field_id: field.name.into(),
             display_name: field.name.into(),
-            kind: FieldKind::String,
+            kind: if field.name == DECK { FieldKind::File } else { FieldKind::String },
             writable: true,
             required: field.required,
             description: Some(field.description.into()),

@@ -8,6 +8,7 @@ use lf_kit::{Error, Result};
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::decks;
 use crate::events::Announcer;
 use crate::records::{Collection, Records};
 use crate::schema::{ADAPTER_TYPE, COMMENTS, Id, Type};
@@ -50,12 +51,18 @@ pub(crate) async fn resolve_entity(records: Records, p: ResolveEntity) -> Result
     Ok(Candidates { candidates: found.into_iter().map(|(id, data)| record(id, data)).collect() })
 }
 
-pub(crate) async fn create(records: Records, host: Announcer, p: CreateRecord) -> Result<Record> {
+pub(crate) async fn create(
+    records: Records,
+    host: Announcer,
+    mut p: CreateRecord,
+) -> Result<Record> {
     let kind = Type::require(&p.record_type)?;
     let company = match kind {
         Type::Company => None,
         Type::Comment => Some(parent(&records, &p.parent_links).await?),
     };
+    kind.check(&p.fields)?;
+    decks::keep(&host.0, &mut p.fields).await?;
     let id = records.create(kind, &p.fields, company).await?;
     if let Some(company) = company {
         host.thread_changed(company).await;
@@ -69,11 +76,21 @@ pub(crate) async fn create(records: Records, host: Announcer, p: CreateRecord) -
     Ok(Record { association, ..record(id, p.fields) })
 }
 
-pub(crate) async fn update(records: Records, p: UpdateRecord) -> Result<Updated> {
-    let Some(id) = Id::parse(Type::require(&p.record_type)?, &p.external_id) else {
+pub(crate) async fn update(
+    records: Records,
+    host: Announcer,
+    mut p: UpdateRecord,
+) -> Result<Updated> {
+    let found = records.find(Type::require(&p.record_type)?, &p.external_id).await?;
+    let Some((id, mut merged)) = found else { return Ok(Updated::NotFound) };
+    // Before the deck is fetched, so that a refusal leaves no file behind.
+    merged.extend(p.fields.clone());
+    id.kind.check(&merged)?;
+    decks::keep(&host.0, &mut p.fields).await?;
+    let Some(stored) = records.update(id, &p.fields).await? else {
+        decks::discard(&p.fields);
         return Ok(Updated::NotFound);
     };
-    let Some(stored) = records.update(id, &p.fields).await? else { return Ok(Updated::NotFound) };
     // A comment stays with the company that it was made on.
     let association = match &*p.parent_links {
         [] => Association::None,

@@ -108,6 +108,8 @@ async fn a_bad_write_is_refused_and_changes_nothing() {
         (json!({"Name": null}), "fields.Name"),
         (json!({"Name": 7}), "fields.Name"),
         (json!({"Name": "New", "Size": "big"}), "fields.Size"),
+        (json!({"Name": "New", "Deck": "deck.pdf"}), "fields.Deck"),
+        (json!({"Name": "New", "Deck": {"__brand": "FileRef"}}), "fields.Deck"),
     ] {
         let write = json!({"recordType": "Company", "externalId": "company-1", "fields": fields});
         crm.refuses("createRecord", write.clone(), path).await;

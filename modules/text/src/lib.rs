@@ -1,6 +1,7 @@
-//! `@lf/text`: the plugins `slugify` and `word-count`.
+//! `@lf/text`: the plugins `slugify`, `word-count` and `text-file`.
 
-use lf_kit::methods::{Fields, PluginOutput};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use lf_kit::methods::{Fields, InlineFile, PluginOutput};
 use lf_kit::{Module, Spec};
 use serde::Deserialize;
 use unicode_segmentation::UnicodeSegmentation;
@@ -8,6 +9,13 @@ use unicode_segmentation::UnicodeSegmentation;
 #[derive(Deserialize)]
 struct Args {
     text: String,
+}
+
+#[derive(Deserialize)]
+struct FileArgs {
+    text: String,
+    name: Option<String>,
+    ascii: Option<bool>,
 }
 
 /// The module, ready to run.
@@ -34,6 +42,28 @@ pub fn module() -> Module {
                 Ok(PluginOutput { data, ..Default::default() })
             },
         )
+        .plugin(
+            spec("text-file", "The text as a file, in UTF-8 or spelled in ASCII.")
+                .optional("name", "text")
+                .optional("ascii", "boolean")
+                .returns("file"),
+            |_, args| async { Ok(text_file(args)) },
+        )
+}
+
+fn text_file(FileArgs { mut text, name, ascii }: FileArgs) -> PluginOutput {
+    let mut warnings = Vec::new();
+    if ascii == Some(true) && !text.is_ascii() {
+        let count = text.chars().filter(|c| !c.is_ascii()).count();
+        warnings.push(format!("characters outside ASCII were replaced: {count}"));
+        text = deunicode::deunicode_with_tofu(&text, "?");
+    }
+    let file = InlineFile {
+        base64: BASE64_STANDARD.encode(text),
+        name: name.or_else(|| Some("text.txt".into())),
+        content_type: Some("text/plain; charset=utf-8".into()),
+    };
+    PluginOutput { files: [("value".into(), file)].into(), warnings, ..Default::default() }
 }
 
 fn slugify(text: &str) -> String {

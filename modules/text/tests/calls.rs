@@ -34,6 +34,20 @@ async fn word_count() {
 }
 
 #[tokio::test]
+async fn text_file() {
+    let plain = invoke("textFile", json!({"text": "é"})).await["result"].take();
+    let file =
+        json!({"base64": "w6k=", "name": "text.txt", "contentType": "text/plain; charset=utf-8"});
+    assert_eq!(plain, json!({"files": {"value": file}}));
+
+    let config = json!({"text": "é", "name": "e.txt", "ascii": true});
+    let ascii = invoke("textFile", config).await["result"].take();
+    let file = &ascii["files"]["value"];
+    assert_eq!([&file["base64"], &file["name"]], ["ZQ==", "e.txt"]);
+    assert_eq!(ascii["warnings"], json!(["characters outside ASCII were replaced: 1"]));
+}
+
+#[tokio::test]
 async fn text_is_required() {
     for name in ["slugify", "word-count"] {
         let answer = invoke(name, json!({"text": null})).await;
