@@ -12,6 +12,8 @@ mod client;
 
 mod host;
 
+mod services;
+
 mod events;
 
 mod records;

@@ -1,6 +1,7 @@
 //! The calls that the host makes for its own features. They take the same path as an application's.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 
@@ -46,7 +47,10 @@ impl Caller {
         let answer = Answer::parse(&body).map_err(|it| self.misread(method, it))?;
         match answer.outcome {
             Ok(result) => self.decode(method, result),
-            Err(error) => Err(self.decode(method, error)?),
+            Err(error) => {
+                let retry_after = answer.retry_after.map(Duration::from_secs_f64);
+                Err(CallError { retry_after, ..self.decode(method, error)? })
+            }
         }
     }
 

@@ -18,8 +18,8 @@ use std::time::Duration;
 
 use anyhow::Context;
 use futures_util::future::join_all;
-use lf_protocol::Kind;
 use lf_protocol::slots::Store;
+use lf_protocol::{Kind, Slot};
 use tokio::net::TcpListener;
 use tokio::sync::SetOnce;
 use tokio::time::Instant;
@@ -108,6 +108,7 @@ impl Host {
             team: team.parse().context("the state folder's `team` file is not a UUID")?,
             socket_dir: sockets.path().into(),
             host_url: format!("http://{}", door_listener.local_addr()?),
+            has_browser: project.core.contains_key(&Slot::Browser),
             protected: Protected::of(&project).and(sockets.path()),
         };
         let installs = StoredInstalls::default();

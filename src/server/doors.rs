@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::refusal::Refused;
 use super::routes::bearer;
-use super::{body, kv};
+use super::{body, kv, slot_doors};
 use crate::config::{Auth, AuthHeader};
 use crate::events::{EventError, MAX_PUSH};
 use crate::host::Host;
@@ -57,6 +57,9 @@ pub async fn answer(host: &Host, request: Request<Incoming>) -> Result<Response,
             })?;
             Ok((StatusCode::ACCEPTED, Json(json!({ "accepted": accepted }))).into_response())
         }
+        "models" => slot_doors::models(host, &*host.module(module)?, post()?).await,
+        "ocr" => slot_doors::ocr(host, &*host.module(module)?, post()?).await,
+        "browser" => slot_doors::browser(host, &*host.module(module)?, post()?).await,
         _ => Err(Refused::no_route()),
     }
 }

@@ -13,6 +13,7 @@ mod records;
 mod refusal;
 mod routes;
 mod runs;
+mod slot_doors;
 mod trace;
 mod webhooks;
 

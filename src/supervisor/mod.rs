@@ -76,6 +76,8 @@ pub struct Surroundings {
     pub socket_dir: PathBuf,
     /// Where the doors answer.
     pub host_url: String,
+    /// Whether a module fills the `browser` slot.
+    pub has_browser: bool,
     /// What a sandbox keeps from it.
     pub protected: Protected,
 }

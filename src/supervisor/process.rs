@@ -79,6 +79,11 @@ impl Process {
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
+        if supervisor.surroundings.has_browser {
+            command
+                .env("LF_BROWSER_URL", supervisor.surroundings.door_url(&spec.name, "browser"))
+                .env("LF_BROWSER_TOKEN", host_token.expose());
+        }
 
         let keys = supervisor.keyring.admit(&spec.name, [auth.secret.clone(), host_token]);
         let program = PathBuf::from(command.get_program());

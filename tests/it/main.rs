@@ -45,6 +45,7 @@ mod replicas;
 mod restarts;
 #[cfg(target_os = "linux")]
 mod sandbox;
+mod slot_doors;
 mod slots;
 mod spend;
 mod startup;

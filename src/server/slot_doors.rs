@@ -1,0 +1,99 @@
+//! The `models`, `ocr` and `browser` doors, for a module that has shown its key.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::response::{IntoResponse, Response};
+use http::{StatusCode, header};
+use hyper::body::Incoming;
+use lf_protocol::methods::Method;
+use lf_protocol::slots::{CallModel, ReadOcr};
+use lf_protocol::{CallError, Slot, code};
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use super::body;
+use super::refusal::Refused;
+use crate::call::Caller;
+use crate::config::Source;
+use crate::host::Host;
+use crate::services;
+use crate::slots::Wire;
+use crate::supervisor::Module;
+
+const MAX_OCR_BODY: usize = 96 << 20;
+const MODEL_CALL_FAILED: &str = "model_call_failed";
+const UNSUPPORTED_TYPE: &str = "unsupported_type";
+
+pub async fn models(host: &Host, asker: &Module, body: Incoming) -> Result<Response, Refused> {
+    if !asker.manifest().is_some_and(|manifest| manifest.host_models) {
+        return Err(Refused::unauthorized("declare `hostModels: true` in the module's manifest"));
+    }
+    let params = params(CallModel::NAME, body, host.calls.max_body_size).await?;
+    let slot = caller(host, &host.slots.models)
+        .ok_or_else(|| empty(Slot::Models, StatusCode::BAD_GATEWAY, MODEL_CALL_FAILED))?;
+    Ok(match services::call_model(&slot, &params).await {
+        Ok(result) => Json(result).into_response(),
+        Err(error) => failure(MODEL_CALL_FAILED, &error),
+    })
+}
+
+pub async fn ocr(host: &Host, asker: &Module, body: Incoming) -> Result<Response, Refused> {
+    started_only(asker)?;
+    let params = params(ReadOcr::NAME, body, MAX_OCR_BODY).await?;
+    let slot = caller(host, &host.slots.ocr)
+        .ok_or_else(|| empty(Slot::Ocr, StatusCode::SERVICE_UNAVAILABLE, "ocr_slot_empty"))?;
+    match slot.ask::<Box<RawValue>>(ReadOcr::NAME, &params).await {
+        Ok(result) => Ok(Json(result).into_response()),
+        Err(error) if error.code == UNSUPPORTED_TYPE => {
+            Err(Refused::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, UNSUPPORTED_TYPE, error.message))
+        }
+        Err(error) if error.code == code::BAD_REQUEST => Err(Refused::bad_request(error.message)),
+        Err(error) => Ok(failure("ocr_failed", &error)),
+    }
+}
+
+pub async fn browser(host: &Host, asker: &Module, body: Incoming) -> Result<Response, Refused> {
+    started_only(asker)?;
+    let body = body::read(body, host.calls.max_body_size).await?;
+    let slot = caller(host, &host.slots.browser).ok_or_else(|| {
+        empty(Slot::Browser, StatusCode::SERVICE_UNAVAILABLE, "browser_slot_empty")
+    })?;
+    let answer = services::drive_browser(&slot, body).await.map_err(Refused::bad_request)?;
+    Ok(([(header::CONTENT_TYPE, "application/json")], answer).into_response())
+}
+
+fn started_only(asker: &Module) -> Result<(), Refused> {
+    match asker.spec().source {
+        Source::Local(_) => Ok(()),
+        Source::Remote { .. } => {
+            Err(Refused::unauthorized("this door is for modules that lf starts"))
+        }
+    }
+}
+
+/// The body, which is the params of `method`.
+async fn params(method: &str, body: Incoming, limit: usize) -> Result<Box<RawValue>, Refused> {
+    let params: Box<RawValue> = body::json(axum::body::Body::new(body), limit).await?;
+    let checked = lf_protocol::signature(method).map(|it| it.check_params(&params));
+    checked.transpose().map_err(Refused::bad_request)?;
+    Ok(params)
+}
+
+fn caller(host: &Host, slot: &Option<Arc<Wire>>) -> Option<Caller> {
+    slot.as_ref().map(|wire| host.calls.caller(wire.module(), None))
+}
+
+fn empty(slot: Slot, status: StatusCode, word: &str) -> Refused {
+    let message = format!("the {slot} slot is empty; name a module as `core.{slot}` in lf.yaml");
+    Refused::new(status, word, message)
+}
+
+fn failure(word: &str, error: &CallError) -> Response {
+    let mut body =
+        json!({ "error": word, "message": error.to_string(), "retryable": error.retryable });
+    if let Some(quiet) = error.retry_after {
+        body["retryAfter"] = quiet.as_secs_f64().into();
+    }
+    (StatusCode::BAD_GATEWAY, Json(body)).into_response()
+}
