@@ -56,6 +56,11 @@ const ALL: &[Bundled] = &[
         module: lf_sqlite_store::module,
         fills: Some(Filling::Store(lf_sqlite_store::store)),
     },
+    Bundled {
+        name: "@lf/tesseract",
+        module: lf_tesseract::module,
+        fills: Some(Filling::Process(Slot::Ocr)),
+    },
     Bundled { name: "@lf/text", module: lf_text::module, fills: None },
 ];
 

@@ -33,6 +33,7 @@ mod limits;
 mod limits_door;
 mod manifests;
 mod observing;
+mod ocr;
 mod outbound;
 mod outgoing;
 mod output;

@@ -1,0 +1,78 @@
+//! What some bytes are, and whether they are small enough to read.
+
+use std::fmt::Display;
+use std::io::Cursor;
+
+use lf_kit::{Error, Result};
+
+pub const MAX_PAGES: usize = 100;
+/// In one page. An A3 sheet at 600 dpi has 70 million.
+const MAX_PIXELS: u64 = 80_000_000;
+/// Readers of PDF allow this much before its header.
+const PDF_PREAMBLE: usize = 1024;
+
+pub enum Format {
+    Pdf,
+    Image { pages: usize },
+}
+
+impl Format {
+    /// Goes by the whole magic number, never by a stated type: Tesseract takes whatever it does not
+    /// know as an image for a list of paths to open.
+    pub fn of(bytes: &[u8]) -> Result<Self> {
+        match bytes {
+            [b'I', b'I', b'*', 0, ..] | [b'M', b'M', 0, b'*', ..] => tiff(bytes),
+            [0x89, b'P', b'N', b'G', b'\r', b'\n', 0x1a, b'\n', ..]
+            | [0xff, 0xd8, 0xff, ..]
+            | [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..]
+            | [b'B', b'M', _, _, _, _, 0, 0, 0, 0, ..]
+            | [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => {
+                let size = imagesize::blob_size(bytes).map_err(damaged)?;
+                // A bitmap that is stored from the top has a negative height.
+                check_pixels(size.width as u32, (size.height as i32).unsigned_abs())?;
+                Ok(Self::Image { pages: 1 })
+            }
+            _ if bytes.windows(5).take(PDF_PREAMBLE).any(|it| it == b"%PDF-") => Ok(Self::Pdf),
+            _ => Err(Error::new(
+                "unsupported_type",
+                "the bytes are no PDF, PNG, JPEG, TIFF, GIF, WebP or BMP; convert the file to one",
+            )),
+        }
+    }
+}
+
+pub fn check_pages(pages: usize) -> Result<()> {
+    if pages > MAX_PAGES {
+        let problem = format_args!("the file has more than {MAX_PAGES} pages; send it in parts");
+        return Err(Error::bad_request("bytes", problem));
+    }
+    Ok(())
+}
+
+pub fn damaged(why: impl Display) -> Error {
+    Error::bad_request("bytes", format_args!("the file cannot be read: {why}"))
+}
+
+fn tiff(bytes: &[u8]) -> Result<Format> {
+    let mut decoder = tiff::decoder::Decoder::new(Cursor::new(bytes)).map_err(damaged)?;
+    let mut pages = 1;
+    loop {
+        let (width, height) = decoder.dimensions().map_err(damaged)?;
+        check_pixels(width, height)?;
+        if !decoder.more_images() {
+            return Ok(Format::Image { pages });
+        }
+        pages += 1;
+        check_pages(pages)?;
+        decoder.next_image().map_err(damaged)?;
+    }
+}
+
+fn check_pixels(width: u32, height: u32) -> Result<()> {
+    if u64::from(width) * u64::from(height) > MAX_PIXELS {
+        let problem =
+            format_args!("{width} by {height} is more than {MAX_PIXELS} pixels; scale it down");
+        return Err(Error::bad_request("bytes", problem));
+    }
+    Ok(())
+}
