@@ -78,7 +78,7 @@ impl Reader {
     }
 }
 
-/// Moves a document to a file, so that a read which waits holds no copy of it.
+/// Puts a document in a file, which each program in turn has as its stdin.
 fn spool(bytes: &[u8]) -> Result<(Format, File)> {
     let (format, mut file) = (Format::of(bytes)?, tempfile::tempfile()?);
     file.write_all(bytes)?;
