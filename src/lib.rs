@@ -55,7 +55,7 @@ mod wire;
 
 #[doc(hidden)]
 pub use cli::main;
-pub use client::{Client, Error, Listen, LogPage, LogQuery, Module, ReceiptQuery};
+pub use client::{Client, Error, FileReader, Listen, LogPage, LogQuery, Module, ReceiptQuery};
 pub use credentials::{Connection, Health, Source};
 pub use events::{
     Await, AwaitRequest, AwaitState, Delivery, ListenStatus, Receipt, ReceiptPage, ReceiptState,

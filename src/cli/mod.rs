@@ -11,6 +11,7 @@ mod detach;
 mod down;
 mod events;
 mod exit;
+mod file;
 mod init;
 mod kv;
 mod logs;
@@ -64,6 +65,7 @@ enum Command {
     Status(status::Args),
     Logs(logs::Args),
     Call(call::Args),
+    File(file::Args),
     Kv(kv::Args),
     Events(events::Args),
     Await(awaiting::Args),
@@ -101,6 +103,7 @@ fn run(Cli { project, command }: Cli) -> anyhow::Result<ExitCode> {
         Command::Status(args) => block_on(status::run(&project, &args)),
         Command::Logs(args) => block_on(logs::run(&project, args)),
         Command::Call(args) => block_on(call::run(&project, args)),
+        Command::File(args) => block_on(file::run(&project, args)),
         Command::Kv(args) => block_on(kv::run(&project, args)),
         Command::Events(args) => block_on(events::run(&project, args)),
         Command::Await(args) => block_on(awaiting::run(&project, args)),

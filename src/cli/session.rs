@@ -16,6 +16,8 @@ use crate::server::Server;
 pub enum Need<'a> {
     Module(&'a str),
     Store,
+    /// The `files` slot, and the module whose file is wanted.
+    Files(Option<&'a str>),
 }
 
 /// Runs `work` with a client of a host.
@@ -40,12 +42,14 @@ pub async fn with<T>(
     };
     let _server = Server::new(Arc::clone(&host))?;
     let client = Client::build(Address::unix(host.control_socket()), None, host.api_token.clone())?;
+    let filler = |slot| host.project.core.get(&slot).and_then(Filler::installed);
     let needed = match need {
-        Need::Module(name) => Some(name),
-        Need::Store => host.project.core.get(&Slot::Store).and_then(Filler::installed),
+        Need::Module(name) => vec![Some(name)],
+        Need::Store => vec![filler(Slot::Store)],
+        Need::Files(owner) => vec![filler(Slot::Store), filler(Slot::Files), owner],
     };
     // If this fails, so does the work, with the same words as on a running host.
-    if let Some(module) = needed {
+    for module in needed.into_iter().flatten() {
         let _ = host.start(module).await;
     }
     let outcome = work(&client).await;

@@ -15,12 +15,13 @@ use super::{Client, Error, decode, module_route};
 pub struct Module {
     pub(super) client: Client,
     pub(super) route: String,
-    query: Query,
+    pub(super) name: String,
+    pub(super) query: Query,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
-struct Query {
-    using: Option<String>,
+pub(super) struct Query {
+    pub(super) using: Option<String>,
     run: Option<String>,
     timeout: Option<String>,
 }
@@ -28,7 +29,12 @@ struct Query {
 impl Client {
     /// The module of this name. Whether there is one shows at the first call.
     pub fn module(&self, name: &str) -> Module {
-        Module { client: self.clone(), route: module_route(name), query: Query::default() }
+        Module {
+            client: self.clone(),
+            route: module_route(name),
+            name: name.into(),
+            query: Query::default(),
+        }
     }
 }
 

@@ -28,6 +28,9 @@ pub enum Error {
     /// The request was sent, and no answer came.
     #[error("lf gave no answer: {0}")]
     Lost(String),
+    /// A file stopped before its end. What was read of it is not the whole.
+    #[error("the file was cut short; `lf logs` may say why")]
+    Cut(#[source] std::io::Error),
     /// The host refused the request: an unknown module, a wrong token, a failed start.
     #[error("{}", refusal.message.as_ref().unwrap_or(&refusal.error))]
     Refused {

@@ -5,6 +5,7 @@ mod calls;
 mod control;
 mod credentials;
 mod error;
+mod files;
 mod kv;
 mod listens;
 mod receipts;
@@ -14,7 +15,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::Method;
+use http::{Method, Request};
+use http_body_util::Full;
 use lf_protocol::Address;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -23,6 +25,7 @@ pub use calls::Module;
 pub use control::{LogPage, LogQuery};
 pub use credentials::{Connections, INVALID_ENTRY, MAX_ENTRY, WRONG_STATE};
 pub use error::Error;
+pub use files::FileReader;
 pub use listens::Listen;
 pub use receipts::ReceiptQuery;
 
@@ -93,22 +96,36 @@ impl Client {
         Ok(Self { endpoint: Arc::new(endpoint.map_err(Error::setup)?) })
     }
 
-    /// The body of a 2xx answer. `route` is below the address's own path, and already escaped.
+    /// `route` is below the address's own path, and already escaped.
+    fn request(
+        &self,
+        method: Method,
+        route: &str,
+        body: Bytes,
+    ) -> Result<Request<Full<Bytes>>, Error> {
+        let base = self.endpoint.address().path.path().trim_end_matches('/');
+        let uri = format!("{base}{route}").parse().map_err(Error::setup)?;
+        Ok(self.endpoint.request(method, uri, body))
+    }
+
+    fn unreachable(&self, source: std::io::Error) -> Error {
+        Error::Unreachable { address: self.endpoint.address().to_string(), source }
+    }
+
     async fn send(&self, method: Method, route: &str, body: Bytes) -> Result<Bytes, Error> {
-        let endpoint = &self.endpoint;
-        let base = endpoint.address().path.path().trim_end_matches('/');
-        let uri: http::Uri = format!("{base}{route}").parse().map_err(Error::setup)?;
-        let unreachable =
-            |source| Error::Unreachable { address: endpoint.address().to_string(), source };
+        self.exchange(self.request(method, route, body)?).await
+    }
+
+    /// The body of a 2xx answer.
+    async fn exchange(&self, request: Request<Full<Bytes>>) -> Result<Bytes, Error> {
         loop {
-            let connection = endpoint.connect().await.map_err(unreachable)?;
-            let request = endpoint.request(method.clone(), uri.clone(), body.clone());
-            match endpoint.exchange(connection, request, usize::MAX).await {
+            let connection = self.endpoint.connect().await.map_err(|it| self.unreachable(it))?;
+            match self.endpoint.exchange(connection, request.clone(), usize::MAX).await {
                 Ok(Reply { status, body }) if status.is_success() => return Ok(body),
                 Ok(reply) => return Err(Error::refused(&reply)),
                 Err(ExchangeError::Unsent { reused: true }) => {}
                 Err(error @ ExchangeError::Unsent { .. }) => {
-                    return Err(unreachable(std::io::Error::other(error)));
+                    return Err(self.unreachable(std::io::Error::other(error)));
                 }
                 Err(error) => return Err(Error::Lost(error.to_string())),
             }

@@ -2,12 +2,14 @@
 
 mod catalog;
 mod guard;
+mod open;
 mod write;
 
 use std::sync::Arc;
 
 pub use catalog::{Catalog, CatalogPlugin, CatalogType, catalog};
 pub use guard::Guard;
+pub use open::{OpenError, Opened, open, owner_of};
 pub use write::{Write, WriteOutcome, Written};
 
 use crate::slots::Slots;

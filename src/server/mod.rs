@@ -6,6 +6,7 @@ mod control;
 mod credentials;
 mod doors;
 mod events;
+mod files;
 mod gateway;
 mod kv;
 mod lone;

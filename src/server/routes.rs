@@ -16,9 +16,10 @@ use serde::de::DeserializeOwned;
 use tower_service::Service;
 
 use super::refusal::Refused;
-use super::{control, credentials, doors, events, gateway, kv, records, webhooks};
+use super::{control, credentials, doors, events, files, gateway, kv, records, webhooks};
 use crate::config::Secret;
 use crate::events::Hook;
+use crate::files::BLOB_PREFIX;
 use crate::host::Host;
 
 type Body = Either<Full<Bytes>, axum::body::Body>;
@@ -41,6 +42,7 @@ impl Routes {
         let router = control::routes()
             .merge(credentials::routes())
             .merge(events::routes())
+            .merge(files::routes())
             .merge(records::routes())
             .fallback(async || Refused::no_route())
             .method_not_allowed_fallback(async || Refused::wrong_method())
@@ -70,6 +72,9 @@ async fn public(
     host: &Host,
     request: Request<Incoming>,
 ) -> Result<axum::response::Response, Refused> {
+    if let Some(token) = request.uri().path().strip_prefix(BLOB_PREFIX) {
+        return files::blob(host, request.method(), token).await;
+    }
     match request.uri().path().starts_with(Hook::PREFIX) {
         true => webhooks::answer(host, request).await,
         false => doors::answer(host, request).await,

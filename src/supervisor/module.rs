@@ -150,6 +150,11 @@ impl Module {
         }
     }
 
+    /// Holds every copy that serves now.
+    pub fn lease_all(&self) -> Vec<Lease> {
+        self.view().serving.iter().map(Lease::new).collect()
+    }
+
     /// Waits as a call would, but holds nothing.
     pub async fn ready(&self) -> Result<Arc<Instance>, ModuleError> {
         let instance = |view: &View| view.least_busy().cloned();

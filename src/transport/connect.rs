@@ -1,14 +1,17 @@
 //! Opens a byte stream to an origin.
 
+use std::future::{Ready, ready};
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::path::Path;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use http::Uri;
 use http::uri::Authority;
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::client::legacy::connect::dns::Name;
 use hyper_util::rt::TokioIo;
 use lf_protocol::Origin;
 use tokio::net::TcpStream;
@@ -39,9 +42,7 @@ impl Connector {
                 None => Self::Http(tcp(), format!("http://{authority}").parse()?),
             },
             Origin::Https(authority) => {
-                let tls = HttpsConnectorBuilder::new().with_tls_config(super::tls::client(ca)?);
-                let https = tls.https_only().enable_http1().wrap_connector(tcp());
-                Self::Https(https, format!("https://{authority}").parse()?)
+                Self::Https(https(tcp(), ca)?, format!("https://{authority}").parse()?)
             }
         })
     }
@@ -54,6 +55,41 @@ impl Connector {
             Self::Https(https, uri) => remote(https.clone().call(uri.clone())).await,
         }
     }
+}
+
+/// TLS to `authority`, at one of `addresses`. Its name is not resolved again, so it cannot come to
+/// mean another address than those that were checked.
+pub async fn pinned(
+    authority: &Authority,
+    addresses: Vec<SocketAddr>,
+) -> io::Result<Box<dyn Stream>> {
+    let mut tcp = HttpConnector::new_with_resolver(Resolved(addresses));
+    tcp.enforce_http(false);
+    let uri = format!("https://{authority}").parse().map_err(io::Error::other)?;
+    remote(https(tcp, None).map_err(io::Error::other)?.call(uri)).await
+}
+
+/// A resolver whose answer is known already.
+#[derive(Clone)]
+struct Resolved(Vec<SocketAddr>);
+
+impl Service<Name> for Resolved {
+    type Response = std::vec::IntoIter<SocketAddr>;
+    type Error = io::Error;
+    type Future = Ready<io::Result<Self::Response>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, _: Name) -> Self::Future {
+        ready(Ok(self.0.clone().into_iter()))
+    }
+}
+
+fn https<T>(tcp: T, ca: Option<&Path>) -> anyhow::Result<HttpsConnector<T>> {
+    let tls = HttpsConnectorBuilder::new().with_tls_config(super::tls::client(ca)?);
+    Ok(tls.https_only().enable_http1().wrap_connector(tcp))
 }
 
 fn tcp() -> HttpConnector {

@@ -12,6 +12,7 @@ use std::task::{Context, Poll, Waker};
 use bytes::Bytes;
 use futures_util::FutureExt;
 use http_body_util::{BodyExt, Full};
+use hyper::body::{Body, Incoming};
 use hyper::client::conn::http1;
 
 use super::connect::Stream;
@@ -70,13 +71,48 @@ impl Connection {
         let reused = std::mem::replace(&mut self.reused, true);
         self.wrote.store(false, Relaxed);
         let mut reply = pin!(read(self.sender.send_request(request), limit));
-        let outcome = std::future::poll_fn(|context| {
-            drive(&mut self.driver, context);
-            reply.poll_unpin(context)
-        });
-        let outcome = outcome.await;
+        let outcome = self.driving(&mut reply).await;
         if self.wrote.load(Relaxed) { outcome } else { Err(ExchangeError::Unsent { reused }) }
     }
+
+    /// Sends the connection's last request, and waits only for the head of the response.
+    pub async fn download(mut self, request: http::Request<Full<Bytes>>) -> io::Result<Download> {
+        let mut response = pin!(self.sender.send_request(request));
+        let (head, body) = self.driving(&mut response).await.map_err(broken)?.into_parts();
+        Ok(Download { head, length: body.size_hint().exact(), body, connection: self })
+    }
+
+    fn driving<F: Future + Unpin>(&mut self, work: &mut F) -> impl Future<Output = F::Output> {
+        std::future::poll_fn(|context| {
+            drive(&mut self.driver, context);
+            work.poll_unpin(context)
+        })
+    }
+}
+
+/// A response whose body is read from the socket only as it is asked for.
+pub struct Download {
+    pub head: http::response::Parts,
+    /// The body's, if the head announces it.
+    pub length: Option<u64>,
+    body: Incoming,
+    connection: Connection,
+}
+
+impl Download {
+    /// The next bytes, or `None` at the end. A body that stops short of its end is an error.
+    pub async fn chunk(&mut self) -> io::Result<Option<Bytes>> {
+        while let Some(frame) = self.connection.driving(&mut self.body.frame()).await {
+            if let Ok(data) = frame.map_err(broken)?.into_data() {
+                return Ok(Some(data));
+            }
+        }
+        Ok(None)
+    }
+}
+
+fn broken(error: hyper::Error) -> io::Error {
+    io::Error::other(format!("{:#}", anyhow::Error::new(error)))
 }
 
 /// The driver's error also reaches the response or its body, so it is not needed here.
@@ -85,10 +121,10 @@ fn drive(driver: &mut Option<Box<Driver>>, context: &mut Context<'_>) {
 }
 
 async fn read(
-    response: impl Future<Output = hyper::Result<http::Response<hyper::body::Incoming>>>,
+    response: impl Future<Output = hyper::Result<http::Response<Incoming>>>,
     limit: usize,
 ) -> Result<Reply, ExchangeError> {
-    let broken = |error| ExchangeError::Broken(format!("{:#}", anyhow::Error::new(error)));
+    let broken = |error| ExchangeError::Broken(broken(error).to_string());
     let too_large = |TooLarge| ExchangeError::TooLarge(limit);
     let response = response.await.map_err(broken)?;
     let (status, mut body) = (response.status(), response.into_body());

@@ -1,13 +1,16 @@
 //! HTTP/1.1 to one address, over a Unix socket, TCP or TLS, on pooled connections.
 //!
-//! Nothing here follows a redirect, uses a proxy or sends a request twice. Connecting and
-//! exchanging are separate steps, so that a caller always knows whether its request may have left.
+//! Nothing here uses a proxy or sends a request twice, and only [`fetch`] follows a redirect.
+//! Connecting and exchanging are separate steps, so that a caller always knows whether its request
+//! may have left.
 
 mod body;
 mod connect;
 mod connection;
+mod fetch;
 mod google;
 mod pool;
+mod reach;
 pub mod tls;
 
 use std::io;
@@ -24,7 +27,8 @@ use lf_protocol::{Address, Origin};
 use tokio::net::{TcpListener, TcpSocket};
 
 pub use body::{Collector, TooLarge};
-pub use connection::{Connection, ExchangeError};
+pub use connection::{Connection, Download, ExchangeError};
+pub use fetch::{FetchError, fetch};
 
 use crate::config::{Auth, AuthHeader, ModuleSpec, Outgoing, OutgoingToken, Secret};
 use crate::logs::Mask;
@@ -52,10 +56,7 @@ pub struct Reply {
 impl Endpoint {
     /// `ca` names PEM roots to trust beside the system's.
     pub fn new(address: Address, ca: Option<&Path>) -> anyhow::Result<Self> {
-        let host = match &address.origin {
-            Origin::Unix(_) => HeaderValue::from_static("localhost"),
-            Origin::Http(authority) | Origin::Https(authority) => authority.as_str().try_into()?,
-        };
+        let host = host_header(&address.origin).try_into()?;
         let json = HeaderValue::from_static("application/json");
         let headers = HeaderMap::from_iter([(HOST, host), (CONTENT_TYPE, json)]);
         let connector = Connector::new(&address.origin, ca)?;
@@ -164,6 +165,13 @@ impl Endpoint {
     /// Closes the idle connections, which would keep some servers from stopping.
     pub fn disconnect(&self) {
         self.pool.clear();
+    }
+}
+
+fn host_header(origin: &Origin) -> &str {
+    match origin {
+        Origin::Unix(_) => "localhost",
+        Origin::Http(authority) | Origin::Https(authority) => authority.as_str(),
     }
 }
 

@@ -20,6 +20,7 @@ mod durability;
 mod environment;
 mod event_commands;
 mod example;
+mod files;
 mod gateway;
 mod health;
 mod inbound;

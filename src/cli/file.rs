@@ -1,0 +1,147 @@
+//! `lf file`
+
+use std::fs::{File, Permissions};
+use std::io::{self, IsTerminal, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail, ensure};
+use lf_protocol::methods::FileRef;
+
+use super::call::json_argument;
+use super::exit::Usage;
+use super::session::{self, Need};
+use super::{ProjectArg, ui};
+use crate::client::FileReader;
+use crate::config::Project;
+use crate::{records, size};
+
+/// Store a file, or read the one behind a ref
+///
+/// Works with no host running.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  lf file put deck.pdf | lf file get - -o copy.pdf")]
+pub struct Args {
+    #[command(subcommand)]
+    operation: Operation,
+}
+
+#[derive(clap::Subcommand)]
+enum Operation {
+    /// Store a file, and print its ref as JSON
+    #[command(after_help = "Example:\n  lf file put deck.pdf > deck.json")]
+    Put(Put),
+    /// Write out the bytes behind a ref, stored or a module's
+    #[command(after_help = "Example:\n  lf file get - -o deck.pdf < deck.json")]
+    Get(Get),
+}
+
+#[derive(clap::Args)]
+struct Put {
+    /// The file, or `-` for stdin
+    path: PathBuf,
+    /// Its name in the ref [default: the file's own, or `stdin`]
+    #[arg(long)]
+    name: Option<String>,
+    /// Its media type [default: by the name's extension]
+    #[arg(long = "type", value_name = "TYPE")]
+    content_type: Option<String>,
+}
+
+#[derive(clap::Args)]
+struct Get {
+    /// The ref as JSON, or `-` to read it from stdin
+    r#ref: String,
+    /// Write to this file, which is replaced only once all has arrived [default: stdout]
+    #[arg(long, short, value_name = "PATH")]
+    output: Option<PathBuf>,
+    /// The module that gave a ref with only a `url`
+    #[arg(long)]
+    module: Option<String>,
+    /// Ask the file's module as this connection
+    #[arg(long, value_name = "ENTRY")]
+    using: Option<String>,
+}
+
+pub async fn run(project: &ProjectArg, args: Args) -> anyhow::Result<()> {
+    match args.operation {
+        Operation::Put(args) => put(project, args).await,
+        Operation::Get(args) => get(project, args).await,
+    }
+}
+
+async fn put(project: &ProjectArg, Put { path, name, content_type }: Put) -> anyhow::Result<()> {
+    let limit = Project::load(&project.locate()?)?.max_body_size as u64;
+    let path = Some(path).filter(|path| path != Path::new("-"));
+    let shown = path.as_ref().map_or("stdin".into(), |path| path.to_string_lossy());
+    let bytes = read(path.as_deref(), limit + 1).with_context(|| format!("cannot read {shown}"))?;
+    ensure!(
+        bytes.len() as u64 <= limit,
+        "{shown} is larger than {}; raise `maxBodySize` in lf.yaml",
+        size::display(limit)
+    );
+    let name = name.as_deref().unwrap_or(&shown);
+    let content_type = content_type
+        .unwrap_or_else(|| mime_guess::from_path(name).first_or_octet_stream().to_string());
+    let stored = session::with(project, Need::Files(None), async |client| {
+        client.upload(name, &content_type, bytes).await
+    });
+    ui::print_json(&stored.await??)
+}
+
+fn read(path: Option<&Path>, most: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    match path {
+        Some(path) => File::open(path)?.take(most).read_to_end(&mut bytes),
+        None => io::stdin().take(most).read_to_end(&mut bytes),
+    }?;
+    Ok(bytes)
+}
+
+async fn get(project: &ProjectArg, args: Get) -> anyhow::Result<()> {
+    if args.output.is_none() && io::stdout().is_terminal() {
+        bail!(Usage("a file's bytes could upset the terminal; add `-o PATH`, or a pipe".into()));
+    }
+    let file: FileRef = serde_path_to_error::deserialize(&*json_argument("the ref", &args.r#ref)?)
+        .map_err(|error| Usage(format!("that is not a file ref: {error}")))?;
+    let (module, using) = (args.module.as_deref(), args.using.as_deref());
+    let need = Need::Files(records::owner_of(&file).or(module));
+    let copied = session::with(project, need, async |client| {
+        let mut reader = client.open_as(&file, module, using).await?;
+        match &args.output {
+            Some(path) => save(&mut reader, path).await,
+            None => copy(&mut reader, |bytes| Ok(ui::print_bytes(bytes)?)).await,
+        }
+    });
+    copied.await?
+}
+
+async fn save(reader: &mut FileReader, path: &Path) -> anyhow::Result<()> {
+    let failed = || format!("cannot write {}", path.display());
+    // Through any link, so that it is the target which is replaced.
+    let target = path.canonicalize().unwrap_or_else(|_| path.into());
+    let permissions = match target.metadata() {
+        // A pipe or a device cannot be replaced.
+        Ok(found) if !found.is_file() => {
+            let mut device = File::create(path).with_context(failed)?;
+            return copy(reader, |bytes| device.write_all(bytes).with_context(failed)).await;
+        }
+        Ok(found) => found.permissions(),
+        Err(_) => Permissions::from_mode(0o666),
+    };
+    let folder = target.parent().unwrap_or(&target);
+    let draft = tempfile::Builder::new().prefix(".lf").permissions(permissions).tempfile_in(folder);
+    let mut draft = draft.with_context(failed)?;
+    copy(reader, |bytes| draft.write_all(bytes).with_context(failed)).await?;
+    draft.persist(&target).map(drop).with_context(failed)
+}
+
+async fn copy(
+    reader: &mut FileReader,
+    mut write: impl FnMut(&[u8]) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    while let Some(chunk) = reader.chunk().await? {
+        write(&chunk)?;
+    }
+    Ok(())
+}
