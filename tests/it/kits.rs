@@ -2,11 +2,13 @@
 
 mod crm;
 mod extras;
+mod files;
 mod inbound;
 mod limits;
 mod mock;
 mod push;
 mod serving;
+mod slots;
 mod specimen;
 mod state;
 
@@ -75,6 +77,15 @@ table! {
         push::without_a_host_it_refuses_by_name,
         inbound::a_request_is_read_in_every_way,
         inbound::each_answer_is_built,
+        slots::models_and_ocr_are_charged_to_the_answer,
+        slots::a_refusal_says_whether_and_when_to_ask_again,
+        slots::pushes_go_to_the_doors_of_the_install,
+        slots::a_browser_session_is_driven_closed_and_charged,
+        slots::a_missing_host_or_an_empty_slot_is_named,
+        files::an_offer_is_served_once_with_no_bearer,
+        files::a_large_offer_is_sent_in_flat_memory,
+        files::a_ref_is_read_whole_or_not_at_all,
+        files::an_upload_goes_into_a_record_and_back_out,
     }
     scripts {
         state::a_served_script_keeps_kv_in_its_folder,

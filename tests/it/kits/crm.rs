@@ -1,12 +1,14 @@
 //! `@lf/acme-crm`, which keeps its records in `ctx.kv`.
 
 use std::collections::BTreeSet;
+use std::fs;
 
 use hmac::{Hmac, KeyInit, Mac};
 use nix::sys::signal::Signal::SIGTERM;
 use serde_json::{Value, json};
 use sha2::Sha256;
 
+use super::files::{open, upload};
 use super::mock::{Mock, reply};
 use super::push::claim;
 use super::specimen::{Direct, on_port};
@@ -160,4 +162,34 @@ fn its_kv_tells_how_to_send_it_a_webhook() {
     let path = &url[url.find("/api/").unwrap()..];
     host.tcp.with_token(None).begin("POST", path, &head).write(body).response().expect(200);
     assert_eq!(claim(&host, "welcome")[0]["event"]["payload"]["Name"], "Larch Bio");
+}
+
+#[test]
+fn a_deck_is_kept_until_it_is_replaced_or_its_company_goes() {
+    let project = Project::new().bundled();
+    let host = project.up();
+    let write = |name: &str, deck: &Value| {
+        let fields = json!({"Name": name, "Deck": deck});
+        let write = json!({"recordType": "Company", "fields": fields, "match": ["Name"]});
+        host.request("POST", "/v1/modules/acme_crm/write", &write.to_string()).expect(200).json()
+    };
+    let deck = || host.call("acme_crm", "readRecord", first_company()).result()["Deck"].take();
+    let kept = || fs::read_dir(project.path(".lf/externals/acme_crm/decks")).unwrap().count();
+
+    for (size, outcome) in [(700_001, "created"), (0, "updated"), (9, "updated")] {
+        let (content, file) = upload(&host, size);
+        assert_eq!(write("Vireo", &file)["outcome"], outcome);
+        project.lf("restart acme_crm").exits(0);
+        assert!(open(&host, &deck()) == content);
+        assert_eq!((kept(), &deck()["name"]), (1, &json!("deck.bin")));
+    }
+
+    let (original, content) = (deck(), open(&host, &deck()));
+    let copy = write("Wren", &original)["record"]["data"]["Deck"].take();
+    host.call("acme_crm", "deleteRecord", first_company()).result();
+    assert_eq!((kept(), open(&host, &copy)), (1, content));
+    let outside = format!("../decks/{}", copy["source"]["handle"].as_str().unwrap());
+    for file in [original, json!({"source": {"handle": outside}})] {
+        host.call("acme_crm", "resolveFileRef", json!({"ref": file})).error("bad_request");
+    }
 }
