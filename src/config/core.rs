@@ -123,14 +123,15 @@ fn installed(slot: Slot, module: &mut ModuleSpec) -> Result<Filler, String> {
     }
 }
 
+/// The store starts first, since it may hold the installs of the rest; then the other slots' modules.
 fn put_first(core: &Core, modules: &mut [Arc<ModuleSpec>], report: &Report) {
     let first: Vec<_> = core.values().filter_map(Filler::installed).collect();
-    let is_first = |name: &str| first.contains(&name);
-    modules.sort_by_key(|module| !is_first(&module.name));
+    let store = core.get(&Slot::Store).and_then(Filler::installed);
+    let rank = |name: &str| usize::from(store != Some(name)) + usize::from(!first.contains(&name));
+    modules.sort_by_key(|module| rank(&module.name));
     for module in modules.iter_mut() {
-        if !is_first(&module.name) {
-            Arc::make_mut(module).after.extend(first.iter().map(|&name| name.to_owned()));
-        } else if let Some(other) = module.after.iter().find(|name| !is_first(name)) {
+        let own = rank(&module.name);
+        if let Some(other) = module.after.iter().find(|name| rank(name) > own) {
             let message =
                 format!("a module that fills a slot starts first, so it cannot wait for `{other}`");
             report.problem(Problem {
@@ -138,5 +139,7 @@ fn put_first(core: &Core, modules: &mut [Arc<ModuleSpec>], report: &Report) {
                 ..Problem::in_file(&module.file, message)
             });
         }
+        let earlier = first.iter().filter(|name| rank(name) < own);
+        Arc::make_mut(module).after.extend(earlier.map(|&name| name.to_owned()));
     }
 }

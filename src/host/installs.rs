@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use anyhow::anyhow;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use lf_protocol::Kind;
+use lf_protocol::Slot;
 
 use crate::config::ModuleSpec;
 use crate::credentials::{Credentials, Fields};
@@ -18,9 +18,9 @@ pub struct StoredInstalls(pub Arc<OnceLock<Weak<Credentials>>>);
 impl Installs for StoredInstalls {
     fn complete<'a>(&'a self, spec: &'a ModuleSpec) -> BoxFuture<'a, anyhow::Result<ModuleSpec>> {
         async move {
-            // A core module starts before there is a store to ask.
+            // The store cannot be asked before it has started.
             let credentials =
-                self.0.get().and_then(Weak::upgrade).filter(|_| spec.kind != Some(Kind::Core));
+                self.0.get().and_then(Weak::upgrade).filter(|_| spec.slot != Some(Slot::Store));
             let stored = match credentials {
                 Some(credentials) => credentials.install(&spec.name).await,
                 None => Ok(Fields::new()),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::anyhow;
 use futures_util::{StreamExt, stream};
-use lf_protocol::{Answer, Kind, Manifest, Request, Slot, empty_params};
+use lf_protocol::{Answer, Manifest, Request, Slot, empty_params};
 
 use crate::config::{
     Entry, Filler, Fire, Listen, ModuleSpec, Outgoing, OutgoingError, Problem, Process, Program,
@@ -73,7 +73,7 @@ pub async fn preflight(project: &Project) -> anyhow::Result<Vec<Problem>> {
 fn may_be_stored(project: &Project, spec: &ModuleSpec) -> bool {
     let has_store = project.location.state_dir.join("state.db").exists()
         || !matches!(project.core.get(&Slot::Store), Some(Filler::Bundled { settings, .. }) if settings.is_empty());
-    has_store && spec.kind != Some(Kind::Core)
+    has_store && spec.slot != Some(Slot::Store)
 }
 
 fn outgoing_flaw(project: &Project, spec: &ModuleSpec) -> Option<OutgoingError> {

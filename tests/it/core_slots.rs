@@ -1,4 +1,4 @@
-//! The store and the limiter as modules of their own, started or remote.
+//! Slots that are filled by modules of their own, started or remote.
 
 use nix::sys::signal::{Signal, kill};
 use serde_json::{Value, json};
@@ -174,6 +174,8 @@ fn a_slot_that_names_the_wrong_module_is_a_configuration_error() {
     for (core, parts) in [
         ("limiter: db", ["db", "store"]),
         ("store: shop", ["shop", "core"]),
+        ("ocr: '@lf/local-files'", ["@lf/local-files", "ocr"]),
+        ("browser: chrome", ["chrome", "browser"]),
         ("store: bd", ["bd", "store"]),
         ("store: '@lf/memory-limiter'", ["@lf/memory-limiter", "store"]),
     ] {
@@ -306,4 +308,83 @@ fn kv_gives_up_on_a_store_that_stays_down() {
 
     let refusal = Door::kv(&host, "shop").refuses(json!({"op": "list"}), 503, "store_failed");
     assert_mentions(refusal, &["spy"]);
+}
+
+#[test]
+fn any_module_with_the_contracts_methods_fills_a_slot_and_one_without_is_refused() {
+    for (slot, methods) in [
+        ("files", &["files.put", "files.owns", "files.open"][..]),
+        ("loopGuard", &["guard.open", "guard.recordWrite", "guard.isEcho"]),
+        ("models", &["models.call"]),
+        ("judge", &["judge.arbitrate"]),
+        ("ocr", &["ocr.read"]),
+        ("browser", &["browser.open", "browser.page", "browser.close"]),
+    ] {
+        let filled = |methods: &[&str]| {
+            let methods = [&["manifest"], methods].concat();
+            let manifest = json!({"kind": "core", "name": "any", "slot": slot, "methods": methods});
+            let project = Project::new().config(&format!("core: {{{slot}: any}}"));
+            project.rogue_with("any", &[&format!("manifest={manifest}")], "kind: core")
+        };
+        let whole = filled(methods).rogue("shop", &[]);
+        whole.up().reaches("shop", "ready");
+        whole.stage.assert_order(&["any call manifest", "shop start"]);
+
+        let lacking = filled(&methods[1..]);
+        assert_mentions(&lacking.up().reaches("any", "backoff")["error"], &[slot, methods[0]]);
+    }
+}
+
+#[test]
+fn a_guard_is_opened_with_its_settings_wherever_it_runs() {
+    let within = Project::new().config("core: {loopGuard: '@lf/echo-guard'}");
+    let within = within.secrets("guard: {module: '@lf/echo-guard', max_age: soon}");
+    assert_mentions(within.lf("up").exits(1).stderr, &["loop guard", "max_age"]);
+
+    let apart = Project::new().config("core: {loopGuard: guard}");
+    let apart =
+        apart.module("guard", "kind: core\nmodule: '@lf/echo-guard'\nsettings: {max_age: soon}");
+    assert_mentions(&apart.up().reaches("guard", "backoff")["error"], &["guard.open", "max_age"]);
+}
+
+#[test]
+fn a_core_module_goes_by_what_lf_connect_has_kept_in_a_store_that_is_a_module() {
+    let project = Project::new().config("core: {store: db, loopGuard: audit}").module("db", STORE);
+    let project = project.module("audit", "kind: core\nmodule: '@lf/echo-guard'");
+    let host = project.up();
+    let connect = |age: &str| {
+        let offer = json!({"fields": {"max_age": age}}).to_string();
+        host.request("PATCH", "/v1/modules/audit/install", &offer)
+    };
+
+    assert_mentions(connect("soon").body, &["nothing was kept", "max_age"]);
+    connect("5m").expect(200);
+    project.lf("down").exits(0);
+    project.up().reaches("audit", "ready");
+}
+
+#[test]
+fn an_upload_as_large_as_a_body_goes_through_a_files_module_and_back() {
+    let project = Project::new().config("core: {files: docs}\nmaxBodySize: 1MiB");
+    let project = project.module("docs", "kind: core\nmodule: '@lf/local-files'");
+    let host = project.up();
+    let text = "0123456789abcdef".repeat(1 << 16);
+
+    let stored = host.request("POST", "/v1/files?name=a.txt", &text).json();
+    project.lf("restart docs").exits(0);
+
+    let opened = host.request("POST", "/v1/files/open", &json!({"ref": stored}).to_string());
+    assert!(opened.expect(200).body == text);
+    assert!(project.path(".lf/externals/docs/files/v1").is_dir());
+    assert!(!project.path(".lf/files").exists());
+}
+
+#[test]
+fn a_bundled_module_that_runs_as_a_process_is_added_under_a_name_of_its_own() {
+    let project = Project::new().config("core: {ocr: '@lf/tesseract'}").rogue("shop", &[]);
+    let checked = project.lf("check --json").exits(0).json();
+    assert_eq!(checked["modules"], json!(["lf_tesseract", "shop"]));
+
+    let project = project.rogue("lf_tesseract", &[]);
+    assert_mentions(project.lf("check").exits(2).stderr, &["core.ocr", "lf_tesseract", "rename"]);
 }

@@ -18,6 +18,8 @@ macro_rules! both_ways {
     )+};
 }
 
+mod files;
+mod guard;
 mod limiter;
 mod queue;
 mod queue_model;
@@ -26,7 +28,7 @@ mod store;
 
 use std::future::ready;
 
-use lf_protocol::methods::Method;
+use lf_protocol::methods::{FileRef, Method};
 use lf_protocol::slots::queue::*;
 use lf_protocol::slots::*;
 use lf_protocol::{Answer, CallError};
@@ -92,6 +94,34 @@ impl Limiter for Served {
     }
 
     fn throttle(&self, request: Throttle) -> Outcome<'_, ()> {
+        self.call(request)
+    }
+}
+
+impl Files for Served {
+    fn put(&self, request: PutFile) -> Outcome<'_, FileRef> {
+        self.call(request)
+    }
+
+    fn owns(&self, request: OwnsFile) -> Outcome<'_, bool> {
+        self.call(request)
+    }
+
+    fn open(&self, request: OpenFile) -> Outcome<'_, OpenedFile> {
+        self.call(request)
+    }
+}
+
+impl LoopGuard for Served {
+    fn open(&self, settings: Settings) -> Outcome<'_, ()> {
+        self.call(OpenGuard { settings })
+    }
+
+    fn record_write(&self, request: RecordWrite) -> Outcome<'_, ()> {
+        self.call(request)
+    }
+
+    fn is_echo(&self, request: IsEcho) -> Outcome<'_, Echo> {
         self.call(request)
     }
 }
