@@ -42,6 +42,11 @@ const ALL: &[Bundled] = &[
         fills: Some(Filling::LoopGuard(lf_echo_guard::guard)),
     },
     Bundled {
+        name: "@lf/judge",
+        module: lf_judge::module,
+        fills: Some(Filling::Process(Slot::Judge)),
+    },
+    Bundled {
         name: DEFAULT_FILES,
         module: lf_local_files::module,
         fills: Some(Filling::Files(lf_local_files::files)),
@@ -50,6 +55,11 @@ const ALL: &[Bundled] = &[
         name: DEFAULT_LIMITER,
         module: lf_memory_limiter::module,
         fills: Some(Filling::Limiter(lf_memory_limiter::limiter)),
+    },
+    Bundled {
+        name: "@lf/models",
+        module: lf_models::module,
+        fills: Some(Filling::Process(Slot::Models)),
     },
     Bundled {
         name: DEFAULT_STORE,

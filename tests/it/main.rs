@@ -33,6 +33,7 @@ mod lifetime;
 mod limits;
 mod limits_door;
 mod manifests;
+mod models;
 mod observing;
 mod ocr;
 mod outbound;

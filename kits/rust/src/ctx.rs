@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lf_protocol::methods::Fields;
+use lf_protocol::slots::CostLine;
 use lf_protocol::{CredentialKind, CredentialSpec, NO_SCOPE, Request};
 use serde::{Deserialize, Serialize};
 
@@ -127,6 +128,12 @@ impl Ctx {
     /// Adds to what the call has spent on a paid service, however it ends.
     pub fn charge(&self, microdollars: u64, label: impl Into<String>) {
         self.0.extras.charge(microdollars, label.into());
+    }
+
+    /// Takes what has been charged so far off the answer, for a method whose result has a `cost` of
+    /// its own, such as `judge.arbitrate`. Left in both places, it could be counted twice.
+    pub fn take_cost(&self) -> Vec<CostLine> {
+        self.0.extras.take_cost()
     }
 
     /// Asks the host to send no call as this credential, or install, for `quiet` after the answer,

@@ -55,6 +55,10 @@ impl Extras {
         }
     }
 
+    pub fn take_cost(&self) -> Vec<CostLine> {
+        std::mem::take(&mut self.keys().cost)
+    }
+
     pub fn retry_after(&self, quiet: Duration) {
         let mut keys = self.keys();
         keys.retry_after = Some(quiet.as_secs_f64().max(keys.retry_after.unwrap_or(0.0)));

@@ -38,9 +38,9 @@ struct State {
     is_held: bool,
 }
 
-struct Request {
-    head: String,
-    body: String,
+pub struct Request {
+    pub head: String,
+    pub body: String,
 }
 
 impl Issuer {
@@ -191,7 +191,7 @@ impl State {
 }
 
 impl Request {
-    fn read(stream: &TcpStream) -> Option<Self> {
+    pub fn read(stream: &TcpStream) -> Option<Self> {
         let mut reader = BufReader::new(stream);
         let mut request = Self { head: String::new(), body: String::new() };
         while !request.head.ends_with("\r\n\r\n") {
@@ -202,7 +202,7 @@ impl Request {
         Some(request)
     }
 
-    fn header(&self, name: &str) -> Option<&str> {
+    pub fn header(&self, name: &str) -> Option<&str> {
         let mut headers = self.head.lines().filter_map(|line| line.split_once(':'));
         headers.find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.trim())
     }

@@ -1,0 +1,44 @@
+//! `@lf/models`: fills the `models` slot from an OpenAI-compatible server or Anthropic's Messages API.
+
+mod anthropic;
+mod call;
+mod client;
+mod openai;
+mod prices;
+mod refusal;
+mod settings;
+mod vendor;
+
+use std::sync::Arc;
+
+use lf_kit::methods::Method;
+use lf_kit::protocol::slots::{CallModel, GetModelPrices, ModelPrices, Price};
+use lf_kit::{Ctx, Module, Result, Slot};
+use tokio::sync::OnceCell;
+
+use crate::client::Client;
+use crate::settings::Settings;
+
+/// The module, ready to run.
+pub fn module() -> Module {
+    let client = Arc::new(OnceCell::new());
+    Module::core("@lf/models", Slot::Models)
+        .about("Models", "Calls an OpenAI-compatible server, or Anthropic's Messages API.")
+        .declare(|manifest| manifest.settings = settings::declared())
+        .method(CallModel::NAME, move |ctx, params: CallModel| {
+            let client = Arc::clone(&client);
+            async move {
+                let client = client.get_or_try_init(|| async { Client::new() }).await?;
+                call::answer(client, &ctx, &params).await
+            }
+        })
+        .on(published_prices)
+}
+
+async fn published_prices(ctx: Ctx, _: GetModelPrices) -> Result<ModelPrices> {
+    let prices = Settings::read(ctx.settings())?.prices.into_iter().map(|(model, price)| {
+        let [input, output] = price.in_dollars();
+        (model, Price { input, output })
+    });
+    Ok(ModelPrices { prices: prices.collect() })
+}
