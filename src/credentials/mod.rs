@@ -34,9 +34,9 @@ use record::Record;
 use refresh::{Generation, Refreshing};
 pub use vault::{Opened, Vault};
 
-const ACCESS_TOKEN: &str = "access_token";
-const REFRESH_TOKEN: &str = "refresh_token";
-const EXPIRES_AT: &str = "expires_at";
+pub const ACCESS_TOKEN: &str = "access_token";
+pub const REFRESH_TOKEN: &str = "refresh_token";
+pub const EXPIRES_AT: &str = "expires_at";
 
 pub type Fields = BTreeMap<String, Secret>;
 

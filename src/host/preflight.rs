@@ -71,7 +71,7 @@ pub async fn preflight(project: &Project) -> anyhow::Result<Vec<Problem>> {
 
 /// Whether there is a store that could hold what the files lack of this module's install.
 fn may_be_stored(project: &Project, spec: &ModuleSpec) -> bool {
-    let has_store = project.location.state_dir.join("state.db").exists()
+    let has_store = project.location.state_dir.join(crate::slots::STORE_FILE).exists()
         || !matches!(project.core.get(&Slot::Store), Some(Filler::Bundled { settings, .. }) if settings.is_empty());
     has_store && spec.slot != Some(Slot::Store)
 }

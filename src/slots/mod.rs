@@ -16,6 +16,9 @@ use crate::config::{Filler, Project, Secret};
 use crate::supervisor::Supervisor;
 pub use wire::Wire;
 
+/// The bundled store's file, in the state folder.
+pub const STORE_FILE: &str = "state.db";
+
 pub struct Slots {
     pub store: Arc<dyn Store>,
     pub limiter: Arc<dyn Limiter>,
@@ -97,7 +100,7 @@ async fn open_with_tenant(
     folder: &Path,
 ) -> anyhow::Result<(Arc<dyn Store>, String)> {
     let Some(Filling::Store(make)) = filling(name) else { bail!("{name} is not a store") };
-    let store = make(folder.join("state.db"));
+    let store = make(folder.join(STORE_FILE));
     let opened =
         store.open(OpenStore { settings: exposed(settings), store_version: STORE_VERSION }).await;
     let opened = opened.map_err(|error| anyhow!("cannot open the store: {}", error.message))?;

@@ -99,6 +99,12 @@ impl Events {
             self.key_of(hook).await.map_err(|error| EventError::Store(format!("{error:#}")))?;
         let is_signed = || key.as_ref().is_some_and(|key| hook.verifies(arrival, key));
         if !hook.is_checked_by_module() && !is_signed() {
+            if key.is_none() {
+                let module = hook.module.name();
+                tracing::warn!(
+                    "a webhook for `{module}` was refused, since it has no key; see `lf status`, or run `lf connect {module}`"
+                );
+            }
             return Ok(Reception::Refused(StatusCode::UNAUTHORIZED));
         }
         hide(&hook.module, key.as_slice()).await.map_err(EventError::Module)?;

@@ -6,12 +6,14 @@ use serde::{Deserialize, Serialize};
 use super::EntryError;
 use super::form::{self, Answers, Question};
 use crate::config::Entry;
-use crate::credentials::{Connection, Fields, LONGEST_NAME, Source, check_name};
+use crate::credentials::{
+    ACCESS_TOKEN, Connection, EXPIRES_AT, Fields, LONGEST_NAME, REFRESH_TOKEN, Source, check_name,
+};
 use crate::host::Host;
 use crate::suggest;
 use crate::supervisor::Instance;
 
-const TOKEN_FIELDS: [&str; 3] = ["access_token", "refresh_token", "expires_at"];
+const TOKEN_FIELDS: [&str; 3] = [ACCESS_TOKEN, REFRESH_TOKEN, EXPIRES_AT];
 
 /// Which of a module's credentials is meant, and for which entry.
 #[derive(Deserialize, Serialize)]
@@ -99,8 +101,8 @@ impl Host {
         let before = self.connection(name).await?;
         let mut entry = before.clone();
         let spec = choose(&instance, entry.credential.as_deref())?;
-        if spec.kind == CredentialKind::OAuth2 && answers.contains_key("access_token") {
-            entry.fields.remove("expires_at");
+        if spec.kind == CredentialKind::OAuth2 && answers.contains_key(ACCESS_TOKEN) {
+            entry.fields.remove(EXPIRES_AT);
         }
         entry.fields = filled(spec, entry.fields, &answers)?;
         entry.default = default.unwrap_or(entry.default);
@@ -218,9 +220,9 @@ fn check_tokens(spec: &CredentialSpec, fields: &Fields) -> Result<(), EntryError
     let is_time = |text: &str| text.parse::<jiff::Timestamp>().is_ok();
     let flaw = if spec.kind != CredentialKind::OAuth2 {
         return Ok(());
-    } else if !fields.contains_key("access_token") && !fields.contains_key("refresh_token") {
+    } else if !fields.contains_key(ACCESS_TOKEN) && !fields.contains_key(REFRESH_TOKEN) {
         "an OAuth credential needs an `access_token` or a `refresh_token`; give one, or sign in"
-    } else if fields.get("expires_at").is_some_and(|it| !is_time(it.expose())) {
+    } else if fields.get(EXPIRES_AT).is_some_and(|it| !is_time(it.expose())) {
         "`expires_at` is not a time; write it as 2030-01-31T12:00:00Z"
     } else {
         return Ok(());
