@@ -3,6 +3,7 @@
 //! A file is what the module has declared to be one. A ref anywhere else is data, and is left alone.
 
 use lf_protocol::methods::{FieldKind, FileRef};
+use lf_protocol::slots::base_name;
 use lf_protocol::{CallError, code};
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -10,7 +11,7 @@ use serde_json::value::RawValue;
 use super::Call;
 use crate::config::Source;
 use crate::dispatch::refusal;
-use crate::files::base_name;
+
 use crate::json::{self, Object};
 
 /// All that a ref's `source` says to a module: whose the file is, and its name there.

@@ -7,24 +7,16 @@ use std::sync::Arc;
 use bytes::Bytes;
 use lf_protocol::CallError;
 use lf_protocol::methods::FileRef;
-use lf_protocol::slots::{OpenFile, OwnsFile, PutFile};
+use lf_protocol::slots::{OpenFile, OwnsFile, PutFile, base_name};
 
 pub use links::BLOB_PREFIX;
 
 use crate::slots::Slots;
 
-const LONGEST_NAME: usize = 255;
-const NAMELESS: &str = "file";
 pub const ANY_TYPE: &str = "application/octet-stream";
 
 pub struct Documents {
     slots: Arc<Slots>,
-}
-
-/// The last component of a file's name, by the separators of any system.
-pub fn base_name(name: &str) -> &str {
-    let last = name.rsplit(['/', '\\']).next().filter(|last| !matches!(*last, "" | "." | ".."));
-    last.map_or(NAMELESS, |last| &last[..last.floor_char_boundary(LONGEST_NAME)])
 }
 
 impl Documents {
@@ -52,16 +44,5 @@ impl Documents {
             true => Ok(Some(files.open(OpenFile { object_uri: object_uri.into() }).await?.bytes)),
             false => Ok(None),
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_the_last_component_of_a_name_is_kept() {
-        let names = ["a.pdf", "../../a.pdf", r"C:\docs\a.pdf", "docs/", "..", ""];
-        assert_eq!(names.map(base_name), ["a.pdf", "a.pdf", "a.pdf", "file", "file", "file"]);
     }
 }

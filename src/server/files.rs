@@ -10,13 +10,14 @@ use axum::{Json, Router};
 use futures_util::TryStreamExt;
 use http::{HeaderValue, Method, StatusCode, header};
 use lf_protocol::methods::FileRef;
+use lf_protocol::slots::base_name;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 
 use super::body;
 use super::refusal::Refused;
 use super::routes::query;
-use crate::files::{ANY_TYPE, base_name};
+use crate::files::ANY_TYPE;
 use crate::host::Host;
 use crate::records::{self, OpenError, Opened};
 use crate::transport::FetchError;

@@ -66,8 +66,10 @@ methods! {
     "files.open": OpenFile => OpenedFile,
 }
 
-/// The last component of a file's name, whichever kind of slash it uses; `file` if it has none.
+/// The last component of a file's name, whichever kind of slash it uses, cut to 255 bytes; `file` if
+/// it has none.
 pub fn base_name(name: &str) -> &str {
     let last = name.rsplit(['/', '\\']).find(|component| !component.is_empty());
-    last.filter(|last| !matches!(*last, "." | "..")).unwrap_or("file")
+    last.filter(|last| !matches!(*last, "." | ".."))
+        .map_or("file", |last| &last[..last.floor_char_boundary(255)])
 }
