@@ -63,6 +63,9 @@ pub struct CallError {
     /// How long to stay quiet. On the wire it stands beside the error, as the answer's `retryAfter`.
     #[serde(skip)]
     pub retry_after: Option<std::time::Duration>,
+    /// What the failed call spent all the same. It too stands beside the error, as the answer's `cost`.
+    #[serde(skip)]
+    pub cost: Option<Box<Value>>,
 }
 
 impl CallError {
@@ -75,6 +78,7 @@ impl CallError {
             data: None,
             dispatched: None,
             retry_after: None,
+            cost: None,
         }
     }
 
@@ -83,6 +87,9 @@ impl CallError {
         let mut answer = json!({ "ok": false, "error": self });
         if let Some(quiet) = self.retry_after {
             answer["retryAfter"] = quiet.as_secs_f64().into();
+        }
+        if let Some(cost) = &self.cost {
+            answer["cost"] = Value::clone(cost);
         }
         answer.to_string().into_bytes()
     }

@@ -49,7 +49,8 @@ impl Caller {
             Ok(result) => self.decode(method, result),
             Err(error) => {
                 let retry_after = answer.retry_after.map(Duration::from_secs_f64);
-                Err(CallError { retry_after, ..self.decode(method, error)? })
+                let cost = answer.cost.and_then(|cost| serde_json::from_str(cost.get()).ok());
+                Err(CallError { retry_after, cost, ..self.decode(method, error)? })
             }
         }
     }

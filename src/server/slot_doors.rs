@@ -95,5 +95,9 @@ fn failure(word: &str, error: &CallError) -> Response {
     if let Some(quiet) = error.retry_after {
         body["retryAfter"] = quiet.as_secs_f64().into();
     }
+    // The door bills no run, so only the asker can pass this on.
+    if let Some(cost) = &error.cost {
+        body["cost"] = json!(cost);
+    }
     (StatusCode::BAD_GATEWAY, Json(body)).into_response()
 }

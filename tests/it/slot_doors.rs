@@ -153,13 +153,14 @@ fn a_providers_throttle_is_told_and_holds_later_calls() {
     project.stage.script(
         "mock",
         "models.call",
-        json!({"ok": false, "error": error, "retryAfter": 3600}),
+        json!({"ok": false, "error": error, "retryAfter": 3600, "cost": [{"microdollars": 7, "label": "x"}]}),
     );
 
     let first = door.refuses(question(), 502, "model_call_failed");
     let second = door.refuses(question(), 502, "model_call_failed");
 
     assert_eq!(first["retryAfter"], 3600.0);
+    assert_eq!(first["cost"], json!([{"microdollars": 7, "label": "x"}]));
     assert_mentions(&first, &["rate_limited: 429 for"]);
     assert_omits(&first, &[KEY]);
     assert!(second["retryAfter"].as_f64().unwrap() > 3000.0, "{second}");
