@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 
 use super::exit::Usage;
 use super::session::{self, Need};
-use super::{ProjectArg, ui};
+use super::{ProjectArg, ui, walk};
 use crate::client::Error;
 
 /// Call a method of a module, and print the result
@@ -17,7 +17,8 @@ use crate::client::Error;
 #[derive(clap::Args)]
 #[command(after_help = r#"Examples:
   lf call acme_crm describe '{"typeId": "Company"}'
-  lf call text invokePlugin - < params.json"#)]
+  lf call text invokePlugin - < params.json
+  lf call acme_crm iterateRelatedPage - --all < edge.json"#)]
 pub struct Args {
     /// The module's name
     module: String,
@@ -29,6 +30,9 @@ pub struct Args {
     /// Act as this connection [default: the only one, else the one marked default]
     #[arg(long, value_name = "ENTRY")]
     using: Option<String>,
+    /// Follow every page of an edge, and print an item a line
+    #[arg(long)]
+    all: bool,
     /// Give up after this long, such as `500ms` or `10s`
     #[arg(long, value_parser = lf_protocol::parse_duration, value_name = "DURATION")]
     timeout: Option<Duration>,
@@ -41,6 +45,9 @@ pub struct Args {
 }
 
 pub async fn run(project: &ProjectArg, args: Args) -> anyhow::Result<()> {
+    if args.all {
+        walk::check(&args.method)?;
+    }
     let params = json_argument("the params", &args.params)?;
     let outcome = session::with(project, Need::Module(&args.module), async |client| {
         let mut module = client.module(&args.module);
@@ -53,13 +60,17 @@ pub async fn run(project: &ProjectArg, args: Args) -> anyhow::Result<()> {
         if let Some(run) = &args.run {
             module = module.run(run);
         }
-        module.call_method::<Box<RawValue>>(&args.method, &params).await
+        if args.all {
+            return walk::print_all(&module, &args.method, &params).await.map(|()| None);
+        }
+        Ok(Some(module.call_method::<Box<RawValue>>(&args.method, &params).await?))
     });
     let outcome = outcome.await?;
-    if let (Err(Error::Call(error)), true) = (&outcome, args.json) {
+    let failure = outcome.as_ref().err().and_then(anyhow::Error::downcast_ref);
+    if let (Some(Error::Call(error)), true) = (failure, args.json) {
         ui::print_json(serde_json::from_slice::<&RawValue>(&error.to_answer())?)?;
     }
-    ui::print_json(&outcome?)
+    outcome?.map_or(Ok(()), |result| ui::print_json(&result))
 }
 
 /// JSON from the command line, or from stdin for `-`.

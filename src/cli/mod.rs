@@ -3,6 +3,7 @@
 mod answers;
 mod awaiting;
 mod call;
+mod catalog;
 mod check;
 mod completion;
 mod connect;
@@ -22,6 +23,7 @@ mod session;
 mod status;
 mod ui;
 mod up;
+mod walk;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -66,6 +68,7 @@ enum Command {
     Logs(logs::Args),
     Call(call::Args),
     File(file::Args),
+    Catalog(catalog::Args),
     Kv(kv::Args),
     Events(events::Args),
     Await(awaiting::Args),
@@ -104,6 +107,7 @@ fn run(Cli { project, command }: Cli) -> anyhow::Result<ExitCode> {
         Command::Logs(args) => block_on(logs::run(&project, args)),
         Command::Call(args) => block_on(call::run(&project, args)),
         Command::File(args) => block_on(file::run(&project, args)),
+        Command::Catalog(args) => block_on(catalog::run(&project, &args)),
         Command::Kv(args) => block_on(kv::run(&project, args)),
         Command::Events(args) => block_on(events::run(&project, args)),
         Command::Await(args) => block_on(awaiting::run(&project, args)),

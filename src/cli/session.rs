@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use lf_protocol::{Address, Slot};
+use futures_util::future::join_all;
+use lf_protocol::{Address, Kind, Slot};
 
 use super::ProjectArg;
 use crate::client::{Client, Error};
@@ -15,6 +16,8 @@ use crate::server::Server;
 #[derive(Clone, Copy)]
 pub enum Need<'a> {
     Module(&'a str),
+    /// Every adapter and plugin module.
+    Callable,
     Store,
     /// The `files` slot, and the module whose file is wanted.
     Files(Option<&'a str>),
@@ -42,16 +45,19 @@ pub async fn with<T>(
     };
     let _server = Server::new(Arc::clone(&host))?;
     let client = Client::build(Address::unix(host.control_socket()), None, host.api_token.clone())?;
-    let filler = |slot| host.project.core.get(&slot).and_then(Filler::installed);
+    let Project { core, modules, .. } = &host.project;
+    let filler = |slot| core.get(&slot).and_then(Filler::installed);
     let needed = match need {
         Need::Module(name) => vec![Some(name)],
+        Need::Callable => {
+            let callable = modules.iter().filter(|spec| spec.kind != Some(Kind::Core));
+            callable.map(|spec| Some(spec.name.as_str())).collect()
+        }
         Need::Store => vec![filler(Slot::Store)],
         Need::Files(owner) => vec![filler(Slot::Store), filler(Slot::Files), owner],
     };
     // If this fails, so does the work, with the same words as on a running host.
-    for module in needed.into_iter().flatten() {
-        let _ = host.start(module).await;
-    }
+    join_all(needed.into_iter().flatten().map(|module| host.start(module))).await;
     let outcome = work(&client).await;
     host.shut_down().await;
     Ok(outcome)

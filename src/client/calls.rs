@@ -70,8 +70,7 @@ impl Module {
         params: &(impl Serialize + ?Sized),
     ) -> Result<R, Error> {
         let params = serde_json::value::to_raw_value(params).map_err(Error::json)?;
-        let query = serde_urlencoded::to_string(&self.query).map_err(Error::setup)?;
-        let (route, request) = (format!("{}?{query}", self.route), Request::new(method, &params));
+        let (route, request) = (self.target("")?, Request::new(method, &params));
         let body = self.client.send(http::Method::POST, &route, request.to_vec().into()).await?;
         let answer = Answer::parse(&body).map_err(Error::json)?;
         let retry_after = answer.retry_after.and_then(|it| Duration::try_from_secs_f64(it).ok());
@@ -79,5 +78,11 @@ impl Module {
             Ok(result) => decode(result.get().as_bytes()),
             Err(error) => Err(CallError { retry_after, ..decode(error.get().as_bytes())? }.into()),
         }
+    }
+
+    /// One of the module's routes, with the connection, run and timeout to use.
+    pub(super) fn target(&self, below: &str) -> Result<String, Error> {
+        let query = serde_urlencoded::to_string(&self.query).map_err(Error::setup)?;
+        Ok(format!("{}{below}?{query}", self.route))
     }
 }

@@ -24,7 +24,7 @@ impl Client {
         let route = format!("/v1/files?name={}", segment(name));
         let mut request = self.request(Method::POST, &route, bytes.into())?;
         request.headers_mut().insert(header::CONTENT_TYPE, content_type);
-        decode(&self.exchange(request).await?)
+        decode(&self.fetch(request).await?)
     }
 
     /// Opens a ref, whether the file is stored, a module's, or at a public HTTPS URL.

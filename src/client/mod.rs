@@ -8,7 +8,9 @@ mod error;
 mod files;
 mod kv;
 mod listens;
+mod pages;
 mod receipts;
+mod records;
 mod runs;
 
 use std::path::Path;
@@ -113,16 +115,20 @@ impl Client {
     }
 
     async fn send(&self, method: Method, route: &str, body: Bytes) -> Result<Bytes, Error> {
-        self.exchange(self.request(method, route, body)?).await
+        self.fetch(self.request(method, route, body)?).await
     }
 
     /// The body of a 2xx answer.
-    async fn exchange(&self, request: Request<Full<Bytes>>) -> Result<Bytes, Error> {
+    async fn fetch(&self, request: Request<Full<Bytes>>) -> Result<Bytes, Error> {
+        let reply = self.exchange(request).await?;
+        if reply.status.is_success() { Ok(reply.body) } else { Err(Error::refused(&reply)) }
+    }
+
+    async fn exchange(&self, request: Request<Full<Bytes>>) -> Result<Reply, Error> {
         loop {
             let connection = self.endpoint.connect().await.map_err(|it| self.unreachable(it))?;
             match self.endpoint.exchange(connection, request.clone(), usize::MAX).await {
-                Ok(Reply { status, body }) if status.is_success() => return Ok(body),
-                Ok(reply) => return Err(Error::refused(&reply)),
+                Ok(reply) => return Ok(reply),
                 Err(ExchangeError::Unsent { reused: true }) => {}
                 Err(error @ ExchangeError::Unsent { .. }) => {
                     return Err(self.unreachable(std::io::Error::other(error)));

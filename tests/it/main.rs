@@ -41,6 +41,7 @@ mod outgoing;
 mod output;
 mod policies;
 mod provider;
+mod records;
 mod refresh;
 mod reload;
 mod replacement;

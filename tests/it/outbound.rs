@@ -2,7 +2,7 @@
 
 mod awaits;
 mod crash;
-mod peers;
+pub mod peers;
 mod pulling;
 mod pushing;
 mod schedules;
@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use self::peers::SECRET;
 use crate::harness::{Client, Host, Project, wait_for};
 
-const EMIT: &str = "/api/public/adapter/shop/emit";
+pub const EMIT: &str = "/api/public/adapter/shop/emit";
 const WAKE: &str = "/api/public/adapter/shop/wake";
 
 /// Rewrites `lf.yaml`, and has the running host take it up.
@@ -28,13 +28,13 @@ fn post(host: &Client, path: &str, body: Value) -> Value {
 }
 
 #[track_caller]
-fn get(host: &Client, path: &str) -> Value {
+pub fn get(host: &Client, path: &str) -> Value {
     host.request("GET", path, "").expect(200).json()
 }
 
 /// Posts to one of `shop`'s doors, as `shop`.
 #[track_caller]
-fn knock(host: &Client, door: &str, body: impl ToString) {
+pub fn knock(host: &Client, door: &str, body: impl ToString) {
     host.with_token(Some(SECRET)).request("POST", door, &body.to_string()).expect(202);
 }
 
@@ -52,7 +52,7 @@ fn number(receipt: &Value) -> u64 {
     receipt["event"]["payload"]["n"].as_u64().unwrap_or_else(|| panic!("no number in {receipt}"))
 }
 
-fn numbers(receipts: &[Value]) -> Vec<u64> {
+pub fn numbers(receipts: &[Value]) -> Vec<u64> {
     receipts.iter().map(number).collect()
 }
 
@@ -61,13 +61,13 @@ fn receipts_in(mut answer: Value) -> Vec<Value> {
 }
 
 #[track_caller]
-fn claim(host: &Client, listen: &str, terms: Value) -> Vec<Value> {
+pub fn claim(host: &Client, listen: &str, terms: Value) -> Vec<Value> {
     receipts_in(post(host, &format!("/v1/listens/{listen}/claim"), terms))
 }
 
 /// Claims, and waits for there to be something.
 #[track_caller]
-fn claim_next(host: &Client, listen: &str) -> Vec<Value> {
+pub fn claim_next(host: &Client, listen: &str) -> Vec<Value> {
     claim(host, listen, json!({"waitMs": 40_000}))
 }
 
@@ -82,13 +82,13 @@ fn settle(host: &Client, listen: &str, verb: &str, receipts: &[Value]) -> Value 
 }
 
 #[track_caller]
-fn listed(host: &Client, query: &str) -> Vec<Value> {
+pub fn listed(host: &Client, query: &str) -> Vec<Value> {
     receipts_in(get(host, &format!("/v1/events?{query}")))
 }
 
 /// Waits until `count` receipts of `listen` are in `state`, and gives them.
 #[track_caller]
-fn once_there_are(host: &Client, count: usize, state: &str, listen: &str) -> Vec<Value> {
+pub fn once_there_are(host: &Client, count: usize, state: &str, listen: &str) -> Vec<Value> {
     wait_for(&format!("`{listen}` has {count} {state}"), || {
         let receipts = listed(host, &format!("listen={listen}&state={state}&limit=1000"));
         (receipts.len() == count).then_some(receipts)
