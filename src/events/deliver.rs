@@ -47,7 +47,7 @@ impl Events {
     }
 
     pub(super) async fn deliver(&self, name: &str, item: &Item) -> Result<Verdict, EventError> {
-        if self.settle_if_echo(item).await {
+        if self.proves_echo(item).await {
             return Ok(Verdict { fate: Fate::Done, note: None });
         }
         let (receipt, listen) = (Receipt::of(item)?, self.fired(name));

@@ -3,26 +3,67 @@
 //! An echo often arrives while its write is still open, from a module that waits for the door's
 //! answer before it gives its own. That one cannot be judged yet, and cannot be held. So it becomes
 //! a *suspect* receipt, which is judged when the write has been reported, and before any delivery.
+//! It is judged only once: by a later try, the listen may have answered a real change with a write.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
-use lf_protocol::slots::queue::{Item, ItemState, Move};
+use lf_protocol::slots::queue::{Commit, Item, ItemState, Move};
+use parking_lot::Mutex;
+use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
 
+use super::duty::Duty;
 use super::intake::Event;
 use super::{EventError, Events, Receipt};
 use crate::config::Listen;
 use crate::suggest::hint;
 
 /// The key of a suspect's item.
-pub const SUSPECT: &str = "suspect";
+const SUSPECT: &str = "suspect";
 /// For the verdicts on one batch of events.
 const PATIENCE: Duration = Duration::from_secs(5);
 /// For the writes that a suspect may come from.
 const WRITE_PATIENCE: Duration = Duration::from_secs(20);
 const AT_ONCE: usize = 16;
+
+/// The suspects that have no verdict yet, by the batch that they came in.
+#[derive(Default)]
+pub struct Trials(Mutex<Vec<(HashSet<String>, watch::Receiver<()>)>>);
+
+/// Holds a batch's suspects back from delivery until it is dropped.
+pub struct Trial {
+    /// Where each suspect is among the commit's pushes, and its id.
+    suspects: Vec<(usize, String)>,
+    _open: watch::Sender<()>,
+}
+
+impl Trials {
+    /// Opened before the commit, so that no claim can come first.
+    pub fn open(&self, commit: &Commit) -> Option<Trial> {
+        let pushes = commit.pushes.iter().enumerate();
+        let suspects = pushes.filter(|(_, it)| it.key.as_deref() == Some(SUSPECT));
+        let suspects = Vec::from_iter(suspects.map(|(index, it)| (index, it.id.clone())));
+        if suspects.is_empty() {
+            return None;
+        }
+        let ids = suspects.iter().map(|(_, id)| id.clone()).collect();
+        let ((_open, end), mut trials) = (watch::channel(()), self.0.lock());
+        trials.retain(|(_, end)| end.has_changed().is_ok());
+        trials.push((ids, end));
+        Some(Trial { suspects, _open })
+    }
+
+    async fn ended(&self, id: &str) {
+        let end = self.0.lock().iter().find(|(ids, _)| ids.contains(id)).map(|it| it.1.clone());
+        if let Some(mut end) = end {
+            let _ = end.changed().await;
+        }
+    }
+}
 
 impl Events {
     /// Refuses a write on behalf of a listen that is not in force.
@@ -34,8 +75,26 @@ impl Events {
         names.contains(&listen).then_some(()).ok_or_else(|| EventError::BadRequest(unknown()))
     }
 
+    /// Those of `events` that are not known to be echoes, each with the key for its receipt.
+    ///
+    /// The module is asked nothing while the listen has a write open, since it may be busy with that.
+    pub(super) async fn sift<'a, 'e>(
+        &self,
+        listen: &Listen,
+        events: Vec<(usize, &'a Event<'e>)>,
+    ) -> Vec<(usize, &'a Event<'e>, Option<String>)> {
+        let guard = &self.records.guard;
+        if guard.is_filled() && guard.is_writing(&listen.name) {
+            let key = |event: &Event<'_>| event.head.external_id.as_ref().map(|_| SUSPECT.into());
+            return events.into_iter().map(|(index, event)| (index, event, key(event))).collect();
+        }
+        let echoes = self.echoes(listen, &Vec::from_iter(events.iter().map(|it| it.1))).await;
+        let real = events.into_iter().zip(echoes).filter(|(_, is_echo)| !is_echo);
+        real.map(|((index, event), _)| (index, event, None)).collect()
+    }
+
     /// Whether each of `events` is known to be an echo.
-    pub(super) async fn echoes(&self, listen: &Listen, events: &[&Event<'_>]) -> Vec<bool> {
+    async fn echoes(&self, listen: &Listen, events: &[&Event<'_>]) -> Vec<bool> {
         if !self.records.guard.is_filled() {
             return vec![false; events.len()];
         }
@@ -48,43 +107,39 @@ impl Events {
         verdicts.buffered(AT_ONCE).collect().await
     }
 
-    /// Whether an event that comes now cannot be judged yet.
-    pub(super) fn is_suspect(&self, listen: &Listen, event: &Event<'_>) -> bool {
-        let guard = &self.records.guard;
-        guard.is_filled() && event.head.external_id.is_some() && guard.is_writing(&listen.name)
+    /// Settles the echoes among the suspects that a commit has added, while their records are still
+    /// as they were written.
+    pub(super) async fn judge_suspects(self: Arc<Self>, trial: Trial, added: Vec<bool>) {
+        let mut receipts = Vec::new();
+        for (_, id) in trial.suspects.iter().filter(|(index, _)| added.get(*index) == Some(&true)) {
+            let item = self.item(id).await.ok().flatten();
+            receipts.extend(item.and_then(|item| Receipt::of(&item).ok()));
+        }
+        join_all(receipts.chunk_by(|a, b| a.listen == b.listen).map(|it| self.judge(it))).await;
     }
 
-    /// Judges new suspects while their records are still as they were written.
-    pub(super) async fn judge_suspects(self: Arc<Self>, ids: Vec<String>) {
-        for id in ids {
-            if let Ok(Some(item)) = self.item(&id).await {
-                self.settle_if_echo(&item).await;
-            }
+    /// Waits for the verdict on a receipt that is a suspect, and says whether it proved an echo.
+    pub(super) async fn proves_echo(&self, item: &Item) -> bool {
+        if item.key.as_deref() != Some(SUSPECT) {
+            return false;
         }
+        self.trials.ended(&item.id).await;
+        matches!(self.item(&item.id).await, Ok(Some(now)) if now.state == ItemState::Done)
     }
 
-    /// Settles a receipt that is a suspect and proves an echo, and says whether it was.
-    pub(super) async fn settle_if_echo(&self, item: &Item) -> bool {
-        // One that has a note has been judged or delivered already.
-        if item.key.as_deref() != Some(SUSPECT) || item.note.is_some() {
-            return false;
-        }
-        let Ok(receipt) = Receipt::of(item) else { return false };
-        let listen = self.plan().listens.get(&receipt.listen).cloned();
-        let Some((listen, event)) = listen.zip(Event::read(&receipt.event).ok()) else {
-            return false;
-        };
+    /// `suspects` are of one listen.
+    async fn judge(&self, suspects: &[Receipt]) {
+        let listen = suspects.first().and_then(|it| self.plan().listens.get(&it.listen).cloned());
+        let events: Result<Vec<_>, _> = suspects.iter().map(|it| Event::read(&it.event)).collect();
+        let Some((listen, events)) = listen.zip(events.ok()) else { return };
         let _ = timeout(WRITE_PATIENCE, self.records.guard.reported(&listen.name)).await;
-        let is_echo = self.echoes(&listen, &[&event]).await == [true];
-        if is_echo {
-            let (queue, id) = (item.queue.clone(), Some(item.id.clone()));
+        let verdicts = self.echoes(&listen, &Vec::from_iter(&events)).await;
+        for (echo, _) in suspects.iter().zip(verdicts).filter(|(_, is_echo)| *is_echo) {
+            let (queue, id) = (Duty::Deliver(listen.name.clone()).queue(), Some(echo.id.clone()));
             let note = Some("not delivered: it is the echo of this listen's own write".into());
-            let _ = self
-                .store
-                .move_items(Move { queue, id, from: ItemState::Pending, to: ItemState::Done, note })
-                .await;
+            let settle = Move { queue, id, from: ItemState::Pending, to: ItemState::Done, note };
+            let _ = self.store.move_items(settle).await;
         }
-        is_echo
     }
 
     async fn is_echo(&self, listen: &Listen, external_id: &str) -> bool {

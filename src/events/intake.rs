@@ -12,7 +12,6 @@ use serde::Deserialize;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::duty::Duty;
-use super::echo::SUSPECT;
 use super::receipt::Body;
 use super::{EventError, Events, listens, stored};
 use crate::config::Listen;
@@ -95,14 +94,7 @@ impl Events {
             }
             let types = self.types_of(module, &manifest, listen).await;
             let queue = Duty::Deliver(listen.name.clone()).queue();
-            // Before the guard is asked: a write that is over by now has been reported.
-            let suspects: Vec<_> =
-                selected.iter().map(|(_, it)| self.is_suspect(listen, it)).collect();
-            let echoes =
-                self.echoes(listen, &selected.iter().map(|(_, it)| *it).collect::<Vec<_>>()).await;
-            for (((index, event), is_suspect), _) in
-                selected.into_iter().zip(suspects).zip(echoes).filter(|(_, is_echo)| !is_echo)
-            {
+            for (index, event, key) in self.sift(listen, selected).await {
                 let record_type =
                     event.record_type(&types).or(manifest.webhook_event_type_id.as_ref());
                 let body = Body {
@@ -111,7 +103,6 @@ impl Events {
                     event: event.raw,
                 };
                 let (id, body) = (receipt_id(listen, event, index, way), stored::write(&body)?);
-                let key = is_suspect.then(|| SUSPECT.into());
                 receipts.push(Push { id, queue: queue.clone(), body, key, ..Push::default() });
             }
         }
@@ -130,15 +121,14 @@ impl Events {
         let queues = commit.pushes.iter().map(|it| &it.queue);
         let queues: BTreeSet<_> = queues.chain(commit.wakes.iter().map(|it| &it.queue)).collect();
         let duties: Vec<_> = queues.into_iter().filter_map(|queue| Duty::of(queue)).collect();
-        let suspects = commit.pushes.iter().filter(|it| it.key.as_deref() == Some(SUSPECT));
-        let suspects: Vec<_> = suspects.map(|it| it.id.clone()).collect();
+        let trial = self.trials.open(&commit);
         let (events, limit) = (Arc::clone(self), self.plan.borrow().deliveries.max_waiting);
         // An errand, so that the workers hear of it even if the sender has hung up.
         let committing = self.errands.spawn(async move {
             let outcome = events.store.commit(Commit { limit: Some(limit), ..commit }).await;
             duties.iter().for_each(|duty| events.rouse(duty));
-            if !suspects.is_empty() {
-                events.errands.spawn(Arc::clone(&events).judge_suspects(suspects));
+            if let (Some(trial), Ok(Committed::Done { added })) = (trial, &outcome) {
+                events.errands.spawn(Arc::clone(&events).judge_suspects(trial, added.clone()));
             }
             outcome
         });

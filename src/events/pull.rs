@@ -52,7 +52,7 @@ impl Events {
                 self.store.claim(Claim { queue: queue.clone(), max, lease_ms, mark }).await?;
             let mut receipts = Vec::with_capacity(claimed.items.len());
             for item in &claimed.items {
-                if !self.settle_if_echo(item).await {
+                if !self.proves_echo(item).await {
                     let claim = Some(format!("{}.{}.{mark}", item.id, item.attempts));
                     receipts.push(Receipt { claim, ..Receipt::of(item)? });
                 }
