@@ -37,7 +37,9 @@ impl Call {
         if let Some(amount) = cost_microdollars.filter(|amount| amount.as_f64() > Some(0.0)) {
             spend.add_amount(&amount, self.module.name());
         }
-        for warning in warnings.iter().flatten().filter_map(|it| String::deserialize(*it).ok()) {
+        for warning in
+            warnings.and_then(|it| Vec::<String>::deserialize(it).ok()).unwrap_or_default()
+        {
             spend.warn(&delivery.instance().mask.text(&warning));
         }
         if spend.is_empty() {
@@ -57,7 +59,7 @@ impl Call {
 struct PluginReport<'a> {
     cost_microdollars: Option<Number>,
     #[serde(borrow)]
-    warnings: Option<Vec<&'a RawValue>>,
+    warnings: Option<&'a RawValue>,
 }
 
 impl<'a> PluginReport<'a> {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use lf_protocol::methods::Association;
 use lf_protocol::{CallError, code};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -48,7 +49,7 @@ pub struct Written {
     pub outcome: WriteOutcome,
     /// The record, as its module returned it.
     pub record: Box<RawValue>,
-    /// What could not be done: to judge among several matches, or to tell the loop guard.
+    /// What could not be done: to judge among several matches, to attach a parent, or to tell the loop guard.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
 }
@@ -113,6 +114,9 @@ impl Records {
         let records = Arc::clone(self);
         let writing = self.guard.spawn(write.listen.clone(), async move {
             let (outcome, record) = put(&caller, &write, found).await?;
+            if outcome == WriteOutcome::Updated && !is_attached(&write, &record) {
+                warnings.push("the record was updated, but its module did not attach it to the parents in `parentLinks`".into());
+            }
             if let Some(writer) = &write.listen {
                 let id = external_id(&record).unwrap_or_default();
                 if let Err(error) =
@@ -212,6 +216,13 @@ async fn put(
         }
     }
     Ok((WriteOutcome::Created, caller.ask("createRecord", &write.params()).await?))
+}
+
+/// An update that does not say what became of its parent links has not made them.
+fn is_attached(write: &Write, updated: &RawValue) -> bool {
+    let has_parents = write.parent_links.as_ref().is_some_and(|it| json::at(it, ["0"]).is_some());
+    let said = json::at(updated, ["association"]).and_then(|it| Association::deserialize(it).ok());
+    !has_parents || matches!(said, Some(Association::Made | Association::Already))
 }
 
 fn external_id(record: &RawValue) -> Option<String> {
