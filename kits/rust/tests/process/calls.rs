@@ -31,7 +31,7 @@ fn what_is_no_envelope_is_refused_outside_one() {
     let token = "authorization: bearer s3cret";
     let get = format!("GET / HTTP/1.1\r\n{token}\r\n\r\n");
     assert_eq!(served.connect().write(&get).response().0, 405);
-    let huge = format!("POST / HTTP/1.1\r\n{token}\r\ncontent-length: {}\r\n\r\n", (128 << 20) + 1);
+    let huge = format!("POST / HTTP/1.1\r\n{token}\r\ncontent-length: {}\r\n\r\n", (172 << 20) + 1);
     assert_eq!(served.connect().write(&huge).response().0, 413);
 }
 
