@@ -125,7 +125,7 @@ fn without_a_name_every_module_is_shown_though_one_fails() {
         let catalogs = project.lf("catalog --json").exits(1).json();
         assert_eq!(names(&catalogs, "module"), ["acme_crm", "text"]);
         let plugins = &catalogs[1]["plugins"];
-        assert_eq!(names(plugins, "name"), ["slugify", "word-count"]);
+        assert_eq!(names(plugins, "name"), ["slugify", "word-count", "text-file"]);
         assert_eq!([&plugins[1]["camelName"], &plugins[1]["package"]], ["wordCount", "@lf/text"]);
         assert_eq!(plugins[1]["spec"]["requiredArgs"], json!(["text"]));
     };
