@@ -10,6 +10,8 @@ mod server;
 
 mod client;
 
+mod conformance;
+
 mod host;
 
 mod services;
