@@ -10,6 +10,8 @@ mod server;
 
 mod client;
 
+mod contracts;
+
 mod conformance;
 
 mod host;

@@ -51,7 +51,7 @@ pub fn run(Args { dir }: &Args) -> anyhow::Result<()> {
 }
 
 /// The first from the usual one up. One that the kernel picked could later go to any client.
-fn free_port() -> anyhow::Result<u16> {
+pub fn free_port() -> anyhow::Result<u16> {
     let is_free = |&port: &u16| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok();
     (USUAL_PORT..USUAL_PORT + 1000).find(is_free).context("cannot find a free port on 127.0.0.1")
 }

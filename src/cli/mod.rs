@@ -7,6 +7,7 @@ mod catalog;
 mod check;
 mod completion;
 mod connect;
+mod contracts;
 mod credential;
 mod detach;
 mod down;
@@ -16,6 +17,7 @@ mod file;
 mod init;
 mod kv;
 mod logs;
+mod new;
 mod operate;
 mod reload;
 mod serve_module;
@@ -60,6 +62,7 @@ struct ProjectArg {
 #[derive(Subcommand)]
 enum Command {
     Init(init::Args),
+    New(new::Args),
     Check(check::Args),
     Up(up::Args),
     Down(down::Args),
@@ -84,6 +87,7 @@ enum Command {
     #[command(after_help = "Example:\n  lf restart acme_crm")]
     Restart(operate::Args),
     ServeModule(serve_module::Args),
+    Contracts(contracts::Args),
     Completion(completion::Args),
 }
 
@@ -99,6 +103,7 @@ pub fn main() -> ExitCode {
 fn run(Cli { project, command }: Cli) -> anyhow::Result<ExitCode> {
     match command {
         Command::Init(args) => init::run(&args),
+        Command::New(args) => new::run(&project, &args),
         Command::Check(args) => block_on(check::run(&project, &args)),
         Command::Up(args) => block_on(up::run(&project, &args)),
         Command::Down(_) => block_on(down::run(&project)),
@@ -117,6 +122,7 @@ fn run(Cli { project, command }: Cli) -> anyhow::Result<ExitCode> {
         Command::Stop(args) => block_on(operate::run(&project, &args, Client::stop)),
         Command::Restart(args) => block_on(operate::run(&project, &args, Client::restart)),
         Command::ServeModule(args) => return serve_module::run(&args),
+        Command::Contracts(args) => contracts::run(&args),
         Command::Completion(args) => completion::run(&args),
     }?;
     Ok(ExitCode::SUCCESS)

@@ -55,9 +55,11 @@ impl<'a> Report<'a> {
         let finding = match checked {
             Ok(detail) => Finding::Pass { detail },
             Err(Miss::Skip(detail)) => Finding::Skip { detail },
-            Err(Miss::Fail { expected, came }) => {
-                Finding::Fail { detail: format!("expected {expected}; came {came}"), expected, came }
-            }
+            Err(Miss::Fail { expected, came }) => Finding::Fail {
+                detail: format!("expected {expected}; came {came}"),
+                expected,
+                came,
+            },
         };
         let line = Line { name: name.into(), finding };
         (self.show)(&line);

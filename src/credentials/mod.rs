@@ -27,6 +27,7 @@ pub use choose::LONGEST_NAME;
 pub use entries::{Connection, Health, Source, check_name};
 pub use refresh::is_refusal;
 
+pub use self::vault::VERSION as VAULT_VERSION;
 use crate::config::{Entry, KeySource, Secret};
 use crate::task::Errands;
 pub use lease::holding;

@@ -13,7 +13,7 @@ use super::key::Key;
 use crate::config::KeySource;
 
 const INSTALL: &str = "@lf/credentials";
-const VERSION: u32 = 1;
+pub const VERSION: u32 = 1;
 /// A record that holds nothing. That it opens shows that the key is the store's.
 const WITNESS: &str = "key";
 

@@ -46,6 +46,7 @@ pub use receipt::{Receipt, ReceiptPage, ReceiptState};
 pub use status::{Delivery, ListenStatus, ScheduleStatus, WebhookState, WebhookStatus};
 pub use webhooks::{Arrival, Hook, Reception};
 
+pub use self::stored::VERSION as STORED_VERSION;
 use crate::call::CallPath;
 use crate::config::Project;
 use crate::records::Records;

@@ -17,7 +17,7 @@ use crate::json;
 pub const BLOB_PREFIX: &str = "/api/files/blob/";
 /// Its items are born settled, and so are swept with old receipts.
 const QUEUE: &str = "links";
-const VERSION: u32 = 1;
+pub const VERSION: u32 = 1;
 
 #[derive(Deserialize, Serialize)]
 struct Link {

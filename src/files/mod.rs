@@ -11,6 +11,7 @@ use lf_protocol::slots::{OpenFile, OwnsFile, PutFile, base_name};
 
 pub use links::BLOB_PREFIX;
 
+pub use self::links::VERSION as LINK_VERSION;
 use crate::slots::Slots;
 
 pub const ANY_TYPE: &str = "application/octet-stream";

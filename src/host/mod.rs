@@ -29,6 +29,7 @@ pub use record::{AlreadyRunning, Record};
 pub use reload::Reloaded;
 pub use status::{ModuleStatus, Status};
 
+pub use self::record::VERSION as RECORD_VERSION;
 use crate::call::{CallPath, PublicUrl};
 use crate::config::{Filler, ModuleSpec, Problems, Project, Secret};
 use crate::credentials::Credentials;

@@ -19,7 +19,7 @@ use nix::libc;
 use serde::{Deserialize, Serialize};
 
 const FILE_NAME: &str = "host.json";
-const VERSION: u32 = 1;
+pub const VERSION: u32 = 1;
 const OWNED: libc::off_t = 0;
 const PUBLISHED: libc::off_t = 1;
 /// A wait for a lock cannot also watch for its holder becoming a host, so waiters look again.

@@ -12,7 +12,7 @@ use super::Spend;
 
 /// No module can have this name.
 const INSTALL: &str = "@lf/runs";
-const VERSION: u32 = 1;
+pub const VERSION: u32 = 1;
 const RETENTION: SignedDuration = SignedDuration::from_hours(14 * 24);
 /// A sweep that has not deleted a record this long after marking it is taken to have died.
 const SWEEP_LEASE: SignedDuration = SignedDuration::from_mins(1);

@@ -20,6 +20,7 @@ use tokio::time::sleep;
 
 pub use spend::{CostLine, Spend};
 
+pub use self::ledger::VERSION as LEDGER_VERSION;
 use crate::dispatch::{refusal, unavailable};
 use crate::money::Dollars;
 use ledger::{Ledger, LedgerError};

@@ -13,6 +13,7 @@ mod commands;
 mod connect;
 mod connections;
 mod connections_using;
+mod contracts;
 mod control;
 mod core_slots;
 mod credential_update;
@@ -49,6 +50,7 @@ mod replicas;
 mod restarts;
 #[cfg(target_os = "linux")]
 mod sandbox;
+mod scaffolds;
 mod slot_doors;
 mod slots;
 mod spend;

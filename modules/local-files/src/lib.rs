@@ -14,6 +14,7 @@ use lf_kit::protocol::slots::{Files, OpenFile, OpenedFile, Outcome, OwnsFile, Pu
 use lf_kit::protocol::{CallError, code};
 use tempfile::NamedTempFile;
 
+pub use self::object::LAYOUT;
 use self::object::Object;
 
 /// Documents in `folder`, which is made when the first is put.

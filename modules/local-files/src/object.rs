@@ -10,7 +10,8 @@ use lf_kit::protocol::{CallError, code};
 use sha2::{Digest, Sha256};
 
 const SCHEME: &str = "lf-file:";
-const LAYOUT: u32 = 1;
+/// The version of the way that files are named and kept.
+pub const LAYOUT: u32 = 1;
 
 pub(crate) struct Object {
     owner: [u8; 32],

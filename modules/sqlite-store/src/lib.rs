@@ -29,6 +29,7 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use self::operation::Operation;
+pub use self::schema::SCHEMA_VERSION;
 use self::worker::Worker;
 
 /// A store in `default_file`, or where the setting `path` says; a relative `path` starts from the

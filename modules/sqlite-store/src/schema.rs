@@ -11,6 +11,9 @@ const APPLICATION_ID: i32 = 0x6c66_7374;
 /// A file's `user_version` is how many of these it has had. Add to the end, and never edit one.
 const MIGRATIONS: &[fn(&Connection) -> rusqlite::Result<()>] = &[create];
 
+/// The version that a database is migrated to when it is opened.
+pub const SCHEMA_VERSION: usize = MIGRATIONS.len();
+
 /// Keys are blobs, which may hold NUL and sort by their bytes. The table has row ids so that its
 /// index holds no values: a search never reads a large neighbour.
 fn create(connection: &Connection) -> rusqlite::Result<()> {

@@ -24,7 +24,7 @@ use crate::signature::signature;
 use crate::wire::objects;
 
 /// The last minor of version 2 whose host behaviour is implemented.
-const LATEST_MINOR: u64 = 3;
+pub const LATEST_MINOR: u64 = 3;
 
 objects! {
     /// Every declaration of an adapter, a plugin package or a core module. Unknown keys are dropped.

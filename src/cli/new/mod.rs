@@ -1,0 +1,127 @@
+//! `lf new`
+
+mod templates;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail, ensure};
+use lf_protocol::check_module_name;
+
+use self::templates::{File, Kind, Lang};
+use super::ui::{self, DIM, TYPE};
+use super::{ProjectArg, init};
+use crate::config::{Location, Project};
+
+/// Write a small module that works and passes conformance
+///
+/// It goes in the project's folder of modules. Outside any project, the folder NAME becomes a new
+/// project that holds it.
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  lf new notes --lang node\n  lf new greeter --lang rust --kind plugin"
+)]
+pub struct Args {
+    /// Lower-case letters, digits and `_`, starting with a letter
+    #[arg(value_parser = |name: &str| check_module_name(name).map(|()| name.to_owned()))]
+    name: String,
+    /// The language to write it in
+    #[arg(long)]
+    lang: Lang,
+    /// What it is
+    #[arg(long, default_value = "adapter")]
+    kind: Kind,
+}
+
+pub fn run(project: &ProjectArg, args: &Args) -> anyhow::Result<()> {
+    let name = &args.name;
+    let own = templates::own(name, args.lang, args.kind);
+    let files = own.iter().cloned().chain(templates::supporting(args.lang));
+    let mut steps = Vec::new();
+    // `module` is its folder as seen from where the next commands are typed.
+    let (base, module) = match project.locate() {
+        Ok(location) => {
+            let module = externals(&location, name)?.join(name);
+            let module = module.strip_prefix(std::env::current_dir()?).unwrap_or(&module);
+            create(module, files)?;
+            (Path::new(""), module.to_owned())
+        }
+        Err(problems) if project.config.is_some() => return Err(problems.into()),
+        Err(_) => {
+            let config = format!("listen: 127.0.0.1:{}\n", init::free_port()?);
+            let files = files.map(|(path, text)| (format!("externals/{name}/{path}"), text));
+            create(Path::new(name), files.chain([("lf.yaml".into(), config)]))?;
+            ui::done("Created", format_args!("{name}/lf.yaml, as there is no project here"));
+            steps.push(format!("cd {name}"));
+            (Path::new(name), Path::new("externals").join(name))
+        }
+    };
+    own.iter().for_each(|(path, _)| ui::done("Created", base.join(&module).join(path).display()));
+    steps.extend(next_steps(&project.invocation(), &module, args));
+    ui::say(format_args!("{DIM}Next, type{DIM:#}"));
+    steps.iter().for_each(|step| ui::say(format_args!("  {TYPE}{}{TYPE:#}", ui::cell(step))));
+    if project.client().is_ok() {
+        ui::note(format_args!(
+            "a running host learns of it from `{} reload`",
+            project.invocation()
+        ));
+    }
+    Ok(())
+}
+
+/// The project's folder of modules, unless one of them has this name.
+fn externals(location: &Location, name: &str) -> anyhow::Result<PathBuf> {
+    let (project, problems) = Project::inspect(location);
+    if let Some(taken) = project.modules.iter().find(|module| module.name == name) {
+        bail!(
+            "`{name}` is taken by {}, so nothing was written; choose another name",
+            taken.file.display()
+        );
+    }
+    match project.externals {
+        Some(folder) => Ok(folder),
+        // The file may mean some other folder than the default.
+        None if problems.iter().any(|it| it.file == location.file) => Err(problems.into()),
+        None => Ok(location.root.join("externals")),
+    }
+}
+
+/// Makes `folder` whole or not at all, so that a host which is watching never sees a part of it.
+fn create(folder: &Path, files: impl Iterator<Item = File>) -> anyhow::Result<()> {
+    ensure!(
+        folder.symlink_metadata().is_err(),
+        "{} already exists, so nothing was written; choose another name",
+        folder.display()
+    );
+    let write = || {
+        let parent = Path::new(".").join(folder.with_file_name(""));
+        fs::create_dir_all(&parent)?;
+        let hidden = tempfile::tempdir_in(parent)?;
+        let draft = hidden.path().join("draft");
+        for (path, text) in files {
+            let path = draft.join(path);
+            fs::create_dir_all(path.with_file_name(""))?;
+            fs::write(path, text)?;
+        }
+        fs::rename(draft, folder)
+    };
+    write().with_context(|| format!("cannot write {}", folder.display()))
+}
+
+fn next_steps(lf: &str, module: &Path, Args { name, lang, kind }: &Args) -> Vec<String> {
+    // Built beforehand, since no `startTimeout` suits both a first build and a module that hangs.
+    // The folder is named because CARGO_TARGET_DIR would put the program where lf does not look.
+    let build = (*lang == Lang::Rust).then(|| {
+        let module = module.to_string_lossy();
+        format!("(cd {} && cargo build --target-dir target)", shell_words::quote(&module))
+    });
+    let (call, scratch) = match kind {
+        Kind::Adapter => (
+            r#"createRecord '{"recordType": "Note", "fields": {"Title": "Hello"}}'"#,
+            r#" --scratch-type Note --scratch-fields '{"Title": "Test"}'"#,
+        ),
+        Kind::Plugin => (r#"invokePlugin '{"name": "greet", "config": {"name": "world"}}'"#, ""),
+    };
+    let tries = [format!("{lf} call {name} {call}"), format!("{lf} conformance {name}{scratch}")];
+    build.into_iter().chain(tries).collect()
+}

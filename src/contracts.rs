@@ -1,0 +1,49 @@
+//! Every contract and stored format that has a version. The numbers are those that the code uses.
+
+use std::fmt::Display;
+
+use lf_protocol::slots::STORE_VERSION;
+use lf_protocol::{LATEST_MINOR, PROTOCOL_VERSION};
+use serde::Serialize;
+
+use crate::{credentials, events, files, host, runs};
+
+#[derive(Serialize)]
+pub struct Contract {
+    pub name: &'static str,
+    pub covers: &'static str,
+    pub writes: String,
+    pub reads: Vec<String>,
+    /// Among those that are read, the ones that a later release will refuse.
+    pub deprecated: Vec<String>,
+}
+
+/// A row each. `docs/contracts.md` has the same table, and a test holds it to this one.
+#[rustfmt::skip]
+pub fn all() -> Vec<Contract> {
+    let minors = (0..=LATEST_MINOR).map(|minor| format!("{PROTOCOL_VERSION}.{minor}"));
+    let schema = lf_sqlite_store::SCHEMA_VERSION;
+    vec![
+        row("adapter-protocol", "Manifests, and calls to modules", PROTOCOL_VERSION).reads(minors),
+        row("store-slot", "What a store module answers", STORE_VERSION),
+        row("sqlite-schema", "The bundled store's database", schema).reads(1..=schema),
+        row("credentials", "Encrypted secrets in the store", credentials::VAULT_VERSION),
+        row("runs", "Each run's spend in the store", runs::LEDGER_VERSION),
+        row("events", "Receipts, schedules, webhooks and awaits", events::STORED_VERSION),
+        row("file-links", "Short-lived links to files", files::LINK_VERSION),
+        row("local-files", "The bundled file store's layout", lf_local_files::LAYOUT),
+        row("host-json", "host.json in the state folder", host::RECORD_VERSION),
+    ]
+}
+
+/// One that reads just the version that it writes.
+fn row(name: &'static str, covers: &'static str, version: impl Display) -> Contract {
+    let writes = version.to_string();
+    Contract { name, covers, reads: vec![writes.clone()], writes, deprecated: Vec::new() }
+}
+
+impl Contract {
+    fn reads(self, versions: impl IntoIterator<Item: Display>) -> Self {
+        Self { reads: versions.into_iter().map(|it| it.to_string()).collect(), ..self }
+    }
+}

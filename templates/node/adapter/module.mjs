@@ -1,0 +1,91 @@
+// An adapter with one record type, kept in ctx.kv. Put calls to your own system in its place.
+
+import { defineModule, ModuleError } from "@lf/kit";
+
+const ADAPTER = "my_module";
+const TYPE = "Note";
+const FIELDS = ["Title", "Body"];
+const PREFIX = "note/";
+
+export default defineModule({
+  adapterType: ADAPTER,
+  methods: {
+    listEntryPoints: () => [{ typeId: TYPE, displayName: TYPE, readable: true, writable: true }],
+
+    describe({ typeId }) {
+      if (typeId !== TYPE) return null;
+      const fields = FIELDS.map((name) => ({
+        fieldId: name,
+        displayName: name,
+        kind: "string",
+        writable: true,
+        required: false,
+      }));
+      return { typeId: TYPE, displayName: TYPE, fields, references: [], deletable: true };
+    },
+
+    // Nothing ever matches, so every write creates a record.
+    resolveEntity: () => ({ candidates: [] }),
+
+    async createRecord({ recordType, fields }, ctx) {
+      check(recordType, fields);
+      const id = String(await ctx.kv.update("last-id", (last = 0) => last + 1));
+      await ctx.kv.set(PREFIX + id, fields);
+      return { adapterType: ADAPTER, externalId: id, data: fields };
+    },
+
+    async updateRecord({ recordType, externalId, fields }, ctx) {
+      check(recordType, fields);
+      // Goes round again if another call wrote in between.
+      for (;;) {
+        const old = await ctx.kv.get(PREFIX + externalId);
+        if (old === undefined) return { notFound: true };
+        const data = { ...old, ...fields };
+        if (await ctx.kv.compareAndSet(PREFIX + externalId, old, data)) {
+          return { adapterType: ADAPTER, externalId, data };
+        }
+      }
+    },
+
+    async deleteRecord({ recordType, externalId }, ctx) {
+      check(recordType, {});
+      await ctx.kv.delete(PREFIX + externalId);
+      return {};
+    },
+
+    async readRecord({ recordType, externalId }, ctx) {
+      check(recordType, {});
+      return (await ctx.kv.get(PREFIX + externalId)) ?? null;
+    },
+
+    async getFieldValue({ position: { identity }, fieldId }, ctx) {
+      const note = identity.recordId ? await ctx.kv.get(PREFIX + identity.recordId) : identity.data;
+      return FIELDS.includes(fieldId) ? (note?.[fieldId] ?? null) : null;
+    },
+
+    // The edge that has a type's name lists its records.
+    async getRelated({ fieldId }, ctx) {
+      if (fieldId !== TYPE) return [];
+      return (await ctx.kv.list(PREFIX)).map(({ key, value }) => {
+        const identity = { kind: "stable", recordId: key.slice(PREFIX.length), data: value };
+        return { position: { adapterType: ADAPTER, recordType: TYPE, identity } };
+      });
+    },
+  },
+});
+
+/**
+ * @param {string} recordType
+ * @param {Record<string, unknown>} fields
+ */
+function check(recordType, fields) {
+  if (recordType !== TYPE) throw ModuleError.badRequest("recordType", `expected ${TYPE}`);
+  for (const [name, value] of Object.entries(fields)) {
+    if (!FIELDS.includes(name)) {
+      throw ModuleError.badRequest(`fields.${name}`, `no such field; use ${FIELDS.join(", ")}`);
+    }
+    if (value !== null && typeof value !== "string") {
+      throw ModuleError.badRequest(`fields.${name}`, "expected a string");
+    }
+  }
+}
