@@ -6,6 +6,7 @@ mod call;
 mod catalog;
 mod check;
 mod completion;
+mod conformance;
 mod connect;
 mod contracts;
 mod credential;
@@ -86,6 +87,7 @@ enum Command {
     /// Replace a module's processes without losing a call
     #[command(after_help = "Example:\n  lf restart acme_crm")]
     Restart(operate::Args),
+    Conformance(conformance::Args),
     ServeModule(serve_module::Args),
     Contracts(contracts::Args),
     Completion(completion::Args),
@@ -121,6 +123,7 @@ fn run(Cli { project, command }: Cli) -> anyhow::Result<ExitCode> {
         Command::Start(args) => block_on(operate::run(&project, &args, Client::start)),
         Command::Stop(args) => block_on(operate::run(&project, &args, Client::stop)),
         Command::Restart(args) => block_on(operate::run(&project, &args, Client::restart)),
+        Command::Conformance(args) => block_on(conformance::run(&project, args)),
         Command::ServeModule(args) => return serve_module::run(&args),
         Command::Contracts(args) => contracts::run(&args),
         Command::Completion(args) => completion::run(&args),

@@ -4,6 +4,11 @@ use std::fmt::Display;
 
 use serde::Serialize;
 
+use crate::logs::Mask;
+
+/// The most characters that a line shows of any one thing.
+const LONGEST: usize = 1000;
+
 /// One check's line.
 #[derive(Clone, Debug, Serialize)]
 pub struct Line {
@@ -38,28 +43,60 @@ impl Miss {
     pub fn skip(why: impl Display) -> Self {
         Self::Skip(why.to_string())
     }
+
+    /// Adds a clause to what a failure expected.
+    pub fn about(self, clause: &str) -> Self {
+        match self {
+            Self::Fail { expected, came } => {
+                Self::fail(format_args!("{expected} ({clause})"), came)
+            }
+            skip => skip,
+        }
+    }
+}
+
+pub fn ensure(holds: bool, expected: impl Display, came: impl Display) -> Checked<()> {
+    if holds { Ok(()) } else { Err(Miss::fail(expected, came)) }
 }
 
 /// Gathers the lines, and shows each as it comes.
 pub struct Report<'a> {
     lines: Vec<Line>,
+    mask: Mask,
     show: Box<dyn FnMut(&Line) + 'a>,
 }
 
 impl<'a> Report<'a> {
     pub fn new(show: impl FnMut(&Line) + 'a) -> Self {
-        Self { lines: Vec::new(), show: Box::new(show) }
+        Self { lines: Vec::new(), mask: Mask::default(), show: Box::new(show) }
+    }
+
+    /// Keeps what `mask` knows, now or later, out of the lines.
+    pub fn hide(&mut self, mask: Mask) {
+        self.mask = mask;
+    }
+
+    /// Masked first, since a cut could leave the start of a secret.
+    fn fit(&self, text: &str) -> String {
+        let text = self.mask.text(text);
+        match text.char_indices().nth(LONGEST) {
+            Some((end, _)) => format!("{}…", &text[..end]),
+            None => text.into_owned(),
+        }
     }
 
     pub fn add(&mut self, name: &str, checked: Checked) {
         let finding = match checked {
-            Ok(detail) => Finding::Pass { detail },
-            Err(Miss::Skip(detail)) => Finding::Skip { detail },
-            Err(Miss::Fail { expected, came }) => Finding::Fail {
-                detail: format!("expected {expected}; came {came}"),
-                expected,
-                came,
-            },
+            Ok(detail) => Finding::Pass { detail: self.fit(&detail) },
+            Err(Miss::Skip(detail)) => Finding::Skip { detail: self.fit(&detail) },
+            Err(Miss::Fail { expected, came }) => {
+                let (expected, came) = (self.fit(&expected), self.fit(&came));
+                Finding::Fail {
+                    detail: format!("expected {expected}; came {came}"),
+                    expected,
+                    came,
+                }
+            }
         };
         let line = Line { name: name.into(), finding };
         (self.show)(&line);

@@ -52,6 +52,14 @@ impl Events {
     }
 }
 
+/// How many events or keys the door named `door` would take from `body`, or why it would refuse.
+pub fn check_push(door: &str, body: &[u8]) -> Result<usize, EventError> {
+    match door {
+        "emit" => items(body, "events", &EVENT, Event::read).map(|events| events.len()),
+        _ => items(body, "keys", &Shape::Text, String::deserialize).map(|keys| keys.len()),
+    }
+}
+
 /// The list at `key`, or everything that is wrong with it.
 fn items<'a, T>(
     body: &'a [u8],

@@ -18,7 +18,7 @@ mod slot_doors;
 mod trace;
 mod webhooks;
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -29,7 +29,7 @@ use tokio_rustls::TlsAcceptor;
 
 use crate::host::Host;
 use crate::task::Task;
-use crate::transport::{self, tls};
+use crate::transport::{self, reachable, tls};
 use accept::{Listener, Serving};
 pub use lone::serve_with_kv;
 use routes::Routes;
@@ -105,14 +105,5 @@ impl Server {
         self.serving.finishing.send_replace(true);
         self.host.logbook.close();
         let _ = tokio::time::timeout(LAST_WRITES, self.serving.finishing.closed()).await;
-    }
-}
-
-/// An address that a client on this machine can connect to.
-fn reachable(bound: SocketAddr) -> SocketAddr {
-    match bound.ip() {
-        IpAddr::V4(ip) if ip.is_unspecified() => (Ipv4Addr::LOCALHOST, bound.port()).into(),
-        IpAddr::V6(ip) if ip.is_unspecified() => (Ipv6Addr::LOCALHOST, bound.port()).into(),
-        _ => bound,
     }
 }

@@ -159,7 +159,8 @@ impl Copy {
                 return self.greet(endpoint, spec.auth.as_ref(), &[], deadline).await;
             }
         };
-        self.process = Some(Process::spawn(&self.supervisor, &spec, config).await?);
+        let surroundings = &self.supervisor.surroundings;
+        self.process = Some(Process::spawn(&self.supervisor, surroundings, &spec, config).await?);
         let process = self.process.as_ref().context("the process was just spawned")?;
         self.report(Report::Spawned { pid: process.pid() }).await;
 

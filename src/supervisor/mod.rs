@@ -37,7 +37,8 @@ pub use command::Recipe;
 pub use instance::{Instance, Lease};
 pub use lifecycle::State;
 pub use module::{LastExit, Module, ModuleError};
-pub use reaper::Reaper;
+pub use process::Process;
+pub use reaper::{Reaper, describe_exit};
 pub use sandbox::Protected;
 
 use keyring::Keyring;

@@ -13,12 +13,12 @@ use nix::sys::signal::Signal;
 use tokio::runtime::Handle;
 use tokio::time::timeout;
 
-use super::Supervisor;
 use super::command::Recipe;
 use super::keyring::Keys;
 use super::output::Output;
 use super::reaper::Group;
 use super::sandbox::Scratch;
+use super::{Supervisor, Surroundings};
 use crate::config::{self, Auth, AuthHeader, ModuleSpec, Secret};
 use crate::logs::Mask;
 use crate::task::Task;
@@ -43,14 +43,14 @@ pub struct Process {
 impl Process {
     pub async fn spawn(
         supervisor: &Supervisor,
+        surroundings: &Surroundings,
         spec: &ModuleSpec,
         config: &config::Process,
     ) -> anyhow::Result<Self> {
         (fs::DirBuilder::new().recursive(true).mode(0o700).create(&config.state_dir))
             .with_context(|| format!("cannot create {}", config.state_dir.display()))?;
         let (mut recipe, socket) = (Recipe::new(spec, config), supervisor.next_socket()?);
-        let scratch =
-            recipe.confine(&supervisor.surroundings.protected, socket.with_extension(""))?;
+        let scratch = recipe.confine(&surroundings.protected, socket.with_extension(""))?;
         let socket = scratch.as_ref().map_or(socket, Scratch::socket);
         recipe.check_open_files()?;
         recipe.check_runtime(&supervisor.reaper).await?;
@@ -66,9 +66,9 @@ impl Process {
             .env("MODULE_SOCKET", &socket)
             .env("MODULE_TOKEN", auth.secret.expose())
             .env("MODULE_STATE_DIR", &config.state_dir)
-            .env("LF_HOST_URL", &supervisor.surroundings.host_url)
+            .env("LF_HOST_URL", &surroundings.host_url)
             .env("LF_HOST_TOKEN", host_token.expose())
-            .env("LF_KV_URL", supervisor.surroundings.door_url(&spec.name, "kv"))
+            .env("LF_KV_URL", surroundings.door_url(&spec.name, "kv"))
             .env("PORT", recipe.variable("PORT").unwrap_or("0".as_ref()))
             .envs([("LF_EXIT_WITH_PARENT", "1"), ("PYTHONUNBUFFERED", "1")])
             .envs(
@@ -79,9 +79,9 @@ impl Process {
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
-        if supervisor.surroundings.has_browser {
+        if surroundings.has_browser {
             command
-                .env("LF_BROWSER_URL", supervisor.surroundings.door_url(&spec.name, "browser"))
+                .env("LF_BROWSER_URL", surroundings.door_url(&spec.name, "browser"))
                 .env("LF_BROWSER_TOKEN", host_token.expose());
         }
 
@@ -127,12 +127,17 @@ impl Process {
         self.group.exited().await
     }
 
-    /// Asks the whole group to end, and after `grace` makes it. Returns when it is gone.
-    pub async fn stop(&self, module: &str, grace: Duration) {
+    /// Asks the whole group to end, and waits for however long that takes.
+    pub async fn terminate(&self) {
         self.group.signal(Signal::SIGTERM);
         // A paused process sees the request only once it runs again.
         self.group.signal(Signal::SIGCONT);
-        if timeout(grace, self.group.emptied()).await.is_err() {
+        self.group.emptied().await;
+    }
+
+    /// Asks the whole group to end, and after `grace` makes it. Returns when it is gone.
+    pub async fn stop(&self, module: &str, grace: Duration) {
+        if timeout(grace, self.terminate()).await.is_err() {
             let grace = lf_protocol::display_duration(grace);
             tracing::warn!(module, "still running {grace} after SIGTERM (stopTimeout); killing it");
             self.kill(module).await;

@@ -1,0 +1,236 @@
+//! `lf conformance`
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::HeaderName;
+use lf_protocol::methods::Fields;
+use lf_protocol::{Address, SECRET_HEADER};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+
+use super::exit::{Explained, Usage};
+use super::{ProjectArg, ui};
+use crate::config::{Auth, AuthHeader, Project};
+use crate::conformance::{self, Finding, Line, Plan, Report, ScratchType, Throwaway};
+use crate::host::Host;
+use crate::logs::{Console, Logbook, plain};
+use crate::server::Server;
+use crate::signals::Signals;
+use crate::{bundled, suggest};
+
+const NAME_WIDTH: usize = 22;
+
+/// Check that a module keeps to the protocol, and a core module to its slot's contract
+///
+/// A project's module is started with throwaway state. Prints PASS, FAIL or SKIP for each check, and
+/// exits with status 1 on any FAIL.
+#[derive(clap::Args)]
+#[command(after_help = r#"Examples:
+  lf conformance @lf/text
+  lf conformance acme_crm --scratch-type Company --scratch-fields '{"Name": "Conformance Co"}'
+  ADAPTER_CONFORMANCE_SECRET=… lf conformance --url https://crm.example/lf --auth bearer"#)]
+pub struct Args {
+    /// A module of the project, or a bundled one such as `@lf/text`
+    #[arg(required_unless_present = "url", conflicts_with_all = ["url", "auth", "auth_header"])]
+    module: Option<String>,
+    /// Check a module that is running already: `https://…`, `http://…` or `unix:PATH`
+    #[arg(long)]
+    url: Option<Address>,
+    /// How the secret is sent to --url [default: it is not]
+    #[arg(long, value_name = "HOW")]
+    auth: Option<AuthKind>,
+    /// The header of `--auth secret` [default: x-listen-fire-adapter-secret]
+    #[arg(long, requires = "auth", value_name = "NAME")]
+    auth_header: Option<HeaderName>,
+    /// The environment variable that holds the secret
+    #[arg(long, default_value = "ADAPTER_CONFORMANCE_SECRET", value_name = "NAME")]
+    secret_env: String,
+    /// Act as this connection of the secrets file [default: the only one, else the one marked default]
+    #[arg(long, conflicts_with = "url", value_name = "ENTRY")]
+    using: Option<String>,
+    /// A type of which three records may be created, changed and deleted
+    #[arg(long, requires = "scratch_fields", value_name = "TYPE")]
+    scratch_type: Option<String>,
+    /// The fields of those records; the first string gets #1, #2 or #3 added
+    #[arg(long, requires = "scratch_type", value_parser = json::<Fields>, value_name = "JSON")]
+    scratch_fields: Option<Fields>,
+    /// A webhook body, for `preprocessInbound` and `wakeKeys`
+    #[arg(long, value_parser = json::<Value>, value_name = "JSON")]
+    sample_delivery: Option<Value>,
+    /// Run these plugins with these arguments, as in '{"slugify": {"text": "A b"}}'
+    #[arg(long, value_parser = plugin_args, value_name = "JSON")]
+    plugin_args: Option<Fields>,
+    /// Wait this long for pushes to the emit and wake doors; 0 skips them
+    #[arg(long, default_value = "0", value_parser = seconds, value_name = "SECONDS")]
+    wait_for_push: Duration,
+    /// The port of the stand-in for the host; 0 picks one
+    #[arg(long, default_value_t = 0, value_name = "PORT")]
+    host_port: u16,
+    /// The address that the stand-in listens on
+    #[arg(long, default_value = "127.0.0.1", value_name = "ADDRESS")]
+    host_bind: IpAddr,
+    /// Fail a check whose call takes longer, such as `500ms` or `1m`
+    #[arg(long, default_value = "30s", value_parser = deadline, value_name = "DURATION")]
+    timeout: Duration,
+    /// Print the report as a JSON array
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum AuthKind {
+    /// As `Authorization: Bearer …`
+    Bearer,
+    /// Alone, in --auth-header
+    Secret,
+}
+
+pub async fn run(project: &ProjectArg, args: Args) -> anyhow::Result<()> {
+    let (plan, mut signals) = (args.plan(), Signals::new(&[SIGINT, SIGTERM, SIGHUP])?);
+    // A reader that has gone is no reason to leave scratch records behind.
+    let mut report = Report::new(|line| drop((!args.json).then(|| ui::print(render(line)))));
+    let interrupts = async {
+        signals.next().await;
+        let _ = plan.interrupt.set(());
+        ui::note("finishing this check and removing what was written; interrupt again to leave it");
+        signals.next().await;
+    };
+    tokio::select! {
+        checked = check(project, &args, &plan, &mut report) => checked?,
+        () = interrupts => {}
+    }
+    let lines = report.into_lines();
+    if args.json {
+        ui::print_json(&lines)?;
+    }
+    anyhow::ensure!(!plan.interrupt.initialized(), "interrupted before every check had run");
+    let count = |is: fn(&Finding) -> bool| lines.iter().filter(|it| is(&it.finding)).count();
+    let failed = count(|it| matches!(it, Finding::Fail { .. }));
+    let skipped = count(|it| matches!(it, Finding::Skip { .. }));
+    if !args.json {
+        let passed = lines.len() - failed - skipped;
+        ui::say(format_args!("{passed} passed, {failed} failed, {skipped} skipped"));
+    }
+    if failed == 0 { Ok(()) } else { Err(Explained(1).into()) }
+}
+
+async fn check(
+    project: &ProjectArg,
+    args: &Args,
+    plan: &Plan,
+    report: &mut Report<'_>,
+) -> anyhow::Result<()> {
+    if let Some(address) = args.url.clone() {
+        let auth = args.auth(&address, plan)?;
+        return conformance::check_url(address, auth, plan, report).await;
+    }
+    let throwaway = throwaway(project, args.module.as_deref().unwrap_or_default())?;
+    let host = Host::open(throwaway.project.clone(), Logbook::new(Console::silent())).await?;
+    let _server = Server::new(Arc::clone(&host))?;
+    let checked = conformance::check_hosted(&host, &throwaway, plan, report).await;
+    host.shut_down().await;
+    checked
+}
+
+fn throwaway(arg: &ProjectArg, name: &str) -> anyhow::Result<Throwaway> {
+    if name.starts_with('@') {
+        let bundled = bundled::find(name).map_err(|why| Usage(format!("{name}: {why}")))?;
+        let location = if arg.config.is_some() { Some(arg.locate()?) } else { arg.locate().ok() };
+        let project = location.map(|it| Project::load(&it)).transpose()?;
+        let subject = project.as_ref().and_then(|it| Throwaway::runs(it, bundled)).cloned();
+        return match project.zip(subject) {
+            Some((project, subject)) => Throwaway::of(project, &subject),
+            None => Throwaway::bundled(bundled),
+        };
+    }
+    let project = Project::load(&arg.locate()?)?;
+    let Some(subject) = project.modules.iter().find(|it| it.name == name).cloned() else {
+        let names: Vec<_> = project.modules.iter().map(|it| it.name.as_str()).collect();
+        return Err(
+            Usage(format!("there is no module `{name}`; {}", suggest::hint(name, &names))).into()
+        );
+    };
+    Throwaway::of(project, &subject)
+}
+
+impl Args {
+    fn plan(&self) -> Plan {
+        let scratch = self.scratch_type.clone().zip(self.scratch_fields.clone());
+        Plan {
+            scratch: scratch.map(|(name, fields)| ScratchType { name, fields }),
+            sample_delivery: self.sample_delivery.clone(),
+            plugin_args: self.plugin_args.clone().unwrap_or_default(),
+            using: self.using.clone(),
+            secret_env: self.secret_env.clone(),
+            wait_for_push: self.wait_for_push,
+            host: (self.host_bind, self.host_port).into(),
+            timeout: self.timeout,
+            interrupt: Default::default(),
+            tell: |text| ui::note(text),
+            mask: Default::default(),
+        }
+    }
+
+    fn auth(&self, address: &Address, plan: &Plan) -> Result<Option<Auth>, Usage> {
+        let header = match (self.auth, self.auth_header.clone()) {
+            (None, _) => return Ok(None),
+            (Some(AuthKind::Bearer), None) => AuthHeader::Bearer,
+            (Some(AuthKind::Bearer), Some(_)) => {
+                return Err(Usage("--auth-header goes with `--auth secret`".into()));
+            }
+            (Some(AuthKind::Secret), name) => {
+                AuthHeader::Named(name.unwrap_or(HeaderName::from_static(SECRET_HEADER)))
+            }
+        };
+        if !address.is_confidential() {
+            return Err(Usage(format!(
+                "a secret cannot go to {address} in plain HTTP; use https://"
+            )));
+        }
+        Ok(Some(Auth { header, secret: plan.secret().map_err(|it| Usage(it.to_string()))? }))
+    }
+}
+
+/// A FAIL has two more lines. Every line but a check's first is indented, so no text of the module's
+/// can pass for a check.
+fn render(Line { name, finding }: &Line) -> String {
+    let head = |style: anstyle::Style, word| format!("{style}{word}{style:#} {name:NAME_WIDTH$}");
+    let text = |text: &str| plain(text).replace('\n', "\n               ");
+    match finding {
+        Finding::Pass { detail } => format!("{} {}", head(ui::GOOD, "PASS"), ui::cell(detail)),
+        Finding::Skip { detail } => format!("{} {}", head(ui::DIM, "SKIP"), ui::cell(detail)),
+        Finding::Fail { expected, came, .. } => {
+            let (head, expected, came) = (head(ui::BAD, "FAIL"), text(expected), text(came));
+            format!("{}\n     expected: {expected}\n     came:     {came}", head.trim_end())
+        }
+    }
+}
+
+fn json<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+    serde_json::from_str(text.trim_start_matches('\u{feff}'))
+        .map_err(|error| format!("{error}; in a shell, put JSON in single quotes"))
+}
+
+fn plugin_args(text: &str) -> Result<Fields, String> {
+    let by_plugin: Fields = json(text)?;
+    let is_nested = by_plugin.values().all(Value::is_object);
+    is_nested
+        .then_some(by_plugin)
+        .ok_or("give an object of arguments under each plugin's name".into())
+}
+
+/// A bare number is seconds, as in Listen-Fire's CLI.
+fn seconds(text: &str) -> Result<Duration, String> {
+    match text.parse::<f64>() {
+        Ok(seconds) if (0.0..=86_400.0).contains(&seconds) => Ok(Duration::from_secs_f64(seconds)),
+        Ok(_) => Err("give from 0 to 86400 seconds".into()),
+        Err(_) => lf_protocol::parse_duration(text),
+    }
+}
+
+fn deadline(text: &str) -> Result<Duration, String> {
+    Some(seconds(text)?).filter(|it| !it.is_zero()).ok_or("give a time above zero".into())
+}

@@ -1,0 +1,119 @@
+//! A project cut down to one module and what it leans on, with its state in a temporary folder.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Context;
+use lf_protocol::Slot;
+use tempfile::TempDir;
+
+use crate::bundled::{self, Bundled};
+use crate::config::{Filler, KeySource, Location, ModuleSpec, Program, Project, Secret, Source};
+
+/// The slots that hold state. A module in one of them may be a database that others use.
+const STATEFUL: [(Slot, &str); 3] = [
+    (Slot::Store, bundled::DEFAULT_STORE),
+    (Slot::Limiter, bundled::DEFAULT_LIMITER),
+    (Slot::Files, bundled::DEFAULT_FILES),
+];
+/// The slots that a module reaches through a door.
+const SERVICES: [Slot; 3] = [Slot::Models, Slot::Ocr, Slot::Browser];
+
+/// Dropping it removes the state.
+pub struct Throwaway {
+    /// For a host to open. Its modules are those that must run beside `subject`.
+    pub project: Project,
+    pub(super) subject: ModuleSpec,
+    /// The state folder that is being spared.
+    pub(super) real_state: PathBuf,
+    _folder: TempDir,
+}
+
+impl Throwaway {
+    pub fn of(project: Project, subject: &ModuleSpec) -> anyhow::Result<Self> {
+        Ok(Self::within(folder()?, project, subject))
+    }
+
+    /// The module that runs `bundled` in `project`, if one does.
+    pub fn runs<'a>(project: &'a Project, bundled: &Bundled) -> Option<&'a Arc<ModuleSpec>> {
+        project.modules.iter().find(|spec| {
+            matches!(&spec.source, Source::Local(it) if it.program == Program::Bundled(bundled.name))
+        })
+    }
+
+    /// A bundled module in a project of its own.
+    pub fn bundled(bundled: &Bundled) -> anyhow::Result<Self> {
+        let folder = folder()?;
+        let root = folder.path().canonicalize()?.join("project");
+        let location = Location { file: root.join("lf.yaml"), state_dir: root.join(".lf"), root };
+        write_project(bundled, &location).context("cannot write a temporary project")?;
+        let project = Project::load(&location)?;
+        let subject = Self::runs(&project, bundled).cloned().context("the module was not read")?;
+        Ok(Self::within(folder, project, &subject))
+    }
+
+    fn within(folder: TempDir, mut project: Project, subject: &ModuleSpec) -> Self {
+        let state = folder.path().join("state");
+        let real_state = std::mem::replace(&mut project.location.state_dir, state.clone());
+        let is_kept = |slot: &Slot, filler: &Filler| {
+            SERVICES.contains(slot) && filler.installed() != Some(&subject.name)
+        };
+        let dropped = project.core.iter().filter(|(slot, filler)| !is_kept(slot, filler));
+        let dropped: Vec<_> =
+            dropped.filter_map(|(_, it)| it.installed().map(String::from)).collect();
+        project.core.retain(|slot, filler| is_kept(slot, filler));
+
+        let relocate = |spec: &ModuleSpec| {
+            let mut spec = spec.clone();
+            spec.after.retain(|name| !dropped.contains(name) && *name != subject.name);
+            if let Source::Local(process) = &mut spec.source {
+                process.state_dir = state.join("externals").join(&spec.name);
+            }
+            spec
+        };
+        let mut subject = relocate(subject);
+        if let Source::Local(process) = &mut subject.source {
+            // A running host's copy may hold that port.
+            process.env.remove("PORT");
+            process.pass_env.retain(|name| name != "PORT");
+        }
+        let services = project.core.values().filter_map(Filler::installed).map(String::from);
+        let mut needed: BTreeSet<_> = services.chain(subject.after.clone()).collect();
+        let mut modules: Vec<_> = project.modules.iter().map(|it| Arc::new(relocate(it))).collect();
+        // Dependencies come first, so one pass from the end finds them all.
+        for spec in modules.iter().rev() {
+            if needed.contains(&spec.name) {
+                needed.extend(spec.after.clone());
+            }
+        }
+        modules.retain(|spec| needed.contains(&spec.name));
+
+        let default = |(slot, name)| (slot, Filler::Bundled { name, settings: Default::default() });
+        project.core.extend(STATEFUL.map(default));
+        let (key, listens) = (KeySource::Variable(Secret::random()), Default::default());
+        let project = Project { modules, key, listens, tls: None, ..project };
+        Self { project, subject, real_state, _folder: folder }
+    }
+}
+
+fn folder() -> anyhow::Result<TempDir> {
+    TempDir::with_prefix("lf-conformance-").context("cannot make a temporary folder; check TMPDIR")
+}
+
+fn write_project(bundled: &Bundled, Location { file, root, .. }: &Location) -> std::io::Result<()> {
+    let (package, module) = (bundled.name, root.join(Path::new("externals/module")));
+    fs::create_dir_all(&module)?;
+    // As a slot's filler it takes the install that the environment gives its own name.
+    if let Some(slot) = bundled.process_name().and(bundled.slot()) {
+        return fs::write(file, format!("core:\n  {slot}: \"{package}\"\n"));
+    }
+    let name = package.trim_start_matches("@lf/").replace('-', "_");
+    let kind = bundled.slot().map_or("", |_| "kind: core\n");
+    fs::write(
+        module.join("lf-external.yaml"),
+        format!("name: {name}\nmodule: \"{package}\"\n{kind}"),
+    )?;
+    fs::write(file, "{}\n")
+}
