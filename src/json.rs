@@ -10,6 +10,7 @@ use serde_json::value::{RawValue, to_raw_value};
 
 /// Deeper levels share this indent, so that output stays in proportion to input.
 const MAX_INDENT: usize = 32;
+const MAX_EXCERPT: usize = 160;
 
 pub fn without_bom(body: &[u8]) -> &[u8] {
     body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body)
@@ -72,6 +73,15 @@ pub fn compact(json: &RawValue) -> String {
     let mut out = String::with_capacity(json.get().len());
     Tokens::new(json).for_each(|token| push_printable(&mut out, token));
     out
+}
+
+/// The start of [`compact`], for a message.
+pub fn excerpt(json: &RawValue) -> String {
+    let text = compact(json);
+    match text.floor_char_boundary(MAX_EXCERPT) {
+        end if end < text.len() => format!("{}…", &text[..end]),
+        _ => text,
+    }
 }
 
 /// The same value indented for reading, safe to print on a terminal.

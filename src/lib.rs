@@ -13,6 +13,7 @@ mod client;
 mod contracts;
 
 mod conformance;
+mod replay;
 
 mod host;
 
@@ -25,6 +26,8 @@ mod records;
 mod call;
 
 mod files;
+
+mod recording;
 
 mod metrics;
 

@@ -26,7 +26,8 @@ pub struct Caller {
 
 impl CallPath {
     pub fn caller(self: &Arc<Self>, module: &Arc<Module>, using: Option<&str>) -> Caller {
-        let options = Options { using: using.map(str::to_owned), ..Options::default() };
+        let using = using.map(str::to_owned);
+        let options = Options { using, is_hosts_own: true, ..Options::default() };
         Caller { path: Arc::clone(self), module: Arc::clone(module), options }
     }
 }
@@ -57,6 +58,11 @@ impl Caller {
 
     /// What the module says of itself, asked once for each connection until the module restarts.
     pub async fn learn<M: Method>(&self, params: &M) -> Result<M::Output, CallError> {
+        // What a recording holds must not depend on what the host happened to know already.
+        let is_on_record = self.path.recorder.get().is_some() || self.module.spec().is_stand_in();
+        if is_on_record && !self.options.is_hosts_own {
+            return self.typed(params).await;
+        }
         let serving = self.module.view().serving.first().cloned();
         let instance = match serving {
             Some(instance) => instance,

@@ -5,6 +5,7 @@ mod caller;
 mod files;
 mod owned;
 mod plugins;
+mod record;
 mod spend;
 mod steps;
 mod tally;
@@ -25,9 +26,11 @@ use crate::dispatch::{self, Flight};
 use crate::files::Documents;
 use crate::limits::Limits;
 use crate::metrics::{Metrics, Outcome};
+use crate::recording::Recorder;
 use crate::runs::Runs;
 use crate::supervisor::{Module, Surroundings};
 pub use caller::Caller;
+use record::Witness;
 use steps::Call;
 use tally::Tally;
 
@@ -42,6 +45,9 @@ pub struct Options {
     /// How long the caller will wait, if that is less than `callTimeout`.
     #[serde(default, deserialize_with = "crate::wire::optional_duration")]
     pub timeout: Option<Duration>,
+    /// Whether no application asked for the call, which is then no part of any recording.
+    #[serde(skip)]
+    pub is_hosts_own: bool,
 }
 
 /// How the outside reaches the doors.
@@ -60,6 +66,8 @@ pub struct CallPath {
     pub metrics: Metrics,
     /// Unset in a host that does not listen.
     pub public_url: OnceLock<PublicUrl>,
+    /// Set in a host that records.
+    pub recorder: OnceLock<Recorder>,
     pub runs: Arc<Runs>,
     pub surroundings: Surroundings,
 }
@@ -86,7 +94,9 @@ impl CallPath {
             deadline: start + patience,
             flight: Flight::with_headers(headers),
             series: Mutex::default(),
+            recorded: Mutex::default(),
         });
+        let mut witness = Witness { call: &call, answer: None };
         let mut tally = Tally { series: &call.series, start, outcome: None };
         let work = Arc::clone(&call).run(body);
         let ended =
@@ -96,6 +106,7 @@ impl CallPath {
         let (outcome, answer) =
             ended.unwrap_or_else(|error| (Outcome::named(&error.code), error.to_answer().into()));
         tally.outcome = Some(outcome);
+        witness.answer = self.recorder.get().map(|_| answer.clone());
         Ok(answer)
     }
 }

@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::time::Instant;
 
+use super::record::Recorded;
 use super::{CallPath, Options, adapt};
 use crate::credentials::{Carried, is_refusal};
 use crate::dispatch::{self, Delivery, Flight, dispatch, refusal};
@@ -26,6 +27,7 @@ pub struct Call {
     pub deadline: Instant,
     pub flight: Flight,
     pub series: Mutex<Option<Arc<Series>>>,
+    pub recorded: Mutex<Option<Box<Recorded>>>,
 }
 
 /// A module's answer and how it counts, or the failure that `lf` found.
@@ -48,11 +50,12 @@ impl Call {
     async fn answer(&self, asked: &Request<'_>) -> Ending {
         let was_running = self.count_as(&asked.method);
         let request = vet(asked, &self.options)?;
+        self.begin_recording(&request);
         let instance = self.module.ready().await.map_err(dispatch::unavailable)?;
         if !was_running {
             self.count_as(&request.method);
         }
-        let adapted = match adapt::applies(&request) {
+        let adapted = match adapt::applies(&request) && !instance.spec.is_stand_in() {
             true => self.adapt(&instance, &request).await?,
             false => None,
         };
@@ -88,7 +91,8 @@ impl Call {
         self.check_cap().await?;
         let takes_credential =
             self.options.using.is_some() || !instance.manifest.credentials.is_empty();
-        let takes_credential = takes_credential && request.method != "manifest";
+        let takes_credential =
+            takes_credential && request.method != "manifest" && !instance.spec.is_stand_in();
         let (pass, carried) = match takes_credential || self.path.limits.apply_to(instance, None) {
             true => Box::pin(self.prepare(instance, request, takes_credential)).await?,
             false => (Pass::Free, None),

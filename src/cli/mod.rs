@@ -21,6 +21,7 @@ mod logs;
 mod new;
 mod operate;
 mod reload;
+mod replay;
 mod serve_module;
 mod session;
 mod status;
@@ -90,6 +91,7 @@ enum Command {
     Conformance(conformance::Args),
     ServeModule(serve_module::Args),
     Contracts(contracts::Args),
+    Replay(replay::Args),
     Completion(completion::Args),
 }
 
@@ -126,6 +128,7 @@ fn run(Cli { project, command }: Cli) -> anyhow::Result<ExitCode> {
         Command::Conformance(args) => block_on(conformance::run(&project, args)),
         Command::ServeModule(args) => return serve_module::run(&args),
         Command::Contracts(args) => contracts::run(&args),
+        Command::Replay(args) => block_on(replay::run(args)),
         Command::Completion(args) => completion::run(&args),
     }?;
     Ok(ExitCode::SUCCESS)

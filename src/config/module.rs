@@ -124,6 +124,11 @@ impl ModuleSpec {
         Ok(spec)
     }
 
+    /// Whether a recording answers in the module's place.
+    pub fn is_stand_in(&self) -> bool {
+        self.source.is_stand_in()
+    }
+
     /// `None` for a module that someone else runs.
     pub fn care(&self) -> Option<&Care> {
         match &self.source {
@@ -207,6 +212,7 @@ fn spec(
     let install = install.map(|install| install.fields.clone()).unwrap_or_default();
     let auth = table.take("auth");
     let surroundings = Surroundings {
+        name: name.unwrap_or_default(),
         dir: &dir,
         env: context.env,
         idle_timeout: context.idle_timeout,
@@ -214,6 +220,7 @@ fn spec(
         has_secrets: auth.is_some() || !install.is_empty(),
     };
     let source = Source::read(table, surroundings);
+    let auth = auth.filter(|_| !source.as_ref().is_some_and(Source::is_stand_in));
     let declared = auth.and_then(|it| Declared::read(&it, name, context.installs));
     let (auth_field, auth) = declared.map(|it| (it.field, it.auth)).unzip();
     let (kind, slot, settings) = role(table);

@@ -59,6 +59,13 @@ pub enum Program {
     Bundled(&'static str),
     /// A `.mjs` or `.py` file written on a kit.
     Script(PathBuf),
+    /// A recording, of which the calls to this module are answered.
+    Replay {
+        /// The recording.
+        file: PathBuf,
+        /// The module's name.
+        module: String,
+    },
 }
 
 /// A program and its lowest major version.
@@ -71,6 +78,7 @@ pub struct Runtime {
 }
 
 pub(super) struct Surroundings<'a> {
+    pub name: &'a str,
     pub dir: &'a Path,
     pub env: &'a Environment,
     pub state_dir: PathBuf,
@@ -79,9 +87,15 @@ pub(super) struct Surroundings<'a> {
 }
 
 /// The keys of which a module has exactly one.
-const SOURCE_KEYS: [&str; 3] = ["command", "module", "url"];
+const SOURCE_KEYS: [&str; 4] = ["command", "module", "url", "replay"];
+/// Those that make a process.
+const LOCAL_KEYS: &[&str] = &["command", "module", "replay"];
 
 impl Source {
+    pub(super) fn is_stand_in(&self) -> bool {
+        matches!(self, Self::Local(Process { program: Program::Replay { .. }, .. }))
+    }
+
     pub(super) fn read(table: &mut Table<'_>, around: Surroundings<'_>) -> Option<Self> {
         let values = SOURCE_KEYS.map(|key| table.take(key));
         let given =
@@ -95,20 +109,27 @@ impl Source {
             }
             Some(value)
         };
-        let env = take_for("env", &["command", "module"]).and_then(|it| it.entries());
+        let env = take_for("env", LOCAL_KEYS).and_then(|it| it.entries());
         let env = variables(&env.unwrap_or_default(), &around.state_dir);
-        let pass_env = take_for("passEnv", &["command", "module"]).map(|it| it.items());
+        let pass_env = take_for("passEnv", LOCAL_KEYS).map(|it| it.items());
         let pass_env = pass_env.iter().flatten().filter_map(|it| it.parse(variable_name)).collect();
-        let runtime = take_for("runtime", &["command", "module"]).and_then(|it| it.parse(runtime));
+        let runtime = take_for("runtime", LOCAL_KEYS).and_then(|it| it.parse(runtime));
         let ca = take_for("ca", &["url"]);
-        let care = Care::read(|key| take_for(key, &["command", "module"]), around.idle_timeout);
+        let care = Care::read(|key| take_for(key, LOCAL_KEYS), around.idle_timeout);
 
-        let [command, module, url] = values;
+        let [command, module, url, replay] = values;
         let command = command.and_then(|it| command_line(&it));
         let module = module.and_then(|it| it.parse(|module| served(module, &around)));
         let address = url.and_then(|it| address(&it, &around));
         let ca = ca.and_then(|it| roots(&it, address.as_ref()));
         let state_dir = around.state_dir;
+        if let Some(file) = replay.and_then(|it| it.readable_file()) {
+            // The keys that were for the real module may stay, so that one line swaps the two.
+            let program = Program::Replay { file, module: around.name.into() };
+            let care = Care { replicas: 1, sandbox: None, ..care };
+            let runtime = None;
+            return Some(Self::Local(Process { program, env, pass_env, state_dir, runtime, care }));
+        }
         Some(match command.or(module) {
             Some(program) => {
                 Self::Local(Process { program, env, pass_env, state_dir, runtime, care })

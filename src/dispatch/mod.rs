@@ -125,6 +125,10 @@ pub fn admit(
     instance: &Instance,
     request: &Request<'_>,
 ) -> Result<Option<&'static Signature>, CallError> {
+    // A recording has the refusals too.
+    if instance.spec.is_stand_in() {
+        return Ok(None);
+    }
     if !instance.manifest.offers(&request.method) {
         return Err(failure::not_offered(instance, &request.method));
     }

@@ -12,7 +12,7 @@ mod watch;
 
 use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -37,7 +37,8 @@ use crate::dispatch::ReadManifest;
 use crate::events::Events;
 use crate::files::Documents;
 use crate::limits::Limits;
-use crate::logs::Logbook;
+use crate::logs::{Logbook, Mask};
+use crate::recording::Recorder;
 use crate::records::Records;
 use crate::runs::Runs;
 use crate::slots::Slots;
@@ -133,6 +134,7 @@ impl Host {
             credentials,
             files: Documents::new(Arc::clone(&slots)),
             public_url: OnceLock::new(),
+            recorder: OnceLock::new(),
             limits,
             metrics: Default::default(),
             runs: Runs::new(Arc::clone(&store), project.max_run_cost),
@@ -183,6 +185,19 @@ impl Host {
             .get_or_init(|| PublicUrl { is_guess: named.is_none(), url: named.unwrap_or(doors) });
         let url = self.url.get_or_init(|| url).clone();
         self.lock.publish(&Record::new(self.control_socket(), url))
+    }
+
+    /// Records the applications' calls from now on.
+    pub fn record_to(&self, file: &Path) -> anyhow::Result<()> {
+        let recorder = Recorder::open(file, Mask::new([&self.api_token]))?;
+        self.calls.recorder.get_or_init(|| recorder);
+        Ok(())
+    }
+
+    /// Writes the runs that nobody has ended.
+    pub async fn finish_recording(&self) -> anyhow::Result<()> {
+        let Some(recorder) = self.calls.recorder.get() else { return Ok(()) };
+        Ok(recorder.finish().await?)
     }
 
     pub fn module(&self, name: &str) -> Result<Arc<Module>, CommandError> {

@@ -10,6 +10,7 @@ use crate::config::{
     Entry, Filler, Fire, Listen, ModuleSpec, Outgoing, OutgoingError, Problem, Process, Program,
     Project, Source,
 };
+use crate::recording::Recording;
 use crate::supervisor::{Protected, Reaper, Recipe};
 use crate::transport::tls;
 use crate::{bundled, events, suggest};
@@ -42,6 +43,7 @@ pub async fn preflight(project: &Project) -> anyhow::Result<Vec<Problem>> {
                     ("resources", recipe.check_open_files().err()),
                     ("sandbox", sandbox.err()),
                     ("runtime", runtime.err()),
+                    ("replay", recording_flaw(&process.program)),
                 ]
             }
             Source::Remote { ca, .. } => {
@@ -123,6 +125,11 @@ async fn unbound_connections(project: &Project) -> Vec<Problem> {
         }
     }
     problems
+}
+
+fn recording_flaw(program: &Program) -> Option<anyhow::Error> {
+    let Program::Replay { file, module } = program else { return None };
+    Recording::read_all(file).and_then(|all| Recording::check_calls(&all, module)).err()
 }
 
 /// What is known to be wrong with a listen without starting anything.

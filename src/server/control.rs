@@ -30,6 +30,7 @@ pub fn routes() -> Router<Arc<Host>> {
         .route("/v1/modules/{name}/stop", post(stop))
         .route("/v1/modules/{name}/restart", post(restart))
         .route("/v1/runs/{id}", get(super::runs::spend))
+        .route("/v1/runs/{id}/end", post(super::runs::end))
         .route("/v1/reload", post(reload))
         .route("/v1/logs", get(logs))
         .route("/v1/shutdown", post(shut_down))

@@ -5,6 +5,7 @@ mod body;
 mod control;
 mod credentials;
 mod doors;
+mod double;
 mod events;
 mod files;
 mod gateway;
@@ -31,6 +32,10 @@ use crate::host::Host;
 use crate::task::Task;
 use crate::transport::{self, reachable, tls};
 use accept::{Listener, Serving};
+use crate::transport::{self, tls};
+pub use accept::Listener;
+use accept::Serving;
+pub use double::Double;
 pub use lone::serve_with_kv;
 use routes::Routes;
 

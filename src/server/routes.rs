@@ -16,7 +16,7 @@ use serde::de::DeserializeOwned;
 use tower_service::Service;
 
 use super::refusal::Refused;
-use super::{control, credentials, doors, events, files, gateway, kv, records, webhooks};
+use super::{Double, control, credentials, doors, events, files, gateway, kv, records, webhooks};
 use crate::config::Secret;
 use crate::events::Hook;
 use crate::files::BLOB_PREFIX;
@@ -35,6 +35,7 @@ pub enum Routes {
     Doors(Arc<Host>),
     /// The kv door of a module that has no host, at any path.
     LoneKv(Arc<dyn Store>, Secret),
+    Double(Arc<Double>),
 }
 
 impl Routes {
@@ -63,6 +64,9 @@ impl Routes {
                 Box::pin(kv::answer(&**store, LONE_INSTALL, request.into_body())).await.map(json)
             }
             Self::LoneKv(..) => Err(Refused::unauthorized("send LF_HOST_TOKEN")),
+            Self::Double(double) => {
+                Box::pin(double.answer(request)).await.map(|it| it.map(Either::Right))
+            }
         };
         answered.unwrap_or_else(|refused| refused.into_response().map(Either::Right))
     }
@@ -107,7 +111,7 @@ async fn api(
     }
 }
 
-fn shows(headers: &HeaderMap, token: &Secret) -> bool {
+pub fn shows(headers: &HeaderMap, token: &Secret) -> bool {
     bearer(headers).is_some_and(|offered| token.matches(offered))
 }
 
@@ -140,9 +144,13 @@ pub fn encode(answer: &impl Serialize) -> Result<Vec<u8>, Refused> {
     serde_json::to_vec(answer).map_err(Refused::internal)
 }
 
-/// A 200 whose body is JSON already.
 fn json(body: impl Into<Bytes>) -> Response<Body> {
-    let mut response = Response::new(Either::Left(Full::new(body.into())));
+    json_text(body).map(Either::Left)
+}
+
+/// A 200 whose body is JSON already.
+pub fn json_text(body: impl Into<Bytes>) -> Response<Full<Bytes>> {
+    let mut response = Response::new(Full::new(body.into()));
     response
         .headers_mut()
         .insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));

@@ -1,14 +1,18 @@
-//! `GET /v1/runs/{id}`: what a run has spent.
+//! What a run has spent, and its end.
 
 use std::sync::Arc;
 
 use axum::Json;
+use axum::body::Body;
 use axum::extract::State;
 use http::StatusCode;
+use serde_json::{Value, json};
 
+use super::body;
 use super::refusal::Refused;
 use super::routes::Segment;
 use crate::host::Host;
+use crate::recording::RecordError;
 use crate::runs::Spend;
 
 pub async fn spend(host: State<Arc<Host>>, Segment(id): Segment) -> Result<Json<Spend>, Refused> {
@@ -16,4 +20,19 @@ pub async fn spend(host: State<Arc<Host>>, Segment(id): Segment) -> Result<Json<
     let spend = spend
         .map_err(|it| Refused::new(StatusCode::SERVICE_UNAVAILABLE, "store_failed", it.message))?;
     spend.map(Json).ok_or_else(|| Refused::not_found("no cost has been added to this run"))
+}
+
+pub async fn end(
+    host: State<Arc<Host>>,
+    Segment(id): Segment,
+    body: Body,
+) -> Result<Json<Value>, Refused> {
+    let ending = body::json(body, host.calls.max_body_size).await?;
+    if let Some(recorder) = host.calls.recorder.get() {
+        recorder.end(Some(&id), ending).await.map_err(|error| match error {
+            RecordError::TooLarge => Refused::too_large(error),
+            RecordError::Unwritten { .. } => Refused::internal(error),
+        })?;
+    }
+    Ok(Json(json!({})))
 }

@@ -95,7 +95,7 @@ impl<'a> Recipe<'a> {
     fn programs(&self) -> Vec<PathBuf> {
         let (program, script) = match &self.process.program {
             Program::Command { program, .. } => (self.locate(program).ok(), None),
-            Program::Bundled(_) => (None, None),
+            Program::Bundled(_) | Program::Replay { .. } => (None, None),
             Program::Script(file) => (self.interpreter(file).ok(), Some(file.clone())),
         };
         let runtime = self.process.runtime.as_ref().and_then(|it| self.locate(&it.program).ok());
@@ -106,11 +106,14 @@ impl<'a> Recipe<'a> {
     pub fn command(&self) -> anyhow::Result<Command> {
         match &self.process.program {
             Program::Command { program, args } => Ok(self.prepare(self.locate(program)?, args)),
-            Program::Bundled(name) => self.serve(name.as_ref()),
+            Program::Bundled(name) => self.own(["serve-module", name]),
+            Program::Replay { file, module } => {
+                self.own(["replay".as_ref(), file.as_os_str(), "--as".as_ref(), module.as_ref()])
+            }
             Program::Script(file) => {
                 ensure!(file.is_file(), "has no file {}", file.display());
                 self.interpreter(file)?;
-                self.serve(file.as_ref())
+                self.own(["serve-module".as_ref(), file.as_os_str()])
             }
         }
     }
@@ -120,8 +123,9 @@ impl<'a> Recipe<'a> {
         self.locate(&kit.interpreter(script, self.dir).to_string_lossy())
     }
 
-    fn serve(&self, module: &OsStr) -> anyhow::Result<Command> {
-        let mut command = self.prepare(sys::own_binary()?, ["serve-module".as_ref(), module]);
+    /// `lf` itself.
+    fn own(&self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> anyhow::Result<Command> {
+        let mut command = self.prepare(sys::own_binary()?, args);
         command.arg0("lf");
         Ok(command)
     }

@@ -46,6 +46,7 @@ mod records;
 mod refresh;
 mod reload;
 mod replacement;
+mod replay;
 mod replicas;
 mod restarts;
 #[cfg(target_os = "linux")]

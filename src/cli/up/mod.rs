@@ -2,6 +2,7 @@
 
 mod output;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
@@ -29,6 +30,9 @@ pub struct Args {
     /// Reload when a file of the project changes, and restart a module when its source does
     #[arg(long)]
     watch: bool,
+    /// Add a line to this file for each run's calls, for `lf replay` and `replay:`
+    #[arg(long, value_name = "FILE")]
+    record: Option<PathBuf>,
     #[command(flatten)]
     log: LogArgs,
     /// Be the background half of `--detach`
@@ -59,7 +63,9 @@ async fn run_here(arg: &ProjectArg, args: &Args, sink: Sink) -> anyhow::Result<(
     let logbook = output::open_log(&project, &args.log, sink)?;
     let outcome = async {
         let host = Host::open(project, Arc::clone(&logbook)).await?;
-        serve(&host, manager, sockets, hangups, arg, args).await
+        args.record.as_deref().map(|file| host.record_to(file)).transpose()?;
+        let served = serve(&host, manager, sockets, hangups, arg, args).await;
+        served.and(host.finish_recording().await)
     };
     let outcome = outcome.await;
     logbook.console().flush();

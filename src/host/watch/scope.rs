@@ -38,6 +38,9 @@ impl Scope {
                 vec![Some(Pattern::sources(dir)), Pattern::program(dir, program)]
             }
             (None, Program::Bundled(_) | Program::Script(_)) => vec![Some(Pattern::sources(dir))],
+            (None, Program::Replay { file, .. }) => {
+                vec![Pattern::program(dir, &file.to_string_lossy())]
+            }
         };
         self.code.extend(patterns.into_iter().flatten().map(|it| (spec.name.clone(), it)));
     }

@@ -1,0 +1,48 @@
+//! A call's part in its run's recording.
+
+use lf_protocol::{Request, signatures};
+use serde_json::value::RawValue;
+
+use super::Call;
+use crate::logs::Mask;
+use crate::recording::Take;
+
+/// A call that is being recorded. Its args are written last, when the most is known of its secrets.
+pub struct Recorded {
+    take: Take,
+    method: String,
+    args: Box<RawValue>,
+}
+
+/// Writes a call's part when its caller is done with it, answered or not.
+pub struct Witness<'a> {
+    pub call: &'a Call,
+    pub answer: Option<bytes::Bytes>,
+}
+
+impl Call {
+    pub(super) fn begin_recording(&self, request: &Request<'_>) {
+        let recorder = self.path.recorder.get().filter(|_| !self.options.is_hosts_own);
+        let Some(recorder) = recorder else { return };
+        let take = recorder.begin(self.options.run.as_deref(), self.module.name(), &request.method);
+        let (method, args) = (request.method.to_string(), request.params.to_owned());
+        *self.recorded.lock() = take.map(|take| Box::new(Recorded { take, method, args }));
+    }
+}
+
+impl Drop for Witness<'_> {
+    fn drop(&mut self) {
+        let Call { module, flight, recorded, .. } = self.call;
+        let Some(recorded) = recorded.lock().take() else { return };
+        let Recorded { take, method, args } = *recorded;
+        let instance = flight.receipt().map(|(instance, _)| instance);
+        let instance = instance.or_else(|| module.view().serving.first().cloned());
+        let unstarted = || Mask::new(module.spec().install.values());
+        let mask = instance.as_ref().map_or_else(unstarted, |it| it.mask.clone());
+        let listed = instance.iter().flat_map(|it| &it.manifest.methods).map(String::as_str);
+        let required = signatures().iter().filter(|it| it.required).map(|it| it.name);
+        let served = listed.chain(required).chain([&*method]);
+        take.asked(&args, &mask, served.map(|method| format!("{}.{method}", module.name())));
+        self.answer.iter().for_each(|answer| take.answered(answer, &mask));
+    }
+}

@@ -1,0 +1,114 @@
+//! `lf replay`
+
+use std::net::Ipv4Addr;
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Context;
+use signal_hook::consts::{SIGINT, SIGTERM};
+use tokio::net::UnixListener;
+
+use super::exit::{Explained, Usage};
+use super::ui::{self, BAD, GOOD};
+use crate::config::Secret;
+use crate::recording::Recording;
+use crate::replay::{Replay, Script, StandIn, Verdict};
+use crate::server::{Double, Listener};
+use crate::signals::Signals;
+use crate::{json, logs, transport};
+
+/// Answer from a recording, and say whether what was asked conforms to it
+///
+/// Serves `POST /host/<family>/<method>` at MODULE_SOCKET, else on loopback at PORT, and prints
+/// `listening …`. Requires MODULE_TOKEN as a bearer if that is set. SIGINT or SIGTERM ends it with
+/// the verdict: status 0 if the replay conforms, and 1 if it diverged.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  lf up --record runs.jsonl
+  PORT=4300 lf replay runs.jsonl --line 2")]
+pub struct Args {
+    /// A file that `lf up --record` wrote, or any host recording of version 2 or 3
+    file: PathBuf,
+    /// Play only the run on this line [default: every run]
+    #[arg(long, value_name = "N")]
+    line: Option<usize>,
+    /// After two such spells without progress, a request that still waits is out of order
+    #[arg(long, default_value = "2s", value_parser = lf_protocol::parse_duration, value_name = "DURATION")]
+    quiet_spell: Duration,
+    /// Answer protocol 2 as this module, as `replay:` in lf-external.yaml does
+    #[arg(long = "as", value_name = "MODULE")]
+    module: Option<String>,
+    /// Print the verdict as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn run(args: Args) -> anyhow::Result<()> {
+    let stand_in = args.module.clone().map(StandIn);
+    let script = script(&args, stand_in.as_ref()).map_err(|it| Usage(format!("{it:#}")))?;
+    let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+    let (socket, token) = (variable("MODULE_SOCKET").map(PathBuf::from), variable("MODULE_TOKEN"));
+    let mut signals = Signals::new(&[SIGINT, SIGTERM])?;
+    let (listener, address) = match &socket {
+        Some(socket) => on_socket(socket),
+        None => on_port(variable("PORT").as_deref().unwrap_or("0")),
+    }?;
+    ui::print(format_args!("listening {address}"))?;
+
+    let replay = Replay::new(script, args.quiet_spell);
+    let double = Double { replay, stand_in, token: token.map(Secret::new) };
+    let verdict = double.serve(listener, signals.next()).await;
+    socket.map(std::fs::remove_file);
+    if args.json {
+        ui::print_json(&verdict)?
+    } else {
+        print(&verdict)?
+    }
+    if verdict.conforms { Ok(()) } else { Err(Explained(1).into()) }
+}
+
+fn script(Args { file, line, .. }: &Args, stand_in: Option<&StandIn>) -> anyhow::Result<Script> {
+    let mut recordings = Recording::read_all(file)?;
+    if let Some(line) = line {
+        recordings.retain(|(start, _)| start == line);
+        anyhow::ensure!(
+            !recordings.is_empty(),
+            "no run starts on line {line} of {}",
+            file.display()
+        );
+    }
+    match stand_in {
+        Some(stand_in) => stand_in.script(recordings),
+        None => Ok(Script::new(recordings)),
+    }
+}
+
+fn on_socket(path: &Path) -> anyhow::Result<(Listener, String)> {
+    let is_socket = path.symlink_metadata().is_ok_and(|it| it.file_type().is_socket());
+    let refuses = |it: std::io::Error| it.kind() == std::io::ErrorKind::ConnectionRefused;
+    if is_socket && std::os::unix::net::UnixStream::connect(path).is_err_and(refuses) {
+        std::fs::remove_file(path)?;
+    }
+    let listener = UnixListener::bind(path)
+        .with_context(|| format!("cannot listen on MODULE_SOCKET {}", path.display()))?;
+    Ok((Listener::Unix(listener), format!("unix:{}", path.display())))
+}
+
+fn on_port(port: &str) -> anyhow::Result<(Listener, String)> {
+    let port: u16 = port.parse().map_err(|_| Usage("PORT is not a port number".into()))?;
+    let listener = transport::listen((Ipv4Addr::LOCALHOST, port).into())
+        .with_context(|| format!("cannot listen on PORT {port}"))?;
+    let port = listener.local_addr()?.port();
+    Ok((Listener::Tcp(listener.into(), None), port.to_string()))
+}
+
+fn print(verdict: &Verdict) -> Result<(), ui::OutputClosed> {
+    let Some(divergence) = &verdict.divergence else {
+        let served = ui::count(verdict.served, "request");
+        return ui::print(format_args!("{GOOD}conforms{GOOD:#}: {served} served"));
+    };
+    ui::print(format_args!("{BAD}diverged{BAD:#}: {}", logs::plain(divergence)))?;
+    let unmatched = verdict.unmatched.iter().map(|it| json::compact(&json::raw(it)));
+    unmatched.into_iter().try_for_each(|it| ui::print(format_args!("unmatched: {it}")))
+}
