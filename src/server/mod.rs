@@ -31,8 +31,6 @@ use tokio_rustls::TlsAcceptor;
 use crate::host::Host;
 use crate::task::Task;
 use crate::transport::{self, reachable, tls};
-use accept::{Listener, Serving};
-use crate::transport::{self, tls};
 pub use accept::Listener;
 use accept::Serving;
 pub use double::Double;
