@@ -10,6 +10,7 @@ mod auth;
 mod chaos;
 mod clock;
 mod commands;
+mod conformance;
 mod connect;
 mod connections;
 mod connections_using;
