@@ -58,8 +58,11 @@ pub async fn answer(host: &Host, request: Request<Incoming>) -> Result<Response,
             Ok((StatusCode::ACCEPTED, Json(json!({ "accepted": accepted }))).into_response())
         }
         "models" => slot_doors::models(host, &*host.module(module)?, post()?).await,
-        "ocr" => slot_doors::ocr(host, &*host.module(module)?, post()?).await,
-        "browser" => slot_doors::browser(host, &*host.module(module)?, post()?).await,
+        "ocr" | "browser" if !is_started(host, module, &head.headers) => {
+            Err(Refused::unauthorized("this door is for modules that lf starts"))
+        }
+        "ocr" => slot_doors::ocr(host, post()?).await,
+        "browser" => slot_doors::browser(host, post()?).await,
         _ => Err(Refused::no_route()),
     }
 }
@@ -68,6 +71,16 @@ pub async fn answer(host: &Host, request: Request<Incoming>) -> Result<Response,
 fn is_team(host: &Host, headers: &HeaderMap) -> bool {
     let team = host.calls.surroundings.team.as_bytes();
     headers.get(TEAM_HEADER).is_none_or(|named| named.as_bytes().eq_ignore_ascii_case(team))
+}
+
+/// A process's token settles it, since `lf conformance` reaches a process of its own by address.
+fn is_started(host: &Host, module: &str, headers: &HeaderMap) -> bool {
+    shows_token(host, module, headers)
+        || host.supervisor.module(module).is_some_and(|it| it.spec().care().is_some())
+}
+
+fn shows_token(host: &Host, module: &str, headers: &HeaderMap) -> bool {
+    bearer(headers).is_some_and(|token| host.supervisor.keyring.opens(module, token))
 }
 
 /// Whether the request shows a token of one of the module's processes, or its install's secret.
@@ -79,7 +92,7 @@ fn is_module(host: &Host, module: &str, headers: &HeaderMap) -> bool {
         };
         offered.is_some_and(|offered| secret.matches(offered))
     };
-    bearer(headers).is_some_and(|token| host.supervisor.keyring.opens(module, token))
+    shows_token(host, module, headers)
         || host.supervisor.module(module).is_some_and(|module| {
             let view = module.view();
             let specs = view.serving.iter().map(|copy| &copy.spec).chain([&view.spec]);

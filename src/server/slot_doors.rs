@@ -15,7 +15,6 @@ use serde_json::value::RawValue;
 use super::body;
 use super::refusal::Refused;
 use crate::call::Caller;
-use crate::config::Source;
 use crate::host::Host;
 use crate::services;
 use crate::slots::Wire;
@@ -38,8 +37,7 @@ pub async fn models(host: &Host, asker: &Module, body: Incoming) -> Result<Respo
     })
 }
 
-pub async fn ocr(host: &Host, asker: &Module, body: Incoming) -> Result<Response, Refused> {
-    started_only(asker)?;
+pub async fn ocr(host: &Host, body: Incoming) -> Result<Response, Refused> {
     let params = params(ReadOcr::NAME, body, MAX_OCR_BODY).await?;
     let slot = caller(host, &host.slots.ocr)
         .ok_or_else(|| empty(Slot::Ocr, StatusCode::SERVICE_UNAVAILABLE, "ocr_slot_empty"))?;
@@ -53,23 +51,13 @@ pub async fn ocr(host: &Host, asker: &Module, body: Incoming) -> Result<Response
     }
 }
 
-pub async fn browser(host: &Host, asker: &Module, body: Incoming) -> Result<Response, Refused> {
-    started_only(asker)?;
+pub async fn browser(host: &Host, body: Incoming) -> Result<Response, Refused> {
     let body = body::read(body, host.calls.max_body_size).await?;
     let slot = caller(host, &host.slots.browser).ok_or_else(|| {
         empty(Slot::Browser, StatusCode::SERVICE_UNAVAILABLE, "browser_slot_empty")
     })?;
     let answer = services::drive_browser(&slot, body).await.map_err(Refused::bad_request)?;
     Ok(([(header::CONTENT_TYPE, "application/json")], answer).into_response())
-}
-
-fn started_only(asker: &Module) -> Result<(), Refused> {
-    match asker.spec().source {
-        Source::Local(_) => Ok(()),
-        Source::Remote { .. } => {
-            Err(Refused::unauthorized("this door is for modules that lf starts"))
-        }
-    }
 }
 
 /// The body, which is the params of `method`.

@@ -1,10 +1,13 @@
 //! A project's module, or a bundled one, started with throwaway state.
 
+use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use super::proxy::Sound;
 use super::{EVERYTHING, SECRET, named};
-use crate::harness::{Project, Spy, assert_mentions, assert_omits, example, repository};
+use crate::harness::{
+    Client, Endpoint, LF, Project, Spy, assert_mentions, assert_omits, example, repository,
+};
 
 #[test]
 fn the_bundled_modules_pass_with_no_project_and_leave_nothing() {
@@ -42,6 +45,37 @@ fn the_projects_own_store_is_not_started() {
 }
 
 #[test]
+fn a_door_leads_to_the_module_in_its_slot() {
+    let manifest = json!({"kind": "core", "name": "eye", "slot": "ocr", "methods": ["ocr.read", "ocr.prices"]});
+    let script =
+        "echo ${LF_HOST_URL##*:} $LF_HOST_TOKEN >doors; exec $LF serve-module @lf/acme-crm";
+    let project = Project::new()
+        .config("core: {ocr: eye}")
+        .rogue_with("eye", &[&format!("manifest={manifest}")], "kind: core")
+        .module(
+            "acme_crm",
+            &format!("command: {}\nenv: {}", json!(["sh", "-c", script]), json!({"LF": LF})),
+        );
+    project.stage.script(
+        "eye",
+        "ocr.read",
+        json!({"ok": true, "result": {"text": "read", "pages": 1}}),
+    );
+    let run = project.spawn("conformance acme_crm --wait-for-push 40");
+    run.logged("waiting up to");
+    let doors = project.read("externals/acme_crm/doors");
+    let (port, token) = doors.trim().split_once(' ').unwrap();
+    let client =
+        Client { endpoint: Endpoint::Tcp(port.parse().unwrap()), token: Some(token.into()) };
+    let scan = json!({"bytes": "AAEC", "contentType": "image/png", "label": "scan"}).to_string();
+    let answer = client.request("POST", "/api/public/adapter/acme_crm/ocr", &scan);
+    assert_eq!(answer.expect(200).json()["text"], "read");
+    run.signal(Signal::SIGINT);
+    assert_mentions(run.wait().exits(1).stderr, &["interrupted"]);
+    assert!(project.stage.living("eye").is_empty());
+}
+
+#[test]
 fn a_core_module_that_no_slot_names_is_started() {
     let project = Project::new().module("spare", "kind: core\nmodule: '@lf/memory-limiter'");
     let report = project.lf("conformance spare --json").exits(0).json();
@@ -69,7 +103,7 @@ fn the_files_give_the_secret_the_settings_and_the_credential() {
         call.recode("method_not_implemented", json!({"code": "seen", "message": message}));
     });
     let project = project
-        .module("text", &format!("url: {url}\nauth: {{kind: bearer, secret: token}}"))
+        .module("text", &format!("url: {url}\nauth: {{kind: bearer, field: token}}"))
         .secrets(&format!(
             "text: {{external: text, token: {SECRET}, base: app-0001}}\n\
          alice: {{module: text, credential: key, api_key: key-of-alice}}\n\
