@@ -88,7 +88,7 @@ enum AuthKind {
     Secret,
 }
 
-pub async fn run(project: &ProjectArg, args: Args) -> anyhow::Result<()> {
+pub async fn run(project: &ProjectArg, args: &Args) -> anyhow::Result<()> {
     let (plan, mut signals) = (args.plan(), Signals::new(&[SIGINT, SIGTERM, SIGHUP])?);
     // A reader that has gone is no reason to leave scratch records behind.
     let mut report = Report::new(|line| drop((!args.json).then(|| ui::print(render(line)))));
@@ -99,7 +99,7 @@ pub async fn run(project: &ProjectArg, args: Args) -> anyhow::Result<()> {
         signals.next().await;
     };
     tokio::select! {
-        checked = check(project, &args, &plan, &mut report) => checked?,
+        checked = check(project, args, &plan, &mut report) => checked?,
         () = interrupts => {}
     }
     let lines = report.into_lines();

@@ -88,7 +88,7 @@ enum Command {
     /// Replace a module's processes without losing a call
     #[command(after_help = "Example:\n  lf restart acme_crm")]
     Restart(operate::Args),
-    Conformance(conformance::Args),
+    Conformance(Box<conformance::Args>),
     ServeModule(serve_module::Args),
     Contracts(contracts::Args),
     Replay(replay::Args),
@@ -125,7 +125,7 @@ fn run(Cli { project, command }: Cli) -> anyhow::Result<ExitCode> {
         Command::Start(args) => block_on(operate::run(&project, &args, Client::start)),
         Command::Stop(args) => block_on(operate::run(&project, &args, Client::stop)),
         Command::Restart(args) => block_on(operate::run(&project, &args, Client::restart)),
-        Command::Conformance(args) => block_on(conformance::run(&project, args)),
+        Command::Conformance(args) => block_on(conformance::run(&project, &args)),
         Command::ServeModule(args) => return serve_module::run(&args),
         Command::Contracts(args) => contracts::run(&args),
         Command::Replay(args) => block_on(replay::run(args)),
