@@ -27,10 +27,8 @@ fn type_in(project: &Project, commands: &[String]) -> String {
 }
 
 fn assert_both_work(project: &Project, commands: &[String]) {
-    let commands: Vec<_> =
-        commands.iter().filter(|it| !it.contains("conformance")).cloned().collect();
-    let printed = type_in(project, &commands);
-    assert_mentions(&printed, &[r#""externalId":"1""#, "Hello, world!"]);
+    let printed = type_in(project, commands);
+    assert_mentions(&printed, &[r#""externalId":"1""#, "Hello, world!", "PASS"]);
     assert_omits(&printed, &["FAIL"]);
 
     let host = project.up();
