@@ -7,6 +7,7 @@ mod hosted;
 mod peer;
 mod plugins;
 mod report;
+mod slots;
 mod throwaway;
 mod wire;
 
@@ -127,6 +128,11 @@ async fn suites(
     name: Option<&str>,
 ) {
     envelope::check(run, wire, manifest).await;
+    if let (Kind::Core, Some(slot)) = (manifest.kind(), manifest.slot) {
+        let settings = wire.settings.as_ref().and_then(|it| serde_json::from_str(it.get()).ok());
+        let (settings, interrupt) = (settings.unwrap_or_default(), &run.plan.interrupt);
+        slots::check(slot, manifest, &settings, wire, interrupt, run.report).await;
+    }
     if let Some(package) = &manifest.plugins {
         plugins::check(run, wire, manifest, &package.plugins).await;
     }

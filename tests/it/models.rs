@@ -1,7 +1,7 @@
 //! `@lf/models` and `@lf/judge`: the same cases in process and over a socket, then under a host.
 
 mod cases;
-mod mock;
+pub mod mock;
 
 use std::io::{self, BufRead, BufReader, Write};
 use std::process::Stdio;
@@ -128,12 +128,12 @@ fn the_judge_passes_its_cases_in_process() {
 }
 
 /// It costs 135 microdollars.
-fn completion(message: Value) -> Value {
+pub fn completion(message: Value) -> Value {
     let usage = json!({"prompt_tokens": 20, "completion_tokens": 5});
     json!({"body": {"choices": [{"message": message, "finish_reason": "stop"}], "usage": usage}})
 }
 
-fn hosted(provider: &Mock) -> Project {
+pub fn hosted(provider: &Mock) -> Project {
     Project::new()
         .config("core: {models: '@lf/models', judge: '@lf/judge'}\ncallTimeout: 30s")
         .declaring("asker", json!({"hostModels": true}))

@@ -1,6 +1,5 @@
-//! The contract of the files slot, and how `@lf/local-files` keeps its folder.
+//! How `@lf/local-files` keeps its folder.
 
-use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -12,14 +11,12 @@ use lf_protocol::slots::*;
 use serde_json::json;
 
 use super::{Served, wait};
-use crate::harness::{Project, assert_mentions, at_once};
+use crate::harness::{Project, assert_mentions};
 
 both_ways! {
-    a_document_comes_back_byte_for_byte,
-    every_put_makes_a_new_document,
-    only_its_tenant_owns_a_document,
+    a_tenant_is_no_path,
     only_the_last_component_of_a_name_is_kept,
-    a_uri_that_was_never_given_opens_nothing,
+    a_uri_is_no_path,
     a_newer_layout_is_refused_by_name,
     the_folder_is_private_and_made_on_first_need,
     a_folder_that_cannot_be_made_is_named_and_tried_again,
@@ -61,30 +58,8 @@ fn tree(path: &Path) -> Vec<PathBuf> {
     [path.to_owned()].into_iter().chain(below).collect()
 }
 
-fn a_document_comes_back_byte_for_byte(files: &dyn Files, _: &Path) {
-    for size in [0, 1, 2, 3, 300_001] {
-        let bytes: Vec<u8> = (0..=255).rev().cycle().take(size).collect();
-        let stored = put(files, "ours", "deck.pdf", &bytes).unwrap();
-
-        let uri = stored.source["objectUri"].as_str().unwrap();
-        let expected = json!({
-            "__brand": "FileRef", "name": "deck.pdf", "contentType": "application/pdf", "size": size,
-            "source": {"store": "document", "objectUri": uri},
-        });
-        assert_eq!(json!(stored), expected);
-        assert!(open(files, uri).unwrap() == bytes, "{size} bytes came back changed");
-    }
-}
-
-fn every_put_makes_a_new_document(files: &dyn Files, _: &Path) {
-    let uris = BTreeSet::from_iter(at_once(8, |_| keep(files, "ours", b"same")));
-
-    assert_eq!(uris.len(), 8);
-    uris.iter().for_each(|uri| assert_eq!(open(files, uri).unwrap(), "same"));
-}
-
-fn only_its_tenant_owns_a_document(files: &dyn Files, _: &Path) {
-    let tenants = ["ours", "Ours", "ours/", "", "../theirs"];
+fn a_tenant_is_no_path(files: &dyn Files, _: &Path) {
+    let tenants = ["ours", "ours/", "", "../theirs"];
     for (owner, uri) in tenants.map(|owner| (owner, keep(files, owner, b"x"))) {
         for tenant in tenants {
             assert_eq!(owns(files, &uri, tenant).unwrap(), tenant == owner, "{tenant}, {owner}");
@@ -105,7 +80,7 @@ fn only_the_last_component_of_a_name_is_kept(files: &dyn Files, _: &Path) {
     }
 }
 
-fn a_uri_that_was_never_given_opens_nothing(files: &dyn Files, folder: &Path) {
+fn a_uri_is_no_path(files: &dyn Files, folder: &Path) {
     let given = keep(files, "ours", b"x");
     let (owner, id) = given.rsplit_once('/').unwrap();
     let beside = folder.with_file_name("beside");

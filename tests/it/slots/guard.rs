@@ -1,4 +1,4 @@
-//! The loop guard's contract, and the bounds of `@lf/echo-guard`.
+//! What `@lf/echo-guard` forgets, and when.
 
 use lf_protocol::CallError;
 use lf_protocol::slots::*;
@@ -9,14 +9,10 @@ use super::{Served, wait};
 use crate::harness::{Project, assert_mentions, eventually};
 
 both_ways! {
-    only_the_writer_of_that_record_is_asked_to_read,
-    an_unchanged_record_is_an_echo_however_it_is_spelled,
     a_record_that_has_differed_is_forgotten,
-    the_last_write_counts,
     the_oldest_writes_make_room,
     large_records_make_room_too,
     a_write_is_forgotten_in_time,
-    opening_again_forgets_nothing,
     a_setting_that_means_nothing_is_refused,
 }
 
@@ -66,27 +62,6 @@ fn judge(guard: &dyn LoopGuard, id: &str, record: &str) -> Echo {
     wait(guard.is_echo(IsEcho { current, ..about(id) })).unwrap()
 }
 
-fn only_the_writer_of_that_record_is_asked_to_read(guard: &dyn LoopGuard) {
-    assert_eq!(judge(guard, "c1", "{}"), Echo::Is(false));
-    write(guard, "c1", "{}");
-
-    assert!(!knows(guard, about("c2")));
-    assert!(!knows(guard, IsEcho { writer: "audit".into(), ..about("c1") }));
-    assert!(!knows(guard, IsEcho { adapter: "bank".into(), ..about("c1") }));
-    assert!(knows(guard, about("c1")));
-}
-
-fn an_unchanged_record_is_an_echo_however_it_is_spelled(guard: &dyn LoopGuard) {
-    write(guard, "c1", r#"{"Name": "é", "Size": {"a": 1, "b": 2}}"#);
-
-    for _ in 0..2 {
-        assert_eq!(
-            judge(guard, "c1", r#"{"Size":{"b":2.0,"a":1},"Name":"\u00e9"}"#),
-            Echo::Is(true)
-        );
-    }
-}
-
 fn a_record_that_has_differed_is_forgotten(guard: &dyn LoopGuard) {
     let written = r#"{"n": 9007199254740993}"#;
     for changed in [r#"{"n": 9007199254740992}"#, "{}", "null"] {
@@ -95,14 +70,6 @@ fn a_record_that_has_differed_is_forgotten(guard: &dyn LoopGuard) {
         assert_eq!(judge(guard, "c1", changed), Echo::Is(false));
         assert_eq!(judge(guard, "c1", written), Echo::Is(false), "someone else changed it back");
     }
-}
-
-fn the_last_write_counts(guard: &dyn LoopGuard) {
-    write(guard, "c1", r#"{"n": 1}"#);
-    write(guard, "c1", r#"{"n": 2}"#);
-
-    assert_eq!(judge(guard, "c1", r#"{"n": 2}"#), Echo::Is(true));
-    assert_eq!(judge(guard, "c1", r#"{"n": 1}"#), Echo::Is(false));
 }
 
 fn the_oldest_writes_make_room(guard: &dyn LoopGuard) {
@@ -125,13 +92,6 @@ fn a_write_is_forgotten_in_time(guard: &dyn LoopGuard) {
 
     open(guard, json!({"max_age": "50ms"})).unwrap();
     eventually("the write is too old", || !knows(guard, about("c1")));
-}
-
-fn opening_again_forgets_nothing(guard: &dyn LoopGuard) {
-    write(guard, "c1", "{}");
-    open(guard, json!({})).unwrap();
-
-    assert!(knows(guard, about("c1")));
 }
 
 fn a_setting_that_means_nothing_is_refused(guard: &dyn LoopGuard) {

@@ -1,5 +1,5 @@
-//! The slots' contracts. Each case is written once against a trait, and runs twice: in process,
-//! and through `lf serve-module` over a socket.
+//! What the bundled modules promise beyond their slots' contracts, whose cases are the suites of
+//! `lf conformance`. Most run twice: in process, and through `lf serve-module` over a socket.
 
 /// Makes two tests of each case, from the `in_process` and `over_a_socket` beside it.
 macro_rules! both_ways {
@@ -21,7 +21,6 @@ macro_rules! both_ways {
 mod files;
 mod guard;
 mod limiter;
-mod queue;
 mod queue_model;
 mod sqlite;
 mod store;

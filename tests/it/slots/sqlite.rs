@@ -9,8 +9,7 @@ use nix::sys::signal::Signal;
 use serde_json::json;
 
 use super::Served;
-use super::queue::{claim, commit, push, settle, sweep};
-use super::store::{get, increment, open, set};
+use super::store::{claim, commit, get, increment, open, push, set, settle, sweep};
 use crate::harness::{Project, assert_mentions, at_once};
 
 const STORE: &str = "@lf/sqlite-store";
@@ -84,6 +83,24 @@ fn a_claim_or_a_sweep_that_finds_nothing_writes_nothing() {
     assert!(claim(&store, 1, u64::MAX, 2).is_empty());
     assert_eq!(sweep(&store, 0).deleted, 0);
     assert!(log() == claimed);
+}
+
+#[test]
+fn a_refusal_names_the_part_and_the_limit() {
+    let folder = Project::in_folder("empty").env("MODULE_STATE_DIR", "state");
+    let store = Served::start(&folder, STORE, "a");
+    let large = json!({"install": "crm", "key": "k", "value": "x".repeat(256 << 10)});
+    let swaps = json!({"swaps": [{"install": "crm", "key": "k", "value": "{"}]});
+    let settlement = json!({"id": "a", "mark": 1, "fate": {"kind": "done"}});
+    let many = json!({"queue": "q", "settlements": vec![settlement; 1001]});
+    for (method, params, parts) in [
+        ("store.open", json!({"storeVersion": 99}), ["storeVersion", "99", "up to 1"]),
+        ("kv.set", large, ["kv.set", "value", "256 KiB"]),
+        ("queue.commit", swaps, ["queue.commit", "swaps[0]", "value"]),
+        ("queue.settle", many, ["queue.settle", "settlements", "1000"]),
+    ] {
+        assert_mentions(store.send(method, &params).unwrap_err(), &parts);
+    }
 }
 
 #[test]
