@@ -88,7 +88,10 @@ impl Replay {
 impl State {
     fn give_up(&mut self) {
         for (ticket, divergence) in self.conversation.give_up() {
-            self.callers.remove(&ticket).map(|caller| caller.send(Err(divergence)));
+            if let Some(caller) = self.callers.remove(&ticket) {
+                // A caller that has left needs no answer.
+                let _ = caller.send(Err(divergence));
+            }
         }
     }
 }
