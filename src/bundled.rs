@@ -15,6 +15,8 @@ pub struct Bundled {
     pub name: &'static str,
     pub module: fn() -> lf_kit::Module,
     pub fills: Option<Filling>,
+    /// Its connector manifest.
+    pub connector: Option<&'static str>,
 }
 
 /// How a bundled module fills a slot when `core:` names it. All but the last run in the host's process.
@@ -35,46 +37,33 @@ pub const DEFAULT_LIMITER: &str = "@lf/memory-limiter";
 pub const DEFAULT_FILES: &str = "@lf/local-files";
 
 const ALL: &[Bundled] = &[
-    Bundled { name: "@lf/acme-crm", module: lf_acme_crm::module, fills: None },
     Bundled {
-        name: "@lf/echo-guard",
-        module: lf_echo_guard::module,
-        fills: Some(Filling::LoopGuard(lf_echo_guard::guard)),
+        connector: Some(lf_acme_crm::CONNECTOR),
+        ..Bundled::new("@lf/acme-crm", lf_acme_crm::module)
     },
-    Bundled {
-        name: "@lf/judge",
-        module: lf_judge::module,
-        fills: Some(Filling::Process(Slot::Judge)),
-    },
-    Bundled {
-        name: DEFAULT_FILES,
-        module: lf_local_files::module,
-        fills: Some(Filling::Files(lf_local_files::files)),
-    },
-    Bundled {
-        name: DEFAULT_LIMITER,
-        module: lf_memory_limiter::module,
-        fills: Some(Filling::Limiter(lf_memory_limiter::limiter)),
-    },
-    Bundled {
-        name: "@lf/models",
-        module: lf_models::module,
-        fills: Some(Filling::Process(Slot::Models)),
-    },
-    Bundled {
-        name: DEFAULT_STORE,
-        module: lf_sqlite_store::module,
-        fills: Some(Filling::Store(lf_sqlite_store::store)),
-    },
-    Bundled {
-        name: "@lf/tesseract",
-        module: lf_tesseract::module,
-        fills: Some(Filling::Process(Slot::Ocr)),
-    },
-    Bundled { name: "@lf/text", module: lf_text::module, fills: None },
+    Bundled::new("@lf/echo-guard", lf_echo_guard::module)
+        .filling(Filling::LoopGuard(lf_echo_guard::guard)),
+    Bundled::new("@lf/judge", lf_judge::module).filling(Filling::Process(Slot::Judge)),
+    Bundled::new(DEFAULT_FILES, lf_local_files::module)
+        .filling(Filling::Files(lf_local_files::files)),
+    Bundled::new(DEFAULT_LIMITER, lf_memory_limiter::module)
+        .filling(Filling::Limiter(lf_memory_limiter::limiter)),
+    Bundled::new("@lf/models", lf_models::module).filling(Filling::Process(Slot::Models)),
+    Bundled::new(DEFAULT_STORE, lf_sqlite_store::module)
+        .filling(Filling::Store(lf_sqlite_store::store)),
+    Bundled::new("@lf/tesseract", lf_tesseract::module).filling(Filling::Process(Slot::Ocr)),
+    Bundled::new("@lf/text", lf_text::module),
 ];
 
 impl Bundled {
+    const fn new(name: &'static str, module: fn() -> lf_kit::Module) -> Self {
+        Self { name, module, fills: None, connector: None }
+    }
+
+    const fn filling(self, filling: Filling) -> Self {
+        Self { fills: Some(filling), ..self }
+    }
+
     pub fn slot(&self) -> Option<Slot> {
         self.fills.map(|filling| match filling {
             Filling::Store(_) => Slot::Store,

@@ -6,7 +6,7 @@ use lf_protocol::slots::STORE_VERSION;
 use lf_protocol::{LATEST_MINOR, PROTOCOL_VERSION};
 use serde::Serialize;
 
-use crate::{credentials, events, files, host, recording, runs};
+use crate::{config, credentials, events, files, host, recording, runs};
 
 #[derive(Serialize)]
 pub struct Contract {
@@ -27,6 +27,8 @@ pub fn all() -> Vec<Contract> {
         row("adapter-protocol", "Manifests, and calls to modules", PROTOCOL_VERSION).reads(minors),
         row("store-slot", "What a store module answers", STORE_VERSION),
         row("recordings", "Recorded runs, for replay", recording::WRITES).reads(recording::READS),
+        row("connector-manifest", "A connector's actions and triggers", config::MANIFEST_FORMAT),
+        row("connector-overlay", "A connection's own fields", config::OVERLAY_FORMAT),
         row("sqlite-schema", "The bundled store's database", schema).reads(1..=schema),
         row("credentials", "Encrypted secrets in the store", credentials::VAULT_VERSION),
         row("runs", "Each run's spend in the store", runs::LEDGER_VERSION),

@@ -21,6 +21,7 @@ mod services;
 
 mod events;
 
+mod connectors;
 mod records;
 
 mod call;
@@ -49,6 +50,8 @@ mod logs;
 
 mod config;
 
+mod schema;
+
 mod bundled;
 mod json;
 mod money;
@@ -63,6 +66,8 @@ mod wire;
 #[doc(hidden)]
 pub use cli::main;
 pub use client::{Client, Error, FileReader, Listen, LogPage, LogQuery, Module, ReceiptQuery};
+pub use config::{Effects, ErrorClass, Idempotency, TriggerKind};
+pub use connectors::{ActionOutcome, ActionRequest, ActionStatus};
 pub use credentials::{Connection, Health, Source};
 pub use events::{
     Await, AwaitRequest, AwaitState, Delivery, ListenStatus, Receipt, ReceiptPage, ReceiptState,
@@ -71,6 +76,9 @@ pub use events::{
 pub use host::{ModuleStatus, Reloaded, Status};
 pub use lf_protocol as protocol;
 pub use logs::{Level, LogLine, Stream};
-pub use records::{Catalog, CatalogPlugin, CatalogType, Write, WriteOutcome, Written};
+pub use records::{
+    Catalog, CatalogAction, CatalogField, CatalogPlugin, CatalogTrigger, CatalogType, Write,
+    WriteOutcome, Written,
+};
 pub use runs::{CostLine, Spend};
 pub use supervisor::{LastExit, State};

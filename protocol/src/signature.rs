@@ -153,7 +153,16 @@ static SIGNATURES: &[Signature] = &[
         &[key("request", INBOUND_REQUEST), optional("secret", Text), CHECKPOINT],
         VERDICT,
     ),
-    listed("poll", &[optional("config", OBJECT), CHECKPOINT], EVENTS),
+    listed(
+        "poll",
+        &[
+            optional("config", OBJECT),
+            CHECKPOINT,
+            optional("trigger", Text),
+            optional("connection", OBJECT),
+        ],
+        EVENTS,
+    ),
     // Awaits
     listed(
         "resolveAwait",
@@ -168,6 +177,16 @@ static SIGNATURES: &[Signature] = &[
         "invokePlugin",
         &[key("name", Text), optional("config", OBJECT), optional("extractedContext", OBJECT)],
         PLUGIN_OUTPUT,
+    ),
+    listed(
+        "invokeAction",
+        &[
+            key("action", Text),
+            optional("input", OBJECT),
+            optional("connection", OBJECT),
+            optional("context", OBJECT),
+        ],
+        Any,
     ),
     // The limiter slot
     listed("limiter.open", &[SETTINGS], Null),
@@ -222,6 +241,7 @@ static SIGNATURES: &[Signature] = &[
             optional("queue", Text),
             optional("prefix", Text),
             optional("state", ITEM_STATE),
+            optional("key", Text),
             optional("after", Amount),
             optional("newest", Bool),
         ],

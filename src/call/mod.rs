@@ -30,12 +30,13 @@ use crate::recording::Recorder;
 use crate::runs::Runs;
 use crate::supervisor::{Module, Surroundings};
 pub use caller::Caller;
+pub use record::Cover;
 use record::Witness;
 use steps::Call;
 use tally::Tally;
 
 /// What a caller may say about a call beside its envelope.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Options {
     /// The connection to act as.
@@ -48,6 +49,8 @@ pub struct Options {
     /// Whether no application asked for the call, which is then no part of any recording.
     #[serde(skip)]
     pub is_hosts_own: bool,
+    #[serde(skip)]
+    pub cover: Option<Arc<dyn Cover>>,
 }
 
 /// How the outside reaches the doors.
@@ -96,6 +99,7 @@ impl CallPath {
             series: Mutex::default(),
             recorded: Mutex::default(),
         });
+        call.options.cover.iter().for_each(|cover| call.flight.carry(cover.secrets()));
         let mut witness = Witness { call: &call, answer: None };
         let mut tally = Tally { series: &call.series, start, outcome: None };
         let work = Arc::clone(&call).run(body);

@@ -1,11 +1,21 @@
 //! A call's part in its run's recording.
 
-use lf_protocol::{Request, signatures};
+use lf_protocol::{Answer, Request, signatures};
 use serde_json::value::RawValue;
 
 use super::Call;
+use crate::config::Secret;
 use crate::logs::Mask;
 use crate::recording::Take;
+
+/// What a call holds that must stay out of logs and recordings, beside its module's secrets.
+pub trait Cover: Send + Sync {
+    fn secrets(&self) -> Vec<Secret>;
+    /// The params as they may be recorded.
+    fn args(&self) -> Box<RawValue>;
+    /// Its result, likewise.
+    fn result(&self, result: &RawValue) -> Box<RawValue>;
+}
 
 /// A call that is being recorded. Its args are written last, when the most is known of its secrets.
 pub struct Recorded {
@@ -25,14 +35,16 @@ impl Call {
         let recorder = self.path.recorder.get().filter(|_| !self.options.is_hosts_own);
         let Some(recorder) = recorder else { return };
         let take = recorder.begin(self.options.run.as_deref(), self.module.name(), &request.method);
-        let (method, args) = (request.method.to_string(), request.params.to_owned());
+        let args =
+            self.options.cover.as_ref().map_or_else(|| request.params.to_owned(), |it| it.args());
+        let method = request.method.to_string();
         *self.recorded.lock() = take.map(|take| Box::new(Recorded { take, method, args }));
     }
 }
 
 impl Drop for Witness<'_> {
     fn drop(&mut self) {
-        let Call { module, flight, recorded, .. } = self.call;
+        let Call { module, flight, recorded, options, .. } = self.call;
         let Some(recorded) = recorded.lock().take() else { return };
         let Recorded { take, method, args } = *recorded;
         let instance = flight.receipt().map(|(instance, _)| instance);
@@ -43,6 +55,10 @@ impl Drop for Witness<'_> {
         let required = signatures().iter().filter(|it| it.required).map(|it| it.name);
         let served = listed.chain(required).chain([&*method]);
         take.asked(&args, &mask, served.map(|method| format!("{}.{method}", module.name())));
-        self.answer.iter().for_each(|answer| take.answered(answer, &mask));
+        if let Some(Ok(Answer { outcome, .. })) = self.answer.as_deref().map(Answer::parse) {
+            let covered =
+                options.cover.as_ref().zip(outcome.ok()).map(|(it, result)| it.result(result));
+            take.answered(covered.as_deref().map_or(outcome, Ok), &mask);
+        }
     }
 }

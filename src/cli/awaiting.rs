@@ -20,17 +20,18 @@ const LONG_POLL: Duration = Duration::from_secs(30);
 const LONGEST_ABSENCE: Duration = Duration::from_secs(60);
 const LOOK_EVERY: Duration = Duration::from_millis(200);
 
-/// Wait until something lands on a record's edge, and print the await
+/// Wait until something lands on a record's edge or a trigger fires, and print the await
 ///
 /// Exits with status 0 if it landed or the edge is empty for good, and 1 if it timed out, failed or
 /// was cancelled. Ctrl-C cancels an await that this command made. The wait lasts through a restart
 /// of the host.
 #[derive(clap::Args)]
 #[command(
-    override_usage = "lf await [OPTIONS] <MODULE> <RECORD_ID> <EDGE>\n       lf await [OPTIONS] --id <ID>",
+    override_usage = "lf await [OPTIONS] <MODULE> <RECORD_ID> <EDGE>\n       lf await [OPTIONS] <MODULE> --trigger <NAME> --match <JSON>\n       lf await [OPTIONS] --id <ID>",
     after_help = r#"Examples:
   lf await acme_crm company-1 Comments --timeout 1h
   lf await acme_crm company-1 Comments --where '{"Text": "approved"}' --no-wait
+  lf await acme_crm --trigger company_created --match '{"name": "Vireo Robotics"}'
   lf await --id ID --cancel"#
 )]
 pub struct Args {
@@ -56,11 +57,17 @@ struct Terms {
     #[arg(required_unless_present = "id")]
     module: Option<String>,
     /// The record's id in that module
-    #[arg(required_unless_present = "id")]
+    #[arg(required_unless_present_any = ["id", "trigger"])]
     record_id: Option<String>,
     /// The edge, such as `Comments`
-    #[arg(required_unless_present = "id")]
+    #[arg(required_unless_present_any = ["id", "trigger"])]
     edge: Option<String>,
+    /// A trigger of the module's connector, in place of a record and an edge
+    #[arg(long, value_name = "NAME", requires = "match", conflicts_with_all = ["record_id", "record_type", "where", "head_data"])]
+    trigger: Option<String>,
+    /// The trigger's `correlate_on` fields, and the values that they must equal
+    #[arg(long, value_name = "JSON", requires = "trigger")]
+    r#match: Option<String>,
     /// The record's type, if several types have such an edge
     #[arg(long, value_name = "TYPE")]
     record_type: Option<String>,
@@ -189,6 +196,8 @@ impl Terms {
             record_type: self.record_type.clone(),
             head_data: head_data.transpose()?,
             filter: self.r#where.as_deref().map(conditions).transpose()?,
+            trigger: self.trigger.clone(),
+            matching: self.r#match.as_deref().map(|it| json_argument("--match", it)).transpose()?,
             timeout: self.timeout,
         })
     }

@@ -19,6 +19,7 @@ pub struct Args {
 pub async fn run(project: &ProjectArg, args: &Args) -> anyhow::Result<()> {
     let (mut project, mut problems) = Project::inspect(&project.locate()?);
     host::preflight(&project).await?.into_iter().for_each(|problem| problems.push(problem));
+    host::unfit_connections(&project).into_iter().for_each(|problem| problems.push(problem));
     // Only the store can tell, and a check does not open it.
     for spec in
         project.modules.iter().filter(|spec| !problems.iter().any(|it| it.file == spec.file))

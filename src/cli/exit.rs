@@ -7,9 +7,9 @@ use super::ui;
 use crate::client;
 use crate::config::Problems;
 
-const FAILED: u8 = 1;
+pub const FAILED: u8 = 1;
 const BAD_USAGE: u8 = 2;
-const OUTCOME_UNKNOWN: u8 = 3;
+pub const OUTCOME_UNKNOWN: u8 = 3;
 
 /// A command line that parses, but cannot be meant.
 #[derive(Debug, thiserror::Error)]

@@ -1,5 +1,6 @@
 //! The command line: a file for each command. Commands print, and decide nothing.
 
+mod action;
 mod answers;
 mod awaiting;
 mod call;
@@ -8,6 +9,7 @@ mod check;
 mod completion;
 mod conformance;
 mod connect;
+mod connector;
 mod contracts;
 mod credential;
 mod detach;
@@ -72,6 +74,7 @@ enum Command {
     Status(status::Args),
     Logs(logs::Args),
     Call(call::Args),
+    Action(action::Args),
     File(file::Args),
     Catalog(catalog::Args),
     Kv(kv::Args),
@@ -89,6 +92,7 @@ enum Command {
     #[command(after_help = "Example:\n  lf restart acme_crm")]
     Restart(operate::Args),
     Conformance(Box<conformance::Args>),
+    Connector(connector::Args),
     ServeModule(serve_module::Args),
     Contracts(contracts::Args),
     Replay(replay::Args),
@@ -115,6 +119,7 @@ fn run(Cli { project, command }: Cli) -> anyhow::Result<ExitCode> {
         Command::Status(args) => block_on(status::run(&project, &args)),
         Command::Logs(args) => block_on(logs::run(&project, args)),
         Command::Call(args) => block_on(call::run(&project, args)),
+        Command::Action(args) => block_on(action::run(&project, args)),
         Command::File(args) => block_on(file::run(&project, args)),
         Command::Catalog(args) => block_on(catalog::run(&project, &args)),
         Command::Kv(args) => block_on(kv::run(&project, args)),
@@ -126,6 +131,7 @@ fn run(Cli { project, command }: Cli) -> anyhow::Result<ExitCode> {
         Command::Stop(args) => block_on(operate::run(&project, &args, Client::stop)),
         Command::Restart(args) => block_on(operate::run(&project, &args, Client::restart)),
         Command::Conformance(args) => block_on(conformance::run(&project, &args)),
+        Command::Connector(args) => connector::run(&args),
         Command::ServeModule(args) => return serve_module::run(&args),
         Command::Contracts(args) => contracts::run(&args),
         Command::Replay(args) => block_on(replay::run(args)),

@@ -16,6 +16,8 @@ use crate::server::Server;
 #[derive(Clone, Copy)]
 pub enum Need<'a> {
     Module(&'a str),
+    /// The module that publishes this connector.
+    Connector(&'a str),
     /// Every adapter and plugin module.
     Callable,
     Store,
@@ -49,6 +51,11 @@ pub async fn with<T>(
     let filler = |slot| core.get(&slot).and_then(Filler::installed);
     let needed = match need {
         Need::Module(name) => vec![Some(name)],
+        Need::Connector(name) => {
+            let owner =
+                modules.iter().find(|it| it.connector.as_ref().is_some_and(|it| it.name == name));
+            vec![owner.map(|spec| spec.name.as_str())]
+        }
         Need::Callable => {
             let callable = modules.iter().filter(|spec| spec.kind != Some(Kind::Core));
             callable.map(|spec| Some(spec.name.as_str())).collect()

@@ -1,5 +1,6 @@
 //! The typed client of a running host.
 
+mod actions;
 mod awaits;
 mod calls;
 mod control;

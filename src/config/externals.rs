@@ -36,6 +36,7 @@ pub(super) fn read(folder: &Path, context: &Context<'_>) -> Vec<Arc<ModuleSpec>>
             }
         }
     }
+    refuse_shared_namespaces(&drafts, report);
     // A name that seems unknown may belong to the module that could not be read.
     if knows_every_name {
         refuse_unknown_dependencies(&drafts, report);
@@ -44,6 +45,22 @@ pub(super) fn read(folder: &Path, context: &Context<'_>) -> Vec<Arc<ModuleSpec>>
             .notice_unused(|name| drafts.contains_key(name) || fills_a_slot(name), report);
     }
     start_order(&drafts, report).into_iter().filter_map(|draft| draft.spec.clone()).collect()
+}
+
+fn refuse_shared_namespaces(drafts: &Drafts, report: &Report) {
+    let mut owners = HashMap::new();
+    for spec in drafts.values().filter_map(|draft| draft.spec.as_ref()) {
+        let Some(connector) = &spec.connector else { continue };
+        if let Some(first) = owners.insert(&connector.name, &spec.name) {
+            let name = &connector.name;
+            let message =
+                format!("module `{first}` publishes the connector `{name}` too; keep one");
+            report.problem(Problem {
+                key: Some("connector".into()),
+                ..Problem::in_file(&spec.file, message)
+            });
+        }
+    }
 }
 
 fn fills_a_slot(name: &str) -> bool {

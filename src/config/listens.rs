@@ -8,11 +8,13 @@ use lf_protocol::Kind;
 use serde_json::{Map, Value as Json};
 
 use super::care::number;
+use super::connector::TriggerKind;
 use super::fire::Fire;
 use super::module::ModuleSpec;
 use super::problem::{Problem, quoted};
 use super::reader::Value;
 use super::timeouts::above_zero;
+use super::trigger::Triggered;
 use crate::suggest;
 
 const LONGEST_NAME: usize = 100;
@@ -30,7 +32,9 @@ pub struct Listen {
     pub using: Option<String>,
     /// The event types that it takes, each once. Never empty.
     pub events: Option<Vec<String>>,
-    /// What the module's `listenConfig` asks for.
+    /// The connector's trigger that it takes. Its name is then the only one in `events`.
+    pub trigger: Option<Triggered>,
+    /// What the module's `listenConfig`, or the trigger's input, asks for.
     pub config: Map<String, Json>,
     /// The time between polls. Never zero.
     pub every: Option<Duration>,
@@ -45,10 +49,21 @@ pub struct Listen {
 /// A listen that has only moved within its file is the same listen.
 impl PartialEq for Listen {
     fn eq(&self, other: &Self) -> bool {
-        let Self { name, module, using, events, config, every, fire, concurrency, place: _ } = self;
+        let Self {
+            name,
+            module,
+            using,
+            events,
+            trigger,
+            config,
+            every,
+            fire,
+            concurrency,
+            place: _,
+        } = self;
         (name, module, using, events) == (&other.name, &other.module, &other.using, &other.events)
             && (config, every, fire) == (&other.config, &other.every, &other.fire)
-            && *concurrency == other.concurrency
+            && (trigger, concurrency) == (&other.trigger, &other.concurrency)
     }
 }
 
@@ -73,6 +88,13 @@ impl Known<'_> {
             _ => Ok(name.to_owned()),
         })
     }
+
+    fn trigger(&self, module: &str, value: &Value<'_>) -> Option<Triggered> {
+        let connector = self.modules.iter().find(|spec| spec.name == module)?.connector.as_ref();
+        // Its manifest may be one that could not be read.
+        (connector.is_some() || self.is_complete).then_some(())?;
+        value.parse(|name| Triggered::find(module, connector, name))
+    }
 }
 
 pub(super) fn read(value: &Value<'_>, known: &Known<'_>) -> BTreeMap<String, Arc<Listen>> {
@@ -82,6 +104,11 @@ pub(super) fn read(value: &Value<'_>, known: &Known<'_>) -> BTreeMap<String, Arc
 }
 
 impl Listen {
+    /// Whether its events can come as those of a trigger of this kind do.
+    pub fn comes_by(&self, kind: TriggerKind) -> bool {
+        self.trigger.as_ref().map_or(kind != TriggerKind::Schedule, |it| it.declared.kind == kind)
+    }
+
     /// A problem located at this listen.
     pub fn problem(&self, message: impl Into<String>) -> Problem {
         Problem { message: message.into(), ..self.place.clone() }
@@ -93,9 +120,25 @@ impl Listen {
         let module = table.require("module", "the name of the module whose events it takes");
         let module = module.and_then(|it| known.module(&it));
         let using = table.take("using").and_then(|it| it.parse(filled));
-        let events = table.take("events").and_then(|it| events(&it));
+        let (events, trigger) = match (table.take("events"), table.take("trigger")) {
+            (Some(events), Some(_)) => {
+                (events.check(Err("conflicts with `trigger`; keep one")), None)
+            }
+            (given, trigger) => (given.and_then(|it| events(&it)), trigger),
+        };
+        let mut trigger =
+            module.as_ref().zip(trigger).and_then(|(module, it)| known.trigger(module, &it));
         let config = table.take("config").and_then(|it| it.entries()).unwrap_or_default();
-        let every = table.take("every").and_then(|it| it.parse(above_zero));
+        let config = match &mut trigger {
+            Some(trigger) => trigger.configure(&config, &table),
+            None => Some(config.iter().map(|(key, it)| ((*key).to_owned(), it.json())).collect()),
+        };
+        let every = table.take("every").and_then(|it| match &trigger {
+            Some(trigger) if trigger.declared.kind != TriggerKind::Poll => {
+                it.check(Err("applies only to a trigger of `kind: poll`; remove it"))
+            }
+            _ => it.parse(above_zero),
+        });
         let fire = table.take("fire");
         let concurrency = table.take("concurrency").and_then(|it| match fire {
             Some(_) => it.parse(|text| number(text, 1, MAX_CONCURRENCY)),
@@ -107,8 +150,9 @@ impl Listen {
             name: name?,
             module: module?,
             using,
-            events,
-            config: config.into_iter().map(|(key, it)| (key.to_owned(), it.json())).collect(),
+            events: trigger.as_ref().map(|it| vec![it.name.clone()]).or(events),
+            trigger,
+            config: config?,
             every,
             fire,
             concurrency: concurrency.unwrap_or(DEFAULT_CONCURRENCY) as usize,

@@ -5,12 +5,14 @@
 
 mod auth;
 mod care;
+mod connector;
 mod core;
 mod deliveries;
 mod environment;
 mod externals;
 mod file;
 mod fire;
+mod hosts;
 mod installs;
 mod key;
 mod listens;
@@ -23,14 +25,17 @@ mod reader;
 mod secret;
 mod source;
 mod timeouts;
+mod trigger;
 mod webhook;
 mod yaml;
 
 pub use self::auth::{Auth, AuthHeader, AwaitedAuth};
 pub use self::care::{Health, Restart, Sandbox};
+pub use self::connector::*;
 pub use self::core::Filler;
 pub use self::deliveries::Deliveries;
 pub use self::fire::Fire;
+pub use self::hosts::AllowHosts;
 pub use self::installs::Entry;
 pub use self::key::KeySource;
 pub use self::listens::Listen;
@@ -41,6 +46,7 @@ pub use self::problem::{Problem, Problems};
 pub use self::project::{Project, TlsFiles};
 pub use self::secret::Secret;
 pub use self::source::{Process, Program, Runtime, Source};
+pub use self::trigger::{Timetable, Triggered};
 
 #[cfg(test)]
 mod tests;

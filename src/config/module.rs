@@ -9,6 +9,7 @@ use lf_protocol::{Kind, PROTOCOL_VERSION, Slot, check_module_name};
 
 use super::auth::{Auth, AwaitedAuth, Declared, fit_for_header};
 use super::care::Care;
+use super::connector::Connector;
 use super::environment::Environment;
 use super::installs::Installs;
 use super::location::Location;
@@ -52,6 +53,8 @@ pub struct ModuleSpec {
     pub install_entry: Option<String>,
     /// How its webhooks are signed, where the manifest does not say.
     pub webhook: Option<Webhook>,
+    /// Its connector manifest.
+    pub connector: Option<Arc<Connector>>,
 }
 
 impl ModuleSpec {
@@ -88,6 +91,7 @@ impl ModuleSpec {
             install: install.map(|install| install.fields.clone()).unwrap_or_default(),
             install_entry: install.map(|install| install.entry.clone()),
             webhook: None,
+            connector: None,
         }
     }
 
@@ -225,6 +229,7 @@ fn spec(
     let (auth_field, auth) = declared.map(|it| (it.field, it.auth)).unzip();
     let (kind, slot, settings) = role(table);
     let webhook = table.take("webhook").and_then(|it| Webhook::read(&it));
+    let connector = connector(table, source.as_ref(), context.report).map(Arc::new);
     table.take("protocol").and_then(|it| it.parse(protocol));
     let timeouts = context.timeouts.overridden_by(table);
     Some(ModuleSpec {
@@ -243,7 +248,22 @@ fn spec(
         install,
         install_entry,
         webhook,
+        connector,
     })
+}
+
+/// The manifest that the file names, else a bundled module's own.
+fn connector(table: &mut Table<'_>, source: Option<&Source>, report: &Report) -> Option<Connector> {
+    let document = match (table.take("connector"), source) {
+        (Some(path), _) => Document::read(&path.readable_file()?, report),
+        (None, Some(Source::Local(Process { program: Program::Bundled(name), .. }))) => {
+            let text = crate::bundled::find(name).ok()?.connector?;
+            Document::of_text(Path::new(name), Ok(text.into()), report)
+        }
+        (None, _) => return None,
+    };
+    let problems = report.problem_count();
+    Connector::read(&document).filter(|_| report.problem_count() == problems)
 }
 
 fn role(table: &mut Table<'_>) -> (Option<Kind>, Option<Slot>, BTreeMap<String, String>) {

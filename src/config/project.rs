@@ -19,7 +19,7 @@ use super::module::{Context, ModuleSpec};
 use super::problem::{Problems, quoted};
 use super::reader::{Document, Report, Table, Value};
 use super::timeouts::{Timeouts, above_zero};
-use super::{externals, file};
+use super::{AllowHosts, externals, file};
 use crate::money::Dollars;
 
 const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(300);
@@ -45,6 +45,8 @@ pub struct Project {
     pub max_body_size: usize,
     /// The cap on one run's spend.
     pub max_run_cost: Option<Dollars>,
+    /// What a self-hosted connector's connection may name.
+    pub allow_hosts: AllowHosts,
     /// The folder of modules, unless it is the default and does not exist.
     pub externals: Option<PathBuf>,
     /// Where the secrets are read from, whether or not it exists.
@@ -98,6 +100,7 @@ impl Project {
             team: None,
             max_body_size: DEFAULT_MAX_BODY_SIZE,
             max_run_cost: None,
+            allow_hosts: AllowHosts::default(),
             externals: None,
             secrets_file: PathBuf::new(),
             connections: BTreeMap::new(),
@@ -162,6 +165,8 @@ impl Project {
         self.team = table.take("team").and_then(|it| it.parse(team));
         self.max_body_size =
             table.take("maxBodySize").and_then(|it| it.parse(size)).unwrap_or(self.max_body_size);
+        self.allow_hosts =
+            table.take("allowHosts").map(|it| AllowHosts::read(&it)).unwrap_or_default();
         self.max_run_cost = table.take("maxRunCostUsd").and_then(|it| it.parse(str::parse));
     }
 }

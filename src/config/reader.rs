@@ -74,11 +74,16 @@ pub(super) struct Document<'a> {
 
 impl<'a> Document<'a> {
     pub fn read(file: &Path, report: &'a Report) -> Self {
+        Self::of_text(file, file::read(file), report)
+    }
+
+    /// `file` is only what its problems are filed under.
+    pub fn of_text(file: &Path, text: Result<String, String>, report: &'a Report) -> Self {
         let report_flaw = |Flaw { line, key, message }| {
             report.problem(Problem { file: file.to_owned(), line, key, message });
         };
         let mut document = Self { file: file.to_owned(), report, text: String::new(), root: None };
-        match file::read(file) {
+        match text {
             Ok(text) => {
                 let (root, flaws) = match yaml::parse(&text) {
                     Ok((root, flaws)) => (Some(root), flaws),
@@ -288,11 +293,25 @@ impl<'a> Table<'a> {
         entries.map(|(key, node)| (key.as_str(), self.entry(key, node))).collect()
     }
 
-    /// Refuses every key that was not taken.
+    /// Every key, with a value or without.
+    pub fn into_all_entries(self) -> Vec<(&'a str, Value<'a>)> {
+        self.entries.iter().map(|(key, node)| (key.as_str(), self.entry(key, node))).collect()
+    }
+
+    /// Refuses every key that was not taken, but for the engine's at the top of a file.
     pub fn finish(self) {
         let is_top_level = self.value.key.is_empty();
+        self.refuse_unknown(if is_top_level { &ENGINE_KEYS } else { &[] });
+    }
+
+    /// For a file that Listen-Fire's engine never read.
+    pub fn finish_strictly(self) {
+        self.refuse_unknown(&[]);
+    }
+
+    fn refuse_unknown(self, engine_keys: &[&'static str]) {
         for (key, node) in self.entries {
-            if let Some(key) = ENGINE_KEYS.iter().find(|engine| is_top_level && *engine == key) {
+            if let Some(key) = engine_keys.iter().find(|engine| *engine == key) {
                 self.value.document.report.engine_keys.borrow_mut().insert(key);
             } else if !self.known.contains(&key.as_str()) && !key.starts_with("x-") {
                 let hint = suggest::hint(key, &self.known);

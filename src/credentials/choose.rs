@@ -29,11 +29,12 @@ impl Credentials {
             )));
         }
         let (name, record) = match using {
-            Some(name) => (
-                name.to_owned(),
-                self.named(module, &name[..name.floor_char_boundary(LONGEST_NAME + 1)]).await?,
-            ),
-            None => self.usual(instance).await?,
+            Some(name) => (name.to_owned(), self.named(module, name).await?),
+            None => self.usual(instance).await?.ok_or_else(|| {
+                missing(format!(
+                    "module `{module}` needs a credential; run `lf credential add {module}`"
+                ))
+            })?,
         };
         let Some(spec) = record.fills(declared) else {
             let names: Vec<_> = declared.iter().map(|spec| spec.name.as_str()).collect();
@@ -57,7 +58,8 @@ impl Credentials {
         Ok(Carried { module: module.clone(), name, spec: spec.clone(), record })
     }
 
-    async fn named(&self, module: &str, name: &str) -> Result<Record, CallError> {
+    pub(super) async fn named(&self, module: &str, name: &str) -> Result<Record, CallError> {
+        let name = &name[..name.floor_char_boundary(LONGEST_NAME + 1)];
         if let (Some(record), _) = self.load(module, name).await.map_err(unavailable)? {
             return Ok(record);
         }
@@ -76,7 +78,11 @@ impl Credentials {
         Err(refusal(code::CREDENTIAL_MISSING, why))
     }
 
-    async fn usual(&self, instance: &Instance) -> Result<(String, Record), CallError> {
+    /// The module's only or default connection, if it has any.
+    pub(super) async fn usual(
+        &self,
+        instance: &Instance,
+    ) -> Result<Option<(String, Record)>, CallError> {
         let (module, declared) = (&instance.spec.name, &instance.manifest.credentials);
         let all = self.load_all(Some(module)).await.map_err(unavailable)?.into_iter();
         // An install that holds no credential as well is no candidate.
@@ -87,20 +93,14 @@ impl Credentials {
         if all.iter().any(|(_, record)| record.default) {
             all.retain(|(_, record)| record.default);
         }
-        let all = match <[_; 1]>::try_from(all) {
-            Ok([only]) => return Ok(only),
-            Err(all) => all,
-        };
+        if all.len() < 2 {
+            return Ok(all.pop());
+        }
         let names: Vec<_> = all.iter().map(|(name, _)| name.as_str()).take(40).collect();
-        let why = match names.is_empty() {
-            true => {
-                format!("module `{module}` needs a credential; run `lf credential add {module}`")
-            }
-            false => format!(
-                "module `{module}` has several connections ({}); name one with `using`, or mark just one `default: true`",
-                names.join(", ")
-            ),
-        };
+        let why = format!(
+            "module `{module}` has several connections ({}); name one with `using`, or mark just one `default: true`",
+            names.join(", ")
+        );
         Err(refusal(code::CREDENTIAL_MISSING, why))
     }
 }

@@ -12,6 +12,7 @@ mod lease;
 pub mod oauth;
 mod record;
 mod refresh;
+mod standing;
 mod vault;
 
 use std::collections::{BTreeMap, HashMap};
@@ -26,6 +27,7 @@ pub use carried::Carried;
 pub use choose::LONGEST_NAME;
 pub use entries::{Connection, Health, Source, check_name};
 pub use refresh::is_refusal;
+pub use standing::Standing;
 
 pub use self::vault::VERSION as VAULT_VERSION;
 use crate::config::{Entry, KeySource, Secret};

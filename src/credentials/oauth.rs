@@ -34,6 +34,8 @@ pub struct Tokens {
     access: Secret,
     refresh: Option<Secret>,
     expires_at: Option<Timestamp>,
+    /// The other texts of the answer, such as `scope`.
+    rest: Fields,
 }
 
 /// No message holds a secret of the grant's, even if the provider's answer did.
@@ -156,7 +158,7 @@ fn in_form(text: &str) -> String {
 
 impl Tokens {
     fn read(answer: &Value, asked: Timestamp) -> Option<Self> {
-        let token = |name| {
+        let token = |name: &str| {
             answer[name].as_str().filter(|it| !it.is_empty()).map(|it| Secret::new(it.into()))
         };
         let seconds = answer["expires_in"]
@@ -164,7 +166,17 @@ impl Tokens {
             .or_else(|| answer["expires_in"].as_str()?.trim().parse().ok());
         let life = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
         let expires_at = life.and_then(|life| asked.checked_add(life).ok());
-        Some(Self { access: token(ACCESS_TOKEN)?, refresh: token(REFRESH_TOKEN), expires_at })
+        let rest = answer
+            .as_object()?
+            .keys()
+            .filter_map(|name| Some((name.clone(), token(name.as_str())?)))
+            .collect();
+        Some(Self { access: token(ACCESS_TOKEN)?, refresh: token(REFRESH_TOKEN), expires_at, rest })
+    }
+
+    /// Any text that the provider answered with.
+    pub fn field(&self, name: &str) -> Option<&Secret> {
+        self.rest.get(name)
     }
 
     /// A refresh token that was not renewed stays. An expiry that was not stated does not.

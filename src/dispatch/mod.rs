@@ -40,7 +40,14 @@ impl Flight {
     }
 
     pub fn carry(&self, secrets: Vec<Secret>) {
-        *self.secrets.lock() = secrets;
+        self.secrets.lock().extend(secrets);
+    }
+
+    fn confide_in(&self, instance: &Instance) {
+        let secrets = self.secrets.lock();
+        if !secrets.is_empty() {
+            instance.mask.learn(&secrets);
+        }
     }
 
     pub fn is_dispatched(&self) -> bool {
@@ -87,9 +94,7 @@ pub async fn dispatch(
             continue;
         }
         let body = Request { settings: instance.settings.as_deref(), ..request.clone() }.to_vec();
-        if request.credential.is_some() {
-            instance.mask.learn(&flight.secrets.lock());
-        }
+        flight.confide_in(&instance);
         let mut post = endpoint.post(body.into());
         post.headers_mut()
             .extend(flight.headers.iter().map(|(name, value)| (name.clone(), value.clone())));

@@ -10,7 +10,7 @@ pub const LISTENS: &str = "listen/";
 pub enum Duty {
     /// A listen's receipts.
     Deliver(String),
-    /// A listen's next poll.
+    /// A listen's next poll, or the next tick of its schedule trigger.
     Poll(String),
     /// The next run of a module's periodic task.
     Periodic { module: String, task: String },

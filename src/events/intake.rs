@@ -6,18 +6,20 @@ use std::time::Duration;
 
 use lf_protocol::Manifest;
 use lf_protocol::methods::{EventType, ListEventTypes};
-use lf_protocol::slots::queue::{Commit, Committed, Push, Wake};
+use lf_protocol::slots::queue::{Commit, Committed, ItemState, Push, Wake};
 use lf_protocol::slots::same_json;
 use serde::Deserialize;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::duty::Duty;
 use super::receipt::Body;
-use super::{EventError, Events, listens, stored};
-use crate::config::Listen;
+use super::{EventError, Events, listens, stored, triggers};
+use crate::config::{Listen, TriggerKind};
 use crate::json;
 use crate::supervisor::Module;
 
+/// Holds the ids of what has been taken in, for as long as receipts are retained.
+const SEEN: &str = "deliveries";
 /// A module that waits for its own push cannot answer, and its events must not wait on that.
 pub const PUSHER_PATIENCE: Duration = Duration::from_secs(2);
 
@@ -31,9 +33,9 @@ pub struct Event<'a> {
 #[serde(rename_all = "camelCase")]
 pub struct Head<'a> {
     #[serde(borrow)]
-    payload: Option<&'a RawValue>,
+    pub payload: Option<&'a RawValue>,
     tag: Option<String>,
-    event_type: Option<String>,
+    pub event_type: Option<String>,
     pub external_id: Option<String>,
     idempotency_key: Option<String>,
 }
@@ -65,17 +67,41 @@ impl<'a> Event<'a> {
 #[derive(Clone, Copy)]
 pub enum Way<'a> {
     Pushed,
-    /// An event that names no type is for the listen that polled it.
     Polled,
+    /// From a trigger's schedule.
+    Ticked,
     /// In a webhook, which may have a name that its repeats share.
     Delivered(Option<&'a str>),
 }
 
+impl Way<'_> {
+    pub fn kind(self) -> TriggerKind {
+        match self {
+            Self::Pushed | Self::Delivered(_) => TriggerKind::External,
+            Self::Polled => TriggerKind::Poll,
+            Self::Ticked => TriggerKind::Schedule,
+        }
+    }
+}
+
 impl Events {
+    /// All that some events do: their receipts, and the awaits that they land.
+    pub(super) async fn intake(
+        &self,
+        module: &Arc<Module>,
+        listens: &[Arc<Listen>],
+        events: &[Event<'_>],
+        way: Way<'_>,
+    ) -> Result<Commit, EventError> {
+        let mut commit = self.landings(module, listens, events, way).await?;
+        commit.pushes.extend(self.receipts(module, listens, events, way).await?);
+        Ok(commit)
+    }
+
     /// A receipt for each event and each of `listens` that selects it.
     ///
     /// An event that can be known again gets the same id again, which the store takes only once.
-    pub(super) async fn receipts(
+    async fn receipts(
         &self,
         module: &Arc<Module>,
         listens: &[Arc<Listen>],
@@ -83,8 +109,9 @@ impl Events {
         way: Way<'_>,
     ) -> Result<Vec<Push>, EventError> {
         let (manifest, mut receipts) = (module.manifest().unwrap_or_default(), Vec::new());
-        for listen in listens {
+        for listen in listens.iter().filter(|it| it.comes_by(way.kind())) {
             let is_selected = |(_, event): &(usize, &Event<'_>)| match &event.head.event_type {
+                // It is for the listen that polled it.
                 None if matches!(way, Way::Polled) => true,
                 named => listens::selects(listen, &manifest, named.as_deref()),
             };
@@ -97,16 +124,52 @@ impl Events {
             for (index, event, key) in self.sift(listen, selected).await {
                 let record_type =
                     event.record_type(&types).or(manifest.webhook_event_type_id.as_ref());
+                let (name, flaw) = self.identify(listen, event, index, way);
+                let state = if flaw.is_some() { ItemState::Dead } else { ItemState::Pending };
                 let body = Body {
                     module: listen.module.clone(),
                     record_type: record_type.cloned(),
+                    flaw,
                     event: event.raw,
                 };
-                let (id, body) = (receipt_id(listen, event, index, way), stored::write(&body)?);
-                receipts.push(Push { id, queue: queue.clone(), body, key, ..Push::default() });
+                let (id, body) = (format!("evt_{name}"), stored::write(&body)?);
+                receipts.push(Push { id, queue: queue.clone(), body, key, state });
             }
         }
         Ok(receipts)
+    }
+
+    /// What an event's receipt is called, and what is wrong with its payload.
+    fn identify(
+        &self,
+        listen: &Listen,
+        event: &Event<'_>,
+        index: usize,
+        way: Way<'_>,
+    ) -> (String, Option<String>) {
+        let name = |parts: &[&str]| {
+            let parts = [&*listen.name, &listen.module].into_iter().chain(parts.iter().copied());
+            stored::name_for(&Vec::from_iter(parts.map(str::as_bytes)))
+        };
+        if let Some(trigger) = &listen.trigger {
+            let overlay = self.activations.overlay(listen);
+            match triggers::admit(trigger, overlay.as_deref(), event.head.payload) {
+                Ok(Some(delivery)) => return (name(&["trigger", &trigger.name, &delivery]), None),
+                Ok(None) => {}
+                // Not by its delivery id, which a corrected event must still be free to take.
+                Err(flaw) => {
+                    tracing::warn!("listen `{}`: an event is kept as dead: {flaw}", listen.name);
+                    return (name(&["invalid", &trigger.name, event.raw.get()]), Some(flaw));
+                }
+            }
+        }
+        let name = match (event.head.idempotency_key.as_deref().filter(|key| !key.is_empty()), way)
+        {
+            (Some(key), _) => name(&[key]),
+            (None, Way::Delivered(Some(delivery))) => name(&[delivery, &index.to_string()]),
+            (None, _) => stored::fresh_name(),
+        };
+        (name, None)
     }
 
     /// Commits, within the store's bound, and tells the workers. Says which pushes were new; `None`
@@ -169,14 +232,7 @@ pub fn wake_key(key: &str) -> String {
     stored::name_for(&[key.as_bytes()])
 }
 
-fn receipt_id(listen: &Listen, event: &Event<'_>, index: usize, way: Way<'_>) -> String {
-    let (name, module) = (listen.name.as_bytes(), listen.module.as_bytes());
-    let name = match (event.head.idempotency_key.as_deref().filter(|key| !key.is_empty()), way) {
-        (Some(key), _) => stored::name_for(&[name, module, key.as_bytes()]),
-        (None, Way::Delivered(Some(delivery))) => {
-            stored::name_for(&[name, module, delivery.as_bytes(), index.to_string().as_bytes()])
-        }
-        (None, _) => stored::fresh_name(),
-    };
-    format!("evt_{name}")
+/// An item that only takes its id, so that what it stands for can be known again.
+pub fn seen(id: String) -> Push {
+    Push { id, queue: SEEN.into(), state: ItemState::Done, ..Push::default() }
 }

@@ -8,7 +8,7 @@ use lf_protocol::{ListenFormat, Manifest};
 use serde_json::Value;
 
 use super::Events;
-use crate::config::{Deliveries, Fire, Listen, Project};
+use crate::config::{Deliveries, Fire, Listen, Project, TriggerKind};
 use crate::suggest::hint;
 use crate::supervisor::Module;
 
@@ -30,6 +30,11 @@ impl Plan {
 /// What the module's manifest has against a listen.
 pub fn check_listen(listen: &Listen, manifest: &Manifest) -> Vec<String> {
     let (module, mut problems) = (&listen.module, Vec::new());
+    if listen.trigger.is_some() {
+        let is_unpolled = listen.comes_by(TriggerKind::Poll) && manifest.poll.is_none();
+        let flaw = || format!("its trigger is polled, but module `{module}` declares no `poll`");
+        return is_unpolled.then(flaw).into_iter().collect();
+    }
     let offered: Vec<_> = manifest.subscribable_events.iter().map(String::as_str).collect();
     for event in listen.events.iter().flatten() {
         if !offered.is_empty() && !offered.contains(&event.as_str()) {
@@ -117,10 +122,12 @@ impl Events {
         join_all(unknown.iter().map(|module| module.ready())).await;
     }
 
-    /// The listens on `module` that its manifest allows.
+    /// The listens on `module` that its manifest allows, and whose connections are not known to be unfit.
     pub(super) fn listens_on(&self, module: &Module, manifest: &Manifest) -> Vec<Arc<Listen>> {
         let is_on = |listen: &&Arc<Listen>| {
-            listen.module == module.name() && check_listen(listen, manifest).is_empty()
+            listen.module == module.name()
+                && check_listen(listen, manifest).is_empty()
+                && self.activations.refusal(listen).is_none()
         };
         self.plan.borrow().listens.values().filter(is_on).cloned().collect()
     }

@@ -25,6 +25,7 @@ pub mod signature;
 mod status;
 mod stored;
 mod tender;
+mod triggers;
 mod webhooks;
 mod worker;
 
@@ -49,6 +50,7 @@ pub use webhooks::{Arrival, Hook, Reception};
 pub use self::stored::VERSION as STORED_VERSION;
 use crate::call::CallPath;
 use crate::config::Project;
+use crate::connectors::Connectors;
 use crate::records::Records;
 use crate::supervisor::Supervisor;
 use crate::task::{Errands, Task};
@@ -69,6 +71,7 @@ type Source = (String, Option<String>);
 pub struct Events {
     store: Arc<dyn Store>,
     calls: Arc<CallPath>,
+    connectors: Arc<Connectors>,
     records: Arc<Records>,
     supervisor: Arc<Supervisor>,
     plan: watch::Sender<Arc<Plan>>,
@@ -77,6 +80,7 @@ pub struct Events {
     stopping: SetOnce<()>,
     bells: Bells,
     trials: echo::Trials,
+    activations: triggers::Activations,
     errands: Errands,
     workers: Mutex<HashMap<Duty, Task>>,
     tenders: Mutex<HashMap<String, Tender>>,
@@ -93,12 +97,14 @@ impl Events {
         project: &Project,
         store: Arc<dyn Store>,
         calls: Arc<CallPath>,
+        connectors: Arc<Connectors>,
         records: Arc<Records>,
         supervisor: Arc<Supervisor>,
     ) -> Arc<Self> {
         Arc::new(Self {
             store,
             calls,
+            connectors,
             records,
             supervisor,
             plan: watch::Sender::new(Plan::of(project).into()),
@@ -106,6 +112,7 @@ impl Events {
             stopping: SetOnce::new(),
             bells: Bells::default(),
             trials: echo::Trials::default(),
+            activations: Default::default(),
             errands: Errands::default(),
             workers: Mutex::default(),
             tenders: Mutex::default(),

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use lf_protocol::slots::queue::Commit;
+use lf_protocol::slots::queue::{Commit, ItemState};
 use lf_protocol::{EVENT, Malformed, Shape};
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -27,9 +27,11 @@ impl Events {
     ) -> Result<usize, EventError> {
         let events = items(body, "events", &EVENT, Event::read)?;
         let listens = self.listens_for_push(module).await;
-        let pushes = self.receipts(module, &listens, &events, Way::Pushed).await?;
-        let added = self.commit(Commit { pushes, ..Commit::default() }).await?;
-        Ok(added.into_iter().flatten().filter(|&added| added).count())
+        let commit = self.intake(module, &listens, &events, Way::Pushed).await?;
+        let are_live =
+            Vec::from_iter(commit.pushes.iter().map(|it| it.state == ItemState::Pending));
+        let added = self.commit(commit).await?.into_iter().flatten();
+        Ok(added.zip(are_live).filter(|&(is_new, is_live)| is_new && is_live).count())
     }
 
     /// A module may push before it has answered `manifest`, and may be unable to until the push is

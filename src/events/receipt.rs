@@ -70,6 +70,9 @@ pub struct Body<'a> {
     pub module: String,
     #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
     pub record_type: Option<String>,
+    /// Why it was dead from the start: its payload is not what its trigger declares.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub flaw: Option<String>,
     #[serde(borrow)]
     pub event: &'a RawValue,
 }
@@ -77,7 +80,7 @@ pub struct Body<'a> {
 impl Receipt {
     /// As it is delivered.
     pub(super) fn of(item: &Item) -> Result<Self, EventError> {
-        let Body { module, record_type, event } = stored::read(&item.id, &item.body)?;
+        let Body { module, record_type, event, .. } = stored::read(&item.id, &item.body)?;
         Ok(Self {
             id: item.id.clone(),
             listen: item.queue.strip_prefix(LISTENS).unwrap_or_default().to_owned(),
@@ -99,7 +102,8 @@ impl Receipt {
             ItemState::Done => ReceiptState::Done,
             ItemState::Dead => ReceiptState::Dead,
         };
-        let error = item.note.clone().filter(|note| !note.is_empty());
+        let Body { flaw, .. } = stored::read(&item.id, &item.body)?;
+        let error = item.note.clone().or(flaw).filter(|note| !note.is_empty());
         Ok(Self { state: Some(state), error, ..Self::of(item)? })
     }
 }

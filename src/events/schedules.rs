@@ -1,4 +1,4 @@
-//! Polls and periodic tasks.
+//! Polls, periodic tasks, and the ticks of connectors' schedule triggers.
 //!
 //! A schedule is a queue of one item that is never done. Whoever holds the item runs it, so runs
 //! cannot overlap; and one item falls due once, however many ticks were missed.
@@ -18,7 +18,8 @@ use super::duty::Duty;
 use super::intake::{Event, Way};
 use super::worker::Verdict;
 use super::{EventError, Events, check_listen, clock, stored};
-use crate::config::Listen;
+use crate::config::{Listen, Timetable, TriggerKind, Triggered};
+use crate::json::{self, Object};
 use crate::supervisor::Module;
 
 /// What wakes a schedule's item, to look at its interval again.
@@ -29,13 +30,30 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 /// A schedule that is in force.
 pub struct Schedule {
     pub module: Arc<Module>,
-    every: Duration,
+    cadence: Cadence,
     work: Work,
+}
+
+enum Cadence {
+    /// At once, and then from each start.
+    Every(Duration),
+    At(Box<Timetable>),
 }
 
 enum Work {
     Poll(Arc<Listen>),
+    Tick(Arc<Listen>),
     Periodic(String),
+}
+
+impl Schedule {
+    pub fn kind_and_name(&self) -> (&'static str, &str) {
+        match &self.work {
+            Work::Poll(listen) => ("poll", &listen.name),
+            Work::Tick(listen) => ("schedule", &listen.name),
+            Work::Periodic(task) => ("periodic", task),
+        }
+    }
 }
 
 /// The note on a schedule's item.
@@ -48,11 +66,15 @@ pub struct LastRun {
 }
 
 impl LastRun {
-    /// How long until the next run.
-    fn wait(&self, every: Duration, now: Timestamp) -> Duration {
-        let Some((started, ended)) = self.started.zip(self.ended) else { return Duration::ZERO };
-        let mut next = clock::after(started, every);
-        if self.failures > 0 {
+    /// How long until the next run of a schedule that was made at `made`.
+    fn wait(&self, cadence: &Cadence, made: Timestamp, now: Timestamp) -> Duration {
+        let mut next = match cadence {
+            Cadence::Every(every) => self.started.map_or(now, |it| clock::after(it, *every)),
+            Cadence::At(timetable) => {
+                timetable.after(self.started.unwrap_or(made)).unwrap_or(Timestamp::MAX)
+            }
+        };
+        if let Some(ended) = self.ended.filter(|_| self.failures > 0) {
             next = next.min(clock::after(ended, clock::pause(self.failures, LONGEST_PAUSE)));
         }
         clock::until(next, now)
@@ -67,14 +89,26 @@ impl Events {
                 let module = self.supervisor.module(&listen.module)?;
                 let manifest =
                     module.manifest().filter(|it| check_listen(&listen, it).is_empty())?;
-                let every = listen.every.unwrap_or(manifest.poll.as_ref()?.interval);
-                Some(Schedule { module, every, work: Work::Poll(listen) })
+                let (cadence, work) =
+                    match listen.trigger.as_ref().and_then(|it| it.timetable.clone()) {
+                        Some(timetable) => (Cadence::At(timetable.into()), Work::Tick(listen)),
+                        None if listen.comes_by(TriggerKind::Poll) => {
+                            let every = listen.every.unwrap_or(manifest.poll.as_ref()?.interval);
+                            (Cadence::Every(every), Work::Poll(listen))
+                        }
+                        None => return None,
+                    };
+                Some(Schedule { module, cadence, work })
             }
             Duty::Periodic { module, task } => {
                 let module = self.supervisor.module(module)?;
                 let every =
                     module.manifest()?.periodic.iter().find(|it| it.name == *task)?.interval;
-                Some(Schedule { module, every, work: Work::Periodic(task.clone()) })
+                Some(Schedule {
+                    module,
+                    cadence: Cadence::Every(every),
+                    work: Work::Periodic(task.clone()),
+                })
             }
             Duty::Deliver(_) | Duty::Awaits(_) => None,
         }
@@ -119,8 +153,8 @@ impl Events {
         };
         let last = item.note.as_deref().map(|note| stored::read(&item.id, note)).transpose()?;
         let (mut last, started): (LastRun, _) = (last.unwrap_or_default(), clock::now());
-        if last.wait(schedule.every, started).is_zero() {
-            let error = self.run(&schedule).await.err().map(|error| error.to_string());
+        if last.wait(&schedule.cadence, item.pushed_at, started).is_zero() {
+            let error = self.run(&schedule, started).await.err().map(|error| error.to_string());
             if let Some(error) = error.as_ref().filter(|_| error != last.error) {
                 tracing::warn!("{duty} failed, and will be tried again: {error}");
             }
@@ -128,21 +162,46 @@ impl Events {
             last = LastRun { started: Some(started), ended: Some(clock::now()), error, failures };
         }
         self.schedules.lock().insert(duty.clone(), last.clone());
-        Ok(Verdict::wait(last.wait(schedule.every, clock::now()), Some(stored::write(&last)?)))
+        let wait = last.wait(&schedule.cadence, item.pushed_at, clock::now());
+        Ok(Verdict::wait(wait, Some(stored::write(&last)?)))
     }
 
     async fn run(
         self: &Arc<Self>,
         Schedule { module, work, .. }: &Schedule,
+        now: Timestamp,
     ) -> Result<(), EventError> {
         match work {
             Work::Poll(listen) => self.poll(module, listen).await,
+            Work::Tick(listen) => self.strike(module, listen, now).await,
             Work::Periodic(name) => {
                 let task = RunPeriodic { name: name.clone() };
                 let ran = self.calls.caller(module, None).ask("runPeriodic", &task).await;
                 ran.map(|serde::de::IgnoredAny| ()).map_err(EventError::Module)
             }
         }
+    }
+
+    /// Makes the event of a schedule trigger's latest tick. Its time names it, so it is made once.
+    async fn strike(
+        self: &Arc<Self>,
+        module: &Arc<Module>,
+        listen: &Arc<Listen>,
+        now: Timestamp,
+    ) -> Result<(), EventError> {
+        let Some(trigger @ Triggered { timetable: Some(timetable), .. }) = &listen.trigger else {
+            return Ok(());
+        };
+        self.activate(module, listen, trigger).await.map_err(EventError::Module)?;
+        let at = timetable.latest(now).unwrap_or(now);
+        let tick = [json::raw(&serde_json::json!({
+            "payload": trigger.tick(&listen.config, at),
+            "eventType": trigger.name,
+            "occurredAt": at,
+            "idempotencyKey": format!("{}@{at}", listen.name),
+        }))];
+        let (events, listens) = (Event::read_all(&tick)?, std::slice::from_ref(listen));
+        self.commit(self.intake(module, listens, &events, Way::Ticked).await?).await.map(drop)
     }
 
     async fn poll(
@@ -155,6 +214,10 @@ impl Events {
             config: &'a Fields,
             #[serde(skip_serializing_if = "Option::is_none")]
             checkpoint: Option<&'a RawValue>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            trigger: Option<&'a str>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            connection: Option<&'a Object>,
         }
         #[derive(Deserialize)]
         struct Polled {
@@ -166,17 +229,28 @@ impl Events {
         let using = listen.using.as_deref();
         let key = format!("poll/{}/{}/{}", listen.name, listen.module, using.unwrap_or_default());
         let mut checkpoint = Checkpoint::read(&*self.store, key).await?;
-        let params =
-            Poll { config: &listen.config, checkpoint: checkpoint.progress.checkpoint.as_deref() };
+        let connected = match &listen.trigger {
+            Some(trigger) => {
+                Some(self.activate(module, listen, trigger).await.map_err(EventError::Module)?)
+            }
+            None => None,
+        };
+        let params = Poll {
+            config: &listen.config,
+            checkpoint: checkpoint.progress.checkpoint.as_deref(),
+            trigger: listen.trigger.as_ref().map(|it| &*it.name),
+            connection: connected.as_ref().map(|it| &it.values),
+        };
+        let using = connected.as_ref().map_or(using, |it| it.using.as_deref());
         let polled = self.calls.caller(module, using).ask("poll", &params).await;
         let polled: Polled = polled.map_err(EventError::Module)?;
         let events = Event::read_all(&polled.events)?;
-        let pushes =
-            self.receipts(module, std::slice::from_ref(listen), &events, Way::Polled).await?;
+        let mut commit =
+            self.intake(module, std::slice::from_ref(listen), &events, Way::Polled).await?;
         checkpoint.advance(polled.checkpoint);
         // If the checkpoint has moved, whoever moved it has taken these events in.
-        let swaps = checkpoint.swap()?.into_iter().collect();
-        self.commit(Commit { pushes, swaps, ..Commit::default() }).await.map(drop)
+        commit.swaps.extend(checkpoint.swap()?);
+        self.commit(commit).await.map(drop)
     }
 }
 
@@ -190,9 +264,12 @@ mod tests {
         let wait = |failures, now| {
             let last =
                 LastRun { started: Some(at(100)), ended: Some(at(110)), error: None, failures };
-            last.wait(Duration::from_secs(60), at(now)).as_secs()
+            last.wait(&Cadence::Every(Duration::from_secs(60)), at(0), at(now)).as_secs()
         };
-        assert_eq!(LastRun::default().wait(Duration::MAX, at(0)), Duration::ZERO);
+        assert_eq!(
+            LastRun::default().wait(&Cadence::Every(Duration::MAX), at(0), at(0)),
+            Duration::ZERO
+        );
         assert_eq!([wait(0, 110), wait(0, 160), wait(0, 9000)], [50, 0, 0]);
         assert_eq!([wait(1, 110), wait(3, 110), wait(30, 110)], [1, 4, 50]);
     }

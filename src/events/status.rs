@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Events;
-use super::duty::{Duty, LISTENS};
+use super::duty::LISTENS;
 use crate::config::Fire;
 
 /// A status is wanted most when the store is in trouble.
@@ -82,14 +82,14 @@ pub enum WebhookState {
     Failed,
 }
 
-/// One poll or periodic task.
+/// One poll, periodic task or schedule trigger.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ScheduleStatus {
     /// The module that it calls.
     pub module: String,
-    /// `poll` or `periodic`.
+    /// `poll`, `periodic` or `schedule`.
     pub kind: String,
     /// The listen's name, or the task's.
     pub name: String,
@@ -115,7 +115,9 @@ impl Events {
             },
             pending: 0,
             dead: 0,
-            error: Some(self.problems(listen).join("\n")).filter(|it| !it.is_empty()),
+            error: Some(self.problems(listen).join("\n"))
+                .filter(|it| !it.is_empty())
+                .or_else(|| self.activations.refusal(listen)),
         });
         statuses.collect()
     }
@@ -148,16 +150,12 @@ impl Events {
     pub fn schedule_statuses(&self) -> Vec<ScheduleStatus> {
         let known = self.schedules.lock().clone();
         let statuses = known.into_iter().filter_map(|(duty, last)| {
-            let module = self.schedule(&duty)?.module.name().to_owned();
-            let (kind, name) = match duty {
-                Duty::Poll(listen) => ("poll", listen),
-                Duty::Periodic { task, .. } => ("periodic", task),
-                Duty::Deliver(_) | Duty::Awaits(_) => return None,
-            };
+            let schedule = self.schedule(&duty)?;
+            let (kind, name) = schedule.kind_and_name();
             Some(ScheduleStatus {
-                module,
+                module: schedule.module.name().into(),
                 kind: kind.into(),
-                name,
+                name: name.into(),
                 last_run: last.started,
                 error: last.error,
             })

@@ -99,6 +99,7 @@ impl Events {
                 self.rouse(&Duty::Deliver(listen.name.clone()));
             }
         }
+        let are_active = self.activate_all(module, &manifest).await;
         let armed = self.arm(module, &manifest).await;
         armed
             .as_ref()
@@ -109,11 +110,11 @@ impl Events {
             self.types_of(module, &manifest, &listen).await;
         }
         if !manifest.offers("ensureEventSubscription") {
-            return armed.is_ok();
+            return are_active && armed.is_ok();
         }
         // An errand, since the secret that a provider issues must be kept even if the host is stopping.
         let subscribing =
             self.errands.spawn(Arc::clone(self).subscribe(Arc::clone(module), manifest));
-        subscribing.await.unwrap_or(false) && armed.is_ok()
+        subscribing.await.unwrap_or(false) && are_active && armed.is_ok()
     }
 }

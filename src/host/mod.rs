@@ -24,7 +24,7 @@ use tokio::net::TcpListener;
 use tokio::sync::SetOnce;
 use tokio::time::Instant;
 
-pub use preflight::preflight;
+pub use preflight::{preflight, unfit_connections};
 pub use record::{AlreadyRunning, Record};
 pub use reload::Reloaded;
 pub use status::{ModuleStatus, Status};
@@ -32,6 +32,7 @@ pub use status::{ModuleStatus, Status};
 pub use self::record::VERSION as RECORD_VERSION;
 use crate::call::{CallPath, PublicUrl};
 use crate::config::{Filler, ModuleSpec, Problems, Project, Secret};
+use crate::connectors::Connectors;
 use crate::credentials::Credentials;
 use crate::dispatch::ReadManifest;
 use crate::events::Events;
@@ -72,6 +73,7 @@ pub struct Host {
     pub api_token: Secret,
     pub logbook: Arc<Logbook>,
     pub calls: Arc<CallPath>,
+    pub connectors: Arc<Connectors>,
     pub events: Arc<Events>,
     pub records: Arc<Records>,
     pub store: Arc<dyn Store>,
@@ -141,10 +143,12 @@ impl Host {
             surroundings,
         });
         let records = Records::new(Arc::clone(&slots));
+        let connectors = Connectors::new(&project, Arc::clone(&calls), Arc::clone(&supervisor));
         let events = Events::new(
             &project,
             Arc::clone(&store),
             Arc::clone(&calls),
+            Arc::clone(&connectors),
             Arc::clone(&records),
             Arc::clone(&supervisor),
         );
@@ -156,6 +160,7 @@ impl Host {
             api_token,
             logbook,
             calls,
+            connectors,
             events,
             records,
             store,

@@ -10,6 +10,7 @@ use crate::config::{
     Entry, Filler, Fire, Listen, ModuleSpec, Outgoing, OutgoingError, Problem, Process, Program,
     Project, Source,
 };
+use crate::connectors::check_entry;
 use crate::recording::Recording;
 use crate::supervisor::{Protected, Reaper, Recipe};
 use crate::transport::tls;
@@ -69,6 +70,27 @@ pub async fn preflight(project: &Project) -> anyhow::Result<Vec<Problem>> {
     let certificate = project.tls.as_ref().and_then(|files| tls::Identity::load(files).err());
     problems.extend(certificate.map(|error| problem(&project.location.file, "tls", &error)));
     Ok(problems)
+}
+
+/// Hand-written entries that their connectors would refuse. One keeps only its own actions and
+/// triggers from working, so a host starts all the same.
+pub fn unfit_connections(project: &Project) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    for spec in &project.modules {
+        let Some(connector) = &spec.connector else { continue };
+        let connections = project.connections.iter().filter(|(_, it)| it.module == spec.name);
+        let install = spec.install_entry.as_ref().map(|name| (name, &spec.install));
+        for (name, fields) in
+            BTreeMap::from_iter(connections.map(|(name, it)| (name, &it.fields)).chain(install))
+        {
+            let flaws =
+                check_entry(connector, name, fields, &project.allow_hosts, &project.location.root);
+            problems.extend(
+                flaws.into_iter().map(|it| problem(&project.secrets_file, name, &anyhow!(it))),
+            );
+        }
+    }
+    problems
 }
 
 /// Whether there is a store that could hold what the files lack of this module's install.

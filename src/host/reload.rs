@@ -155,6 +155,7 @@ impl Host {
         }
         self.calls.credentials.set_written(project.connections.clone());
         self.calls.runs.set_cap(project.max_run_cost);
+        self.connectors.adopt(project);
         Ok(())
     }
 

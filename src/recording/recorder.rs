@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::Context;
 use indexmap::IndexMap;
-use lf_protocol::{Answer, CallError};
+use lf_protocol::CallError;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -136,18 +136,18 @@ impl Take {
         }
     }
 
-    /// `body` is what the caller is about to be given.
-    pub fn answered(&self, body: &[u8], mask: &Mask) {
-        let Ok(answer) = Answer::parse(body) else { return };
+    /// `outcome` is the result or the error that the caller is about to be given.
+    pub fn answered(&self, outcome: Result<&RawValue, &RawValue>, mask: &Mask) {
+        let weight = outcome.unwrap_or_else(|error| error).get().len();
         let hide = |json| masked(&masked(json, mask), &self.host_mask);
-        let outcome = match answer.outcome {
+        let outcome = match outcome {
             Ok(result) => Ok(hide(result)),
             Err(error) => match CallError::deserialize(&*hide(error)) {
                 Ok(error) => Err(Thrown::from(error)),
                 Err(_) => return,
             },
         };
-        if let Some(draft) = self.run.lock().grow(body.len()) {
+        if let Some(draft) = self.run.lock().grow(weight) {
             draft.answer(self.index, outcome);
         }
     }

@@ -1,9 +1,10 @@
-//! What a module has: its types, their fields and edges, and its plugins.
+//! What a module has: its types, their fields and edges, its plugins, actions and triggers.
 
 use lf_protocol::methods::{EntryPoint, FieldDescriptor, FieldKind, Reference, TypeDescriptor};
 use lf_protocol::{CallError, Kind, PluginSpec};
 use serde::{Deserialize, Serialize};
 
+use super::offerings::{self, CatalogAction, CatalogTrigger};
 use crate::call::Caller;
 use crate::dispatch::unavailable;
 
@@ -28,6 +29,10 @@ pub struct Catalog {
     pub plugins: Vec<CatalogPlugin>,
     /// The events that a listen may select.
     pub events: Vec<String>,
+    /// Its connector's actions.
+    pub actions: Vec<CatalogAction>,
+    /// Its connector's triggers.
+    pub triggers: Vec<CatalogTrigger>,
 }
 
 /// One record type.
@@ -73,8 +78,9 @@ pub struct CatalogPlugin {
 
 pub async fn catalog(caller: &Caller) -> Result<Catalog, CallError> {
     let manifest = caller.module.ready().await.map_err(unavailable)?.manifest.clone();
-    // An adapter that also has plugins need not say that it is one.
-    let has_types = manifest.kind() == Kind::Adapter
+    let connector = caller.module.spec().connector.clone();
+    // An adapter that also has plugins need not say that it is one, and a connector need have no records.
+    let has_types = (manifest.kind() == Kind::Adapter && connector.is_none())
         || manifest.methods.iter().any(|it| it == "listEntryPoints");
     let types = if has_types { caller.types().await? } else { Vec::new() };
     let plugins = manifest.plugins.iter().flat_map(|package| {
@@ -96,6 +102,8 @@ pub async fn catalog(caller: &Caller) -> Result<Catalog, CallError> {
             .collect(),
         plugins: plugins.collect(),
         events: manifest.subscribable_events.clone(),
+        actions: connector.as_deref().map(offerings::actions).unwrap_or_default(),
+        triggers: connector.as_deref().map(offerings::triggers).unwrap_or_default(),
     })
 }
 

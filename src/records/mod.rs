@@ -2,6 +2,7 @@
 
 mod catalog;
 mod guard;
+mod offerings;
 mod open;
 mod write;
 
@@ -9,6 +10,7 @@ use std::sync::Arc;
 
 pub use catalog::{Catalog, CatalogPlugin, CatalogType, catalog};
 pub use guard::Guard;
+pub use offerings::{CatalogAction, CatalogField, CatalogTrigger};
 pub use open::{OpenError, Opened, open, owner_of};
 pub use write::{Write, WriteOutcome, Written};
 

@@ -57,7 +57,9 @@ impl Replay {
             state.callers.insert(state.conversation.ask(asked)?, caller);
             state.last_progress = Instant::now();
             while let Some((ticket, counterpart)) = state.conversation.serve_next() {
-                state.callers.remove(&ticket).map(|it| it.send(Ok(counterpart.clone())));
+                if let Some(caller) = state.callers.remove(&ticket) {
+                    let _ = caller.send(Ok(counterpart.clone()));
+                }
             }
         }
         loop {

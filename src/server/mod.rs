@@ -1,6 +1,7 @@
 //! The host's HTTP routes. They translate, and decide nothing.
 
 mod accept;
+mod actions;
 mod body;
 mod control;
 mod credentials;

@@ -19,6 +19,7 @@ pub fn routes() -> Router<Arc<Host>> {
     Router::new()
         .route("/v1/modules/{name}/catalog", get(catalog))
         .route("/v1/modules/{name}/write", post(write))
+        .route("/v1/actions/{name}", post(super::actions::act))
 }
 
 async fn catalog(

@@ -49,6 +49,7 @@ table! {
         serving::the_manifest_is_derived,
         serving::a_broken_manifest_is_refused_at_start,
         serving::a_plugin_has_two_names_and_required_arguments,
+        serving::an_action_sees_its_attempt_and_gives_its_code,
         serving::a_handler_sees_its_call,
         serving::a_stop_signal_lets_calls_finish,
         serving::it_exits_with_its_parent,

@@ -14,6 +14,7 @@ mod conformance;
 mod connect;
 mod connections;
 mod connections_using;
+mod connectors;
 mod contracts;
 mod control;
 mod core_slots;

@@ -100,6 +100,13 @@ export default defineModule({
     },
   },
 
+  actions: {
+    report(input, { connection, action }) {
+      if (input.fail) throw new ModuleError(input.fail, "as asked", { data: { asked: true } });
+      return { input, connection, context: action };
+    },
+  },
+
   methods: {
     ...(SPECIMEN_CREDENTIALS !== undefined && { refreshCredential }),
     ...(SPECIMEN_INBOUND !== undefined && { checkInbound }),

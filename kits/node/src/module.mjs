@@ -2,6 +2,7 @@
 
 /** @import { Declarations, Handler, Module } from "@lf/kit" */
 
+import { actionDispatcher } from "./actions.mjs";
 import { StartError } from "./errors.mjs";
 import { dispatcher, listPlugins } from "./plugins.mjs";
 import { problems } from "./rules.mjs";
@@ -22,13 +23,14 @@ export function compile(module) {
   const fault = check(DEFINITION, module, "the module");
   if (fault) refuse([`${fault.path}: ${fault.problem}`]);
 
-  const { methods, plugins, ...declarations } = module;
+  const { methods, plugins, actions, ...declarations } = module;
   /** @type {Map<string, Handler>} */
   const handlers = new Map([["manifest", () => manifest]]);
   for (const [name, handler] of Object.entries(methods ?? {})) {
     if (handler) handlers.set(name, handler.bind(methods));
   }
   if (plugins) handlers.set("invokePlugin", dispatcher(plugins.plugins));
+  if (actions) handlers.set("invokeAction", actionDispatcher(actions));
 
   const { traversal, resources } = declarations.runtimeCapabilities ?? {};
   /** @type {Manifest} */
@@ -49,10 +51,10 @@ export function compile(module) {
 }
 
 /** @param {Module} module */
-function impliedKind({ slot, plugins, methods }) {
+function impliedKind({ slot, plugins, methods, actions }) {
   if (slot) return "core";
   const adapts = Object.keys(methods ?? {}).some((name) => name !== "refreshCredential");
-  return plugins && !adapts ? "plugin" : "adapter";
+  return plugins && !adapts && !actions ? "plugin" : "adapter";
 }
 
 /**
@@ -74,6 +76,14 @@ function* misplaced(module) {
       yield `methods.${name}: the kit answers it from ${source}; remove it`;
     } else if (handler !== undefined && typeof handler !== "function") {
       yield `methods.${name}: expected a function, got ${typeOf(handler)}; declarations go beside \`methods\``;
+    }
+  }
+  if (module.actions && methods.invokeAction) {
+    yield "methods.invokeAction: the kit answers it from `actions`; remove it";
+  }
+  for (const [name, handler] of Object.entries(isObject(module.actions) ? module.actions : {})) {
+    if (typeof handler !== "function") {
+      yield `actions.${name}: expected a function, got ${typeOf(handler)}`;
     }
   }
   const plugins = module.plugins?.plugins;

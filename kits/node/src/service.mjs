@@ -3,6 +3,7 @@
 /** @import { Context, Handler, Module, Service } from "@lf/kit" */
 
 import { formatWithOptions } from "node:util";
+import { NO_ACTION } from "./actions.mjs";
 import { hostDoors } from "./door.mjs";
 import { excerpt, explain, isModuleError, ModuleError, oneLine, Refusal } from "./errors.mjs";
 import { Extras } from "./extras.mjs";
@@ -112,6 +113,8 @@ function context(request, install, team, extras) {
     team,
     cacheScopeId: cacheScopeId === NO_SCOPE ? undefined : (cacheScopeId ?? undefined),
     extractedContext: {},
+    connection: {},
+    action: NO_ACTION,
     kv,
     hasHost: hostDoors(install) !== undefined,
     emit: (events) => emit.send(install, events),

@@ -111,6 +111,7 @@ export const DEFINITION = closed({
   displayName: TEXT,
   description: TEXT,
   methods: OBJECT,
+  actions: OBJECT,
   plugins: closed({ "package!": TEXT, "plugins!": map(PLUGIN) }),
   settings: FIELDS,
   credentials: list(CREDENTIAL),

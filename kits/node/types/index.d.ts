@@ -37,6 +37,11 @@ export interface Module extends Declarations {
   methods?: Methods;
   /** `package` is the tag that the plugins are known by, such as `@acme/greet`. */
   plugins?: { package: string; plugins: Record<string, Plugin> };
+  /**
+   * A handler for each action of the connector manifest, which takes its input and gives its output.
+   * A `ModuleError` gives the connector code, and its `data` the details.
+   */
+  actions?: Record<string, Handler<Fields>>;
 }
 
 export type Handler<Params = Json, Result = unknown> = (
@@ -59,6 +64,20 @@ export interface Plugin {
   run(args: Fields, ctx: Context): Awaitable<PluginOutput | string | Nothing>;
 }
 
+/** One attempt at an action. */
+export interface ActionContext {
+  /** What the caller calls this step. It is the same for every attempt. */
+  readonly step: string;
+  /** Counted from 1. */
+  readonly attempt: number;
+  /** For a keyed action, the key that every attempt shares. */
+  readonly idempotencyKey?: string;
+  /** How long the host waits for the answer. */
+  readonly timeoutMs: number;
+  /** Whether nothing may be changed. */
+  readonly dryRun: boolean;
+}
+
 /** What a handler knows of its call, beside the params. */
 export interface Context {
   /** The install's settings, by name. */
@@ -71,6 +90,10 @@ export interface Context {
   readonly cacheScopeId: string | undefined;
   /** In a plugin, the fields that the caller has extracted so far. Empty elsewhere. */
   readonly extractedContext: Fields;
+  /** In an action, the connection's fields. Empty elsewhere. */
+  readonly connection: Fields;
+  /** In an action, what is known of the attempt. */
+  readonly action: ActionContext;
   readonly kv: Kv;
   /** Whether there is a host. Without one, `emit` and `wake` fail with `host_unavailable`. */
   readonly hasHost: boolean;

@@ -55,7 +55,10 @@ export interface Signatures {
     { request: InboundRequest } & Optional<{ secret: string; checkpoint: Json }>,
     Verdict
   >;
-  poll: Signature<Optional<{ config: Fields; checkpoint: Json }>, Events>;
+  poll: Signature<
+    Optional<{ config: Fields; checkpoint: Json; trigger: string; connection: Fields }>,
+    Events
+  >;
   resolveAwait: Signature<{ recordId: string; edge: string; headData?: Json }, AwaitStatus>;
   wakeKeys: Signature<{ raw: Json }, string[]>;
   runPeriodic: Signature<{ name: string }, Nothing>;

@@ -99,6 +99,13 @@ def say_hello(args: Json, ctx: Ctx) -> Json:
     return {"text": f"Hello, {args['name']}!"}
 
 
+@module.action("report")
+def report(given: Json, ctx: Ctx) -> Json:
+    if "fail" in given:
+        raise Error(given["fail"], "as asked", data={"asked": True})
+    return {"input": given, "connection": ctx.connection, "context": ctx.action}
+
+
 @module.method("describe")
 def describe(params: Json, ctx: Ctx) -> Json | None:
     """The one type, `Shelf`, has one record, which holds one file."""

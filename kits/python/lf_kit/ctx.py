@@ -42,6 +42,10 @@ class Ctx:
         """An opaque name to scope a cache by; `None` outside a run."""
         self.extracted_context: dict[str, Any] = {}
         """In a plugin, the fields that the caller has extracted so far."""
+        self.connection: dict[str, Any] = {}
+        """In an action, the connection's fields."""
+        self.action: dict[str, Any] = {}
+        """In an action: `step`, `attempt`, `timeoutMs`, `dryRun` and any `idempotencyKey`."""
         self.kv = Kv(Door("kv", kv_url, os.environ.get("LF_HOST_TOKEN", "")) if kv_url else None)
         """The install's own state."""
         self.has_host = host_doors(install) is not None

@@ -35,6 +35,7 @@ class Module:
         self._declarations = declarations
         self._methods: list[tuple[str, Handler]] = []
         self._plugins: list[tuple[Json, Handler]] = []
+        self._actions: dict[str, Handler] = {}
 
     def method(self, name: str) -> Callable[[H], H]:
         """Decorates the handler of a method: one of the protocol's, or your own."""
@@ -42,6 +43,19 @@ class Module:
 
         def register(handler: H) -> H:
             self._methods.append((name, handler))
+            return handler
+
+        return register
+
+    def action(self, name: str) -> Callable[[H], H]:
+        """Decorates the handler of an action of the connector manifest, which takes `(input, ctx)`.
+
+        An `Error` gives the connector code, and its `data` the details.
+        """
+        _require_name("action", name)
+
+        def register(handler: H) -> H:
+            self._actions[name] = handler
             return handler
 
         return register
@@ -92,6 +106,8 @@ class Module:
         methods: list[tuple[str, Handler]] = [("manifest", lambda *_: manifest), *self._methods]
         if self._plugins:
             methods.append(("invokePlugin", self._invoke_plugin))
+        if self._actions:
+            methods.append(("invokeAction", self._invoke_action))
         names = [name for name, _ in methods]
         for name in names:
             if names.count(name) > 1:
@@ -100,6 +116,13 @@ class Module:
         manifest: Json = complete(self._name, self._declarations, names, self._package, plugins)
         credentials = manifest.get("credentials", [])
         return Service(self._name, dict(methods), credentials, is_core=manifest["kind"] == "core")
+
+    def _invoke_action(self, params: Json, ctx: Ctx) -> Any:
+        name, known = params["action"], ", ".join(self._actions)
+        if name not in self._actions:
+            raise BadRequest("action", f'no action "{excerpt(name)}"; this module has {known}')
+        ctx.connection, ctx.action = params.get("connection") or {}, params.get("context") or {}
+        return self._actions[name](params.get("input") or {}, ctx)
 
     def _invoke_plugin(self, params: Json, ctx: Ctx) -> Any:
         name, args = params["name"], params.get("config") or {}
@@ -117,4 +140,4 @@ class Module:
 def _require_name(decorator: str, name: object) -> None:
     """A decorator used bare would otherwise register nothing, in silence."""
     if not isinstance(name, str):
-        raise TypeError(f'a {decorator} needs its name, as in `@module.{decorator}("name")`')
+        raise TypeError(f'each {decorator} needs its name, as in `@module.{decorator}("name")`')

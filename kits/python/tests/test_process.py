@@ -115,7 +115,7 @@ class Process(unittest.TestCase):
             (HEAD + "other = Module('n')", "defines the modules module, other"),
             (HEAD + "module = Module('m', limit=[])", "limit: no such declaration"),
             (HEAD + "module = Module('m', settings=['a'])", "settings[0]: expected an object"),
-            (HEAD + "@module.method\ndef x(): ...", "a method needs its name"),
+            (HEAD + "@module.method\ndef x(): ...", "each method needs its name"),
         ]:
             with self.subTest(advice):
                 self.spawn(source)

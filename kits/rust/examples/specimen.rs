@@ -40,6 +40,12 @@ fn main() -> serde_json::Result<ExitCode> {
                 .map(|_| PollSchedule { interval: Duration::from_secs(60) });
         })
         .plugin(greeting, say_hello)
+        .action("report", |ctx, input: Value| async move {
+            if let Some(code) = input["fail"].as_str() {
+                return Err(Error::new(code, "as asked").data(json!({"asked": true})));
+            }
+            Ok(json!({"input": input, "connection": ctx.connection(), "context": ctx.action()}))
+        })
         .on(describe)
         .method("echo", |_, params: Json| async { Ok(params) })
         .method("context", context)

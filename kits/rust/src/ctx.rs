@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::Duration;
 
-use lf_protocol::methods::Fields;
+use lf_protocol::methods::{ActionContext, Fields};
 use lf_protocol::slots::CostLine;
 use lf_protocol::{CredentialKind, CredentialSpec, NO_SCOPE, Request};
 use serde::{Deserialize, Serialize};
@@ -55,6 +55,8 @@ pub(crate) struct Call {
     limits: Option<Arc<Door>>,
     pub extras: Extras,
     pub extracted_context: Fields,
+    pub connection: Fields,
+    pub action: ActionContext,
 }
 
 #[derive(Deserialize)]
@@ -86,6 +88,8 @@ impl Call {
             }),
             extras,
             extracted_context: Fields::new(),
+            connection: Fields::new(),
+            action: ActionContext::default(),
         })
     }
 }

@@ -4,13 +4,13 @@ use std::future::ready;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use lf_protocol::methods::{GetManifest, InvokePlugin, Method, PluginOutput};
+use lf_protocol::methods::{GetManifest, InvokeAction, InvokePlugin, Method, PluginOutput};
 use lf_protocol::{Kind, Manifest, Plugin, Slot};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::handler::{Handler, erase};
-use crate::{Ctx, Result, Service, Spec, StartError, plugin, serve};
+use crate::{Ctx, Result, Service, Spec, StartError, action, plugin, serve};
 
 /// A module's declarations and handlers.
 ///
@@ -34,6 +34,7 @@ pub struct Module {
     manifest: Manifest,
     handlers: Vec<(String, Handler)>,
     plugins: Vec<(Plugin, Handler)>,
+    actions: Vec<(String, Handler)>,
 }
 
 impl Module {
@@ -60,7 +61,7 @@ impl Module {
 
     fn new(kind: Kind) -> Self {
         let manifest = Manifest { kind: Some(kind), ..Manifest::default() };
-        Self { manifest, handlers: Vec::new(), plugins: Vec::new() }
+        Self { manifest, handlers: Vec::new(), plugins: Vec::new(), actions: Vec::new() }
     }
 
     /// Sets the name that people see, and a sentence or two about the module.
@@ -121,9 +122,28 @@ impl Module {
         self
     }
 
+    /// Handles an action of the module's connector manifest, whose input is read as `I`. An
+    /// [`Error::new`](crate::Error::new) gives the connector code, and its `data` the details.
+    pub fn action<I, O, F>(
+        mut self,
+        name: &str,
+        handler: impl Fn(Ctx, I) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        I: DeserializeOwned,
+        O: Serialize,
+        F: Future<Output = Result<O>> + Send + 'static,
+    {
+        self.actions.push((name.into(), erase(Some("input"), handler)));
+        self
+    }
+
     /// Completes the manifest and checks it, to answer calls without serving them.
     pub fn into_service(self) -> Result<Service, StartError> {
-        let Self { mut manifest, mut handlers, plugins } = self;
+        let Self { mut manifest, mut handlers, plugins, actions } = self;
+        if !actions.is_empty() {
+            handlers.push((InvokeAction::NAME.into(), action::dispatcher(actions)));
+        }
         if !plugins.is_empty() {
             let declared = plugins.iter().map(|(plugin, _)| plugin.clone()).collect();
             manifest.plugins.get_or_insert_default().plugins = declared;

@@ -2,8 +2,17 @@
 
 use lf_kit::Ctx;
 use lf_kit::methods::{Event, EventType, Fields};
+use serde_json::json;
 
-use crate::schema::{Id, Type};
+use crate::schema::{Id, NAME, Type};
+
+/// The trigger of `connector.yaml`.
+const COMPANY_CREATED: &str = "company_created";
+
+/// Tells one event from all others. A record's id would not: it recurs if the records are wiped.
+pub(crate) fn fresh_key() -> String {
+    hex::encode(rand::random::<[u8; 16]>())
+}
 
 /// The name of the event that a new record of this type is.
 pub(crate) fn tag(kind: Type) -> String {
@@ -38,13 +47,21 @@ pub(crate) fn created(kind: Type, id: &str, fields: Fields) -> Event {
 pub(crate) struct Announcer(pub Ctx);
 
 impl Announcer {
-    pub async fn created(&self, id: Id, fields: Fields) {
+    /// With the same `key`, it is delivered once.
+    pub async fn created(&self, id: Id, fields: Fields, key: &str) {
         let Self(ctx) = self;
-        // So that a resend is delivered once. Not the id, which recurs if the records are wiped.
-        let idempotency_key = Some(hex::encode(rand::random::<[u8; 16]>()));
-        let event = Event { idempotency_key, ..created(id.kind, &id.to_string(), fields) };
+        let trigger = (id.kind == Type::Company).then(|| Event {
+            payload: json!({"event_id": key, "id": id.to_string(), "name": fields.get(NAME)}),
+            external_id: Some(id.to_string()),
+            event_type: Some(COMPANY_CREATED.into()),
+            ..Default::default()
+        });
+        let event = Event {
+            idempotency_key: Some(key.into()),
+            ..created(id.kind, &id.to_string(), fields)
+        };
         if ctx.has_host()
-            && let Err(error) = ctx.emit(&[event]).await
+            && let Err(error) = ctx.emit(&Vec::from_iter([event].into_iter().chain(trigger))).await
         {
             ctx.log(format_args!("{id} is stored, but was not announced: {error}"));
         }

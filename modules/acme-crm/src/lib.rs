@@ -1,6 +1,7 @@
 //! `@lf/acme-crm`: the reference adapter. Companies and their comments, kept in the
 //! install's kv, or in memory where there is none.
 
+mod actions;
 mod decks;
 mod events;
 mod reads;
@@ -17,6 +18,9 @@ use crate::events::Announcer;
 use crate::records::Records;
 use crate::schema::{ADAPTER_TYPE, Type};
 use crate::store::{Memory, Store};
+
+/// Its connector manifest.
+pub const CONNECTOR: &str = include_str!("../connector.yaml");
 
 /// The module.
 pub fn module() -> Module {
@@ -45,6 +49,9 @@ pub fn module() -> Module {
         .on(with(&memory, webhook::remove))
         .on(webhook::events)
         .on(webhook::wake_keys)
+        .action("get_company", with(&memory, actions::get_company))
+        .action("create_company", announcing(&memory, actions::create_company))
+        .action("add_comment", announcing(&memory, actions::add_comment))
 }
 
 fn with<P, F>(memory: &Memory, handler: fn(Records, P) -> F) -> impl Fn(Ctx, P) -> F + use<P, F> {

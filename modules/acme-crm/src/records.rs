@@ -5,6 +5,7 @@
 //! | `last/<type>`                | The last number given out  |
 //! | `<type>/<number>`            | The record                 |
 //! | `thread/<company>/<comment>` | `null`: an index           |
+//! | `request/<key>`              | What a keyed action did    |
 //!
 //! Numbers in keys are padded, so that key order is creation order.
 
@@ -111,8 +112,19 @@ impl Records {
         self.0.list(&of.prefix(), None, usize::MAX).await?.into_iter().map(read).collect()
     }
 
+    /// An id that no other record has had.
+    pub async fn issue(&self, kind: Type) -> Result<Id> {
+        Ok(Id { kind, number: self.0.increment(&counter(kind)).await? })
+    }
+
+    /// Stores a company under an id that was issued for it, unless it is there already.
+    pub async fn establish(&self, id: Id, fields: &Fields) -> Result<()> {
+        let record = Stored { fields: fields.clone(), company: None };
+        self.0.get_or_set(&key(id), serde_json::to_value(record)?).await.map(drop)
+    }
+
     pub async fn create(&self, kind: Type, fields: &Fields, company: Option<Id>) -> Result<Id> {
-        let id = Id { kind, number: self.0.increment(&counter(kind)).await? };
+        let id = self.issue(kind).await?;
         let record = Stored { fields: fields.clone(), company: company.map(|id| id.number) };
         self.0.set(&key(id), serde_json::to_value(record)?).await?;
         if let Some(company) = company {

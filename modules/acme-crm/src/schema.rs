@@ -13,6 +13,9 @@ pub(crate) const ADAPTER_TYPE: &str = "acme_crm";
 /// The edge from a company to its comments.
 pub(crate) const COMMENTS: &str = "Comments";
 
+pub(crate) const NAME: &str = "Name";
+pub(crate) const TEXT: &str = "Text";
+
 /// The field of a company that holds a file.
 pub(crate) const DECK: &str = "Deck";
 
@@ -60,13 +63,11 @@ impl Type {
     fn fields(self) -> &'static [Field] {
         match self {
             Self::Company => &[
-                Field { name: "Name", required: true, description: "What it is called." },
+                Field { name: NAME, required: true, description: "What it is called." },
                 Field { name: "Description", required: false, description: "What it does." },
                 Field { name: DECK, required: false, description: "Its pitch, as a file." },
             ],
-            Self::Comment => {
-                &[Field { name: "Text", required: true, description: "What was said." }]
-            }
+            Self::Comment => &[Field { name: TEXT, required: true, description: "What was said." }],
         }
     }
 

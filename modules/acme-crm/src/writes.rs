@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::decks;
-use crate::events::Announcer;
+use crate::events::{Announcer, fresh_key};
 use crate::records::{Collection, Records};
 use crate::schema::{ADAPTER_TYPE, COMMENTS, Id, Type};
 
@@ -67,7 +67,7 @@ pub(crate) async fn create(
     if let Some(company) = company {
         host.thread_changed(company).await;
     }
-    host.created(id, p.fields.clone()).await;
+    host.created(id, p.fields.clone(), &fresh_key()).await;
     let association = match (company, &*p.parent_links) {
         (Some(_), _) => Some(Association::Made),
         (None, []) => None,

@@ -181,6 +181,10 @@ objects! {
         optional {
             /// What the last poll returned.
             checkpoint: Option<Value>,
+            /// The connector's trigger that the listen names, if it names one.
+            trigger: Option<String>,
+            /// With a trigger, the connection's fields.
+            connection: Fields,
         }
     }
 

@@ -70,4 +70,5 @@ methods! {
     "runPeriodic": RunPeriodic => (),
     "refreshCredential": RefreshCredential => Refreshed,
     "invokePlugin": InvokePlugin => PluginOutput,
+    "invokeAction": InvokeAction => Value,
 }

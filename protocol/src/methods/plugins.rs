@@ -1,4 +1,4 @@
-//! Methods that run a module's declared functions: plugins, periodic tasks and its own refresh.
+//! Methods that run a module's declared functions: plugins, actions, periodic tasks and its own refresh.
 
 use std::collections::BTreeMap;
 
@@ -53,6 +53,40 @@ objects! {
             name: Option<String>,
             /// Its media type.
             content_type: Option<String>,
+        }
+    }
+
+    /// `invokeAction`: makes one attempt at an action of the module's connector manifest.
+    pub struct InvokeAction {
+        required {
+            /// The action's name, without the connector's.
+            action: String,
+        }
+        defaulted {
+            /// Its arguments, checked and with their defaults.
+            input: Fields,
+            /// The connection's fields.
+            connection: Fields,
+            /// What is known of the attempt.
+            context: ActionContext,
+        }
+    }
+
+    /// One attempt at an action.
+    pub struct ActionContext {
+        defaulted {
+            /// What the caller calls this step. It is the same for every attempt.
+            step: String,
+            /// Which attempt this is, counted from 1.
+            attempt: u32,
+            /// How long the host waits for the answer.
+            timeout_ms: u64,
+            /// Whether nothing may be changed.
+            dry_run: bool,
+        }
+        optional {
+            /// For a keyed action, the key that every attempt shares.
+            idempotency_key: Option<String>,
         }
     }
 

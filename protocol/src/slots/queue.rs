@@ -194,6 +194,8 @@ objects! {
             prefix: Option<String>,
             /// Only those in this state.
             state: Option<ItemState>,
+            /// Only pending items that have this key.
+            key: Option<String>,
             /// Only those whose `seq` is greater.
             after: u64,
             /// Newest first.

@@ -10,7 +10,7 @@ use super::session::{self, Need};
 use super::{ProjectArg, ui};
 use crate::client::Client;
 
-/// Show a module's types, fields, edges, plugins and events
+/// Show a module's types, fields, edges, plugins, actions, triggers and events
 ///
 /// Works with no host running. Without MODULE, a module that fails is reported, the others are
 /// still shown, and the status is 1.

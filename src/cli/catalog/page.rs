@@ -5,7 +5,9 @@ use lf_protocol::methods::{Cardinality, Direction, FieldDescriptor, FieldKind, R
 use serde_json::Value;
 
 use crate::cli::ui::{self, DIM, GOOD, TYPE, cell};
-use crate::records::{Catalog, CatalogPlugin, CatalogType};
+use crate::records::{
+    Catalog, CatalogAction, CatalogField, CatalogPlugin, CatalogTrigger, CatalogType,
+};
 
 /// How many of an enum's values are shown. `--json` has them all.
 const ENUM_VALUES: usize = 6;
@@ -15,6 +17,14 @@ pub fn of(catalog: &Catalog) -> String {
     let head = format!("{GOOD}{}{GOOD:#}  {title}{}", catalog.module, catalog.kind);
     let mut parts = Vec::from_iter(catalog.types.iter().map(|it| record_type(it, &catalog.types)));
     parts.extend(catalog.plugins.iter().map(plugin));
+    if !catalog.actions.is_empty() {
+        let header = ["ACTION", "EFFECTS", "IDEMPOTENCY", "INPUT", "OUTPUT"];
+        parts.push(ui::table(header, catalog.actions.iter().map(action)));
+    }
+    if !catalog.triggers.is_empty() {
+        let header = ["TRIGGER", "KIND", "CONFIG", "PAYLOAD", "CORRELATES ON"];
+        parts.push(ui::table(header, catalog.triggers.iter().map(trigger)));
+    }
     if !catalog.events.is_empty() {
         parts.push(format!("{DIM}EVENTS{DIM:#}  {}", cell(&catalog.events.join(", "))));
     }
@@ -94,6 +104,33 @@ fn arguments(spec: &PluginSpec) -> String {
     };
     let unlisted = spec.required_args.iter().filter(|name| !spec.args.contains(name));
     Vec::from_iter(spec.args.iter().chain(unlisted).map(argument)).join(", ")
+}
+
+fn action(it: &CatalogAction) -> [String; 5] {
+    [
+        it.name.clone(),
+        ui::word(&it.effects),
+        ui::word(&it.idempotency),
+        typed(&it.input),
+        typed(&it.output),
+    ]
+}
+
+fn trigger(it: &CatalogTrigger) -> [String; 5] {
+    [
+        it.name.clone(),
+        ui::word(&it.kind),
+        typed(&it.input),
+        typed(&it.output),
+        it.correlate_on.join(", "),
+    ]
+}
+
+fn typed(fields: &[CatalogField]) -> String {
+    let field = |it: &CatalogField| {
+        format!("{}{}: {}", it.name, if it.required { "" } else { "?" }, it.r#type)
+    };
+    Vec::from_iter(fields.iter().map(field)).join(", ")
 }
 
 fn section<const N: usize>(head: String, body: [Option<String>; N]) -> String {

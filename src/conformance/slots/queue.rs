@@ -213,6 +213,7 @@ async fn wakes(p: &Probe<'_>) -> Checked<()> {
     settles(p, "a", 2, with(wait(HOUR), json!({"key": "new"})), true).await?;
     wake(p, "a").await?;
     claims(p, HOUR, 3, &[]).await?;
+    lists(p, json!({"key": "new"}), &["a"]).await?;
     wake(p, "new").await?;
     claims(p, HOUR, 4, &["a"]).await.map(drop)
 }
@@ -249,6 +250,7 @@ async fn filters(p: &Probe<'_>) -> Checked<()> {
         (json!({"queue": scratch(p)}), &["a", "b", "d"][..]),
         (json!({"id": p.own("c")}), &["c"]),
         (json!({"state": "pending"}), &["a", "c"]),
+        (json!({"key": "no item has this"}), &[]),
         (json!({"after": all[1]["seq"]}), &["c", "d"]),
         (json!({"newest": true, "max": 2}), &["d", "c"]),
         (json!({"prefix": neighbour(p)}), &["c"]),

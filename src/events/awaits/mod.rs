@@ -4,6 +4,7 @@
 //! key is in the store, so the module is asked again after every change of key; and the store
 //! remembers a wake that comes while it is being asked. Between them, no wake is lost.
 
+mod correlate;
 mod resolve;
 mod terms;
 
@@ -20,11 +21,11 @@ use tokio::time::Instant;
 pub use terms::{Await, AwaitRequest, AwaitState};
 
 use super::duty::Duty;
-use super::intake::wake_key;
 use super::worker::Verdict;
 use super::{EventError, Events, LONGEST_WAIT, clock, stored};
 use crate::dispatch::unavailable;
 use crate::supervisor::Module;
+use correlate::Correlation;
 use resolve::{Edge, Resolution};
 
 /// The longest pause between tries at a module that fails.
@@ -36,10 +37,17 @@ const PARKED: Duration = Duration::from_secs(365 * 86_400);
 #[derive(Deserialize, Serialize)]
 struct Body {
     request: AwaitRequest,
-    edge: Edge,
+    subject: Subject,
     deadline: Option<Timestamp>,
     /// After the first look. Later ones are in the item's note.
     standing: Standing,
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Subject {
+    Edge(Edge),
+    Trigger(Correlation),
 }
 
 #[derive(Clone, Default, Deserialize, Serialize)]
@@ -74,16 +82,11 @@ impl Events {
         request: AwaitRequest,
     ) -> Result<Await, EventError> {
         let deadline = request.timeout.map(|timeout| clock::after(clock::now(), timeout));
-        resolve::wanted(&request).map_err(|_| {
-            EventError::BadRequest("`where` must be an object of field names and values".into())
-        })?;
-        let edge =
-            resolve::find_edge(&self.calls.caller(module, request.using.as_deref()), &request)
-                .await?;
-        let mut body = Body { request, edge, deadline, standing: Standing::default() };
-        let (standing, key) = self.look(&body, 0).await;
-        body.standing = standing.clone();
+        let subject = self.subject(module, &request).await?;
+        let mut body = Body { request, subject, deadline, standing: Standing::default() };
         let id = format!("awt_{}", stored::fresh_name());
+        let (standing, key) = self.look(&id, &body, 0).await;
+        body.standing = standing.clone();
         let item = Push {
             id: id.clone(),
             queue: Duty::Awaits(module.name().into()).queue(),
@@ -97,6 +100,34 @@ impl Events {
         };
         self.commit(Commit { pushes: vec![item], ..Commit::default() }).await?;
         Ok(standing.named(id))
+    }
+
+    async fn subject(
+        &self,
+        module: &Arc<Module>,
+        request: &AwaitRequest,
+    ) -> Result<Subject, EventError> {
+        let AwaitRequest { record_id, edge, record_type, head_data, filter, matching, .. } =
+            request;
+        let names = [record_id, edge].map(|it| !it.is_empty());
+        let has_extras = record_type.is_some() || head_data.is_some() || filter.is_some();
+        match &request.trigger {
+            Some(name) if names == [false; 2] && !has_extras => {
+                self.correlation(module, name, request).await.map(Subject::Trigger)
+            }
+            None if names == [true; 2] && matching.is_none() => {
+                resolve::wanted(request).map_err(|_| {
+                    EventError::BadRequest(
+                        "`where` must be an object of field names and values".into(),
+                    )
+                })?;
+                let caller = self.calls.caller(module, request.using.as_deref());
+                resolve::find_edge(&caller, request).await.map(Subject::Edge)
+            }
+            _ => Err(EventError::BadRequest(
+                "give either `recordId` and `edge`, or `trigger` and `match`".into(),
+            )),
+        }
     }
 
     /// How an await stands once it has ended, or after `wait`.
@@ -128,7 +159,7 @@ impl Events {
         // It times out only after a look that began past the deadline, since a wake that came in
         // time may not have been followed up yet.
         let is_last = left().is_zero();
-        let (mut standing, key) = self.look(&body, Standing::of(item)?.failures).await;
+        let (mut standing, key) = self.look(&item.id, &body, Standing::of(item)?.failures).await;
         if is_last && standing.status == AwaitState::Pending {
             standing = Standing::ended(AwaitState::TimedOut);
         }
@@ -144,13 +175,25 @@ impl Events {
         Ok(Verdict { fate, note: Some(stored::write(&standing)?) })
     }
 
-    /// Asks the module. If it says to wait on, there is also the key to park on.
+    /// Sees whether anything has landed. If the await is to wait on, there is also the key to park on.
     async fn look(
         &self,
-        Body { request, edge, deadline, .. }: &Body,
+        id: &str,
+        Body { request, subject, deadline, .. }: &Body,
         failures: u32,
     ) -> (Standing, Option<String>) {
         let resolution = async {
+            let edge = match subject {
+                Subject::Edge(edge) => edge,
+                Subject::Trigger(wanted) => {
+                    let pending = || Resolution::Pending(wanted.keys().next().unwrap_or_default());
+                    return Ok(self
+                        .landing(id)
+                        .await
+                        .map_err(unavailable)?
+                        .map_or_else(pending, Resolution::Landed));
+                }
+            };
             let module = self.supervisor.module(&request.module);
             let module = module.ok_or_else(|| {
                 unavailable(format_args!("there is no module `{}`", request.module))
@@ -161,7 +204,7 @@ impl Events {
             resolve::resolve(&caller, request, edge).await
         };
         let standing = match resolution.await {
-            Ok(Resolution::Pending(key)) => return (Standing::default(), Some(wake_key(&key))),
+            Ok(Resolution::Pending(key)) => return (Standing::default(), Some(key)),
             Ok(Resolution::Landed(landing)) => {
                 Standing { landing: Some(landing), ..Standing::ended(AwaitState::Landed) }
             }

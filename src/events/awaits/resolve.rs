@@ -11,6 +11,7 @@ use serde_json::value::RawValue;
 use super::AwaitRequest;
 use crate::call::Caller;
 use crate::events::EventError;
+use crate::events::intake::wake_key;
 use crate::json;
 use crate::suggest::hint;
 
@@ -24,7 +25,7 @@ pub struct Edge {
 }
 
 pub enum Resolution {
-    /// With the key that the module will wake it by.
+    /// With the key that will wake it, as the store holds it.
     Pending(String),
     Landed(Box<RawValue>),
     Empty,
@@ -115,7 +116,7 @@ pub async fn resolve(
         }
         _ => {}
     }
-    Ok(Resolution::Pending(answer.correlation_key.unwrap_or_default()))
+    Ok(Resolution::Pending(wake_key(&answer.correlation_key.unwrap_or_default())))
 }
 
 /// The fields that a landing must have, and their values.

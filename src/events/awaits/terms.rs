@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-/// A wait for a record to arrive along an edge of another.
+/// A wait for a record to arrive along an edge of another, or for an event of a connector's trigger.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "an object")]
 pub struct AwaitRequest {
@@ -15,8 +15,10 @@ pub struct AwaitRequest {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub using: Option<String>,
     /// The record's `externalId`.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub record_id: String,
     /// The edge's name.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub edge: String,
     /// The record's type, where several types have an edge of that name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -27,6 +29,12 @@ pub struct AwaitRequest {
     /// An object of field names, and the values that a landing's must equal.
     #[serde(default, rename = "where", skip_serializing_if = "Option::is_none")]
     pub filter: Option<Box<RawValue>>,
+    /// In place of a record and its edge: the trigger's name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trigger: Option<String>,
+    /// An object of the trigger's `correlate_on` fields, and the values that an event's must equal.
+    #[serde(default, rename = "match", skip_serializing_if = "Option::is_none")]
+    pub matching: Option<Box<RawValue>>,
     /// How long to wait. Without one, for ever.
     #[serde(default, with = "crate::wire::json_duration", skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Duration>,
@@ -40,7 +48,7 @@ pub struct Await {
     pub id: String,
     /// Whether it has ended, and how.
     pub status: AwaitState,
-    /// What arrived: `{recordId, recordType?, fields}`, as the module gave it.
+    /// What arrived: `{recordId, recordType?, fields}`, as the module gave it, or a trigger's payload.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub landing: Option<Box<RawValue>>,
     /// Why it failed; or, while it is pending, why the module could not be asked.

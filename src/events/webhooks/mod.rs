@@ -13,7 +13,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 pub use receive::{Arrival, Reception};
 
 use super::{EventError, Events, WebhookState, WebhookStatus};
-use crate::config::Listen;
+use crate::config::{Listen, TriggerKind};
 use crate::dispatch::unavailable;
 use crate::supervisor::Module;
 
@@ -134,7 +134,8 @@ impl Events {
             entries.entry(install_entry(module)).or_default();
         }
         if is_declared || subscribes || manifest.offers("preprocessInbound") {
-            for listen in self.listens_on(module, manifest) {
+            let listens = self.listens_on(module, manifest).into_iter();
+            for listen in listens.filter(|it| it.comes_by(TriggerKind::External)) {
                 let entry = listen.using.clone().unwrap_or_else(|| install_entry(module));
                 entries.entry(entry).or_default().push(listen);
             }

@@ -10,7 +10,6 @@ use http::StatusCode;
 use http::request::Parts;
 use jiff::Timestamp;
 use lf_protocol::methods::InboundRequest;
-use lf_protocol::slots::queue::{Commit, ItemState, Push};
 use lf_protocol::{CallError, Intercept, Scheme};
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
@@ -20,11 +19,9 @@ use super::subscriptions::hide;
 use crate::call::Caller;
 use crate::config::Secret;
 use crate::events::checkpoint::Checkpoint;
-use crate::events::intake::{Event, Way, wakes};
+use crate::events::intake::{Event, Way, seen, wakes};
 use crate::events::{EventError, Events, signature, stored};
 
-/// Holds the ids of the deliveries that have been taken in, for as long as receipts are retained.
-const SEEN: &str = "deliveries";
 /// The most deliveries of one webhook whose wakes are remembered as owed.
 const MAX_UNWOKEN: usize = 1000;
 
@@ -239,14 +236,13 @@ impl Events {
     ) -> Result<Option<Reception>, EventError> {
         let events = Event::read_all(reading.events.as_deref().unwrap_or_default())?;
         let way = Way::Delivered(marker.as_deref());
-        let mut pushes = self.receipts(&hook.module, &hook.listens, &events, way).await?;
+        let mut commit = self.intake(&hook.module, &hook.listens, &events, way).await?;
         let has_marker = marker.is_some();
-        let seen = |id| Push { id, queue: SEEN.into(), state: ItemState::Done, ..Push::default() };
-        pushes.extend(marker.map(seen));
+        commit.pushes.extend(marker.map(seen));
         checkpoint.advance(reading.checkpoint);
-        let wakes = wakes(hook.module.name(), &reading.wake_keys.unwrap_or_default());
-        let swaps = checkpoint.swap()?.into_iter().collect();
-        let added = self.commit(Commit { pushes, wakes, swaps, limit: None }).await?;
+        commit.wakes.extend(wakes(hook.module.name(), &reading.wake_keys.unwrap_or_default()));
+        commit.swaps.extend(checkpoint.swap()?);
+        let added = self.commit(commit).await?;
         Ok(added.map(|added| match added.last() {
             Some(false) if has_marker => Reception::Duplicate,
             _ => Reception::Accepted { events: events.len() },

@@ -76,7 +76,7 @@ impl Host {
         let exists = present.is_some();
         let spec =
             choose(&instance, credential.or(present.and_then(|it| it.credential)).as_deref())?;
-        let fields = questions(spec, &Fields::new());
+        let fields = questions(&instance, spec, &Fields::new());
         Ok(CredentialForm { entry, exists, credential: spec.name.clone(), kind: spec.kind, fields })
     }
 
@@ -104,7 +104,7 @@ impl Host {
         if spec.kind == CredentialKind::OAuth2 && answers.contains_key(ACCESS_TOKEN) {
             entry.fields.remove(EXPIRES_AT);
         }
-        entry.fields = filled(spec, entry.fields, &answers)?;
+        entry.fields = self.filled(&instance, name, spec, entry.fields, &answers)?;
         entry.default = default.unwrap_or(entry.default);
         check_tokens(spec, &entry.fields)?;
         self.calls.credentials.amend(name, &before, &entry).await?;
@@ -134,7 +134,7 @@ impl Host {
         let default = new.default.unwrap_or(present.as_ref().is_some_and(|it| it.default));
         let credential = new.credential.clone().or(present.and_then(|it| it.credential));
         let spec = choose(&instance, credential.as_deref())?;
-        let fields = filled(spec, Fields::new(), &new.fields)?;
+        let fields = self.filled(&instance, name, spec, Fields::new(), &new.fields)?;
         let (module, credential) = (new.module.clone(), Some(spec.name.clone()));
         Ok((Entry { module, credential, default, fields }, spec.clone()))
     }
@@ -146,6 +146,28 @@ impl Host {
     ) -> Result<Connection, EntryError> {
         self.calls.credentials.keep(name, entry).await?;
         self.described(name).await
+    }
+
+    fn filled(
+        &self,
+        instance: &Instance,
+        name: &str,
+        spec: &CredentialSpec,
+        fields: Fields,
+        answers: &Answers,
+    ) -> Result<Fields, EntryError> {
+        let (fields, connector) =
+            (form::merged(fields, answers), instance.spec.connector.as_deref());
+        let (questions, owner) =
+            (questions(instance, spec, &fields), format!("the credential `{}`", spec.name));
+        let unasked = [token_fields(spec), form::connection_extras(connector)].concat();
+        form::check_declared(&owner, answers, &questions, &unasked)?;
+        form::check_complete(&owner, &questions)?;
+        connector
+            .map(|it| self.connectors.vet(it, name, &fields))
+            .transpose()
+            .map_err(EntryError::Invalid)?;
+        Ok(fields)
     }
 
     async fn described(&self, name: &str) -> Result<Connection, EntryError> {
@@ -202,18 +224,20 @@ fn token_fields(spec: &CredentialSpec) -> &'static [&'static str] {
     if spec.kind == CredentialKind::OAuth2 { &TOKEN_FIELDS } else { &[] }
 }
 
-fn questions(spec: &CredentialSpec, fields: &Fields) -> Vec<Question> {
-    let asked = spec.fields.iter().filter(|it| !token_fields(spec).contains(&it.name.as_str()));
-    let source = |name| fields.contains_key(name).then_some(Source::Store);
-    asked.map(|field| Question { source: source(&field.name), ..field.into() }).collect()
-}
-
-fn filled(spec: &CredentialSpec, fields: Fields, answers: &Answers) -> Result<Fields, EntryError> {
-    let fields = form::merged(fields, answers);
-    let (questions, owner) = (questions(spec, &fields), format!("the credential `{}`", spec.name));
-    form::check_declared(&owner, answers, &questions, token_fields(spec))?;
-    form::check_complete(&owner, &questions)?;
-    Ok(fields)
+fn questions(instance: &Instance, spec: &CredentialSpec, fields: &Fields) -> Vec<Question> {
+    let own = spec.fields.iter().filter(|it| !token_fields(spec).contains(&it.name.as_str()));
+    let mut asked = Vec::from_iter(own.map(Question::from));
+    for question in form::connection_fields(instance.spec.connector.as_deref()) {
+        // The install's value serves every connection that has none of its own.
+        let optional = question.optional || instance.spec.install.contains_key(&question.name);
+        if asked.iter().all(|it| it.name != question.name) {
+            asked.push(Question { optional, ..question });
+        }
+    }
+    asked
+        .iter_mut()
+        .for_each(|it| it.source = fields.contains_key(&it.name).then_some(Source::Store));
+    asked
 }
 
 fn check_tokens(spec: &CredentialSpec, fields: &Fields) -> Result<(), EntryError> {

@@ -6,7 +6,8 @@ use lf_protocol::Field;
 use serde::{Deserialize, Serialize};
 
 use super::EntryError;
-use crate::config::Secret;
+use crate::config::{Connector, FieldSource, Secret};
+use crate::connectors::{OVERLAY, SCOPES};
 use crate::credentials::{Fields, Source};
 use crate::suggest;
 
@@ -42,6 +43,24 @@ impl From<&Field> for Question {
         let (name, label) = (name.clone(), label.clone());
         Self { name, label, secret: *secret, optional: *optional, source: None }
     }
+}
+
+/// A connector's connection fields. Those that a sign-in gives, or that have a default, may be left out.
+pub(super) fn connection_fields(connector: Option<&Connector>) -> impl Iterator<Item = Question> {
+    connector.into_iter().flat_map(|it| &it.connection).map(|(name, it)| Question {
+        name: name.clone(),
+        label: it.prompt.clone().or(it.field.description.clone()),
+        secret: it.field.sensitive,
+        optional: !it.field.required
+            || it.field.default.is_some()
+            || it.source == FieldSource::Auth,
+        source: None,
+    })
+}
+
+/// What a connector's connection may hold though nobody is asked for it.
+pub(super) fn connection_extras(connector: Option<&Connector>) -> &'static [&'static str] {
+    if connector.is_some() { &[SCOPES, OVERLAY] } else { &[] }
 }
 
 pub(super) fn merged(mut fields: Fields, answers: &Answers) -> Fields {

@@ -93,9 +93,14 @@ impl Host {
             // A stored field that is no longer declared can still be removed.
             let mut added = answers.clone();
             added.retain(|field, _| fields.contains_key(field) || !stored.contains_key(field));
-            form::check_declared(&owner, &added, &questions, &UNASKED)?;
+            let unasked = [&UNASKED, form::connection_extras(spec.connector.as_deref())].concat();
+            form::check_declared(&owner, &added, &questions, &unasked)?;
         }
         form::check_complete(&owner, &questions)?;
+        if let Some(connector) = &spec.connector {
+            let entry = spec.install_entry.as_deref().unwrap_or(name);
+            self.connectors.vet(connector, entry, &fields).map_err(EntryError::Invalid)?;
+        }
         let key_field = webhook_key_field(&spec, &manifest);
         if let Some(field) = key_field
             && answers.contains_key(field)
@@ -224,6 +229,10 @@ fn questions(spec: &ModuleSpec, manifest: Option<&Manifest>, stored: &Fields) ->
 
 fn declared(spec: &ModuleSpec, manifest: &Manifest) -> Vec<Question> {
     let mut questions: Vec<_> = manifest.settings.iter().map(Question::from).collect();
+    // Where there is no credential, the install is the connection.
+    questions.extend(form::connection_fields(
+        spec.connector.as_deref().filter(|_| manifest.credentials.is_empty()),
+    ));
     if let Some(field) = webhook_key_field(spec, manifest) {
         let label = "The webhook signing secret, generated if there is none";
         questions.push(Question::secret(field, label).optional());

@@ -12,7 +12,8 @@ use sha2::{Digest, Sha256};
 use tokio::time::Instant;
 
 use super::{EntryError, NewConnection};
-use crate::config::{Entry, Secret};
+use crate::config::{Entry, FieldSource, Secret};
+use crate::connectors::SCOPES;
 use crate::credentials::Connection;
 use crate::credentials::oauth::App;
 use crate::host::Host;
@@ -114,6 +115,18 @@ impl Host {
             .await
             .map_err(|error| EntryError::Rejected(format!("the sign-in failed: {error}")))?;
         tokens.apply_to(&mut begun.entry.fields);
+        if let Some(connector) = &self.module(&begun.entry.module)?.spec().connector {
+            let given =
+                connector.connection.iter().filter(|(_, it)| it.source == FieldSource::Auth);
+            let given =
+                given.filter_map(|(name, _)| Some((name.clone(), tokens.field(name)?.clone())));
+            // Some providers put commas between scopes.
+            let scopes = tokens.field("scope").map(|it| Secret::new(it.expose().replace(',', " ")));
+            begun.entry.fields.extend(given.chain(scopes.map(|it| (SCOPES.into(), it))));
+            self.connectors
+                .vet(connector, &begun.name, &begun.entry.fields)
+                .map_err(EntryError::Rejected)?;
+        }
         let _turn = self.desk.turn.lock().await;
         self.keep_connection(&begun.name, begun.entry).await
     }

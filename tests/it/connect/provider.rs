@@ -48,7 +48,10 @@ impl Provider {
                 && challenge.as_ref() == page.get("code_challenge")
                 && header("authorization: Basic ") == basic.as_deref();
             let (status, answer) = match is_good {
-                true => (200, json!({"access_token": "granted-token", "expires_in": 3600})),
+                true => (
+                    200,
+                    json!({"access_token": "granted-token", "expires_in": 3600, "scope": "basic,read", "region": "eu"}),
+                ),
                 false => (400, json!({"error": "invalid_grant"})),
             };
             write!(stream.get_mut(), "HTTP/1.1 {status} -\r\nconnection: close\r\n\r\n{answer}")

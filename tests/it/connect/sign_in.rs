@@ -14,7 +14,10 @@ fn declaring(provider: &str, mut oauth2: Value) -> Project {
     oauth2["authorizeUrl"] = json!(format!("{provider}/authorize?tenant=t1"));
     oauth2["tokenUrl"] = json!(format!("{provider}/token"));
     let credential = json!({"name": "acme", "kind": "oauth2", "fields": [], "oauth2": oauth2});
-    Project::new().declaring("shop", json!({"credentials": [credential]}))
+    Project::new().declaring(
+        "shop",
+        json!({"credentials": [credential], "methods": ["inspect", "echo", "invokeAction"]}),
+    )
 }
 
 /// The waiting command, the page that it printed, and that page's query.
@@ -37,6 +40,25 @@ fn endpoint(url: &str) -> Endpoint {
 fn visit(url: &str) -> Response {
     let target = url.parse::<http::Uri>().unwrap().path_and_query().unwrap().to_string();
     Client { endpoint: endpoint(url), token: None }.request("GET", &target, "")
+}
+
+#[test]
+fn a_sign_in_gives_a_connector_its_scopes_and_its_fields() {
+    let provider = Provider::new();
+    let (project, file) = (declaring(&provider.url, json!({})), "externals/shop/lf-external.yaml");
+    let manifest = repository("tests/fixtures/desk/connector.yaml");
+    project.write(file, &format!("{}connector: {}", project.read(file), json!(manifest)));
+    project.stage.script("shop", "invokeAction", r#"{"ok": true, "result": {"id": "t"}}"#);
+    let _host = project.up();
+    project.lf(APP).exits(0);
+    let (command, _, page) = begin(&project, "--set site=a.desk.example");
+    provider.await_code(&page, "basic");
+    visit(&redirect(&page, "code=the-code")).expect(200);
+    command.wait().exits(0);
+
+    assert_mentions(project.lf("action desk.open").exits(1).stderr, &["lack `write`"]);
+    project.lf("action desk.find").exits(0);
+    assert_mentions(&project.stage.asked("shop", "invokeAction")[0], &[r#""region":"eu""#]);
 }
 
 #[test]

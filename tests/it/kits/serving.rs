@@ -98,6 +98,23 @@ pub fn a_broken_manifest_is_refused_at_start(kit: Kit) {
     assert_eq!(refused.stdout, "");
 }
 
+pub fn an_action_sees_its_attempt_and_gives_its_code(kit: Kit) {
+    let served = kit.serve(&[]);
+    let context =
+        json!({"step": "s", "attempt": 2, "timeoutMs": 900, "dryRun": true, "idempotencyKey": "k"});
+    let invoke = |action, input| {
+        let params = json!({"action": action, "input": input, "connection": {"site": "eu"}, "context": context});
+        served.client.ask("invokeAction", params)
+    };
+    assert_eq!(
+        invoke("report", json!({"n": 1})).result(),
+        json!({"input": {"n": 1}, "connection": {"site": "eu"}, "context": context})
+    );
+    let error = invoke("report", json!({"fail": "quota.daily"})).error("quota.daily");
+    assert_eq!(error["data"], json!({"asked": true}));
+    assert_mentions(invoke("toString", json!({})).error("bad_request"), &["no action", "report"]);
+}
+
 pub fn a_plugin_has_two_names_and_required_arguments(kit: Kit) {
     let served = kit.serve(&[]);
     let invoke = |name, config| {

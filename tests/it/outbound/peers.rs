@@ -87,6 +87,9 @@ impl Server {
             while let Some(request) = Request::read(&mut reader) {
                 journal.lock().unwrap().push(request.clone());
                 let _ = (&stream).write_all(answer(&request).as_bytes());
+                if request.headers.get("connection").is_some_and(|it| it == "close") {
+                    break;
+                }
             }
         });
         thread::spawn(move || {
@@ -182,6 +185,10 @@ impl Shop {
         let keys = format!("url: {}\nauth: {{kind: bearer, field: token}}", self.server.url);
         let project = Project::new().config(yaml).module("shop", &keys);
         project.secrets(&format!("shop: {{module: shop, token: {SECRET}}}"))
+    }
+
+    pub fn url(&self) -> &str {
+        &self.server.url
     }
 
     /// The params of each call of `method` so far.

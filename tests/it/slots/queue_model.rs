@@ -209,6 +209,7 @@ impl Run<'_> {
             queue: self.dice.maybe(|dice| dice.pick(QUEUES).into()),
             prefix: self.dice.maybe(|dice| dice.pick(QUEUES).into()),
             state: self.dice.maybe(|dice| dice.pick(STATES)),
+            key: self.dice.maybe(|dice| dice.maybe(|dice| dice.word(2))).flatten(),
             after: self.dice.pick(&[0, 0, self.last_seq * 3 / 4, self.last_seq, u64::MAX]),
             newest: self.dice.pick(&[false, true]),
         };
@@ -219,6 +220,7 @@ impl Run<'_> {
                 && request.queue.iter().all(|queue| *queue == item.queue)
                 && request.prefix.iter().all(|prefix| item.queue.starts_with(prefix))
                 && request.state.iter().all(|state| *state == item.state)
+                && (request.key.is_none() || (item.key == request.key && item.state == Pending))
         });
         if request.newest {
             items.reverse();

@@ -41,6 +41,12 @@ statements! {
         WHERE queue = ?1 AND state = ?2 AND seq > ?3 AND seq < ?4 ORDER BY seq LIMIT ?5";
     NEWEST = "SELECT seq FROM items INDEXED BY items_listed
         WHERE queue = ?1 AND state = ?2 AND seq > ?3 AND seq < ?4 ORDER BY seq DESC LIMIT ?5";
+    OLDEST_KEYED = "SELECT seq FROM items INDEXED BY items_keyed
+        WHERE queue = ?1 AND key = ?2 AND state = 'pending' AND seq > ?3 AND seq < ?4
+        ORDER BY seq LIMIT ?5";
+    NEWEST_KEYED = "SELECT seq FROM items INDEXED BY items_keyed
+        WHERE queue = ?1 AND key = ?2 AND state = 'pending' AND seq > ?3 AND seq < ?4
+        ORDER BY seq DESC LIMIT ?5";
     READ = "SELECT id, queue, state, body, attempts, pushed_at, key, note
         FROM items JOIN bodies USING (seq) WHERE seq = ?1";
 

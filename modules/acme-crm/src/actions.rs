@@ -1,0 +1,87 @@
+//! The actions of `connector.yaml`.
+
+use lf_kit::methods::Fields;
+use lf_kit::{Error, Result};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::events::{Announcer, fresh_key};
+use crate::records::Records;
+use crate::schema::{Id, NAME, TEXT, Type};
+
+#[derive(Deserialize)]
+pub(crate) struct GetCompany {
+    id: String,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct CreateCompany {
+    request_id: String,
+    name: String,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct AddComment {
+    company: String,
+    text: String,
+}
+
+/// What the first attempt with a key decided, and every later one goes by.
+#[derive(Deserialize, Serialize)]
+struct Request {
+    number: u64,
+    name: String,
+    event_key: String,
+    is_done: bool,
+}
+
+pub(crate) async fn get_company(records: Records, input: GetCompany) -> Result<Value> {
+    let (id, fields) = company(&records, &input.id).await?;
+    Ok(json!({"id": id.to_string(), "name": fields.get(NAME)}))
+}
+
+/// Every step may be repeated, so an attempt finishes what a killed one began.
+pub(crate) async fn create_company(
+    records: Records,
+    host: Announcer,
+    input: CreateCompany,
+) -> Result<Value> {
+    let key = format!("request/{}", input.request_id);
+    let stored = match records.0.get(&key).await? {
+        Some(stored) => stored,
+        None => {
+            let number = records.issue(Type::Company).await?.number;
+            let request =
+                Request { number, name: input.name, event_key: fresh_key(), is_done: false };
+            records.0.get_or_set(&key, json!(request)).await?
+        }
+    };
+    let mut request = Request::deserialize(stored)?;
+    let id = Id { kind: Type::Company, number: request.number };
+    if !request.is_done {
+        let fields = Fields::from_iter([(NAME.into(), request.name.clone().into())]);
+        records.establish(id, &fields).await?;
+        host.created(id, fields, &request.event_key).await;
+        request.is_done = true;
+        records.0.set(&key, json!(request)).await?;
+    }
+    Ok(json!({"id": id.to_string(), "name": request.name}))
+}
+
+pub(crate) async fn add_comment(
+    records: Records,
+    host: Announcer,
+    input: AddComment,
+) -> Result<Value> {
+    let (company, _) = company(&records, &input.company).await?;
+    let fields = Fields::from_iter([(TEXT.into(), input.text.into())]);
+    let id = records.create(Type::Comment, &fields, Some(company)).await?;
+    host.thread_changed(company).await;
+    host.created(id, fields, &fresh_key()).await;
+    Ok(json!({"id": id.to_string()}))
+}
+
+async fn company(records: &Records, id: &str) -> Result<(Id, Fields)> {
+    let found = records.find(Type::Company, id).await?;
+    found.ok_or_else(|| Error::new("not_found", format!("there is no company {id:?}")))
+}

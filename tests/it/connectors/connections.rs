@@ -1,0 +1,89 @@
+//! What makes a connection fit for a connector.
+
+use serde_json::json;
+
+use super::{act, connect, desk, gist, publishing, shop};
+use crate::harness::assert_mentions;
+use crate::outbound::peers::ok;
+
+const UNFIT: &str = "failure deployment.connection fatal 0";
+
+#[test]
+fn an_unfit_connection_is_refused_before_dispatch() {
+    let self_hosted = "self_hosted = true; connection/site/pattern =";
+    let shop = shop();
+    shop.on("invokeAction", |_, _| ok("{}"));
+    let project = publishing(&shop, &desk(""), "allowHosts: ['*.corp.example', '10.0.0.7:8443']");
+    let host = project.up();
+    // Edits to the manifest, the connection's fields, and what is said against them.
+    for (edits, fields, flaw) in [
+        ("", "site: a.desk.example", None),
+        ("", "", Some("`site` is missing")),
+        ("", "site: a.desk.example.evil.example", Some("as a whole")),
+        ("", "site: a.desk.example, page_size: 101", Some("at most 100")),
+        ("", "site: a.desk.example, colour: red", Some("`colour` is not declared")),
+        ("", "site: a.desk.example, scopes: write basic", None),
+        ("", "site: a.desk.example, scopes: basic", Some("lack `write`")),
+        ("", "site: a.desk.example, scopes: write", Some("lack `basic`")),
+        ("auth/type = x-kerberos", "site: a.desk.example", Some("does not support")),
+        (self_hosted, "site: git.corp.example", None),
+        (self_hosted, "site: '10.0.0.7:8443'", None),
+        (self_hosted, "site: '10.0.0.7:22'", Some("allowHosts")),
+        (self_hosted, "site: evilcorp.example", Some("allowHosts")),
+        (self_hosted, "site: 'evil.example/.corp.example'", Some("allowHosts")),
+    ] {
+        project.write("externals/shop/connector.json", &desk(edits).to_string());
+        connect(&project, fields);
+        project.lf("reload").exits(0);
+        let before = shop.calls("invokeAction").len();
+        let outcome = act(&host, "open", json!({}));
+        assert_eq!(gist(&outcome), if flaw.is_some() { UNFIT } else { "success 1" }, "{fields}");
+        assert_mentions(&outcome["message"], flaw.as_slice());
+        assert_eq!(shop.calls("invokeAction").len() - before, usize::from(flaw.is_none()));
+    }
+    assert_eq!(gist(&act(&host, "open", json!({"using": "nobody"}))), UNFIT);
+}
+
+#[test]
+fn an_overlay_closes_an_input_region_and_checks_an_output_one() {
+    let shop = shop();
+    let project = publishing(&shop, &desk(""), "");
+    let overlay =
+        "overlay: 1\nconnector: desk\nconnection: alice\nschemas: {custom: {tier: {type: int}}}";
+    project.write("alice.yaml", overlay);
+    connect(&project, "site: a.desk.example, overlay: alice.yaml");
+    let host = project.up();
+    shop.on("invokeAction", |_, _| ok(r#"{"id": "t", "custom": {"tier": 1, "more": true}}"#));
+    let open = |custom| act(&host, "open", json!({"input": {"custom": custom}}));
+    assert_eq!(gist(&open(json!({"tier": 1}))), "success 1");
+    assert_mentions(open(json!({"teir": 1})), &["lf.invalid_input", "missing-field", "`tier`"]);
+    assert_eq!(act(&host, "find", json!({}))["output"]["custom"]["more"], true);
+    shop.on("invokeAction", |_, _| ok(r#"{"id": "t", "custom": {"tier": "gold"}}"#));
+    assert_eq!(gist(&act(&host, "find", json!({}))), "failure invalid_output fatal 1");
+
+    project.write("alice.yaml", &overlay.replace("alice", "bob"));
+    assert_mentions(project.lf("check").exits(2).stderr, &["alice.yaml:3: connection: target"]);
+    project.lf("reload").exits(0);
+    assert_mentions(act(&host, "find", json!({})), &["deployment.connection", "target"]);
+}
+
+#[test]
+fn connection_fields_are_checked_when_a_connection_is_made() {
+    let shop = shop();
+    shop.on("invokeAction", |_, _| ok("{}"));
+    let project = publishing(&shop, &desk(""), "");
+    let host = project.up();
+    let add = |more: &str| {
+        project.lf(&format!("credential add shop --name bob --set api_key=key-of-bob {more}"))
+    };
+    assert_mentions(add("").exits(2).stderr, &["site"]);
+    assert_mentions(add("--set site=evil.example").exits(2).stderr, &["site: does not match"]);
+    add("--set site=b.desk.example --set 'scopes=basic write'").exits(0);
+    assert_mentions(
+        project.lf("credential update bob --set page_size=many").exits(2).stderr,
+        &["expected int"],
+    );
+
+    assert_eq!(gist(&act(&host, "open", json!({"using": "bob"}))), "success 1");
+    assert_eq!(shop.calls("invokeAction")[0]["connection"]["site"], "b.desk.example");
+}
