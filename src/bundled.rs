@@ -35,6 +35,8 @@ pub enum Filling {
 pub const DEFAULT_STORE: &str = "@lf/sqlite-store";
 pub const DEFAULT_LIMITER: &str = "@lf/memory-limiter";
 pub const DEFAULT_FILES: &str = "@lf/local-files";
+pub const POSTGRES_STORE: &str = "@lf/postgres-store";
+pub const POSTGRES_LIMITER: &str = "@lf/postgres-limiter";
 
 const ALL: &[Bundled] = &[
     Bundled {
@@ -51,6 +53,10 @@ const ALL: &[Bundled] = &[
     Bundled::new("@lf/models", lf_models::module).filling(Filling::Process(Slot::Models)),
     Bundled::new(DEFAULT_STORE, lf_sqlite_store::module)
         .filling(Filling::Store(lf_sqlite_store::store)),
+    Bundled::new(POSTGRES_LIMITER, lf_postgres::limiter_module)
+        .filling(Filling::Limiter(lf_postgres::limiter)),
+    Bundled::new(POSTGRES_STORE, lf_postgres::store_module)
+        .filling(Filling::Store(|_| lf_postgres::store())),
     Bundled::new("@lf/tesseract", lf_tesseract::module).filling(Filling::Process(Slot::Ocr)),
     Bundled::new("@lf/text", lf_text::module),
 ];

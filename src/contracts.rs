@@ -6,7 +6,7 @@ use lf_protocol::slots::STORE_VERSION;
 use lf_protocol::{LATEST_MINOR, PROTOCOL_VERSION};
 use serde::Serialize;
 
-use crate::{config, credentials, events, files, host, recording, runs};
+use crate::{backup, config, credentials, events, files, host, recording, runs};
 
 #[derive(Serialize)]
 pub struct Contract {
@@ -23,13 +23,17 @@ pub struct Contract {
 pub fn all() -> Vec<Contract> {
     let minors = (0..=LATEST_MINOR).map(|minor| format!("{PROTOCOL_VERSION}.{minor}"));
     let schema = lf_sqlite_store::SCHEMA_VERSION;
+    let (store, limiter) = (lf_postgres::STORE_SCHEMA_VERSION, lf_postgres::LIMITER_SCHEMA_VERSION);
     vec![
         row("adapter-protocol", "Manifests, and calls to modules", PROTOCOL_VERSION).reads(minors),
         row("store-slot", "What a store module answers", STORE_VERSION),
         row("recordings", "Recorded runs, for replay", recording::WRITES).reads(recording::READS),
         row("connector-manifest", "A connector's actions and triggers", config::MANIFEST_FORMAT),
         row("connector-overlay", "A connection's own fields", config::OVERLAY_FORMAT),
-        row("sqlite-schema", "The bundled store's database", schema).reads(1..=schema),
+        row("sqlite-schema", "The default store's database", schema).reads(1..=schema),
+        row("postgres-store-schema", "The shared store's tables", store).reads(1..=store),
+        row("postgres-limiter-schema", "The shared limiter's tables", limiter).reads(1..=limiter),
+        row("store-export", "What lf store export writes", backup::VERSION),
         row("credentials", "Encrypted secrets in the store", credentials::VAULT_VERSION),
         row("runs", "Each run's spend in the store", runs::LEDGER_VERSION),
         row("events", "Receipts, schedules, webhooks and awaits", events::STORED_VERSION),

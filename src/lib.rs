@@ -12,6 +12,7 @@ mod client;
 
 mod contracts;
 
+mod backup;
 mod conformance;
 mod replay;
 

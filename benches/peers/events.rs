@@ -48,11 +48,7 @@ fn going_out(rig: &Rig, events: u64) -> Result<()> {
     let pulled = Host::start(rig, "")?;
     let pull = move || {
         pulled.fill(events)?;
-        let (mut stream, start) = (rig::connect(pulled.port)?, Instant::now());
-        for _ in 0..events / 100 {
-            claim_and_ack(&mut stream, 100)?;
-        }
-        Ok([events as f64 / start.elapsed().as_secs_f64()])
+        Ok([pulled.pull(events)?])
     };
     let mut contenders: Vec<Contender<1>> = vec![("claimed and acked by 100", Box::new(pull))];
 
@@ -96,9 +92,9 @@ fn claiming(rig: &Rig, backlog: u64) -> Result<()> {
 }
 
 /// A host with one module, and one listen that takes all its events.
-struct Host {
+pub struct Host {
     lf: Running,
-    port: u16,
+    pub port: u16,
     _project: Project,
 }
 
@@ -106,13 +102,27 @@ impl Host {
     /// `keys` go in the listen.
     fn start(rig: &Rig, keys: &str) -> Result<Self> {
         let project = Project::with(&format!("listens: {{all: {{module: m0, {keys}}}}}"))?;
+        Self::of(rig, project, "")
+    }
+
+    /// `project` has the listen, and `env` is for the module.
+    pub fn of(rig: &Rig, project: Project, env: &str) -> Result<Self> {
         let command = format!("command: [{}, m0]", rig.module.display());
-        project.add("m0", &format!("{command}\nenv: {{MODULE_TOKEN: '{TOKEN}'}}"))?;
+        project.add("m0", &format!("{command}\nenv: {{MODULE_TOKEN: '{TOKEN}', {env}}}"))?;
         let (lf, port) = project.up()?;
         Ok(Self { lf, port, _project: project })
     }
 
-    fn emits(&self, clients: usize, batch: u64) -> Load {
+    /// Claims and acks by the hundred, and gives the rate.
+    pub fn pull(&self, events: u64) -> Result<f64> {
+        let (mut stream, start) = (rig::connect(self.port)?, Instant::now());
+        for _ in 0..events / 100 {
+            claim_and_ack(&mut stream, 100)?;
+        }
+        Ok(events as f64 / start.elapsed().as_secs_f64())
+    }
+
+    pub fn emits(&self, clients: usize, batch: u64) -> Load {
         Load::http(self.port, clients, EMIT, &batch_of(batch), format!(r#"{{"accepted":{batch}}}"#))
     }
 

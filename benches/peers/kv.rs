@@ -71,13 +71,13 @@ fn key(number: u64, keys: u64) -> String {
     format!("key/{:08}", number * 2_654_435_761 % keys)
 }
 
-fn sets(port: u16, keys: u64) -> Load {
+pub fn sets(port: u16, keys: u64) -> Load {
     door(port, "{}".into(), move |n| {
         format!(r#"{{"op":"set","key":"{}","value":{VALUE}}}"#, key(n, keys))
     })
 }
 
-fn gets(port: u16, keys: u64) -> Load {
+pub fn gets(port: u16, keys: u64) -> Load {
     let found = format!(r#"{{"found":true,"value":{VALUE}}}"#);
     door(port, found, move |n| format!(r#"{{"op":"get","key":"{}"}}"#, key(n, keys)))
 }

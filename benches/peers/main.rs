@@ -9,6 +9,7 @@ mod gateway;
 mod growth;
 mod kv;
 mod load;
+mod postgres;
 mod report;
 mod rig;
 mod supervision;
@@ -19,13 +20,14 @@ use rig::Rig;
 
 type Suite = fn(&Rig) -> Result<()>;
 
-const SUITES: [(&str, Suite); 10] = [
+const SUITES: [(&str, Suite); 11] = [
     ("small", gateway::small_calls),
     ("latency", gateway::one_connection),
     ("large", gateway::large_calls),
     ("supervision", supervision::compare_all),
     ("kv", kv::durable_writes),
     ("events", events::all),
+    ("postgres", postgres::rates),
     ("modules", growth::modules),
     ("keys", kv::growth),
     ("memory", growth::memory),

@@ -1,6 +1,6 @@
 // The least that a module can be, so that a benchmark measures what stands in front of it.
 //
-//   module NAME [SOCKET]     the socket is MODULE_SOCKET unless it is given
+//   module NAME [SOCKET]     the socket is MODULE_SOCKET unless it is given, and LIMITS its limits
 //
 // It trusts its callers: one request at a time on a connection, with a Content-Length, and with
 // `params` as the envelope's last key.
@@ -50,8 +50,9 @@ static void answer(int fd, const char *body, const char *end) {
     reply(fd, "\"", filler, length, "\"}");
     free(filler);
   } else {
-    const char *manifest = "{\"protocolVersion\":2,\"adapterType\":\"%s\",\"methods\":[\"pid\",\"text\"]}";
-    reply(fd, "", text, snprintf(text, sizeof text, manifest, name), "}");
+    const char *manifest = "{\"protocolVersion\":2,\"adapterType\":\"%s\",\"methods\":[\"pid\",\"text\"],\"limits\":%s}";
+    const char *limits = getenv("LIMITS");
+    reply(fd, "", text, snprintf(text, sizeof text, manifest, name, limits ? limits : "[]"), "}");
   }
 }
 

@@ -80,6 +80,12 @@ impl Project {
         )
     }
 
+    pub fn write_private(&self, path: &str, text: &str) -> Result<()> {
+        let path = self.0.path().join(path);
+        write(&path, text)?;
+        Ok(fs::set_permissions(path, fs::Permissions::from_mode(0o600))?)
+    }
+
     /// Returns, with the port, when `lf up` says that every module is ready.
     pub fn up(&self) -> Result<(Running, u16)> {
         let mut command = command(env!("CARGO_BIN_EXE_lf"), self.0.path())?;

@@ -184,7 +184,7 @@ static SIGNATURES: &[Signature] = &[
             key("action", Text),
             optional("input", OBJECT),
             optional("connection", OBJECT),
-            optional("context", OBJECT),
+            optional("context", ACTION_CONTEXT),
         ],
         Any,
     ),
@@ -246,6 +246,16 @@ static SIGNATURES: &[Signature] = &[
             optional("newest", Bool),
         ],
         List(&ITEM),
+    ),
+    listed(
+        "queue.watch",
+        &[key("waitMs", Amount), optional("after", Text)],
+        Object(&[
+            key("next", Text),
+            optional("queues", List(&Text)),
+            optional("ended", List(&Text)),
+            optional("missed", Bool),
+        ]),
     ),
     listed("queue.count", &[], List(&QUEUE_SIZE)),
     listed(
@@ -505,6 +515,14 @@ const AWAIT: Shape = Tagged(
         ("empty", OBJECT),
     ],
 );
+
+const ACTION_CONTEXT: Shape = Object(&[
+    optional("step", Text),
+    optional("attempt", COUNT),
+    optional("idempotencyKey", Text),
+    optional("timeoutMs", Amount),
+    optional("dryRun", Bool),
+]);
 
 const PLUGIN_OUTPUT: Shape = Object(&[
     optional("text", Text),

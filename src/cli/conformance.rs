@@ -141,9 +141,9 @@ fn throwaway(arg: &ProjectArg, name: &str) -> anyhow::Result<Throwaway> {
         let location = if arg.config.is_some() { Some(arg.locate()?) } else { arg.locate().ok() };
         let project = location.map(|it| Project::load(&it)).transpose()?;
         let subject = project.as_ref().and_then(|it| Throwaway::runs(it, bundled)).cloned();
-        return match project.zip(subject) {
-            Some((project, subject)) => Throwaway::of(project, &subject),
-            None => Throwaway::bundled(bundled),
+        return match (project, subject) {
+            (Some(project), Some(subject)) => Throwaway::of(project, &subject),
+            (project, _) => Throwaway::bundled(bundled, project.as_ref()),
         };
     }
     let project = Project::load(&arg.locate()?)?;

@@ -27,6 +27,7 @@ mod replay;
 mod serve_module;
 mod session;
 mod status;
+mod store;
 mod ui;
 mod up;
 mod walk;
@@ -82,6 +83,7 @@ enum Command {
     Await(awaiting::Args),
     Connect(connect::Args),
     Credential(credential::Args),
+    Store(store::Args),
     /// Start a module, and wait until it is ready
     #[command(after_help = "Example:\n  lf start acme_crm")]
     Start(operate::Args),
@@ -127,6 +129,7 @@ fn run(Cli { project, command }: Cli) -> anyhow::Result<ExitCode> {
         Command::Await(args) => block_on(awaiting::run(&project, args)),
         Command::Connect(args) => block_on(connect::run(&project, &args)),
         Command::Credential(args) => block_on(credential::run(&project, &args)),
+        Command::Store(args) => block_on(store::run(&project, args)),
         Command::Start(args) => block_on(operate::run(&project, &args, Client::start)),
         Command::Stop(args) => block_on(operate::run(&project, &args, Client::stop)),
         Command::Restart(args) => block_on(operate::run(&project, &args, Client::restart)),

@@ -101,7 +101,15 @@ fn from_bundle(
         return Err(format!("{name} does not fill the {slot} slot; name a module that does"));
     }
     let Some(process) = bundled.process_name() else {
-        let settings = context.installs.of(name).map(|install| install.fields.clone());
+        // One entry serves both modules of one database.
+        let shared = || {
+            context
+                .installs
+                .of(bundled::POSTGRES_STORE)
+                .filter(|_| name == bundled::POSTGRES_LIMITER)
+        };
+        let settings =
+            context.installs.of(name).or_else(shared).map(|install| install.fields.clone());
         return Ok(Filler::Bundled { name: bundled.name, settings: settings.unwrap_or_default() });
     };
     if let Some(other) = modules.iter().find(|module| module.name == process) {

@@ -43,6 +43,8 @@ pub struct Project {
     pub team: Option<String>,
     /// The largest request or answer, in bytes.
     pub max_body_size: usize,
+    /// `startTimeout`, for what is no module.
+    pub start_timeout: Duration,
     /// The cap on one run's spend.
     pub max_run_cost: Option<Dollars>,
     /// What a self-hosted connector's connection may name.
@@ -99,6 +101,7 @@ impl Project {
             tls: None,
             team: None,
             max_body_size: DEFAULT_MAX_BODY_SIZE,
+            start_timeout: Duration::ZERO,
             max_run_cost: None,
             allow_hosts: AllowHosts::default(),
             externals: None,
@@ -135,6 +138,7 @@ impl Project {
                 (folder.or(default_folder), Timeouts::default())
             }
         };
+        project.start_timeout = timeouts.start;
         let state_dir = &location.state_dir;
         let installs = &Installs::read(state_dir, env, &report);
         let context = Context { state_dir, timeouts, idle_timeout, installs, env, report: &report };

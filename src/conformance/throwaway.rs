@@ -43,14 +43,28 @@ impl Throwaway {
         })
     }
 
-    /// A bundled module in a project of its own.
-    pub fn bundled(bundled: &Bundled) -> anyhow::Result<Self> {
+    /// A bundled module in a project of its own. A database's settings are those that it has in
+    /// `real`, else in the environment.
+    pub fn bundled(bundled: &Bundled, real: Option<&Project>) -> anyhow::Result<Self> {
         let folder = folder()?;
         let root = folder.path().canonicalize()?.join("project");
         let location = Location { file: root.join("lf.yaml"), state_dir: root.join(".lf"), root };
         write_project(bundled, &location).context("cannot write a temporary project")?;
         let project = Project::load(&location)?;
-        let subject = Self::runs(&project, bundled).cloned().context("the module was not read")?;
+        let mut subject =
+            ModuleSpec::clone(Self::runs(&project, bundled).context("the module was not read")?);
+        let settings =
+            real.into_iter().chain([&project]).flat_map(|it| it.core.values()).find_map(|filler| {
+                match filler {
+                    Filler::Bundled { name, settings }
+                        if *name == bundled.name && settings.contains_key("url") =>
+                    {
+                        Some(settings.clone())
+                    }
+                    _ => None,
+                }
+            });
+        subject.install.extend(settings.unwrap_or_default());
         Ok(Self::within(folder, project, &subject))
     }
 
@@ -106,14 +120,15 @@ fn write_project(bundled: &Bundled, Location { file, root, .. }: &Location) -> s
     let (package, module) = (bundled.name, root.join(Path::new("externals/module")));
     fs::create_dir_all(&module)?;
     // As a slot's filler it takes the install that the environment gives its own name.
-    if let Some(slot) = bundled.process_name().and(bundled.slot()) {
-        return fs::write(file, format!("core:\n  {slot}: \"{package}\"\n"));
+    let core = bundled.slot().map(|slot| format!("core:\n  {slot}: \"{package}\"\n"));
+    fs::write(file, core.unwrap_or_default())?;
+    if bundled.process_name().is_some() {
+        return Ok(());
     }
     let name = package.trim_start_matches("@lf/").replace('-', "_");
     let kind = bundled.slot().map_or("", |_| "kind: core\n");
     fs::write(
         module.join("lf-external.yaml"),
         format!("name: {name}\nmodule: \"{package}\"\n{kind}"),
-    )?;
-    fs::write(file, "{}\n")
+    )
 }

@@ -45,6 +45,11 @@ impl Vault {
         Self { store, source, key: OnceCell::new() }
     }
 
+    /// Whether a key of the store is only the record that shows whose key is right.
+    pub fn is_witness(install: &str, key: &str) -> bool {
+        (install, key) == (INSTALL, WITNESS)
+    }
+
     pub async fn read<T: DeserializeOwned>(
         &self,
         place: &str,

@@ -27,6 +27,10 @@ impl Bells {
             bell.send_replace(());
         }
     }
+
+    pub fn ring_all(&self) {
+        self.0.lock().values().for_each(|bell| bell.send_replace(()));
+    }
 }
 
 impl Ear<'_> {

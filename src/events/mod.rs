@@ -17,6 +17,7 @@ mod error;
 mod history;
 mod intake;
 mod listens;
+mod news;
 mod pull;
 mod push;
 mod receipt;
@@ -127,8 +128,11 @@ impl Events {
     /// Begins to subscribe, poll, deliver and sweep.
     pub async fn start(self: &Arc<Self>) {
         let _ = self.started.set(());
-        let chores =
-            [Task::spawn(Arc::clone(self).resume()), Task::spawn(Arc::clone(self).sweep())];
+        let chores = [
+            Task::spawn(Arc::clone(self).resume()),
+            Task::spawn(Arc::clone(self).follow_news()),
+            Task::spawn(Arc::clone(self).sweep()),
+        ];
         self.chores.lock().extend(chores);
         self.learn_manifests().await;
         for listen in self.plan().listens.values() {

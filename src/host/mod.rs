@@ -42,12 +42,12 @@ use crate::logs::{Logbook, Mask};
 use crate::recording::Recorder;
 use crate::records::Records;
 use crate::runs::Runs;
-use crate::slots::Slots;
+use crate::slots::{OwnStore, Slots};
 use crate::supervisor::{Module, ModuleError, Protected, Supervisor, Surroundings};
 use crate::transport::listen;
 use crate::transport::tls::Identity;
 use installs::StoredInstalls;
-use record::Lock;
+pub use record::Lock;
 use sockets::SocketDir;
 
 /// How long a shutdown waits for permits to be given back, which would otherwise have to lapse.
@@ -99,17 +99,42 @@ impl Host {
     ///
     /// A process opens one host, on its main thread: children die with the thread that spawned them.
     pub async fn open(project: Project, logbook: Arc<Logbook>) -> anyhow::Result<Arc<Self>> {
+        Self::open_within(project, logbook, Duration::ZERO).await
+    }
+
+    /// As [`open`](Self::open), for a host that stays. A database that is starting too has as long
+    /// to come up as a module has. The first host on a shared store sets the key that all must have.
+    pub async fn open_to_serve(
+        project: Project,
+        logbook: Arc<Logbook>,
+    ) -> anyhow::Result<Arc<Self>> {
+        let patience = project.start_timeout;
+        let host = Self::open_within(project, logbook, patience).await?;
+        if host.store.is_shared() {
+            host.calls.credentials.vault().key().await?;
+        }
+        Ok(host)
+    }
+
+    async fn open_within(
+        project: Project,
+        logbook: Arc<Logbook>,
+        patience: Duration,
+    ) -> anyhow::Result<Arc<Self>> {
         let state_dir = &project.location.state_dir;
         state::prepare(&project.location)?;
         let lock = Lock::acquire(state_dir).await?;
         let api_token = state::api_token(state_dir)?;
-        let team = project.team.clone().map_or_else(|| state::team(state_dir), Ok)?;
+        let own_store = OwnStore::of(&project, patience).await?;
+        // Hosts that share a store are one team. A store that is a module must be told a team to start.
+        let team = project.team.clone().or(own_store.as_ref().map(|it| it.tenant.clone()));
+        let team = team.map_or_else(|| state::team(state_dir), Ok)?;
         let sockets = SocketDir::create(state_dir)?;
         let door_listener = listen((Ipv4Addr::LOCALHOST, 0).into())
             .map(Arc::new)
             .context("cannot listen on loopback")?;
         let surroundings = Surroundings {
-            team: team.parse().context("the state folder's `team` file is not a UUID")?,
+            team: team.parse().context("the team's id is not a UUID; set `team`")?,
             socket_dir: sockets.path().into(),
             host_url: format!("http://{}", door_listener.local_addr()?),
             has_browser: project.core.contains_key(&Slot::Browser),
@@ -124,7 +149,7 @@ impl Host {
         )
         .context("cannot start the guardian process")?;
         project.modules.iter().for_each(|spec| drop(supervisor.add(Arc::clone(spec))));
-        let slots = Arc::new(Slots::open(&project, &supervisor).await?);
+        let slots = Arc::new(Slots::open(&project, own_store, &supervisor).await?);
         let store = Arc::clone(&slots.store);
         let (key, written) = (project.key.clone(), project.connections.clone());
         let credentials =

@@ -111,7 +111,7 @@ impl Host {
     }
 
     /// Why this host should be sent no traffic, if there is a reason.
-    pub fn unreadiness(&self) -> Option<String> {
+    pub async fn unreadiness(&self) -> Option<String> {
         if self.is_closing() {
             return Some("lf is shutting down".into());
         }
@@ -121,7 +121,13 @@ impl Host {
             self.is_in_use(&view.spec) && !is_lazy && view.state != State::Ready
         };
         let unready = self.supervisor.modules().iter().filter(is_unready).count();
-        (unready > 0).then(|| format!("modules that are not ready: {unready}; see `lf status`"))
+        if unready > 0 {
+            return Some(format!("modules that are not ready: {unready}; see `lf status`"));
+        }
+        // Anyone may ask, so the reason, which names the database, is only logged.
+        let why = self.slots.probe().await.err()?;
+        tracing::warn!("not ready: {why}");
+        Some(format!("{}; see `lf logs`", why.split(':').next().unwrap_or_default()))
     }
 
     pub async fn metrics(&self) -> Result<String, std::fmt::Error> {

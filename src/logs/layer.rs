@@ -13,6 +13,8 @@ use super::{Level, Logbook, Stream, printable};
 /// Sends the events that `filter` (such as `info` or `lf::supervisor=debug`) selects to `logbook`.
 pub fn capture_tracing(logbook: Arc<Logbook>, filter: &str) -> anyhow::Result<()> {
     let filter: Targets = filter.parse().context("the log level is not one such as `info`")?;
+    // The pool warns of each connection that it replaces, which is no news after an outage.
+    let filter = filter.with_target("deadpool", tracing::Level::ERROR);
     let subscriber = tracing_subscriber::registry().with(Capture(logbook)).with(filter);
     Ok(tracing::subscriber::set_global_default(subscriber)?)
 }

@@ -57,8 +57,8 @@ impl Record {
         }
 
         match Versioned::deserialize(held)?.version {
-            ..=VERSION => Ok(Self::deserialize(held)?),
-            newer => Err(LedgerError::Newer(newer)),
+            VERSION => Ok(Self::deserialize(held)?),
+            other => Err(LedgerError::Newer(other)),
         }
     }
 

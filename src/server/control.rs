@@ -66,7 +66,7 @@ async fn reload(host: Shared) -> Answer<Reloaded> {
 }
 
 async fn readiness(host: Shared) -> Answer<Value> {
-    match host.unreadiness() {
+    match host.unreadiness().await {
         Some(why) => Err(Refused::new(StatusCode::SERVICE_UNAVAILABLE, "not_ready", why)),
         None => Ok(Json(json!({ "ok": true }))),
     }

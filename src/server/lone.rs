@@ -6,6 +6,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitCode};
+use std::time::Duration;
 
 use anyhow::Context;
 use nix::sys::signal::Signal;
@@ -24,7 +25,10 @@ use crate::{bundled, slots, sys, transport};
 pub async fn serve_with_kv(module: &str, state_dir: &Path) -> anyhow::Result<ExitCode> {
     (std::fs::DirBuilder::new().recursive(true).mode(0o700).create(state_dir))
         .with_context(|| format!("cannot create {} (MODULE_STATE_DIR)", state_dir.display()))?;
-    let store = slots::open_store(bundled::DEFAULT_STORE, &BTreeMap::new(), state_dir).await?;
+    let store =
+        slots::OwnStore::open(bundled::DEFAULT_STORE, &BTreeMap::new(), state_dir, Duration::ZERO)
+            .await?
+            .store;
     let (listener, token) = (transport::listen((Ipv4Addr::LOCALHOST, 0).into())?, Secret::random());
 
     let mut command = Command::new(sys::own_binary()?);

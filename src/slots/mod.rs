@@ -1,23 +1,28 @@
 //! The core slots. Four are traits, filled by a bundled module in this process or by any module
 //! over the wire, and nothing above this folder can tell which. The rest are always over the wire.
 
+mod own_store;
 mod wire;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
-use lf_protocol::slots::{Files, Limiter, LoopGuard, OpenStore, STORE_VERSION, Settings, Store};
+use lf_protocol::slots::{Files, KvCall, KvOp, Limiter, LoopGuard, Release, Settings, Store};
 use lf_protocol::{CallError, Slot};
+use tokio::time::timeout;
 
 use crate::bundled::{self, Filling};
 use crate::config::{Filler, Project, Secret};
 use crate::supervisor::Supervisor;
+pub use own_store::{OwnStore, STORE_FILE};
 pub use wire::Wire;
 
-/// The bundled store's file, in the state folder.
-pub const STORE_FILE: &str = "state.db";
+/// The name of no install, key or permit.
+const PROBE: &str = "@lf/probe";
+const PROBE_PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Slots {
     pub store: Arc<dyn Store>,
@@ -39,7 +44,11 @@ enum Tenant {
 
 impl Slots {
     /// Opens those that run in this process. The others are opened as each copy of them starts.
-    pub async fn open(project: &Project, supervisor: &Supervisor) -> anyhow::Result<Self> {
+    pub async fn open(
+        project: &Project,
+        own_store: Option<OwnStore>,
+        supervisor: &Supervisor,
+    ) -> anyhow::Result<Self> {
         let state_dir = &project.location.state_dir;
         let filler = |slot| {
             project.core.get(&slot).with_context(|| format!("nothing fills the {slot} slot"))
@@ -51,12 +60,10 @@ impl Slots {
         };
         let wired =
             |slot| project.core.get(&slot).and_then(Filler::installed).map(wire).transpose();
-        let (store, tenant): (Arc<dyn Store>, _) = match filler(Slot::Store)? {
-            Filler::Installed(name) => (wire(name)?, Tenant::Of(wire(name)?)),
-            Filler::Bundled { name, settings } => {
-                let (store, tenant) = open_with_tenant(name, settings, state_dir).await?;
-                (store, Tenant::Known(tenant))
-            }
+        let (store, tenant): (Arc<dyn Store>, _) = match (own_store, wired(Slot::Store)?) {
+            (Some(OwnStore { store, tenant }), _) => (store, Tenant::Known(tenant)),
+            (None, Some(wire)) => (wire.clone(), Tenant::Of(wire)),
+            (None, None) => bail!("nothing fills the store slot"),
         };
         let limiter = match filler(Slot::Limiter)? {
             Filler::Installed(name) => wire(name)?,
@@ -83,28 +90,22 @@ impl Slots {
             Tenant::Of(store) => store.tenant().await,
         }
     }
-}
 
-/// The bundled store of this name, which keeps any file of its own in `folder`.
-pub async fn open_store(
-    name: &str,
-    settings: &BTreeMap<String, Secret>,
-    folder: &Path,
-) -> anyhow::Result<Arc<dyn Store>> {
-    Ok(open_with_tenant(name, settings, folder).await?.0)
-}
-
-async fn open_with_tenant(
-    name: &str,
-    settings: &BTreeMap<String, Secret>,
-    folder: &Path,
-) -> anyhow::Result<(Arc<dyn Store>, String)> {
-    let Some(Filling::Store(make)) = filling(name) else { bail!("{name} is not a store") };
-    let store = make(folder.join(STORE_FILE));
-    let opened =
-        store.open(OpenStore { settings: exposed(settings), store_version: STORE_VERSION }).await;
-    let opened = opened.map_err(|error| anyhow!("cannot open the store: {}", error.message))?;
-    Ok((store, opened.tenant))
+    /// Asks the store and the limiter something that changes nothing, and says why one did not answer.
+    pub async fn probe(&self) -> Result<(), String> {
+        let read =
+            self.store.kv(KvCall { install: PROBE.into(), op: KvOp::Get { key: PROBE.into() } });
+        let release = self.limiter.release(Release { permit: PROBE.into() });
+        let (read, release) =
+            tokio::join!(timeout(PROBE_PATIENCE, read), timeout(PROBE_PATIENCE, release));
+        for (slot, outcome) in
+            [(Slot::Store, read.map(|it| it.map(drop))), (Slot::Limiter, release)]
+        {
+            let outcome = outcome.map_err(|_| format!("the {slot} does not answer"))?;
+            outcome.map_err(|error| format!("the {slot} failed: {}", error.message))?;
+        }
+        Ok(())
+    }
 }
 
 async fn open_limiter(

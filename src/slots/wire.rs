@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use lf_protocol::methods::{FileRef, Method};
 use lf_protocol::slots::queue::{
-    Claim, Claimed, Commit, Committed, Count, Item, ListItems, Move, QueueSize, Settle, Sweep,
-    Swept,
+    Claim, Claimed, Commit, Committed, Count, Item, ListItems, Move, News, QueueSize, Settle,
+    Sweep, Swept, Watch,
 };
 use lf_protocol::slots::{
     Acquire, Echo, Files, Grant, IsEcho, KvAnswer, KvCall, Limiter, LoopGuard, OpenFile, OpenGuard,
@@ -196,6 +196,14 @@ impl Store for Wire {
     }
 
     fn sweep(&self, params: Sweep) -> Outcome<'_, Swept> {
+        self.typed(params)
+    }
+
+    fn is_shared(&self) -> bool {
+        self.module.manifest().is_some_and(|it| it.offers(Watch::NAME))
+    }
+
+    fn watch(&self, params: Watch) -> Outcome<'_, News> {
         self.typed(params)
     }
 }

@@ -1,6 +1,6 @@
 //! The ways out for an event: pulled, posted or handed to a plugin; and polls, schedules and awaits.
 
-mod awaits;
+pub mod awaits;
 mod crash;
 pub mod peers;
 mod pulling;
@@ -13,7 +13,7 @@ use self::peers::SECRET;
 use crate::harness::{Client, Host, Project, wait_for};
 
 pub const EMIT: &str = "/api/public/adapter/shop/emit";
-const WAKE: &str = "/api/public/adapter/shop/wake";
+pub const WAKE: &str = "/api/public/adapter/shop/wake";
 
 /// Rewrites `lf.yaml`, and has the running host take it up.
 #[track_caller]
@@ -23,7 +23,7 @@ fn reconfigure(project: &Project, yaml: &str) {
 }
 
 #[track_caller]
-fn post(host: &Client, path: &str, body: Value) -> Value {
+pub fn post(host: &Client, path: &str, body: Value) -> Value {
     host.request("POST", path, &body.to_string()).expect(200).json()
 }
 
@@ -38,13 +38,13 @@ pub fn knock(host: &Client, door: &str, body: impl ToString) {
     host.with_token(Some(SECRET)).request("POST", door, &body.to_string()).expect(202);
 }
 
-fn event(number: u64) -> Value {
+pub fn event(number: u64) -> Value {
     json!({"payload": {"n": number}})
 }
 
 /// Emits an event for each number, in one request.
 #[track_caller]
-fn emit(host: &Client, numbers: impl IntoIterator<Item = u64>) {
+pub fn emit(host: &Client, numbers: impl IntoIterator<Item = u64>) {
     knock(host, EMIT, json!({"events": Vec::from_iter(numbers.into_iter().map(event))}));
 }
 
@@ -77,7 +77,7 @@ fn claims_of(receipts: &[Value]) -> Value {
 
 /// Sends `ack` or `nack`, and gives how many claims still stood.
 #[track_caller]
-fn settle(host: &Client, listen: &str, verb: &str, receipts: &[Value]) -> Value {
+pub fn settle(host: &Client, listen: &str, verb: &str, receipts: &[Value]) -> Value {
     post(host, &format!("/v1/listens/{listen}/{verb}"), claims_of(receipts))["settled"].take()
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use lf_protocol::Slot;
-use lf_protocol::slots::queue::{Claim, Commit, Count, ListItems, Move, Settle, Sweep};
+use lf_protocol::slots::queue::{Claim, Commit, Count, ListItems, Move, Settle, Sweep, Watch};
 use lf_protocol::slots::{
     Acquire, Files, IsEcho, KvCall, Limiter, LoopGuard, OpenFile, OpenGuard, OpenLimiter,
     OpenStore, Outcome, OwnsFile, PutFile, RecordWrite, Release, STORE_VERSION, Settings, Store,
@@ -70,6 +70,12 @@ impl Module {
             .on(served.handler(|served, ctx, request: Sweep| async move {
                 Ok(served.opened(&ctx).await?.sweep(request).await?)
             }));
+        let module = match served.slot.is_shared() {
+            true => module.on(served.handler(|served, ctx, request: Watch| async move {
+                Ok(served.opened(&ctx).await?.watch(request).await?)
+            })),
+            false => module,
+        };
         let kv = required_methods(Slot::Store).iter().filter(|method| method.starts_with("kv."));
         kv.fold(module, |module, &method| {
             let handler = served.handler(move |served, ctx, params: Box<RawValue>| async move {

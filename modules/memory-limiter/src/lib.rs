@@ -15,10 +15,8 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use lf_kit::Module;
-use lf_kit::protocol::slots::{
-    Acquire, Bucket, Grant, Limiter, Outcome, Release, Settings, Throttle,
-};
-use lf_kit::protocol::{CallError, code};
+use lf_kit::protocol::CallError;
+use lf_kit::protocol::slots::{Acquire, Grant, Limiter, Outcome, Release, Settings, Throttle};
 use parking_lot::Mutex;
 use uuid::Uuid;
 
@@ -56,7 +54,7 @@ impl MemoryLimiter {
     }
 
     fn decide(&self, request: &Acquire) -> Result<Grant, CallError> {
-        request.limits.iter().enumerate().try_for_each(|(index, limit)| check(index, limit))?;
+        request.check()?;
         Ok(match self.apply(|ledger, now| ledger.acquire(request, now).map_err(|at| at - now)) {
             Ok(permit) => Grant::Granted { permit: format!("{}{permit}", self.prefix) },
             Err(wait) => {
@@ -93,16 +91,4 @@ impl Limiter for MemoryLimiter {
             Ok(())
         })
     }
-}
-
-/// Refuses a limit that would let every call through, or none.
-fn check(index: usize, limit: &Bucket) -> Result<(), CallError> {
-    let problem = if limit.calls.is_some() != limit.per_ms.is_some() {
-        "`calls` and `perMs` go together; give both or neither"
-    } else if [limit.calls, limit.per_ms, limit.concurrent].contains(&Some(0)) {
-        "`calls`, `perMs` and `concurrent` must be 1 or more"
-    } else {
-        return Ok(());
-    };
-    Err(CallError::new(code::BAD_REQUEST, format!("limiter.acquire: limits[{index}]: {problem}")))
 }

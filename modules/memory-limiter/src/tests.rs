@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicI64, Ordering};
 
+use lf_kit::protocol::slots::Bucket;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 

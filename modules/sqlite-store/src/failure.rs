@@ -25,11 +25,15 @@ pub(crate) enum Failure {
     Full,
     #[error("{0}; check its disk's free space, and the permissions of the file and its folder")]
     System(String),
+    /// The caller's own, from the other end of an export or an import.
+    #[error(transparent)]
+    Caller(#[from] CallError),
 }
 
 impl Failure {
     pub fn in_file(&self, file: &Path) -> CallError {
         let retryable = match self {
+            Self::Caller(error) => return error.clone(),
             Self::Newer { .. } | Self::Foreign | Self::Corrupt(_) => false,
             Self::Busy | Self::Full | Self::System(_) => true,
         };

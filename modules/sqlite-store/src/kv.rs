@@ -75,10 +75,7 @@ impl Keys<'_> {
     }
 
     fn list(&self, prefix: &str, after: Option<&str>, most: usize) -> Result<KvAnswer, Failure> {
-        // The first key past `after` is `after` and a NUL, and UTF-8 never holds the byte 0xff.
-        let past = after.map(|after| [after.as_bytes(), &[0]].concat()).unwrap_or_default();
-        let from = prefix.as_bytes().max(&past);
-        let until = [prefix.as_bytes(), &[0xff]].concat();
+        let (from, until) = KvOp::range(prefix, after);
         let mut statement = self.connection.prepare_cached(
             "SELECT CAST(key AS TEXT), value FROM kv
              WHERE install = ?1 AND key >= ?2 AND key < ?3 ORDER BY key",

@@ -3,6 +3,7 @@
 //! One thread owns the connection. Whatever queues up while it syncs one transaction goes into the
 //! next, so concurrent writes share a sync and a lone write waits for nothing.
 
+mod archive;
 mod clock;
 mod database;
 mod failure;
@@ -22,9 +23,11 @@ use lf_kit::protocol::slots::queue::{
     Swept,
 };
 use lf_kit::protocol::slots::{
-    KvAnswer, KvCall, OpenStore, OpenedStore, Outcome, STORE_VERSION, Settings, Store,
+    Archive, KvAnswer, KvCall, OpenStore, OpenedStore, Outcome, STORE_VERSION, Settings, Sink,
+    Source, Store,
 };
 use lf_kit::protocol::{CallError, Field, code};
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
@@ -53,16 +56,21 @@ pub fn module() -> Module {
 struct SqliteStore {
     default_file: Option<PathBuf>,
     worker: OnceCell<Worker>,
+    opened: Mutex<Option<PathBuf>>,
 }
 
 impl SqliteStore {
     fn shared(default_file: Option<PathBuf>) -> Arc<dyn Store> {
-        Arc::new(Self { default_file, worker: OnceCell::new() })
+        Arc::new(Self { default_file, worker: OnceCell::new(), opened: Mutex::default() })
     }
 
     async fn run<O: Operation>(&self, operation: O) -> Result<O::Output, CallError> {
         operation.admit()?;
         self.worker.get().ok_or_else(failure::not_open)?.run(operation).await
+    }
+
+    fn opened_file(&self) -> Result<PathBuf, CallError> {
+        self.opened.lock().clone().ok_or_else(failure::not_open)
     }
 
     /// Always absolute, so that SQLite cannot take it for `:memory:` or a URI.
@@ -86,17 +94,14 @@ impl SqliteStore {
 }
 
 impl Store for SqliteStore {
-    fn open(&self, OpenStore { settings, store_version }: OpenStore) -> Outcome<'_, OpenedStore> {
+    fn open(&self, request: OpenStore) -> Outcome<'_, OpenedStore> {
         Box::pin(async move {
-            if store_version > STORE_VERSION {
-                return Err(refusal(&format!(
-                    "storeVersion: the host speaks version {store_version} of the store contract, \
-                     and sqlite-store reads up to {STORE_VERSION}; upgrade the lf that serves it"
-                )));
-            }
-            let file = self.file(&settings)?;
+            request.check()?;
+            let file = self.file(&request.settings)?;
             let worker = self.worker.get_or_try_init(async || Worker::start()).await?;
-            Ok(OpenedStore { tenant: worker.open(file).await?, store_version: STORE_VERSION })
+            let tenant = worker.open(file.clone()).await?;
+            *self.opened.lock() = Some(file);
+            Ok(OpenedStore { tenant, store_version: STORE_VERSION })
         })
     }
 
@@ -130,6 +135,20 @@ impl Store for SqliteStore {
 
     fn sweep(&self, request: Sweep) -> Outcome<'_, Swept> {
         Box::pin(self.run(request))
+    }
+
+    fn archive(&self) -> Option<&dyn Archive> {
+        Some(self)
+    }
+}
+
+impl Archive for SqliteStore {
+    fn export<'a>(&'a self, sink: &'a mut Sink<'_>) -> Outcome<'a, ()> {
+        Box::pin(async { archive::export(&self.opened_file()?, sink) })
+    }
+
+    fn import<'a>(&'a self, source: &'a mut Source<'_>) -> Outcome<'a, ()> {
+        Box::pin(async { archive::import(&self.opened_file()?, source) })
     }
 }
 

@@ -112,6 +112,13 @@ impl KvOp {
         limit.map_or(Self::MAX_PAGE, |limit| limit.min(Self::MAX_PAGE))
     }
 
+    /// The bytes from which, and before which, the keys of a list lie.
+    pub fn range(prefix: &str, after: Option<&str>) -> (Vec<u8>, Vec<u8>) {
+        // The first key past `after` is `after` and a NUL, and UTF-8 never holds the byte 0xff.
+        let past = after.map(|after| [after.as_bytes(), &[0]].concat()).unwrap_or_default();
+        (past.max(prefix.into()), [prefix.as_bytes(), &[0xff]].concat())
+    }
+
     pub(super) fn method(&self) -> &'static str {
         match self {
             Self::Get { .. } => "kv.get",

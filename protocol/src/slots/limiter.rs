@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Outcome, Settings, instant};
 use crate::methods::Method;
 use crate::wire::objects;
+use crate::{CallError, code};
 
 /// Counts calls against limits. No method waits: a refusal says when to ask again.
 pub trait Limiter: Send + Sync {
@@ -76,6 +77,26 @@ objects! {
             #[serde(serialize_with = "instant::serialize")]
             until: Timestamp,
         }
+    }
+}
+
+impl Acquire {
+    /// Refuses a limit that would let every call through, or none.
+    pub fn check(&self) -> Result<(), CallError> {
+        for (index, limit) in self.limits.iter().enumerate() {
+            let problem = if limit.calls.is_some() != limit.per_ms.is_some() {
+                "`calls` and `perMs` go together; give both or neither"
+            } else if [limit.calls, limit.per_ms, limit.concurrent].contains(&Some(0)) {
+                "`calls`, `perMs` and `concurrent` must be 1 or more"
+            } else {
+                continue;
+            };
+            return Err(CallError::new(
+                code::BAD_REQUEST,
+                format!("{}: limits[{index}]: {problem}", Self::NAME),
+            ));
+        }
+        Ok(())
     }
 }
 

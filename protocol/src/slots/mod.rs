@@ -4,6 +4,7 @@
 //! and a host implements again by calling any module over the wire. The code that uses it cannot tell
 //! the two apart. The other slots are always processes, and have only wire types.
 
+mod archive;
 mod browser;
 mod encoded;
 mod files;
@@ -23,6 +24,7 @@ use std::pin::Pin;
 
 use serde_json::Value;
 
+pub use self::archive::{Archive, Part, Sink, Source};
 pub use self::browser::{BrowserSession, CloseBrowser, DrivePage, OpenBrowser, PageAnswer};
 pub use self::files::{Files, OpenFile, OpenedFile, OwnsFile, PutFile, base_name};
 pub use self::guard::{Current, Echo, IsEcho, LoopGuard, OpenGuard, RecordWrite};

@@ -240,6 +240,34 @@ objects! {
             next_ms: Option<u64>,
         }
     }
+
+    /// `queue.watch`, which only a store that hosts share has: waits for news of any host's changes.
+    pub struct Watch {
+        required {
+            /// How long to wait if there is none.
+            wait_ms: u64,
+        }
+        optional {
+            /// The `next` of the last answer.
+            after: Option<String>,
+        }
+    }
+
+    /// The result of `queue.watch`.
+    pub struct News {
+        required {
+            /// The `after` that goes on from here.
+            next: String,
+        }
+        defaulted {
+            /// Queues in which an item was pushed, woken, made pending or set to wait.
+            queues: Vec<String>,
+            /// Items that have a key, and have stopped being pending.
+            ended: Vec<String>,
+            /// Whether anything else may have changed too, as it may before the first answer.
+            missed: bool,
+        }
+    }
 }
 
 impl Commit {
@@ -330,4 +358,5 @@ crate::methods::methods! {
     "queue.list": ListItems => Vec<Item>,
     "queue.count": Count => Vec<QueueSize>,
     "queue.sweep": Sweep => Swept,
+    "queue.watch": Watch => News,
 }

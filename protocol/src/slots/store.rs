@@ -3,11 +3,13 @@
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::queue::{
-    Claim, Claimed, Commit, Committed, Item, ListItems, Move, QueueSize, Settle, Sweep, Swept,
+    Claim, Claimed, Commit, Committed, Item, ListItems, Move, News, QueueSize, Settle, Sweep,
+    Swept, Watch,
 };
-use super::{KvAnswer, KvCall, Outcome, Settings};
+use super::{Archive, KvAnswer, KvCall, Outcome, Settings};
 use crate::methods::Method;
 use crate::wire::{null_as_default, objects};
+use crate::{CallError, code};
 
 /// The version of the store's contract that this crate describes.
 pub const STORE_VERSION: u32 = 1;
@@ -32,6 +34,23 @@ pub trait Store: Send + Sync {
     fn count(&self) -> Outcome<'_, Vec<QueueSize>>;
     /// Deletes items that have long been done.
     fn sweep(&self, request: Sweep) -> Outcome<'_, Swept>;
+
+    /// Whether it is made for several hosts at once, and so can [`watch`](Self::watch).
+    fn is_shared(&self) -> bool {
+        false
+    }
+
+    /// Waits for news of what any host has changed.
+    fn watch(&self, _: Watch) -> Outcome<'_, News> {
+        Box::pin(async {
+            Err(CallError::new(code::METHOD_NOT_IMPLEMENTED, "this store is not shared"))
+        })
+    }
+
+    /// Its whole contents, if it is open and can give and take them.
+    fn archive(&self) -> Option<&dyn Archive> {
+        None
+    }
 }
 
 /// The params of `store.open`.
@@ -44,6 +63,21 @@ pub struct OpenStore {
     /// The version of the contract that the host speaks. Absent, it is 1.
     #[serde(default = "first", deserialize_with = "null_as_first")]
     pub store_version: u32,
+}
+
+impl OpenStore {
+    /// Refuses a host that speaks a later contract than this crate describes.
+    pub fn check(&self) -> Result<(), CallError> {
+        if self.store_version <= STORE_VERSION {
+            return Ok(());
+        }
+        let message = format!(
+            "store.open: storeVersion: the host speaks version {} of the store contract, \
+             and this store reads up to {STORE_VERSION}; upgrade the lf that serves it",
+            self.store_version
+        );
+        Err(CallError::new(code::BAD_REQUEST, message))
+    }
 }
 
 fn first() -> u32 {

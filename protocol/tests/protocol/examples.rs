@@ -165,6 +165,9 @@ fn functions() -> Vec<Example> {
         example! { RunPeriodic: {"name": "renew"}, not {} at "name" => null, not "done" at "result" },
         example! { RefreshCredential: {}, not true at "params"
         => {"fields": {"token": "t"}}, not {"fields": {"token": 1}} at "fields.token" },
+        example! { InvokeAction: {"action": "reply", "input": {"a": 1}, "connection": {},
+            "context": {"step": "s", "attempt": 1, "timeoutMs": 5, "dryRun": false}}, not {"input": {}} at "action"
+        => null | {"id": 1}, },
         example! { InvokePlugin: {"name": "pdf", "config": {"a": 1}, "extractedContext": {}}, not {"config": {}} at "name"
         => {} | {"text": "t", "data": {"a": 1}, "records": [], "outcome": "ok", "costMicrodollars": 5, "warnings": ["w"],
             "files": {"value": {"name": "a.pdf", "contentType": "application/pdf", "base64": ""}}},

@@ -35,7 +35,7 @@ fn every_signature_has_one_typed_method_and_nine_are_required() {
         Slot::Browser,
     ];
     typed.extend(slots.into_iter().flat_map(required_methods));
-    typed.extend(["models.prices", "ocr.prices"]);
+    typed.extend(["models.prices", "ocr.prices", "queue.watch"]);
     typed.sort_unstable();
     signed.sort_unstable();
     assert_eq!(typed, signed);

@@ -62,7 +62,7 @@ async fn run_here(arg: &ProjectArg, args: &Args, sink: Sink) -> anyhow::Result<(
     let project = Project::load(&arg.locate()?)?;
     let logbook = output::open_log(&project, &args.log, sink)?;
     let outcome = async {
-        let host = Host::open(project, Arc::clone(&logbook)).await?;
+        let host = Host::open_to_serve(project, Arc::clone(&logbook)).await?;
         args.record.as_deref().map(|file| host.record_to(file)).transpose()?;
         let served = serve(&host, manager, sockets, hangups, arg, args).await;
         served.and(host.finish_recording().await)

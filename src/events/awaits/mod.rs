@@ -91,7 +91,8 @@ impl Events {
             id: id.clone(),
             queue: Duty::Awaits(module.name().into()).queue(),
             body: stored::write(&body)?,
-            key,
+            // Other hosts hear of an item's end only if it has a key.
+            key: key.or_else(|| Some(id.clone())),
             state: if standing.status == AwaitState::Pending {
                 ItemState::Pending
             } else {

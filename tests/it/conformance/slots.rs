@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::named;
+use crate::harness::postgres::{CORE, Schema};
 use crate::harness::{Project, example};
 use crate::models::mock::{self, Mock};
 
@@ -17,6 +18,17 @@ fn passes(project: &Project, module: &str, last: &str) {
 #[test]
 fn the_store_passes() {
     passes(&Project::new(), "@lf/sqlite-store", "store-cleanup");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn the_postgres_modules_pass() {
+    let schema = Schema::new();
+    passes(&schema.serve(Project::new()), "@lf/postgres-store", "store-cleanup");
+    let entry =
+        json!({"db": {"module": "@lf/postgres-store", "url": schema.url, "schema": schema.name}});
+    let project = Project::new().config(CORE).secrets(&entry.to_string());
+    passes(&project, "@lf/postgres-limiter", "limiter-racing-callers");
 }
 
 #[test]

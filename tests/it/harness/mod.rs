@@ -5,6 +5,7 @@ mod example;
 mod host;
 mod http;
 pub mod issuer;
+pub mod postgres;
 mod process;
 pub mod procfs;
 mod project;

@@ -11,9 +11,23 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
 use super::store::{in_process, over_a_socket};
-use super::wait;
+use super::{Served, wait};
+use crate::harness::Project;
+use crate::harness::postgres::Schema;
 
 both_ways!(every_answer_is_the_models);
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn every_answer_of_postgres_is_the_models() {
+    let (schema, folder) = (Schema::new(), Project::in_folder("empty"));
+    let mut store = Served::start(&folder, "@lf/postgres-store", "a");
+    store.settings.extend(
+        [("url", &schema.url), ("schema", &schema.name)]
+            .map(|(key, it)| (key.into(), (&**it).into())),
+    );
+    every_answer_is_the_models(&store);
+}
 
 const QUEUES: &[&str] = &["a", "a", "a", "a%", "ab", "b"];
 const STATES: &[ItemState] = &[Pending, Pending, Done, Dead];

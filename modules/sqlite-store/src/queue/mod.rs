@@ -14,7 +14,7 @@ use rusqlite::{Connection, Params, Result, Row, ToSql};
 
 /// An item's state as a column.
 #[derive(Clone, Copy, PartialEq)]
-struct State(ItemState);
+pub(crate) struct State(pub ItemState);
 
 impl State {
     fn name(self) -> &'static str {
@@ -77,7 +77,8 @@ fn page(connection: &Connection, seqs: &[i64]) -> Result<Vec<Item>> {
     Ok(items)
 }
 
-fn item(seq: i64, row: &Row<'_>) -> Result<Item> {
+/// From a row that starts with the columns of [`sql::READ`].
+pub(crate) fn item(seq: i64, row: &Row<'_>) -> Result<Item> {
     let (id, queue, State(state), body, attempts, pushed, key, note) = row.try_into()?;
     // In whole milliseconds, as it would be after crossing the wire.
     let pushed_at = Timestamp::from_millisecond(i64::div_euclid(pushed, 1000))

@@ -1,0 +1,115 @@
+//! The whole schema's contents, out and in, each in one transaction on a connection of its own.
+
+use std::pin::pin;
+
+use futures_util::TryStreamExt;
+use lf_kit::protocol::slots::queue::Item;
+use lf_kit::protocol::slots::{Part, Sink, Source};
+use tokio_postgres::binary_copy::BinaryCopyInWriter;
+use tokio_postgres::types::Type;
+use tokio_postgres::{Client, Row};
+
+use super::rows;
+use crate::database::{Database, Params, UNHURRIED};
+use crate::failure::Failure;
+
+const KV: [Type; 3] = [Type::TEXT, Type::BYTEA, Type::TEXT];
+#[rustfmt::skip]
+const ITEMS: [Type; 12] = [
+    Type::TEXT, Type::INT8, Type::TEXT, Type::TEXT, Type::BYTEA, Type::INT8,
+    Type::INT8, Type::TEXT, Type::BYTEA, Type::INT8, Type::INT8, Type::BOOL,
+];
+const FINISH: &str = "INSERT INTO sizes SELECT queue, state, count(*) FROM items GROUP BY queue, state;
+    SELECT setval(pg_get_serial_sequence('items', 'seq'), max(seq)) FROM items; ANALYZE kv, items; COMMIT";
+
+type Reader = fn(&Row) -> Result<Part, Failure>;
+
+pub(super) async fn export(database: &Database, sink: &mut Sink<'_>) -> Result<(), Failure> {
+    let client = begin(database, "ISOLATION LEVEL REPEATABLE READ READ ONLY").await?;
+    let tables: [(_, Reader); 3] = [
+        ("SELECT tenant FROM store", |row| Ok(Part::Tenant(row.try_get(0)?))),
+        ("SELECT * FROM kv ORDER BY install, key", |row| {
+            Ok(Part::Entry {
+                install: row.try_get(0)?,
+                key: rows::text(row.try_get(1)?)?,
+                value: row.try_get(2)?,
+            })
+        }),
+        ("SELECT * FROM items ORDER BY seq", |row| {
+            let mark = row.try_get::<_, Option<i64>>(10)?.and_then(|it| it.try_into().ok());
+            Ok(Part::Item {
+                item: rows::item(row)?,
+                at: rows::instant(row.try_get(9)?)?,
+                mark,
+                woken: row.try_get(11)?,
+            })
+        }),
+    ];
+    for (sql, read) in tables {
+        let mut rows = pin!(client.query_raw(sql, [""; 0]).await?);
+        while let Some(row) = rows.try_next().await? {
+            sink(read(&row)?)?;
+        }
+    }
+    Ok(())
+}
+
+pub(super) async fn import(database: &Database, source: &mut Source<'_>) -> Result<(), Failure> {
+    let client = begin(database, "").await?;
+    if !client
+        .query_one("SELECT pg_try_advisory_xact_lock(lock_key('hosts'))", &[])
+        .await?
+        .try_get::<_, bool>(0)?
+    {
+        return Err(Failure::InUse);
+    }
+    client.batch_execute("TRUNCATE kv, items, sizes").await?;
+    // Each run of parts of one kind is one COPY.
+    let mut next = source.next().transpose()?;
+    while let Some(first) = &next {
+        let (table, types) = match first {
+            Part::Entry { .. } => ("kv", &KV[..]),
+            Part::Item { .. } => ("items", &ITEMS[..]),
+            Part::Tenant(tenant) => {
+                client.execute("UPDATE store SET tenant = $1", &[tenant]).await?;
+                next = source.next().transpose()?;
+                continue;
+            }
+        };
+        let kind = std::mem::discriminant(first);
+        let copying = client.copy_in(&format!("COPY {table} FROM STDIN BINARY")).await?;
+        let mut writer = pin!(BinaryCopyInWriter::new(copying, types));
+        while let Some(part) = next.take_if(|it| std::mem::discriminant(&*it) == kind) {
+            match part {
+                Part::Entry { install, key, value } => {
+                    writer.as_mut().write(&[&install, &key.as_bytes(), &value]).await?
+                }
+                Part::Item { item, at, mark, woken } => {
+                    let Item { id, seq, queue, state, body, attempts, pushed_at, key, note } = item;
+                    let (seq, state, attempts) =
+                        (seq.cast_signed(), rows::state_name(state), i64::from(attempts));
+                    let (body, note, mark) =
+                        (body.as_bytes(), note.map(String::into_bytes), mark.map(i64::from));
+                    let [pushed_at, at] = [pushed_at, at].map(|it| it.as_microsecond());
+                    let row: &Params<'_> = &[
+                        &id, &seq, &queue, &state, &body, &attempts, &pushed_at, &key, &note, &at,
+                        &mark, &woken,
+                    ];
+                    writer.as_mut().write(row).await?;
+                }
+                Part::Tenant(_) => {}
+            }
+            next = source.next().transpose()?;
+        }
+        writer.finish().await?;
+    }
+    Ok(client.batch_execute(FINISH).await?)
+}
+
+/// Dropping the client undoes whatever has not been committed.
+async fn begin(database: &Database, mode: &str) -> Result<Client, Failure> {
+    let (client, _) = database.connect(|_| {}).await?;
+    client.batch_execute(&format!("{UNHURRIED}; RESET enable_seqscan")).await?;
+    client.batch_execute(&format!("BEGIN {mode}")).await?;
+    Ok(client)
+}

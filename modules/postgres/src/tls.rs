@@ -1,0 +1,107 @@
+//! TLS with as much checking of the server as `sslmode` asks for.
+
+use std::error::Error;
+use std::sync::Arc;
+
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
+use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::server::ParsedCertificate;
+use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+/// What the server's certificate is held to.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub(crate) enum Checks {
+    Nothing,
+    Issuer,
+    IssuerAndName,
+}
+
+#[derive(PartialEq)]
+pub(crate) struct Tls {
+    pub checks: Checks,
+    /// A PEM file that takes the place of the system's roots.
+    pub roots: Option<String>,
+}
+
+impl Tls {
+    pub fn connector(&self) -> Result<MakeRustlsConnect, Box<dyn Error>> {
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(match &self.roots {
+            _ if self.checks == Checks::Nothing => Vec::new(),
+            Some(file) => (CertificateDer::pem_file_iter(file).and_then(Iterator::collect))
+                .map_err(|error| format!("cannot read `sslrootcert` {file}: {error}"))?,
+            None => rustls_native_certs::load_native_certs().certs,
+        });
+        #[allow(deprecated, reason = "ring is the one provider that lf is built with")]
+        let provider = rustls::crypto::ring::default_provider();
+        let algorithms = provider.signature_verification_algorithms;
+        let config = ClientConfig::builder_with_provider(provider.into())
+            .with_safe_default_protocol_versions()?
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(Verifier {
+                checks: self.checks,
+                roots,
+                algorithms,
+            }));
+        Ok(MakeRustlsConnect::new(config.with_no_client_auth()))
+    }
+}
+
+#[derive(Debug)]
+struct Verifier {
+    checks: Checks,
+    roots: RootCertStore,
+    algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        own: &CertificateDer<'_>,
+        chain: &[CertificateDer<'_>],
+        name: &ServerName<'_>,
+        _ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        if self.checks >= Checks::Issuer {
+            let own = ParsedCertificate::try_from(own)?;
+            verify_server_cert_signed_by_trust_anchor(
+                &own,
+                &self.roots,
+                chain,
+                now,
+                self.algorithms.all,
+            )?;
+            if self.checks == Checks::IssuerAndName {
+                verify_server_name(&own, name)?;
+            }
+        }
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls12_signature(message, certificate, signed, &self.algorithms)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls13_signature(message, certificate, signed, &self.algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.algorithms.supported_schemes()
+    }
+}

@@ -1,0 +1,51 @@
+//! A store's whole contents, for backups and for moving to another store. This is no part of the
+//! wire contract: only a store in the host's own process has it.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Outcome;
+use super::queue::Item;
+use crate::CallError;
+
+/// Takes each [`Part`] in turn. An error ends the export.
+pub type Sink<'a> = dyn FnMut(Part) -> Result<(), CallError> + Send + 'a;
+/// Gives each [`Part`] in turn. An error undoes the import.
+pub type Source<'a> = dyn Iterator<Item = Result<Part, CallError>> + Send + 'a;
+
+/// Gives and takes all that a store holds. Either may block its thread.
+pub trait Archive: Send + Sync {
+    /// Gives the contents as they were at one instant, while others go on changing them.
+    fn export<'a>(&'a self, sink: &'a mut Sink<'_>) -> Outcome<'a, ()>;
+    /// Replaces the contents, all at once or not at all.
+    fn import<'a>(&'a self, source: &'a mut Source<'_>) -> Outcome<'a, ()>;
+}
+
+/// One piece of a store's contents.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Part {
+    /// The name of the contents.
+    Tenant(String),
+    /// One key.
+    Entry {
+        /// Whose key it is.
+        install: String,
+        /// The key.
+        key: String,
+        /// Its value, as the JSON text that was written.
+        value: String,
+    },
+    /// One item of a queue.
+    Item {
+        /// All that a list shows of it.
+        #[serde(flatten)]
+        item: Item,
+        /// If it is pending, when its lease or wait ends; else when it was settled.
+        at: Timestamp,
+        /// That of the claim that may settle it.
+        mark: Option<u32>,
+        /// Whether a wake has come since that claim.
+        woken: bool,
+    },
+}

@@ -1,0 +1,140 @@
+//! PostgreSQL: a schema in the cluster that `LF_TEST_POSTGRES` names, or a cluster of a test's own.
+
+use std::fs::{self, Permissions};
+use std::net::TcpListener;
+use std::os::unix::fs::{PermissionsExt, chown};
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::Command;
+
+use nix::sys::signal::Signal;
+use nix::unistd::{Uid, User};
+use tempfile::TempDir;
+
+use super::{Process, Project, eventually};
+
+pub const KEY: &str = "a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1";
+pub const CORE: &str = "core: {store: '@lf/postgres-store', limiter: '@lf/postgres-limiter'}";
+
+/// Dropped with this.
+pub struct Schema {
+    pub url: String,
+    pub name: String,
+}
+
+impl Schema {
+    pub fn new() -> Self {
+        let url = std::env::var("LF_TEST_POSTGRES");
+        Self::at(url.expect("set LF_TEST_POSTGRES to the URL of a throwaway cluster on loopback"))
+    }
+
+    /// Its name needs quotes wherever it goes.
+    pub fn at(url: String) -> Self {
+        Self { url, name: format!("Test's {:08x}", rand::random::<u32>()) }
+    }
+
+    /// Gives a project the settings and the key. It must still name the modules, with [`CORE`].
+    pub fn serve(&self, project: Project) -> Project {
+        project
+            .env("LF_SECRET__DB__MODULE", "@lf/postgres-store")
+            .env("LF_SECRET__DB__URL", &self.url)
+            .env("LF_SECRET__DB__SCHEMA", &self.name)
+            .env("LF_SECRETS_KEY", KEY)
+    }
+
+    /// What `psql` prints, unless it fails.
+    pub fn query(&self, sql: &str) -> Option<String> {
+        let path = format!(r#"SET search_path = "{}""#, self.name);
+        let output = Command::new("psql").args([&self.url, "-XqAtc", &path, "-c", sql]).output();
+        let output = Some(output.expect("cannot run psql")).filter(|it| it.status.success())?;
+        Some(String::from_utf8_lossy(&output.stdout).trim().to_owned())
+    }
+}
+
+impl Drop for Schema {
+    fn drop(&mut self) {
+        self.query(&format!(r#"DROP SCHEMA IF EXISTS "{}" CASCADE"#, self.name));
+    }
+}
+
+/// For a test that stops the server or configures it. It runs the shared cluster's programs.
+pub struct Cluster {
+    server: Option<Process>,
+    programs: PathBuf,
+    port: u16,
+    folder: TempDir,
+}
+
+impl Cluster {
+    /// Not started yet.
+    pub fn new() -> Self {
+        let programs = Schema::new().query("SELECT setting FROM pg_config WHERE name = 'BINDIR'");
+        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let folder = TempDir::with_prefix_in("lf", "/tmp").unwrap();
+        chown(&folder, Some(owner()), None).unwrap();
+        let cluster = Self { server: None, programs: programs.unwrap().into(), port, folder };
+        Process::spawn(cluster.program("initdb").args([
+            "-D.",
+            "-Ulf",
+            "-Atrust",
+            "-EUTF8",
+            "--no-sync",
+        ]))
+        .wait()
+        .exits(0);
+        cluster
+    }
+
+    /// `query` may be empty.
+    pub fn url(&self, host: &str, query: &str) -> String {
+        format!("postgres://lf:marked-password@{host}:{}/postgres?{query}", self.port)
+    }
+
+    /// Puts a private file in its data folder.
+    pub fn write(&self, name: &str, text: &str) {
+        let path = self.folder.path().join(name);
+        fs::write(&path, text).unwrap();
+        fs::set_permissions(&path, Permissions::from_mode(0o600)).unwrap();
+        chown(path, Some(owner()), None).unwrap();
+    }
+
+    /// Returns once it takes connections.
+    pub fn start(&mut self) {
+        let port = format!("-p{}", self.port);
+        let server =
+            Process::spawn(self.program("postgres").args(["-D.", "-k", "", "-h127.0.0.1", &port]));
+        eventually("the cluster starts", || {
+            assert!(server.is_running(), "{}", server.stderr());
+            server.stderr().contains("ready to accept connections")
+        });
+        self.server = Some(server);
+    }
+
+    /// As a crash would: no checkpoint, and no word to its clients.
+    pub fn stop(&mut self) {
+        if let Some(server) = self.server.take() {
+            server.signal(Signal::SIGQUIT);
+            server.wait();
+        }
+    }
+
+    fn program(&self, name: &str) -> Command {
+        let mut command = Command::new(self.programs.join(name));
+        command.current_dir(&self.folder).env_clear().uid(owner());
+        command
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+/// The server refuses to run as root.
+fn owner() -> u32 {
+    match Uid::effective() {
+        own if own.is_root() => User::from_name("nobody").unwrap().unwrap().uid.as_raw(),
+        own => own.as_raw(),
+    }
+}

@@ -1,0 +1,34 @@
+//! Hosts that share one PostgreSQL.
+
+mod outage;
+mod sharing;
+mod starting;
+
+use serde_json::{Value, json};
+
+use crate::harness::postgres::{CORE, Schema};
+use crate::harness::{Client, Door, Project};
+use crate::outbound::peers::Shop;
+
+/// Two projects, as on two machines, that have nothing in common but the database and `shop`.
+fn pair(schema: &Schema, shop: &Shop, yaml: &str) -> [Project; 2] {
+    [(); 2].map(|()| schema.serve(shop.project(&format!("{CORE}\n{yaml}"))))
+}
+
+/// Adds one to a counter by compare-and-set. `None` is a refusal, after which it may or may not have.
+fn increment(host: &Client) -> Option<()> {
+    let ask = |op: Value| Some(Door::kv_route(host, "shop").post(op)).filter(|it| it.status == 200);
+    loop {
+        let mut op = json!({"op": "compareAndSet", "key": "n", "value": 1});
+        if let Some(held) = ask(json!({"op": "get", "key": "n"}))?.json()["value"].as_u64() {
+            (op["expected"], op["value"]) = (held.into(), (held + 1).into());
+        }
+        if ask(op)?.json()["wrote"] == true {
+            return Some(());
+        }
+    }
+}
+
+fn counter(host: &Client) -> u64 {
+    Door::kv_route(host, "shop").ask(json!({"op": "get", "key": "n"}))["value"].as_u64().unwrap()
+}
