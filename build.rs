@@ -1,4 +1,4 @@
-//! Lists the kits' files, for `src/scripts.rs` and `lf new` to carry in the binary.
+//! Lists the files that the binary carries: the kits', and the dashboard's.
 
 use std::error::Error;
 use std::fmt::Write;
@@ -17,17 +17,18 @@ const RUST_KIT: &[&str] = &[
 ];
 
 fn main() -> Result<(), Box<dyn Error>> {
-    list("node", "kits/node/src", &["kits/node/src"])?;
-    list("python", "kits/python/lf_kit", &["kits/python/lf_kit"])?;
-    list("rust", "", RUST_KIT)
+    list("node", "kits/node/src", &["kits/node/src"], &["json", "mjs"])?;
+    list("python", "kits/python/lf_kit", &["kits/python/lf_kit"], &["json", "py"])?;
+    list("dashboard", "dashboard", &["dashboard"], &["css", "html", "js", "svg"])?;
+    list("rust", "", RUST_KIT, &["rs"])
 }
 
-/// Writes `<kit>.rs`: a slice with each file's path from `base`, and its text.
-fn list(kit: &str, base: &str, sources: &[&str]) -> Result<(), Box<dyn Error>> {
+/// Writes `<name>.rs`: a slice with each file's path from `base`, and its text.
+fn list(name: &str, base: &str, sources: &[&str], kinds: &[&str]) -> Result<(), Box<dyn Error>> {
     let mut files = Vec::new();
     for source in sources {
         println!("cargo::rerun-if-changed={source}");
-        collect(source.into(), &mut files)?;
+        collect(source.into(), kinds, &mut files)?;
     }
     files.sort();
     let mut list = String::new();
@@ -39,12 +40,12 @@ fn list(kit: &str, base: &str, sources: &[&str]) -> Result<(), Box<dyn Error>> {
             path.canonicalize()?
         )?;
     }
-    let out = Path::new(&env::var("OUT_DIR")?).join(format!("{kit}.rs"));
+    let out = Path::new(&env::var("OUT_DIR")?).join(format!("{name}.rs"));
     Ok(fs::write(out, format!("&[{list}]"))?)
 }
 
-/// A file itself, or the source files below a folder.
-fn collect(path: PathBuf, files: &mut Vec<PathBuf>) -> std::io::Result<()> {
+/// A file itself, or those below a folder whose extension is among `kinds`.
+fn collect(path: PathBuf, kinds: &[&str], files: &mut Vec<PathBuf>) -> std::io::Result<()> {
     if !path.is_dir() {
         files.push(path);
         return Ok(());
@@ -52,8 +53,8 @@ fn collect(path: PathBuf, files: &mut Vec<PathBuf>) -> std::io::Result<()> {
     for entry in fs::read_dir(path)? {
         let path = entry?.path();
         let extension = path.extension().and_then(|it| it.to_str());
-        if path.is_dir() || matches!(extension, Some("json" | "mjs" | "py" | "rs")) {
-            collect(path, files)?;
+        if path.is_dir() || extension.is_some_and(|it| kinds.contains(&it)) {
+            collect(path, kinds, files)?;
         }
     }
     Ok(())

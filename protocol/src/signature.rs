@@ -520,7 +520,7 @@ const ACTION_CONTEXT: Shape = Object(&[
     optional("step", Text),
     optional("attempt", COUNT),
     optional("idempotencyKey", Text),
-    optional("timeoutMs", Amount),
+    optional("timeoutMs", COUNT),
     optional("dryRun", Bool),
 ]);
 

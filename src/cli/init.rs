@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 
+use super::schema;
 use super::ui::{self, DIM, TYPE};
+use crate::config::Description;
 
 const PROJECT: &str = include_str!("../../lf.yaml.example");
 const MODULES: [(&str, &str); 2] = [
@@ -27,8 +29,14 @@ pub struct Args {
 pub fn run(Args { dir }: &Args) -> anyhow::Result<()> {
     let project = PROJECT.replace("examples/externals", "externals");
     let project = project.replace(&format!(":{USUAL_PORT}"), &format!(":{}", free_port()?));
-    let modules = MODULES.map(|(name, text)| (format!("externals/{name}/lf-external.yaml"), text));
-    let files = [("lf.yaml".to_owned(), project.as_str())].into_iter().chain(modules);
+    let modules = MODULES.map(|(name, text)| {
+        (
+            format!("externals/{name}/lf-external.yaml"),
+            schema::modeline(Description::Module, 2) + text,
+        )
+    });
+    let project = ("lf.yaml".to_owned(), schema::modeline(Description::Project, 0) + &project);
+    let files = [project].into_iter().chain(modules);
     let files: Vec<_> = files.map(|(name, text)| (dir.join(name), text)).collect();
 
     if let Some((path, _)) = files.iter().find(|(path, _)| path.symlink_metadata().is_ok()) {
@@ -42,6 +50,7 @@ pub fn run(Args { dir }: &Args) -> anyhow::Result<()> {
             .with_context(|| format!("cannot write {}", path.display()))?;
         ui::done("Created", path.strip_prefix(".").unwrap_or(path).display());
     }
+    schema::write(&dir.join(schema::FOLDER), &Description::FILES)?;
     let enter = match dir == Path::new(".") {
         true => String::new(),
         false => format!("cd {} && ", shell_words::quote(&dir.to_string_lossy())),

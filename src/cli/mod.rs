@@ -3,6 +3,7 @@
 mod action;
 mod answers;
 mod awaiting;
+mod browser;
 mod call;
 mod catalog;
 mod check;
@@ -12,6 +13,7 @@ mod connect;
 mod connector;
 mod contracts;
 mod credential;
+mod dashboard;
 mod detach;
 mod down;
 mod events;
@@ -20,10 +22,12 @@ mod file;
 mod init;
 mod kv;
 mod logs;
+mod man;
 mod new;
 mod operate;
 mod reload;
 mod replay;
+mod schema;
 mod serve_module;
 mod session;
 mod status;
@@ -74,6 +78,7 @@ enum Command {
     Reload(reload::Args),
     Status(status::Args),
     Logs(logs::Args),
+    Dashboard(dashboard::Args),
     Call(call::Args),
     Action(action::Args),
     File(file::Args),
@@ -98,7 +103,9 @@ enum Command {
     ServeModule(serve_module::Args),
     Contracts(contracts::Args),
     Replay(replay::Args),
+    Schema(schema::Args),
     Completion(completion::Args),
+    Man(man::Args),
 }
 
 /// The `lf` binary's `main`. It starts copies of its own executable, so no other program can use it.
@@ -120,6 +127,7 @@ fn run(Cli { project, command }: Cli) -> anyhow::Result<ExitCode> {
         Command::Reload(args) => block_on(reload::run(&project, &args)),
         Command::Status(args) => block_on(status::run(&project, &args)),
         Command::Logs(args) => block_on(logs::run(&project, args)),
+        Command::Dashboard(args) => block_on(dashboard::run(&project, args)),
         Command::Call(args) => block_on(call::run(&project, args)),
         Command::Action(args) => block_on(action::run(&project, args)),
         Command::File(args) => block_on(file::run(&project, args)),
@@ -138,7 +146,9 @@ fn run(Cli { project, command }: Cli) -> anyhow::Result<ExitCode> {
         Command::ServeModule(args) => return serve_module::run(&args),
         Command::Contracts(args) => contracts::run(&args),
         Command::Replay(args) => block_on(replay::run(args)),
+        Command::Schema(args) => schema::run(&args),
         Command::Completion(args) => completion::run(&args),
+        Command::Man(args) => man::run(&args),
     }?;
     Ok(ExitCode::SUCCESS)
 }

@@ -79,6 +79,18 @@ impl Client {
         self.ask(Method::POST, "/v1/reload").await
     }
 
+    /// A link that signs a browser in to the dashboard at `url`, for ten minutes.
+    pub(crate) async fn dashboard_link(&self, url: &str, once: bool) -> Result<String, Error> {
+        #[derive(Deserialize)]
+        struct Issued {
+            ticket: String,
+        }
+
+        let Issued { ticket } =
+            self.submit(Method::POST, "/v1/tickets", &serde_json::json!({ "once": once })).await?;
+        Ok(format!("{}/#ticket={ticket}", url.trim_end_matches('/')))
+    }
+
     /// Asks the host to finish its calls, stop its modules and exit. Returns when it has begun.
     pub async fn shut_down(&self) -> Result<(), Error> {
         self.ask_within::<IgnoredAny>(PROMPTLY, Method::POST, "/v1/shutdown").await.map(drop)

@@ -18,7 +18,7 @@ use super::yaml::{self, Content, Flaw, Node};
 use crate::suggest;
 
 /// Keys of Listen-Fire's engine, passed over so that its projects load.
-const ENGINE_KEYS: [&str; 8] = [
+pub(super) const ENGINE_KEYS: [&str; 8] = [
     "engine",
     "movements",
     "user",

@@ -286,7 +286,7 @@ impl Attempt {
         let mut context = json!({
             "step": request.step.clone().unwrap_or_else(|| self.execution.full_name()),
             "attempt": self.number,
-            "timeoutMs": timeout.as_millis(),
+            "timeoutMs": u32::try_from(timeout.as_millis()).unwrap_or(u32::MAX),
             "dryRun": request.dry_run,
         });
         key.into_iter().for_each(|key| context["idempotencyKey"] = key.into());

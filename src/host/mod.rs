@@ -8,6 +8,7 @@ mod reload;
 mod sockets;
 pub mod state;
 mod status;
+mod tickets;
 mod watch;
 
 use std::collections::BTreeSet;
@@ -71,6 +72,7 @@ pub struct Host {
     pub project: Project,
     pub identity: Option<Arc<Identity>>,
     pub api_token: Secret,
+    pub tickets: tickets::Tickets,
     pub logbook: Arc<Logbook>,
     pub calls: Arc<CallPath>,
     pub connectors: Arc<Connectors>,
@@ -183,6 +185,7 @@ impl Host {
             project,
             identity,
             api_token,
+            tickets: Default::default(),
             logbook,
             calls,
             connectors,

@@ -3,17 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::Json;
 use axum::extract::{Path, State};
 use axum::response::IntoResponse;
 use axum::routing::{get, post};
-use axum::{Json, Router};
 use http::{StatusCode, Uri, header};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::refusal::Refused;
-use super::routes::query;
+use super::routes::{Table, query};
 use crate::client::LogPage;
+use crate::config::Description;
 use crate::host::{Host, ModuleStatus, Reloaded, Status};
 
 const DEFAULT_LINES: usize = 100;
@@ -22,21 +23,24 @@ const LONGEST_WAIT: Duration = Duration::from_secs(60);
 type Shared = State<Arc<Host>>;
 type Answer<T> = Result<Json<T>, Refused>;
 
-pub fn routes() -> Router<Arc<Host>> {
-    Router::new()
-        .route("/v1/modules", get(status))
-        .route("/v1/modules/{name}", get(module))
-        .route("/v1/modules/{name}/start", post(start))
-        .route("/v1/modules/{name}/stop", post(stop))
-        .route("/v1/modules/{name}/restart", post(restart))
-        .route("/v1/runs/{id}", get(super::runs::spend))
-        .route("/v1/runs/{id}/end", post(super::runs::end))
-        .route("/v1/reload", post(reload))
-        .route("/v1/logs", get(logs))
-        .route("/v1/shutdown", post(shut_down))
-        .route("/healthz", get(async || Json(json!({ "ok": true }))))
-        .route("/readyz", get(readiness))
-        .route("/metrics", get(metrics))
+pub fn routes() -> Table {
+    vec![
+        ("/v1/modules", get(status)),
+        ("/v1/modules/{name}", get(module)),
+        ("/v1/modules/{name}/start", post(start)),
+        ("/v1/modules/{name}/stop", post(stop)),
+        ("/v1/modules/{name}/restart", post(restart)),
+        ("/v1/runs/{id}", get(super::runs::spend)),
+        ("/v1/runs/{id}/end", post(super::runs::end)),
+        ("/v1/reload", post(reload)),
+        ("/v1/logs", get(logs)),
+        ("/v1/shutdown", post(shut_down)),
+        ("/healthz", get(async || Json(json!({ "ok": true })))),
+        ("/readyz", get(readiness)),
+        ("/metrics", get(metrics)),
+        ("/v1/metrics", get(metrics)),
+        ("/v1/openapi.json", get(description)),
+    ]
 }
 
 async fn status(host: Shared) -> Json<Status> {
@@ -75,6 +79,10 @@ async fn readiness(host: Shared) -> Answer<Value> {
 async fn metrics(host: Shared) -> Result<impl IntoResponse, Refused> {
     let text = host.metrics().await.map_err(Refused::internal)?;
     Ok(([(header::CONTENT_TYPE, crate::metrics::CONTENT_TYPE)], text))
+}
+
+async fn description() -> Answer<Value> {
+    Description::OpenApi.json().map(Json).map_err(Refused::internal)
 }
 
 async fn shut_down(host: Shared) -> (StatusCode, Json<Value>) {

@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
+use axum::Json;
 use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::routing::{get, post, put};
-use axum::{Json, Router};
 use http::{StatusCode, Uri};
 use serde::de::DeserializeOwned;
 
 use super::body;
 use super::refusal::Refused;
-use super::routes::query;
+use super::routes::{Table, query};
 use crate::client::{Connections, INVALID_ENTRY, MAX_ENTRY, WRONG_STATE};
 use crate::credentials::Connection;
 use crate::host::Host;
@@ -20,15 +20,16 @@ use crate::host::entries::{Connected, CredentialForm, Deleted, EntryError, Insta
 type Shared = State<Arc<Host>>;
 type Answer<T> = Result<Json<T>, Refused>;
 
-pub fn routes() -> Router<Arc<Host>> {
-    Router::new()
-        .route("/v1/modules/{name}/install", get(install_form).patch(connect))
-        .route("/v1/modules/{name}/install/probe", post(probe))
-        .route("/v1/modules/{name}/credential", get(credential_form))
-        .route("/v1/credentials", get(list))
-        .route("/v1/credentials/{entry}", put(add).patch(amend).delete(delete))
-        .route("/v1/sign-ins", post(begin_sign_in))
-        .route("/v1/sign-ins/{id}", post(finish_sign_in))
+pub fn routes() -> Table {
+    vec![
+        ("/v1/modules/{name}/install", get(install_form).patch(connect)),
+        ("/v1/modules/{name}/install/probe", post(probe)),
+        ("/v1/modules/{name}/credential", get(credential_form)),
+        ("/v1/credentials", get(list)),
+        ("/v1/credentials/{entry}", put(add).patch(amend).delete(delete)),
+        ("/v1/sign-ins", post(begin_sign_in)),
+        ("/v1/sign-ins/{id}", post(finish_sign_in)),
+    ]
 }
 
 async fn install_form(host: Shared, name: Path<String>) -> Answer<InstallForm> {

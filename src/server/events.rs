@@ -3,17 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
 use axum::routing::{get, post};
-use axum::{Json, Router};
 use http::Uri;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::body;
 use super::refusal::Refused;
-use super::routes::{Segment, query};
+use super::routes::{Segment, Table, query};
 use crate::events::{Await, AwaitRequest, Receipt, ReceiptPage, ReceiptState};
 use crate::host::Host;
 
@@ -22,19 +22,20 @@ const MAX_BODY: usize = 1 << 20;
 type Shared = State<Arc<Host>>;
 type Answer<T> = Result<Json<T>, Refused>;
 
-pub fn routes() -> Router<Arc<Host>> {
-    Router::new()
-        .route("/v1/listens/{name}/claim", post(claim))
-        .route("/v1/listens/{name}/ack", post(ack))
-        .route("/v1/listens/{name}/nack", post(nack))
-        .route("/v1/listens/{name}/replay", post(replay_dead))
-        .route("/v1/listens/{name}/discard", post(discard_all))
-        .route("/v1/events", get(list))
-        .route("/v1/events/{id}", get(show))
-        .route("/v1/events/{id}/replay", post(replay))
-        .route("/v1/events/{id}/discard", post(discard))
-        .route("/v1/awaits", post(begin_await))
-        .route("/v1/awaits/{id}", get(watch_await).delete(cancel_await))
+pub fn routes() -> Table {
+    vec![
+        ("/v1/listens/{name}/claim", post(claim)),
+        ("/v1/listens/{name}/ack", post(ack)),
+        ("/v1/listens/{name}/nack", post(nack)),
+        ("/v1/listens/{name}/replay", post(replay_dead)),
+        ("/v1/listens/{name}/discard", post(discard_all)),
+        ("/v1/events", get(list)),
+        ("/v1/events/{id}", get(show)),
+        ("/v1/events/{id}/replay", post(replay)),
+        ("/v1/events/{id}/discard", post(discard)),
+        ("/v1/awaits", post(begin_await)),
+        ("/v1/awaits/{id}", get(watch_await).delete(cancel_await)),
+    ]
 }
 
 #[derive(Serialize)]

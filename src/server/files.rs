@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
+use axum::Json;
 use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::response::Response;
 use axum::routing::post;
-use axum::{Json, Router};
 use futures_util::TryStreamExt;
 use http::{HeaderValue, Method, StatusCode, header};
 use lf_protocol::methods::FileRef;
@@ -16,7 +16,7 @@ use serde::Deserialize;
 
 use super::body;
 use super::refusal::Refused;
-use super::routes::query;
+use super::routes::{Table, query};
 use crate::files::ANY_TYPE;
 use crate::host::Host;
 use crate::records::{self, OpenError, Opened};
@@ -36,8 +36,8 @@ struct Open {
     using: Option<String>,
 }
 
-pub fn routes() -> Router<Arc<Host>> {
-    Router::new().route("/v1/files", post(upload)).route("/v1/files/open", post(open))
+pub fn routes() -> Table {
+    vec![("/v1/files", post(upload)), ("/v1/files/open", post(open))]
 }
 
 async fn upload(host: State<Arc<Host>>, request: Request) -> Result<Json<FileRef>, Refused> {

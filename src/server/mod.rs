@@ -5,6 +5,7 @@ mod actions;
 mod body;
 mod control;
 mod credentials;
+mod dashboard;
 mod doors;
 mod double;
 mod events;

@@ -2,24 +2,25 @@
 
 use std::sync::Arc;
 
+use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
 use axum::routing::{get, post};
-use axum::{Json, Router};
 use http::Uri;
 
 use super::body;
 use super::refusal::Refused;
-use super::routes::{Segment, query};
+use super::routes::{Segment, Table, query};
 use crate::call::Caller;
 use crate::host::{CommandError, Host};
 use crate::records::{self, Catalog, Write, Written};
 
-pub fn routes() -> Router<Arc<Host>> {
-    Router::new()
-        .route("/v1/modules/{name}/catalog", get(catalog))
-        .route("/v1/modules/{name}/write", post(write))
-        .route("/v1/actions/{name}", post(super::actions::act))
+pub fn routes() -> Table {
+    vec![
+        ("/v1/modules/{name}/catalog", get(catalog)),
+        ("/v1/modules/{name}/write", post(write)),
+        ("/v1/actions/{name}", post(super::actions::act)),
+    ]
 }
 
 async fn catalog(

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use axum::Router;
 use axum::extract::{FromRequestParts, Path};
 use axum::response::IntoResponse;
+use axum::routing::MethodRouter;
 use bytes::Bytes;
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, Request, Response, header};
@@ -16,13 +17,17 @@ use serde::de::DeserializeOwned;
 use tower_service::Service;
 
 use super::refusal::Refused;
-use super::{Double, control, credentials, doors, events, files, gateway, kv, records, webhooks};
+use super::{
+    Double, control, credentials, dashboard, doors, events, files, gateway, kv, records, webhooks,
+};
 use crate::config::Secret;
 use crate::events::Hook;
 use crate::files::BLOB_PREFIX;
 use crate::host::Host;
 
 type Body = Either<Full<Bytes>, axum::body::Body>;
+/// Paths, and what answers each of their methods.
+pub type Table = Vec<(&'static str, MethodRouter<Arc<Host>>)>;
 
 /// What is below this may be published: each door has its own guard.
 const PUBLIC: &str = "/api/";
@@ -40,11 +45,8 @@ pub enum Routes {
 
 impl Routes {
     pub fn everything(host: Arc<Host>) -> Self {
-        let router = control::routes()
-            .merge(credentials::routes())
-            .merge(events::routes())
-            .merge(files::routes())
-            .merge(records::routes())
+        let router = table()
+            .fold(Router::new(), |router, (path, methods)| router.route(path, methods))
             .fallback(async || Refused::no_route())
             .method_not_allowed_fallback(async || Refused::wrong_method())
             .with_state(Arc::clone(&host));
@@ -72,6 +74,19 @@ impl Routes {
     }
 }
 
+/// All but the routes that [`api`] and [`public`] pick out themselves.
+fn table() -> impl Iterator<Item = (&'static str, MethodRouter<Arc<Host>>)> {
+    let parts = [
+        control::routes,
+        credentials::routes,
+        dashboard::routes,
+        events::routes,
+        files::routes,
+        records::routes,
+    ];
+    parts.into_iter().flat_map(|routes| routes())
+}
+
 async fn public(
     host: &Host,
     request: Request<Incoming>,
@@ -93,6 +108,7 @@ async fn api(
     let path = request.uri().path();
     if (path.starts_with("/v1/") || matches!(path, "/v1" | "/metrics"))
         && !shows(request.headers(), &host.api_token)
+        && (request.method(), path) != (&Method::POST, dashboard::REDEEM)
     {
         return Err(Refused::unauthorized("send the API token as `Authorization: Bearer <token>`"));
     }
@@ -155,4 +171,18 @@ pub fn json_text(body: impl Into<Bytes>) -> Response<Full<Bytes>> {
         .headers_mut()
         .insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
     response
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::config::Description;
+
+    /// That each described operation is served, and no other method, is tested on a running host.
+    #[test]
+    fn every_route_is_described() {
+        let description = Description::OpenApi.json().unwrap();
+        for (path, _) in super::table() {
+            assert!(description["paths"][path].is_object(), "schemas/openapi.yaml lacks {path}");
+        }
+    }
 }

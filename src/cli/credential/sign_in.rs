@@ -1,8 +1,6 @@
 //! The user's half of a sign-in: show the provider's page, and carry its redirect to the host.
 
 use std::io::{self, BufRead, Read};
-use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
 
 use anyhow::{Context, bail};
 use lf_protocol::display_duration;
@@ -42,7 +40,7 @@ pub async fn run(
         request.redirect_uri
     ));
     if is_interactive() && !browser.no_browser {
-        open(&url);
+        crate::cli::browser::open(&url);
     }
     let finish = async |query: &str| client.finish_sign_in(&id, query).await;
     tokio::select! {
@@ -94,12 +92,4 @@ fn stdin_lines() -> mpsc::Receiver<String> {
         lines.try_for_each(|line| send.blocking_send(line))
     });
     lines
-}
-
-/// The address has been printed, so it does not matter if there is no browser.
-fn open(url: &str) {
-    let opener = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
-    let mut command = Command::new(std::env::var_os("BROWSER").unwrap_or_else(|| opener.into()));
-    command.arg(url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-    let _ = command.process_group(0).spawn();
 }

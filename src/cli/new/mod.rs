@@ -10,8 +10,8 @@ use lf_protocol::check_module_name;
 
 use self::templates::{File, Kind, Lang};
 use super::ui::{self, DIM, TYPE};
-use super::{ProjectArg, init};
-use crate::config::{Location, Project};
+use super::{ProjectArg, init, schema};
+use crate::config::{Description, Location, Project};
 
 /// Write a small module that works and passes conformance
 ///
@@ -42,6 +42,14 @@ pub fn run(project: &ProjectArg, args: &Args) -> anyhow::Result<()> {
     let (base, module) = match project.locate() {
         Ok(location) => {
             let module = externals(&location, name)?.join(name);
+            // A project from `lf init` has schemas for editors.
+            let depth = module.strip_prefix(&location.root).map(|it| it.iter().count()).ok();
+            let depth = depth.filter(|_| location.root.join(schema::FOLDER).is_dir());
+            let files =
+                files.map(|(path, text)| match depth.filter(|_| path == "lf-external.yaml") {
+                    Some(depth) => (path, schema::modeline(Description::Module, depth) + &text),
+                    None => (path, text),
+                });
             let module = module.strip_prefix(std::env::current_dir()?).unwrap_or(&module);
             create(module, files)?;
             (Path::new(""), module.to_owned())

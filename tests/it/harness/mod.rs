@@ -16,6 +16,8 @@ use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use nix::unistd::{Uid, User};
+
 pub use self::door::Door;
 pub use self::example::example;
 pub use self::host::Host;
@@ -30,6 +32,14 @@ pub const PATIENCE: Duration = Duration::from_secs(45);
 /// A path in this repository.
 pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// The test's own user, or `nobody` if that is root.
+pub fn unprivileged() -> u32 {
+    match Uid::effective() {
+        own if own.is_root() => User::from_name("nobody").unwrap().unwrap().uid.as_raw(),
+        own => own.as_raw(),
+    }
 }
 
 /// Waits until `probe` finds something.

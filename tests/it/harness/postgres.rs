@@ -8,10 +8,9 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use nix::sys::signal::Signal;
-use nix::unistd::{Uid, User};
 use tempfile::TempDir;
 
-use super::{Process, Project, eventually};
+use super::{Process, Project, eventually, unprivileged};
 
 pub const KEY: &str = "a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1";
 pub const CORE: &str = "core: {store: '@lf/postgres-store', limiter: '@lf/postgres-limiter'}";
@@ -71,7 +70,7 @@ impl Cluster {
         let programs = Schema::new().query("SELECT setting FROM pg_config WHERE name = 'BINDIR'");
         let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
         let folder = TempDir::with_prefix_in("lf", "/tmp").unwrap();
-        chown(&folder, Some(owner()), None).unwrap();
+        chown(&folder, Some(unprivileged()), None).unwrap();
         let cluster = Self { server: None, programs: programs.unwrap().into(), port, folder };
         Process::spawn(cluster.program("initdb").args([
             "-D.",
@@ -95,7 +94,7 @@ impl Cluster {
         let path = self.folder.path().join(name);
         fs::write(&path, text).unwrap();
         fs::set_permissions(&path, Permissions::from_mode(0o600)).unwrap();
-        chown(path, Some(owner()), None).unwrap();
+        chown(path, Some(unprivileged()), None).unwrap();
     }
 
     /// Returns once it takes connections.
@@ -120,7 +119,7 @@ impl Cluster {
 
     fn program(&self, name: &str) -> Command {
         let mut command = Command::new(self.programs.join(name));
-        command.current_dir(&self.folder).env_clear().uid(owner());
+        command.current_dir(&self.folder).env_clear().uid(unprivileged());
         command
     }
 }
@@ -128,13 +127,5 @@ impl Cluster {
 impl Drop for Cluster {
     fn drop(&mut self) {
         self.stop();
-    }
-}
-
-/// The server refuses to run as root.
-fn owner() -> u32 {
-    match Uid::effective() {
-        own if own.is_root() => User::from_name("nobody").unwrap().unwrap().uid.as_raw(),
-        own => own.as_raw(),
     }
 }

@@ -1,0 +1,253 @@
+# The JSON Schemas that `lf schema` prints, one for each kind of file. A test holds their keys to
+# those that `lf` reads. What a schema cannot say, `lf check` does.
+
+x-anchors:
+  - &text { type: [string, number, boolean] }
+  - &path { type: string }
+  - &duration { type: [number, string], minimum: 0, pattern: '^ *[0-9.]+ *(ms|s|m|h|d)? *$' }
+  - &size { type: [number, string], exclusiveMinimum: 0, pattern: '^[0-9.]+ *([kKmMgG][iI]?)?[bB]?$' }
+  - &names { type: [array, string], items: { type: string } }
+  - &name { type: string, pattern: '^[a-z][a-z0-9_]*$' }
+  - &closed { type: object, additionalProperties: false }
+  - &timeouts
+    startTimeout: { <<: *duration, description: How long a module may take to become ready (30s). }
+    callTimeout: { <<: *duration, description: How long a call may take (10m). }
+    drainTimeout: { <<: *duration, description: How long a stop waits for calls in flight (30s). }
+    stopTimeout: { <<: *duration, description: From SIGTERM to SIGKILL (10s). }
+  - &scopes { type: array, items: *text, uniqueItems: true }
+  - &field-keys
+    type: { type: string, description: "string, int, number, bool, timestamp, duration, json, list[T], map[string, T], or a schema's name." }
+    $ref: &ref { type: string, pattern: "^#/schemas/", description: In place of type. }
+    required: { type: boolean }
+    default: { description: What an input is when it is left out. }
+    description: *text
+    enum: { type: array, minItems: 1 }
+    pattern: { <<: *text, description: A regular expression. }
+    min: { type: number, description: "Of a number its value, and of anything else its length." }
+    max: { type: number }
+    sensitive: { type: boolean, description: Kept out of logs and recordings. }
+  - &fields
+    type: object
+    patternProperties: { ^x-: {} }
+    additionalProperties: { <<: *closed, properties: *field-keys }
+  - &output { <<: *fields, description: "A map of fields, or one $ref.", properties: { $ref: *ref } }
+
+lf:
+  title: lf.yaml
+  <<: *closed
+  type: [object, "null"]
+  properties:
+    <<: *timeouts
+    externals: { <<: *path, description: The folder of modules (externals). }
+    core:
+      <<: *closed
+      description: What fills each slot. A bundled module, or the name of one of the project's.
+      properties:
+        store: { type: string, examples: ["@lf/sqlite-store", "@lf/postgres-store"] }
+        limiter: { type: string, examples: ["@lf/memory-limiter", "@lf/postgres-limiter"] }
+        files: { type: string, examples: ["@lf/local-files"] }
+        loopGuard: { type: string, examples: ["@lf/echo-guard"] }
+        models: { type: string, examples: ["@lf/models"] }
+        judge: { type: string, examples: ["@lf/judge"] }
+        ocr: { type: string, examples: ["@lf/tesseract"] }
+        browser: { type: string }
+    stateDir: { <<: *path, description: The state folder (.lf). }
+    keyFile: { <<: *path, description: "The encryption key, as 64 hex digits." }
+    listen: { type: [string, integer], description: "An IP address and port, or a port (127.0.0.1:4100). Port 0 picks one." }
+    publicListen: { type: [string, integer], description: "A second address, which serves only the doors." }
+    publicUrl: { type: string, description: How providers reach the doors. }
+    tls:
+      <<: *closed
+      description: PEM files with which to serve HTTPS.
+      required: [cert, key]
+      properties: { cert: *path, key: *path }
+    team: { type: string, description: "A UUID, sent to modules." }
+    allowHosts: { <<: *names, description: The hosts that a self-hosted connector's connection may name. }
+    moduleIdleTimeout: { <<: *duration, description: How long a lazy module runs on after its last call (5m). }
+    maxBodySize: { <<: *size, description: The largest request or answer (128MiB). }
+    maxRunCostUsd: { type: [number, string], minimum: 0, description: The cap on one run's spend. }
+    deliveries:
+      <<: *closed
+      properties:
+        retainDays: { type: number, minimum: 0, maximum: 3650, description: How long settled receipts stay (14). }
+        maxWaiting: { type: integer, minimum: 1, description: The most pending and dead items in the store. }
+        retryAfter: { type: [array, number, string], items: *duration, description: The pause after each failed delivery. }
+    listens:
+      type: object
+      description: The events that the application wants, by a name for each interest.
+      additionalProperties:
+        <<: *closed
+        required: [module]
+        properties:
+          module: *name
+          using: { <<: *text, description: The connection to act as. }
+          events: { <<: *names, description: The event types that it takes. }
+          trigger: { type: string, description: "A connector's trigger, in place of events." }
+          config: { type: object, description: What the module or the trigger asks for. }
+          every: { <<: *duration, description: The time between polls. }
+          concurrency: { type: integer, minimum: 1, maximum: 256, description: Deliveries at once (8). }
+          fire:
+            <<: *closed
+            description: Where receipts go. Without it, the application claims them.
+            properties:
+              url: { type: string, description: Where each is posted. }
+              secretEnv: { type: string, description: The variable that holds the signing key. }
+              ca: { <<: *path, description: Further PEM roots. }
+              module: *name
+              plugin: { type: string, description: The plugin of that module which takes each event. }
+
+lf-external:
+  title: lf-external.yaml
+  <<: *closed
+  required: [name]
+  oneOf:
+    - { required: [command], properties: { command: &given { not: { type: "null" } } } }
+    - { required: [module], properties: { module: *given } }
+    - { required: [url], properties: { url: *given } }
+    - { required: [replay], properties: { replay: *given } }
+  properties:
+    <<: *timeouts
+    name: { <<: *name, not: { enum: [callback, ask] }, description: "An adapter's equals its manifest's adapterType." }
+    kind: { enum: [adapter, plugin, core] }
+    slot: { enum: [store, limiter, files, loopGuard, models, judge, ocr, browser] }
+    settings: { type: object, description: For a core module. }
+    protocol: { enum: [2, "2"] }
+    command: { type: [array, string], description: What to run in the module's folder. No shell runs. }
+    module: { type: string, description: "A bundled module, or a .mjs or .py file written on a kit.", examples: ["@lf/acme-crm", "@lf/text", ./module.mjs] }
+    url: { type: string, description: "Where something else runs it: https://…, http://…, unix:<path> or http+unix://…" }
+    replay: { <<: *path, description: A recording that answers in its place. }
+    connector: { <<: *path, description: Its connector manifest. }
+    ca: { <<: *path, description: Further PEM roots for an HTTPS url. }
+    auth:
+      <<: *closed
+      description: How lf proves itself to the module.
+      required: [kind, field]
+      properties:
+        kind: { enum: [bearer, shared_secret] }
+        field: { type: string, description: The install's field that holds the secret. }
+        header: { type: string, description: For shared_secret. }
+    webhook:
+      <<: *closed
+      description: How its provider signs, if the manifest does not say.
+      required: [signature, secretField]
+      properties:
+        signature: { enum: [hmac-sha256] }
+        secretField: { type: string }
+        header: { type: string }
+        deliveryIdHeader: { type: string }
+    env: { type: object, description: "Variables to set. {lf} is the module's state folder." }
+    passEnv: { <<: *names, description: Variables to copy from lf's environment. }
+    runtime: { type: string, description: A program and its lowest major version., examples: [node 22] }
+    after: { <<: *names, description: Modules that must be ready first. }
+    start: { enum: [eager, lazy], description: "lazy: start on the first call, and stop when idle." }
+    restart: { enum: [always, on-failure, never] }
+    replicas: { type: integer, minimum: 1, maximum: 256, description: Processes that share the calls. }
+    overlap: { type: boolean, description: false for a module that cannot run twice. }
+    health:
+      <<: *closed
+      type: [object, boolean]
+      description: false turns probes off.
+      properties: { every: *duration, timeout: *duration, failures: { type: integer, minimum: 1 } }
+    resources:
+      <<: *closed
+      properties: { memory: *size, openFiles: { type: integer, minimum: 16 } }
+    sandbox:
+      <<: *closed
+      type: [object, boolean]
+      description: true, or what it may reach beside its own.
+      properties: { read: *names, write: *names }
+    watch: { <<: *names, description: Globs for lf up --watch. }
+
+secrets:
+  title: secrets.yaml
+  type: [object, "null"]
+  patternProperties: { ^x-: {} }
+  additionalProperties:
+    type: [object, "null"]
+    description: An install, or with `credential` a connection. Its other keys are its fields.
+    properties:
+      module: { type: string, description: The module that it belongs to. }
+      external: { type: string, description: "In place of module, for an install that is a connection too." }
+      credential: { type: string, description: The declared credential that it fills. }
+      default: { type: boolean, description: Whether a call without `using` takes it. }
+
+connector:
+  title: A connector manifest
+  <<: *closed
+  required: [manifest, connector, version, auth]
+  properties:
+    manifest: { enum: [1] }
+    connector: *name
+    version: { type: string, description: SemVer. }
+    self_hosted: { type: boolean }
+    auth:
+      <<: *closed
+      required: [type]
+      properties:
+        type: { type: string, pattern: "^(none|api_key|bearer|basic|oauth2|x-.+)$" }
+        scopes: *scopes
+    connection:
+      <<: *fields
+      additionalProperties:
+        <<: *closed
+        properties: { <<: *field-keys, source: { enum: [user, auth] }, prompt: *text, in: { enum: [host, path] } }
+    schemas:
+      <<: *fields
+      additionalProperties:
+        <<: *closed
+        properties: { defined_by: { enum: [connection] }, properties: *fields, additionalProperties: { type: boolean } }
+    actions:
+      <<: *fields
+      additionalProperties:
+        <<: *closed
+        required: [effects, idempotency, deterministic, validated_output]
+        properties:
+          effects: { enum: [read, write] }
+          idempotency: { enum: [inherent, keyed, none] }
+          idempotency_input: { type: string }
+          deterministic: { type: boolean }
+          validated_output: { type: boolean }
+          dry_run: { enum: [delegate] }
+          scopes: *scopes
+          input: *fields
+          output: *output
+          errors:
+            <<: *fields
+            additionalProperties:
+              <<: *closed
+              required: [class]
+              properties: { class: { enum: [retryable, fatal, unknown] }, message: *text }
+          retry:
+            <<: *closed
+            required: [attempts, backoff]
+            properties:
+              attempts: { type: integer, minimum: 1, maximum: 1000 }
+              backoff: { enum: [none, fixed, exponential] }
+              initial: *duration
+              max: *duration
+          rate_limit: {}
+          sample: {}
+    triggers:
+      <<: *fields
+      additionalProperties:
+        <<: *closed
+        required: [kind, binds]
+        properties:
+          kind: { enum: [external, poll, schedule] }
+          binds: { type: string }
+          scopes: *scopes
+          input: *fields
+          output: *output
+          correlate_on: { type: array, items: { type: string }, minItems: 1, uniqueItems: true }
+          delivery_id: { type: string }
+          sample: {}
+
+overlay:
+  title: A schema overlay
+  <<: *closed
+  required: [overlay, connector, connection, schemas]
+  properties:
+    overlay: { enum: [1] }
+    connector: *name
+    connection: *text
+    schemas: { <<: *fields, additionalProperties: *fields }

@@ -1,0 +1,117 @@
+// Uses the dashboard in Chromium, by keyboard. tests/it/dashboard.rs gives it a host.
+
+import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { createRequire } from "node:module";
+
+const { chromium } = createRequire(import.meta.url)("playwright-core");
+const [link, token, markup] = process.argv.slice(2);
+const { origin } = new URL(link);
+
+const executablePath = execFileSync("sh", ["-c", "command -v chromium"], {
+  encoding: "utf8",
+}).trim();
+const args = [
+  "--disable-gpu",
+  "--disable-quic",
+  "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+];
+const browser = await chromium.launch({ executablePath, args });
+const page = await browser.newPage();
+page.setDefaultTimeout(45_000);
+const [requests, complaints] = [[], []];
+page.on("request", (it) => requests.push(it.url().split("#")[0]));
+page.on("pageerror", (it) => complaints.push(it.message));
+page.on("console", (it) => /Policy|Trusted/.test(it.text()) && complaints.push(it.text()));
+
+async function api(route, body) {
+  const headers = { authorization: `Bearer ${token}` };
+  const answer = await fetch(`${origin}/v1/${route}`, {
+    method: "POST",
+    headers,
+    body: JSON.stringify(body),
+  });
+  return answer.json();
+}
+const sees = (selector, hasText) => page.locator(selector, { hasText }).first().waitFor();
+async function tabTo(name) {
+  const target = page.getByRole("button", { name, exact: true });
+  await target.waitFor();
+  for (
+    let presses = 0;
+    !(await target.evaluate((it) => it === document.activeElement));
+    presses++
+  ) {
+    assert(presses < 60, `Tab never reaches ${name}`);
+    await page.keyboard.press("Tab");
+  }
+  return target;
+}
+
+try {
+  await page.goto(link);
+  await sees("#module-rows tr", /acme_crm.*ready.*MiB/);
+  assert.equal(page.url(), `${origin}/`);
+
+  const restart = await tabTo("Restart text");
+  await page.keyboard.press("Enter");
+  await sees("#module-rows tr", /^textready1/);
+  assert(await restart.evaluate((it) => it === document.activeElement), "a refresh took the focus");
+  await page.locator("#log-lines div", { hasText: "text ready" }).nth(1).waitFor();
+  await sees("#log-lines div", `shop ${markup}`);
+
+  await page.selectOption("#call-choice", "createRecord Company");
+  const request = JSON.parse(await page.inputValue("#call-body"));
+  assert.deepEqual(request.params, { recordType: "Company", fields: { Name: "" } });
+  request.params.fields.Name = markup;
+  await page.fill("#call-body", JSON.stringify(request));
+  await page.keyboard.press("Control+Enter");
+  await sees("#call-answer", markup);
+  await page.selectOption("#call-choice", "acme_crm.get_company");
+  await tabTo("Send");
+  await page.keyboard.press("Space");
+  await sees("#call-answer", "not_found");
+
+  await sees("#listen-rows tr", "welcomeacme_crmpull10");
+  const [{ claim, id }] = (await api("listens/welcome/claim", {})).receipts;
+  await api("listens/welcome/nack", { claims: [claim], error: markup });
+  await sees("#dead summary", markup);
+  await tabTo(`Replay ${id}`);
+  await page.keyboard.press("Enter");
+  await sees("#notice", "Replayed 1 receipt");
+  await sees("#listen-rows tr", "welcomeacme_crmpull10");
+
+  await page.selectOption("#kv-module", "shop");
+  await sees("#kv-rows tr", `${markup}12345678901234567890123`);
+
+  await page.selectOption("#traffic-module", "shop");
+  await api("modules/shop", { method: "echo" });
+  for (const plot of ["calls", "latency", "waits"])
+    await sees(`#plot-${plot} small`, /^[\d.]+(\/s| m?s)$/);
+
+  const backgrounds = [];
+  for (const colorScheme of ["light", "dark"]) {
+    await page.emulateMedia({ colorScheme });
+    backgrounds.push(await page.evaluate(() => getComputedStyle(document.body).backgroundColor));
+  }
+  assert.notEqual(backgrounds[0], backgrounds[1]);
+  assert.equal(await page.locator("img").count(), 0);
+
+  await tabTo("Sign out");
+  await Promise.all([page.waitForEvent("load"), page.keyboard.press("Enter")]);
+  await page.getByLabel("API token").fill("wrong");
+  await page.keyboard.press("Enter");
+  await sees("#notice", "did not take that token");
+  await page.getByLabel("API token").fill(token);
+  await page.keyboard.press("Enter");
+  await sees("#module-rows tr", "acme_crm");
+
+  const secrets = [token, link.split("=")[1]];
+  for (const url of requests) {
+    assert.match(url.replace(origin, ""), /^\/($|assets\/|v1\/)/);
+    assert(!secrets.some((it) => url.includes(it)), url);
+  }
+  assert.deepEqual(complaints, []);
+} finally {
+  await browser.close();
+}
