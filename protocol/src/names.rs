@@ -15,7 +15,7 @@ pub const SECRET_HEADER: &str = "x-listen-fire-adapter-secret";
 pub const NO_SCOPE: &str = "<none>";
 
 /// Whether `text` matches `^[a-z][a-z0-9_]*$`.
-pub fn is_slug(text: &str) -> bool {
+fn is_slug(text: &str) -> bool {
     text.starts_with(|first: char| first.is_ascii_lowercase())
         && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'))
 }

@@ -52,7 +52,7 @@ impl Drop for Witness<'_> {
         let unstarted = || Mask::new(module.spec().install.values());
         let mask = instance.as_ref().map_or_else(unstarted, |it| it.mask.clone());
         let listed = instance.iter().flat_map(|it| &it.manifest.methods).map(String::as_str);
-        let required = signatures().iter().filter(|it| it.required).map(|it| it.name);
+        let required = signatures().filter(|it| it.required).map(|it| it.name);
         let served = listed.chain(required).chain([&*method]);
         take.asked(&args, &mask, served.map(|method| format!("{}.{method}", module.name())));
         if let Some(Ok(Answer { outcome, .. })) = self.answer.as_deref().map(Answer::parse) {

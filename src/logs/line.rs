@@ -46,6 +46,7 @@ pub enum Stream {
 /// How much a [`LogLine`] matters.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Level {
     /// Detail for finding a fault.
     Debug,

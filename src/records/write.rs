@@ -57,6 +57,7 @@ pub struct Written {
 /// Whether a written record is new.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum WriteOutcome {
     /// It is.
     Created,

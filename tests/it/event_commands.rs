@@ -277,8 +277,7 @@ async fn the_client_claims_settles_and_awaits() {
     let unknown = client.listen("a/b?c").claim(1, Duration::ZERO).await;
     assert!(matches!(unknown, Err(lf::Error::Refused { status: 404, .. })), "{unknown:?}");
 
-    let [module, record_id, edge] = ["acme_crm", "company-1", "Comments"].map(String::from);
-    let request = AwaitRequest { module, record_id, edge, ..AwaitRequest::default() };
+    let request = AwaitRequest::on_edge("acme_crm", "company-1", "Comments");
     let id = client.create_await(&request).await.unwrap().id;
     comment(&project, "company-1", "Hello");
     assert_eq!(client.get_await(&id, PATIENCE).await.unwrap().status, AwaitState::Landed);

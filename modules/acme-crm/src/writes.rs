@@ -2,52 +2,27 @@
 
 use lf_kit::methods::{
     Association, Candidates, CreateRecord, DeleteRecord, Deleted, Fields, ParentLink, Record,
-    ResolveEntity, UpdateRecord, Updated,
+    ResolveEntity, UpdateRecord, Updated, match_groups,
 };
 use lf_kit::{Error, Result};
-use serde::Deserialize;
-use serde_json::Value;
 
 use crate::decks;
 use crate::events::{Announcer, fresh_key};
 use crate::records::{Collection, Records};
 use crate::schema::{ADAPTER_TYPE, COMMENTS, Id, Type};
 
-/// A record matches if it agrees on all the fields of any one group.
-#[derive(Deserialize)]
-struct Constraints {
-    #[serde(default)]
-    any: Vec<Group>,
-}
-
-#[derive(Deserialize)]
-struct Group {
-    all: Vec<Term>,
-}
-
-#[derive(Deserialize)]
-struct Term {
-    field: String,
-}
-
-impl Group {
-    /// Having no value in common is no match.
-    fn matches(&self, wanted: &Fields, stored: &Fields) -> bool {
-        let agrees = |Term { field }: &Term| {
-            wanted
-                .get(field)
-                .is_some_and(|value| !value.is_null() && stored.get(field) == Some(value))
-        };
-        !self.all.is_empty() && self.all.iter().all(agrees)
-    }
-}
-
 pub(crate) async fn resolve_entity(records: Records, p: ResolveEntity) -> Result<Candidates> {
     let kind = Type::require(&p.record_type)?;
-    let Constraints { any } = serde_json::from_value(Value::Object(p.constraints))
+    let groups = match_groups(&p.constraints)
         .map_err(|problem| Error::bad_request("constraints", problem))?;
+    // Having no value in common is no match.
+    let agrees = |stored: &Fields, field: &String| {
+        p.record
+            .get(field)
+            .is_some_and(|value| !value.is_null() && stored.get(field) == Some(value))
+    };
     let mut found = records.all(Collection::All(kind)).await?;
-    found.retain(|(_, stored)| any.iter().any(|group| group.matches(&p.record, stored)));
+    found.retain(|(_, stored)| groups.iter().any(|all| all.iter().all(|it| agrees(stored, it))));
     Ok(Candidates { candidates: found.into_iter().map(|(id, data)| record(id, data)).collect() })
 }
 

@@ -1,7 +1,7 @@
 //! The protocol's methods as types, for handlers and clients: a struct for each method's params, and
 //! the types of their results.
 //!
-//! Whatever passes a method's [`Signature`](crate::Signature) reads into these types, if its strings
+//! Whatever passes the host's check of a method reads into these types, if its strings
 //! are Unicode and its numbers fit 64 bits. Unknown keys are dropped unless a type has `extra`.
 
 mod events;

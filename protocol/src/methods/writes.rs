@@ -231,3 +231,33 @@ impl<'de> Deserialize<'de> for Updated {
         serde_json::from_value(result).map(Self::Record).map_err(D::Error::custom)
     }
 }
+
+/// The groups of field names in the `constraints` of a [`ResolveEntity`]. A record matches if it agrees
+/// on all the fields of any one group. An empty group is left out, since it would match every record.
+///
+/// ```
+/// let constraints = serde_json::from_str(r#"{"any": [{"all": [{"field": "Name"}]}, {"all": []}]}"#)?;
+/// assert_eq!(lf_protocol::methods::match_groups(&constraints)?, [["Name"]]);
+/// # Ok::<(), serde_json::Error>(())
+/// ```
+pub fn match_groups(constraints: &Fields) -> serde_json::Result<Vec<Vec<String>>> {
+    #[derive(Deserialize)]
+    struct Constraints {
+        #[serde(default)]
+        any: Vec<Group>,
+    }
+
+    #[derive(Deserialize)]
+    struct Group {
+        all: Vec<Term>,
+    }
+
+    #[derive(Deserialize)]
+    struct Term {
+        field: String,
+    }
+
+    let groups = Constraints::deserialize(constraints)?.any.into_iter();
+    let fields = |group: Group| Vec::from_iter(group.all.into_iter().map(|term| term.field));
+    Ok(groups.map(fields).filter(|fields| !fields.is_empty()).collect())
+}

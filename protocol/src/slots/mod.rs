@@ -24,6 +24,8 @@ use std::pin::Pin;
 
 use serde_json::Value;
 
+// For `lf store export`, which only the bundled stores serve. It is no part of the public API.
+#[doc(hidden)]
 pub use self::archive::{Archive, Part, Sink, Source};
 pub use self::browser::{BrowserSession, CloseBrowser, DrivePage, OpenBrowser, PageAnswer};
 pub use self::files::{Files, OpenFile, OpenedFile, OwnsFile, PutFile, base_name};

@@ -11,7 +11,7 @@ const COPIES: [&str; 2] = ["kits/node/src/signatures.json", "kits/python/lf_kit/
 
 /// An object from each method's name to the shape of its params, a method to a line.
 fn table() -> String {
-    let lines = signatures().iter().map(|it| format!("  {}: {}", json!(it.name), json!(it.params)));
+    let lines = signatures().map(|it| format!("  {}: {}", json!(it.name), json!(it.params)));
     format!("{{\n{}\n}}\n", lines.collect::<Vec<_>>().join(",\n"))
 }
 

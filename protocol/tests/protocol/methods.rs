@@ -23,7 +23,7 @@ fn each_side(test: impl Fn(&str, &Side, &dyn Fn(&Value) -> Result<(), Malformed>
 #[test]
 fn every_signature_has_one_typed_method_and_nine_are_required() {
     let mut typed: Vec<_> = examples::all().iter().map(|example| example.method).collect();
-    let mut signed: Vec<_> = signatures().iter().map(|signature| signature.name).collect();
+    let mut signed: Vec<_> = signatures().map(|signature| signature.name).collect();
     let slots = [
         Slot::Store,
         Slot::Limiter,
@@ -39,7 +39,7 @@ fn every_signature_has_one_typed_method_and_nine_are_required() {
     typed.sort_unstable();
     signed.sort_unstable();
     assert_eq!(typed, signed);
-    assert_eq!(signatures().iter().filter(|signature| signature.required).count(), 9);
+    assert_eq!(signatures().filter(|signature| signature.required).count(), 9);
 }
 
 #[test]

@@ -58,14 +58,14 @@ proptest! {
     fn bodies(body in prop_oneof![9 => damaged_bodies(), 1 => vec(any::<u8>(), 0..64)]) {
         if let Ok(request) = Request::parse(&body) {
             prop_assert_eq!(Request::parse(&request.to_vec()).unwrap().to_vec(), request.to_vec());
-            for fault in signatures().iter().filter_map(|signature| signature.check_params(request.params).err()) {
+            for fault in signatures().filter_map(|signature| signature.check_params(request.params).err()) {
                 prop_assert!(fault.problem.contains("expected"), "{}", fault);
             }
         }
         if let Ok(answer) = Answer::parse(&body) {
             prop_assert_eq!(Answer::parse(&answer.to_vec()).unwrap().to_vec(), answer.to_vec());
             let (Ok(payload) | Err(payload)) = answer.outcome;
-            for fault in signatures().iter().filter_map(|signature| signature.check_result(payload).err()) {
+            for fault in signatures().filter_map(|signature| signature.check_result(payload).err()) {
                 prop_assert!(fault.problem.contains("expected"), "{}", fault);
             }
             if let Err(error) = Manifest::parse(payload) {

@@ -85,6 +85,7 @@ pub struct DeclaredError {
 /// What an action's error says of trying again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum ErrorClass {
     /// It took no effect, and may succeed another time.
     Retryable,
@@ -111,6 +112,7 @@ pub enum Backoff {
 /// What sending an action twice does, in order of the promise's strength.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Idempotency {
     /// It may take effect twice.
     None,
@@ -123,6 +125,7 @@ pub enum Idempotency {
 /// Whether an action changes the system that it calls.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Effects {
     /// It does not.
     Read,
@@ -145,6 +148,7 @@ pub struct Trigger {
 /// How a trigger's events come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum TriggerKind {
     /// From a listen's cron expression.
     Schedule,

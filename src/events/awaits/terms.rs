@@ -8,6 +8,7 @@ use serde_json::value::RawValue;
 /// A wait for a record to arrive along an edge of another, or for an event of a connector's trigger.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "an object")]
+#[non_exhaustive]
 pub struct AwaitRequest {
     /// The module that holds the record.
     pub module: String,
@@ -38,6 +39,18 @@ pub struct AwaitRequest {
     /// How long to wait. Without one, for ever.
     #[serde(default, with = "crate::wire::json_duration", skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Duration>,
+}
+
+impl AwaitRequest {
+    /// A wait for a record along `edge` of the record whose `externalId` is `record_id`.
+    pub fn on_edge(module: &str, record_id: &str, edge: &str) -> Self {
+        Self {
+            module: module.into(),
+            record_id: record_id.into(),
+            edge: edge.into(),
+            ..Self::default()
+        }
+    }
 }
 
 /// How an await stands.

@@ -1,0 +1,139 @@
+//! Takes a project's state folder, and wires a host's parts together.
+
+use std::net::Ipv4Addr;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use anyhow::Context;
+use lf_protocol::Slot;
+use tokio::time::Instant;
+
+use super::installs::StoredInstalls;
+use super::{Host, Lock, SocketDir, state};
+use crate::call::CallPath;
+use crate::config::Project;
+use crate::connectors::Connectors;
+use crate::credentials::Credentials;
+use crate::dispatch::ReadManifest;
+use crate::events::Events;
+use crate::files::Documents;
+use crate::limits::Limits;
+use crate::logs::Logbook;
+use crate::records::Records;
+use crate::runs::Runs;
+use crate::slots::{OwnStore, Slots};
+use crate::supervisor::{Protected, Supervisor, Surroundings};
+use crate::transport::listen;
+use crate::transport::tls::Identity;
+
+impl Host {
+    /// Takes the state folder and opens the store, but starts no module.
+    /// Fails with [`AlreadyRunning`](super::AlreadyRunning) if a host has it.
+    ///
+    /// A process opens one host, on its main thread: children die with the thread that spawned them.
+    pub async fn open(project: Project, logbook: Arc<Logbook>) -> anyhow::Result<Arc<Self>> {
+        Self::open_within(project, logbook, Duration::ZERO).await
+    }
+
+    /// As [`open`](Self::open), for a host that stays. A database that is starting too has as long
+    /// to come up as a module has. The first host on a shared store sets the key that all must have.
+    pub async fn open_to_serve(
+        project: Project,
+        logbook: Arc<Logbook>,
+    ) -> anyhow::Result<Arc<Self>> {
+        let patience = project.start_timeout;
+        let host = Self::open_within(project, logbook, patience).await?;
+        if host.store.is_shared() {
+            host.calls.credentials.vault().key().await?;
+        }
+        Ok(host)
+    }
+
+    async fn open_within(
+        project: Project,
+        logbook: Arc<Logbook>,
+        patience: Duration,
+    ) -> anyhow::Result<Arc<Self>> {
+        let state_dir = &project.location.state_dir;
+        state::prepare(&project.location)?;
+        let lock = Lock::acquire(state_dir).await?;
+        let api_token = state::api_token(state_dir)?;
+        let own_store = OwnStore::of(&project, patience).await?;
+        // Hosts that share a store are one team. A store that is a module must be told a team to start.
+        let team = project.team.clone().or(own_store.as_ref().map(|it| it.tenant.clone()));
+        let team = team.map_or_else(|| state::team(state_dir), Ok)?;
+        let sockets = SocketDir::create(state_dir)?;
+        let door_listener = listen((Ipv4Addr::LOCALHOST, 0).into())
+            .map(Arc::new)
+            .context("cannot listen on loopback")?;
+        let surroundings = Surroundings {
+            team: team.parse().context("the team's id is not a UUID; set `team`")?,
+            socket_dir: sockets.path().into(),
+            host_url: format!("http://{}", door_listener.local_addr()?),
+            has_browser: project.core.contains_key(&Slot::Browser),
+            protected: Protected::of(&project).and(sockets.path()),
+        };
+        let installs = StoredInstalls::default();
+        let supervisor = Supervisor::new(
+            Arc::clone(&logbook),
+            ReadManifest,
+            installs.clone(),
+            surroundings.clone(),
+        )
+        .context("cannot start the guardian process")?;
+        project.modules.iter().for_each(|spec| drop(supervisor.add(Arc::clone(spec))));
+        let slots = Arc::new(Slots::open(&project, own_store, &supervisor).await?);
+        let store = Arc::clone(&slots.store);
+        let (key, written) = (project.key.clone(), project.connections.clone());
+        let credentials =
+            Arc::new(Credentials::new(Arc::clone(&store), key, written, project.max_body_size));
+        installs.0.get_or_init(|| Arc::downgrade(&credentials));
+        let limits = Limits::new(Arc::clone(&slots.limiter), team);
+        let calls = Arc::new(CallPath {
+            max_body_size: project.max_body_size,
+            credentials,
+            files: Documents::new(Arc::clone(&slots)),
+            public_url: OnceLock::new(),
+            recorder: OnceLock::new(),
+            limits,
+            metrics: Default::default(),
+            runs: Runs::new(Arc::clone(&store), project.max_run_cost),
+            surroundings,
+        });
+        let records = Records::new(Arc::clone(&slots));
+        let connectors = Connectors::new(&project, Arc::clone(&calls), Arc::clone(&supervisor));
+        let events = Events::new(
+            &project,
+            Arc::clone(&store),
+            Arc::clone(&calls),
+            Arc::clone(&connectors),
+            Arc::clone(&records),
+            Arc::clone(&supervisor),
+        );
+        let identity = project.tls.as_ref().map(Identity::load).transpose()?.map(Arc::new);
+        let (opened, (url, reloading, closing)) = (Instant::now(), Default::default());
+        Ok(Arc::new(Self {
+            project,
+            identity,
+            api_token,
+            tickets: Default::default(),
+            logbook,
+            calls,
+            connectors,
+            events,
+            records,
+            store,
+            slots,
+            supervisor,
+            door_listener,
+            desk: Default::default(),
+            url,
+            opened,
+            reloading,
+            reloads: Default::default(),
+            closing,
+            sockets,
+            lock,
+        }))
+    }
+}
