@@ -15,10 +15,11 @@ const USE: &str = r#"
 #[ignore = "needs dpkg-dev"]
 fn the_tarball_and_the_deb_each_hold_a_whole_installation() {
     let builder = Project::in_folder("empty");
-    let built = Process::spawn(builder.program(repository("packaging/build")).args([LF, "."]))
-        .wait()
-        .exits(0);
-    let [tarball, deb] = Vec::from_iter(built.stdout.lines()).try_into().unwrap();
+    // It waits for nothing, and compressing a debug build takes as long as the machine needs.
+    let built = builder.program(repository("packaging/build")).args([LF, "."]).output().unwrap();
+    assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
+    let paths = String::from_utf8(built.stdout).unwrap();
+    let [tarball, deb] = Vec::from_iter(paths.lines()).try_into().unwrap();
     let control =
         Process::spawn(builder.program("dpkg-deb").args(["--field", deb])).wait().exits(0);
     assert_mentions(control.stdout, &["Package: lf-host", "Depends: libc6"]);
