@@ -85,20 +85,23 @@ fn string_end(text: &[u8], start: usize) -> Option<usize> {
     }
 }
 
+/// Leaps between brackets of the container's own kind, which valid JSON balances by themselves. One
+/// is within a string if the quotes so far are odd. Both searches take many bytes at a step.
 fn container_length(text: &[u8]) -> Option<usize> {
-    let (mut at, mut depth) = (0, 0_usize);
+    let (open, close) = if text.starts_with(b"{") { (b'{', b'}') } else { (b'[', b']') };
+    let (mut at, mut depth, mut is_quoted) = (0, 0_usize, false);
     loop {
-        match text.get(at)? {
-            b'"' => {
-                at = string_end(text, at)?;
-                continue;
-            }
-            b'{' | b'[' => depth += 1,
-            b'}' | b']' if depth == 1 => return Some(at + 1),
-            b'}' | b']' => depth -= 1,
-            _ => {}
+        let rest = text.get(at..)?;
+        let leap = memchr::memchr3(open, close, b'\\', rest)?;
+        is_quoted = rest[..leap].iter().fold(is_quoted, |is_odd, &byte| is_odd ^ (byte == b'"'));
+        at += leap + 1;
+        match rest[leap] {
+            b'\\' => at += 1,
+            _ if is_quoted => {}
+            byte if byte == open => depth += 1,
+            _ if depth == 1 => return Some(at),
+            _ => depth -= 1,
         }
-        at += 1;
     }
 }
 

@@ -2,12 +2,13 @@
 
 use std::time::Instant;
 
-use lf_protocol::{Address, Answer, Manifest, Request, parse_duration, signatures};
+use lf_protocol::{Address, Answer, Manifest, Request, parse_duration, signature, signatures};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
-use serde_json::json;
+use serde_json::value::to_raw_value;
+use serde_json::{Value, json};
 
 use crate::examples;
 
@@ -46,6 +47,15 @@ fn joined(parts: &'static [&'static str]) -> impl Strategy<Value = String> {
     vec(select(parts), 0..6).prop_map(|parts| parts.concat())
 }
 
+/// Nested values whose strings are full of what could be taken for structure.
+fn misleading_values() -> impl Strategy<Value = Value> {
+    let text = || joined(&["{", "}", "[", "]", "\"", "\\", "\n", "é", "sixteen letters "]);
+    text().prop_map(Value::from).prop_recursive(4, 24, 4, move |inner| {
+        let members = vec((text(), inner.clone()), 0..4);
+        prop_oneof![vec(inner, 0..4).prop_map(Value::from), members.prop_map(Value::from_iter)]
+    })
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         cases: 4000,
@@ -71,6 +81,14 @@ proptest! {
             if let Err(error) = Manifest::parse(payload) {
                 prop_assert!(!error.to_string().contains(char::is_control), "{}", error);
             }
+        }
+    }
+
+    #[test]
+    fn a_skipped_value_ends_where_it_does(skipped in misleading_values()) {
+        for (type_id, is_good) in [(json!("Deal"), true), (json!(7), false)] {
+            let params = to_raw_value(&json!({"skipped": skipped, "typeId": type_id})).unwrap();
+            prop_assert_eq!(signature("describe").unwrap().check_params(&params).is_ok(), is_good);
         }
     }
 
