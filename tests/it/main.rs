@@ -9,6 +9,7 @@ mod at_rest;
 mod auth;
 mod backups;
 mod chaos;
+mod client;
 mod clock;
 mod commands;
 mod conformance;
