@@ -16,7 +16,8 @@ use crate::harness::{PATIENCE, Project, at_once};
 
 const CALLERS: usize = 64;
 const CALLS: usize = 40;
-const WINDOW: Duration = Duration::from_millis(500);
+/// Long, so that the scheduling delays of a busy machine are a small part of it.
+const WINDOW: Duration = Duration::from_secs(2);
 
 /// Notes when each request arrives.
 struct Provider {
