@@ -49,18 +49,27 @@ fn read_url(url: &str) -> Result<(Config, Tls), String> {
         return Err("expected a URL such as postgres://user:password@host/database".into());
     }
     let (base, query) = url.split_once('?').unwrap_or((url, ""));
-    let (mut mode, mut roots, mut rest) = ("prefer", None, Vec::new());
+    // The driver would take the rest of such a password for the host's name, which errors show.
+    if url.matches('@').count() > usize::from(base.contains('@')) {
+        return Err("percent-encode each `@` (%40) and `?` (%3F) in the password or a value".into());
+    }
+    let (mut mode, mut roots, mut rest) = (None, None, Vec::new());
     for pair in query.split('&').filter(|it| !it.is_empty()) {
         match pair.split_once('=') {
-            Some(("sslmode", value)) => mode = value,
-            Some(("sslrootcert", "system")) => {}
+            Some(("sslmode", value)) => mode = Some(value),
             Some(("sslrootcert", file)) => {
                 roots = Some(percent_decode_str(file).decode_utf8_lossy().into_owned())
             }
             _ => rest.push(pair),
         }
     }
-    let (mode, checks) = match mode {
+    // Anyone can get a certificate under the system's roots, so only the name proves anything.
+    if roots.take_if(|it| it == "system").is_some()
+        && *mode.get_or_insert("verify-full") != "verify-full"
+    {
+        return Err("`sslrootcert=system` needs `sslmode=verify-full`".into());
+    }
+    let (mode, checks) = match mode.unwrap_or("prefer") {
         "disable" => (SslMode::Disable, Checks::Nothing),
         "allow" | "prefer" => (SslMode::Prefer, Checks::Nothing),
         "require" if roots.is_none() => (SslMode::Require, Checks::Nothing),

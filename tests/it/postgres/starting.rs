@@ -84,6 +84,9 @@ fn a_host_waits_for_its_database_and_checks_it_as_sslmode_asks() {
         ("127.0.0.1", "sslmode=verify-full&sslrootcert=own.pem", Some("not valid for name")),
         ("localhost", "sslmode=verify-full&sslrootcert=own.pem", None),
         ("localhost", "sslmode=verify-full", Some("certificate")),
+        ("localhost", "sslrootcert=system", Some("certificate")),
+        ("localhost", "sslmode=require&sslrootcert=system", Some("needs `sslmode=verify-full`")),
+        ("ssw0rd@localhost", "", Some("percent-encode")),
     ] {
         let said = refusal(&cluster, host, query);
         assert_eq!(said.is_some(), flaw.is_some(), "{host} {query}: {said:?}");

@@ -1,7 +1,7 @@
 CREATE TABLE store (tenant text NOT NULL);
 INSERT INTO store VALUES (gen_random_uuid());
 
--- Keys, bodies and notes are bytes, since they may hold NUL. A value is JSON text exactly as written.
+-- Kv keys, bodies and notes are bytes, since they may hold NUL. A value is JSON text exactly as written.
 CREATE TABLE kv (
     install text COLLATE "C" NOT NULL,
     key bytea NOT NULL,
