@@ -83,6 +83,7 @@ impl CallError {
     }
 
     /// The whole body of an answer that fails with this error.
+    #[doc(hidden)]
     pub fn to_answer(&self) -> Vec<u8> {
         let mut answer = json!({ "ok": false, "error": self });
         if let Some(quiet) = self.retry_after {

@@ -8,6 +8,8 @@ import { explain, ModuleError, ownFault } from "./errors.mjs";
 
 /** The host closes a connection after 10 s. Dropping it well before means none closes under a write. */
 const IDLE_MS = 4000;
+/** The host bounds its own work, so this ends only a wait on one that has frozen. */
+const PATIENCE_MS = 3_600_000;
 const MOST_CONNECTIONS = 64;
 
 const DOORS = "/api/public/adapter/";
@@ -107,8 +109,11 @@ export class Door {
     const headers = { "content-type": "application/json", authorization: `Bearer ${bearer ?? ""}` };
     /** @type {IncomingMessage} */
     const response = await new Promise((resolve, reject) => {
-      const options = { method: "POST", agent: this.#agent, headers, signal };
-      request(url, options, resolve).on("error", reject).end(body);
+      const options = { method: "POST", agent: this.#agent, headers, signal, timeout: PATIENCE_MS };
+      const sent = request(url, options, resolve).on("error", reject);
+      sent
+        .on("timeout", () => sent.destroy(new Error("the host was silent for an hour")))
+        .end(body);
     });
     const { socket } = response;
     this.#lastUsed.delete(socket);

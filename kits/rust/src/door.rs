@@ -18,6 +18,9 @@ use crate::{Error, Result};
 /// a request, which could not safely be sent again.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 
+/// The host bounds its own work, so this ends only a wait on one that has frozen.
+const PATIENCE: Duration = Duration::from_secs(3600);
+
 const DOORS: &str = "/api/public/adapter/";
 
 /// Refusals that are the error's code, for a handler to recover from. Any other word is not: to a
@@ -103,8 +106,11 @@ impl Door {
             .header(AUTHORIZATION, format!("Bearer {}", self.bearer))
             .header(CONTENT_TYPE, "application/json")
             .body(Full::from(body))?;
-        let (head, body) = self.pool.request(request).await?.into_parts();
-        Ok((head.status, body.collect().await?.to_bytes()))
+        let exchange = async {
+            let (head, body) = self.pool.request(request).await?.into_parts();
+            Ok((head.status, body.collect().await?.to_bytes()))
+        };
+        tokio::time::timeout(PATIENCE, exchange).await?
     }
 }
 

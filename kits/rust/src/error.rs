@@ -95,6 +95,10 @@ impl Error {
         if let Some(quiet) = error.retry_after.take() {
             extras.retry_after(quiet);
         }
+        if error.cost.is_some() {
+            extras.charge_as_in(&error.to_answer());
+            error.cost = None;
+        }
         match blame {
             Blame::Params => error.message = format!("{method}: {}", error.message),
             Blame::Module if kind == Kind::Core => error.code = code::MODULE_ERROR.into(),

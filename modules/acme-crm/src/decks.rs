@@ -28,6 +28,7 @@ pub(crate) async fn keep(ctx: &Ctx, fields: &mut Fields) -> Result<()> {
     let size = ctx.save_file(&given, &path).await.inspect_err(|_| drop(fs::remove_file(&path)))?;
     // As durable as the record that will name it.
     File::open(&path)?.sync_all()?;
+    File::open(&folder)?.sync_all()?;
     let source = [("ownerAdapterType", ADAPTER_TYPE), ("handle", &handle)];
     let source = source.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
     *value = serde_json::to_value(FileRef { size: Some(size.into()), source, url: None, ..given })?;

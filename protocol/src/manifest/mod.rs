@@ -24,6 +24,7 @@ use crate::signature::signature;
 use crate::wire::objects;
 
 /// The last minor of version 2 whose host behaviour is implemented.
+#[doc(hidden)]
 pub const LATEST_MINOR: u64 = 3;
 
 objects! {
@@ -132,7 +133,7 @@ pub enum AuthStrategy {
     Bearer,
     /// Bare, in a header.
     SharedSecret {
-        /// The header; by default [`SECRET_HEADER`](crate::SECRET_HEADER).
+        /// The header; by default `x-listen-fire-adapter-secret`.
         #[serde(skip_serializing_if = "Option::is_none")]
         header: Option<String>,
     },
@@ -173,6 +174,7 @@ impl From<Malformed> for ManifestError {
 impl Manifest {
     /// Reads the result of `manifest`. The version is checked first, since another version's shapes
     /// and rules may differ; then the shapes; then [every rule](Self::check).
+    #[doc(hidden)]
     pub fn parse(raw: &RawValue) -> Result<Self, ManifestError> {
         Shape::Object(&[]).check("result", raw)?;
         check_version(raw)?;
@@ -198,6 +200,7 @@ impl Manifest {
     }
 
     /// Whether `method` may be called: it is listed, or it is one of the nine that need not be.
+    #[doc(hidden)]
     pub fn offers(&self, method: &str) -> bool {
         self.lists(method) || signature(method).is_some_and(|signature| signature.required)
     }

@@ -56,6 +56,7 @@ objects! {
 
 impl Plugin {
     /// The name that programs call it by: `fetch-url` and `fetch_url` are both `fetchUrl`.
+    #[doc(hidden)]
     pub fn camel_name(&self) -> String {
         let mut words = self.name.split(['-', '_']);
         let mut name = words.next().unwrap_or_default().to_owned();

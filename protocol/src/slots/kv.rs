@@ -84,6 +84,7 @@ impl KvOp {
     pub const PAGE_BYTES: usize = 4 << 20;
 
     /// Reads and [checks](Self::check) the kv door's body.
+    #[doc(hidden)]
     pub fn parse(door_body: &[u8]) -> Result<Self, KvError> {
         let keys: Keys = read_object(door_body)?;
         keys.operation(&text("op", keys.op.ok_or_else(|| Word(OPS).missing("op"))?)?)
@@ -167,6 +168,7 @@ impl KvCall {
     }
 
     /// Reads and [checks](KvOp::check) the params of one of the `kv.*` methods.
+    #[doc(hidden)]
     pub fn parse(method: &str, params: &RawValue) -> Result<Self, KvError> {
         let keys: Keys = read_object(params.get().as_bytes())?;
         let op = keys.operation(method.strip_prefix("kv.").unwrap_or_default())?;

@@ -87,6 +87,7 @@ struct Compared {
 
 impl KvOp {
     /// Reads what the door or a store answered to this operation.
+    #[doc(hidden)]
     pub fn read_answer(&self, result: &RawValue) -> Result<KvAnswer, Malformed> {
         let method = self.method();
         signature(method).map_or(Ok(()), |signature| signature.check_result(result))?;

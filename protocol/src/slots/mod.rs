@@ -49,6 +49,7 @@ pub type Outcome<'a, T> = Pin<Box<dyn Future<Output = Result<T, CallError>> + Se
 pub type Settings = serde_json::Map<String, Value>;
 
 /// The methods that a module must list to fill `slot`.
+#[doc(hidden)]
 pub fn required_methods(slot: Slot) -> &'static [&'static str] {
     match slot {
         Slot::Limiter => {

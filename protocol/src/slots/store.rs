@@ -47,7 +47,8 @@ pub trait Store: Send + Sync {
         })
     }
 
-    /// Its whole contents, if it is open and can give and take them.
+    /// Its whole contents, if it can give and take them.
+    #[doc(hidden)]
     fn archive(&self) -> Option<&dyn Archive> {
         None
     }
