@@ -11,7 +11,6 @@ use serde_json::value::RawValue;
 use super::Call;
 use crate::config::Source;
 use crate::dispatch::refusal;
-
 use crate::json::{self, Object};
 
 /// All that a ref's `source` says to a module: whose the file is, and its name there.
@@ -37,6 +36,10 @@ impl Call {
             }
         }
         if let Some(mut resources) = params.get("resources").and_then(list) {
+            check_count(
+                "resources",
+                resources.iter().filter(|it| it.get().contains("FileRef")).count(),
+            )?;
             for resource in &mut resources {
                 if let Ok(mut keys) = Object::deserialize(&**resource)
                     && self.link_files(&mut keys, &["fileRef"]).await?
@@ -75,12 +78,7 @@ impl Call {
         key: &str,
         mut files: Vec<Box<RawValue>>,
     ) -> Result<Option<Box<RawValue>>, CallError> {
-        if files.len() > MAX_FILES_IN_A_LIST {
-            return Err(refusal(
-                code::BAD_REQUEST,
-                format!("`{key}` holds more than {MAX_FILES_IN_A_LIST} files"),
-            ));
-        }
+        check_count(key, files.len())?;
         for file in &mut files {
             if let Some(linked) = self.link(file).await? {
                 *file = linked;
@@ -119,6 +117,13 @@ impl Object {
 pub fn is_file(value: &RawValue) -> bool {
     value.get().starts_with('{')
         && json::at(value, ["__brand"]).is_some_and(|it| it.get() == r#""FileRef""#)
+}
+
+fn check_count(key: &str, files: usize) -> Result<(), CallError> {
+    let too_many = || format!("`{key}` holds more than {MAX_FILES_IN_A_LIST} files");
+    (files <= MAX_FILES_IN_A_LIST)
+        .then_some(())
+        .ok_or_else(|| refusal(code::BAD_REQUEST, too_many()))
 }
 
 fn list(value: &RawValue) -> Option<Vec<Box<RawValue>>> {

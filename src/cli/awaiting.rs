@@ -175,13 +175,9 @@ async fn follow(project: &ProjectArg, mut now: Await, args: &Args) -> anyhow::Re
     Ok(now)
 }
 
-/// A host that is just starting may have its lock and not yet its addresses, which is `Setup`.
 fn is_absence(error: &Error) -> bool {
-    use Error::{Lost, NoHost, Refused, Setup, Unreachable};
-    matches!(
-        error,
-        NoHost(_) | Setup(_) | Unreachable { .. } | Lost(_) | Refused { status: 503, .. }
-    )
+    use Error::{Lost, NoHost, Refused, Unreachable};
+    matches!(error, NoHost(_) | Unreachable { .. } | Lost(_) | Refused { status: 503, .. })
 }
 
 impl Terms {

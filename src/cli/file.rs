@@ -9,6 +9,7 @@ use anyhow::{Context, bail, ensure};
 use lf_protocol::methods::FileRef;
 
 use super::call::json_argument;
+use super::draft::Draft;
 use super::exit::Usage;
 use super::session::{self, Need};
 use super::{ProjectArg, ui};
@@ -118,22 +119,10 @@ async fn get(project: &ProjectArg, args: Get) -> anyhow::Result<()> {
 
 async fn save(reader: &mut FileReader, path: &Path) -> anyhow::Result<()> {
     let failed = || format!("cannot write {}", path.display());
-    // Through any link, so that it is the target which is replaced.
-    let target = path.canonicalize().unwrap_or_else(|_| path.into());
-    let permissions = match target.metadata() {
-        // A pipe or a device cannot be replaced.
-        Ok(found) if !found.is_file() => {
-            let mut device = File::create(path).with_context(failed)?;
-            return copy(reader, |bytes| device.write_all(bytes).with_context(failed)).await;
-        }
-        Ok(found) => found.permissions(),
-        Err(_) => Permissions::from_mode(0o666),
-    };
-    let folder = target.parent().unwrap_or(&target);
-    let draft = tempfile::Builder::new().prefix(".lf").permissions(permissions).tempfile_in(folder);
-    let mut draft = draft.with_context(failed)?;
-    copy(reader, |bytes| draft.write_all(bytes).with_context(failed)).await?;
-    draft.persist(&target).map(drop).with_context(failed)
+    let permissions = path.metadata().map_or(Permissions::from_mode(0o666), |it| it.permissions());
+    let draft = Draft::open(path, permissions).with_context(failed)?;
+    copy(reader, |bytes| draft.file().write_all(bytes).with_context(failed)).await?;
+    draft.finish().with_context(failed)
 }
 
 async fn copy(

@@ -16,6 +16,7 @@ mod credential;
 mod dashboard;
 mod detach;
 mod down;
+mod draft;
 mod events;
 mod exit;
 mod file;

@@ -1,12 +1,14 @@
 //! `lf store`
 
-use std::fs::File;
+use std::fs::{File, Permissions};
 use std::io::{self, BufRead, BufReader, BufWriter, IsTerminal};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
 
+use super::draft::Draft;
 use super::exit::Usage;
 use super::{ProjectArg, ui};
 use crate::backup::{self, Tally};
@@ -94,17 +96,7 @@ async fn save(
     progress: impl FnMut(Tally) + Send,
 ) -> anyhow::Result<Tally> {
     let failed = || format!("cannot write {}", file.display());
-    // Through any link, so that it is the target which is replaced.
-    let target = file.canonicalize().unwrap_or_else(|_| file.into());
-    // A pipe or a device cannot be replaced.
-    if file.metadata().is_ok_and(|it| !it.is_file()) {
-        let device = File::create(file).with_context(failed)?;
-        return backup::export(project, &mut BufWriter::new(device), progress).await;
-    }
-    let draft =
-        tempfile::Builder::new().prefix(".lf").tempfile_in(target.parent().unwrap_or(&target));
-    let draft = draft.with_context(failed)?;
-    let tally = backup::export(project, &mut BufWriter::new(draft.as_file()), progress).await?;
-    draft.as_file().sync_all().with_context(failed)?;
-    draft.persist(&target).map(|_| tally).with_context(failed)
+    let draft = Draft::open(file, Permissions::from_mode(0o600)).with_context(failed)?;
+    let tally = backup::export(project, &mut BufWriter::new(draft.file()), progress).await?;
+    draft.finish().map(|()| tally).with_context(failed)
 }

@@ -68,7 +68,8 @@ impl Client {
         self.ask(Method::POST, &(module_route(module) + "/stop")).await
     }
 
-    /// Replaces a module's processes without losing a call. On an error the old ones serve on.
+    /// Replaces a module's processes without losing a call. On an error the old ones serve on,
+    /// unless the module has `overlap: false`.
     pub async fn restart(&self, module: &str) -> Result<ModuleStatus, Error> {
         self.ask(Method::POST, &(module_route(module) + "/restart")).await
     }

@@ -65,7 +65,10 @@ impl Declared {
         table.finish();
         let (value, module) = (field?, module?);
         let field = value.text()?;
-        let auth = match installs.of(module).and_then(|install| install.fields.get(field)) {
+        let auth = match installs
+            .of(module)
+            .and_then(|install| super::field(&install.fields, field))
+        {
             Some(secret) => {
                 Ok(Auth { secret: value.check(fit_for_header(field, secret))?, header: header? })
             }

@@ -158,6 +158,11 @@ impl Installs {
     }
 }
 
+/// One of an entry's fields. Names that come from the environment are lower-cased, and those win.
+pub fn field<'a>(fields: &'a BTreeMap<String, Secret>, name: &str) -> Option<&'a Secret> {
+    fields.get(&name.to_lowercase()).or_else(|| fields.get(name))
+}
+
 impl<'a> RawField<'a> {
     fn text(self) -> Option<&'a str> {
         match self {

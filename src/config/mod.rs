@@ -38,7 +38,7 @@ pub use self::deliveries::Deliveries;
 pub use self::descriptions::Description;
 pub use self::fire::Fire;
 pub use self::hosts::AllowHosts;
-pub use self::installs::Entry;
+pub use self::installs::{Entry, field};
 pub use self::key::KeySource;
 pub use self::listens::Listen;
 pub use self::location::Location;

@@ -95,6 +95,11 @@ impl ModuleSpec {
         }
     }
 
+    /// The install's value for a field.
+    pub fn written(&self, field: &str) -> Option<&Secret> {
+        super::field(&self.install, field)
+    }
+
     /// The install's field that `auth` names.
     pub fn auth_field(&self) -> Option<&str> {
         self.auth_field.as_deref()

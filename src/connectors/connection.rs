@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 
 use super::Connectors;
 use crate::config::{
-    AddressPart, AllowHosts, AuthScheme, ConnectionField, Connector, Overlay, Secret,
+    AddressPart, AllowHosts, AuthScheme, ConnectionField, Connector, Overlay, Secret, field,
 };
 use crate::credentials::{Fields, Standing};
 use crate::dispatch::{refusal, unavailable};
@@ -211,9 +211,4 @@ fn check_scheme(connector: &Connector, instance: &Instance) -> Result<(), String
             instance.spec.name
         )),
     }
-}
-
-/// Names that come from the environment are lower-cased, and those win.
-fn field<'a>(fields: &'a Fields, name: &str) -> Option<&'a Secret> {
-    fields.get(&name.to_lowercase()).or_else(|| fields.get(name))
 }

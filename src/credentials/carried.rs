@@ -105,7 +105,7 @@ impl Credentials {
                     record.merge(&changes, Timestamp::now());
                 }
             };
-            let kept = this.change(module, name, merge).await;
+            let kept = this.change_patiently(module, name, merge).await;
             kept.inspect_err(|error| {
                 tracing::error!(module, "a change to `{name}` is lost: {error:#}")
             })

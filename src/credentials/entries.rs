@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::choose::LONGEST_NAME;
 use super::record::exposed;
-use super::{Credentials, Fields, Record, place, unavailable};
+use super::{CONNECTIONS, Credentials, Fields, Record, place, unavailable};
 use crate::config::Entry;
 
 /// A connection, without its values.
@@ -118,8 +118,15 @@ impl Credentials {
 
     /// Deletes what the store has under `name`, and says whether it had anything.
     pub async fn forget(&self, name: &str) -> Result<bool, CallError> {
-        let Some(entry) = self.connection(name).await? else { return Ok(false) };
-        self.vault.delete(&place(&entry.module, name)).await.map_err(unavailable)
+        // Not by its connection: what overrode an entry that has since left the file is none.
+        let kept = self.vault.read_all::<Record>(CONNECTIONS).await.map_err(unavailable)?;
+        let mut had_any = false;
+        for (module, _) in
+            kept.iter().filter_map(|it| it.0.split_once('/')).filter(|it| it.1 == name)
+        {
+            had_any |= self.vault.delete(&place(module, name)).await.map_err(unavailable)?;
+        }
+        Ok(had_any)
     }
 
     pub async fn list(&self) -> Result<Vec<Connection>, CallError> {
@@ -164,6 +171,7 @@ impl Credentials {
             record
                 .fields
                 .retain(|it, _| after.fields.contains_key(it) || !before.fields.contains_key(it));
+            changes.keys().for_each(|name| drop(record.fields.remove(&name.to_lowercase())));
             record.fields.extend(changes.clone());
             if !changes.is_empty() {
                 (record.entered_at, record.refused_at) = (Some(Timestamp::now()), None);

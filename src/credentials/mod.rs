@@ -17,6 +17,7 @@ mod vault;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::time::Duration;
 
 use lf_protocol::CallError;
 use lf_protocol::slots::Store;
@@ -132,15 +133,38 @@ impl Credentials {
     ) -> anyhow::Result<Record> {
         loop {
             let (record, stored) = self.load(module, name).await?;
-            let mut record = record
-                .ok_or_else(|| anyhow::anyhow!("the connection `{name}` has been deleted"))?;
+            let mut record = record.ok_or_else(|| Deleted(name.into()))?;
             edit(&mut record);
             if self.vault.replace(&place(module, name), stored, &record).await? {
                 return Ok(record);
             }
         }
     }
+
+    /// As [`change`](Self::change), for what a provider has issued and will not issue again.
+    async fn change_patiently(
+        &self,
+        module: &str,
+        name: &str,
+        edit: impl Fn(&mut Record),
+    ) -> anyhow::Result<Record> {
+        for _ in 1..KEEP_ATTEMPTS {
+            match self.change(module, name, &edit).await {
+                Err(error) if !error.is::<Deleted>() => tokio::time::sleep(KEEP_PAUSE).await,
+                outcome => return outcome,
+            }
+        }
+        self.change(module, name, edit).await
+    }
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("the connection `{0}` has been deleted")]
+struct Deleted(String);
+
+/// How long a rotated token, which exists nowhere else, is offered to a failing store.
+const KEEP_ATTEMPTS: u32 = 10;
+const KEEP_PAUSE: Duration = Duration::from_secs(1);
 
 const CONNECTIONS: &str = "connection/";
 

@@ -68,9 +68,8 @@ impl Record {
         names(spec).filter_map(|(name, is_secret)| Some((name, self.field(name)?, is_secret)))
     }
 
-    /// Names that come from the environment are lower-cased, and those win.
     pub fn field(&self, name: &str) -> Option<&Secret> {
-        self.fields.get(&name.to_lowercase()).or_else(|| self.fields.get(name))
+        crate::config::field(&self.fields, name)
     }
 
     /// Lays `changes` over the fields. A new token does not inherit the old one's expiry.

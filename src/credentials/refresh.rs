@@ -24,9 +24,6 @@ const METHOD: &str = "refreshCredential";
 const SLOW_REFRESH: Duration = Duration::from_secs(3);
 /// How long a refused refresh token is not offered again.
 const SULK: Duration = Duration::from_secs(60);
-/// How long a rotated token, which exists nowhere else, is offered to a failing store.
-const KEEP_ATTEMPTS: u32 = 10;
-const KEEP_PAUSE: Duration = Duration::from_secs(1);
 
 /// A connection's place in the vault, and which entry and token it had there. Calls share a refresh
 /// only within one: an earlier generation's may end in the very token that a later one has lost.
@@ -163,13 +160,7 @@ impl Credentials {
                 edit(record);
             }
         };
-        for _ in 1..KEEP_ATTEMPTS {
-            if let Ok(record) = self.change(&stale.module, &stale.name, &edit).await {
-                return Ok(record);
-            }
-            tokio::time::sleep(KEEP_PAUSE).await;
-        }
-        self.change(&stale.module, &stale.name, &edit).await.map_err(unavailable)
+        self.change_patiently(&stale.module, &stale.name, edit).await.map_err(unavailable)
     }
 
     /// The changed fields, from the module if it offers to refresh, else from the standard grant.

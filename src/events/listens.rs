@@ -143,24 +143,20 @@ impl Events {
 
     pub(super) fn check_fire(&self, fire: &Fire) -> Result<(), String> {
         let Fire::Plugin { module, plugin } = fire else { return fire.signing_key().map(drop) };
-        let Some(manifest) = self.manifest(module) else { return Ok(()) };
-        let plugins = manifest.plugins.iter().flat_map(|package| &package.plugins);
-        let names: Vec<_> = plugins.map(|it| it.name.as_str()).collect();
-        match names.contains(&plugin.as_str())
-            || manifest
-                .plugins
-                .iter()
-                .flat_map(|it| &it.plugins)
-                .any(|it| it.camel_name() == *plugin)
-        {
-            true => Ok(()),
-            false => {
-                Err(format!("module `{module}` has no plugin `{plugin}`; {}", hint(plugin, &names)))
-            }
-        }
+        self.manifest(module).map_or(Ok(()), |it| check_plugin(module, plugin, &it))
     }
 
     pub(super) fn manifest(&self, module: &str) -> Option<Arc<Manifest>> {
         self.supervisor.module(module)?.manifest()
     }
+}
+
+/// Refuses a plugin that `module` has by neither its registered nor its camel-case name.
+pub fn check_plugin(module: &str, plugin: &str, manifest: &Manifest) -> Result<(), String> {
+    let plugins = || manifest.plugins.iter().flat_map(|package| &package.plugins);
+    if plugins().any(|it| it.name == plugin || it.camel_name() == plugin) {
+        return Ok(());
+    }
+    let names = Vec::from_iter(plugins().map(|it| it.name.as_str()));
+    Err(format!("`{module}` has no plugin `{plugin}`; {}", hint(plugin, &names)))
 }

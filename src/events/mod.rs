@@ -42,7 +42,7 @@ use tokio::sync::{SetOnce, watch};
 
 pub use awaits::{Await, AwaitRequest, AwaitState};
 pub use error::EventError;
-pub use listens::{Plan, check_listen};
+pub use listens::{Plan, check_listen, check_plugin};
 pub use push::{MAX_PUSH, check_push};
 pub use receipt::{Receipt, ReceiptPage, ReceiptState};
 pub use status::{Delivery, ListenStatus, ScheduleStatus, WebhookState, WebhookStatus};

@@ -50,12 +50,21 @@ impl Events {
             let mark = rand::random();
             let claimed =
                 self.store.claim(Claim { queue: queue.clone(), max, lease_ms, mark }).await?;
-            let mut receipts = Vec::with_capacity(claimed.items.len());
+            let (mut receipts, mut unreadable) = (Vec::with_capacity(claimed.items.len()), None);
             for item in &claimed.items {
                 if !self.proves_echo(item).await {
                     let claim = Some(format!("{}.{}.{mark}", item.id, item.attempts));
-                    receipts.push(Receipt { claim, ..Receipt::of(item)? });
+                    match Receipt::of(item) {
+                        Ok(receipt) => receipts.push(Receipt { claim, ..receipt }),
+                        Err(error) => unreadable = Some(error),
+                    }
                 }
+            }
+            // It comes due again with its lease, and must not hold back the others each time.
+            match unreadable {
+                Some(error) if receipts.is_empty() => return Err(error),
+                Some(error) => tracing::error!("listen `{listen}`: {error}"),
+                None => {}
             }
             let due = claimed.next_due_ms.map_or(LONGEST_WAIT, Duration::from_millis);
             let news = async { drop(timeout(due, ear.rung()).await) };

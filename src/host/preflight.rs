@@ -14,7 +14,7 @@ use crate::connectors::check_entry;
 use crate::recording::Recording;
 use crate::supervisor::{Protected, Reaper, Recipe};
 use crate::transport::tls;
-use crate::{bundled, events, suggest};
+use crate::{bundled, events};
 
 /// Runtimes that are asked for their version at one time.
 const AT_ONCE: usize = 8;
@@ -170,14 +170,8 @@ async fn listen_flaws(project: &Project, listen: &Listen) -> Vec<String> {
             flaws.extend(tls::client(Some(ca)).err().map(|error| format!("{error:#}")));
         }
         Some(Fire::Plugin { module, plugin }) => {
-            if let Some(manifest) = bundled_manifest(project, module).await {
-                let plugins = manifest.plugins.iter().flat_map(|it| &it.plugins);
-                let names: Vec<_> = plugins.map(|it| it.name.as_str()).collect();
-                if !names.contains(&plugin.as_str()) {
-                    let hint = suggest::hint(plugin, &names);
-                    flaws.push(format!("`{module}` has no plugin `{plugin}`; {hint}"));
-                }
-            }
+            let manifest = bundled_manifest(project, module).await;
+            flaws.extend(manifest.and_then(|it| events::check_plugin(module, plugin, &it).err()));
         }
         Some(Fire::Url { .. }) | None => {}
     }

@@ -24,6 +24,8 @@ const OWNED: libc::off_t = 0;
 const PUBLISHED: libc::off_t = 1;
 /// A wait for a lock cannot also watch for its holder becoming a host, so waiters look again.
 const LOOK_AGAIN: Duration = Duration::from_millis(5);
+/// Two commands in one pipe may each wait for the other.
+const LONGEST_TURN: Duration = Duration::from_secs(120);
 
 /// Where a running host answers.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
@@ -103,10 +105,18 @@ impl Lock {
             .mode(0o600)
             .open(&path)
             .with_context(context)?;
+        let asked = tokio::time::Instant::now();
         while !try_lock(&file, OWNED).with_context(context)? {
             if let Some(record) = Record::published_in(&file).with_context(context)? {
                 return Err(AlreadyRunning(record).into());
             }
+            anyhow::ensure!(
+                asked.elapsed() < LONGEST_TURN,
+                "another lf command has held {} for {}; let it end, or run `lf up -d` first to \
+                 use several commands at once",
+                state_dir.display(),
+                lf_protocol::display_duration(LONGEST_TURN)
+            );
             tokio::time::sleep(LOOK_AGAIN).await;
         }
         file.set_len(0).with_context(context)?;

@@ -16,6 +16,8 @@ const SHORTEST: usize = 6;
 
 /// How many spellings of credentials are remembered, the most recently carried.
 const MAX_LEARNT: usize = 512;
+/// How many of those one secret may take. A private key has about 50 lines.
+const MAX_SPELLINGS: usize = 128;
 
 /// The secrets that one module may know. Clones share what any of them learns.
 #[derive(Clone, Debug, Default)]
@@ -32,16 +34,17 @@ struct Known {
 impl Mask {
     pub fn new<'a>(secrets: impl IntoIterator<Item = &'a Secret>) -> Self {
         let mut known = Known::default();
-        secrets.into_iter().for_each(|secret| known.add(secret, u64::MAX));
+        secrets.into_iter().flat_map(spellings).for_each(|it| known.add(it, u64::MAX));
         Self(Arc::new(known.into()))
     }
 
     /// Adds secrets that the module is about to be given, or has just told of.
     pub fn learn(&self, secrets: &[Secret]) {
+        let newest = secrets.iter().rev().flat_map(|it| spellings(it).take(MAX_SPELLINGS));
         let known = &mut *self.0.write();
-        for secret in secrets {
+        for spelling in Vec::from_iter(newest.take(MAX_LEARNT)).into_iter().rev() {
             known.clock += 1;
-            known.add(secret, known.clock);
+            known.add(spelling, known.clock);
         }
         let mut ages: Vec<_> =
             known.secrets.iter().map(|it| it.1).filter(|&it| it != u64::MAX).collect();
@@ -92,16 +95,14 @@ impl Mask {
 }
 
 impl Known {
-    fn add(&mut self, secret: &Secret, time: u64) {
-        for spelling in spellings(secret.expose()).into_iter().filter(|it| it.len() >= SHORTEST) {
-            let rank = (Reverse(spelling.len()), spelling.as_str());
-            match self
-                .secrets
-                .binary_search_by(|(it, _)| (Reverse(it.expose().len()), it.expose()).cmp(&rank))
-            {
-                Ok(index) => self.secrets[index].1 = time.max(self.secrets[index].1),
-                Err(index) => self.secrets.insert(index, (Secret::new(spelling), time)),
-            }
+    fn add(&mut self, spelling: String, time: u64) {
+        let rank = (Reverse(spelling.len()), spelling.as_str());
+        match self
+            .secrets
+            .binary_search_by(|(it, _)| (Reverse(it.expose().len()), it.expose()).cmp(&rank))
+        {
+            Ok(index) => self.secrets[index].1 = time.max(self.secrets[index].1),
+            Err(index) => self.secrets.insert(index, (Secret::new(spelling), time)),
         }
     }
 
@@ -111,10 +112,13 @@ impl Known {
 }
 
 /// A secret as it is, as a JSON logger prints it, and line by line, which is how logs are read.
-fn spellings(secret: &str) -> Vec<String> {
+fn spellings(secret: &Secret) -> impl Iterator<Item = String> {
+    let secret = secret.expose();
     let quoted = serde_json::Value::from(secret).to_string();
-    let escaped = &quoted[1..quoted.len() - 1];
-    [secret, escaped].into_iter().chain(secret.lines()).map(str::to_owned).collect()
+    let escaped = quoted[1..quoted.len() - 1].to_owned();
+    let others = [escaped].into_iter().chain(secret.lines().map(str::to_owned));
+    let all = [secret.to_owned()].into_iter().chain(others.filter(move |it| it != secret));
+    all.filter(|it| it.len() >= SHORTEST)
 }
 
 #[cfg(test)]
@@ -139,6 +143,14 @@ mod tests {
             mask.text("install-secret token-0000 token-0001"),
             "[secret] token-0000 [secret]"
         );
+    }
+
+    #[test]
+    fn a_secret_of_many_lines_does_not_displace_the_others() {
+        let mask = mask(&[]);
+        mask.learn(&[Secret::new("earlier-token".into())]);
+        mask.learn(&[Secret::new((0..100_000).map(|n| format!("line-{n}\n")).collect())]);
+        assert_eq!(mask.text("earlier-token line-0"), "[secret] [secret]");
     }
 
     #[test]

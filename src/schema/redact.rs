@@ -30,14 +30,17 @@ impl Scope<'_> {
     }
 
     pub fn redact_output(self, output: &Output, value: &RawValue) -> Redacted {
-        self.redact(self.fields_of(output).unwrap_or(&Fields::new()), value)
+        match self.fields_of(output) {
+            Some(fields) => self.redact(fields, value),
+            None => Redacted { value: value.to_owned(), hidden: Vec::new() },
+        }
     }
 }
 
 /// Each gives `None` for a value that has no parts to look into.
 impl Walk<'_> {
     fn object(&mut self, fields: &Fields, value: &RawValue, depth: usize) -> Option<Box<RawValue>> {
-        let mut object = Object::deserialize(value).ok()?;
+        let Ok(mut object) = Object::deserialize(value) else { return self.misshapen(value) };
         for (name, field) in fields {
             let redacted = object.get(name).and_then(|value| match field.sensitive {
                 true => self.hide(value),
@@ -56,17 +59,24 @@ impl Walk<'_> {
             |of, it: &RawValue| self.typed(of, it, depth + 1).unwrap_or_else(|| it.to_owned());
         match of {
             Type::List(of) => {
-                let items = Vec::<&RawValue>::deserialize(value).ok()?;
+                let Ok(items) = Vec::<&RawValue>::deserialize(value) else {
+                    return self.misshapen(value);
+                };
                 Some(json::raw(&Vec::from_iter(items.into_iter().map(|it| part(of, it)))))
             }
             Type::Map(of) => {
-                let entries = Object::deserialize(value).ok()?;
+                let Ok(entries) = Object::deserialize(value) else { return self.misshapen(value) };
                 let parts: Vec<_> = entries.iter().map(|(key, it)| (key, part(of, it))).collect();
                 Some(json::object(parts.iter().map(|(key, it)| (*key, &**it))))
             }
             Type::Named(name) => self.object(self.scope.members(name).fields()?, value, depth),
             _ => None,
         }
+    }
+
+    /// In the wrong kind of container, there is no telling which part is sensitive.
+    fn misshapen(&mut self, value: &RawValue) -> Option<Box<RawValue>> {
+        value.get().starts_with(['{', '[']).then(|| self.hide(value)).flatten()
     }
 
     fn hide(&mut self, value: &RawValue) -> Option<Box<RawValue>> {

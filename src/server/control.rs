@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Json;
-use axum::extract::{Path, State};
+use axum::extract::State;
 use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use http::{StatusCode, Uri, header};
@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::refusal::Refused;
-use super::routes::{Table, query};
+use super::routes::{Segment, Table, query};
 use crate::client::LogPage;
 use crate::config::Description;
 use crate::host::{Host, ModuleStatus, Reloaded, Status};
@@ -47,19 +47,19 @@ async fn status(host: Shared) -> Json<Status> {
     Json(host.weighed_status().await)
 }
 
-async fn module(host: Shared, name: Path<String>) -> Answer<ModuleStatus> {
+async fn module(host: Shared, Segment(name): Segment) -> Answer<ModuleStatus> {
     Ok(Json(host.weighed_status_of(&*host.module(&name)?).await))
 }
 
-async fn start(host: Shared, name: Path<String>) -> Answer<ModuleStatus> {
+async fn start(host: Shared, Segment(name): Segment) -> Answer<ModuleStatus> {
     Ok(Json(host.start(&name).await?))
 }
 
-async fn stop(host: Shared, name: Path<String>) -> Answer<ModuleStatus> {
+async fn stop(host: Shared, Segment(name): Segment) -> Answer<ModuleStatus> {
     Ok(Json(host.stop(&name).await?))
 }
 
-async fn restart(host: Shared, name: Path<String>) -> Answer<ModuleStatus> {
+async fn restart(host: Shared, Segment(name): Segment) -> Answer<ModuleStatus> {
     Ok(Json(host.restart(&name).await?))
 }
 

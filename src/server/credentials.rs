@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::body::Body;
-use axum::extract::{Path, State};
+use axum::extract::State;
 use axum::routing::{get, post, put};
 use http::{StatusCode, Uri};
 use serde::de::DeserializeOwned;
 
 use super::body;
 use super::refusal::Refused;
-use super::routes::{Table, query};
+use super::routes::{Segment, Table, query};
 use crate::client::{Connections, INVALID_ENTRY, MAX_ENTRY, WRONG_STATE};
 use crate::credentials::Connection;
 use crate::host::Host;
@@ -32,19 +32,19 @@ pub fn routes() -> Table {
     ]
 }
 
-async fn install_form(host: Shared, name: Path<String>) -> Answer<InstallForm> {
+async fn install_form(host: Shared, Segment(name): Segment) -> Answer<InstallForm> {
     Ok(Json(host.install_form(&name).await?))
 }
 
-async fn probe(host: Shared, name: Path<String>, body: Body) -> Answer<InstallForm> {
-    Ok(Json(host.probe_install(&name, read(body).await?).await?))
+async fn probe(host: Shared, Segment(name): Segment, body: Body) -> Answer<InstallForm> {
+    Ok(Json(host.probe_install(name, read(body).await?).await?))
 }
 
-async fn connect(host: Shared, name: Path<String>, body: Body) -> Answer<Connected> {
-    Ok(Json(host.connect(&name, read(body).await?).await?))
+async fn connect(host: Shared, Segment(name): Segment, body: Body) -> Answer<Connected> {
+    Ok(Json(host.connect(name, read(body).await?).await?))
 }
 
-async fn credential_form(host: Shared, name: Path<String>, uri: Uri) -> Answer<CredentialForm> {
+async fn credential_form(host: Shared, Segment(name): Segment, uri: Uri) -> Answer<CredentialForm> {
     Ok(Json(host.credential_form(&name, query(&uri)?).await?))
 }
 
@@ -53,15 +53,15 @@ async fn list(host: Shared) -> Answer<Connections> {
     Ok(Json(Connections { connections }))
 }
 
-async fn add(host: Shared, entry: Path<String>, body: Body) -> Answer<Connection> {
+async fn add(host: Shared, Segment(entry): Segment, body: Body) -> Answer<Connection> {
     Ok(Json(host.add_connection(&entry, &read(body).await?).await?))
 }
 
-async fn amend(host: Shared, entry: Path<String>, body: Body) -> Answer<Connection> {
+async fn amend(host: Shared, Segment(entry): Segment, body: Body) -> Answer<Connection> {
     Ok(Json(host.amend_connection(&entry, read(body).await?).await?))
 }
 
-async fn delete(host: Shared, entry: Path<String>) -> Answer<Deleted> {
+async fn delete(host: Shared, Segment(entry): Segment) -> Answer<Deleted> {
     Ok(Json(host.delete_connection(&entry).await?))
 }
 
@@ -69,7 +69,7 @@ async fn begin_sign_in(host: Shared, body: Body) -> Answer<SignIn> {
     Ok(Json(host.begin_sign_in(read(body).await?).await?))
 }
 
-async fn finish_sign_in(host: Shared, id: Path<String>, body: Body) -> Answer<Connection> {
+async fn finish_sign_in(host: Shared, Segment(id): Segment, body: Body) -> Answer<Connection> {
     Ok(Json(host.finish_sign_in(&id, read(body).await?).await?))
 }
 
@@ -96,9 +96,7 @@ impl From<EntryError> for Refused {
             EntryError::NotFound(_) => Self::not_found(error),
             EntryError::WrongState => Self::new(StatusCode::CONFLICT, WRONG_STATE, error),
             EntryError::Rejected(_) => Self::new(StatusCode::BAD_GATEWAY, "rejected", error),
-            EntryError::Store(_) => {
-                Self::new(StatusCode::SERVICE_UNAVAILABLE, "store_failed", error)
-            }
+            EntryError::Store(_) => Self::store_failed(error),
             EntryError::Command(error) => error.into(),
         }
     }

@@ -1,6 +1,5 @@
 //! A module's state, as its door and the application's route both serve it.
 
-use http::StatusCode;
 use hyper::body::Incoming;
 use lf_protocol::slots::{KvCall, KvError, KvOp, Store};
 
@@ -17,9 +16,5 @@ pub async fn answer(store: &dyn Store, install: &str, body: Incoming) -> Result<
         KvError::Malformed(_) => Refused::bad_request(error),
     })?;
     let answer = store.kv(KvCall { install: install.to_owned(), op }).await;
-    encode(
-        &answer.map_err(|it| {
-            Refused::new(StatusCode::SERVICE_UNAVAILABLE, "store_failed", it.message)
-        })?,
-    )
+    encode(&answer.map_err(|it| Refused::store_failed(it.message))?)
 }

@@ -41,6 +41,10 @@ impl Refused {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", message)
     }
 
+    pub fn store_failed(message: impl Display) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, "store_failed", message)
+    }
+
     pub fn no_route() -> Self {
         Self::not_found("there is no such route")
     }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
-use http::StatusCode;
 use serde_json::{Value, json};
 
 use super::body;
@@ -17,8 +16,7 @@ use crate::runs::Spend;
 
 pub async fn spend(host: State<Arc<Host>>, Segment(id): Segment) -> Result<Json<Spend>, Refused> {
     let spend = host.calls.runs.spend(&id).await;
-    let spend = spend
-        .map_err(|it| Refused::new(StatusCode::SERVICE_UNAVAILABLE, "store_failed", it.message))?;
+    let spend = spend.map_err(|it| Refused::store_failed(it.message))?;
     spend.map(Json).ok_or_else(|| Refused::not_found("no cost has been added to this run"))
 }
 

@@ -145,7 +145,8 @@ impl Copy {
 
     async fn start(&mut self) -> anyhow::Result<Instance> {
         let deadline = Instant::now() + self.spec.timeouts.start;
-        let spec = Arc::new(self.supervisor.installs.complete(&self.spec).await?);
+        let complete = timeout_at(deadline, self.supervisor.installs.complete(&self.spec)).await;
+        let spec = Arc::new(complete.map_err(|_| self.late("get its install from the store"))??);
         // Nearly always there is nothing to add, and the module's own spec can be shared.
         if spec != self.spec {
             self.spec = spec;

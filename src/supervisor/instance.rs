@@ -100,11 +100,9 @@ fn declared_settings(spec: &ModuleSpec, manifest: &Manifest) -> Option<Box<RawVa
 }
 
 fn install_setting<'a>(spec: &'a ModuleSpec, name: &str) -> Option<&'a Secret> {
-    // Names that come from the environment are lower-cased, and those win.
-    let lower = name.to_lowercase();
-    let value = spec.install.get(&lower).or_else(|| spec.install.get(name))?;
+    let value = spec.written(name)?;
     let signs_calls = spec.auth.as_ref().is_some_and(|auth| auth.secret == *value);
-    (!signs_calls && !lower.starts_with("outgoing_")).then_some(value)
+    (!signs_calls && !name.to_lowercase().starts_with("outgoing_")).then_some(value)
 }
 
 /// One call's hold on an instance, which is not stopped under it before the drain's deadline.

@@ -9,12 +9,12 @@ mod connect;
 mod connection;
 mod fetch;
 mod google;
+mod listen;
 mod pool;
 mod reach;
 pub mod tls;
 
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -24,11 +24,11 @@ use http::header::{AUTHORIZATION, CONTENT_TYPE, HOST};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri};
 use http_body_util::Full;
 use lf_protocol::{Address, Origin};
-use tokio::net::{TcpListener, TcpSocket};
 
 pub use body::{Collector, TooLarge};
 pub use connection::{Connection, Download, ExchangeError};
 pub use fetch::{FetchError, fetch};
+pub use listen::{listen, reachable};
 
 use crate::config::{Auth, AuthHeader, ModuleSpec, Outgoing, OutgoingToken, Secret};
 use crate::logs::Mask;
@@ -183,21 +183,4 @@ fn sensitive(text: &str) -> anyhow::Result<HeaderValue> {
     let mut value = HeaderValue::try_from(text).context("the secret holds a control character")?;
     value.set_sensitive(true);
     Ok(value)
-}
-
-/// A TCP listener with room for a burst. The kernel lowers the backlog to `somaxconn`.
-pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    socket.set_reuseaddr(true)?;
-    socket.bind(address)?;
-    socket.listen(4096)
-}
-
-/// An address that a client on this machine can connect to.
-pub fn reachable(bound: SocketAddr) -> SocketAddr {
-    match bound.ip() {
-        IpAddr::V4(ip) if ip.is_unspecified() => (Ipv4Addr::LOCALHOST, bound.port()).into(),
-        IpAddr::V6(ip) if ip.is_unspecified() => (Ipv6Addr::LOCALHOST, bound.port()).into(),
-        _ => bound,
-    }
 }

@@ -5,7 +5,7 @@ mod sign_in;
 
 use serde_json::{Value, json};
 
-use crate::harness::{Process, Project, assert_mentions, assert_omits};
+use crate::harness::{Process, Project, assert_mentions, assert_omits, eventually};
 
 const AUTH: &str = "auth: {kind: bearer, field: token}";
 const SETTINGS: &str =
@@ -181,4 +181,24 @@ fn an_install_that_the_module_cannot_start_on_is_taken_back() {
         assert_eq!(host.inspect("shop")["env"]["MODULE_TOKEN"], "good-one");
         project.lf("restart shop").exits(0);
     }
+}
+
+#[test]
+fn the_old_install_is_put_back_though_the_caller_has_hung_up() {
+    let project = Project::new().rogue("shop", &[SETTINGS, "if=bad:await=go", "if=bad:exit=1"]);
+    let host = project.up();
+    project.lf("connect shop --set base=good").exits(0);
+
+    project.stage.open("bad");
+    let route = "/v1/modules/shop/install";
+    let connecting = host.send("PATCH", route, r#"{"fields": {"region": "wrong"}}"#);
+    eventually("the new copy is starting", || !project.stage.details("shop", "wait").is_empty());
+    drop(connecting);
+    host.status();
+    project.stage.open("go");
+
+    eventually("the old install is back", || {
+        let form = host.request("GET", route, "").expect(200).json();
+        form["fields"][0]["source"] == "store" && form["fields"][1]["source"].is_null()
+    });
 }

@@ -44,6 +44,18 @@ fn it_merges_into_the_credential_that_the_call_carried_and_outlives_a_crash() {
 }
 
 #[test]
+fn what_it_left_in_the_store_can_be_deleted_after_the_entry_has_gone() {
+    let project = shop(&[ALICE, BOB]);
+    let host = project.up();
+    update(&host, "shop?using=alice", &[], json!({"key": "rotated"})).response().result();
+    project.rewrite_secrets(BOB);
+    project.lf("reload").exits(0);
+
+    host.request("DELETE", "/v1/credentials/alice", "").expect(200);
+    host.request("DELETE", "/v1/credentials/alice", "").expect(404);
+}
+
+#[test]
 fn calls_in_flight_together_each_keep_the_fields_that_they_changed() {
     let project = shop(&[ALICE, BOB]);
     let host = project.up();

@@ -239,6 +239,17 @@ fn check_holds_listens_against_bundled_manifests_and_the_environment() {
 }
 
 #[test]
+fn check_takes_a_plugins_camel_name_and_a_webhook_key_from_the_environment() {
+    let project = Project::new()
+        .config("listens: {count: {module: acme_crm, fire: {module: text, plugin: wordCount}}}")
+        .bundled()
+        .rogue_with("shop", &[], "webhook: {signature: hmac-sha256, secretField: signingKey}")
+        .env("LF_SECRET__SHOP__MODULE", "shop")
+        .env("LF_SECRET__SHOP__SIGNINGKEY", "open-sesame");
+    assert_omits(project.lf("check").exits(0).stderr, &["signingKey"]);
+}
+
+#[test]
 fn connect_generates_the_key_that_the_webhook_key_names() {
     let webhook = "webhook: {signature: hmac-sha256, secretField: hook_key}";
     let project = Project::new().rogue_with("shop", &[], webhook);

@@ -74,7 +74,7 @@ fn edge(it: &Reference, types: &[CatalogType]) -> [String; 4] {
     let target = types.iter().find(|target| target.type_id == it.target_type_id);
     let target = target.map_or(&it.target_type_id, |target| &target.display_name);
     [
-        if it.name.is_empty() { &it.field_id } else { &it.name }.clone(),
+        it.name.clone(),
         counted(target.clone(), it.cardinality),
         notes([
             (it.direction == Direction::Incoming, "incoming"),

@@ -13,7 +13,7 @@ use crate::config::{Filler, ModuleSpec, Secret, Source};
 use crate::credentials::{self, Fields};
 use crate::dispatch::ReadManifest;
 use crate::events::signature;
-use crate::host::Host;
+use crate::host::{CommandError, Host};
 use crate::logs::Mask;
 use crate::supervisor::{Handshake, Module, State};
 use crate::transport::Endpoint;
@@ -69,7 +69,26 @@ impl Host {
     }
 
     /// The form as it is once the module has been reached with `offer`.
-    pub async fn probe_install(&self, name: &str, offer: Offer) -> Result<InstallForm, EntryError> {
+    pub async fn probe_install(
+        self: &Arc<Self>,
+        name: String,
+        offer: Offer,
+    ) -> Result<InstallForm, EntryError> {
+        let host = Arc::clone(self);
+        to_its_end(async move { host.try_probe(&name, offer).await }).await
+    }
+
+    /// Merges `offer` into the stored install, and returns when the module goes by the result.
+    pub async fn connect(
+        self: &Arc<Self>,
+        name: String,
+        offer: Offer,
+    ) -> Result<Connected, EntryError> {
+        let host = Arc::clone(self);
+        to_its_end(async move { host.try_connect(&name, offer).await }).await
+    }
+
+    async fn try_probe(&self, name: &str, offer: Offer) -> Result<InstallForm, EntryError> {
         let (module, _turn) = (self.connectable(name)?, self.desk.turn.lock().await);
         let manifest = self.manifest_with(&module, &offer.fields).await?;
         let fields = form::merged(self.calls.credentials.install(name).await?, &offer.fields);
@@ -79,8 +98,7 @@ impl Host {
         })
     }
 
-    /// Merges `offer` into the stored install, and returns when the module goes by the result.
-    pub async fn connect(&self, name: &str, offer: Offer) -> Result<Connected, EntryError> {
+    async fn try_connect(&self, name: &str, offer: Offer) -> Result<Connected, EntryError> {
         let (module, _turn) = (self.connectable(name)?, self.desk.turn.lock().await);
         let (spec, answers) = (module.spec(), offer.fields);
         let manifest = self.manifest_with(&module, &answers).await?;
@@ -117,7 +135,7 @@ impl Host {
 
         let connected = Connected {
             fields: fields.keys().cloned().collect(),
-            shadowed: answers.into_keys().filter(|field| is_in_files(&spec, field)).collect(),
+            shadowed: answers.into_keys().filter(|field| spec.written(field).is_some()).collect(),
             webhook_secret: generated.map(|(_, secret)| secret.expose().into()),
         };
         self.replace_install(&module, stored, fields).await?;
@@ -212,6 +230,13 @@ impl Host {
     }
 }
 
+/// A caller that hangs up must not keep an old install from being put back.
+async fn to_its_end<T: Send + 'static>(
+    change: impl Future<Output = Result<T, EntryError>> + Send + 'static,
+) -> Result<T, EntryError> {
+    tokio::spawn(change).await.map_err(|_| CommandError::Closing)?
+}
+
 fn questions(spec: &ModuleSpec, manifest: Option<&Manifest>, stored: &Fields) -> Vec<Question> {
     let auth = spec.auth_field().map(|field| Question::secret(field, "The module's secret"));
     let mut questions = Vec::from_iter(auth);
@@ -222,7 +247,7 @@ fn questions(spec: &ModuleSpec, manifest: Option<&Manifest>, stored: &Fields) ->
     }
     for Question { name, source, .. } in &mut questions {
         let in_store = stored.contains_key(name).then_some(credentials::Source::Store);
-        *source = is_in_files(spec, name).then_some(credentials::Source::File).or(in_store);
+        *source = spec.written(name).map(|_| credentials::Source::File).or(in_store);
     }
     questions
 }
@@ -251,11 +276,6 @@ fn webhook_key_field<'a>(spec: &'a ModuleSpec, manifest: &Manifest) -> Option<&'
         Some(it) => (it.secret_issued_by == SecretIssuer::Installer).then_some(WEBHOOK_SECRET),
         None => spec.webhook.as_ref().map(|webhook| webhook.secret_field.as_str()),
     }
-}
-
-/// Names that come from the environment are lower-cased.
-fn is_in_files(spec: &ModuleSpec, field: &str) -> bool {
-    spec.install.contains_key(field) || spec.install.contains_key(&field.to_lowercase())
 }
 
 fn unusable(module: &str, why: &str) -> EntryError {

@@ -221,6 +221,19 @@ fn sensitive_values_reach_the_caller_but_no_log_or_recording() {
 }
 
 #[test]
+fn an_output_of_the_wrong_shape_is_not_recorded() {
+    let shop = shop();
+    shop.on(INVOKE, |_, _| ok(r#"[{"id":"t","receipt":"marked-receipt"}]"#));
+    let project = publishing(&shop, &desk(""), "");
+    let host = crate::harness::Host::adopt(&project, project.spawn("up --record runs.jsonl"));
+    let host = host.started();
+    assert_eq!(act(&host, "open", json!({}))["code"], "invalid_output");
+    project.lf("down").exits(0);
+    assert_mentions(project.read("runs.jsonl"), &["invokeAction"]);
+    assert_omits(project.read("runs.jsonl"), &["marked-"]);
+}
+
+#[test]
 fn the_bundled_crm_has_a_read_two_writes_and_a_trigger() {
     let project = Project::new()
         .bundled()
