@@ -9,7 +9,7 @@ mod mock;
 mod push;
 mod serving;
 mod slots;
-mod specimen;
+pub mod specimen;
 mod state;
 
 /// Makes each case a test of `$kit`.

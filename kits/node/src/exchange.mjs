@@ -6,7 +6,8 @@
 import { timingSafeEqual } from "node:crypto";
 import { Refusal } from "./errors.mjs";
 
-const MAX_BODY_MIB = 128;
+/** Room for the base64 of a 128 MiB file. */
+const MAX_BODY_MIB = 172;
 const MAX_BODY = MAX_BODY_MIB << 20;
 
 /**

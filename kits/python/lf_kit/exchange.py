@@ -14,7 +14,8 @@ from .files import OFFERS_PATH, SILENCE, Offer, offers
 from .service import Service
 from .text import encode
 
-_MOST_BODY_MIB = 128
+# Room for the base64 of a 128 MiB file.
+_MOST_BODY_MIB = 172
 _MOST_BODY = _MOST_BODY_MIB << 20
 _LONGEST_LINE = 64 << 10
 _MOST_HEADERS = 100

@@ -55,6 +55,8 @@ class Module:
         _require_name("action", name)
 
         def register(handler: H) -> H:
+            if name in self._actions:
+                raise StartError(f'the action "{name}" already has a handler; remove one')
             self._actions[name] = handler
             return handler
 

@@ -116,6 +116,7 @@ class Process(unittest.TestCase):
             (HEAD + "module = Module('m', limit=[])", "limit: no such declaration"),
             (HEAD + "module = Module('m', settings=['a'])", "settings[0]: expected an object"),
             (HEAD + "@module.method\ndef x(): ...", "each method needs its name"),
+            (HEAD + "module.action('a')(print)\n" * 2, 'the action "a" already has a handler'),
         ]:
             with self.subTest(advice):
                 self.spawn(source)

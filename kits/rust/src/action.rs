@@ -1,12 +1,14 @@
 //! A connector's actions: how `invokeAction` finds one, and what its handler knows.
 
+use std::collections::BTreeMap;
+
 use lf_protocol::empty_params;
 use lf_protocol::methods::{ActionContext, Fields};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::handler::{Handler, decode};
-use crate::{Ctx, Error};
+use crate::{Ctx, Error, StartError};
 
 /// `invokeAction`'s params, with the input left for the action's own type to read.
 #[derive(Deserialize)]
@@ -19,18 +21,24 @@ struct Invocation<'a> {
 }
 
 /// The handler of `invokeAction`.
-pub(crate) fn dispatcher(actions: Vec<(String, Handler)>) -> Handler {
-    Box::new(move |mut call, params| {
+pub(crate) fn dispatcher(declared: Vec<(String, Handler)>) -> Result<Handler, StartError> {
+    let mut actions = BTreeMap::new();
+    for (name, handler) in declared {
+        if actions.insert(name.clone(), handler).is_some() {
+            return Err(StartError::DuplicateAction(name));
+        }
+    }
+    Ok(Box::new(move |mut call, params| {
         let Invocation { action, input, connection, context } = decode(None, params)?;
-        let Some((_, handler)) = actions.iter().find(|(name, _)| *name == action) else {
-            let known: Vec<_> = actions.iter().map(|(name, _)| &**name).collect();
+        let Some(handler) = actions.get(&action) else {
+            let known: Vec<_> = actions.keys().map(String::as_str).collect();
             let problem = format!("no action {action:?}; this module has {}", known.join(", "));
             return Err(Error::bad_request("action", problem));
         };
         (call.connection, call.action) =
             (connection.unwrap_or_default(), context.unwrap_or_default());
         handler(call, input.unwrap_or_else(|| empty_params()))
-    })
+    }))
 }
 
 impl Ctx {

@@ -134,6 +134,9 @@ pub enum StartError {
     /// A method was given two handlers, or one beside the kit's own.
     #[error("the method {0:?} already has a handler; remove one")]
     DuplicateMethod(String),
+    /// An action was given two handlers.
+    #[error("the action {0:?} already has a handler; remove one")]
+    DuplicateAction(String),
     /// `PORT` is not a port.
     #[error("PORT is {0:?}; set it to a number up to 65535, or to 0 to pick one")]
     Port(OsString),

@@ -142,7 +142,7 @@ impl Module {
     pub fn into_service(self) -> Result<Service, StartError> {
         let Self { mut manifest, mut handlers, plugins, actions } = self;
         if !actions.is_empty() {
-            handlers.push((InvokeAction::NAME.into(), action::dispatcher(actions)));
+            handlers.push((InvokeAction::NAME.into(), action::dispatcher(actions)?));
         }
         if !plugins.is_empty() {
             let declared = plugins.iter().map(|(plugin, _)| plugin.clone()).collect();

@@ -18,7 +18,7 @@ use crate::{Error, Kv, Result, StartError};
 
 /// A checked [`Module`](crate::Module) that answers calls in this process, as in its own tests.
 pub struct Service {
-    pub(crate) kind: Kind,
+    kind: Kind,
     routes: BTreeMap<String, Route>,
     common: Arc<Common>,
 }

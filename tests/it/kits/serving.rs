@@ -53,7 +53,7 @@ pub fn what_is_no_envelope_is_refused_outside_one(kit: Kit) {
         assert_eq!(refusal.json()["error"], "bad_request", "{body}");
     }
     served.client.request("GET", "/", "").expect(405);
-    let huge = format!("content-length: {}", (128 << 20) + 1);
+    let huge = format!("content-length: {}", (172 << 20) + 1);
     served.client.begin("POST", "/", &huge).response().expect(413);
 }
 

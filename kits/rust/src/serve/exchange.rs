@@ -9,15 +9,14 @@ use http::header::{ALLOW, AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, WWW_AUTHE
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode};
 use http_body_util::{BodyExt, Either, Full, LengthLimitError, Limited};
 use hyper::body::{Body, Incoming};
-use lf_protocol::{Kind, TEAM_HEADER, code};
+use lf_protocol::{TEAM_HEADER, code};
 use subtle::ConstantTimeEq;
 
 use crate::Service;
 use crate::files::{FileBody, OFFERS_PATH};
 
-const MAX_BODY_MIB: usize = 128;
-/// A slot's request may hold the base64 of a file of [`MAX_BODY_MIB`].
-const MAX_CORE_BODY_MIB: usize = 172;
+/// Room for the base64 of a 128 MiB file.
+const MAX_BODY_MIB: usize = 172;
 const BODY_TIMEOUT: Duration = Duration::from_secs(60);
 const TEAM: HeaderName = HeaderName::from_static(TEAM_HEADER);
 
@@ -49,8 +48,7 @@ impl Endpoint {
         if head.method != Method::POST {
             return Err(Refusal::NotPost);
         }
-        let most = if self.service.kind == Kind::Core { MAX_CORE_BODY_MIB } else { MAX_BODY_MIB };
-        let body = read(body, most).await?;
+        let body = read(body).await?;
         let team = head.headers.get(TEAM).and_then(|team| team.to_str().ok());
         self.service.answer(&body, team).await.map_err(|why| Refusal::Malformed(why.to_string()))
     }
@@ -67,14 +65,14 @@ fn bearer(headers: &HeaderMap) -> Option<&[u8]> {
     scheme.eq_ignore_ascii_case(SCHEME).then_some(token)
 }
 
-async fn read(body: Incoming, most_mib: usize) -> Result<Bytes, Refusal> {
-    let most = most_mib << 20;
+async fn read(body: Incoming) -> Result<Bytes, Refusal> {
+    let most = MAX_BODY_MIB << 20;
     if body.size_hint().lower() > most as u64 {
-        return Err(Refusal::TooLarge(most_mib));
+        return Err(Refusal::TooLarge);
     }
     match tokio::time::timeout(BODY_TIMEOUT, Limited::new(body, most).collect()).await {
         Ok(Ok(body)) => Ok(body.to_bytes()),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(Refusal::TooLarge(most_mib)),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(Refusal::TooLarge),
         Ok(Err(error)) => Err(Refusal::Malformed(error.to_string())),
         Err(_) => Err(Refusal::TooSlow),
     }
@@ -84,7 +82,7 @@ enum Refusal {
     Unauthorized,
     NotPost,
     NoOffer,
-    TooLarge(usize),
+    TooLarge,
     TooSlow,
     Malformed(String),
 }
@@ -109,8 +107,8 @@ impl Refusal {
                 let message = "no file is on offer here; call resolveFileRef again";
                 refuse(StatusCode::NOT_FOUND, "not_found", message)
             }
-            Self::TooLarge(most_mib) => {
-                let message = format!("a request holds at most {most_mib} MiB");
+            Self::TooLarge => {
+                let message = format!("a request holds at most {MAX_BODY_MIB} MiB");
                 refuse(StatusCode::PAYLOAD_TOO_LARGE, "payload_too_large", &message)
             }
             Self::TooSlow => {

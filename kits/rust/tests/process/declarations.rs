@@ -12,6 +12,7 @@ fn with_plugin(module: Module, name: &str) -> Module {
 fn a_module_that_breaks_the_rules_does_not_start() {
     let adapter = || Module::adapter("crm");
     let describe = |_, _: Describe| async { Ok(None) };
+    let act = |_, (): ()| async { Ok(()) };
     for (module, named) in [
         (Module::adapter("My CRM"), "adapterType"),
         (adapter().on(|_, _: Poll| async { Ok(Events::default()) }), "declare `poll`"),
@@ -20,6 +21,7 @@ fn a_module_that_breaks_the_rules_does_not_start() {
             adapter().on(|_, _: GetManifest| async { Ok(Default::default()) }),
             "\"manifest\" already",
         ),
+        (adapter().action("a", act).action("a", act), "action \"a\" already"),
         (with_plugin(adapter(), "a"), "plugins.package"),
         (with_plugin(with_plugin(Module::plugins("p", "@p"), "a-b"), "a_b"), "twice"),
     ] {
