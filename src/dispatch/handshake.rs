@@ -1,4 +1,6 @@
-//! The first call to a new copy: its `manifest`, held against what its file says.
+//! Asking a copy for its `manifest`: first to hold it against its file, later as a sign of life.
+
+use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use futures_util::FutureExt;
@@ -8,13 +10,16 @@ use serde_json::value::RawValue;
 
 use super::failure::describe;
 use super::opening;
-use crate::config::ModuleSpec;
+use crate::config::{ModuleSpec, Source};
 use crate::logs::Mask;
 use crate::supervisor::{Handshake, Instance};
 use crate::transport::{Connection, Endpoint};
 
 /// A manifest is held in memory for as long as its module runs.
 const MAX_ANSWER: usize = 4 * 1024 * 1024;
+/// How long, and how often, a copy that has hung up on a call is asked whether it lives.
+const DEATH_WATCH: Duration = Duration::from_secs(1);
+const DEATH_PROBES: usize = 3;
 
 pub struct ReadManifest;
 
@@ -60,6 +65,26 @@ impl Handshake for ReadManifest {
             }
         }
         .boxed()
+    }
+}
+
+/// Returns once a process that has hung up on a call answers again or no longer listens.
+///
+/// A dying process closes its sockets one by one. Without this wait, a retry or the next call in
+/// line for the permit could reach one that is still open, and fail as one that may have taken effect.
+pub async fn outlast_death(instance: &Instance) {
+    let (endpoint, request) = (&instance.endpoint, Request::new("manifest", empty_params()));
+    let watch = async {
+        endpoint.disconnect();
+        for _ in 0..DEATH_PROBES {
+            let Ok(connection) = endpoint.connect().await else { return };
+            if ask(endpoint, connection, &request, &instance.mask).await.is_ok() {
+                return;
+            }
+        }
+    };
+    if matches!(instance.spec.source, Source::Local(_)) {
+        let _ = tokio::time::timeout(DEATH_WATCH, watch).await;
     }
 }
 

@@ -113,6 +113,7 @@ pub async fn dispatch(
                 }
             }
             Err(error @ ExchangeError::Broken(_)) => {
+                Box::pin(handshake::outlast_death(&instance)).await;
                 return Err(failure::broken(&instance, request, &error));
             }
             Err(error @ ExchangeError::TooLarge(_)) => {

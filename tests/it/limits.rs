@@ -255,6 +255,23 @@ fn a_crash_frees_the_permit_for_a_call_that_waited() {
 }
 
 #[test]
+fn a_call_that_waited_is_not_sent_to_a_process_that_is_still_dying() {
+    let project = one_at_a_time(Project::new());
+    let host = project.up();
+    // It hangs up on this call, and dies only when it is next spoken to.
+    let dying = json!({"steps": ["await=go", "on-call=exit=1"], "reply": {"short_by": 1}});
+    let fatal = host.start_call("shop", "echo", dying);
+    project.stage.reached("go");
+    let waiter = host.start_call("shop", "inspect", json!({}));
+    host.assert_holds_back("shop");
+
+    project.stage.open("go");
+
+    fatal.response().error("transport");
+    assert_eq!(waiter.response().result()["pid"], host.pid_of("shop").as_raw());
+}
+
+#[test]
 fn the_call_timeout_frees_the_permit_of_a_call_that_never_answers() {
     let spy = Spy::limiter();
     let project = one_at_a_time(spy.project(&[]).config("core: {limiter: spy}\ncallTimeout: 2s"));
