@@ -76,12 +76,17 @@ impl<'a> Report<'a> {
         self.mask = mask;
     }
 
-    /// Masked first, since a cut could leave the start of a secret.
+    /// Masked first, since a cut could leave the start of a secret. So could a check's own cuts,
+    /// which end in an ellipsis.
     fn fit(&self, text: &str) -> String {
-        let text = self.mask.text(text);
+        let whole = self.mask.text(text);
+        let parts = whole.split_inclusive('…').map(|part| {
+            part.strip_suffix('…').map_or(part.to_owned(), |cut| self.mask.cut_text(cut) + "…")
+        });
+        let text = String::from_iter(parts);
         match text.char_indices().nth(LONGEST) {
             Some((end, _)) => format!("{}…", &text[..end]),
-            None => text.into_owned(),
+            None => text,
         }
     }
 
@@ -105,5 +110,18 @@ impl<'a> Report<'a> {
 
     pub fn into_lines(self) -> Vec<Line> {
         self.lines
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Secret;
+
+    #[test]
+    fn a_secret_that_a_check_cut_short_is_hidden() {
+        let report = Report::new(|_| {});
+        report.mask.learn(&[Secret::new("marked-key".into())]);
+        assert_eq!(report.fit("marked-key, marked-k… (9 bytes)"), "[secret], … (9 bytes)");
     }
 }

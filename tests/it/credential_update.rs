@@ -156,6 +156,22 @@ fn a_caller_hears_of_no_success_until_the_store_has_the_update() {
 }
 
 #[test]
+fn it_is_offered_again_to_a_store_that_crashed_on_it() {
+    let spy = Spy::store();
+    let project = spy.project(&["on-call=if=fatal:exit=1"]);
+    let project = project.declaring("shop", keyed()).secrets(ALICE);
+    let host = project.up();
+    host.inspect("shop");
+
+    let call = update(&host, "shop", &["open=fatal"], json!({"key": "a-new-key"}));
+    eventually("the store has crashed", || project.stage.started("spy").len() > 1);
+    project.stage.close("fatal");
+
+    call.response().result();
+    assert_eq!(host.carried("shop")["key"], "a-new-key");
+}
+
+#[test]
 fn one_from_a_call_that_carried_no_credential_goes_nowhere() {
     let project = Project::new().rogue("plain", &[]).declaring("shop", keyed()).secrets(ALICE);
     let host = project.up();

@@ -92,6 +92,24 @@ fn a_ref_gets_a_url_only_where_a_file_is_declared() {
 }
 
 #[test]
+fn more_than_a_thousand_files_in_a_list_are_refused_unsent() {
+    let shelf = Shelf::on_port("shelf");
+    let project = shelf.join(Project::new(), "");
+    let host = project.up();
+    let file = upload(&host, b"one");
+    let mut attached = doc(json!({}));
+    attached["resources"] = vec![json!({"type": "FILE", "fileRef": file}); 1001].into();
+
+    for (params, key) in
+        [(doc(json!({"Files": vec![file; 1001]})), "Files"), (attached, "resources")]
+    {
+        let error = host.call("shelf", "createRecord", params).error("bad_request");
+        assert_eq!(error["dispatched"], false);
+        assert_mentions(error, &[&format!("`{key}` holds more than 1000 files")]);
+    }
+}
+
+#[test]
 fn one_modules_file_is_handed_to_another_by_a_url_of_the_hosts() {
     let project = Project::new().config("publicListen: 127.0.0.1:0");
     let (mail, shelf) = (Shelf::on_socket("mail", &project), Shelf::on_port("shelf"));

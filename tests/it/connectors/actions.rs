@@ -227,7 +227,8 @@ fn an_output_of_the_wrong_shape_is_not_recorded() {
     let project = publishing(&shop, &desk(""), "");
     let host = crate::harness::Host::adopt(&project, project.spawn("up --record runs.jsonl"));
     let host = host.started();
-    assert_eq!(act(&host, "open", json!({}))["code"], "invalid_output");
+    // It promises no validated output, so this one succeeds.
+    assert_eq!(act(&host, "open", json!({}))["output"][0]["receipt"], "marked-receipt");
     project.lf("down").exits(0);
     assert_mentions(project.read("runs.jsonl"), &["invokeAction"]);
     assert_omits(project.read("runs.jsonl"), &["marked-"]);

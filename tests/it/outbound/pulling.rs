@@ -10,7 +10,8 @@ use super::{
     EMIT, claim, claim_next, claims_of, emit, event, get, knock, listed, numbers, once_there_are,
     post, receipts_in, reconfigure, settle, status_of,
 };
-use crate::harness::{Host, Project, assert_mentions, at_once, eventually};
+use crate::harness::{Host, Project, Spy, assert_mentions, at_once, eventually};
+use crate::kits::specimen::Direct;
 
 const LISTENS: &str = "listens: {orders: {module: shop}, audit: {module: shop}}";
 
@@ -271,4 +272,30 @@ fn a_long_poll_whose_caller_has_left_claims_nothing() {
 
     emit(&host, [0]);
     assert_eq!(numbers(&claim(&host, "orders", json!({}))), [0]);
+}
+
+#[test]
+fn a_receipt_of_a_newer_format_is_refused_by_name_and_holds_back_no_other() {
+    let spy = Spy::store();
+    let config = "core: {store: spy}\nlistens: {new: {module: acme_crm}}";
+    let project = spy.project(&[]).bundled().config(config);
+    let host = project.up();
+    let plant = |id: &str| {
+        let push = json!({"id": id, "queue": "listen/new", "body": r#"{"version": 2}"#});
+        spy.behind().ask("queue.commit", json!({"pushes": [push]})).result();
+    };
+
+    plant("alone");
+    let refusal = host.request("POST", "/v1/listens/new/claim", "{}").json();
+    assert_mentions(refusal, &["`alone` has events format version 2"]);
+
+    plant("beside");
+    host.call(
+        "acme_crm",
+        "createRecord",
+        json!({"recordType": "Company", "fields": {"Name": "Vireo"}}),
+    )
+    .result();
+    eventually("it has arrived", || status_of(&host, "listens", "new")["pending"] == 3);
+    assert_eq!(claim(&host, "new", json!({})).len(), 1);
 }
