@@ -31,8 +31,7 @@ impl Handshake for ReadManifest {
         mask: &'a Mask,
     ) -> BoxFuture<'a, anyhow::Result<Manifest>> {
         async move {
-            let request = Request::new("manifest", empty_params());
-            let result = ask(endpoint, connect(endpoint).await?, &request, mask).await?;
+            let result = ask_manifest(endpoint, connect(endpoint).await?, mask).await?;
             let manifest = Manifest::parse(&result).context("has a manifest that lf refuses")?;
             agree(spec, &manifest)?;
             spec.slot.map(|slot| opening::check_fit(slot, &manifest)).transpose()?;
@@ -51,8 +50,7 @@ impl Handshake for ReadManifest {
                     return Ok(());
                 }
             };
-            let request = Request::new("manifest", empty_params());
-            ask(&instance.endpoint, connection, &request, &instance.mask).await.map(drop)
+            ask_manifest(&instance.endpoint, connection, &instance.mask).await.map(drop)
         }
         .boxed()
     }
@@ -73,12 +71,12 @@ impl Handshake for ReadManifest {
 /// A dying process closes its sockets one by one. Without this wait, a retry or the next call in
 /// line for the permit could reach one that is still open, and fail as one that may have taken effect.
 pub async fn outlast_death(instance: &Instance) {
-    let (endpoint, request) = (&instance.endpoint, Request::new("manifest", empty_params()));
+    let endpoint = &instance.endpoint;
     let watch = async {
         endpoint.disconnect();
         for _ in 0..DEATH_PROBES {
             let Ok(connection) = endpoint.connect().await else { return };
-            if ask(endpoint, connection, &request, &instance.mask).await.is_ok() {
+            if ask_manifest(endpoint, connection, &instance.mask).await.is_ok() {
                 return;
             }
         }
@@ -98,7 +96,15 @@ async fn connect(endpoint: &Endpoint) -> anyhow::Result<Connection> {
     })
 }
 
-/// A call to a copy that is not yet in service. An error completes a sentence about the module.
+async fn ask_manifest(
+    endpoint: &Endpoint,
+    connection: Connection,
+    mask: &Mask,
+) -> anyhow::Result<Box<RawValue>> {
+    ask(endpoint, connection, &Request::new("manifest", empty_params()), mask).await
+}
+
+/// A call of the host's own, which takes no lease. An error completes a sentence about the module.
 pub async fn ask(
     endpoint: &Endpoint,
     connection: Connection,

@@ -239,11 +239,11 @@ fn a_sent_call_keeps_its_permit_after_its_callers_deadline() {
     host.inspect("shop");
 }
 
-#[test]
-fn a_crash_frees_the_permit_for_a_call_that_waited() {
+/// `fatal` is the params of an `echo` that holds the only permit until `go`, and then kills the module.
+fn assert_the_waiter_reaches_the_next_copy(fatal: Value) {
     let project = one_at_a_time(Project::new());
     let host = project.up();
-    let fatal = host.perform("shop", &["await=go", "exit=1"]);
+    let fatal = host.start_call("shop", "echo", fatal);
     project.stage.reached("go");
     let waiter = host.start_call("shop", "inspect", json!({}));
     host.assert_holds_back("shop");
@@ -255,20 +255,15 @@ fn a_crash_frees_the_permit_for_a_call_that_waited() {
 }
 
 #[test]
+fn a_crash_frees_the_permit_for_a_call_that_waited() {
+    assert_the_waiter_reaches_the_next_copy(json!({"steps": ["await=go", "exit=1"]}));
+}
+
+#[test]
 fn a_call_that_waited_is_not_sent_to_a_process_that_is_still_dying() {
-    let project = one_at_a_time(Project::new());
-    let host = project.up();
     // It hangs up on this call, and dies only when it is next spoken to.
     let dying = json!({"steps": ["await=go", "on-call=exit=1"], "reply": {"short_by": 1}});
-    let fatal = host.start_call("shop", "echo", dying);
-    project.stage.reached("go");
-    let waiter = host.start_call("shop", "inspect", json!({}));
-    host.assert_holds_back("shop");
-
-    project.stage.open("go");
-
-    fatal.response().error("transport");
-    assert_eq!(waiter.response().result()["pid"], host.pid_of("shop").as_raw());
+    assert_the_waiter_reaches_the_next_copy(dying);
 }
 
 #[test]
