@@ -9,6 +9,10 @@ use std::{env, fs};
 const RUST_KIT: &[&str] = &[
     "LICENSE-APACHE",
     "LICENSE-MIT",
+    "crates/base/Cargo.toml",
+    "crates/base/src",
+    "crates/http/Cargo.toml",
+    "crates/http/src",
     "kits/rust/Cargo.toml",
     "kits/rust/examples/greet.rs",
     "kits/rust/src",

@@ -2,11 +2,11 @@
 
 use std::fmt::Display;
 
+use lf_call::{credentials, files, recording, runs};
+use lf_features::{backup, events};
 use lf_protocol::slots::STORE_VERSION;
 use lf_protocol::{LATEST_MINOR, PROTOCOL_VERSION};
 use serde::Serialize;
-
-use crate::{backup, config, credentials, events, files, host, recording, runs};
 
 #[derive(Serialize)]
 pub struct Contract {
@@ -28,8 +28,8 @@ pub fn all() -> Vec<Contract> {
         row("adapter-protocol", "Manifests, and calls to modules", PROTOCOL_VERSION).reads(minors),
         row("store-slot", "What a store module answers", STORE_VERSION),
         row("recordings", "Recorded runs, for replay", recording::WRITES).reads(recording::READS),
-        row("connector-manifest", "A connector's actions and triggers", config::MANIFEST_FORMAT),
-        row("connector-overlay", "A connection's own fields", config::OVERLAY_FORMAT),
+        row("connector-manifest", "A connector's actions and triggers", lf_config::MANIFEST_FORMAT),
+        row("connector-overlay", "A connection's own fields", lf_config::OVERLAY_FORMAT),
         row("sqlite-schema", "The default store's database", schema).reads(1..=schema),
         row("postgres-store-schema", "The shared store's tables", store).reads(1..=store),
         row("postgres-limiter-schema", "The shared limiter's tables", limiter).reads(1..=limiter),
@@ -39,7 +39,7 @@ pub fn all() -> Vec<Contract> {
         row("events", "Receipts, schedules, webhooks and awaits", events::STORED_VERSION),
         row("file-links", "Short-lived links to files", files::LINK_VERSION),
         row("local-files", "The bundled file store's layout", lf_local_files::LAYOUT),
-        row("host-json", "host.json in the state folder", host::RECORD_VERSION),
+        row("host-json", "host.json in the state folder", lf_discovery::RECORD_VERSION),
     ]
 }
 

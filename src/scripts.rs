@@ -6,49 +6,29 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Context;
+use lf_config::Language;
 use sha2::{Digest, Sha256};
 
 pub struct Kit {
-    extension: &'static str,
-    interpreter: &'static str,
-    /// An interpreter within a module's folder, which is preferred.
-    own_interpreter: Option<&'static str>,
-    /// The name of the folder that the files must be in, and the one of them to run.
+    language: Language,
+    /// The name of the folder that the files must be in.
     package: &'static str,
+    /// The file to run.
     runner: &'static str,
     files: &'static [(&'static str, &'static str)],
 }
 
-const KITS: &[Kit] = &[
-    Kit {
-        extension: "mjs",
-        interpreter: "node",
-        own_interpreter: None,
-        package: "kit",
-        runner: "run.mjs",
-        files: include!(concat!(env!("OUT_DIR"), "/node.rs")),
-    },
-    Kit {
-        extension: "py",
-        interpreter: "python3",
-        own_interpreter: Some(".venv/bin/python"),
-        package: "lf_kit",
-        runner: "__main__.py",
-        files: include!(concat!(env!("OUT_DIR"), "/python.rs")),
-    },
-];
-
 impl Kit {
     /// The kit that runs `file`, going by its name.
-    pub fn of(file: &Path) -> Option<&'static Self> {
-        KITS.iter().find(|kit| file.extension().is_some_and(|it| it == kit.extension))
-    }
-
-    /// The program that runs `file` for a module in `dir`: a path, or a name to find on `PATH`.
-    pub fn interpreter(&self, file: &Path, dir: &Path) -> PathBuf {
-        let folders = file.parent().into_iter().chain([dir]);
-        let mut own = folders.filter_map(|folder| Some(folder.join(self.own_interpreter?)));
-        own.find(|path| path.symlink_metadata().is_ok()).unwrap_or_else(|| self.interpreter.into())
+    pub fn of(file: &Path) -> Option<Self> {
+        let language = Language::of(file)?;
+        let (package, runner, files): (_, _, &[_]) = match language {
+            Language::Node => ("kit", "run.mjs", include!(concat!(env!("OUT_DIR"), "/node.rs"))),
+            Language::Python => {
+                ("lf_kit", "__main__.py", include!(concat!(env!("OUT_DIR"), "/python.rs")))
+            }
+        };
+        Some(Self { language, package, runner, files })
     }
 
     /// The command that serves `file`, with the kit unpacked below `parent`.
@@ -56,7 +36,7 @@ impl Kit {
         let package = self
             .unpack(parent)
             .with_context(|| format!("cannot unpack the kit in {}", parent.display()))?;
-        let mut command = Command::new(self.interpreter(file, &std::env::current_dir()?));
+        let mut command = Command::new(self.language.interpreter(file, &std::env::current_dir()?));
         command.arg(package.join(self.runner)).arg(file);
         Ok(command)
     }

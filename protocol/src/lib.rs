@@ -3,6 +3,8 @@
 //! The params and results of the methods are in [`methods`], and those of the core slots in [`slots`].
 //! What a module declares is a [`Manifest`], and a failed call is a [`CallError`].
 
+#![warn(missing_docs)]
+
 mod address;
 mod duration;
 mod envelope;

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use lf_api::actions::{ActionOutcome, ActionRequest, ActionStatus};
+
 use super::call::json_argument;
 use super::exit::{Explained, FAILED, OUTCOME_UNKNOWN};
-use super::session::{self, Need};
-use super::{ProjectArg, ui};
-use crate::connectors::{ActionOutcome, ActionRequest, ActionStatus};
+use super::session::Need;
+use super::{ProjectArg, session, ui};
 
 /// Run a connector's action, and print its outcome
 ///

@@ -6,14 +6,13 @@ use std::collections::BTreeMap;
 use std::io::{self, IsTerminal, Read, Write};
 
 use anyhow::{Context, bail};
+use lf_api::connections::{FormField, FormValues, MAX_ENTRY, Source};
+use lf_supervisor::logs::plain;
 use serde_json::value::RawValue;
 
 use super::exit::Usage;
-use super::ui::{self, DIM, TYPE};
-use crate::client::MAX_ENTRY;
-use crate::credentials::Source;
-use crate::host::entries::{Answers, Question};
-use crate::logs::plain;
+use super::ui;
+use super::ui::{DIM, TYPE};
 
 #[derive(clap::Args)]
 pub struct Given {
@@ -34,13 +33,13 @@ impl Given {
     }
 
     /// What the flags give, or with none of them a stdin that is no terminal.
-    pub async fn or_piped(&self) -> anyhow::Result<Answers> {
+    pub async fn or_piped(&self) -> anyhow::Result<FormValues> {
         if self.is_empty() && !is_interactive() { piped().await } else { self.read().await }
     }
 
     /// What the flags give. `--set` wins over `--set-env`, and that over `--stdin`.
-    pub async fn read(&self) -> anyhow::Result<Answers> {
-        let mut answers = if self.stdin { piped().await? } else { Answers::new() };
+    pub async fn read(&self) -> anyhow::Result<FormValues> {
+        let mut answers = if self.stdin { piped().await? } else { FormValues::new() };
         for text in &self.set_env {
             let (name, variable) = pair(text, "--set-env takes NAME=VARIABLE")?;
             let value = std::env::var(variable).ok().filter(|value| !value.is_empty());
@@ -56,7 +55,11 @@ impl Given {
 
     /// At a terminal, adds to `answers`. Whoever gave some by flag is asked only for what is
     /// required and missing.
-    pub async fn ask(&self, questions: &[Question], answers: &mut Answers) -> anyhow::Result<()> {
+    pub async fn ask(
+        &self,
+        questions: &[FormField],
+        answers: &mut FormValues,
+    ) -> anyhow::Result<()> {
         if !is_interactive() || self.stdin {
             return Ok(());
         }
@@ -83,8 +86,8 @@ pub fn is_interactive() -> bool {
     io::stdin().is_terminal()
 }
 
-async fn prompt(question: &Question) -> anyhow::Result<String> {
-    let Question { name, label, secret, optional, source } = question.clone();
+async fn prompt(question: &FormField) -> anyhow::Result<String> {
+    let FormField { name, label, secret, optional, source } = question.clone();
     let label = label.map(|label| format!(" ({})", plain(&label))).unwrap_or_default();
     let hint = match (source, optional) {
         (Some(_), _) => " [Enter keeps it]",
@@ -99,7 +102,7 @@ async fn prompt(question: &Question) -> anyhow::Result<String> {
     Ok(typed.await.with_context(|| format!("no value was typed for `{name}`"))?.trim().into())
 }
 
-async fn piped() -> anyhow::Result<Answers> {
+async fn piped() -> anyhow::Result<FormValues> {
     let read = off_thread(|| io::read_to_string(io::stdin().take(MAX_ENTRY as u64 + 1)));
     let text = read.await.context("cannot read stdin")?;
     if text.len() > MAX_ENTRY {
@@ -116,7 +119,7 @@ async fn off_thread(
     tokio::task::spawn_blocking(read).await?
 }
 
-fn object(text: &str) -> Result<Answers, Usage> {
+fn object(text: &str) -> Result<FormValues, Usage> {
     let object: BTreeMap<String, &RawValue> = serde_json::from_str(text)
         .map_err(|error| Usage(format!("cannot read stdin as JSON: {error}")))?;
     // What is not a string stays as it was typed: a number, or a service account's whole key.
@@ -127,7 +130,7 @@ fn object(text: &str) -> Result<Answers, Usage> {
     Ok(object.into_iter().map(|(name, raw)| (name, value(raw))).collect())
 }
 
-fn lines(text: &str) -> Result<Answers, Usage> {
+fn lines(text: &str) -> Result<FormValues, Usage> {
     let numbered = text.lines().map(str::trim).zip(1..);
     let read = |(line, number)| {
         let (name, value) = pair(line, &format!("line {number} of stdin is not NAME=VALUE"))?;

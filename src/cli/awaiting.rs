@@ -4,6 +4,9 @@ use std::pin::pin;
 use std::time::Duration;
 
 use anyhow::bail;
+use lf_api::awaits::{Await, AwaitRequest, AwaitState};
+use lf_client::{Client, Error};
+use lf_supervisor::signals::Signals;
 use serde_json::value::RawValue;
 use signal_hook::consts::SIGINT;
 use tokio::time::{Instant, MissedTickBehavior, interval};
@@ -11,9 +14,6 @@ use tokio::time::{Instant, MissedTickBehavior, interval};
 use super::call::json_argument;
 use super::exit::Usage;
 use super::{ProjectArg, ui};
-use crate::client::{Client, Error};
-use crate::events::{Await, AwaitRequest, AwaitState};
-use crate::signals::Signals;
 
 const LONG_POLL: Duration = Duration::from_secs(30);
 /// How long a host may be away, as for a restart, and how often it is looked for meanwhile.

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use anyhow::Context;
+use lf_client::Error;
 use serde_json::value::RawValue;
 
 use super::exit::Usage;
-use super::session::{self, Need};
-use super::{ProjectArg, ui, walk};
-use crate::client::Error;
+use super::session::Need;
+use super::{ProjectArg, session, ui, walk};
 
 /// Call a method of a module, and print the result
 ///

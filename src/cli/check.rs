@@ -1,10 +1,11 @@
 //! `lf check`
 
+use lf_config::{AwaitedAuth, Project};
 use serde_json::json;
 
 use super::exit::Explained;
 use super::{ProjectArg, ui};
-use crate::config::{AwaitedAuth, Project};
+use crate::bundled::BUNDLE;
 use crate::host;
 
 /// Report every problem in the project's files, and start no module
@@ -17,7 +18,7 @@ pub struct Args {
 }
 
 pub async fn run(project: &ProjectArg, args: &Args) -> anyhow::Result<()> {
-    let (mut project, mut problems) = Project::inspect(&project.locate()?);
+    let (mut project, mut problems) = Project::inspect(&project.locate()?, BUNDLE);
     host::preflight(&project).await?.into_iter().for_each(|problem| problems.push(problem));
     host::unfit_connections(&project).into_iter().for_each(|problem| problems.push(problem));
     // Only the store can tell, and a check does not open it.

@@ -5,21 +5,23 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::HeaderName;
+use lf_base::suggest;
+use lf_config::Project;
+use lf_conformance::{Finding, Line, Plan, Report, ScratchType, TempProject};
+use lf_http::{Auth, AuthHeader};
 use lf_protocol::methods::Fields;
 use lf_protocol::{Address, SECRET_HEADER};
+use lf_supervisor::logs::{Console, LogBuffer, plain};
+use lf_supervisor::signals::Signals;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::exit::{Explained, Usage};
 use super::{ProjectArg, ui};
-use crate::config::{Auth, AuthHeader, Project};
-use crate::conformance::{self, Finding, Line, Plan, Report, ScratchType, Throwaway};
+use crate::bundled::BUNDLE;
 use crate::host::Host;
-use crate::logs::{Console, Logbook, plain};
 use crate::server::Server;
-use crate::signals::Signals;
-use crate::{bundled, suggest};
 
 const NAME_WIDTH: usize = 22;
 
@@ -125,35 +127,36 @@ async fn check(
 ) -> anyhow::Result<()> {
     if let Some(address) = args.url.clone() {
         let auth = args.auth(&address, plan)?;
-        return conformance::check_url(address, auth, plan, report).await;
+        return lf_conformance::check_url(address, auth, plan, report).await;
     }
-    let throwaway = throwaway(project, args.module.as_deref().unwrap_or_default())?;
-    let host = Host::open(throwaway.project.clone(), Logbook::new(Console::silent())).await?;
+    let temp_project = temp_project(project, args.module.as_deref().unwrap_or_default())?;
+    let host = Host::open(temp_project.project.clone(), LogBuffer::new(Console::silent())).await?;
     let _server = Server::new(Arc::clone(&host))?;
-    let checked = conformance::check_hosted(&host, &throwaway, plan, report).await;
+    let parts = lf_conformance::HostParts { calls: &host.calls, supervisor: &host.supervisor };
+    let checked = lf_conformance::check_hosted(&parts, &temp_project, plan, report).await;
     host.shut_down().await;
     checked
 }
 
-fn throwaway(arg: &ProjectArg, name: &str) -> anyhow::Result<Throwaway> {
+fn temp_project(arg: &ProjectArg, name: &str) -> anyhow::Result<TempProject> {
     if name.starts_with('@') {
-        let bundled = bundled::find(name).map_err(|why| Usage(format!("{name}: {why}")))?;
+        let bundled = BUNDLE.find(name).map_err(|why| Usage(format!("{name}: {why}")))?;
         let location = if arg.config.is_some() { Some(arg.locate()?) } else { arg.locate().ok() };
-        let project = location.map(|it| Project::load(&it)).transpose()?;
-        let subject = project.as_ref().and_then(|it| Throwaway::runs(it, bundled)).cloned();
+        let project = location.map(|it| Project::load(&it, BUNDLE)).transpose()?;
+        let subject = project.as_ref().and_then(|it| TempProject::runs(it, bundled)).cloned();
         return match (project, subject) {
-            (Some(project), Some(subject)) => Throwaway::of(project, &subject),
-            (project, _) => Throwaway::bundled(bundled, project.as_ref()),
+            (Some(project), Some(subject)) => TempProject::of(project, &subject),
+            (project, _) => TempProject::bundled(BUNDLE, bundled, project.as_ref()),
         };
     }
-    let project = Project::load(&arg.locate()?)?;
+    let project = Project::load(&arg.locate()?, BUNDLE)?;
     let Some(subject) = project.modules.iter().find(|it| it.name == name).cloned() else {
         let names: Vec<_> = project.modules.iter().map(|it| it.name.as_str()).collect();
         return Err(
             Usage(format!("there is no module `{name}`; {}", suggest::hint(name, &names))).into()
         );
     };
-    Throwaway::of(project, &subject)
+    TempProject::of(project, &subject)
 }
 
 impl Args {

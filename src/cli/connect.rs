@@ -1,10 +1,11 @@
 //! `lf connect`
 
+use lf_api::connections::{Connected, InstallRequest};
+use lf_client::Client;
+
 use super::answers::{Given, is_interactive};
-use super::session::{self, Need};
-use super::{ProjectArg, ui};
-use crate::client::Client;
-use crate::host::entries::{Connected, Offer};
+use super::session::Need;
+use super::{ProjectArg, session, ui};
 
 /// Give a module its secret, settings, webhook secret and OAuth app
 ///
@@ -26,7 +27,7 @@ pub struct Args {
 }
 
 pub async fn run(project: &ProjectArg, args: &Args) -> anyhow::Result<()> {
-    let offer = Offer { fields: args.given.or_piped().await? };
+    let offer = InstallRequest { fields: args.given.or_piped().await? };
     let work = async |client: &Client| connect(client, args, offer).await;
     let connected = session::with(project, Need::Module(&args.module), work).await??;
     for field in &connected.shadowed {
@@ -47,7 +48,11 @@ pub async fn run(project: &ProjectArg, args: &Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn connect(client: &Client, args: &Args, mut offer: Offer) -> anyhow::Result<Connected> {
+async fn connect(
+    client: &Client,
+    args: &Args,
+    mut offer: InstallRequest,
+) -> anyhow::Result<Connected> {
     let Args { module, given, .. } = args;
     if is_interactive() {
         let first = client.install_form(module).await?;

@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::bail;
+use lf_config::{Connector, Overlay};
+use lf_features::connectors::breaks;
+use lf_yaml::Problems;
 use serde_json::json;
 
 use super::exit::Explained;
 use super::ui;
-use crate::config::{Connector, Overlay, Problems};
-use crate::connectors::breaks;
 
 /// Check a connector manifest, or compare two versions of one
 #[derive(clap::Args)]

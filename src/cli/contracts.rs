@@ -1,7 +1,8 @@
 //! `lf contracts`
 
 use super::ui;
-use crate::contracts::{self, Contract};
+use crate::contracts;
+use crate::contracts::Contract;
 
 /// List the versions of each contract and stored format that this lf writes and reads
 #[derive(clap::Args)]

@@ -10,14 +10,13 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
 use anyhow::Context;
+use lf_client::Client;
+use lf_discovery::{Location, state};
+use lf_supervisor::logs::RotatingFile;
 use nix::unistd::{dup2_stderr, dup2_stdout, setsid};
 
 use super::exit::{Explained, Usage};
 use super::{ProjectArg, ui, up};
-use crate::client::Client;
-use crate::config::Location;
-use crate::host::state;
-use crate::logs::RotatingFile;
 
 const MAX_LOG_BYTES: u64 = 10 * 1024 * 1024;
 

@@ -1,8 +1,9 @@
 //! `lf down`
 
+use lf_client::Client;
+use lf_discovery::Record;
+
 use super::{ProjectArg, ui};
-use crate::client::Client;
-use crate::host::Record;
 
 /// Let calls finish, stop every module, and end the host
 #[derive(clap::Args)]

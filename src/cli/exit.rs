@@ -3,9 +3,9 @@
 use std::io::ErrorKind;
 use std::process::ExitCode;
 
+use lf_yaml::Problems;
+
 use super::ui;
-use crate::client;
-use crate::config::Problems;
 
 pub const FAILED: u8 = 1;
 const BAD_USAGE: u8 = 2;
@@ -43,9 +43,11 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
 }
 
 pub fn status(error: &anyhow::Error) -> u8 {
-    match error.downcast_ref::<client::Error>() {
+    match error.downcast_ref::<lf_client::Error>() {
         Some(error) if error.is_outcome_unknown() => OUTCOME_UNKNOWN,
-        Some(client::Error::Refused { refusal, .. }) if refusal.error == client::INVALID_ENTRY => {
+        Some(lf_client::Error::Refused { refusal, .. })
+            if refusal.error == lf_api::connections::INVALID_ENTRY =>
+        {
             BAD_USAGE
         }
         _ if error.is::<Problems>() || error.is::<Usage>() => BAD_USAGE,

@@ -6,16 +6,18 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
+use lf_base::size;
+use lf_client::FileReader;
+use lf_config::Project;
+use lf_features::records;
 use lf_protocol::methods::FileRef;
 
 use super::call::json_argument;
 use super::draft::Draft;
 use super::exit::Usage;
-use super::session::{self, Need};
-use super::{ProjectArg, ui};
-use crate::client::FileReader;
-use crate::config::Project;
-use crate::{records, size};
+use super::session::Need;
+use super::{ProjectArg, session, ui};
+use crate::bundled::BUNDLE;
 
 /// Store a file, or read the one behind a ref
 ///
@@ -72,7 +74,7 @@ pub async fn run(project: &ProjectArg, args: Args) -> anyhow::Result<()> {
 }
 
 async fn put(project: &ProjectArg, Put { path, name, content_type }: Put) -> anyhow::Result<()> {
-    let limit = Project::load(&project.locate()?)?.max_body_size as u64;
+    let limit = Project::load(&project.locate()?, BUNDLE)?.max_body_size as u64;
     let path = Some(path).filter(|path| path != Path::new("-"));
     let shown = path.as_ref().map_or("stdin".into(), |path| path.to_string_lossy());
     let bytes = read(path.as_deref(), limit + 1).with_context(|| format!("cannot read {shown}"))?;

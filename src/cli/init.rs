@@ -5,10 +5,10 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
+use lf_config::Description;
 
-use super::schema;
-use super::ui::{self, DIM, TYPE};
-use crate::config::Description;
+use super::ui::{DIM, TYPE};
+use super::{schema, ui};
 
 const PROJECT: &str = include_str!("../../lf.yaml.example");
 const MODULES: [(&str, &str); 2] = [

@@ -1,13 +1,13 @@
 //! `lf kv`
 
 use anyhow::bail;
+use lf_base::json;
+use lf_client::Module;
 use lf_protocol::slots::{KvAnswer, KvOp};
 
 use super::call::json_argument;
-use super::session::{self, Need};
-use super::{ProjectArg, ui};
-use crate::client::Module;
-use crate::json;
+use super::session::Need;
+use super::{ProjectArg, session, ui};
 
 /// Read and write the state that a module keeps in `ctx.kv`
 ///

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use lf_client::{Error, LogQuery};
+use lf_supervisor::logs::Format;
+
 use super::{ProjectArg, ui};
-use crate::client::{Error, LogQuery};
-use crate::logs::Format;
 
 const FOLLOW_WAIT: Duration = Duration::from_secs(30);
 
@@ -42,8 +43,8 @@ pub async fn run(project: &ProjectArg, args: Args) -> anyhow::Result<()> {
         (false, true) => Format::Colour { width },
         (false, false) => Format::Plain { width },
     };
-    let mut query =
-        LogQuery { module: args.module, lines: Some(args.lines), ..LogQuery::default() };
+    let mut query = LogQuery::default();
+    (query.module, query.lines) = (args.module, Some(args.lines));
     let mut page = client.logs(&query).await?;
     loop {
         let mut text = Vec::new();
@@ -52,7 +53,7 @@ pub async fn run(project: &ProjectArg, args: Args) -> anyhow::Result<()> {
         if !args.follow {
             return Ok(());
         }
-        query = LogQuery { lines: Some(usize::MAX), after: page.next, wait: FOLLOW_WAIT, ..query };
+        (query.lines, query.after, query.wait) = (Some(usize::MAX), page.next, FOLLOW_WAIT);
         page = match client.logs(&query).await {
             Err(Error::Unreachable { .. } | Error::Lost(_)) => {
                 ui::note("lf no longer answers");

@@ -42,10 +42,10 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::{Parser, Subcommand};
-
-use crate::client::Client;
-use crate::config::{Location, Problems};
-use crate::supervisor::guardian;
+use lf_client::Client;
+use lf_discovery::Location;
+use lf_supervisor::guardian;
+use lf_yaml::Problems;
 
 /// Runs modules that speak Listen-Fire's adapter protocol 2, and calls them
 #[derive(Parser)]

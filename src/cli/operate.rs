@@ -1,8 +1,9 @@
 //! `lf start`, `lf stop` and `lf restart`
 
+use lf_api::status::ModuleStatus;
+use lf_client::{Client, Error};
+
 use super::{ProjectArg, ui};
-use crate::client::{Client, Error};
-use crate::host::ModuleStatus;
 
 #[derive(clap::Args)]
 pub struct Args {

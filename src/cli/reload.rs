@@ -1,8 +1,9 @@
 //! `lf reload`
 
+use lf_client::Error;
+
 use super::exit::Explained;
 use super::{ProjectArg, ui};
-use crate::client::Error;
 
 /// Apply what the project's files now say, touching only what has changed
 ///

@@ -6,17 +6,18 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Context;
+use lf_base::{Secret, json};
+use lf_call::recording::Recording;
+use lf_conformance::replay::{Replay, Script, StandIn, Verdict};
+use lf_supervisor::logs;
+use lf_supervisor::signals::Signals;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use tokio::net::UnixListener;
 
 use super::exit::{Explained, Usage};
-use super::ui::{self, BAD, GOOD};
-use crate::config::Secret;
-use crate::recording::Recording;
-use crate::replay::{Replay, Script, StandIn, Verdict};
+use super::ui;
+use super::ui::{BAD, GOOD};
 use crate::server::{Double, Listener};
-use crate::signals::Signals;
-use crate::{json, logs, transport};
 
 /// Answer from a recording, and say whether what was asked conforms to it
 ///
@@ -97,7 +98,7 @@ fn on_socket(path: &Path) -> anyhow::Result<(Listener, String)> {
 
 fn on_port(port: &str) -> anyhow::Result<(Listener, String)> {
     let port: u16 = port.parse().map_err(|_| Usage("PORT is not a port number".into()))?;
-    let listener = transport::listen((Ipv4Addr::LOCALHOST, port).into())
+    let listener = lf_http::listen((Ipv4Addr::LOCALHOST, port).into())
         .with_context(|| format!("cannot listen on PORT {port}"))?;
     let port = listener.local_addr()?.port();
     Ok((Listener::Tcp(listener.into(), None), port.to_string()))

@@ -4,11 +4,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
+use lf_base::suggest::hint;
+use lf_config::Description;
 use serde_json::Map;
 
 use super::ui;
-use crate::config::Description;
-use crate::suggest::hint;
 
 /// Where `lf init` puts them, within the project.
 pub const FOLDER: &str = ".schemas";

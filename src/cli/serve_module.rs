@@ -4,9 +4,12 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use lf_supervisor::sys;
+
 use super::exit::Usage;
+use crate::bundled::BUNDLE;
 use crate::scripts::Kit;
-use crate::{bundled, server, sys};
+use crate::server;
 
 /// Serve one module as a process of its own
 ///
@@ -30,7 +33,7 @@ pub fn run(Args { module }: &Args) -> anyhow::Result<ExitCode> {
 
     let Some(kit) = Kit::of(Path::new(module)) else {
         let bundled =
-            bundled::find(module).map_err(|problem| Usage(format!("{module}: {problem}")))?;
+            BUNDLE.find(module).map_err(|problem| Usage(format!("{module}: {problem}")))?;
         return match lone_state.filter(|_| bundled.slot().is_none()) {
             Some(state_dir) => super::block_on(server::serve_with_kv(module, state_dir)),
             None => Ok((bundled.module)().run()),

@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use futures_util::future::join_all;
+use lf_client::{Client, Error};
+use lf_config::{Project, SlotBackend};
+use lf_discovery::AlreadyRunning;
 use lf_protocol::{Address, Kind, Slot};
+use lf_supervisor::logs::{Console, LogBuffer};
 
 use super::ProjectArg;
-use crate::client::{Client, Error};
-use crate::config::{Filler, Project};
-use crate::host::{AlreadyRunning, Host};
-use crate::logs::{Console, Logbook};
+use crate::bundled::BUNDLE;
+use crate::host::Host;
 use crate::server::Server;
 
 /// What must be running for a command's work.
@@ -39,7 +41,12 @@ pub async fn with<T>(
         Err(Error::NoHost(_)) => {}
         running => return Ok(work(&running?).await),
     }
-    let host = match Host::open(Project::load(&location)?, Logbook::new(Console::silent())).await {
+    let host = match Host::open(
+        Project::load(&location, BUNDLE)?,
+        LogBuffer::new(Console::silent()),
+    )
+    .await
+    {
         Err(error) if error.is::<AlreadyRunning>() => {
             return Ok(work(&Client::at(&location)?).await);
         }
@@ -48,7 +55,7 @@ pub async fn with<T>(
     let _server = Server::new(Arc::clone(&host))?;
     let client = Client::build(Address::unix(host.control_socket()), None, host.api_token.clone())?;
     let Project { core, modules, .. } = &host.project;
-    let filler = |slot| core.get(&slot).and_then(Filler::installed);
+    let backend = |slot| core.get(&slot).and_then(SlotBackend::installed);
     let needed = match need {
         Need::Module(name) => vec![Some(name)],
         Need::Connector(name) => {
@@ -60,8 +67,8 @@ pub async fn with<T>(
             let callable = modules.iter().filter(|spec| spec.kind != Some(Kind::Core));
             callable.map(|spec| Some(spec.name.as_str())).collect()
         }
-        Need::Store => vec![filler(Slot::Store)],
-        Need::Files(owner) => vec![filler(Slot::Store), filler(Slot::Files), owner],
+        Need::Store => vec![backend(Slot::Store)],
+        Need::Files(owner) => vec![backend(Slot::Store), backend(Slot::Files), owner],
     };
     // If this fails, so does the work, with the same words as on a running host.
     join_all(needed.into_iter().flatten().map(|module| host.start(module))).await;

@@ -7,12 +7,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
+use lf_config::Project;
+use lf_features::backup;
+use lf_features::backup::Tally;
 
 use super::draft::Draft;
 use super::exit::Usage;
 use super::{ProjectArg, ui};
-use crate::backup::{self, Tally};
-use crate::config::Project;
+use crate::bundled::BUNDLE;
 
 /// Back up the store, or move it to another
 ///
@@ -50,7 +52,7 @@ enum Command {
 }
 
 pub async fn run(project: &ProjectArg, Args { command, json }: Args) -> anyhow::Result<()> {
-    let project = Project::load(&project.locate()?)?;
+    let project = Project::load(&project.locate()?, BUNDLE)?;
     // It draws only if stderr is a terminal, and is wiped however the work ends.
     let style = ProgressStyle::with_template("{spinner} {human_pos} keys and items, {elapsed}")?;
     let bar = ProgressBar::new_spinner().with_style(style).with_finish(ProgressFinish::AndClear);

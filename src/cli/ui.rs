@@ -7,10 +7,9 @@ use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
 use clap::builder::Styles;
 use comfy_table::{Table, presets};
+use lf_base::json;
+use lf_supervisor::logs::plain;
 use serde::Serialize;
-
-use crate::json;
-use crate::logs::plain;
 
 pub const GOOD: Style = AnsiColor::Green.on_default().bold();
 pub const WARN: Style = AnsiColor::Yellow.on_default().bold();

@@ -5,13 +5,14 @@ use std::time::Duration;
 use anyhow::bail;
 use futures_util::TryStreamExt;
 use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
+use lf_base::json;
+use lf_client::Module;
 use lf_protocol::methods::{GetRelated, IterateRelated, IterateRelatedPage, Method};
 use serde_json::value::RawValue;
 
 use super::exit::Usage;
-use super::ui::{self, OutputClosed};
-use crate::client::Module;
-use crate::json;
+use super::ui;
+use super::ui::OutputClosed;
 
 const TICK: Duration = Duration::from_millis(100);
 

@@ -5,11 +5,10 @@ use std::sync::{Arc, OnceLock, Weak};
 use anyhow::anyhow;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use lf_call::credentials::{Credentials, Fields};
+use lf_config::ModuleSpec;
 use lf_protocol::Slot;
-
-use crate::config::ModuleSpec;
-use crate::credentials::{Credentials, Fields};
-use crate::supervisor::Installs;
+use lf_supervisor::Installs;
 
 /// Empty at first, since the store that holds them may itself be a module of the supervisor's.
 #[derive(Clone, Default)]

@@ -4,12 +4,11 @@ pub mod entries;
 mod installs;
 mod open;
 mod preflight;
-mod record;
 mod reload;
 mod shutdown;
 mod sockets;
-pub mod state;
 mod status;
+pub mod systemd;
 mod tickets;
 mod watch;
 
@@ -18,27 +17,28 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use futures_util::future::join_all;
+use lf_api::status::ModuleStatus;
+use lf_base::{Mask, Secret};
+use lf_call::path::{CallPath, PublicUrl};
+use lf_call::recording::Recorder;
+use lf_call::slots::Slots;
+use lf_config::{ModuleSpec, Project, SlotBackend};
+use lf_discovery::{Lock, Record};
+use lf_features::connectors::Connectors;
+use lf_features::events::Events;
+use lf_features::records::Records;
+use lf_http::tls::Identity;
 use lf_protocol::Kind;
 use lf_protocol::slots::Store;
+use lf_supervisor::logs::LogBuffer;
+use lf_supervisor::{Module, ModuleError, Supervisor};
+use lf_yaml::Problems;
 use tokio::net::TcpListener;
 use tokio::sync::SetOnce;
 use tokio::time::Instant;
 
 pub use self::preflight::{preflight, unfit_connections};
-pub use self::record::{AlreadyRunning, Lock, Record, VERSION as RECORD_VERSION};
-pub use self::reload::Reloaded;
 use self::sockets::SocketDir;
-pub use self::status::{ModuleStatus, Status};
-use crate::call::{CallPath, PublicUrl};
-use crate::config::{Filler, ModuleSpec, Problems, Project, Secret};
-use crate::connectors::Connectors;
-use crate::events::Events;
-use crate::logs::{Logbook, Mask};
-use crate::recording::Recorder;
-use crate::records::Records;
-use crate::slots::Slots;
-use crate::supervisor::{Module, ModuleError, Supervisor};
-use crate::transport::tls::Identity;
 
 /// Why a command about a module was not carried out.
 #[derive(Debug, thiserror::Error)]
@@ -59,7 +59,7 @@ pub struct Host {
     pub identity: Option<Arc<Identity>>,
     pub api_token: Secret,
     pub tickets: tickets::Tickets,
-    pub logbook: Arc<Logbook>,
+    pub log_buffer: Arc<LogBuffer>,
     pub calls: Arc<CallPath>,
     pub connectors: Arc<Connectors>,
     pub events: Arc<Events>,
@@ -69,7 +69,7 @@ pub struct Host {
     pub supervisor: Arc<Supervisor>,
     /// Where the modules' doors are to be served.
     pub door_listener: Arc<TcpListener>,
-    desk: entries::Desk,
+    desk: entries::EntryEditor,
     url: OnceLock<String>,
 
     opened: Instant,
@@ -116,7 +116,7 @@ impl Host {
             let name = &name[..name.floor_char_boundary(100)];
             CommandError::Unknown {
                 name: name.to_owned(),
-                hint: crate::suggest::hint(name, &names),
+                hint: lf_base::suggest::hint(name, &names),
             }
         })
     }
@@ -166,7 +166,7 @@ impl Host {
     }
 
     fn fills_a_slot(&self, name: &str) -> bool {
-        self.project.core.values().filter_map(Filler::installed).any(|filler| filler == name)
+        self.project.core.values().filter_map(SlotBackend::installed).any(|backend| backend == name)
     }
 
     fn startable(&self, name: &str) -> Result<Arc<Module>, CommandError> {

@@ -5,44 +5,45 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::Context;
+use lf_call::credentials::Credentials;
+use lf_call::dispatch::ReadManifest;
+use lf_call::files::FileStore;
+use lf_call::limits::Limits;
+use lf_call::path::CallPath;
+use lf_call::runs::Runs;
+use lf_call::slots::{BundledStore, Slots};
+use lf_config::Project;
+use lf_discovery::{Lock, state};
+use lf_features::connectors::Connectors;
+use lf_features::events::Events;
+use lf_features::records::Records;
+use lf_http::listen;
+use lf_http::tls::Identity;
 use lf_protocol::Slot;
+use lf_supervisor::logs::LogBuffer;
+use lf_supervisor::{HostInfo, Protected, Supervisor};
 use tokio::time::Instant;
 
 use super::installs::StoredInstalls;
-use super::{Host, Lock, SocketDir, state};
-use crate::call::CallPath;
-use crate::config::Project;
-use crate::connectors::Connectors;
-use crate::credentials::Credentials;
-use crate::dispatch::ReadManifest;
-use crate::events::Events;
-use crate::files::Documents;
-use crate::limits::Limits;
-use crate::logs::Logbook;
-use crate::records::Records;
-use crate::runs::Runs;
-use crate::slots::{OwnStore, Slots};
-use crate::supervisor::{Protected, Supervisor, Surroundings};
-use crate::transport::listen;
-use crate::transport::tls::Identity;
+use super::{Host, SocketDir};
 
 impl Host {
     /// Takes the state folder and opens the store, but starts no module.
     /// Fails with [`AlreadyRunning`](super::AlreadyRunning) if a host has it.
     ///
     /// A process opens one host, on its main thread: children die with the thread that spawned them.
-    pub async fn open(project: Project, logbook: Arc<Logbook>) -> anyhow::Result<Arc<Self>> {
-        Self::open_within(project, logbook, Duration::ZERO).await
+    pub async fn open(project: Project, log_buffer: Arc<LogBuffer>) -> anyhow::Result<Arc<Self>> {
+        Self::open_within(project, log_buffer, Duration::ZERO).await
     }
 
     /// As [`open`](Self::open), for a host that stays. A database that is starting too has as long
     /// to come up as a module has. The first host on a shared store sets the key that all must have.
     pub async fn open_to_serve(
         project: Project,
-        logbook: Arc<Logbook>,
+        log_buffer: Arc<LogBuffer>,
     ) -> anyhow::Result<Arc<Self>> {
         let patience = project.start_timeout;
-        let host = Self::open_within(project, logbook, patience).await?;
+        let host = Self::open_within(project, log_buffer, patience).await?;
         if host.store.is_shared() {
             host.calls.credentials.vault().key().await?;
         }
@@ -51,22 +52,22 @@ impl Host {
 
     async fn open_within(
         project: Project,
-        logbook: Arc<Logbook>,
+        log_buffer: Arc<LogBuffer>,
         patience: Duration,
     ) -> anyhow::Result<Arc<Self>> {
         let state_dir = &project.location.state_dir;
         state::prepare(&project.location)?;
         let lock = Lock::acquire(state_dir).await?;
         let api_token = state::api_token(state_dir)?;
-        let own_store = OwnStore::of(&project, patience).await?;
+        let bundled_store = BundledStore::of(&project, patience).await?;
         // Hosts that share a store are one team. A store that is a module must be told a team to start.
-        let team = project.team.clone().or(own_store.as_ref().map(|it| it.tenant.clone()));
+        let team = project.team.clone().or(bundled_store.as_ref().map(|it| it.tenant.clone()));
         let team = team.map_or_else(|| state::team(state_dir), Ok)?;
         let sockets = SocketDir::create(state_dir)?;
         let door_listener = listen((Ipv4Addr::LOCALHOST, 0).into())
             .map(Arc::new)
             .context("cannot listen on loopback")?;
-        let surroundings = Surroundings {
+        let host_info = HostInfo {
             team: team.parse().context("the team's id is not a UUID; set `team`")?,
             socket_dir: sockets.path().into(),
             host_url: format!("http://{}", door_listener.local_addr()?),
@@ -75,14 +76,14 @@ impl Host {
         };
         let installs = StoredInstalls::default();
         let supervisor = Supervisor::new(
-            Arc::clone(&logbook),
+            Arc::clone(&log_buffer),
             ReadManifest,
             installs.clone(),
-            surroundings.clone(),
+            host_info.clone(),
         )
         .context("cannot start the guardian process")?;
         project.modules.iter().for_each(|spec| drop(supervisor.add(Arc::clone(spec))));
-        let slots = Arc::new(Slots::open(&project, own_store, &supervisor).await?);
+        let slots = Arc::new(Slots::open(&project, bundled_store, &supervisor).await?);
         let store = Arc::clone(&slots.store);
         let (key, written) = (project.key.clone(), project.connections.clone());
         let credentials =
@@ -92,13 +93,13 @@ impl Host {
         let calls = Arc::new(CallPath {
             max_body_size: project.max_body_size,
             credentials,
-            files: Documents::new(Arc::clone(&slots)),
+            files: FileStore::new(Arc::clone(&slots)),
             public_url: OnceLock::new(),
             recorder: OnceLock::new(),
             limits,
             metrics: Default::default(),
             runs: Runs::new(Arc::clone(&store), project.max_run_cost),
-            surroundings,
+            host_info,
         });
         let records = Records::new(Arc::clone(&slots));
         let connectors = Connectors::new(&project, Arc::clone(&calls), Arc::clone(&supervisor));
@@ -117,7 +118,7 @@ impl Host {
             identity,
             api_token,
             tickets: Default::default(),
-            logbook,
+            log_buffer,
             calls,
             connectors,
             events,

@@ -4,17 +4,16 @@ use std::collections::BTreeMap;
 
 use anyhow::anyhow;
 use futures_util::{StreamExt, stream};
-use lf_protocol::{Answer, Manifest, Request, Slot, empty_params};
-
-use crate::config::{
-    Entry, Filler, Fire, Listen, ModuleSpec, Outgoing, OutgoingError, Problem, Process, Program,
-    Project, Source,
+use lf_call::recording::Recording;
+use lf_config::{
+    Entry, Fire, Listen, ModuleSpec, OutgoingError, Process, Program, Project, SlotBackend, Source,
 };
-use crate::connectors::check_entry;
-use crate::recording::Recording;
-use crate::supervisor::{Protected, Reaper, Recipe};
-use crate::transport::tls;
-use crate::{bundled, events};
+use lf_features::connectors::check_entry;
+use lf_features::events;
+use lf_http::tls;
+use lf_protocol::{Answer, Manifest, Request, Slot, empty_params};
+use lf_supervisor::{CommandBuilder, Protected, Reaper};
+use lf_yaml::Problem;
 
 /// Runtimes that are asked for their version at one time.
 const AT_ONCE: usize = 8;
@@ -26,22 +25,22 @@ pub async fn preflight(project: &Project) -> anyhow::Result<Vec<Problem>> {
     let check = async |spec: &ModuleSpec| {
         let found = match &spec.source {
             Source::Local(process) => {
-                let mut recipe = Recipe::new(spec, process);
+                let mut builder = CommandBuilder::new(spec, process);
                 let key = if matches!(process.program, Program::Command { .. }) {
                     "command"
                 } else {
                     "module"
                 };
                 let scratch = format!("lf-check-{:016x}", rand::random::<u64>());
-                let sandbox = recipe.confine(&protected, std::env::temp_dir().join(scratch));
+                let sandbox = builder.confine(&protected, std::env::temp_dir().join(scratch));
                 // Nothing of a module runs outside the sandbox that it asks for.
                 let runtime = match &sandbox {
-                    Ok(_) => recipe.check_runtime(&reaper).await,
+                    Ok(_) => builder.check_runtime(&reaper).await,
                     Err(_) => Ok(()),
                 };
                 vec![
-                    (key, recipe.command().err()),
-                    ("resources", recipe.check_open_files().err()),
+                    (key, builder.command().err()),
+                    ("resources", builder.check_open_files().err()),
                     ("sandbox", sandbox.err()),
                     ("runtime", runtime.err()),
                     ("replay", recording_flaw(&process.program)),
@@ -95,13 +94,13 @@ pub fn unfit_connections(project: &Project) -> Vec<Problem> {
 
 /// Whether there is a store that could hold what the files lack of this module's install.
 fn may_be_stored(project: &Project, spec: &ModuleSpec) -> bool {
-    let has_store = project.location.state_dir.join(crate::slots::STORE_FILE).exists()
-        || !matches!(project.core.get(&Slot::Store), Some(Filler::Bundled { settings, .. }) if settings.is_empty());
+    let has_store = project.location.state_dir.join(lf_call::slots::STORE_FILE).exists()
+        || !matches!(project.core.get(&Slot::Store), Some(SlotBackend::Bundled { settings, .. }) if settings.is_empty());
     has_store && spec.slot != Some(Slot::Store)
 }
 
 fn outgoing_flaw(project: &Project, spec: &ModuleSpec) -> Option<OutgoingError> {
-    let flaw = Outgoing::of(spec).err()?;
+    let flaw = spec.outgoing().err()?;
     (matches!(flaw, OutgoingError::Bad(_)) || !may_be_stored(project, spec)).then_some(flaw)
 }
 
@@ -140,7 +139,7 @@ async fn unbound_connections(project: &Project) -> Vec<Problem> {
                 if manifest
                     .is_some_and(|it| !it.credentials.iter().any(|it| it.name == *credential))
                 {
-                    refuse(anyhow!("{bundled} declares no credential `{credential}`"));
+                    refuse(anyhow!("{} declares no credential `{credential}`", bundled.name));
                 }
             }
             Some(_) => {}
@@ -181,10 +180,10 @@ async fn listen_flaws(project: &Project, listen: &Listen) -> Vec<String> {
 /// The manifest of one of the project's modules, if it is a bundled one.
 async fn bundled_manifest(project: &Project, module: &str) -> Option<Manifest> {
     let spec = project.modules.iter().find(|spec| spec.name == module)?;
-    let Source::Local(Process { program: Program::Bundled(name), .. }) = spec.source else {
+    let Source::Local(Process { program: Program::Bundled(bundled), .. }) = spec.source else {
         return None;
     };
-    let service = (bundled::find(name).ok()?.module)().into_service().ok()?;
+    let service = (bundled.module)().into_service().ok()?;
     let answer =
         service.answer(&Request::new("manifest", empty_params()).to_vec(), None).await.ok()?;
     Manifest::parse(Answer::parse(&answer).ok()?.outcome.ok()?).ok()

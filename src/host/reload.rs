@@ -3,52 +3,14 @@
 use std::sync::Arc;
 
 use futures_util::future::{join, join_all};
-use serde::{Deserialize, Serialize};
+use lf_api::reload::Reloaded;
+use lf_config::{ModuleSpec, Project};
+use lf_discovery::Location;
+use lf_supervisor::Module;
+use lf_yaml::{Problem, Problems};
 
 use super::{CommandError, Host};
-use crate::config::{Location, ModuleSpec, Problem, Problems, Project};
-use crate::supervisor::Module;
-
-/// What a reload did.
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct Reloaded {
-    /// Modules that are new.
-    pub added: Vec<String>,
-    /// Modules whose configuration changed. Those that were running have been replaced.
-    pub changed: Vec<String>,
-    /// Modules that have been stopped and forgotten.
-    pub removed: Vec<String>,
-    /// Why a new or changed module or listen did not come up. A changed one serves on as it was.
-    pub failures: Vec<String>,
-    /// Keys of `lf.yaml` that have changed, and take effect only after `lf down` and `lf up`.
-    pub needs_restart: Vec<String>,
-}
-
-impl Reloaded {
-    /// What was done, a verb and a module at a time.
-    pub(crate) fn deeds(&self) -> impl Iterator<Item = (&'static str, &String)> {
-        [("added", &self.added), ("changed", &self.changed), ("removed", &self.removed)]
-            .into_iter()
-            .flat_map(|(verb, names)| names.iter().map(move |name| (verb, name)))
-    }
-
-    pub(crate) fn warnings(&self) -> impl Iterator<Item = String> {
-        self.needs_restart.iter().map(|key| {
-            format!("`{key}` has changed, which needs a full restart (`lf down`, `lf up`)")
-        })
-    }
-
-    fn log(&self) {
-        self.deeds().for_each(|(verb, name)| tracing::info!("reload: {verb} `{name}`"));
-        self.warnings().for_each(|warning| tracing::warn!("reload: {warning}"));
-        self.failures.iter().for_each(|failure| tracing::error!("reload: {failure}"));
-        if self.deeds().next().is_none() && self.failures.is_empty() {
-            tracing::info!("reload: no module has changed");
-        }
-    }
-}
+use crate::bundled::BUNDLE;
 
 /// Counts, so that a watcher can tell that there was a reload however brief it was.
 #[derive(Clone, Copy, Default)]
@@ -72,7 +34,7 @@ impl Host {
             let outcome = host.apply_files().await;
             host.reloads.send_modify(|reloads| reloads.ended += 1);
             match &outcome {
-                Ok(reloaded) => reloaded.log(),
+                Ok(reloaded) => log(reloaded),
                 Err(error) => tracing::error!("reload: nothing was changed:\n{error}"),
             }
             outcome
@@ -91,7 +53,7 @@ impl Host {
         let _one_at_a_time = self.reloading.lock().await;
         let location = self.project.location.clone();
         let read = tokio::task::spawn_blocking(move || {
-            Ok((Project::load(&location)?, Location::find(Some(&location.file))?))
+            Ok((Project::load(&location, BUNDLE)?, Location::find(Some(&location.file))?))
         });
         let (project, location) =
             read.await.map_err(|_| CommandError::Closing)?.map_err(CommandError::Config)?;
@@ -101,7 +63,7 @@ impl Host {
         self.take_on(&project).map_err(CommandError::Config)?;
 
         // Now, for the first events of a new module; and again below, by the new manifests.
-        let standing = self.events.standing_plan();
+        let standing = self.events.current_plan();
         self.events.adopt(&project, &standing);
 
         let mut reloaded =
@@ -124,9 +86,9 @@ impl Host {
             reloaded.failures.extend(outcome.err().map(|error| error.to_string()));
         }
         reloaded.removed = leaving.iter().map(|module| module.name().to_owned()).collect();
-        self.events.learn_manifests().await;
+        self.events.load_manifests().await;
         reloaded.failures.extend(self.events.adopt(&project, &standing));
-        self.events.tend_all().await;
+        self.events.reconcile_all().await;
         Ok(reloaded)
     }
 
@@ -138,8 +100,8 @@ impl Host {
         };
         // Every module's place in the order depends on these, so no part can be applied without them.
         let installed = |project: &Project| {
-            let fillers = project.core.iter();
-            fillers
+            let backends = project.core.iter();
+            backends
                 .filter_map(|(&slot, it)| Some((slot, it.installed()?.to_owned())))
                 .collect::<Vec<_>>()
         };
@@ -153,7 +115,7 @@ impl Host {
         if let Some((identity, files)) = self.identity.as_ref().zip(project.tls.as_ref()) {
             identity.replace(files).map_err(|error| problem("tls", format!("{error:#}")))?;
         }
-        self.calls.credentials.set_written(project.connections.clone());
+        self.calls.credentials.set_file_entries(project.connections.clone());
         self.calls.runs.set_cap(project.max_run_cost);
         self.connectors.adopt(project);
         Ok(())
@@ -195,10 +157,10 @@ impl Host {
     async fn remove(&self, module: &Arc<Module>) {
         self.events.dismiss(module).await;
         // It is forgotten only once it has stopped, so that its doors stay open until then.
-        module.stop_for_good().await;
+        module.stop_permanently().await;
         self.supervisor.remove(module.name());
         self.calls.metrics.forget(module.name());
-        self.logbook.forget(module.name());
+        self.log_buffer.forget(module.name());
     }
 }
 
@@ -206,4 +168,13 @@ impl Host {
 struct Change {
     module: Arc<Module>,
     spec: Option<Arc<ModuleSpec>>,
+}
+
+fn log(reloaded: &Reloaded) {
+    reloaded.deeds().for_each(|(verb, name)| tracing::info!("reload: {verb} `{name}`"));
+    reloaded.warnings().for_each(|warning| tracing::warn!("reload: {warning}"));
+    reloaded.failures.iter().for_each(|failure| tracing::error!("reload: {failure}"));
+    if reloaded.deeds().next().is_none() && reloaded.failures.is_empty() {
+        tracing::info!("reload: no module has changed");
+    }
 }

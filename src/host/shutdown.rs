@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use lf_supervisor::Module;
 use tokio::sync::SetOnce;
 use tokio::time::Instant;
 
 use super::Host;
-use crate::supervisor::Module;
 
 /// How long a shutdown waits for permits to be given back, which would otherwise have to lapse.
 const LAST_RELEASES: Duration = Duration::from_secs(2);

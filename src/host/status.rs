@@ -1,81 +1,11 @@
 //! What a host reports of itself.
 
-use std::path::PathBuf;
-
+use lf_api::status::{ListenStatus, ModuleStatus, State, Status};
+use lf_call::metrics::{Backlog, Gauges, Totals};
 use lf_protocol::Kind;
-use serde::{Deserialize, Serialize};
+use lf_supervisor::{Module, sys};
 
 use super::Host;
-use crate::events::{ListenStatus, ScheduleStatus, WebhookStatus};
-use crate::metrics::{Backlog, Gauges, Totals};
-use crate::supervisor::{LastExit, Module, State};
-use crate::sys;
-
-/// A running host and its modules.
-#[derive(Clone, Debug, Deserialize, Serialize)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct Status {
-    /// The host's process.
-    pub pid: u32,
-    /// Its control socket.
-    pub socket: PathBuf,
-    /// Where it answers over TCP.
-    pub url: String,
-    /// How the outside reaches its doors.
-    #[serde(default)]
-    pub public_url: String,
-    /// How long it has run.
-    pub uptime_seconds: u64,
-    /// In order of name.
-    pub modules: Vec<ModuleStatus>,
-    /// In order of name.
-    #[serde(default)]
-    pub listens: Vec<ListenStatus>,
-    /// The URLs that providers deliver to.
-    #[serde(default)]
-    pub webhooks: Vec<WebhookStatus>,
-    /// Polls and periodic tasks.
-    #[serde(default)]
-    pub schedules: Vec<ScheduleStatus>,
-    /// Lines that were not written because the host's output was stalled or closed.
-    pub dropped_log_lines: u64,
-}
-
-/// One module of a running host.
-#[derive(Clone, Debug, Deserialize, Serialize)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct ModuleStatus {
-    /// The name that it is called by.
-    pub name: String,
-    /// As its file says, else as its manifest does.
-    pub kind: Kind,
-    /// What it is doing.
-    pub state: State,
-    /// Its processes, also those that are starting or stopping. A remote module has none.
-    pub pids: Vec<u32>,
-    /// How often it has been started again, after a crash or on request.
-    pub restarts: u64,
-    /// How long its oldest copy has taken calls.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub uptime_seconds: Option<u64>,
-    /// The resident memory of its processes and their descendants.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub memory_bytes: Option<u64>,
-    /// Calls that have ended since the host started.
-    pub calls: u64,
-    /// Those of them that failed.
-    pub errors: u64,
-    /// What they cost, by the module's own account, in millionths of a US dollar.
-    pub cost_microdollars: u64,
-    /// The last time that one of its processes ended unasked, or had to be ended.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub last_exit: Option<LastExit>,
-    /// The last thing that went wrong, until it is mended.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub error: Option<String>,
-}
 
 impl Host {
     /// The status without memory and backlogs, which takes no system call.
@@ -95,7 +25,7 @@ impl Host {
                 .iter()
                 .map(|module| self.status_of(module))
                 .collect(),
-            dropped_log_lines: self.logbook.console().dropped(),
+            dropped_log_lines: self.log_buffer.console().dropped(),
         }
     }
 
@@ -117,7 +47,10 @@ impl Host {
         }
         let is_unready = |module: &&std::sync::Arc<Module>| {
             let view = module.view();
-            let is_lazy = view.spec.care().is_some_and(|care| care.idle_timeout.is_some());
+            let is_lazy = view
+                .spec
+                .supervision()
+                .is_some_and(|supervision| supervision.idle_timeout.is_some());
             self.is_in_use(&view.spec) && !is_lazy && view.state != State::Ready
         };
         let unready = self.supervisor.modules().iter().filter(is_unready).count();

@@ -3,10 +3,9 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use lf_base::Secret;
 use parking_lot::Mutex;
 use tokio::time::Instant;
-
-use crate::config::Secret;
 
 /// Beyond this the oldest gives way.
 const MOST: usize = 64;

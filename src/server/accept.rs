@@ -18,9 +18,9 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_io_timeout::TimeoutWriter;
 use tokio_rustls::TlsAcceptor;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::Routes;
-use crate::task::Task;
 
 /// For a TLS handshake, and for the next request's head: so also the keep-alive time.
 pub const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
@@ -47,8 +47,8 @@ pub struct Serving {
 }
 
 impl Serving {
-    pub fn spawn(&self, listener: Listener) -> Task {
-        Task::spawn(self.clone().run(listener))
+    pub fn spawn(&self, listener: Listener) -> AbortOnDropHandle<()> {
+        AbortOnDropHandle::new(tokio::spawn(self.clone().run(listener)))
     }
 
     async fn run(self, listener: Listener) {
@@ -67,7 +67,7 @@ impl Serving {
                     if !was_failing {
                         tracing::warn!(
                             "cannot accept a connection: {error}{}",
-                            crate::sys::advice(&error)
+                            lf_supervisor::sys::advice(&error)
                         );
                     }
                     sleep(ACCEPT_PAUSE).await;

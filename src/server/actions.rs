@@ -6,12 +6,12 @@ use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
 use http::Uri;
+use lf_api::actions::{ActionOutcome, ActionRequest};
 use serde::Deserialize;
 
 use super::body;
 use super::refusal::Refused;
 use super::routes::{Segment, query};
-use crate::connectors::{ActionOutcome, ActionRequest};
 use crate::host::{CommandError, Host};
 
 /// The run may be named as it is for a call.

@@ -8,6 +8,7 @@ use futures_util::FutureExt;
 use http::StatusCode;
 use http_body_util::BodyExt;
 use hyper::body::Body;
+use lf_http::{Collector, TooLarge};
 use lf_protocol::Shape;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
@@ -15,7 +16,6 @@ use tokio::time::{Instant, timeout_at};
 
 use super::accept::HEAD_TIMEOUT;
 use super::refusal::Refused;
-use crate::transport::{Collector, TooLarge};
 
 /// A body has [`HEAD_TIMEOUT`], and one second more for each this many bytes that arrive.
 const SLOWEST_BYTES_PER_SECOND: usize = 16 * 1024;
@@ -23,7 +23,7 @@ const SLOWEST_BYTES_PER_SECOND: usize = 16 * 1024;
 /// The body as JSON. An empty one reads as `{}`.
 pub async fn json<T: DeserializeOwned>(body: axum::body::Body, limit: usize) -> Result<T, Refused> {
     let body = read(body, limit).await?;
-    let body = Some(crate::json::without_bom(&body).trim_ascii()).filter(|it| !it.is_empty());
+    let body = Some(lf_base::json::without_bom(&body).trim_ascii()).filter(|it| !it.is_empty());
     let value: &RawValue = serde_json::from_slice(body.unwrap_or(b"{}"))
         .map_err(|error| Refused::bad_request(format_args!("the body is not JSON: {error}")))?;
     // serde would fill a struct from an array too.

@@ -8,14 +8,16 @@ use axum::extract::State;
 use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use http::{StatusCode, Uri, header};
+use lf_api::logs::LogPage;
+use lf_api::reload::Reloaded;
+use lf_api::status::{ModuleStatus, Status};
+use lf_config::Description;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::refusal::Refused;
 use super::routes::{Segment, Table, query};
-use crate::client::LogPage;
-use crate::config::Description;
-use crate::host::{Host, ModuleStatus, Reloaded, Status};
+use crate::host::Host;
 
 const DEFAULT_LINES: usize = 100;
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
@@ -78,7 +80,7 @@ async fn readiness(host: Shared) -> Answer<Value> {
 
 async fn metrics(host: Shared) -> Result<impl IntoResponse, Refused> {
     let text = host.metrics().await.map_err(Refused::internal)?;
-    Ok(([(header::CONTENT_TYPE, crate::metrics::CONTENT_TYPE)], text))
+    Ok(([(header::CONTENT_TYPE, lf_call::metrics::CONTENT_TYPE)], text))
 }
 
 async fn description() -> Answer<Value> {
@@ -97,18 +99,18 @@ struct LogQuery {
     lines: Option<usize>,
     #[serde(default)]
     after: u64,
-    #[serde(default, deserialize_with = "crate::wire::optional_duration")]
+    #[serde(default, deserialize_with = "lf_api::wire::optional_duration")]
     wait: Option<Duration>,
 }
 
 async fn logs(host: Shared, uri: Uri) -> Answer<LogPage> {
     let LogQuery { module, lines, after, wait } = query(&uri)?;
-    let (module, logbook) = (module.as_deref(), &host.logbook);
+    let (module, log_buffer) = (module.as_deref(), &host.log_buffer);
     module.map(|name| host.module(name)).transpose()?;
     if let Some(wait) = wait {
-        let _ = tokio::time::timeout(wait.min(LONGEST_WAIT), logbook.wait(module, after)).await;
+        let _ = tokio::time::timeout(wait.min(LONGEST_WAIT), log_buffer.wait(module, after)).await;
     }
-    let next = logbook.last_seq();
-    let lines = logbook.read(module, after, lines.unwrap_or(DEFAULT_LINES));
+    let next = log_buffer.last_seq();
+    let lines = log_buffer.read(module, after, lines.unwrap_or(DEFAULT_LINES));
     Ok(Json(LogPage { next: lines.last().map_or(next, |last| last.seq.max(next)), lines }))
 }

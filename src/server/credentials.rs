@@ -7,15 +7,17 @@ use axum::body::Body;
 use axum::extract::State;
 use axum::routing::{get, post, put};
 use http::{StatusCode, Uri};
+use lf_api::connections::{
+    Connected, Connection, Connections, CredentialForm, Deleted, INVALID_ENTRY, InstallForm,
+    MAX_ENTRY, SignIn, WRONG_STATE,
+};
 use serde::de::DeserializeOwned;
 
 use super::body;
 use super::refusal::Refused;
 use super::routes::{Segment, Table, query};
-use crate::client::{Connections, INVALID_ENTRY, MAX_ENTRY, WRONG_STATE};
-use crate::credentials::Connection;
 use crate::host::Host;
-use crate::host::entries::{Connected, CredentialForm, Deleted, EntryError, InstallForm, SignIn};
+use crate::host::entries::EntryError;
 
 type Shared = State<Arc<Host>>;
 type Answer<T> = Result<Json<T>, Refused>;

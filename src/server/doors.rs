@@ -7,14 +7,15 @@ use axum::Json;
 use axum::response::{IntoResponse, Response};
 use http::{HeaderMap, Method, Request, StatusCode, header};
 use hyper::body::Incoming;
+use lf_api::push::MAX_PUSH;
+use lf_features::events::EventError;
+use lf_http::{Auth, AuthHeader};
 use lf_protocol::{CallError, TEAM_HEADER};
 use serde_json::json;
 
 use super::refusal::Refused;
 use super::routes::bearer;
 use super::{body, kv, slot_doors};
-use crate::config::{Auth, AuthHeader};
-use crate::events::{EventError, MAX_PUSH};
 use crate::host::Host;
 
 const PREFIX: &str = "/api/public/adapter/";
@@ -69,14 +70,14 @@ pub async fn answer(host: &Host, request: Request<Incoming>) -> Result<Response,
 
 /// A request need name no team, but one that does must name this.
 fn is_team(host: &Host, headers: &HeaderMap) -> bool {
-    let team = host.calls.surroundings.team.as_bytes();
+    let team = host.calls.host_info.team.as_bytes();
     headers.get(TEAM_HEADER).is_none_or(|named| named.as_bytes().eq_ignore_ascii_case(team))
 }
 
 /// A process's token settles it, since `lf conformance` reaches a process of its own by address.
 fn is_started(host: &Host, module: &str, headers: &HeaderMap) -> bool {
     shows_token(host, module, headers)
-        || host.supervisor.module(module).is_some_and(|it| it.spec().care().is_some())
+        || host.supervisor.module(module).is_some_and(|it| it.spec().supervision().is_some())
 }
 
 fn shows_token(host: &Host, module: &str, headers: &HeaderMap) -> bool {

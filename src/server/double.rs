@@ -6,6 +6,8 @@ use axum::Json;
 use axum::response::{IntoResponse, Response};
 use http::{Method, Request, StatusCode};
 use hyper::body::Incoming;
+use lf_base::{Secret, json};
+use lf_conformance::replay::{Asked, Divergence, Replay, StandIn, Verdict};
 use percent_encoding::percent_decode_str;
 use serde_json::json;
 use serde_json::value::RawValue;
@@ -14,9 +16,6 @@ use tokio::sync::watch;
 use super::refusal::Refused;
 use super::routes::{json_text, shows};
 use super::{LAST_WRITES, Listener, Routes, Serving, body};
-use crate::config::Secret;
-use crate::json;
-use crate::replay::{Asked, Divergence, Replay, StandIn, Verdict};
 
 const MAX_BODY: usize = 128 << 20;
 

@@ -8,13 +8,14 @@ use axum::body::Body;
 use axum::extract::State;
 use axum::routing::{get, post};
 use http::Uri;
+use lf_api::awaits::{Await, AwaitRequest};
+use lf_api::receipts::{Receipt, ReceiptPage, ReceiptState};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::body;
 use super::refusal::Refused;
 use super::routes::{Segment, Table, query};
-use crate::events::{Await, AwaitRequest, Receipt, ReceiptPage, ReceiptState};
 use crate::host::Host;
 
 const MAX_BODY: usize = 1 << 20;
@@ -103,7 +104,7 @@ async fn watch_await(host: Shared, Segment(id): Segment, uri: Uri) -> Answer<Awa
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
     struct Patience {
-        #[serde(default, deserialize_with = "crate::wire::optional_duration")]
+        #[serde(default, deserialize_with = "lf_api::wire::optional_duration")]
         wait: Option<Duration>,
     }
 

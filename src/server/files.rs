@@ -9,6 +9,10 @@ use axum::response::Response;
 use axum::routing::post;
 use futures_util::TryStreamExt;
 use http::{HeaderValue, Method, StatusCode, header};
+use lf_call::files::ANY_TYPE;
+use lf_features::records;
+use lf_features::records::{OpenError, Opened};
+use lf_http::FetchError;
 use lf_protocol::methods::FileRef;
 use lf_protocol::slots::base_name;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -17,10 +21,7 @@ use serde::Deserialize;
 use super::body;
 use super::refusal::Refused;
 use super::routes::{Table, query};
-use crate::files::ANY_TYPE;
 use crate::host::Host;
-use crate::records::{self, OpenError, Opened};
-use crate::transport::FetchError;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use hyper::body::Incoming;
+use lf_call::dispatch;
+use lf_supervisor::Module;
 
 use super::refusal::Refused;
 use super::{body, routes, trace};
-use crate::dispatch;
 use crate::host::{CommandError, Host};
-use crate::supervisor::Module;
 
 pub async fn call(
     host: &Host,

@@ -9,27 +9,31 @@ use std::process::{Command, ExitCode};
 use std::time::Duration;
 
 use anyhow::Context;
+use lf_base::Secret;
+use lf_call::slots;
+use lf_supervisor::signals::Signals;
+use lf_supervisor::{Reaper, sys};
 use nix::sys::signal::Signal;
 use signal_hook::consts::{SIGINT, SIGTERM};
-
 use tokio::sync::watch;
 
 use super::{Listener, Routes, Serving};
-use crate::config::Secret;
-use crate::signals::Signals;
-use crate::supervisor::Reaper;
-use crate::{bundled, slots, sys, transport};
+use crate::bundled;
 
 /// Runs `lf serve-module` as a child, with a kv door that keeps its data in `state_dir`. Passes
 /// on requests to stop, and ends as the child does.
 pub async fn serve_with_kv(module: &str, state_dir: &Path) -> anyhow::Result<ExitCode> {
     (std::fs::DirBuilder::new().recursive(true).mode(0o700).create(state_dir))
         .with_context(|| format!("cannot create {} (MODULE_STATE_DIR)", state_dir.display()))?;
-    let store =
-        slots::OwnStore::open(bundled::DEFAULT_STORE, &BTreeMap::new(), state_dir, Duration::ZERO)
-            .await?
-            .store;
-    let (listener, token) = (transport::listen((Ipv4Addr::LOCALHOST, 0).into())?, Secret::random());
+    let store = slots::BundledStore::open(
+        &bundled::SQLITE_STORE,
+        &BTreeMap::new(),
+        state_dir,
+        Duration::ZERO,
+    )
+    .await?
+    .store;
+    let (listener, token) = (lf_http::listen((Ipv4Addr::LOCALHOST, 0).into())?, Secret::random());
 
     let mut command = Command::new(sys::own_binary()?);
     command.arg0("lf").args(["serve-module", "--", module]);

@@ -25,36 +25,30 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use accept::Listener;
+use accept::Serving;
 use anyhow::{Context, anyhow};
+pub use double::Double;
+use lf_http::{reachable, tls};
+pub use lone::serve_with_kv;
+use routes::Routes;
 use tokio::net::{TcpListener, UnixListener};
 use tokio::sync::watch;
 use tokio_rustls::TlsAcceptor;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::host::Host;
-use crate::task::Task;
-use crate::transport::{self, reachable, tls};
-pub use accept::Listener;
-use accept::Serving;
-pub use double::Double;
-pub use lone::serve_with_kv;
-use routes::Routes;
+use crate::host::systemd::Inherited;
 
 /// How long the last answers may take to be written, once every module has stopped.
 const LAST_WRITES: Duration = Duration::from_secs(2);
-
-/// Listeners that were opened for the host. Any that are TCP take the place of `listen`.
-#[derive(Default)]
-pub struct Inherited {
-    pub tcp: Vec<TcpListener>,
-    pub unix: Vec<UnixListener>,
-}
 
 /// The listeners of one host. Dropping it closes them and their connections.
 pub struct Server {
     host: Arc<Host>,
     serving: Serving,
     doors: Serving,
-    listeners: Vec<Task>,
+    listeners: Vec<AbortOnDropHandle<()>>,
 }
 
 impl Server {
@@ -99,7 +93,7 @@ impl Server {
     }
 
     fn bind(&self, key: &str, address: SocketAddr) -> anyhow::Result<TcpListener> {
-        transport::listen(address).map_err(|error| {
+        lf_http::listen(address).map_err(|error| {
             let file = self.host.project.location.file.display();
             anyhow!("cannot listen on {address}: {error}; set `{key}` in {file} to a free address")
         })
@@ -108,7 +102,7 @@ impl Server {
     /// Lets each connection write the answer that it is working on, then closes everything.
     pub async fn finish(self) {
         self.serving.finishing.send_replace(true);
-        self.host.logbook.close();
+        self.host.log_buffer.close();
         let _ = tokio::time::timeout(LAST_WRITES, self.serving.finishing.closed()).await;
     }
 }

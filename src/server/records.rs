@@ -7,13 +7,15 @@ use axum::body::Body;
 use axum::extract::State;
 use axum::routing::{get, post};
 use http::Uri;
+use lf_api::catalog::Catalog;
+use lf_api::writes::{Write, Written};
+use lf_call::path::Caller;
+use lf_features::records;
 
 use super::body;
 use super::refusal::Refused;
 use super::routes::{Segment, Table, query};
-use crate::call::Caller;
 use crate::host::{CommandError, Host};
-use crate::records::{self, Catalog, Write, Written};
 
 pub fn routes() -> Table {
     vec![

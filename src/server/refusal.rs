@@ -5,10 +5,10 @@ use std::fmt::Display;
 use axum::Json;
 use axum::response::{IntoResponse, Response};
 use http::{StatusCode, header};
+use lf_features::events::EventError;
 use lf_protocol::{CallError, Refusal, code};
 use serde_json::{Value, json};
 
-use crate::events::EventError;
 use crate::host::CommandError;
 
 #[derive(Debug)]

@@ -11,6 +11,9 @@ use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, Request, Response, header};
 use http_body_util::{Either, Full};
 use hyper::body::Incoming;
+use lf_base::Secret;
+use lf_call::files::BLOB_PREFIX;
+use lf_features::events::Webhook;
 use lf_protocol::slots::Store;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -20,9 +23,6 @@ use super::refusal::Refused;
 use super::{
     Double, control, credentials, dashboard, doors, events, files, gateway, kv, records, webhooks,
 };
-use crate::config::Secret;
-use crate::events::Hook;
-use crate::files::BLOB_PREFIX;
 use crate::host::Host;
 
 type Body = Either<Full<Bytes>, axum::body::Body>;
@@ -94,7 +94,7 @@ async fn public(
     if let Some(token) = request.uri().path().strip_prefix(BLOB_PREFIX) {
         return files::blob(host, request.method(), token).await;
     }
-    match request.uri().path().starts_with(Hook::PREFIX) {
+    match request.uri().path().starts_with(Webhook::PREFIX) {
         true => webhooks::answer(host, request).await,
         false => doors::answer(host, request).await,
     }
@@ -175,7 +175,7 @@ pub fn json_text(body: impl Into<Bytes>) -> Response<Full<Bytes>> {
 
 #[cfg(test)]
 mod tests {
-    use crate::config::Description;
+    use lf_config::Description;
 
     /// That each described operation is served, and no other method, is tested on a running host.
     #[test]

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
+use lf_api::runs::Spend;
+use lf_call::recording::RecordError;
 use serde_json::{Value, json};
 
 use super::body;
 use super::refusal::Refused;
 use super::routes::Segment;
 use crate::host::Host;
-use crate::recording::RecordError;
-use crate::runs::Spend;
 
 pub async fn spend(host: State<Arc<Host>>, Segment(id): Segment) -> Result<Json<Spend>, Refused> {
     let spend = host.calls.runs.spend(&id).await;

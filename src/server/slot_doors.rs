@@ -6,19 +6,19 @@ use axum::Json;
 use axum::response::{IntoResponse, Response};
 use http::{StatusCode, header};
 use hyper::body::Incoming;
+use lf_call::path::Caller;
+use lf_call::slots::ModuleSlot;
+use lf_features::services;
 use lf_protocol::methods::Method;
 use lf_protocol::slots::{CallModel, ReadOcr};
 use lf_protocol::{CallError, Slot, code};
+use lf_supervisor::Module;
 use serde_json::json;
 use serde_json::value::RawValue;
 
 use super::body;
 use super::refusal::Refused;
-use crate::call::Caller;
 use crate::host::Host;
-use crate::services;
-use crate::slots::Wire;
-use crate::supervisor::Module;
 
 const MAX_OCR_BODY: usize = 96 << 20;
 const MODEL_CALL_FAILED: &str = "model_call_failed";
@@ -68,7 +68,7 @@ async fn params(method: &str, body: Incoming, limit: usize) -> Result<Box<RawVal
     Ok(params)
 }
 
-fn caller(host: &Host, slot: &Option<Arc<Wire>>) -> Option<Caller> {
+fn caller(host: &Host, slot: &Option<Arc<ModuleSlot>>) -> Option<Caller> {
     slot.as_ref().map(|wire| host.calls.caller(wire.module(), None))
 }
 

@@ -5,12 +5,12 @@ use axum::response::{IntoResponse, Response};
 use http::request::Parts;
 use http::{Method, Request, StatusCode, header};
 use hyper::body::Incoming;
+use lf_features::events::{EventError, Webhook, WebhookRequest, WebhookResponse};
 use percent_encoding::percent_decode_str;
 use serde_json::json;
 
 use super::body;
 use super::refusal::Refused;
-use crate::events::{Arrival, EventError, Hook, Reception};
 use crate::host::Host;
 
 const MAX_BODY: usize = 100 << 10;
@@ -19,17 +19,19 @@ const MAX_BODY_FOR_MODULE: usize = 10 << 20;
 
 pub async fn answer(host: &Host, request: Request<Incoming>) -> Result<Response, Refused> {
     let (head, body) = request.into_parts();
-    let path = head.uri.path().strip_prefix(Hook::PREFIX).and_then(|it| it.split_once('/'));
+    let path = head.uri.path().strip_prefix(Webhook::PREFIX).and_then(|it| it.split_once('/'));
     let path = path.ok_or(EventError::NoSubscription)?;
     let [provider, entry] = [path.0, path.1].map(|it| percent_decode_str(it).decode_utf8_lossy());
     let hook = host.events.hook(&provider, &entry).await.map_err(|it| withheld(&head, it))?;
     let limit = match (hook.is_checked_by_module(), &head.method) {
         (true, &Method::POST | &Method::GET) => MAX_BODY_FOR_MODULE,
         (false, &Method::POST) if is_json(&head) => MAX_BODY,
-        (false, &Method::POST) => return Ok(respond(Reception::Refused(StatusCode::UNAUTHORIZED))),
+        (false, &Method::POST) => {
+            return Ok(respond(WebhookResponse::Refused(StatusCode::UNAUTHORIZED)));
+        }
         _ => return Err(Refused::wrong_method()),
     };
-    let arrival = Arrival { body: body::read(body, limit).await?, head };
+    let arrival = WebhookRequest { body: body::read(body, limit).await?, head };
     host.events
         .receive(&hook, &arrival)
         .await
@@ -52,24 +54,24 @@ fn withheld(head: &Parts, error: EventError) -> Refused {
     Refused::internal("the delivery could not be taken in; send it again")
 }
 
-fn respond(reception: Reception) -> Response {
+fn respond(reception: WebhookResponse) -> Response {
     let sniff = (header::X_CONTENT_TYPE_OPTIONS, "nosniff");
     match reception {
-        Reception::Accepted { events } => {
+        WebhookResponse::Accepted { events } => {
             Json(json!({ "ok": true, "eventsProcessed": events })).into_response()
         }
-        Reception::Duplicate => {
+        WebhookResponse::Duplicate => {
             Json(json!({ "ok": true, "duplicate": true, "eventsProcessed": 0 })).into_response()
         }
-        Reception::Refused(status) => {
+        WebhookResponse::Refused(status) => {
             (status, Json(json!({ "error": "signature_invalid" }))).into_response()
         }
-        Reception::Reply { status, text: Some(text), .. } => {
+        WebhookResponse::Reply { status, text: Some(text), .. } => {
             (status, [sniff], text).into_response()
         }
-        Reception::Reply { status, json: Some(json), .. } => {
+        WebhookResponse::Reply { status, json: Some(json), .. } => {
             (status, [sniff], Json(json)).into_response()
         }
-        Reception::Reply { status, .. } => status.into_response(),
+        WebhookResponse::Reply { status, .. } => status.into_response(),
     }
 }

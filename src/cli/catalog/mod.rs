@@ -3,12 +3,12 @@
 mod page;
 
 use futures_util::future::join_all;
+use lf_client::Client;
 use lf_protocol::Kind;
 
 use super::exit::Explained;
-use super::session::{self, Need};
-use super::{ProjectArg, ui};
-use crate::client::Client;
+use super::session::Need;
+use super::{ProjectArg, session, ui};
 
 /// Show a module's types, fields, edges, plugins, actions, triggers and events
 ///

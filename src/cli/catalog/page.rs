@@ -1,13 +1,14 @@
 //! A catalog, laid out for reading. Every word of a module's passes through [`cell`].
 
+use lf_api::catalog::{
+    Catalog, CatalogAction, CatalogField, CatalogPlugin, CatalogTrigger, CatalogType,
+};
 use lf_protocol::PluginSpec;
 use lf_protocol::methods::{Cardinality, Direction, FieldDescriptor, FieldKind, Reference};
 use serde_json::Value;
 
-use crate::cli::ui::{self, DIM, GOOD, TYPE, cell};
-use crate::records::{
-    Catalog, CatalogAction, CatalogField, CatalogPlugin, CatalogTrigger, CatalogType,
-};
+use crate::cli::ui;
+use crate::cli::ui::{DIM, GOOD, TYPE, cell};
 
 /// How many of an enum's values are shown. `--json` has them all.
 const ENUM_VALUES: usize = 6;

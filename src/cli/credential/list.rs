@@ -1,10 +1,10 @@
 //! `lf credential list`
 
-use crate::cli::ProjectArg;
-use crate::cli::session::{self, Need};
-use crate::cli::ui;
-use crate::client::Client;
-use crate::credentials::{Connection, Health, Source};
+use lf_api::connections::{Connection, Health, Source};
+use lf_client::Client;
+
+use crate::cli::session::Need;
+use crate::cli::{ProjectArg, session, ui};
 
 pub async fn run(project: &ProjectArg, json: bool) -> anyhow::Result<()> {
     let all = session::with(project, Need::Store, Client::connections).await??;

@@ -5,16 +5,17 @@ mod redirect;
 mod sign_in;
 
 use anyhow::{Context, bail};
+use lf_api::connections::{
+    Connection, ConnectionUpdate, CredentialQuery, FormValues, NewConnection, Source,
+};
+use lf_base::suggest;
+use lf_client::Client;
 use lf_protocol::CredentialKind;
 
 use super::answers::Given;
 use super::exit::Usage;
-use super::session::{self, Need};
-use super::{ProjectArg, ui};
-use crate::client::Client;
-use crate::credentials::{Connection, Source};
-use crate::host::entries::{Amendment, Answers, Choice, NewConnection};
-use crate::suggest;
+use super::session::Need;
+use super::{ProjectArg, session, ui};
 
 /// Add, change and list connections: the accounts that calls act as
 ///
@@ -101,7 +102,7 @@ pub async fn run(project: &ProjectArg, Args { operation, json }: &Args) -> anyho
 
 async fn add(client: &Client, args: &Add) -> anyhow::Result<Connection> {
     let Add { module, given, .. } = args;
-    let choice = Choice { credential: args.credential.clone(), entry: args.name.clone() };
+    let choice = CredentialQuery { credential: args.credential.clone(), entry: args.name.clone() };
     let form = client.credential_form(module, &choice).await?;
     if form.exists && args.name.is_none() {
         ui::note(format_args!("this replaces `{}`; `--name` adds another", form.entry));
@@ -136,16 +137,22 @@ async fn update(project: &ProjectArg, args: &Update) -> anyhow::Result<Connectio
             Some(_) => given.read().await?,
             None => changes(client, present, given).await?,
         };
-        anyhow::Ok(client.amend_connection(entry, &Amendment { default: *default, fields }).await?)
+        anyhow::Ok(
+            client.amend_connection(entry, &ConnectionUpdate { default: *default, fields }).await?,
+        )
     };
     let connection = session::with(project, Need::Module(&present.module), work).await??;
     ui::done("Updated", entry);
     Ok(connection)
 }
 
-async fn changes(client: &Client, present: &Connection, given: &Given) -> anyhow::Result<Answers> {
+async fn changes(
+    client: &Client,
+    present: &Connection,
+    given: &Given,
+) -> anyhow::Result<FormValues> {
     let Connection { name, module, .. } = present;
-    let choice = Choice { credential: None, entry: Some(name.clone()) };
+    let choice = CredentialQuery { credential: None, entry: Some(name.clone()) };
     let mut questions = client.credential_form(module, &choice).await?.fields;
     for question in &mut questions {
         question.source = present.fields.contains(&question.name).then_some(Source::Store);

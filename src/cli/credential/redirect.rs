@@ -14,13 +14,13 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use lf_api::connections::Connection;
+use lf_client::Error;
+use lf_http::listen;
 use tokio::net::{TcpListener, TcpStream};
 
 use super::sign_in::is_stray;
 use crate::cli::ui;
-use crate::client::Error;
-use crate::credentials::Connection;
-use crate::transport::listen;
 
 const PATH: &str = "/callback";
 /// Browsers open connections ahead of need and leave them idle, so several are served at once.

@@ -3,15 +3,17 @@
 use std::io::{self, BufRead, Read};
 
 use anyhow::{Context, bail};
+use lf_api::connections::{
+    Connection, MAX_ENTRY, NewConnection, SignIn, SignInRequest, WRONG_STATE,
+};
+use lf_client::{Client, Error};
 use lf_protocol::display_duration;
 use tokio::sync::mpsc;
 
 use super::redirect::Listener;
 use crate::cli::answers::is_interactive;
 use crate::cli::ui;
-use crate::client::{Client, Error, MAX_ENTRY, WRONG_STATE};
-use crate::credentials::Connection;
-use crate::host::entries::{NewConnection, SIGN_IN_TIME, SignIn, SignInRequest};
+use crate::host::entries::SIGN_IN_TIME;
 
 #[derive(clap::Args)]
 pub struct Browser {

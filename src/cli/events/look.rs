@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use crate::cli::ProjectArg;
-use crate::cli::session::{self, Need};
-use crate::cli::ui::{self, DIM, TYPE, cell};
-use crate::client::{Error, ReceiptQuery};
-use crate::events::{Receipt, ReceiptState};
-use crate::json;
+use lf_api::receipts::{Receipt, ReceiptState};
+use lf_base::json;
+use lf_client::{Error, ReceiptQuery};
+
+use crate::cli::session::Need;
+use crate::cli::ui::{DIM, TYPE, cell};
+use crate::cli::{ProjectArg, session, ui};
 
 /// The most receipts that a host gives at once.
 pub const PAGE: u16 = 1000;
@@ -22,7 +23,8 @@ pub async fn list(
     limit: u16,
     as_json: bool,
 ) -> anyhow::Result<()> {
-    let query = ReceiptQuery { listen, state, limit: Some(limit.into()), ..Default::default() };
+    let mut query = ReceiptQuery::default();
+    (query.listen, query.state, query.limit) = (listen, state, Some(limit.into()));
     let page = session::with(project, Need::Store, async |it| it.receipts(&query).await).await??;
     if as_json {
         return ui::print_json(&page);
@@ -59,7 +61,8 @@ pub async fn tail(
     as_json: bool,
 ) -> anyhow::Result<()> {
     let client = project.client()?;
-    let mut query = ReceiptQuery { listen, limit: Some(1), ..Default::default() };
+    let mut query = ReceiptQuery::default();
+    (query.listen, query.limit) = (listen, Some(1));
     query.after = Some(client.receipts(&query).await?.next);
     (query.limit, query.wait) = (Some(PAGE.into()), FOLLOW_WAIT);
     ui::note("waiting for new receipts");

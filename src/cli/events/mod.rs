@@ -3,9 +3,10 @@
 mod look;
 mod settle;
 
+use lf_api::receipts::ReceiptState;
+
 use self::settle::Chosen;
 use super::ProjectArg;
-use crate::events::ReceiptState;
 
 /// See the events that listens have received, and replay or discard them
 ///

@@ -1,12 +1,12 @@
 //! `lf events replay` and `discard`
 
+use lf_api::receipts::ReceiptState;
+use lf_client::{Client, Error, Listen};
 use serde_json::json;
 
 use crate::cli::exit::Explained;
-use crate::cli::session::{self, Need};
-use crate::cli::{ProjectArg, ui};
-use crate::client::{Client, Error, Listen};
-use crate::events::ReceiptState;
+use crate::cli::session::Need;
+use crate::cli::{ProjectArg, session, ui};
 
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]

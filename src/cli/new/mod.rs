@@ -6,12 +6,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
+use lf_config::{Description, Project};
+use lf_discovery::Location;
 use lf_protocol::check_module_name;
 
 use self::templates::{File, Kind, Lang};
-use super::ui::{self, DIM, TYPE};
-use super::{ProjectArg, init, schema};
-use crate::config::{Description, Location, Project};
+use super::ui::{DIM, TYPE};
+use super::{ProjectArg, init, schema, ui};
+use crate::bundled::BUNDLE;
 
 /// Write a small module that works and passes conformance
 ///
@@ -79,7 +81,7 @@ pub fn run(project: &ProjectArg, args: &Args) -> anyhow::Result<()> {
 
 /// The project's folder of modules, unless one of them has this name.
 fn externals(location: &Location, name: &str) -> anyhow::Result<PathBuf> {
-    let (project, problems) = Project::inspect(location);
+    let (project, problems) = Project::inspect(location, BUNDLE);
     if let Some(taken) = project.modules.iter().find(|module| module.name == name) {
         bail!(
             "`{name}` is taken by {}, so nothing was written; choose another name",

@@ -70,9 +70,15 @@ pub fn supporting(lang: Lang) -> Vec<File> {
     .collect()
 }
 
-/// Our `[workspace]` tables, which the kit's manifests inherit from, less the bundled modules.
+/// Our `[workspace]` tables, which the kit's manifests inherit from, less the crates that it does not use.
 fn kit_workspace() -> String {
     let tables = embed!("Cargo.toml").lines().take_while(|line| *line != "[package]");
-    let lines = tables.filter(|line| !line.contains(r#"path = "modules/"#));
+    let is_vendored = |line: &&str| match line.split_once(r#"path = ""#) {
+        Some((_, path)) => RUST_KIT.iter().any(|(file, _)| {
+            file.strip_suffix("/Cargo.toml").is_some_and(|folder| path.starts_with(folder))
+        }),
+        None => true,
+    };
+    let lines = tables.filter(is_vendored);
     lines.collect::<Vec<_>>().join("\n").replace(r#", "modules/*""#, "")
 }

@@ -1,8 +1,10 @@
 //! The part of `lf status` about listens, webhooks and schedules.
 
-use crate::cli::ui::{self, BAD, OutputClosed, word};
-use crate::host::Status;
-use crate::logs::plain;
+use lf_api::status::Status;
+use lf_supervisor::logs::plain;
+
+use crate::cli::ui;
+use crate::cli::ui::{BAD, OutputClosed, word};
 
 pub fn print(Status { listens, webhooks, schedules, .. }: &Status) -> Result<(), OutputClosed> {
     if !listens.is_empty() {

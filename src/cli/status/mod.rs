@@ -2,13 +2,13 @@
 
 mod events;
 
-use super::ProjectArg;
-use super::ui::{self, BAD, DIM, GOOD, WARN};
-use crate::host::{ModuleStatus, Status};
-use crate::logs::plain;
-use crate::money::Dollars;
-use crate::size;
-use crate::supervisor::{LastExit, State};
+use lf_api::status::{LastExit, ModuleStatus, State, Status};
+use lf_base::money::Dollars;
+use lf_base::size;
+use lf_supervisor::logs::plain;
+
+use super::ui::{BAD, DIM, GOOD, WARN};
+use super::{ProjectArg, ui};
 
 /// Show what each module, listen and webhook is doing
 ///

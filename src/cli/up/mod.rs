@@ -5,17 +5,18 @@ mod output;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-
-use super::{ProjectArg, detach};
-use crate::config::Project;
-use crate::host::Host;
-use crate::server::{Inherited, Server};
-use crate::signals::Signals;
-use crate::systemd::{self, Manager};
-use crate::task::Task;
+use lf_config::Project;
+use lf_supervisor::signals::Signals;
 pub use output::summary;
 use output::{LogArgs, Sink};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{ProjectArg, detach};
+use crate::bundled::BUNDLE;
+use crate::host::systemd::{Inherited, Manager};
+use crate::host::{Host, systemd};
+use crate::server::Server;
 
 /// Run the project's modules, and answer calls to them
 ///
@@ -59,16 +60,16 @@ async fn run_here(arg: &ProjectArg, args: &Args, sink: Sink) -> anyhow::Result<(
     let (manager, sockets) = unsafe { systemd::inherit() }?;
     // Before the files are read: a SIGHUP from here on is kept until it can be acted on.
     let hangups = Signals::new(&[SIGHUP])?;
-    let project = Project::load(&arg.locate()?)?;
-    let logbook = output::open_log(&project, &args.log, sink)?;
+    let project = Project::load(&arg.locate()?, BUNDLE)?;
+    let log_buffer = output::open_log(&project, &args.log, sink)?;
     let outcome = async {
-        let host = Host::open_to_serve(project, Arc::clone(&logbook)).await?;
+        let host = Host::open_to_serve(project, Arc::clone(&log_buffer)).await?;
         args.record.as_deref().map(|file| host.record_to(file)).transpose()?;
         let served = serve(&host, manager, sockets, hangups, arg, args).await;
         served.and(host.finish_recording().await)
     };
     let outcome = outcome.await;
-    logbook.console().flush();
+    log_buffer.console().flush();
     outcome
 }
 
@@ -92,7 +93,7 @@ async fn serve(
         service.started();
         output::announce(host, port, arg, args.detached);
         let runs = Arc::clone(&host.calls.runs);
-        let _sweeping = Task::spawn(async move { runs.sweep().await });
+        let _sweeping = AbortOnDropHandle::new(tokio::spawn(async move { runs.sweep().await }));
         loop {
             // Any that came during the start or the last reload make one more reload.
             hangups.next().await;

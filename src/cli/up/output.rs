@@ -3,14 +3,16 @@
 use std::io;
 use std::sync::Arc;
 
+use lf_api::logs::Level;
+use lf_api::status::{State, Status};
+use lf_config::Project;
 use lf_protocol::Kind;
+use lf_supervisor::logs;
+use lf_supervisor::logs::{Console, Format, LogBuffer};
 
-use crate::cli::ui::{self, DIM, GOOD, TYPE, WARN};
-use crate::cli::{ProjectArg, detach, exit, status};
-use crate::config::Project;
-use crate::host::{Host, Status};
-use crate::logs::{self, Console, Format, Level, Logbook};
-use crate::supervisor::State;
+use crate::cli::ui::{DIM, GOOD, TYPE, WARN};
+use crate::cli::{ProjectArg, detach, exit, status, ui};
+use crate::host::Host;
 
 #[derive(clap::Args)]
 pub struct LogArgs {
@@ -38,7 +40,7 @@ pub enum Sink {
 }
 
 /// Starts the log, with `lf`'s own events in it.
-pub fn open_log(project: &Project, args: &LogArgs, sink: Sink) -> anyhow::Result<Arc<Logbook>> {
+pub fn open_log(project: &Project, args: &LogArgs, sink: Sink) -> anyhow::Result<Arc<LogBuffer>> {
     let width = project.modules.iter().map(|module| module.name.len()).max().unwrap_or(0).max(2);
     let format = match (sink, args.log_format) {
         (Sink::Journal, format) => Format::Journal { json: format == LogFormat::Json },
@@ -46,19 +48,19 @@ pub fn open_log(project: &Project, args: &LogArgs, sink: Sink) -> anyhow::Result
         (Sink::Stderr, _) if ui::shows_colour(&io::stderr()) => Format::Colour { width },
         _ => Format::Plain { width },
     };
-    let logbook = Logbook::new(match sink {
+    let log_buffer = LogBuffer::new(match sink {
         Sink::File => Console::new(detach::log_file(&project.location)?, format)?,
         Sink::Stderr | Sink::Journal => Console::new(io::stderr(), format)?,
     });
-    logs::capture_tracing(Arc::clone(&logbook), &args.log_level)
+    logs::capture_tracing(Arc::clone(&log_buffer), &args.log_level)
         .map_err(|error| exit::Usage(format!("{error:#}")))?;
-    Ok(logbook)
+    Ok(log_buffer)
 }
 
 /// Prints the error that ends the host so that the journal files every line of it as one.
 pub fn explain_to_journal(error: &anyhow::Error) -> anyhow::Error {
     for line in logs::plain(&format!("{error:#}")).lines() {
-        ui::say(format_args!("{}{line}", Level::Error.journal_prefix()));
+        ui::say(format_args!("{}{line}", lf_supervisor::logs::journal_prefix(Level::Error)));
     }
     exit::Explained(exit::status(error)).into()
 }
@@ -66,13 +68,13 @@ pub fn explain_to_journal(error: &anyhow::Error) -> anyhow::Error {
 pub fn announce(host: &Host, port: u16, arg: &ProjectArg, detached: bool) {
     let status = host.status();
     let lines = format!("listening unix:{}\nlistening {port}\n", status.socket.display());
-    let logbook = Arc::clone(&host.logbook);
+    let log_buffer = Arc::clone(&host.log_buffer);
     let summary = summary(&status, arg);
     // On a thread, because stdout may be a pipe that no one reads.
     tokio::task::spawn_blocking(move || {
-        logbook.console().flush();
+        log_buffer.console().flush();
         let _ = ui::print_bytes(lines.as_bytes());
-        if detached { detach::let_go() } else { logbook.console().say(&(summary + "\n")) }
+        if detached { detach::let_go() } else { log_buffer.console().say(&(summary + "\n")) }
     });
 }
 

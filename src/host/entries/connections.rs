@@ -1,71 +1,27 @@
 //! Adding, amending and deleting a connection, held against what its module declares.
 
-use lf_protocol::{CredentialKind, CredentialSpec};
-use serde::{Deserialize, Serialize};
-
-use super::EntryError;
-use super::form::{self, Answers, Question};
-use crate::config::Entry;
-use crate::credentials::{
-    ACCESS_TOKEN, Connection, EXPIRES_AT, Fields, LONGEST_NAME, REFRESH_TOKEN, Source, check_name,
+use lf_api::connections::{
+    Connection, ConnectionUpdate, CredentialForm, CredentialQuery, Deleted, FormField, FormValues,
+    NewConnection, Source,
 };
+use lf_base::suggest;
+use lf_call::credentials::{
+    ACCESS_TOKEN, EXPIRES_AT, Fields, LONGEST_NAME, REFRESH_TOKEN, check_name,
+};
+use lf_config::Entry;
+use lf_protocol::{CredentialKind, CredentialSpec};
+use lf_supervisor::Instance;
+
+use super::{EntryError, form};
 use crate::host::Host;
-use crate::suggest;
-use crate::supervisor::Instance;
 
 const TOKEN_FIELDS: [&str; 3] = [ACCESS_TOKEN, REFRESH_TOKEN, EXPIRES_AT];
-
-/// Which of a module's credentials is meant, and for which entry.
-#[derive(Deserialize, Serialize)]
-#[serde(deny_unknown_fields)]
-pub struct Choice {
-    /// By default the entry's, else the only one.
-    pub credential: Option<String>,
-    /// By default the credential's name.
-    pub entry: Option<String>,
-}
-
-#[derive(Deserialize, Serialize)]
-pub struct CredentialForm {
-    pub entry: String,
-    /// Whether there is such a connection already.
-    pub exists: bool,
-    pub credential: String,
-    pub kind: CredentialKind,
-    /// Without an OAuth 2 credential's tokens.
-    pub fields: Vec<Question>,
-}
-
-#[derive(Deserialize, Serialize)]
-#[serde(deny_unknown_fields)]
-pub struct NewConnection {
-    pub module: String,
-    pub credential: Option<String>,
-    /// By default as it is for the connection that this replaces.
-    pub default: Option<bool>,
-    #[serde(default)]
-    pub fields: Answers,
-}
-
-#[derive(Deserialize, Serialize)]
-#[serde(deny_unknown_fields)]
-pub struct Amendment {
-    pub default: Option<bool>,
-    #[serde(default)]
-    pub fields: Answers,
-}
-
-#[derive(Deserialize, Serialize)]
-pub struct Deleted {
-    /// Whether a hand-written entry of that name is left.
-    pub remains: bool,
-}
 
 impl Host {
     pub async fn credential_form(
         &self,
         module: &str,
-        Choice { credential, entry }: Choice,
+        CredentialQuery { credential, entry }: CredentialQuery,
     ) -> Result<CredentialForm, EntryError> {
         let instance = self.module(module)?.ready().await?;
         let entry = match entry {
@@ -94,7 +50,7 @@ impl Host {
     pub async fn amend_connection(
         &self,
         name: &str,
-        Amendment { default, fields: answers }: Amendment,
+        ConnectionUpdate { default, fields: answers }: ConnectionUpdate,
     ) -> Result<Connection, EntryError> {
         let _turn = self.desk.turn.lock().await;
         let instance = self.module(&self.connection(name).await?.module)?.ready().await?;
@@ -154,7 +110,7 @@ impl Host {
         name: &str,
         spec: &CredentialSpec,
         fields: Fields,
-        answers: &Answers,
+        answers: &FormValues,
     ) -> Result<Fields, EntryError> {
         let (fields, connector) =
             (form::merged(fields, answers), instance.spec.connector.as_deref());
@@ -224,14 +180,14 @@ fn token_fields(spec: &CredentialSpec) -> &'static [&'static str] {
     if spec.kind == CredentialKind::OAuth2 { &TOKEN_FIELDS } else { &[] }
 }
 
-fn questions(instance: &Instance, spec: &CredentialSpec, fields: &Fields) -> Vec<Question> {
+fn questions(instance: &Instance, spec: &CredentialSpec, fields: &Fields) -> Vec<FormField> {
     let own = spec.fields.iter().filter(|it| !token_fields(spec).contains(&it.name.as_str()));
-    let mut asked = Vec::from_iter(own.map(Question::from));
+    let mut asked = Vec::from_iter(own.map(FormField::from));
     for question in form::connection_fields(instance.spec.connector.as_deref()) {
         // The install's value serves every connection that has none of its own.
         let optional = question.optional || instance.spec.install.contains_key(&question.name);
         if asked.iter().all(|it| it.name != question.name) {
-            asked.push(Question { optional, ..question });
+            asked.push(FormField { optional, ..question });
         }
     }
     asked

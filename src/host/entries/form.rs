@@ -1,53 +1,16 @@
 //! What an entry is asked for, and whether the answers will do.
 
-use std::collections::BTreeMap;
-
-use lf_protocol::Field;
-use serde::{Deserialize, Serialize};
+use lf_api::connections::{FormField, FormValues};
+use lf_base::{Secret, suggest};
+use lf_call::credentials::Fields;
+use lf_config::{Connector, FieldSource};
+use lf_features::connectors::{OVERLAY, SCOPES};
 
 use super::EntryError;
-use crate::config::{Connector, FieldSource, Secret};
-use crate::connectors::{OVERLAY, SCOPES};
-use crate::credentials::{Fields, Source};
-use crate::suggest;
-
-/// Values by field. An empty one removes its field.
-pub type Answers = BTreeMap<String, String>;
-
-/// A field to ask for.
-#[derive(Clone, Debug, Deserialize, Serialize)]
-pub struct Question {
-    pub name: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub label: Option<String>,
-    pub secret: bool,
-    pub optional: bool,
-    /// Where its present value is, if it has one.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub source: Option<Source>,
-}
-
-impl Question {
-    pub(super) fn secret(name: &str, label: &str) -> Self {
-        let (name, label) = (name.into(), Some(label.into()));
-        Self { name, label, secret: true, optional: false, source: None }
-    }
-
-    pub(super) fn optional(self) -> Self {
-        Self { optional: true, ..self }
-    }
-}
-
-impl From<&Field> for Question {
-    fn from(Field { name, label, secret, optional }: &Field) -> Self {
-        let (name, label) = (name.clone(), label.clone());
-        Self { name, label, secret: *secret, optional: *optional, source: None }
-    }
-}
 
 /// A connector's connection fields. Those that a sign-in gives, or that have a default, may be left out.
-pub(super) fn connection_fields(connector: Option<&Connector>) -> impl Iterator<Item = Question> {
-    connector.into_iter().flat_map(|it| &it.connection).map(|(name, it)| Question {
+pub(super) fn connection_fields(connector: Option<&Connector>) -> impl Iterator<Item = FormField> {
+    connector.into_iter().flat_map(|it| &it.connection).map(|(name, it)| FormField {
         name: name.clone(),
         label: it.prompt.clone().or(it.field.description.clone()),
         secret: it.field.sensitive,
@@ -63,7 +26,7 @@ pub(super) fn connection_extras(connector: Option<&Connector>) -> &'static [&'st
     if connector.is_some() { &[SCOPES, OVERLAY] } else { &[] }
 }
 
-pub(super) fn merged(mut fields: Fields, answers: &Answers) -> Fields {
+pub(super) fn merged(mut fields: Fields, answers: &FormValues) -> Fields {
     for (name, value) in answers {
         match value.as_str() {
             "" => fields.remove(name),
@@ -76,8 +39,8 @@ pub(super) fn merged(mut fields: Fields, answers: &Answers) -> Fields {
 /// Refuses a value for a field that is neither asked for nor among `others`.
 pub(super) fn check_declared(
     owner: &str,
-    answers: &Answers,
-    questions: &[Question],
+    answers: &FormValues,
+    questions: &[FormField],
     others: &[&str],
 ) -> Result<(), EntryError> {
     let asked = questions.iter().map(|question| question.name.as_str());
@@ -93,7 +56,7 @@ pub(super) fn check_declared(
 }
 
 /// Refuses to leave a required question without a value.
-pub(super) fn check_complete(owner: &str, questions: &[Question]) -> Result<(), EntryError> {
+pub(super) fn check_complete(owner: &str, questions: &[FormField]) -> Result<(), EntryError> {
     let missing = questions.iter().filter(|it| !it.optional && it.source.is_none());
     let missing: Vec<_> = missing.map(|question| question.name.as_str()).collect();
     let Some(first) = missing.first() else { return Ok(()) };

@@ -4,19 +4,19 @@ use std::sync::Arc;
 
 use anyhow::anyhow;
 use http::HeaderName;
+use lf_api::connections::{Connected, FormField, FormValues, InstallForm, InstallRequest};
+use lf_api::status::State;
+use lf_base::{Mask, Secret};
+use lf_call::credentials::Fields;
+use lf_call::dispatch::ReadManifest;
+use lf_config::{ModuleSpec, SlotBackend, Source};
+use lf_features::events::signature;
+use lf_http::Endpoint;
 use lf_protocol::{Kind, Manifest, SecretIssuer, Slot, TEAM_HEADER, display_duration};
-use serde::{Deserialize, Serialize};
+use lf_supervisor::{Handshake, Module};
 
-use super::EntryError;
-use super::form::{self, Answers, Question};
-use crate::config::{Filler, ModuleSpec, Secret, Source};
-use crate::credentials::{self, Fields};
-use crate::dispatch::ReadManifest;
-use crate::events::signature;
+use super::{EntryError, form};
 use crate::host::{CommandError, Host};
-use crate::logs::Mask;
-use crate::supervisor::{Handshake, Module, State};
-use crate::transport::Endpoint;
 
 const WEBHOOK_SECRET: &str = "webhook_secret";
 
@@ -30,33 +30,6 @@ const UNASKED: [&str; 7] = [
     "outgoing_header",
     "outgoing_token",
 ];
-
-#[derive(Deserialize, Serialize)]
-#[serde(deny_unknown_fields)]
-pub struct Offer {
-    #[serde(default)]
-    pub fields: Answers,
-}
-
-#[derive(Deserialize, Serialize)]
-pub struct InstallForm {
-    pub fields: Vec<Question>,
-    /// Why the manifest could not be read, and so what it declares is not among `fields`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub unread: Option<String>,
-}
-
-#[derive(Deserialize, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Connected {
-    /// The names of the stored fields.
-    pub fields: Vec<String>,
-    /// Those of the offered fields that the secrets file or the environment overrides.
-    pub shadowed: Vec<String>,
-    /// Present only in the answer to the request that generated it.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub webhook_secret: Option<String>,
-}
 
 impl Host {
     pub async fn install_form(&self, name: &str) -> Result<InstallForm, EntryError> {
@@ -72,7 +45,7 @@ impl Host {
     pub async fn probe_install(
         self: &Arc<Self>,
         name: String,
-        offer: Offer,
+        offer: InstallRequest,
     ) -> Result<InstallForm, EntryError> {
         let host = Arc::clone(self);
         to_its_end(async move { host.try_probe(&name, offer).await }).await
@@ -82,13 +55,17 @@ impl Host {
     pub async fn connect(
         self: &Arc<Self>,
         name: String,
-        offer: Offer,
+        offer: InstallRequest,
     ) -> Result<Connected, EntryError> {
         let host = Arc::clone(self);
         to_its_end(async move { host.try_connect(&name, offer).await }).await
     }
 
-    async fn try_probe(&self, name: &str, offer: Offer) -> Result<InstallForm, EntryError> {
+    async fn try_probe(
+        &self,
+        name: &str,
+        offer: InstallRequest,
+    ) -> Result<InstallForm, EntryError> {
         let (module, _turn) = (self.connectable(name)?, self.desk.turn.lock().await);
         let manifest = self.manifest_with(&module, &offer.fields).await?;
         let fields = form::merged(self.calls.credentials.install(name).await?, &offer.fields);
@@ -98,7 +75,11 @@ impl Host {
         })
     }
 
-    async fn try_connect(&self, name: &str, offer: Offer) -> Result<Connected, EntryError> {
+    async fn try_connect(
+        &self,
+        name: &str,
+        offer: InstallRequest,
+    ) -> Result<Connected, EntryError> {
         let (module, _turn) = (self.connectable(name)?, self.desk.turn.lock().await);
         let (spec, answers) = (module.spec(), offer.fields);
         let manifest = self.manifest_with(&module, &answers).await?;
@@ -143,7 +124,7 @@ impl Host {
     }
 
     fn connectable(&self, name: &str) -> Result<Arc<Module>, EntryError> {
-        if self.project.core.get(&Slot::Store).and_then(Filler::installed) == Some(name) {
+        if self.project.core.get(&Slot::Store).and_then(SlotBackend::installed) == Some(name) {
             return Err(EntryError::Invalid(format!(
                 "`{name}` is the store, which cannot hold its own install; use the secrets file"
             )));
@@ -156,7 +137,7 @@ impl Host {
     async fn manifest_with(
         &self,
         module: &Module,
-        answers: &Answers,
+        answers: &FormValues,
     ) -> Result<Manifest, EntryError> {
         let (spec, name) = (module.spec(), module.name());
         let stored = self.calls.credentials.install(name).await?;
@@ -166,8 +147,8 @@ impl Host {
         if let Source::Remote { address, ca } = &spec.source {
             let mask = Mask::new(offered.install.values());
             let greet = async {
-                let endpoint =
-                    Endpoint::new(address.clone(), ca.as_deref())?.with_outgoing(&offered)?;
+                let endpoint = Endpoint::new(address.clone(), ca.as_deref())?
+                    .with_outgoing(offered.outgoing()?)?;
                 endpoint.hide_tokens_in(&mask);
                 self.greet(endpoint, &offered, &mask).await
             };
@@ -192,7 +173,7 @@ impl Host {
         spec: &ModuleSpec,
         mask: &Mask,
     ) -> anyhow::Result<Manifest> {
-        let team = self.calls.surroundings.team.clone();
+        let team = self.calls.host_info.team.clone();
         let mut endpoint = endpoint.with_header(HeaderName::from_static(TEAM_HEADER), team);
         if let Some(auth) = &spec.auth {
             endpoint = endpoint.with_auth(auth)?;
@@ -216,12 +197,12 @@ impl Host {
         if old == new && state == State::Ready {
             return Ok(());
         }
-        credentials.keep_install(name, new).await?;
+        credentials.save_install(name, new).await?;
         if matches!(state, State::Stopping | State::Stopped | State::Idle) {
             return Ok(());
         }
         let Err(error) = module.restart().await else { return Ok(()) };
-        credentials.keep_install(name, old).await?;
+        credentials.save_install(name, old).await?;
         if state == State::Ready {
             // Without `overlap` the old copy has gone.
             let _ = module.start().await;
@@ -237,35 +218,35 @@ async fn to_its_end<T: Send + 'static>(
     tokio::spawn(change).await.map_err(|_| CommandError::Closing)?
 }
 
-fn questions(spec: &ModuleSpec, manifest: Option<&Manifest>, stored: &Fields) -> Vec<Question> {
-    let auth = spec.auth_field().map(|field| Question::secret(field, "The module's secret"));
+fn questions(spec: &ModuleSpec, manifest: Option<&Manifest>, stored: &Fields) -> Vec<FormField> {
+    let auth = spec.auth_field().map(|field| FormField::secret(field, "The module's secret"));
     let mut questions = Vec::from_iter(auth);
     for question in manifest.map(|it| declared(spec, it)).unwrap_or_default() {
         if questions.iter().all(|asked| asked.name != question.name) {
             questions.push(question);
         }
     }
-    for Question { name, source, .. } in &mut questions {
-        let in_store = stored.contains_key(name).then_some(credentials::Source::Store);
-        *source = spec.written(name).map(|_| credentials::Source::File).or(in_store);
+    for FormField { name, source, .. } in &mut questions {
+        let in_store = stored.contains_key(name).then_some(lf_api::connections::Source::Store);
+        *source = spec.written(name).map(|_| lf_api::connections::Source::File).or(in_store);
     }
     questions
 }
 
-fn declared(spec: &ModuleSpec, manifest: &Manifest) -> Vec<Question> {
-    let mut questions: Vec<_> = manifest.settings.iter().map(Question::from).collect();
+fn declared(spec: &ModuleSpec, manifest: &Manifest) -> Vec<FormField> {
+    let mut questions: Vec<_> = manifest.settings.iter().map(FormField::from).collect();
     // Where there is no credential, the install is the connection.
     questions.extend(form::connection_fields(
         spec.connector.as_deref().filter(|_| manifest.credentials.is_empty()),
     ));
     if let Some(field) = webhook_key_field(spec, manifest) {
         let label = "The webhook signing secret, generated if there is none";
-        questions.push(Question::secret(field, label).optional());
+        questions.push(FormField::secret(field, label).optional());
     }
     if manifest.credentials.iter().any(|credential| credential.oauth2.is_some()) {
-        let id = Question::secret("client_id", "The OAuth app's client id").optional();
-        questions.push(Question { secret: false, ..id });
-        questions.push(Question::secret("client_secret", "The OAuth app's secret").optional());
+        let id = FormField::secret("client_id", "The OAuth app's client id").optional();
+        questions.push(FormField { secret: false, ..id });
+        questions.push(FormField::secret("client_secret", "The OAuth app's secret").optional());
     }
     questions
 }

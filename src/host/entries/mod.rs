@@ -5,19 +5,15 @@ mod form;
 mod install;
 mod sign_in;
 
-pub use connections::{Amendment, Choice, CredentialForm, Deleted, NewConnection};
-pub use form::{Answers, Question};
-pub use install::{Connected, InstallForm, Offer};
-pub use sign_in::{Redirect, SIGN_IN_TIME, SignIn, SignInRequest};
-
 use lf_protocol::CallError;
+use lf_supervisor::ModuleError;
+pub use sign_in::SIGN_IN_TIME;
 
 use super::CommandError;
-use crate::supervisor::ModuleError;
 
 /// What a host holds while entries are being changed.
 #[derive(Default)]
-pub struct Desk {
+pub struct EntryEditor {
     /// A change reads an entry and writes it back, so changes take turns.
     turn: tokio::sync::Mutex<()>,
     sign_ins: sign_in::Waiting,

@@ -5,17 +5,18 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use lf_api::connections::{Connection, Redirect, SignIn, SignInRequest};
+use lf_base::Secret;
+use lf_call::credentials::oauth::App;
+use lf_config::{Entry, FieldSource};
+use lf_features::connectors::SCOPES;
 use lf_protocol::{Address, OAuth2, Origin};
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use sha2::{Digest, Sha256};
 use tokio::time::Instant;
 
-use super::{EntryError, NewConnection};
-use crate::config::{Entry, FieldSource, Secret};
-use crate::connectors::SCOPES;
-use crate::credentials::Connection;
-use crate::credentials::oauth::App;
+use super::EntryError;
 use crate::host::Host;
 
 /// How long a sign-in waits for its redirect.
@@ -23,28 +24,6 @@ pub const SIGN_IN_TIME: Duration = Duration::from_secs(600);
 /// Beyond this the oldest gives way, so that abandoned ones never block a new one.
 const MOST_WAITING: usize = 64;
 const LONGEST_REASON: usize = 300;
-
-#[derive(Deserialize, Serialize)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub struct SignInRequest {
-    pub entry: String,
-    pub connection: NewConnection,
-    pub redirect_uri: String,
-}
-
-#[derive(Deserialize, Serialize)]
-pub struct SignIn {
-    pub id: String,
-    /// The provider's page.
-    pub url: String,
-}
-
-#[derive(Deserialize, Serialize)]
-#[serde(deny_unknown_fields)]
-pub struct Redirect {
-    /// The query of the address that the provider sent the browser to.
-    pub query: String,
-}
 
 #[derive(Default)]
 pub struct Waiting(Mutex<VecDeque<Begun>>);

@@ -12,16 +12,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join;
+use lf_api::status::State;
+use lf_config::ModuleSpec;
 use parking_lot::Mutex;
-use tokio::sync::Notify;
-use tokio::time::timeout;
-
-use super::Host;
-use crate::config::ModuleSpec;
-use crate::supervisor::State;
-use crate::task::Task;
 use scope::{Edits, Meaning};
 use survey::Survey;
+use tokio::sync::Notify;
+use tokio::time::timeout;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::Host;
 
 /// How long the files must be left alone before they are looked at.
 const QUIET: Duration = Duration::from_millis(150);
@@ -30,7 +30,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(2);
 
 impl Host {
     /// Follows every edit from now until the task is dropped.
-    pub fn watch(self: &Arc<Self>) -> anyhow::Result<Task> {
+    pub fn watch(self: &Arc<Self>) -> anyhow::Result<AbortOnDropHandle<()>> {
         let (bell, reload, after_reload, restarts) = Default::default();
         let watch = Watch { host: Arc::clone(self), bell, reload, after_reload, restarts };
         let mut survey = watch.plan()?;
@@ -39,9 +39,9 @@ impl Host {
             return Err(failure);
         }
         let watch = Arc::new(watch);
-        Ok(Task::spawn(async move {
+        Ok(AbortOnDropHandle::new(tokio::spawn(async move {
             join(watch.follow_edits(survey), watch.run_reloads()).await;
-        }))
+        })))
     }
 }
 
@@ -53,7 +53,7 @@ struct Watch {
     reload: Notify,
     /// Edits to modules that the next reload should replace anyway.
     after_reload: Mutex<Edits>,
-    restarts: Mutex<BTreeMap<String, Task>>,
+    restarts: Mutex<BTreeMap<String, AbortOnDropHandle<()>>>,
 }
 
 impl Watch {
@@ -129,7 +129,7 @@ impl Watch {
                 tracing::warn!(module = module.name(), "the old copy serves on");
             }
         };
-        self.restarts.lock().insert(name, Task::spawn(restart));
+        self.restarts.lock().insert(name, AbortOnDropHandle::new(tokio::spawn(restart)));
     }
 
     fn short<'a>(&self, file: &'a Path) -> &'a Path {

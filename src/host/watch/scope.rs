@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use lf_config::{ModuleSpec, Program, Source};
+
 use super::pattern::Pattern;
-use crate::config::{ModuleSpec, Program, Source};
 
 /// Modules whose files have changed, each with the first such file.
 pub type Edits = BTreeMap<String, PathBuf>;
@@ -32,7 +33,7 @@ impl Scope {
     pub fn add_module(&mut self, spec: &ModuleSpec) {
         let Source::Local(process) = &spec.source else { return };
         let dir = &spec.dir;
-        let patterns = match (&process.care.watch, &process.program) {
+        let patterns = match (&process.supervision.watch, &process.program) {
             (Some(globs), _) => globs.iter().map(|glob| Pattern::glob(dir, glob)).collect(),
             (None, Program::Command { program, .. }) => {
                 vec![Some(Pattern::sources(dir)), Pattern::program(dir, program)]

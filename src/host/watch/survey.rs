@@ -12,12 +12,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
+use lf_config::{ModuleSpec, Project};
+use lf_discovery::Location;
 use notify::{ErrorKind, Event, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::Notify;
 
 use super::pattern::{MODULE_FILE, Pattern};
 use super::scope::{Meaning, Scope};
-use crate::config::{Location, ModuleSpec, Project};
+use crate::bundled::BUNDLE;
 
 /// A file's inode, size, mode and time of modification. Reading it changes none of them.
 type Stamp = (u64, u64, u32, i64, i64);
@@ -40,7 +42,7 @@ impl Survey {
         running: &[Arc<ModuleSpec>],
         bell: Arc<Notify>,
     ) -> anyhow::Result<Self> {
-        let (project, problems) = Project::inspect(location);
+        let (project, problems) = Project::inspect(location, BUNDLE);
         let scope = Arc::new(draw_scope(&project, running));
         let heard = Arc::clone(&scope);
         let ring = move |event: notify::Result<Event>| {

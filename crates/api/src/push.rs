@@ -1,0 +1,76 @@
+//! The bodies that a module sends to the `emit` and `wake` doors.
+
+use std::collections::HashMap;
+
+use lf_protocol::{EVENT, Malformed, Shape};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+/// The most bytes in a push.
+pub const MAX_PUSH: usize = 1 << 20;
+
+const MAX_ITEMS: usize = 1000;
+
+const MAX_ISSUES: usize = 100;
+
+/// An event as it came, and the keys that route it.
+pub struct Event<'a> {
+    pub raw: &'a RawValue,
+    pub head: Head<'a>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Head<'a> {
+    #[serde(borrow)]
+    pub payload: Option<&'a RawValue>,
+    pub tag: Option<String>,
+    pub event_type: Option<String>,
+    pub external_id: Option<String>,
+    pub idempotency_key: Option<String>,
+}
+
+impl<'a> Event<'a> {
+    pub fn read(raw: &'a RawValue) -> serde_json::Result<Self> {
+        Ok(Self { raw, head: Head::deserialize(raw)? })
+    }
+}
+
+/// Reads the body of an `emit` request, or lists everything that is wrong with it.
+pub fn read_events(body: &[u8]) -> Result<Vec<Event<'_>>, Vec<Malformed>> {
+    items(body, "events", &EVENT, Event::read)
+}
+
+/// Reads the body of a `wake` request, or lists everything that is wrong with it.
+pub fn read_keys(body: &[u8]) -> Result<Vec<String>, Vec<Malformed>> {
+    items(body, "keys", &Shape::Text, String::deserialize)
+}
+
+/// The list at `key`, or everything that is wrong with it.
+fn items<'a, T>(
+    body: &'a [u8],
+    key: &str,
+    shape: &Shape,
+    read: impl Fn(&'a RawValue) -> serde_json::Result<T>,
+) -> Result<Vec<T>, Vec<Malformed>> {
+    let issue =
+        |path: &str, problem: String| Malformed { method: None, path: path.into(), problem };
+    let refuse = |path, problem| vec![issue(path, problem)];
+    let keys: HashMap<String, &RawValue> = serde_json::from_slice(lf_base::json::without_bom(body))
+        .map_err(|error| refuse("body", format!("expected a JSON object: {error}")))?;
+    let list = keys.get(key).and_then(|&list| Vec::<&RawValue>::deserialize(list).ok());
+    let list = (list.filter(|list| (1..=MAX_ITEMS).contains(&list.len())))
+        .ok_or_else(|| refuse(key, format!("expected an array of 1 to {MAX_ITEMS} items")))?;
+    let (mut items, mut issues) = (Vec::with_capacity(list.len()), Vec::new());
+    for (index, item) in list.into_iter().enumerate() {
+        let checked = shape.check("", item);
+        match checked.and_then(|()| read(item).map_err(|error| issue("", error.to_string()))) {
+            Ok(item) => items.push(item),
+            Err(Malformed { path, problem, .. }) => {
+                issues.push(issue(format!("{key}[{index}].{path}").trim_end_matches('.'), problem));
+            }
+        }
+    }
+    issues.truncate(MAX_ISSUES);
+    if issues.is_empty() { Ok(items) } else { Err(issues) }
+}

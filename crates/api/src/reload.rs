@@ -1,0 +1,37 @@
+//! The result of a reload.
+
+use serde::{Deserialize, Serialize};
+
+/// What a reload did.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[cfg_attr(not(feature = "host"), non_exhaustive)]
+pub struct Reloaded {
+    /// Modules that are new.
+    pub added: Vec<String>,
+    /// Modules whose configuration changed. Those that were running have been replaced.
+    pub changed: Vec<String>,
+    /// Modules that have been stopped and forgotten.
+    pub removed: Vec<String>,
+    /// Why a new or changed module or listen did not come up. A changed one serves on as it was.
+    pub failures: Vec<String>,
+    /// Keys of `lf.yaml` that have changed, and take effect only after `lf down` and `lf up`.
+    pub needs_restart: Vec<String>,
+}
+
+impl Reloaded {
+    /// What was done, a verb and a module at a time.
+    #[doc(hidden)]
+    pub fn deeds(&self) -> impl Iterator<Item = (&'static str, &String)> {
+        [("added", &self.added), ("changed", &self.changed), ("removed", &self.removed)]
+            .into_iter()
+            .flat_map(|(verb, names)| names.iter().map(move |name| (verb, name)))
+    }
+
+    #[doc(hidden)]
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        self.needs_restart.iter().map(|key| {
+            format!("`{key}` has changed, which needs a full restart (`lf down`, `lf up`)")
+        })
+    }
+}

@@ -1,0 +1,13 @@
+//! What several layers of `lf` share and no library gives.
+
+mod backoff;
+pub mod json;
+mod mask;
+pub mod money;
+mod secret;
+pub mod size;
+pub mod suggest;
+
+pub use backoff::Backoff;
+pub use mask::Mask;
+pub use secret::Secret;

@@ -1,0 +1,99 @@
+//! The failures that `lf` itself finds. Each says whether the module may have seen the call.
+
+use std::fmt::Display;
+use std::io;
+use std::time::Duration;
+
+use http::StatusCode;
+use lf_base::Mask;
+use lf_http::Reply;
+use lf_protocol::{CallError, Request, code, display_duration};
+use lf_supervisor::{Instance, logs};
+
+use super::DispatchState;
+
+/// What an error quotes of a body that is no envelope.
+const EXCERPT: usize = 200;
+
+/// A call that was not sent, and would fare no better a second time.
+pub fn refusal(code: &str, message: impl Display) -> CallError {
+    CallError { dispatched: Some(false), ..CallError::new(code, message.to_string()) }
+}
+
+pub fn unavailable(message: impl Display) -> CallError {
+    CallError { retryable: true, ..refusal(code::MODULE_UNAVAILABLE, message) }
+}
+
+/// Also tells the copy that has the call, whose health is now in question.
+pub fn timed_out(module: &str, after: Duration, dispatch_state: &DispatchState) -> CallError {
+    if let Some((instance, number)) = dispatch_state.receipt() {
+        instance.traffic.note_timeout(number);
+    }
+    let (dispatched, after) = (dispatch_state.is_dispatched(), display_duration(after));
+    let message = match dispatched {
+        true => format!(
+            "module `{module}` did not answer within {after}; the call may still take effect"
+        ),
+        false => format!("the call waited {after} for module `{module}`, and was not sent"),
+    };
+    CallError {
+        retryable: !dispatched,
+        dispatched: Some(dispatched),
+        ..CallError::new(code::TIMEOUT, message)
+    }
+}
+
+pub fn not_offered(instance: &Instance, method: &str) -> CallError {
+    let method = &method[..method.floor_char_boundary(EXCERPT)];
+    let listed: Vec<_> = instance.manifest.methods.iter().map(String::as_str).collect();
+    let hint = lf_base::suggest::hint(method, &listed);
+    let message = format!("module `{}` has no method `{method}`; {hint}", instance.spec.name);
+    refusal(code::METHOD_NOT_IMPLEMENTED, message)
+}
+
+pub fn unreachable(instance: &Instance, error: &io::Error) -> CallError {
+    let (name, address) = (&instance.spec.name, instance.endpoint.address());
+    unavailable(format_args!(
+        "cannot reach module `{name}` at {address}: {error}{}",
+        lf_supervisor::sys::advice(error)
+    ))
+}
+
+pub fn unopened(instance: &Instance, error: &anyhow::Error) -> CallError {
+    unavailable(instance.mask.text(&format!("module `{}` {error:#}", instance.spec.name)))
+}
+
+pub fn bad_status(instance: &Instance, reply: &Reply) -> CallError {
+    let message =
+        format!("module `{}` answered {}", instance.spec.name, describe(reply, &instance.mask));
+    CallError { retryable: true, ..after_dispatch(instance, code::TRANSPORT, &message) }
+}
+
+pub fn broken(instance: &Instance, request: &Request<'_>, error: impl Display) -> CallError {
+    let (name, method) = (&instance.spec.name, &request.method);
+    let message = format!(
+        "module `{name}` gave no answer to `{method}`, which may have taken effect: {error}"
+    );
+    after_dispatch(instance, code::TRANSPORT, &message)
+}
+
+pub fn invalid(instance: &Instance, problem: impl Display) -> CallError {
+    after_dispatch(instance, code::INVALID_RESULT, &problem.to_string())
+}
+
+fn after_dispatch(instance: &Instance, code: &str, message: &str) -> CallError {
+    CallError { dispatched: Some(true), ..CallError::new(code, instance.mask.text(message)) }
+}
+
+/// A status other than 2xx, what it usually means, and the start of its body.
+pub fn describe(Reply { status, body }: &Reply, mask: &Mask) -> String {
+    let meaning = match *status {
+        StatusCode::UNAUTHORIZED => " (it refuses lf's token; check its `auth` and secret)",
+        status if status.is_redirection() => " (redirects are not followed; give the final `url`)",
+        _ => "",
+    };
+    let start = String::from_utf8_lossy(&body[..body.len().min(EXCERPT)]);
+    let start = if body.len() > EXCERPT { mask.cut_text(&start).into() } else { mask.text(&start) };
+    let words = logs::plain(&start).split_whitespace().collect::<Vec<_>>().join(" ");
+    format!("HTTP {status}{meaning}{}{words}", if words.is_empty() { "" } else { ": " })
+}

@@ -1,0 +1,11 @@
+//! The one call path: what happens to a call between its caller and a module.
+
+pub mod credentials;
+pub mod dispatch;
+pub mod files;
+pub mod limits;
+pub mod metrics;
+pub mod path;
+pub mod recording;
+pub mod runs;
+pub mod slots;

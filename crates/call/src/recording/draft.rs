@@ -1,0 +1,91 @@
+//! A run that has not ended: its requests so far, and the order among them. Free of I/O.
+
+use std::collections::BTreeSet;
+
+use lf_api::runs::{Ending, RecordedError};
+use lf_protocol::CallError;
+use serde_json::value::RawValue;
+
+use super::{Exchange, Recording};
+
+#[derive(Clone, Default)]
+pub struct Draft {
+    pub methods: BTreeSet<String>,
+    requests: Vec<Exchange>,
+    /// The answered requests that no other implies, each with how many had been made by then.
+    frontier: Vec<(usize, usize)>,
+}
+
+impl Draft {
+    /// Gives the request's index. Until it is answered it stands as a failure, with no args.
+    pub fn ask(&mut self, family: &str, method: &str) -> usize {
+        let mut after: Vec<_> = self.frontier.iter().map(|&(index, _)| index).collect();
+        after.sort_unstable();
+        let unanswered = CallError::new("unanswered", "the run did not wait for this answer");
+        self.requests.push(Exchange {
+            family: family.into(),
+            method: method.into(),
+            args: Box::default(),
+            after,
+            answer: None,
+            error: Some(unanswered.into()),
+        });
+        self.requests.len() - 1
+    }
+
+    pub fn set_args(&mut self, index: usize, args: Box<RawValue>) {
+        self.requests[index].args = args;
+    }
+
+    pub fn answer(&mut self, index: usize, outcome: Result<Box<RawValue>, RecordedError>) {
+        let request = &mut self.requests[index];
+        (request.answer, request.error) = match outcome {
+            Ok(answer) => (Some(answer), None),
+            Err(error) => (None, Some(error)),
+        };
+        // It implies each that was answered before it was made.
+        self.frontier.retain(|&(_, made_by_then)| made_by_then > index);
+        self.frontier.push((index, self.requests.len()));
+    }
+
+    pub fn end(self, ending: Ending) -> Recording {
+        Recording::of_run(self.methods.into_iter().collect(), self.requests, ending)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default()
+        })]
+
+        /// Against the format's own words, worked out the slow way.
+        #[test]
+        fn after_is_what_was_answered_less_what_that_implies(steps: Vec<Option<usize>>) {
+            let (mut draft, mut open, mut answered) = (Draft::default(), Vec::new(), Vec::new());
+            let mut seen_by: Vec<Vec<usize>> = Vec::new();
+            for step in steps {
+                if let Some(pick) = step.filter(|_| !open.is_empty()) {
+                    let index = open.swap_remove(pick % open.len());
+                    draft.answer(index, Ok(Box::default()));
+                    answered.push(index);
+                } else {
+                    open.push(draft.ask("crm", "describe"));
+                    seen_by.push(answered.clone());
+                }
+            }
+            for (request, seen) in draft.requests.iter().zip(&seen_by) {
+                let is_implied = |it: &usize| seen.iter().any(|&other| seen_by[other].contains(it));
+                let mut least: Vec<_> = seen.iter().copied().filter(|it| !is_implied(it)).collect();
+                least.sort_unstable();
+                prop_assert_eq!(&request.after, &least);
+            }
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! What a recording is, and how a file of them is read.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use anyhow::{Context, bail, ensure};
+use lf_api::runs::{Ending, ONE_ENDING, RecordedError, present};
+use lf_base::json;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+pub const WRITES: u32 = 3;
+pub const READS: [u32; 2] = [2, 3];
+
+const KIT: &str = "host";
+const ENTRIES: [&str; 3] = ["run", "resume", "settleRace"];
+/// The entry that version 3 retired.
+const CALLBACK_BODY: &str = "callbackBody";
+
+/// One run.
+#[derive(Debug, Deserialize, Serialize)]
+pub struct Recording {
+    kit: String,
+    version: u32,
+    entry: String,
+    input: Box<RawValue>,
+    /// Each as `family.method`.
+    methods: Vec<String>,
+    /// In the order in which they were made.
+    pub requests: Vec<Exchange>,
+    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    result: Option<Box<RawValue>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    failure: Option<RecordedError>,
+}
+
+/// One request, and what it got.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Exchange {
+    pub family: String,
+    pub method: String,
+    #[serde(default)]
+    pub args: Box<RawValue>,
+    /// The requests that had been answered when it was made, less those that the rest imply.
+    pub after: Vec<usize>,
+    /// Absent with an error, and for a method that answers nothing.
+    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub answer: Option<Box<RawValue>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<RecordedError>,
+}
+
+impl Recording {
+    pub(super) fn of_run(methods: Vec<String>, requests: Vec<Exchange>, ending: Ending) -> Self {
+        let (result, failure) = match ending {
+            Ending::Result(result) => (Some(result), None),
+            Ending::Failure(failure) => (None, Some(failure)),
+        };
+        let (kit, entry, input) = (KIT.into(), ENTRIES[0].into(), json::object([]));
+        Self { kit, version: WRITES, entry, input, methods, requests, result, failure }
+    }
+
+    pub fn ending(&self) -> Ending {
+        let result = || Ending::Result(self.result.clone().unwrap_or_default());
+        self.failure.clone().map_or_else(result, Ending::Failure)
+    }
+
+    /// Every recording in a file, with the line on which it starts.
+    pub fn read_all(file: &Path) -> anyhow::Result<Vec<(usize, Self)>> {
+        let name = file.display();
+        let text = std::fs::read_to_string(file).with_context(|| format!("cannot read {name}"))?;
+        let text = text.trim_start_matches('\u{feff}');
+        let mut values = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
+        let (mut recordings, mut line, mut counted) = (Vec::new(), 1, 0);
+        while let Some(value) = values.next() {
+            let value = value.with_context(|| format!("{name} is not a recording"))?;
+            let start = values.byte_offset() - value.get().len();
+            line += text[counted..start].matches('\n').count();
+            counted = start;
+            recordings.push((line, Self::parse(value).with_context(|| format!("{name}:{line}"))?));
+        }
+        ensure!(!recordings.is_empty(), "{name} is empty; make one with `lf up --record FILE`");
+        Ok(recordings)
+    }
+
+    /// Refuses recordings that have calls, but none to `module`.
+    pub fn check_calls(recordings: &[(usize, Self)], module: &str) -> anyhow::Result<()> {
+        let requests = recordings.iter().flat_map(|(_, recording)| &recording.requests);
+        let called = Vec::from_iter(BTreeSet::from_iter(requests.map(|it| it.family.as_str())));
+        ensure!(
+            called.is_empty() || called.contains(&module),
+            "the recording has no call to `{module}`; {}",
+            lf_base::suggest::hint(module, &called)
+        );
+        Ok(())
+    }
+
+    fn parse(json: &RawValue) -> anyhow::Result<Self> {
+        // Another version may have any other shape, so it is refused first.
+        let said = |key| json::at(json, [key]).map_or("none".into(), json::excerpt);
+        ensure!(
+            said("kit") == format!("{KIT:?}"),
+            "not a host recording: `kit` is {}",
+            said("kit")
+        );
+        ensure!(
+            said("version").parse().is_ok_and(|version| READS.contains(&version)),
+            "host recording version {} is not supported; versions read: {} and {}",
+            said("version"),
+            READS[0],
+            READS[1]
+        );
+        ensure!(
+            said("entry") != format!("{CALLBACK_BODY:?}"),
+            "it records a callback body (`entry: {CALLBACK_BODY}`), which version {WRITES} retired; \
+             record the run again"
+        );
+        let recording: Self = serde_path_to_error::deserialize(json)?;
+        let entries = ENTRIES.join(", ");
+        ensure!(ENTRIES.contains(&&*recording.entry), "entry: expected one of {entries}");
+        ensure!(recording.result.is_some() != recording.failure.is_some(), ONE_ENDING);
+        for (index, request) in recording.requests.iter().enumerate() {
+            if let Some(later) = request.after.iter().find(|&&other| other >= index) {
+                bail!("requests[{index}].after: {later} is not an earlier request");
+            }
+            let has_both = request.answer.is_some() && request.error.is_some();
+            ensure!(!has_both, "requests[{index}]: expected `answer` or `error`, not both");
+        }
+        Ok(recording)
+    }
+}

@@ -1,0 +1,8 @@
+//! Recordings of runs: a line of JSON for each, in the host kit's format.
+
+mod draft;
+mod format;
+mod recorder;
+
+pub use format::{Exchange, READS, Recording, WRITES};
+pub use recorder::{RecordError, Recorder, Take};

@@ -1,0 +1,79 @@
+//! The ways a client's request fails.
+
+use std::fmt::Display;
+use std::path::PathBuf;
+
+use lf_http::Reply;
+use lf_protocol::{CallError, Refusal, code};
+
+/// Why a request gave no result.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// No host runs the project in this folder.
+    #[error("lf is not running in {}; start it with `lf up`", .0.display())]
+    NoHost(PathBuf),
+    /// The project, address or token that the client was given is of no use.
+    #[error("{0}")]
+    Setup(String),
+    /// The request was not sent.
+    #[error("cannot reach lf at {address}")]
+    Unreachable {
+        /// Where the client looked.
+        address: String,
+        /// What it found.
+        source: std::io::Error,
+    },
+    /// The request was sent, and no answer came.
+    #[error("lf gave no answer: {0}")]
+    Lost(String),
+    /// A file stopped before its end. What was read of it is not the whole.
+    #[error("the file was cut short; `lf logs` may say why")]
+    Cut(#[source] std::io::Error),
+    /// The host refused the request: an unknown module, a wrong token, a failed start.
+    #[error("{}", refusal.message.as_ref().unwrap_or(&refusal.error))]
+    Refused {
+        /// The HTTP status.
+        status: u16,
+        /// The body.
+        refusal: Refusal,
+    },
+    /// The call failed, in the module or on the way to it.
+    #[error(transparent)]
+    Call(#[from] CallError),
+    /// A value does not have the type that was asked for.
+    #[error("unexpected JSON: {0}")]
+    Json(String),
+}
+
+impl Error {
+    /// Whether the call may have taken effect though no answer says so. Repeating it may then do
+    /// its work twice.
+    pub fn is_outcome_unknown(&self) -> bool {
+        match self {
+            Self::Lost(_) => true,
+            Self::Call(error) => {
+                let unanswered = matches!(error.code.as_str(), code::TIMEOUT | code::TRANSPORT);
+                unanswered && error.dispatched == Some(true) && !error.retryable
+            }
+            _ => false,
+        }
+    }
+
+    pub(super) fn setup(cause: impl Display) -> Self {
+        Self::Setup(format!("{cause:#}"))
+    }
+
+    pub(super) fn json(cause: impl Display) -> Self {
+        Self::Json(cause.to_string())
+    }
+
+    pub(super) fn refused(Reply { status, body }: &Reply) -> Self {
+        let mut refusal = serde_json::from_slice(body)
+            .unwrap_or_else(|_| Refusal { error: format!("HTTP {status}"), message: None });
+        if *status == http::StatusCode::UNAUTHORIZED {
+            refusal.message = Some("the host refuses this API token; use the one that it was started with (LF_API_TOKEN, else its api-token file)".into());
+        }
+        Self::Refused { status: status.as_u16(), refusal }
+    }
+}

@@ -1,0 +1,106 @@
+//! What configuration knows of the modules that ship with `lf`.
+//!
+//! This crate links none of them. The program hands it their descriptions, as a [`Bundle`].
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use lf_base::suggest;
+use lf_protocol::Slot;
+use lf_protocol::slots::{Files, Limiter, LoopGuard, Store};
+
+/// Every module that ships with `lf`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Bundle(pub &'static [Bundled]);
+
+/// A module that ships with `lf`.
+#[derive(Debug)]
+pub struct Bundled {
+    /// What `module:`, `core:` and `lf serve-module` call it.
+    pub name: &'static str,
+    pub module: fn() -> lf_kit::Module,
+    pub fills: Option<SlotFactory>,
+    /// Whether it fills its slot in a project that names no other module.
+    pub is_default: bool,
+    /// The module whose install it uses if it has none of its own.
+    pub shares_install_with: Option<&'static str>,
+    /// Its connector manifest.
+    pub connector: Option<&'static str>,
+}
+
+/// How a bundled module fills a slot when `core:` names it. All but the last run in the host's process.
+#[derive(Clone, Copy, Debug)]
+pub enum SlotFactory {
+    /// It is given the file that it may keep.
+    Store(fn(PathBuf) -> Arc<dyn Store>),
+    Limiter(fn() -> Arc<dyn Limiter>),
+    /// It is given the folder that it may keep.
+    Files(fn(PathBuf) -> Arc<dyn Files>),
+    LoopGuard(fn() -> Arc<dyn LoopGuard>),
+    /// It starts programs or calls a provider, so it is supervised like any other module.
+    Process(Slot),
+}
+
+impl Bundled {
+    pub const fn new(name: &'static str, module: fn() -> lf_kit::Module) -> Self {
+        Self {
+            name,
+            module,
+            fills: None,
+            is_default: false,
+            shares_install_with: None,
+            connector: None,
+        }
+    }
+
+    pub const fn filling(self, filling: SlotFactory) -> Self {
+        Self { fills: Some(filling), ..self }
+    }
+
+    pub const fn default_filling(self, filling: SlotFactory) -> Self {
+        Self { is_default: true, ..self.filling(filling) }
+    }
+
+    pub fn slot(&self) -> Option<Slot> {
+        self.fills.map(|filling| match filling {
+            SlotFactory::Store(_) => Slot::Store,
+            SlotFactory::Limiter(_) => Slot::Limiter,
+            SlotFactory::Files(_) => Slot::Files,
+            SlotFactory::LoopGuard(_) => Slot::LoopGuard,
+            SlotFactory::Process(slot) => slot,
+        })
+    }
+
+    /// The name of the module that it becomes, if it fills its slot as a process.
+    pub fn process_name(&self) -> Option<String> {
+        matches!(self.fills, Some(SlotFactory::Process(_)))
+            .then(|| self.name.trim_start_matches('@').replace(['/', '-'], "_"))
+    }
+}
+
+impl PartialEq for Bundled {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl Bundle {
+    /// The module of that name. The error suggests the nearest name, or lists them all.
+    pub fn find(self, name: &str) -> Result<&'static Bundled, String> {
+        self.0.iter().find(|bundled| bundled.name == name).ok_or_else(|| {
+            let names: Vec<_> = self.0.iter().map(|bundled| bundled.name).collect();
+            let scoped = format!("@lf/{}", name.trim_start_matches("@lf/"));
+            format!("no bundled module has that name; {}", suggest::hint(&scoped, &names))
+        })
+    }
+
+    /// The modules that can fill `slot`.
+    pub fn filling(self, slot: Slot) -> impl Iterator<Item = &'static Bundled> {
+        self.0.iter().filter(move |bundled| bundled.slot() == Some(slot))
+    }
+
+    /// The module that fills `slot` in a project that names no other.
+    pub fn default_for(self, slot: Slot) -> Option<&'static Bundled> {
+        self.filling(slot).find(|bundled| bundled.is_default)
+    }
+}

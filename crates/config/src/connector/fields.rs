@@ -1,0 +1,177 @@
+//! Field declarations, their types, and the outputs and schemas that are made of them.
+
+use std::cell::RefCell;
+use std::cmp::Ordering;
+
+use lf_base::json;
+use lf_base::suggest::hint;
+use lf_yaml::{Table, Value, quoted};
+use serde_json::Number;
+
+use super::{boolean, declarations, field_name};
+use crate::schema::{Field, Fields, Issue, Object, Output, Pattern, Schema, Scope, Type, compare};
+
+const REF_PREFIX: &str = "#/schemas/";
+const WORDS: [&str; 7] = ["string", "int", "number", "bool", "timestamp", "duration", "json"];
+const MAX_TYPE_DEPTH: usize = 32;
+
+pub struct Reader<'a> {
+    /// Those of the manifest's schemas, which may refer to one another in any order.
+    names: Vec<&'a str>,
+    /// Defaults and enum members, which are checked once every schema has been read.
+    literals: RefCell<Vec<(Value<'a>, Field)>>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(names: Vec<&'a str>) -> Self {
+        Self { names, literals: RefCell::default() }
+    }
+
+    pub fn fields(&self, value: Option<Value<'a>>) -> Fields {
+        declarations(value, field_name, |value| {
+            let mut table = value.table()?;
+            let field = self.field(&mut table);
+            table.finish();
+            Some(field)
+        })
+    }
+
+    /// A field whose type cannot be read is `json`, so that nothing more is said of it.
+    pub fn field(&self, table: &mut Table<'a>) -> Field {
+        let of = match (table.take("type"), table.take("$ref")) {
+            (Some(word), None) => word.parse(|text| self.type_of(text, 0)),
+            (None, Some(reference)) => self.reference(&reference).map(Type::Named),
+            (Some(_), Some(reference)) => reference.check(Err("conflicts with `type`; keep one")),
+            (None, None) => {
+                table.refuse("`type` is missing; add that, or a `$ref`");
+                None
+            }
+        };
+        let mut constraint = |key, applies: fn(&Type) -> bool| {
+            let (value, of) = (table.take(key)?, of.as_ref()?);
+            value.check(applies(of).then_some(()).ok_or(format!("does not apply to `{of}`")))?;
+            Some(value)
+        };
+        let has_size = |of: &Type| {
+            matches!(of, Type::Int | Type::Number | Type::String | Type::List(_) | Type::Map(_))
+        };
+        let pattern = constraint("pattern", Type::is_text).and_then(|it| {
+            it.parse(|text| {
+                Pattern::new(text).map_err(|why| format!("is no regular expression: {why}"))
+            })
+        });
+        let (min, max) = (constraint("min", has_size), constraint("max", has_size));
+        let mut field = Field {
+            pattern,
+            min: min.as_ref().and_then(number),
+            max: max.as_ref().and_then(number),
+            of: of.unwrap_or_default(),
+            required: table.take("required").and_then(|it| boolean(&it)).unwrap_or(false),
+            sensitive: table.take("sensitive").and_then(|it| boolean(&it)).unwrap_or(false),
+            description: table.take("description").and_then(|it| it.text()).map(Into::into),
+            ..Field::default()
+        };
+        if let (Some(least), Some(most), Some(value)) = (&field.min, &field.max, max)
+            && compare(least, most) == Some(Ordering::Greater)
+        {
+            value.refuse("is less than `min`, so no value would do");
+        }
+        field.one_of = table.take("enum").and_then(|value| {
+            let items = Some(value.items()).filter(|it| value.is_list() && !it.is_empty());
+            let items = value.check(items.ok_or("expected a list of at least one value"))?;
+            Some(items.into_iter().map(|it| self.literal(it, &field)).collect())
+        });
+        field.default = table.take("default").map(|it| self.literal(it, &field));
+        field
+    }
+
+    pub fn output(&self, value: &Value<'a>) -> Option<Output> {
+        let mut table = value.table()?;
+        let Some(reference) = table.take("$ref") else {
+            return Some(Output::Fields(self.fields(Some(value.clone()))));
+        };
+        table.finish();
+        self.reference(&reference).map(Output::Ref)
+    }
+
+    pub fn schema(&self, value: &Value<'a>) -> Option<Schema> {
+        let mut table = value.table()?;
+        let schema = if let Some(by) = table.take("defined_by") {
+            by.parse(|text| (text == "connection").then_some(()).ok_or("must be `connection`"));
+            Schema::Extension
+        } else {
+            let what = "its fields, or `defined_by: connection`";
+            let fields = self.fields(table.require("properties", what));
+            let is_open = table.take("additionalProperties").and_then(|it| boolean(&it));
+            Schema::Object(Object { fields, is_open: is_open.unwrap_or(false) })
+        };
+        table.finish();
+        Some(schema)
+    }
+
+    pub fn finish(self, scope: Scope<'_>) {
+        for (value, field) in self.literals.into_inner() {
+            let checked =
+                scope.value("its value", &field, &json::raw(&as_typed(&value, &field.of)));
+            value.check(checked.map_err(|issues| Issue::list(&issues)));
+        }
+    }
+
+    fn literal(&self, value: Value<'a>, field: &Field) -> serde_json::Value {
+        let literal = as_typed(&value, &field.of);
+        self.literals.borrow_mut().push((value, field.clone()));
+        literal
+    }
+
+    fn reference(&self, value: &Value<'_>) -> Option<String> {
+        value.parse(|text| match text.strip_prefix(REF_PREFIX) {
+            Some(name) if self.names.contains(&name) => Ok(name.to_owned()),
+            Some(name) => {
+                Err(format!("there is no schema {}; {}", quoted(name), hint(name, &self.names)))
+            }
+            None => Err(format!("must name a schema of this manifest, as \"{REF_PREFIX}<name>\"")),
+        })
+    }
+
+    fn type_of(&self, text: &str, depth: usize) -> Result<Type, String> {
+        if depth > MAX_TYPE_DEPTH {
+            return Err(format!("is nested more than {MAX_TYPE_DEPTH} levels deep"));
+        }
+        let text = text.trim();
+        let inside = |opening| text.strip_prefix(opening)?.strip_suffix(']');
+        if let Some(item) = inside("list[") {
+            return Ok(Type::List(self.type_of(item, depth + 1)?.into()));
+        }
+        if let Some(pair) = inside("map[") {
+            let value = pair.split_once(',').filter(|(key, _)| key.trim() == "string");
+            let (_, value) = value.ok_or("a map's keys are strings; write `map[string, T]`")?;
+            return Ok(Type::Map(self.type_of(value, depth + 1)?.into()));
+        }
+        Ok(match text {
+            "string" => Type::String,
+            "int" => Type::Int,
+            "number" => Type::Number,
+            "bool" => Type::Bool,
+            "timestamp" => Type::Timestamp,
+            "duration" => Type::Duration,
+            "json" => Type::Json,
+            _ if self.names.contains(&text) => Type::Named(text.into()),
+            _ => {
+                let hint = hint(text, &[&WORDS[..], &self.names].concat());
+                return Err(format!("unknown type {}; {hint}", quoted(text)));
+            }
+        })
+    }
+}
+
+/// Where text belongs, a number needs no quotes.
+pub(crate) fn as_typed(value: &Value<'_>, of: &Type) -> serde_json::Value {
+    match value.json() {
+        serde_json::Value::Number(_) if of.is_text() => value.text().into(),
+        json => json,
+    }
+}
+
+fn number(value: &Value<'_>) -> Option<Number> {
+    value.check(value.json().as_number().cloned().ok_or("must be a number"))
+}

@@ -1,0 +1,84 @@
+//! The JSON Schemas of the YAML files, and the OpenAPI description of the routes, from `schemas/`.
+
+use lf_yaml::ENGINE_KEYS;
+use serde_json::{Value, json};
+
+const DIALECT: &str = "http://json-schema.org/draft-07/schema#";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Description {
+    Project,
+    Module,
+    Secrets,
+    Connector,
+    Overlay,
+    OpenApi,
+}
+
+impl Description {
+    /// Those that are of a YAML file.
+    pub const FILES: [Self; 5] =
+        [Self::Project, Self::Module, Self::Secrets, Self::Connector, Self::Overlay];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Project => "lf",
+            Self::Module => "lf-external",
+            Self::Secrets => "secrets",
+            Self::Connector => "connector",
+            Self::Overlay => "overlay",
+            Self::OpenApi => "openapi",
+        }
+    }
+
+    pub fn json(self) -> anyhow::Result<Value> {
+        if self == Self::OpenApi {
+            let mut description = read(include_str!("../../../schemas/openapi.yaml"))?;
+            description["info"]["version"] = env!("CARGO_PKG_VERSION").into();
+            description.as_object_mut().map(|it| it.shift_remove("x-anchors"));
+            return Ok(description);
+        }
+        let mut schema = read(include_str!("../../../schemas/files.yaml"))?[self.name()].take();
+        if matches!(self, Self::Project | Self::Module) {
+            let ignored = format!("^({})$", ENGINE_KEYS.join("|"));
+            schema["patternProperties"][ignored] =
+                json!({ "description": "Listen-Fire's engine's. Ignored." });
+        }
+        loosen(&mut schema);
+        schema["$schema"] = DIALECT.into();
+        Ok(schema)
+    }
+}
+
+fn read(text: &str) -> anyhow::Result<Value> {
+    let mut yaml: serde_yaml::Value = serde_yaml::from_str(text)?;
+    yaml.apply_merge()?;
+    Ok(serde_json::to_value(yaml)?)
+}
+
+/// Adds what holds for every mapping that `lf` reads: it may have `x-…` and `<<` keys, and an
+/// optional key may have no value.
+fn loosen(schema: &mut Value) {
+    match schema {
+        Value::Array(parts) => parts.iter_mut().for_each(loosen),
+        Value::Object(parts) => parts.values_mut().for_each(loosen),
+        _ => {}
+    }
+    if schema.get("additionalProperties") != Some(&Value::Bool(false)) {
+        return;
+    }
+    schema["patternProperties"]["^(x-|<<$)"] = json!({});
+    let required = schema.get("required").and_then(Value::as_array).cloned().unwrap_or_default();
+    let properties = schema.get_mut("properties").and_then(Value::as_object_mut);
+    for (_, property) in
+        properties.into_iter().flatten().filter(|(key, _)| !required.contains(&json!(key)))
+    {
+        for (keyword, nothing) in [("type", json!("null")), ("enum", Value::Null)] {
+            match property.get_mut(keyword) {
+                Some(Value::Array(choices)) if !choices.contains(&nothing) => choices.push(nothing),
+                Some(word @ Value::String(_)) => *word = json!([word, nothing]),
+                _ => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! The folder of modules: finds them, checks them against each other and puts them in order.
+
+use std::collections::btree_map::{BTreeMap, Entry};
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fs, io};
+
+use lf_base::suggest;
+use lf_yaml::{Problem, Report, file, quoted, short};
+
+use super::module::{Context, Draft, ModuleSpec, Name};
+
+const FILE_NAME: &str = "lf-external.yaml";
+
+type Drafts = BTreeMap<String, Draft>;
+
+pub(super) fn read(folder: &Path, context: &Context<'_>) -> Vec<Arc<ModuleSpec>> {
+    let report = context.report;
+    let mut drafts = Drafts::new();
+    let mut knows_every_name = true;
+    for found in module_files(folder, report) {
+        let file = found.map_err(|problem| report.problem(problem));
+        let Some(draft) = file.ok().and_then(|file| Draft::read(&file, context)) else {
+            knows_every_name = false;
+            continue;
+        };
+        match drafts.entry(draft.name.text.clone()) {
+            Entry::Vacant(entry) => drop(entry.insert(draft)),
+            Entry::Occupied(first) => {
+                let (name, file) = (first.key(), short(&first.get().name.place.file));
+                report.problem(
+                    draft.name.problem(format!("`{name}` is taken by {file}; rename one")),
+                );
+            }
+        }
+    }
+    refuse_shared_namespaces(&drafts, report);
+    // A name that seems unknown may belong to the module that could not be read.
+    if knows_every_name {
+        refuse_unknown_dependencies(&drafts, report);
+        context.installs.notice_unused(
+            |name| {
+                drafts.contains_key(name)
+                    || context.bundle.find(name).is_ok_and(|it| it.slot().is_some())
+            },
+            report,
+        );
+    }
+    start_order(&drafts, report).into_iter().filter_map(|draft| draft.spec.clone()).collect()
+}
+
+fn refuse_shared_namespaces(drafts: &Drafts, report: &Report) {
+    let mut owners = HashMap::new();
+    for spec in drafts.values().filter_map(|draft| draft.spec.as_ref()) {
+        let Some(connector) = &spec.connector else { continue };
+        if let Some(first) = owners.insert(&connector.name, &spec.name) {
+            let name = &connector.name;
+            let message =
+                format!("module `{first}` publishes the connector `{name}` too; keep one");
+            report.problem(Problem {
+                key: Some("connector".into()),
+                ..Problem::in_file(&spec.file, message)
+            });
+        }
+    }
+}
+
+fn module_files(folder: &Path, report: &Report) -> Vec<Result<PathBuf, Problem>> {
+    let paths = match visible_entries(folder) {
+        Ok(paths) => paths,
+        Err(error) => {
+            return vec![Err(Problem::in_file(folder, format!("cannot list it: {error}")))];
+        }
+    };
+    let module_file = |path: PathBuf| {
+        if let Err(error) = path.metadata() {
+            let message = format!("cannot follow it: {error}; fix the link or remove it");
+            return Some(Err(Problem::in_file(&path, message)));
+        }
+        let file = path.join(FILE_NAME);
+        if file::is_present(&file) {
+            return Some(Ok(file));
+        }
+        notice_near_miss(path, report);
+        None
+    };
+    paths.into_iter().filter_map(module_file).collect()
+}
+
+/// Points out a file that was probably meant as a module's, at `path` or just inside it.
+fn notice_near_miss(path: PathBuf, report: &Report) {
+    for candidate in visible_entries(&path).unwrap_or_else(|_| vec![path]) {
+        let name = candidate.file_name().unwrap_or_default().to_string_lossy();
+        if suggest::nearest(&name, [FILE_NAME]).is_some() {
+            let message = format!("skipped; a module is a folder with a file named {FILE_NAME}");
+            report.notice(Problem::in_file(&candidate, message));
+        }
+    }
+}
+
+fn visible_entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut paths = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        if !entry.file_name().as_encoded_bytes().starts_with(b".") {
+            paths.push(entry.path());
+        }
+    }
+    paths.sort();
+    Ok(paths)
+}
+
+fn refuse_unknown_dependencies(drafts: &Drafts, report: &Report) {
+    let mut hints = HashMap::new();
+    let dependencies = drafts.values().flat_map(|draft| &draft.after);
+    for name in dependencies.filter(|name| !drafts.contains_key(&name.text)) {
+        let hint = hints.entry(&name.text).or_insert_with(|| {
+            match suggest::nearest(&name.text, drafts.keys().map(String::as_str)) {
+                Some(nearest) => format!("did you mean `{nearest}`?"),
+                None => format!("use the `name` in its {FILE_NAME}"),
+            }
+        });
+        report.problem(name.problem(format!("no module is named {}; {hint}", quoted(&name.text))));
+    }
+}
+
+/// A depth-first walk in order of name, on a stack of its own because chains may be long.
+fn start_order<'a>(drafts: &'a Drafts, report: &Report) -> Vec<&'a Draft> {
+    let mut order = Vec::new();
+    let mut seen = HashSet::new();
+    let mut in_cycle = HashSet::new();
+    for first in drafts.values() {
+        if !seen.insert(&first.name.text) {
+            continue;
+        }
+        let mut trail = vec![(first, first.after.iter())];
+        let mut depths = HashMap::from([(&first.name.text, 0)]);
+        while let Some((draft, dependencies)) = trail.last_mut() {
+            let draft = *draft;
+            let Some(name) = dependencies.next() else {
+                trail.pop();
+                depths.remove(&draft.name.text);
+                order.push(draft);
+                continue;
+            };
+            if let Some(&depth) = depths.get(&name.text) {
+                // One report a module: a tangle has more cycles than anyone would read.
+                if in_cycle.insert(&draft.name.text) {
+                    report.problem(cycle(draft, name, trail[depth..].iter().map(|step| step.0)));
+                }
+            } else if let Some(next) = drafts.get(&name.text).filter(|_| seen.insert(&name.text)) {
+                depths.insert(&name.text, trail.len());
+                trail.push((next, next.after.iter()));
+            }
+        }
+    }
+    order
+}
+
+fn cycle<'a>(from: &'a Draft, link: &Name, rest: impl Iterator<Item = &'a Draft>) -> Problem {
+    let names: Vec<_> = [from].into_iter().chain(rest).map(|it| it.name.text.as_str()).collect();
+    link.problem(format!("a cycle, so none can start: {}; remove one link", names.join(" -> ")))
+}

@@ -1,0 +1,194 @@
+//! Each module's install and connections, from the secrets file and the environment.
+//!
+//! No message here holds a value: only the names of files, variables, entries and fields.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry::{Occupied, Vacant};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use lf_base::Secret;
+use lf_discovery::Environment;
+use lf_yaml::{Document, Problem, Report, Value, file, short};
+
+use super::supervision::flag;
+
+const VARIABLE_PREFIX: &str = "LF_SECRET__";
+
+/// The entry that holds a module's secret and settings.
+pub(super) struct Install {
+    pub entry: String,
+    pub fields: BTreeMap<String, Secret>,
+    line: Option<usize>,
+}
+
+pub(super) struct Installs {
+    pub file: PathBuf,
+
+    pub connections: BTreeMap<String, Entry>,
+    by_module: BTreeMap<String, Install>,
+}
+
+/// A connection: who a call acts as at a module's provider.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Entry {
+    pub module: String,
+    /// The declared credential that it fills. An entry that is an install too need not say.
+    pub credential: Option<String>,
+    pub default: bool,
+    pub fields: BTreeMap<String, Secret>,
+}
+
+/// An entry before it is known to be an install.
+#[derive(Default)]
+struct RawEntry<'a> {
+    line: Option<usize>,
+    fields: BTreeMap<String, RawField<'a>>,
+}
+
+enum RawField<'a> {
+    File(Value<'a>),
+    Variable(&'a str),
+}
+
+impl Installs {
+    pub fn read(state_dir: &Path, env: &Environment, report: &Report) -> Self {
+        let named = env.path("LF_SECRETS_FILE");
+        let file = named.clone().unwrap_or_else(|| state_dir.join("secrets.yaml"));
+        refuse_if_exposed(&file, report);
+
+        let is_expected = named.is_some() || file::is_present(&file);
+        let document = is_expected.then(|| Document::read(&file, report));
+        let mut entries = document.as_ref().map(file_entries).unwrap_or_default();
+        let mut installs = Self { file, connections: BTreeMap::new(), by_module: BTreeMap::new() };
+        installs.overlay_variables(&mut entries, env, report);
+        for (name, entry) in entries {
+            installs.add(name, entry, report);
+        }
+        installs
+    }
+
+    pub fn of(&self, module: &str) -> Option<&Install> {
+        self.by_module.get(module)
+    }
+
+    pub fn notice_unused(&self, is_module: impl Fn(&str) -> bool, report: &Report) {
+        for (_, install) in self.by_module.iter().filter(|(module, _)| !is_module(module)) {
+            let message = "not used; its module is not the `name` of any in this project";
+            report.notice(self.problem(&install.entry, install.line, message));
+        }
+    }
+
+    fn overlay_variables<'a>(
+        &self,
+        entries: &mut BTreeMap<String, RawEntry<'a>>,
+        env: &'a Environment,
+        report: &Report,
+    ) {
+        for (variable, value) in &env.vars {
+            let Some(names) = variable.strip_prefix(VARIABLE_PREFIX) else { continue };
+            let names = names.split_once("__").filter(|(a, b)| !a.is_empty() && !b.is_empty());
+            let refuse = |message| report.problem(self.problem(variable, None, message));
+            match (names, value.to_str()) {
+                (Some((entry, field)), Some(value)) => {
+                    let entry = entries.entry(entry.to_lowercase()).or_default();
+                    entry.fields.insert(field.to_lowercase(), RawField::Variable(value));
+                }
+                (None, _) => {
+                    refuse("rename this environment variable to LF_SECRET__<ENTRY>__<FIELD>")
+                }
+                (_, None) => refuse("this environment variable is not UTF-8 text"),
+            }
+        }
+    }
+
+    fn add(&mut self, entry: String, RawEntry { line, mut fields }: RawEntry<'_>, report: &Report) {
+        let (external, module) = (fields.remove("external"), fields.remove("module"));
+        let (credential, default) = (fields.remove("credential"), fields.remove("default"));
+        let [external, module] = [external, module].map(|field| field?.text());
+        let Some(owner) = external.or(module) else {
+            if credential.is_some() {
+                report.problem(self.problem(
+                    &entry,
+                    line,
+                    "`module` is missing; name the module that this credential is for",
+                ));
+            }
+            return;
+        };
+        if module.is_some_and(|module| module != owner) {
+            report.problem(self.problem(&entry, line, "`module` and `external` differ; keep one"));
+        }
+        let secret = |(name, field): (String, RawField<'_>)| {
+            Some((name, Secret::new(field.text()?.to_owned())))
+        };
+        let fields: BTreeMap<_, _> = fields.into_iter().filter_map(secret).collect();
+        let credential = credential.and_then(RawField::text).map(str::to_owned);
+        let is_install = external.is_some() || credential.is_none();
+        if external.is_some() || credential.is_some() {
+            let default =
+                default.and_then(RawField::text).map_or(Ok(false), flag).unwrap_or_else(|_| {
+                    report.problem(self.problem(
+                        &entry,
+                        line,
+                        "`default` must be `true` or `false`",
+                    ));
+                    false
+                });
+            let connection =
+                Entry { module: owner.to_owned(), credential, default, fields: fields.clone() };
+            self.connections.insert(entry.clone(), connection);
+        }
+        if !is_install {
+            return;
+        }
+        match self.by_module.entry(owner.to_owned()) {
+            Vacant(slot) => drop(slot.insert(Install { entry, fields, line })),
+            Occupied(first) => {
+                let first = &first.get().entry;
+                let message = format!("`{first}` is already this module's install; merge the two");
+                report.problem(self.problem(&entry, line, &message));
+            }
+        }
+    }
+
+    fn problem(&self, key: &str, line: Option<usize>, message: &str) -> Problem {
+        Problem { line, key: Some(key.to_owned()), ..Problem::in_file(&self.file, message) }
+    }
+}
+
+/// One of an entry's fields. Names that come from the environment are lower-cased, and those win.
+pub fn field<'a>(fields: &'a BTreeMap<String, Secret>, name: &str) -> Option<&'a Secret> {
+    fields.get(&name.to_lowercase()).or_else(|| fields.get(name))
+}
+
+impl<'a> RawField<'a> {
+    fn text(self) -> Option<&'a str> {
+        match self {
+            Self::File(value) => value.text(),
+            Self::Variable(text) => Some(text),
+        }
+    }
+}
+
+fn file_entries<'a>(document: &'a Document<'a>) -> BTreeMap<String, RawEntry<'a>> {
+    let entries = document.table().map(|table| table.into_entries()).unwrap_or_default();
+    let raw = |(name, value): (&str, Value<'a>)| {
+        let fields = value.entries()?.into_iter();
+        let fields = fields.map(|(name, value)| (name.to_owned(), RawField::File(value))).collect();
+        Some((name.to_owned(), RawEntry { line: value.line(), fields }))
+    };
+    entries.into_iter().filter(|(name, _)| !name.starts_with("x-")).filter_map(raw).collect()
+}
+
+/// The file's group is trusted: that is how service managers and orchestrators hand secrets over.
+fn refuse_if_exposed(file: &Path, report: &Report) {
+    let Ok(metadata) = file.metadata() else { return };
+    let mode = metadata.permissions().mode() & 0o777;
+    if metadata.is_file() && mode & 0o006 != 0 {
+        let verb = if mode & 0o004 != 0 { "read" } else { "change" };
+        let fix = shell_words::join(["chmod", "600", &short(file)]);
+        let message = format!("others can {verb} it (mode {mode:04o}); run `{fix}`");
+        report.problem(Problem::in_file(file, message));
+    }
+}

@@ -1,0 +1,49 @@
+//! A project's configuration: `lf.yaml`, each module's `lf-external.yaml`, and the secrets.
+//!
+//! This is the only place that reads YAML. Reading never stops at a problem, so that one run
+//! reports them all; nor does it report what is only the consequence of another.
+
+mod auth;
+mod bundled;
+mod connector;
+mod core;
+mod deliveries;
+mod descriptions;
+mod externals;
+mod fire;
+mod hosts;
+mod installs;
+mod key;
+mod listens;
+mod module;
+mod outgoing;
+mod project;
+pub mod schema;
+mod script;
+mod source;
+mod supervision;
+mod timeouts;
+mod trigger;
+mod webhook;
+
+pub use self::auth::AwaitedAuth;
+pub use self::bundled::{Bundle, Bundled, SlotFactory};
+pub use self::connector::*;
+pub use self::core::SlotBackend;
+pub use self::deliveries::Deliveries;
+pub use self::descriptions::Description;
+pub use self::fire::Fire;
+pub use self::hosts::AllowHosts;
+pub use self::installs::{Entry, field};
+pub use self::key::KeySource;
+pub use self::listens::Listen;
+pub use self::module::ModuleSpec;
+pub use self::outgoing::OutgoingError;
+pub use self::project::Project;
+pub use self::script::Language;
+pub use self::source::{Process, Program, Runtime, Source};
+pub use self::supervision::{Health, Restart, Sandbox};
+pub use self::trigger::{CronSchedule, ListenTrigger};
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,315 @@
+//! Holds a value to its declaration. No message quotes the value, which may be sensitive.
+
+use std::cmp::Ordering;
+use std::fmt::{self, Display};
+
+use lf_base::json;
+use lf_base::json::Object;
+use lf_base::suggest::hint;
+use lf_protocol::slots::same_json;
+use serde::{Deserialize, Serialize};
+use serde_json::Number;
+use serde_json::value::RawValue;
+
+use super::{Field, Fields, Members, Output, REDACTED, Scope, Type};
+
+/// Of declared types one inside the next, which only a recursive schema gets near.
+pub(super) const MAX_DEPTH: usize = 64;
+const MAX_ISSUES: usize = 50;
+
+/// One thing wrong with a value.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Issue {
+    pub path: String,
+    pub message: String,
+}
+
+/// How much of an output is held to its declaration.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Promise {
+    /// Only timestamps and durations, wherever they are met.
+    Decodable,
+    Valid,
+}
+
+struct Walk<'a> {
+    scope: Scope<'a>,
+    /// `None` for an input.
+    promise: Option<Promise>,
+    /// Whether sensitive values have been taken out.
+    is_redacted: bool,
+    path: Vec<String>,
+    issues: Vec<Issue>,
+}
+
+/// A value with its defaults filled in, if that has changed it.
+type Completed = Option<Box<RawValue>>;
+
+impl<'a> Scope<'a> {
+    /// A closed map of arguments, with its defaults filled in. `root` starts each path.
+    pub fn input(
+        self,
+        root: &str,
+        fields: &Fields,
+        value: &RawValue,
+    ) -> Result<Box<RawValue>, Vec<Issue>> {
+        let mut walk = self.walk(root, None);
+        let completed = walk.object(Members::Closed(fields), value);
+        walk.finish().map(|()| completed.unwrap_or_else(|| value.to_owned()))
+    }
+
+    /// One value, as an input of this field.
+    pub fn value(self, root: &str, field: &Field, value: &RawValue) -> Result<(), Vec<Issue>> {
+        let mut walk = self.walk(root, None);
+        walk.field(field, value);
+        walk.finish()
+    }
+
+    pub fn output(
+        self,
+        root: &str,
+        output: &Output,
+        promise: Promise,
+        value: &RawValue,
+    ) -> Result<(), Vec<Issue>> {
+        self.walk(root, Some(promise)).whole(output, value)
+    }
+
+    /// As [`output`](Self::output), for one that has been through [`redact`](Self::redact_output).
+    pub fn redacted_output(
+        self,
+        root: &str,
+        output: &Output,
+        promise: Promise,
+        value: &RawValue,
+    ) -> Result<(), Vec<Issue>> {
+        Walk { is_redacted: true, ..self.walk(root, Some(promise)) }.whole(output, value)
+    }
+
+    fn walk(self, root: &str, promise: Option<Promise>) -> Walk<'a> {
+        Walk {
+            scope: self,
+            promise,
+            is_redacted: false,
+            path: vec![root.into()],
+            issues: Vec::new(),
+        }
+    }
+}
+
+impl Walk<'_> {
+    fn whole(mut self, output: &Output, value: &RawValue) -> Result<(), Vec<Issue>> {
+        self.object(self.scope.members_of(output), value);
+        self.finish()
+    }
+
+    fn finish(self) -> Result<(), Vec<Issue>> {
+        if self.issues.is_empty() { Ok(()) } else { Err(self.issues) }
+    }
+
+    fn field(&mut self, field: &Field, value: &RawValue) -> Completed {
+        if self.is_redacted && field.sensitive && value.get() == REDACTED {
+            return None;
+        }
+        let before = self.issues.len();
+        let completed = self.typed(&field.of, value);
+        if self.issues.len() == before && self.promise != Some(Promise::Decodable) {
+            self.constrain(field, value);
+        }
+        completed
+    }
+
+    fn typed(&mut self, of: &Type, value: &RawValue) -> Completed {
+        let text = || String::deserialize(value).ok();
+        let number = || value.get().parse::<f64>().ok().filter(|it| it.is_finite());
+        let fits = match of {
+            Type::Json => true,
+            Type::String => text().is_some(),
+            Type::Int => number().is_some_and(|it| it.fract() == 0.0),
+            Type::Number => number().is_some(),
+            Type::Bool => matches!(value.get(), "true" | "false"),
+            Type::Timestamp => text().is_some_and(|it| is_timestamp(&it)),
+            Type::Duration => text().is_some_and(|it| is_duration(&it)),
+            Type::List(item) => return self.list(item, value),
+            Type::Map(item) => return self.map(item, value),
+            Type::Named(name) => return self.object(self.scope.members(name), value),
+        };
+        match of {
+            _ if fits => {}
+            Type::Timestamp | Type::Duration if value.get() != "null" => {
+                let example = if *of == Type::Duration { "90s" } else { "2026-01-31T09:00:00Z" };
+                self.refuse(format_args!("expected a {of} such as {example:?}"));
+            }
+            _ => self.mismatch(of, value),
+        }
+        None
+    }
+
+    fn list(&mut self, of: &Type, value: &RawValue) -> Completed {
+        let Ok(items) = Vec::<&RawValue>::deserialize(value) else {
+            self.mismatch("list", value);
+            return None;
+        };
+        let check = |(at, item): (usize, &&RawValue)| {
+            self.within(format!("[{at}]"), |it| it.typed(of, item))
+        };
+        let completed: Vec<_> = items.iter().enumerate().map(check).collect();
+        let merged = completed.iter().zip(&items).map(|(new, old)| new.as_deref().unwrap_or(old));
+        completed.iter().any(Option::is_some).then(|| json::raw(&Vec::from_iter(merged)))
+    }
+
+    fn map(&mut self, of: &Type, value: &RawValue) -> Completed {
+        let given = self.read_object(value)?;
+        let mut completed = given.clone();
+        for (key, item) in given.iter() {
+            let new = self.within(step(key), |it| it.typed(of, item));
+            new.into_iter().for_each(|new| completed.set(key, new));
+        }
+        self.rewritten(&completed)
+    }
+
+    fn object(&mut self, members: Members<'_>, value: &RawValue) -> Completed {
+        let mut object = self.read_object(value)?;
+        let fields = members.fields()?;
+        for (name, field) in fields {
+            let default = field.default.as_ref().filter(|_| self.promise.is_none());
+            if let (None, Some(default)) = (object.get(name), default) {
+                object.set(name, json::raw(default));
+            }
+            let completed = self.within(step(name), |it| match object.get(name) {
+                Some(value) => it.field(field, value),
+                None => {
+                    field.required.then(|| it.violate("is missing, and is required"));
+                    None
+                }
+            });
+            completed.into_iter().for_each(|new| object.set(name, new));
+        }
+        let refusal = match members {
+            Members::Closed(_) => "is not declared",
+            Members::Refined(_) if self.promise.is_none() => {
+                "missing-field: the connection's overlay does not declare it"
+            }
+            _ => return self.rewritten(&object),
+        };
+        let names: Vec<_> = fields.keys().map(String::as_str).collect();
+        for (key, _) in object.iter().filter(|(key, _)| !fields.contains_key(*key)) {
+            self.within(step(key), |it| {
+                it.violate(format_args!("{refusal}; {}", hint(key, &names)));
+                None
+            });
+        }
+        self.rewritten(&object)
+    }
+
+    /// An input's objects are always written anew, so that of two equal keys the one checked is the one sent.
+    fn rewritten(&self, object: &Object) -> Completed {
+        self.promise.is_none().then(|| json::raw(object))
+    }
+
+    fn read_object(&mut self, value: &RawValue) -> Option<Object> {
+        Object::deserialize(value).inspect_err(|_| self.mismatch("object", value)).ok()
+    }
+
+    fn constrain(&mut self, field: &Field, value: &RawValue) {
+        if let Some(allowed) = &field.one_of
+            && !allowed.iter().any(|it| same_json(&json::raw(it), value))
+        {
+            self.violate(format_args!("expected one of {}", json::excerpt(&json::raw(allowed))));
+        }
+        let text = String::deserialize(value).ok();
+        if let Some((pattern, text)) = field.pattern.as_ref().zip(text.as_ref())
+            && !pattern.is_found_in(text)
+        {
+            self.violate(format_args!("does not match `{}`", pattern.source()));
+        }
+        let bounds =
+            [(&field.min, Ordering::Less, "least"), (&field.max, Ordering::Greater, "most")];
+        for (bound, beyond, word) in bounds {
+            let Some(bound) = bound else { continue };
+            let length = match &field.of {
+                Type::List(_) => Vec::<&RawValue>::deserialize(value).ok().map(|it| it.len()),
+                Type::Map(_) => Object::deserialize(value).ok().map(|it| it.iter().count()),
+                _ => text.as_ref().map(|it| it.chars().count()),
+            };
+            let measure = length.map(Number::from).or_else(|| value.get().parse().ok());
+            if measure.and_then(|it| compare(&it, bound)) == Some(beyond) {
+                let what = if length.is_some() { "a length of " } else { "" };
+                self.violate(format_args!("expected {what}at {word} {bound}"));
+            }
+        }
+    }
+
+    fn within(&mut self, step: String, check: impl FnOnce(&mut Self) -> Completed) -> Completed {
+        if self.issues.len() >= MAX_ISSUES {
+            return None;
+        }
+        if self.path.len() > MAX_DEPTH {
+            self.refuse(format_args!("is nested more than {MAX_DEPTH} levels deep"));
+            return None;
+        }
+        self.path.push(step);
+        let completed = check(self);
+        self.path.pop();
+        completed
+    }
+
+    fn mismatch(&mut self, expected: impl Display, value: &RawValue) {
+        let got = match value.get().bytes().next() {
+            Some(b'"') => "a string",
+            Some(b'{') => "an object",
+            Some(b'[') => "a list",
+            Some(b't' | b'f') => "a bool",
+            Some(b'n') => "null",
+            _ => "a number",
+        };
+        self.violate(format_args!("expected {expected}, got {got}"));
+    }
+
+    /// A fault that only a promise of validity makes one.
+    fn violate(&mut self, message: impl Display) {
+        if self.promise != Some(Promise::Decodable) {
+            self.refuse(message);
+        }
+    }
+
+    fn refuse(&mut self, message: impl Display) {
+        self.issues.push(Issue { path: self.path.concat(), message: message.to_string() });
+    }
+}
+
+impl Issue {
+    /// Several, on one line.
+    pub fn list(issues: &[Self]) -> String {
+        Vec::from_iter(issues.iter().map(Self::to_string)).join("; also ")
+    }
+}
+
+impl Display for Issue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.path, self.message)
+    }
+}
+
+/// Exact for whole numbers, which a float may not tell apart.
+pub fn compare(a: &Number, b: &Number) -> Option<Ordering> {
+    match a.as_i128().zip(b.as_i128()) {
+        Some((a, b)) => Some(a.cmp(&b)),
+        None => a.as_f64()?.partial_cmp(&b.as_f64()?),
+    }
+}
+
+fn step(key: &str) -> String {
+    format!(".{}", key[..key.floor_char_boundary(80)].escape_debug())
+}
+
+/// RFC 3339, which is narrower than what jiff reads: it has dashes, seconds, and no zone's name.
+fn is_timestamp(text: &str) -> bool {
+    let has = |at: usize, byte: u8| text.as_bytes().get(at) == Some(&byte);
+    has(4, b'-') && has(16, b':') && !text.ends_with(']') && text.parse::<jiff::Timestamp>().is_ok()
+}
+
+/// `90s`, `1h30m`, or ISO 8601's `PT90S`.
+fn is_duration(text: &str) -> bool {
+    lf_protocol::parse_duration(text).is_ok() || text.parse::<jiff::Span>().is_ok()
+}

@@ -1,0 +1,253 @@
+//! What answers a module's calls: a process that `lf` starts, or an address.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use lf_discovery::Environment;
+use lf_protocol::{Address, Origin};
+use lf_yaml::{Table, Value, quoted};
+
+use super::supervision::Supervision;
+use crate::{Bundle, Bundled, Language};
+
+/// Where a module comes from.
+#[derive(Clone, Debug, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "most modules are the larger kind")]
+pub enum Source {
+    /// `lf` starts it.
+    Local(Process),
+    /// Someone else runs it.
+    Remote {
+        /// Where it answers. A socket's path is absolute.
+        address: Address,
+        /// PEM roots to trust besides the system's.
+        ca: Option<PathBuf>,
+    },
+}
+
+/// How to start a module.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Process {
+    /// What to run.
+    pub program: Program,
+    /// Variables to set, with `{lf}` already replaced.
+    pub env: BTreeMap<String, String>,
+    /// Variables to copy from `lf`'s own environment.
+    pub pass_env: Vec<String>,
+    /// The module's state folder, which may not exist yet.
+    pub state_dir: PathBuf,
+    /// What must be installed for it to run.
+    pub runtime: Option<Runtime>,
+    /// How it is looked after.
+    pub supervision: Supervision,
+}
+
+/// What a module's process runs.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Program {
+    /// A command line.
+    Command {
+        /// As typed: a name to find on `PATH`, or a path from the module's folder.
+        program: String,
+        /// Its arguments.
+        args: Vec<String>,
+    },
+    /// The bundled module of this name.
+    Bundled(&'static Bundled),
+    /// A `.mjs` or `.py` file written on a kit.
+    Script(PathBuf),
+    /// A recording, of which the calls to this module are answered.
+    Replay {
+        /// The recording.
+        file: PathBuf,
+        /// The module's name.
+        module: String,
+    },
+}
+
+/// A program and its lowest major version.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Runtime {
+    /// Such as `node`.
+    pub program: String,
+    /// Such as 22.
+    pub major: u32,
+}
+
+pub(super) struct SourceContext<'a> {
+    pub bundle: Bundle,
+    pub name: &'a str,
+    pub dir: &'a Path,
+    pub env: &'a Environment,
+    pub state_dir: PathBuf,
+    pub has_secrets: bool,
+    pub idle_timeout: Duration,
+}
+
+/// The keys of which a module has exactly one.
+const SOURCE_KEYS: [&str; 4] = ["command", "module", "url", "replay"];
+/// Those that make a process.
+const LOCAL_KEYS: &[&str] = &["command", "module", "replay"];
+
+impl Source {
+    pub(super) fn is_replay(&self) -> bool {
+        matches!(self, Self::Local(Process { program: Program::Replay { .. }, .. }))
+    }
+
+    pub(super) fn read(table: &mut Table<'_>, around: SourceContext<'_>) -> Option<Self> {
+        let values = SOURCE_KEYS.map(|key| table.take(key));
+        let given =
+            SOURCE_KEYS.iter().zip(&values).filter_map(|(key, it)| Some((*key, it.as_ref()?)));
+        let chosen = exactly_one(table, &given.collect::<Vec<_>>());
+        let mut take_for = |key, sources: &[&str]| {
+            let value = table.take(key)?;
+            if let Some(chosen) = chosen.filter(|chosen| !sources.contains(chosen)) {
+                value.refuse(format!("does not apply to a module with `{chosen}`; remove it"));
+                return None;
+            }
+            Some(value)
+        };
+        let env = take_for("env", LOCAL_KEYS).and_then(|it| it.entries());
+        let env = variables(&env.unwrap_or_default(), &around.state_dir);
+        let pass_env = take_for("passEnv", LOCAL_KEYS).map(|it| it.items());
+        let pass_env = pass_env.iter().flatten().filter_map(|it| it.parse(variable_name)).collect();
+        let runtime = take_for("runtime", LOCAL_KEYS).and_then(|it| it.parse(runtime));
+        let ca = take_for("ca", &["url"]);
+        let supervision = Supervision::read(|key| take_for(key, LOCAL_KEYS), around.idle_timeout);
+
+        let [command, module, url, replay] = values;
+        let command = command.and_then(|it| command_line(&it));
+        let module = module.and_then(|it| it.parse(|module| served(module, &around)));
+        let address = url.and_then(|it| address(&it, &around));
+        let ca = ca.and_then(|it| roots(&it, address.as_ref()));
+        let state_dir = around.state_dir;
+        if let Some(file) = replay.and_then(|it| it.readable_file()) {
+            // The keys that were for the real module may stay, so that one line swaps the two.
+            let program = Program::Replay { file, module: around.name.into() };
+            let supervision = Supervision { replicas: 1, sandbox: None, ..supervision };
+            let runtime = None;
+            return Some(Self::Local(Process {
+                program,
+                env,
+                pass_env,
+                state_dir,
+                runtime,
+                supervision,
+            }));
+        }
+        Some(match command.or(module) {
+            Some(program) => {
+                Self::Local(Process { program, env, pass_env, state_dir, runtime, supervision })
+            }
+            None => Self::Remote { address: address?, ca },
+        })
+    }
+}
+
+fn exactly_one(table: &Table<'_>, given: &[(&'static str, &Value<'_>)]) -> Option<&'static str> {
+    let keys = SOURCE_KEYS.join(", ");
+    match given {
+        [(only, _)] => return Some(only),
+        [] => table.refuse(format!("nothing says what answers its calls; add one of {keys}")),
+        [(first, _), others @ ..] => others.iter().for_each(|(_, other)| {
+            other.refuse(format!("conflicts with `{first}`; keep only one of {keys}"));
+        }),
+    }
+    None
+}
+
+fn command_line(value: &Value<'_>) -> Option<Program> {
+    let words: Vec<String> = if value.is_list() {
+        // Collected first, so that every bad item is reported.
+        let words: Vec<_> = value.items().iter().map(Value::text).collect();
+        words.into_iter().map(|word| word.map(str::to_owned)).collect::<Option<_>>()?
+    } else {
+        value.parse(|text| {
+            shell_words::split(text).map_err(|error| format!("{error}; close it, or write a list"))
+        })?
+    };
+    let mut words = words.into_iter();
+    let program = words.next().filter(|program| !program.is_empty());
+    let program =
+        value.check(program.ok_or("names no program; write it as in `node server.mjs`"))?;
+    Some(Program::Command { program, args: words.collect() })
+}
+
+/// What runs a `module`: `lf serve-module`, unless `LF_SERVE_MODULE` names another runner.
+fn served(
+    module: &str,
+    SourceContext { bundle, dir, env, .. }: &SourceContext<'_>,
+) -> Result<Program, String> {
+    let runner = env.vars.get("LF_SERVE_MODULE").map(|runner| runner.to_string_lossy());
+    let runner = shell_words::split(&runner.unwrap_or_default());
+    let mut runner = runner.map_err(|error| format!("LF_SERVE_MODULE: {error}"))?.into_iter();
+    if let Some(mut program) = runner.next() {
+        if program.contains('/') {
+            program = env.cwd.join(program).to_string_lossy().into_owned();
+        }
+        return Ok(Program::Command { program, args: runner.chain([module.to_owned()]).collect() });
+    }
+    match Language::of(Path::new(module)) {
+        Some(_) => Ok(Program::Script(dir.join(module).components().collect())),
+        None if module.contains('.') => {
+            Err("a kit runs only .mjs and .py files; for any other program, write `command`".into())
+        }
+        None => bundle.find(module).map(Program::Bundled),
+    }
+}
+
+fn variables(entries: &[(&str, Value<'_>)], state_dir: &Path) -> BTreeMap<String, String> {
+    let expand = |text: &str| match state_dir.to_str() {
+        Some(state_dir) => Ok(text.replace("{lf}", state_dir)),
+        None if text.contains("{lf}") => Err("`{lf}` needs a state folder whose path is UTF-8"),
+        None => Ok(text.to_owned()),
+    };
+    entries
+        .iter()
+        .filter_map(|(name, it)| it.check(variable_name(name)).zip(it.parse(expand)))
+        .collect()
+}
+
+pub(super) fn variable_name(name: &str) -> Result<String, &'static str> {
+    let starts_well = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
+    if starts_well && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c)) {
+        return Ok(name.to_owned());
+    }
+    Err(
+        "not a variable's name; use letters, digits, `_`, `.` and `-`, starting with a letter or `_`",
+    )
+}
+
+fn runtime(text: &str) -> Result<Runtime, String> {
+    if let [program, major] = text.split_whitespace().collect::<Vec<_>>()[..]
+        && let Ok(major) = major.parse()
+    {
+        return Ok(Runtime { program: program.to_owned(), major });
+    }
+    Err(format!(
+        "{} is not a program and its lowest major version, such as `node 22`",
+        quoted(text)
+    ))
+}
+
+fn address(value: &Value<'_>, around: &SourceContext<'_>) -> Option<Address> {
+    let mut address = value.parse(str::parse::<Address>)?;
+    if let Origin::Unix(socket) = &mut address.origin {
+        *socket = around.dir.join(&socket).components().collect();
+    }
+    if around.has_secrets && !address.is_confidential() {
+        value.refuse(
+            "this module has `auth` or install fields, and a secret is never sent over plain HTTP \
+             beyond loopback; use https://",
+        );
+    }
+    Some(address)
+}
+
+pub(super) fn roots(value: &Value<'_>, address: Option<&Address>) -> Option<PathBuf> {
+    if address.is_some_and(|address| !matches!(address.origin, Origin::Https(_))) {
+        return value.check(Err("applies only to an https:// `url`; remove it"));
+    }
+    value.readable_file()
+}

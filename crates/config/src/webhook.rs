@@ -1,0 +1,41 @@
+//! A module's `webhook`: how its provider signs, for a manifest that does not say.
+
+use http::HeaderName;
+use lf_yaml::Value;
+use serde::Deserialize;
+
+use super::auth::header_name;
+use super::listens::filled;
+
+const DEFAULT_HEADER: HeaderName = HeaderName::from_static("x-hub-signature-256");
+
+/// Deliveries that carry the hex HMAC-SHA256 of their body.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Webhook {
+    /// The install's field that holds the key.
+    pub secret_field: String,
+    /// Where the signature is.
+    pub header: HeaderName,
+    /// Where the provider puts its id for a delivery.
+    pub delivery_id_header: Option<HeaderName>,
+}
+
+#[derive(Deserialize)]
+enum Signature {
+    #[serde(rename = "hmac-sha256")]
+    HmacSha256,
+}
+
+impl Webhook {
+    pub(super) fn read(value: &Value<'_>) -> Option<Self> {
+        let mut table = value.table()?;
+        table.require("signature", "`hmac-sha256`").and_then(|it| it.word::<Signature>());
+        let field = table.require("secretField", "the install's field that holds the signing key");
+        let secret_field = field.and_then(|it| it.parse(filled));
+        let [header, delivery_id_header] =
+            ["header", "deliveryIdHeader"].map(|key| table.take(key)?.parse(header_name));
+        table.finish();
+        let header = header.unwrap_or(DEFAULT_HEADER);
+        Some(Self { secret_field: secret_field?, header, delivery_id_header })
+    }
+}

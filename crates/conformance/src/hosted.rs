@@ -1,0 +1,197 @@
+//! A project's module, beside a host of its own.
+//!
+//! The process is started here and not by the supervisor, which would refuse or replace a faulty one
+//! before a check saw it. The host then reaches it by address, as it would a remote module.
+
+use std::sync::Arc;
+
+use anyhow::Context;
+use futures_util::FutureExt;
+use futures_util::future::join_all;
+use lf_base::Secret;
+use lf_call::path::CallPath;
+use lf_config::{ModuleSpec, Source};
+use lf_http::{Auth, AuthHeader, Endpoint};
+use lf_protocol::{Address, Manifest, display_duration};
+use lf_supervisor::{HostInfo, Instance, Process, Supervisor, describe_exit};
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::time::{Instant, timeout};
+
+use super::doors::StandIn;
+use super::report::{Checked, Miss, Report};
+use super::temp_project::TempProject;
+use super::wire::Wire;
+use super::{Plan, Run, envelope};
+
+/// What the checks use of a host.
+pub struct HostParts<'a> {
+    pub calls: &'a CallPath,
+    pub supervisor: &'a Arc<Supervisor>,
+}
+
+/// `host` has opened the throwaway's project, and its doors are being served.
+pub async fn check(
+    host: &HostParts<'_>,
+    temp_project: &TempProject,
+    plan: &Plan,
+    report: &mut Report<'_>,
+) -> anyhow::Result<()> {
+    let (run, spec) = (&mut Run::new(plan, report), with_secret(&temp_project.subject, plan)?);
+    plan.mask.learn(&spec.install.values().cloned().collect::<Vec<_>>());
+    // The doors serve only a module that the host knows, and may be called before this one listens.
+    host.supervisor.add(Arc::new(spec.clone()));
+    let others =
+        temp_project.project.modules.iter().filter_map(|it| host.supervisor.module(&it.name));
+    let starts = others.map(async |module| module.start().await);
+    for error in join_all(starts).await.into_iter().filter_map(Result::err) {
+        (plan.tell)(&error.to_string());
+    }
+    let host_info = host.calls.host_info.clone();
+    let team = host_info.team.to_str()?.to_owned();
+    let doors = Endpoint::new(host_info.host_url.parse().map_err(anyhow::Error::msg)?, None)?;
+    let stand_in = StandIn::open(plan.host, &team, Some(doors))?;
+    let config = match &spec.source {
+        Source::Local(config) => config,
+        Source::Remote { address, ca } => {
+            let endpoint =
+                Endpoint::new(address.clone(), ca.as_deref())?.with_outgoing(spec.outgoing()?)?;
+            let wire = Wire::new(endpoint, spec.auth.as_slice(), &team, plan)?;
+            stand_in.admit(spec.auth.as_slice().into());
+            plan.announce(&stand_in);
+            return converse(run, host, &spec, spec.clone(), wire, &stand_in).await;
+        }
+    };
+
+    let protected = host_info.protected.clone().and(&temp_project.real_state);
+    let host_info = HostInfo { host_url: stand_in.url.clone(), protected, ..host_info };
+    let process = Process::spawn(host.supervisor, &host_info, &spec, config).await;
+    let process = process.map_err(|error| anyhow::anyhow!("module `{}` {error:#}", spec.name))?;
+    let bearer = |secret: &Secret| Auth { header: AuthHeader::Bearer, secret: secret.clone() };
+    stand_in
+        .admit([process.auth.clone()].into_iter().chain(process.keys.iter().map(bearer)).collect());
+    plan.mask.learn(&process.keys);
+    plan.announce(&stand_in);
+    let address = tokio::select! {
+        address = listening(&process, &spec) => address,
+        _ = plan.interrupt.wait() => return Ok(()),
+    };
+    run.report.add("listening", address.as_ref().map(Address::to_string).map_err(Miss::clone));
+    let Ok(address) = address else { return Ok(()) };
+
+    let auths = [bearer(&process.auth.secret), process.auth.clone()];
+    let wire = Wire::new(Endpoint::new(address.clone(), None)?, &auths, &team, plan)?;
+    converse(run, host, &spec, by_address(&spec, address, &process.auth), wire, &stand_in).await?;
+    run.check("sigterm", sigterm(&process, &spec)).await;
+    process.kill(&spec.name).await;
+    Ok(())
+}
+
+/// Stands in for a secret that only the project's real store holds.
+fn with_secret(spec: &ModuleSpec, plan: &Plan) -> anyhow::Result<ModuleSpec> {
+    let mut spec = spec.clone();
+    if let Some(awaited) = spec.awaited_auth.take() {
+        let secret = match spec.source {
+            Source::Local(_) => Secret::random(),
+            Source::Remote { .. } => plan.secret().with_context(|| {
+                format!("`{}` has no secret in the files, and the store is not read", spec.name)
+            })?,
+        };
+        spec.auth = Some(Auth { header: awaited.header, secret });
+    }
+    Ok(spec)
+}
+
+/// The spec by which the host reaches our process, with the headers that it would send to its own.
+fn by_address(spec: &ModuleSpec, address: Address, auth: &Auth) -> ModuleSpec {
+    let mut spec = spec.clone();
+    (spec.source, spec.auth) = (Source::Remote { address, ca: None }, Some(auth.clone()));
+    spec.install.retain(|name, _| !name.starts_with("outgoing_"));
+    if matches!(&auth.header, AuthHeader::Named(name) if name != http::header::AUTHORIZATION) {
+        spec.install.insert("outgoing_auth".into(), Secret::new("bearer".into()));
+        spec.install.insert("outgoing_token".into(), auth.secret.clone());
+    }
+    spec
+}
+
+async fn converse(
+    run: &mut Run<'_, '_>,
+    host: &HostParts<'_>,
+    spec: &ModuleSpec,
+    mut known_as: ModuleSpec,
+    mut wire: Wire,
+    stand_in: &StandIn,
+) -> anyhow::Result<()> {
+    let Some(manifest) = envelope::manifest(run, &wire).await else { return Ok(()) };
+    furnish(&mut wire, host, spec, &manifest, run.plan).await?;
+    // One connection at a time until `concurrent-calls`, so that no other check fails for its fault.
+    wire.endpoint.disconnect();
+    known_as.after.clear();
+    let module = host.supervisor.add(Arc::new(known_as));
+    let accepted = async {
+        let refused = |error| Miss::fail("a module that its project's host accepts", error);
+        module.start().await.map_err(refused)?;
+        module.ready().await.map_err(refused)?.endpoint.disconnect();
+        Ok(format!("it agrees with {}", spec.file.file_name().unwrap_or_default().display()))
+    };
+    run.check("install", accepted).await;
+    super::suites(run, &wire, &manifest, Some(stand_in), Some(&spec.name)).await;
+    let _ = module.stop(Instant::now()).await;
+    Ok(())
+}
+
+/// Gives `wire` the settings and the credential that the host would send. Nothing is refreshed:
+/// a token that was rotated here would be lost with the throwaway state.
+async fn furnish(
+    wire: &mut Wire,
+    host: &HostParts<'_>,
+    spec: &ModuleSpec,
+    manifest: &Manifest,
+    plan: &Plan,
+) -> anyhow::Result<()> {
+    let endpoint = Endpoint::new(wire.endpoint.address().clone(), None)?;
+    let instance = Instance::new(Arc::new(spec.clone()), endpoint, &[], manifest.clone());
+    wire.settings = instance.settings.clone();
+    if manifest.credentials.is_empty() && plan.using.is_none() {
+        return Ok(());
+    }
+    match host.calls.credentials.choose(&instance, plan.using.as_deref()).await {
+        Ok(carried) => {
+            plan.mask.learn(&carried.secrets());
+            wire.credential = Some(Value::deserialize(&*carried.to_wire())?).into();
+        }
+        Err(error) if plan.using.is_some() => {
+            anyhow::bail!("{}; only the secrets file and the environment are read", error.message)
+        }
+        Err(error) => (plan.tell)(&format!(
+            "calls carry no credential, as only the secrets file and the environment are read: {}",
+            error.message
+        )),
+    }
+    Ok(())
+}
+
+async fn listening(process: &Process, spec: &ModuleSpec) -> Checked<Address> {
+    let limit = display_duration(spec.timeouts.start);
+    let came = tokio::select! {
+        biased;
+        address = process.address() => return Ok(address),
+        exit = process.exited() => format!("its end: it {}", describe_exit(exit)),
+        () = tokio::time::sleep(spec.timeouts.start) => "no such line".into(),
+    };
+    let line = "`listening unix:<path>` or `listening <port>` on stdout";
+    let expected = format_args!("{line} within {limit} (startTimeout)");
+    Err(Miss::fail(expected, came + &process.output.last_output()))
+}
+
+async fn sigterm(process: &Process, spec: &ModuleSpec) -> Checked {
+    if let Some(exit) = process.exited().now_or_never() {
+        let came = format!("its end: it {}{}", describe_exit(exit), process.output.last_output());
+        return Err(Miss::fail("a process that runs until it is stopped", came));
+    }
+    let (grace, limit) = (spec.timeouts.stop, display_duration(spec.timeouts.stop));
+    let expected = format!("every process to end within {limit} of SIGTERM (stopTimeout)");
+    let stopped = timeout(grace, process.terminate()).await;
+    stopped.map_err(|_| Miss::fail(expected, "one that runs on"))?;
+    Ok(format!("it {}", describe_exit(process.exited().await)))
+}

@@ -1,0 +1,55 @@
+//! Where two JSON values differ, and a quick way to tell that they do.
+
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+use lf_base::json;
+use lf_base::json::Object;
+use lf_protocol::Tokens;
+use lf_protocol::slots::same_json;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+/// Each level is read anew, so a path is followed only so far.
+const DEEPEST_PATH: usize = 64;
+
+/// Equal for values that are the same, whatever their spelling and their order of keys.
+pub fn fingerprint(json: &RawValue) -> u64 {
+    let hasher = BuildHasherDefault::<DefaultHasher>::default();
+    let hash = |token: &str| match token.parse::<f64>() {
+        Ok(number) => hasher.hash_one(number.abs().to_bits()),
+        Err(_) => hasher.hash_one(serde_json::from_str::<String>(token).ok()),
+    };
+    Tokens::new(json).map(hash).fold(0, u64::wrapping_add)
+}
+
+/// The first place below `root` at which they differ and what each has there, unless they are the same.
+pub fn difference(root: &str, recorded: &RawValue, given: &RawValue) -> Option<String> {
+    if same_json(recorded, given) {
+        return None;
+    }
+    let (mut path, mut pair) = (root.to_owned(), [recorded, given].map(|it| Some(it.to_owned())));
+    for _ in 0..DEEPEST_PATH {
+        let [Some(recorded), Some(given)] = &pair else { break };
+        let Some((step, parts)) = differing_part(recorded, given) else { break };
+        (path, pair) = (path + &step, parts);
+    }
+    let [recorded, given] = pair.map(|it| it.map_or("nothing".into(), |it| json::excerpt(&it)));
+    Some(format!("at {path} the recording has {recorded}, and the replay {given}"))
+}
+
+type Parts = [Option<Box<RawValue>>; 2];
+
+fn differing_part(a: &RawValue, b: &RawValue) -> Option<(String, Parts)> {
+    let differ = |step: String, parts: [Option<&RawValue>; 2]| match parts {
+        [Some(a), Some(b)] if same_json(a, b) => None,
+        _ => Some((step, parts.map(|it| it.map(ToOwned::to_owned)))),
+    };
+    if let [Ok(a), Ok(b)] = [a, b].map(Object::deserialize) {
+        let mut keys = a.iter().chain(b.iter()).map(|(key, _)| key);
+        return keys
+            .find_map(|key| differ(format!(".{}", key.escape_debug()), [a.get(key), b.get(key)]));
+    }
+    let [Ok(a), Ok(b)] = [a, b].map(Vec::<&RawValue>::deserialize) else { return None };
+    (0..a.len().max(b.len()))
+        .find_map(|at| differ(format!("[{at}]"), [a.get(at).copied(), b.get(at).copied()]))
+}

@@ -1,0 +1,94 @@
+//! Recordings, arranged for finding a request's counterpart.
+
+use std::collections::HashMap;
+
+use lf_api::runs::Ending;
+use lf_call::recording::{Exchange, Recording};
+use lf_protocol::slots::same_json;
+use serde_json::value::RawValue;
+
+use super::compare::fingerprint;
+
+/// The requests of one or more runs, end to end. No `after` crosses from one run to another.
+#[derive(Default)]
+pub struct Script {
+    pub slots: Vec<Slot>,
+    /// For each distinct request, its slots in order.
+    pub kinds: Vec<Vec<usize>>,
+    /// For each distinct request and answer, its slots in order. They are interchangeable.
+    pub twins: Vec<Vec<usize>>,
+    pub endings: Vec<Ending>,
+    kinds_by_print: HashMap<u64, Vec<usize>>,
+    twins_by_print: HashMap<(usize, u64), Vec<usize>>,
+}
+
+/// A recorded request.
+pub struct Slot {
+    /// Its `after` counts in the script's slots.
+    pub exchange: Exchange,
+    /// As a message names it.
+    pub place: String,
+    /// `None` for a request that someone else answers, which only passes its `after` on.
+    pub twins: Option<usize>,
+}
+
+impl Script {
+    /// Every request of these runs, each with its line in the file.
+    pub fn new(recordings: Vec<(usize, Recording)>) -> Self {
+        Self::of_some(recordings, |_| true)
+    }
+
+    /// Only the requests that `keep` passes, which it may also rewrite.
+    pub fn of_some(
+        recordings: Vec<(usize, Recording)>,
+        keep: impl Fn(&mut Exchange) -> bool,
+    ) -> Self {
+        let (mut script, are_several) = (Self::default(), recordings.len() > 1);
+        for (line, recording) in recordings {
+            script.endings.push(recording.ending());
+            let first = script.slots.len();
+            let of_line = if are_several { format!(" of line {line}") } else { String::new() };
+            for (index, mut exchange) in recording.requests.into_iter().enumerate() {
+                exchange.after.iter_mut().for_each(|it| *it += first);
+                let twins = keep(&mut exchange).then(|| script.classify(&exchange));
+                let place = format!("request {index}{of_line}");
+                script.slots.push(Slot { exchange, place, twins });
+            }
+        }
+        script
+    }
+
+    pub fn kind_of(&self, family: &str, method: &str, args: &RawValue) -> Option<usize> {
+        let is_equal = |&kind: &usize| {
+            let first = &self.slots[self.kinds[kind][0]].exchange;
+            first.family == family && first.method == method && same_json(&first.args, args)
+        };
+        self.kinds_by_print.get(&fingerprint(args))?.iter().copied().find(is_equal)
+    }
+
+    /// Files the next slot under its kind and among its twins, and says which those are.
+    fn classify(&mut self, exchange: &Exchange) -> usize {
+        let Exchange { family, method, args, answer, error, .. } = exchange;
+        let kind = self.kind_of(family, method, args).unwrap_or_else(|| {
+            self.kinds_by_print.entry(fingerprint(args)).or_default().push(self.kinds.len());
+            self.kinds.push(Vec::new());
+            self.kinds.len() - 1
+        });
+        self.kinds[kind].push(self.slots.len());
+
+        let answer = answer.as_deref().unwrap_or(RawValue::NULL);
+        let is_alike = |&twins: &usize| {
+            let first = &self.slots[self.twins[twins][0]].exchange;
+            first.error == *error
+                && same_json(first.answer.as_deref().unwrap_or(RawValue::NULL), answer)
+        };
+        let candidates = self.twins_by_print.entry((kind, fingerprint(answer))).or_default();
+        let twins = candidates.iter().copied().find(is_alike).unwrap_or_else(|| {
+            candidates.push(self.twins.len());
+            self.twins.push(Vec::new());
+            self.twins.len() - 1
+        });
+        self.twins[twins].push(self.slots.len());
+        twins
+    }
+}

@@ -1,0 +1,56 @@
+//! A recording in a module's place: protocol 2 envelopes in, recorded answers out.
+
+use lf_base::json;
+use lf_base::json::Object;
+use lf_call::recording::{Exchange, Recording};
+use lf_protocol::{Answer, CallError, Malformed, Manifest, Request};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::{Asked, Replay, Script};
+
+/// The code of a call that the recording does not have, or not at this point.
+const DIVERGED: &str = "replay_diverged";
+/// The host asks for it as often as it likes, so it is no part of the conversation.
+const MANIFEST: &str = "manifest";
+
+/// The module that a replay answers as.
+pub struct StandIn(pub String);
+
+impl StandIn {
+    /// The module's own requests.
+    pub fn script(&self, recordings: Vec<(usize, Recording)>) -> anyhow::Result<Script> {
+        let Self(name) = self;
+        Recording::check_calls(&recordings, name)?;
+        Ok(Script::of_some(recordings, |exchange| {
+            exchange.args = timeless(&exchange.args);
+            exchange.family == *name && exchange.method != MANIFEST
+        }))
+    }
+
+    pub async fn answer(&self, replay: &Replay, body: &[u8]) -> Result<Vec<u8>, Malformed> {
+        let (Self(name), Request { method, params, .. }) = (self, Request::parse(body)?);
+        if method == MANIFEST {
+            let manifest = Manifest { adapter_type: Some(name.clone()), ..Manifest::default() };
+            return Ok(Answer::new(Ok(&json::raw(&manifest))).to_vec());
+        }
+        let asked = Asked { family: name.clone(), method: method.into(), args: timeless(params) };
+        Ok(match replay.ask(asked).await {
+            Ok(Exchange { error: Some(error), .. }) => CallError::from(error).to_answer(),
+            Ok(Exchange { answer, .. }) => Answer::new(Ok(&answer.unwrap_or_default())).to_vec(),
+            Err(divergence) => CallError::new(DIVERGED, divergence.0).to_answer(),
+        })
+    }
+}
+
+/// The params without the time of a write, which the host fills in from its clock.
+fn timeless(params: &RawValue) -> Box<RawValue> {
+    let without = || {
+        let mut params = Object::deserialize(params).ok()?;
+        let mut context = params.object("mutationContext")?;
+        context.remove("occurredAt");
+        params.set("mutationContext", json::raw(&context));
+        Some(json::raw(&params))
+    };
+    without().unwrap_or_else(|| params.to_owned())
+}

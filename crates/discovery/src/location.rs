@@ -1,0 +1,73 @@
+//! Finds a project and its state folder.
+
+use std::path::{Path, PathBuf};
+
+use lf_yaml::{Document, Problem, Problems, Report, file};
+
+use super::environment::Environment;
+
+const FILE_NAME: &str = "lf.yaml";
+
+/// Where a project is. Every path is absolute.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Location {
+    /// Its `lf.yaml`, or the file named in place of it.
+    pub file: PathBuf,
+    /// The folder that holds the file, with links resolved.
+    pub root: PathBuf,
+    /// The state folder, which may not exist yet.
+    pub state_dir: PathBuf,
+}
+
+impl Location {
+    /// The project at `explicit` (a file, or a folder that holds `lf.yaml`), else the nearest one
+    /// from the working folder upwards.
+    ///
+    /// Problems within the file are left for loading to report: a host must stay within reach of
+    /// `lf down` while its configuration is broken.
+    pub fn find(explicit: Option<&Path>) -> Result<Self, Problems> {
+        Self::find_in(explicit, &Environment::of_process())
+    }
+
+    pub fn find_in(explicit: Option<&Path>, env: &Environment) -> Result<Self, Problems> {
+        let found = match explicit {
+            Some(path) => named(env.cwd.join(path))?,
+            None => nearest(&env.cwd)?,
+        };
+        let unreachable = |error| Problem::in_file(&found, format!("cannot reach it: {error}"));
+        // Only the folder is resolved: an lf.yaml that is a link belongs where the link is.
+        let root = found.parent().unwrap_or(&found).canonicalize().map_err(unreachable)?;
+        let file = root.join(found.file_name().unwrap_or_default());
+        let state_dir = env.path("LF_STATE_DIR").or_else(|| configured_state_dir(&file, &root));
+        Ok(Self { state_dir: state_dir.unwrap_or_else(|| root.join(".lf")), file, root })
+    }
+}
+
+fn named(path: PathBuf) -> Result<PathBuf, Problem> {
+    let path = if path.is_dir() { path.join(FILE_NAME) } else { path };
+    if file::is_present(&path) {
+        return Ok(path);
+    }
+    Err(Problem::in_file(
+        &path,
+        "no such file; check the path, or run `lf init` to start a project",
+    ))
+}
+
+fn nearest(cwd: &Path) -> Result<PathBuf, Problem> {
+    let mut candidates = cwd.ancestors().map(|folder| folder.join(FILE_NAME));
+    candidates.find(|path| file::is_present(path)).ok_or_else(|| {
+        let message = "not found in this folder or any above it; \
+                       run `lf init` to start a project, or name one with --config";
+        Problem::in_file(&cwd.join(FILE_NAME), message)
+    })
+}
+
+fn configured_state_dir(file: &Path, root: &Path) -> Option<PathBuf> {
+    let unheard = Report::default();
+    let document = Document::read(file, &unheard);
+    match document.table() {
+        Some(mut table) => table.take("stateDir")?.path(),
+        None => Some(root.join(document.salvage("stateDir")?).components().collect()),
+    }
+}

@@ -1,0 +1,107 @@
+//! The state folder, and the small files that are made there once and kept.
+
+use std::fs::{self, DirBuilder, OpenOptions, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::path::Path;
+
+use anyhow::{Context, anyhow, bail};
+use lf_base::Secret;
+use nix::unistd::{Uid, User};
+
+use crate::Location;
+
+const API_TOKEN_FILE: &str = "api-token";
+const STICKY: u32 = 0o1000;
+
+/// Makes the state folder, private and ignored by git.
+pub fn prepare(Location { file, root, state_dir }: &Location) -> anyhow::Result<()> {
+    let context = || format!("cannot use {} as the state folder (stateDir)", state_dir.display());
+    let elsewhere = format!(
+        "set `stateDir` in {} to a folder that lf may write, such as /var/lib/lf",
+        file.display()
+    );
+    (DirBuilder::new().recursive(true).mode(0o700).create(state_dir))
+        .map_err(|error| anyhow!("{}: {error}; {elsewhere}", context()))?;
+    let metadata = state_dir.metadata().with_context(context)?;
+    let (mode, owner) = (metadata.mode(), Uid::from_raw(metadata.uid()));
+    anyhow::ensure!(
+        mode & STICKY == 0 && !root.starts_with(state_dir.canonicalize()?),
+        "{}: lf makes that folder private, so it needs one of its own",
+        context()
+    );
+    // Root could write here, and would leave files that lock the owner's host out.
+    if owner != Uid::effective() {
+        let name = User::from_uid(owner).ok().flatten().map_or(format!("#{owner}"), |it| it.name);
+        bail!(
+            "{}: it belongs to another user; start their service, run this with `sudo -u {}`, \
+             or {elsewhere}",
+            context(),
+            shell_words::quote(&name)
+        );
+    }
+    if mode & 0o077 != 0 {
+        fs::set_permissions(state_dir, Permissions::from_mode(0o700)).with_context(context)?;
+    }
+    let ignore = state_dir.join(".gitignore");
+    if !ignore.exists() {
+        fs::write(ignore, "*\n").with_context(context)?;
+    }
+    Ok(())
+}
+
+/// The API token that a host has made or been given.
+pub fn read_api_token(state_dir: &Path) -> anyhow::Result<Secret> {
+    let path = state_dir.join(API_TOKEN_FILE);
+    let read = || {
+        read(&path)?.with_context(|| {
+            format!("there is no {}; set LF_API_TOKEN as the host has it", path.display())
+        })
+    };
+    given_api_token().map_or_else(read, Ok).map(Secret::new)
+}
+
+/// The API token, made on first need. The caller holds the folder's lock.
+pub fn api_token(state_dir: &Path) -> anyhow::Result<Secret> {
+    let kept = || keep(&state_dir.join(API_TOKEN_FILE), || Secret::random().expose().to_owned());
+    given_api_token().map_or_else(kept, Ok).map(Secret::new)
+}
+
+/// The team's id, made on first need. The caller holds the folder's lock.
+pub fn team(state_dir: &Path) -> anyhow::Result<String> {
+    keep(&state_dir.join("team"), || {
+        uuid::Builder::from_random_bytes(rand::random()).into_uuid().to_string()
+    })
+}
+
+fn given_api_token() -> Option<String> {
+    Some(std::env::var("LF_API_TOKEN").ok()?.trim().to_owned()).filter(|token| !token.is_empty())
+}
+
+/// A file's one value; `None` if it is missing or blank.
+fn read(path: &Path) -> anyhow::Result<Option<String>> {
+    match fs::read_to_string(path) {
+        Ok(text) => {
+            Ok(Some(text.trim_start_matches('\u{feff}').trim().to_owned())
+                .filter(|it| !it.is_empty()))
+        }
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(error).with_context(|| format!("cannot read {}", path.display())),
+    }
+}
+
+fn keep(path: &Path, make: impl FnOnce() -> String) -> anyhow::Result<String> {
+    if let Some(kept) = read(path)? {
+        return Ok(kept);
+    }
+    let value = make();
+    // No line break, so that `$(cat …)` and a program's plain read give the same value.
+    let write = || {
+        let mut file =
+            OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path)?;
+        file.write_all(value.as_bytes())?;
+        file.sync_all()
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))?;
+    Ok(value)
+}

@@ -1,0 +1,193 @@
+//! A store's contents as a file: a line of JSON for its head, for each part, and for its end.
+
+use std::io::{self, BufRead, Read, Write};
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail, ensure};
+use lf_call::credentials::Vault;
+use lf_call::slots::BundledStore;
+use lf_config::Project;
+use lf_discovery::{Lock, state};
+use lf_protocol::slots::{Archive, Part, Store};
+use lf_protocol::{CallError, code};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+pub const VERSION: u32 = 1;
+const FORMAT: &str = "lf-store";
+/// An item's body is no larger than `maxBodySize`, which is far below this by default.
+const LONGEST_LINE: u64 = 1 << 30;
+
+#[derive(Deserialize, Serialize)]
+struct Head {
+    format: String,
+    version: u32,
+}
+
+/// The last line, without which the file has been cut short.
+#[derive(Deserialize, Serialize)]
+struct End {
+    /// Of the lines between the head and this one, without their line breaks.
+    sha256: String,
+}
+
+/// How much has been written or read.
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Tally {
+    pub keys: u64,
+    pub items: u64,
+}
+
+/// The parts so far.
+struct Passage<F> {
+    digest: Sha256,
+    tally: Tally,
+    progress: F,
+}
+
+impl<F: FnMut(Tally)> Passage<F> {
+    fn new(progress: F) -> Self {
+        Self { digest: Sha256::new(), tally: Tally::default(), progress }
+    }
+
+    fn note(&mut self, part: &Part, line: &str) {
+        self.digest.update(line);
+        match part {
+            Part::Tenant(_) => {}
+            Part::Entry { .. } => self.tally.keys += 1,
+            Part::Item { .. } => self.tally.items += 1,
+        }
+        (self.progress)(self.tally);
+    }
+
+    fn sha256(&self) -> String {
+        hex::encode(self.digest.clone().finalize())
+    }
+}
+
+/// Writes the store as it is at one instant. Hosts may be running.
+pub async fn export(
+    project: &Project,
+    out: &mut (dyn Write + Send),
+    progress: impl FnMut(Tally) + Send,
+) -> anyhow::Result<Tally> {
+    if !project.location.state_dir.exists() {
+        state::prepare(&project.location)?;
+    }
+    let (own, mut passage) = (open(project).await?, Passage::new(progress));
+    let unwritten = |error: io::Error| failure(format!("cannot write the export: {error}"));
+    writeln!(out, "{}", serde_json::to_string(&Head { format: FORMAT.into(), version: VERSION })?)
+        .map_err(unwritten)
+        .map_err(bare)?;
+    let mut sink = |part: Part| {
+        let line = serde_json::to_string(&part).map_err(failure)?;
+        passage.note(&part, &line);
+        writeln!(out, "{line}").map_err(unwritten)
+    };
+    archive(&*own.store)?.export(&mut sink).await.map_err(bare)?;
+    let end = serde_json::to_string(&End { sha256: passage.sha256() })?;
+    writeln!(out, "{end}").and_then(|()| out.flush()).map_err(unwritten).map_err(bare)?;
+    Ok(passage.tally)
+}
+
+/// Makes the store hold what `input` does, or leaves it as it was. No host may be running.
+pub async fn import(
+    project: &Project,
+    input: &mut (dyn BufRead + Send),
+    replaces: bool,
+    progress: impl FnMut(Tally) + Send,
+) -> anyhow::Result<Tally> {
+    let mut lines = Lines { input, line: String::new(), number: 0 };
+    lines.advance()?;
+    let head = serde_json::from_str(lines.text()).ok().filter(|it: &Head| it.format == FORMAT);
+    let Head { version, .. } = head.context("this is not a file from `lf store export`")?;
+    ensure!(
+        version == VERSION,
+        "the export has format version {version}, and this lf reads {VERSION}; upgrade lf"
+    );
+
+    state::prepare(&project.location)?;
+    let _lock = Lock::acquire(&project.location.state_dir)
+        .await
+        .context("an import needs every host stopped")?;
+    let (own, mut passage) = (open(project).await?, Passage::new(progress));
+    let archive = archive(&*own.store)?;
+    if !replaces {
+        let mut refuse = |part| match part {
+            Part::Tenant(_) => Ok(()),
+            Part::Entry { install, key, .. } if Vault::is_key_check(&install, &key) => Ok(()),
+            _ => Err(failure("the store is not empty; `--replace` deletes all that it holds")),
+        };
+        archive.export(&mut refuse).await.map_err(bare)?;
+    }
+    let next = || {
+        lines
+            .part(&mut passage)
+            .map_err(|why| failure(format!("{why:#}; nothing was imported")))
+            .transpose()
+    };
+    archive.import(&mut std::iter::from_fn(next)).await.map_err(bare)?;
+    Ok(passage.tally)
+}
+
+struct Lines<'a> {
+    input: &'a mut (dyn BufRead + Send),
+    line: String,
+    number: u64,
+}
+
+impl Lines<'_> {
+    /// Moves to the next line that is not blank, and says whether there is one.
+    fn advance(&mut self) -> anyhow::Result<bool> {
+        loop {
+            self.line.clear();
+            self.number += 1;
+            let read = self.input.take(LONGEST_LINE).read_line(&mut self.line);
+            match read.with_context(|| format!("cannot read line {} of the export", self.number))? {
+                0 => return Ok(false),
+                _ if self.text().is_empty() => {}
+                _ => return Ok(true),
+            }
+        }
+    }
+
+    fn text(&self) -> &str {
+        self.line.trim_start_matches('\u{feff}').trim()
+    }
+
+    fn part(&mut self, passage: &mut Passage<impl FnMut(Tally)>) -> anyhow::Result<Option<Part>> {
+        ensure!(self.advance()?, "the export has been cut short");
+        let unread = match serde_json::from_str(self.text()) {
+            Ok(part) => {
+                passage.note(&part, self.text());
+                return Ok(Some(part));
+            }
+            Err(error) => error,
+        };
+        let Ok(End { sha256 }) = serde_json::from_str(self.text()) else {
+            let flaw = if unread.is_eof() { "has been cut short at" } else { "is damaged at" };
+            bail!("the export {flaw} line {}", self.number);
+        };
+        ensure!(sha256 == passage.sha256(), "the export has been changed since it was written");
+        ensure!(!self.advance()?, "the export goes on past its end, at line {}", self.number);
+        Ok(None)
+    }
+}
+
+async fn open(project: &Project) -> anyhow::Result<BundledStore> {
+    BundledStore::of(project, Duration::ZERO).await?.context(
+        "the store is a module of the project's own, which lf cannot copy; name a bundled one under `core`, or use that module's own tools",
+    )
+}
+
+fn archive(store: &dyn Store) -> anyhow::Result<&dyn Archive> {
+    store.archive().context("this store cannot be copied")
+}
+
+fn failure(message: impl ToString) -> CallError {
+    CallError::new(code::MODULE_ERROR, message.to_string())
+}
+
+fn bare(error: CallError) -> anyhow::Error {
+    anyhow!(error.message)
+}

@@ -1,0 +1,121 @@
+//! Opens any file ref as a stream: one that the `files` slot keeps, or one that a module serves.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::stream::{self, BoxStream, StreamExt};
+use lf_call::path::{CallPath, Caller};
+use lf_http::{FetchError, fetch};
+use lf_protocol::methods::{FileRef, FileUrl, ResolveFileRef};
+use lf_protocol::{CallError, code};
+use lf_supervisor::Supervisor;
+
+/// For a URL with no owner, whose `callTimeout` would say.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Why a ref gave no file.
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error("the ref names no file: it needs a `source` or a `url`")]
+    Empty,
+    #[error("there is no such file in this project's store")]
+    NotStored,
+    #[error("there is no module `{0:.100}` to open the file; `lf status` lists the modules")]
+    NoOwner(String),
+    #[error("cannot open the file: {0}")]
+    Fetch(#[from] FetchError),
+    #[error("cannot open the file: {}", .0.message)]
+    Call(#[from] CallError),
+}
+
+/// A file whose bytes are still to come.
+pub struct Opened {
+    pub name: Option<String>,
+    pub content_type: Option<String>,
+    pub length: Option<u64>,
+    /// Ends in an error if the file is cut short.
+    pub bytes: BoxStream<'static, io::Result<Bytes>>,
+}
+
+/// The module that `file` says it belongs to.
+pub fn owner_of(file: &FileRef) -> Option<&str> {
+    source(file, "ownerAdapterType")
+}
+
+/// `module` is the owner of a ref that names none, and `using` the connection to ask it as.
+pub async fn open(
+    calls: &Arc<CallPath>,
+    supervisor: &Supervisor,
+    file: FileRef,
+    module: Option<&str>,
+    using: Option<&str>,
+) -> Result<Opened, OpenError> {
+    if source(&file, "store") == Some("document") {
+        return stored(calls, file).await;
+    }
+    let owner = match owner_of(&file).or(module).map(|name| (name, supervisor.module(name))) {
+        Some((_, Some(module))) => Some(calls.caller(&module, using)),
+        // A ref from another system may name an owner there, and bring a URL that needs none.
+        Some((name, None)) if file.url.is_none() || owner_of(&file).is_none() => {
+            return Err(OpenError::NoOwner(name.into()));
+        }
+        _ => None,
+    };
+    served(owner, file).await
+}
+
+async fn stored(calls: &CallPath, file: FileRef) -> Result<Opened, OpenError> {
+    let uri = source(&file, "objectUri").ok_or(OpenError::NotStored)?;
+    let bytes = calls.files.open(uri).await?.ok_or(OpenError::NotStored)?;
+    Ok(Opened {
+        name: file.name,
+        content_type: file.content_type,
+        length: Some(bytes.len() as u64),
+        bytes: stream::iter([Ok(bytes)]).boxed(),
+    })
+}
+
+async fn served(owner: Option<Caller>, file: FileRef) -> Result<Opened, OpenError> {
+    // A URL names the socket of the copy that gave it, so every copy that might be asked is held
+    // from before the question. Those that start meanwhile are added after it.
+    let copies = || owner.iter().flat_map(|owner| owner.module.lease_all());
+    let mut held: Vec<_> = copies().collect();
+    let resolved = match &owner {
+        Some(owner) => resolve(owner, &file).await?,
+        None => None,
+    };
+    held.extend(copies());
+    let (url, content_type) = match resolved {
+        Some(FileUrl { url, content_type }) => (url, content_type.or(file.content_type)),
+        None => (file.url.ok_or(OpenError::Empty)?, file.content_type),
+    };
+    let patience = owner.map_or(PATIENCE, |owner| owner.module.spec().timeouts.call);
+    let own: Vec<_> = held.iter().map(|copy| &copy.endpoint).collect();
+    let fetched = fetch(&own, &url, patience).await?;
+    let lease = fetched.served_by.map(|index| held.swap_remove(index));
+    Ok(Opened {
+        name: file.name,
+        content_type: content_type.or_else(|| fetched.content_type().map(Into::into)),
+        length: fetched.length(),
+        bytes: fetched.into_stream(file.size.and_then(|size| size.as_u64()), lease).boxed(),
+    })
+}
+
+/// Where the owner says that the file is. `None` leaves it to the ref's own `url`.
+async fn resolve(owner: &Caller, file: &FileRef) -> Result<Option<FileUrl>, CallError> {
+    if owner_of(file).is_none() {
+        // Only a copy that serves has an origin. A public URL needs none, so a failure is not final.
+        let _ = owner.module.ready().await;
+        return Ok(None);
+    }
+    match owner.typed(&ResolveFileRef { r#ref: file.clone() }).await {
+        Err(error) if error.code == code::METHOD_NOT_IMPLEMENTED && file.url.is_some() => Ok(None),
+        resolved => resolved.map(Some),
+    }
+}
+
+fn source<'a>(file: &'a FileRef, key: &str) -> Option<&'a str> {
+    file.source.get(key)?.as_str()
+}

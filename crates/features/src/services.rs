@@ -1,0 +1,58 @@
+//! What modules ask of the `models`, `ocr` and `browser` slots.
+//!
+//! Each request takes the call path, so the limits and throttles of the slot's module hold, its
+//! calls are counted, and its secrets are masked in errors. Params and results pass as text.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use http::HeaderMap;
+use lf_call::dispatch::refusal;
+use lf_call::path::Caller;
+use lf_call::runs::is_free;
+use lf_protocol::methods::Method;
+use lf_protocol::slots::{CallModel, CostLine, GetModelPrices, Usage};
+use lf_protocol::{CallError, Malformed, Request, code};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+/// Tokens that were used at no cost are refused unless their published price is zero, since no cap
+/// could count them.
+pub async fn call_model(slot: &Caller, params: &RawValue) -> Result<Box<RawValue>, CallError> {
+    #[derive(Deserialize)]
+    struct Bill {
+        cost: Option<Vec<CostLine>>,
+        usage: Option<Usage>,
+    }
+
+    let result: Box<RawValue> = slot.ask(CallModel::NAME, &params).await?;
+    let Bill { cost, usage } =
+        Bill::deserialize(&*result).map_err(|it| slot.invalid_result(CallModel::NAME, it))?;
+    let cost = cost.unwrap_or_default();
+    let tokens = usage.map_or(0, |it| it.input_tokens.saturating_add(it.output_tokens));
+    if tokens == 0 || cost.iter().any(|line| line.microdollars.as_f64() > Some(0.0)) {
+        return Ok(result);
+    }
+    let prices = match slot.typed(&GetModelPrices {}).await {
+        Err(error) if error.code == code::METHOD_NOT_IMPLEMENTED => BTreeMap::new(),
+        list => list?.prices,
+    };
+    let model = lf_base::json::at(params, ["model"]).and_then(|it| String::deserialize(it).ok());
+    if is_free(&prices, model.as_deref(), &cost) {
+        return Ok(result);
+    }
+    let problem = format_args!(
+        "it used {tokens} tokens at no cost, and publishes no price of zero for the model; \
+         give the model a price in that module's settings"
+    );
+    Err(slot.invalid_result(CallModel::NAME, problem))
+}
+
+/// The answer to the envelope in `body`. No method but the slot's own can be reached this way.
+pub async fn drive_browser(slot: &Caller, body: Bytes) -> Result<Bytes, Malformed> {
+    if !Request::parse(&body)?.method.starts_with("browser.") {
+        let message = "LF_BROWSER_URL takes only the `browser.*` methods";
+        return Ok(refusal(code::METHOD_NOT_IMPLEMENTED, message).to_answer().into());
+    }
+    slot.path.call(&slot.module, body, slot.options.clone(), HeaderMap::new()).await
+}

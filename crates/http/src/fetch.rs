@@ -1,0 +1,201 @@
+//! A streaming GET of a URL that a module gave. It carries no credential, and every hop is checked.
+
+use std::io;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::{Stream, stream};
+use http::header::{ACCEPT_ENCODING, CONTENT_TYPE, HOST, LOCATION, TRANSFER_ENCODING, USER_AGENT};
+use http::uri::{Authority, PathAndQuery};
+use http::{HeaderValue, Request, StatusCode};
+use http_body_util::Full;
+use iri_string::types::{UriAbsoluteStr, UriReferenceStr};
+use lf_protocol::{Address, Origin, display_duration};
+use tokio::net::lookup_host;
+use tokio::time::timeout;
+
+use super::reach::{Forbidden, Route};
+use super::{Connection, Download, Endpoint, connect, host_header, reach};
+
+const MOST_REDIRECTS: usize = 5;
+
+/// None of these shows a URL's path or query, which may be signed.
+#[derive(Debug, thiserror::Error)]
+pub enum FetchError {
+    #[error("its URL is not valid: {0}")]
+    BadUrl(String),
+    #[error("lf will not fetch from {0}: {1}; serve the file from there or over public HTTPS")]
+    Forbidden(Address, Forbidden),
+    #[error("cannot fetch from {0}: {1}")]
+    Failed(Address, io::Error),
+    #[error("{0} answered HTTP {1}")]
+    Status(Address, StatusCode),
+    #[error("its URL redirects more than {MOST_REDIRECTS} times")]
+    Redirects,
+    #[error("its server did not answer within {}", display_duration(*.0))]
+    Timeout(Duration),
+}
+
+/// A 200 whose body is still to come.
+pub struct Fetched {
+    /// Which of the owner's endpoints is serving it, if one is.
+    pub served_by: Option<usize>,
+    download: Download,
+    patience: Duration,
+}
+
+/// `patience` is for the head, redirects included, and then for each gap in the body.
+pub async fn fetch(
+    own: &[&Endpoint],
+    url: &str,
+    patience: Duration,
+) -> Result<Fetched, FetchError> {
+    let follow = async {
+        let mut address: Address = url.parse().map_err(FetchError::BadUrl)?;
+        for _ in 0..=MOST_REDIRECTS {
+            let (served_by, download) = get(own, &address).await?;
+            match (download.head.status.as_u16(), download.head.headers.get(LOCATION)) {
+                (200, _) => return Ok(Fetched { served_by, download, patience }),
+                (301..=303 | 307 | 308, Some(location)) => {
+                    address = redirect(&address, location).map_err(FetchError::BadUrl)?;
+                }
+                _ => return Err(FetchError::Status(root(&address), download.head.status)),
+            }
+        }
+        Err(FetchError::Redirects)
+    };
+    timeout(patience, follow).await.map_err(|_| FetchError::Timeout(patience))?
+}
+
+impl Fetched {
+    pub fn content_type(&self) -> Option<&str> {
+        self.download.head.headers.get(CONTENT_TYPE)?.to_str().ok()
+    }
+
+    pub fn length(&self) -> Option<u64> {
+        self.download.length
+    }
+
+    /// Reads only as fast as it is polled, and keeps `held` until it ends or is dropped.
+    ///
+    /// A body that ends where its connection does cannot show that it was cut, so it must be at
+    /// least `expected` bytes long.
+    pub fn into_stream<H>(
+        self,
+        expected: Option<u64>,
+        held: H,
+    ) -> impl Stream<Item = io::Result<Bytes>> {
+        let Self { download, patience, .. } = self;
+        let is_framed =
+            download.length.is_some() || download.head.headers.contains_key(TRANSFER_ENCODING);
+        let owed = expected.filter(|_| !is_framed).unwrap_or(0);
+        stream::try_unfold((download, owed, held), move |(mut download, owed, held)| async move {
+            let stalled = |_| {
+                let message = format!("nothing arrived for {}", display_duration(patience));
+                io::Error::new(io::ErrorKind::TimedOut, message)
+            };
+            match timeout(patience, download.chunk()).await.map_err(stalled)?? {
+                Some(chunk) => {
+                    let owed = owed.saturating_sub(chunk.len() as u64);
+                    Ok(Some((chunk, (download, owed, held))))
+                }
+                None if owed == 0 => Ok(None),
+                None => Err(io::Error::other(format!("it ended {owed} bytes short of its size"))),
+            }
+        })
+    }
+}
+
+/// On a connection of its own, and with none of an endpoint's headers.
+async fn get(
+    own: &[&Endpoint],
+    address: &Address,
+) -> Result<(Option<usize>, Download), FetchError> {
+    let forbidden = |why| FetchError::Forbidden(root(address), why);
+    let failed = |cause| FetchError::Failed(root(address), cause);
+    let origins: Vec<_> = own.iter().map(|it| &it.address.origin).collect();
+    let (served_by, stream) = match reach::route(&origins, &address.origin).map_err(forbidden)? {
+        Route::Own(index) => (Some(index), own[index].connector.connect().await),
+        Route::Public(authority) => {
+            let resolved = resolve(authority).await.map_err(failed)?;
+            reach::check_addresses(&resolved).map_err(forbidden)?;
+            (None, connect::pinned(authority, resolved).await)
+        }
+    };
+    let exchange = async {
+        let request = Request::get(address.path.clone())
+            .header(HOST, host_header(&address.origin))
+            .header(USER_AGENT, concat!("lf/", env!("CARGO_PKG_VERSION")))
+            .header(ACCEPT_ENCODING, "identity")
+            .body(Full::default())
+            .map_err(io::Error::other)?;
+        Connection::new(stream?).await?.download(request).await
+    };
+    Ok((served_by, exchange.await.map_err(failed)?))
+}
+
+async fn resolve(authority: &Authority) -> io::Result<Vec<SocketAddr>> {
+    let host = authority.host().trim_matches(['[', ']']);
+    Ok(lookup_host((host, authority.port_u16().unwrap_or(443))).await?.collect())
+}
+
+fn redirect(from: &Address, location: &HeaderValue) -> Result<Address, String> {
+    const INVALID: &str = "it redirects to something that is not a URL";
+    let location = location.to_str().map_err(|_| INVALID)?;
+    // Signed URLs often hold characters that RFC 3986 forbids, and must pass as they are.
+    if let Ok(absolute) = location.parse() {
+        return Ok(absolute);
+    }
+    // The root of a socket prints as `unix:<path>`, which is no base for a relative reference.
+    let base = match (&from.origin, from.path == "/") {
+        (Origin::Unix(_), true) => Address { path: PathAndQuery::from_static("/."), ..root(from) },
+        _ => from.clone(),
+    };
+    let base = base.to_string();
+    let base = UriAbsoluteStr::new(&base).map_err(|_| INVALID)?;
+    UriReferenceStr::new(location).map_err(|_| INVALID)?.resolve_against(base).to_string().parse()
+}
+
+fn root(address: &Address) -> Address {
+    Address { origin: address.origin.clone(), path: PathAndQuery::from_static("/") }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::AsyncReadExt;
+
+    use super::*;
+
+    #[test]
+    fn a_redirect_is_resolved_against_the_url_that_gave_it() {
+        for (from, location, to) in [
+            ("https://a.example/x/y?q", "z?r", "https://a.example/x/z?r"),
+            ("https://a.example/x/y", "../z", "https://a.example/z"),
+            ("https://a.example/x", "//b.example/z", "https://b.example/z"),
+            ("https://a.example/x", "https://b.example/z?s=a|b", "https://b.example/z?s=a|b"),
+            ("http+unix://%2FRun%2Fa.sock/x/y", "/z", "http+unix://%2FRun%2Fa.sock/z"),
+            ("unix:/run/a.sock", "z", "http+unix://%2Frun%2Fa.sock/z"),
+        ] {
+            let next = redirect(&from.parse().unwrap(), &HeaderValue::from_static(location));
+            assert_eq!(next.unwrap().to_string(), to);
+        }
+    }
+
+    #[tokio::test]
+    async fn a_pinned_connection_goes_to_the_given_address_under_the_urls_name() {
+        let listener = crate::listen(([127, 0, 0, 1], 0).into()).unwrap();
+        let address = listener.local_addr().unwrap();
+        let authority = format!("files.invalid:{}", address.port()).parse().unwrap();
+        let hear = async {
+            let mut hello = [0; 4096];
+            let length = listener.accept().await.unwrap().0.read(&mut hello).await.unwrap();
+            String::from_utf8_lossy(&hello[..length]).into_owned()
+        };
+
+        let both = async { tokio::join!(hear, connect::pinned(&authority, vec![address])) };
+        let (hello, outcome) = timeout(Duration::from_secs(45), both).await.unwrap();
+
+        assert!(hello.contains("files.invalid") && outcome.is_err());
+    }
+}

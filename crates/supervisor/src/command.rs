@@ -1,0 +1,224 @@
+//! What exactly is run for a module: which file, with what environment, on which runtime,
+//! and within what bounds.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail, ensure};
+use lf_config::{Language, ModuleSpec, Process, Program, Runtime};
+use nix::sys::resource::{Resource, getrlimit};
+use nix::unistd::{AccessFlags, access};
+use tokio::io::AsyncReadExt;
+use tokio::net::unix::pipe;
+
+use super::reaper::{Bounds, Reaper};
+use super::sandbox;
+use super::sandbox::{Cage, Needs, Protected, Scratch};
+use crate::sys;
+
+/// What every module inherits from `lf`, beside `LC_*`.
+const INHERITED: [&str; 5] = ["PATH", "HOME", "LANG", "TZ", "TMPDIR"];
+/// Searched when there is no `PATH`, as a shell would.
+const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+const VERSION_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// A module's folder and the environment that its configuration gives it.
+pub struct CommandBuilder<'a> {
+    dir: &'a Path,
+    process: &'a Process,
+    env: BTreeMap<OsString, OsString>,
+    cage: Option<Cage>,
+}
+
+impl<'a> CommandBuilder<'a> {
+    pub fn new(spec: &'a ModuleSpec, process: &'a Process) -> Self {
+        let passes = |name: &str| {
+            INHERITED.contains(&name)
+                || name.starts_with("LC_")
+                || process.pass_env.iter().any(|it| it == name)
+        };
+        let inherited = std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(passes));
+        let own = process.env.iter().map(|(name, value)| (name.into(), value.into()));
+        Self { dir: &spec.dir, process, env: inherited.chain(own).collect(), cage: None }
+    }
+
+    pub fn variable(&self, name: &str) -> Option<&OsStr> {
+        self.env.get(OsStr::new(name)).map(OsString::as_os_str)
+    }
+
+    /// If the module asks for a sandbox, puts all that is run from now on in one, with a new
+    /// folder at `scratch` for its temporary files.
+    pub fn confine(
+        &mut self,
+        protected: &Protected,
+        scratch: PathBuf,
+    ) -> anyhow::Result<Option<Scratch>> {
+        let Some(listed) = &self.process.supervision.sandbox else { return Ok(None) };
+        let scratch = Scratch::create(scratch)?;
+        let needs = Needs {
+            folder: self.dir,
+            state_dir: &self.process.state_dir,
+            scratch: scratch.path(),
+            programs: self.programs(),
+            search: self.search_path(),
+            listed,
+        };
+        self.cage = Some(sandbox::build(&needs, protected)?);
+        if !self.process.env.contains_key("TMPDIR") {
+            self.env.insert("TMPDIR".into(), scratch.temporary().into());
+        }
+        Ok(Some(scratch))
+    }
+
+    pub fn check_open_files(&self) -> anyhow::Result<()> {
+        let Some(wanted) = self.process.supervision.open_files else { return Ok(()) };
+        let (_, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
+        ensure!(
+            wanted <= hard,
+            "asks for {wanted} open files, but lf's own hard limit is {hard}; lower \
+             `resources.openFiles`, or raise that limit (`ulimit -Hn`, or systemd's `LimitNOFILE`)"
+        );
+        Ok(())
+    }
+
+    pub fn bounds(&self) -> std::io::Result<Bounds> {
+        let cage = self.cage.as_ref().map(Cage::try_clone).transpose()?;
+        Ok(Bounds { open_files: self.process.supervision.open_files, cage })
+    }
+
+    /// The files that starting the module runs, beside `lf`. Those that are missing are left out.
+    fn programs(&self) -> Vec<PathBuf> {
+        let (program, script) = match &self.process.program {
+            Program::Command { program, .. } => (self.locate(program).ok(), None),
+            Program::Bundled(_) | Program::Replay { .. } => (None, None),
+            Program::Script(file) => (self.interpreter(file).ok(), Some(file.clone())),
+        };
+        let runtime = self.process.runtime.as_ref().and_then(|it| self.locate(&it.program).ok());
+        [program, script, runtime].into_iter().flatten().collect()
+    }
+
+    /// The module's command, if its program is there to be run.
+    pub fn command(&self) -> anyhow::Result<Command> {
+        match &self.process.program {
+            Program::Command { program, args } => Ok(self.prepare(self.locate(program)?, args)),
+            Program::Bundled(bundled) => self.own(["serve-module", bundled.name]),
+            Program::Replay { file, module } => {
+                self.own(["replay".as_ref(), file.as_os_str(), "--as".as_ref(), module.as_ref()])
+            }
+            Program::Script(file) => {
+                ensure!(file.is_file(), "has no file {}", file.display());
+                self.interpreter(file)?;
+                self.own(["serve-module".as_ref(), file.as_os_str()])
+            }
+        }
+    }
+
+    fn interpreter(&self, script: &Path) -> anyhow::Result<PathBuf> {
+        let language = Language::of(script).context("no kit runs such a file")?;
+        self.locate(&language.interpreter(script, self.dir).to_string_lossy())
+    }
+
+    /// `lf` itself.
+    fn own(&self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> anyhow::Result<Command> {
+        let mut command = self.prepare(sys::own_binary()?, args);
+        command.arg0("lf");
+        Ok(command)
+    }
+
+    /// Asks the declared runtime, if any, for its version.
+    pub async fn check_runtime(&self, reaper: &Arc<Reaper>) -> anyhow::Result<()> {
+        let Some(Runtime { program, major }) = &self.process.runtime else { return Ok(()) };
+        let needs = format!("needs {program} {major} or later");
+        let printed =
+            tokio::time::timeout(VERSION_TIMEOUT, self.ask_version(program, reaper)).await;
+        let printed =
+            printed.unwrap_or_else(|_| Err(anyhow!("`{program} --version` did not finish")));
+        let printed = printed.with_context(|| needs.clone())?;
+        let (found, version) = find_version(&printed)
+            .with_context(|| format!("{needs}, but `{program} --version` printed no version"))?;
+        ensure!(
+            found >= *major,
+            "{needs}, but {program} {version} is too old; install a newer one"
+        );
+        Ok(())
+    }
+
+    async fn ask_version(&self, program: &str, reaper: &Arc<Reaper>) -> anyhow::Result<String> {
+        let (reader, writer) = std::io::pipe()?;
+        let mut command = self.prepare(self.locate(program)?, ["--version"]);
+        command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
+        let _group = reaper.spawn_within(command, Bounds { open_files: None, ..self.bounds()? })?;
+        let mut printed = Vec::new();
+        pipe::Receiver::from_owned_fd(reader.into())?.take(4096).read_to_end(&mut printed).await?;
+        Ok(String::from_utf8_lossy(&printed).into_owned())
+    }
+
+    fn prepare(&self, file: PathBuf, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Command {
+        let mut command = Command::new(file);
+        command.args(args).current_dir(self.dir).env_clear().envs(&self.env);
+        command
+    }
+
+    fn search_path(&self) -> &OsStr {
+        self.variable("PATH").unwrap_or(OsStr::new(DEFAULT_PATH))
+    }
+
+    /// Finds `program` as a shell in the module's folder would, telling the ways it can fail apart.
+    fn locate(&self, program: &str) -> anyhow::Result<PathBuf> {
+        let is_path = program.contains('/');
+        let search = self.search_path();
+        let folders = std::env::split_paths(if is_path { OsStr::new("") } else { search });
+        let mut forbidden = None;
+        for file in folders.map(|folder| self.dir.join(folder).join(program)) {
+            if file.is_file() && access(&file, AccessFlags::X_OK).is_ok() {
+                return Ok(file);
+            }
+            forbidden = forbidden.or(file.exists().then_some(file));
+        }
+        match forbidden {
+            Some(file) if file.is_file() => {
+                let file: PathBuf = file.components().collect();
+                bail!(
+                    "`{program}` is not executable; run `chmod +x {}`",
+                    shell_words::quote(&file.to_string_lossy())
+                )
+            }
+            Some(_) => bail!("`{program}` is not executable: it is no regular file"),
+            None if is_path => bail!("`{program}` was not found from {}", self.dir.display()),
+            None if self.dir.join(program).exists() => {
+                bail!(
+                    "`{program}` was not found on PATH; for the file in the module's folder, write `./{program}`"
+                )
+            }
+            None => bail!("`{program}` was not found on PATH; install it, or give its full path"),
+        }
+    }
+}
+
+/// The major and full version in text such as `v22.1.0` or `Python 3.11.7`.
+fn find_version(text: &str) -> Option<(u32, &str)> {
+    let numbers = || {
+        text.split(|c: char| !c.is_ascii_digit() && c != '.').map(|number| number.trim_matches('.'))
+    };
+    let version =
+        numbers().find(|n| n.contains('.')).or_else(|| numbers().find(|n| !n.is_empty()))?;
+    Some((version.split('.').next()?.parse().ok()?, version))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::find_version;
+
+    #[test]
+    fn versions_are_found_as_runtimes_print_them() {
+        assert_eq!(find_version("v22.1.0\n"), Some((22, "22.1.0")));
+        assert_eq!(find_version("python3 3.11.7."), Some((3, "3.11.7")));
+        assert_eq!(find_version("openjdk 21 2023-09-19"), Some((21, "21")));
+        assert_eq!(find_version("unknown option."), None);
+    }
+}

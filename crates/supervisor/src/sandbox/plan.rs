@@ -1,0 +1,188 @@
+//! Which paths a sandboxed module is granted.
+//!
+//! Landlock can only allow, and a rule covers a whole tree. So a tree that holds something
+//! protected is granted piecemeal: each of its entries, but for the one that leads there.
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use anyhow::{Context, ensure};
+use lf_config::{Project, Sandbox};
+
+use super::toolchain;
+
+const SYSTEM: &[&str] = &[
+    "/bin",
+    "/etc",
+    // Often a link into /run.
+    "/etc/resolv.conf",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/libx32",
+    "/nix",
+    "/proc",
+    "/sbin",
+    "/sys",
+    "/usr",
+];
+/// Devices that hold nothing, and the sockets through which the C library looks up names.
+const WRITABLE: &[&str] = &[
+    "/dev/full",
+    "/dev/null",
+    "/dev/random",
+    "/dev/urandom",
+    "/dev/zero",
+    "/run/nscd/socket",
+    "/run/systemd/resolve/io.systemd.Resolve",
+];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Right {
+    /// To see names, and no contents.
+    List,
+    /// To read and to execute.
+    Read,
+    Write,
+}
+
+/// A right to a path without links, and to all below it.
+pub type Grant = (PathBuf, Right);
+
+/// What one process must reach.
+pub struct Needs<'a> {
+    pub folder: &'a Path,
+    pub state_dir: &'a Path,
+    pub scratch: &'a Path,
+    /// The files that are run to start it.
+    pub programs: Vec<PathBuf>,
+    /// Its `PATH`.
+    pub search: &'a OsStr,
+    pub listed: &'a Sandbox,
+}
+
+/// What no sandboxed module may reach, whatever it lists.
+#[derive(Clone)]
+pub struct Protected {
+    paths: Vec<PathBuf>,
+    /// The project, which is not granted merely for lying within a system folder.
+    root: PathBuf,
+}
+
+impl Protected {
+    pub fn of(project: &Project) -> Self {
+        let named = |name| std::path::absolute(env::var_os(name)?).ok();
+        let paths = [
+            Some(project.location.state_dir.clone()),
+            Some(project.secrets_file.clone()),
+            project.tls.as_ref().map(|tls| tls.key.clone()),
+            named("CREDENTIALS_DIRECTORY"),
+            project.key.file().map(Into::into),
+            named("XDG_CONFIG_HOME").map(|config| config.join("lf")),
+            env::home_dir().map(|home| home.join(".config/lf")),
+        ];
+        Self { paths: paths.into_iter().flatten().collect(), root: project.location.root.clone() }
+    }
+
+    pub fn and(mut self, path: &Path) -> Self {
+        self.paths.push(path.into());
+        self
+    }
+
+    /// Where each path leads now. If it is a link, the link too, which must not be replaced.
+    fn resolved(&self) -> Vec<PathBuf> {
+        self.paths.iter().flat_map(|path| [resolve(path), resolve_parent(path)]).collect()
+    }
+}
+
+pub fn grants(needs: &Needs<'_>, protected: &Protected) -> anyhow::Result<Vec<Grant>> {
+    let own = [needs.state_dir, needs.scratch].map(resolve);
+    let mut plan = Plan {
+        grants: own.iter().map(|path| (path.clone(), Right::Write)).collect(),
+        protected: protected.resolved(),
+    };
+
+    for (paths, right) in [(&needs.listed.read, Right::Read), (&needs.listed.write, Right::Write)] {
+        for path in paths.iter().filter(|path| !is_within(&resolve(path), &own)) {
+            plan.check_listed(path)?;
+            plan.allow([path], right, &[]);
+        }
+    }
+    plan.allow([needs.folder], Right::Read, &[]);
+    plan.allow(&needs.programs, Right::Read, &[]);
+    plan.allow(WRITABLE, Right::Write, &[]);
+
+    let mut spared = vec![protected.root.clone()];
+    plan.allow(SYSTEM, Right::Read, &spared);
+    // These hold programs, and beside them keys and tokens.
+    if let Some(home) = env::home_dir() {
+        spared.extend(["", ".local", ".cargo"].map(|folder| resolve(&home.join(folder))));
+    }
+    plan.allow(toolchain::paths(needs.search, &needs.programs), Right::Read, &spared);
+    Ok(plan.grants)
+}
+
+struct Plan {
+    grants: Vec<Grant>,
+    protected: Vec<PathBuf>,
+}
+
+impl Plan {
+    fn check_listed(&self, path: &Path) -> anyhow::Result<()> {
+        let real = path.canonicalize().with_context(|| {
+            format!("lists {} in `sandbox`; create it or take it off the list", path.display())
+        })?;
+        ensure!(
+            !is_within(&real, &self.protected),
+            "lists {} in `sandbox`, which is private to lf; take it off the list",
+            real.display()
+        );
+        Ok(())
+    }
+
+    /// Grants those of `paths` that exist. One that is or holds a `spared` tree is granted
+    /// without it, but unlike a protected tree, its parts can be asked for.
+    fn allow(
+        &mut self,
+        paths: impl IntoIterator<Item: AsRef<Path>>,
+        right: Right,
+        spared: &[PathBuf],
+    ) {
+        let holes = [&self.protected, spared].concat();
+        for path in paths.into_iter().filter_map(|path| path.as_ref().canonicalize().ok()) {
+            if !is_within(&path, &self.protected) {
+                self.carve(path, right, &holes);
+            }
+        }
+    }
+
+    fn carve(&mut self, path: PathBuf, right: Right, holes: &[PathBuf]) {
+        if !holes.iter().any(|hole| hole.starts_with(&path)) {
+            self.grants.push((path, right));
+        } else if !holes.contains(&path) {
+            for entry in fs::read_dir(&path).into_iter().flatten().flatten() {
+                // A link's target is granted on its own merits, or not at all.
+                if entry.file_type().is_ok_and(|kind| !kind.is_symlink()) {
+                    self.carve(entry.path(), right, holes);
+                }
+            }
+            // Python finds what it imports by listing folders.
+            self.grants.push((path, Right::List));
+        }
+    }
+}
+
+fn is_within(path: &Path, trees: &[PathBuf]) -> bool {
+    trees.iter().any(|tree| path.starts_with(tree))
+}
+
+/// `path` without links, as far as it exists.
+fn resolve(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| resolve_parent(path))
+}
+
+fn resolve_parent(path: &Path) -> PathBuf {
+    let parts = path.parent().zip(path.file_name());
+    parts.map_or_else(|| path.into(), |(parent, name)| resolve(parent).join(name))
+}

@@ -1,0 +1,11 @@
+//! Reads typed values from a YAML file, and reports each problem with its line.
+//!
+//! This is the only crate that parses the YAML that users write.
+
+pub mod file;
+mod parse;
+mod problem;
+mod reader;
+
+pub use problem::{Problem, Problems, quoted, short};
+pub use reader::{Document, ENGINE_KEYS, Report, Table, Value};

@@ -1,8 +1,0 @@
-//! Recordings of runs: a line of JSON for each, in the host kit's format.
-
-mod draft;
-mod format;
-mod recorder;
-
-pub use format::{Ending, Exchange, READS, Recording, Thrown, WRITES};
-pub use recorder::{RecordError, Recorder, Take};
