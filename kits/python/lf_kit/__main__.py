@@ -35,7 +35,10 @@ def import_name(path: str) -> str:
 def main() -> None:
     if len(sys.argv) != 2 or sys.argv[1].startswith("-"):
         sys.exit("usage: python -m lf_kit FILE")
-    if not __package__:
+    if __package__:
+        # `python -m` puts the working directory first, ahead of the standard library.
+        sys.path.sort(key=lambda entry: entry == os.getcwd())
+    else:
         load("lf_kit", os.path.join(KIT, "__init__.py"))
     from lf_kit import Module
 

@@ -36,5 +36,12 @@ class Failure(Error):
         super().__init__("adapter_error", message, retryable=retryable)
 
 
+class HttpError(Exception):
+    """Refuses a request with an HTTP status, and not with an answer envelope."""
+
+    def __init__(self, status: int, code: str, message: str) -> None:
+        self.status, self.code, self.message = status, code, message
+
+
 class StartError(Exception):
     """Why a module cannot start."""

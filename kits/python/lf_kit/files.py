@@ -13,10 +13,10 @@ from contextlib import closing, contextmanager
 from typing import BinaryIO, NamedTuple
 from urllib.parse import quote, urlsplit
 
-from .errors import Failure
+from .errors import Failure, HttpError
 
 OFFERS_PATH = "/files/"
-SILENCE = 300
+TRANSFER_TIMEOUT = 300
 _LIFETIME = 60
 _CHUNK = 256 << 10
 
@@ -31,7 +31,7 @@ def download(file: Mapping[str, object]) -> Iterator[Iterator[bytes]]:
         hint = "a host adds one in a field or an argument that is declared `file`"
         raise _unreadable(f"its ref has no http or https `url`; {hint}", retryable=False)
     connect = HTTPSConnection if url.scheme == "https" else HTTPConnection
-    with closing(connect(url.netloc, timeout=SILENCE)) as connection:
+    with closing(connect(url.netloc, timeout=TRANSFER_TIMEOUT)) as connection:
         try:
             connection.request("GET", url._replace(scheme="", netloc="").geturl())
             response = connection.getresponse()
@@ -81,11 +81,13 @@ class _Offers:
             raise Failure(f'cannot offer "{path}": {cause.strerror or cause}') from None
         return self._add(os.fstat(content.fileno()).st_size, content)
 
-    def take(self, path: str) -> Offer | None:
-        """Ends the offer at `path`. The taker closes its content."""
+    def take(self, path: str) -> Offer:
+        """Removes the offer at `path`. The caller must close its content."""
         with self._lock:
             self._sweep()
-            return self._by_path.pop(path, None)
+            if offer := self._by_path.pop(path, None):
+                return offer
+        raise HttpError(404, "not_found", "no file is on offer here; call resolveFileRef again")
 
     def _add(self, size: int, content: BinaryIO) -> str:
         if not self._origin:

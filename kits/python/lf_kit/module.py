@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 from .ctx import Ctx
 from .errors import BadRequest, StartError
 from .manifest import Declarations, Json, camel, complete
-from .serve import serve
 from .service import Handler, Service
 from .text import excerpt
 
@@ -99,6 +98,9 @@ class Module:
 
         Call it on the main thread. If it cannot start, it says why on stderr and exits with 1.
         """
+        # Imported late, so that `__main__` can first stop a local `email.py` from hiding Python's.
+        from .serve import serve
+
         try:
             serve(self._service())
         except StartError as error:

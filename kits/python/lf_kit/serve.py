@@ -12,9 +12,9 @@ from contextlib import suppress
 from typing import NoReturn
 
 from .errors import StartError
-from .exchange import Endpoint
 from .files import offers
 from .listener import Listener
+from .server import Server
 from .service import Service
 from .text import report
 
@@ -30,7 +30,7 @@ def serve(service: Service) -> NoReturn:
         raise StartError(
             "MODULE_TOKEN is empty; give it a value, or unset it to let every caller in"
         )
-    endpoint = Endpoint(service, token)
+    server = Server(service, token)
     # Before the socket exists, so that no signal can leave its file behind.
     stop = _StopSignals()
     listener = Listener()
@@ -39,10 +39,10 @@ def serve(service: Service) -> NoReturn:
         print(f"listening {listener.address}\n", end="", flush=True)
         if os.environ.get("LF_EXIT_WITH_PARENT") == "1":
             _spawn(_exit_with_parent, listener)
-        _accept_until(stop, listener, endpoint)
+        _accept_until(stop, listener, server)
     finally:
         listener.close()
-    _spawn(_drain, endpoint, stop)
+    _spawn(_drain, server, stop)
     while not stop.next():
         pass
     _exit()
@@ -74,21 +74,21 @@ class _StopSignals:
             signal.signal(number, signal.SIG_DFL)
 
 
-def _accept_until(stop: _StopSignals, listener: Listener, endpoint: Endpoint) -> None:
+def _accept_until(stop: _StopSignals, listener: Listener, server: Server) -> None:
     poll = select.poll()
     poll.register(stop.readable, select.POLLIN)
     poll.register(listener.socket, select.POLLIN)
     while not (stop.readable in dict(poll.poll()) and stop.next()):
         try:
             with suppress(BlockingIOError):
-                _spawn(endpoint.converse, listener.socket.accept()[0])
+                server.process_request(*listener.socket.accept())
         except (OSError, RuntimeError) as error:
             report(f"cannot accept a connection: {error}")
             time.sleep(_ACCEPT_PAUSE)
 
 
-def _drain(endpoint: Endpoint, stop: _StopSignals) -> None:
-    endpoint.drain()
+def _drain(server: Server, stop: _StopSignals) -> None:
+    server.drain()
     stop.send()
 
 

@@ -1,50 +1,11 @@
-"""What only the Python kit has, on a copy that is run by its path, as `lf` runs it."""
+"""Loading, handlers and exit: the behaviour that only the Python kit has."""
 
-import json
-import shutil
-import subprocess
 import sys
-import tempfile
-import textwrap
-import unittest
-from http.client import HTTPConnection
-from pathlib import Path
 
-KIT = Path(__file__).parent.parent / "lf_kit"
-HEAD = "from lf_kit import *\nmodule = Module('m')\n"
+from harness import HEAD, KIT, ModuleTest
 
 
-class Process(unittest.TestCase):
-    def setUp(self):
-        folder = tempfile.TemporaryDirectory()
-        self.addCleanup(folder.cleanup)
-        self.folder = Path(folder.name)
-        shutil.copytree(KIT, self.folder / "private/lf_kit")
-
-    def spawn(self, source, name="m.py"):
-        (self.folder / name).write_text(source)
-        command = [sys.executable, self.folder / "private/lf_kit/__main__.py", self.folder / name]
-        pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-        self.process = subprocess.Popen(
-            command, env={"LF_EXIT_WITH_PARENT": "1"}, text=True, **pipes
-        )
-        self.addCleanup(self.process.__exit__, None, None, None)
-        self.addCleanup(self.process.kill)
-
-    def serve(self, source, name="m.py"):
-        self.spawn(HEAD + textwrap.dedent(source), name)
-        line = self.process.stdout.readline() or self.fail(self.process.stderr.read())
-        self.connection = HTTPConnection("127.0.0.1", int(line.split()[1]), timeout=30)
-        self.addCleanup(self.connection.close)
-
-    def post(self, body):
-        self.connection.request("POST", "/", body)
-        response = self.connection.getresponse()
-        return response.status, json.loads(response.read(), parse_constant=self.fail)
-
-    def call(self, method, params=None):
-        return self.post(json.dumps({"method": method, "params": params}))[1]
-
+class Process(ModuleTest):
     def test_the_kit_shadows_no_sibling(self):
         names = [path.stem for path in KIT.glob("[a-z]*.py")]
         for name in names:
@@ -62,6 +23,12 @@ class Process(unittest.TestCase):
     def test_a_module_may_be_named_like_one_in_the_standard_library(self):
         self.serve("import calendar\nmodule.method('x')(lambda *_: calendar.SUNDAY)", "calendar.py")
         self.assertEqual(self.call("x")["result"], 6)
+
+    def test_the_standard_library_wins_over_the_working_directory(self):
+        (self.folder / "email.py").write_text(HEAD + "module.method('x')(lambda *_: 1)")
+        self.start([sys.executable, "-m", "lf_kit", "email.py"], PYTHONPATH="private")
+        self.connect()
+        self.assertEqual(self.call("x")["result"], 1)
 
     def test_async_handlers_and_plugins_are_awaited(self):
         self.serve("""
