@@ -1,4 +1,4 @@
-"""A module with a method for each thing that a kit does. Every kit has the same one."""
+"""Uses every feature of the kit. Each kit has this module, so the same tests run on all."""
 
 import base64
 import json

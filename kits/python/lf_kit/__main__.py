@@ -7,8 +7,8 @@ import os
 import sys
 
 KIT = os.path.dirname(os.path.realpath(__file__))
-# Run by its path, this file's folder comes first, where the kit's files would pass for top-level
-# modules. It goes before anything else is imported.
+# Running this file by path puts its folder on `sys.path`, where the kit's files would hide other
+# modules of the same name. Remove the folder before anything else is imported.
 sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != KIT]
 
 from importlib.machinery import SourceFileLoader  # noqa: E402
@@ -26,7 +26,7 @@ def load(name: str, path: str) -> ModuleType:
 
 
 def import_name(path: str) -> str:
-    """The name that siblings import the file by, unless that name means another module."""
+    """Returns the file's stem, so that siblings can import it, unless another module has it."""
     stem = os.path.splitext(os.path.basename(path))[0]
     found = find_spec(stem) if stem.isidentifier() and stem not in sys.modules else None
     return stem if found and found.origin == path else "__lf_module__"
@@ -46,7 +46,7 @@ def main() -> None:
     if not os.path.isfile(path):
         sys.exit(f"error: no file {path!r}; give the path of a Python file that defines a Module")
     sys.argv = [path]
-    # Last, since a module is often named for what it wraps: `calendar.py`, `email.py`, `stripe.py`.
+    # The folder goes last, because a module is often named after a library that it imports.
     sys.path.append(os.path.dirname(path))
     names = vars(load(import_name(path), path))
     modules = {value: name for name, value in names.items() if isinstance(value, Module)}

@@ -1,4 +1,4 @@
-"""The host's `browser` slot, which takes ordinary envelopes at an address of its own."""
+"""Calls the host's `browser` slot, which takes request envelopes at its own URL."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -6,23 +6,23 @@ from contextlib import suppress
 from typing import Any
 
 from .door import SLOT_TIMEOUT, Door
-from .errors import Error, Failure
+from .errors import Error, InternalError
 from .extras import Extras
 from .text import decode, encode
 
 
 class Browser:
-    """What it costs is added to the call's answer."""
+    """Opens browser sessions, and adds their cost to the call's answer."""
 
     def __init__(self, scope: str, extras: Extras) -> None:
         self._scope = scope
         self._extras = extras
 
     def open(self, options: Mapping[str, object] = {}) -> "Session":
-        """`options` may hold `viewport` and `userAgent`. It may fail as `browser_slot_empty`."""
-        return Session(self, self._ask("browser.open", **options)["session"])
+        """Takes `viewport` and `userAgent`. Raises `browser_slot_empty` if there is no browser."""
+        return Session(self, self._call("browser.open", **options)["session"])
 
-    def _ask(self, method: str, /, **params: object) -> Any:
+    def _call(self, method: str, /, **params: object) -> Any:
         url = os.environ.get("LF_BROWSER_URL")
         if not url:
             raise Error(
@@ -33,43 +33,43 @@ class Browser:
         door = Door("browser", url, os.environ.get("LF_BROWSER_TOKEN", ""))
         head = {"protocolVersion": "2", "method": method, "cacheScopeId": self._scope}
         answer = decode(door.post(encode({**head, "params": params}), SLOT_TIMEOUT))
-        self._extras.charge_as_in(answer)
+        self._extras.add_cost_of(answer)
         if not answer["ok"]:
-            raise _failure(method, answer["error"])
-        self._extras.charge_as_in(answer.get("result"))
+            raise _browser_error(method, answer["error"])
+        self._extras.add_cost_of(answer.get("result"))
         return answer.get("result")
 
 
 class Session:
-    """One page in the browser. A slot has few, so use it as a context manager, which closes it."""
+    """One page in the browser. Sessions are limited, so use `with`, which closes the session."""
 
     def __init__(self, browser: Browser, session: str) -> None:
-        self._ask = browser._ask
+        self._call = browser._call
         self._id = session
 
     def page(self, op: str, *args: object) -> dict[str, Any]:
-        """Does `op` to the page, such as `goto` with a URL. Gives `{value?, bytes?, url}`."""
-        return dict(self._ask("browser.page", session=self._id, op=op, args=args))
+        """Runs `op` on the page, such as `goto` with a URL. Returns `{value?, bytes?, url}`."""
+        return dict(self._call("browser.page", session=self._id, op=op, args=args))
 
     def at(self, locator: Sequence[Mapping[str, object]], op: str, *args: object) -> dict[str, Any]:
-        """Does `op`, such as `click`, to what `locator` finds: `[{"selector": …}, …]`."""
-        return dict(self._ask("browser.page", session=self._id, op=op, args=args, locator=locator))
+        """Runs `op`, such as `click`, on what `locator` finds: `[{"selector": …}, …]`."""
+        return dict(self._call("browser.page", session=self._id, op=op, args=args, locator=locator))
 
     def close(self) -> None:
-        self._ask("browser.close", session=self._id)
+        self._call("browser.close", session=self._id)
 
     def __enter__(self) -> "Session":
         return self
 
     def __exit__(self, raised: object, *_: object) -> None:
-        # A failure to close must not hide the one that ended the work.
+        # An error from closing must not hide the exception that ended the block.
         with suppress(*([Error] if raised else [])):
             self.close()
 
 
-def _failure(method: str, error: Mapping[str, Any]) -> Error:
-    """The browser's code is kept, unless a host would take it to mean this call's credential."""
+def _browser_error(method: str, error: Mapping[str, Any]) -> Error:
+    """Keeps the browser's code, unless a host would read it as a refused provider credential."""
     message, retryable = f"{method}: {error['message']}", bool(error.get("retryable"))
     if error["code"] in ("unauthorized", "credential_refused"):
-        return Failure(message, retryable=retryable)
+        return InternalError(message, retryable=retryable)
     return Error(error["code"], message, retryable=retryable)

@@ -1,4 +1,4 @@
-"""A credential as a module declares it, and as a call carries it."""
+"""The types of a credential's declaration, and of the credential that a call carries."""
 
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple, TypedDict
@@ -11,7 +11,7 @@ class _Named(TypedDict):
 
 
 class Field(_Named, total=False):
-    """One setting, or one field of a credential. It is secret unless it says otherwise."""
+    """One setting, or one field of a credential. `secret` defaults to true."""
 
     label: str
     secret: bool
@@ -24,7 +24,7 @@ class _Endpoints(TypedDict):
 
 
 class OAuth2(_Endpoints, total=False):
-    """A provider's OAuth 2 endpoints and habits."""
+    """A provider's OAuth 2 endpoints and options."""
 
     scopes: Sequence[str]
     clientAuth: Literal["basic", "body"]
@@ -32,11 +32,11 @@ class OAuth2(_Endpoints, total=False):
     authorizeParams: Mapping[str, str]
 
 
-class _Kinded(_Named):
+class _NameAndKind(_Named):
     kind: Literal["static", "oauth2"]
 
 
-class CredentialSpec(_Kinded, total=False):
+class CredentialSpec(_NameAndKind, total=False):
     """One way to sign in at the provider. The kind `oauth2` needs the key `oauth2`."""
 
     fields: Sequence[Field]
@@ -50,7 +50,7 @@ class Refreshed(TypedDict):
 
 
 class Credential(NamedTuple):
-    """Who the call acts as at the provider."""
+    """The credential that the call uses at the provider."""
 
     name: str
     fields: dict[str, str]

@@ -1,4 +1,4 @@
-"""What a handler knows of its call, and what it can ask of the host."""
+"""The `ctx` argument of a handler: the call's data, and access to the host."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -7,14 +7,14 @@ from typing import Any
 
 from .browser import Browser
 from .credentials import Credential
-from .door import SLOT_TIMEOUT, Door, host_door, host_doors
+from .door import SLOT_TIMEOUT, Door, doors_url, host_door
 from .extras import Extras
 from .files import download, offers
 from .kv import Kv
 from .limits import Permit
 from .push import push
 from .response import Response
-from .text import decode, encode, one_line, report
+from .text import decode, encode, log_line, one_line
 
 
 class Ctx:
@@ -37,7 +37,7 @@ class Ctx:
         )
         """The credential that the connection names, if any, with the updates so far."""
         self.team = team
-        """The team whose install is calling. It is the caller's word, not a credential."""
+        """The calling team, as the caller states it. It is not authenticated."""
         self.cache_scope_id: str | None = None if scope == "<none>" else scope
         """An opaque name to scope a cache by; `None` outside a run."""
         self.extracted_context: dict[str, Any] = {}
@@ -48,13 +48,13 @@ class Ctx:
         """In an action: `step`, `attempt`, `timeoutMs`, `dryRun` and any `idempotencyKey`."""
         self.kv = Kv(Door("kv", kv_url, os.environ.get("LF_HOST_TOKEN", "")) if kv_url else None)
         """The install's own state."""
-        self.has_host = host_doors(install) is not None
+        self.has_host = doors_url(install) is not None
         """Whether there is a host. Without one, `emit` and `wake` fail as `host_unavailable`."""
         self.browser = Browser(scope or "<none>", extras)
         """The host's browser."""
 
     def emit(self, events: Iterable[Mapping[str, object]]) -> int:
-        """Announces events, and gives the number of receipts: one for each listen that selects one.
+        """Sends events, and returns the number of receipts: one per event and selecting listen.
 
         It works after the call has answered too, from any thread. A batch that meets a 5xx or a
         broken connection is sent again for up to 30 s, so an event without an `idempotencyKey` may
@@ -63,55 +63,55 @@ class Ctx:
         return push(self._install, "emit", "events", events)
 
     def wake(self, keys: Iterable[str]) -> int:
-        """Has the awaits on these keys resolved again, and gives how many. Commit first."""
+        """Makes the host resolve the awaits on these keys, and returns how many. Commit first."""
         return push(self._install, "wake", "keys", keys)
 
     def models(self, request: Mapping[str, object]) -> dict[str, Any]:
-        """Asks the host's models, and adds the cost to the answer. Declare `host_models` for it.
+        """Calls the host's models, and adds the cost to the answer. Requires `host_models`.
 
-        It takes the params of `models.call`, and gives `{text, data?, cost, usage?}`.
+        It takes the params of `models.call`, and returns `{text, data?, cost, usage?}`.
         """
-        return self._ask_slot("models", request)
+        return self._call_slot("models", request)
 
     def ocr(self, request: Mapping[str, object]) -> dict[str, Any]:
-        """Has the host read an image or a scanned PDF, and adds the cost to the answer.
+        """Reads an image or a scanned PDF with the host's OCR, and adds the cost to the answer.
 
-        It takes the params of `ocr.read`, whose `bytes` may be `bytes` or base64, and gives
+        It takes the params of `ocr.read`, whose `bytes` may be `bytes` or base64, and returns
         `{text, pages, cost}`.
         """
         from base64 import b64encode
 
         if isinstance(data := request.get("bytes"), bytes | bytearray | memoryview):
             request = {**request, "bytes": b64encode(data).decode()}
-        return self._ask_slot("ocr", request)
+        return self._call_slot("ocr", request)
 
-    def _ask_slot(self, name: str, request: Mapping[str, object]) -> dict[str, Any]:
+    def _call_slot(self, name: str, request: Mapping[str, object]) -> dict[str, Any]:
         door = host_door(self._install, name, f"ask for {name}")
         status, answer = door.send(encode(dict(request)), SLOT_TIMEOUT)
         with suppress(ValueError):
-            self._extras.charge_as_in(decode(answer))
+            self._extras.add_cost_of(decode(answer))
         return dict(decode(door.check(status, answer)))
 
     def read_file(self, file: Mapping[str, object]) -> bytes:
-        """The bytes of a file that the call was given. Its `url` is good while the call lasts."""
+        """Returns the bytes of a file ref. The ref's `url` is valid only during the call."""
         with download(file) as chunks:
             return b"".join(chunks)
 
     def save_file(self, file: Mapping[str, object], path: str | os.PathLike[str]) -> int:
-        """Writes such a file in flat memory, and gives its size. A failure may leave a part."""
+        """Streams a file ref to `path`, and returns its size. A failure may leave it partial."""
         with download(file) as chunks, open(path, "wb") as out:
             return sum(map(out.write, chunks))
 
     def offer_bytes(self, data: bytes) -> str:
-        """A URL for `resolveFileRef`, at which the host can get `data`: once, within a minute."""
+        """Returns a URL for `resolveFileRef` that serves `data` once, within a minute."""
         return offers.add_bytes(data)
 
     def offer_file(self, path: str | os.PathLike[str]) -> str:
-        """The same for the file at `path`, which is opened now and sent in flat memory."""
+        """Like `offer_bytes`, but opens the file at `path` now and streams it."""
         return offers.add_file(path)
 
     def update_credential(self, fields: Mapping[str, str | None]) -> None:
-        """Has the host keep new values for fields of the call's credential, however the call ends.
+        """Makes the host store new values for the call's credential, even if the call fails.
 
         A field that is `None` stays as it is. It raises `Error`, and changes nothing, if the call
         carries no credential or a field is not declared.
@@ -119,16 +119,16 @@ class Ctx:
         self._extras.update_credential(self.credential, fields)
 
     def charge(self, microdollars: float, label: str) -> None:
-        """Adds to what the call has spent on a paid service, however it ends."""
+        """Records what the call spent on a paid service, even if the call fails."""
         self._extras.charge(microdollars, label)
 
     def retry_after(self, seconds: float) -> None:
-        """Asks the host for quiet after the answer, however the call ends. The longest counts."""
+        """Asks the host to hold further calls, even if this one fails. The longest delay wins."""
         self._extras.retry_after(seconds)
 
     def log(self, *values: object) -> None:
         """Writes one line to stderr, after the call's method."""
-        report(one_line(f"{self._method}: {' '.join(map(str, values))}"))
+        log_line(one_line(f"{self._method}: {' '.join(map(str, values))}"))
 
     def permit(self) -> Permit:
         """Waits until the module's limits allow one request to its provider."""
@@ -144,19 +144,19 @@ class Ctx:
         json: object = None,
         timeout: float = 30,
     ) -> Response:
-        """Makes a request within the module's limits, and gives the response whatever its status.
+        """Makes a request within the module's limits, and returns the response whatever its status.
 
         The method is POST with a `body` or `json`, else GET. Each redirect takes a permit too.
-        A 429 is reported to the host and not retried. `timeout` bounds each silence, in seconds.
+        A 429 is reported to the host and not retried. `timeout` bounds each read, in seconds.
         """
-        from .fetch import Request, follow
+        from .fetch import Request, fetch
 
-        named = {name.lower(): value for name, value in headers.items()}
+        lowercased = {name.lower(): value for name, value in headers.items()}
         if json is not None:
             if body is not None:
                 raise TypeError("give `body` or `json`, not both")
             body = encode(json)
-            named.setdefault("content-type", "application/json")
+            lowercased.setdefault("content-type", "application/json")
         data = body.encode() if isinstance(body, str) else body
         verb = method.upper() if method else "GET" if data is None else "POST"
-        return follow(Request(verb, url, named, data, timeout), self._limits, self.retry_after)
+        return fetch(Request(verb, url, lowercased, data, timeout), self._limits, self.retry_after)

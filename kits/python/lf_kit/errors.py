@@ -1,4 +1,4 @@
-"""How a call fails, and how a start does."""
+"""The exceptions that fail a call, a request or the module's start."""
 
 
 class Error(Exception):
@@ -16,7 +16,7 @@ class Error(Exception):
         self.retryable = retryable
         self.data = data
         self.retry_after: float | None = None
-        """The seconds of quiet that an answer asks for if this error ends its call."""
+        """The answer's `retryAfter`, in seconds, if this error ends the call."""
 
     def __str__(self) -> str:
         return f"{self.code}: {self.message}"
@@ -29,8 +29,8 @@ class BadRequest(Error):
         super().__init__("bad_request", f"{path}: {problem}")
 
 
-class Failure(Error):
-    """The module's own fault: `adapter_error`, which a core module answers as `module_error`."""
+class InternalError(Error):
+    """Fails the call as `adapter_error`, or as `module_error` in a core module."""
 
     def __init__(self, message: str, *, retryable: bool = True) -> None:
         super().__init__("adapter_error", message, retryable=retryable)
@@ -44,4 +44,4 @@ class HttpError(Exception):
 
 
 class StartError(Exception):
-    """Why a module cannot start."""
+    """Stops the module from starting. Only the message is printed, with no traceback."""

@@ -1,4 +1,4 @@
-"""Requests to a provider, each under a permit. Only `ctx.fetch` imports this, as it is slow to."""
+"""Implements `ctx.fetch` on urllib, which supports proxies. It is imported on first use."""
 
 import os
 import re
@@ -13,15 +13,15 @@ from urllib.parse import quote, urljoin, urlsplit
 
 from .door import Door
 from .errors import Error
-from .extras import LONGEST_QUIET
+from .extras import MAX_RETRY_AFTER
 from .limits import Permit
 from .response import Response
-from .text import report
+from .text import log_line
 
-_MOST_REDIRECTS = 20
-_PORTS = {"http": 80, "https": 443}
+_MAX_REDIRECTS = 20
+_DEFAULT_PORTS = {"http": 80, "https": 443}
 _SECRET_HEADERS = ("authorization", "proxy-authorization", "cookie", "host")
-# With these left alone, quoting touches only what no URL may hold, such as spaces.
+# Quoting skips these characters, so it changes only those that no URL may hold, such as spaces.
 _URL_SYNTAX = "!#$%&'()*+,/:;=?@[]"
 
 
@@ -33,20 +33,20 @@ class Request(NamedTuple):
     timeout: float
 
 
-def follow(request: Request, door: Door | None, quiet: Callable[[float], None]) -> Response:
-    """`quiet` takes the seconds of a 429 that no door was told of."""
-    for _ in range(_MOST_REDIRECTS + 1):
-        response = _send(request, door, quiet)
+def fetch(request: Request, door: Door | None, on_429: Callable[[float], None]) -> Response:
+    """Follows redirects. Passes a 429's delay to `on_429` if it cannot be reported to `door`."""
+    for _ in range(_MAX_REDIRECTS + 1):
+        response = _send(request, door, on_429)
         location = response.headers["location"]
         if response.status not in (301, 302, 303, 307, 308) or not location:
             return response
         request = _redirected(request, response.status, location)
-    raise OSError(f"fetch: gave up after {_MOST_REDIRECTS} redirects")
+    raise OSError(f"fetch: gave up after {_MAX_REDIRECTS} redirects")
 
 
-def _send(request: Request, door: Door | None, quiet: Callable[[float], None]) -> Response:
+def _send(request: Request, door: Door | None, on_429: Callable[[float], None]) -> Response:
     scheme, host, _ = origin = _origin(request.url)
-    if scheme not in _PORTS or not host:
+    if scheme not in _DEFAULT_PORTS or not host:
         raise ValueError("fetch: the URL must start with `https://` or `http://`")
     counted = origin != _origin(os.environ.get("LF_HOST_URL", ""))
     opener = _opener(scheme, direct=not counted or host in ("localhost", "127.0.0.1", "::1"))
@@ -55,29 +55,24 @@ def _send(request: Request, door: Door | None, quiet: Callable[[float], None]) -
     with Permit(door if counted else None) as permit:
         incoming = opener.open(outgoing, timeout=request.timeout)
         if incoming.status == 429 and counted:
-            seconds = retry_after(incoming.headers["retry-after"] or "", time.time())
-            if door is None or not _throttle(permit, seconds):
-                quiet(seconds)
+            seconds = _parse_retry_after(incoming.headers["retry-after"] or "", time.time())
+            try:
+                report = permit.throttled if door else on_429
+                report(seconds)
+            except Error as error:
+                log_line(f"cannot report a 429: {error}")
+                on_429(seconds)
     with incoming:
         return Response(request.url, incoming.status, incoming.headers, incoming.read())
 
 
-def _throttle(permit: Permit, seconds: float) -> bool:
-    try:
-        permit.throttled(seconds)
-    except Error as error:
-        report(f"cannot report a 429: {error}")
-        return False
-    return True
-
-
-def retry_after(header: str, now: float) -> float:
-    """The seconds that a `Retry-After` asks for, or 1 if it cannot be read."""
+def _parse_retry_after(header: str, now: float) -> float:
+    """Returns the seconds that a `Retry-After` header asks for, or 1 if it is invalid."""
     if re.fullmatch(r"[0-9]+(\.[0-9]+)?", header.strip()):
-        return min(float(header), LONGEST_QUIET)
+        return min(float(header), MAX_RETRY_AFTER)
     try:
         date = parsedate_tz(header)
-        return min(max(mktime_tz(date) - now, 0), LONGEST_QUIET) if date else 1
+        return min(max(mktime_tz(date) - now, 0), MAX_RETRY_AFTER) if date else 1
     except (ValueError, OverflowError):
         return 1
 
@@ -96,12 +91,12 @@ def _redirected(request: Request, status: int, location: str) -> Request:
 
 def _origin(url: str) -> tuple[str, str | None, int | None]:
     parts = urlsplit(url)
-    return parts.scheme, parts.hostname, parts.port or _PORTS.get(parts.scheme)
+    return parts.scheme, parts.hostname, parts.port or _DEFAULT_PORTS.get(parts.scheme)
 
 
 @cache
 def _opener(scheme: str, *, direct: bool) -> urllib.request.OpenerDirector:
-    """Unlike the default opener, it follows no redirect, raises for no status and opens no file."""
+    """Builds an opener that follows no redirect, raises for no status and opens no local file."""
     opener = urllib.request.OpenerDirector()
     opener.add_handler(urllib.request.HTTPHandler())
     if scheme == "https":

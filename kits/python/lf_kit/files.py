@@ -1,6 +1,6 @@
-"""Files, whose bytes move by URL: in from the host, and out to it.
+"""Downloads files from the host, and offers files for the host to download.
 
-The host sends no bearer for a file, so a URL is a secret, and no message repeats one.
+The host sends no bearer for a file, so a file's URL is a secret that no message may contain.
 """
 
 import io
@@ -9,45 +9,42 @@ import stat
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import BinaryIO, NamedTuple
 from urllib.parse import quote, urlsplit
 
-from .errors import Failure, HttpError
+from . import client
+from .errors import HttpError, InternalError
 
 OFFERS_PATH = "/files/"
 TRANSFER_TIMEOUT = 300
-_LIFETIME = 60
-_CHUNK = 256 << 10
+_OFFER_LIFETIME = 60
+_CHUNK_BYTES = 256 << 10
 
 
 @contextmanager
 def download(file: Mapping[str, object]) -> Iterator[Iterator[bytes]]:
-    """The chunks of the file, once its URL has answered well."""
-    from http.client import HTTPConnection, HTTPException, HTTPSConnection
-
-    url = urlsplit(str(file.get("url")))
-    if url.scheme not in ("http", "https"):
+    """Yields an iterator over the file's chunks, once its URL has answered with a 2xx."""
+    url = str(file.get("url"))
+    if urlsplit(url).scheme not in ("http", "https"):
         hint = "a host adds one in a field or an argument that is declared `file`"
-        raise _unreadable(f"its ref has no http or https `url`; {hint}", retryable=False)
-    connect = HTTPSConnection if url.scheme == "https" else HTTPConnection
-    with closing(connect(url.netloc, timeout=TRANSFER_TIMEOUT)) as connection:
+        raise _read_error(f"its ref has no http or https `url`; {hint}", retryable=False)
+    with ExitStack() as stack:
         try:
-            connection.request("GET", url._replace(scheme="", netloc="").geturl())
-            response = connection.getresponse()
-        except (OSError, HTTPException) as cause:
-            raise _unreadable(str(cause)) from None
+            response = stack.enter_context(client.request(url, TRANSFER_TIMEOUT))
+        except OSError as cause:
+            raise _read_error(str(cause)) from None
         if not 200 <= response.status < 300:
             problem = f"its URL answered status {response.status}"
-            raise _unreadable(problem, retryable=response.status >= 500)
-        yield iter(lambda: response.read(_CHUNK), b"")
-        # Read in chunks, a body that is cut short of its length only ends.
+            raise _read_error(problem, retryable=response.status >= 500)
+        yield iter(lambda: response.read(_CHUNK_BYTES), b"")
+        # `read(size)` raises nothing when a body ends before its stated length.
         if response.length:
-            raise _unreadable("it broke off")
+            raise _read_error("it broke off")
 
 
-def _unreadable(problem: str, *, retryable: bool = True) -> Failure:
-    return Failure(f"cannot read the file: {problem}", retryable=retryable)
+def _read_error(problem: str, *, retryable: bool = True) -> InternalError:
+    return InternalError(f"cannot read the file: {problem}", retryable=retryable)
 
 
 class Offer(NamedTuple):
@@ -63,7 +60,7 @@ class _Offers:
         self._by_path: dict[str, Offer] = {}
 
     def serve_at(self, address: str) -> None:
-        """`address` is as the `listening` line spells it."""
+        """Takes the address in the format of the `listening` line."""
         _, is_socket, path = address.partition("unix:")
         socket = quote(os.fsencode(path), safe="")
         self._origin = f"http+unix://{socket}" if is_socket else f"http://127.0.0.1:{address}"
@@ -73,32 +70,33 @@ class _Offers:
 
     def add_file(self, path: str | os.PathLike[str]) -> str:
         try:
-            # Before it is opened, which for a pipe would block.
+            # Check before opening, because opening a pipe would block.
             if not stat.S_ISREG(os.stat(path).st_mode):
                 raise OSError("it is not a regular file")
             content = io.FileIO(path)
         except OSError as cause:
-            raise Failure(f'cannot offer "{path}": {cause.strerror or cause}') from None
+            raise InternalError(f'cannot offer "{path}": {cause.strerror or cause}') from None
         return self._add(os.fstat(content.fileno()).st_size, content)
 
     def take(self, path: str) -> Offer:
         """Removes the offer at `path`. The caller must close its content."""
         with self._lock:
-            self._sweep()
+            self._remove_expired()
             if offer := self._by_path.pop(path, None):
                 return offer
         raise HttpError(404, "not_found", "no file is on offer here; call resolveFileRef again")
 
     def _add(self, size: int, content: BinaryIO) -> str:
         if not self._origin:
-            raise Failure("cannot offer a file: the module is not being served", retryable=False)
+            message = "cannot offer a file: the module is not being served"
+            raise InternalError(message, retryable=False)
         path = OFFERS_PATH + os.urandom(16).hex()
         with self._lock:
-            self._sweep()
-            self._by_path[path] = Offer(size, content, time.monotonic() + _LIFETIME)
+            self._remove_expired()
+            self._by_path[path] = Offer(size, content, time.monotonic() + _OFFER_LIFETIME)
         return self._origin + path
 
-    def _sweep(self) -> None:
+    def _remove_expired(self) -> None:
         now = time.monotonic()
         for path in [path for path, offer in self._by_path.items() if offer.expires <= now]:
             self._by_path.pop(path).content.close()

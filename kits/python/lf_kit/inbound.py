@@ -1,4 +1,4 @@
-"""For a module that checks its provider's requests itself: reading one, and the three answers."""
+"""Helpers for `checkInbound`: a reader for the provider's request, and the three answers."""
 
 from base64 import b64decode
 from collections.abc import Iterable, Mapping
@@ -13,19 +13,19 @@ class InboundRequest:
     """A provider's request, read from the params of `checkInbound`."""
 
     def __init__(self, params: Mapping[str, Any]) -> None:
-        self._given = params["request"]
-        self.method: str = self._given["method"]
+        self._request = params["request"]
+        self.method: str = self._request["method"]
         """`POST` or `GET`."""
-        self.path: str = self._given["path"]
+        self.path: str = self._request["path"]
         """The URL's path."""
         try:
-            self._bytes = b64decode(self._given["body"], validate=True)
+            self._bytes = b64decode(self._request["body"], validate=True)
         except ValueError:
             raise BadRequest("request.body", "expected base64") from None
 
     def header(self, name: str) -> str | None:
         """A header's first value, whatever the case of `name`."""
-        value: str | None = self._given["headers"].get(name.lower())
+        value: str | None = self._request["headers"].get(name.lower())
         return value
 
     def bytes(self) -> bytes:
@@ -33,7 +33,7 @@ class InboundRequest:
         return self._bytes
 
     def text(self) -> str:
-        """The body as UTF-8, with U+FFFD for what is not."""
+        """The body as UTF-8, with U+FFFD in place of invalid bytes."""
         return self._bytes.decode(errors="replace")
 
     def json(self) -> Any:
@@ -49,7 +49,7 @@ class InboundRequest:
 
     def query(self) -> dict[str, str]:
         """The first value of each parameter of the URL."""
-        return _first_values(self._given.get("query") or "")
+        return _first_values(self._request.get("query") or "")
 
 
 def _first_values(encoded: str) -> dict[str, str]:
@@ -63,7 +63,7 @@ def accepted(
     checkpoint: object = None,
     delivery_id: str | None = None,
 ) -> dict[str, object]:
-    """It is a real delivery. `checkpoint` comes back with the next; `delivery_id` marks repeats."""
+    """Accepts a delivery. The next check receives `checkpoint`; `delivery_id` detects repeats."""
     return _verdict(
         "accepted",
         events=list(events),
@@ -74,12 +74,12 @@ def accepted(
 
 
 def refused(status: int | None = None) -> dict[str, object]:
-    """It is not from the provider. The door answers `status`, a 4xx, or else 401."""
+    """Refuses a request. The provider gets `status`, which is a 4xx and defaults to 401."""
     return _verdict("refused", status=status)
 
 
 def reply(status: int, body: object = None) -> dict[str, object]:
-    """An answer of your own, as for a handshake. A string is plain text; other values are JSON."""
+    """Sends a custom response, as for a handshake. A string is plain text; the rest is JSON."""
     return _verdict("reply", status=status, **{"text" if isinstance(body, str) else "json": body})
 
 

@@ -1,15 +1,15 @@
-"""Permits from the limits door, one for each request to a provider."""
+"""Acquires a permit from the limits door for each request to a provider."""
 
 import math
 import time
 
 from .door import Door
 from .errors import Error
-from .text import report
+from .text import log_line
 
 
 class Permit:
-    """Leave to make one request. As a context manager, it is released on the way out.
+    """Permission to make one request. Leaving a `with` block releases it.
 
     Without a door the host counts the call as a whole, and the permit does nothing.
     """
@@ -19,21 +19,21 @@ class Permit:
         self._id = _acquire(door) if door else None
 
     def release(self) -> None:
-        """Says that the request is over. Only the first release counts."""
+        """Tells the host that the request has ended. Later calls do nothing."""
         permit, self._id = self._id, None
         if self._door and permit is not None:
             try:
-                self._door.ask(op="release", permit=permit)
+                self._door.call(op="release", permit=permit)
             except Error as error:
                 # Raising would lose the response to a request that has been made.
-                report(f"a permit is held until its call ends: {error}")
+                log_line(f"a permit is held until its call ends: {error}")
 
     def throttled(self, retry_after: float) -> None:
-        """Says that the provider asked for `retry_after` seconds of quiet, then releases."""
+        """Tells the host that the provider asked to wait `retry_after` seconds, then releases."""
         with self:
             if self._door:
                 milliseconds = math.ceil(round(max(retry_after, 0) * 1000, 3))
-                self._door.ask(op="throttle", retryAfterMs=milliseconds)
+                self._door.call(op="throttle", retryAfterMs=milliseconds)
 
     def __enter__(self) -> "Permit":
         return self
@@ -44,10 +44,10 @@ class Permit:
 
 def _acquire(door: Door) -> str:
     while True:
-        match door.ask(op="acquire"):
+        match door.call(op="acquire"):
             case {"outcome": "granted", "permit": str(permit)}:
                 return permit
-            case {"outcome": "wait", "retryAfterMs": int(pause) | float(pause)}:
-                time.sleep(max(pause, 1) / 1000)
+            case {"outcome": "wait", "retryAfterMs": int(delay_ms) | float(delay_ms)}:
+                time.sleep(max(delay_ms, 1) / 1000)
             case _:
-                raise door.failure("answered neither a permit nor a wait")
+                raise door.error("answered neither a permit nor a wait")

@@ -1,4 +1,4 @@
-"""The socket or loopback port that a module answers on."""
+"""Binds the Unix socket or loopback port that a module answers on."""
 
 import errno
 import os
@@ -13,7 +13,7 @@ _BACKLOG = 4096
 
 
 class Listener:
-    """Listens where the environment says. `address` is as the `listening` line spells it."""
+    """Listens on `MODULE_SOCKET` or `PORT`. `address` is the text for the `listening` line."""
 
     def __init__(self) -> None:
         self._file: tuple[str, os.stat_result] | None = None
@@ -33,7 +33,7 @@ class Listener:
         self.socket.setblocking(False)
 
     def remove_file(self) -> None:
-        """Leaves the path alone if a successor has taken it."""
+        """Removes the socket file, unless another process has since bound the same path."""
         if file := self._file:
             path, bound = file
             with suppress(OSError):
@@ -42,7 +42,7 @@ class Listener:
             self._file = None
 
     def close(self) -> None:
-        # While the socket is open, no other file can have been given its inode.
+        # Remove the file first: its inode cannot be reused while the socket is open.
         self.remove_file()
         self.socket.close()
 
@@ -67,7 +67,7 @@ def _bind_unix(path: str) -> socket.socket:
 
 
 def _remove_dead_socket(path: str) -> None:
-    """Only a refused connection proves a socket dead: one with a full backlog fails otherwise."""
+    """Removes the socket only if it refuses a connection. A full backlog gives another error."""
     if not stat.S_ISSOCK(os.lstat(path).st_mode):
         raise OSError("it exists and is not a socket; choose another path")
     with socket.socket(socket.AF_UNIX) as probe, suppress(BlockingIOError):

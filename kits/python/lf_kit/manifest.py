@@ -1,4 +1,4 @@
-"""What a module declares, and the rules that tie declarations to handlers.
+"""Builds a module's manifest, and checks that its declarations match its handlers.
 
 The host checks the rest of a manifest when it starts the module.
 """
@@ -47,8 +47,8 @@ def _list_of(shape: Shape) -> Shape:
 
 
 _NAMED = _list_of(record({"name": TEXT}))
-# As much of a manifest as the rules below read.
-_READ = record(
+# The parts of a manifest that the checks below read.
+_CHECKED_SHAPE = record(
     {},
     {
         "adapterType": TEXT,
@@ -70,49 +70,50 @@ _DEFAULTS = {
 }
 
 
-def camel(name: str) -> str:
+def camel_case(name: str) -> str:
     first, *rest = re.split("[-_]", name)
     return first + "".join(word[:1].upper() + word[1:] for word in rest)
 
 
-def complete(
+def build_manifest(
     name: str, declared: Json, methods: list[str], package: str | None, plugins: list[Json]
 ) -> dict[str, Any]:
-    """The whole manifest, or a `StartError` with every problem in it."""
+    """Returns the manifest, or raises a `StartError` that lists every problem in it."""
     manifest: dict[str, Any] = {**_DEFAULTS, "methods": methods}
-    manifest |= {camel(key): value for key, value in declared.items() if value is not None}
+    manifest |= {camel_case(key): value for key, value in declared.items() if value is not None}
     if package is not None or plugins:
         manifest["plugins"] = {"package": package or "", "plugins": plugins}
-    kind = manifest.setdefault("kind", _kind(manifest))
+    kind = manifest.setdefault("kind", _infer_kind(manifest))
     manifest["name" if kind == "core" else "adapterType"] = name
     try:
         manifest = dict(decode(encode(manifest)))
-        check(_READ, manifest)
-    except BadRequest as fault:
-        raise StartError(f"manifest: {fault.message}") from None
+        check(_CHECKED_SHAPE, manifest)
+    except BadRequest as error:
+        raise StartError(f"manifest: {error.message}") from None
     except (TypeError, ValueError) as cause:
         raise StartError(f"manifest: a declaration is not JSON: {cause}") from None
-    problems = [*_unknown(declared), *_identity(manifest), *_pairs(manifest), *_names(manifest)]
+    problems = [*_check_keys(declared), *_check_kind(manifest)]
+    problems += [*_check_methods(manifest), *_check_names(manifest)]
     if problems:
         raise StartError("manifest: " + "; also ".join(problems))
     return manifest
 
 
-def _kind(manifest: Json) -> str:
+def _infer_kind(manifest: Json) -> str:
     if "slot" in manifest:
         return "core"
     only_plugins = {*manifest["methods"]} <= {"manifest", "invokePlugin", "refreshCredential"}
     return "plugin" if "plugins" in manifest and only_plugins else "adapter"
 
 
-def _unknown(declared: Json) -> Iterator[str]:
+def _check_keys(declared: Json) -> Iterator[str]:
     known = Declarations.__annotations__
     for key in declared:
         if key not in known:
             yield f"{key}: no such declaration; use one of {', '.join(known)}"
 
 
-def _identity(manifest: Json) -> Iterator[str]:
+def _check_kind(manifest: Json) -> Iterator[str]:
     kind, name = manifest["kind"], manifest.get("adapterType", "")
     if kind == "adapter" and not re.fullmatch("[a-z][a-z0-9_]*", name):
         yield (
@@ -131,7 +132,7 @@ def _identity(manifest: Json) -> Iterator[str]:
         yield 'plugins.package: is empty; give the module a tag, as in `package="@acme/text"`'
 
 
-def _pairs(manifest: Json) -> Iterator[str]:
+def _check_methods(manifest: Json) -> Iterator[str]:
     methods = manifest["methods"]
     checks_itself = manifest.get("inbound", {}).get("scheme") == "module"
     for declaration, declared, method in [
@@ -148,18 +149,19 @@ def _pairs(manifest: Json) -> Iterator[str]:
         yield "methods: `refreshCredential` is listed, so declare `credentials`"
 
 
-def _names(manifest: Json) -> Iterator[str]:
+def _check_names(manifest: Json) -> Iterator[str]:
     for key in ("settings", "credentials", "periodic"):
-        yield from _distinct(key, (item["name"] for item in manifest.get(key, [])))
-    yield from _distinct("listenConfig", (item["key"] for item in manifest.get("listenConfig", [])))
+        yield from _duplicates(key, (item["name"] for item in manifest.get(key, [])))
+    listen_keys = (item["key"] for item in manifest.get("listenConfig", []))
+    yield from _duplicates("listenConfig", listen_keys)
     for index, credential in enumerate(manifest.get("credentials", [])):
         fields = credential.get("fields") or []
-        yield from _distinct(f"credentials[{index}].fields", (field["name"] for field in fields))
+        yield from _duplicates(f"credentials[{index}].fields", (field["name"] for field in fields))
     plugins = manifest.get("plugins", {}).get("plugins", [])
-    yield from _distinct("plugins.plugins", (camel(plugin["name"]) for plugin in plugins))
+    yield from _duplicates("plugins.plugins", (camel_case(plugin["name"]) for plugin in plugins))
 
 
-def _distinct(path: str, names: Iterable[str]) -> Iterator[str]:
+def _duplicates(path: str, names: Iterable[str]) -> Iterator[str]:
     seen = set()
     for index, name in enumerate(names):
         if not name:

@@ -1,4 +1,4 @@
-"""A module as its author declares it."""
+"""The `Module` class, whose decorators register handlers."""
 
 import sys
 from collections.abc import Callable, Mapping
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from .ctx import Ctx
 from .errors import BadRequest, StartError
-from .manifest import Declarations, Json, camel, complete
+from .manifest import Declarations, Json, build_manifest, camel_case
 from .service import Handler, Service
 from .text import excerpt
 
@@ -19,10 +19,10 @@ H = TypeVar("H", bound=Handler)
 class Module:
     """A module's declarations and handlers.
 
-    `name` is an adapter's `adapterType`, which its install must be named. With `slot` it is a core
-    module. With plugins, which need a `package` tag, and no methods it is a plugin package.
+    `name` is an adapter's `adapterType`, and must be its install's name. `slot` makes a core
+    module. A module with plugins and no methods is a plugin package, and needs a `package` tag.
 
-    A handler takes `(params, ctx)` and returns JSON. Calls run at once, each on a thread, and
+    A handler takes `(params, ctx)` and returns JSON. Calls run concurrently on threads, and
     finish even if their caller hangs up. An `async def` handler gets an event loop for its call.
     """
 
@@ -49,7 +49,7 @@ class Module:
     def action(self, name: str) -> Callable[[H], H]:
         """Decorates the handler of an action of the connector manifest, which takes `(input, ctx)`.
 
-        An `Error` gives the connector code, and its `data` the details.
+        To fail, raise an `Error` with the connector's error code, and any details in `data`.
         """
         _require_name("action", name)
 
@@ -86,9 +86,9 @@ class Module:
                 "priced": False,
                 "output": returns and {"kind": "value", "type": returns},
                 "description": handler.__doc__ and " ".join(handler.__doc__.split()),
-            } | {camel(key): value for key, value in spec.items()}
-            stated = {key: value for key, value in derived.items() if value is not None}
-            self._plugins.append(({"name": name, "spec": stated}, handler))
+            } | {camel_case(key): value for key, value in spec.items()}
+            present = {key: value for key, value in derived.items() if value is not None}
+            self._plugins.append(({"name": name, "spec": present}, handler))
             return handler
 
         return register
@@ -107,6 +107,7 @@ class Module:
             sys.exit(f"error: {error}")
 
     def _service(self) -> Service:
+        manifest: Json
         methods: list[tuple[str, Handler]] = [("manifest", lambda *_: manifest), *self._methods]
         if self._plugins:
             methods.append(("invokePlugin", self._invoke_plugin))
@@ -117,7 +118,7 @@ class Module:
             if names.count(name) > 1:
                 raise StartError(f'the method "{name}" already has a handler; remove one')
         plugins = [plugin for plugin, _ in self._plugins]
-        manifest: Json = complete(self._name, self._declarations, names, self._package, plugins)
+        manifest = build_manifest(self._name, self._declarations, names, self._package, plugins)
         credentials = manifest.get("credentials", [])
         return Service(self._name, dict(methods), credentials, is_core=manifest["kind"] == "core")
 
@@ -131,7 +132,7 @@ class Module:
     def _invoke_plugin(self, params: Json, ctx: Ctx) -> Any:
         name, args = params["name"], params.get("config") or {}
         for plugin, handler in self._plugins:
-            if name in (plugin["name"], camel(plugin["name"])):
+            if name in (plugin["name"], camel_case(plugin["name"])):
                 for arg in plugin["spec"].get("requiredArgs", []):
                     if args.get(arg) is None:
                         raise BadRequest(f"config.{arg}", "missing")
@@ -142,6 +143,6 @@ class Module:
 
 
 def _require_name(decorator: str, name: object) -> None:
-    """A decorator used bare would otherwise register nothing, in silence."""
+    """Without this check, a decorator used without arguments would silently register nothing."""
     if not isinstance(name, str):
         raise TypeError(f'each {decorator} needs its name, as in `@module.{decorator}("name")`')

@@ -1,32 +1,31 @@
-"""Telling the host that something happened, through its emit and wake doors."""
+"""Sends events and wake keys to the host in batches, with retries."""
 
-import random
 import time
 from collections.abc import Iterable, Mapping
 
+from .backoff import backoff
 from .door import Door, host_door
-from .errors import Error, Failure
+from .errors import Error, InternalError
 from .text import decode, encode
 
-_MOST_ITEMS = 1000
-# A door's 1 MB, less room for what surrounds the items.
-_MOST_BYTES = 1_000_000 - 16
-# How long one batch is tried for.
-_PATIENCE = 30
-_FIRST_PAUSE = 0.1
-_LONGEST_PAUSE = 4
+_MAX_BATCH_ITEMS = 1000
+# A door accepts 1 MB, which includes the JSON around the items.
+_MAX_BATCH_BYTES = 1_000_000 - 16
+_RETRY_TIMEOUT = 30
+_FIRST_RETRY_DELAY = 0.1
+_MAX_RETRY_DELAY = 4
 
 
 def push(install: str, name: str, key: str, items: Iterable[object]) -> int:
-    """Sends the items in order, under `key`, and adds up what the door `name` accepted."""
+    """Sends the items in order to the door `name`, and returns how many it accepted."""
     door = host_door(install, name, f"send {key} to")
-    # These iterate too, as letters or names that nobody meant to send.
+    # These types are iterable too, but would send single characters or keys.
     if isinstance(items, str | bytes | Mapping):
-        raise Failure(f"{name}: give a list of {key}", retryable=False)
+        raise InternalError(f"{name}: give a list of {key}", retryable=False)
     sent = accepted = 0
     for batch in _batches(key, items):
         try:
-            accepted += _persist(door, b'{"%b":[%b]}' % (key.encode(), b",".join(batch)))
+            accepted += _post_with_retries(door, b'{"%b":[%b]}' % (key.encode(), b",".join(batch)))
         except Error as error:
             error.data = {"sent": sent}
             if sent:
@@ -37,34 +36,33 @@ def push(install: str, name: str, key: str, items: Iterable[object]) -> int:
 
 
 def _batches(key: str, items: Iterable[object]) -> list[list[bytes]]:
-    """All are made before any is sent, so that an item which fits none stops them all."""
+    """Builds every batch before any is sent, so that an oversized item sends nothing."""
     batches: list[list[bytes]] = []
-    filled = 0
+    used = 0
     for index, text in enumerate(map(encode, items)):
         size = len(text) + 1
-        if size > _MOST_BYTES:
-            raise Failure(f"{key}[{index}] is over 1 MB, so none were sent", retryable=False)
-        if not batches or len(batches[-1]) == _MOST_ITEMS or filled + size > _MOST_BYTES:
+        if size > _MAX_BATCH_BYTES:
+            raise InternalError(f"{key}[{index}] is over 1 MB, so none were sent", retryable=False)
+        if not batches or len(batches[-1]) == _MAX_BATCH_ITEMS or used + size > _MAX_BATCH_BYTES:
             batches.append([])
-            filled = 0
+            used = 0
         batches[-1].append(text)
-        filled += size
+        used += size
     return batches
 
 
-def _persist(door: Door, body: bytes) -> int:
-    """Sends `body` until the door takes it, refuses it for good, or the time is up."""
-    deadline, pause = time.monotonic() + _PATIENCE, _FIRST_PAUSE
-    while True:
+def _post_with_retries(door: Door, body: bytes) -> int:
+    """Sends `body` until the door accepts it, the error is not retryable, or time runs out."""
+    deadline = time.monotonic() + _RETRY_TIMEOUT
+    for delay in backoff(_FIRST_RETRY_DELAY, _MAX_RETRY_DELAY):
         try:
-            answer = door.post(body, timeout=max(deadline - time.monotonic(), _FIRST_PAUSE))
+            answer = door.post(body, timeout=max(deadline - time.monotonic(), _FIRST_RETRY_DELAY))
             break
         except Error as error:
-            if not error.retryable or time.monotonic() + pause >= deadline:
+            if not error.retryable or time.monotonic() + delay >= deadline:
                 raise
-        time.sleep(random.uniform(pause / 2, pause))
-        pause = min(pause * 2, _LONGEST_PAUSE)
+        time.sleep(delay)
     match decode(answer):
         case {"accepted": int(accepted)}:
             return accepted
-    raise door.failure("answered with no `accepted`")
+    raise door.error("answered with no `accepted`")

@@ -1,4 +1,4 @@
-"""What `ctx.fetch` gives."""
+"""The response that `ctx.fetch` returns."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 
 class Response:
-    """A whole response. `url` is the one that answered, after any redirects."""
+    """A response whose body has been read. `url` is the final URL, after any redirects."""
 
     def __init__(self, url: str, status: int, headers: "Message", body: bytes) -> None:
         self.url = url

@@ -1,4 +1,4 @@
-"""Serving a module as a process, from its `listening` line to its exit."""
+"""Runs a module as a process: listens, accepts connections, and stops on a signal."""
 
 import atexit
 import os
@@ -16,22 +16,22 @@ from .files import offers
 from .listener import Listener
 from .server import Server
 from .service import Service
-from .text import report
+from .text import log_line
 
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 # Accepting fails when descriptors or threads run out, and would fail again at once.
-_ACCEPT_PAUSE = 0.1
+_ACCEPT_RETRY_DELAY = 0.1
 
 
 def serve(service: Service) -> NoReturn:
     token = os.environb.get(b"MODULE_TOKEN")
-    # Usually `MODULE_TOKEN=$MISSPELLED`, whose author did not mean to let everyone in.
+    # An empty token usually comes from `MODULE_TOKEN=$MISSPELLED`, and must not let everyone in.
     if token == b"":
         raise StartError(
             "MODULE_TOKEN is empty; give it a value, or unset it to let every caller in"
         )
     server = Server(service, token)
-    # Before the socket exists, so that no signal can leave its file behind.
+    # Handle signals before the socket exists, so that no signal can leave its file behind.
     stop = _StopSignals()
     listener = Listener()
     offers.serve_at(listener.address)
@@ -43,13 +43,13 @@ def serve(service: Service) -> NoReturn:
     finally:
         listener.close()
     _spawn(_drain, server, stop)
-    while not stop.next():
+    while not stop.wait():
         pass
     _exit()
 
 
 class _StopSignals:
-    """Signals as bytes in a pipe, which wake the main thread whichever thread they land on."""
+    """Writes signals to a pipe, so that the main thread wakes whichever thread receives one."""
 
     def __init__(self) -> None:
         self.readable, self._writable = os.pipe()
@@ -57,17 +57,17 @@ class _StopSignals:
         signal.set_wakeup_fd(self._writable)
         for number in _STOP_SIGNALS:
             signal.signal(number, lambda *_: None)
-        os.register_at_fork(after_in_child=self._disown)
+        os.register_at_fork(after_in_child=self._reset_in_child)
 
-    def next(self) -> bool:
-        """Waits for a signal, and tells whether it means stop. The author may handle others."""
+    def wait(self) -> bool:
+        """Waits for a signal, and returns whether it is a stop signal and not the module's own."""
         return os.read(self.readable, 1)[0] in _STOP_SIGNALS
 
     def send(self) -> None:
         os.write(self._writable, bytes([signal.SIGTERM]))
 
     @staticmethod
-    def _disown() -> None:
+    def _reset_in_child() -> None:
         """A signal to a forked worker must stop the worker, not the module."""
         signal.set_wakeup_fd(-1)
         for number in _STOP_SIGNALS:
@@ -78,13 +78,13 @@ def _accept_until(stop: _StopSignals, listener: Listener, server: Server) -> Non
     poll = select.poll()
     poll.register(stop.readable, select.POLLIN)
     poll.register(listener.socket, select.POLLIN)
-    while not (stop.readable in dict(poll.poll()) and stop.next()):
+    while not (stop.readable in dict(poll.poll()) and stop.wait()):
         try:
             with suppress(BlockingIOError):
                 server.process_request(*listener.socket.accept())
         except (OSError, RuntimeError) as error:
-            report(f"cannot accept a connection: {error}")
-            time.sleep(_ACCEPT_PAUSE)
+            log_line(f"cannot accept a connection: {error}")
+            time.sleep(_ACCEPT_RETRY_DELAY)
 
 
 def _drain(server: Server, stop: _StopSignals) -> None:
@@ -93,7 +93,7 @@ def _drain(server: Server, stop: _StopSignals) -> None:
 
 
 def _exit_with_parent(listener: Listener) -> NoReturn:
-    """It does not drain: the parent was the only caller."""
+    """Exits when stdin closes. It does not drain, because the parent was the only caller."""
     with suppress(OSError):
         while os.read(0, 4096):
             pass
@@ -102,7 +102,7 @@ def _exit_with_parent(listener: Listener) -> NoReturn:
 
 
 def _exit() -> NoReturn:
-    """Runs `atexit` hooks, but unlike `sys.exit` waits for no thread that was left behind."""
+    """Runs the `atexit` hooks and exits. Unlike `sys.exit`, it waits for no other thread."""
     atexit._run_exitfuncs()
     with suppress(OSError):
         sys.stdout.flush()

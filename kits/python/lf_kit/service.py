@@ -1,14 +1,14 @@
-"""Answering: a request's body in, an answer's body out. Nothing here knows of HTTP."""
+"""Turns a request envelope into an answer envelope, independently of HTTP."""
 
 from collections.abc import Callable, Coroutine, Sequence
 from typing import Any
 
 from .credentials import CredentialSpec
 from .ctx import Ctx
-from .errors import BadRequest, Error, Failure
+from .errors import BadRequest, Error, InternalError
 from .extras import Extras
 from .shapes import OBJECT, TEXT, check, params_by_method, record
-from .text import decode, encode, excerpt, report
+from .text import decode, encode, excerpt, log_line
 
 Handler = Callable[[Any, Ctx], object]
 
@@ -45,19 +45,19 @@ class Service:
         try:
             try:
                 handler, params = self._route(request)
-                result = _finish(handler(params, Ctx(request, self._install, team, extras)))
+                result = _await_result(handler(params, Ctx(request, self._install, team, extras)))
                 return _envelope(extras, ok=True, result=result)
             except Error as error:
                 if error.retry_after is not None:
                     extras.retry_after(error.retry_after)
-                return _envelope(extras, ok=False, error=self._spell(error, method))
-        # This also takes `sys.exit()` in a handler, and a result or `data` that is not JSON.
+                return _envelope(extras, ok=False, error=self._error_object(error, method))
+        # This also catches `sys.exit()` in a handler, and a result or `data` that is not JSON.
         except BaseException as crash:
             import traceback
 
-            report(f"{method}: {traceback.format_exc().rstrip()}")
-            failure = Failure("".join(traceback.format_exception_only(crash)).strip())
-            return _envelope(extras, ok=False, error=self._spell(failure, method))
+            log_line(f"{method}: {traceback.format_exc().rstrip()}")
+            failure = InternalError("".join(traceback.format_exception_only(crash)).strip())
+            return _envelope(extras, ok=False, error=self._error_object(failure, method))
 
     def _route(self, request: dict[str, Any]) -> tuple[Handler, Any]:
         version, method = request.get("protocolVersion", "2"), request["method"]
@@ -74,11 +74,11 @@ class Service:
         check(_CONTEXT, request)
         return self._handlers[method], params
 
-    def _spell(self, error: Error, method: str) -> dict[str, object]:
-        code = "module_error" if self._is_core and isinstance(error, Failure) else error.code
+    def _error_object(self, error: Error, method: str) -> dict[str, object]:
+        code = "module_error" if self._is_core and isinstance(error, InternalError) else error.code
         message = f"{method}: {error.message}" if isinstance(error, BadRequest) else error.message
-        spelled = {"code": code, "message": str(message), "retryable": bool(error.retryable)}
-        return spelled if error.data is None else spelled | {"data": error.data}
+        fields = {"code": code, "message": str(message), "retryable": bool(error.retryable)}
+        return fields if error.data is None else fields | {"data": error.data}
 
 
 def _parse(body: bytes) -> dict[str, Any]:
@@ -93,8 +93,8 @@ def _parse(body: bytes) -> dict[str, Any]:
     return request
 
 
-def _finish(result: object) -> object:
-    """A loop for each call lets a coroutine use `ctx`, which blocks, and hold up no other call."""
+def _await_result(result: object) -> object:
+    """Gives each coroutine its own event loop, so that a blocking `ctx` delays no other call."""
     if not isinstance(result, Coroutine):
         return result
     import asyncio

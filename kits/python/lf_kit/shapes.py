@@ -1,4 +1,4 @@
-"""Checks values against the protocol's shapes, as `signatures.json` spells them."""
+"""Checks values against the protocol's shapes, in the format of `signatures.json`."""
 
 import json
 import math
@@ -14,8 +14,8 @@ Shape = dict[str, Any]
 TEXT: Shape = {"is": "text"}
 OBJECT: Shape = {"is": "object", "of": []}
 
-# For each plain shape: the Python types that it admits, and how it completes "expected …".
-_PLAIN: dict[str, tuple[tuple[type, ...], str]] = {
+# Each basic shape's Python types, and the text that follows "expected" in its error.
+_BASIC_SHAPES: dict[str, tuple[tuple[type, ...], str]] = {
     "null": ((type(None),), "null"),
     "bool": ((bool,), "true or false"),
     "text": ((str,), "a string"),
@@ -27,7 +27,7 @@ _PLAIN: dict[str, tuple[tuple[type, ...], str]] = {
     "object": ((dict,), "an object"),
     "tagged": ((dict,), "an object"),
 }
-_GOT = {type(None): "null", bool: "a boolean", str: "a string", list: "an array", dict: "an object"}
+_TYPE_NAMES = {bool: "a boolean", str: "a string", list: "an array", dict: "an object"}
 
 
 def params_by_method() -> dict[str, Shape]:
@@ -57,15 +57,15 @@ def check(shape: Shape, value: Any, path: str = "") -> None:
         case "flagOr", [flag, other]:
             if not (isinstance(value, dict) and value.get(flag) is True):
                 check(other, value, path)
-        case kind, _ if type(value) not in _PLAIN[kind][0]:
-            got = _GOT.get(type(value), "a number")
+        case kind, _ if type(value) not in _BASIC_SHAPES[kind][0]:
+            got = "null" if value is None else _TYPE_NAMES.get(type(value), "a number")
             raise BadRequest(path or "params", f"expected {_describe(shape)}, got {got}")
         case "list", items:
             for index, item in enumerate(value):
                 check(items, item, f"{path}[{index}]")
         case "map", values:
             for name, item in value.items():
-                check(values, item, _below(path, excerpt(name)))
+                check(values, item, _join_path(path, excerpt(name)))
         case "object", keys:
             _check_keys({key["name"]: key for key in keys}, value, path)
         case "tagged", [tag, variants]:
@@ -81,10 +81,10 @@ def _parts(shape: Shape) -> tuple[str, Any]:
 def _check_keys(keys: dict[str, Any], value: dict[str, Any], path: str) -> None:
     for name, item in value.items():
         if (key := keys.get(name)) and (key["required"] or item is not None):
-            check(key["shape"], item, _below(path, name))
+            check(key["shape"], item, _join_path(path, name))
     for name, key in keys.items():
         if key["required"] and name not in value:
-            raise BadRequest(_below(path, name), f"missing; expected {_describe(key['shape'])}")
+            raise BadRequest(_join_path(path, name), f"missing; expected {_describe(key['shape'])}")
 
 
 def _variant(tag: str, variants: list[tuple[str, Shape]], value: Any, path: str) -> Shape:
@@ -93,7 +93,7 @@ def _variant(tag: str, variants: list[tuple[str, Shape]], value: Any, path: str)
             return shape
     missing = "" if tag in value else "missing; "
     words = _quoted(word for word, _ in variants)
-    raise BadRequest(_below(path, tag), f"{missing}expected one of {words}")
+    raise BadRequest(_join_path(path, tag), f"{missing}expected one of {words}")
 
 
 def _in_range(shape: Shape, value: Any) -> bool:
@@ -119,12 +119,12 @@ def _describe(shape: Shape) -> str:
             return "an object"
         case "word", words:
             return f"one of {_quoted(words)}"
-    return _PLAIN[shape["is"]][1].format(of=shape.get("of"))
+    return _BASIC_SHAPES[shape["is"]][1].format(of=shape.get("of"))
 
 
 def _quoted(words: Iterable[str]) -> str:
     return ", ".join(f'"{word}"' for word in words)
 
 
-def _below(path: str, key: str) -> str:
+def _join_path(path: str, key: str) -> str:
     return f"{path}.{key}" if path else key

@@ -1,4 +1,4 @@
-"""JSON as the wire has it, and other people's text made fit for a line."""
+"""Encodes and decodes strict JSON, and escapes untrusted text for messages and logs."""
 
 import json
 import re
@@ -26,8 +26,8 @@ def encode(value: object) -> bytes:
     return _ENCODER.encode(value).encode(errors="backslashreplace")
 
 
-def member(data: bytes, name: str) -> bytes | None:
-    """The exact text of one value in a JSON object, with every digit that a float would lose."""
+def member_text(data: bytes, name: str) -> bytes | None:
+    """Returns the source text of one value in a JSON object, so that no digit is rounded."""
     text, end = data.decode(), 0
     tokens = []
     while gap := _PUNCTUATION.match(text, end):
@@ -45,8 +45,8 @@ def excerpt(text: str) -> str:
     return one_line(text[:80]) + ("…" if len(text) > 80 else "")
 
 
-def report(text: str) -> None:
-    """Writes to stderr in one piece, so that threads do not interleave. No call fails for it."""
+def log_line(text: str) -> None:
+    """Writes a line to stderr at once, so that threads do not interleave. Ignores errors."""
     with suppress(OSError):
         sys.stderr.write(text + "\n")
         sys.stderr.flush()
