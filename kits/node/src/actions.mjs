@@ -1,14 +1,14 @@
-// A connector's actions: how `invokeAction` finds one.
+// Routes `invokeAction` to a connector's actions.
 
 /** @import { Handler } from "@lf/kit" */
 
 import { excerpt, ModuleError } from "./errors.mjs";
 
-/** What `ctx.action` is outside an action. */
+/** The value of `ctx.action` outside an action. */
 export const NO_ACTION = Object.freeze({ step: "", attempt: 0, timeoutMs: 0, dryRun: false });
 
 /**
- * The handler of `invokeAction`.
+ * Returns the handler of `invokeAction`.
  * @param {Record<string, Handler>} actions
  * @returns {Handler}
  */
@@ -17,12 +17,10 @@ export function actionDispatcher(actions) {
     const handler = Object.hasOwn(actions, action) ? actions[action] : undefined;
     if (!handler) {
       const known = Object.keys(actions).join(", ");
-      throw ModuleError.badRequest(
-        "action",
-        `no action "${excerpt(action)}"; this module has ${known}`,
-      );
+      const problem = `no action "${excerpt(action)}"; this module has ${known}`;
+      throw ModuleError.badRequest("action", problem);
     }
-    const own = { connection: connection ?? {}, action: { ...NO_ACTION, ...context } };
-    return handler.call(actions, input ?? {}, { ...ctx, ...own });
+    const actionContext = { connection: connection ?? {}, action: { ...NO_ACTION, ...context } };
+    return handler.call(actions, input ?? {}, { ...ctx, ...actionContext });
   };
 }

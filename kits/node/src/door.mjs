@@ -1,34 +1,34 @@
-// Requests to one of the host's doors.
+// Calls the host's doors, and turns their error responses into errors.
 
 /** @import { IncomingMessage } from "node:http" */
 /** @import { Socket } from "node:net" */
 
 import { Agent, request } from "node:http";
-import { explain, ModuleError, ownFault } from "./errors.mjs";
+import { errorMessage, internalError, ModuleError } from "./errors.mjs";
 
-/** The host closes a connection after 10 s. Dropping it well before means none closes under a write. */
-const IDLE_MS = 4000;
-/** The host bounds its own work, so this ends only a wait on one that has frozen. */
-const PATIENCE_MS = 3_600_000;
-const MOST_CONNECTIONS = 64;
+/** Well below the host's 10 s, so that the host never closes a connection during a request. */
+const IDLE_TIMEOUT_MS = 4000;
+/** The host has its own timeouts, so this one is reached only if the host hangs. */
+const DOOR_TIMEOUT_MS = 3_600_000;
+const MAX_SOCKETS = 64;
 
-const DOORS = "/api/public/adapter/";
-/** Refusals that are the error's code, for a handler to recover from. */
-const OWN_CODES = ["browser_slot_empty", "ocr_slot_empty", "unsupported_type"];
+const DOORS_PATH = "/api/public/adapter/";
+/** These codes reach the handler unchanged, so that it can recover from them. */
+const RECOVERABLE_CODES = ["browser_slot_empty", "ocr_slot_empty", "unsupported_type"];
 
 /**
- * What the URLs of the host's doors start with, if there is a host. The kv door's has the install's
- * name; a host that gives none knows the module by the name that it declared.
+ * Returns the base URL of the host's doors, if there is a host. The URL ends in the install's name,
+ * taken from `LF_KV_URL`, or else in the `declared` name.
  * @param {string} declared
  */
-export function hostDoors(declared) {
+export function doorsUrl(declared) {
   const { LF_KV_URL: kv, LF_HOST_URL: host } = process.env;
-  if (kv?.includes(DOORS) && kv.endsWith("/kv")) return kv.slice(0, -"/kv".length);
-  return host ? host.replace(/\/+$/, "") + DOORS + declared : undefined;
+  if (kv?.includes(DOORS_PATH) && kv.endsWith("/kv")) return kv.slice(0, -"/kv".length);
+  return host ? host.replace(/\/+$/, "") + DOORS_PATH + declared : undefined;
 }
 
 export class Door {
-  #agent = new Agent({ keepAlive: true, timeout: IDLE_MS, maxSockets: MOST_CONNECTIONS });
+  #agent = new Agent({ keepAlive: true, timeout: IDLE_TIMEOUT_MS, maxSockets: MAX_SOCKETS });
   /** @type {WeakMap<Socket, number>} */
   #lastUsed = new WeakMap();
 
@@ -38,107 +38,96 @@ export class Door {
   }
 
   /**
-   * This door's URL at the host.
+   * Returns this door's URL, or throws `host_unavailable`.
    * @param {string} declared The manifest's name for the module.
    * @param {string} purpose
    */
-  atHost(declared, purpose) {
-    const doors = hostDoors(declared);
+  url(declared, purpose) {
+    const doors = doorsUrl(declared);
     if (doors) return `${doors}/${this.name}`;
     const message = `no host to ${purpose}: LF_HOST_URL is not set; run the module under \`lf up\``;
     throw new ModuleError("host_unavailable", message);
   }
 
   /**
-   * Sends `body` once, and gives the answer's text.
+   * Sends `body` once, and returns the response's text if its status is a 2xx.
+   * @param {Parameters<Door["send"]>} args
+   */
+  async post(...args) {
+    return this.check(await this.send(...args));
+  }
+
+  /**
+   * Sends `body` once, and returns the response whatever its status.
    * @param {string} url
    * @param {string | undefined} bearer
    * @param {string} body
    * @param {AbortSignal} [signal]
    */
-  async post(url, bearer, body, signal) {
-    return this.check(await this.send(url, bearer, body, signal));
+  async send(url, bearer, body, signal) {
+    this.#closeIdleSockets();
+    const headers = { "content-type": "application/json", authorization: `Bearer ${bearer ?? ""}` };
+    const options = { method: "POST", agent: this.#agent, headers, signal };
+    try {
+      /** @type {IncomingMessage} */
+      const response = await new Promise((resolve, reject) => {
+        const sent = request(url, { ...options, timeout: DOOR_TIMEOUT_MS }, resolve);
+        sent.on("timeout", () => sent.destroy(new Error("the host was silent for an hour")));
+        sent.on("error", reject).end(body);
+      });
+      const { socket } = response;
+      this.#lastUsed.delete(socket);
+      let text = "";
+      for await (const chunk of response.setEncoding("utf8")) text += chunk;
+      this.#lastUsed.set(socket, performance.now());
+      return { status: response.statusCode ?? 0, text };
+    } catch (cause) {
+      throw this.error(`did not answer: ${errorMessage(cause)}`, true);
+    }
   }
 
   /**
-   * @param {string} url
-   * @param {string | undefined} bearer
-   * @param {string} body
-   * @param {AbortSignal} [signal]
-   */
-  send(url, bearer, body, signal) {
-    return this.#exchange(url, bearer, body, signal).catch((cause) => {
-      throw this.failure(`did not answer: ${explain(cause)}`, true);
-    });
-  }
-
-  /**
-   * Gives the text of a reply, unless that is a refusal.
+   * Returns the text of a 2xx response, and throws for any other status.
    * @param {{ status: number, text: string }} reply
    */
   check({ status, text }) {
     if (status >= 200 && status < 300) return text;
-    const { word, said, retryable, retryAfter } = refusal(text);
+    const { code, summary, retryable, retryAfter } = parseError(text);
     const throttled = typeof retryAfter === "number" && retryAfter >= 0;
-    const error = this.failure(
-      `refused: ${said || `status ${status}`}`,
+    const error = this.error(
+      `refused: ${summary || `status ${status}`}`,
       throttled || (retryable ?? status >= 500),
     );
-    if (OWN_CODES.includes(word)) throw new ModuleError(word, error.message);
-    if (throttled) error.quietMs = retryAfter * 1000;
+    if (RECOVERABLE_CODES.includes(code)) throw new ModuleError(code, error.message);
+    if (throttled) error.retryAfterMs = retryAfter * 1000;
     throw error;
   }
 
   /**
-   * The door's own word is not the code: to a host, `unauthorized` means a refused credential.
-   * @param {string} what
+   * The door's code is dropped: a host reads `unauthorized` as a refused provider credential.
+   * @param {string} problem
    * @param {boolean} retryable
    */
-  failure(what, retryable) {
-    return ownFault(`the ${this.name} door ${what}`, retryable);
+  error(problem, retryable) {
+    return internalError(`the ${this.name} door ${problem}`, retryable);
   }
 
-  /**
-   * @param {string} url
-   * @param {string | undefined} bearer
-   * @param {string} body
-   * @param {AbortSignal} [signal]
-   */
-  async #exchange(url, bearer, body, signal) {
-    this.#dropStale();
-    const headers = { "content-type": "application/json", authorization: `Bearer ${bearer ?? ""}` };
-    /** @type {IncomingMessage} */
-    const response = await new Promise((resolve, reject) => {
-      const options = { method: "POST", agent: this.#agent, headers, signal, timeout: PATIENCE_MS };
-      const sent = request(url, options, resolve).on("error", reject);
-      sent
-        .on("timeout", () => sent.destroy(new Error("the host was silent for an hour")))
-        .end(body);
-    });
-    const { socket } = response;
-    this.#lastUsed.delete(socket);
-    let text = "";
-    for await (const chunk of response.setEncoding("utf8")) text += chunk;
-    this.#lastUsed.set(socket, performance.now());
-    return { status: response.statusCode ?? 0, text };
-  }
-
-  /** The agent's own timer cannot fire while a handler blocks the thread. */
-  #dropStale() {
+  /** Closes idle sockets, because the agent's timer cannot fire while a handler blocks. */
+  #closeIdleSockets() {
     const now = performance.now();
     for (const socket of Object.values(this.#agent.freeSockets).flat()) {
-      if (socket && now - (this.#lastUsed.get(socket) ?? now) >= IDLE_MS) socket.destroy();
+      if (socket && now - (this.#lastUsed.get(socket) ?? now) >= IDLE_TIMEOUT_MS) socket.destroy();
     }
   }
 }
 
-/** @param {string} text The body of a refusal. */
-function refusal(text) {
+/** @param {string} text The body of an error response. */
+function parseError(text) {
   try {
     const { error, message, retryable, retryAfter, issues = [] } = JSON.parse(text);
-    let said = [error, message].filter(Boolean).join(": ");
-    for (const issue of issues) said += `; ${issue.path}: ${issue.message}`;
-    return { word: error, said, retryable, retryAfter };
+    let summary = [error, message].filter(Boolean).join(": ");
+    for (const issue of issues) summary += `; ${issue.path}: ${issue.message}`;
+    return { code: error, summary, retryable, retryAfter };
   } catch {
     return {};
   }

@@ -1,25 +1,25 @@
-// How a call fails, and how a start does.
+// The errors that fail a call, a request or the module's start.
 
 /** @import * as Kit from "@lf/kit" */
 
 import { inspect } from "node:util";
 
-/** Marks the error of every copy of the kit: a module may import one and be served by another. */
+/** Replaces `instanceof`, since a module may import one copy of the kit and run on another. */
 const BRAND = Symbol.for("@lf/kit.ModuleError");
 
 /** @implements {Kit.ModuleError} */
 export class ModuleError extends Error {
   name = "ModuleError";
   /**
-   * Decides what the kit fills in once it knows the method and the module's kind.
+   * `params` puts the method before the message. `module` picks the code by the module's kind.
    * @type {"params" | "module" | undefined}
    */
   blame;
   /**
-   * The quiet that an answer asks for if this error ends its call.
+   * The answer's `retryAfter`, if this error ends the call.
    * @type {number | undefined}
    */
-  quietMs;
+  retryAfterMs;
 
   /**
    * @param {string} code
@@ -46,10 +46,10 @@ export class ModuleError extends Error {
 }
 
 /**
- * The module's own fault: `adapter_error`, which a core module answers as `module_error`.
+ * Fails the call as `adapter_error`, or as `module_error` in a core module.
  * @param {string} message
  */
-export function ownFault(message, retryable = false) {
+export function internalError(message, retryable = false) {
   const error = new ModuleError("adapter_error", message, { retryable });
   error.blame = "module";
   return error;
@@ -61,11 +61,11 @@ export function ownFault(message, retryable = false) {
  */
 export const isModuleError = (thrown) => thrown instanceof Error && BRAND in thrown;
 
-/** Why a module cannot start. Its message says all, so no trace is shown. */
+/** Stops the module from starting. Only the message is printed, with no stack trace. */
 export class StartError extends Error {}
 
-/** A request that is refused outside an envelope. */
-export class Refusal extends Error {
+/** Refuses a request with an HTTP status, and not with an answer envelope. */
+export class HttpError extends Error {
   /**
    * @param {number} status
    * @param {string} code
@@ -81,24 +81,24 @@ export class Refusal extends Error {
 }
 
 /**
- * A throw and its causes as one text: "fetch failed" alone tells nothing.
+ * Joins the messages of an error and its causes, since "fetch failed" alone explains nothing.
  * @param {unknown} thrown
  * @returns {string}
  */
-export function explain(thrown, causes = 4) {
+export function errorMessage(thrown, causes = 4) {
   if (!(thrown instanceof Error)) return typeof thrown === "string" ? thrown : inspect(thrown);
   const text = String(thrown.message || thrown.name);
-  return thrown.cause && causes ? `${text}: ${explain(thrown.cause, causes - 1)}` : text;
+  return thrown.cause && causes ? `${text}: ${errorMessage(thrown.cause, causes - 1)}` : text;
 }
 
 /**
- * Spells out control characters, so that the text stays on its line and cannot steer a terminal.
+ * Escapes control characters, so that the text stays on one line and cannot control a terminal.
  * @param {string} text
  */
 export const oneLine = (text) => text.replace(/\p{Cc}/gu, (c) => inspect(c).slice(1, -1));
 
 /**
- * Someone else's text, made fit for a message.
+ * Shortens and escapes untrusted text for use in a message.
  * @param {string} text
  */
 export const excerpt = (text) => oneLine(text.length > 80 ? `${text.slice(0, 80)}…` : text);

@@ -1,17 +1,17 @@
-// `fetch` within the provider's limits. It follows redirects itself, since each is a request.
+// Implements `ctx.fetch`. It follows redirects itself, because each one needs a permit.
 
 /** @import { Context } from "@lf/kit" */
 /** @import { Limits } from "./limits.mjs" */
 
-import { explain } from "./errors.mjs";
+import { errorMessage } from "./errors.mjs";
 
-const REDIRECTS = [301, 302, 303, 307, 308];
-const MOST_REDIRECTS = 20;
+const REDIRECT_STATUSES = [301, 302, 303, 307, 308];
+const MAX_REDIRECTS = 20;
 const ORIGIN_HEADERS = ["authorization", "proxy-authorization", "cookie", "host"];
 const BODY_HEADERS = ["type", "length", "encoding", "language", "location"].map(
   (name) => `content-${name}`,
 );
-const DEFAULT_QUIET_MS = 1000;
+const DEFAULT_RETRY_AFTER_MS = 1000;
 
 /** @typedef {RequestInit & { url: URL, method: string, headers: Headers }} Hop */
 
@@ -25,18 +25,18 @@ export function limitedFetch(limits, log) {
   async function send({ url, ...init }) {
     if (isHost(url)) return fetch(url, init);
     const permit = await limits.permit(init.signal ?? undefined);
-    let quiet;
+    let delayMs;
     try {
       const response = await fetch(url, init);
       if (response.status === 429) {
-        quiet = quietMs(response.headers);
-        limits.noteQuiet(quiet);
+        delayMs = parseRetryAfter(response.headers);
+        limits.recordRetryAfter(delayMs);
       }
       return response;
     } finally {
-      const handBack = quiet === undefined ? permit.release() : permit.throttled(quiet);
-      // The provider may have acted, so its response counts. The host frees the permit anyway.
-      await handBack.catch((error) => log(explain(error)));
+      const released = delayMs === undefined ? permit.release() : permit.throttled(delayMs);
+      // The provider may have acted, so keep its response. The host frees the permit later anyway.
+      await released.catch((error) => log(errorMessage(error)));
     }
   }
 
@@ -49,21 +49,21 @@ export function limitedFetch(limits, log) {
       url: new URL(request.url),
       method: request.method,
       headers: new Headers(request.headers),
-      // A stream is sent once, as it comes. Any other body is kept, for a redirect to send again.
+      // A stream can be sent only once. Any other body is buffered, so a redirect can resend it.
       body: init?.duplex ? request.body : request.body && (await request.blob()),
       signal: init?.signal ?? (input instanceof Request ? input.signal : null),
       redirect: follows ? "manual" : request.redirect,
     };
-    for (let redirects = 0; redirects <= MOST_REDIRECTS; redirects++) {
+    for (let redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
       const response = await send(hop);
       const location = response.headers.get("location");
-      if (!follows || !REDIRECTS.includes(response.status) || location === null) {
+      if (!follows || !REDIRECT_STATUSES.includes(response.status) || location === null) {
         return Object.defineProperty(response, "redirected", { value: redirects > 0 });
       }
       await response.body?.cancel();
       redirect(hop, response.status, new URL(location, hop.url));
     }
-    throw new TypeError(`fetch failed: more than ${MOST_REDIRECTS} redirects`);
+    throw new TypeError(`fetch failed: more than ${MAX_REDIRECTS} redirects`);
   };
 }
 
@@ -95,13 +95,13 @@ function isHost(url) {
 }
 
 /**
- * `Retry-After`, which is seconds or an HTTP date.
+ * Reads `Retry-After`, which is seconds or an HTTP date.
  * @param {Headers} headers
  */
-function quietMs(headers) {
+function parseRetryAfter(headers) {
   const text = headers.get("retry-after") ?? "";
   if (/^\d+(\.\d+)?$/.test(text)) return Number(text) * 1000;
   // `Date.parse` finds a date in almost anything, and reads one without a zone as local time.
   const date = /\d\d:\d\d:\d\d/.test(text) ? Date.parse(text.replace(/( \d{4})$/, "$1 GMT")) : NaN;
-  return Number.isNaN(date) ? DEFAULT_QUIET_MS : Math.max(date - Date.now(), 0);
+  return Number.isNaN(date) ? DEFAULT_RETRY_AFTER_MS : Math.max(date - Date.now(), 0);
 }

@@ -1,4 +1,4 @@
-// For a module that checks its provider's requests itself: reading one, and the three answers.
+// Helpers for `checkInbound`: a reader for the provider's request, and the three answers.
 
 /** @import * as Kit from "@lf/kit" */
 
@@ -10,15 +10,15 @@ const utf8 = new TextDecoder("utf-8", { fatal: true });
 /** @type {typeof Kit.inboundRequest} */
 export function inboundRequest({ request: { method, path, query, headers, body } }) {
   const bytes = Buffer.from(body, "base64");
-  // Node's decoder skips what it cannot read.
+  // Node's decoder skips invalid characters, so compare a round trip.
   if (bytes.toString("base64") !== body) {
     throw ModuleError.badRequest("request.body", "expected base64");
   }
-  const named = new Map(Object.entries(headers));
+  const byName = new Map(Object.entries(headers));
   return {
     method,
     path,
-    header: (name) => named.get(name.toLowerCase()),
+    header: (name) => byName.get(name.toLowerCase()),
     bytes: () => bytes,
     text: () => bytes.toString(),
     json() {
@@ -34,7 +34,7 @@ export function inboundRequest({ request: { method, path, query, headers, body }
 }
 
 /**
- * With no prototype, so that a field which was not sent is never found.
+ * The result has no prototype, so a name such as `constructor` is found only if it was sent.
  * @param {string} encoded
  * @returns {Record<string, string>}
  */
@@ -45,7 +45,7 @@ function firstValues(encoded) {
 }
 
 /** @type {typeof Kit.accepted} */
-export const accepted = (events, more) => ({ outcome: "accepted", events, ...more });
+export const accepted = (events, options) => ({ outcome: "accepted", events, ...options });
 
 /** @type {typeof Kit.refused} */
 export const refused = (status) => ({ outcome: "refused", status });

@@ -1,9 +1,9 @@
-// JSON in which an integer beyond 2^53 is a BigInt. Other JSON takes the built-in path alone.
+// Reads and writes JSON in which an integer beyond 2^53 is a BigInt.
 
 const LONG_NUMBER = /(?:^|[\s,:[])-?\d{16}/;
 const LONG_INTEGER = /^-?\d{16,}$/;
 
-/** Starts a string that stands in for an integer. It is random, so no real string does. */
+/** The prefix of a placeholder for an integer. It is random, so no real string starts with it. */
 const newMark = () => crypto.randomUUID();
 
 /**
@@ -33,15 +33,17 @@ export function stringify(value) {
   try {
     return JSON.stringify(value);
   } catch {
-    // A BigInt; any other cause is thrown again.
+    // The value probably holds a BigInt. Any other error is thrown again below.
     const mark = newMark();
-    const marked = JSON.stringify(value, (_, it) => (typeof it === "bigint" ? mark + it : it));
+    const marked = JSON.stringify(value, (_, item) =>
+      typeof item === "bigint" ? mark + item : item,
+    );
     return marked.replace(new RegExp(`"${mark}(-?\\d+)"`, "g"), "$1");
   }
 }
 
 /**
- * The exact text of one member of an object.
+ * Returns the source text of one member of an object.
  * @param {string} text Valid JSON.
  * @param {string} name
  */
@@ -62,7 +64,7 @@ export function memberText(text, name) {
 }
 
 /**
- * Each token of valid JSON, and where it starts.
+ * Yields each token of valid JSON with its offset.
  * @param {string} text
  * @returns {Generator<[string, number]>}
  */

@@ -1,19 +1,21 @@
-// A module's own state, which its host keeps.
+// Reads and writes the install's state, which the host keeps.
 
 /** @import { Kv } from "@lf/kit" */
 
 import { setTimeout as sleep } from "node:timers/promises";
+import { backoff } from "./backoff.mjs";
 import { Door } from "./door.mjs";
 import { excerpt, ModuleError } from "./errors.mjs";
 import { memberText, parse, stringify } from "./json.mjs";
 
-const LONGEST_PAUSE_MS = 50;
+const FIRST_RETRY_MS = 2;
+const MAX_RETRY_MS = 50;
 
 const door = new Door("kv");
 
 /**
  * @param {{ op: string, [key: string]: unknown }} body
- * @param {Record<string, string | undefined>} [texts] Further members, which are JSON already.
+ * @param {Record<string, string | undefined>} [texts] More members, as JSON text.
  */
 async function post(body, texts = {}) {
   const { LF_KV_URL, LF_HOST_TOKEN } = process.env;
@@ -39,7 +41,7 @@ function valueText(key, value) {
 
 /**
  * @param {string} key
- * @param {string | undefined} expected As JSON text; none for an unset key.
+ * @param {string | undefined} expected JSON text, or `undefined` for an unset key.
  * @param {unknown} value
  * @returns {Promise<boolean>}
  */
@@ -49,7 +51,7 @@ async function swap(key, expected, value) {
 }
 
 /**
- * A key's value as the host spells it; none if it is unset.
+ * Returns a key's value as JSON text, or `undefined` if the key is unset.
  * @param {string} key
  */
 async function read(key) {
@@ -92,12 +94,12 @@ export const kv = {
   },
 
   async update(key, change) {
-    for (let losses = 1; ; losses++) {
-      // Sent back as it came: a number that reading rounds would never compare equal.
+    for (let attempt = 0; ; attempt++) {
+      // Compare with the original text, because a rounded number would never match.
       const text = await read(key);
       const value = await change(text === undefined ? undefined : parse(text));
       if (await swap(key, text, value)) return value;
-      await sleep(Math.random() * Math.min(2 * losses, LONGEST_PAUSE_MS));
+      await sleep(backoff(attempt, FIRST_RETRY_MS, MAX_RETRY_MS));
     }
   },
 };

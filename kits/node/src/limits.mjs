@@ -1,14 +1,14 @@
-// Permits for one call's requests to its provider.
+// Acquires a permit from the limits door for each request to a provider.
 
 /** @import { Permit } from "@lf/kit" */
 /** @import { Extras } from "./extras.mjs" */
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { Door } from "./door.mjs";
-import { LONGEST_QUIET_MS } from "./extras.mjs";
+import { MAX_RETRY_AFTER_MS } from "./extras.mjs";
 
-/** A timer set for longer fires at once. */
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
+/** Node fires a timer at once if its delay is longer than this. */
+const MAX_TIMER_MS = 2 ** 31 - 1;
 
 const door = new Door("limits");
 
@@ -41,10 +41,10 @@ export class Limits {
   }
 
   /**
-   * Takes note of a provider's wish for quiet, to send with the answer if there is no door to tell.
+   * Adds a provider's `Retry-After` to the answer, if there is no door to report it to.
    * @param {number} ms
    */
-  noteQuiet(ms) {
+  recordRetryAfter(ms) {
     if (!this.#access) this.#extras.retryAfter(ms);
   }
 
@@ -54,20 +54,20 @@ export class Limits {
       signal?.throwIfAborted();
       const { outcome, permit, retryAfterMs } = await this.#post({ op: "acquire" });
       if (outcome === "granted") return permit;
-      if (outcome !== "wait") throw door.failure("answered neither `granted` nor `wait`", true);
-      // An abort is thrown above, with its own reason, as `fetch` would throw it.
-      await sleep(Math.min(retryAfterMs, LONGEST_TIMER_MS), null, { signal }).catch(() => {});
+      if (outcome !== "wait") throw door.error("answered neither `granted` nor `wait`", true);
+      // On an abort, the next iteration throws the signal's reason, as `fetch` would.
+      await sleep(Math.min(retryAfterMs, MAX_TIMER_MS), null, { signal }).catch(() => {});
     }
   }
 
   /** @param {number} ms */
   async #throttle(ms) {
     if (!(ms >= 0)) throw new TypeError("throttled: give the milliseconds to wait, zero or more");
-    await this.#post({ op: "throttle", retryAfterMs: Math.min(Math.ceil(ms), LONGEST_QUIET_MS) });
+    await this.#post({ op: "throttle", retryAfterMs: Math.min(Math.ceil(ms), MAX_RETRY_AFTER_MS) });
   }
 
   /**
-   * The door's answer; none without a door.
+   * Returns the door's answer, or `undefined` if there is no door.
    * @param {object} body
    */
   async #post(body) {

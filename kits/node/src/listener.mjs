@@ -1,27 +1,27 @@
-// The socket or loopback port that a module answers on.
+// Binds the Unix socket or loopback port that a module answers on.
 
 /** @import { AddressInfo } from "node:net" */
 
 import { once } from "node:events";
 import { lstatSync, unlinkSync } from "node:fs";
 import { connect, Server } from "node:net";
-import { explain, StartError } from "./errors.mjs";
+import { errorMessage, StartError } from "./errors.mjs";
 
-/** Node would bind a longer path cut short. */
-const LONGEST_PATH = process.platform === "linux" ? 107 : 103;
+/** Node silently truncates a longer socket path. */
+const MAX_PATH_BYTES = process.platform === "linux" ? 107 : 103;
 
 /**
- * Binds where the environment says. `address` is as the `listening` line spells it.
+ * Listens on `MODULE_SOCKET` or `PORT`. `address` is the text for the `listening` line.
  * @param {Server} server
  * @returns {Promise<{ address: string, close(): void }>}
  */
 export async function listen(server) {
   const { MODULE_SOCKET: path, PORT: port } = process.env;
   try {
-    return await (path ? onSocket(server, path) : onPort(server, port || "0"));
+    return await (path ? listenOnSocket(server, path) : listenOnPort(server, port || "0"));
   } catch (cause) {
     const where = path ? `MODULE_SOCKET "${path}"` : `PORT "${port}"`;
-    throw new StartError(`cannot listen on ${where}: ${explain(cause)}`);
+    throw new StartError(`cannot listen on ${where}: ${errorMessage(cause)}`);
   }
 }
 
@@ -35,7 +35,7 @@ const stopAccepting = (server) => Server.prototype.close.call(server);
  * @param {Server} server
  * @param {string} port
  */
-async function onPort(server, port) {
+async function listenOnPort(server, port) {
   if (!/^\d+$/.test(port) || Number(port) > 65535) {
     throw new Error("set it to a number up to 65535, or to 0 to pick one");
   }
@@ -48,22 +48,22 @@ async function onPort(server, port) {
  * @param {Server} server
  * @param {string} path
  */
-async function onSocket(server, path) {
-  if (Buffer.byteLength(path) > LONGEST_PATH) {
-    throw new Error(`it is longer than ${LONGEST_PATH} bytes; choose a shorter path`);
+async function listenOnSocket(server, path) {
+  if (Buffer.byteLength(path) > MAX_PATH_BYTES) {
+    throw new Error(`it is longer than ${MAX_PATH_BYTES} bytes; choose a shorter path`);
   }
   await removeDeadSocket(path);
   await once(server.listen({ path }), "listening");
   const inode = () => lstatSync(path, { throwIfNoEntry: false })?.ino;
-  const own = inode();
-  // Closing removes whatever is at the path. If that is a successor's, no caller gets here anyway.
-  const close = () => server.listening && inode() === own && stopAccepting(server);
+  const ownInode = inode();
+  // Closing unlinks the path, so skip it if another process has since bound that path.
+  const close = () => server.listening && inode() === ownInode && stopAccepting(server);
   process.on("exit", close);
   return { address: `unix:${path}`, close };
 }
 
 /**
- * Only a refused connection proves a socket dead: one with a full backlog fails otherwise.
+ * Removes the socket only if it refuses a connection. A full backlog gives another error.
  * @param {string} path
  */
 async function removeDeadSocket(path) {

@@ -1,11 +1,11 @@
-// From a module as its author wrote it to its manifest and handlers.
+// Checks a module's definition, and builds its manifest and handlers.
 
 /** @import { Declarations, Handler, Module } from "@lf/kit" */
 
 import { actionDispatcher } from "./actions.mjs";
 import { StartError } from "./errors.mjs";
-import { dispatcher, listPlugins } from "./plugins.mjs";
-import { problems } from "./rules.mjs";
+import { listPlugins, pluginDispatcher } from "./plugins.mjs";
+import { checkManifest } from "./rules.mjs";
 import { check, isObject, typeOf } from "./shape.mjs";
 import { DEFINITION } from "./shapes.mjs";
 
@@ -19,9 +19,9 @@ import { DEFINITION } from "./shapes.mjs";
 
 /** @param {Module} module */
 export function compile(module) {
-  refuse(misplaced(module));
+  throwIfAny(checkPlacement(module));
   const fault = check(DEFINITION, module, "the module");
-  if (fault) refuse([`${fault.path}: ${fault.problem}`]);
+  if (fault) throwIfAny([`${fault.path}: ${fault.problem}`]);
 
   const { methods, plugins, actions, ...declarations } = module;
   /** @type {Map<string, Handler>} */
@@ -29,7 +29,7 @@ export function compile(module) {
   for (const [name, handler] of Object.entries(methods ?? {})) {
     if (handler) handlers.set(name, handler.bind(methods));
   }
-  if (plugins) handlers.set("invokePlugin", dispatcher(plugins.plugins));
+  if (plugins) handlers.set("invokePlugin", pluginDispatcher(plugins.plugins));
   if (actions) handlers.set("invokeAction", actionDispatcher(actions));
 
   const { traversal, resources } = declarations.runtimeCapabilities ?? {};
@@ -46,22 +46,22 @@ export function compile(module) {
     },
     plugins: plugins && { package: plugins.package, plugins: listPlugins(plugins.plugins) },
   };
-  refuse(problems(manifest));
+  throwIfAny(checkManifest(manifest));
   return { manifest, handlers };
 }
 
 /** @param {Module} module */
 function impliedKind({ slot, plugins, methods, actions }) {
   if (slot) return "core";
-  const adapts = Object.keys(methods ?? {}).some((name) => name !== "refreshCredential");
-  return plugins && !adapts && !actions ? "plugin" : "adapter";
+  const hasAdapterMethods = Object.keys(methods ?? {}).some((name) => name !== "refreshCredential");
+  return plugins && !hasAdapterMethods && !actions ? "plugin" : "adapter";
 }
 
 /**
- * Handlers where declarations belong, and the reverse.
+ * Yields a problem for each handler or declaration that is in the wrong place.
  * @param {unknown} module
  */
-function* misplaced(module) {
+function* checkPlacement(module) {
   if (!isObject(module)) return;
   for (const [key, value] of Object.entries(module)) {
     if (typeof value === "function") yield `${key}: is a function; move it into \`methods\``;
@@ -95,7 +95,7 @@ function* misplaced(module) {
 }
 
 /** @param {Iterable<string>} problems */
-function refuse(problems) {
+function throwIfAny(problems) {
   const all = [...problems];
   if (all.length) throw new StartError(`manifest: ${all.join("; also ")}`);
 }

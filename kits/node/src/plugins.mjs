@@ -1,4 +1,4 @@
-// Plugins: how the manifest lists them, and how `invokePlugin` finds one.
+// Lists plugins for the manifest, and routes `invokePlugin` to them.
 
 /** @import { Handler, Plugin } from "@lf/kit" */
 
@@ -20,11 +20,11 @@ export function listPlugins(plugins) {
 }
 
 /**
- * The handler of `invokePlugin`.
+ * Returns the handler of `invokePlugin`.
  * @param {Record<string, Plugin>} plugins
  * @returns {Handler}
  */
-export function dispatcher(plugins) {
+export function pluginDispatcher(plugins) {
   /** @type {Map<string, Plugin>} */
   const byName = new Map();
   for (const [name, plugin] of Object.entries(plugins)) {
@@ -34,10 +34,8 @@ export function dispatcher(plugins) {
     const plugin = byName.get(name);
     if (!plugin) {
       const known = Object.keys(plugins).join(", ");
-      throw ModuleError.badRequest(
-        "name",
-        `no plugin "${excerpt(name)}"; this package has ${known}`,
-      );
+      const problem = `no plugin "${excerpt(name)}"; this package has ${known}`;
+      throw ModuleError.badRequest("name", problem);
     }
     const args = config ?? {};
     for (const arg of plugin.spec?.requiredArgs ?? []) {

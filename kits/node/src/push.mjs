@@ -1,109 +1,87 @@
-// Telling the host that something happened, through its emit and wake doors.
+// Sends events and wake keys to the host in batches, with retries.
 
 import { setTimeout as sleep } from "node:timers/promises";
+import { backoff } from "./backoff.mjs";
 import { Door } from "./door.mjs";
-import { ownFault } from "./errors.mjs";
+import { internalError } from "./errors.mjs";
 import { stringify } from "./json.mjs";
 
-const MOST_ITEMS = 1000;
-/** A door's 1 MB, less room for what surrounds the items. */
-const MOST_BYTES = 1_000_000 - 16;
-/** How long one batch is tried for. */
-const PATIENCE_MS = 30_000;
-const FIRST_PAUSE_MS = 100;
-const LONGEST_PAUSE_MS = 4000;
+const MAX_BATCH_ITEMS = 1000;
+/** A door accepts 1 MB, which includes the JSON around the items. */
+const MAX_BATCH_BYTES = 1_000_000 - 16;
+const RETRY_TIMEOUT_MS = 30_000;
+const FIRST_RETRY_MS = 100;
+const MAX_RETRY_MS = 4000;
 
-class Push {
-  #name;
-  #list;
-  #door;
-
-  /**
-   * @param {string} name
-   * @param {string} list The key that holds the items in a body.
-   */
-  constructor(name, list) {
-    this.#name = name;
-    this.#list = list;
-    this.#door = new Door(name);
+/**
+ * Returns a function that sends items in order, and returns how many the door accepted.
+ * @param {Door} door
+ * @param {string} list The key that holds the items in a body.
+ * @returns {(install: string, items: readonly unknown[]) => Promise<number>}
+ */
+const batchSender = (door, list) => async (install, items) => {
+  const url = door.url(install, `send ${list} to`);
+  if (!Array.isArray(items)) throw internalError(`${door.name}: give an array of ${list}`);
+  let sent = 0;
+  let accepted = 0;
+  for (const batch of makeBatches(list, items)) {
+    const body = `{"${list}":[${batch.join(",")}]}`;
+    accepted += await postWithRetries(door, url, body).catch((error) => {
+      if (sent) error.message = `after ${sent} ${list} were sent: ${error.message}`;
+      throw Object.assign(error, { data: { sent } });
+    });
+    sent += batch.length;
   }
+  return accepted;
+};
 
-  /**
-   * Sends the items in order, and adds up what the door accepted.
-   * @param {string} install
-   * @param {readonly unknown[]} items
-   */
-  async send(install, items) {
-    const list = this.#list;
-    const url = this.#door.atHost(install, `send ${list} to`);
-    let sent = 0;
-    let accepted = 0;
-    for (const batch of this.#batches(items)) {
-      accepted += await this.#persist(url, `{"${list}":[${batch.join(",")}]}`).catch((error) => {
-        if (sent) error.message = `after ${sent} ${list} were sent: ${error.message}`;
-        throw Object.assign(error, { data: { sent } });
-      });
-      sent += batch.length;
+export const emit = batchSender(new Door("emit"), "events");
+export const wake = batchSender(new Door("wake"), "keys");
+
+/**
+ * Builds every batch before any is sent, so that an oversized item sends nothing.
+ * @param {string} list
+ * @param {readonly unknown[]} items
+ */
+function makeBatches(list, items) {
+  /** @type {string[][]} */
+  const batches = [];
+  let used = 0;
+  for (const [index, item] of items.entries()) {
+    const text = stringify(item) ?? "null";
+    const size = Buffer.byteLength(text) + 1;
+    if (size > MAX_BATCH_BYTES) {
+      throw internalError(`${list}[${index}] is over 1 MB, so none were sent`);
     }
-    return accepted;
-  }
-
-  /**
-   * All are made before any is sent, so that an item which fits none stops them all.
-   * @param {readonly unknown[]} items
-   */
-  #batches(items) {
-    if (!Array.isArray(items)) throw ownFault(`${this.#name}: give an array of ${this.#list}`);
-    /** @type {string[][]} */
-    const batches = [];
-    let filled = 0;
-    for (const [index, item] of items.entries()) {
-      const text = stringify(item) ?? "null";
-      const size = Buffer.byteLength(text) + 1;
-      if (size > MOST_BYTES) {
-        throw ownFault(`${this.#list}[${index}] is over 1 MB, so none were sent`);
-      }
-      const last = batches.at(-1);
-      if (last && last.length < MOST_ITEMS && filled + size <= MOST_BYTES) {
-        last.push(text);
-        filled += size;
-      } else {
-        batches.push([text]);
-        filled = size;
-      }
-    }
-    return batches;
-  }
-
-  /**
-   * Sends `body` until the door takes it, refuses it for good, or the time is up.
-   * @param {string} url
-   * @param {string} body
-   */
-  async #persist(url, body) {
-    const deadline = performance.now() + PATIENCE_MS;
-    const signal = AbortSignal.timeout(PATIENCE_MS);
-    for (let pause = FIRST_PAUSE_MS; ; pause = Math.min(2 * pause, LONGEST_PAUSE_MS)) {
-      const answer = await this.#door
-        .post(url, process.env.LF_HOST_TOKEN, body, signal)
-        .catch((error) => {
-          if (!error.retryable || performance.now() + pause >= deadline) throw error;
-        });
-      if (answer !== undefined) return this.#count(answer);
-      await sleep(pause * (0.5 + Math.random() / 2));
+    const last = batches.at(-1);
+    if (last && last.length < MAX_BATCH_ITEMS && used + size <= MAX_BATCH_BYTES) {
+      last.push(text);
+      used += size;
+    } else {
+      batches.push([text]);
+      used = size;
     }
   }
-
-  /**
-   * @param {string} answer
-   * @returns {number}
-   */
-  #count(answer) {
-    const accepted = JSON.parse(answer)?.accepted;
-    if (Number.isInteger(accepted)) return accepted;
-    throw this.#door.failure("answered with no `accepted`", true);
-  }
+  return batches;
 }
 
-export const emit = new Push("emit", "events");
-export const wake = new Push("wake", "keys");
+/**
+ * Sends `body` until the door accepts it, the error is not retryable, or time runs out.
+ * @type {(door: Door, url: string, body: string) => Promise<number>}
+ */
+async function postWithRetries(door, url, body) {
+  const deadline = performance.now() + RETRY_TIMEOUT_MS;
+  const signal = AbortSignal.timeout(RETRY_TIMEOUT_MS);
+  for (let attempt = 0; ; attempt++) {
+    const delay = backoff(attempt, FIRST_RETRY_MS, MAX_RETRY_MS);
+    const answer = await door.post(url, process.env.LF_HOST_TOKEN, body, signal).catch((error) => {
+      if (!error.retryable || performance.now() + delay >= deadline) throw error;
+    });
+    if (answer !== undefined) {
+      const accepted = JSON.parse(answer)?.accepted;
+      if (Number.isInteger(accepted)) return accepted;
+      throw door.error("answered with no `accepted`", true);
+    }
+    await sleep(delay);
+  }
+}

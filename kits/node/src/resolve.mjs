@@ -1,4 +1,4 @@
-// A module hook by which `@lf/kit` means this copy of the kit.
+// A module hook that resolves `@lf/kit` to this copy of the kit.
 
 const KIT = new URL("index.mjs", import.meta.url).href;
 

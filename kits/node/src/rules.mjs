@@ -1,4 +1,4 @@
-// The rules that hold between a manifest's declarations. Each check yields its problems.
+// Checks that a manifest's declarations are consistent. Each check yields its problems.
 
 /** @import { CredentialSpec, Inbound, Limit } from "@lf/kit" */
 /** @import { Manifest } from "./module.mjs" */
@@ -9,32 +9,34 @@ import { camelCase } from "./plugins.mjs";
 const HEADER_NAME = /^[\w!#$%&'*+.^`|~-]+$/;
 
 /** @param {Manifest} manifest */
-export function* problems(manifest) {
+export function* checkManifest(manifest) {
   const { settings, credentials, periodic, listenConfig, limits, poll, plugins } = manifest;
-  yield* identity(manifest);
-  yield* pairs(manifest);
-  yield* distinct("settings", settings?.map(nameOf));
-  yield* distinct("credentials", credentials?.map(nameOf));
-  yield* distinct("periodic", periodic?.map(nameOf));
-  yield* distinct("plugins.plugins", plugins?.plugins.map(nameOf).map(camelCase));
+  yield* checkKind(manifest);
+  yield* checkMethods(manifest);
+  yield* checkUnique("settings", settings?.map(nameOf));
+  yield* checkUnique("credentials", credentials?.map(nameOf));
+  yield* checkUnique("periodic", periodic?.map(nameOf));
+  yield* checkUnique("plugins.plugins", plugins?.plugins.map(nameOf).map(camelCase));
   const listenKeys = listenConfig?.map(({ key }) => key);
-  yield* distinct("listenConfig", listenKeys);
-  for (const [at, it] of credentials?.entries() ?? []) yield* credential(`credentials[${at}]`, it);
-  for (const [at, it] of limits?.entries() ?? []) yield* limit(`limits[${at}]`, it);
-  for (const [at, it] of periodic?.entries() ?? []) {
-    if (!it.intervalSeconds) yield `periodic[${at}].intervalSeconds: must be more than zero`;
+  yield* checkUnique("listenConfig", listenKeys);
+  for (const [at, spec] of credentials?.entries() ?? []) {
+    yield* checkCredential(`credentials[${at}]`, spec);
+  }
+  for (const [at, limit] of limits?.entries() ?? []) yield* checkLimit(`limits[${at}]`, limit);
+  for (const [at, task] of periodic?.entries() ?? []) {
+    if (!task.intervalSeconds) yield `periodic[${at}].intervalSeconds: must be more than zero`;
   }
   if (poll && !poll.intervalSeconds) yield "poll.intervalSeconds: must be more than zero";
   if (plugins && !plugins.package) yield "plugins.package: is empty";
-  if (manifest.inbound) yield* inbound(manifest.inbound);
-  yield* header("authStrategy.header", manifest.authStrategy?.header);
+  if (manifest.inbound) yield* checkInbound(manifest.inbound);
+  yield* checkHeader("authStrategy.header", manifest.authStrategy?.header);
 }
 
 /** @param {{ name: string }} named */
 const nameOf = ({ name }) => name;
 
 /** @param {Manifest} manifest */
-function* identity({ kind, adapterType, slot, plugins }) {
+function* checkKind({ kind, adapterType, slot, plugins }) {
   if (kind === "core" && !slot) yield "slot: missing; a core module names what it fills";
   if (kind !== "core" && slot) yield "slot: only a module of `kind: core` fills one";
   if (kind === "plugin" && !plugins) yield "plugins: missing; `kind: plugin` needs them";
@@ -49,10 +51,10 @@ function* identity({ kind, adapterType, slot, plugins }) {
 }
 
 /**
- * A declaration and its method go together.
+ * Checks that each declaration has its method, and each method its declaration.
  * @param {Manifest} manifest
  */
-function* pairs({ methods, poll, periodic, inbound, credentials }) {
+function* checkMethods({ methods, poll, periodic, inbound, credentials }) {
   /** @type {[string, unknown, string][]} */
   const pairs = [
     ["poll", poll, "poll"],
@@ -74,7 +76,7 @@ function* pairs({ methods, poll, periodic, inbound, credentials }) {
  * @param {string} path
  * @param {string[]} names
  */
-function* distinct(path, names = []) {
+function* checkUnique(path, names = []) {
   for (const [at, name] of names.entries()) {
     if (!name) yield `${path}[${at}]: its name is empty`;
     else if (names.indexOf(name) < at)
@@ -86,9 +88,9 @@ function* distinct(path, names = []) {
  * @param {string} path
  * @param {CredentialSpec} spec
  */
-function* credential(path, { name, kind, fields, oauth2 }) {
+function* checkCredential(path, { name, kind, fields, oauth2 }) {
   if (/[^!-~]|[A-Z]/.test(name)) yield `${path}.name: must be ASCII lower case, without spaces`;
-  yield* distinct(`${path}.fields`, fields?.map(nameOf));
+  yield* checkUnique(`${path}.fields`, fields?.map(nameOf));
   if (kind === "oauth2" && !oauth2) yield `${path}.oauth2: missing; \`kind: oauth2\` needs it`;
   for (const key of /** @type {const} */ (["authorizeUrl", "tokenUrl"])) {
     if (oauth2 && !(/^https?:\/\//i.test(oauth2[key]) && URL.canParse(oauth2[key]))) {
@@ -101,7 +103,7 @@ function* credential(path, { name, kind, fields, oauth2 }) {
  * @param {string} path
  * @param {Limit} limit
  */
-function* limit(path, { calls, per, concurrent }) {
+function* checkLimit(path, { calls, per, concurrent }) {
   if (!calls !== !per) {
     yield `${path}: \`calls\` and \`per\` go together`;
   } else if (!per && !concurrent) {
@@ -112,7 +114,7 @@ function* limit(path, { calls, per, concurrent }) {
 }
 
 /** @param {Inbound} inbound */
-function* inbound({ providerKey, scheme, signatureHeaders, intercepts, deliveryId }) {
+function* checkInbound({ providerKey, scheme, signatureHeaders, intercepts, deliveryId }) {
   if (!providerKey) yield "inbound.providerKey: is empty";
   for (const [key, list] of Object.entries({ signatureHeaders, intercepts })) {
     if (scheme === "module" && list?.length) {
@@ -124,14 +126,14 @@ function* inbound({ providerKey, scheme, signatureHeaders, intercepts, deliveryI
       yield `inbound.signatureHeaders[${at}]: \`${excerpt(name)}\` is not a header name in lower case`;
     }
   }
-  yield* header("inbound.deliveryId.header", deliveryId?.header);
+  yield* checkHeader("inbound.deliveryId.header", deliveryId?.header);
 }
 
 /**
  * @param {string} path
  * @param {string} [name]
  */
-function* header(path, name) {
+function* checkHeader(path, name) {
   if (typeof name === "string" && !HEADER_NAME.test(name)) {
     yield `${path}: \`${excerpt(name)}\` is no header name`;
   }

@@ -15,10 +15,10 @@ Serves the module that FILE exports by default: on MODULE_SOCKET, else on the lo
 example: PORT=4200 lf-kit greet.mjs`;
 
 /**
- * Lets `file` import the kit. A copy that it has installed wins, and needs no hook.
+ * Lets `file` import the kit. If it has its own copy installed, that copy is used instead.
  * @param {URL} file
  */
-function offerKit(file) {
+function makeKitImportable(file) {
   try {
     modules.createRequire(file).resolve("@lf/kit");
   } catch {
@@ -34,7 +34,7 @@ async function load(path) {
     throw new StartError(`${path} is not a file; name a module's .mjs file`);
   }
   const file = pathToFileURL(path);
-  offerKit(file);
+  makeKitImportable(file);
   const exported = await import(file.href);
   if (exported.default === undefined) {
     throw new StartError(`${path} exports no module; add \`export default defineModule({ … })\``);

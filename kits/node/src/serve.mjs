@@ -1,13 +1,13 @@
-// Serving a module as a process, from its `listening` line to its exit.
+// Runs a module as a process: listens, answers requests, and stops on a signal.
 
 /** @import { ServerResponse } from "node:http" */
 /** @import { Module, Service } from "@lf/kit" */
 
 import { createServer } from "node:http";
 import { StartError } from "./errors.mjs";
-import { reply } from "./exchange.mjs";
-import { offerAt, sendFile, wantsFile } from "./files.mjs";
+import { setOfferOrigin } from "./files.mjs";
 import { listen } from "./listener.mjs";
+import { respond } from "./request.mjs";
 import { createService } from "./service.mjs";
 
 const TIMEOUTS = {
@@ -20,17 +20,17 @@ const TIMEOUTS = {
 
 /** @param {Module | Promise<Module>} module */
 export async function serve(module) {
-  // A log that nobody reads any more is no reason to drop calls.
+  // A closed log pipe must not end the process.
   for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
   if (process.env.LF_EXIT_WITH_PARENT === "1") {
-    // No drain: the parent was the only caller.
+    // There is no need to drain, because the parent was the only caller.
     const exit = () => process.exit(0);
     process.stdin.on("end", exit).on("error", exit).resume();
   }
   try {
     await start(createService(await module), readToken());
   } catch (error) {
-    // Node reports anything else best itself: only it can show the line of a syntax error.
+    // Leave other errors to Node, which can show the line of a syntax error.
     if (!(error instanceof StartError)) throw error;
     console.error(`error: ${error.message}`);
     process.exit(1);
@@ -39,7 +39,7 @@ export async function serve(module) {
 
 function readToken() {
   const token = process.env.MODULE_TOKEN;
-  // Usually `MODULE_TOKEN=$MISSPELLED`, whose author did not mean to let everyone in.
+  // An empty token usually comes from `MODULE_TOKEN=$MISSPELLED`, and must not let everyone in.
   if (token === "") {
     throw new StartError(
       "MODULE_TOKEN is empty; give it a value, or unset it to let every caller in",
@@ -57,13 +57,12 @@ async function start(service, token) {
   let draining = false;
   const exitIfDrained = () => draining && inFlight === 0 && process.exit(0);
 
-  const server = createServer(TIMEOUTS, async (request, response) => {
+  const server = createServer(TIMEOUTS, async (_, response) => {
     inFlight++;
     const closed = sentOrAbandoned(response);
-    if (wantsFile(request)) {
-      sendFile(response);
-    } else {
-      const { status, headers, body } = await reply(service, token, request);
+    const json = await respond(service, token, response);
+    if (json) {
+      const { status, headers, body } = json;
       response.writeHead(status, {
         "content-type": "application/json",
         "content-length": Buffer.byteLength(body),
@@ -72,16 +71,16 @@ async function start(service, token) {
       });
       response.end(body);
     }
-    // A call is over once its handler has ended and its answer has left, or its caller has.
+    // A call is in flight until its answer is sent or its caller disconnects.
     await closed;
     inFlight--;
     exitIfDrained();
   });
-  // A caller that has only finished sending still gets its answer.
+  // A caller that has closed only its sending side still gets its answer.
   Object.assign(server, { httpAllowHalfOpen: true });
 
   const listening = listen(server);
-  // Set before the socket exists, so that no signal can leave its file behind.
+  // Handle signals before the socket exists, so that no signal can leave its file behind.
   for (const signal of ["SIGTERM", "SIGINT"]) {
     process.on(signal, async () => {
       if (draining) process.exit(0);
@@ -91,13 +90,13 @@ async function start(service, token) {
     });
   }
   const { address } = await listening;
-  offerAt(address);
+  setOfferOrigin(address);
   server.on("error", (error) => console.error(`cannot accept a connection: ${error.message}`));
   console.log(`listening ${address}`);
 }
 
 /**
- * Watches the socket too: a pipelined response that never gets its turn is never closed.
+ * Also watches the socket, because a pipelined response that is still queued emits no event.
  * @param {ServerResponse} response
  */
 function sentOrAbandoned(response) {

@@ -1,11 +1,18 @@
-// Answering: a request's body in, an answer's body out. Nothing here knows of sockets.
+// Turns a request envelope into an answer envelope, independently of HTTP.
 
 /** @import { Context, Handler, Module, Service } from "@lf/kit" */
 
 import { formatWithOptions } from "node:util";
 import { NO_ACTION } from "./actions.mjs";
-import { hostDoors } from "./door.mjs";
-import { excerpt, explain, isModuleError, ModuleError, oneLine, Refusal } from "./errors.mjs";
+import { doorsUrl } from "./door.mjs";
+import {
+  errorMessage,
+  excerpt,
+  HttpError,
+  isModuleError,
+  ModuleError,
+  oneLine,
+} from "./errors.mjs";
 import { Extras } from "./extras.mjs";
 import { limitedFetch } from "./fetch.mjs";
 import { files } from "./files.mjs";
@@ -42,8 +49,8 @@ export function createService(module) {
         const result = (await handler(request.params, ctx)) ?? null;
         return stringify({ ok: true, result, ...extras.keys });
       } catch (thrown) {
-        if (isModuleError(thrown) && thrown.quietMs !== undefined)
-          extras.retryAfter(thrown.quietMs);
+        if (isModuleError(thrown) && thrown.retryAfterMs !== undefined)
+          extras.retryAfter(thrown.retryAfterMs);
         const error = callError(thrown, request.method, faultCode);
         return stringify({ ok: false, error, ...extras.keys });
       }
@@ -61,16 +68,16 @@ function readEnvelope(body) {
     request = parse(typeof body === "string" ? body : utf8.decode(body));
   } catch {
     // The parser's own message quotes the body, which may hold a secret.
-    throw new Refusal(400, "bad_request", "body: not valid JSON");
+    throw new HttpError(400, "bad_request", "body: not valid JSON");
   }
   const fault = check(ENVELOPE, request, "body");
-  if (fault) throw new Refusal(400, "bad_request", `${fault.path}: ${fault.problem}`);
+  if (fault) throw new HttpError(400, "bad_request", `${fault.path}: ${fault.problem}`);
   request.params ??= {};
   return request;
 }
 
 /**
- * The handler of a request that is in order.
+ * Validates a request, and returns its handler.
  * @param {Map<string, Handler>} handlers
  * @param {Envelope} request
  */
@@ -116,9 +123,9 @@ function context(request, install, team, extras) {
     connection: {},
     action: NO_ACTION,
     kv,
-    hasHost: hostDoors(install) !== undefined,
-    emit: (events) => emit.send(install, events),
-    wake: (keys) => wake.send(install, keys),
+    hasHost: doorsUrl(install) !== undefined,
+    emit: (events) => emit(install, events),
+    wake: (keys) => wake(install, keys),
     log,
     updateCredential: (fields) => extras.updateCredential(fields),
     charge: (microdollars, label) => extras.charge(microdollars, label),
@@ -131,26 +138,23 @@ function context(request, install, team, extras) {
 }
 
 /**
- * An answer's `error`. A throw that the module did not mean leaves its trace on stderr.
+ * Builds an answer's `error`. An unexpected exception is also logged with its stack trace.
  * @param {unknown} thrown
  * @param {string} method
- * @param {string} faultCode The code of such a throw.
+ * @param {string} faultCode The code for an unexpected exception.
  * @returns {object}
  */
 function callError(thrown, method, faultCode) {
   if (!isModuleError(thrown)) {
     console.error("%s:", method, thrown);
-    return { code: faultCode, message: explain(thrown), retryable: true };
+    return { code: faultCode, message: errorMessage(thrown), retryable: true };
   }
   const { code, message, retryable, data, blame } = thrown;
   try {
     stringify(data);
   } catch (cause) {
-    return callError(
-      new TypeError(`the data of ${code} is not JSON`, { cause }),
-      method,
-      faultCode,
-    );
+    const error = new TypeError(`the data of ${code} is not JSON`, { cause });
+    return callError(error, method, faultCode);
   }
   return {
     code: blame === "module" ? faultCode : code,

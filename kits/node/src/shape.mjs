@@ -1,4 +1,4 @@
-// Checks a value against a shape, in the host's own language of shapes and with its wording.
+// Checks a value against a shape. The shapes and the messages are the same as the host's.
 
 import { excerpt } from "./errors.mjs";
 
@@ -24,7 +24,7 @@ export const isObject = (value) =>
   typeof value === "object" && value !== null && !Array.isArray(value);
 
 /**
- * The first thing wrong with a value. Paths start below it; a fault in the value itself is at `root`.
+ * Returns the first fault in a value. The path of a fault in the value itself is `root`.
  * @param {Shape} shape
  * @param {unknown} value
  * @param {string} root
@@ -44,26 +44,26 @@ function walk(shape, value) {
   if (shape.is === "any") return undefined;
   if (shape.is === "nullable") return value === null ? undefined : walk(shape.of, value);
   if (shape.is === "listOr") return walk(shape.of[Array.isArray(value) ? 0 : 1], value);
-  if (typeOf(value) !== TYPES[shape.is]) {
+  if (typeOf(value) !== TYPE_NAMES[shape.is]) {
     return { path: "", problem: `expected ${expected(shape)}, got ${typeOf(value)}` };
   }
   /** @param {boolean} fits */
-  const within = (fits) =>
+  const expect = (fits) =>
     fits ? undefined : { path: "", problem: `expected ${expected(shape)}` };
   switch (shape.is) {
     case "word":
-      return within(shape.of.includes(value));
+      return expect(shape.of.includes(value));
     case "amount":
-      return within(Number.isFinite(Number(value)) && value >= 0);
+      return expect(Number.isFinite(Number(value)) && value >= 0);
     case "whole":
-      return within(Number.isInteger(value) && value >= shape.of[0] && value <= shape.of[1]);
+      return expect(Number.isInteger(value) && value >= shape.of[0] && value <= shape.of[1]);
     case "list":
     case "map":
       return walkItems(shape.of, value);
     case "object":
       return walkKeys(shape.of, value);
     case "closed":
-      return findStranger(shape.of, value) ?? walkKeys(shape.of, value);
+      return findUnknownKey(shape.of, value) ?? walkKeys(shape.of, value);
     case "flagOr":
       return value[shape.of[0]] === true ? undefined : walk(shape.of[1], value);
     case "tagged":
@@ -75,7 +75,7 @@ function walk(shape, value) {
 function walkItems(shape, items) {
   for (const [at, item] of Array.isArray(items) ? items.entries() : Object.entries(items)) {
     const fault = walk(shape, item);
-    if (fault) return under(typeof at === "number" ? `[${at}]` : `.${excerpt(at)}`, fault);
+    if (fault) return prefixPath(typeof at === "number" ? `[${at}]` : `.${excerpt(at)}`, fault);
   }
 }
 
@@ -88,7 +88,7 @@ function walkKeys(keys, object) {
     const key = keys.find((key) => key.name === name);
     if (!key || value === undefined || (value === null && !key.required)) continue;
     const fault = walk(key.shape, value);
-    if (fault) return under(`.${name}`, fault);
+    if (fault) return prefixPath(`.${name}`, fault);
   }
   const key = keys.find((key) => key.required && object[key.name] === undefined);
   return key && { path: `.${key.name}`, problem: `missing; expected ${expected(key.shape)}` };
@@ -104,17 +104,17 @@ function walkVariant(tag, variants, object) {
 }
 
 /** @type {(keys: Key[], object: object) => Fault | undefined} */
-function findStranger(keys, object) {
+function findUnknownKey(keys, object) {
   const known = keys.map((key) => key.name);
-  const stranger = Object.keys(object).find((name) => !known.includes(name));
-  if (stranger === undefined) return undefined;
-  const near = known.find((name) => distance(name.toLowerCase(), stranger.toLowerCase()) <= 2);
+  const unknownKey = Object.keys(object).find((name) => !known.includes(name));
+  if (unknownKey === undefined) return undefined;
+  const near = known.find((name) => distance(name.toLowerCase(), unknownKey.toLowerCase()) <= 2);
   const advice = near ? `did you mean \`${near}\`?` : `the keys here are ${known.join(", ")}`;
-  return { path: `.${excerpt(stranger)}`, problem: `unknown key; ${advice}` };
+  return { path: `.${excerpt(unknownKey)}`, problem: `unknown key; ${advice}` };
 }
 
 /**
- * The fewest edits that turn one text into the other.
+ * The Levenshtein distance.
  * @type {(a: string, b: string) => number}
  */
 function distance(a, b) {
@@ -130,12 +130,12 @@ function distance(a, b) {
 }
 
 /** @type {(step: string, fault: Fault) => Fault} */
-const under = (step, { path, problem }) => ({ path: step + path, problem });
+const prefixPath = (step, { path, problem }) => ({ path: step + path, problem });
 
 /** @param {string[]} words */
 const oneOf = (words) => `one of ${words.map((word) => `"${word}"`).join(", ")}`;
 
-const TYPES = {
+const TYPE_NAMES = {
   null: "null",
   bool: "a boolean",
   text: "a string",
@@ -158,7 +158,7 @@ export function typeOf(value) {
 }
 
 /**
- * Completes "expected …".
+ * Returns the text that follows "expected" in a message.
  * @param {Shape} shape
  * @returns {string}
  */
@@ -179,6 +179,6 @@ function expected(shape) {
     case "listOr":
       return `${expected(shape.of[1])} or ${expected(shape.of[0])}`;
     default:
-      return TYPES[shape.is];
+      return TYPE_NAMES[shape.is];
   }
 }

@@ -4,7 +4,7 @@
 
 import { readFileSync } from "node:fs";
 
-// Importing JSON is spelled differently, and warned about, from one release of Node to the next.
+// The syntax for importing JSON differs between Node releases, and some print a warning.
 const signatures = readFileSync(new URL("signatures.json", import.meta.url), "utf8");
 
 /** @type {Map<string, Shape>} */
@@ -42,7 +42,7 @@ const [ANY, BOOL, TEXT, AMOUNT, COUNT] = [
 const OBJECT = open({});
 const TEXTS = list(TEXT);
 
-/** Without this much, a body is no request. */
+/** The least that a body must hold to be a request envelope. */
 export const ENVELOPE = open({ "method!": TEXT, cacheScopeId: TEXT });
 
 export const CONTEXT = open({

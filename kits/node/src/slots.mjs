@@ -1,10 +1,10 @@
-// Asking the host's `models`, `ocr` and `browser` slots, at the cost of the call that asks.
+// Calls the host's `models`, `ocr` and `browser` slots, and adds their cost to the answer.
 
 /** @import { Context, Json } from "@lf/kit" */
 /** @import { Extras } from "./extras.mjs" */
 
 import { Door } from "./door.mjs";
-import { ModuleError, ownFault } from "./errors.mjs";
+import { internalError, ModuleError } from "./errors.mjs";
 import { parse, stringify } from "./json.mjs";
 
 const doors = { models: new Door("models"), ocr: new Door("ocr"), browser: new Door("browser") };
@@ -20,10 +20,10 @@ export function slots(install, cacheScopeId, extras) {
    * @param {Door} door
    * @param {object} params
    */
-  async function ask(door, params) {
-    const url = door.atHost(install, `ask for ${door.name}`);
+  async function callSlot(door, params) {
+    const url = door.url(install, `ask for ${door.name}`);
     const reply = await door.send(url, process.env.LF_HOST_TOKEN, stringify(params));
-    extras.chargeAsIn(jsonIn(reply.text));
+    extras.addCostOf(tryParse(reply.text));
     return parse(door.check(reply));
   }
 
@@ -31,7 +31,7 @@ export function slots(install, cacheScopeId, extras) {
    * @param {string} method
    * @param {object} params
    */
-  async function browse(method, params) {
+  async function callBrowser(method, params) {
     const { LF_BROWSER_URL, LF_BROWSER_TOKEN } = process.env;
     if (!LF_BROWSER_URL) {
       throw new ModuleError(
@@ -41,25 +41,25 @@ export function slots(install, cacheScopeId, extras) {
     }
     const envelope = stringify({ protocolVersion: "2", method, cacheScopeId, params });
     const answer = parse(await doors.browser.post(LF_BROWSER_URL, LF_BROWSER_TOKEN, envelope));
-    extras.chargeAsIn(answer);
-    if (!answer.ok) throw browserFailure(method, answer.error);
-    extras.chargeAsIn(answer.result);
+    extras.addCostOf(answer);
+    if (!answer.ok) throw browserError(method, answer.error);
+    extras.addCostOf(answer.result);
     return answer.result;
   }
 
   return {
-    models: (call) => ask(doors.models, call),
+    models: (call) => callSlot(doors.models, call),
     ocr({ bytes, ...read }) {
       const base64 = typeof bytes === "string" ? bytes : Buffer.from(bytes).toString("base64");
-      return ask(doors.ocr, { bytes: base64, ...read });
+      return callSlot(doors.ocr, { bytes: base64, ...read });
     },
     browser: {
       async open(options = {}) {
-        const { session } = await browse("browser.open", options);
+        const { session } = await callBrowser("browser.open", options);
         return {
-          page: (op, ...args) => browse("browser.page", { session, op, args }),
-          at: (locator, op, ...args) => browse("browser.page", { session, op, args, locator }),
-          close: () => browse("browser.close", { session }),
+          page: (op, ...args) => callBrowser("browser.page", { session, op, args }),
+          at: (locator, op, ...args) => callBrowser("browser.page", { session, op, args, locator }),
+          close: () => callBrowser("browser.close", { session }),
         };
       },
     },
@@ -67,7 +67,7 @@ export function slots(install, cacheScopeId, extras) {
 }
 
 /** @param {string} text */
-function jsonIn(text) {
+function tryParse(text) {
   try {
     return JSON.parse(text);
   } catch {
@@ -76,12 +76,12 @@ function jsonIn(text) {
 }
 
 /**
- * The browser's code is kept, unless a host would take it to mean this call's own credential.
+ * Keeps the browser's code, unless a host would read it as a refused provider credential.
  * @param {string} method
  * @param {Json} error
  */
-function browserFailure(method, { code, message, retryable }) {
+function browserError(method, { code, message, retryable }) {
   return code === "unauthorized" || code === "credential_refused"
-    ? ownFault(`${method}: ${message}`, retryable)
+    ? internalError(`${method}: ${message}`, retryable)
     : new ModuleError(code, `${method}: ${message}`, { retryable });
 }

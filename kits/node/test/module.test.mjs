@@ -6,7 +6,7 @@ const run = () => {};
 const packaged = (plugins) => ({ plugins: { package: "@acme/x", plugins } });
 
 test("a mistake in a definition is refused by its path", () => {
-  for (const [mistake, said] of [
+  for (const [mistake, message] of [
     [{ limit: [] }, /limit: unknown key; did you mean `limits`/],
     [{ settings: [{ name: "a", hidden: true }] }, /settings\[0\].hidden: unknown key; the keys/],
     [{ describe: run }, /describe: is a function; move it into `methods`/],
@@ -24,7 +24,7 @@ test("a mistake in a definition is refused by its path", () => {
     [packaged({ a: run }), /plugins.plugins.a: expected `{ spec, run/],
     [packaged({ a: { run, args: [] } }), /plugins.plugins.a.args: unknown key/],
   ]) {
-    assert.throws(() => createService({ adapterType: "crm", ...mistake }), said);
+    assert.throws(() => createService({ adapterType: "crm", ...mistake }), message);
   }
 });
 

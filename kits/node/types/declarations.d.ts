@@ -1,4 +1,4 @@
-/** What a module says of itself, as its manifest spells it. */
+/** A module's declarations, under the manifest's own keys. */
 export interface Declarations {
   /** An adapter's slug, which must be its install's name. */
   adapterType?: string;
@@ -15,14 +15,14 @@ export interface Declarations {
   credentials?: CredentialSpec[];
   /** The provider's limits on calls. */
   limits?: Limit[];
-  /** Say so only if every request to the provider goes through `ctx.fetch` or `ctx.permit`. */
+  /** Set this only if every request to the provider goes through `ctx.fetch` or `ctx.permit`. */
   hostLimits?: boolean;
   hostModels?: boolean;
   /** How the provider's webhooks are verified. */
   inbound?: Inbound;
-  /** Goes with the method `poll`. */
+  /** Requires the method `poll`. */
   poll?: { intervalSeconds: number };
-  /** Goes with the method `runPeriodic`. */
+  /** Requires the method `runPeriodic`. */
   periodic?: { name: string; intervalSeconds: number }[];
   /** `["webhook"]` if the system announces events. */
   supportedTriggers?: string[];
@@ -68,7 +68,7 @@ export interface CredentialSpec {
   };
 }
 
-/** A rate, a cap on calls at once, or both. */
+/** A rate, a cap on concurrent calls, or both. */
 export interface Limit {
   scope: "credential" | "module" | "install" | "team";
   calls?: number;
@@ -79,7 +79,7 @@ export interface Limit {
 
 export interface Inbound {
   providerKey: string;
-  /** `module` goes with the method `checkInbound`. */
+  /** `module` requires the method `checkInbound`. */
   scheme:
     | "hmac_sha256_hex"
     | "airtable_mac"
@@ -95,7 +95,7 @@ export interface Inbound {
   deliveryId?: { header: string };
 }
 
-/** What a plugin takes and gives. */
+/** What a plugin takes and returns. */
 export interface PluginSpec {
   description?: string;
   /** The arguments. Those in `argTypes` or `requiredArgs` need not be repeated here. */

@@ -18,17 +18,17 @@ export type * from "./slots.js";
 
 type Awaitable<T> = T | Promise<T>;
 
-/** Gives a module its types. It is checked when it is served. */
+/** Adds types to a module's definition. The definition is validated when it is served. */
 export function defineModule(module: Module): Module;
 
 /** Serves a module as this process, until it is told to stop. Exits if it cannot start. */
 export function serve(module: Module | Promise<Module>): Promise<void>;
 
-/** Checks a module, to answer calls without serving them, as in its own tests. */
+/** Validates a module, and returns a service that answers calls without a socket, for tests. */
 export function createService(module: Module): Service;
 
 export interface Service {
-  /** A request's body in, the answer's body out. It rejects only if `body` is no envelope. */
+  /** Returns the answer's body. It rejects only if `body` is not a request envelope. */
   answer(body: string | Uint8Array, team?: string): Promise<string>;
 }
 
@@ -38,8 +38,8 @@ export interface Module extends Declarations {
   /** `package` is the tag that the plugins are known by, such as `@acme/greet`. */
   plugins?: { package: string; plugins: Record<string, Plugin> };
   /**
-   * A handler for each action of the connector manifest, which takes its input and gives its output.
-   * A `ModuleError` gives the connector code, and its `data` the details.
+   * A handler for each action of the connector manifest, from its input to its output.
+   * To fail, throw a `ModuleError` with the connector's error code, and any details in `data`.
    */
   actions?: Record<string, Handler<Fields>>;
 }
@@ -74,17 +74,17 @@ export interface ActionContext {
   readonly idempotencyKey?: string;
   /** How long the host waits for the answer. */
   readonly timeoutMs: number;
-  /** Whether nothing may be changed. */
+  /** Whether the action must change nothing. */
   readonly dryRun: boolean;
 }
 
-/** What a handler knows of its call, beside the params. */
+/** The `ctx` argument of a handler: the call's data, and access to the host. */
 export interface Context {
   /** The install's settings, by name. */
   readonly settings: Fields;
-  /** Who the call acts as at the provider, with any updates so far. Never log it. */
+  /** The credential that the call uses at the provider, with any updates so far. Never log it. */
   readonly credential: Credential | undefined;
-  /** The team whose install is calling. It is the caller's word, not a credential. */
+  /** The calling team, as the caller states it. It is not authenticated. */
   readonly team: string | undefined;
   /** An opaque name to scope a cache by; none outside a run. */
   readonly cacheScopeId: string | undefined;
@@ -92,48 +92,48 @@ export interface Context {
   readonly extractedContext: Fields;
   /** In an action, the connection's fields. Empty elsewhere. */
   readonly connection: Fields;
-  /** In an action, what is known of the attempt. */
+  /** In an action, the current attempt. */
   readonly action: ActionContext;
   readonly kv: Kv;
   /** Whether there is a host. Without one, `emit` and `wake` fail with `host_unavailable`. */
   readonly hasHost: boolean;
   /**
-   * Announces events, and gives the number of receipts: one for each listen that selects an event.
+   * Sends events, and returns the number of receipts: one for each listen that selects an event.
    * It works after the call has answered too. A batch that meets a 5xx or a broken connection is
    * sent again for up to 30 s, so an event without an `idempotencyKey` may be delivered twice.
    */
   emit(events: readonly Event[]): Promise<number>;
-  /** Has the awaits on these keys resolved again, and gives the number queued. Commit first. */
+  /** Makes the host resolve the awaits on these keys, and returns how many. Commit first. */
   wake(keys: readonly string[]): Promise<number>;
   /** Writes one line to stderr, after the method's name. Takes what `console.log` takes. */
   log(...parts: unknown[]): void;
   /**
-   * Has the host keep new values for fields of the call's credential, however the call ends. A
+   * Makes the host store new values for the call's credential, even if the call fails. A
    * field without a value stays as it is. It throws, and changes nothing, if the call carries no
    * credential or a field is not declared.
    */
   updateCredential(fields: Record<string, string | null | undefined>): void;
-  /** Adds to what the call has spent on a paid service, however it ends. */
+  /** Records what the call spent on a paid service, even if the call fails. */
   charge(microdollars: number, label: string): void;
-  /** Asks the host for quiet after the answer, however the call ends. The longest request counts. */
+  /** Asks the host to hold further calls, even if this one fails. The longest delay wins. */
   retryAfter(ms: number): void;
   /** Waits until the provider's limits allow one more request, or until `signal` aborts. */
   permit(signal?: AbortSignal): Promise<Permit>;
   /** `fetch` with a permit for each request. It reports a 429's `Retry-After`, and never retries. */
   fetch(input: string | URL | Request, init?: RequestInit): Promise<Response>;
-  /** Asks the host's models, and adds the cost to the answer. Declare `hostModels` for it. */
+  /** Calls the host's models, and adds the cost to the answer. Requires `hostModels`. */
   models(request: ModelRequest): Promise<ModelAnswer>;
-  /** Has the host read an image or a scanned PDF, and adds the cost to the answer. */
+  /** Reads an image or a scanned PDF with the host's OCR, and adds the cost to the answer. */
   ocr(request: OcrRequest): Promise<OcrAnswer>;
   /** The host's browser. What it costs is added to the answer. */
   readonly browser: Browser;
-  /** The bytes of a file that the call was given. Its `url` is good only while the call lasts. */
+  /** Returns the bytes of a file ref. The ref's `url` is valid only during the call. */
   readFile(file: FileRef): Promise<Uint8Array>;
-  /** Writes such a file to `path` in flat memory, and gives its size. A failure may leave a part. */
+  /** Streams a file ref to `path`, and returns its size. A failure may leave a partial file. */
   saveFile(file: FileRef, path: string): Promise<number>;
-  /** A URL for `resolveFileRef`, at which the host can get these bytes: once, within a minute. */
+  /** Returns a URL for `resolveFileRef` that serves these bytes once, within a minute. */
   offerBytes(bytes: Uint8Array): string;
-  /** The same for the file at `path`, which is opened now and sent in flat memory. */
+  /** Like `offerBytes`, but opens the file at `path` now and streams it. */
   offerFile(path: string): string;
 }
 
@@ -143,29 +143,29 @@ export interface Credential {
   readonly fields: Readonly<Record<string, string>>;
 }
 
-/** Small JSON that the host keeps for the install. `undefined` means unset, which `null` does not. */
+/** The install's state, which the host keeps. `undefined` means unset; `null` is a value. */
 export interface Kv {
   /** Whether there is a store. Without one, every operation fails with `kv_unavailable`. */
   readonly available: boolean;
   get<T = Json>(key: string): Promise<T | undefined>;
   set(key: string, value: unknown): Promise<void>;
-  /** Says whether the key was there. */
+  /** Returns whether the key was set. */
   delete(key: string): Promise<boolean>;
   /** Every entry whose key starts with `prefix`, in key order. */
   list<T = Json>(prefix?: string): Promise<{ key: string; value: T }[]>;
-  /** Writes only if the key still holds `expected`, and says whether it did. */
+  /** Writes only if the key still holds `expected`, and returns whether it did. */
   compareAndSet(key: string, expected: unknown, value: unknown): Promise<boolean>;
-  /** Changes a value atomically and gives what was written. `change` runs again on a lost race. */
+  /** Changes a value atomically and returns it. `change` runs again after a conflicting write. */
   update<T = Json>(
     key: string,
     change: (current: NoInfer<T> | undefined) => Awaitable<NoInfer<T>>,
   ): Promise<T>;
 }
 
-/** Leave for one request to the provider. Hand it back in one of two ways. */
+/** Permission for one request to the provider. End it with `release` or `throttled`. */
 export interface Permit {
   release(): Promise<void>;
-  /** Tells the host that the provider asked for quiet, then releases. */
+  /** Tells the host that the provider asked to wait this long, then releases. */
   throttled(retryAfterMs: number): Promise<void>;
 }
 
@@ -180,7 +180,7 @@ export interface ProviderRequest {
   header(name: string): string | undefined;
   /** The exact body, which is what a signature covers. */
   bytes(): Uint8Array;
-  /** The body as UTF-8, with U+FFFD for what is not. */
+  /** The body as UTF-8, with U+FFFD in place of invalid bytes. */
   text(): string;
   /** The body, or `undefined` if it is not JSON. */
   json(): Json;
@@ -190,16 +190,16 @@ export interface ProviderRequest {
   query(): Record<string, string>;
 }
 
-/** It is a real delivery. `checkpoint` comes back with the next; `deliveryId` marks repeats. */
+/** Accepts a delivery. The next check receives `checkpoint`; `deliveryId` detects repeats. */
 export function accepted(
   events: Event[],
   more?: { wakeKeys?: string[]; checkpoint?: unknown; deliveryId?: string },
 ): Verdict;
 
-/** It is not from the provider. The door answers `status`, a 4xx, or else 401. */
+/** Refuses a request. The provider gets `status`, which is a 4xx and defaults to 401. */
 export function refused(status?: number): Verdict;
 
-/** An answer of your own, as for a handshake. A string is plain text; other values are JSON. */
+/** Sends a custom response, as for a handshake. A string is plain text; other values are JSON. */
 export function reply(status: number, body?: unknown): Verdict;
 
 export interface ModuleErrorOptions {

@@ -14,7 +14,7 @@ type Optional<T> = { [Key in keyof T]?: T[Key] | null };
 type Signature<Params, Result> = { params: Params; result: Result };
 type NoParams = Record<string, never>;
 
-/** What each of the protocol's methods takes and gives. */
+/** What each of the protocol's methods takes and returns. */
 export interface Signatures {
   listEntryPoints: Signature<NoParams, EntryPoint[]>;
   /** `typeId` may be a type's id or its display name. */
@@ -204,7 +204,7 @@ export interface Walk
 
 export interface Page {
   items: Related[];
-  /** Present while more remain. */
+  /** Present if there is another page. */
   nextCursor?: unknown;
 }
 
@@ -270,7 +270,7 @@ export interface Event {
 
 export interface Events {
   events: Event[];
-  /** Handed back on the next call. */
+  /** The host passes this value to the next call. */
   checkpoint?: unknown;
 }
 

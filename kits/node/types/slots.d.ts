@@ -38,18 +38,18 @@ export interface OcrAnswer {
 }
 
 export interface Browser {
-  /** With no browser, it fails with `browser_slot_empty`. */
+  /** Opens a session. Fails with `browser_slot_empty` if there is no browser. */
   open(options?: {
     viewport?: { width: number; height: number };
     userAgent?: string;
   }): Promise<BrowserSession>;
 }
 
-/** One page in the browser. A slot has few, so close it however the work ends. */
+/** One page in the browser. Sessions are limited, so close each one in a `finally` block. */
 export interface BrowserSession {
-  /** Does `op` to the page, such as `goto` with a URL. */
+  /** Runs `op` on the page, such as `goto` with a URL. */
   page(op: string, ...args: unknown[]): Promise<PageAnswer>;
-  /** Does `op`, such as `click`, to what `locator` finds. */
+  /** Runs `op`, such as `click`, on what `locator` finds. */
   at(
     locator: [{ selector: string }, ...Fields[]],
     op: string,
@@ -62,6 +62,6 @@ export interface PageAnswer {
   value?: Json;
   /** In base64, the result of `screenshot` or `pdf`. */
   bytes?: string;
-  /** Where the page is now. */
+  /** The page's current URL. */
   url: string;
 }
