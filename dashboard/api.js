@@ -1,16 +1,16 @@
-// Requests to the host's /v1, and the token that they carry. It lasts as long as the tab.
+// Sends requests to the host's /v1, with a token that is kept until the tab closes.
 
-const TOKEN = "lf-api-token";
+const TOKEN_KEY = "lf-api-token";
 
-/** Sent `change` when the token comes or goes. */
+/** Emits `change` when the token is set or removed. */
 export const session = new EventTarget();
 
-export const isSignedIn = () => sessionStorage.getItem(TOKEN) !== null;
+export const isSignedIn = () => sessionStorage.getItem(TOKEN_KEY) !== null;
 
 /** @param {string | null} token */
 export function setToken(token) {
-  if (token === null) sessionStorage.removeItem(TOKEN);
-  else sessionStorage.setItem(TOKEN, token);
+  if (token === null) sessionStorage.removeItem(TOKEN_KEY);
+  else sessionStorage.setItem(TOKEN_KEY, token);
   session.dispatchEvent(new Event("change"));
 }
 
@@ -24,38 +24,36 @@ export async function redeem(ticket) {
 }
 
 /**
- * The text of a 2xx answer to a GET, or to a POST if there is a body.
+ * Sends a GET, or a POST if there is a body. Returns the text of a 2xx, and throws otherwise.
  * @param {string} route Below `/v1/`.
  * @param {string} [body]
  * @param {{ signal?: AbortSignal, bearer?: string }} [options]
  */
 export async function send(route, body, { signal, bearer } = {}) {
-  const token = bearer ?? sessionStorage.getItem(TOKEN);
+  const token = bearer ?? sessionStorage.getItem(TOKEN_KEY);
   const headers = { authorization: `Bearer ${token}`, "content-type": "application/json" };
   const method = body === undefined ? "GET" : "POST";
   const response = await fetch(`v1/${route}`, { method, headers, body, signal, cache: "no-store" });
   const text = await response.text();
   if (response.ok) return text;
-  if (response.status === 401 && token === sessionStorage.getItem(TOKEN)) setToken(null);
+  if (response.status === 401 && token === sessionStorage.getItem(TOKEN_KEY)) setToken(null);
   const isJson = response.headers.get("content-type")?.includes("json");
-  const refusal = isJson ? parse(text) : {};
-  throw new Error(refusal.message ?? refusal.error ?? `HTTP ${response.status}`);
+  const failure = isJson ? parse(text) : {};
+  throw new Error(failure.message ?? failure.error ?? `HTTP ${response.status}`);
 }
 
-/**
- * @param {Parameters<typeof send>} request
- */
-export const ask = async (...request) => parse(await send(...request));
+/** @param {Parameters<typeof send>} request */
+export const fetchJson = async (...request) => parse(await send(...request));
 
 /**
- * A route with each value escaped as one segment.
+ * Builds a route with each value escaped as one segment.
  * @param {TemplateStringsArray} parts
  * @param {(string | number)[]} values
  */
 export const route = (parts, ...values) => String.raw(parts, ...values.map(encodeURIComponent));
 
 /**
- * A number that a float would change keeps its text, and is written out as that again.
+ * Parses JSON. A number that a float would round keeps its source text for `JSON.stringify`.
  * @param {string} text
  */
 export function parse(text) {
@@ -68,7 +66,7 @@ export function parse(text) {
 }
 
 /**
- * Does `step` again and again until `signal` aborts, with a pause after each time.
+ * Runs `step` until `signal` aborts, with a pause after each run.
  * @param {AbortSignal} signal
  * @param {number} pauseMs
  * @param {() => Promise<void>} step

@@ -2,10 +2,10 @@
 
 /** @import { Draft } from "./drafts.js" */
 
-import { ask, parse, route, send } from "./api.js";
-import { busy, byId, element, messageOf, moduleChoice, show } from "./dom.js";
+import { fetchJson, parse, route, send } from "./api.js";
+import { busy, byId, element, messageOf, moduleSelect, show } from "./dom.js";
 import { drafts } from "./drafts.js";
-import { indented, span } from "./format.js";
+import { duration, indented } from "./format.js";
 
 const form = byId("call-form", HTMLFormElement);
 const module = byId("call-module", HTMLSelectElement);
@@ -15,46 +15,45 @@ const using = byId("call-using", HTMLInputElement);
 const summary = byId("call-summary", HTMLElement);
 const answer = byId("call-answer", HTMLElement);
 /** @type {Draft[]} */
-let offered = [];
+let listedDrafts = [];
 
-export const offerCalls = moduleChoice(module, false);
+export const setCallModules = moduleSelect(module, false);
 
 const usingQuery = () => (using.value.trim() ? route`?using=${using.value.trim()}` : "");
 
 /** @param {Draft[]} all */
-function offer(all) {
-  const groups = [...Map.groupBy(all, (it) => it.group)];
-  offered = groups.flatMap(([, members]) => members);
+function listDrafts(all) {
+  const groups = [...Map.groupBy(all, (draft) => draft.group)];
+  listedDrafts = groups.flatMap(([, members]) => members);
   choice.replaceChildren(
-    ...groups.map(([label, members]) =>
-      Object.assign(element("optgroup", "", ...members.map((it) => new Option(it.label))), {
-        label,
-      }),
-    ),
+    ...groups.map(([label, members]) => {
+      const options = members.map((draft) => new Option(draft.label));
+      return Object.assign(element("optgroup", "", ...options), { label });
+    }),
   );
 }
 
-function fill() {
-  body.value = indented(offered[choice.selectedIndex]?.body ?? {});
+function fillBody() {
+  body.value = indented(listedDrafts[choice.selectedIndex]?.body ?? {});
 }
 
-/** Keeps the call that is chosen, and what has been typed for it. */
+/** Reloads the catalog, but keeps the selected call and its edited body. */
 async function readCatalog() {
   const name = module.value;
   if (!name) return;
   try {
-    const catalog = await ask(route`modules/${name}/catalog` + usingQuery());
+    const catalog = await fetchJson(route`modules/${name}/catalog` + usingQuery());
     if (name !== module.value) return;
     const chosen = Math.max(choice.selectedIndex, 0);
-    offer(drafts(name, catalog));
-    choice.selectedIndex = Math.min(chosen, offered.length - 1);
+    listDrafts(drafts(name, catalog));
+    choice.selectedIndex = Math.min(chosen, listedDrafts.length - 1);
   } catch (error) {
     if (name === module.value) show(summary, `No catalog: ${messageOf(error)}`, "bad");
   }
 }
 
 async function call() {
-  const draft = offered[choice.selectedIndex];
+  const draft = listedDrafts[choice.selectedIndex];
   if (!draft) return;
   const started = performance.now();
   show(summary, "Sending…", "dim");
@@ -66,12 +65,9 @@ async function call() {
       : send(draft.path + usingQuery(), body.value));
     const reply = parse(text);
     const outcome = reply.status ?? (reply.ok ? "ok" : reply.error.code);
-    const isGood = reply.ok || reply.status === "success";
-    show(
-      summary,
-      `${outcome} in ${span((performance.now() - started) / 1000)}`,
-      isGood ? "good" : "bad",
-    );
+    const succeeded = reply.ok || reply.status === "success";
+    const elapsed = duration((performance.now() - started) / 1000);
+    show(summary, `${outcome} in ${elapsed}`, succeeded ? "good" : "bad");
     show(answer, indented(reply));
     answer.hidden = false;
   } catch (error) {
@@ -81,12 +77,12 @@ async function call() {
 
 module.addEventListener("change", () => {
   show(summary, "");
-  offer(drafts(module.value));
-  fill();
+  listDrafts(drafts(module.value));
+  fillBody();
   readCatalog();
 });
 using.addEventListener("change", readCatalog);
-choice.addEventListener("change", fill);
+choice.addEventListener("change", fillBody);
 body.addEventListener("keydown", (event) => {
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) form.requestSubmit();
 });

@@ -1,4 +1,4 @@
-// Building the page. Whatever comes from the host goes in as text: nothing here parses markup.
+// DOM helpers. Data from the host is always inserted as text, never parsed as markup.
 
 /**
  * @template {Element} T
@@ -18,14 +18,14 @@ export function byId(id, type) {
  * @param {(Node | string)[]} children
  */
 export function element(tag, className, ...children) {
-  const made = document.createElement(tag);
-  made.className = className;
-  made.append(...children);
-  return made;
+  const node = document.createElement(tag);
+  node.className = className;
+  node.append(...children);
+  return node;
 }
 
 /**
- * Leaves alone what has not changed, so that a selection in it lasts.
+ * Sets an element's text only if it has changed, so that a text selection survives a refresh.
  * @param {Element} target
  * @param {string} text
  * @param {string} [className]
@@ -36,8 +36,8 @@ export function show(target, text, className = target.className) {
 }
 
 /**
- * Keeps one child of `parent` for each item, in order. A child stays, with any focus in it, for as
- * long as its key does.
+ * Returns a function that renders one child of `parent` per item, in order. A child is reused while
+ * its key exists, so it keeps the focus.
  * @template T
  * @param {Element} parent
  * @param {(item: T) => string} keyOf
@@ -61,41 +61,41 @@ export function keyedList(parent, keyOf, make) {
 }
 
 /**
- * Keeps a list of modules in a `select`, which is sent `change` whenever that changes its value.
+ * Returns a function that lists modules in `select`, and emits `change` if the selection moves.
  * @param {HTMLSelectElement} select
- * @param {boolean} hasAll Whether its first choice, the empty one, is all of them.
+ * @param {boolean} includeAll Whether to begin with an "All" option, whose value is empty.
  * @returns {(names: string[]) => void}
  */
-export function moduleChoice(select, hasAll) {
+export function moduleSelect(select, includeAll) {
   const fill = keyedList(select, String, (name) => ({ node: new Option(name || "All", name) }));
   return (names) => {
     const before = select.value;
-    fill(hasAll ? ["", ...names] : names);
+    fill(includeAll ? ["", ...names] : names);
     if (select.value !== before) select.dispatchEvent(new Event("change"));
   };
 }
 
 /** @type {ReturnType<typeof setTimeout> | undefined} */
-let fading;
+let noticeTimer;
 
 /**
- * Says something in the corner of the page, for a while.
+ * Shows a notice in the corner of the page for a few seconds.
  * @param {string} text
  * @param {"good" | "bad"} tone
  */
 export function notify(text, tone) {
   const notice = byId("notice", HTMLElement);
   show(notice, text, tone);
-  clearTimeout(fading);
-  fading = setTimeout(() => show(notice, ""), tone === "bad" ? 15_000 : 5000);
+  clearTimeout(noticeTimer);
+  noticeTimer = setTimeout(() => show(notice, ""), tone === "bad" ? 15_000 : 5000);
 }
 
 /** @param {unknown} error */
 export const messageOf = (error) => (error instanceof Error ? error.message : String(error));
 
 /**
- * Runs `work` unless `control` is busy with it already, and tells of its failure. A busy control
- * is not `disabled`, which would take the focus from it.
+ * Runs `work` unless `control` is already busy, and shows any error. A busy control gets
+ * `aria-disabled`, because `disabled` would remove its focus.
  * @param {Element} control
  * @param {() => Promise<void>} work
  */
@@ -108,8 +108,8 @@ export async function busy(control, work) {
 
 /**
  * @param {string} verb
- * @param {string} object What it acts on, for those who do not see its row.
- * @param {() => Promise<string>} act Gives what to say when it is done.
+ * @param {string} object The button's target, for screen readers.
+ * @param {() => Promise<string>} act Returns the notice to show on success.
  */
 export function actionButton(verb, object, act) {
   const button = element("button", "small", verb);

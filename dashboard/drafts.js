@@ -1,4 +1,4 @@
-// The requests that a module's catalog suggests.
+// Builds example requests from a module's catalog.
 
 /** @import { Catalog } from "./types.js" */
 
@@ -17,7 +17,7 @@ function blank(type) {
 
 /**
  * @param {string} module
- * @param {Catalog} [catalog] Without one, there are only the calls that every module takes.
+ * @param {Catalog} [catalog] Without a catalog, only `manifest` is listed.
  * @returns {Draft[]}
  */
 export function drafts(module, catalog) {
@@ -29,13 +29,14 @@ export function drafts(module, catalog) {
     body: { method, params },
   });
   const all = [call("Module", "manifest", "manifest", {})];
-  for (const { typeId, displayName: recordType, readable, writable, fields } of catalog?.types ??
-    []) {
+  for (const type of catalog?.types ?? []) {
+    const { typeId, displayName: recordType, readable, writable, fields } = type;
     /** @type {(method: string, params: object) => void} */
     const add = (method, params) =>
       all.push(call(recordType, `${method} ${recordType}`, method, params));
-    const required = fields.filter((it) => it.required && it.writable);
-    const values = Object.fromEntries(required.map((it) => [it.displayName, blank(it.kind)]));
+    const required = fields.filter((field) => field.required && field.writable);
+    const entries = required.map((field) => [field.displayName, blank(field.kind)]);
+    const values = Object.fromEntries(entries);
     add("describe", { typeId });
     if (readable) add("readRecord", { recordType, externalId: "" });
     if (writable) add("createRecord", { recordType, fields: values });
@@ -46,7 +47,7 @@ export function drafts(module, catalog) {
     all.push(call("Plugins", name, "invokePlugin", { name, config: Object.fromEntries(config) }));
   }
   for (const { name, input } of catalog?.actions ?? []) {
-    const values = input.filter((it) => it.required).map((it) => [it.name, blank(it.type)]);
+    const values = input.filter((arg) => arg.required).map((arg) => [arg.name, blank(arg.type)]);
     all.push({
       group: "Actions",
       label: name,

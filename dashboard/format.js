@@ -1,4 +1,4 @@
-// Figures, for reading at a glance.
+// Formats numbers and times for display.
 
 const THREE_DIGITS = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
 
@@ -12,7 +12,7 @@ export const rate = (value) => `${THREE_DIGITS.format(value)}/s`;
 export const size = (bytes) => `${THREE_DIGITS.format(bytes / 2 ** 20)} MiB`;
 
 /** @param {number} seconds */
-export function span(seconds) {
+export function duration(seconds) {
   if (seconds < 1) return `${THREE_DIGITS.format(seconds * 1000)} ms`;
   if (seconds < 120) return `${THREE_DIGITS.format(seconds)} s`;
   if (seconds < 7200) return `${Math.floor(seconds / 60)} min`;

@@ -1,39 +1,38 @@
-// The listens, their backlogs, and the receipts that were given up on.
+// Shows the listens, their backlogs, and their dead receipts.
 
 /** @import { Listen, Receipt } from "./types.js" */
 
-import { ask, route } from "./api.js";
+import { fetchJson, route } from "./api.js";
 import { actionButton, byId, element, keyedList, show } from "./dom.js";
 import { clock, count, indented } from "./format.js";
 
-const SHOWN = 20;
+const MAX_DEAD = 20;
 
 /** @param {string} path */
 async function replay(path) {
-  const { moved } = await ask(path, "");
+  const { moved } = await fetchJson(path, "");
   return `Replayed ${count(moved)} ${moved === 1 ? "receipt" : "receipts"}`;
 }
 
 /** @param {Listen} listen */
 function listenRow({ name }) {
   const error = element("small", "");
-  const [module, delivery, pending, dead] = ["", "", "number", "number"].map((it) =>
-    element("td", it),
-  );
+  const classes = ["", "", "number", "number"];
+  const [module, delivery, pending, dead] = classes.map((className) => element("td", className));
   const button = actionButton("Replay dead", `receipts of ${name}`, () =>
     replay(route`listens/${name}/replay`),
   );
   const cells = [element("td", "", name, error), module, delivery, pending, dead];
   return {
     node: element("tr", "", ...cells, element("td", "actions", button)),
-    /** @param {Listen} it */
-    update(it) {
-      show(error, it.error ?? "");
-      show(module, it.module ?? "–");
-      show(delivery, it.delivery);
-      show(pending, count(it.pending));
-      show(dead, count(it.dead), it.dead ? "number bad" : "number");
-      button.hidden = it.dead === 0;
+    /** @param {Listen} listen */
+    update(listen) {
+      show(error, listen.error ?? "");
+      show(module, listen.module ?? "–");
+      show(delivery, listen.delivery);
+      show(pending, count(listen.pending));
+      show(dead, count(listen.dead), listen.dead ? "number bad" : "number");
+      button.hidden = listen.dead === 0;
     },
   };
 }
@@ -58,15 +57,15 @@ function deadRow(receipt) {
   };
 }
 
-const fillListens = keyedList(byId("listen-rows", HTMLElement), (it) => it.name, listenRow);
-const fillDead = keyedList(byId("dead", HTMLElement), (it) => it.id, deadRow);
+const fillListens = keyedList(byId("listen-rows", HTMLElement), ({ name }) => name, listenRow);
+const fillDead = keyedList(byId("dead", HTMLElement), ({ id }) => id, deadRow);
 
 /** @param {Listen[]} listens */
 export async function showListens(listens) {
   fillListens(listens);
-  const hasDead = listens.some((it) => it.dead > 0);
+  const hasDead = listens.some((listen) => listen.dead > 0);
   /** @type {Receipt[]} */
-  const dead = hasDead ? (await ask(`events?state=dead&limit=${SHOWN}`)).receipts : [];
+  const dead = hasDead ? (await fetchJson(`events?state=dead&limit=${MAX_DEAD}`)).receipts : [];
   fillDead(dead.toReversed());
   byId("dead-title", HTMLElement).hidden = dead.length === 0;
 }

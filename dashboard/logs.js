@@ -1,68 +1,66 @@
-// The followed log.
+// Follows the host's log.
 
 /** @import { LogLine } from "./types.js" */
 
-import { ask, repeat } from "./api.js";
-import { byId, element, moduleChoice } from "./dom.js";
+import { fetchJson, repeat } from "./api.js";
+import { byId, element, moduleSelect } from "./dom.js";
 import { clock } from "./format.js";
 
-const KEPT = 500;
-const PAUSE_MS = 250;
+const MAX_LINES = 500;
+const POLL_INTERVAL_MS = 250;
 /** The only escapes that the host leaves in a line. */
 const COLOUR = /\p{Cc}\[[\d;:]*m/gu;
 
 const select = byId("log-module", HTMLSelectElement);
 const lines = byId("log-lines", HTMLElement);
-let asking = new AbortController();
+let currentRequest = new AbortController();
 
-export const offerLogs = moduleChoice(select, true);
+export const setLogModules = moduleSelect(select, true);
 
-/** @param {AbortSignal} until */
-export function followLogs(until) {
+/** @param {AbortSignal} signal */
+export function followLogs(signal) {
   let after = 0;
-  repeat(until, PAUSE_MS, async () => {
-    asking = new AbortController();
+  repeat(signal, POLL_INTERVAL_MS, async () => {
+    currentRequest = new AbortController();
     const query = new URLSearchParams({
       after: `${after}`,
-      lines: `${KEPT}`,
+      lines: `${MAX_LINES}`,
       wait: after ? "20s" : "0",
     });
     if (select.value) query.set("module", select.value);
     try {
-      const page = await ask(`logs?${query}`, undefined, {
-        signal: AbortSignal.any([until, asking.signal]),
+      const page = await fetchJson(`logs?${query}`, undefined, {
+        signal: AbortSignal.any([signal, currentRequest.signal]),
       });
       if (after === 0) lines.replaceChildren();
       append(page.lines);
       after = page.next;
     } catch {
-      // Another module is wanted, or the next host will count its lines anew.
+      // Start over: the selected module has changed, or a restarted host numbers its lines anew.
       after = 0;
     }
   });
   select.addEventListener(
     "change",
     () => {
-      asking.abort();
+      currentRequest.abort();
       after = 0;
     },
-    { signal: until },
+    { signal },
   );
 }
 
 /**
- * Scrolls along, unless the reader has gone back.
- * @param {LogLine[]} fresh
+ * Appends lines, and scrolls to the end unless the reader has scrolled up.
+ * @param {LogLine[]} newLines
  */
-function append(fresh) {
+function append(newLines) {
   const isFollowing = lines.scrollHeight - lines.scrollTop - lines.clientHeight < 8;
-  for (const { time, level, module, message } of fresh) {
-    const [when, who] = [
-      element("span", "dim", clock(time)),
-      element("b", "", ` ${module ?? "lf"} `),
-    ];
+  for (const { time, level, module, message } of newLines) {
+    const when = element("span", "dim", clock(time));
+    const who = element("b", "", ` ${module ?? "lf"} `);
     lines.append(element("div", level, when, who, message.replace(COLOUR, "")));
   }
-  while (lines.children.length > KEPT) lines.firstChild?.remove();
+  while (lines.children.length > MAX_LINES) lines.firstChild?.remove();
   if (isFollowing) lines.scrollTop = lines.scrollHeight;
 }

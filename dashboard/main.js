@@ -2,37 +2,37 @@
 
 /** @import { Status } from "./types.js" */
 
-import { ask, isSignedIn, redeem, repeat, send, session, setToken } from "./api.js";
-import { offerCalls } from "./console.js";
+import { fetchJson, isSignedIn, redeem, repeat, send, session, setToken } from "./api.js";
+import { setCallModules } from "./console.js";
 import { byId, messageOf, notify, show } from "./dom.js";
-import { span } from "./format.js";
-import { offerState } from "./kv.js";
+import { duration } from "./format.js";
+import { setKvModules } from "./kv.js";
 import { showListens } from "./listens.js";
-import { followLogs, offerLogs } from "./logs.js";
+import { followLogs, setLogModules } from "./logs.js";
 import { showModules } from "./modules.js";
 import { showTraffic } from "./traffic.js";
 
-const REFRESH_MS = 1000;
+const REFRESH_INTERVAL_MS = 1000;
 const host = byId("host", HTMLElement);
 let running = new AbortController();
 
 /** @param {AbortSignal} signal */
 async function refresh(signal) {
-  // Each status makes the host weigh its modules, which nobody is looking at.
+  // A status request makes the host measure its modules' memory, so skip it in a hidden tab.
   if (document.hidden) return;
   try {
     /** @type {[Status, string]} */
     const [status, metrics] = await Promise.all([
-      ask("modules", undefined, { signal }),
+      fetchJson("modules", undefined, { signal }),
       send("metrics", undefined, { signal }),
     ]);
-    const names = status.modules.map((it) => it.name);
-    show(host, `pid ${status.pid} · up ${span(Math.max(status.uptimeSeconds, 1))}`, "");
+    const names = status.modules.map(({ name }) => name);
+    show(host, `pid ${status.pid} · up ${duration(Math.max(status.uptimeSeconds, 1))}`, "");
     showModules(status.modules);
     showTraffic(names, metrics);
-    offerCalls(status.modules.filter((it) => it.kind !== "core").map((it) => it.name));
-    offerState(names);
-    offerLogs(names);
+    setCallModules(status.modules.filter(({ kind }) => kind !== "core").map(({ name }) => name));
+    setKvModules(names);
+    setLogModules(names);
     await showListens(status.listens);
   } catch (error) {
     if (!signal.aborted) show(host, `lf does not answer: ${messageOf(error)}`, "bad");
@@ -40,20 +40,20 @@ async function refresh(signal) {
 }
 
 function render() {
-  const isIn = isSignedIn();
-  for (const id of ["panels", "sections", "sign-out"]) byId(id, HTMLElement).hidden = !isIn;
-  byId("sign-in", HTMLElement).hidden = isIn;
+  const signedIn = isSignedIn();
+  for (const id of ["panels", "sections", "sign-out"]) byId(id, HTMLElement).hidden = !signedIn;
+  byId("sign-in", HTMLElement).hidden = signedIn;
   show(host, "");
   running.abort();
   running = new AbortController();
   const { signal } = running;
-  if (!isIn) return byId("token", HTMLElement).focus();
-  repeat(signal, REFRESH_MS, () => refresh(signal));
+  if (!signedIn) return byId("token", HTMLElement).focus();
+  repeat(signal, REFRESH_INTERVAL_MS, () => refresh(signal));
   followLogs(signal);
 }
 
-/** A browser sends no fragment to any server. */
-async function takeTicket() {
+/** The ticket is in the URL's fragment, which a browser never sends to a server. */
+async function redeemTicket() {
   const ticket = new URLSearchParams(location.hash.slice(1)).get("ticket");
   if (ticket === null) return;
   history.replaceState(null, "", location.pathname);
@@ -69,18 +69,16 @@ byId("sign-in", HTMLFormElement).addEventListener("submit", async (event) => {
     field.value = "";
     setToken(bearer);
   } catch {
-    notify(
-      "lf did not take that token. It is in .lf/api-token, unless LF_API_TOKEN is set.",
-      "bad",
-    );
+    const hint = "It is in .lf/api-token, unless LF_API_TOKEN is set.";
+    notify(`lf did not take that token. ${hint}`, "bad");
   }
 });
 byId("sign-out", HTMLElement).addEventListener("click", () => {
   setToken(null);
   location.reload();
 });
-addEventListener("hashchange", takeTicket);
+addEventListener("hashchange", redeemTicket);
 
-await takeTicket();
+await redeemTicket();
 session.addEventListener("change", render);
 render();

@@ -1,9 +1,9 @@
-// Reads the host's OpenMetrics text, and what happened between two readings.
+// Parses the host's OpenMetrics text, and computes the change between two readings.
 
 /** @typedef {{ name: string, labels: Record<string, string>, value: number }} Sample */
 
 /**
- * Every sample, by the text that names its series.
+ * Returns every sample, keyed by its name and labels.
  * @param {string} text
  * @returns {Map<string, Sample>}
  */
@@ -11,14 +11,14 @@ export function readMetrics(text) {
   const samples = [...text.matchAll(/^((\w+)\{(.*)\}) (\S+)$/gm)];
   return new Map(
     samples.map(([, series, name, labels, value]) => {
-      const pairs = [...labels.matchAll(/(\w+)="((?:[^"\\]|\\.)*)"/g)].map((it) => it.slice(1));
+      const pairs = [...labels.matchAll(/(\w+)="((?:[^"\\]|\\.)*)"/g)].map((hit) => hit.slice(1));
       return [series, { name, labels: Object.fromEntries(pairs), value: Number(value) }];
     }),
   );
 }
 
 /**
- * The series that have grown, each with its growth. One that has shrunk is a new host's.
+ * Returns the series that increased, with their increase. A decrease means the host restarted.
  * @param {Map<string, Sample>} before
  * @param {Map<string, Sample>} after
  */
@@ -27,28 +27,29 @@ export function growth(before, after) {
     const change = sample.value - (before.get(series)?.value ?? 0);
     return { ...sample, value: change < 0 ? sample.value : change };
   });
-  const isBusy = new Set(grown.filter((it) => it.labels.le && it.value > 0).map(histogramOf));
-  // An empty bucket of a busy histogram still tells where the next one begins.
-  return grown.filter((it) => it.value > 0 || isBusy.has(histogramOf(it)));
+  const buckets = grown.filter(({ labels, value }) => labels.le && value > 0);
+  const active = new Set(buckets.map(histogramOf));
+  // An active histogram keeps its empty buckets, which give the next bucket's lower bound.
+  return grown.filter((sample) => sample.value > 0 || active.has(histogramOf(sample)));
 }
 
 /** @param {Sample} sample */
 const histogramOf = ({ name, labels }) => `${name} ${labels.module} ${labels.method}`;
 
 /** @param {Sample[]} samples */
-export const total = (samples) => samples.reduce((sum, it) => sum + it.value, 0);
+export const total = (samples) => samples.reduce((sum, { value }) => sum + value, 0);
 
 /**
- * Estimated as Prometheus does, by a straight line through the bucket that it falls in.
+ * Estimates a quantile as Prometheus does, by linear interpolation within a bucket.
  * @param {number} share
  * @param {Sample[]} buckets
- * @returns {number | undefined} Nothing if nothing was observed.
+ * @returns {number | undefined} `undefined` if there are no observations.
  */
 export function quantile(share, buckets) {
   const byBound = Map.groupBy(buckets, ({ labels }) =>
     Number(labels.le.replace("Inf", "Infinity")),
   );
-  const steps = [...byBound].map(([bound, it]) => [bound, total(it)]).sort(([a], [b]) => a - b);
+  const steps = [...byBound].map(([le, group]) => [le, total(group)]).sort(([a], [b]) => a - b);
   const rank = share * (steps.at(-1)?.[1] ?? 0);
   if (rank === 0) return undefined;
   const index = steps.findIndex(([, below]) => below >= rank);

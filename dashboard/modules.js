@@ -20,16 +20,18 @@ function row({ name }) {
   const cells = [element("td", "", name), element("td", "", state, error), ...figures];
   return {
     node: element("tr", "", ...cells, element("td", "actions", restart)),
-    /** @param {Module} it */
-    update(it) {
-      show(state, it.state, `state ${TONES[it.state] ?? "dim"}`);
-      show(error, it.error ?? "");
-      const memory = it.memoryBytes === undefined ? "–" : size(it.memoryBytes);
-      [count(it.restarts), memory, count(it.calls), count(it.errors)].forEach((text, index) => {
-        show(figures[index], text);
-      });
+    /** @param {Module} module */
+    update(module) {
+      show(state, module.state, `state ${TONES[module.state] ?? "dim"}`);
+      show(error, module.error ?? "");
+      const memory = module.memoryBytes === undefined ? "–" : size(module.memoryBytes);
+      [count(module.restarts), memory, count(module.calls), count(module.errors)].forEach(
+        (text, index) => {
+          show(figures[index], text);
+        },
+      );
     },
   };
 }
 
-export const showModules = keyedList(byId("module-rows", HTMLElement), (it) => it.name, row);
+export const showModules = keyedList(byId("module-rows", HTMLElement), ({ name }) => name, row);

@@ -1,4 +1,4 @@
-// A small plot of two lines over the last while.
+// Plots two lines over the last minute.
 
 import { element, show } from "./dom.js";
 
@@ -13,7 +13,7 @@ export const WINDOW_S = 60;
  * @param {string} title
  * @param {[string, string]} names
  * @param {(value: number) => string} format
- * @returns {(points: Point[]) => void} Draws these, oldest first.
+ * @returns {(points: Point[]) => void} A function that draws points, given oldest first.
  */
 export function plot(figure, title, names, format) {
   const svg = document.createElementNS(SVG, "svg");
@@ -30,18 +30,17 @@ export function plot(figure, title, names, format) {
     "figcaption",
     "",
     element("span", "", title),
-    ...lines.map((it) => it.legend),
+    ...lines.map((line) => line.legend),
   );
   figure.append(caption, scale, svg);
 
   return (points) => {
-    const top = roundUp(
-      Math.max(0, ...points.flatMap((it) => it.values.map((value) => value ?? 0))),
-    );
+    const all = points.flatMap((point) => point.values.map((value) => value ?? 0));
+    const top = roundUp(Math.max(0, ...all));
     show(scale, top ? format(top) : "None in the last minute");
     lines.forEach(({ path, legend }, line) => {
-      const values = points.map((it) => it.values[line]);
-      // A line breaks where there was nothing to measure. `h0` makes a dot of a point on its own.
+      const values = points.map((point) => point.values[line]);
+      // A missing value leaves a gap in the line. `h0` draws an isolated point as a dot.
       const steps = values.map((value, index) => {
         if (value === undefined) return "";
         const at = `${-points[index].age} ${top ? (-100 * value) / top : 0}`;
@@ -55,10 +54,10 @@ export function plot(figure, title, names, format) {
 }
 
 /**
- * The next of 1, 2, 5, 10 and so on, which keeps the scale from changing with every point.
+ * Rounds up to 1, 2, 5, 10 and so on, so that the scale does not change with every point.
  * @param {number} value
  */
 function roundUp(value) {
   const power = 10 ** Math.floor(Math.log10(value));
-  return [1, 2, 5, 10].map((step) => step * power).find((it) => it >= value) ?? 0;
+  return [1, 2, 5, 10].map((step) => step * power).find((bound) => bound >= value) ?? 0;
 }

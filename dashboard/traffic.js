@@ -2,16 +2,16 @@
 
 /** @import { Sample } from "./metrics.js" */
 
-import { byId, moduleChoice } from "./dom.js";
-import { rate, span } from "./format.js";
+import { byId, moduleSelect } from "./dom.js";
+import { duration, rate } from "./format.js";
 import { growth, quantile, readMetrics, total } from "./metrics.js";
 import { plot, WINDOW_S } from "./plot.js";
 
 const select = byId("traffic-module", HTMLSelectElement);
-const offer = moduleChoice(select, true);
+const setModules = moduleSelect(select, true);
 const drawCalls = plot(byId("plot-calls", HTMLElement), "Calls", ["all", "failed"], rate);
-const drawLatency = plot(byId("plot-latency", HTMLElement), "Latency", ["p50", "p99"], span);
-const drawWaits = plot(byId("plot-waits", HTMLElement), "Limiter waits", ["p50", "p99"], span);
+const drawLatency = plot(byId("plot-latency", HTMLElement), "Latency", ["p50", "p99"], duration);
+const drawWaits = plot(byId("plot-waits", HTMLElement), "Limiter waits", ["p50", "p99"], duration);
 
 /** @type {{ at: number, samples: Map<string, Sample> } | undefined} */
 let last;
@@ -25,9 +25,9 @@ let intervals = [];
 export function showTraffic(modules, metrics) {
   const [at, samples] = [performance.now() / 1000, readMetrics(metrics)];
   if (last) intervals.push({ at, seconds: at - last.at, grown: growth(last.samples, samples) });
-  intervals = intervals.filter((it) => at - it.at <= WINDOW_S);
+  intervals = intervals.filter((interval) => at - interval.at <= WINDOW_S);
   last = { at, samples };
-  offer(modules);
+  setModules(modules);
   draw();
 }
 
@@ -38,20 +38,20 @@ function draw() {
    */
   const points = (name, measure) =>
     intervals.map(({ at, seconds, grown }) => {
-      const own = grown.filter(
-        (it) => it.name === name && [it.labels.module, ""].includes(select.value),
+      const selected = grown.filter(
+        (sample) => sample.name === name && [sample.labels.module, ""].includes(select.value),
       );
-      return { age: (last?.at ?? at) - at, values: measure(own, seconds) };
+      return { age: (last?.at ?? at) - at, values: measure(selected, seconds) };
     });
   /** @param {Sample[]} buckets */
-  const spread = (buckets) => [quantile(0.5, buckets), quantile(0.99, buckets)];
+  const percentiles = (buckets) => [quantile(0.5, buckets), quantile(0.99, buckets)];
   drawCalls(
     points("lf_calls_total", (all, seconds) =>
-      [all, all.filter((it) => it.labels.outcome !== "ok")].map((it) => total(it) / seconds),
+      [all, all.filter(({ labels }) => labels.outcome !== "ok")].map((set) => total(set) / seconds),
     ),
   );
-  drawLatency(points("lf_call_duration_seconds_bucket", spread));
-  drawWaits(points("lf_limiter_wait_seconds_bucket", spread));
+  drawLatency(points("lf_call_duration_seconds_bucket", percentiles));
+  drawWaits(points("lf_limiter_wait_seconds_bucket", percentiles));
 }
 
 select.addEventListener("change", draw);

@@ -1,4 +1,4 @@
-// What the dashboard reads of the host's answers. `lf schema openapi` has them whole.
+// The fields of the host's responses that the dashboard reads. `lf schema openapi` lists them all.
 
 export interface Status {
   pid: number;

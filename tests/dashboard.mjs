@@ -19,10 +19,10 @@ const args = [
 const browser = await chromium.launch({ executablePath, args });
 const page = await browser.newPage();
 page.setDefaultTimeout(45_000);
-const [requests, complaints] = [[], []];
-page.on("request", (it) => requests.push(it.url().split("#")[0]));
-page.on("pageerror", (it) => complaints.push(it.message));
-page.on("console", (it) => /Policy|Trusted/.test(it.text()) && complaints.push(it.text()));
+const [requests, pageErrors] = [[], []];
+page.on("request", (request) => requests.push(request.url().split("#")[0]));
+page.on("pageerror", (error) => pageErrors.push(error.message));
+page.on("console", (line) => /Policy|Trusted/.test(line.text()) && pageErrors.push(line.text()));
 
 async function api(route, body) {
   const headers = { authorization: `Bearer ${token}` };
@@ -33,15 +33,12 @@ async function api(route, body) {
   });
   return answer.json();
 }
-const sees = (selector, hasText) => page.locator(selector, { hasText }).first().waitFor();
+const waitForText = (selector, hasText) => page.locator(selector, { hasText }).first().waitFor();
+const hasFocus = (locator) => locator.evaluate((node) => node === document.activeElement);
 async function tabTo(name) {
   const target = page.getByRole("button", { name, exact: true });
   await target.waitFor();
-  for (
-    let presses = 0;
-    !(await target.evaluate((it) => it === document.activeElement));
-    presses++
-  ) {
+  for (let presses = 0; !(await hasFocus(target)); presses++) {
     assert(presses < 60, `Tab never reaches ${name}`);
     await page.keyboard.press("Tab");
   }
@@ -50,15 +47,15 @@ async function tabTo(name) {
 
 try {
   await page.goto(link);
-  await sees("#module-rows tr", /acme_crm.*ready.*MiB/);
+  await waitForText("#module-rows tr", /acme_crm.*ready.*MiB/);
   assert.equal(page.url(), `${origin}/`);
 
   const restart = await tabTo("Restart text");
   await page.keyboard.press("Enter");
-  await sees("#module-rows tr", /^textready1/);
-  assert(await restart.evaluate((it) => it === document.activeElement), "a refresh took the focus");
+  await waitForText("#module-rows tr", /^textready1/);
+  assert(await hasFocus(restart), "a refresh took the focus");
   await page.locator("#log-lines div", { hasText: "text ready" }).nth(1).waitFor();
-  await sees("#log-lines div", `shop ${markup}`);
+  await waitForText("#log-lines div", `shop ${markup}`);
 
   await page.selectOption("#call-choice", "createRecord Company");
   const request = JSON.parse(await page.inputValue("#call-body"));
@@ -66,28 +63,28 @@ try {
   request.params.fields.Name = markup;
   await page.fill("#call-body", JSON.stringify(request));
   await page.keyboard.press("Control+Enter");
-  await sees("#call-answer", markup);
+  await waitForText("#call-answer", markup);
   await page.selectOption("#call-choice", "acme_crm.get_company");
   await tabTo("Send");
   await page.keyboard.press("Space");
-  await sees("#call-answer", "not_found");
+  await waitForText("#call-answer", "not_found");
 
-  await sees("#listen-rows tr", "welcomeacme_crmpull10");
+  await waitForText("#listen-rows tr", "welcomeacme_crmpull10");
   const [{ claim, id }] = (await api("listens/welcome/claim", {})).receipts;
   await api("listens/welcome/nack", { claims: [claim], error: markup });
-  await sees("#dead summary", markup);
+  await waitForText("#dead summary", markup);
   await tabTo(`Replay ${id}`);
   await page.keyboard.press("Enter");
-  await sees("#notice", "Replayed 1 receipt");
-  await sees("#listen-rows tr", "welcomeacme_crmpull10");
+  await waitForText("#notice", "Replayed 1 receipt");
+  await waitForText("#listen-rows tr", "welcomeacme_crmpull10");
 
   await page.selectOption("#kv-module", "shop");
-  await sees("#kv-rows tr", `${markup}12345678901234567890123`);
+  await waitForText("#kv-rows tr", `${markup}12345678901234567890123`);
 
   await page.selectOption("#traffic-module", "shop");
   await api("modules/shop", { method: "echo" });
   for (const plot of ["calls", "latency", "waits"])
-    await sees(`#plot-${plot} small`, /^[\d.]+(\/s| m?s)$/);
+    await waitForText(`#plot-${plot} small`, /^[\d.]+(\/s| m?s)$/);
 
   const backgrounds = [];
   for (const colorScheme of ["light", "dark"]) {
@@ -101,17 +98,17 @@ try {
   await Promise.all([page.waitForEvent("load"), page.keyboard.press("Enter")]);
   await page.getByLabel("API token").fill("wrong");
   await page.keyboard.press("Enter");
-  await sees("#notice", "did not take that token");
+  await waitForText("#notice", "did not take that token");
   await page.getByLabel("API token").fill(token);
   await page.keyboard.press("Enter");
-  await sees("#module-rows tr", "acme_crm");
+  await waitForText("#module-rows tr", "acme_crm");
 
   const secrets = [token, link.split("=")[1]];
   for (const url of requests) {
     assert.match(url.replace(origin, ""), /^\/($|assets\/|v1\/)/);
-    assert(!secrets.some((it) => url.includes(it)), url);
+    assert(!secrets.some((secret) => url.includes(secret)), url);
   }
-  assert.deepEqual(complaints, []);
+  assert.deepEqual(pageErrors, []);
 } finally {
   await browser.close();
 }

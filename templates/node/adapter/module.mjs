@@ -1,4 +1,4 @@
-// An adapter with one record type, kept in ctx.kv. Put calls to your own system in its place.
+// An adapter with one record type, kept in ctx.kv. Replace ctx.kv with calls to your own system.
 
 import { defineModule, ModuleError } from "@lf/kit";
 
@@ -36,7 +36,7 @@ export default defineModule({
 
     async updateRecord({ recordType, externalId, fields }, ctx) {
       check(recordType, fields);
-      // Goes round again if another call wrote in between.
+      // Retry if another call wrote in between.
       for (;;) {
         const old = await ctx.kv.get(PREFIX + externalId);
         if (old === undefined) return { notFound: true };
@@ -63,7 +63,7 @@ export default defineModule({
       return FIELDS.includes(fieldId) ? (note?.[fieldId] ?? null) : null;
     },
 
-    // The edge that has a type's name lists its records.
+    // An edge named after a type lists that type's records.
     async getRelated({ fieldId }, ctx) {
       if (fieldId !== TYPE) return [];
       return (await ctx.kv.list(PREFIX)).map(({ key, value }) => {

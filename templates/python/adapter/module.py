@@ -1,4 +1,4 @@
-"""An adapter with one record type, kept in ctx.kv. Put calls to your own system in its place."""
+"""An adapter with one record type, kept in ctx.kv. Replace ctx.kv with calls to your own system."""
 
 from typing import Any
 
@@ -51,7 +51,7 @@ def create_record(params: Json, ctx: Ctx) -> Json:
 def update_record(params: Json, ctx: Ctx) -> Json:
     check(params["recordType"], params["fields"])
     key = PREFIX + params["externalId"]
-    # Goes round again if another call wrote in between.
+    # Retry if another call wrote in between.
     while (old := ctx.kv.get(key)) is not None:
         data = old | params["fields"]
         if ctx.kv.compare_and_set(key, old, data):
@@ -82,7 +82,7 @@ def get_field_value(params: Json, ctx: Ctx) -> Any:
 
 @module.method("getRelated")
 def get_related(params: Json, ctx: Ctx) -> list[Json]:
-    """The edge that has a type's name lists its records."""
+    """An edge named after a type lists that type's records."""
     notes = ctx.kv.list(PREFIX) if params["fieldId"] == TYPE else {}
     return [{"position": position(key.removeprefix(PREFIX), data)} for key, data in notes.items()]
 
