@@ -30,7 +30,7 @@ impl Client {
     /// Opens a ref, whether the file is stored, a module's, or at a public HTTPS URL.
     ///
     /// ```no_run
-    /// # async fn example(lf: lf::Client) -> Result<(), lf::Error> {
+    /// # async fn example(lf: lf_client::Client) -> Result<(), lf_client::Error> {
     /// let file = lf.upload("note.txt", "text/plain", "Hello").await?;
     /// let mut reader = lf.open(&file).await?;
     /// while let Some(chunk) = reader.chunk().await? {

@@ -45,9 +45,9 @@ impl Module {
     ///
     /// ```no_run
     /// use futures_util::TryStreamExt;
-    /// use lf::protocol::methods::{IterateRelatedPage, Position, Related};
+    /// use lf_client::protocol::methods::{IterateRelatedPage, Position, Related};
     ///
-    /// # async fn example(lf: lf::Client) -> Result<(), lf::Error> {
+    /// # async fn example(lf: lf_client::Client) -> Result<(), lf_client::Error> {
     /// let position = Position::stable("acme_crm", "Company", "company-1", ());
     /// let edge = IterateRelatedPage { position, field_id: "Comments".into(), ..Default::default() };
     /// let mut comments = lf.module("acme_crm").related::<Related>(&edge);

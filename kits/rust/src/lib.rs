@@ -7,6 +7,8 @@
 //! [`Module`] is the place to start. The params and results of the protocol's methods are in
 //! [`methods`], and the types of a manifest's declarations in [`protocol`].
 
+#![warn(missing_docs)]
+
 mod action;
 mod browser;
 mod ctx;

@@ -14,6 +14,7 @@ mod json;
 mod judge;
 mod kv;
 mod kv_answer;
+mod kv_client;
 mod limiter;
 mod models;
 mod ocr;
@@ -34,6 +35,8 @@ pub use self::json::same_json;
 pub use self::judge::{Arbitrate, Ruling};
 pub use self::kv::{KvCall, KvError, KvOp};
 pub use self::kv_answer::{KvAnswer, KvEntry};
+#[doc(hidden)]
+pub use self::kv_client::{InstallKv, KvClient};
 pub use self::limiter::{Acquire, Bucket, Grant, Limiter, OpenLimiter, Release, Throttle};
 pub use self::models::{
     CallModel, CostLine, GetModelPrices, ModelAnswer, ModelPrices, Price, Usage,
