@@ -4,10 +4,10 @@ use lf_config::{Bundle, Bundled, SlotFactory};
 use lf_protocol::Slot;
 
 pub const SQLITE_STORE: Bundled = Bundled::new("@lf/sqlite-store", lf_sqlite_store::module)
-    .default_filling(SlotFactory::Store(lf_sqlite_store::store));
+    .with_default_slot(SlotFactory::Store(lf_sqlite_store::store));
 
 const POSTGRES_STORE: Bundled = Bundled::new("@lf/postgres-store", lf_postgres::store_module)
-    .filling(SlotFactory::Store(|_| lf_postgres::store()));
+    .with_slot(SlotFactory::Store(|_| lf_postgres::store()));
 
 pub const BUNDLE: Bundle = Bundle(&[
     Bundled {
@@ -15,20 +15,20 @@ pub const BUNDLE: Bundle = Bundle(&[
         ..Bundled::new("@lf/acme-crm", lf_acme_crm::module)
     },
     Bundled::new("@lf/echo-guard", lf_echo_guard::module)
-        .filling(SlotFactory::LoopGuard(lf_echo_guard::guard)),
-    Bundled::new("@lf/judge", lf_judge::module).filling(SlotFactory::Process(Slot::Judge)),
+        .with_slot(SlotFactory::LoopGuard(lf_echo_guard::guard)),
+    Bundled::new("@lf/judge", lf_judge::module).with_slot(SlotFactory::Process(Slot::Judge)),
     Bundled::new("@lf/local-files", lf_local_files::module)
-        .default_filling(SlotFactory::Files(lf_local_files::files)),
+        .with_default_slot(SlotFactory::Files(lf_local_files::files)),
     Bundled::new("@lf/memory-limiter", lf_memory_limiter::module)
-        .default_filling(SlotFactory::Limiter(lf_memory_limiter::limiter)),
-    Bundled::new("@lf/models", lf_models::module).filling(SlotFactory::Process(Slot::Models)),
+        .with_default_slot(SlotFactory::Limiter(lf_memory_limiter::limiter)),
+    Bundled::new("@lf/models", lf_models::module).with_slot(SlotFactory::Process(Slot::Models)),
     SQLITE_STORE,
     Bundled {
         shares_install_with: Some(POSTGRES_STORE.name),
         ..Bundled::new("@lf/postgres-limiter", lf_postgres::limiter_module)
-            .filling(SlotFactory::Limiter(lf_postgres::limiter))
+            .with_slot(SlotFactory::Limiter(lf_postgres::limiter))
     },
     POSTGRES_STORE,
-    Bundled::new("@lf/tesseract", lf_tesseract::module).filling(SlotFactory::Process(Slot::Ocr)),
+    Bundled::new("@lf/tesseract", lf_tesseract::module).with_slot(SlotFactory::Process(Slot::Ocr)),
     Bundled::new("@lf/text", lf_text::module),
 ]);

@@ -30,7 +30,7 @@ pub async fn run(project: &ProjectArg, args: &Args) -> anyhow::Result<()> {
         };
         project.notices.extend(spec.awaited_auth.as_ref().map(notice));
         let field = spec.webhook.as_ref().map(|webhook| &webhook.secret_field);
-        project.notices.extend(field.filter(|it| spec.written(it).is_none()).map(|field| {
+        project.notices.extend(field.filter(|it| spec.install_field(it).is_none()).map(|field| {
             let name = &spec.name;
             format!("`{name}` needs its webhook key from `lf connect`, since no file has `{field}`")
         }));

@@ -172,7 +172,7 @@ impl Args {
             host: (self.host_bind, self.host_port).into(),
             timeout: self.timeout,
             interrupt: Default::default(),
-            tell: |text| ui::note(text),
+            note: |text| ui::note(text),
             mask: Default::default(),
         }
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Context;
 use lf_base::{Secret, json};
 use lf_call::recording::Recording;
-use lf_conformance::replay::{Replay, Script, StandIn, Verdict};
+use lf_conformance::replay::{RecordedModule, Replay, Script, Verdict};
 use lf_supervisor::logs;
 use lf_supervisor::signals::Signals;
 use signal_hook::consts::{SIGINT, SIGTERM};
@@ -46,8 +46,8 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let stand_in = args.module.clone().map(StandIn);
-    let script = script(&args, stand_in.as_ref()).map_err(|it| Usage(format!("{it:#}")))?;
+    let recorded_module = args.module.clone().map(RecordedModule);
+    let script = script(&args, recorded_module.as_ref()).map_err(|it| Usage(format!("{it:#}")))?;
     let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
     let (socket, token) = (variable("MODULE_SOCKET").map(PathBuf::from), variable("MODULE_TOKEN"));
     let mut signals = Signals::new(&[SIGINT, SIGTERM])?;
@@ -58,7 +58,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     ui::print(format_args!("listening {address}"))?;
 
     let replay = Replay::new(script, args.quiet_spell);
-    let double = Double { replay, stand_in, token: token.map(Secret::new) };
+    let double = Double { replay, recorded_module, token: token.map(Secret::new) };
     let verdict = double.serve(listener, signals.next()).await;
     socket.map(std::fs::remove_file);
     if args.json {
@@ -69,7 +69,10 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     if verdict.conforms { Ok(()) } else { Err(Explained(1).into()) }
 }
 
-fn script(Args { file, line, .. }: &Args, stand_in: Option<&StandIn>) -> anyhow::Result<Script> {
+fn script(
+    Args { file, line, .. }: &Args,
+    recorded_module: Option<&RecordedModule>,
+) -> anyhow::Result<Script> {
     let mut recordings = Recording::read_all(file)?;
     if let Some(line) = line {
         recordings.retain(|(start, _)| start == line);
@@ -79,8 +82,8 @@ fn script(Args { file, line, .. }: &Args, stand_in: Option<&StandIn>) -> anyhow:
             file.display()
         );
     }
-    match stand_in {
-        Some(stand_in) => stand_in.script(recordings),
+    match recorded_module {
+        Some(recorded_module) => recorded_module.script(recordings),
         None => Ok(Script::new(recordings)),
     }
 }

@@ -26,7 +26,7 @@ impl Installs for StoredInstalls {
             };
             let stored =
                 stored.map_err(|error| anyhow!("cannot read its install: {}", error.message))?;
-            spec.with_stored(&stored).map_err(anyhow::Error::msg)
+            spec.with_stored(&stored)
         }
         .boxed()
     }

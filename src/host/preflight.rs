@@ -163,7 +163,13 @@ async fn listen_flaws(project: &Project, listen: &Listen) -> Vec<String> {
     {
         flaws.push(format!("`{name}` is a connection of `{}`; fix `using`", entry.module));
     }
-    flaws.extend(listen.fire.as_ref().and_then(|fire| fire.signing_key().err()));
+    flaws.extend(
+        listen
+            .fire
+            .as_ref()
+            .and_then(|fire| fire.signing_key().err())
+            .map(|error| error.to_string()),
+    );
     match &listen.fire {
         Some(Fire::Url { ca: Some(ca), .. }) => {
             flaws.extend(tls::client(Some(ca)).err().map(|error| format!("{error:#}")));

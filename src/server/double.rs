@@ -7,7 +7,7 @@ use axum::response::{IntoResponse, Response};
 use http::{Method, Request, StatusCode};
 use hyper::body::Incoming;
 use lf_base::{Secret, json};
-use lf_conformance::replay::{Asked, Divergence, Replay, StandIn, Verdict};
+use lf_conformance::replay::{Divergence, RecordedModule, Replay, ReplayRequest, Verdict};
 use percent_encoding::percent_decode_str;
 use serde_json::json;
 use serde_json::value::RawValue;
@@ -21,7 +21,7 @@ const MAX_BODY: usize = 128 << 20;
 
 pub struct Double {
     pub replay: Replay,
-    pub stand_in: Option<StandIn>,
+    pub recorded_module: Option<RecordedModule>,
     pub token: Option<Secret>,
 }
 
@@ -49,15 +49,17 @@ impl Double {
         if head.method != Method::POST {
             return Err(Refused::wrong_method());
         }
-        if let Some(stand_in) = &self.stand_in {
-            let answer = stand_in.answer(&self.replay, &body::read(body, MAX_BODY).await?).await;
+        if let Some(recorded_module) = &self.recorded_module {
+            let answer =
+                recorded_module.answer(&self.replay, &body::read(body, MAX_BODY).await?).await;
             return Ok(json_text(answer.map_err(Refused::bad_request)?).into_response());
         }
         let decode = |it| percent_decode_str(it).decode_utf8_lossy().into_owned();
         let outcome = match head.uri.path().split('/').collect::<Vec<_>>()[1..] {
             ["host", family, method] => {
                 let args = args(&body::read(body, MAX_BODY).await?)?;
-                self.ask(Asked { family: decode(family), method: decode(method), args }).await
+                self.ask(ReplayRequest { family: decode(family), method: decode(method), args })
+                    .await
             }
             ["end"] => {
                 let ending = body::json(axum::body::Body::new(body), MAX_BODY).await?;
@@ -73,7 +75,7 @@ impl Double {
         })
     }
 
-    async fn ask(&self, asked: Asked) -> Result<Box<RawValue>, Divergence> {
+    async fn ask(&self, asked: ReplayRequest) -> Result<Box<RawValue>, Divergence> {
         let counterpart = self.replay.ask(asked).await?;
         let error = counterpart.error.as_ref().map(json::raw);
         let keys = [("answer", counterpart.answer.as_deref()), ("error", error.as_deref())];

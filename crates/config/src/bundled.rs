@@ -53,12 +53,12 @@ impl Bundled {
         }
     }
 
-    pub const fn filling(self, filling: SlotFactory) -> Self {
+    pub const fn with_slot(self, filling: SlotFactory) -> Self {
         Self { fills: Some(filling), ..self }
     }
 
-    pub const fn default_filling(self, filling: SlotFactory) -> Self {
-        Self { is_default: true, ..self.filling(filling) }
+    pub const fn with_default_slot(self, filling: SlotFactory) -> Self {
+        Self { is_default: true, ..self.with_slot(filling) }
     }
 
     pub fn slot(&self) -> Option<Slot> {
@@ -86,11 +86,11 @@ impl PartialEq for Bundled {
 
 impl Bundle {
     /// The module of that name. The error suggests the nearest name, or lists them all.
-    pub fn find(self, name: &str) -> Result<&'static Bundled, String> {
+    pub fn find(self, name: &str) -> anyhow::Result<&'static Bundled> {
         self.0.iter().find(|bundled| bundled.name == name).ok_or_else(|| {
             let names: Vec<_> = self.0.iter().map(|bundled| bundled.name).collect();
             let scoped = format!("@lf/{}", name.trim_start_matches("@lf/"));
-            format!("no bundled module has that name; {}", suggest::hint(&scoped, &names))
+            anyhow::anyhow!("no bundled module has that name; {}", suggest::hint(&scoped, &names))
         })
     }
 

@@ -96,7 +96,7 @@ fn from_bundle(
     location: &Location,
     context: &Context<'_>,
 ) -> Result<SlotBackend, String> {
-    let bundled = context.bundle.find(name)?;
+    let bundled = context.bundle.find(name).map_err(|error| error.to_string())?;
     if bundled.slot() != Some(slot) {
         return Err(format!("{name} does not fill the {slot} slot; name a module that does"));
     }

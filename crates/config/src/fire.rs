@@ -37,7 +37,7 @@ pub enum Fire {
 
 impl Fire {
     /// The key that posts are signed with, read from the environment now. No error repeats it.
-    pub fn signing_key(&self) -> Result<Option<Vec<u8>>, String> {
+    pub fn signing_key(&self) -> anyhow::Result<Option<Vec<u8>>> {
         let Self::Url { secret_env: Some(name), .. } = self else { return Ok(None) };
         let key = match env::var(name) {
             Ok(text) => decode_key(&text),
@@ -45,7 +45,7 @@ impl Fire {
             Err(VarError::NotUnicode(_)) => Err("is not base64"),
         };
         key.map(Some)
-            .map_err(|flaw| format!("`secretEnv` names {name}, which {flaw}; {MAKE_A_KEY}"))
+            .map_err(|flaw| anyhow::anyhow!("`secretEnv` names {name}, which {flaw}; {MAKE_A_KEY}"))
     }
 
     pub(super) fn read(value: &Value<'_>, known: &Known<'_>) -> Option<Self> {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::{Context as _, anyhow, ensure};
 use lf_base::Secret;
 use lf_discovery::{Environment, Location};
 use lf_http::Auth;
@@ -98,7 +99,7 @@ impl ModuleSpec {
     }
 
     /// The install's value for a field.
-    pub fn written(&self, field: &str) -> Option<&Secret> {
+    pub fn install_field(&self, field: &str) -> Option<&Secret> {
         super::field(&self.install, field)
     }
 
@@ -109,28 +110,24 @@ impl ModuleSpec {
 
     /// The spec with its install laid over the fields that the store holds. An error completes a
     /// sentence about the module.
-    pub fn with_stored(&self, stored: &BTreeMap<String, Secret>) -> Result<Self, String> {
+    pub fn with_stored(&self, stored: &BTreeMap<String, Secret>) -> anyhow::Result<Self> {
         let mut spec = Self { install: stored.clone(), ..self.clone() };
         spec.install.extend(self.install.clone());
-        if let Source::Remote { address, .. } = &spec.source
-            && !address.is_confidential()
-            && !stored.is_empty()
-        {
-            return Err(
+        if let Source::Remote { address, .. } = &spec.source {
+            ensure!(
+                address.is_confidential() || stored.is_empty(),
                 "has secrets, which are never sent over plain HTTP beyond loopback; use https://"
-                    .into(),
             );
         }
-        if let Some((AwaitedAuth { header, advice }, field)) =
-            spec.awaited_auth.take().zip(self.auth_field())
+        if let Some(AwaitedAuth { header, advice }) = spec.awaited_auth.take()
+            && let Some(field) = self.auth_field()
         {
-            let missing =
-                || format!("has no secret: run `lf connect {}`. In the files, {advice}", self.name);
-            let secret = fit_for_header(field, stored.get(field).ok_or_else(missing)?);
-            spec.auth = Some(Auth {
-                header,
-                secret: secret.map_err(|flaw| format!("has a bad secret: {flaw}"))?,
-            });
+            let secret = stored.get(field).with_context(|| {
+                format!("has no secret: run `lf connect {}`. In the files, {advice}", self.name)
+            })?;
+            let secret = fit_for_header(field, secret)
+                .map_err(|error| anyhow!("has a bad secret: {error}"))?;
+            spec.auth = Some(Auth { header, secret });
         }
         Ok(spec)
     }

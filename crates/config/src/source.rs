@@ -193,7 +193,7 @@ fn served(
         None if module.contains('.') => {
             Err("a kit runs only .mjs and .py files; for any other program, write `command`".into())
         }
-        None => bundle.find(module).map(Program::Bundled),
+        None => bundle.find(module).map(Program::Bundled).map_err(|error| error.to_string()),
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use anyhow::{Context, bail};
 use croner::Cron;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -11,7 +12,7 @@ use lf_yaml::{Table, Value};
 use serde_json::{Map, Value as Json};
 
 use super::connector::{Connector, Trigger, as_typed};
-use crate::schema::{Issue, Promise, Type};
+use crate::schema::{Issue, Strictness, Type};
 
 /// The keys of a schedule's `config`, which its manifest need not declare.
 const SCHEDULE_KEYS: [&str; 2] = ["cron", "timezone"];
@@ -23,7 +24,7 @@ pub struct ListenTrigger {
     pub declared: Trigger,
     pub connector: Arc<Connector>,
     /// For a listen on a `schedule` trigger.
-    pub timetable: Option<CronSchedule>,
+    pub schedule: Option<CronSchedule>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -38,8 +39,8 @@ impl ListenTrigger {
         module: &str,
         connector: Option<&Arc<Connector>>,
         name: &str,
-    ) -> Result<Self, String> {
-        let connector = connector.ok_or_else(|| {
+    ) -> anyhow::Result<Self> {
+        let connector = connector.with_context(|| {
             format!("module `{module}` has no triggers, since it names no `connector` manifest")
         })?;
         let own = name.strip_prefix(&connector.name).and_then(|it| it.strip_prefix('.'));
@@ -47,10 +48,10 @@ impl ListenTrigger {
             let names = Vec::from_iter(connector.triggers.keys().map(String::as_str));
             let hint = lf_base::suggest::hint(name, &names);
             let name = lf_yaml::quoted(name);
-            return Err(format!("module `{module}` has no trigger {name}; {hint}"));
+            bail!("module `{module}` has no trigger {name}; {hint}");
         };
         let (name, declared, connector) = (name.clone(), declared.clone(), Arc::clone(connector));
-        Ok(Self { name, declared, connector, timetable: None })
+        Ok(Self { name, declared, connector, schedule: None })
     }
 
     /// Holds a listen's `config` to the trigger's input, and gives it with its defaults.
@@ -76,8 +77,8 @@ impl ListenTrigger {
         let mut config: Map<_, _> = serde_json::from_str(checked.ok()?.get()).ok()?;
         config.extend(rest);
         if is_schedule {
-            let timetable = self.check_ticks(&config).and_then(|()| CronSchedule::read(&config));
-            self.timetable = Some(timetable.map_err(|why| listen.refuse(why)).ok()?);
+            let schedule = self.check_ticks(&config).and_then(|()| CronSchedule::read(&config));
+            self.schedule = Some(schedule.map_err(|why| listen.refuse(why)).ok()?);
         }
         Some(config)
     }
@@ -97,7 +98,8 @@ impl ListenTrigger {
     fn check_ticks(&self, config: &Map<String, Json>) -> Result<(), String> {
         let Some(output) = &self.declared.output else { return Ok(()) };
         let tick = json::raw(&self.tick(config, Timestamp::UNIX_EPOCH));
-        let checked = self.connector.scope(None).output("payload", output, Promise::Valid, &tick);
+        let checked =
+            self.connector.scope(None).output("payload", output, Strictness::Valid, &tick);
         checked.map_err(|issues| {
             format!(
                 "a tick holds only timestamps and the values of `config`, so {}",

@@ -111,7 +111,7 @@ pub async fn check(
     let (mut pushes, limit) = (stand_in.desk.pushes.subscribe(), display_duration(patience));
     let awaited = missing(&pushes.borrow()).join(" and ");
     if !awaited.is_empty() && !plan.interrupt.initialized() {
-        (plan.tell)(&format!("waiting up to {limit} for a push to {awaited}; cause one now"));
+        (plan.note)(&format!("waiting up to {limit} for a push to {awaited}; cause one now"));
     }
     tokio::select! {
         _ = timeout(patience, pushes.wait_for(|it| missing(it).is_empty())) => {}

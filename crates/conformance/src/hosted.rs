@@ -45,7 +45,7 @@ pub async fn check(
         temp_project.project.modules.iter().filter_map(|it| host.supervisor.module(&it.name));
     let starts = others.map(async |module| module.start().await);
     for error in join_all(starts).await.into_iter().filter_map(Result::err) {
-        (plan.tell)(&error.to_string());
+        (plan.note)(&error.to_string());
     }
     let host_info = host.calls.host_info.clone();
     let team = host_info.team.to_str()?.to_owned();
@@ -163,7 +163,7 @@ async fn furnish(
         Err(error) if plan.using.is_some() => {
             anyhow::bail!("{}; only the secrets file and the environment are read", error.message)
         }
-        Err(error) => (plan.tell)(&format!(
+        Err(error) => (plan.note)(&format!(
             "calls carry no credential, as only the secrets file and the environment are read: {}",
             error.message
         )),

@@ -46,7 +46,7 @@ pub struct Plan {
     /// Once set, the check under way is finished, what was written is removed, and no more begin.
     pub interrupt: SetOnce<()>,
     /// Says what is no check's line.
-    pub tell: fn(&str),
+    pub note: fn(&str),
     /// Learns every secret that the module is given.
     pub mask: Mask,
 }
@@ -71,7 +71,7 @@ impl Plan {
 
     fn announce(&self, stand_in: &StandIn) {
         if !self.wait_for_push.is_zero() {
-            (self.tell)(&format!("the stand-in for the host is at {}", stand_in.url));
+            (self.note)(&format!("the stand-in for the host is at {}", stand_in.url));
         }
     }
 }

@@ -33,7 +33,7 @@ pub struct Wire {
     pub settings: Option<Box<RawValue>>,
     pub credential: RefCell<Option<Value>>,
     timeout: Duration,
-    tell: fn(&str),
+    note: fn(&str),
 }
 
 impl Wire {
@@ -60,7 +60,7 @@ impl Wire {
             settings: None,
             credential: RefCell::default(),
             timeout: plan.timeout,
-            tell: plan.tell,
+            note: plan.note,
         })
     }
 
@@ -149,7 +149,7 @@ impl Wire {
         let mut credential = self.credential.borrow_mut();
         if let Some(fields) = credential.as_mut().and_then(|it| it["fields"].as_object_mut()) {
             fields.extend(changed.clone());
-            (self.tell)("the module changed its credential, and the change ends with this run");
+            (self.note)("the module changed its credential, and the change ends with this run");
         }
     }
 }

@@ -100,7 +100,7 @@ fn declared_settings(spec: &ModuleSpec, manifest: &Manifest) -> Option<Box<RawVa
 }
 
 fn install_setting<'a>(spec: &'a ModuleSpec, name: &str) -> Option<&'a Secret> {
-    let value = spec.written(name)?;
+    let value = spec.install_field(name)?;
     let signs_calls = spec.auth.as_ref().is_some_and(|auth| auth.secret == *value);
     (!signs_calls && !name.to_lowercase().starts_with("outgoing_")).then_some(value)
 }

@@ -116,7 +116,10 @@ impl Host {
 
         let connected = Connected {
             fields: fields.keys().cloned().collect(),
-            shadowed: answers.into_keys().filter(|field| spec.written(field).is_some()).collect(),
+            shadowed: answers
+                .into_keys()
+                .filter(|field| spec.install_field(field).is_some())
+                .collect(),
             webhook_secret: generated.map(|(_, secret)| secret.expose().into()),
         };
         self.replace_install(&module, stored, fields).await?;
@@ -143,7 +146,7 @@ impl Host {
         let stored = self.calls.credentials.install(name).await?;
         let fields = form::merged(stored.clone(), answers);
         form::check_complete(&format!("`{name}`"), &questions(&spec, None, &fields))?;
-        let offered = spec.with_stored(&fields).map_err(|why| unusable(name, &why))?;
+        let offered = spec.with_stored(&fields).map_err(|why| unusable(name, &why.to_string()))?;
         if let Source::Remote { address, ca } = &spec.source {
             let mask = Mask::new(offered.install.values());
             let greet = async {
@@ -228,7 +231,7 @@ fn questions(spec: &ModuleSpec, manifest: Option<&Manifest>, stored: &Fields) ->
     }
     for FormField { name, source, .. } in &mut questions {
         let in_store = stored.contains_key(name).then_some(lf_api::connections::Source::Store);
-        *source = spec.written(name).map(|_| lf_api::connections::Source::File).or(in_store);
+        *source = spec.install_field(name).map(|_| lf_api::connections::Source::File).or(in_store);
     }
     questions
 }

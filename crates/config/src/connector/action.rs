@@ -1,6 +1,9 @@
 //! An action's declaration.
 
+use std::time::Duration;
+
 use lf_api::catalog::{Effects, Idempotency};
+use lf_base::Backoff;
 use lf_protocol::parse_duration;
 use serde::Deserialize;
 
@@ -135,9 +138,9 @@ impl Retry {
         }
         table.finish();
         let backoff = match growth? {
-            Growth::None => Backoff::None,
-            Growth::Fixed => Backoff::Fixed(initial?),
-            Growth::Exponential => Backoff::Exponential { initial: initial?, max: max? },
+            Growth::None => Backoff::new(Duration::ZERO, Duration::ZERO),
+            Growth::Fixed => Backoff::new(initial?, initial?),
+            Growth::Exponential => Backoff::new(initial?, max?),
         };
         Some(Self { attempts: attempts? as u32, backoff })
     }

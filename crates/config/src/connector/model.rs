@@ -6,6 +6,7 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use lf_api::actions::ErrorClass;
 use lf_api::catalog::{Effects, Idempotency, TriggerKind};
+use lf_base::Backoff;
 use serde::Deserialize;
 
 use crate::schema::{Field, Fields, Output, Schemas, Scope};
@@ -91,13 +92,6 @@ pub struct Retry {
     pub backoff: Backoff,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Backoff {
-    None,
-    Fixed(Duration),
-    Exponential { initial: Duration, max: Duration },
-}
-
 #[derive(Clone, Debug, PartialEq)]
 pub struct Trigger {
     pub kind: TriggerKind,
@@ -140,6 +134,6 @@ impl Action {
 
 impl Default for Retry {
     fn default() -> Self {
-        Self { attempts: 1, backoff: Backoff::None }
+        Self { attempts: 1, backoff: Backoff::new(Duration::ZERO, Duration::ZERO) }
     }
 }

@@ -26,7 +26,7 @@ pub struct Issue {
 
 /// How much of an output is held to its declaration.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Promise {
+pub enum Strictness {
     /// Only timestamps and durations, wherever they are met.
     Decodable,
     Valid,
@@ -35,7 +35,7 @@ pub enum Promise {
 struct Walk<'a> {
     scope: Scope<'a>,
     /// `None` for an input.
-    promise: Option<Promise>,
+    promise: Option<Strictness>,
     /// Whether sensitive values have been taken out.
     is_redacted: bool,
     path: Vec<String>,
@@ -69,7 +69,7 @@ impl<'a> Scope<'a> {
         self,
         root: &str,
         output: &Output,
-        promise: Promise,
+        promise: Strictness,
         value: &RawValue,
     ) -> Result<(), Vec<Issue>> {
         self.walk(root, Some(promise)).whole(output, value)
@@ -80,13 +80,13 @@ impl<'a> Scope<'a> {
         self,
         root: &str,
         output: &Output,
-        promise: Promise,
+        promise: Strictness,
         value: &RawValue,
     ) -> Result<(), Vec<Issue>> {
         Walk { is_redacted: true, ..self.walk(root, Some(promise)) }.whole(output, value)
     }
 
-    fn walk(self, root: &str, promise: Option<Promise>) -> Walk<'a> {
+    fn walk(self, root: &str, promise: Option<Strictness>) -> Walk<'a> {
         Walk {
             scope: self,
             promise,
@@ -113,7 +113,7 @@ impl Walk<'_> {
         }
         let before = self.issues.len();
         let completed = self.typed(&field.of, value);
-        if self.issues.len() == before && self.promise != Some(Promise::Decodable) {
+        if self.issues.len() == before && self.promise != Some(Strictness::Decodable) {
             self.constrain(field, value);
         }
         completed
@@ -268,7 +268,7 @@ impl Walk<'_> {
 
     /// A fault that only a promise of validity makes one.
     fn violate(&mut self, message: impl Display) {
-        if self.promise != Some(Promise::Decodable) {
+        if self.promise != Some(Strictness::Decodable) {
             self.refuse(message);
         }
     }

@@ -6,7 +6,7 @@ mod redact;
 
 use std::fmt;
 
-pub use check::{Issue, Promise, compare};
+pub use check::{Issue, Strictness, compare};
 pub use compatibility::Comparison;
 use indexmap::IndexMap;
 pub use redact::REDACTED;

@@ -45,7 +45,7 @@ fn bad_auth_is_refused() {
 fn a_secret_that_the_files_lack_must_come_from_the_store() {
     let stored = |name: &str| [(name.to_owned(), Secret::new("s3cret".into()))].into();
     let spec = Folder::with_module(BEARER).spec();
-    let missing = spec.with_stored(&stored("other")).unwrap_err();
+    let missing = spec.with_stored(&stored("other")).unwrap_err().to_string();
     assert!(
         missing.contains("`lf connect m`") && missing.contains("add `m: { module: m, token: … }`"),
         "{missing}"

@@ -15,7 +15,7 @@ use super::{Divergence, Script};
 
 /// A request of the replay.
 #[derive(Clone, Debug, Serialize)]
-pub struct Asked {
+pub struct ReplayRequest {
     pub family: String,
     pub method: String,
     pub args: Box<RawValue>,
@@ -35,7 +35,7 @@ pub struct Verdict {
     pub divergence: Option<String>,
     /// The request that has no counterpart, if that is the divergence.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub unmatched: Option<Asked>,
+    pub unmatched: Option<ReplayRequest>,
 }
 
 pub struct Conversation {
@@ -48,7 +48,7 @@ pub struct Conversation {
     waiting: BTreeMap<usize, VecDeque<Ticket>>,
     tickets: usize,
     ended: usize,
-    first_divergence: Option<(Divergence, Option<Asked>)>,
+    first_divergence: Option<(Divergence, Option<ReplayRequest>)>,
 }
 
 impl Conversation {
@@ -66,12 +66,12 @@ impl Conversation {
     }
 
     /// Puts a request in line for [`serve_next`](Self::serve_next), if it has a counterpart.
-    pub fn ask(&mut self, asked: Asked) -> Result<Ticket, Divergence> {
+    pub fn ask(&mut self, asked: ReplayRequest) -> Result<Ticket, Divergence> {
         let kind = self.script.kind_of(&asked.family, &asked.method, &asked.args);
         let made =
             |kind| self.served_of_kind[kind] + self.waiting.get(&kind).map_or(0, VecDeque::len);
         let Some(kind) = kind.filter(|&kind| made(kind) < self.script.kinds[kind].len()) else {
-            let Asked { family, method, args } = &asked;
+            let ReplayRequest { family, method, args } = &asked;
             let (named, nearest) = (describe(family, method, args), self.nearest(&asked, kind));
             let why = format!("{named} has no counterpart in the recording; {nearest}");
             return Err(self.diverge(why, Some(asked)));
@@ -216,7 +216,7 @@ impl Conversation {
     }
 
     /// Says which recorded request `asked` is most like. It has a `kind` if it is one too many.
-    fn nearest(&self, asked: &Asked, kind: Option<usize>) -> String {
+    fn nearest(&self, asked: &ReplayRequest, kind: Option<usize>) -> String {
         if let Some(&last) = kind.and_then(|kind| self.script.kinds[kind].last()) {
             return format!("the nearest is {}, which has been made already", self.name(last));
         }
@@ -245,7 +245,7 @@ impl Conversation {
         format!("{place}, {}", describe(family, method, args))
     }
 
-    fn diverge(&mut self, why: String, unmatched: Option<Asked>) -> Divergence {
+    fn diverge(&mut self, why: String, unmatched: Option<ReplayRequest>) -> Divergence {
         self.first_divergence.get_or_insert_with(|| (Divergence(why.clone()), unmatched));
         Divergence(why)
     }

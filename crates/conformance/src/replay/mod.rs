@@ -2,21 +2,21 @@
 
 mod compare;
 mod conversation;
+mod recorded_module;
 mod script;
-mod stand_in;
 #[cfg(test)]
 mod tests;
 
 use std::collections::HashMap;
 use std::time::Duration;
 
-pub use conversation::{Asked, Verdict};
 use conversation::{Conversation, Ticket};
+pub use conversation::{ReplayRequest, Verdict};
 use lf_api::runs::Ending;
 use lf_call::recording::Exchange;
 use parking_lot::Mutex;
+pub use recorded_module::RecordedModule;
 pub use script::Script;
-pub use stand_in::StandIn;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
 
@@ -50,7 +50,7 @@ impl Replay {
     }
 
     /// The request's counterpart, once it is its turn. A caller that leaves has still asked.
-    pub async fn ask(&self, asked: Asked) -> Reply {
+    pub async fn ask(&self, asked: ReplayRequest) -> Reply {
         let (caller, mut reply) = oneshot::channel();
         {
             let state = &mut *self.state.lock();

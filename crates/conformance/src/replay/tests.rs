@@ -25,7 +25,8 @@ fn conversation(plan: &Plan, keep: impl Fn(&mut Exchange) -> bool) -> Conversati
 
 /// Asks, and gives the answers that this lets out.
 fn ask(conversation: &mut Conversation, n: u8) -> Vec<u8> {
-    let asked = Asked { family: "f".into(), method: "m".into(), args: raw(&json!({"n": n})) };
+    let asked =
+        ReplayRequest { family: "f".into(), method: "m".into(), args: raw(&json!({"n": n})) };
     let _ = conversation.ask(asked);
     let answer = |it: &Exchange| it.answer.as_ref().unwrap().get().parse().unwrap();
     std::iter::from_fn(|| conversation.serve_next().map(|(_, it)| answer(it))).collect()

@@ -11,7 +11,7 @@ use lf_base::{Secret, json};
 use lf_call::dispatch;
 use lf_call::dispatch::DispatchState;
 use lf_call::path::{Caller, Options, Redactor};
-use lf_config::schema::{Issue, Promise};
+use lf_config::schema::{Issue, Strictness};
 use lf_config::{Action, Connector};
 use lf_protocol::{CallError, code, display_duration};
 use lf_supervisor::Module;
@@ -223,7 +223,7 @@ impl Execution {
     ) -> Result<Option<Box<RawValue>>, Vec<Issue>> {
         let Some(output) = &self.action.output else { return Ok(None) };
         let promise =
-            if self.action.validated_output { Promise::Valid } else { Promise::Decodable };
+            if self.action.validated_output { Strictness::Valid } else { Strictness::Decodable };
         let scope = self.connector.scope(connected.overlay.as_deref());
         match self.module.spec().is_replay() {
             true => scope.redacted_output("output", output, promise, &result),

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use lf_api::actions::ErrorClass;
 use lf_api::catalog::{Effects, Idempotency};
-use lf_config::{Backoff, Retry};
+use lf_config::Retry;
 
 /// How an attempt failed to succeed.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -43,13 +43,7 @@ pub fn reissue(
         (ErrorClass::Unknown, Idempotency::Inherent | Idempotency::Keyed) => true,
         (ErrorClass::Unknown, Idempotency::None) | (ErrorClass::Fatal, _) => false,
     };
-    (is_safe && made < retry.attempts).then(|| match retry.backoff {
-        Backoff::None => Duration::ZERO,
-        Backoff::Fixed(pause) => pause,
-        Backoff::Exponential { initial, max } => {
-            initial.saturating_mul(2u32.saturating_pow(made.saturating_sub(1))).min(max)
-        }
-    })
+    (is_safe && made < retry.attempts).then(|| retry.backoff.delay(made))
 }
 
 /// Whether an earlier attempt's ambiguity is still the action's outcome, after one that ended so.
@@ -63,10 +57,12 @@ pub fn leaves_doubt(mishap: Mishap) -> bool {
 mod tests {
     use ErrorClass::{Fatal, Retryable, Unknown};
     use Mishap::{Answered, InvalidOutput, Unacknowledged, Undispatched};
+    use lf_base::Backoff;
 
     use super::*;
 
-    const TWICE: Retry = Retry { attempts: 2, backoff: Backoff::None };
+    const NO_PAUSE: Backoff = Backoff::new(Duration::ZERO, Duration::ZERO);
+    const TWICE: Retry = Retry { attempts: 2, backoff: NO_PAUSE };
 
     #[test]
     fn every_combination_of_dispatch_class_effects_and_idempotency() {
@@ -111,11 +107,8 @@ mod tests {
             [1, 2, 3, 4, 99]
                 .map(|made| reissue(Idempotency::None, retry, made, Retryable).unwrap().as_secs())
         };
-        assert_eq!(pauses(Backoff::None), [0; 5]);
-        assert_eq!(pauses(Backoff::Fixed(seconds(3))), [3; 5]);
-        assert_eq!(
-            pauses(Backoff::Exponential { initial: seconds(1), max: seconds(5) }),
-            [1, 2, 4, 5, 5]
-        );
+        assert_eq!(pauses(NO_PAUSE), [0; 5]);
+        assert_eq!(pauses(Backoff::new(seconds(3), seconds(3))), [3; 5]);
+        assert_eq!(pauses(Backoff::new(seconds(1), seconds(5))), [1, 2, 4, 5, 5]);
     }
 }

@@ -91,7 +91,7 @@ impl Events {
     async fn post(&self, listen: &str, fire: &Fire, receipt: &Receipt) -> anyhow::Result<()> {
         let (endpoint, body) =
             (self.endpoint(listen, fire)?, Bytes::from(serde_json::to_vec(receipt)?));
-        let (key, now) = (fire.signing_key().map_err(anyhow::Error::msg)?, Timestamp::now());
+        let (key, now) = (fire.signing_key()?, Timestamp::now());
         let mut headers = vec![
             (header::USER_AGENT, concat!("lf/", env!("CARGO_PKG_VERSION")).to_owned()),
             (HeaderName::from_static("webhook-id"), receipt.id.clone()),

@@ -143,7 +143,9 @@ impl Events {
     }
 
     pub(super) fn check_fire(&self, fire: &Fire) -> Result<(), String> {
-        let Fire::Plugin { module, plugin } = fire else { return fire.signing_key().map(drop) };
+        let Fire::Plugin { module, plugin } = fire else {
+            return fire.signing_key().map(drop).map_err(|error| error.to_string());
+        };
         self.manifest(module).map_or(Ok(()), |it| check_plugin(module, plugin, &it))
     }
 

@@ -72,8 +72,8 @@ impl LastRun {
     fn wait(&self, cadence: &Cadence, made: Timestamp, now: Timestamp) -> Duration {
         let mut next = match cadence {
             Cadence::Every(every) => self.started.map_or(now, |it| clock::after(it, *every)),
-            Cadence::At(timetable) => {
-                timetable.after(self.started.unwrap_or(made)).unwrap_or(Timestamp::MAX)
+            Cadence::At(schedule) => {
+                schedule.after(self.started.unwrap_or(made)).unwrap_or(Timestamp::MAX)
             }
         };
         if let Some(ended) = self.ended.filter(|_| self.failures > 0) {
@@ -92,8 +92,8 @@ impl Events {
                 let manifest =
                     module.manifest().filter(|it| check_listen(&listen, it).is_empty())?;
                 let (cadence, work) =
-                    match listen.trigger.as_ref().and_then(|it| it.timetable.clone()) {
-                        Some(timetable) => (Cadence::At(timetable.into()), Work::Tick(listen)),
+                    match listen.trigger.as_ref().and_then(|it| it.schedule.clone()) {
+                        Some(schedule) => (Cadence::At(schedule.into()), Work::Tick(listen)),
                         None if listen.comes_by(TriggerKind::Poll) => {
                             let every = listen.every.unwrap_or(manifest.poll.as_ref()?.interval);
                             (Cadence::Every(every), Work::Poll(listen))
@@ -191,12 +191,11 @@ impl Events {
         listen: &Arc<Listen>,
         now: Timestamp,
     ) -> Result<(), EventError> {
-        let Some(trigger @ ListenTrigger { timetable: Some(timetable), .. }) = &listen.trigger
-        else {
+        let Some(trigger @ ListenTrigger { schedule: Some(schedule), .. }) = &listen.trigger else {
             return Ok(());
         };
         self.activate(module, listen, trigger).await.map_err(EventError::Module)?;
-        let at = timetable.latest(now).unwrap_or(now);
+        let at = schedule.latest(now).unwrap_or(now);
         let tick = [json::raw(&serde_json::json!({
             "payload": trigger.tick(&listen.config, at),
             "eventType": trigger.name,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use lf_base::json;
 use lf_call::dispatch::refusal;
-use lf_config::schema::{Issue, Promise};
+use lf_config::schema::{Issue, Strictness};
 use lf_config::{Listen, ListenTrigger, Overlay};
 use lf_protocol::{CallError, Manifest};
 use lf_supervisor::Module;
@@ -85,7 +85,7 @@ pub fn admit(
     let ListenTrigger { connector, declared, .. } = trigger;
     let Some(output) = &declared.output else { return Ok(None) };
     let payload = payload.unwrap_or(RawValue::NULL);
-    let checked = connector.scope(overlay).output("payload", output, Promise::Valid, payload);
+    let checked = connector.scope(overlay).output("payload", output, Strictness::Valid, payload);
     checked.map_err(|issues| Issue::list(&issues))?;
     let id = declared.delivery_id.as_deref().and_then(|field| json::at(payload, [field]));
     Ok(id.and_then(|it| String::deserialize(it).ok()))

@@ -63,7 +63,7 @@ impl Events {
         request: &AwaitRequest,
     ) -> Result<Correlation, EventError> {
         let trigger = ListenTrigger::find(module.name(), module.spec().connector.as_ref(), name)
-            .map_err(EventError::NotAwaitable)?;
+            .map_err(|error| EventError::NotAwaitable(error.to_string()))?;
         let ListenTrigger { name, declared, connector, .. } = &trigger;
         let wanted = check_match(&trigger, request.matching.as_deref())?;
         let is_heard = |it: &Arc<Listen>| {

@@ -95,7 +95,7 @@ impl Events {
 
     async fn installed_key(&self, hook: &Webhook) -> anyhow::Result<Option<Secret>> {
         let Some(field) = hook.secret_field() else { return Ok(None) };
-        let key = match hook.module.spec().written(&field) {
+        let key = match hook.module.spec().install_field(&field) {
             Some(written) => Some(written.clone()),
             None => self.calls.credentials.install(hook.module.name()).await?.remove(&field),
         };

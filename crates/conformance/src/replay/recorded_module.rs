@@ -7,7 +7,7 @@ use lf_protocol::{Answer, CallError, Malformed, Manifest, Request};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{Asked, Replay, Script};
+use super::{Replay, ReplayRequest, Script};
 
 /// The code of a call that the recording does not have, or not at this point.
 const DIVERGED: &str = "replay_diverged";
@@ -15,9 +15,9 @@ const DIVERGED: &str = "replay_diverged";
 const MANIFEST: &str = "manifest";
 
 /// The module that a replay answers as.
-pub struct StandIn(pub String);
+pub struct RecordedModule(pub String);
 
-impl StandIn {
+impl RecordedModule {
     /// The module's own requests.
     pub fn script(&self, recordings: Vec<(usize, Recording)>) -> anyhow::Result<Script> {
         let Self(name) = self;
@@ -34,7 +34,8 @@ impl StandIn {
             let manifest = Manifest { adapter_type: Some(name.clone()), ..Manifest::default() };
             return Ok(Answer::new(Ok(&json::raw(&manifest))).to_vec());
         }
-        let asked = Asked { family: name.clone(), method: method.into(), args: timeless(params) };
+        let asked =
+            ReplayRequest { family: name.clone(), method: method.into(), args: timeless(params) };
         Ok(match replay.ask(asked).await {
             Ok(Exchange { error: Some(error), .. }) => CallError::from(error).to_answer(),
             Ok(Exchange { answer, .. }) => Answer::new(Ok(&answer.unwrap_or_default())).to_vec(),
