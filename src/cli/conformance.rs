@@ -132,7 +132,11 @@ async fn check(
     let temp_project = temp_project(project, args.module.as_deref().unwrap_or_default())?;
     let host = Host::open(temp_project.project.clone(), LogBuffer::new(Console::silent())).await?;
     let _server = Server::new(Arc::clone(&host))?;
-    let parts = lf_conformance::HostParts { calls: &host.calls, supervisor: &host.supervisor };
+    let parts = lf_conformance::HostParts {
+        credentials: &host.credentials,
+        host_info: &host.host_info,
+        supervisor: &host.supervisor,
+    };
     let checked = lf_conformance::check_hosted(&parts, &temp_project, plan, report).await;
     host.shut_down().await;
     checked

@@ -19,8 +19,13 @@ use std::sync::{Arc, OnceLock};
 use futures_util::future::join_all;
 use lf_api::status::ModuleStatus;
 use lf_base::{Mask, Secret};
+use lf_call::credentials::{Credentials, Refresher};
+use lf_call::files::FileStore;
+use lf_call::limits::Limits;
+use lf_call::metrics::Metrics;
 use lf_call::path::{CallPath, PublicUrl};
 use lf_call::recording::Recorder;
+use lf_call::runs::Runs;
 use lf_call::slots::Slots;
 use lf_config::{ModuleSpec, Project, SlotBackend};
 use lf_discovery::{Lock, Record};
@@ -31,7 +36,7 @@ use lf_http::tls::Identity;
 use lf_protocol::Kind;
 use lf_protocol::slots::Store;
 use lf_supervisor::logs::LogBuffer;
-use lf_supervisor::{Module, ModuleError, Supervisor};
+use lf_supervisor::{HostInfo, Module, ModuleError, Supervisor};
 use lf_yaml::Problems;
 use tokio::net::TcpListener;
 use tokio::sync::SetOnce;
@@ -61,6 +66,15 @@ pub struct Host {
     pub tickets: tickets::Tickets,
     pub log_buffer: Arc<LogBuffer>,
     pub calls: Arc<CallPath>,
+    pub credentials: Arc<Credentials>,
+    refresher: Arc<Refresher>,
+    pub files: Arc<FileStore>,
+    pub limits: Arc<Limits>,
+    metrics: Arc<Metrics>,
+    pub runs: Arc<Runs>,
+    public_url: Arc<OnceLock<PublicUrl>>,
+    pub recorder: Arc<OnceLock<Recorder>>,
+    pub host_info: HostInfo,
     pub connectors: Arc<Connectors>,
     pub events: Arc<Events>,
     pub records: Arc<Records>,
@@ -89,8 +103,7 @@ impl Host {
     /// Lets other commands find this host. `doors` is where it listens for the outside.
     pub fn publish(&self, url: String, doors: String) -> anyhow::Result<()> {
         let named = self.project.public_url.clone();
-        self.calls
-            .public_url
+        self.public_url
             .get_or_init(|| PublicUrl { is_guess: named.is_none(), url: named.unwrap_or(doors) });
         let url = self.url.get_or_init(|| url).clone();
         self.lock.publish(&Record::new(self.control_socket(), url))
@@ -99,13 +112,13 @@ impl Host {
     /// Records the applications' calls from now on.
     pub fn record_to(&self, file: &Path) -> anyhow::Result<()> {
         let recorder = Recorder::open(file, Mask::new([&self.api_token]))?;
-        self.calls.recorder.get_or_init(|| recorder);
+        self.recorder.get_or_init(|| recorder);
         Ok(())
     }
 
     /// Writes the runs that nobody has ended.
     pub async fn finish_recording(&self) -> anyhow::Result<()> {
-        let Some(recorder) = self.calls.recorder.get() else { return Ok(()) };
+        let Some(recorder) = self.recorder.get() else { return Ok(()) };
         Ok(recorder.finish().await?)
     }
 

@@ -5,11 +5,11 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::Context;
-use lf_call::credentials::Credentials;
+use lf_call::credentials::{Credentials, Refresher};
 use lf_call::dispatch::ReadManifest;
 use lf_call::files::FileStore;
 use lf_call::limits::Limits;
-use lf_call::path::CallPath;
+use lf_call::path::{CallPath, CallPathParts};
 use lf_call::runs::Runs;
 use lf_call::slots::{BundledStore, Slots};
 use lf_config::Project;
@@ -45,7 +45,7 @@ impl Host {
         let patience = project.start_timeout;
         let host = Self::open_within(project, log_buffer, patience).await?;
         if host.store.is_shared() {
-            host.calls.credentials.vault().key().await?;
+            host.credentials.vault().key().await?;
         }
         Ok(host)
     }
@@ -86,27 +86,39 @@ impl Host {
         let slots = Arc::new(Slots::open(&project, bundled_store, &supervisor).await?);
         let store = Arc::clone(&slots.store);
         let (key, written) = (project.key.clone(), project.connections.clone());
-        let credentials =
-            Arc::new(Credentials::new(Arc::clone(&store), key, written, project.max_body_size));
+        let credentials = Arc::new(Credentials::new(Arc::clone(&store), key, written));
         installs.0.get_or_init(|| Arc::downgrade(&credentials));
-        let limits = Limits::new(Arc::clone(&slots.limiter), team);
-        let calls = Arc::new(CallPath {
+        let refresher = Refresher::new(Arc::clone(&credentials), project.max_body_size);
+        let files = Arc::new(FileStore::new(Arc::clone(&slots)));
+        let limits = Arc::new(Limits::new(Arc::clone(&slots.limiter), team));
+        let runs = Runs::new(Arc::clone(&store), project.max_run_cost);
+        let metrics = Arc::default();
+        let (public_url, recorder) = (Arc::new(OnceLock::new()), Arc::new(OnceLock::new()));
+        let calls = CallPath::new(CallPathParts {
             max_body_size: project.max_body_size,
-            credentials,
-            files: FileStore::new(Arc::clone(&slots)),
-            public_url: OnceLock::new(),
-            recorder: OnceLock::new(),
-            limits,
-            metrics: Default::default(),
-            runs: Runs::new(Arc::clone(&store), project.max_run_cost),
-            host_info,
+            credentials: Arc::clone(&credentials),
+            refresher: Arc::clone(&refresher),
+            files: Arc::clone(&files),
+            limits: Arc::clone(&limits),
+            metrics: Arc::clone(&metrics),
+            runs: Arc::clone(&runs),
+            public_url: Arc::clone(&public_url),
+            recorder: Arc::clone(&recorder),
+            host_info: host_info.clone(),
         });
-        let records = Records::new(Arc::clone(&slots));
-        let connectors = Connectors::new(&project, Arc::clone(&calls), Arc::clone(&supervisor));
+        let records = Records::new(Arc::clone(&slots), Arc::clone(&runs));
+        let connectors = Connectors::new(
+            &project,
+            Arc::clone(&calls),
+            Arc::clone(&credentials),
+            Arc::clone(&supervisor),
+        );
         let events = Events::new(
             &project,
             Arc::clone(&store),
             Arc::clone(&calls),
+            Arc::clone(&credentials),
+            Arc::clone(&public_url),
             Arc::clone(&connectors),
             Arc::clone(&records),
             Arc::clone(&supervisor),
@@ -120,6 +132,15 @@ impl Host {
             tickets: Default::default(),
             log_buffer,
             calls,
+            credentials,
+            refresher,
+            files,
+            limits,
+            metrics,
+            runs,
+            public_url,
+            recorder,
+            host_info,
             connectors,
             events,
             records,

@@ -115,8 +115,8 @@ impl Host {
         if let Some((identity, files)) = self.identity.as_ref().zip(project.tls.as_ref()) {
             identity.replace(files).map_err(|error| problem("tls", format!("{error:#}")))?;
         }
-        self.calls.credentials.set_file_entries(project.connections.clone());
-        self.calls.runs.set_cap(project.max_run_cost);
+        self.credentials.set_file_entries(project.connections.clone());
+        self.runs.set_cap(project.max_run_cost);
         self.connectors.adopt(project);
         Ok(())
     }
@@ -159,7 +159,7 @@ impl Host {
         // It is forgotten only once it has stopped, so that its doors stay open until then.
         module.stop_permanently().await;
         self.supervisor.remove(module.name());
-        self.calls.metrics.forget(module.name());
+        self.metrics.forget(module.name());
         self.log_buffer.forget(module.name());
     }
 }

@@ -33,7 +33,7 @@ impl Host {
     pub async fn shut_down(&self) {
         let since = self.close();
         // A refresh may need its module, and a token that it has rotated exists nowhere else.
-        self.calls.credentials.settled().await;
+        self.refresher.settled().await;
         let modules = self.supervisor.modules();
         let stopped: Vec<_> =
             modules.iter().map(|module| (module.spec(), SetOnce::new())).collect();
@@ -43,15 +43,15 @@ impl Host {
             join_all(dependants.map(|(_, done)| done.wait())).await;
             if self.fills_a_slot(module.name()) {
                 self.events.settled().await;
-                self.calls.credentials.settled().await;
-                let _ = tokio::time::timeout(LAST_RELEASES, self.calls.limits.settled()).await;
+                self.refresher.settled().await;
+                let _ = tokio::time::timeout(LAST_RELEASES, self.limits.settled()).await;
             }
             let _ = module.stop(since).await;
             let _ = done.set(());
         };
         join_all(modules.iter().zip(&stopped).map(stop)).await;
         self.events.settled().await;
-        self.calls.credentials.settled().await;
+        self.refresher.settled().await;
         self.sockets.remove();
     }
 

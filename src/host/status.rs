@@ -14,7 +14,7 @@ impl Host {
             pid: std::process::id(),
             socket: self.control_socket(),
             url: self.url.get().cloned().unwrap_or_default(),
-            public_url: self.calls.public_url.get().map(|it| it.url.clone()).unwrap_or_default(),
+            public_url: self.public_url.get().map(|it| it.url.clone()).unwrap_or_default(),
             listens: self.events.listen_statuses(),
             webhooks: self.events.webhook_statuses(),
             schedules: self.events.schedule_statuses(),
@@ -58,7 +58,7 @@ impl Host {
             return Some(format!("modules that are not ready: {unready}; see `lf status`"));
         }
         // Anyone may ask, so the reason, which names the database, is only logged.
-        let why = self.slots.probe().await.err()?;
+        let why = self.slots.probe().await.err()?.to_string();
         tracing::warn!("not ready: {why}");
         Some(format!("{}; see `lf logs`", why.split(':').next().unwrap_or_default()))
     }
@@ -74,15 +74,11 @@ impl Host {
         let backlog =
             |it: ListenStatus| Backlog { listen: it.name, pending: it.pending, dead: it.dead };
         let backlogs = listens.into_iter().map(backlog).collect();
-        self.calls.metrics.encode(
-            modules.into_iter().map(gauges).collect(),
-            backlogs,
-            dropped_log_lines,
-        )
+        self.metrics.encode(modules.into_iter().map(gauges).collect(), backlogs, dropped_log_lines)
     }
 
     pub(super) fn status_of(&self, module: &Module) -> ModuleStatus {
-        let Totals { calls, errors, microdollars } = self.calls.metrics.totals(module.name());
+        let Totals { calls, errors, microdollars } = self.metrics.totals(module.name());
         let view = module.view();
         ModuleStatus {
             name: module.name().to_owned(),

@@ -28,7 +28,7 @@ pub async fn act(
     body: Body,
 ) -> Result<Json<ActionOutcome>, Refused> {
     let Query { run } = query(&uri)?;
-    let mut request: ActionRequest = body::json(body, host.calls.max_body_size).await?;
+    let mut request: ActionRequest = body::json(body, host.project.max_body_size).await?;
     request.run = request.run.or(run);
     if host.is_closing() {
         return Err(CommandError::Closing.into());

@@ -51,7 +51,7 @@ async fn credential_form(host: Shared, Segment(name): Segment, uri: Uri) -> Answ
 }
 
 async fn list(host: Shared) -> Answer<Connections> {
-    let connections = host.calls.credentials.list().await.map_err(EntryError::from)?;
+    let connections = host.credentials.list().await.map_err(EntryError::from)?;
     Ok(Json(Connections { connections }))
 }
 

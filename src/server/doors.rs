@@ -27,8 +27,7 @@ pub async fn answer(host: &Host, request: Request<Incoming>) -> Result<Response,
     let (module, door) = named.ok_or_else(Refused::no_route)?;
     let post = || if head.method == Method::POST { Ok(body) } else { Err(Refused::wrong_method()) };
     if door == "limits" {
-        let holder =
-            bearer(&head.headers).and_then(|ticket| host.calls.limits.holder(module, ticket));
+        let holder = bearer(&head.headers).and_then(|ticket| host.limits.holder(module, ticket));
         let holder = holder
             .ok_or_else(|| Refused::unauthorized("send the ticket of a call that is in flight"))?;
         let op = serde_json::from_slice(&body::read(post()?, MAX_LIMITS_BODY).await?)
@@ -70,7 +69,7 @@ pub async fn answer(host: &Host, request: Request<Incoming>) -> Result<Response,
 
 /// A request need name no team, but one that does must name this.
 fn is_team(host: &Host, headers: &HeaderMap) -> bool {
-    let team = host.calls.host_info.team.as_bytes();
+    let team = host.host_info.team.as_bytes();
     headers.get(TEAM_HEADER).is_none_or(|named| named.as_bytes().eq_ignore_ascii_case(team))
 }
 

@@ -17,9 +17,9 @@ pub async fn call(
     request: http::Request<Incoming>,
 ) -> Result<Bytes, Refused> {
     let (options, trace) = (routes::query(request.uri())?, trace::context(request.headers()));
-    let body = body::read(request.into_body(), host.calls.max_body_size).await?;
+    let body = body::read(request.into_body(), host.project.max_body_size).await?;
     if host.is_closing() {
         return Ok(dispatch::unavailable(CommandError::Closing).to_answer().into());
     }
-    host.calls.call(module, body, options, trace).await.map_err(Refused::bad_request)
+    host.calls.forward(module, body, options, trace).await.map_err(Refused::bad_request)
 }

@@ -40,7 +40,7 @@ async fn write(
     body: Body,
 ) -> Result<Json<Written>, Refused> {
     let caller = caller(&host, &name, &uri)?;
-    let write: Write = body::json(body, host.calls.max_body_size).await?;
+    let write: Write = body::json(body, host.project.max_body_size).await?;
     write.listen.as_deref().map(|listen| host.events.check_writer(listen)).transpose()?;
     Ok(Json(host.records.write(caller, write).await?))
 }
@@ -49,5 +49,6 @@ fn caller(host: &Host, name: &str, uri: &Uri) -> Result<Caller, Refused> {
     if host.is_closing() {
         return Err(CommandError::Closing.into());
     }
-    Ok(Caller { options: query(uri)?, ..host.calls.caller(&host.module(name)?, None) })
+    let options = query(uri)?;
+    Ok(host.calls.caller(&host.module(name)?, None).with_options(options))
 }

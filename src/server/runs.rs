@@ -15,7 +15,7 @@ use super::routes::Segment;
 use crate::host::Host;
 
 pub async fn spend(host: State<Arc<Host>>, Segment(id): Segment) -> Result<Json<Spend>, Refused> {
-    let spend = host.calls.runs.spend(&id).await;
+    let spend = host.runs.spend(&id).await;
     let spend = spend.map_err(|it| Refused::store_failed(it.message))?;
     spend.map(Json).ok_or_else(|| Refused::not_found("no cost has been added to this run"))
 }
@@ -25,8 +25,8 @@ pub async fn end(
     Segment(id): Segment,
     body: Body,
 ) -> Result<Json<Value>, Refused> {
-    let ending = body::json(body, host.calls.max_body_size).await?;
-    if let Some(recorder) = host.calls.recorder.get() {
+    let ending = body::json(body, host.project.max_body_size).await?;
+    if let Some(recorder) = host.recorder.get() {
         recorder.end(Some(&id), ending).await.map_err(|error| match error {
             RecordError::TooLarge => Refused::too_large(error),
             RecordError::Unwritten { .. } => Refused::internal(error),

@@ -28,7 +28,7 @@ pub async fn models(host: &Host, asker: &Module, body: Incoming) -> Result<Respo
     if !asker.manifest().is_some_and(|manifest| manifest.host_models) {
         return Err(Refused::unauthorized("declare `hostModels: true` in the module's manifest"));
     }
-    let params = params(CallModel::NAME, body, host.calls.max_body_size).await?;
+    let params = params(CallModel::NAME, body, host.project.max_body_size).await?;
     let slot = caller(host, &host.slots.models)
         .ok_or_else(|| empty(Slot::Models, StatusCode::BAD_GATEWAY, MODEL_CALL_FAILED))?;
     Ok(match services::call_model(&slot, &params).await {
@@ -52,7 +52,7 @@ pub async fn ocr(host: &Host, body: Incoming) -> Result<Response, Refused> {
 }
 
 pub async fn browser(host: &Host, body: Incoming) -> Result<Response, Refused> {
-    let body = body::read(body, host.calls.max_body_size).await?;
+    let body = body::read(body, host.project.max_body_size).await?;
     let slot = caller(host, &host.slots.browser).ok_or_else(|| {
         empty(Slot::Browser, StatusCode::SERVICE_UNAVAILABLE, "browser_slot_empty")
     })?;

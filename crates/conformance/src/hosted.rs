@@ -9,7 +9,7 @@ use anyhow::Context;
 use futures_util::FutureExt;
 use futures_util::future::join_all;
 use lf_base::Secret;
-use lf_call::path::CallPath;
+use lf_call::credentials::{self, Credentials};
 use lf_config::{ModuleSpec, Source};
 use lf_http::{Auth, AuthHeader, Endpoint};
 use lf_protocol::{Address, Manifest, display_duration};
@@ -26,7 +26,8 @@ use super::{Plan, Run, envelope};
 
 /// What the checks use of a host.
 pub struct HostParts<'a> {
-    pub calls: &'a CallPath,
+    pub credentials: &'a Credentials,
+    pub host_info: &'a HostInfo,
     pub supervisor: &'a Arc<Supervisor>,
 }
 
@@ -47,7 +48,7 @@ pub async fn check(
     for error in join_all(starts).await.into_iter().filter_map(Result::err) {
         (plan.note)(&error.to_string());
     }
-    let host_info = host.calls.host_info.clone();
+    let host_info = host.host_info.clone();
     let team = host_info.team.to_str()?.to_owned();
     let doors = Endpoint::new(host_info.host_url.parse().map_err(anyhow::Error::msg)?, None)?;
     let stand_in = StandIn::open(plan.host, &team, Some(doors))?;
@@ -155,7 +156,7 @@ async fn furnish(
     if manifest.credentials.is_empty() && plan.using.is_none() {
         return Ok(());
     }
-    match host.calls.credentials.choose(&instance, plan.using.as_deref()).await {
+    match credentials::choose(host.credentials, &instance, plan.using.as_deref()).await {
         Ok(carried) => {
             plan.mask.learn(&carried.secrets());
             wire.credential = Some(Value::deserialize(&*carried.to_wire())?).into();

@@ -6,7 +6,6 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use http::HeaderMap;
 use lf_call::dispatch::refusal;
 use lf_call::path::Caller;
 use lf_call::runs::is_free;
@@ -25,7 +24,7 @@ pub async fn call_model(slot: &Caller, params: &RawValue) -> Result<Box<RawValue
         usage: Option<Usage>,
     }
 
-    let result: Box<RawValue> = slot.ask(CallModel::NAME, &params).await?;
+    let result = slot.call(CallModel::NAME, params.to_owned()).await?;
     let Bill { cost, usage } =
         Bill::deserialize(&*result).map_err(|it| slot.invalid_result(CallModel::NAME, it))?;
     let cost = cost.unwrap_or_default();
@@ -54,5 +53,5 @@ pub async fn drive_browser(slot: &Caller, body: Bytes) -> Result<Bytes, Malforme
         let message = "LF_BROWSER_URL takes only the `browser.*` methods";
         return Ok(refusal(code::METHOD_NOT_IMPLEMENTED, message).to_answer().into());
     }
-    slot.path.call(&slot.module, body, slot.options.clone(), HeaderMap::new()).await
+    slot.forward(body).await
 }

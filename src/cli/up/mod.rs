@@ -92,7 +92,7 @@ async fn serve(
         host.start_all().await;
         service.started();
         output::announce(host, port, arg, args.detached);
-        let runs = Arc::clone(&host.calls.runs);
+        let runs = Arc::clone(&host.runs);
         let _sweeping = AbortOnDropHandle::new(tokio::spawn(async move { runs.sweep().await }));
         loop {
             // Any that came during the start or the last reload make one more reload.

@@ -6,7 +6,7 @@ use lf_api::connections::{
 };
 use lf_base::suggest;
 use lf_call::credentials::{
-    ACCESS_TOKEN, EXPIRES_AT, Fields, LONGEST_NAME, REFRESH_TOKEN, check_name,
+    ACCESS_TOKEN, EXPIRES_AT, Fields, MAX_NAME_LEN, REFRESH_TOKEN, check_name,
 };
 use lf_config::Entry;
 use lf_protocol::{CredentialKind, CredentialSpec};
@@ -63,13 +63,13 @@ impl Host {
         entry.fields = self.filled(&instance, name, spec, entry.fields, &answers)?;
         entry.default = default.unwrap_or(entry.default);
         check_tokens(spec, &entry.fields)?;
-        self.calls.credentials.amend(name, &before, &entry).await?;
+        self.credentials.update(name, &before, &entry).await?;
         self.described(name).await
     }
 
     pub async fn delete_connection(&self, name: &str) -> Result<Deleted, EntryError> {
-        let (credentials, _turn) = (&self.calls.credentials, self.desk.turn.lock().await);
-        if credentials.forget(name).await? {
+        let (credentials, _turn) = (&self.credentials, self.desk.turn.lock().await);
+        if credentials.delete(name).await? {
             return Ok(Deleted { remains: credentials.connection(name).await?.is_some() });
         }
         self.connection(name).await?;
@@ -100,7 +100,7 @@ impl Host {
         name: &str,
         entry: Entry,
     ) -> Result<Connection, EntryError> {
-        self.calls.credentials.keep(name, entry).await?;
+        self.credentials.save(name, entry).await?;
         self.described(name).await
     }
 
@@ -127,20 +127,20 @@ impl Host {
     }
 
     async fn described(&self, name: &str) -> Result<Connection, EntryError> {
-        let all = self.calls.credentials.list().await?;
+        let all = self.credentials.list().await?;
         all.into_iter().find(|it| it.name == name).ok_or_else(|| unknown(name, &[]))
     }
 
     async fn connection(&self, name: &str) -> Result<Entry, EntryError> {
-        match self.calls.credentials.connection(name).await? {
+        match self.credentials.connection(name).await? {
             Some(entry) => Ok(entry),
-            None => Err(unknown(name, &self.calls.credentials.list().await?)),
+            None => Err(unknown(name, &self.credentials.list().await?)),
         }
     }
 
     /// The connection that a new one of `module` would replace, if it may have this name at all.
     async fn replaceable(&self, name: &str, module: &str) -> Result<Option<Entry>, EntryError> {
-        match self.calls.credentials.connection(name).await? {
+        match self.credentials.connection(name).await? {
             Some(Entry { module: other, .. }) if other != module => Err(EntryError::Invalid(
                 format!("`{name}` is a connection of `{other}`; choose another with `--name`"),
             )),
@@ -212,7 +212,7 @@ fn check_tokens(spec: &CredentialSpec, fields: &Fields) -> Result<(), EntryError
 
 fn unknown(name: &str, all: &[Connection]) -> EntryError {
     let names: Vec<_> = all.iter().map(|it| it.name.as_str()).collect();
-    let name = &name[..name.floor_char_boundary(LONGEST_NAME)];
+    let name = &name[..name.floor_char_boundary(MAX_NAME_LEN)];
     EntryError::NotFound(format!(
         "there is no connection `{name}`; {}",
         suggest::hint(name, &names)

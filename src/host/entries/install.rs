@@ -34,7 +34,7 @@ const UNASKED: [&str; 7] = [
 impl Host {
     pub async fn install_form(&self, name: &str) -> Result<InstallForm, EntryError> {
         let module = self.connectable(name)?;
-        let stored = self.calls.credentials.install(name).await?;
+        let stored = self.credentials.install(name).await?;
         let ready = module.ready().await;
         let fields =
             questions(&module.spec(), ready.as_ref().ok().map(|it| &*it.manifest), &stored);
@@ -68,7 +68,7 @@ impl Host {
     ) -> Result<InstallForm, EntryError> {
         let (module, _turn) = (self.connectable(name)?, self.desk.turn.lock().await);
         let manifest = self.manifest_with(&module, &offer.fields).await?;
-        let fields = form::merged(self.calls.credentials.install(name).await?, &offer.fields);
+        let fields = form::merged(self.credentials.install(name).await?, &offer.fields);
         Ok(InstallForm {
             fields: questions(&module.spec(), Some(&manifest), &fields),
             unread: None,
@@ -83,7 +83,7 @@ impl Host {
         let (module, _turn) = (self.connectable(name)?, self.desk.turn.lock().await);
         let (spec, answers) = (module.spec(), offer.fields);
         let manifest = self.manifest_with(&module, &answers).await?;
-        let stored = self.calls.credentials.install(name).await?;
+        let stored = self.credentials.install(name).await?;
         let mut fields = form::merged(stored.clone(), &answers);
 
         let (questions, owner) = (questions(&spec, Some(&manifest), &fields), format!("`{name}`"));
@@ -143,7 +143,7 @@ impl Host {
         answers: &FormValues,
     ) -> Result<Manifest, EntryError> {
         let (spec, name) = (module.spec(), module.name());
-        let stored = self.calls.credentials.install(name).await?;
+        let stored = self.credentials.install(name).await?;
         let fields = form::merged(stored.clone(), answers);
         form::check_complete(&format!("`{name}`"), &questions(&spec, None, &fields))?;
         let offered = spec.with_stored(&fields).map_err(|why| unusable(name, &why.to_string()))?;
@@ -176,7 +176,7 @@ impl Host {
         spec: &ModuleSpec,
         mask: &Mask,
     ) -> anyhow::Result<Manifest> {
-        let team = self.calls.host_info.team.clone();
+        let team = self.host_info.team.clone();
         let mut endpoint = endpoint.with_header(HeaderName::from_static(TEAM_HEADER), team);
         if let Some(auth) = &spec.auth {
             endpoint = endpoint.with_auth(auth)?;
@@ -195,8 +195,7 @@ impl Host {
         old: Fields,
         new: Fields,
     ) -> Result<(), EntryError> {
-        let (credentials, name, state) =
-            (&self.calls.credentials, module.name(), module.view().state);
+        let (credentials, name, state) = (&self.credentials, module.name(), module.view().state);
         if old == new && state == State::Ready {
             return Ok(());
         }

@@ -7,7 +7,7 @@ use super::{Carried, Credentials, Record, unavailable};
 use crate::dispatch::refusal;
 
 /// No entry has a longer name, and a key of the store must hold it.
-pub const LONGEST_NAME: usize = 200;
+pub const MAX_NAME_LEN: usize = 200;
 
 impl Credentials {
     /// The connection that `using` names, else the module's only or default one. It may be stale.
@@ -59,7 +59,7 @@ impl Credentials {
     }
 
     pub(super) async fn named(&self, module: &str, name: &str) -> Result<Record, CallError> {
-        let name = &name[..name.floor_char_boundary(LONGEST_NAME + 1)];
+        let name = &name[..name.floor_char_boundary(MAX_NAME_LEN + 1)];
         if let (Some(record), _) = self.load(module, name).await.map_err(unavailable)? {
             return Ok(record);
         }

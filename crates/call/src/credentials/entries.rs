@@ -7,7 +7,7 @@ use lf_config::Entry;
 use lf_protocol::CallError;
 use serde::{Deserialize, Serialize};
 
-use super::choose::LONGEST_NAME;
+use super::choose::MAX_NAME_LEN;
 use super::record::exposed;
 use super::{CONNECTIONS, Credentials, Fields, Record, place, unavailable};
 
@@ -18,13 +18,13 @@ struct Install {
 }
 
 /// Whether a connection that is kept in the store may have this name.
-pub fn check_name(name: &str) -> Result<(), String> {
+pub fn check_name(name: &str) -> anyhow::Result<()> {
     let is_plain = |c: char| c.is_alphanumeric() || "_-.@+".contains(c);
-    match (1..=LONGEST_NAME).contains(&name.len()) && name.chars().all(is_plain) {
+    match (1..=MAX_NAME_LEN).contains(&name.len()) && name.chars().all(is_plain) {
         true => Ok(()),
-        false => {
-            Err(format!("a connection's name is up to {LONGEST_NAME} letters, digits and `_-.@+`"))
-        }
+        false => Err(anyhow::anyhow!(
+            "a connection's name is up to {MAX_NAME_LEN} letters, digits and `_-.@+`"
+        )),
     }
 }
 
@@ -61,17 +61,17 @@ impl Credentials {
     }
 
     /// For a hand-written name, this overrides the entry until the user changes that.
-    pub async fn keep(&self, name: &str, entry: Entry) -> Result<(), CallError> {
+    pub async fn save(&self, name: &str, entry: Entry) -> Result<(), CallError> {
         self.try_keep(name, &entry).await.map_err(unavailable)
     }
 
     /// Applies only what differs between the two, so that a refresh which crosses it is not undone.
-    pub async fn amend(&self, name: &str, before: &Entry, after: &Entry) -> Result<(), CallError> {
+    pub async fn update(&self, name: &str, before: &Entry, after: &Entry) -> Result<(), CallError> {
         self.try_amend(name, before, after).await.map_err(unavailable)
     }
 
     /// Deletes what the store has under `name`, and says whether it had anything.
-    pub async fn forget(&self, name: &str) -> Result<bool, CallError> {
+    pub async fn delete(&self, name: &str) -> Result<bool, CallError> {
         // Not by its connection: what overrode an entry that has since left the file is none.
         let kept = self.vault.read_all::<Record>(CONNECTIONS).await.map_err(unavailable)?;
         let mut had_any = false;
@@ -104,7 +104,7 @@ impl Credentials {
 
     async fn try_keep(&self, name: &str, entry: &Entry) -> anyhow::Result<()> {
         if self.written(&entry.module, name).is_none() {
-            check_name(name).map_err(anyhow::Error::msg)?;
+            check_name(name)?;
         }
         let all = self.load_all(None).await?;
         if let Some((owner, _)) = all.keys().find(|id| id.1 == name && id.0 != entry.module) {

@@ -17,7 +17,7 @@ const LAPSE: Duration = Duration::from_secs(10);
 const LOOK_AGAIN: Duration = Duration::from_millis(50);
 
 /// Runs `work` while holding the lease at `place`.
-pub async fn holding<T>(
+pub async fn with_lease<T>(
     vault: &Vault,
     place: &str,
     work: impl Future<Output = T>,

@@ -20,13 +20,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use carried::Carried;
-pub use choose::LONGEST_NAME;
+pub use choose::MAX_NAME_LEN;
 pub use entries::check_name;
-pub use lease::holding;
+pub use lease::with_lease;
 use lf_base::Secret;
 use lf_config::{Entry, KeySource};
 use lf_protocol::CallError;
 use lf_protocol::slots::Store;
+use lf_supervisor::Instance;
 use parking_lot::{Mutex, RwLock};
 use record::Record;
 pub use refresh::is_refusal;
@@ -50,23 +51,47 @@ pub struct Credentials {
     written: RwLock<BTreeMap<String, Entry>>,
     refreshing: Mutex<HashMap<Generation, Refreshing>>,
     tasks: TaskTracker,
-    max_body_size: usize,
+    max_body_size: std::sync::OnceLock<usize>,
+}
+
+pub struct Refresher(pub(crate) Arc<Credentials>);
+
+impl Refresher {
+    pub fn new(credentials: Arc<Credentials>, max_body_size: usize) -> Arc<Self> {
+        credentials.max_body_size.get_or_init(|| max_body_size);
+        Arc::new(Self(credentials))
+    }
+
+    pub async fn settled(&self) {
+        self.0.settled().await;
+    }
+}
+
+pub async fn choose(
+    credentials: &Credentials,
+    instance: &Instance,
+    using: Option<&str>,
+) -> Result<Carried, CallError> {
+    credentials.choose(instance, using).await
+}
+
+pub async fn resolve(
+    credentials: &Credentials,
+    instance: &Instance,
+    using: Option<&str>,
+) -> Result<ResolvedConnection, CallError> {
+    credentials.standing(instance, using).await
 }
 
 impl Credentials {
-    pub fn new(
-        store: Arc<dyn Store>,
-        key: KeySource,
-        written: BTreeMap<String, Entry>,
-        max_body_size: usize,
-    ) -> Self {
+    pub fn new(store: Arc<dyn Store>, key: KeySource, written: BTreeMap<String, Entry>) -> Self {
         let (refreshing, tasks) = Default::default();
         Self {
             vault: Vault::new(store, key),
             written: written.into(),
             refreshing,
             tasks,
-            max_body_size,
+            max_body_size: Default::default(),
         }
     }
 

@@ -50,18 +50,18 @@ pub enum GrantError {
 }
 
 impl App {
-    pub fn new(declared: &OAuth2, install: &Fields) -> Result<Self, String> {
+    pub fn new(declared: &OAuth2, install: &Fields) -> anyhow::Result<Self> {
         let field = |name| install.get(name).map(Secret::expose).filter(|value| !value.is_empty());
-        let client_id =
-            field("client_id").ok_or("its install has no `client_id`; run `lf connect`")?;
+        let client_id = field("client_id")
+            .ok_or_else(|| anyhow::anyhow!("its install has no `client_id`; run `lf connect`"))?;
         let token_url = field("oauth_token_url").unwrap_or(&declared.token_url);
         let token_url: Address =
-            token_url.parse().map_err(|error| format!("its token URL: {error}"))?;
+            token_url.parse().map_err(|error| anyhow::anyhow!("its token URL: {error}"))?;
         // A manifest must not be able to aim the host at a socket.
         if !token_url.is_confidential() || matches!(token_url.origin, Origin::Unix(_)) {
-            return Err(
-                "its token URL is neither HTTPS nor loopback, so no secret can go there".into()
-            );
+            return Err(anyhow::anyhow!(
+                "its token URL is neither HTTPS nor loopback, so no secret can go there"
+            ));
         }
         Ok(Self {
             authorize_url: field("oauth_authorize_url")

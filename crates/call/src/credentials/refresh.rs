@@ -87,7 +87,8 @@ impl Credentials {
                 (Arc::clone(self), Arc::clone(module), stale.clone(), generation.clone());
             let errand = self.tasks.spawn(async move {
                 let renewal = this.renew(&module, &stale);
-                let outcome = lease::holding(&this.vault, &format!("lease/{place}"), renewal).await;
+                let outcome =
+                    lease::with_lease(&this.vault, &format!("lease/{place}"), renewal).await;
                 this.refreshing.lock().remove(&generation);
                 outcome.map_err(unavailable)?
             });
@@ -178,7 +179,8 @@ impl Credentials {
         let standard = stale.spec.oauth2.as_ref().zip(stale.record.field(REFRESH_TOKEN));
         let (declared, token) =
             standard.ok_or_else(|| GrantError::Refused("it has no refresh token".into()))?;
-        let app = App::new(declared, &instance.spec.install).map_err(GrantError::Failed)?;
+        let app = App::new(declared, &instance.spec.install)
+            .map_err(|error| GrantError::Failed(error.to_string()))?;
         let mut changes = Fields::new();
         app.grant(&[("grant_type", REFRESH_TOKEN), (REFRESH_TOKEN, token.expose())])
             .await?
@@ -191,7 +193,8 @@ impl Credentials {
         dispatch_state.carry(stale.secrets());
         let request =
             Request { credential: Some(&credential), ..Request::new(METHOD, empty_params()) };
-        let delivery = dispatch(module, &request, &dispatch_state, self.max_body_size).await?;
+        let delivery =
+            dispatch(module, &request, &dispatch_state, *self.max_body_size.wait()).await?;
         let answer = delivery.answer(METHOD)?;
         let beside = answer
             .credential_update

@@ -18,7 +18,7 @@ use crate::dispatch::{refusal, unavailable};
 /// One module, called as one connection.
 #[derive(Clone)]
 pub struct Caller {
-    pub path: Arc<CallPath>,
+    path: Arc<CallPath>,
     pub module: Arc<Module>,
     pub options: Options,
 }
@@ -32,6 +32,24 @@ impl CallPath {
 }
 
 impl Caller {
+    pub fn with_options(self, options: Options) -> Self {
+        Self { options, ..self }
+    }
+
+    /// Calls `method` with params and a result that stay JSON text.
+    pub async fn call(
+        &self,
+        method: &str,
+        params: Box<RawValue>,
+    ) -> Result<Box<RawValue>, CallError> {
+        self.ask(method, &params).await
+    }
+
+    /// Passes on a request that arrived in an envelope, and returns the body of its answer.
+    pub async fn forward(&self, body: Bytes) -> Result<Bytes, lf_protocol::Malformed> {
+        self.path.forward(&self.module, body, self.options.clone(), HeaderMap::new()).await
+    }
+
     pub async fn typed<M: Method>(&self, params: &M) -> Result<M::Output, CallError> {
         self.ask(M::NAME, params).await
     }
@@ -56,7 +74,7 @@ impl Caller {
     }
 
     /// What the module says of itself, asked once for each connection until the module restarts.
-    pub async fn learn<M: Method>(&self, params: &M) -> Result<M::Output, CallError> {
+    pub async fn cached<M: Method>(&self, params: &M) -> Result<M::Output, CallError> {
         // What a recording holds must not depend on what the host happened to know already.
         let is_on_record = self.path.recorder.get().is_some() || self.module.spec().is_replay();
         if is_on_record && !self.options.is_internal {
@@ -79,7 +97,7 @@ impl Caller {
     }
 
     async fn send(&self, body: Bytes) -> Result<Bytes, CallError> {
-        let call = self.path.call(&self.module, body, self.options.clone(), HeaderMap::new());
+        let call = self.path.forward(&self.module, body, self.options.clone(), HeaderMap::new());
         call.await.map_err(|it| refusal(code::BAD_REQUEST, it))
     }
 

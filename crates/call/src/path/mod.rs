@@ -27,7 +27,7 @@ use steps::Call;
 use tally::Tally;
 use tokio::time::Instant;
 
-use crate::credentials::Credentials;
+use crate::credentials::{Credentials, Refresher};
 use crate::dispatch;
 use crate::dispatch::DispatchState;
 use crate::files::FileStore;
@@ -61,28 +61,66 @@ pub struct PublicUrl {
     pub is_guess: bool,
 }
 
-/// What every call shares.
-pub struct CallPath {
+pub struct CallPathParts {
     pub max_body_size: usize,
     pub credentials: Arc<Credentials>,
-    pub files: FileStore,
-    pub limits: Limits,
-    pub metrics: Metrics,
-    /// Unset in a host that does not listen.
-    pub public_url: OnceLock<PublicUrl>,
-    /// Set in a host that records.
-    pub recorder: OnceLock<Recorder>,
+    pub refresher: Arc<Refresher>,
+    pub files: Arc<FileStore>,
+    pub limits: Arc<Limits>,
+    pub metrics: Arc<Metrics>,
     pub runs: Arc<Runs>,
+    pub public_url: Arc<OnceLock<PublicUrl>>,
+    pub recorder: Arc<OnceLock<Recorder>>,
     pub host_info: HostInfo,
 }
 
+pub struct CallPath {
+    max_body_size: usize,
+    credentials: Arc<Credentials>,
+    refresher: Arc<Refresher>,
+    files: Arc<FileStore>,
+    limits: Arc<Limits>,
+    metrics: Arc<Metrics>,
+    runs: Arc<Runs>,
+    public_url: Arc<OnceLock<PublicUrl>>,
+    recorder: Arc<OnceLock<Recorder>>,
+    host_info: HostInfo,
+}
+
 impl CallPath {
+    pub fn new(parts: CallPathParts) -> Arc<Self> {
+        let CallPathParts {
+            max_body_size,
+            credentials,
+            refresher,
+            files,
+            limits,
+            metrics,
+            runs,
+            public_url,
+            recorder,
+            host_info,
+        } = parts;
+        Arc::new(Self {
+            max_body_size,
+            credentials,
+            refresher,
+            files,
+            limits,
+            metrics,
+            runs,
+            public_url,
+            recorder,
+            host_info,
+        })
+    }
+
     /// The body of the answer to the request in `body`, unless that is no envelope. `headers` go to
     /// the module with it.
     ///
     /// Dropping the future withdraws a call that is still waiting. One that has been sent runs on
     /// until it is answered or reaches `callTimeout`.
-    pub async fn call(
+    pub async fn forward(
         self: &Arc<Self>,
         module: &Arc<Module>,
         body: Bytes,

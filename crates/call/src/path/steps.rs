@@ -65,7 +65,7 @@ impl Call {
         if let Some(refused) = attempt.refused {
             // Boxed here and below, so that a call without a credential or limits stays small.
             let again = Box::pin(async {
-                self.path.credentials.refresh(&self.module, &refused).await?;
+                self.path.refresher.0.refresh(&self.module, &refused).await?;
                 self.attempt(&instance, &request).await
             });
             attempt = again.await.map_err(|error| CallError { dispatched: Some(true), ..error })?;

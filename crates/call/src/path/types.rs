@@ -19,7 +19,7 @@ impl Caller {
             let descriptor = self.describe(&entry.type_id, &entry.display_name).await?;
             Ok((entry, descriptor))
         };
-        let entries = self.learn(&ListEntryPoints {}).await?;
+        let entries = self.cached(&ListEntryPoints {}).await?;
         stream::iter(entries).map(describe).buffered(AT_ONCE).try_collect().await
     }
 
@@ -29,7 +29,7 @@ impl Caller {
             return Ok(Some(descriptor));
         }
         // A module should know a type by either name, but some know only their own id.
-        let entries = self.learn(&ListEntryPoints {}).await?;
+        let entries = self.cached(&ListEntryPoints {}).await?;
         match entries.iter().find(|it| it.display_name == name && it.type_id != name) {
             Some(entry) => self.describe(&entry.type_id, name).await,
             None => Ok(None),
@@ -41,7 +41,7 @@ impl Caller {
         type_id: &str,
         name: &str,
     ) -> Result<Option<TypeDescriptor>, CallError> {
-        let described = self.learn(&Describe { type_id: type_id.into() }).await;
+        let described = self.cached(&Describe { type_id: type_id.into() }).await;
         let is_silent = match &described {
             Ok(descriptor) => descriptor.is_none(),
             Err(error) => error.code == code::METHOD_NOT_IMPLEMENTED,
@@ -62,7 +62,7 @@ impl Caller {
         let (mut params, mut whole) =
             (EdgesFrom { position, cursor: None }, None::<TypeDescriptor>);
         for _ in 0..MAX_PAGES_OF_EDGES {
-            let Some(page) = self.learn(&params).await? else { return Ok(whole) };
+            let Some(page) = self.cached(&params).await? else { return Ok(whole) };
             let whole = match &mut whole {
                 Some(whole) => {
                     join(&mut whole.fields, page.descriptor.fields, |it| &it.field_id);

@@ -9,8 +9,8 @@ use lf_base::json;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-pub const WRITES: u32 = 3;
-pub const READS: [u32; 2] = [2, 3];
+pub const WRITE_VERSION: u32 = 3;
+pub const READ_VERSIONS: [u32; 2] = [2, 3];
 
 const KIT: &str = "host";
 const ENTRIES: [&str; 3] = ["run", "resume", "settleRace"];
@@ -57,7 +57,7 @@ impl Recording {
             Ending::Failure(failure) => (None, Some(failure)),
         };
         let (kit, entry, input) = (KIT.into(), ENTRIES[0].into(), json::object([]));
-        Self { kit, version: WRITES, entry, input, methods, requests, result, failure }
+        Self { kit, version: WRITE_VERSION, entry, input, methods, requests, result, failure }
     }
 
     pub fn ending(&self) -> Ending {
@@ -104,15 +104,15 @@ impl Recording {
             said("kit")
         );
         ensure!(
-            said("version").parse().is_ok_and(|version| READS.contains(&version)),
+            said("version").parse().is_ok_and(|version| READ_VERSIONS.contains(&version)),
             "host recording version {} is not supported; versions read: {} and {}",
             said("version"),
-            READS[0],
-            READS[1]
+            READ_VERSIONS[0],
+            READ_VERSIONS[1]
         );
         ensure!(
             said("entry") != format!("{CALLBACK_BODY:?}"),
-            "it records a callback body (`entry: {CALLBACK_BODY}`), which version {WRITES} retired; \
+            "it records a callback body (`entry: {CALLBACK_BODY}`), which version {WRITE_VERSION} retired; \
              record the run again"
         );
         let recording: Self = serde_path_to_error::deserialize(json)?;

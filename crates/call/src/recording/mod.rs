@@ -4,5 +4,5 @@ mod draft;
 mod format;
 mod recorder;
 
-pub use format::{Exchange, READS, Recording, WRITES};
+pub use format::{Exchange, READ_VERSIONS, Recording, WRITE_VERSION};
 pub use recorder::{RecordError, Recorder, Take};

@@ -120,6 +120,14 @@ impl Runs {
         let _ = written.await;
     }
 
+    /// Adds the lines of an answer's `cost` to `run`. A malformed `cost` adds nothing.
+    pub async fn add_cost(self: &Arc<Self>, run: &str, cost: &serde_json::value::RawValue) {
+        let mut spend = Spend::default();
+        if spend.add_cost(cost, &Default::default()).is_ok() {
+            self.add(run, &spend).await;
+        }
+    }
+
     /// Deletes old runs now, and again whenever one falls due. Never returns.
     pub async fn sweep(&self) {
         loop {

@@ -93,7 +93,7 @@ impl Slots {
     }
 
     /// Asks the store and the limiter something that changes nothing, and says why one did not answer.
-    pub async fn probe(&self) -> Result<(), String> {
+    pub async fn probe(&self) -> anyhow::Result<()> {
         let read =
             self.store.kv(KvCall { install: PROBE.into(), op: KvOp::Get { key: PROBE.into() } });
         let release = self.limiter.release(Release { permit: PROBE.into() });
@@ -102,8 +102,8 @@ impl Slots {
         for (slot, outcome) in
             [(Slot::Store, read.map(|it| it.map(drop))), (Slot::Limiter, release)]
         {
-            let outcome = outcome.map_err(|_| format!("the {slot} does not answer"))?;
-            outcome.map_err(|error| format!("the {slot} failed: {}", error.message))?;
+            let outcome = outcome.map_err(|_| anyhow!("the {slot} does not answer"))?;
+            outcome.map_err(|error| anyhow!("the {slot} failed: {}", error.message))?;
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ use lf_base::suggest::hint;
 use lf_base::{Secret, json};
 use lf_call::dispatch;
 use lf_call::dispatch::DispatchState;
-use lf_call::path::{Caller, Options, Redactor};
+use lf_call::path::{Options, Redactor};
 use lf_config::schema::{Issue, Strictness};
 use lf_config::{Action, Connector};
 use lf_protocol::{CallError, code, display_duration};
@@ -188,10 +188,9 @@ impl Execution {
             is_internal: false,
             redactor: Some(attempt.clone()),
         };
-        let caller = Caller { options, ..connectors.calls.caller(module, None) };
+        let caller = connectors.calls.caller(module, None).with_options(options);
         let params = if module.spec().is_replay() { attempt.args() } else { attempt.params() };
-        let result: Box<RawValue> =
-            caller.ask("invokeAction", &params).await.map_err(|it| self.read_error(it))?;
+        let result = caller.call("invokeAction", params).await.map_err(|it| self.read_error(it))?;
         self.output(&attempt.connected, result)
             .map_err(|it| Stop::Failed(Mishap::InvalidOutput, refusal(INVALID_OUTPUT, &it)))
     }

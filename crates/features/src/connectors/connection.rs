@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use lf_base::json::Object;
 use lf_base::{Secret, json};
-use lf_call::credentials::{Fields, ResolvedConnection};
+use lf_call::credentials::{self, Fields, ResolvedConnection};
 use lf_call::dispatch::{refusal, unavailable};
 use lf_config::schema::Issue;
 use lf_config::{AddressPart, AllowHosts, AuthScheme, ConnectionField, Connector, Overlay, field};
@@ -53,7 +53,7 @@ impl Connectors {
             None => module.ready().await.map_err(unavailable)?,
         };
         check_scheme(connector, &instance).map_err(|why| refusal(UNFIT, why))?;
-        let standing = self.calls.credentials.standing(&instance, using).await;
+        let standing = credentials::resolve(&self.credentials, &instance, using).await;
         let standing = standing.map_err(|error| match &*error.code {
             code::CREDENTIAL_MISSING => refusal(UNFIT, error.message),
             _ => error,

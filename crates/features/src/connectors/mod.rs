@@ -14,6 +14,7 @@ use std::sync::Arc;
 
 pub use compatibility::breaks;
 pub use connection::{Connected, OVERLAY, SCOPES, UNFIT, check_entry};
+use lf_call::credentials::Credentials;
 use lf_call::path::CallPath;
 use lf_config::{AllowHosts, Overlay, Project};
 use lf_supervisor::Supervisor;
@@ -21,6 +22,7 @@ use parking_lot::{Mutex, RwLock};
 
 pub struct Connectors {
     calls: Arc<CallPath>,
+    credentials: Arc<Credentials>,
     supervisor: Arc<Supervisor>,
     /// Where an overlay's path starts.
     root: PathBuf,
@@ -30,10 +32,22 @@ pub struct Connectors {
 }
 
 impl Connectors {
-    pub fn new(project: &Project, calls: Arc<CallPath>, supervisor: Arc<Supervisor>) -> Arc<Self> {
+    pub fn new(
+        project: &Project,
+        calls: Arc<CallPath>,
+        credentials: Arc<Credentials>,
+        supervisor: Arc<Supervisor>,
+    ) -> Arc<Self> {
         let (root, allow_hosts) =
             (project.location.root.clone(), project.allow_hosts.clone().into());
-        Arc::new(Self { calls, supervisor, root, allow_hosts, overlays: Mutex::default() })
+        Arc::new(Self {
+            calls,
+            credentials,
+            supervisor,
+            root,
+            allow_hosts,
+            overlays: Mutex::default(),
+        })
     }
 
     /// Takes on what a reload has read.

@@ -191,7 +191,7 @@ impl Events {
         if manifest.offers("listEventTypes") && !module.view().serving.is_empty() {
             let mut caller = self.calls.caller(module, listen.using.as_deref());
             caller.options.timeout = Some(PUSHER_PATIENCE);
-            match caller.learn(&ListEventTypes {}).await {
+            match caller.cached(&ListEventTypes {}).await {
                 Ok(types) => drop(self.event_types.lock().insert(source.clone(), types.into())),
                 Err(error) => tracing::warn!("listen `{}`: listEventTypes: {error}", listen.name),
             }

@@ -31,13 +31,14 @@ mod webhooks;
 mod worker;
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bells::Bells;
 use duty::Duty;
 pub use error::EventError;
-use lf_call::path::CallPath;
+use lf_call::credentials::Credentials;
+use lf_call::path::{CallPath, PublicUrl};
 use lf_config::Project;
 use lf_protocol::methods::EventType;
 use lf_protocol::slots::Store;
@@ -67,6 +68,8 @@ type Source = (String, Option<String>);
 pub struct Events {
     store: Arc<dyn Store>,
     calls: Arc<CallPath>,
+    credentials: Arc<Credentials>,
+    public_url: Arc<OnceLock<PublicUrl>>,
     connectors: Arc<Connectors>,
     records: Arc<Records>,
     supervisor: Arc<Supervisor>,
@@ -93,6 +96,8 @@ impl Events {
         project: &Project,
         store: Arc<dyn Store>,
         calls: Arc<CallPath>,
+        credentials: Arc<Credentials>,
+        public_url: Arc<OnceLock<PublicUrl>>,
         connectors: Arc<Connectors>,
         records: Arc<Records>,
         supervisor: Arc<Supervisor>,
@@ -100,6 +105,8 @@ impl Events {
         Arc::new(Self {
             store,
             calls,
+            credentials,
+            public_url,
             connectors,
             records,
             supervisor,

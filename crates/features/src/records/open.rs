@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::stream::{self, BoxStream, StreamExt};
+use lf_call::files::FileStore;
 use lf_call::path::{CallPath, Caller};
 use lf_http::{FetchError, fetch};
 use lf_protocol::methods::{FileRef, FileUrl, ResolveFileRef};
@@ -47,13 +48,14 @@ pub fn owner_of(file: &FileRef) -> Option<&str> {
 /// `module` is the owner of a ref that names none, and `using` the connection to ask it as.
 pub async fn open(
     calls: &Arc<CallPath>,
+    files: &FileStore,
     supervisor: &Supervisor,
     file: FileRef,
     module: Option<&str>,
     using: Option<&str>,
 ) -> Result<Opened, OpenError> {
     if source(&file, "store") == Some("document") {
-        return stored(calls, file).await;
+        return stored(files, file).await;
     }
     let owner = match owner_of(&file).or(module).map(|name| (name, supervisor.module(name))) {
         Some((_, Some(module))) => Some(calls.caller(&module, using)),
@@ -66,9 +68,9 @@ pub async fn open(
     served(owner, file).await
 }
 
-async fn stored(calls: &CallPath, file: FileRef) -> Result<Opened, OpenError> {
+async fn stored(files: &FileStore, file: FileRef) -> Result<Opened, OpenError> {
     let uri = source(&file, "objectUri").ok_or(OpenError::NotStored)?;
-    let bytes = calls.files.open(uri).await?.ok_or(OpenError::NotStored)?;
+    let bytes = files.open(uri).await?.ok_or(OpenError::NotStored)?;
     Ok(Opened {
         name: file.name,
         content_type: file.content_type,

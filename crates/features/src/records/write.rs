@@ -3,13 +3,11 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use lf_api::runs::Spend;
 use lf_api::writes::{Write, WriteOutcome, Written};
 use lf_base::json;
 use lf_base::json::Object;
 use lf_call::dispatch::refusal;
 use lf_call::path::Caller;
-use lf_call::runs::Accumulate;
 use lf_protocol::methods::Association;
 use lf_protocol::{CallError, code};
 use serde::Deserialize;
@@ -136,10 +134,7 @@ impl Records {
         let ruling: Ruling =
             ruling.map_err(|error| format!("the judge failed: {}", error.message))?;
         if let Some((run, cost)) = caller.options.run.as_ref().zip(ruling.cost) {
-            let mut spend = Spend::default();
-            if spend.add_cost(&cost, &Default::default()).is_ok() {
-                caller.path.runs.add(run, &spend).await;
-            }
+            self.runs.add_cost(run, &cost).await;
         }
         match (ruling.index, ruling.judge_unavailable.filter(|why| *why != false)) {
             (Some(index), _) if index >= count => {

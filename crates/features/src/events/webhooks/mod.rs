@@ -153,7 +153,7 @@ impl Events {
     fn url_of(&self, hook: &Webhook) -> String {
         let [provider, entry] =
             [hook.provider(), &hook.entry].map(|it| utf8_percent_encode(it, ESCAPED));
-        let base = self.calls.public_url.get().map_or("", |it| &it.url);
+        let base = self.public_url.get().map_or("", |it| &it.url);
         format!("{base}{}{provider}/{entry}", Webhook::PREFIX)
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
 use lf_base::Secret;
-use lf_call::credentials::{Opened, holding};
+use lf_call::credentials::{Opened, with_lease};
 use lf_call::dispatch::unavailable;
 use lf_protocol::methods::{CurrentSubscription, EnsureEventSubscription, RemoveEventSubscription};
 use lf_protocol::{CallError, Manifest, SecretIssuer};
@@ -62,7 +62,7 @@ impl Events {
         module: Arc<Module>,
         manifest: Arc<Manifest>,
     ) -> bool {
-        let (vault, name) = (self.calls.credentials.vault(), module.name());
+        let (vault, name) = (self.credentials.vault(), module.name());
         let work = async {
             if self.hooks_of(&module, &manifest).is_empty() && self.kept(&module).await?.is_empty()
             {
@@ -70,7 +70,7 @@ impl Events {
                 return Ok(true);
             }
             // One host at a time, so that the second finds what the first has registered.
-            holding(vault, &format!("subscribing/{name}"), self.reconcile(&module, &manifest))
+            with_lease(vault, &format!("subscribing/{name}"), self.reconcile(&module, &manifest))
                 .await?
         };
         work.await.unwrap_or_else(|error: anyhow::Error| {
@@ -83,7 +83,7 @@ impl Events {
 
     /// The key that a webhook's deliveries are signed with, if it has a usable one.
     pub(super) async fn key_of(&self, hook: &Webhook) -> anyhow::Result<Option<Secret>> {
-        let vault = self.calls.credentials.vault();
+        let vault = self.credentials.vault();
         if hook.manifest.offers("ensureEventSubscription")
             && let Some(kept) = vault.read::<Kept>(&place(&hook.name())).await?
             && let Some(secret) = kept.contents.secret
@@ -97,13 +97,13 @@ impl Events {
         let Some(field) = hook.secret_field() else { return Ok(None) };
         let key = match hook.module.spec().install_field(&field) {
             Some(written) => Some(written.clone()),
-            None => self.calls.credentials.install(hook.module.name()).await?.remove(&field),
+            None => self.credentials.install(hook.module.name()).await?.remove(&field),
         };
         Ok(key.filter(signature::is_usable))
     }
 
     async fn kept(&self, module: &Module) -> anyhow::Result<Vec<(String, Opened<Kept>)>> {
-        self.calls.credentials.vault().read_all(&place(&format!("{}/", module.name()))).await
+        self.credentials.vault().read_all(&place(&format!("{}/", module.name()))).await
     }
 
     async fn reconcile(
@@ -132,10 +132,10 @@ impl Events {
     }
 
     async fn ensure(&self, hook: &Webhook, current: Option<Opened<Kept>>) -> anyhow::Result<()> {
-        let (vault, url) = (self.calls.credentials.vault(), self.url_of(hook));
+        let (vault, url) = (self.credentials.vault(), self.url_of(hook));
         // A secret that is issued could not be kept without the key.
         vault.key().await?;
-        if self.calls.public_url.get().is_some_and(|it| it.is_guess) {
+        if self.public_url.get().is_some_and(|it| it.is_guess) {
             let module = hook.module.name();
             tracing::warn!(
                 "module `{module}` is told to deliver to {url}; if its provider cannot reach that, set `publicUrl`"
@@ -199,11 +199,7 @@ impl Events {
                 .await
                 .context("cannot withdraw the subscription")?;
         }
-        self.calls
-            .credentials
-            .vault()
-            .delete(&place(&format!("{}/{entry}", module.name())))
-            .await?;
+        self.credentials.vault().delete(&place(&format!("{}/{entry}", module.name()))).await?;
         Ok(())
     }
 
