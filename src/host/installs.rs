@@ -6,9 +6,9 @@ use anyhow::anyhow;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use lf_call::credentials::{Credentials, Fields};
+use lf_call::modules::Installs;
 use lf_config::ModuleSpec;
 use lf_protocol::Slot;
-use lf_supervisor::Installs;
 
 /// Empty at first, since the store that holds them may itself be a module of the supervisor's.
 #[derive(Clone, Default)]

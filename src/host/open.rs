@@ -9,6 +9,7 @@ use lf_call::credentials::{Credentials, Refresher};
 use lf_call::dispatch::ReadManifest;
 use lf_call::files::FileStore;
 use lf_call::limits::Limits;
+use lf_call::modules::{HostInfo, Supervisor};
 use lf_call::path::{CallPath, CallPathParts};
 use lf_call::runs::Runs;
 use lf_call::slots::{BundledStore, Slots};
@@ -20,8 +21,8 @@ use lf_features::records::Records;
 use lf_http::listen;
 use lf_http::tls::Identity;
 use lf_protocol::Slot;
+use lf_supervisor::Protected;
 use lf_supervisor::logs::LogBuffer;
-use lf_supervisor::{HostInfo, Protected, Supervisor};
 use tokio::time::Instant;
 
 use super::installs::StoredInstalls;

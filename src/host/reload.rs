@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use futures_util::future::{join, join_all};
 use lf_api::reload::Reloaded;
+use lf_call::modules::Module;
 use lf_config::{ModuleSpec, Project};
 use lf_discovery::Location;
-use lf_supervisor::Module;
 use lf_yaml::{Problem, Problems};
 
 use super::{CommandError, Host};

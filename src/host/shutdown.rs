@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use lf_supervisor::Module;
+use lf_call::modules::Module;
 use tokio::sync::SetOnce;
 use tokio::time::Instant;
 

@@ -2,8 +2,9 @@
 
 use lf_api::status::{ListenStatus, ModuleStatus, State, Status};
 use lf_call::metrics::{Backlog, Gauges, Totals};
+use lf_call::modules::Module;
 use lf_protocol::Kind;
-use lf_supervisor::{Module, sys};
+use lf_supervisor::sys;
 
 use super::Host;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use hyper::body::Incoming;
 use lf_call::dispatch;
-use lf_supervisor::Module;
+use lf_call::modules::Module;
 
 use super::refusal::Refused;
 use super::{body, routes, trace};

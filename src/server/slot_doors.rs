@@ -6,13 +6,13 @@ use axum::Json;
 use axum::response::{IntoResponse, Response};
 use http::{StatusCode, header};
 use hyper::body::Incoming;
+use lf_call::modules::Module;
 use lf_call::path::Caller;
 use lf_call::slots::ModuleSlot;
 use lf_features::services;
 use lf_protocol::methods::Method;
 use lf_protocol::slots::{CallModel, ReadOcr};
 use lf_protocol::{CallError, Slot, code};
-use lf_supervisor::Module;
 use serde_json::json;
 use serde_json::value::RawValue;
 

@@ -5,6 +5,7 @@ pub mod dispatch;
 pub mod files;
 pub mod limits;
 pub mod metrics;
+pub mod modules;
 pub mod path;
 pub mod recording;
 pub mod runs;

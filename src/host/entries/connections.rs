@@ -8,9 +8,9 @@ use lf_base::suggest;
 use lf_call::credentials::{
     ACCESS_TOKEN, EXPIRES_AT, Fields, MAX_NAME_LEN, REFRESH_TOKEN, check_name,
 };
+use lf_call::modules::Instance;
 use lf_config::Entry;
 use lf_protocol::{CredentialKind, CredentialSpec};
-use lf_supervisor::Instance;
 
 use super::{EntryError, form};
 use crate::host::Host;

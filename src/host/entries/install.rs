@@ -9,11 +9,11 @@ use lf_api::status::State;
 use lf_base::{Mask, Secret};
 use lf_call::credentials::Fields;
 use lf_call::dispatch::ReadManifest;
+use lf_call::modules::{Handshake, Module};
 use lf_config::{ModuleSpec, SlotBackend, Source};
 use lf_features::events::signature;
 use lf_http::Endpoint;
 use lf_protocol::{Kind, Manifest, SecretIssuer, Slot, TEAM_HEADER, display_duration};
-use lf_supervisor::{Handshake, Module};
 
 use super::{EntryError, form};
 use crate::host::{CommandError, Host};

@@ -5,8 +5,8 @@ mod form;
 mod install;
 mod sign_in;
 
+use lf_call::modules::ModuleError;
 use lf_protocol::CallError;
-use lf_supervisor::ModuleError;
 pub use sign_in::SIGN_IN_TIME;
 
 use super::CommandError;

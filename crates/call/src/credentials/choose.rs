@@ -1,10 +1,10 @@
 //! Which connection a call acts as.
 
 use lf_protocol::{CallError, code};
-use lf_supervisor::Instance;
 
 use super::{Carried, Credentials, Record, unavailable};
 use crate::dispatch::refusal;
+use crate::modules::Instance;
 
 /// No entry has a longer name, and a key of the store must hold it.
 pub const MAX_NAME_LEN: usize = 200;

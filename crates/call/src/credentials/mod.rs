@@ -27,7 +27,6 @@ use lf_base::Secret;
 use lf_config::{Entry, KeySource};
 use lf_protocol::CallError;
 use lf_protocol::slots::Store;
-use lf_supervisor::Instance;
 use parking_lot::{Mutex, RwLock};
 use record::Record;
 pub use refresh::is_refusal;
@@ -35,6 +34,8 @@ use refresh::{Generation, Refreshing};
 use serde_json::value::RawValue;
 pub use standing::ResolvedConnection;
 use tokio_util::task::TaskTracker;
+
+use crate::modules::Instance;
 pub use vault::{Opened, Vault};
 
 pub use self::vault::VERSION as VAULT_VERSION;

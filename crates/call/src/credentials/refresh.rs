@@ -8,7 +8,6 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use jiff::Timestamp;
 use lf_protocol::{CallError, Request, code, empty_params};
-use lf_supervisor::{Instance, Module};
 use tokio::time::timeout;
 
 use super::oauth::{App, GRANT_TIMEOUT, GrantError};
@@ -17,6 +16,7 @@ use super::{
     unavailable,
 };
 use crate::dispatch::{DispatchState, dispatch, refusal};
+use crate::modules::{Instance, Module};
 
 const METHOD: &str = "refreshCredential";
 /// How long a call waits for a refresh while the old token is still good.

@@ -1,10 +1,10 @@
 //! A connection as a whole, for those who need more of it than its credential.
 
 use lf_protocol::CallError;
-use lf_supervisor::Instance;
 
 use super::record::names;
 use super::{Credentials, Fields};
+use crate::modules::Instance;
 
 /// The fields of an install that mean something to `lf`, beside `outgoing_*`.
 const OWN_FIELDS: [&str; 6] = [

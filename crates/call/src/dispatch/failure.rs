@@ -8,9 +8,10 @@ use http::StatusCode;
 use lf_base::Mask;
 use lf_http::Reply;
 use lf_protocol::{CallError, Request, code, display_duration};
-use lf_supervisor::{Instance, logs};
+use lf_supervisor::logs;
 
 use super::DispatchState;
+use crate::modules::Instance;
 
 /// What an error quotes of a body that is no envelope.
 const EXCERPT: usize = 200;

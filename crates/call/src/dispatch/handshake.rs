@@ -9,11 +9,11 @@ use lf_base::Mask;
 use lf_config::{ModuleSpec, Source};
 use lf_http::{Connection, Endpoint};
 use lf_protocol::{Answer, CallError, Kind, Manifest, Request, empty_params};
-use lf_supervisor::{Handshake, Instance};
 use serde_json::value::RawValue;
 
 use super::failure::describe;
 use super::opening;
+use crate::modules::{Handshake, Instance};
 
 /// A manifest is held in memory for as long as its module runs.
 const MAX_ANSWER: usize = 4 * 1024 * 1024;

@@ -15,10 +15,11 @@ use lf_base::Secret;
 use lf_config::Source;
 use lf_http::{ExchangeError, Reply};
 use lf_protocol::{Answer, CallError, Request, Signature, code};
-use lf_supervisor::{Instance, Lease, Module};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::value::RawValue;
+
+use crate::modules::{Instance, Lease, Module};
 
 /// How many new connections may close before a byte is written, before the call gives up.
 const FRESH_ATTEMPTS: usize = 3;

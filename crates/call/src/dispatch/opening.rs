@@ -7,11 +7,11 @@ use lf_protocol::slots::{
     OpenGuard, OpenLimiter, OpenStore, STORE_VERSION, Settings, required_methods,
 };
 use lf_protocol::{Manifest, Request, Slot};
-use lf_supervisor::Instance;
 use serde::Deserialize;
 use serde_json::value::to_raw_value;
 
 use super::handshake::ask;
+use crate::modules::Instance;
 
 pub fn check_fit(slot: Slot, manifest: &Manifest) -> anyhow::Result<()> {
     if let Some(other) = manifest.slot.filter(|&other| other != slot) {

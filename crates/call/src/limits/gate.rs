@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lf_protocol::{CallError, code, display_duration};
-use lf_supervisor::Module;
 use tokio::sync::{Mutex, Semaphore, watch};
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::account::{Account, Permit, Verdict};
 use crate::dispatch::{refusal, unavailable};
+use crate::modules::Module;
 
 const MAX_WAITING: usize = 1024;
 /// A shorter wait is not worth waking the whole queue for: each learns of it in its turn.

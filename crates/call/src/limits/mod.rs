@@ -18,10 +18,11 @@ use gate::Gate;
 use lf_config::Source;
 use lf_protocol::slots::Limiter;
 use lf_protocol::{CallError, LimitScope};
-use lf_supervisor::{Instance, Module};
 use parking_lot::Mutex;
 use ticket::{Holder, Ticket, Tickets};
 use tokio::time::Instant;
+
+use crate::modules::{Instance, Module};
 
 pub struct Limits {
     counter: Counter,

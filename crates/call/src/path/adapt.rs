@@ -4,13 +4,13 @@ use futures_util::future::BoxFuture;
 use lf_base::json;
 use lf_base::json::Object;
 use lf_protocol::{CallError, Request, code};
-use lf_supervisor::Instance;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::{Call, Caller};
 use crate::dispatch;
 use crate::dispatch::refusal;
+use crate::modules::Instance;
 
 /// The params to send instead, if they have changed.
 type Adapted = Result<Option<Box<RawValue>>, CallError>;

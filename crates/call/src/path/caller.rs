@@ -7,13 +7,13 @@ use bytes::Bytes;
 use http::HeaderMap;
 use lf_protocol::methods::Method;
 use lf_protocol::{Answer, CallError, Request, code};
-use lf_supervisor::Module;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::{CallPath, Options};
 use crate::dispatch::{refusal, unavailable};
+use crate::modules::Module;
 
 /// One module, called as one connection.
 #[derive(Clone)]

@@ -18,7 +18,6 @@ use bytes::Bytes;
 pub use caller::Caller;
 use http::HeaderMap;
 use lf_protocol::Malformed;
-use lf_supervisor::{HostInfo, Module};
 use parking_lot::Mutex;
 pub use record::Redactor;
 use record::Witness;
@@ -33,6 +32,7 @@ use crate::dispatch::DispatchState;
 use crate::files::FileStore;
 use crate::limits::Limits;
 use crate::metrics::{Metrics, Outcome};
+use crate::modules::{HostInfo, Module};
 use crate::recording::Recorder;
 use crate::runs::Runs;
 

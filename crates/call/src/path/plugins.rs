@@ -7,7 +7,6 @@ use lf_base::json::Object;
 use lf_base::suggest::hint;
 use lf_protocol::methods::InlineFile;
 use lf_protocol::{CallError, Plugin, code};
-use lf_supervisor::Instance;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -15,6 +14,7 @@ use super::Call;
 use super::files::is_file;
 use crate::dispatch::{Delivery, refusal};
 use crate::files::ANY_TYPE;
+use crate::modules::Instance;
 
 impl Call {
     pub(super) async fn check_plugin(

@@ -7,7 +7,6 @@ use bytes::Bytes;
 use futures_util::future::join;
 use lf_protocol::methods::{InvokePlugin, Method};
 use lf_protocol::{Answer, CallError, Malformed, NO_SCOPE, Request, code};
-use lf_supervisor::{Instance, Module};
 use parking_lot::Mutex;
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::time::Instant;
@@ -19,6 +18,7 @@ use crate::dispatch;
 use crate::dispatch::{Delivery, DispatchState, dispatch, refusal};
 use crate::limits::Pass;
 use crate::metrics::{MODULE_ERROR, Outcome, Series};
+use crate::modules::{Instance, Module};
 
 /// One call, shared by its caller and by the task that finishes it if the caller leaves.
 pub struct Call {

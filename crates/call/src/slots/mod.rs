@@ -15,8 +15,9 @@ use lf_base::Secret;
 use lf_config::{Bundled, Project, SlotBackend, SlotFactory};
 use lf_protocol::slots::{Files, KvCall, KvOp, Limiter, LoopGuard, Release, Settings, Store};
 use lf_protocol::{CallError, Slot};
-use lf_supervisor::Supervisor;
 use tokio::time::timeout;
+
+use crate::modules::Supervisor;
 pub use wire::ModuleSlot;
 
 /// The name of no install, key or permit.

@@ -15,7 +15,6 @@ use lf_protocol::slots::{
     Release, STORE_VERSION, Settings, Store, Throttle,
 };
 use lf_protocol::{CallError, Request, code};
-use lf_supervisor::Module;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
@@ -23,6 +22,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::dispatch;
 use crate::dispatch::{Delivery, DispatchState, dispatch};
+use crate::modules::Module;
 
 /// Between attempts to reach a remote module, whose return no event announces.
 const FIRST_PAUSE: Duration = Duration::from_millis(25);

@@ -8,10 +8,10 @@ use lf_base::json::Object;
 use lf_base::{Secret, json};
 use lf_call::credentials::{self, Fields, ResolvedConnection};
 use lf_call::dispatch::{refusal, unavailable};
+use lf_call::modules::{Instance, Module};
 use lf_config::schema::Issue;
 use lf_config::{AddressPart, AllowHosts, AuthScheme, ConnectionField, Connector, Overlay, field};
 use lf_protocol::{CallError, code};
-use lf_supervisor::{Instance, Module};
 use serde_json::value::RawValue;
 
 use super::Connectors;

@@ -15,9 +15,9 @@ use std::sync::Arc;
 pub use compatibility::breaks;
 pub use connection::{Connected, OVERLAY, SCOPES, UNFIT, check_entry};
 use lf_call::credentials::Credentials;
+use lf_call::modules::Supervisor;
 use lf_call::path::CallPath;
 use lf_config::{AllowHosts, Overlay, Project};
-use lf_supervisor::Supervisor;
 use parking_lot::{Mutex, RwLock};
 
 pub struct Connectors {

@@ -7,12 +7,12 @@ use std::time::Duration;
 use lf_api::catalog::TriggerKind;
 use lf_api::push::Event;
 use lf_base::json;
+use lf_call::modules::Module;
 use lf_config::Listen;
 use lf_protocol::Manifest;
 use lf_protocol::methods::{EventType, ListEventTypes};
 use lf_protocol::slots::queue::{Commit, Committed, ItemState, Push, Wake};
 use lf_protocol::slots::same_json;
-use lf_supervisor::Module;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::duty::Duty;

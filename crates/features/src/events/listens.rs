@@ -6,9 +6,9 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 use lf_api::catalog::TriggerKind;
 use lf_base::suggest::hint;
+use lf_call::modules::Module;
 use lf_config::{Deliveries, Fire, Listen, Project};
 use lf_protocol::{ListenFormat, Manifest};
-use lf_supervisor::Module;
 use serde_json::Value;
 
 use super::Events;

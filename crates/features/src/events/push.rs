@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use lf_call::modules::Module;
 use lf_config::Listen;
 use lf_protocol::slots::queue::{Commit, ItemState};
-use lf_supervisor::Module;
 
 use super::intake::{PUSHER_PATIENCE, Way, wakes};
 use super::{EventError, Events};

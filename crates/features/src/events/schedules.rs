@@ -10,11 +10,11 @@ use jiff::Timestamp;
 use lf_api::catalog::TriggerKind;
 use lf_base::json;
 use lf_base::json::Object;
+use lf_call::modules::Module;
 use lf_config::{CronSchedule, Listen, ListenTrigger};
 use lf_protocol::Manifest;
 use lf_protocol::methods::{Fields, RunPeriodic};
 use lf_protocol::slots::queue::{Commit, Item, Push, Wake};
-use lf_supervisor::Module;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 

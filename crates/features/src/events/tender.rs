@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use lf_api::status::State;
+use lf_call::modules::Module;
 use lf_config::Fire;
-use lf_supervisor::Module;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;

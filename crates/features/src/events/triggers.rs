@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use lf_base::json;
 use lf_call::dispatch::refusal;
+use lf_call::modules::Module;
 use lf_config::schema::{Issue, Strictness};
 use lf_config::{Listen, ListenTrigger, Overlay};
 use lf_protocol::{CallError, Manifest};
-use lf_supervisor::Module;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::value::RawValue;

@@ -7,11 +7,11 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::stream::{self, BoxStream, StreamExt};
 use lf_call::files::FileStore;
+use lf_call::modules::Supervisor;
 use lf_call::path::{CallPath, Caller};
 use lf_http::{FetchError, fetch};
 use lf_protocol::methods::{FileRef, FileUrl, ResolveFileRef};
 use lf_protocol::{CallError, code};
-use lf_supervisor::Supervisor;
 
 /// For a URL with no owner, whose `callTimeout` would say.
 const PATIENCE: Duration = Duration::from_secs(60);

@@ -13,10 +13,10 @@ use lf_api::push::Event;
 use lf_base::json;
 use lf_base::json::Object;
 use lf_base::suggest::hint;
+use lf_call::modules::Module;
 use lf_config::schema::{Field, Issue, Type};
 use lf_config::{Listen, ListenTrigger};
 use lf_protocol::slots::queue::{Commit, Item, ItemState, ListItems, MAX_ITEMS, Push, Wake};
-use lf_supervisor::Module;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 

@@ -7,9 +7,9 @@ use anyhow::{Context, anyhow};
 use lf_base::Secret;
 use lf_call::credentials::{Opened, with_lease};
 use lf_call::dispatch::unavailable;
+use lf_call::modules::Module;
 use lf_protocol::methods::{CurrentSubscription, EnsureEventSubscription, RemoveEventSubscription};
 use lf_protocol::{CallError, Manifest, SecretIssuer};
-use lf_supervisor::Module;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
