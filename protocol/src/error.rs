@@ -46,6 +46,7 @@ pub mod code {
 /// The `error` of an answer that says `ok: false`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{code}: {message}")]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct CallError {
     /// A word for programs to match; see [`code`].
     pub code: String,

@@ -29,10 +29,10 @@ pub async fn run(project: &ProjectArg, args: &Args) -> anyhow::Result<()> {
     if args.json {
         ui::print_json(&reloaded)?;
     } else {
-        for (verb, name) in reloaded.deeds() {
+        for (verb, name) in reloaded.changes() {
             ui::print(format_args!("{}{verb}{} {name}", ui::GOOD, anstyle::Reset))?;
         }
-        if reloaded.deeds().next().is_none() && reloaded.failures.is_empty() {
+        if reloaded.changes().next().is_none() && reloaded.failures.is_empty() {
             ui::print("no module has changed")?;
         }
     }

@@ -171,10 +171,10 @@ struct Change {
 }
 
 fn log(reloaded: &Reloaded) {
-    reloaded.deeds().for_each(|(verb, name)| tracing::info!("reload: {verb} `{name}`"));
+    reloaded.changes().for_each(|(verb, name)| tracing::info!("reload: {verb} `{name}`"));
     reloaded.warnings().for_each(|warning| tracing::warn!("reload: {warning}"));
     reloaded.failures.iter().for_each(|failure| tracing::error!("reload: {failure}"));
-    if reloaded.deeds().next().is_none() && reloaded.failures.is_empty() {
+    if reloaded.changes().next().is_none() && reloaded.failures.is_empty() {
         tracing::info!("reload: no module has changed");
     }
 }

@@ -8,11 +8,10 @@ use axum::extract::State;
 use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use http::{StatusCode, Uri, header};
-use lf_api::logs::LogPage;
+use lf_api::logs::{LogPage, LogQuery};
 use lf_api::reload::Reloaded;
 use lf_api::status::{ModuleStatus, Status};
 use lf_config::Description;
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::refusal::Refused;
@@ -92,22 +91,11 @@ async fn shut_down(host: Shared) -> (StatusCode, Json<Value>) {
     (StatusCode::ACCEPTED, Json(json!({})))
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct LogQuery {
-    module: Option<String>,
-    lines: Option<usize>,
-    #[serde(default)]
-    after: u64,
-    #[serde(default, deserialize_with = "lf_api::wire::optional_duration")]
-    wait: Option<Duration>,
-}
-
 async fn logs(host: Shared, uri: Uri) -> Answer<LogPage> {
-    let LogQuery { module, lines, after, wait } = query(&uri)?;
+    let LogQuery { module, lines, after, wait, .. } = query(&uri)?;
     let (module, log_buffer) = (module.as_deref(), &host.log_buffer);
     module.map(|name| host.module(name)).transpose()?;
-    if let Some(wait) = wait {
+    if !wait.is_zero() {
         let _ = tokio::time::timeout(wait.min(LONGEST_WAIT), log_buffer.wait(module, after)).await;
     }
     let next = log_buffer.last_seq();

@@ -1,7 +1,6 @@
 //! The routes by which an application gets its receipts and makes its awaits.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::Json;
 use axum::body::Body;
@@ -101,15 +100,8 @@ async fn begin_await(host: Shared, body: Body) -> Answer<Await> {
 }
 
 async fn watch_await(host: Shared, Segment(id): Segment, uri: Uri) -> Answer<Await> {
-    #[derive(Deserialize)]
-    #[serde(deny_unknown_fields)]
-    struct Patience {
-        #[serde(default, deserialize_with = "lf_api::wire::optional_duration")]
-        wait: Option<Duration>,
-    }
-
-    let Patience { wait } = query(&uri)?;
-    Ok(Json(host.events.watch_await(&id, wait.unwrap_or_default()).await?))
+    let lf_api::awaits::AwaitQuery { wait } = query(&uri)?;
+    Ok(Json(host.events.watch_await(&id, wait).await?))
 }
 
 async fn cancel_await(host: Shared, Segment(id): Segment) -> Answer<Await> {

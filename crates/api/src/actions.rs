@@ -1,4 +1,4 @@
-//! An action as an application asks for it, and how it is told that it ended.
+//! A request to run a connector's action, and its outcome.
 
 use std::time::Duration;
 
@@ -8,32 +8,36 @@ use serde_json::value::RawValue;
 
 /// What to run an action with.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields, expecting = "an object")]
 #[cfg_attr(not(feature = "host"), non_exhaustive)]
 pub struct ActionRequest {
-    /// An object of its arguments. None is `{}`.
+    /// The action's arguments, as an object. The default is `{}`.
+    #[cfg_attr(feature = "host", schemars(with = "Option<crate::schemas::Object>"))]
     pub input: Option<Box<RawValue>>,
     /// The connection to act as.
     pub using: Option<String>,
-    /// Under which a keyed action takes effect only once. Without it, one is made up.
+    /// A keyed action takes effect only once for each key. By default a key is generated.
     pub idempotency_key: Option<String>,
-    /// Whether nothing may be changed.
+    /// If true, the action must change nothing.
     pub dry_run: bool,
-    /// For each attempt, if that is less than `callTimeout`.
-    #[serde(with = "crate::wire::json_duration")]
+    /// The time allowed for each attempt, if that is less than `callTimeout`.
+    #[serde(with = "crate::time_formats::json_duration")]
+    #[cfg_attr(feature = "host", schemars(with = "Option<crate::schemas::Duration>"))]
     pub timeout: Option<Duration>,
-    /// The run that it is part of.
+    /// The run that the action is part of.
     pub run: Option<String>,
-    /// What the module is told that this step is called. By default, the action's full name.
+    /// The step name that the module is given. By default, the action's full name.
     pub step: Option<String>,
 }
 
 /// How an action ended.
 #[derive(Clone, Debug, Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[cfg_attr(not(feature = "host"), non_exhaustive)]
 pub struct ActionOutcome {
-    /// Whether it took effect.
+    /// Whether the action took effect.
     pub status: ActionStatus,
     /// The result of a success, if the action declares one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -41,54 +45,63 @@ pub struct ActionOutcome {
     /// The connector's code for a failure or an ambiguity, or a reserved one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub code: Option<String>,
-    /// What kind of error that is.
+    /// Whether the error is worth a retry.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub class: Option<ErrorClass>,
     /// What went wrong, for people.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
-    /// Whatever else is known of it.
+    /// Any further data about the error.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub details: Option<Box<Value>>,
-    /// The key that was made up for a keyed action that did not succeed. With it, asking again is safe.
+    /// The key generated for a keyed action that did not succeed. A retry with this key is safe.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub idempotency_key: Option<String>,
-    /// How often it was tried.
+    /// How many times the action was tried.
     pub attempts: u32,
 }
 
 /// Whether an action took effect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[cfg_attr(not(feature = "host"), non_exhaustive)]
 pub enum ActionStatus {
-    /// It did.
+    /// The action succeeded.
     Success,
-    /// It did not give what was asked for, and there is no doubt about that.
+    /// The action certainly failed.
     Failure,
-    /// There is no telling.
+    /// The action may or may not have taken effect.
     Ambiguous,
-    /// It is a write that cannot take part in a dry run, and was not sent.
+    /// The action is a write that cannot take part in a dry run, and was not sent.
     Suppressed,
 }
 
 impl ActionOutcome {
     #[doc(hidden)]
     pub fn new(status: ActionStatus, attempts: u32) -> Self {
-        let (output, code, class, message, details, idempotency_key) = Default::default();
-        Self { status, output, code, class, message, details, idempotency_key, attempts }
+        Self { status, output: None, code: None, class: None, message: None, details: None, idempotency_key: None, attempts }
     }
 }
 
-/// What an action's error says of trying again.
+/// Whether a failed action is worth a retry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[cfg_attr(not(feature = "host"), non_exhaustive)]
 pub enum ErrorClass {
-    /// It took no effect, and may succeed another time.
+    /// The action took no effect, and may succeed another time.
     Retryable,
-    /// It would fail again.
+    /// The action would fail again.
     Fatal,
-    /// There is no telling whether it took effect.
+    /// The action may or may not have taken effect.
     Unknown,
+}
+
+#[derive(Deserialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct ActionQuery {
+    /// The run that the action is part of, unless the body names one.
+    pub run: Option<String>,
 }

@@ -1,12 +1,13 @@
-//! An await, as an application asks for it and as it is told of it.
+//! A request to wait for a record or an event, and the state of that await.
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-/// A wait for a record to arrive along an edge of another, or for an event of a connector's trigger.
+/// A wait for a record to arrive along another's edge, or for an event of a connector's trigger.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "an object")]
 #[cfg_attr(not(feature = "host"), non_exhaustive)]
 pub struct AwaitRequest {
@@ -27,17 +28,20 @@ pub struct AwaitRequest {
     /// The data that the record was returned with.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub head_data: Option<Box<RawValue>>,
-    /// An object of field names, and the values that a landing's must equal.
+    /// An object of field names and the values that the arriving record must have.
     #[serde(default, rename = "where", skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "host", schemars(with = "Option<crate::schemas::Object>"))]
     pub filter: Option<Box<RawValue>>,
-    /// In place of a record and its edge: the trigger's name.
+    /// The name of the trigger to wait for, in place of a record and an edge.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub trigger: Option<String>,
-    /// An object of the trigger's `correlate_on` fields, and the values that an event's must equal.
+    /// An object of the trigger's `correlate_on` fields and the values that the event must have.
     #[serde(default, rename = "match", skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "host", schemars(with = "Option<crate::schemas::Object>"))]
     pub matching: Option<Box<RawValue>>,
-    /// How long to wait. Without one, for ever.
-    #[serde(default, with = "crate::wire::json_duration", skip_serializing_if = "Option::is_none")]
+    /// How long to wait. By default there is no limit.
+    #[serde(default, with = "crate::time_formats::json_duration", skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "host", schemars(with = "Option<crate::schemas::Duration>"))]
     pub timeout: Option<Duration>,
 }
 
@@ -53,38 +57,51 @@ impl AwaitRequest {
     }
 }
 
-/// How an await stands.
+/// The state of an await.
 #[derive(Clone, Debug, Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 #[cfg_attr(not(feature = "host"), non_exhaustive)]
 pub struct Await {
-    /// What it is looked up and cancelled by.
+    /// The id by which to look up or cancel the await.
     pub id: String,
-    /// Whether it has ended, and how.
+    /// Whether the await has ended, and how.
     pub status: AwaitState,
-    /// What arrived: `{recordId, recordType?, fields}`, as the module gave it, or a trigger's payload.
+    /// What arrived: the module's `{recordId, recordType?, fields}`, or a trigger's payload.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "host", schemars(with = "Option<crate::schemas::Object>"))]
     pub landing: Option<Box<RawValue>>,
-    /// Why it failed; or, while it is pending, why the module could not be asked.
+    /// Why the await failed or, while it is pending, why the module could not be asked.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
 }
 
 /// Whether an await has ended, and how.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 #[cfg_attr(not(feature = "host"), non_exhaustive)]
 pub enum AwaitState {
-    /// Nothing that suits has arrived yet.
+    /// Nothing that matches has arrived yet.
     #[default]
     Pending,
-    /// Something has.
+    /// A matching record or event has arrived.
     Landed,
-    /// Nothing ever will.
+    /// Nothing will ever arrive.
     Empty,
-    /// Nothing did in time.
+    /// Nothing arrived in time.
     TimedOut,
-    /// It was cancelled.
+    /// The await was cancelled.
     Cancelled,
-    /// The module refused it, or broke the protocol.
+    /// The module refused the await, or broke the protocol.
     Failed,
+}
+
+#[derive(Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct AwaitQuery {
+    /// How long to wait for the await to end, up to a minute.
+    #[serde(default, with = "crate::time_formats::query_duration")]
+    #[cfg_attr(feature = "host", schemars(with = "String"))]
+    pub wait: Duration,
 }

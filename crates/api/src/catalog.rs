@@ -5,151 +5,163 @@ use lf_protocol::{Kind, PluginSpec};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// What a module has, with the protocol's defaults filled in.
+/// What a module offers, with the protocol's defaults filled in.
 #[derive(Clone, Debug, Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[cfg_attr(not(feature = "host"), non_exhaustive)]
 pub struct Catalog {
     /// The module's name.
     pub module: String,
-    /// What it is.
+    /// The kind of module.
     pub kind: Kind,
     /// The name that people see.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub display_name: Option<String>,
-    /// A sentence or two about it.
+    /// A sentence or two about the module.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub description: Option<String>,
-    /// Its record types.
+    /// The module's record types.
     pub types: Vec<CatalogType>,
-    /// Its plugins.
+    /// The module's plugins.
     pub plugins: Vec<CatalogPlugin>,
     /// The events that a listen may select.
     pub events: Vec<String>,
-    /// Its connector's actions.
+    /// The actions of the module's connector.
     pub actions: Vec<CatalogAction>,
-    /// Its connector's triggers.
+    /// The triggers of the module's connector.
     pub triggers: Vec<CatalogTrigger>,
 }
 
 /// One record type.
 #[derive(Clone, Debug, Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[cfg_attr(not(feature = "host"), non_exhaustive)]
 pub struct CatalogType {
-    /// The module's own id for it.
+    /// The module's own id for the type.
     pub type_id: String,
-    /// The name that calls know it by.
+    /// The name that calls use for the type.
     pub display_name: String,
-    /// What one is.
+    /// What a record of this type is.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub description: Option<String>,
-    /// Whether they may be listed from the root.
+    /// Whether records may be listed from the root.
     pub readable: bool,
-    /// Whether one may be created.
+    /// Whether a record may be created.
     pub writable: bool,
     /// Whether events are delivered as this type.
     pub fires: bool,
-    /// Whether one may be deleted.
+    /// Whether a record may be deleted.
     pub deletable: bool,
-    /// Its values, but for those of a kind that the protocol does not know.
+    /// The type's fields, except those of a kind that the protocol does not know.
+    #[cfg_attr(feature = "host", schemars(with = "Vec<crate::schemas::Object>"))]
     pub fields: Vec<FieldDescriptor>,
-    /// Its edges.
+    /// The type's edges to other records.
+    #[cfg_attr(feature = "host", schemars(with = "Vec<crate::schemas::Object>"))]
     pub edges: Vec<Reference>,
 }
 
 /// One plugin.
 #[derive(Clone, Debug, Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[cfg_attr(not(feature = "host"), non_exhaustive)]
 pub struct CatalogPlugin {
-    /// Its registered name.
+    /// The plugin's registered name.
     pub name: String,
-    /// The other name that it may be called by.
+    /// The name in camel case, which a call may also use.
     pub camel_name: String,
-    /// The tag of its package.
+    /// The tag of the plugin's package.
     pub package: String,
-    /// What it takes and gives.
+    /// What the plugin takes and returns.
+    #[cfg_attr(feature = "host", schemars(with = "crate::schemas::Object"))]
     pub spec: PluginSpec,
 }
 
 /// One action of a module's connector.
 #[derive(Clone, Debug, Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 #[cfg_attr(not(feature = "host"), non_exhaustive)]
 pub struct CatalogAction {
-    /// What it is run by: `connector.action`.
+    /// The action's full name: `connector.action`.
     pub name: String,
-    /// Whether it changes anything.
+    /// Whether the action changes anything.
     pub effects: Effects,
-    /// Whether it may be sent twice.
+    /// Whether the action may be sent twice.
     pub idempotency: Idempotency,
-    /// What a caller may give, which is never the field that takes the idempotency key.
+    /// The fields that a caller may give. The field that takes the idempotency key is left out.
     pub input: Vec<CatalogField>,
-    /// The declared fields of its result.
+    /// The declared fields of the action's result.
     pub output: Vec<CatalogField>,
 }
 
 /// One trigger of a module's connector.
 #[derive(Clone, Debug, Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[cfg_attr(not(feature = "host"), non_exhaustive)]
 pub struct CatalogTrigger {
-    /// What a listen or an await names.
+    /// The name by which a listen or an await selects the trigger.
     pub name: String,
-    /// How its events come.
+    /// Where the trigger's events come from.
     pub kind: TriggerKind,
-    /// A listen's `config`.
+    /// The fields of a listen's `config`.
     pub input: Vec<CatalogField>,
-    /// The declared fields of its payload.
+    /// The declared fields of an event's payload.
     pub output: Vec<CatalogField>,
-    /// Those that an await may match on.
+    /// The payload's fields that an await may match on.
     pub correlate_on: Vec<String>,
 }
 
 /// One field of an action or a trigger.
 #[derive(Clone, Debug, Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 #[cfg_attr(not(feature = "host"), non_exhaustive)]
 pub struct CatalogField {
-    /// Its key.
+    /// The field's key.
     pub name: String,
-    /// As the manifest spells it, such as `list[string]`.
+    /// The type as the manifest spells it, such as `list[string]`.
     pub r#type: String,
-    /// Whether it is always there.
+    /// Whether the field is always present.
     pub required: bool,
-    /// What it is when it is left out, unless it is sensitive.
+    /// The default value, unless the field is sensitive.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub default: Option<Value>,
-    /// What it is for.
+    /// What the field is for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub description: Option<String>,
 }
 
-/// What sending an action twice does, in order of the promise's strength.
+/// What sending an action twice does, from the weakest guarantee to the strongest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[cfg_attr(not(feature = "host"), non_exhaustive)]
 pub enum Idempotency {
-    /// It may take effect twice.
+    /// The action may take effect twice.
     None,
-    /// With the same key, it takes effect once.
+    /// The action takes effect once for each key.
     Keyed,
-    /// It takes effect once.
+    /// The action takes effect once.
     Inherent,
 }
 
 /// Whether an action changes the system that it calls.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[cfg_attr(not(feature = "host"), non_exhaustive)]
 pub enum Effects {
-    /// It does not.
+    /// The action changes nothing.
     Read,
-    /// It may.
+    /// The action may make changes.
     Write,
 }
 
-/// How a trigger's events come.
+/// Where a trigger's events come from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[cfg_attr(not(feature = "host"), non_exhaustive)]
 pub enum TriggerKind {

@@ -8,89 +8,98 @@ use serde::{Deserialize, Serialize};
 
 /// A connection, without its values.
 #[derive(Clone, Debug, Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[cfg_attr(not(feature = "host"), non_exhaustive)]
 pub struct Connection {
-    /// What `using` calls it.
+    /// The name to give as `using`.
     pub name: String,
-    /// The module that it is bound to.
+    /// The module that the connection belongs to.
     pub module: String,
-    /// The declared credential that it fills, unless it is an install too and names none.
+    /// The declared credential that it fills. Null for an install's entry that names none.
     pub credential: Option<String>,
-    /// Whether a call without `using` takes it.
+    /// Whether a call without `using` takes this connection.
     pub default: bool,
-    /// Where it comes from.
+    /// Where the connection is kept.
     pub source: Source,
-    /// Whether it can be used, as far as `lf` knows.
+    /// Whether the connection can be used, as far as `lf` knows.
     pub health: Health,
-    /// When its access token expires.
+    /// When the access token expires.
+    #[cfg_attr(feature = "host", schemars(with = "Option<String>", extend("format" = "date-time")))]
     pub expires_at: Option<Timestamp>,
-    /// The names of its fields.
+    /// The names of the connection's fields.
     pub fields: Vec<String>,
 }
 
-/// Where a [`Connection`] comes from.
+/// Where a connection or a field's value is kept.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[cfg_attr(not(feature = "host"), non_exhaustive)]
 pub enum Source {
-    /// The secrets file or the environment, though the store may hold newer tokens for it.
+    /// The secrets file or the environment, though the store may hold newer tokens.
     File,
     /// The store.
     Store,
 }
 
-/// Whether a [`Connection`] can be used.
+/// Whether a connection can be used.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[cfg_attr(not(feature = "host"), non_exhaustive)]
 pub enum Health {
-    /// Nothing is known against it.
+    /// No problem is known.
     Ok,
-    /// Its access token has expired. The next call refreshes it, if it can.
+    /// The access token has expired. The next call tries to refresh it.
     Expired,
-    /// The provider has refused to refresh it, so someone must sign in again.
+    /// The provider has refused a refresh, so someone must sign in again.
     Refused,
 }
 
 #[derive(Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 pub struct Connections {
     pub connections: Vec<Connection>,
 }
 
 /// Which of a module's credentials is meant, and for which entry.
 #[derive(Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct CredentialQuery {
-    /// By default the entry's, else the only one.
+    /// The credential's name. By default the entry's credential, or else the module's only one.
     pub credential: Option<String>,
-    /// By default the credential's name.
+    /// The connection's name. By default the credential's name.
     pub entry: Option<String>,
 }
 
 #[derive(Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 pub struct CredentialForm {
     pub entry: String,
-    /// Whether there is such a connection already.
+    /// Whether a connection of this name exists already.
     pub exists: bool,
     pub credential: String,
     pub kind: CredentialKind,
-    /// Without an OAuth 2 credential's tokens.
+    /// The fields to ask for. An OAuth 2 credential's tokens are not among them.
     pub fields: Vec<FormField>,
 }
 
 #[derive(Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct NewConnection {
     pub module: String,
     pub credential: Option<String>,
-    /// By default as it is for the connection that this replaces.
+    /// Whether this is the default connection. If absent, a replaced connection's setting stays.
     pub default: Option<bool>,
     #[serde(default)]
     pub fields: FormValues,
 }
 
 #[derive(Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct ConnectionUpdate {
     pub default: Option<bool>,
@@ -99,12 +108,14 @@ pub struct ConnectionUpdate {
 }
 
 #[derive(Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 pub struct Deleted {
-    /// Whether a hand-written entry of that name is left.
+    /// Whether the secrets file or the environment still has an entry of that name.
     pub remains: bool,
 }
 
 #[derive(Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct SignInRequest {
     pub entry: String,
@@ -113,6 +124,7 @@ pub struct SignInRequest {
 }
 
 #[derive(Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 pub struct SignIn {
     pub id: String,
     /// The provider's page.
@@ -120,6 +132,7 @@ pub struct SignIn {
 }
 
 #[derive(Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Redirect {
     /// The query of the address that the provider sent the browser to.
@@ -129,24 +142,26 @@ pub struct Redirect {
 /// The largest request that changes an entry, in bytes.
 pub const MAX_ENTRY: usize = 128 * 1024;
 
-/// The refusal of an entry that cannot be meant.
+/// The error code for an entry that is not valid.
 pub const INVALID_ENTRY: &str = "invalid_entry";
 
-/// The refusal of a redirect that does not belong to its sign-in.
+/// The error code for a redirect that does not belong to its sign-in.
 pub const WRONG_STATE: &str = "wrong_state";
 
-/// Values by field. An empty one removes its field.
+/// Values by field name. An empty value removes its field.
 pub type FormValues = BTreeMap<String, String>;
 
 /// A field to ask for.
 #[derive(Clone, Debug, Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "host", schemars(rename = "Question"))]
 pub struct FormField {
     pub name: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub label: Option<String>,
     pub secret: bool,
     pub optional: bool,
-    /// Where its present value is, if it has one.
+    /// Where the field's present value is kept, if it has one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<Source>,
 }
@@ -170,6 +185,7 @@ impl From<&Field> for FormField {
 }
 
 #[derive(Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct InstallRequest {
     #[serde(default)]
@@ -177,19 +193,22 @@ pub struct InstallRequest {
 }
 
 #[derive(Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 pub struct InstallForm {
     pub fields: Vec<FormField>,
-    /// Why the manifest could not be read, and so what it declares is not among `fields`.
+    /// Why the manifest could not be read. The fields that it declares are then missing.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unread: Option<String>,
 }
 
 #[derive(Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
+#[cfg_attr(feature = "host", schemars(rename = "Install"))]
 pub struct Connected {
     /// The names of the stored fields.
     pub fields: Vec<String>,
-    /// Those of the offered fields that the secrets file or the environment overrides.
+    /// The given fields that the secrets file or the environment overrides.
     pub shadowed: Vec<String>,
     /// Present only in the answer to the request that generated it.
     #[serde(skip_serializing_if = "Option::is_none")]

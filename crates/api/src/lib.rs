@@ -1,17 +1,25 @@
-//! The requests, answers and errors of a host's `/v1` routes.
+//! The requests, queries, answers and errors of a host's `/v1` routes and of its doors.
 //!
-//! The types will grow, so they are `non_exhaustive`. The `host` feature lifts that for the crates
-//! that build them.
+//! What an application can name through `lf-client` is `non_exhaustive`, because it will grow. The
+//! `host` feature lifts that for the crates that build the answers, and derives the JSON Schemas of
+//! the OpenAPI description. The doc comments here are that description's text.
 
 pub mod actions;
 pub mod awaits;
+pub mod calls;
 pub mod catalog;
 pub mod connections;
+pub mod control;
+pub mod error;
+pub mod files;
+pub mod limits;
 pub mod logs;
 pub mod push;
 pub mod receipts;
 pub mod reload;
 pub mod runs;
+#[cfg(feature = "host")]
+pub mod schemas;
 pub mod status;
-pub mod wire;
+mod time_formats;
 pub mod writes;

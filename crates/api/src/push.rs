@@ -1,9 +1,9 @@
-//! The bodies that a module sends to the `emit` and `wake` doors.
+//! The bodies of the `emit` and `wake` doors, and the answer to a webhook.
 
 use std::collections::HashMap;
 
 use lf_protocol::{EVENT, Malformed, Shape};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 /// The most bytes in a push.
@@ -46,7 +46,7 @@ pub fn read_keys(body: &[u8]) -> Result<Vec<String>, Vec<Malformed>> {
     items(body, "keys", &Shape::Text, String::deserialize)
 }
 
-/// The list at `key`, or everything that is wrong with it.
+/// Reads the list at `key`, or lists everything that is wrong with it.
 fn items<'a, T>(
     body: &'a [u8],
     key: &str,
@@ -73,4 +73,24 @@ fn items<'a, T>(
     }
     issues.truncate(MAX_ISSUES);
     if issues.is_empty() { Ok(items) } else { Err(issues) }
+}
+
+/// The answer of the `emit` and `wake` doors.
+#[derive(Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
+pub struct Accepted {
+    /// How many events or keys were taken in.
+    pub accepted: usize,
+}
+
+/// The answer to a provider's webhook delivery.
+#[derive(Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct WebhookAccepted {
+    pub ok: bool,
+    /// Whether the same delivery has been received before.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub duplicate: bool,
+    pub events_processed: usize,
 }

@@ -1,4 +1,6 @@
-//! Events as a listen receives them.
+//! Receipts, which are events as a listen receives them, and the requests that handle them.
+
+use std::time::Duration;
 
 use jiff::Timestamp;
 use lf_protocol::slots::queue::ItemState;
@@ -7,56 +9,61 @@ use serde_json::value::RawValue;
 
 /// An event, as one listen receives it.
 #[derive(Clone, Debug, Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[cfg_attr(not(feature = "host"), non_exhaustive)]
 pub struct Receipt {
-    /// The same in every delivery of it, so that a repeat can be told.
+    /// The same in every delivery of this receipt, so that a repeat can be recognised.
     pub id: String,
     /// The listen that selected the event.
     pub listen: String,
-    /// The module that it came from.
+    /// The module that the event came from.
     pub module: String,
-    /// The record type that the module says it is delivered as.
+    /// The record type that the module delivers the event as.
     #[serde(default, rename = "type", skip_serializing_if = "Option::is_none")]
     pub record_type: Option<String>,
-    /// When `lf` took it in.
-    #[serde(serialize_with = "crate::wire::instant")]
+    /// When `lf` received the event.
+    #[serde(serialize_with = "crate::time_formats::instant")]
+    #[cfg_attr(feature = "host", schemars(with = "String", extend("format" = "date-time")))]
     pub received_at: Timestamp,
-    /// How often it has been handed out, this time included.
+    /// How many times the receipt has been delivered, this time included.
     pub attempts: u32,
     /// The event as it was emitted.
+    #[cfg_attr(feature = "host", schemars(with = "lf_protocol::methods::Event"))]
     pub event: Box<RawValue>,
-    /// What settles it, if it has been claimed.
+    /// The token to ack or nack with. Only a claimed receipt has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub claim: Option<String>,
-    /// How it stands, if it has been looked up.
+    /// The receipt's state. Only a receipt that was listed or looked up has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub state: Option<ReceiptState>,
-    /// Why its last delivery failed, if it has been looked up.
+    /// Why the last delivery failed, for a receipt that was listed or looked up.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
 }
 
-/// How a receipt stands.
+/// Whether a receipt has been delivered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[cfg_attr(not(feature = "host"), non_exhaustive)]
 pub enum ReceiptState {
-    /// It is still to be delivered.
+    /// The receipt is still to be delivered.
     Pending,
-    /// It has been delivered or discarded.
+    /// The receipt has been delivered or discarded.
     Done,
-    /// Every delivery failed. It is kept until it is replayed or discarded.
+    /// Every delivery failed. The receipt is kept until it is replayed or discarded.
     Dead,
 }
 
 /// Some receipts, oldest first.
 #[derive(Clone, Debug, Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 #[cfg_attr(not(feature = "host"), non_exhaustive)]
 pub struct ReceiptPage {
     /// The receipts.
     pub receipts: Vec<Receipt>,
-    /// The `after` that goes on from here.
+    /// Pass this as `after` to get the receipts that follow.
     pub next: u64,
 }
 
@@ -68,4 +75,77 @@ impl From<ReceiptState> for ItemState {
             ReceiptState::Dead => Self::Dead,
         }
     }
+}
+
+/// Which receipts to list.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ReceiptQuery {
+    /// Only this listen's receipts.
+    pub listen: Option<String>,
+    /// Only the receipts in this state.
+    pub state: Option<ReceiptState>,
+    /// At most this many, up to 1,000. The default is 50.
+    pub limit: Option<usize>,
+    /// Only the receipts that follow the page whose `next` this is. By default, the newest.
+    pub after: Option<u64>,
+    /// How long to wait if there are no receipts yet, up to a minute.
+    #[serde(with = "crate::time_formats::query_duration")]
+    #[cfg_attr(feature = "host", schemars(with = "String"))]
+    pub wait: Duration,
+}
+
+#[derive(Default, Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "an object")]
+pub struct ClaimRequest {
+    /// The most receipts to take, up to 1,000. The default is 100.
+    pub max: Option<u32>,
+    /// How long to wait for the first receipt, up to a minute.
+    pub wait_ms: Option<u64>,
+    /// How long the claims hold before their receipts are offered again. The default is 30 s.
+    pub lease_ms: Option<u64>,
+}
+
+/// The receipts that were claimed, oldest first.
+#[derive(Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "host", schemars(rename = "Receipts"))]
+pub struct Claimed {
+    pub receipts: Vec<Receipt>,
+}
+
+/// The body of an `ack` or a `nack`.
+#[derive(Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields, expecting = "an object")]
+pub struct Claims {
+    /// The `claim` of each receipt to settle.
+    pub claims: Vec<String>,
+    /// For a `nack`: why the receipts failed.
+    pub error: Option<String>,
+}
+
+#[derive(Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
+pub struct Settled {
+    /// How many of the claims still held.
+    pub settled: u64,
+}
+
+#[derive(Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct DiscardQuery {
+    /// The state of the receipts to discard.
+    pub state: ReceiptState,
+}
+
+#[derive(Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
+pub struct Moved {
+    /// How many receipts changed state.
+    pub moved: u64,
 }

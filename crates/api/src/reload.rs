@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 /// What a reload did.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[cfg_attr(not(feature = "host"), non_exhaustive)]
 pub struct Reloaded {
@@ -13,16 +14,16 @@ pub struct Reloaded {
     pub changed: Vec<String>,
     /// Modules that have been stopped and forgotten.
     pub removed: Vec<String>,
-    /// Why a new or changed module or listen did not come up. A changed one serves on as it was.
+    /// Why a new or changed module or listen did not start. Its old version, if any, keeps serving.
     pub failures: Vec<String>,
     /// Keys of `lf.yaml` that have changed, and take effect only after `lf down` and `lf up`.
     pub needs_restart: Vec<String>,
 }
 
 impl Reloaded {
-    /// What was done, a verb and a module at a time.
+    /// Each change, as a verb and a module's name.
     #[doc(hidden)]
-    pub fn deeds(&self) -> impl Iterator<Item = (&'static str, &String)> {
+    pub fn changes(&self) -> impl Iterator<Item = (&'static str, &String)> {
         [("added", &self.added), ("changed", &self.changed), ("removed", &self.removed)]
             .into_iter()
             .flat_map(|(verb, names)| names.iter().map(move |name| (verb, name)))

@@ -7,31 +7,36 @@ use serde_json::value::RawValue;
 
 /// What a run has spent.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 #[cfg_attr(not(feature = "host"), non_exhaustive)]
 pub struct Spend {
     /// The sum of the lines, in millionths of a US dollar.
     pub microdollars: u64,
-    /// Oldest first. Past 200, a cost joins the last line with its label, or one labelled `(other)`.
+    /// The costs, oldest first. Past 200 lines, a cost is added to the last line with the same
+    /// label, or to a line labelled `(other)`.
     pub lines: Vec<CostLine>,
-    /// The first 50 different warnings of its plugins, each cut to 300 bytes.
+    /// The first 50 different warnings of the run's plugins, each cut to 300 bytes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
 }
 
 /// One thing that was paid for.
 #[derive(Clone, Debug, Deserialize, PartialEq, Eq, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 #[cfg_attr(not(feature = "host"), non_exhaustive)]
 pub struct CostLine {
-    /// In millionths of a US dollar.
+    /// The cost, in millionths of a US dollar.
     pub microdollars: u64,
-    /// As the module gave it, with secrets masked and cut to 128 bytes.
+    /// The module's label, with secrets masked and cut to 128 bytes.
     pub label: String,
 }
 
-/// An error. The format has the first three keys; the rest let a stand-in fail as its module did.
+/// An error in a recording. The recording format defines `class`, `code` and `message`. The other
+/// keys let a replay fail exactly as the module did.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 pub struct RecordedError {
-    #[serde(default = "plain_class")]
+    #[serde(default = "default_class")]
     pub class: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub code: Option<String>,
@@ -46,6 +51,7 @@ pub struct RecordedError {
 
 /// How a run ended.
 #[derive(Clone, Debug, Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase", try_from = "EndingKeys")]
 pub enum Ending {
     Result(Box<RawValue>),
@@ -53,6 +59,7 @@ pub enum Ending {
 }
 
 #[derive(Deserialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 struct EndingKeys {
     #[serde(default, deserialize_with = "present")]
@@ -60,17 +67,17 @@ struct EndingKeys {
     failure: Option<RecordedError>,
 }
 
-/// The refusal of a run that has both a result and a failure, or neither.
+/// The error message for a run that has both a result and a failure, or neither.
 pub const ONE_ENDING: &str = "expected exactly one of `result` and `failure`";
 
 impl TryFrom<EndingKeys> for Ending {
-    type Error = &'static str;
+    type Error = anyhow::Error;
 
     fn try_from(keys: EndingKeys) -> Result<Self, Self::Error> {
         match (keys.result, keys.failure) {
             (Some(result), None) => Ok(Self::Result(result)),
             (None, Some(failure)) => Ok(Self::Failure(failure)),
-            _ => Err(ONE_ENDING),
+            _ => Err(anyhow::anyhow!(ONE_ENDING)),
         }
     }
 }
@@ -89,11 +96,11 @@ impl From<RecordedError> for CallError {
     }
 }
 
-fn plain_class() -> String {
+fn default_class() -> String {
     "Error".into()
 }
 
-/// Tells `null` from absent.
+/// Reads `null` as a value, so that only an absent key is `None`.
 pub fn present<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Box<RawValue>>, D::Error> {
     Box::deserialize(from).map(Some)
 }

@@ -8,23 +8,24 @@ use serde::{Deserialize, Serialize};
 
 /// A running host and its modules.
 #[derive(Clone, Debug, Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[cfg_attr(not(feature = "host"), non_exhaustive)]
 pub struct Status {
-    /// The host's process.
+    /// The host's process id.
     pub pid: u32,
-    /// Its control socket.
+    /// The path of the control socket.
     pub socket: PathBuf,
-    /// Where it answers over TCP.
+    /// Where the host answers over TCP.
     pub url: String,
-    /// How the outside reaches its doors.
+    /// The URL at which the doors are reached from outside.
     #[serde(default)]
     pub public_url: String,
-    /// How long it has run.
+    /// How long the host has run.
     pub uptime_seconds: u64,
-    /// In order of name.
+    /// The modules, in order of name.
     pub modules: Vec<ModuleStatus>,
-    /// In order of name.
+    /// The listens, in order of name.
     #[serde(default)]
     pub listens: Vec<ListenStatus>,
     /// The URLs that providers deliver to.
@@ -39,49 +40,51 @@ pub struct Status {
 
 /// One module of a running host.
 #[derive(Clone, Debug, Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[cfg_attr(not(feature = "host"), non_exhaustive)]
 pub struct ModuleStatus {
-    /// The name that it is called by.
+    /// The name that calls use for the module.
     pub name: String,
-    /// As its file says, else as its manifest does.
+    /// The kind that the module's file gives, or else its manifest.
     pub kind: Kind,
-    /// What it is doing.
+    /// What the module is doing.
     pub state: State,
-    /// Its processes, also those that are starting or stopping. A remote module has none.
+    /// The module's processes, including any that are starting or stopping. Empty if it is remote.
     pub pids: Vec<u32>,
-    /// How often it has been started again, after a crash or on request.
+    /// How many times the module has been restarted, after a crash or on request.
     pub restarts: u64,
-    /// How long its oldest copy has taken calls.
+    /// How long the oldest instance has taken calls.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub uptime_seconds: Option<u64>,
-    /// The resident memory of its processes and their descendants.
+    /// The resident memory of the module's processes and their descendants.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub memory_bytes: Option<u64>,
     /// Calls that have ended since the host started.
     pub calls: u64,
-    /// Those of them that failed.
+    /// How many of those calls failed.
     pub errors: u64,
-    /// What they cost, by the module's own account, in millionths of a US dollar.
+    /// The cost that the module reported for those calls, in millionths of a US dollar.
     pub cost_microdollars: u64,
-    /// The last time that one of its processes ended unasked, or had to be ended.
+    /// The last time that a process exited unexpectedly, or had to be killed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_exit: Option<LastExit>,
-    /// The last thing that went wrong, until it is mended.
+    /// The last error, until the module recovers from it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
 }
 
 /// What a module is doing.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[cfg_attr(not(feature = "host"), non_exhaustive)]
 pub enum State {
-    /// On its way up. Calls wait.
+    /// Not ready yet. Calls wait.
     Starting,
     /// Taking calls.
     Ready,
-    /// It crashed or would not start, and will be started again after a pause.
+    /// The module crashed or failed to start, and will be started again after a pause.
     Backoff,
     /// Not running until a call needs it.
     Idle,
@@ -89,7 +92,7 @@ pub enum State {
     Stopping,
     /// Not running until someone starts it.
     Stopped,
-    /// It crashed, and its restart policy leaves it down.
+    /// The module crashed, and its restart policy leaves it down.
     Failed,
 }
 
@@ -101,9 +104,11 @@ impl std::fmt::Display for State {
 
 /// How and when a process of a module was lost.
 #[derive(Clone, Debug, Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 #[cfg_attr(not(feature = "host"), non_exhaustive)]
 pub struct LastExit {
-    /// When `lf` learnt of it.
+    /// When `lf` noticed the exit.
+    #[cfg_attr(feature = "host", schemars(with = "String", extend("format" = "date-time")))]
     pub at: jiff::Timestamp,
     /// Such as "exited with code 3".
     pub reason: String,
@@ -111,52 +116,55 @@ pub struct LastExit {
 
 /// One listen, and its backlog.
 #[derive(Clone, Debug, Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[cfg_attr(not(feature = "host"), non_exhaustive)]
 pub struct ListenStatus {
-    /// Its name in `lf.yaml`.
+    /// The listen's name in `lf.yaml`.
     pub name: String,
-    /// The module that it listens to, unless it has been removed.
+    /// The module that the listen takes events from. A removed listen has none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub module: Option<String>,
-    /// How its receipts reach the application.
+    /// How receipts reach the application.
     pub delivery: Delivery,
     /// Receipts that are still to be delivered.
     pub pending: u64,
     /// Receipts that were given up on.
     pub dead: u64,
-    /// What keeps it from working.
+    /// What keeps the listen from working.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
 }
 
 /// How a listen's receipts reach the application.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[cfg_attr(not(feature = "host"), non_exhaustive)]
 pub enum Delivery {
-    /// The application claims them.
+    /// The application claims the receipts.
     Pull,
-    /// They are posted.
+    /// The receipts are posted to a URL.
     Url,
-    /// They are handed to a plugin.
+    /// The receipts are handed to a plugin.
     Plugin,
-    /// The listen is gone, and these are what it left. They can still be claimed.
+    /// The listen has been removed. The receipts that it left can still be claimed.
     Removed,
 }
 
 /// One URL that a provider delivers to.
 #[derive(Clone, Debug, Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[cfg_attr(not(feature = "host"), non_exhaustive)]
 pub struct WebhookStatus {
-    /// The module that reads its deliveries.
+    /// The module that reads the deliveries.
     pub module: String,
-    /// The connection or install that it belongs to.
+    /// The connection or install that the webhook belongs to.
     pub entry: String,
-    /// What to give the provider.
+    /// The URL to give the provider.
     pub url: String,
-    /// Whether the provider knows of it.
+    /// Whether the provider knows the URL.
     pub state: WebhookState,
     /// Why the last attempt to subscribe or withdraw failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -165,6 +173,7 @@ pub struct WebhookStatus {
 
 /// Whether a provider knows of a webhook.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[cfg_attr(not(feature = "host"), non_exhaustive)]
 pub enum WebhookState {
@@ -172,7 +181,7 @@ pub enum WebhookState {
     Open,
     /// The module has not answered yet.
     Subscribing,
-    /// The module has registered it.
+    /// The module has registered the URL.
     Subscribed,
     /// The last attempt failed, and another will follow.
     Failed,
@@ -180,17 +189,20 @@ pub enum WebhookState {
 
 /// One poll, periodic task or schedule trigger.
 #[derive(Clone, Debug, Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[cfg_attr(not(feature = "host"), non_exhaustive)]
 pub struct ScheduleStatus {
-    /// The module that it calls.
+    /// The module that is called.
     pub module: String,
     /// `poll`, `periodic` or `schedule`.
+    #[cfg_attr(feature = "host", schemars(extend("enum" = ["poll", "periodic", "schedule"])))]
     pub kind: String,
     /// The listen's name, or the task's.
     pub name: String,
-    /// When it last started.
+    /// When the last run started.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "host", schemars(with = "Option<String>", extend("format" = "date-time")))]
     pub last_run: Option<Timestamp>,
     /// Why that run failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]

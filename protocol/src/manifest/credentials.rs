@@ -66,6 +66,7 @@ objects! {
 /// How a credential is obtained and renewed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub enum CredentialKind {
     /// Entered once and never refreshed by the host.
     #[default]

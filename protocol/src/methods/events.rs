@@ -10,6 +10,7 @@ use crate::wire::{null_as_default, objects};
 
 objects! {
     /// Something that happened in a system.
+    #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
     pub struct Event {
         required {
             /// The delivered record's data.

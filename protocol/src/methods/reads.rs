@@ -127,6 +127,7 @@ objects! {
 
     /// A file, by reference.
     #[serde(tag = "__brand")]
+    #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
     pub struct FileRef {
         optional {
             /// Its name.

@@ -35,6 +35,7 @@ pub enum KvAnswer {
 
 /// A key and what it holds.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct KvEntry {
     /// The key.
     pub key: String,

@@ -105,7 +105,7 @@ impl Watch {
             let mut edits = std::mem::take(&mut *self.after_reload.lock());
             // The outcome is in the log.
             let reloaded = self.host.reload().await.unwrap_or_default();
-            reloaded.deeds().for_each(|(_, name)| drop(edits.remove(name)));
+            reloaded.changes().for_each(|(_, name)| drop(edits.remove(name)));
             edits.into_iter().for_each(|(name, file)| self.restart(name, &file));
             self.restarts.lock().retain(|name, _| !reloaded.removed.contains(name));
             // The modules have changed, so the scope has.

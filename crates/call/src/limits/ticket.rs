@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
+use lf_api::limits::{LimitsAnswer, LimitsRequest};
 use lf_base::Secret;
 use lf_protocol::{CallError, code};
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tokio::time::{Instant, timeout};
 
@@ -19,32 +19,6 @@ const LIMITER_TIMEOUT: Duration = Duration::from_secs(1);
 const ASK_AGAIN: Duration = Duration::from_millis(25);
 /// Permits that one call may hold. Past this, its oldest is taken back.
 const MAX_HELD: usize = 4096;
-
-#[derive(Deserialize)]
-#[serde(tag = "op", rename_all = "camelCase", rename_all_fields = "camelCase")]
-pub enum DoorOp {
-    Acquire,
-    Release {
-        permit: String,
-    },
-    Throttle {
-        #[serde(deserialize_with = "lf_api::wire::milliseconds")]
-        retry_after_ms: Duration,
-    },
-}
-
-#[derive(Serialize)]
-#[serde(tag = "outcome", rename_all = "camelCase", rename_all_fields = "camelCase")]
-pub enum DoorAnswer {
-    Granted {
-        permit: String,
-    },
-    Wait {
-        retry_after_ms: u128,
-    },
-    #[serde(untagged)]
-    Done {},
-}
 
 /// Live tickets, by their digest, so that the time of a look-up tells nothing of any.
 #[derive(Default)]
@@ -95,35 +69,35 @@ fn digest(ticket: &[u8]) -> [u8; 32] {
 }
 
 impl Holder {
-    pub async fn answer(&self, op: DoorOp) -> Result<DoorAnswer, CallError> {
+    pub async fn answer(&self, op: LimitsRequest) -> Result<LimitsAnswer, CallError> {
         let silent = |_| CallError::new(code::TIMEOUT, "the limiter does not answer");
         timeout(LIMITER_TIMEOUT, self.perform(op)).await.map_err(silent)?
     }
 
-    async fn perform(&self, op: DoorOp) -> Result<DoorAnswer, CallError> {
+    async fn perform(&self, op: LimitsRequest) -> Result<LimitsAnswer, CallError> {
         let errand = match op {
-            DoorOp::Acquire => return self.acquire().await,
-            DoorOp::Release { permit } => {
+            LimitsRequest::Acquire => return self.acquire().await,
+            LimitsRequest::Release { permit } => {
                 self.take(&permit).and_then(|mut permit| permit.release())
             }
-            DoorOp::Throttle { retry_after_ms } => Some(self.account.throttle(retry_after_ms)),
+            LimitsRequest::Throttle { retry_after_ms } => Some(self.account.throttle(retry_after_ms)),
         };
         if let Some(errand) = errand {
             errand.outcome().await?;
         }
-        Ok(DoorAnswer::Done {})
+        Ok(LimitsAnswer::Done {})
     }
 
-    async fn acquire(&self) -> Result<DoorAnswer, CallError> {
+    async fn acquire(&self) -> Result<LimitsAnswer, CallError> {
         let until = match self.account.ask().await? {
             Verdict::Granted(permit) => {
-                return Ok(DoorAnswer::Granted { permit: self.keep(permit) });
+                return Ok(LimitsAnswer::Granted { permit: self.keep(permit) });
             }
             Verdict::NotBefore(until) => until,
             Verdict::Busy { until, .. } => until.min(Instant::now() + ASK_AGAIN),
         };
         let wait = until.saturating_duration_since(Instant::now());
-        Ok(DoorAnswer::Wait { retry_after_ms: wait.as_micros().div_ceil(1000).max(1) })
+        Ok(LimitsAnswer::Wait { retry_after_ms: wait.as_micros().div_ceil(1000).max(1) })
     }
 
     /// The module gets a name of our own, which means nothing to the limiter or to another ticket.

@@ -21,7 +21,7 @@ use lf_protocol::Malformed;
 use parking_lot::Mutex;
 pub use record::Redactor;
 use record::Witness;
-use serde::Deserialize;
+use lf_api::calls::CallQuery;
 use steps::Call;
 use tally::Tally;
 use tokio::time::Instant;
@@ -37,21 +37,23 @@ use crate::recording::Recorder;
 use crate::runs::Runs;
 
 /// What a caller may say about a call beside its envelope.
-#[derive(Clone, Default, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Default)]
 pub struct Options {
     /// The connection to act as.
     pub using: Option<String>,
     /// The run that the call is part of.
     pub run: Option<String>,
     /// How long the caller will wait, if that is less than `callTimeout`.
-    #[serde(default, deserialize_with = "lf_api::wire::optional_duration")]
     pub timeout: Option<Duration>,
     /// Whether no application asked for the call, which is then no part of any recording.
-    #[serde(skip)]
     pub is_internal: bool,
-    #[serde(skip)]
     pub redactor: Option<Arc<dyn Redactor>>,
+}
+
+impl From<CallQuery> for Options {
+    fn from(CallQuery { using, run, timeout }: CallQuery) -> Self {
+        Self { using, run, timeout, ..Self::default() }
+    }
 }
 
 /// How the outside reaches the doors.

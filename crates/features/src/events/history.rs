@@ -1,12 +1,10 @@
 //! Receipts as an operator sees them: listed, looked up, replayed and discarded.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use lf_api::receipts::{Receipt, ReceiptPage, ReceiptState};
+use lf_api::receipts::{Receipt, ReceiptPage, ReceiptQuery, ReceiptState};
 use lf_base::suggest::hint;
 use lf_protocol::slots::queue::{Item, ItemState, ListItems, MAX_ITEMS, MAX_SWEPT, Move};
-use serde::Deserialize;
 use tokio::time::Instant;
 
 use super::duty::{Duty, LISTENS};
@@ -14,18 +12,6 @@ use super::{EventError, Events, LONGEST_WAIT};
 
 const DEFAULT_LIMIT: u32 = 50;
 const LONGEST_ID: usize = 64;
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct ReceiptQuery {
-    listen: Option<String>,
-    state: Option<ReceiptState>,
-    limit: Option<u32>,
-    /// Without it, the newest receipts are meant.
-    after: Option<u64>,
-    #[serde(default, deserialize_with = "lf_api::wire::optional_duration")]
-    wait: Option<Duration>,
-}
 
 /// Whether a receipt or an await could have this id.
 pub fn is_id(text: &str) -> bool {
@@ -35,9 +21,9 @@ pub fn is_id(text: &str) -> bool {
 
 impl Events {
     pub async fn list(&self, query: ReceiptQuery) -> Result<ReceiptPage, EventError> {
-        let until = Instant::now() + query.wait.unwrap_or_default().min(LONGEST_WAIT);
+        let until = Instant::now() + query.wait.min(LONGEST_WAIT);
         let mut list = ListItems {
-            max: query.limit.unwrap_or(DEFAULT_LIMIT).clamp(1, MAX_ITEMS),
+            max: query.limit.map_or(DEFAULT_LIMIT, |limit| limit.clamp(1, MAX_ITEMS as usize) as u32),
             state: query.state.map(Into::into),
             after: query.after.unwrap_or(0),
             newest: query.after.is_none(),

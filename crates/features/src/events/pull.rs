@@ -3,9 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use lf_api::receipts::Receipt;
+use lf_api::receipts::{ClaimRequest, Claims, Receipt};
 use lf_protocol::slots::queue::{Claim, Fate, MAX_ITEMS, Settle, Settlement};
-use serde::Deserialize;
 use tokio::time::{Instant, timeout};
 
 use super::deliver::after_failure;
@@ -17,26 +16,8 @@ const DEFAULT_MAX: u32 = 100;
 const DEFAULT_LEASE_MS: u64 = 30_000;
 const LONGEST_LEASE_MS: u64 = 12 * 3_600_000;
 
-/// The body of a `claim`.
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "an object")]
-pub struct ClaimTerms {
-    max: Option<u32>,
-    wait_ms: Option<u64>,
-    lease_ms: Option<u64>,
-}
-
-/// The body of an `ack` or a `nack`.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "an object")]
-pub struct Claims {
-    claims: Vec<String>,
-    /// Why they are nacked.
-    error: Option<String>,
-}
-
 impl Events {
-    pub async fn claim(&self, listen: &str, terms: ClaimTerms) -> Result<Vec<Receipt>, EventError> {
+    pub async fn claim(&self, listen: &str, terms: ClaimRequest) -> Result<Vec<Receipt>, EventError> {
         let max = within("max", terms.max.unwrap_or(DEFAULT_MAX), MAX_ITEMS)?;
         let lease_ms =
             within("leaseMs", terms.lease_ms.unwrap_or(DEFAULT_LEASE_MS), LONGEST_LEASE_MS)?;

@@ -1,0 +1,40 @@
+//! The small bodies of the routes that operate a host: probes and dashboard tickets.
+
+use serde::{Deserialize, Serialize};
+
+/// An answer that has nothing to report.
+#[derive(Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
+pub struct Empty {}
+
+/// The answer to a health or readiness probe that passed.
+#[derive(Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
+pub struct ProbePassed {
+    pub ok: bool,
+}
+
+#[derive(Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
+#[serde(deny_unknown_fields)]
+pub struct TicketRequest {
+    /// Whether the ticket can be redeemed only once.
+    #[serde(default)]
+    pub once: bool,
+}
+
+/// A short-lived substitute for the API token, so that no link holds the token itself.
+#[derive(Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct IssuedTicket {
+    pub ticket: String,
+    pub expires_in_seconds: u64,
+}
+
+#[derive(Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
+pub struct RedeemedTicket {
+    /// The API token.
+    pub token: String,
+}

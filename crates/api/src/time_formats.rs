@@ -1,0 +1,58 @@
+//! How durations and instants are written in queries and bodies, for serde's `with` attributes.
+
+use std::time::Duration;
+
+use lf_protocol::{display_duration, parse_duration};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value;
+
+/// Reads a number of milliseconds.
+pub fn milliseconds<'de, D: Deserializer<'de>>(json: D) -> Result<Duration, D::Error> {
+    Duration::try_from_secs_f64(f64::deserialize(json)? / 1000.0).map_err(D::Error::custom)
+}
+
+/// Writes an instant as the protocol does: in UTC, with milliseconds.
+pub fn instant<S: Serializer>(at: &jiff::Timestamp, json: S) -> Result<S::Ok, S::Error> {
+    json.collect_str(&format_args!("{at:.3}"))
+}
+
+/// A duration in a query: a number of seconds, or text such as `500ms`. The field is a `Duration`
+/// or an `Option` of one.
+pub mod query_duration {
+    use super::*;
+
+    pub fn serialize<T, S>(duration: &T, query: S) -> Result<S::Ok, S::Error>
+    where
+        T: Copy + Into<Option<Duration>>,
+        S: Serializer,
+    {
+        (*duration).into().map(|duration| display_duration(duration).to_string()).serialize(query)
+    }
+
+    pub fn deserialize<'de, T, D>(query: D) -> Result<T, D::Error>
+    where
+        T: From<Duration>,
+        D: Deserializer<'de>,
+    {
+        parse_duration(&String::deserialize(query)?).map(T::from).map_err(D::Error::custom)
+    }
+}
+
+/// An optional duration in JSON: a number of seconds, or text such as `500ms`.
+pub mod json_duration {
+    use super::*;
+
+    pub fn serialize<S: Serializer>(span: &Option<Duration>, json: S) -> Result<S::Ok, S::Error> {
+        span.map(|span| span.as_secs_f64()).serialize(json)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(json: D) -> Result<Option<Duration>, D::Error> {
+        let text = match Value::deserialize(json)? {
+            Value::Null => return Ok(None),
+            Value::String(text) => text,
+            other => other.to_string(),
+        };
+        parse_duration(&text).map(Some).map_err(D::Error::custom)
+    }
+}
