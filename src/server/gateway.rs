@@ -16,7 +16,10 @@ pub async fn call(
     module: &Arc<Module>,
     request: http::Request<Incoming>,
 ) -> Result<Bytes, Refused> {
-    let (options, trace) = (routes::query::<lf_api::calls::CallQuery>(request.uri())?.into(), trace::context(request.headers()));
+    let (options, trace) = (
+        routes::query::<lf_api::calls::CallQuery>(request.uri())?.into(),
+        trace::context(request.headers()),
+    );
     let body = body::read(request.into_body(), host.project.max_body_size).await?;
     if host.is_closing() {
         return Ok(dispatch::unavailable(CommandError::Closing).to_answer().into());

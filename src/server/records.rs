@@ -49,6 +49,6 @@ fn caller(host: &Host, name: &str, uri: &Uri) -> Result<Caller, Refused> {
     if host.is_closing() {
         return Err(CommandError::Closing.into());
     }
-    let options = query(uri)?;
+    let options = query::<lf_api::calls::CallQuery>(uri)?.into();
     Ok(host.calls.caller(&host.module(name)?, None).with_options(options))
 }

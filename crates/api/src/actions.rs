@@ -80,7 +80,16 @@ pub enum ActionStatus {
 impl ActionOutcome {
     #[doc(hidden)]
     pub fn new(status: ActionStatus, attempts: u32) -> Self {
-        Self { status, output: None, code: None, class: None, message: None, details: None, idempotency_key: None, attempts }
+        Self {
+            status,
+            output: None,
+            code: None,
+            class: None,
+            message: None,
+            details: None,
+            idempotency_key: None,
+            attempts,
+        }
     }
 }
 

@@ -40,7 +40,11 @@ pub struct AwaitRequest {
     #[cfg_attr(feature = "host", schemars(with = "Option<crate::schemas::Object>"))]
     pub matching: Option<Box<RawValue>>,
     /// How long to wait. By default there is no limit.
-    #[serde(default, with = "crate::time_formats::json_duration", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        with = "crate::time_formats::json_duration",
+        skip_serializing_if = "Option::is_none"
+    )]
     #[cfg_attr(feature = "host", schemars(with = "Option<crate::schemas::Duration>"))]
     pub timeout: Option<Duration>,
 }

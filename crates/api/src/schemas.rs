@@ -52,12 +52,27 @@ pub struct ReportedCost {
 #[derive(JsonSchema)]
 #[serde(tag = "op", rename_all = "camelCase")]
 pub enum KvRequest {
-    Get { key: String },
-    Set { key: String, value: Value },
-    Delete { key: String },
-    List { prefix: Option<String>, after: Option<String>, limit: Option<u32> },
+    Get {
+        key: String,
+    },
+    Set {
+        key: String,
+        value: Value,
+    },
+    Delete {
+        key: String,
+    },
+    List {
+        prefix: Option<String>,
+        after: Option<String>,
+        limit: Option<u32>,
+    },
     /// Writes the key only if it holds `expected`. Without `expected`, the key must be unset.
-    CompareAndSet { key: String, expected: Option<Value>, value: Value },
+    CompareAndSet {
+        key: String,
+        expected: Option<Value>,
+        value: Value,
+    },
 }
 
 /// `get` gives `found` and `value`, `delete` gives `deleted`, `list` gives `entries` and `next`,

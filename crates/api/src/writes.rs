@@ -60,6 +60,13 @@ pub enum WriteOutcome {
 impl Write {
     /// A write of `fields`, which is an object.
     pub fn new(record_type: impl Into<String>, fields: Box<RawValue>) -> Self {
-        Self { record_type: record_type.into(), fields, r#match: None, parent_links: None, resources: None, listen: None }
+        Self {
+            record_type: record_type.into(),
+            fields,
+            r#match: None,
+            parent_links: None,
+            resources: None,
+            listen: None,
+        }
     }
 }

@@ -13,7 +13,7 @@ pub enum Error {
     /// No host runs the project in this folder.
     #[error("lf is not running in {}; start it with `lf up`", .0.display())]
     NoHost(PathBuf),
-    /// The project, address or token that the client was given is of no use.
+    /// The project, address or token that the client was given is not valid.
     #[error("{0}")]
     Setup(String),
     /// The request was not sent.
@@ -21,13 +21,13 @@ pub enum Error {
     Unreachable {
         /// Where the client looked.
         address: String,
-        /// What it found.
+        /// Why the connection failed.
         source: std::io::Error,
     },
     /// The request was sent, and no answer came.
     #[error("lf gave no answer: {0}")]
     Lost(String),
-    /// A file stopped before its end. What was read of it is not the whole.
+    /// A file stopped before its end. The bytes read so far are incomplete.
     #[error("the file was cut short; `lf logs` may say why")]
     Cut(#[source] std::io::Error),
     /// The host refused the request: an unknown module, a wrong token, a failed start.
@@ -47,8 +47,8 @@ pub enum Error {
 }
 
 impl Error {
-    /// Whether the call may have taken effect though no answer says so. Repeating it may then do
-    /// its work twice.
+    /// Whether the call may have taken effect though no answer says so. Repeating the call may
+    /// then do its work twice.
     pub fn is_outcome_unknown(&self) -> bool {
         match self {
             Self::Lost(_) => true,
@@ -60,15 +60,15 @@ impl Error {
         }
     }
 
-    pub(super) fn setup(cause: impl Display) -> Self {
+    pub(crate) fn setup(cause: impl Display) -> Self {
         Self::Setup(format!("{cause:#}"))
     }
 
-    pub(super) fn json(cause: impl Display) -> Self {
+    pub(crate) fn json(cause: impl Display) -> Self {
         Self::Json(cause.to_string())
     }
 
-    pub(super) fn refused(Reply { status, body }: &Reply) -> Self {
+    pub(crate) fn refused(Reply { status, body }: &Reply) -> Self {
         let mut refusal = serde_json::from_slice(body)
             .unwrap_or_else(|_| Refusal { error: format!("HTTP {status}"), message: None });
         if *status == http::StatusCode::UNAUTHORIZED {

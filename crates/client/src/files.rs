@@ -1,77 +1,39 @@
-//! Files: an upload, and the bytes behind any ref.
+//! Streams the bytes behind a file ref.
 
 use bytes::Bytes;
-use http::{HeaderValue, Method, header};
+use http::{Method, header};
+use lf_api::files::OpenRequest;
 use lf_http::{Download, Reply};
 use lf_protocol::methods::FileRef;
-use serde_json::json;
 
-use super::{Client, Error, Module, decode, segment};
+use crate::error::Error;
+use crate::transport::{Transport, encode};
 
 /// A file that is being read. Its bytes are fetched only as fast as they are asked for.
 pub struct FileReader(Download);
 
-impl Client {
-    /// Keeps up to `maxBodySize` bytes in the `files` slot. Of `name` only the last component is kept.
-    pub async fn upload(
-        &self,
-        name: &str,
-        content_type: &str,
-        bytes: impl Into<Bytes>,
-    ) -> Result<FileRef, Error> {
-        let content_type = HeaderValue::try_from(content_type)
-            .map_err(|_| Error::setup(format_args!("{content_type:?} is not a media type")))?;
-        let route = format!("/v1/files?name={}", segment(name));
-        let mut request = self.request(Method::POST, &route, bytes.into())?;
-        request.headers_mut().insert(header::CONTENT_TYPE, content_type);
-        decode(&self.fetch(request).await?)
+pub async fn open(
+    transport: &Transport,
+    file: &FileRef,
+    module: Option<&str>,
+    using: Option<&str>,
+) -> Result<FileReader, Error> {
+    let body = OpenRequest {
+        r#ref: file.clone(),
+        module: module.map(Into::into),
+        using: using.map(Into::into),
+    };
+    let request = transport.request(Method::POST, "/v1/files/open", encode(&body)?)?;
+    let mut reader = FileReader(transport.download(request).await?);
+    let status = reader.0.head.status;
+    if status.is_success() {
+        return Ok(reader);
     }
-
-    /// Opens a ref, whether the file is stored, a module's, or at a public HTTPS URL.
-    ///
-    /// ```no_run
-    /// # async fn example(lf: lf_client::Client) -> Result<(), lf_client::Error> {
-    /// let file = lf.upload("note.txt", "text/plain", "Hello").await?;
-    /// let mut reader = lf.open(&file).await?;
-    /// while let Some(chunk) = reader.chunk().await? {
-    ///     println!("{} bytes", chunk.len());
-    /// }
-    /// # Ok(())
-    /// # }
-    /// ```
-    pub async fn open(&self, file: &FileRef) -> Result<FileReader, Error> {
-        self.open_as(file, None, None).await
+    let mut body = Vec::new();
+    while let Some(chunk) = reader.chunk().await? {
+        body.extend_from_slice(&chunk);
     }
-
-    #[doc(hidden)]
-    pub async fn open_as(
-        &self,
-        file: &FileRef,
-        module: Option<&str>,
-        using: Option<&str>,
-    ) -> Result<FileReader, Error> {
-        let body = json!({ "ref": file, "module": module, "using": using }).to_string();
-        let request = self.request(Method::POST, "/v1/files/open", body.into())?;
-        let connection = self.endpoint.connect().await.map_err(|it| self.unreachable(it))?;
-        let mut reader = FileReader(connection.download(request).await.map_err(Error::Cut)?);
-        let status = reader.0.head.status;
-        if status.is_success() {
-            return Ok(reader);
-        }
-        let mut body = Vec::new();
-        while let Some(chunk) = reader.chunk().await? {
-            body.extend_from_slice(&chunk);
-        }
-        Err(Error::refused(&Reply { status, body: body.into() }))
-    }
-}
-
-impl Module {
-    /// As [`Client::open`], for a ref that this module gave: it is asked as this connection, and a
-    /// ref with only a `url` may point at the module itself.
-    pub async fn open(&self, file: &FileRef) -> Result<FileReader, Error> {
-        self.client.open_as(file, Some(&self.name), self.query.using.as_deref()).await
-    }
+    Err(Error::refused(&Reply { status, body: body.into() }))
 }
 
 impl FileReader {
@@ -80,7 +42,7 @@ impl FileReader {
         self.0.head.headers.get(header::CONTENT_TYPE)?.to_str().ok()
     }
 
-    /// Its length in bytes, if its owner has said.
+    /// The file's length in bytes, if its owner gave one.
     pub fn length(&self) -> Option<u64> {
         self.0.length
     }

@@ -80,7 +80,9 @@ impl Holder {
             LimitsRequest::Release { permit } => {
                 self.take(&permit).and_then(|mut permit| permit.release())
             }
-            LimitsRequest::Throttle { retry_after_ms } => Some(self.account.throttle(retry_after_ms)),
+            LimitsRequest::Throttle { retry_after_ms } => {
+                Some(self.account.throttle(retry_after_ms))
+            }
         };
         if let Some(errand) = errand {
             errand.outcome().await?;

@@ -23,7 +23,9 @@ impl Events {
     pub async fn list(&self, query: ReceiptQuery) -> Result<ReceiptPage, EventError> {
         let until = Instant::now() + query.wait.min(LONGEST_WAIT);
         let mut list = ListItems {
-            max: query.limit.map_or(DEFAULT_LIMIT, |limit| limit.clamp(1, MAX_ITEMS as usize) as u32),
+            max: query
+                .limit
+                .map_or(DEFAULT_LIMIT, |limit| limit.clamp(1, MAX_ITEMS as usize) as u32),
             state: query.state.map(Into::into),
             after: query.after.unwrap_or(0),
             newest: query.after.is_none(),

@@ -17,7 +17,11 @@ const DEFAULT_LEASE_MS: u64 = 30_000;
 const LONGEST_LEASE_MS: u64 = 12 * 3_600_000;
 
 impl Events {
-    pub async fn claim(&self, listen: &str, terms: ClaimRequest) -> Result<Vec<Receipt>, EventError> {
+    pub async fn claim(
+        &self,
+        listen: &str,
+        terms: ClaimRequest,
+    ) -> Result<Vec<Receipt>, EventError> {
         let max = within("max", terms.max.unwrap_or(DEFAULT_MAX), MAX_ITEMS)?;
         let lease_ms =
             within("leaseMs", terms.lease_ms.unwrap_or(DEFAULT_LEASE_MS), LONGEST_LEASE_MS)?;

@@ -1,0 +1,366 @@
+//! The client: finding a host, and the requests that are about no single module or listen.
+
+use std::path::Path;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{HeaderValue, Method, header};
+use lf_api::actions::{ActionOutcome, ActionRequest};
+use lf_api::awaits::{Await, AwaitQuery, AwaitRequest};
+use lf_api::connections::{
+    Connected, Connection, ConnectionUpdate, Connections, CredentialForm, CredentialQuery, Deleted,
+    InstallForm, InstallRequest, NewConnection, Redirect, SignIn, SignInRequest,
+};
+use lf_api::control::{Empty, IssuedTicket, TicketRequest};
+use lf_api::files::UploadQuery;
+use lf_api::logs::{LogPage, LogQuery};
+use lf_api::receipts::{Moved, Receipt, ReceiptPage, ReceiptQuery};
+use lf_api::reload::Reloaded;
+use lf_api::runs::{Ending, Spend};
+use lf_api::status::{ModuleStatus, Status};
+use lf_base::Secret;
+use lf_discovery::{Location, Record, state};
+use lf_http::{Auth, AuthHeader, Endpoint};
+use lf_protocol::methods::FileRef;
+use lf_protocol::{Address, CallError, display_duration};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::error::Error;
+use crate::files::{self, FileReader};
+use crate::listen::Listen;
+use crate::module::Module;
+use crate::transport::{Transport, decode, module_route, segment, with_query};
+
+/// For a request that a working host answers at once.
+const QUICK_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// A connection pool to one running host. Clones share it. It needs a Tokio runtime.
+///
+/// ```no_run
+/// use lf_client::protocol::methods::{CreateRecord, Fields};
+///
+/// # async fn example() -> Result<(), lf_client::Error> {
+/// let lf = lf_client::Client::discover()?;
+/// let fields = Fields::from_iter([("Name".into(), "Vireo Robotics".into())]);
+/// let create = CreateRecord { record_type: "Company".into(), fields, ..Default::default() };
+/// let company = lf.module("acme_crm").call(&create).await?;
+/// println!("made {}", company.external_id);
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone, Debug)]
+pub struct Client {
+    transport: Transport,
+}
+
+impl Client {
+    /// Finds the host as the `lf` command does. The project is the one that `LF_CONFIG` names, or
+    /// else the one in or above the working folder.
+    pub fn discover() -> Result<Self, Error> {
+        let config = std::env::var_os("LF_CONFIG").filter(|path| !path.is_empty());
+        Self::at(&Location::find(config.as_deref().map(Path::new)).map_err(Error::setup)?)
+    }
+
+    /// Finds the host of the project at `path`, which is an `lf.yaml` or its folder.
+    pub fn for_project(path: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::at(&Location::find(Some(path.as_ref())).map_err(Error::setup)?)
+    }
+
+    /// A client of the host at `url`: `https://…`, `unix:<path>`, or `http://…` on loopback.
+    pub fn new(url: &str, api_token: &str) -> Result<Self, Error> {
+        Self::build(url.parse().map_err(Error::setup)?, None, Secret::new(api_token.into()))
+    }
+
+    /// As [`new`](Self::new), trusting the roots in the PEM file `ca` beside the system's.
+    pub fn with_ca(url: &str, api_token: &str, ca: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::build(
+            url.parse().map_err(Error::setup)?,
+            Some(ca.as_ref()),
+            Secret::new(api_token.into()),
+        )
+    }
+
+    #[doc(hidden)]
+    pub fn at(location: &Location) -> Result<Self, Error> {
+        let record = Record::find(&location.state_dir).map_err(Error::setup)?;
+        let record = record.ok_or_else(|| Error::NoHost(location.root.clone()))?;
+        let token = state::read_api_token(&location.state_dir).map_err(Error::setup)?;
+        Self::build(Address::unix(record.socket), None, token)
+    }
+
+    #[doc(hidden)]
+    pub fn build(address: Address, ca: Option<&Path>, secret: Secret) -> Result<Self, Error> {
+        let auth = Auth { header: AuthHeader::Bearer, secret };
+        let endpoint = Endpoint::new(address, ca).and_then(|endpoint| endpoint.with_auth(&auth));
+        Ok(Self { transport: Transport::new(endpoint.map_err(Error::setup)?) })
+    }
+
+    /// The module of this name. If there is none, the first call fails.
+    pub fn module(&self, name: &str) -> Module {
+        Module::new(self.transport.clone(), name)
+    }
+
+    /// The listen of this name. If there is none, the first request fails.
+    pub fn listen(&self, name: &str) -> Listen {
+        Listen::new(self.transport.clone(), name)
+    }
+
+    /// Runs the action named `connector.action`. A failed action is an outcome, not an error.
+    pub async fn action(
+        &self,
+        name: &str,
+        request: &ActionRequest,
+    ) -> Result<ActionOutcome, Error> {
+        self.transport
+            .send_json(Method::POST, &format!("/v1/actions/{}", segment(name)), request)
+            .await
+    }
+
+    /// Stores up to `maxBodySize` bytes in the `files` slot, under the last component of `name`.
+    pub async fn upload(
+        &self,
+        name: &str,
+        content_type: &str,
+        bytes: impl Into<Bytes>,
+    ) -> Result<FileRef, Error> {
+        let content_type = HeaderValue::try_from(content_type)
+            .map_err(|_| Error::setup(format_args!("{content_type:?} is not a media type")))?;
+        let route = with_query("/v1/files", &UploadQuery { name: name.into() })?;
+        let mut request = self.transport.request(Method::POST, &route, bytes.into())?;
+        request.headers_mut().insert(header::CONTENT_TYPE, content_type);
+        decode(&self.transport.fetch(request).await?)
+    }
+
+    /// Opens a ref, whether the file is stored, a module's, or at a public HTTPS URL.
+    ///
+    /// ```no_run
+    /// # async fn example(lf: lf_client::Client) -> Result<(), lf_client::Error> {
+    /// let file = lf.upload("note.txt", "text/plain", "Hello").await?;
+    /// let mut reader = lf.open(&file).await?;
+    /// while let Some(chunk) = reader.chunk().await? {
+    ///     println!("{} bytes", chunk.len());
+    /// }
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub async fn open(&self, file: &FileRef) -> Result<FileReader, Error> {
+        self.open_as(file, None, None).await
+    }
+
+    #[doc(hidden)]
+    pub async fn open_as(
+        &self,
+        file: &FileRef,
+        module: Option<&str>,
+        using: Option<&str>,
+    ) -> Result<FileReader, Error> {
+        files::open(&self.transport, file, module, using).await
+    }
+
+    /// What the calls of a [run](Module::run) have cost, or `None` if no call reported a cost.
+    pub async fn spend(&self, run: &str) -> Result<Option<Spend>, Error> {
+        match self.transport.send(Method::GET, &format!("/v1/runs/{}", segment(run))).await {
+            Err(Error::Refused { status: 404, .. }) => Ok(None),
+            answer => answer.map(Some),
+        }
+    }
+
+    /// Reports how a run ended. A host that is recording then writes the run to its recording.
+    pub async fn end_run(
+        &self,
+        run: &str,
+        outcome: Result<impl Serialize, CallError>,
+    ) -> Result<(), Error> {
+        let ending = match outcome {
+            Ok(result) => {
+                Ending::Result(serde_json::value::to_raw_value(&result).map_err(Error::json)?)
+            }
+            Err(error) => Ending::Failure(error.into()),
+        };
+        let route = format!("/v1/runs/{}/end", segment(run));
+        self.transport.send_json::<Empty>(Method::POST, &route, &ending).await.map(drop)
+    }
+
+    /// Lists receipts, oldest first, without claiming them.
+    pub async fn receipts(&self, query: &ReceiptQuery) -> Result<ReceiptPage, Error> {
+        self.transport.send(Method::GET, &with_query("/v1/events", query)?).await
+    }
+
+    /// One receipt, with its state.
+    pub async fn receipt(&self, id: &str) -> Result<Receipt, Error> {
+        self.transport.send(Method::GET, &receipt_route(id)).await
+    }
+
+    /// Makes a receipt pending now, whatever its state.
+    pub async fn replay(&self, id: &str) -> Result<(), Error> {
+        self.transport.send::<Moved>(Method::POST, &(receipt_route(id) + "/replay")).await.map(drop)
+    }
+
+    /// Settles a receipt without delivering it.
+    pub async fn discard(&self, id: &str) -> Result<(), Error> {
+        self.transport
+            .send::<Moved>(Method::POST, &(receipt_route(id) + "/discard"))
+            .await
+            .map(drop)
+    }
+
+    /// Begins an await, which lasts through restarts of the host. The await may end at once.
+    pub async fn create_await(&self, request: &AwaitRequest) -> Result<Await, Error> {
+        self.transport.send_json(Method::POST, "/v1/awaits", request).await
+    }
+
+    /// An await, as soon as it has ended or `wait` (at most a minute) has passed.
+    pub async fn get_await(&self, id: &str, wait: Duration) -> Result<Await, Error> {
+        self.transport.send(Method::GET, &with_query(&await_route(id), &AwaitQuery { wait })?).await
+    }
+
+    /// Cancels an await. An await that has ended stays as it is.
+    pub async fn cancel_await(&self, id: &str) -> Result<Await, Error> {
+        self.transport.send(Method::DELETE, &await_route(id)).await
+    }
+
+    /// The host and its modules, as they are now.
+    pub async fn status(&self) -> Result<Status, Error> {
+        self.send_within(QUICK_TIMEOUT, Method::GET, "/v1/modules").await
+    }
+
+    /// Recent output of the modules, and the host's own log.
+    pub async fn logs(&self, query: &LogQuery) -> Result<LogPage, Error> {
+        let route = with_query("/v1/logs", query)?;
+        self.send_within(query.wait.saturating_add(QUICK_TIMEOUT), Method::GET, &route).await
+    }
+
+    /// Starts a module and the modules in its `after`. Returns when the module is ready.
+    pub async fn start(&self, module: &str) -> Result<ModuleStatus, Error> {
+        self.transport.send(Method::POST, &(module_route(module) + "/start")).await
+    }
+
+    /// Lets a module finish its calls, and stops it. Returns when its processes are gone.
+    pub async fn stop(&self, module: &str) -> Result<ModuleStatus, Error> {
+        self.transport.send(Method::POST, &(module_route(module) + "/stop")).await
+    }
+
+    /// Replaces a module's processes without losing a call. On an error the old ones serve on,
+    /// unless the module has `overlap: false`.
+    pub async fn restart(&self, module: &str) -> Result<ModuleStatus, Error> {
+        self.transport.send(Method::POST, &(module_route(module) + "/restart")).await
+    }
+
+    /// Applies the project's files. If they have a problem, the reload is refused with status 422
+    /// and nothing changes.
+    pub async fn reload(&self) -> Result<Reloaded, Error> {
+        self.transport.send(Method::POST, "/v1/reload").await
+    }
+
+    /// A link that signs a browser in to the dashboard at `url`, for ten minutes.
+    #[doc(hidden)]
+    pub async fn dashboard_link(&self, url: &str, once: bool) -> Result<String, Error> {
+        let IssuedTicket { ticket, .. } =
+            self.transport.send_json(Method::POST, "/v1/tickets", &TicketRequest { once }).await?;
+        Ok(format!("{}/#ticket={ticket}", url.trim_end_matches('/')))
+    }
+
+    /// Asks the host to finish its calls, stop its modules and exit. Does not wait for the exit.
+    pub async fn shut_down(&self) -> Result<(), Error> {
+        self.send_within::<Empty>(QUICK_TIMEOUT, Method::POST, "/v1/shutdown").await.map(drop)
+    }
+
+    #[doc(hidden)]
+    pub async fn install_form(&self, module: &str) -> Result<InstallForm, Error> {
+        self.transport.send(Method::GET, &(module_route(module) + "/install")).await
+    }
+
+    #[doc(hidden)]
+    pub async fn probe(
+        &self,
+        module: &str,
+        request: &InstallRequest,
+    ) -> Result<InstallForm, Error> {
+        self.transport
+            .send_json(Method::POST, &(module_route(module) + "/install/probe"), request)
+            .await
+    }
+
+    #[doc(hidden)]
+    pub async fn connect(
+        &self,
+        module: &str,
+        request: &InstallRequest,
+    ) -> Result<Connected, Error> {
+        self.transport.send_json(Method::PATCH, &(module_route(module) + "/install"), request).await
+    }
+
+    #[doc(hidden)]
+    pub async fn credential_form(
+        &self,
+        module: &str,
+        choice: &CredentialQuery,
+    ) -> Result<CredentialForm, Error> {
+        let route = with_query(&(module_route(module) + "/credential"), choice)?;
+        self.transport.send(Method::GET, &route).await
+    }
+
+    #[doc(hidden)]
+    pub async fn connections(&self) -> Result<Connections, Error> {
+        self.transport.send(Method::GET, "/v1/credentials").await
+    }
+
+    #[doc(hidden)]
+    pub async fn add_connection(
+        &self,
+        entry: &str,
+        new: &NewConnection,
+    ) -> Result<Connection, Error> {
+        self.transport.send_json(Method::PUT, &entry_route(entry), new).await
+    }
+
+    #[doc(hidden)]
+    pub async fn amend_connection(
+        &self,
+        entry: &str,
+        update: &ConnectionUpdate,
+    ) -> Result<Connection, Error> {
+        self.transport.send_json(Method::PATCH, &entry_route(entry), update).await
+    }
+
+    #[doc(hidden)]
+    pub async fn delete_connection(&self, entry: &str) -> Result<Deleted, Error> {
+        self.transport.send(Method::DELETE, &entry_route(entry)).await
+    }
+
+    #[doc(hidden)]
+    pub async fn begin_sign_in(&self, request: &SignInRequest) -> Result<SignIn, Error> {
+        self.transport.send_json(Method::POST, "/v1/sign-ins", request).await
+    }
+
+    #[doc(hidden)]
+    pub async fn finish_sign_in(&self, id: &str, query: &str) -> Result<Connection, Error> {
+        let redirect = Redirect { query: query.into() };
+        self.transport
+            .send_json(Method::POST, &format!("/v1/sign-ins/{}", segment(id)), &redirect)
+            .await
+    }
+
+    async fn send_within<T: DeserializeOwned>(
+        &self,
+        limit: Duration,
+        method: Method,
+        route: &str,
+    ) -> Result<T, Error> {
+        let timed_out = |_| Error::Lost(format!("it was silent for {}", display_duration(limit)));
+        tokio::time::timeout(limit, self.transport.send(method, route)).await.map_err(timed_out)?
+    }
+}
+
+fn receipt_route(id: &str) -> String {
+    format!("/v1/events/{}", segment(id))
+}
+
+fn await_route(id: &str) -> String {
+    format!("/v1/awaits/{}", segment(id))
+}
+
+fn entry_route(entry: &str) -> String {
+    format!("/v1/credentials/{}", segment(entry))
+}

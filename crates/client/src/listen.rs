@@ -1,0 +1,94 @@
+//! Claiming a listen's receipts, and settling them.
+
+use std::time::Duration;
+
+use http::Method;
+use lf_api::receipts::{
+    ClaimRequest, Claimed, Claims, DiscardQuery, Moved, Receipt, ReceiptState, Settled,
+};
+
+use crate::error::Error;
+use crate::transport::{Transport, segment, with_query};
+
+/// One listen of a host, and how to claim from it. Made by
+/// [`Client::listen`](crate::Client::listen).
+///
+/// ```no_run
+/// # async fn example() -> Result<(), lf_client::Error> {
+/// let welcome = lf_client::Client::discover()?.listen("welcome");
+/// loop {
+///     let receipts = welcome.claim(100, std::time::Duration::from_secs(30)).await?;
+///     receipts.iter().for_each(|receipt| println!("{}", receipt.event));
+///     welcome.ack(&receipts).await?;
+/// }
+/// # }
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Listen {
+    transport: Transport,
+    route: String,
+    lease: Option<Duration>,
+}
+
+impl Listen {
+    pub(crate) fn new(transport: Transport, name: &str) -> Self {
+        Self { transport, route: format!("/v1/listens/{}", segment(name)), lease: None }
+    }
+
+    /// Holds claims for this long, in place of 30 s. A receipt that is not settled by then is
+    /// offered again.
+    pub fn lease(mut self, lease: Duration) -> Self {
+        self.lease = Some(lease);
+        self
+    }
+
+    /// Takes up to `max` receipts (at most 1,000), oldest first. If there are none, it waits for
+    /// the first for up to `wait` (at most a minute).
+    pub async fn claim(&self, max: usize, wait: Duration) -> Result<Vec<Receipt>, Error> {
+        let millis = |span: Duration| u64::try_from(span.as_millis()).unwrap_or(u64::MAX);
+        let request = ClaimRequest {
+            max: Some(u32::try_from(max).unwrap_or(u32::MAX)),
+            wait_ms: Some(millis(wait)),
+            lease_ms: self.lease.map(millis),
+        };
+        let route = format!("{}/claim", self.route);
+        Ok(self.transport.send_json::<Claimed>(Method::POST, &route, &request).await?.receipts)
+    }
+
+    /// Settles claimed receipts as done. Returns how many of the claims still held.
+    pub async fn ack(&self, receipts: impl IntoIterator<Item = &Receipt>) -> Result<u64, Error> {
+        self.settle("ack", Claims { claims: claims(receipts), error: None }).await
+    }
+
+    /// Settles claimed receipts as failed, to be offered again after a pause. Returns how many of
+    /// the claims still held.
+    pub async fn nack(
+        &self,
+        receipts: impl IntoIterator<Item = &Receipt>,
+        error: &str,
+    ) -> Result<u64, Error> {
+        self.settle("nack", Claims { claims: claims(receipts), error: Some(error.into()) }).await
+    }
+
+    /// Makes all the listen's dead receipts pending again, and returns their number.
+    pub async fn replay(&self) -> Result<u64, Error> {
+        let route = format!("{}/replay", self.route);
+        Ok(self.transport.send::<Moved>(Method::POST, &route).await?.moved)
+    }
+
+    /// Settles all the dead or all the pending receipts undelivered, and returns their number.
+    pub async fn discard(&self, state: ReceiptState) -> Result<u64, Error> {
+        let route = with_query(&format!("{}/discard", self.route), &DiscardQuery { state })?;
+        Ok(self.transport.send::<Moved>(Method::POST, &route).await?.moved)
+    }
+
+    async fn settle(&self, verb: &str, claims: Claims) -> Result<u64, Error> {
+        let route = format!("{}/{verb}", self.route);
+        Ok(self.transport.send_json::<Settled>(Method::POST, &route, &claims).await?.settled)
+    }
+}
+
+fn claims<'a>(receipts: impl IntoIterator<Item = &'a Receipt>) -> Vec<String> {
+    receipts.into_iter().filter_map(|receipt| receipt.claim.clone()).collect()
+}

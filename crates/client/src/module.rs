@@ -1,0 +1,147 @@
+//! The requests that are about one module: calls, records, files and state.
+
+use std::time::Duration;
+
+use futures_util::TryStreamExt;
+use futures_util::stream::{self, BoxStream};
+use http::{Method, StatusCode};
+use lf_api::calls::CallQuery;
+use lf_api::catalog::Catalog;
+use lf_api::error::ErrorBody;
+use lf_api::writes::{Write, Written};
+use lf_protocol::methods::{self, FileRef};
+use lf_protocol::slots::{KvAnswer, KvOp};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
+
+use crate::error::Error;
+use crate::files::{self, FileReader};
+use crate::pages;
+use crate::transport::{Transport, decode, encode, module_route, with_query};
+
+/// One module of a host, and how to call it. Made by [`Client::module`](crate::Client::module).
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Module {
+    transport: Transport,
+    name: String,
+    query: CallQuery,
+}
+
+impl Module {
+    pub(crate) fn new(transport: Transport, name: &str) -> Self {
+        Self { transport, name: name.into(), query: CallQuery::default() }
+    }
+
+    /// Acts as the connection of this name.
+    pub fn using(mut self, entry: impl Into<String>) -> Self {
+        self.query.using = Some(entry.into());
+        self
+    }
+
+    /// Makes the calls part of this run.
+    pub fn run(mut self, id: impl Into<String>) -> Self {
+        self.query.run = Some(id.into());
+        self
+    }
+
+    /// Gives up on a call after this long, if that is less than the module's `callTimeout`.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.query.timeout = Some(timeout);
+        self
+    }
+
+    /// Calls the protocol's method that `params` belongs to.
+    pub async fn call<M: methods::Method>(&self, params: &M) -> Result<M::Output, Error> {
+        self.call_method(M::NAME, params).await
+    }
+
+    /// Calls any method. With [`RawValue`] at both ends, key order
+    /// and every digit are kept.
+    pub async fn call_method<R: DeserializeOwned>(
+        &self,
+        method: &str,
+        params: &(impl Serialize + ?Sized),
+    ) -> Result<R, Error> {
+        self.transport.call(&self.target("")?, method, params).await
+    }
+
+    /// Every record along an edge. A page is asked for once the last has been read, so only one is
+    /// in memory at a time.
+    ///
+    /// `params` are those of `iterateRelatedPage`; a module that offers only the older
+    /// `iterateRelated` is asked that. With [`RawValue`] for `T`, key order and every digit are
+    /// kept. The stream ends after an error. It is an error if a cursor comes twice, or if there
+    /// are more than 10,000 pages.
+    ///
+    /// ```no_run
+    /// use futures_util::TryStreamExt;
+    /// use lf_client::protocol::methods::{IterateRelatedPage, Position, Related};
+    ///
+    /// # async fn example(lf: lf_client::Client) -> Result<(), lf_client::Error> {
+    /// let position = Position::stable("acme_crm", "Company", "company-1", ());
+    /// let edge = IterateRelatedPage { position, field_id: "Comments".into(), ..Default::default() };
+    /// let mut comments = lf.module("acme_crm").related::<Related>(&edge);
+    /// while let Some(comment) = comments.try_next().await? {
+    ///     println!("{}", comment.position.data()["Text"]);
+    /// }
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub fn related<T: DeserializeOwned + Send + 'static>(
+        &self,
+        params: &(impl Serialize + ?Sized),
+    ) -> BoxStream<'static, Result<T, Error>> {
+        let items = |page: Vec<T>| stream::iter(page.into_iter().map(Ok));
+        Box::pin(self.pages(params).map_ok(items).try_flatten())
+    }
+
+    /// As [`related`](Self::related), with each page's items together.
+    #[doc(hidden)]
+    pub fn pages<T: DeserializeOwned + Send + 'static>(
+        &self,
+        params: &(impl Serialize + ?Sized),
+    ) -> BoxStream<'static, Result<Vec<T>, Error>> {
+        pages::stream(self.transport.clone(), self.target(""), params)
+    }
+
+    /// The module's types with their fields and edges, its plugins and its events.
+    pub async fn catalog(&self) -> Result<Catalog, Error> {
+        self.transport.send(Method::GET, &self.target("/catalog")?).await
+    }
+
+    /// Updates the record that matches, or else creates one. A failed write is an [`Error::Call`],
+    /// so [`Error::is_outcome_unknown`] says whether a record may have been written.
+    pub async fn write(&self, write: &Write) -> Result<Written, Error> {
+        let request =
+            self.transport.request(Method::POST, &self.target("/write")?, encode(write)?)?;
+        let reply = self.transport.exchange(request).await?;
+        let call_error = match reply.status {
+            status if status.is_success() => return decode(&reply.body),
+            StatusCode::BAD_REQUEST | StatusCode::BAD_GATEWAY | StatusCode::SERVICE_UNAVAILABLE => {
+                decode(&reply.body).ok().and_then(ErrorBody::into_call_error)
+            }
+            _ => None,
+        };
+        Err(call_error.map_or_else(|| Error::refused(&reply), Error::Call))
+    }
+
+    /// As [`Client::open`](crate::Client::open), for a ref that this module gave. The module is
+    /// called as this connection, and a ref with only a `url` may point at the module itself.
+    pub async fn open(&self, file: &FileRef) -> Result<FileReader, Error> {
+        files::open(&self.transport, file, Some(&self.name), self.query.using.as_deref()).await
+    }
+
+    /// One operation on the state that the module keeps in `ctx.kv`. A write is durable on return.
+    pub async fn kv(&self, op: &KvOp) -> Result<KvAnswer, Error> {
+        let route = module_route(&self.name) + "/kv";
+        let answer: Box<RawValue> = self.transport.send_json(Method::POST, &route, op).await?;
+        op.read_answer(&answer).map_err(Error::json)
+    }
+
+    /// One of the module's routes, with the connection, run and timeout to use.
+    fn target(&self, suffix: &str) -> Result<String, Error> {
+        with_query(&(module_route(&self.name) + suffix), &self.query)
+    }
+}
