@@ -31,10 +31,16 @@ fn main() -> Result<(), Box<dyn Error>> {
 fn list(name: &str, base: &str, sources: &[&str], kinds: &[&str]) -> Result<(), Box<dyn Error>> {
     let mut files = Vec::new();
     for source in sources {
-        println!("cargo::rerun-if-changed={source}");
         collect(source.into(), kinds, &mut files)?;
     }
     files.sort();
+    // Python writes its caches beside the sources, which cargo would take for a change to the
+    // folder. So only that kit's files are watched: a new one comes with an edit that imports it.
+    if name == "python" {
+        files.iter().for_each(|file| println!("cargo::rerun-if-changed={}", file.display()));
+    } else {
+        sources.iter().for_each(|source| println!("cargo::rerun-if-changed={source}"));
+    }
     let mut list = String::new();
     for path in files {
         write!(
@@ -48,7 +54,7 @@ fn list(name: &str, base: &str, sources: &[&str], kinds: &[&str]) -> Result<(), 
     Ok(fs::write(out, format!("&[{list}]"))?)
 }
 
-/// A file itself, or those below a folder whose extension is among `kinds`.
+/// Adds `path` if it is a file, or else the files below it whose extension is among `kinds`.
 fn collect(path: PathBuf, kinds: &[&str], files: &mut Vec<PathBuf>) -> std::io::Result<()> {
     if !path.is_dir() {
         files.push(path);
@@ -56,8 +62,8 @@ fn collect(path: PathBuf, kinds: &[&str], files: &mut Vec<PathBuf>) -> std::io::
     }
     for entry in fs::read_dir(path)? {
         let path = entry?.path();
-        let extension = path.extension().and_then(|it| it.to_str());
-        if path.is_dir() || extension.is_some_and(|it| kinds.contains(&it)) {
+        let extension = path.extension().and_then(|extension| extension.to_str());
+        if path.is_dir() || extension.is_some_and(|extension| kinds.contains(&extension)) {
             collect(path, kinds, files)?;
         }
     }

@@ -14,11 +14,11 @@ pub struct Contract {
     pub covers: &'static str,
     pub writes: String,
     pub reads: Vec<String>,
-    /// Among those that are read, the ones that a later release will refuse.
+    /// The versions that are still read, but that a later release will refuse.
     pub deprecated: Vec<String>,
 }
 
-/// A row each. `docs/contracts.md` has the same table, and a test holds it to this one.
+/// `docs/contracts.md` has the same table, and a test keeps the two equal.
 #[rustfmt::skip]
 pub fn all() -> Vec<Contract> {
     let minors = (0..=LATEST_MINOR).map(|minor| format!("{PROTOCOL_VERSION}.{minor}"));
@@ -43,7 +43,7 @@ pub fn all() -> Vec<Contract> {
     ]
 }
 
-/// One that reads just the version that it writes.
+/// A contract that reads just the version that it writes.
 fn row(name: &'static str, covers: &'static str, version: impl Display) -> Contract {
     let writes = version.to_string();
     Contract { name, covers, reads: vec![writes.clone()], writes, deprecated: Vec::new() }
@@ -51,6 +51,6 @@ fn row(name: &'static str, covers: &'static str, version: impl Display) -> Contr
 
 impl Contract {
     fn reads(self, versions: impl IntoIterator<Item: Display>) -> Self {
-        Self { reads: versions.into_iter().map(|it| it.to_string()).collect(), ..self }
+        Self { reads: versions.into_iter().map(|version| version.to_string()).collect(), ..self }
     }
 }

@@ -59,10 +59,10 @@ impl Kit {
         fs::create_dir_all(&package)?;
         for (name, text) in self.files {
             let path = package.join(name);
-            // By way of a rename, as another copy of the module may be reading it.
+            // The file is renamed into place, since another instance may be reading it.
             if fs::read(&path).ok().as_deref() != Some(text.as_bytes()) {
-                let draft = package.join(format!(".{}", std::process::id()));
-                fs::write(&draft, text).and_then(|()| fs::rename(&draft, &path))?;
+                let temp = package.join(format!(".{}", std::process::id()));
+                fs::write(&temp, text).and_then(|()| fs::rename(&temp, &path))?;
             }
         }
         Ok(package)

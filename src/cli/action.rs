@@ -4,15 +4,15 @@ use std::time::Duration;
 
 use lf_api::actions::{ActionOutcome, ActionRequest, ActionStatus};
 
-use super::call::json_argument;
 use super::exit::{Explained, FAILED, OUTCOME_UNKNOWN};
+use super::project::ProjectArg;
 use super::session::Need;
-use super::{ProjectArg, session, ui};
+use super::{json_arg, session, ui};
 
 /// Run a connector's action, and print its outcome
 ///
 /// Works with no host running. The status is 0 for a success or a suppressed write, 1 for a
-/// failure, and 3 if there is no telling whether it took effect.
+/// failure, and 3 if it is unknown whether the action took effect.
 #[derive(clap::Args)]
 #[command(after_help = r#"Examples:
   lf action acme_crm.create_company '{"name": "Vireo Robotics"}' --idempotency-key order-7
@@ -46,12 +46,12 @@ pub struct Args {
 
 pub async fn run(project: &ProjectArg, args: Args) -> anyhow::Result<()> {
     let Args { name, input, using, idempotency_key, dry_run, timeout, run, json } = args;
-    let input = Some(json_argument("the input", &input)?);
+    let input = Some(json_arg::read("the input", &input)?);
     let request =
         ActionRequest { input, using, idempotency_key, dry_run, timeout, run, step: None };
     let need = Need::Connector(name.split('.').next().unwrap_or_default());
     let outcome =
-        session::with(project, need, async |client| client.action(&name, &request).await).await??;
+        session::with(project, need, async |client| client.action(&name, &request).await).await?;
     ui::print_json(&outcome)?;
     if !json {
         explain(&name, &outcome);
@@ -65,7 +65,7 @@ pub async fn run(project: &ProjectArg, args: Args) -> anyhow::Result<()> {
 
 fn explain(name: &str, outcome: &ActionOutcome) {
     let [code, message] =
-        [&outcome.code, &outcome.message].map(|it| it.as_deref().unwrap_or_default());
+        [&outcome.code, &outcome.message].map(|text| text.as_deref().unwrap_or_default());
     match outcome.status {
         ActionStatus::Success => {}
         ActionStatus::Suppressed => {

@@ -11,14 +11,14 @@ use serde_json::value::RawValue;
 use signal_hook::consts::SIGINT;
 use tokio::time::{Instant, MissedTickBehavior, interval};
 
-use super::call::json_argument;
 use super::exit::Usage;
-use super::{ProjectArg, ui};
+use super::project::ProjectArg;
+use super::{json_arg, ui};
 
-const LONG_POLL: Duration = Duration::from_secs(30);
-/// How long a host may be away, as for a restart, and how often it is looked for meanwhile.
-const LONGEST_ABSENCE: Duration = Duration::from_secs(60);
-const LOOK_EVERY: Duration = Duration::from_millis(200);
+const LONG_POLL_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long the host may be down, as for a restart, before the command gives up.
+const RECONNECT_TIMEOUT: Duration = Duration::from_secs(60);
+const RECONNECT_INTERVAL: Duration = Duration::from_millis(200);
 
 /// Wait until something lands on a record's edge or a trigger fires, and print the await
 ///
@@ -36,12 +36,12 @@ const LOOK_EVERY: Duration = Duration::from_millis(200);
 )]
 pub struct Args {
     #[command(flatten)]
-    terms: Terms,
-    /// Take up an await that was made earlier
-    #[arg(long, conflicts_with = "Terms")]
+    new: NewAwait,
+    /// Resume waiting for an await that was made earlier
+    #[arg(long, conflicts_with = "NewAwait")]
     id: Option<String>,
     /// Cancel it, with status 0
-    #[arg(long, requires = "id", conflicts_with_all = ["Terms", "no_wait"])]
+    #[arg(long, requires = "id", conflicts_with_all = ["NewAwait", "no_wait"])]
     cancel: bool,
     /// Print it as it is now, with status 0 if it is pending
     #[arg(long)]
@@ -52,7 +52,7 @@ pub struct Args {
 }
 
 #[derive(clap::Args)]
-struct Terms {
+struct NewAwait {
     /// The module's name
     #[arg(required_unless_present = "id")]
     module: Option<String>,
@@ -92,13 +92,13 @@ pub async fn run(project: &ProjectArg, args: Args) -> anyhow::Result<()> {
         }
         Some(id) => {
             let mut interrupts = Signals::new(&[SIGINT])?;
-            let now = project.client()?.get_await(id, Duration::ZERO).await?;
+            let current = project.client()?.get_await(id, Duration::ZERO).await?;
             tokio::select! {
-                last = follow(project, now, &args) => last?,
+                last = follow(project, current, &args) => last?,
                 () = interrupts.next() => bail!("the await goes on; `--cancel` ends it"),
             }
         }
-        None => make(project, &args).await?,
+        None => create(project, &args).await?,
     };
     ui::print_json(&last)?;
     match last.status {
@@ -110,16 +110,16 @@ pub async fn run(project: &ProjectArg, args: Args) -> anyhow::Result<()> {
 }
 
 /// Makes an await and follows it. Ctrl-C cancels it, even one that is still being made.
-async fn make(project: &ProjectArg, args: &Args) -> anyhow::Result<Await> {
-    let request = args.terms.request()?;
+async fn create(project: &ProjectArg, args: &Args) -> anyhow::Result<Await> {
+    let request = args.new.request()?;
     let (client, mut interrupts) = (project.client()?, Signals::new(&[SIGINT])?);
-    let mut making = pin!(client.create_await(&request));
+    let mut creating = pin!(client.create_await(&request));
     let id = tokio::select! {
-        made = &mut making => {
-            let made = made?;
-            let id = made.id.clone();
+        created = &mut creating => {
+            let created = created?;
+            let id = created.id.clone();
             tokio::select! {
-                last = follow(project, made, args) => return last,
+                last = follow(project, created, args) => return last,
                 () = interrupts.next() => Some(id),
             }
         }
@@ -128,7 +128,7 @@ async fn make(project: &ProjectArg, args: &Args) -> anyhow::Result<Await> {
     let cancel = async {
         let id = match id {
             Some(id) => id,
-            None => making.await?.id,
+            None => creating.await?.id,
         };
         let cancelled = async { anyhow::Ok(project.client()?.cancel_await(&id).await?) }.await;
         let again = format!("{} await --id {id} --cancel", project.invocation());
@@ -141,49 +141,49 @@ async fn make(project: &ProjectArg, args: &Args) -> anyhow::Result<Await> {
     }
 }
 
-/// The await once it has ended.
-async fn follow(project: &ProjectArg, mut now: Await, args: &Args) -> anyhow::Result<Await> {
-    if args.no_wait || now.status != AwaitState::Pending {
-        return Ok(now);
+/// Waits for the await to end, and returns its final state.
+async fn follow(project: &ProjectArg, mut current: Await, args: &Args) -> anyhow::Result<Await> {
+    if args.no_wait || current.status != AwaitState::Pending {
+        return Ok(current);
     }
     if !args.json {
-        ui::note(format_args!("waiting for await {}", now.id));
+        ui::note(format_args!("waiting for await {}", current.id));
     }
-    let (location, mut absent_since) = (project.locate()?, None);
-    // A host that is away or stopping answers at once.
-    let mut pace = interval(LOOK_EVERY);
-    pace.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    while now.status == AwaitState::Pending {
-        pace.tick().await;
-        // A host that is back is told from one that is still away at once, not after a long poll.
-        let wait = if absent_since.is_some() { Duration::ZERO } else { LONG_POLL };
-        match async { Client::at(&location)?.get_await(&now.id, wait).await }.await {
-            Ok(seen) => (now, absent_since) = (seen, None),
-            Err(error) if !is_absence(&error) => return Err(error.into()),
+    let (location, mut down_since) = (project.locate()?, None);
+    // A request to a host that is down or stopping returns at once, so the loop needs a pace.
+    let mut retries = interval(RECONNECT_INTERVAL);
+    retries.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    while current.status == AwaitState::Pending {
+        retries.tick().await;
+        // While the host is down there is no long poll, so that its return is noticed at once.
+        let wait = if down_since.is_some() { Duration::ZERO } else { LONG_POLL_TIMEOUT };
+        match async { Client::at(&location)?.get_await(&current.id, wait).await }.await {
+            Ok(seen) => (current, down_since) = (seen, None),
+            Err(error) if !is_host_down(&error) => return Err(error.into()),
             Err(error) => {
-                let since = absent_since.get_or_insert_with(|| {
+                let since = down_since.get_or_insert_with(|| {
                     ui::note("lf does not answer; waiting for it to come back");
                     Instant::now()
                 });
-                if since.elapsed() > LONGEST_ABSENCE {
-                    let again = format!("{} await --id {}", project.invocation(), now.id);
+                if since.elapsed() > RECONNECT_TIMEOUT {
+                    let again = format!("{} await --id {}", project.invocation(), current.id);
                     bail!("{error}; the await is kept, and `{again}` takes it up");
                 }
             }
         }
     }
-    Ok(now)
+    Ok(current)
 }
 
-fn is_absence(error: &Error) -> bool {
+fn is_host_down(error: &Error) -> bool {
     use Error::{Lost, NoHost, Refused, Unreachable};
     matches!(error, NoHost(_) | Unreachable { .. } | Lost(_) | Refused { status: 503, .. })
 }
 
-impl Terms {
+impl NewAwait {
     fn request(&self) -> anyhow::Result<AwaitRequest> {
-        let text = |it: &Option<String>| it.clone().unwrap_or_default();
-        let head_data = self.head_data.as_deref().map(|it| json_argument("--head-data", it));
+        let text = |arg: &Option<String>| arg.clone().unwrap_or_default();
+        let head_data = self.head_data.as_deref().map(|json| json_arg::read("--head-data", json));
         Ok(AwaitRequest {
             module: text(&self.module),
             using: self.using.clone(),
@@ -191,16 +191,20 @@ impl Terms {
             edge: text(&self.edge),
             record_type: self.record_type.clone(),
             head_data: head_data.transpose()?,
-            filter: self.r#where.as_deref().map(conditions).transpose()?,
+            filter: self.r#where.as_deref().map(parse_filter).transpose()?,
             trigger: self.trigger.clone(),
-            matching: self.r#match.as_deref().map(|it| json_argument("--match", it)).transpose()?,
+            matching: self
+                .r#match
+                .as_deref()
+                .map(|json| json_arg::read("--match", json))
+                .transpose()?,
             timeout: self.timeout,
         })
     }
 }
 
-fn conditions(text: &str) -> anyhow::Result<Box<RawValue>> {
-    let json = json_argument("--where", text)?;
+fn parse_filter(text: &str) -> anyhow::Result<Box<RawValue>> {
+    let json = json_arg::read("--where", text)?;
     if !json.get().starts_with('{') {
         return Err(Usage(r#"--where takes an object, as in '{"Text": "approved"}'"#.into()).into());
     }

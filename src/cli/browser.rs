@@ -3,7 +3,7 @@
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
-/// The address has been printed, so it does not matter if there is no browser.
+/// Opens `url`. A failure is ignored, since the caller has printed the address too.
 pub fn open(url: &str) {
     let opener = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
     let mut command = Command::new(std::env::var_os("BROWSER").unwrap_or_else(|| opener.into()));

@@ -2,13 +2,12 @@
 
 use std::time::Duration;
 
-use anyhow::Context;
 use lf_client::Error;
 use serde_json::value::RawValue;
 
-use super::exit::Usage;
+use super::project::ProjectArg;
 use super::session::Need;
-use super::{ProjectArg, session, ui, walk};
+use super::{call_all, json_arg, session, ui};
 
 /// Call a method of a module, and print the result
 ///
@@ -46,9 +45,9 @@ pub struct Args {
 
 pub async fn run(project: &ProjectArg, args: Args) -> anyhow::Result<()> {
     if args.all {
-        walk::check(&args.method)?;
+        call_all::check_method(&args.method)?;
     }
-    let params = json_argument("the params", &args.params)?;
+    let params = json_arg::read("the params", &args.params)?;
     let outcome = session::with(project, Need::Module(&args.module), async |client| {
         let mut module = client.module(&args.module);
         if let Some(entry) = &args.using {
@@ -61,26 +60,14 @@ pub async fn run(project: &ProjectArg, args: Args) -> anyhow::Result<()> {
             module = module.run(run);
         }
         if args.all {
-            return walk::print_all(&module, &args.method, &params).await.map(|()| None);
+            return call_all::print_all(&module, &args.method, &params).await.map(|()| None);
         }
         Ok(Some(module.call_method::<Box<RawValue>>(&args.method, &params).await?))
     });
-    let outcome = outcome.await?;
+    let outcome = outcome.await;
     let failure = outcome.as_ref().err().and_then(anyhow::Error::downcast_ref);
     if let (Some(Error::Call(error)), true) = (failure, args.json) {
         ui::print_json(serde_json::from_slice::<&RawValue>(&error.to_answer())?)?;
     }
     outcome?.map_or(Ok(()), |result| ui::print_json(&result))
-}
-
-/// JSON from the command line, or from stdin for `-`.
-pub fn json_argument(what: &str, argument: &str) -> anyhow::Result<Box<RawValue>> {
-    let text = match argument {
-        "-" => std::io::read_to_string(std::io::stdin()).context("cannot read stdin")?,
-        text => text.to_owned(),
-    };
-    serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
-        Usage(format!("cannot read {what} as JSON: {error}; in a shell, put JSON in single quotes"))
-            .into()
-    })
 }

@@ -3,8 +3,9 @@
 use lf_config::{AwaitedAuth, Project};
 use serde_json::json;
 
-use super::exit::Explained;
-use super::{ProjectArg, ui};
+use super::exit::{BAD_USAGE, Explained};
+use super::project::ProjectArg;
+use super::ui;
 use crate::bundled::BUNDLE;
 use crate::host;
 
@@ -41,7 +42,7 @@ pub async fn run(project: &ProjectArg, args: &Args) -> anyhow::Result<()> {
         ui::print_json(
             &json!({ "ok": ok, "modules": modules, "problems": problems, "notices": notices }),
         )?;
-        return if ok { Ok(()) } else { Err(Explained(2).into()) };
+        return if ok { Ok(()) } else { Err(Explained(BAD_USAGE).into()) };
     }
     notices.iter().for_each(ui::note);
     if !ok {

@@ -1,9 +1,8 @@
 //! `lf completion`
 
-use clap::CommandFactory;
 use clap_complete::Shell;
 
-use super::{Cli, ui};
+use super::ui;
 
 /// Print a script that completes lf's commands in a shell
 #[derive(clap::Args)]
@@ -13,9 +12,9 @@ pub struct Args {
     shell: Shell,
 }
 
-pub fn run(args: &Args) -> anyhow::Result<()> {
+pub fn run(args: &Args, mut cli: clap::Command) -> anyhow::Result<()> {
     // Through a buffer, because the generator panics on a closed pipe.
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut Cli::command(), "lf", &mut script);
+    clap_complete::generate(args.shell, &mut cli, "lf", &mut script);
     Ok(ui::print_bytes(&script)?)
 }

@@ -4,6 +4,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::{bail, ensure};
 use http::HeaderName;
 use lf_base::suggest;
 use lf_config::Project;
@@ -13,12 +14,12 @@ use lf_protocol::methods::Fields;
 use lf_protocol::{Address, SECRET_HEADER};
 use lf_supervisor::logs::{Console, LogBuffer, plain};
 use lf_supervisor::signals::Signals;
-use serde::de::DeserializeOwned;
 use serde_json::Value;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use super::exit::{Explained, Usage};
-use super::{ProjectArg, ui};
+use super::exit::{Explained, FAILED, Usage};
+use super::project::ProjectArg;
+use super::{json_arg, ui};
 use crate::bundled::BUNDLE;
 use crate::host::Host;
 use crate::server::Server;
@@ -27,8 +28,8 @@ const NAME_WIDTH: usize = 22;
 
 /// Check that a module keeps to the protocol, and a core module to its slot's contract
 ///
-/// A project's module is started with throwaway state. Prints PASS, FAIL or SKIP for each check, and
-/// exits with status 1 on any FAIL.
+/// A project's module is started with temporary state. Prints PASS, FAIL or SKIP for each check,
+/// and exits with status 1 on any FAIL.
 #[derive(clap::Args)]
 #[command(after_help = r#"Examples:
   lf conformance @lf/text
@@ -57,10 +58,10 @@ pub struct Args {
     #[arg(long, requires = "scratch_fields", value_name = "TYPE")]
     scratch_type: Option<String>,
     /// The fields of those records; the first string gets #1, #2 or #3 added
-    #[arg(long, requires = "scratch_type", value_parser = json::<Fields>, value_name = "JSON")]
+    #[arg(long, requires = "scratch_type", value_parser = json_arg::parse::<Fields>, value_name = "JSON")]
     scratch_fields: Option<Fields>,
     /// A webhook body, for `preprocessInbound` and `wakeKeys`
-    #[arg(long, value_parser = json::<Value>, value_name = "JSON")]
+    #[arg(long, value_parser = json_arg::parse::<Value>, value_name = "JSON")]
     sample_delivery: Option<Value>,
     /// Run these plugins with these arguments, as in '{"slugify": {"text": "A b"}}'
     #[arg(long, value_parser = plugin_args, value_name = "JSON")]
@@ -68,14 +69,14 @@ pub struct Args {
     /// Wait this long for pushes to the emit and wake doors; 0 skips them
     #[arg(long, default_value = "0", value_parser = seconds, value_name = "SECONDS")]
     wait_for_push: Duration,
-    /// The port of the stand-in for the host; 0 picks one
+    /// The port of the stand-in host; 0 picks one
     #[arg(long, default_value_t = 0, value_name = "PORT")]
     host_port: u16,
-    /// The address that the stand-in listens on
+    /// The address that the stand-in host listens on
     #[arg(long, default_value = "127.0.0.1", value_name = "ADDRESS")]
     host_bind: IpAddr,
     /// Fail a check whose call takes longer, such as `500ms` or `1m`
-    #[arg(long, default_value = "30s", value_parser = deadline, value_name = "DURATION")]
+    #[arg(long, default_value = "30s", value_parser = nonzero_seconds, value_name = "DURATION")]
     timeout: Duration,
     /// Print the report as a JSON array
     #[arg(long)]
@@ -92,7 +93,7 @@ enum AuthKind {
 
 pub async fn run(project: &ProjectArg, args: &Args) -> anyhow::Result<()> {
     let (plan, mut signals) = (args.plan(), Signals::new(&[SIGINT, SIGTERM, SIGHUP])?);
-    // A reader that has gone is no reason to leave scratch records behind.
+    // A closed stdout is ignored, so that the run goes on to remove its scratch records.
     let mut report = Report::new(|line| drop((!args.json).then(|| ui::print(render(line)))));
     let interrupts = async {
         signals.next().await;
@@ -108,15 +109,15 @@ pub async fn run(project: &ProjectArg, args: &Args) -> anyhow::Result<()> {
     if args.json {
         ui::print_json(&lines)?;
     }
-    anyhow::ensure!(!plan.interrupt.initialized(), "interrupted before every check had run");
-    let count = |is: fn(&Finding) -> bool| lines.iter().filter(|it| is(&it.finding)).count();
-    let failed = count(|it| matches!(it, Finding::Fail { .. }));
-    let skipped = count(|it| matches!(it, Finding::Skip { .. }));
+    ensure!(!plan.interrupt.initialized(), "interrupted before every check had run");
+    let count = |is: fn(&Finding) -> bool| lines.iter().filter(|line| is(&line.finding)).count();
+    let failed = count(|finding| matches!(finding, Finding::Fail { .. }));
+    let skipped = count(|finding| matches!(finding, Finding::Skip { .. }));
     if !args.json {
         let passed = lines.len() - failed - skipped;
         ui::say(format_args!("{passed} passed, {failed} failed, {skipped} skipped"));
     }
-    if failed == 0 { Ok(()) } else { Err(Explained(1).into()) }
+    if failed == 0 { Ok(()) } else { Err(Explained(FAILED).into()) }
 }
 
 async fn check(
@@ -146,19 +147,18 @@ fn temp_project(arg: &ProjectArg, name: &str) -> anyhow::Result<TempProject> {
     if name.starts_with('@') {
         let bundled = BUNDLE.find(name).map_err(|why| Usage(format!("{name}: {why}")))?;
         let location = if arg.config.is_some() { Some(arg.locate()?) } else { arg.locate().ok() };
-        let project = location.map(|it| Project::load(&it, BUNDLE)).transpose()?;
-        let subject = project.as_ref().and_then(|it| TempProject::runs(it, bundled)).cloned();
+        let project = location.map(|location| Project::load(&location, BUNDLE)).transpose()?;
+        let subject =
+            project.as_ref().and_then(|project| TempProject::runs(project, bundled)).cloned();
         return match (project, subject) {
             (Some(project), Some(subject)) => TempProject::of(project, &subject),
             (project, _) => TempProject::bundled(BUNDLE, bundled, project.as_ref()),
         };
     }
-    let project = Project::load(&arg.locate()?, BUNDLE)?;
-    let Some(subject) = project.modules.iter().find(|it| it.name == name).cloned() else {
-        let names: Vec<_> = project.modules.iter().map(|it| it.name.as_str()).collect();
-        return Err(
-            Usage(format!("there is no module `{name}`; {}", suggest::hint(name, &names))).into()
-        );
+    let project = arg.load()?;
+    let Some(subject) = project.modules.iter().find(|spec| spec.name == name).cloned() else {
+        let names: Vec<_> = project.modules.iter().map(|spec| spec.name.as_str()).collect();
+        bail!(Usage(format!("there is no module `{name}`; {}", suggest::hint(name, &names))));
     };
     TempProject::of(project, &subject)
 }
@@ -197,12 +197,12 @@ impl Args {
                 "a secret cannot go to {address} in plain HTTP; use https://"
             )));
         }
-        Ok(Some(Auth { header, secret: plan.secret().map_err(|it| Usage(it.to_string()))? }))
+        Ok(Some(Auth { header, secret: plan.secret().map_err(|error| Usage(error.to_string()))? }))
     }
 }
 
-/// A FAIL has two more lines. Every line but a check's first is indented, so no text of the module's
-/// can pass for a check.
+/// A FAIL has two more lines. Every line but a check's first is indented, so that no text from the
+/// module can be mistaken for a check.
 fn render(Line { name, finding }: &Line) -> String {
     let head = |style: anstyle::Style, word| format!("{style}{word}{style:#} {name:NAME_WIDTH$}");
     let text = |text: &str| plain(text).replace('\n', "\n               ");
@@ -216,28 +216,24 @@ fn render(Line { name, finding }: &Line) -> String {
     }
 }
 
-fn json<T: DeserializeOwned>(text: &str) -> Result<T, String> {
-    serde_json::from_str(text.trim_start_matches('\u{feff}'))
-        .map_err(|error| format!("{error}; in a shell, put JSON in single quotes"))
-}
-
-fn plugin_args(text: &str) -> Result<Fields, String> {
-    let by_plugin: Fields = json(text)?;
+fn plugin_args(text: &str) -> anyhow::Result<Fields> {
+    let by_plugin: Fields = json_arg::parse(text)?;
     let is_nested = by_plugin.values().all(Value::is_object);
-    is_nested
-        .then_some(by_plugin)
-        .ok_or("give an object of arguments under each plugin's name".into())
+    ensure!(is_nested, "give an object of arguments under each plugin's name");
+    Ok(by_plugin)
 }
 
 /// A bare number is seconds, as in Listen-Fire's CLI.
-fn seconds(text: &str) -> Result<Duration, String> {
+fn seconds(text: &str) -> anyhow::Result<Duration> {
     match text.parse::<f64>() {
         Ok(seconds) if (0.0..=86_400.0).contains(&seconds) => Ok(Duration::from_secs_f64(seconds)),
-        Ok(_) => Err("give from 0 to 86400 seconds".into()),
-        Err(_) => lf_protocol::parse_duration(text),
+        Ok(_) => bail!("give from 0 to 86400 seconds"),
+        Err(_) => lf_protocol::parse_duration(text).map_err(anyhow::Error::msg),
     }
 }
 
-fn deadline(text: &str) -> Result<Duration, String> {
-    Some(seconds(text)?).filter(|it| !it.is_zero()).ok_or("give a time above zero".into())
+fn nonzero_seconds(text: &str) -> anyhow::Result<Duration> {
+    let timeout = seconds(text)?;
+    ensure!(!timeout.is_zero(), "give a time above zero");
+    Ok(timeout)
 }

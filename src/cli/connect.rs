@@ -3,9 +3,10 @@
 use lf_api::connections::{Connected, InstallRequest};
 use lf_client::Client;
 
-use super::answers::{Given, is_interactive};
+use super::fields::{FieldArgs, is_interactive};
+use super::project::ProjectArg;
 use super::session::Need;
-use super::{ProjectArg, session, ui};
+use super::{session, ui};
 
 /// Give a module its secret, settings, webhook secret and OAuth app
 ///
@@ -20,16 +21,16 @@ pub struct Args {
     /// The module's name
     module: String,
     #[command(flatten)]
-    given: Given,
+    field_args: FieldArgs,
     /// Print JSON
     #[arg(long)]
     json: bool,
 }
 
 pub async fn run(project: &ProjectArg, args: &Args) -> anyhow::Result<()> {
-    let offer = InstallRequest { fields: args.given.or_piped().await? };
-    let work = async |client: &Client| connect(client, args, offer).await;
-    let connected = session::with(project, Need::Module(&args.module), work).await??;
+    let request = InstallRequest { fields: args.field_args.read_or_piped().await? };
+    let work = async |client: &Client| connect(client, args, request).await;
+    let connected = session::with(project, Need::Module(&args.module), work).await?;
     for field in &connected.shadowed {
         ui::warn(format_args!(
             "the secrets file or the environment also sets `{field}`, and wins; remove it there"
@@ -51,18 +52,18 @@ pub async fn run(project: &ProjectArg, args: &Args) -> anyhow::Result<()> {
 async fn connect(
     client: &Client,
     args: &Args,
-    mut offer: InstallRequest,
+    mut request: InstallRequest,
 ) -> anyhow::Result<Connected> {
-    let Args { module, given, .. } = args;
+    let Args { module, field_args, .. } = args;
     if is_interactive() {
         let first = client.install_form(module).await?;
-        given.ask(&first.fields, &mut offer.fields).await?;
-        // A module that wanted its secret can only now say what else it needs.
+        field_args.ask(&first.fields, &mut request.fields).await?;
+        // A module that needed its secret before it would answer can now list its other fields.
         if first.unread.is_some() {
-            let mut rest = client.probe(module, &offer).await?.fields;
+            let mut rest = client.probe(module, &request).await?.fields;
             rest.retain(|question| first.fields.iter().all(|asked| asked.name != question.name));
-            given.ask(&rest, &mut offer.fields).await?;
+            field_args.ask(&rest, &mut request.fields).await?;
         }
     }
-    Ok(client.connect(module, &offer).await?)
+    Ok(client.connect(module, &request).await?)
 }

@@ -8,7 +8,7 @@ use lf_features::connectors::breaks;
 use lf_yaml::Problems;
 use serde_json::json;
 
-use super::exit::Explained;
+use super::exit::{BAD_USAGE, Explained};
 use super::ui;
 
 /// Check a connector manifest, or compare two versions of one
@@ -64,12 +64,15 @@ fn check(
     as_json: bool,
 ) -> anyhow::Result<()> {
     let checked = Connector::load(file).and_then(|connector| {
-        overlay.map(|it| Overlay::load(it, &connector, entry)).transpose().map(|_| connector)
+        overlay
+            .map(|overlay| Overlay::load(overlay, &connector, entry))
+            .transpose()
+            .map(|_| connector)
     });
     if as_json {
         let problems = checked.err().unwrap_or_default();
         ui::print_json(&json!({ "ok": problems.is_empty(), "problems": problems }))?;
-        return if problems.is_empty() { Ok(()) } else { Err(Explained(2).into()) };
+        return if problems.is_empty() { Ok(()) } else { Err(Explained(BAD_USAGE).into()) };
     }
     let Connector { name, version, actions, triggers, .. } = checked?;
     let (actions, triggers) =
@@ -83,20 +86,20 @@ fn diff(old: &Path, new: &Path, as_json: bool) -> anyhow::Result<()> {
         [Ok(old), Ok(new)] => (old, new),
         loaded => {
             let problems =
-                loaded.iter().filter_map(|it| it.as_ref().err()).flat_map(Problems::iter);
+                loaded.iter().filter_map(|result| result.as_ref().err()).flat_map(Problems::iter);
             return Err(problems.cloned().collect::<Problems>().into());
         }
     };
     let (breaks, from, to) = (breaks(&old, &new), &old.version, &new.version);
-    let is_admitted = breaks.is_empty() || to.major > from.major;
+    let is_allowed = breaks.is_empty() || to.major > from.major;
     if as_json {
         let (from, to) = (from.to_string(), to.to_string());
-        ui::print_json(&json!({ "ok": is_admitted, "old": from, "new": to, "breaks": breaks }))?;
+        ui::print_json(&json!({ "ok": is_allowed, "old": from, "new": to, "breaks": breaks }))?;
     } else {
-        breaks.iter().try_for_each(|it| ui::print(ui::cell(&it.to_string())))?;
+        breaks.iter().try_for_each(|change| ui::print(ui::cell(&change.to_string())))?;
     }
     let count = ui::count(breaks.len(), "breaking change");
-    if !is_admitted {
+    if !is_allowed {
         bail!(
             "{count} from {from} to {to}; undo, or make the version {}.0.0",
             from.major.saturating_add(1)

@@ -1,6 +1,7 @@
 //! `lf dashboard`
 
-use super::{ProjectArg, browser, ui};
+use super::project::ProjectArg;
+use super::{browser, ui};
 
 /// Print and open a link that signs a browser in to the running host's dashboard
 ///
@@ -30,7 +31,7 @@ pub async fn run(project: &ProjectArg, args: Args) -> anyhow::Result<()> {
     }
     ui::print(ui::cell(&link))?;
     if !args.no_browser {
-        // Other users can read a command line, so this one works only once.
+        // Other users can read a command line, so the browser's link works only once.
         browser::open(&client.dashboard_link(&url, true).await?);
     }
     Ok(())

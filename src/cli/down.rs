@@ -3,7 +3,8 @@
 use lf_client::Client;
 use lf_discovery::Record;
 
-use super::{ProjectArg, ui};
+use super::project::ProjectArg;
+use super::ui;
 
 /// Let calls finish, stop every module, and end the host
 #[derive(clap::Args)]

@@ -8,15 +8,15 @@ use lf_yaml::Problems;
 use super::ui;
 
 pub const FAILED: u8 = 1;
-const BAD_USAGE: u8 = 2;
+pub const BAD_USAGE: u8 = 2;
 pub const OUTCOME_UNKNOWN: u8 = 3;
 
-/// A command line that parses, but cannot be meant.
+/// A command line that parses, but is invalid.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Usage(pub String);
 
-/// A failure that has been explained already, and the status that it calls for.
+/// A failure whose message has been printed already, and its exit status.
 #[derive(Debug, thiserror::Error)]
 #[error("failed with status {0}")]
 pub struct Explained(pub u8);

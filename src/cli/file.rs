@@ -8,16 +8,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail, ensure};
 use lf_base::size;
 use lf_client::FileReader;
-use lf_config::Project;
 use lf_features::records;
 use lf_protocol::methods::FileRef;
 
-use super::call::json_argument;
-use super::draft::Draft;
+use super::atomic_file::AtomicFile;
 use super::exit::Usage;
+use super::project::ProjectArg;
 use super::session::Need;
-use super::{ProjectArg, session, ui};
-use crate::bundled::BUNDLE;
+use super::{json_arg, session, ui};
 
 /// Store a file, or read the one behind a ref
 ///
@@ -74,7 +72,7 @@ pub async fn run(project: &ProjectArg, args: Args) -> anyhow::Result<()> {
 }
 
 async fn put(project: &ProjectArg, Put { path, name, content_type }: Put) -> anyhow::Result<()> {
-    let limit = Project::load(&project.locate()?, BUNDLE)?.max_body_size as u64;
+    let limit = project.load()?.max_body_size as u64;
     let path = Some(path).filter(|path| path != Path::new("-"));
     let shown = path.as_ref().map_or("stdin".into(), |path| path.to_string_lossy());
     let bytes = read(path.as_deref(), limit + 1).with_context(|| format!("cannot read {shown}"))?;
@@ -89,14 +87,14 @@ async fn put(project: &ProjectArg, Put { path, name, content_type }: Put) -> any
     let stored = session::with(project, Need::Files(None), async |client| {
         client.upload(name, &content_type, bytes).await
     });
-    ui::print_json(&stored.await??)
+    ui::print_json(&stored.await?)
 }
 
-fn read(path: Option<&Path>, most: u64) -> io::Result<Vec<u8>> {
+fn read(path: Option<&Path>, limit: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     match path {
-        Some(path) => File::open(path)?.take(most).read_to_end(&mut bytes),
-        None => io::stdin().take(most).read_to_end(&mut bytes),
+        Some(path) => File::open(path)?.take(limit).read_to_end(&mut bytes),
+        None => io::stdin().take(limit).read_to_end(&mut bytes),
     }?;
     Ok(bytes)
 }
@@ -105,26 +103,27 @@ async fn get(project: &ProjectArg, args: Get) -> anyhow::Result<()> {
     if args.output.is_none() && io::stdout().is_terminal() {
         bail!(Usage("a file's bytes could upset the terminal; add `-o PATH`, or a pipe".into()));
     }
-    let file: FileRef = serde_path_to_error::deserialize(&*json_argument("the ref", &args.r#ref)?)
+    let file: FileRef = serde_path_to_error::deserialize(&*json_arg::read("the ref", &args.r#ref)?)
         .map_err(|error| Usage(format!("that is not a file ref: {error}")))?;
     let (module, using) = (args.module.as_deref(), args.using.as_deref());
     let need = Need::Files(records::owner_of(&file).or(module));
-    let copied = session::with(project, need, async |client| {
+    session::with(project, need, async |client| {
         let mut reader = client.open_as(&file, module, using).await?;
         match &args.output {
             Some(path) => save(&mut reader, path).await,
             None => copy(&mut reader, |bytes| Ok(ui::print_bytes(bytes)?)).await,
         }
-    });
-    copied.await?
+    })
+    .await
 }
 
 async fn save(reader: &mut FileReader, path: &Path) -> anyhow::Result<()> {
     let failed = || format!("cannot write {}", path.display());
-    let permissions = path.metadata().map_or(Permissions::from_mode(0o666), |it| it.permissions());
-    let draft = Draft::open(path, permissions).with_context(failed)?;
-    copy(reader, |bytes| draft.file().write_all(bytes).with_context(failed)).await?;
-    draft.finish().with_context(failed)
+    let permissions =
+        path.metadata().map_or(Permissions::from_mode(0o666), |existing| existing.permissions());
+    let output = AtomicFile::open(path, permissions).with_context(failed)?;
+    copy(reader, |bytes| output.file().write_all(bytes).with_context(failed)).await?;
+    output.finish().with_context(failed)
 }
 
 async fn copy(

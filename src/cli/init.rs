@@ -15,7 +15,7 @@ const MODULES: [(&str, &str); 2] = [
     ("acme_crm", include_str!("../../examples/externals/acme_crm/lf-external.yaml")),
     ("text", include_str!("../../examples/externals/text/lf-external.yaml")),
 ];
-const USUAL_PORT: u16 = 4100;
+const DEFAULT_PORT: u16 = 4100;
 
 /// Write a project that runs at once, with the bundled CRM and text modules
 #[derive(clap::Args)]
@@ -28,12 +28,10 @@ pub struct Args {
 
 pub fn run(Args { dir }: &Args) -> anyhow::Result<()> {
     let project = PROJECT.replace("examples/externals", "externals");
-    let project = project.replace(&format!(":{USUAL_PORT}"), &format!(":{}", free_port()?));
+    let project = project.replace(&format!(":{DEFAULT_PORT}"), &format!(":{}", free_port()?));
     let modules = MODULES.map(|(name, text)| {
-        (
-            format!("externals/{name}/lf-external.yaml"),
-            schema::modeline(Description::Module, 2) + text,
-        )
+        let text = schema::modeline(Description::Module, 2) + text;
+        (format!("externals/{name}/lf-external.yaml"), text)
     });
     let project = ("lf.yaml".to_owned(), schema::modeline(Description::Project, 0) + &project);
     let files = [project].into_iter().chain(modules);
@@ -59,8 +57,10 @@ pub fn run(Args { dir }: &Args) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// The first from the usual one up. One that the kernel picked could later go to any client.
+/// The first free port from the default up. An ephemeral port could later go to any client.
 pub fn free_port() -> anyhow::Result<u16> {
     let is_free = |&port: &u16| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok();
-    (USUAL_PORT..USUAL_PORT + 1000).find(is_free).context("cannot find a free port on 127.0.0.1")
+    (DEFAULT_PORT..DEFAULT_PORT + 1000)
+        .find(is_free)
+        .context("cannot find a free port on 127.0.0.1")
 }

@@ -2,12 +2,12 @@
 
 use anyhow::bail;
 use lf_base::json;
-use lf_client::Module;
+use lf_client::{Client, Module};
 use lf_protocol::slots::{KvAnswer, KvOp};
 
-use super::call::json_argument;
+use super::project::ProjectArg;
 use super::session::Need;
-use super::{ProjectArg, session, ui};
+use super::{json_arg, session, ui};
 
 /// Read and write the state that a module keeps in `ctx.kv`
 ///
@@ -73,7 +73,7 @@ struct Entry {
 }
 
 pub async fn run(project: &ProjectArg, Args { operation, json }: Args) -> anyhow::Result<()> {
-    let value = |text: &str| json_argument("the value", text);
+    let value = |text: &str| json_arg::read("the value", text);
     let (module, op) = match operation {
         Operation::Get(Key { module, key }) => (module, KvOp::Get { key }),
         Operation::Delete(Key { module, key }) => (module, KvOp::Delete { key }),
@@ -84,14 +84,12 @@ pub async fn run(project: &ProjectArg, Args { operation, json }: Args) -> anyhow
             (at.module, KvOp::Set { key: at.key, value: value(&text)? })
         }
         Operation::Cas { entry: Entry { at, value: text }, expected } => {
-            let expected = expected.map(|text| json_argument("--expected", &text)).transpose()?;
+            let expected = expected.map(|text| json_arg::read("--expected", &text)).transpose()?;
             (at.module, KvOp::CompareAndSet { key: at.key, expected, value: value(&text)? })
         }
     };
-    session::with(project, Need::Store, async |client| {
-        perform(&client.module(&module), op, json).await
-    })
-    .await?
+    let work = async |client: &Client| perform(&client.module(&module), op, json).await;
+    session::with(project, Need::Store, work).await
 }
 
 async fn perform(module: &Module, mut op: KvOp, as_json: bool) -> anyhow::Result<()> {

@@ -5,9 +5,10 @@ use std::time::Duration;
 use lf_client::{Error, LogQuery};
 use lf_supervisor::logs::Format;
 
-use super::{ProjectArg, ui};
+use super::project::ProjectArg;
+use super::ui;
 
-const FOLLOW_WAIT: Duration = Duration::from_secs(30);
+const LONG_POLL_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Show what the modules have printed, and what lf has logged about them
 #[derive(clap::Args)]
@@ -30,13 +31,10 @@ pub async fn run(project: &ProjectArg, args: Args) -> anyhow::Result<()> {
     let client = project.client()?;
     let width = match &args.module {
         Some(name) => name.len(),
-        None => client
-            .status()
-            .await?
-            .modules
-            .iter()
-            .map(|module| module.name.len())
-            .fold(2, usize::max),
+        None => {
+            let modules = client.status().await?.modules;
+            modules.iter().map(|module| module.name.len()).fold(2, usize::max)
+        }
     };
     let format = match (args.json, ui::shows_colour(&std::io::stdout())) {
         (true, _) => Format::Json,
@@ -53,7 +51,7 @@ pub async fn run(project: &ProjectArg, args: Args) -> anyhow::Result<()> {
         if !args.follow {
             return Ok(());
         }
-        (query.lines, query.after, query.wait) = (Some(usize::MAX), page.next, FOLLOW_WAIT);
+        (query.lines, query.after, query.wait) = (Some(usize::MAX), page.next, LONG_POLL_TIMEOUT);
         page = match client.logs(&query).await {
             Err(Error::Unreachable { .. } | Error::Lost(_)) => {
                 ui::note("lf no longer answers");

@@ -3,9 +3,8 @@
 use std::path::PathBuf;
 
 use anyhow::Context;
-use clap::CommandFactory;
 
-use super::{Cli, ui};
+use super::ui;
 
 /// Write a manual page for lf and for each of its commands
 #[derive(clap::Args)]
@@ -15,8 +14,9 @@ pub struct Args {
     dir: PathBuf,
 }
 
-pub fn run(Args { dir }: &Args) -> anyhow::Result<()> {
-    (std::fs::create_dir_all(dir).and_then(|()| clap_mangen::generate_to(Cli::command(), dir)))
+pub fn run(Args { dir }: &Args, cli: clap::Command) -> anyhow::Result<()> {
+    std::fs::create_dir_all(dir)
+        .and_then(|()| clap_mangen::generate_to(cli, dir))
         .with_context(|| format!("cannot write in {}", dir.display()))?;
     ui::done("Wrote", format_args!("the manual pages in {}", dir.display()));
     Ok(())

@@ -1,10 +1,11 @@
 //! The command line: a file for each command. Commands print, and decide nothing.
 
 mod action;
-mod answers;
+mod atomic_file;
 mod awaiting;
 mod browser;
 mod call;
+mod call_all;
 mod catalog;
 mod check;
 mod completion;
@@ -14,38 +15,38 @@ mod connector;
 mod contracts;
 mod credential;
 mod dashboard;
-mod detach;
 mod down;
-mod draft;
 mod events;
 mod exit;
+mod fields;
 mod file;
 mod init;
+mod json_arg;
 mod kv;
 mod logs;
 mod man;
 mod new;
-mod operate;
+mod project;
 mod reload;
 mod replay;
+mod runtime;
 mod schema;
 mod serve_module;
 mod session;
+mod start_stop;
 mod status;
 mod store;
 mod ui;
 mod up;
-mod walk;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Context;
-use clap::{Parser, Subcommand};
-use lf_client::Client;
-use lf_discovery::Location;
+use clap::{CommandFactory, Parser, Subcommand};
+use futures_util::FutureExt;
 use lf_supervisor::guardian;
-use lf_yaml::Problems;
+
+use self::project::ProjectArg;
+use self::runtime::block_on;
 
 /// Runs modules that speak Listen-Fire's adapter protocol 2, and calls them
 #[derive(Parser)]
@@ -60,13 +61,6 @@ struct Cli {
     project: ProjectArg,
     #[command(subcommand)]
     command: Command,
-}
-
-#[derive(clap::Args)]
-struct ProjectArg {
-    /// The project's lf.yaml [default: the nearest, from the working folder upwards]
-    #[arg(long, short, global = true, env = "LF_CONFIG", value_name = "FILE", display_order = 100)]
-    config: Option<PathBuf>,
 }
 
 #[derive(Subcommand)]
@@ -92,13 +86,13 @@ enum Command {
     Store(store::Args),
     /// Start a module, and wait until it is ready
     #[command(after_help = "Example:\n  lf start acme_crm")]
-    Start(operate::Args),
+    Start(start_stop::Args),
     /// Let a module finish its calls, and stop it
     #[command(after_help = "Example:\n  lf stop acme_crm")]
-    Stop(operate::Args),
+    Stop(start_stop::Args),
     /// Replace a module's processes without losing a call
     #[command(after_help = "Example:\n  lf restart acme_crm")]
-    Restart(operate::Args),
+    Restart(start_stop::Args),
     Conformance(Box<conformance::Args>),
     Connector(connector::Args),
     ServeModule(serve_module::Args),
@@ -109,7 +103,7 @@ enum Command {
     Man(man::Args),
 }
 
-/// The `lf` binary's `main`. It starts copies of its own executable, so no other program can use it.
+/// The `lf` binary's `main`. No other program can call it, since it re-runs its own executable.
 pub fn main() -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|first| first == guardian::ARGUMENT) {
         guardian::run();
@@ -122,66 +116,34 @@ fn run(Cli { project, command }: Cli) -> anyhow::Result<ExitCode> {
     match command {
         Command::Init(args) => init::run(&args),
         Command::New(args) => new::run(&project, &args),
-        Command::Check(args) => block_on(check::run(&project, &args)),
-        Command::Up(args) => block_on(up::run(&project, &args)),
-        Command::Down(_) => block_on(down::run(&project)),
-        Command::Reload(args) => block_on(reload::run(&project, &args)),
-        Command::Status(args) => block_on(status::run(&project, &args)),
-        Command::Logs(args) => block_on(logs::run(&project, args)),
-        Command::Dashboard(args) => block_on(dashboard::run(&project, args)),
-        Command::Call(args) => block_on(call::run(&project, args)),
-        Command::Action(args) => block_on(action::run(&project, args)),
-        Command::File(args) => block_on(file::run(&project, args)),
-        Command::Catalog(args) => block_on(catalog::run(&project, &args)),
-        Command::Kv(args) => block_on(kv::run(&project, args)),
-        Command::Events(args) => block_on(events::run(&project, args)),
-        Command::Await(args) => block_on(awaiting::run(&project, args)),
-        Command::Connect(args) => block_on(connect::run(&project, &args)),
-        Command::Credential(args) => block_on(credential::run(&project, &args)),
-        Command::Store(args) => block_on(store::run(&project, args)),
-        Command::Start(args) => block_on(operate::run(&project, &args, Client::start)),
-        Command::Stop(args) => block_on(operate::run(&project, &args, Client::stop)),
-        Command::Restart(args) => block_on(operate::run(&project, &args, Client::restart)),
-        Command::Conformance(args) => block_on(conformance::run(&project, &args)),
+        Command::Check(args) => block_on(check::run(&project, &args).boxed_local()),
+        Command::Up(args) => block_on(up::run(&project, &args).boxed_local()),
+        Command::Down(_) => block_on(down::run(&project).boxed_local()),
+        Command::Reload(args) => block_on(reload::run(&project, &args).boxed_local()),
+        Command::Status(args) => block_on(status::run(&project, &args).boxed_local()),
+        Command::Logs(args) => block_on(logs::run(&project, args).boxed_local()),
+        Command::Dashboard(args) => block_on(dashboard::run(&project, args).boxed_local()),
+        Command::Call(args) => block_on(call::run(&project, args).boxed_local()),
+        Command::Action(args) => block_on(action::run(&project, args).boxed_local()),
+        Command::File(args) => block_on(file::run(&project, args).boxed_local()),
+        Command::Catalog(args) => block_on(catalog::run(&project, &args).boxed_local()),
+        Command::Kv(args) => block_on(kv::run(&project, args).boxed_local()),
+        Command::Events(args) => block_on(events::run(&project, args).boxed_local()),
+        Command::Await(args) => block_on(awaiting::run(&project, args).boxed_local()),
+        Command::Connect(args) => block_on(connect::run(&project, &args).boxed_local()),
+        Command::Credential(args) => block_on(credential::run(&project, &args).boxed_local()),
+        Command::Store(args) => block_on(store::run(&project, args).boxed_local()),
+        Command::Start(args) => block_on(start_stop::start(&project, &args).boxed_local()),
+        Command::Stop(args) => block_on(start_stop::stop(&project, &args).boxed_local()),
+        Command::Restart(args) => block_on(start_stop::restart(&project, &args).boxed_local()),
+        Command::Conformance(args) => block_on(conformance::run(&project, &args).boxed_local()),
         Command::Connector(args) => connector::run(&args),
         Command::ServeModule(args) => return serve_module::run(&args),
         Command::Contracts(args) => contracts::run(&args),
-        Command::Replay(args) => block_on(replay::run(args)),
+        Command::Replay(args) => block_on(replay::run(args).boxed_local()),
         Command::Schema(args) => schema::run(&args),
-        Command::Completion(args) => completion::run(&args),
-        Command::Man(args) => man::run(&args),
+        Command::Completion(args) => completion::run(&args, Cli::command()),
+        Command::Man(args) => man::run(&args, Cli::command()),
     }?;
     Ok(ExitCode::SUCCESS)
-}
-
-/// One thread runs everything: a call is too little work to gain from crossing threads, and the
-/// parent-death signal needs children to be spawned by a thread that lasts.
-fn block_on<T>(command: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let runtime = runtime.context("cannot start the async runtime")?;
-    let outcome = runtime.block_on(command);
-    // A name lookup that hangs must not hold up the exit.
-    runtime.shutdown_background();
-    outcome
-}
-
-impl ProjectArg {
-    fn locate(&self) -> Result<Location, Problems> {
-        Location::find(self.config.as_deref())
-    }
-
-    /// A client of the project's running host.
-    fn client(&self) -> anyhow::Result<Client> {
-        Ok(Client::at(&self.locate()?)?)
-    }
-
-    /// How to type `lf` so that it means this project again.
-    fn invocation(&self) -> String {
-        match &self.config {
-            Some(file) if std::env::var_os("LF_CONFIG").as_deref() != Some(file.as_os_str()) => {
-                format!("lf --config {}", shell_words::quote(&file.to_string_lossy()))
-            }
-            _ => "lf".into(),
-        }
-    }
 }

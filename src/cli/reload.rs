@@ -2,13 +2,15 @@
 
 use lf_client::Error;
 
-use super::exit::Explained;
-use super::{ProjectArg, ui};
+use super::exit::{BAD_USAGE, Explained, FAILED};
+use super::project::ProjectArg;
+use super::ui;
+use super::ui::GOOD;
 
 /// Apply what the project's files now say, touching only what has changed
 ///
 /// Changed modules are replaced without losing a call. If a file has a problem nothing changes,
-/// and if a new copy fails the old one serves on. SIGHUP does the same.
+/// and if a new instance fails the old one keeps serving. SIGHUP does the same.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  lf check && lf reload")]
 pub struct Args {
@@ -22,7 +24,7 @@ pub async fn run(project: &ProjectArg, args: &Args) -> anyhow::Result<()> {
         Err(Error::Refused { status: 422, refusal }) => {
             refusal.message.unwrap_or_default().lines().for_each(ui::error);
             ui::note("nothing was changed");
-            return Err(Explained(2).into());
+            return Err(Explained(BAD_USAGE).into());
         }
         reloaded => reloaded?,
     };
@@ -30,7 +32,7 @@ pub async fn run(project: &ProjectArg, args: &Args) -> anyhow::Result<()> {
         ui::print_json(&reloaded)?;
     } else {
         for (verb, name) in reloaded.changes() {
-            ui::print(format_args!("{}{verb}{} {name}", ui::GOOD, anstyle::Reset))?;
+            ui::print(format_args!("{GOOD}{verb}{GOOD:#} {name}"))?;
         }
         if reloaded.changes().next().is_none() && reloaded.failures.is_empty() {
             ui::print("no module has changed")?;
@@ -38,5 +40,5 @@ pub async fn run(project: &ProjectArg, args: &Args) -> anyhow::Result<()> {
     }
     reloaded.warnings().for_each(ui::warn);
     reloaded.failures.iter().for_each(ui::error);
-    if reloaded.failures.is_empty() { Ok(()) } else { Err(Explained(1).into()) }
+    if reloaded.failures.is_empty() { Ok(()) } else { Err(Explained(FAILED).into()) }
 }

@@ -5,7 +5,7 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use lf_base::{Secret, json};
 use lf_call::recording::Recording;
 use lf_conformance::replay::{RecordedModule, Replay, Script, Verdict};
@@ -14,7 +14,7 @@ use lf_supervisor::signals::Signals;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use tokio::net::UnixListener;
 
-use super::exit::{Explained, Usage};
+use super::exit::{Explained, FAILED, Usage};
 use super::ui;
 use super::ui::{BAD, GOOD};
 use crate::server::{Double, Listener};
@@ -34,7 +34,7 @@ pub struct Args {
     /// Play only the run on this line [default: every run]
     #[arg(long, value_name = "N")]
     line: Option<usize>,
-    /// After two such spells without progress, a request that still waits is out of order
+    /// After twice this long without progress, a request that still waits is out of order
     #[arg(long, default_value = "2s", value_parser = lf_protocol::parse_duration, value_name = "DURATION")]
     quiet_spell: Duration,
     /// Answer protocol 2 as this module, as `replay:` in lf-external.yaml does
@@ -47,13 +47,13 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let recorded_module = args.module.clone().map(RecordedModule);
-    let script = script(&args, recorded_module.as_ref()).map_err(|it| Usage(format!("{it:#}")))?;
+    let script = script(&args, recorded_module.as_ref()).map_err(|error| Usage(format!("{error:#}")))?;
     let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
     let (socket, token) = (variable("MODULE_SOCKET").map(PathBuf::from), variable("MODULE_TOKEN"));
     let mut signals = Signals::new(&[SIGINT, SIGTERM])?;
     let (listener, address) = match &socket {
-        Some(socket) => on_socket(socket),
-        None => on_port(variable("PORT").as_deref().unwrap_or("0")),
+        Some(socket) => listen_on_socket(socket),
+        None => listen_on_port(variable("PORT").as_deref().unwrap_or("0")),
     }?;
     ui::print(format_args!("listening {address}"))?;
 
@@ -66,7 +66,7 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     } else {
         print(&verdict)?
     }
-    if verdict.conforms { Ok(()) } else { Err(Explained(1).into()) }
+    if verdict.conforms { Ok(()) } else { Err(Explained(FAILED).into()) }
 }
 
 fn script(
@@ -76,11 +76,7 @@ fn script(
     let mut recordings = Recording::read_all(file)?;
     if let Some(line) = line {
         recordings.retain(|(start, _)| start == line);
-        anyhow::ensure!(
-            !recordings.is_empty(),
-            "no run starts on line {line} of {}",
-            file.display()
-        );
+        ensure!(!recordings.is_empty(), "no run starts on line {line} of {}", file.display());
     }
     match recorded_module {
         Some(recorded_module) => recorded_module.script(recordings),
@@ -88,10 +84,10 @@ fn script(
     }
 }
 
-fn on_socket(path: &Path) -> anyhow::Result<(Listener, String)> {
-    let is_socket = path.symlink_metadata().is_ok_and(|it| it.file_type().is_socket());
-    let refuses = |it: std::io::Error| it.kind() == std::io::ErrorKind::ConnectionRefused;
-    if is_socket && std::os::unix::net::UnixStream::connect(path).is_err_and(refuses) {
+fn listen_on_socket(path: &Path) -> anyhow::Result<(Listener, String)> {
+    let is_socket = path.symlink_metadata().is_ok_and(|metadata| metadata.file_type().is_socket());
+    let is_refused = |error: std::io::Error| error.kind() == std::io::ErrorKind::ConnectionRefused;
+    if is_socket && std::os::unix::net::UnixStream::connect(path).is_err_and(is_refused) {
         std::fs::remove_file(path)?;
     }
     let listener = UnixListener::bind(path)
@@ -99,7 +95,7 @@ fn on_socket(path: &Path) -> anyhow::Result<(Listener, String)> {
     Ok((Listener::Unix(listener), format!("unix:{}", path.display())))
 }
 
-fn on_port(port: &str) -> anyhow::Result<(Listener, String)> {
+fn listen_on_port(port: &str) -> anyhow::Result<(Listener, String)> {
     let port: u16 = port.parse().map_err(|_| Usage("PORT is not a port number".into()))?;
     let listener = lf_http::listen((Ipv4Addr::LOCALHOST, port).into())
         .with_context(|| format!("cannot listen on PORT {port}"))?;
@@ -113,6 +109,8 @@ fn print(verdict: &Verdict) -> Result<(), ui::OutputClosed> {
         return ui::print(format_args!("{GOOD}conforms{GOOD:#}: {served} served"));
     };
     ui::print(format_args!("{BAD}diverged{BAD:#}: {}", logs::plain(divergence)))?;
-    let unmatched = verdict.unmatched.iter().map(|it| json::compact(&json::raw(it)));
-    unmatched.into_iter().try_for_each(|it| ui::print(format_args!("unmatched: {it}")))
+    for request in &verdict.unmatched {
+        ui::print(format_args!("unmatched: {}", json::compact(&json::raw(request))))?;
+    }
+    Ok(())
 }

@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use lf_supervisor::sys;
 
 use super::exit::Usage;
+use super::runtime::block_on;
 use crate::bundled::BUNDLE;
 use crate::scripts::Kit;
 use crate::server;
@@ -28,14 +29,14 @@ pub struct Args {
 pub fn run(Args { module }: &Args) -> anyhow::Result<ExitCode> {
     let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
     let state_dir = variable("MODULE_STATE_DIR").map(std::path::absolute).transpose()?;
-    let lone_state = state_dir.as_deref().filter(|_| variable("LF_KV_URL").is_none());
+    let standalone_state = state_dir.as_deref().filter(|_| variable("LF_KV_URL").is_none());
     sys::set_process_name(c"lf-module");
 
     let Some(kit) = Kit::of(Path::new(module)) else {
         let bundled =
             BUNDLE.find(module).map_err(|problem| Usage(format!("{module}: {problem}")))?;
-        return match lone_state.filter(|_| bundled.slot().is_none()) {
-            Some(state_dir) => super::block_on(server::serve_with_kv(module, state_dir)),
+        return match standalone_state.filter(|_| bundled.slot().is_none()) {
+            Some(state_dir) => block_on(Box::pin(server::serve_with_kv(module, state_dir))),
             None => Ok((bundled.module)().run()),
         };
     };
@@ -43,8 +44,8 @@ pub fn run(Args { module }: &Args) -> anyhow::Result<ExitCode> {
     if !file.is_file() {
         return Err(Usage(format!("there is no file {}", file.display())).into());
     }
-    if let Some(state_dir) = lone_state {
-        return super::block_on(server::serve_with_kv(module, state_dir));
+    if let Some(state_dir) = standalone_state {
+        return block_on(Box::pin(server::serve_with_kv(module, state_dir)));
     }
     let mut command = kit.command(&file, &state_dir.unwrap_or_else(std::env::temp_dir))?;
     let error = command.exec();

@@ -1,4 +1,4 @@
-//! A host for one command: the running one, or else one that lasts as long as the command.
+//! A host for one command: the running one, or else a temporary one.
 
 use std::sync::Arc;
 
@@ -9,8 +9,7 @@ use lf_discovery::AlreadyRunning;
 use lf_protocol::{Address, Kind, Slot};
 use lf_supervisor::logs::{Console, LogBuffer};
 
-use super::ProjectArg;
-use crate::bundled::BUNDLE;
+use super::project::ProjectArg;
 use crate::host::Host;
 use crate::server::Server;
 
@@ -27,52 +26,61 @@ pub enum Need<'a> {
     Files(Option<&'a str>),
 }
 
-/// Runs `work` with a client of a host.
-///
-/// A host of our own takes the state folder in its turn, starts only what is needed, listens
-/// only on its control socket, and is gone on return.
-pub async fn with<T>(
+impl<'a> Need<'a> {
+    fn modules(self, project: &'a Project) -> Vec<&'a str> {
+        let backend = |slot| project.core.get(&slot).and_then(SlotBackend::installed);
+        let mut specs = project.modules.iter();
+        let names = match self {
+            Self::Module(name) => vec![Some(name)],
+            Self::Connector(name) => {
+                let owner = specs.find(|spec| spec.connector.iter().any(|own| own.name == name));
+                vec![owner.map(|spec| spec.name.as_str())]
+            }
+            Self::Callable => {
+                let callable = specs.filter(|spec| spec.kind != Some(Kind::Core));
+                callable.map(|spec| Some(spec.name.as_str())).collect()
+            }
+            Self::Store => vec![backend(Slot::Store)],
+            Self::Files(owner) => vec![backend(Slot::Store), backend(Slot::Files), owner],
+        };
+        names.into_iter().flatten().collect()
+    }
+}
+
+/// Runs `work` with a client of a host. This is compiled once for each caller, so keep it small.
+pub async fn with<T, E: Into<anyhow::Error>>(
     project: &ProjectArg,
     need: Need<'_>,
-    work: impl AsyncFnOnce(&Client) -> T,
+    work: impl AsyncFnOnce(&Client) -> Result<T, E>,
 ) -> anyhow::Result<T> {
+    let (client, temporary) = Box::pin(connect(project, need)).await?;
+    let outcome = work(&client).await;
+    if let Some((_server, host)) = temporary {
+        Box::pin(host.shut_down()).await;
+    }
+    outcome.map_err(Into::into)
+}
+
+/// Connects to the running host, or else opens a temporary one and returns that too.
+///
+/// A temporary host waits its turn for the state folder, starts only what is needed, and listens
+/// only on its control socket.
+async fn connect(
+    project: &ProjectArg,
+    need: Need<'_>,
+) -> anyhow::Result<(Client, Option<(Server, Arc<Host>)>)> {
     let location = project.locate()?;
     match Client::at(&location) {
         Err(Error::NoHost(_)) => {}
-        running => return Ok(work(&running?).await),
+        running => return Ok((running?, None)),
     }
-    let host = match Host::open(
-        Project::load(&location, BUNDLE)?,
-        LogBuffer::new(Console::silent()),
-    )
-    .await
-    {
-        Err(error) if error.is::<AlreadyRunning>() => {
-            return Ok(work(&Client::at(&location)?).await);
-        }
+    let host = match Host::open(project.load()?, LogBuffer::new(Console::silent())).await {
+        Err(error) if error.is::<AlreadyRunning>() => return Ok((Client::at(&location)?, None)),
         host => host?,
     };
-    let _server = Server::new(Arc::clone(&host))?;
+    let server = Server::new(Arc::clone(&host))?;
     let client = Client::build(Address::unix(host.control_socket()), None, host.api_token.clone())?;
-    let Project { core, modules, .. } = &host.project;
-    let backend = |slot| core.get(&slot).and_then(SlotBackend::installed);
-    let needed = match need {
-        Need::Module(name) => vec![Some(name)],
-        Need::Connector(name) => {
-            let owner =
-                modules.iter().find(|it| it.connector.as_ref().is_some_and(|it| it.name == name));
-            vec![owner.map(|spec| spec.name.as_str())]
-        }
-        Need::Callable => {
-            let callable = modules.iter().filter(|spec| spec.kind != Some(Kind::Core));
-            callable.map(|spec| Some(spec.name.as_str())).collect()
-        }
-        Need::Store => vec![backend(Slot::Store)],
-        Need::Files(owner) => vec![backend(Slot::Store), backend(Slot::Files), owner],
-    };
-    // If this fails, so does the work, with the same words as on a running host.
-    join_all(needed.into_iter().flatten().map(|module| host.start(module))).await;
-    let outcome = work(&client).await;
-    host.shut_down().await;
-    Ok(outcome)
+    // If a start fails, so does the command, with the same message as on a running host.
+    join_all(need.modules(&host.project).into_iter().map(|module| host.start(module))).await;
+    Ok((client, Some((server, host))))
 }

@@ -5,16 +5,16 @@ use std::io::{self, BufRead, BufReader, BufWriter, IsTerminal};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail};
-use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
+use anyhow::{Context, bail, ensure};
+use indicatif::HumanCount;
 use lf_config::Project;
 use lf_features::backup;
 use lf_features::backup::Tally;
 
-use super::draft::Draft;
+use super::atomic_file::AtomicFile;
 use super::exit::Usage;
-use super::{ProjectArg, ui};
-use crate::bundled::BUNDLE;
+use super::project::ProjectArg;
+use super::ui;
 
 /// Back up the store, or move it to another
 ///
@@ -52,10 +52,8 @@ enum Command {
 }
 
 pub async fn run(project: &ProjectArg, Args { command, json }: Args) -> anyhow::Result<()> {
-    let project = Project::load(&project.locate()?, BUNDLE)?;
-    // It draws only if stderr is a terminal, and is wiped however the work ends.
-    let style = ProgressStyle::with_template("{spinner} {human_pos} keys and items, {elapsed}")?;
-    let bar = ProgressBar::new_spinner().with_style(style).with_finish(ProgressFinish::AndClear);
+    let project = project.load()?;
+    let bar = ui::spinner("{spinner} {human_pos} keys and items, {elapsed}")?;
     let progress = move |tally: Tally| bar.set_position(tally.keys + tally.items);
     let (verb, tally, is_stdout_free) = match command {
         Command::Export { file } if file == Path::new("-") => {
@@ -64,23 +62,12 @@ pub async fn run(project: &ProjectArg, Args { command, json }: Args) -> anyhow::
                     "an export is no sight for a terminal; name a file, or add a pipe".into()
                 ));
             }
-            (
-                "Exported",
-                backup::export(&project, &mut BufWriter::new(io::stdout()), progress).await?,
-                false,
-            )
+            let mut stdout = BufWriter::new(io::stdout());
+            ("Exported", backup::export(&project, &mut stdout, progress).await?, false)
         }
         Command::Export { file } => ("Exported", save(&project, &file, progress).await?, true),
         Command::Import { file, replace } => {
-            let mut input: Box<dyn BufRead + Send> = match file == Path::new("-") {
-                true if io::stdin().is_terminal() => {
-                    bail!(Usage("name the export's file, or pipe it in".into()))
-                }
-                true => Box::new(BufReader::new(io::stdin())),
-                false => Box::new(BufReader::new(
-                    File::open(&file).with_context(|| format!("cannot read {}", file.display()))?,
-                )),
-            };
+            let mut input = open(&file)?;
             ("Imported", backup::import(&project, &mut input, replace, progress).await?, true)
         }
     };
@@ -91,14 +78,23 @@ pub async fn run(project: &ProjectArg, Args { command, json }: Args) -> anyhow::
     if json && is_stdout_free { ui::print_json(&tally) } else { Ok(()) }
 }
 
-/// The file is private, and on disk before it takes the place of an earlier one.
+fn open(file: &Path) -> anyhow::Result<Box<dyn BufRead + Send>> {
+    if file == Path::new("-") {
+        ensure!(!io::stdin().is_terminal(), Usage("name the export's file, or pipe it in".into()));
+        return Ok(Box::new(BufReader::new(io::stdin())));
+    }
+    let opened = File::open(file).with_context(|| format!("cannot read {}", file.display()))?;
+    Ok(Box::new(BufReader::new(opened)))
+}
+
+/// The file is private, and is on disk before it replaces an earlier export.
 async fn save(
     project: &Project,
     file: &Path,
     progress: impl FnMut(Tally) + Send,
 ) -> anyhow::Result<Tally> {
     let failed = || format!("cannot write {}", file.display());
-    let draft = Draft::open(file, Permissions::from_mode(0o600)).with_context(failed)?;
-    let tally = backup::export(project, &mut BufWriter::new(draft.file()), progress).await?;
-    draft.finish().map(|()| tally).with_context(failed)
+    let atomic_file = AtomicFile::open(file, Permissions::from_mode(0o600)).with_context(failed)?;
+    let tally = backup::export(project, &mut BufWriter::new(atomic_file.file()), progress).await?;
+    atomic_file.finish().map(|()| tally).with_context(failed)
 }

@@ -7,6 +7,7 @@ use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
 use clap::builder::Styles;
 use comfy_table::{Table, presets};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use lf_base::json;
 use lf_supervisor::logs::plain;
 use serde::Serialize;
@@ -44,7 +45,7 @@ pub fn print_bytes(bytes: &[u8]) -> Result<(), OutputClosed> {
     stdout.write_all(bytes).and_then(|()| stdout.flush()).map_err(OutputClosed)
 }
 
-/// Tells the user something that is not the result. With no stderr there is no one to tell.
+/// Tells the user something that is not the result. A closed stderr is ignored.
 pub fn say(text: impl Display) {
     let _ = writeln!(anstream::stderr(), "{text}");
 }
@@ -66,17 +67,17 @@ pub fn error(text: impl Display) {
     say(format_args!("{BAD}error:{BAD:#} {}", plain(&text.to_string())));
 }
 
-/// Whether `stream` is a terminal that wants colour, by `NO_COLOR` and its kin.
+/// Whether `stream` is a terminal that wants colour, going by `NO_COLOR` and the like.
 pub fn shows_colour(stream: &impl anstream::stream::RawStream) -> bool {
     AutoStream::choice(stream) != ColorChoice::Never
 }
 
-/// Any text as it may stand in a table: plain, on one line, and `-` if there is none.
+/// Makes text fit for a table: no control characters, one line, and `-` if it is empty.
 pub fn cell(text: &str) -> String {
     if text.is_empty() { "-".into() } else { plain(text).replace(['\n', '\t'], " ") }
 }
 
-/// The word that JSON has for an enum's variant.
+/// The name that an enum's variant has in JSON.
 pub fn word(variant: &impl Serialize) -> String {
     serde_json::to_string(variant).unwrap_or_default().trim_matches('"').to_owned()
 }
@@ -95,6 +96,12 @@ pub fn table<const N: usize>(
     let mut lines = table.lines();
     let header = format!("{DIM}{}{DIM:#}", lines.next().unwrap_or_default().trim_end());
     lines.fold(header, |all, line| all + "\n" + line.trim_end())
+}
+
+/// A progress line. It is drawn only if stderr is a terminal, and erased when it is dropped.
+pub fn spinner(template: &str) -> anyhow::Result<ProgressBar> {
+    let style = ProgressStyle::with_template(template)?;
+    Ok(ProgressBar::new_spinner().with_style(style).with_finish(ProgressFinish::AndClear))
 }
 
 /// `1 module`, `2 modules`.

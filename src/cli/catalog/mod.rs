@@ -6,9 +6,10 @@ use futures_util::future::join_all;
 use lf_client::Client;
 use lf_protocol::Kind;
 
-use super::exit::Explained;
+use super::exit::{Explained, FAILED};
+use super::project::ProjectArg;
 use super::session::Need;
-use super::{ProjectArg, session, ui};
+use super::{session, ui};
 
 /// Show a module's types, fields, edges, plugins, actions, triggers and events
 ///
@@ -31,23 +32,23 @@ pub struct Args {
 
 pub async fn run(project: &ProjectArg, args: &Args) -> anyhow::Result<()> {
     let Some(name) = &args.module else {
-        return session::with(project, Need::Callable, async |it| print_all(it, args.json).await)
-            .await?;
+        let work = async |client: &Client| print_all(client, args.json).await;
+        return session::with(project, Need::Callable, work).await;
     };
     let catalog = session::with(project, Need::Module(name), async |client| {
         let module = client.module(name);
         args.using.iter().fold(module, |module, entry| module.using(entry)).catalog().await
     });
-    let catalog = catalog.await??;
-    if args.json { ui::print_json(&catalog) } else { Ok(ui::print(page::of(&catalog))?) }
+    let catalog = catalog.await?;
+    if args.json { ui::print_json(&catalog) } else { Ok(ui::print(page::render(&catalog))?) }
 }
 
 async fn print_all(client: &Client, as_json: bool) -> anyhow::Result<()> {
     let mut modules = client.status().await?.modules;
     modules.retain(|module| module.kind != Kind::Core);
-    let asking = modules.iter().map(async |module| client.module(&module.name).catalog().await);
+    let requests = modules.iter().map(async |module| client.module(&module.name).catalog().await);
     let (mut catalogs, mut failures) = (Vec::new(), Vec::new());
-    for (module, answer) in modules.iter().zip(join_all(asking).await) {
+    for (module, answer) in modules.iter().zip(join_all(requests).await) {
         match answer {
             Ok(catalog) => catalogs.push(catalog),
             Err(error) => failures.push(format!("no catalog of `{}`: {error}", module.name)),
@@ -58,9 +59,9 @@ async fn print_all(client: &Client, as_json: bool) -> anyhow::Result<()> {
     } else if modules.is_empty() {
         ui::note("the project has no adapter or plugin module");
     } else if !catalogs.is_empty() {
-        ui::print(catalogs.iter().map(page::of).collect::<Vec<_>>().join("\n\n"))?;
+        ui::print(catalogs.iter().map(page::render).collect::<Vec<_>>().join("\n\n"))?;
     }
-    // Last, so that they have not scrolled away.
+    // Failures are printed last, so that they do not scroll away.
     failures.iter().for_each(ui::error);
-    if failures.is_empty() { Ok(()) } else { Err(Explained(1).into()) }
+    if failures.is_empty() { Ok(()) } else { Err(Explained(FAILED).into()) }
 }

@@ -1,4 +1,4 @@
-//! A catalog, laid out for reading. Every word of a module's passes through [`cell`].
+//! A catalog, laid out for reading. All text from a module passes through [`cell`].
 
 use lf_api::catalog::{
     Catalog, CatalogAction, CatalogField, CatalogPlugin, CatalogTrigger, CatalogType,
@@ -11,12 +11,13 @@ use crate::cli::ui;
 use crate::cli::ui::{DIM, GOOD, TYPE, cell};
 
 /// How many of an enum's values are shown. `--json` has them all.
-const ENUM_VALUES: usize = 6;
+const MAX_ENUM_VALUES: usize = 6;
 
-pub fn of(catalog: &Catalog) -> String {
-    let title = catalog.display_name.as_deref().map(|it| cell(it) + ", ").unwrap_or_default();
+pub fn render(catalog: &Catalog) -> String {
+    let title = catalog.display_name.as_deref().map(|name| cell(name) + ", ").unwrap_or_default();
     let head = format!("{GOOD}{}{GOOD:#}  {title}{}", catalog.module, catalog.kind);
-    let mut parts = Vec::from_iter(catalog.types.iter().map(|it| record_type(it, &catalog.types)));
+    let mut parts =
+        Vec::from_iter(catalog.types.iter().map(|record| record_type(record, &catalog.types)));
     parts.extend(catalog.plugins.iter().map(plugin));
     if !catalog.actions.is_empty() {
         let header = ["ACTION", "EFFECTS", "IDEMPOTENCY", "INPUT", "OUTPUT"];
@@ -36,61 +37,62 @@ pub fn of(catalog: &Catalog) -> String {
     parts.iter().fold(head, |page, part| page + "\n\n" + &indented(part))
 }
 
-fn record_type(it: &CatalogType, all: &[CatalogType]) -> String {
+fn record_type(record: &CatalogType, all: &[CatalogType]) -> String {
     let notes = notes([
-        (it.readable, "readable"),
-        (it.writable, "writable"),
-        (it.deletable, "deletable"),
-        (it.fires, "fires"),
+        (record.readable, "readable"),
+        (record.writable, "writable"),
+        (record.deletable, "deletable"),
+        (record.fires, "fires"),
     ]);
-    let head = format!("{TYPE}{}{TYPE:#}  {notes}", cell(&it.display_name));
-    let fields = ui::table(["FIELD", "KIND", "NOTES", "DESCRIPTION"], it.fields.iter().map(field));
-    let edges = it.edges.iter().map(|it| edge(it, all));
+    let head = format!("{TYPE}{}{TYPE:#}  {notes}", cell(&record.display_name));
+    let fields =
+        ui::table(["FIELD", "KIND", "NOTES", "DESCRIPTION"], record.fields.iter().map(field));
+    let edges = record.edges.iter().map(|reference| edge(reference, all));
     let edges = ui::table(["EDGE", "LEADS TO", "NOTES", "DESCRIPTION"], edges);
     let body = [
-        it.description.as_deref().map(cell),
-        (!it.fields.is_empty()).then_some(fields),
-        (!it.edges.is_empty()).then_some(edges),
+        record.description.as_deref().map(cell),
+        (!record.fields.is_empty()).then_some(fields),
+        (!record.edges.is_empty()).then_some(edges),
     ];
     section(head, body)
 }
 
-fn field(it: &FieldDescriptor) -> [String; 4] {
-    let kind = match (&it.kind, &*it.enum_values) {
+fn field(field: &FieldDescriptor) -> [String; 4] {
+    let kind = match (&field.kind, &*field.enum_values) {
         (FieldKind::Enum, values @ [_, ..]) => {
-            let shown = Vec::from_iter(values.iter().take(ENUM_VALUES).map(text)).join(" | ");
-            format!("enum ({shown}{})", if values.len() > ENUM_VALUES { " | …" } else { "" })
+            let shown = Vec::from_iter(values.iter().take(MAX_ENUM_VALUES).map(text)).join(" | ");
+            format!("enum ({shown}{})", if values.len() > MAX_ENUM_VALUES { " | …" } else { "" })
         }
         (kind, _) => ui::word(kind),
     };
     [
-        it.display_name.clone(),
-        counted(kind, it.cardinality),
-        notes([(it.required, "required"), (it.writable, "writable")]),
-        it.description.clone().unwrap_or_default(),
+        field.display_name.clone(),
+        with_cardinality(kind, field.cardinality),
+        notes([(field.required, "required"), (field.writable, "writable")]),
+        field.description.clone().unwrap_or_default(),
     ]
 }
 
-fn edge(it: &Reference, types: &[CatalogType]) -> [String; 4] {
-    let target = types.iter().find(|target| target.type_id == it.target_type_id);
-    let target = target.map_or(&it.target_type_id, |target| &target.display_name);
+fn edge(edge: &Reference, types: &[CatalogType]) -> [String; 4] {
+    let target = types.iter().find(|target| target.type_id == edge.target_type_id);
+    let target = target.map_or(&edge.target_type_id, |target| &target.display_name);
     [
-        it.name.clone(),
-        counted(target.clone(), it.cardinality),
+        edge.name.clone(),
+        with_cardinality(target.clone(), edge.cardinality),
         notes([
-            (it.direction == Direction::Incoming, "incoming"),
-            (!it.readable, "not readable"),
-            (it.writable, "writable"),
-            (it.awaitable, "awaitable"),
+            (edge.direction == Direction::Incoming, "incoming"),
+            (!edge.readable, "not readable"),
+            (edge.writable, "writable"),
+            (edge.awaitable, "awaitable"),
         ]),
-        it.description.clone().unwrap_or_default(),
+        edge.description.clone().unwrap_or_default(),
     ]
 }
 
 /// As in `fetchUrl(url: text, email?: text) -> text`.
 fn plugin(CatalogPlugin { name, camel_name, spec, .. }: &CatalogPlugin) -> String {
-    let output = spec.output.as_ref().and_then(|it| it.get("type").or(it.get("kind")));
-    let output = output.map(|it| format!(" -> {}", text(it))).unwrap_or_default();
+    let output = spec.output.as_ref().and_then(|output| output.get("type").or(output.get("kind")));
+    let output = output.map(|output| format!(" -> {}", text(output))).unwrap_or_default();
     let signature = cell(&format!("({}){output}", arguments(spec)));
     let notes = notes([(name != camel_name, &*format!("also {name}")), (spec.priced, "priced")]);
     let head = format!("{TYPE}{}{TYPE:#}{signature}  {notes}", cell(camel_name));
@@ -100,36 +102,36 @@ fn plugin(CatalogPlugin { name, camel_name, spec, .. }: &CatalogPlugin) -> Strin
 fn arguments(spec: &PluginSpec) -> String {
     let argument = |name: &String| {
         let mark = if spec.required_args.contains(name) { "" } else { "?" };
-        let kind = spec.arg_types.get(name).map(|it| format!(": {}", text(it)));
+        let kind = spec.arg_types.get(name).map(|kind| format!(": {}", text(kind)));
         format!("{name}{mark}{}", kind.unwrap_or_default())
     };
     let unlisted = spec.required_args.iter().filter(|name| !spec.args.contains(name));
     Vec::from_iter(spec.args.iter().chain(unlisted).map(argument)).join(", ")
 }
 
-fn action(it: &CatalogAction) -> [String; 5] {
+fn action(action: &CatalogAction) -> [String; 5] {
     [
-        it.name.clone(),
-        ui::word(&it.effects),
-        ui::word(&it.idempotency),
-        typed(&it.input),
-        typed(&it.output),
+        action.name.clone(),
+        ui::word(&action.effects),
+        ui::word(&action.idempotency),
+        typed_fields(&action.input),
+        typed_fields(&action.output),
     ]
 }
 
-fn trigger(it: &CatalogTrigger) -> [String; 5] {
+fn trigger(trigger: &CatalogTrigger) -> [String; 5] {
     [
-        it.name.clone(),
-        ui::word(&it.kind),
-        typed(&it.input),
-        typed(&it.output),
-        it.correlate_on.join(", "),
+        trigger.name.clone(),
+        ui::word(&trigger.kind),
+        typed_fields(&trigger.input),
+        typed_fields(&trigger.output),
+        trigger.correlate_on.join(", "),
     ]
 }
 
-fn typed(fields: &[CatalogField]) -> String {
-    let field = |it: &CatalogField| {
-        format!("{}{}: {}", it.name, if it.required { "" } else { "?" }, it.r#type)
+fn typed_fields(fields: &[CatalogField]) -> String {
+    let field = |field: &CatalogField| {
+        format!("{}{}: {}", field.name, if field.required { "" } else { "?" }, field.r#type)
     };
     Vec::from_iter(fields.iter().map(field)).join(", ")
 }
@@ -143,13 +145,13 @@ fn indented(text: &str) -> String {
     format!("  {}", text.replace('\n', "\n  "))
 }
 
-/// The words that hold.
+/// Lists the words whose flag is set.
 fn notes<const N: usize>(flags: [(bool, &str); N]) -> String {
-    let held = flags.into_iter().filter(|(holds, _)| *holds);
-    Vec::from_iter(held.map(|(_, word)| cell(word))).join(", ")
+    let set = flags.into_iter().filter(|(is_set, _)| *is_set);
+    Vec::from_iter(set.map(|(_, word)| cell(word))).join(", ")
 }
 
-fn counted(one: String, cardinality: Cardinality) -> String {
+fn with_cardinality(one: String, cardinality: Cardinality) -> String {
     match cardinality {
         Cardinality::One => one,
         Cardinality::Many => format!("list of {one}"),

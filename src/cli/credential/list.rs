@@ -1,13 +1,14 @@
 //! `lf credential list`
 
-use lf_api::connections::{Connection, Health, Source};
+use lf_api::connections::Connection;
 use lf_client::Client;
 
+use crate::cli::project::ProjectArg;
 use crate::cli::session::Need;
-use crate::cli::{ProjectArg, session, ui};
+use crate::cli::{session, ui};
 
 pub async fn run(project: &ProjectArg, json: bool) -> anyhow::Result<()> {
-    let all = session::with(project, Need::Store, Client::connections).await??;
+    let all = session::with(project, Need::Store, Client::connections).await?;
     if json {
         return ui::print_json(&all);
     }
@@ -20,22 +21,13 @@ pub async fn run(project: &ProjectArg, json: bool) -> anyhow::Result<()> {
 }
 
 fn row(connection: &Connection) -> [String; 7] {
-    let health = match connection.health {
-        Health::Ok => "ok",
-        Health::Expired => "expired",
-        Health::Refused => "refused",
-    };
-    let source = match connection.source {
-        Source::File => "file",
-        Source::Store => "store",
-    };
     [
         format!("{}{}", connection.name, if connection.default { " (default)" } else { "" }),
         connection.module.clone(),
         connection.credential.clone().unwrap_or_else(|| "-".into()),
-        health.into(),
+        ui::word(&connection.health),
         connection.expires_at.map_or_else(|| "-".into(), |at| format!("{at:.0}")),
-        source.into(),
+        ui::word(&connection.source),
         connection.fields.join(", "),
     ]
 }

@@ -12,10 +12,11 @@ use lf_base::suggest;
 use lf_client::Client;
 use lf_protocol::CredentialKind;
 
-use super::answers::Given;
 use super::exit::Usage;
+use super::fields::FieldArgs;
+use super::project::ProjectArg;
 use super::session::Need;
-use super::{ProjectArg, session, ui};
+use super::{session, ui};
 
 /// Add, change and list connections: the accounts that calls act as
 ///
@@ -71,9 +72,9 @@ struct Add {
     #[arg(long)]
     default: bool,
     #[command(flatten)]
-    given: Given,
+    field_args: FieldArgs,
     #[command(flatten)]
-    browser: sign_in::Browser,
+    browser: sign_in::BrowserArgs,
 }
 
 #[derive(clap::Args)]
@@ -84,14 +85,14 @@ struct Update {
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
     default: Option<bool>,
     #[command(flatten)]
-    given: Given,
+    field_args: FieldArgs,
 }
 
 pub async fn run(project: &ProjectArg, Args { operation, json }: &Args) -> anyhow::Result<()> {
     let connection = match operation {
         Operation::Add(args) => {
             let work = async |client: &Client| add(client, args).await;
-            session::with(project, Need::Module(&args.module), work).await??
+            session::with(project, Need::Module(&args.module), work).await?
         }
         Operation::Update(args) => update(project, args).await?,
         Operation::Delete { entry } => return delete(project, entry, *json).await,
@@ -101,16 +102,17 @@ pub async fn run(project: &ProjectArg, Args { operation, json }: &Args) -> anyho
 }
 
 async fn add(client: &Client, args: &Add) -> anyhow::Result<Connection> {
-    let Add { module, given, .. } = args;
-    let choice = CredentialQuery { credential: args.credential.clone(), entry: args.name.clone() };
-    let form = client.credential_form(module, &choice).await?;
+    let Add { module, field_args, .. } = args;
+    let query = CredentialQuery { credential: args.credential.clone(), entry: args.name.clone() };
+    let form = client.credential_form(module, &query).await?;
     if form.exists && args.name.is_none() {
         ui::note(format_args!("this replaces `{}`; `--name` adds another", form.entry));
     }
     // During a sign-in, stdin is for the redirect's address.
     let is_oauth = form.kind == CredentialKind::OAuth2;
-    let mut fields = if is_oauth { given.read().await } else { given.or_piped().await }?;
-    given.ask(&form.fields, &mut fields).await?;
+    let mut fields =
+        if is_oauth { field_args.read().await } else { field_args.read_or_piped().await }?;
+    field_args.ask(&form.fields, &mut fields).await?;
 
     let has_token = fields.contains_key("access_token") || fields.contains_key("refresh_token");
     let (credential, default) = (Some(form.credential), args.default.then_some(true));
@@ -126,39 +128,38 @@ async fn add(client: &Client, args: &Add) -> anyhow::Result<Connection> {
 }
 
 async fn update(project: &ProjectArg, args: &Update) -> anyhow::Result<Connection> {
-    let Update { entry, default, given } = args;
-    let all = session::with(project, Need::Store, Client::connections).await??.connections;
-    let present = all.iter().find(|it| it.name == *entry).with_context(|| {
-        let names: Vec<_> = all.iter().map(|it| it.name.as_str()).collect();
+    let Update { entry, default, field_args } = args;
+    let all = session::with(project, Need::Store, Client::connections).await?.connections;
+    let existing = all.iter().find(|connection| connection.name == *entry).with_context(|| {
+        let names: Vec<_> = all.iter().map(|connection| connection.name.as_str()).collect();
         format!("there is no connection `{entry}`; {}", suggest::hint(entry, &names))
     })?;
     let work = async |client: &Client| {
         let fields = match default {
-            Some(_) => given.read().await?,
-            None => changes(client, present, given).await?,
+            Some(_) => field_args.read().await?,
+            None => read_changes(client, existing, field_args).await?,
         };
-        anyhow::Ok(
-            client.amend_connection(entry, &ConnectionUpdate { default: *default, fields }).await?,
-        )
+        let update = ConnectionUpdate { default: *default, fields };
+        anyhow::Ok(client.amend_connection(entry, &update).await?)
     };
-    let connection = session::with(project, Need::Module(&present.module), work).await??;
+    let connection = session::with(project, Need::Module(&existing.module), work).await?;
     ui::done("Updated", entry);
     Ok(connection)
 }
 
-async fn changes(
+async fn read_changes(
     client: &Client,
-    present: &Connection,
-    given: &Given,
+    existing: &Connection,
+    field_args: &FieldArgs,
 ) -> anyhow::Result<FormValues> {
-    let Connection { name, module, .. } = present;
-    let choice = CredentialQuery { credential: None, entry: Some(name.clone()) };
-    let mut questions = client.credential_form(module, &choice).await?.fields;
+    let Connection { name, module, .. } = existing;
+    let query = CredentialQuery { credential: None, entry: Some(name.clone()) };
+    let mut questions = client.credential_form(module, &query).await?.fields;
     for question in &mut questions {
-        question.source = present.fields.contains(&question.name).then_some(Source::Store);
+        question.source = existing.fields.contains(&question.name).then_some(Source::Store);
     }
-    let mut fields = given.or_piped().await?;
-    given.ask(&questions, &mut fields).await?;
+    let mut fields = field_args.read_or_piped().await?;
+    field_args.ask(&questions, &mut fields).await?;
     if fields.is_empty() {
         bail!(Usage(format!(
             "nothing to change; give `--set` or `--default`, or sign in again with \
@@ -170,7 +171,7 @@ async fn changes(
 
 async fn delete(project: &ProjectArg, entry: &str, json: bool) -> anyhow::Result<()> {
     let work = async |client: &Client| client.delete_connection(entry).await;
-    let deleted = session::with(project, Need::Store, work).await??;
+    let deleted = session::with(project, Need::Store, work).await?;
     ui::done("Deleted", entry);
     if deleted.remains {
         ui::warn(format_args!("calls now use the `{entry}` that the secrets file has"));

@@ -14,17 +14,16 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use lf_api::connections::Connection;
+use lf_api::connections::{Connection, WRONG_STATE};
 use lf_client::Error;
 use lf_http::listen;
 use tokio::net::{TcpListener, TcpStream};
 
-use super::sign_in::is_stray;
 use crate::cli::ui;
 
 const PATH: &str = "/callback";
 /// Browsers open connections ahead of need and leave them idle, so several are served at once.
-const MOST_VISITS: usize = 64;
+const MAX_CONNECTIONS: usize = 64;
 
 type Outcome = Result<Connection, Error>;
 
@@ -41,18 +40,18 @@ impl Listener {
         Ok(format!("http://{}{PATH}", self.0.local_addr()?))
     }
 
-    /// Returns once a request has ended the sign-in, and the browser has been told how.
+    /// Returns once a request has ended the sign-in, and the browser has been shown the outcome.
     pub async fn serve(
         &self,
         finish: &impl AsyncFn(&str) -> Outcome,
     ) -> anyhow::Result<Connection> {
-        let mut visits = FuturesUnordered::new();
+        let mut connections = FuturesUnordered::new();
         loop {
             tokio::select! {
-                accepted = self.0.accept(), if visits.len() < MOST_VISITS => {
-                    visits.push(visit(accepted.context("cannot take the redirect")?.0, finish));
+                accepted = self.0.accept(), if connections.len() < MAX_CONNECTIONS => {
+                    connections.push(serve_browser(accepted.context("cannot take the redirect")?.0, finish));
                 }
-                Some(ended) = visits.next() => if let Some(outcome) = ended {
+                Some(ended) = connections.next() => if let Some(outcome) = ended {
                     return Ok(outcome?);
                 }
             }
@@ -60,7 +59,10 @@ impl Listener {
     }
 }
 
-async fn visit(stream: TcpStream, finish: &impl AsyncFn(&str) -> Outcome) -> Option<Outcome> {
+async fn serve_browser(
+    stream: TcpStream,
+    finish: &impl AsyncFn(&str) -> Outcome,
+) -> Option<Outcome> {
     let ended = Cell::new(None);
     let answer = async |request: Request<Incoming>| {
         let is_redirect = request.method() == Method::GET && request.uri().path() == PATH;
@@ -75,7 +77,8 @@ async fn visit(stream: TcpStream, finish: &impl AsyncFn(&str) -> Outcome) -> Opt
         match outcome {
             // A 404 is for a repeat of the request that is ending the sign-in.
             Err(error)
-                if is_stray(&error) || matches!(error, Error::Refused { status: 404, .. }) =>
+                if is_wrong_state(&error)
+                    || matches!(error, Error::Refused { status: 404, .. }) =>
             {
                 ui::warn(format_args!("ignored a request: {error}"));
             }
@@ -90,7 +93,12 @@ async fn visit(stream: TcpStream, finish: &impl AsyncFn(&str) -> Outcome) -> Opt
     ended.take()
 }
 
-/// Plain text, since it may quote the provider.
+/// Whether the host refused a redirect because it belongs to some other sign-in.
+pub fn is_wrong_state(error: &Error) -> bool {
+    matches!(error, Error::Refused { refusal, .. } if refusal.error == WRONG_STATE)
+}
+
+/// The page is plain text, since it may quote the provider.
 fn page(status: StatusCode, text: String) -> Response<Full<Bytes>> {
     let mut response = Response::new(Full::from(text + "\n"));
     *response.status_mut() = status;
@@ -99,6 +107,8 @@ fn page(status: StatusCode, text: String) -> Response<Full<Bytes>> {
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::CACHE_CONTROL, "no-store"),
     ];
-    response.headers_mut().extend(headers.map(|(name, it)| (name, HeaderValue::from_static(it))));
+    response
+        .headers_mut()
+        .extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
     response
 }

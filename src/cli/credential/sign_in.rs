@@ -2,21 +2,19 @@
 
 use std::io::{self, BufRead, Read};
 
-use anyhow::{Context, bail};
-use lf_api::connections::{
-    Connection, MAX_ENTRY, NewConnection, SignIn, SignInRequest, WRONG_STATE,
-};
+use anyhow::{anyhow, bail};
+use lf_api::connections::{Connection, MAX_ENTRY, NewConnection, SignIn, SignInRequest};
 use lf_client::{Client, Error};
 use lf_protocol::display_duration;
 use tokio::sync::mpsc;
 
-use super::redirect::Listener;
-use crate::cli::answers::is_interactive;
+use super::redirect::{Listener, is_wrong_state};
+use crate::cli::fields::is_interactive;
 use crate::cli::ui;
 use crate::host::entries::SIGN_IN_TIME;
 
 #[derive(clap::Args)]
-pub struct Browser {
+pub struct BrowserArgs {
     /// Only print the provider's page
     #[arg(long)]
     no_browser: bool,
@@ -29,7 +27,7 @@ pub async fn run(
     client: &Client,
     entry: &str,
     connection: NewConnection,
-    browser: &Browser,
+    browser: &BrowserArgs,
 ) -> anyhow::Result<Connection> {
     let listener = Listener::bind(browser.port.unwrap_or(0))?;
     let request = SignInRequest { entry: entry.into(), connection, redirect_uri: listener.uri()? };
@@ -54,7 +52,8 @@ pub async fn run(
     }
 }
 
-/// `None` when stdin ends with nothing pasted. At a terminal a wrong paste can be made good.
+/// Finishes the sign-in with an address pasted on stdin, or returns `None` if stdin ends first.
+/// At a terminal, the user may try again after a wrong paste.
 async fn pasted(
     finish: &impl AsyncFn(&str) -> Result<Connection, Error>,
 ) -> Option<anyhow::Result<Connection>> {
@@ -66,24 +65,20 @@ async fn pasted(
             continue;
         }
         let query = address.split('#').next().and_then(|address| address.split_once('?'));
-        let slip = match query
-            .context("that is no redirect; paste the whole address, or give fields with `--stdin`")
-        {
-            Err(slip) => slip,
-            Ok((_, query)) => match finish(query).await {
-                Err(error) if is_stray(&error) => error.into(),
+        let mistake = match query {
+            None => anyhow!(
+                "that is no redirect; paste the whole address, or give fields with `--stdin`"
+            ),
+            Some((_, query)) => match finish(query).await {
+                Err(error) if is_wrong_state(&error) => error.into(),
                 outcome => return Some(outcome.map_err(Into::into)),
             },
         };
         if !is_interactive() {
-            return Some(Err(slip));
+            return Some(Err(mistake));
         }
-        ui::warn(slip);
+        ui::warn(mistake);
     }
-}
-
-pub fn is_stray(error: &Error) -> bool {
-    matches!(error, Error::Refused { refusal, .. } if refusal.error == WRONG_STATE)
 }
 
 /// A read of stdin cannot be cancelled, so its thread ends with the process.

@@ -1,12 +1,12 @@
 //! `lf events`
 
-mod look;
 mod settle;
+mod view;
 
 use lf_api::receipts::ReceiptState;
 
-use self::settle::Chosen;
-use super::ProjectArg;
+use self::settle::Selection;
+use super::project::ProjectArg;
 
 /// See the events that listens have received, and replay or discard them
 ///
@@ -35,7 +35,7 @@ enum Operation {
         state: Option<State>,
         /// How many to show, up to 1,000
         #[arg(long, short = 'n', default_value_t = 50, value_name = "N")]
-        #[arg(value_parser = clap::value_parser!(u16).range(1..=i64::from(look::PAGE)))]
+        #[arg(value_parser = clap::value_parser!(u16).range(1..=i64::from(view::MAX_PAGE_SIZE)))]
         limit: u16,
     },
     /// Show one receipt with its event
@@ -52,14 +52,14 @@ enum Operation {
     },
     /// Deliver receipts again: those named, or all of a listen's dead ones
     #[command(after_help = "Examples:\n  lf events replay ID\n  lf events replay --listen welcome")]
-    Replay(Chosen),
+    Replay(Selection),
     /// Give up on receipts: those named, or all of a listen's dead ones
     #[command(after_help = "Examples:
   lf events discard ID
   lf events discard --listen welcome --state pending")]
     Discard {
         #[command(flatten)]
-        chosen: Chosen,
+        selection: Selection,
         /// Which of the listen's receipts [default: dead]
         #[arg(long, conflicts_with = "ids")]
         state: Option<Unsettled>,
@@ -87,17 +87,17 @@ pub async fn run(project: &ProjectArg, Args { operation, json }: Args) -> anyhow
                 State::Done => ReceiptState::Done,
                 State::Dead => ReceiptState::Dead,
             });
-            look::list(project, listen, state, limit, json).await
+            view::list(project, listen, state, limit, json).await
         }
-        Operation::Show { id } => look::show(project, &id, json).await,
-        Operation::Tail { listen } => look::tail(project, listen, json).await,
-        Operation::Replay(chosen) => settle::replay(project, &chosen, json).await,
-        Operation::Discard { chosen, state } => {
+        Operation::Show { id } => view::show(project, &id, json).await,
+        Operation::Tail { listen } => view::tail(project, listen, json).await,
+        Operation::Replay(selection) => settle::replay(project, &selection, json).await,
+        Operation::Discard { selection, state } => {
             let state = match state {
                 None | Some(Unsettled::Dead) => ReceiptState::Dead,
                 Some(Unsettled::Pending) => ReceiptState::Pending,
             };
-            settle::discard(project, &chosen, state, json).await
+            settle::discard(project, &selection, state, json).await
         }
     }
 }

@@ -4,13 +4,14 @@ use lf_api::receipts::ReceiptState;
 use lf_client::{Client, Error, Listen};
 use serde_json::json;
 
-use crate::cli::exit::Explained;
+use crate::cli::exit::{Explained, FAILED};
+use crate::cli::project::ProjectArg;
 use crate::cli::session::Need;
-use crate::cli::{ProjectArg, session, ui};
+use crate::cli::{session, ui};
 
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
-pub struct Chosen {
+pub struct Selection {
     /// The receipts' ids
     #[arg(value_name = "ID")]
     ids: Vec<String>,
@@ -19,20 +20,25 @@ pub struct Chosen {
     listen: Option<String>,
 }
 
-pub async fn replay(project: &ProjectArg, chosen: &Chosen, as_json: bool) -> anyhow::Result<()> {
-    let work = async |client: &Client| chosen.apply(client, Listen::replay, Client::replay).await;
-    report("Replayed", session::with(project, Need::Store, work).await??, as_json)
+pub async fn replay(
+    project: &ProjectArg,
+    selection: &Selection,
+    as_json: bool,
+) -> anyhow::Result<()> {
+    let work =
+        async |client: &Client| selection.apply(client, Listen::replay, Client::replay).await;
+    report("Replayed", session::with(project, Need::Store, work).await?, as_json)
 }
 
 pub async fn discard(
     project: &ProjectArg,
-    chosen: &Chosen,
+    selection: &Selection,
     state: ReceiptState,
     as_json: bool,
 ) -> anyhow::Result<()> {
     let all = async |listen: &Listen| listen.discard(state).await;
-    let work = async |client: &Client| chosen.apply(client, all, Client::discard).await;
-    report("Discarded", session::with(project, Need::Store, work).await??, as_json)
+    let work = async |client: &Client| selection.apply(client, all, Client::discard).await;
+    report("Discarded", session::with(project, Need::Store, work).await?, as_json)
 }
 
 #[derive(Default)]
@@ -42,7 +48,7 @@ struct Outcome {
     unknown: Vec<String>,
 }
 
-impl Chosen {
+impl Selection {
     /// An unknown id does not hold up the others.
     async fn apply(
         &self,
@@ -74,5 +80,5 @@ fn report(verb: &str, Outcome { moved, unknown }: Outcome, as_json: bool) -> any
     for id in &unknown {
         ui::error(format_args!("there is no receipt `{id}`; see `lf events list`"));
     }
-    if unknown.is_empty() { Ok(()) } else { Err(Explained(1).into()) }
+    if unknown.is_empty() { Ok(()) } else { Err(Explained(FAILED).into()) }
 }

@@ -11,8 +11,9 @@ use lf_discovery::Location;
 use lf_protocol::check_module_name;
 
 use self::templates::{File, Kind, Lang};
+use super::project::ProjectArg;
 use super::ui::{DIM, TYPE};
-use super::{ProjectArg, init, schema, ui};
+use super::{init, schema, ui};
 use crate::bundled::BUNDLE;
 
 /// Write a small module that works and passes conformance
@@ -37,15 +38,15 @@ pub struct Args {
 
 pub fn run(project: &ProjectArg, args: &Args) -> anyhow::Result<()> {
     let name = &args.name;
-    let own = templates::own(name, args.lang, args.kind);
-    let files = own.iter().cloned().chain(templates::supporting(args.lang));
+    let editable = templates::editable(name, args.lang, args.kind);
+    let files = editable.iter().cloned().chain(templates::supporting(args.lang));
     let mut steps = Vec::new();
-    // `module` is its folder as seen from where the next commands are typed.
+    // `module` is the module's folder, relative to `base`, where the next commands are typed.
     let (base, module) = match project.locate() {
         Ok(location) => {
             let module = externals(&location, name)?.join(name);
             // A project from `lf init` has schemas for editors.
-            let depth = module.strip_prefix(&location.root).map(|it| it.iter().count()).ok();
+            let depth = module.strip_prefix(&location.root).map(|path| path.iter().count()).ok();
             let depth = depth.filter(|_| location.root.join(schema::FOLDER).is_dir());
             let files =
                 files.map(|(path, text)| match depth.filter(|_| path == "lf-external.yaml") {
@@ -66,20 +67,20 @@ pub fn run(project: &ProjectArg, args: &Args) -> anyhow::Result<()> {
             (Path::new(name), Path::new("externals").join(name))
         }
     };
-    own.iter().for_each(|(path, _)| ui::done("Created", base.join(&module).join(path).display()));
-    steps.extend(next_steps(&project.invocation(), &module, args));
+    editable
+        .iter()
+        .for_each(|(path, _)| ui::done("Created", base.join(&module).join(path).display()));
+    let lf = project.invocation();
+    steps.extend(next_steps(&lf, &module, args));
     ui::say(format_args!("{DIM}Next, type{DIM:#}"));
     steps.iter().for_each(|step| ui::say(format_args!("  {TYPE}{}{TYPE:#}", ui::cell(step))));
     if project.client().is_ok() {
-        ui::note(format_args!(
-            "a running host learns of it from `{} reload`",
-            project.invocation()
-        ));
+        ui::note(format_args!("a running host learns of it from `{lf} reload`"));
     }
     Ok(())
 }
 
-/// The project's folder of modules, unless one of them has this name.
+/// The project's folder of modules. Fails if a module already has this name.
 fn externals(location: &Location, name: &str) -> anyhow::Result<PathBuf> {
     let (project, problems) = Project::inspect(location, BUNDLE);
     if let Some(taken) = project.modules.iter().find(|module| module.name == name) {
@@ -91,7 +92,9 @@ fn externals(location: &Location, name: &str) -> anyhow::Result<PathBuf> {
     match project.externals {
         Some(folder) => Ok(folder),
         // The file may mean some other folder than the default.
-        None if problems.iter().any(|it| it.file == location.file) => Err(problems.into()),
+        None if problems.iter().any(|problem| problem.file == location.file) => {
+            Err(problems.into())
+        }
         None => Ok(location.root.join("externals")),
     }
 }
@@ -119,8 +122,8 @@ fn create(folder: &Path, files: impl Iterator<Item = File>) -> anyhow::Result<()
 }
 
 fn next_steps(lf: &str, module: &Path, Args { name, lang, kind }: &Args) -> Vec<String> {
-    // Built beforehand, since no `startTimeout` suits both a first build and a module that hangs.
-    // The folder is named because CARGO_TARGET_DIR would put the program where lf does not look.
+    // The build is its own step, since no `startTimeout` suits both a first build and a hung
+    // module. `--target-dir` is given because CARGO_TARGET_DIR would move the program elsewhere.
     let build = (*lang == Lang::Rust).then(|| {
         let module = module.to_string_lossy();
         format!("(cd {} && cargo build --target-dir target)", shell_words::quote(&module))
@@ -132,6 +135,7 @@ fn next_steps(lf: &str, module: &Path, Args { name, lang, kind }: &Args) -> Vec<
         ),
         Kind::Plugin => (r#"invokePlugin '{"name": "greet", "config": {"name": "world"}}'"#, ""),
     };
-    let tries = [format!("{lf} call {name} {call}"), format!("{lf} conformance {name}{scratch}")];
-    build.into_iter().chain(tries).collect()
+    let commands =
+        [format!("{lf} call {name} {call}"), format!("{lf} conformance {name}{scratch}")];
+    build.into_iter().chain(commands).collect()
 }

@@ -32,8 +32,8 @@ pub enum Kind {
 /// A path within the module's folder, and its text.
 pub type File = (String, String);
 
-/// The files that the author will edit. `name` is a valid one, and so needs quotes in no language.
-pub fn own(name: &str, lang: Lang, kind: Kind) -> Vec<File> {
+/// The files that the author will edit. `name` is a valid module name, so it needs no escaping.
+pub fn editable(name: &str, lang: Lang, kind: Kind) -> Vec<File> {
     let code = match (lang, kind) {
         (Lang::Rust, Kind::Adapter) => embed!("templates/rust/adapter/main.rs"),
         (Lang::Rust, Kind::Plugin) => embed!("templates/rust/plugin/main.rs"),
@@ -70,7 +70,7 @@ pub fn supporting(lang: Lang) -> Vec<File> {
     .collect()
 }
 
-/// Our `[workspace]` tables, which the kit's manifests inherit from, less the crates that it does not use.
+/// Our `[workspace]` tables, which the kit's manifests inherit from, without unvendored crates.
 fn kit_workspace() -> String {
     let tables = embed!("Cargo.toml").lines().take_while(|line| *line != "[package]");
     let is_vendored = |line: &&str| match line.split_once(r#"path = ""#) {

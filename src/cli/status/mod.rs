@@ -7,8 +7,9 @@ use lf_base::money::Dollars;
 use lf_base::size;
 use lf_supervisor::logs::plain;
 
+use super::project::ProjectArg;
+use super::ui;
 use super::ui::{BAD, DIM, GOOD, WARN};
-use super::{ProjectArg, ui};
 
 /// Show what each module, listen and webhook is doing
 ///
@@ -67,7 +68,7 @@ fn table(modules: &[ModuleStatus]) -> String {
     ];
     let table = ui::table(header, modules.iter().map(row));
 
-    // Coloured after the layout, which would count the escapes as width.
+    // Colour is added after the layout, which would count its escapes as width.
     let mut rows = table.lines();
     let header = rows.next().unwrap_or_default().to_owned();
     let coloured = rows.zip(modules).map(|(row, ModuleStatus { state, .. })| {
@@ -86,7 +87,7 @@ fn row(module: &ModuleStatus) -> [String; 11] {
     let pids = module.pids.iter().map(u32::to_string).reduce(|all, pid| format!("{all},{pid}"));
     let exit = |LastExit { at, reason }: &LastExit| {
         let ago = age(jiff::Timestamp::now().duration_since(*at).as_secs().try_into().unwrap_or(0));
-        // The rest is in the log, and below the table for as long as it matters.
+        // The whole reason is in the log, and below the table while the module has an error.
         format!("{ago} ago: {}", plain(reason.split([':', ';', '\n']).next().unwrap_or(reason)))
     };
     [
@@ -105,7 +106,7 @@ fn row(module: &ModuleStatus) -> [String; 11] {
     .map(Option::unwrap_or_default)
 }
 
-/// In the largest unit of which there are at least two.
+/// Formats a duration in the largest unit of which there are at least two.
 fn age(seconds: u64) -> String {
     let units = [(86_400, 'd'), (3600, 'h'), (60, 'm')];
     let (size, unit) = units.into_iter().find(|&(size, _)| seconds >= 2 * size).unwrap_or((1, 's'));

@@ -1,19 +1,19 @@
 //! `lf up`
 
-mod output;
+mod detach;
+mod log;
+mod summary;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use lf_config::Project;
 use lf_supervisor::signals::Signals;
-pub use output::summary;
-use output::{LogArgs, Sink};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{ProjectArg, detach};
-use crate::bundled::BUNDLE;
+use self::log::{LogArgs, Sink};
+use super::project::ProjectArg;
+use super::ui;
 use crate::host::systemd::{Inherited, Manager};
 use crate::host::{Host, systemd};
 use crate::server::Server;
@@ -36,7 +36,7 @@ pub struct Args {
     record: Option<PathBuf>,
     #[command(flatten)]
     log: LogArgs,
-    /// Be the background half of `--detach`
+    /// Be the background process of `--detach`
     #[arg(long, hide = true)]
     detached: bool,
 }
@@ -48,7 +48,7 @@ pub async fn run(arg: &ProjectArg, args: &Args) -> anyhow::Result<()> {
     if args.detached {
         run_here(arg, args, Sink::File).await
     } else if systemd::stderr_is_journal() {
-        run_here(arg, args, Sink::Journal).await.map_err(|error| output::explain_to_journal(&error))
+        run_here(arg, args, Sink::Journal).await.map_err(|error| log::explain_to_journal(&error))
     } else {
         run_here(arg, args, Sink::Stderr).await
     }
@@ -58,10 +58,10 @@ async fn run_here(arg: &ProjectArg, args: &Args, sink: Sink) -> anyhow::Result<(
     // SAFETY: the runtime has no thread of its own, and the log's is started below.
     #[expect(unsafe_code)]
     let (manager, sockets) = unsafe { systemd::inherit() }?;
-    // Before the files are read: a SIGHUP from here on is kept until it can be acted on.
+    // Listen before the files are read, so that an early SIGHUP still leads to a reload.
     let hangups = Signals::new(&[SIGHUP])?;
-    let project = Project::load(&arg.locate()?, BUNDLE)?;
-    let log_buffer = output::open_log(&project, &args.log, sink)?;
+    let project = arg.load()?;
+    let log_buffer = log::open(&project, &args.log, sink)?;
     let outcome = async {
         let host = Host::open_to_serve(project, Arc::clone(&log_buffer)).await?;
         args.record.as_deref().map(|file| host.record_to(file)).transpose()?;
@@ -91,11 +91,11 @@ async fn serve(
     let running = async {
         host.start_all().await;
         service.started();
-        output::announce(host, port, arg, args.detached);
+        announce(host, port, arg, args.detached);
         let runs = Arc::clone(&host.runs);
         let _sweeping = AbortOnDropHandle::new(tokio::spawn(async move { runs.sweep().await }));
         loop {
-            // Any that came during the start or the last reload make one more reload.
+            // SIGHUPs that came during the start or the last reload cause one more reload.
             hangups.next().await;
             // The outcome is in the log.
             let _ = host.reload().await;
@@ -119,4 +119,17 @@ async fn serve(
     service.finish().await;
     server.finish().await;
     Ok(())
+}
+
+fn announce(host: &Host, port: u16, arg: &ProjectArg, detached: bool) {
+    let status = host.status();
+    let lines = format!("listening unix:{}\nlistening {port}\n", status.socket.display());
+    let log_buffer = Arc::clone(&host.log_buffer);
+    let summary = summary::render(&status, arg);
+    // This runs on a thread, because stdout may be a pipe that no one reads.
+    tokio::task::spawn_blocking(move || {
+        log_buffer.console().flush();
+        let _ = ui::print_bytes(lines.as_bytes());
+        if detached { detach::close_output() } else { log_buffer.console().say(&(summary + "\n")) }
+    });
 }

@@ -1,7 +1,7 @@
-//! The two halves of `lf up --detach`.
+//! `lf up --detach`, which runs the host as a background child process.
 //!
-//! The background half keeps the caller's stderr until it has started, so an early error needs no
-//! relaying. Its stdout is a pipe, whose closing tells the foreground half to report and leave.
+//! The child keeps the parent's stderr until it has started, so an early error needs no relaying.
+//! The child's stdout is a pipe, and its closing tells the parent to report and exit.
 
 use std::fs::{DirBuilder, OpenOptions};
 use std::io::Read;
@@ -15,12 +15,14 @@ use lf_discovery::{Location, state};
 use lf_supervisor::logs::RotatingFile;
 use nix::unistd::{dup2_stderr, dup2_stdout, setsid};
 
-use super::exit::{Explained, Usage};
-use super::{ProjectArg, ui, up};
+use super::summary;
+use crate::cli::exit::{Explained, FAILED, Usage};
+use crate::cli::project::ProjectArg;
+use crate::cli::ui;
 
 const MAX_LOG_BYTES: u64 = 10 * 1024 * 1024;
 
-/// The foreground half.
+/// Runs in the parent: starts the child, and reports how its start went.
 pub async fn start(arg: &ProjectArg, location: &Location) -> anyhow::Result<()> {
     if sd_notify::listen_fds().is_ok_and(|passed| passed.len() > 0) {
         return Err(Usage("socket activation needs lf in the foreground; drop -d".into()).into());
@@ -45,15 +47,15 @@ pub async fn start(arg: &ProjectArg, location: &Location) -> anyhow::Result<()> 
 
     ui::print_bytes(&listening)?;
     let status = Client::at(location)?.status().await?;
-    ui::say(up::summary(&status, arg));
+    ui::say(summary::render(&status, arg));
     let modules = status.modules.iter().map(|module| &module.error);
     match modules.chain(status.listens.iter().map(|listen| &listen.error)).any(Option::is_some) {
-        true => Err(Explained(1).into()),
+        true => Err(Explained(FAILED).into()),
         false => Ok(()),
     }
 }
 
-/// Where the background half writes its log.
+/// Opens the file that the child logs to.
 pub fn log_file(location: &Location) -> anyhow::Result<RotatingFile> {
     state::prepare(location)?;
     let folder = location.state_dir.join("logs");
@@ -63,8 +65,8 @@ pub fn log_file(location: &Location) -> anyhow::Result<RotatingFile> {
         .with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// Gives up the caller's terminal and the pipe, which ends the foreground half's wait.
-pub fn let_go() {
+/// Runs in the child: closes the terminal and the pipe, which ends the parent's wait.
+pub fn close_output() {
     let redirect = || {
         let null = OpenOptions::new().write(true).open("/dev/null")?;
         dup2_stderr(&null)?;

@@ -1,6 +1,6 @@
 //! Values for an entry's fields: from flags, from stdin, or typed at a terminal.
 //!
-//! No message here holds a value.
+//! The values may be secrets, so no message here quotes one.
 
 use std::collections::BTreeMap;
 use std::io::{self, IsTerminal, Read, Write};
@@ -9,13 +9,14 @@ use anyhow::{Context, bail};
 use lf_api::connections::{FormField, FormValues, MAX_ENTRY, Source};
 use lf_supervisor::logs::plain;
 use serde_json::value::RawValue;
+use tokio::task::spawn_blocking;
 
 use super::exit::Usage;
 use super::ui;
 use super::ui::{DIM, TYPE};
 
 #[derive(clap::Args)]
-pub struct Given {
+pub struct FieldArgs {
     /// A field's value; an empty one removes it. Other users can see a command's arguments
     #[arg(long, value_name = "NAME=VALUE")]
     set: Vec<String>,
@@ -27,34 +28,34 @@ pub struct Given {
     stdin: bool,
 }
 
-impl Given {
+impl FieldArgs {
     pub fn is_empty(&self) -> bool {
         self.set.is_empty() && self.set_env.is_empty() && !self.stdin
     }
 
-    /// What the flags give, or with none of them a stdin that is no terminal.
-    pub async fn or_piped(&self) -> anyhow::Result<FormValues> {
-        if self.is_empty() && !is_interactive() { piped().await } else { self.read().await }
+    /// The values from the flags. Without any flag, a piped stdin is read.
+    pub async fn read_or_piped(&self) -> anyhow::Result<FormValues> {
+        if self.is_empty() && !is_interactive() { read_stdin().await } else { self.read().await }
     }
 
-    /// What the flags give. `--set` wins over `--set-env`, and that over `--stdin`.
+    /// The values from the flags. `--set` overrides `--set-env`, which overrides `--stdin`.
     pub async fn read(&self) -> anyhow::Result<FormValues> {
-        let mut answers = if self.stdin { piped().await? } else { FormValues::new() };
+        let mut answers = if self.stdin { read_stdin().await? } else { FormValues::new() };
         for text in &self.set_env {
-            let (name, variable) = pair(text, "--set-env takes NAME=VARIABLE")?;
+            let (name, variable) = split_pair(text, "--set-env takes NAME=VARIABLE")?;
             let value = std::env::var(variable).ok().filter(|value| !value.is_empty());
             let unset = || Usage(format!("the variable for `{name}` is unset or empty; export it"));
             answers.insert(name.into(), value.ok_or_else(unset)?);
         }
         for text in &self.set {
-            let (name, value) = pair(text, "--set takes NAME=VALUE")?;
+            let (name, value) = split_pair(text, "--set takes NAME=VALUE")?;
             answers.insert(name.into(), value.into());
         }
         Ok(answers)
     }
 
-    /// At a terminal, adds to `answers`. Whoever gave some by flag is asked only for what is
-    /// required and missing.
+    /// At a terminal, prompts for values and adds them to `answers`. If any flag was given, only
+    /// the required fields that are still missing are asked for.
     pub async fn ask(
         &self,
         questions: &[FormField],
@@ -95,34 +96,28 @@ async fn prompt(question: &FormField) -> anyhow::Result<String> {
         (None, false) => "",
     };
     write!(anstream::stderr(), "{TYPE}{}{TYPE:#}{label}{DIM}{hint}{DIM:#}: ", plain(&name))?;
-    let typed = off_thread(move || match secret {
+    // Stdin is read on a thread, so that a temporary host keeps serving.
+    let typed = spawn_blocking(move || match secret {
         true => rpassword::read_password(),
         false => io::stdin().lines().next().unwrap_or(Err(io::ErrorKind::UnexpectedEof.into())),
     });
-    Ok(typed.await.with_context(|| format!("no value was typed for `{name}`"))?.trim().into())
+    Ok(typed.await?.with_context(|| format!("no value was typed for `{name}`"))?.trim().into())
 }
 
-async fn piped() -> anyhow::Result<FormValues> {
-    let read = off_thread(|| io::read_to_string(io::stdin().take(MAX_ENTRY as u64 + 1)));
-    let text = read.await.context("cannot read stdin")?;
+async fn read_stdin() -> anyhow::Result<FormValues> {
+    let read = spawn_blocking(|| io::read_to_string(io::stdin().take(MAX_ENTRY as u64 + 1)));
+    let text = read.await?.context("cannot read stdin")?;
     if text.len() > MAX_ENTRY {
         bail!(Usage(format!("stdin holds more than {MAX_ENTRY} bytes, too many for one entry")));
     }
     let text = text.trim_start_matches('\u{feff}');
-    Ok(if text.trim_start().starts_with('{') { object(text) } else { lines(text) }?)
+    Ok(if text.trim_start().starts_with('{') { parse_object(text) } else { parse_lines(text) }?)
 }
 
-/// The command's own host goes on serving meanwhile.
-async fn off_thread(
-    read: impl FnOnce() -> io::Result<String> + Send + 'static,
-) -> io::Result<String> {
-    tokio::task::spawn_blocking(read).await?
-}
-
-fn object(text: &str) -> Result<FormValues, Usage> {
+fn parse_object(text: &str) -> Result<FormValues, Usage> {
     let object: BTreeMap<String, &RawValue> = serde_json::from_str(text)
         .map_err(|error| Usage(format!("cannot read stdin as JSON: {error}")))?;
-    // What is not a string stays as it was typed: a number, or a service account's whole key.
+    // A value that is not a string is kept as JSON text: a number, or a service account's key.
     let value = |raw: &RawValue| match serde_json::from_str::<Option<String>>(raw.get()) {
         Ok(text) => text.unwrap_or_default(),
         Err(_) => raw.get().into(),
@@ -130,10 +125,10 @@ fn object(text: &str) -> Result<FormValues, Usage> {
     Ok(object.into_iter().map(|(name, raw)| (name, value(raw))).collect())
 }
 
-fn lines(text: &str) -> Result<FormValues, Usage> {
+fn parse_lines(text: &str) -> Result<FormValues, Usage> {
     let numbered = text.lines().map(str::trim).zip(1..);
     let read = |(line, number)| {
-        let (name, value) = pair(line, &format!("line {number} of stdin is not NAME=VALUE"))?;
+        let (name, value) = split_pair(line, &format!("line {number} of stdin is not NAME=VALUE"))?;
         let value = value.trim_start();
         let within = |quote| value.strip_prefix(quote)?.strip_suffix(quote);
         Ok((name.into(), within('"').or(within('\'')).unwrap_or(value).into()))
@@ -141,7 +136,7 @@ fn lines(text: &str) -> Result<FormValues, Usage> {
     numbered.filter(|(line, _)| !line.is_empty() && !line.starts_with('#')).map(read).collect()
 }
 
-fn pair<'a>(text: &'a str, complaint: &str) -> Result<(&'a str, &'a str), Usage> {
+fn split_pair<'a>(text: &'a str, message: &str) -> Result<(&'a str, &'a str), Usage> {
     let pair = text.split_once('=').map(|(name, value)| (name.trim(), value));
-    pair.filter(|(name, _)| !name.is_empty()).ok_or_else(|| Usage(complaint.into()))
+    pair.filter(|(name, _)| !name.is_empty()).ok_or_else(|| Usage(message.into()))
 }

@@ -6,15 +6,16 @@ use lf_api::receipts::{Receipt, ReceiptState};
 use lf_base::json;
 use lf_client::{Error, ReceiptQuery};
 
+use crate::cli::project::ProjectArg;
 use crate::cli::session::Need;
 use crate::cli::ui::{DIM, TYPE, cell};
-use crate::cli::{ProjectArg, session, ui};
+use crate::cli::{session, ui};
 
 /// The most receipts that a host gives at once.
-pub const PAGE: u16 = 1000;
-const FOLLOW_WAIT: Duration = Duration::from_secs(30);
+pub const MAX_PAGE_SIZE: u16 = 1000;
+const LONG_POLL_TIMEOUT: Duration = Duration::from_secs(30);
 /// How many characters of an error fit in a table.
-const ERROR_WIDTH: usize = 60;
+const MAX_ERROR_WIDTH: usize = 60;
 
 pub async fn list(
     project: &ProjectArg,
@@ -25,7 +26,8 @@ pub async fn list(
 ) -> anyhow::Result<()> {
     let mut query = ReceiptQuery::default();
     (query.listen, query.state, query.limit) = (listen, state, Some(limit.into()));
-    let page = session::with(project, Need::Store, async |it| it.receipts(&query).await).await??;
+    let page =
+        session::with(project, Need::Store, async |client| client.receipts(&query).await).await?;
     if as_json {
         return ui::print_json(&page);
     }
@@ -34,23 +36,24 @@ pub async fn list(
         return Ok(());
     }
     let rows = page.receipts.iter().map(|receipt| {
-        let mut facts = facts(receipt);
-        let [.., error] = &mut facts;
-        if let Some((end, _)) = error.char_indices().nth(ERROR_WIDTH) {
+        let mut cells = cells(receipt);
+        let [.., error] = &mut cells;
+        if let Some((end, _)) = error.char_indices().nth(MAX_ERROR_WIDTH) {
             error.replace_range(end.., "…");
         }
-        facts
+        cells
     });
-    Ok(ui::print(ui::table(FACTS, rows))?)
+    Ok(ui::print(ui::table(COLUMNS, rows))?)
 }
 
 pub async fn show(project: &ProjectArg, id: &str, as_json: bool) -> anyhow::Result<()> {
-    let receipt = session::with(project, Need::Store, async |it| it.receipt(id).await).await??;
+    let receipt =
+        session::with(project, Need::Store, async |client| client.receipt(id).await).await?;
     if as_json {
         return ui::print_json(&receipt);
     }
-    for (name, fact) in FACTS.iter().zip(facts(&receipt)) {
-        ui::print(format_args!("{DIM}{name:<10}{DIM:#}{fact}"))?;
+    for (name, text) in COLUMNS.iter().zip(cells(&receipt)) {
+        ui::print(format_args!("{DIM}{name:<10}{DIM:#}{text}"))?;
     }
     Ok(ui::print(format_args!("\n{}", json::pretty(&receipt.event)))?)
 }
@@ -64,7 +67,7 @@ pub async fn tail(
     let mut query = ReceiptQuery::default();
     (query.listen, query.limit) = (listen, Some(1));
     query.after = Some(client.receipts(&query).await?.next);
-    (query.limit, query.wait) = (Some(PAGE.into()), FOLLOW_WAIT);
+    (query.limit, query.wait) = (Some(MAX_PAGE_SIZE.into()), LONG_POLL_TIMEOUT);
     ui::note("waiting for new receipts");
     loop {
         let page = match client.receipts(&query).await {
@@ -78,7 +81,7 @@ pub async fn tail(
             if as_json {
                 ui::print(json::compact(&serde_json::value::to_raw_value(receipt)?))?;
             } else {
-                let [id, at, listen, _, kind, ..] = facts(receipt);
+                let [id, at, listen, _, kind, ..] = cells(receipt);
                 let event = json::compact(&receipt.event);
                 ui::print(format_args!(
                     "{DIM}{at} {id}{DIM:#} {TYPE}{listen}{TYPE:#} {kind} {event}"
@@ -87,16 +90,16 @@ pub async fn tail(
         }
         query.after = Some(page.next);
         if page.receipts.is_empty() {
-            // A host that is stopping answers at once.
+            // A host that is stopping answers at once, and this loop must not spin.
             tokio::time::sleep(Duration::from_millis(200)).await;
         }
     }
 }
 
-const FACTS: [&str; 8] =
+const COLUMNS: [&str; 8] =
     ["ID", "RECEIVED", "LISTEN", "MODULE", "TYPE", "STATE", "ATTEMPTS", "ERROR"];
 
-fn facts(receipt: &Receipt) -> [String; FACTS.len()] {
+fn cells(receipt: &Receipt) -> [String; COLUMNS.len()] {
     [
         Some(receipt.id.clone()),
         Some(format!("{:.0}", receipt.received_at)),
@@ -107,5 +110,5 @@ fn facts(receipt: &Receipt) -> [String; FACTS.len()] {
         Some(receipt.attempts.to_string()),
         receipt.error.clone(),
     ]
-    .map(|fact| cell(fact.as_deref().unwrap_or_default()))
+    .map(|text| cell(text.as_deref().unwrap_or_default()))
 }

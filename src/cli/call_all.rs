@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::bail;
 use futures_util::TryStreamExt;
-use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{HumanCount, ProgressBar};
 use lf_base::json;
 use lf_client::Module;
 use lf_protocol::methods::{GetRelated, IterateRelated, IterateRelatedPage, Method};
@@ -14,10 +14,10 @@ use super::exit::Usage;
 use super::ui;
 use super::ui::OutputClosed;
 
-const TICK: Duration = Duration::from_millis(100);
+const REDRAW_INTERVAL: Duration = Duration::from_millis(100);
 
-/// Refuses a method that has no items, before it can do anything.
-pub fn check(method: &str) -> anyhow::Result<()> {
+/// Refuses a method that returns no list of items, before that method is called.
+pub fn check_method(method: &str) -> anyhow::Result<()> {
     if ![IterateRelatedPage::NAME, IterateRelated::NAME, GetRelated::NAME].contains(&method) {
         bail!(Usage(format!(
             "--all is for iterateRelatedPage, iterateRelated and getRelated; call `{method}` without it"
@@ -27,11 +27,8 @@ pub fn check(method: &str) -> anyhow::Result<()> {
 }
 
 pub async fn print_all(module: &Module, method: &str, params: &RawValue) -> anyhow::Result<()> {
-    // It draws only if stderr is a terminal, and is wiped however the walk ends.
-    let style = ProgressStyle::with_template("{spinner} {human_pos} items{msg}, {elapsed}")?;
-    let progress =
-        ProgressBar::new_spinner().with_style(style).with_finish(ProgressFinish::AndClear);
-    progress.enable_steady_tick(TICK);
+    let progress = ui::spinner("{spinner} {human_pos} items{msg}, {elapsed}")?;
+    progress.enable_steady_tick(REDRAW_INTERVAL);
 
     if method == GetRelated::NAME {
         let items: Vec<_> = module.call_method(method, params).await?;
