@@ -134,12 +134,12 @@ async fn check(
     let host = Host::open(temp_project.project.clone(), LogBuffer::new(Console::silent())).await?;
     let _server = Server::new(Arc::clone(&host))?;
     let parts = lf_conformance::HostParts {
-        credentials: &host.credentials,
-        host_info: &host.host_info,
-        supervisor: &host.supervisor,
+        credentials: &host.services.credentials,
+        host_info: &host.services.host_info,
+        supervisor: &host.services.supervisor,
     };
     let checked = lf_conformance::check_hosted(&parts, &temp_project, plan, report).await;
-    host.shut_down().await;
+    host.shutdown.run().await;
     checked
 }
 

@@ -47,7 +47,8 @@ pub struct Args {
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
     let recorded_module = args.module.clone().map(RecordedModule);
-    let script = script(&args, recorded_module.as_ref()).map_err(|error| Usage(format!("{error:#}")))?;
+    let script =
+        script(&args, recorded_module.as_ref()).map_err(|error| Usage(format!("{error:#}")))?;
     let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
     let (socket, token) = (variable("MODULE_SOCKET").map(PathBuf::from), variable("MODULE_TOKEN"));
     let mut signals = Signals::new(&[SIGINT, SIGTERM])?;

@@ -56,7 +56,7 @@ pub async fn with<T, E: Into<anyhow::Error>>(
     let (client, temporary) = Box::pin(connect(project, need)).await?;
     let outcome = work(&client).await;
     if let Some((_server, host)) = temporary {
-        Box::pin(host.shut_down()).await;
+        Box::pin(host.shutdown.run()).await;
     }
     outcome.map_err(Into::into)
 }
@@ -79,8 +79,13 @@ async fn connect(
         host => host?,
     };
     let server = Server::new(Arc::clone(&host))?;
-    let client = Client::build(Address::unix(host.control_socket()), None, host.api_token.clone())?;
+    let client = Client::build(
+        Address::unix(host.addresses.control_socket()),
+        None,
+        host.api_token.clone(),
+    )?;
     // If a start fails, so does the command, with the same message as on a running host.
-    join_all(need.modules(&host.project).into_iter().map(|module| host.start(module))).await;
+    join_all(need.modules(&host.project).into_iter().map(|module| host.modules.start(module)))
+        .await;
     Ok((client, Some((server, host))))
 }

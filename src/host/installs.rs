@@ -1,4 +1,4 @@
-//! Gives each starting copy the part of its install that the store holds.
+//! Gives each starting instance the part of its install that the store holds.
 
 use std::sync::{Arc, OnceLock, Weak};
 
@@ -10,9 +10,15 @@ use lf_call::modules::Installs;
 use lf_config::ModuleSpec;
 use lf_protocol::Slot;
 
-/// Empty at first, since the store that holds them may itself be a module of the supervisor's.
+/// It is created before the credentials, since their store may itself be a supervised module.
 #[derive(Clone, Default)]
-pub struct StoredInstalls(pub Arc<OnceLock<Weak<Credentials>>>);
+pub struct StoredInstalls(Arc<OnceLock<Weak<Credentials>>>);
+
+impl StoredInstalls {
+    pub fn read_from(&self, credentials: &Arc<Credentials>) {
+        self.0.get_or_init(|| Arc::downgrade(credentials));
+    }
+}
 
 impl Installs for StoredInstalls {
     fn complete<'a>(&'a self, spec: &'a ModuleSpec) -> BoxFuture<'a, anyhow::Result<ModuleSpec>> {

@@ -1,201 +1,209 @@
-//! A project brought to life: its state folder held, its modules supervised, its calls answered.
+//! A running project. [`Host`] builds the parts, and orders their start.
 
-pub mod entries;
+mod addresses;
+mod check;
+mod commands;
+mod features;
 mod installs;
-mod open;
-mod preflight;
 mod reload;
+mod services;
 mod shutdown;
-mod sockets;
+mod socket_dir;
 mod status;
 pub mod systemd;
 mod tickets;
 mod watch;
 
-use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::net::Ipv4Addr;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
 
-use futures_util::future::join_all;
-use lf_api::status::ModuleStatus;
+use anyhow::Context;
 use lf_base::{Mask, Secret};
-use lf_call::credentials::{Credentials, Refresher};
-use lf_call::files::FileStore;
-use lf_call::limits::Limits;
-use lf_call::metrics::Metrics;
-use lf_call::modules::{HostInfo, Module, ModuleError, Supervisor};
-use lf_call::path::{CallPath, PublicUrl};
+use lf_call::modules::HostInfo;
 use lf_call::recording::Recorder;
-use lf_call::runs::Runs;
-use lf_call::slots::Slots;
-use lf_config::{ModuleSpec, Project, SlotBackend};
-use lf_discovery::{Lock, Record};
-use lf_features::connectors::Connectors;
-use lf_features::events::Events;
-use lf_features::records::Records;
+use lf_call::slots::BundledStore;
+use lf_config::Project;
+use lf_discovery::{Lock, state};
 use lf_http::tls::Identity;
-use lf_protocol::Kind;
-use lf_protocol::slots::Store;
+use lf_protocol::Slot;
+use lf_supervisor::Protected;
 use lf_supervisor::logs::LogBuffer;
-use lf_yaml::Problems;
+use lf_supervisor::signals::Signals;
 use tokio::net::TcpListener;
-use tokio::sync::SetOnce;
-use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
-pub use self::preflight::{preflight, unfit_connections};
-use self::sockets::SocketDir;
+pub use self::addresses::Addresses;
+pub use self::check::check;
+pub use self::commands::{CommandError, ModuleCommands};
+use self::features::Features;
+pub use self::reload::Reloader;
+use self::services::Services;
+pub use self::shutdown::Shutdown;
+use self::socket_dir::SocketDir;
+pub use self::status::StatusReporter;
+pub use self::tickets::Tickets;
 
-/// Why a command about a module was not carried out.
-#[derive(Debug, thiserror::Error)]
-pub enum CommandError {
-    #[error("there is no module `{name}`; {hint}")]
-    Unknown { name: String, hint: String },
-    #[error("lf is shutting down")]
-    Closing,
-    #[error(transparent)]
-    Config(Problems),
-    #[error(transparent)]
-    Module(#[from] ModuleError),
-}
-
+/// The parts of one host. No part refers back to this struct.
 pub struct Host {
-    /// As it was when the host started. The modules' present specs are the supervisor's.
-    pub project: Project,
+    /// The project as it was when the host started. The supervisor has the modules' current specs.
+    pub project: Arc<Project>,
     pub identity: Option<Arc<Identity>>,
     pub api_token: Secret,
-    pub tickets: tickets::Tickets,
     pub log_buffer: Arc<LogBuffer>,
-    pub calls: Arc<CallPath>,
-    pub credentials: Arc<Credentials>,
-    refresher: Arc<Refresher>,
-    pub files: Arc<FileStore>,
-    pub limits: Arc<Limits>,
-    metrics: Arc<Metrics>,
-    pub runs: Arc<Runs>,
-    public_url: Arc<OnceLock<PublicUrl>>,
-    pub recorder: Arc<OnceLock<Recorder>>,
-    pub host_info: HostInfo,
-    pub connectors: Arc<Connectors>,
-    pub events: Arc<Events>,
-    pub records: Arc<Records>,
-    pub store: Arc<dyn Store>,
-    pub slots: Arc<Slots>,
-    pub supervisor: Arc<Supervisor>,
     /// Where the modules' doors are to be served.
     pub door_listener: Arc<TcpListener>,
-    desk: entries::EntryEditor,
-    url: OnceLock<String>,
-
-    opened: Instant,
-    reloading: tokio::sync::Mutex<()>,
-    reloads: tokio::sync::watch::Sender<reload::Reloads>,
-    /// When the host was first asked to shut down.
-    closing: SetOnce<Instant>,
-    sockets: SocketDir,
-    lock: Lock,
+    pub addresses: Arc<Addresses>,
+    pub services: Services,
+    pub features: Features,
+    pub modules: Arc<ModuleCommands>,
+    pub reloader: Arc<Reloader>,
+    pub status: Arc<StatusReporter>,
+    pub shutdown: Arc<Shutdown>,
+    pub tickets: Arc<Tickets>,
 }
 
 impl Host {
-    pub fn control_socket(&self) -> PathBuf {
-        self.sockets.path().join("lf.sock")
+    /// Locks the state folder and opens the store, but starts no module.
+    /// Fails with [`lf_discovery::AlreadyRunning`] if another host has the folder.
+    ///
+    /// Open one host per process, on the main thread: children die with the thread that spawned them.
+    pub async fn open(project: Project, log_buffer: Arc<LogBuffer>) -> anyhow::Result<Arc<Self>> {
+        Self::build(Arc::new(project), log_buffer, Duration::ZERO).await
     }
 
-    /// Lets other commands find this host. `doors` is where it listens for the outside.
-    pub fn publish(&self, url: String, doors: String) -> anyhow::Result<()> {
-        let named = self.project.public_url.clone();
-        self.public_url
-            .get_or_init(|| PublicUrl { is_guess: named.is_none(), url: named.unwrap_or(doors) });
-        let url = self.url.get_or_init(|| url).clone();
-        self.lock.publish(&Record::new(self.control_socket(), url))
+    /// Like [`open`](Self::open), for a long-running host. A database that is still starting gets
+    /// as long as a module does. The first host on a shared store sets the key that all must have.
+    pub async fn open_to_serve(
+        project: Project,
+        log_buffer: Arc<LogBuffer>,
+    ) -> anyhow::Result<Arc<Self>> {
+        let store_timeout = project.start_timeout;
+        let host = Self::build(Arc::new(project), log_buffer, store_timeout).await?;
+        if host.services.store.is_shared() {
+            host.services.credentials.vault().key().await?;
+        }
+        Ok(host)
+    }
+
+    async fn build(
+        project: Arc<Project>,
+        log_buffer: Arc<LogBuffer>,
+        store_timeout: Duration,
+    ) -> anyhow::Result<Arc<Self>> {
+        let state_dir = &project.location.state_dir;
+        state::prepare(&project.location)?;
+        let lock = Lock::acquire(state_dir).await?;
+        let api_token = state::api_token(state_dir)?;
+        let bundled_store = BundledStore::of(&project, store_timeout).await?;
+        // Hosts that share a store are one team. A store that is a module cannot supply the team,
+        // since it needs one to start.
+        let team =
+            project.team.clone().or(bundled_store.as_ref().map(|store| store.tenant.clone()));
+        let team = team.map_or_else(|| state::team(state_dir), Ok)?;
+        let sockets = SocketDir::create(state_dir)?;
+        let door_listener = lf_http::listen((Ipv4Addr::LOCALHOST, 0).into())
+            .map(Arc::new)
+            .context("cannot listen on loopback")?;
+        let host_info = HostInfo {
+            team: team.parse().context("the team's id is not a UUID; set `team`")?,
+            socket_dir: sockets.path().into(),
+            host_url: format!("http://{}", door_listener.local_addr()?),
+            has_browser: project.core.contains_key(&Slot::Browser),
+            protected: Protected::of(&project).and(sockets.path()),
+        };
+        let services =
+            Services::open(&project, host_info, team, bundled_store, Arc::clone(&log_buffer))
+                .await?;
+        let identity = project.tls.as_ref().map(Identity::load).transpose()?.map(Arc::new);
+
+        let closing = CancellationToken::new();
+        let features = Features::new(&project, &services, closing.clone());
+        let public_url = Arc::clone(&services.public_url);
+        let addresses =
+            Arc::new(Addresses::new(sockets, lock, public_url, project.public_url.clone()));
+        let modules = ModuleCommands::new(&project, &services, &closing);
+        let events = &features.events;
+        Ok(Arc::new(Self {
+            reloader: Reloader::new(
+                &project,
+                &services,
+                &features,
+                &modules,
+                identity.clone(),
+                &log_buffer,
+                &closing,
+            ),
+            status: StatusReporter::new(
+                &services,
+                events,
+                &modules,
+                &addresses,
+                &log_buffer,
+                &closing,
+            ),
+            shutdown: Shutdown::new(&services, events, &modules, &addresses, closing),
+            tickets: Arc::default(),
+            project,
+            identity,
+            api_token,
+            log_buffer,
+            door_listener,
+            addresses,
+            services,
+            features,
+            modules,
+        }))
+    }
+
+    /// Starts the modules and then the listens, and calls `on_started`. From then on it sweeps old
+    /// runs and reloads on each SIGHUP. Never returns.
+    pub async fn run(&self, hangups: &mut Signals, on_started: impl FnOnce()) {
+        self.modules.boot_all().await;
+        self.features.events.start().await;
+        on_started();
+        let runs = Arc::clone(&self.services.runs);
+        let _sweeper = AbortOnDropHandle::new(tokio::spawn(async move { runs.sweep().await }));
+        loop {
+            // SIGHUPs that came during the start or the last reload cause one more reload.
+            hangups.next().await;
+            // The outcome is in the log.
+            let _ = self.reloader.reload().await;
+        }
+    }
+
+    /// Reloads and restarts on edits to the project's files, until the task is dropped.
+    pub fn watch(&self) -> anyhow::Result<AbortOnDropHandle<()>> {
+        watch::spawn(
+            &self.project.location,
+            &self.services.supervisor,
+            &self.reloader,
+            self.shutdown.signal(),
+        )
+    }
+
+    /// Keeps the service manager informed. The control socket must be served already.
+    pub fn report_to(&self, manager: systemd::Manager) -> systemd::Service {
+        let reporter = systemd::Reporter::new(
+            Arc::clone(&self.services.supervisor),
+            self.reloader.subscribe(),
+            self.shutdown.signal(),
+        );
+        manager.start_reporting(reporter, self.addresses.control_socket())
     }
 
     /// Records the applications' calls from now on.
     pub fn record_to(&self, file: &Path) -> anyhow::Result<()> {
         let recorder = Recorder::open(file, Mask::new([&self.api_token]))?;
-        self.recorder.get_or_init(|| recorder);
+        self.services.recorder.get_or_init(|| recorder);
         Ok(())
     }
 
-    /// Writes the runs that nobody has ended.
+    /// Writes the recordings of runs that were never ended.
     pub async fn finish_recording(&self) -> anyhow::Result<()> {
-        let Some(recorder) = self.recorder.get() else { return Ok(()) };
+        let Some(recorder) = self.services.recorder.get() else { return Ok(()) };
         Ok(recorder.finish().await?)
-    }
-
-    pub fn module(&self, name: &str) -> Result<Arc<Module>, CommandError> {
-        self.supervisor.module(name).ok_or_else(|| {
-            let modules = self.supervisor.modules();
-            let names: Vec<_> = modules.iter().map(|module| module.name()).collect();
-            let name = &name[..name.floor_char_boundary(100)];
-            CommandError::Unknown {
-                name: name.to_owned(),
-                hint: lf_base::suggest::hint(name, &names),
-            }
-        })
-    }
-
-    /// Starts every module that runs from the start, and then the listens. Returns when each is ready
-    /// or has failed once.
-    pub async fn start_all(&self) {
-        // Dependencies are asked first, so that no dependant finds one still stopped.
-        let modules =
-            self.project.modules.iter().filter_map(|spec| self.supervisor.module(&spec.name));
-        let modules: Vec<_> = modules.collect();
-        join_all(modules.iter().map(|module| self.boot(module))).await;
-        self.events.start().await;
-    }
-
-    /// Starts a module, and those that it comes after.
-    pub async fn start(&self, name: &str) -> Result<ModuleStatus, CommandError> {
-        let module = self.startable(name)?;
-        let dependencies = self.dependencies(&module);
-        let starts = dependencies.iter().chain([&module]).map(|module| module.start());
-        join_all(starts).await.into_iter().collect::<Result<(), _>>()?;
-        Ok(self.status_of(&module))
-    }
-
-    pub async fn stop(&self, name: &str) -> Result<ModuleStatus, CommandError> {
-        let module = self.module(name)?;
-        module.stop(Instant::now()).await?;
-        Ok(self.status_of(&module))
-    }
-
-    pub async fn restart(&self, name: &str) -> Result<ModuleStatus, CommandError> {
-        let module = self.startable(name)?;
-        module.restart().await?;
-        Ok(self.status_of(&module))
-    }
-
-    async fn boot(&self, module: &Module) -> Result<(), CommandError> {
-        if self.is_in_use(&module.spec()) {
-            module.boot().await?;
-        }
-        Ok(())
-    }
-
-    /// False only for a core module that no slot names.
-    fn is_in_use(&self, spec: &ModuleSpec) -> bool {
-        spec.kind != Some(Kind::Core) || self.fills_a_slot(&spec.name)
-    }
-
-    fn fills_a_slot(&self, name: &str) -> bool {
-        self.project.core.values().filter_map(SlotBackend::installed).any(|backend| backend == name)
-    }
-
-    fn startable(&self, name: &str) -> Result<Arc<Module>, CommandError> {
-        if self.is_closing() { Err(CommandError::Closing) } else { self.module(name) }
-    }
-
-    /// Everything that `module` comes after, directly or not.
-    fn dependencies(&self, module: &Module) -> Vec<Arc<Module>> {
-        let (mut found, mut seen, mut pending) =
-            (Vec::new(), BTreeSet::new(), module.spec().after.clone());
-        while let Some(name) = pending.pop() {
-            if let Some(dependency) = self.supervisor.module(&name).filter(|_| seen.insert(name)) {
-                pending.extend_from_slice(&dependency.spec().after);
-                found.push(dependency);
-            }
-        }
-        found
     }
 }

@@ -4,35 +4,89 @@ use std::sync::Arc;
 
 use futures_util::future::{join, join_all};
 use lf_api::reload::Reloaded;
-use lf_call::modules::Module;
+use lf_call::credentials::Credentials;
+use lf_call::metrics::Metrics;
+use lf_call::modules::{Module, Supervisor};
+use lf_call::runs::Runs;
 use lf_config::{ModuleSpec, Project};
 use lf_discovery::Location;
+use lf_features::connectors::Connectors;
+use lf_features::events::Events;
+use lf_http::tls::Identity;
+use lf_supervisor::logs::LogBuffer;
 use lf_yaml::{Problem, Problems};
+use tokio::sync::{Mutex, watch};
+use tokio_util::sync::CancellationToken;
 
-use super::{CommandError, Host};
+use super::commands::{CommandError, ModuleCommands};
+use super::features::Features;
+use super::services::Services;
 use crate::bundled::BUNDLE;
 
-/// Counts, so that a watcher can tell that there was a reload however brief it was.
+/// How many reloads have begun and ended. Counts let a subscriber notice even a brief reload.
 #[derive(Clone, Copy, Default)]
-pub struct Reloads {
+pub struct ReloadCounts {
     pub begun: u64,
     pub ended: u64,
 }
 
-impl Host {
-    /// Follows the reloads, whoever asks for them.
-    pub fn reloads(&self) -> tokio::sync::watch::Receiver<Reloads> {
-        self.reloads.subscribe()
+pub struct Reloader {
+    /// The project as it was when the host started.
+    project: Arc<Project>,
+    one_at_a_time: Mutex<()>,
+    counts: watch::Sender<ReloadCounts>,
+    shutdown: CancellationToken,
+    // The rest are the parts that a reload updates.
+    supervisor: Arc<Supervisor>,
+    modules: Arc<ModuleCommands>,
+    credentials: Arc<Credentials>,
+    runs: Arc<Runs>,
+    metrics: Arc<Metrics>,
+    connectors: Arc<Connectors>,
+    events: Arc<Events>,
+    identity: Option<Arc<Identity>>,
+    log_buffer: Arc<LogBuffer>,
+}
+
+impl Reloader {
+    pub fn new(
+        project: &Arc<Project>,
+        services: &Services,
+        features: &Features,
+        modules: &Arc<ModuleCommands>,
+        identity: Option<Arc<Identity>>,
+        log_buffer: &Arc<LogBuffer>,
+        shutdown: &CancellationToken,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            project: Arc::clone(project),
+            one_at_a_time: Mutex::default(),
+            counts: watch::Sender::default(),
+            shutdown: shutdown.clone(),
+            supervisor: Arc::clone(&services.supervisor),
+            modules: Arc::clone(modules),
+            credentials: Arc::clone(&services.credentials),
+            runs: Arc::clone(&services.runs),
+            metrics: Arc::clone(&services.metrics),
+            connectors: Arc::clone(&features.connectors),
+            events: Arc::clone(&features.events),
+            identity,
+            log_buffer: Arc::clone(log_buffer),
+        })
     }
 
-    /// Reads the files again and applies them, and logs what came of it. If they have a problem,
-    /// nothing changes. It runs to its end even if this future is dropped.
+    pub fn subscribe(&self) -> watch::Receiver<ReloadCounts> {
+        self.counts.subscribe()
+    }
+
+    /// Reads the files again, applies them and logs the outcome. If the files have a problem,
+    /// nothing changes. The reload runs to its end even if this future is dropped.
     pub async fn reload(self: &Arc<Self>) -> Result<Reloaded, CommandError> {
-        let host = Arc::clone(self);
+        let reloader = Arc::clone(self);
         let reloading = tokio::spawn(async move {
-            host.reloads.send_modify(|reloads| reloads.begun += 1);
-            let outcome = host.apply_files().await;
-            host.reloads.send_modify(|reloads| reloads.ended += 1);
+            reloader.counts.send_modify(|counts| counts.begun += 1);
+            let outcome = reloader.apply_files().await;
+            reloader.counts.send_modify(|counts| counts.ended += 1);
             match &outcome {
                 Ok(reloaded) => log(reloaded),
                 Err(error) => tracing::error!("reload: nothing was changed:\n{error}"),
@@ -42,40 +96,43 @@ impl Host {
         reloading.await.map_err(|_| CommandError::Closing)?
     }
 
-    /// Returns when the copies that `reloaded` replaced have finished their calls and gone.
-    pub async fn settle(&self, reloaded: &Reloaded) {
+    /// Returns when the instances that `reloaded` replaced have finished their calls and exited.
+    pub async fn wait_for_drain(&self, reloaded: &Reloaded) {
         let modules: Vec<_> =
             reloaded.changed.iter().filter_map(|name| self.supervisor.module(name)).collect();
         join_all(modules.iter().map(|module| module.settled())).await;
     }
 
     async fn apply_files(&self) -> Result<Reloaded, CommandError> {
-        let _one_at_a_time = self.reloading.lock().await;
+        let _guard = self.one_at_a_time.lock().await;
         let location = self.project.location.clone();
         let read = tokio::task::spawn_blocking(move || {
             Ok((Project::load(&location, BUNDLE)?, Location::find(Some(&location.file))?))
         });
         let (project, location) =
             read.await.map_err(|_| CommandError::Closing)?.map_err(CommandError::Config)?;
-        if self.is_closing() {
+        if self.shutdown.is_cancelled() {
             return Err(CommandError::Closing);
         }
-        self.take_on(&project).map_err(CommandError::Config)?;
+        self.apply_settings(&project).map_err(CommandError::Config)?;
 
-        // Now, for the first events of a new module; and again below, by the new manifests.
-        let standing = self.events.current_plan();
-        self.events.adopt(&project, &standing);
+        // The listens are applied now, to catch a new module's first events, and again below once
+        // the new manifests are known.
+        let previous = self.events.current_plan();
+        self.events.adopt(&project, &previous);
 
-        let mut reloaded =
-            Reloaded { needs_restart: self.fixed_keys(&project, &location), ..Reloaded::default() };
-        let mut leaving = self.supervisor.modules();
-        leaving.retain(|module| !project.modules.iter().any(|spec| spec.name == module.name()));
+        let mut reloaded = Reloaded {
+            needs_restart: self.keys_needing_restart(&project, &location),
+            ..Reloaded::default()
+        };
+        let mut removed = self.supervisor.modules();
+        removed.retain(|module| !project.modules.iter().any(|spec| spec.name == module.name()));
         let changes = project.modules.iter().filter_map(|spec| self.change(spec));
         let changes: Vec<_> = changes.collect();
         let applied = join_all(changes.iter().map(|change| self.apply(change)));
-        // Removals go on beside them, since a renamed module may need the old one's port or files.
+        // Removals run at the same time, since a renamed module may need the old one's port or files.
         let (applied, _) =
-            join(applied, join_all(leaving.iter().map(|module| self.remove(module)))).await;
+            join(applied, join_all(removed.iter().map(|module| self.remove(module)))).await;
 
         for (Change { module, spec }, outcome) in changes.iter().zip(applied) {
             match (spec, &outcome) {
@@ -85,32 +142,30 @@ impl Host {
             }
             reloaded.failures.extend(outcome.err().map(|error| error.to_string()));
         }
-        reloaded.removed = leaving.iter().map(|module| module.name().to_owned()).collect();
+        reloaded.removed = removed.iter().map(|module| module.name().to_owned()).collect();
         self.events.load_manifests().await;
-        reloaded.failures.extend(self.events.adopt(&project, &standing));
+        reloaded.failures.extend(self.events.adopt(&project, &previous));
         self.events.reconcile_all().await;
         Ok(reloaded)
     }
 
-    /// The last checks before anything changes, and the host's own part of the change.
-    fn take_on(&self, project: &Project) -> Result<(), Problems> {
+    /// Makes the last checks before anything changes, then applies the host's own settings.
+    fn apply_settings(&self, project: &Project) -> Result<(), Problems> {
         let problem = |key: &str, message: String| Problem {
             key: Some(key.into()),
             ..Problem::in_file(&project.location.file, message)
         };
-        // Every module's place in the order depends on these, so no part can be applied without them.
+        // The start order of every module depends on the slots' modules, so a change to those
+        // refuses the whole reload.
         let installed = |project: &Project| {
             let backends = project.core.iter();
             backends
-                .filter_map(|(&slot, it)| Some((slot, it.installed()?.to_owned())))
+                .filter_map(|(&slot, backend)| Some((slot, backend.installed()?.to_owned())))
                 .collect::<Vec<_>>()
         };
         if installed(project) != installed(&self.project) {
-            return Err(problem(
-                "core",
-                "has changed, which needs a full restart (`lf down`, `lf up`)".into(),
-            )
-            .into());
+            let message = "has changed, which needs a full restart (`lf down`, `lf up`)";
+            return Err(problem("core", message.into()).into());
         }
         if let Some((identity, files)) = self.identity.as_ref().zip(project.tls.as_ref()) {
             identity.replace(files).map_err(|error| problem("tls", format!("{error:#}")))?;
@@ -121,8 +176,8 @@ impl Host {
         Ok(())
     }
 
-    /// The keys that have changed and that a running host cannot follow.
-    fn fixed_keys(&self, new: &Project, location: &Location) -> Vec<String> {
+    /// The keys that have changed and that a running host cannot apply.
+    fn keys_needing_restart(&self, new: &Project, location: &Location) -> Vec<String> {
         let old = &self.project;
         let keys = [
             ("core", old.core != new.core),
@@ -150,13 +205,13 @@ impl Host {
     async fn apply(&self, Change { module, spec }: &Change) -> Result<(), CommandError> {
         match spec {
             Some(spec) => Ok(module.amend(Arc::clone(spec)).await?),
-            None => self.boot(module).await,
+            None => self.modules.boot(module).await,
         }
     }
 
     async fn remove(&self, module: &Arc<Module>) {
         self.events.dismiss(module).await;
-        // It is forgotten only once it has stopped, so that its doors stay open until then.
+        // The module is removed only once it has stopped, so that its doors stay open until then.
         module.stop_permanently().await;
         self.supervisor.remove(module.name());
         self.metrics.forget(module.name());
@@ -164,7 +219,7 @@ impl Host {
     }
 }
 
-/// A module that is new, or one with the spec that it is to take on.
+/// A changed module with its new spec, or an added module with none.
 struct Change {
     module: Arc<Module>,
     spec: Option<Arc<ModuleSpec>>,

@@ -1,50 +1,90 @@
 //! Ends a host: no new work, then each module once nothing needs it.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use lf_call::modules::Module;
+use lf_call::credentials::Refresher;
+use lf_call::limits::Limits;
+use lf_call::modules::{Module, Supervisor};
+use lf_features::events::Events;
 use tokio::sync::SetOnce;
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
-use super::Host;
+use super::addresses::Addresses;
+use super::commands::ModuleCommands;
+use super::services::Services;
 
-/// How long a shutdown waits for permits to be given back, which would otherwise have to lapse.
-const LAST_RELEASES: Duration = Duration::from_secs(2);
+/// How long a shutdown waits for permits to be released, which would otherwise have to expire.
+const PERMIT_RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
 
-impl Host {
-    /// Refuses new calls and starts from now on, and asks whoever runs the host to shut it down.
-    pub fn close(&self) -> Instant {
-        let _ = self.closing.set(Instant::now());
+pub struct Shutdown {
+    signal: CancellationToken,
+    /// When the shutdown was first asked for.
+    begun: OnceLock<Instant>,
+    supervisor: Arc<Supervisor>,
+    refresher: Arc<Refresher>,
+    limits: Arc<Limits>,
+    events: Arc<Events>,
+    modules: Arc<ModuleCommands>,
+    addresses: Arc<Addresses>,
+}
+
+impl Shutdown {
+    pub fn new(
+        services: &Services,
+        events: &Arc<Events>,
+        modules: &Arc<ModuleCommands>,
+        addresses: &Arc<Addresses>,
+        signal: CancellationToken,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            signal,
+            begun: OnceLock::new(),
+            supervisor: Arc::clone(&services.supervisor),
+            refresher: Arc::clone(&services.refresher),
+            limits: Arc::clone(&services.limits),
+            events: Arc::clone(events),
+            modules: Arc::clone(modules),
+            addresses: Arc::clone(addresses),
+        })
+    }
+
+    /// Refuses new calls and starts from now on, and tells whoever runs the host to shut it down.
+    pub fn begin(&self) -> Instant {
+        let begun = *self.begun.get_or_init(Instant::now);
+        self.signal.cancel();
         self.events.stop();
-        self.closing.get().copied().unwrap_or_else(Instant::now)
+        begun
     }
 
-    pub fn is_closing(&self) -> bool {
-        self.closing.initialized()
+    pub fn has_begun(&self) -> bool {
+        self.begun.get().is_some()
     }
 
-    pub async fn closing(&self) {
-        self.closing.wait().await;
+    /// A token that is cancelled when the shutdown begins.
+    pub fn signal(&self) -> CancellationToken {
+        self.signal.clone()
     }
 
     /// Drains every module at once, and stops each when all that come after it have stopped.
-    pub async fn shut_down(&self) {
-        let since = self.close();
+    pub async fn run(&self) {
+        let since = self.begin();
         // A refresh may need its module, and a token that it has rotated exists nowhere else.
         self.refresher.settled().await;
         let modules = self.supervisor.modules();
         let stopped: Vec<_> =
             modules.iter().map(|module| (module.spec(), SetOnce::new())).collect();
         let stop = async |(module, (_, done)): (&Arc<Module>, &(_, SetOnce<()>))| {
-            let dependants =
-                stopped.iter().filter(|(spec, _)| spec.after.iter().any(|it| it == module.name()));
+            let dependants = stopped
+                .iter()
+                .filter(|(spec, _)| spec.after.iter().any(|name| name == module.name()));
             join_all(dependants.map(|(_, done)| done.wait())).await;
-            if self.fills_a_slot(module.name()) {
+            if self.modules.fills_a_slot(module.name()) {
                 self.events.settled().await;
                 self.refresher.settled().await;
-                let _ = tokio::time::timeout(LAST_RELEASES, self.limits.settled()).await;
+                let _ = tokio::time::timeout(PERMIT_RELEASE_TIMEOUT, self.limits.settled()).await;
             }
             let _ = module.stop(since).await;
             let _ = done.set(());
@@ -52,13 +92,13 @@ impl Host {
         join_all(modules.iter().zip(&stopped).map(stop)).await;
         self.events.settled().await;
         self.refresher.settled().await;
-        self.sockets.remove();
+        self.addresses.remove_sockets();
     }
 
     /// Ends every module now.
     pub async fn kill(&self) {
-        self.close();
+        self.begin();
         self.supervisor.kill_all().await;
-        self.sockets.remove();
+        self.addresses.remove_sockets();
     }
 }

@@ -1,101 +1,130 @@
-//! What a host reports of itself.
+//! A host's status, readiness and metrics.
 
+use std::sync::Arc;
+
+use anyhow::{bail, ensure};
 use lf_api::status::{ListenStatus, ModuleStatus, State, Status};
-use lf_call::metrics::{Backlog, Gauges, Totals};
-use lf_call::modules::Module;
+use lf_call::metrics::{Backlog, Gauges, Metrics, Totals};
+use lf_call::modules::{Module, Supervisor};
+use lf_call::slots::Slots;
+use lf_features::events::Events;
 use lf_protocol::Kind;
+use lf_supervisor::logs::LogBuffer;
 use lf_supervisor::sys;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
-use super::Host;
+use super::addresses::Addresses;
+use super::commands::ModuleCommands;
+use super::services::Services;
 
-impl Host {
-    /// The status without memory and backlogs, which takes no system call.
-    pub fn status(&self) -> Status {
+pub struct StatusReporter {
+    started: Instant,
+    supervisor: Arc<Supervisor>,
+    slots: Arc<Slots>,
+    metrics: Arc<Metrics>,
+    events: Arc<Events>,
+    modules: Arc<ModuleCommands>,
+    addresses: Arc<Addresses>,
+    log_buffer: Arc<LogBuffer>,
+    shutdown: CancellationToken,
+}
+
+impl StatusReporter {
+    pub fn new(
+        services: &Services,
+        events: &Arc<Events>,
+        modules: &Arc<ModuleCommands>,
+        addresses: &Arc<Addresses>,
+        log_buffer: &Arc<LogBuffer>,
+        shutdown: &CancellationToken,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            started: Instant::now(),
+            supervisor: Arc::clone(&services.supervisor),
+            slots: Arc::clone(&services.slots),
+            metrics: Arc::clone(&services.metrics),
+            events: Arc::clone(events),
+            modules: Arc::clone(modules),
+            addresses: Arc::clone(addresses),
+            log_buffer: Arc::clone(log_buffer),
+            shutdown: shutdown.clone(),
+        })
+    }
+
+    /// The status without memory use and backlogs, which needs no I/O.
+    pub fn brief(&self) -> Status {
         Status {
             pid: std::process::id(),
-            socket: self.control_socket(),
-            url: self.url.get().cloned().unwrap_or_default(),
-            public_url: self.public_url.get().map(|it| it.url.clone()).unwrap_or_default(),
+            socket: self.addresses.control_socket(),
+            url: self.addresses.url(),
+            public_url: self.addresses.public_url(),
             listens: self.events.listen_statuses(),
             webhooks: self.events.webhook_statuses(),
             schedules: self.events.schedule_statuses(),
-            uptime_seconds: self.opened.elapsed().as_secs(),
-            modules: self
-                .supervisor
-                .modules()
-                .iter()
-                .map(|module| self.status_of(module))
-                .collect(),
+            uptime_seconds: self.started.elapsed().as_secs(),
+            modules: self.supervisor.modules().iter().map(|module| self.brief_of(module)).collect(),
             dropped_log_lines: self.log_buffer.console().dropped(),
         }
     }
 
-    pub async fn weighed_status(&self) -> Status {
-        let status = self.status();
+    pub async fn full(&self) -> Status {
+        let status = self.brief();
         let listens = self.events.counted_listen_statuses().await;
-        Status { modules: weigh(status.modules).await, listens, ..status }
+        Status { modules: with_memory(status.modules).await, listens, ..status }
     }
 
-    pub async fn weighed_status_of(&self, module: &Module) -> ModuleStatus {
-        let status = self.status_of(module);
-        weigh(vec![status.clone()]).await.pop().unwrap_or(status)
+    pub async fn full_of(&self, module: &Module) -> ModuleStatus {
+        let status = self.brief_of(module);
+        with_memory(vec![status.clone()]).await.pop().unwrap_or(status)
     }
 
-    /// Why this host should be sent no traffic, if there is a reason.
-    pub async fn unreadiness(&self) -> Option<String> {
-        if self.is_closing() {
-            return Some("lf is shutting down".into());
-        }
-        let is_unready = |module: &&std::sync::Arc<Module>| {
+    /// Fails if this host should be sent no traffic.
+    pub async fn check_ready(&self) -> anyhow::Result<()> {
+        ensure!(!self.shutdown.is_cancelled(), "lf is shutting down");
+        let is_unready = |module: &&Arc<Module>| {
             let view = module.view();
-            let is_lazy = view
-                .spec
-                .supervision()
-                .is_some_and(|supervision| supervision.idle_timeout.is_some());
-            self.is_in_use(&view.spec) && !is_lazy && view.state != State::Ready
+            let is_lazy = view.spec.supervision().is_some_and(|own| own.idle_timeout.is_some());
+            self.modules.is_in_use(&view.spec) && !is_lazy && view.state != State::Ready
         };
         let unready = self.supervisor.modules().iter().filter(is_unready).count();
-        if unready > 0 {
-            return Some(format!("modules that are not ready: {unready}; see `lf status`"));
-        }
+        ensure!(unready == 0, "modules that are not ready: {unready}; see `lf status`");
+        let Err(error) = self.slots.probe().await else { return Ok(()) };
         // Anyone may ask, so the reason, which names the database, is only logged.
-        let why = self.slots.probe().await.err()?.to_string();
-        tracing::warn!("not ready: {why}");
-        Some(format!("{}; see `lf logs`", why.split(':').next().unwrap_or_default()))
+        tracing::warn!("not ready: {error:#}");
+        bail!("{}; see `lf logs`", error.to_string().split(':').next().unwrap_or_default())
     }
 
     pub async fn metrics(&self) -> Result<String, std::fmt::Error> {
-        let Status { modules, listens, dropped_log_lines, .. } = self.weighed_status().await;
-        let gauges = |it: ModuleStatus| Gauges {
-            module: it.name,
-            ready: it.state == State::Ready,
-            restarts: it.restarts,
-            memory: it.memory_bytes,
+        let Status { modules, listens, dropped_log_lines, .. } = self.full().await;
+        let gauges = |module: ModuleStatus| Gauges {
+            module: module.name,
+            ready: module.state == State::Ready,
+            restarts: module.restarts,
+            memory: module.memory_bytes,
         };
-        let backlog =
-            |it: ListenStatus| Backlog { listen: it.name, pending: it.pending, dead: it.dead };
+        let backlog = |listen: ListenStatus| Backlog {
+            listen: listen.name,
+            pending: listen.pending,
+            dead: listen.dead,
+        };
         let backlogs = listens.into_iter().map(backlog).collect();
         self.metrics.encode(modules.into_iter().map(gauges).collect(), backlogs, dropped_log_lines)
     }
 
-    pub(super) fn status_of(&self, module: &Module) -> ModuleStatus {
+    /// A module's status without its memory use.
+    pub fn brief_of(&self, module: &Module) -> ModuleStatus {
         let Totals { calls, errors, microdollars } = self.metrics.totals(module.name());
         let view = module.view();
+        let kind = view.spec.kind.or(view.manifest.as_ref().map(|manifest| manifest.kind()));
+        let uptimes = view.serving.iter().map(|instance| instance.ready_since.elapsed().as_secs());
         ModuleStatus {
             name: module.name().to_owned(),
-            kind: view
-                .spec
-                .kind
-                .or(view.manifest.as_ref().map(|it| it.kind()))
-                .unwrap_or(Kind::Adapter),
+            kind: kind.unwrap_or(Kind::Adapter),
             state: view.state,
             pids: view.pids.clone(),
             restarts: view.restarts,
-            uptime_seconds: view
-                .serving
-                .iter()
-                .map(|copy| copy.ready_since.elapsed().as_secs())
-                .max(),
+            uptime_seconds: uptimes.max(),
             memory_bytes: None,
             calls,
             errors,
@@ -106,14 +135,14 @@ impl Host {
     }
 }
 
-/// On a thread, since reading `/proc` can wait on a lock of the process that is being read.
-async fn weigh(mut modules: Vec<ModuleStatus>) -> Vec<ModuleStatus> {
+/// Fills in memory use. It uses a thread, since reading `/proc` can block on the process being read.
+async fn with_memory(mut modules: Vec<ModuleStatus>) -> Vec<ModuleStatus> {
     let pids: Vec<_> = modules.iter().map(|module| module.pids.clone()).collect();
-    let weights = tokio::task::spawn_blocking(move || {
+    let sizes = tokio::task::spawn_blocking(move || {
         pids.into_iter().map(sys::resident_bytes).collect::<Vec<_>>()
     });
-    for (module, weight) in modules.iter_mut().zip(weights.await.unwrap_or_default()) {
-        module.memory_bytes = weight;
+    for (module, size) in modules.iter_mut().zip(sizes.await.unwrap_or_default()) {
+        module.memory_bytes = size;
     }
     modules
 }

@@ -1,4 +1,4 @@
-//! Short-lived stand-ins for the API token, so that no link need hold the token itself.
+//! Short-lived tickets that are exchanged for the API token, so that no link holds the token.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -7,8 +7,8 @@ use lf_base::Secret;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-/// Beyond this the oldest gives way.
-const MOST: usize = 64;
+/// Beyond this the oldest ticket is dropped.
+const MAX_TICKETS: usize = 64;
 
 #[derive(Default)]
 pub struct Tickets(Mutex<VecDeque<Ticket>>);
@@ -20,12 +20,12 @@ struct Ticket {
 }
 
 impl Tickets {
-    pub fn issue(&self, life: Duration, is_single_use: bool) -> Secret {
+    pub fn issue(&self, lifetime: Duration, is_single_use: bool) -> Secret {
         let (secret, mut tickets) = (Secret::random(), self.0.lock());
-        tickets.truncate(MOST - 1);
+        tickets.truncate(MAX_TICKETS - 1);
         tickets.push_front(Ticket {
             secret: secret.clone(),
-            expires: Instant::now() + life,
+            expires: Instant::now() + lifetime,
             is_single_use,
         });
         secret
@@ -33,8 +33,8 @@ impl Tickets {
 
     pub fn redeem(&self, offered: &[u8]) -> bool {
         let mut tickets = self.0.lock();
-        tickets.retain(|it| it.expires > Instant::now());
-        let found = tickets.iter().position(|it| it.secret.matches(offered));
+        tickets.retain(|ticket| ticket.expires > Instant::now());
+        let found = tickets.iter().position(|ticket| ticket.secret.matches(offered));
         found.filter(|&at| tickets[at].is_single_use).map(|at| tickets.remove(at));
         found.is_some()
     }
@@ -47,7 +47,8 @@ mod tests {
     #[test]
     fn an_expired_ticket_opens_nothing() {
         let tickets = Tickets::default();
-        let issued = [Duration::ZERO, Duration::from_secs(600)].map(|it| tickets.issue(it, false));
-        assert_eq!(issued.map(|it| tickets.redeem(it.expose().as_bytes())), [false, true]);
+        let issued =
+            [Duration::ZERO, Duration::from_secs(600)].map(|ttl| tickets.issue(ttl, false));
+        assert_eq!(issued.map(|ticket| tickets.redeem(ticket.expose().as_bytes())), [false, true]);
     }
 }

@@ -30,8 +30,8 @@ pub async fn act(
     let Query { run } = query(&uri)?;
     let mut request: ActionRequest = body::json(body, host.project.max_body_size).await?;
     request.run = request.run.or(run);
-    if host.is_closing() {
+    if host.shutdown.has_begun() {
         return Err(CommandError::Closing.into());
     }
-    host.connectors.act(&name, request).await.map(Json).map_err(Refused::not_found)
+    host.features.connectors.act(&name, request).await.map(Json).map_err(Refused::not_found)
 }

@@ -45,40 +45,40 @@ pub fn routes() -> Table {
 }
 
 async fn status(host: Shared) -> Json<Status> {
-    Json(host.weighed_status().await)
+    Json(host.status.full().await)
 }
 
 async fn module(host: Shared, Segment(name): Segment) -> Answer<ModuleStatus> {
-    Ok(Json(host.weighed_status_of(&*host.module(&name)?).await))
+    Ok(Json(host.status.full_of(&*host.modules.get(&name)?).await))
 }
 
 async fn start(host: Shared, Segment(name): Segment) -> Answer<ModuleStatus> {
-    Ok(Json(host.start(&name).await?))
+    Ok(Json(host.status.brief_of(&*host.modules.start(&name).await?)))
 }
 
 async fn stop(host: Shared, Segment(name): Segment) -> Answer<ModuleStatus> {
-    Ok(Json(host.stop(&name).await?))
+    Ok(Json(host.status.brief_of(&*host.modules.stop(&name).await?)))
 }
 
 async fn restart(host: Shared, Segment(name): Segment) -> Answer<ModuleStatus> {
-    Ok(Json(host.restart(&name).await?))
+    Ok(Json(host.status.brief_of(&*host.modules.restart(&name).await?)))
 }
 
 async fn reload(host: Shared) -> Answer<Reloaded> {
-    let reloaded = host.reload().await?;
-    host.settle(&reloaded).await;
+    let reloaded = host.reloader.reload().await?;
+    host.reloader.wait_for_drain(&reloaded).await;
     Ok(Json(reloaded))
 }
 
 async fn readiness(host: Shared) -> Answer<Value> {
-    match host.unreadiness().await {
-        Some(why) => Err(Refused::new(StatusCode::SERVICE_UNAVAILABLE, "not_ready", why)),
-        None => Ok(Json(json!({ "ok": true }))),
+    match host.status.check_ready().await {
+        Err(why) => Err(Refused::new(StatusCode::SERVICE_UNAVAILABLE, "not_ready", why)),
+        Ok(()) => Ok(Json(json!({ "ok": true }))),
     }
 }
 
 async fn metrics(host: Shared) -> Result<impl IntoResponse, Refused> {
-    let text = host.metrics().await.map_err(Refused::internal)?;
+    let text = host.status.metrics().await.map_err(Refused::internal)?;
     Ok(([(header::CONTENT_TYPE, lf_call::metrics::CONTENT_TYPE)], text))
 }
 
@@ -87,14 +87,14 @@ async fn description() -> Answer<Value> {
 }
 
 async fn shut_down(host: Shared) -> (StatusCode, Json<Value>) {
-    host.close();
+    host.shutdown.begin();
     (StatusCode::ACCEPTED, Json(json!({})))
 }
 
 async fn logs(host: Shared, uri: Uri) -> Answer<LogPage> {
     let LogQuery { module, lines, after, wait, .. } = query(&uri)?;
     let (module, log_buffer) = (module.as_deref(), &host.log_buffer);
-    module.map(|name| host.module(name)).transpose()?;
+    module.map(|name| host.modules.get(name)).transpose()?;
     if !wait.is_zero() {
         let _ = tokio::time::timeout(wait.min(LONGEST_WAIT), log_buffer.wait(module, after)).await;
     }

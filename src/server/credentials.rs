@@ -11,13 +11,13 @@ use lf_api::connections::{
     Connected, Connection, Connections, CredentialForm, Deleted, INVALID_ENTRY, InstallForm,
     MAX_ENTRY, SignIn, WRONG_STATE,
 };
+use lf_features::connections::EntryError;
 use serde::de::DeserializeOwned;
 
 use super::body;
 use super::refusal::Refused;
 use super::routes::{Segment, Table, query};
-use crate::host::Host;
-use crate::host::entries::EntryError;
+use crate::host::{CommandError, Host};
 
 type Shared = State<Arc<Host>>;
 type Answer<T> = Result<Json<T>, Refused>;
@@ -35,44 +35,44 @@ pub fn routes() -> Table {
 }
 
 async fn install_form(host: Shared, Segment(name): Segment) -> Answer<InstallForm> {
-    Ok(Json(host.install_form(&name).await?))
+    Ok(Json(host.features.installs.form(&name).await?))
 }
 
 async fn probe(host: Shared, Segment(name): Segment, body: Body) -> Answer<InstallForm> {
-    Ok(Json(host.probe_install(name, read(body).await?).await?))
+    Ok(Json(host.features.installs.probe(name, read(body).await?).await?))
 }
 
 async fn connect(host: Shared, Segment(name): Segment, body: Body) -> Answer<Connected> {
-    Ok(Json(host.connect(name, read(body).await?).await?))
+    Ok(Json(host.features.installs.connect(name, read(body).await?).await?))
 }
 
 async fn credential_form(host: Shared, Segment(name): Segment, uri: Uri) -> Answer<CredentialForm> {
-    Ok(Json(host.credential_form(&name, query(&uri)?).await?))
+    Ok(Json(host.features.connections.form(&name, query(&uri)?).await?))
 }
 
 async fn list(host: Shared) -> Answer<Connections> {
-    let connections = host.credentials.list().await.map_err(EntryError::from)?;
+    let connections = host.services.credentials.list().await.map_err(EntryError::from)?;
     Ok(Json(Connections { connections }))
 }
 
 async fn add(host: Shared, Segment(entry): Segment, body: Body) -> Answer<Connection> {
-    Ok(Json(host.add_connection(&entry, &read(body).await?).await?))
+    Ok(Json(host.features.connections.add(&entry, &read(body).await?).await?))
 }
 
 async fn amend(host: Shared, Segment(entry): Segment, body: Body) -> Answer<Connection> {
-    Ok(Json(host.amend_connection(&entry, read(body).await?).await?))
+    Ok(Json(host.features.connections.update(&entry, read(body).await?).await?))
 }
 
 async fn delete(host: Shared, Segment(entry): Segment) -> Answer<Deleted> {
-    Ok(Json(host.delete_connection(&entry).await?))
+    Ok(Json(host.features.connections.delete(&entry).await?))
 }
 
 async fn begin_sign_in(host: Shared, body: Body) -> Answer<SignIn> {
-    Ok(Json(host.begin_sign_in(read(body).await?).await?))
+    Ok(Json(host.features.sign_ins.begin(read(body).await?).await?))
 }
 
 async fn finish_sign_in(host: Shared, Segment(id): Segment, body: Body) -> Answer<Connection> {
-    Ok(Json(host.finish_sign_in(&id, read(body).await?).await?))
+    Ok(Json(host.features.sign_ins.finish(&id, read(body).await?).await?))
 }
 
 async fn read<T: DeserializeOwned>(body: Body) -> Result<T, Refused> {
@@ -99,7 +99,8 @@ impl From<EntryError> for Refused {
             EntryError::WrongState => Self::new(StatusCode::CONFLICT, WRONG_STATE, error),
             EntryError::Rejected(_) => Self::new(StatusCode::BAD_GATEWAY, "rejected", error),
             EntryError::Store(_) => Self::store_failed(error),
-            EntryError::Command(error) => error.into(),
+            EntryError::ShuttingDown => CommandError::Closing.into(),
+            EntryError::Module(error) => CommandError::Module(error).into(),
         }
     }
 }

@@ -27,7 +27,8 @@ pub async fn answer(host: &Host, request: Request<Incoming>) -> Result<Response,
     let (module, door) = named.ok_or_else(Refused::no_route)?;
     let post = || if head.method == Method::POST { Ok(body) } else { Err(Refused::wrong_method()) };
     if door == "limits" {
-        let holder = bearer(&head.headers).and_then(|ticket| host.limits.holder(module, ticket));
+        let holder =
+            bearer(&head.headers).and_then(|ticket| host.services.limits.holder(module, ticket));
         let holder = holder
             .ok_or_else(|| Refused::unauthorized("send the ticket of a call that is in flight"))?;
         let op = serde_json::from_slice(&body::read(post()?, MAX_LIMITS_BODY).await?)
@@ -42,14 +43,14 @@ pub async fn answer(host: &Host, request: Request<Incoming>) -> Result<Response,
     }
     match door {
         "kv" => {
-            let answer = kv::answer(&*host.store, module, post()?).await?;
+            let answer = kv::answer(&*host.services.store, module, post()?).await?;
             Ok(([(header::CONTENT_TYPE, "application/json")], answer).into_response())
         }
         "emit" | "wake" => {
-            let (body, module) = (body::read(post()?, MAX_PUSH).await?, host.module(module)?);
+            let (body, module) = (body::read(post()?, MAX_PUSH).await?, host.modules.get(module)?);
             let accepted = match door {
-                "emit" => host.events.emit(&module, &body).await,
-                _ => host.events.wake(&module, &body).await,
+                "emit" => host.features.events.emit(&module, &body).await,
+                _ => host.features.events.wake(&module, &body).await,
             };
             let accepted = accepted.map_err(|error| match error {
                 EventError::Store(_) => Refused::internal(error),
@@ -57,7 +58,7 @@ pub async fn answer(host: &Host, request: Request<Incoming>) -> Result<Response,
             })?;
             Ok((StatusCode::ACCEPTED, Json(json!({ "accepted": accepted }))).into_response())
         }
-        "models" => slot_doors::models(host, &*host.module(module)?, post()?).await,
+        "models" => slot_doors::models(host, &*host.modules.get(module)?, post()?).await,
         "ocr" | "browser" if !is_started(host, module, &head.headers) => {
             Err(Refused::unauthorized("this door is for modules that lf starts"))
         }
@@ -69,18 +70,22 @@ pub async fn answer(host: &Host, request: Request<Incoming>) -> Result<Response,
 
 /// A request need name no team, but one that does must name this.
 fn is_team(host: &Host, headers: &HeaderMap) -> bool {
-    let team = host.host_info.team.as_bytes();
+    let team = host.services.host_info.team.as_bytes();
     headers.get(TEAM_HEADER).is_none_or(|named| named.as_bytes().eq_ignore_ascii_case(team))
 }
 
 /// A process's token settles it, since `lf conformance` reaches a process of its own by address.
 fn is_started(host: &Host, module: &str, headers: &HeaderMap) -> bool {
     shows_token(host, module, headers)
-        || host.supervisor.module(module).is_some_and(|it| it.spec().supervision().is_some())
+        || host
+            .services
+            .supervisor
+            .module(module)
+            .is_some_and(|it| it.spec().supervision().is_some())
 }
 
 fn shows_token(host: &Host, module: &str, headers: &HeaderMap) -> bool {
-    bearer(headers).is_some_and(|token| host.supervisor.keyring.opens(module, token))
+    bearer(headers).is_some_and(|token| host.services.supervisor.keyring.opens(module, token))
 }
 
 /// Whether the request shows a token of one of the module's processes, or its install's secret.
@@ -93,7 +98,7 @@ fn is_module(host: &Host, module: &str, headers: &HeaderMap) -> bool {
         offered.is_some_and(|offered| secret.matches(offered))
     };
     shows_token(host, module, headers)
-        || host.supervisor.module(module).is_some_and(|module| {
+        || host.services.supervisor.module(module).is_some_and(|module| {
             let view = module.view();
             let specs = view.serving.iter().map(|copy| &copy.spec).chain([&view.spec]);
             specs.filter_map(|spec| spec.auth.as_ref()).any(shows)

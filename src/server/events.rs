@@ -45,22 +45,29 @@ struct Claimed {
 
 async fn claim(host: Shared, Segment(name): Segment, body: Body) -> Answer<Claimed> {
     Ok(Json(Claimed {
-        receipts: host.events.claim(&name, body::json(body, MAX_BODY).await?).await?,
+        receipts: host.features.events.claim(&name, body::json(body, MAX_BODY).await?).await?,
     }))
 }
 
 async fn ack(host: Shared, Segment(name): Segment, body: Body) -> Answer<Value> {
-    Ok(Json(json!({ "settled": host.events.ack(&name, body::json(body, MAX_BODY).await?).await? })))
+    Ok(Json(
+        json!({ "settled": host.features.events.ack(&name, body::json(body, MAX_BODY).await?).await? }),
+    ))
 }
 
 async fn nack(host: Shared, Segment(name): Segment, body: Body) -> Answer<Value> {
     Ok(Json(
-        json!({ "settled": host.events.nack(&name, body::json(body, MAX_BODY).await?).await? }),
+        json!({ "settled": host.features.events.nack(&name, body::json(body, MAX_BODY).await?).await? }),
     ))
 }
 
 async fn replay_dead(host: Shared, Segment(name): Segment) -> Answer<Value> {
-    Ok(moved(host.events.move_receipts(&name, ReceiptState::Dead, ReceiptState::Pending).await?))
+    Ok(moved(
+        host.features
+            .events
+            .move_receipts(&name, ReceiptState::Dead, ReceiptState::Pending)
+            .await?,
+    ))
 }
 
 async fn discard_all(host: Shared, Segment(name): Segment, uri: Uri) -> Answer<Value> {
@@ -71,23 +78,23 @@ async fn discard_all(host: Shared, Segment(name): Segment, uri: Uri) -> Answer<V
     }
 
     let Which { state } = query(&uri)?;
-    Ok(moved(host.events.move_receipts(&name, state, ReceiptState::Done).await?))
+    Ok(moved(host.features.events.move_receipts(&name, state, ReceiptState::Done).await?))
 }
 
 async fn list(host: Shared, uri: Uri) -> Answer<ReceiptPage> {
-    Ok(Json(host.events.list(query(&uri)?).await?))
+    Ok(Json(host.features.events.list(query(&uri)?).await?))
 }
 
 async fn show(host: Shared, Segment(id): Segment) -> Answer<Receipt> {
-    Ok(Json(host.events.receipt(&id).await?))
+    Ok(Json(host.features.events.receipt(&id).await?))
 }
 
 async fn replay(host: Shared, Segment(id): Segment) -> Answer<Value> {
-    Ok(moved(host.events.move_receipt(&id, ReceiptState::Pending).await?))
+    Ok(moved(host.features.events.move_receipt(&id, ReceiptState::Pending).await?))
 }
 
 async fn discard(host: Shared, Segment(id): Segment) -> Answer<Value> {
-    Ok(moved(host.events.move_receipt(&id, ReceiptState::Done).await?))
+    Ok(moved(host.features.events.move_receipt(&id, ReceiptState::Done).await?))
 }
 
 fn moved(count: u64) -> Json<Value> {
@@ -96,14 +103,14 @@ fn moved(count: u64) -> Json<Value> {
 
 async fn begin_await(host: Shared, body: Body) -> Answer<Await> {
     let request: AwaitRequest = body::json(body, MAX_BODY).await?;
-    Ok(Json(host.events.begin_await(&host.module(&request.module)?, request).await?))
+    Ok(Json(host.features.events.begin_await(&host.modules.get(&request.module)?, request).await?))
 }
 
 async fn watch_await(host: Shared, Segment(id): Segment, uri: Uri) -> Answer<Await> {
     let lf_api::awaits::AwaitQuery { wait } = query(&uri)?;
-    Ok(Json(host.events.watch_await(&id, wait).await?))
+    Ok(Json(host.features.events.watch_await(&id, wait).await?))
 }
 
 async fn cancel_await(host: Shared, Segment(id): Segment) -> Answer<Await> {
-    Ok(Json(host.events.cancel_await(&id).await?))
+    Ok(Json(host.features.events.cancel_await(&id).await?))
 }

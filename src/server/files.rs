@@ -46,14 +46,22 @@ async fn upload(host: State<Arc<Host>>, request: Request) -> Result<Json<FileRef
     let Upload { name } = query(&head.uri)?;
     let content_type = head.headers.get(header::CONTENT_TYPE).and_then(|it| it.to_str().ok());
     let bytes = body::read(bytes, host.project.max_body_size).await?;
-    Ok(Json(host.files.put(&name, content_type.unwrap_or(ANY_TYPE), bytes).await?))
+    Ok(Json(host.services.files.put(&name, content_type.unwrap_or(ANY_TYPE), bytes).await?))
 }
 
 async fn open(host: State<Arc<Host>>, request: Body) -> Result<Response, Refused> {
     let Open { r#ref, module, using } = body::json(request, host.project.max_body_size).await?;
     let (module, using) = (module.as_deref(), using.as_deref());
     Ok(download(
-        records::open(&host.calls, &host.files, &host.supervisor, r#ref, module, using).await?,
+        records::open(
+            &host.services.calls,
+            &host.services.files,
+            &host.services.supervisor,
+            r#ref,
+            module,
+            using,
+        )
+        .await?,
     ))
 }
 
@@ -63,8 +71,16 @@ pub async fn blob(host: &Host, method: &Method, token: &str) -> Result<Response,
         return Err(Refused::wrong_method());
     }
     let opened = async {
-        let file = host.files.redeem(token).await?.ok_or(OpenError::NotStored)?;
-        records::open(&host.calls, &host.files, &host.supervisor, file, None, None).await
+        let file = host.services.files.redeem(token).await?.ok_or(OpenError::NotStored)?;
+        records::open(
+            &host.services.calls,
+            &host.services.files,
+            &host.services.supervisor,
+            file,
+            None,
+            None,
+        )
+        .await
     };
     opened.await.map(download).map_err(|error| match error {
         OpenError::NotStored => Refused::not_found("there is no such file, or its URL has expired"),

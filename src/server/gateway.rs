@@ -21,8 +21,8 @@ pub async fn call(
         trace::context(request.headers()),
     );
     let body = body::read(request.into_body(), host.project.max_body_size).await?;
-    if host.is_closing() {
+    if host.shutdown.has_begun() {
         return Ok(dispatch::unavailable(CommandError::Closing).to_answer().into());
     }
-    host.calls.forward(module, body, options, trace).await.map_err(Refused::bad_request)
+    host.services.calls.forward(module, body, options, trace).await.map_err(Refused::bad_request)
 }

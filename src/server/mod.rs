@@ -54,7 +54,7 @@ pub struct Server {
 impl Server {
     /// Serves on the control socket, and the doors on the modules' own listener.
     pub fn new(host: Arc<Host>) -> anyhow::Result<Self> {
-        let path = host.control_socket();
+        let path = host.addresses.control_socket();
         let socket = UnixListener::bind(&path)
             .with_context(|| format!("cannot listen at {}", path.display()))?;
         let serving = Serving {
@@ -82,7 +82,9 @@ impl Server {
         let address = reachable(first.local_addr()?);
         let doors = reachable(public.as_ref().unwrap_or(&first).local_addr()?);
         let scheme = if tls.is_some() { "https" } else { "http" };
-        self.host.publish(format!("{scheme}://{address}"), format!("{scheme}://{doors}"))?;
+        self.host
+            .addresses
+            .publish(format!("{scheme}://{address}"), format!("{scheme}://{doors}"))?;
         let tls = tls.map(|config| TlsAcceptor::from(Arc::new(config)));
         self.listeners
             .extend(public.map(|it| self.doors.spawn(Listener::Tcp(it.into(), tls.clone()))));

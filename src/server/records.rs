@@ -41,14 +41,14 @@ async fn write(
 ) -> Result<Json<Written>, Refused> {
     let caller = caller(&host, &name, &uri)?;
     let write: Write = body::json(body, host.project.max_body_size).await?;
-    write.listen.as_deref().map(|listen| host.events.check_writer(listen)).transpose()?;
-    Ok(Json(host.records.write(caller, write).await?))
+    write.listen.as_deref().map(|listen| host.features.events.check_writer(listen)).transpose()?;
+    Ok(Json(host.features.records.write(caller, write).await?))
 }
 
 fn caller(host: &Host, name: &str, uri: &Uri) -> Result<Caller, Refused> {
-    if host.is_closing() {
+    if host.shutdown.has_begun() {
         return Err(CommandError::Closing.into());
     }
     let options = query::<lf_api::calls::CallQuery>(uri)?.into();
-    Ok(host.calls.caller(&host.module(name)?, None).with_options(options))
+    Ok(host.services.calls.caller(&host.modules.get(name)?, None).with_options(options))
 }

@@ -115,10 +115,12 @@ async fn api(
     // Calls and state are nearly all of the traffic, and need none of the router's allocations.
     let below = path.strip_prefix("/v1/modules/").filter(|_| request.method() == Method::POST);
     match below.map(|below| below.split_once('/').ok_or(below)) {
-        Some(Err(name)) => gateway::call(host, &host.module(name)?, request).await.map(json),
+        Some(Err(name)) => gateway::call(host, &host.modules.get(name)?, request).await.map(json),
         Some(Ok((name, "kv"))) => {
-            let module = host.module(name)?;
-            Box::pin(kv::answer(&*host.store, module.name(), request.into_body())).await.map(json)
+            let module = host.modules.get(name)?;
+            Box::pin(kv::answer(&*host.services.store, module.name(), request.into_body()))
+                .await
+                .map(json)
         }
         _ => {
             let Ok(response) = Box::pin(router.clone().call(request)).await;

@@ -29,7 +29,7 @@ pub async fn models(host: &Host, asker: &Module, body: Incoming) -> Result<Respo
         return Err(Refused::unauthorized("declare `hostModels: true` in the module's manifest"));
     }
     let params = params(CallModel::NAME, body, host.project.max_body_size).await?;
-    let slot = caller(host, &host.slots.models)
+    let slot = caller(host, &host.services.slots.models)
         .ok_or_else(|| empty(Slot::Models, StatusCode::BAD_GATEWAY, MODEL_CALL_FAILED))?;
     Ok(match services::call_model(&slot, &params).await {
         Ok(result) => Json(result).into_response(),
@@ -39,7 +39,7 @@ pub async fn models(host: &Host, asker: &Module, body: Incoming) -> Result<Respo
 
 pub async fn ocr(host: &Host, body: Incoming) -> Result<Response, Refused> {
     let params = params(ReadOcr::NAME, body, MAX_OCR_BODY).await?;
-    let slot = caller(host, &host.slots.ocr)
+    let slot = caller(host, &host.services.slots.ocr)
         .ok_or_else(|| empty(Slot::Ocr, StatusCode::SERVICE_UNAVAILABLE, "ocr_slot_empty"))?;
     match slot.ask::<Box<RawValue>>(ReadOcr::NAME, &params).await {
         Ok(result) => Ok(Json(result).into_response()),
@@ -53,7 +53,7 @@ pub async fn ocr(host: &Host, body: Incoming) -> Result<Response, Refused> {
 
 pub async fn browser(host: &Host, body: Incoming) -> Result<Response, Refused> {
     let body = body::read(body, host.project.max_body_size).await?;
-    let slot = caller(host, &host.slots.browser).ok_or_else(|| {
+    let slot = caller(host, &host.services.slots.browser).ok_or_else(|| {
         empty(Slot::Browser, StatusCode::SERVICE_UNAVAILABLE, "browser_slot_empty")
     })?;
     let answer = services::drive_browser(&slot, body).await.map_err(Refused::bad_request)?;
@@ -69,7 +69,7 @@ async fn params(method: &str, body: Incoming, limit: usize) -> Result<Box<RawVal
 }
 
 fn caller(host: &Host, slot: &Option<Arc<ModuleSlot>>) -> Option<Caller> {
-    slot.as_ref().map(|wire| host.calls.caller(wire.module(), None))
+    slot.as_ref().map(|wire| host.services.calls.caller(wire.module(), None))
 }
 
 fn empty(slot: Slot, status: StatusCode, word: &str) -> Refused {

@@ -22,7 +22,8 @@ pub async fn answer(host: &Host, request: Request<Incoming>) -> Result<Response,
     let path = head.uri.path().strip_prefix(Webhook::PREFIX).and_then(|it| it.split_once('/'));
     let path = path.ok_or(EventError::NoSubscription)?;
     let [provider, entry] = [path.0, path.1].map(|it| percent_decode_str(it).decode_utf8_lossy());
-    let hook = host.events.hook(&provider, &entry).await.map_err(|it| withheld(&head, it))?;
+    let hook =
+        host.features.events.hook(&provider, &entry).await.map_err(|it| withheld(&head, it))?;
     let limit = match (hook.is_checked_by_module(), &head.method) {
         (true, &Method::POST | &Method::GET) => MAX_BODY_FOR_MODULE,
         (false, &Method::POST) if is_json(&head) => MAX_BODY,
@@ -32,7 +33,8 @@ pub async fn answer(host: &Host, request: Request<Incoming>) -> Result<Response,
         _ => return Err(Refused::wrong_method()),
     };
     let arrival = WebhookRequest { body: body::read(body, limit).await?, head };
-    host.events
+    host.features
+        .events
         .receive(&hook, &arrival)
         .await
         .map(respond)

@@ -5,13 +5,13 @@ use std::io::{self, BufRead, Read};
 use anyhow::{anyhow, bail};
 use lf_api::connections::{Connection, MAX_ENTRY, NewConnection, SignIn, SignInRequest};
 use lf_client::{Client, Error};
+use lf_features::connections::SIGN_IN_TIMEOUT;
 use lf_protocol::display_duration;
 use tokio::sync::mpsc;
 
 use super::redirect::{Listener, is_wrong_state};
 use crate::cli::fields::is_interactive;
 use crate::cli::ui;
-use crate::host::entries::SIGN_IN_TIME;
 
 #[derive(clap::Args)]
 pub struct BrowserArgs {
@@ -46,8 +46,8 @@ pub async fn run(
     tokio::select! {
         connection = listener.serve(&finish) => connection,
         Some(connection) = pasted(&finish) => connection,
-        () = tokio::time::sleep(SIGN_IN_TIME) => {
-            bail!("no redirect came within {}; try again", display_duration(SIGN_IN_TIME))
+        () = tokio::time::sleep(SIGN_IN_TIMEOUT) => {
+            bail!("no redirect came within {}; try again", display_duration(SIGN_IN_TIMEOUT))
         }
     }
 }

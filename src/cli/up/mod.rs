@@ -9,7 +9,6 @@ use std::sync::Arc;
 
 use lf_supervisor::signals::Signals;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-use tokio_util::task::AbortOnDropHandle;
 
 use self::log::{LogArgs, Sink};
 use super::project::ProjectArg;
@@ -84,35 +83,26 @@ async fn serve(
     let mut signals = Signals::new(&[SIGINT, SIGTERM])?;
     let mut server = Server::new(Arc::clone(host))?;
     let port = server.listen(sockets)?;
-    let service = manager.attend(host);
+    let service = host.report_to(manager);
     host.project.notices.iter().for_each(|notice| tracing::info!("{notice}"));
     let watching = args.watch.then(|| host.watch()).transpose()?;
 
-    let running = async {
-        host.start_all().await;
+    let on_started = || {
         service.started();
         announce(host, port, arg, args.detached);
-        let runs = Arc::clone(&host.runs);
-        let _sweeping = AbortOnDropHandle::new(tokio::spawn(async move { runs.sweep().await }));
-        loop {
-            // SIGHUPs that came during the start or the last reload cause one more reload.
-            hangups.next().await;
-            // The outcome is in the log.
-            let _ = host.reload().await;
-        }
     };
     tokio::select! {
-        () = running => {}
+        () = host.run(&mut hangups, on_started) => {}
         () = signals.next() => {}
-        () = host.closing() => {}
+        () = host.shutdown.signal().cancelled_owned() => {}
     }
 
     drop(watching);
     tracing::info!("shutting down once calls have finished; interrupt again to kill");
     tokio::select! {
-        () = host.shut_down() => {}
+        () = host.shutdown.run() => {}
         () = signals.next() => {
-            host.kill().await;
+            host.shutdown.kill().await;
             anyhow::bail!("killed the modules before they had stopped");
         }
     }
@@ -122,7 +112,7 @@ async fn serve(
 }
 
 fn announce(host: &Host, port: u16, arg: &ProjectArg, detached: bool) {
-    let status = host.status();
+    let status = host.status.brief();
     let lines = format!("listening unix:{}\nlistening {port}\n", status.socket.display());
     let log_buffer = Arc::clone(&host.log_buffer);
     let summary = summary::render(&status, arg);

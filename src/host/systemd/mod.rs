@@ -1,4 +1,4 @@
-//! Life under a service manager: its sockets, its journal, and what it is told.
+//! Running under a service manager: socket activation, the journal, and notifications.
 
 mod notify;
 mod report;
@@ -6,17 +6,17 @@ mod sockets;
 mod watchdog;
 
 use std::env;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use notify::Notifier;
+pub use report::Reporter;
 pub use sockets::Inherited;
 use tokio::sync::SetOnce;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::host::Host;
-
-/// Meant for this process alone. With them a module could speak in the host's name.
+/// These are meant for this process alone. With them a module could impersonate the host.
 const VARIABLES: [&str; 7] = [
     "JOURNAL_STREAM",
     "LISTEN_FDNAMES",
@@ -27,9 +27,9 @@ const VARIABLES: [&str; 7] = [
     "WATCHDOG_USEC",
 ];
 /// How long an exit waits for a manager that is not reading.
-const LAST_WORD: Duration = Duration::from_secs(1);
+const FINAL_NOTIFY_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// The manager that started this process. If there is none, it asks for nothing.
+/// The manager that started this process. Both fields are `None` if there is no manager.
 pub struct Manager {
     notifier: Option<Notifier>,
     watchdog: Option<Duration>,
@@ -39,7 +39,7 @@ pub struct Manager {
 #[derive(Default)]
 pub struct Service {
     started: Arc<SetOnce<()>>,
-    said_stopping: Arc<SetOnce<()>>,
+    sent_stopping: Arc<SetOnce<()>>,
     tasks: Vec<AbortOnDropHandle<()>>,
 }
 
@@ -68,34 +68,33 @@ pub unsafe fn inherit() -> anyhow::Result<(Manager, Inherited)> {
 }
 
 impl Manager {
-    /// Begins to report on `host`, whose control socket must be served by now.
-    pub fn attend(self, host: &Arc<Host>) -> Service {
+    pub fn start_reporting(self, reporter: Reporter, control_socket: PathBuf) -> Service {
         let mut service = Service::default();
         let Some(notifier) = self.notifier.map(Arc::new) else { return service };
         if let Some(limit) = self.watchdog {
-            let feed = watchdog::feed(Arc::clone(&notifier), host.control_socket(), limit);
+            let feed = watchdog::feed(Arc::clone(&notifier), control_socket, limit);
             service.tasks.push(AbortOnDropHandle::new(tokio::spawn(feed)));
         }
-        let (host, started) = (Arc::clone(host), Arc::clone(&service.started));
-        let said_stopping = Arc::clone(&service.said_stopping);
+        let started = Arc::clone(&service.started);
+        let sent_stopping = Arc::clone(&service.sent_stopping);
         service.tasks.push(AbortOnDropHandle::new(tokio::spawn(async move {
-            report::until_stopping(&notifier, &host, &started).await;
-            let _ = said_stopping.set(());
+            reporter.run(&notifier, &started).await;
+            let _ = sent_stopping.set(());
         })));
         service
     }
 }
 
 impl Service {
-    /// Every eager module is ready or has failed its first start.
+    /// Reports that every eager module is ready or has failed its first start.
     pub fn started(&self) {
         let _ = self.started.set(());
     }
 
-    /// A host can shut down in less time than it takes to say so.
+    /// Waits for `STOPPING=1` to be sent, since a host can shut down faster than that.
     pub async fn finish(self) {
         if !self.tasks.is_empty() {
-            let _ = tokio::time::timeout(LAST_WORD, self.said_stopping.wait()).await;
+            let _ = tokio::time::timeout(FINAL_NOTIFY_TIMEOUT, self.sent_stopping.wait()).await;
         }
     }
 }

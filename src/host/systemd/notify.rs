@@ -28,7 +28,7 @@ impl Notifier {
         }
     }
 
-    /// Anew for each message, since a manager that restarts may bind its socket again.
+    /// Connects anew for each message, since a manager that restarts may bind its socket again.
     fn connect(&self) -> io::Result<tokio::net::UnixDatagram> {
         let socket = UnixDatagram::unbound()?;
         socket.set_nonblocking(true)?;

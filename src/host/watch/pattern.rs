@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use globset::{Glob, GlobBuilder, GlobMatcher};
 
 pub const MODULE_FILE: &str = "lf-external.yaml";
-/// Beside hidden ones.
+/// Hidden folders are ignored too.
 const IGNORED_FOLDERS: [&str; 3] = ["node_modules", "target", "__pycache__"];
 /// Not `json` or `txt`: a module that keeps its data beside its code would restart itself.
 const SOURCE_EXTENSIONS: [&str; 25] = [
@@ -15,7 +15,7 @@ const SOURCE_EXTENSIONS: [&str; 25] = [
 ];
 
 pub struct Pattern {
-    /// The part that is spelt out, and so is heard even within an ignored folder.
+    /// The literal part of the path. It is watched even if it lies in an ignored folder.
     pub base: PathBuf,
     below: Below,
 }
@@ -76,16 +76,16 @@ impl Pattern {
             Below::Glob { matcher, .. } => matcher.is_match(rest),
             Below::ModuleFiles => name == MODULE_FILE && folder != self.base,
         };
-        is_wanted && !is_dropping(name) && self.enters(folder)
+        is_wanted && !is_editor_temp(name) && self.enters(folder)
     }
 
     /// Whether `folder` is the base, or one below it that may hold a match.
     pub fn enters(&self, folder: &Path) -> bool {
         let Ok(rest) = folder.strip_prefix(&self.base) else { return false };
-        let is_heard = || !rest.iter().any(is_ignored);
+        let is_included = || !rest.iter().any(is_ignored);
         match self.below {
-            Below::Everything | Below::Sources => is_heard(),
-            Below::Glob { depth, .. } => rest.iter().count() <= depth && is_heard(),
+            Below::Everything | Below::Sources => is_included(),
+            Below::Glob { depth, .. } => rest.iter().count() <= depth && is_included(),
             Below::ModuleFiles => rest.iter().count() <= 1 && !rest.iter().any(is_hidden),
         }
     }
@@ -116,18 +116,19 @@ fn is_hidden(name: &OsStr) -> bool {
 }
 
 fn is_ignored(folder: &OsStr) -> bool {
-    is_hidden(folder) || IGNORED_FOLDERS.iter().any(|it| folder == *it)
+    is_hidden(folder) || IGNORED_FOLDERS.iter().any(|ignored| folder == *ignored)
 }
 
 fn is_source(file: &Path) -> bool {
-    file.extension().is_some_and(|extension| SOURCE_EXTENSIONS.iter().any(|it| extension == *it))
+    file.extension()
+        .is_some_and(|extension| SOURCE_EXTENSIONS.iter().any(|known| extension == *known))
 }
 
 /// What Vim, Emacs, JetBrains' editors and gedit leave beside a file. Vim tries a folder with `4913`.
-fn is_dropping(name: &OsStr) -> bool {
+fn is_editor_temp(name: &OsStr) -> bool {
     let name = name.to_string_lossy();
     let endings = ["~", ".swp", ".swo", ".swx", ".tmp", "___jb_tmp___", "___jb_old___"];
     name == "4913"
-        || [".#", "#", ".goutputstream-"].iter().any(|it| name.starts_with(it))
-        || endings.iter().any(|it| name.ends_with(it))
+        || [".#", "#", ".goutputstream-"].iter().any(|start| name.starts_with(start))
+        || endings.iter().any(|end| name.ends_with(end))
 }

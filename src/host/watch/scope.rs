@@ -12,18 +12,19 @@ pub type Edits = BTreeMap<String, PathBuf>;
 
 #[derive(Default)]
 pub struct Scope {
-    /// Folders in which nothing is heard, whatever names it.
-    pub deaf: Vec<PathBuf>,
+    /// Folders that are never watched, even if a pattern names them.
+    pub excluded: Vec<PathBuf>,
     /// What a reload reads.
     pub config: Vec<Pattern>,
     /// What each module runs.
     pub code: Vec<(String, Pattern)>,
-    /// The files of modules that cannot be read yet. A change there only has the scope drawn anew.
+    /// The files of modules that cannot be read yet. A change there only rebuilds the scope.
     pub unclaimed: Vec<Pattern>,
 }
 
+/// What a set of changed files calls for.
 #[derive(Debug, Default, PartialEq)]
-pub struct Meaning {
+pub struct Changes {
     /// A file that calls for a reload.
     pub reload: Option<PathBuf>,
     pub edits: Edits,
@@ -43,38 +44,41 @@ impl Scope {
                 vec![Pattern::program(dir, &file.to_string_lossy())]
             }
         };
-        self.code.extend(patterns.into_iter().flatten().map(|it| (spec.name.clone(), it)));
+        self.code
+            .extend(patterns.into_iter().flatten().map(|pattern| (spec.name.clone(), pattern)));
     }
 
-    /// The configuration's come first, so that they are watched even if watches run out.
+    /// The configuration's patterns come first, so that they are watched even if watches run out.
     pub fn patterns(&self) -> impl Iterator<Item = &Pattern> {
         let code = self.code.iter().map(|(_, pattern)| pattern);
         self.config.iter().chain(code).chain(&self.unclaimed)
     }
 
-    pub fn hears(&self, path: &Path) -> bool {
-        !self.deaf.iter().any(|folder| path.starts_with(folder))
+    pub fn includes(&self, path: &Path) -> bool {
+        !self.excluded.iter().any(|folder| path.starts_with(folder))
     }
 
     /// Whether an event at `path` may have changed a file that matters.
-    pub fn concerns(&self, path: &Path, may_be_folder: bool) -> bool {
+    pub fn is_relevant(&self, path: &Path, may_be_folder: bool) -> bool {
         let leads_to = |pattern: &Pattern| pattern.enters(path) || pattern.base.starts_with(path);
-        self.hears(path)
-            && self.patterns().any(|it| it.matches(path) || (may_be_folder && leads_to(it)))
+        self.includes(path)
+            && self
+                .patterns()
+                .any(|pattern| pattern.matches(path) || (may_be_folder && leads_to(pattern)))
     }
 
     /// A file of configuration is never also code: the reload alone says what it has changed.
-    pub fn meaning<'a>(&self, changed: impl IntoIterator<Item = &'a Path>) -> Meaning {
-        let mut meaning = Meaning::default();
-        for file in changed.into_iter().filter(|file| self.hears(file)) {
+    pub fn changes<'a>(&self, changed: impl IntoIterator<Item = &'a Path>) -> Changes {
+        let mut changes = Changes::default();
+        for file in changed.into_iter().filter(|file| self.includes(file)) {
             if self.config.iter().any(|pattern| pattern.matches(file)) {
-                meaning.reload.get_or_insert_with(|| file.into());
+                changes.reload.get_or_insert_with(|| file.into());
                 continue;
             }
             for (module, _) in self.code.iter().filter(|(_, pattern)| pattern.matches(file)) {
-                meaning.edits.entry(module.clone()).or_insert_with(|| file.into());
+                changes.edits.entry(module.clone()).or_insert_with(|| file.into());
             }
         }
-        meaning
+        changes
     }
 }

@@ -4,8 +4,8 @@ use globset::Glob;
 use notify::{Error, ErrorKind};
 
 use super::pattern::Pattern;
-use super::scope::{Meaning, Scope};
-use super::survey::explain;
+use super::scope::{Changes, Scope};
+use super::snapshot::explain;
 
 const DIR: &str = "/p/externals/a";
 
@@ -15,7 +15,7 @@ fn glob(text: &str) -> Pattern {
 
 fn scope() -> Scope {
     Scope {
-        deaf: vec!["/p/externals/a/state".into()],
+        excluded: vec!["/p/externals/a/state".into()],
         config: vec![
             Pattern::literal("/p/lf.yaml".as_ref()),
             Pattern::module_files("/p/externals".as_ref()),
@@ -29,9 +29,9 @@ fn scope() -> Scope {
     }
 }
 
-fn meaning(files: &[&str]) -> Meaning {
+fn changes(files: &[&str]) -> Changes {
     let files: Vec<_> = files.iter().map(|file| Path::new("/p").join(file)).collect();
-    scope().meaning(files.iter().map(AsRef::as_ref))
+    scope().changes(files.iter().map(AsRef::as_ref))
 }
 
 #[track_caller]
@@ -47,7 +47,7 @@ fn assert_matches(pattern: Pattern, yes: &[&str], no: &[&str]) {
 fn configuration_calls_for_a_reload_and_no_restart() {
     for file in ["lf.yaml", "externals/a/lf-external.yaml", "externals/target/lf-external.yaml"] {
         let reload = Some(Path::new("/p").join(file));
-        assert_eq!(meaning(&[file]), Meaning { reload, ..Meaning::default() });
+        assert_eq!(changes(&[file]), Changes { reload, ..Changes::default() });
     }
 }
 
@@ -55,24 +55,24 @@ fn configuration_calls_for_a_reload_and_no_restart() {
 fn code_restarts_each_module_that_watches_it_once() {
     let edits = [("a", "/p/externals/a/x.js"), ("b", "/p/common/y.py")];
     let edits = edits.map(|(name, file)| (name.into(), file.into())).into();
-    assert_eq!(meaning(&["externals/a/x.js", "common/y.py"]), Meaning { reload: None, edits });
+    assert_eq!(changes(&["externals/a/x.js", "common/y.py"]), Changes { reload: None, edits });
 }
 
 #[test]
-fn droppings_data_and_ignored_folders_mean_nothing() {
-    let droppings = ["x.py~", ".x.py.swp", ".#x.py", "#x.py#", "4913", "x.py___jb_tmp___"];
+fn editor_files_data_and_ignored_folders_change_nothing() {
+    let temp_files = ["x.py~", ".x.py.swp", ".#x.py", "#x.py#", "4913", "x.py___jb_tmp___"];
     let folders = [".git", ".lf", ".venv", "node_modules", "lib/target", "__pycache__", "state"];
     let others = ["other.yaml", "externals/a/data.json", "externals/.old/lf-external.yaml"];
-    let files = (droppings.map(|name| format!("common/{name}")).into_iter())
+    let files = (temp_files.map(|name| format!("common/{name}")).into_iter())
         .chain(folders.map(|folder| format!("externals/a/{folder}/x.js")))
         .chain(others.map(String::from));
     for file in files {
-        assert_eq!(meaning(&[&file]), Meaning::default(), "{file}");
+        assert_eq!(changes(&[&file]), Changes::default(), "{file}");
     }
 }
 
 #[test]
-fn globs_hear_an_ignored_folder_only_where_they_spell_it_out() {
+fn globs_match_in_an_ignored_folder_only_if_they_name_it() {
     assert_matches(glob("target/debug/a"), &["target/debug/a"], &["target/debug/a.d", "target"]);
     assert_matches(glob("target/*/a"), &["target/debug/a"], &["target/debug/deps/a"]);
     assert_matches(glob("**/*.js"), &["x.js", "lib/deep/x.js"], &["node_modules/x.js", "x.py"]);
@@ -89,14 +89,14 @@ fn a_program_counts_only_inside_its_folder_and_outside_ignored_ones() {
 }
 
 #[test]
-fn a_folder_is_of_concern_if_it_may_hold_or_lead_to_a_match() {
-    let concerns = |path: &str| scope().concerns(&Path::new("/p").join(path), true);
+fn a_folder_is_relevant_if_it_may_hold_or_lead_to_a_match() {
+    let is_relevant = |path: &str| scope().is_relevant(&Path::new("/p").join(path), true);
     assert_eq!(
-        ["externals", "externals/new", "externals/a/lib", "common"].map(concerns),
+        ["externals", "externals/new", "externals/a/lib", "common"].map(is_relevant),
         [true; 4]
     );
-    assert_eq!(["docs", "externals/a/target", "externals/a/state"].map(concerns), [false; 3]);
-    assert!(!scope().concerns("/p/externals/a/out.log".as_ref(), false));
+    assert_eq!(["docs", "externals/a/target", "externals/a/state"].map(is_relevant), [false; 3]);
+    assert!(!scope().is_relevant("/p/externals/a/out.log".as_ref(), false));
 }
 
 #[test]

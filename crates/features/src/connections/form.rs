@@ -1,32 +1,35 @@
-//! What an entry is asked for, and whether the answers will do.
+//! The fields of an entry's form, and the checks of the values given for them.
 
 use lf_api::connections::{FormField, FormValues};
 use lf_base::{Secret, suggest};
 use lf_call::credentials::Fields;
 use lf_config::{Connector, FieldSource};
-use lf_features::connectors::{OVERLAY, SCOPES};
 
-use super::EntryError;
+use super::error::EntryError;
+use crate::connectors::{OVERLAY, SCOPES};
 
-/// A connector's connection fields. Those that a sign-in gives, or that have a default, may be left out.
-pub(super) fn connection_fields(connector: Option<&Connector>) -> impl Iterator<Item = FormField> {
-    connector.into_iter().flat_map(|it| &it.connection).map(|(name, it)| FormField {
-        name: name.clone(),
-        label: it.prompt.clone().or(it.field.description.clone()),
-        secret: it.field.sensitive,
-        optional: !it.field.required
-            || it.field.default.is_some()
-            || it.source == FieldSource::Auth,
-        source: None,
+/// A connector's connection fields. A field is optional if a sign-in or a default gives its value.
+pub fn connection_fields(connector: Option<&Connector>) -> impl Iterator<Item = FormField> {
+    connector.into_iter().flat_map(|connector| &connector.connection).map(|(name, spec)| {
+        FormField {
+            name: name.clone(),
+            label: spec.prompt.clone().or(spec.field.description.clone()),
+            secret: spec.field.sensitive,
+            optional: !spec.field.required
+                || spec.field.default.is_some()
+                || spec.source == FieldSource::Auth,
+            source: None,
+        }
     })
 }
 
-/// What a connector's connection may hold though nobody is asked for it.
-pub(super) fn connection_extras(connector: Option<&Connector>) -> &'static [&'static str] {
+/// Fields that a connector's connection may hold, though the form does not ask for them.
+pub fn connection_extras(connector: Option<&Connector>) -> &'static [&'static str] {
     if connector.is_some() { &[SCOPES, OVERLAY] } else { &[] }
 }
 
-pub(super) fn merged(mut fields: Fields, answers: &FormValues) -> Fields {
+/// Applies `answers` to `fields`. An empty value removes its field.
+pub fn merged(mut fields: Fields, answers: &FormValues) -> Fields {
     for (name, value) in answers {
         match value.as_str() {
             "" => fields.remove(name),
@@ -37,7 +40,7 @@ pub(super) fn merged(mut fields: Fields, answers: &FormValues) -> Fields {
 }
 
 /// Refuses a value for a field that is neither asked for nor among `others`.
-pub(super) fn check_declared(
+pub fn check_declared(
     owner: &str,
     answers: &FormValues,
     questions: &[FormField],
@@ -56,8 +59,9 @@ pub(super) fn check_declared(
 }
 
 /// Refuses to leave a required question without a value.
-pub(super) fn check_complete(owner: &str, questions: &[FormField]) -> Result<(), EntryError> {
-    let missing = questions.iter().filter(|it| !it.optional && it.source.is_none());
+pub fn check_complete(owner: &str, questions: &[FormField]) -> Result<(), EntryError> {
+    let missing =
+        questions.iter().filter(|question| !question.optional && question.source.is_none());
     let missing: Vec<_> = missing.map(|question| question.name.as_str()).collect();
     let Some(first) = missing.first() else { return Ok(()) };
     Err(EntryError::Invalid(format!(

@@ -9,14 +9,14 @@ use anyhow::Context;
 use sha2::{Digest, Sha256};
 
 /// Leaves room for our folder and a socket's name within the 104 bytes that every Unix allows.
-const LONGEST_PARENT: usize = 64;
+const MAX_PARENT_LEN: usize = 64;
 
-/// Its name follows from the state folder's, so the control socket stays put across restarts and
-/// a killed host's leavings are cleared by the next.
+/// Its name is derived from the state folder's, so the control socket keeps its path across
+/// restarts, and the next host clears what a killed one left.
 pub struct SocketDir(PathBuf);
 
 impl SocketDir {
-    /// The caller holds the lock on `state_dir`, so whatever is in the folder is dead.
+    /// The caller holds the lock on `state_dir`, so whatever is in the folder is stale.
     pub fn create(state_dir: &Path) -> anyhow::Result<Self> {
         let user = nix::unistd::geteuid().as_raw();
         let digest = Sha256::new()
@@ -58,7 +58,7 @@ fn parent() -> PathBuf {
     let named = |name| std::env::split_paths(&std::env::var_os(name)?).next();
     let usable = |path: &PathBuf| {
         path.is_absolute()
-            && path.to_str().is_some_and(|text| text.len() <= LONGEST_PARENT)
+            && path.to_str().is_some_and(|text| text.len() <= MAX_PARENT_LEN)
             && nix::unistd::access(path, nix::unistd::AccessFlags::W_OK).is_ok()
     };
     (["RUNTIME_DIRECTORY", "XDG_RUNTIME_DIR", "TMPDIR"].into_iter().filter_map(named))

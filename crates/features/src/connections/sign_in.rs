@@ -1,6 +1,7 @@
 //! The authorization-code flow, in two steps. The client secret and the PKCE verifier stay here.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 use std::time::Duration;
 
 use base64::Engine;
@@ -9,26 +10,31 @@ use lf_api::connections::{Connection, Redirect, SignIn, SignInRequest};
 use lf_base::Secret;
 use lf_call::credentials::oauth::App;
 use lf_config::{Entry, FieldSource};
-use lf_features::connectors::SCOPES;
 use lf_protocol::{Address, OAuth2, Origin};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 use tokio::time::Instant;
 
-use super::EntryError;
-use crate::host::Host;
+use super::connection::ConnectionEditor;
+use super::error::EntryError;
+use crate::connectors::Connectors;
+use crate::connectors::SCOPES;
 
 /// How long a sign-in waits for its redirect.
-pub const SIGN_IN_TIME: Duration = Duration::from_secs(600);
-/// Beyond this the oldest gives way, so that abandoned ones never block a new one.
-const MOST_WAITING: usize = 64;
-const LONGEST_REASON: usize = 300;
+pub const SIGN_IN_TIMEOUT: Duration = Duration::from_secs(600);
+/// Beyond this the oldest sign-in is dropped, so that abandoned ones never block a new one.
+const MAX_PENDING: usize = 64;
+const MAX_REASON_LEN: usize = 300;
 
-#[derive(Default)]
-pub struct Waiting(Mutex<VecDeque<Begun>>);
+pub struct SignIns {
+    editor: Arc<ConnectionEditor>,
+    connectors: Arc<Connectors>,
+    /// The sign-ins that wait for their redirect, newest first.
+    pending: Mutex<VecDeque<PendingSignIn>>,
+}
 
-struct Begun {
+struct PendingSignIn {
     id: String,
     expires: Instant,
     state: Secret,
@@ -48,17 +54,21 @@ struct Callback {
     error_description: Option<String>,
 }
 
-impl Host {
-    pub async fn begin_sign_in(&self, request: SignInRequest) -> Result<SignIn, EntryError> {
+impl SignIns {
+    pub fn new(editor: Arc<ConnectionEditor>, connectors: Arc<Connectors>) -> Self {
+        Self { editor, connectors, pending: Mutex::default() }
+    }
+
+    pub async fn begin(&self, request: SignInRequest) -> Result<SignIn, EntryError> {
         let SignInRequest { entry: name, connection, redirect_uri } = request;
-        let (entry, credential) = self.draft(&name, &connection).await?;
+        let (entry, credential) = self.editor.draft(&name, &connection).await?;
         let oauth2 = credential.oauth2.as_ref().ok_or_else(|| {
             EntryError::Invalid(format!("`{}` is static; give its fields", credential.name))
         })?;
-        let instance = self.module(&entry.module)?.ready().await?;
-        let begun = Begun {
+        let instance = self.editor.module(&entry.module)?.ready().await?;
+        let pending = PendingSignIn {
             id: hex::encode(rand::random::<[u8; 16]>()),
-            expires: Instant::now() + SIGN_IN_TIME,
+            expires: Instant::now() + SIGN_IN_TIMEOUT,
             state: Secret::random(),
             verifier: oauth2.pkce.then(Secret::random),
             redirect_uri,
@@ -68,77 +78,71 @@ impl Host {
             name,
             entry,
         };
-        let sign_in = SignIn { id: begun.id.clone(), url: begun.url(oauth2)? };
-        self.desk.sign_ins.add(begun);
+        let sign_in = SignIn { id: pending.id.clone(), url: pending.url(oauth2)? };
+        let mut all = self.pending.lock();
+        all.truncate(MAX_PENDING - 1);
+        all.push_front(pending);
         Ok(sign_in)
     }
 
-    pub async fn finish_sign_in(
+    pub async fn finish(
         &self,
         id: &str,
         Redirect { query }: Redirect,
     ) -> Result<Connection, EntryError> {
         let callback: Callback =
             serde_urlencoded::from_str(&query).map_err(|_| EntryError::WrongState)?;
-        let mut begun = self.desk.sign_ins.take(id, &callback.state)?;
+        let mut pending = self.take(id, &callback.state)?;
         let code = callback.code()?;
         let mut form = vec![
             ("grant_type", "authorization_code"),
             ("code", &code),
-            ("redirect_uri", &begun.redirect_uri),
+            ("redirect_uri", &pending.redirect_uri),
         ];
-        form.extend(begun.verifier.as_ref().map(|it| ("code_verifier", it.expose())));
-        let tokens = begun
+        form.extend(pending.verifier.as_ref().map(|verifier| ("code_verifier", verifier.expose())));
+        let tokens = pending
             .app
             .grant(&form)
             .await
             .map_err(|error| EntryError::Rejected(format!("the sign-in failed: {error}")))?;
-        tokens.apply_to(&mut begun.entry.fields);
-        if let Some(connector) = &self.module(&begun.entry.module)?.spec().connector {
+        tokens.apply_to(&mut pending.entry.fields);
+        if let Some(connector) = &self.editor.module(&pending.entry.module)?.spec().connector {
             let given =
-                connector.connection.iter().filter(|(_, it)| it.source == FieldSource::Auth);
+                connector.connection.iter().filter(|(_, field)| field.source == FieldSource::Auth);
             let given =
                 given.filter_map(|(name, _)| Some((name.clone(), tokens.field(name)?.clone())));
             // Some providers put commas between scopes.
-            let scopes = tokens.field("scope").map(|it| Secret::new(it.expose().replace(',', " ")));
-            begun.entry.fields.extend(given.chain(scopes.map(|it| (SCOPES.into(), it))));
+            let scopes =
+                tokens.field("scope").map(|scope| Secret::new(scope.expose().replace(',', " ")));
+            pending.entry.fields.extend(given.chain(scopes.map(|scopes| (SCOPES.into(), scopes))));
             self.connectors
-                .vet(connector, &begun.name, &begun.entry.fields)
+                .vet(connector, &pending.name, &pending.entry.fields)
                 .map_err(EntryError::Rejected)?;
         }
-        let _turn = self.desk.turn.lock().await;
-        self.keep_connection(&begun.name, begun.entry).await
-    }
-}
-
-impl Waiting {
-    fn add(&self, begun: Begun) {
-        let mut waiting = self.0.lock();
-        waiting.truncate(MOST_WAITING - 1);
-        waiting.push_front(begun);
+        self.editor.save(&pending.name, pending.entry).await
     }
 
-    /// A redirect with another `state` leaves the sign-in waiting for its own.
-    fn take(&self, id: &str, state: &str) -> Result<Begun, EntryError> {
-        let mut waiting = self.0.lock();
-        waiting.retain(|begun| begun.expires > Instant::now());
-        let at = waiting.iter().position(|begun| begun.id == id);
-        if at.is_some_and(|at| !waiting[at].state.matches(state.as_bytes())) {
+    /// A redirect with the wrong `state` leaves the sign-in pending.
+    fn take(&self, id: &str, state: &str) -> Result<PendingSignIn, EntryError> {
+        let mut all = self.pending.lock();
+        all.retain(|pending| pending.expires > Instant::now());
+        let at = all.iter().position(|pending| pending.id == id);
+        if at.is_some_and(|at| !all[at].state.matches(state.as_bytes())) {
             return Err(EntryError::WrongState);
         }
-        at.and_then(|at| waiting.remove(at))
+        at.and_then(|at| all.remove(at))
             .ok_or_else(|| EntryError::NotFound("this sign-in is over; begin another".into()))
     }
 }
 
-impl Begun {
+impl PendingSignIn {
     fn url(&self, oauth2: &OAuth2) -> Result<String, EntryError> {
         let page = &self.app.authorize_url;
         let page = page.split_once('#').map_or(&**page, |(page, _)| page);
         // The address goes to a terminal and to a browser, and the user's password to the page.
-        let is_safe = page
-            .parse()
-            .is_ok_and(|it: Address| it.is_confidential() && !matches!(it.origin, Origin::Unix(_)));
+        let is_safe = page.parse().is_ok_and(|address: Address| {
+            address.is_confidential() && !matches!(address.origin, Origin::Unix(_))
+        });
         if !is_safe {
             return Err(EntryError::Invalid(
                 "the authorize page is neither HTTPS nor on loopback; set `oauth_authorize_url`"
@@ -148,7 +152,7 @@ impl Begun {
         let (page, own) = page.split_once('?').unwrap_or((page, ""));
         let invalid = |error: &dyn std::error::Error| EntryError::Invalid(error.to_string());
         let mut query: BTreeMap<String, String> =
-            serde_urlencoded::from_str(own).map_err(|it| invalid(&it))?;
+            serde_urlencoded::from_str(own).map_err(|error| invalid(&error))?;
         let mut set = |key: &str, value: &str| query.insert(key.into(), value.into());
         if !oauth2.scopes.is_empty() {
             set("scope", &oauth2.scopes.join(" "));
@@ -156,7 +160,7 @@ impl Begun {
         for (key, value) in &oauth2.authorize_params {
             set(key, value);
         }
-        // Last, so that no declaration replaces what the flow depends on.
+        // These come last, so that no declared parameter replaces what the flow depends on.
         set("response_type", "code");
         set("client_id", &self.app.client_id);
         set("redirect_uri", &self.redirect_uri);
@@ -165,7 +169,10 @@ impl Begun {
             set("code_challenge", &URL_SAFE_NO_PAD.encode(Sha256::digest(verifier.expose())));
             set("code_challenge_method", "S256");
         }
-        Ok(format!("{page}?{}", serde_urlencoded::to_string(query).map_err(|it| invalid(&it))?))
+        Ok(format!(
+            "{page}?{}",
+            serde_urlencoded::to_string(query).map_err(|error| invalid(&error))?
+        ))
     }
 }
 
@@ -177,7 +184,7 @@ impl Callback {
             (Some(error), None, _) => error,
             (Some(error), Some(description), _) => format!("{error}: {description}"),
         };
-        let why = &why[..why.floor_char_boundary(LONGEST_REASON)];
+        let why = &why[..why.floor_char_boundary(MAX_REASON_LEN)];
         Err(EntryError::Rejected(format!("the provider refused the sign-in: {why}")))
     }
 }

@@ -1,4 +1,6 @@
-//! Adding, amending and deleting a connection, held against what its module declares.
+//! Adds, updates and deletes connections, checking each against what its module declares.
+
+use std::sync::Arc;
 
 use lf_api::connections::{
     Connection, ConnectionUpdate, CredentialForm, CredentialQuery, Deleted, FormField, FormValues,
@@ -6,19 +8,39 @@ use lf_api::connections::{
 };
 use lf_base::suggest;
 use lf_call::credentials::{
-    ACCESS_TOKEN, EXPIRES_AT, Fields, MAX_NAME_LEN, REFRESH_TOKEN, check_name,
+    ACCESS_TOKEN, Credentials, EXPIRES_AT, Fields, MAX_NAME_LEN, REFRESH_TOKEN, check_name,
 };
-use lf_call::modules::Instance;
+use lf_call::modules::{Instance, Module, Supervisor};
 use lf_config::Entry;
 use lf_protocol::{CredentialKind, CredentialSpec};
+use tokio::sync::Mutex;
 
-use super::{EntryError, form};
-use crate::host::Host;
+use super::error::EntryError;
+use super::form;
+use super::lookup::find_module;
+use crate::connectors::Connectors;
 
 const TOKEN_FIELDS: [&str; 3] = [ACCESS_TOKEN, REFRESH_TOKEN, EXPIRES_AT];
 
-impl Host {
-    pub async fn credential_form(
+pub struct ConnectionEditor {
+    credentials: Arc<Credentials>,
+    supervisor: Arc<Supervisor>,
+    connectors: Arc<Connectors>,
+    /// An edit reads an entry and writes it back, so edits run one at a time.
+    edit_lock: Arc<Mutex<()>>,
+}
+
+impl ConnectionEditor {
+    pub fn new(
+        credentials: Arc<Credentials>,
+        supervisor: Arc<Supervisor>,
+        connectors: Arc<Connectors>,
+        edit_lock: Arc<Mutex<()>>,
+    ) -> Arc<Self> {
+        Arc::new(Self { credentials, supervisor, connectors, edit_lock })
+    }
+
+    pub async fn form(
         &self,
         module: &str,
         CredentialQuery { credential, entry }: CredentialQuery,
@@ -26,51 +48,50 @@ impl Host {
         let instance = self.module(module)?.ready().await?;
         let entry = match entry {
             Some(entry) => entry,
-            None => choose(&instance, credential.as_deref())?.name.clone(),
+            None => choose_credential(&instance, credential.as_deref())?.name.clone(),
         };
-        let present = self.replaceable(&entry, module).await?;
-        let exists = present.is_some();
-        let spec =
-            choose(&instance, credential.or(present.and_then(|it| it.credential)).as_deref())?;
+        let existing = self.find_replaceable(&entry, module).await?;
+        let exists = existing.is_some();
+        let spec = choose_credential(
+            &instance,
+            credential.or(existing.and_then(|entry| entry.credential)).as_deref(),
+        )?;
         let fields = questions(&instance, spec, &Fields::new());
         Ok(CredentialForm { entry, exists, credential: spec.name.clone(), kind: spec.kind, fields })
     }
 
-    pub async fn add_connection(
-        &self,
-        name: &str,
-        new: &NewConnection,
-    ) -> Result<Connection, EntryError> {
-        let _turn = self.desk.turn.lock().await;
+    pub async fn add(&self, name: &str, new: &NewConnection) -> Result<Connection, EntryError> {
+        let _guard = self.edit_lock.lock().await;
         let (entry, spec) = self.draft(name, new).await?;
         check_tokens(&spec, &entry.fields)?;
-        self.keep_connection(name, entry).await
+        self.credentials.save(name, entry).await?;
+        self.describe(name).await
     }
 
-    pub async fn amend_connection(
+    pub async fn update(
         &self,
         name: &str,
         ConnectionUpdate { default, fields: answers }: ConnectionUpdate,
     ) -> Result<Connection, EntryError> {
-        let _turn = self.desk.turn.lock().await;
+        let _guard = self.edit_lock.lock().await;
         let instance = self.module(&self.connection(name).await?.module)?.ready().await?;
         let before = self.connection(name).await?;
         let mut entry = before.clone();
-        let spec = choose(&instance, entry.credential.as_deref())?;
+        let spec = choose_credential(&instance, entry.credential.as_deref())?;
         if spec.kind == CredentialKind::OAuth2 && answers.contains_key(ACCESS_TOKEN) {
             entry.fields.remove(EXPIRES_AT);
         }
-        entry.fields = self.filled(&instance, name, spec, entry.fields, &answers)?;
+        entry.fields = self.merge_checked(&instance, name, spec, entry.fields, &answers)?;
         entry.default = default.unwrap_or(entry.default);
         check_tokens(spec, &entry.fields)?;
         self.credentials.update(name, &before, &entry).await?;
-        self.described(name).await
+        self.describe(name).await
     }
 
-    pub async fn delete_connection(&self, name: &str) -> Result<Deleted, EntryError> {
-        let (credentials, _turn) = (&self.credentials, self.desk.turn.lock().await);
-        if credentials.delete(name).await? {
-            return Ok(Deleted { remains: credentials.connection(name).await?.is_some() });
+    pub async fn delete(&self, name: &str) -> Result<Deleted, EntryError> {
+        let _guard = self.edit_lock.lock().await;
+        if self.credentials.delete(name).await? {
+            return Ok(Deleted { remains: self.credentials.connection(name).await?.is_some() });
         }
         self.connection(name).await?;
         Err(EntryError::Invalid(format!(
@@ -79,32 +100,35 @@ impl Host {
         )))
     }
 
-    /// The entry that `new` describes, which may yet lack its tokens.
+    /// Builds the entry that `new` describes, without saving it. It may still lack its tokens.
     pub(super) async fn draft(
         &self,
         name: &str,
         new: &NewConnection,
     ) -> Result<(Entry, CredentialSpec), EntryError> {
         let instance = self.module(&new.module)?.ready().await?;
-        let present = self.replaceable(name, &new.module).await?;
-        let default = new.default.unwrap_or(present.as_ref().is_some_and(|it| it.default));
-        let credential = new.credential.clone().or(present.and_then(|it| it.credential));
-        let spec = choose(&instance, credential.as_deref())?;
-        let fields = self.filled(&instance, name, spec, Fields::new(), &new.fields)?;
+        let existing = self.find_replaceable(name, &new.module).await?;
+        let default = new.default.unwrap_or(existing.as_ref().is_some_and(|entry| entry.default));
+        let credential = new.credential.clone().or(existing.and_then(|entry| entry.credential));
+        let spec = choose_credential(&instance, credential.as_deref())?;
+        let fields = self.merge_checked(&instance, name, spec, Fields::new(), &new.fields)?;
         let (module, credential) = (new.module.clone(), Some(spec.name.clone()));
         Ok((Entry { module, credential, default, fields }, spec.clone()))
     }
 
-    pub(super) async fn keep_connection(
-        &self,
-        name: &str,
-        entry: Entry,
-    ) -> Result<Connection, EntryError> {
+    /// Saves a connection whose sign-in has finished.
+    pub(super) async fn save(&self, name: &str, entry: Entry) -> Result<Connection, EntryError> {
+        let _guard = self.edit_lock.lock().await;
         self.credentials.save(name, entry).await?;
-        self.described(name).await
+        self.describe(name).await
     }
 
-    fn filled(
+    pub(super) fn module(&self, name: &str) -> Result<Arc<Module>, EntryError> {
+        find_module(&self.supervisor, name)
+    }
+
+    /// Merges `answers` into `fields`, and checks the result.
+    fn merge_checked(
         &self,
         instance: &Instance,
         name: &str,
@@ -112,23 +136,23 @@ impl Host {
         fields: Fields,
         answers: &FormValues,
     ) -> Result<Fields, EntryError> {
-        let (fields, connector) =
-            (form::merged(fields, answers), instance.spec.connector.as_deref());
-        let (questions, owner) =
-            (questions(instance, spec, &fields), format!("the credential `{}`", spec.name));
+        let fields = form::merged(fields, answers);
+        let connector = instance.spec.connector.as_deref();
+        let questions = questions(instance, spec, &fields);
+        let owner = format!("the credential `{}`", spec.name);
         let unasked = [token_fields(spec), form::connection_extras(connector)].concat();
         form::check_declared(&owner, answers, &questions, &unasked)?;
         form::check_complete(&owner, &questions)?;
         connector
-            .map(|it| self.connectors.vet(it, name, &fields))
+            .map(|connector| self.connectors.vet(connector, name, &fields))
             .transpose()
             .map_err(EntryError::Invalid)?;
         Ok(fields)
     }
 
-    async fn described(&self, name: &str) -> Result<Connection, EntryError> {
+    async fn describe(&self, name: &str) -> Result<Connection, EntryError> {
         let all = self.credentials.list().await?;
-        all.into_iter().find(|it| it.name == name).ok_or_else(|| unknown(name, &[]))
+        all.into_iter().find(|connection| connection.name == name).ok_or_else(|| unknown(name, &[]))
     }
 
     async fn connection(&self, name: &str) -> Result<Entry, EntryError> {
@@ -138,29 +162,30 @@ impl Host {
         }
     }
 
-    /// The connection that a new one of `module` would replace, if it may have this name at all.
-    async fn replaceable(&self, name: &str, module: &str) -> Result<Option<Entry>, EntryError> {
+    /// The connection that a new one would replace. Fails if `module` may not use this name.
+    async fn find_replaceable(
+        &self,
+        name: &str,
+        module: &str,
+    ) -> Result<Option<Entry>, EntryError> {
         match self.credentials.connection(name).await? {
             Some(Entry { module: other, .. }) if other != module => Err(EntryError::Invalid(
                 format!("`{name}` is a connection of `{other}`; choose another with `--name`"),
             )),
-            None => match check_name(name) {
-                Ok(()) => Ok(None),
-                Err(rule) => {
-                    Err(EntryError::Invalid(format!("{rule}; choose another with `--name`")))
-                }
-            },
-            present => Ok(present),
+            None => check_name(name).map(|()| None).map_err(|rule| {
+                EntryError::Invalid(format!("{rule}; choose another with `--name`"))
+            }),
+            existing => Ok(existing),
         }
     }
 }
 
-fn choose<'a>(
+fn choose_credential<'a>(
     instance: &'a Instance,
     name: Option<&str>,
 ) -> Result<&'a CredentialSpec, EntryError> {
     let (module, declared) = (&instance.spec.name, &instance.manifest.credentials);
-    let names: Vec<_> = declared.iter().map(|it| it.name.as_str()).collect();
+    let names: Vec<_> = declared.iter().map(|spec| spec.name.as_str()).collect();
     let chosen = match (name, declared.as_slice()) {
         (_, []) => Err(format!(
             "`{module}` declares no credential; `lf connect {module}` takes its secret and settings"
@@ -169,7 +194,7 @@ fn choose<'a>(
         (None, _) => {
             Err(format!("`{module}` declares {}; choose one with `--credential`", names.join(", ")))
         }
-        (Some(name), _) => declared.iter().find(|it| it.name == name).ok_or_else(|| {
+        (Some(name), _) => declared.iter().find(|spec| spec.name == name).ok_or_else(|| {
             format!("`{module}` declares no credential `{name}`; {}", suggest::hint(name, &names))
         }),
     };
@@ -181,37 +206,37 @@ fn token_fields(spec: &CredentialSpec) -> &'static [&'static str] {
 }
 
 fn questions(instance: &Instance, spec: &CredentialSpec, fields: &Fields) -> Vec<FormField> {
-    let own = spec.fields.iter().filter(|it| !token_fields(spec).contains(&it.name.as_str()));
+    let own = spec.fields.iter().filter(|field| !token_fields(spec).contains(&field.name.as_str()));
     let mut asked = Vec::from_iter(own.map(FormField::from));
     for question in form::connection_fields(instance.spec.connector.as_deref()) {
         // The install's value serves every connection that has none of its own.
         let optional = question.optional || instance.spec.install.contains_key(&question.name);
-        if asked.iter().all(|it| it.name != question.name) {
+        if asked.iter().all(|other| other.name != question.name) {
             asked.push(FormField { optional, ..question });
         }
     }
-    asked
-        .iter_mut()
-        .for_each(|it| it.source = fields.contains_key(&it.name).then_some(Source::Store));
+    for question in &mut asked {
+        question.source = fields.contains_key(&question.name).then_some(Source::Store);
+    }
     asked
 }
 
 fn check_tokens(spec: &CredentialSpec, fields: &Fields) -> Result<(), EntryError> {
     let is_time = |text: &str| text.parse::<jiff::Timestamp>().is_ok();
-    let flaw = if spec.kind != CredentialKind::OAuth2 {
+    let problem = if spec.kind != CredentialKind::OAuth2 {
         return Ok(());
     } else if !fields.contains_key(ACCESS_TOKEN) && !fields.contains_key(REFRESH_TOKEN) {
         "an OAuth credential needs an `access_token` or a `refresh_token`; give one, or sign in"
-    } else if fields.get(EXPIRES_AT).is_some_and(|it| !is_time(it.expose())) {
+    } else if fields.get(EXPIRES_AT).is_some_and(|time| !is_time(time.expose())) {
         "`expires_at` is not a time; write it as 2030-01-31T12:00:00Z"
     } else {
         return Ok(());
     };
-    Err(EntryError::Invalid(flaw.into()))
+    Err(EntryError::Invalid(problem.into()))
 }
 
 fn unknown(name: &str, all: &[Connection]) -> EntryError {
-    let names: Vec<_> = all.iter().map(|it| it.name.as_str()).collect();
+    let names: Vec<_> = all.iter().map(|connection| connection.name.as_str()).collect();
     let name = &name[..name.floor_char_boundary(MAX_NAME_LEN)];
     EntryError::NotFound(format!(
         "there is no connection `{name}`; {}",

@@ -1,7 +1,7 @@
-//! One look at the disk: it draws the scope, watches its folders and notes the state of its files.
+//! One scan of the disk: it builds the scope, watches its folders and notes the state of its files.
 //!
-//! Events only say when to look again, and what has changed is the difference between two looks.
-//! A folder is watched before it is listed, so a change shows in this look or rings for the next.
+//! File events only say when to scan again; what has changed is the difference between two scans.
+//! A folder is watched before it is listed, so a change shows in this scan or triggers the next.
 //! That covers lost events, moved trees, new folders and every editor's way of saving alike.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -18,13 +18,13 @@ use notify::{ErrorKind, Event, EventKindMask, RecommendedWatcher, RecursiveMode,
 use tokio::sync::Notify;
 
 use super::pattern::{MODULE_FILE, Pattern};
-use super::scope::{Meaning, Scope};
+use super::scope::{Changes, Scope};
 use crate::bundled::BUNDLE;
 
 /// A file's inode, size, mode and time of modification. Reading it changes none of them.
-type Stamp = (u64, u64, u32, i64, i64);
+type FileStamp = (u64, u64, u32, i64, i64);
 
-pub struct Survey {
+pub struct Snapshot {
     /// The modules as their files describe them, unless the files have a problem.
     pub specs: Option<Vec<Arc<ModuleSpec>>>,
     /// Why some folder is not watched.
@@ -32,32 +32,33 @@ pub struct Survey {
     scope: Arc<Scope>,
     watcher: RecommendedWatcher,
     folders: BTreeSet<PathBuf>,
-    files: BTreeMap<PathBuf, Stamp>,
+    files: BTreeMap<PathBuf, FileStamp>,
 }
 
-impl Survey {
+impl Snapshot {
     /// Reads the configuration, but watches nothing yet.
     pub fn plan(
         location: &Location,
         running: &[Arc<ModuleSpec>],
-        bell: Arc<Notify>,
+        rescan: Arc<Notify>,
     ) -> anyhow::Result<Self> {
         let (project, problems) = Project::inspect(location, BUNDLE);
-        let scope = Arc::new(draw_scope(&project, running));
-        let heard = Arc::clone(&scope);
-        let ring = move |event: notify::Result<Event>| {
-            let matters = |path: &PathBuf| heard.concerns(path, !path.is_file());
-            if event.ok().is_none_or(|it| it.need_rescan() || it.paths.iter().any(matters)) {
-                bell.notify_one();
+        let scope = Arc::new(build_scope(&project, running));
+        let event_scope = Arc::clone(&scope);
+        let on_event = move |event: notify::Result<Event>| {
+            let matters = |path: &PathBuf| event_scope.is_relevant(path, !path.is_file());
+            if event.ok().is_none_or(|event| event.need_rescan() || event.paths.iter().any(matters))
+            {
+                rescan.notify_one();
             }
         };
         let config = notify::Config::default().with_event_kinds(EventKindMask::CORE);
-        let watcher = RecommendedWatcher::new(ring, config).context(
+        let watcher = RecommendedWatcher::new(on_event, config).context(
             "cannot watch files; close other watchers, or raise fs.inotify.max_user_instances",
         )?;
         let specs = problems.is_empty().then_some(project.modules);
-        let (failure, folders, files) = Default::default();
-        Ok(Self { specs, failure, scope, watcher, folders, files })
+        let (folders, files) = (BTreeSet::new(), BTreeMap::new());
+        Ok(Self { specs, failure: None, scope, watcher, folders, files })
     }
 
     /// Watches and lists everything in scope.
@@ -70,19 +71,19 @@ impl Survey {
         }
     }
 
-    /// Lets go of the kernel's watches, then takes a new look and says what has changed since.
-    pub fn give_way_to(&mut self, next: Self) -> Meaning {
+    /// Releases the kernel's watches, then scans with `next` and says what has changed.
+    pub fn replace_with(&mut self, next: Self) -> Changes {
         let before = std::mem::replace(self, next).files;
         self.walk();
         let files = self.files.keys().chain(before.keys());
         let changed = files.filter(|file| before.get(*file) != self.files.get(*file));
-        self.scope.meaning(changed.map(PathBuf::as_path))
+        self.scope.changes(changed.map(PathBuf::as_path))
     }
 
     fn walk_pattern(&mut self, pattern: &Pattern) {
         let mut pending = vec![pattern.base.clone()];
         while let Some(path) = pending.pop() {
-            if !self.scope.hears(&path) {
+            if !self.scope.includes(&path) {
                 continue;
             }
             let Ok(found) = path.metadata() else { continue };
@@ -98,9 +99,9 @@ impl Survey {
         }
     }
 
-    /// False if there was nothing to do.
+    /// Returns false if the folder is excluded or is watched already.
     fn watch(&mut self, folder: &Path) -> bool {
-        let is_new = self.scope.hears(folder) && self.folders.insert(folder.into());
+        let is_new = self.scope.includes(folder) && self.folders.insert(folder.into());
         if is_new && let Err(error) = self.watcher.watch(folder, RecursiveMode::NonRecursive) {
             self.failure = self.failure.take().or_else(|| explain(folder, error));
         }
@@ -109,10 +110,10 @@ impl Survey {
 }
 
 /// Modules count both as they run and as their files say, since either may be the one that lasts.
-fn draw_scope(project: &Project, running: &[Arc<ModuleSpec>]) -> Scope {
+fn build_scope(project: &Project, running: &[Arc<ModuleSpec>]) -> Scope {
     let Location { file, root, state_dir } = &project.location;
     let mut scope =
-        Scope { deaf: vec![state_dir.clone(), resolved(state_dir)], ..Scope::default() };
+        Scope { excluded: vec![state_dir.clone(), resolved(state_dir)], ..Scope::default() };
     let unapplied = project.modules.iter().filter(|spec| !running.contains(spec));
     let specs: Vec<_> = running.iter().chain(unapplied).collect();
     specs.iter().for_each(|spec| scope.add_module(spec));
@@ -120,7 +121,7 @@ fn draw_scope(project: &Project, running: &[Arc<ModuleSpec>]) -> Scope {
     let externals = project.externals.clone().unwrap_or_else(|| root.join("externals"));
     let module_files = Pattern::module_files(&externals);
     let mut files = vec![file.clone(), project.secrets_file.clone()];
-    for folder in entries(&externals).filter(|it| module_files.enters(it) && !it.is_file()) {
+    for folder in entries(&externals).filter(|path| module_files.enters(path) && !path.is_file()) {
         let folder = resolved(&folder);
         let file = folder.join(MODULE_FILE);
         if file.exists() && !specs.iter().any(|spec| spec.dir == folder) {
@@ -128,9 +129,10 @@ fn draw_scope(project: &Project, running: &[Arc<ModuleSpec>]) -> Scope {
         }
         files.push(file);
     }
-    files.retain(|file| scope.hears(file));
+    files.retain(|file| scope.includes(file));
     // A link may be replaced, or what it leads to may be edited.
-    let files = files.iter().flat_map(|it| [Pattern::literal(it), Pattern::literal(&resolved(it))]);
+    let files =
+        files.iter().flat_map(|file| [Pattern::literal(file), Pattern::literal(&resolved(file))]);
     scope.config = files.chain([module_files]).collect();
     scope
 }
@@ -145,11 +147,11 @@ fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
-fn stamp(file: &Metadata) -> Stamp {
+fn stamp(file: &Metadata) -> FileStamp {
     (file.ino(), file.len(), file.mode(), file.mtime(), file.mtime_nsec())
 }
 
-/// `None` for a folder that has just gone, or that no module could read either.
+/// Returns `None` for a folder that has just gone, or that no module could read either.
 pub(super) fn explain(folder: &Path, error: notify::Error) -> Option<anyhow::Error> {
     let why = match &error.kind {
         ErrorKind::PathNotFound => return None,

@@ -3,25 +3,29 @@
 use std::sync::Arc;
 
 use anyhow::anyhow;
-use http::HeaderName;
+use http::{HeaderName, HeaderValue};
 use lf_api::connections::{Connected, FormField, FormValues, InstallForm, InstallRequest};
 use lf_api::status::State;
 use lf_base::{Mask, Secret};
-use lf_call::credentials::Fields;
+use lf_call::credentials::{Credentials, Fields};
 use lf_call::dispatch::ReadManifest;
-use lf_call::modules::{Handshake, Module};
-use lf_config::{ModuleSpec, SlotBackend, Source};
-use lf_features::events::signature;
+use lf_call::modules::{Handshake, Module, Supervisor};
+use lf_config::{ModuleSpec, Project, SlotBackend, Source};
 use lf_http::Endpoint;
 use lf_protocol::{Kind, Manifest, SecretIssuer, Slot, TEAM_HEADER, display_duration};
+use tokio::sync::Mutex;
+use tokio_util::sync::CancellationToken;
 
-use super::{EntryError, form};
-use crate::host::{CommandError, Host};
+use super::error::EntryError;
+use super::form;
+use super::lookup::find_module;
+use crate::connectors::Connectors;
+use crate::events::signature;
 
 const WEBHOOK_SECRET: &str = "webhook_secret";
 
-/// Fields that mean something to `lf`, and are taken though nobody is asked for them.
-const UNASKED: [&str; 7] = [
+/// Fields that `lf` itself reads. They are accepted, though the form does not ask for them.
+const HIDDEN_FIELDS: [&str; 7] = [
     "base_url_override",
     "oauth_authorize_url",
     "oauth_token_url",
@@ -31,44 +35,81 @@ const UNASKED: [&str; 7] = [
     "outgoing_token",
 ];
 
-impl Host {
-    pub async fn install_form(&self, name: &str) -> Result<InstallForm, EntryError> {
+pub struct InstallEditor {
+    credentials: Arc<Credentials>,
+    supervisor: Arc<Supervisor>,
+    connectors: Arc<Connectors>,
+    /// An edit reads an entry and writes it back, so edits run one at a time.
+    edit_lock: Arc<Mutex<()>>,
+    /// The module that fills the store slot, unless the store runs in process.
+    store_module: Option<String>,
+    team: HeaderValue,
+    shutdown: CancellationToken,
+}
+
+impl InstallEditor {
+    pub fn new(
+        project: &Project,
+        credentials: Arc<Credentials>,
+        supervisor: Arc<Supervisor>,
+        connectors: Arc<Connectors>,
+        edit_lock: Arc<Mutex<()>>,
+        team: HeaderValue,
+        shutdown: CancellationToken,
+    ) -> Arc<Self> {
+        let store = project.core.get(&Slot::Store);
+        let store_module = store.and_then(SlotBackend::installed).map(str::to_owned);
+        Arc::new(Self {
+            credentials,
+            supervisor,
+            connectors,
+            edit_lock,
+            store_module,
+            team,
+            shutdown,
+        })
+    }
+
+    pub async fn form(&self, name: &str) -> Result<InstallForm, EntryError> {
         let module = self.connectable(name)?;
         let stored = self.credentials.install(name).await?;
         let ready = module.ready().await;
-        let fields =
-            questions(&module.spec(), ready.as_ref().ok().map(|it| &*it.manifest), &stored);
+        let fields = questions(
+            &module.spec(),
+            ready.as_ref().ok().map(|instance| &*instance.manifest),
+            &stored,
+        );
         Ok(InstallForm { fields, unread: ready.err().map(|error| error.to_string()) })
     }
 
-    /// The form as it is once the module has been reached with `offer`.
-    pub async fn probe_install(
+    /// Reaches the module with the values in `request`, and returns the form that its manifest gives.
+    pub async fn probe(
         self: &Arc<Self>,
         name: String,
-        offer: InstallRequest,
+        request: InstallRequest,
     ) -> Result<InstallForm, EntryError> {
-        let host = Arc::clone(self);
-        to_its_end(async move { host.try_probe(&name, offer).await }).await
+        let editor = Arc::clone(self);
+        run_to_completion(async move { editor.try_probe(&name, request).await }).await
     }
 
-    /// Merges `offer` into the stored install, and returns when the module goes by the result.
+    /// Merges `request` into the stored install, and returns once the module uses the result.
     pub async fn connect(
         self: &Arc<Self>,
         name: String,
-        offer: InstallRequest,
+        request: InstallRequest,
     ) -> Result<Connected, EntryError> {
-        let host = Arc::clone(self);
-        to_its_end(async move { host.try_connect(&name, offer).await }).await
+        let editor = Arc::clone(self);
+        run_to_completion(async move { editor.try_connect(&name, request).await }).await
     }
 
     async fn try_probe(
         &self,
         name: &str,
-        offer: InstallRequest,
+        request: InstallRequest,
     ) -> Result<InstallForm, EntryError> {
-        let (module, _turn) = (self.connectable(name)?, self.desk.turn.lock().await);
-        let manifest = self.manifest_with(&module, &offer.fields).await?;
-        let fields = form::merged(self.credentials.install(name).await?, &offer.fields);
+        let (module, _guard) = (self.connectable(name)?, self.edit_lock.lock().await);
+        let manifest = self.manifest_with(&module, &request.fields).await?;
+        let fields = form::merged(self.credentials.install(name).await?, &request.fields);
         Ok(InstallForm {
             fields: questions(&module.spec(), Some(&manifest), &fields),
             unread: None,
@@ -78,10 +119,10 @@ impl Host {
     async fn try_connect(
         &self,
         name: &str,
-        offer: InstallRequest,
+        request: InstallRequest,
     ) -> Result<Connected, EntryError> {
-        let (module, _turn) = (self.connectable(name)?, self.desk.turn.lock().await);
-        let (spec, answers) = (module.spec(), offer.fields);
+        let (module, _guard) = (self.connectable(name)?, self.edit_lock.lock().await);
+        let (spec, answers) = (module.spec(), request.fields);
         let manifest = self.manifest_with(&module, &answers).await?;
         let stored = self.credentials.install(name).await?;
         let mut fields = form::merged(stored.clone(), &answers);
@@ -92,7 +133,8 @@ impl Host {
             // A stored field that is no longer declared can still be removed.
             let mut added = answers.clone();
             added.retain(|field, _| fields.contains_key(field) || !stored.contains_key(field));
-            let unasked = [&UNASKED, form::connection_extras(spec.connector.as_deref())].concat();
+            let unasked =
+                [&HIDDEN_FIELDS, form::connection_extras(spec.connector.as_deref())].concat();
             form::check_declared(&owner, &added, &questions, &unasked)?;
         }
         form::check_complete(&owner, &questions)?;
@@ -100,19 +142,10 @@ impl Host {
             let entry = spec.install_entry.as_deref().unwrap_or(name);
             self.connectors.vet(connector, entry, &fields).map_err(EntryError::Invalid)?;
         }
-        let key_field = webhook_key_field(&spec, &manifest);
-        if let Some(field) = key_field
-            && answers.contains_key(field)
-            && fields.get(field).is_some_and(|key| !signature::is_usable(key))
-        {
-            return Err(EntryError::Invalid(format!(
-                "`{field}` is blank or a placeholder, so it would verify nothing; give the real key"
-            )));
-        }
-        let wanted =
-            questions.iter().find(|it| Some(&*it.name) == key_field && it.source.is_none());
-        let generated = wanted.map(|question| (question.name.clone(), Secret::random()));
-        fields.extend(generated.clone());
+        let generated = match webhook_key_field(&spec, &manifest) {
+            Some(field) => fill_webhook_key(field, &answers, &questions, &mut fields)?,
+            None => None,
+        };
 
         let connected = Connected {
             fields: fields.keys().cloned().collect(),
@@ -120,23 +153,26 @@ impl Host {
                 .into_keys()
                 .filter(|field| spec.install_field(field).is_some())
                 .collect(),
-            webhook_secret: generated.map(|(_, secret)| secret.expose().into()),
+            webhook_secret: generated.map(|secret| secret.expose().into()),
         };
         self.replace_install(&module, stored, fields).await?;
         Ok(connected)
     }
 
     fn connectable(&self, name: &str) -> Result<Arc<Module>, EntryError> {
-        if self.project.core.get(&Slot::Store).and_then(SlotBackend::installed) == Some(name) {
+        if self.store_module.as_deref() == Some(name) {
             return Err(EntryError::Invalid(format!(
                 "`{name}` is the store, which cannot hold its own install; use the secrets file"
             )));
         }
-        Ok(self.startable(name)?)
+        if self.shutdown.is_cancelled() {
+            return Err(EntryError::ShuttingDown);
+        }
+        find_module(&self.supervisor, name)
     }
 
-    /// A remote module is asked with `answers`, and nothing is kept. A started module has no say
-    /// in its secret and cannot run without one, so that alone is kept if it is wanting.
+    /// Reads the module's manifest. A remote module is asked with `answers`, and nothing is saved.
+    /// A local module cannot start without its secret, so that alone is saved if it is not ready.
     async fn manifest_with(
         &self,
         module: &Module,
@@ -146,23 +182,27 @@ impl Host {
         let stored = self.credentials.install(name).await?;
         let fields = form::merged(stored.clone(), answers);
         form::check_complete(&format!("`{name}`"), &questions(&spec, None, &fields))?;
-        let offered = spec.with_stored(&fields).map_err(|why| unusable(name, &why.to_string()))?;
+        let offered = spec
+            .with_stored(&fields)
+            .map_err(|error| EntryError::Invalid(format!("module `{name}` {error:#}")))?;
         if let Source::Remote { address, ca } = &spec.source {
             let mask = Mask::new(offered.install.values());
-            let greet = async {
+            let handshake = async {
                 let endpoint = Endpoint::new(address.clone(), ca.as_deref())?
                     .with_outgoing(offered.outgoing()?)?;
                 endpoint.hide_tokens_in(&mask);
-                self.greet(endpoint, &offered, &mask).await
+                self.handshake(endpoint, &offered, &mask).await
             };
-            return greet.await.map_err(|error| {
+            return handshake.await.map_err(|error| {
                 let why = format!("module `{name}` {error:#}; nothing was kept");
                 EntryError::Rejected(mask.text(&why).into())
             });
         }
         if module.ready().await.is_err() {
             let mut needed = answers.clone();
-            needed.retain(|it, _| spec.auth_field() == Some(it) || UNASKED.contains(&it.as_str()));
+            needed.retain(|key, _| {
+                spec.auth_field() == Some(key) || HIDDEN_FIELDS.contains(&key.as_str())
+            });
             if !needed.is_empty() {
                 self.replace_install(module, stored.clone(), form::merged(stored, &needed)).await?;
             }
@@ -170,25 +210,26 @@ impl Host {
         Ok(Manifest::clone(&module.ready().await?.manifest))
     }
 
-    async fn greet(
+    async fn handshake(
         &self,
         endpoint: Endpoint,
         spec: &ModuleSpec,
         mask: &Mask,
     ) -> anyhow::Result<Manifest> {
-        let team = self.host_info.team.clone();
+        let team = self.team.clone();
         let mut endpoint = endpoint.with_header(HeaderName::from_static(TEAM_HEADER), team);
         if let Some(auth) = &spec.auth {
             endpoint = endpoint.with_auth(auth)?;
         }
         let limit = spec.timeouts.start;
-        let late = |_| anyhow!("did not answer within {} (startTimeout)", display_duration(limit));
+        let timed_out =
+            |_| anyhow!("did not answer within {} (startTimeout)", display_duration(limit));
         tokio::time::timeout(limit, ReadManifest.greet(spec, &endpoint, mask))
             .await
-            .map_err(late)?
+            .map_err(timed_out)?
     }
 
-    /// Keeps `new` and restarts the module on it. If that fails, `old` is put back.
+    /// Saves `new` and restarts the module on it. If that fails, `old` is put back.
     async fn replace_install(
         &self,
         module: &Module,
@@ -206,24 +247,24 @@ impl Host {
         let Err(error) = module.restart().await else { return Ok(()) };
         credentials.save_install(name, old).await?;
         if state == State::Ready {
-            // Without `overlap` the old copy has gone.
+            // Without `overlap` the old instance has already stopped.
             let _ = module.start().await;
         }
         Err(EntryError::Rejected(format!("nothing was kept, because {error}")))
     }
 }
 
-/// A caller that hangs up must not keep an old install from being put back.
-async fn to_its_end<T: Send + 'static>(
+/// Runs `change` as a task, so that a caller who hangs up cannot interrupt a rollback.
+async fn run_to_completion<T: Send + 'static>(
     change: impl Future<Output = Result<T, EntryError>> + Send + 'static,
 ) -> Result<T, EntryError> {
-    tokio::spawn(change).await.map_err(|_| CommandError::Closing)?
+    tokio::spawn(change).await.map_err(|_| EntryError::ShuttingDown)?
 }
 
 fn questions(spec: &ModuleSpec, manifest: Option<&Manifest>, stored: &Fields) -> Vec<FormField> {
     let auth = spec.auth_field().map(|field| FormField::secret(field, "The module's secret"));
     let mut questions = Vec::from_iter(auth);
-    for question in manifest.map(|it| declared(spec, it)).unwrap_or_default() {
+    for question in manifest.map(|manifest| declared_fields(spec, manifest)).unwrap_or_default() {
         if questions.iter().all(|asked| asked.name != question.name) {
             questions.push(question);
         }
@@ -235,7 +276,7 @@ fn questions(spec: &ModuleSpec, manifest: Option<&Manifest>, stored: &Fields) ->
     questions
 }
 
-fn declared(spec: &ModuleSpec, manifest: &Manifest) -> Vec<FormField> {
+fn declared_fields(spec: &ModuleSpec, manifest: &Manifest) -> Vec<FormField> {
     let mut questions: Vec<_> = manifest.settings.iter().map(FormField::from).collect();
     // Where there is no credential, the install is the connection.
     questions.extend(form::connection_fields(
@@ -253,14 +294,32 @@ fn declared(spec: &ModuleSpec, manifest: &Manifest) -> Vec<FormField> {
     questions
 }
 
+/// Checks a webhook key that was given. If none is set anywhere, generates one and returns it.
+fn fill_webhook_key(
+    field: &str,
+    answers: &FormValues,
+    questions: &[FormField],
+    fields: &mut Fields,
+) -> Result<Option<Secret>, EntryError> {
+    if answers.contains_key(field)
+        && fields.get(field).is_some_and(|key| !signature::is_usable(key))
+    {
+        return Err(EntryError::Invalid(format!(
+            "`{field}` is blank or a placeholder, so it would verify nothing; give the real key"
+        )));
+    }
+    let is_unset = questions.iter().any(|asked| asked.name == field && asked.source.is_none());
+    let generated = is_unset.then(Secret::random);
+    fields.extend(generated.clone().map(|key| (field.to_owned(), key)));
+    Ok(generated)
+}
+
 /// The field that holds the key that webhooks are signed with, if the installer sets that key.
 fn webhook_key_field<'a>(spec: &'a ModuleSpec, manifest: &Manifest) -> Option<&'a str> {
     match &manifest.inbound {
-        Some(it) => (it.secret_issued_by == SecretIssuer::Installer).then_some(WEBHOOK_SECRET),
+        Some(inbound) => {
+            (inbound.secret_issued_by == SecretIssuer::Installer).then_some(WEBHOOK_SECRET)
+        }
         None => spec.webhook.as_ref().map(|webhook| webhook.secret_field.as_str()),
     }
-}
-
-fn unusable(module: &str, why: &str) -> EntryError {
-    EntryError::Invalid(format!("module `{module}` {why}"))
 }

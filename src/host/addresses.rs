@@ -1,0 +1,56 @@
+//! Where a host can be reached, and the record that tells other commands so.
+
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+
+use lf_call::path::PublicUrl;
+use lf_discovery::{Lock, Record};
+
+use super::socket_dir::SocketDir;
+
+pub struct Addresses {
+    sockets: SocketDir,
+    lock: Lock,
+    url: OnceLock<String>,
+    public_url: Arc<OnceLock<PublicUrl>>,
+    /// The project's `publicUrl`.
+    configured_url: Option<String>,
+}
+
+impl Addresses {
+    pub fn new(
+        sockets: SocketDir,
+        lock: Lock,
+        public_url: Arc<OnceLock<PublicUrl>>,
+        configured_url: Option<String>,
+    ) -> Self {
+        Self { sockets, lock, url: OnceLock::new(), public_url, configured_url }
+    }
+
+    pub fn control_socket(&self) -> PathBuf {
+        self.sockets.path().join("lf.sock")
+    }
+
+    /// Empty until the host is published.
+    pub fn url(&self) -> String {
+        self.url.get().cloned().unwrap_or_default()
+    }
+
+    /// Empty until the host is published.
+    pub fn public_url(&self) -> String {
+        self.public_url.get().map(|public| public.url.clone()).unwrap_or_default()
+    }
+
+    /// Lets other commands find this host. `doors` is where it listens for the outside.
+    pub fn publish(&self, url: String, doors: String) -> anyhow::Result<()> {
+        let named = self.configured_url.clone();
+        self.public_url
+            .get_or_init(|| PublicUrl { is_guess: named.is_none(), url: named.unwrap_or(doors) });
+        let url = self.url.get_or_init(|| url).clone();
+        self.lock.publish(&Record::new(self.control_socket(), url))
+    }
+
+    pub fn remove_sockets(&self) {
+        self.sockets.remove();
+    }
+}

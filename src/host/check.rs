@@ -1,0 +1,230 @@
+//! `lf check`: finds what would keep a project from starting, without starting it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::anyhow;
+use futures_util::{StreamExt, stream};
+use lf_call::recording::Recording;
+use lf_config::{
+    Entry, Fire, Listen, ModuleSpec, OutgoingError, Process, Program, Project, SlotBackend, Source,
+};
+use lf_discovery::Location;
+use lf_features::connectors::check_entry;
+use lf_features::events;
+use lf_http::tls;
+use lf_protocol::{Answer, Manifest, Request, Slot, empty_params};
+use lf_supervisor::{CommandBuilder, Protected, Reaper};
+use lf_yaml::{Problem, Problems};
+
+use crate::bundled::BUNDLE;
+
+/// How many modules are checked at once. A check may run a runtime to ask for its version.
+const MAX_CONCURRENT_CHECKS: usize = 8;
+
+/// Reads the project and returns every problem found. Notices are added to the project's own.
+pub async fn check(location: &Location) -> anyhow::Result<(Project, Problems)> {
+    let (mut project, mut problems) = Project::inspect(location, BUNDLE);
+    let found = startup_problems(&project).await?.into_iter().chain(invalid_entries(&project));
+    found.for_each(|problem| problems.push(problem));
+    for spec in &project.modules {
+        if !problems.iter().any(|problem| problem.file == spec.file) {
+            project.notices.extend(secret_notices(spec));
+        }
+    }
+    Ok((project, problems))
+}
+
+/// Secrets that no file has. The store may hold them, but a check does not open the store.
+fn secret_notices(spec: &ModuleSpec) -> impl Iterator<Item = String> {
+    let name = &spec.name;
+    let auth = spec
+        .awaited_auth
+        .as_ref()
+        .map(|auth| format!("`{name}` needs a secret from `lf connect`, since {}", auth.advice));
+    let field = spec.webhook.as_ref().map(|webhook| &webhook.secret_field);
+    let key = field.filter(|field| spec.install_field(field).is_none()).map(|field| {
+        format!("`{name}` needs its webhook key from `lf connect`, since no file has `{field}`")
+    });
+    auth.into_iter().chain(key)
+}
+
+async fn startup_problems(project: &Project) -> anyhow::Result<Vec<Problem>> {
+    let reaper = Reaper::start()?;
+    let protected = Protected::of(project);
+    let checks = stream::iter(&project.modules)
+        .map(|spec| module_problems(project, spec, &protected, &reaper));
+    let mut problems: Vec<_> = checks.buffered(MAX_CONCURRENT_CHECKS).concat().await;
+    problems.extend(unbound_connections(project).await);
+    problems.extend(missing_secrets(project));
+    for listen in project.listens.values() {
+        let messages = listen_errors(project, listen).await;
+        problems.extend(messages.into_iter().map(|message| listen.problem(message)));
+    }
+    let certificate = project.tls.as_ref().and_then(|files| tls::Identity::load(files).err());
+    problems.extend(certificate.map(|error| problem(&project.location.file, "tls", &error)));
+    Ok(problems)
+}
+
+/// Looks for the module's command, builds its sandbox, asks its runtime for a version, and loads
+/// its certificates.
+async fn module_problems(
+    project: &Project,
+    spec: &ModuleSpec,
+    protected: &Protected,
+    reaper: &Arc<Reaper>,
+) -> Vec<Problem> {
+    let found = match &spec.source {
+        Source::Local(process) => {
+            let mut builder = CommandBuilder::new(spec, process);
+            let is_command = matches!(process.program, Program::Command { .. });
+            let key = if is_command { "command" } else { "module" };
+            let scratch = format!("lf-check-{:016x}", rand::random::<u64>());
+            let sandbox = builder.confine(protected, std::env::temp_dir().join(scratch));
+            // Nothing of a module runs outside the sandbox that it asks for.
+            let runtime = match &sandbox {
+                Ok(_) => builder.check_runtime(reaper).await,
+                Err(_) => Ok(()),
+            };
+            vec![
+                (key, builder.command().err()),
+                ("resources", builder.check_open_files().err()),
+                ("sandbox", sandbox.err()),
+                ("runtime", runtime.err()),
+                ("replay", recording_error(&process.program)),
+            ]
+        }
+        Source::Remote { ca, .. } => {
+            vec![
+                ("ca", ca.as_deref().and_then(|ca| tls::client(Some(ca)).err())),
+                ("url", outgoing_error(project, spec).map(Into::into)),
+            ]
+        }
+    };
+    found.into_iter().filter_map(|(key, error)| Some(problem(&spec.file, key, &error?))).collect()
+}
+
+/// Entries of the secrets file that their connector would refuse. Such an entry breaks only its own
+/// actions and triggers, so a host still starts.
+fn invalid_entries(project: &Project) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    for spec in &project.modules {
+        let Some(connector) = &spec.connector else { continue };
+        let connections = project.connections.iter().filter(|(_, entry)| entry.module == spec.name);
+        let install = spec.install_entry.as_ref().map(|name| (name, &spec.install));
+        for (name, fields) in BTreeMap::from_iter(
+            connections.map(|(name, entry)| (name, &entry.fields)).chain(install),
+        ) {
+            let errors =
+                check_entry(connector, name, fields, &project.allow_hosts, &project.location.root);
+            problems.extend(
+                errors
+                    .into_iter()
+                    .map(|error| problem(&project.secrets_file, name, &anyhow!(error))),
+            );
+        }
+    }
+    problems
+}
+
+/// Whether there is a store that could hold what the files lack of this module's install.
+fn may_be_stored(project: &Project, spec: &ModuleSpec) -> bool {
+    let has_store = project.location.state_dir.join(lf_call::slots::STORE_FILE).exists()
+        || !matches!(project.core.get(&Slot::Store), Some(SlotBackend::Bundled { settings, .. }) if settings.is_empty());
+    has_store && spec.slot != Some(Slot::Store)
+}
+
+fn outgoing_error(project: &Project, spec: &ModuleSpec) -> Option<OutgoingError> {
+    let error = spec.outgoing().err()?;
+    (matches!(error, OutgoingError::Bad(_)) || !may_be_stored(project, spec)).then_some(error)
+}
+
+/// Secrets that the files lack, if there is no store that could hold them.
+fn missing_secrets(project: &Project) -> impl Iterator<Item = Problem> {
+    let awaiting = project.modules.iter().filter(|spec| !may_be_stored(project, spec));
+    awaiting.filter_map(|spec| {
+        let advice = &spec.awaited_auth.as_ref()?.advice;
+        let error = anyhow!("{advice}; or run `lf connect {}`", spec.name);
+        Some(problem(&spec.file, "auth.field", &error))
+    })
+}
+
+/// Connections whose binding is known to be wrong without starting anything.
+async fn unbound_connections(project: &Project) -> Vec<Problem> {
+    let (mut problems, mut defaults) = (Vec::new(), BTreeMap::new());
+    for (name, Entry { module, credential, default, .. }) in &project.connections {
+        let mut refuse =
+            |why: anyhow::Error| problems.push(problem(&project.secrets_file, name, &why));
+        if let Some(first) = default.then(|| defaults.insert(module, name)).flatten() {
+            refuse(anyhow!("`{first}` is this module's default too; keep `default: true` on one"));
+        }
+        let Some(credential) = credential else { continue };
+        match project.modules.iter().find(|spec| spec.name == *module).map(|spec| &spec.source) {
+            None => refuse(anyhow!("no module is named `{module}`; fix its `module`")),
+            Some(Source::Remote { address, .. }) if !address.is_confidential() => {
+                refuse(anyhow!(
+                    "a credential is never sent over plain HTTP beyond loopback; give `{module}` an https:// `url`"
+                ));
+            }
+            Some(Source::Local(Process { program: Program::Bundled(bundled), .. })) => {
+                let manifest = bundled_manifest(project, module).await;
+                if manifest.is_some_and(|manifest| {
+                    !manifest.credentials.iter().any(|own| own.name == *credential)
+                }) {
+                    refuse(anyhow!("{} declares no credential `{credential}`", bundled.name));
+                }
+            }
+            Some(_) => {}
+        }
+    }
+    problems
+}
+
+fn recording_error(program: &Program) -> Option<anyhow::Error> {
+    let Program::Replay { file, module } = program else { return None };
+    Recording::read_all(file).and_then(|all| Recording::check_calls(&all, module)).err()
+}
+
+/// What is known to be wrong with a listen without starting anything.
+async fn listen_errors(project: &Project, listen: &Listen) -> Vec<String> {
+    let manifest = bundled_manifest(project, &listen.module).await;
+    let mut errors =
+        manifest.map(|manifest| events::check_listen(listen, &manifest)).unwrap_or_default();
+    if let Some((name, entry)) =
+        listen.using.as_ref().and_then(|name| project.connections.get_key_value(name))
+        && entry.module != listen.module
+    {
+        errors.push(format!("`{name}` is a connection of `{}`; fix `using`", entry.module));
+    }
+    let key_error = listen.fire.as_ref().and_then(|fire| fire.signing_key().err());
+    errors.extend(key_error.map(|error| error.to_string()));
+    match &listen.fire {
+        Some(Fire::Url { ca: Some(ca), .. }) => {
+            errors.extend(tls::client(Some(ca)).err().map(|error| format!("{error:#}")));
+        }
+        Some(Fire::Plugin { module, plugin }) => {
+            let manifest = bundled_manifest(project, module).await;
+            errors.extend(
+                manifest.and_then(|manifest| events::check_plugin(module, plugin, &manifest).err()),
+            );
+        }
+        Some(Fire::Url { .. }) | None => {}
+    }
+    errors
+}
+
+/// The manifest of one of the project's modules, if it is a bundled one.
+async fn bundled_manifest(project: &Project, module: &str) -> Option<Manifest> {
+    let spec = project.modules.iter().find(|spec| spec.name == module)?;
+    let Source::Local(Process { program: Program::Bundled(bundled), .. }) = spec.source else {
+        return None;
+    };
+    let service = (bundled.module)().into_service().ok()?;
+    let answer =
+        service.answer(&Request::new("manifest", empty_params()).to_vec(), None).await.ok()?;
+    Manifest::parse(Answer::parse(&answer).ok()?.outcome.ok()?).ok()
+}
+
+fn problem(file: &std::path::Path, key: &str, error: &anyhow::Error) -> Problem {
+    Problem { key: Some(key.into()), ..Problem::in_file(file, format!("{error:#}")) }
+}

@@ -1,0 +1,72 @@
+//! Builds the features from the services that each uses.
+
+use std::sync::Arc;
+
+use lf_config::Project;
+use lf_features::connections::{ConnectionEditor, InstallEditor, SignIns};
+use lf_features::connectors::Connectors;
+use lf_features::events::Events;
+use lf_features::records::Records;
+use tokio_util::sync::CancellationToken;
+
+use super::services::Services;
+
+pub struct Features {
+    pub records: Arc<Records>,
+    pub connectors: Arc<Connectors>,
+    pub events: Arc<Events>,
+    pub installs: Arc<InstallEditor>,
+    pub connections: Arc<ConnectionEditor>,
+    pub sign_ins: Arc<SignIns>,
+}
+
+impl Features {
+    pub fn new(project: &Project, services: &Services, shutdown: CancellationToken) -> Self {
+        let Services {
+            host_info,
+            supervisor,
+            slots,
+            store,
+            credentials,
+            runs,
+            public_url,
+            calls,
+            ..
+        } = services;
+        let records = Records::new(Arc::clone(slots), Arc::clone(runs));
+        let connectors = Connectors::new(
+            project,
+            Arc::clone(calls),
+            Arc::clone(credentials),
+            Arc::clone(supervisor),
+        );
+        let events = Events::new(
+            project,
+            Arc::clone(store),
+            Arc::clone(calls),
+            Arc::clone(credentials),
+            Arc::clone(public_url),
+            Arc::clone(&connectors),
+            Arc::clone(&records),
+            Arc::clone(supervisor),
+        );
+        let edit_lock = Arc::default();
+        let installs = InstallEditor::new(
+            project,
+            Arc::clone(credentials),
+            Arc::clone(supervisor),
+            Arc::clone(&connectors),
+            Arc::clone(&edit_lock),
+            host_info.team.clone(),
+            shutdown,
+        );
+        let connections = ConnectionEditor::new(
+            Arc::clone(credentials),
+            Arc::clone(supervisor),
+            Arc::clone(&connectors),
+            edit_lock,
+        );
+        let sign_ins = Arc::new(SignIns::new(Arc::clone(&connections), Arc::clone(&connectors)));
+        Self { records, connectors, events, installs, connections, sign_ins }
+    }
+}
