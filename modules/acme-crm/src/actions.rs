@@ -5,7 +5,7 @@ use lf_kit::{Error, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::events::{Announcer, fresh_key};
+use crate::events::{HostNotifier, new_event_key};
 use crate::records::Records;
 use crate::schema::{Id, NAME, TEXT, Type};
 
@@ -26,7 +26,7 @@ pub(crate) struct AddComment {
     text: String,
 }
 
-/// What the first attempt with a key decided, and every later one goes by.
+/// What the first attempt with a request id decided. Later attempts reuse it.
 #[derive(Deserialize, Serialize)]
 struct Request {
     number: u64,
@@ -40,44 +40,44 @@ pub(crate) async fn get_company(records: Records, input: GetCompany) -> Result<V
     Ok(json!({"id": id.to_string(), "name": fields.get(NAME)}))
 }
 
-/// Every step may be repeated, so an attempt finishes what a killed one began.
+/// Every step is idempotent, so a retry finishes what a killed attempt began.
 pub(crate) async fn create_company(
     records: Records,
-    host: Announcer,
+    host: HostNotifier,
     input: CreateCompany,
 ) -> Result<Value> {
     let key = format!("request/{}", input.request_id);
-    let stored = match records.0.get(&key).await? {
+    let stored = match records.store.get(&key).await? {
         Some(stored) => stored,
         None => {
-            let number = records.issue(Type::Company).await?.number;
+            let number = records.allocate_id(Type::Company).await?.number;
             let request =
-                Request { number, name: input.name, event_key: fresh_key(), is_done: false };
-            records.0.get_or_set(&key, json!(request)).await?
+                Request { number, name: input.name, event_key: new_event_key(), is_done: false };
+            records.store.get_or_set(&key, json!(request)).await?
         }
     };
     let mut request = Request::deserialize(stored)?;
     let id = Id { kind: Type::Company, number: request.number };
     if !request.is_done {
         let fields = Fields::from_iter([(NAME.into(), request.name.clone().into())]);
-        records.establish(id, &fields).await?;
+        records.create_if_absent(id, &fields).await?;
         host.created(id, fields, &request.event_key).await;
         request.is_done = true;
-        records.0.set(&key, json!(request)).await?;
+        records.store.set(&key, json!(request)).await?;
     }
     Ok(json!({"id": id.to_string(), "name": request.name}))
 }
 
 pub(crate) async fn add_comment(
     records: Records,
-    host: Announcer,
+    host: HostNotifier,
     input: AddComment,
 ) -> Result<Value> {
     let (company, _) = company(&records, &input.company).await?;
     let fields = Fields::from_iter([(TEXT.into(), input.text.into())]);
     let id = records.create(Type::Comment, &fields, Some(company)).await?;
     host.thread_changed(company).await;
-    host.created(id, fields, &fresh_key()).await;
+    host.created(id, fields, &new_event_key()).await;
     Ok(json!({"id": id.to_string()}))
 }
 

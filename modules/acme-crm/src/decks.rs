@@ -1,5 +1,5 @@
-//! A company's `Deck`. Its bytes are a file in the module's folder, under a random handle, and
-//! the record holds a ref to that. A file is written before its record and removed after it.
+//! A company's `Deck` file. The bytes are stored in the module's folder under a random handle, and
+//! the record holds a ref to them. A file is written before its record and removed after it.
 
 use std::env;
 use std::fs::{self, File};
@@ -13,7 +13,7 @@ use serde_json::Value;
 use crate::schema::{ADAPTER_TYPE, DECK};
 
 /// Fetches the deck that a write carries, if any, and puts the CRM's own ref in its place.
-pub(crate) async fn keep(ctx: &Ctx, fields: &mut Fields) -> Result<()> {
+pub(crate) async fn save(ctx: &Ctx, fields: &mut Fields) -> Result<()> {
     let Some(value) = fields.get_mut(DECK).filter(|value| !value.is_null()) else { return Ok(()) };
     let given = FileRef::deserialize(&*value).ok().filter(|file| file.url.is_some());
     let given = given.ok_or_else(|| {
@@ -26,7 +26,7 @@ pub(crate) async fn keep(ctx: &Ctx, fields: &mut Fields) -> Result<()> {
     fs::create_dir_all(&folder)?;
     let path = folder.join(&handle);
     let size = ctx.save_file(&given, &path).await.inspect_err(|_| drop(fs::remove_file(&path)))?;
-    // As durable as the record that will name it.
+    // The file must be as durable as the record that will refer to it.
     File::open(&path)?.sync_all()?;
     File::open(&folder)?.sync_all()?;
     let source = [("ownerAdapterType", ADAPTER_TYPE), ("handle", &handle)];
@@ -35,7 +35,8 @@ pub(crate) async fn keep(ctx: &Ctx, fields: &mut Fields) -> Result<()> {
     Ok(())
 }
 
-/// Removes the bytes of the deck in `fields`, which no record names. A failure only wastes space.
+/// Removes the file of the deck in `fields`, which no record refers to any more. A failure only
+/// wastes space.
 pub(crate) fn discard(fields: &Fields) {
     if let Some(path) = fields.get(DECK).and_then(|deck| path(&deck["source"]["handle"])) {
         let _ = fs::remove_file(path);
@@ -50,9 +51,10 @@ pub(crate) async fn resolve(ctx: Ctx, ResolveFileRef { r#ref }: ResolveFileRef) 
     Ok(FileUrl { url: ctx.offer_file(path)?, content_type: r#ref.content_type })
 }
 
-/// A handle comes from a caller, and only hex digits are sure to stay in the folder.
+/// A handle comes from a caller, so only hex digits are accepted: they cannot leave the folder.
 fn path(handle: &Value) -> Option<PathBuf> {
-    let handle = handle.as_str().filter(|text| hex::decode(text).is_ok_and(|it| it.len() == 16))?;
+    let handle =
+        handle.as_str().filter(|text| hex::decode(text).is_ok_and(|bytes| bytes.len() == 16))?;
     Some(folder().ok()?.join(handle))
 }
 

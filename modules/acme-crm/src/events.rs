@@ -1,4 +1,4 @@
-//! What the CRM announces, and how it tells its host.
+//! The CRM's events, and how they are sent to the host.
 
 use lf_kit::Ctx;
 use lf_kit::methods::{Event, EventType, Fields};
@@ -9,12 +9,12 @@ use crate::schema::{Id, NAME, Type};
 /// The trigger of `connector.yaml`.
 const COMPANY_CREATED: &str = "company_created";
 
-/// Tells one event from all others. A record's id would not: it recurs if the records are wiped.
-pub(crate) fn fresh_key() -> String {
+/// A unique idempotency key. A record's id would not do, as ids recur if the records are wiped.
+pub(crate) fn new_event_key() -> String {
     hex::encode(rand::random::<[u8; 16]>())
 }
 
-/// The name of the event that a new record of this type is.
+/// The tag of the event for a new record of this type.
 pub(crate) fn tag(kind: Type) -> String {
     format!("{}.created", kind.slug())
 }
@@ -23,7 +23,7 @@ pub(crate) fn event_type(kind: Type) -> EventType {
     EventType { tag: tag(kind), position_type: kind.name().into(), r#match: None }
 }
 
-/// The key of the waits on a company's comments.
+/// The wake key of the awaits on a company's comments.
 pub(crate) fn thread_key(company: &str) -> String {
     format!("thread:{company}")
 }
@@ -42,12 +42,12 @@ pub(crate) fn created(kind: Type, id: &str, fields: Fields) -> Event {
     }
 }
 
-/// Tells the host, if there is one, of writes that are committed. A failure is only logged: a caller
-/// who was told that the write had failed would make it again.
-pub(crate) struct Announcer(pub Ctx);
+/// Tells the host, if there is one, about committed writes. A failure is only logged, because a
+/// caller who saw the write fail would repeat it.
+pub(crate) struct HostNotifier(pub Ctx);
 
-impl Announcer {
-    /// With the same `key`, it is delivered once.
+impl HostNotifier {
+    /// Emits the events for a new record. Repeats with the same `key` are delivered once.
     pub async fn created(&self, id: Id, fields: Fields, key: &str) {
         let Self(ctx) = self;
         let trigger = (id.kind == Type::Company).then(|| Event {

@@ -14,15 +14,15 @@ mod writes;
 use lf_kit::methods::{Describe, ListEntryPoints, ListEventTypes};
 use lf_kit::{Ctx, Module};
 
-use crate::events::Announcer;
+use crate::events::HostNotifier;
 use crate::records::Records;
 use crate::schema::{ADAPTER_TYPE, Type};
 use crate::store::{Memory, Store};
 
-/// Its connector manifest.
+/// The module's connector manifest.
 pub const CONNECTOR: &str = include_str!("../connector.yaml");
 
-/// The module.
+/// Builds the module.
 pub fn module() -> Module {
     let memory = Memory::default();
     Module::adapter(ADAPTER_TYPE)
@@ -34,41 +34,46 @@ pub fn module() -> Module {
         })
         .on(|_, _: ListEntryPoints| async { Ok(Type::ALL.map(Type::entry_point).into()) })
         .on(|_, p: Describe| async move { Ok(Type::named(&p.type_id).map(Type::descriptor)) })
-        .on(with(&memory, writes::resolve_entity))
-        .on(with(&memory, reads::field_value))
-        .on(with(&memory, reads::related))
-        .on(announcing(&memory, writes::create))
-        .on(announcing(&memory, writes::update))
-        .on(announcing(&memory, writes::delete))
-        .on(with(&memory, reads::record))
+        .on(with_records(&memory, writes::resolve_entity))
+        .on(with_records(&memory, reads::field_value))
+        .on(with_records(&memory, reads::related))
+        .on(with_notifier(&memory, writes::create))
+        .on(with_notifier(&memory, writes::update))
+        .on(with_notifier(&memory, writes::delete))
+        .on(with_records(&memory, reads::record))
         .on(decks::resolve)
-        .on(with(&memory, reads::page))
-        .on(with(&memory, reads::resolve_await))
+        .on(with_records(&memory, reads::page))
+        .on(with_records(&memory, reads::resolve_await))
         .on(|_, _: ListEventTypes| async { Ok(Type::ALL.map(events::event_type).into()) })
-        .on(with(&memory, webhook::ensure))
-        .on(with(&memory, webhook::remove))
+        .on(with_records(&memory, webhook::ensure))
+        .on(with_records(&memory, webhook::remove))
         .on(webhook::events)
         .on(webhook::wake_keys)
-        .action("get_company", with(&memory, actions::get_company))
-        .action("create_company", announcing(&memory, actions::create_company))
-        .action("add_comment", announcing(&memory, actions::add_comment))
+        .action("get_company", with_records(&memory, actions::get_company))
+        .action("create_company", with_notifier(&memory, actions::create_company))
+        .action("add_comment", with_notifier(&memory, actions::add_comment))
 }
 
-fn with<P, F>(memory: &Memory, handler: fn(Records, P) -> F) -> impl Fn(Ctx, P) -> F + use<P, F> {
+fn with_records<P, F>(
+    memory: &Memory,
+    handler: fn(Records, P) -> F,
+) -> impl Fn(Ctx, P) -> F + use<P, F> {
     let memory = memory.clone();
     move |ctx, params| handler(records(&ctx, &memory), params)
 }
 
-fn announcing<P, F>(
+fn with_notifier<P, F>(
     memory: &Memory,
-    handler: fn(Records, Announcer, P) -> F,
+    handler: fn(Records, HostNotifier, P) -> F,
 ) -> impl Fn(Ctx, P) -> F + use<P, F> {
     let memory = memory.clone();
-    move |ctx, params| handler(records(&ctx, &memory), Announcer(ctx), params)
+    move |ctx, params| handler(records(&ctx, &memory), HostNotifier(ctx), params)
 }
 
-/// The one place that decides where a call's records are kept.
+/// Decides where a call's records are stored.
 fn records(ctx: &Ctx, memory: &Memory) -> Records {
     let kv = ctx.kv();
-    Records(if kv.is_available() { Store::Kv(kv.clone()) } else { Store::Memory(memory.clone()) })
+    let store =
+        if kv.is_available() { Store::Kv(kv.clone()) } else { Store::Memory(memory.clone()) };
+    Records { store }
 }

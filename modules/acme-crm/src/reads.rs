@@ -1,4 +1,4 @@
-//! The methods that read records, walk edges and wait on them.
+//! The methods that read records, follow edges and resolve awaits.
 
 use lf_kit::methods::{
     AwaitStatus, Direction, Fields, GetFieldValue, GetRelated, IterateRelatedPage, Landing, Page,
@@ -11,7 +11,7 @@ use crate::events::thread_key;
 use crate::records::{Collection, Records};
 use crate::schema::{ADAPTER_TYPE, COMMENTS, Id, Type};
 
-/// So small that three records show whether a caller follows cursors.
+/// Small enough that three records show whether a caller follows cursors.
 const PAGE_SIZE: usize = 2;
 
 pub(crate) async fn record(records: Records, p: ReadRecord) -> Result<Option<Fields>> {
@@ -26,33 +26,39 @@ pub(crate) async fn field_value(records: Records, p: GetFieldValue) -> Result<Va
     if let Some(value) = p.position.data().get(&p.field_id) {
         return Ok(value.clone());
     }
-    // A position may be typeless, but an id says its type.
+    // A position may have no type, but a record's id includes its type.
     let id = Type::ALL.into_iter().find_map(|kind| Id::parse(kind, p.position.record_id()?));
     let found = records.load(id.into_iter().collect()).await?.pop();
     Ok(found.and_then(|(_, mut fields)| fields.remove(&p.field_id)).unwrap_or_default())
 }
 
 pub(crate) async fn related(records: Records, p: GetRelated) -> Result<Vec<Related>> {
-    let Some(of) = along(&p.position, &p.field_id, p.direction) else { return Ok(Vec::new()) };
-    Ok(positions(records.all(of).await?))
+    let Some(collection) = collection_for(&p.position, &p.field_id, p.direction) else {
+        return Ok(Vec::new());
+    };
+    Ok(positions(records.all(collection).await?))
 }
 
 /// A cursor names the last record of its page, so writes between pages skip and repeat nothing.
 pub(crate) async fn page(records: Records, p: IterateRelatedPage) -> Result<Page> {
-    let foreign = || Error::bad_request("cursor", "not from this walk; start again without one");
-    let Some(of) = along(&p.position, &p.field_id, p.direction) else {
-        return p.cursor.map_or(Ok(Page::default()), |_| Err(foreign()));
+    let bad_cursor = || Error::bad_request("cursor", "not from this walk; start again without one");
+    let Some(collection) = collection_for(&p.position, &p.field_id, p.direction) else {
+        return p.cursor.map_or(Ok(Page::default()), |_| Err(bad_cursor()));
     };
-    let after = p.cursor.map(|cursor| read_cursor(of, &cursor).ok_or_else(foreign)).transpose()?;
+    let after = p
+        .cursor
+        .map(|cursor| read_cursor(collection, &cursor).ok_or_else(bad_cursor))
+        .transpose()?;
     if let Some(id) = after
-        && !records.was_issued(id).await?
+        && !records.was_allocated(id).await?
     {
-        return Err(foreign());
+        return Err(bad_cursor());
     }
-    let mut ids = records.ids(of, after, PAGE_SIZE + 1).await?;
+    let mut ids = records.ids(collection, after, PAGE_SIZE + 1).await?;
     let more = ids.len() > PAGE_SIZE;
     ids.truncate(PAGE_SIZE);
-    let next_cursor = ids.last().filter(|_| more).map(|id| format!("{}{id}", walk(of)).into());
+    let next_cursor =
+        ids.last().filter(|_| more).map(|id| format!("{}{id}", cursor_prefix(collection)).into());
     Ok(Page { items: positions(records.load(ids).await?), next_cursor })
 }
 
@@ -78,8 +84,9 @@ pub(crate) async fn resolve_await(records: Records, p: ResolveAwait) -> Result<A
     })
 }
 
-/// What an edge leads to. The protocol gives the root no spelling, so any position stands for it.
-fn along(from: &Position, edge: &str, direction: Direction) -> Option<Collection> {
+/// The records that an edge leads to. The protocol defines no position for the root, so any
+/// position is accepted as the root.
+fn collection_for(from: &Position, edge: &str, direction: Direction) -> Option<Collection> {
     match (direction, edge) {
         (Direction::Outgoing, COMMENTS) => {
             Id::parse(Type::Company, from.record_id()?).map(Collection::Thread)
@@ -89,16 +96,16 @@ fn along(from: &Position, edge: &str, direction: Direction) -> Option<Collection
     }
 }
 
-/// What a cursor starts with, which ties it to its walk.
-fn walk(of: Collection) -> String {
-    match of {
+/// The prefix ties a cursor to the collection that it pages through.
+fn cursor_prefix(collection: Collection) -> String {
+    match collection {
         Collection::All(_) => "after/".into(),
         Collection::Thread(company) => format!("after/{company}/"),
     }
 }
 
-fn read_cursor(of: Collection, cursor: &Value) -> Option<Id> {
-    Id::parse(of.kind(), cursor.as_str()?.strip_prefix(&walk(of))?)
+fn read_cursor(collection: Collection, cursor: &Value) -> Option<Id> {
+    Id::parse(collection.kind(), cursor.as_str()?.strip_prefix(&cursor_prefix(collection))?)
 }
 
 fn positions(records: Vec<(Id, Fields)>) -> Vec<Related> {

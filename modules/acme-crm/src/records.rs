@@ -70,31 +70,38 @@ fn counter(kind: Type) -> String {
     format!("last/{}", kind.slug())
 }
 
-pub(crate) struct Records(pub Store);
+pub(crate) struct Records {
+    pub store: Store,
+}
 
 impl Records {
     async fn get(&self, id: Id) -> Result<Option<Stored>> {
-        Ok(self.0.get(&key(id)).await?.map(serde_json::from_value).transpose()?)
+        Ok(self.store.get(&key(id)).await?.map(serde_json::from_value).transpose()?)
     }
 
-    /// Looks a record up by an id as a caller spells it.
+    /// Looks a record up by the id that a caller sent.
     pub async fn find(&self, kind: Type, id: &str) -> Result<Option<(Id, Fields)>> {
         let Some(id) = Id::parse(kind, id) else { return Ok(None) };
         Ok(self.get(id).await?.map(|record| (id, record.fields)))
     }
 
-    pub async fn was_issued(&self, id: Id) -> Result<bool> {
-        let last = self.0.get(&counter(id.kind)).await?.and_then(|last| last.as_u64());
+    pub async fn was_allocated(&self, id: Id) -> Result<bool> {
+        let last = self.store.get(&counter(id.kind)).await?.and_then(|last| last.as_u64());
         Ok((1..=last.unwrap_or(0)).contains(&id.number))
     }
 
-    pub async fn ids(&self, of: Collection, after: Option<Id>, limit: usize) -> Result<Vec<Id>> {
-        let after = after.map(|id| of.key(id.number));
-        let entries = self.0.list(&of.prefix(), after.as_deref(), limit).await?;
-        entries.iter().map(|entry| of.id(&entry.key)).collect()
+    pub async fn ids(
+        &self,
+        collection: Collection,
+        after: Option<Id>,
+        limit: usize,
+    ) -> Result<Vec<Id>> {
+        let after = after.map(|id| collection.key(id.number));
+        let entries = self.store.list(&collection.prefix(), after.as_deref(), limit).await?;
+        entries.iter().map(|entry| collection.id(&entry.key)).collect()
     }
 
-    /// Skips those that have been deleted since they were listed.
+    /// Skips records that have been deleted since they were listed.
     pub async fn load(&self, ids: Vec<Id>) -> Result<Vec<(Id, Fields)>> {
         let mut found = Vec::with_capacity(ids.len());
         for id in ids {
@@ -103,33 +110,39 @@ impl Records {
         Ok(found)
     }
 
-    pub async fn all(&self, of: Collection) -> Result<Vec<(Id, Fields)>> {
-        // A thread's entries only name its records. A type's entries are the records.
-        if let Collection::Thread(_) = of {
-            return self.load(self.ids(of, None, usize::MAX).await?).await;
+    pub async fn all(&self, collection: Collection) -> Result<Vec<(Id, Fields)>> {
+        // A thread's entries are only an index, while a type's entries hold the records.
+        if let Collection::Thread(_) = collection {
+            return self.load(self.ids(collection, None, usize::MAX).await?).await;
         }
-        let read = |Entry { key, value }| Ok((of.id(&key)?, Stored::deserialize(value)?.fields));
-        self.0.list(&of.prefix(), None, usize::MAX).await?.into_iter().map(read).collect()
+        let read =
+            |Entry { key, value }| Ok((collection.id(&key)?, Stored::deserialize(value)?.fields));
+        self.store
+            .list(&collection.prefix(), None, usize::MAX)
+            .await?
+            .into_iter()
+            .map(read)
+            .collect()
     }
 
-    /// An id that no other record has had.
-    pub async fn issue(&self, kind: Type) -> Result<Id> {
-        Ok(Id { kind, number: self.0.increment(&counter(kind)).await? })
+    /// Allocates an id that no other record has had.
+    pub async fn allocate_id(&self, kind: Type) -> Result<Id> {
+        Ok(Id { kind, number: self.store.increment(&counter(kind)).await? })
     }
 
-    /// Stores a company under an id that was issued for it, unless it is there already.
-    pub async fn establish(&self, id: Id, fields: &Fields) -> Result<()> {
+    /// Stores a company under an id that was allocated for it, unless the company already exists.
+    pub async fn create_if_absent(&self, id: Id, fields: &Fields) -> Result<()> {
         let record = Stored { fields: fields.clone(), company: None };
-        self.0.get_or_set(&key(id), serde_json::to_value(record)?).await.map(drop)
+        self.store.get_or_set(&key(id), serde_json::to_value(record)?).await.map(drop)
     }
 
     pub async fn create(&self, kind: Type, fields: &Fields, company: Option<Id>) -> Result<Id> {
-        let id = self.issue(kind).await?;
+        let id = self.allocate_id(kind).await?;
         let record = Stored { fields: fields.clone(), company: company.map(|id| id.number) };
-        self.0.set(&key(id), serde_json::to_value(record)?).await?;
+        self.store.set(&key(id), serde_json::to_value(record)?).await?;
         if let Some(company) = company {
-            self.0.set(&Collection::Thread(company).key(id.number), Value::Null).await?;
-            // A deletion of the company may have swept its thread before this comment was in it.
+            self.store.set(&Collection::Thread(company).key(id.number), Value::Null).await?;
+            // A concurrent deletion of the company may have missed this comment.
             if self.get(company).await?.is_none() {
                 self.remove(id).await?;
             }
@@ -137,14 +150,14 @@ impl Records {
         Ok(id)
     }
 
-    /// Merges `changes` into a record. It never revives one that is deleted meanwhile.
+    /// Merges `changes` into a record. A record that is deleted meanwhile stays deleted.
     pub async fn update(&self, id: Id, changes: &Fields) -> Result<Option<Stored>> {
         let key = key(id);
-        while let Some(stored) = self.0.get(&key).await? {
+        while let Some(stored) = self.store.get(&key).await? {
             let mut record = Stored::deserialize(&stored)?;
             let before = record.fields.clone();
             record.fields.extend(changes.clone());
-            if self.0.replace(&key, &stored, serde_json::to_value(&record)?).await? {
+            if self.store.replace(&key, &stored, serde_json::to_value(&record)?).await? {
                 if changes.contains_key(DECK) {
                     decks::discard(&before);
                 }
@@ -154,7 +167,7 @@ impl Records {
         Ok(None)
     }
 
-    /// A company takes its comments with it.
+    /// Deleting a company also deletes its comments.
     pub async fn delete(&self, id: Id) -> Result<()> {
         self.remove(id).await?;
         if id.kind == Type::Company {
@@ -168,9 +181,9 @@ impl Records {
     async fn remove(&self, id: Id) -> Result<()> {
         let Some(record) = self.get(id).await? else { return Ok(()) };
         if let Some(company) = record.company() {
-            self.0.delete(&Collection::Thread(company).key(id.number)).await?;
+            self.store.delete(&Collection::Thread(company).key(id.number)).await?;
         }
-        self.0.delete(&key(id)).await?;
+        self.store.delete(&key(id)).await?;
         decks::discard(&record.fields);
         Ok(())
     }

@@ -147,7 +147,7 @@ pub(crate) struct Id {
 }
 
 impl Id {
-    /// Takes only the spelling that `Display` gives, so `company-01` is nobody's id.
+    /// Accepts only the spelling that `Display` gives, so `company-01` is not an id.
     pub fn parse(kind: Type, text: &str) -> Option<Self> {
         let id = Self { kind, number: text.rsplit_once('-')?.1.parse().ok()? };
         (id.to_string() == text).then_some(id)

@@ -1,11 +1,13 @@
-//! JSON values under ordered keys. Each operation but `list` is atomic; nothing spans two.
+//! JSON values under ordered keys. Each operation except `list` is atomic. There are no
+//! transactions.
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use lf_kit::protocol::slots::KvOp;
 use lf_kit::{Entry, Kv, Result};
+use parking_lot::Mutex;
 use serde_json::Value;
 
 pub(crate) enum Store {
@@ -13,27 +15,20 @@ pub(crate) enum Store {
     Memory(Memory),
 }
 
-#[derive(Clone, Default)]
-pub(crate) struct Memory(Arc<Mutex<BTreeMap<String, Value>>>);
-
-impl Memory {
-    fn entries(&self) -> MutexGuard<'_, BTreeMap<String, Value>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
+pub(crate) type Memory = Arc<Mutex<BTreeMap<String, Value>>>;
 
 impl Store {
     pub async fn get(&self, key: &str) -> Result<Option<Value>> {
         match self {
             Self::Kv(kv) => kv.get(key).await,
-            Self::Memory(memory) => Ok(memory.entries().get(key).cloned()),
+            Self::Memory(memory) => Ok(memory.lock().get(key).cloned()),
         }
     }
 
     pub async fn set(&self, key: &str, value: Value) -> Result<()> {
         match self {
             Self::Kv(kv) => kv.set(key, &value).await?,
-            Self::Memory(memory) => drop(memory.entries().insert(key.into(), value)),
+            Self::Memory(memory) => drop(memory.lock().insert(key.into(), value)),
         }
         Ok(())
     }
@@ -41,7 +36,7 @@ impl Store {
     pub async fn delete(&self, key: &str) -> Result<()> {
         match self {
             Self::Kv(kv) => drop(kv.delete(key).await?),
-            Self::Memory(memory) => drop(memory.entries().remove(key)),
+            Self::Memory(memory) => drop(memory.lock().remove(key)),
         }
         Ok(())
     }
@@ -70,7 +65,7 @@ impl Store {
                 let after = after.filter(|key| *key >= prefix);
                 let start = after.map_or(Bound::Included(prefix), Bound::Excluded);
                 Ok(memory
-                    .entries()
+                    .lock()
                     .range::<str, _>((start, Bound::Unbounded))
                     .take_while(|(key, _)| key.starts_with(prefix))
                     .take(limit)
@@ -80,23 +75,23 @@ impl Store {
         }
     }
 
-    /// Writes only if the key still holds `expected`, and says whether it did.
+    /// Writes only if the key still holds `expected`, and returns whether it wrote.
     pub async fn replace(&self, key: &str, expected: &Value, value: Value) -> Result<bool> {
         match self {
             Self::Kv(kv) => kv.compare_and_set(key, Some(expected), &value).await,
             Self::Memory(memory) => {
-                let mut entries = memory.entries();
+                let mut entries = memory.lock();
                 let unchanged = entries.get_mut(key).filter(|held| *held == expected);
                 Ok(unchanged.map(|held| *held = value).is_some())
             }
         }
     }
 
-    /// What the key holds, which is `value` if it was unset.
+    /// Returns the key's value, after setting it to `value` if the key was unset.
     pub async fn get_or_set(&self, key: &str, value: Value) -> Result<Value> {
         match self {
             Self::Kv(kv) => kv.update(key, |held| held.unwrap_or_else(|| value.clone())).await,
-            Self::Memory(memory) => Ok(memory.entries().entry(key.into()).or_insert(value).clone()),
+            Self::Memory(memory) => Ok(memory.lock().entry(key.into()).or_insert(value).clone()),
         }
     }
 
@@ -106,7 +101,7 @@ impl Store {
         match self {
             Self::Kv(kv) => kv.update(key, next).await,
             Self::Memory(memory) => {
-                let mut entries = memory.entries();
+                let mut entries = memory.lock();
                 let number = next(entries.get(key).and_then(Value::as_u64));
                 entries.insert(key.into(), number.into());
                 Ok(number)

@@ -1,5 +1,5 @@
-//! The webhook: its one subscription, and the reading of deliveries. The CRM sends none itself, since
-//! its own writes are emitted; whoever knows the secret may.
+//! The webhook's subscription, and the parsing of deliveries. The CRM emits its own writes and
+//! sends no deliveries, but anyone who knows the secret can send one.
 
 use lf_kit::methods::{
     EnsureEventSubscription, Events, Fields, PreprocessInbound, RemoveEventSubscription,
@@ -18,7 +18,7 @@ const URL: &str = "webhook/url";
 const SECRET: &str = "webhook/secret";
 
 pub(crate) async fn ensure(
-    Records(store): Records,
+    Records { store }: Records,
     p: EnsureEventSubscription,
 ) -> Result<Option<Subscription>> {
     store.set(URL, p.callback_url.into()).await?;
@@ -30,8 +30,8 @@ pub(crate) async fn ensure(
     Ok(Some(Subscription { external_id: Some(SUBSCRIPTION.into()), secret: Some(secret) }))
 }
 
-/// A subscription that has moved to another URL outlives the removal of its old one.
-pub(crate) async fn remove(Records(store): Records, p: RemoveEventSubscription) -> Result<()> {
+/// Does nothing if the subscription has since moved to another URL.
+pub(crate) async fn remove(Records { store }: Records, p: RemoveEventSubscription) -> Result<()> {
     if store.get(URL).await?.is_some_and(|url| url == p.callback_url) {
         store.delete(SECRET).await?;
         store.delete(URL).await?;
@@ -60,7 +60,8 @@ fn companies(raw: Value) -> Result<impl Iterator<Item = Company>> {
 }
 
 pub(crate) async fn events(_: Ctx, p: PreprocessInbound) -> Result<Events> {
-    let events = companies(p.raw)?.map(|it| created(Type::Company, &it.id, it.fields));
+    let events =
+        companies(p.raw)?.map(|company| created(Type::Company, &company.id, company.fields));
     Ok(Events { events: events.collect(), checkpoint: None })
 }
 

@@ -7,7 +7,7 @@ use lf_kit::methods::{
 use lf_kit::{Error, Result};
 
 use crate::decks;
-use crate::events::{Announcer, fresh_key};
+use crate::events::{HostNotifier, new_event_key};
 use crate::records::{Collection, Records};
 use crate::schema::{ADAPTER_TYPE, COMMENTS, Id, Type};
 
@@ -15,20 +15,22 @@ pub(crate) async fn resolve_entity(records: Records, p: ResolveEntity) -> Result
     let kind = Type::require(&p.record_type)?;
     let groups = match_groups(&p.constraints)
         .map_err(|problem| Error::bad_request("constraints", problem))?;
-    // Having no value in common is no match.
+    // A field that is missing or null never matches.
     let agrees = |stored: &Fields, field: &String| {
         p.record
             .get(field)
             .is_some_and(|value| !value.is_null() && stored.get(field) == Some(value))
     };
     let mut found = records.all(Collection::All(kind)).await?;
-    found.retain(|(_, stored)| groups.iter().any(|all| all.iter().all(|it| agrees(stored, it))));
+    found.retain(|(_, stored)| {
+        groups.iter().any(|all| all.iter().all(|field| agrees(stored, field)))
+    });
     Ok(Candidates { candidates: found.into_iter().map(|(id, data)| record(id, data)).collect() })
 }
 
 pub(crate) async fn create(
     records: Records,
-    host: Announcer,
+    host: HostNotifier,
     mut p: CreateRecord,
 ) -> Result<Record> {
     let kind = Type::require(&p.record_type)?;
@@ -37,12 +39,12 @@ pub(crate) async fn create(
         Type::Comment => Some(parent(&records, &p.parent_links).await?),
     };
     kind.check(&p.fields)?;
-    decks::keep(&host.0, &mut p.fields).await?;
+    decks::save(&host.0, &mut p.fields).await?;
     let id = records.create(kind, &p.fields, company).await?;
     if let Some(company) = company {
         host.thread_changed(company).await;
     }
-    host.created(id, p.fields.clone(), &fresh_key()).await;
+    host.created(id, p.fields.clone(), &new_event_key()).await;
     let association = match (company, &*p.parent_links) {
         (Some(_), _) => Some(Association::Made),
         (None, []) => None,
@@ -53,15 +55,15 @@ pub(crate) async fn create(
 
 pub(crate) async fn update(
     records: Records,
-    host: Announcer,
+    host: HostNotifier,
     mut p: UpdateRecord,
 ) -> Result<Updated> {
     let found = records.find(Type::require(&p.record_type)?, &p.external_id).await?;
     let Some((id, mut merged)) = found else { return Ok(Updated::NotFound) };
-    // Before the deck is fetched, so that a refusal leaves no file behind.
+    // Validate before the deck is fetched, so that a refusal leaves no file behind.
     merged.extend(p.fields.clone());
     id.kind.check(&merged)?;
-    decks::keep(&host.0, &mut p.fields).await?;
+    decks::save(&host.0, &mut p.fields).await?;
     let Some(stored) = records.update(id, &p.fields).await? else {
         decks::discard(&p.fields);
         return Ok(Updated::NotFound);
@@ -77,8 +79,12 @@ pub(crate) async fn update(
     Ok(Updated::Record(Record { association: Some(association), ..record(id, stored.fields) }))
 }
 
-/// Deleting what is not there succeeds, so that a deletion can be repeated.
-pub(crate) async fn delete(records: Records, host: Announcer, p: DeleteRecord) -> Result<Deleted> {
+/// Deleting a missing record succeeds, so that a deletion can be repeated.
+pub(crate) async fn delete(
+    records: Records,
+    host: HostNotifier,
+    p: DeleteRecord,
+) -> Result<Deleted> {
     if let Some(id) = Id::parse(Type::require(&p.record_type)?, &p.external_id) {
         records.delete(id).await?;
         if id.kind == Type::Company {
@@ -88,7 +94,7 @@ pub(crate) async fn delete(records: Records, host: Announcer, p: DeleteRecord) -
     Ok(Deleted::default())
 }
 
-/// The company that a new comment is on.
+/// The company that a new comment belongs to.
 async fn parent(records: &Records, links: &[ParentLink]) -> Result<Id> {
     let link = match links {
         [link] if is_thread(link) => link,

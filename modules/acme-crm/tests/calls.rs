@@ -1,4 +1,4 @@
-//! The CRM, through its methods. Every result is also held to the protocol's shape for it.
+//! Calls the CRM's methods. Every result is also validated against the protocol.
 #![cfg(test)]
 
 use lf_kit::Service;

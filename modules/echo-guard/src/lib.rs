@@ -1,26 +1,28 @@
 //! `@lf/echo-guard`: the `loopGuard` slot, kept in one process's memory.
 //!
-//! An event is an echo for as long as its record is just as the same writer left it.
+//! An event is an echo if its record is unchanged since the same writer wrote it.
 
-mod memory;
+mod recent_writes;
 
+use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Instant;
 
+use anyhow::Context;
 use lf_kit::Module;
 use lf_kit::protocol::slots::{Echo, IsEcho, LoopGuard, Outcome, RecordWrite, Settings, same_json};
 use lf_kit::protocol::{CallError, Field, code, parse_duration};
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use self::memory::{Bounds, Memory, Written};
+use self::recent_writes::{Bounds, RecentWrites, Write};
 
-/// A guard that has heard of no write yet.
+/// A guard with no recorded writes.
 pub fn guard() -> Arc<dyn LoopGuard> {
     Arc::new(EchoGuard::default())
 }
 
-/// The guard as a module of its own.
+/// The guard as a standalone module.
 pub fn module() -> Module {
     let setting =
         |name: &str| Field { name: name.into(), secret: false, optional: true, ..Field::default() };
@@ -33,28 +35,29 @@ pub fn module() -> Module {
 }
 
 #[derive(Default)]
-struct EchoGuard(Mutex<Memory>);
+struct EchoGuard(Mutex<RecentWrites>);
 
 impl LoopGuard for EchoGuard {
     fn open(&self, settings: Settings) -> Outcome<'_, ()> {
         Box::pin(async move {
-            let usual = Bounds::default();
-            let count = |text: &str| text.parse().map_err(|_| "expected a whole number".into());
+            let default = Bounds::default();
+            let count = |text: &str| text.parse().ok().context("expected a whole number");
             self.0.lock().bounds = Bounds {
-                max_age: setting(&settings, "max_age", parse_duration)?.unwrap_or(usual.max_age),
-                max_entries: setting(&settings, "max_entries", count)?.unwrap_or(usual.max_entries),
+                max_age: setting(&settings, "max_age", parse_duration)?.unwrap_or(default.max_age),
+                max_entries: setting(&settings, "max_entries", count)?
+                    .unwrap_or(default.max_entries),
             };
             Ok(())
         })
     }
 
-    fn record_write(&self, write: RecordWrite) -> Outcome<'_, ()> {
+    fn record_write(&self, request: RecordWrite) -> Outcome<'_, ()> {
         Box::pin(async move {
-            let RecordWrite { adapter, record_type, external_id, writer, record } = write;
-            // The time is read under the lock, so that writes are remembered in order of age.
-            let mut memory = self.0.lock();
-            let written = Written { record_type, record, at: Instant::now() };
-            memory.remember([adapter, external_id, writer], written);
+            let RecordWrite { adapter, record_type, external_id, writer, record } = request;
+            // The time is read under the lock, so that writes are stored in order of age.
+            let mut writes = self.0.lock();
+            let write = Write { record_type, record, at: Instant::now() };
+            writes.insert([adapter, external_id, writer], write);
             Ok(())
         })
     }
@@ -64,26 +67,26 @@ impl LoopGuard for EchoGuard {
         IsEcho { adapter, external_id, writer, current }: IsEcho,
     ) -> Outcome<'_, Echo> {
         Box::pin(async move {
-            let (key, mut memory) = ([adapter, external_id, writer], self.0.lock());
-            let Some(written) = memory.recall(&key) else { return Ok(Echo::Is(false)) };
+            let (key, mut writes) = ([adapter, external_id, writer], self.0.lock());
+            let Some(write) = writes.get(&key) else { return Ok(Echo::Is(false)) };
             let Some(current) = current else {
-                return Ok(Echo::Read { record_type: written.record_type.clone() });
+                return Ok(Echo::Read { record_type: write.record_type.clone() });
             };
-            let is_echo = current.record_type == written.record_type
-                && same_json(&current.record, &written.record);
+            let is_echo = current.record_type == write.record_type
+                && same_json(&current.record, &write.record);
             if !is_echo {
-                memory.forget(&key);
+                writes.remove(&key);
             }
             Ok(Echo::Is(is_echo))
         })
     }
 }
 
-/// A setting that is above zero, whether it comes as text or as a number.
-fn setting<T: Default + PartialEq>(
+/// Reads a setting that must be above zero, and may be text or a number.
+fn setting<T: Default + PartialEq, E: Display>(
     settings: &Settings,
     name: &str,
-    parse: impl Fn(&str) -> Result<T, String>,
+    parse: impl Fn(&str) -> Result<T, E>,
 ) -> Result<Option<T>, CallError> {
     let parsed = match settings.get(name) {
         None | Some(Value::Null) => return Ok(None),
@@ -93,7 +96,7 @@ fn setting<T: Default + PartialEq>(
     let problem = match parsed {
         Ok(value) if value != T::default() => return Ok(Some(value)),
         Ok(_) => "must be more than zero".into(),
-        Err(problem) => problem,
+        Err(problem) => problem.to_string(),
     };
     Err(CallError::new(code::BAD_REQUEST, format!("guard.open: settings.{name}: {problem}")))
 }

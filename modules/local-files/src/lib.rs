@@ -1,4 +1,4 @@
-//! `@lf/local-files`: the `files` slot, kept as one file a document in a private folder.
+//! `@lf/local-files`: the `files` slot. Each document is one file in a private folder.
 
 mod object;
 
@@ -17,14 +17,14 @@ use tempfile::NamedTempFile;
 pub use self::object::LAYOUT;
 use self::object::Object;
 
-/// Documents in `folder`, which is made when the first is put.
+/// Stores documents in `folder`, which is created on the first `put`.
 pub fn files(folder: PathBuf) -> Arc<dyn Files> {
     Arc::new(LocalFiles { root: Some(folder) })
 }
 
-/// The same as a module of its own, in `$MODULE_STATE_DIR/files`.
+/// The file store as a standalone module, in `$MODULE_STATE_DIR/files`.
 pub fn module() -> Module {
-    let state = std::env::var_os("MODULE_STATE_DIR").and_then(|it| path::absolute(it).ok());
+    let state = std::env::var_os("MODULE_STATE_DIR").and_then(|state| path::absolute(state).ok());
     let files = LocalFiles { root: state.map(|state| state.join("files")) };
     Module::files("local-files", Arc::new(files))
         .about("Local files", "Keeps documents in a folder.")
@@ -98,7 +98,7 @@ impl Files for LocalFiles {
     }
 }
 
-/// The file gets its name only once it is whole.
+/// Writes a temporary file and renames it, so that no partial document is visible.
 fn write(root: &Path, object: &Object, bytes: &[u8]) -> io::Result<()> {
     let folder = object.folder(root);
     DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
@@ -106,6 +106,7 @@ fn write(root: &Path, object: &Object, bytes: &[u8]) -> io::Result<()> {
     file.write_all(bytes)?;
     file.as_file().sync_all()?;
     file.persist(object.file(root))?;
-    // Up to the root's parent: another put may have made these folders and not yet synced them.
+    // Sync up to the root's parent: another `put` may have created these folders and not yet synced
+    // them.
     folder.ancestors().take(4).try_for_each(|folder| File::open(folder)?.sync_all())
 }

@@ -1,7 +1,7 @@
 //! A document's identity: its URI, and the file that the URI stands for.
 //!
-//! `lf-file:v1/<owner>/<id>` is the file `v1/<owner>/<id>`. Both parts are held as numbers, so no
-//! text of a caller's ever reaches a path.
+//! `lf-file:v1/<owner>/<id>` is the file `v1/<owner>/<id>`. Both parts are decoded to bytes, so no
+//! text from a caller reaches a path.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -26,7 +26,7 @@ impl Object {
     /// `None` for a URI that this module cannot have made.
     pub fn parse(uri: &str) -> Result<Option<Self>, CallError> {
         let versioned =
-            uri.strip_prefix(SCHEME).and_then(|it| it.strip_prefix('v')?.split_once('/'));
+            uri.strip_prefix(SCHEME).and_then(|rest| rest.strip_prefix('v')?.split_once('/'));
         match versioned.and_then(|(layout, rest)| Some((layout.parse::<u32>().ok()?, rest))) {
             Some((LAYOUT, rest)) => Ok(Self::from_parts(rest)),
             Some((layout, _)) if layout > LAYOUT => Err(CallError::new(
@@ -50,7 +50,7 @@ impl Object {
         self.owner[..] == Sha256::digest(tenant)[..]
     }
 
-    /// The folder of its owner's documents.
+    /// The folder that holds all documents of this document's owner.
     pub fn folder(&self, root: &Path) -> PathBuf {
         root.join(format!("v{LAYOUT}")).join(hex::encode(self.owner))
     }

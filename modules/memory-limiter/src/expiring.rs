@@ -4,19 +4,19 @@ use std::borrow::Borrow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-/// Trees, because a hash table would stall one call to grow, and never give its memory back.
-pub(crate) struct Expiring<K, V> {
+/// Uses trees, because a hash table would stall one call while it grows, and never frees memory.
+pub(crate) struct ExpiringMap<K, V> {
     entries: BTreeMap<K, (Duration, V)>,
     by_expiry: BTreeSet<(Duration, K)>,
 }
 
-impl<K, V> Default for Expiring<K, V> {
+impl<K, V> Default for ExpiringMap<K, V> {
     fn default() -> Self {
         Self { entries: BTreeMap::new(), by_expiry: BTreeSet::new() }
     }
 }
 
-impl<K: Clone + Ord, V> Expiring<K, V> {
+impl<K: Clone + Ord, V> ExpiringMap<K, V> {
     /// Adds a key that is not in the map, unless it has expired already.
     pub fn put(&mut self, key: K, value: V, expiry: Duration, now: Duration) {
         if expiry > now {
@@ -43,9 +43,9 @@ impl<K: Clone + Ord, V> Expiring<K, V> {
         self.entries.get(key).map(|&(expiry, _)| expiry)
     }
 
-    /// Drops up to `most` expired entries.
-    pub fn sweep(&mut self, most: usize, now: Duration) {
-        for _ in 0..most {
+    /// Drops up to `max` expired entries.
+    pub fn sweep(&mut self, max: usize, now: Duration) {
+        for _ in 0..max {
             match self.by_expiry.first() {
                 Some((expiry, key)) if *expiry <= now => self.entries.remove(key),
                 _ => break,

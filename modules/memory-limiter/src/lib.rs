@@ -1,10 +1,10 @@
 //! `@lf/memory-limiter`: the `limiter` slot, kept in one process's memory.
 //!
-//! The ledger makes every decision, on a monotonic clock that it is handed. This file is its boundary:
-//! it reads the clocks, and translates between the ledger's times and the wire's instants.
+//! `LimiterState` makes every decision, from monotonic times that it is given. This file reads the
+//! clocks, and converts between those times and the protocol's timestamps.
 
 mod expiring;
-mod ledger;
+mod state;
 #[cfg(test)]
 mod tests;
 mod usage;
@@ -20,42 +20,42 @@ use lf_kit::protocol::slots::{Acquire, Grant, Limiter, Outcome, Release, Setting
 use parking_lot::Mutex;
 use uuid::Uuid;
 
-use self::ledger::Ledger;
+use self::state::LimiterState;
 
 /// A limiter with nothing counted yet.
 pub fn limiter() -> Arc<dyn Limiter> {
     Arc::new(MemoryLimiter::new(Timestamp::now))
 }
 
-/// The limiter as a module of its own.
+/// The limiter as a standalone module.
 pub fn module() -> Module {
     Module::limiter("memory-limiter", limiter())
         .about("Memory limiter", "Holds calls within their limits. A restart forgets the counts.")
 }
 
 struct MemoryLimiter {
-    ledger: Mutex<Ledger>,
+    state: Mutex<LimiterState>,
     started: Instant,
     wall_clock: fn() -> Timestamp,
-    /// Leads every permit, so that one from before a restart releases nothing after it.
+    /// Starts every permit's id, so that a permit from before a restart releases nothing.
     prefix: String,
 }
 
 impl MemoryLimiter {
     fn new(wall_clock: fn() -> Timestamp) -> Self {
         let prefix = format!("{}-", Uuid::new_v4().simple());
-        Self { ledger: Mutex::default(), started: Instant::now(), wall_clock, prefix }
+        Self { state: Mutex::default(), started: Instant::now(), wall_clock, prefix }
     }
 
-    /// The time is read under the lock, so the ledger never sees it run backwards.
-    fn apply<T>(&self, event: impl FnOnce(&mut Ledger, Duration) -> T) -> T {
-        let mut ledger = self.ledger.lock();
-        event(&mut ledger, self.started.elapsed())
+    /// The time is read under the lock, so the state never sees time run backwards.
+    fn apply<T>(&self, event: impl FnOnce(&mut LimiterState, Duration) -> T) -> T {
+        let mut state = self.state.lock();
+        event(&mut state, self.started.elapsed())
     }
 
     fn decide(&self, request: &Acquire) -> Result<Grant, CallError> {
         request.check()?;
-        Ok(match self.apply(|ledger, now| ledger.acquire(request, now).map_err(|at| at - now)) {
+        Ok(match self.apply(|state, now| state.acquire(request, now).map_err(|at| at - now)) {
             Ok(permit) => Grant::Granted { permit: format!("{}{permit}", self.prefix) },
             Err(wait) => {
                 let retry_at = (self.wall_clock)().checked_add(wait).unwrap_or(Timestamp::MAX);
@@ -77,7 +77,7 @@ impl Limiter for MemoryLimiter {
     fn release(&self, Release { permit }: Release) -> Outcome<'_, ()> {
         Box::pin(async move {
             if let Some(Ok(permit)) = permit.strip_prefix(&self.prefix).map(str::parse) {
-                self.apply(|ledger, now| ledger.release(permit, now));
+                self.apply(|state, now| state.release(permit, now));
             }
             Ok(())
         })
@@ -86,7 +86,7 @@ impl Limiter for MemoryLimiter {
     fn throttle(&self, Throttle { key, until }: Throttle) -> Outcome<'_, ()> {
         Box::pin(async move {
             if let Ok(wait) = Duration::try_from(until.duration_since((self.wall_clock)())) {
-                self.apply(|ledger, now| ledger.throttle(&key, now.saturating_add(wait), now));
+                self.apply(|state, now| state.throttle(&key, now.saturating_add(wait), now));
             }
             Ok(())
         })

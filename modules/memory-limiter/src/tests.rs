@@ -1,4 +1,4 @@
-//! The ledger on a clock of the test's own. The contract's cases are in the host's tests.
+//! Tests `LimiterState` on a simulated clock. The slot's contract is tested by the host.
 
 use std::sync::atomic::{AtomicI64, Ordering};
 
@@ -20,7 +20,8 @@ fn ask(limit: Bucket) -> Acquire {
     Acquire { key: "caller".into(), cost: 1, limits: vec![limit], hold_ms: 10 }
 }
 
-/// The contract read literally: it forgets nothing, and finds a time by trying each in turn.
+/// A naive limiter to compare with: it keeps every grant, and finds a retry time by trying each
+/// millisecond.
 #[derive(Default)]
 struct Model {
     grants: Vec<Granted>,
@@ -50,7 +51,7 @@ impl Model {
             held += u64::from(!released && at + request.hold_ms > now);
         }
         limit.calls.is_none_or(|calls| used + cost.min(calls) <= calls)
-            && limit.concurrent.is_none_or(|most| held < most)
+            && limit.concurrent.is_none_or(|max| held < max)
     }
 
     fn acquire(&mut self, request: Acquire, now: u64) -> Result<u64, Duration> {
@@ -65,22 +66,23 @@ impl Model {
 #[derive(Clone, Debug)]
 enum Event {
     Acquire(Acquire),
-    /// Counted back from the next permit, which nobody holds yet.
+    /// Which permit, counted back from the next one to be granted.
     Release(usize),
     Throttle(String, u64),
 }
 
-/// A bucket's `calls` and `concurrent` change freely. Its window may come with a shorter one.
+/// A bucket's `calls` and `concurrent` vary between requests, and it may have a second, shorter
+/// window.
 fn limits() -> impl Strategy<Value = Vec<Bucket>> {
     let maybe = prop::option::of;
     let bucket = (0..4u64, maybe(1..7u64), maybe(1..4u64), maybe(1..4u64));
-    let named = bucket.prop_map(|(index, calls, concurrent, burst)| {
+    let requested = bucket.prop_map(|(index, calls, concurrent, burst)| {
         let key = index.to_string();
         let long = Bucket { key, calls, per_ms: calls.map(|_| 8 + 10 * index), concurrent };
         let short = calls.and(burst).map(|burst| window(&long.key, burst, 4));
         short.into_iter().chain([long]).collect::<Vec<_>>()
     });
-    prop::collection::vec(named, 0..4).prop_map(|named| named.concat()).prop_shuffle()
+    prop::collection::vec(requested, 0..4).prop_map(|requested| requested.concat()).prop_shuffle()
 }
 
 fn event() -> impl Strategy<Value = Event> {
@@ -103,20 +105,20 @@ proptest! {
 
     #[test]
     fn grants_and_retry_times_are_the_models(events in prop::collection::vec((0..5u64, event()), 0..120)) {
-        let (mut ledger, mut model, mut now) = (Ledger::default(), Model::default(), 0);
+        let (mut state, mut model, mut now) = (LimiterState::default(), Model::default(), 0);
         for (pause, event) in events {
             now += pause;
             match event {
                 Event::Acquire(request) => {
-                    prop_assert_eq!(ledger.acquire(&request, ms(now)), model.acquire(request, now));
+                    prop_assert_eq!(state.acquire(&request, ms(now)), model.acquire(request, now));
                 }
                 Event::Release(back) => {
                     let index = model.grants.len().saturating_sub(back);
-                    ledger.release(index as u64 + 1, ms(now));
+                    state.release(index as u64 + 1, ms(now));
                     model.grants.get_mut(index).into_iter().for_each(|grant| grant.released = true);
                 }
                 Event::Throttle(key, wait) => {
-                    ledger.throttle(&key, ms(now + wait), ms(now));
+                    state.throttle(&key, ms(now + wait), ms(now));
                     model.throttles.push((key, now + wait));
                 }
             }
@@ -126,8 +128,8 @@ proptest! {
 
 #[test]
 fn a_changed_window_counts_the_calls_already_made() {
-    let mut ledger = Ledger::default();
-    let mut acquire = |calls, per, now| ledger.acquire(&ask(window("b", calls, per)), ms(now));
+    let mut state = LimiterState::default();
+    let mut acquire = |calls, per, now| state.acquire(&ask(window("b", calls, per)), ms(now));
     assert_eq!(acquire(1, 10, 0), Ok(1));
     assert_eq!(acquire(1, 100, 5), Err(ms(100)));
     assert_eq!(acquire(1, 10, 50), Ok(2));
@@ -136,27 +138,27 @@ fn a_changed_window_counts_the_calls_already_made() {
 
 #[test]
 fn a_window_that_nobody_asks_about_stops_holding_memory() {
-    let mut ledger = Ledger::default();
-    ledger.acquire(&ask(window("b", 1, 1000)), ms(0)).unwrap();
+    let mut state = LimiterState::default();
+    state.acquire(&ask(window("b", 1, 1000)), ms(0)).unwrap();
     for now in [500, 1000] {
-        ledger.acquire(&ask(window("b", 1, 10)), ms(now)).unwrap();
+        state.acquire(&ask(window("b", 1, 10)), ms(now)).unwrap();
     }
-    ledger.release(0, ms(1010));
-    assert_eq!(ledger.sizes(), [0, 0, 0]);
+    state.release(0, ms(1010));
+    assert_eq!(state.sizes(), [0, 0, 0]);
 }
 
 #[test]
 fn stale_entries_go_a_few_at_a_time_and_faster_than_they_come() {
-    let mut ledger = Ledger::default();
-    let visit = |ledger: &mut Ledger, index: u64, now| {
-        ledger.acquire(&ask(window(&index.to_string(), 1, 10)), ms(now)).unwrap();
-        ledger.throttle(&index.to_string(), ms(now + 10), ms(now));
+    let mut state = LimiterState::default();
+    let visit = |state: &mut LimiterState, index: u64, now| {
+        state.acquire(&ask(window(&index.to_string(), 1, 10)), ms(now)).unwrap();
+        state.throttle(&index.to_string(), ms(now + 10), ms(now));
     };
-    (0..1000).for_each(|index| visit(&mut ledger, index, 0));
-    visit(&mut ledger, 1000, 10);
-    assert!(ledger.sizes().iter().all(|size| (900..1000).contains(size)));
-    (1001..1100).for_each(|index| visit(&mut ledger, index, index));
-    assert_eq!(ledger.sizes(), [10, 10, 10]);
+    (0..1000).for_each(|index| visit(&mut state, index, 0));
+    visit(&mut state, 1000, 10);
+    assert!(state.sizes().iter().all(|size| (900..1000).contains(size)));
+    (1001..1100).for_each(|index| visit(&mut state, index, index));
+    assert_eq!(state.sizes(), [10, 10, 10]);
 }
 
 #[tokio::test]

@@ -5,10 +5,10 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::vendor::{Ending, Question, Reply, Vendor};
+use crate::vendor::{Prompt, Reply, StopReason, Vendor};
 
-/// The API has no default of its own.
-const MAX_TOKENS: u16 = 4096;
+/// The API requires `max_tokens`, and has no default for it.
+const DEFAULT_MAX_TOKENS: u16 = 4096;
 
 pub(crate) const VENDOR: Vendor = Vendor {
     name: "anthropic",
@@ -25,10 +25,10 @@ pub(crate) const VENDOR: Vendor = Vendor {
     reply,
 };
 
-fn request(Question { call, model, system, tool }: &Question) -> Value {
+fn request(Prompt { call, model, system, tool }: &Prompt) -> Value {
     let mut body = json!({
         "model": model,
-        "max_tokens": call.max_tokens.unwrap_or(MAX_TOKENS.into()),
+        "max_tokens": call.max_tokens.unwrap_or(DEFAULT_MAX_TOKENS.into()),
         "messages": [{"role": "user", "content": call.user_message}],
     });
     if !system.is_empty() {
@@ -55,14 +55,14 @@ struct Message {
     usage: Option<Tokens>,
 }
 
-/// A block of any type: one of thinking has neither key.
+/// A content block of any type. A thinking block has neither field.
 #[derive(Deserialize)]
 struct Block {
     text: Option<String>,
     input: Option<Box<RawValue>>,
 }
 
-/// Cached input is no part of `input_tokens`.
+/// `input_tokens` does not include cached input.
 #[derive(Deserialize)]
 struct Tokens {
     input_tokens: u64,
@@ -77,9 +77,9 @@ fn reply(body: &[u8]) -> serde_json::Result<Reply> {
         text: content.iter().filter_map(|block| block.text.as_deref()).collect(),
         data: content.into_iter().find_map(|block| block.input),
         ending: match stop_reason.as_deref() {
-            Some("max_tokens" | "model_context_window_exceeded") => Ending::Truncated,
-            Some("refusal") => Ending::Declined,
-            _ => Ending::Whole,
+            Some("max_tokens" | "model_context_window_exceeded") => StopReason::Truncated,
+            Some("refusal") => StopReason::Declined,
+            _ => StopReason::Complete,
         },
         usage: usage.map(|tokens| {
             let cached = [tokens.cache_creation_input_tokens, tokens.cache_read_input_tokens];

@@ -1,4 +1,4 @@
-//! `models.call`
+//! The method `models.call`.
 
 use std::env;
 
@@ -11,9 +11,9 @@ use serde_json::value::RawValue;
 
 use crate::client::Client;
 use crate::prices::Price;
-use crate::refusal;
+use crate::provider_error;
 use crate::settings::Settings;
-use crate::vendor::{Ending, Question, Reply, Tool};
+use crate::vendor::{Prompt, Reply, StopReason, Tool};
 
 /// The protocol's `ModelAnswer`, with `data` as the model wrote it.
 #[derive(Serialize)]
@@ -37,8 +37,8 @@ pub(crate) async fn answer(client: &Client, ctx: &Ctx, call: &CallModel) -> Resu
         schema,
         is_forced: true,
     });
-    let question = Question { call, model, system: call.system.clone(), tool };
-    let Reply { text, data, ending, usage } = ask(client, &settings, question).await?;
+    let prompt = Prompt { call, model, system: call.system.clone(), tool };
+    let Reply { text, data, ending, usage } = ask(client, &settings, prompt).await?;
 
     let label = format!("{}/{model}", settings.vendor.name);
     let usage = usage.or((price == Price::FREE).then(Usage::default)).ok_or_else(|| {
@@ -46,50 +46,47 @@ pub(crate) async fn answer(client: &Client, ctx: &Ctx, call: &CallModel) -> Resu
             "gave no token counts, so its cost is unknown; have the server report `usage`";
         Error::failed(format!("{label} {problem}")).retryable(false)
     })?;
-    let microdollars = price.of(usage.input_tokens, usage.output_tokens);
+    let microdollars = price.cost(usage.input_tokens, usage.output_tokens);
     let (problem, retryable) = match ending {
-        Ending::Truncated => ("was cut off; raise `maxTokens`, or ask for less", false),
-        Ending::Declined => ("declined to answer", false),
-        Ending::Missing => ("gave no answer", true),
-        Ending::Whole if call.schema.is_some() && data.is_none() => {
+        StopReason::Truncated => ("was cut off; raise `maxTokens`, or ask for less", false),
+        StopReason::Declined => ("declined to answer", false),
+        StopReason::Missing => ("gave no answer", true),
+        StopReason::Complete if call.schema.is_some() && data.is_none() => {
             ("gave no data for the schema; check that the model can call tools", true)
         }
-        Ending::Whole => {
+        StopReason::Complete => {
             let cost = [CostLine { microdollars: microdollars.into(), label }];
             return Ok(Answer { text, data, cost, usage });
         }
     };
-    // A failure has no result to hold what was paid.
+    // An error has no result to carry the cost, so the cost is reported separately.
     ctx.charge(microdollars, &label);
     Err(Error::failed(format!("{label} {problem}")).retryable(retryable))
 }
 
-async fn ask(
-    client: &Client,
-    settings: &Settings<'_>,
-    mut question: Question<'_>,
-) -> Result<Reply> {
+async fn ask(client: &Client, settings: &Settings<'_>, mut prompt: Prompt<'_>) -> Result<Reply> {
     let Settings { vendor, key, .. } = *settings;
     let overriding = env::var("MODULE_BASE_URL_OVERRIDE").ok().filter(|url| !url.is_empty());
     let url = settings.endpoint(overriding.as_deref())?;
     let response = loop {
         let head = Request::post(&url).header(CONTENT_TYPE, "application/json");
-        let body = (vendor.request)(&question).to_string();
+        let body = (vendor.request)(&prompt).to_string();
         let response = client.send((vendor.headers)(head, key).body(body.into())?).await?;
         if response.status().is_success() {
             break response;
         }
-        let error = refusal::read(&response, settings);
-        // Some models cannot be made to use a tool, only told to. The refused request cost nothing.
+        let error = provider_error::read(&response, settings);
+        // Some models refuse a forced tool, so ask for the tool in the prompt instead. The refused
+        // request cost nothing.
         let refuses_force =
             response.status() == StatusCode::BAD_REQUEST && error.message.contains("tool_choice");
-        let tool = question.tool.as_mut().filter(|tool| tool.is_forced && refuses_force);
+        let tool = prompt.tool.as_mut().filter(|tool| tool.is_forced && refuses_force);
         let tool = tool.ok_or(error)?;
         tool.is_forced = false;
-        question.system += &format!("\n\nAnswer by calling the tool `{}` once.", tool.name);
+        prompt.system += &format!("\n\nAnswer by calling the tool `{}` once.", tool.name);
     };
     (vendor.reply)(response.body()).map_err(|why| {
-        let (name, why) = (vendor.name, refusal::quote(&why.to_string(), key));
+        let (name, why) = (vendor.name, provider_error::quote(&why.to_string(), key));
         let advice = "check the settings `provider` and `base_url`";
         Error::failed(format!("cannot read the answer as {name}'s: {why}; {advice}"))
             .retryable(false)

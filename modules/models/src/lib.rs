@@ -1,11 +1,12 @@
-//! `@lf/models`: fills the `models` slot from an OpenAI-compatible server or Anthropic's Messages API.
+//! `@lf/models`: fills the `models` slot from an OpenAI-compatible server or Anthropic's Messages
+//! API.
 
 mod anthropic;
 mod call;
 mod client;
 mod openai;
 mod prices;
-mod refusal;
+mod provider_error;
 mod settings;
 mod vendor;
 
@@ -19,7 +20,7 @@ use tokio::sync::OnceCell;
 use crate::client::Client;
 use crate::settings::Settings;
 
-/// The module, ready to run.
+/// Builds the module.
 pub fn module() -> Module {
     let client = Arc::new(OnceCell::new());
     Module::core("@lf/models", Slot::Models)

@@ -5,7 +5,7 @@ use lf_kit::protocol::slots::Usage;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::vendor::{Ending, Question, Reply, Vendor};
+use crate::vendor::{Prompt, Reply, StopReason, Vendor};
 
 pub(crate) const VENDOR: Vendor = Vendor {
     name: "openai",
@@ -19,13 +19,13 @@ pub(crate) const VENDOR: Vendor = Vendor {
     reply,
 };
 
-fn request(Question { call, model, system, tool }: &Question) -> Value {
+fn request(Prompt { call, model, system, tool }: &Prompt) -> Value {
     let system = (!system.is_empty()).then(|| json!({"role": "system", "content": system}));
     let user = json!({"role": "user", "content": call.user_message});
     let mut body =
         json!({"model": model, "messages": Vec::from_iter(system.into_iter().chain([user]))});
-    if let Some(most) = call.max_tokens {
-        body["max_completion_tokens"] = json!(most);
+    if let Some(max_tokens) = call.max_tokens {
+        body["max_completion_tokens"] = json!(max_tokens);
     }
     if let Some(effort) = &call.effort {
         body["reasoning_effort"] = json!(effort);
@@ -71,7 +71,7 @@ struct Function {
     arguments: String,
 }
 
-/// Reasoning is part of `completion_tokens`, and cached input of `prompt_tokens`.
+/// `completion_tokens` includes reasoning, and `prompt_tokens` includes cached input.
 #[derive(Deserialize)]
 struct Tokens {
     prompt_tokens: u64,
@@ -83,11 +83,11 @@ fn reply(body: &[u8]) -> serde_json::Result<Reply> {
     let is_missing = choices.is_empty();
     let Choice { message, finish_reason } = choices.into_iter().next().unwrap_or_default();
     let ending = match finish_reason.as_deref() {
-        _ if is_missing => Ending::Missing,
-        _ if message.refusal.is_some_and(|words| !words.is_empty()) => Ending::Declined,
-        Some("content_filter") => Ending::Declined,
-        Some("length") => Ending::Truncated,
-        _ => Ending::Whole,
+        _ if is_missing => StopReason::Missing,
+        _ if message.refusal.is_some_and(|words| !words.is_empty()) => StopReason::Declined,
+        Some("content_filter") => StopReason::Declined,
+        Some("length") => StopReason::Truncated,
+        _ => StopReason::Complete,
     };
     let call = message.tool_calls.into_iter().flatten().next();
     Ok(Reply {

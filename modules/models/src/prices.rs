@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use anyhow::{Context, Result, ensure};
+
 const MILLION: u64 = 1_000_000;
 const DECIMALS: usize = 6;
 
-/// Microdollars per million tokens, so that no sum is rounded on its way.
+/// In microdollars per million tokens, so that only the total is rounded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Price {
     input: u64,
@@ -15,8 +17,8 @@ pub(crate) struct Price {
 impl Price {
     pub const FREE: Self = Self { input: 0, output: 0 };
 
-    /// In microdollars, rounded up.
-    pub fn of(self, input_tokens: u64, output_tokens: u64) -> u64 {
+    /// The cost of these tokens in microdollars, rounded up.
+    pub fn cost(self, input_tokens: u64, output_tokens: u64) -> u64 {
         let part = |tokens, price| u128::from(tokens) * u128::from(price);
         let sum = part(input_tokens, self.input).saturating_add(part(output_tokens, self.output));
         u64::try_from(sum.div_ceil(MILLION.into())).unwrap_or(u64::MAX)
@@ -29,43 +31,43 @@ impl Price {
 
     fn parse(text: &str) -> Option<Self> {
         match text.split_once('/') {
-            Some((input, output)) => Some(Self { input: micro(input)?, output: micro(output)? }),
-            None => (micro(text)? == 0).then_some(Self::FREE),
+            Some((input, output)) => Some(Self {
+                input: parse_microdollars(input)?,
+                output: parse_microdollars(output)?,
+            }),
+            None => (parse_microdollars(text)? == 0).then_some(Self::FREE),
         }
     }
 }
 
-/// Reads entries such as `small=0.25/2`. One without a name is for `default_model`.
-pub(crate) fn parse(
-    text: &str,
-    default_model: Option<&str>,
-) -> Result<BTreeMap<String, Price>, String> {
+/// Parses entries such as `small=0.25/2`. An entry without a name is for `default_model`.
+pub(crate) fn parse(text: &str, default_model: Option<&str>) -> Result<BTreeMap<String, Price>> {
     let mut prices = BTreeMap::new();
     for entry in text.split([',', '\n']).map(str::trim).filter(|entry| !entry.is_empty()) {
         let (model, price) = match entry.rsplit_once('=') {
-            Some((model, price)) => (Some(model.trim()).filter(|it| !it.is_empty()), price),
+            Some((model, price)) => (Some(model.trim()).filter(|name| !name.is_empty()), price),
             None => (default_model, entry),
         };
-        let price = Price::parse(price).ok_or_else(|| {
+        let price = Price::parse(price).with_context(|| {
             format!(
                 "cannot read {entry:?}; write `MODEL=INPUT/OUTPUT`, in dollars per million tokens \
                  with at most {DECIMALS} decimals, and put commas between models"
             )
         })?;
-        let model = model.ok_or_else(|| {
+        let model = model.with_context(|| {
             format!("{entry:?} names no model; write `MODEL=INPUT/OUTPUT`, or set `model`")
         })?;
-        if prices.insert(model.to_owned(), price).is_some() {
-            return Err(format!("{model:?} has two prices; remove one"));
-        }
+        let is_new = prices.insert(model.to_owned(), price).is_none();
+        ensure!(is_new, "{model:?} has two prices; remove one");
     }
     Ok(prices)
 }
 
-fn micro(dollars: &str) -> Option<u64> {
+fn parse_microdollars(dollars: &str) -> Option<u64> {
     let dollars = dollars.trim().trim_start_matches('$');
     let (whole, fraction) = dollars.split_once('.').unwrap_or((dollars, ""));
     let digits = format!("{whole}{fraction:0<DECIMALS$}");
-    let is_decimal = !matches!(dollars, "" | ".") && digits.bytes().all(|it| it.is_ascii_digit());
+    let is_decimal =
+        !matches!(dollars, "" | ".") && digits.bytes().all(|byte| byte.is_ascii_digit());
     digits.parse().ok().filter(|_| is_decimal && fraction.len() <= DECIMALS)
 }

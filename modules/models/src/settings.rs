@@ -1,4 +1,4 @@
-//! The install's settings. Each request brings them, so a change needs no restart.
+//! The install's settings. Each request carries them, so a change needs no restart.
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -30,7 +30,7 @@ pub(crate) fn declared() -> Vec<Field> {
     labels.map(field).into()
 }
 
-/// It has no `Debug`, so that no log holds the key by accident.
+/// Does not implement `Debug`, so that the key cannot be logged by accident.
 pub(crate) struct Settings<'a> {
     pub vendor: &'static Vendor,
     pub key: Option<&'a str>,
@@ -44,22 +44,22 @@ impl<'a> Settings<'a> {
         let text = |name| match given.get(name) {
             None | Some(Value::Null) => Ok(None),
             Some(Value::String(text)) => Ok(Some(text.trim()).filter(|text| !text.is_empty())),
-            Some(_) => Err(wrong(name, "expected a string")),
+            Some(_) => Err(bad_setting(name, "expected a string")),
         };
         let provider = text("provider")?.unwrap_or_default();
         let vendor = [&openai::VENDOR, &anthropic::VENDOR]
             .into_iter()
             .find(|vendor| vendor.name.eq_ignore_ascii_case(provider))
             .ok_or_else(|| {
-                wrong("provider", "write `openai`, for any compatible server, or `anthropic`")
+                bad_setting("provider", "write `openai`, for any compatible server, or `anthropic`")
             })?;
         let key = text("api_key")?;
         if key.is_some_and(|key| HeaderValue::from_str(key).is_err()) {
-            return Err(wrong("api_key", "it holds a line break or the like; copy it again"));
+            return Err(bad_setting("api_key", "it holds a line break or the like; copy it again"));
         }
         let model = text("model")?;
         let prices = prices::parse(text("prices")?.unwrap_or_default(), model)
-            .map_err(|problem| wrong("prices", problem))?;
+            .map_err(|problem| bad_setting("prices", problem))?;
         Ok(Self { vendor, key, model, prices, base_url: text("base_url")? })
     }
 
@@ -69,32 +69,37 @@ impl<'a> Settings<'a> {
                 "{model:?} has no price, so it was not asked; add `{model}=INPUT/OUTPUT`, in \
                  dollars per million tokens, or `{model}=0` if it is free"
             );
-            wrong("prices", advice)
+            bad_setting("prices", advice)
         })
     }
 
-    /// Where requests go. `overriding` stands in for `base_url`.
+    /// The URL to post to. `overriding` replaces `base_url`.
     pub fn endpoint(&self, overriding: Option<&str>) -> Result<Uri> {
         let (name, base) = match overriding {
             Some(base) => ("base_url_override", base),
             None => ("base_url", self.base_url.unwrap_or(self.vendor.base_url)),
         };
-        let base: Address = base.parse().map_err(|problem| wrong(name, problem))?;
+        let base: Address = base.parse().map_err(|problem| bad_setting(name, problem))?;
         let (scheme, authority) = match &base.origin {
             Origin::Https(authority) => ("https", authority),
             Origin::Http(authority) => ("http", authority),
-            Origin::Unix(_) => return Err(wrong(name, "start it with `https://` or `http://`")),
+            Origin::Unix(_) => {
+                return Err(bad_setting(name, "start it with `https://` or `http://`"));
+            }
         };
         if self.key.is_some() && !base.is_confidential() {
-            return Err(wrong(name, "`api_key` goes only over HTTPS or loopback; use `https://`"));
+            return Err(bad_setting(
+                name,
+                "`api_key` goes only over HTTPS or loopback; use `https://`",
+            ));
         }
         let path = (self.vendor.path)(base.path.path().trim_end_matches('/'));
         let query = base.path.query().map(|query| format!("?{query}")).unwrap_or_default();
-        format!("{scheme}://{authority}{path}{query}").parse().map_err(|why| wrong(name, why))
+        format!("{scheme}://{authority}{path}{query}").parse().map_err(|why| bad_setting(name, why))
     }
 }
 
-fn wrong(setting: &str, problem: impl Display) -> Error {
+fn bad_setting(setting: &str, problem: impl Display) -> Error {
     Error::failed(format!("the setting `{setting}` of @lf/models: {problem}")).retryable(false)
 }
 
@@ -104,10 +109,10 @@ mod tests {
 
     use super::*;
 
-    fn endpoint(provider: &str, base_url: &str, api_key: &str) -> Result<String, String> {
+    fn endpoint(provider: &str, base_url: &str, api_key: &str) -> Result<String> {
         let given = json!({"provider": provider, "base_url": base_url, "api_key": api_key});
         let settings = Settings::read(given.as_object().unwrap()).unwrap();
-        settings.endpoint(None).map(|url| url.to_string()).map_err(|error| error.to_string())
+        settings.endpoint(None).map(|url| url.to_string())
     }
 
     #[test]
@@ -127,7 +132,12 @@ mod tests {
     #[test]
     fn a_key_goes_only_over_https_or_loopback() {
         for base in ["http://a.test", "http://localhost.a.test", "http://192.0.2.1"] {
-            assert!(endpoint("openai", base, "key").unwrap_err().contains("HTTPS or loopback"));
+            assert!(
+                endpoint("openai", base, "key")
+                    .unwrap_err()
+                    .to_string()
+                    .contains("HTTPS or loopback")
+            );
             assert!(endpoint("openai", base, "").is_ok());
         }
         assert!(endpoint("openai", "http://[::1]:81", "key").is_ok());

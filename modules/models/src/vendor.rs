@@ -1,4 +1,4 @@
-//! What differs between providers' APIs, and the terms that they have in common.
+//! What differs between providers' APIs, and the types that they share.
 
 use http::request::Builder;
 use lf_kit::protocol::slots::{CallModel, Usage};
@@ -8,22 +8,22 @@ use serde_json::value::RawValue;
 pub(crate) struct Vendor {
     pub name: &'static str,
     pub base_url: &'static str,
-    /// The endpoint's path, from the base URL's, which has no final slash.
+    /// Builds the endpoint's path from the base URL's path, which has no final slash.
     pub path: fn(&str) -> String,
     /// Adds the key, and any other header that the API asks for.
     pub headers: fn(Builder, Option<&str>) -> Builder,
-    pub request: fn(&Question) -> Value,
+    pub request: fn(&Prompt) -> Value,
     pub reply: fn(&[u8]) -> serde_json::Result<Reply>,
 }
 
-pub(crate) struct Question<'a> {
+pub(crate) struct Prompt<'a> {
     pub call: &'a CallModel,
     pub model: &'a str,
     pub system: String,
     pub tool: Option<Tool<'a>>,
 }
 
-/// Data is asked for as the input of a tool, which takes any schema that describes an object.
+/// Structured data is requested as a tool's input, which accepts any schema for an object.
 pub(crate) struct Tool<'a> {
     pub name: &'a str,
     pub description: &'a str,
@@ -33,14 +33,14 @@ pub(crate) struct Tool<'a> {
 
 pub(crate) struct Reply {
     pub text: String,
-    /// The input of its first tool call, if that is JSON.
+    /// The input of the first tool call, if that input is JSON.
     pub data: Option<Box<RawValue>>,
-    pub ending: Ending,
+    pub ending: StopReason,
     pub usage: Option<Usage>,
 }
 
-pub(crate) enum Ending {
-    Whole,
+pub(crate) enum StopReason {
+    Complete,
     Truncated,
     Declined,
     Missing,

@@ -1,7 +1,7 @@
 //! `@lf/postgres-store` and `@lf/postgres-limiter`: the two slots that several hosts must share.
 //!
-//! Each operation is one statement, whose logic is a function in the `.sql` file beside its Rust.
-//! All times are the database's own, in microseconds, and cross to a host only as spans.
+//! Each operation is one statement, which calls a function in the `.sql` file beside the Rust code.
+//! Times come from the database's clock, in microseconds, and reach a host only as durations.
 
 mod database;
 mod failure;
@@ -19,7 +19,7 @@ use lf_kit::protocol::{Field, Manifest};
 
 /// The version that the store's tables are migrated to when it is opened.
 pub const STORE_SCHEMA_VERSION: usize = store::TABLES.steps.len();
-/// The same for the limiter's.
+/// The version that the limiter's tables are migrated to when it is opened.
 pub const LIMITER_SCHEMA_VERSION: usize = limiter::TABLES.steps.len();
 
 /// A store that does nothing until it is opened.
@@ -32,14 +32,14 @@ pub fn limiter() -> Arc<dyn Limiter> {
     Arc::<limiter::PostgresLimiter>::default()
 }
 
-/// The store as a module of its own.
+/// The store as a standalone module.
 pub fn store_module() -> Module {
     Module::store("postgres-store", store())
         .about("PostgreSQL store", "Keeps state in a database that several hosts share.")
         .declare(settings)
 }
 
-/// The limiter as a module of its own.
+/// The limiter as a standalone module.
 pub fn limiter_module() -> Module {
     Module::limiter("postgres-limiter", limiter())
         .about("PostgreSQL limiter", "Holds the calls of several hosts within one set of limits.")
@@ -54,10 +54,4 @@ fn settings(manifest: &mut Manifest) {
         ..Field::default()
     };
     manifest.settings = vec![field("url", true), field("schema", false)];
-}
-
-/// A span as the database takes it. One longer than a century counts as a century.
-fn micros(ms: u64) -> i64 {
-    const CENTURY_MS: u64 = 100 * 365 * 86_400_000;
-    ms.min(CENTURY_MS).cast_signed() * 1000
 }

@@ -1,17 +1,17 @@
 //! Makes a schema's tables, or brings them up to date.
 
-use crate::database::{Database, UNHURRIED};
+use crate::database::{DISABLE_TIMEOUTS, Database};
 use crate::failure::Failure;
 
-/// The store's or the limiter's. The two may share a schema.
+/// The tables of the store or of the limiter. The two may share a schema.
 pub(crate) struct Tables {
     pub part: &'static str,
-    /// A part's version is how many of these it has had. Add to the end, and never edit one.
+    /// The migrations. A part's version is how many of them have run. Append, and never edit one.
     pub steps: &'static [&'static str],
 }
 
 impl Tables {
-    /// All at once or not at all. Hosts that start together take turns, and all but the first find it done.
+    /// Migrates in one transaction. A lock makes hosts that start together take turns.
     pub async fn migrate(&self, database: &Database) -> Result<(), Failure> {
         let Self { part, steps } = *self;
         let (mut client, _) = database.connect(|_| {}).await?;
@@ -22,7 +22,7 @@ impl Tables {
                 &[schema],
             )
             .await?;
-        // Looked for first, since `IF NOT EXISTS` needs the right to create even when it need not.
+        // Check first, because `IF NOT EXISTS` needs the right to create even if the object exists.
         let has =
             async |sql| Ok::<_, Failure>(transaction.query_opt(sql, &[schema]).await?.is_some());
         if !has("SELECT FROM pg_namespace WHERE nspname::text = $1").await? {
@@ -43,7 +43,7 @@ impl Tables {
         let missing =
             steps.get(found..).ok_or(Failure::Newer { part, found, known: steps.len() })?;
         if !missing.is_empty() {
-            transaction.batch_execute(&[&[UNHURRIED], missing].concat().join(";\n")).await?;
+            transaction.batch_execute(&[&[DISABLE_TIMEOUTS], missing].concat().join(";\n")).await?;
             let record = "INSERT INTO lf_versions VALUES ($1, $2) ON CONFLICT (part) DO UPDATE SET version = $2";
             transaction.execute(record, &[&part, &(steps.len() as i32)]).await?;
         }

@@ -1,21 +1,23 @@
-//! Which database and schema the settings name, and how to reach them. No message quotes the URL.
+//! The database and schema that the settings name. No error message quotes the URL.
 
 use std::fmt;
 use std::time::Duration;
 
+use anyhow::{Context, Result, anyhow, bail};
 use lf_kit::protocol::slots::Settings;
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 use tokio_postgres::Config;
 use tokio_postgres::config::{Host, SslMode};
 
+use crate::failure::with_cause;
 use crate::tls::{Checks, Tls};
 
 const DEFAULT_SCHEMA: &str = "lf";
 const DEFAULT_PORT: u16 = 5432;
-const LONGEST_NAME: usize = 63;
-/// With the probes below, how soon a peer that has silently gone is noticed.
-const QUIET: Duration = Duration::from_secs(10);
+const MAX_NAME_BYTES: usize = 63;
+/// How long a connection is idle before TCP keepalive probes check that the server is still there.
+const KEEPALIVE_IDLE: Duration = Duration::from_secs(10);
 
 #[derive(PartialEq)]
 pub(crate) struct Target {
@@ -25,36 +27,38 @@ pub(crate) struct Target {
 }
 
 impl Target {
-    pub fn of(settings: &Settings) -> Result<Self, String> {
+    pub fn from_settings(settings: &Settings) -> Result<Self> {
         let text = |key| settings.get(key).and_then(Value::as_str);
         let url = text("url")
-            .ok_or("settings.url is missing; give the module a secrets entry with one")?;
+            .context("settings.url is missing; give the module a secrets entry with one")?;
         let schema = text("schema").unwrap_or(DEFAULT_SCHEMA).to_owned();
-        if !(1..=LONGEST_NAME).contains(&schema.len()) || schema.contains('\0') {
-            return Err(format!("settings.schema: expected a name of 1 to {LONGEST_NAME} bytes"));
+        if !(1..=MAX_NAME_BYTES).contains(&schema.len()) || schema.contains('\0') {
+            bail!("settings.schema: expected a name of 1 to {MAX_NAME_BYTES} bytes");
         }
-        let (config, tls) = read_url(url).map_err(|why| format!("settings.url: {why}"))?;
+        let (config, tls) = parse_url(url).context("settings.url")?;
         Ok(Self { config, tls, schema })
     }
 
-    /// The schema as it may stand in a statement. It is also the name of the channel for news.
+    /// The schema's name, quoted for a statement. It also names the notification channel.
     pub fn identifier(&self) -> String {
         format!("\"{}\"", self.schema.replace('"', "\"\""))
     }
 }
 
-/// The driver knows only three of libpq's modes and no root file, so those two keys are read here.
-fn read_url(url: &str) -> Result<(Config, Tls), String> {
+/// The driver supports only three of libpq's `sslmode`s and no `sslrootcert`, so both are parsed
+/// here.
+fn parse_url(url: &str) -> Result<(Config, Tls)> {
     if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
-        return Err("expected a URL such as postgres://user:password@host/database".into());
+        bail!("expected a URL such as postgres://user:password@host/database");
     }
     let (base, query) = url.split_once('?').unwrap_or((url, ""));
-    // The driver would take the rest of such a password for the host's name, which errors show.
+    // The driver would take the rest of such a password for the host name, and errors show that
+    // name.
     if url.matches('@').count() > usize::from(base.contains('@')) {
-        return Err("percent-encode each `@` (%40) and `?` (%3F) in the password or a value".into());
+        bail!("percent-encode each `@` (%40) and `?` (%3F) in the password or a value");
     }
     let (mut mode, mut roots, mut rest) = (None, None, Vec::new());
-    for pair in query.split('&').filter(|it| !it.is_empty()) {
+    for pair in query.split('&').filter(|pair| !pair.is_empty()) {
         match pair.split_once('=') {
             Some(("sslmode", value)) => mode = Some(value),
             Some(("sslrootcert", file)) => {
@@ -64,10 +68,10 @@ fn read_url(url: &str) -> Result<(Config, Tls), String> {
         }
     }
     // Anyone can get a certificate under the system's roots, so only the name proves anything.
-    if roots.take_if(|it| it == "system").is_some()
+    if roots.take_if(|file| file == "system").is_some()
         && *mode.get_or_insert("verify-full") != "verify-full"
     {
-        return Err("`sslrootcert=system` needs `sslmode=verify-full`".into());
+        bail!("`sslrootcert=system` needs `sslmode=verify-full`");
     }
     let (mode, checks) = match mode.unwrap_or("prefer") {
         "disable" => (SslMode::Disable, Checks::Nothing),
@@ -75,20 +79,15 @@ fn read_url(url: &str) -> Result<(Config, Tls), String> {
         "require" if roots.is_none() => (SslMode::Require, Checks::Nothing),
         "require" | "verify-ca" => (SslMode::Require, Checks::Issuer),
         "verify-full" => (SslMode::Require, Checks::IssuerAndName),
-        _ => {
-            return Err(
-                "`sslmode` must be disable, allow, prefer, require, verify-ca or verify-full"
-                    .into(),
-            );
-        }
+        _ => bail!("`sslmode` must be disable, allow, prefer, require, verify-ca or verify-full"),
     };
-    // Later keys win, so the URL's own replace these.
+    // Later keys win, so the URL's own keys override these defaults.
     let defaults = format!(
         "application_name=lf&keepalives_idle={}&keepalives_interval=5&keepalives_retries=3",
-        QUIET.as_secs()
+        KEEPALIVE_IDLE.as_secs()
     );
     let parsed = format!("{base}?{defaults}&{}", rest.join("&")).trim_end_matches('&').parse();
-    let mut config: Config = parsed.map_err(|error| crate::failure::explain(&error))?;
+    let mut config: Config = parsed.map_err(|error| anyhow!(with_cause(&error)))?;
     config.ssl_mode(mode);
     Ok((config, Tls { checks, roots }))
 }

@@ -1,4 +1,4 @@
-//! The whole file's contents, out and in, each in one transaction on a connection of its own.
+//! Export and import of the whole file, each in one transaction on a dedicated connection.
 
 use std::path::Path;
 
@@ -29,7 +29,7 @@ pub(crate) fn export(file: &Path, sink: &mut Sink<'_>) -> Result<(), CallError> 
         let mut rows = items.query([])?;
         while let Some(row) = rows.next()? {
             let at = Timestamp::from_microsecond(row.get(9)?)
-                .map_err(|it| Failure::Corrupt(it.to_string()))?;
+                .map_err(|error| Failure::Corrupt(error.to_string()))?;
             sink(Part::Item {
                 item: queue::item(row.get(8)?, row)?,
                 at,

@@ -5,8 +5,8 @@ use std::time::Instant;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
-/// A century. A longer span is cut to this, so that no sum overflows.
-const LONGEST_MS: u64 = 100 * 365 * 24 * 60 * 60 * 1000;
+/// A century. Longer durations are capped, so that no sum overflows.
+const MAX_DURATION_MS: u64 = 100 * 365 * 24 * 60 * 60 * 1000;
 
 pub(crate) fn now() -> i64 {
     static CLOCK: Mutex<Clock> = Mutex::new(Clock(None));
@@ -15,9 +15,9 @@ pub(crate) fn now() -> i64 {
     clock.read(Timestamp::now().as_microsecond().max(1), Instant::now())
 }
 
-/// A span of the contract in the clock's unit.
-pub(crate) fn span(ms: u64) -> i64 {
-    (ms.min(LONGEST_MS) * 1000).cast_signed()
+/// Converts milliseconds to the clock's unit.
+pub(crate) fn micros(ms: u64) -> i64 {
+    (ms.min(MAX_DURATION_MS) * 1000).cast_signed()
 }
 
 /// Rounds up, so that whoever sleeps this long does not wake early.
@@ -25,13 +25,13 @@ pub(crate) fn ms_until(at: i64, now: i64) -> u64 {
     u64::try_from(at.saturating_sub(now)).unwrap_or(0).div_ceil(1000)
 }
 
-/// The last reading of the wall clock that was believed, and when it was taken.
+/// The last wall clock reading that was accepted, and when it was taken.
 struct Clock(Option<(i64, Instant)>);
 
 impl Clock {
     fn read(&mut self, wall: i64, instant: Instant) -> i64 {
-        let reckoned = self.0.map(|(then, taken)| then + (instant - taken).as_micros() as i64);
-        reckoned.filter(|&reckoned| reckoned >= wall).unwrap_or_else(|| {
+        let projected = self.0.map(|(then, taken)| then + (instant - taken).as_micros() as i64);
+        projected.filter(|&projected| projected >= wall).unwrap_or_else(|| {
             self.0 = Some((wall, instant));
             wall
         })

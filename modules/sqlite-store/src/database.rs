@@ -1,4 +1,4 @@
-//! The file: opening it without harming one that is not ours, and running a group as one transaction.
+//! Opens the file, without changing one that is not a store, and runs transactions on it.
 
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::ErrorKind;
@@ -12,20 +12,17 @@ use parking_lot::Mutex;
 use rusqlite::config::DbConfig::{SQLITE_DBCONFIG_ENABLE_QPSG, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE};
 use rusqlite::{Connection, OpenFlags};
 
-use crate::failure::Failure;
+use crate::failure::{Failure, LOCK_TIMEOUT};
 use crate::schema;
 
-/// How long to wait for a lock that another process holds.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
+/// SQLite's own delay between tries grows to 100 ms, which lets a busy process starve another.
+const LOCK_RETRY_INTERVAL: Duration = Duration::from_millis(1);
 
-/// The pause between tries for a lock. SQLite's own grows to 100 ms, which lets a busy process starve another.
-const PAUSE: Duration = Duration::from_millis(1);
+/// More than the store has statements, so that each is compiled once.
+const STATEMENT_CACHE_SIZE: usize = 64;
 
-/// More than the store has, so that each is compiled once.
-const STATEMENTS: usize = 64;
-
-const PRIVATE: u32 = 0o600;
-const SMALLEST_PAGE: u64 = 512;
+const PRIVATE_MODE: u32 = 0o600;
+const MIN_PAGE_BYTES: u64 = 512;
 
 /// The cache (8 MiB) fills only with use. The log is cut back to 8 MiB after a burst.
 const TUNING: &str = "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
@@ -39,11 +36,13 @@ pub(crate) struct Database {
 
 impl Database {
     pub fn open(file: &Path) -> Result<Self, CallError> {
-        // Of two processes that switch a new file to WAL at once, SQLite fails one without waiting.
+        // If two processes switch a new file to WAL at once, SQLite fails one without waiting.
         let started = Instant::now();
         loop {
             match Self::try_open(file) {
-                Err(Failure::Busy) if started.elapsed() < PATIENCE => thread::sleep(PAUSE),
+                Err(Failure::Busy) if started.elapsed() < LOCK_TIMEOUT => {
+                    thread::sleep(LOCK_RETRY_INTERVAL)
+                }
                 outcome => return outcome.map_err(|failure| failure.in_file(file)),
             }
         }
@@ -52,11 +51,12 @@ impl Database {
     fn try_open(file: &Path) -> Result<Self, Failure> {
         create(file)?;
         // SQLite would take a file of one byte for a blank one.
-        if (1..SMALLEST_PAGE).contains(&fs::metadata(file)?.len()) {
+        if (1..MIN_PAGE_BYTES).contains(&fs::metadata(file)?.len()) {
             return Err(Failure::Corrupt("too short to be a database".into()));
         }
-        // Closing folds the log into the file and deletes it. That tidies away a log of our own
-        // making, but must not happen to one that came with a file we go on to refuse.
+        // Closing checkpoints the log into the file and deletes the log. That cleans up a log that
+        // this connection created, but must not happen to an existing log of a file that is then
+        // refused.
         let mut log = fs::canonicalize(file)?.into_os_string();
         log.push("-wal");
         let has_log = fs::exists(log)?;
@@ -67,14 +67,14 @@ impl Database {
         connection.execute_batch(TUNING)?;
         // Otherwise a statement is compiled again for each new value of a `LIMIT` or a state.
         connection.set_db_config(SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
-        connection.set_prepared_statement_cache_capacity(STATEMENTS);
+        connection.set_prepared_statement_cache_capacity(STATEMENT_CACHE_SIZE);
 
         if schema::version(&connection)? == 0 {
-            fs::set_permissions(file, Permissions::from_mode(PRIVATE))?;
+            fs::set_permissions(file, Permissions::from_mode(PRIVATE_MODE))?;
         }
         schema::migrate(&mut connection)?;
         let tenant = schema::tenant(&connection)?;
-        // Last, because it rewrites the header of a file that is not in this mode yet.
+        // This comes last, because it rewrites the header of a file that is not in WAL mode yet.
         connection.pragma_update(None, "journal_mode", "WAL")?;
         connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
         Ok(Self { connection, file: file.into(), tenant })
@@ -87,14 +87,15 @@ impl Database {
         work: impl FnOnce(&Connection) -> Result<T, Failure>,
     ) -> Result<T, CallError> {
         let transact = || {
-            // A writer takes the lock before it reads, so what it compares cannot change under it.
+            // A writer takes the lock before it reads, so the values that it compares cannot
+            // change.
             self.execute(if writes { "BEGIN IMMEDIATE" } else { "BEGIN" })?;
             let output = work(&self.connection)?;
             self.execute("COMMIT")?;
             Ok(output)
         };
         transact().map_err(|failure: Failure| {
-            // After some errors SQLite has rolled back already, and refuses to again.
+            // After some errors SQLite has already rolled back, and this statement fails.
             let _ = self.execute("ROLLBACK");
             failure.in_file(&self.file)
         })
@@ -106,8 +107,8 @@ impl Database {
 }
 
 fn wait_for_lock(tries: i32) -> bool {
-    thread::sleep(PAUSE);
-    PAUSE * tries.unsigned_abs() < PATIENCE
+    thread::sleep(LOCK_RETRY_INTERVAL);
+    LOCK_RETRY_INTERVAL * tries.unsigned_abs() < LOCK_TIMEOUT
 }
 
 /// Makes the file private before SQLite sees it; its `-wal` and `-shm` copy its mode.
@@ -115,11 +116,12 @@ fn create(file: &Path) -> Result<(), Failure> {
     // Closing any descriptor of a file drops all of the process's locks on it, so no other store
     // may open a new file until the descriptor that made it is closed.
     static CREATING: Mutex<()> = Mutex::new(());
-    let _alone = CREATING.lock();
+    let _guard = CREATING.lock();
     if let Some(folder) = file.parent() {
         DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
     }
-    let created = File::options().write(true).create_new(true).mode(PRIVATE).open(file).map(drop);
+    let created =
+        File::options().write(true).create_new(true).mode(PRIVATE_MODE).open(file).map(drop);
     match created {
         Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error.into()),
         _ => Ok(()),

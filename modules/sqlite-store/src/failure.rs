@@ -1,12 +1,14 @@
-//! What goes wrong with the file, and what to do about each.
+//! The store file's failures, each with its remedy.
 
 use std::io;
 use std::path::Path;
+use std::time::Duration;
 
 use lf_kit::protocol::{CallError, code};
 use rusqlite::ErrorCode;
 
-use crate::database::PATIENCE;
+/// How long to wait for a lock that another process holds.
+pub(crate) const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Failure {
@@ -19,13 +21,13 @@ pub(crate) enum Failure {
     Foreign,
     #[error("corrupt ({0}); restore a backup, or move it away to start empty")]
     Corrupt(String),
-    #[error("locked by another process for over {} s; try again, or end that process", PATIENCE.as_secs())]
+    #[error("locked by another process for over {} s; try again, or end that process", LOCK_TIMEOUT.as_secs())]
     Busy,
     #[error("the disk is full; free some space and try again")]
     Full,
     #[error("{0}; check its disk's free space, and the permissions of the file and its folder")]
     System(String),
-    /// The caller's own, from the other end of an export or an import.
+    /// An error from the sink of an export or the source of an import.
     #[error(transparent)]
     Caller(#[from] CallError),
 }
@@ -47,7 +49,7 @@ impl From<rusqlite::Error> for Failure {
         match error.sqlite_error_code() {
             Some(ErrorCode::DatabaseBusy | ErrorCode::FileLockingProtocolFailed) => Self::Busy,
             Some(ErrorCode::DiskFull) => Self::Full,
-            // An unknown code is a missing table or column, and no code a missing or ill-typed row.
+            // `Unknown` means a missing table or column. No code means a missing or ill-typed row.
             Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase | ErrorCode::Unknown)
             | None => Self::Corrupt(error.to_string()),
             Some(_) => Self::System(error.to_string()),

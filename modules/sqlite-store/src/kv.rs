@@ -11,7 +11,7 @@ use crate::operation::Operation;
 impl Operation for KvCall {
     type Output = KvAnswer;
 
-    fn admit(&self) -> Result<(), CallError> {
+    fn validate(&self) -> Result<(), CallError> {
         self.op.check().map_err(|why| why.refusing(self.method()))
     }
 
@@ -74,7 +74,7 @@ impl Keys<'_> {
         Ok(self.connection.prepare_cached(sql)?.execute((self.install, key.as_bytes()))? > 0)
     }
 
-    fn list(&self, prefix: &str, after: Option<&str>, most: usize) -> Result<KvAnswer, Failure> {
+    fn list(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<KvAnswer, Failure> {
         let (from, until) = KvOp::range(prefix, after);
         let mut statement = self.connection.prepare_cached(
             "SELECT CAST(key AS TEXT), value FROM kv
@@ -84,7 +84,7 @@ impl Keys<'_> {
 
         let (mut entries, mut bytes) = (Vec::<KvEntry>::new(), 0);
         while let Some(row) = rows.next()? {
-            if entries.len() == most || bytes >= KvOp::PAGE_BYTES {
+            if entries.len() == limit || bytes >= KvOp::PAGE_BYTES {
                 let next = entries.last().map(|entry| entry.key.clone());
                 return Ok(KvAnswer::Listed { entries, next });
             }

@@ -1,7 +1,7 @@
 //! `@lf/sqlite-store`: the `store` slot, kept in one SQLite file that several processes may share.
 //!
-//! One thread owns the connection. Whatever queues up while it syncs one transaction goes into the
-//! next, so concurrent writes share a sync and a lone write waits for nothing.
+//! One thread owns the connection. Operations that queue up while it syncs one transaction all go
+//! into the next, so concurrent writes share a sync and a single write is not delayed.
 
 mod archive;
 mod clock;
@@ -38,12 +38,13 @@ use self::worker::Worker;
 /// A store in `default_file`, or where the setting `path` says; a relative `path` starts from the
 /// default file's folder.
 ///
-/// Nothing happens until it is opened. Dropping it finishes the queued operations and closes the file.
+/// The store does nothing until it is opened. Dropping it finishes the queued operations and closes
+/// the file.
 pub fn store(default_file: PathBuf) -> Arc<dyn Store> {
     SqliteStore::shared(Some(default_file))
 }
 
-/// The store as a module of its own, by default in `$MODULE_STATE_DIR/state.db`.
+/// The store as a standalone module, by default in `$MODULE_STATE_DIR/state.db`.
 pub fn module() -> Module {
     let folder = env::var_os("MODULE_STATE_DIR").filter(|folder| !folder.is_empty());
     let store = SqliteStore::shared(folder.map(|folder| Path::new(&folder).join("state.db")));
@@ -65,7 +66,7 @@ impl SqliteStore {
     }
 
     async fn run<O: Operation>(&self, operation: O) -> Result<O::Output, CallError> {
-        operation.admit()?;
+        operation.validate()?;
         self.worker.get().ok_or_else(failure::not_open)?.run(operation).await
     }
 
@@ -73,7 +74,7 @@ impl SqliteStore {
         self.opened.lock().clone().ok_or_else(failure::not_open)
     }
 
-    /// Always absolute, so that SQLite cannot take it for `:memory:` or a URI.
+    /// The file's path is made absolute, so that SQLite cannot take it for `:memory:` or a URI.
     fn file(&self, settings: &Settings) -> Result<PathBuf, CallError> {
         let file = match settings.get("path") {
             None | Some(Value::Null) => self.default_file.clone(),
@@ -81,15 +82,15 @@ impl SqliteStore {
             Some(Value::String(path)) if !path.is_empty() => {
                 self.default_file.as_ref().map(|default| default.with_file_name(path))
             }
-            Some(_) => return Err(refusal("settings.path: expected the name of a file")),
+            Some(_) => return Err(bad_request("settings.path: expected the name of a file")),
         };
         let file = file.ok_or_else(|| {
-            refusal(
+            bad_request(
                 "settings.path: sqlite-store has nowhere to keep its file; \
                  give an absolute path, or set MODULE_STATE_DIR",
             )
         })?;
-        path::absolute(file).map_err(|cause| refusal(&format!("settings.path: {cause}")))
+        path::absolute(file).map_err(|cause| bad_request(&format!("settings.path: {cause}")))
     }
 }
 
@@ -152,6 +153,6 @@ impl Archive for SqliteStore {
     }
 }
 
-fn refusal(problem: &str) -> CallError {
+fn bad_request(problem: &str) -> CallError {
     CallError::new(code::BAD_REQUEST, format!("store.open: {problem}"))
 }

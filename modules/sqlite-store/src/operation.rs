@@ -1,24 +1,25 @@
-//! What the store's thread can be asked to do.
+//! The interface between the store's operations and its worker thread.
 
 use lf_kit::protocol::CallError;
 use rusqlite::Connection;
 
 use crate::failure::Failure;
 
-/// One call of the contract, as SQL.
+/// One call of the store, as SQL.
 pub(crate) trait Operation: Send + 'static {
     type Output: Send;
 
-    /// Refuses bad params, before they can fail a group.
-    fn admit(&self) -> Result<(), CallError> {
+    /// Rejects invalid params before they can fail a whole group of operations.
+    fn validate(&self) -> Result<(), CallError> {
         Ok(())
     }
 
-    /// Whether it needs the write lock. A transaction that takes it and changes nothing syncs nothing.
+    /// Whether the operation needs the write lock. A transaction that changes nothing costs no
+    /// sync.
     fn writes(&self) -> bool {
         true
     }
 
-    /// Runs inside its group's transaction, all of which a failure undoes.
+    /// Runs inside the group's transaction. A failure rolls back the whole group.
     fn apply(&self, connection: &Connection) -> Result<Self::Output, Failure>;
 }

@@ -1,14 +1,14 @@
-//! The file's tables, and how an older file gets them.
+//! The file's tables, and their migrations.
 
 use rusqlite::{Connection, TransactionBehavior};
 use uuid::Uuid;
 
 use crate::failure::Failure;
 
-/// Marks a file as ours in its header: "lfst".
+/// Identifies a store in the file's header: "lfst".
 const APPLICATION_ID: i32 = 0x6c66_7374;
 
-/// A file's `user_version` is how many of these it has had. Add to the end, and never edit one.
+/// A file's `user_version` is how many of these have run. Append, and never edit one.
 const MIGRATIONS: &[fn(&Connection) -> rusqlite::Result<()>] = &[create];
 
 /// The version that a database is migrated to when it is opened.
@@ -32,10 +32,10 @@ fn create(connection: &Connection) -> rusqlite::Result<()> {
 
 /// Times are microseconds since 1970, and every index ends in `seq`, the row id.
 ///
-/// An item's `at` is when its lease or wait ends if it is pending, and else when it was settled. A
-/// pending item that is known to be due has 0, so `items_due` holds those first and oldest first.
-/// `mark` is that of the claim that may settle it, and `woken` says that a wake came since that claim.
-/// Bodies are apart so that claiming and settling do not write them again.
+/// For a pending item, `at` is when its lease or wait ends; for any other, when it was settled. A
+/// pending item that is known to be due has 0, so `items_due` lists due items first, oldest first.
+/// `mark` identifies the claim that may settle the item, and `woken` says that a wake came after
+/// that claim. Bodies have their own table, so that claiming and settling do not rewrite them.
 const QUEUES: &str = "
     CREATE TABLE items (
         seq INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -62,7 +62,7 @@ const QUEUES: &str = "
         PRIMARY KEY (queue, state)
     ) STRICT, WITHOUT ROWID;";
 
-/// How many migrations the file has had, if it is ours or blank. It writes nothing.
+/// How many migrations have run, if the file is a store or is empty. Writes nothing.
 pub(crate) fn version(connection: &Connection) -> Result<usize, Failure> {
     // One statement is one snapshot, so it cannot straddle another process's migration.
     let header: (i32, i64, bool) = connection.query_row(
@@ -82,7 +82,7 @@ pub(crate) fn version(connection: &Connection) -> Result<usize, Failure> {
     }
 }
 
-/// Brings the file up to date, all at once or not at all.
+/// Brings the file up to date in one transaction.
 pub(crate) fn migrate(connection: &mut Connection) -> Result<(), Failure> {
     if version(connection)? == MIGRATIONS.len() {
         return Ok(());

@@ -12,8 +12,8 @@ use crate::database::Database;
 use crate::failure::{self, Failure};
 use crate::operation::Operation;
 
-/// The most jobs that are queued, and so the most in a group. Further callers wait their turn.
-const QUEUE: usize = 256;
+/// Bounds both the queue and a group. Further callers wait for room.
+const MAX_QUEUED_JOBS: usize = 256;
 
 type Reply<T> = oneshot::Sender<Result<T, CallError>>;
 
@@ -25,12 +25,12 @@ enum Job {
 pub(crate) struct Worker {
     // Fields drop in order: the queue closes, which ends the thread, which is then joined.
     queue: mpsc::Sender<Job>,
-    _thread: Joined,
+    _thread: JoinOnDrop,
 }
 
-struct Joined(Option<JoinHandle<()>>);
+struct JoinOnDrop(Option<JoinHandle<()>>);
 
-impl Drop for Joined {
+impl Drop for JoinOnDrop {
     fn drop(&mut self) {
         let _ = self.0.take().map(JoinHandle::join);
     }
@@ -38,26 +38,26 @@ impl Drop for Joined {
 
 impl Worker {
     pub fn start() -> Result<Self, CallError> {
-        let (queue, jobs) = mpsc::channel(QUEUE);
+        let (queue, jobs) = mpsc::channel(MAX_QUEUED_JOBS);
         let spawned = thread::Builder::new().name("sqlite-store".into()).spawn(|| work(jobs));
         let thread = spawned.map_err(|cause| {
             CallError::new(code::MODULE_ERROR, format!("cannot start the store's thread: {cause}"))
         })?;
-        Ok(Self { queue, _thread: Joined(Some(thread)) })
+        Ok(Self { queue, _thread: JoinOnDrop(Some(thread)) })
     }
 
-    /// Gives the file's tenant. If it cannot be opened, the file that was open before stays so.
+    /// Opens `file` and returns its tenant. On failure, the previous file stays open.
     pub async fn open(&self, file: PathBuf) -> Result<String, CallError> {
-        self.ask(|reply| Job::Open(file, reply)).await
+        self.submit(|reply| Job::Open(file, reply)).await
     }
 
     pub async fn run<O: Operation>(&self, operation: O) -> Result<O::Output, CallError> {
         let (writes, runtime) = (operation.writes(), Handle::try_current().ok());
-        let call = |reply| Box::new(Asked { operation, output: None, reply });
-        self.ask(|reply| Job::Run { call: call(reply), writes, runtime }).await
+        let call = |reply| Box::new(PendingCall { operation, output: None, reply });
+        self.submit(|reply| Job::Run { call: call(reply), writes, runtime }).await
     }
 
-    async fn ask<T>(&self, job: impl FnOnce(Reply<T>) -> Job) -> Result<T, CallError> {
+    async fn submit<T>(&self, job: impl FnOnce(Reply<T>) -> Job) -> Result<T, CallError> {
         let (reply, answer) = oneshot::channel();
         // A job that cannot be queued is dropped with its reply, which the next line reports.
         let _ = self.queue.send(job(reply)).await;
@@ -69,7 +69,7 @@ impl Worker {
 
 fn work(mut queue: mpsc::Receiver<Job>) {
     let (mut database, mut jobs) = (None, Vec::new());
-    while queue.blocking_recv_many(&mut jobs, QUEUE) > 0 {
+    while queue.blocking_recv_many(&mut jobs, MAX_QUEUED_JOBS) > 0 {
         let (mut reads, mut writes) = (Group::default(), Group::default());
         for job in jobs.drain(..) {
             match job {
@@ -81,8 +81,8 @@ fn work(mut queue: mpsc::Receiver<Job>) {
                 }
             }
         }
-        // None of these jobs is answered yet, so any order is one that their callers could have
-        // seen. Going first, reads wait for no lock or sync, and survive a commit that fails.
+        // No job here has been answered yet, so any order is valid. Reads go first, so that they
+        // wait for no lock or sync, and do not fail with a failed commit.
         reads.run(database.as_ref(), false);
         writes.run(database.as_ref(), true);
     }
@@ -103,13 +103,13 @@ trait Call: Send {
     fn answer(self: Box<Self>, transaction: Result<(), CallError>);
 }
 
-struct Asked<O: Operation> {
+struct PendingCall<O: Operation> {
     operation: O,
     output: Option<O::Output>,
     reply: Reply<O::Output>,
 }
 
-impl<O: Operation> Call for Asked<O> {
+impl<O: Operation> Call for PendingCall<O> {
     fn apply(&mut self, connection: &Connection) -> Result<(), Failure> {
         self.output = Some(self.operation.apply(connection)?);
         Ok(())
@@ -122,11 +122,11 @@ impl<O: Operation> Call for Asked<O> {
     }
 }
 
-/// Calls that share a transaction, and its fate.
+/// Calls that share a transaction, and so succeed or fail together.
 #[derive(Default)]
 struct Group {
     calls: Vec<Box<dyn Call>>,
-    /// The runtime of one of the callers, and as a rule of all of them.
+    /// The runtime of one of the callers. Usually they all have the same runtime.
     runtime: Option<Handle>,
 }
 
@@ -140,7 +140,7 @@ impl Group {
             database.run(writes, |open| calls.iter_mut().try_for_each(|call| call.apply(open)))
         });
         let delivery = Delivery { calls, transaction };
-        // Delivered from inside the runtime, a group costs one wake-up across threads, not one a call.
+        // Answering from inside the runtime costs one cross-thread wake-up for the whole group.
         match runtime {
             Some(runtime) if delivery.calls.len() > 1 => {
                 drop(runtime.spawn(async { drop(delivery) }))
@@ -150,7 +150,7 @@ impl Group {
     }
 }
 
-/// Sends its answers when it is dropped, which even a runtime that has shut down will do.
+/// Sends the answers on drop, so that they are sent even if the runtime has shut down.
 struct Delivery {
     calls: Vec<Box<dyn Call>>,
     transaction: Result<(), CallError>,

@@ -1,4 +1,4 @@
-//! What the store does with its file. The contract's cases are in the host's tests.
+//! What the store does with its file. The slot's contract is tested by the host.
 #![cfg(test)]
 
 use std::collections::BTreeMap;
@@ -37,7 +37,7 @@ async fn holds_k(store: &Arc<dyn Store>) -> bool {
     kv(store, json!({"op": "get", "key": "k"})).await.unwrap()["found"] == true
 }
 
-/// Every file's bytes, but for those of `-shm`, which is shared memory and holds no data.
+/// Every file's bytes, except those of `-shm`, which is shared memory and holds no data.
 fn contents(folder: &Path) -> BTreeMap<String, Vec<u8>> {
     let files = fs::read_dir(folder).unwrap().map(|entry| {
         let name = entry.unwrap().file_name().into_string().unwrap();

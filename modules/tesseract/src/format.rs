@@ -1,24 +1,24 @@
-//! What some bytes are, and whether they are small enough to read.
+//! Detects a document's format, and checks that the document is small enough to read.
 
 use std::fmt::Display;
 use std::io::Cursor;
 
 use lf_kit::{Error, Result};
 
-pub const MAX_PAGES: usize = 100;
-/// In one page. An A3 sheet at 600 dpi has 70 million.
+pub(crate) const MAX_PAGES: usize = 100;
+/// For one page. An A3 sheet at 600 dpi has 70 million pixels.
 const MAX_PIXELS: u64 = 80_000_000;
-/// Readers of PDF allow this much before its header.
+/// PDF readers allow this many bytes before the header.
 const PDF_PREAMBLE: usize = 1024;
 
-pub enum Format {
+pub(crate) enum Format {
     Pdf,
     Image { pages: usize },
 }
 
 impl Format {
-    /// Goes by the whole magic number, never by a stated type: Tesseract takes whatever it does not
-    /// know as an image for a list of paths to open.
+    /// Checks the whole magic number and never trusts a stated type, because Tesseract treats input
+    /// that it does not recognise as a list of paths to open.
     pub fn of(bytes: &[u8]) -> Result<Self> {
         match bytes {
             [b'I', b'I', b'*', 0, ..] | [b'M', b'M', 0, b'*', ..] => tiff(bytes),
@@ -27,12 +27,14 @@ impl Format {
             | [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..]
             | [b'B', b'M', _, _, _, _, 0, 0, 0, 0, ..]
             | [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => {
-                let size = imagesize::blob_size(bytes).map_err(damaged)?;
+                let size = imagesize::blob_size(bytes).map_err(unreadable)?;
                 // A bitmap that is stored from the top has a negative height.
                 check_pixels(size.width as u32, (size.height as i32).unsigned_abs())?;
                 Ok(Self::Image { pages: 1 })
             }
-            _ if bytes.windows(5).take(PDF_PREAMBLE).any(|it| it == b"%PDF-") => Ok(Self::Pdf),
+            _ if bytes.windows(5).take(PDF_PREAMBLE).any(|window| window == b"%PDF-") => {
+                Ok(Self::Pdf)
+            }
             _ => Err(Error::new(
                 "unsupported_type",
                 "the bytes are no PDF, PNG, JPEG, TIFF, GIF, WebP or BMP; convert the file to one",
@@ -41,7 +43,7 @@ impl Format {
     }
 }
 
-pub fn check_pages(pages: usize) -> Result<()> {
+pub(crate) fn check_pages(pages: usize) -> Result<()> {
     if pages > MAX_PAGES {
         let problem = format_args!("the file has more than {MAX_PAGES} pages; send it in parts");
         return Err(Error::bad_request("bytes", problem));
@@ -49,22 +51,22 @@ pub fn check_pages(pages: usize) -> Result<()> {
     Ok(())
 }
 
-pub fn damaged(why: impl Display) -> Error {
+pub(crate) fn unreadable(why: impl Display) -> Error {
     Error::bad_request("bytes", format_args!("the file cannot be read: {why}"))
 }
 
 fn tiff(bytes: &[u8]) -> Result<Format> {
-    let mut decoder = tiff::decoder::Decoder::new(Cursor::new(bytes)).map_err(damaged)?;
+    let mut decoder = tiff::decoder::Decoder::new(Cursor::new(bytes)).map_err(unreadable)?;
     let mut pages = 1;
     loop {
-        let (width, height) = decoder.dimensions().map_err(damaged)?;
+        let (width, height) = decoder.dimensions().map_err(unreadable)?;
         check_pixels(width, height)?;
         if !decoder.more_images() {
             return Ok(Format::Image { pages });
         }
         pages += 1;
         check_pages(pages)?;
-        decoder.next_image().map_err(damaged)?;
+        decoder.next_image().map_err(unreadable)?;
     }
 }
 

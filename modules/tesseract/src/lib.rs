@@ -3,12 +3,14 @@
 mod format;
 mod programs;
 
+use std::fmt::Display;
 use std::fs::File;
 use std::io::Write;
 use std::num::NonZero;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::ensure;
 use lf_kit::protocol::slots::{GetOcrPrices, OcrPrices, OcrText, ReadOcr};
 use lf_kit::protocol::{code, display_duration, parse_duration};
 use lf_kit::{Ctx, Error, Module, Result, Slot};
@@ -16,17 +18,17 @@ use tokio::sync::Semaphore;
 
 use format::Format;
 
-const MOST_RUNNING: usize = 4;
-const MOST_ADMITTED: usize = 64;
-/// Just short of the default `callTimeout`, so that the host is told why a read ended.
+const MAX_RUNNING: usize = 4;
+const MAX_ADMITTED: usize = 64;
+/// Just below the default `callTimeout`, so that the host is told why a read ended.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(9 * 60);
 
-/// The module, ready to run.
+/// Builds the module.
 pub fn module() -> Module {
     let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
     let reader = Arc::new(Reader {
-        admitted: Semaphore::new(MOST_ADMITTED),
-        running: Semaphore::new(cores.min(MOST_RUNNING)),
+        admitted: Semaphore::new(MAX_ADMITTED),
+        running: Semaphore::new(cores.min(MAX_RUNNING)),
     });
     Module::core("@lf/tesseract", Slot::Ocr)
         .about("Tesseract", "Reads the text of images and scanned PDFs, on this machine.")
@@ -35,9 +37,10 @@ pub fn module() -> Module {
 }
 
 struct Reader {
-    /// Reads that run or wait.
+    /// Bounds the reads that are running or waiting.
     admitted: Semaphore,
-    /// Programs that run. A read takes a turn for each page, so a long one holds up no other.
+    /// Bounds the running programs. A read takes a permit for each page, so a long read does not
+    /// block the others.
     running: Semaphore,
 }
 
@@ -45,8 +48,8 @@ impl Reader {
     async fn read(self: Arc<Self>, ctx: Ctx, request: ReadOcr) -> Result<OcrText> {
         let languages = setting(&ctx, "languages", parse_languages)?.unwrap_or("eng".into());
         let timeout = setting(&ctx, "timeout", parse_duration)?.unwrap_or(DEFAULT_TIMEOUT);
-        let _place = self.admitted.try_acquire().map_err(|_| {
-            let message = format_args!("{MOST_ADMITTED} reads are under way; try again later");
+        let _permit = self.admitted.try_acquire().map_err(|_| {
+            let message = format_args!("{MAX_ADMITTED} reads are under way; try again later");
             Error::new(code::OVERLOADED, message).retryable(true)
         })?;
         let (format, file) = tokio::task::spawn_blocking(move || spool(&request.bytes)).await??;
@@ -62,43 +65,48 @@ impl Reader {
 
     async fn pages(&self, format: Format, file: &File, languages: &str) -> Result<Vec<String>> {
         if let Format::Image { pages } = format {
-            return self.in_turn(programs::recognize(file, pages, languages)).await;
+            return self.with_permit(programs::recognize(file, pages, languages)).await;
         }
         let mut pages = Vec::new();
-        for (page, side) in (1..).zip(self.in_turn(programs::measure(file)).await?) {
-            let image = self.in_turn(programs::draw(file, page, side)).await?;
-            pages.extend(self.in_turn(programs::recognize(&image, 1, languages)).await?);
+        for (page, side) in (1..).zip(self.with_permit(programs::page_sizes(file)).await?) {
+            let image = self.with_permit(programs::render_page(file, page, side)).await?;
+            pages.extend(self.with_permit(programs::recognize(&image, 1, languages)).await?);
         }
         Ok(pages)
     }
 
-    async fn in_turn<T>(&self, program: impl Future<Output = Result<T>>) -> Result<T> {
-        let _turn = self.running.acquire().await?;
+    async fn with_permit<T>(&self, program: impl Future<Output = Result<T>>) -> Result<T> {
+        let _permit = self.running.acquire().await?;
         program.await
     }
 }
 
-/// Puts a document in a file, which each program in turn has as its stdin.
+/// Writes a document to a temporary file, which each program gets as its stdin.
 fn spool(bytes: &[u8]) -> Result<(Format, File)> {
     let (format, mut file) = (Format::of(bytes)?, tempfile::tempfile()?);
     file.write_all(bytes)?;
     Ok((format, file))
 }
 
-fn setting<T>(ctx: &Ctx, name: &str, parse: fn(&str) -> Result<T, String>) -> Result<Option<T>> {
-    let value = ctx.settings().get(name);
-    let parsed = value.map(|it| it.as_str().ok_or_else(|| "expected text".into()).and_then(parse));
-    parsed.transpose().map_err(|problem| {
+fn setting<T, E: Display>(
+    ctx: &Ctx,
+    name: &str,
+    parse: fn(&str) -> Result<T, E>,
+) -> Result<Option<T>> {
+    let invalid = |problem: &dyn Display| {
         Error::failed(format_args!("the setting `{name}`: {problem}")).retryable(false)
-    })
+    };
+    let Some(value) = ctx.settings().get(name) else { return Ok(None) };
+    let text = value.as_str().ok_or_else(|| invalid(&"expected text"))?;
+    parse(text).map(Some).map_err(|problem| invalid(&problem))
 }
 
-/// As Tesseract takes them. It makes a path of each, so none may hold a dot or a slash.
-fn parse_languages(text: &str) -> Result<String, String> {
+/// Joins languages with `+`. Tesseract makes a path of each name, so dots and slashes are refused.
+fn parse_languages(text: &str) -> anyhow::Result<String> {
     let names: Vec<_> = text.split(['+', ',', ' ']).filter(|name| !name.is_empty()).collect();
-    let is_name = |name: &&str| name.bytes().all(|it| it.is_ascii_alphanumeric() || it == b'_');
-    match !names.is_empty() && names.iter().all(is_name) {
-        true => Ok(names.join("+")),
-        false => Err("expected Tesseract's names for languages, such as `eng+deu`".into()),
-    }
+    let is_name =
+        |name: &&str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    let is_valid = !names.is_empty() && names.iter().all(is_name);
+    ensure!(is_valid, "expected Tesseract's names for languages, such as `eng+deu`");
+    Ok(names.join("+"))
 }

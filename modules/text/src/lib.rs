@@ -18,7 +18,7 @@ struct FileArgs {
     ascii: Option<bool>,
 }
 
-/// The module, ready to run.
+/// Builds the module.
 pub fn module() -> Module {
     let spec = |name, description| Spec::new(name, description).required("text", "text");
     Module::plugins("text", "@lf/text")
@@ -67,7 +67,7 @@ fn text_file(FileArgs { mut text, name, ascii }: FileArgs) -> PluginOutput {
 }
 
 fn slugify(text: &str) -> String {
-    // An apostrophe is part of its word: "don't" is one.
+    // An apostrophe does not split a word: "don't" becomes "dont".
     let ascii = deunicode::deunicode_with_tofu(text, " ").replace('\'', "").to_ascii_lowercase();
     let words = ascii.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
     words.collect::<Vec<_>>().join("-")

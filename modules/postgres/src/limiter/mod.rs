@@ -1,5 +1,5 @@
-//! The limiter. A permit is a short lease that this process renews, so one that it can no longer
-//! release, since it has died or the database was away, lapses long before its `holdMs`.
+//! The limiter. A permit is a short lease that this process renews. If the process dies or loses
+//! the database before it releases a permit, the permit expires long before its `holdMs`.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -13,20 +13,20 @@ use lf_kit::protocol::slots::{
 use parking_lot::RwLock;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
+use tokio_util::task::AbortOnDropHandle;
 use uuid::Uuid;
 
-use crate::database::{Database, Owned, Params};
+use crate::database::{Database, Params, micros};
 use crate::failure::not_open;
-use crate::micros;
 use crate::migrate::Tables;
 
 pub(crate) const TABLES: Tables = Tables { part: "limiter", steps: &[include_str!("1.sql")] };
 
-const CONNECTIONS: usize = 4;
+const MAX_CONNECTIONS: usize = 4;
 const LEASE_MS: u64 = 10_000;
-const RENEWAL: Duration = Duration::from_secs(2);
+const RENEW_INTERVAL: Duration = Duration::from_secs(2);
 /// Counts are capped, so that their running total cannot overflow.
-const MOST: u64 = u32::MAX as u64;
+const MAX_COUNT: u64 = u32::MAX as u64;
 
 const ACQUIRE: &str = "SELECT acquire($1, $2, $3, $4, $5, $6, $7, $8, $9)";
 const RELEASE: &str = "DELETE FROM holds WHERE permit = $1";
@@ -35,10 +35,10 @@ const RENEW: &str =
     SELECT ctid FROM holds WHERE permit = ANY ($1) FOR UPDATE SKIP LOCKED))";
 const THROTTLE: &str = "INSERT INTO throttles VALUES ($1, clock() + $2)
     ON CONFLICT (caller) DO UPDATE SET until = greatest(throttles.until, excluded.until)";
-/// Leads a permit that holds no place, and whose release so needs no statement.
-const UNHELD: &str = "free-";
+/// Starts the id of a permit that has no concurrency limit. Releasing one needs no statement.
+const UNHELD_PREFIX: &str = "free-";
 
-/// The permits that this process renews, and when each lapses regardless.
+/// The permits that this process renews, each with the time at which its `holdMs` ends.
 type Held = watch::Sender<HashMap<String, Instant>>;
 
 #[derive(Default)]
@@ -47,7 +47,7 @@ pub(crate) struct PostgresLimiter(RwLock<Option<Arc<Open>>>);
 struct Open {
     database: Arc<Database>,
     held: Held,
-    _renewing: Owned,
+    _renewing: AbortOnDropHandle<()>,
 }
 
 impl PostgresLimiter {
@@ -58,36 +58,41 @@ impl PostgresLimiter {
 
 impl Open {
     async fn execute(&self, sql: &str, params: &Params<'_>) -> Result<(), CallError> {
-        self.database.query(sql, params).await.map(drop).map_err(|it| self.database.failed(it))
+        self.database
+            .query(sql, params)
+            .await
+            .map(drop)
+            .map_err(|failure| self.database.call_error(failure))
     }
 
     async fn acquire(
         &self,
         Acquire { key, cost, limits, hold_ms }: Acquire,
     ) -> Result<Grant, CallError> {
-        let holds = limits.iter().any(|it| it.concurrent.is_some());
-        let permit = format!("{}{}", if holds { "" } else { UNHELD }, Uuid::new_v4().simple());
-        let count = |count: u64| count.min(MOST).cast_signed();
+        let holds = limits.iter().any(|limit| limit.concurrent.is_some());
+        let permit =
+            format!("{}{}", if holds { "" } else { UNHELD_PREFIX }, Uuid::new_v4().simple());
+        let count = |count: u64| count.min(MAX_COUNT).cast_signed();
         let column = |of: &dyn Fn(&Bucket) -> Option<i64>| Vec::from_iter(limits.iter().map(of));
-        let buckets = Vec::from_iter(limits.iter().map(|it| &it.key));
+        let buckets = Vec::from_iter(limits.iter().map(|limit| &limit.key));
         let [calls, per, concurrent] = [
-            column(&|it| it.calls.map(count)),
-            column(&|it| it.per_ms.map(micros)),
-            column(&|it| it.concurrent.map(count)),
+            column(&|limit| limit.calls.map(count)),
+            column(&|limit| limit.per_ms.map(micros)),
+            column(&|limit| limit.concurrent.map(count)),
         ];
         let (cost, hold, lease) = (count(cost), micros(hold_ms), micros(LEASE_MS));
         let params: &Params<'_> =
             &[&key, &cost, &permit, &hold, &lease, &buckets, &calls, &per, &concurrent];
         let wait = async { Ok(self.database.row(ACQUIRE, params).await?.try_get(0)?) };
-        let wait: i64 = wait.await.map_err(|it| self.database.failed(it))?;
+        let wait: i64 = wait.await.map_err(|failure| self.database.call_error(failure))?;
         if wait > 0 {
             let retry_at = Timestamp::now().checked_add(SignedDuration::from_micros(wait));
             return Ok(Grant::Denied { retry_at: retry_at.unwrap_or(Timestamp::MAX) });
         }
         if holds {
-            let lapses = Instant::now() + Duration::from_micros(hold.cast_unsigned());
+            let expires_at = Instant::now() + Duration::from_micros(hold.cast_unsigned());
             self.held.send_if_modified(|held| {
-                held.insert(permit.clone(), lapses).is_none() && held.len() == 1
+                held.insert(permit.clone(), expires_at).is_none() && held.len() == 1
             });
         }
         Ok(Grant::Granted { permit })
@@ -96,10 +101,10 @@ impl Open {
 
 async fn renew(database: Arc<Database>, held: Held) {
     while held.subscribe().wait_for(|held| !held.is_empty()).await.is_ok() {
-        sleep(RENEWAL).await;
-        held.send_modify(|held| held.retain(|_, lapses| *lapses > Instant::now()));
+        sleep(RENEW_INTERVAL).await;
+        held.send_modify(|held| held.retain(|_, expires_at| *expires_at > Instant::now()));
         let permits = Vec::from_iter(held.borrow().keys().cloned());
-        // If this fails, the next may be in time.
+        // If this renewal fails, the next one may still come before the lease ends.
         let _ = database.query(RENEW, &[&permits, &micros(LEASE_MS)]).await;
     }
 }
@@ -107,16 +112,19 @@ async fn renew(database: Arc<Database>, held: Held) {
 impl Limiter for PostgresLimiter {
     fn open(&self, settings: Settings) -> Outcome<'_, ()> {
         Box::pin(async move {
-            let database = Arc::new(Database::new(&settings, CONNECTIONS)?);
+            let database = Arc::new(Database::new(&settings, MAX_CONNECTIONS)?);
             let is_same = |open: &Arc<Open>| open.database.target == database.target;
-            if self.opened().is_ok_and(|it| is_same(&it)) {
+            if self.opened().is_ok_and(|open| is_same(&open)) {
                 return Ok(());
             }
-            TABLES.migrate(&database).await.map_err(|it| database.failed(it))?;
+            TABLES.migrate(&database).await.map_err(|failure| database.call_error(failure))?;
             let mut current = self.0.write();
             if !current.as_ref().is_some_and(is_same) {
                 let held = Held::default();
-                let _renewing = Owned(tokio::spawn(renew(Arc::clone(&database), held.clone())));
+                let _renewing = AbortOnDropHandle::new(tokio::spawn(renew(
+                    Arc::clone(&database),
+                    held.clone(),
+                )));
                 *current = Some(Arc::new(Open { database, held, _renewing }));
             }
             Ok(())
@@ -133,7 +141,7 @@ impl Limiter for PostgresLimiter {
     fn release(&self, Release { permit }: Release) -> Outcome<'_, ()> {
         Box::pin(async move {
             let open = self.opened()?;
-            if permit.starts_with(UNHELD) {
+            if permit.starts_with(UNHELD_PREFIX) {
                 return Ok(());
             }
             open.held.send_modify(|held| _ = held.remove(&permit));

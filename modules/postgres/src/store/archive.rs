@@ -1,4 +1,4 @@
-//! The whole schema's contents, out and in, each in one transaction on a connection of its own.
+//! Export and import of the whole schema, each in one transaction on a dedicated connection.
 
 use std::pin::pin;
 
@@ -10,7 +10,7 @@ use tokio_postgres::types::Type;
 use tokio_postgres::{Client, Row};
 
 use super::rows;
-use crate::database::{Database, Params, UNHURRIED};
+use crate::database::{DISABLE_TIMEOUTS, Database, Params};
 use crate::failure::Failure;
 
 const KV: [Type; 3] = [Type::TEXT, Type::BYTEA, Type::TEXT];
@@ -36,7 +36,7 @@ pub(super) async fn export(database: &Database, sink: &mut Sink<'_>) -> Result<(
             })
         }),
         ("SELECT * FROM items ORDER BY seq", |row| {
-            let mark = row.try_get::<_, Option<i64>>(10)?.and_then(|it| it.try_into().ok());
+            let mark = row.try_get::<_, Option<i64>>(10)?.and_then(|mark| mark.try_into().ok());
             Ok(Part::Item {
                 item: rows::item(row)?,
                 at: rows::instant(row.try_get(9)?)?,
@@ -64,7 +64,7 @@ pub(super) async fn import(database: &Database, source: &mut Source<'_>) -> Resu
         return Err(Failure::InUse);
     }
     client.batch_execute("TRUNCATE kv, items, sizes").await?;
-    // Each run of parts of one kind is one COPY.
+    // Consecutive parts of one kind share a COPY.
     let mut next = source.next().transpose()?;
     while let Some(first) = &next {
         let (table, types) = match first {
@@ -79,7 +79,7 @@ pub(super) async fn import(database: &Database, source: &mut Source<'_>) -> Resu
         let kind = std::mem::discriminant(first);
         let copying = client.copy_in(&format!("COPY {table} FROM STDIN BINARY")).await?;
         let mut writer = pin!(BinaryCopyInWriter::new(copying, types));
-        while let Some(part) = next.take_if(|it| std::mem::discriminant(&*it) == kind) {
+        while let Some(part) = next.take_if(|part| std::mem::discriminant(&*part) == kind) {
             match part {
                 Part::Entry { install, key, value } => {
                     writer.as_mut().write(&[&install, &key.as_bytes(), &value]).await?
@@ -90,7 +90,7 @@ pub(super) async fn import(database: &Database, source: &mut Source<'_>) -> Resu
                         (seq.cast_signed(), rows::state_name(state), i64::from(attempts));
                     let (body, note, mark) =
                         (body.as_bytes(), note.map(String::into_bytes), mark.map(i64::from));
-                    let [pushed_at, at] = [pushed_at, at].map(|it| it.as_microsecond());
+                    let [pushed_at, at] = [pushed_at, at].map(|time| time.as_microsecond());
                     let row: &Params<'_> = &[
                         &id, &seq, &queue, &state, &body, &attempts, &pushed_at, &key, &note, &at,
                         &mark, &woken,
@@ -109,7 +109,7 @@ pub(super) async fn import(database: &Database, source: &mut Source<'_>) -> Resu
 /// Dropping the client undoes whatever has not been committed.
 async fn begin(database: &Database, mode: &str) -> Result<Client, Failure> {
     let (client, _) = database.connect(|_| {}).await?;
-    client.batch_execute(&format!("{UNHURRIED}; RESET enable_seqscan")).await?;
+    client.batch_execute(&format!("{DISABLE_TIMEOUTS}; RESET enable_seqscan")).await?;
     client.batch_execute(&format!("BEGIN {mode}")).await?;
     Ok(client)
 }

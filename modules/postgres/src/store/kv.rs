@@ -15,7 +15,7 @@ const CREATE: &str = "INSERT INTO kv VALUES ($1, $2, $3) ON CONFLICT DO NOTHING 
 const REPLACE: &str =
     "UPDATE kv SET value = $3 WHERE install = $1 AND key = $2 AND value = $4 RETURNING true";
 const DELETE: &str = "DELETE FROM kv WHERE install = $1 AND key = $2 RETURNING true";
-/// Rows past the page have no value, and only show that there is more.
+/// Rows past the end of the page have no value, and only show that there is a next page.
 const LIST: &str = "SELECT CASE WHEN row_number() OVER so_far <= $4 AND sum(size) OVER so_far - size < $5::bigint THEN value END, key
     FROM (SELECT key, value, length(key) + octet_length(value) AS size FROM kv
         WHERE install = $1 AND key >= $2 AND key < $3 ORDER BY key LIMIT $4::bigint + 1) it
@@ -55,16 +55,17 @@ impl Keys<'_> {
         row.map_or(Ok(None), |row| value(&row))
     }
 
-    /// Whether the statement gave a row.
+    /// Runs a write, and returns whether it gave a row.
     async fn change(&self, sql: &str, key: &str, values: &[&str]) -> Result<bool, Failure> {
         let key = key.as_bytes();
         let mut params = vec![&self.install as _, &key as _];
-        params.extend(values.iter().map(|it| it as &(dyn tokio_postgres::types::ToSql + Sync)));
+        params
+            .extend(values.iter().map(|value| value as &(dyn tokio_postgres::types::ToSql + Sync)));
         Ok(!self.database.query(sql, &params).await?.is_empty())
     }
 
-    /// The database compares text, and most callers expect the very text that they read. If what
-    /// is held is the same JSON spelt otherwise, that spelling is tried.
+    /// The database compares text, and most callers expect exactly the text that they read. If the
+    /// stored value is the same JSON spelled differently, the stored spelling is tried next.
     async fn replace(
         &self,
         key: &str,
@@ -85,10 +86,10 @@ impl Keys<'_> {
         &self,
         prefix: &str,
         after: Option<&str>,
-        most: usize,
+        limit: usize,
     ) -> Result<KvAnswer, Failure> {
         let ((from, until), bounds) =
-            (KvOp::range(prefix, after), [most, KvOp::PAGE_BYTES].map(|it| it as i64));
+            (KvOp::range(prefix, after), [limit, KvOp::PAGE_BYTES].map(|bound| bound as i64));
         let rows = self
             .database
             .query(LIST, &[&self.install, &from, &until, &bounds[0], &bounds[1]])
@@ -98,7 +99,8 @@ impl Keys<'_> {
             let Some(value) = value(row)? else { break };
             entries.push(KvEntry { key: text(row.try_get(1)?)?, value });
         }
-        let next = entries.last().filter(|_| entries.len() < rows.len()).map(|it| it.key.clone());
+        let next =
+            entries.last().filter(|_| entries.len() < rows.len()).map(|entry| entry.key.clone());
         Ok(KvAnswer::Listed { entries, next })
     }
 }
@@ -107,5 +109,5 @@ fn value(row: &Row) -> Result<Option<Box<RawValue>>, Failure> {
     row.try_get::<_, Option<String>>(0)?
         .map(RawValue::from_string)
         .transpose()
-        .map_err(Failure::damaged)
+        .map_err(Failure::corrupt)
 }

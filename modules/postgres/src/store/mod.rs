@@ -1,12 +1,12 @@
 //! The store.
 //!
-//! Whatever adds an item or changes its state goes through the `writer`, under one lock. So `seq`
-//! is the order of commits, sizes are exact, and nothing can deadlock. Claims, reads and `kv` go
-//! round it on the pool, and `news` tells each host what the others have done.
+//! Every write that adds an item or changes its state goes through the `writer`, under one lock. So
+//! `seq` is the order of commits, sizes are exact, and nothing can deadlock. Claims, reads and `kv`
+//! use the pool directly. The `listener` tells each host what the other hosts have done.
 
 mod archive;
 mod kv;
-mod news;
+mod listener;
 mod reads;
 mod rows;
 mod writer;
@@ -24,7 +24,7 @@ use lf_kit::protocol::slots::{
 };
 use parking_lot::RwLock;
 
-use self::news::Listener;
+use self::listener::Listener;
 use self::writer::Writer;
 use crate::database::Database;
 use crate::failure::{Failure, not_open};
@@ -32,7 +32,7 @@ use crate::migrate::Tables;
 
 pub(crate) const TABLES: Tables = Tables { part: "store", steps: &[include_str!("1.sql")] };
 
-const CONNECTIONS: usize = 12;
+const MAX_CONNECTIONS: usize = 12;
 
 #[derive(Default)]
 pub(crate) struct PostgresStore(RwLock<Option<Arc<Open>>>);
@@ -40,7 +40,7 @@ pub(crate) struct PostgresStore(RwLock<Option<Arc<Open>>>);
 struct Open {
     database: Arc<Database>,
     writer: Writer,
-    /// Started by the first watch, so that a short command holds no connection for it.
+    /// Started by the first watch, so that a short command opens no connection for listening.
     listener: OnceLock<Listener>,
 }
 
@@ -51,20 +51,20 @@ impl PostgresStore {
     {
         Box::pin(async move {
             let open = self.0.read().clone().ok_or_else(not_open)?;
-            work(Arc::clone(&open)).await.map_err(|it| open.database.failed(it))
+            work(Arc::clone(&open)).await.map_err(|failure| open.database.call_error(failure))
         })
     }
 
     async fn connect(&self, request: OpenStore) -> Result<(), CallError> {
         request.check()?;
-        let database = Arc::new(Database::new(&request.settings, CONNECTIONS)?);
+        let database = Arc::new(Database::new(&request.settings, MAX_CONNECTIONS)?);
         let is_same = |open: &Option<Arc<Open>>| {
-            open.as_ref().is_some_and(|it| it.database.target == database.target)
+            open.as_ref().is_some_and(|open| open.database.target == database.target)
         };
         if is_same(&self.0.read()) {
             return Ok(());
         }
-        TABLES.migrate(&database).await.map_err(|it| database.failed(it))?;
+        TABLES.migrate(&database).await.map_err(|failure| database.call_error(failure))?;
         let mut current = self.0.write();
         if !is_same(&current) {
             let writer = Writer::start(Arc::clone(&database));
@@ -78,43 +78,43 @@ impl Store for PostgresStore {
     fn open(&self, request: OpenStore) -> Outcome<'_, OpenedStore> {
         Box::pin(async move {
             self.connect(request).await?;
-            let tenant = self.run(async |it| {
-                Ok(it.database.row("SELECT tenant FROM store", &[]).await?.try_get(0)?)
+            let tenant = self.run(async |open| {
+                Ok(open.database.row("SELECT tenant FROM store", &[]).await?.try_get(0)?)
             });
             Ok(OpenedStore { tenant: tenant.await?, store_version: STORE_VERSION })
         })
     }
 
     fn kv(&self, call: KvCall) -> Outcome<'_, KvAnswer> {
-        self.run(async move |it| kv::apply(&it.database, call).await)
+        self.run(async move |open| kv::apply(&open.database, call).await)
     }
 
     fn commit(&self, request: Commit) -> Outcome<'_, Committed> {
-        self.run(async move |it| it.writer.commit(request).await)
+        self.run(async move |open| writes::commit(&open.writer, request).await)
     }
 
     fn claim(&self, request: Claim) -> Outcome<'_, Claimed> {
-        self.run(async move |it| reads::claim(&it.database, request).await)
+        self.run(async move |open| reads::claim(&open.database, request).await)
     }
 
     fn settle(&self, request: Settle) -> Outcome<'_, u64> {
-        self.run(async move |it| it.writer.settle(request).await)
+        self.run(async move |open| writes::settle(&open.writer, request).await)
     }
 
     fn move_items(&self, request: Move) -> Outcome<'_, u64> {
-        self.run(async move |it| it.writer.move_items(request).await)
+        self.run(async move |open| writes::move_items(&open.writer, request).await)
     }
 
     fn list(&self, request: ListItems) -> Outcome<'_, Vec<Item>> {
-        self.run(async move |it| reads::list(&it.database, request).await)
+        self.run(async move |open| reads::list(&open.database, request).await)
     }
 
     fn count(&self) -> Outcome<'_, Vec<QueueSize>> {
-        self.run(async |it| reads::count(&it.database).await)
+        self.run(async |open| reads::count(&open.database).await)
     }
 
     fn sweep(&self, request: Sweep) -> Outcome<'_, Swept> {
-        self.run(async move |it| it.writer.sweep(request).await)
+        self.run(async move |open| writes::sweep(&open.writer, request).await)
     }
 
     fn is_shared(&self) -> bool {
@@ -122,8 +122,9 @@ impl Store for PostgresStore {
     }
 
     fn watch(&self, request: Watch) -> Outcome<'_, News> {
-        self.run(async move |it| {
-            let listener = it.listener.get_or_init(|| Listener::start(Arc::clone(&it.database)));
+        self.run(async move |open| {
+            let listener =
+                open.listener.get_or_init(|| Listener::start(Arc::clone(&open.database)));
             Ok(listener.watch(request).await)
         })
     }
@@ -135,10 +136,10 @@ impl Store for PostgresStore {
 
 impl Archive for PostgresStore {
     fn export<'a>(&'a self, sink: &'a mut Sink<'_>) -> Outcome<'a, ()> {
-        self.run(async move |it| archive::export(&it.database, sink).await)
+        self.run(async move |open| archive::export(&open.database, sink).await)
     }
 
     fn import<'a>(&'a self, source: &'a mut Source<'_>) -> Outcome<'a, ()> {
-        self.run(async move |it| archive::import(&it.database, source).await)
+        self.run(async move |open| archive::import(&open.database, source).await)
     }
 }

@@ -1,17 +1,16 @@
-//! The queue operations that need no turn at the writer: claims, lists and counts.
+//! The queue operations that do not need the write lock: claims, lists and counts.
 
 use lf_kit::protocol::slots::queue::{
     Claim, Claimed, Item, ItemState, ListItems, MAX_ITEMS, MAX_SWEPT, PAGE_BYTES, QueueSize,
 };
 
 use super::rows;
-use crate::database::Database;
+use crate::database::{Database, micros};
 use crate::failure::Failure;
-use crate::micros;
 
-const BYTES: i64 = PAGE_BYTES as i64;
-/// An item that is due and was passed over is being claimed or changed just now.
-const SHORTEST_WAIT_MS: u64 = 5;
+const MAX_PAGE_BYTES: i64 = PAGE_BYTES as i64;
+/// A due item that a claim skipped is locked by another transaction, so wait at least this long.
+const MIN_WAIT_MS: u64 = 5;
 
 const CLAIM: &str = "SELECT * FROM claim($1, $2, $3, $4, $5, $6)";
 const NEXT_DUE: &str = "SELECT (SELECT at FROM items WHERE queue = $1 AND state = 'pending' ORDER BY at LIMIT 1) - clock()";
@@ -26,14 +25,17 @@ pub(super) async fn claim(
 ) -> Result<Claimed, Failure> {
     let [max, mark] = [max.min(MAX_ITEMS), mark].map(i64::from);
     let claimed = database
-        .query(CLAIM, &[&queue, &max, &micros(lease_ms), &mark, &BYTES, &MAX_SWEPT.cast_signed()])
+        .query(
+            CLAIM,
+            &[&queue, &max, &micros(lease_ms), &mark, &MAX_PAGE_BYTES, &MAX_SWEPT.cast_signed()],
+        )
         .await?;
     let next_due_ms = match claimed.is_empty() {
         true => rows::wait_ms(&database.row(NEXT_DUE, &[&queue]).await?, 0)?,
         false => None,
     };
     let items = claimed.iter().map(rows::item).collect::<Result<_, _>>()?;
-    Ok(Claimed { items, next_due_ms: next_due_ms.map(|it| it.max(SHORTEST_WAIT_MS)) })
+    Ok(Claimed { items, next_due_ms: next_due_ms.map(|ms| ms.max(MIN_WAIT_MS)) })
 }
 
 pub(super) async fn list(database: &Database, list: ListItems) -> Result<Vec<Item>, Failure> {
@@ -45,19 +47,19 @@ pub(super) async fn list(database: &Database, list: ListItems) -> Result<Vec<Ite
             let state = list.state.map(rows::state_name);
             database
                 .query(
-                    &merging(&list),
-                    &[&list.queue, &list.prefix, &state, &list.key, &after, &max, &BYTES],
+                    &list_query(&list),
+                    &[&list.queue, &list.prefix, &state, &list.key, &after, &max, &MAX_PAGE_BYTES],
                 )
                 .await?
         }
     };
     let mut items: Vec<_> = found.iter().map(rows::item).collect::<Result<_, _>>()?;
-    items.retain(|item| passes(&list, item));
+    items.retain(|item| matches_filter(&list, item));
     Ok(items)
 }
 
-/// Each queue's items of one state are a run of an index, and a list merges such runs.
-fn merging(list: &ListItems) -> String {
+/// Each queue's items of one state are one range of an index. This query merges those ranges.
+fn list_query(list: &ListItems) -> String {
     let order = if list.newest { "seq DESC" } else { "seq" };
     let run = match list.key {
         Some(_) => "state = 'pending' AND sizes.state = 'pending' AND key = $4",
@@ -75,11 +77,11 @@ fn merging(list: &ListItems) -> String {
     )
 }
 
-fn passes(list: &ListItems, item: &Item) -> bool {
+fn matches_filter(list: &ListItems, item: &Item) -> bool {
     (list.max > 0 && item.seq > list.after)
-        && list.queue.as_ref().is_none_or(|it| *it == item.queue)
-        && list.prefix.as_ref().is_none_or(|it| item.queue.starts_with(it))
-        && list.state.is_none_or(|it| it == item.state)
+        && list.queue.as_ref().is_none_or(|wanted| *wanted == item.queue)
+        && list.prefix.as_ref().is_none_or(|wanted| item.queue.starts_with(wanted))
+        && list.state.is_none_or(|wanted| wanted == item.state)
         && (list.key.is_none() || (list.key == item.key && item.state == ItemState::Pending))
 }
 

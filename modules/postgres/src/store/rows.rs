@@ -1,4 +1,4 @@
-//! Columns as the contract's types.
+//! Converts columns to the protocol's types.
 
 use jiff::Timestamp;
 use lf_kit::protocol::slots::queue::{Item, ItemState};
@@ -14,20 +14,20 @@ pub(super) fn state_name(state: ItemState) -> &'static str {
     }
 }
 
-/// From a row that starts with the columns of `items`.
+/// Reads an item from a row that starts with the columns of `items`.
 pub(super) fn item(row: &Row) -> Result<Item, Failure> {
     let name: &str = row.try_get(3)?;
     let state = [ItemState::Pending, ItemState::Done, ItemState::Dead]
         .into_iter()
-        .find(|it| state_name(*it) == name);
+        .find(|state| state_name(*state) == name);
     Ok(Item {
         id: row.try_get(0)?,
         seq: count(row, 1)?,
         queue: row.try_get(2)?,
-        state: state.ok_or_else(|| Failure::Damaged(format!("an item is {name:?}")))?,
+        state: state.ok_or_else(|| Failure::Corrupt(format!("an item is {name:?}")))?,
         body: text(row.try_get(4)?)?,
         attempts: count(row, 5)?.try_into().unwrap_or(u32::MAX),
-        // In whole milliseconds, as it would be after crossing the wire.
+        // Rounded to milliseconds, as it would be when sent over the wire.
         pushed_at: instant(row.try_get::<_, i64>(6)? / 1000 * 1000)?,
         key: row.try_get(7)?,
         note: row.try_get::<_, Option<_>>(8)?.map(text).transpose()?,
@@ -35,19 +35,19 @@ pub(super) fn item(row: &Row) -> Result<Item, Failure> {
 }
 
 pub(super) fn count(row: &Row, column: usize) -> Result<u64, Failure> {
-    row.try_get::<_, i64>(column)?.try_into().map_err(Failure::damaged)
+    row.try_get::<_, i64>(column)?.try_into().map_err(Failure::corrupt)
 }
 
-/// A wait in microseconds, which may be over, as whole milliseconds.
+/// Reads a wait in microseconds, which may be negative, and rounds it up to milliseconds.
 pub(super) fn wait_ms(row: &Row, column: usize) -> Result<Option<u64>, Failure> {
     let micros: Option<i64> = row.try_get(column)?;
-    Ok(micros.map(|it| it.max(0).cast_unsigned().div_ceil(1000)))
+    Ok(micros.map(|wait| wait.max(0).cast_unsigned().div_ceil(1000)))
 }
 
 pub(super) fn instant(micros: i64) -> Result<Timestamp, Failure> {
-    Timestamp::from_microsecond(micros).map_err(Failure::damaged)
+    Timestamp::from_microsecond(micros).map_err(Failure::corrupt)
 }
 
 pub(super) fn text(bytes: Vec<u8>) -> Result<String, Failure> {
-    String::from_utf8(bytes).map_err(Failure::damaged)
+    String::from_utf8(bytes).map_err(Failure::corrupt)
 }

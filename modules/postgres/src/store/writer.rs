@@ -1,5 +1,5 @@
-//! Runs statements under the store's write lock. Whatever queues up during one transaction goes
-//! into the next, so concurrent writes share a lock, a round trip and a sync.
+//! Runs statements under the store's write lock. Statements that queue up during one transaction
+//! all go into the next, so concurrent writes share a lock, a round trip and a sync.
 
 use std::sync::Arc;
 
@@ -9,19 +9,20 @@ use futures_util::future::{Either, join_all, join3, ready};
 use tokio::sync::{mpsc, oneshot};
 use tokio_postgres::Row;
 use tokio_postgres::types::ToSql;
+use tokio_util::task::AbortOnDropHandle;
 
-use crate::database::{Database, Owned, give_back, patiently};
+use crate::database::{Database, check_in, with_timeout};
 use crate::failure::Failure;
 
 /// The most statements in a transaction, and the most that wait for the next.
-const GROUP: usize = 256;
+const MAX_GROUP: usize = 256;
 const BEGIN: &str = "BEGIN; SELECT pg_advisory_xact_lock(lock_key('writes'))";
 
 pub(super) type Param = Box<dyn ToSql + Send + Sync>;
 
 pub(super) struct Writer {
     queue: mpsc::Sender<Job>,
-    _task: Owned,
+    _task: AbortOnDropHandle<()>,
 }
 
 struct Job {
@@ -32,25 +33,27 @@ struct Job {
 
 impl Writer {
     pub fn start(database: Arc<Database>) -> Self {
-        let (queue, mut jobs) = mpsc::channel::<Job>(GROUP);
+        let (queue, mut jobs) = mpsc::channel::<Job>(MAX_GROUP);
         let task = tokio::spawn(async move {
             let mut group = Vec::new();
-            while jobs.recv_many(&mut group, GROUP).await > 0 {
-                // What its caller has given up on must not take effect long afterwards.
+            while jobs.recv_many(&mut group, MAX_GROUP).await > 0 {
+                // A write whose caller has given up must not take effect long afterwards.
                 group.retain(|job| !job.reply.is_closed());
                 run(&database, std::mem::take(&mut group)).await;
             }
         });
-        Self { queue, _task: Owned(task) }
+        Self { queue, _task: AbortOnDropHandle::new(task) }
     }
 
-    /// The one row of `sql`, once it is committed.
-    pub async fn ask(&self, sql: &'static str, params: Vec<Param>) -> Result<Row, Failure> {
+    /// Runs `sql`, and returns its one row once the transaction has committed.
+    pub async fn execute(&self, sql: &'static str, params: Vec<Param>) -> Result<Row, Failure> {
         let (reply, answer) = oneshot::channel();
-        patiently(async {
+        with_timeout(async {
             // A job that cannot be queued is dropped with its reply, which the next line reports.
             let _ = self.queue.send(Job { sql, params, reply }).await;
-            answer.await.unwrap_or_else(|_| Err(Failure::Away("the store has closed".into())))
+            answer
+                .await
+                .unwrap_or_else(|_| Err(Failure::Unreachable("the store has closed".into())))
         })
         .await
     }
@@ -59,15 +62,16 @@ impl Writer {
 async fn run(database: &Database, group: Vec<Job>) {
     let mut groups = vec![group];
     while let Some(group) = groups.pop() {
-        let mut lent = None;
+        let mut pooled = None;
         let outcome =
-            patiently(async { transact(database.lend(&mut lent).await?, &group).await }).await;
-        give_back(lent, &outcome);
+            with_timeout(async { transact(database.check_out(&mut pooled).await?, &group).await })
+                .await;
+        check_in(pooled, &outcome);
         match outcome {
             Ok(rows) => {
                 group.into_iter().zip(rows).for_each(|(job, row)| _ = job.reply.send(Ok(row)))
             }
-            // One statement has undone them all, and only that one is to fail.
+            // One statement rolled back the whole group. Retry each alone, so that only it fails.
             Err(Failure::Refused(_)) if group.len() > 1 => {
                 groups.extend(group.into_iter().rev().map(|job| vec![job]))
             }
@@ -78,19 +82,19 @@ async fn run(database: &Database, group: Vec<Job>) {
     }
 }
 
-/// Everything is sent before anything is read, so the lock is never held while this host thinks.
-/// After an error, `COMMIT` rolls back.
+/// Sends every statement before reading any result, so the lock is never held while the database
+/// waits for this host. After an error, `COMMIT` rolls back.
 async fn transact(client: &Object, group: &[Job]) -> Result<Vec<Row>, Failure> {
     let mut statements = Vec::new();
     for job in group {
-        let params = Vec::from_iter(job.params.iter().map(|it| &**it as &(dyn ToSql + Sync)));
+        let params = Vec::from_iter(job.params.iter().map(|param| &**param as &(dyn ToSql + Sync)));
         statements.push((client.prepare_cached(job.sql).await?, params));
     }
-    let begin = sent(client.batch_execute(BEGIN));
+    let begin = send_now(client.batch_execute(BEGIN));
     let queries = Vec::from_iter(
-        statements.iter().map(|(statement, params)| sent(client.query_one(statement, params))),
+        statements.iter().map(|(statement, params)| send_now(client.query_one(statement, params))),
     );
-    let commit = sent(client.batch_execute("COMMIT"));
+    let commit = send_now(client.batch_execute("COMMIT"));
     let (begun, rows, committed) = join3(begin, join_all(queries), commit).await;
     begun?;
     let rows = rows.into_iter().collect::<Result<_, _>>()?;
@@ -98,8 +102,8 @@ async fn transact(client: &Object, group: &[Job]) -> Result<Vec<Row>, Failure> {
     Ok(rows)
 }
 
-/// The driver queues a request when it is first polled. Doing that here fixes their order.
-fn sent<F: Future>(request: F) -> impl Future<Output = F::Output> {
+/// The driver queues a request when it is first polled, so polling here fixes the requests' order.
+fn send_now<F: Future>(request: F) -> impl Future<Output = F::Output> {
     let mut request = Box::pin(request);
     match (&mut request).now_or_never() {
         Some(outcome) => Either::Left(ready(outcome)),

@@ -7,7 +7,8 @@ use lf_kit::protocol::slots::queue::{Commit, Committed, Push};
 use rusqlite::Connection;
 use serde_json::value::RawValue;
 
-use super::{State, execute, sizes, sql};
+use super::rows::{State, execute};
+use super::{sizes, sql};
 use crate::clock;
 use crate::failure::Failure;
 use crate::kv::{self, Keys};
@@ -16,7 +17,7 @@ use crate::operation::Operation;
 impl Operation for Commit {
     type Output = Committed;
 
-    fn admit(&self) -> Result<(), CallError> {
+    fn validate(&self) -> Result<(), CallError> {
         self.check()
     }
 

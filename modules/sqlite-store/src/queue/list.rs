@@ -1,9 +1,10 @@
-//! Listing. Each queue's items of one state are a run of an index, and a list merges such runs.
+//! Listing. Each queue's items of one state are one range of an index, and a list merges ranges.
 
 use lf_kit::protocol::slots::queue::{Item, ItemState, ListItems, MAX_ITEMS};
 use rusqlite::Connection;
 
-use super::{State, find, numbers, page, sizes, sql};
+use super::rows::{State, find, integers, page};
+use super::{sizes, sql};
 use crate::failure::Failure;
 use crate::operation::Operation;
 
@@ -19,7 +20,7 @@ impl Operation for ListItems {
         let seqs = match &self.id {
             Some(id) => find(connection, id)?
                 .into_iter()
-                .filter(|(seq, queue, state)| *seq > after && takes(self, queue, *state))
+                .filter(|(seq, queue, state)| *seq > after && matches_filter(self, queue, *state))
                 .map(|(seq, ..)| seq)
                 .take(self.max as usize)
                 .collect(),
@@ -31,7 +32,7 @@ impl Operation for ListItems {
     }
 }
 
-fn takes(list: &ListItems, queue: &str, State(state): State) -> bool {
+fn matches_filter(list: &ListItems, queue: &str, State(state): State) -> bool {
     list.queue.as_ref().is_none_or(|wanted| wanted == queue)
         && list.prefix.as_ref().is_none_or(|prefix| queue.starts_with(prefix))
         && list.state.is_none_or(|wanted| wanted == state)
@@ -39,23 +40,25 @@ fn takes(list: &ListItems, queue: &str, State(state): State) -> bool {
 }
 
 fn merge(connection: &Connection, list: &ListItems, after: i64) -> rusqlite::Result<Vec<i64>> {
-    let most = list.max.min(MAX_ITEMS);
+    let limit = list.max.min(MAX_ITEMS);
     let (run, keyed_run, sign) = match list.newest {
         true => (sql::NEWEST, sql::NEWEST_KEYED, -1),
         false => (sql::OLDEST, sql::OLDEST_KEYED, 1),
     };
     let (mut seqs, mut above, mut below) = (Vec::new(), after, i64::MAX);
     let runs = sizes::all(connection)?;
-    for (queue, state, _) in runs.iter().filter(|(queue, state, _)| takes(list, queue, *state)) {
+    for (queue, state, _) in
+        runs.iter().filter(|(queue, state, _)| matches_filter(list, queue, *state))
+    {
         seqs.extend(match &list.key {
-            Some(key) => numbers(connection, keyed_run, (queue, key, above, below, most)),
-            None => numbers(connection, run, (queue, state, above, below, most)),
+            Some(key) => integers(connection, keyed_run, (queue, key, above, below, limit)),
+            None => integers(connection, run, (queue, state, above, below, limit)),
         }?);
         seqs.sort_by_key(|seq| sign * seq);
-        // Of later runs, only items that come before the first one cut can still count.
-        if let Some(&cut) = seqs.get(most as usize) {
+        // In later ranges, only items that come before the first one cut off can still be listed.
+        if let Some(&cut) = seqs.get(limit as usize) {
             *if list.newest { &mut above } else { &mut below } = cut;
-            seqs.truncate(most as usize);
+            seqs.truncate(limit as usize);
         }
     }
     Ok(seqs)

@@ -1,87 +1,11 @@
-//! The queue operations, and the reading of rows that they share.
+//! The queue operations.
 
 mod claim;
 mod commit;
 mod list;
+mod move_and_sweep;
+mod rows;
 mod sizes;
 mod sql;
-mod tidy;
 
-use jiff::Timestamp;
-use lf_kit::protocol::slots::queue::{Item, ItemState, PAGE_BYTES};
-use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
-use rusqlite::{Connection, Params, Result, Row, ToSql};
-
-/// An item's state as a column.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) struct State(pub ItemState);
-
-impl State {
-    fn name(self) -> &'static str {
-        match self.0 {
-            ItemState::Pending => "pending",
-            ItemState::Done => "done",
-            ItemState::Dead => "dead",
-        }
-    }
-}
-
-impl ToSql for State {
-    fn to_sql(&self, assign: Assign<'_>) -> Result<()> {
-        self.name().to_sql(assign)
-    }
-}
-
-impl FromSql for State {
-    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-        let name = value.as_str()?;
-        let states = [ItemState::Pending, ItemState::Done, ItemState::Dead].map(Self);
-        states.into_iter().find(|state| state.name() == name).ok_or(FromSqlError::InvalidType)
-    }
-}
-
-fn execute(connection: &Connection, sql: &str, params: impl Params) -> Result<usize> {
-    connection.prepare_cached(sql)?.execute(params)
-}
-
-/// Every row, as a tuple.
-fn rows<T>(connection: &Connection, sql: &str, params: impl Params) -> Result<Vec<T>>
-where
-    T: for<'a> TryFrom<&'a Row<'a>, Error = rusqlite::Error>,
-{
-    connection.prepare_cached(sql)?.query_map(params, |row| T::try_from(row))?.collect()
-}
-
-/// The first column of every row.
-fn numbers(connection: &Connection, sql: &str, params: impl Params) -> Result<Vec<i64>> {
-    connection.prepare_cached(sql)?.query_map(params, |row| row.get(0))?.collect()
-}
-
-/// The `seq`, queue and state of the item that has this id.
-fn find(connection: &Connection, id: &str) -> Result<Option<(i64, String, State)>> {
-    Ok(rows(connection, sql::FIND, [id])?.pop())
-}
-
-/// Reads items in the order given, until their bodies fill a page.
-fn page(connection: &Connection, seqs: &[i64]) -> Result<Vec<Item>> {
-    let mut read = connection.prepare_cached(sql::READ)?;
-    let (mut items, mut bytes) = (Vec::new(), 0);
-    for &seq in seqs {
-        let item = read.query_row([seq], |row| item(seq, row))?;
-        bytes += item.body.len();
-        items.push(item);
-        if bytes >= PAGE_BYTES {
-            break;
-        }
-    }
-    Ok(items)
-}
-
-/// From a row that starts with the columns of [`sql::READ`].
-pub(crate) fn item(seq: i64, row: &Row<'_>) -> Result<Item> {
-    let (id, queue, State(state), body, attempts, pushed, key, note) = row.try_into()?;
-    // In whole milliseconds, as it would be after crossing the wire.
-    let pushed_at = Timestamp::from_millisecond(i64::div_euclid(pushed, 1000))
-        .map_err(|_| rusqlite::Error::IntegralValueOutOfRange(5, pushed))?;
-    Ok(Item { id, seq: seq.cast_unsigned(), queue, state, body, attempts, pushed_at, key, note })
-}
+pub(crate) use self::rows::{State, item};

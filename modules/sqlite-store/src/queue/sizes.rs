@@ -1,15 +1,16 @@
-//! How many items each queue has in each state. Whatever adds, moves or deletes one says so here.
+//! How many items each queue has in each state. Every operation that adds, moves or deletes an item
+//! updates these counts.
 
 use lf_kit::protocol::slots::queue::{Count, ItemState, QueueSize};
 use rusqlite::{Connection, Result};
 
-use super::{State, execute, rows};
+use super::rows::{State, execute, tuples};
 use crate::failure::Failure;
 use crate::operation::Operation;
 
 /// Every queue and state that has an item, with how many, in order of queue.
 pub(super) fn all(connection: &Connection) -> Result<Vec<(String, State, i64)>> {
-    rows(connection, "SELECT queue, state, size FROM sizes ORDER BY queue", [])
+    tuples(connection, "SELECT queue, state, size FROM sizes ORDER BY queue", [])
 }
 
 /// How many items of all queues are pending or dead.

@@ -17,7 +17,7 @@ statements! {
         SET woken = mark IS NOT NULL, at = iif(mark IS NULL, 0, at)
         WHERE queue = ?1 AND key = ?2 AND state = 'pending'";
 
-    LAPSED = "SELECT seq FROM items INDEXED BY items_due
+    WAIT_ENDED = "SELECT seq FROM items INDEXED BY items_due
         WHERE queue = ?1 AND state = 'pending' AND at BETWEEN 1 AND ?2 ORDER BY at LIMIT ?3";
     PROMOTE = "UPDATE items SET at = 0 WHERE seq = ?1";
     DUE = "SELECT seq FROM items INDEXED BY items_due

@@ -5,12 +5,13 @@ use std::collections::HashMap;
 use lf_kit::protocol::slots::queue::{ItemState, MAX_SWEPT, Move, Sweep, Swept};
 use rusqlite::Connection;
 
-use super::{State, execute, find, numbers, rows, sizes, sql};
+use super::rows::{State, execute, find, integers, tuples};
+use super::{sizes, sql};
 use crate::clock;
 use crate::failure::Failure;
 use crate::operation::Operation;
 
-const MOST: i64 = MAX_SWEPT.cast_signed();
+const MAX_ROWS: i64 = MAX_SWEPT.cast_signed();
 
 impl Operation for Move {
     type Output = u64;
@@ -24,7 +25,7 @@ impl Operation for Move {
                     (queue == self.queue && state == from).then_some(seq)
                 })
                 .collect(),
-            None => numbers(connection, sql::OLDEST, (&self.queue, from, 0, i64::MAX, MOST))?,
+            None => integers(connection, sql::OLDEST, (&self.queue, from, 0, i64::MAX, MAX_ROWS))?,
         };
         for seq in &seqs {
             execute(connection, sql::MOVE, (seq, now, &self.note, State(self.to)))?;
@@ -39,8 +40,8 @@ impl Operation for Sweep {
     type Output = Swept;
 
     fn apply(&self, connection: &Connection) -> Result<Swept, Failure> {
-        let until = clock::now() - clock::span(self.age_ms);
-        let expired: Vec<(i64, String)> = rows(connection, sql::EXPIRED, (until, MOST))?;
+        let until = clock::now() - clock::micros(self.age_ms);
+        let expired: Vec<(i64, String)> = tuples(connection, sql::EXPIRED, (until, MAX_ROWS))?;
         let mut shrunk = HashMap::new();
         for (seq, queue) in &expired {
             execute(connection, sql::DELETE, [seq])?;
@@ -50,7 +51,7 @@ impl Operation for Sweep {
         for (queue, count) in shrunk {
             sizes::subtract(connection, queue, ItemState::Done, count)?;
         }
-        let next = numbers(connection, sql::NEXT_EXPIRED, [])?.pop();
+        let next = integers(connection, sql::NEXT_EXPIRED, [])?.pop();
         Ok(Swept {
             deleted: expired.len() as u64,
             next_ms: next.map(|at| clock::ms_until(at, until)),

@@ -1,0 +1,99 @@
+//! Listens to the notifications of every host's transactions, and keeps the latest for
+//! `queue.watch`.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use lf_kit::protocol::slots::queue::{News, Watch};
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
+use uuid::Uuid;
+
+use crate::database::{Database, with_timeout};
+use crate::failure::Failure;
+
+/// A watcher who falls further behind is told that it has missed something.
+const MAX_NOTIFICATIONS: usize = 4096;
+const RECONNECT_INTERVAL: Duration = Duration::from_millis(500);
+
+pub(super) struct Listener {
+    log: watch::Sender<Log>,
+    /// Starts every cursor, so that a cursor from another process is not recognised.
+    prefix: String,
+    _task: AbortOnDropHandle<()>,
+}
+
+#[derive(Default)]
+struct Log {
+    /// The number of the next notification.
+    next: usize,
+    /// The notifications just before `next`, with no gap.
+    latest: VecDeque<String>,
+}
+
+impl Listener {
+    pub fn start(database: Arc<Database>) -> Self {
+        let log = watch::Sender::<Log>::default();
+        let sender = log.clone();
+        let task = tokio::spawn(async move {
+            loop {
+                // The error is not logged, because the store's operations fail too and report it.
+                let _ = listen(&database, &sender).await;
+                sleep(RECONNECT_INTERVAL).await;
+            }
+        });
+        Self {
+            log,
+            prefix: format!("{}-", Uuid::new_v4().simple()),
+            _task: AbortOnDropHandle::new(task),
+        }
+    }
+
+    pub async fn watch(&self, Watch { wait_ms, after }: Watch) -> News {
+        let after =
+            after.and_then(|cursor| cursor.strip_prefix(&self.prefix)?.parse::<usize>().ok());
+        let mut changes = self.log.subscribe();
+        let changed = async { drop(changes.wait_for(|log| Some(log.next) != after).await) };
+        let _ = timeout(Duration::from_millis(wait_ms), changed).await;
+
+        let log = self.log.borrow();
+        let count = after
+            .and_then(|seen| log.next.checked_sub(seen))
+            .filter(|&seen| seen <= log.latest.len());
+        let fresh = BTreeSet::from_iter(log.latest.iter().rev().take(count.unwrap_or(0)));
+        let of = |kind| {
+            fresh.iter().filter_map(|payload| payload.strip_prefix(kind)).map(Into::into).collect()
+        };
+        News {
+            next: format!("{}{}", self.prefix, log.next),
+            queues: of('q'),
+            ended: of('e'),
+            missed: count.is_none(),
+        }
+    }
+}
+
+/// Returns when the connection is lost.
+async fn listen(database: &Database, log: &watch::Sender<Log>) -> Result<(), Failure> {
+    let sender = log.clone();
+    let on_notification = move |payload: &str| {
+        sender.send_modify(|log| {
+            log.next += 1;
+            log.latest.push_back(payload.into());
+            log.latest.drain(..log.latest.len().saturating_sub(MAX_NOTIFICATIONS));
+        });
+    };
+    let (client, connection) = database.connect(on_notification).await?;
+    // An import checks this lock to learn that a host is running.
+    let sql = format!(
+        "SELECT pg_advisory_lock_shared(lock_key('hosts')); LISTEN {}",
+        database.target.identifier()
+    );
+    with_timeout(async { Ok(client.batch_execute(&sql).await?) }).await?;
+    // Notifications may have been missed while there was no connection, so record a gap.
+    log.send_modify(|log| *log = Log { next: log.next + 1, latest: VecDeque::new() });
+    let _ = connection.await;
+    Ok(())
+}
