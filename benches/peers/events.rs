@@ -1,6 +1,6 @@
-//! Events that are on disk before they are answered: in, out, and out from behind a backlog.
+//! Durable events: emitting, delivering, and claiming from a large backlog.
 //!
-//! `LF_BENCH_RECEIPTS` (1,000,000) is the large backlog. Every turn's work is in proportion to it.
+//! `LF_BENCH_RECEIPTS` (1,000,000) is the size of the backlog. Every round's work scales with it.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -13,28 +13,28 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::json;
 
+use crate::fixture::{self, Fixture, ProcessTree, Project, SIGNING_KEY_VARIABLE, TOKEN};
 use crate::load::{Load, Until, exchange, length_in, post};
 use crate::report::{Contender, compare, median};
-use crate::rig::{self, Project, Rig, Running, SIGNING_KEY_VARIABLE, TOKEN};
 
 const ROUNDS: usize = 5;
 const EMIT: &str = "/api/public/adapter/m0/emit";
 const EVENT: &str = r#"{"payload":{"id":"company-3","Name":"Larch Bio","Stage":"Seed"},"externalId":"company-3","eventType":"company.created","changeType":"create","recordType":"Company"}"#;
 
-pub fn all(rig: &Rig) -> Result<()> {
+pub fn all(fixture: &Fixture) -> Result<()> {
     let backlog = env::var("LF_BENCH_RECEIPTS").map_or(Ok(1_000_000), |text| text.parse());
     let backlog = backlog.ok().filter(|&count: &u64| count >= 10_000);
     let backlog = backlog.context("LF_BENCH_RECEIPTS must be a number, at least 10000")?;
     let turn = backlog / 10_000 * 200;
-    coming_in(rig, turn)?;
-    going_out(rig, turn)?;
-    claiming(rig, backlog)
+    emit_rate(fixture, turn)?;
+    delivery_rate(fixture, turn)?;
+    claim_latency(fixture, backlog)
 }
 
-fn coming_in(rig: &Rig, events: u64) -> Result<()> {
+fn emit_rate(fixture: &Fixture, events: u64) -> Result<()> {
     let mut contenders: Vec<Contender<2>> = Vec::new();
     for (name, clients, batch) in [("1 each, 64 clients", 64, 1), ("100 each, 8 clients", 8, 100)] {
-        let host = Host::start(rig, "")?;
+        let host = Host::start(fixture, "")?;
         let turn = move || {
             let measured = host.emits(clients, batch).run(Until::Count(events / batch))?;
             Ok([measured.per_second * batch as f64, measured.median_micros])
@@ -44,8 +44,8 @@ fn coming_in(rig: &Rig, events: u64) -> Result<()> {
     compare("Durable events in, by emit", ["events a second", "p50, µs"], ROUNDS, contenders)
 }
 
-fn going_out(rig: &Rig, events: u64) -> Result<()> {
-    let pulled = Host::start(rig, "")?;
+fn delivery_rate(fixture: &Fixture, events: u64) -> Result<()> {
+    let pulled = Host::start(fixture, "")?;
     let pull = move || {
         pulled.fill(events)?;
         Ok([pulled.pull(events)?])
@@ -56,12 +56,12 @@ fn going_out(rig: &Rig, events: u64) -> Result<()> {
         let (port, received) = receiver()?;
         let fire =
             format!("{{url: 'http://127.0.0.1:{port}/', secretEnv: {SIGNING_KEY_VARIABLE}}}");
-        let host = Host::start(rig, &format!("concurrency: {concurrency}, fire: {fire}"))?;
+        let host = Host::start(fixture, &format!("concurrency: {concurrency}, fire: {fire}"))?;
         // Posts start with the first emit, so the time includes taking the events in.
         let turn = move || {
             let start = Instant::now();
             host.fill(events)?;
-            host.drained()?;
+            host.wait_until_drained()?;
             let count = received.swap(0, Ordering::Relaxed);
             ensure!(count == events, "{count} posts came for {events} events");
             Ok([events as f64 / start.elapsed().as_secs_f64()])
@@ -71,14 +71,14 @@ fn going_out(rig: &Rig, events: u64) -> Result<()> {
     compare("Durable events out", ["events a second"], ROUNDS, contenders)
 }
 
-fn claiming(rig: &Rig, backlog: u64) -> Result<()> {
+fn claim_latency(fixture: &Fixture, backlog: u64) -> Result<()> {
     let sizes = [backlog, 1000].map(|size| (size.to_string(), size));
     let mut contenders: Vec<Contender<2>> = Vec::new();
     for (name, size) in &sizes {
-        let host = Host::start(rig, "")?;
+        let host = Host::start(fixture, "")?;
         host.fill(*size)?;
         let turn = move || {
-            let (mut stream, mut micros) = (rig::connect(host.port)?, Vec::new());
+            let (mut stream, mut micros) = (fixture::connect(host.port)?, Vec::new());
             for _ in 0..(backlog / 5000).max(10) {
                 micros.push(claim_and_ack(&mut stream, 10)?.as_secs_f64() * 1e6);
                 exchange(&mut stream, &post(EMIT, &batch_of(10)))?;
@@ -93,21 +93,21 @@ fn claiming(rig: &Rig, backlog: u64) -> Result<()> {
 
 /// A host with one module, and one listen that takes all its events.
 pub struct Host {
-    lf: Running,
+    lf: ProcessTree,
     pub port: u16,
     _project: Project,
 }
 
 impl Host {
-    /// `keys` go in the listen.
-    fn start(rig: &Rig, keys: &str) -> Result<Self> {
+    /// `keys` are further keys of the listen.
+    fn start(fixture: &Fixture, keys: &str) -> Result<Self> {
         let project = Project::with(&format!("listens: {{all: {{module: m0, {keys}}}}}"))?;
-        Self::of(rig, project, "")
+        Self::of(fixture, project, "")
     }
 
     /// `project` has the listen, and `env` is for the module.
-    pub fn of(rig: &Rig, project: Project, env: &str) -> Result<Self> {
-        let command = format!("command: [{}, m0]", rig.module.display());
+    pub fn of(fixture: &Fixture, project: Project, env: &str) -> Result<Self> {
+        let command = format!("command: [{}, m0]", fixture.module.display());
         project.add("m0", &format!("{command}\nenv: {{MODULE_TOKEN: '{TOKEN}', {env}}}"))?;
         let (lf, port) = project.up()?;
         Ok(Self { lf, port, _project: project })
@@ -115,7 +115,7 @@ impl Host {
 
     /// Claims and acks by the hundred, and gives the rate.
     pub fn pull(&self, events: u64) -> Result<f64> {
-        let (mut stream, start) = (rig::connect(self.port)?, Instant::now());
+        let (mut stream, start) = (fixture::connect(self.port)?, Instant::now());
         for _ in 0..events / 100 {
             claim_and_ack(&mut stream, 100)?;
         }
@@ -132,10 +132,10 @@ impl Host {
     }
 
     /// Returns when every receipt is settled on disk.
-    fn drained(&self) -> Result<()> {
+    fn wait_until_drained(&self) -> Result<()> {
         let request = post("/v1/events?state=pending&limit=1", "").replacen("POST", "GET", 1);
-        let mut stream = rig::connect(self.port)?;
-        rig::eventually(|| {
+        let mut stream = fixture::connect(self.port)?;
+        fixture::eventually(|| {
             thread::sleep(Duration::from_millis(5));
             let page: Page = serde_json::from_str(&exchange(&mut stream, &request)?)?;
             ensure!(page.receipts.is_empty(), "receipts are still pending");
@@ -171,7 +171,7 @@ fn claim_and_ack(stream: &mut TcpStream, count: u64) -> Result<Duration> {
     Ok(took)
 }
 
-/// An application that accepts every post. Gives its port, and its count of them.
+/// Starts an application that accepts every post. Returns its port and its count of posts.
 fn receiver() -> Result<(u16, Arc<AtomicU64>)> {
     let listener = TcpListener::bind("127.0.0.1:0")?;
     let (port, received) = (listener.local_addr()?.port(), Arc::<AtomicU64>::default());

@@ -10,35 +10,36 @@ use anyhow::Result;
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::unistd::Pid;
 
+use crate::fixture::{self, Fixture, ProcessTree};
 use crate::load::{Load, Until, envelope};
 use crate::report::{Contender, compare};
-use crate::rig::{self, Rig, Running};
 
 const ROUNDS: usize = 7;
 const WARM_UP: Until = Until::Elapsed(Duration::from_millis(300));
 const TURN: Until = Until::Elapsed(Duration::from_secs(1));
 
-pub fn small_calls(rig: &Rig) -> Result<()> {
-    measure(rig, "200-byte calls, 64 connections", &small_fields(), 64)
+pub fn small_calls(fixture: &Fixture) -> Result<()> {
+    measure(fixture, "200-byte calls, 64 connections", &small_fields(), 64)
 }
 
-pub fn one_connection(rig: &Rig) -> Result<()> {
-    // Unpinned, this would mostly measure how long an idle CPU takes to wake. Children inherit it.
+pub fn one_connection(fixture: &Fixture) -> Result<()> {
+    // Without pinning, this would mostly measure how long an idle CPU takes to wake. Child
+    // processes inherit the affinity.
     let (this, mut one) = (Pid::from_raw(0), CpuSet::new());
     let all = sched_getaffinity(this)?;
     one.set((0..CpuSet::count()).find(|&cpu| all.is_set(cpu) == Ok(true)).unwrap_or(0))?;
     sched_setaffinity(this, &one)?;
-    measure(rig, "200-byte calls, one connection, everything on one CPU", &small_fields(), 1)?;
+    measure(fixture, "200-byte calls, one connection, everything on one CPU", &small_fields(), 1)?;
     Ok(sched_setaffinity(this, &all)?)
 }
 
-pub fn large_calls(rig: &Rig) -> Result<()> {
+pub fn large_calls(fixture: &Fixture) -> Result<()> {
     let text = format!(r#"{{"Notes":"{}"}}"#, "sixteen letters ".repeat(4000));
-    measure(rig, "64 KB calls of one text, 64 connections", &text, 64)?;
+    measure(fixture, "64 KB calls of one text, 64 connections", &text, 64)?;
     let fields: Vec<_> =
         (0..2000).map(|n| format!(r#""Field {n:04}":"sixteen letters ""#)).collect();
     measure(
-        rig,
+        fixture,
         "64 KB calls of 2,000 fields, 64 connections",
         &format!("{{{}}}", fields.join(",")),
         64,
@@ -58,22 +59,23 @@ pub fn creates(port: u16, connections: usize, fields: &str) -> Load {
     Load::http(port, connections, "/v1/modules/m0", &envelope("createRecord", &params), answer)
 }
 
-fn measure(rig: &Rig, title: &str, fields: &str, connections: usize) -> Result<()> {
-    let (project, folder) = (rig.project(1)?, rig.folder()?);
+fn measure(fixture: &Fixture, title: &str, fields: &str, connections: usize) -> Result<()> {
+    let (project, folder) = (fixture.project(1)?, fixture.folder()?);
     let (folder, socket) = (folder.path(), folder.path().join("module.sock"));
-    let _module = Running::start(rig::command(&rig.module, folder)?.arg("m0").arg(&socket))?;
-    rig::eventually(|| Ok(socket.metadata()?))?;
+    let _module =
+        ProcessTree::start(fixture::command(&fixture.module, folder)?.arg("m0").arg(&socket))?;
+    fixture::eventually(|| Ok(socket.metadata()?))?;
 
     let mut proxies = vec![("lf", project.up()?)];
-    if let Some(program) = rig::peer("nginx", "apt-get install nginx-light") {
+    if let Some(program) = fixture::find_peer("nginx", "apt-get install nginx-light") {
         proxies.push(("nginx", nginx(&program, folder, &socket)?));
     }
-    if let Some(program) = rig::peer("haproxy", "apt-get install haproxy") {
+    if let Some(program) = fixture::find_peer("haproxy", "apt-get install haproxy") {
         proxies.push(("haproxy", haproxy(&program, folder, &socket)?));
     }
     let mut contenders: Vec<Contender<3>> = Vec::new();
     for (name, (proxy, port)) in &proxies {
-        rig::connect(*port)?;
+        fixture::connect(*port)?;
         let load = creates(*port, connections, fields);
         let turn = move || {
             load.run(WARM_UP)?;
@@ -88,10 +90,10 @@ fn measure(rig: &Rig, title: &str, fields: &str, connections: usize) -> Result<(
 }
 
 /// One worker, no access log, kept-alive connections both ways, and bodies that stay in memory.
-fn nginx(program: &Path, folder: &Path, socket: &Path) -> Result<(Running, u16)> {
-    let (port, socket) = (rig::free_port()?, socket.display());
+fn nginx(program: &Path, folder: &Path, socket: &Path) -> Result<(ProcessTree, u16)> {
+    let (port, socket) = (fixture::free_port()?, socket.display());
     let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
-        .map(|it| format!("{it}_temp_path {it};"));
+        .map(|kind| format!("{kind}_temp_path {kind};"));
     let config = format!(
         "daemon off; master_process off; pid nginx.pid;
         events {{ worker_connections 1024; }}
@@ -106,22 +108,25 @@ fn nginx(program: &Path, folder: &Path, socket: &Path) -> Result<(Running, u16)>
         }}",
         temporary.concat()
     );
-    rig::write(&folder.join("nginx.conf"), &config)?;
-    let mut command = rig::command(program, folder)?;
+    fixture::write(&folder.join("nginx.conf"), &config)?;
+    let mut command = fixture::command(program, folder)?;
     Ok((
-        Running::start(command.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(folder))?,
+        ProcessTree::start(command.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(folder))?,
         port,
     ))
 }
 
-fn haproxy(program: &Path, folder: &Path, socket: &Path) -> Result<(Running, u16)> {
-    let (port, socket) = (rig::free_port()?, socket.display());
+fn haproxy(program: &Path, folder: &Path, socket: &Path) -> Result<(ProcessTree, u16)> {
+    let (port, socket) = (fixture::free_port()?, socket.display());
     let config = format!(
         "global\n nbthread 1\n maxconn 400\n tune.bufsize 131072
         listen gateway\n mode http\n bind 127.0.0.1:{port}\n http-reuse always
          timeout connect 5s\n timeout client 60s\n timeout server 60s
          server module unix@{socket}\n"
     );
-    rig::write(&folder.join("haproxy.cfg"), &config)?;
-    Ok((Running::start(rig::command(program, folder)?.args(["-db", "-f", "haproxy.cfg"]))?, port))
+    fixture::write(&folder.join("haproxy.cfg"), &config)?;
+    Ok((
+        ProcessTree::start(fixture::command(program, folder)?.args(["-db", "-f", "haproxy.cfg"]))?,
+        port,
+    ))
 }

@@ -1,29 +1,29 @@
-//! `lf` against itself: whether cost grows in line with work.
+//! Compares `lf` with itself at different sizes, to show how cost grows with work.
 
 use std::time::Duration;
 
 use anyhow::Result;
 
+use crate::fixture::{self, Fixture, Project};
 use crate::gateway::{creates, small_fields};
 use crate::load::{Load, Until, envelope};
 use crate::report::{Contender, compare};
-use crate::rig::{self, Project, Rig};
 use crate::supervision;
 
 const TURN: Until = Until::Elapsed(Duration::from_secs(1));
 
-pub fn modules(rig: &Rig) -> Result<()> {
+pub fn modules(fixture: &Fixture) -> Result<()> {
     let mut contenders: Vec<Contender<3>> = Vec::new();
     for (name, count) in [("1,000", 1000), ("100", 100)] {
-        let project = rig.project(count)?;
+        let project = fixture.project(count)?;
         project.up()?;
         contenders.push((name, Box::new(move || supervision::lf(&project, count))));
     }
     compare("Modules", supervision::MEASURES, 3, contenders)
 }
 
-pub fn memory(rig: &Rig) -> Result<()> {
-    let project = &rig.project(1)?;
+pub fn memory(fixture: &Fixture) -> Result<()> {
+    let project = &fixture.project(1)?;
     let answer_of = |name, bytes: usize| -> Contender<2> {
         let turn = move || {
             let (lf, port) = project.up()?;
@@ -54,8 +54,8 @@ pub fn memory(rig: &Rig) -> Result<()> {
     )
 }
 
-pub fn kits(rig: &Rig) -> Result<()> {
-    let project = rig.project(1)?;
+pub fn kits(fixture: &Fixture) -> Result<()> {
+    let project = fixture.project(1)?;
     project.add("text", "kind: plugin\nmodule: '@lf/text'")?;
     let (_lf, port) = project.up()?;
     let request =
@@ -67,7 +67,7 @@ pub fn kits(rig: &Rig) -> Result<()> {
         vec![rate("Rust kit", kit), rate("trivial C", creates(port, 64, &small_fields()))];
     compare("A module behind lf, 64 connections", ["calls a second"], 5, contenders)?;
 
-    if rig::peer("node", "apt-get install nodejs").is_none() {
+    if fixture::find_peer("node", "apt-get install nodejs").is_none() {
         return Ok(());
     }
     let (mut hosts, mut contenders) = (Vec::new(), Vec::new());

@@ -1,4 +1,4 @@
-//! Writes that are on disk before they are answered, and how they fare as the keys multiply.
+//! Durable kv writes, and how their rate changes with the number of keys.
 
 use std::io::Write;
 use std::rc::Rc;
@@ -6,24 +6,25 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use crate::fixture::{self, Fixture, ProcessTree};
 use crate::load::{Expected, Load, Until, post};
 use crate::report::{Contender, compare};
-use crate::rig::{self, Rig, Running};
 
 const CLIENTS: usize = 64;
 const KEYS: u64 = 100_000;
 const TURN: Until = Until::Elapsed(Duration::from_secs(1));
 const VALUE: &str = r#"{"cursor":"c29tZXdoZXJlIGluIHRoZSBtaWRkbGU","page":12,"done":false}"#;
 
-pub fn durable_writes(rig: &Rig) -> Result<()> {
-    let (project, folder) = (rig.project(1)?, rig::durable_folder()?);
+pub fn durable_writes(fixture: &Fixture) -> Result<()> {
+    let (project, folder) = (fixture.project(1)?, fixture::durable_folder()?);
     let (_lf, port) = project.up()?;
-    let redis = rig::peer("redis-server", "apt-get install redis-server").map(|program| {
-        let (port, mut command) = (rig::free_port()?, rig::command(program, folder.path())?);
+    let redis = fixture::find_peer("redis-server", "apt-get install redis-server").map(|program| {
+        let (port, mut command) =
+            (fixture::free_port()?, fixture::command(program, folder.path())?);
         command.args(["--bind", "127.0.0.1", "--port", &port.to_string(), "--save", ""]);
         let running =
-            Running::start(command.args(["--appendonly", "yes", "--appendfsync", "always"]))?;
-        rig::connect(port).map(|_| (running, port))
+            ProcessTree::start(command.args(["--appendonly", "yes", "--appendfsync", "always"]))?;
+        fixture::connect(port).map(|_| (running, port))
     });
     let redis = redis.transpose()?;
     for (title, keys) in
@@ -42,8 +43,9 @@ pub fn durable_writes(rig: &Rig) -> Result<()> {
     Ok(())
 }
 
-pub fn growth(rig: &Rig) -> Result<()> {
-    let projects = [("1,000,000", 10 * KEYS, rig.project(1)?), ("100,000", KEYS, rig.project(1)?)];
+pub fn growth(fixture: &Fixture) -> Result<()> {
+    let projects =
+        [("1,000,000", 10 * KEYS, fixture.project(1)?), ("100,000", KEYS, fixture.project(1)?)];
     let mut contenders: Vec<Contender<3>> = Vec::new();
     for (name, keys, project) in &projects {
         let (lf, port) = project.up()?;
@@ -63,10 +65,16 @@ pub fn growth(rig: &Rig) -> Result<()> {
 }
 
 fn contender(name: &str, load: Load) -> Contender<'_, 2> {
-    (name, Box::new(move || load.run(TURN).map(|it| [it.per_second, it.median_micros])))
+    (
+        name,
+        Box::new(move || {
+            load.run(TURN).map(|measured| [measured.per_second, measured.median_micros])
+        }),
+    )
 }
 
-/// Visits each of `keys` keys once in that many steps, in no useful order: the factor is prime.
+/// Visits each of `keys` keys once in that many steps, in scattered order, since the factor is
+/// prime.
 fn key(number: u64, keys: u64) -> String {
     format!("key/{:08}", number * 2_654_435_761 % keys)
 }

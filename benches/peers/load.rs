@@ -10,13 +10,13 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::task::{JoinSet, LocalSet};
 
+use crate::fixture::TOKEN;
 use crate::report::median;
-use crate::rig::TOKEN;
 
-/// No load runs longer, whatever it was asked for.
-const LONGEST: Duration = Duration::from_secs(300);
+/// Bounds every run, whatever its `Until` is.
+const RUN_TIMEOUT: Duration = Duration::from_secs(300);
 
-/// Writes the request of this number, over whatever the last one was.
+/// Writes the request with this number into a buffer that holds the previous request.
 pub type Requests = Rc<dyn Fn(u64, &mut Vec<u8>)>;
 
 #[derive(Clone)]
@@ -40,7 +40,7 @@ pub enum Until {
     Count(u64),
 }
 
-pub struct Measured {
+pub struct Measurement {
     pub count: u64,
     pub per_second: f64,
     pub median_micros: f64,
@@ -58,7 +58,7 @@ impl Load {
         Self { port, connections, requests, expected: Expected::Http(expected).into() }
     }
 
-    pub fn run(&self, until: Until) -> Result<Measured> {
+    pub fn run(&self, until: Until) -> Result<Measurement> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let (sent, latencies) = (Rc::new(Cell::new(0)), Rc::new(RefCell::new(Vec::new())));
         let start = Instant::now();
@@ -72,14 +72,18 @@ impl Load {
                     latencies.clone(),
                 ));
             }
-            tokio::time::timeout(LONGEST, clients.join_all())
+            tokio::time::timeout(RUN_TIMEOUT, clients.join_all())
                 .await?
                 .into_iter()
                 .collect::<Result<()>>()
         };
         LocalSet::new().block_on(&runtime, all)?;
         let per_second = sent.get() as f64 / start.elapsed().as_secs_f64();
-        Ok(Measured { count: sent.get(), per_second, median_micros: median(&mut latencies.take()) })
+        Ok(Measurement {
+            count: sent.get(),
+            per_second,
+            median_micros: median(&mut latencies.take()),
+        })
     }
 
     async fn client(
@@ -163,7 +167,7 @@ fn body_of(answer: &[u8]) -> Result<Option<&[u8]>> {
 }
 
 pub fn length_in(headers: &[httparse::Header]) -> Result<usize> {
-    let length = headers.iter().find(|it| it.name.eq_ignore_ascii_case("content-length"));
+    let length = headers.iter().find(|header| header.name.eq_ignore_ascii_case("content-length"));
     Ok(str::from_utf8(length.context("a message without a length")?.value)?.parse()?)
 }
 

@@ -1,24 +1,24 @@
 //! Measures `lf` beside its peers: `cargo bench --bench peers [-- SUITE…]`.
 //!
 //! Contenders take turns within each round, on the same module and the same load, so that a noisy
-//! machine moves them alike. Trust the ratios of one run, not its absolute figures. It installs
-//! nothing: a peer that is not on `PATH` is left out, and named with the way to get it.
+//! machine affects them alike. Trust the ratios of one run, not its absolute figures. Nothing is
+//! installed: a peer that is not on `PATH` is skipped, and its install command is printed.
 
 mod events;
+mod fixture;
 mod gateway;
 mod growth;
 mod kv;
 mod load;
 mod postgres;
 mod report;
-mod rig;
 mod supervision;
 
 use anyhow::{Result, bail};
 
-use rig::Rig;
+use fixture::Fixture;
 
-type Suite = fn(&Rig) -> Result<()>;
+type Suite = fn(&Fixture) -> Result<()>;
 
 const SUITES: [(&str, Suite); 11] = [
     ("small", gateway::small_calls),
@@ -36,7 +36,7 @@ const SUITES: [(&str, Suite); 11] = [
 
 fn main() -> Result<()> {
     let (flags, asked): (Vec<_>, Vec<_>) =
-        std::env::args().skip(1).partition(|it| it.starts_with('-'));
+        std::env::args().skip(1).partition(|arg| arg.starts_with('-'));
     // `cargo test --all-targets` runs this too, without the flag and without optimisation.
     if !flags.iter().any(|flag| flag == "--bench") {
         return Ok(());
@@ -45,10 +45,10 @@ fn main() -> Result<()> {
     if let Some(unknown) = asked.iter().find(|name| !names.contains(&name.as_str())) {
         bail!("there is no suite `{unknown}`; there are {}", names.join(", "));
     }
-    let rig = Rig::new()?;
+    let fixture = Fixture::new()?;
     for (name, suite) in SUITES {
-        if asked.is_empty() || asked.iter().any(|it| it == name) {
-            suite(&rig)?;
+        if asked.is_empty() || asked.iter().any(|arg| arg == name) {
+            suite(&fixture)?;
         }
     }
     Ok(())

@@ -1,4 +1,4 @@
-// The least that a module can be, so that a benchmark measures what stands in front of it.
+// A minimal module, so that a benchmark measures the proxy or supervisor and not the module.
 //
 //   module NAME [SOCKET]     the socket is MODULE_SOCKET unless it is given, and LIMITS its limits
 //
@@ -46,9 +46,9 @@ static void answer(int fd, const char *body, const char *end) {
     reply(fd, "", text, snprintf(text, sizeof text, "%d", getpid()), "}");
   } else if (memmem(body, params - body, "\"text\"", 6)) {
     size_t length = strtoul(strchr(params, ':') + 1, NULL, 10);
-    char *filler = memset(malloc(length), 'x', length);
-    reply(fd, "\"", filler, length, "\"}");
-    free(filler);
+    char *padding = memset(malloc(length), 'x', length);
+    reply(fd, "\"", padding, length, "\"}");
+    free(padding);
   } else {
     const char *manifest = "{\"protocolVersion\":2,\"adapterType\":\"%s\",\"methods\":[\"pid\",\"text\"],\"limits\":%s}";
     const char *limits = getenv("LIMITS");
@@ -56,20 +56,20 @@ static void answer(int fd, const char *body, const char *end) {
   }
 }
 
-static void serve(struct connection *it) {
-  ssize_t count = read(it->fd, it->bytes + it->filled, CAPACITY - 1 - it->filled);
+static void serve(struct connection *connection) {
+  ssize_t count = read(connection->fd, connection->bytes + connection->filled, CAPACITY - 1 - connection->filled);
   if (count <= 0) {
-    close(it->fd);
-    free(it);
+    close(connection->fd);
+    free(connection);
     return;
   }
-  it->bytes[it->filled += count] = 0;
-  char *blank = strstr(it->bytes, "\r\n\r\n");
+  connection->bytes[connection->filled += count] = 0;
+  char *blank = strstr(connection->bytes, "\r\n\r\n");
   if (!blank) return;
-  char *end = blank + 4 + atol(strcasestr(it->bytes, "content-length:") + strlen("content-length:"));
-  if (end > it->bytes + it->filled) return;
-  answer(it->fd, blank + 4, end);
-  it->filled = 0;
+  char *end = blank + 4 + atol(strcasestr(connection->bytes, "content-length:") + strlen("content-length:"));
+  if (end > connection->bytes + connection->filled) return;
+  answer(connection->fd, blank + 4, end);
+  connection->filled = 0;
 }
 
 int main(int argc, char **argv) {
@@ -89,15 +89,15 @@ int main(int argc, char **argv) {
   for (;;) {
     struct epoll_event events[128];
     for (int i = 0, ready = epoll_wait(poller, events, 128, -1); i < ready; i++) {
-      struct connection *it = events[i].data.ptr;
-      if (it) {
-        serve(it);
+      struct connection *connection = events[i].data.ptr;
+      if (connection) {
+        serve(connection);
         continue;
       }
-      it = malloc(sizeof *it);
-      it->fd = accept(listener, NULL, NULL);
-      it->filled = 0;
-      epoll_ctl(poller, EPOLL_CTL_ADD, it->fd, &(struct epoll_event){.events = EPOLLIN, .data.ptr = it});
+      connection = malloc(sizeof *connection);
+      connection->fd = accept(listener, NULL, NULL);
+      connection->filled = 0;
+      epoll_ctl(poller, EPOLL_CTL_ADD, connection->fd, &(struct epoll_event){.events = EPOLLIN, .data.ptr = connection});
     }
   }
 }

@@ -7,9 +7,9 @@ use anyhow::Result;
 use serde_json::json;
 
 use crate::events::Host;
+use crate::fixture::{Fixture, Project, TOKEN};
 use crate::load::{Load, Until};
 use crate::report::{Contender, compare};
-use crate::rig::{Project, Rig, TOKEN};
 use crate::{gateway, kv};
 
 const CORE: &str = "core: {store: '@lf/postgres-store', limiter: '@lf/postgres-limiter'}";
@@ -18,7 +18,7 @@ const TURN: Until = Until::Elapsed(Duration::from_secs(1));
 const KEYS: u64 = 10_000;
 const EVENTS: u64 = 5000;
 
-/// Dropped with this.
+/// A temporary schema, which is dropped from the database when this value is.
 struct Schema {
     url: String,
     name: String,
@@ -31,7 +31,7 @@ impl Drop for Schema {
     }
 }
 
-pub fn rates(rig: &Rig) -> Result<()> {
+pub fn rates(fixture: &Fixture) -> Result<()> {
     let Ok(url) = std::env::var("LF_TEST_POSTGRES") else {
         println!("\nleft out: PostgreSQL; set LF_TEST_POSTGRES to the URL of a throwaway cluster");
         return Ok(());
@@ -45,7 +45,7 @@ pub fn rates(rig: &Rig) -> Result<()> {
             Project::with(&format!("{core}\nkeyFile: key\nlistens: {{all: {{module: m0}}}}"))?;
         project.write_private("key", TOKEN)?;
         project.write_private(".lf/secrets.yaml", &entries.to_string())?;
-        let host = Host::of(rig, project, &format!("LIMITS: '{WINDOW}'"))?;
+        let host = Host::of(fixture, project, &format!("LIMITS: '{WINDOW}'"))?;
         kv::sets(host.port, KEYS).run(Until::Count(KEYS))?;
         let turn = move || {
             let rate = |load: Load, until| anyhow::Ok(load.run(until)?.per_second);

@@ -6,7 +6,7 @@ use comfy_table::{Table, presets};
 /// A name, and one round of work that gives a figure for each of `N` measures.
 pub type Contender<'a, const N: usize> = (&'a str, Box<dyn FnMut() -> Result<[f64; N]> + 'a>);
 
-/// The last column is the first contender's median over each other's.
+/// Prints a table whose last column is the first contender's median divided by each other's.
 pub fn compare<const N: usize>(
     title: &str,
     measures: [&str; N],
@@ -15,7 +15,7 @@ pub fn compare<const N: usize>(
 ) -> Result<()> {
     let mut samples = vec![Vec::new(); contenders.len()];
     for round in 0..rounds {
-        // Each round starts with another, so that none always follows the same one.
+        // Each round starts with a different contender, so that none always goes first.
         for turn in 0..contenders.len() {
             let index = (round + turn) % contenders.len();
             samples[index].push(contenders[index].1()?);
@@ -44,7 +44,7 @@ pub fn compare<const N: usize>(
     Ok(())
 }
 
-/// Sorts `figures`, of which there must be some.
+/// Sorts `figures`, which must not be empty.
 pub fn median(figures: &mut [f64]) -> f64 {
     figures.sort_by(f64::total_cmp);
     figures[figures.len() / 2]

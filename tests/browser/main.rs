@@ -1,4 +1,4 @@
-//! Serves the tests' stand-in for a browser.
+//! Serves the tests' fake browser.
 
 mod paper;
 

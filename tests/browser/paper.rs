@@ -48,7 +48,8 @@ impl Browser {
         let page = self.pages.get_mut(&request.session);
         let page = page.ok_or_else(|| Error::new("session_closed", "that session has ended"))?;
         let argument = request.args[0].as_str().unwrap_or_default();
-        let tag = request.locator.first().and_then(|it| it["selector"].as_str()).unwrap_or("title");
+        let tag =
+            request.locator.first().and_then(|step| step["selector"].as_str()).unwrap_or("title");
         let (mut value, mut bytes) = (Value::Null, None);
         match &*request.op {
             "setContent" => page.html = argument.into(),

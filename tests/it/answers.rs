@@ -1,4 +1,4 @@
-//! What a caller is told of each answer that a module can give.
+//! What a caller receives for each kind of answer from a module.
 
 use serde_json::{Value, json};
 
@@ -21,7 +21,7 @@ fn a_modules_own_error_passes_as_it_came() {
     let answer = project.up().call("shop", "echo", answering(json!({"ok": false, "error": error})));
 
     assert_eq!(answer.error("sold_out"), error);
-    assert_eq!(project.stage.calls("shop", "echo"), 1);
+    assert_eq!(project.rogues.calls("shop", "echo"), 1);
 }
 
 #[test]
@@ -119,14 +119,14 @@ fn a_connection_that_breaks_mid_answer_is_not_retryable() {
     let error = host.call("shop", "echo", params).error("transport");
 
     assert_eq!([&error["dispatched"], &error["retryable"]], [true, false]);
-    assert_eq!(project.stage.calls("shop", "echo"), 1);
+    assert_eq!(project.rogues.calls("shop", "echo"), 1);
     host.inspect("shop");
 }
 
 #[test]
 fn any_other_status_is_a_retryable_transport_error_and_no_redirect_is_followed() {
     let project = shop();
-    let elsewhere = project.stray_rogue("elsewhere", &[], &[]);
+    let elsewhere = project.standalone_rogue("elsewhere", &[], &[]);
     let location = format!("http://127.0.0.1:{}/", elsewhere.line_after("listening "));
     let host = project.up();
 
@@ -138,6 +138,6 @@ fn any_other_status_is_a_retryable_transport_error_and_no_redirect_is_followed()
         assert_mentions(&error["message"], &[&status.to_string()]);
     }
 
-    assert_eq!(project.stage.calls("shop", "echo"), 5);
-    assert_eq!(project.stage.calls("elsewhere", "echo"), 0);
+    assert_eq!(project.rogues.calls("shop", "echo"), 5);
+    assert_eq!(project.rogues.calls("elsewhere", "echo"), 0);
 }

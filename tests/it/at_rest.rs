@@ -1,4 +1,4 @@
-//! What the store keeps of a credential, and the key that it is kept under.
+//! How credentials are encrypted in the store, and the key that encrypts them.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 
 use crate::connections_using::{ALICE, BOB, keyed, shop};
 use crate::credential_update::update;
-use crate::harness::issuer::{EXPIRED, FAR_OFF, Issuer, entries};
+use crate::harness::issuer::{EXPIRED, FAR_FUTURE, Issuer, entries};
 use crate::harness::{Host, Project, Spy, assert_mentions, assert_omits};
 
 const INSTALL: &str = "@lf/credentials";
-const ALICES_PLACE: &str = "connection/shop/alice";
+const ALICES_KEY: &str = "connection/shop/alice";
 
 fn key(byte: &str) -> String {
     byte.repeat(32)
@@ -19,14 +19,14 @@ fn key(byte: &str) -> String {
 
 /// All that the store holds for credentials, by key.
 fn records(store: &Spy) -> Value {
-    let listed = store.behind().request("POST", "/", &envelope("kv.list", json!({}))).result();
+    let listed = store.direct().request("POST", "/", &envelope("kv.list", json!({}))).result();
     let entries = listed["entries"].as_array().unwrap().iter();
     entries.map(|entry| (entry["key"].as_str().unwrap(), entry["value"].clone())).collect()
 }
 
 fn plant(store: &Spy, place: &str, record: &Value) {
     let set = envelope("kv.set", json!({"key": place, "value": record}));
-    store.behind().request("POST", "/", &set).result();
+    store.direct().request("POST", "/", &set).result();
 }
 
 fn envelope(method: &str, mut params: Value) -> String {
@@ -41,7 +41,7 @@ fn rotate(host: &Host, module: &str) {
 
 /// Asserts that a call is turned away unsent, and gives the reason.
 #[track_caller]
-fn locked_out(host: &Host, module: &str) -> Value {
+fn unavailable(host: &Host, module: &str) -> Value {
     let mut error = host.perform(module, &[]).response().error("module_unavailable");
     assert_eq!(error["dispatched"], false);
     error["message"].take()
@@ -54,13 +54,13 @@ fn the_store_sees_no_value_and_never_the_same_text_twice() {
     let host = project.up();
 
     rotate(&host, "shop");
-    let first = records(&store)[ALICES_PLACE].take();
+    let first = records(&store)[ALICES_KEY].take();
     update(&host, "shop", &[], json!({"key": "alices-key"})).response().result();
     rotate(&host, "shop");
 
     assert!(first["sealed"].is_string(), "{first}");
-    assert_ne!(records(&store)[ALICES_PLACE], first);
-    let told = json!(project.stage.details("spy", "relay")).to_string();
+    assert_ne!(records(&store)[ALICES_KEY], first);
+    let told = json!(project.rogues.details("spy", "relay")).to_string();
     assert_omits(
         told.replace(r#""region":"north""#, ""),
         &["a-rotated-key", "alices-key", "north"],
@@ -74,20 +74,20 @@ fn a_refreshed_token_overrides_the_written_entry_until_that_is_changed() {
     let host = project.up();
     host.inspect("shop");
 
-    // Nothing here changes a value of hers.
+    // Nothing here changes any of Alice's values.
     let written = entries("access-0", "refresh-0", EXPIRED);
     let written = written.replace("credential: account", "default: true, credential: 'account'");
     project.rewrite_secrets(&format!("# a comment\n{written}{}", BOB.replace("api", "account")));
     project.lf("reload").exits(0);
-    assert_eq!(host.carried("shop")["access_token"], "access-1");
+    assert_eq!(host.credential_of("shop")["access_token"], "access-1");
     let host = host.crash(&project);
-    assert_eq!(host.carried("shop")["access_token"], "access-1");
+    assert_eq!(host.credential_of("shop")["access_token"], "access-1");
 
-    project.rewrite_secrets(&entries("pasted-access", "pasted-refresh", FAR_OFF));
+    project.rewrite_secrets(&entries("pasted-access", "pasted-refresh", FAR_FUTURE));
     project.lf("reload").exits(0);
-    assert_eq!(host.carried("shop")["refresh_token"], "pasted-refresh");
+    assert_eq!(host.credential_of("shop")["refresh_token"], "pasted-refresh");
     let host = host.crash(&project);
-    assert_eq!(host.carried("shop")["access_token"], "pasted-access");
+    assert_eq!(host.credential_of("shop")["access_token"], "pasted-access");
 
     project.rewrite_secrets("");
     project.lf("reload").exits(0);
@@ -120,7 +120,7 @@ fn each_source_of_the_key_wins_over_those_after_it() {
     let config = project.path("config");
     let project = project.env("XDG_CONFIG_HOME", config.to_str().unwrap());
     let assert_opens =
-        |project: &Project| assert_eq!(project.up().carried("shop")["key"], "a-rotated-key");
+        |project: &Project| assert_eq!(project.up().credential_of("shop")["key"], "a-rotated-key");
     project.write("config/lf/key", &right);
     rotate(&project.up(), "shop");
 
@@ -157,19 +157,19 @@ fn a_missing_or_wrong_key_changes_nothing_and_spends_no_refresh_token() {
         [(None, "missing"), (Some(key("b2")), "wrong"), (Some("open-sesame".into()), "64 hex")]
     {
         text.iter().for_each(|text| fs::write(&file, text).unwrap());
-        // Hers is in the store. His is not yet, and could not be put there.
+        // Alice's connection is in the store. Bob's is not yet, and could not be written there.
         for module in ["shop?using=alice", "shop?using=bob"] {
-            let reason = locked_out(&host, module);
+            let reason = unavailable(&host, module);
             assert_mentions(&reason, &["key", flaw, ".config/lf/key"]);
             assert_omits(&reason, &[&key("b2"), "open-sesame"]);
         }
         assert_eq!(fs::read_to_string(&file).ok(), text);
-        assert_eq!(records(&store)[ALICES_PLACE], kept[ALICES_PLACE]);
+        assert_eq!(records(&store)[ALICES_KEY], kept[ALICES_KEY]);
         assert_eq!(records(&store)["key"], kept["key"]);
     }
 
     fs::write(&file, right).unwrap();
-    assert_eq!(host.carried("shop?using=alice")["access_token"], "access-1");
+    assert_eq!(host.credential_of("shop?using=alice")["access_token"], "access-1");
     assert_eq!(issuer.offered(), ["refresh-0"]);
 }
 
@@ -178,7 +178,7 @@ fn a_named_key_file_is_never_made() {
     let issuer = Issuer::start("basic");
     let project = issuer.serving(Project::new().config("keyFile: absent.key"), EXPIRED);
 
-    assert_mentions(locked_out(&project.up(), "shop"), &["absent.key"]);
+    assert_mentions(unavailable(&project.up(), "shop"), &["absent.key"]);
 
     assert!(!project.path("absent.key").exists() && issuer.offered().is_empty());
 }
@@ -195,12 +195,12 @@ fn a_record_that_is_newer_or_moved_is_refused_by_name_and_left_alone() {
     for (record, flaw) in
         [(json!({"version": 2, "sealed": {"in": "another way"}}), "version 2"), (bobs, "damaged")]
     {
-        plant(&store, ALICES_PLACE, &record);
+        plant(&store, ALICES_KEY, &record);
 
-        assert_mentions(locked_out(&host, "shop?using=alice"), &["alice", flaw]);
+        assert_mentions(unavailable(&host, "shop?using=alice"), &["alice", flaw]);
 
-        assert_eq!(records(&store)[ALICES_PLACE], record);
-        assert_eq!(host.carried("shop?using=bob")["key"], "a-rotated-key");
+        assert_eq!(records(&store)[ALICES_KEY], record);
+        assert_eq!(host.credential_of("shop?using=bob")["key"], "a-rotated-key");
     }
 }
 
@@ -209,11 +209,11 @@ fn with_the_wrong_key_no_module_is_given_a_token_that_it_could_rotate() {
     let (issuer, store) = (Issuer::start("basic"), Spy::store());
     let first = issuer.serving(store.project(&[]), EXPIRED).env("LF_SECRETS_KEY", &key("a1"));
     first.up().inspect("shop");
-    let bob = entries("access-9", "refresh-9", FAR_OFF).replace("alice", "bob");
-    let second = issuer.serving(store.project(&[]), FAR_OFF).secrets(&bob);
+    let bob = entries("access-9", "refresh-9", FAR_FUTURE).replace("alice", "bob");
+    let second = issuer.serving(store.project(&[]), FAR_FUTURE).secrets(&bob);
     let second = second.env("LF_SECRETS_KEY", &key("b2"));
 
-    assert_mentions(locked_out(&second.up(), "shop?using=bob"), &["key", "wrong"]);
+    assert_mentions(unavailable(&second.up(), "shop?using=bob"), &["key", "wrong"]);
 }
 
 #[test]
@@ -221,9 +221,9 @@ fn the_lease_of_a_host_that_died_in_a_refresh_lapses() {
     let (issuer, store) = (Issuer::start("basic"), Spy::store());
     let project = issuer.serving(store.project(&[]), EXPIRED);
     let host = project.up();
-    plant(&store, &format!("lease/{ALICES_PLACE}"), &json!("a dead host"));
+    plant(&store, &format!("lease/{ALICES_KEY}"), &json!("a dead host"));
 
-    host.assert_holds_back("shop");
+    host.assert_call_waits("shop");
     assert!(issuer.offered().is_empty());
-    assert_eq!(host.carried("shop")["access_token"], "access-1");
+    assert_eq!(host.credential_of("shop")["access_token"], "access-1");
 }

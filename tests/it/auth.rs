@@ -40,7 +40,7 @@ fn the_installs_secret_is_sent_as_its_auth_says() {
         let auth = format!("auth: {{{auth}, field: key}}");
         let started = Project::new().secrets(SECRETS).rogue_with("shop", steps, &auth);
         let remote = Project::new().secrets(SECRETS);
-        let server = remote.stray_rogue("shop", steps, &[("MODULE_TOKEN", "open-sesame")]);
+        let server = remote.standalone_rogue("shop", steps, &[("MODULE_TOKEN", "open-sesame")]);
         let url = format!("http://127.0.0.1:{}", server.line_after("listening "));
         let remote = remote.module("shop", &format!("url: {url}\n{auth}"));
 

@@ -8,13 +8,13 @@ use crate::harness::postgres::{CORE, KEY, Schema};
 use crate::harness::{Door, Host, Project, assert_mentions, assert_omits, eventually};
 use crate::outbound::awaits::{awaitable, landed};
 use crate::outbound::peers::Shop;
-use crate::outbound::{WAKE, claim, emit, get, knock, listed, numbers, post, settle};
+use crate::outbound::{WAKE, claim, emit, get, listed, numbers, post, post_to_door, settle};
 
 const LISTENS: &str = "listens: {all: {module: shop}}";
 const VALUE: &str = "{\"z\": 12345678901234567890123,\n \"a\": [1.0, \"\\u0000\"]}";
 
 /// A host whose store has one of everything.
-struct Stocked {
+struct Populated {
     host: Host,
     held: Vec<Value>,
     await_id: String,
@@ -28,7 +28,7 @@ fn shop() -> Shop {
     shop
 }
 
-fn stock(shop: &Shop, project: &Project) -> Stocked {
+fn populate(shop: &Shop, project: &Project) -> Populated {
     let host = project.up();
     project.lf("credential add shop --set api_key=marked-key").exits(0);
     Door::kv_route(&host, "shop")
@@ -43,12 +43,12 @@ fn stock(shop: &Shop, project: &Project) -> Stocked {
     )["id"]
         .take();
     shop.is_asked("resolveAwait", 2);
-    Stocked { host, held, await_id: id.as_str().unwrap().into() }
+    Populated { host, held, await_id: id.as_str().unwrap().into() }
 }
 
-/// Moves a running host's store to `target`, where everything must go on from where it was.
+/// Moves a running host's store to `target`, and asserts that all its state carries on there.
 fn moves(shop: &Shop, source: &Project, target: &Project) {
-    let Stocked { host, held, await_id } = stock(shop, source);
+    let Populated { host, held, await_id } = populate(shop, source);
     let team = || shop.requests().pop().unwrap().headers["x-listen-fire-team"].clone();
     let (receipts, old_team) = (listed(&host, ""), team());
     let export = source.lf("store export").exits(0).stdout;
@@ -67,7 +67,7 @@ fn moves(shop: &Shop, source: &Project, target: &Project) {
     assert_eq!(host.status()["listens"][0]["pending"], 3);
 
     shop.on("resolveAwait", |params, _| landed(params, &["{}"]));
-    knock(&host, WAKE, json!({"keys": ["o1"]}));
+    post_to_door(&host, WAKE, json!({"keys": ["o1"]}));
     assert_eq!(get(&host, &format!("/v1/awaits/{await_id}?wait=40"))["status"], "landed");
     assert_eq!(
         shop.requests().pop().unwrap().json()["credential"]["fields"]["api_key"],

@@ -1,4 +1,4 @@
-//! Random harm under load. The seed fixes what each thread chooses, though not how they interleave.
+//! Random faults under load. The seed fixes each thread's choices, but not how threads interleave.
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
@@ -10,26 +10,26 @@ use nix::unistd::Pid;
 use rand::prelude::*;
 use serde_json::json;
 
-use crate::harness::{Host, Project, at_once, eventually, procfs};
+use crate::harness::{Host, Project, eventually, in_parallel, procfs};
 
 const CALLERS: usize = 16;
-const VANDALS: usize = 2;
+const INJECTORS: usize = 2;
 const PERMITS: usize = 3;
 
 const CONFIG: &str = "startTimeout: 3s\ncallTimeout: 3s\ndrainTimeout: 300ms\nstopTimeout: 300ms\n\
                       moduleIdleTimeout: 50ms";
 const HEALTH: &str = "health: {every: 100ms, timeout: 300ms, failures: 2}";
 
-/// Each with the number of processes that it has when left in peace.
+/// Each module, with the number of processes that it has when there are no faults.
 const MODULES: [(&str, usize); 6] =
-    [("plain", 1), ("replicas", 3), ("lazy", 0), ("sole", 1), ("limited", 1), ("wrapped", 2)];
+    [("plain", 1), ("replicas", 3), ("lazy", 0), ("singleton", 1), ("limited", 1), ("wrapped", 2)];
 
 #[derive(Clone, Copy, Debug)]
-enum Harm {
+enum Fault {
     Kill,
     Terminate,
     Pause,
-    /// A pause that only the health probe ends.
+    /// Suspends a process, which only the health probe can recover from.
     Freeze,
     Restart,
     StopAndStart,
@@ -39,8 +39,8 @@ enum Harm {
     RemoveAndAdd,
 }
 
-const HARMS: [Harm; 10] = {
-    use Harm::*;
+const FAULTS: [Fault; 10] = {
+    use Fault::*;
     [
         Kill,
         Terminate,
@@ -56,7 +56,7 @@ const HARMS: [Harm; 10] = {
 };
 
 /// What a caller was told, and so whether a module may have run the call.
-enum Verdict {
+enum CallOutcome {
     Answered,
     Dispatched,
     Undispatched,
@@ -67,7 +67,7 @@ struct Chaos {
     project: Project,
     start: Instant,
     length: Duration,
-    /// Held from an edit until the files are good again.
+    /// Locked from an edit until the files are valid again.
     editing: Mutex<()>,
     totals: Mutex<BTreeMap<String, usize>>,
 }
@@ -86,11 +86,11 @@ fn install(project: &Project, name: &str, edition: u32, first_step: &str) {
     let (step, keys) = match name {
         "replicas" => (None, "replicas: 3"),
         "lazy" => (None, "start: lazy"),
-        "sole" => (Some("sole"), "overlap: false"),
+        "singleton" => (Some("singleton"), "overlap: false"),
         "limited" => (Some(&*limits), ""),
         _ => (None, ""),
     };
-    let mut command = project.stage.rogue(&Vec::from_iter([first_step].into_iter().chain(step)));
+    let mut command = project.rogues.rogue(&Vec::from_iter([first_step].into_iter().chain(step)));
     if name == "wrapped" {
         let script = format!("{}; exit $?", shell_words::join(command));
         command = vec!["sh".into(), "-c".into(), script];
@@ -99,9 +99,9 @@ fn install(project: &Project, name: &str, edition: u32, first_step: &str) {
     project.write(&file_of(name), &format!("name: {name}\n{yaml}\n{HEALTH}\n{keys}\n"));
 }
 
-/// Pacing, and no wait for anything.
-fn dawdle(random: &mut StdRng, most_millis: u64) {
-    thread::sleep(Duration::from_millis(random.random_range(0..=most_millis)));
+/// Randomises the timing. It does not wait for any event.
+fn random_pause(random: &mut StdRng, max_millis: u64) {
+    thread::sleep(Duration::from_millis(random.random_range(0..=max_millis)));
 }
 
 impl Chaos {
@@ -125,7 +125,7 @@ impl Chaos {
         }
     }
 
-    fn call(&self, id: &str, random: &mut StdRng) -> Verdict {
+    fn call(&self, id: &str, random: &mut StdRng) -> CallOutcome {
         // The lazy module is left alone half of the time, so that it keeps stopping and starting.
         let lull = self.start.elapsed().subsec_millis() % 400 < 200;
         let open = MODULES.iter().filter(|(name, _)| !(lull && *name == "lazy"));
@@ -136,25 +136,25 @@ impl Chaos {
         let response = self.host.call(&format!("{name}?timeout={timeout}"), "echo", params.clone());
         if response.status == 404 {
             self.count("calls to a removed module".into());
-            return Verdict::Undispatched;
+            return CallOutcome::Undispatched;
         }
         let answer = response.expect(200).json();
         if answer["ok"] == true {
             assert_eq!(answer["result"], params, "the answer to another call");
             self.count(format!("calls answered by {name}"));
-            return Verdict::Answered;
+            return CallOutcome::Answered;
         }
         let error = &answer["error"];
         self.count(format!("calls failed: {}, dispatched {}", error["code"], error["dispatched"]));
         match error["dispatched"].as_bool() {
-            Some(true) => Verdict::Dispatched,
-            Some(false) => Verdict::Undispatched,
+            Some(true) => CallOutcome::Dispatched,
+            Some(false) => CallOutcome::Undispatched,
             None => panic!("no `dispatched` in {answer}"),
         }
     }
 
-    /// One of the module's processes. A wrapper is none, if `servers_only`.
-    fn victim(&self, name: &str, servers_only: bool, random: &mut StdRng) -> Option<Pid> {
+    /// A random process of the module. With `servers_only`, never a wrapper shell.
+    fn random_process(&self, name: &str, servers_only: bool, random: &mut StdRng) -> Option<Pid> {
         let status = self.host.request("GET", &format!("/v1/modules/{name}"), "").json();
         let pid = status["pids"].as_array()?.choose(random)?.as_i64()?;
         let pid = Pid::from_raw(pid.try_into().unwrap());
@@ -164,46 +164,46 @@ impl Chaos {
         Some(pid)
     }
 
-    /// Whether it took effect. Another harm may have got there first.
-    fn inflict(&self, harm: Harm, name: &str, random: &mut StdRng) -> bool {
+    /// Returns whether the fault took effect. Another fault may have come first.
+    fn inject(&self, fault: Fault, name: &str, random: &mut StdRng) -> bool {
         let command = |verb| self.post(&format!("modules/{name}/{verb}")) == 200;
         let mut signal = |signal| {
-            let victim = self.victim(name, signal == Signal::SIGSTOP, random);
-            victim.filter(|&pid| kill(pid, signal).is_ok())
+            let random_process = self.random_process(name, signal == Signal::SIGSTOP, random);
+            random_process.filter(|&pid| kill(pid, signal).is_ok())
         };
-        match harm {
-            Harm::Kill => signal(Signal::SIGKILL).is_some(),
-            Harm::Terminate => signal(Signal::SIGTERM).is_some(),
-            Harm::Freeze => signal(Signal::SIGSTOP).is_some(),
-            Harm::Pause => signal(Signal::SIGSTOP).is_some_and(|pid| {
-                dawdle(random, 200);
+        match fault {
+            Fault::Kill => signal(Signal::SIGKILL).is_some(),
+            Fault::Terminate => signal(Signal::SIGTERM).is_some(),
+            Fault::Freeze => signal(Signal::SIGSTOP).is_some(),
+            Fault::Pause => signal(Signal::SIGSTOP).is_some_and(|pid| {
+                random_pause(random, 200);
                 kill(pid, Signal::SIGCONT).is_ok()
             }),
-            Harm::Restart => command("restart"),
-            Harm::StopAndStart => {
+            Fault::Restart => command("restart"),
+            Fault::StopAndStart => {
                 let stopped = command("stop");
-                dawdle(random, 50);
+                random_pause(random, 50);
                 command("start") && stopped
             }
-            Harm::Reload | Harm::ReloadBadYaml | Harm::ReloadBadModule | Harm::RemoveAndAdd => {
-                self.edit(harm, name, random.random())
+            Fault::Reload | Fault::ReloadBadYaml | Fault::ReloadBadModule | Fault::RemoveAndAdd => {
+                self.edit(fault, name, random.random())
             }
         }
     }
 
-    fn edit(&self, harm: Harm, name: &str, edition: u32) -> bool {
+    fn edit(&self, fault: Fault, name: &str, edition: u32) -> bool {
         let _alone = self.editing.lock().unwrap();
         let project = &self.project;
-        match harm {
-            Harm::ReloadBadYaml => {
+        match fault {
+            Fault::ReloadBadYaml => {
                 project.write(&file_of(name), "name: [");
                 assert_eq!(self.post("reload"), 422);
             }
-            Harm::ReloadBadModule => {
+            Fault::ReloadBadModule => {
                 install(project, name, edition, "exit=1");
                 assert_eq!(self.post("reload"), 200);
             }
-            Harm::RemoveAndAdd => {
+            Fault::RemoveAndAdd => {
                 fs::remove_dir_all(project.path(&format!("externals/{name}"))).unwrap();
                 assert_eq!(self.post("reload"), 200);
             }
@@ -213,32 +213,33 @@ impl Chaos {
         self.host.request("POST", "/v1/reload", "").expect(200).json()["failures"] == json!([])
     }
 
-    /// Works in rounds, each of which holds every harm once.
-    fn vandalise(&self, random: &mut StdRng) {
-        let mut harms = HARMS;
+    /// Injects faults in rounds. Each round has every kind of fault once.
+    fn inject_faults(&self, random: &mut StdRng) {
+        let mut faults = FAULTS;
         while !self.is_over() {
-            harms.shuffle(random);
-            for harm in harms {
+            faults.shuffle(random);
+            for fault in faults {
                 let (name, _) = MODULES.choose(random).unwrap();
-                let effect = if self.inflict(harm, name, random) { "" } else { " (thwarted)" };
-                self.count(format!("harm: {harm:?}{effect}"));
-                dawdle(random, 100);
+                let effect = if self.inject(fault, name, random) { "" } else { " (thwarted)" };
+                self.count(format!("harm: {fault:?}{effect}"));
+                random_pause(random, 100);
             }
         }
     }
 
-    fn run(&self, seed: u64) -> Vec<(String, Verdict)> {
+    fn run(&self, seed: u64) -> Vec<(String, CallOutcome)> {
         let random = |thread: usize| StdRng::seed_from_u64(seed.rotate_left(8) ^ thread as u64);
         thread::scope(|scope| {
-            let vandals =
-                scope.spawn(move || at_once(VANDALS, |n| self.vandalise(&mut random(CALLERS + n))));
-            let calls = at_once(CALLERS, |caller| {
+            let vandals = scope.spawn(move || {
+                in_parallel(INJECTORS, |n| self.inject_faults(&mut random(CALLERS + n)))
+            });
+            let calls = in_parallel(CALLERS, |caller| {
                 let (mut random, mut calls) = (random(caller), Vec::new());
                 while !vandals.is_finished() {
                     let id = format!("{caller}-{}", calls.len());
-                    let verdict = self.call(&id, &mut random);
-                    calls.push((id, verdict));
-                    dawdle(&mut random, 20);
+                    let outcome = self.call(&id, &mut random);
+                    calls.push((id, outcome));
+                    random_pause(&mut random, 20);
                 }
                 calls
             });
@@ -259,20 +260,21 @@ impl Chaos {
     }
 
     fn assert_every_permit_is_free(&self) {
-        // Not by the journal, which after a long run takes longer to read than a call may last.
+        // The journal is not used here: after a long run, reading it takes longer than a call may
+        // last.
         let held = std::array::from_fn::<_, PERMITS, _>(|index| {
             let gate = &format!("permit-{index}");
             let call = self.host.perform("limited", &[&format!("open={gate}"), "await=release"]);
-            eventually("the call has a permit", || self.project.stage.is_open(gate));
+            eventually("the call has a permit", || self.project.rogues.is_open(gate));
             call
         });
-        self.host.assert_holds_back("limited");
-        self.project.stage.open("release");
+        self.host.assert_call_waits("limited");
+        self.project.rogues.open("release");
         held.into_iter().for_each(|call| drop(call.response().result()));
     }
 
-    /// Descriptors, processes and sockets.
-    fn holdings(&self) -> (usize, usize, usize) {
+    /// The numbers of descriptors, processes and sockets.
+    fn resources(&self) -> (usize, usize, usize) {
         let lf = self.host.process.pid();
         (procfs::open_files(lf), procfs::descendants(lf).len(), self.project.sockets())
     }
@@ -288,7 +290,7 @@ fn every_call_is_answered_once_or_fails_truthfully_and_nothing_leaks() {
     let (editing, totals) = Default::default();
     let chaos = Chaos { host, project, start: Instant::now(), length, editing, totals };
     chaos.command_all("stop");
-    let before = chaos.holdings();
+    let before = chaos.resources();
     chaos.command_all("start");
 
     let calls = chaos.run(seed);
@@ -299,21 +301,27 @@ fn every_call_is_answered_once_or_fails_truthfully_and_nothing_leaks() {
     chaos.assert_every_permit_is_free();
     chaos.command_all("stop");
     eventually(&format!("descriptors, processes and sockets are back to {before:?}"), || {
-        let (descriptors, processes, sockets) = chaos.holdings();
+        let (descriptors, processes, sockets) = chaos.resources();
         descriptors <= before.0 && (processes, sockets) == (before.1, before.2)
     });
-    let ran = project.stage.distinct_notes();
-    for (id, verdict) in &calls {
-        match verdict {
-            Verdict::Answered => assert!(ran.contains(id), "{id} was answered, but never ran"),
-            Verdict::Undispatched => assert!(!ran.contains(id), "{id} ran, but was not dispatched"),
-            Verdict::Dispatched => {}
+    let ran = project.rogues.distinct_notes();
+    for (id, outcome) in &calls {
+        match outcome {
+            CallOutcome::Answered => assert!(ran.contains(id), "{id} was answered, but never ran"),
+            CallOutcome::Undispatched => {
+                assert!(!ran.contains(id), "{id} ran, but was not dispatched")
+            }
+            CallOutcome::Dispatched => {}
         }
     }
-    assert!(calls.iter().any(|(_, verdict)| matches!(verdict, Verdict::Answered)));
-    assert_eq!(project.stage.details("sole", "twin").len(), 0, "two copies of `sole` ran at once");
+    assert!(calls.iter().any(|(_, outcome)| matches!(outcome, CallOutcome::Answered)));
+    assert_eq!(
+        project.rogues.details("singleton", "duplicate").len(),
+        0,
+        "two instances of `singleton` ran at once"
+    );
     println!("{:>9} calls, of which {} reached a module", calls.len(), ran.len());
-    println!("descriptors, processes, sockets: {before:?} before, {:?} after", chaos.holdings());
+    println!("descriptors, processes, sockets: {before:?} before, {:?} after", chaos.resources());
     println!("peak memory of lf: {} KiB", procfs::peak_memory(host.process.pid()) / 1024);
     project.lf("down").exits(0);
     host.process.wait().exits(0);

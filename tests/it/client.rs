@@ -26,7 +26,8 @@ async fn over_https_it_trusts_a_private_root_and_ends_its_runs() {
     }
 
     let recorded = project.read("runs.jsonl");
-    let runs: Vec<Value> = recorded.lines().map(|it| serde_json::from_str(it).unwrap()).collect();
+    let runs: Vec<Value> =
+        recorded.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert_eq!(runs[0]["result"], 7);
     assert_eq!(runs[1]["failure"]["code"], "halt");
 }

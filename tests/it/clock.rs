@@ -23,7 +23,7 @@ fn with_false_clock() -> Project {
         .env("FAKETIME_DONT_FAKE_MONOTONIC", "1")
 }
 
-/// Sets the host's clock off by `hours`, and sees from its log that it is.
+/// Offsets the host's clock by `hours`, and checks the offset in the host's log.
 fn step_clock(project: &Project, host: &Host, hours: i64) {
     project.write("clock.new", &format!("{hours:+}h\n"));
     fs::rename(project.path("clock.new"), project.path("clock")).unwrap();
@@ -54,11 +54,11 @@ fn a_step_back_prolongs_no_timeout_back_off_window_or_throttle() {
 
     step_clock(&project, &host, -1);
 
-    let starts = project.stage.started("broken").len();
+    let starts = project.rogues.started("broken").len();
     host.inspect("limited");
     host.inspect("quiet");
     stuck.response().error("timeout");
-    eventually("it is tried again", || project.stage.started("broken").len() > starts);
+    eventually("it is tried again", || project.rogues.started("broken").len() > starts);
 }
 
 #[test]
@@ -76,6 +76,6 @@ fn a_step_forward_cuts_short_no_call_window_or_throttle() {
         let wait = host.rate_limited(module);
         assert!((3500.0..=3601.0).contains(&wait), "{module}: {wait}");
     }
-    project.stage.open("go");
+    project.rogues.open("go");
     slow.response().result();
 }

@@ -6,7 +6,9 @@ use std::net::TcpListener;
 use nix::sys::signal::Signal;
 use serde_json::json;
 
-use crate::harness::{Client, Endpoint, Process, Project, assert_mentions, assert_omits, at_once};
+use crate::harness::{
+    Client, Endpoint, Process, Project, assert_mentions, assert_omits, in_parallel,
+};
 
 fn shop() -> Project {
     Project::new().rogue("shop", &[])
@@ -29,7 +31,7 @@ fn call_prints_the_result_alone_with_or_without_a_host() {
     let _host = project.up();
     calls();
 
-    assert_eq!(project.stage.started("shop").len(), 3 + 1);
+    assert_eq!(project.rogues.started("shop").len(), 3 + 1);
 }
 
 #[test]
@@ -40,22 +42,22 @@ fn call_without_a_host_starts_only_what_it_needs_and_leaves_nothing() {
 
     project.lf("call app echo").exits(0);
 
-    project.stage.assert_order(&["shop start", "app start", "app signal", "shop signal"]);
-    assert_eq!(project.stage.started("other"), []);
-    assert_eq!([project.stage.living("app"), project.stage.living("shop")], [[], []]);
+    project.rogues.assert_order(&["shop start", "app start", "app signal", "shop signal"]);
+    assert_eq!(project.rogues.started("other"), []);
+    assert_eq!([project.rogues.alive("app"), project.rogues.alive("shop")], [[], []]);
 }
 
 #[test]
 fn calls_without_a_host_take_turns() {
     let project = shop();
 
-    let results = at_once(6, |n| {
+    let results = in_parallel(6, |n| {
         project.lf(&format!("call shop echo '{}'", json!({"n": n}))).exits(0).json()
     });
 
     assert_eq!(results, (0..6).map(|n| json!({"n": n})).collect::<Vec<_>>());
-    assert_eq!(project.stage.calls("shop", "echo"), 6);
-    assert_eq!(project.stage.living("shop"), []);
+    assert_eq!(project.rogues.calls("shop", "echo"), 6);
+    assert_eq!(project.rogues.alive("shop"), []);
 }
 
 #[test]
@@ -114,7 +116,7 @@ fn check_passes_a_good_project_and_starts_nothing() {
     let project = shop().bundled();
     project.lf("check").exits(0);
     assert!(project.lf("check --json").exits(0).json().is_object());
-    assert_eq!(project.stage.started("shop"), []);
+    assert_eq!(project.rogues.started("shop"), []);
     assert!(!project.path(".lf").exists());
 }
 
@@ -131,7 +133,7 @@ fn every_problem_is_reported_at_once() {
         assert_mentions(&problems, &["lf.yaml", "startTimout", "startTimeout"]);
         assert_mentions(&problems, &["hen", "egg", "shop/lf-external.yaml", "sometimes"]);
     }
-    assert_eq!(project.stage.started("hen"), []);
+    assert_eq!(project.rogues.started("hen"), []);
 }
 
 #[test]

@@ -12,8 +12,8 @@ use crate::harness::{Client, Endpoint, Process, Project, wait_for};
 
 const SECRET: &str = "open-sesame";
 
-/// What `@lf/acme-crm` must be lent for no check of its methods to be skipped.
-const EVERYTHING: &str = r#"--scratch-type Company --scratch-fields '{"Name": "Conformance Co"}' --sample-delivery '{"companies": [{"id": "c1", "Name": "A"}]}'"#;
+/// The flags that `@lf/acme-crm` needs so that no check of its methods is skipped.
+const ALL_FLAGS: &str = r#"--scratch-type Company --scratch-fields '{"Name": "Conformance Co"}' --sample-delivery '{"companies": [{"id": "c1", "Name": "A"}]}'"#;
 
 fn project() -> Project {
     Project::new().env("ADAPTER_CONFORMANCE_SECRET", SECRET)
@@ -25,7 +25,7 @@ fn named<'a>(report: &'a Value, status: &str) -> Vec<&'a str> {
     lines.map(|line| line["name"].as_str().unwrap()).collect()
 }
 
-/// Pushes to the stand-in of a run as `acme_crm`, and gives the status.
+/// Pushes to a conformance run's mock host as `acme_crm`, and returns the status.
 fn push(run: &Process, door: &str, bearer: &str, body: &str) -> u16 {
     let port = wait_for("the stand-in is announced", || {
         run.stderr().split_once("is at http://127.0.0.1:")?.1.split_once('\n')?.0.parse().ok()

@@ -14,7 +14,7 @@ const SETTINGS: &str =
 /// A project whose `shop` is remote, and takes only `open-sesame`.
 fn remote() -> (Project, Process) {
     let project = Project::new();
-    let server = project.stray_rogue("shop", &[SETTINGS], &[("MODULE_TOKEN", "open-sesame")]);
+    let server = project.standalone_rogue("shop", &[SETTINGS], &[("MODULE_TOKEN", "open-sesame")]);
     let url = format!("http://127.0.0.1:{}", server.line_after("listening "));
     (project.module("shop", &format!("url: {url}\n{AUTH}")), server)
 }
@@ -168,7 +168,7 @@ fn outgoing_auth_is_checked_and_sent() {
 fn an_install_that_the_module_cannot_start_on_is_taken_back() {
     for overlap in [true, false] {
         let project = Project::new();
-        let rogue = shell_words::join(project.stage.rogue(&[]));
+        let rogue = shell_words::join(project.rogues.rogue(&[]));
         let command = json!(["sh", "-c", format!("test $MODULE_TOKEN = good-one && exec {rogue}")]);
         let project =
             project.module("shop", &format!("command: {command}\noverlap: {overlap}\n{AUTH}"));
@@ -189,13 +189,15 @@ fn the_old_install_is_put_back_though_the_caller_has_hung_up() {
     let host = project.up();
     project.lf("connect shop --set base=good").exits(0);
 
-    project.stage.open("bad");
+    project.rogues.open("bad");
     let route = "/v1/modules/shop/install";
     let connecting = host.send("PATCH", route, r#"{"fields": {"region": "wrong"}}"#);
-    eventually("the new copy is starting", || !project.stage.details("shop", "wait").is_empty());
+    eventually("the new instance is starting", || {
+        !project.rogues.details("shop", "wait").is_empty()
+    });
     drop(connecting);
     host.status();
-    project.stage.open("go");
+    project.rogues.open("go");
 
     eventually("the old install is back", || {
         let form = host.request("GET", route, "").expect(200).json();

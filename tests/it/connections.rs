@@ -1,4 +1,4 @@
-//! Servers with awkward habits on one side of the host, and idle clients on the other.
+//! Modules whose servers have quirks, and clients of the host that are idle or slow.
 
 use std::io::{ErrorKind, Read};
 use std::net::TcpListener;
@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::harness::{Endpoint, Project, at_once, eventually};
+use crate::harness::{Endpoint, Project, eventually, in_parallel};
 
 #[test]
 fn connections_to_a_module_are_kept_alive() {
@@ -29,12 +29,16 @@ fn calls_that_arrive_as_the_server_closes_idle_connections_run_once() {
     let project = servers.iter().fold(Project::new(), |all, (name, steps)| all.rogue(name, steps));
     let host = project.up();
 
-    for round in 0..2 {
-        thread::sleep(Duration::from_secs(2) * round);
-        at_once(16, |n| host.perform(servers[n % 4].0, &[]).response().result());
-    }
+    let call_all = || in_parallel(16, |n| host.perform(servers[n % 4].0, &[]).response().result());
+    let timer = project.standalone_rogue("timer", &["close-idle=2000"], &[]);
+    let timer_address = Endpoint::Tcp(timer.line_after("listening ").parse().unwrap());
 
-    assert_eq!(servers.map(|(name, _)| project.stage.calls(name, "echo")), [8; 4]);
+    call_all();
+    // When a newer connection is closed for being idle, the host's have reached the limit too.
+    assert_closes(timer_address.connect());
+    call_all();
+
+    assert_eq!(servers.map(|(name, _)| project.rogues.calls(name, "echo")), [8; 4]);
 }
 
 #[test]
@@ -42,18 +46,18 @@ fn a_serial_server_with_a_tiny_backlog_answers_64_calls_at_once() {
     let project = Project::new().rogue("shop", &["http10", "backlog=5"]);
     let host = project.up();
     let blocker = host.perform("shop", &["await=go"]);
-    project.stage.reached("go");
+    project.rogues.wait_until_reached("go");
 
     let calls: Vec<_> = (0..64).map(|n| host.start_call("shop", "echo", json!({"n": n}))).collect();
-    // This one queues behind the others, so once it has timed out they have met a full backlog.
+    // This call queues behind the others, so by its timeout they have met a full backlog.
     host.call("shop?timeout=300ms", "inspect", json!({})).error("timeout");
-    project.stage.open("go");
+    project.rogues.open("go");
 
     blocker.response().result();
     for (n, call) in calls.into_iter().enumerate() {
         assert_eq!(call.response().result(), json!({"n": n}));
     }
-    assert_eq!(project.stage.calls("shop", "echo"), 65);
+    assert_eq!(project.rogues.calls("shop", "echo"), 65);
 }
 
 #[test]
@@ -63,7 +67,7 @@ fn proxy_variables_are_ignored_for_sockets_and_loopback() {
     let url = format!("http://{}", proxy.local_addr().unwrap());
     let variables = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "http_proxy", "all_proxy"];
     let project = variables.iter().fold(Project::new(), |project, name| project.env(name, &url));
-    let remote = project.stray_rogue("remote", &[], &[]);
+    let remote = project.standalone_rogue("remote", &[], &[]);
     let project = project
         .module("remote", &format!("url: http://127.0.0.1:{}", remote.line_after("listening ")))
         .rogue("socket", &[])
@@ -98,6 +102,7 @@ fn silent_and_trickling_clients_time_out_while_others_are_served() {
     eventually("the trickling clients are cut off", || {
         host.inspect("shop");
         host.tcp.inspect("shop");
+        // The trickle is two bytes a second, so the body cannot be complete before the timeout.
         thread::sleep(Duration::from_millis(500));
         let open = [slow_head.write_all(b"x").is_ok(), slow_body.0.write_all(b" ").is_ok()];
         open == [false; 2]

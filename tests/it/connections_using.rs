@@ -27,7 +27,7 @@ fn limited(limit: &Value) -> Value {
 
 /// Asserts that a call is turned away unsent for want of a credential, and gives the reason.
 #[track_caller]
-fn turned_away(host: &Host, module: &str) -> String {
+fn credential_missing(host: &Host, module: &str) -> String {
     let error = host.perform(module, &[]).response().error("credential_missing");
     assert_eq!([&error["dispatched"], &error["retryable"]], [false, false]);
     assert_omits(&error, &["alices-key", "key-of-bob"]);
@@ -43,7 +43,7 @@ fn a_call_carries_the_connection_that_it_names_and_no_other() {
     let fields = json!({"key": "alices-key", "zone": "north"});
     assert_eq!(seen["envelope"]["credential"], json!({"name": "api", "fields": fields}));
     assert_omits(seen, &["key-of-bob"]);
-    assert_eq!(host.carried("shop?using=bob")["key"], "key-of-bob");
+    assert_eq!(host.credential_of("shop?using=bob")["key"], "key-of-bob");
     let carols = json!({"name": "login", "fields": {"password": "007"}});
     assert_eq!(host.inspect("shop?using=carol")["envelope"]["credential"], carols);
 }
@@ -56,33 +56,33 @@ fn without_using_a_call_takes_the_only_connection_or_the_default_or_lists_them()
         project.rewrite_secrets(&entries.concat());
         project.lf("reload").exits(0);
     };
-    assert_mentions(turned_away(&host, "shop"), &["lf credential add shop"]);
+    assert_mentions(credential_missing(&host, "shop"), &["lf credential add shop"]);
 
     reload(&[ALICE]);
-    assert_eq!(host.carried("shop")["key"], "alices-key");
+    assert_eq!(host.credential_of("shop")["key"], "alices-key");
 
     reload(&[ALICE, BOB]);
-    assert_mentions(turned_away(&host, "shop"), &["alice", "bob", "using"]);
+    assert_mentions(credential_missing(&host, "shop"), &["alice", "bob", "using"]);
 
     reload(&[ALICE, &BOB.replace('}', ", default: true}")]);
-    assert_eq!(host.carried("shop"), json!({"key": "key-of-bob", "zone": "south"}));
-    assert_eq!(host.carried("shop?using=alice")["key"], "alices-key");
-    assert_eq!(project.stage.calls("shop", "echo"), 0);
+    assert_eq!(host.credential_of("shop"), json!({"key": "key-of-bob", "zone": "south"}));
+    assert_eq!(host.credential_of("shop?using=alice")["key"], "alices-key");
+    assert_eq!(project.rogues.calls("shop", "echo"), 0);
 }
 
 #[test]
 fn a_reload_brings_a_changed_entry_to_the_same_process() {
     let project = shop(&[ALICE, BOB]);
     let host = project.up();
-    assert_eq!(host.carried("shop?using=alice")["key"], "alices-key");
+    assert_eq!(host.credential_of("shop?using=alice")["key"], "alices-key");
     host.inspect("shop?using=bob");
 
     project.rewrite_secrets(&ALICE.replace("alices-key", "a-later-key"));
     project.lf("reload").exits(0);
 
-    assert_eq!(host.carried("shop?using=alice")["key"], "a-later-key");
-    assert_mentions(turned_away(&host, "shop?using=bob"), &["bob"]);
-    assert_eq!(project.stage.started("shop").len(), 1);
+    assert_eq!(host.credential_of("shop?using=alice")["key"], "a-later-key");
+    assert_mentions(credential_missing(&host, "shop?using=bob"), &["bob"]);
+    assert_eq!(project.rogues.started("shop").len(), 1);
 }
 
 #[test]
@@ -96,8 +96,8 @@ fn variables_make_a_connection_and_win_field_by_field() {
     let host = project.up();
 
     let alices = json!({"key": "from-a-variable", "zone": "north"});
-    assert_eq!(host.carried("shop?using=alice"), alices);
-    assert_eq!(host.carried("shop"), json!({"key": "the-jobs-key"}));
+    assert_eq!(host.credential_of("shop?using=alice"), alices);
+    assert_eq!(host.credential_of("shop"), json!({"key": "the-jobs-key"}));
     assert_omits(&host.inspect("shop")["env"], &["from-a-variable", "the-jobs-key"]);
 }
 
@@ -137,13 +137,13 @@ fn any_other_binding_is_refused_unsent() {
     let project = project.declaring("bank", keyed());
     let host = project.up();
 
-    assert_mentions(turned_away(&host, "shop?using=alise"), &["alise", "alice"]);
-    assert_mentions(turned_away(&host, "shop?using=teller"), &["teller", "bank"]);
-    assert_mentions(turned_away(&host, "shop?using=odd"), &["odd", "apu", "api"]);
-    assert_mentions(turned_away(&host, "shop?using=bare"), &["bare", "`key`"]);
+    assert_mentions(credential_missing(&host, "shop?using=alise"), &["alise", "alice"]);
+    assert_mentions(credential_missing(&host, "shop?using=teller"), &["teller", "bank"]);
+    assert_mentions(credential_missing(&host, "shop?using=odd"), &["odd", "apu", "api"]);
+    assert_mentions(credential_missing(&host, "shop?using=bare"), &["bare", "`key`"]);
 
-    assert_eq!(project.stage.details("shop", "call"), ["manifest"]);
-    assert_eq!(host.carried("bank")["key"], "the-banks-key");
+    assert_eq!(project.rogues.details("shop", "call"), ["manifest"]);
+    assert_eq!(host.credential_of("bank")["key"], "the-banks-key");
 }
 
 #[test]
@@ -184,14 +184,14 @@ fn only_declared_fields_go_and_only_where_they_are_declared() {
 
     assert_omits(host.inspect("shop"), &["undeclared"]);
     assert_omits(host.inspect("plain"), &["undeclared", "alices-key"]);
-    assert_mentions(turned_away(&host, "plain?using=stray"), &["plain", "declares no"]);
+    assert_mentions(credential_missing(&host, "plain?using=stray"), &["plain", "declares no"]);
     for module in ["shop", "shop?using=alice"] {
         host.call(module, "manifest", json!({})).result();
     }
 
-    let carriers = project.stage.details("shop", "credential");
+    let carriers = project.rogues.details("shop", "credential");
     assert!(matches!(&carriers[..], [only] if only["method"] == "inspect"), "{carriers:?}");
-    assert!(project.stage.details("plain", "credential").is_empty());
+    assert!(project.rogues.details("plain", "credential").is_empty());
 }
 
 #[test]
@@ -235,8 +235,8 @@ fn a_connection_that_waits_for_its_limit_holds_up_no_other() {
 
     host.inspect("shop?using=bob");
 
-    assert_eq!(project.stage.calls("shop", "echo"), 1);
-    project.stage.open("go");
+    assert_eq!(project.rogues.calls("shop", "echo"), 1);
+    project.rogues.open("go");
     first.response().result();
     second.response().result();
 }
@@ -267,7 +267,7 @@ fn the_limits_door_counts_under_the_calls_connection_and_the_limiter_sees_no_val
         host.call(module, "echo", json!({"requests": ["pause=0"]})).result();
     }
 
-    let asked = Spy::saw(&project, "limiter.acquire");
+    let asked = Spy::requests(&project, "limiter.acquire");
     assert_eq!(asked.len(), 2);
     assert_ne!(asked[0]["params"]["key"], asked[1]["params"]["key"]);
     assert_omits(json!(asked), &["alices-key", "key-of-bob"]);

@@ -15,7 +15,7 @@ use crate::outbound::peers::{SECRET, Shop};
 
 /// The manifest that has one of everything, with `edits` made.
 ///
-/// An edit is `path = YAML`, or `path =` to remove a key. Several are parted by `;`, and the keys
+/// An edit is `path = YAML`, or `path =` to remove a key. Edits are separated by `;`, and the keys
 /// of a path by `/`.
 fn desk(edits: &str) -> Value {
     let text = fs::read_to_string(repository("tests/fixtures/desk/connector.yaml")).unwrap();
@@ -71,7 +71,7 @@ fn act(host: &Client, action: &str, request: Value) -> Value {
 }
 
 /// An outcome's status, code, class and attempts, on one line.
-fn gist(outcome: &Value) -> String {
+fn summary(outcome: &Value) -> String {
     let parts = ["status", "code", "class", "attempts"].iter().filter_map(|key| outcome.get(key));
-    Vec::from_iter(parts.map(|it| it.to_string().replace('"', ""))).join(" ")
+    Vec::from_iter(parts.map(|part| part.to_string().replace('"', ""))).join(" ")
 }

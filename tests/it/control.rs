@@ -1,4 +1,4 @@
-//! Commands that find and steer a running host.
+//! Commands that find and control a running host.
 
 use std::net::TcpListener;
 
@@ -7,7 +7,7 @@ use nix::unistd::{Pid, getsid};
 use serde_json::json;
 
 use crate::harness::{
-    Process, Project, assert_mentions, assert_omits, at_once, eventually, procfs,
+    Process, Project, assert_mentions, assert_omits, eventually, in_parallel, procfs,
 };
 
 fn shop() -> Project {
@@ -18,7 +18,7 @@ fn shop() -> Project {
 fn up_detaches_once_ready_and_down_returns_once_all_is_gone() {
     let project = shop();
 
-    // `cat` ends only when the detached host has let go of the pipe.
+    // `cat` ends only when the detached host has closed the pipe.
     let up = Process::spawn(&mut project.shell(r#"{ "$LF" up -d; echo "status $?"; } 2>&1 | cat"#));
     assert_mentions(up.wait().stdout, &["listening unix:", "status 0"]);
 
@@ -29,7 +29,7 @@ fn up_detaches_once_ready_and_down_returns_once_all_is_gone() {
     assert_mentions(project.lf("logs").exits(0).stdout, &["open for business"]);
 
     project.lf("down").exits(0);
-    assert_eq!(project.stage.living("shop"), []);
+    assert_eq!(project.rogues.alive("shop"), []);
     project.lf("status").exits(1);
     project.lf("up -d").exits(0);
 }
@@ -53,7 +53,7 @@ fn a_taken_port_is_an_error_and_starts_nothing() {
     for up in ["up", "up -d"] {
         assert_mentions(project.lf(up).exits(1).stderr, &[&address, "in use"]);
     }
-    assert_eq!(project.stage.started("shop"), []);
+    assert_eq!(project.rogues.started("shop"), []);
 }
 
 #[test]
@@ -68,7 +68,7 @@ fn a_second_host_refuses_and_harms_nothing() {
     }
 
     assert_eq!(project.host_file(), record);
-    assert_eq!(project.stage.started("shop"), [pid]);
+    assert_eq!(project.rogues.started("shop"), [pid]);
     assert_eq!(project.lf("call shop inspect").exits(0).json()["pid"], pid.as_raw());
 }
 
@@ -79,8 +79,8 @@ fn a_dead_hosts_socket_and_reused_pid_mislead_no_command() {
     let mut record = project.host_file().unwrap();
     host.process.signal(Signal::SIGKILL);
     host.process.wait();
-    eventually("its module is gone", || project.stage.living("shop").is_empty());
-    let stranger = project.stray_rogue("stranger", &[], &[]);
+    eventually("its module is gone", || project.rogues.alive("shop").is_empty());
+    let stranger = project.standalone_rogue("stranger", &[], &[]);
     stranger.line_after("listening ");
     record["pid"] = json!(stranger.pid().as_raw());
     project.write(".lf/host.json", &record.to_string());
@@ -95,7 +95,7 @@ fn a_dead_hosts_socket_and_reused_pid_mislead_no_command() {
     project.up().inspect("shop");
 
     assert!(procfs::is_alive(stranger.pid()));
-    assert_eq!(project.stage.signals("stranger"), []);
+    assert_eq!(project.rogues.signals("stranger"), []);
 }
 
 #[test]
@@ -111,7 +111,7 @@ fn status_reports_the_host_and_each_module() {
     assert_eq!(status["socket"], host.process.line_after("listening unix:"));
     let [broken, shop, unused] = [0, 1, 2].map(|index| &status["modules"][index]);
     assert_eq!([&shop["name"], &shop["kind"], &shop["state"]], ["shop", "adapter", "ready"]);
-    assert_eq!(shop["pids"], json!([project.stage.living("shop")[0].as_raw()]));
+    assert_eq!(shop["pids"], json!([project.rogues.alive("shop")[0].as_raw()]));
     assert_eq!((&shop["restarts"], shop.get("error")), (&json!(0), None));
     assert_eq!([&unused["state"], &unused["pids"]], [&json!("stopped"), &json!([])]);
     assert_mentions(&broken["error"], &["no database"]);
@@ -129,7 +129,7 @@ fn commands_that_need_a_host_say_how_to_get_one() {
         assert_mentions(output.stderr, &["lf up"]);
         assert_eq!(output.stdout, "");
     }
-    assert_eq!(project.stage.started("shop"), []);
+    assert_eq!(project.rogues.started("shop"), []);
 }
 
 #[test]
@@ -160,7 +160,7 @@ fn stop_and_start_return_when_done_and_may_be_repeated() {
     for _ in 0..2 {
         project.lf("stop shop").exits(0);
         assert_eq!(host.module("shop")["state"], "stopped");
-        assert_eq!(project.stage.living("shop"), []);
+        assert_eq!(project.rogues.alive("shop"), []);
     }
     let error = host.perform("shop", &[]).response().error("module_unavailable");
     assert_eq!(error["dispatched"], false);
@@ -169,7 +169,7 @@ fn stop_and_start_return_when_done_and_may_be_repeated() {
     for _ in 0..2 {
         project.lf("start shop").exits(0);
         assert_eq!(host.module("shop")["state"], "ready");
-        assert_eq!(project.stage.started("shop").len(), 2);
+        assert_eq!(project.rogues.started("shop").len(), 2);
     }
 }
 
@@ -210,7 +210,7 @@ fn following_logs_shows_each_line_once_and_ends_with_the_host() {
     let follower = project.spawn("logs -f shop");
     eventually("the past is shown", || follower.stdout().contains("open for business"));
 
-    at_once(20, |n| host.perform("shop", &[&format!("say=order {n}.")]).response().result());
+    in_parallel(20, |n| host.perform("shop", &[&format!("say=order {n}.")]).response().result());
     eventually("the news is shown", || follower.stdout().matches("order ").count() >= 20);
     project.lf("down").exits(0);
 

@@ -14,11 +14,12 @@ fn hourly(calls: u32) -> Value {
     json!({"limits": [{"scope": "module", "calls": calls, "per": "1h"}]})
 }
 
-/// Kills `spy`, which was told `if=slow:await=back`, and sees its next copy stall before it is ready.
+/// Kills `spy`, which has the step `if=slow:await=back`, and waits until its next instance stalls
+/// before it is ready.
 fn take_down(project: &Project, host: &Host) {
-    project.stage.open("slow");
+    project.rogues.open("slow");
     kill(host.pid_of("spy"), Signal::SIGKILL).unwrap();
-    project.stage.reached("back");
+    project.rogues.wait_until_reached("back");
 }
 
 #[test]
@@ -46,12 +47,22 @@ fn a_started_store_keeps_the_state_across_its_restarts() {
 fn a_core_module_is_opened_before_others_start_and_stopped_after_them() {
     let spy = Spy::store();
     let save = r#"on-term=kv={"op":"set","key":"saved","value":1}"#;
-    let project = spy.project(&["pause=200"]).rogue("shop", &["on-term=pause=100", save]);
-    let _host = project.up();
+    let project = spy.project(&["await=start"]).rogue("shop", &["on-term=await=stop", save]);
+    let up = project.spawn("up");
+    project.rogues.wait_until_reached("start");
+    project.process_start_barrier();
+    project.rogues.open("start");
+    let host = Host::adopt(&project, up).started();
+    let door = Door::kv(&host, "shop");
 
-    project.lf("down").exits(0);
+    let down = project.spawn("down");
+    project.rogues.wait_until_reached("stop");
+    // The store still answers while `shop` is stopping.
+    get(&door, "saved");
+    project.rogues.open("stop");
+    down.wait().exits(0);
 
-    project.stage.assert_order(&[
+    project.rogues.assert_order(&[
         "spy call manifest",
         "spy call store.open",
         "shop start",
@@ -60,7 +71,8 @@ fn a_core_module_is_opened_before_others_start_and_stopped_after_them() {
         "shop kv",
         "spy signal SIGTERM",
     ]);
-    let (open, write) = (&Spy::saw(&project, "store.open")[0], &Spy::saw(&project, "kv.set")[0]);
+    let (open, write) =
+        (&Spy::requests(&project, "store.open")[0], &Spy::requests(&project, "kv.set")[0]);
     let settings = json!({"region": "north"});
     assert_eq!([&open["params"]["settings"], &write["settings"]], [&settings; 2]);
     assert_eq!(write["params"], json!({"install": "shop", "key": "saved", "value": 1}));
@@ -74,12 +86,12 @@ fn a_started_limiter_is_opened_again_after_every_restart() {
 
     project.lf("restart spy").exits(0);
     kill(host.pid_of("spy"), Signal::SIGKILL).unwrap();
-    eventually("it starts again", || project.stage.started("spy").len() == 3);
+    eventually("it starts again", || project.rogues.started("spy").len() == 3);
     host.inspect("shop");
 
     let greetings = ["manifest", "limiter.open"].repeat(3);
     assert_eq!(
-        project.stage.details("spy", "call")[..7],
+        project.rogues.details("spy", "call")[..7],
         [&greetings[..], &["limiter.acquire"]].concat()
     );
     host.inspect("shop");
@@ -93,7 +105,7 @@ fn a_remote_store_is_opened_again_after_it_restarts_unseen() {
     let socket = project.runtime_folder().join("spy.sock");
     let env = [("MODULE_SOCKET", socket.to_str().unwrap()), ("MODULE_TOKEN", "the-store-secret")];
     let start = |project: &Project| -> Process {
-        let remote = project.stray_rogue("spy", &[&spy.step()], &env);
+        let remote = project.standalone_rogue("spy", &[&spy.step()], &env);
         remote.line_after("listening ");
         remote
     };
@@ -110,15 +122,15 @@ fn a_remote_store_is_opened_again_after_it_restarts_unseen() {
 
     drop(remote);
     std::fs::remove_file(&socket).unwrap();
-    let before = project.stage.details("spy", "call").len();
+    let before = project.rogues.details("spy", "call").len();
     let _remote = start(&project);
 
     assert_eq!(get(&kv, "cursor")["value"], 7);
-    let calls = project.stage.details("spy", "call").split_off(before);
+    let calls = project.rogues.details("spy", "call").split_off(before);
     assert!(calls.ends_with(&[json!("store.open"), json!("kv.get")]), "{calls:?}");
-    let read = Spy::saw(&project, "kv.get").pop().unwrap();
+    let read = Spy::requests(&project, "kv.get").pop().unwrap();
     assert_eq!(read["settings"], json!({"zone": "west"}));
-    assert_omits(json!(project.stage.details("spy", "relay")), &["the-store-secret"]);
+    assert_omits(json!(project.rogues.details("spy", "relay")), &["the-store-secret"]);
 }
 
 /// A limiter, and two projects that count in it. Both have a `shop` and a `bank` with `manifest`.
@@ -143,9 +155,9 @@ fn a_permit_that_another_host_holds_is_not_mistaken_for_a_spent_window() {
     let [busy, idle] = projects.each_ref().map(Project::up);
     let _first = busy.hold(&projects[0], "shop", "go");
     let waiter = idle.perform("shop", &[]);
-    idle.assert_holds_back("shop");
+    idle.assert_call_waits("shop");
 
-    projects[0].stage.open("go");
+    projects[0].rogues.open("go");
 
     waiter.response().result();
     idle.rate_limited("shop");
@@ -166,7 +178,7 @@ fn two_hosts_share_a_remote_limiter_and_call_nothing_once_it_has_gone() {
     drop(remote);
     let answer = hosts[0].perform("bank?timeout=300ms", &[]).response().json();
     assert_eq!([&answer["ok"], &answer["error"]["dispatched"]], [false, false]);
-    assert_eq!(projects[0].stage.calls("bank", "echo"), 0);
+    assert_eq!(projects[0].rogues.calls("bank", "echo"), 0);
 }
 
 #[test]
@@ -185,7 +197,7 @@ fn a_slot_that_names_the_wrong_module_is_a_configuration_error() {
         for command in ["check", "up"] {
             assert_mentions(project.lf(command).exits(2).stderr, &parts);
         }
-        assert_eq!(project.stage.started("shop"), []);
+        assert_eq!(project.rogues.started("shop"), []);
     }
 }
 
@@ -199,10 +211,10 @@ fn a_manifest_with_the_wrong_slot_or_too_few_methods_is_refused_by_name() {
         let project = spy.project(&[&format!("manifest={manifest}")]).rogue("shop", &[]);
         let host = project.up();
 
-        assert_mentions(&host.reaches("spy", "backoff")["error"], &parts);
+        assert_mentions(&host.wait_for_state("spy", "backoff")["error"], &parts);
         assert_mentions(host.failure_of("shop"), &["spy"]);
-        assert_eq!(project.stage.started("shop"), []);
-        assert_eq!(project.stage.calls("spy", "store.open"), 0);
+        assert_eq!(project.rogues.started("shop"), []);
+        assert_eq!(project.rogues.calls("spy", "store.open"), 0);
     }
 }
 
@@ -215,7 +227,7 @@ fn a_core_module_that_no_slot_names_is_not_started() {
     exercise_kv(&Door::kv(&host, "shop"));
 
     assert_eq!(host.module("spare")["state"], "stopped");
-    assert_eq!(project.stage.started("spare"), []);
+    assert_eq!(project.rogues.started("spare"), []);
 }
 
 #[test]
@@ -227,13 +239,13 @@ fn limited_calls_wait_for_a_limiter_that_is_down_and_never_go_uncounted() {
     take_down(&project, &host);
 
     let patient = host.start_call("shop", "inspect", json!({}));
-    host.assert_holds_back("shop");
+    host.assert_call_waits("shop");
     host.inspect("free");
-    assert_eq!(project.stage.details("shop", "call"), ["manifest"]);
-    project.stage.open("back");
+    assert_eq!(project.rogues.details("shop", "call"), ["manifest"]);
+    project.rogues.open("back");
 
     patient.response().result();
-    assert_eq!(Spy::saw(&project, "limiter.acquire").len(), 1);
+    assert_eq!(Spy::requests(&project, "limiter.acquire").len(), 1);
 }
 
 #[test]
@@ -247,7 +259,7 @@ fn limited_calls_fail_at_once_while_the_limiter_is_stopped() {
     let error = host.perform("shop", &[]).response().error("module_unavailable");
     assert_eq!(error["dispatched"], false);
     assert_mentions(&error["message"], &["spy", "limiter"]);
-    assert_eq!(project.stage.calls("shop", "echo"), 0);
+    assert_eq!(project.rogues.calls("shop", "echo"), 0);
     host.inspect("free");
 }
 
@@ -265,10 +277,10 @@ fn a_limiter_that_answers_nonsense_or_nothing_lets_no_call_through() {
     let error = host.perform("shop", &[]).response().error("module_unavailable");
     assert_eq!(error["dispatched"], false);
     assert_mentions(&error["message"], &["limiter.acquire"]);
-    project.stage.open("mute");
-    host.assert_holds_back("shop");
+    project.rogues.open("mute");
+    host.assert_call_waits("shop");
 
-    assert_eq!(project.stage.calls("shop", "echo"), 0);
+    assert_eq!(project.rogues.calls("shop", "echo"), 0);
 }
 
 #[test]
@@ -281,8 +293,9 @@ fn kv_waits_for_a_store_that_is_down_and_fails_while_it_is_stopped() {
 
     let write = json!({"op": "set", "key": "cursor", "value": 7}).to_string();
     let patient = door.client.send("POST", &door.path, &write);
-    host.perform("shop", &["pause=100"]).response().result();
-    project.stage.open("back");
+    // A later call on the same listener has been answered, so the write has arrived.
+    host.tcp.inspect("shop");
+    project.rogues.open("back");
     patient.response().expect(200);
 
     project.lf("stop spy").exits(0);
@@ -300,11 +313,11 @@ fn kv_gives_up_on_a_store_that_stays_down() {
     let project = spy.project(&["if=broken:exit=1"]).rogue("shop", &[]);
     let project = project.config("core: {store: spy}\nstartTimeout: 2s");
     let host = project.up();
-    host.reaches("shop", "ready");
+    host.wait_for_state("shop", "ready");
 
-    project.stage.open("broken");
+    project.rogues.open("broken");
     kill(host.pid_of("spy"), Signal::SIGKILL).unwrap();
-    host.reaches("spy", "backoff");
+    host.wait_for_state("spy", "backoff");
 
     let refusal = Door::kv(&host, "shop").refuses(json!({"op": "list"}), 503, "store_failed");
     assert_mentions(refusal, &["spy"]);
@@ -327,11 +340,14 @@ fn any_module_with_the_contracts_methods_fills_a_slot_and_one_without_is_refused
             project.rogue_with("any", &[&format!("manifest={manifest}")], "kind: core")
         };
         let whole = filled(methods).rogue("shop", &[]);
-        whole.up().reaches("shop", "ready");
-        whole.stage.assert_order(&["any call manifest", "shop start"]);
+        whole.up().wait_for_state("shop", "ready");
+        whole.rogues.assert_order(&["any call manifest", "shop start"]);
 
         let lacking = filled(&methods[1..]);
-        assert_mentions(&lacking.up().reaches("any", "backoff")["error"], &[slot, methods[0]]);
+        assert_mentions(
+            &lacking.up().wait_for_state("any", "backoff")["error"],
+            &[slot, methods[0]],
+        );
     }
 }
 
@@ -344,7 +360,10 @@ fn a_guard_is_opened_with_its_settings_wherever_it_runs() {
     let apart = Project::new().config("core: {loopGuard: guard}");
     let apart =
         apart.module("guard", "kind: core\nmodule: '@lf/echo-guard'\nsettings: {max_age: soon}");
-    assert_mentions(&apart.up().reaches("guard", "backoff")["error"], &["guard.open", "max_age"]);
+    assert_mentions(
+        &apart.up().wait_for_state("guard", "backoff")["error"],
+        &["guard.open", "max_age"],
+    );
 }
 
 #[test]
@@ -360,7 +379,7 @@ fn a_core_module_goes_by_what_lf_connect_has_kept_in_a_store_that_is_a_module() 
     assert_mentions(connect("soon").body, &["nothing was kept", "max_age"]);
     connect("5m").expect(200);
     project.lf("down").exits(0);
-    project.up().reaches("audit", "ready");
+    project.up().wait_for_state("audit", "ready");
 }
 
 #[test]

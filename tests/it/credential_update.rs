@@ -1,4 +1,4 @@
-//! A module's `credentialUpdate`: where it lands, and when.
+//! Where and when a module's `credentialUpdate` is stored.
 
 use serde_json::{Value, json};
 
@@ -37,8 +37,8 @@ fn it_merges_into_the_credential_that_the_call_carried_and_outlives_a_crash() {
         assert_eq!(reply(&host, "shop?using=alice", &[], &answer).response().json(), passed_on);
         host = host.crash(&project);
 
-        assert_eq!(host.carried("shop?using=alice"), json!({"key": key, "zone": "north"}));
-        assert_eq!(host.carried("shop?using=bob")["key"], "key-of-bob");
+        assert_eq!(host.credential_of("shop?using=alice"), json!({"key": key, "zone": "north"}));
+        assert_eq!(host.credential_of("shop?using=bob")["key"], "key-of-bob");
     }
     assert_eq!(project.read(".lf/secrets.yaml"), [ALICE, BOB].concat());
 }
@@ -63,16 +63,19 @@ fn calls_in_flight_together_each_keep_the_fields_that_they_changed() {
         let fields = json!({field: format!("{entry}-new-{field}")});
         update(&host, &format!("shop?using={entry}"), &["await=go"], fields)
     });
-    eventually("all are in flight", || project.stage.details("shop", "wait").len() == 3);
+    eventually("all are in flight", || project.rogues.details("shop", "wait").len() == 3);
 
-    project.stage.open("go");
+    project.rogues.open("go");
     for call in calls {
         call.response().result();
     }
 
     let alices = json!({"key": "alice-new-key", "zone": "alice-new-zone"});
-    assert_eq!(host.carried("shop?using=alice"), alices);
-    assert_eq!(host.carried("shop?using=bob"), json!({"key": "bob-new-key", "zone": "south"}));
+    assert_eq!(host.credential_of("shop?using=alice"), alices);
+    assert_eq!(
+        host.credential_of("shop?using=bob"),
+        json!({"key": "bob-new-key", "zone": "south"})
+    );
 }
 
 #[test]
@@ -93,7 +96,7 @@ fn one_that_strays_from_the_declaration_fails_the_call_and_changes_nothing() {
         assert_eq!(error["dispatched"], true);
         assert_mentions(&error, &[named]);
         assert_omits(&error, &["a-new-key"]);
-        assert_eq!(host.carried("shop"), json!({"key": "alices-key", "zone": "north"}));
+        assert_eq!(host.credential_of("shop"), json!({"key": "alices-key", "zone": "north"}));
     }
 }
 
@@ -106,7 +109,7 @@ fn it_is_kept_when_the_result_beside_it_is_invalid() {
 
     host.call("shop", "listEntryPoints", json!({"reply": {"body": body}})).error("invalid_result");
 
-    assert_eq!(host.carried("shop")["key"], "a-new-key");
+    assert_eq!(host.credential_of("shop")["key"], "a-new-key");
 }
 
 #[test]
@@ -115,14 +118,14 @@ fn it_is_kept_when_the_caller_has_hung_up_or_timed_out() {
     let host = project.up();
     let fields = || json!({"key": "a-new-key"});
     let alices = update(&host, "shop?using=alice", &["await=go"], fields());
-    project.stage.reached("go");
+    project.rogues.wait_until_reached("go");
     drop(alices);
     time_out(|| update(&host, "shop?using=bob&timeout=200ms", &["await=go"], fields()));
 
-    project.stage.open("go");
+    project.rogues.open("go");
 
     for module in ["shop?using=alice", "shop?using=bob"] {
-        eventually("the update has landed", || host.carried(module)["key"] == "a-new-key");
+        eventually("the update has landed", || host.credential_of(module)["key"] == "a-new-key");
     }
 }
 
@@ -131,18 +134,18 @@ fn it_does_not_undo_an_entry_that_was_changed_during_the_call() {
     let project = shop(&[ALICE]);
     let host = project.up();
     let call = update(&host, "shop", &["await=go"], json!({"key": "of-the-old-account"}));
-    project.stage.reached("go");
+    project.rogues.wait_until_reached("go");
 
     project.rewrite_secrets(&ALICE.replace("alices-key", "of-another-account"));
     project.lf("reload").exits(0);
-    project.stage.open("go");
+    project.rogues.open("go");
 
     call.response().result();
-    assert_eq!(host.carried("shop")["key"], "of-another-account");
+    assert_eq!(host.credential_of("shop")["key"], "of-another-account");
 }
 
 #[test]
-fn a_caller_hears_of_no_success_until_the_store_has_the_update() {
+fn a_caller_learns_of_no_success_until_the_store_has_the_update() {
     let spy = Spy::store();
     let project = spy.project(&["on-call=if=slow:await=back"]);
     let project = project.declaring("shop", keyed()).secrets(ALICE);
@@ -151,8 +154,8 @@ fn a_caller_hears_of_no_success_until_the_store_has_the_update() {
 
     time_out(|| update(&host, "shop?timeout=200ms", &["open=slow"], json!({"key": "a-new-key"})));
 
-    project.stage.open("back");
-    eventually("the update has landed", || host.carried("shop")["key"] == "a-new-key");
+    project.rogues.open("back");
+    eventually("the update has landed", || host.credential_of("shop")["key"] == "a-new-key");
 }
 
 #[test]
@@ -164,11 +167,11 @@ fn it_is_offered_again_to_a_store_that_crashed_on_it() {
     host.inspect("shop");
 
     let call = update(&host, "shop", &["open=fatal"], json!({"key": "a-new-key"}));
-    eventually("the store has crashed", || project.stage.started("spy").len() > 1);
-    project.stage.close("fatal");
+    eventually("the store has crashed", || project.rogues.started("spy").len() > 1);
+    project.rogues.close("fatal");
 
     call.response().result();
-    assert_eq!(host.carried("shop")["key"], "a-new-key");
+    assert_eq!(host.credential_of("shop")["key"], "a-new-key");
 }
 
 #[test]
@@ -179,5 +182,5 @@ fn one_from_a_call_that_carried_no_credential_goes_nowhere() {
     let answer = update(&host, "plain", &[], json!({"key": "a-new-key"})).response().json();
 
     assert_eq!(answer, json!({"ok": true, "result": 1}));
-    assert_eq!(host.carried("shop")["key"], "alices-key");
+    assert_eq!(host.credential_of("shop")["key"], "alices-key");
 }

@@ -45,7 +45,7 @@ fn a_link_holds_a_ticket_and_the_one_on_a_command_line_works_once() {
     let host = project.up();
     let printed = project.lf("dashboard").exits(0).stdout;
     let opened = wait_for("the browser opens", || {
-        fs::read_to_string(project.path("opened")).ok().filter(|it| it.ends_with('\n'))
+        fs::read_to_string(project.path("opened")).ok().filter(|text| text.ends_with('\n'))
     });
 
     for (link, again) in [(printed, 200), (opened, 401)] {
@@ -80,7 +80,7 @@ fn it_works_in_a_browser() {
         host.token.as_ref().unwrap(),
         MARKUP,
     ]);
-    // It has deadlines of its own, each step's.
+    // The script has its own deadline for each step.
     let output =
         node.env("NODE_PATH", repository("target/ci-tools/node_modules")).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));

@@ -1,4 +1,4 @@
-//! What is acknowledged is kept, and a state file that cannot be trusted is left alone.
+//! Acknowledged writes are kept, and a damaged state file is refused and left unchanged.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
@@ -11,7 +11,7 @@ use nix::sys::signal::Signal;
 use serde_json::json;
 
 use crate::harness::{
-    Client, Door, Endpoint, LF, Pending, Process, Project, assert_mentions, at_once, eventually,
+    Client, Door, Endpoint, LF, Pending, Process, Project, assert_mentions, eventually, in_parallel,
 };
 use crate::kv::{get, set};
 
@@ -50,7 +50,7 @@ fn a_host_killed_under_writes_has_every_acknowledged_one() {
         };
         let enough = kept.lock().unwrap().len() + 200;
         thread::scope(|scope| {
-            scope.spawn(|| at_once(16, write));
+            scope.spawn(|| in_parallel(16, write));
             eventually("writes are under way", || kept.lock().unwrap().len() >= enough);
             host.process.signal(Signal::SIGKILL);
         });
@@ -77,7 +77,7 @@ fn assert_refused(damage: impl FnOnce(&mut Vec<u8>), reason: &str) {
         assert!(fs::read(&file).unwrap() == bad, "`lf {command}` changed the file");
     }
 
-    assert_eq!(project.stage.started("shop"), []);
+    assert_eq!(project.rogues.started("shop"), []);
     fs::write(&file, good).unwrap();
     assert_eq!(project.lf("kv get shop cursor").exits(0).stdout, "7\n");
 }
@@ -112,7 +112,7 @@ fn a_full_disk_fails_writes_clearly_and_the_host_recovers_with_the_space() {
     let mut ballast = File::create(disk.join("ballast")).unwrap();
     let filled = io::copy(&mut io::repeat(0).take(8 << 20), &mut ballast);
     assert_eq!(filled.unwrap_err().kind(), ErrorKind::StorageFull);
-    at_once(8, |writer| {
+    in_parallel(8, |writer| {
         let write = json!({"op": "set", "key": format!("during/{writer}"), "value": value});
         assert_mentions(kv.refuses(write, 503, "store_failed"), &["full"]);
     });

@@ -1,4 +1,4 @@
-//! What a started module finds around it.
+//! The environment and working folder of a started module.
 
 use std::fs;
 use std::path::Path;

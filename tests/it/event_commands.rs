@@ -7,7 +7,7 @@ use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use crate::harness::{
-    Door, Host, PATIENCE, Process, Project, assert_mentions, assert_omits, eventually, wait_for,
+    Door, Host, Process, Project, WAIT_TIMEOUT, assert_mentions, assert_omits, eventually, wait_for,
 };
 
 const PULLED: &str = "listens: {intake: {module: acme_crm}}\ndeliveries: {retryAfter: []}";
@@ -53,14 +53,14 @@ fn listed(project: &Project, flags: &str) -> Vec<Value> {
 fn received(project: &Project, count: usize) -> Vec<String> {
     (0..count).for_each(|n| drop(company(project, &format!("Company {n}"))));
     eventually("each has a receipt", || listed(project, "").len() == count);
-    listed(project, "").iter().map(|it| it["id"].as_str().unwrap().to_owned()).collect()
+    listed(project, "").iter().map(|receipt| receipt["id"].as_str().unwrap().to_owned()).collect()
 }
 
 fn kill_pending(host: &Host, error: &str) {
     let door = |verb| Door { client: (**host).clone(), path: format!("/v1/listens/intake/{verb}") };
     let claimed = door("claim").ask("{}");
     let claims: Vec<_> =
-        claimed["receipts"].as_array().unwrap().iter().map(|it| &it["claim"]).collect();
+        claimed["receipts"].as_array().unwrap().iter().map(|receipt| &receipt["claim"]).collect();
     door("nack").ask(json!({"claims": claims, "error": error}));
 }
 
@@ -80,7 +80,7 @@ fn the_protocols_walkthrough_works_from_the_command_line() {
 
     company(&project, "Tern Freight");
     eventually("the listen fires", || tail.stdout().contains("Tern Freight"));
-    let seen: Vec<Value> = tail.stdout().lines().map(|it| it.parse().unwrap()).collect();
+    let seen: Vec<Value> = tail.stdout().lines().map(|line| line.parse().unwrap()).collect();
     assert_eq!(seen.len(), 2);
     assert_eq!([&seen[1]["listen"], &seen[1]["type"]], ["intake", "Company"]);
     assert_eq!(listed(&project, "intake --state pending").len(), 2, "tail claims nothing");
@@ -111,7 +111,8 @@ fn dead_receipts_are_shown_replayed_and_discarded() {
     kill_pending(&host, "it \x1b]0;title\x07broke\nbadly");
     let moved =
         |args: &str| project.lf(&format!("events {args} --json")).exits(0).json()["moved"].take();
-    let states = || listed(&project, "").iter().map(|it| it["state"].clone()).collect::<Vec<_>>();
+    let states =
+        || listed(&project, "").iter().map(|receipt| receipt["state"].clone()).collect::<Vec<_>>();
 
     let table = project.lf("events list intake --state dead -n 2").exits(0).stdout;
     assert_eq!(table.lines().count(), 3, "{table}");
@@ -273,10 +274,10 @@ async fn the_client_claims_settles_and_awaits() {
     let _host = project.up();
     let ids = received(&project, 3);
     let client = lf::Client::for_project(project.path("")).unwrap();
-    let intake = client.listen("intake").lease(PATIENCE);
+    let intake = client.listen("intake").lease(WAIT_TIMEOUT);
 
     let claimed = intake.claim(2, Duration::ZERO).await.unwrap();
-    assert_eq!(Vec::from_iter(claimed.iter().map(|it| &it.id)), [&ids[0], &ids[1]]);
+    assert_eq!(Vec::from_iter(claimed.iter().map(|receipt| &receipt.id)), [&ids[0], &ids[1]]);
     assert_eq!(intake.ack(&claimed[..1]).await.unwrap(), 1);
     assert_eq!(intake.nack(&claimed[1..], "no thanks").await.unwrap(), 1);
     let mut query = ReceiptQuery::default();
@@ -291,7 +292,7 @@ async fn the_client_claims_settles_and_awaits() {
     let request = AwaitRequest::on_edge("acme_crm", "company-1", "Comments");
     let id = client.create_await(&request).await.unwrap().id;
     comment(&project, "company-1", "Hello");
-    assert_eq!(client.get_await(&id, PATIENCE).await.unwrap().status, AwaitState::Landed);
+    assert_eq!(client.get_await(&id, WAIT_TIMEOUT).await.unwrap().status, AwaitState::Landed);
     assert_eq!(client.cancel_await(&id).await.unwrap().status, AwaitState::Landed);
 }
 

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use self::shelf::{Incoming, Shelf, get};
 use crate::harness::{Client, Process, Project, Response, assert_mentions, eventually};
 
-/// Every byte value, over several reads, and in no period that a buffer shares.
+/// Has every byte value, spans several reads, and repeats with a period that no buffer size shares.
 fn sample() -> Vec<u8> {
     (0..300_000_u32).map(|index| (index % 257) as u8).collect()
 }
@@ -153,7 +153,7 @@ fn a_url_expires_and_is_then_like_any_unknown_one() {
     let shelf = Shelf::on_port("shelf");
     let project = shelf.join(Project::new(), "callTimeout: 2s");
     let host = project.up();
-    // The shelf reads the file during the call.
+    // The module reads the file during the call.
     host.call("shelf", "createRecord", doc(json!({"File": upload(&host, b"one")}))).result();
     let file = shelf.last_given()["fields"]["File"].take();
 

@@ -39,7 +39,7 @@ fn without_the_token_every_answer_is_401() {
         }
     }
 
-    assert_eq!(project.stage.calls("shop", "echo"), 0);
+    assert_eq!(project.rogues.calls("shop", "echo"), 0);
     assert_eq!(host.module("shop")["state"], "ready");
 }
 
@@ -84,7 +84,7 @@ fn a_body_past_the_limit_is_413_before_it_is_read() {
     let refusal = unending.write(format!("2000\r\n{}\r\n", envelope(0x2000))).response();
 
     assert_eq!(refusal.expect(413).json()["error"], "payload_too_large");
-    assert_eq!(project.stage.calls("shop", "echo"), 1);
+    assert_eq!(project.rogues.calls("shop", "echo"), 1);
 }
 
 #[test]
@@ -138,7 +138,7 @@ fn another_protocol_version_is_refused() {
     let error = host.request("POST", "/v1/modules/shop", envelope).error("protocol_version");
 
     assert_eq!([&error["dispatched"], &error["retryable"]], [false, false]);
-    assert_eq!(project.stage.calls("shop", "echo"), 0);
+    assert_eq!(project.rogues.calls("shop", "echo"), 0);
 }
 
 #[test]
@@ -158,7 +158,7 @@ fn only_required_and_listed_methods_reach_a_module() {
         let error = host.call(module, method, json!({})).error("method_not_implemented");
         assert_eq!([&error["dispatched"], &error["retryable"]], [false, false]);
         assert_mentions(&error["message"], &[method]);
-        assert_eq!(project.stage.calls(module, method), 0);
+        assert_eq!(project.rogues.calls(module, method), 0);
     }
 }
 
@@ -169,7 +169,7 @@ fn bad_params_are_refused_naming_method_and_path() {
 
     assert_mentions(&error["message"], &["describe: typeId: "]);
     assert_eq!([&error["dispatched"], &error["retryable"]], [false, false]);
-    assert_eq!(project.stage.calls("shop", "describe"), 0);
+    assert_eq!(project.rogues.calls("shop", "describe"), 0);
 }
 
 #[test]
@@ -183,7 +183,7 @@ fn a_deadline_in_flight_leaves_the_outcome_unknown() {
     }
 
     for name in ["shop", "brief"] {
-        assert_eq!(project.stage.calls(name, "echo"), 1);
+        assert_eq!(project.rogues.calls(name, "echo"), 1);
         assert_eq!(host.module(name)["restarts"], 0);
     }
 }
@@ -193,13 +193,13 @@ fn a_call_whose_caller_has_left_is_still_waited_for() {
     let project = shop();
     let host = project.up();
     let call = host.perform("shop", &["await=finish"]);
-    project.stage.reached("finish");
+    project.rogues.wait_until_reached("finish");
     drop(call);
 
     let stop = project.spawn("stop shop");
-    host.reaches("shop", "stopping");
-    project.stage.open("finish");
+    host.wait_for_state("shop", "stopping");
+    project.rogues.open("finish");
 
     stop.wait().exits(0);
-    project.stage.assert_order(&["shop answer echo", "shop signal SIGTERM"]);
+    project.rogues.assert_order(&["shop answer echo", "shop signal SIGTERM"]);
 }

@@ -1,4 +1,4 @@
-//! A copy that has stopped answering, or outgrown its memory, is replaced. A busy one is not.
+//! An instance that has stopped answering, or uses too much memory, is replaced. A busy one is not.
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -15,14 +15,15 @@ fn single_threaded(yaml: &str) -> Project {
 #[track_caller]
 fn assert_replaced(host: &Host, name: &str, old: Pid, reason: &[&str]) {
     eventually("the old copy is gone", || !procfs::is_alive(old));
-    assert_mentions(&host.reaches(name, "ready")["lastExit"]["reason"], reason);
+    assert_mentions(&host.wait_for_state(name, "ready")["lastExit"]["reason"], reason);
     assert_ne!(host.inspect(name)["pid"], old.as_raw());
 }
 
-/// Takes twice as long as probes need to condemn a copy, by having them condemn two of `clock`.
+/// Waits twice as long as the probes need to fail an instance, by having them fail two instances of
+/// `clock`.
 fn outlast_the_probes(host: &Host) {
     for _ in 0..2 {
-        host.reaches("clock", "ready");
+        host.wait_for_state("clock", "ready");
         let pid = host.pid_of("clock");
         kill(pid, Signal::SIGSTOP).unwrap();
         assert_replaced(host, "clock", pid, &["health probes"]);
@@ -33,12 +34,12 @@ fn outlast_the_probes(host: &Host) {
 #[test]
 fn an_idle_module_that_hangs_is_replaced() {
     let project = Project::new().rogue_with("shop", &["if=first:on-call=if=stuck:hang"], PROBES);
-    project.stage.open("first");
+    project.rogues.open("first");
     let host = project.up();
-    project.stage.close("first");
+    project.rogues.close("first");
     let old = host.pid_of("shop");
 
-    project.stage.open("stuck");
+    project.rogues.open("stuck");
 
     assert_replaced(&host, "shop", old, &["failed 2 health probes", "300ms"]);
 }
@@ -77,11 +78,11 @@ fn a_busy_module_is_spared_also_when_a_later_call_times_out_behind_the_long_one(
 
     let error = host.perform("shop?timeout=200ms", &[]).response().error("timeout");
     outlast_the_probes(&host);
-    project.stage.open("finish");
+    project.rogues.open("finish");
 
     assert_eq!(error["dispatched"], true);
     long.response().result();
-    assert_eq!(project.stage.started("shop").len(), 1);
+    assert_eq!(project.rogues.started("shop").len(), 1);
 }
 
 #[test]
@@ -98,24 +99,24 @@ fn health_false_leaves_a_paused_module_alone() {
 
     kill(pid, Signal::SIGCONT).unwrap();
     assert_eq!(host.inspect("shop")["pid"], pid.as_raw());
-    assert_eq!(project.stage.calls("shop", "manifest"), 1);
+    assert_eq!(project.rogues.calls("shop", "manifest"), 1);
 }
 
 #[test]
-fn a_copy_past_its_memory_cap_finishes_its_call_and_is_replaced_with_the_reason() {
+fn an_instance_past_its_memory_cap_finishes_its_call_and_is_replaced_with_the_reason() {
     let cap = "resources: {memory: 32MiB}";
     let project = Project::new().rogue_with("shop", &[], cap).rogue_with("modest", &[], cap);
     let host = project.up();
     let old = host.pid_of("shop");
 
-    let call = host.perform("shop", &["hoard=50000000", "await=finish"]);
+    let call = host.perform("shop", &["allocate=50000000", "await=finish"]);
     host.process.logged("resources.memory");
     eventually("a new copy answers", || host.inspect("shop")["pid"] != old.as_raw());
-    project.stage.open("finish");
+    project.rogues.open("finish");
 
     call.response().result();
     assert_replaced(&host, "shop", old, &["past its cap of 32", "resources.memory"]);
-    assert_eq!(project.stage.started("modest").len(), 1);
+    assert_eq!(project.rogues.started("modest").len(), 1);
 }
 
 #[test]
@@ -124,7 +125,7 @@ fn the_memory_cap_counts_descendants() {
     let host = project.up();
     let old = host.pid_of("shop");
 
-    host.perform("shop", &["child=hoard=50000000 hang"]).response().result();
+    host.perform("shop", &["child=allocate=50000000 hang"]).response().result();
 
     assert_replaced(&host, "shop", old, &["resources.memory"]);
 }

@@ -1,4 +1,4 @@
-//! The ways in: the push doors, the webhook door, and the subscriptions behind it.
+//! Inbound events: the push doors, the webhook door, and webhook subscriptions.
 
 mod checked;
 mod listens;
@@ -36,17 +36,17 @@ fn reconfigure(project: &Project, config: &str) {
 
 fn answers(project: &Project, method: &str, result: impl ToString) {
     let answer = format!(r#"{{"ok":true,"result":{}}}"#, result.to_string());
-    project.stage.script("shop", method, answer);
+    project.rogues.script("shop", method, answer);
 }
 
 fn fails(project: &Project, method: &str, message: &str) {
     let error = json!({"code": "internal", "message": message});
-    project.stage.script("shop", method, json!({"ok": false, "error": error}));
+    project.rogues.script("shop", method, json!({"ok": false, "error": error}));
 }
 
 /// The params of each call of `method`, oldest first.
 fn asked(project: &Project, method: &str) -> Vec<Value> {
-    let calls = project.stage.asked("shop", method);
+    let calls = project.rogues.asked("shop", method);
     calls.iter().map(|params| serde_json::from_str(params).unwrap()).collect()
 }
 
@@ -84,7 +84,7 @@ fn webhook_in(host: &Host, state: &str) -> Value {
     })
 }
 
-/// By an HMAC that the host's verifier does not use.
+/// Uses a different HMAC library from the host's verifier.
 fn hex_hmac(key: &str, text: &str) -> String {
     hex::encode(hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, key.as_bytes()), text.as_bytes()))
 }

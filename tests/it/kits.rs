@@ -1,4 +1,4 @@
-//! One table of cases, run on the specimen of each kit.
+//! One table of cases, run on each kit's test module, which is called its specimen.
 
 mod crm;
 mod extras;

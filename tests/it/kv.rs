@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::harness::{Door, Project, assert_mentions, at_once};
+use crate::harness::{Door, Project, assert_mentions, in_parallel};
 
 fn shop() -> Project {
     Project::new().rogue("shop", &[])
@@ -18,7 +18,8 @@ pub fn set(kv: &Door, key: &str, value: impl Into<Value>) {
     assert_eq!(kv.ask(json!({"op": "set", "key": key, "value": value.into()})), json!({}));
 }
 
-/// Whether it wrote. Values are JSON text, so that their spelling reaches the host.
+/// Returns whether the value was written. Values are JSON text, so that their spelling reaches the
+/// host.
 #[track_caller]
 fn swap(kv: &Door, key: &str, expected: Option<&str>, value: &str) -> bool {
     let expected = expected.map(|text| format!(r#""expected":{text},"#)).unwrap_or_default();
@@ -131,7 +132,8 @@ fn of_many_writers_that_create_one_key_one_wins() {
     let ways = [Door::kv(&host, "shop"), Door::kv_route(&host, "shop")];
 
     for key in ["a", "b", "c", "d"] {
-        let wrote = at_once(16, |writer| swap(&ways[writer % 2], key, None, &writer.to_string()));
+        let wrote =
+            in_parallel(16, |writer| swap(&ways[writer % 2], key, None, &writer.to_string()));
 
         let winners: Vec<_> = (0..16).filter(|&writer| wrote[writer]).collect();
         assert_eq!(json!(winners), json!([get(&ways[0], key)["value"]]));
@@ -219,7 +221,7 @@ fn a_door_takes_its_modules_tokens_and_the_route_takes_the_operators() {
 #[test]
 fn a_remote_module_opens_its_door_with_its_secret() {
     let project = Project::new().secrets("far: {module: shop, token: the-shared-secret}");
-    let remotes = ["shop", "open"].map(|name| project.stray_rogue(name, &[], &[]));
+    let remotes = ["shop", "open"].map(|name| project.standalone_rogue(name, &[], &[]));
     let [shop, open] = remotes.each_ref().map(|remote| remote.line_after("listening "));
     let project = project
         .module(
@@ -244,15 +246,21 @@ fn a_remote_module_opens_its_door_with_its_secret() {
 fn a_module_has_its_state_while_it_starts_and_while_it_stops() {
     let restore = r#"kv={"op":"get","key":"saved"}"#;
     let save = r#"on-term=kv={"op":"set","key":"saved","value":"at exit"}"#;
-    let project = Project::new().rogue("shop", &[restore, "on-term=pause=100", save]);
+    let project = Project::new().rogue("shop", &[restore, "on-term=await=stop", save]);
     let host = project.up();
-    project.lf("down").exits(0);
+    let door = Door::kv(&host, "shop");
+    let down = project.spawn("down");
+    project.rogues.wait_until_reached("stop");
+    // A whole request goes through the door before the module makes its own.
+    door.ask(json!({"op": "get", "key": "saved"}));
+    project.rogues.open("stop");
+    down.wait().exits(0);
     host.process.wait().exits(0);
 
     project.lf("call shop echo").exits(0);
 
     let (unset, saved) = (json!({"found": false}), json!({"found": true, "value": "at exit"}));
-    assert_eq!(project.stage.details("shop", "kv"), [unset, json!({}), saved, json!({})]);
+    assert_eq!(project.rogues.details("shop", "kv"), [unset, json!({}), saved, json!({})]);
 }
 
 fn exercise_command(project: &Project) {
@@ -295,10 +303,10 @@ fn the_command_works_without_a_host_and_starts_no_module() {
 
     exercise_command(&project);
 
-    let created = at_once(4, |n| project.lf(&format!("kv cas shop race {n}")).status.code());
+    let created = in_parallel(4, |n| project.lf(&format!("kv cas shop race {n}")).status.code());
     let count = |code| created.iter().filter(|&&found| found == Some(code)).count();
     assert_eq!((count(0), count(1)), (1, 3));
-    assert_eq!(project.stage.started("shop"), []);
+    assert_eq!(project.rogues.started("shop"), []);
 }
 
 #[test]
@@ -307,7 +315,7 @@ fn the_command_lists_past_the_first_page() {
     let host = project.up();
     let kv = Door::kv_route(&host, "shop");
     let all: Vec<_> = (0..1024).map(|n| format!("{n:04}")).collect();
-    at_once(16, |writer| all.iter().skip(writer).step_by(16).for_each(|key| set(&kv, key, 0)));
+    in_parallel(16, |writer| all.iter().skip(writer).step_by(16).for_each(|key| set(&kv, key, 0)));
     assert!(kv.ask(json!({"op": "list"}))["next"].is_string());
 
     let listed = project.lf("kv list shop").exits(0).stdout;

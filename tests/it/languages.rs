@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::harness::{Project, assert_mentions, at_once, repository};
+use crate::harness::{Project, assert_mentions, in_parallel, repository};
 
 fn with_fixture(name: &str) -> Project {
     let project = Project::new();
@@ -19,7 +19,7 @@ fn a_node_adapter_runs() {
         json!({"source": {"type": "structured_input"}, "occurredAt": "2026-10-07T09:54:31Z"});
 
     assert_eq!(host.call("notes", "listEntryPoints", json!({})).result()[0]["typeId"], "Note");
-    at_once(16, |n| {
+    in_parallel(16, |n| {
         let text = format!("café {n}");
         let params =
             json!({"recordType": "Note", "fields": {"Text": text}, "mutationContext": context});
@@ -47,7 +47,7 @@ fn a_python_plugin_runs() {
         host.call("shout", "invokePlugin", params)
     };
 
-    at_once(64, |n| {
+    in_parallel(64, |n| {
         let result = invoke(json!({"text": format!("café {n}")})).result();
         assert_eq!(result["text"], format!("CAFÉ {n}"));
     });

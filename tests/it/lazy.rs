@@ -1,8 +1,8 @@
-//! `start: lazy`: started by a call, and stopped for want of one.
+//! `start: lazy`: a module is started by a call, and stopped when it is idle.
 
 use serde_json::json;
 
-use crate::harness::{Project, assert_mentions, at_once, eventually};
+use crate::harness::{Project, assert_mentions, eventually};
 
 fn lazy(idle_timeout: &str, steps: &[&str]) -> Project {
     let project = Project::new().config(&format!("moduleIdleTimeout: {idle_timeout}"));
@@ -10,15 +10,22 @@ fn lazy(idle_timeout: &str, steps: &[&str]) -> Project {
 }
 
 #[test]
-fn it_is_idle_until_a_burst_starts_one_copy() {
-    let project = lazy("1h", &["pause=50"]);
+fn it_is_idle_until_a_burst_starts_one_instance() {
+    let project = lazy("1h", &["await=go"]);
     let host = project.up();
     assert_eq!(host.module("shop")["state"], "idle");
-    assert_eq!(project.stage.started("shop"), []);
+    assert_eq!(project.rogues.started("shop"), []);
 
-    at_once(32, |_| host.inspect("shop"));
+    let calls: Vec<_> = (0..32).map(|_| host.perform("shop", &[])).collect();
+    project.rogues.wait_until_reached("go");
+    // Once a later call has timed out, the whole burst is waiting for the start.
+    host.assert_call_waits("shop");
+    project.rogues.open("go");
+    for call in calls {
+        call.response().result();
+    }
 
-    assert_eq!(project.stage.started("shop"), [host.pid_of("shop")]);
+    assert_eq!(project.rogues.started("shop"), [host.pid_of("shop")]);
 }
 
 #[test]
@@ -28,10 +35,10 @@ fn it_stops_when_idle_and_that_is_no_crash() {
 
     for starts in 1..=2 {
         host.inspect("shop");
-        let status = host.reaches("shop", "idle");
+        let status = host.wait_for_state("shop", "idle");
 
-        assert_eq!(project.stage.started("shop").len(), starts);
-        assert_eq!(project.stage.living("shop"), []);
+        assert_eq!(project.rogues.started("shop").len(), starts);
+        assert_eq!(project.rogues.alive("shop"), []);
         assert_eq!((&status["restarts"], status.get("lastExit")), (&json!(0), None));
     }
 }
@@ -44,23 +51,23 @@ fn probes_do_not_keep_it_awake() {
 
     host.inspect("shop");
 
-    host.reaches("shop", "idle");
-    assert!(project.stage.calls("shop", "manifest") > 1, "it was never probed");
+    host.wait_for_state("shop", "idle");
+    assert!(project.rogues.calls("shop", "manifest") > 1, "it was never probed");
 }
 
 #[test]
-fn a_call_that_comes_during_the_stop_waits_for_a_new_copy() {
-    let project = lazy("100ms", &["sole", "on-term=await=exit"]);
+fn a_call_that_comes_during_the_stop_waits_for_a_new_instance() {
+    let project = lazy("100ms", &["singleton", "on-term=await=exit"]);
     let host = project.up();
     let old = host.inspect("shop")["pid"].take();
-    project.stage.reached("exit");
+    project.rogues.wait_until_reached("exit");
 
     let call = host.start_call("shop", "inspect", json!({}));
-    host.reaches("shop", "starting");
-    project.stage.open("exit");
+    host.wait_for_state("shop", "starting");
+    project.rogues.open("exit");
 
     assert_ne!(call.response().result()["pid"], old);
-    assert_eq!(project.stage.details("shop", "twin").len(), 0);
+    assert_eq!(project.rogues.details("shop", "duplicate").len(), 0);
 }
 
 #[test]
@@ -69,7 +76,9 @@ fn calls_that_race_the_stop_are_not_lost() {
     let host = project.up();
 
     host.under_load(&project, "shop", 1, || {
-        eventually("it has stopped and started often", || project.stage.started("shop").len() > 10);
+        eventually("it has stopped and started often", || {
+            project.rogues.started("shop").len() > 10
+        });
     });
 }
 
@@ -81,13 +90,13 @@ fn a_long_call_is_not_idleness() {
 
     for _ in 0..3 {
         host.inspect("clock");
-        host.reaches("clock", "idle");
+        host.wait_for_state("clock", "idle");
     }
 
     assert_eq!(host.module("shop")["state"], "ready");
-    project.stage.open("finish");
+    project.rogues.open("finish");
     call.response().result();
-    host.reaches("shop", "idle");
+    host.wait_for_state("shop", "idle");
 }
 
 #[test]
@@ -95,9 +104,9 @@ fn a_module_that_comes_after_it_starts_it_and_outlasts_it() {
     let project = lazy("100ms", &[]).rogue_with("app", &[], "after: [shop]");
     let host = project.up();
 
-    project.stage.assert_order(&["shop answer manifest", "app start"]);
-    host.reaches("shop", "idle");
-    assert_eq!(project.stage.started("app"), [host.pid_of("app")]);
+    project.rogues.assert_order(&["shop answer manifest", "app start"]);
+    host.wait_for_state("shop", "idle");
+    assert_eq!(project.rogues.started("app"), [host.pid_of("app")]);
     host.inspect("app");
 }
 
@@ -105,13 +114,13 @@ fn a_module_that_comes_after_it_starts_it_and_outlasts_it() {
 fn a_failed_start_is_told_to_the_caller_and_a_later_call_tries_again() {
     let project = lazy("100ms", &["if=broken:exit=7"]);
     let host = project.up();
-    project.stage.open("broken");
+    project.rogues.open("broken");
 
     let error = host.perform("shop", &[]).response().error("module_unavailable");
 
     assert_mentions(&error["message"], &["code 7"]);
-    host.reaches("shop", "idle");
-    project.stage.close("broken");
+    host.wait_for_state("shop", "idle");
+    project.rogues.close("broken");
     host.inspect("shop");
 }
 
@@ -123,5 +132,5 @@ fn no_call_starts_it_after_lf_stop() {
     project.lf("stop shop").exits(0);
 
     host.perform("shop", &[]).response().error("module_unavailable");
-    assert_eq!(project.stage.started("shop"), []);
+    assert_eq!(project.rogues.started("shop"), []);
 }

@@ -1,17 +1,18 @@
-//! Plants a secret of every kind, lets everyone repeat what they were told, and looks for them.
+//! Plants a secret of every kind, has modules and providers echo what they receive, and searches
+//! all output for the secrets.
 
 use std::fs;
 use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::harness::issuer::{CLIENT_ID, CLIENT_SECRET, EXPIRED, FAR_OFF, Issuer};
+use crate::harness::issuer::{CLIENT_ID, CLIENT_SECRET, EXPIRED, FAR_FUTURE, Issuer};
 use crate::harness::{Host, Project, procfs};
 
 const KEY: &str = "5ec2e75ec2e75ec2e75ec2e75ec2e75ec2e75ec2e75ec2e75ec2e75ec2e75ec2";
 /// How the OAuth app's id, and so its Basic header, starts in Base64.
 const BASIC: &str = "c2hvcCUzQWFw";
-/// Every planted secret holds one of these, in each spelling that it travels in.
+/// Every planted secret contains one of these, in each encoding that it is sent in.
 const MARKERS: &[&str] = &[
     "marker",
     "access-0",
@@ -23,7 +24,8 @@ const MARKERS: &[&str] = &[
     BASIC,
     KEY,
 ];
-/// No secret: it takes the same ways as they do, and must be found.
+/// Not a secret. It takes the same paths as the secrets and must be found, which shows that the
+/// search works.
 const CONTROL: &str = "in-plain-sight";
 
 fn planted(issuer: &Issuer) -> Project {
@@ -47,7 +49,7 @@ fn planted(issuer: &Issuer) -> Project {
         ),
         format!("fixed: {{module: shop, credential: api, key: marker-static, zone: {CONTROL}}}\n"),
         format!("varied: {{module: shop, credential: api, zone: {CONTROL}}}\n"),
-        oauth("alice", "access-0", "refresh-0", FAR_OFF),
+        oauth("alice", "access-0", "refresh-0", FAR_FUTURE),
         oauth("lapsed", "marker-lapsed-access", "marker/lapsed+refresh~", EXPIRED),
     ];
     Project::new()
@@ -62,11 +64,11 @@ fn planted(issuer: &Issuer) -> Project {
         .env("LF_SECRETS_KEY", KEY)
 }
 
-/// All that could be seen, by where it was seen.
+/// All collected output, each with where it came from.
 #[derive(Default)]
-struct Evidence(Vec<(String, String)>);
+struct Collected(Vec<(String, String)>);
 
-impl Evidence {
+impl Collected {
     fn add(&mut self, place: impl ToString, text: impl AsRef<[u8]>) {
         self.0.push((place.to_string(), String::from_utf8_lossy(text.as_ref()).into_owned()));
     }
@@ -74,7 +76,7 @@ impl Evidence {
     /// Has `shop` log all that it was sent, and give `reply`, which must fail the call.
     #[track_caller]
     fn fail(&mut self, host: &Host, entry: &str, reply: &Value) {
-        let orders = json!({"blab": true, "reply": reply});
+        let orders = json!({"print_request": true, "reply": reply});
         let response = host.call(&format!("shop?using={entry}"), "echo", orders);
         assert_eq!(response.json()["ok"], false, "{response:?}");
         self.add(format!("error of {entry}"), response.body);
@@ -113,7 +115,7 @@ impl Evidence {
         }
     }
 
-    /// Each place that holds one of `words`, with what stands around it.
+    /// Each place that contains one of `words`, with the surrounding text.
     fn find(&self, words: &[&str]) -> Vec<String> {
         let mut found = Vec::new();
         for (place, text) in &self.0 {
@@ -139,14 +141,14 @@ fn echoes(more: &str) -> [Value; 4] {
     ]
 }
 
-fn drive_the_module(seen: &mut Evidence, host: &Host) {
+fn drive_the_module(seen: &mut Collected, host: &Host) {
     for (entry, own) in [("fixed", "marker-static"), ("varied", ""), ("alice", "access-0")] {
-        host.call(&format!("shop?using={entry}"), "echo", json!({"blab": true})).result();
+        host.call(&format!("shop?using={entry}"), "echo", json!({"print_request": true})).result();
         echoes(own).iter().for_each(|reply| seen.fail(host, entry, reply));
     }
 
     // A refresh, and then a module that remembers the tokens from before it.
-    let orders = json!({"blab": true, "refuse": {"access-0": "unauthorized"}});
+    let orders = json!({"print_request": true, "refuse": {"access-0": "unauthorized"}});
     host.call("shop?using=alice", "echo", orders).result();
     echoes("access-0 refresh-0 access-1").iter().for_each(|reply| seen.fail(host, "alice", reply));
 
@@ -154,7 +156,8 @@ fn drive_the_module(seen: &mut Evidence, host: &Host) {
     let update = json!({"name": "api", "fields": {"key": "marker-rotated"}});
     let error = json!({"code": "teapot", "message": "marker-static is now marker-rotated"});
     let answer = json!({"ok": false, "error": error, "credentialUpdate": update});
-    // It logs nothing here: a key that is printed before its answer is one that `lf` cannot know.
+    // The module logs nothing here, because `lf` cannot mask a key that is printed before the
+    // answer that carries it.
     let orders = json!({"reply": {"body": answer.to_string()}});
     seen.add(
         "error of an update",
@@ -167,7 +170,7 @@ fn drive_the_module(seen: &mut Evidence, host: &Host) {
     host.perform("shop?using=alice", &["warn=marker-rotated"]).response().result();
 }
 
-fn drive_the_issuer(seen: &mut Evidence, project: &Project, issuer: &Issuer) {
+fn drive_the_issuer(seen: &mut Collected, project: &Project, issuer: &Issuer) {
     let refusal = |error| json!({"error": error, "error_description": "{request}"}).to_string();
     for (status, body) in [
         (503, "{request}".to_owned()),
@@ -180,7 +183,7 @@ fn drive_the_issuer(seen: &mut Evidence, project: &Project, issuer: &Issuer) {
     ] {
         issuer.fail(status, body);
         let asked = issuer.offered().len();
-        // Each with a host of its own, since one does not ask again soon after a failure.
+        // Each case has its own host, because a host does not retry soon after a failed refresh.
         let host = project.up();
         seen.add("error of a refresh", host.perform("shop?using=lapsed", &[]).response().body);
         project.lf("down").exits(0);
@@ -190,8 +193,8 @@ fn drive_the_issuer(seen: &mut Evidence, project: &Project, issuer: &Issuer) {
 }
 
 /// With no host, and then with a detached one, which logs to a file.
-fn drive_the_commands(seen: &mut Evidence, project: &Project) {
-    let orders = json!({"blab": true, "reply": echoes("")[0]}).to_string();
+fn drive_the_commands(seen: &mut Collected, project: &Project) {
+    let orders = json!({"print_request": true, "reply": echoes("")[0]}).to_string();
     let call = shell_words::join(["call", "shop", "echo", &orders, "--using", "fixed"]);
     seen.command(project, &call, 1);
     seen.command(project, "up -d", 0);
@@ -204,7 +207,7 @@ fn no_secret_shows_in_anything_that_lf_prints_serves_or_keeps() {
     let issuer = Issuer::start("basic");
     let project = planted(&issuer);
     let host = project.up();
-    let mut seen = Evidence::default();
+    let mut seen = Collected::default();
 
     drive_the_module(&mut seen, &host);
     project.lf(&format!("kv set shop control '\"{CONTROL}\"'")).exits(0);
@@ -213,8 +216,9 @@ fn no_secret_shows_in_anything_that_lf_prints_serves_or_keeps() {
     host.process.logged("end of stderr");
     seen.of_running(&project, &host);
 
-    // Its last words go into the status.
-    let orders = json!({"blab": true, "steps": ["warn=access-1 marker-install", "exit=1"]});
+    // The module's last output goes into the status.
+    let orders =
+        json!({"print_request": true, "steps": ["warn=access-1 marker-install", "exit=1"]});
     seen.add("error of a crash", host.call("shop?using=alice", "echo", orders).body);
     seen.add("status after a crash", host.status().to_string());
     seen.command(&project, "down", 0);
@@ -236,7 +240,7 @@ fn no_secret_shows_in_anything_that_lf_prints_serves_or_keeps() {
 fn a_module_is_sent_only_the_secrets_that_are_its_own() {
     let issuer = Issuer::start("basic");
     let project = planted(&issuer);
-    let mut seen = Evidence::default();
+    let mut seen = Collected::default();
 
     seen.add("request", project.up().inspect("shop?using=fixed").to_string());
 

@@ -1,4 +1,4 @@
-//! A module's declared limits, and a provider's plea for quiet, on the call path.
+//! A module's declared limits, and throttles, on the call path.
 
 use std::collections::BTreeSet;
 use std::sync::mpsc;
@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use serde_json::{Value, json};
 
-use crate::harness::{Host, PATIENCE, Project, Spy, assert_mentions, eventually};
+use crate::harness::{Host, Project, Spy, WAIT_TIMEOUT, assert_mentions, eventually};
 
 const SCOPES: [&str; 4] = ["credential", "module", "install", "team"];
 
@@ -35,7 +35,7 @@ fn each_scope_caps_calls_in_a_window_and_spares_other_modules() {
             let wait = host.rate_limited(module);
 
             assert!((3500.0..=3601.0).contains(&wait), "{scope}: {wait}");
-            assert_eq!(project.stage.calls(module, "echo"), 2, "{scope}");
+            assert_eq!(project.rogues.calls(module, "echo"), 2, "{scope}");
         }
     }
 }
@@ -67,13 +67,13 @@ fn each_scope_caps_calls_at_once() {
         let first = host.hold(&project, "shop", "first");
         let _second = host.hold(&project, "shop", "second");
         let third = host.perform("shop", &["note=third"]);
-        host.assert_holds_back("shop");
+        host.assert_call_waits("shop");
 
-        project.stage.open("first");
+        project.rogues.open("first");
 
         first.response().result();
         third.response().result();
-        project.stage.assert_order(&["shop answer echo", "shop note third"]);
+        project.rogues.assert_order(&["shop answer echo", "shop note third"]);
     }
 }
 
@@ -87,13 +87,15 @@ fn the_limiter_is_asked_for_every_limit_at_once_each_in_a_bucket_of_its_own() {
 
     host.inspect("shop");
 
-    let [request] = &Spy::saw(&project, "limiter.acquire")[..] else { panic!("not one acquire") };
+    let [request] = &Spy::requests(&project, "limiter.acquire")[..] else {
+        panic!("not one acquire")
+    };
     let asked = request["params"]["limits"].as_array().unwrap();
     let buckets: BTreeSet<_> = asked.iter().map(|limit| limit["key"].as_str().unwrap()).collect();
     assert_eq!((buckets.len(), &request["params"]["cost"]), (5, &json!(1)));
     assert!(asked[..4].iter().all(|limit| limit["calls"] == 5 && limit["perMs"] == 10_000));
     assert_eq!(asked[4]["concurrent"], 3);
-    eventually("the permit comes back", || Spy::saw(&project, "limiter.release").len() == 1);
+    eventually("the permit comes back", || Spy::requests(&project, "limiter.release").len() == 1);
 }
 
 #[test]
@@ -140,17 +142,17 @@ fn waiters_are_served_in_order() {
     let names = ["a", "b", "c", "d", "e", "f"];
     let waiters = names.map(|name| {
         let call = host.perform("shop", &[&format!("note={name}")]);
-        // Once a later call has waited out its deadline, this one has its place.
-        host.assert_holds_back("shop");
+        // Once a later call has timed out in the queue, this call must be queued too.
+        host.assert_call_waits("shop");
         call
     });
 
-    project.stage.open("go");
+    project.rogues.open("go");
 
     for call in waiters {
         call.response().result();
     }
-    assert_eq!(project.stage.details("shop", "note"), names);
+    assert_eq!(project.rogues.details("shop", "note"), names);
 }
 
 #[test]
@@ -162,8 +164,8 @@ fn a_waiter_is_woken_by_the_release_and_does_not_poll() {
     let waiter = host.perform("shop", &[]);
 
     host.perform("shop?timeout=1500ms", &[]).response().error("timeout");
-    let asked = Spy::saw(&project, "limiter.acquire").len();
-    project.stage.open("go");
+    let asked = Spy::requests(&project, "limiter.acquire").len();
+    project.rogues.open("go");
 
     waiter.response().result();
     assert!(asked <= 3, "three calls asked the limiter {asked} times");
@@ -183,14 +185,14 @@ fn a_full_queue_turns_further_calls_away_and_serves_the_rest() {
         let (call, sender) = (host.perform("shop", &[]), sender.clone());
         thread::spawn(move || sender.send(call.response()));
     }
-    let next = || responses.recv_timeout(PATIENCE).unwrap();
+    let next = || responses.recv_timeout(WAIT_TIMEOUT).unwrap();
 
     for _ in 0..SURPLUS {
         let error = next().error("overloaded");
         assert_eq!([&error["dispatched"], &error["retryable"]], [false, true]);
     }
     host.inspect("bank");
-    project.stage.open("go");
+    project.rogues.open("go");
 
     for _ in 0..QUEUE {
         next().result();
@@ -203,14 +205,14 @@ fn a_waiting_call_whose_caller_hangs_up_or_times_out_is_never_sent() {
     let host = project.up();
     let _first = host.hold(&project, "shop", "go");
     let abandoned = host.perform("shop", &[]);
-    host.assert_holds_back("shop");
+    host.assert_call_waits("shop");
 
     drop(abandoned);
-    host.assert_holds_back("shop");
-    project.stage.open("go");
+    host.assert_call_waits("shop");
+    project.rogues.open("go");
 
     host.inspect("shop");
-    assert_eq!(project.stage.calls("shop", "echo"), 1);
+    assert_eq!(project.rogues.calls("shop", "echo"), 1);
 }
 
 #[test]
@@ -220,9 +222,9 @@ fn a_sent_call_keeps_its_permit_after_its_caller_hangs_up() {
 
     drop(host.hold(&project, "shop", "go"));
 
-    host.assert_holds_back("shop");
-    host.assert_holds_back("shop");
-    project.stage.open("go");
+    host.assert_call_waits("shop");
+    host.assert_call_waits("shop");
+    project.rogues.open("go");
     host.inspect("shop");
 }
 
@@ -234,21 +236,21 @@ fn a_sent_call_keeps_its_permit_after_its_callers_deadline() {
     let error = host.hold(&project, "shop?timeout=1s", "go").response().error("timeout");
 
     assert_eq!(error["dispatched"], true);
-    host.assert_holds_back("shop");
-    project.stage.open("go");
+    host.assert_call_waits("shop");
+    project.rogues.open("go");
     host.inspect("shop");
 }
 
 /// `fatal` is the params of an `echo` that holds the only permit until `go`, and then kills the module.
-fn assert_the_waiter_reaches_the_next_copy(fatal: Value) {
+fn assert_the_waiter_reaches_the_next_instance(fatal: Value) {
     let project = one_at_a_time(Project::new());
     let host = project.up();
     let fatal = host.start_call("shop", "echo", fatal);
-    project.stage.reached("go");
+    project.rogues.wait_until_reached("go");
     let waiter = host.start_call("shop", "inspect", json!({}));
-    host.assert_holds_back("shop");
+    host.assert_call_waits("shop");
 
-    project.stage.open("go");
+    project.rogues.open("go");
 
     fatal.response().error("transport");
     assert_eq!(waiter.response().result()["pid"], host.pid_of("shop").as_raw());
@@ -256,14 +258,14 @@ fn assert_the_waiter_reaches_the_next_copy(fatal: Value) {
 
 #[test]
 fn a_crash_frees_the_permit_for_a_call_that_waited() {
-    assert_the_waiter_reaches_the_next_copy(json!({"steps": ["await=go", "exit=1"]}));
+    assert_the_waiter_reaches_the_next_instance(json!({"steps": ["await=go", "exit=1"]}));
 }
 
 #[test]
 fn a_call_that_waited_is_not_sent_to_a_process_that_is_still_dying() {
-    // It hangs up on this call, and dies only when it is next spoken to.
+    // The module closes this call's connection, and exits only on its next request.
     let dying = json!({"steps": ["await=go", "on-call=exit=1"], "reply": {"short_by": 1}});
-    assert_the_waiter_reaches_the_next_copy(dying);
+    assert_the_waiter_reaches_the_next_instance(dying);
 }
 
 #[test]
@@ -274,12 +276,12 @@ fn the_call_timeout_frees_the_permit_of_a_call_that_never_answers() {
 
     host.perform("shop", &["hang"]).response().error("timeout");
 
-    eventually("the permit comes back", || Spy::saw(&project, "limiter.release").len() == 1);
+    eventually("the permit comes back", || Spy::requests(&project, "limiter.release").len() == 1);
     host.inspect("shop");
 }
 
 #[test]
-fn an_hour_of_quiet_is_told_at_once_to_callers_who_cannot_wait_that_long() {
+fn an_hours_throttle_is_told_at_once_to_callers_who_cannot_wait_that_long() {
     let refusal = json!({"code": "rate_limited", "message": "429", "retryable": true});
     let project = one_at_a_time(Project::new()).rogue("bank", &[]).rogue("mill", &[]);
     let host = project.up();
@@ -293,22 +295,22 @@ fn an_hour_of_quiet_is_told_at_once_to_callers_who_cannot_wait_that_long() {
         let wait = host.rate_limited(module);
         assert!((3500.0..=3601.0).contains(&wait), "{module}: {wait}");
         assert_mentions(project.lf(&format!("call {module} echo")).exits(1).stderr, &[module]);
-        assert_eq!(project.stage.calls(module, "echo"), 1);
+        assert_eq!(project.rogues.calls(module, "echo"), 1);
     }
     host.inspect("mill");
 }
 
 #[test]
-fn calls_that_already_wait_hear_of_an_hour_of_quiet() {
+fn calls_that_already_wait_learn_of_an_hours_throttle() {
     let project = one_at_a_time(Project::new());
     let host = project.up();
     let reply = json!({"body": r#"{"ok": true, "retryAfter": 3600}"#});
     let _first = host.start_call("shop", "echo", json!({"steps": ["await=go"], "reply": reply}));
-    project.stage.reached("go");
+    project.rogues.wait_until_reached("go");
     let waiters = [(); 3].map(|()| host.perform("shop", &[]));
-    host.assert_holds_back("shop");
+    host.assert_call_waits("shop");
 
-    project.stage.open("go");
+    project.rogues.open("go");
 
     for call in waiters {
         call.response().error("rate_limited");
@@ -316,7 +318,7 @@ fn calls_that_already_wait_hear_of_an_hour_of_quiet() {
 }
 
 #[test]
-fn a_short_quiet_is_waited_out() {
+fn a_short_throttle_is_waited_out() {
     let project = Project::new().rogue("shop", &[]);
     let host = project.up();
     let start = Instant::now();
@@ -349,7 +351,7 @@ fn a_module_without_limits_never_asks_the_limiter_until_it_is_throttled() {
         host.inspect("shop");
     }
 
-    assert_eq!(project.stage.details("spy", "call"), ["manifest", "limiter.open"]);
+    assert_eq!(project.rogues.details("spy", "call"), ["manifest", "limiter.open"]);
     answer_with(&host, "shop", json!({"ok": true, "retryAfter": 3600}));
-    eventually("the limiter is told", || Spy::saw(&project, "limiter.throttle").len() == 1);
+    eventually("the limiter is told", || Spy::requests(&project, "limiter.throttle").len() == 1);
 }

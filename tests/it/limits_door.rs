@@ -1,4 +1,4 @@
-//! The limits door. A rogue holds a call open, and the test knocks with that call's ticket.
+//! The limits door. A rogue holds a call open, and the test uses the door with that call's ticket.
 
 use std::collections::BTreeSet;
 
@@ -39,12 +39,12 @@ fn told_to_wait(door: &Door) -> u64 {
     answer["retryAfterMs"].as_u64().unwrap()
 }
 
-/// Asserts that the ticket of a call that has ended dies, and that its permit comes back.
+/// Asserts that an ended call's ticket stops working, and that its permit is released.
 #[track_caller]
 fn assert_ended(project: &Project, host: &Host, door: &Door) {
     eventually("the ticket is dead", || door.post(ACQUIRE).status == 401);
     host.call("shop", "echo", json!({"requests": ["note=permitted"]})).result();
-    assert_eq!(project.stage.details("shop", "note"), ["permitted"]);
+    assert_eq!(project.rogues.details("shop", "note"), ["permitted"]);
 }
 
 #[test]
@@ -72,7 +72,7 @@ fn limits_alone_bring_no_door() {
 #[test]
 fn a_remote_module_gets_no_door_and_is_counted_per_call() {
     let project = Project::new();
-    let remote = project.stray_rogue("shop", &[&format!("manifest={}", hourly(1))], &[]);
+    let remote = project.standalone_rogue("shop", &[&format!("manifest={}", hourly(1))], &[]);
     let url = format!("url: http://127.0.0.1:{}", remote.line_after("listening "));
     let project = project.module("shop", &url);
     let host = project.up();
@@ -147,7 +147,7 @@ fn an_answer_ends_the_ticket_and_its_permits() {
     let (call, door) = enter(&project, &host, "go");
     granted(&door);
 
-    project.stage.open("go");
+    project.rogues.open("go");
     call.response().result();
 
     door.refuses(ACQUIRE, 401, "unauthorized");
@@ -176,7 +176,7 @@ fn the_call_timeout_ends_the_ticket_and_its_permits() {
 
     host.call("shop", "echo", json!({"requests": ["hang"]})).error("timeout");
 
-    eventually("the permit comes back", || Spy::saw(&project, "limiter.release").len() == 1);
+    eventually("the permit comes back", || Spy::requests(&project, "limiter.release").len() == 1);
     assert_ended(&project, &host, &Door::limits(&project, "shop"));
 }
 
@@ -191,7 +191,7 @@ fn a_ticket_and_its_permit_outlive_a_caller_who_hangs_up() {
 
     host.perform("shop?timeout=200ms", &["hang"]).response().error("timeout");
     told_to_wait(&door);
-    project.stage.open("go");
+    project.rogues.open("go");
     assert_ended(&project, &host, &door);
 }
 

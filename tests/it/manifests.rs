@@ -1,4 +1,4 @@
-//! A module is ready only once its manifest is one that the host can honour.
+//! A module is ready only once the host has accepted its manifest.
 
 use serde_json::{Value, json};
 
@@ -14,7 +14,7 @@ fn assert_refused(changes: Value, reason: &[&str]) {
     let host = project.up();
     assert_mentions(host.failure_of("shop"), reason);
     host.perform("shop", &[]).response().error("module_unavailable");
-    assert_eq!(project.stage.calls("shop", "echo"), 0);
+    assert_eq!(project.rogues.calls("shop", "echo"), 0);
 }
 
 #[test]

@@ -104,18 +104,18 @@ fn the_judge_passes_its_cases_over_a_socket() {
     cases::run(JUDGE_CASES, &arbitration(), &door, over_a_socket("@lf/judge", &doors_at(&door)));
 }
 
-/// A service finds its doors in the environment, so this test holds it in a copy of itself.
+/// A service reads its doors from the environment, so this test runs itself again in a subprocess.
 #[test]
 fn the_judge_passes_its_cases_in_process() {
-    const IS_COPY: &str = "LF_TEST_IS_COPY";
-    if std::env::var_os(IS_COPY).is_some() {
+    const IS_SUBPROCESS: &str = "LF_TEST_IS_COPY";
+    if std::env::var_os(IS_SUBPROCESS).is_some() {
         let mut ask = in_process(lf_judge::module());
         return io::stdin().lines().for_each(|request| eprintln!("{}", ask(&request.unwrap())));
     }
     let (home, door) = (Project::new(), Mock::start(mock::models_door));
     let mut copy = home.program(std::env::current_exe().unwrap());
     copy.args(["--exact", "--nocapture", "models::the_judge_passes_its_cases_in_process"]);
-    copy.env(IS_COPY, "1").envs(doors_at(&door));
+    copy.env(IS_SUBPROCESS, "1").envs(doors_at(&door));
     let copy = copy.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped());
     let mut copy = copy.spawn().unwrap();
     let mut requests = copy.stdin.take().unwrap();
@@ -127,7 +127,7 @@ fn the_judge_passes_its_cases_in_process() {
     assert!(copy.wait().unwrap().success());
 }
 
-/// It costs 135 microdollars.
+/// A completion that costs 135 microdollars.
 pub fn completion(message: Value) -> Value {
     let usage = json!({"prompt_tokens": 20, "completion_tokens": 5});
     json!({"body": {"choices": [{"message": message, "finish_reason": "stop"}], "usage": usage}})
@@ -158,14 +158,14 @@ fn a_throttle_at_the_provider_keeps_the_door_quiet_until_it_is_over() {
         assert_mentions(door.refuses(question(), 502, "model_call_failed"), &["429", "Slow down"]);
     };
 
-    // A short quiet is waited out.
+    // Calls wait for a short throttle to end.
     throttle("1");
     provider.reply(completion(json!({"content": "Oslo"})));
     let answer = door.ask(question());
     assert_eq!(answer["text"], "Oslo");
     assert_eq!(answer["cost"], json!([{"microdollars": 135, "label": "openai/big"}]));
 
-    // One that outlasts the deadline turns calls away unsent.
+    // A throttle that outlasts the deadline refuses calls unsent.
     throttle("3600");
     provider.reply(completion(json!({"content": "Too soon"})));
     door.refuses(question(), 502, "model_call_failed");
@@ -184,7 +184,7 @@ fn the_judge_asks_the_hosts_model() {
     let candidate = |id| json!({"adapterType": "asker", "externalId": id, "data": {"Name": id}});
     let candidates = json!({"candidates": [candidate("Acme Ltd"), candidate("Acme Inc")]});
     let script = |method, result| {
-        project.stage.script("asker", method, json!({"ok": true, "result": result}));
+        project.rogues.script("asker", method, json!({"ok": true, "result": result}));
     };
     script("resolveEntity", candidates);
     script("updateRecord", candidate("Acme Inc"));
@@ -192,6 +192,6 @@ fn the_judge_asks_the_hosts_model() {
     let written = host.request("POST", "/v1/modules/asker/write?run=r", &write.to_string());
 
     assert_eq!(written.expect(200).json()["outcome"], "updated");
-    assert_mentions(&project.stage.asked("asker", "updateRecord")[0], &["Acme Inc"]);
+    assert_mentions(&project.rogues.asked("asker", "updateRecord")[0], &["Acme Inc"]);
     assert_eq!(host.request("GET", "/v1/runs/r", "").json()["microdollars"], 135);
 }

@@ -49,22 +49,22 @@ fn readiness_follows_the_eager_modules_and_health_does_not() {
     let host = project.launch();
     let probes = || ["/healthz", "/readyz"].map(|path| probe(&host, path));
 
-    project.stage.reached("go");
+    project.rogues.wait_until_reached("go");
     assert_eq!(probes(), [200, 503], "starting");
-    project.stage.open("go");
-    host.reaches("shop", "ready");
+    project.rogues.open("go");
+    host.wait_for_state("shop", "ready");
     assert_eq!(probes(), [200, 200]);
 
     project.lf("stop shop").exits(0);
     assert_eq!(probes(), [200, 503], "stopped");
-    project.stage.open("broken");
+    project.rogues.open("broken");
     project.lf("start shop").exits(1);
-    host.reaches("shop", "backoff");
+    host.wait_for_state("shop", "backoff");
     assert_eq!(probes(), [200, 503], "in back-off");
     assert_omits(host.with_token(None).request("GET", "/readyz", "").body, &["shop"]);
 
-    project.stage.close("broken");
-    host.reaches("shop", "ready");
+    project.rogues.close("broken");
+    host.wait_for_state("shop", "ready");
     assert_eq!(probes(), [200, 200]);
 }
 
@@ -77,7 +77,7 @@ fn a_host_that_drains_is_healthy_but_not_ready() {
     host.request("POST", "/v1/shutdown", "").expect(202);
 
     assert_eq!([probe(&host, "/healthz"), probe(&host, "/readyz")], [200, 503]);
-    project.stage.open("done");
+    project.rogues.open("done");
     call.response().result();
 }
 
@@ -108,8 +108,8 @@ fn each_call_is_counted_once_as_its_caller_saw_it_end() {
     host.perform("shop?timeout=100ms", &["await=late"]).response().error("timeout");
     drop(host.hold(&project, "shop", "left"));
     eventually("the hang-up is counted", || calls(&host, "echo", "abandoned").is_some());
-    ["late", "left"].into_iter().for_each(|gate| project.stage.open(gate));
-    // A stop waits for the calls that ran on, whose answers must not count again.
+    ["late", "left"].into_iter().for_each(|gate| project.rogues.open(gate));
+    // A stop waits for the calls that kept running, whose answers must not be counted again.
     project.lf("stop shop").exits(0);
     host.perform("shop", &[]).response().error("module_unavailable");
 
@@ -143,8 +143,8 @@ fn waits_for_the_limiter_are_measured_only_where_there_are_limits() {
     let host = project.up();
     let first = host.hold(&project, "shop", "done");
     let second = host.perform("shop", &[]);
-    host.assert_holds_back("shop");
-    project.stage.open("done");
+    host.assert_call_waits("shop");
+    project.rogues.open("done");
     [first, second].into_iter().for_each(|call| drop(call.response().result()));
     host.inspect("free");
 
@@ -181,12 +181,12 @@ fn memory_includes_the_child_of_a_wrapper() {
     let project = Project::new().wrapped_rogue("shop", &[]);
     let host = project.up();
     let shell = host.pid_of("shop");
-    assert_ne!(project.stage.started("shop"), [shell]);
+    assert_ne!(project.rogues.started("shop"), [shell]);
     let ballast = 8 << 20;
 
     let call =
         host.start_call("shop", "echo", json!({"steps": ["await=done"], "x": "x".repeat(ballast)}));
-    project.stage.reached("done");
+    project.rogues.wait_until_reached("done");
 
     assert!(procfs::peak_memory(shell) < ballast);
     assert!(sample(&host, "lf_module_memory_bytes{module='shop'}") > Some(ballast as f64));
@@ -215,7 +215,7 @@ fn labels_stay_bounded_and_hold_no_secret() {
     assert_eq!(calls(&host, "other", "method_not_implemented"), Some(150.0));
     assert_eq!(calls(&host, "echo", "module_error"), Some(50.0));
     let methods: BTreeSet<_> =
-        text.split("method=\"").skip(1).map(|it| it.split('"').next()).collect();
+        text.split("method=\"").skip(1).map(|rest| rest.split('"').next()).collect();
     assert!((64..=65).contains(&methods.len()), "{methods:?}");
     assert_eq!(host.module("shop")["calls"], 301);
 }
@@ -248,8 +248,10 @@ fn a_malformed_traceparent_is_dropped_with_its_state() {
         format!("01{}-{}", &TRACE[2..], "x".repeat(600)),
     ];
 
-    let passed: Vec<_> =
-        malformed.iter().filter(|it| passed_on(&host, it) != [Value::Null, Value::Null]).collect();
+    let passed: Vec<_> = malformed
+        .iter()
+        .filter(|parent| passed_on(&host, parent) != [Value::Null, Value::Null])
+        .collect();
 
     assert!(passed.is_empty(), "{passed:#?}");
 }

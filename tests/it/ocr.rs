@@ -111,7 +111,7 @@ fn a_program_that_outlasts_the_timeout_is_killed() {
 
     let seen = wait_for("the program starts within its time", || {
         client.request("POST", "/", &request.to_string()).error("timeout");
-        fs::read_to_string(project.path("seen")).ok().filter(|it| it.ends_with('\n'))
+        fs::read_to_string(project.path("seen")).ok().filter(|text| text.ends_with('\n'))
     });
 
     let (pid, threads) = seen.trim().split_once(' ').unwrap();

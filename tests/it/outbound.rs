@@ -1,4 +1,5 @@
-//! The ways out for an event: pulled, posted or handed to a plugin; and polls, schedules and awaits.
+//! Outbound events, which are pulled, posted or handed to a plugin; and polls, schedules and
+//! awaits.
 
 pub mod awaits;
 mod crash;
@@ -15,7 +16,7 @@ use crate::harness::{Client, Host, Project, wait_for};
 pub const EMIT: &str = "/api/public/adapter/shop/emit";
 pub const WAKE: &str = "/api/public/adapter/shop/wake";
 
-/// Rewrites `lf.yaml`, and has the running host take it up.
+/// Rewrites `lf.yaml`, and reloads the running host.
 #[track_caller]
 fn reconfigure(project: &Project, yaml: &str) {
     project.write("lf.yaml", &format!("listen: 127.0.0.1:0\n{yaml}\n"));
@@ -34,7 +35,7 @@ pub fn get(host: &Client, path: &str) -> Value {
 
 /// Posts to one of `shop`'s doors, as `shop`.
 #[track_caller]
-pub fn knock(host: &Client, door: &str, body: impl ToString) {
+pub fn post_to_door(host: &Client, door: &str, body: impl ToString) {
     host.with_token(Some(SECRET)).request("POST", door, &body.to_string()).expect(202);
 }
 
@@ -45,7 +46,7 @@ pub fn event(number: u64) -> Value {
 /// Emits an event for each number, in one request.
 #[track_caller]
 pub fn emit(host: &Client, numbers: impl IntoIterator<Item = u64>) {
-    knock(host, EMIT, json!({"events": Vec::from_iter(numbers.into_iter().map(event))}));
+    post_to_door(host, EMIT, json!({"events": Vec::from_iter(numbers.into_iter().map(event))}));
 }
 
 fn number(receipt: &Value) -> u64 {
@@ -65,7 +66,7 @@ pub fn claim(host: &Client, listen: &str, terms: Value) -> Vec<Value> {
     receipts_in(post(host, &format!("/v1/listens/{listen}/claim"), terms))
 }
 
-/// Claims, and waits for there to be something.
+/// Claims receipts, waiting until there are some.
 #[track_caller]
 pub fn claim_next(host: &Client, listen: &str) -> Vec<Value> {
     claim(host, listen, json!({"waitMs": 40_000}))
@@ -75,7 +76,7 @@ fn claims_of(receipts: &[Value]) -> Value {
     json!({"claims": Vec::from_iter(receipts.iter().map(|receipt| &receipt["claim"]))})
 }
 
-/// Sends `ack` or `nack`, and gives how many claims still stood.
+/// Sends `ack` or `nack`, and returns how many of the claims were still valid.
 #[track_caller]
 pub fn settle(host: &Client, listen: &str, verb: &str, receipts: &[Value]) -> Value {
     post(host, &format!("/v1/listens/{listen}/{verb}"), claims_of(receipts))["settled"].take()
@@ -88,7 +89,7 @@ pub fn listed(host: &Client, query: &str) -> Vec<Value> {
 
 /// Waits until `count` receipts of `listen` are in `state`, and gives them.
 #[track_caller]
-pub fn once_there_are(host: &Client, count: usize, state: &str, listen: &str) -> Vec<Value> {
+pub fn wait_for_receipts(host: &Client, count: usize, state: &str, listen: &str) -> Vec<Value> {
     wait_for(&format!("`{listen}` has {count} {state}"), || {
         let receipts = listed(host, &format!("listen={listen}&state={state}&limit=1000"));
         (receipts.len() == count).then_some(receipts)

@@ -1,4 +1,4 @@
-//! The second credential, for the sign-in that stands before a remote module.
+//! The second credential, for an authenticating proxy in front of a remote module.
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
@@ -9,14 +9,16 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde_json::{Value, json};
 
-use crate::harness::{Host, Process, Project, assert_mentions, assert_omits, at_once, wait_for};
+use crate::harness::{
+    Host, Process, Project, assert_mentions, assert_omits, in_parallel, wait_for,
+};
 
 const GOOGLE: &str = "outgoing_auth: google-identity";
 
 /// A metadata server on loopback.
 struct Metadata {
     host: String,
-    /// A status and a body, or else silence.
+    /// A status and a body, or `None` to send no answer.
     answer: Arc<Mutex<Option<(u16, String)>>>,
     heads: Arc<Mutex<Vec<String>>>,
 }
@@ -61,7 +63,7 @@ impl Metadata {
             .secrets(&format!("install: {{module: shop, key: open-sesame, {fields}}}"));
         let settings = r#"manifest={"settings":[{"name":"outgoing_token","optional":true}]}"#;
         let env = required.map(|token| ("MODULE_TOKEN", token));
-        let server = project.stray_rogue("shop", &[settings], env.as_slice());
+        let server = project.standalone_rogue("shop", &[settings], env.as_slice());
         let url = format!("http://127.0.0.1:{}/shop?a=b", server.line_after("listening "));
         (project.module("shop", &format!("url: {url}\n{yaml}")), server)
     }
@@ -131,7 +133,7 @@ fn a_spent_token_is_renewed_by_one_mint_and_masked() {
     let (token, before) = (jwt("second", 3600), metadata.heads().len());
     metadata.answer(200, &token);
 
-    let seen = at_once(16, |_| authorization(&host));
+    let seen = in_parallel(16, |_| authorization(&host));
 
     assert_eq!(seen, vec![json!(format!("Bearer {token}")); 16]);
     assert_eq!(metadata.heads().len(), before + 1);
@@ -166,9 +168,9 @@ fn a_failed_mint_sends_nothing_and_is_tried_again() {
     }
     *metadata.answer.lock().unwrap() = None;
     let before = metadata.heads().len();
-    at_once(4, |_| fails("no answer within 5s"));
+    in_parallel(4, |_| fails("no answer within 5s"));
 
-    assert_eq!((metadata.heads().len(), project.stage.calls("shop", "echo")), (before + 1, 0));
+    assert_eq!((metadata.heads().len(), project.rogues.calls("shop", "echo")), (before + 1, 0));
     metadata.answer(200, &jwt("mended", 3600));
     host.perform("shop", &[]).response().result();
 }
@@ -209,7 +211,7 @@ fn bad_fields_fail_the_check_and_the_start() {
             assert_mentions(&said, &[why]);
             assert_omits(&said, &["gate-pass"]);
         }
-        assert_eq!(project.stage.calls("shop", "manifest"), 0);
+        assert_eq!(project.rogues.calls("shop", "manifest"), 0);
     }
 }
 

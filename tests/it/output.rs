@@ -12,7 +12,7 @@ fn a_megabyte_on_each_stream_blocks_neither_start_nor_calls() {
     let project = Project::new().rogue("shop", &script);
     let host = project.up();
 
-    project.stage.reached("flooded");
+    project.rogues.wait_until_reached("flooded");
     host.perform("shop", &["flood=1000000"]).response().result();
     assert_eq!(host.module("shop")["restarts"], 0);
 }
@@ -73,7 +73,7 @@ fn with_the_json_format_every_line_is_an_object() {
     assert_eq!(said["module"], "shop");
 }
 
-/// Floods a host whose stderr nobody reads, and expects that to cost it little.
+/// Floods a host whose stderr nobody reads, and asserts that the host is barely affected.
 fn flood(host: &Host) {
     let before = procfs::peak_memory(host.process.pid());
     // In parts, so that no one wait covers the CPU time that a debug build needs for all of it.
@@ -138,7 +138,7 @@ fn a_modules_token_and_secrets_are_masked_wherever_its_output_goes() {
     let host = project.up();
     let token = host.inspect("shop")["env"]["MODULE_TOKEN"].take();
 
-    project.stage.open("again");
+    project.rogues.open("again");
     let steps = ["say=key hunter2-hunter2.", "say=token {token}.", "exit=1"];
     host.perform("shop", &steps).response().error("transport");
 

@@ -4,7 +4,7 @@ use std::os::unix::process::CommandExt;
 
 use crate::harness::{LF, Process, Project, assert_mentions, repository, unprivileged};
 
-const USE: &str = r#"
+const SMOKE_TEST: &str = r#"
     set -e
     trap 'lf down' EXIT
     lf init && sed -i 's/^listen: .*/listen: 0/' lf.yaml && lf up -d
@@ -15,7 +15,7 @@ const USE: &str = r#"
 #[ignore = "needs dpkg-dev"]
 fn the_tarball_and_the_deb_each_hold_a_whole_installation() {
     let builder = Project::in_folder("empty");
-    // It waits for nothing, and compressing a debug build takes as long as the machine needs.
+    // No timeout here, because compressing a debug build can take long on a slow machine.
     let built = builder.program(repository("packaging/build")).args([LF, "."]).output().unwrap();
     assert!(built.status.success(), "{}", String::from_utf8_lossy(&built.stderr));
     let paths = String::from_utf8(built.stdout).unwrap();
@@ -53,7 +53,7 @@ fn the_tarball_and_the_deb_each_hold_a_whole_installation() {
             );
         }
 
-        let mut user = machine.shell(USE);
+        let mut user = machine.shell(SMOKE_TEST);
         user.uid(unprivileged()).current_dir(machine.path("project"));
         user.env("PATH", format!("{}:/usr/bin:/bin", machine.path("usr/bin").display()));
         assert_mentions(

@@ -1,4 +1,4 @@
-//! `restart` policies, and what `lf check` makes of the keys that say how a module is looked after.
+//! `restart` policies, and how `lf check` validates the supervision keys.
 
 use crate::harness::{Project, assert_mentions, eventually};
 
@@ -23,9 +23,9 @@ fn each_policy_meets_each_kind_of_exit() {
         host.perform(&name, &[&format!("exit={code}")]).response().error("transport");
 
         eventually("the exit is seen", || host.module(&name).get("lastExit").is_some());
-        host.reaches(&name, state);
+        host.wait_for_state(&name, state);
         let starts = if state == "ready" { 2 } else { 1 };
-        assert_eq!(project.stage.started(&name).len(), starts, "{yaml}");
+        assert_eq!(project.rogues.started(&name).len(), starts, "{yaml}");
     }
 }
 
@@ -35,7 +35,7 @@ fn a_failed_module_says_why_until_it_is_started_or_changed() {
     let host = project.up();
     let crash = || {
         host.perform("shop", &["exit=7"]).response().error("transport");
-        assert_mentions(&host.reaches("shop", "failed")["error"], &["code 7"]);
+        assert_mentions(&host.wait_for_state("shop", "failed")["error"], &["code 7"]);
     };
 
     crash();
@@ -58,10 +58,10 @@ fn a_first_start_that_fails_is_not_repeated_under_never() {
     let project = Project::new().rogue_with("shop", &["exit=7"], "restart: never");
     let host = project.up();
 
-    host.reaches("shop", "failed");
+    host.wait_for_state("shop", "failed");
 
     assert_mentions(project.lf("start shop").exits(1).stderr, &["code 7"]);
-    assert_eq!(project.stage.started("shop").len(), 2);
+    assert_eq!(project.rogues.started("shop").len(), 2);
 }
 
 #[test]

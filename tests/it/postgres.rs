@@ -15,9 +15,12 @@ fn pair(schema: &Schema, shop: &Shop, yaml: &str) -> [Project; 2] {
     [(); 2].map(|()| schema.serve(shop.project(&format!("{CORE}\n{yaml}"))))
 }
 
-/// Adds one to a counter by compare-and-set. `None` is a refusal, after which it may or may not have.
+/// Adds one to a counter by compare-and-set. `None` is a refusal, which may or may not have
+/// written.
 fn increment(host: &Client) -> Option<()> {
-    let ask = |op: Value| Some(Door::kv_route(host, "shop").post(op)).filter(|it| it.status == 200);
+    let ask = |op: Value| {
+        Some(Door::kv_route(host, "shop").post(op)).filter(|response| response.status == 200)
+    };
     loop {
         let mut op = json!({"op": "compareAndSet", "key": "n", "value": 1});
         if let Some(held) = ask(json!({"op": "get", "key": "n"}))?.json()["value"].as_u64() {

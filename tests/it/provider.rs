@@ -1,8 +1,8 @@
 //! What a provider with a rolling limit sees of 64 callers.
 //!
-//! The host decides when a request may leave; a busy machine decides how much later it arrives.
-//! So an arrival is held against the earliest instant at which the limit allows it, which no delay
-//! can break. Delay can only lower the use of the limit, so the callers go on until it is high.
+//! The host decides when a request may leave, and a busy machine delays its arrival. So each
+//! arrival is compared with the earliest instant that the limit allows, which no delay can violate.
+//! Delay can only lower the use of the limit, so the callers continue until the use is high.
 
 use std::io;
 use std::net::{Ipv4Addr, TcpListener};
@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use crate::harness::{PATIENCE, Project, at_once};
+use crate::harness::{Project, WAIT_TIMEOUT, in_parallel};
 
 const CALLERS: usize = 64;
 const CALLS: usize = 40;
@@ -38,13 +38,13 @@ impl Provider {
         Ok(Self { port, arrivals })
     }
 
-    /// Whether the rate has been 90% of the limit over three windows, counted from each of a whole
-    /// window's requests, so that one late arrival cannot flatter it.
+    /// Whether the rate has been 90% of the limit over three windows. That must hold from each of a
+    /// whole window's requests, so that one late arrival cannot inflate the rate.
     fn is_well_used(&self) -> bool {
         let arrivals = self.arrivals.lock().unwrap();
         let spans = arrivals.windows(3 * CALLS + 1).map(|run| run[3 * CALLS] - run[0]);
-        let brisk: Vec<_> = spans.map(|span| span.mul_f64(0.9) <= 3 * WINDOW).collect();
-        brisk.windows(CALLS).any(|run| !run.contains(&false))
+        let fast: Vec<_> = spans.map(|span| span.mul_f64(0.9) <= 3 * WINDOW).collect();
+        fast.windows(CALLS).any(|run| !run.contains(&false))
     }
 
     /// `wanted` holds the instant from which each request could have been made.
@@ -64,7 +64,7 @@ impl Provider {
     }
 }
 
-fn crowd(host_limits: bool, requests_per_call: usize) {
+fn run_callers(host_limits: bool, requests_per_call: usize) {
     let provider = Provider::start().unwrap();
     let limit = json!({"scope": "module", "calls": CALLS, "per": format!("{WINDOW:?}")});
     let project =
@@ -77,18 +77,19 @@ fn crowd(host_limits: bool, requests_per_call: usize) {
         wanted
     };
 
-    // The crowd comes late in the first call's window: a fixed window would let it in twice over.
+    // The callers start late in the first call's window, where a fixed window would admit twice the
+    // limit.
     let mut wanted = call();
     thread::sleep(WINDOW.mul_f64(0.7));
     let start = Instant::now();
-    let crowd = at_once(CALLERS, |_| {
+    let times = in_parallel(CALLERS, |_| {
         let mut wanted = Vec::new();
-        while !provider.is_well_used() && start.elapsed() < PATIENCE {
+        while !provider.is_well_used() && start.elapsed() < WAIT_TIMEOUT {
             wanted.extend(call());
         }
         wanted
     });
-    wanted.extend(crowd.concat());
+    wanted.extend(times.concat());
 
     provider.assert_no_excess(wanted);
     assert!(provider.is_well_used(), "the limit was never 90% used");
@@ -96,10 +97,10 @@ fn crowd(host_limits: bool, requests_per_call: usize) {
 
 #[test]
 fn counted_per_call_it_sees_no_excess_and_little_waste() {
-    crowd(false, 1);
+    run_callers(false, 1);
 }
 
 #[test]
 fn counted_through_the_door_it_sees_no_excess_and_little_waste() {
-    crowd(true, 2);
+    run_callers(true, 2);
 }

@@ -1,4 +1,4 @@
-//! Records as an application meets them: paging, the catalog, writes, their echoes, and plugins.
+//! Records as an application uses them: paging, the catalog, writes, their echoes, and plugins.
 
 mod catalog;
 mod echoes;

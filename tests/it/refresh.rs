@@ -4,8 +4,8 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use crate::connections_using::{ALICE, shop};
-use crate::harness::issuer::{EXPIRED, FAR_OFF, Issuer, entries};
-use crate::harness::{Host, Pending, Project, Spy, assert_mentions, at_once, eventually};
+use crate::harness::issuer::{EXPIRED, FAR_FUTURE, Issuer, entries};
+use crate::harness::{Host, Pending, Project, Spy, assert_mentions, eventually, in_parallel};
 use crate::limits::answer_with;
 
 fn signed_in(expires_at: &str) -> (Issuer, Project) {
@@ -42,12 +42,12 @@ fn an_expired_token_is_renewed_before_the_call_with_either_client_auth() {
         let project = issuer.serving(Project::new(), EXPIRED);
         let host = project.up();
 
-        let fields = host.carried("shop");
+        let fields = host.credential_of("shop");
 
         assert_eq!([&fields["access_token"], &fields["refresh_token"]], ["access-1", "refresh-1"]);
         assert_eq!(fields.as_object().unwrap().len(), 3, "{fields}");
         assert_lasts_an_hour(&fields);
-        assert_eq!(host.carried("shop"), fields);
+        assert_eq!(host.credential_of("shop"), fields);
         assert_eq!(issuer.offered(), ["refresh-0"]);
     }
 }
@@ -56,7 +56,7 @@ fn an_expired_token_is_renewed_before_the_call_with_either_client_auth() {
 fn a_token_is_renewed_shortly_before_it_expires_and_no_sooner() {
     for (seconds, token) in [(600, "access-0"), (50, "access-1")] {
         let (_issuer, project) = signed_in(&in_seconds(seconds));
-        assert_eq!(project.up().carried("shop")["access_token"], token, "{seconds}");
+        assert_eq!(project.up().credential_of("shop")["access_token"], token, "{seconds}");
     }
 }
 
@@ -68,7 +68,7 @@ fn a_token_that_is_short_lived_or_has_no_expiry_is_not_renewed_for_every_call() 
         let host = project.up();
 
         for _ in 0..3 {
-            assert_eq!(host.carried("shop")["access_token"], "access-1", "{expires_in}");
+            assert_eq!(host.credential_of("shop")["access_token"], "access-1", "{expires_in}");
         }
     }
 }
@@ -79,13 +79,13 @@ fn the_install_may_name_another_token_url() {
     let chosen = Issuer::start("basic");
     let project = project.env("LF_SECRET__APP__OAUTH_TOKEN_URL", &chosen.url());
 
-    assert_eq!(project.up().carried("shop")["access_token"], "access-1");
+    assert_eq!(project.up().credential_of("shop")["access_token"], "access-1");
     assert_eq!((declared.offered().len(), chosen.offered().len()), (0, 1));
 }
 
 #[test]
 fn a_refused_token_is_renewed_and_the_call_sent_once_more() {
-    let (issuer, project) = signed_in(FAR_OFF);
+    let (issuer, project) = signed_in(FAR_FUTURE);
     let host = project.up();
 
     let first = fields_of(refusing(&host, "credential_refused", &["access-0"]));
@@ -94,18 +94,18 @@ fn a_refused_token_is_renewed_and_the_call_sent_once_more() {
 
     assert_eq!([&first["access_token"], &second["access_token"]], ["access-1", "access-2"]);
     assert_eq!(issuer.offered(), ["refresh-0", "refresh-1"]);
-    assert_eq!(project.stage.calls("shop", "inspect"), 5);
+    assert_eq!(project.rogues.calls("shop", "inspect"), 5);
 }
 
 #[test]
 fn a_second_refusal_reaches_the_caller() {
-    let (issuer, project) = signed_in(FAR_OFF);
+    let (issuer, project) = signed_in(FAR_FUTURE);
     let host = project.up();
 
     let call = refusing(&host, "credential_refused", &["access-0", "access-1"]);
 
     call.response().error("credential_refused");
-    assert_eq!((project.stage.calls("shop", "inspect"), issuer.offered().len()), (2, 1));
+    assert_eq!((project.rogues.calls("shop", "inspect"), issuer.offered().len()), (2, 1));
 }
 
 #[test]
@@ -117,7 +117,7 @@ fn a_refused_credential_that_nothing_can_renew_is_not_sent_again() {
     let answer = answer_with(&project.up(), "shop", refusal.clone());
 
     assert_eq!(answer, refusal);
-    assert_eq!(project.stage.calls("shop", "echo"), 1);
+    assert_eq!(project.rogues.calls("shop", "echo"), 1);
 }
 
 #[test]
@@ -126,8 +126,8 @@ fn fifty_calls_with_an_expired_token_share_one_refresh() {
     let host = project.up();
     issuer.hold(true);
 
-    let calls = at_once(50, |_| refusing(&host, "unauthorized", &["access-0"]));
-    issuer.reached();
+    let calls = in_parallel(50, |_| refusing(&host, "unauthorized", &["access-0"]));
+    issuer.wait_until_reached();
     issuer.hold(false);
 
     for call in calls {
@@ -138,13 +138,13 @@ fn fifty_calls_with_an_expired_token_share_one_refresh() {
 
 #[test]
 fn fifty_calls_that_are_refused_together_share_one_refresh() {
-    let (issuer, project) = signed_in(FAR_OFF);
+    let (issuer, project) = signed_in(FAR_FUTURE);
     let host = project.up();
     let orders = json!({"steps": ["await=go"], "refuse": {"access-0": "unauthorized"}});
-    let calls = at_once(50, |_| host.start_call("shop", "inspect", orders.clone()));
-    eventually("all are in flight", || project.stage.calls("shop", "inspect") == 50);
+    let calls = in_parallel(50, |_| host.start_call("shop", "inspect", orders.clone()));
+    eventually("all are in flight", || project.rogues.calls("shop", "inspect") == 50);
 
-    project.stage.open("go");
+    project.rogues.open("go");
 
     for call in calls {
         assert_eq!(fields_of(call)["access_token"], "access-1");
@@ -161,9 +161,9 @@ fn two_hosts_that_share_a_store_refresh_once() {
     let hosts = projects.each_ref().map(Project::up);
     issuer.hold(true);
     let first = refusing(&hosts[0], "unauthorized", &[]);
-    issuer.reached();
+    issuer.wait_until_reached();
     let second = refusing(&hosts[1], "unauthorized", &[]);
-    hosts[1].assert_holds_back("shop");
+    hosts[1].assert_call_waits("shop");
 
     issuer.hold(false);
 
@@ -184,7 +184,7 @@ fn a_grant_may_leave_out_the_refresh_token_and_quote_its_expiry() {
     issuer.amend(json!({"refresh_token": null, "expires_in": "3600"}));
     let host = project.up();
 
-    let fields = host.carried("shop");
+    let fields = host.credential_of("shop");
     assert_eq!([&fields["access_token"], &fields["refresh_token"]], ["access-1", "refresh-0"]);
     assert_lasts_an_hour(&fields);
 
@@ -200,9 +200,9 @@ fn a_refresh_outlives_its_caller_and_a_stop_waits_for_it() {
         let host = project.up();
         issuer.hold(true);
         let call = host.perform("shop", &[]);
-        issuer.reached();
+        issuer.wait_until_reached();
         drop(call);
-        host.assert_holds_back("shop");
+        host.assert_call_waits("shop");
 
         issuer.hold(is_stopped_meanwhile);
         let down = project.spawn("down");
@@ -213,9 +213,9 @@ fn a_refresh_outlives_its_caller_and_a_stop_waits_for_it() {
         }
         down.wait().exits(0);
 
-        assert_eq!(project.up().carried("shop")["access_token"], "access-1");
+        assert_eq!(project.up().credential_of("shop")["access_token"], "access-1");
         assert_eq!(issuer.offered(), ["refresh-0"]);
-        assert_eq!(project.stage.calls("shop", "echo"), 0);
+        assert_eq!(project.rogues.calls("shop", "echo"), 0);
     }
 }
 
@@ -231,7 +231,7 @@ fn a_token_endpoint_that_fails_costs_no_credential() {
 
     issuer.recover();
     eventually("a call succeeds", || host.perform("shop", &[]).response().json()["ok"] == true);
-    assert_eq!(host.carried("shop")["access_token"], "access-1");
+    assert_eq!(host.credential_of("shop")["access_token"], "access-1");
 }
 
 #[test]
@@ -244,7 +244,7 @@ fn an_answer_that_grants_nothing_costs_no_credential() {
         host.perform("shop", &[]).response().error("transport");
 
         issuer.recover();
-        assert_eq!(host.crash(&project).carried("shop")["access_token"], "access-1");
+        assert_eq!(host.crash(&project).credential_of("shop")["access_token"], "access-1");
     }
 }
 
@@ -253,7 +253,7 @@ fn a_token_that_is_still_good_serves_while_the_endpoint_fails() {
     let (issuer, project) = signed_in(&in_seconds(55));
     issuer.fail(503, "");
 
-    assert_eq!(project.up().carried("shop")["access_token"], "access-0");
+    assert_eq!(project.up().credential_of("shop")["access_token"], "access-0");
     assert_eq!(issuer.offered(), ["refresh-0"]);
 }
 
@@ -271,7 +271,7 @@ fn a_refused_grant_says_how_to_sign_in_and_is_not_repeated_until_the_entry_chang
     project.rewrite_secrets(&entries("access-0", "refresh-0", EXPIRED));
     project.lf("reload").exits(0);
 
-    assert_eq!(host.carried("shop")["access_token"], "access-1");
+    assert_eq!(host.credential_of("shop")["access_token"], "access-1");
     assert_eq!(issuer.offered(), ["revoked-token", "refresh-0"]);
 }
 
@@ -296,19 +296,19 @@ fn renewing_itself(issuer: &Issuer, project: Project, answer: &Value) -> Project
 
 #[test]
 fn a_module_that_lists_refresh_credential_is_asked_in_place_of_the_endpoint() {
-    let renewed = json!({"access_token": "the-modules-own", "expires_at": FAR_OFF});
-    for expires_at in [EXPIRED, FAR_OFF] {
+    let renewed = json!({"access_token": "the-modules-own", "expires_at": FAR_FUTURE});
+    for expires_at in [EXPIRED, FAR_FUTURE] {
         let (issuer, project) = signed_in(expires_at);
         let answer = json!({"ok": true, "result": {"fields": renewed}});
         let project = renewing_itself(&issuer, project, &answer);
         let host = project.up();
 
-        at_once(8, |_| fields_of(refusing(&host, "credential_refused", &["access-0"])));
+        in_parallel(8, |_| fields_of(refusing(&host, "credential_refused", &["access-0"])));
 
-        let fields = host.crash(&project).carried("shop");
+        let fields = host.crash(&project).credential_of("shop");
         assert_eq!(fields["access_token"], "the-modules-own");
         assert_eq!(fields["refresh_token"], "refresh-0");
-        let mut asked = project.stage.details("shop", "credential");
+        let mut asked = project.rogues.details("shop", "credential");
         asked.retain(|call| call["method"] == "refreshCredential");
         assert_eq!(asked.len(), 1);
         assert_eq!(asked[0]["credential"]["fields"]["access_token"], "access-0");
@@ -332,7 +332,7 @@ fn a_modules_refresh_that_fails_or_strays_fails_the_call_unsent() {
 
         assert_mentions(&error["message"], &[part]);
         assert_eq!(error["dispatched"], false, "{error}");
-        assert_eq!(project.stage.calls("shop", "echo"), 0);
+        assert_eq!(project.rogues.calls("shop", "echo"), 0);
     }
 }
 
@@ -345,14 +345,14 @@ fn a_token_that_rides_on_a_modules_bad_refresh_is_kept() {
         let (issuer, project) = signed_in(EXPIRED);
         let project = renewing_itself(&issuer, project, &answer);
 
-        assert_eq!(project.up().carried("shop")["access_token"], "the-modules-own");
+        assert_eq!(project.up().credential_of("shop")["access_token"], "the-modules-own");
     }
 }
 
 #[test]
 fn a_token_that_rides_on_a_refusal_is_kept_before_any_refresh() {
-    let (issuer, project) = signed_in(FAR_OFF);
-    project.rewrite_secrets(&entries("access-0", "spent-token", FAR_OFF));
+    let (issuer, project) = signed_in(FAR_FUTURE);
+    project.rewrite_secrets(&entries("access-0", "spent-token", FAR_FUTURE));
     let host = project.up();
     let update = json!({"name": "account", "fields": {"refresh_token": "refresh-0"}});
     let error = json!({"code": "unauthorized", "message": "no"});
@@ -369,11 +369,11 @@ fn an_entry_that_is_changed_during_a_refresh_stands_and_gets_a_refresh_of_its_ow
     let host = project.up();
     issuer.hold(true);
     let _earlier = host.perform("shop", &[]);
-    issuer.reached();
+    issuer.wait_until_reached();
     project.rewrite_secrets(&entries("pasted-access", "refresh-1", EXPIRED));
     project.lf("reload").exits(0);
     let later = refusing(&host, "unauthorized", &[]);
-    host.assert_holds_back("shop");
+    host.assert_call_waits("shop");
 
     issuer.hold(false);
 
@@ -387,9 +387,9 @@ fn a_silent_token_endpoint_does_not_hold_a_call_whose_token_is_still_good() {
     let host = project.up();
     issuer.hold(true);
 
-    assert_eq!(host.carried("shop")["access_token"], "access-0");
+    assert_eq!(host.credential_of("shop")["access_token"], "access-0");
 
     issuer.hold(false);
-    assert_eq!(host.carried("shop")["access_token"], "access-1");
+    assert_eq!(host.credential_of("shop")["access_token"], "access-1");
     assert_eq!(issuer.offered(), ["refresh-0"]);
 }

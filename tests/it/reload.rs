@@ -23,13 +23,13 @@ fn edited() -> (Project, Host) {
 }
 
 fn assert_applied(project: &Project, host: &Host) {
-    assert_eq!(project.stage.started("same"), [host.pid_of("same")]);
-    assert_eq!(project.stage.signals("same"), []);
+    assert_eq!(project.rogues.started("same"), [host.pid_of("same")]);
+    assert_eq!(project.rogues.signals("same"), []);
     let env = host.inspect("edited")["env"].take();
     assert_eq!((&env["KEPT"], env.get("DROPPED")), (&json!("2"), None));
     host.inspect("fresh");
     host.perform("gone", &[]).response().expect(404);
-    assert_eq!(project.stage.living("gone"), []);
+    assert_eq!(project.rogues.alive("gone"), []);
 }
 
 #[test]
@@ -39,7 +39,7 @@ fn a_reload_adds_changes_and_removes_and_says_so() {
     assert_eq!(project.lf("reload").exits(0).stdout, "added fresh\nchanged edited\nremoved gone\n");
 
     assert_applied(&project, &host);
-    assert_eq!(project.stage.living("edited").len(), 1);
+    assert_eq!(project.rogues.alive("edited").len(), 1);
     assert_eq!(project.lf("reload").exits(0).stdout, "no module has changed\n");
 }
 
@@ -50,7 +50,7 @@ fn sighup_does_the_same_and_survives_broken_files() {
     host.process.signal(Signal::SIGHUP);
     host.process.logged("nothing was changed");
     host.perform("gone", &[]).response().result();
-    assert_eq!(project.stage.started("fresh"), []);
+    assert_eq!(project.rogues.started("fresh"), []);
 
     fs::remove_dir_all(project.path("externals/broken")).unwrap();
     host.process.signal(Signal::SIGHUP);
@@ -89,11 +89,11 @@ fn a_removed_module_finishes_its_call_and_cannot_be_started_meanwhile() {
     let call = host.hold(&project, "gone", "finish");
 
     let reload = project.spawn("reload");
-    host.reaches("gone", "stopping");
+    host.wait_for_state("gone", "stopping");
     for command in ["start gone", "restart gone"] {
         assert_mentions(project.lf(command).exits(1).stderr, &["being removed"]);
     }
-    project.stage.open("finish");
+    project.rogues.open("finish");
 
     call.response().result();
     reload.wait().exits(0);
@@ -104,11 +104,15 @@ fn new_modules_start_in_their_order() {
     let project = Project::new();
     let _host = project.up();
     project.rewrite("app", &[], "after: [base]");
-    project.rewrite("base", &["pause=50"], "");
+    project.rewrite("base", &["await=go"], "");
 
-    project.lf("reload").exits(0);
+    let reload = project.spawn("reload");
+    project.rogues.wait_until_reached("go");
+    project.process_start_barrier();
+    project.rogues.open("go");
+    reload.wait().exits(0);
 
-    project.stage.assert_order(&["base answer manifest", "app start"]);
+    project.rogues.assert_order(&["base answer manifest", "app start"]);
 }
 
 #[test]
@@ -125,7 +129,7 @@ fn a_changed_secret_replaces_only_its_module_and_is_never_shown() {
 
     assert_eq!(output.stdout, "changed shop\n");
     assert_eq!(host.inspect("shop")["env"]["MODULE_TOKEN"], "second-secret");
-    assert_eq!(project.stage.started("bank").len(), 1);
+    assert_eq!(project.rogues.started("bank").len(), 1);
     assert_omits(output.stderr + &host.process.stderr(), &["first-secret", "second-secret"]);
 }
 
@@ -174,5 +178,5 @@ fn a_renewed_certificate_is_served_and_half_of_one_is_refused() {
     project.lf("reload").exits(0);
     let endpoint = Endpoint::Tls(host.tcp.endpoint.port(), renewed.cert.der().clone());
     Client { endpoint, ..host.tcp.clone() }.inspect("shop");
-    assert_eq!(project.stage.started("shop").len(), 1);
+    assert_eq!(project.rogues.started("shop").len(), 1);
 }

@@ -1,4 +1,4 @@
-//! One copy takes over from another, or fails to, and no call is the worse for it.
+//! One instance replaces another, or fails to, and no call is lost.
 
 use std::fs;
 
@@ -17,13 +17,13 @@ fn a_hundred_restarts_and_reloads_under_64_callers_lose_no_call_and_run_none_twi
         }
     });
 
-    assert_eq!(project.stage.started("shop").len(), 101);
-    assert_eq!(project.stage.living("shop"), [host.pid_of("shop")]);
+    assert_eq!(project.rogues.started("shop").len(), 101);
+    assert_eq!(project.rogues.alive("shop"), [host.pid_of("shop")]);
     assert_eq!(host.inspect("shop")["env"]["EDITION"], "49");
 }
 
 #[test]
-fn reloads_that_fail_under_load_leave_the_old_copy_and_lose_no_call() {
+fn reloads_that_fail_under_load_leave_the_old_instance_and_lose_no_call() {
     let project = Project::new().rogue("shop", &[]);
     let host = project.up();
     let old = host.pid_of("shop");
@@ -37,13 +37,13 @@ fn reloads_that_fail_under_load_leave_the_old_copy_and_lose_no_call() {
         assert_mentions(project.lf("reload").exits(1).stderr, &["shop", "no database"]);
     });
 
-    eventually("only the old copy is left", || project.stage.living("shop") == [old]);
-    assert_eq!(project.stage.signals("shop").iter().find(|(pid, _)| *pid == old), None);
+    eventually("only the old copy is left", || project.rogues.alive("shop") == [old]);
+    assert_eq!(project.rogues.signals("shop").iter().find(|(pid, _)| *pid == old), None);
 }
 
 #[test]
 fn a_module_that_cannot_run_twice_is_told_of_overlap_and_that_mends_it() {
-    let project = Project::new().rogue("shop", &["sole"]);
+    let project = Project::new().rogue("shop", &["singleton"]);
     let host = project.up();
     let old = host.pid_of("shop");
 
@@ -52,7 +52,7 @@ fn a_module_that_cannot_run_twice_is_told_of_overlap_and_that_mends_it() {
     assert_mentions(refusal, &["another copy is running", "serves on", "`overlap: false`"]);
     assert_eq!(host.inspect("shop")["pid"], old.as_raw());
 
-    project.rewrite("shop", &["sole"], "overlap: false");
+    project.rewrite("shop", &["singleton"], "overlap: false");
     project.lf("reload").exits(0);
     assert_ne!(host.pid_of("shop"), old);
     assert_eq!(host.module("shop").get("error"), None);
@@ -61,7 +61,7 @@ fn a_module_that_cannot_run_twice_is_told_of_overlap_and_that_mends_it() {
 #[test]
 fn without_overlap_two_never_run_and_no_call_is_lost() {
     let project =
-        Project::new().rogue_with("shop", &["sole", "on-term=pause=20"], "overlap: false");
+        Project::new().rogue_with("shop", &["singleton", "on-term=pause=20"], "overlap: false");
     let host = project.up();
 
     host.under_load(&project, "shop", 16, || {
@@ -70,23 +70,23 @@ fn without_overlap_two_never_run_and_no_call_is_lost() {
         }
     });
 
-    assert_eq!(project.stage.started("shop").len(), 11);
-    assert_eq!(project.stage.details("shop", "twin").len(), 0);
+    assert_eq!(project.rogues.started("shop").len(), 11);
+    assert_eq!(project.rogues.details("shop", "duplicate").len(), 0);
 }
 
 #[test]
-fn without_overlap_new_calls_wait_while_the_old_copy_finishes() {
-    let project = Project::new().rogue_with("shop", &["sole"], "overlap: false");
+fn without_overlap_new_calls_wait_while_the_old_instance_finishes() {
+    let project = Project::new().rogue_with("shop", &["singleton"], "overlap: false");
     let host = project.up();
     let old = host.pid_of("shop");
     let held = host.hold(&project, "shop", "finish");
 
     let restart = project.spawn("restart shop");
-    host.reaches("shop", "starting");
+    host.wait_for_state("shop", "starting");
     let waiting = host.start_call("shop", "inspect", serde_json::json!({}));
-    host.assert_holds_back("shop");
-    assert_eq!(project.stage.started("shop"), [old]);
-    project.stage.open("finish");
+    host.assert_call_waits("shop");
+    assert_eq!(project.rogues.started("shop"), [old]);
+    project.rogues.open("finish");
 
     held.response().result();
     assert_ne!(waiting.response().result()["pid"], old.as_raw());
@@ -95,9 +95,10 @@ fn without_overlap_new_calls_wait_while_the_old_copy_finishes() {
 
 #[test]
 fn without_overlap_a_failed_reload_brings_back_the_old_configuration() {
-    let project = Project::new().rogue_with("shop", &["sole"], "overlap: false\nenv: {EDITION: 1}");
+    let project =
+        Project::new().rogue_with("shop", &["singleton"], "overlap: false\nenv: {EDITION: 1}");
     let host = project.up();
-    project.rewrite("shop", &["sole", "exit=3"], "overlap: false\nenv: {EDITION: 2}");
+    project.rewrite("shop", &["singleton", "exit=3"], "overlap: false\nenv: {EDITION: 2}");
 
     host.under_load(&project, "shop", 8, || {
         let refusal = project.lf("reload").exits(1).stderr;
@@ -106,22 +107,23 @@ fn without_overlap_a_failed_reload_brings_back_the_old_configuration() {
     });
 
     assert_eq!(host.inspect("shop")["env"]["EDITION"], "1");
-    assert_eq!(project.stage.details("shop", "twin").len(), 0);
+    assert_eq!(project.rogues.details("shop", "duplicate").len(), 0);
     // The files still differ from what runs, so the next reload tries again.
     project.lf("reload").exits(1);
 }
 
 #[test]
-fn a_replaced_copy_drains_past_the_drain_timeout() {
+fn a_replaced_instance_drains_past_the_drain_timeout() {
     let project = Project::new().config("drainTimeout: 20ms").rogue("shop", &[]);
     let host = project.up();
     let old = host.pid_of("shop");
-    let call = host.perform("shop", &["await=replaced", "pause=400"]);
-    project.stage.reached("replaced");
+    let call = host.hold(&project, "shop", "replaced");
 
     let restart = project.spawn("restart shop");
-    eventually("the new copy answers", || host.inspect("shop")["pid"] != old.as_raw());
-    project.stage.open("replaced");
+    eventually("the new instance answers", || host.inspect("shop")["pid"] != old.as_raw());
+    // When this later and longer deadline has passed on the host, so has the drain timeout.
+    host.perform("shop?timeout=400ms", &["await=replaced"]).response().error("timeout");
+    project.rogues.open("replaced");
 
     call.response().result();
     restart.wait().exits(0);
@@ -129,18 +131,18 @@ fn a_replaced_copy_drains_past_the_drain_timeout() {
 }
 
 #[test]
-fn a_stop_cuts_a_replaced_copys_drain_short() {
+fn a_stop_cuts_a_replaced_instances_drain_short() {
     let project = Project::new().config("drainTimeout: 20ms").rogue("shop", &[]);
     let host = project.up();
     let old = host.pid_of("shop");
     let call = host.hold(&project, "shop", "never");
     let _restart = project.spawn("restart shop");
-    eventually("the new copy answers", || host.inspect("shop")["pid"] != old.as_raw());
+    eventually("the new instance answers", || host.inspect("shop")["pid"] != old.as_raw());
 
     project.lf("stop shop").exits(0);
 
     assert_eq!(call.response().error("transport")["dispatched"], true);
-    assert_eq!(project.stage.living("shop"), []);
+    assert_eq!(project.rogues.alive("shop"), []);
 }
 
 #[test]

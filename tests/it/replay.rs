@@ -21,7 +21,7 @@ fn lines(project: &Project) -> Vec<Value> {
     project.read("runs.jsonl").lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
-fn double(project: &Project, flags: &str) -> (Process, Client) {
+fn replay_server(project: &Project, flags: &str) -> (Process, Client) {
     let process = project.spawn(&format!("replay runs.jsonl {flags}"));
     let port = process.line_after("listening ").parse().unwrap();
     (process, Client { endpoint: Endpoint::Tcp(port), token: None })
@@ -47,7 +47,7 @@ fn in_sequence() -> Project {
 
 /// Four branches, each of which describes, creates and reads back. `call` gives the result.
 fn application(call: impl Fn(&str, Value) -> Value + Sync) -> Vec<Value> {
-    at_once(4, |branch| {
+    in_parallel(4, |branch| {
         let described = call("describe", json!({"typeId": "Company"}));
         let fields = json!({"Name": format!("Company {branch}")});
         let made = call("createRecord", json!({"recordType": "Company", "fields": fields}));
@@ -66,7 +66,7 @@ fn a_concurrent_run_replays_with_no_module_running() {
     assert_eq!(lines(&project)[0]["requests"].as_array().unwrap().len(), 12);
     stop(&host.process);
 
-    let (replay, client) = double(&project, "--quiet-spell 20s");
+    let (replay, client) = replay_server(&project, "--quiet-spell 20s");
     let replayed = application(|method, args| {
         let route = format!("/host/acme_crm/{method}");
         client.request("POST", &route, &args.to_string()).expect(200).json()["answer"].take()
@@ -94,7 +94,7 @@ fn a_run_is_one_line_with_the_least_after_lists() {
     describe("?run=a").result();
     describe("").result();
     describe("?run=b").result();
-    project.stage.open("gate");
+    project.rogues.open("gate");
     held.response().result();
     host.call("acme_crm?run=a", "describe", json!({})).error("bad_request");
     assert_eq!(project.read("runs.jsonl"), "");
@@ -113,8 +113,11 @@ fn a_run_is_one_line_with_the_least_after_lists() {
         json!(["host", 3, "run", {}, {"class": "Error", "message": "gave up"}])
     );
     assert!(a["methods"].as_array().unwrap().contains(&json!("acme_crm.createRecord")));
-    let column =
-        |key| Value::from_iter(a["requests"].as_array().unwrap().iter().map(|it| it[key].clone()));
+    let column = |key| {
+        Value::from_iter(
+            a["requests"].as_array().unwrap().iter().map(|request| request[key].clone()),
+        )
+    };
     assert_eq!(column("family"), json!(["acme_crm", "slow", "acme_crm", "acme_crm"]));
     assert_eq!(column("after"), json!([[], [0], [0], [1, 2]]));
     assert_eq!(column("error")[3]["code"], "bad_request");
@@ -157,7 +160,7 @@ fn no_secret_is_recorded_and_none_is_needed_to_replay() {
 }
 
 #[test]
-fn writes_plugins_catalogs_and_failures_replay_through_a_stand_in() {
+fn writes_plugins_catalogs_and_failures_replay_through_a_replay_module() {
     let project = Project::new().bundled();
     let work = |host: &Host| {
         let write = r#"{"recordType": "Company", "fields": {"Name": "Vireo"}, "match": ["Name"]}"#;
@@ -220,7 +223,7 @@ fn the_double_answers_as_recorded_and_an_early_request_waits() {
     client.request("POST", "/clock/now", "{}").expect(404);
     let first = client.request("POST", "/host/clock/now", r#"{"a": {"deep": "\u00e9"}, "b": 1.0}"#);
     assert_eq!(first.expect(200).json(), json!({"answer": null}));
-    let answers = early.map(|it| it.response().expect(200).json());
+    let answers = early.map(|call| call.response().expect(200).json());
     assert_eq!(answers, [json!({"error": {"class": "Halt", "message": "no"}}), json!({})]);
 
     let (status, said) = stop(&replay);
@@ -251,14 +254,14 @@ fn the_verdict_names_the_first_divergence() {
             &["ended differently"],
         ),
     ] {
-        let (replay, client) = double(&project, "--quiet-spell 20ms");
+        let (replay, client) = replay_server(&project, "--quiet-spell 20ms");
         let answers: Vec<_> =
             requests.iter().map(|(to, args)| client.request("POST", to, args)).collect();
         let (status, said) = stop(&replay);
         assert_eq!(status, 1, "{said}");
         assert_mentions(&said, parts);
         assert_omits(&said, &["\x1b"]);
-        if let Some(refused) = answers.iter().find(|it| it.status != 200) {
+        if let Some(refused) = answers.iter().find(|response| response.status != 200) {
             assert_eq!(refused.status, 409);
             assert_mentions(&said, &[refused.json()["divergence"].as_str().unwrap()]);
         }
@@ -286,8 +289,11 @@ fn versions_two_and_three_are_read_and_the_rest_refused_by_name() {
 
     project.write("runs.jsonl", &format!("\u{feff}{clean}\n{older}").replace('\n', "\r\n"));
     assert_mentions(project.lf("replay runs.jsonl --line 2").exits(2).stderr, &["line 2"]);
-    assert_mentions(stop(&double(&project, "--line 3 --json").0).1, &[r#""recorded":3"#]);
-    assert_mentions(stop(&double(&project, "--json").0).1, &[r#""recorded":6"#, "of line 1"]);
+    assert_mentions(stop(&replay_server(&project, "--line 3 --json").0).1, &[r#""recorded":3"#]);
+    assert_mentions(
+        stop(&replay_server(&project, "--json").0).1,
+        &[r#""recorded":6"#, "of line 1"],
+    );
 }
 
 #[test]

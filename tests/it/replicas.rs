@@ -1,4 +1,4 @@
-//! Several copies of one module.
+//! Several instances of one module.
 
 use std::collections::BTreeSet;
 
@@ -8,12 +8,12 @@ use serde_json::json;
 use crate::harness::{Project, eventually};
 
 #[test]
-fn a_call_goes_to_the_least_busy_copy() {
+fn a_call_goes_to_the_least_busy_instance() {
     let project = Project::new().rogue_with("shop", &[], "replicas: 3");
     let host = project.up();
     let held = ["first", "second"].map(|gate| {
         let call = host.start_call("shop", "inspect", json!({"steps": [format!("await={gate}")]}));
-        project.stage.reached(gate);
+        project.rogues.wait_until_reached(gate);
         (gate, call)
     });
 
@@ -21,24 +21,24 @@ fn a_call_goes_to_the_least_busy_copy() {
 
     assert_eq!(pids.len(), 1, "a busy copy was called");
     for (gate, call) in held {
-        project.stage.open(gate);
+        project.rogues.open(gate);
         assert!(pids.insert(call.response().result()["pid"].as_i64()));
     }
 }
 
 #[test]
-fn one_copy_crashes_and_restarts_alone() {
+fn one_instance_crashes_and_restarts_alone() {
     let project = Project::new().rogue_with("shop", &["if=slow:await=go"], "replicas: 3");
     let host = project.up();
     let before = host.pids_of("shop");
-    project.stage.open("slow");
+    project.rogues.open("slow");
 
     kill(before[0], Signal::SIGKILL).unwrap();
-    project.stage.reached("go");
+    project.rogues.wait_until_reached("go");
 
     assert_eq!(host.module("shop")["state"], "ready");
     host.inspect("shop");
-    project.stage.open("go");
+    project.rogues.open("go");
     eventually("it is mended", || host.module("shop").get("error").is_none());
     let after = host.pids_of("shop");
     assert_eq!((after.len(), &after[..2]), (3, &before[1..]));
@@ -54,17 +54,17 @@ fn a_reload_changes_their_number_under_load() {
         for replicas in [4, 2, 1] {
             project.rewrite("shop", &[], &format!("replicas: {replicas}"));
             project.lf("reload").exits(0);
-            assert_eq!(project.stage.living("shop").len(), replicas);
+            assert_eq!(project.rogues.alive("shop").len(), replicas);
         }
     });
 }
 
 #[test]
-fn if_one_new_copy_fails_all_the_old_ones_serve_on() {
-    let project = Project::new().rogue_with("shop", &["if=exclusive:sole"], "replicas: 2");
+fn if_one_new_instance_fails_all_the_old_ones_serve_on() {
+    let project = Project::new().rogue_with("shop", &["if=exclusive:singleton"], "replicas: 2");
     let host = project.up();
     let old = host.pids_of("shop");
-    project.stage.open("exclusive");
+    project.rogues.open("exclusive");
 
     project.lf("restart shop").exits(1);
 

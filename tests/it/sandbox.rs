@@ -23,7 +23,7 @@ const PRIVATE: &[&str] = &[
     "cat $ROOT/.lf/externals/other/notes",
     "cat $ROOT/shortcut/api-token",
     "cat /proc/$PPID/environ",
-    "cat /proc/$(tr -dc 0-9 <$ROOT/stage/other.pid)/environ",
+    "cat /proc/$(tr -dc 0-9 <$ROOT/rogues/other.pid)/environ",
     "ln $ROOT/.lf/api-token $MODULE_STATE_DIR/token",
     "echo >>$ROOT/.lf/externals/other/notes",
     "echo >>$ROOT/key.pem",
@@ -33,7 +33,7 @@ const PRIVATE: &[&str] = &[
 ];
 
 /// A project with one of everything that is private, and a neighbour that has state.
-fn furnished() -> Project {
+fn project_with_private_files() -> Project {
     let project = Project::new().https().secrets("{}");
     let path = |path| project.path(path).display().to_string();
     let (key, credentials) = (path("keys/sealing"), path("credentials"));
@@ -41,12 +41,12 @@ fn furnished() -> Project {
         project.write(file, &"0".repeat(64));
         fs::set_permissions(project.path(file), PermissionsExt::from_mode(0o600)).unwrap();
     }
-    for file in [".lf/externals/other/notes", "docs/page", "out/old", "stage/other.pid"] {
+    for file in [".lf/externals/other/notes", "docs/page", "out/old", "rogues/other.pid"] {
         project.write(file, "");
     }
     symlink(".lf", project.path("shortcut")).unwrap();
-    let rogue = shell_words::join(project.stage.rogue(&[]));
-    let other = json!(["sh", "-c", format!("echo $$ >../../stage/other.pid; exec {rogue}")]);
+    let rogue = shell_words::join(project.rogues.rogue(&[]));
+    let other = json!(["sh", "-c", format!("echo $$ >../../rogues/other.pid; exec {rogue}")]);
     project
         .env("LF_SECRETS_KEY_FILE", &key)
         .env("CREDENTIALS_DIRECTORY", &credentials)
@@ -84,7 +84,7 @@ fn assert_reach(project: Project, yaml: &str, allowed: &[&str], denied: &[&str])
     assert_passed(&project.module("text", &keys), allowed, denied);
 }
 
-/// What is nobody's secret, and yet not the module's unless it is listed.
+/// Things that are not secret, but that the module may use only if they are listed.
 const UNLISTED: &[&str] = &[
     "cat $ROOT/lf.yaml",
     "cat $ROOT/docs/page",
@@ -98,7 +98,12 @@ const UNLISTED: &[&str] = &[
 
 #[test]
 fn without_a_sandbox_every_probe_passes() {
-    assert_reach(furnished(), "", &[PRIVATE, UNLISTED, &["kill -0 $PPID"]].concat(), &[]);
+    assert_reach(
+        project_with_private_files(),
+        "",
+        &[PRIVATE, UNLISTED, &["kill -0 $PPID"]].concat(),
+        &[],
+    );
 }
 
 #[test]
@@ -111,7 +116,12 @@ fn a_module_reaches_its_own_and_nothing_else() {
         "mv $(mktemp) $MODULE_STATE_DIR/kept",
         "echo out >/dev/stdout && echo err >/dev/stderr",
     ];
-    assert_reach(furnished(), "sandbox: true", &allowed, &[PRIVATE, UNLISTED].concat());
+    assert_reach(
+        project_with_private_files(),
+        "sandbox: true",
+        &allowed,
+        &[PRIVATE, UNLISTED].concat(),
+    );
 }
 
 #[test]
@@ -119,15 +129,15 @@ fn signals_stay_inside_where_the_kernel_can_keep_them_there() {
     let strict = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
     let probe: &[&str] = &["kill -0 $PPID"];
     match strict.scope(Scope::Signal) {
-        Ok(_) => assert_reach(furnished(), "sandbox: true", &[], probe),
-        Err(_) => assert_reach(furnished(), "sandbox: true", probe, &[]),
+        Ok(_) => assert_reach(project_with_private_files(), "sandbox: true", &[], probe),
+        Err(_) => assert_reach(project_with_private_files(), "sandbox: true", probe, &[]),
     }
 }
 
 #[test]
 fn listed_paths_are_granted_as_listed() {
     assert_reach(
-        furnished(),
+        project_with_private_files(),
         "sandbox: {read: [../../docs, ../../lf.yaml], write: [../../out]}",
         &["cat $ROOT/docs/page $ROOT/lf.yaml", "touch $ROOT/out/new", "rm $ROOT/out/old"],
         &["touch $ROOT/docs/new", "echo >>$ROOT/lf.yaml", "cat $ROOT/cert.pem"],
@@ -137,16 +147,21 @@ fn listed_paths_are_granted_as_listed() {
 #[test]
 fn a_listed_ancestor_is_granted_without_what_is_private() {
     let read = ["cat $ROOT/lf.yaml $ROOT/cert.pem $ROOT/docs/page", "ls $ROOT"];
-    assert_reach(furnished(), "sandbox: {read: [../../..]}", &read, PRIVATE);
+    assert_reach(project_with_private_files(), "sandbox: {read: [../../..]}", &read, PRIVATE);
 
     let write = [&read[..], &["touch $ROOT/out/new"]].concat();
     let moves = ["mv $ROOT/.lf $ROOT/out/lf", "mv $ROOT/key.pem $ROOT/out", "rm $ROOT/key.pem"];
-    assert_reach(furnished(), "sandbox: {write: [../../..]}", &write, &[PRIVATE, &moves].concat());
+    assert_reach(
+        project_with_private_files(),
+        "sandbox: {write: [../../..]}",
+        &write,
+        &[PRIVATE, &moves].concat(),
+    );
 }
 
 #[test]
 fn a_module_whose_folder_is_the_project_is_kept_from_what_is_private() {
-    let (project, allowed) = (furnished(), ["cat lf.yaml docs/page", "ls ."]);
+    let (project, allowed) = (project_with_private_files(), ["cat lf.yaml docs/page", "ls ."]);
     let keys = prober(&project, &[&allowed, PRIVATE].concat(), "after: [other]\nsandbox: true");
     project.write("lf-external.yaml", &format!("name: text\n{keys}"));
     symlink("..", project.path("externals/text")).unwrap();
@@ -161,7 +176,7 @@ fn path_entries_bring_their_installations_but_no_home_and_no_project() {
         "cat $ROOT/../beside",
     ];
     let denied = ["cat $HOME/.local/share/a", "cat $HOME/.netrc", "cat $ROOT/lf.yaml"];
-    let project = furnished();
+    let project = project_with_private_files();
     for file in [".local/bin", ".local/lib", ".local/share", ".pyenv/shims", ".pyenv/versions"] {
         project.write(&format!("../home/{file}/a"), "");
     }
@@ -176,7 +191,7 @@ fn path_entries_bring_their_installations_but_no_home_and_no_project() {
 
 #[test]
 fn each_process_has_a_temporary_folder_that_goes_with_it() {
-    let project = Project::new().rogue_with("shop", &[], "sandbox: {write: [../../../stage]}");
+    let project = Project::new().rogue_with("shop", &[], "sandbox: {write: [../../../rogues]}");
     let host = project.up();
     let temporary = || host.inspect("shop")["env"]["TMPDIR"].as_str().unwrap().to_owned();
     let first = temporary();
@@ -207,7 +222,7 @@ fn the_runtime_is_asked_for_its_version_inside_the_sandbox() {
 fn assert_refused(project: &Project, words: &[&str]) {
     assert_mentions(project.lf("check").exits(2).stderr, words);
     assert_mentions(project.up().failure_of("shop"), words);
-    assert_eq!(project.stage.started("shop"), []);
+    assert_eq!(project.rogues.started("shop"), []);
 }
 
 #[test]
@@ -229,7 +244,7 @@ fn a_kernel_without_landlock_starts_no_sandboxed_module() {
         std::env::consts::ARCH.try_into().unwrap(),
     );
     let filter = BpfProgram::try_from(filter.unwrap()).unwrap();
-    let sandbox = "sandbox: {write: [../../../stage]}";
+    let sandbox = "sandbox: {write: [../../../rogues]}";
     let project = Project::new().rogue_with("shop", &[], sandbox).rogue("free", &[]);
     // The filter binds only this thread and the processes that it starts.
     let without_landlock = move || {
@@ -301,7 +316,7 @@ fn a_python_environment_finds_its_base_interpreter() {
 #[test]
 fn open_files_is_both_the_soft_and_the_hard_limit() {
     let probe = ["[ $(ulimit -Sn) = 77 ] && [ $(ulimit -Hn) = 77 ]"];
-    assert_reach(furnished(), "resources: {openFiles: 77}", &probe, &[]);
+    assert_reach(project_with_private_files(), "resources: {openFiles: 77}", &probe, &[]);
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::harness::{LF, Process, Project, assert_mentions, assert_omits, at_once};
+use crate::harness::{LF, Process, Project, assert_mentions, assert_omits, in_parallel};
 
 /// Writes the adapter `notes` and the plugin `greeter`, and gives the commands that were suggested.
 fn both_kinds(project: &Project, lang: &str) -> Vec<String> {
@@ -41,7 +41,7 @@ fn assert_both_work(project: &Project, commands: &[String]) {
 
     assert_eq!(read("Title").result(), "Hello", "a record outlives its process");
     assert_eq!(read("Body").result(), Value::Null);
-    at_once(2, |n| call("updateRecord", write(json!({["Title", "Body"][n]: "é"}))).result());
+    in_parallel(2, |n| call("updateRecord", write(json!({["Title", "Body"][n]: "é"}))).result());
     let both = json!({"Title": "é", "Body": "é"});
     assert_eq!(call("readRecord", note.clone()).result(), both);
     let listed = call("getRelated", list.clone()).result();
@@ -78,14 +78,15 @@ fn the_python_templates_work() {
     assert_both_work(&project, &both_kinds(&project, "python"));
 }
 
-/// Both are built in our own target folder, where most of what they need is compiled already. They
-/// are written before either is built, so that cargo takes the second copy of the kit as fresh.
+/// Both modules are built in this repository's target folder, where most dependencies are compiled
+/// already. Both are written before either is built, so that cargo does not rebuild the kit.
 #[test]
 #[ignore = "needs cargo, and half a minute to build the kit"]
 fn the_rust_templates_work() {
     let project = Project::new();
-    let (builds, commands): (Vec<_>, Vec<_>) =
-        both_kinds(&project, "rust").into_iter().partition(|it| it.contains("cargo build"));
+    let (builds, commands): (Vec<_>, Vec<_>) = both_kinds(&project, "rust")
+        .into_iter()
+        .partition(|command| command.contains("cargo build"));
     assert_eq!(builds[0], "(cd externals/notes && cargo build --target-dir target)");
     let target = Path::new(LF).ancestors().nth(2).unwrap();
     for name in ["notes", "greeter"] {
@@ -157,7 +158,7 @@ fn a_bad_or_taken_name_is_refused_and_nothing_is_written() {
 fn entries(project: &Project, folder: &str) -> Vec<String> {
     let entries = fs::read_dir(project.path(folder)).unwrap();
     let mut names: Vec<_> =
-        entries.map(|it| it.unwrap().file_name().into_string().unwrap()).collect();
+        entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
     names.sort();
     names
 }

@@ -12,12 +12,12 @@ const KEY: &str = "sk-never-to-be-seen";
 /// A project in which the rogue `mock` fills `slot`, beside the rogues `shop` and `plain`.
 fn filled(slot: &str, methods: &[&str], yaml: &str) -> Project {
     let manifest = json!({"kind": "core", "name": "mock", "slot": slot, "methods": methods});
-    askers(Project::new().config(&format!("core: {{{slot}: mock}}")))
+    with_callers(Project::new().config(&format!("core: {{{slot}: mock}}")))
         .rogue_with("mock", &[&format!("manifest={manifest}")], &format!("kind: core\n{yaml}"))
         .secrets(&format!("install: {{module: mock, api_key: {KEY}}}"))
 }
 
-fn askers(project: Project) -> Project {
+fn with_callers(project: Project) -> Project {
     project.declaring("shop", json!({"hostModels": true})).rogue("plain", &[])
 }
 
@@ -30,12 +30,12 @@ fn scan() -> Value {
 }
 
 fn answers(project: &Project, method: &str, result: impl std::fmt::Display) {
-    project.stage.script("mock", method, format!(r#"{{"ok":true,"result":{result}}}"#));
+    project.rogues.script("mock", method, format!(r#"{{"ok":true,"result":{result}}}"#));
 }
 
 fn fails(project: &Project, method: &str, code: &str, message: &str) {
     let error = json!({"code": code, "message": message});
-    project.stage.script("mock", method, json!({"ok": false, "error": error}));
+    project.rogues.script("mock", method, json!({"ok": false, "error": error}));
 }
 
 /// The status of a request that promises `length` bytes and sends none.
@@ -54,8 +54,8 @@ fn a_model_call_and_its_result_pass_as_text() {
 
     assert_eq!(Door::push(&host, "shop", "models").post(asked).expect(200).body, result);
 
-    assert_eq!(project.stage.asked("mock", "models.call"), [asked]);
-    assert_eq!(project.stage.calls("mock", "models.prices"), 0);
+    assert_eq!(project.rogues.asked("mock", "models.call"), [asked]);
+    assert_eq!(project.rogues.calls("mock", "models.prices"), 0);
 }
 
 #[test]
@@ -80,7 +80,7 @@ fn a_door_refuses_a_stranger_before_the_body_and_a_bad_body_before_the_slot() {
 
 #[test]
 fn an_empty_slot_says_so() {
-    let project = askers(Project::new());
+    let project = with_callers(Project::new());
     let host = project.up();
     for (door, body, status, word) in [
         ("models", question(), 502, "model_call_failed"),
@@ -96,7 +96,7 @@ fn an_empty_slot_says_so() {
 #[test]
 fn a_remote_module_has_the_models_door_alone() {
     let project = Project::new();
-    let remote = project.stray_rogue("far", &[r#"manifest={"hostModels":true}"#], &[]);
+    let remote = project.standalone_rogue("far", &[r#"manifest={"hostModels":true}"#], &[]);
     let port = remote.line_after("listening ");
     let project = project
         .module("far", &format!("url: http://127.0.0.1:{port}\nauth: {{kind: bearer, field: key}}"))
@@ -119,7 +119,8 @@ fn tokens_at_no_cost_pass_only_at_a_published_price_of_zero() {
     let host = project.up();
     let door = Door::push(&host, "shop", "models");
     let status = |model: Option<&str>, label: Option<&str>, tokens: u32| {
-        let cost: Vec<_> = label.iter().map(|it| json!({"microdollars": 0, "label": it})).collect();
+        let cost: Vec<_> =
+            label.iter().map(|label| json!({"microdollars": 0, "label": label})).collect();
         let usage = json!({"inputTokens": tokens, "outputTokens": 0});
         answers(&project, "models.call", json!({"text": "red", "cost": cost, "usage": usage}));
         let mut question = question();
@@ -150,7 +151,7 @@ fn a_providers_throttle_is_told_and_holds_later_calls() {
     let door = Door::push(&host, "shop", "models");
     let error =
         json!({"code": "rate_limited", "message": format!("429 for {KEY}"), "retryable": true});
-    project.stage.script(
+    project.rogues.script(
         "mock",
         "models.call",
         json!({"ok": false, "error": error, "retryAfter": 3600, "cost": [{"microdollars": 7, "label": "x"}]}),
@@ -164,7 +165,7 @@ fn a_providers_throttle_is_told_and_holds_later_calls() {
     assert_mentions(&first, &["rate_limited: 429 for"]);
     assert_omits(&first, &[KEY]);
     assert!(second["retryAfter"].as_f64().unwrap() > 3000.0, "{second}");
-    assert_eq!(project.stage.calls("mock", "models.call"), 1);
+    assert_eq!(project.rogues.calls("mock", "models.call"), 1);
 }
 
 #[test]
@@ -176,7 +177,7 @@ fn the_ocr_door_gives_each_outcome_its_status() {
 
     answers(&project, "ocr.read", &read);
     assert_eq!(door.ask(scan()), read);
-    assert_eq!(project.stage.asked("mock", "ocr.read"), [scan().to_string()]);
+    assert_eq!(project.rogues.asked("mock", "ocr.read"), [scan().to_string()]);
 
     for (code, status, word) in [
         ("unsupported_type", 415, "unsupported_type"),
@@ -224,7 +225,7 @@ fn the_browser_stays_at_its_address_across_restarts() {
     project.lf("restart mock").exits(0);
     assert_eq!(open(), session);
     kill(host.pid_of("mock"), Signal::SIGKILL).unwrap();
-    eventually("it starts again", || project.stage.started("mock").len() == 3);
+    eventually("it starts again", || project.rogues.started("mock").len() == 3);
     assert_eq!(open(), session);
 }
 
@@ -237,7 +238,7 @@ fn the_browser_gets_only_its_own_methods_and_settings() {
     for method in ["inspect", "manifest", "browser.unlisted"] {
         door.post(json!({"method": method})).error("method_not_implemented");
     }
-    assert_eq!(project.stage.calls("mock", "inspect"), 0);
+    assert_eq!(project.rogues.calls("mock", "inspect"), 0);
 
     let body = r#"{"ok": false, "error": {"code": "session_closed", "message": "{seen}"}}"#;
     let params = json!({"session": "s1", "reply": {"body": body}});

@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use crate::harness::{
-    Client, Endpoint, Host, Pending, Project, Spy, assert_mentions, at_once, eventually,
+    Client, Endpoint, Host, Pending, Project, Spy, assert_mentions, eventually, in_parallel,
 };
 
 fn line(microdollars: u64, label: &str) -> Value {
@@ -100,11 +100,11 @@ fn a_caller_who_leaves_still_pays() {
     let project = Project::new().rogue("shop", &[]);
     let host = project.up();
     let call = answering(&host, "job", &["await=gate"], &costing(70));
-    project.stage.reached("gate");
+    project.rogues.wait_until_reached("gate");
 
     drop(call);
     eventually("the host sees the caller leave", || host.module("shop")["calls"] == 1);
-    project.stage.open("gate");
+    project.rogues.open("gate");
 
     eventually("the cost is added", || status_of(&host, "job") == 200);
     assert_eq!(spent(&host, "job")["microdollars"], 70);
@@ -120,7 +120,7 @@ fn a_run_at_its_cap_is_refused_until_a_reload_raises_it() {
     let error = refused(&host, "job", "cost_cap_exceeded");
 
     assert_mentions(&error["message"], &["`job`", "$0.07", "maxRunCostUsd"]);
-    assert_eq!((&error["retryable"], project.stage.calls("shop", "echo")), (&json!(false), 2));
+    assert_eq!((&error["retryable"], project.rogues.calls("shop", "echo")), (&json!(false), 2));
     spend(&host, "another", 5);
     host.call("shop", "echo", json!({"reply": {"body": costing(10_000).to_string()}})).result();
     assert_mentions(
@@ -146,10 +146,17 @@ fn calls_that_queued_before_the_cap_was_reached_are_refused_too() {
     let project = Project::new().config("maxRunCostUsd: 1").declaring("shop", limits);
     let host = project.up();
 
-    let answers =
-        at_once(8, |_| answering(&host, "job", &["pause=20"], &costing(500_000)).response());
+    let calls = in_parallel(8, |_| answering(&host, "job", &["await=go"], &costing(500_000)));
+    project.rogues.wait_until_reached("go");
+    // Once a later call has timed out in the queue, the other seven are queued too.
+    host.assert_call_waits("shop");
+    project.rogues.open("go");
+    let answers: Vec<_> = calls.into_iter().map(Pending::response).collect();
 
-    assert_eq!(answers.iter().filter(|it| it.body.contains("cost_cap_exceeded")).count(), 6);
+    assert_eq!(
+        answers.iter().filter(|answer| answer.body.contains("cost_cap_exceeded")).count(),
+        6
+    );
     assert_eq!(spent(&host, "job")["microdollars"], 1_000_000);
 }
 
@@ -159,10 +166,11 @@ fn two_hosts_and_many_callers_lose_nothing_and_barely_retry() {
     let projects = [(); 2].map(|()| spy.project(&[]).rogue("shop", &[]));
     let hosts = projects.each_ref().map(Project::up);
 
-    at_once(64, |caller| (0..4).for_each(|_| spend(&hosts[caller % 2], "job", 3)));
+    in_parallel(64, |caller| (0..4).for_each(|_| spend(&hosts[caller % 2], "job", 3)));
 
     assert_eq!(spent(&hosts[0], "job")["microdollars"], 64 * 4 * 3);
-    let writes: usize = projects.iter().map(|it| Spy::saw(it, "kv.compareAndSet").len()).sum();
+    let writes: usize =
+        projects.iter().map(|project| Spy::requests(project, "kv.compareAndSet").len()).sum();
     assert!(writes <= 2 * 64 * 4, "{writes} writes");
 }
 
@@ -175,7 +183,9 @@ fn a_call_without_a_run_or_a_cost_asks_nothing_of_the_store() {
     host.perform("shop?run=job", &[]).response().result();
     host.call("shop", "echo", json!({"reply": {"body": costing(5).to_string()}})).result();
 
-    for request in ["kv.get", "kv.compareAndSet"].iter().flat_map(|it| Spy::saw(&project, it)) {
+    for request in
+        ["kv.get", "kv.compareAndSet"].iter().flat_map(|method| Spy::requests(&project, method))
+    {
         assert_ne!(request["params"]["install"], "@lf/runs");
     }
     assert_eq!(status_of(&host, "job"), 404);
@@ -209,10 +219,10 @@ fn a_store_that_is_down_neither_opens_the_cap_nor_loses_a_cost() {
     let project = capped(&spy);
     let host = project.up();
     let call = answering(&host, "job", &["await=gate"], &costing(1_000_000));
-    project.stage.reached("gate");
+    project.rogues.wait_until_reached("gate");
 
     project.lf("stop spy").exits(0);
-    project.stage.open("gate");
+    project.rogues.open("gate");
 
     call.response().result();
     for run in ["job", "another"] {

@@ -1,4 +1,4 @@
-//! From the command to readiness, and what is said when a module never gets there.
+//! From the command to readiness, and the errors for a module that never becomes ready.
 
 use serde_json::json;
 
@@ -18,11 +18,14 @@ fn chatter_before_the_listening_line_is_logged() {
 fn the_listening_line_may_end_in_crlf_or_arrive_in_pieces() {
     let project = Project::new()
         .rogue("crlf", &["say=listening {address}\r", "hang"])
-        .rogue("pieces", &["write=liste", "pause=100", "say=ning {address}", "hang"]);
-    let host = project.up();
+        .rogue("pieces", &["write=liste", "await=rest", "say=ning {address}", "hang"]);
+    let host = project.launch();
+    project.rogues.wait_until_reached("rest");
 
+    // The host reads the first piece while it serves this call.
     host.inspect("crlf");
-    host.inspect("pieces");
+    project.rogues.open("rest");
+    host.started().inspect("pieces");
 }
 
 #[test]
@@ -59,8 +62,8 @@ fn silence_fails_at_the_timeout_and_says_what_was_awaited() {
     assert_mentions(host.failure_of("silent"), &["listening", "1s"]);
     assert_mentions(host.failure_of("mute"), &["manifest", "3s"]);
     for name in ["silent", "mute"] {
-        let first = project.stage.started(name)[0];
-        eventually("the failed copy is gone", || !project.stage.living(name).contains(&first));
+        let first = project.rogues.started(name)[0];
+        eventually("the failed copy is gone", || !project.rogues.alive(name).contains(&first));
     }
 }
 
@@ -87,7 +90,7 @@ fn a_command_that_cannot_run_says_why() {
         assert_mentions(&problems, reason);
         assert_mentions(host.failure_of(name), reason);
     }
-    assert_eq!(project.stage.started("dated"), []);
+    assert_eq!(project.rogues.started("dated"), []);
 }
 
 #[test]
@@ -97,16 +100,20 @@ fn modules_start_side_by_side_in_after_order() {
         .rogue("cache", &["await=warm"])
         .rogue("database", &["await=migrated"]);
     let host = project.launch();
-    project.stage.reached("warm");
-    project.stage.reached("migrated");
+    project.rogues.wait_until_reached("warm");
+    project.rogues.wait_until_reached("migrated");
 
-    project.stage.open("warm");
-    host.reaches("cache", "ready");
+    project.rogues.open("warm");
+    host.wait_for_state("cache", "ready");
     assert_eq!(host.process.stdout(), "", "the host announced itself too early");
-    project.stage.open("migrated");
+    project.rogues.open("migrated");
 
     assert_eq!(host.started().module("app")["state"], "ready");
-    project.stage.assert_order(&["cache answer manifest", "database answer manifest", "app start"]);
+    project.rogues.assert_order(&[
+        "cache answer manifest",
+        "database answer manifest",
+        "app start",
+    ]);
 }
 
 #[test]
@@ -116,14 +123,14 @@ fn a_dependant_starts_once_its_failed_dependency_recovers() {
         &[],
         "after: [database]",
     );
-    project.stage.open("broken");
+    project.rogues.open("broken");
     let host = project.up();
-    assert_eq!(project.stage.started("app"), []);
+    assert_eq!(project.rogues.started("app"), []);
     assert_mentions(host.perform("app", &[]).response().error("module_unavailable"), &["database"]);
 
-    project.stage.close("broken");
+    project.rogues.close("broken");
 
-    host.reaches("app", "ready");
+    host.wait_for_state("app", "ready");
     host.inspect("app");
 }
 

@@ -1,4 +1,5 @@
-//! Life as a service: what the manager is told, passed sockets, the journal and the log file.
+//! Running as a service: notifications to the manager, passed sockets, the journal and the log
+//! file.
 
 use std::fs::{self, Permissions};
 use std::net::TcpListener;
@@ -20,9 +21,9 @@ use crate::harness::{
 };
 
 const NOBODY: u32 = 65534;
-const FED: &str = "WATCHDOG=1";
+const WATCHDOG_PING: &str = "WATCHDOG=1";
 
-/// Stands in for the service manager's notify socket.
+/// A mock of the service manager's notify socket.
 struct Manager {
     socket: UnixDatagram,
     path: PathBuf,
@@ -52,22 +53,22 @@ impl Manager {
         Some(String::from_utf8_lossy(&buffer[..length]).into_owned())
     }
 
-    /// What has been said and not yet read.
+    /// The messages that have not been read yet.
     fn unread(&self) -> String {
         std::iter::from_fn(|| self.receive()).collect()
     }
 
     /// Reads up to a message that holds `text`, and gives all that it read.
     #[track_caller]
-    fn hears(&self, text: &str) -> String {
-        let mut heard = String::new();
+    fn read_until(&self, text: &str) -> String {
+        let mut received = String::new();
         eventually(&format!("the manager hears `{text}`"), || {
             std::iter::from_fn(|| self.receive()).any(|message| {
-                heard += &message;
+                received += &message;
                 message.contains(text)
             })
         });
-        heard
+        received
     }
 }
 
@@ -86,40 +87,40 @@ fn with_journal(project: &Project, args: &str) -> Process {
 }
 
 #[test]
-fn the_manager_hears_of_start_trouble_and_stop() {
+fn the_manager_learns_of_start_trouble_and_stop() {
     let manager = Manager::new();
     let project = manager.project().rogue_with("shop", &["await=go"], "restart: never");
     let host = project.launch();
-    project.stage.reached("go");
+    project.rogues.wait_until_reached("go");
     assert_omits(
-        manager.hears("STATUS=Starting: 1 starting (shop)") + &manager.unread(),
+        manager.read_until("STATUS=Starting: 1 starting (shop)") + &manager.unread(),
         &["READY"],
     );
 
-    project.stage.open("go");
-    manager.hears("READY=1\nSTATUS=Running: 1 ready\n");
+    project.rogues.open("go");
+    manager.read_until("READY=1\nSTATUS=Running: 1 ready\n");
     host.perform("shop", &["exit=3"]).response();
-    manager.hears("STATUS=Running: 1 failed (shop)\n");
+    manager.read_until("STATUS=Running: 1 failed (shop)\n");
     project.lf("start shop").exits(0);
-    manager.hears("STATUS=Running: 1 ready\n");
+    manager.read_until("STATUS=Running: 1 ready\n");
 
     let call = host.hold(&project, "shop", "finish");
     host.process.signal(Signal::SIGTERM);
-    manager.hears("STOPPING=1\n");
-    project.stage.open("finish");
+    manager.read_until("STOPPING=1\n");
+    project.rogues.open("finish");
     call.response().result();
     host.process.wait().exits(0);
 }
 
 #[test]
-fn an_abstract_socket_hears_even_the_briefest_stop() {
+fn an_abstract_socket_receives_even_the_briefest_stop() {
     let name = format!("lf-test-{:x}", rand::random::<u64>());
     let socket = UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(&name).unwrap()).unwrap();
     socket.set_nonblocking(true).unwrap();
     let manager = Manager { socket, path: format!("@{name}").into(), ..Manager::new() };
     let project = manager.project();
     let host = project.up();
-    manager.hears("READY=1\nSTATUS=Running: no modules\n");
+    manager.read_until("READY=1\nSTATUS=Running: no modules\n");
     host.process.signal(Signal::SIGTERM);
     host.process.wait().exits(0);
     assert_mentions(manager.unread(), &["STOPPING=1"]);
@@ -130,10 +131,10 @@ fn every_reload_is_announced_and_ends_ready() {
     let manager = Manager::new();
     let project = manager.project();
     let host = project.up();
-    manager.hears("READY=1");
+    manager.read_until("READY=1");
     let hears_a_reload = || {
-        let heard = manager.hears("READY=1");
-        let (_, rest) = heard.split_once("RELOADING=1\nMONOTONIC_USEC=").unwrap();
+        let received = manager.read_until("READY=1");
+        let (_, rest) = received.split_once("RELOADING=1\nMONOTONIC_USEC=").unwrap();
         rest.lines().next().unwrap().parse::<u64>().unwrap()
     };
 
@@ -145,24 +146,24 @@ fn every_reload_is_announced_and_ends_ready() {
 
     let project = project.config("").rogue("shop", &[]);
     project.lf("reload").exits(0);
-    manager.hears("READY=1\nSTATUS=Running: 1 ready\n");
+    manager.read_until("READY=1\nSTATUS=Running: 1 ready\n");
     project.lf("stop shop").exits(0);
-    manager.hears("STATUS=Running: 1 stopped (shop)\n");
+    manager.read_until("STATUS=Running: 1 stopped (shop)\n");
 }
 
 #[test]
 fn a_hangup_during_the_start_or_a_reload_is_kept() {
     let project = Project::new().rogue("first", &["await=start"]);
     let host = project.launch();
-    project.stage.reached("start");
+    project.rogues.wait_until_reached("start");
     let project = project.rogue("second", &["await=reload"]);
     host.process.signal(Signal::SIGHUP);
-    project.stage.open("start");
+    project.rogues.open("start");
 
-    project.stage.reached("reload");
+    project.rogues.wait_until_reached("reload");
     let project = project.rogue("third", &[]);
     host.process.signal(Signal::SIGHUP);
-    project.stage.open("reload");
+    project.rogues.open("reload");
     host.process.logged("reload: added `third`");
 }
 
@@ -171,15 +172,18 @@ fn the_watchdog_is_fed_during_start_and_shutdown() {
     let manager = Manager::new();
     let project = manager.watched_project().rogue("shop", &["await=go"]);
     let host = project.launch();
-    assert_omits(manager.hears(FED) + &manager.hears(FED), &["READY"]);
-    project.stage.open("go");
-    manager.hears("READY=1");
+    assert_omits(
+        manager.read_until(WATCHDOG_PING) + &manager.read_until(WATCHDOG_PING),
+        &["READY"],
+    );
+    project.rogues.open("go");
+    manager.read_until("READY=1");
 
     let _call = host.hold(&project, "shop", "never");
     host.process.signal(Signal::SIGTERM);
-    manager.hears("STOPPING=1");
-    manager.hears(FED);
-    manager.hears(FED);
+    manager.read_until("STOPPING=1");
+    manager.read_until(WATCHDOG_PING);
+    manager.read_until(WATCHDOG_PING);
 }
 
 #[test]
@@ -188,11 +192,12 @@ fn the_watchdog_starves_while_the_host_is_paused_or_its_socket_is_silent() {
     let projects = managers.each_ref().map(Manager::watched_project);
     let [host, _twin] = projects.each_ref().map(Project::up);
     let [manager, twins] = &managers;
-    // A healthy twin's feeds measure the time in which ours would have come.
+    // A second, healthy host's watchdog pings measure the time in which this host's would have
+    // come.
     let assert_starves = || {
         drop((manager.unread(), twins.unread()));
-        (0..4).for_each(|_| drop(twins.hears(FED)));
-        assert_omits(manager.unread(), &[FED]);
+        (0..4).for_each(|_| drop(twins.read_until(WATCHDOG_PING)));
+        assert_omits(manager.unread(), &[WATCHDOG_PING]);
     };
 
     let socket = host.status()["socket"].as_str().unwrap().to_owned();
@@ -207,13 +212,13 @@ fn the_watchdog_starves_while_the_host_is_paused_or_its_socket_is_silent() {
     assert_starves();
     host.process.logged("not feeding the watchdog");
     fs::rename(&aside, &socket).unwrap();
-    manager.hears(FED);
+    manager.read_until(WATCHDOG_PING);
 
     host.process.signal(Signal::SIGSTOP);
     eventually("it is paused", || procfs::is_paused(host.process.pid()));
     assert_starves();
     host.process.signal(Signal::SIGCONT);
-    manager.hears(FED);
+    manager.read_until(WATCHDOG_PING);
 }
 
 #[test]
@@ -221,8 +226,8 @@ fn a_watchdog_that_is_meant_for_another_process_is_not_fed() {
     let (manager, twins) = (Manager::new(), Manager::new());
     let projects = [manager.watched_project().env("WATCHDOG_PID", "1"), twins.watched_project()];
     let _hosts = projects.each_ref().map(Project::up);
-    (0..3).for_each(|_| drop(twins.hears(FED)));
-    assert_omits(manager.hears("READY=1") + &manager.unread(), &[FED]);
+    (0..3).for_each(|_| drop(twins.read_until(WATCHDOG_PING)));
+    assert_omits(manager.read_until("READY=1") + &manager.unread(), &[WATCHDOG_PING]);
 }
 
 #[test]
@@ -238,7 +243,7 @@ fn a_full_notify_socket_holds_up_nothing_and_loses_no_readiness() {
     let project = manager.watched_project().rogue("shop", &[]);
     let host = project.up();
     host.inspect("shop");
-    manager.hears("READY=1");
+    manager.read_until("READY=1");
 }
 
 #[test]
@@ -257,7 +262,7 @@ fn a_passed_listener_replaces_listen_and_nothing_of_it_reaches_a_module() {
     let listener = fs::read_link(format!("/proc/{}/fd/3", host.process.pid())).unwrap();
     for child in procfs::descendants(host.process.pid()) {
         let mut open = fs::read_dir(format!("/proc/{child}/fd")).unwrap().flatten();
-        assert!(!open.any(|fd| fs::read_link(fd.path()).is_ok_and(|it| it == listener)));
+        assert!(!open.any(|fd| fs::read_link(fd.path()).is_ok_and(|target| target == listener)));
     }
 }
 
@@ -305,7 +310,7 @@ fn the_journal_gets_priorities_that_no_module_can_forge() {
     assert_mentions(&log, &["<6>shop | <0>forged\n", "<6>shop | a<1>b\n"]);
     assert_omits(&log, &["\x1b"]);
     let starts = ["<3>lf * ", "<6>lf * ", "<6>shop "];
-    assert!(log.lines().all(|line| starts.iter().any(|it| line.starts_with(it))), "{log}");
+    assert!(log.lines().all(|line| starts.iter().any(|start| line.starts_with(start))), "{log}");
 
     let refusal = with_journal(&project, "up").wait().exits(2).stderr;
     assert!(refusal.contains("nonsense") && refusal.lines().all(|line| line.starts_with("<3>")));
@@ -336,7 +341,7 @@ fn root_operates_a_read_only_project_and_leaves_nothing_in_its_state() {
     let project = Project::new().bundled();
     let outside = TempDir::with_prefix_in("lf", "/tmp").unwrap();
     let [lf, state, run, secrets] =
-        ["lf", "state", "run", "secrets"].map(|it| outside.path().join(it));
+        ["lf", "state", "run", "secrets"].map(|name| outside.path().join(name));
     // The build folder may be closed to others.
     assert!(Command::new("cp").arg(LF).arg(&lf).status().unwrap().success());
     let mut open_up = Command::new("chmod");
@@ -346,7 +351,7 @@ fn root_operates_a_read_only_project_and_leaves_nothing_in_its_state() {
         fs::create_dir(folder).unwrap();
         chown(folder, Some(NOBODY), Some(NOBODY)).unwrap();
     }
-    // As the unit's default credential arrives.
+    // This is how the unit's default credential arrives.
     fs::write(&secrets, "{}").unwrap();
     fs::set_permissions(&secrets, Permissions::from_mode(0o440)).unwrap();
     chown(&secrets, None, Some(NOBODY)).unwrap();
@@ -373,7 +378,9 @@ fn root_operates_a_read_only_project_and_leaves_nothing_in_its_state() {
     }
     host.wait().exits(0);
     assert!(
-        fs::read_dir(&state).unwrap().all(|it| it.unwrap().metadata().unwrap().uid() == NOBODY)
+        fs::read_dir(&state)
+            .unwrap()
+            .all(|entry| entry.unwrap().metadata().unwrap().uid() == NOBODY)
     );
     assert!(!project.path(".lf").exists());
 }

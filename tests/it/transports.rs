@@ -68,7 +68,7 @@ fn an_untrusted_certificate_is_refused() {
 #[test]
 fn a_url_keeps_its_path_and_query() {
     let project = Project::new();
-    let remote = project.stray_rogue("shop", &[], &[]);
+    let remote = project.standalone_rogue("shop", &[], &[]);
     let url = format!("url: http://127.0.0.1:{}/a%20b/c?d=e%2Ff", remote.line_after("listening "));
     let project = project.module("shop", &url);
 
@@ -84,13 +84,14 @@ fn a_remote_module_is_used_once_it_appears_and_is_never_signalled() {
     let error = host.perform("shop", &[]).response().error("module_unavailable");
     assert_eq!(error["dispatched"], false);
 
-    let remote = project.stray_rogue("shop", &[], &[("MODULE_SOCKET", socket.to_str().unwrap())]);
-    host.reaches("shop", "ready");
+    let remote =
+        project.standalone_rogue("shop", &[], &[("MODULE_SOCKET", socket.to_str().unwrap())]);
+    host.wait_for_state("shop", "ready");
 
     assert_eq!(host.inspect("shop")["pid"], remote.pid().as_raw());
     project.lf("down").exits(0);
     assert!(remote.is_running() && socket.exists());
-    assert_eq!(project.stage.signals("shop"), []);
+    assert_eq!(project.rogues.signals("shop"), []);
 }
 
 #[test]
@@ -98,7 +99,7 @@ fn a_remote_module_that_has_gone_cannot_have_seen_the_call() {
     let project = Project::new();
     let socket = project.runtime_folder().join("shop.sock");
     let env = [("MODULE_SOCKET", socket.to_str().unwrap())];
-    let remote = project.stray_rogue("shop", &["http10"], &env);
+    let remote = project.standalone_rogue("shop", &["http10"], &env);
     let project = project.module("shop", &format!("url: {}", remote.line_after("listening ")));
     let host = project.up();
     host.inspect("shop");

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::harness::{Host, Project, assert_mentions, assert_omits, eventually};
 
-/// `witness` is there to be edited: see [`catch_up`].
+/// The module `witness` exists only to be edited: see [`catch_up`].
 fn project() -> Project {
     Project::new().rogue("witness", &[])
 }
@@ -40,8 +40,8 @@ fn runs(host: &Host, expected: &[&str]) {
     eventually(&format!("just {expected:?} are ready"), || {
         let status = host.status();
         let modules = status["modules"].as_array().unwrap();
-        modules.iter().map(|it| it["name"].as_str().unwrap()).eq(expected.iter().copied())
-            && modules.iter().all(|it| it["state"] == "ready")
+        modules.iter().map(|module| module["name"].as_str().unwrap()).eq(expected.iter().copied())
+            && modules.iter().all(|module| module["state"] == "ready")
     });
 }
 
@@ -52,7 +52,7 @@ fn append(project: &Project, file: &str, line: &str) {
 fn is_watched(host: &Host, folder: &Path) -> bool {
     let inode = format!(" ino:{:x} ", folder.metadata().unwrap().ino());
     let descriptors = fs::read_dir(format!("/proc/{}/fdinfo", host.process.pid())).unwrap();
-    let mut infos = descriptors.filter_map(|it| fs::read_to_string(it.ok()?.path()).ok());
+    let mut infos = descriptors.filter_map(|entry| fs::read_to_string(entry.ok()?.path()).ok());
     infos.any(|info| info.contains(&inode))
 }
 
@@ -72,8 +72,8 @@ fn an_edit_restarts_only_its_module_however_it_is_saved() {
     }
     replaces(&host, "shop", || fs::remove_file(project.path(file)).unwrap());
 
-    assert_eq!(project.stage.started("shop").len(), 7);
-    assert_eq!(project.stage.started("witness").len(), 1);
+    assert_eq!(project.rogues.started("shop").len(), 7);
+    assert_eq!(project.rogues.started("witness").len(), 1);
     host.process.logged("externals/shop/main.js has changed; restarting");
 }
 
@@ -111,11 +111,11 @@ fn reads_droppings_and_ignored_folders_do_nothing() {
     catch_up(&project, &host);
 
     assert_omits(host.process.logged("main.py has changed"), &["shop/", "reload"]);
-    assert_eq!(project.stage.started("shop").len(), 1);
+    assert_eq!(project.rogues.started("shop").len(), 1);
 }
 
 #[test]
-fn the_state_folder_is_unheard_even_within_a_module() {
+fn the_state_folder_is_ignored_even_within_a_module() {
     let project = project().rogue("shop", &[]).config("stateDir: externals/shop/state");
     let up = project.spawn("up --watch");
     up.line_after("listening unix:");
@@ -139,7 +139,7 @@ fn globs_replace_the_default_and_follow_a_reload() {
     project.write("externals/shop/main.js", "1");
     project.write("externals/shop/target/debug/a.d", "1");
     catch_up(&project, &host);
-    assert_eq!(project.stage.started("shop").len(), 5);
+    assert_eq!(project.rogues.started("shop").len(), 5);
 
     let file = "externals/shop/lf-external.yaml";
     project.write("other/a.txt", "1");
@@ -147,21 +147,21 @@ fn globs_replace_the_default_and_follow_a_reload() {
     replaces(&host, "shop", || project.write("other/a.txt", "2"));
     project.write("common/a.txt", "2");
     catch_up(&project, &host);
-    assert_eq!(project.stage.started("shop").len(), 7);
+    assert_eq!(project.rogues.started("shop").len(), 7);
 }
 
 #[test]
 fn a_program_in_the_folder_is_watched_and_so_is_its_mode() {
     let project = Project::new().module("shop", "command: ./serve\nrestart: never");
-    let script = format!("#!/bin/sh\nexec {}\n", shell_words::join(project.stage.rogue(&[])));
+    let script = format!("#!/bin/sh\nexec {}\n", shell_words::join(project.rogues.rogue(&[])));
     project.write("externals/shop/serve", &script);
     let host = watch(&project);
-    host.reaches("shop", "failed");
+    host.wait_for_state("shop", "failed");
 
     fs::set_permissions(project.path("externals/shop/serve"), Permissions::from_mode(0o755))
         .unwrap();
 
-    host.reaches("shop", "ready");
+    host.wait_for_state("shop", "ready");
     replaces(&host, "shop", || append(&project, "externals/shop/serve", "# edited"));
 }
 
@@ -174,7 +174,7 @@ fn configuration_is_reloaded_and_a_broken_file_changes_nothing() {
     append(&project, "lf.yaml", "callTimout: 5");
     assert_mentions(host.process.logged("callTimout"), &["lf.yaml has changed", "nothing was"]);
     catch_up(&project, &host);
-    assert_eq!(project.stage.started("shop").len(), 1);
+    assert_eq!(project.rogues.started("shop").len(), 1);
 
     replaces(&host, "shop", || project.write("lf.yaml", &format!("{good}callTimeout: 50")));
 }
@@ -195,7 +195,7 @@ fn code_and_configuration_that_change_together_replace_a_module_once() {
     catch_up(&project, &host);
 
     assert_eq!(host.inspect("shop")["env"]["COLOUR"], "red");
-    assert_eq!(project.stage.started("shop").len(), 2);
+    assert_eq!(project.rogues.started("shop").len(), 2);
 }
 
 #[test]
@@ -203,15 +203,15 @@ fn mending_the_code_applies_the_configuration_that_failed_with_it() {
     let project = project().rogue("shop", &["if=broken:exit=3"]);
     let host = watch(&project);
     let old = host.pid_of("shop");
-    project.stage.open("broken");
+    project.rogues.open("broken");
     append(&project, "externals/shop/lf-external.yaml", "env: {COLOUR: red}");
     host.process.logged("reload: module `shop`");
     assert_eq!(host.inspect("shop")["pid"], old.as_raw());
 
-    project.stage.close("broken");
+    project.rogues.close("broken");
     project.write("externals/shop/main.js", "mended");
 
-    eventually("the new copy answers", || host.inspect("shop")["env"]["COLOUR"] == "red");
+    eventually("the new instance answers", || host.inspect("shop")["env"]["COLOUR"] == "red");
 }
 
 #[test]
@@ -232,7 +232,7 @@ fn modules_come_and_go_with_their_folders_and_links() {
     let project = project.rogue("shop", &[]);
     runs(&host, &["shop"]);
 
-    let command = json!(project.stage.rogue(&[]));
+    let command = json!(project.rogues.rogue(&[]));
     project.write("far/bank/lf-external.yaml", &format!("name: bank\ncommand: {command}\n"));
     symlink("../far/bank", project.path("externals/bank")).unwrap();
     runs(&host, &["bank", "shop"]);
@@ -274,9 +274,9 @@ fn stopped_and_idle_modules_stay_so() {
 #[test]
 fn a_module_in_back_off_is_restarted_by_an_edit() {
     let project = project().rogue("shop", &["if=broken:exit=3"]);
-    project.stage.open("broken");
+    project.rogues.open("broken");
     let host = watch(&project);
-    host.reaches("shop", "backoff");
+    host.wait_for_state("shop", "backoff");
 
     project.write("externals/shop/main.js", "still broken");
 
@@ -287,16 +287,16 @@ fn a_module_in_back_off_is_restarted_by_an_edit() {
 fn an_edit_during_a_slow_start_is_not_lost() {
     let project = project().rogue("shop", &["if=slow:await=go"]);
     let host = watch(&project);
-    project.stage.open("slow");
+    project.rogues.open("slow");
     project.write("externals/shop/main.js", "1");
-    project.stage.reached("go");
+    project.rogues.wait_until_reached("go");
 
-    project.stage.close("slow");
+    project.rogues.close("slow");
     project.write("externals/shop/main.js", "2");
 
     eventually("the third copy answers", || {
         project
-            .stage
+            .rogues
             .started("shop")
             .get(2)
             .is_some_and(|pid| host.inspect("shop")["pid"] == pid.as_raw())
@@ -310,7 +310,7 @@ fn an_edit_waits_for_no_drain() {
     let calls = [host.hold(&project, "shop", "sold"), host.hold(&project, "bank", "paid")];
 
     fs::rename(project.path("externals/bank"), project.path("away")).unwrap();
-    host.reaches("bank", "stopping");
+    host.wait_for_state("bank", "stopping");
     for edit in ["1", "2"] {
         let serving = host.inspect("shop")["pid"].take();
         project.write("externals/shop/main.js", edit);
@@ -318,7 +318,7 @@ fn an_edit_waits_for_no_drain() {
     }
     catch_up(&project, &host);
 
-    ["sold", "paid"].into_iter().for_each(|gate| project.stage.open(gate));
+    ["sold", "paid"].into_iter().for_each(|gate| project.rogues.open(gate));
     calls.into_iter().for_each(|call| drop(call.response().result()));
 }
 

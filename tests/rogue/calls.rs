@@ -1,6 +1,6 @@
-//! What a call is answered with.
+//! How a rogue answers calls.
 //!
-//! The params in [`Orders`] work with every method.
+//! The params in [`Instructions`] work with every method.
 //!
 //! | Method | Result |
 //! |---|---|
@@ -9,8 +9,8 @@
 //! | `inspect` | `{pid, cwd, env, connection, target, headers, envelope}` |
 //! | any other | `null`, unless the `answer` step has given another |
 //!
-//! A script on the stage comes before all of these. In it, `{raw}` and `{checkpoint}` stand for
-//! those params, byte for byte.
+//! A scripted answer in the shared folder overrides all of these. In a script, `{raw}` and
+//! `{checkpoint}` are replaced with those params, byte for byte.
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -36,28 +36,28 @@ struct Envelope {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Orders {
-    /// Prints all that `inspect` would tell, on both streams.
-    blab: bool,
+struct Instructions {
+    /// Prints the result of `inspect` on stdout and stderr.
+    print_request: bool,
     /// Performed before answering.
     steps: Vec<String>,
     /// Further steps, which each take a permit if the call came with a limits door.
     requests: Vec<String>,
     /// The error code to answer with, by the access token that the call carries.
     refuse: BTreeMap<String, String>,
-    /// Sent in place of the method's own.
+    /// Sent instead of the method's usual answer.
     reply: Option<Reply>,
 }
 
-/// An HTTP response, sent as it is given but for `{token}` in the body, and `{seen}`, which is
-/// what `inspect` would tell, escaped to stand in a JSON string.
+/// An HTTP response to send. In the body, `{token}` is replaced with the module's token, and
+/// `{seen}` with the result of `inspect`, escaped for a JSON string.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Reply {
     status: Option<u16>,
     headers: BTreeMap<String, String>,
     body: String,
-    /// Promises this many bytes more than it sends, then hangs up.
+    /// Declares this many more bytes than are sent, and then closes the connection.
     short_by: usize,
     /// Repeats the body for as long as anyone reads.
     endless: bool,
@@ -65,67 +65,74 @@ pub struct Reply {
 
 impl Rogue {
     pub fn answer(&'static self, request: &Request) -> Result<Reply> {
-        if !self.admits(request) {
+        if !self.is_authorized(request) {
             return Ok(Reply { status: Some(401), ..Reply::default() });
         }
         let Envelope { method, params, host_limits, credential } =
             serde_json::from_str(&request.body)?;
-        let orders: Orders = serde_json::from_str(params.get())?;
-        self.stage.record("call", json!(method));
+        let instructions: Instructions = serde_json::from_str(params.get())?;
+        self.shared.record("call", json!(method));
         if let Some(door) = &host_limits {
-            self.stage.record("door", json!(door));
+            self.shared.record("door", json!(door));
         }
         if let Some(credential) = &credential {
-            self.stage.record("credential", json!({"method": method, "credential": credential}));
+            self.shared.record("credential", json!({"method": method, "credential": credential}));
         }
-        if orders.blab {
+        if instructions.print_request {
             let seen = inspect(request)?;
             writeln!(io::stdout(), "{seen}")?;
             writeln!(io::stderr(), "{seen:#}")?;
         }
-        let habits = self.manners().on_call.clone();
-        for step in habits.iter().chain(&orders.steps) {
+        let on_call = self.options().on_call.clone();
+        for step in on_call.iter().chain(&instructions.steps) {
             self.perform(step)?;
         }
-        for step in &orders.requests {
+        for step in &instructions.requests {
             match &host_limits {
                 Some(door) => door.with_permit(|| self.perform(step))?,
                 None => self.perform(step)?,
             }
         }
-        let relay = self.manners().relay.clone();
+        let relay = self.options().relay.clone();
         if let Some(url) = relay {
             return Ok(Reply { body: self.relay(&url, &method, request)?, ..Reply::default() });
         }
-        let token = credential.as_ref().and_then(|it| it["fields"]["access_token"].as_str());
-        let mut reply = match (token.and_then(|token| orders.refuse.get(token)), orders.reply) {
-            (Some(code), _) => {
-                let error = json!({"code": code, "message": "the provider refused the token"});
-                Reply { body: json!({"ok": false, "error": error}).to_string(), ..Reply::default() }
-            }
-            (None, Some(reply)) => Reply { body: self.fill(&reply.body)?, ..reply },
-            (None, None) => {
-                Reply { body: self.own(&method, &params, request)?, ..Reply::default() }
-            }
-        };
+        let token = credential
+            .as_ref()
+            .and_then(|credential| credential["fields"]["access_token"].as_str());
+        let mut reply =
+            match (token.and_then(|token| instructions.refuse.get(token)), instructions.reply) {
+                (Some(code), _) => {
+                    let error = json!({"code": code, "message": "the provider refused the token"});
+                    Reply {
+                        body: json!({"ok": false, "error": error}).to_string(),
+                        ..Reply::default()
+                    }
+                }
+                (None, Some(reply)) => Reply { body: self.expand(&reply.body)?, ..reply },
+                (None, None) => Reply {
+                    body: self.usual_answer(&method, &params, request)?,
+                    ..Reply::default()
+                },
+            };
         if reply.body.contains("{seen}") {
             let quoted = json!(inspect(request)?.to_string()).to_string();
             reply.body = reply.body.replace("{seen}", &quoted[1..quoted.len() - 1]);
         }
-        self.stage.record("answer", json!(method));
+        self.shared.record("answer", json!(method));
         Ok(reply)
     }
 
-    fn own(&self, method: &str, params: &RawValue, request: &Request) -> Result<String> {
-        if let Some(script) = self.stage.script(method) {
-            self.stage.record("asked", json!({"method": method, "params": params.get()}));
+    fn usual_answer(&self, method: &str, params: &RawValue, request: &Request) -> Result<String> {
+        if let Some(script) = self.shared.script(method) {
+            self.shared.record("asked", json!({"method": method, "params": params.get()}));
             let params: BTreeMap<String, &RawValue> = serde_json::from_str(params.get())?;
             let param = |name| params.get(name).map_or("null", |value| value.get());
             return Ok(script
                 .replace("{checkpoint}", param("checkpoint"))
                 .replace("{raw}", param("raw")));
         }
-        if let Some(answer) = self.manners().answers.get(method) {
+        if let Some(answer) = self.options().answers.get(method) {
             return Ok(answer.clone());
         }
         let result = match method {
@@ -138,27 +145,27 @@ impl Rogue {
     }
 
     fn relay(&self, url: &str, method: &str, request: &Request) -> Result<String> {
-        self.stage.record("relay", serde_json::from_str(&request.body)?);
+        self.shared.record("relay", serde_json::from_str(&request.body)?);
         let answer = client::post(url, "unchecked", &request.body)?;
         if method != "manifest" {
             return Ok(answer);
         }
         let manifest = serde_json::from_str::<Value>(&answer)?["result"].take();
-        Ok(json!({"ok": true, "result": self.amend(manifest)}).to_string())
+        Ok(json!({"ok": true, "result": self.override_manifest(manifest)}).to_string())
     }
 
-    fn admits(&self, request: &Request) -> bool {
+    fn is_authorized(&self, request: &Request) -> bool {
         let Ok(token) = env::var("MODULE_TOKEN") else { return true };
-        match &self.manners().secret_header {
+        match &self.options().secret_header {
             Some(name) => request.headers.get(name) == Some(&token),
             None => request.headers.get("authorization") == Some(&format!("Bearer {token}")),
         }
     }
 
     fn manifest(&self) -> Value {
-        self.amend(json!({
+        self.override_manifest(json!({
             "protocolVersion": 2,
-            "adapterType": self.stage.module(),
+            "adapterType": self.shared.module(),
             "supportedTriggers": [],
             "runtimeCapabilities": {
                 "traversal": {"incoming": false, "edgeProperties": false},
@@ -168,8 +175,8 @@ impl Rogue {
         }))
     }
 
-    fn amend(&self, mut manifest: Value) -> Value {
-        for (key, value) in &self.manners().manifest {
+    fn override_manifest(&self, mut manifest: Value) -> Value {
+        for (key, value) in &self.options().manifest {
             manifest[key] = value.clone();
         }
         manifest
@@ -189,7 +196,7 @@ fn inspect(request: &Request) -> Result<Value> {
 }
 
 impl Reply {
-    /// Fails when the connection can carry nothing further.
+    /// Fails when the connection cannot be used again.
     pub fn send(mut self, mut socket: impl Write, http10: bool) -> Result<()> {
         self.headers.entry("content-type".into()).or_insert("application/json".into());
         // Without a length, the body ends where the connection does.

@@ -1,4 +1,4 @@
-//! What a rogue asks of others: the host's doors, and the module that it relays to.
+//! A rogue's own requests: to the host's doors, and to the module that it relays to.
 
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, TcpStream};
@@ -38,7 +38,7 @@ pub fn emit(module: &str, request: &str) -> Result<()> {
     post(&url, &env::var("LF_HOST_TOKEN")?, request).map(drop)
 }
 
-/// Connects to a loopback port, and waits to be hung up on.
+/// Connects to a loopback port, and waits until the other side closes the connection.
 pub fn visit(port: u16) -> Result<()> {
     TcpStream::connect((Ipv4Addr::LOCALHOST, port))?.read_to_end(&mut Vec::new())?;
     Ok(())

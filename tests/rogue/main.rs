@@ -1,19 +1,19 @@
-//! A module that misbehaves to order.
+//! A test module whose behaviour, good or bad, is scripted.
 //!
-//! `rogue STAGE [STEP]...` performs the steps in turn, then does whatever is left of binding its
-//! socket and printing its `listening` line, and serves. It takes its name from its working folder.
+//! `rogue FOLDER [STEP]...` performs the steps in order. It then binds its socket and prints its
+//! `listening` line, unless a step has done so, and serves. Its name is that of its working folder.
 //!
-//! - [`stage`] is the folder that it shares with a test: a journal, and gates to wait at.
-//! - [`steps`] lists what it can be told to do, at the start or during a call.
-//! - [`calls`] says how it answers.
-//! - [`client`] is how it asks others.
+//! - [`shared_folder`] is shared with the test: a journal, and gates to wait at.
+//! - [`steps`] lists what a rogue can be told to do, at the start or during a call.
+//! - [`calls`] answers calls.
+//! - [`client`] makes requests.
 //!
-//! It never exits with its parent, so a test that finds it gone has seen the host end it.
+//! A rogue does not exit when its parent does, so if one is gone, the host has ended it.
 
 mod calls;
 mod client;
 mod server;
-mod stage;
+mod shared_folder;
 mod steps;
 
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -25,23 +25,23 @@ use anyhow::{Context, Result};
 use nix::sys::signal::{SigSet, Signal};
 use serde_json::json;
 
-use crate::server::Manners;
-use crate::stage::Stage;
+use crate::server::Options;
+use crate::shared_folder::SharedFolder;
 
 /// What the steps have set up so far.
 struct Rogue {
-    stage: Stage,
-    manners: Mutex<Manners>,
+    shared: SharedFolder,
+    options: Mutex<Options>,
     announced: AtomicBool,
-    stubborn: AtomicBool,
+    ignores_term: AtomicBool,
 }
 
 impl Rogue {
-    fn manners(&self) -> MutexGuard<'_, Manners> {
-        self.manners.lock().unwrap_or_else(PoisonError::into_inner)
+    fn options(&self) -> MutexGuard<'_, Options> {
+        self.options.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Journals every signal that can be caught, and obeys those that ask for an exit.
+    /// Journals every signal that can be caught, and exits on SIGINT and SIGTERM.
     ///
     /// Runs before any other thread starts, so that they all inherit the mask.
     fn watch_signals(&'static self) -> Result<()> {
@@ -51,10 +51,10 @@ impl Rogue {
         signals.thread_block()?;
         thread::spawn(move || {
             while let Ok(signal) = signals.wait() {
-                self.stage.record("signal", json!(signal.as_str()));
-                if matches!(signal, SIGINT | SIGTERM) && !self.stubborn.load(Ordering::SeqCst) {
-                    let last_words = self.manners().on_term.clone();
-                    let failed = last_words.iter().any(|step| self.perform(step).is_err());
+                self.shared.record("signal", json!(signal.as_str()));
+                if matches!(signal, SIGINT | SIGTERM) && !self.ignores_term.load(Ordering::SeqCst) {
+                    let steps = self.options().on_term.clone();
+                    let failed = steps.iter().any(|step| self.perform(step).is_err());
                     process::exit(failed.into());
                 }
             }
@@ -66,21 +66,21 @@ impl Rogue {
 fn main() -> Result<()> {
     let mut args = env::args().skip(1);
     let rogue: &Rogue = Box::leak(Box::new(Rogue {
-        stage: Stage::open(args.next().context("usage: rogue STAGE [STEP]...")?.into())?,
-        manners: Mutex::default(),
+        shared: SharedFolder::open(args.next().context("usage: rogue FOLDER [STEP]...")?.into())?,
+        options: Mutex::default(),
         announced: AtomicBool::new(false),
-        stubborn: AtomicBool::new(false),
+        ignores_term: AtomicBool::new(false),
     }));
     rogue.watch_signals()?;
-    // A test that fails leaves no process behind: removing its folder ends this one.
+    // Exit when the test's folder is removed, so that a failed test leaves no process behind.
     thread::spawn(|| {
-        while rogue.stage.exists() {
+        while rogue.shared.exists() {
             thread::sleep(Duration::from_millis(500));
         }
         process::exit(1);
     });
 
-    rogue.stage.record("start", json!(null));
+    rogue.shared.record("start", json!(null));
     for step in args {
         rogue.perform(&step)?;
     }

@@ -1,4 +1,4 @@
-//! Sockets and HTTP framing, with the habits of real servers as options.
+//! Sockets and HTTP framing, with the quirks of real servers as options.
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read};
@@ -13,7 +13,7 @@ use socket2::{Domain, SockAddr, Socket, Type};
 use crate::Rogue;
 
 #[derive(Clone, Default)]
-pub struct Manners {
+pub struct Options {
     /// Ignores `MODULE_SOCKET` and answers on a loopback port.
     pub tcp: bool,
     /// Speaks HTTP/1.0 as Python's `http.server` does: one connection at a time, one call on each.
@@ -21,22 +21,22 @@ pub struct Manners {
     pub backlog: Option<i32>,
     /// Closes a connection that has been idle this long.
     pub close_idle: Option<Duration>,
-    /// Closes a connection that has been idle this long just as its next request arrives: the
-    /// race that a client of a `close_idle` server loses now and then, lost every time.
+    /// Closes a connection that has been idle this long just as its next request arrives. A client
+    /// of a `close_idle` server loses that race now and then; with this option it loses every time.
     pub drop_stale: Option<Duration>,
     /// Expects the bare token in this header, in place of a bearer.
     pub secret_header: Option<String>,
     /// Steps to perform during every call, `manifest` included.
     pub on_call: Vec<String>,
-    /// Steps to perform when it is asked to exit.
+    /// Steps to perform on SIGINT or SIGTERM.
     pub on_term: Vec<String>,
-    /// The URL of a module that answers in its place, while it journals what is asked.
+    /// The URL of a module that every request is journaled and forwarded to.
     pub relay: Option<String>,
-    /// Whole answers, by the method that gets them.
+    /// Complete answers, by method.
     pub answers: BTreeMap<String, String>,
     /// Keys that replace those of the usual manifest.
     pub manifest: Map<String, Value>,
-    /// Where it answers once bound, as a `listening` line spells it.
+    /// The bound address, as written in a `listening` line.
     pub address: Option<String>,
 }
 
@@ -52,23 +52,23 @@ pub struct Request {
 impl Rogue {
     /// Starts the server unless it runs already, and gives its address.
     pub fn bind(&'static self) -> Result<String> {
-        let mut manners = self.manners();
-        if let Some(address) = &manners.address {
+        let mut options = self.options();
+        if let Some(address) = &options.address {
             return Ok(address.clone());
         }
-        let path = env::var("MODULE_SOCKET").ok().filter(|_| !manners.tcp);
+        let path = env::var("MODULE_SOCKET").ok().filter(|_| !options.tcp);
         let (domain, local) = match &path {
             Some(path) => (Domain::UNIX, SockAddr::unix(path)?),
             None => (Domain::IPV4, SocketAddr::from(([127, 0, 0, 1], 0)).into()),
         };
         let listener = Socket::new(domain, Type::STREAM, None)?;
         listener.bind(&local)?;
-        listener.listen(manners.backlog.unwrap_or(1024))?;
+        listener.listen(options.backlog.unwrap_or(1024))?;
         let address = match path {
             Some(path) => format!("unix:{path}"),
             None => listener.local_addr()?.as_socket().context("no port")?.port().to_string(),
         };
-        manners.address = Some(address.clone());
+        options.address = Some(address.clone());
         thread::spawn(move || self.accept(&listener));
         Ok(address)
     }
@@ -76,27 +76,27 @@ impl Rogue {
     fn accept(&'static self, listener: &Socket) {
         for connection in 0.. {
             let Ok((socket, _)) = listener.accept() else { continue };
-            // However a conversation ends, all that is left to do is to close its socket.
-            let converse = move || drop(self.converse(connection, &socket));
-            if self.manners().http10 {
-                converse();
+            // However the connection ends, the socket only needs closing.
+            let serve_connection = move || drop(self.serve_connection(connection, &socket));
+            if self.options().http10 {
+                serve_connection();
             } else {
-                thread::spawn(converse);
+                thread::spawn(serve_connection);
             }
         }
     }
 
-    fn converse(&'static self, connection: u64, socket: &Socket) -> Result<()> {
-        let manners = self.manners().clone();
-        socket.set_read_timeout(manners.close_idle)?;
+    fn serve_connection(&'static self, connection: u64, socket: &Socket) -> Result<()> {
+        let options = self.options().clone();
+        socket.set_read_timeout(options.close_idle)?;
         let mut reader = BufReader::new(socket);
         loop {
             let idle_since = Instant::now();
             let request = read_request(connection, &mut reader)?;
-            let stale = manners.drop_stale.is_some_and(|limit| idle_since.elapsed() >= limit);
+            let stale = options.drop_stale.is_some_and(|limit| idle_since.elapsed() >= limit);
             ensure!(!stale, "the connection is stale");
-            self.answer(&request)?.send(socket, manners.http10)?;
-            if manners.http10 {
+            self.answer(&request)?.send(socket, options.http10)?;
+            if options.http10 {
                 return Ok(());
             }
         }

@@ -1,4 +1,4 @@
-//! The script's vocabulary. A step is `name` or `name=value`.
+//! The steps that a rogue can perform. A step is `name` or `name=value`.
 
 use std::io::{Write, stderr, stdout};
 use std::process::{self, Command};
@@ -16,79 +16,80 @@ impl Rogue {
         let (name, value) = step.split_once('=').unwrap_or((step, ""));
         let millis = || value.parse().map(Duration::from_millis);
         match name {
-            // Output. In a text, `{token}` is its token and `{address}` is where it answers.
-            "say" => print(stdout(), format!("{}\n", self.fill(value)?))?,
-            "warn" => print(stderr(), format!("{}\n", self.fill(value)?))?,
-            "write" => print(stdout(), self.fill(value)?)?,
+            // Output. In a text, `{token}` and `{address}` are replaced with the rogue's own.
+            "say" => print(stdout(), format!("{}\n", self.expand(value)?))?,
+            "warn" => print(stderr(), format!("{}\n", self.expand(value)?))?,
+            "write" => print(stdout(), self.expand(value)?)?,
             "write-hex" => print(stdout(), hex::decode(value)?)?,
             "long-line" => print(stdout(), "x".repeat(value.parse()?) + "\n")?,
             "flood" => flood(value.parse()?)?,
             "announce" => {
                 let address = self.bind()?;
                 self.announced.store(true, Ordering::SeqCst);
-                self.stage.record("announce", json!(address));
+                self.shared.record("announce", json!(address));
                 print(stdout(), format!("listening {address}\n"))?;
             }
-            "note" => self.stage.record("note", json!(value)),
+            "note" => self.shared.record("note", json!(value)),
 
-            // Requests of its own. `kv` takes a body for the door, and journals the answer.
-            "kv" => self.stage.record("kv", client::kv(value)?),
-            "emit" => client::emit(self.stage.module(), value)?,
+            // Outgoing requests. `kv` takes a body for the kv door, and journals the answer.
+            "kv" => self.shared.record("kv", client::kv(value)?),
+            "emit" => client::emit(self.shared.module(), value)?,
             "visit" => client::visit(value.parse()?)?,
 
             // Time and lifetime.
             "pause" => thread::sleep(millis()?),
-            "await" => self.stage.wait_at(value),
-            "open" => fs::write(self.stage.folder().join(value), "")?,
+            "await" => self.shared.wait_at(value),
+            "open" => fs::write(self.shared.folder().join(value), "")?,
             "hang" => loop {
                 thread::park();
             },
             "exit" => process::exit(value.parse()?),
-            "sole" => self.stage.claim()?,
-            "hoard" => mem::forget(hint::black_box(vec![1u8; value.parse()?])),
-            "ignore-term" => self.stubborn.store(true, Ordering::SeqCst),
-            "on-term" => self.manners().on_term.push(value.to_owned()),
+            "singleton" => self.shared.lock_singleton()?,
+            "allocate" => mem::forget(hint::black_box(vec![1u8; value.parse()?])),
+            "ignore-term" => self.ignores_term.store(true, Ordering::SeqCst),
+            "on-term" => self.options().on_term.push(value.to_owned()),
             // `if=GATE:STEP` performs the step only while the gate is open.
             "if" => {
                 let (gate, step) = value.split_once(':').context("expected if=GATE:STEP")?;
-                if self.stage.is_open(gate) {
+                if self.shared.is_open(gate) {
                     self.perform(step)?;
                 }
             }
-            // Another rogue with these steps, which shares this one's output and is never waited for.
+            // Starts another rogue with these steps, which shares this one's output. It is never
+            // waited for.
             "child" => {
                 let mut child = Command::new(env::current_exe()?);
-                child.arg(self.stage.folder()).args(value.split(' ')).spawn()?;
+                child.arg(self.shared.folder()).args(value.split(' ')).spawn()?;
             }
-            // The same, by way of a shell that exits at once.
+            // Like `child`, but through a shell that exits at once.
             "orphan" => {
                 let mut shell = Command::new("sh");
                 shell.args(["-c", r#""$@" &"#, "sh"]).arg(env::current_exe()?);
-                shell.arg(self.stage.folder()).args(value.split(' ')).status()?;
+                shell.arg(self.shared.folder()).args(value.split(' ')).status()?;
             }
 
-            // The server; see `Manners`. These come before anything that binds it.
-            "tcp" => self.manners().tcp = true,
-            "http10" => self.manners().http10 = true,
-            "backlog" => self.manners().backlog = Some(value.parse()?),
-            "close-idle" => self.manners().close_idle = Some(millis()?),
-            "drop-stale" => self.manners().drop_stale = Some(millis()?),
-            "secret-header" => self.manners().secret_header = Some(value.to_owned()),
-            "on-call" => self.manners().on_call.push(value.to_owned()),
-            "relay" => self.manners().relay = Some(value.to_owned()),
+            // Server options; see `Options`. They must come before any step that binds the server.
+            "tcp" => self.options().tcp = true,
+            "http10" => self.options().http10 = true,
+            "backlog" => self.options().backlog = Some(value.parse()?),
+            "close-idle" => self.options().close_idle = Some(millis()?),
+            "drop-stale" => self.options().drop_stale = Some(millis()?),
+            "secret-header" => self.options().secret_header = Some(value.to_owned()),
+            "on-call" => self.options().on_call.push(value.to_owned()),
+            "relay" => self.options().relay = Some(value.to_owned()),
             "answer" => {
                 let (method, body) =
                     value.split_once(':').context("expected answer=METHOD:BODY")?;
-                self.manners().answers.insert(method.to_owned(), body.to_owned());
+                self.options().answers.insert(method.to_owned(), body.to_owned());
             }
-            "manifest" => self.manners().manifest = serde_json::from_str(value)?,
+            "manifest" => self.options().manifest = serde_json::from_str(value)?,
 
             _ => bail!("unknown step `{step}`"),
         }
         Ok(())
     }
 
-    pub fn fill(&'static self, text: &str) -> Result<String> {
+    pub fn expand(&'static self, text: &str) -> Result<String> {
         let text = text.replace("{token}", &env::var("MODULE_TOKEN").unwrap_or_default());
         Ok(if text.contains("{address}") { text.replace("{address}", &self.bind()?) } else { text })
     }

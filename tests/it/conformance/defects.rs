@@ -4,15 +4,15 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::proxy::{Call, Sound};
-use super::{EVERYTHING, SECRET, named, project, push};
+use super::proxy::{Call, Upstream};
+use super::{ALL_FLAGS, SECRET, named, project, push};
 use crate::harness::{LF, Project};
 
 enum Defect {
     Crm(fn(&mut Call)),
     Text(fn(&mut Call)),
     OneAtATime,
-    /// The door, bearer and body of a push. The other door gets a sound one.
+    /// The door, bearer and body of a push. The other door gets a valid push.
     Push(&'static str, &'static str, &'static str),
     /// A module's name, a script that serves it, and further keys.
     Process(&'static str, &'static str, &'static str),
@@ -27,7 +27,7 @@ fn error(code: &str, message: &str) -> Value {
 }
 
 fn has_made_up(call: &Call, param: &str) -> bool {
-    call.request["params"][param].as_str().is_some_and(|it| it.starts_with("lf-conformance-"))
+    call.request["params"][param].as_str().is_some_and(|text| text.starts_with("lf-conformance-"))
 }
 
 /// The check, words of its failure, and the defect.
@@ -93,9 +93,9 @@ const TABLE: &[(&str, &str, Defect)] = &[
     ("plugin-output", "files.value", Text(|c| c.set("invokePlugin", "/result/files", json!({})))),
 ];
 
-fn report(project: &Project, crm: &Sound, text: &Sound, defect: &Defect) -> Value {
+fn report(project: &Project, crm: &Upstream, text: &Upstream, defect: &Defect) -> Value {
     let at = |url: String, more: &str| {
-        project.spawn(&format!("conformance --json --url {url} --auth bearer {EVERYTHING} {more}"))
+        project.spawn(&format!("conformance --json --url {url} --auth bearer {ALL_FLAGS} {more}"))
     };
     let output = match *defect {
         Crm(defect) => at(crm.with(defect), "").wait(),
@@ -121,15 +121,18 @@ fn report(project: &Project, crm: &Sound, text: &Sound, defect: &Defect) -> Valu
 #[test]
 fn each_check_fails_on_its_defect_and_no_other_does() {
     let project = project();
-    let [crm, text] = ["@lf/acme-crm", "@lf/text"].map(|it| Sound::serve(&project, it, &[]));
+    let [crm, text] =
+        ["@lf/acme-crm", "@lf/text"].map(|module| Upstream::serve(&project, module, &[]));
     let mut wrong = Vec::new();
     for (check, words, defect) in TABLE {
         let before = crm.companies();
         let report = report(&project, &crm, &text, defect);
-        let failed = report.as_array().unwrap().iter().filter(|it| it["status"] == "FAIL");
+        let failed =
+            report.as_array().unwrap().iter().filter(|outcome| outcome["status"] == "FAIL");
         let failed: Vec<_> = failed.collect();
-        let is_its_own =
-            |it: &Value| it["name"] == *check && it["detail"].as_str().unwrap().contains(words);
+        let is_its_own = |outcome: &Value| {
+            outcome["name"] == *check && outcome["detail"].as_str().unwrap().contains(words)
+        };
         if !matches!(failed[..], [only] if is_its_own(only)) {
             wrong.push(format!("{check} ({words}): {}", json!(failed)));
         }
@@ -142,7 +145,8 @@ fn each_check_fails_on_its_defect_and_no_other_does() {
 fn the_table_and_the_manual_have_every_check() {
     let run = |module| Project::new().lf(&format!("conformance --json {module}")).exits(0).json();
     let reports = ["@lf/acme-crm", "@lf/text"].map(run);
-    let printed = reports.iter().flat_map(|it| [named(it, "PASS"), named(it, "SKIP")].concat());
+    let printed =
+        reports.iter().flat_map(|report| [named(report, "PASS"), named(report, "SKIP")].concat());
     let printed: BTreeSet<_> = printed.collect();
     assert_eq!(printed, TABLE.iter().map(|row| row.0).collect());
     for check in printed {

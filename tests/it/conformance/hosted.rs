@@ -1,10 +1,10 @@
-//! A project's module, or a bundled one, started with throwaway state.
+//! A project's module, or a bundled one, started with temporary state.
 
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
-use super::proxy::Sound;
-use super::{EVERYTHING, SECRET, named};
+use super::proxy::Upstream;
+use super::{ALL_FLAGS, SECRET, named};
 use crate::harness::{
     Client, Endpoint, LF, Project, Spy, assert_mentions, assert_omits, example, repository,
 };
@@ -15,7 +15,7 @@ fn the_bundled_modules_pass_with_no_project_and_leave_nothing() {
     let temporary = project.path("");
     let project = project.env("TMPDIR", temporary.to_str().unwrap());
     for module in ["@lf/acme-crm", "@lf/text"] {
-        let args = format!("conformance {module} --json {EVERYTHING} --wait-for-push 40");
+        let args = format!("conformance {module} --json {ALL_FLAGS} --wait-for-push 40");
         assert_eq!(named(&project.lf(&args).exits(0).json(), "SKIP"), [""; 0]);
     }
     assert_eq!(temporary.read_dir().unwrap().count(), 0);
@@ -31,7 +31,7 @@ fn a_running_host_and_its_state_are_left_alone() {
     project.lf(create).exits(0);
     let state = || (host.pid_of("acme_crm"), project.lf("kv list acme_crm --json").exits(0).stdout);
     let before = state();
-    let shown = project.lf(&format!("conformance acme_crm {EVERYTHING}")).exits(0).stdout;
+    let shown = project.lf(&format!("conformance acme_crm {ALL_FLAGS}")).exits(0).stdout;
     assert_mentions(shown, &["company-1, company-2, company-3"]);
     assert_eq!(state(), before);
 }
@@ -40,8 +40,8 @@ fn a_running_host_and_its_state_are_left_alone() {
 fn the_projects_own_store_is_not_started() {
     let spy = Spy::store();
     let project = spy.project(&[]).bundled();
-    project.lf(&format!("conformance acme_crm {EVERYTHING}")).exits(0);
-    assert!(project.stage.started("spy").is_empty());
+    project.lf(&format!("conformance acme_crm {ALL_FLAGS}")).exits(0);
+    assert!(project.rogues.started("spy").is_empty());
 }
 
 #[test]
@@ -56,7 +56,7 @@ fn a_door_leads_to_the_module_in_its_slot() {
             "acme_crm",
             &format!("command: {}\nenv: {}", json!(["sh", "-c", script]), json!({"LF": LF})),
         );
-    project.stage.script(
+    project.rogues.script(
         "eye",
         "ocr.read",
         json!({"ok": true, "result": {"text": "read", "pages": 1}}),
@@ -72,7 +72,7 @@ fn a_door_leads_to_the_module_in_its_slot() {
     assert_eq!(answer.expect(200).json()["text"], "read");
     run.signal(Signal::SIGINT);
     assert_mentions(run.wait().exits(1).stderr, &["interrupted"]);
-    assert!(project.stage.living("eye").is_empty());
+    assert!(project.rogues.alive("eye").is_empty());
 }
 
 #[test]
@@ -90,7 +90,7 @@ fn the_files_give_the_secret_the_settings_and_the_credential() {
         "credentials": [{"name": "key", "kind": "static", "fields": [{"name": "api_key"}]}],
     });
     let project = Project::new();
-    let text = Sound::serve(&project, "@lf/text", &[]);
+    let text = Upstream::serve(&project, "@lf/text", &[]);
     let url = text.with(move |call| {
         if call.is("manifest") && call.answer().1["ok"] == true {
             let result = call.answer().1["result"].as_object_mut().unwrap();

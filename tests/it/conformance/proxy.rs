@@ -1,4 +1,4 @@
-//! A sound bundled module behind a proxy that gives it one defect.
+//! A correct bundled module behind a proxy that gives it one defect.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
@@ -11,23 +11,23 @@ use super::SECRET;
 use crate::harness::{Client, Endpoint, Process, Project};
 
 /// A bundled module that no host runs, behind [`SECRET`].
-pub struct Sound {
+pub struct Upstream {
     pub client: Client,
     _process: Process,
 }
 
 /// One request, which reaches the module unless a defect answers it first.
 pub struct Call {
-    /// `null` if it is no JSON.
+    /// `null` if the body is not JSON.
     pub request: Value,
     pub head: Vec<String>,
-    /// With the bearer that came.
+    /// The bearer that the request carried.
     pub module: Client,
     body: String,
     answer: Option<(u16, Value)>,
 }
 
-impl Sound {
+impl Upstream {
     pub fn serve(project: &Project, module: &str, env: &[(&str, &str)]) -> Self {
         let mut command = project.command(&format!("serve-module {module}"));
         command.envs([("PORT", "0"), ("MODULE_TOKEN", SECRET)]).envs(env.iter().copied());
@@ -42,7 +42,7 @@ impl Sound {
         self.proxy(defect, false)
     }
 
-    /// The URL of a proxy that takes a connection at a time.
+    /// The URL of a proxy that serves one connection at a time.
     pub fn serial(&self) -> String {
         self.proxy(|_| (), true)
     }
@@ -110,7 +110,7 @@ impl Call {
         }
     }
 
-    /// Answers with `result` if `applies`, and the module hears nothing.
+    /// Answers with `result` if `applies`, without forwarding the request.
     pub fn reply(&mut self, applies: impl Fn(&Self) -> bool, result: Value) {
         if applies(self) {
             self.answer = Some((200, json!({"ok": true, "result": result})));
@@ -124,7 +124,7 @@ impl Call {
         }
     }
 
-    /// Takes the request for the module's owner's, if `applies` to its bearer.
+    /// Forwards the request with the valid secret if `applies` to its bearer.
     pub fn admit(&mut self, applies: fn(&Option<String>) -> bool) {
         if applies(&self.module.token) {
             self.module.token = Some(SECRET.into());

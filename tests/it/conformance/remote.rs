@@ -6,16 +6,16 @@ use std::sync::{Arc, Barrier};
 use nix::sys::signal::Signal;
 use serde_json::json;
 
-use super::proxy::Sound;
-use super::{EVERYTHING, SECRET, named, project, push};
+use super::proxy::Upstream;
+use super::{ALL_FLAGS, SECRET, named, project, push};
 use crate::harness::{Process, assert_mentions, assert_omits};
 
 #[test]
-fn a_server_pushes_to_the_stand_in_on_the_port_given() {
+fn a_server_pushes_to_the_mock_host_on_the_port_given() {
     let project = project();
     let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     let host = format!("http://127.0.0.1:{port}");
-    let crm = Sound::serve(
+    let crm = Upstream::serve(
         &project,
         "@lf/acme-crm",
         &[("LF_HOST_URL", &host), ("LF_HOST_TOKEN", SECRET)],
@@ -23,16 +23,16 @@ fn a_server_pushes_to_the_stand_in_on_the_port_given() {
     let (url, doors) =
         (crm.with(|_| ()), format!("--wait-for-push 40 --host-port {port} --host-bind 127.0.0.1"));
     let output =
-        project.lf(&format!("conformance --json --url {url} --auth bearer {EVERYTHING} {doors}"));
+        project.lf(&format!("conformance --json --url {url} --auth bearer {ALL_FLAGS} {doors}"));
     let output = output.exits(0);
     assert_eq!(named(&output.json(), "SKIP"), [""; 0]);
     assert_mentions(output.stderr, &[&host]);
 }
 
 #[test]
-fn a_door_that_hears_nothing_fails() {
+fn a_door_that_receives_nothing_fails() {
     let project = project();
-    let crm = Sound::serve(&project, "@lf/acme-crm", &[]);
+    let crm = Upstream::serve(&project, "@lf/acme-crm", &[]);
     let run = project.spawn(&format!(
         "conformance --json --url {} --auth bearer --wait-for-push 0.1",
         crm.with(|_| ())
@@ -54,7 +54,7 @@ fn a_socket_is_reached_and_without_a_secret_its_checks_are_skipped() {
 #[test]
 fn a_secret_goes_in_the_header_named_from_the_variable_named() {
     let project = project().env("OTHER", "other-secret");
-    let text = Sound::serve(&project, "@lf/text", &[]);
+    let text = Upstream::serve(&project, "@lf/text", &[]);
     for (flag, header) in [("", "x-listen-fire-adapter-secret"), ("--auth-header X-Key", "x-key")] {
         let url = text.with(move |call| {
             let is_signed = call.head.contains(&format!("{header}: other-secret"));
@@ -85,10 +85,11 @@ fn what_cannot_be_meant_is_refused() {
 #[test]
 fn a_failure_shows_the_modules_text_as_text_and_no_secret() {
     let project = project();
-    let text = Sound::serve(&project, "@lf/text", &[]);
+    let text = Upstream::serve(&project, "@lf/text", &[]);
     let message = format!("\x1b]0;title\x07{SECRET}\nPASS forged");
-    let url = text
-        .with(move |it| it.recode("protocol_version", json!({"code": "no", "message": message})));
+    let url = text.with(move |call| {
+        call.recode("protocol_version", json!({"code": "no", "message": message}))
+    });
     let shown = project.lf(&format!("conformance --url {url} --auth bearer")).exits(1).stdout;
     let lines = "FAIL old-version\n     expected: the error protocol_version\n     came:     the error no: ";
     assert_mentions(&shown, &[lines, " PASS forged", "\nPASS unknown-method "]);
@@ -98,7 +99,7 @@ fn a_failure_shows_the_modules_text_as_text_and_no_secret() {
 #[test]
 fn an_interrupt_removes_the_scratch_records_even_one_being_written() {
     let project = project();
-    let (crm, gate) = (Sound::serve(&project, "@lf/acme-crm", &[]), Arc::new(Barrier::new(2)));
+    let (crm, gate) = (Upstream::serve(&project, "@lf/acme-crm", &[]), Arc::new(Barrier::new(2)));
     let held = Arc::clone(&gate);
     let url = crm.with(move |call| {
         if call.is("createRecord") && call.answer().1["result"]["externalId"] == "company-2" {
@@ -107,7 +108,7 @@ fn an_interrupt_removes_the_scratch_records_even_one_being_written() {
         }
     });
     let run = project
-        .spawn(&format!("conformance --url {url} --auth bearer {EVERYTHING} --wait-for-push 40"));
+        .spawn(&format!("conformance --url {url} --auth bearer {ALL_FLAGS} --wait-for-push 40"));
     assert_eq!(push(&run, "emit", "mistaken", "{}"), 401);
     run.line_after("PASS edge-targets");
     gate.wait();

@@ -7,7 +7,7 @@ use crate::harness::postgres::{CORE, Schema};
 use crate::harness::{Project, example};
 use crate::models::mock::{self, Mock};
 
-/// No check may fail, none of the slot's may be skipped, and `last` ends them.
+/// Asserts that no check fails, that none of the slot's is skipped, and that `last` is the last.
 fn passes(project: &Project, module: &str, last: &str) {
     let report = project.lf(&format!("conformance {module} --json")).exits(0).json();
     let (suite, _) = last.split_once('-').unwrap();

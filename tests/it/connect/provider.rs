@@ -1,4 +1,4 @@
-//! A token endpoint that grants a code only to the request that its sign-in calls for.
+//! A token endpoint that redeems a code only for the request that matches the sign-in.
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read, Write};
@@ -27,7 +27,8 @@ impl Provider {
         let (listener, page) = (self.listener.try_clone().unwrap(), page.clone());
         thread::spawn(move || {
             let mut stream = BufReader::new(listener.accept().unwrap().0);
-            let head = stream.by_ref().lines().map(Result::unwrap).take_while(|it| !it.is_empty());
+            let head =
+                stream.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty());
             let head: Vec<_> = head.collect();
             let header = |name| head.iter().find_map(|line| line.strip_prefix(name));
             let mut body = vec![0; header("content-length: ").unwrap().parse().unwrap()];

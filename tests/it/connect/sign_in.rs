@@ -48,7 +48,7 @@ fn a_sign_in_gives_a_connector_its_scopes_and_its_fields() {
     let (project, file) = (declaring(&provider.url, json!({})), "externals/shop/lf-external.yaml");
     let manifest = repository("tests/fixtures/desk/connector.yaml");
     project.write(file, &format!("{}connector: {}", project.read(file), json!(manifest)));
-    project.stage.script("shop", "invokeAction", r#"{"ok": true, "result": {"id": "t"}}"#);
+    project.rogues.script("shop", "invokeAction", r#"{"ok": true, "result": {"id": "t"}}"#);
     let _host = project.up();
     project.lf(APP).exits(0);
     let (command, _, page) = begin(&project, "--set site=a.desk.example");
@@ -58,7 +58,7 @@ fn a_sign_in_gives_a_connector_its_scopes_and_its_fields() {
 
     assert_mentions(project.lf("action desk.open").exits(1).stderr, &["lack `write`"]);
     project.lf("action desk.find").exits(0);
-    assert_mentions(&project.stage.asked("shop", "invokeAction")[0], &[r#""region":"eu""#]);
+    assert_mentions(&project.rogues.asked("shop", "invokeAction")[0], &[r#""region":"eu""#]);
 }
 
 #[test]

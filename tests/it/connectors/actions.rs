@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use nix::sys::signal::{Signal, kill};
 use serde_json::{Value, json};
 
-use super::{act, connect, desk, gist, publishing, shop};
+use super::{act, connect, desk, publishing, shop, summary};
 use crate::harness::{Project, assert_mentions, assert_omits};
 use crate::outbound::claim_next;
 use crate::outbound::peers::{Gate, Shop, ok};
@@ -40,7 +40,7 @@ fn an_input_is_completed_and_closed_before_anything_is_sent() {
         ("open", json!([]), "input: expected object"),
     ] {
         let outcome = act(&host, action, json!({"input": input}));
-        assert_eq!(gist(&outcome), "failure lf.invalid_input fatal 0");
+        assert_eq!(summary(&outcome), "failure lf.invalid_input fatal 0");
         assert_mentions(outcome["message"].as_str().unwrap(), &[said]);
     }
     assert_eq!(shop.calls(INVOKE).len(), 0);
@@ -84,12 +84,12 @@ fn a_code_is_classified_by_its_best_match_and_retried_only_if_that_is_safe() {
         shop.on(INVOKE, move |_, _| error(code));
         let before = shop.calls(INVOKE).len();
         let outcome = act(&host, action, json!({}));
-        assert_eq!((&*gist(&outcome), &outcome["details"]), (expected, &json!({"n": 1})));
+        assert_eq!((&*summary(&outcome), &outcome["details"]), (expected, &json!({"n": 1})));
         assert_eq!(outcome["attempts"], shop.calls(INVOKE).len() - before);
     }
 
     shop.on(INVOKE, |p, _| error(if p["context"]["attempt"] == 1 { "lost" } else { "500" }));
-    assert_eq!(gist(&act(&host, "open", json!({}))), "ambiguous lost unknown 2");
+    assert_eq!(summary(&act(&host, "open", json!({}))), "ambiguous lost unknown 2");
     assert_mentions(
         project.lf("action desk.open").exits(3).stderr,
         &["may or may not", "--idempotency-key"],
@@ -120,7 +120,7 @@ fn an_output_is_always_decoded_and_validated_when_that_is_promised() {
         let outcome = act(&host, action, json!({}));
         match is_valid {
             true => assert_eq!(outcome["output"], result, "{outcome}"),
-            false => assert_eq!(gist(&outcome), "failure invalid_output fatal 1", "{result}"),
+            false => assert_eq!(summary(&outcome), "failure invalid_output fatal 1", "{result}"),
         }
     }
     assert_eq!(act(&host, "reply", json!({})), json!({"status": "success", "attempts": 1}));
@@ -132,11 +132,11 @@ fn a_dry_run_sends_only_reads_and_delegating_writes() {
     shop.on(INVOKE, |_, _| ok(r#"{"id":"t"}"#));
     let project = publishing(&shop, &desk(""), "");
     let host = project.up();
-    let outcomes =
-        ["find", "open", "reply"].map(|it| gist(&act(&host, it, json!({"dryRun": true}))));
+    let outcomes = ["find", "open", "reply"]
+        .map(|action| summary(&act(&host, action, json!({"dryRun": true}))));
     assert_eq!(outcomes, ["success 1", "success 1", "suppressed 0"]);
     assert_eq!(
-        Vec::from_iter(shop.calls(INVOKE).iter().map(|it| &it["context"]["dryRun"])),
+        Vec::from_iter(shop.calls(INVOKE).iter().map(|call| &call["context"]["dryRun"])),
         [true; 2]
     );
 }
@@ -151,12 +151,12 @@ fn a_timeout_leaves_doubt_only_about_a_write_that_was_sent() {
     });
     let project = relaying(&provider, &["await=start"]);
     let host = project.launch();
-    let timed = |action, timeout| gist(&act(&host, action, json!({"timeout": timeout})));
+    let timed = |action, timeout| summary(&act(&host, action, json!({"timeout": timeout})));
     assert_eq!(timed("reply", "20ms"), "failure timeout retryable 3");
     host.process.logged("attempt 3: retryable failure `timeout` (timeout 20ms, dispatched: false)");
 
-    project.stage.open("start");
-    host.reaches("shop", "ready");
+    project.rogues.open("start");
+    host.wait_for_state("shop", "ready");
     assert_eq!(timed("find", "20ms"), "failure timeout retryable 2");
     assert_eq!(timed("reply", "2s"), "ambiguous timeout unknown 1");
     host.process.logged("desk.reply attempt 1: ambiguous `timeout` (timeout 2s, dispatched: true)");
@@ -167,7 +167,7 @@ fn after_a_kill_only_a_keyed_write_is_sent_again() {
     for (action, expected, sent) in
         [("reply", "ambiguous lf.transport unknown 1", 1), ("open", "success 2", 2)]
     {
-        // The module relays to its provider, which writes once for each key and is slow to say so.
+        // The module relays to its provider, which writes once for each key and answers slowly.
         let (provider, writes, gate) =
             (shop(), Arc::<Mutex<BTreeSet<String>>>::default(), Gate::default());
         let (written, slow) = (Arc::clone(&writes), gate.clone());
@@ -184,9 +184,9 @@ fn after_a_kill_only_a_keyed_write_is_sent_again() {
         provider.is_asked(INVOKE, 1);
         kill(host.pid_of("shop"), Signal::SIGKILL).unwrap();
 
-        assert_eq!(gist(&asked.response().json()), expected);
+        assert_eq!(summary(&asked.response().json()), expected);
         gate.open();
-        host.reaches("shop", "ready");
+        host.wait_for_state("shop", "ready");
         assert_eq!((provider.calls(INVOKE).len(), writes.lock().unwrap().len()), (sent, 1));
     }
 }
@@ -217,7 +217,7 @@ fn sensitive_values_reach_the_caller_but_no_log_or_recording() {
         "name: shop\nreplay: ../../runs.jsonl\nconnector: connector.json",
     );
     connect(&project, "");
-    assert_eq!(gist(&act(&project.up(), "open", request)), "success 2");
+    assert_eq!(summary(&act(&project.up(), "open", request)), "success 2");
 }
 
 #[test]
@@ -227,7 +227,7 @@ fn an_output_of_the_wrong_shape_is_not_recorded() {
     let project = publishing(&shop, &desk(""), "");
     let host = crate::harness::Host::adopt(&project, project.spawn("up --record runs.jsonl"));
     let host = host.started();
-    // It promises no validated output, so this one succeeds.
+    // This action does not declare validated output, so it succeeds.
     assert_eq!(act(&host, "open", json!({}))["output"][0]["receipt"], "marked-receipt");
     project.lf("down").exits(0);
     assert_mentions(project.read("runs.jsonl"), &["invokeAction"]);
@@ -247,7 +247,7 @@ fn the_bundled_crm_has_a_read_two_writes_and_a_trigger() {
     }
     assert_eq!(output(r#"get_company '{"id": "company-1"}'"#), company);
     assert_eq!(
-        gist(&run(r#"get_company '{"id": "company-2"}'"#).exits(1).json()),
+        summary(&run(r#"get_company '{"id": "company-2"}'"#).exits(1).json()),
         "failure not_found fatal 1"
     );
     assert_eq!(
@@ -257,7 +257,7 @@ fn the_bundled_crm_has_a_read_two_writes_and_a_trigger() {
 
     let receipts = claim_next(&project.up(), "new");
     assert_eq!(
-        Vec::from_iter(receipts.iter().map(|it| &it["event"]["payload"]["name"])),
+        Vec::from_iter(receipts.iter().map(|receipt| &receipt["event"]["payload"]["name"])),
         ["Vireo"]
     );
     assert_mentions(

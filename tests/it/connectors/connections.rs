@@ -1,12 +1,12 @@
-//! What makes a connection fit for a connector.
+//! Which connections a connector accepts.
 
 use serde_json::json;
 
-use super::{act, connect, desk, gist, publishing, shop};
+use super::{act, connect, desk, publishing, shop, summary};
 use crate::harness::assert_mentions;
 use crate::outbound::peers::ok;
 
-const UNFIT: &str = "failure deployment.connection fatal 0";
+const BAD_CONNECTION: &str = "failure deployment.connection fatal 0";
 
 #[test]
 fn an_unfit_connection_is_refused_before_dispatch() {
@@ -15,7 +15,7 @@ fn an_unfit_connection_is_refused_before_dispatch() {
     shop.on("invokeAction", |_, _| ok("{}"));
     let project = publishing(&shop, &desk(""), "allowHosts: ['*.corp.example', '10.0.0.7:8443']");
     let host = project.up();
-    // Edits to the manifest, the connection's fields, and what is said against them.
+    // Edits to the manifest, the connection's fields, and the expected error.
     for (edits, fields, flaw) in [
         ("", "site: a.desk.example", None),
         ("", "", Some("`site` is missing")),
@@ -37,11 +37,15 @@ fn an_unfit_connection_is_refused_before_dispatch() {
         project.lf("reload").exits(0);
         let before = shop.calls("invokeAction").len();
         let outcome = act(&host, "open", json!({}));
-        assert_eq!(gist(&outcome), if flaw.is_some() { UNFIT } else { "success 1" }, "{fields}");
+        assert_eq!(
+            summary(&outcome),
+            if flaw.is_some() { BAD_CONNECTION } else { "success 1" },
+            "{fields}"
+        );
         assert_mentions(&outcome["message"], flaw.as_slice());
         assert_eq!(shop.calls("invokeAction").len() - before, usize::from(flaw.is_none()));
     }
-    assert_eq!(gist(&act(&host, "open", json!({"using": "nobody"}))), UNFIT);
+    assert_eq!(summary(&act(&host, "open", json!({"using": "nobody"}))), BAD_CONNECTION);
 }
 
 #[test]
@@ -55,11 +59,11 @@ fn an_overlay_closes_an_input_region_and_checks_an_output_one() {
     let host = project.up();
     shop.on("invokeAction", |_, _| ok(r#"{"id": "t", "custom": {"tier": 1, "more": true}}"#));
     let open = |custom| act(&host, "open", json!({"input": {"custom": custom}}));
-    assert_eq!(gist(&open(json!({"tier": 1}))), "success 1");
+    assert_eq!(summary(&open(json!({"tier": 1}))), "success 1");
     assert_mentions(open(json!({"teir": 1})), &["lf.invalid_input", "missing-field", "`tier`"]);
     assert_eq!(act(&host, "find", json!({}))["output"]["custom"]["more"], true);
     shop.on("invokeAction", |_, _| ok(r#"{"id": "t", "custom": {"tier": "gold"}}"#));
-    assert_eq!(gist(&act(&host, "find", json!({}))), "failure invalid_output fatal 1");
+    assert_eq!(summary(&act(&host, "find", json!({}))), "failure invalid_output fatal 1");
 
     project.write("alice.yaml", &overlay.replace("alice", "bob"));
     assert_mentions(project.lf("check").exits(2).stderr, &["alice.yaml:3: connection: target"]);
@@ -84,6 +88,6 @@ fn connection_fields_are_checked_when_a_connection_is_made() {
         &["expected int"],
     );
 
-    assert_eq!(gist(&act(&host, "open", json!({"using": "bob"}))), "success 1");
+    assert_eq!(summary(&act(&host, "open", json!({"using": "bob"}))), "success 1");
     assert_eq!(shop.calls("invokeAction")[0]["connection"]["site"], "b.desk.example");
 }

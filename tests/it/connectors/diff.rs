@@ -3,7 +3,7 @@
 use super::desk;
 use crate::harness::{Project, assert_mentions};
 
-/// Edits that break nothing, edits that break one thing, and how that break starts.
+/// Compatible edits, edits with one breaking change, and how the report of that change starts.
 #[rustfmt::skip]
 const CHANGES: &[(&str, &str, &str)] = &[
     ("triggers/t = {kind: schedule, binds: t}", "triggers/digest =", "triggers.digest: was removed"),
@@ -30,7 +30,7 @@ const CHANGES: &[(&str, &str, &str)] = &[
     ("schemas/ticket/properties/replies/max = 9", "schemas/ticket/additionalProperties = true", "actions.find.output: may now hold"),
     ("triggers/opened/output/note/required = true", "triggers/opened/output/tags/type = 'list[int]'", "triggers.opened.output.tags: has changed type"),
     ("actions/open/output/id/sensitive = true", "actions/open/output/receipt/sensitive = false", "actions.open.output.receipt"),
-    // A schema is its fields, whatever it is called and however often it holds itself.
+    // Schemas are compared by their fields, whatever their names, and even if they are recursive.
     ("schemas/f = {properties: {text: {type: string}, any: {type: 'list[f]'}}}; schemas/filter/properties/any/type = 'list[f]'",
      "schemas/f = {properties: {text: {type: bool}, any: {type: 'list[f]'}}}; schemas/filter/properties/any/type = 'list[f]'",
      "actions.find.input.filter.any[].text: has changed type"),

@@ -1,4 +1,4 @@
-//! Each rule for a manifest or an overlay, with an edit that keeps it and one that breaks it.
+//! Each rule for a manifest or an overlay, with an edit that follows it and one that breaks it.
 
 use serde_json::{Value, json};
 
@@ -110,8 +110,12 @@ const OVERLAYS: &[(&str, &str, &str)] = &[
 
 fn problems(project: &Project, args: &str) -> Vec<String> {
     let output = project.lf(&format!("connector check --json {args}"));
-    let line = |it: &Value| {
-        format!("{}: {}", it["key"].as_str().unwrap_or(""), it["message"].as_str().unwrap())
+    let line = |problem: &Value| {
+        format!(
+            "{}: {}",
+            problem["key"].as_str().unwrap_or(""),
+            problem["message"].as_str().unwrap()
+        )
     };
     let problems: Vec<_> = output.json()["problems"].as_array().unwrap().iter().map(line).collect();
     output.exits(if problems.is_empty() { 0 } else { 2 });

@@ -5,14 +5,14 @@ use serde_json::{Value, json};
 use super::{connect, desk, publishing, shop};
 use crate::harness::{Client, assert_mentions};
 use crate::outbound::peers::ok;
-use crate::outbound::{EMIT, claim, claim_next, get, knock, listed};
+use crate::outbound::{EMIT, claim, claim_next, get, listed, post_to_door};
 
 fn emit(host: &Client, trigger: &str, payload: Value) {
-    knock(host, EMIT, json!({"events": [{"eventType": trigger, "payload": payload}]}));
+    post_to_door(host, EMIT, json!({"events": [{"eventType": trigger, "payload": payload}]}));
 }
 
 fn payloads(receipts: &[Value]) -> Vec<Value> {
-    receipts.iter().map(|it| it["event"]["payload"].clone()).collect()
+    receipts.iter().map(|receipt| receipt["event"]["payload"].clone()).collect()
 }
 
 #[test]
@@ -49,7 +49,7 @@ fn an_external_event_is_validated_and_delivered_once() {
     assert_eq!(payloads(&claim(&host, "it", json!({}))), [event("e1"), event("e2")]);
     let dead = listed(&host, "state=dead");
     assert_eq!(
-        Vec::from_iter(dead.iter().map(|it| &it["error"])),
+        Vec::from_iter(dead.iter().map(|receipt| &receipt["error"])),
         ["payload.id: expected string, got a number"]
     );
 }
@@ -85,7 +85,9 @@ fn a_schedule_trigger_ticks_by_its_cron() {
     while ticks.len() < 2 {
         let times = payloads(&claim_next(&host, "often"));
         ticks.extend(
-            times.iter().map(|it| it["at"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap()),
+            times
+                .iter()
+                .map(|time| time["at"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap()),
         );
     }
     assert!(ticks[0] < ticks[1] && ticks[0].subsec_nanosecond() == 0, "{ticks:?}");
@@ -114,7 +116,8 @@ fn an_await_lands_on_the_next_event_with_its_values() {
     let event = |event: &str, id: &str, rank: f64| json!({"event": event, "id": id, "rank": rank});
     emit(&host, "opened", event("early", "t1", 2.0));
     let wants = [json!({"id": "t1", "rank": 2}), json!({"rank": 3}), json!({"id": "t9"})];
-    let [both, rank, never] = wants.map(|it| begin("opened", it).expect(200).json()["id"].take());
+    let [both, rank, never] =
+        wants.map(|want| begin("opened", want).expect(200).json()["id"].take());
     let host = host.crash(&project);
     for payload in [
         event("early", "t1", 2.0),

@@ -9,7 +9,8 @@ use super::shelf::{Shelf, head};
 use super::{open, refusal};
 use crate::harness::{Project, assert_mentions, assert_omits, procfs};
 
-/// A project in which `shelf` counts as started: a process of the host's announces its port.
+/// A project in which `shelf` counts as a started module, because a child of the host announces its
+/// port.
 pub fn started(shelf: &Shelf) -> Project {
     let port = shelf.origin.rsplit(':').next().unwrap();
     Project::new().rogue("shelf", &[&format!("say=listening {port}"), "hang"])
@@ -33,7 +34,7 @@ fn a_module_cannot_send_the_host_to_another_socket_or_port() {
         }
     }
 
-    assert_eq!([socket, port].map(|it| *it.connections.lock().unwrap()), [0, 0]);
+    assert_eq!([socket, port].map(|server| *server.connections.lock().unwrap()), [0, 0]);
 }
 
 #[test]
@@ -43,14 +44,19 @@ fn five_redirects_are_followed_and_none_carries_a_credential() {
     let project = shelf.join(project, "auth: {kind: bearer, field: token}");
     let host = project.up();
     shelf.keep("0", b"end");
-    let hops = [1, 2, 3, 4, 5, 6].map(|it| shelf.redirect(&it.to_string(), &(it - 1).to_string()));
+    let hops =
+        [1, 2, 3, 4, 5, 6].map(|hop| shelf.redirect(&hop.to_string(), &(hop - 1).to_string()));
 
     assert_eq!(open(&host, &hops[4]).bytes(), b"end");
     assert_mentions(refusal(&host, &hops[5], 502, "fetch_failed"), &["more than 5"]);
 
     let gets = shelf.gets.lock().unwrap();
     assert_eq!(gets.len(), 12);
-    assert!(gets.iter().all(|it| it.keys().eq(["accept-encoding", "host", "user-agent"])));
+    assert!(gets.iter().all(|headers| headers.keys().eq([
+        "accept-encoding",
+        "host",
+        "user-agent"
+    ])));
 }
 
 #[tokio::test]
@@ -104,7 +110,7 @@ fn a_file_that_is_cut_or_stalls_is_an_error_and_replaces_nothing() {
 }
 
 #[test]
-fn a_copy_is_not_stopped_under_a_file_that_it_is_serving() {
+fn an_instance_is_not_stopped_under_a_file_that_it_is_serving() {
     let shelf = Shelf::on_port("shelf");
     let project = started(&shelf);
     let host = project.up();
@@ -118,11 +124,11 @@ fn a_copy_is_not_stopped_under_a_file_that_it_is_serving() {
     let download = open(&host, &file);
 
     let stop = host.send("POST", "/v1/modules/shelf/stop", "");
-    host.reaches("shelf", "stopping");
-    // A round trip through the store, in which an idle copy would have been signalled.
+    host.wait_for_state("shelf", "stopping");
+    // A round trip through the store, during which an idle instance would have been signalled.
     super::upload(&host, b"pause");
 
-    assert_eq!(project.stage.signals("shelf"), []);
+    assert_eq!(project.rogues.signals("shelf"), []);
     gate.wait();
     assert_eq!(download.bytes(), b"halfrest");
     stop.response().expect(200);

@@ -10,14 +10,14 @@ use std::thread;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use crate::harness::{PATIENCE, Project};
+use crate::harness::{Project, WAIT_TIMEOUT};
 
 pub type Headers = BTreeMap<String, String>;
 type Handler = Arc<dyn Fn(&mut dyn Write) -> io::Result<()> + Send + Sync>;
 
 #[derive(Default)]
 pub struct Shelf {
-    /// Its URL, less any path.
+    /// The module's URL, without a path.
     pub origin: String,
     name: &'static str,
     files: Mutex<BTreeMap<String, Handler>>,
@@ -59,7 +59,7 @@ impl Shelf {
         shelf
     }
 
-    /// Adds it as a remote module, with these further keys.
+    /// Adds this module to `project` as a remote module, with these further keys.
     pub fn join(&self, project: Project, yaml: &str) -> Project {
         project.module(self.name, &format!("url: {}\n{yaml}", self.origin))
     }
@@ -87,7 +87,7 @@ impl Shelf {
         self.raw(name, format!("HTTP/1.1 302 Found\r\nlocation: {to}\r\n\r\n"))
     }
 
-    /// A ref that it resolves to `url`.
+    /// A ref that the module resolves to `url`.
     pub fn pointing_at(&self, url: &str) -> Value {
         json!({"__brand": "FileRef", "source": {"ownerAdapterType": self.name, "handle": url}})
     }
@@ -99,7 +99,8 @@ impl Shelf {
     fn answer(&self, stream: impl Read + Write) -> io::Result<()> {
         let mut reader = BufReader::new(stream);
         let (line, headers) = read_head(&mut reader)?;
-        if let Some(path) = line.strip_prefix("GET ").and_then(|it| it.split([' ', '?']).next()) {
+        if let Some(path) = line.strip_prefix("GET ").and_then(|rest| rest.split([' ', '?']).next())
+        {
             self.gets.lock().unwrap().push(headers);
             let handler = self.files.lock().unwrap().get(path).cloned();
             return match handler {
@@ -173,7 +174,7 @@ pub struct Incoming {
 }
 
 impl Incoming {
-    /// Its body must have a length.
+    /// The response must have a `content-length`.
     pub fn from(stream: impl Read + 'static) -> Self {
         let mut reader = BufReader::new(stream);
         let (line, headers) = read_head(&mut reader).unwrap();
@@ -194,7 +195,7 @@ impl Incoming {
 pub fn get(url: &str) -> Incoming {
     let (port, path) = url.strip_prefix("http://127.0.0.1:").unwrap().split_once('/').unwrap();
     let mut stream = TcpStream::connect(("127.0.0.1", port.parse().unwrap())).unwrap();
-    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream.set_read_timeout(Some(WAIT_TIMEOUT)).unwrap();
     write!(stream, "GET /{path} HTTP/1.1\r\nhost: 127.0.0.1\r\n\r\n").unwrap();
     Incoming::from(stream)
 }

@@ -1,4 +1,4 @@
-//! A route that takes JSON: one of a module's doors, or its twin under `/v1`.
+//! A client of one route that takes JSON: a module's door, or its equivalent under `/v1`.
 
 use serde_json::Value;
 
@@ -39,10 +39,10 @@ impl Door {
         Self { client: client.clone(), path: format!("/v1/modules/{module}/kv") }
     }
 
-    /// The limits door of the latest call that brought a rogue one.
+    /// The limits door that came with the latest call to a rogue.
     #[track_caller]
     pub fn limits(project: &Project, module: &str) -> Self {
-        let door = project.stage.details(module, "door").pop().expect("no call had a door");
+        let door = project.rogues.details(module, "door").pop().expect("no call had a door");
         Self::at(&door["url"], &door["ticket"])
     }
 
@@ -65,7 +65,7 @@ impl Door {
         self.post(body).expect(200).json()
     }
 
-    /// Asserts that a request is refused with this status and word, and gives the refusal.
+    /// Asserts that a request is refused with this status and error code, and returns the body.
     #[track_caller]
     pub fn refuses(&self, body: impl ToString, status: u16, word: &str) -> Value {
         let refusal = self.post(body).expect(status).json();

@@ -7,18 +7,18 @@ use std::thread;
 use nix::unistd::Pid;
 use serde_json::Value;
 
-use super::{Client, Endpoint, Pending, Process, Project, at_once, wait_for};
+use super::{Client, Endpoint, Pending, Process, Project, in_parallel, wait_for};
 
-/// Killed on drop. It derefs to a client of its control socket.
+/// The host is killed on drop. Derefs to a client of the control socket.
 pub struct Host {
     pub process: Process,
-    /// A client of its `listen` address.
+    /// A client of the host's `listen` address.
     pub tcp: Client,
     socket: Client,
 }
 
 impl Host {
-    /// Takes over a process that runs `lf up` in `project`, once that has bound its addresses.
+    /// Wraps a process that runs `lf up` in `project`, after waiting for it to bind its addresses.
     #[track_caller]
     pub fn adopt(project: &Project, process: Process) -> Self {
         let (socket, port) = wait_for("the host binds its addresses", || {
@@ -71,8 +71,8 @@ impl Host {
         pids.into_iter().map(Pid::from_raw).collect()
     }
 
-    /// Runs `work` while `callers` threads call the rogue `module`, and asserts that each of their
-    /// calls succeeded and ran once.
+    /// Runs `work` while `callers` threads call the rogue `module`, and asserts that each call
+    /// succeeded and ran once.
     pub fn under_load(
         &self,
         project: &Project,
@@ -84,7 +84,7 @@ impl Host {
         let pause = format!("pause={}", callers.max(10));
         let calls = thread::scope(|scope| {
             let work = scope.spawn(&work);
-            at_once(callers, |caller| {
+            in_parallel(callers, |caller| {
                 let mut calls = 0;
                 while calls == 0 || !work.is_finished() {
                     let note = format!("note={caller}-{calls}");
@@ -94,12 +94,12 @@ impl Host {
                 calls
             })
         });
-        assert_eq!(project.stage.distinct_notes().len(), calls.iter().sum::<usize>());
+        assert_eq!(project.rogues.distinct_notes().len(), calls.iter().sum::<usize>());
     }
 
     /// Waits until `name` is in `state`, and gives its status.
     #[track_caller]
-    pub fn reaches(&self, name: &str, state: &str) -> Value {
+    pub fn wait_for_state(&self, name: &str, state: &str) -> Value {
         wait_for(&format!("`{name}` is {state}"), || {
             Some(self.module(name)).filter(|module| module["state"] == state)
         })
@@ -109,11 +109,11 @@ impl Host {
     #[track_caller]
     pub fn hold(&self, project: &Project, module: &str, gate: &str) -> Pending {
         let call = self.perform(module, &[&format!("await={gate}")]);
-        project.stage.reached(gate);
+        project.rogues.wait_until_reached(gate);
         call
     }
 
-    /// Ends it with no chance to save anything, and starts another.
+    /// Kills the host, and starts another.
     #[track_caller]
     pub fn crash(self, project: &Project) -> Self {
         drop(self);
@@ -122,18 +122,18 @@ impl Host {
 
     /// The fields of the credential that a call to the rogue `module` carries.
     #[track_caller]
-    pub fn carried(&self, module: &str) -> Value {
+    pub fn credential_of(&self, module: &str) -> Value {
         self.inspect(module)["envelope"]["credential"]["fields"].take()
     }
 
     /// Asserts that a call to `module` waits, unsent, until its deadline.
     #[track_caller]
-    pub fn assert_holds_back(&self, module: &str) {
+    pub fn assert_call_waits(&self, module: &str) {
         let call = self.perform(&format!("{module}?timeout=100ms"), &[]);
         assert_eq!(call.response().error("timeout")["dispatched"], false);
     }
 
-    /// Asserts that a call to `module` is turned away unsent, and gives the seconds to wait.
+    /// Asserts that a call to `module` is rate limited unsent, and returns the seconds to wait.
     #[track_caller]
     pub fn rate_limited(&self, module: &str) -> f64 {
         let response = self.perform(module, &[]).response();

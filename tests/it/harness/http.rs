@@ -12,7 +12,7 @@ use rustls::pki_types::CertificateDer;
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 use serde_json::{Value, json};
 
-use super::PATIENCE;
+use super::WAIT_TIMEOUT;
 
 pub trait Stream: Read + Write + Send {}
 impl<T: Read + Write + Send> Stream for T {}
@@ -22,7 +22,7 @@ impl<T: Read + Write + Send> Stream for T {}
 pub enum Endpoint {
     Unix(PathBuf),
     Tcp(u16),
-    /// With the only certificate to trust.
+    /// A port, and the only certificate to trust.
     Tls(u16, CertificateDer<'static>),
 }
 
@@ -55,12 +55,12 @@ impl Endpoint {
         match self {
             Self::Unix(path) => {
                 let stream = UnixStream::connect(path).unwrap();
-                stream.set_read_timeout(Some(PATIENCE)).unwrap();
+                stream.set_read_timeout(Some(WAIT_TIMEOUT)).unwrap();
                 Box::new(stream)
             }
             Self::Tcp(port) => {
                 let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, *port)).unwrap();
-                stream.set_read_timeout(Some(PATIENCE)).unwrap();
+                stream.set_read_timeout(Some(WAIT_TIMEOUT)).unwrap();
                 Box::new(stream)
             }
             Self::Tls(port, certificate) => {
@@ -119,7 +119,7 @@ impl Client {
         self.start_call(module, "echo", json!({"steps": steps}))
     }
 
-    /// What a rogue knows of itself and of a call that reaches it.
+    /// Calls a rogue's `inspect`, which describes its process and the request that it received.
     #[track_caller]
     pub fn inspect(&self, module: &str) -> Value {
         self.call(module, "inspect", json!({})).result()
@@ -127,7 +127,7 @@ impl Client {
 }
 
 impl Pending {
-    /// A server may refuse and hang up before it has read everything, so only the response counts.
+    /// Ignores errors, because a server may refuse and close before it has read everything.
     pub fn write(mut self, bytes: impl AsRef<[u8]>) -> Self {
         let _ = self.0.write_all(bytes.as_ref());
         self

@@ -1,6 +1,6 @@
 //! A strict OAuth 2 token endpoint on loopback, at which each refresh token works once.
 //!
-//! It starts out honouring `refresh-0`. Its nth grant gives `access-n` and `refresh-n`.
+//! It accepts `refresh-0` at first. Its nth grant returns `access-n` and `refresh-n`.
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read, Write};
@@ -18,7 +18,7 @@ pub const CLIENT_ID: &str = "shop:app 1";
 pub const CLIENT_SECRET: &str = "marker+client:secret&100%";
 
 pub const EXPIRED: &str = "2001-01-01T00:00:00Z";
-pub const FAR_OFF: &str = "2999-01-01T00:00:00Z";
+pub const FAR_FUTURE: &str = "2999-01-01T00:00:00Z";
 
 pub struct Issuer {
     port: u16,
@@ -29,11 +29,11 @@ pub struct Issuer {
 struct State {
     client_auth: &'static str,
     /// The number of the one refresh token that works.
-    honoured: usize,
+    current_token: usize,
     granted: usize,
     /// The refresh token of every request, good or bad.
     offered: Vec<String>,
-    amendments: Value,
+    overrides: Value,
     failure: Option<(u16, String)>,
     is_held: bool,
 }
@@ -44,7 +44,8 @@ pub struct Request {
 }
 
 impl Issuer {
-    /// One that takes the client's id and secret in a `basic` header or in the `body`, never both.
+    /// Starts an issuer that takes the client's id and secret only in a `basic` header or only in
+    /// the `body`.
     pub fn start(client_auth: &'static str) -> Self {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
         let port = listener.local_addr().unwrap().port();
@@ -80,11 +81,12 @@ impl Issuer {
     }
 
     /// Replaces these keys in every further grant, and leaves out those that are `null`.
-    pub fn amend(&self, amendments: Value) {
-        self.state().amendments = amendments;
+    pub fn amend(&self, overrides: Value) {
+        self.state().overrides = overrides;
     }
 
-    /// Gives this answer to everything. `{request}` is all that was sent, and the client's secret.
+    /// Answers every request with this. `{request}` is replaced with the request and the client's
+    /// secret.
     pub fn fail(&self, status: u16, body: impl ToString) {
         self.state().failure = Some((status, body.to_string()));
     }
@@ -93,7 +95,7 @@ impl Issuer {
         self.state().failure = None;
     }
 
-    /// While held, it spends a refresh token and keeps its answer back.
+    /// While held, the issuer uses up a refresh token but does not send its answer.
     pub fn hold(&self, is_held: bool) {
         self.state().is_held = is_held;
     }
@@ -104,7 +106,7 @@ impl Issuer {
     }
 
     #[track_caller]
-    pub fn reached(&self) {
+    pub fn wait_until_reached(&self) {
         eventually("the issuer is asked", || !self.offered().is_empty());
     }
 
@@ -165,7 +167,7 @@ impl State {
             refusal(400, "invalid_request")
         } else if !is_client {
             refusal(401, "invalid_client")
-        } else if token != format!("refresh-{}", self.honoured) {
+        } else if token != format!("refresh-{}", self.current_token) {
             refusal(400, "invalid_grant")
         } else {
             (200, self.grant().to_string())
@@ -181,10 +183,10 @@ impl State {
             "expires_in": 3600,
         });
         let keys = grant.as_object_mut().unwrap();
-        keys.extend(self.amendments.as_object().cloned().unwrap_or_default());
+        keys.extend(self.overrides.as_object().cloned().unwrap_or_default());
         keys.retain(|_, value| !value.is_null());
         if keys.contains_key("refresh_token") {
-            self.honoured = self.granted;
+            self.current_token = self.granted;
         }
         grant
     }

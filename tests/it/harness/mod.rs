@@ -9,8 +9,8 @@ pub mod postgres;
 mod process;
 pub mod procfs;
 mod project;
+mod rogues;
 mod spy;
-mod stage;
 
 use std::path::{Path, PathBuf};
 use std::thread;
@@ -27,7 +27,7 @@ pub use self::project::{LF, Project};
 pub use self::spy::Spy;
 
 /// How long any wait may last. Only a failing test gets near it.
-pub const PATIENCE: Duration = Duration::from_secs(45);
+pub const WAIT_TIMEOUT: Duration = Duration::from_secs(45);
 
 /// A path in this repository.
 pub fn repository(path: &str) -> PathBuf {
@@ -45,7 +45,7 @@ pub fn unprivileged() -> u32 {
 /// Waits until `probe` finds something.
 #[track_caller]
 pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + WAIT_TIMEOUT;
     loop {
         if let Some(found) = probe() {
             return found;
@@ -61,8 +61,8 @@ pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
     wait_for(what, || condition().then_some(()));
 }
 
-/// Runs `count` copies of `job` on threads of their own, and gives their results in order.
-pub fn at_once<T: Send>(count: usize, job: impl Fn(usize) -> T + Sync) -> Vec<T> {
+/// Runs `job` on `count` threads, and returns the results in order.
+pub fn in_parallel<T: Send>(count: usize, job: impl Fn(usize) -> T + Sync) -> Vec<T> {
     thread::scope(|scope| {
         let job = &job;
         let threads: Vec<_> = (0..count).map(|index| scope.spawn(move || job(index))).collect();

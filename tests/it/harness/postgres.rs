@@ -15,7 +15,7 @@ use super::{Process, Project, eventually, unprivileged};
 pub const KEY: &str = "a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1a1";
 pub const CORE: &str = "core: {store: '@lf/postgres-store', limiter: '@lf/postgres-limiter'}";
 
-/// Dropped with this.
+/// A temporary schema, which is dropped from the database when this value is.
 pub struct Schema {
     pub url: String,
     pub name: String,
@@ -27,12 +27,13 @@ impl Schema {
         Self::at(url.expect("set LF_TEST_POSTGRES to the URL of a throwaway cluster on loopback"))
     }
 
-    /// Its name needs quotes wherever it goes.
+    /// The schema gets a name that needs quoting, to test that the modules quote it.
     pub fn at(url: String) -> Self {
         Self { url, name: format!("Test's {:08x}", rand::random::<u32>()) }
     }
 
-    /// Gives a project the settings and the key. It must still name the modules, with [`CORE`].
+    /// Gives a project the database's settings and the secrets key. The project must still name the
+    /// modules, with [`CORE`].
     pub fn serve(&self, project: Project) -> Project {
         project
             .env("LF_SECRET__DB__MODULE", "@lf/postgres-store")
@@ -45,7 +46,8 @@ impl Schema {
     pub fn query(&self, sql: &str) -> Option<String> {
         let path = format!(r#"SET search_path = "{}""#, self.name);
         let output = Command::new("psql").args([&self.url, "-XqAtc", &path, "-c", sql]).output();
-        let output = Some(output.expect("cannot run psql")).filter(|it| it.status.success())?;
+        let output =
+            Some(output.expect("cannot run psql")).filter(|output| output.status.success())?;
         Some(String::from_utf8_lossy(&output.stdout).trim().to_owned())
     }
 }
@@ -56,7 +58,8 @@ impl Drop for Schema {
     }
 }
 
-/// For a test that stops the server or configures it. It runs the shared cluster's programs.
+/// A private cluster, for a test that stops or configures the server. It runs the same programs as
+/// the shared cluster.
 pub struct Cluster {
     server: Option<Process>,
     programs: PathBuf,
@@ -65,7 +68,7 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// Not started yet.
+    /// Creates a cluster without starting it.
     pub fn new() -> Self {
         let programs = Schema::new().query("SELECT setting FROM pg_config WHERE name = 'BINDIR'");
         let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
@@ -89,7 +92,7 @@ impl Cluster {
         format!("postgres://lf:marked-password@{host}:{}/postgres?{query}", self.port)
     }
 
-    /// Puts a private file in its data folder.
+    /// Writes a private file in the cluster's data folder.
     pub fn write(&self, name: &str, text: &str) {
         let path = self.folder.path().join(name);
         fs::write(&path, text).unwrap();
@@ -97,7 +100,7 @@ impl Cluster {
         chown(path, Some(unprivileged()), None).unwrap();
     }
 
-    /// Returns once it takes connections.
+    /// Returns once the server accepts connections.
     pub fn start(&mut self) {
         let port = format!("-p{}", self.port);
         let server =
@@ -109,7 +112,7 @@ impl Cluster {
         self.server = Some(server);
     }
 
-    /// As a crash would: no checkpoint, and no word to its clients.
+    /// Stops the server as a crash would, with no checkpoint and no notice to its clients.
     pub fn stop(&mut self) {
         if let Some(server) = self.server.take() {
             server.signal(Signal::SIGQUIT);

@@ -13,7 +13,7 @@ use tempfile::NamedTempFile;
 
 use super::{eventually, wait_for};
 
-/// Killed on drop. If the test is failing by then, the end of its stderr is printed.
+/// The process is killed on drop. If the test is failing by then, the end of its stderr is printed.
 pub struct Process {
     child: Mutex<Child>,
     pid: Pid,
@@ -21,7 +21,7 @@ pub struct Process {
     stderr: NamedTempFile,
 }
 
-/// What a finished process left.
+/// The exit status and output of a finished process.
 #[derive(Debug)]
 pub struct Output {
     pub status: ExitStatus,
@@ -34,7 +34,7 @@ impl Process {
         Self::spawn_with(command, |command| command)
     }
 
-    /// Lets `redirect` take a stream away from the file that would record it.
+    /// `redirect` may send a stream somewhere other than the file that records it.
     pub fn spawn_with(
         command: &mut Command,
         redirect: impl FnOnce(&mut Command) -> &mut Command,
@@ -56,7 +56,7 @@ impl Process {
         kill(self.pid, signal).unwrap();
     }
 
-    /// Writes `input` to its stdin, and closes that.
+    /// Writes `input` to the process's stdin, and closes stdin.
     pub fn feed(&self, input: &str) -> &Self {
         let mut stdin = self.child.lock().unwrap().stdin.take().unwrap();
         stdin.write_all(input.as_bytes()).unwrap();
@@ -84,7 +84,7 @@ impl Process {
         })
     }
 
-    /// Waits for `text` on stderr, and gives all that is there.
+    /// Waits for `text` on stderr, and returns all of stderr.
     #[track_caller]
     pub fn logged(&self, text: &str) -> String {
         eventually(&format!("`{text}` is logged"), || self.stderr().contains(text));

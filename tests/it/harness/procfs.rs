@@ -10,7 +10,7 @@ fn status(pid: Pid, key: &str) -> Option<String> {
     value.split_whitespace().next().map(str::to_owned)
 }
 
-/// A zombie has ended: whether anyone reaps it is its parent's affair.
+/// A zombie counts as dead, whether or not its parent reaps it.
 pub fn is_alive(pid: Pid) -> bool {
     status(pid, "State").is_some_and(|state| state != "Z" && state != "X")
 }
@@ -45,7 +45,7 @@ pub fn open_files(pid: Pid) -> usize {
     fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count()
 }
 
-/// The most memory that it has ever had resident, in bytes.
+/// The process's peak resident memory, in bytes.
 pub fn peak_memory(pid: Pid) -> usize {
     status(pid, "VmHWM").unwrap().parse::<usize>().unwrap() * 1024
 }

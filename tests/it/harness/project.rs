@@ -11,13 +11,13 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::process::Output;
-use super::stage::Stage;
+use super::rogues::Rogues;
 use super::{Host, Process};
 
 pub const LF: &str = env!("CARGO_BIN_EXE_lf");
 
 pub struct Project {
-    pub stage: Stage,
+    pub rogues: Rogues,
     root: PathBuf,
     env: Vec<(String, String)>,
     certificate: OnceLock<rcgen::Certificate>,
@@ -34,12 +34,12 @@ impl Project {
     pub fn in_folder(name: &str) -> Self {
         // Not `TMPDIR`, which may be too long to hold a socket.
         let sandbox = TempDir::with_prefix_in("lf", "/tmp").unwrap();
-        for folder in [name, "home", "run", "stage"] {
+        for folder in [name, "home", "run", "rogues"] {
             fs::create_dir_all(sandbox.path().join(folder)).unwrap();
         }
-        File::create(sandbox.path().join("stage/journal")).unwrap();
+        File::create(sandbox.path().join("rogues/journal")).unwrap();
         Self {
-            stage: Stage(sandbox.path().join("stage")),
+            rogues: Rogues(sandbox.path().join("rogues")),
             root: sandbox.path().join(name),
             env: Vec::new(),
             certificate: OnceLock::new(),
@@ -90,7 +90,7 @@ impl Project {
 
     /// As [`rogue_with`](Self::rogue_with), for a project whose host may be running.
     pub fn rewrite(&self, name: &str, steps: &[&str], yaml: &str) {
-        let command = json!(self.stage.rogue(steps));
+        let command = json!(self.rogues.rogue(steps));
         let file = format!("externals/{name}/lf-external.yaml");
         self.write(&file, &format!("name: {name}\ncommand: {command}\n{yaml}\n"));
     }
@@ -102,7 +102,7 @@ impl Project {
 
     /// Adds a rogue that is the child of a shell, as a server is of `npm start`.
     pub fn wrapped_rogue(self, name: &str, steps: &[&str]) -> Self {
-        let script = format!("{}; exit $?", shell_words::join(self.stage.rogue(steps)));
+        let script = format!("{}; exit $?", shell_words::join(self.rogues.rogue(steps)));
         self.module(name, &format!("command: {}", json!(["sh", "-c", script])))
     }
 
@@ -128,7 +128,7 @@ impl Project {
         self.root.join(path)
     }
 
-    /// Its `HOME`.
+    /// The `HOME` of the project's commands.
     pub fn home(&self) -> PathBuf {
         self.sandbox.path().join("home")
     }
@@ -138,7 +138,7 @@ impl Project {
         self.sandbox.path().join("run")
     }
 
-    /// How many files a running host has in there.
+    /// How many files running hosts have in the runtime folder.
     pub fn sockets(&self) -> usize {
         let folders = self.runtime_folder().read_dir().unwrap().flatten();
         folders.flat_map(|folder| folder.path().read_dir().unwrap()).count()
@@ -217,15 +217,21 @@ impl Project {
     }
 
     /// Starts a rogue that no host supervises. It answers on a port unless `env` names a socket.
-    pub fn stray_rogue(&self, name: &str, steps: &[&str], env: &[(&str, &str)]) -> Process {
-        let folder = self.sandbox.path().join("strays").join(name);
+    pub fn standalone_rogue(&self, name: &str, steps: &[&str], env: &[(&str, &str)]) -> Process {
+        let folder = self.sandbox.path().join("standalone").join(name);
         fs::create_dir_all(&folder).unwrap();
-        let words = self.stage.rogue(steps);
+        let words = self.rogues.rogue(steps);
         let mut command = self.program(&words[0]);
         Process::spawn(command.args(&words[1..]).current_dir(folder).envs(env.iter().copied()))
     }
 
-    /// `.lf/host.json`, once it is whole.
+    /// Starts a rogue and waits until it listens. By then, a module that a host started earlier
+    /// has had as long to show up in the journal.
+    pub fn process_start_barrier(&self) {
+        self.standalone_rogue("barrier", &[], &[]).line_after("listening ");
+    }
+
+    /// The contents of `.lf/host.json`, once the file is complete.
     pub fn host_file(&self) -> Option<Value> {
         serde_json::from_slice(&fs::read(self.path(".lf/host.json")).ok()?).ok()
     }
@@ -243,7 +249,7 @@ impl Project {
 }
 
 impl Drop for Project {
-    /// A detached host is no child of the test, so only `lf down` can end it.
+    /// A detached host is not a child of the test, so only `lf down` can end it.
     fn drop(&mut self) {
         if self.host_file().is_some() {
             let _ = self.command("down --config lf.yaml").output();

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{Client, Endpoint, Process, Project};
 
-/// Holds the bundled module, whose state therefore outlives any restart of the rogue.
+/// Owns the bundled module's process, so that its state survives a restart of the rogue.
 pub struct Spy {
     slot: &'static str,
     bundled: Process,
@@ -42,15 +42,15 @@ impl Spy {
         )
     }
 
-    /// A client of the bundled module, which goes around every host.
-    pub fn behind(&self) -> Client {
+    /// A client that calls the bundled module directly.
+    pub fn direct(&self) -> Client {
         let port = self.bundled.line_after("listening ").parse().unwrap();
         Client { endpoint: Endpoint::Tcp(port), token: None }
     }
 
     /// Every request of `method` that has reached `spy`, oldest first.
-    pub fn saw(project: &Project, method: &str) -> Vec<Value> {
-        let requests = project.stage.details("spy", "relay").into_iter();
+    pub fn requests(project: &Project, method: &str) -> Vec<Value> {
+        let requests = project.rogues.details("spy", "relay").into_iter();
         requests.filter(|request| request["method"] == method).collect()
     }
 }

@@ -36,7 +36,10 @@ fn the_module_sees_a_request_as_it_arrived() {
     });
     assert_eq!(asked(&project, "checkInbound"), [json!({"request": request, "secret": KEY})]);
     assert_eq!(payloads(&host, "all"), json!([1, 2]));
-    assert_eq!(["preprocessInbound", "wakeKeys"].map(|it| project.stage.calls("shop", it)), [0, 0]);
+    assert_eq!(
+        ["preprocessInbound", "wakeKeys"].map(|method| project.rogues.calls("shop", method)),
+        [0, 0]
+    );
 }
 
 #[test]
@@ -120,7 +123,7 @@ fn the_request_carries_the_credential_and_no_unusable_key() {
     Hook::at(&project.up().tcp, "mail/app").post(&[], "{}").expect(401);
 
     assert_eq!(asked(&project, "checkInbound")[0].get("secret"), None);
-    let carried = project.stage.details("shop", "credential").pop().unwrap();
+    let carried = project.rogues.details("shop", "credential").pop().unwrap();
     assert_eq!(carried["method"], "checkInbound");
     assert_eq!(carried["credential"]["fields"]["key"], "adas-key");
 }

@@ -1,4 +1,4 @@
-//! Which events a listen takes, and what its module's manifest lets it say.
+//! Which events a listen takes, and which settings its module's manifest allows.
 
 use serde_json::{Value, json};
 
@@ -20,7 +20,7 @@ fn offering() -> Value {
 
 /// Emits one event of each type, and one of none. A payload is its event's type.
 fn emit_each(host: &Host) -> Value {
-    let typed = ["made", "gone", "odd"].map(|it| json!({"payload": it, "eventType": it}));
+    let typed = ["made", "gone", "odd"].map(|kind| json!({"payload": kind, "eventType": kind}));
     emit(&emit_door(host), json!([typed[0], typed[1], typed[2], {"payload": "-", "tag": "made"}]))
 }
 
@@ -80,7 +80,8 @@ fn a_listen_that_the_manifest_refuses_says_why_and_gets_nothing() {
     for (name, _, word) in cases {
         let error = wait_for(&format!("`{name}` is refused"), || {
             let status = host.status();
-            let listen = status["listens"].as_array()?.iter().find(|it| it["name"] == name)?;
+            let listen =
+                status["listens"].as_array()?.iter().find(|listen| listen["name"] == name)?;
             listen["error"].as_str().map(str::to_owned)
         });
         assert_mentions(error, &[word]);

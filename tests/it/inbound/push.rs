@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{
     ALL, answers, assert_refused, emit, emit_door, fails, listed, payloads, receipts, shop,
 };
-use crate::harness::{Door, Project, assert_mentions, at_once, eventually};
+use crate::harness::{Door, Project, assert_mentions, eventually, in_parallel};
 
 const TWO: &str = "listens: {one: {module: shop}, two: {module: shop}}";
 const TEAM: &str = "6f1b0c52-7d0e-4c56-9a53-0d8f6a3e2b11";
@@ -173,7 +173,7 @@ fn an_idempotency_key_runs_once_even_across_a_crash() {
     let door = emit_door(&host);
 
     assert_eq!(emit(&door, json!([keyed(1, "a"), keyed(2, "a"), {"payload": 3}])), 4);
-    let racers = at_once(8, |_| emit(&door, json!([keyed(4, "b")])).as_u64().unwrap());
+    let racers = in_parallel(8, |_| emit(&door, json!([keyed(4, "b")])).as_u64().unwrap());
     assert_eq!(racers.iter().sum::<u64>(), 2);
     let host = host.crash(&project);
     assert_eq!(emit(&emit_door(&host), json!([keyed(5, "a"), {"payload": 3}, keyed(6, "c")])), 4);
@@ -214,7 +214,8 @@ fn a_type_comes_from_the_tag_then_the_payload_then_the_manifest() {
         json!([{"payload": note, "tag": "made"}, {"payload": note}, {"payload": 1, "tag": "odd"}]),
     );
 
-    let types: Vec<_> = receipts(&host, "all").iter().map(|it| it["type"].clone()).collect();
+    let types: Vec<_> =
+        receipts(&host, "all").iter().map(|receipt| receipt["type"].clone()).collect();
     assert_eq!(types, ["Company", "Note", "Any"]);
 }
 
@@ -229,7 +230,8 @@ fn an_event_that_cannot_be_typed_is_kept_without_a_type() {
     answers(&project, "listEventTypes", json!([{"tag": "made", "positionType": "Company"}]));
     emit(&emit_door(&host), events);
 
-    let types: Value = receipts(&host, "all").iter().map(|it| it["type"].clone()).collect();
+    let types: Value =
+        receipts(&host, "all").iter().map(|receipt| receipt["type"].clone()).collect();
     assert_eq!(types, json!([null, "Company"]));
 }
 

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::harness::{Host, Project, assert_mentions};
 
-/// Spaced and spelled as no encoder would, so that only its own bytes verify.
+/// Formatted as no encoder would, so that a signature verifies only against the original bytes.
 const BODY: &str = "{ \"id\" :9007199254740993,\n\t\"z\":1.0,  \"a\":\"\\u00e9\" }\n";
 /// Python's `hmac.digest(KEY, BODY, "sha256")`, in hex and in Base64.
 const HEX: &str = "2a6f5557bb162df1a52581583322098a22761d20c3814da5251e161e393add51";
@@ -30,7 +30,7 @@ fn serving(scheme: &str, more: Value) -> (Project, Host, Hook) {
     (project, host, hook)
 }
 
-/// Asserts that each of `good` verifies in `header`, and that nothing near to it does.
+/// Asserts that each of `good` verifies in `header`, and that slightly changed values do not.
 #[track_caller]
 fn assert_scheme(scheme: &str, header: &str, good: &[&str], bad: &[&str]) {
     let (project, _host, hook) = serving(scheme, json!({}));
@@ -106,7 +106,7 @@ fn slack_v0_signs_a_timestamp_that_must_be_recent() {
 fn slacks_challenge_is_echoed_unsigned_only_where_declared() {
     let challenge = r#"{"type":"url_verification","token":"t","challenge":"3eZ\"<b>"}"#;
     let manifest = inbound("slack_v0", json!({"intercepts": ["slack_url_verification"]}));
-    // Slack asks before anyone has been shown a signing secret.
+    // Slack sends its challenge before the user has a signing secret.
     let project = shop(manifest, ALL);
     let host = project.up();
     let hook = Hook::at(&host.tcp, "store/shop");
@@ -150,6 +150,6 @@ fn every_digit_of_a_webhook_reaches_the_module_and_the_receipt() {
 
     hook.post(&[("x-listen-fire-signature", HEX)], BODY).expect(200);
 
-    assert_mentions(&project.stage.asked("shop", "preprocessInbound")[0], &digits);
+    assert_mentions(&project.rogues.asked("shop", "preprocessInbound")[0], &digits);
     assert_mentions(listed(&host, "all").body, &digits);
 }

@@ -63,7 +63,7 @@ fn it_is_ensured_at_every_start_reload_and_restart() {
     assert_eq!(next(&project, ENSURE, || kill(host.pid_of("shop"), Signal::SIGKILL)).0, again);
     project.lf("down").exits(0);
     assert_eq!(next(&project, ENSURE, || project.up()).0, again);
-    assert_eq!(project.stage.calls("shop", REMOVE), 0);
+    assert_eq!(project.rogues.calls("shop", REMOVE), 0);
 }
 
 #[test]
@@ -99,7 +99,7 @@ fn each_connection_has_a_subscription_of_its_own() {
         let status = host.status();
         [0, 1].iter().all(|&at| status["webhooks"][at]["state"] == "subscribed")
     });
-    let last_carried = || project.stage.details("shop", "credential").pop().unwrap();
+    let last_carried = || project.rogues.details("shop", "credential").pop().unwrap();
 
     assert_processed(Hook::at(&host.tcp, "shop/bob").signed(ISSUED, "1"), 1);
     assert_mentions(last_carried(), &["preprocessInbound", "bobs-key"]);
@@ -108,8 +108,8 @@ fn each_connection_has_a_subscription_of_its_own() {
     let (removed, ()) =
         next(&project, REMOVE, || reload(&project, "listens: {his: {module: shop, using: bob}}"));
     assert_mentions(&removed["callbackUrl"], &["/shop/ada"]);
-    let carried = project.stage.details("shop", "credential");
-    assert_mentions(carried.iter().find(|it| it["method"] == REMOVE).unwrap(), &["adas-key"]);
+    let carried = project.rogues.details("shop", "credential");
+    assert_mentions(carried.iter().find(|call| call["method"] == REMOVE).unwrap(), &["adas-key"]);
 }
 
 #[test]
@@ -155,7 +155,7 @@ fn the_stored_secret_verifies_while_the_provider_cannot_be_asked() {
     assert_processed(hook.signed(ISSUED, "1"), 1);
     webhook_in(&host, "failed");
     assert_processed(hook.signed(ISSUED, "2"), 1);
-    assert_eq!(project.stage.calls("shop", REMOVE), 0);
+    assert_eq!(project.rogues.calls("shop", REMOVE), 0);
 }
 
 #[test]
@@ -182,7 +182,7 @@ fn an_installers_key_serves_a_registration_that_returns_none() {
     webhook_in(&host, "subscribed");
 
     assert_processed(Hook::at(&host.tcp, "shop/app").signed(KEY, "1"), 1);
-    assert_eq!(project.stage.calls("shop", REMOVE), 0);
+    assert_eq!(project.rogues.calls("shop", REMOVE), 0);
 
     project.rewrite_secrets("app: {module: shop, client_id: a}");
     next(&project, REMOVE, || project.lf("reload").exits(0));
@@ -273,7 +273,7 @@ fn nothing_subscribes_without_a_listen_or_a_host() {
     let unasked = Hook::at(&host.tcp, "shop/app").signed(KEY, "1");
 
     assert_refused(unasked, 404, "subscription_not_found");
-    assert_eq!(project.stage.calls("shop", ENSURE), 0);
+    assert_eq!(project.rogues.calls("shop", ENSURE), 0);
 }
 
 #[test]

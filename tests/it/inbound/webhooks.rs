@@ -6,7 +6,7 @@ use super::{
     ALL, Hook, KEY, answers, asked, assert_duplicate, assert_processed, assert_refused, emit,
     emit_door, fails, hex_hmac, keyed_shop, payloads, reconfigure, shop, webhook_in,
 };
-use crate::harness::{Client, Endpoint, Project, Response, at_once, eventually};
+use crate::harness::{Client, Endpoint, Project, Response, eventually, in_parallel};
 
 const SIGNATURE: &str = "x-listen-fire-signature";
 
@@ -107,8 +107,8 @@ fn each_delivery_gets_the_checkpoint_of_the_one_before() {
     let hook = Hook::at(&host.tcp, "store/app");
 
     hook.signed(KEY, "0").expect(200);
-    at_once(8, |n| hook.signed(KEY, &n.to_string()).expect(200));
-    // An answer without a checkpoint leaves the last one standing.
+    in_parallel(8, |n| hook.signed(KEY, &n.to_string()).expect(200));
+    // An answer without a checkpoint keeps the previous checkpoint.
     answers(&project, "preprocessInbound", r#"{"events":[]}"#);
     hook.signed(KEY, "9").expect(200);
     let host = host.crash(&project);
@@ -129,7 +129,7 @@ fn first_deliveries_that_race_do_not_share_a_checkpoint() {
     let host = project.up();
     let hook = Hook::at(&host.tcp, "store/app");
 
-    at_once(4, |n| hook.signed(KEY, &n.to_string()).expect(200));
+    in_parallel(4, |n| hook.signed(KEY, &n.to_string()).expect(200));
 
     assert_eq!(payloads(&host, "all"), json!([[null], [[null]], [[[null]]], [[[[null]]]]]));
 }
@@ -142,7 +142,7 @@ fn a_delivery_id_is_taken_once_even_across_a_crash() {
 
     hook.post(&[(SIGNATURE, "00"), ("x-id", "a")], "0").expect(401);
     assert_processed(with_id(&hook, "a", "1"), 1);
-    let racers = at_once(8, |_| with_id(&hook, "b", "2").expect(200).json());
+    let racers = in_parallel(8, |_| with_id(&hook, "b", "2").expect(200).json());
     assert_eq!(racers.iter().filter(|answer| answer["duplicate"] == true).count(), 7);
     let host = host.crash(&project);
     let hook = Hook::at(&host.tcp, "store/app");
@@ -256,7 +256,7 @@ fn a_delivery_starts_a_lazy_module() {
     let hook = Hook::at(&host.tcp, "store/app");
 
     assert_processed(hook.signed(KEY, "1"), 1);
-    host.reaches("shop", "idle");
+    host.wait_for_state("shop", "idle");
     assert_processed(hook.signed(KEY, "2"), 1);
 }
 

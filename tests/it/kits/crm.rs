@@ -12,7 +12,7 @@ use super::files::{open, upload};
 use super::mock::{Mock, reply};
 use super::push::claim;
 use super::specimen::{Direct, on_port};
-use crate::harness::{Process, Project, assert_mentions, at_once, eventually};
+use crate::harness::{Process, Project, assert_mentions, eventually, in_parallel};
 
 fn company(name: &str) -> Value {
     json!({"recordType": "Company", "fields": {"Name": name}})
@@ -69,7 +69,7 @@ fn several_processes_share_the_records() {
     let processes = [(); 3].map(|()| serve(&project, &door));
     let crms = processes.each_ref().map(on_port);
 
-    let ids = at_once(24, |n| {
+    let ids = in_parallel(24, |n| {
         let created = crms[n % 3].ask("createRecord", company(&format!("No. {n}"))).result();
         created["externalId"].to_string()
     });
@@ -83,7 +83,7 @@ fn several_processes_share_the_records() {
     assert_eq!(second["items"], json!([listed[2], listed[3]]));
 
     // Each writes a field of its own, so a lost update would undo the other's.
-    at_once(2, |n| {
+    in_parallel(2, |n| {
         let field = ["Name", "Description"][n];
         for round in (0..20).map(|round| round.to_string()) {
             let mut update = first_company();
@@ -95,7 +95,7 @@ fn several_processes_share_the_records() {
 }
 
 #[test]
-fn a_write_stands_when_the_host_refuses_to_hear_of_it() {
+fn a_write_stands_when_the_host_refuses_to_learn_of_it() {
     let door = Mock::new(|_| reply(401, &[], json!({"error": "unauthorized"})));
     let project = Project::in_folder("bare");
     let process = serve(&project, &[("LF_HOST_URL", &door.url)]);
@@ -138,7 +138,7 @@ fn writes_fire_listens_and_end_awaits() {
     let fired = |listen| -> Value {
         claim(&host, listen)
             .iter()
-            .map(|it| json!([it["type"], it["event"]["externalId"]]))
+            .map(|receipt| json!([receipt["type"], receipt["event"]["externalId"]]))
             .collect()
     };
     assert_eq!(fired("usual"), json!([["Company", "company-1"], ["Company", "company-2"]]));

@@ -67,7 +67,7 @@ pub fn extras_ride_every_ending(kit: Kit) {
         assert_eq!(answer["cost"], cost, "{end}");
         assert_eq!(answer["retryAfter"], 2.5, "{end}");
     }
-    // Nothing is left over for the next call, and an update of nothing is none.
+    // Nothing carries over to the next call, and an empty update is not sent.
     let plain = ask(&served, account(), json!({"updates": [{}]}));
     assert_eq!(plain, json!({"ok": true, "result": account()}));
 }

@@ -54,8 +54,8 @@ pub fn an_offer_is_served_once_with_no_bearer(kit: Kit) {
         for content in [&[0, 255, 13, 10][..], &[]] {
             let path = project.path("deck");
             std::fs::write(&path, content).unwrap();
-            let urls =
-                [json!({"bytes": content}), json!({"path": path})].map(|it| offer(module, it));
+            let urls = [json!({"bytes": content}), json!({"path": path})]
+                .map(|source| offer(module, source));
             std::fs::remove_file(path).unwrap();
             for url in urls {
                 assert_eq!(get(&url[..url.len() - 1]).0, 404);

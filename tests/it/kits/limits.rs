@@ -94,7 +94,8 @@ pub fn the_host_counts_permits_and_not_calls(kit: Kit) {
     assert_held(host.call("specimen?timeout=1s", "permit", json!({})));
 }
 
-/// The module waits for its permit until the deadline, unless the host knows that to be in vain.
+/// The module waits for its permit until the deadline, unless the host knows that none can come in
+/// time.
 #[track_caller]
 fn assert_held(response: Response) {
     let answer = response.json();
@@ -105,7 +106,8 @@ fn assert_held(response: Response) {
 }
 
 pub fn fetch_takes_a_permit_for_each_request(kit: Kit) {
-    // One server plays both, so that its journal orders the permits and the requests.
+    // One server is both door and provider, so that its journal orders the permits and the
+    // requests.
     let both = Mock::new(|seen| match &*seen.last().unwrap().path {
         "/old" => reply(302, &["location: /new"], ""),
         "/new" => reply(200, &[], "café"),

@@ -11,7 +11,7 @@ use serde_json::Value;
 pub struct Seen {
     pub path: String,
     pub authorization: String,
-    /// `null` if it had none.
+    /// `null` if the request had no body.
     pub body: Value,
 }
 

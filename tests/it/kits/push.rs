@@ -43,7 +43,10 @@ pub fn a_real_host_takes_events_and_keys(kit: Kit) {
         &["bad_request", "tag"],
     );
     let receipts = [claim(&host, "all"), claim(&host, "all")].concat();
-    assert_eq!(receipts.iter().map(|it| it["event"].clone()).collect::<Vec<_>>(), events(1001));
+    assert_eq!(
+        receipts.iter().map(|receipt| receipt["event"].clone()).collect::<Vec<_>>(),
+        events(1001)
+    );
 }
 
 pub fn batches_keep_to_the_limits_of_the_doors(kit: Kit) {
@@ -60,7 +63,7 @@ pub fn batches_keep_to_the_limits_of_the_doors(kit: Kit) {
         assert_eq!(request.authorization, "Bearer t0ken");
     }
 
-    // Counted in letters, all three would fit one body.
+    // Counted in characters instead of bytes, all three would fit in one body.
     let large = json!({"payload": "é".repeat(200_000)});
     served.client.ask("push", json!({"events": [large, large, large]})).result();
     let too_large = json!({"events": [large, {"payload": "x".repeat(1_000_000)}]});

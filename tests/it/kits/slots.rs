@@ -8,7 +8,7 @@ use crate::harness::assert_mentions;
 
 const DOORS: &str = "/api/public/adapter/renamed";
 
-/// As a host would start it if its install were called `renamed`.
+/// Starts the specimen as a host would if its install were called `renamed`.
 fn behind(host: &Mock, kit: Kit) -> Served {
     kit.serve(&[
         ("LF_HOST_URL", &host.url),

@@ -43,7 +43,7 @@ impl Kit {
         project.module("specimen", &format!("{source}\n{yaml}"))
     }
 
-    /// Starts it with no host.
+    /// Starts the specimen with no host.
     pub fn spawn(self, project: &Project, env: &[(&str, &str)]) -> Process {
         let mut command = match self.copy_script(project, ".") {
             Some(file) => project.command(&format!("serve-module ./{file}")),
@@ -52,7 +52,7 @@ impl Kit {
         Process::spawn(command.env("LF_EXIT_WITH_PARENT", "1").envs(env.iter().copied()))
     }
 
-    /// Serves it with no host, on a socket, behind [`TOKEN`].
+    /// Serves the specimen with no host, on a socket, behind [`TOKEN`].
     #[track_caller]
     pub fn serve(self, env: &[(&str, &str)]) -> Served {
         let project = Project::in_folder("bare");
@@ -86,7 +86,7 @@ pub fn envelope(method: &str, params: Value, extra: Value) -> String {
     envelope.to_string()
 }
 
-/// Calls a module itself, and not through a host.
+/// Calls a module directly, not through a host.
 pub trait Direct {
     fn ask_with(&self, method: &str, params: Value, extra: Value) -> Response;
 

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::mock::{Mock, reply};
 use super::specimen::{Direct, Kit};
-use crate::harness::{Host, Project, assert_mentions, at_once};
+use crate::harness::{Host, Project, assert_mentions, in_parallel};
 
 /// An operation through the specimen's `ctx.kv`.
 #[track_caller]
@@ -50,7 +50,7 @@ pub fn a_list_has_every_page(kit: Kit) {
         api(&host, "specimen", json!({"op": "set", "key": key, "value": value}));
     };
     let shares: Vec<_> = entries.chunks(100).collect();
-    at_once(shares.len(), |n| shares[n].iter().for_each(|e| set(&e["key"], &e["value"])));
+    in_parallel(shares.len(), |n| shares[n].iter().for_each(|e| set(&e["key"], &e["value"])));
     set(&json!("no/match"), &json!(0));
 
     let list = json!({"op": "list", "prefix": "n%/"});
@@ -77,7 +77,7 @@ pub fn concurrent_updates_lose_nothing(kit: Kit) {
     let host = project.up();
     let increment =
         |times| host.call("specimen", "increment", json!({"key": "n", "times": times})).result();
-    at_once(8, |_| increment(10));
+    in_parallel(8, |_| increment(10));
     project.lf("restart specimen").exits(0);
     assert_eq!(increment(1), 81);
 }
@@ -126,7 +126,7 @@ pub fn a_served_script_keeps_kv_in_its_folder(kit: Kit) {
     }
 }
 
-/// State belongs to an install, so the three borrow the door of one.
+/// State belongs to an install, so the three kits share one install's door.
 #[test]
 #[ignore = "needs node and python3"]
 fn three_languages_increment_one_key_and_lose_nothing() {
@@ -136,7 +136,7 @@ fn three_languages_increment_one_key_and_lose_nothing() {
     let door = ["LF_KV_URL", "LF_HOST_TOKEN"].map(|name| (name, env[name].as_str().unwrap()));
     let writers = [Kit::Rust, Kit::Node, Kit::Python, Kit::Rust].map(|kit| kit.serve(&door));
 
-    at_once(writers.len(), |n| {
+    in_parallel(writers.len(), |n| {
         for _ in 0..50 {
             writers[n].client.ask("increment", json!({"key": "n", "times": 50})).result();
         }

@@ -45,7 +45,7 @@ impl Mock {
         self.state.lock().unwrap().replies.push_back(reply);
     }
 
-    /// The body of each request since this was last asked.
+    /// The body of each request since this method was last called.
     pub fn received(&self) -> Vec<Value> {
         mem::take(&mut self.state.lock().unwrap().received)
     }
@@ -107,7 +107,8 @@ pub fn anthropic(request: &Request, body: &Value) -> Result<(), String> {
         body["max_tokens"].is_u64(),
         are_messages(&body["messages"], &["user", "assistant"]),
         body.get("system").is_none_or(Value::is_string),
-        body.get("output_config").is_none_or(|it| only(it, "effort") && is_effort(&it["effort"])),
+        body.get("output_config")
+            .is_none_or(|config| only(config, "effort") && is_effort(&config["effort"])),
         tool.is_null() || is_tool(tool, "input_schema"),
         choice.is_null() || *choice == json!({"type": "tool", "name": tool["name"]}),
     );
@@ -130,10 +131,10 @@ fn only(object: &Value, keys: &str) -> bool {
 }
 
 fn are_messages(messages: &Value, roles: &[&str]) -> bool {
-    let is_message = |it: &Value| {
-        only(it, "role content")
-            && roles.iter().any(|role| it["role"] == *role)
-            && it["content"].is_string()
+    let is_message = |message: &Value| {
+        only(message, "role content")
+            && roles.iter().any(|role| message["role"] == *role)
+            && message["content"].is_string()
     };
     messages.as_array().is_some_and(|all| !all.is_empty() && all.iter().all(is_message))
 }
@@ -146,7 +147,7 @@ fn is_tool(tool: &Value, schema: &str) -> bool {
     let name = tool["name"].as_str().unwrap_or_default();
     only(tool, &format!("name description {schema}"))
         && (1..=64).contains(&name.len())
-        && name.bytes().all(|it| it.is_ascii_alphanumeric() || b"_-".contains(&it))
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
         && tool["description"].is_string()
         && tool[schema]["type"] == "object"
 }

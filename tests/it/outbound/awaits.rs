@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use super::peers::{Gate, Shop, failure, ok};
-use super::{WAKE, get, knock, post};
-use crate::harness::{Client, Host, Project, assert_mentions, at_once, eventually};
+use super::{WAKE, get, post, post_to_door};
+use crate::harness::{Client, Host, Project, assert_mentions, eventually, in_parallel};
 
 const RESOLVE: &str = "resolveAwait";
 
-/// Its orders have an edge of each kind, and nothing has arrived along any.
+/// A module whose orders have an edge of each kind, with nothing along any edge yet.
 pub fn awaitable() -> Shop {
     let shop = Shop::new(json!({"methods": [RESOLVE]}));
     let edge = |name: &str, awaitable: bool, watchable: bool, resolves_empty: bool| {
@@ -54,7 +54,7 @@ pub fn path_of(wait: &Value) -> String {
     format!("/v1/awaits/{}", wait["id"].as_str().unwrap())
 }
 
-/// Waits until it is over.
+/// Waits until the await has ended.
 #[track_caller]
 pub fn outcome(host: &Client, wait: &Value) -> Value {
     get(host, &format!("{}?wait=40s", path_of(wait)))
@@ -67,10 +67,10 @@ fn up() -> (Shop, Host, Project) {
 }
 
 fn wake(host: &Client, key: &str) {
-    knock(host, WAKE, json!({"keys": [key]}));
+    post_to_door(host, WAKE, json!({"keys": [key]}));
 }
 
-/// Starts a wait, and returns once the module has been asked again after the parking.
+/// Starts an await, and returns once it is parked and the module has been asked again.
 #[track_caller]
 fn park(shop: &Shop, host: &Client, terms: Value) -> Value {
     let earlier = shop.calls(RESOLVE).len();
@@ -80,7 +80,7 @@ fn park(shop: &Shop, host: &Client, terms: Value) -> Value {
     wait
 }
 
-/// Asserts that it stays pending for a moment.
+/// Asserts that the await stays pending for a moment.
 #[track_caller]
 fn assert_waits(host: &Client, wait: &Value) {
     assert_eq!(get(host, &format!("{}?wait=200ms", path_of(wait)))["status"], "pending");
@@ -158,7 +158,7 @@ fn the_module_is_asked_at_once_and_after_the_parking_and_on_each_wake() {
 #[test]
 fn one_wake_lands_every_wait_on_its_key() {
     let (shop, host, _project) = up();
-    let waits = at_once(40, |_| post(&host, "/v1/awaits", terms("o1", "Notes")));
+    let waits = in_parallel(40, |_| post(&host, "/v1/awaits", terms("o1", "Notes")));
     shop.is_asked(RESOLVE, 80);
 
     shop.on(RESOLVE, |params, _| landed(params, &["{}"]));
@@ -222,7 +222,7 @@ fn the_first_landing_that_equals_where_in_every_digit_wins() {
     wake(&host, "o1");
     assert_eq!(outcome(&host, &wait)["landing"]["recordId"], "note-1");
     assert_mentions(host.request("GET", &path_of(&wait), "").body, &[hit]);
-    for call in shop.requests().iter().filter(|it| it.json()["method"] == RESOLVE) {
+    for call in shop.requests().iter().filter(|request| request.json()["method"] == RESOLVE) {
         assert_mentions(&call.body, &[r#"{"z":1.10,"a":98765432109876543210}"#]);
     }
 }

@@ -1,4 +1,4 @@
-//! The host is killed at random moments under load, and keeps every promise that it had made.
+//! The host is killed at random moments under load, and loses nothing that it acknowledged.
 //!
 //! `LF_CRASH_SECONDS` (3) sets the length, and `LF_CRASH_SEED` (1) the moments and the batches.
 
@@ -18,16 +18,16 @@ use serde_json::{Value, json};
 use super::awaits::{awaitable, landed, outcome, pending, terms};
 use super::peers::{SECRET, Server};
 use super::{EMIT, WAKE, claims_of, event, number, numbers, receipts_in, status_of};
-use crate::harness::{Client, Endpoint, Host, PATIENCE, eventually};
+use crate::harness::{Client, Endpoint, Host, WAIT_TIMEOUT, eventually};
 
 const EMITTERS: usize = 4;
 const WAITERS: usize = 2;
 
-/// What the host was sent, what it promised, and what it gave back.
+/// What the host was sent, what it acknowledged, and what it delivered.
 #[derive(Default)]
-struct Ledger {
+struct History {
     next: AtomicU64,
-    /// With whether each was acknowledged.
+    /// Each batch, with whether it was acknowledged.
     batches: Mutex<Vec<(Range<u64>, bool)>>,
     pulled: Mutex<Vec<u64>>,
     /// The records at which something has arrived.
@@ -40,16 +40,16 @@ fn setting(name: &str, default: u64) -> u64 {
     env::var(name).map_or(default, |value| value.parse().expect(name))
 }
 
-/// Pacing, and no wait for anything.
-fn dawdle(random: &mut StdRng, most_millis: u64) {
-    thread::sleep(Duration::from_micros(random.random_range(0..=most_millis * 1000)));
+/// Randomises the timing. It does not wait for any event.
+fn random_pause(random: &mut StdRng, max_millis: u64) {
+    thread::sleep(Duration::from_micros(random.random_range(0..=max_millis * 1000)));
 }
 
 /// The answer, unless the host died before it had given all of it. A refusal fails the test.
 fn attempt(host: &Client, path: &str, body: Value) -> Option<Value> {
     let Endpoint::Unix(socket) = &host.endpoint else { panic!("not the control socket") };
     let mut stream = UnixStream::connect(socket).ok()?;
-    stream.set_read_timeout(Some(PATIENCE)).ok()?;
+    stream.set_read_timeout(Some(WAIT_TIMEOUT)).ok()?;
     let (token, body) = (host.token.as_ref().unwrap(), body.to_string());
     let request = format!(
         "POST {path} HTTP/1.1\r\nhost: lf\r\nauthorization: Bearer {token}\r\nconnection: close\r\n\
@@ -64,10 +64,10 @@ fn attempt(host: &Client, path: &str, body: Value) -> Option<Value> {
     serde_json::from_str(body).ok()
 }
 
-/// Each job gives nothing once the host is gone.
-impl Ledger {
+/// Each job returns `None` once the host is gone.
+impl History {
     fn emit(&self, host: &Client, random: &mut StdRng) -> Option<()> {
-        dawdle(random, 40);
+        random_pause(random, 40);
         let count = random.random_range(1..=5);
         let first = self.next.fetch_add(count, Ordering::Relaxed);
         let events = Vec::from_iter((first..first + count).map(event));
@@ -89,7 +89,7 @@ impl Ledger {
     fn wait_and_wake(&self, host: &Client, random: &mut StdRng) -> Option<()> {
         let record = format!("order-{}", self.next.fetch_add(1, Ordering::Relaxed));
         let wait = attempt(host, "/v1/awaits", terms(&record, "Notes"))?;
-        dawdle(random, 20);
+        random_pause(random, 20);
         self.arrived.lock().unwrap().insert(record.clone());
         attempt(&host.with_token(Some(SECRET)), WAKE, json!({"keys": [record]}))?;
         self.woken.lock().unwrap().push(wait);
@@ -104,7 +104,7 @@ impl Ledger {
                 scope.spawn(move || while job(self, host, &mut random).is_some() {});
             }
             scope.spawn(|| while self.pull(host).is_some() {});
-            dawdle(random, 800);
+            random_pause(random, 800);
             host.process.signal(Signal::SIGKILL);
         });
     }
@@ -126,8 +126,8 @@ impl Ledger {
 fn a_host_killed_under_load_loses_no_event_and_no_wake() {
     let length = Duration::from_secs(setting("LF_CRASH_SECONDS", 3));
     let mut random = StdRng::seed_from_u64(setting("LF_CRASH_SEED", 1));
-    let (ledger, shop, app) = (Arc::new(Ledger::default()), awaitable(), Server::answering(200));
-    let known = Arc::clone(&ledger);
+    let (history, shop, app) = (Arc::new(History::default()), awaitable(), Server::answering(200));
+    let known = Arc::clone(&history);
     shop.on("resolveAwait", move |params, _| {
         let arrived = known.arrived.lock().unwrap().contains(params["recordId"].as_str().unwrap());
         if arrived { landed(params, &["{}"]) } else { pending(params) }
@@ -138,26 +138,26 @@ fn a_host_killed_under_load_loses_no_event_and_no_wake() {
     ));
 
     let (start, mut kills) = (Instant::now(), 0);
-    // However slow the machine, it goes on until there is something to lose.
-    while start.elapsed() < length || ledger.woken.lock().unwrap().len() < 20 {
-        ledger.load_and_kill(&project.up(), &mut random);
+    // However slow the machine is, the load runs until the host has acknowledged something.
+    while start.elapsed() < length || history.woken.lock().unwrap().len() < 20 {
+        history.load_and_kill(&project.up(), &mut random);
         kills += 1;
     }
 
     let host = project.up();
     eventually("nothing is pending", || {
-        ledger.pull(&host).unwrap();
+        history.pull(&host).unwrap();
         ["pulled", "posted"].iter().all(|name| status_of(&host, "listens", name)["pending"] == 0)
     });
     let posted = Vec::from_iter(app.seen().iter().map(|request| number(&request.json())));
-    let posted_again = ledger.assert_delivered("posted", &posted);
-    let pulled_again = ledger.assert_delivered("pulled", &ledger.pulled.lock().unwrap());
-    let woken = ledger.woken.lock().unwrap();
+    let posted_again = history.assert_delivered("posted", &posted);
+    let pulled_again = history.assert_delivered("pulled", &history.pulled.lock().unwrap());
+    let woken = history.woken.lock().unwrap();
     for wait in woken.iter() {
         assert_eq!(outcome(&host, wait)["status"], "landed", "{wait}");
     }
 
-    let batches = ledger.batches.lock().unwrap();
+    let batches = history.batches.lock().unwrap();
     let acknowledged = batches.iter().filter(|(_, acknowledged)| *acknowledged);
     let events = acknowledged.flat_map(|(batch, _)| batch.clone()).count();
     assert!(events > 0);

@@ -1,4 +1,4 @@
-//! Those on the far side of the host, played inside the test: an application, and the module `shop`.
+//! In-process mocks of the host's peers: an application, and the module `shop`.
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read, Write};
@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::harness::{Project, wait_for};
 
-/// What `shop` and the host know each other by.
+/// The secret that `shop` and the host share.
 pub const SECRET: &str = "the-secret-of-the-shop";
 
 /// Holds threads until it is opened.
@@ -46,7 +46,7 @@ impl Request {
         serde_json::from_str(&self.body).unwrap()
     }
 
-    /// Nothing, once the other side has hung up.
+    /// `None` once the other side has closed the connection.
     fn read(reader: &mut impl BufRead) -> Option<Self> {
         let mut head = Vec::new();
         while !head.ends_with(b"\r\n\r\n") {
@@ -87,7 +87,7 @@ impl Server {
             while let Some(request) = Request::read(&mut reader) {
                 journal.lock().unwrap().push(request.clone());
                 let _ = (&stream).write_all(answer(&request).as_bytes());
-                if request.headers.get("connection").is_some_and(|it| it == "close") {
+                if request.headers.get("connection").is_some_and(|value| value == "close") {
                     break;
                 }
             }
@@ -101,7 +101,7 @@ impl Server {
         Self { url, seen }
     }
 
-    /// One that answers everything with this status.
+    /// A server that answers everything with this status.
     pub fn answering(status: u16) -> Self {
         Self::new(move |_| response(status, "", ""))
     }
@@ -132,7 +132,7 @@ pub fn failure(message: &str, retryable: bool) -> String {
 /// Takes a call's params, and how many calls of its method came before it.
 type Handler = Arc<dyn Fn(&Value, usize) -> String + Send + Sync>;
 
-/// The remote module `shop`. A method that it has not been taught answers `[]`.
+/// The remote module `shop`. A method with no handler answers `[]`.
 pub struct Shop {
     server: Server,
     handlers: Arc<Mutex<BTreeMap<String, Handler>>>,
@@ -180,7 +180,7 @@ impl Shop {
         self.handlers.lock().unwrap().insert(method.into(), Arc::new(handler));
     }
 
-    /// A project that has it, and these keys in its `lf.yaml`.
+    /// A project with this module, and these keys in its `lf.yaml`.
     pub fn project(&self, yaml: &str) -> Project {
         let keys = format!("url: {}\nauth: {{kind: bearer, field: token}}", self.server.url);
         let project = Project::new().config(yaml).module("shop", &keys);

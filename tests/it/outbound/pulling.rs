@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 
 use super::peers::Shop;
 use super::{
-    EMIT, claim, claim_next, claims_of, emit, event, get, knock, listed, numbers, once_there_are,
-    post, receipts_in, reconfigure, settle, status_of,
+    EMIT, claim, claim_next, claims_of, emit, event, get, listed, numbers, post, post_to_door,
+    receipts_in, reconfigure, settle, status_of, wait_for_receipts,
 };
-use crate::harness::{Host, Project, Spy, assert_mentions, at_once, eventually};
+use crate::harness::{Host, Project, Spy, assert_mentions, eventually, in_parallel};
 use crate::kits::specimen::Direct;
 
 const LISTENS: &str = "listens: {orders: {module: shop}, audit: {module: shop}}";
@@ -20,7 +20,7 @@ fn up(deliveries: &str) -> (Host, Project) {
     (project.up(), project)
 }
 
-/// Fails all that `orders` has twice, which is the end of it if `retryAfter` has one pause.
+/// Fails every receipt of `orders` twice, which makes it dead if `retryAfter` has one delay.
 fn fail_twice(host: &Host) {
     for _ in 0..2 {
         let mut receipts = claim_next(host, "orders");
@@ -55,7 +55,7 @@ fn receipts_come_oldest_first_and_no_more_than_were_asked_for() {
 fn a_receipt_holds_the_event_as_it_was_emitted() {
     let (host, _project) = up("");
     let event = r#"{"payload":{"z":123456789012345678901234567890,"a":1.10},"externalId":"é"}"#;
-    knock(&host, EMIT, format!(r#"{{"events":[{event}]}}"#));
+    post_to_door(&host, EMIT, format!(r#"{{"events":[{event}]}}"#));
 
     let answer = host.request("POST", "/v1/listens/orders/claim", "{}").expect(200);
     assert_mentions(&answer.body, &[event]);
@@ -72,7 +72,7 @@ fn claimants_at_once_each_get_receipts_of_their_own() {
     emit(&host, 0..400);
 
     let terms = json!({"max": 50, "leaseMs": 600_000});
-    let mut claimed = at_once(8, |_| numbers(&claim(&host, "orders", terms.clone()))).concat();
+    let mut claimed = in_parallel(8, |_| numbers(&claim(&host, "orders", terms.clone()))).concat();
     claimed.sort_unstable();
     assert_eq!(claimed, Vec::from_iter(0..400));
 }
@@ -145,7 +145,7 @@ fn a_nacked_receipt_backs_off_and_holds_up_no_later_one() {
     assert_eq!(settle(&host, "orders", "nack", &first), 1);
 
     let second = claim_next(&host, "orders");
-    // Less than the pause, which may be spread at random.
+    // The bound is below the delay, which has random jitter.
     assert!(nacked.elapsed() >= Duration::from_millis(200));
     assert_eq!(second[0]["attempts"], 2);
     assert_eq!(settle(&host, "orders", "nack", &second), 1);
@@ -161,7 +161,7 @@ fn a_receipt_that_keeps_failing_is_kept_as_dead_until_it_is_replayed() {
     emit(&host, 0..3);
     fail_twice(&host);
 
-    let dead = once_there_are(&host, 3, "dead", "orders");
+    let dead = wait_for_receipts(&host, 3, "dead", "orders");
     assert_mentions(&dead[0]["error"], &["the printer is on fire"]);
     assert!(claim(&host, "orders", json!({"waitMs": 50})).is_empty());
     let status = status_of(&host, "listens", "orders");
@@ -237,7 +237,7 @@ fn a_listing_starts_with_the_newest_and_follows_its_cursor() {
 
     let tail = host.send("GET", &format!("/v1/events?listen=orders&after={after}&wait=60s"), "");
     assert!(listed(&host, &format!("listen=orders&after={after}&wait=50ms")).is_empty());
-    knock(&host, EMIT, json!({"events": [event(5), event(6)]}));
+    post_to_door(&host, EMIT, json!({"events": [event(5), event(6)]}));
     assert_eq!(numbers(&receipts_in(tail.response().json())), [5, 6]);
 }
 
@@ -282,7 +282,7 @@ fn a_receipt_of_a_newer_format_is_refused_by_name_and_holds_back_no_other() {
     let host = project.up();
     let plant = |id: &str| {
         let push = json!({"id": id, "queue": "listen/new", "body": r#"{"version": 2}"#});
-        spy.behind().ask("queue.commit", json!({"pushes": [push]})).result();
+        spy.direct().ask("queue.commit", json!({"pushes": [push]})).result();
     };
 
     plant("alone");

@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 
 use super::peers::{Gate, Server, Shop, failure, ok, response};
 use super::{
-    EMIT, emit, event, knock, number, numbers, once_there_are, post, reconfigure, status_of,
+    EMIT, emit, event, number, numbers, post, post_to_door, reconfigure, status_of,
+    wait_for_receipts,
 };
 use crate::harness::{Process, assert_mentions, assert_omits, repository};
 
@@ -41,9 +42,9 @@ fn a_receipt_is_posted_once_and_unsigned_without_a_secret() {
     let project = Shop::plain().project(&hook(&format!("{}/in?via=lf", app.url), ""));
     let host = project.up();
     let event = r#"{"payload":{"z":123456789012345678901234567890,"a":1.10}}"#;
-    knock(&host, EMIT, format!(r#"{{"events":[{event}]}}"#));
+    post_to_door(&host, EMIT, format!(r#"{{"events":[{event}]}}"#));
 
-    let done = once_there_are(&host, 1, "done", "hook");
+    let done = wait_for_receipts(&host, 1, "done", "hook");
     let [request] = &app.seen()[..] else { panic!("{:?}", app.seen()) };
     assert_eq!(request.target, "/in?via=lf");
     assert_eq!(request.headers["content-type"], "application/json");
@@ -66,17 +67,20 @@ fn a_failing_post_backs_off_and_dies_and_can_be_replayed() {
     let host = project.up();
     emit(&host, [0]);
 
-    let dead = once_there_are(&host, 1, "dead", "hook");
+    let dead = wait_for_receipts(&host, 1, "dead", "hook");
     assert_mentions(&dead[0]["error"], &["500"]);
     let tries = app.seen();
-    assert_eq!(Vec::from_iter(tries.iter().map(|it| it.json()["attempts"].take())), [1, 2, 3]);
+    assert_eq!(
+        Vec::from_iter(tries.iter().map(|request| request.json()["attempts"].take())),
+        [1, 2, 3]
+    );
     assert!(tries[2].arrived - tries[1].arrived >= Duration::from_millis(200));
 
     mended.open();
     post(&host, "/v1/listens/hook/replay", json!({}));
-    once_there_are(&host, 1, "done", "hook");
-    // It is by this header that a receiver knows a repeat.
-    assert!(app.seen().iter().all(|it| dead[0]["id"] == it.headers["webhook-id"]));
+    wait_for_receipts(&host, 1, "done", "hook");
+    // A receiver recognises a repeat by this header.
+    assert!(app.seen().iter().all(|request| dead[0]["id"] == request.headers["webhook-id"]));
     assert_omits(format!("{} {}", host.status(), host.process.stderr()), &[&KEY[6..]]);
 }
 
@@ -89,7 +93,7 @@ fn a_redirect_is_a_failure_and_is_not_followed() {
     let host = project.up();
     emit(&host, [0]);
 
-    assert_mentions(&once_there_are(&host, 1, "dead", "hook")[0]["error"], &["307"]);
+    assert_mentions(&wait_for_receipts(&host, 1, "dead", "hook")[0]["error"], &["307"]);
     assert!(elsewhere.seen().is_empty());
 }
 
@@ -100,12 +104,12 @@ fn an_unreachable_url_loses_nothing_and_a_reload_can_correct_it() {
     let project = project.config(&hook(&nowhere, ""));
     let host = project.up();
     emit(&host, 0..2);
-    once_there_are(&host, 2, "dead", "hook");
+    wait_for_receipts(&host, 2, "dead", "hook");
 
     let app = Server::answering(200);
     reconfigure(&project, &hook(&app.url, ""));
     assert_eq!(post(&host, "/v1/listens/hook/replay", json!({}))["moved"], 2);
-    once_there_are(&host, 2, "done", "hook");
+    wait_for_receipts(&host, 2, "done", "hook");
     assert_eq!(app.seen().len(), 2);
 }
 
@@ -122,13 +126,13 @@ fn a_slow_or_unclaimed_listen_delays_no_other() {
     let host = project.up();
     emit(&host, 0..40);
 
-    once_there_are(&host, 40, "done", "quick");
-    assert!(quick.seen().iter().map(|it| number(&it.json())).eq(0..40));
+    wait_for_receipts(&host, 40, "done", "quick");
+    assert!(quick.seen().iter().map(|request| number(&request.json())).eq(0..40));
     assert_eq!(stuck.receives(3).len(), 3);
     assert_eq!(status_of(&host, "listens", "idle")["pending"], 40);
 
     gate.open();
-    once_there_are(&host, 40, "done", "stuck");
+    wait_for_receipts(&host, 40, "done", "stuck");
     assert_eq!(stuck.seen().len(), 40);
 }
 
@@ -144,7 +148,7 @@ fn one_slow_post_delays_no_other_of_its_listen() {
     let host = project.up();
     emit(&host, 0..40);
 
-    assert_eq!(numbers(&once_there_are(&host, 39, "done", "hook")), Vec::from_iter(1..40));
+    assert_eq!(numbers(&wait_for_receipts(&host, 39, "done", "hook")), Vec::from_iter(1..40));
     assert_eq!(app.seen().len(), 40);
 }
 
@@ -165,7 +169,7 @@ fn a_post_in_flight_is_not_repeated_by_a_reload_or_a_clean_stop() {
     gate.open();
     host.process.wait().exits(0);
 
-    once_there_are(&project.up(), 2, "done", "hook");
+    wait_for_receipts(&project.up(), 2, "done", "hook");
     assert_eq!(app.seen().len(), 2);
 }
 
@@ -177,7 +181,7 @@ fn a_listen_that_gains_a_url_posts_what_was_waiting() {
 
     let app = Server::answering(200);
     reconfigure(&project, &hook(&app.url, ""));
-    once_there_are(&host, 3, "done", "hook");
+    wait_for_receipts(&host, 3, "done", "hook");
     assert_eq!(app.seen().len(), 3);
 }
 
@@ -195,12 +199,12 @@ fn a_plugin_gets_the_event_as_its_config_and_is_tried_again() {
     let host = project.up();
 
     emit(&host, [0]);
-    assert_eq!(once_there_are(&host, 1, "done", "hook")[0]["attempts"], 2);
+    assert_eq!(wait_for_receipts(&host, 1, "done", "hook")[0]["attempts"], 2);
     let call = &shop.calls("invokePlugin")[1];
     assert_eq!((&call["name"], &call["config"]), (&json!("pack"), &event(0)));
 
     emit(&host, [1]);
-    assert_mentions(&once_there_are(&host, 1, "dead", "hook")[0]["error"], &["out of boxes"]);
+    assert_mentions(&wait_for_receipts(&host, 1, "dead", "hook")[0]["error"], &["out of boxes"]);
     assert_eq!(status_of(&host, "listens", "hook")["delivery"], "plugin");
 }
 
@@ -216,7 +220,7 @@ fn receipts_wait_for_a_missing_plugin_and_go_out_when_its_module_restarts_with_i
 
     shop.declare(with_plugin("pack"));
     project.lf("restart shop").exits(0);
-    assert_eq!(once_there_are(&host, 1, "done", "hook")[0]["attempts"], 1);
+    assert_eq!(wait_for_receipts(&host, 1, "done", "hook")[0]["attempts"], 1);
 }
 
 const VERIFY: &str = "
@@ -235,7 +239,7 @@ fn posts_verify_with_the_standard_webhooks_package() {
     let app = Server::answering(200);
     let project = Shop::plain().project(&hook(&app.url, "secretEnv: KEY")).env("KEY", KEY);
     let host = project.up();
-    knock(&host, EMIT, r#"{"events": [ {"payload": {"n": 7, "text": "caf\u00e9 ☕"}} ]}"#);
+    post_to_door(&host, EMIT, r#"{"events": [ {"payload": {"n": 7, "text": "caf\u00e9 ☕"}} ]}"#);
     let request = app.receives(1).remove(0);
 
     let cases = json!([

@@ -6,10 +6,11 @@ use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use super::peers::{Gate, Shop, failure, ok};
-use super::{claim, claim_next, event, listed, numbers, once_there_are, reconfigure, status_of};
+use super::{claim, claim_next, event, listed, numbers, reconfigure, status_of, wait_for_receipts};
 use crate::harness::{Host, assert_mentions, eventually, wait_for};
 
-/// Asks to be polled every hour, and brings the events 0, 1 and so on, one for each poll.
+/// A module that asks to be polled every hour. Each poll returns the next of the events 0, 1 and so
+/// on.
 fn polled() -> Shop {
     let shop = Shop::new(json!({
         "methods": ["poll", "runPeriodic"],
@@ -61,8 +62,9 @@ fn a_poll_gets_its_listens_config_and_the_last_checkpoint() {
 
     let polls = shop.is_asked("poll", 3);
     assert_eq!(polls[0], json!({"config": {"till": 4}}));
-    // An answer without a checkpoint leaves the last one standing.
-    for poll in shop.requests().iter().filter(|it| it.json()["method"] == "poll").skip(1) {
+    // An answer without a checkpoint keeps the previous checkpoint.
+    for poll in shop.requests().iter().filter(|request| request.json()["method"] == "poll").skip(1)
+    {
         assert_mentions(&poll.body, &[exact]);
     }
 }
@@ -74,7 +76,7 @@ fn each_listen_has_its_own_interval_checkpoint_and_events() {
         shop.project("listens: {often: {module: shop, every: 20ms}, hourly: {module: shop}}");
     let host = project.up();
 
-    once_there_are(&host, 1, "pending", "hourly");
+    wait_for_receipts(&host, 1, "pending", "hourly");
     eventually("it is polled often", || listed(&host, "listen=often").len() >= 5);
     assert_eq!(numbers(&claim(&host, "often", json!({"max": 5}))), [0, 1, 2, 3, 4]);
     assert_eq!(numbers(&claim(&host, "hourly", json!({}))), [0]);
@@ -124,7 +126,7 @@ fn schedules_and_checkpoints_survive_a_restart_and_a_reload_changes_the_interval
     let shop = polled();
     let project = shop.project(&every("1h"));
     let host = project.up();
-    once_there_are(&host, 1, "pending", "orders");
+    wait_for_receipts(&host, 1, "pending", "orders");
     eventually("`renew` has run", || status_of(&host, "schedules", "renew")["lastRun"].is_string());
     stop(host);
 
@@ -219,7 +221,7 @@ fn a_restart_of_the_module_takes_up_the_schedules_in_its_new_manifest() {
     let shop = polled();
     let project = shop.project("listens: {orders: {module: shop}}");
     let host = project.up();
-    once_there_are(&host, 1, "pending", "orders");
+    wait_for_receipts(&host, 1, "pending", "orders");
 
     shop.declare(json!({
         "methods": ["poll", "runPeriodic"],

@@ -12,18 +12,18 @@ use crate::harness::postgres::{Cluster, Schema};
 use crate::harness::{Client, Door, Project, assert_mentions, assert_omits, eventually};
 use crate::outbound::awaits::{awaitable, landed};
 use crate::outbound::peers::{Gate, SECRET, Server};
-use crate::outbound::{EMIT, WAKE, event, get, knock, post};
+use crate::outbound::{EMIT, WAKE, event, get, post, post_to_door};
 
 /// What the hosts have acknowledged.
 #[derive(Default)]
-struct Ledger {
+struct Acknowledged {
     next: AtomicU64,
     events: Mutex<BTreeSet<u64>>,
     increments: AtomicU64,
     refused_increments: AtomicU64,
 }
 
-impl Ledger {
+impl Acknowledged {
     fn work(&self, host: &Client, until: &Gate) {
         while !until.is_open() {
             let number = self.next.fetch_add(1, SeqCst);
@@ -37,7 +37,7 @@ impl Ledger {
         }
     }
 
-    fn grows(&self) {
+    fn wait_for_more(&self) {
         let count = || self.events.lock().unwrap().len();
         let before = count();
         eventually("more events are acknowledged", || count() > before + 50);
@@ -50,9 +50,9 @@ fn try_emit(host: &Client, number: u64) -> u16 {
 }
 
 /// Ends the load even if the test fails.
-struct Opens<'a>(&'a Gate);
+struct OpenOnDrop<'a>(&'a Gate);
 
-impl Drop for Opens<'_> {
+impl Drop for OpenOnDrop<'_> {
     fn drop(&mut self) {
         self.0.open();
     }
@@ -70,27 +70,27 @@ fn nothing_acknowledged_is_lost_and_the_hosts_recover_by_themselves() {
     let listens =
         format!("listens: {{all: {{module: shop, fire: {{url: '{}'}}}}}}", application.url);
     let projects = pair(&schema, &shop, &listens);
-    let [doomed, living] = projects.each_ref().map(Project::up);
+    let [doomed, survivor] = projects.each_ref().map(Project::up);
     let id = post(
         &doomed,
         "/v1/awaits",
         json!({"module": "shop", "recordId": "o1", "edge": "Notes"}),
     )["id"]
         .take();
-    let (ledger, ends) = (Ledger::default(), [Gate::default(), Gate::default()]);
+    let (acknowledged, ends) = (Acknowledged::default(), [Gate::default(), Gate::default()]);
 
     thread::scope(|scope| {
-        let _ending = ends.each_ref().map(Opens);
+        let _ending = ends.each_ref().map(OpenOnDrop);
         let load = |host: Client, end| {
-            let ledger = &ledger;
-            scope.spawn(move || ledger.work(&host, end))
+            let acknowledged = &acknowledged;
+            scope.spawn(move || acknowledged.work(&host, end))
         };
         let on_doomed = load(Client::clone(&doomed), &ends[0]);
-        (0..2).for_each(|_| drop(load(Client::clone(&living), &ends[1])));
-        ledger.grows();
+        (0..2).for_each(|_| drop(load(Client::clone(&survivor), &ends[1])));
+        acknowledged.wait_for_more();
 
         cluster.stop();
-        for host in [&doomed, &living] {
+        for host in [&doomed, &survivor] {
             assert_mentions(host.request("GET", "/readyz", "").expect(503).body, &["store"]);
             host.request("GET", "/healthz", "").expect(200);
             assert_eq!(try_emit(host, u64::MAX), 500);
@@ -106,38 +106,38 @@ fn nothing_acknowledged_is_lost_and_the_hosts_recover_by_themselves() {
             );
         }
         cluster.start();
-        for host in [&doomed, &living] {
+        for host in [&doomed, &survivor] {
             eventually("it is ready again", || host.request("GET", "/readyz", "").status == 200);
         }
-        ledger.grows();
+        acknowledged.wait_for_more();
 
-        // It dies while it is delivering, and while the other is under load.
+        // This host is killed while it is delivering, and while the other host is under load.
         ends[0].open();
         on_doomed.join().unwrap();
         assert_omits(doomed.process.stderr(), &["marked-password"]);
         drop(doomed);
-        ledger.grows();
+        acknowledged.wait_for_more();
     });
 
     let delivered = || -> BTreeSet<_> {
         application
             .seen()
             .iter()
-            .filter_map(|it| it.json()["event"]["payload"]["n"].as_u64())
+            .filter_map(|request| request.json()["event"]["payload"]["n"].as_u64())
             .collect()
     };
     eventually("every event is delivered", || {
-        ledger.events.lock().unwrap().is_subset(&delivered())
+        acknowledged.events.lock().unwrap().is_subset(&delivered())
     });
     assert!(!delivered().contains(&u64::MAX));
-    let [made, unknown] =
-        [&ledger.increments, &ledger.refused_increments].map(|it| it.load(SeqCst));
-    assert!((made..=made + unknown).contains(&counter(&living)), "{made} were acknowledged");
+    let [made, unknown] = [&acknowledged.increments, &acknowledged.refused_increments]
+        .map(|count| count.load(SeqCst));
+    assert!((made..=made + unknown).contains(&counter(&survivor)), "{made} were acknowledged");
 
     shop.on("resolveAwait", |params, _| landed(params, &["{}"]));
-    knock(&living, WAKE, json!({"keys": ["o1"]}));
+    post_to_door(&survivor, WAKE, json!({"keys": ["o1"]}));
     assert_eq!(
-        get(&living, &format!("/v1/awaits/{}?wait=40", id.as_str().unwrap()))["status"],
+        get(&survivor, &format!("/v1/awaits/{}?wait=40", id.as_str().unwrap()))["status"],
         "landed"
     );
 }

@@ -1,4 +1,4 @@
-//! What there is one of, however many hosts there are.
+//! What hosts on one database share, however many hosts there are.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
@@ -8,10 +8,10 @@ use serde_json::{Value, json};
 use super::{counter, increment, pair};
 use crate::harness::issuer::{EXPIRED, Issuer};
 use crate::harness::postgres::{CORE, Schema};
-use crate::harness::{Project, at_once, eventually};
+use crate::harness::{Project, eventually, in_parallel};
 use crate::outbound::awaits::{awaitable, landed};
 use crate::outbound::peers::{Gate, Shop, ok};
-use crate::outbound::{WAKE, claim_next, emit, event, knock, listed, numbers, post, settle};
+use crate::outbound::{WAKE, claim_next, emit, event, listed, numbers, post, post_to_door, settle};
 
 #[test]
 #[ignore = "needs PostgreSQL"]
@@ -20,11 +20,13 @@ fn one_kv_and_one_window() {
     let shop = Shop::new(json!({"limits": limits}));
     let projects = pair(&schema, &shop, "");
     let hosts = projects.each_ref().map(Project::up);
-    at_once(8, |caller| (0..10).try_for_each(|_| increment(&hosts[caller % 2])).unwrap());
+    in_parallel(8, |caller| (0..10).try_for_each(|_| increment(&hosts[caller % 2])).unwrap());
     assert_eq!(counter(&hosts[0]), 80);
 
     let call = |caller: usize| hosts[caller % 2].call("shop", "listEntryPoints", json!({})).json();
-    let refusals = at_once(20, call).into_iter().filter(|it| it["error"]["code"] == "rate_limited");
+    let refusals = in_parallel(20, call)
+        .into_iter()
+        .filter(|answer| answer["error"]["code"] == "rate_limited");
     assert_eq!((refusals.count(), shop.calls("listEntryPoints").len()), (8, 12));
 }
 
@@ -33,7 +35,7 @@ fn one_kv_and_one_window() {
 fn callers_that_name_buckets_in_opposite_orders_never_deadlock() {
     let schema = Schema::new();
     let settings = json!({"url": schema.url, "schema": schema.name});
-    let granted = at_once(4, |caller| {
+    let granted = in_parallel(4, |caller| {
         let mut keys = ["a", "b", "c"];
         (caller % 2 == 0).then(|| keys.reverse());
         let limits = keys.map(|key| json!({"key": key, "calls": 150, "perMs": 3_600_000}));
@@ -55,7 +57,8 @@ fn one_refresh() {
     let projects =
         [(); 2].map(|()| schema.serve(issuer.serving(Project::new().config(CORE), EXPIRED)));
     let hosts = projects.each_ref().map(Project::up);
-    let tokens = at_once(16, |caller| hosts[caller % 2].carried("shop")["access_token"].take());
+    let tokens =
+        in_parallel(16, |caller| hosts[caller % 2].credential_of("shop")["access_token"].take());
     assert_eq!((tokens, issuer.offered()), (vec![json!("access-1"); 16], vec!["refresh-0".into()]));
 }
 
@@ -78,17 +81,19 @@ fn one_runner_of_each_schedule_and_one_subscription() {
     let schema = Schema::new();
     let projects =
         pair(&schema, &shop, "publicUrl: https://lf.example\nlistens: {all: {module: shop}}");
-    let hosts = at_once(2, |index| projects[index].up());
+    let hosts = in_parallel(2, |index| projects[index].up());
 
-    let polled =
-        shop.is_asked("poll", 40).into_iter().map(|it| it["checkpoint"].as_u64().unwrap_or(0));
+    let polled = shop
+        .is_asked("poll", 40)
+        .into_iter()
+        .map(|params| params["checkpoint"].as_u64().unwrap_or(0));
     assert_eq!(Vec::from_iter(polled.take(40)), Vec::from_iter(0..40));
     assert_eq!(numbers(&listed(&hosts[1], "after=0&limit=30")), Vec::from_iter(0..30));
     assert_eq!(shop.is_asked("runPeriodic", 1).len(), 1);
     let currents = shop
         .is_asked("ensureEventSubscription", 2)
         .into_iter()
-        .map(|it| it["current"]["externalId"].clone());
+        .map(|answer| answer["current"]["externalId"].clone());
     assert_eq!(Vec::from_iter(currents), [Value::Null, json!("sub-1")]);
 }
 
@@ -116,8 +121,8 @@ fn events_and_wakes_cross_hosts() {
         .map(|host| host.send("GET", &format!("/v1/awaits/{}?wait=60", id.as_str().unwrap()), ""));
     shop.is_asked("resolveAwait", 2);
     shop.on("resolveAwait", |params, _| landed(params, &["{}"]));
-    knock(&b, WAKE, json!({"keys": ["o1"]}));
-    assert_eq!(watchers.map(|it| it.response().json()["status"].take()), ["landed"; 2]);
+    post_to_door(&b, WAKE, json!({"keys": ["o1"]}));
+    assert_eq!(watchers.map(|watcher| watcher.response().json()["status"].take()), ["landed"; 2]);
 }
 
 #[test]
@@ -139,11 +144,11 @@ fn a_dead_hosts_permit_and_schedule_pass_to_the_living() {
     let projects = pair(&schema, &shop, "listens: {all: {module: shop}}");
     let doomed = projects[0].up();
     eventually("the first host polls", || inside.load(SeqCst) == 1);
-    let living = projects[1].up();
-    living.call("shop?timeout=300ms", "listEntryPoints", json!({})).error("timeout");
+    let alive = projects[1].up();
+    alive.call("shop?timeout=300ms", "listEntryPoints", json!({})).error("timeout");
     assert_eq!(inside.load(SeqCst), 1);
 
     drop(doomed);
-    assert_eq!(numbers(&claim_next(&living, "all")), [1]);
+    assert_eq!(numbers(&claim_next(&alive, "all")), [1]);
     gate.open();
 }

@@ -1,7 +1,7 @@
 //! What a host needs in order to start on PostgreSQL.
 
 use crate::harness::postgres::{CORE, Cluster, Schema};
-use crate::harness::{Host, Project, assert_mentions, assert_omits, at_once};
+use crate::harness::{Host, Project, assert_mentions, assert_omits, in_parallel};
 
 fn project(schema: &Schema) -> Project {
     schema.serve(Project::new().config(CORE).rogue("shop", &[]))
@@ -32,14 +32,14 @@ fn bad_settings_are_named_and_never_quoted() {
 #[ignore = "needs PostgreSQL"]
 fn hosts_that_start_together_are_one_team_and_need_one_key() {
     let schema = Schema::new();
-    let teams = at_once(4, |_| {
+    let teams = in_parallel(4, |_| {
         project(&schema).up().inspect("shop")["headers"]["x-listen-fire-team"].take()
     });
-    assert!(teams[0].is_string() && teams.iter().all(|it| *it == teams[0]), "{teams:?}");
+    assert!(teams[0].is_string() && teams.iter().all(|team| *team == teams[0]), "{teams:?}");
 
     let stranger = project(&schema).env("LF_SECRETS_KEY", &"b2".repeat(32));
     assert_mentions(stranger.lf("up").exits(1).stderr, &["LF_SECRETS_KEY", "the wrong one"]);
-    assert_eq!(stranger.stage.started("shop"), []);
+    assert_eq!(stranger.rogues.started("shop"), []);
 
     schema.query("UPDATE lf_versions SET version = 9 WHERE part = 'limiter'").unwrap();
     assert_mentions(project(&schema).lf("up").exits(1).stderr, &["newer lf", "limiter schema 9"]);
@@ -62,7 +62,9 @@ fn a_host_waits_for_its_database_and_checks_it_as_sslmode_asks() {
         let project = project(&schema).env("LF_SECRET__DB__URL", &cluster.url(host, query));
         project.write("own.pem", &own.cert.pem());
         project.write("other.pem", &other.cert.pem());
-        Some(project.lf("kv set shop a 1")).filter(|it| !it.status.success()).map(|it| it.stderr)
+        Some(project.lf("kv set shop a 1"))
+            .filter(|output| !output.status.success())
+            .map(|output| output.stderr)
     };
     assert_mentions(
         refusal(&cluster, "127.0.0.1", "sslmode=require").unwrap(),

@@ -1,4 +1,4 @@
-//! What a module says that it holds, and deletions by that word.
+//! A module's catalog, and the deletions that the catalog allows.
 
 use serde_json::{Value, json};
 
@@ -17,7 +17,7 @@ fn descriptor(id: &str, name: &str, fields: Value) -> Value {
 }
 
 fn names(list: &Value, key: &str) -> Vec<Value> {
-    list.as_array().unwrap().iter().map(|it| it[key].clone()).collect()
+    list.as_array().unwrap().iter().map(|item| item[key].clone()).collect()
 }
 
 /// `Order` is deletable, `Line` does not say, and `Ghost` is not described.
@@ -140,16 +140,19 @@ fn without_a_name_every_module_is_shown_though_one_fails() {
 
 #[test]
 fn a_modules_words_cannot_drive_the_terminal() {
-    const WORD: &str = "a\x1b[2J\x1b]0;title\x07\u{9b}\nforged";
-    let spec = json!({"args": [WORD], "argTypes": {WORD: WORD}, "output": {"type": WORD}, "description": WORD});
+    const HOSTILE_TEXT: &str = "a\x1b[2J\x1b]0;title\x07\u{9b}\nforged";
+    let spec = json!({"args": [HOSTILE_TEXT], "argTypes": {HOSTILE_TEXT: HOSTILE_TEXT}, "output": {"type": HOSTILE_TEXT}, "description": HOSTILE_TEXT});
     let shop = Shop::new(json!({
-        "kind": "adapter", "displayName": WORD, "description": WORD, "subscribableEvents": [WORD],
+        "kind": "adapter", "displayName": HOSTILE_TEXT, "description": HOSTILE_TEXT, "subscribableEvents": [HOSTILE_TEXT],
         "methods": ["invokePlugin"], "plugins": {"package": "p", "plugins": [{"name": "p", "spec": spec}]},
     }));
-    let mut described = descriptor(WORD, WORD, json!([field(WORD, "string")]));
-    described["description"] = WORD.into();
-    described["references"] = json!([{"fieldId": WORD, "targetTypeId": WORD, "description": WORD}]);
-    shop.on("listEntryPoints", |_, _| ok(json!([{"typeId": WORD, "displayName": WORD}])));
+    let mut described =
+        descriptor(HOSTILE_TEXT, HOSTILE_TEXT, json!([field(HOSTILE_TEXT, "string")]));
+    described["description"] = HOSTILE_TEXT.into();
+    described["references"] = json!([{"fieldId": HOSTILE_TEXT, "targetTypeId": HOSTILE_TEXT, "description": HOSTILE_TEXT}]);
+    shop.on("listEntryPoints", |_, _| {
+        ok(json!([{"typeId": HOSTILE_TEXT, "displayName": HOSTILE_TEXT}]))
+    });
     shop.on("describe", move |_, _| ok(&described));
 
     let page = shop.project("").env("CLICOLOR_FORCE", "1").lf("catalog").exits(0).stdout;

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{order, with_core, write};
 use crate::harness::{Client, Project, assert_mentions};
 use crate::outbound::peers::{Gate, Server, Shop, failure, ok};
-use crate::outbound::{EMIT, claim, claim_next, knock, listed, numbers, once_there_are};
+use crate::outbound::{EMIT, claim, claim_next, listed, numbers, post_to_door, wait_for_receipts};
 
 const GUARD: &str = "core: {loopGuard: '@lf/echo-guard'}";
 const LISTENS: &str = "listens: {mine: {module: shop}, other: {module: shop}}";
@@ -31,7 +31,7 @@ fn as_mine() -> Value {
 #[track_caller]
 fn changed(host: &Client, id: &str, n: u64) {
     let event = json!({"payload": {"n": n}, "externalId": id, "recordType": "Order"});
-    knock(host, EMIT, json!({"events": [event]}));
+    post_to_door(host, EMIT, json!({"events": [event]}));
 }
 
 /// Writes as `mine`, with event 0 emitted for the record before the module has answered.
@@ -92,7 +92,7 @@ fn an_echo_during_the_write_is_never_claimed() {
         waiting = Some(host.send("POST", "/v1/listens/mine/claim", r#"{"waitMs": 40000}"#));
         assert_eq!(numbers(&claim_next(&host, "other")), [0]);
     });
-    assert_eq!(numbers(&once_there_are(&host, 1, "done", "mine")), [0]);
+    assert_eq!(numbers(&wait_for_receipts(&host, 1, "done", "mine")), [0]);
     changed(&host, "b", 1);
 
     let claimed = waiting.unwrap().response().expect(200).json();
@@ -108,12 +108,12 @@ fn an_echo_during_the_write_is_never_posted() {
     let host = project.up();
 
     write_with_an_early_echo(&shop, &host, || drop(other.receives(1)));
-    once_there_are(&host, 1, "done", "mine");
+    wait_for_receipts(&host, 1, "done", "mine");
     holds(&shop, "Coffee");
     changed(&host, "a", 1);
 
-    once_there_are(&host, 2, "done", "mine");
-    assert_eq!(numbers(&Vec::from_iter(mine.seen().iter().map(|it| it.json()))), [1]);
+    wait_for_receipts(&host, 2, "done", "mine");
+    assert_eq!(numbers(&Vec::from_iter(mine.seen().iter().map(|request| request.json()))), [1]);
 }
 
 #[test]
@@ -136,7 +136,7 @@ fn a_module_that_is_busy_with_the_write_is_not_asked_for_the_record() {
 
     write_with_an_early_echo(&shop, &host, || assert_eq!(shop.calls("readRecord").len(), 1));
 
-    once_there_are(&host, 1, "done", "mine");
+    wait_for_receipts(&host, 1, "done", "mine");
 }
 
 #[test]
@@ -168,16 +168,16 @@ fn the_bundled_crm_announces_a_company_as_it_makes_it() {
 }
 
 #[test]
-fn a_guard_hears_the_record_as_it_was_read_back_and_any_failure_lets_events_through() {
+fn a_guard_receives_the_record_as_it_was_read_back_and_any_failure_lets_events_through() {
     let shop = shop();
     let project = shop.project(&format!("core: {{loopGuard: sentry}}\n{LISTENS}"));
     let methods = ["guard.open", "guard.recordWrite", "guard.isEcho"];
     let project = with_core(project, "sentry", "loopGuard", &methods);
-    project.stage.script("sentry", "guard.recordWrite", ok("null"));
+    project.rogues.script("sentry", "guard.recordWrite", ok("null"));
     let host = project.up();
 
     write(&host, "", as_mine()).expect(200);
-    let told = &project.stage.asked("sentry", "guard.recordWrite")[0];
+    let told = &project.rogues.asked("sentry", "guard.recordWrite")[0];
     let told: Value = serde_json::from_str(told).unwrap();
     assert_eq!(
         [&told["adapter"], &told["recordType"], &told["externalId"]],
@@ -187,7 +187,7 @@ fn a_guard_hears_the_record_as_it_was_read_back_and_any_failure_lets_events_thro
 
     let read = ok(json!({"read": {"recordType": "Order"}}));
     for (n, answer) in (0..).zip([failure("asleep", true), ok("7"), read]) {
-        project.stage.script("sentry", "guard.isEcho", answer);
+        project.rogues.script("sentry", "guard.isEcho", answer);
         changed(&host, "a", n);
         assert_eq!(numbers(&claim_next(&host, "mine")), [n]);
     }

@@ -29,7 +29,7 @@ fn lines(ids: impl IntoIterator<Item = usize>) -> String {
     ids.into_iter().map(|id| format!("{}\n", item(id))).collect()
 }
 
-/// Its nth page holds item n, and the cursor that `next` gives for n.
+/// A module whose nth page holds item n, and the cursor that `next` gives for n.
 fn shop(method: &str, next: impl Fn(usize) -> Value + Send + Sync + 'static) -> Shop {
     let shop = Shop::new(json!({"methods": [method]}));
     shop.on(method, move |_, n| ok(json!({"items": [item(n)], "nextCursor": next(n)})));

@@ -9,7 +9,7 @@ use crate::outbound::peers::{Shop, ok};
 
 const INVOKE: &str = "invokePlugin";
 
-/// Its plugin `gift-wrap` gives `result`.
+/// A module whose plugin `gift-wrap` returns `result`.
 fn shop(result: impl ToString) -> Shop {
     let types = json!({"note": "text", "bows": "number", "rush": "boolean", "card": "file", "odd": "novel"});
     let args = ["note", "bows", "rush", "card", "odd"];
@@ -31,7 +31,7 @@ fn invoke(host: &Client, name: &str, config: Value) -> Response {
 }
 
 #[test]
-fn a_plugin_hears_its_registered_name_and_its_arguments_as_they_were_written() {
+fn a_plugin_receives_its_registered_name_and_its_arguments_as_they_were_written() {
     const CONFIG: &str = r#"{"note":"hi","bows":123456789012345678901234567890,"also":1.10}"#;
     let shop = shop("{}");
     let project = shop.project("");

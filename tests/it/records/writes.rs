@@ -9,7 +9,7 @@ use crate::outbound::peers::{Gate, Shop, failure, ok};
 
 const ARBITRATE: &str = "judge.arbitrate";
 
-/// In which every order matches those of these ids.
+/// A module in which every order matches the records with these ids.
 fn shop(candidates: &[&str]) -> Shop {
     let shop = Shop::plain();
     let candidates = Vec::from_iter(candidates.iter().map(|id| order(id)));
@@ -28,7 +28,7 @@ fn matching() -> Value {
     json!({"recordType": "Order", "fields": {"Name": "Tea", "City": "Oslo"}, "match": ["Name", "City"]})
 }
 
-/// Writes, and asserts what became of which record. Gives the warnings.
+/// Writes, asserts the outcome and the record's id, and returns the warnings.
 #[track_caller]
 fn ends_as(host: &Client, outcome: &str, id: &str) -> Value {
     let mut written = write(host, "?run=job", matching()).expect(200).json();
@@ -65,7 +65,7 @@ fn a_sole_candidate_is_updated_unless_it_has_gone() {
 
     ends_as(&host, "updated", "old");
     assert!(shop.calls("createRecord").is_empty());
-    assert_eq!(project.stage.calls("umpire", ARBITRATE), 0);
+    assert_eq!(project.rogues.calls("umpire", ARBITRATE), 0);
 
     shop.on("updateRecord", |_, _| ok(json!({"notFound": true})));
     ends_as(&host, "created", "new");
@@ -78,7 +78,7 @@ fn the_judge_picks_among_several_and_the_run_pays_for_it() {
     let host = project.up();
     let rule = |index: Value| {
         let result = json!({"index": index, "cost": [{"microdollars": 30, "label": "judge"}]});
-        project.stage.script("umpire", ARBITRATE, ok(result));
+        project.rogues.script("umpire", ARBITRATE, ok(result));
     };
 
     rule(1.into());
@@ -86,7 +86,7 @@ fn the_judge_picks_among_several_and_the_run_pays_for_it() {
     rule(Value::Null);
     assert_eq!(ends_as(&host, "created", "new"), Value::Null);
 
-    let asked: Value = serde_json::from_str(&project.stage.asked("umpire", ARBITRATE)[0]).unwrap();
+    let asked: Value = serde_json::from_str(&project.rogues.asked("umpire", ARBITRATE)[0]).unwrap();
     assert_eq!(asked["asserted"], matching()["fields"]);
     assert_eq!(asked["candidates"], json!([order("a"), order("b")]));
     assert_eq!(asked["constraints"], shop.calls("resolveEntity")[0]["constraints"]);
@@ -106,7 +106,7 @@ fn a_judge_that_gives_no_ruling_means_create_with_a_warning() {
         (ok(json!({"index": 2})), "judge"),
         (ok(json!({"index": "first"})), "judge"),
     ] {
-        project.stage.script("umpire", ARBITRATE, answer);
+        project.rogues.script("umpire", ARBITRATE, answer);
         assert_mentions(ends_as(&host, "created", "new"), &[reason]);
     }
     project.lf("stop umpire").exits(0);
@@ -215,7 +215,10 @@ async fn the_client_writes_and_reads_the_catalog() {
     assert_eq!(made["record"]["externalId"], changed["record"]["externalId"]);
     assert_eq!(changed["record"]["data"]["Description"], "Robots");
     let refused = crm.write(&company(json!({"Name": 7}))).await.unwrap_err();
-    assert!(matches!(&refused, lf::Error::Call(it) if it.code == "bad_request"), "{refused:?}");
+    assert!(
+        matches!(&refused, lf::Error::Call(error) if error.code == "bad_request"),
+        "{refused:?}"
+    );
     assert_eq!(crm.catalog().await.unwrap().types[0].display_name, "Company");
 }
 

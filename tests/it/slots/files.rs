@@ -54,7 +54,8 @@ fn open(files: &dyn Files, uri: &str) -> Result<Bytes, CallError> {
 
 /// `path`, and everything below it.
 fn tree(path: &Path) -> Vec<PathBuf> {
-    let below = fs::read_dir(path).into_iter().flatten().flat_map(|it| tree(&it.unwrap().path()));
+    let below =
+        fs::read_dir(path).into_iter().flatten().flat_map(|entry| tree(&entry.unwrap().path()));
     [path.to_owned()].into_iter().chain(below).collect()
 }
 
@@ -140,7 +141,7 @@ fn documents_outlive_whoever_put_them(files: &dyn Files, folder: &Path) {
 }
 
 #[test]
-fn a_served_copy_refuses_bad_requests_and_says_when_it_has_no_folder() {
+fn a_served_instance_refuses_bad_requests_and_says_when_it_has_no_folder() {
     let folder = Project::in_folder("empty");
     let served = Served::start(&folder, "@lf/local-files", "a");
 

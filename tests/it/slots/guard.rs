@@ -49,7 +49,7 @@ fn about(id: &str) -> IsEcho {
     IsEcho { adapter: "crm".into(), external_id: id.into(), writer: "sync".into(), current: None }
 }
 
-fn knows(guard: &dyn LoopGuard, question: IsEcho) -> bool {
+fn remembers(guard: &dyn LoopGuard, question: IsEcho) -> bool {
     match wait(guard.is_echo(question)).unwrap() {
         Echo::Read { record_type } if record_type == "Company" => true,
         Echo::Is(false) => false,
@@ -76,22 +76,22 @@ fn the_oldest_writes_make_room(guard: &dyn LoopGuard) {
     open(guard, json!({"max_entries": 2})).unwrap();
     ["a", "b", "a", "c"].into_iter().for_each(|id| write(guard, id, "{}"));
 
-    assert_eq!(["a", "b", "c"].map(|id| knows(guard, about(id))), [true, false, true]);
+    assert_eq!(["a", "b", "c"].map(|id| remembers(guard, about(id))), [true, false, true]);
 }
 
 fn large_records_make_room_too(guard: &dyn LoopGuard) {
     let large = format!("\"{}\"", "x".repeat(22 << 20));
     ["a", "b", "c"].into_iter().for_each(|id| write(guard, id, &large));
 
-    assert_eq!(["a", "b", "c"].map(|id| knows(guard, about(id))), [false, true, true]);
+    assert_eq!(["a", "b", "c"].map(|id| remembers(guard, about(id))), [false, true, true]);
 }
 
 fn a_write_is_forgotten_in_time(guard: &dyn LoopGuard) {
     write(guard, "c1", "{}");
-    assert!(knows(guard, about("c1")));
+    assert!(remembers(guard, about("c1")));
 
     open(guard, json!({"max_age": "50ms"})).unwrap();
-    eventually("the write is too old", || !knows(guard, about("c1")));
+    eventually("the write is too old", || !remembers(guard, about("c1")));
 }
 
 fn a_setting_that_means_nothing_is_refused(guard: &dyn LoopGuard) {

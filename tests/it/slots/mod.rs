@@ -49,7 +49,7 @@ struct Served {
 }
 
 impl Served {
-    /// `socket` tells apart the copies in one folder.
+    /// `socket` distinguishes the processes in one folder.
     fn start(folder: &Project, module: &str, socket: &str) -> Self {
         let path = folder.runtime_folder().join(socket);
         let mut command = folder.command(&format!("serve-module {module}"));

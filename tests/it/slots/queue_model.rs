@@ -1,6 +1,6 @@
 //! The store's queues against a list in memory, over seeded runs of every operation.
 //!
-//! Each span is 0 or for ever, so no answer depends on how long a step takes.
+//! Each duration is 0 or endless, so no answer depends on how long a step takes.
 
 use std::collections::BTreeMap;
 
@@ -24,7 +24,7 @@ fn every_answer_of_postgres_is_the_models() {
     let mut store = Served::start(&folder, "@lf/postgres-store", "a");
     store.settings.extend(
         [("url", &schema.url), ("schema", &schema.name)]
-            .map(|(key, it)| (key.into(), (&**it).into())),
+            .map(|(key, value)| (key.into(), (&**value).into())),
     );
     every_answer_is_the_models(&store);
 }
@@ -33,9 +33,10 @@ const QUEUES: &[&str] = &["a", "a", "a", "a%", "ab", "b"];
 const STATES: &[ItemState] = &[Pending, Pending, Done, Dead];
 
 fn every_answer_is_the_models(store: &dyn Store) {
-    let mut run = Run { store, dice: Dice(StdRng::seed_from_u64(1)), rows: vec![], last_seq: 0 };
+    let mut run =
+        Run { store, random: Random(StdRng::seed_from_u64(1)), rows: vec![], last_seq: 0 };
     for _ in 0..1500 {
-        match run.dice.0.random_range(0..16) {
+        match run.random.0.random_range(0..16) {
             0..4 => run.commit(),
             4..7 => run.claim(),
             7..11 => run.settle(),
@@ -47,9 +48,9 @@ fn every_answer_is_the_models(store: &dyn Store) {
     }
 }
 
-struct Dice(StdRng);
+struct Random(StdRng);
 
-impl Dice {
+impl Random {
     fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
         choices[self.0.random_range(0..choices.len())]
     }
@@ -81,7 +82,7 @@ struct Row {
 
 struct Run<'a> {
     store: &'a dyn Store,
-    dice: Dice,
+    random: Random,
     /// Oldest first.
     rows: Vec<Row>,
     last_seq: u64,
@@ -89,17 +90,18 @@ struct Run<'a> {
 
 impl Run<'_> {
     fn commit(&mut self) {
-        let pushes = self.dice.some(|dice| Push {
-            id: dice.word(60),
-            queue: dice.pick(QUEUES).into(),
-            body: dice.word(1000),
-            key: dice.maybe(|dice| dice.word(2)),
-            state: dice.pick(&[Pending, Pending, Pending, Done, Dead]),
+        let pushes = self.random.some(|random| Push {
+            id: random.word(60),
+            queue: random.pick(QUEUES).into(),
+            body: random.word(1000),
+            key: random.maybe(|random| random.word(2)),
+            state: random.pick(&[Pending, Pending, Pending, Done, Dead]),
         });
-        let wakes =
-            self.dice.some(|dice| Wake { queue: dice.pick(QUEUES).into(), key: dice.word(3) });
+        let wakes = self
+            .random
+            .some(|random| Wake { queue: random.pick(QUEUES).into(), key: random.word(3) });
         let waiting = self.rows.iter().filter(|row| row.item.state != Done).count() as u64;
-        let limit = self.dice.maybe(|dice| dice.pick(&[waiting, waiting + 1, u64::MAX]));
+        let limit = self.random.maybe(|random| random.pick(&[waiting, waiting + 1, u64::MAX]));
         let request = Commit { pushes, wakes, swaps: vec![], limit };
         let answer = wait(self.store.commit(request.clone())).unwrap();
         if limit == Some(waiting) && !request.pushes.is_empty() {
@@ -110,7 +112,11 @@ impl Run<'_> {
         assert_eq!(answer, Committed::Done { added });
         for row in &mut self.rows {
             let Item { queue, key, .. } = &row.item;
-            if request.wakes.iter().any(|it| it.queue == *queue && Some(&it.key) == key.as_ref()) {
+            if request
+                .wakes
+                .iter()
+                .any(|wake| wake.queue == *queue && Some(&wake.key) == key.as_ref())
+            {
                 *if row.mark.is_some() { &mut row.woken } else { &mut row.due } = true;
             }
         }
@@ -131,8 +137,8 @@ impl Run<'_> {
     }
 
     fn claim(&mut self) {
-        let (queue, max) = (self.dice.pick(QUEUES), self.dice.pick(&[1, 2, 5]));
-        let (lease_ms, mark) = (self.dice.span(), self.dice.pick(&[0, 1]));
+        let (queue, max) = (self.random.pick(QUEUES), self.random.pick(&[1, 2, 5]));
+        let (lease_ms, mark) = (self.random.span(), self.random.pick(&[0, 1]));
         let answer =
             wait(self.store.claim(Claim { queue: queue.into(), max, lease_ms, mark })).unwrap();
 
@@ -152,19 +158,19 @@ impl Run<'_> {
     }
 
     fn settle(&mut self) {
-        let queue = self.dice.pick(QUEUES);
+        let queue = self.random.pick(QUEUES);
         let claimed = self.rows.iter().filter(|row| row.mark.is_some());
         let ids: Vec<_> = claimed.map(|row| &*row.item.id).chain(["0", "unknown"]).collect();
-        let settlements = self.dice.some(|dice| Settlement {
-            id: dice.pick(&ids).into(),
-            mark: dice.pick(&[0, 1]),
-            fate: match dice.0.random_range(0..6) {
+        let settlements = self.random.some(|random| Settlement {
+            id: random.pick(&ids).into(),
+            mark: random.pick(&[0, 1]),
+            fate: match random.0.random_range(0..6) {
                 0 => Fate::Done,
                 1 => Fate::Dead,
-                2 => Fate::Hold { ms: dice.span() },
-                _ => Fate::Wait { ms: dice.span(), key: dice.maybe(|dice| dice.word(3)) },
+                2 => Fate::Hold { ms: random.span() },
+                _ => Fate::Wait { ms: random.span(), key: random.maybe(|random| random.word(3)) },
             },
-            note: dice.maybe(|dice| dice.word(1000)),
+            note: random.maybe(|random| random.word(1000)),
         });
         let request = Settle { queue: queue.into(), settlements: settlements.clone() };
 
@@ -192,9 +198,11 @@ impl Run<'_> {
 
     fn move_items(&mut self) {
         let (queue, from, to) =
-            (self.dice.pick(QUEUES), self.dice.pick(STATES), self.dice.pick(STATES));
-        let (id, note) =
-            (self.dice.maybe(|dice| dice.word(60)), self.dice.maybe(|dice| dice.word(1000)));
+            (self.random.pick(QUEUES), self.random.pick(STATES), self.random.pick(STATES));
+        let (id, note) = (
+            self.random.maybe(|random| random.word(60)),
+            self.random.maybe(|random| random.word(1000)),
+        );
         let mut moved = 0;
         for Row { item, due, mark, .. } in &mut self.rows {
             if item.queue == queue && item.state == from && id.iter().all(|id| *id == item.id) {
@@ -209,7 +217,7 @@ impl Run<'_> {
     }
 
     fn sweep(&mut self) {
-        let age_ms = self.dice.pick(&[0, 0, u64::MAX]);
+        let age_ms = self.random.pick(&[0, 0, u64::MAX]);
         let answer = wait(self.store.sweep(Sweep { age_ms })).unwrap();
         let swept = self.rows.extract_if(.., |row| age_ms == 0 && row.item.state == Done);
         assert_eq!(answer.deleted, swept.count() as u64);
@@ -218,14 +226,14 @@ impl Run<'_> {
 
     fn list(&mut self) {
         let request = ListItems {
-            max: self.dice.pick(&[0, 1, 3, 7, 100]),
-            id: self.dice.maybe(|dice| dice.maybe(|dice| dice.word(60))).flatten(),
-            queue: self.dice.maybe(|dice| dice.pick(QUEUES).into()),
-            prefix: self.dice.maybe(|dice| dice.pick(QUEUES).into()),
-            state: self.dice.maybe(|dice| dice.pick(STATES)),
-            key: self.dice.maybe(|dice| dice.maybe(|dice| dice.word(2))).flatten(),
-            after: self.dice.pick(&[0, 0, self.last_seq * 3 / 4, self.last_seq, u64::MAX]),
-            newest: self.dice.pick(&[false, true]),
+            max: self.random.pick(&[0, 1, 3, 7, 100]),
+            id: self.random.maybe(|random| random.maybe(|random| random.word(60))).flatten(),
+            queue: self.random.maybe(|random| random.pick(QUEUES).into()),
+            prefix: self.random.maybe(|random| random.pick(QUEUES).into()),
+            state: self.random.maybe(|random| random.pick(STATES)),
+            key: self.random.maybe(|random| random.maybe(|random| random.word(2))).flatten(),
+            after: self.random.pick(&[0, 0, self.last_seq * 3 / 4, self.last_seq, u64::MAX]),
+            newest: self.random.pick(&[false, true]),
         };
         let mut items: Vec<_> = self.rows.iter().map(|row| row.item.clone()).collect();
         items.retain(|item| {

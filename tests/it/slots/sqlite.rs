@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::Served;
 use super::store::{claim, commit, get, increment, open, push, set, settle, sweep};
-use crate::harness::{Project, assert_mentions, at_once};
+use crate::harness::{Project, assert_mentions, in_parallel};
 
 const STORE: &str = "@lf/sqlite-store";
 
@@ -20,7 +20,7 @@ fn processes_that_make_a_file_together_share_its_tenant_and_lose_no_increment() 
     let copies: Vec<_> = (0..6).map(|n| Served::start(&folder, STORE, &n.to_string())).collect();
     let together = Barrier::new(copies.len());
 
-    let tenants = at_once(copies.len(), |index| {
+    let tenants = in_parallel(copies.len(), |index| {
         together.wait();
         let opened = open(&copies[index], STORE_VERSION).unwrap();
         (0..25).for_each(|_| increment(&copies[index], "count"));
@@ -40,7 +40,7 @@ fn after_sigkill_a_request_opens_with_its_own_settings_and_finds_every_write() {
         served
     };
     let first = start("a");
-    at_once(32, |index| set(&first, &index.to_string(), json!(index)));
+    in_parallel(32, |index| set(&first, &index.to_string(), json!(index)));
     first.process.signal(Signal::SIGKILL);
     first.process.wait();
 

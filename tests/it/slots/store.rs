@@ -27,7 +27,7 @@ pub fn open(store: &dyn Store, store_version: u32) -> Result<OpenedStore, CallEr
     wait(store.open(OpenStore { settings: Settings::new(), store_version }))
 }
 
-/// The door's body in, the door's answer out.
+/// Takes a request body of the kv door, and returns the door's answer.
 fn text(store: &dyn Store, install: &str, body: &str) -> String {
     let call = KvCall { install: install.into(), op: KvOp::parse(body.as_bytes()).unwrap() };
     serde_json::to_string(&wait(store.kv(call)).unwrap()).unwrap()

@@ -1,7 +1,7 @@
 //! The folder that a test and its rogues share.
 //!
 //! `journal` holds a JSON line `{module, pid, event, detail}` for each `start`, `announce`,
-//! `signal`, `call`, `door`, `credential`, `relay`, `wait`, `note`, `kv`, `twin`, `asked` and
+//! `signal`, `call`, `door`, `credential`, `relay`, `wait`, `note`, `kv`, `duplicate`, `asked` and
 //! `answer`, in the order that they happened across all processes. `MODULE.METHOD` is a script: the
 //! whole answer to that method. Any other file is a gate, which is open while it exists.
 
@@ -14,13 +14,13 @@ use std::{env, mem, process, thread};
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-pub struct Stage {
+pub struct SharedFolder {
     folder: PathBuf,
     journal: File,
     module: String,
 }
 
-impl Stage {
+impl SharedFolder {
     pub fn open(folder: PathBuf) -> Result<Self> {
         let journal = File::options().create(true).append(true).open(folder.join("journal"))?;
         let home = env::current_dir()?;
@@ -50,13 +50,13 @@ impl Stage {
         }
     }
 
-    /// Locks a file for life, as a module that cannot run twice does. One that finds it locked
-    /// journals a `twin`.
-    pub fn claim(&self) -> Result<()> {
+    /// Locks a file until exit, like a module that cannot run twice. If the file is already locked,
+    /// journals a `duplicate` and fails.
+    pub fn lock_singleton(&self) -> Result<()> {
         let lock = File::create(self.folder.join(format!("{}.lock", self.module)))?;
-        let locked = lock.try_lock().inspect_err(|_| self.record("twin", json!(null)));
+        let locked = lock.try_lock().inspect_err(|_| self.record("duplicate", json!(null)));
         mem::forget(lock);
-        locked.context("another copy is running")
+        locked.context("another instance is running")
     }
 
     pub fn script(&self, method: &str) -> Option<String> {

@@ -18,15 +18,15 @@ pub const TOKEN: &str = "0123456789abcdef0123456789abcdef0123456789abcdef0123456
 /// Set for every host, for a listen to sign its posts with.
 pub const SIGNING_KEY_VARIABLE: &str = "BENCH_SIGNING_KEY";
 const MODULE_NAME: &str = "bench-module";
-const PATIENCE: Duration = Duration::from_secs(60);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(60);
 
-pub struct Rig {
+pub struct Fixture {
     pub module: PathBuf,
     /// Under `/tmp`, where a socket's path is short enough.
     scratch: TempDir,
 }
 
-impl Rig {
+impl Fixture {
     pub fn new() -> Result<Self> {
         let scratch = TempDir::with_prefix_in("lf-bench-", "/tmp")?;
         let module = scratch.path().join(MODULE_NAME);
@@ -87,10 +87,10 @@ impl Project {
     }
 
     /// Returns, with the port, when `lf up` says that every module is ready.
-    pub fn up(&self) -> Result<(Running, u16)> {
+    pub fn up(&self) -> Result<(ProcessTree, u16)> {
         let mut command = command(env!("CARGO_BIN_EXE_lf"), self.0.path())?;
         command.env("LF_API_TOKEN", TOKEN).env(SIGNING_KEY_VARIABLE, TOKEN);
-        let mut lf = Running::start(command.arg("up").stdout(Stdio::piped()))?;
+        let mut lf = ProcessTree::start(command.arg("up").stdout(Stdio::piped()))?;
         let mut lines = BufReader::new(lf.0.stdout.take().context("no pipe")?).lines();
         let log = || fs::read_to_string(self.0.path().join("log")).unwrap_or_default();
         let line = lines.nth(1).with_context(|| format!("lf did not start: {}", log()))??;
@@ -106,8 +106,8 @@ pub fn command(program: impl AsRef<OsStr>, folder: &Path) -> Result<Command> {
     Ok(command)
 }
 
-/// Where `program` is. If it is nowhere, says how to get it.
-pub fn peer(program: &str, install: &str) -> Option<PathBuf> {
+/// Finds `program`. If it is missing, prints how to install it.
+pub fn find_peer(program: &str, install: &str) -> Option<PathBuf> {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let folders = std::env::split_paths(&path).chain(["/usr/sbin".into()]);
     let found = folders.map(|folder| folder.join(program)).find(|file| file.is_file());
@@ -130,17 +130,19 @@ pub fn free_port() -> Result<u16> {
 
 pub fn connect(port: u16) -> Result<TcpStream> {
     let stream = eventually(|| Ok(TcpStream::connect(("127.0.0.1", port))?))?;
-    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.set_read_timeout(Some(WAIT_TIMEOUT))?;
     stream.set_nodelay(true)?;
     Ok(stream)
 }
 
-/// Tries until it works. The pause is short, as it is part of what some suites measure.
+/// Retries until `attempt` succeeds. The interval is short, as it adds to what some suites measure.
 pub fn eventually<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
     let start = Instant::now();
     loop {
         match attempt() {
-            Err(_) if start.elapsed() < PATIENCE => std::thread::sleep(Duration::from_micros(100)),
+            Err(_) if start.elapsed() < WAIT_TIMEOUT => {
+                std::thread::sleep(Duration::from_micros(100))
+            }
             outcome => return outcome,
         }
     }
@@ -151,58 +153,57 @@ pub fn sigkill(pid: u32) {
 }
 
 /// A process that is killed, with its descendants, when this is dropped.
-pub struct Running(Child);
+pub struct ProcessTree(Child);
 
-impl Running {
+impl ProcessTree {
     pub fn start(command: &mut Command) -> Result<Self> {
         command.spawn().map(Self).with_context(|| format!("cannot run {command:?}"))
     }
 
-    /// The proportional set size of it and its helpers, without the modules, in MiB.
+    /// The proportional set size of the process and its helpers, without the modules, in MiB.
     pub fn own_memory(&self) -> f64 {
         let is_own = |pid: &u32| read(*pid, "comm").trim() != MODULE_NAME;
-        self.family()
+        self.pids()
             .into_iter()
             .filter(is_own)
             .map(|pid| mebibytes(pid, "smaps_rollup", "Pss:"))
             .sum()
     }
 
-    /// The most that its first process has had resident, in MiB.
+    /// The peak resident memory of the process itself, in MiB.
     pub fn peak_memory(&self) -> f64 {
         mebibytes(self.0.id(), "status", "VmHWM:")
     }
 
-    /// The time that it and its helpers have spent on a CPU, without the modules.
+    /// The CPU time of the process and its helpers, without the modules.
     pub fn own_cpu(&self) -> Duration {
         let is_own = |pid: &u32| read(*pid, "comm").trim() != MODULE_NAME;
         let threads =
-            self.family().into_iter().filter(is_own).flat_map(|pid| of_threads(pid, "schedstat"));
+            self.pids().into_iter().filter(is_own).flat_map(|pid| of_threads(pid, "schedstat"));
         Duration::from_nanos(
-            threads.filter_map(|it| it.split(' ').next()?.parse::<u64>().ok()).sum(),
+            threads.filter_map(|stat| stat.split(' ').next()?.parse::<u64>().ok()).sum(),
         )
     }
 
-    /// Parents before their children.
-    fn family(&self) -> Vec<u32> {
-        let (mut family, mut next) = (vec![self.0.id()], 0);
-        while let Some(&pid) = family.get(next) {
+    /// The process and its descendants, parents first.
+    fn pids(&self) -> Vec<u32> {
+        let (mut pids, mut next) = (vec![self.0.id()], 0);
+        while let Some(&pid) = pids.get(next) {
             let children = of_threads(pid, "children").join(" ");
-            family
-                .extend(children.split_whitespace().filter_map(|child| child.parse::<u32>().ok()));
+            pids.extend(children.split_whitespace().filter_map(|child| child.parse::<u32>().ok()));
             next += 1;
         }
-        family
+        pids
     }
 }
 
-impl Drop for Running {
+impl Drop for ProcessTree {
     fn drop(&mut self) {
-        let family = self.family();
-        family.iter().copied().for_each(sigkill);
+        let pids = self.pids();
+        pids.iter().copied().for_each(sigkill);
         let _ = self.0.wait();
-        // The next contender must not share the machine with their deaths.
-        for pid in family {
+        // Wait until they have exited, so that they do not slow the next contender.
+        for pid in pids {
             let _ = eventually(|| {
                 ensure!(!read(pid, "status").contains("VmRSS"), "{pid} lives");
                 Ok(())

@@ -1,4 +1,4 @@
-//! The test's side of the folder that it shares with its rogues (see `tests/rogue`).
+//! Controls and observes a test's rogues, through the folder that they share (see `tests/rogue`).
 
 use std::collections::HashSet;
 use std::fs;
@@ -13,7 +13,7 @@ use super::{eventually, example, procfs};
 
 static ROGUE: LazyLock<PathBuf> = LazyLock::new(|| example("rogue", &["tests/rogue"]));
 
-pub struct Stage(pub(super) PathBuf);
+pub struct Rogues(pub(super) PathBuf);
 
 #[derive(Deserialize)]
 struct Entry {
@@ -23,7 +23,7 @@ struct Entry {
     detail: Value,
 }
 
-impl Stage {
+impl Rogues {
     /// The command line of a rogue that performs `steps`.
     pub fn rogue(&self, steps: &[&str]) -> Vec<String> {
         let program = [ROGUE.to_str().unwrap(), self.0.to_str().unwrap()];
@@ -49,7 +49,7 @@ impl Stage {
         fs::rename(draft, self.0.join(format!("{module}.{method}"))).unwrap();
     }
 
-    /// The params of each call that a script for `method` has answered, as they were written.
+    /// The params, as sent, of each call of `method` that got a scripted answer.
     pub fn asked(&self, module: &str, method: &str) -> Vec<String> {
         let calls = self.select(module, "asked").filter(|entry| entry.detail["method"] == method);
         calls.map(|entry| entry.detail["params"].as_str().unwrap().to_owned()).collect()
@@ -57,7 +57,7 @@ impl Stage {
 
     /// Waits until a rogue has reached `gate`.
     #[track_caller]
-    pub fn reached(&self, gate: &str) {
+    pub fn wait_until_reached(&self, gate: &str) {
         eventually(&format!("a rogue waits at `{gate}`"), || {
             self.entries().iter().any(|entry| entry.event == "wait" && entry.detail == gate)
         });
@@ -68,7 +68,7 @@ impl Stage {
         self.select(module, "start").map(|entry| Pid::from_raw(entry.pid)).collect()
     }
 
-    pub fn living(&self, module: &str) -> Vec<Pid> {
+    pub fn alive(&self, module: &str) -> Vec<Pid> {
         self.started(module).into_iter().filter(|&pid| procfs::is_alive(pid)).collect()
     }
 
@@ -82,7 +82,7 @@ impl Stage {
         self.select(module, event).map(|entry| entry.detail).collect()
     }
 
-    /// Every `note` of every module, of which none may have been made twice.
+    /// Every `note` of every module. Asserts that none was made twice.
     #[track_caller]
     pub fn distinct_notes(&self) -> HashSet<String> {
         let mut notes = HashSet::new();
