@@ -58,7 +58,8 @@ pub struct Args {
     #[arg(long, requires = "scratch_fields", value_name = "TYPE")]
     scratch_type: Option<String>,
     /// The fields of those records; the first string gets #1, #2 or #3 added
-    #[arg(long, requires = "scratch_type", value_parser = json_arg::parse::<Fields>, value_name = "JSON")]
+    #[arg(long, requires = "scratch_type", value_name = "JSON")]
+    #[arg(value_parser = json_arg::parse::<Fields>)]
     scratch_fields: Option<Fields>,
     /// A webhook body, for `preprocessInbound` and `wakeKeys`
     #[arg(long, value_parser = json_arg::parse::<Value>, value_name = "JSON")]

@@ -110,7 +110,7 @@ fn print(verdict: &Verdict) -> Result<(), ui::OutputClosed> {
         return ui::print(format_args!("{GOOD}conforms{GOOD:#}: {served} served"));
     };
     ui::print(format_args!("{BAD}diverged{BAD:#}: {}", logs::plain(divergence)))?;
-    for request in &verdict.unmatched {
+    if let Some(request) = &verdict.unmatched {
         ui::print(format_args!("unmatched: {}", json::compact(&json::raw(request))))?;
     }
     Ok(())

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use lf_call::path::PublicUrl;
 use lf_discovery::{Lock, Record};
 
+use super::services::Services;
 use super::socket_dir::SocketDir;
 
 pub struct Addresses {
@@ -18,13 +19,10 @@ pub struct Addresses {
 }
 
 impl Addresses {
-    pub fn new(
-        sockets: SocketDir,
-        lock: Lock,
-        public_url: Arc<OnceLock<PublicUrl>>,
-        configured_url: Option<String>,
-    ) -> Self {
-        Self { sockets, lock, url: OnceLock::new(), public_url, configured_url }
+    pub fn new(services: &Services, sockets: SocketDir, lock: Lock) -> Arc<Self> {
+        let public_url = Arc::clone(&services.public_url);
+        let configured_url = services.project.public_url.clone();
+        Arc::new(Self { sockets, lock, url: OnceLock::new(), public_url, configured_url })
     }
 
     pub fn control_socket(&self) -> PathBuf {

@@ -1,11 +1,13 @@
 //! `lf check`: finds what would keep a project from starting, without starting it.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::anyhow;
 use futures_util::{StreamExt, stream};
 use lf_call::recording::Recording;
+use lf_call::slots::STORE_FILE;
 use lf_config::{
     Entry, Fire, Listen, ModuleSpec, OutgoingError, Process, Program, Project, SlotBackend, Source,
 };
@@ -38,10 +40,8 @@ pub async fn check(location: &Location) -> anyhow::Result<(Project, Problems)> {
 /// Secrets that no file has. The store may hold them, but a check does not open the store.
 fn secret_notices(spec: &ModuleSpec) -> impl Iterator<Item = String> {
     let name = &spec.name;
-    let auth = spec
-        .awaited_auth
-        .as_ref()
-        .map(|auth| format!("`{name}` needs a secret from `lf connect`, since {}", auth.advice));
+    let advice = spec.awaited_auth.as_ref().map(|auth| &auth.advice);
+    let auth = advice.map(|why| format!("`{name}` needs a secret from `lf connect`, since {why}"));
     let field = spec.webhook.as_ref().map(|webhook| &webhook.secret_field);
     let key = field.filter(|field| spec.install_field(field).is_none()).map(|field| {
         format!("`{name}` needs its webhook key from `lf connect`, since no file has `{field}`")
@@ -62,7 +62,7 @@ async fn startup_problems(project: &Project) -> anyhow::Result<Vec<Problem>> {
         problems.extend(messages.into_iter().map(|message| listen.problem(message)));
     }
     let certificate = project.tls.as_ref().and_then(|files| tls::Identity::load(files).err());
-    problems.extend(certificate.map(|error| problem(&project.location.file, "tls", &error)));
+    problems.extend(certificate.map(|error| problem(&project.location.file, "tls", error)));
     Ok(problems)
 }
 
@@ -101,7 +101,7 @@ async fn module_problems(
             ]
         }
     };
-    found.into_iter().filter_map(|(key, error)| Some(problem(&spec.file, key, &error?))).collect()
+    found.into_iter().filter_map(|(key, error)| Some(problem(&spec.file, key, error?))).collect()
 }
 
 /// Entries of the secrets file that their connector would refuse. Such an entry breaks only its own
@@ -112,16 +112,12 @@ fn invalid_entries(project: &Project) -> Vec<Problem> {
         let Some(connector) = &spec.connector else { continue };
         let connections = project.connections.iter().filter(|(_, entry)| entry.module == spec.name);
         let install = spec.install_entry.as_ref().map(|name| (name, &spec.install));
-        for (name, fields) in BTreeMap::from_iter(
-            connections.map(|(name, entry)| (name, &entry.fields)).chain(install),
-        ) {
+        let entries = connections.map(|(name, entry)| (name, &entry.fields)).chain(install);
+        for (name, fields) in BTreeMap::from_iter(entries) {
             let errors =
                 check_entry(connector, name, fields, &project.allow_hosts, &project.location.root);
-            problems.extend(
-                errors
-                    .into_iter()
-                    .map(|error| problem(&project.secrets_file, name, &anyhow!(error))),
-            );
+            let file = &project.secrets_file;
+            problems.extend(errors.into_iter().map(|error| problem(file, name, error)));
         }
     }
     problems
@@ -129,8 +125,11 @@ fn invalid_entries(project: &Project) -> Vec<Problem> {
 
 /// Whether there is a store that could hold what the files lack of this module's install.
 fn may_be_stored(project: &Project, spec: &ModuleSpec) -> bool {
-    let has_store = project.location.state_dir.join(lf_call::slots::STORE_FILE).exists()
-        || !matches!(project.core.get(&Slot::Store), Some(SlotBackend::Bundled { settings, .. }) if settings.is_empty());
+    let is_default = matches!(
+    project.core.get(&Slot::Store),
+    Some(SlotBackend::Bundled { settings, .. }) if settings.is_empty()
+    );
+    let has_store = !is_default || project.location.state_dir.join(STORE_FILE).exists();
     has_store && spec.slot != Some(Slot::Store)
 }
 
@@ -144,8 +143,8 @@ fn missing_secrets(project: &Project) -> impl Iterator<Item = Problem> {
     let awaiting = project.modules.iter().filter(|spec| !may_be_stored(project, spec));
     awaiting.filter_map(|spec| {
         let advice = &spec.awaited_auth.as_ref()?.advice;
-        let error = anyhow!("{advice}; or run `lf connect {}`", spec.name);
-        Some(problem(&spec.file, "auth.field", &error))
+        let error = format!("{advice}; or run `lf connect {}`", spec.name);
+        Some(problem(&spec.file, "auth.field", error))
     })
 }
 
@@ -153,25 +152,24 @@ fn missing_secrets(project: &Project) -> impl Iterator<Item = Problem> {
 async fn unbound_connections(project: &Project) -> Vec<Problem> {
     let (mut problems, mut defaults) = (Vec::new(), BTreeMap::new());
     for (name, Entry { module, credential, default, .. }) in &project.connections {
-        let mut refuse =
-            |why: anyhow::Error| problems.push(problem(&project.secrets_file, name, &why));
+        let mut refuse = |why: String| problems.push(problem(&project.secrets_file, name, why));
         if let Some(first) = default.then(|| defaults.insert(module, name)).flatten() {
-            refuse(anyhow!("`{first}` is this module's default too; keep `default: true` on one"));
+            refuse(format!("`{first}` is this module's default too; keep `default: true` on one"));
         }
         let Some(credential) = credential else { continue };
         match project.modules.iter().find(|spec| spec.name == *module).map(|spec| &spec.source) {
-            None => refuse(anyhow!("no module is named `{module}`; fix its `module`")),
+            None => refuse(format!("no module is named `{module}`; fix its `module`")),
             Some(Source::Remote { address, .. }) if !address.is_confidential() => {
-                refuse(anyhow!(
-                    "a credential is never sent over plain HTTP beyond loopback; give `{module}` an https:// `url`"
+                refuse(format!(
+                    "a credential is never sent over plain HTTP beyond loopback; \
+                     give `{module}` an https:// `url`"
                 ));
             }
             Some(Source::Local(Process { program: Program::Bundled(bundled), .. })) => {
                 let manifest = bundled_manifest(project, module).await;
-                if manifest.is_some_and(|manifest| {
-                    !manifest.credentials.iter().any(|own| own.name == *credential)
-                }) {
-                    refuse(anyhow!("{} declares no credential `{credential}`", bundled.name));
+                let declared = manifest.map(|manifest| manifest.credentials);
+                if declared.is_some_and(|all| all.iter().all(|spec| spec.name != *credential)) {
+                    refuse(format!("{} declares no credential `{credential}`", bundled.name));
                 }
             }
             Some(_) => {}
@@ -225,6 +223,6 @@ async fn bundled_manifest(project: &Project, module: &str) -> Option<Manifest> {
     Manifest::parse(Answer::parse(&answer).ok()?.outcome.ok()?).ok()
 }
 
-fn problem(file: &std::path::Path, key: &str, error: &anyhow::Error) -> Problem {
+fn problem(file: &Path, key: &str, error: impl Display) -> Problem {
     Problem { key: Some(key.into()), ..Problem::in_file(file, format!("{error:#}")) }
 }

@@ -34,15 +34,11 @@ pub struct ModuleCommands {
 }
 
 impl ModuleCommands {
-    pub fn new(
-        project: &Arc<Project>,
-        services: &Services,
-        shutdown: &CancellationToken,
-    ) -> Arc<Self> {
+    pub fn new(services: &Services) -> Arc<Self> {
         Arc::new(Self {
-            project: Arc::clone(project),
+            project: Arc::clone(&services.project),
             supervisor: Arc::clone(&services.supervisor),
-            shutdown: shutdown.clone(),
+            shutdown: services.closing.clone(),
         })
     }
 

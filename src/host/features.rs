@@ -2,12 +2,10 @@
 
 use std::sync::Arc;
 
-use lf_config::Project;
 use lf_features::connections::{ConnectionEditor, InstallEditor, SignIns};
 use lf_features::connectors::Connectors;
 use lf_features::events::Events;
 use lf_features::records::Records;
-use tokio_util::sync::CancellationToken;
 
 use super::services::Services;
 
@@ -21,18 +19,8 @@ pub struct Features {
 }
 
 impl Features {
-    pub fn new(project: &Project, services: &Services, shutdown: CancellationToken) -> Self {
-        let Services {
-            host_info,
-            supervisor,
-            slots,
-            store,
-            credentials,
-            runs,
-            public_url,
-            calls,
-            ..
-        } = services;
+    pub fn new(services: &Services) -> Self {
+        let Services { project, supervisor, slots, store, credentials, runs, calls, .. } = services;
         let records = Records::new(Arc::clone(slots), Arc::clone(runs));
         let connectors = Connectors::new(
             project,
@@ -45,7 +33,7 @@ impl Features {
             Arc::clone(store),
             Arc::clone(calls),
             Arc::clone(credentials),
-            Arc::clone(public_url),
+            Arc::clone(&services.public_url),
             Arc::clone(&connectors),
             Arc::clone(&records),
             Arc::clone(supervisor),
@@ -57,8 +45,8 @@ impl Features {
             Arc::clone(supervisor),
             Arc::clone(&connectors),
             Arc::clone(&edit_lock),
-            host_info.team.clone(),
-            shutdown,
+            services.host_info.team.clone(),
+            services.closing.clone(),
         );
         let connections = ConnectionEditor::new(
             Arc::clone(credentials),

@@ -32,7 +32,6 @@ use lf_supervisor::Protected;
 use lf_supervisor::logs::LogBuffer;
 use lf_supervisor::signals::Signals;
 use tokio::net::TcpListener;
-use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 pub use self::addresses::Addresses;
@@ -69,7 +68,7 @@ impl Host {
     /// Locks the state folder and opens the store, but starts no module.
     /// Fails with [`lf_discovery::AlreadyRunning`] if another host has the folder.
     ///
-    /// Open one host per process, on the main thread: children die with the thread that spawned them.
+    /// Open one host per process, on the main thread: a child dies with the thread that spawned it.
     pub async fn open(project: Project, log_buffer: Arc<LogBuffer>) -> anyhow::Result<Arc<Self>> {
         Self::build(Arc::new(project), log_buffer, Duration::ZERO).await
     }
@@ -115,36 +114,17 @@ impl Host {
             protected: Protected::of(&project).and(sockets.path()),
         };
         let services =
-            Services::open(&project, host_info, team, bundled_store, Arc::clone(&log_buffer))
-                .await?;
+            Services::open(&project, host_info, team, bundled_store, &log_buffer).await?;
         let identity = project.tls.as_ref().map(Identity::load).transpose()?.map(Arc::new);
 
-        let closing = CancellationToken::new();
-        let features = Features::new(&project, &services, closing.clone());
-        let public_url = Arc::clone(&services.public_url);
-        let addresses =
-            Arc::new(Addresses::new(sockets, lock, public_url, project.public_url.clone()));
-        let modules = ModuleCommands::new(&project, &services, &closing);
+        let features = Features::new(&services);
+        let addresses = Addresses::new(&services, sockets, lock);
+        let modules = ModuleCommands::new(&services);
         let events = &features.events;
         Ok(Arc::new(Self {
-            reloader: Reloader::new(
-                &project,
-                &services,
-                &features,
-                &modules,
-                identity.clone(),
-                &log_buffer,
-                &closing,
-            ),
-            status: StatusReporter::new(
-                &services,
-                events,
-                &modules,
-                &addresses,
-                &log_buffer,
-                &closing,
-            ),
-            shutdown: Shutdown::new(&services, events, &modules, &addresses, closing),
+            reloader: Reloader::new(&services, &features, &modules, identity.clone()),
+            status: StatusReporter::new(&services, events, &modules, &addresses),
+            shutdown: Shutdown::new(&services, events, &modules, &addresses),
             tickets: Arc::default(),
             project,
             identity,
@@ -176,21 +156,12 @@ impl Host {
 
     /// Reloads and restarts on edits to the project's files, until the task is dropped.
     pub fn watch(&self) -> anyhow::Result<AbortOnDropHandle<()>> {
-        watch::spawn(
-            &self.project.location,
-            &self.services.supervisor,
-            &self.reloader,
-            self.shutdown.signal(),
-        )
+        watch::spawn(&self.services, &self.reloader)
     }
 
     /// Keeps the service manager informed. The control socket must be served already.
     pub fn report_to(&self, manager: systemd::Manager) -> systemd::Service {
-        let reporter = systemd::Reporter::new(
-            Arc::clone(&self.services.supervisor),
-            self.reloader.subscribe(),
-            self.shutdown.signal(),
-        );
+        let reporter = systemd::Reporter::new(&self.services, &self.reloader);
         manager.start_reporting(reporter, self.addresses.control_socket())
     }
 

@@ -50,19 +50,16 @@ pub struct Reloader {
 
 impl Reloader {
     pub fn new(
-        project: &Arc<Project>,
         services: &Services,
         features: &Features,
         modules: &Arc<ModuleCommands>,
         identity: Option<Arc<Identity>>,
-        log_buffer: &Arc<LogBuffer>,
-        shutdown: &CancellationToken,
     ) -> Arc<Self> {
         Arc::new(Self {
-            project: Arc::clone(project),
+            project: Arc::clone(&services.project),
             one_at_a_time: Mutex::default(),
             counts: watch::Sender::default(),
-            shutdown: shutdown.clone(),
+            shutdown: services.closing.clone(),
             supervisor: Arc::clone(&services.supervisor),
             modules: Arc::clone(modules),
             credentials: Arc::clone(&services.credentials),
@@ -71,7 +68,7 @@ impl Reloader {
             connectors: Arc::clone(&features.connectors),
             events: Arc::clone(&features.events),
             identity,
-            log_buffer: Arc::clone(log_buffer),
+            log_buffer: Arc::clone(&services.log_buffer),
         })
     }
 
@@ -130,7 +127,7 @@ impl Reloader {
         let changes = project.modules.iter().filter_map(|spec| self.change(spec));
         let changes: Vec<_> = changes.collect();
         let applied = join_all(changes.iter().map(|change| self.apply(change)));
-        // Removals run at the same time, since a renamed module may need the old one's port or files.
+        // Removals run alongside, since a renamed module may need the old one's port or files.
         let (applied, _) =
             join(applied, join_all(removed.iter().map(|module| self.remove(module)))).await;
 

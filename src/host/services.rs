@@ -16,11 +16,16 @@ use lf_call::slots::{BundledStore, Slots};
 use lf_config::Project;
 use lf_protocol::slots::Store;
 use lf_supervisor::logs::LogBuffer;
+use tokio_util::sync::CancellationToken;
 
 use super::installs::StoredInstalls;
 
 /// The parts that features and routes are built from. Each takes the few that it uses.
 pub struct Services {
+    pub project: Arc<Project>,
+    pub log_buffer: Arc<LogBuffer>,
+    /// Cancelled when the shutdown begins.
+    pub closing: CancellationToken,
     pub host_info: HostInfo,
     pub supervisor: Arc<Supervisor>,
     pub slots: Arc<Slots>,
@@ -38,16 +43,20 @@ pub struct Services {
 
 impl Services {
     pub async fn open(
-        project: &Project,
+        project: &Arc<Project>,
         host_info: HostInfo,
         team: String,
         bundled_store: Option<BundledStore>,
-        log_buffer: Arc<LogBuffer>,
+        log_buffer: &Arc<LogBuffer>,
     ) -> anyhow::Result<Self> {
         let installs = StoredInstalls::default();
-        let supervisor =
-            Supervisor::new(log_buffer, ReadManifest, installs.clone(), host_info.clone())
-                .context("cannot start the guardian process")?;
+        let supervisor = Supervisor::new(
+            Arc::clone(log_buffer),
+            ReadManifest,
+            installs.clone(),
+            host_info.clone(),
+        )
+        .context("cannot start the guardian process")?;
         project.modules.iter().for_each(|spec| drop(supervisor.add(Arc::clone(spec))));
         let slots = Arc::new(Slots::open(project, bundled_store, &supervisor).await?);
         let store = Arc::clone(&slots.store);
@@ -74,6 +83,9 @@ impl Services {
         });
 
         Ok(Self {
+            project: Arc::clone(project),
+            log_buffer: Arc::clone(log_buffer),
+            closing: CancellationToken::new(),
             host_info,
             supervisor,
             slots,

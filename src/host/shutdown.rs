@@ -37,10 +37,9 @@ impl Shutdown {
         events: &Arc<Events>,
         modules: &Arc<ModuleCommands>,
         addresses: &Arc<Addresses>,
-        signal: CancellationToken,
     ) -> Arc<Self> {
         Arc::new(Self {
-            signal,
+            signal: services.closing.clone(),
             begun: OnceLock::new(),
             supervisor: Arc::clone(&services.supervisor),
             refresher: Arc::clone(&services.refresher),

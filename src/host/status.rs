@@ -36,8 +36,6 @@ impl StatusReporter {
         events: &Arc<Events>,
         modules: &Arc<ModuleCommands>,
         addresses: &Arc<Addresses>,
-        log_buffer: &Arc<LogBuffer>,
-        shutdown: &CancellationToken,
     ) -> Arc<Self> {
         Arc::new(Self {
             started: Instant::now(),
@@ -47,8 +45,8 @@ impl StatusReporter {
             events: Arc::clone(events),
             modules: Arc::clone(modules),
             addresses: Arc::clone(addresses),
-            log_buffer: Arc::clone(log_buffer),
-            shutdown: shutdown.clone(),
+            log_buffer: Arc::clone(&services.log_buffer),
+            shutdown: services.closing.clone(),
         })
     }
 
@@ -103,11 +101,8 @@ impl StatusReporter {
             restarts: module.restarts,
             memory: module.memory_bytes,
         };
-        let backlog = |listen: ListenStatus| Backlog {
-            listen: listen.name,
-            pending: listen.pending,
-            dead: listen.dead,
-        };
+        let backlog =
+            |ListenStatus { name, pending, dead, .. }| Backlog { listen: name, pending, dead };
         let backlogs = listens.into_iter().map(backlog).collect();
         self.metrics.encode(modules.into_iter().map(gauges).collect(), backlogs, dropped_log_lines)
     }
@@ -135,7 +130,7 @@ impl StatusReporter {
     }
 }
 
-/// Fills in memory use. It uses a thread, since reading `/proc` can block on the process being read.
+/// Fills in memory use. It uses a thread, since reading `/proc` can block on another process.
 async fn with_memory(mut modules: Vec<ModuleStatus>) -> Vec<ModuleStatus> {
     let pids: Vec<_> = modules.iter().map(|module| module.pids.clone()).collect();
     let sizes = tokio::task::spawn_blocking(move || {

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use globset::Glob;
 use lf_yaml::{Value, quoted};
 use serde::Deserialize;
 
@@ -28,7 +27,7 @@ pub struct Supervision {
     pub open_files: Option<u64>,
     pub sandbox: Option<Sandbox>,
     /// Globs from the module's folder, in place of the usual source files.
-    pub watch: Option<Vec<Glob>>,
+    pub watch: Option<Vec<String>>,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq)]
@@ -155,6 +154,6 @@ pub(super) fn number(text: &str, least: u64, most: u64) -> Result<u64, String> {
     })
 }
 
-fn glob(text: &str) -> Result<Glob, globset::Error> {
-    globset::GlobBuilder::new(text).literal_separator(true).build()
+fn glob(text: &str) -> Result<String, fast_glob::Error> {
+    fast_glob::validate(text).map(|()| text.into())
 }

@@ -49,7 +49,8 @@ impl Listener {
         loop {
             tokio::select! {
                 accepted = self.0.accept(), if connections.len() < MAX_CONNECTIONS => {
-                    connections.push(serve_browser(accepted.context("cannot take the redirect")?.0, finish));
+                    let (stream, _) = accepted.context("cannot take the redirect")?;
+                    connections.push(serve_browser(stream, finish));
                 }
                 Some(ended) = connections.next() => if let Some(outcome) = ended {
                     return Ok(outcome?);

@@ -20,7 +20,7 @@ use crate::server::Server;
 /// Run the project's modules, and answer calls to them
 ///
 /// Once every module is ready or has failed its first start, prints `listening unix:<path>` and
-/// `listening <port>`. Ctrl-C lets calls finish and then stops the modules; a second one kills them.
+/// `listening <port>`. Ctrl-C lets calls finish and then stops the modules; a second kills them.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  lf up\n  lf up -d && lf logs -f")]
 pub struct Args {

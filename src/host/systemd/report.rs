@@ -15,7 +15,8 @@ use tokio::sync::{SetOnce, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::notify::Notifier;
-use crate::host::reload::ReloadCounts;
+use crate::host::reload::{ReloadCounts, Reloader};
+use crate::host::services::Services;
 
 /// The most modules that are named for one unhealthy state, to keep the status to a line.
 const MAX_NAMES: usize = 3;
@@ -27,12 +28,9 @@ pub struct Reporter {
 }
 
 impl Reporter {
-    pub fn new(
-        supervisor: Arc<Supervisor>,
-        reloads: watch::Receiver<ReloadCounts>,
-        shutdown: CancellationToken,
-    ) -> Self {
-        Self { supervisor, reloads, shutdown }
+    pub fn new(services: &Services, reloader: &Reloader) -> Self {
+        let supervisor = Arc::clone(&services.supervisor);
+        Self { supervisor, reloads: reloader.subscribe(), shutdown: services.closing.clone() }
     }
 
     /// Returns once `STOPPING=1` has been sent.

@@ -25,6 +25,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::reload::Reloader;
+use super::services::Services;
 
 /// How long the files must be left alone before they are scanned.
 const DEBOUNCE_INTERVAL: Duration = Duration::from_millis(150);
@@ -33,16 +34,14 @@ const DEBOUNCE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Follows every edit from now until the task is dropped.
 pub fn spawn(
-    location: &Location,
-    supervisor: &Arc<Supervisor>,
+    services: &Services,
     reloader: &Arc<Reloader>,
-    shutdown: CancellationToken,
 ) -> anyhow::Result<AbortOnDropHandle<()>> {
     let watch = Arc::new(ProjectWatcher {
-        location: location.clone(),
-        supervisor: Arc::clone(supervisor),
+        location: services.project.location.clone(),
+        supervisor: Arc::clone(&services.supervisor),
         reloader: Arc::clone(reloader),
-        shutdown,
+        shutdown: services.closing.clone(),
         rescan: Arc::default(),
         reload: Notify::new(),
         after_reload: Mutex::default(),

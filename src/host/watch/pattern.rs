@@ -1,9 +1,8 @@
 //! A set of files, and the folders that may hold them. Only names are looked at, never the disk.
 
 use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
-
-use globset::{Glob, GlobBuilder, GlobMatcher};
 
 pub const MODULE_FILE: &str = "lf-external.yaml";
 /// Hidden folders are ignored too.
@@ -26,7 +25,7 @@ enum Below {
     Sources,
     /// `depth` is the most folders that lie between the base and a match.
     Glob {
-        matcher: GlobMatcher,
+        glob: String,
         depth: usize,
     },
     /// The file of each module, in a folder of modules.
@@ -47,16 +46,16 @@ impl Pattern {
     }
 
     /// `None` if what follows the literal folders is no glob on its own.
-    pub fn glob(folder: &Path, glob: &Glob) -> Option<Self> {
-        let text = glob.glob();
+    pub fn glob(folder: &Path, text: &str) -> Option<Self> {
         let Some(wildcard) = text.find(['*', '?', '[', '{', '\\']) else {
             return Some(Self::literal(&folder.join(text)));
         };
         let (base, rest) = text.split_at(text[..wildcard].rfind('/').map_or(0, |slash| slash + 1));
-        let matcher =
-            GlobBuilder::new(rest).literal_separator(true).build().ok()?.compile_matcher();
+        fast_glob::validate(rest).ok()?;
+        // A leading `!` is part of the name, but `fast_glob` would take it for a negation.
+        let glob = if rest.starts_with('!') { format!("\\{rest}") } else { rest.into() };
         let depth = if rest.contains("**") { usize::MAX } else { rest.matches('/').count() };
-        Some(Self::new(&folder.join(base), Below::Glob { matcher, depth }))
+        Some(Self::new(&folder.join(base), Below::Glob { glob, depth }))
     }
 
     /// A program's file, if it lies in `folder` and in no ignored folder there.
@@ -73,7 +72,7 @@ impl Pattern {
         let is_wanted = match &self.below {
             Below::Everything => true,
             Below::Sources => !is_hidden(name) && is_source(rest),
-            Below::Glob { matcher, .. } => matcher.is_match(rest),
+            Below::Glob { glob, .. } => fast_glob::glob_match(glob, rest.as_os_str().as_bytes()),
             Below::ModuleFiles => name == MODULE_FILE && folder != self.base,
         };
         is_wanted && !is_editor_temp(name) && self.enters(folder)
@@ -124,7 +123,7 @@ fn is_source(file: &Path) -> bool {
         .is_some_and(|extension| SOURCE_EXTENSIONS.iter().any(|known| extension == *known))
 }
 
-/// What Vim, Emacs, JetBrains' editors and gedit leave beside a file. Vim tries a folder with `4913`.
+/// Whether Vim, Emacs, a JetBrains editor or gedit left this file. Vim probes folders with `4913`.
 fn is_editor_temp(name: &OsStr) -> bool {
     let name = name.to_string_lossy();
     let endings = ["~", ".swp", ".swo", ".swx", ".tmp", "___jb_tmp___", "___jb_old___"];

@@ -1,6 +1,5 @@
 use std::path::Path;
 
-use globset::Glob;
 use notify::{Error, ErrorKind};
 
 use super::pattern::Pattern;
@@ -10,7 +9,7 @@ use super::snapshot::explain;
 const DIR: &str = "/p/externals/a";
 
 fn glob(text: &str) -> Pattern {
-    Pattern::glob(DIR.as_ref(), &Glob::new(text).unwrap()).unwrap()
+    Pattern::glob(DIR.as_ref(), text).unwrap()
 }
 
 fn scope() -> Scope {
@@ -78,6 +77,8 @@ fn globs_match_in_an_ignored_folder_only_if_they_name_it() {
     assert_matches(glob("**/*.js"), &["x.js", "lib/deep/x.js"], &["node_modules/x.js", "x.py"]);
     assert_matches(glob("./lib/"), &["lib/x.txt", "lib/deep/x"], &["lib/.git/x", "library/x"]);
     assert_matches(glob("{lib/a,b}/*.js"), &["lib/a/x.js", "b/x.js"], &["lib/x.js"]);
+    assert_matches(glob("!*.js"), &["!x.js"], &["x.js", "x.py"]);
+    assert_matches(glob("**/*.{py,json}"), &["x.py", "lib/.x.json"], &["x.js", "x.pyc"]);
     assert_matches(glob(".env*"), &[".env", ".env.local"], &["lib/.env", ".env~"]);
 }
 

@@ -52,10 +52,8 @@ impl ConnectionEditor {
         };
         let existing = self.find_replaceable(&entry, module).await?;
         let exists = existing.is_some();
-        let spec = choose_credential(
-            &instance,
-            credential.or(existing.and_then(|entry| entry.credential)).as_deref(),
-        )?;
+        let credential = credential.or(existing.and_then(|entry| entry.credential));
+        let spec = choose_credential(&instance, credential.as_deref())?;
         let fields = questions(&instance, spec, &Fields::new());
         Ok(CredentialForm { entry, exists, credential: spec.name.clone(), kind: spec.kind, fields })
     }
@@ -222,10 +220,11 @@ fn questions(instance: &Instance, spec: &CredentialSpec, fields: &Fields) -> Vec
 }
 
 fn check_tokens(spec: &CredentialSpec, fields: &Fields) -> Result<(), EntryError> {
-    let is_time = |text: &str| text.parse::<jiff::Timestamp>().is_ok();
-    let problem = if spec.kind != CredentialKind::OAuth2 {
+    if spec.kind != CredentialKind::OAuth2 {
         return Ok(());
-    } else if !fields.contains_key(ACCESS_TOKEN) && !fields.contains_key(REFRESH_TOKEN) {
+    }
+    let is_time = |text: &str| text.parse::<jiff::Timestamp>().is_ok();
+    let problem = if !fields.contains_key(ACCESS_TOKEN) && !fields.contains_key(REFRESH_TOKEN) {
         "an OAuth credential needs an `access_token` or a `refresh_token`; give one, or sign in"
     } else if fields.get(EXPIRES_AT).is_some_and(|time| !is_time(time.expose())) {
         "`expires_at` is not a time; write it as 2030-01-31T12:00:00Z"
@@ -238,8 +237,6 @@ fn check_tokens(spec: &CredentialSpec, fields: &Fields) -> Result<(), EntryError
 fn unknown(name: &str, all: &[Connection]) -> EntryError {
     let names: Vec<_> = all.iter().map(|connection| connection.name.as_str()).collect();
     let name = &name[..name.floor_char_boundary(MAX_NAME_LEN)];
-    EntryError::NotFound(format!(
-        "there is no connection `{name}`; {}",
-        suggest::hint(name, &names)
-    ))
+    let hint = suggest::hint(name, &names);
+    EntryError::NotFound(format!("there is no connection `{name}`; {hint}"))
 }

@@ -74,22 +74,26 @@ impl InstallEditor {
         let module = self.connectable(name)?;
         let stored = self.credentials.install(name).await?;
         let ready = module.ready().await;
-        let fields = questions(
-            &module.spec(),
-            ready.as_ref().ok().map(|instance| &*instance.manifest),
-            &stored,
-        );
+        let manifest = ready.as_ref().ok().map(|instance| &*instance.manifest);
+        let fields = questions(&module.spec(), manifest, &stored);
         Ok(InstallForm { fields, unread: ready.err().map(|error| error.to_string()) })
     }
 
-    /// Reaches the module with the values in `request`, and returns the form that its manifest gives.
+    /// Reaches the module with the values in `request`, and returns its manifest's form.
     pub async fn probe(
         self: &Arc<Self>,
         name: String,
         request: InstallRequest,
     ) -> Result<InstallForm, EntryError> {
         let editor = Arc::clone(self);
-        run_to_completion(async move { editor.try_probe(&name, request).await }).await
+        run_to_completion(async move {
+            let (module, _guard) = (editor.connectable(&name)?, editor.edit_lock.lock().await);
+            let manifest = editor.manifest_with(&module, &request.fields).await?;
+            let fields = form::merged(editor.credentials.install(&name).await?, &request.fields);
+            let fields = questions(&module.spec(), Some(&manifest), &fields);
+            Ok(InstallForm { fields, unread: None })
+        })
+        .await
     }
 
     /// Merges `request` into the stored install, and returns once the module uses the result.
@@ -100,20 +104,6 @@ impl InstallEditor {
     ) -> Result<Connected, EntryError> {
         let editor = Arc::clone(self);
         run_to_completion(async move { editor.try_connect(&name, request).await }).await
-    }
-
-    async fn try_probe(
-        &self,
-        name: &str,
-        request: InstallRequest,
-    ) -> Result<InstallForm, EntryError> {
-        let (module, _guard) = (self.connectable(name)?, self.edit_lock.lock().await);
-        let manifest = self.manifest_with(&module, &request.fields).await?;
-        let fields = form::merged(self.credentials.install(name).await?, &request.fields);
-        Ok(InstallForm {
-            fields: questions(&module.spec(), Some(&manifest), &fields),
-            unread: None,
-        })
     }
 
     async fn try_connect(
@@ -147,12 +137,10 @@ impl InstallEditor {
             None => None,
         };
 
+        let shadowed = answers.into_keys().filter(|field| spec.install_field(field).is_some());
         let connected = Connected {
             fields: fields.keys().cloned().collect(),
-            shadowed: answers
-                .into_keys()
-                .filter(|field| spec.install_field(field).is_some())
-                .collect(),
+            shadowed: shadowed.collect(),
             webhook_secret: generated.map(|secret| secret.expose().into()),
         };
         self.replace_install(&module, stored, fields).await?;
@@ -279,9 +267,8 @@ fn questions(spec: &ModuleSpec, manifest: Option<&Manifest>, stored: &Fields) ->
 fn declared_fields(spec: &ModuleSpec, manifest: &Manifest) -> Vec<FormField> {
     let mut questions: Vec<_> = manifest.settings.iter().map(FormField::from).collect();
     // Where there is no credential, the install is the connection.
-    questions.extend(form::connection_fields(
-        spec.connector.as_deref().filter(|_| manifest.credentials.is_empty()),
-    ));
+    let connector = spec.connector.as_deref().filter(|_| manifest.credentials.is_empty());
+    questions.extend(form::connection_fields(connector));
     if let Some(field) = webhook_key_field(spec, manifest) {
         let label = "The webhook signing secret, generated if there is none";
         questions.push(FormField::secret(field, label).optional());

@@ -12,9 +12,7 @@ pub fn find_module(supervisor: &Supervisor, name: &str) -> Result<Arc<Module>, E
         let modules = supervisor.modules();
         let names: Vec<_> = modules.iter().map(|module| module.name()).collect();
         let name = &name[..name.floor_char_boundary(100)];
-        EntryError::NotFound(format!(
-            "there is no module `{name}`; {}",
-            suggest::hint(name, &names)
-        ))
+        let hint = suggest::hint(name, &names);
+        EntryError::NotFound(format!("there is no module `{name}`; {hint}"))
     })
 }
