@@ -49,7 +49,7 @@ fn a_module_that_cannot_run_twice_is_told_of_overlap_and_that_mends_it() {
 
     let refusal = project.lf("restart shop").exits(1).stderr;
 
-    assert_mentions(refusal, &["another copy is running", "serves on", "`overlap: false`"]);
+    assert_mentions(refusal, &["another instance is running", "serves on", "`overlap: false`"]);
     assert_eq!(host.inspect("shop")["pid"], old.as_raw());
 
     project.rewrite("shop", &["singleton"], "overlap: false");
