@@ -241,7 +241,8 @@ fn a_sent_call_keeps_its_permit_after_its_callers_deadline() {
     host.inspect("shop");
 }
 
-/// `fatal` is the params of an `echo` that holds the only permit until `go`, and then kills the module.
+/// `fatal` is the params of an `echo` that holds the only permit until `go`, and then kills the
+/// module.
 fn assert_the_waiter_reaches_the_next_instance(fatal: Value) {
     let project = one_at_a_time(Project::new());
     let host = project.up();

@@ -49,19 +49,13 @@ impl From<tokio_postgres::Error> for Failure {
     fn from(error: tokio_postgres::Error) -> Self {
         // A rejected certificate is reported as invalid data, and is not transient.
         let is_disconnect = |cause: &io::Error| cause.kind() != io::ErrorKind::InvalidData;
+        let io_error = error.source().and_then(|cause| cause.downcast_ref());
         let is_transient = match error.code() {
             Some(state) => TRANSIENT_CLASSES.iter().any(|class| state.code().starts_with(class)),
-            None => {
-                error.is_closed()
-                    || error
-                        .source()
-                        .and_then(|cause| cause.downcast_ref())
-                        .is_some_and(is_disconnect)
-            }
+            None => error.is_closed() || io_error.is_some_and(is_disconnect),
         };
-        let why = error
-            .as_db_error()
-            .map_or_else(|| with_cause(&error), |server| server.message().into());
+        let server_message = error.as_db_error().map(|server| server.message().into());
+        let why = server_message.unwrap_or_else(|| with_cause(&error));
         if is_transient { Self::Unreachable(why) } else { Self::Refused(why) }
     }
 }

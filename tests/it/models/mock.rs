@@ -6,6 +6,7 @@ use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 use std::{mem, thread};
 
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use crate::harness::issuer::Request;
@@ -13,7 +14,7 @@ use crate::harness::issuer::Request;
 pub const KEY: &str = "marker-api-key";
 
 /// Gives the reason for which the real server would refuse a request.
-type Rules = fn(&Request, &Value) -> Result<(), String>;
+type Rules = fn(&Request, &Value) -> Result<()>;
 
 pub struct Mock {
     pub url: String,
@@ -55,9 +56,9 @@ fn serve(state: &Mutex<State>, rules: Rules, mut stream: &TcpStream) -> Option<(
     let request = Request::read(stream)?;
     let sent: Value = serde_json::from_str(&request.body).unwrap_or_default();
     let mut state = state.lock().unwrap();
-    let next = state.replies.pop_front().ok_or_else(|| "no request was expected".to_owned());
-    let reply = rules(&request, &sent).and(next).unwrap_or_else(|message| {
-        let error = json!({"type": "invalid_request_error", "message": message});
+    let next = state.replies.pop_front().context("no request was expected");
+    let reply = rules(&request, &sent).and(next).unwrap_or_else(|problem| {
+        let error = json!({"type": "invalid_request_error", "message": problem.to_string()});
         json!({"status": 400, "body": {"error": error}})
     });
     state.received.push(sent);
@@ -73,11 +74,11 @@ fn serve(state: &Mutex<State>, rules: Rules, mut stream: &TcpStream) -> Option<(
 
 macro_rules! require {
     ($($condition:expr),+ $(,)?) => {
-        $($condition.then_some(()).ok_or(concat!("expected ", stringify!($condition)))?;)+
+        $(ensure!($condition, "expected {}", stringify!($condition));)+
     };
 }
 
-pub fn openai(request: &Request, body: &Value) -> Result<(), String> {
+pub fn openai(request: &Request, body: &Value) -> Result<()> {
     let (tool, choice) = (&body["tools"][0], &body["tool_choice"]);
     let named = json!({"type": "function", "function": {"name": tool["function"]["name"]}});
     require!(
@@ -95,7 +96,7 @@ pub fn openai(request: &Request, body: &Value) -> Result<(), String> {
     Ok(())
 }
 
-pub fn anthropic(request: &Request, body: &Value) -> Result<(), String> {
+pub fn anthropic(request: &Request, body: &Value) -> Result<()> {
     let (tool, choice) = (&body["tools"][0], &body["tool_choice"]);
     require!(
         request.head.starts_with("POST /v1/messages "),
@@ -115,7 +116,7 @@ pub fn anthropic(request: &Request, body: &Value) -> Result<(), String> {
     Ok(())
 }
 
-pub fn models_door(request: &Request, body: &Value) -> Result<(), String> {
+pub fn models_door(request: &Request, body: &Value) -> Result<()> {
     require!(
         request.head.starts_with("POST /api/public/adapter/lf_judge/models "),
         request.header("authorization") == Some(&format!("Bearer {KEY}")),

@@ -58,11 +58,8 @@ impl PostgresLimiter {
 
 impl Open {
     async fn execute(&self, sql: &str, params: &Params<'_>) -> Result<(), CallError> {
-        self.database
-            .query(sql, params)
-            .await
-            .map(drop)
-            .map_err(|failure| self.database.call_error(failure))
+        let rows = self.database.query(sql, params).await;
+        rows.map(drop).map_err(|failure| self.database.call_error(failure))
     }
 
     async fn acquire(

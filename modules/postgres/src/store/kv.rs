@@ -3,9 +3,10 @@
 use lf_kit::protocol::slots::{KvAnswer, KvCall, KvEntry, KvOp, same_json};
 use serde_json::value::RawValue;
 use tokio_postgres::Row;
+use tokio_postgres::types::ToSql;
 
 use super::rows::text;
-use crate::database::Database;
+use crate::database::{Database, Params};
 use crate::failure::Failure;
 
 const GET: &str = "SELECT value FROM kv WHERE install = $1 AND key = $2";
@@ -59,8 +60,7 @@ impl Keys<'_> {
     async fn change(&self, sql: &str, key: &str, values: &[&str]) -> Result<bool, Failure> {
         let key = key.as_bytes();
         let mut params = vec![&self.install as _, &key as _];
-        params
-            .extend(values.iter().map(|value| value as &(dyn tokio_postgres::types::ToSql + Sync)));
+        params.extend(values.iter().map(|value| value as &(dyn ToSql + Sync)));
         Ok(!self.database.query(sql, &params).await?.is_empty())
     }
 
@@ -88,12 +88,10 @@ impl Keys<'_> {
         after: Option<&str>,
         limit: usize,
     ) -> Result<KvAnswer, Failure> {
-        let ((from, until), bounds) =
-            (KvOp::range(prefix, after), [limit, KvOp::PAGE_BYTES].map(|bound| bound as i64));
-        let rows = self
-            .database
-            .query(LIST, &[&self.install, &from, &until, &bounds[0], &bounds[1]])
-            .await?;
+        let (from, until) = KvOp::range(prefix, after);
+        let (limit, max_bytes) = (limit as i64, KvOp::PAGE_BYTES as i64);
+        let params: &Params<'_> = &[&self.install, &from, &until, &limit, &max_bytes];
+        let rows = self.database.query(LIST, params).await?;
         let mut entries = Vec::new();
         for row in &rows {
             let Some(value) = value(row)? else { break };
@@ -106,8 +104,6 @@ impl Keys<'_> {
 }
 
 fn value(row: &Row) -> Result<Option<Box<RawValue>>, Failure> {
-    row.try_get::<_, Option<String>>(0)?
-        .map(RawValue::from_string)
-        .transpose()
-        .map_err(Failure::corrupt)
+    let text: Option<String> = row.try_get(0)?;
+    text.map(RawValue::from_string).transpose().map_err(Failure::corrupt)
 }

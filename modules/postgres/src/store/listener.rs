@@ -44,11 +44,8 @@ impl Listener {
                 sleep(RECONNECT_INTERVAL).await;
             }
         });
-        Self {
-            log,
-            prefix: format!("{}-", Uuid::new_v4().simple()),
-            _task: AbortOnDropHandle::new(task),
-        }
+        let prefix = format!("{}-", Uuid::new_v4().simple());
+        Self { log, prefix, _task: AbortOnDropHandle::new(task) }
     }
 
     pub async fn watch(&self, Watch { wait_ms, after }: Watch) -> News {
@@ -59,9 +56,8 @@ impl Listener {
         let _ = timeout(Duration::from_millis(wait_ms), changed).await;
 
         let log = self.log.borrow();
-        let count = after
-            .and_then(|seen| log.next.checked_sub(seen))
-            .filter(|&seen| seen <= log.latest.len());
+        let unseen = after.and_then(|seen| log.next.checked_sub(seen));
+        let count = unseen.filter(|&count| count <= log.latest.len());
         let fresh = BTreeSet::from_iter(log.latest.iter().rev().take(count.unwrap_or(0)));
         let of = |kind| {
             fresh.iter().filter_map(|payload| payload.strip_prefix(kind)).map(Into::into).collect()

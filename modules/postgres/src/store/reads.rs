@@ -5,7 +5,7 @@ use lf_kit::protocol::slots::queue::{
 };
 
 use super::rows;
-use crate::database::{Database, micros};
+use crate::database::{Database, Params, micros};
 use crate::failure::Failure;
 
 const MAX_PAGE_BYTES: i64 = PAGE_BYTES as i64;
@@ -24,12 +24,9 @@ pub(super) async fn claim(
     Claim { queue, max, lease_ms, mark }: Claim,
 ) -> Result<Claimed, Failure> {
     let [max, mark] = [max.min(MAX_ITEMS), mark].map(i64::from);
-    let claimed = database
-        .query(
-            CLAIM,
-            &[&queue, &max, &micros(lease_ms), &mark, &MAX_PAGE_BYTES, &MAX_SWEPT.cast_signed()],
-        )
-        .await?;
+    let (lease, max_swept) = (micros(lease_ms), MAX_SWEPT.cast_signed());
+    let params: &Params<'_> = &[&queue, &max, &lease, &mark, &MAX_PAGE_BYTES, &max_swept];
+    let claimed = database.query(CLAIM, params).await?;
     let next_due_ms = match claimed.is_empty() {
         true => rows::wait_ms(&database.row(NEXT_DUE, &[&queue]).await?, 0)?,
         false => None,
@@ -42,15 +39,12 @@ pub(super) async fn list(database: &Database, list: ListItems) -> Result<Vec<Ite
     let found = match &list.id {
         Some(id) => database.query(FIND, &[id]).await?,
         None => {
-            let (after, max) =
-                (i64::try_from(list.after).unwrap_or(i64::MAX), i64::from(list.max.min(MAX_ITEMS)));
+            let after = i64::try_from(list.after).unwrap_or(i64::MAX);
+            let max = i64::from(list.max.min(MAX_ITEMS));
             let state = list.state.map(rows::state_name);
-            database
-                .query(
-                    &list_query(&list),
-                    &[&list.queue, &list.prefix, &state, &list.key, &after, &max, &MAX_PAGE_BYTES],
-                )
-                .await?
+            let params: &Params<'_> =
+                &[&list.queue, &list.prefix, &state, &list.key, &after, &max, &MAX_PAGE_BYTES];
+            database.query(&list_query(&list), params).await?
         }
     };
     let mut items: Vec<_> = found.iter().map(rows::item).collect::<Result<_, _>>()?;
