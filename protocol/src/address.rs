@@ -11,6 +11,8 @@ use std::str::FromStr;
 use http::uri::{Authority, PathAndQuery};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 
+use crate::error::ParseError;
+
 /// Everything but RFC 3986's unreserved characters.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
@@ -22,7 +24,7 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'
 /// let address: Address = "http+unix://%2Frun%2Flf.sock/v1/modules/crm?using=alice".parse()?;
 /// assert_eq!(address.origin, Origin::Unix("/run/lf.sock".into()));
 /// assert_eq!(address.path, "/v1/modules/crm?using=alice");
-/// # Ok::<(), String>(())
+/// # Ok::<(), lf_protocol::ParseError>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Address {
@@ -87,36 +89,33 @@ impl Address {
 
 /// An error never repeats the text, which may hold a password or a key.
 impl FromStr for Address {
-    type Err = String;
+    type Err = ParseError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, ParseError> {
         const SCHEMES: &str =
             "an address starts with `https://`, `http://`, `unix:` or `http+unix://`";
 
         if let Some(path) = text.strip_prefix("unix:") {
             return Ok(Self::root(socket(path.into())?));
         }
-        let (scheme, rest) = text.split_once("://").ok_or(SCHEMES)?;
+        let (scheme, rest) = text.split_once("://").ok_or_else(|| ParseError::new(SCHEMES))?;
         let rest = rest.split_once('#').map_or(rest, |(rest, _fragment)| rest);
         let (host, target) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
         let origin = match scheme.to_ascii_lowercase().as_str() {
             "https" => Origin::Https(authority(host)?),
             "http" => Origin::Http(authority(host)?),
             "http+unix" if host.is_empty() => {
-                return Err(
-                    "percent-encode the socket's path, as in `http+unix://%2Frun%2Fcrm.sock/`"
-                        .into(),
-                );
+                return Err(ParseError::new(
+                    "percent-encode the socket's path, as in `http+unix://%2Frun%2Fcrm.sock/`",
+                ));
             }
             "http+unix" => socket(percent_decode_str(host).collect())?,
-            _ => return Err(SCHEMES.into()),
+            _ => return Err(ParseError::new(SCHEMES)),
         };
-        let path = PathAndQuery::try_from(format!(
-            "/{}",
-            target.strip_prefix('/').unwrap_or(target)
-        ))
-        .map_err(|cause| {
-            format!("the path or query is not valid ({cause}); percent-encode spaces and the like")
+        let path = format!("/{}", target.strip_prefix('/').unwrap_or(target));
+        let path = PathAndQuery::try_from(path).map_err(|cause| {
+            let advice = "percent-encode spaces and the like";
+            ParseError::new(format!("the path or query is not valid ({cause}); {advice}"))
         })?;
         Ok(Self { origin, path })
     }
@@ -140,36 +139,40 @@ impl fmt::Display for Address {
     }
 }
 
-fn socket(path: Vec<u8>) -> Result<Origin, &'static str> {
+fn socket(path: Vec<u8>) -> Result<Origin, ParseError> {
     if path.is_empty() {
-        return Err("the socket's path is missing; write it as in `unix:/run/crm.sock`");
+        return Err(ParseError::new(
+            "the socket's path is missing; write it as in `unix:/run/crm.sock`",
+        ));
     }
     if path.contains(&0) {
-        return Err("a socket's path cannot hold a NUL byte");
+        return Err(ParseError::new("a socket's path cannot hold a NUL byte"));
     }
     Ok(Origin::Unix(OsString::from_vec(path).into()))
 }
 
-fn authority(text: &str) -> Result<Authority, &'static str> {
+fn authority(text: &str) -> Result<Authority, ParseError> {
     if text.contains('@') {
-        return Err("an address cannot hold a user name or password; declare `auth` instead");
+        return Err(ParseError::new(
+            "an address cannot hold a user name or password; declare `auth` instead",
+        ));
     }
     if text.is_empty() || text.starts_with(':') {
-        return Err("the host is missing, as in `https://crm.example/path`");
+        return Err(ParseError::new("the host is missing, as in `https://crm.example/path`"));
     }
     const BAD_HOST: &str =
         "the host is not a valid name or IP address; an IPv6 address goes in brackets";
-    let authority = Authority::try_from(text).map_err(|_| BAD_HOST)?;
+    let authority = Authority::try_from(text).map_err(|_| ParseError::new(BAD_HOST))?;
     // `Authority` takes anything between brackets and anything for a port.
     let host = authority.host();
     if host.contains(['[', ']']) && format!("{host}:1").parse::<std::net::SocketAddrV6>().is_err() {
-        return Err(BAD_HOST);
+        return Err(ParseError::new(BAD_HOST));
     }
     match text.strip_prefix(host) {
         Some(rest) if rest.is_empty() || rest.strip_prefix(':').and_then(port).is_some() => {
             Ok(authority)
         }
-        _ => Err("the port must be a number from 1 to 65535"),
+        _ => Err(ParseError::new("the port must be a number from 1 to 65535")),
     }
 }
 

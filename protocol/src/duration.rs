@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::time::Duration;
 
-use crate::error::excerpt;
+use crate::error::{ParseError, excerpt};
 
 /// Ten years: past any real wait, yet safe to add to an `Instant` on every platform.
 pub(crate) const LONGEST: Duration = Duration::from_secs(3650 * 86_400);
@@ -15,13 +15,13 @@ const UNITS: [(&str, u32); 5] =
 /// Reads a number of seconds, or a number with a unit: `500ms`, `10s`, `1m`, `1h`, `1d`.
 ///
 /// The result is at most 3650 days, so adding it to an `Instant` cannot overflow.
-pub fn parse_duration(text: &str) -> Result<Duration, String> {
+pub fn parse_duration(text: &str) -> Result<Duration, ParseError> {
     let text = text.trim();
     let (number, unit) = UNITS
         .iter()
         .find_map(|&(suffix, unit)| Some((text.strip_suffix(suffix)?, unit)))
         .unwrap_or((text, 1_000));
-    let refuse = |problem| Err(format!("`{}` {problem}", excerpt(text)));
+    let refuse = |problem| Err(ParseError::new(format!("`{}` {problem}", excerpt(text))));
     let Some(number) = number.trim_end().parse::<f64>().ok().filter(|number| number.is_finite())
     else {
         return refuse(

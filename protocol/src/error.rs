@@ -135,6 +135,17 @@ impl fmt::Display for Malformed {
     }
 }
 
+/// Text that is not a valid address, duration, name or the like. The message says how to fix it.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct ParseError(String);
+
+impl ParseError {
+    pub(crate) fn new(message: impl Into<String>) -> Self {
+        Self(message.into())
+    }
+}
+
 /// Someone else's text, made fit for a message: short, on one line, and free of control characters.
 pub(crate) fn excerpt(text: &str) -> String {
     clip(text, 80)

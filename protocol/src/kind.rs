@@ -23,6 +23,7 @@ pub enum Kind {
 /// A service of the host that a core module fills.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub enum Slot {
     /// Keeps durable state.
     Store,

@@ -28,7 +28,7 @@ pub use self::{
     address::{Address, Origin},
     duration::{display_duration, parse_duration},
     envelope::{Answer, Request, empty_params},
-    error::Refusal,
+    error::{ParseError, Refusal},
     names::{NO_SCOPE, PROTOCOL_VERSION, SECRET_HEADER, TEAM_HEADER, check_module_name},
     shape::{Key, Shape},
     signature::{EVENT, Signature, signature, signatures},

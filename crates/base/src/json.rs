@@ -1,4 +1,4 @@
-//! Work on JSON as text, for the places where decoding it would cost key order or digits.
+//! Works on JSON as text, for the places where decoding it would lose key order or digits.
 
 use std::collections::HashMap;
 use std::fmt::Write;
@@ -37,7 +37,7 @@ pub fn object<'a>(keys: impl IntoIterator<Item = (&'a str, &'a RawValue)>) -> Bo
     raw(&IndexMap::<_, _>::from_iter(keys))
 }
 
-/// An object whose keys can be changed one by one. The rest keep their order, and their values their text.
+/// An object that can be edited key by key. Other keys keep their order and their exact values.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(transparent)]
 pub struct Object(IndexMap<String, Box<RawValue>>);
@@ -103,7 +103,7 @@ pub fn pretty(json: &RawValue) -> String {
     out
 }
 
-/// JSON lets DEL and the C1 controls stand bare in a string, and terminals obey them.
+/// Escapes DEL and the C1 controls, which JSON allows in a string and terminals act on.
 fn push_printable(out: &mut String, token: &str) {
     for character in token.chars() {
         if character.is_control() {

@@ -2,8 +2,11 @@
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
-use std::sync::Arc;
+use std::collections::BTreeSet;
+use std::fmt;
+use std::sync::{Arc, OnceLock};
 
+use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use lf_protocol::Tokens;
 use parking_lot::RwLock;
 use serde_json::value::RawValue;
@@ -11,51 +14,58 @@ use serde_json::value::RawValue;
 use crate::Secret;
 
 const REPLACEMENT: &str = "[secret]";
-/// Masking shorter values would riddle ordinary words, and give the value away by the gaps.
-const SHORTEST: usize = 6;
-
-/// How many spellings of credentials are remembered, the most recently carried.
+/// Masking a shorter value would also hide parts of ordinary words, and the gaps would reveal it.
+const MIN_LENGTH: usize = 6;
+/// How many learnt spellings are kept. The least recently learnt are dropped first.
 const MAX_LEARNT: usize = 512;
-/// How many of those one secret may take. A private key has about 50 lines.
+/// How many spellings one secret may add. A private key has about 50 lines.
 const MAX_SPELLINGS: usize = 128;
+/// How much of each spelling goes into the automaton. A module chooses the length of its tokens, so
+/// this is what bounds the automaton's size and the time to build it.
+const MAX_PREFIX: usize = 12;
+/// The `learnt_at` of a secret that is never dropped.
+const PERMANENT: u64 = u64::MAX;
 
 /// The secrets that one module may know. Clones share what any of them learns.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Mask(Arc<RwLock<Known>>);
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 struct Known {
-    /// Longest first, so that a secret which holds another is hidden whole. Each has the time, by
-    /// `clock`, at which it was last learnt; those given at the start never age.
-    secrets: Vec<(Secret, u64)>,
+    /// Sorted by text.
+    spellings: Vec<Spelling>,
     clock: u64,
+    /// Finds the spellings' prefixes. The first search after `spellings` changes builds it.
+    automaton: OnceLock<Option<AhoCorasick>>,
+}
+
+struct Spelling {
+    text: Secret,
+    learnt_at: u64,
 }
 
 impl Mask {
+    /// A mask that never forgets these secrets.
     pub fn new<'a>(secrets: impl IntoIterator<Item = &'a Secret>) -> Self {
         let mut known = Known::default();
-        secrets.into_iter().flat_map(spellings).for_each(|it| known.add(it, u64::MAX));
+        secrets.into_iter().flat_map(spellings).for_each(|text| known.add(text, PERMANENT));
         Self(Arc::new(known.into()))
     }
 
-    /// Adds secrets that the module is about to be given, or has just told of.
+    /// Adds secrets that the module is about to be given, or has just reported.
     pub fn learn(&self, secrets: &[Secret]) {
-        let newest = secrets.iter().rev().flat_map(|it| spellings(it).take(MAX_SPELLINGS));
+        let newest = secrets.iter().rev().flat_map(|secret| spellings(secret).take(MAX_SPELLINGS));
         let known = &mut *self.0.write();
-        for spelling in Vec::from_iter(newest.take(MAX_LEARNT)).into_iter().rev() {
+        for text in Vec::from_iter(newest.take(MAX_LEARNT)).into_iter().rev() {
             known.clock += 1;
-            known.add(spelling, known.clock);
+            known.add(text, known.clock);
         }
-        let mut ages: Vec<_> =
-            known.secrets.iter().map(|it| it.1).filter(|&it| it != u64::MAX).collect();
-        if let Some(excess) = ages.len().checked_sub(MAX_LEARNT) {
-            let oldest_kept = *ages.select_nth_unstable(excess).1;
-            known.secrets.retain(|&(_, learnt)| learnt >= oldest_kept);
-        }
+        known.drop_oldest();
     }
 
+    /// `text` with its secrets masked. Where two secrets overlap, the longer one is hidden whole.
     pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        self.0.read().exposed().fold(Cow::Borrowed(text), |text, secret| {
+        self.0.read().candidates(text).into_iter().fold(Cow::Borrowed(text), |text, secret| {
             if text.contains(secret) { text.replace(secret, REPLACEMENT).into() } else { text }
         })
     }
@@ -63,14 +73,11 @@ impl Mask {
     /// Masks text that was cut short, and so may end in the first part of a secret.
     pub fn cut_text(&self, text: &str) -> String {
         let mut text = self.text(text).into_owned();
-        let begun = |secret: &str| {
-            (1..secret.len())
-                .rev()
-                .filter_map(|n| secret.get(..n))
-                .find(|s| text.ends_with(s))
-                .map(str::len)
+        let partial_length = |secret: &str| {
+            let mut prefixes = (1..secret.len()).rev().filter_map(|end| secret.get(..end));
+            prefixes.find(|prefix| text.ends_with(prefix)).map(str::len)
         };
-        let partial = self.0.read().exposed().filter_map(begun).max();
+        let partial = self.0.read().exposed().filter_map(partial_length).max();
         text.truncate(text.len() - partial.unwrap_or(0));
         text
     }
@@ -94,20 +101,62 @@ impl Mask {
     }
 }
 
+impl fmt::Debug for Mask {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Mask(***)")
+    }
+}
+
 impl Known {
-    fn add(&mut self, spelling: String, time: u64) {
-        let rank = (Reverse(spelling.len()), spelling.as_str());
-        match self
-            .secrets
-            .binary_search_by(|(it, _)| (Reverse(it.expose().len()), it.expose()).cmp(&rank))
-        {
-            Ok(index) => self.secrets[index].1 = time.max(self.secrets[index].1),
-            Err(index) => self.secrets.insert(index, (Secret::new(spelling), time)),
+    fn add(&mut self, text: String, learnt_at: u64) {
+        match self.spellings.binary_search_by_key(&text.as_str(), |known| known.text.expose()) {
+            Ok(index) => {
+                let known = &mut self.spellings[index];
+                known.learnt_at = learnt_at.max(known.learnt_at);
+            }
+            Err(index) => {
+                self.spellings.insert(index, Spelling { text: Secret::new(text), learnt_at });
+                self.automaton.take();
+            }
         }
     }
 
+    fn drop_oldest(&mut self) {
+        let times = self.spellings.iter().map(|known| known.learnt_at);
+        let mut times: Vec<_> = times.filter(|&time| time != PERMANENT).collect();
+        if let excess @ 1.. = times.len().saturating_sub(MAX_LEARNT) {
+            let oldest_kept = *times.select_nth_unstable(excess).1;
+            self.spellings.retain(|known| known.learnt_at >= oldest_kept);
+            self.automaton.take();
+        }
+    }
+
+    /// The spellings whose prefix is in `text`, longest first. The search reports overlapping
+    /// matches: a leftmost search would let a short secret hide the start of a longer one, and leave
+    /// the rest of the longer one in view.
+    fn candidates(&self, text: &str) -> Vec<&str> {
+        let automaton = self.automaton.get_or_init(|| {
+            let prefixes =
+                self.exposed().map(|text| &text.as_bytes()[..text.len().min(MAX_PREFIX)]);
+            AhoCorasick::builder().kind(Some(AhoCorasickKind::ContiguousNFA)).build(prefixes).ok()
+        });
+        let mut found = BTreeSet::new();
+        match automaton {
+            Some(automaton) => {
+                found.extend(
+                    automaton.find_overlapping_iter(text).map(|hit| hit.pattern().as_usize()),
+                );
+            }
+            None => found.extend(0..self.spellings.len()),
+        }
+        let mut found =
+            Vec::from_iter(found.iter().map(|&index| self.spellings[index].text.expose()));
+        found.sort_by_key(|text| Reverse(text.len()));
+        found
+    }
+
     fn exposed(&self) -> impl Iterator<Item = &str> {
-        self.secrets.iter().map(|(secret, _)| secret.expose())
+        self.spellings.iter().map(|known| known.text.expose())
     }
 }
 
@@ -117,8 +166,8 @@ fn spellings(secret: &Secret) -> impl Iterator<Item = String> {
     let quoted = serde_json::Value::from(secret).to_string();
     let escaped = quoted[1..quoted.len() - 1].to_owned();
     let others = [escaped].into_iter().chain(secret.lines().map(str::to_owned));
-    let all = [secret.to_owned()].into_iter().chain(others.filter(move |it| it != secret));
-    all.filter(|it| it.len() >= SHORTEST)
+    let all = [secret.to_owned()].into_iter().chain(others.filter(move |text| text != secret));
+    all.filter(|text| text.len() >= MIN_LENGTH)
 }
 
 #[cfg(test)]
@@ -136,7 +185,24 @@ mod tests {
     }
 
     #[test]
-    fn the_oldest_learnt_secrets_give_way_and_the_first_ones_never_do() {
+    fn of_two_overlapping_secrets_the_longer_is_hidden_whole() {
+        assert_eq!(mask(&["abc-xyz", "xyz-and-more"]).text("abc-xyz-and-more"), "abc-[secret]");
+    }
+
+    #[test]
+    fn the_automaton_is_small_and_is_rebuilt_only_for_a_new_secret() {
+        let (mask, token) = (mask(&[]), "token-".repeat(100_000));
+        let size = || mask.0.read().automaton.get()?.as_ref().map(AhoCorasick::memory_usage);
+        assert_eq!(mask.text(&token), token);
+        mask.learn(&[Secret::new(token.clone())]);
+        assert_eq!(size(), None);
+        assert_eq!(mask.text(&token), "[secret]");
+        mask.learn(&[Secret::new(token)]);
+        assert!(size().unwrap() < 4096);
+    }
+
+    #[test]
+    fn the_oldest_learnt_secrets_are_dropped_and_the_first_ones_never_are() {
         let mask = mask(&["install-secret"]);
         (0..=MAX_LEARNT).for_each(|n| mask.clone().learn(&[Secret::new(format!("token-{n:04}"))]));
         assert_eq!(

@@ -10,22 +10,24 @@ const MILLION: u64 = 1_000_000;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Dollars(pub u64);
 
-/// A plain decimal above zero.
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("expected a number of dollars above zero with at most six decimals, such as `2.50`")]
+pub struct InvalidDollars;
+
+/// Reads a plain decimal above zero.
 impl FromStr for Dollars {
-    type Err = &'static str;
+    type Err = InvalidDollars;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
         let digits = format!("{whole}{:0<PLACES$}", fraction.trim_end_matches('0'));
-        let is_plain =
-            digits.len() == whole.len() + PLACES && digits.bytes().all(|it| it.is_ascii_digit());
-        digits.parse().ok().filter(|&amount| is_plain && amount > 0).map(Self).ok_or(
-            "expected a number of dollars above zero with at most six decimals, such as `2.50`",
-        )
+        let is_plain = digits.len() == whole.len() + PLACES
+            && digits.bytes().all(|byte| byte.is_ascii_digit());
+        digits.parse().ok().filter(|&amount| is_plain && amount > 0).map(Self).ok_or(InvalidDollars)
     }
 }
 
-/// In cents, or as finely as it takes.
+/// Shows two decimals, or more if the amount needs them.
 impl fmt::Display for Dollars {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let fraction = format!("{:0PLACES$}", self.0 % MILLION);

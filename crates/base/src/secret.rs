@@ -10,7 +10,6 @@ use subtle::ConstantTimeEq;
 pub struct Secret(SecretString);
 
 impl Secret {
-    /// Wraps `text`.
     pub fn new(text: String) -> Self {
         Self(text.into())
     }
@@ -25,7 +24,6 @@ impl Secret {
         self.expose().as_bytes().ct_eq(offered).into()
     }
 
-    /// The text itself.
     pub fn expose(&self) -> &str {
         self.0.expose_secret()
     }

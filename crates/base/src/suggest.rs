@@ -1,18 +1,18 @@
 //! "Did you mean" for mistyped names.
 
-const LONGEST_LIST: usize = 40;
+const MAX_LISTED: usize = 40;
 
-/// The candidate that `typed` is most likely a slip for. Case does not count.
+/// The candidate that `typed` is most likely a typo of, ignoring case.
 pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed = typed.to_lowercase();
-    let slips = |candidate: &'a str| {
+    let with_distance = |candidate: &'a str| {
         let allowed = (candidate.len() + 1) / 3;
         (typed.len().abs_diff(candidate.len()) <= allowed)
             .then(|| strsim::osa_distance(&typed, &candidate.to_lowercase()))
-            .filter(|&slips| slips <= allowed)
-            .map(|slips| (slips, candidate))
+            .filter(|&distance| distance <= allowed)
+            .map(|distance| (distance, candidate))
     };
-    candidates.into_iter().filter_map(slips).min().map(|(_, candidate)| candidate)
+    candidates.into_iter().filter_map(with_distance).min().map(|(_, candidate)| candidate)
 }
 
 /// The end of an error about `typed`: the nearest candidate, else all of them.
@@ -20,8 +20,8 @@ pub fn hint(typed: &str, candidates: &[&str]) -> String {
     match nearest(typed, candidates.iter().copied()) {
         Some(nearest) => format!("did you mean `{nearest}`?"),
         None if candidates.is_empty() => "there are none".into(),
-        None if candidates.len() > LONGEST_LIST => {
-            format!("expected one of {}, …", candidates[..LONGEST_LIST].join(", "))
+        None if candidates.len() > MAX_LISTED => {
+            format!("expected one of {}, …", candidates[..MAX_LISTED].join(", "))
         }
         None => format!("expected one of {}", candidates.join(", ")),
     }

@@ -68,7 +68,7 @@ impl Error {
         Self::Json(cause.to_string())
     }
 
-    pub(crate) fn refused(Reply { status, body }: &Reply) -> Self {
+    pub(crate) fn refused(Reply { status, body, .. }: &Reply) -> Self {
         let mut refusal = serde_json::from_slice(body)
             .unwrap_or_else(|_| Refusal { error: format!("HTTP {status}"), message: None });
         if *status == http::StatusCode::UNAUTHORIZED {

@@ -33,7 +33,7 @@ pub async fn open(
     while let Some(chunk) = reader.chunk().await? {
         body.extend_from_slice(&chunk);
     }
-    Err(Error::refused(&Reply { status, body: body.into() }))
+    Err(Error::refused(&Reply { status, headers: reader.0.head.headers, body: body.into() }))
 }
 
 impl FileReader {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{Method, Request};
 use http_body_util::Full;
-use lf_http::{Download, Endpoint, ExchangeError, Reply};
+use lf_http::{Download, Endpoint, ExchangeError, Reply, SendError};
 use lf_protocol::{Answer, CallError};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
@@ -77,18 +77,13 @@ impl Transport {
     }
 
     pub async fn exchange(&self, request: Request<Full<Bytes>>) -> Result<Reply, Error> {
-        loop {
-            let connection =
-                self.endpoint.connect().await.map_err(|error| self.unreachable(error))?;
-            match self.endpoint.exchange(connection, request.clone(), usize::MAX).await {
-                Ok(reply) => return Ok(reply),
-                Err(ExchangeError::Unsent { reused: true }) => {}
-                Err(error @ ExchangeError::Unsent { .. }) => {
-                    return Err(self.unreachable(std::io::Error::other(error)));
-                }
-                Err(error) => return Err(Error::Lost(error.to_string())),
+        self.endpoint.send(|| request.clone(), usize::MAX).await.map_err(|error| match error {
+            SendError::Connect(error) => self.unreachable(error),
+            SendError::Exchange(error @ ExchangeError::Unsent { .. }) => {
+                self.unreachable(std::io::Error::other(error))
             }
-        }
+            SendError::Exchange(error) => Error::Lost(error.to_string()),
+        })
     }
 
     /// Returns the answer's head, and leaves its body to be streamed.

@@ -219,7 +219,7 @@ fn public_url(text: &str) -> Result<String, String> {
     if !text.contains("://") || text.contains(['?', '#']) {
         return Err(FORM.into());
     }
-    match text.parse()? {
+    match text.parse::<Address>().map_err(|error| error.to_string())? {
         Address { origin: Origin::Unix(_), .. } => Err(FORM.into()),
         address => Ok(address.to_string().trim_end_matches('/').to_owned()),
     }

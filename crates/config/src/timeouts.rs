@@ -32,19 +32,19 @@ impl Default for Timeouts {
 impl Timeouts {
     pub(super) fn overridden_by(self, table: &mut Table<'_>) -> Self {
         let mut read =
-            |key, parse: fn(&str) -> Result<Duration, String>| table.take(key)?.parse(parse);
+            |key, parse: fn(&str) -> anyhow::Result<Duration>| table.take(key)?.parse(parse);
         Self {
             start: read("startTimeout", above_zero).unwrap_or(self.start),
             call: read("callTimeout", above_zero).unwrap_or(self.call),
-            drain: read("drainTimeout", parse_duration).unwrap_or(self.drain),
-            stop: read("stopTimeout", parse_duration).unwrap_or(self.stop),
+            drain: read("drainTimeout", |text| Ok(parse_duration(text)?)).unwrap_or(self.drain),
+            stop: read("stopTimeout", |text| Ok(parse_duration(text)?)).unwrap_or(self.stop),
         }
     }
 }
 
-pub(super) fn above_zero(text: &str) -> Result<Duration, String> {
+pub(super) fn above_zero(text: &str) -> anyhow::Result<Duration> {
     match parse_duration(text)? {
-        Duration::ZERO => Err("must be more than zero; for a long wait, write `1d`".into()),
+        Duration::ZERO => anyhow::bail!("must be more than zero; for a long wait, write `1d`"),
         duration => Ok(duration),
     }
 }

@@ -70,6 +70,7 @@ async fn bad_params(wire: &Wire, manifest: &Manifest) -> Checked {
         (_, Some(Slot::Judge)) => "judge.arbitrate",
         (_, Some(Slot::Ocr)) => "ocr.read",
         (_, Some(Slot::Browser)) => "browser.close",
+        (_, Some(_)) => return Err(Miss::skip("its slot is unknown")),
     };
     let paths: Vec<_> = match lf_protocol::signature(method).map(|it| &it.params) {
         Some(Shape::Object(keys)) => {

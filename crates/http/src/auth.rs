@@ -1,12 +1,12 @@
 //! The credentials that a request can carry.
 
-use http::HeaderName;
+use anyhow::Context;
+use http::{HeaderName, HeaderValue};
 use lf_base::Secret;
 
-/// How `lf` proves itself to a module.
+/// The secret with which `lf` authenticates to a module.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Auth {
-    /// Where the secret goes.
     pub header: AuthHeader,
     /// Printable ASCII, so it fits any header.
     pub secret: Secret,
@@ -21,11 +21,10 @@ pub enum AuthHeader {
     Named(HeaderName),
 }
 
-/// A second credential, for the platform and not for the module.
+/// A second credential, for the platform that hosts a remote module.
 pub struct Outgoing {
-    /// Where it goes, as `Bearer <token>`.
+    /// The header that carries it, as `Bearer <token>`.
     pub header: HeaderName,
-    /// Where it comes from.
     pub token: OutgoingToken,
 }
 
@@ -34,8 +33,15 @@ pub enum OutgoingToken {
     /// The install's `outgoing_token`.
     Fixed(Secret),
     /// Google's metadata server.
-    GoogleIdentity {
-        /// Whom the token is for.
-        audience: String,
-    },
+    GoogleIdentity { audience: String },
+}
+
+pub(crate) fn bearer(token: &Secret) -> anyhow::Result<HeaderValue> {
+    sensitive(&format!("Bearer {}", token.expose()))
+}
+
+pub(crate) fn sensitive(text: &str) -> anyhow::Result<HeaderValue> {
+    let mut value = HeaderValue::try_from(text).context("the secret holds a control character")?;
+    value.set_sensitive(true);
+    Ok(value)
 }

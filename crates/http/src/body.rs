@@ -1,4 +1,4 @@
-//! Gathers an HTTP body of bounded size.
+//! Collects an HTTP body of bounded size.
 
 use bytes::Bytes;
 use hyper::body::{Body, Frame};
@@ -7,7 +7,7 @@ use hyper::body::{Body, Frame};
 #[derive(Debug)]
 pub struct TooLarge;
 
-/// A body so far. One that arrives in a single piece, as most do, is never copied.
+/// Collects frames. A body that arrives in a single piece, as most do, is never copied.
 pub struct Collector {
     first: Bytes,
     joined: Vec<u8>,

@@ -13,20 +13,21 @@ use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::dns::Name;
 use hyper_util::rt::TokioIo;
+use lf_base::Backoff;
 use lf_protocol::Origin;
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 use tower_service::Service;
 
-/// For a remote host: name, TCP and TLS together.
+/// Bounds a remote host's DNS lookup, TCP connect and TLS handshake together.
 const REMOTE_TIMEOUT: Duration = Duration::from_secs(10);
-/// The longest pause before knocking again on a full backlog, which no event announces the end of.
-const LONGEST_PAUSE: Duration = Duration::from_millis(20);
+/// No event announces that a full backlog has room again, so connecting is retried.
+const BACKLOG_BACKOFF: Backoff = Backoff::new(Duration::from_millis(1), Duration::from_millis(20));
 
-pub trait Stream: hyper::rt::Read + hyper::rt::Write + Send + Unpin {}
+pub(crate) trait Stream: hyper::rt::Read + hyper::rt::Write + Send + Unpin {}
 impl<T: hyper::rt::Read + hyper::rt::Write + Send + Unpin> Stream for T {}
 
-pub enum Connector {
+pub(crate) enum Connector {
     Unix(Uri),
     Loopback(SocketAddr),
     Http(HttpConnector, Uri),
@@ -57,9 +58,16 @@ impl Connector {
     }
 }
 
-/// TLS to `authority`, at one of `addresses`. Its name is not resolved again, so it cannot come to
-/// mean another address than those that were checked.
-pub async fn pinned(
+pub(crate) fn host_header(origin: &Origin) -> &str {
+    match origin {
+        Origin::Unix(_) => "localhost",
+        Origin::Http(authority) | Origin::Https(authority) => authority.as_str(),
+    }
+}
+
+/// Opens TLS to `authority` at one of `addresses`. The name is not resolved again, so it cannot
+/// lead to an address that was not checked.
+pub(crate) async fn pinned(
     authority: &Authority,
     addresses: Vec<SocketAddr>,
 ) -> io::Result<Box<dyn Stream>> {
@@ -88,7 +96,7 @@ impl Service<Name> for Resolved {
 }
 
 fn https<T>(tcp: T, ca: Option<&Path>) -> anyhow::Result<HttpsConnector<T>> {
-    let tls = HttpsConnectorBuilder::new().with_tls_config(super::tls::client(ca)?);
+    let tls = HttpsConnectorBuilder::new().with_tls_config(crate::tls::client(ca)?);
     Ok(tls.https_only().enable_http1().wrap_connector(tcp))
 }
 
@@ -104,15 +112,15 @@ fn loopback(authority: &Authority) -> Option<SocketAddr> {
     ip.is_loopback().then(|| SocketAddr::new(ip, authority.port_u16().unwrap_or(80)))
 }
 
-/// Through Tokio's traits, since hyperlocal's own would write a request's head and body apart.
+/// Uses Tokio's I/O traits, since hyperlocal's own would write a request's head and body apart.
 async fn connect_unix(uri: Uri) -> io::Result<TokioIo<hyperlocal::UnixStream>> {
     hyperlocal::UnixConnector.call(uri).await.map(TokioIo::new)
 }
 
 /// A full TCP backlog drops the SYN, and the kernel would wait a second to send another. This
-/// reports it as a Unix socket does.
+/// returns `WouldBlock` instead, as a Unix socket does.
 async fn connect_loopback(address: SocketAddr) -> io::Result<TokioIo<TcpStream>> {
-    let attempt = timeout(LONGEST_PAUSE, TcpStream::connect(address)).await;
+    let attempt = timeout(BACKLOG_BACKOFF.max, TcpStream::connect(address)).await;
     let stream = attempt.map_err(|_| io::ErrorKind::WouldBlock)??;
     stream.set_nodelay(true)?;
     Ok(TokioIo::new(stream))
@@ -123,13 +131,13 @@ where
     S: Stream + 'static,
     F: Future<Output = io::Result<S>>,
 {
-    let mut pause = Duration::from_millis(1);
+    let mut failures = 0;
     loop {
         match attempt().await {
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => sleep(pause).await,
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => failures += 1,
             outcome => return Ok(Box::new(outcome?)),
         }
-        pause = LONGEST_PAUSE.min(pause * 2);
+        sleep(BACKLOG_BACKOFF.delay(failures)).await;
     }
 }
 

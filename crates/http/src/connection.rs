@@ -16,8 +16,16 @@ use http_body_util::{BodyExt, Full};
 use hyper::body::{Body, Incoming};
 use hyper::client::conn::http1;
 
-use super::connect::Stream;
-use super::{Collector, Reply, TooLarge};
+use crate::body::{Collector, TooLarge};
+use crate::connect::Stream;
+
+/// A whole HTTP response.
+#[derive(Debug)]
+pub struct Reply {
+    pub status: http::StatusCode,
+    pub headers: http::HeaderMap,
+    pub body: Bytes,
+}
 
 /// Why an exchange gave no response.
 #[derive(Debug, thiserror::Error)]
@@ -31,7 +39,7 @@ pub enum ExchangeError {
     TooLarge(usize),
 }
 
-type Driver = http1::Connection<Witness, Full<Bytes>>;
+type Driver = http1::Connection<WriteTracker, Full<Bytes>>;
 
 pub struct Connection {
     sender: http1::SendRequest<Full<Bytes>>,
@@ -42,29 +50,29 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub(super) async fn new(stream: Box<dyn Stream>) -> io::Result<Self> {
+    pub(crate) async fn new(stream: Box<dyn Stream>) -> io::Result<Self> {
         let wrote = Arc::default();
-        let witness = Witness { stream, wrote: Arc::clone(&wrote) };
-        let (sender, driver) = http1::handshake(witness).await.map_err(io::Error::other)?;
+        let tracker = WriteTracker { stream, wrote: Arc::clone(&wrote) };
+        let (sender, driver) = http1::handshake(tracker).await.map_err(io::Error::other)?;
         Ok(Self { sender, driver: Some(Box::new(driver)), wrote, reused: false })
     }
 
     /// Whether another request can be sent. Notices a close that came while the connection idled.
-    pub(super) fn is_usable(&mut self) -> bool {
+    pub(crate) fn is_usable(&mut self) -> bool {
         drive(&mut self.driver, &mut Context::from_waker(Waker::noop()));
         self.is_open() && self.sender.is_ready()
     }
 
-    /// Whether nothing has been sent on it yet.
+    /// Whether nothing has been sent on this connection yet.
     pub fn is_fresh(&self) -> bool {
         !self.reused
     }
 
-    pub(super) fn is_open(&self) -> bool {
+    pub(crate) fn is_open(&self) -> bool {
         self.driver.is_some()
     }
 
-    pub(super) async fn exchange(
+    pub(crate) async fn exchange(
         &mut self,
         request: http::Request<Full<Bytes>>,
         limit: usize,
@@ -72,18 +80,18 @@ impl Connection {
         let reused = std::mem::replace(&mut self.reused, true);
         self.wrote.store(false, Relaxed);
         let mut reply = pin!(read(self.sender.send_request(request), limit));
-        let outcome = self.driving(&mut reply).await;
+        let outcome = self.drive_until(&mut reply).await;
         if self.wrote.load(Relaxed) { outcome } else { Err(ExchangeError::Unsent { reused }) }
     }
 
     /// Sends the connection's last request, and waits only for the head of the response.
     pub async fn download(mut self, request: http::Request<Full<Bytes>>) -> io::Result<Download> {
         let mut response = pin!(self.sender.send_request(request));
-        let (head, body) = self.driving(&mut response).await.map_err(broken)?.into_parts();
+        let (head, body) = self.drive_until(&mut response).await.map_err(broken)?.into_parts();
         Ok(Download { head, length: body.size_hint().exact(), body, connection: self })
     }
 
-    fn driving<F: Future + Unpin>(&mut self, work: &mut F) -> impl Future<Output = F::Output> {
+    fn drive_until<F: Future + Unpin>(&mut self, work: &mut F) -> impl Future<Output = F::Output> {
         std::future::poll_fn(|context| {
             drive(&mut self.driver, context);
             work.poll_unpin(context)
@@ -94,7 +102,7 @@ impl Connection {
 /// A response whose body is read from the socket only as it is asked for.
 pub struct Download {
     pub head: http::response::Parts,
-    /// The body's, if the head announces it.
+    /// The body's length, if the head announces it.
     pub length: Option<u64>,
     body: Incoming,
     connection: Connection,
@@ -103,7 +111,7 @@ pub struct Download {
 impl Download {
     /// The next bytes, or `None` at the end. A body that stops short of its end is an error.
     pub async fn chunk(&mut self) -> io::Result<Option<Bytes>> {
-        while let Some(frame) = self.connection.driving(&mut self.body.frame()).await {
+        while let Some(frame) = self.connection.drive_until(&mut self.body.frame()).await {
             if let Ok(data) = frame.map_err(broken)?.into_data() {
                 return Ok(Some(data));
             }
@@ -127,22 +135,21 @@ async fn read(
 ) -> Result<Reply, ExchangeError> {
     let broken = |error| ExchangeError::Broken(broken(error).to_string());
     let too_large = |TooLarge| ExchangeError::TooLarge(limit);
-    let response = response.await.map_err(broken)?;
-    let (status, mut body) = (response.status(), response.into_body());
+    let (head, mut body) = response.await.map_err(broken)?.into_parts();
     let mut collector = Collector::new(&body, limit).map_err(too_large)?;
     while let Some(frame) = body.frame().await {
         collector.push(frame.map_err(broken)?).map_err(too_large)?;
     }
-    Ok(Reply { status, body: collector.finish() })
+    Ok(Reply { status: head.status, headers: head.headers, body: collector.finish() })
 }
 
 /// A stream that notes whether anything was written to it.
-struct Witness {
+struct WriteTracker {
     stream: Box<dyn Stream>,
     wrote: Arc<AtomicBool>,
 }
 
-impl hyper::rt::Read for Witness {
+impl hyper::rt::Read for WriteTracker {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -152,7 +159,7 @@ impl hyper::rt::Read for Witness {
     }
 }
 
-impl hyper::rt::Write for Witness {
+impl hyper::rt::Write for WriteTracker {
     fn poll_write(
         self: Pin<&mut Self>,
         context: &mut Context<'_>,

@@ -1,9 +1,10 @@
-//! A streaming GET of a URL that a module gave. It carries no credential, and every hop is checked.
+//! A streaming GET of a URL that a module gave. No credential is sent, and each hop is checked.
 
 use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use anyhow::Context;
 use bytes::Bytes;
 use futures_util::{Stream, stream};
 use http::header::{ACCEPT_ENCODING, CONTENT_TYPE, HOST, LOCATION, TRANSFER_ENCODING, USER_AGENT};
@@ -15,23 +16,25 @@ use lf_protocol::{Address, Origin, display_duration};
 use tokio::net::lookup_host;
 use tokio::time::timeout;
 
-use super::reach::{Forbidden, Route};
-use super::{Connection, Download, Endpoint, connect, host_header, reach};
+use crate::connect::{self, host_header};
+use crate::connection::{Connection, Download};
+use crate::endpoint::Endpoint;
+use crate::policy::{self, Forbidden, Route};
 
-const MOST_REDIRECTS: usize = 5;
+const MAX_REDIRECTS: usize = 5;
 
-/// None of these shows a URL's path or query, which may be signed.
+/// Why a fetch failed. No message shows the URL's path or query, which may be signed.
 #[derive(Debug, thiserror::Error)]
 pub enum FetchError {
     #[error("its URL is not valid: {0}")]
-    BadUrl(String),
+    BadUrl(anyhow::Error),
     #[error("lf will not fetch from {0}: {1}; serve the file from there or over public HTTPS")]
     Forbidden(Address, Forbidden),
     #[error("cannot fetch from {0}: {1}")]
     Failed(Address, io::Error),
     #[error("{0} answered HTTP {1}")]
     Status(Address, StatusCode),
-    #[error("its URL redirects more than {MOST_REDIRECTS} times")]
+    #[error("its URL redirects more than {MAX_REDIRECTS} times")]
     Redirects,
     #[error("its server did not answer within {}", display_duration(*.0))]
     Timeout(Duration),
@@ -39,24 +42,26 @@ pub enum FetchError {
 
 /// A 200 whose body is still to come.
 pub struct Fetched {
-    /// Which of the owner's endpoints is serving it, if one is.
+    /// The index of the module's own endpoint that serves the file, if any does.
     pub served_by: Option<usize>,
     download: Download,
-    patience: Duration,
+    idle_timeout: Duration,
 }
 
-/// `patience` is for the head, redirects included, and then for each gap in the body.
+/// Gets `url` from one of the module's `own` endpoints or from a public HTTPS server.
+///
+/// `idle_timeout` bounds the wait for the head, redirects included, and then each gap in the body.
 pub async fn fetch(
     own: &[&Endpoint],
     url: &str,
-    patience: Duration,
+    idle_timeout: Duration,
 ) -> Result<Fetched, FetchError> {
     let follow = async {
-        let mut address: Address = url.parse().map_err(FetchError::BadUrl)?;
-        for _ in 0..=MOST_REDIRECTS {
+        let mut address = url.parse().map_err(anyhow::Error::new).map_err(FetchError::BadUrl)?;
+        for _ in 0..=MAX_REDIRECTS {
             let (served_by, download) = get(own, &address).await?;
             match (download.head.status.as_u16(), download.head.headers.get(LOCATION)) {
-                (200, _) => return Ok(Fetched { served_by, download, patience }),
+                (200, _) => return Ok(Fetched { served_by, download, idle_timeout }),
                 (301..=303 | 307 | 308, Some(location)) => {
                     address = redirect(&address, location).map_err(FetchError::BadUrl)?;
                 }
@@ -65,7 +70,7 @@ pub async fn fetch(
         }
         Err(FetchError::Redirects)
     };
-    timeout(patience, follow).await.map_err(|_| FetchError::Timeout(patience))?
+    timeout(idle_timeout, follow).await.map_err(|_| FetchError::Timeout(idle_timeout))?
 }
 
 impl Fetched {
@@ -77,52 +82,59 @@ impl Fetched {
         self.download.length
     }
 
-    /// Reads only as fast as it is polled, and keeps `held` until it ends or is dropped.
+    /// Reads only as fast as it is polled, and keeps `guard` until it ends or is dropped.
     ///
     /// A body that ends where its connection does cannot show that it was cut, so it must be at
     /// least `expected` bytes long.
     pub fn into_stream<H>(
         self,
         expected: Option<u64>,
-        held: H,
+        guard: H,
     ) -> impl Stream<Item = io::Result<Bytes>> {
-        let Self { download, patience, .. } = self;
+        let Self { download, idle_timeout, .. } = self;
         let is_framed =
             download.length.is_some() || download.head.headers.contains_key(TRANSFER_ENCODING);
-        let owed = expected.filter(|_| !is_framed).unwrap_or(0);
-        stream::try_unfold((download, owed, held), move |(mut download, owed, held)| async move {
-            let stalled = |_| {
-                let message = format!("nothing arrived for {}", display_duration(patience));
-                io::Error::new(io::ErrorKind::TimedOut, message)
-            };
-            match timeout(patience, download.chunk()).await.map_err(stalled)?? {
-                Some(chunk) => {
-                    let owed = owed.saturating_sub(chunk.len() as u64);
-                    Ok(Some((chunk, (download, owed, held))))
+        let missing = expected.filter(|_| !is_framed).unwrap_or(0);
+        stream::try_unfold(
+            (download, missing, guard),
+            move |(mut download, missing, guard)| async move {
+                let stalled = |_| {
+                    let message = format!("nothing arrived for {}", display_duration(idle_timeout));
+                    io::Error::new(io::ErrorKind::TimedOut, message)
+                };
+                match timeout(idle_timeout, download.chunk()).await.map_err(stalled)?? {
+                    Some(chunk) => {
+                        let missing = missing.saturating_sub(chunk.len() as u64);
+                        Ok(Some((chunk, (download, missing, guard))))
+                    }
+                    None if missing == 0 => Ok(None),
+                    None => {
+                        Err(io::Error::other(format!("it ended {missing} bytes short of its size")))
+                    }
                 }
-                None if owed == 0 => Ok(None),
-                None => Err(io::Error::other(format!("it ended {owed} bytes short of its size"))),
-            }
-        })
+            },
+        )
     }
 }
 
-/// On a connection of its own, and with none of an endpoint's headers.
+/// Sends one GET on a new connection, with none of an endpoint's headers.
 async fn get(
     own: &[&Endpoint],
     address: &Address,
 ) -> Result<(Option<usize>, Download), FetchError> {
     let forbidden = |why| FetchError::Forbidden(root(address), why);
     let failed = |cause| FetchError::Failed(root(address), cause);
-    let origins: Vec<_> = own.iter().map(|it| &it.address.origin).collect();
-    let (served_by, stream) = match reach::route(&origins, &address.origin).map_err(forbidden)? {
-        Route::Own(index) => (Some(index), own[index].connector.connect().await),
-        Route::Public(authority) => {
-            let resolved = resolve(authority).await.map_err(failed)?;
-            reach::check_addresses(&resolved).map_err(forbidden)?;
-            (None, connect::pinned(authority, resolved).await)
-        }
-    };
+    let origins: Vec<_> = own.iter().map(|endpoint| &endpoint.address().origin).collect();
+    let (served_by, connection) =
+        match policy::route(&origins, &address.origin).map_err(forbidden)? {
+            Route::Own(index) => (Some(index), own[index].connect_unpooled().await),
+            Route::Public(authority) => {
+                let resolved = resolve(authority).await.map_err(failed)?;
+                policy::check_addresses(&resolved).map_err(forbidden)?;
+                let stream = connect::pinned(authority, resolved).await.map_err(failed)?;
+                (None, Connection::new(stream).await)
+            }
+        };
     let exchange = async {
         let request = Request::get(address.path.clone())
             .header(HOST, host_header(&address.origin))
@@ -130,7 +142,7 @@ async fn get(
             .header(ACCEPT_ENCODING, "identity")
             .body(Full::default())
             .map_err(io::Error::other)?;
-        Connection::new(stream?).await?.download(request).await
+        connection?.download(request).await
     };
     Ok((served_by, exchange.await.map_err(failed)?))
 }
@@ -140,9 +152,9 @@ async fn resolve(authority: &Authority) -> io::Result<Vec<SocketAddr>> {
     Ok(lookup_host((host, authority.port_u16().unwrap_or(443))).await?.collect())
 }
 
-fn redirect(from: &Address, location: &HeaderValue) -> Result<Address, String> {
+fn redirect(from: &Address, location: &HeaderValue) -> anyhow::Result<Address> {
     const INVALID: &str = "it redirects to something that is not a URL";
-    let location = location.to_str().map_err(|_| INVALID)?;
+    let location = location.to_str().context(INVALID)?;
     // Signed URLs often hold characters that RFC 3986 forbids, and must pass as they are.
     if let Ok(absolute) = location.parse() {
         return Ok(absolute);
@@ -153,8 +165,12 @@ fn redirect(from: &Address, location: &HeaderValue) -> Result<Address, String> {
         _ => from.clone(),
     };
     let base = base.to_string();
-    let base = UriAbsoluteStr::new(&base).map_err(|_| INVALID)?;
-    UriReferenceStr::new(location).map_err(|_| INVALID)?.resolve_against(base).to_string().parse()
+    let base = UriAbsoluteStr::new(&base).context(INVALID)?;
+    Ok(UriReferenceStr::new(location)
+        .context(INVALID)?
+        .resolve_against(base)
+        .to_string()
+        .parse()?)
 }
 
 fn root(address: &Address) -> Address {
@@ -187,13 +203,13 @@ mod tests {
         let listener = crate::listen(([127, 0, 0, 1], 0).into()).unwrap();
         let address = listener.local_addr().unwrap();
         let authority = format!("files.invalid:{}", address.port()).parse().unwrap();
-        let hear = async {
+        let accept = async {
             let mut hello = [0; 4096];
             let length = listener.accept().await.unwrap().0.read(&mut hello).await.unwrap();
             String::from_utf8_lossy(&hello[..length]).into_owned()
         };
 
-        let both = async { tokio::join!(hear, connect::pinned(&authority, vec![address])) };
+        let both = async { tokio::join!(accept, connect::pinned(&authority, vec![address])) };
         let (hello, outcome) = timeout(Duration::from_secs(45), both).await.unwrap();
 
         assert!(hello.contains("files.invalid") && outcome.is_err());

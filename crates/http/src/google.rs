@@ -7,7 +7,9 @@ use anyhow::{Context, anyhow, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use bytes::Bytes;
-use http::{HeaderName, HeaderValue, Method};
+use http::header::HOST;
+use http::{HeaderValue, Request};
+use http_body_util::Full;
 use jiff::{SignedDuration, Timestamp};
 use lf_base::{Mask, Secret};
 use lf_protocol::{Address, display_duration};
@@ -16,7 +18,10 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use tokio::time::{Instant, timeout};
 
-use super::{Endpoint, Reply};
+use crate::auth::bearer;
+use crate::connect::{Connector, host_header};
+use crate::connection::{ExchangeError, Reply};
+use crate::pool::Pool;
 
 const HOST_VARIABLE: &str = "GCE_METADATA_HOST";
 const DEFAULT_HOST: &str = "metadata.google.internal";
@@ -25,22 +30,23 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'
 const MINT_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_ANSWER: usize = 16 * 1024;
 /// How long before its expiry a token is renewed.
-const MARGIN: SignedDuration = SignedDuration::from_mins(1);
+const RENEWAL_MARGIN: SignedDuration = SignedDuration::from_mins(1);
 
 /// The token for one audience.
-pub struct GoogleIdentity {
+pub(crate) struct GoogleIdentity {
     host: String,
-    server: Endpoint,
+    server: Pool,
+    request: Request<Full<Bytes>>,
     token: Mutex<Option<Token>>,
     masks: Mutex<Vec<Mask>>,
-    /// Held while minting. Says when and why a mint last failed.
-    minting: tokio::sync::Mutex<Option<(Instant, String)>>,
+    /// When and why minting last failed. The lock is held while minting.
+    last_failure: tokio::sync::Mutex<Option<(Instant, String)>>,
 }
 
 struct Token {
     secret: Secret,
     header: HeaderValue,
-    renew: Timestamp,
+    renew_at: Timestamp,
     expiry: Timestamp,
 }
 
@@ -50,24 +56,31 @@ impl GoogleIdentity {
         let host = host.map_or(DEFAULT_HOST.into(), |host| host.to_string_lossy().into_owned());
         let url =
             format!("http://{host}{PATH}?audience={}", utf8_percent_encode(audience, ESCAPED));
-        let address = url.parse().ok().filter(|it: &Address| it.path.path() == PATH);
+        let address = url.parse().ok().filter(|url: &Address| url.path.path() == PATH);
         let address = address.with_context(|| {
             format!("{HOST_VARIABLE} must be a host or `host:port`, with no scheme or path")
         })?;
-        let server = Endpoint::new(address, None)?.with_header(
-            HeaderName::from_static("metadata-flavor"),
-            HeaderValue::from_static("Google"),
-        );
-        let (token, masks, minting) = Default::default();
-        Ok(Self { host, server, token, masks, minting })
+        let server = Pool::new(Connector::new(&address.origin, None)?);
+        let request = Request::get(address.path)
+            .header(HOST, host_header(&address.origin))
+            .header("metadata-flavor", "Google")
+            .body(Full::default())?;
+        Ok(Self {
+            host,
+            server,
+            request,
+            token: Mutex::default(),
+            masks: Mutex::default(),
+            last_failure: tokio::sync::Mutex::default(),
+        })
     }
 
-    /// The token that [`renew`](Self::renew) left.
+    /// The current token, as a header value. Call [`renew`](Self::renew) first.
     pub fn header(&self) -> Option<HeaderValue> {
         self.token.lock().as_ref().map(|token| token.header.clone())
     }
 
-    /// Teaches `mask` this token and every later one.
+    /// Adds the current token and every later one to `mask`.
     pub fn hide_in(&self, mask: &Mask) {
         if let Some(token) = &*self.token.lock() {
             mask.learn(std::slice::from_ref(&token.secret));
@@ -81,7 +94,7 @@ impl GoogleIdentity {
         if self.is_fresh() {
             return Ok(());
         }
-        let mut failure = self.minting.lock().await;
+        let mut failure = self.last_failure.lock().await;
         match &*failure {
             _ if self.is_fresh() => return Ok(()),
             Some((at, why)) if *at >= asked => return Err(io::Error::other(why.clone())),
@@ -112,23 +125,22 @@ impl GoogleIdentity {
     }
 
     fn is_fresh(&self) -> bool {
-        self.token.lock().as_ref().is_some_and(|token| Timestamp::now() < token.renew)
+        self.token.lock().as_ref().is_some_and(|token| Timestamp::now() < token.renew_at)
     }
 
     /// Puts the renewal off, if the token has time left.
     fn postpone(&self) -> bool {
         self.token.lock().as_mut().is_some_and(|token| {
-            token.renew = renewal(token.expiry);
-            Timestamp::now() < token.renew
+            token.renew_at = renewal(token.expiry);
+            Timestamp::now() < token.renew_at
         })
     }
 
     async fn mint(&self) -> anyhow::Result<Token> {
-        let server = &self.server;
-        let request = server.request(Method::GET, server.address.path.clone().into(), Bytes::new());
-        let exchanged = server.exchange(server.open().await?, request, MAX_ANSWER).await;
-        let Reply { status, body } = exchanged.map_err(|error| match error {
-            super::ExchangeError::TooLarge(_) => anyhow!("its answer is too large to be one"),
+        let connection = self.server.connect().await?;
+        let reply = self.server.exchange(connection, self.request.clone(), MAX_ANSWER).await;
+        let Reply { status, body, .. } = reply.map_err(|error| match error {
+            ExchangeError::TooLarge(_) => anyhow!("its answer is too large to be one"),
             error => error.into(),
         })?;
         ensure!(status.is_success(), "it answered HTTP {status}");
@@ -137,7 +149,7 @@ impl GoogleIdentity {
 }
 
 impl Token {
-    /// The signature is for the platform to check.
+    /// Does not check the signature, which is for the receiving platform to verify.
     fn read(body: &[u8]) -> Option<Self> {
         #[derive(Deserialize)]
         struct Claims {
@@ -149,12 +161,12 @@ impl Token {
         let Claims { exp } = serde_json::from_slice(&claims).ok()?;
         let expiry = Timestamp::from_second(exp as i64).ok()?;
         let secret = Secret::new(jwt.into());
-        Some(Self { header: super::bearer(&secret).ok()?, secret, renew: renewal(expiry), expiry })
+        Some(Self { header: bearer(&secret).ok()?, secret, renew_at: renewal(expiry), expiry })
     }
 }
 
-/// A margin before `expiry`, or halfway to it if that is later.
+/// When to renew a token: a margin before `expiry`, or halfway to `expiry` if that is later.
 fn renewal(expiry: Timestamp) -> Timestamp {
     let left = expiry.duration_since(Timestamp::now()).max(SignedDuration::ZERO);
-    expiry.checked_sub(MARGIN.min(left / 2)).unwrap_or(expiry)
+    expiry.checked_sub(RENEWAL_MARGIN.min(left / 2)).unwrap_or(expiry)
 }

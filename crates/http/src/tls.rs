@@ -1,4 +1,4 @@
-//! TLS settings, from PEM files.
+//! The TLS configuration of every client and server in `lf`.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
@@ -9,7 +9,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
-use rustls::{ClientConfig, RootCertStore, ServerConfig};
+use rustls::{ClientConfig, ConfigBuilder, RootCertStore, ServerConfig, WantsVerifier};
 
 /// The PEM files of a TLS server.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,26 +20,31 @@ pub struct TlsFiles {
     pub key: PathBuf,
 }
 
-/// Read on first need: a project with no HTTPS module never pays for them.
+/// Loaded on first use, so that a project with no HTTPS module never reads them.
 static SYSTEM_ROOTS: LazyLock<RootCertStore> = LazyLock::new(|| {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
     roots
 });
 
+pub fn system_roots() -> RootCertStore {
+    SYSTEM_ROOTS.clone()
+}
+
+/// A client's configuration, up to the choice of how to verify the server.
+pub fn client_builder() -> Result<ConfigBuilder<ClientConfig, WantsVerifier>, rustls::Error> {
+    ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()
+}
+
 /// Trusts the system's roots and those in `ca`.
 pub fn client(ca: Option<&Path>) -> anyhow::Result<ClientConfig> {
-    let mut roots = SYSTEM_ROOTS.clone();
+    let mut roots = system_roots();
     if let Some(ca) = ca {
         for certificate in certificates(ca)? {
             roots.add(certificate).with_context(|| format!("{} holds a bad root", ca.display()))?;
         }
     }
-    let builder = ClientConfig::builder_with_provider(provider());
-    Ok(builder
-        .with_safe_default_protocol_versions()?
-        .with_root_certificates(roots)
-        .with_no_client_auth())
+    Ok(client_builder()?.with_root_certificates(roots).with_no_client_auth())
 }
 
 pub fn server(identity: Arc<Identity>) -> anyhow::Result<ServerConfig> {
@@ -76,7 +81,7 @@ impl ResolvesServerCert for Identity {
     }
 }
 
-/// Named, not left to the process's default: an application that links our client may hold two.
+/// Does not use the process's default provider: an application that links our client may have two.
 #[allow(
     deprecated,
     reason = "ring lacks post-quantum key exchange, but builds with only a C compiler"

@@ -10,28 +10,22 @@ mod provider_error;
 mod settings;
 mod vendor;
 
-use std::sync::Arc;
-
 use lf_kit::methods::Method;
 use lf_kit::protocol::slots::{CallModel, GetModelPrices, ModelPrices, Price};
 use lf_kit::{Ctx, Module, Result, Slot};
-use tokio::sync::OnceCell;
 
 use crate::client::Client;
 use crate::settings::Settings;
 
 /// Builds the module.
 pub fn module() -> Module {
-    let client = Arc::new(OnceCell::new());
+    let client = Client::default();
     Module::core("@lf/models", Slot::Models)
         .about("Models", "Calls an OpenAI-compatible server, or Anthropic's Messages API.")
         .declare(|manifest| manifest.settings = settings::declared())
         .method(CallModel::NAME, move |ctx, params: CallModel| {
-            let client = Arc::clone(&client);
-            async move {
-                let client = client.get_or_try_init(|| async { Client::new() }).await?;
-                call::answer(client, &ctx, &params).await
-            }
+            let client = client.clone();
+            async move { call::answer(&client, &ctx, &params).await }
         })
         .on(published_prices)
 }

@@ -9,10 +9,10 @@ use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_t
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
-use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use rustls::{DigitallySignedStruct, RootCertStore, SignatureScheme};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-/// What the server's certificate is held to.
+/// What is verified in the server's certificate.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub(crate) enum Checks {
     Nothing,
@@ -30,23 +30,20 @@ pub(crate) struct Tls {
 impl Tls {
     pub fn connector(&self) -> Result<MakeRustlsConnect, Box<dyn Error>> {
         let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(match &self.roots {
-            _ if self.checks == Checks::Nothing => Vec::new(),
-            Some(file) => (CertificateDer::pem_file_iter(file).and_then(Iterator::collect))
-                .map_err(|error| format!("cannot read `sslrootcert` {file}: {error}"))?,
-            None => rustls_native_certs::load_native_certs().certs,
-        });
-        #[allow(deprecated, reason = "ring is the one provider that lf is built with")]
-        let provider = rustls::crypto::ring::default_provider();
-        let algorithms = provider.signature_verification_algorithms;
-        let config = ClientConfig::builder_with_provider(provider.into())
-            .with_safe_default_protocol_versions()?
-            .dangerous()
-            .with_custom_certificate_verifier(Arc::new(Verifier {
-                checks: self.checks,
-                roots,
-                algorithms,
-            }));
+        match &self.roots {
+            _ if self.checks == Checks::Nothing => {}
+            Some(file) => {
+                let certificates: Vec<_> = CertificateDer::pem_file_iter(file)
+                    .and_then(Iterator::collect)
+                    .map_err(|error| format!("cannot read `sslrootcert` {file}: {error}"))?;
+                roots.add_parsable_certificates(certificates);
+            }
+            None => roots = lf_http::tls::system_roots(),
+        }
+        let builder = lf_http::tls::client_builder()?;
+        let algorithms = builder.crypto_provider().signature_verification_algorithms;
+        let verifier = Verifier { checks: self.checks, roots, algorithms };
+        let config = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
         Ok(MakeRustlsConnect::new(config.with_no_client_auth()))
     }
 }
@@ -61,23 +58,23 @@ struct Verifier {
 impl ServerCertVerifier for Verifier {
     fn verify_server_cert(
         &self,
-        own: &CertificateDer<'_>,
+        leaf: &CertificateDer<'_>,
         chain: &[CertificateDer<'_>],
         name: &ServerName<'_>,
         _ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
         if self.checks >= Checks::Issuer {
-            let own = ParsedCertificate::try_from(own)?;
+            let leaf = ParsedCertificate::try_from(leaf)?;
             verify_server_cert_signed_by_trust_anchor(
-                &own,
+                &leaf,
                 &self.roots,
                 chain,
                 now,
                 self.algorithms.all,
             )?;
             if self.checks == Checks::IssuerAndName {
-                verify_server_name(&own, name)?;
+                verify_server_name(&leaf, name)?;
             }
         }
         Ok(ServerCertVerified::assertion())

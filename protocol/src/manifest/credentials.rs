@@ -67,6 +67,7 @@ objects! {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
+#[non_exhaustive]
 pub enum CredentialKind {
     /// Entered once and never refreshed by the host.
     #[default]
@@ -78,6 +79,7 @@ pub enum CredentialKind {
 /// Where a token call carries the client's id and secret.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum ClientAuth {
     /// In an HTTP Basic header.
     #[default]

@@ -51,6 +51,7 @@ objects! {
 /// How a delivery is signed. An unknown scheme refuses the manifest, so that none goes unverified.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Scheme {
     /// The hex HMAC-SHA256 of the body.
     HmacSha256Hex,
@@ -74,6 +75,7 @@ pub enum Scheme {
 /// An unsigned request that the host answers itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Intercept {
     /// Slack's challenge, which is echoed.
     SlackUrlVerification,
@@ -93,6 +95,7 @@ pub enum SecretIssuer {
 /// What the value of a [`ListenKey`] must be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum ListenFormat {
     /// A cron expression.
     Cron,

@@ -128,6 +128,7 @@ objects! {
 /// How a module takes the install's secret.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case", expecting = "an object with a `kind`")]
+#[non_exhaustive]
 pub enum AuthStrategy {
     /// As `Authorization: Bearer <secret>`.
     Bearer,
@@ -141,6 +142,7 @@ pub enum AuthStrategy {
 
 /// Why a manifest is refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
 pub enum ManifestError {
     /// The module speaks another version, or relies on a later minor.
     #[error(

@@ -49,6 +49,7 @@ objects! {
 /// Whose calls count together against a [`Limit`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum LimitScope {
     /// One user's grant.
     Credential,

@@ -229,6 +229,7 @@ objects! {
 /// What a module makes of a request that it checked itself.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "outcome", rename_all = "lowercase", rename_all_fields = "camelCase")]
+#[non_exhaustive]
 pub enum Verdict {
     /// It is a real delivery.
     Accepted {
@@ -270,6 +271,7 @@ pub enum Verdict {
 /// How a wait stands.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "status", rename_all = "lowercase", rename_all_fields = "camelCase")]
+#[non_exhaustive]
 pub enum AwaitStatus {
     /// Nothing has arrived yet.
     Pending {

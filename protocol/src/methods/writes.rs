@@ -178,6 +178,7 @@ pub struct UnlinkRecords(pub LinkRecords);
 /// What an update did with its parent links.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Association {
     /// It attached the record.
     Made,

@@ -53,7 +53,7 @@ fn a_refusal_says_why_without_repeating_the_address() {
         ("http://h/a b?key=hunter2", "path or query"),
         ("http://h/\r\nx: y", "path or query"),
     ] {
-        let error = text.parse::<Address>().expect_err(text);
+        let error = text.parse::<Address>().expect_err(text).to_string();
         assert!(error.contains(reason) && !error.contains("hunter2"), "{text}: {error}");
     }
 }

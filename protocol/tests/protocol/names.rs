@@ -6,7 +6,7 @@ use lf_protocol::{Kind, Slot, check_module_name, display_duration, parse_duratio
 fn module_names_are_slugs_that_are_not_reserved() {
     assert_eq!(check_module_name("acme_crm2"), Ok(()));
     for name in ["", "Acme", "2go", "_a", "a-b", "é", "a\n\x1b[2J", "ask", "callback"] {
-        assert!(!check_module_name(name).expect_err(name).contains(char::is_control));
+        assert!(!check_module_name(name).expect_err(name).to_string().contains(char::is_control));
     }
 }
 
@@ -41,7 +41,7 @@ fn a_bad_duration_says_why() {
         ("is too long", &["3651d", "1e308d"]),
     ] {
         for text in texts {
-            assert!(parse_duration(text).unwrap_err().contains(reason), "{text}");
+            assert!(parse_duration(text).unwrap_err().to_string().contains(reason), "{text}");
         }
     }
 }

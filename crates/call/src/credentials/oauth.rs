@@ -91,7 +91,7 @@ impl App {
         let reply = reply.map_err(|_| {
             failed(&format_args!("was silent for {}", display_duration(GRANT_TIMEOUT)))
         })?;
-        let Reply { status, body } =
+        let Reply { status, body, .. } =
             reply.map_err(|error| failed(&error.context("gave no answer")))?;
         let answer: Value = serde_json::from_slice(&body).unwrap_or_default();
         if let Some(tokens) = Tokens::read(&answer, asked).filter(|_| status.is_success()) {
@@ -131,7 +131,7 @@ impl App {
             );
         }
         let request = endpoint.post(serde_urlencoded::to_string(form)?.into());
-        Ok(endpoint.exchange(endpoint.connect().await?, request, MAX_ANSWER).await?)
+        Ok(endpoint.send(|| request.clone(), MAX_ANSWER).await?)
     }
 
     /// RFC 6749, section 2.3.1: both parts are form-encoded first.

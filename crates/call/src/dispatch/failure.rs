@@ -87,7 +87,7 @@ fn after_dispatch(instance: &Instance, code: &str, message: &str) -> CallError {
 }
 
 /// A status other than 2xx, what it usually means, and the start of its body.
-pub fn describe(Reply { status, body }: &Reply, mask: &Mask) -> String {
+pub fn describe(Reply { status, body, .. }: &Reply, mask: &Mask) -> String {
     let meaning = match *status {
         StatusCode::UNAUTHORIZED => " (it refuses lf's token; check its `auth` and secret)",
         status if status.is_redirection() => " (redirects are not followed; give the final `url`)",

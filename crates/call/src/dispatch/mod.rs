@@ -101,7 +101,7 @@ pub async fn dispatch(
         );
         *dispatch_state.sent.lock() = Some(instance.receipt());
         match endpoint.exchange(connection, post, limit).await {
-            Ok(Reply { status, body }) if status.is_success() => {
+            Ok(Reply { status, body, .. }) if status.is_success() => {
                 instance.traffic.note_answer();
                 return Ok(Delivery { instance, signature, body });
             }

@@ -93,10 +93,11 @@ impl Limits {
         let (module, caller) = (identity(instance), caller(instance, connection));
         let rule = |(index, limit): (usize, &lf_protocol::Limit)| {
             let key = match limit.scope {
-                LimitScope::Module => format!("{module}/module/{index}"),
                 LimitScope::Team => format!("{module}/team:{}/{index}", self.team),
                 LimitScope::Install => format!("{module}/install:{}/{index}", spec.name),
                 LimitScope::Credential => format!("{caller}/{index}"),
+                // `Module` is the widest scope, so it is also the safe choice for an unknown one.
+                _ => format!("{module}/module/{index}"),
             };
             let tally = Arc::clone(self.tallies.lock().entry(key.clone()).or_default());
             Rule { key, limit: limit.clone(), tally }

@@ -196,7 +196,7 @@ pub async fn resolve_await(adapter: &Adapter<'_>, scratch: &Scratch<'_>) -> Chec
         let key = |status| match status {
             AwaitStatus::Pending { correlation_key }
             | AwaitStatus::Landed { correlation_key, .. } => Some(correlation_key),
-            AwaitStatus::Empty => None,
+            _ => None,
         };
         let first = key(adapter.wire.ask(params.clone()).await?);
         let expected = format_args!("pending or landed, as `{name}` is not `resolvesEmpty`");

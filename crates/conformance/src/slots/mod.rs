@@ -81,6 +81,7 @@ fn suite(slot: Slot) -> impl Iterator<Item = &'static Case> {
         Slot::Files => &[files::CASES],
         Slot::Ocr => &[ocr::CASES],
         Slot::Browser => &[browser::CASES],
+        _ => &[],
     };
     [&LISTED].into_iter().chain(tables.iter().copied().flatten())
 }

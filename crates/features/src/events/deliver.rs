@@ -10,7 +10,7 @@ use http::{HeaderName, HeaderValue, header};
 use jiff::Timestamp;
 use lf_api::receipts::Receipt;
 use lf_config::{Fire, Listen};
-use lf_http::{Endpoint, ExchangeError};
+use lf_http::{Endpoint, SendError};
 use lf_protocol::slots::queue::{Fate, Item};
 use lf_protocol::{display_duration, empty_params};
 use parking_lot::Mutex;
@@ -99,17 +99,14 @@ impl Events {
         ];
         let signature = key.map(|key| signature::sign(&key, &receipt.id, now, &body));
         headers.extend(signature.map(|it| (HeaderName::from_static("webhook-signature"), it)));
+        let mut request = endpoint.post(body);
+        for (name, value) in headers {
+            request.headers_mut().insert(name, HeaderValue::try_from(value)?);
+        }
         let send = async {
-            loop {
-                let mut request = endpoint.post(body.clone());
-                for (name, value) in &headers {
-                    request.headers_mut().insert(name, HeaderValue::try_from(value)?);
-                }
-                let connection = endpoint.connect().await.context("cannot connect")?;
-                match endpoint.exchange(connection, request, MAX_ANSWER).await {
-                    Err(ExchangeError::Unsent { reused: true }) => {}
-                    reply => return anyhow::Ok(reply?.status),
-                }
+            match endpoint.send(|| request.clone(), MAX_ANSWER).await {
+                Err(SendError::Connect(error)) => Err(error).context("cannot connect"),
+                reply => Ok(reply?.status),
             }
         };
         let silent = |_| anyhow!("no answer within {}", display_duration(POST_TIMEOUT));

@@ -77,6 +77,7 @@ fn check_format(format: ListenFormat, value: &Value) -> Result<(), String> {
             let is_list = value.as_array().is_some_and(|list| list.iter().all(Value::is_string));
             is_list.then_some(()).ok_or_else(|| "must be a list of text".into())
         }
+        _ => Err("has a format that this lf cannot check".into()),
     }
 }
 

@@ -51,7 +51,8 @@ pub fn verify(
             )
         }
         Scheme::TelegramSecretToken => secret.matches(offered.as_bytes()),
-        Scheme::Module => false,
+        // `Scheme::Module` is verified by the module, and an unknown scheme by nobody.
+        _ => false,
     }
 }
 
@@ -87,7 +88,7 @@ fn usual_header(scheme: Scheme) -> Option<&'static str> {
         Scheme::SlackV0 => "x-slack-signature",
         Scheme::TelegramSecretToken => "x-telegram-bot-api-secret-token",
         Scheme::Remote => "x-listen-fire-signature",
-        Scheme::Module => return None,
+        _ => return None,
     })
 }
 

@@ -43,6 +43,7 @@ impl InProcess {
                 });
                 lf_models::module()
             }
+            _ => panic!("no bundled module fills {slot}"),
         };
         let settings = serde_json::from_value(settings).unwrap();
         Self { slot, service: module.into_service().unwrap(), settings, folder }

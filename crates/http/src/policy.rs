@@ -1,4 +1,4 @@
-//! Where a module may send the host for a file: to the module itself, or to a public HTTPS address.
+//! Which URLs the host may fetch for a module: the module's own, and public HTTPS addresses.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
@@ -26,8 +26,8 @@ const SPECIAL_V4: [([u8; 4], u32); 15] = [
 
 /// How an allowed URL is reached.
 #[derive(Debug, PartialEq)]
-pub enum Route<'a> {
-    /// It is at the owner's origin of this index.
+pub(crate) enum Route<'a> {
+    /// Through the module's own origin with this index.
     Own(usize),
     /// Over TLS, if what the name resolves to passes [`check_addresses`].
     Public(&'a Authority),
@@ -44,8 +44,8 @@ pub enum Forbidden {
     NotPublic,
 }
 
-pub fn route<'a>(own: &[&Origin], origin: &'a Origin) -> Result<Route<'a>, Forbidden> {
-    match (own.iter().position(|it| is_same(it, origin)), origin) {
+pub(crate) fn route<'a>(own: &[&Origin], origin: &'a Origin) -> Result<Route<'a>, Forbidden> {
+    match (own.iter().position(|own| is_same(own, origin)), origin) {
         (Some(index), _) => Ok(Route::Own(index)),
         (None, Origin::Unix(_)) => Err(Forbidden::Socket),
         (None, Origin::Http(_)) => Err(Forbidden::PlainHttp),
@@ -53,9 +53,13 @@ pub fn route<'a>(own: &[&Origin], origin: &'a Origin) -> Result<Route<'a>, Forbi
     }
 }
 
-/// One bad address condemns the name, since any of them may be the one that answers.
-pub fn check_addresses(addresses: &[SocketAddr]) -> Result<(), Forbidden> {
-    addresses.iter().all(|it| is_public(it.ip())).then_some(()).ok_or(Forbidden::NotPublic)
+/// Refuses a name if any of its addresses is not public, since a connection may go to any of them.
+pub(crate) fn check_addresses(addresses: &[SocketAddr]) -> Result<(), Forbidden> {
+    addresses
+        .iter()
+        .all(|address| is_public(address.ip()))
+        .then_some(())
+        .ok_or(Forbidden::NotPublic)
 }
 
 fn is_same(one: &Origin, other: &Origin) -> bool {
