@@ -75,7 +75,8 @@ impl Address {
 
     /// Whether a secret may be sent here: over a socket, HTTPS or loopback.
     ///
-    /// No name is resolved, so a host name other than `localhost` is not loopback, wherever it points.
+    /// No name is resolved, so a host name other than `localhost` is not loopback, wherever it
+    /// points.
     pub fn is_confidential(&self) -> bool {
         let Origin::Http(authority) = &self.origin else { return true };
         let host = authority.host();

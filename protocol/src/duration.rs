@@ -1,12 +1,12 @@
-//! Durations as manifests, configuration and query strings spell them.
+//! Durations as manifests, configuration and query strings write them.
 
 use std::fmt::Display;
 use std::time::Duration;
 
 use crate::error::{ParseError, excerpt};
 
-/// Ten years: past any real wait, yet safe to add to an `Instant` on every platform.
-pub(crate) const LONGEST: Duration = Duration::from_secs(3650 * 86_400);
+/// Ten years: longer than any real wait, yet safe to add to an `Instant` on every platform.
+pub(crate) const MAX_DURATION: Duration = Duration::from_secs(3650 * 86_400);
 
 /// Each unit in milliseconds. `ms` comes before `s`, which is its suffix.
 const UNITS: [(&str, u32); 5] =
@@ -32,12 +32,13 @@ pub fn parse_duration(text: &str) -> Result<Duration, ParseError> {
         return refuse("is negative; a duration is zero or more");
     }
     match Duration::try_from_secs_f64(number * f64::from(unit) / 1_000.0) {
-        Ok(duration) if duration <= LONGEST => Ok(duration),
+        Ok(duration) if duration <= MAX_DURATION => Ok(duration),
         _ => refuse("is too long; a duration is at most 3650d"),
     }
 }
 
-/// Spells a duration to the millisecond, as [`parse_duration`] reads it: `500ms`, `1.5s`, `90s`, `1m`.
+/// Formats a duration to the millisecond, as [`parse_duration`] reads it: `500ms`, `1.5s`, `90s`,
+/// `1m`.
 pub fn display_duration(duration: Duration) -> impl Display {
     let millis = duration.as_millis();
     let largest_whole = UNITS.iter().rfind(|&&(_, unit)| millis.is_multiple_of(unit.into()));

@@ -1,7 +1,7 @@
 //! The request and the answer that every call travels in.
 //!
-//! Both borrow from the body that they were read from. A payload is scanned once to find its end and
-//! copied once when it is written, so its key order and digits are the sender's.
+//! Both borrow from the body that they were read from. A payload is scanned once to find its end
+//! and copied once when it is written, so its key order and digits are the sender's.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::duration::LONGEST;
+use crate::duration::MAX_DURATION;
 use crate::error::{CallError, Malformed, code, excerpt};
 use crate::names::{NO_SCOPE, PROTOCOL_VERSION};
 use crate::shape::Shape::{self, Amount, Bool, List, Map, Object, Text};
@@ -21,7 +21,7 @@ pub(crate) const COST: Shape = List(&Object(&[key("microdollars", Amount), key("
 const CREDENTIAL_UPDATE: Shape = Object(&[key("name", Text), key("fields", Map(&Text))]);
 
 /// Room for an envelope's own keys and punctuation.
-const FRAME: usize = 128;
+const ENVELOPE_OVERHEAD: usize = 128;
 
 /// `{}`: the params of a method that takes none.
 pub fn empty_params() -> &'static RawValue {
@@ -64,7 +64,8 @@ impl<'a> Request<'a> {
         }
     }
 
-    /// Reads a request. Only `method` is required, `null` counts as absent, and unknown keys are dropped.
+    /// Reads a request. Only `method` is required, `null` counts as absent, and unknown keys are
+    /// dropped.
     pub fn parse(body: &'a [u8]) -> Result<Self, Malformed> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
@@ -140,8 +141,8 @@ pub struct Answer<'a> {
     pub outcome: Result<&'a RawValue, &'a RawValue>,
     /// What the call spent: `[{microdollars, label}]`.
     pub cost: Option<&'a RawValue>,
-    /// The seconds of quiet that the provider asked for. [`parse`](Self::parse) caps it at 3650 days,
-    /// so it always converts to a `Duration` that can be added to an `Instant`.
+    /// How many seconds the provider asked callers to wait. [`parse`](Self::parse) caps it at 3650
+    /// days, so it always converts to a `Duration` that can be added to an `Instant`.
     pub retry_after: Option<f64>,
     /// The credential's changed fields: `{name, fields}`.
     pub credential_update: Option<&'a RawValue>,
@@ -180,7 +181,7 @@ impl<'a> Answer<'a> {
         Ok(Self {
             outcome,
             cost: checked("cost", &COST, keys.cost)?,
-            retry_after: seconds.map(|seconds| seconds.min(LONGEST.as_secs_f64())),
+            retry_after: seconds.map(|seconds| seconds.min(MAX_DURATION.as_secs_f64())),
             credential_update: checked(
                 "credentialUpdate",
                 &CREDENTIAL_UPDATE,
@@ -240,11 +241,12 @@ pub(crate) fn text<'a>(name: &str, raw: &'a RawValue) -> Result<Cow<'a, str>, Ma
     String::deserialize(raw).map(Cow::Owned).map_err(|_| Malformed::new(name, "not valid Unicode"))
 }
 
-/// Writes the keys that have a value: `texts` as JSON strings, then `payloads`, which are JSON already.
+/// Writes the keys that have a value: `texts` as JSON strings, then `payloads`, which are JSON
+/// already.
 fn write_object(texts: &[(&str, Option<&str>)], payloads: &[(&str, Option<&str>)]) -> Vec<u8> {
     let size: usize =
         texts.iter().chain(payloads).filter_map(|(_, value)| value.map(str::len)).sum();
-    let mut body = Vec::with_capacity(FRAME + size);
+    let mut body = Vec::with_capacity(ENVELOPE_OVERHEAD + size);
     for (index, &(name, value)) in texts.iter().chain(payloads).enumerate() {
         let Some(value) = value else { continue };
         body.extend_from_slice(if body.is_empty() { b"{\"" } else { b",\"" });

@@ -5,7 +5,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-/// The values of [`CallError::code`] that the protocol or `lf` gives a meaning. A module may use others.
+/// The values of [`CallError::code`] that the protocol or `lf` gives a meaning. A module may use
+/// others.
 pub mod code {
     /// The method is unknown, or optional and not listed in the manifest.
     pub const METHOD_NOT_IMPLEMENTED: &str = "method_not_implemented";
@@ -55,16 +56,19 @@ pub struct CallError {
     /// Whether the same call may succeed if it is made again.
     #[serde(default, deserialize_with = "crate::wire::null_as_default")]
     pub retryable: bool,
-    /// Whatever else the module tells of the failure. Boxed, to keep every `Result` that holds this error small.
+    /// Whatever else the module reports about the failure. Boxed, to keep every `Result` that holds
+    /// this error small.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub data: Option<Box<Value>>,
     /// Set when the host found the failure: `false` if the module cannot have seen the call.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dispatched: Option<bool>,
-    /// How long to stay quiet. On the wire it stands beside the error, as the answer's `retryAfter`.
+    /// How long to wait before calling again. On the wire it is beside the error, as the answer's
+    /// `retryAfter`.
     #[serde(skip)]
     pub retry_after: Option<std::time::Duration>,
-    /// What the failed call spent all the same. It too stands beside the error, as the answer's `cost`.
+    /// What the call spent although it failed. On the wire it is beside the error, as the answer's
+    /// `cost`.
     #[serde(skip)]
     pub cost: Option<Box<Value>>,
 }
@@ -87,8 +91,8 @@ impl CallError {
     #[doc(hidden)]
     pub fn to_answer(&self) -> Vec<u8> {
         let mut answer = json!({ "ok": false, "error": self });
-        if let Some(quiet) = self.retry_after {
-            answer["retryAfter"] = quiet.as_secs_f64().into();
+        if let Some(delay) = self.retry_after {
+            answer["retryAfter"] = delay.as_secs_f64().into();
         }
         if let Some(cost) = &self.cost {
             answer["cost"] = Value::clone(cost);
@@ -97,7 +101,7 @@ impl CallError {
     }
 }
 
-/// The body of a status other than 2xx, which is no envelope.
+/// The body of a status other than 2xx, which is not an envelope.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Refusal {
     /// A word for programs to match.
@@ -146,17 +150,17 @@ impl ParseError {
     }
 }
 
-/// Someone else's text, made fit for a message: short, on one line, and free of control characters.
+/// Makes untrusted text safe for a message: short, on one line, and free of control characters.
 pub(crate) fn excerpt(text: &str) -> String {
     clip(text, 80)
 }
 
-/// An [`excerpt`] of up to `most` characters.
-pub(crate) fn clip(text: &str, most: usize) -> String {
+/// An [`excerpt`] of up to `max_chars` characters.
+pub(crate) fn clip(text: &str, max_chars: usize) -> String {
     let mut excerpt = String::new();
     for (count, c) in text.chars().enumerate() {
         match c {
-            _ if count == most => return excerpt + "…",
+            _ if count == max_chars => return excerpt + "…",
             _ if c.is_control() => excerpt.extend(c.escape_default()),
             _ => excerpt.push(c),
         }

@@ -1,7 +1,7 @@
 //! Wire types and validation for Listen-Fire's adapter protocol 2. Nothing here does I/O.
 //!
-//! The params and results of the methods are in [`methods`], and those of the core slots in [`slots`].
-//! What a module declares is a [`Manifest`], and a failed call is a [`CallError`].
+//! The params and results of the methods are in [`methods`], and those of the core slots in
+//! [`slots`]. What a module declares is a [`Manifest`], and a failed call is a [`CallError`].
 
 #![warn(missing_docs)]
 
@@ -22,7 +22,7 @@ mod wire;
 pub use error::{CallError, Malformed, code};
 pub use kind::{Kind, Slot};
 pub use manifest::*;
-// What the host and the kit share to pass payloads as raw text. It is no part of the public API.
+// What the host and the kit share to pass payloads as raw text. It is not part of the public API.
 #[doc(hidden)]
 pub use self::{
     address::{Address, Origin},

@@ -7,32 +7,33 @@ use serde::Deserializer;
 use serde::de::Visitor;
 use serde_json::value::RawValue;
 
-const SHORT: usize = 24;
+/// How many bytes of a string are scanned one by one before a vector search takes over.
+const MAX_SCALAR_SCAN: usize = 24;
 
 /// The strings, numbers, words and punctuation of a JSON text, each as it is written.
 #[derive(Clone, Debug)]
 pub struct Tokens<'a>(&'a str);
 
 impl<'a> Tokens<'a> {
-    /// The tokens of `json`, which its type vouches for.
+    /// The tokens of `json`, which `RawValue` guarantees to be valid.
     pub fn new(json: &'a RawValue) -> Self {
         Self(json.get())
     }
 
-    /// Passes over commas and colons, which tell nothing once the text is known to be valid, and
+    /// Skips commas and colons, which carry no information once the text is known to be valid, and
     /// gives the first byte of what follows.
     pub(crate) fn peek(&mut self) -> Option<u8> {
-        self.pass(|byte| matches!(byte, b',' | b':' | ..=b' '))
+        self.skip_bytes(|byte| matches!(byte, b',' | b':' | ..=b' '))
     }
 
     /// The next bracket or scalar.
-    pub(crate) fn part(&mut self) -> Option<&'a str> {
+    pub(crate) fn next_part(&mut self) -> Option<&'a str> {
         let first = self.peek()?;
         self.take_token(first)
     }
 
-    /// The next value, whole. `None` at the end of its container, which is then left behind.
-    pub(crate) fn value(&mut self) -> Option<&'a str> {
+    /// The next value, whole. `None` at the end of its container, whose bracket is then consumed.
+    pub(crate) fn next_value(&mut self) -> Option<&'a str> {
         match self.peek()? {
             b'{' | b'[' => self.take(container_length(self.0.as_bytes())?),
             b'}' | b']' => self.take(1).and(None),
@@ -40,8 +41,8 @@ impl<'a> Tokens<'a> {
         }
     }
 
-    fn pass(&mut self, is_passed: impl Fn(u8) -> bool) -> Option<u8> {
-        let (count, next) = self.0.bytes().enumerate().find(|&(_, byte)| !is_passed(byte))?;
+    fn skip_bytes(&mut self, is_skipped: impl Fn(u8) -> bool) -> Option<u8> {
+        let (count, next) = self.0.bytes().enumerate().find(|&(_, byte)| !is_skipped(byte))?;
         self.take(count).and(Some(next))
     }
 
@@ -65,18 +66,18 @@ impl<'a> Iterator for Tokens<'a> {
     type Item = &'a str;
 
     fn next(&mut self) -> Option<&'a str> {
-        let first = self.pass(|byte| byte <= b' ')?;
+        let first = self.skip_bytes(|byte| byte <= b' ')?;
         self.take_token(first)
     }
 }
 
-/// Just past the string whose opening quote is at `start`.
+/// The index just past the string whose opening quote is at `start`.
 fn string_end(text: &[u8], start: usize) -> Option<usize> {
     let mut at = start + 1;
     loop {
         let rest = text.get(at..)?;
         // Most strings end before a vector search would have begun.
-        let near = rest.iter().take(SHORT).position(|byte| matches!(byte, b'"' | b'\\'));
+        let near = rest.iter().take(MAX_SCALAR_SCAN).position(|byte| matches!(byte, b'"' | b'\\'));
         at += near.or_else(|| memchr::memchr2(b'"', b'\\', rest))?;
         if text[at] == b'"' {
             return Some(at + 1);
@@ -85,17 +86,17 @@ fn string_end(text: &[u8], start: usize) -> Option<usize> {
     }
 }
 
-/// Leaps between brackets of the container's own kind, which valid JSON balances by themselves. One
-/// is within a string if the quotes so far are odd. Both searches take many bytes at a step.
+/// Looks only at brackets of the container's own kind, which balance in valid JSON. A bracket is
+/// inside a string if an odd number of quotes precedes it. Both searches are vectorised.
 fn container_length(text: &[u8]) -> Option<usize> {
     let (open, close) = if text.starts_with(b"{") { (b'{', b'}') } else { (b'[', b']') };
     let (mut at, mut depth, mut is_quoted) = (0, 0_usize, false);
     loop {
         let rest = text.get(at..)?;
-        let leap = memchr::memchr3(open, close, b'\\', rest)?;
-        is_quoted = rest[..leap].iter().fold(is_quoted, |is_odd, &byte| is_odd ^ (byte == b'"'));
-        at += leap + 1;
-        match rest[leap] {
+        let offset = memchr::memchr3(open, close, b'\\', rest)?;
+        is_quoted = rest[..offset].iter().fold(is_quoted, |is_odd, &byte| is_odd ^ (byte == b'"'));
+        at += offset + 1;
+        match rest[offset] {
             b'\\' => at += 1,
             _ if is_quoted => {}
             byte if byte == open => depth += 1,
@@ -105,7 +106,7 @@ fn container_length(text: &[u8]) -> Option<usize> {
     }
 }
 
-/// What a string token stands for. It is bytes, since JSON can spell half a character.
+/// Decodes a string token to bytes, not to text, since JSON can hold half a surrogate pair.
 pub(crate) fn unquote(token: &str) -> Option<Cow<'_, [u8]>> {
     struct Bytes;
 

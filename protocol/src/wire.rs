@@ -1,8 +1,10 @@
 //! The serde conventions that every JSON object on the wire shares, stated once.
 
 use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 
-/// Declares structs with public fields and camel-case keys. Their fields come in up to three groups:
+/// Declares structs with public fields and camel-case keys. Their fields come in up to three
+/// groups:
 ///
 /// | Group | Absent or `null` | Written |
 /// |---|---|---|
@@ -64,7 +66,8 @@ pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-/// For a flag that holds unless it says `false`: `#[serde(default = "yes", deserialize_with = "null_as_yes")]`.
+/// For a flag that holds unless it says `false`:
+/// `#[serde(default = "yes", deserialize_with = "null_as_yes")]`.
 pub(crate) fn yes() -> bool {
     true
 }
@@ -72,3 +75,6 @@ pub(crate) fn yes() -> bool {
 pub(crate) fn null_as_yes<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
     Option::deserialize(deserializer).map(|flag| flag.unwrap_or(true))
 }
+
+/// A JSON object that keeps its keys in order, such as a record's fields by display name.
+pub type Fields = serde_json::Map<String, Value>;

@@ -132,8 +132,8 @@ impl Known {
     }
 
     /// The spellings whose prefix is in `text`, longest first. The search reports overlapping
-    /// matches: a leftmost search would let a short secret hide the start of a longer one, and leave
-    /// the rest of the longer one in view.
+    /// matches: a leftmost search would let a short secret hide the start of a longer one, and
+    /// leave the rest of the longer one in view.
     fn candidates(&self, text: &str) -> Vec<&str> {
         let automaton = self.automaton.get_or_init(|| {
             let prefixes =

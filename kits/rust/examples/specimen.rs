@@ -1,5 +1,5 @@
-//! A module that shows every part of the kit. The Node and Python kits have the same one, and one
-//! table of tests runs on all three.
+//! A module that shows every part of the kit. The Node and Python kits have the same module, and
+//! one table of tests runs on all three.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -101,7 +101,8 @@ fn credentials() -> Vec<CredentialSpec> {
 }
 
 async fn refresh(ctx: Ctx, _: RefreshCredential) -> Result<Refreshed> {
-    let token = ctx.credential().and_then(|mut it| it.fields.remove("refresh_token"));
+    let token =
+        ctx.credential().and_then(|mut credential| credential.fields.remove("refresh_token"));
     let token = token.ok_or_else(|| Error::new("credential_refused", "no refresh token"))?;
     Ok(Refreshed { fields: [("access_token".into(), format!("renewed with {token}"))].into() })
 }

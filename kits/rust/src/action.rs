@@ -1,4 +1,4 @@
-//! A connector's actions: how `invokeAction` finds one, and what its handler knows.
+//! Routes `invokeAction` to the handlers of a connector's actions.
 
 use std::collections::BTreeMap;
 
@@ -7,8 +7,9 @@ use lf_protocol::methods::{ActionContext, Fields};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::handler::{Handler, decode};
-use crate::{Ctx, Error, StartError};
+use crate::decode::decode;
+use crate::handler::Handler;
+use crate::{Error, StartError};
 
 /// `invokeAction`'s params, with the input left for the action's own type to read.
 #[derive(Deserialize)]
@@ -35,20 +36,8 @@ pub(crate) fn dispatcher(declared: Vec<(String, Handler)>) -> Result<Handler, St
             let problem = format!("no action {action:?}; this module has {}", known.join(", "));
             return Err(Error::bad_request("action", problem));
         };
-        (call.connection, call.action) =
-            (connection.unwrap_or_default(), context.unwrap_or_default());
+        call.connection = connection.unwrap_or_default();
+        call.action = context.unwrap_or_default();
         handler(call, input.unwrap_or_else(|| empty_params()))
     }))
-}
-
-impl Ctx {
-    /// In an action, the connection's fields. Empty elsewhere.
-    pub fn connection(&self) -> &Fields {
-        &self.0.connection
-    }
-
-    /// In an action, what is known of the attempt, such as whether it is a dry run.
-    pub fn action(&self) -> &ActionContext {
-        &self.0.action
-    }
 }

@@ -3,20 +3,23 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lf_protocol::methods::{ActionContext, Fields};
-use lf_protocol::slots::CostLine;
-use lf_protocol::{CredentialKind, CredentialSpec, NO_SCOPE, Request};
+use bytes::Bytes;
+use lf_protocol::methods::{ActionContext, Fields, FileRef};
+use lf_protocol::slots::{CallModel, CostLine, ModelAnswer, OcrText, ReadOcr};
+use lf_protocol::{CredentialKind, CredentialSpec, Manifest, NO_SCOPE, Request};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::door::{Door, Pool};
-use crate::extras::Extras;
-use crate::files::Offers;
-use crate::handler::decode;
+use crate::decode::decode;
+use crate::door::{Door, Doors, no_host};
+use crate::extras::{Credential, Extras};
+use crate::offers::Offers;
 use crate::push::Push;
-use crate::{Browser, Error, Kv, Permit, Result};
+use crate::{Browser, Error, Kv, Permit, Result, download};
 
 const TOKEN_FIELDS: [&str; 3] = ["access_token", "refresh_token", "expires_at"];
 
@@ -24,25 +27,29 @@ const TOKEN_FIELDS: [&str; 3] = ["access_token", "refresh_token", "expires_at"];
 #[derive(Clone)]
 pub struct Ctx(pub(crate) Arc<Call>);
 
-/// Who a call acts as at the provider. It has no `Debug`, so that no log holds it by accident.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Credential {
-    /// Which of the manifest's `credentials` it is.
-    pub name: String,
-    /// Its values, by field name.
-    pub fields: BTreeMap<String, String>,
+/// What every call of one service shares.
+pub(crate) struct Shared {
+    credentials: Vec<CredentialSpec>,
+    doors: Doors,
+    kv: Kv,
+    emit: Push,
+    wake: Push,
+    pub offers: Arc<Offers>,
 }
 
-/// What every call of one service has in common.
-pub(crate) struct Common {
-    /// The manifest's name for the module.
-    pub install: String,
-    pub credentials: Vec<CredentialSpec>,
-    pub kv: Kv,
-    pub emit: Push,
-    pub wake: Push,
-    pub offers: Arc<Offers>,
-    pub pool: Pool,
+impl Shared {
+    pub fn new(manifest: &Manifest) -> Self {
+        let name = manifest.adapter_type.clone().or(manifest.name.clone());
+        let doors = Doors::new(name.unwrap_or_default());
+        Self {
+            credentials: manifest.credentials.clone(),
+            kv: Kv::from_environment(&doors),
+            emit: Push::new(doors.of_host("emit"), "events"),
+            wake: Push::new(doors.of_host("wake"), "keys"),
+            offers: Arc::default(),
+            doors,
+        }
+    }
 }
 
 pub(crate) struct Call {
@@ -51,9 +58,9 @@ pub(crate) struct Call {
     credential: Option<Credential>,
     team: Option<String>,
     cache_scope_id: Option<String>,
-    pub common: Arc<Common>,
+    shared: Arc<Shared>,
     limits: Option<Arc<Door>>,
-    pub extras: Extras,
+    extras: Extras,
     pub extracted_context: Fields,
     pub connection: Fields,
     pub action: ActionContext,
@@ -69,7 +76,7 @@ impl Call {
     pub fn new(
         request: &Request,
         team: Option<&str>,
-        common: &Arc<Common>,
+        shared: &Arc<Shared>,
         extras: Extras,
     ) -> Result<Self> {
         let settings = request.settings.map(|raw| decode(Some("settings"), raw));
@@ -82,10 +89,10 @@ impl Call {
             credential: credential.transpose()?,
             team: team.map(String::from),
             cache_scope_id: scope.map(String::from),
-            common: Arc::clone(common),
-            limits: limits.transpose()?.map(|HostLimits { url, ticket }| {
-                Arc::new(Door { name: "limits", url, bearer: ticket, pool: common.pool.clone() })
-            }),
+            shared: Arc::clone(shared),
+            limits: limits
+                .transpose()?
+                .map(|HostLimits { url, ticket }| Arc::new(shared.doors.at("limits", url, ticket))),
             extras,
             extracted_context: Fields::new(),
             connection: Fields::new(),
@@ -117,10 +124,12 @@ impl Ctx {
         let Some(Credential { name, .. }) = &self.0.credential else {
             return Err(refusal("the call carries none"));
         };
-        let spec = self.0.common.credentials.iter().find(|spec| spec.name == *name);
+        let spec = self.0.shared.credentials.iter().find(|spec| spec.name == *name);
         let fields: BTreeMap<String, String> =
             fields.into_iter().map(|(field, value)| (field.into(), value.into())).collect();
-        if let Some(field) = fields.keys().find(|field| !spec.is_some_and(|it| holds(it, field))) {
+        if let Some(field) =
+            fields.keys().find(|field| !spec.is_some_and(|spec| declares(spec, field)))
+        {
             return Err(refusal(&format!("{name:?} declares no field {field:?}")));
         }
         if !fields.is_empty() {
@@ -140,13 +149,13 @@ impl Ctx {
         self.0.extras.take_cost()
     }
 
-    /// Asks the host to send no call as this credential, or install, for `quiet` after the answer,
+    /// Asks the host to send no call as this credential, or install, for `delay` after the answer,
     /// however the call ends. The longest request counts.
-    pub fn retry_after(&self, quiet: Duration) {
-        self.0.extras.retry_after(quiet);
+    pub fn retry_after(&self, delay: Duration) {
+        self.0.extras.retry_after(delay);
     }
 
-    /// The team whose install is calling. It is the caller's word, not a credential.
+    /// The team whose install is calling. The caller states it, and nothing verifies it.
     pub fn team(&self) -> Option<&str> {
         self.0.team.as_deref()
     }
@@ -161,15 +170,25 @@ impl Ctx {
         &self.0.extracted_context
     }
 
+    /// In an action, the connection's fields. Empty elsewhere.
+    pub fn connection(&self) -> &Fields {
+        &self.0.connection
+    }
+
+    /// In an action, what is known of the attempt, such as whether it is a dry run.
+    pub fn action(&self) -> &ActionContext {
+        &self.0.action
+    }
+
     /// The install's own state, which outlives this process.
     pub fn kv(&self) -> &Kv {
-        &self.0.common.kv
+        &self.0.shared.kv
     }
 
     /// Whether there is a host to [emit](Self::emit) to and [wake](Self::wake). If not, both fail
     /// with the code `host_unavailable`.
     pub fn has_host(&self) -> bool {
-        self.0.common.emit.is_available()
+        self.0.shared.emit.is_available()
     }
 
     /// Announces [events](crate::methods::Event), and gives the number of receipts: one for each
@@ -178,19 +197,67 @@ impl Ctx {
     /// A batch that meets a 5xx or a broken connection is sent again for up to 30 s, so an event
     /// without an `idempotency_key` may be delivered twice.
     pub async fn emit(&self, events: &[impl Serialize]) -> Result<u64> {
-        self.0.common.emit.send(events).await
+        self.0.shared.emit.send(events).await
     }
 
-    /// Has the host resolve the awaits on these correlation keys again, and gives the number of keys
-    /// queued. Commit first. It is sent as [`emit`](Self::emit) is.
+    /// Has the host resolve the awaits on these correlation keys again, and gives the number of
+    /// keys queued. Commit the change before waking. Keys are resent as [`emit`](Self::emit)
+    /// resends events.
     pub async fn wake(&self, keys: &[impl AsRef<str>]) -> Result<u64> {
         let keys: Vec<_> = keys.iter().map(AsRef::as_ref).collect();
-        self.0.common.wake.send(&keys).await
+        self.0.shared.wake.send(&keys).await
+    }
+
+    /// The bytes of a file that the call was given. The file's `url` works only during the call.
+    pub async fn read_file(&self, file: &FileRef) -> Result<Vec<u8>> {
+        download::read(file).await
+    }
+
+    /// Streams a file that the call was given to `path`, and returns its size. A failure may leave
+    /// a partial file.
+    pub async fn save_file(&self, file: &FileRef, path: impl AsRef<Path>) -> Result<u64> {
+        download::save(file, path.as_ref()).await
+    }
+
+    /// A URL for `resolveFileRef` to answer, at which the host can get these bytes: once, within a
+    /// minute.
+    pub fn offer_bytes(&self, bytes: impl Into<Bytes>) -> Result<String> {
+        self.0.shared.offers.add_bytes(bytes.into())
+    }
+
+    /// Like [`offer_bytes`](Self::offer_bytes), for the file at `path`, which is streamed. The file
+    /// is opened before this returns, so it may be deleted at once.
+    pub fn offer_file(&self, path: impl AsRef<Path>) -> Result<String> {
+        self.0.shared.offers.add_file(path.as_ref())
+    }
+
+    /// Asks the host's models, and adds the cost to this call's answer. The manifest must declare
+    /// `host_models`. It waits as long as the host does, and never asks twice.
+    pub async fn models(&self, call: CallModel) -> Result<ModelAnswer> {
+        self.ask_slot("models", &call).await
+    }
+
+    /// Has the host read the text of an image or a scanned PDF, and adds the cost to this call's
+    /// answer. The codes `ocr_slot_empty` and `unsupported_type` say that it cannot.
+    pub async fn ocr(&self, read: ReadOcr) -> Result<OcrText> {
+        self.ask_slot("ocr", &read).await
+    }
+
+    async fn ask_slot<T: DeserializeOwned>(
+        &self,
+        name: &'static str,
+        params: &impl Serialize,
+    ) -> Result<T> {
+        let door = self.0.shared.doors.of_host(name);
+        let door = door.ok_or_else(|| no_host(&format!("ask for {name}")))?;
+        let reply = door.send(params).await?;
+        self.0.extras.charge_from_json(&reply.body);
+        door.read(&door.check(reply)?)
     }
 
     /// The host's browser.
     pub fn browser(&self) -> Browser {
-        Browser(self.clone())
+        Browser::new(self.0.shared.doors.clone(), self.0.extras.clone(), self.cache_scope_id())
     }
 
     /// Waits until the manifest's `limits` allow one more request to the provider. A module that
@@ -207,7 +274,7 @@ impl Ctx {
     }
 }
 
-fn holds(spec: &CredentialSpec, field: &str) -> bool {
+fn declares(spec: &CredentialSpec, field: &str) -> bool {
     spec.fields.iter().any(|declared| declared.name == field)
         || (spec.kind == CredentialKind::OAuth2 && TOKEN_FIELDS.contains(&field))
 }

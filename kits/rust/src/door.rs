@@ -1,43 +1,27 @@
-//! Requests to the host's doors, which are plain HTTP on loopback.
+//! Requests to the host's doors.
 
-use std::env;
 use std::time::Duration;
+use std::{env, fmt};
 
 use bytes::Bytes;
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{Request, StatusCode};
-use http_body_util::{BodyExt, Full};
-use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::rt::{TokioExecutor, TokioTimer};
+use http_body_util::Full;
+use lf_http::{Client, Reply};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use tokio::time::timeout;
 
 use crate::{Error, Result};
 
-/// The host closes idle connections at 10 s. Dropping them sooner means that none is closed under
-/// a request, which could not safely be sent again.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
-
-/// The host bounds its own work, so this ends only a wait on one that has frozen.
-const PATIENCE: Duration = Duration::from_secs(3600);
+/// The host bounds its own work, so this only ends the wait for a host that has frozen.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(3600);
 
 const DOORS: &str = "/api/public/adapter/";
 
-/// Refusals that are the error's code, for a handler to recover from. Any other word is not: to a
-/// host, `unauthorized` would mean a refused credential.
-const OWN_CODES: [&str; 3] = ["browser_slot_empty", "ocr_slot_empty", "unsupported_type"];
-
-/// Kept-alive connections, shared by its clones.
-pub(crate) type Pool = hyper_util::client::legacy::Client<HttpConnector, Full<Bytes>>;
-
-pub(crate) fn pool() -> Pool {
-    let mut connector = HttpConnector::new();
-    connector.set_nodelay(true);
-    hyper_util::client::legacy::Client::builder(TokioExecutor::new())
-        .pool_timer(TokioTimer::new())
-        .pool_idle_timeout(IDLE_TIMEOUT)
-        .build(connector)
-}
+/// The refusals that become the error's code, so that a handler can recover from them. Others do
+/// not, because a host would take `unauthorized` to mean a refused credential.
+const RECOVERABLE_CODES: [&str; 3] = ["browser_slot_empty", "ocr_slot_empty", "unsupported_type"];
 
 pub(crate) fn variable(name: &str) -> Option<String> {
     env::var(name).ok().filter(|value| !value.is_empty())
@@ -48,47 +32,68 @@ pub(crate) fn no_host(to: &str) -> Error {
     Error::new("host_unavailable", message)
 }
 
-pub(crate) struct Door {
-    pub name: &'static str,
-    pub url: String,
-    pub bearer: String,
-    pub pool: Pool,
+/// Finds the host's doors, which share their connections.
+#[derive(Clone)]
+pub(crate) struct Doors {
+    /// The manifest's name for the module.
+    module_name: String,
+    client: Client,
 }
 
-impl Door {
+impl Doors {
+    pub fn new(module_name: String) -> Self {
+        Self { module_name, client: Client::default() }
+    }
+
+    pub fn at(&self, name: &'static str, url: String, bearer: String) -> Door {
+        Door { name, url, bearer, client: self.client.clone() }
+    }
+
     /// The host's door `name`, if there is a host. It is beside the kv door, whose URL has the
-    /// install's name; a host that gives none knows the module by the name that it `declared`.
-    pub fn of_host(declared: &str, name: &'static str, pool: &Pool) -> Option<Self> {
+    /// install's name. A host that gives no such URL knows the module by its manifest's name.
+    pub fn of_host(&self, name: &'static str) -> Option<Door> {
         let kv = variable("LF_KV_URL").filter(|url| url.contains(DOORS));
         let url = match kv.as_deref().and_then(|url| url.strip_suffix("/kv")) {
             Some(doors) => format!("{doors}/{name}"),
             None => {
                 let host = variable("LF_HOST_URL")?;
-                format!("{}{DOORS}{declared}/{name}", host.trim_end_matches('/'))
+                format!("{}{DOORS}{}/{name}", host.trim_end_matches('/'), self.module_name)
             }
         };
-        let bearer = variable("LF_HOST_TOKEN").unwrap_or_default();
-        Some(Self { name, url, bearer, pool: pool.clone() })
+        Some(self.at(name, url, variable("LF_HOST_TOKEN").unwrap_or_default()))
     }
+}
 
-    /// Sends `body` once, and gives the body of the answer, unless that is a refusal.
+pub(crate) struct Door {
+    name: &'static str,
+    url: String,
+    bearer: String,
+    client: Client,
+}
+
+impl fmt::Display for Door {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the {} door at {}", self.name, self.url)
+    }
+}
+
+impl Door {
+    /// Sends `body` once, and returns the body of the answer. A refusal is an error.
     pub async fn post(&self, body: &impl Serialize) -> Result<Bytes> {
-        let (status, answer) = self.send(body).await?;
-        self.check(status, &answer).map(|()| answer)
+        self.check(self.send(body).await?)
     }
 
-    pub async fn send(&self, body: &impl Serialize) -> Result<(StatusCode, Bytes)> {
-        self.exchange(serde_json::to_vec(body)?).await.map_err(|error| {
-            error.context(format!("no answer from the {} door at {}", self.name, self.url))
-        })
+    pub async fn send(&self, body: &impl Serialize) -> Result<Reply> {
+        let reply = self.exchange(serde_json::to_vec(body)?).await;
+        reply.map_err(|error| error.context(format!("no answer from {self}")))
     }
 
-    /// Fails if the answer is a refusal.
-    pub fn check(&self, status: StatusCode, answer: &[u8]) -> Result<()> {
+    /// Returns the body, or fails if the answer is a refusal.
+    pub fn check(&self, Reply { status, body, .. }: Reply) -> Result<Bytes> {
         if status.is_success() {
-            return Ok(());
+            return Ok(body);
         }
-        let error = match serde_json::from_slice::<Refusal>(answer) {
+        let error = match serde_json::from_slice::<Refusal>(&body) {
             Ok(refusal) => refusal.into_error(status),
             Err(_) => Error::failed(format!("status {status}")).retryable(status.is_server_error()),
         };
@@ -101,16 +106,12 @@ impl Door {
         })
     }
 
-    async fn exchange(&self, body: Vec<u8>) -> Result<(StatusCode, Bytes)> {
+    async fn exchange(&self, body: Vec<u8>) -> Result<Reply> {
         let request = Request::post(&self.url)
             .header(AUTHORIZATION, format!("Bearer {}", self.bearer))
             .header(CONTENT_TYPE, "application/json")
             .body(Full::from(body))?;
-        let exchange = async {
-            let (head, body) = self.pool.request(request).await?.into_parts();
-            Ok((head.status, body.collect().await?.to_bytes()))
-        };
-        tokio::time::timeout(PATIENCE, exchange).await?
+        Ok(timeout(REQUEST_TIMEOUT, self.client.send(request, usize::MAX)).await??)
     }
 }
 
@@ -134,11 +135,12 @@ struct Issue {
 
 impl Refusal {
     fn into_error(self, status: StatusCode) -> Error {
-        let quiet = self.retry_after.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        let retry_after =
+            self.retry_after.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
         let retryable = self.retryable.unwrap_or(status.is_server_error());
-        match (OWN_CODES.into_iter().find(|code| *code == self.error), quiet) {
+        match (RECOVERABLE_CODES.into_iter().find(|code| *code == self.error), retry_after) {
             (Some(code), _) => Error::new(code, self.into_reason()),
-            (None, Some(quiet)) => Error::failed(self.into_reason()).throttled(quiet),
+            (None, Some(retry_after)) => Error::failed(self.into_reason()).throttled(retry_after),
             (None, None) => Error::failed(self.into_reason()).retryable(retryable),
         }
     }

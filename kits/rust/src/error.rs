@@ -1,4 +1,4 @@
-//! How a call fails, and how a start does.
+//! The errors of a call, and of starting a module.
 
 use std::any::Any;
 use std::ffi::OsString;
@@ -19,34 +19,34 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Debug)]
 pub struct Error {
     error: CallError,
-    blame: Blame,
+    origin: Origin,
 }
 
 /// Decides what the kit fills in once it knows the method and the module's kind.
 #[derive(Debug)]
-enum Blame {
+enum Origin {
     Params,
     Module,
-    AsStated,
+    Explicit,
 }
 
 impl Error {
     /// A failure with a code of your own, or one of [`code`]. It is not retryable.
     pub fn new(code: impl Into<String>, message: impl Display) -> Self {
-        Self::blaming(Blame::AsStated, CallError::new(code, message.to_string()))
+        Self::with_origin(Origin::Explicit, CallError::new(code, message.to_string()))
     }
 
     /// `bad_request`, which reads `<method>: <path>: <problem>`. It is not retryable.
     pub fn bad_request(path: impl Display, problem: impl Display) -> Self {
-        Self::blaming(
-            Blame::Params,
+        Self::with_origin(
+            Origin::Params,
             CallError::new(code::BAD_REQUEST, format!("{path}: {problem}")),
         )
     }
 
     /// `adapter_error`, or `module_error` in a core module. It is retryable.
     pub fn failed(message: impl Display) -> Self {
-        Self::blaming(Blame::Module, CallError::new(code::ADAPTER_ERROR, message.to_string()))
+        Self::with_origin(Origin::Module, CallError::new(code::ADAPTER_ERROR, message.to_string()))
             .retryable(true)
     }
 
@@ -64,7 +64,7 @@ impl Error {
         self
     }
 
-    /// The word that the caller would get, for a handler that would rather recover.
+    /// The error's code, for a handler that recovers from some errors.
     pub fn code(&self) -> &str {
         &self.error.code
     }
@@ -73,36 +73,36 @@ impl Error {
         self.error.retryable
     }
 
-    /// Makes it retryable, and has an answer that it ends ask for quiet.
-    pub(crate) fn throttled(mut self, quiet: Duration) -> Self {
-        self.error.retry_after = Some(quiet);
+    /// Makes the error retryable, and sets the `retryAfter` of the answer that carries it.
+    pub(crate) fn throttled(mut self, delay: Duration) -> Self {
+        self.error.retry_after = Some(delay);
         self.retryable(true)
     }
 
     /// Starts the message with what was being done.
-    pub(crate) fn context(mut self, doing: impl Display) -> Self {
-        self.error.message = format!("{doing}: {}", self.error.message);
+    pub(crate) fn context(mut self, action: impl Display) -> Self {
+        self.error.message = format!("{action}: {}", self.error.message);
         self
     }
 
-    fn blaming(blame: Blame, error: CallError) -> Self {
-        Self { error, blame }
+    fn with_origin(origin: Origin, error: CallError) -> Self {
+        Self { error, origin }
     }
 
     /// The error's own `retry_after` joins `extras`, so that the answer has that key once.
     pub(crate) fn into_answer(self, kind: Kind, method: &str, extras: &Extras) -> Vec<u8> {
-        let Self { mut error, blame } = self;
-        if let Some(quiet) = error.retry_after.take() {
-            extras.retry_after(quiet);
+        let Self { mut error, origin } = self;
+        if let Some(delay) = error.retry_after.take() {
+            extras.retry_after(delay);
         }
         if error.cost.is_some() {
-            extras.charge_as_in(&error.to_answer());
+            extras.charge_from_json(&error.to_answer());
             error.cost = None;
         }
-        match blame {
-            Blame::Params => error.message = format!("{method}: {}", error.message),
-            Blame::Module if kind == Kind::Core => error.code = code::MODULE_ERROR.into(),
-            Blame::Module | Blame::AsStated => {}
+        match origin {
+            Origin::Params => error.message = format!("{method}: {}", error.message),
+            Origin::Module if kind == Kind::Core => error.code = code::MODULE_ERROR.into(),
+            Origin::Module | Origin::Explicit => {}
         }
         error.to_answer()
     }
@@ -117,7 +117,7 @@ impl Display for Error {
 impl<E: std::error::Error + 'static> From<E> for Error {
     fn from(error: E) -> Self {
         if let Some(stated) = (&error as &dyn Any).downcast_ref::<CallError>() {
-            return Self::blaming(Blame::AsStated, stated.clone());
+            return Self::with_origin(Origin::Explicit, stated.clone());
         }
         let causes = iter::successors(error.source(), |cause| cause.source());
         Self::failed(causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}")))

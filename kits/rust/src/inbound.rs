@@ -1,4 +1,4 @@
-//! For a module that checks its provider's requests itself: reading one, and the three answers.
+//! For a module that verifies its provider's requests itself: reads a request, and answers it.
 //!
 //! ```
 //! use lf_kit::inbound::{self, Request};
@@ -20,6 +20,7 @@ use std::collections::BTreeMap;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use lf_base::json::without_bom;
 use lf_protocol::methods::{Event, InboundRequest, Verdict};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -67,10 +68,7 @@ impl Request {
 
     /// The body, unless it is not the JSON of a `T`.
     pub fn json<T: DeserializeOwned>(&self) -> Option<T> {
-        serde_json::from_slice(
-            self.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.bytes),
-        )
-        .ok()
+        serde_json::from_slice(without_bom(&self.bytes)).ok()
     }
 
     /// The first value of each field of a URL-encoded body.
@@ -112,18 +110,18 @@ impl From<Accepted> for Verdict {
     }
 }
 
-/// It is a real delivery. Say more of it with `Accepted { wake_keys, ..accepted(events) }`.
+/// Accepts a real delivery. Set other fields with `Accepted { wake_keys, ..accepted(events) }`.
 pub fn accepted(events: impl Into<Vec<Event>>) -> Accepted {
     Accepted { events: events.into(), ..Default::default() }
 }
 
-/// It is not from the provider. The door answers `status`, a 4xx, or else 401.
+/// Refuses a request that is not from the provider. `status` is a 4xx, by default 401.
 pub fn refused(status: Option<u16>) -> Verdict {
     Verdict::Refused { status }
 }
 
-/// An answer of your own, as for a handshake: a string is plain text, `()` is no body, and any other
-/// value is JSON.
+/// An answer of your own, as for a handshake: a string is plain text, `()` is no body, and any
+/// other value is JSON.
 pub fn reply(status: u16, body: impl Into<Value>) -> Verdict {
     let (text, json) = match body.into() {
         Value::Null => (None, None),

@@ -1,19 +1,18 @@
 //! An install's own state, behind the host's kv door.
 
-use std::env;
 use std::sync::Arc;
 use std::time::Duration;
 
-use lf_protocol::slots::{KvAnswer, KvEntry, KvOp};
+use lf_base::Backoff;
+use lf_protocol::slots::{KvAnswer, KvClient, KvEntry, KvOp};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::{RawValue, to_raw_value};
 
-use crate::door::{Door, Pool};
+use crate::door::{Door, Doors, variable};
 use crate::{Error, Result};
 
-/// The longest pause between two tries of an update.
-const MAX_PAUSE_MS: u64 = 32;
+const CONFLICT_BACKOFF: Backoff = Backoff::new(Duration::from_millis(2), Duration::from_millis(32));
 
 /// JSON values under ordered keys, shared by every process of an install. Keys hold up to 1 KiB and
 /// values up to 256 KiB. `Box<RawValue>` passes a value through untouched.
@@ -27,7 +26,7 @@ const MAX_PAUSE_MS: u64 = 32;
 /// # }
 /// ```
 #[derive(Clone)]
-pub struct Kv(Option<Arc<Door>>);
+pub struct Kv(KvDoor);
 
 /// A key and what it holds.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -48,44 +47,36 @@ pub struct KvPage<T> {
 }
 
 impl Kv {
-    pub(crate) fn from_environment(pool: &Pool) -> Self {
-        let url = env::var("LF_KV_URL").ok().filter(|url| !url.is_empty());
-        let bearer = env::var("LF_HOST_TOKEN").unwrap_or_default();
-        Self(url.map(|url| Arc::new(Door { name: "kv", url, bearer, pool: pool.clone() })))
+    pub(crate) fn from_environment(doors: &Doors) -> Self {
+        let bearer = variable("LF_HOST_TOKEN").unwrap_or_default();
+        Self(KvDoor(variable("LF_KV_URL").map(|url| Arc::new(doors.at("kv", url, bearer)))))
     }
 
     /// Whether the module was given a place for its state. If not, every operation fails with the
     /// code `kv_unavailable`.
     pub fn is_available(&self) -> bool {
-        self.0.is_some()
+        self.0.0.is_some()
     }
 
     /// What `key` holds, unless it is unset.
     pub async fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
-        self.text_of(key).await?.map(|value| read(key, &value)).transpose()
+        self.0.get(key).await?.map(|value| read(key, &value)).transpose()
     }
 
     /// Writes `value`, whatever was there.
     pub async fn set<T: Serialize + ?Sized>(&self, key: &str, value: &T) -> Result<()> {
-        self.ask(KvOp::Set { key: key.into(), value: to_raw_value(value)? }).await.map(drop)
+        self.0.set(key, to_raw_value(value)?).await
     }
 
     /// Unsets `key`, and says whether it was set.
     pub async fn delete(&self, key: &str) -> Result<bool> {
-        let answer = self.ask(KvOp::Delete { key: key.into() }).await?;
-        Ok(matches!(answer, KvAnswer::Deleted(true)))
+        self.0.delete(key).await
     }
 
     /// Every entry whose key starts with `prefix`, in key order. It is read a page at a time, so it
-    /// is no snapshot.
+    /// is not a snapshot.
     pub async fn list<T: DeserializeOwned>(&self, prefix: &str) -> Result<Vec<Entry<T>>> {
-        let mut all = self.page(prefix, None, None).await?;
-        while let Some(after) = all.next {
-            let page = self.page(prefix, Some(&after), None).await?;
-            all.entries.extend(page.entries);
-            all.next = page.next;
-        }
-        Ok(all.entries)
+        self.0.list(prefix).await?.into_iter().map(read_entry).collect()
     }
 
     /// Entries whose keys start with `prefix` and sort later than `after`. A page may hold fewer
@@ -96,12 +87,8 @@ impl Kv {
         after: Option<&str>,
         limit: Option<usize>,
     ) -> Result<KvPage<T>> {
-        let list = KvOp::List { prefix: prefix.into(), after: after.map(String::from), limit };
-        let KvAnswer::Listed { entries, next } = self.ask(list).await? else {
-            return Err(Error::failed("the kv door answered a list with no entries"));
-        };
-        let typed = |KvEntry { key, value }| Ok(Entry { value: read(&key, &value)?, key });
-        Ok(KvPage { entries: entries.into_iter().map(typed).collect::<Result<_>>()?, next })
+        let (entries, next) = self.0.page(prefix, after.map(String::from), limit).await?;
+        Ok(KvPage { entries: entries.into_iter().map(read_entry).collect::<Result<_>>()?, next })
     }
 
     /// Writes `value` only if `key` holds `expected`, compared as JSON, and says whether it did.
@@ -112,7 +99,8 @@ impl Kv {
         expected: Option<&T>,
         value: &T,
     ) -> Result<bool> {
-        self.swap(key, expected.map(to_raw_value).transpose()?, to_raw_value(value)?).await
+        let expected = expected.map(to_raw_value).transpose()?;
+        self.0.compare_and_set(key, expected, to_raw_value(value)?).await
     }
 
     /// Writes what `change` makes of the value, and gives that. `change` runs again whenever
@@ -122,49 +110,43 @@ impl Kv {
         key: &str,
         mut change: impl FnMut(Option<T>) -> T,
     ) -> Result<T> {
-        let mut longest_pause = 1;
+        let mut conflicts = 0;
         loop {
-            // Expected as the text that was read: `T` may round a number or drop a key, and would
+            // Compare with the text that was read: `T` may round a number or drop a key, and would
             // then never match.
-            let held = self.text_of(key).await?;
+            let held = self.0.get(key).await?;
             let value = change(held.as_deref().map(|held| read(key, held)).transpose()?);
-            if self.swap(key, held, to_raw_value(&value)?).await? {
+            if self.0.compare_and_set(key, held, to_raw_value(&value)?).await? {
                 return Ok(value);
             }
-            longest_pause = MAX_PAUSE_MS.min(longest_pause * 2);
-            tokio::time::sleep(Duration::from_millis(fastrand::u64(..longest_pause))).await;
+            conflicts += 1;
+            tokio::time::sleep(CONFLICT_BACKOFF.jittered(conflicts)).await;
         }
     }
+}
 
-    async fn text_of(&self, key: &str) -> Result<Option<Box<RawValue>>> {
-        match self.ask(KvOp::Get { key: key.into() }).await? {
-            KvAnswer::Got(value) => Ok(value),
-            _ => Err(Error::failed("the kv door answered a get with no value")),
-        }
-    }
+#[derive(Clone)]
+struct KvDoor(Option<Arc<Door>>);
 
-    async fn swap(
-        &self,
-        key: &str,
-        expected: Option<Box<RawValue>>,
-        value: Box<RawValue>,
-    ) -> Result<bool> {
-        let answer = self.ask(KvOp::CompareAndSet { key: key.into(), expected, value }).await?;
-        Ok(matches!(answer, KvAnswer::Compared { wrote: true }))
-    }
+impl KvClient for KvDoor {
+    type Error = Error;
 
-    async fn ask(&self, op: KvOp) -> Result<KvAnswer> {
+    async fn send(&self, op: KvOp) -> Result<KvAnswer> {
         let Some(door) = &self.0 else {
             let message = "LF_KV_URL is not set; run the module under `lf up`, or under \
                            `lf serve-module` with MODULE_STATE_DIR set";
             return Err(Error::new("kv_unavailable", message));
         };
-        // Here too, since the door may hang up on a large body before its refusal can be read.
+        // The door checks too, but may hang up on a large body before its refusal can be read.
         op.check().map_err(|why| Error::failed(format!("kv: {why}")).retryable(false))?;
         let answer = door.post(&op).await?;
         let read = || -> Result<_> { Ok(op.read_answer(serde_json::from_slice(&answer)?)?) };
         read().map_err(|error| error.context("cannot read the kv door's answer"))
     }
+}
+
+fn read_entry<T: DeserializeOwned>(KvEntry { key, value }: KvEntry) -> Result<Entry<T>> {
+    Ok(Entry { value: read(&key, &value)?, key })
 }
 
 fn read<T: DeserializeOwned>(key: &str, value: &RawValue) -> Result<T> {

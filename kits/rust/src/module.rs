@@ -3,14 +3,16 @@
 use std::future::ready;
 use std::io::{self, Write};
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use lf_protocol::methods::{GetManifest, InvokeAction, InvokePlugin, Method, PluginOutput};
+use lf_protocol::slots::{Files, Limiter, LoopGuard, Store};
 use lf_protocol::{Kind, Manifest, Plugin, Slot};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::handler::{Handler, erase};
-use crate::{Ctx, Result, Service, Spec, StartError, action, plugin, serve};
+use crate::{Ctx, Result, Service, Spec, StartError, action, plugin, serve, slots};
 
 /// A module's declarations and handlers.
 ///
@@ -59,6 +61,35 @@ impl Module {
         })
     }
 
+    /// A module that fills the `limiter` slot.
+    ///
+    /// A request that comes before any `limiter.open`, as after a restart, opens the slot with the
+    /// request's own settings.
+    pub fn limiter(name: &str, limiter: Arc<dyn Limiter>) -> Self {
+        Self { handlers: slots::limiter(limiter), ..Self::core(name, Slot::Limiter) }
+    }
+
+    /// A module that fills the `store` slot.
+    ///
+    /// A request that comes before any `store.open`, as after a restart, opens the slot with the
+    /// request's own settings.
+    pub fn store(name: &str, store: Arc<dyn Store>) -> Self {
+        Self { handlers: slots::store(store), ..Self::core(name, Slot::Store) }
+    }
+
+    /// A module that fills the `files` slot.
+    pub fn files(name: &str, files: Arc<dyn Files>) -> Self {
+        Self { handlers: slots::files(files), ..Self::core(name, Slot::Files) }
+    }
+
+    /// A module that fills the `loopGuard` slot.
+    ///
+    /// A request that comes before any `guard.open`, as after a restart, opens the slot with the
+    /// request's own settings.
+    pub fn loop_guard(name: &str, guard: Arc<dyn LoopGuard>) -> Self {
+        Self { handlers: slots::loop_guard(guard), ..Self::core(name, Slot::LoopGuard) }
+    }
+
     fn new(kind: Kind) -> Self {
         let manifest = Manifest { kind: Some(kind), ..Manifest::default() };
         Self { manifest, handlers: Vec::new(), plugins: Vec::new(), actions: Vec::new() }
@@ -78,7 +109,7 @@ impl Module {
     }
 
     /// Makes any other declaration. `methods` and the list of plugins are derived from the
-    /// handlers, whatever is put there.
+    /// handlers, whatever `edit` puts there.
     pub fn declare(mut self, edit: impl FnOnce(&mut Manifest)) -> Self {
         edit(&mut self.manifest);
         self
@@ -153,11 +184,10 @@ impl Module {
         manifest.methods.extend(handlers.iter().map(|(name, _)| name.clone()));
         manifest.check()?;
 
-        let (kind, credentials) = (manifest.kind(), manifest.credentials.clone());
-        let install = manifest.adapter_type.clone().or(manifest.name.clone()).unwrap_or_default();
-        let own = erase(None, move |_, _: GetManifest| ready(Ok(manifest.clone())));
-        handlers.push((GetManifest::NAME.into(), own));
-        Service::new(kind, &install, credentials, handlers)
+        let answer = manifest.clone();
+        let get_manifest = erase(None, move |_, _: GetManifest| ready(Ok(answer.clone())));
+        handlers.push((GetManifest::NAME.into(), get_manifest));
+        Service::new(&manifest, handlers)
     }
 
     /// Serves the module until it is told to stop, on a runtime of its own: call it from a plain

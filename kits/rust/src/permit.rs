@@ -1,4 +1,4 @@
-//! The host's leave to send one request to the provider.
+//! The host's permission to send one request to the provider.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,11 +7,11 @@ use serde::Deserialize;
 use serde_json::json;
 use tokio::runtime::Handle;
 
+use crate::Result;
 use crate::door::Door;
-use crate::{Error, Result};
 
-/// Leave to send one request to the provider, from [`Ctx::permit`](crate::Ctx::permit). If it is
-/// dropped, it is released in the background.
+/// Permission to send one request to the provider, from [`Ctx::permit`](crate::Ctx::permit). If it
+/// is dropped, it is released in the background.
 #[must_use = "hold it until the provider has answered"]
 pub struct Permit(Option<Grant>);
 
@@ -33,9 +33,7 @@ impl Permit {
         let Some(door) = door else { return Ok(Self(None)) };
         loop {
             let answer = door.post(&json!({"op": "acquire"})).await?;
-            let outcome = serde_json::from_slice(&answer)
-                .map_err(|why| Error::from(why).context("cannot read the limits door's answer"))?;
-            match outcome {
+            match door.read(&answer)? {
                 Outcome::Granted { permit } => {
                     return Ok(Self(Some(Grant { door: Arc::clone(door), id: permit })));
                 }
@@ -52,10 +50,10 @@ impl Permit {
         grant.release().await
     }
 
-    /// Says that the provider asked for quiet, as with a 429, and that the request is over. The
+    /// Says that the provider asked for a pause, as with a 429, and that the request is over. The
     /// host holds every request of the same credential or install for `retry_after`.
     pub async fn throttled(self, retry_after: Duration) -> Result<()> {
-        // Before the release, which would let a waiter through.
+        // Throttle before releasing, because the release would let a waiter through.
         if let Some(Grant { door, .. }) = &self.0 {
             let ms = u64::try_from(retry_after.as_millis()).unwrap_or(u64::MAX);
             door.post(&json!({"op": "throttle", "retryAfterMs": ms})).await?;

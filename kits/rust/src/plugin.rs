@@ -1,4 +1,4 @@
-//! Plugins: how one is declared, and how `invokePlugin` finds it.
+//! Declares plugins, and routes `invokePlugin` to their handlers.
 
 use std::collections::BTreeMap;
 
@@ -10,7 +10,8 @@ use serde_json::json;
 use serde_json::value::RawValue;
 
 use crate::Error;
-use crate::handler::{Handler, decode};
+use crate::decode::decode;
+use crate::handler::Handler;
 
 /// A plugin's name, and what it takes and gives. Types are the protocol's words, such as `text`,
 /// `number` and `file`.

@@ -1,25 +1,25 @@
-//! Telling the host that something happened, through its emit and wake doors.
+//! Sends events and wake keys to the host, through its emit and wake doors.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use lf_base::Backoff;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::time::{Instant, sleep, timeout_at};
 
-use crate::door::{Door, Pool, no_host};
+use crate::door::{Door, no_host};
 use crate::{Error, Result};
 
 const MAX_ITEMS: usize = 1000;
 /// A door's 1 MB, less room for what surrounds the items.
 const MAX_BYTES: usize = 1_000_000 - 16;
 /// How long one batch is tried for.
-const PATIENCE: Duration = Duration::from_secs(30);
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(4);
+const BATCH_TIMEOUT: Duration = Duration::from_secs(30);
+const BACKOFF: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(4));
 
-/// One of the two doors, if there is a host.
+/// The emit door or the wake door, if there is a host.
 pub(crate) struct Push {
     door: Option<Door>,
     /// The key that holds the items in a body.
@@ -32,13 +32,8 @@ struct Answer {
 }
 
 impl Push {
-    pub fn from_environment(
-        install: &str,
-        name: &'static str,
-        list: &'static str,
-        pool: &Pool,
-    ) -> Self {
-        Self { door: Door::of_host(install, name, pool), list }
+    pub fn new(door: Option<Door>, list: &'static str) -> Self {
+        Self { door, list }
     }
 
     pub fn is_available(&self) -> bool {
@@ -51,20 +46,20 @@ impl Push {
         let door = door.as_ref().ok_or_else(|| no_host(&format!("send {list} to")))?;
         let (mut sent, mut accepted) = (0, 0);
         for batch in self.batches(items)? {
-            accepted +=
-                persist(door, &BTreeMap::from([(list, &batch)])).await.map_err(|error| {
-                    let error = error.data(json!({"sent": sent}));
-                    match sent {
-                        0 => error,
-                        _ => error.context(format!("after {sent} {list} were sent")),
-                    }
-                })?;
+            let body = BTreeMap::from([(list, &batch)]);
+            accepted += send_with_retries(door, &body).await.map_err(|error| {
+                let error = error.data(json!({"sent": sent}));
+                match sent {
+                    0 => error,
+                    _ => error.context(format!("after {sent} {list} were sent")),
+                }
+            })?;
             sent += batch.len();
         }
         Ok(accepted)
     }
 
-    /// All are made before any is sent, so that an item which fits none stops them all.
+    /// Makes every batch before any is sent, so that nothing is sent if one item is too large.
     fn batches(&self, items: &[impl Serialize]) -> Result<Vec<Vec<Box<RawValue>>>> {
         let mut batches: Vec<Vec<_>> = Vec::new();
         let mut filled = 0;
@@ -91,19 +86,19 @@ impl Push {
 }
 
 /// Sends `body` until the door takes it, refuses it for good, or the time is up.
-async fn persist(door: &Door, body: &impl Serialize) -> Result<u64> {
-    let deadline = Instant::now() + PATIENCE;
-    let mut pause = FIRST_PAUSE;
+async fn send_with_retries(door: &Door, body: &impl Serialize) -> Result<u64> {
+    let deadline = Instant::now() + BATCH_TIMEOUT;
+    let mut attempts = 0;
     let answer = loop {
-        let outcome = timeout_at(deadline, door.post(body)).await.map_err(|_| {
-            Error::failed(format!("no answer from the {} door at {} in time", door.name, door.url))
-        })?;
-        match outcome {
-            Err(error) if error.is_retryable() && Instant::now() + pause < deadline => {}
+        let outcome = timeout_at(deadline, door.post(body)).await;
+        attempts += 1;
+        let has_time = Instant::now() + BACKOFF.delay(attempts) < deadline;
+        match outcome.map_err(|_| Error::failed(format!("no answer from {door} in time")))? {
+            Err(error) if error.is_retryable() && has_time => {
+                sleep(BACKOFF.jittered(attempts)).await
+            }
             outcome => break outcome?,
         }
-        sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
-        pause = LONGEST_PAUSE.min(pause * 2);
     };
     let Answer { accepted } = door.read(&answer)?;
     Ok(accepted)

@@ -1,4 +1,4 @@
-//! Answering: a request's body in, an answer's body out. Nothing here knows of HTTP.
+//! Turns a request's body into an answer's body. Nothing here knows of HTTP.
 
 use std::any::Any;
 use std::collections::BTreeMap;
@@ -6,21 +6,19 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
-use lf_protocol::{CredentialSpec, Kind, Malformed, Request, Signature, code, signature};
+use lf_protocol::{Kind, Malformed, Manifest, Request, Signature, code, signature};
 
-use crate::ctx::{Call, Common};
-use crate::door;
+use crate::ctx::{Call, Shared};
 use crate::extras::Extras;
-use crate::files::Offers;
 use crate::handler::Handler;
-use crate::push::Push;
-use crate::{Error, Kv, Result, StartError};
+use crate::offers::Offers;
+use crate::{Error, Result, StartError};
 
 /// A checked [`Module`](crate::Module) that answers calls in this process, as in its own tests.
 pub struct Service {
     kind: Kind,
     routes: BTreeMap<String, Route>,
-    common: Arc<Common>,
+    shared: Arc<Shared>,
 }
 
 struct Route {
@@ -30,9 +28,7 @@ struct Route {
 
 impl Service {
     pub(crate) fn new(
-        kind: Kind,
-        install: &str,
-        credentials: Vec<CredentialSpec>,
+        manifest: &Manifest,
         handlers: Vec<(String, Handler)>,
     ) -> Result<Self, StartError> {
         let mut routes = BTreeMap::new();
@@ -43,24 +39,14 @@ impl Service {
             let signature = signature(&name);
             routes.insert(name, Route { signature, handler });
         }
-        let pool = door::pool();
-        let common = Arc::new(Common {
-            install: install.into(),
-            credentials,
-            kv: Kv::from_environment(&pool),
-            emit: Push::from_environment(install, "emit", "events", &pool),
-            wake: Push::from_environment(install, "wake", "keys", &pool),
-            offers: Arc::default(),
-            pool,
-        });
-        Ok(Self { kind, routes, common })
+        Ok(Self { kind: manifest.kind(), routes, shared: Arc::new(Shared::new(manifest)) })
     }
 
     pub(crate) fn offers(&self) -> &Offers {
-        &self.common.offers
+        &self.shared.offers
     }
 
-    /// Answers a request made for `team`. It fails only if `body` is no request envelope; every
+    /// Answers a request made for `team`. It fails only if `body` is not a request envelope; every
     /// other failure, a handler's panic included, is an answer.
     pub async fn answer(&self, body: &[u8], team: Option<&str>) -> Result<Vec<u8>, Malformed> {
         let request = Request::parse(body)?;
@@ -88,8 +74,8 @@ impl Service {
                 .check_params(request.params)
                 .map_err(|fault| Error::bad_request(fault.path, fault.problem))?;
         }
-        (route.handler)(Call::new(request, team, &self.common, extras.clone())?, request.params)?
-            .await
+        let call = Call::new(request, team, &self.shared, extras.clone())?;
+        (route.handler)(call, request.params)?.await
     }
 }
 

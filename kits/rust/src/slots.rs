@@ -1,155 +1,129 @@
-//! Serves a slot's trait over the wire.
+//! The handlers that serve a slot's trait over the wire.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use lf_protocol::Slot;
-use lf_protocol::slots::queue::{Claim, Commit, Count, ListItems, Move, Settle, Sweep, Watch};
+use lf_protocol::methods::Method;
+use lf_protocol::slots::queue::Count;
 use lf_protocol::slots::{
-    Acquire, Files, IsEcho, KvCall, Limiter, LoopGuard, OpenFile, OpenGuard, OpenLimiter,
-    OpenStore, Outcome, OwnsFile, PutFile, RecordWrite, Release, STORE_VERSION, Settings, Store,
-    Throttle, required_methods,
+    Files, KvCall, Limiter, LoopGuard, OpenGuard, OpenLimiter, OpenStore, Outcome, STORE_VERSION,
+    Settings, Store, required_methods,
 };
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use crate::{Ctx, Module, Result};
+use crate::handler::{Handler, erase};
+use crate::{Ctx, Result};
 
-impl Module {
-    /// A module that fills the `limiter` slot.
-    ///
-    /// A request that comes before any `limiter.open`, as after a restart, opens with its own settings.
-    pub fn limiter(name: &str, limiter: Arc<dyn Limiter>) -> Self {
-        let served = Served::new(limiter, |limiter, settings| limiter.open(settings));
-        Self::core(name, Slot::Limiter)
-            .on(served.handler(|served, _, OpenLimiter { settings }| async move {
-                served.opening(served.slot.open(settings)).await
-            }))
-            .on(served.handler(|served, ctx, request: Acquire| async move {
-                Ok(served.opened(&ctx).await?.acquire(request).await?)
-            }))
-            .on(served.handler(|served, ctx, request: Release| async move {
-                Ok(served.opened(&ctx).await?.release(request).await?)
-            }))
-            .on(served.handler(|served, ctx, request: Throttle| async move {
-                Ok(served.opened(&ctx).await?.throttle(request).await?)
-            }))
+pub(crate) fn limiter(limiter: Arc<dyn Limiter>) -> Vec<(String, Handler)> {
+    Routes::new(limiter, Limiter::open)
+        .on_open(|limiter, OpenLimiter { settings }| limiter.open(settings))
+        .on(Limiter::acquire)
+        .on(Limiter::release)
+        .on(Limiter::throttle)
+        .handlers
+}
+
+pub(crate) fn store(store: Arc<dyn Store>) -> Vec<(String, Handler)> {
+    let is_shared = store.is_shared();
+    let mut routes = Routes::new(store, |store, settings| {
+        let opening = store.open(OpenStore { settings, store_version: STORE_VERSION });
+        Box::pin(async { opening.await.map(drop) })
+    })
+    .on_open(Store::open)
+    .on(Store::commit)
+    .on(Store::claim)
+    .on(Store::settle)
+    .on(Store::move_items)
+    .on(Store::list)
+    .on(|store, Count {}| store.count())
+    .on(Store::sweep);
+    if is_shared {
+        routes = routes.on(Store::watch);
+    }
+    for &method in required_methods(Slot::Store).iter().filter(|name| name.starts_with("kv.")) {
+        routes = routes.route(method, move |lazy, ctx, params: Box<RawValue>| async move {
+            let call = KvCall::parse(method, &params).map_err(|why| why.refusing(method))?;
+            Ok(lazy.get(&ctx).await?.kv(call).await?)
+        });
+    }
+    routes.handlers
+}
+
+pub(crate) fn files(files: Arc<dyn Files>) -> Vec<(String, Handler)> {
+    let routes = Routes::new(files, |_, _| Box::pin(async { Ok(()) }));
+    routes.on(Files::put).on(Files::owns).on(Files::open).handlers
+}
+
+pub(crate) fn loop_guard(guard: Arc<dyn LoopGuard>) -> Vec<(String, Handler)> {
+    Routes::new(guard, LoopGuard::open)
+        .on_open(|guard, OpenGuard { settings }| guard.open(settings))
+        .on(LoopGuard::record_write)
+        .on(LoopGuard::is_echo)
+        .handlers
+}
+
+/// A method of the slot `S`, which takes `P` and gives `R`.
+type SlotMethod<S, P, R> = fn(&S, P) -> Outcome<'_, R>;
+
+struct Routes<S: ?Sized> {
+    lazy: Arc<LazySlot<S>>,
+    handlers: Vec<(String, Handler)>,
+}
+
+impl<S: ?Sized + Send + Sync + 'static> Routes<S> {
+    fn new(slot: Arc<S>, open: SlotMethod<S, Settings, ()>) -> Self {
+        let lazy = Arc::new(LazySlot { slot, open, is_open: AtomicBool::new(false) });
+        Self { lazy, handlers: Vec::new() }
     }
 
-    /// A module that fills the `store` slot.
-    ///
-    /// A request that comes before any `store.open`, as after a restart, opens with its own settings.
-    pub fn store(name: &str, store: Arc<dyn Store>) -> Self {
-        let served = Served::new(store, |store, settings| {
-            let opening = store.open(OpenStore { settings, store_version: STORE_VERSION });
-            Box::pin(async { opening.await.map(drop) })
-        });
-        let module = Self::core(name, Slot::Store).on(served.handler(
-            |served, _, request: OpenStore| async move {
-                served.opening(served.slot.open(request)).await
-            },
-        ));
-        let module = module
-            .on(served.handler(|served, ctx, request: Commit| async move {
-                Ok(served.opened(&ctx).await?.commit(request).await?)
-            }))
-            .on(served.handler(|served, ctx, request: Claim| async move {
-                Ok(served.opened(&ctx).await?.claim(request).await?)
-            }))
-            .on(served.handler(|served, ctx, request: Settle| async move {
-                Ok(served.opened(&ctx).await?.settle(request).await?)
-            }))
-            .on(served.handler(|served, ctx, request: Move| async move {
-                Ok(served.opened(&ctx).await?.move_items(request).await?)
-            }))
-            .on(served.handler(|served, ctx, request: ListItems| async move {
-                Ok(served.opened(&ctx).await?.list(request).await?)
-            }))
-            .on(served.handler(|served, ctx, Count {}| async move {
-                Ok(served.opened(&ctx).await?.count().await?)
-            }))
-            .on(served.handler(|served, ctx, request: Sweep| async move {
-                Ok(served.opened(&ctx).await?.sweep(request).await?)
-            }));
-        let module = match served.slot.is_shared() {
-            true => module.on(served.handler(|served, ctx, request: Watch| async move {
-                Ok(served.opened(&ctx).await?.watch(request).await?)
-            })),
-            false => module,
-        };
-        let kv = required_methods(Slot::Store).iter().filter(|method| method.starts_with("kv."));
-        kv.fold(module, |module, &method| {
-            let handler = served.handler(move |served, ctx, params: Box<RawValue>| async move {
-                let call = KvCall::parse(method, &params).map_err(|why| why.refusing(method))?;
-                Ok(served.opened(&ctx).await?.kv(call).await?)
-            });
-            module.method(method, handler)
+    /// Serves the method by which a host opens the slot.
+    fn on_open<M: Method + Send + 'static>(self, open: SlotMethod<S, M, M::Output>) -> Self {
+        self.route(
+            M::NAME,
+            move |lazy, _, params| async move { lazy.open_with(open, params).await },
+        )
+    }
+
+    /// Serves a method that needs the slot to be open.
+    fn on<M: Method + Send + 'static>(self, method: SlotMethod<S, M, M::Output>) -> Self {
+        self.route(M::NAME, move |lazy, ctx, params| async move {
+            Ok(method(lazy.get(&ctx).await?, params).await?)
         })
     }
 
-    /// A module that fills the `files` slot.
-    pub fn files(name: &str, files: Arc<dyn Files>) -> Self {
-        let served = Served::new(files, |_, _| Box::pin(async { Ok(()) }));
-        Self::core(name, Slot::Files)
-            .on(served.handler(|served, _, request: PutFile| async move {
-                Ok(served.slot.put(request).await?)
-            }))
-            .on(served.handler(|served, _, request: OwnsFile| async move {
-                Ok(served.slot.owns(request).await?)
-            }))
-            .on(served.handler(|served, _, request: OpenFile| async move {
-                Ok(served.slot.open(request).await?)
-            }))
-    }
-
-    /// A module that fills the `loopGuard` slot.
-    ///
-    /// A request that comes before any `guard.open`, as after a restart, opens with its own settings.
-    pub fn loop_guard(name: &str, guard: Arc<dyn LoopGuard>) -> Self {
-        let served = Served::new(guard, |guard, settings| guard.open(settings));
-        Self::core(name, Slot::LoopGuard)
-            .on(served.handler(|served, _, OpenGuard { settings }| async move {
-                served.opening(served.slot.open(settings)).await
-            }))
-            .on(served.handler(|served, ctx, request: RecordWrite| async move {
-                Ok(served.opened(&ctx).await?.record_write(request).await?)
-            }))
-            .on(served.handler(|served, ctx, request: IsEcho| async move {
-                Ok(served.opened(&ctx).await?.is_echo(request).await?)
-            }))
+    fn route<P: DeserializeOwned, R: Serialize, F: Future<Output = Result<R>> + Send + 'static>(
+        mut self,
+        name: &str,
+        handler: impl Fn(Arc<LazySlot<S>>, Ctx, P) -> F + Send + Sync + 'static,
+    ) -> Self {
+        let lazy = Arc::clone(&self.lazy);
+        let handler = erase(None, move |ctx, params| handler(Arc::clone(&lazy), ctx, params));
+        self.handlers.push((name.into(), handler));
+        self
     }
 }
 
-/// A slot, and whether it has been opened in this process.
-struct Served<S: ?Sized> {
+/// A slot that the first request opens, if the host has not opened it in this process.
+struct LazySlot<S: ?Sized> {
     slot: Arc<S>,
-    open: fn(&S, Settings) -> Outcome<'_, ()>,
+    open: SlotMethod<S, Settings, ()>,
     is_open: AtomicBool,
 }
 
-impl<S: ?Sized> Served<S> {
-    fn new(slot: Arc<S>, open: fn(&S, Settings) -> Outcome<'_, ()>) -> Arc<Self> {
-        Arc::new(Self { slot, open, is_open: AtomicBool::new(false) })
-    }
-
-    /// Gives each run of a handler its own reference to the slot.
-    fn handler<P, F, H: Fn(Arc<Self>, Ctx, P) -> F>(
-        self: &Arc<Self>,
-        handler: H,
-    ) -> impl Fn(Ctx, P) -> F + use<S, P, F, H> {
-        let served = Arc::clone(self);
-        move |ctx, params| handler(Arc::clone(&served), ctx, params)
-    }
-
-    async fn opening<T>(&self, open: Outcome<'_, T>) -> Result<T> {
-        let opened = open.await?;
+impl<S: ?Sized> LazySlot<S> {
+    async fn open_with<P, R>(&self, open: SlotMethod<S, P, R>, params: P) -> Result<R> {
+        let opened = open(&self.slot, params).await?;
         self.is_open.store(true, Ordering::Release);
         Ok(opened)
     }
 
     /// Requests that arrive together may each open the slot, which its contract makes harmless.
-    async fn opened(&self, ctx: &Ctx) -> Result<&S> {
+    async fn get(&self, ctx: &Ctx) -> Result<&S> {
         if !self.is_open.load(Ordering::Acquire) {
-            self.opening((self.open)(&self.slot, ctx.settings().clone())).await?;
+            self.open_with(self.open, ctx.settings().clone()).await?;
         }
         Ok(&self.slot)
     }

@@ -12,12 +12,13 @@ objects! {
         required {
             /// Its key in a request.
             name: String,
-            /// Whether the host keeps its value out of logs and errors. True unless it says otherwise.
+            /// Whether the host keeps its value out of logs and errors. True unless it says
+            /// otherwise.
             #[serde(default = "yes", deserialize_with = "null_as_yes")]
             secret: bool = true,
         }
         optional {
-            /// What to ask for it by.
+            /// The label that a prompt shows for it.
             label: Option<String>,
             /// Whether it may be left out.
             optional: bool,
@@ -42,7 +43,7 @@ objects! {
         }
     }
 
-    /// A provider's OAuth 2 endpoints and habits.
+    /// A provider's OAuth 2 endpoints and options.
     pub struct OAuth2 {
         required {
             /// The page at which a user grants access.
@@ -72,7 +73,8 @@ pub enum CredentialKind {
     /// Entered once and never refreshed by the host.
     #[default]
     Static,
-    /// Granted at the provider's page. It also holds `access_token`, `refresh_token` and `expires_at`.
+    /// Granted at the provider's page. It also holds `access_token`, `refresh_token` and
+    /// `expires_at`.
     OAuth2,
 }
 

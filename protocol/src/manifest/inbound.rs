@@ -14,7 +14,8 @@ objects! {
             scheme: Scheme,
         }
         optional {
-            /// The headers that may hold the signature, in lower case. The first one present counts.
+            /// The headers that may hold the signature, in lower case. The first one present
+            /// counts.
             signature_headers: Vec<String>,
             /// The unsigned requests that the host answers itself.
             intercepts: Vec<Intercept>,

@@ -1,4 +1,4 @@
-//! What a module says of itself when asked `manifest`.
+//! What a module declares in its answer to `manifest`.
 
 mod credentials;
 mod inbound;
@@ -15,10 +15,11 @@ pub use self::inbound::{
     DeliveryId, Inbound, Intercept, ListenFormat, ListenKey, Scheme, SecretIssuer,
 };
 pub use self::plugins::{Plugin, PluginPackage, PluginSpec};
+use self::rules::Problems;
 pub use self::timing::{Limit, LimitScope, Periodic, PollSchedule};
 use crate::error::{Malformed, clip, excerpt};
 use crate::kind::{Kind, Slot};
-use crate::names::PROTOCOL_VERSION;
+use crate::names::{PROTOCOL_VERSION, check_module_name};
 use crate::shape::{Shape, find};
 use crate::signature::signature;
 use crate::wire::objects;
@@ -28,7 +29,8 @@ use crate::wire::objects;
 pub const LATEST_MINOR: u64 = 3;
 
 objects! {
-    /// Every declaration of an adapter, a plugin package or a core module. Unknown keys are dropped.
+    /// Every declaration of an adapter, a plugin package or a core module. Unknown keys are
+    /// dropped.
     pub struct Manifest {
         required {
             /// Always 2.
@@ -159,10 +161,10 @@ pub enum ManifestError {
 }
 
 fn list(problems: &[Malformed]) -> String {
-    const MOST: usize = 20;
-    let mut lines: Vec<_> = problems.iter().take(MOST).map(Malformed::to_string).collect();
-    if problems.len() > MOST {
-        lines.push(format!("and {} more", problems.len() - MOST));
+    const MAX_LISTED: usize = 20;
+    let mut lines: Vec<_> = problems.iter().take(MAX_LISTED).map(Malformed::to_string).collect();
+    if problems.len() > MAX_LISTED {
+        lines.push(format!("and {} more", problems.len() - MAX_LISTED));
     }
     lines.join("; also ")
 }
@@ -182,7 +184,7 @@ impl Manifest {
         check_version(raw)?;
         let manifest: Self = serde_path_to_error::deserialize(raw).map_err(|error| {
             let cause = error.inner().to_string();
-            // The path says where, and better than a column of text that nobody sees.
+            // The path locates the fault better than a line and column in text that nobody sees.
             let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause);
             Malformed::new(excerpt(&error.path().to_string()), clip(cause, 300))
         })?;
@@ -192,8 +194,76 @@ impl Manifest {
 
     /// Checks the declarations against the protocol's rules, and reports every problem together.
     pub fn check(&self) -> Result<(), ManifestError> {
-        let problems = rules::problems(self);
-        if problems.is_empty() { Ok(()) } else { Err(ManifestError::Invalid(problems)) }
+        let mut found = Problems::default();
+        self.check_kind(&mut found);
+        self.check_methods(&mut found);
+        found.names("settings", self.settings.iter().map(|setting| &setting.name));
+        found.names("credentials", self.credentials.iter().map(|credential| &credential.name));
+        found.names("periodic", self.periodic.iter().map(|task| &task.name));
+        found.names("listenConfig", self.listen_config.iter().flatten().map(|key| &key.key));
+        for (index, credential) in self.credentials.iter().enumerate() {
+            found.credential(&format!("credentials[{index}]"), credential);
+        }
+        for (index, task) in self.periodic.iter().enumerate() {
+            found.positive(format_args!("periodic[{index}].intervalSeconds"), task.interval);
+        }
+        for (index, limit) in self.limits.iter().enumerate() {
+            found.limit(&format!("limits[{index}]"), limit);
+        }
+        if let Some(poll) = &self.poll {
+            found.positive("poll.intervalSeconds", poll.interval);
+        }
+        if let Some(inbound) = &self.inbound {
+            found.inbound(inbound);
+        }
+        if let Some(package) = &self.plugins {
+            found.plugins(package);
+        }
+        if let Some(AuthStrategy::SharedSecret { header: Some(header) }) = &self.auth_strategy {
+            found.header("authStrategy.header", header);
+        }
+        if found.0.is_empty() { Ok(()) } else { Err(ManifestError::Invalid(found.0)) }
+    }
+
+    /// Checks that the module declares what its kind needs.
+    fn check_kind(&self, found: &mut Problems) {
+        match (self.kind(), self.adapter_type.as_deref().map(check_module_name)) {
+            (Kind::Adapter, Some(Err(problem))) => found.add("adapterType", problem),
+            (Kind::Adapter, None) => {
+                found.add("adapterType", "missing; an adapter needs a slug, such as `acme_crm`");
+            }
+            (Kind::Plugin, _) if self.plugins.is_none() => {
+                found.add("plugins", "missing; `kind: plugin` needs them");
+            }
+            _ => {}
+        }
+        match (self.kind() == Kind::Core, self.slot) {
+            (true, None) => found.add("slot", "missing; a core module names what it fills"),
+            (false, Some(_)) => found.add("slot", "only a module of `kind: core` fills one"),
+            _ => {}
+        }
+    }
+
+    /// Checks that each declaration and the method that serves it go together.
+    fn check_methods(&self, found: &mut Problems) {
+        let checks_itself =
+            self.inbound.as_ref().is_some_and(|inbound| inbound.scheme == Scheme::Module);
+        for (declaration, declared, method) in [
+            ("`poll`", self.poll.is_some(), "poll"),
+            ("`periodic`", !self.periodic.is_empty(), "runPeriodic"),
+            ("`plugins`", self.plugins.is_some(), "invokePlugin"),
+            ("`inbound.scheme: module`", checks_itself, "checkInbound"),
+        ] {
+            let problem = match (declared, self.lists(method)) {
+                (true, false) => format!("{declaration} is declared, so list `{method}`"),
+                (false, true) => format!("`{method}` is listed, so declare {declaration}"),
+                _ => continue,
+            };
+            found.add("methods", problem);
+        }
+        if self.lists("refreshCredential") && self.credentials.is_empty() {
+            found.add("methods", "`refreshCredential` is listed, so declare `credentials`");
+        }
     }
 
     /// The declared kind; else a plugin package if it declares plugins; else an adapter.
@@ -201,7 +271,8 @@ impl Manifest {
         self.kind.unwrap_or(if self.plugins.is_some() { Kind::Plugin } else { Kind::Adapter })
     }
 
-    /// Whether `method` may be called: it is listed, or it is one of the nine that need not be.
+    /// Whether `method` may be called: it is listed, or it is one of the nine methods that need not
+    /// be.
     #[doc(hidden)]
     pub fn offers(&self, method: &str) -> bool {
         self.lists(method) || signature(method).is_some_and(|signature| signature.required)

@@ -8,7 +8,8 @@ objects! {
     /// A module's plugins.
     pub struct PluginPackage {
         required {
-            /// The tag that the package is known by, such as `@lf/web`. It is matched, never parsed.
+            /// The tag that the package is known by, such as `@lf/web`. It is matched, never
+            /// parsed.
             package: String,
             /// Its functions.
             plugins: Vec<Plugin>,
@@ -48,7 +49,7 @@ objects! {
             fed_args: Option<Value>,
             /// Whether it reads only what a stage extracted.
             fed_by_extraction: bool,
-            /// What it does.
+            /// What the plugin does.
             description: Option<String>,
         }
     }

@@ -1,4 +1,4 @@
-//! The rules that hold between a manifest's declarations.
+//! The rules for each kind of declaration in a manifest.
 
 use std::collections::HashSet;
 use std::fmt::Display;
@@ -6,114 +6,30 @@ use std::time::Duration;
 
 use http::HeaderName;
 
-use super::{
-    AuthStrategy, CredentialKind, CredentialSpec, Inbound, Limit, Manifest, Plugin, PluginPackage,
-    Scheme,
-};
+use super::credentials::{CredentialKind, CredentialSpec};
+use super::inbound::{Inbound, Scheme};
+use super::plugins::{Plugin, PluginPackage};
+use super::timing::Limit;
 use crate::address::{Address, Origin};
 use crate::error::{Malformed, excerpt};
-use crate::kind::Kind;
-use crate::names::check_module_name;
 
-pub(super) fn problems(manifest: &Manifest) -> Vec<Malformed> {
-    let mut found = Problems::default();
-    found.identity(manifest);
-    found.pairs(manifest);
-    found.names("settings", manifest.settings.iter().map(|setting| &setting.name));
-    found.names("credentials", manifest.credentials.iter().map(|credential| &credential.name));
-    found.names("periodic", manifest.periodic.iter().map(|task| &task.name));
-    found.names("listenConfig", manifest.listen_config.iter().flatten().map(|key| &key.key));
-    for (index, credential) in manifest.credentials.iter().enumerate() {
-        found.credential(&format!("credentials[{index}]"), credential);
-    }
-    for (index, task) in manifest.periodic.iter().enumerate() {
-        found.positive(format_args!("periodic[{index}].intervalSeconds"), task.interval);
-    }
-    for (index, limit) in manifest.limits.iter().enumerate() {
-        found.limit(&format!("limits[{index}]"), limit);
-    }
-    if let Some(poll) = &manifest.poll {
-        found.positive("poll.intervalSeconds", poll.interval);
-    }
-    if let Some(inbound) = &manifest.inbound {
-        found.inbound(inbound);
-    }
-    if let Some(package) = &manifest.plugins {
-        found.plugins(package);
-    }
-    if let Some(AuthStrategy::SharedSecret { header: Some(header) }) = &manifest.auth_strategy {
-        found.header("authStrategy.header", header);
-    }
-    found.0
-}
-
+/// Collects every broken rule. Each method checks one kind of declaration.
 #[derive(Default)]
-struct Problems(Vec<Malformed>);
+pub(super) struct Problems(pub Vec<Malformed>);
 
 impl Problems {
-    fn add(&mut self, path: impl Display, problem: impl Display) {
+    pub fn add(&mut self, path: impl Display, problem: impl Display) {
         self.0.push(Malformed::new(path.to_string(), problem.to_string()));
     }
 
-    fn require(&mut self, holds: bool, path: impl Display, problem: impl Display) {
+    pub fn require(&mut self, holds: bool, path: impl Display, problem: impl Display) {
         if !holds {
             self.add(path, problem);
         }
     }
 
-    fn identity(&mut self, manifest: &Manifest) {
-        let kind = manifest.kind();
-        match kind {
-            Kind::Adapter => match manifest.adapter_type.as_deref().map(check_module_name) {
-                Some(Ok(())) => {}
-                Some(Err(problem)) => self.add("adapterType", problem),
-                None => {
-                    self.add("adapterType", "missing; an adapter needs a slug, such as `acme_crm`")
-                }
-            },
-            Kind::Plugin => self.require(
-                manifest.plugins.is_some(),
-                "plugins",
-                "missing; `kind: plugin` needs them",
-            ),
-            Kind::Core => self.require(
-                manifest.slot.is_some(),
-                "slot",
-                "missing; a core module names what it fills",
-            ),
-        }
-        self.require(
-            kind == Kind::Core || manifest.slot.is_none(),
-            "slot",
-            "only a module of `kind: core` fills one",
-        );
-    }
-
-    /// A declaration and its method go together.
-    fn pairs(&mut self, manifest: &Manifest) {
-        let checks_itself =
-            manifest.inbound.as_ref().is_some_and(|inbound| inbound.scheme == Scheme::Module);
-        for (declaration, declared, method) in [
-            ("`poll`", manifest.poll.is_some(), "poll"),
-            ("`periodic`", !manifest.periodic.is_empty(), "runPeriodic"),
-            ("`plugins`", manifest.plugins.is_some(), "invokePlugin"),
-            ("`inbound.scheme: module`", checks_itself, "checkInbound"),
-        ] {
-            match (declared, manifest.lists(method)) {
-                (true, false) => self
-                    .add("methods", format_args!("{declaration} is declared, so list `{method}`")),
-                (false, true) => self
-                    .add("methods", format_args!("`{method}` is listed, so declare {declaration}")),
-                _ => {}
-            }
-        }
-        if manifest.lists("refreshCredential") && manifest.credentials.is_empty() {
-            self.add("methods", "`refreshCredential` is listed, so declare `credentials`");
-        }
-    }
-
-    /// No name is empty or declared twice.
-    fn names(&mut self, list: &str, names: impl Iterator<Item = impl AsRef<str>>) {
+    /// Checks that no name is empty or declared twice.
+    pub fn names(&mut self, list: &str, names: impl Iterator<Item = impl AsRef<str>>) {
         let mut seen = HashSet::new();
         for (index, name) in names.enumerate() {
             let name = name.as_ref();
@@ -128,7 +44,7 @@ impl Problems {
         }
     }
 
-    fn credential(&mut self, path: &str, credential: &CredentialSpec) {
+    pub fn credential(&mut self, path: &str, credential: &CredentialSpec) {
         let lower_case = credential
             .name
             .bytes()
@@ -161,7 +77,7 @@ impl Problems {
         }
     }
 
-    fn limit(&mut self, path: &str, limit: &Limit) {
+    pub fn limit(&mut self, path: &str, limit: &Limit) {
         match (limit.calls, limit.per) {
             (Some(_), Some(per)) => self.positive(format_args!("{path}.per"), per),
             (None, None) => self.require(
@@ -173,7 +89,7 @@ impl Problems {
         }
     }
 
-    fn inbound(&mut self, inbound: &Inbound) {
+    pub fn inbound(&mut self, inbound: &Inbound) {
         self.require(!inbound.provider_key.is_empty(), "inbound.providerKey", "is empty");
         if inbound.scheme == Scheme::Module {
             const UNUSED: &str =
@@ -193,12 +109,12 @@ impl Problems {
         }
     }
 
-    fn plugins(&mut self, package: &PluginPackage) {
+    pub fn plugins(&mut self, package: &PluginPackage) {
         self.require(!package.package.is_empty(), "plugins.package", "is empty");
         self.names("plugins.plugins", package.plugins.iter().map(Plugin::camel_name));
     }
 
-    fn header(&mut self, path: &str, name: &str) {
+    pub fn header(&mut self, path: &str, name: &str) {
         self.require(
             HeaderName::try_from(name).is_ok(),
             path,
@@ -206,7 +122,7 @@ impl Problems {
         );
     }
 
-    fn positive(&mut self, path: impl Display, duration: Duration) {
+    pub fn positive(&mut self, path: impl Display, duration: Duration) {
         self.require(!duration.is_zero(), path, "must be more than zero");
     }
 }

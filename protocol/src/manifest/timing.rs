@@ -1,4 +1,4 @@
-//! How often a module is to be called, and how often it may be.
+//! A module's schedules, and the limits on how often it may be called.
 
 use std::num::NonZeroU32;
 use std::time::Duration;
@@ -95,11 +95,11 @@ mod window {
         serializer: S,
     ) -> Result<S::Ok, S::Error> {
         // Rounding keeps to the protocol's spelling, which has no fractions.
-        let spell = |window: Duration| match window.subsec_nanos() {
+        let display = |window: Duration| match window.subsec_nanos() {
             0 => crate::display_duration(window).to_string(),
             _ => format!("{}ms", window.as_nanos().div_ceil(1_000_000)),
         };
-        window.map(spell).serialize(serializer)
+        window.map(display).serialize(serializer)
     }
 
     pub fn deserialize<'de, D: Deserializer<'de>>(

@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Fields;
-use crate::wire::{null_as_default, objects};
+use crate::wire::{Fields, null_as_default, objects};
 
 objects! {
     /// Something that happened in a system.
@@ -62,7 +61,7 @@ objects! {
             position_type: String,
         }
         optional {
-            /// How to recognise one by its payload.
+            /// How to recognise such an event by its payload.
             r#match: Option<EventMatch>,
         }
     }
@@ -77,7 +76,7 @@ objects! {
         }
     }
 
-    /// `ensureEventSubscription`: makes or updates the webhook. It is asked again and again.
+    /// `ensureEventSubscription`: makes or updates the webhook. The host calls it repeatedly.
     pub struct EnsureEventSubscription {
         required {
             /// The events wanted; none means all.
@@ -189,7 +188,8 @@ objects! {
         }
     }
 
-    /// `resolveAwait`: whether something has arrived along an edge. It is asked any number of times.
+    /// `resolveAwait`: whether something has arrived along an edge. It is asked any number of
+    /// times.
     pub struct ResolveAwait {
         required {
             /// The record whose edge it is.
@@ -226,12 +226,12 @@ objects! {
     }
 }
 
-/// What a module makes of a request that it checked itself.
+/// A module's decision about a request that it checked itself.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "outcome", rename_all = "lowercase", rename_all_fields = "camelCase")]
 #[non_exhaustive]
 pub enum Verdict {
-    /// It is a real delivery.
+    /// The request is a real delivery.
     Accepted {
         /// The events in it.
         events: Vec<Event>,
@@ -249,13 +249,13 @@ pub enum Verdict {
         #[serde(skip_serializing_if = "Option::is_none")]
         delivery_id: Option<String>,
     },
-    /// It is not from the provider.
+    /// The request is not from the provider.
     Refused {
         /// The 4xx status to send; by default 401.
         #[serde(skip_serializing_if = "Option::is_none")]
         status: Option<u16>,
     },
-    /// It asks for an answer of its own, as a handshake does.
+    /// The request needs an answer of its own, as a handshake does.
     Reply {
         /// The status to send.
         status: u16,
@@ -268,7 +268,7 @@ pub enum Verdict {
     },
 }
 
-/// How a wait stands.
+/// The result of `resolveAwait`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "status", rename_all = "lowercase", rename_all_fields = "camelCase")]
 #[non_exhaustive]
@@ -278,13 +278,13 @@ pub enum AwaitStatus {
         /// The key that the module will wake the wait with.
         correlation_key: String,
     },
-    /// Something has.
+    /// Records have arrived.
     Landed {
         /// The key to go on waiting with, if no landing suits.
         correlation_key: String,
         /// What arrived.
         landings: Vec<Landing>,
     },
-    /// Nothing ever will. Only for an edge that says `resolvesEmpty`.
+    /// Nothing will ever arrive. Only for an edge that says `resolvesEmpty`.
     Empty,
 }

@@ -1,5 +1,5 @@
-//! The protocol's methods as types, for handlers and clients: a struct for each method's params, and
-//! the types of their results.
+//! The protocol's methods as types, for handlers and clients: a struct for each method's params,
+//! and the types of their results.
 //!
 //! Whatever passes the host's check of a method reads into these types, if its strings
 //! are Unicode and its numbers fit 64 bits. Unknown keys are dropped unless a type has `extra`.
@@ -19,6 +19,7 @@ pub use self::plugins::*;
 pub use self::reads::*;
 pub use self::schema::*;
 pub use self::writes::*;
+pub use crate::wire::Fields;
 
 /// The params of a method, which know its name and the type of its result.
 pub trait Method: Serialize + DeserializeOwned {
@@ -28,12 +29,9 @@ pub trait Method: Serialize + DeserializeOwned {
     type Output: Serialize + DeserializeOwned;
 }
 
-/// A JSON object that keeps its keys in order, such as a record's fields by display name.
-pub type Fields = serde_json::Map<String, Value>;
-
 macro_rules! methods {
     ($($name:literal: $params:ty => $output:ty,)+) => {$(
-        impl Method for $params {
+        impl $crate::methods::Method for $params {
             const NAME: &'static str = $name;
             type Output = $output;
         }

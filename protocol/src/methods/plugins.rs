@@ -1,11 +1,11 @@
-//! Methods that run a module's declared functions: plugins, actions, periodic tasks and its own refresh.
+//! Methods that run a module's declared functions: plugins, actions, periodic tasks and its own
+//! refresh.
 
 use std::collections::BTreeMap;
 
 use serde_json::{Number, Value};
 
-use super::Fields;
-use crate::wire::objects;
+use crate::wire::{Fields, objects};
 
 objects! {
     /// `invokePlugin`: runs one plugin.
@@ -98,7 +98,8 @@ objects! {
         }
     }
 
-    /// `refreshCredential`: renews the request's credential, for a provider without the standard grant.
+    /// `refreshCredential`: renews the request's credential, for a provider without the standard
+    /// grant.
     pub struct RefreshCredential {}
 
     /// A renewed credential.

@@ -3,8 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Number, Value};
 
-use super::{Direction, Fields};
-use crate::wire::objects;
+use crate::wire::{Fields, objects};
 
 objects! {
     /// A record as a read hands it out and takes it back.
@@ -221,4 +220,15 @@ impl From<Position> for Related {
     fn from(position: Position) -> Self {
         Self { position, extra: Fields::new() }
     }
+}
+
+/// Which way an edge points or is walked.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Direction {
+    /// Away from the record.
+    #[default]
+    Outgoing,
+    /// Towards it.
+    Incoming,
 }

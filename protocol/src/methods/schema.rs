@@ -1,10 +1,10 @@
-//! Methods that tell a system's data model.
+//! Methods that describe a system's data model.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Fields, Position};
-use crate::wire::{null_as_yes, objects, yes};
+use super::reads::{Direction, Position};
+use crate::wire::{Fields, null_as_yes, objects, yes};
 
 objects! {
     /// `manifest`: what the module is and declares.
@@ -22,15 +22,15 @@ objects! {
             display_name: String,
         }
         defaulted {
-            /// Whether one may be created.
+            /// Whether a record of this type may be created.
             writable: bool,
-            /// Whether they may be listed from the root.
+            /// Whether its records may be listed from the root.
             readable: bool,
         }
         optional {
             /// Whether events are delivered as this type.
             fires: bool,
-            /// What one is.
+            /// What a record of this type is.
             description: Option<String>,
         }
     }
@@ -56,9 +56,9 @@ objects! {
             references: Vec<Reference>,
         }
         optional {
-            /// Whether `deleteRecord` removes one.
+            /// Whether `deleteRecord` removes a record of this type.
             deletable: bool,
-            /// What one is.
+            /// What a record of this type is.
             description: Option<String>,
         }
     }
@@ -87,7 +87,7 @@ objects! {
             enum_values: Vec<Value>,
             /// Whether it holds a list.
             cardinality: Cardinality,
-            /// What it is.
+            /// A description for people.
             description: Option<String>,
         }
     }
@@ -123,7 +123,7 @@ objects! {
             watchable: bool,
             /// Whether a wait on it can end with nothing.
             resolves_empty: bool,
-            /// What it is.
+            /// A description for people.
             description: Option<String>,
         }
     }
@@ -140,7 +140,7 @@ objects! {
         }
     }
 
-    /// What lies around a position.
+    /// The result of `edgesFrom`.
     pub struct Edges {
         required {
             /// The position's type.
@@ -177,7 +177,7 @@ pub enum FieldKind {
     Enum,
     /// An edge, not a value.
     Reference,
-    /// A kind that the protocol does not know. Readers pass over such a field.
+    /// A kind that the protocol does not know. Readers skip such a field.
     #[serde(untagged)]
     Other(String),
 }
@@ -191,15 +191,4 @@ pub enum Cardinality {
     One,
     /// A list.
     Many,
-}
-
-/// Which way an edge points or is walked.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Direction {
-    /// Away from the record.
-    #[default]
-    Outgoing,
-    /// Towards it.
-    Incoming,
 }

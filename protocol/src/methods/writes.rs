@@ -4,8 +4,7 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Value, json};
 
-use super::Fields;
-use crate::wire::objects;
+use crate::wire::{Fields, objects};
 
 objects! {
     /// A record as a write or a match returns it.
@@ -171,7 +170,7 @@ objects! {
     }
 }
 
-/// `unlinkRecords`: undoes that link.
+/// `unlinkRecords`: removes a link that `linkRecords` made.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct UnlinkRecords(pub LinkRecords);
 
@@ -210,7 +209,7 @@ impl<'de> Deserialize<'de> for Candidates {
 pub enum Updated {
     /// The record as it now is.
     Record(Record),
-    /// The record is gone, which is no error: `{"notFound": true}`.
+    /// The record is gone, which is not an error: `{"notFound": true}`.
     NotFound,
 }
 
@@ -233,8 +232,9 @@ impl<'de> Deserialize<'de> for Updated {
     }
 }
 
-/// The groups of field names in the `constraints` of a [`ResolveEntity`]. A record matches if it agrees
-/// on all the fields of any one group. An empty group is left out, since it would match every record.
+/// The groups of field names in the `constraints` of a [`ResolveEntity`]. A record matches if it
+/// agrees on all the fields of any one group. An empty group is left out, since it would match
+/// every record.
 ///
 /// ```
 /// let constraints = serde_json::from_str(r#"{"any": [{"all": [{"field": "Name"}]}, {"all": []}]}"#)?;

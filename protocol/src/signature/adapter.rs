@@ -1,6 +1,6 @@
 //! The methods of adapters and plugins.
 
-use super::{COUNT, OBJECT, Signature, listed, required};
+use super::definition::{COUNT, OBJECT, Signature, listed, required};
 use crate::shape::Shape::{
     self, Amount, Any, Bool, FlagOr, List, ListOr, Map, Null, Nullable, Object, Tagged, Text,
     Whole, Word,
@@ -183,7 +183,8 @@ const REFERENCE: Shape = Object(&[
 const IDENTITY: Shape =
     Tagged("kind", &[("stable", Object(&[key("recordId", Text)])), ("unstable", OBJECT)]);
 
-/// A position that a module is handed. It may be typeless, which one that a module returns may not.
+/// A position that is sent to a module. Unlike a position that a module returns, it may lack a
+/// type.
 const POSITION: Shape = Object(&[
     optional("adapterType", Text),
     optional("recordType", Text),

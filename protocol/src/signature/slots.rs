@@ -1,7 +1,7 @@
 //! The methods of the core slots.
 
 use super::adapter::RECORD;
-use super::{COUNT, OBJECT, Signature, listed};
+use super::definition::{COUNT, OBJECT, Signature, listed};
 use crate::envelope::COST;
 use crate::shape::Shape::{
     self, Amount, Any, Bool, List, Map, Null, Nullable, Object, Tagged, Text, Whole, Word,

@@ -1,4 +1,4 @@
-//! A store's whole contents, for backups and for moving to another store. This is no part of the
+//! A store's whole contents, for backups and for moving to another store. This is not part of the
 //! wire contract: only a store in the host's own process has it.
 
 use jiff::Timestamp;
@@ -13,7 +13,7 @@ pub type Sink<'a> = dyn FnMut(Part) -> Result<(), CallError> + Send + 'a;
 /// Gives each [`Part`] in turn. An error undoes the import.
 pub type Source<'a> = dyn Iterator<Item = Result<Part, CallError>> + Send + 'a;
 
-/// Gives and takes all that a store holds. Either may block its thread.
+/// Exports and imports all that a store holds. Either method may block its thread.
 pub trait Archive: Send + Sync {
     /// Gives the contents as they were at one instant, while others go on changing them.
     fn export<'a>(&'a self, sink: &'a mut Sink<'_>) -> Outcome<'a, ()>;
@@ -38,14 +38,14 @@ pub enum Part {
     },
     /// One item of a queue.
     Item {
-        /// All that a list shows of it.
+        /// The item as `queue.list` returns it.
         #[serde(flatten)]
         item: Item,
         /// If it is pending, when its lease or wait ends; else when it was settled.
         at: Timestamp,
-        /// That of the claim that may settle it.
+        /// The mark of the claim that may settle the item.
         mark: Option<u32>,
-        /// Whether a wake has come since that claim.
+        /// Whether the item was woken since that claim.
         woken: bool,
     },
 }

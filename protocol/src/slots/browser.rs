@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::methods::{Fields, Method, methods};
+use crate::methods::{Fields, methods};
 use crate::wire::objects;
 
 objects! {

@@ -17,7 +17,7 @@ pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<
     deserializer.deserialize_str(Decoder)
 }
 
-/// Decodes the text where it lies, since it may be very long.
+/// Decodes the text without copying it, since it may be very long.
 struct Decoder;
 
 impl Visitor<'_> for Decoder {

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use super::{Outcome, encoded};
-use crate::methods::{FileRef, Method, methods};
+use crate::methods::{FileRef, methods};
 use crate::wire::objects;
 
 /// Keeps documents, which never change once they are put.
@@ -66,8 +66,8 @@ methods! {
     "files.open": OpenFile => OpenedFile,
 }
 
-/// The last component of a file's name, whichever kind of slash it uses, cut to 255 bytes; `file` if
-/// it has none.
+/// The last component of a file's name, whichever kind of slash it uses, cut to 255 bytes; `file`
+/// if it has none.
 pub fn base_name(name: &str) -> &str {
     let last = name.rsplit(['/', '\\']).find(|component| !component.is_empty());
     last.filter(|last| !matches!(*last, "." | ".."))

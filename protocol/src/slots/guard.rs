@@ -4,10 +4,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::{Outcome, Settings};
-use crate::methods::{Method, methods};
+use crate::ParseError;
+use crate::methods::methods;
 use crate::wire::objects;
 
-/// Hears of writes, and says whether an event is only the echo of one.
+/// Records writes, and says whether an event is only the echo of one.
 pub trait LoopGuard: Send + Sync {
     /// Prepares the guard. Opening again with the same settings is harmless and cheap.
     fn open(&self, settings: Settings) -> Outcome<'_, ()>;
@@ -97,11 +98,11 @@ struct ReadKeys {
 }
 
 impl TryFrom<EchoKeys> for Echo {
-    type Error = &'static str;
+    type Error = ParseError;
 
     fn try_from(EchoKeys { echo, read }: EchoKeys) -> Result<Self, Self::Error> {
         let read = read.map(|ReadKeys { record_type }| Self::Read { record_type });
-        echo.map(Self::Is).or(read).ok_or("expected `echo` or `read`")
+        echo.map(Self::Is).or(read).ok_or_else(|| ParseError::new("expected `echo` or `read`"))
     }
 }
 

@@ -21,12 +21,12 @@ use crate::tokens::{Tokens, unquote};
 /// assert!(!same("9007199254740993", "9007199254740992"));
 /// ```
 pub fn same_json(a: &RawValue, b: &RawValue) -> bool {
-    let mut seen = Seen::default();
-    a.get() == b.get() || seen.identify(a).is_some_and(|id| seen.identify(b) == Some(id))
+    let mut interner = Interner::default();
+    a.get() == b.get() || interner.intern(a).is_some_and(|id| interner.intern(b) == Some(id))
 }
 
-/// Whether `value` has more than `most` arrays and objects one inside the next.
-pub(super) fn nests_deeper(value: &RawValue, most: usize) -> bool {
+/// Whether `value` has more than `max_depth` arrays and objects one inside the next.
+pub(super) fn nests_deeper(value: &RawValue, max_depth: usize) -> bool {
     let mut depth = 0;
     tokens(value).any(|token| {
         match token {
@@ -34,19 +34,19 @@ pub(super) fn nests_deeper(value: &RawValue, most: usize) -> bool {
             "]" | "}" => depth -= 1,
             _ => {}
         }
-        depth > most
+        depth > max_depth
     })
 }
 
 /// The brackets and scalars of a text.
 fn tokens(value: &RawValue) -> impl Iterator<Item = &str> {
     let mut tokens = Tokens::new(value);
-    iter::from_fn(move || tokens.part())
+    iter::from_fn(move || tokens.next_part())
 }
 
 /// Numbers each distinct value, so that a container is compared by the numbers of its parts.
 #[derive(Default)]
-struct Seen<'a>(HashMap<Node<'a>, usize>);
+struct Interner<'a>(HashMap<Node<'a>, usize>);
 
 #[derive(PartialEq, Eq, Hash)]
 enum Node<'a> {
@@ -63,8 +63,8 @@ enum Node<'a> {
     Object(BTreeMap<usize, usize>),
 }
 
-impl<'a> Seen<'a> {
-    fn identify(&mut self, value: &'a RawValue) -> Option<usize> {
+impl<'a> Interner<'a> {
+    fn intern(&mut self, value: &'a RawValue) -> Option<usize> {
         // The finished parts of every open container, and where those of each one begin.
         let (mut parts, mut starts) = (Vec::new(), Vec::new());
         for token in tokens(value) {
@@ -107,7 +107,7 @@ fn add(integer: &str, amount: i128) -> String {
     if let Ok(small) = integer.parse::<i64>() {
         return (i128::from(small) + amount).to_string();
     }
-    // The integer outweighs the amount, so its sign holds.
+    // The integer's magnitude is greater than the amount's, so its sign does not change.
     let (sign, mut carry) = if integer.starts_with('-') { ("-", -amount) } else { ("", amount) };
     let mut digits: Vec<u8> = integer.bytes().filter(u8::is_ascii_digit).collect();
     digits.insert(0, b'0');

@@ -1,7 +1,7 @@
 //! The `judge` slot, which picks among a record's candidate matches.
 
 use super::CostLine;
-use crate::methods::{Fields, Method, Record, methods};
+use crate::methods::{Fields, Record, methods};
 use crate::wire::objects;
 
 objects! {

@@ -1,13 +1,15 @@
-//! Requests for a module's own state, as the kv door takes them and as a store does.
+//! Requests for a module's own state, in the forms that the kv door and a store take.
 
+use serde::de::DeserializeOwned;
 use serde::ser::{SerializeMap, Serializer};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 
 use super::json::nests_deeper;
+use super::kv_answer::{KvAnswer, KvEntry};
 use crate::envelope::{read_object, text};
 use crate::shape::Shape::{Any, Text, Word};
-use crate::{CallError, Malformed, code};
+use crate::{CallError, Malformed, code, signature};
 
 const OPS: &[&str] = &["get", "set", "delete", "list", "compareAndSet"];
 
@@ -23,7 +25,7 @@ pub enum KvOp {
     Set {
         /// The key.
         key: String,
-        /// What it is to hold.
+        /// The new value.
         value: Box<RawValue>,
     },
     /// Unsets a key.
@@ -46,12 +48,13 @@ pub enum KvOp {
         key: String,
         /// What it must hold. `None` is unset, which differs from `null`.
         expected: Option<Box<RawValue>>,
-        /// What it is to hold.
+        /// The new value.
         value: Box<RawValue>,
     },
 }
 
-/// An operation, and whose keys it is on. It serializes as the params of its [`method`](Self::method).
+/// An operation, and whose keys it is on. It serializes as the params of its
+/// [`method`](Self::method).
 #[derive(Clone, Debug)]
 pub struct KvCall {
     /// The install's name. No install sees another's keys.
@@ -63,7 +66,7 @@ pub struct KvCall {
 /// Why a kv request is refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum KvError {
-    /// It is not an operation.
+    /// The request is not an operation.
     #[error(transparent)]
     Malformed(#[from] Malformed),
     /// A key or a value is over its size.
@@ -90,7 +93,7 @@ impl KvOp {
         keys.operation(&text("op", keys.op.ok_or_else(|| Word(OPS).missing("op"))?)?)
     }
 
-    /// Holds the operation to the contract's limits.
+    /// Checks the operation against the contract's limits.
     pub fn check(&self) -> Result<(), KvError> {
         match self {
             Self::Get { key } | Self::Delete { key } => check_key(key),
@@ -120,7 +123,31 @@ impl KvOp {
         (past.max(prefix.into()), [prefix.as_bytes(), &[0xff]].concat())
     }
 
-    pub(super) fn method(&self) -> &'static str {
+    /// Reads what the door or a store answered to this operation.
+    #[doc(hidden)]
+    pub fn read_answer(&self, result: &RawValue) -> Result<KvAnswer, Malformed> {
+        let method = self.method();
+        signature(method).map_or(Ok(()), |signature| signature.check_result(result))?;
+        let answer = match self {
+            Self::Get { .. } => read(result).and_then(|Got { found, value }| {
+                let value = found.then(|| value.ok_or_else(|| Any.missing("value")));
+                value.transpose().map(KvAnswer::Got)
+            }),
+            Self::Set { .. } => Ok(KvAnswer::Set),
+            Self::Delete { .. } => {
+                read(result).map(|Deleted { deleted }| KvAnswer::Deleted(deleted))
+            }
+            Self::List { .. } => {
+                read(result).map(|Listed { entries, next }| KvAnswer::Listed { entries, next })
+            }
+            Self::CompareAndSet { .. } => {
+                read(result).map(|Compared { wrote }| KvAnswer::Compared { wrote })
+            }
+        };
+        answer.map_err(|fault| Malformed { method: Some(method), ..fault })
+    }
+
+    fn method(&self) -> &'static str {
         match self {
             Self::Get { .. } => "kv.get",
             Self::Set { .. } => "kv.set",
@@ -130,7 +157,7 @@ impl KvOp {
         }
     }
 
-    /// Writes an object of the operation's keys, led by one other.
+    /// Writes an object with the entry `lead`, and then the operation's own keys.
     fn write<S: Serializer>(&self, lead: (&str, &str), serializer: S) -> Result<S::Ok, S::Error> {
         let mut map = serializer.serialize_map(None)?;
         map.serialize_entry(lead.0, lead.1)?;
@@ -199,9 +226,9 @@ struct Keys<'a> {
     prefix: Option<&'a RawValue>,
     after: Option<&'a RawValue>,
     limit: Option<&'a RawValue>,
-    #[serde(default, deserialize_with = "even_null")]
+    #[serde(default, deserialize_with = "keep_null")]
     expected: Option<&'a RawValue>,
-    #[serde(default, deserialize_with = "even_null")]
+    #[serde(default, deserialize_with = "keep_null")]
     value: Option<&'a RawValue>,
 }
 
@@ -229,7 +256,35 @@ impl Keys<'_> {
     }
 }
 
-pub(super) fn even_null<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
+#[derive(Deserialize)]
+struct Got {
+    found: bool,
+    #[serde(default, deserialize_with = "keep_null")]
+    value: Option<Box<RawValue>>,
+}
+
+#[derive(Deserialize)]
+struct Deleted {
+    deleted: bool,
+}
+
+#[derive(Deserialize)]
+struct Listed {
+    entries: Vec<KvEntry>,
+    next: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Compared {
+    wrote: bool,
+}
+
+fn read<T: DeserializeOwned>(result: &RawValue) -> Result<T, Malformed> {
+    T::deserialize(result).map_err(|cause| Malformed::new("result", cause.to_string()))
+}
+
+/// Reads a `null` as a value, where serde would read it as `None`.
+fn keep_null<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
     deserializer: D,
 ) -> Result<Option<T>, D::Error> {
     T::deserialize(deserializer).map(Some)
@@ -269,9 +324,9 @@ fn check_value(name: &str, value: &RawValue) -> Result<(), KvError> {
     Ok(())
 }
 
-fn check_size(name: &str, text: &str, most: usize) -> Result<(), KvError> {
-    if text.len() > most {
-        let (size, kib) = (text.len(), most >> 10);
+fn check_size(name: &str, text: &str, limit: usize) -> Result<(), KvError> {
+    if text.len() > limit {
+        let (size, kib) = (text.len(), limit >> 10);
         return Err(KvError::TooLarge(format!("{name}: {size} bytes is over the {kib} KiB limit")));
     }
     Ok(())

@@ -1,16 +1,11 @@
 //! What a kv operation answers, which is the same at the door and from a store.
 
-use serde::de::DeserializeOwned;
 use serde::ser::{SerializeMap, Serializer};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::KvOp;
-use super::kv::even_null;
-use crate::shape::Shape::Any;
-use crate::{Malformed, signature};
-
-/// The answer to a [`KvOp`]. It serializes as the door's answer, which is also the method's result.
+/// The answer to a [`KvOp`](super::KvOp). It serializes as the door's answer, which is also the
+/// method's result.
 #[derive(Clone, Debug)]
 pub enum KvAnswer {
     /// What the key holds, unless it is unset.
@@ -61,57 +56,4 @@ impl Serialize for KvAnswer {
         }
         map.end()
     }
-}
-
-#[derive(Deserialize)]
-struct Got {
-    found: bool,
-    #[serde(default, deserialize_with = "even_null")]
-    value: Option<Box<RawValue>>,
-}
-
-#[derive(Deserialize)]
-struct Deleted {
-    deleted: bool,
-}
-
-#[derive(Deserialize)]
-struct Listed {
-    entries: Vec<KvEntry>,
-    next: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Compared {
-    wrote: bool,
-}
-
-impl KvOp {
-    /// Reads what the door or a store answered to this operation.
-    #[doc(hidden)]
-    pub fn read_answer(&self, result: &RawValue) -> Result<KvAnswer, Malformed> {
-        let method = self.method();
-        signature(method).map_or(Ok(()), |signature| signature.check_result(result))?;
-        let answer = match self {
-            Self::Get { .. } => read(result).and_then(|Got { found, value }| {
-                let value = found.then(|| value.ok_or_else(|| Any.missing("value")));
-                value.transpose().map(KvAnswer::Got)
-            }),
-            Self::Set { .. } => Ok(KvAnswer::Set),
-            Self::Delete { .. } => {
-                read(result).map(|Deleted { deleted }| KvAnswer::Deleted(deleted))
-            }
-            Self::List { .. } => {
-                read(result).map(|Listed { entries, next }| KvAnswer::Listed { entries, next })
-            }
-            Self::CompareAndSet { .. } => {
-                read(result).map(|Compared { wrote }| KvAnswer::Compared { wrote })
-            }
-        };
-        answer.map_err(|fault| Malformed { method: Some(method), ..fault })
-    }
-}
-
-fn read<T: DeserializeOwned>(result: &RawValue) -> Result<T, Malformed> {
-    T::deserialize(result).map_err(|cause| Malformed::new("result", cause.to_string()))
 }

@@ -5,9 +5,9 @@ use serde::ser::{SerializeMap, Serializer};
 use serde::{Deserialize, Serialize};
 
 use super::{Outcome, Settings, instant};
-use crate::methods::Method;
+use crate::methods::{Method, methods};
 use crate::wire::objects;
-use crate::{CallError, code};
+use crate::{CallError, ParseError, code};
 
 /// Counts calls against limits. No method waits: a refusal says when to ask again.
 pub trait Limiter: Send + Sync {
@@ -33,7 +33,7 @@ objects! {
     /// The params of `limiter.acquire`.
     pub struct Acquire {
         required {
-            /// The caller, which is what a throttle closes.
+            /// Names the caller. A throttle applies to this key.
             key: String,
             /// How many calls this counts as in each window. More than `calls` counts as `calls`.
             cost: u64,
@@ -111,7 +111,8 @@ pub enum Grant {
     },
     /// The call may not go, and is not counted.
     Denied {
-        /// The earliest instant at which all the limits agree, if no permit is released before it lapses.
+        /// The earliest instant at which all the limits agree, if no permit is released before it
+        /// lapses.
         retry_at: Timestamp,
     },
 }
@@ -140,33 +141,21 @@ struct GrantKeys {
 }
 
 impl TryFrom<GrantKeys> for Grant {
-    type Error = &'static str;
+    type Error = ParseError;
 
     fn try_from(GrantKeys { granted, permit, retry_at }: GrantKeys) -> Result<Self, Self::Error> {
-        if granted {
-            permit.map(|permit| Self::Granted { permit }).ok_or("a grant needs a `permit`")
-        } else {
-            retry_at.map(|retry_at| Self::Denied { retry_at }).ok_or("a refusal needs a `retryAt`")
+        match (granted, permit, retry_at) {
+            (true, Some(permit), _) => Ok(Self::Granted { permit }),
+            (true, None, _) => Err(ParseError::new("a grant needs a `permit`")),
+            (false, _, Some(retry_at)) => Ok(Self::Denied { retry_at }),
+            (false, _, None) => Err(ParseError::new("a refusal needs a `retryAt`")),
         }
     }
 }
 
-impl Method for OpenLimiter {
-    const NAME: &'static str = "limiter.open";
-    type Output = ();
-}
-
-impl Method for Acquire {
-    const NAME: &'static str = "limiter.acquire";
-    type Output = Grant;
-}
-
-impl Method for Release {
-    const NAME: &'static str = "limiter.release";
-    type Output = ();
-}
-
-impl Method for Throttle {
-    const NAME: &'static str = "limiter.throttle";
-    type Output = ();
+methods! {
+    "limiter.open": OpenLimiter => (),
+    "limiter.acquire": Acquire => Grant,
+    "limiter.release": Release => (),
+    "limiter.throttle": Throttle => (),
 }

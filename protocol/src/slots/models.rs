@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Number, Value};
 
-use crate::methods::{Method, methods};
+use crate::methods::methods;
 use crate::wire::objects;
 
 objects! {
@@ -39,7 +39,7 @@ objects! {
             schema: Option<Value>,
             /// The name under which the schema is shown to the model.
             tool_name: Option<String>,
-            /// What the model is told of it.
+            /// The description of the schema that is shown to the model.
             tool_description: Option<String>,
         }
     }
@@ -65,9 +65,9 @@ objects! {
     /// The tokens of one call.
     pub struct Usage {
         required {
-            /// Those read.
+            /// The tokens that the model read.
             input_tokens: u64,
-            /// Those written.
+            /// The tokens that the model wrote.
             output_tokens: u64,
         }
     }
@@ -78,7 +78,7 @@ objects! {
     /// The result of `models.prices`.
     pub struct ModelPrices {
         required {
-            /// By model.
+            /// The prices, by model name.
             prices: BTreeMap<String, Price>,
         }
     }
@@ -86,9 +86,9 @@ objects! {
     /// A model's price, in dollars per million tokens.
     pub struct Price {
         required {
-            /// Of those read.
+            /// The price of tokens read.
             input: f64,
-            /// Of those written.
+            /// The price of tokens written.
             output: f64,
         }
     }

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use super::{CostLine, encoded};
-use crate::methods::{Method, methods};
+use crate::methods::methods;
 use crate::wire::objects;
 
 objects! {

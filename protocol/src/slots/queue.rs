@@ -51,19 +51,19 @@ objects! {
     /// `queue.commit`: changes that happen together or not at all.
     pub struct Commit {
         optional {
-            /// Items to add, in order. One whose id is taken, in any state, is passed over.
+            /// Items to add, in order. An item whose id is taken, in any state, is skipped.
             pushes: Vec<Push>,
             /// Keys to wake, after the pushes.
             wakes: Vec<Wake>,
             /// Values to replace.
             swaps: Vec<Swap>,
-            /// Nothing happens if there are pushes, and this many items of all queues are pending or
-            /// dead already.
+            /// Nothing happens if there are pushes, and this many items of all queues are pending
+            /// or dead already.
             limit: Option<u64>,
         }
     }
 
-    /// An item to add. A pending one is due at once.
+    /// An item to add. A pending item is due at once.
     pub struct Push {
         required {
             /// Its name.
@@ -81,7 +81,7 @@ objects! {
         }
     }
 
-    /// Makes due the pending items of a queue that have a key. One that is held stays so, and is
+    /// Makes a queue's pending items with this key due. An item that is held stays held, and is
     /// due at once if its claim is settled with [`Fate::Wait`].
     pub struct Wake {
         required {
@@ -92,7 +92,7 @@ objects! {
         }
     }
 
-    /// Writes a kv value, if the key still holds the very text that was read from it.
+    /// Writes a kv value, if the key still holds exactly the text that was read from it.
     pub struct Swap {
         required {
             /// Whose key it is.
@@ -117,7 +117,8 @@ objects! {
             max: u32,
             /// How long to hold them.
             lease_ms: u64,
-            /// Names this claim. It settles an item until that is claimed again, however late.
+            /// Names this claim. The mark can settle an item, even after the lease, until the item
+            /// is claimed again.
             mark: u32,
         }
     }
@@ -129,15 +130,15 @@ objects! {
             items: Vec<Item>,
         }
         optional {
-            /// If there were none: how long until one is due, unless none is pending.
+            /// If no item was due: how long until one is. Absent if no item is pending.
             next_due_ms: Option<u64>,
         }
     }
 
-    /// `queue.settle`: ends or renews claims. It answers how many of them still stood.
+    /// `queue.settle`: ends or renews claims. It answers how many of the claims were still valid.
     pub struct Settle {
         required {
-            /// The items' queue. An item of another is passed over.
+            /// The items' queue. An item of another queue is skipped.
             queue: String,
             /// What becomes of each.
             settlements: Vec<Settlement>,
@@ -161,7 +162,7 @@ objects! {
     }
 
     /// `queue.move`: changes the state of items, claimed or not, and answers how many. Their claims
-    /// end. One that is made pending is due at once, and its attempts count from 0 again.
+    /// end. An item that is made pending is due at once, and its attempts count from 0 again.
     pub struct Move {
         required {
             /// Their queue.
@@ -241,10 +242,10 @@ objects! {
         }
     }
 
-    /// `queue.watch`, which only a store that hosts share has: waits for news of any host's changes.
+    /// `queue.watch`, which only a store that hosts share has: waits for a change by any host.
     pub struct Watch {
         required {
-            /// How long to wait if there is none.
+            /// How long to wait if nothing has changed.
             wait_ms: u64,
         }
         optional {
@@ -256,7 +257,7 @@ objects! {
     /// The result of `queue.watch`.
     pub struct News {
         required {
-            /// The `after` that goes on from here.
+            /// The `after` of the next watch.
             next: String,
         }
         defaulted {
@@ -337,7 +338,7 @@ pub enum Fate {
     Dead,
     /// It stays pending, and is due after a time or when it is woken.
     Wait {
-        /// The time.
+        /// The delay, in milliseconds.
         ms: u64,
         /// Replaces its key.
         #[serde(default, skip_serializing_if = "Option::is_none")]

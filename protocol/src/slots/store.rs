@@ -24,7 +24,7 @@ pub trait Store: Send + Sync {
     fn commit(&self, request: Commit) -> Outcome<'_, Committed>;
     /// Holds a queue's oldest due items.
     fn claim(&self, request: Claim) -> Outcome<'_, Claimed>;
-    /// Ends or renews claims, and gives how many still stood.
+    /// Ends or renews claims, and gives how many were still valid.
     fn settle(&self, request: Settle) -> Outcome<'_, u64>;
     /// Changes the state of items, and gives how many.
     fn move_items(&self, request: Move) -> Outcome<'_, u64>;
@@ -40,14 +40,14 @@ pub trait Store: Send + Sync {
         false
     }
 
-    /// Waits for news of what any host has changed.
+    /// Waits for a change by any host.
     fn watch(&self, _: Watch) -> Outcome<'_, News> {
         Box::pin(async {
             Err(CallError::new(code::METHOD_NOT_IMPLEMENTED, "this store is not shared"))
         })
     }
 
-    /// Its whole contents, if it can give and take them.
+    /// Export and import, if the store supports them.
     #[doc(hidden)]
     fn archive(&self) -> Option<&dyn Archive> {
         None
@@ -97,7 +97,8 @@ objects! {
             tenant: String,
         }
         defaulted {
-            /// The version of the contract that the store speaks. 0, when absent, is some other contract.
+            /// The version of the contract that the store speaks. Absent, it reads as 0, which
+            /// means some other contract.
             store_version: u32,
         }
     }

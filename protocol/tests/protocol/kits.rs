@@ -11,7 +11,8 @@ const COPIES: [&str; 2] = ["kits/node/src/signatures.json", "kits/python/lf_kit/
 
 /// An object from each method's name to the shape of its params, a method to a line.
 fn table() -> String {
-    let lines = signatures().map(|it| format!("  {}: {}", json!(it.name), json!(it.params)));
+    let lines =
+        signatures().map(|method| format!("  {}: {}", json!(method.name), json!(method.params)));
     format!("{{\n{}\n}}\n", lines.collect::<Vec<_>>().join(",\n"))
 }
 

@@ -12,7 +12,8 @@ use serde_json::{Value, json};
 
 use crate::examples;
 
-/// Real bodies with a few bytes changed or cut off. Noise alone would never get past the first brace.
+/// Real bodies with a few bytes changed or cut off. Noise alone would never get past the first
+/// brace.
 fn damaged_bodies() -> impl Strategy<Value = Vec<u8>> {
     let mut bodies = vec![
         json!({"ok": false, "error": {"code": "c", "message": "m"}, "retryAfter": 1.5, "cost": []})

@@ -1,14 +1,15 @@
 //! What a host tells the module that it starts.
 
-use std::env;
-use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
+use std::{env, io};
+
+use lf_base::Secret;
 
 use crate::StartError;
 
 pub(super) struct Environment {
     pub address: Address,
-    pub token: Option<Vec<u8>>,
+    pub token: Option<Secret>,
     pub exit_with_parent: bool,
 }
 
@@ -19,13 +20,20 @@ pub(super) enum Address {
 
 impl Environment {
     pub fn read() -> Result<Self, StartError> {
-        let token = env::var_os("MODULE_TOKEN").map(OsStringExt::into_vec);
-        // Usually `MODULE_TOKEN=$MISSPELLED`, whose author did not mean to let everyone in.
-        if token.as_ref().is_some_and(Vec::is_empty) {
-            return Err(StartError::EmptyToken);
-        }
         let exit_with_parent = env::var_os("LF_EXIT_WITH_PARENT").is_some_and(|flag| flag == "1");
-        Ok(Self { address: address()?, token, exit_with_parent })
+        Ok(Self { token: token()?, address: address()?, exit_with_parent })
+    }
+}
+
+fn token() -> Result<Option<Secret>, StartError> {
+    match env::var_os("MODULE_TOKEN").map(|token| token.into_string()) {
+        None => Ok(None),
+        // Usually `MODULE_TOKEN=$MISSPELLED`, whose author did not mean to let everyone in.
+        Some(Ok(token)) if token.is_empty() => Err(StartError::EmptyToken),
+        Some(Ok(token)) => Ok(Some(Secret::new(token))),
+        Some(Err(_)) => {
+            Err(StartError::io("read MODULE_TOKEN")(io::Error::other("it is not UTF-8")))
+        }
     }
 }
 

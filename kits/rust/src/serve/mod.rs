@@ -1,8 +1,8 @@
 //! Serving a module as a process, from its `listening` line to its exit.
 
 mod environment;
-mod exchange;
 mod listener;
+mod responder;
 
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -18,8 +18,8 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use self::environment::Environment;
-use self::exchange::Endpoint;
 use self::listener::{Listener, SocketFile};
+use self::responder::Responder;
 use crate::{Service, StartError};
 
 /// Also how long an idle connection is kept. `lf` drops its own far sooner, so none is closed
@@ -27,7 +27,7 @@ use crate::{Service, StartError};
 const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// `accept` fails when descriptors run out, and would fail again at once.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 
 pub(crate) fn run(service: Service) -> Result<(), StartError> {
     let environment = Environment::read()?;
@@ -42,16 +42,16 @@ pub(crate) fn run(service: Service) -> Result<(), StartError> {
 }
 
 async fn serve(service: Service, environment: Environment) -> Result<(), StartError> {
-    // Before the socket exists, so that no signal can leave its file behind.
+    // Catch signals before the socket exists, so that no signal can leave its file behind.
     let mut stop = StopSignals::new().map_err(StartError::io("handle signals"))?;
     let listener = Listener::bind(&environment.address).await?;
-    service.offers().origin.get_or_init(|| listener.origin());
+    service.offers().set_origin(listener.origin());
     if environment.exit_with_parent {
         exit_with_parent(listener.file()).map_err(StartError::io("watch stdin"))?;
     }
     writeln!(io::stdout(), "listening {listener}").map_err(StartError::io("write to stdout"))?;
 
-    let connections = Connections::new(Endpoint { service, token: environment.token });
+    let connections = Connections::new(Responder { service, token: environment.token });
     tokio::select! {
         () = connections.accept_forever(&listener) => {}
         () = stop.next() => {}
@@ -65,19 +65,19 @@ async fn serve(service: Service, environment: Environment) -> Result<(), StartEr
 }
 
 struct Connections {
-    endpoint: Arc<Endpoint>,
+    responder: Arc<Responder>,
     http: http1::Builder,
     open: GracefulShutdown,
 }
 
 impl Connections {
-    fn new(endpoint: Endpoint) -> Self {
+    fn new(responder: Responder) -> Self {
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).auto_date_header(false);
         // With this, hyper does not read while a handler runs. A caller that hangs up therefore
         // cannot cancel a write halfway, and draining the connections drains the handlers.
         http.half_close(true);
-        Self { endpoint: Arc::new(endpoint), http, open: GracefulShutdown::new() }
+        Self { responder: Arc::new(responder), http, open: GracefulShutdown::new() }
     }
 
     async fn accept_forever(&self, listener: &Listener) {
@@ -87,15 +87,15 @@ impl Connections {
                 Ok(Either::Right(tcp)) => self.serve(tcp),
                 Err(error) => {
                     let _ = writeln!(io::stderr(), "cannot accept a connection: {error}");
-                    tokio::time::sleep(ACCEPT_PAUSE).await;
+                    tokio::time::sleep(ACCEPT_RETRY_DELAY).await;
                 }
             }
         }
     }
 
     fn serve(&self, stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) {
-        let endpoint = Arc::clone(&self.endpoint);
-        let respond = service_fn(move |request| Arc::clone(&endpoint).respond(request));
+        let responder = Arc::clone(&self.responder);
+        let respond = service_fn(move |request| Arc::clone(&responder).respond(request));
         tokio::spawn(self.open.watch(self.http.serve_connection(TokioIo::new(stream), respond)));
     }
 }

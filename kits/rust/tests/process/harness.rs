@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 /// Shorter than the kit's own timeouts, so that nothing passes by waiting one of them out.
-pub const PATIENCE: Duration = Duration::from_secs(20);
+pub const WAIT_TIMEOUT: Duration = Duration::from_secs(20);
 
 pub fn example(name: &str) -> Command {
     let path = std::env::current_exe().unwrap().parent().unwrap().join("../examples").join(name);
@@ -43,7 +43,7 @@ impl Process {
     }
 
     pub fn line(&self) -> String {
-        self.lines.recv_timeout(PATIENCE).unwrap()
+        self.lines.recv_timeout(WAIT_TIMEOUT).unwrap()
     }
 
     pub fn signal(&self, signal: Signal) {
@@ -52,7 +52,7 @@ impl Process {
 
     /// Waits for stdout to close first: `Child::wait` has no deadline, and closes stdin.
     pub fn exit(&mut self) -> ExitStatus {
-        assert_eq!(self.lines.recv_timeout(PATIENCE), Err(RecvTimeoutError::Disconnected));
+        assert_eq!(self.lines.recv_timeout(WAIT_TIMEOUT), Err(RecvTimeoutError::Disconnected));
         self.child.wait().unwrap()
     }
 
@@ -86,7 +86,7 @@ impl Served {
 
     pub fn connect(&self) -> Connection<UnixStream> {
         let stream = UnixStream::connect(&self.socket).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.set_read_timeout(Some(WAIT_TIMEOUT)).unwrap();
         Connection::new(stream)
     }
 }

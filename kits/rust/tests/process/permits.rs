@@ -19,16 +19,16 @@ fn answer(door: &TcpListener, with: Value) -> Value {
 async fn a_dropped_permit_is_released() {
     let door = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}/", door.local_addr().unwrap());
-    let (heard, release) = tokio::sync::oneshot::channel();
+    let (sender, release) = tokio::sync::oneshot::channel();
     std::thread::spawn(move || {
         answer(&door, json!({"outcome": "granted", "permit": "p7"}));
-        heard.send(answer(&door, json!({})))
+        sender.send(answer(&door, json!({})))
     });
 
     let module = Module::core("careless", Slot::Judge)
         .method("forget", |ctx, _: Value| async move { ctx.permit().await.map(drop) });
     let request = json!({"method": "forget", "hostLimits": {"url": url, "ticket": "t"}});
     module.into_service().unwrap().answer(request.to_string().as_bytes(), None).await.unwrap();
-    let release = tokio::time::timeout(crate::harness::PATIENCE, release).await.unwrap();
+    let release = tokio::time::timeout(crate::harness::WAIT_TIMEOUT, release).await.unwrap();
     assert_eq!(release.unwrap(), json!({"op": "release", "permit": "p7"}));
 }

@@ -1,4 +1,4 @@
-//! One HTTP request and its response: all that is refused outside an envelope.
+//! Answers one HTTP request, and makes the refusals that have no envelope.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -9,11 +9,11 @@ use http::header::{ALLOW, AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, WWW_AUTHE
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode};
 use http_body_util::{BodyExt, Either, Full, LengthLimitError, Limited};
 use hyper::body::{Body, Incoming};
+use lf_base::Secret;
 use lf_protocol::{TEAM_HEADER, code};
-use subtle::ConstantTimeEq;
 
 use crate::Service;
-use crate::files::{FileBody, OFFERS_PATH};
+use crate::offers::{FileBody, OFFERS_PATH};
 
 /// Room for the base64 of a 128 MiB file.
 const MAX_BODY_MIB: usize = 172;
@@ -22,12 +22,12 @@ const TEAM: HeaderName = HeaderName::from_static(TEAM_HEADER);
 
 type Response = http::Response<Either<Full<Bytes>, FileBody>>;
 
-pub(super) struct Endpoint {
+pub(super) struct Responder {
     pub service: Service,
-    pub token: Option<Vec<u8>>,
+    pub token: Option<Secret>,
 }
 
-impl Endpoint {
+impl Responder {
     pub async fn respond(
         self: Arc<Self>,
         request: Request<Incoming>,
@@ -42,7 +42,7 @@ impl Endpoint {
 
     async fn answer(&self, request: Request<Incoming>) -> Result<Vec<u8>, Refusal> {
         let (head, body) = request.into_parts();
-        if !self.admits(&head.headers) {
+        if !self.is_authorized(&head.headers) {
             return Err(Refusal::Unauthorized);
         }
         if head.method != Method::POST {
@@ -53,9 +53,9 @@ impl Endpoint {
         self.service.answer(&body, team).await.map_err(|why| Refusal::Malformed(why.to_string()))
     }
 
-    fn admits(&self, headers: &HeaderMap) -> bool {
+    fn is_authorized(&self, headers: &HeaderMap) -> bool {
         let Some(token) = &self.token else { return true };
-        bearer(headers).is_some_and(|given| given.ct_eq(token).into())
+        bearer(headers).is_some_and(|given| token.matches(given))
     }
 }
 
@@ -66,11 +66,11 @@ fn bearer(headers: &HeaderMap) -> Option<&[u8]> {
 }
 
 async fn read(body: Incoming) -> Result<Bytes, Refusal> {
-    let most = MAX_BODY_MIB << 20;
-    if body.size_hint().lower() > most as u64 {
+    let limit = MAX_BODY_MIB << 20;
+    if body.size_hint().lower() > limit as u64 {
         return Err(Refusal::TooLarge);
     }
-    match tokio::time::timeout(BODY_TIMEOUT, Limited::new(body, most).collect()).await {
+    match tokio::time::timeout(BODY_TIMEOUT, Limited::new(body, limit).collect()).await {
         Ok(Ok(body)) => Ok(body.to_bytes()),
         Ok(Err(error)) if error.is::<LengthLimitError>() => Err(Refusal::TooLarge),
         Ok(Err(error)) => Err(Refusal::Malformed(error.to_string())),

@@ -1,0 +1,53 @@
+//! The signature of one method.
+
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+use crate::error::Malformed;
+use crate::shape::Key;
+use crate::shape::Shape::{self, Object, Whole};
+
+pub(super) const COUNT: Shape = Whole(0, u32::MAX);
+pub(super) const OBJECT: Shape = Object(&[]);
+
+/// What one method takes and gives.
+#[derive(Debug, Serialize)]
+pub struct Signature {
+    /// The method's name.
+    pub name: &'static str,
+    /// Whether it is one of the nine methods that may be called without being listed in the
+    /// manifest.
+    pub required: bool,
+    /// The shape of its params.
+    pub params: Shape,
+    /// The shape of its result.
+    pub result: Shape,
+}
+
+impl Signature {
+    /// Checks a request's params.
+    pub fn check_params(&self, params: &RawValue) -> Result<(), Malformed> {
+        self.params
+            .check("params", params)
+            .map_err(|fault| Malformed { method: Some(self.name), ..fault })
+    }
+
+    /// Checks an answer's result.
+    pub fn check_result(&self, result: &RawValue) -> Result<(), Malformed> {
+        self.result
+            .check("result", result)
+            .map_err(|fault| Malformed { method: Some(self.name), ..fault })
+    }
+}
+
+pub(super) const fn required(
+    name: &'static str,
+    params: &'static [Key],
+    result: Shape,
+) -> Signature {
+    Signature { name, required: true, params: Object(params), result }
+}
+
+pub(super) const fn listed(name: &'static str, params: &'static [Key], result: Shape) -> Signature {
+    Signature { name, required: false, params: Object(params), result }
+}
