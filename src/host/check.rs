@@ -76,7 +76,7 @@ async fn module_problems(
 ) -> Vec<Problem> {
     let found = match &spec.source {
         Source::Local(process) => {
-            let mut builder = CommandBuilder::new(spec, process);
+            let mut builder = CommandBuilder::new(&spec.dir, process);
             let is_command = matches!(process.program, Program::Command { .. });
             let key = if is_command { "command" } else { "module" };
             let scratch = format!("lf-check-{:016x}", rand::random::<u64>());

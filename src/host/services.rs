@@ -4,7 +4,6 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::Context;
 use lf_call::credentials::{Credentials, Refresher};
-use lf_call::dispatch::ReadManifest;
 use lf_call::files::FileStore;
 use lf_call::limits::Limits;
 use lf_call::metrics::Metrics;
@@ -50,13 +49,9 @@ impl Services {
         log_buffer: &Arc<LogBuffer>,
     ) -> anyhow::Result<Self> {
         let installs = StoredInstalls::default();
-        let supervisor = Supervisor::new(
-            Arc::clone(log_buffer),
-            ReadManifest,
-            installs.clone(),
-            host_info.clone(),
-        )
-        .context("cannot start the guardian process")?;
+        let supervisor =
+            Supervisor::new(Arc::clone(log_buffer), installs.clone(), host_info.clone())
+                .context("cannot start the guardian process")?;
         project.modules.iter().for_each(|spec| drop(supervisor.add(Arc::clone(spec))));
         let slots = Arc::new(Slots::open(project, bundled_store, &supervisor).await?);
         let store = Arc::clone(&slots.store);

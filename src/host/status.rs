@@ -111,7 +111,7 @@ impl StatusReporter {
     pub fn brief_of(&self, module: &Module) -> ModuleStatus {
         let Totals { calls, errors, microdollars } = self.metrics.totals(module.name());
         let view = module.view();
-        let kind = view.spec.kind.or(view.manifest.as_ref().map(|manifest| manifest.kind()));
+        let kind = view.spec.kind.or(view.description.as_ref().map(|manifest| manifest.kind()));
         let uptimes = view.serving.iter().map(|instance| instance.ready_since.elapsed().as_secs());
         ModuleStatus {
             name: module.name().to_owned(),

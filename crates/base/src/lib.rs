@@ -9,5 +9,6 @@ pub mod size;
 pub mod suggest;
 
 pub use backoff::Backoff;
+pub use lf_protocol::display_duration;
 pub use mask::Mask;
 pub use secret::Secret;

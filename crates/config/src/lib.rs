@@ -42,7 +42,8 @@ pub use self::outgoing::OutgoingError;
 pub use self::project::Project;
 pub use self::script::Language;
 pub use self::source::{Process, Program, Runtime, Source};
-pub use self::supervision::{Health, Restart, Sandbox};
+pub use self::supervision::{Health, Restart, Sandbox, Supervision};
+pub use self::timeouts::Timeouts;
 pub use self::trigger::{CronSchedule, ListenTrigger};
 
 #[cfg(test)]

@@ -67,7 +67,7 @@ pub async fn check(
 
     let protected = host_info.protected.clone().and(&temp_project.real_state);
     let host_info = HostInfo { host_url: stand_in.url.clone(), protected, ..host_info };
-    let process = Process::spawn(host.supervisor, &host_info, &spec, config).await;
+    let process = host.supervisor.spawn_unsupervised(&host_info, &spec, config).await;
     let process = process.map_err(|error| anyhow::anyhow!("module `{}` {error:#}", spec.name))?;
     let bearer = |secret: &Secret| Auth { header: AuthHeader::Bearer, secret: secret.clone() };
     stand_in
@@ -85,7 +85,7 @@ pub async fn check(
     let wire = Wire::new(Endpoint::new(address.clone(), None)?, &auths, &team, plan)?;
     converse(run, host, &spec, by_address(&spec, address, &process.auth), wire, &stand_in).await?;
     run.check("sigterm", sigterm(&process, &spec)).await;
-    process.kill(&spec.name).await;
+    process.kill().await;
     Ok(())
 }
 

@@ -1,5 +1,4 @@
-//! What exactly is run for a module: which file, with what environment, on which runtime,
-//! and within what bounds.
+//! Builds the command of a process: its file, its environment and its restrictions.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -10,65 +9,63 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
-use lf_config::{Language, ModuleSpec, Process, Program, Runtime};
+use lf_config::{Language, Process, Program, Runtime};
 use nix::sys::resource::{Resource, getrlimit};
 use nix::unistd::{AccessFlags, access};
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 
-use super::reaper::{Bounds, Reaper};
-use super::sandbox;
-use super::sandbox::{Cage, Needs, Protected, Scratch};
+use crate::reaper::{Reaper, Restrictions};
+use crate::sandbox::{self, Protected, RequiredPaths, Ruleset, ScratchDir};
 use crate::sys;
 
-/// What every module inherits from `lf`, beside `LC_*`.
-const INHERITED: [&str; 5] = ["PATH", "HOME", "LANG", "TZ", "TMPDIR"];
+/// What every process inherits from `lf`, beside `LC_*`.
+const INHERITED_VARIABLES: [&str; 5] = ["PATH", "HOME", "LANG", "TZ", "TMPDIR"];
 /// Searched when there is no `PATH`, as a shell would.
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 const VERSION_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// A module's folder and the environment that its configuration gives it.
 pub struct CommandBuilder<'a> {
     dir: &'a Path,
     process: &'a Process,
     env: BTreeMap<OsString, OsString>,
-    cage: Option<Cage>,
+    ruleset: Option<Ruleset>,
 }
 
 impl<'a> CommandBuilder<'a> {
-    pub fn new(spec: &'a ModuleSpec, process: &'a Process) -> Self {
+    pub fn new(dir: &'a Path, process: &'a Process) -> Self {
         let passes = |name: &str| {
-            INHERITED.contains(&name)
+            INHERITED_VARIABLES.contains(&name)
                 || name.starts_with("LC_")
-                || process.pass_env.iter().any(|it| it == name)
+                || process.pass_env.iter().any(|passed| passed == name)
         };
         let inherited = std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(passes));
-        let own = process.env.iter().map(|(name, value)| (name.into(), value.into()));
-        Self { dir: &spec.dir, process, env: inherited.chain(own).collect(), cage: None }
+        let configured = process.env.iter().map(|(name, value)| (name.into(), value.into()));
+        Self { dir, process, env: inherited.chain(configured).collect(), ruleset: None }
     }
 
     pub fn variable(&self, name: &str) -> Option<&OsStr> {
         self.env.get(OsStr::new(name)).map(OsString::as_os_str)
     }
 
-    /// If the module asks for a sandbox, puts all that is run from now on in one, with a new
-    /// folder at `scratch` for its temporary files.
+    /// If the configuration asks for a sandbox, puts every later command in one, with a new folder
+    /// at `scratch` for temporary files.
     pub fn confine(
         &mut self,
         protected: &Protected,
         scratch: PathBuf,
-    ) -> anyhow::Result<Option<Scratch>> {
+    ) -> anyhow::Result<Option<ScratchDir>> {
         let Some(listed) = &self.process.supervision.sandbox else { return Ok(None) };
-        let scratch = Scratch::create(scratch)?;
-        let needs = Needs {
+        let scratch = ScratchDir::create(scratch)?;
+        let required = RequiredPaths {
             folder: self.dir,
             state_dir: &self.process.state_dir,
             scratch: scratch.path(),
             programs: self.programs(),
-            search: self.search_path(),
+            search_path: self.search_path(),
             listed,
         };
-        self.cage = Some(sandbox::build(&needs, protected)?);
+        self.ruleset = Some(Ruleset::new(&sandbox::grants(&required, protected)?)?);
         if !self.process.env.contains_key("TMPDIR") {
             self.env.insert("TMPDIR".into(), scratch.temporary().into());
         }
@@ -86,34 +83,35 @@ impl<'a> CommandBuilder<'a> {
         Ok(())
     }
 
-    pub fn bounds(&self) -> std::io::Result<Bounds> {
-        let cage = self.cage.as_ref().map(Cage::try_clone).transpose()?;
-        Ok(Bounds { open_files: self.process.supervision.open_files, cage })
+    pub fn restrictions(&self) -> std::io::Result<Restrictions> {
+        let ruleset = self.ruleset.as_ref().map(Ruleset::try_clone).transpose()?;
+        Ok(Restrictions { open_files: self.process.supervision.open_files, ruleset })
     }
 
-    /// The files that starting the module runs, beside `lf`. Those that are missing are left out.
+    /// The files that the command runs, beside `lf`. Those that are missing are left out.
     fn programs(&self) -> Vec<PathBuf> {
         let (program, script) = match &self.process.program {
             Program::Command { program, .. } => (self.locate(program).ok(), None),
             Program::Bundled(_) | Program::Replay { .. } => (None, None),
             Program::Script(file) => (self.interpreter(file).ok(), Some(file.clone())),
         };
-        let runtime = self.process.runtime.as_ref().and_then(|it| self.locate(&it.program).ok());
+        let runtime =
+            self.process.runtime.as_ref().and_then(|runtime| self.locate(&runtime.program).ok());
         [program, script, runtime].into_iter().flatten().collect()
     }
 
-    /// The module's command, if its program is there to be run.
+    /// Fails if the program is missing or cannot be run.
     pub fn command(&self) -> anyhow::Result<Command> {
         match &self.process.program {
             Program::Command { program, args } => Ok(self.prepare(self.locate(program)?, args)),
-            Program::Bundled(bundled) => self.own(["serve-module", bundled.name]),
+            Program::Bundled(bundled) => self.run_lf(["serve-module", bundled.name]),
             Program::Replay { file, module } => {
-                self.own(["replay".as_ref(), file.as_os_str(), "--as".as_ref(), module.as_ref()])
+                self.run_lf(["replay".as_ref(), file.as_os_str(), "--as".as_ref(), module.as_ref()])
             }
             Program::Script(file) => {
                 ensure!(file.is_file(), "has no file {}", file.display());
                 self.interpreter(file)?;
-                self.own(["serve-module".as_ref(), file.as_os_str()])
+                self.run_lf(["serve-module".as_ref(), file.as_os_str()])
             }
         }
     }
@@ -123,8 +121,7 @@ impl<'a> CommandBuilder<'a> {
         self.locate(&language.interpreter(script, self.dir).to_string_lossy())
     }
 
-    /// `lf` itself.
-    fn own(&self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> anyhow::Result<Command> {
+    fn run_lf(&self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> anyhow::Result<Command> {
         let mut command = self.prepare(sys::own_binary()?, args);
         command.arg0("lf");
         Ok(command)
@@ -152,7 +149,8 @@ impl<'a> CommandBuilder<'a> {
         let (reader, writer) = std::io::pipe()?;
         let mut command = self.prepare(self.locate(program)?, ["--version"]);
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
-        let _group = reaper.spawn_within(command, Bounds { open_files: None, ..self.bounds()? })?;
+        let _group = reaper
+            .spawn_restricted(command, Restrictions { open_files: None, ..self.restrictions()? })?;
         let mut printed = Vec::new();
         pipe::Receiver::from_owned_fd(reader.into())?.take(4096).read_to_end(&mut printed).await?;
         Ok(String::from_utf8_lossy(&printed).into_owned())
@@ -168,7 +166,7 @@ impl<'a> CommandBuilder<'a> {
         self.variable("PATH").unwrap_or(OsStr::new(DEFAULT_PATH))
     }
 
-    /// Finds `program` as a shell in the module's folder would, telling the ways it can fail apart.
+    /// Finds `program` as a shell in the working folder would. Each failure has its own message.
     fn locate(&self, program: &str) -> anyhow::Result<PathBuf> {
         let is_path = program.contains('/');
         let search = self.search_path();
@@ -190,11 +188,10 @@ impl<'a> CommandBuilder<'a> {
             }
             Some(_) => bail!("`{program}` is not executable: it is no regular file"),
             None if is_path => bail!("`{program}` was not found from {}", self.dir.display()),
-            None if self.dir.join(program).exists() => {
-                bail!(
-                    "`{program}` was not found on PATH; for the file in the module's folder, write `./{program}`"
-                )
-            }
+            None if self.dir.join(program).exists() => bail!(
+                "`{program}` was not found on PATH; for the file in the module's folder, write \
+                 `./{program}`"
+            ),
             None => bail!("`{program}` was not found on PATH; install it, or give its full path"),
         }
     }

@@ -1,4 +1,4 @@
-//! The process that kills every module when `lf` ends, however it ends.
+//! The process that kills every child when `lf` ends, however it ends.
 //!
 //! A parent-death signal reaches only direct children. So one small process, in a session of its
 //! own, reads process groups from a pipe and kills them when the pipe closes. Each child writes
@@ -15,14 +15,14 @@ use nix::unistd::{Pid, setsid};
 
 use crate::sys;
 
-/// The argument that makes the `lf` binary the guardian. A name alone would not survive an emulator.
+/// Makes the `lf` binary run as the guardian. An emulator would not preserve `argv[0]` alone.
 pub const ARGUMENT: &str = "--guardian";
 
 /// Names an entry, since `lf` never learns the pid of a child whose `exec` failed.
-pub type Ticket = u32;
+pub(crate) type EntryId = u32;
 
 /// `lf`'s side of the pipe.
-pub struct Guardian {
+pub(crate) struct Guardian {
     /// Held so that a write cannot raise SIGPIPE while a dead guardian is being replaced.
     reader: PipeReader,
     writer: PipeWriter,
@@ -40,8 +40,8 @@ impl Guardian {
         let mut command = Command::new(sys::own_binary()?);
         command.arg0("lf-guardian").arg(ARGUMENT).env_clear().current_dir("/");
         command.stdin(self.reader.try_clone()?).stdout(Stdio::null()).stderr(Stdio::null());
-        let deaf = SigSet::from_iter([Signal::SIGHUP, Signal::SIGINT, Signal::SIGTERM]);
-        let set_up = move || Ok(setsid().and_then(|_| deaf.thread_block())?);
+        let blocked = SigSet::from_iter([Signal::SIGHUP, Signal::SIGINT, Signal::SIGTERM]);
+        let set_up = move || Ok(setsid().and_then(|_| blocked.thread_block())?);
         // SAFETY: between fork and exec this makes two async-signal-safe system calls.
         #[expect(unsafe_code)]
         unsafe {
@@ -51,28 +51,28 @@ impl Guardian {
     }
 
     /// Async-signal-safe, and atomic because an entry is smaller than `PIPE_BUF`.
-    pub fn register(&self, ticket: Ticket, group: Pid) -> io::Result<()> {
-        let entry = u64::from(ticket) << 32 | u64::from(group.as_raw().cast_unsigned());
+    pub fn register(&self, entry_id: EntryId, group: Pid) -> io::Result<()> {
+        let entry = u64::from(entry_id) << 32 | u64::from(group.as_raw().cast_unsigned());
         nix::unistd::write(&self.writer, &entry.to_ne_bytes())?;
         Ok(())
     }
 
-    pub fn forget(&self, ticket: Ticket) {
+    pub fn forget(&self, entry_id: EntryId) {
         // The pipe is full only if someone has paused the guardian, which then kills nothing.
-        let _ = self.register(ticket, Pid::from_raw(0));
+        let _ = self.register(entry_id, Pid::from_raw(0));
     }
 }
 
-/// The guardian's whole life.
+/// The guardian's main function. Returns when the pipe has closed and the groups are killed.
 pub fn run() {
     sys::set_process_name(c"lf-guardian");
     let mut groups = HashMap::new();
     let mut entry = [0; 8];
     while io::stdin().read_exact(&mut entry).is_ok() {
         let entry = u64::from_ne_bytes(entry);
-        match ((entry >> 32) as Ticket, entry as i32) {
-            (ticket, group @ 2..) => groups.insert(ticket, Pid::from_raw(group)),
-            (ticket, _) => groups.remove(&ticket),
+        match ((entry >> 32) as EntryId, entry as i32) {
+            (entry_id, group @ 2..) => groups.insert(entry_id, Pid::from_raw(group)),
+            (entry_id, _) => groups.remove(&entry_id),
         };
     }
     for group in groups.into_values() {

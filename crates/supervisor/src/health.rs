@@ -1,7 +1,7 @@
-//! Notices a copy that lives but has stopped answering, or has outgrown its memory.
+//! Notices an instance that runs but has stopped answering, or has outgrown its memory cap.
 //!
-//! A single-threaded module cannot answer a probe while it works on a call. So a failed probe
-//! counts only if no call can explain it: the copy was idle throughout, or is already suspect
+//! A single-threaded process cannot answer a probe while it works on a call. So a failed probe
+//! counts only if no call can explain it: the instance was idle throughout, or is already suspect
 //! because its oldest call has timed out or an earlier probe has failed.
 
 use std::future::pending;
@@ -9,27 +9,27 @@ use std::time::Duration;
 
 use lf_base::size;
 use lf_config::Health;
-use lf_protocol::display_duration;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
-use super::{Handshake, Instance};
+use crate::service::Service;
 use crate::sys;
 
-/// No event announces growth, so a copy with a cap is weighed this often.
-const WEIGH_EVERY: Duration = Duration::from_secs(1);
+/// No event announces that a process has grown, so one with a cap is polled.
+const MEMORY_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
-/// Returns, with the reason, once `failures` probes in a row have failed.
-pub async fn until_silent(
-    instance: &Instance,
+/// Returns, with the reason, once `health.failures` probes in a row have failed.
+pub async fn until_unresponsive<S: Service>(
+    name: &str,
+    instance: &S::Instance,
     health: Option<Health>,
-    handshake: &dyn Handshake,
 ) -> String {
     let Some(health) = health else { return pending().await };
+    let traffic = S::traffic(instance);
     let mut failures = 0;
-    let mut last = instance.traffic.activity();
+    let mut last = traffic.activity();
     loop {
         sleep(health.every).await;
-        let before = instance.traffic.activity();
+        let before = traffic.activity();
         if std::mem::replace(&mut last, before).answered != before.answered {
             failures = 0;
         }
@@ -37,28 +37,23 @@ pub async fn until_silent(
         if before.in_flight > 0 && !suspect {
             continue;
         }
-        let silent = |_| {
-            anyhow::anyhow!("did not answer `manifest` within {}", display_duration(health.timeout))
-        };
-        let probed =
-            timeout(health.timeout, handshake.probe(instance)).await.map_err(silent).flatten();
-        let after = instance.traffic.activity();
+        // Boxed, so that an idle instance does not carry the state of a probe.
+        let probed = Box::pin(S::probe(instance, health.timeout)).await;
+        let after = traffic.activity();
+        let was_busy =
+            after.answered != before.answered || (after.started != before.started && !suspect);
         match probed {
             Ok(()) => {
-                instance.traffic.note_answer();
+                traffic.note_answer();
                 failures = 0;
             }
-            Err(_)
-                if after.answered != before.answered
-                    || (after.started != before.started && !suspect) => {}
+            Err(_) if was_busy => {}
             Err(error) if failures + 1 < health.failures => {
-                tracing::debug!(module = instance.spec.name, "failed a health probe: it {error:#}");
+                tracing::debug!(module = name, "failed a health probe: it {error:#}");
                 failures += 1;
             }
             Err(error) => {
-                let why =
-                    format!("failed {} health probes in a row: it {error:#}", health.failures);
-                return instance.mask.text(&why).into_owned();
+                return format!("failed {} health probes in a row: it {error:#}", health.failures);
             }
         }
     }
@@ -68,7 +63,7 @@ pub async fn until_silent(
 pub async fn until_too_large(pid: Option<u32>, cap: Option<u64>) -> String {
     let Some((pid, cap)) = pid.zip(cap) else { return pending().await };
     loop {
-        sleep(WEIGH_EVERY).await;
+        sleep(MEMORY_CHECK_INTERVAL).await;
         let resident = tokio::task::spawn_blocking(move || sys::resident_bytes(vec![pid])).await;
         if let Some(resident) = resident.ok().flatten().filter(|&resident| resident > cap) {
             let (resident, cap) = (size::display(resident), size::display(cap));

@@ -1,4 +1,4 @@
-//! Reads a process's stdout and stderr into the logbook, and spots its `listening` line.
+//! Reads a process's stdout and stderr into the log buffer.
 
 use std::collections::VecDeque;
 use std::io;
@@ -7,31 +7,40 @@ use std::sync::Arc;
 
 use lf_api::logs::{Level, Stream};
 use lf_base::Mask;
-use lf_protocol::Address;
 use parking_lot::Mutex;
 use tokio::net::unix::pipe;
-use tokio::sync::SetOnce;
 
-use crate::logs;
-use crate::logs::LogBuffer;
+use crate::logs::{self, LogBuffer};
 
 /// Longer lines are cut.
-const MAX_LINE: usize = 8 * 1024;
-/// Read in one turn, after which calls get theirs.
-const CHUNK: usize = 8 * 1024;
+const MAX_LINE_BYTES: usize = 8 * 1024;
+/// The reader yields after this much, so that a flood of output does not starve calls.
+const CHUNK_BYTES: usize = 8 * 1024;
 /// The most that a pipe can hold without privilege. More means that someone is still writing.
-const MAX_PIPE: usize = 1024 * 1024;
+const MAX_PIPE_BYTES: usize = 1024 * 1024;
 /// What an error quotes of the last output.
-const TAIL_LINES: usize = 10;
-const TAIL_WIDTH: usize = 300;
+const MAX_TAIL_LINES: usize = 10;
+const MAX_TAIL_LINE_BYTES: usize = 300;
+
+/// Where a process's output goes.
+pub struct OutputSink {
+    /// The name that the lines are logged under.
+    pub name: Arc<str>,
+    pub log_buffer: Arc<LogBuffer>,
+    pub mask: Mask,
+    /// Sees each whole line first, unmasked. If it returns true, the line is not logged.
+    pub intercept: Box<Intercept>,
+}
+
+type Intercept = dyn Fn(Stream, &str) -> bool + Send + Sync;
 
 pub struct Output {
-    module: Arc<str>,
+    name: Arc<str>,
     log_buffer: Arc<LogBuffer>,
-    pipes: [Pipe; 2],
     mask: Mutex<Mask>,
+    intercept: Box<Intercept>,
+    pipes: [Pipe; 2],
     tail: Mutex<VecDeque<String>>,
-    listening: SetOnce<Address>,
 }
 
 struct Pipe {
@@ -40,7 +49,7 @@ struct Pipe {
     line: Mutex<Line>,
 }
 
-/// The line being read. A full one has been logged, and the rest of it is skipped.
+/// The line being read. Once it is `cut`, its start has been logged and the rest is skipped.
 #[derive(Default)]
 struct Line {
     bytes: Vec<u8>,
@@ -48,40 +57,31 @@ struct Line {
 }
 
 impl Output {
-    pub fn new(
-        module: &str,
-        log_buffer: Arc<LogBuffer>,
-        mask: Mask,
-        [stdout, stderr]: [OwnedFd; 2],
-    ) -> io::Result<Self> {
+    pub(crate) fn new(sink: OutputSink, stdout: OwnedFd, stderr: OwnedFd) -> io::Result<Self> {
         let pipe = |stream, fd| {
-            io::Result::Ok(Pipe {
-                stream,
-                receiver: pipe::Receiver::from_owned_fd(fd)?,
-                line: Mutex::default(),
-            })
+            let receiver = pipe::Receiver::from_owned_fd(fd)?;
+            io::Result::Ok(Pipe { stream, receiver, line: Mutex::default() })
         };
         Ok(Self {
-            module: module.into(),
-            log_buffer,
+            name: sink.name,
+            log_buffer: sink.log_buffer,
+            mask: Mutex::new(sink.mask),
+            intercept: sink.intercept,
             pipes: [pipe(Stream::Stdout, stdout)?, pipe(Stream::Stderr, stderr)?],
-            mask: Mutex::new(mask),
             tail: Mutex::default(),
-            listening: SetOnce::new(),
         })
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.name
     }
 
     pub fn set_mask(&self, mask: Mask) {
         *self.mask.lock() = mask;
     }
 
-    pub async fn listening(&self) -> &Address {
-        self.listening.wait().await
-    }
-
-    /// Keeps both pipes empty until they close.
-    pub async fn pump(&self) {
-        let pump = async |pipe: &Pipe| {
+    pub(crate) async fn read_until_closed(self: Arc<Self>) {
+        let drain = async |pipe: &Pipe| {
             while pipe.receiver.readable().await.is_ok() {
                 match pipe.receiver.try_io(|| self.read(pipe)) {
                     Ok(1..) => tokio::task::yield_now().await,
@@ -90,14 +90,14 @@ impl Output {
                 }
             }
         };
-        tokio::join!(pump(&self.pipes[0]), pump(&self.pipes[1]));
+        tokio::join!(drain(&self.pipes[0]), drain(&self.pipes[1]));
     }
 
     /// Logs what has been written so far. It does not wait for the pipes to close, as a
     /// descendant may hold them open for ever.
-    pub fn flush(&self) {
+    pub(crate) fn flush(&self) {
         for pipe in &self.pipes {
-            for _ in 0..MAX_PIPE / CHUNK {
+            for _ in 0..MAX_PIPE_BYTES / CHUNK_BYTES {
                 let Ok(1..) = self.read(pipe) else { break };
             }
             let mut line = pipe.line.lock();
@@ -115,7 +115,7 @@ impl Output {
     }
 
     fn read(&self, pipe: &Pipe) -> io::Result<usize> {
-        let mut chunk = [0; CHUNK];
+        let mut chunk = [0; CHUNK_BYTES];
         let mut line = pipe.line.lock();
         let count = nix::unistd::read(&pipe.receiver, &mut chunk)?;
         for piece in chunk[..count].split_inclusive(|&byte| byte == b'\n') {
@@ -133,8 +133,8 @@ impl Output {
             return;
         }
         line.bytes.extend_from_slice(text);
-        if line.bytes.len() > MAX_LINE {
-            let kept = String::from_utf8_lossy(&line.bytes[..MAX_LINE]);
+        if line.bytes.len() > MAX_LINE_BYTES {
+            let kept = String::from_utf8_lossy(&line.bytes[..MAX_LINE_BYTES]);
             let masked = self.mask.lock().cut_text(&logs::printable(&kept));
             self.log(stream, masked + "… [cut]");
             *line = Line { bytes: Vec::new(), cut: true };
@@ -144,8 +144,7 @@ impl Output {
     fn end_line(&self, stream: Stream, line: &mut Line) {
         let Line { bytes, cut: false } = std::mem::take(line) else { return };
         let text = String::from_utf8_lossy(&bytes);
-        let announced = (stream == Stream::Stdout).then(|| Address::from_listening_line(&text));
-        if announced.flatten().is_none_or(|address| self.listening.set(address).is_err()) {
+        if !(self.intercept)(stream, &text) {
             let masked = self.mask.lock().text(&logs::printable(&text)).into_owned();
             self.log(stream, masked);
         }
@@ -154,11 +153,11 @@ impl Output {
     fn log(&self, stream: Stream, message: String) {
         if !message.trim().is_empty() {
             let mut tail = self.tail.lock();
-            if tail.len() == TAIL_LINES {
+            if tail.len() == MAX_TAIL_LINES {
                 tail.pop_front();
             }
-            tail.push_back(message[..message.floor_char_boundary(TAIL_WIDTH)].to_owned());
+            tail.push_back(message[..message.floor_char_boundary(MAX_TAIL_LINE_BYTES)].to_owned());
         }
-        self.log_buffer.write(Some(Arc::clone(&self.module)), stream, Level::Info, message);
+        self.log_buffer.write(Some(Arc::clone(&self.name)), stream, Level::Info, message);
     }
 }

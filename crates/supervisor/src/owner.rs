@@ -1,49 +1,22 @@
-//! The task that owns one module: it feeds the lifecycle, and does what the lifecycle says.
+//! The task that owns one service. It gives events to the lifecycle and performs its actions.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use lf_api::status::{LastExit, State};
-use lf_config::{ModuleSpec, Restart};
-use lf_protocol::display_duration;
-use tokio::sync::{mpsc, oneshot, watch};
+use lf_base::display_duration;
+use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::copy::{Copy, Dismissal, Lost, Report};
-use super::lifecycle::{Action, CopyId, Event, Lifecycle, Loss, Plan, Policy};
-use super::module::View;
-use super::{Instance, Supervisor};
+use crate::error::ServiceError;
+use crate::lifecycle::{Action, Event, InstanceId, Lifecycle, Loss, Plan, Policy};
+use crate::message::{Command, Failure, Message, Reply, Report};
+use crate::runner::{DrainDeadline, Runner};
+use crate::service::Service;
+use crate::view::View;
 
-const OVERLAP_ADVICE: &str = "The old copy serves on. If this module cannot run twice (a fixed port, a locked file), set `overlap: false`.";
-
-type Done = oneshot::Sender<Result<(), String>>;
-
-pub enum Message {
-    Command(Command, Done),
-    Report(CopyId, Report),
-    /// A call is waiting for an idle module.
-    Demand,
-}
-
-pub enum Command {
-    /// Start it, unless it is lazy.
-    Boot,
-    Start,
-    /// Calls in flight have `drainTimeout` from `since`.
-    Stop {
-        since: Instant,
-    },
-    /// Stop, and never start again.
-    Remove,
-    Restart,
-    /// Go by this spec from now on, replacing any copy that runs.
-    Amend(Arc<ModuleSpec>),
-    /// Only wait, until replaced copies have gone.
-    Settle,
-}
-
-/// What a command's sender is waiting to see.
+/// What the sender of a command is waiting to see.
 #[derive(Clone, Copy, PartialEq)]
 enum Goal {
     Up,
@@ -51,69 +24,62 @@ enum Goal {
     Down,
 }
 
-pub struct Owner {
+pub struct Owner<S: Service> {
     name: String,
-    supervisor: Arc<Supervisor>,
-    inbox: mpsc::Sender<Message>,
-    view: watch::Sender<View>,
-    lifecycle: Lifecycle<Arc<ModuleSpec>>,
-    copies: BTreeMap<CopyId, Handle>,
-    waiters: Vec<(Goal, Done)>,
+    service: Arc<S>,
+    inbox: mpsc::Sender<Message<S>>,
+    view: watch::Sender<View<S>>,
+    lifecycle: Lifecycle<Arc<S::Spec>>,
+    runners: BTreeMap<InstanceId, RunnerHandle<S>>,
+    waiters: Vec<(Goal, Reply)>,
+    /// What the status shows of the last failure.
     error: Option<String>,
     last_exit: Option<LastExit>,
-    /// Whether it has been ready since it was last started. If not, an error is not waited out.
-    proven: bool,
-    /// When it was last asked for, beside the calls that its copies know of.
+    has_been_ready: bool,
+    /// When the service was last asked for, apart from the calls that its instances have counted.
     last_wanted: Instant,
     is_removed: bool,
 }
 
-struct Handle {
+struct RunnerHandle<S: Service> {
     launched: Instant,
-    /// Why it cannot be spawned yet, if it is waiting for more than a dependency's start.
+    /// Names the failed dependency that the instance is waiting for.
     blocked: Option<String>,
     pid: Option<u32>,
-    instance: Option<Arc<Instance>>,
-    dismissal: watch::Sender<Dismissal>,
+    instance: Option<Arc<S::Instance>>,
+    drain_deadline: watch::Sender<DrainDeadline>,
     _task: AbortOnDropHandle<()>,
 }
 
-impl Plan for Arc<ModuleSpec> {
-    fn policy(&self) -> Policy {
-        let remote = Policy { replicas: 1, overlap: true, restart: Restart::Always, lazy: false };
-        self.supervision().map_or(remote, |supervision| Policy {
-            replicas: supervision.replicas,
-            overlap: supervision.overlap,
-            restart: supervision.restart,
-            lazy: supervision.idle_timeout.is_some(),
-        })
-    }
-}
-
-impl Owner {
+impl<S: Service> Owner<S> {
     pub fn new(
-        supervisor: Arc<Supervisor>,
-        inbox: mpsc::Sender<Message>,
-        view: watch::Sender<View>,
+        name: &str,
+        service: Arc<S>,
+        inbox: mpsc::Sender<Message<S>>,
+        view: watch::Sender<View<S>>,
     ) -> Self {
         let spec = Arc::clone(&view.borrow().spec);
         Self {
-            name: spec.name.clone(),
-            supervisor,
+            name: name.to_owned(),
+            service,
             inbox,
             view,
-            lifecycle: Lifecycle::new(spec),
-            copies: BTreeMap::new(),
+            lifecycle: Lifecycle::new(Self::plan(spec)),
+            runners: BTreeMap::new(),
             waiters: Vec::new(),
             error: None,
             last_exit: None,
-            proven: false,
+            has_been_ready: false,
             last_wanted: Instant::now(),
             is_removed: false,
         }
     }
 
-    pub async fn run(mut self, mut inbox: mpsc::Receiver<Message>) {
+    fn plan(spec: Arc<S::Spec>) -> Plan<Arc<S::Spec>> {
+        Plan { policy: S::supervision(&spec).map_or(Policy::SINGLE, Policy::from), spec }
+    }
+
+    pub async fn run(mut self, mut inbox: mpsc::Receiver<Message<S>>) {
         loop {
             let idle_deadline = self.idle_deadline(Instant::now());
             let message = match self.lifecycle.deadline().into_iter().chain(idle_deadline).min() {
@@ -122,144 +88,140 @@ impl Owner {
             };
             let now = Instant::now();
             match message {
-                Some(Message::Command(command, done)) => self.obey(command, done, now),
-                Some(Message::Report(copy, report)) => self.hear(copy, report, now),
-                Some(Message::Demand) => self.wake(now),
-                None if self.idle_deadline(now).is_some_and(|it| it <= now) => self.rest(now),
-                None => self.feed(Event::Tick, now),
+                Some(Message::Command(command, reply)) => self.on_command(command, reply, now),
+                Some(Message::Report(id, report)) => self.on_report(id, report, now),
+                Some(Message::Demand) => self.on_demand(now),
+                None => self.on_deadline(now),
             }
             self.publish();
             self.answer_waiters();
         }
     }
 
-    fn obey(&mut self, command: Command, done: Done, now: Instant) {
+    fn on_command(&mut self, command: Command<S>, reply: Reply, now: Instant) {
         let (event, goal, since) = match command {
             Command::Stop { since } => (Event::Stop, Goal::Down, since),
-            Command::Remove => {
+            Command::StopPermanently => {
                 self.is_removed = true;
                 (Event::Stop, Goal::Down, now)
             }
-            _ if self.is_removed => return drop(done.send(Err("is being removed".into()))),
+            _ if self.is_removed => return self.send_error(reply, "is being removed"),
             Command::Boot => (Event::Boot, Goal::Up, now),
             Command::Start => (Event::Start, Goal::Up, now),
             Command::Restart => {
-                (Event::Replace(Arc::clone(self.lifecycle.newest_plan())), Goal::Settled, now)
+                (Event::Replace(self.lifecycle.newest_plan().clone()), Goal::Settled, now)
             }
-            Command::Amend(spec) => (Event::Amend(spec), Goal::Up, now),
-            Command::Settle => return self.waiters.push((Goal::Settled, done)),
+            Command::Amend(spec) => (Event::Amend(Self::plan(spec)), Goal::Up, now),
+            Command::AwaitSettled => return self.waiters.push((Goal::Settled, reply)),
         };
         if goal == Goal::Down {
-            self.refuse("was stopped before it was ready");
-            self.proven = false;
+            self.fail_starts("was stopped before it was ready");
+            self.has_been_ready = false;
         }
-        (self.error, self.last_wanted) = (None, now);
-        self.feed(event, since);
-        self.waiters.retain(|(_, done)| !done.is_closed());
-        self.waiters.push((goal, done));
+        self.error = None;
+        self.last_wanted = now;
+        self.apply(event, since);
+        self.waiters.retain(|(_, reply)| !reply.is_closed());
+        self.waiters.push((goal, reply));
     }
 
-    fn wake(&mut self, now: Instant) {
+    fn on_demand(&mut self, now: Instant) {
         if self.lifecycle.is_on_demand() {
-            (self.error, self.proven, self.last_wanted) = (None, false, now);
-            self.feed(Event::Start, now);
+            self.error = None;
+            self.has_been_ready = false;
+            self.last_wanted = now;
+            self.apply(Event::Start, now);
         }
     }
 
-    fn rest(&mut self, now: Instant) {
+    fn on_deadline(&mut self, now: Instant) {
+        if self.idle_deadline(now).is_none_or(|deadline| now < deadline) {
+            return self.apply(Event::Tick, now);
+        }
         tracing::info!(module = self.name, "has had no call for a while; stopping until the next");
-        self.feed(Event::Rest, now);
+        self.apply(Event::IdleTimeout, now);
     }
 
-    /// When a lazy module will have been without calls for long enough, if none comes.
+    /// When a lazy service is to be stopped, unless a call comes first.
     fn idle_deadline(&self, now: Instant) -> Option<Instant> {
-        let timeout = self
-            .lifecycle
-            .plan()
-            .supervision()?
-            .idle_timeout
-            .filter(|_| self.lifecycle.may_rest())?;
-        let busy =
-            self.copies.values().filter_map(|copy| copy.instance.as_ref()?.traffic.last_busy(now));
-        Some(busy.fold(self.last_wanted, Instant::max) + timeout)
+        let timeout = S::supervision(&self.lifecycle.plan().spec)?.idle_timeout?;
+        let busy = self.runners.values().filter_map(|runner| runner.last_busy(now));
+        self.lifecycle.may_idle().then(|| busy.fold(self.last_wanted, Instant::max) + timeout)
     }
 
-    fn hear(&mut self, id: CopyId, report: Report, now: Instant) {
+    fn on_report(&mut self, id: InstanceId, report: Report<S>, now: Instant) {
         let module = self.name.as_str();
-        let Some(copy) = self.copies.get_mut(&id) else { return };
-        let dismissed = copy.dismissal.borrow().is_some();
+        let Some(runner) = self.runners.get_mut(&id) else { return };
         match report {
-            Report::Unblocked => (copy.blocked, copy.launched) = (None, now),
-            Report::Spawned { pid } => copy.pid = Some(pid),
+            Report::Unblocked => (runner.blocked, runner.launched) = (None, now),
+            Report::Spawned(pid) => runner.pid = Some(pid),
             Report::Gone => {
-                let last_busy =
-                    self.copies.remove(&id).and_then(|copy| copy.instance?.traffic.last_busy(now));
-                self.last_wanted = last_busy.into_iter().fold(self.last_wanted, Instant::max);
-                self.feed(Event::Gone(id), now);
+                self.last_wanted =
+                    runner.last_busy(now).into_iter().fold(self.last_wanted, Instant::max);
+                self.runners.remove(&id);
+                self.apply(Event::Gone(id), now);
             }
-            Report::Blocked(_) | Report::Ready(_) | Report::Lost(_) if dismissed => {}
+            Report::Blocked(_) | Report::Ready(_) | Report::Lost(_) if runner.is_stopping() => {}
             Report::Blocked(why) => {
                 tracing::warn!(module, "{why}");
-                copy.blocked = Some(why);
+                runner.blocked = Some(why);
             }
             Report::Ready(instance) => {
-                let place = copy.pid.map_or_else(
-                    || instance.endpoint.address().to_string(),
-                    |pid| format!("pid {pid}"),
-                );
-                tracing::info!(
-                    module,
-                    "ready in {}ms ({place})",
-                    (now - copy.launched).as_millis()
-                );
-                copy.instance = Some(instance);
-                if !std::mem::replace(&mut self.proven, true) {
+                let place =
+                    runner.pid.map_or_else(|| S::address(&instance), |pid| format!("pid {pid}"));
+                let millis = (now - runner.launched).as_millis();
+                tracing::info!(module, "ready in {millis}ms ({place})");
+                runner.instance = Some(instance);
+                if !std::mem::replace(&mut self.has_been_ready, true) {
                     self.last_wanted = now;
                 }
-                self.feed(Event::Ready(id), now);
+                self.apply(Event::Ready(id), now);
                 self.error.take_if(|_| self.lifecycle.is_up());
             }
-            Report::Lost(Lost { loss, why, last_output }) => {
+            Report::Lost(Failure { loss, why, last_output }) => {
                 tracing::warn!(module, "{why}");
                 self.error = Some(format!("{why}{last_output}"));
-                if copy.pid.is_some() {
+                if runner.pid.is_some() {
                     self.last_exit = Some(LastExit { at: jiff::Timestamp::now(), reason: why });
                 }
-                self.feed(Event::Lost { copy: id, loss, jitter: rand::random() }, now);
+                self.apply(Event::Lost { id, loss, jitter: rand::random() }, now);
                 self.error.take_if(|_| loss == Loss::Finished && !self.lifecycle.is_wanted());
             }
         }
     }
 
-    /// Drains are timed from `since`.
-    fn feed(&mut self, event: Event<Arc<ModuleSpec>>, since: Instant) {
+    /// Any drain that the event causes is timed from `since`.
+    fn apply(&mut self, event: Event<Arc<S::Spec>>, since: Instant) {
         let before = self.lifecycle.state();
         let actions = self.lifecycle.handle(event, Instant::now());
-        // Before any dismissal: a copy may count its calls only once no new one can find it.
+        // Publish first: an instance may count its calls only once no new call can find it.
         self.publish();
         actions.into_iter().for_each(|action| self.perform(action, since));
+        let module = &self.name;
         match self.lifecycle.state() {
             state if state == before => {}
-            State::Stopped => tracing::info!(module = self.name, "stopped"),
-            State::Failed => {
-                tracing::error!(module = self.name, "stays down, as its `restart` says")
-            }
+            State::Stopped => tracing::info!(module, "stopped"),
+            State::Failed => tracing::error!(module, "stays down, as its `restart` says"),
             State::Starting | State::Ready | State::Backoff | State::Idle | State::Stopping => {}
         }
     }
 
-    fn perform(&mut self, action: Action<Arc<ModuleSpec>>, since: Instant) {
-        let (module, timeouts) = (&self.name, self.lifecycle.plan().timeouts);
+    fn perform(&mut self, action: Action<Arc<S::Spec>>, since: Instant) {
+        let (module, spec) = (&self.name, &self.lifecycle.plan().spec);
         match action {
-            Action::Launch(id, spec) => self.launch(id, spec),
-            Action::Retire(id) => self.dismiss(id, since + timeouts.call),
-            Action::Stop(id) => self.dismiss(id, since + timeouts.drain),
-            Action::Refuse => {
+            Action::Launch(id, plan) => self.launch(id, plan.spec),
+            Action::Retire(id) => self.stop(id, since + S::timeouts(spec).call),
+            Action::Stop(id) => self.stop(id, since + S::timeouts(spec).drain),
+            Action::FailStart => {
                 let mut why = self.error.clone().unwrap_or_default();
-                if self.lifecycle.is_up() && self.lifecycle.plan().supervision().is_some() {
-                    why = format!("{why}\n{OVERLAP_ADVICE}");
+                if self.lifecycle.is_up() && S::supervision(spec).is_some() {
+                    why += &format!(
+                        "\nThe old copy serves on. If this {} cannot run twice (a fixed port, a \
+                         locked file), set `overlap: false`.",
+                        S::NOUN
+                    );
                 }
-                self.refuse(&why);
+                self.fail_starts(&why);
             }
             Action::Pause(pause) if pause.is_zero() => tracing::info!(module, "restarting"),
             Action::Pause(pause) => {
@@ -268,71 +230,95 @@ impl Owner {
         }
     }
 
-    fn launch(&mut self, id: CopyId, spec: Arc<ModuleSpec>) {
-        let (dismissal, orders) = watch::channel(None);
-        let copy = Copy::new(id, spec, Arc::clone(&self.supervisor), self.inbox.clone());
-        let (launched, _task) =
-            (Instant::now(), AbortOnDropHandle::new(tokio::spawn(copy.run(orders))));
-        let (blocked, pid, instance) = Default::default();
-        self.copies.insert(id, Handle { launched, blocked, pid, instance, dismissal, _task });
+    fn launch(&mut self, id: InstanceId, spec: Arc<S::Spec>) {
+        let (drain_deadline, receiver) = watch::channel(None);
+        let service = Arc::clone(&self.service);
+        let runner = Runner::new(id, &self.name, service, spec, self.inbox.clone());
+        let handle = RunnerHandle {
+            launched: Instant::now(),
+            blocked: None,
+            pid: None,
+            instance: None,
+            drain_deadline,
+            _task: AbortOnDropHandle::new(tokio::spawn(runner.run(receiver))),
+        };
+        self.runners.insert(id, handle);
     }
 
-    fn dismiss(&self, id: CopyId, deadline: Instant) {
-        if let Some(copy) = self.copies.get(&id) {
-            copy.dismissal.send_modify(|it| *it = Some(it.map_or(deadline, |it| it.min(deadline))));
-        }
+    /// A second stop can bring the deadline forward, but cannot postpone it.
+    fn stop(&self, id: InstanceId, deadline: Instant) {
+        let Some(runner) = self.runners.get(&id) else { return };
+        runner.drain_deadline.send_modify(|current| {
+            *current = Some(current.unwrap_or(deadline).min(deadline));
+        });
     }
 
-    fn refuse(&mut self, why: &str) {
-        for (_, done) in self.waiters.extract_if(.., |(goal, _)| *goal != Goal::Down) {
-            let _ = done.send(Err(why.to_owned()));
-        }
+    fn fail_starts(&mut self, why: &str) {
+        let starts: Vec<_> = self.waiters.extract_if(.., |(goal, _)| *goal != Goal::Down).collect();
+        starts.into_iter().for_each(|(_, reply)| self.send_error(reply, why));
     }
 
     fn answer_waiters(&mut self) {
-        let (lifecycle, state, blocked) = (&self.lifecycle, self.lifecycle.state(), self.blocked());
-        let outcome = |goal| match (goal, state) {
-            (Goal::Down, State::Stopping) => None,
-            (Goal::Down, State::Stopped) => Some(Ok(())),
-            (Goal::Down, _) => Some(Err("was started again before it had stopped".to_owned())),
-            // The command left it idle or stopped, and rightly; or its policy has given it up.
-            (_, _) if !lifecycle.is_wanted() => Some(self.error.clone().map_or(Ok(()), Err)),
-            (Goal::Up, _) if lifecycle.is_up() => Some(Ok(())),
-            (Goal::Settled, _) if lifecycle.is_settled() => Some(Ok(())),
-            (Goal::Up | Goal::Settled, _) => blocked.clone().map(Err),
-        };
-        for (goal, done) in std::mem::take(&mut self.waiters) {
-            match outcome(goal) {
-                Some(outcome) => drop(done.send(outcome)),
-                None => self.waiters.push((goal, done)),
+        let (state, blocked) = (self.lifecycle.state(), self.blocked());
+        for (goal, reply) in std::mem::take(&mut self.waiters) {
+            let failure = match goal {
+                Goal::Down if state == State::Stopped => None,
+                Goal::Down if state != State::Stopping => {
+                    Some("was started again before it had stopped")
+                }
+                // Either the command left the service idle or stopped, or its policy gave up.
+                Goal::Up | Goal::Settled if !self.lifecycle.is_wanted() => self.error.as_deref(),
+                Goal::Up if self.lifecycle.is_up() => None,
+                Goal::Settled if self.lifecycle.is_settled() => None,
+                Goal::Up | Goal::Settled if blocked.is_some() => blocked.as_deref(),
+                Goal::Up | Goal::Settled | Goal::Down => {
+                    self.waiters.push((goal, reply));
+                    continue;
+                }
+            };
+            match failure {
+                Some(why) => self.send_error(reply, why),
+                None => drop(reply.send(Ok(()))),
             }
         }
     }
 
+    fn send_error(&self, reply: Reply, why: &str) {
+        let _ = reply.send(Err(ServiceError::new(S::NOUN, &self.name, why)));
+    }
+
     fn blocked(&self) -> Option<String> {
-        let mut wanted = self.copies.values().filter(|copy| copy.dismissal.borrow().is_none());
-        wanted.find_map(|copy| copy.blocked.clone())
+        let mut wanted = self.runners.values().filter(|runner| !runner.is_stopping());
+        wanted.find_map(|runner| runner.blocked.clone())
     }
 
     fn publish(&self) {
-        let instance = |id| self.copies.get(&id)?.instance.clone();
+        let instance = |id| self.runners.get(&id)?.instance.clone();
+        let serving: Vec<_> = self.lifecycle.serving().filter_map(instance).collect();
+        let description = serving.last().map(|instance| S::describe(instance));
         self.view.send_modify(|view| {
-            let serving: Vec<_> = self.lifecycle.serving().filter_map(instance).collect();
             *view = View {
-                spec: Arc::clone(self.lifecycle.plan()),
+                spec: Arc::clone(&self.lifecycle.plan().spec),
                 state: self.lifecycle.state(),
-                manifest: serving
-                    .last()
-                    .map(|it| Arc::clone(&it.manifest))
-                    .or(view.manifest.take()),
+                description: description.or(view.description.take()),
                 serving,
-                pids: self.copies.values().filter_map(|copy| copy.pid).collect(),
+                pids: self.runners.values().filter_map(|runner| runner.pid).collect(),
                 restarts: self.lifecycle.restarts(),
                 error: self.blocked().or_else(|| self.error.clone()),
                 last_exit: self.last_exit.clone(),
                 on_demand: self.lifecycle.is_on_demand(),
-                proven: self.proven,
+                has_been_ready: self.has_been_ready,
             };
         });
+    }
+}
+
+impl<S: Service> RunnerHandle<S> {
+    fn is_stopping(&self) -> bool {
+        self.drain_deadline.borrow().is_some()
+    }
+
+    fn last_busy(&self, now: Instant) -> Option<Instant> {
+        S::traffic(self.instance.as_ref()?).last_busy(now)
     }
 }

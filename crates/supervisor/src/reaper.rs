@@ -1,6 +1,6 @@
 //! Starts every child of `lf` and collects every exit.
 //!
-//! `lf` adopts its modules' orphans, and may be PID 1, so it has to wait for any child at all.
+//! `lf` adopts its children's orphans, and may be PID 1, so it has to wait for any child at all.
 //! That would steal statuses from any other waiter: nothing else in a host may start a process.
 
 use std::collections::HashMap;
@@ -20,40 +20,40 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::guardian::{Guardian, Ticket};
-use super::sandbox::Cage;
+use crate::guardian::{EntryId, Guardian};
+use crate::sandbox::Ruleset;
 use crate::signals::Signals;
 use crate::sys;
 
-/// Between replacements of the guardian, so that one which cannot run does not make `lf` spin.
-const GUARDIAN_PAUSE: Duration = Duration::from_secs(1);
+/// Keeps `lf` from spinning if the guardian cannot run.
+const GUARDIAN_RESTART_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct Reaper {
     /// Held across a spawn too: a failed `exec` is reaped by the standard library.
     children: Mutex<Children>,
     guardian: Arc<Guardian>,
-    /// The open-file limits that `lf` was given, which modules get in place of its raised one.
+    /// The open-file limits that `lf` was given, which children get in place of its raised ones.
     open_files: (rlim_t, rlim_t),
     _task: AbortOnDropHandle<()>,
 }
 
-/// What a child is held to from its first instruction on.
+/// The limits that apply to a child from its first instruction.
 #[derive(Default)]
-pub struct Bounds {
+pub struct Restrictions {
     /// Both the soft and the hard limit, so that the child cannot raise it.
-    pub open_files: Option<rlim_t>,
-    pub cage: Option<Cage>,
+    pub(crate) open_files: Option<rlim_t>,
+    pub(crate) ruleset: Option<Ruleset>,
 }
 
 struct Children {
     /// Groups with a member left. The kernel reuses no id while its group has one.
-    groups: HashMap<Pid, (Ticket, watch::Sender<Progress>)>,
+    groups: HashMap<Pid, (EntryId, watch::Sender<GroupState>)>,
     guardian: Option<Pid>,
-    last_ticket: Ticket,
+    last_entry_id: EntryId,
 }
 
 #[derive(Clone, Copy, Default)]
-struct Progress {
+struct GroupState {
     leader: Option<ExitStatus>,
     empty: bool,
 }
@@ -66,8 +66,11 @@ impl Reaper {
         // Some systems refuse their own hard limit; `lf` then runs within the soft one.
         let _ = setrlimit(Resource::RLIMIT_NOFILE, open_files.1, open_files.1);
         let guardian = Arc::new(Guardian::new()?);
-        let children =
-            Children { groups: HashMap::new(), guardian: Some(guardian.spawn()?), last_ticket: 0 };
+        let children = Children {
+            groups: HashMap::new(),
+            guardian: Some(guardian.spawn()?),
+            last_entry_id: 0,
+        };
         Ok(Arc::new_cyclic(|reaper| Self {
             children: Mutex::new(children),
             guardian,
@@ -78,26 +81,26 @@ impl Reaper {
 
     /// Starts `command` as the leader of a new process group. The `Child` is only for its pipes.
     pub fn spawn(self: &Arc<Self>, command: Command) -> io::Result<(Group, Child)> {
-        self.spawn_within(command, Bounds::default())
+        self.spawn_restricted(command, Restrictions::default())
     }
 
-    pub fn spawn_within(
+    pub(crate) fn spawn_restricted(
         self: &Arc<Self>,
         mut command: Command,
-        Bounds { open_files, mut cage }: Bounds,
+        Restrictions { open_files, mut ruleset }: Restrictions,
     ) -> io::Result<(Group, Child)> {
         let mut children = self.children.lock();
-        self.keep_guardian(&mut children)?;
-        children.last_ticket = children.last_ticket.wrapping_add(1);
-        let ticket = children.last_ticket;
+        self.ensure_guardian(&mut children)?;
+        children.last_entry_id = children.last_entry_id.wrapping_add(1);
+        let entry_id = children.last_entry_id;
 
         let guardian = Arc::clone(&self.guardian);
         let (soft, hard) = open_files.map_or(self.open_files, |limit| (limit, limit));
         let set_up = move || {
-            guardian.register(ticket, getpid())?;
+            guardian.register(entry_id, getpid())?;
             sys::die_with_parent()?;
             setrlimit(Resource::RLIMIT_NOFILE, soft, hard)?;
-            cage.take().map_or(Ok(()), Cage::enter)
+            ruleset.take().map_or(Ok(()), Ruleset::enter)
         };
         // SAFETY: between fork and exec this makes only async-signal-safe system calls, and
         // neither allocates nor locks.
@@ -106,11 +109,11 @@ impl Reaper {
             command.process_group(0).pre_exec(set_up)
         };
 
-        let child = command.spawn().inspect_err(|_| self.guardian.forget(ticket))?;
+        let child = command.spawn().inspect_err(|_| self.guardian.forget(entry_id))?;
         let id = Pid::from_raw(child.id().cast_signed());
-        let (sender, progress) = watch::channel(Progress::default());
-        children.groups.insert(id, (ticket, sender));
-        Ok((Group { id, progress, reaper: Arc::clone(self) }, child))
+        let (sender, state) = watch::channel(GroupState::default());
+        children.groups.insert(id, (entry_id, sender));
+        Ok((Group { id, state, reaper: Arc::clone(self) }, child))
     }
 
     pub fn kill_all(&self) {
@@ -125,26 +128,28 @@ impl Reaper {
         while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
             let pid = Pid::from_raw(pid.as_raw_nonzero().get());
             children.guardian.take_if(|guardian| *guardian == pid);
-            if let Some((_, progress)) = children.groups.get(&pid) {
-                progress.send_modify(|it| it.leader = Some(ExitStatus::from_raw(status.as_raw())));
+            if let Some((_, state)) = children.groups.get(&pid) {
+                state.send_modify(|state| {
+                    state.leader = Some(ExitStatus::from_raw(status.as_raw()))
+                });
             }
         }
-        children.groups.retain(|&id, (ticket, progress)| {
-            let empty = progress.borrow().leader.is_some() && killpg(id, None) == Err(Errno::ESRCH);
+        children.groups.retain(|&id, (entry_id, state)| {
+            let empty = state.borrow().leader.is_some() && killpg(id, None) == Err(Errno::ESRCH);
             if empty {
-                self.guardian.forget(*ticket);
-                progress.send_modify(|progress| progress.empty = true);
+                self.guardian.forget(*entry_id);
+                state.send_modify(|state| state.empty = true);
             }
             !empty
         });
     }
 
-    fn keep_guardian(&self, children: &mut Children) -> io::Result<()> {
+    fn ensure_guardian(&self, children: &mut Children) -> io::Result<()> {
         if children.guardian.is_none() {
             tracing::warn!("the guardian process died; starting another");
             children.guardian = Some(self.guardian.spawn()?);
-            for (&id, &(ticket, _)) in &children.groups {
-                self.guardian.register(ticket, id)?;
+            for (&id, &(entry_id, _)) in &children.groups {
+                self.guardian.register(entry_id, id)?;
             }
         }
         Ok(())
@@ -162,8 +167,8 @@ async fn reap_on_signal(reaper: Weak<Reaper>, mut exits: Signals) {
         reaper.reap();
         let mut children = reaper.children.lock();
         if children.guardian.is_none() && next_guardian <= Instant::now() {
-            next_guardian = Instant::now() + GUARDIAN_PAUSE;
-            if let Err(error) = reaper.keep_guardian(&mut children) {
+            next_guardian = Instant::now() + GUARDIAN_RESTART_INTERVAL;
+            if let Err(error) = reaper.ensure_guardian(&mut children) {
                 tracing::error!("cannot replace the guardian, so modules may outlive lf: {error}");
             }
         }
@@ -174,33 +179,33 @@ async fn reap_on_signal(reaper: Weak<Reaper>, mut exits: Signals) {
 /// A child and its descendants. Dropping it kills them.
 pub struct Group {
     id: Pid,
-    progress: watch::Receiver<Progress>,
+    state: watch::Receiver<GroupState>,
     reaper: Arc<Reaper>,
 }
 
 impl Group {
-    pub fn pid(&self) -> u32 {
+    pub(crate) fn pid(&self) -> u32 {
         self.id.as_raw().cast_unsigned()
     }
 
-    /// Does nothing once the group is empty, when its id may be a stranger's.
+    /// Does nothing once the group is empty, when its id may have been reused.
     pub fn signal(&self, signal: Signal) {
         let _no_reaping = self.reaper.children.lock();
-        if !self.progress.borrow().empty {
+        if !self.state.borrow().empty {
             let _ = killpg(self.id, signal);
         }
     }
 
     /// Waits for the leader's exit, whatever its descendants do.
     pub async fn exited(&self) -> ExitStatus {
-        let mut progress = self.progress.clone();
-        let seen = progress.wait_for(|progress| progress.leader.is_some()).await;
-        seen.ok().and_then(|progress| progress.leader).unwrap_or_default()
+        let mut state = self.state.clone();
+        let seen = state.wait_for(|state| state.leader.is_some()).await;
+        seen.ok().and_then(|state| state.leader).unwrap_or_default()
     }
 
     /// Waits until no member is left.
-    pub async fn emptied(&self) {
-        let _ = self.progress.clone().wait_for(|progress| progress.empty).await;
+    pub(crate) async fn emptied(&self) {
+        let _ = self.state.clone().wait_for(|state| state.empty).await;
     }
 }
 
@@ -212,12 +217,11 @@ impl Drop for Group {
 
 /// How a process ended, as the rest of a sentence about it.
 pub fn describe_exit(status: ExitStatus) -> String {
-    match (
-        status.code(),
-        status.signal().map(|number| Signal::try_from(number).map_err(|_| number)),
-    ) {
-        (_, Some(Ok(signal))) => format!("was killed by {signal}"),
-        (_, Some(Err(number))) => format!("was killed by signal {number}"),
-        (code, None) => format!("exited with code {}", code.unwrap_or_default()),
+    let Some(number) = status.signal() else {
+        return format!("exited with code {}", status.code().unwrap_or_default());
+    };
+    match Signal::try_from(number) {
+        Ok(signal) => format!("was killed by {signal}"),
+        Err(_) => format!("was killed by signal {number}"),
     }
 }

@@ -6,7 +6,7 @@ use std::io;
 use tokio::io::AsyncReadExt;
 use tokio::net::UnixStream;
 
-/// Deliveries of a set of signals, whose default action is off for the rest of the process's life.
+/// Receives a set of signals. Their default action stays off for the rest of the process's life.
 pub struct Signals(UnixStream);
 
 impl Signals {
@@ -19,7 +19,7 @@ impl Signals {
         Ok(Self(UnixStream::from_std(reader)?))
     }
 
-    /// Waits for a delivery. Those that have piled up count as one. Cancelling it loses none.
+    /// Waits for a signal. Several pending signals count as one. Cancelling the wait loses none.
     pub async fn next(&mut self) {
         if !matches!(self.0.read(&mut [0; 256]).await, Ok(1..)) {
             std::future::pending().await

@@ -1,14 +1,11 @@
-//! The operating system's particulars. Where a call is Linux's alone, other systems get the nearest
-//! harmless thing.
+//! Calls that depend on the operating system. Outside Linux, each has a harmless fallback.
 
-use std::ffi::CStr;
 use std::io;
-use std::path::PathBuf;
 
 pub use imp::*;
 use nix::errno::Errno;
 
-/// What to do about `error`, to follow its own text. Empty if that says it all.
+/// What to do about `error`, to follow its own text. Empty if there is no advice.
 pub fn advice(error: &io::Error) -> &'static str {
     match error.raw_os_error().map(Errno::from_raw) {
         Some(Errno::EMFILE | Errno::ENFILE) => "; raise lf's open-file limit (`ulimit -n`)",
@@ -18,20 +15,20 @@ pub fn advice(error: &io::Error) -> &'static str {
 
 #[cfg(target_os = "linux")]
 mod imp {
-    use std::fs;
+    use std::ffi::CStr;
+    use std::path::PathBuf;
+    use std::{fs, io};
 
     use nix::sys::prctl;
     use nix::sys::signal::Signal;
 
-    use super::*;
-
     /// Makes orphaned descendants our children, so that their ends wake us and leave no zombies.
-    pub fn adopt_orphans() -> io::Result<()> {
+    pub(crate) fn adopt_orphans() -> io::Result<()> {
         Ok(prctl::set_child_subreaper(true)?)
     }
 
     /// Asks for SIGKILL when the thread that forked this process ends. Async-signal-safe.
-    pub fn die_with_parent() -> io::Result<()> {
+    pub(crate) fn die_with_parent() -> io::Result<()> {
         Ok(prctl::set_pdeathsig(Signal::SIGKILL)?)
     }
 
@@ -51,13 +48,10 @@ mod imp {
         while let Some(pid) = pids.pop() {
             let Ok(statm) = fs::read_to_string(format!("/proc/{pid}/statm")) else { continue };
             *pages.get_or_insert(0) += statm.split(' ').nth(1)?.parse::<u64>().ok()?;
-            for thread in fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten()
-            {
-                let children =
-                    fs::read_to_string(thread.path().join("children")).unwrap_or_default();
-                pids.extend(
-                    children.split_whitespace().filter_map(|child| child.parse::<u32>().ok()),
-                );
+            let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+            for thread in threads {
+                let list = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
+                pids.extend(list.split_whitespace().filter_map(|child| child.parse::<u32>().ok()));
             }
         }
         Some(pages? * rustix::param::page_size() as u64)
@@ -66,13 +60,15 @@ mod imp {
 
 #[cfg(not(target_os = "linux"))]
 mod imp {
-    use super::*;
+    use std::ffi::CStr;
+    use std::io;
+    use std::path::PathBuf;
 
-    pub fn adopt_orphans() -> io::Result<()> {
+    pub(crate) fn adopt_orphans() -> io::Result<()> {
         Ok(())
     }
 
-    pub fn die_with_parent() -> io::Result<()> {
+    pub(crate) fn die_with_parent() -> io::Result<()> {
         Ok(())
     }
 

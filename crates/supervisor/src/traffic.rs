@@ -1,10 +1,10 @@
-//! The calls that one copy holds, and what they tell of its health.
+//! The calls that one instance holds, and what they tell of its health.
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, SetOnce};
 use tokio::time::Instant;
 
 #[derive(Default)]
@@ -15,26 +15,27 @@ pub struct Traffic {
     stalled: AtomicBool,
     last_ended: Mutex<Option<Instant>>,
     idle: Notify,
+    unreachable: SetOnce<String>,
 }
 
 /// [`Traffic`] at one moment.
 #[derive(Clone, Copy)]
-pub struct Activity {
+pub(crate) struct Activity {
     pub in_flight: u64,
     pub started: u64,
     pub answered: u64,
-    /// Its oldest call has timed out, and nothing has been answered since.
+    /// The oldest call has timed out, and nothing has been answered since.
     pub stalled: bool,
 }
 
 impl Traffic {
-    /// Gives the call's number.
-    pub(super) fn begin(&self) -> u64 {
+    /// Counts a new call, and returns its number.
+    pub(crate) fn begin(&self) -> u64 {
         self.in_flight.fetch_add(1, AcqRel);
         self.started.fetch_add(1, Relaxed)
     }
 
-    pub(super) fn end(&self) {
+    pub(crate) fn end(&self) {
         if self.in_flight.fetch_sub(1, AcqRel) == 1 {
             *self.last_ended.lock() = Some(Instant::now());
             self.idle.notify_waiters();
@@ -46,7 +47,7 @@ impl Traffic {
         self.stalled.store(false, Relaxed);
     }
 
-    /// A call that timed out behind an older one shows only that the copy is busy with that one.
+    /// A call that timed out behind an older one shows only that the instance is busy.
     pub fn note_timeout(&self, call: u64) {
         let Activity { in_flight, started, .. } = self.activity();
         if in_flight <= started - call {
@@ -54,26 +55,38 @@ impl Traffic {
         }
     }
 
-    pub(super) fn in_flight(&self) -> u64 {
+    /// Takes the instance out of service, and has it replaced.
+    pub fn report_unreachable(&self, why: String) {
+        let _ = self.unreachable.set(why);
+    }
+
+    pub(crate) fn is_reachable(&self) -> bool {
+        !self.unreachable.initialized()
+    }
+
+    pub(crate) async fn unreachable(&self) -> &str {
+        self.unreachable.wait().await
+    }
+
+    pub(crate) fn in_flight(&self) -> u64 {
         self.in_flight.load(Acquire)
     }
 
-    pub(super) fn activity(&self) -> Activity {
-        let (started, answered) = (self.started.load(Relaxed), self.answered.load(Relaxed));
+    pub(crate) fn activity(&self) -> Activity {
         Activity {
+            started: self.started.load(Relaxed),
+            answered: self.answered.load(Relaxed),
             in_flight: self.in_flight(),
-            started,
-            answered,
             stalled: self.stalled.load(Relaxed),
         }
     }
 
-    /// When it last held a call, which is `now` if it holds one.
-    pub(super) fn last_busy(&self, now: Instant) -> Option<Instant> {
+    /// When the instance last held a call, which is `now` if it holds one.
+    pub(crate) fn last_busy(&self, now: Instant) -> Option<Instant> {
         if self.in_flight() > 0 { Some(now) } else { *self.last_ended.lock() }
     }
 
-    pub(super) async fn drained(&self) {
+    pub(crate) async fn drained(&self) {
         loop {
             let idle = self.idle.notified();
             if self.in_flight() == 0 {

@@ -4,16 +4,13 @@ use std::fmt::Display;
 use std::io;
 use std::time::Duration;
 
-use http::StatusCode;
-use lf_base::Mask;
 use lf_http::Reply;
 use lf_protocol::{CallError, Request, code, display_duration};
-use lf_supervisor::logs;
 
 use super::DispatchState;
-use crate::modules::Instance;
+use crate::modules::{Instance, describe_reply};
 
-/// What an error quotes of a body that is no envelope.
+/// What an error quotes of a method name.
 const EXCERPT: usize = 200;
 
 /// A call that was not sent, and would fare no better a second time.
@@ -65,8 +62,11 @@ pub fn unopened(instance: &Instance, error: &anyhow::Error) -> CallError {
 }
 
 pub fn bad_status(instance: &Instance, reply: &Reply) -> CallError {
-    let message =
-        format!("module `{}` answered {}", instance.spec.name, describe(reply, &instance.mask));
+    let message = format!(
+        "module `{}` answered {}",
+        instance.spec.name,
+        describe_reply(reply, &instance.mask)
+    );
     CallError { retryable: true, ..after_dispatch(instance, code::TRANSPORT, &message) }
 }
 
@@ -84,17 +84,4 @@ pub fn invalid(instance: &Instance, problem: impl Display) -> CallError {
 
 fn after_dispatch(instance: &Instance, code: &str, message: &str) -> CallError {
     CallError { dispatched: Some(true), ..CallError::new(code, instance.mask.text(message)) }
-}
-
-/// A status other than 2xx, what it usually means, and the start of its body.
-pub fn describe(Reply { status, body, .. }: &Reply, mask: &Mask) -> String {
-    let meaning = match *status {
-        StatusCode::UNAUTHORIZED => " (it refuses lf's token; check its `auth` and secret)",
-        status if status.is_redirection() => " (redirects are not followed; give the final `url`)",
-        _ => "",
-    };
-    let start = String::from_utf8_lossy(&body[..body.len().min(EXCERPT)]);
-    let start = if body.len() > EXCERPT { mask.cut_text(&start).into() } else { mask.text(&start) };
-    let words = logs::plain(&start).split_whitespace().collect::<Vec<_>>().join(" ");
-    format!("HTTP {status}{meaning}{}{words}", if words.is_empty() { "" } else { ": " })
 }

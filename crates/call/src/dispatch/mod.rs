@@ -1,15 +1,12 @@
 //! One envelope to one module: wait for a copy, check the params, send once, check the answer.
 
 mod failure;
-mod handshake;
-mod opening;
 
 use std::io;
 use std::sync::Arc;
 
 use bytes::Bytes;
 pub use failure::{refusal, timed_out, unavailable};
-pub use handshake::ReadManifest;
 use http::HeaderMap;
 use lf_base::Secret;
 use lf_config::Source;
@@ -19,7 +16,7 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::modules::{Instance, Lease, Module};
+use crate::modules::{Instance, Lease, Module, await_recovery_or_exit, open_slot};
 
 /// How many new connections may close before a byte is written, before the call gives up.
 const FRESH_ATTEMPTS: usize = 3;
@@ -84,12 +81,12 @@ pub async fn dispatch(
         let endpoint = &instance.endpoint;
         let connection = match endpoint.connect().await {
             Ok(connection) => connection,
-            Err(error) if report_if_dead(&instance, &error) => continue,
+            Err(error) if instance.report_if_dead(&error) => continue,
             Err(error) => return Err(failure::unreachable(&instance, &error)),
         };
         if connection.is_fresh() && !reopened && may_have_restarted(&instance) {
             reopened = true;
-            let opened = Box::pin(opening::open(&instance, connection)).await;
+            let opened = Box::pin(open_slot(&instance, connection)).await;
             opened.map_err(|error| failure::unopened(&instance, &error))?;
             continue;
         }
@@ -114,7 +111,7 @@ pub async fn dispatch(
                 }
             }
             Err(error @ ExchangeError::Broken(_)) => {
-                Box::pin(handshake::outlast_death(&instance)).await;
+                Box::pin(await_recovery_or_exit(&instance)).await;
                 return Err(failure::broken(&instance, request, &error));
             }
             Err(error @ ExchangeError::TooLarge(_)) => {
@@ -148,21 +145,6 @@ pub fn admit(
 /// A remote core module must be opened after each restart, of which a new connection is the only sign.
 fn may_have_restarted(instance: &Instance) -> bool {
     instance.manifest.slot.is_some() && matches!(instance.spec.source, Source::Remote { .. })
-}
-
-/// Has the copy replaced, and says so, if a failed connect shows that a process of ours has died or
-/// lost its socket.
-fn report_if_dead(instance: &Instance, error: &io::Error) -> bool {
-    use io::ErrorKind::{ConnectionRefused, ConnectionReset, NotFound};
-    let is_dead = matches!(instance.spec.source, Source::Local(_))
-        && matches!(error.kind(), ConnectionRefused | ConnectionReset | NotFound);
-    if is_dead {
-        instance.report_unreachable(format!(
-            "no longer listens at {}: {error}",
-            instance.endpoint.address()
-        ));
-    }
-    is_dead
 }
 
 impl Delivery {

@@ -86,11 +86,11 @@ impl Caller {
             None => self.module.ready().await.map_err(unavailable)?,
         };
         let question = format!("{:?} {} {}", self.options.using, M::NAME, encode(params)?);
-        let answer = match instance.memory.recall(&question) {
+        let answer = match instance.answers.get(&question) {
             Some(answer) => answer,
             None => {
                 let answer: Box<RawValue> = self.ask(M::NAME, params).await?;
-                instance.memory.keep(question, answer.into())
+                instance.answers.insert(question, answer.into())
             }
         };
         self.decode(M::NAME, &answer)

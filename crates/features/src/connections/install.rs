@@ -8,8 +8,7 @@ use lf_api::connections::{Connected, FormField, FormValues, InstallForm, Install
 use lf_api::status::State;
 use lf_base::{Mask, Secret};
 use lf_call::credentials::{Credentials, Fields};
-use lf_call::dispatch::ReadManifest;
-use lf_call::modules::{Handshake, Module, Supervisor};
+use lf_call::modules::{Module, Supervisor, read_manifest};
 use lf_config::{ModuleSpec, Project, SlotBackend, Source};
 use lf_http::Endpoint;
 use lf_protocol::{Kind, Manifest, SecretIssuer, Slot, TEAM_HEADER, display_duration};
@@ -212,7 +211,7 @@ impl InstallEditor {
         let limit = spec.timeouts.start;
         let timed_out =
             |_| anyhow!("did not answer within {} (startTimeout)", display_duration(limit));
-        tokio::time::timeout(limit, ReadManifest.greet(spec, &endpoint, mask))
+        tokio::time::timeout(limit, read_manifest(spec, &endpoint, mask))
             .await
             .map_err(timed_out)?
     }

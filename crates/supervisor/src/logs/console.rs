@@ -1,4 +1,4 @@
-//! The log's way out. A thread of its own does the writing, since a full pipe blocks the writer.
+//! Writes the log out, on a thread of its own, since a full pipe blocks the writer.
 
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -7,12 +7,12 @@ use std::time::Duration;
 use lf_api::logs::{Level, LogLine, Stream};
 use parking_lot::{Condvar, Mutex};
 
-use super::Format;
+use super::format::Format;
 
 /// Text that may wait for a slow reader before lines are dropped.
-const MAX_WAITING: usize = 4 * 1024 * 1024;
+const MAX_WAITING_BYTES: usize = 4 * 1024 * 1024;
 /// A buffer that a burst has grown is cut back to this.
-const RESTING_CAPACITY: usize = 16 * 1024;
+const IDLE_CAPACITY: usize = 16 * 1024;
 /// How long an exit waits for a stalled reader.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -38,7 +38,7 @@ struct Queue {
 
 impl Console {
     pub fn new(out: impl Write + Send + 'static, format: Format) -> io::Result<Self> {
-        let (filled, emptied) = Default::default();
+        let (filled, emptied) = (Condvar::new(), Condvar::new());
         let shared = Arc::new(Shared { format, queue: Mutex::default(), filled, emptied });
         let writer = Arc::clone(&shared);
         std::thread::Builder::new().name("lf-console".into()).spawn(move || writer.run(out))?;
@@ -53,7 +53,7 @@ impl Console {
     pub(super) fn write(&self, line: &LogLine) {
         let Some(shared) = &self.shared else { return };
         let mut queue = shared.queue.lock();
-        if queue.waiting.len() < MAX_WAITING {
+        if queue.waiting.len() < MAX_WAITING_BYTES {
             shared.format.render(line, &mut queue.waiting);
             shared.filled.notify_one();
         } else {
@@ -61,7 +61,7 @@ impl Console {
         }
     }
 
-    /// Shows text that is for a person and no part of the log, in its turn among the lines.
+    /// Shows text that is meant for a person and is not logged. It keeps its place among the lines.
     pub fn say(&self, text: &str) {
         let Some(shared) = &self.shared else { return };
         let text = match shared.format {
@@ -106,7 +106,7 @@ impl Shared {
             queue.busy = false;
             self.emptied.notify_all();
             batch.clear();
-            batch.shrink_to(RESTING_CAPACITY);
+            batch.shrink_to(IDLE_CAPACITY);
         }
     }
 

@@ -1,4 +1,4 @@
-//! Puts `lf`'s own `tracing` events in the logbook. A `module` field files one under that module.
+//! Logs `lf`'s own `tracing` events. An event with a `module` field is logged under that module.
 
 use std::fmt::{Debug, Write};
 use std::sync::Arc;
@@ -9,12 +9,13 @@ use tracing::field::{Field, Visit};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
-use super::{LogBuffer, printable};
+use super::buffer::LogBuffer;
+use super::printable::printable;
 
-/// Sends the events that `filter` (such as `info` or `lf::supervisor=debug`) selects to `log_buffer`.
+/// Sends the events that `filter` (such as `info` or `lf_call=debug`) selects to `log_buffer`.
 pub fn capture_tracing(log_buffer: Arc<LogBuffer>, filter: &str) -> anyhow::Result<()> {
     let filter: Targets = filter.parse().context("the log level is not one such as `info`")?;
-    // The pool warns of each connection that it replaces, which is no news after an outage.
+    // The pool warns of each connection that it replaces, which is only noise after an outage.
     let filter = filter.with_target("deadpool", tracing::Level::ERROR);
     let subscriber = tracing_subscriber::registry().with(Capture(log_buffer)).with(filter);
     Ok(tracing::subscriber::set_global_default(subscriber)?)

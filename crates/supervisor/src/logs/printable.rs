@@ -9,10 +9,10 @@ pub fn printable(line: &str) -> Cow<'_, str> {
     if !line.contains(char::is_control) {
         return Cow::Borrowed(line);
     }
-    let mut kept = Kept(String::with_capacity(line.len()));
+    let mut filter = Filter(String::with_capacity(line.len()));
     let mut parser = Parser::<DefaultCharAccumulator>::new();
-    line.bytes().for_each(|byte| parser.advance(&mut kept, byte));
-    Cow::Owned(kept.0)
+    line.bytes().for_each(|byte| parser.advance(&mut filter, byte));
+    Cow::Owned(filter.0)
 }
 
 /// Any number of lines as [`printable`] leaves them, and without colour.
@@ -21,9 +21,9 @@ pub fn plain(text: &str) -> String {
     text.lines().map(strip).collect::<Vec<_>>().join("\n")
 }
 
-struct Kept(String);
+struct Filter(String);
 
-impl Perform for Kept {
+impl Perform for Filter {
     fn print(&mut self, character: char) {
         if !character.is_control() {
             self.0.push(character);

@@ -5,10 +5,10 @@ use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-/// Older files are `<path>.1`, the newest, up to this.
-const KEPT: u32 = 3;
+/// Old files are named `<path>.1`, `<path>.2` and so on, newest first.
+const MAX_OLD_FILES: u32 = 3;
 
-/// Appends whole lines to a file, and moves it aside before one would take it past its limit.
+/// Appends whole lines to a file, and moves it aside before a line would take it past its limit.
 pub struct RotatingFile {
     path: PathBuf,
     file: File,
@@ -27,7 +27,7 @@ impl RotatingFile {
             _ => self.path.with_added_extension(age.to_string()),
         };
         // Only up to the first gap, so that trying again after a failure discards nothing more.
-        let gap = (0..KEPT).find(|&age| !aged(age).exists()).unwrap_or(KEPT);
+        let gap = (0..MAX_OLD_FILES).find(|&age| !aged(age).exists()).unwrap_or(MAX_OLD_FILES);
         (0..gap).rev().try_for_each(|age| fs::rename(aged(age), aged(age + 1)))?;
         *self = Self::open(&self.path, self.limit)?;
         Ok(())
@@ -36,7 +36,7 @@ impl RotatingFile {
 
 impl Write for RotatingFile {
     fn write(&mut self, lines: &[u8]) -> io::Result<usize> {
-        // Asked each time, since someone may have emptied the file.
+        // The size is read each time, since someone may have emptied the file.
         let size = self.file.metadata()?.len();
         let mut lengths = lines.split_inclusive(|&byte| byte == b'\n').map(<[u8]>::len);
         let mut end = lengths.next().unwrap_or(0);

@@ -1,7 +1,7 @@
-//! Which paths a sandboxed module is granted.
+//! Which paths a sandboxed process is granted.
 //!
 //! Landlock can only allow, and a rule covers a whole tree. So a tree that holds something
-//! protected is granted piecemeal: each of its entries, but for the one that leads there.
+//! protected is granted piecemeal: each entry, except the one that leads to the protected path.
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -12,7 +12,7 @@ use lf_config::{Project, Sandbox};
 
 use super::toolchain;
 
-const SYSTEM: &[&str] = &[
+const SYSTEM_PATHS: &[&str] = &[
     "/bin",
     "/etc",
     // Often a link into /run.
@@ -28,7 +28,7 @@ const SYSTEM: &[&str] = &[
     "/usr",
 ];
 /// Devices that hold nothing, and the sockets through which the C library looks up names.
-const WRITABLE: &[&str] = &[
+const WRITABLE_PATHS: &[&str] = &[
     "/dev/full",
     "/dev/null",
     "/dev/random",
@@ -51,18 +51,18 @@ pub enum Right {
 pub type Grant = (PathBuf, Right);
 
 /// What one process must reach.
-pub struct Needs<'a> {
+pub struct RequiredPaths<'a> {
     pub folder: &'a Path,
     pub state_dir: &'a Path,
     pub scratch: &'a Path,
-    /// The files that are run to start it.
+    /// The files that are run to start the process.
     pub programs: Vec<PathBuf>,
-    /// Its `PATH`.
-    pub search: &'a OsStr,
+    /// The process's `PATH`.
+    pub search_path: &'a OsStr,
     pub listed: &'a Sandbox,
 }
 
-/// What no sandboxed module may reach, whatever it lists.
+/// What no sandboxed process may reach, whatever it lists.
 #[derive(Clone)]
 pub struct Protected {
     paths: Vec<PathBuf>,
@@ -90,36 +90,38 @@ impl Protected {
         self
     }
 
-    /// Where each path leads now. If it is a link, the link too, which must not be replaced.
+    /// The target of each path, and also the link itself if it is one, which must not be replaced.
     fn resolved(&self) -> Vec<PathBuf> {
         self.paths.iter().flat_map(|path| [resolve(path), resolve_parent(path)]).collect()
     }
 }
 
-pub fn grants(needs: &Needs<'_>, protected: &Protected) -> anyhow::Result<Vec<Grant>> {
-    let own = [needs.state_dir, needs.scratch].map(resolve);
+pub fn grants(required: &RequiredPaths<'_>, protected: &Protected) -> anyhow::Result<Vec<Grant>> {
+    let own = [required.state_dir, required.scratch].map(resolve);
     let mut plan = Plan {
         grants: own.iter().map(|path| (path.clone(), Right::Write)).collect(),
         protected: protected.resolved(),
     };
 
-    for (paths, right) in [(&needs.listed.read, Right::Read), (&needs.listed.write, Right::Write)] {
+    for (paths, right) in
+        [(&required.listed.read, Right::Read), (&required.listed.write, Right::Write)]
+    {
         for path in paths.iter().filter(|path| !is_within(&resolve(path), &own)) {
             plan.check_listed(path)?;
             plan.allow([path], right, &[]);
         }
     }
-    plan.allow([needs.folder], Right::Read, &[]);
-    plan.allow(&needs.programs, Right::Read, &[]);
-    plan.allow(WRITABLE, Right::Write, &[]);
+    plan.allow([required.folder], Right::Read, &[]);
+    plan.allow(&required.programs, Right::Read, &[]);
+    plan.allow(WRITABLE_PATHS, Right::Write, &[]);
 
-    let mut spared = vec![protected.root.clone()];
-    plan.allow(SYSTEM, Right::Read, &spared);
+    let mut excluded = vec![protected.root.clone()];
+    plan.allow(SYSTEM_PATHS, Right::Read, &excluded);
     // These hold programs, and beside them keys and tokens.
     if let Some(home) = env::home_dir() {
-        spared.extend(["", ".local", ".cargo"].map(|folder| resolve(&home.join(folder))));
+        excluded.extend(["", ".local", ".cargo"].map(|folder| resolve(&home.join(folder))));
     }
-    plan.allow(toolchain::paths(needs.search, &needs.programs), Right::Read, &spared);
+    plan.allow(toolchain::paths(required.search_path, &required.programs), Right::Read, &excluded);
     Ok(plan.grants)
 }
 
@@ -141,30 +143,30 @@ impl Plan {
         Ok(())
     }
 
-    /// Grants those of `paths` that exist. One that is or holds a `spared` tree is granted
-    /// without it, but unlike a protected tree, its parts can be asked for.
+    /// Grants those of `paths` that exist, leaving out any `excluded` tree that they hold. Unlike
+    /// a protected tree, an excluded tree still allows a path inside it to be granted.
     fn allow(
         &mut self,
         paths: impl IntoIterator<Item: AsRef<Path>>,
         right: Right,
-        spared: &[PathBuf],
+        excluded: &[PathBuf],
     ) {
-        let holes = [&self.protected, spared].concat();
+        let exceptions = [&self.protected, excluded].concat();
         for path in paths.into_iter().filter_map(|path| path.as_ref().canonicalize().ok()) {
             if !is_within(&path, &self.protected) {
-                self.carve(path, right, &holes);
+                self.allow_except(path, right, &exceptions);
             }
         }
     }
 
-    fn carve(&mut self, path: PathBuf, right: Right, holes: &[PathBuf]) {
-        if !holes.iter().any(|hole| hole.starts_with(&path)) {
+    fn allow_except(&mut self, path: PathBuf, right: Right, exceptions: &[PathBuf]) {
+        if !exceptions.iter().any(|hole| hole.starts_with(&path)) {
             self.grants.push((path, right));
-        } else if !holes.contains(&path) {
+        } else if !exceptions.contains(&path) {
             for entry in fs::read_dir(&path).into_iter().flatten().flatten() {
-                // A link's target is granted on its own merits, or not at all.
+                // A link's target is granted only if it is allowed under its own path.
                 if entry.file_type().is_ok_and(|kind| !kind.is_symlink()) {
-                    self.carve(entry.path(), right, holes);
+                    self.allow_except(entry.path(), right, exceptions);
                 }
             }
             // Python finds what it imports by listing folders.

@@ -1,4 +1,4 @@
-//! Where a module's programs keep the files that they need in order to run.
+//! Where a process's programs keep the files that they need in order to run.
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -8,9 +8,9 @@ use std::{env, fs};
 const SIBLINGS: [&str; 4] = ["lib", "lib64", "libexec", VENV_FILE];
 const VENV_FILE: &str = "pyvenv.cfg";
 
-/// The installations behind each absolute entry of `search` and behind `programs`. Not all exist.
-pub fn paths(search: &OsStr, programs: &[PathBuf]) -> Vec<PathBuf> {
-    let entries = env::split_paths(search).filter(|entry| entry.is_absolute());
+/// The installations of each absolute entry of `search_path` and of `programs`. Not all exist.
+pub fn paths(search_path: &OsStr, programs: &[PathBuf]) -> Vec<PathBuf> {
+    let entries = env::split_paths(search_path).filter(|entry| entry.is_absolute());
     // A program may be a link from one installation into another, and need both.
     let files = programs.iter().flat_map(|file| [Some(file.clone()), file.canonicalize().ok()]);
     let homes = files.filter_map(|file| Some(file?.parent()?.to_owned()));
@@ -28,7 +28,7 @@ fn installation(folder: PathBuf) -> Vec<PathBuf> {
     paths
 }
 
-/// If `folder` is the `bin` of a Python environment, that of the Python which made it.
+/// If `folder` is the `bin` of a Python environment, returns the `bin` of its base Python.
 fn base_interpreter(folder: &Path) -> Option<PathBuf> {
     let file = Some(folder.with_file_name(VENV_FILE)).filter(|file| file.is_file())?;
     let text = fs::read_to_string(file).ok()?;

@@ -1,4 +1,4 @@
-//! What a core module must show, and be told, before it fills its slot.
+//! Checks that a core module can fill its slot, and opens the slot.
 
 use anyhow::{Context, bail, ensure};
 use lf_http::Connection;
@@ -10,15 +10,15 @@ use lf_protocol::{Manifest, Request, Slot};
 use serde::Deserialize;
 use serde_json::value::to_raw_value;
 
-use super::handshake::ask;
-use crate::modules::Instance;
+use super::instance::Instance;
+use super::request::ask;
 
-pub fn check_fit(slot: Slot, manifest: &Manifest) -> anyhow::Result<()> {
+pub fn check_slot(slot: Slot, manifest: &Manifest) -> anyhow::Result<()> {
     if let Some(other) = manifest.slot.filter(|&other| other != slot) {
         bail!("fills the {other} slot by its manifest, not the {slot} slot");
     }
     let missing: Vec<_> =
-        required_methods(slot).iter().copied().filter(|it| !manifest.offers(it)).collect();
+        required_methods(slot).iter().copied().filter(|method| !manifest.offers(method)).collect();
     ensure!(
         missing.is_empty(),
         "cannot fill the {slot} slot: its manifest lacks {}",
@@ -27,8 +27,8 @@ pub fn check_fit(slot: Slot, manifest: &Manifest) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Calls the `open` of the instance's slot, if it has one. A module may hear it many times.
-pub async fn open(instance: &Instance, connection: Connection) -> anyhow::Result<()> {
+/// Calls the `open` of the instance's slot, if it has one. A module may get many such calls.
+pub async fn open_slot(instance: &Instance, connection: Connection) -> anyhow::Result<()> {
     let settings =
         instance.settings.as_deref().map(Settings::deserialize).transpose()?.unwrap_or_default();
     match instance.manifest.slot {

@@ -1,12 +1,12 @@
-//! Without Landlock there can be no cage, and so no sandboxed module.
+//! Without Landlock there is no sandbox, so a process that asks for one cannot start.
 
 use std::io;
 
 use super::plan::Grant;
 
-pub enum Cage {}
+pub enum Ruleset {}
 
-impl Cage {
+impl Ruleset {
     pub fn new(_: &[Grant]) -> anyhow::Result<Self> {
         anyhow::bail!("needs Landlock for its `sandbox`, which only Linux has; remove `sandbox`")
     }

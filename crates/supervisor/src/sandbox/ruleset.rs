@@ -1,4 +1,4 @@
-//! Enforcement, by Landlock.
+//! Enforces a sandbox with Landlock.
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, anyhow};
 use landlock::{
-    ABI, Access, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr,
+    ABI, Access, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, RulesetAttr,
     RulesetCreated, RulesetCreatedAttr, Scope,
 };
 use nix::errno::Errno;
@@ -17,33 +17,34 @@ use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
 use super::plan::{Grant, Right};
 use crate::sys;
 
-/// The first that governs truncation. Under an older one a module could empty the database.
-const REQUIRED: ABI = ABI::V3;
+/// The first ABI that governs truncation. Under an older one a process could empty the database.
+const MIN_ABI: ABI = ABI::V3;
 
 /// A set of rules, made by `lf` for a child to enter.
-pub struct Cage(RulesetCreated);
+pub struct Ruleset(RulesetCreated);
 
-impl Cage {
+impl Ruleset {
     pub fn new(grants: &[Grant]) -> anyhow::Result<Self> {
-        let required = (Ruleset::default().set_compatibility(CompatLevel::HardRequirement))
-            .handle_access(AccessFs::from_all(REQUIRED))
-            .map_err(|_| {
-                anyhow!(
-                    "needs Landlock ABI 3 for its `sandbox`, which this kernel does not offer; \
+        let required = (landlock::Ruleset::default()
+            .set_compatibility(CompatLevel::HardRequirement))
+        .handle_access(AccessFs::from_all(MIN_ABI))
+        .map_err(|_| {
+            anyhow!(
+                "needs Landlock ABI 3 for its `sandbox`, which this kernel does not offer; \
                      use Linux 6.2 or later with Landlock enabled, or remove `sandbox`"
-                )
-            })?;
+            )
+        })?;
         let mut rules = (required.set_compatibility(CompatLevel::BestEffort))
             .handle_access(AccessFs::ResolveUnix)?
             .scope(Scope::Signal | Scope::AbstractUnixSocket)?
             .create()?;
 
-        // By way of its link, which leads to the running file even after an upgrade.
-        let binary = handle(&sys::own_binary()?, OFlag::empty())?;
+        // `own_binary` is a link that leads to the running file even after an upgrade.
+        let binary = open_path(&sys::own_binary()?, OFlag::empty())?;
         rules = rules.add_rule(PathBeneath::new(binary, access(Right::Read)))?;
         for (path, right) in grants {
             // A link that has appeared since the plan was made must not be followed.
-            rules = match handle(path, OFlag::O_NOFOLLOW) {
+            rules = match open_path(path, OFlag::O_NOFOLLOW) {
                 Ok(handle) => rules.add_rule(PathBeneath::new(handle, access(*right)))?,
                 Err(Errno::ENOENT | Errno::EACCES) => continue,
                 Err(error) => {
@@ -60,8 +61,8 @@ impl Cage {
 
     /// Confines this process and all that it starts, for good. Async-signal-safe.
     pub fn enter(self) -> io::Result<()> {
-        // Some of root's capabilities reach past Landlock, to another process's environment for
-        // one. The one that is kept only overrides file modes.
+        // Some of root's capabilities reach past Landlock, for example to another process's
+        // environment. The capability that is kept only overrides file modes.
         let mut sets = capabilities(None)?;
         for set in [&mut sets.effective, &mut sets.permitted, &mut sets.inheritable] {
             *set &= CapabilitySet::DAC_OVERRIDE;
@@ -72,14 +73,14 @@ impl Cage {
     }
 }
 
-fn handle(path: &Path, flags: OFlag) -> nix::Result<OwnedFd> {
+fn open_path(path: &Path, flags: OFlag) -> nix::Result<OwnedFd> {
     open(path, OFlag::O_PATH | OFlag::O_CLOEXEC | flags, Mode::empty())
 }
 
 fn access(right: Right) -> BitFlags<AccessFs> {
     match right {
         Right::List => AccessFs::ReadDir.into(),
-        Right::Read => AccessFs::from_read(REQUIRED),
-        Right::Write => AccessFs::from_all(REQUIRED) | AccessFs::ResolveUnix,
+        Right::Read => AccessFs::from_read(MIN_ABI),
+        Right::Write => AccessFs::from_all(MIN_ABI) | AccessFs::ResolveUnix,
     }
 }

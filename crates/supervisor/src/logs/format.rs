@@ -1,4 +1,4 @@
-//! One line of the log, and how it is written out.
+//! How a log line is written out.
 
 use std::io::Write;
 
@@ -8,7 +8,7 @@ use lf_api::logs::{Level, LogLine, Stream};
 
 /// The journal breaks a line at 48 KiB and would read a priority from the front of the rest.
 /// This stays below that even when JSON's escapes double it.
-const MAX_JOURNAL_MESSAGE: usize = 20 * 1024;
+const MAX_JOURNAL_MESSAGE_BYTES: usize = 20 * 1024;
 
 /// The syslog priority that the journal reads from the front of a line.
 pub fn journal_prefix(level: Level) -> &'static str {
@@ -64,7 +64,7 @@ impl Format {
             Self::Json => json(out, strip_str(message).to_string()),
             Self::Journal { json: as_json } => {
                 let mut message = strip_str(message).to_string();
-                message.truncate(message.floor_char_boundary(MAX_JOURNAL_MESSAGE));
+                message.truncate(message.floor_char_boundary(MAX_JOURNAL_MESSAGE_BYTES));
                 let _ = write!(out, "{}", journal_prefix(line.level));
                 if as_json { json(out, message) } else { write!(out, "{name} {bar} {message}") }
             }

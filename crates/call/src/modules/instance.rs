@@ -1,19 +1,18 @@
-//! A copy of a module that is ready for calls.
+//! An instance of a module that is ready for calls.
 
 use std::collections::BTreeMap;
-use std::ops::Deref;
+use std::io;
 use std::sync::Arc;
 
 use lf_base::{Mask, Secret};
-use lf_config::ModuleSpec;
+use lf_config::{ModuleSpec, Source};
 use lf_http::Endpoint;
 use lf_protocol::{Kind, Manifest};
+use lf_supervisor::Traffic;
 use serde_json::value::{RawValue, to_raw_value};
-use tokio::sync::SetOnce;
 use tokio::time::Instant;
 
-use super::memory::Memory;
-use super::traffic::Traffic;
+use super::answer_cache::AnswerCache;
 
 /// Install fields that `lf` knows to be no secret.
 const PUBLIC_FIELDS: [&str; 7] = [
@@ -30,13 +29,12 @@ pub struct Instance {
     pub spec: Arc<ModuleSpec>,
     pub endpoint: Endpoint,
     pub manifest: Arc<Manifest>,
-    pub memory: Memory,
+    pub answers: AnswerCache,
     /// What each request carries as `settings`.
     pub settings: Option<Box<RawValue>>,
     pub mask: Mask,
     pub ready_since: Instant,
     pub traffic: Traffic,
-    unreachable: SetOnce<String>,
 }
 
 impl Instance {
@@ -47,33 +45,37 @@ impl Instance {
         manifest: Manifest,
     ) -> Self {
         let is_public = |name: &str| {
+            let mut public = manifest.settings.iter().filter(|field| !field.secret);
             PUBLIC_FIELDS.contains(&name)
-                || manifest
-                    .settings
-                    .iter()
-                    .any(|it| !it.secret && it.name.eq_ignore_ascii_case(name))
+                || public.any(|field| field.name.eq_ignore_ascii_case(name))
         };
-        let secrets = spec.install.iter().filter(|(name, _)| !is_public(name)).map(|(_, it)| it);
-        let mask =
-            Mask::new(secrets.chain(tokens).chain(spec.auth.as_ref().map(|auth| &auth.secret)));
+        let private = spec.install.iter().filter(|(name, _)| !is_public(name));
+        let auth = spec.auth.as_ref().map(|auth| &auth.secret);
+        let mask = Mask::new(private.map(|(_, value)| value).chain(tokens).chain(auth));
         endpoint.hide_tokens_in(&mask);
-        let settings = declared_settings(&spec, &manifest);
-        let (ready_since, (memory, traffic, unreachable)) = (Instant::now(), Default::default());
-        let manifest = Arc::new(manifest);
-        Self { spec, endpoint, manifest, memory, settings, mask, ready_since, traffic, unreachable }
+        Self {
+            settings: declared_settings(&spec, &manifest),
+            spec,
+            endpoint,
+            manifest: Arc::new(manifest),
+            answers: AnswerCache::default(),
+            mask,
+            ready_since: Instant::now(),
+            traffic: Traffic::default(),
+        }
     }
 
-    /// Takes this copy out of service, and has its owner replace it.
-    pub fn report_unreachable(&self, why: String) {
-        let _ = self.unreachable.set(why);
-    }
-
-    pub(super) fn is_reachable(&self) -> bool {
-        !self.unreachable.initialized()
-    }
-
-    pub(super) async fn unreachable(&self) -> &str {
-        self.unreachable.wait().await
+    /// Returns whether a failed connect shows that a local process has died or lost its socket. If
+    /// so, the instance is taken out of service and replaced.
+    pub(crate) fn report_if_dead(&self, error: &io::Error) -> bool {
+        use io::ErrorKind::{ConnectionRefused, ConnectionReset, NotFound};
+        let is_dead = matches!(self.spec.source, Source::Local(_))
+            && matches!(error.kind(), ConnectionRefused | ConnectionReset | NotFound);
+        if is_dead {
+            let address = self.endpoint.address();
+            self.traffic.report_unreachable(format!("no longer listens at {address}: {error}"));
+        }
+        is_dead
     }
 }
 
@@ -91,7 +93,8 @@ fn declared_settings(spec: &ModuleSpec, manifest: &Manifest) -> Option<Box<RawVa
             None if field.optional || settings.contains_key(field.name.as_str()) => {}
             None => tracing::warn!(
                 module = spec.name,
-                "declares the setting `{}`, which has no value; add it to its entry in the secrets file",
+                "declares the setting `{}`, which has no value; add it to its entry in the \
+                 secrets file",
                 field.name
             ),
         }
@@ -99,39 +102,9 @@ fn declared_settings(spec: &ModuleSpec, manifest: &Manifest) -> Option<Box<RawVa
     (!settings.is_empty()).then(|| to_raw_value(&settings).ok()).flatten()
 }
 
+/// The install's value for `name`, unless `lf` uses that value to authenticate its calls.
 fn install_setting<'a>(spec: &'a ModuleSpec, name: &str) -> Option<&'a Secret> {
     let value = spec.install_field(name)?;
     let signs_calls = spec.auth.as_ref().is_some_and(|auth| auth.secret == *value);
     (!signs_calls && !name.to_lowercase().starts_with("outgoing_")).then_some(value)
-}
-
-/// One call's hold on an instance, which is not stopped under it before the drain's deadline.
-pub struct Lease {
-    instance: Arc<Instance>,
-    number: u64,
-}
-
-impl Lease {
-    pub(super) fn new(instance: &Arc<Instance>) -> Self {
-        Self { instance: Arc::clone(instance), number: instance.traffic.begin() }
-    }
-
-    /// Names this call to whoever must later report on it, without holding the instance in service.
-    pub fn receipt(&self) -> (Arc<Instance>, u64) {
-        (Arc::clone(&self.instance), self.number)
-    }
-}
-
-impl Deref for Lease {
-    type Target = Instance;
-
-    fn deref(&self) -> &Instance {
-        &self.instance
-    }
-}
-
-impl Drop for Lease {
-    fn drop(&mut self) {
-        self.traffic.end();
-    }
 }

@@ -1,0 +1,107 @@
+//! The set of a project's modules.
+
+use std::collections::BTreeMap;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use futures_util::future::{join, join_all};
+use lf_config::ModuleSpec;
+use lf_protocol::Manifest;
+use lf_supervisor::logs::LogBuffer;
+use lf_supervisor::{Dependency, KILL_TIMEOUT, Reaper, Supervised};
+use parking_lot::RwLock;
+use tokio::time::{Instant, timeout};
+
+use super::host_info::HostInfo;
+use super::keyring::Keyring;
+use super::process::{Process, Spawner};
+use super::service::{Installs, ModuleService};
+
+/// A supervised module. [`Supervised`] has the methods that start, stop and lease it.
+pub struct Module(Arc<Supervised<ModuleService>>);
+
+impl Module {
+    /// The last manifest that was read, even if the instance that gave it has gone.
+    pub fn manifest(&self) -> Option<Arc<Manifest>> {
+        self.view().description.clone()
+    }
+}
+
+impl Deref for Module {
+    type Target = Supervised<ModuleService>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+pub struct Supervisor {
+    pub keyring: Arc<Keyring>,
+    modules: Arc<RwLock<BTreeMap<String, Arc<Module>>>>,
+    reaper: Arc<Reaper>,
+    spawner: Arc<Spawner>,
+    service: Arc<ModuleService>,
+}
+
+impl Supervisor {
+    pub fn new(
+        log_buffer: Arc<LogBuffer>,
+        installs: impl Installs + 'static,
+        host_info: HostInfo,
+    ) -> std::io::Result<Arc<Self>> {
+        let reaper = Reaper::start()?;
+        let keyring = Arc::new(Keyring::default());
+        let spawner = Arc::new(Spawner::new(Arc::clone(&reaper), log_buffer, Arc::clone(&keyring)));
+        let modules = Arc::new(RwLock::new(BTreeMap::<String, Arc<Module>>::new()));
+        // Every module holds the service, so the service must not keep the modules alive.
+        let weak_modules = Arc::downgrade(&modules);
+        let service = Arc::new(ModuleService {
+            host_info,
+            spawner: Arc::clone(&spawner),
+            installs: Box::new(installs),
+            find_dependency: Box::new(move |name| {
+                Some(Arc::clone(&weak_modules.upgrade()?.read().get(name)?.0) as Arc<dyn Dependency>)
+            }),
+        });
+        Ok(Arc::new(Self { keyring, modules, reaper, spawner, service }))
+    }
+
+    /// Adds a module, stopped.
+    pub fn add(&self, spec: Arc<ModuleSpec>) -> Arc<Module> {
+        let supervised = Supervised::new(spec.name.clone(), Arc::clone(&self.service), spec);
+        let module = Arc::new(Module(Arc::new(supervised)));
+        self.modules.write().insert(module.name().to_owned(), Arc::clone(&module));
+        module
+    }
+
+    pub fn remove(&self, name: &str) {
+        self.modules.write().remove(name);
+    }
+
+    pub fn module(&self, name: &str) -> Option<Arc<Module>> {
+        self.modules.read().get(name).cloned()
+    }
+
+    /// All modules, in order of name.
+    pub fn modules(&self) -> Vec<Arc<Module>> {
+        self.modules.read().values().cloned().collect()
+    }
+
+    /// Spawns a module's process with no handshake and no restarts, for the conformance checks.
+    pub async fn spawn_unsupervised(
+        &self,
+        host_info: &HostInfo,
+        spec: &ModuleSpec,
+        config: &lf_config::Process,
+    ) -> anyhow::Result<Process> {
+        self.spawner.spawn(host_info, spec, config).await
+    }
+
+    /// Stops every module with no drain and no grace.
+    pub async fn kill_all(&self) {
+        let modules = self.modules();
+        let stops = join_all(modules.iter().map(|module| module.stop(Instant::now())));
+        // The stops are sent first, so that the kills are not taken for crashes.
+        let _ = timeout(KILL_TIMEOUT, join(stops, async { self.reaper.kill_all() })).await;
+    }
+}
