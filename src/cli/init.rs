@@ -48,7 +48,7 @@ pub fn run(Args { dir }: &Args) -> anyhow::Result<()> {
             .with_context(|| format!("cannot write {}", path.display()))?;
         ui::done("Created", path.strip_prefix(".").unwrap_or(path).display());
     }
-    schema::write(&dir.join(schema::FOLDER), &Description::FILES)?;
+    schema::write_all(&dir.join(schema::FOLDER))?;
     let enter = match dir == Path::new(".") {
         true => String::new(),
         false => format!("cd {} && ", shell_words::quote(&dir.to_string_lossy())),

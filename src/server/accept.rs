@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -20,42 +21,60 @@ use tokio_io_timeout::TimeoutWriter;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Routes;
+use super::router::Routes;
 
-/// For a TLS handshake, and for the next request's head: so also the keep-alive time.
-pub const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
+/// Bounds a TLS handshake, and the wait for the next request's head, which is the keep-alive time.
+const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
 /// For a client that has stopped reading its answer.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
 /// Closing with a refused body unread would reset the connection, and lose the refusal with it.
-const LINGER: Duration = Duration::from_secs(2);
+const LINGER_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_HEAD: usize = 64 * 1024;
 const MAX_CONNECTIONS: usize = 16 * 1024;
 /// A listener that is out of descriptors stays readable, and would spin.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+const ACCEPT_RETRY_INTERVAL: Duration = Duration::from_millis(100);
+/// How long the last answers may take to be written, once serving is to end.
+const FINISH_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub enum Listener {
     Unix(UnixListener),
     Tcp(Arc<TcpListener>, Option<TlsAcceptor>),
 }
 
-/// What every connection needs.
+/// Serves one set of routes, on any number of listeners.
 #[derive(Clone)]
 pub struct Serving {
-    pub routes: Arc<Routes>,
-    /// Set at the end. Each connection that may still answer holds a receiver.
-    pub finishing: watch::Sender<bool>,
+    routes: Arc<Routes>,
+    /// Set by [`finish`](Self::finish). Each connection that may still answer holds a receiver.
+    finishing: watch::Sender<bool>,
 }
 
 impl Serving {
+    pub fn new(routes: Routes) -> Self {
+        Self { routes: Arc::new(routes), finishing: watch::Sender::new(false) }
+    }
+
+    /// Serves other routes, and finishes together with `self`.
+    pub fn with_routes(&self, routes: Routes) -> Self {
+        Self { routes: Arc::new(routes), finishing: self.finishing.clone() }
+    }
+
+    /// Lets each connection write the answer that it is working on, and read no further request.
+    /// The returned future waits for those answers.
+    pub fn finish(&self) -> impl Future<Output = ()> {
+        self.finishing.send_replace(true);
+        timeout(FINISH_TIMEOUT, self.finishing.closed()).map(drop)
+    }
+
     pub fn spawn(&self, listener: Listener) -> AbortOnDropHandle<()> {
         AbortOnDropHandle::new(tokio::spawn(self.clone().run(listener)))
     }
 
     async fn run(self, listener: Listener) {
-        let (mut connections, most) = (JoinSet::new(), connection_limit());
+        let (mut connections, limit) = (JoinSet::new(), connection_limit());
         let mut failing = false;
         loop {
-            let has_room = connections.len() < most;
+            let has_room = connections.len() < limit;
             let accepted = tokio::select! {
                 accepted = self.accept(&listener), if has_room => accepted,
                 Some(_) = connections.join_next() => continue,
@@ -70,16 +89,13 @@ impl Serving {
                             lf_supervisor::sys::advice(&error)
                         );
                     }
-                    sleep(ACCEPT_PAUSE).await;
+                    sleep(ACCEPT_RETRY_INTERVAL).await;
                 }
             }
         }
     }
 
-    async fn accept(
-        &self,
-        listener: &Listener,
-    ) -> io::Result<futures_util::future::BoxFuture<'static, ()>> {
+    async fn accept(&self, listener: &Listener) -> io::Result<BoxFuture<'static, ()>> {
         let (stream, tls) = match listener {
             Listener::Unix(listener) => {
                 return Ok(self.clone().serve(listener.accept().await?.0).boxed());
@@ -99,11 +115,11 @@ impl Serving {
     }
 
     async fn serve(self, mut stream: impl AsyncRead + AsyncWrite + Unpin) {
-        self.converse(&mut stream).await;
-        let _ = timeout(LINGER, tokio::io::copy(&mut stream, &mut tokio::io::sink())).await;
+        self.serve_http(&mut stream).await;
+        let _ = timeout(LINGER_TIMEOUT, tokio::io::copy(&mut stream, &mut tokio::io::sink())).await;
     }
 
-    async fn converse(&self, stream: impl AsyncRead + AsyncWrite + Unpin) {
+    async fn serve_http(&self, stream: impl AsyncRead + AsyncWrite + Unpin) {
         let mut stream = pin!(TimeoutWriter::new(stream));
         stream.as_mut().set_timeout_pinned(Some(WRITE_TIMEOUT));
         let service = service_fn(|request| self.routes.answer(request).map(Ok::<_, Infallible>));
@@ -125,8 +141,8 @@ impl Serving {
     }
 }
 
-/// Per listener. Each client may need a second descriptor to reach its module, and some must be
-/// left for starting modules; further clients wait in the backlog.
+/// The most connections on one listener. Each may need a second descriptor to reach its module,
+/// and some descriptors must be left for starting modules. Further clients wait in the backlog.
 fn connection_limit() -> usize {
     let open_files = getrlimit(Resource::RLIMIT_NOFILE).map_or(1024, |(soft, _)| soft);
     usize::try_from(open_files / 3).unwrap_or(usize::MAX).clamp(1, MAX_CONNECTIONS)

@@ -1,110 +1,25 @@
-//! The host's HTTP routes. They translate, and decide nothing.
+//! The host's HTTP listeners and routes. They translate, and decide nothing.
+//!
+//! `accept` takes connections, `router` picks each request's handler, and `table` lists the routes.
 
 mod accept;
-mod actions;
+mod auth;
 mod body;
-mod control;
-mod credentials;
-mod dashboard;
 mod doors;
 mod double;
-mod events;
-mod files;
-mod gateway;
-mod kv;
-mod lone;
-mod records;
-mod refusal;
-mod routes;
-mod runs;
-mod slot_doors;
-mod trace;
-mod webhooks;
-
-use std::net::SocketAddr;
-use std::sync::Arc;
-use std::time::Duration;
+mod error;
+mod extract;
+mod handlers;
+mod listeners;
+mod openapi;
+mod response;
+mod router;
+mod standalone;
+mod state;
+mod table;
 
 pub use accept::Listener;
-use accept::Serving;
-use anyhow::{Context, anyhow};
 pub use double::Double;
-use lf_http::{reachable, tls};
-pub use lone::serve_with_kv;
-use routes::Routes;
-use tokio::net::{TcpListener, UnixListener};
-use tokio::sync::watch;
-use tokio_rustls::TlsAcceptor;
-use tokio_util::task::AbortOnDropHandle;
-
-use crate::host::Host;
-use crate::host::systemd::Inherited;
-
-/// How long the last answers may take to be written, once every module has stopped.
-const LAST_WRITES: Duration = Duration::from_secs(2);
-
-/// The listeners of one host. Dropping it closes them and their connections.
-pub struct Server {
-    host: Arc<Host>,
-    serving: Serving,
-    doors: Serving,
-    listeners: Vec<AbortOnDropHandle<()>>,
-}
-
-impl Server {
-    /// Serves on the control socket, and the doors on the modules' own listener.
-    pub fn new(host: Arc<Host>) -> anyhow::Result<Self> {
-        let path = host.addresses.control_socket();
-        let socket = UnixListener::bind(&path)
-            .with_context(|| format!("cannot listen at {}", path.display()))?;
-        let serving = Serving {
-            routes: Arc::new(Routes::everything(Arc::clone(&host))),
-            finishing: watch::Sender::new(false),
-        };
-        let doors =
-            Serving { routes: Arc::new(Routes::Doors(Arc::clone(&host))), ..serving.clone() };
-        let door_listener = Arc::clone(&host.door_listener);
-        let listeners = vec![
-            serving.spawn(Listener::Unix(socket)),
-            doors.spawn(Listener::Tcp(door_listener, None)),
-        ];
-        Ok(Self { host, serving, doors, listeners })
-    }
-
-    /// Serves on `listen`, `publicListen` and `inherited` too, and makes the host known to other commands.
-    /// Returns the port of the first TCP listener.
-    pub fn listen(&mut self, Inherited { tcp, unix }: Inherited) -> anyhow::Result<u16> {
-        let tls = self.host.identity.clone().map(tls::server).transpose()?;
-        let mut tcp = tcp.into_iter();
-        let project = &self.host.project;
-        let first = tcp.next().map_or_else(|| self.bind("listen", project.listen), Ok)?;
-        let public = project.public_listen.map(|it| self.bind("publicListen", it)).transpose()?;
-        let address = reachable(first.local_addr()?);
-        let doors = reachable(public.as_ref().unwrap_or(&first).local_addr()?);
-        let scheme = if tls.is_some() { "https" } else { "http" };
-        self.host
-            .addresses
-            .publish(format!("{scheme}://{address}"), format!("{scheme}://{doors}"))?;
-        let tls = tls.map(|config| TlsAcceptor::from(Arc::new(config)));
-        self.listeners
-            .extend(public.map(|it| self.doors.spawn(Listener::Tcp(it.into(), tls.clone()))));
-        let tcp = tcp.chain([first]).map(|listener| Listener::Tcp(listener.into(), tls.clone()));
-        let listeners = tcp.chain(unix.into_iter().map(Listener::Unix));
-        self.listeners.extend(listeners.map(|listener| self.serving.spawn(listener)));
-        Ok(address.port())
-    }
-
-    fn bind(&self, key: &str, address: SocketAddr) -> anyhow::Result<TcpListener> {
-        lf_http::listen(address).map_err(|error| {
-            let file = self.host.project.location.file.display();
-            anyhow!("cannot listen on {address}: {error}; set `{key}` in {file} to a free address")
-        })
-    }
-
-    /// Lets each connection write the answer that it is working on, then closes everything.
-    pub async fn finish(self) {
-        self.serving.finishing.send_replace(true);
-        self.host.log_buffer.close();
-        let _ = tokio::time::timeout(LAST_WRITES, self.serving.finishing.closed()).await;
-    }
-}
+pub use listeners::Server;
+pub use standalone::serve_with_kv;
+pub use table::description;

@@ -1,4 +1,4 @@
-//! `lf schema`: the files' schemas are held to the reader, and the OpenAPI description to the router.
+//! `lf schema`: the files' schemas must match the reader, and the OpenAPI description the host.
 
 use std::collections::BTreeSet;
 
@@ -8,27 +8,27 @@ use crate::harness::issuer::Issuer;
 use crate::harness::{Host, Process, Project, assert_mentions, repository};
 use crate::outbound::peers::SECRET;
 
-const STRANGER: &str = "qqqqqqqqqqqqqqqqqqqq";
-/// Reads `[[schema, value]]`, and prints for each what is wrong with the value. `closed` first
+const UNKNOWN_KEY: &str = "qqqqqqqqqqqqqqqqqqqq";
+/// Reads `[[schema, value]]`, and prints for each what is wrong with the value. `close` first
 /// forbids the keys that a description leaves out.
 const VALIDATE: &str = r#"
 import json, sys, jsonschema, openapi_spec_validator
-def close(it):
-    for part in it.values() if isinstance(it, dict) else it if isinstance(it, list) else []: close(part)
-    if isinstance(it, dict) and it.get("type") == "object" and "properties" in it: it["additionalProperties"] = False
+def close(node):
+    for part in node.values() if isinstance(node, dict) else node if isinstance(node, list) else []: close(part)
+    if isinstance(node, dict) and node.get("type") == "object" and "properties" in node: node["additionalProperties"] = False
 description, cases = json.load(sys.stdin)
-if description: openapi_spec_validator.validate(description); close([description, cases and [it[0] for it in cases]])
+if description: openapi_spec_validator.validate(description); close([description, cases and [case[0] for case in cases]])
 for schema, value in cases:
     kind = jsonschema.validators.validator_for(schema)
     kind.check_schema(schema)
-    print(json.dumps([it.message for it in kind({**(description or {}), **schema}).iter_errors(value)]))
+    print(json.dumps([error.message for error in kind({**(description or {}), **schema}).iter_errors(value)]))
 "#;
 
 fn schema(name: &str) -> Value {
     Project::in_folder("empty").lf(&format!("schema {name}")).exits(0).json()
 }
 
-fn flaws(description: &Value, cases: &[(Value, Value)]) -> Vec<String> {
+fn violations(description: &Value, cases: &[(Value, Value)]) -> Vec<String> {
     let folder = Project::in_folder("empty");
     let python = Process::spawn(
         folder.program(repository("target/ci-tools/python/bin/python")).args(["-c", VALIDATE]),
@@ -43,12 +43,12 @@ fn mappings(schema: &Value, path: Vec<String>) -> Vec<(Vec<String>, BTreeSet<Str
     let properties = schema["properties"].as_object().cloned().unwrap_or_default();
     let own = (schema["additionalProperties"] == false)
         .then(|| (path.clone(), properties.keys().cloned().collect()));
-    let named =
-        Some(("it".into(), schema["additionalProperties"].clone())).filter(|it| it.1.is_object());
+    let named = Some(("name".into(), schema["additionalProperties"].clone()))
+        .filter(|(_, child)| child.is_object());
     let below = properties
         .into_iter()
         .chain(named)
-        .flat_map(|(key, it)| mappings(&it, [&path[..], &[key]].concat()));
+        .flat_map(|(key, child)| mappings(&child, [&path[..], &[key]].concat()));
     own.into_iter().chain(below).collect()
 }
 
@@ -60,17 +60,17 @@ fn each_mapping_has_just_the_keys_that_lf_reads() {
         ("connector", "m.yaml", "connector check m.yaml", 13),
     ] {
         for (path, keys) in mappings(&schema(name), Vec::new()) {
-            // The reader lists what it knows when it meets a stranger.
+            // The error for an unknown key lists the known keys.
             let (project, mut document) = (Project::new(), json!({}));
-            path.iter().fold(&mut document, |at, key| &mut at[key])[STRANGER] = 1.into();
+            path.iter().fold(&mut document, |at, key| &mut at[key])[UNKNOWN_KEY] = 1.into();
             project.write(file, &document.to_string());
-            let said = project.lf(command).exits(2).stderr;
-            let known = said.lines().find_map(|it| {
-                it.split_once(&format!("{STRANGER}: unknown key; expected one of "))
+            let stderr = project.lf(command).exits(2).stderr;
+            let known = stderr.lines().find_map(|line| {
+                line.split_once(&format!("{UNKNOWN_KEY}: unknown key; expected one of "))
             });
             assert_eq!(
                 keys,
-                known.expect(&said).1.split(", ").map(Into::into).collect(),
+                known.expect(&stderr).1.split(", ").map(Into::into).collect(),
                 "{name} {path:?}"
             );
             expected -= 1;
@@ -120,12 +120,12 @@ fn a_validator_passes_good_files_and_fails_bad_ones() {
     ];
     let pairs =
         cases.each_ref().map(|(name, yaml, _)| (schema(name), serde_yaml::from_str(yaml).unwrap()));
-    for ((_, yaml, is_good), flaws) in cases.iter().zip(flaws(&Value::Null, &pairs)) {
-        assert_eq!(flaws == "[]", *is_good, "{yaml}: {flaws}");
+    for ((_, yaml, is_good), violations) in cases.iter().zip(violations(&Value::Null, &pairs)) {
+        assert_eq!(violations == "[]", *is_good, "{yaml}: {violations}");
     }
 }
 
-fn stocked(issuer: &Issuer) -> (Project, Host) {
+fn start_host(issuer: &Issuer) -> (Project, Host) {
     let manifest = json!({"credentials": [issuer.credential()]});
     let project = Project::new()
         .config("listens: {new: {module: acme_crm}}")
@@ -142,11 +142,13 @@ fn stocked(issuer: &Issuer) -> (Project, Host) {
 
 #[test]
 fn each_described_path_takes_its_methods_and_no_other() {
-    let (_project, host) = stocked(&Issuer::start("basic"));
+    let (_project, host) = start_host(&Issuer::start("basic"));
     let description = host.request("GET", "/v1/openapi.json", "").expect(200).json();
     assert_eq!(description, schema("openapi"));
     let mut paths = Vec::from_iter(description["paths"].as_object().unwrap());
-    paths.sort_by_key(|(path, _)| ["/stop", "/shutdown"].iter().position(|it| path.ends_with(it)));
+    paths.sort_by_key(|(path, _)| {
+        ["/stop", "/shutdown"].iter().position(|last| path.ends_with(last))
+    });
     for (path, operations) in paths {
         let name = if path.starts_with("/assets") { "main.js" } else { "acme_crm" };
         let target = path
@@ -162,7 +164,7 @@ fn each_described_path_takes_its_methods_and_no_other() {
             });
             let response = client.request(&method.to_uppercase(), &target, "{}");
             let is_served = response.status != 405 && !response.body.contains("no such route");
-            // These two tell a stranger nothing, and depend on what the module declares.
+            // These two routes reveal nothing without a ticket or a module that declares them.
             if !path.ends_with("/limits") && (method, path.contains("webhook")) != ("get", true) {
                 assert_eq!(
                     is_served,
@@ -188,18 +190,19 @@ fn each_described_path_takes_its_methods_and_no_other() {
 #[test]
 #[ignore = "needs openapi-spec-validator as .ci/run installs it"]
 fn real_requests_and_answers_fit_the_description() {
-    let (description, (_project, host)) = (schema("openapi"), stocked(&Issuer::start("basic")));
+    let (description, (_project, host)) = (schema("openapi"), start_host(&Issuer::start("basic")));
     let (mut cases, mut ids) = (Vec::new(), Vec::new());
     let mut ask = |id: &str, fill: &str, body: Value| {
         let paths = description["paths"].as_object().unwrap().iter();
-        let mut operations =
-            paths.flat_map(|(path, it)| it.as_object().unwrap().iter().map(move |it| (path, it)));
+        let mut operations = paths.flat_map(|(path, item)| {
+            item.as_object().unwrap().iter().map(move |entry| (path, entry))
+        });
         let (path, (method, operation)) =
-            operations.find(|(_, (_, it))| it["operationId"] == id).expect(id);
+            operations.find(|(_, (_, operation))| operation["operationId"] == id).expect(id);
         let (segment, query) = fill.split_once('?').unwrap_or((fill, ""));
         let target = ["{name}", "{id}", "{entry}"]
             .iter()
-            .fold(path.clone(), |path, it| path.replace(it, segment));
+            .fold(path.clone(), |path, name| path.replace(name, segment));
         let client = host.with_token(if id.starts_with("door") {
             Some(SECRET)
         } else {
@@ -207,7 +210,7 @@ fn real_requests_and_answers_fit_the_description() {
         });
         let response =
             client.request(&method.to_uppercase(), &format!("{target}?{query}"), &body.to_string());
-        let schema_of = |it: &Value| it["content"]["application/json"].get("schema").cloned();
+        let schema_of = |part: &Value| part["content"]["application/json"].get("schema").cloned();
         let answer = schema_of(&operation["responses"][response.status.to_string()]);
         cases.push((answer.unwrap_or_else(|| panic!("{id}: {response:?}")), response.json()));
         cases.extend(schema_of(&operation["requestBody"]).map(|schema| (schema, body)));
@@ -269,7 +272,7 @@ fn real_requests_and_answers_fit_the_description() {
         json!({"$ref": "#/components/schemas/Await"}),
         json!({"id": "a", "status": "pending", "more": 1}),
     ));
-    let mut flaws = flaws(&description, &cases);
-    assert_mentions(flaws.pop().unwrap(), &["'more' was unexpected"]);
-    ids.iter().zip(flaws).for_each(|(id, flaws)| assert_eq!(flaws, "[]", "{id}"));
+    let mut violations = violations(&description, &cases);
+    assert_mentions(violations.pop().unwrap(), &["'more' was unexpected"]);
+    ids.iter().zip(violations).for_each(|(id, violations)| assert_eq!(violations, "[]", "{id}"));
 }

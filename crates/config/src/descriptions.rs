@@ -1,4 +1,4 @@
-//! The JSON Schemas of the YAML files, and the OpenAPI description of the routes, from `schemas/`.
+//! The JSON Schemas of the YAML files, from `schemas/files.yaml`.
 
 use lf_yaml::ENGINE_KEYS;
 use serde_json::{Value, json};
@@ -12,11 +12,9 @@ pub enum Description {
     Secrets,
     Connector,
     Overlay,
-    OpenApi,
 }
 
 impl Description {
-    /// Those that are of a YAML file.
     pub const FILES: [Self; 5] =
         [Self::Project, Self::Module, Self::Secrets, Self::Connector, Self::Overlay];
 
@@ -27,17 +25,10 @@ impl Description {
             Self::Secrets => "secrets",
             Self::Connector => "connector",
             Self::Overlay => "overlay",
-            Self::OpenApi => "openapi",
         }
     }
 
     pub fn json(self) -> anyhow::Result<Value> {
-        if self == Self::OpenApi {
-            let mut description = read(include_str!("../../../schemas/openapi.yaml"))?;
-            description["info"]["version"] = env!("CARGO_PKG_VERSION").into();
-            description.as_object_mut().map(|it| it.shift_remove("x-anchors"));
-            return Ok(description);
-        }
         let mut schema = read(include_str!("../../../schemas/files.yaml"))?[self.name()].take();
         if matches!(self, Self::Project | Self::Module) {
             let ignored = format!("^({})$", ENGINE_KEYS.join("|"));

@@ -1,4 +1,4 @@
-//! `ctx.kv` for a module that has no host. One door serves every kit, so none needs storage.
+//! `ctx.kv` for a module that has no host. With this door, no kit needs storage of its own.
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
@@ -6,19 +6,50 @@ use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitCode};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use axum::response::{IntoResponse, Response};
+use futures_util::future::BoxFuture;
+use http::Request;
+use hyper::body::Incoming;
 use lf_base::Secret;
 use lf_call::slots;
+use lf_protocol::slots::Store;
 use lf_supervisor::signals::Signals;
 use lf_supervisor::{Reaper, sys};
 use nix::sys::signal::Signal;
 use signal_hook::consts::{SIGINT, SIGTERM};
-use tokio::sync::watch;
 
-use super::{Listener, Routes, Serving};
+use super::accept::{Listener, Serving};
+use super::auth::has_bearer;
+use super::error::ApiError;
+use super::handlers::kv;
+use super::response::json_text;
+use super::router::{Responder, Routes};
 use crate::bundled;
+
+/// The install that the module's state is kept under.
+const INSTALL: &str = "module";
+
+/// Serves the kv door at any path.
+struct KvDoor {
+    store: Arc<dyn Store>,
+    token: Secret,
+}
+
+impl Responder for KvDoor {
+    fn respond(&self, request: Request<Incoming>) -> BoxFuture<'_, Result<Response, ApiError>> {
+        Box::pin(async {
+            if !has_bearer(request.headers(), &self.token) {
+                return Err(ApiError::unauthorized("send LF_HOST_TOKEN"));
+            }
+            let answer = kv::answer(&*self.store, INSTALL, request.into_body()).await?;
+            Ok(json_text(answer).into_response())
+        })
+    }
+}
 
 /// Runs `lf serve-module` as a child, with a kv door that keeps its data in `state_dir`. Passes
 /// on requests to stop, and ends as the child does.
@@ -39,10 +70,7 @@ pub async fn serve_with_kv(module: &str, state_dir: &Path) -> anyhow::Result<Exi
     command.arg0("lf").args(["serve-module", "--", module]);
     command.env("LF_KV_URL", format!("http://{}/kv", listener.local_addr()?));
     command.env("LF_HOST_TOKEN", token.expose());
-    let serving = Serving {
-        routes: Routes::LoneKv(store, token).into(),
-        finishing: watch::Sender::new(false),
-    };
+    let serving = Serving::new(Routes::Other(Arc::new(KvDoor { store, token })));
     let _door = serving.spawn(Listener::Tcp(listener.into(), None));
 
     let mut signals = Signals::new(&[SIGINT, SIGTERM])?;

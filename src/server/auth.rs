@@ -1,0 +1,22 @@
+//! Bearer tokens, and which routes need the API token.
+
+use http::{HeaderMap, Method, header};
+use lf_base::Secret;
+
+/// The one route under `/v1` that takes a ticket in place of the API token.
+pub const REDEEM_PATH: &str = "/v1/tickets/redeem";
+
+pub fn needs_api_token(method: &Method, path: &str) -> bool {
+    (path.starts_with("/v1/") || matches!(path, "/v1" | "/metrics"))
+        && (method, path) != (&Method::POST, REDEEM_PATH)
+}
+
+pub fn has_bearer(headers: &HeaderMap, token: &Secret) -> bool {
+    bearer(headers).is_some_and(|offered| token.matches(offered))
+}
+
+pub fn bearer(headers: &HeaderMap) -> Option<&[u8]> {
+    let (scheme, token) =
+        headers.get(header::AUTHORIZATION)?.as_bytes().split_at_checked("Bearer ".len())?;
+    scheme.eq_ignore_ascii_case(b"Bearer ").then_some(token.trim_ascii())
+}

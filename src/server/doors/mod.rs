@@ -1,0 +1,28 @@
+//! The routes under `/api/`, which may be published. Each checks its own callers.
+
+mod adapter;
+mod slots;
+mod webhooks;
+
+use axum::response::Response;
+use http::Request;
+use hyper::body::Incoming;
+use lf_call::files::BLOB_PREFIX;
+use lf_features::events::Webhook;
+
+use super::error::ApiError;
+use super::handlers::files;
+use crate::host::Host;
+
+pub const PREFIX: &str = "/api/";
+
+pub async fn answer(host: &Host, request: Request<Incoming>) -> Result<Response, ApiError> {
+    let path = request.uri().path();
+    if let Some(token) = path.strip_prefix(BLOB_PREFIX) {
+        files::blob(host, request.method(), token).await
+    } else if path.starts_with(Webhook::PREFIX) {
+        webhooks::answer(&host.features.events, request).await
+    } else {
+        adapter::answer(host, request).await
+    }
+}

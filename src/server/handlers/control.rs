@@ -1,0 +1,98 @@
+//! The routes that operate a host: status, logs, metrics, start, stop, reload.
+
+use std::time::Duration;
+
+use axum::Json;
+use axum::response::{IntoResponse, Response};
+use http::{StatusCode, header};
+use lf_api::control::{Empty, ProbePassed};
+use lf_api::logs::{LogPage, LogQuery};
+use lf_api::reload::Reloaded;
+use lf_api::status::{ModuleStatus, Status};
+use lf_supervisor::logs::LogBuffer;
+
+use crate::host::{ModuleCommands, Reloader, Shutdown, StatusReporter};
+use crate::server::error::ApiError;
+use crate::server::extract::{Query, Segment};
+use crate::server::response::{Json202, JsonResult};
+use crate::server::state::Part;
+
+const DEFAULT_LINES: usize = 100;
+const MAX_WAIT: Duration = Duration::from_secs(60);
+
+pub async fn status(status: Part<StatusReporter>) -> Json<Status> {
+    Json(status.full().await)
+}
+
+pub async fn module(
+    modules: Part<ModuleCommands>,
+    status: Part<StatusReporter>,
+    Segment(name): Segment,
+) -> JsonResult<ModuleStatus> {
+    Ok(Json(status.full_of(&*modules.get(&name)?).await))
+}
+
+pub async fn start(
+    modules: Part<ModuleCommands>,
+    status: Part<StatusReporter>,
+    Segment(name): Segment,
+) -> JsonResult<ModuleStatus> {
+    Ok(Json(status.brief_of(&*modules.start(&name).await?)))
+}
+
+pub async fn stop(
+    modules: Part<ModuleCommands>,
+    status: Part<StatusReporter>,
+    Segment(name): Segment,
+) -> JsonResult<ModuleStatus> {
+    Ok(Json(status.brief_of(&*modules.stop(&name).await?)))
+}
+
+pub async fn restart(
+    modules: Part<ModuleCommands>,
+    status: Part<StatusReporter>,
+    Segment(name): Segment,
+) -> JsonResult<ModuleStatus> {
+    Ok(Json(status.brief_of(&*modules.restart(&name).await?)))
+}
+
+pub async fn reload(reloader: Part<Reloader>) -> JsonResult<Reloaded> {
+    let reloaded = reloader.reload().await?;
+    reloader.wait_for_drain(&reloaded).await;
+    Ok(Json(reloaded))
+}
+
+pub async fn health() -> Json<ProbePassed> {
+    Json(ProbePassed { ok: true })
+}
+
+pub async fn readiness(status: Part<StatusReporter>) -> JsonResult<ProbePassed> {
+    let not_ready = |error| ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "not_ready", error);
+    status.check_ready().await.map_err(not_ready)?;
+    Ok(health().await)
+}
+
+pub async fn metrics(status: Part<StatusReporter>) -> Result<Response, ApiError> {
+    let text = status.metrics().await.map_err(ApiError::internal)?;
+    Ok(([(header::CONTENT_TYPE, lf_call::metrics::CONTENT_TYPE)], text).into_response())
+}
+
+pub async fn shut_down(shutdown: Part<Shutdown>) -> Json202<Empty> {
+    shutdown.begin();
+    Json202(Empty {})
+}
+
+pub async fn logs(
+    modules: Part<ModuleCommands>,
+    log: Part<LogBuffer>,
+    Query(query): Query<LogQuery>,
+) -> JsonResult<LogPage> {
+    let module = query.module.as_deref();
+    module.map(|name| modules.get(name)).transpose()?;
+    if !query.wait.is_zero() {
+        let _ = tokio::time::timeout(query.wait.min(MAX_WAIT), log.wait(module, query.after)).await;
+    }
+    let next = log.last_seq();
+    let lines = log.read(module, query.after, query.lines.unwrap_or(DEFAULT_LINES));
+    Ok(Json(LogPage { next: lines.last().map_or(next, |last| last.seq.max(next)), lines }))
+}

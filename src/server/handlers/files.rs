@@ -1,0 +1,97 @@
+//! Uploads files, and serves the bytes behind a ref or a short-lived URL.
+
+use axum::Json;
+use axum::body::Body;
+use axum::response::Response;
+use futures_util::TryStreamExt;
+use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
+use lf_api::files::{OpenRequest, UploadQuery};
+use lf_call::files::{ANY_TYPE, FileStore};
+use lf_call::modules::Supervisor;
+use lf_call::path::CallPath;
+use lf_config::Project;
+use lf_features::records::{self, OpenError, Opened};
+use lf_protocol::methods::FileRef;
+use lf_protocol::slots::base_name;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use crate::host::Host;
+use crate::server::body;
+use crate::server::error::ApiError;
+use crate::server::extract::{JsonBody, Query};
+use crate::server::response::JsonResult;
+use crate::server::state::Part;
+
+pub async fn upload(
+    files: Part<FileStore>,
+    project: Part<Project>,
+    Query(query): Query<UploadQuery>,
+    headers: HeaderMap,
+    body: Body,
+) -> JsonResult<FileRef> {
+    let content_type = headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
+    let bytes = body::read(body, project.max_body_size).await?;
+    Ok(Json(files.put(&query.name, content_type.unwrap_or(ANY_TYPE), bytes).await?))
+}
+
+pub async fn open(
+    calls: Part<CallPath>,
+    files: Part<FileStore>,
+    supervisor: Part<Supervisor>,
+    body: JsonBody<OpenRequest>,
+) -> Result<Response, ApiError> {
+    let OpenRequest { r#ref, module, using } = body.read().await?;
+    let (module, using) = (module.as_deref(), using.as_deref());
+    Ok(download(records::open(&calls, &files, &supervisor, r#ref, module, using).await?))
+}
+
+/// Serves a short-lived URL. The route is public, so the cause of a failure goes only to the log.
+pub async fn blob(host: &Host, method: &Method, token: &str) -> Result<Response, ApiError> {
+    if !matches!(*method, Method::GET | Method::HEAD) {
+        return Err(ApiError::wrong_method());
+    }
+    let services = &host.services;
+    let opened = async {
+        let file = services.files.redeem(token).await?.ok_or(OpenError::NotStored)?;
+        records::open(&services.calls, &services.files, &services.supervisor, file, None, None)
+            .await
+    };
+    opened.await.map(download).map_err(|error| match error {
+        OpenError::NotStored => {
+            ApiError::not_found("there is no such file, or its URL has expired")
+        }
+        error => {
+            tracing::warn!("cannot serve a file's URL: {error}");
+            let message = "the file cannot be opened; the host's log says why";
+            ApiError::new(StatusCode::BAD_GATEWAY, "fetch_failed", message)
+        }
+    })
+}
+
+/// The bytes are untrusted, so a browser must neither display them nor sniff their type.
+fn download(Opened { name, content_type, length, bytes }: Opened) -> Response {
+    // The error closes the connection, which does not tell the reader its cause.
+    let bytes = bytes.inspect_err(|error| tracing::warn!("a file was cut short: {error}"));
+    let mut response = Response::new(Body::from_stream(bytes));
+    let text_or = |text: Option<String>, default| {
+        text.and_then(|text| text.try_into().ok()).unwrap_or(HeaderValue::from_static(default))
+    };
+    response.headers_mut().extend([
+        (header::CONTENT_TYPE, text_or(content_type, ANY_TYPE)),
+        (header::CONTENT_DISPOSITION, text_or(name.as_deref().map(attachment), "attachment")),
+        (header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff")),
+        (header::CONTENT_SECURITY_POLICY, HeaderValue::from_static("default-src 'none'; sandbox")),
+        (header::CACHE_CONTROL, HeaderValue::from_static("no-store")),
+    ]);
+    response.headers_mut().extend(length.map(|length| (header::CONTENT_LENGTH, length.into())));
+    response
+}
+
+/// RFC 6266: the name in full, after a plain one for clients that read no other.
+fn attachment(name: &str) -> String {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
+    let name = base_name(name);
+    let plain = name.replace(|c: char| !c.is_ascii_alphanumeric() && !" .-".contains(c), "_");
+    let full = utf8_percent_encode(name, ESCAPED);
+    format!("attachment; filename=\"{plain}\"; filename*=UTF-8''{full}")
+}

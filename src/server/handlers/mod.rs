@@ -1,0 +1,12 @@
+//! The handlers of the routes that applications and operators use. `table.rs` gives their paths.
+
+pub mod control;
+pub mod credentials;
+pub mod dashboard;
+pub mod events;
+pub mod files;
+pub mod gateway;
+pub mod kv;
+pub mod records;
+pub mod runs;
+mod trace;

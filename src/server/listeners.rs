@@ -1,0 +1,80 @@
+//! Binds the addresses that a host serves on.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use anyhow::{Context, anyhow};
+use lf_http::{reachable, tls};
+use tokio::net::{TcpListener, UnixListener};
+use tokio_rustls::TlsAcceptor;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::accept::{Listener, Serving};
+use super::router::Routes;
+use crate::host::Host;
+use crate::host::systemd::Inherited;
+
+/// The listeners of one host. Dropping it closes them and their connections.
+pub struct Server {
+    host: Arc<Host>,
+    serving: Serving,
+    doors: Serving,
+    listeners: Vec<AbortOnDropHandle<()>>,
+}
+
+impl Server {
+    /// Serves on the control socket, and the doors on the modules' own listener.
+    pub fn new(host: Arc<Host>) -> anyhow::Result<Self> {
+        let path = host.addresses.control_socket();
+        let socket = UnixListener::bind(&path)
+            .with_context(|| format!("cannot listen at {}", path.display()))?;
+        let serving = Serving::new(Routes::all(Arc::clone(&host)));
+        let doors = serving.with_routes(Routes::Doors(Arc::clone(&host)));
+        let door_listener = Arc::clone(&host.door_listener);
+        let listeners = vec![
+            serving.spawn(Listener::Unix(socket)),
+            doors.spawn(Listener::Tcp(door_listener, None)),
+        ];
+        Ok(Self { host, serving, doors, listeners })
+    }
+
+    /// Serves on `listen`, `publicListen` and `inherited` too, and makes the host known to other
+    /// commands. Returns the port of the first TCP listener.
+    pub fn listen(&mut self, Inherited { tcp, unix }: Inherited) -> anyhow::Result<u16> {
+        let tls = self.host.identity.clone().map(tls::server).transpose()?;
+        let mut tcp = tcp.into_iter();
+        let project = &self.host.project;
+        let first = tcp.next().map_or_else(|| self.bind("listen", project.listen), Ok)?;
+        let public =
+            project.public_listen.map(|address| self.bind("publicListen", address)).transpose()?;
+        let address = reachable(first.local_addr()?);
+        let doors = reachable(public.as_ref().unwrap_or(&first).local_addr()?);
+        let scheme = if tls.is_some() { "https" } else { "http" };
+        self.host
+            .addresses
+            .publish(format!("{scheme}://{address}"), format!("{scheme}://{doors}"))?;
+        let tls = tls.map(|config| TlsAcceptor::from(Arc::new(config)));
+        self.listeners.extend(
+            public.map(|public| self.doors.spawn(Listener::Tcp(public.into(), tls.clone()))),
+        );
+        let tcp = tcp.chain([first]).map(|listener| Listener::Tcp(listener.into(), tls.clone()));
+        let listeners = tcp.chain(unix.into_iter().map(Listener::Unix));
+        self.listeners.extend(listeners.map(|listener| self.serving.spawn(listener)));
+        Ok(address.port())
+    }
+
+    fn bind(&self, key: &str, address: SocketAddr) -> anyhow::Result<TcpListener> {
+        lf_http::listen(address).map_err(|error| {
+            let file = self.host.project.location.file.display();
+            anyhow!("cannot listen on {address}: {error}; set `{key}` in {file} to a free address")
+        })
+    }
+
+    /// Lets each connection write the answer that it is working on, then closes everything.
+    pub async fn finish(self) {
+        let finished = self.serving.finish();
+        // This ends the long polls of the log.
+        self.host.log_buffer.close();
+        finished.await;
+    }
+}

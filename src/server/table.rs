@@ -1,0 +1,223 @@
+//! The one list of routes, from which both the router and the OpenAPI description are built.
+
+use std::sync::Arc;
+
+use axum::handler::Handler;
+use axum::response::Response;
+use axum::routing::{MethodFilter, MethodRouter, on};
+use axum::{Json, Router};
+use http::Method;
+use lf_api::calls::CallQuery;
+use lf_api::limits::{LimitsAnswer, LimitsRequest};
+use lf_api::push::{Accepted, WebhookAccepted};
+use lf_api::schemas::{Answer, Events, KvAnswer, KvRequest, Object, Request, WakeKeys};
+use schemars::SchemaGenerator;
+use serde_json::{Value, json};
+
+use super::auth::{REDEEM_PATH, needs_api_token};
+use super::error::ApiError;
+use super::extract::{JsonBody, Query};
+use super::handlers::{control, credentials, dashboard, events, files, records, runs};
+use super::openapi::{self, Describe, Signature};
+use super::response::Json202;
+use super::state::AppState;
+use crate::host::Host;
+
+const GET: Method = Method::GET;
+const POST: Method = Method::POST;
+const PUT: Method = Method::PUT;
+const PATCH: Method = Method::PATCH;
+const DELETE: Method = Method::DELETE;
+const WEBHOOK_PATH: &str = "/api/public/webhook-sync/{provider}/{entry}";
+const OPEN_METRICS: &str = "application/openmetrics-text";
+
+/// Each route's method, path, handler, operation id and summary.
+#[rustfmt::skip]
+fn routes() -> Vec<Route> {
+    vec![
+        direct::<(Query<CallQuery>, JsonBody<Request>, Json<Answer>)>(POST, "/v1/modules/{name}")
+            .doc("call", "Call a method. A failure of the call is a 200 whose `ok` is false"),
+        direct::<(JsonBody<KvRequest>, Json<KvAnswer>)>(POST, "/v1/modules/{name}/kv")
+            .doc("kv", "Read or write a module's state"),
+        route(GET, "/v1/modules/{name}/catalog", records::catalog)
+            .doc("getCatalog", "Types, plugins, actions, triggers and events"),
+        route(POST, "/v1/modules/{name}/write", records::write)
+            .doc("write", "Update the record that matches, or create one"),
+        route(POST, "/v1/actions/{name}", records::run_action)
+            .doc("runAction", "Run the action that `name` gives as connector.action"),
+        route(POST, "/v1/files", files::upload).doc("uploadFile", "Store a file"),
+        route(POST, "/v1/files/open", files::open).doc("openFile", "The bytes behind a ref"),
+        route(GET, "/v1/runs/{id}", runs::spend).doc("getSpend", "What a run has spent"),
+        route(POST, "/v1/runs/{id}/end", runs::end)
+            .doc("endRun", "End a run, and write its recording"),
+
+        route(POST, "/v1/listens/{name}/claim", events::claim)
+            .doc("claim", "Take the oldest receipts"),
+        route(POST, "/v1/listens/{name}/ack", events::ack).doc("ack", "Settle claims as done"),
+        route(POST, "/v1/listens/{name}/nack", events::nack)
+            .doc("nack", "Settle claims as failed"),
+        route(POST, "/v1/listens/{name}/replay", events::replay_dead)
+            .doc("replayDead", "Make a listen's dead receipts pending"),
+        route(POST, "/v1/listens/{name}/discard", events::discard_all)
+            .doc("discardAll", "Make a listen's receipts of one state done"),
+        route(GET, "/v1/events", events::list)
+            .doc("listReceipts", "The newest receipts, or those after a cursor"),
+        route(GET, "/v1/events/{id}", events::receipt).doc("getReceipt", "One receipt"),
+        route(POST, "/v1/events/{id}/replay", events::replay)
+            .doc("replayReceipt", "Make a receipt pending"),
+        route(POST, "/v1/events/{id}/discard", events::discard)
+            .doc("discardReceipt", "Make a receipt done"),
+        route(POST, "/v1/awaits", events::create_await)
+            .doc("createAwait", "Wait on a record's edge, or on a trigger"),
+        route(GET, "/v1/awaits/{id}", events::get_await)
+            .doc("getAwait", "An await, once it has ended or after `wait`"),
+        route(DELETE, "/v1/awaits/{id}", events::cancel_await)
+            .doc("cancelAwait", "Cancel an await"),
+
+        route(GET, "/v1/modules/{name}/install", credentials::install_form)
+            .doc("getInstall", "The fields of a module's install"),
+        route(PATCH, "/v1/modules/{name}/install", credentials::connect)
+            .doc("connect", "Merge fields into a module's install"),
+        route(POST, "/v1/modules/{name}/install/probe", credentials::probe)
+            .doc("probeInstall", "The install's fields, once the module is reached with these"),
+        route(GET, "/v1/modules/{name}/credential", credentials::credential_form)
+            .doc("getCredentialForm", "The fields of a connection"),
+        route(GET, "/v1/credentials", credentials::list)
+            .doc("listConnections", "Every connection, without its values"),
+        route(PUT, "/v1/credentials/{entry}", credentials::add)
+            .doc("addConnection", "Add or replace a connection"),
+        route(PATCH, "/v1/credentials/{entry}", credentials::update)
+            .doc("updateConnection", "Change a connection"),
+        route(DELETE, "/v1/credentials/{entry}", credentials::delete)
+            .doc("deleteConnection", "Delete a connection"),
+        route(POST, "/v1/sign-ins", credentials::begin_sign_in)
+            .doc("beginSignIn", "Begin an OAuth sign-in"),
+        route(POST, "/v1/sign-ins/{id}", credentials::finish_sign_in)
+            .doc("finishSignIn", "Finish a sign-in with its redirect's query"),
+
+        route(GET, "/v1/modules", control::status)
+            .doc("getStatus", "The host, its modules, listens, webhooks and schedules"),
+        route(GET, "/v1/modules/{name}", control::module).doc("getModule", "A module's status"),
+        route(POST, "/v1/modules/{name}/start", control::start)
+            .doc("startModule", "Start a module, and answer when that is done"),
+        route(POST, "/v1/modules/{name}/stop", control::stop)
+            .doc("stopModule", "Stop a module, and answer when that is done"),
+        route(POST, "/v1/modules/{name}/restart", control::restart)
+            .doc("restartModule", "Restart a module, and answer when that is done"),
+        route(GET, "/v1/logs", control::logs).doc("getLogs", "The latest lines of the log"),
+        route(POST, "/v1/reload", control::reload).doc("reload", "Apply the project's files"),
+        route(POST, "/v1/shutdown", control::shut_down)
+            .doc("shutDown", "Finish calls, stop the modules and exit"),
+        route(GET, "/v1/openapi.json", async || Json(description()))
+            .doc("getDescription", "This description"),
+        route(GET, "/v1/metrics", control::metrics)
+            .doc("getMetrics", "Metrics, as OpenMetrics text").text(OPEN_METRICS),
+        route(GET, "/metrics", control::metrics)
+            .doc("scrape", "Metrics, where Prometheus looks for them").text(OPEN_METRICS),
+        route(GET, "/healthz", control::health).doc("getHealth", "Whether the host answers"),
+        route(GET, "/readyz", control::readiness)
+            .doc("getReadiness", "Whether the host should be sent traffic"),
+
+        route(GET, "/", dashboard::index).doc("getDashboard", "The dashboard").text("text/html"),
+        route(GET, "/assets/{name}", dashboard::asset)
+            .doc("getAsset", "One of the dashboard's files"),
+        route(POST, "/v1/tickets", dashboard::issue_ticket)
+            .doc("issueTicket", "A ticket for a link to the dashboard"),
+        route(POST, REDEEM_PATH, dashboard::redeem_ticket)
+            .doc("redeemTicket", "Trade a ticket for the API token").security("ticket"),
+
+        door::<KvRequest, Json<KvAnswer>>("kv").doc("doorKv", "A module's own state"),
+        door::<Events, Json202<Accepted>>("emit").doc("doorEmit", "Announce 1 to 1,000 events"),
+        door::<WakeKeys, Json202<Accepted>>("wake")
+            .doc("doorWake", "Wake the awaits on 1 to 1,000 keys"),
+        door::<LimitsRequest, Json<LimitsAnswer>>("limits").security("ticket")
+            .doc("doorLimits", "Count one request, with the ticket of the call's `hostLimits`"),
+        door::<Object, Json<Object>>("models")
+            .doc("doorModels", "The params and result of the models slot's `models.call`"),
+        door::<Object, Json<Object>>("ocr")
+            .doc("doorOcr", "The params and result of the OCR slot's `ocr.read`"),
+        door::<Request, Json<Answer>>("browser")
+            .doc("doorBrowser", "Call one of the browser slot's methods"),
+        direct::<(JsonBody<Value>, Json<WebhookAccepted>)>(POST, WEBHOOK_PATH)
+            .doc("webhook", "A provider's signed delivery"),
+        direct::<Response>(GET, WEBHOOK_PATH)
+            .doc("webhookHandshake", "A provider's request to a module that checks its own"),
+        direct::<Response>(GET, "/api/files/blob/{token}")
+            .doc("getBlob", "The bytes behind a short-lived URL"),
+    ]
+}
+
+pub fn router(host: Arc<Host>) -> Router {
+    let served = routes().into_iter().filter_map(|route| Some((route.path, route.handler?)));
+    served
+        .fold(Router::new(), |router, (path, handler)| router.route(&path, handler))
+        .fallback(async || ApiError::no_route())
+        .method_not_allowed_fallback(async || ApiError::wrong_method())
+        .with_state(AppState(host))
+}
+
+/// The OpenAPI description of every route.
+pub fn description() -> Value {
+    let (mut paths, mut schemas) = (json!({}), openapi::schema_generator());
+    for Route { method, path, mut operation, describe, .. } in routes() {
+        describe(&mut operation, &mut schemas);
+        operation["responses"]["default"] = json!({ "$ref": "#/components/responses/Refusal" });
+        let names = path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
+        let parameters = names.map(|name| {
+            json!({ "name": name, "in": "path", "required": true, "schema": { "type": "string" } })
+        });
+        paths[&path]["parameters"] = parameters.collect();
+        paths[&path][method.as_str().to_lowercase()] = operation;
+    }
+    openapi::document(paths, schemas)
+}
+
+struct Route {
+    method: Method,
+    path: String,
+    handler: Option<MethodRouter<AppState>>,
+    /// The part of the OpenAPI operation that no type implies.
+    operation: Value,
+    describe: fn(&mut Value, &mut SchemaGenerator),
+}
+
+/// A route that axum serves. The handler's signature gives the description.
+fn route<H, T: 'static, Types: Describe>(method: Method, path: &str, handler: H) -> Route
+where
+    H: Handler<T, AppState> + Signature<Types>,
+{
+    let handler = MethodFilter::try_from(method.clone()).ok().map(|filter| on(filter, handler));
+    Route { handler, ..direct::<Types>(method, path) }
+}
+
+/// A route that `router.rs` serves without axum, because it is hot or is public.
+fn direct<Types: Describe>(method: Method, path: &str) -> Route {
+    let is_open = !needs_api_token(&method, path);
+    let operation = if is_open { json!({ "security": [] }) } else { json!({}) };
+    Route { method, path: path.into(), handler: None, operation, describe: Types::describe }
+}
+
+fn door<Body: schemars::JsonSchema, Reply: Describe>(name: &str) -> Route {
+    let path = format!("/api/public/adapter/{{name}}/{name}");
+    direct::<(JsonBody<Body>, Reply)>(POST, &path).security("door")
+}
+
+impl Route {
+    fn doc(mut self, id: &str, summary: &str) -> Self {
+        self.operation["operationId"] = id.into();
+        self.operation["summary"] = summary.into();
+        self
+    }
+
+    fn security(mut self, scheme: &str) -> Self {
+        self.operation["security"] = json!([{ scheme: [] }]);
+        self
+    }
+
+    /// Gives the media type of a text answer, which the handler's signature does not show.
+    fn text(mut self, media_type: &str) -> Self {
+        self.operation["responses"]["200"] =
+            openapi::success(media_type, json!({ "type": "string" }));
+        self
+    }
+}
