@@ -14,6 +14,7 @@ use nix::sys::resource::{Resource, getrlimit};
 use nix::unistd::{AccessFlags, access};
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
+use tokio::time::timeout;
 
 use crate::reaper::{Reaper, Restrictions};
 use crate::sandbox::{self, Protected, RequiredPaths, Ruleset, ScratchDir};
@@ -131,11 +132,9 @@ impl<'a> CommandBuilder<'a> {
     pub async fn check_runtime(&self, reaper: &Arc<Reaper>) -> anyhow::Result<()> {
         let Some(Runtime { program, major }) = &self.process.runtime else { return Ok(()) };
         let needs = format!("needs {program} {major} or later");
-        let printed =
-            tokio::time::timeout(VERSION_TIMEOUT, self.ask_version(program, reaper)).await;
-        let printed =
-            printed.unwrap_or_else(|_| Err(anyhow!("`{program} --version` did not finish")));
-        let printed = printed.with_context(|| needs.clone())?;
+        let late = |_| anyhow!("`{program} --version` did not finish");
+        let printed = timeout(VERSION_TIMEOUT, self.ask_version(program, reaper)).await;
+        let printed = printed.map_err(late).flatten().with_context(|| needs.clone())?;
         let (found, version) = find_version(&printed)
             .with_context(|| format!("{needs}, but `{program} --version` printed no version"))?;
         ensure!(

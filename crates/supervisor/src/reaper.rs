@@ -45,6 +45,7 @@ pub struct Restrictions {
     pub(crate) ruleset: Option<Ruleset>,
 }
 
+#[derive(Default)]
 struct Children {
     /// Groups with a member left. The kernel reuses no id while its group has one.
     groups: HashMap<Pid, (EntryId, watch::Sender<GroupState>)>,
@@ -66,11 +67,7 @@ impl Reaper {
         // Some systems refuse their own hard limit; `lf` then runs within the soft one.
         let _ = setrlimit(Resource::RLIMIT_NOFILE, open_files.1, open_files.1);
         let guardian = Arc::new(Guardian::new()?);
-        let children = Children {
-            groups: HashMap::new(),
-            guardian: Some(guardian.spawn()?),
-            last_entry_id: 0,
-        };
+        let children = Children { guardian: Some(guardian.spawn()?), ..Children::default() };
         Ok(Arc::new_cyclic(|reaper| Self {
             children: Mutex::new(children),
             guardian,
@@ -129,9 +126,8 @@ impl Reaper {
             let pid = Pid::from_raw(pid.as_raw_nonzero().get());
             children.guardian.take_if(|guardian| *guardian == pid);
             if let Some((_, state)) = children.groups.get(&pid) {
-                state.send_modify(|state| {
-                    state.leader = Some(ExitStatus::from_raw(status.as_raw()))
-                });
+                let status = ExitStatus::from_raw(status.as_raw());
+                state.send_modify(|state| state.leader = Some(status));
             }
         }
         children.groups.retain(|&id, (entry_id, state)| {

@@ -29,7 +29,7 @@ type FindDependency = dyn Fn(&str) -> Option<Arc<dyn Dependency>> + Send + Sync;
 
 pub struct ModuleService {
     pub(super) host_info: HostInfo,
-    pub(super) spawner: Arc<Spawner>,
+    pub(super) spawner: Spawner,
     pub(super) installs: Box<dyn Installs>,
     /// Looks up a name that `after` lists.
     pub(super) find_dependency: Box<FindDependency>,

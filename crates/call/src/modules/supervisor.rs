@@ -39,7 +39,6 @@ pub struct Supervisor {
     pub keyring: Arc<Keyring>,
     modules: Arc<RwLock<BTreeMap<String, Arc<Module>>>>,
     reaper: Arc<Reaper>,
-    spawner: Arc<Spawner>,
     service: Arc<ModuleService>,
 }
 
@@ -51,19 +50,19 @@ impl Supervisor {
     ) -> std::io::Result<Arc<Self>> {
         let reaper = Reaper::start()?;
         let keyring = Arc::new(Keyring::default());
-        let spawner = Arc::new(Spawner::new(Arc::clone(&reaper), log_buffer, Arc::clone(&keyring)));
         let modules = Arc::new(RwLock::new(BTreeMap::<String, Arc<Module>>::new()));
         // Every module holds the service, so the service must not keep the modules alive.
         let weak_modules = Arc::downgrade(&modules);
         let service = Arc::new(ModuleService {
             host_info,
-            spawner: Arc::clone(&spawner),
+            spawner: Spawner::new(Arc::clone(&reaper), log_buffer, Arc::clone(&keyring)),
             installs: Box::new(installs),
             find_dependency: Box::new(move |name| {
-                Some(Arc::clone(&weak_modules.upgrade()?.read().get(name)?.0) as Arc<dyn Dependency>)
+                let module = weak_modules.upgrade()?.read().get(name).cloned()?;
+                Some(Arc::clone(&module.0) as Arc<dyn Dependency>)
             }),
         });
-        Ok(Arc::new(Self { keyring, modules, reaper, spawner, service }))
+        Ok(Arc::new(Self { keyring, modules, reaper, service }))
     }
 
     /// Adds a module, stopped.
@@ -94,7 +93,7 @@ impl Supervisor {
         spec: &ModuleSpec,
         config: &lf_config::Process,
     ) -> anyhow::Result<Process> {
-        self.spawner.spawn(host_info, spec, config).await
+        self.service.spawner.spawn(host_info, spec, config).await
     }
 
     /// Stops every module with no drain and no grace.

@@ -137,7 +137,7 @@ impl<T: Clone> Lifecycle<T> {
         self.want == Want::OnDemand
     }
 
-    /// Whether the service is lazy and runs, with no start under way that a call may be waiting for.
+    /// Whether the service is lazy and runs, and no call can be waiting for a start.
     pub fn may_idle(&self) -> bool {
         let is_starting = self.candidate.is_some()
             || self.instances.iter().any(|instance| instance.phase == Phase::Starting);

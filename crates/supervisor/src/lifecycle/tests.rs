@@ -198,17 +198,22 @@ fn steps() -> impl Strategy<Value = Step> {
         1 => policies().prop_map(Step::Amend),
         1 => Just(Step::IdleTimeout),
         8 => (0..12_usize).prop_map(Step::Ready),
-        2 => (0..12_usize, losses, 0.0..1.0).prop_map(|(i, loss, jitter)| Step::Lose(i, loss, jitter)),
+        2 => (0..12_usize, losses, 0.0..1.0)
+            .prop_map(|(index, loss, jitter)| Step::Lose(index, loss, jitter)),
         8 => (0..12_usize).prop_map(Step::End),
         2 => (0..2000_u64).prop_map(|ms| Step::Wait(Duration::from_millis(ms))),
     ]
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 2000, rng_seed: RngSeed::Fixed(2), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config {
+        cases: 2000, rng_seed: RngSeed::Fixed(2), failure_persistence: None, ..Config::default()
+    })]
 
     #[test]
-    fn any_history_ends_as_the_operator_last_asked(policy in policies(), steps in prop::collection::vec(steps(), 0..80)) {
+    fn any_history_ends_as_the_operator_last_asked(
+        policy in policies(), steps in prop::collection::vec(steps(), 0..80)
+    ) {
         let mut model = Model::new(policy);
         steps.into_iter().for_each(|step| model.take(step));
         model.recover();
@@ -218,7 +223,7 @@ proptest! {
         } else {
             let policy = model.lifecycle.plan().policy;
             if policy.restart == Restart::Always && !policy.lazy {
-                prop_assert!(model.lifecycle.is_settled() || model.left_down, "it came to rest while down");
+                prop_assert!(model.lifecycle.is_settled() || model.left_down, "stuck while down");
             }
             // Whatever its policy has left it as, a start brings all of it back.
             model.take(Step::Start);
