@@ -64,10 +64,7 @@ fn check(
     as_json: bool,
 ) -> anyhow::Result<()> {
     let checked = Connector::load(file).and_then(|connector| {
-        overlay
-            .map(|overlay| Overlay::load(overlay, &connector, entry))
-            .transpose()
-            .map(|_| connector)
+        overlay.map(|overlay| connector.load_overlay(overlay, entry)).transpose().map(|_| connector)
     });
     if as_json {
         let problems = checked.err().unwrap_or_default();

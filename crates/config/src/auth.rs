@@ -1,13 +1,15 @@
 //! A module's `auth`: which of its install's fields goes in which header.
 
-use http::{HeaderName, header};
+use anyhow::{Result, bail};
+use http::HeaderName;
 use lf_base::{Secret, suggest};
 use lf_http::{Auth, AuthHeader};
-use lf_protocol::{SECRET_HEADER, TEAM_HEADER};
+use lf_protocol::SECRET_HEADER;
 use lf_yaml::{Value, quoted, short};
 use serde::Deserialize;
 
-use super::installs::Installs;
+use crate::installs::{self, Installs};
+use crate::scalars::header_name;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -16,7 +18,7 @@ enum Scheme {
     SharedSecret,
 }
 
-/// An `auth` whose secret is not in the files, and may be in the store.
+/// An `auth` whose secret is not in the project's files. The store may hold it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct AwaitedAuth {
     pub header: AuthHeader,
@@ -24,34 +26,33 @@ pub struct AwaitedAuth {
     pub advice: String,
 }
 
-/// A module's `auth`, as far as the files fill it.
-pub(super) struct Declared {
+/// A module's `auth`. It is awaited if the files do not hold its secret.
+pub(crate) struct DeclaredAuth {
     pub field: String,
     pub auth: Result<Auth, AwaitedAuth>,
 }
 
-impl Declared {
+impl DeclaredAuth {
     pub fn read(value: &Value<'_>, module: Option<&str>, installs: &Installs) -> Option<Self> {
         let mut table = value.table()?;
-        let scheme = table.require("kind", "`bearer` or `shared_secret`").and_then(|it| it.word());
+        let scheme = table.require_with("kind", "`bearer` or `shared_secret`", Value::word);
         let field = table.require("field", "the name of the install's field that holds the secret");
         let header = match (scheme, table.take("header")) {
             (Some(Scheme::Bearer), None) => Some(AuthHeader::Bearer),
-            (Some(Scheme::Bearer), Some(it)) => {
-                it.check(Err("applies only to `kind: shared_secret`"))
+            (Some(Scheme::Bearer), Some(name)) => {
+                name.check(Err("applies only to `kind: shared_secret`"))
             }
-            (_, Some(it)) => it.parse(header_name).map(AuthHeader::Named),
+            (_, Some(name)) => name.parse(header_name).map(AuthHeader::Named),
             (_, None) => Some(AuthHeader::Named(HeaderName::from_static(SECRET_HEADER))),
         };
         table.finish();
         let (value, module) = (field?, module?);
         let field = value.text()?;
-        let auth = match installs
-            .of(module)
-            .and_then(|install| super::field(&install.fields, field))
-        {
+        let secret =
+            installs.of(module).and_then(|install| installs::field(&install.fields, field));
+        let auth = match secret {
             Some(secret) => {
-                Ok(Auth { secret: value.check(fit_for_header(field, secret))?, header: header? })
+                Ok(Auth { secret: value.check(header_secret(field, secret))?, header: header? })
             }
             None => Err(AwaitedAuth { header: header?, advice: missing(field, module, installs) }),
         };
@@ -59,26 +60,9 @@ impl Declared {
     }
 }
 
-pub(super) fn header_name(text: &str) -> Result<HeaderName, String> {
-    let name: HeaderName = text.parse().map_err(|_| {
-        format!("{} is not a header's name; use letters, digits and `-`", quoted(text))
-    })?;
-    let taken = [
-        header::CONNECTION,
-        header::CONTENT_LENGTH,
-        header::CONTENT_TYPE,
-        header::HOST,
-        header::TRANSFER_ENCODING,
-    ];
-    if taken.contains(&name) || name == TEAM_HEADER {
-        return Err(format!("`{name}` has another use in every call; choose another header"));
-    }
-    Ok(name)
-}
-
-pub(super) fn fit_for_header(field: &str, secret: &Secret) -> Result<Secret, String> {
+pub(crate) fn header_secret(field: &str, secret: &Secret) -> Result<Secret> {
     let text = secret.expose();
-    let flaw = if text.is_empty() {
+    let error = if text.is_empty() {
         "is empty; give it a value"
     } else if text.trim() != text {
         "starts or ends with a space or a line break, which a header cannot carry; remove it"
@@ -87,7 +71,7 @@ pub(super) fn fit_for_header(field: &str, secret: &Secret) -> Result<Secret, Str
     } else {
         return Ok(secret.clone());
     };
-    Err(format!("the install's {} {flaw}", quoted(field)))
+    bail!("the install's {} {error}", quoted(field))
 }
 
 fn missing(field: &str, module: &str, installs: &Installs) -> String {

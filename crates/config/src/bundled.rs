@@ -5,6 +5,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use anyhow::{Result, anyhow};
 use lf_base::suggest;
 use lf_protocol::Slot;
 use lf_protocol::slots::{Files, Limiter, LoopGuard, Store};
@@ -16,28 +17,28 @@ pub struct Bundle(pub &'static [Bundled]);
 /// A module that ships with `lf`.
 #[derive(Debug)]
 pub struct Bundled {
-    /// What `module:`, `core:` and `lf serve-module` call it.
+    /// The name used by `module:`, `core:` and `lf serve-module`.
     pub name: &'static str,
     pub module: fn() -> lf_kit::Module,
     pub fills: Option<SlotFactory>,
-    /// Whether it fills its slot in a project that names no other module.
+    /// Whether the module fills its slot in a project that names no other.
     pub is_default: bool,
-    /// The module whose install it uses if it has none of its own.
+    /// The module whose install is used if this module has none of its own.
     pub shares_install_with: Option<&'static str>,
-    /// Its connector manifest.
+    /// The text of the connector manifest.
     pub connector: Option<&'static str>,
 }
 
-/// How a bundled module fills a slot when `core:` names it. All but the last run in the host's process.
+/// How a bundled module fills a slot. All but `Process` run in the host's process.
 #[derive(Clone, Copy, Debug)]
 pub enum SlotFactory {
-    /// It is given the file that it may keep.
+    /// Takes the path of the store's file.
     Store(fn(PathBuf) -> Arc<dyn Store>),
     Limiter(fn() -> Arc<dyn Limiter>),
-    /// It is given the folder that it may keep.
+    /// Takes the path of the folder for its files.
     Files(fn(PathBuf) -> Arc<dyn Files>),
     LoopGuard(fn() -> Arc<dyn LoopGuard>),
-    /// It starts programs or calls a provider, so it is supervised like any other module.
+    /// The module starts programs or calls a provider, so it is supervised like any other.
     Process(Slot),
 }
 
@@ -71,7 +72,7 @@ impl Bundled {
         })
     }
 
-    /// The name of the module that it becomes, if it fills its slot as a process.
+    /// The module's name in a project, if it fills its slot as a process.
     pub fn process_name(&self) -> Option<String> {
         matches!(self.fills, Some(SlotFactory::Process(_)))
             .then(|| self.name.trim_start_matches('@').replace(['/', '-'], "_"))
@@ -86,11 +87,11 @@ impl PartialEq for Bundled {
 
 impl Bundle {
     /// The module of that name. The error suggests the nearest name, or lists them all.
-    pub fn find(self, name: &str) -> anyhow::Result<&'static Bundled> {
+    pub fn find(self, name: &str) -> Result<&'static Bundled> {
         self.0.iter().find(|bundled| bundled.name == name).ok_or_else(|| {
             let names: Vec<_> = self.0.iter().map(|bundled| bundled.name).collect();
             let scoped = format!("@lf/{}", name.trim_start_matches("@lf/"));
-            anyhow::anyhow!("no bundled module has that name; {}", suggest::hint(&scoped, &names))
+            anyhow!("no bundled module has that name; {}", suggest::hint(&scoped, &names))
         })
     }
 

@@ -9,19 +9,20 @@ use std::{fs, io};
 use lf_base::suggest;
 use lf_yaml::{Problem, Report, file, quoted, short};
 
-use super::module::{Context, Draft, ModuleSpec, Name};
+use crate::module::ModuleSpec;
+use crate::module_file::{LocatedName, ModuleDraft, ProjectContext};
 
 const FILE_NAME: &str = "lf-external.yaml";
 
-type Drafts = BTreeMap<String, Draft>;
+type Drafts = BTreeMap<String, ModuleDraft>;
 
-pub(super) fn read(folder: &Path, context: &Context<'_>) -> Vec<Arc<ModuleSpec>> {
+pub(crate) fn read(folder: &Path, context: &ProjectContext<'_>) -> Vec<Arc<ModuleSpec>> {
     let report = context.report;
     let mut drafts = Drafts::new();
     let mut knows_every_name = true;
     for found in module_files(folder, report) {
         let file = found.map_err(|problem| report.problem(problem));
-        let Some(draft) = file.ok().and_then(|file| Draft::read(&file, context)) else {
+        let Some(draft) = file.ok().and_then(|file| ModuleDraft::read(&file, context)) else {
             knows_every_name = false;
             continue;
         };
@@ -39,13 +40,11 @@ pub(super) fn read(folder: &Path, context: &Context<'_>) -> Vec<Arc<ModuleSpec>>
     // A name that seems unknown may belong to the module that could not be read.
     if knows_every_name {
         refuse_unknown_dependencies(&drafts, report);
-        context.installs.notice_unused(
-            |name| {
-                drafts.contains_key(name)
-                    || context.bundle.find(name).is_ok_and(|it| it.slot().is_some())
-            },
-            report,
-        );
+        let fills_slot =
+            |name: &str| context.bundle.find(name).is_ok_and(|bundled| bundled.slot().is_some());
+        context
+            .installs
+            .notice_unused(|name| drafts.contains_key(name) || fills_slot(name), report);
     }
     start_order(&drafts, report).into_iter().filter_map(|draft| draft.spec.clone()).collect()
 }
@@ -58,10 +57,7 @@ fn refuse_shared_namespaces(drafts: &Drafts, report: &Report) {
             let name = &connector.name;
             let message =
                 format!("module `{first}` publishes the connector `{name}` too; keep one");
-            report.problem(Problem {
-                key: Some("connector".into()),
-                ..Problem::in_file(&spec.file, message)
-            });
+            report.problem(Problem::at_key(&spec.file, "connector", message));
         }
     }
 }
@@ -82,14 +78,14 @@ fn module_files(folder: &Path, report: &Report) -> Vec<Result<PathBuf, Problem>>
         if file::is_present(&file) {
             return Some(Ok(file));
         }
-        notice_near_miss(path, report);
+        notice_misnamed_file(path, report);
         None
     };
     paths.into_iter().filter_map(module_file).collect()
 }
 
 /// Points out a file that was probably meant as a module's, at `path` or just inside it.
-fn notice_near_miss(path: PathBuf, report: &Report) {
+fn notice_misnamed_file(path: PathBuf, report: &Report) {
     for candidate in visible_entries(&path).unwrap_or_else(|_| vec![path]) {
         let name = candidate.file_name().unwrap_or_default().to_string_lossy();
         if suggest::nearest(&name, [FILE_NAME]).is_some() {
@@ -125,8 +121,8 @@ fn refuse_unknown_dependencies(drafts: &Drafts, report: &Report) {
     }
 }
 
-/// A depth-first walk in order of name, on a stack of its own because chains may be long.
-fn start_order<'a>(drafts: &'a Drafts, report: &Report) -> Vec<&'a Draft> {
+/// Puts dependencies first. The walk keeps its own stack, because chains may be long.
+fn start_order<'a>(drafts: &'a Drafts, report: &Report) -> Vec<&'a ModuleDraft> {
     let mut order = Vec::new();
     let mut seen = HashSet::new();
     let mut in_cycle = HashSet::new();
@@ -145,7 +141,7 @@ fn start_order<'a>(drafts: &'a Drafts, report: &Report) -> Vec<&'a Draft> {
                 continue;
             };
             if let Some(&depth) = depths.get(&name.text) {
-                // One report a module: a tangle has more cycles than anyone would read.
+                // Report one cycle per module: a dense graph has too many to read.
                 if in_cycle.insert(&draft.name.text) {
                     report.problem(cycle(draft, name, trail[depth..].iter().map(|step| step.0)));
                 }
@@ -158,7 +154,12 @@ fn start_order<'a>(drafts: &'a Drafts, report: &Report) -> Vec<&'a Draft> {
     order
 }
 
-fn cycle<'a>(from: &'a Draft, link: &Name, rest: impl Iterator<Item = &'a Draft>) -> Problem {
-    let names: Vec<_> = [from].into_iter().chain(rest).map(|it| it.name.text.as_str()).collect();
+fn cycle<'a>(
+    from: &'a ModuleDraft,
+    link: &LocatedName,
+    rest: impl Iterator<Item = &'a ModuleDraft>,
+) -> Problem {
+    let names: Vec<_> =
+        [from].into_iter().chain(rest).map(|draft| draft.name.text.as_str()).collect();
     link.problem(format!("a cycle, so none can start: {}; remove one link", names.join(" -> ")))
 }

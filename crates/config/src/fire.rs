@@ -3,59 +3,56 @@
 use std::env::{self, VarError};
 use std::path::PathBuf;
 
+use anyhow::{Result, anyhow, bail};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT;
 use lf_protocol::Address;
 use lf_yaml::{Table, Value};
 
-use super::listens::{Known, filled};
-use super::source::{roots, variable_name};
+use crate::module_lookup::ModuleLookup;
+use crate::scalars::{non_empty, variable_name};
+use crate::source::ca_file;
 
 const KEY_PREFIX: &str = "whsec_";
-const MAKE_A_KEY: &str = "set it to a key in base64, such as `openssl rand -base64 32` prints";
+const KEY_ADVICE: &str = "set it to a key in base64, such as `openssl rand -base64 32` prints";
 
 /// Where a listen's receipts go.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Fire {
-    /// Each is posted.
+    /// Each receipt is posted to an address.
     Url {
-        /// Where to. A socket's path is absolute.
+        /// A socket's path is absolute.
         address: Address,
         /// The variable that holds the signing key.
         secret_env: Option<String>,
         /// PEM roots to trust besides the system's.
         ca: Option<PathBuf>,
     },
-    /// Each one's event is a plugin's config.
-    Plugin {
-        /// One of the project's modules.
-        module: String,
-        /// One of its plugins.
-        plugin: String,
-    },
+    /// Each receipt's event is passed to a plugin as its config.
+    Plugin { module: String, plugin: String },
 }
 
 impl Fire {
-    /// The key that posts are signed with, read from the environment now. No error repeats it.
-    pub fn signing_key(&self) -> anyhow::Result<Option<Vec<u8>>> {
+    /// Reads the key that signs posts from the environment. No error contains the key.
+    pub fn signing_key(&self) -> Result<Option<Vec<u8>>> {
         let Self::Url { secret_env: Some(name), .. } = self else { return Ok(None) };
         let key = match env::var(name) {
             Ok(text) => decode_key(&text),
-            Err(VarError::NotPresent) => Err("is not set"),
-            Err(VarError::NotUnicode(_)) => Err("is not base64"),
+            Err(VarError::NotPresent) => Err(anyhow!("is not set")),
+            Err(VarError::NotUnicode(_)) => Err(anyhow!("is not base64")),
         };
         key.map(Some)
-            .map_err(|flaw| anyhow::anyhow!("`secretEnv` names {name}, which {flaw}; {MAKE_A_KEY}"))
+            .map_err(|error| anyhow!("`secretEnv` names {name}, which {error}; {KEY_ADVICE}"))
     }
 
-    pub(super) fn read(value: &Value<'_>, known: &Known<'_>) -> Option<Self> {
+    pub(crate) fn read(value: &Value<'_>, lookup: &ModuleLookup<'_>) -> Option<Self> {
         if !value.is_mapping() {
             return value.check(Err("write `{url: …}`, or `{module: …, plugin: …}`"));
         }
         let mut table = value.table()?;
         let fire = match table.take("url") {
             Some(url) => Self::url(&url, &mut table),
-            None => Self::plugin(&mut table, known),
+            None => Self::plugin(&mut table, lookup),
         };
         table.finish();
         fire
@@ -66,41 +63,43 @@ impl Fire {
             other.refuse("conflicts with `url`; a listen fires a URL or a plugin, so keep one");
         }
         let address = url.address();
-        let secret_env = table.take("secretEnv").and_then(|it| it.parse(key_variable));
-        let ca = table.take("ca").and_then(|it| roots(&it, address.as_ref()));
+        let secret_env = table.parse("secretEnv", key_variable);
+        let ca = table.read("ca", |value| ca_file(value, address.as_ref()));
         Some(Self::Url { address: address?, secret_env, ca })
     }
 
-    fn plugin(table: &mut Table<'_>, known: &Known<'_>) -> Option<Self> {
+    fn plugin(table: &mut Table<'_>, lookup: &ModuleLookup<'_>) -> Option<Self> {
         let for_url = ["secretEnv", "ca"].map(|key| table.take(key));
         if ["module", "plugin"].map(|key| table.take(key)).iter().all(Option::is_none) {
             table.refuse("names nothing to fire; add `url`, or `module` and `plugin`");
             return None;
         }
-        for_url.iter().flatten().for_each(|it| it.refuse("applies only with `url`; remove it"));
+        for_url
+            .iter()
+            .flatten()
+            .for_each(|value| value.refuse("applies only with `url`; remove it"));
         let module = table.require("module", "the name of the module that has the plugin");
-        let module = module.and_then(|it| known.module(&it));
-        let plugin = table.require("plugin", "the plugin's name").and_then(|it| it.parse(filled));
+        let module = module.and_then(|value| lookup.module(&value));
+        let plugin =
+            table.require_with("plugin", "the plugin's name", |value| value.parse(non_empty));
         Some(Self::Plugin { module: module?, plugin: plugin? })
     }
 }
 
-/// Later messages repeat the name, so a key that was pasted in its place must stop here.
-fn key_variable(text: &str) -> Result<String, &'static str> {
+/// Later messages quote the variable's name, so a key pasted in its place must be refused here.
+fn key_variable(text: &str) -> Result<String> {
     if text.starts_with(KEY_PREFIX) {
-        return Err(
-            "this is the key itself; put it in an environment variable, and name that here",
-        );
+        bail!("this is the key itself; put it in an environment variable, and name that here");
     }
     variable_name(text)
 }
 
-/// A key as Standard Webhooks spells it.
-pub(super) fn decode_key(text: &str) -> Result<Vec<u8>, &'static str> {
+/// Decodes a key in the Standard Webhooks format.
+pub(crate) fn decode_key(text: &str) -> Result<Vec<u8>> {
     let text = text.trim();
     match STANDARD_PAD_INDIFFERENT.decode(text.strip_prefix(KEY_PREFIX).unwrap_or(text)) {
-        Ok(key) if key.is_empty() => Err("is empty"),
+        Ok(key) if key.is_empty() => bail!("is empty"),
         Ok(key) => Ok(key),
-        Err(_) => Err("is not base64"),
+        Err(_) => bail!("is not base64"),
     }
 }

@@ -8,14 +8,14 @@ pub struct AllowHosts(Vec<Rule>);
 
 #[derive(Clone, Debug, PartialEq)]
 struct Rule {
-    /// Whether it is for the names below the host, in place of the host itself.
+    /// Whether the rule matches the host's subdomains instead of the host itself.
     is_wildcard: bool,
-    /// Without a port, it allows any.
+    /// A rule without a port allows any port.
     authority: Authority,
 }
 
 impl AllowHosts {
-    pub(super) fn read(value: &Value<'_>) -> Self {
+    pub(crate) fn read(value: &Value<'_>) -> Self {
         let rule = |text: &str| {
             let below = text.strip_prefix("*.");
             let authority = authority(below.unwrap_or(text));
@@ -23,17 +23,16 @@ impl AllowHosts {
                 "is not a host; write it as `git.example.com`, `*.example.com` or `10.0.0.7:8443`",
             )
         };
-        Self(value.items().iter().filter_map(|it| it.parse(rule)).collect())
+        Self(value.parse_items(rule))
     }
 
-    /// `host` may have a port. Anything else beside the name, such as a path or a user, is refused.
+    /// `host` may have a port. It is refused if it has anything else, such as a path or a user.
     pub fn allows(&self, host: &str) -> bool {
         let Some(given) = authority(host) else { return false };
         self.0.iter().any(|Rule { is_wildcard, authority }| {
-            let rest = given.host().strip_suffix(authority.host());
-            rest.is_some_and(
-                |rest| if *is_wildcard { rest.ends_with('.') } else { rest.is_empty() },
-            ) && authority.port_u16().is_none_or(|port| given.port_u16() == Some(port))
+            let Some(prefix) = given.host().strip_suffix(authority.host()) else { return false };
+            let host_matches = if *is_wildcard { prefix.ends_with('.') } else { prefix.is_empty() };
+            host_matches && authority.port_u16().is_none_or(|port| given.port_u16() == Some(port))
         })
     }
 }

@@ -11,20 +11,19 @@ use lf_base::Secret;
 use lf_discovery::Environment;
 use lf_yaml::{Document, Problem, Report, Value, file, short};
 
-use super::supervision::flag;
+use crate::scalars::flag;
 
 const VARIABLE_PREFIX: &str = "LF_SECRET__";
 
 /// The entry that holds a module's secret and settings.
-pub(super) struct Install {
+pub(crate) struct Install {
     pub entry: String,
     pub fields: BTreeMap<String, Secret>,
     line: Option<usize>,
 }
 
-pub(super) struct Installs {
+pub(crate) struct Installs {
     pub file: PathBuf,
-
     pub connections: BTreeMap<String, Entry>,
     by_module: BTreeMap<String, Install>,
 }
@@ -33,13 +32,13 @@ pub(super) struct Installs {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Entry {
     pub module: String,
-    /// The declared credential that it fills. An entry that is an install too need not say.
+    /// The declared credential that the entry fills. An entry that is also an install may omit it.
     pub credential: Option<String>,
     pub default: bool,
     pub fields: BTreeMap<String, Secret>,
 }
 
-/// An entry before it is known to be an install.
+/// An entry as written, before it is classified as an install, a connection or both.
 #[derive(Default)]
 struct RawEntry<'a> {
     line: Option<usize>,
@@ -75,7 +74,7 @@ impl Installs {
     pub fn notice_unused(&self, is_module: impl Fn(&str) -> bool, report: &Report) {
         for (_, install) in self.by_module.iter().filter(|(module, _)| !is_module(module)) {
             let message = "not used; its module is not the `name` of any in this project";
-            report.notice(self.problem(&install.entry, install.line, message));
+            report.notice(problem(&self.file, &install.entry, install.line, message));
         }
     }
 
@@ -88,7 +87,7 @@ impl Installs {
         for (variable, value) in &env.vars {
             let Some(names) = variable.strip_prefix(VARIABLE_PREFIX) else { continue };
             let names = names.split_once("__").filter(|(a, b)| !a.is_empty() && !b.is_empty());
-            let refuse = |message| report.problem(self.problem(variable, None, message));
+            let refuse = |message| report.problem(problem(&self.file, variable, None, message));
             match (names, value.to_str()) {
                 (Some((entry, field)), Some(value)) => {
                     let entry = entries.entry(entry.to_lowercase()).or_default();
@@ -103,21 +102,17 @@ impl Installs {
     }
 
     fn add(&mut self, entry: String, RawEntry { line, mut fields }: RawEntry<'_>, report: &Report) {
-        let (external, module) = (fields.remove("external"), fields.remove("module"));
+        let refuse = |message: &str| report.problem(problem(&self.file, &entry, line, message));
+        let [external, module] = ["external", "module"].map(|key| fields.remove(key)?.text());
         let (credential, default) = (fields.remove("credential"), fields.remove("default"));
-        let [external, module] = [external, module].map(|field| field?.text());
         let Some(owner) = external.or(module) else {
             if credential.is_some() {
-                report.problem(self.problem(
-                    &entry,
-                    line,
-                    "`module` is missing; name the module that this credential is for",
-                ));
+                refuse("`module` is missing; name the module that this credential is for");
             }
             return;
         };
         if module.is_some_and(|module| module != owner) {
-            report.problem(self.problem(&entry, line, "`module` and `external` differ; keep one"));
+            refuse("`module` and `external` differ; keep one");
         }
         let secret = |(name, field): (String, RawField<'_>)| {
             Some((name, Secret::new(field.text()?.to_owned())))
@@ -128,11 +123,7 @@ impl Installs {
         if external.is_some() || credential.is_some() {
             let default =
                 default.and_then(RawField::text).map_or(Ok(false), flag).unwrap_or_else(|_| {
-                    report.problem(self.problem(
-                        &entry,
-                        line,
-                        "`default` must be `true` or `false`",
-                    ));
+                    refuse("`default` must be `true` or `false`");
                     false
                 });
             let connection =
@@ -146,18 +137,17 @@ impl Installs {
             Vacant(slot) => drop(slot.insert(Install { entry, fields, line })),
             Occupied(first) => {
                 let first = &first.get().entry;
-                let message = format!("`{first}` is already this module's install; merge the two");
-                report.problem(self.problem(&entry, line, &message));
+                refuse(&format!("`{first}` is already this module's install; merge the two"));
             }
         }
     }
-
-    fn problem(&self, key: &str, line: Option<usize>, message: &str) -> Problem {
-        Problem { line, key: Some(key.to_owned()), ..Problem::in_file(&self.file, message) }
-    }
 }
 
-/// One of an entry's fields. Names that come from the environment are lower-cased, and those win.
+fn problem(file: &Path, key: &str, line: Option<usize>, message: &str) -> Problem {
+    Problem { line, ..Problem::at_key(file, key, message) }
+}
+
+/// Looks up an entry's field. A lower-case name wins, since the environment's fields have those.
 pub fn field<'a>(fields: &'a BTreeMap<String, Secret>, name: &str) -> Option<&'a Secret> {
     fields.get(&name.to_lowercase()).or_else(|| fields.get(name))
 }
@@ -181,7 +171,8 @@ fn file_entries<'a>(document: &'a Document<'a>) -> BTreeMap<String, RawEntry<'a>
     entries.into_iter().filter(|(name, _)| !name.starts_with("x-")).filter_map(raw).collect()
 }
 
-/// The file's group is trusted: that is how service managers and orchestrators hand secrets over.
+/// Refuses a file that other users can read or write. The group is trusted, because service
+/// managers and orchestrators share secrets through it.
 fn refuse_if_exposed(file: &Path, report: &Report) {
     let Ok(metadata) = file.metadata() else { return };
     let mode = metadata.permissions().mode() & 0o777;

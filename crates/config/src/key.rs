@@ -9,14 +9,14 @@ use lf_discovery::Environment;
 #[derive(Clone, Debug, PartialEq)]
 pub enum KeySource {
     Variable(Secret),
-    /// A file that the user has named, and so must exist.
+    /// A file that the user has named, which must exist.
     File(PathBuf),
-    /// The user's own, which is made on first need. `None` if there is no home to keep it in.
+    /// The default file, created on first use. `None` if the user has no home folder.
     Default(Option<PathBuf>),
 }
 
 impl KeySource {
-    pub(super) fn find(key_file: Option<PathBuf>, env: &Environment) -> Self {
+    pub(crate) fn find(key_file: Option<PathBuf>, env: &Environment) -> Self {
         if let Some(key) = env.vars.get("LF_SECRETS_KEY").filter(|key| !key.is_empty()) {
             return Self::Variable(Secret::new(key.to_string_lossy().into()));
         }
@@ -34,7 +34,7 @@ impl KeySource {
     }
 }
 
-/// Reads on from "the encryption key".
+/// Completes the phrase "the encryption key …".
 impl fmt::Display for KeySource {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.file() {

@@ -1,7 +1,7 @@
 //! A project's configuration: `lf.yaml`, each module's `lf-external.yaml`, and the secrets.
 //!
-//! This is the only place that reads YAML. Reading never stops at a problem, so that one run
-//! reports them all; nor does it report what is only the consequence of another.
+//! Reading never stops at a problem, so that one run reports them all. A problem that is only the
+//! consequence of another is not reported.
 
 mod auth;
 mod bundled;
@@ -16,8 +16,11 @@ mod installs;
 mod key;
 mod listens;
 mod module;
+mod module_file;
+mod module_lookup;
 mod outgoing;
 mod project;
+mod scalars;
 pub mod schema;
 mod script;
 mod source;

@@ -1,4 +1,6 @@
-//! An install's `outgoing_*` fields: how to pass the sign-in that stands before a remote module.
+//! An install's `outgoing_*` fields: how to authenticate to a proxy in front of a remote module.
+
+use std::collections::BTreeMap;
 
 use OutgoingError::{Bad, Incomplete};
 use http::HeaderName;
@@ -8,58 +10,55 @@ use lf_http::{AuthHeader, Outgoing, OutgoingToken};
 use lf_protocol::Origin;
 use lf_yaml::quoted;
 
-use super::auth::header_name;
-use super::{ModuleSpec, Source};
+use crate::scalars::header_name;
 
 const FIELDS: [&str; 4] =
     ["outgoing_auth", "outgoing_audience", "outgoing_header", "outgoing_token"];
 /// Cloud Run reads this in preference to `authorization`, which it then passes on.
 const SERVERLESS: HeaderName = HeaderName::from_static("x-serverless-authorization");
 
-/// What is wrong with the fields. It quotes no value, which could be a token in the wrong field.
+/// What is wrong with the fields. No message quotes a value, which could be a misplaced token.
 #[derive(Debug, thiserror::Error)]
 pub enum OutgoingError {
     /// A field is missing.
     #[error("the install has {0}")]
     Incomplete(&'static str),
-    /// A field's name or value is of no use.
+    /// A field's name or value is invalid.
     #[error("the install's {0}")]
     Bad(String),
 }
 
-impl ModuleSpec {
-    /// What the install of a remote module asks for.
-    pub fn outgoing(&self) -> Result<Option<Outgoing>, OutgoingError> {
-        let Source::Remote { address, .. } = &self.source else { return Ok(None) };
-        let mut given = self.install.keys().filter(|name| name.starts_with("outgoing_"));
-        if let Some(name) = given.clone().find(|name| !FIELDS.contains(&name.as_str())) {
-            return Err(Bad(format!(
-                "{} is unknown; {}",
-                quoted(name),
-                suggest::hint(name, &FIELDS)
-            )));
-        }
-        if given.next().is_none() {
-            return Ok(None);
-        }
-        let field = |name: &str| self.install.get(name).map(Secret::expose);
-        let header = header(field("outgoing_header"), self)?;
-        let token = match field("outgoing_auth") {
-            Some("bearer") => OutgoingToken::Fixed(token(field("outgoing_token"))?),
-            Some("google-identity") => OutgoingToken::GoogleIdentity {
-                audience: audience(field("outgoing_audience"), &address.origin)?,
-            },
-            Some(_) => {
-                return Err(Bad("`outgoing_auth` must be `bearer` or `google-identity`".into()));
-            }
-            None => {
-                return Err(Incomplete(
-                    "`outgoing_*` fields and no `outgoing_auth`; add `bearer` or `google-identity`",
-                ));
-            }
-        };
-        Ok(Some(Outgoing { header, token }))
+/// Reads the fields of a module at `origin`, whose own secret goes in `auth_header`.
+pub(crate) fn read(
+    install: &BTreeMap<String, Secret>,
+    origin: &Origin,
+    auth_header: Option<&AuthHeader>,
+) -> Result<Option<Outgoing>, OutgoingError> {
+    let mut given = install.keys().filter(|name| name.starts_with("outgoing_"));
+    if let Some(name) = given.clone().find(|name| !FIELDS.contains(&name.as_str())) {
+        let hint = suggest::hint(name, &FIELDS);
+        return Err(Bad(format!("{} is unknown; {hint}", quoted(name))));
     }
+    if given.next().is_none() {
+        return Ok(None);
+    }
+    let field = |name: &str| install.get(name).map(Secret::expose);
+    let header = header(field("outgoing_header"), auth_header)?;
+    let token = match field("outgoing_auth") {
+        Some("bearer") => OutgoingToken::Fixed(token(field("outgoing_token"))?),
+        Some("google-identity") => OutgoingToken::GoogleIdentity {
+            audience: audience(field("outgoing_audience"), origin)?,
+        },
+        Some(_) => {
+            return Err(Bad("`outgoing_auth` must be `bearer` or `google-identity`".into()));
+        }
+        None => {
+            return Err(Incomplete(
+                "`outgoing_*` fields and no `outgoing_auth`; add `bearer` or `google-identity`",
+            ));
+        }
+    };
+    Ok(Some(Outgoing { header, token }))
 }
 
 fn token(given: Option<&str>) -> Result<Secret, OutgoingError> {
@@ -88,13 +87,15 @@ fn audience(given: Option<&str>, origin: &Origin) -> Result<String, OutgoingErro
     }
 }
 
-fn header(given: Option<&str>, spec: &ModuleSpec) -> Result<HeaderName, OutgoingError> {
-    let own = spec.auth.as_ref().map(|auth| &auth.header);
-    let own = own.or(spec.awaited_auth.as_ref().map(|auth| &auth.header)).map(|own| match own {
+fn header(
+    given: Option<&str>,
+    auth_header: Option<&AuthHeader>,
+) -> Result<HeaderName, OutgoingError> {
+    let own = auth_header.map(|own| match own {
         AuthHeader::Bearer => AUTHORIZATION,
         AuthHeader::Named(name) => name.clone(),
     });
-    let unfit = |why| Bad(format!("`outgoing_header` {why}; choose another header"));
+    let unfit = |error| Bad(format!("`outgoing_header` {error}; choose another header"));
     match given.map(header_name) {
         Some(Err(_)) => Err(unfit("is no header's name, or has another use in every call")),
         Some(Ok(name)) if own.as_ref() == Some(&name) => {

@@ -4,22 +4,25 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use anyhow::{Result, anyhow, bail};
 use lf_discovery::Environment;
 use lf_protocol::{Address, Origin};
 use lf_yaml::{Table, Value, quoted};
 
-use super::supervision::Supervision;
-use crate::{Bundle, Bundled, Language};
+use crate::bundled::{Bundle, Bundled};
+use crate::scalars::variable_name;
+use crate::script::Language;
+use crate::supervision::Supervision;
 
 /// Where a module comes from.
 #[derive(Clone, Debug, PartialEq)]
 #[expect(clippy::large_enum_variant, reason = "most modules are the larger kind")]
 pub enum Source {
-    /// `lf` starts it.
+    /// A process that `lf` starts.
     Local(Process),
-    /// Someone else runs it.
+    /// A server that someone else runs.
     Remote {
-        /// Where it answers. A socket's path is absolute.
+        /// A socket's path is absolute.
         address: Address,
         /// PEM roots to trust besides the system's.
         ca: Option<PathBuf>,
@@ -29,7 +32,6 @@ pub enum Source {
 /// How to start a module.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Process {
-    /// What to run.
     pub program: Program,
     /// Variables to set, with `{lf}` already replaced.
     pub env: BTreeMap<String, String>,
@@ -37,31 +39,25 @@ pub struct Process {
     pub pass_env: Vec<String>,
     /// The module's state folder, which may not exist yet.
     pub state_dir: PathBuf,
-    /// What must be installed for it to run.
+    /// The program that must be installed for the module to run.
     pub runtime: Option<Runtime>,
-    /// How it is looked after.
     pub supervision: Supervision,
 }
 
 /// What a module's process runs.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Program {
-    /// A command line.
     Command {
         /// As typed: a name to find on `PATH`, or a path from the module's folder.
         program: String,
-        /// Its arguments.
         args: Vec<String>,
     },
-    /// The bundled module of this name.
     Bundled(&'static Bundled),
     /// A `.mjs` or `.py` file written on a kit.
     Script(PathBuf),
-    /// A recording, of which the calls to this module are answered.
+    /// A recording, which answers the calls that it holds for `module`.
     Replay {
-        /// The recording.
         file: PathBuf,
-        /// The module's name.
         module: String,
     },
 }
@@ -75,7 +71,7 @@ pub struct Runtime {
     pub major: u32,
 }
 
-pub(super) struct SourceContext<'a> {
+pub(crate) struct SourceContext<'a> {
     pub bundle: Bundle,
     pub name: &'a str,
     pub dir: &'a Path,
@@ -87,18 +83,20 @@ pub(super) struct SourceContext<'a> {
 
 /// The keys of which a module has exactly one.
 const SOURCE_KEYS: [&str; 4] = ["command", "module", "url", "replay"];
-/// Those that make a process.
+/// The source keys for which `lf` starts a process.
 const LOCAL_KEYS: &[&str] = &["command", "module", "replay"];
 
 impl Source {
-    pub(super) fn is_replay(&self) -> bool {
+    pub(crate) fn is_replay(&self) -> bool {
         matches!(self, Self::Local(Process { program: Program::Replay { .. }, .. }))
     }
 
-    pub(super) fn read(table: &mut Table<'_>, around: SourceContext<'_>) -> Option<Self> {
+    pub(crate) fn read(table: &mut Table<'_>, context: SourceContext<'_>) -> Option<Self> {
         let values = SOURCE_KEYS.map(|key| table.take(key));
-        let given =
-            SOURCE_KEYS.iter().zip(&values).filter_map(|(key, it)| Some((*key, it.as_ref()?)));
+        let given = SOURCE_KEYS
+            .iter()
+            .zip(&values)
+            .filter_map(|(key, value)| Some((*key, value.as_ref()?)));
         let chosen = exactly_one(table, &given.collect::<Vec<_>>());
         let mut take_for = |key, sources: &[&str]| {
             let value = table.take(key)?;
@@ -108,40 +106,32 @@ impl Source {
             }
             Some(value)
         };
-        let env = take_for("env", LOCAL_KEYS).and_then(|it| it.entries());
-        let env = variables(&env.unwrap_or_default(), &around.state_dir);
-        let pass_env = take_for("passEnv", LOCAL_KEYS).map(|it| it.items());
-        let pass_env = pass_env.iter().flatten().filter_map(|it| it.parse(variable_name)).collect();
-        let runtime = take_for("runtime", LOCAL_KEYS).and_then(|it| it.parse(runtime));
+        let env = take_for("env", LOCAL_KEYS).and_then(|value| value.entries());
+        let env = variables(&env.unwrap_or_default(), &context.state_dir);
+        let pass_env = take_for("passEnv", LOCAL_KEYS).map(|list| list.parse_items(variable_name));
+        let pass_env = pass_env.unwrap_or_default();
+        let runtime = take_for("runtime", LOCAL_KEYS).and_then(|value| value.parse(runtime));
         let ca = take_for("ca", &["url"]);
-        let supervision = Supervision::read(|key| take_for(key, LOCAL_KEYS), around.idle_timeout);
+        let supervision = Supervision::read(|key| take_for(key, LOCAL_KEYS), context.idle_timeout);
 
         let [command, module, url, replay] = values;
-        let command = command.and_then(|it| command_line(&it));
-        let module = module.and_then(|it| it.parse(|module| served(module, &around)));
-        let address = url.and_then(|it| address(&it, &around));
-        let ca = ca.and_then(|it| roots(&it, address.as_ref()));
-        let state_dir = around.state_dir;
-        if let Some(file) = replay.and_then(|it| it.readable_file()) {
-            // The keys that were for the real module may stay, so that one line swaps the two.
-            let program = Program::Replay { file, module: around.name.into() };
-            let supervision = Supervision { replicas: 1, sandbox: None, ..supervision };
-            let runtime = None;
-            return Some(Self::Local(Process {
-                program,
-                env,
-                pass_env,
-                state_dir,
-                runtime,
-                supervision,
-            }));
-        }
-        Some(match command.or(module) {
-            Some(program) => {
-                Self::Local(Process { program, env, pass_env, state_dir, runtime, supervision })
-            }
-            None => Self::Remote { address: address?, ca },
-        })
+        let command = command.and_then(|value| command_line(&value));
+        let module =
+            module.and_then(|value| value.parse(|module| served_program(module, &context)));
+        let address = url.and_then(|value| address(&value, &context));
+        let ca = ca.and_then(|value| ca_file(&value, address.as_ref()));
+        let (program, runtime, supervision) =
+            match (replay.and_then(|value| value.readable_file()), command.or(module)) {
+                // The real module's keys may stay in the file, so that one line swaps it for a replay.
+                (Some(file), _) => {
+                    let program = Program::Replay { file, module: context.name.into() };
+                    (program, None, Supervision { replicas: 1, sandbox: None, ..supervision })
+                }
+                (None, Some(program)) => (program, runtime, supervision),
+                (None, None) => return Some(Self::Remote { address: address?, ca }),
+            };
+        let state_dir = context.state_dir;
+        Some(Self::Local(Process { program, env, pass_env, state_dir, runtime, supervision }))
     }
 }
 
@@ -175,13 +165,13 @@ fn command_line(value: &Value<'_>) -> Option<Program> {
 }
 
 /// What runs a `module`: `lf serve-module`, unless `LF_SERVE_MODULE` names another runner.
-fn served(
+fn served_program(
     module: &str,
     SourceContext { bundle, dir, env, .. }: &SourceContext<'_>,
-) -> Result<Program, String> {
+) -> Result<Program> {
     let runner = env.vars.get("LF_SERVE_MODULE").map(|runner| runner.to_string_lossy());
     let runner = shell_words::split(&runner.unwrap_or_default());
-    let mut runner = runner.map_err(|error| format!("LF_SERVE_MODULE: {error}"))?.into_iter();
+    let mut runner = runner.map_err(|error| anyhow!("LF_SERVE_MODULE: {error}"))?.into_iter();
     if let Some(mut program) = runner.next() {
         if program.contains('/') {
             program = env.cwd.join(program).to_string_lossy().into_owned();
@@ -191,9 +181,9 @@ fn served(
     match Language::of(Path::new(module)) {
         Some(_) => Ok(Program::Script(dir.join(module).components().collect())),
         None if module.contains('.') => {
-            Err("a kit runs only .mjs and .py files; for any other program, write `command`".into())
+            bail!("a kit runs only .mjs and .py files; for any other program, write `command`")
         }
-        None => bundle.find(module).map(Program::Bundled).map_err(|error| error.to_string()),
+        None => bundle.find(module).map(Program::Bundled),
     }
 }
 
@@ -205,38 +195,25 @@ fn variables(entries: &[(&str, Value<'_>)], state_dir: &Path) -> BTreeMap<String
     };
     entries
         .iter()
-        .filter_map(|(name, it)| it.check(variable_name(name)).zip(it.parse(expand)))
+        .filter_map(|(name, value)| value.check(variable_name(name)).zip(value.parse(expand)))
         .collect()
 }
 
-pub(super) fn variable_name(name: &str) -> Result<String, &'static str> {
-    let starts_well = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
-    if starts_well && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c)) {
-        return Ok(name.to_owned());
-    }
-    Err(
-        "not a variable's name; use letters, digits, `_`, `.` and `-`, starting with a letter or `_`",
-    )
-}
-
-fn runtime(text: &str) -> Result<Runtime, String> {
+fn runtime(text: &str) -> Result<Runtime> {
     if let [program, major] = text.split_whitespace().collect::<Vec<_>>()[..]
         && let Ok(major) = major.parse()
     {
         return Ok(Runtime { program: program.to_owned(), major });
     }
-    Err(format!(
-        "{} is not a program and its lowest major version, such as `node 22`",
-        quoted(text)
-    ))
+    bail!("{} is not a program and its lowest major version, such as `node 22`", quoted(text))
 }
 
-fn address(value: &Value<'_>, around: &SourceContext<'_>) -> Option<Address> {
+fn address(value: &Value<'_>, context: &SourceContext<'_>) -> Option<Address> {
     let mut address = value.parse(str::parse::<Address>)?;
     if let Origin::Unix(socket) = &mut address.origin {
-        *socket = around.dir.join(&socket).components().collect();
+        *socket = context.dir.join(&socket).components().collect();
     }
-    if around.has_secrets && !address.is_confidential() {
+    if context.has_secrets && !address.is_confidential() {
         value.refuse(
             "this module has `auth` or install fields, and a secret is never sent over plain HTTP \
              beyond loopback; use https://",
@@ -245,7 +222,7 @@ fn address(value: &Value<'_>, around: &SourceContext<'_>) -> Option<Address> {
     Some(address)
 }
 
-pub(super) fn roots(value: &Value<'_>, address: Option<&Address>) -> Option<PathBuf> {
+pub(crate) fn ca_file(value: &Value<'_>, address: Option<&Address>) -> Option<PathBuf> {
     if address.is_some_and(|address| !matches!(address.origin, Origin::Https(_))) {
         return value.check(Err("applies only to an https:// `url`; remove it"));
     }

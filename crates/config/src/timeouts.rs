@@ -5,6 +5,8 @@ use std::time::Duration;
 use lf_protocol::parse_duration;
 use lf_yaml::Table;
 
+use crate::scalars::positive_duration;
+
 /// How long `lf` waits for a module.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Timeouts {
@@ -30,21 +32,12 @@ impl Default for Timeouts {
 }
 
 impl Timeouts {
-    pub(super) fn overridden_by(self, table: &mut Table<'_>) -> Self {
-        let mut read =
-            |key, parse: fn(&str) -> anyhow::Result<Duration>| table.take(key)?.parse(parse);
+    pub(crate) fn overridden_by(self, table: &mut Table<'_>) -> Self {
         Self {
-            start: read("startTimeout", above_zero).unwrap_or(self.start),
-            call: read("callTimeout", above_zero).unwrap_or(self.call),
-            drain: read("drainTimeout", |text| Ok(parse_duration(text)?)).unwrap_or(self.drain),
-            stop: read("stopTimeout", |text| Ok(parse_duration(text)?)).unwrap_or(self.stop),
+            start: table.parse("startTimeout", positive_duration).unwrap_or(self.start),
+            call: table.parse("callTimeout", positive_duration).unwrap_or(self.call),
+            drain: table.parse("drainTimeout", parse_duration).unwrap_or(self.drain),
+            stop: table.parse("stopTimeout", parse_duration).unwrap_or(self.stop),
         }
-    }
-}
-
-pub(super) fn above_zero(text: &str) -> anyhow::Result<Duration> {
-    match parse_duration(text)? {
-        Duration::ZERO => anyhow::bail!("must be more than zero; for a long wait, write `1d`"),
-        duration => Ok(duration),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use croner::Cron;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -11,7 +11,7 @@ use lf_base::json;
 use lf_yaml::{Table, Value};
 use serde_json::{Map, Value as Json};
 
-use super::connector::{Connector, Trigger, as_typed};
+use crate::connector::{Connector, Trigger, as_typed};
 use crate::schema::{Issue, Strictness, Type};
 
 /// The keys of a schedule's `config`, which its manifest need not declare.
@@ -34,16 +34,12 @@ pub struct CronSchedule {
 }
 
 impl ListenTrigger {
-    /// `connector` is that of the module named `module`.
-    pub fn find(
-        module: &str,
-        connector: Option<&Arc<Connector>>,
-        name: &str,
-    ) -> anyhow::Result<Self> {
+    /// Finds the trigger `name` in `connector`, which is the manifest of `module`.
+    pub fn find(module: &str, connector: Option<&Arc<Connector>>, name: &str) -> Result<Self> {
         let connector = connector.with_context(|| {
             format!("module `{module}` has no triggers, since it names no `connector` manifest")
         })?;
-        let own = name.strip_prefix(&connector.name).and_then(|it| it.strip_prefix('.'));
+        let own = name.strip_prefix(&connector.name).and_then(|rest| rest.strip_prefix('.'));
         let Some((name, declared)) = connector.triggers.get_key_value(own.unwrap_or(name)) else {
             let names = Vec::from_iter(connector.triggers.keys().map(String::as_str));
             let hint = lf_base::suggest::hint(name, &names);
@@ -54,8 +50,8 @@ impl ListenTrigger {
         Ok(Self { name, declared, connector, schedule: None })
     }
 
-    /// Holds a listen's `config` to the trigger's input, and gives it with its defaults.
-    pub(super) fn configure(
+    /// Checks a listen's `config` against the trigger's input, and fills in its defaults.
+    pub(crate) fn configure(
         &mut self,
         given: &[(&str, Value<'_>)],
         listen: &Table<'_>,
@@ -64,30 +60,31 @@ impl ListenTrigger {
         let is_schedule = *kind == TriggerKind::Schedule;
         let (mut declared, mut rest) = (Map::new(), Map::new());
         for (key, value) in given {
-            match input.get(*key) {
-                None if is_schedule && SCHEDULE_KEYS.contains(key) => {
-                    rest.insert((*key).into(), value.text().into())
-                }
-                field => declared
-                    .insert((*key).into(), as_typed(value, field.map_or(&Type::Json, |it| &it.of))),
-            };
+            let field = input.get(*key);
+            if field.is_none() && is_schedule && SCHEDULE_KEYS.contains(key) {
+                rest.insert((*key).into(), value.text().into());
+            } else {
+                let of = field.map_or(&Type::Json, |field| &field.of);
+                declared.insert((*key).into(), as_typed(value, of));
+            }
         }
         let checked = self.connector.scope(None).input("config", input, &json::raw(&declared));
-        let checked = checked.map_err(|issues| issues.iter().for_each(|it| listen.refuse(it)));
+        let checked =
+            checked.map_err(|issues| issues.iter().for_each(|issue| listen.refuse(issue)));
         let mut config: Map<_, _> = serde_json::from_str(checked.ok()?.get()).ok()?;
         config.extend(rest);
         if is_schedule {
             let schedule = self.check_ticks(&config).and_then(|()| CronSchedule::read(&config));
-            self.schedule = Some(schedule.map_err(|why| listen.refuse(why)).ok()?);
+            self.schedule = Some(schedule.map_err(|error| listen.refuse(error)).ok()?);
         }
         Some(config)
     }
 
-    /// The payload of a schedule's tick: each field of the output is the setting of its name, or
-    /// the tick's time if it is a timestamp.
+    /// The payload of a schedule's tick. Each output field takes the `config` value of the same
+    /// name. A timestamp field with no such value takes the tick's time.
     pub fn tick(&self, config: &Map<String, Json>, at: Timestamp) -> Map<String, Json> {
         let output = self.declared.output.as_ref();
-        let fields = output.and_then(|it| self.connector.scope(None).fields_of(it));
+        let fields = output.and_then(|output| self.connector.scope(None).fields_of(output));
         let values = fields.into_iter().flatten().filter_map(|(name, field)| {
             let time = || (field.of == Type::Timestamp).then(|| at.to_string().into());
             Some((name.clone(), config.get(name).cloned().or_else(time)?))
@@ -95,47 +92,40 @@ impl ListenTrigger {
         values.collect()
     }
 
-    fn check_ticks(&self, config: &Map<String, Json>) -> Result<(), String> {
+    fn check_ticks(&self, config: &Map<String, Json>) -> Result<()> {
         let Some(output) = &self.declared.output else { return Ok(()) };
         let tick = json::raw(&self.tick(config, Timestamp::UNIX_EPOCH));
         let checked =
             self.connector.scope(None).output("payload", output, Strictness::Valid, &tick);
-        checked.map_err(|issues| {
-            format!(
-                "a tick holds only timestamps and the values of `config`, so {}",
-                Issue::list(&issues)
-            )
-        })
+        let rule = "a tick holds only timestamps and the values of `config`";
+        checked.map_err(|issues| anyhow!("{rule}, so {}", Issue::list(&issues)))
     }
 }
 
 impl CronSchedule {
-    fn read(config: &Map<String, Json>) -> Result<Self, String> {
+    fn read(config: &Map<String, Json>) -> Result<Self> {
         let [cron, zone] = SCHEDULE_KEYS.map(|key| config.get(key));
         let cron = cron
             .and_then(Json::as_str)
-            .ok_or("`config.cron` is missing; add one such as \"0 9 * * 1\"")?;
-        let cron = cron.parse().map_err(|why| {
-            format!("`config.cron` is not a cron expression such as `0 9 * * 1`: {why}")
+            .context("`config.cron` is missing; add one such as \"0 9 * * 1\"")?;
+        let cron = cron.parse().map_err(|error| {
+            anyhow!("`config.cron` is not a cron expression such as `0 9 * * 1`: {error}")
         })?;
-        let zone = zone.map_or(Some(TimeZone::UTC), |it| TimeZone::get(it.as_str()?).ok());
+        let zone = zone.map_or(Some(TimeZone::UTC), |name| TimeZone::get(name.as_str()?).ok());
         Ok(Self {
             cron,
-            zone: zone.ok_or("`config.timezone` is not a time zone such as `Europe/London`")?,
+            zone: zone.context("`config.timezone` is not a time zone such as `Europe/London`")?,
         })
     }
 
     /// The first tick after `time`, if there ever is one.
     pub fn after(&self, time: Timestamp) -> Option<Timestamp> {
-        self.cron.find_next_occurrence(&self.second_of(time)?, false).ok().map(|it| it.timestamp())
+        Some(self.cron.find_next_occurrence(&self.second_of(time)?, false).ok()?.timestamp())
     }
 
     /// The last tick that is not after `time`.
     pub fn latest(&self, time: Timestamp) -> Option<Timestamp> {
-        self.cron
-            .find_previous_occurrence(&self.second_of(time)?, true)
-            .ok()
-            .map(|it| it.timestamp())
+        Some(self.cron.find_previous_occurrence(&self.second_of(time)?, true).ok()?.timestamp())
     }
 
     fn second_of(&self, time: Timestamp) -> Option<jiff::ZonedDateTime> {

@@ -1,11 +1,10 @@
-//! A module's `webhook`: how its provider signs, for a manifest that does not say.
+//! A module's `webhook`: how its provider signs deliveries, if the manifest does not say.
 
 use http::HeaderName;
 use lf_yaml::Value;
 use serde::Deserialize;
 
-use super::auth::header_name;
-use super::listens::filled;
+use crate::scalars::{header_name, non_empty};
 
 const DEFAULT_HEADER: HeaderName = HeaderName::from_static("x-hub-signature-256");
 
@@ -14,9 +13,9 @@ const DEFAULT_HEADER: HeaderName = HeaderName::from_static("x-hub-signature-256"
 pub struct Webhook {
     /// The install's field that holds the key.
     pub secret_field: String,
-    /// Where the signature is.
+    /// The header that holds the signature.
     pub header: HeaderName,
-    /// Where the provider puts its id for a delivery.
+    /// The header that holds the provider's id for a delivery.
     pub delivery_id_header: Option<HeaderName>,
 }
 
@@ -27,11 +26,11 @@ enum Signature {
 }
 
 impl Webhook {
-    pub(super) fn read(value: &Value<'_>) -> Option<Self> {
+    pub(crate) fn read(value: &Value<'_>) -> Option<Self> {
         let mut table = value.table()?;
-        table.require("signature", "`hmac-sha256`").and_then(|it| it.word::<Signature>());
+        table.require_with("signature", "`hmac-sha256`", Value::word::<Signature>);
         let field = table.require("secretField", "the install's field that holds the signing key");
-        let secret_field = field.and_then(|it| it.parse(filled));
+        let secret_field = field.and_then(|value| value.parse(non_empty));
         let [header, delivery_id_header] =
             ["header", "deliveryIdHeader"].map(|key| table.take(key)?.parse(header_name));
         table.finish();

@@ -11,7 +11,7 @@ const FILE_NAME: &str = "lf.yaml";
 /// Where a project is. Every path is absolute.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Location {
-    /// Its `lf.yaml`, or the file named in place of it.
+    /// The project's `lf.yaml`, or the file named in place of it.
     pub file: PathBuf,
     /// The folder that holds the file, with links resolved.
     pub root: PathBuf,
@@ -64,8 +64,8 @@ fn nearest(cwd: &Path) -> Result<PathBuf, Problem> {
 }
 
 fn configured_state_dir(file: &Path, root: &Path) -> Option<PathBuf> {
-    let unheard = Report::default();
-    let document = Document::read(file, &unheard);
+    let ignored_report = Report::default();
+    let document = Document::read(file, &ignored_report);
     match document.table() {
         Some(mut table) => table.take("stateDir")?.path(),
         None => Some(root.join(document.salvage("stateDir")?).components().collect()),

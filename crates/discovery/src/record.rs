@@ -1,10 +1,10 @@
 //! `host.json`: the lock on a state folder, and the addresses of the host that holds it.
 //!
-//! Nothing is believed because it is written down: a record counts only while its writer holds a
-//! lock on it, which the kernel lets go however the writer ends. Two bytes are locked apart.
-//! Whoever uses the folder holds the first; a host that others may use takes the second once the
-//! record is written. POSIX locks can be asked about without being taken, and are not inherited.
-//! They fall when their process closes *any* descriptor of the file, so a holder never opens it again.
+//! A record counts only while its writer holds a lock on it, which the kernel releases however the
+//! writer ends. Two bytes are locked separately. Any process that uses the folder holds the first.
+//! A host that others may call also takes the second, once the record is written. These are POSIX
+//! locks, which can be queried without being taken and are not inherited. A process loses them when
+//! it closes *any* descriptor of the file, so a holder never opens the file again.
 
 use std::fs::{File, OpenOptions};
 use std::io::{self, Read, Seek};
@@ -20,12 +20,12 @@ use serde::{Deserialize, Serialize};
 
 const FILE_NAME: &str = "host.json";
 pub const VERSION: u32 = 1;
-const OWNED: libc::off_t = 0;
-const PUBLISHED: libc::off_t = 1;
-/// A wait for a lock cannot also watch for its holder becoming a host, so waiters look again.
-const LOOK_AGAIN: Duration = Duration::from_millis(5);
-/// Two commands in one pipe may each wait for the other.
-const LONGEST_TURN: Duration = Duration::from_secs(120);
+const OWNED_BYTE: libc::off_t = 0;
+const PUBLISHED_BYTE: libc::off_t = 1;
+/// Waiters poll, because a blocking wait for the lock could not notice its holder becoming a host.
+const POLL_INTERVAL: Duration = Duration::from_millis(5);
+/// Without a limit, two commands in one pipe could wait for each other forever.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Where a running host answers.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
@@ -62,13 +62,13 @@ impl Record {
     /// Returns once this host's process has ended.
     pub async fn ended(&self, state_dir: &Path) -> anyhow::Result<()> {
         while Self::find(state_dir)?.as_ref() == Some(self) {
-            tokio::time::sleep(LOOK_AGAIN).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
         Ok(())
     }
 
     fn published_in(mut file: &File) -> anyhow::Result<Option<Self>> {
-        if !is_locked(file, PUBLISHED)? {
+        if !is_locked(file, PUBLISHED_BYTE)? {
             return Ok(None);
         }
         let mut text = String::new();
@@ -93,41 +93,40 @@ impl Record {
 pub struct Lock(&'static File);
 
 impl Lock {
-    /// Waits its turn behind short commands, but fails with [`AlreadyRunning`] behind a host.
+    /// Waits while a short command holds the lock. Fails with [`AlreadyRunning`] if a host holds
+    /// it.
     pub async fn acquire(state_dir: &Path) -> anyhow::Result<Self> {
         let path = state_dir.join(FILE_NAME);
         let context = || format!("cannot lock {}", path.display());
         let mut options = OpenOptions::new();
-        let file = options
-            .read(true)
-            .write(true)
-            .create(true)
-            .mode(0o600)
-            .open(&path)
-            .with_context(context)?;
-        let asked = tokio::time::Instant::now();
-        while !try_lock(&file, OWNED).with_context(context)? {
+        options.read(true).write(true).create(true).mode(0o600);
+        let file = options.open(&path).with_context(context)?;
+        let started = tokio::time::Instant::now();
+        while !try_lock(&file, OWNED_BYTE).with_context(context)? {
             if let Some(record) = Record::published_in(&file).with_context(context)? {
                 return Err(AlreadyRunning(record).into());
             }
             anyhow::ensure!(
-                asked.elapsed() < LONGEST_TURN,
+                started.elapsed() < LOCK_TIMEOUT,
                 "another lf command has held {} for {}; let it end, or run `lf up -d` first to \
                  use several commands at once",
                 state_dir.display(),
-                lf_protocol::display_duration(LONGEST_TURN)
+                lf_protocol::display_duration(LOCK_TIMEOUT)
             );
-            tokio::time::sleep(LOOK_AGAIN).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
         file.set_len(0).with_context(context)?;
-        // Never closed, so that a free lock means that the last owner's ports are free too.
+        // The file is never closed, so a free lock means that the last owner's ports are free too.
         Ok(Self(Box::leak(Box::new(file))))
     }
 
     pub fn publish(&self, record: &Record) -> anyhow::Result<()> {
         let text = serde_json::to_string(record)? + "\n";
         self.0.write_all_at(text.as_bytes(), 0).context("cannot write host.json")?;
-        anyhow::ensure!(try_lock(self.0, PUBLISHED)?, "another program holds a lock on host.json");
+        anyhow::ensure!(
+            try_lock(self.0, PUBLISHED_BYTE)?,
+            "another program holds a lock on host.json"
+        );
         Ok(())
     }
 }

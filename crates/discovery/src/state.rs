@@ -32,7 +32,8 @@ pub fn prepare(Location { file, root, state_dir }: &Location) -> anyhow::Result<
     );
     // Root could write here, and would leave files that lock the owner's host out.
     if owner != Uid::effective() {
-        let name = User::from_uid(owner).ok().flatten().map_or(format!("#{owner}"), |it| it.name);
+        let name =
+            User::from_uid(owner).ok().flatten().map_or(format!("#{owner}"), |user| user.name);
         bail!(
             "{}: it belongs to another user; start their service, run this with `sudo -u {}`, \
              or {elsewhere}",
@@ -63,13 +64,14 @@ pub fn read_api_token(state_dir: &Path) -> anyhow::Result<Secret> {
 
 /// The API token, made on first need. The caller holds the folder's lock.
 pub fn api_token(state_dir: &Path) -> anyhow::Result<Secret> {
-    let kept = || keep(&state_dir.join(API_TOKEN_FILE), || Secret::random().expose().to_owned());
-    given_api_token().map_or_else(kept, Ok).map(Secret::new)
+    let stored =
+        || read_or_create(&state_dir.join(API_TOKEN_FILE), || Secret::random().expose().to_owned());
+    given_api_token().map_or_else(stored, Ok).map(Secret::new)
 }
 
 /// The team's id, made on first need. The caller holds the folder's lock.
 pub fn team(state_dir: &Path) -> anyhow::Result<String> {
-    keep(&state_dir.join("team"), || {
+    read_or_create(&state_dir.join("team"), || {
         uuid::Builder::from_random_bytes(rand::random()).into_uuid().to_string()
     })
 }
@@ -78,21 +80,19 @@ fn given_api_token() -> Option<String> {
     Some(std::env::var("LF_API_TOKEN").ok()?.trim().to_owned()).filter(|token| !token.is_empty())
 }
 
-/// A file's one value; `None` if it is missing or blank.
+/// A file's trimmed text, or `None` if the file is missing or blank.
 fn read(path: &Path) -> anyhow::Result<Option<String>> {
     match fs::read_to_string(path) {
-        Ok(text) => {
-            Ok(Some(text.trim_start_matches('\u{feff}').trim().to_owned())
-                .filter(|it| !it.is_empty()))
-        }
+        Ok(text) => Ok(Some(text.trim_start_matches('\u{feff}').trim().to_owned())
+            .filter(|text| !text.is_empty())),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         Err(error) => Err(error).with_context(|| format!("cannot read {}", path.display())),
     }
 }
 
-fn keep(path: &Path, make: impl FnOnce() -> String) -> anyhow::Result<String> {
-    if let Some(kept) = read(path)? {
-        return Ok(kept);
+fn read_or_create(path: &Path, make: impl FnOnce() -> String) -> anyhow::Result<String> {
+    if let Some(stored) = read(path)? {
+        return Ok(stored);
     }
     let value = make();
     // No line break, so that `$(cat …)` and a program's plain read give the same value.

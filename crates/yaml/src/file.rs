@@ -5,32 +5,31 @@ use std::io::{self, Read};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
+use anyhow::{Context, ensure};
 use nix::fcntl::OFlag;
 
-pub const MAX_BYTES: usize = 1 << 20;
+pub(crate) const MAX_BYTES: usize = 1 << 20;
 
-/// Whether anything has that name, even a dangling link or something that may not be looked at.
+/// Whether anything exists at `path`, even a dangling link or an entry that cannot be inspected.
 pub fn is_present(path: &Path) -> bool {
     use io::ErrorKind::{NotADirectory, NotFound};
     !path.symlink_metadata().is_err_and(|error| matches!(error.kind(), NotFound | NotADirectory))
 }
 
 /// Opens a regular file.
-pub fn open(path: &Path) -> io::Result<File> {
+pub(crate) fn open(path: &Path) -> io::Result<File> {
     // Opening a FIFO would otherwise wait for a writer.
     let file = OpenOptions::new().read(true).custom_flags(OFlag::O_NONBLOCK.bits()).open(path)?;
     if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("not a regular file")) }
 }
 
 /// A file's text, without its byte order mark.
-pub fn read(path: &Path) -> Result<String, String> {
+pub(crate) fn read(path: &Path) -> anyhow::Result<String> {
     let mut bytes = Vec::new();
     open(path)
         .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
-        .map_err(|error| format!("cannot read it: {error}"))?;
-    if bytes.len() > MAX_BYTES {
-        return Err("larger than the limit of 1 MiB".into());
-    }
-    let text = str::from_utf8(&bytes).map_err(|_| "not UTF-8 text; save it as UTF-8")?;
+        .context("cannot read it")?;
+    ensure!(bytes.len() <= MAX_BYTES, "larger than the limit of 1 MiB");
+    let text = str::from_utf8(&bytes).ok().context("not UTF-8 text; save it as UTF-8")?;
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }

@@ -24,6 +24,11 @@ impl Problem {
     pub fn in_file(file: &Path, message: impl Into<String>) -> Self {
         Self { file: file.to_owned(), line: None, key: None, message: message.into() }
     }
+
+    /// A problem with one key of a file, whose line is not known.
+    pub fn at_key(file: &Path, key: &str, message: impl Into<String>) -> Self {
+        Self { key: Some(key.into()), ..Self::in_file(file, message) }
+    }
 }
 
 impl Display for Problem {
@@ -41,17 +46,15 @@ fn as_text<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error>
     serializer.collect_str(&path.display())
 }
 
-/// Every problem found. It displays one to a line.
+/// Every problem found. They are displayed one to a line.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Problems(Vec<Problem>);
 
 impl Problems {
-    /// Whether nothing is wrong.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    /// How many there are.
     pub fn len(&self) -> usize {
         self.0.len()
     }
@@ -61,7 +64,6 @@ impl Problems {
         self.0.iter()
     }
 
-    /// Adds one at the end.
     pub fn push(&mut self, problem: Problem) {
         self.0.push(problem);
     }

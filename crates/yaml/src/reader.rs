@@ -3,21 +3,21 @@
 //! A method that returns `None` for a value that is there has already reported why. Taking a key
 //! from a [`Table`] is all that makes the key known, so a new key is one line where it is used.
 
-use std::cell::RefCell;
-use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
+use anyhow::Context;
 use lf_base::suggest;
 use lf_protocol::{Address, Origin};
 use serde::de::value::StrDeserializer;
 use serde::de::{self, DeserializeOwned};
 
 use super::parse::{Content, Flaw, Node};
-use super::problem::{Problem, Problems, quoted, short};
+use super::problem::{Problem, quoted, short};
+use super::report::Report;
 use super::{file, parse};
 
-/// Keys of Listen-Fire's engine, passed over so that its projects load.
+/// Keys of Listen-Fire's engine, which are ignored so that its projects load.
 pub const ENGINE_KEYS: [&str; 8] = [
     "engine",
     "movements",
@@ -29,82 +29,59 @@ pub const ENGINE_KEYS: [&str; 8] = [
     "trusted",
 ];
 
-/// Collects what there is to say about a project's files.
-#[derive(Default)]
-pub struct Report {
-    problems: RefCell<Vec<Problem>>,
-    notices: RefCell<Vec<String>>,
-    engine_keys: RefCell<BTreeSet<&'static str>>,
-}
-
-impl Report {
-    pub fn problem(&self, problem: Problem) {
-        self.problems.borrow_mut().push(problem);
-    }
-
-    pub fn problem_count(&self) -> usize {
-        self.problems.borrow().len()
-    }
-
-    /// Something worth knowing that does not stop the project.
-    pub fn notice(&self, notice: Problem) {
-        self.notices.borrow_mut().push(notice.to_string());
-    }
-
-    /// The problems by file and line, starting with the file `first`; and the notices.
-    pub fn finish(self, first: &Path) -> (Problems, Vec<String>) {
-        let mut problems = self.problems.into_inner();
-        problems.sort_by_cached_key(|it| (it.file != first, it.file.clone(), it.line));
-        let mut notices = self.notices.into_inner();
-        let ignored = Vec::from_iter(self.engine_keys.into_inner()).join(", ");
-        if !ignored.is_empty() {
-            notices.push(format!("ignoring keys meant for Listen-Fire's engine: {ignored}"));
-        }
-        (problems.into_iter().collect(), notices)
-    }
-}
-
 /// One YAML file.
 pub struct Document<'a> {
     file: PathBuf,
     report: &'a Report,
     text: String,
-    root: Option<Node>,
+    root: Node,
+    is_parsed: bool,
 }
 
 impl<'a> Document<'a> {
     pub fn read(file: &Path, report: &'a Report) -> Self {
-        Self::of_text(file, file::read(file), report)
+        match file::read(file) {
+            Ok(text) => Self::of_text(file, text, report),
+            Err(error) => {
+                report.problem(Problem::in_file(file, format!("{error:#}")));
+                Self::unparsed(file, String::new(), report)
+            }
+        }
     }
 
-    /// `file` is only what its problems are filed under.
-    pub fn of_text(file: &Path, text: Result<String, String>, report: &'a Report) -> Self {
-        let report_flaw = |Flaw { line, key, message }| {
-            report.problem(Problem { file: file.to_owned(), line, key, message });
+    /// Parses `text`. Problems are reported under the name `file`, which is not opened.
+    pub fn of_text(file: &Path, text: String, report: &'a Report) -> Self {
+        let document = Self::unparsed(file, text, report);
+        let (document, flaws) = match parse::parse(&document.text) {
+            Ok((root, flaws)) => (Self { root, is_parsed: true, ..document }, flaws),
+            Err(flaw) => (document, vec![flaw]),
         };
-        let mut document = Self { file: file.to_owned(), report, text: String::new(), root: None };
-        match text {
-            Ok(text) => {
-                let (root, flaws) = match parse::parse(&text) {
-                    Ok((root, flaws)) => (Some(root), flaws),
-                    Err(flaw) => (None, vec![flaw]),
-                };
-                flaws.into_iter().for_each(report_flaw);
-                (document.text, document.root) = (text, root);
-            }
-            Err(message) => report.problem(Problem::in_file(file, message)),
+        for Flaw { line, key, message } in flaws {
+            report.problem(Problem { file: file.to_owned(), line, key, message });
         }
         document
     }
 
-    /// The top-level mapping, unless the file is too broken to have one.
-    pub fn table(&self) -> Option<Table<'_>> {
-        let node = self.root.as_ref()?;
-        Value { document: self, node, key: String::new(), line: node.line }.table()
+    fn unparsed(file: &Path, text: String, report: &'a Report) -> Self {
+        Self { file: file.to_owned(), report, text, root: Node::default(), is_parsed: false }
     }
 
-    /// The text of a top-level key in a file that has no [`table`](Self::table), if the key's own
-    /// line makes sense.
+    /// The top-level mapping, unless the file is too broken to have one.
+    pub fn table(&self) -> Option<Table<'_>> {
+        self.is_parsed.then(|| self.root())?.table()
+    }
+
+    /// A mapping with no keys, from which a broken file's defaults can be read.
+    pub fn empty_table(&self) -> Table<'_> {
+        Table { value: self.root(), entries: &[], known: Vec::new() }
+    }
+
+    fn root(&self) -> Value<'_> {
+        Value { document: self, node: &self.root, key: String::new(), line: self.root.line }
+    }
+
+    /// Reads a top-level key from its own line, for a file too broken to have a
+    /// [`table`](Self::table).
     pub fn salvage(&self, key: &str) -> Option<String> {
         let line = self.text.lines().find(|line| {
             let name = line.split_once(':').map(|(name, _)| name.trim_end());
@@ -134,7 +111,7 @@ impl<'a> Value<'a> {
     pub fn problem(&self, message: impl Display) -> Problem {
         let key = Some(self.key.clone()).filter(|key| !key.is_empty());
         let file = self.document.file.clone();
-        Problem { file, line: self.line, key, message: message.to_string() }
+        Problem { file, line: self.line, key, message: format!("{message:#}") }
     }
 
     pub fn refuse(&self, message: impl Display) {
@@ -151,7 +128,7 @@ impl<'a> Value<'a> {
         match &self.node.content {
             Content::Text(text) if text.contains('\0') => self.check(Err("holds a NUL byte")),
             Content::Text(text) => Some(text),
-            // Only in a list, where `~` and `null` are arguments like any other.
+            // This happens only in a list, where `~` and `null` are ordinary arguments.
             Content::Null(text) if !text.is_empty() => Some(text),
             _ => self.mismatch("a single value"),
         }
@@ -161,7 +138,7 @@ impl<'a> Value<'a> {
         self.check(parse(self.text()?))
     }
 
-    /// One of an enum's words, as serde spells them.
+    /// Reads a variant of an enum, by its serde name.
     pub fn word<T: DeserializeOwned>(&self) -> Option<T> {
         self.parse(|text| T::deserialize(StrDeserializer::<UnknownWord>::new(text)))
     }
@@ -192,8 +169,8 @@ impl<'a> Value<'a> {
     /// The path of a file that can be read now.
     pub fn readable_file(&self) -> Option<PathBuf> {
         let path = self.path()?;
-        self.check(file::open(&path).map_err(|e| format!("cannot read {}: {e}", short(&path))))?;
-        Some(path)
+        let opened = file::open(&path).with_context(|| format!("cannot read {}", short(&path)));
+        self.check(opened).map(|_| path)
     }
 
     pub fn is_mapping(&self) -> bool {
@@ -211,12 +188,17 @@ impl<'a> Value<'a> {
         items.iter().enumerate().map(item).collect()
     }
 
-    /// A mapping whose keys are the user's to choose, less the keys that have no value.
+    /// Parses each of the [`items`](Self::items), and leaves out those that it reports.
+    pub fn parse_items<T, E: Display>(&self, parse: impl Fn(&'a str) -> Result<T, E>) -> Vec<T> {
+        self.items().iter().filter_map(|item| item.parse(&parse)).collect()
+    }
+
+    /// A mapping whose keys the user chooses. Keys without a value are left out.
     pub fn entries(&self) -> Option<Vec<(&'a str, Self)>> {
         self.table().map(Table::into_entries)
     }
 
-    /// A mapping whose keys are ours.
+    /// A mapping whose keys `lf` defines.
     pub fn table(&self) -> Option<Table<'a>> {
         let entries = match &self.node.content {
             Content::Map(entries) => entries.as_slice(),
@@ -281,6 +263,34 @@ impl<'a> Table<'a> {
         value
     }
 
+    /// Takes `key` and reads its value with `read`.
+    pub fn read<T>(
+        &mut self,
+        key: &'static str,
+        read: impl FnOnce(&Value<'a>) -> Option<T>,
+    ) -> Option<T> {
+        read(&self.take(key)?)
+    }
+
+    /// Takes `key` and parses its text.
+    pub fn parse<T, E: Display>(
+        &mut self,
+        key: &'static str,
+        parse: impl FnOnce(&'a str) -> Result<T, E>,
+    ) -> Option<T> {
+        self.take(key)?.parse(parse)
+    }
+
+    /// Requires `key` and reads its value with `read`.
+    pub fn require_with<T>(
+        &mut self,
+        key: &'static str,
+        what: &str,
+        read: impl FnOnce(&Value<'a>) -> Option<T>,
+    ) -> Option<T> {
+        read(&self.require(key, what)?)
+    }
+
     /// Reports a problem with the mapping as a whole.
     pub fn refuse(&self, message: impl Display) {
         let line = self.value.line.filter(|_| !self.value.key.is_empty());
@@ -298,13 +308,13 @@ impl<'a> Table<'a> {
         self.entries.iter().map(|(key, node)| (key.as_str(), self.entry(key, node))).collect()
     }
 
-    /// Refuses every key that was not taken, but for the engine's at the top of a file.
+    /// Refuses every key that was not taken, except the engine's keys at the top of a file.
     pub fn finish(self) {
         let is_top_level = self.value.key.is_empty();
         self.refuse_unknown(if is_top_level { &ENGINE_KEYS } else { &[] });
     }
 
-    /// For a file that Listen-Fire's engine never read.
+    /// As [`finish`](Self::finish), but refuses the engine's keys too.
     pub fn finish_strictly(self) {
         self.refuse_unknown(&[]);
     }
@@ -312,7 +322,7 @@ impl<'a> Table<'a> {
     fn refuse_unknown(self, engine_keys: &[&'static str]) {
         for (key, node) in self.entries {
             if let Some(key) = engine_keys.iter().find(|engine| *engine == key) {
-                self.value.document.report.engine_keys.borrow_mut().insert(key);
+                self.value.document.report.ignored_engine_key(key);
             } else if !self.known.contains(&key.as_str()) && !key.starts_with("x-") {
                 let hint = suggest::hint(key, &self.known);
                 self.entry(key, node).refuse(format!("unknown key; {hint}"));

@@ -1,49 +1,93 @@
 //! An action's declaration.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
+use anyhow::{Result, bail, ensure};
+use indexmap::IndexMap;
+use lf_api::actions::ErrorClass;
 use lf_api::catalog::{Effects, Idempotency};
 use lf_base::Backoff;
 use lf_protocol::parse_duration;
+use lf_yaml::{Table, Value, quoted};
 use serde::Deserialize;
 
-use super::*;
-use crate::schema::{Fields, Type};
-use crate::supervision::number;
+use super::fields::FieldReader;
+use super::syntax::{boolean, declarations, scopes};
+use crate::scalars::number;
+use crate::schema::{Fields, Output, Type};
 
 const RESERVED_CODES: [&str; 2] = ["timeout", "invalid_output"];
 const RESERVED_PREFIXES: [&str; 2] = ["deployment.", "lf."];
 const MAX_ATTEMPTS: u64 = 1000;
 
+#[derive(Clone, Debug, PartialEq)]
+pub struct Action {
+    pub scopes: BTreeSet<String>,
+    pub input: Fields,
+    pub output: Option<Output>,
+    /// Keyed as written: `quota.daily`, `429`, `quota.*` or `5xx`.
+    pub errors: IndexMap<String, DeclaredError>,
+    pub retry: Retry,
+    pub idempotency: Idempotency,
+    /// The input field that takes the idempotency key. Only a keyed action has one.
+    pub idempotency_input: Option<String>,
+    pub effects: Effects,
+    /// `dry_run: delegate`
+    pub delegates_dry_run: bool,
+    pub deterministic: bool,
+    pub validated_output: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct DeclaredError {
+    pub class: ErrorClass,
+    pub message: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Retry {
+    /// Includes the first attempt, so it is at least 1.
+    pub attempts: u32,
+    pub backoff: Backoff,
+}
+
 impl Action {
-    pub(super) fn read<'a>(value: &Value<'a>, context: &Context<'a>) -> Option<Self> {
+    /// The declaration for `code`: an exact match, else the longest prefix, else its status class.
+    pub fn error(&self, code: &str) -> Option<&DeclaredError> {
+        let covers =
+            |key: &str| key.strip_suffix('*').is_some_and(|prefix| code.starts_with(prefix));
+        let prefixed = || {
+            let covering = self.errors.iter().filter(|(key, _)| covers(key));
+            covering.max_by_key(|(key, _)| key.len()).map(|(_, error)| error)
+        };
+        let status = code.parse::<http::StatusCode>().ok();
+        let classed = || self.errors.get(&format!("{}xx", status?.as_u16() / 100));
+        self.errors.get(code).or_else(prefixed).or_else(classed)
+    }
+
+    pub(super) fn read<'a>(
+        value: &Value<'a>,
+        fields: &FieldReader<'a>,
+        has_auth: bool,
+    ) -> Option<Self> {
         let mut table = value.table()?;
-        let scopes = context.scopes(&mut table);
-        let input = context.fields.fields(table.take("input"));
-        let output = table.take("output").and_then(|it| context.fields.output(&it));
+        let scopes = scopes(&mut table, has_auth);
+        let input = fields.fields(table.take("input"));
+        let output = table.read("output", |value| fields.output(value));
         let errors = declarations(table.take("errors"), error_key, DeclaredError::read);
-        let retry = table.take("retry").and_then(|it| Retry::read(&it)).unwrap_or_default();
-        let effects = table.require("effects", "`read` or `write`").and_then(|it| it.word());
+        let retry = table.read("retry", Retry::read).unwrap_or_default();
+        let effects = table.require_with("effects", "`read` or `write`", Value::word);
         let is_read = effects == Some(Effects::Read);
-        let idempotency =
-            table.require("idempotency", "`inherent`, `keyed` or `none`").and_then(|it| {
-                let idempotency = it.word()?;
-                if is_read && idempotency != Idempotency::Inherent {
-                    it.refuse("must be `inherent` for an action with `effects: read`");
-                }
-                Some(idempotency)
-            });
+        let idempotency = idempotency(&mut table, is_read);
         let idempotency_input = key_input(&mut table, idempotency, &input);
-        let delegates_dry_run = table.take("dry_run").and_then(|it| {
-            it.parse(|text| match text {
-                _ if is_read => Err("does not apply to an action with `effects: read`; remove it"),
-                "delegate" => Ok(()),
-                _ => Err("must be `delegate`, or be left out"),
-            })
+        let delegates_dry_run = table.parse("dry_run", |text| match text {
+            _ if is_read => Err("does not apply to an action with `effects: read`; remove it"),
+            "delegate" => Ok(()),
+            _ => Err("must be `delegate`, or be left out"),
         });
-        let mut promise = |key| boolean(&table.require(key, "`true` or `false`")?);
-        let (deterministic, validated_output) =
-            (promise("deterministic"), promise("validated_output"));
+        let deterministic = table.require_with("deterministic", "`true` or `false`", boolean);
+        let validated_output = table.require_with("validated_output", "`true` or `false`", boolean);
         let _advisory = (table.take("rate_limit"), table.take("sample"));
         table.finish();
         Some(Self {
@@ -60,6 +104,15 @@ impl Action {
             validated_output: validated_output?,
         })
     }
+}
+
+fn idempotency(table: &mut Table<'_>, is_read: bool) -> Option<Idempotency> {
+    let value = table.require("idempotency", "`inherent`, `keyed` or `none`")?;
+    let idempotency = value.word()?;
+    if is_read && idempotency != Idempotency::Inherent {
+        value.refuse("must be `inherent` for an action with `effects: read`");
+    }
+    Some(idempotency)
 }
 
 fn key_input(
@@ -81,31 +134,27 @@ fn key_input(
 }
 
 /// An exact code, a prefix such as `quota.*`, or a class such as `5xx`.
-fn error_key(key: &str) -> Result<String, String> {
-    if RESERVED_CODES.contains(&key) || RESERVED_PREFIXES.iter().any(|it| key.starts_with(it)) {
-        return Err(format!(
-            "{} is reserved for the host's own failures; use another code",
-            quoted(key)
-        ));
+fn error_key(key: &str) -> Result<String> {
+    if RESERVED_CODES.contains(&key)
+        || RESERVED_PREFIXES.iter().any(|prefix| key.starts_with(prefix))
+    {
+        bail!("{} is reserved for the host's own failures; use another code", quoted(key));
     }
-    let is_segment = |it: &str| {
-        !it.is_empty() && it.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
+    let is_segment = |segment: &str| {
+        !segment.is_empty()
+            && segment.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
     };
     let is_code = key.strip_suffix(".*").unwrap_or(key).split('.').all(is_segment);
-    is_code.then(|| key.into()).ok_or_else(|| {
-        format!(
-            "{} is no error key; write it as `quota.daily`, `429`, `quota.*` or `5xx`",
-            quoted(key)
-        )
-    })
+    let forms = "`quota.daily`, `429`, `quota.*` or `5xx`";
+    ensure!(is_code, "{} is no error key; write it as {forms}", quoted(key));
+    Ok(key.into())
 }
 
 impl DeclaredError {
     fn read(value: &Value<'_>) -> Option<Self> {
         let mut table = value.table()?;
-        let class =
-            table.require("class", "`retryable`, `fatal` or `unknown`").and_then(|it| it.word());
-        let message = table.take("message").and_then(|it| it.text()).map(Into::into);
+        let class = table.require_with("class", "`retryable`, `fatal` or `unknown`", Value::word);
+        let message = table.read("message", Value::text).map(Into::into);
         table.finish();
         Some(Self { class: class?, message })
     }
@@ -113,34 +162,39 @@ impl DeclaredError {
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum Growth {
+enum BackoffKind {
     None,
     Fixed,
     Exponential,
+}
+
+impl Default for Retry {
+    fn default() -> Self {
+        Self { attempts: 1, backoff: Backoff::new(Duration::ZERO, Duration::ZERO) }
+    }
 }
 
 impl Retry {
     fn read(value: &Value<'_>) -> Option<Self> {
         let mut table = value.table()?;
         let attempts = table.require("attempts", "how many there may be in all");
-        let attempts = attempts.and_then(|it| it.parse(|text| number(text, 1, MAX_ATTEMPTS)));
-        let growth =
-            table.require("backoff", "`none`, `fixed` or `exponential`").and_then(|it| it.word());
+        let attempts = attempts.and_then(|value| value.parse(|text| number(text, 1, MAX_ATTEMPTS)));
+        let kind = table.require_with("backoff", "`none`, `fixed` or `exponential`", Value::word);
         let mut pause = |key, is_needed: Option<bool>| match is_needed {
             Some(true) => table.require(key, "a duration such as `1s`")?.parse(parse_duration),
             _ => (table.take(key).filter(|_| is_needed.is_some())?)
                 .check(Err("does not go with this `backoff`; remove it")),
         };
-        let initial = pause("initial", growth.map(|it| it != Growth::None));
-        let max = pause("max", growth.map(|it| it == Growth::Exponential));
+        let initial = pause("initial", kind.map(|kind| kind != BackoffKind::None));
+        let max = pause("max", kind.map(|kind| kind == BackoffKind::Exponential));
         if initial.zip(max).is_some_and(|(initial, max)| max < initial) {
             table.refuse("`max` is less than `initial`");
         }
         table.finish();
-        let backoff = match growth? {
-            Growth::None => Backoff::new(Duration::ZERO, Duration::ZERO),
-            Growth::Fixed => Backoff::new(initial?, initial?),
-            Growth::Exponential => Backoff::new(initial?, max?),
+        let backoff = match kind? {
+            BackoffKind::None => Backoff::new(Duration::ZERO, Duration::ZERO),
+            BackoffKind::Fixed => Backoff::new(initial?, initial?),
+            BackoffKind::Exponential => Backoff::new(initial?, max?),
         };
         Some(Self { attempts: attempts? as u32, backoff })
     }

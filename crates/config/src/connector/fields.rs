@@ -3,26 +3,27 @@
 use std::cell::RefCell;
 use std::cmp::Ordering;
 
+use anyhow::{Context, Result, bail};
 use lf_base::json;
 use lf_base::suggest::hint;
 use lf_yaml::{Table, Value, quoted};
 use serde_json::Number;
 
-use super::{boolean, declarations, field_name};
+use super::syntax::{boolean, declarations, field_name};
 use crate::schema::{Field, Fields, Issue, Object, Output, Pattern, Schema, Scope, Type, compare};
 
 const REF_PREFIX: &str = "#/schemas/";
 const WORDS: [&str; 7] = ["string", "int", "number", "bool", "timestamp", "duration", "json"];
 const MAX_TYPE_DEPTH: usize = 32;
 
-pub struct Reader<'a> {
-    /// Those of the manifest's schemas, which may refer to one another in any order.
+pub struct FieldReader<'a> {
+    /// The names of the manifest's schemas, which may refer to one another in any order.
     names: Vec<&'a str>,
     /// Defaults and enum members, which are checked once every schema has been read.
     literals: RefCell<Vec<(Value<'a>, Field)>>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> FieldReader<'a> {
     pub fn new(names: Vec<&'a str>) -> Self {
         Self { names, literals: RefCell::default() }
     }
@@ -36,7 +37,7 @@ impl<'a> Reader<'a> {
         })
     }
 
-    /// A field whose type cannot be read is `json`, so that nothing more is said of it.
+    /// A field whose type cannot be read becomes `json`, so that it causes no further problems.
     pub fn field(&self, table: &mut Table<'a>) -> Field {
         let of = match (table.take("type"), table.take("$ref")) {
             (Some(word), None) => word.parse(|text| self.type_of(text, 0)),
@@ -55,10 +56,8 @@ impl<'a> Reader<'a> {
         let has_size = |of: &Type| {
             matches!(of, Type::Int | Type::Number | Type::String | Type::List(_) | Type::Map(_))
         };
-        let pattern = constraint("pattern", Type::is_text).and_then(|it| {
-            it.parse(|text| {
-                Pattern::new(text).map_err(|why| format!("is no regular expression: {why}"))
-            })
+        let pattern = constraint("pattern", Type::is_text).and_then(|value| {
+            value.parse(|text| Pattern::new(text).context("is no regular expression"))
         });
         let (min, max) = (constraint("min", has_size), constraint("max", has_size));
         let mut field = Field {
@@ -66,22 +65,22 @@ impl<'a> Reader<'a> {
             min: min.as_ref().and_then(number),
             max: max.as_ref().and_then(number),
             of: of.unwrap_or_default(),
-            required: table.take("required").and_then(|it| boolean(&it)).unwrap_or(false),
-            sensitive: table.take("sensitive").and_then(|it| boolean(&it)).unwrap_or(false),
-            description: table.take("description").and_then(|it| it.text()).map(Into::into),
+            required: table.read("required", boolean).unwrap_or(false),
+            sensitive: table.read("sensitive", boolean).unwrap_or(false),
+            description: table.read("description", Value::text).map(Into::into),
             ..Field::default()
         };
-        if let (Some(least), Some(most), Some(value)) = (&field.min, &field.max, max)
-            && compare(least, most) == Some(Ordering::Greater)
+        if let (Some(lowest), Some(highest), Some(value)) = (&field.min, &field.max, max)
+            && compare(lowest, highest) == Some(Ordering::Greater)
         {
             value.refuse("is less than `min`, so no value would do");
         }
         field.one_of = table.take("enum").and_then(|value| {
-            let items = Some(value.items()).filter(|it| value.is_list() && !it.is_empty());
+            let items = Some(value.items()).filter(|items| value.is_list() && !items.is_empty());
             let items = value.check(items.ok_or("expected a list of at least one value"))?;
-            Some(items.into_iter().map(|it| self.literal(it, &field)).collect())
+            Some(items.into_iter().map(|item| self.literal(item, &field)).collect())
         });
-        field.default = table.take("default").map(|it| self.literal(it, &field));
+        field.default = table.take("default").map(|value| self.literal(value, &field));
         field
     }
 
@@ -102,7 +101,7 @@ impl<'a> Reader<'a> {
         } else {
             let what = "its fields, or `defined_by: connection`";
             let fields = self.fields(table.require("properties", what));
-            let is_open = table.take("additionalProperties").and_then(|it| boolean(&it));
+            let is_open = table.read("additionalProperties", boolean);
             Schema::Object(Object { fields, is_open: is_open.unwrap_or(false) })
         };
         table.finish();
@@ -133,9 +132,9 @@ impl<'a> Reader<'a> {
         })
     }
 
-    fn type_of(&self, text: &str, depth: usize) -> Result<Type, String> {
+    fn type_of(&self, text: &str, depth: usize) -> Result<Type> {
         if depth > MAX_TYPE_DEPTH {
-            return Err(format!("is nested more than {MAX_TYPE_DEPTH} levels deep"));
+            bail!("is nested more than {MAX_TYPE_DEPTH} levels deep");
         }
         let text = text.trim();
         let inside = |opening| text.strip_prefix(opening)?.strip_suffix(']');
@@ -144,7 +143,7 @@ impl<'a> Reader<'a> {
         }
         if let Some(pair) = inside("map[") {
             let value = pair.split_once(',').filter(|(key, _)| key.trim() == "string");
-            let (_, value) = value.ok_or("a map's keys are strings; write `map[string, T]`")?;
+            let (_, value) = value.context("a map's keys are strings; write `map[string, T]`")?;
             return Ok(Type::Map(self.type_of(value, depth + 1)?.into()));
         }
         Ok(match text {
@@ -158,13 +157,13 @@ impl<'a> Reader<'a> {
             _ if self.names.contains(&text) => Type::Named(text.into()),
             _ => {
                 let hint = hint(text, &[&WORDS[..], &self.names].concat());
-                return Err(format!("unknown type {}; {hint}", quoted(text)));
+                bail!("unknown type {}; {hint}", quoted(text));
             }
         })
     }
 }
 
-/// Where text belongs, a number needs no quotes.
+/// The value as JSON. For a text type, an unquoted number is read as text.
 pub(crate) fn as_typed(value: &Value<'_>, of: &Type) -> serde_json::Value {
     match value.json() {
         serde_json::Value::Number(_) if of.is_text() => value.text().into(),

@@ -1,52 +1,133 @@
 //! A manifest's top level: identity, authentication and connection fields.
 
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use indexmap::IndexMap;
 use lf_base::suggest::hint;
+use lf_yaml::{Document, Problems, Table, Value, quoted};
+use serde::Deserialize;
 
-use super::fields::Reader;
-use super::*;
+use super::action::Action;
+use super::fields::FieldReader;
+use super::overlay::Overlay;
+use super::syntax::{
+    boolean, check_format, declarations, field_name, load_file, lower_name, scopes,
+};
+use super::trigger::Trigger;
+use crate::schema::{Field, Schemas, Scope};
 
+/// The version of the manifest format that `lf` reads.
+pub const MANIFEST_FORMAT: u32 = 1;
 const SCHEMES: [&str; 5] = ["none", "api_key", "bearer", "basic", "oauth2"];
 
+#[derive(Clone, Debug, PartialEq)]
+pub struct Connector {
+    /// The `connector` key: the part of an action's name before the dot.
+    pub name: String,
+    pub version: semver::Version,
+    pub auth: AuthScheme,
+    /// `auth.scopes`, which every action and trigger needs beside its own.
+    pub scopes: BTreeSet<String>,
+    pub connection: IndexMap<String, ConnectionField>,
+    pub self_hosted: bool,
+    pub schemas: Schemas,
+    pub actions: IndexMap<String, Action>,
+    pub triggers: IndexMap<String, Trigger>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum AuthScheme {
+    None,
+    ApiKey,
+    Bearer,
+    Basic,
+    OAuth2,
+    /// The scheme's whole name, which starts with `x-`.
+    Vendor(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ConnectionField {
+    pub field: Field,
+    pub source: FieldSource,
+    pub prompt: Option<String>,
+    /// The `in` key: the part of the provider's address that the field supplies.
+    pub part: Option<AddressPart>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum FieldSource {
+    #[default]
+    User,
+    Auth,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum AddressPart {
+    Host,
+    Path,
+}
+
 impl Connector {
-    /// What it gives is whole only if it has reported nothing.
+    /// Reads a manifest, or returns everything that is wrong with it.
+    pub fn load(file: &Path) -> Result<Self, Problems> {
+        load_file(file, Self::read)
+    }
+
+    /// Reads an overlay of this connector. If `connection` is given, the overlay must be for it.
+    pub fn load_overlay(&self, file: &Path, connection: Option<&str>) -> Result<Overlay, Problems> {
+        Overlay::load(file, &self.name, &self.schemas, connection)
+    }
+
+    pub fn scope<'a>(&'a self, overlay: Option<&'a Overlay>) -> Scope<'a> {
+        Scope { schemas: &self.schemas, refinements: overlay.map(|overlay| &overlay.schemas) }
+    }
+
+    /// The result is complete only if no problem was reported.
     pub(crate) fn read(document: &Document<'_>) -> Option<Self> {
         let mut table = document.table()?;
         check_format(&mut table, "manifest", MANIFEST_FORMAT).then_some(())?;
-        let name = table.require("connector", "its namespace").and_then(|it| it.parse(lower_name));
-        let version = table.require("version", "one such as `1.0.0`").and_then(|it| {
-            it.parse(|text| {
-                text.parse().map_err(|why| format!("is not SemVer, such as `1.0.0`: {why}"))
-            })
+        let name =
+            table.require_with("connector", "its namespace", |value| value.parse(lower_name));
+        let version = table.require_with("version", "one such as `1.0.0`", |value| {
+            value.parse(|text| text.parse().context("is not SemVer, such as `1.0.0`"))
         });
-        let self_hosted = table.take("self_hosted").and_then(|it| boolean(&it)).unwrap_or(false);
+        let self_hosted = table.read("self_hosted", boolean).unwrap_or(false);
 
-        let schemas = table.take("schemas").and_then(|it| it.table().map(|table| (it, table)));
+        let schemas = table.take("schemas").and_then(|value| value.table().map(|map| (value, map)));
         let (schemas, names) = schemas.unzip();
         let names = names.map(Table::into_all_entries).unwrap_or_default();
-        let fields = Reader::new(names.into_iter().map(|(name, _)| name).collect());
-        let mut auth = table.require("auth", "`auth: {type: …}`").and_then(|it| it.table());
-        let scheme = auth.as_mut().and_then(|it| it.require("type", "its scheme")?.parse(scheme));
-        let context = Context { fields, auth: scheme };
-        let scopes = auth.as_mut().map(|it| context.scopes(it)).unwrap_or_default();
+        let fields = FieldReader::new(names.into_iter().map(|(name, _)| name).collect());
+        let mut auth = table.require_with("auth", "`auth: {type: …}`", Value::table);
+        let scheme =
+            auth.as_mut().and_then(|auth| auth.require("type", "its scheme")?.parse(scheme));
+        let has_auth = scheme != Some(AuthScheme::None);
+        let scopes = auth.as_mut().map(|auth| scopes(auth, has_auth)).unwrap_or_default();
         auth.into_iter().for_each(Table::finish);
 
-        let schemas = declarations(schemas, lower_name, |it| context.fields.schema(it));
-        let connection = declarations(table.take("connection"), field_name, |it| {
-            ConnectionField::read(it, &context, self_hosted)
+        let schemas = declarations(schemas, lower_name, |value| fields.schema(value));
+        let connection = declarations(table.take("connection"), field_name, |value| {
+            ConnectionField::read(value, &fields, self_hosted)
         });
         let (actions, triggers) = (table.take("actions"), table.take("triggers"));
-        let is_empty = |it: &Value<'_>| {
-            it.json().as_object().is_some_and(|it| it.keys().all(|key| key.starts_with("x-")))
+        let is_empty = |value: &Value<'_>| {
+            value.json().as_object().is_some_and(|map| map.keys().all(|key| key.starts_with("x-")))
         };
         if actions.iter().chain(&triggers).all(is_empty) {
             table.refuse("declares nothing; add at least one of `actions` and `triggers`");
         }
-        let actions = declarations(actions, lower_name, |it| Action::read(it, &context));
-        let triggers =
-            declarations(triggers, lower_name, |it| Trigger::read(it, &context, &schemas));
+        let actions =
+            declarations(actions, lower_name, |value| Action::read(value, &fields, has_auth));
+        let triggers = declarations(triggers, lower_name, |value| {
+            Trigger::read(value, &fields, has_auth, &schemas)
+        });
         table.finish_strictly();
-        context.fields.finish(crate::schema::Scope { schemas: &schemas, refinements: None });
-        let (name, version, auth) = (name?, version?, context.auth?);
+        fields.finish(Scope { schemas: &schemas, refinements: None });
+        let (name, version, auth) = (name?, version?, scheme?);
         Some(Self {
             name,
             version,
@@ -62,12 +143,12 @@ impl Connector {
 }
 
 impl ConnectionField {
-    fn read<'a>(value: &Value<'a>, context: &Context<'a>, self_hosted: bool) -> Option<Self> {
+    fn read<'a>(value: &Value<'a>, fields: &FieldReader<'a>, self_hosted: bool) -> Option<Self> {
         let mut table = value.table()?;
-        let field = context.fields.field(&mut table);
-        let source = table.take("source").and_then(|it| it.word()).unwrap_or_default();
-        let prompt = table.take("prompt").and_then(|it| it.text()).map(Into::into);
-        let part = table.take("in").and_then(|it| it.word());
+        let field = fields.field(&mut table);
+        let source = table.read("source", Value::word).unwrap_or_default();
+        let prompt = table.read("prompt", Value::text).map(Into::into);
+        let part = table.read("in", Value::word);
         if part == Some(AddressPart::Host) && table.take("pattern").is_none() && !self_hosted {
             table.refuse("a field with `in: host` needs a `pattern`, unless `self_hosted` is true");
         }
@@ -76,7 +157,7 @@ impl ConnectionField {
     }
 }
 
-fn scheme(text: &str) -> Result<AuthScheme, String> {
+fn scheme(text: &str) -> Result<AuthScheme> {
     Ok(match text {
         "none" => AuthScheme::None,
         "api_key" => AuthScheme::ApiKey,
@@ -86,6 +167,6 @@ fn scheme(text: &str) -> Result<AuthScheme, String> {
         _ if text.strip_prefix("x-").is_some_and(|name| !name.is_empty()) => {
             AuthScheme::Vendor(text.into())
         }
-        _ => return Err(format!("unknown scheme {}; {}", quoted(text), hint(text, &SCHEMES))),
+        _ => bail!("unknown scheme {}; {}", quoted(text), hint(text, &SCHEMES)),
     })
 }

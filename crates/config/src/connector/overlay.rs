@@ -1,11 +1,17 @@
-//! A schema overlay. Each of its problems starts with the word for its condition.
+//! A schema overlay: the fields that one connection gives to a manifest's extension points.
 
+use std::path::Path;
+
+use indexmap::IndexMap;
 use lf_base::suggest::hint;
-use lf_yaml::Problem;
+use lf_yaml::{Document, Problem, Problems, Table, Value, quoted};
 
-use super::fields::Reader;
-use super::*;
-use crate::schema::Schema;
+use super::fields::FieldReader;
+use super::syntax::{check_format, load_file};
+use crate::schema::{Fields, Schema, Schemas, Scope};
+
+/// The version of the overlay format that `lf` reads.
+pub const OVERLAY_FORMAT: u32 = 1;
 
 const FORMAT: &str = "format";
 const TARGET: &str = "target";
@@ -13,19 +19,31 @@ const UNKNOWN_SCHEMA: &str = "unknown-schema";
 const INVALID_FIELD: &str = "invalid-field";
 const MISSING_FIELD: &str = "missing-field";
 
+#[derive(Clone, Debug, PartialEq)]
+pub struct Overlay {
+    /// The name of the connection that the overlay is for.
+    pub connection: String,
+    /// The fields of each extension point.
+    pub schemas: IndexMap<String, Fields>,
+}
+
 impl Overlay {
-    /// Reads an overlay of `connector`, which must be for the entry `connection` if that is given.
-    pub fn load(
+    pub(super) fn load(
         file: &Path,
-        connector: &Connector,
-        connection: Option<&str>,
+        connector: &str,
+        declared: &Schemas,
+        entry: Option<&str>,
     ) -> Result<Self, Problems> {
-        let read =
-            alone(file, |report| Self::read(&Document::read(file, report), connector, connection));
-        read.map_err(|problems| problems.iter().map(labelled).collect())
+        load_file(file, |document| Self::read(document, connector, declared, entry))
+            .map_err(|problems| problems.iter().map(labelled).collect())
     }
 
-    fn read(document: &Document<'_>, connector: &Connector, entry: Option<&str>) -> Option<Self> {
+    fn read(
+        document: &Document<'_>,
+        connector: &str,
+        declared: &Schemas,
+        entry: Option<&str>,
+    ) -> Option<Self> {
         let mut table = document.table()?;
         check_format(&mut table, "overlay", OVERLAY_FORMAT).then_some(())?;
         let mut target = |key, wanted: Option<&str>| {
@@ -36,34 +54,30 @@ impl Overlay {
                 _ => Ok(text.to_owned()),
             })
         };
-        let (_, connection) =
-            (target("connector", Some(&connector.name)), target("connection", entry));
+        target("connector", Some(connector));
+        let connection = target("connection", entry).unwrap_or_default();
 
-        let reader = Reader::new(connector.schemas.keys().map(String::as_str).collect());
-        let points = connector.schemas.iter().filter(|(_, schema)| **schema == Schema::Extension);
+        let reader = FieldReader::new(declared.keys().map(String::as_str).collect());
+        let points = declared.iter().filter(|(_, schema)| **schema == Schema::Extension);
         let points: Vec<_> = points.map(|(name, _)| name.as_str()).collect();
-        let refined = table
-            .require("schemas", "the fields of its extension points")
-            .and_then(|it| it.table());
+        let refined =
+            table.require_with("schemas", "the fields of its extension points", Value::table);
         let mut schemas = IndexMap::new();
         for (name, value) in refined.map(Table::into_all_entries).unwrap_or_default() {
             if points.contains(&name) {
                 schemas.insert(name.to_owned(), reader.fields(Some(value)));
             } else if !name.starts_with("x-") {
-                value.refuse(format!(
-                    "is no schema with `defined_by: connection`; {}",
-                    hint(name, &points)
-                ));
+                let hint = hint(name, &points);
+                value.refuse(format!("is no schema with `defined_by: connection`; {hint}"));
             }
         }
         table.finish_strictly();
-        let overlay = Self { connection: connection.unwrap_or_default(), schemas };
-        reader.finish(connector.scope(Some(&overlay)));
-        Some(overlay)
+        reader.finish(Scope { schemas: declared, refinements: Some(&schemas) });
+        Some(Self { connection, schemas })
     }
 }
 
-/// The condition follows from where the problem is.
+/// Starts the message with the name of its condition, which follows from the problem's key.
 fn labelled(problem: &Problem) -> Problem {
     let path: Vec<_> = problem.key.iter().flat_map(|key| key.split('.')).collect();
     let condition = match path[..] {

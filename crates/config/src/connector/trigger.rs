@@ -1,29 +1,48 @@
 //! A trigger's declaration.
 
-use lf_api::catalog::TriggerKind;
+use std::collections::BTreeSet;
 
-use super::*;
-use crate::schema::{Schemas, Scope, Type};
+use lf_api::catalog::TriggerKind;
+use lf_yaml::{Value, quoted};
+
+use super::fields::FieldReader;
+use super::syntax::{distinct, field_name, scopes};
+use crate::schema::{Fields, Output, Schemas, Scope, Type};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Trigger {
+    pub kind: TriggerKind,
+    pub scopes: BTreeSet<String>,
+    pub binds: String,
+    pub input: Fields,
+    pub output: Option<Output>,
+    pub correlate_on: Vec<String>,
+    /// Set for every kind but `schedule`.
+    pub delivery_id: Option<String>,
+}
 
 impl Trigger {
     pub(super) fn read<'a>(
         value: &Value<'a>,
-        context: &Context<'a>,
+        reader: &FieldReader<'a>,
+        has_auth: bool,
         schemas: &Schemas,
     ) -> Option<Self> {
         let mut table = value.table()?;
-        let kind =
-            table.require("kind", "`schedule`, `external` or `poll`").and_then(|it| it.word());
-        let scopes = context.scopes(&mut table);
+        let kind = table.require_with("kind", "`schedule`, `external` or `poll`", Value::word);
+        let scopes = scopes(&mut table, has_auth);
         let binds =
-            table.require("binds", "a name for its payload").and_then(|it| it.parse(field_name));
-        let input = context.fields.fields(table.take("input"));
-        let output = table.take("output").and_then(|it| context.fields.output(&it));
+            table.require_with("binds", "a name for its payload", |value| value.parse(field_name));
+        let input = reader.fields(table.take("input"));
+        let output = table.read("output", |value| reader.output(value));
 
-        let fields =
-            output.as_ref().and_then(|it| Scope { schemas, refinements: None }.fields_of(it));
+        let fields = output
+            .as_ref()
+            .and_then(|output| Scope { schemas, refinements: None }.fields_of(output));
         let required = |name: &str, what: &str, fits: fn(&Type) -> bool| {
-            let field = fields.and_then(|it| it.get(name)).filter(|it| it.required && fits(&it.of));
+            let field = fields
+                .and_then(|fields| fields.get(name))
+                .filter(|field| field.required && fits(&field.of));
             let refusal =
                 || format!("{} must be a required {what} field of `output`", quoted(name));
             field.map(|_| name.to_owned()).ok_or_else(refusal)
@@ -35,16 +54,19 @@ impl Trigger {
             let is_scalar =
                 |of: &Type| of.is_text() || matches!(of, Type::Int | Type::Number | Type::Bool);
             let names = distinct(&value).into_iter();
-            names.filter_map(|(name, it)| it.check(required(name, "scalar", is_scalar))).collect()
+            names
+                .filter_map(|(name, item)| item.check(required(name, "scalar", is_scalar)))
+                .collect()
         });
         let delivery_id = match kind {
-            Some(TriggerKind::External | TriggerKind::Poll) => table
-                .require("delivery_id", "the field of `output` that tells one event from another")
-                .and_then(|it| {
-                    it.parse(|name| required(name, "`string`", |of| *of == Type::String))
-                }),
-            _ => (table.take("delivery_id").filter(|_| kind.is_some()))
-                .and_then(|it| it.check(Err("does not apply to a `schedule` trigger; remove it"))),
+            Some(TriggerKind::External | TriggerKind::Poll) => table.require_with(
+                "delivery_id",
+                "the field of `output` that tells one event from another",
+                |value| value.parse(|name| required(name, "`string`", |of| *of == Type::String)),
+            ),
+            _ => (table.take("delivery_id").filter(|_| kind.is_some())).and_then(|value| {
+                value.check(Err("does not apply to a `schedule` trigger; remove it"))
+            }),
         };
         let _advisory = table.take("sample");
         table.finish();

@@ -1,4 +1,4 @@
-//! Holds a value to its declaration. No message quotes the value, which may be sensitive.
+//! Checks a value against its declaration. No message quotes the value, which may be sensitive.
 
 use std::cmp::Ordering;
 use std::fmt::{self, Display};
@@ -11,10 +11,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Number;
 use serde_json::value::RawValue;
 
-use super::{Field, Fields, Members, Output, REDACTED, Scope, Type};
+use super::model::{Field, Fields, MAX_DEPTH, Members, Output, REDACTED, Scope, Type};
 
-/// Of declared types one inside the next, which only a recursive schema gets near.
-pub(super) const MAX_DEPTH: usize = 64;
 const MAX_ISSUES: usize = 50;
 
 /// One thing wrong with a value.
@@ -24,29 +22,30 @@ pub struct Issue {
     pub message: String,
 }
 
-/// How much of an output is held to its declaration.
+/// How much of an output is checked against its declaration.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Strictness {
-    /// Only timestamps and durations, wherever they are met.
+    /// Only timestamps and durations are checked.
     Decodable,
     Valid,
 }
 
-struct Walk<'a> {
+struct Walker<'a> {
     scope: Scope<'a>,
     /// `None` for an input.
-    promise: Option<Strictness>,
+    strictness: Option<Strictness>,
     /// Whether sensitive values have been taken out.
     is_redacted: bool,
     path: Vec<String>,
     issues: Vec<Issue>,
 }
 
-/// A value with its defaults filled in, if that has changed it.
+/// A value with its defaults filled in, or `None` if the value is unchanged.
 type Completed = Option<Box<RawValue>>;
 
 impl<'a> Scope<'a> {
-    /// A closed map of arguments, with its defaults filled in. `root` starts each path.
+    /// Checks a closed map of arguments, and fills in its defaults. `root` starts each issue's
+    /// path.
     pub fn input(
         self,
         root: &str,
@@ -58,7 +57,7 @@ impl<'a> Scope<'a> {
         walk.finish().map(|()| completed.unwrap_or_else(|| value.to_owned()))
     }
 
-    /// One value, as an input of this field.
+    /// Checks one value as an input of `field`.
     pub fn value(self, root: &str, field: &Field, value: &RawValue) -> Result<(), Vec<Issue>> {
         let mut walk = self.walk(root, None);
         walk.field(field, value);
@@ -69,35 +68,30 @@ impl<'a> Scope<'a> {
         self,
         root: &str,
         output: &Output,
-        promise: Strictness,
+        strictness: Strictness,
         value: &RawValue,
     ) -> Result<(), Vec<Issue>> {
-        self.walk(root, Some(promise)).whole(output, value)
+        self.walk(root, Some(strictness)).whole(output, value)
     }
 
-    /// As [`output`](Self::output), for one that has been through [`redact`](Self::redact_output).
+    /// As [`output`](Self::output), for a value from [`redact_output`](Self::redact_output).
     pub fn redacted_output(
         self,
         root: &str,
         output: &Output,
-        promise: Strictness,
+        strictness: Strictness,
         value: &RawValue,
     ) -> Result<(), Vec<Issue>> {
-        Walk { is_redacted: true, ..self.walk(root, Some(promise)) }.whole(output, value)
+        Walker { is_redacted: true, ..self.walk(root, Some(strictness)) }.whole(output, value)
     }
 
-    fn walk(self, root: &str, promise: Option<Strictness>) -> Walk<'a> {
-        Walk {
-            scope: self,
-            promise,
-            is_redacted: false,
-            path: vec![root.into()],
-            issues: Vec::new(),
-        }
+    fn walk(self, root: &str, strictness: Option<Strictness>) -> Walker<'a> {
+        let path = vec![root.into()];
+        Walker { scope: self, strictness, is_redacted: false, path, issues: Vec::new() }
     }
 }
 
-impl Walk<'_> {
+impl Walker<'_> {
     fn whole(mut self, output: &Output, value: &RawValue) -> Result<(), Vec<Issue>> {
         self.object(self.scope.members_of(output), value);
         self.finish()
@@ -113,7 +107,7 @@ impl Walk<'_> {
         }
         let before = self.issues.len();
         let completed = self.typed(&field.of, value);
-        if self.issues.len() == before && self.promise != Some(Strictness::Decodable) {
+        if self.issues.len() == before && self.strictness != Some(Strictness::Decodable) {
             self.constrain(field, value);
         }
         completed
@@ -121,15 +115,15 @@ impl Walk<'_> {
 
     fn typed(&mut self, of: &Type, value: &RawValue) -> Completed {
         let text = || String::deserialize(value).ok();
-        let number = || value.get().parse::<f64>().ok().filter(|it| it.is_finite());
+        let number = || value.get().parse::<f64>().ok().filter(|number| number.is_finite());
         let fits = match of {
             Type::Json => true,
             Type::String => text().is_some(),
-            Type::Int => number().is_some_and(|it| it.fract() == 0.0),
+            Type::Int => number().is_some_and(|number| number.fract() == 0.0),
             Type::Number => number().is_some(),
             Type::Bool => matches!(value.get(), "true" | "false"),
-            Type::Timestamp => text().is_some_and(|it| is_timestamp(&it)),
-            Type::Duration => text().is_some_and(|it| is_duration(&it)),
+            Type::Timestamp => text().is_some_and(|text| is_timestamp(&text)),
+            Type::Duration => text().is_some_and(|text| is_duration(&text)),
             Type::List(item) => return self.list(item, value),
             Type::Map(item) => return self.map(item, value),
             Type::Named(name) => return self.object(self.scope.members(name), value),
@@ -151,7 +145,7 @@ impl Walk<'_> {
             return None;
         };
         let check = |(at, item): (usize, &&RawValue)| {
-            self.within(format!("[{at}]"), |it| it.typed(of, item))
+            self.within(format!("[{at}]"), |walker| walker.typed(of, item))
         };
         let completed: Vec<_> = items.iter().enumerate().map(check).collect();
         let merged = completed.iter().zip(&items).map(|(new, old)| new.as_deref().unwrap_or(old));
@@ -162,7 +156,7 @@ impl Walk<'_> {
         let given = self.read_object(value)?;
         let mut completed = given.clone();
         for (key, item) in given.iter() {
-            let new = self.within(step(key), |it| it.typed(of, item));
+            let new = self.within(step(key), |walker| walker.typed(of, item));
             new.into_iter().for_each(|new| completed.set(key, new));
         }
         self.rewritten(&completed)
@@ -172,14 +166,16 @@ impl Walk<'_> {
         let mut object = self.read_object(value)?;
         let fields = members.fields()?;
         for (name, field) in fields {
-            let default = field.default.as_ref().filter(|_| self.promise.is_none());
+            let default = field.default.as_ref().filter(|_| self.strictness.is_none());
             if let (None, Some(default)) = (object.get(name), default) {
                 object.set(name, json::raw(default));
             }
-            let completed = self.within(step(name), |it| match object.get(name) {
-                Some(value) => it.field(field, value),
+            let completed = self.within(step(name), |walker| match object.get(name) {
+                Some(value) => walker.field(field, value),
                 None => {
-                    field.required.then(|| it.violate("is missing, and is required"));
+                    if field.required {
+                        walker.refuse_if_strict("is missing, and is required");
+                    }
                     None
                 }
             });
@@ -187,24 +183,25 @@ impl Walk<'_> {
         }
         let refusal = match members {
             Members::Closed(_) => "is not declared",
-            Members::Refined(_) if self.promise.is_none() => {
+            Members::Refined(_) if self.strictness.is_none() => {
                 "missing-field: the connection's overlay does not declare it"
             }
             _ => return self.rewritten(&object),
         };
         let names: Vec<_> = fields.keys().map(String::as_str).collect();
         for (key, _) in object.iter().filter(|(key, _)| !fields.contains_key(*key)) {
-            self.within(step(key), |it| {
-                it.violate(format_args!("{refusal}; {}", hint(key, &names)));
+            self.within(step(key), |walker| {
+                walker.refuse_if_strict(format_args!("{refusal}; {}", hint(key, &names)));
                 None
             });
         }
         self.rewritten(&object)
     }
 
-    /// An input's objects are always written anew, so that of two equal keys the one checked is the one sent.
+    /// An input's objects are always rewritten, so that of two duplicate keys only the checked one
+    /// is sent.
     fn rewritten(&self, object: &Object) -> Completed {
-        self.promise.is_none().then(|| json::raw(object))
+        self.strictness.is_none().then(|| json::raw(object))
     }
 
     fn read_object(&mut self, value: &RawValue) -> Option<Object> {
@@ -213,29 +210,32 @@ impl Walk<'_> {
 
     fn constrain(&mut self, field: &Field, value: &RawValue) {
         if let Some(allowed) = &field.one_of
-            && !allowed.iter().any(|it| same_json(&json::raw(it), value))
+            && !allowed.iter().any(|member| same_json(&json::raw(member), value))
         {
-            self.violate(format_args!("expected one of {}", json::excerpt(&json::raw(allowed))));
+            self.refuse_if_strict(format_args!(
+                "expected one of {}",
+                json::excerpt(&json::raw(allowed))
+            ));
         }
         let text = String::deserialize(value).ok();
         if let Some((pattern, text)) = field.pattern.as_ref().zip(text.as_ref())
             && !pattern.is_found_in(text)
         {
-            self.violate(format_args!("does not match `{}`", pattern.source()));
+            self.refuse_if_strict(format_args!("does not match `{}`", pattern.source()));
         }
         let bounds =
             [(&field.min, Ordering::Less, "least"), (&field.max, Ordering::Greater, "most")];
         for (bound, beyond, word) in bounds {
             let Some(bound) = bound else { continue };
             let length = match &field.of {
-                Type::List(_) => Vec::<&RawValue>::deserialize(value).ok().map(|it| it.len()),
-                Type::Map(_) => Object::deserialize(value).ok().map(|it| it.iter().count()),
-                _ => text.as_ref().map(|it| it.chars().count()),
+                Type::List(_) => Vec::<&RawValue>::deserialize(value).ok().map(|items| items.len()),
+                Type::Map(_) => Object::deserialize(value).ok().map(|map| map.iter().count()),
+                _ => text.as_ref().map(|text| text.chars().count()),
             };
             let measure = length.map(Number::from).or_else(|| value.get().parse().ok());
-            if measure.and_then(|it| compare(&it, bound)) == Some(beyond) {
+            if measure.and_then(|measure| compare(&measure, bound)) == Some(beyond) {
                 let what = if length.is_some() { "a length of " } else { "" };
-                self.violate(format_args!("expected {what}at {word} {bound}"));
+                self.refuse_if_strict(format_args!("expected {what}at {word} {bound}"));
             }
         }
     }
@@ -263,12 +263,12 @@ impl Walk<'_> {
             Some(b'n') => "null",
             _ => "a number",
         };
-        self.violate(format_args!("expected {expected}, got {got}"));
+        self.refuse_if_strict(format_args!("expected {expected}, got {got}"));
     }
 
-    /// A fault that only a promise of validity makes one.
-    fn violate(&mut self, message: impl Display) {
-        if self.promise != Some(Strictness::Decodable) {
+    /// Records an issue, unless only timestamps and durations are being checked.
+    fn refuse_if_strict(&mut self, message: impl Display) {
+        if self.strictness != Some(Strictness::Decodable) {
             self.refuse(message);
         }
     }
@@ -279,7 +279,7 @@ impl Walk<'_> {
 }
 
 impl Issue {
-    /// Several, on one line.
+    /// Joins several issues on one line.
     pub fn list(issues: &[Self]) -> String {
         Vec::from_iter(issues.iter().map(Self::to_string)).join("; also ")
     }
@@ -291,7 +291,7 @@ impl Display for Issue {
     }
 }
 
-/// Exact for whole numbers, which a float may not tell apart.
+/// Compares whole numbers exactly, since floats may not tell them apart.
 pub fn compare(a: &Number, b: &Number) -> Option<Ordering> {
     match a.as_i128().zip(b.as_i128()) {
         Some((a, b)) => Some(a.cmp(&b)),
@@ -303,7 +303,7 @@ fn step(key: &str) -> String {
     format!(".{}", key[..key.floor_char_boundary(80)].escape_debug())
 }
 
-/// RFC 3339, which is narrower than what jiff reads: it has dashes, seconds, and no zone's name.
+/// RFC 3339 is narrower than what jiff reads: it needs dashes and seconds, and has no zone name.
 fn is_timestamp(text: &str) -> bool {
     let has = |at: usize, byte: u8| text.as_bytes().get(at) == Some(&byte);
     has(4, b'-') && has(16, b':') && !text.ends_with(']') && text.parse::<jiff::Timestamp>().is_ok()

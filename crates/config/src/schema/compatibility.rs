@@ -1,4 +1,4 @@
-//! Whether a later declaration keeps what an earlier one said.
+//! Finds the changes between two declarations that break callers.
 
 use std::cmp::Ordering;
 use std::collections::{HashSet, VecDeque};
@@ -8,11 +8,12 @@ use lf_base::json;
 use lf_protocol::slots::same_json;
 use serde_json::{Number, Value};
 
-use super::{Field, Fields, Issue, Members, Output, Scope, Type, compare};
+use super::check::{Issue, compare};
+use super::model::{Field, Fields, Members, Output, Scope, Type};
 
-/// An input may come to accept more, and an output to promise more.
+/// A compatible change lets an input accept more values, or an output give fewer.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Flow {
+enum Direction {
     In,
     Out,
 }
@@ -21,18 +22,24 @@ enum Flow {
 pub struct Comparison<'a> {
     old: Scope<'a>,
     new: Scope<'a>,
-    flow: Flow,
-    /// Objects that are still to be compared. A list, since schemas may chain deeper than a stack.
+    direction: Direction,
+    /// Objects still to be compared. This is a queue because recursion could overflow the stack.
     pending: VecDeque<(String, Members<'a>, Members<'a>)>,
-    /// The pairs of schemas met within the present input or output.
-    met: HashSet<(&'a str, &'a str)>,
+    /// The pairs of schemas already queued for the current input or output.
+    visited: HashSet<(&'a str, &'a str)>,
     pub breaks: Vec<Issue>,
 }
 
 impl<'a> Comparison<'a> {
     pub fn new(old: Scope<'a>, new: Scope<'a>) -> Self {
-        let (pending, met, breaks) = Default::default();
-        Self { old, new, flow: Flow::In, pending, met, breaks }
+        Self {
+            old,
+            new,
+            direction: Direction::In,
+            pending: VecDeque::new(),
+            visited: HashSet::new(),
+            breaks: Vec::new(),
+        }
     }
 
     pub fn report(&mut self, path: impl Display, message: impl Display) {
@@ -40,22 +47,22 @@ impl<'a> Comparison<'a> {
     }
 
     pub fn input(&mut self, path: String, old: &'a Fields, new: &'a Fields) {
-        self.walk(Flow::In, path, Members::Closed(old), Members::Closed(new));
+        self.walk(Direction::In, path, Members::Closed(old), Members::Closed(new));
     }
 
     pub fn output(&mut self, path: String, old: Option<&'a Output>, new: Option<&'a Output>) {
         match (old, new) {
             (Some(old), Some(new)) => {
-                self.walk(Flow::Out, path, self.old.members_of(old), self.new.members_of(new))
+                self.walk(Direction::Out, path, self.old.members_of(old), self.new.members_of(new))
             }
             (Some(_), None) => self.report(path, "was removed"),
             (None, _) => {}
         }
     }
 
-    fn walk(&mut self, flow: Flow, path: String, old: Members<'a>, new: Members<'a>) {
-        self.flow = flow;
-        self.met.clear();
+    fn walk(&mut self, direction: Direction, path: String, old: Members<'a>, new: Members<'a>) {
+        self.direction = direction;
+        self.visited.clear();
         self.pending.push_back((path, old, new));
         while let Some((path, old, new)) = self.pending.pop_front() {
             self.object(&path, old, new);
@@ -63,16 +70,18 @@ impl<'a> Comparison<'a> {
     }
 
     fn object(&mut self, path: &str, old: Members<'a>, new: Members<'a>) {
-        let [was_open, is_open] = [old, new].map(|it| matches!(it, Members::Open(_)));
+        let [was_open, is_open] = [old, new].map(|members| matches!(members, Members::Open(_)));
         let (old, new) = match (old.fields(), new.fields()) {
             (Some(old), Some(new)) => (old, new),
             (None, None) => return,
             (None, Some(_)) => return self.report(path, "is no longer an extension point"),
             (Some(_), None) => return self.report(path, "has become an extension point"),
         };
-        match (self.flow, was_open, is_open) {
-            (Flow::In, true, false) => self.report(path, "no longer accepts undeclared fields"),
-            (Flow::Out, false, true) => self.report(path, "may now hold undeclared fields"),
+        match (self.direction, was_open, is_open) {
+            (Direction::In, true, false) => {
+                self.report(path, "no longer accepts undeclared fields")
+            }
+            (Direction::Out, false, true) => self.report(path, "may now hold undeclared fields"),
             _ => {}
         }
         for (name, field) in old {
@@ -83,57 +92,56 @@ impl<'a> Comparison<'a> {
         }
         for (name, field) in new.iter().filter(|(name, _)| !old.contains_key(*name)) {
             let takes_anything = field.of == Type::Json && field.one_of.is_none();
-            let message = match self.flow {
-                Flow::In if field.required => "is a new required field",
-                Flow::In if was_open && !takes_anything => {
+            let message = match self.direction {
+                Direction::In if field.required => "is a new required field",
+                Direction::In if was_open && !takes_anything => {
                     "is new, and refuses values that the open object accepted"
                 }
-                Flow::Out if !was_open => "is new, and the earlier schema allows no other field",
-                Flow::In | Flow::Out => continue,
+                Direction::Out if !was_open => {
+                    "is new, and the earlier schema allows no other field"
+                }
+                Direction::In | Direction::Out => continue,
             };
             self.report(format_args!("{path}.{name}"), message);
         }
     }
 
     fn field(&mut self, path: String, old: &'a Field, new: &'a Field) {
-        match (self.flow, old.required, new.required) {
-            (Flow::In, false, true) => self.report(&path, "has become required"),
-            (Flow::Out, true, false) => self.report(&path, "has become optional"),
+        match (self.direction, old.required, new.required) {
+            (Direction::In, false, true) => self.report(&path, "has become required"),
+            (Direction::Out, true, false) => self.report(&path, "has become optional"),
             _ => {}
         }
         if old.sensitive && !new.sensitive {
             self.report(&path, "is no longer `sensitive`");
         }
         let is_kept = |old: &Value| new.default.as_ref().is_some_and(|new| is_same(old, new));
-        if self.flow == Flow::In && !old.default.as_ref().is_none_or(is_kept) {
+        if self.direction == Direction::In && !old.default.as_ref().is_none_or(is_kept) {
             self.report(&path, "has another `default`, so leaving it out means something else");
         }
         if !self.has_same_type(&path, &old.of, &new.of) {
             return self
                 .report(path, format_args!("has changed type from `{}` to `{}`", old.of, new.of));
         }
-        let (inner, outer, change) = match self.flow {
-            Flow::In => (old, new, "accepts fewer values"),
-            Flow::Out => (new, old, "may give more values"),
+        let (inner, outer, change) = match self.direction {
+            Direction::In => (old, new, "accepts fewer values"),
+            Direction::Out => (new, old, "may give more values"),
         };
         for key in excluding(inner, outer) {
             self.report(&path, format_args!("{change}: its `{key}` has changed"));
         }
     }
 
-    /// Schemas are the same type whatever their names; their fields are compared in their turn.
+    /// Two schemas count as the same type whatever their names. Their fields are compared later.
     fn has_same_type(&mut self, path: &str, old: &'a Type, new: &'a Type) -> bool {
         match (old, new) {
             (Type::List(old), Type::List(new)) | (Type::Map(old), Type::Map(new)) => {
                 self.has_same_type(&format!("{path}[]"), old, new)
             }
             (Type::Named(old), Type::Named(new)) => {
-                if self.met.insert((old, new)) {
-                    self.pending.push_back((
-                        path.into(),
-                        self.old.members(old),
-                        self.new.members(new),
-                    ));
+                if self.visited.insert((old, new)) {
+                    let (old, new) = (self.old.members(old), self.new.members(new));
+                    self.pending.push_back((path.into(), old, new));
                 }
                 true
             }
@@ -144,28 +152,22 @@ impl<'a> Comparison<'a> {
 
 /// The constraints of `outer` that may refuse a value which `inner` allows.
 fn excluding(inner: &Field, outer: &Field) -> impl Iterator<Item = &'static str> {
-    // An enum's members can each be tried. Of two patterns it is known only whether they are the same.
+    // Each member of an enum can be tested. Two patterns can only be compared for equality.
     let admits_all = |constraint: Field| {
         let field = Field { of: constraint_type(&outer.of), ..constraint };
         let scope = Scope { schemas: &Default::default(), refinements: None };
-        inner
-            .one_of
-            .as_ref()
-            .is_some_and(|all| all.iter().all(|it| scope.value("", &field, &json::raw(it)).is_ok()))
+        let admits = |member| scope.value("", &field, &json::raw(member)).is_ok();
+        inner.one_of.as_ref().is_some_and(|members| members.iter().all(admits))
     };
     let is_within = |inner: &Option<Number>, outer: &Option<Number>, beyond| {
-        outer
-            .as_ref()
-            .is_none_or(|outer| inner.as_ref().is_some_and(|it| compare(it, outer) != Some(beyond)))
+        let Some(outer) = outer else { return true };
+        inner.as_ref().is_some_and(|inner| compare(inner, outer) != Some(beyond))
     };
     let Field { one_of, pattern, min, max, .. } = outer.clone();
+    let keeps_pattern = pattern.is_none() || pattern == inner.pattern;
     let held = [
         ("enum", one_of.is_none(), Field { one_of, ..Field::default() }),
-        (
-            "pattern",
-            pattern.is_none() || pattern == inner.pattern,
-            Field { pattern, ..Field::default() },
-        ),
+        ("pattern", keeps_pattern, Field { pattern, ..Field::default() }),
         ("min", is_within(&inner.min, &min, Ordering::Less), Field { min, ..Field::default() }),
         ("max", is_within(&inner.max, &max, Ordering::Greater), Field { max, ..Field::default() }),
     ];
@@ -174,7 +176,7 @@ fn excluding(inner: &Field, outer: &Field) -> impl Iterator<Item = &'static str>
     broken.into_iter().flatten()
 }
 
-/// A type that is measured as `of` is, and looks no further in.
+/// A type whose size is measured like that of `of`, but whose items are not checked.
 fn constraint_type(of: &Type) -> Type {
     match of {
         Type::List(_) => Type::List(Type::Json.into()),

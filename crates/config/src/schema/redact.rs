@@ -6,11 +6,7 @@ use lf_protocol::Tokens;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::check::MAX_DEPTH;
-use super::{Fields, Output, Scope, Type};
-
-/// The JSON that stands in a sensitive value's place.
-pub const REDACTED: &str = "\"[secret]\"";
+use super::model::{Fields, MAX_DEPTH, Output, REDACTED, Scope, Type};
 
 pub struct Redacted {
     pub value: Box<RawValue>,
@@ -18,14 +14,14 @@ pub struct Redacted {
     pub hidden: Vec<String>,
 }
 
-struct Walk<'a> {
+struct Walker<'a> {
     scope: Scope<'a>,
     hidden: Vec<String>,
 }
 
 impl Scope<'_> {
     pub fn redact(self, fields: &Fields, value: &RawValue) -> Redacted {
-        let mut walk = Walk { scope: self, hidden: Vec::new() };
+        let mut walk = Walker { scope: self, hidden: Vec::new() };
         let redacted = walk.object(fields, value, 0);
         Redacted { value: redacted.unwrap_or_else(|| value.to_owned()), hidden: walk.hidden }
     }
@@ -38,16 +34,16 @@ impl Scope<'_> {
     }
 }
 
-/// Each gives `None` for a value that has no parts to look into.
-impl Walk<'_> {
+/// Each method returns the redacted value, or `None` if the value is unchanged.
+impl Walker<'_> {
     fn object(&mut self, fields: &Fields, value: &RawValue, depth: usize) -> Option<Box<RawValue>> {
-        let Ok(mut object) = Object::deserialize(value) else { return self.misshapen(value) };
+        let Ok(mut object) = Object::deserialize(value) else { return self.hide_container(value) };
         for (name, field) in fields {
             let redacted = object.get(name).and_then(|value| match field.sensitive {
                 true => self.hide(value),
                 false => self.typed(&field.of, value, depth + 1),
             });
-            redacted.into_iter().for_each(|it| object.set(name, it));
+            redacted.into_iter().for_each(|redacted| object.set(name, redacted));
         }
         Some(json::raw(&object))
     }
@@ -56,27 +52,31 @@ impl Walk<'_> {
         if depth > MAX_DEPTH {
             return self.hide(value);
         }
-        let mut part =
-            |of, it: &RawValue| self.typed(of, it, depth + 1).unwrap_or_else(|| it.to_owned());
+        let mut part = |of, value: &RawValue| {
+            self.typed(of, value, depth + 1).unwrap_or_else(|| value.to_owned())
+        };
         match of {
             Type::List(of) => {
                 let Ok(items) = Vec::<&RawValue>::deserialize(value) else {
-                    return self.misshapen(value);
+                    return self.hide_container(value);
                 };
-                Some(json::raw(&Vec::from_iter(items.into_iter().map(|it| part(of, it)))))
+                Some(json::raw(&Vec::from_iter(items.into_iter().map(|item| part(of, item)))))
             }
             Type::Map(of) => {
-                let Ok(entries) = Object::deserialize(value) else { return self.misshapen(value) };
-                let parts: Vec<_> = entries.iter().map(|(key, it)| (key, part(of, it))).collect();
-                Some(json::object(parts.iter().map(|(key, it)| (*key, &**it))))
+                let Ok(entries) = Object::deserialize(value) else {
+                    return self.hide_container(value);
+                };
+                let parts: Vec<_> =
+                    entries.iter().map(|(key, item)| (key, part(of, item))).collect();
+                Some(json::object(parts.iter().map(|(key, item)| (*key, &**item))))
             }
             Type::Named(name) => self.object(self.scope.members(name).fields()?, value, depth),
             _ => None,
         }
     }
 
-    /// In the wrong kind of container, there is no telling which part is sensitive.
-    fn misshapen(&mut self, value: &RawValue) -> Option<Box<RawValue>> {
+    /// Hides the whole of a list or object of the wrong type, since any part could be sensitive.
+    fn hide_container(&mut self, value: &RawValue) -> Option<Box<RawValue>> {
         value.get().starts_with(['{', '[']).then(|| self.hide(value)).flatten()
     }
 

@@ -75,8 +75,8 @@ fn a_signing_key_is_base64_with_or_without_its_prefix() {
     for text in ["whsec_YWI=", "YWI=", "YWI", "YWI=\n"] {
         assert_eq!(decode_key(text).unwrap(), b"ab");
     }
-    assert_eq!(decode_key("whsec_"), Err("is empty"));
-    assert_eq!(decode_key("not base64!"), Err("is not base64"));
+    assert_eq!(decode_key("whsec_").unwrap_err().to_string(), "is empty");
+    assert_eq!(decode_key("not base64!").unwrap_err().to_string(), "is not base64");
 }
 
 #[test]

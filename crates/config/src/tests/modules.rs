@@ -5,7 +5,7 @@ use lf_protocol::{Address, Kind, Slot};
 use super::*;
 
 fn command(program: &str, args: &[&str]) -> Program {
-    Program::Command { program: program.into(), args: args.iter().map(|&it| it.into()).collect() }
+    Program::Command { program: program.into(), args: args.iter().map(|&arg| arg.into()).collect() }
 }
 
 #[test]
@@ -157,7 +157,7 @@ fn folders_may_be_links_and_other_things_are_skipped() {
     assert_eq!(folder.spec().dir, folder.root.join("elsewhere"));
     let notices = folder.load().notices;
     assert!(
-        matches!(&notices[..], [it] if it.contains("slip/lf-external.yml: skipped")),
+        matches!(&notices[..], [notice] if notice.contains("slip/lf-external.yml: skipped")),
         "{notices:?}"
     );
     symlink("gone", folder.root.join("externals/dangling")).unwrap();

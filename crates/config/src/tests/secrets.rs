@@ -6,7 +6,12 @@ use super::*;
 const BEARER: &str = "command: a\nauth: {kind: bearer, field: token}";
 
 fn install(folder: &Folder) -> Vec<String> {
-    folder.spec().install.iter().map(|(name, it)| format!("{name}={}", it.expose())).collect()
+    folder
+        .spec()
+        .install
+        .iter()
+        .map(|(name, secret)| format!("{name}={}", secret.expose()))
+        .collect()
 }
 
 #[test]
@@ -64,7 +69,10 @@ fn only_installs_are_read() {
     );
     assert_eq!(install(&folder), ["base=b"]);
     let notices = folder.load().notices;
-    assert!(matches!(&notices[..], [it] if it.contains(":5: stray: not used")), "{notices:?}");
+    assert!(
+        matches!(&notices[..], [notice] if notice.contains(":5: stray: not used")),
+        "{notices:?}"
+    );
     assert_eq!(install(&folder.secrets("old: {external: m, token: t}")), ["token=t"]);
 }
 

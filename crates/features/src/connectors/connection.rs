@@ -122,7 +122,7 @@ impl Connectors {
         if let Some(overlay) = self.overlays.lock().get(&key) {
             return Ok(Arc::clone(overlay));
         }
-        let overlay = Overlay::load(&self.root.join(path), connector, Some(entry));
+        let overlay = connector.load_overlay(&self.root.join(path), Some(entry));
         let overlay = Arc::new(overlay.map_err(|problems| problems.to_string())?);
         self.overlays.lock().insert(key, Arc::clone(&overlay));
         Ok(overlay)
@@ -141,7 +141,7 @@ pub fn check_entry(
     let mut given = connector.clone();
     given.connection.retain(|name, _| field(fields, name).is_some());
     let overlay = fields.get(OVERLAY).map(|it| root.join(it.expose()));
-    let problems = overlay.and_then(|file| Overlay::load(&file, connector, Some(name)).err());
+    let problems = overlay.and_then(|file| connector.load_overlay(&file, Some(name)).err());
     let problems = problems.iter().flat_map(|it| it.iter()).map(ToString::to_string);
     complete(&given, fields, allow_hosts).err().into_iter().chain(problems).collect()
 }

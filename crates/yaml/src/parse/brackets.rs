@@ -9,7 +9,7 @@
 //! That can only overstate the depth, as when passwords hold stray brackets. So what is limited here
 //! is the work that the depth would cause; the exact limit on depth is left to the parser's caller.
 
-use super::MAX_DEPTH;
+use super::flaw::MAX_DEPTH;
 use crate::file::MAX_BYTES;
 
 /// The sum of the depth at each character, for the largest file nested to the limit throughout.

@@ -5,6 +5,7 @@
 //! structure and enforces the limits, and the pass here follows it, asking for each scalar's text.
 
 mod brackets;
+mod flaw;
 mod shape;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -13,9 +14,9 @@ use std::fmt;
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value as Json;
 
+pub use self::flaw::Flaw;
+use self::flaw::too_deep;
 use self::shape::Shape;
-
-const MAX_DEPTH: usize = 64;
 
 /// A value, with aliases and merges resolved.
 #[derive(Default)]
@@ -33,11 +34,14 @@ impl Node {
         match &self.content {
             Content::Null(_) => Json::Null,
             Content::Text(text) => {
-                let is_rounded = |it: &Json| it.is_f64() && !text.contains(['.', 'e', 'E']);
-                self.typed.clone().filter(|it| !is_rounded(it)).unwrap_or_else(|| text[..].into())
+                let is_rounded = |typed: &Json| typed.is_f64() && !text.contains(['.', 'e', 'E']);
+                self.typed
+                    .clone()
+                    .filter(|typed| !is_rounded(typed))
+                    .unwrap_or_else(|| text[..].into())
             }
             Content::List(items) => items.iter().map(Self::json).collect(),
-            Content::Map(entries) => entries.iter().map(|(key, it)| (key, it.json())).collect(),
+            Content::Map(entries) => entries.iter().map(|(key, node)| (key, node.json())).collect(),
         }
     }
 }
@@ -54,13 +58,6 @@ impl Default for Content {
     fn default() -> Self {
         Self::Null(String::new())
     }
-}
-
-/// Something wrong with the YAML itself. It never quotes a value, which may be a secret.
-pub struct Flaw {
-    pub line: Option<usize>,
-    pub key: Option<String>,
-    pub message: String,
 }
 
 /// The tree and the flaws that it survives, or the one flaw that leaves no tree.
@@ -96,33 +93,6 @@ fn pasted(text: &str) -> Option<Flaw> {
         };
         Some(Flaw { line: Some(number), key: None, message: message.into() })
     })
-}
-
-fn too_deep() -> String {
-    format!("nested more than {MAX_DEPTH} levels deep")
-}
-
-impl From<serde_yaml::Error> for Flaw {
-    fn from(error: serde_yaml::Error) -> Self {
-        let said = error.to_string();
-        let message = if said.contains("invalid value: ") {
-            // The one message of serde_yaml's that would quote the value.
-            "the value does not fit its `!!` tag; remove the tag".to_owned()
-        } else if said.contains("repetition limit") {
-            "too large: its aliases repeat one another too many times".to_owned()
-        } else if said.contains("more than one document") {
-            "holds several YAML documents; remove the `---` between them".to_owned()
-        } else if said.contains("cannot start any token") {
-            format!("invalid YAML: {said}; indent with spaces, and quote text that starts with `@`")
-        } else if said.contains("did not find expected") {
-            format!(
-                "invalid YAML: {said}; check the indent, and quote text that starts with `[` or `{{`"
-            )
-        } else {
-            format!("invalid YAML: {said}")
-        };
-        Self { line: error.location().map(|location| location.line()), key: None, message }
-    }
 }
 
 #[derive(Default)]

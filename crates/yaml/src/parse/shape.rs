@@ -5,7 +5,7 @@ use std::fmt;
 use serde::de::{self, DeserializeSeed, Deserializer, EnumAccess, MapAccess, SeqAccess, Visitor};
 use serde_json::{Number, Value as Json};
 
-use super::{Flaw, MAX_DEPTH, too_deep};
+use super::flaw::{Flaw, MAX_DEPTH, too_deep};
 
 /// What a document may come to once its aliases are expanded: its text, plus a charge per value.
 const MAX_EXPANDED_BYTES: usize = 4 << 20;

@@ -1,0 +1,215 @@
+//! Reads a module's `lf-external.yaml`.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use lf_discovery::{Environment, Location};
+use lf_protocol::{Kind, PROTOCOL_VERSION, Slot, check_module_name};
+use lf_yaml::{Document, Problem, Report, Table, Value, quoted};
+
+use crate::auth::DeclaredAuth;
+use crate::bundled::{Bundle, Bundled};
+use crate::connector::Connector;
+use crate::installs::Installs;
+use crate::module::ModuleSpec;
+use crate::source::{Process, Program, Source, SourceContext};
+use crate::supervision::Supervision;
+use crate::timeouts::Timeouts;
+use crate::webhook::Webhook;
+
+/// What a module takes from its project.
+pub(crate) struct ProjectContext<'a> {
+    pub bundle: Bundle,
+    pub state_dir: &'a Path,
+    pub timeouts: Timeouts,
+    pub idle_timeout: Duration,
+    pub installs: &'a Installs,
+    pub env: &'a Environment,
+    pub report: &'a Report,
+}
+
+impl ProjectContext<'_> {
+    /// The spec of a bundled module that `core` names and that runs as a process.
+    pub fn slot_module(
+        &self,
+        name: &str,
+        bundled: &'static Bundled,
+        location: &Location,
+    ) -> ModuleSpec {
+        let install = self.installs.of(bundled.name);
+        let process = Process {
+            program: Program::Bundled(bundled),
+            env: BTreeMap::new(),
+            pass_env: Vec::new(),
+            state_dir: self.state_dir_of(name),
+            runtime: None,
+            // The module's code is in `lf` itself, so there are no files to watch.
+            supervision: Supervision {
+                watch: Some(Vec::new()),
+                ..Supervision::read(|_| None, self.idle_timeout)
+            },
+        };
+        ModuleSpec {
+            name: name.to_owned(),
+            file: location.file.clone(),
+            dir: location.root.clone(),
+            kind: Some(Kind::Core),
+            slot: bundled.slot(),
+            source: Source::Local(process),
+            auth: None,
+            awaited_auth: None,
+            auth_field: None,
+            after: Vec::new(),
+            timeouts: self.timeouts,
+            settings: BTreeMap::new(),
+            install: install.map(|install| install.fields.clone()).unwrap_or_default(),
+            install_entry: install.map(|install| install.entry.clone()),
+            webhook: None,
+            connector: None,
+        }
+    }
+
+    fn state_dir_of(&self, module: &str) -> PathBuf {
+        self.state_dir.join("externals").join(module)
+    }
+}
+
+/// A module as far as its file could be read, for the checks that span files.
+pub(crate) struct ModuleDraft {
+    pub name: LocatedName,
+    pub after: Vec<LocatedName>,
+    pub spec: Option<Arc<ModuleSpec>>,
+}
+
+/// A module's name, and where it is written.
+pub(crate) struct LocatedName {
+    pub text: String,
+    pub place: Problem,
+}
+
+impl LocatedName {
+    fn read(value: &Value<'_>) -> Option<Self> {
+        let text = value.parse(|text| check_module_name(text).map(|()| text.to_owned()))?;
+        Some(Self { text, place: value.problem("") })
+    }
+
+    pub fn problem(&self, message: String) -> Problem {
+        Problem { message, ..self.place.clone() }
+    }
+}
+
+impl ModuleDraft {
+    /// Returns `None` if not even the module's name can be read.
+    pub fn read(file: &Path, context: &ProjectContext<'_>) -> Option<Self> {
+        let document = Document::read(file, context.report);
+        let Some(mut table) = document.table() else {
+            let text = document.salvage("name").filter(|name| check_module_name(name).is_ok())?;
+            let name = LocatedName { text, place: Problem::in_file(file, "") };
+            return Some(Self { name, after: Vec::new(), spec: None });
+        };
+        let name = table.require_with("name", "the module's name", LocatedName::read);
+        let after = table.take("after").map(|list| list.items()).unwrap_or_default();
+        let after: Vec<_> = after.iter().filter_map(LocatedName::read).collect();
+        let spec = spec(&mut table, file, name.as_ref(), &after, context);
+        table.finish();
+        Some(Self { name: name?, after, spec: spec.map(Arc::new) })
+    }
+}
+
+/// Takes every key before returning `None`, so that each is checked and none is called unknown.
+fn spec(
+    table: &mut Table<'_>,
+    file: &Path,
+    name: Option<&LocatedName>,
+    after: &[LocatedName],
+    context: &ProjectContext<'_>,
+) -> Option<ModuleSpec> {
+    let name = name.map(|name| name.text.as_str());
+    let dir = file.parent().unwrap_or(file);
+    let dir = dir.canonicalize().unwrap_or_else(|_| dir.to_owned());
+    let install = name.and_then(|name| context.installs.of(name));
+    let install_entry = install.map(|install| install.entry.clone());
+    let install = install.map(|install| install.fields.clone()).unwrap_or_default();
+    let auth = table.take("auth");
+    let source_context = SourceContext {
+        name: name.unwrap_or_default(),
+        bundle: context.bundle,
+        dir: &dir,
+        env: context.env,
+        idle_timeout: context.idle_timeout,
+        state_dir: context.state_dir_of(name.unwrap_or_default()),
+        has_secrets: auth.is_some() || !install.is_empty(),
+    };
+    let source = Source::read(table, source_context);
+    let auth = auth.filter(|_| !source.as_ref().is_some_and(Source::is_replay));
+    let declared = auth.and_then(|value| DeclaredAuth::read(&value, name, context.installs));
+    let (auth_field, auth) = declared.map(|declared| (declared.field, declared.auth)).unzip();
+    let (kind, slot, settings) = role(table);
+    let webhook = table.read("webhook", Webhook::read);
+    let connector = connector(table, source.as_ref(), context.report).map(Arc::new);
+    table.parse("protocol", protocol);
+    let timeouts = context.timeouts.overridden_by(table);
+    Some(ModuleSpec {
+        name: name?.to_owned(),
+        file: file.to_owned(),
+        dir,
+        kind,
+        slot,
+        source: source?,
+        awaited_auth: auth.clone().and_then(Result::err),
+        auth: auth.and_then(Result::ok),
+        auth_field,
+        after: after.iter().map(|name| name.text.clone()).collect(),
+        timeouts,
+        settings,
+        install,
+        install_entry,
+        webhook,
+        connector,
+    })
+}
+
+/// The manifest that the file names, else a bundled module's own.
+fn connector(table: &mut Table<'_>, source: Option<&Source>, report: &Report) -> Option<Connector> {
+    let document = match (table.take("connector"), source) {
+        (Some(path), _) => Document::read(&path.readable_file()?, report),
+        (None, Some(Source::Local(Process { program: Program::Bundled(bundled), .. }))) => {
+            let text = bundled.connector?;
+            Document::of_text(Path::new(bundled.name), text.into(), report)
+        }
+        (None, _) => return None,
+    };
+    let problems = report.problem_count();
+    Connector::read(&document).filter(|_| report.problem_count() == problems)
+}
+
+fn role(table: &mut Table<'_>) -> (Option<Kind>, Option<Slot>, BTreeMap<String, String>) {
+    let kind = table.take("kind").map(|value| value.word::<Kind>());
+    let (slot, settings) = (table.take("slot"), table.take("settings"));
+    // A kind that could not be read may have been meant as `core`.
+    if !matches!(kind, Some(Some(Kind::Core) | None)) {
+        if let Some(slot) = slot {
+            slot.refuse("applies only to `kind: core`");
+        }
+        if let Some(settings) = settings {
+            settings.refuse(
+                "applies only to `kind: core`; other modules' settings go in the secrets file",
+            );
+        }
+        return (kind.flatten(), None, BTreeMap::new());
+    }
+    let settings = settings.and_then(|value| value.entries()).unwrap_or_default();
+    let settings =
+        settings.iter().filter_map(|(key, value)| Some(((*key).into(), value.text()?.into())));
+    (kind.flatten(), slot.and_then(|value| value.word()), settings.collect())
+}
+
+fn protocol(text: &str) -> Result<()> {
+    if text.strip_suffix(".0").unwrap_or(text) == PROTOCOL_VERSION {
+        return Ok(());
+    }
+    bail!("lf reads adapter protocol {PROTOCOL_VERSION}, not {}", quoted(text))
+}
