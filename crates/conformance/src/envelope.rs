@@ -1,64 +1,67 @@
-//! What every module owes, whatever its kind: a manifest, refusals, and answers side by side.
+//! The checks for every kind of module: its manifest, its refusals and concurrent calls.
 
 use futures_util::future::join_all;
 use http::{HeaderMap, HeaderValue, StatusCode};
+use lf_base::json::raw;
 use lf_protocol::{Kind, Manifest, ManifestError, Request, Shape, Slot, code, empty_params};
 use serde_json::json;
 
-use super::report::{Checked, Miss, ensure};
-use super::wire::{Wire, error_of, raw, refused, show};
-use super::{Run, made_up};
+use crate::client::{ModuleClient, error_of, refused, show};
+use crate::report::{CheckError, CheckResult, ensure};
+use crate::run::{Run, random_name};
 
 const CALLS_AT_ONCE: usize = 16;
 
-/// Nothing else can be checked without it.
-pub async fn manifest(run: &mut Run<'_, '_>, wire: &Wire) -> Option<Manifest> {
-    let answer = wire.send(Request::new("manifest", empty_params())).await;
+/// Checks the manifest and returns it. No other check can run without it.
+pub async fn manifest(run: &mut Run<'_, '_>, client: &ModuleClient) -> Option<Manifest> {
+    let answer = client.send(Request::new("manifest", empty_params())).await;
     let answer = answer.and_then(|outcome| outcome.map_err(|error| refused("manifest", &error)));
-    let (shape, version, manifest) = match answer.map(|it| Manifest::parse(&it)) {
+    let (shape, version, manifest) = match answer.map(|result| Manifest::parse(&result)) {
         Ok(Ok(manifest)) => {
             let (kind, count) = (manifest.kind(), manifest.methods.len());
             (Ok(format!("kind {kind}, methods listed: {count}")), Ok("2".into()), Some(manifest))
         }
         Ok(Err(ManifestError::Version { given })) => {
-            let unread = Miss::skip("it is of another version");
-            (Err(unread), Err(Miss::fail("`protocolVersion: 2`", given)), None)
+            let unread = CheckError::skip("it is of another version");
+            (Err(unread), Err(CheckError::fail("`protocolVersion: 2`", given)), None)
         }
-        Ok(Err(invalid)) => (Err(Miss::fail("a valid manifest", invalid)), Ok("2".into()), None),
-        Err(miss) => (Err(miss), Err(Miss::skip("there is no manifest")), None),
+        Ok(Err(invalid)) => {
+            (Err(CheckError::fail("a valid manifest", invalid)), Ok("2".into()), None)
+        }
+        Err(error) => (Err(error), Err(CheckError::skip("there is no manifest")), None),
     };
     run.report.add("manifest", shape);
     run.report.add("manifest-version", version);
     manifest
 }
 
-pub async fn check(run: &mut Run<'_, '_>, wire: &Wire, manifest: &Manifest) {
-    run.check("old-version", old_version(wire)).await;
-    run.check("unknown-method", unknown_method(wire)).await;
-    run.check("bad-params", bad_params(wire, manifest)).await;
-    run.check("not-an-envelope", not_an_envelope(wire)).await;
-    run.check("wrong-token", unauthorized(wire, Some(&made_up()))).await;
-    run.check("missing-token", unauthorized(wire, None)).await;
-    run.check("concurrent-calls", concurrent_calls(wire)).await;
+pub async fn check(run: &mut Run<'_, '_>, client: &ModuleClient, manifest: &Manifest) {
+    run.check("old-version", old_version(client)).await;
+    run.check("unknown-method", unknown_method(client)).await;
+    run.check("bad-params", bad_params(client, manifest)).await;
+    run.check("not-an-envelope", not_an_envelope(client)).await;
+    run.check("wrong-token", unauthorized(client, Some(&random_name()))).await;
+    run.check("missing-token", unauthorized(client, None)).await;
+    run.check("concurrent-calls", concurrent_calls(client)).await;
 }
 
 fn manifest_in(version: &'static str) -> Request<'static> {
     Request { protocol_version: Some(version.into()), ..Request::new("manifest", empty_params()) }
 }
 
-async fn old_version(wire: &Wire) -> Checked {
-    error_of(wire.send(manifest_in("1")).await?, code::PROTOCOL_VERSION)?;
+async fn old_version(client: &ModuleClient) -> CheckResult {
+    error_of(client.send(manifest_in("1")).await?, code::PROTOCOL_VERSION)?;
     Ok("version 1 is refused with protocol_version".into())
 }
 
-async fn unknown_method(wire: &Wire) -> Checked {
-    let outcome = wire.send(Request::new("lfConformanceNoSuchMethod", empty_params())).await?;
+async fn unknown_method(client: &ModuleClient) -> CheckResult {
+    let outcome = client.send(Request::new("lfConformanceNoSuchMethod", empty_params())).await?;
     error_of(outcome, code::METHOD_NOT_IMPLEMENTED)?;
     Ok("refused with method_not_implemented".into())
 }
 
-async fn bad_params(wire: &Wire, manifest: &Manifest) -> Checked {
-    // Each changes nothing, even in a module that takes the params as they come.
+async fn bad_params(client: &ModuleClient, manifest: &Manifest) -> CheckResult {
+    // None of these methods changes anything, even in a module that does not check its params.
     let method = match (manifest.kind(), manifest.slot) {
         (Kind::Plugin, _) => "invokePlugin",
         (_, None) => "describe",
@@ -70,16 +73,17 @@ async fn bad_params(wire: &Wire, manifest: &Manifest) -> Checked {
         (_, Some(Slot::Judge)) => "judge.arbitrate",
         (_, Some(Slot::Ocr)) => "ocr.read",
         (_, Some(Slot::Browser)) => "browser.close",
-        (_, Some(_)) => return Err(Miss::skip("its slot is unknown")),
+        (_, Some(_)) => return Err(CheckError::skip("its slot is unknown")),
     };
-    let paths: Vec<_> = match lf_protocol::signature(method).map(|it| &it.params) {
+    let paths: Vec<_> = match lf_protocol::signature(method).map(|signature| &signature.params) {
         Some(Shape::Object(keys)) => {
-            keys.iter().filter(|it| it.required).map(|it| it.name).collect()
+            keys.iter().filter(|key| key.required).map(|key| key.name).collect()
         }
         _ => Vec::new(),
     };
     let params: serde_json::Map<_, _> = paths.iter().map(|&path| (path.into(), json!(7))).collect();
-    let error = error_of(wire.send(Request::new(method, &raw(&params))).await?, code::BAD_REQUEST)?;
+    let error =
+        error_of(client.send(Request::new(method, &raw(&params))).await?, code::BAD_REQUEST)?;
     let rest = error.message.split_once(method).map(|(before, after)| format!("{before} {after}"));
     ensure(
         rest.is_some_and(|rest| paths.iter().any(|path| rest.contains(path))),
@@ -89,53 +93,54 @@ async fn bad_params(wire: &Wire, manifest: &Manifest) -> Checked {
     Ok(error.to_string())
 }
 
-async fn not_an_envelope(wire: &Wire) -> Checked {
+async fn not_an_envelope(client: &ModuleClient) -> CheckResult {
     for body in ["not JSON", "{}"] {
-        let reply = wire.post(&format!("the body `{body}`"), body.into(), |_| ()).await?;
+        let reply = client.post(&format!("the body `{body}`"), body.into(), |_| ()).await?;
         let expected = format_args!("HTTP 400 to the body `{body}`");
         ensure(reply.status == StatusCode::BAD_REQUEST, expected, show(&reply))?;
     }
     Ok("refused with HTTP 400".into())
 }
 
-async fn unauthorized(wire: &Wire, token: Option<&str>) -> Checked {
-    if wire.signed_in.is_empty() {
-        return Err(Miss::skip("the module is called without a secret"));
+async fn unauthorized(client: &ModuleClient, token: Option<&str>) -> CheckResult {
+    if client.auth_headers.is_empty() {
+        return Err(CheckError::skip("the module is called without a secret"));
     }
     let sign = |headers: &mut HeaderMap| {
-        for name in &wire.signed_in {
+        for name in &client.auth_headers {
             headers.remove(name);
             let scheme = if name == http::header::AUTHORIZATION { "Bearer " } else { "" };
-            let value = token.and_then(|it| HeaderValue::try_from(format!("{scheme}{it}")).ok());
+            let value =
+                token.and_then(|token| HeaderValue::try_from(format!("{scheme}{token}")).ok());
             headers.extend(value.map(|value| (name.clone(), value)));
         }
     };
-    let reply = wire.post("`manifest`", manifest_in("2").to_vec().into(), sign).await?;
+    let reply = client.post("`manifest`", manifest_in("2").to_vec().into(), sign).await?;
     ensure(reply.status == StatusCode::UNAUTHORIZED, "HTTP 401", show(&reply))?;
     Ok("refused with HTTP 401".into())
 }
 
-/// The silent connection stands for a slow call: a server that takes one at a time waits on it.
-async fn concurrent_calls(wire: &Wire) -> Checked {
+/// The silent connection acts as a slow call: it blocks a server that handles one at a time.
+async fn concurrent_calls(client: &ModuleClient) -> CheckResult {
     let ask = async |index: usize| {
-        let outcome = wire.send(manifest_in(["2", "1"][index % 2])).await?;
-        Checked::Ok(
-            outcome.map_or_else(|it| format!("the error {}", it.code), |_| "a result".into()),
+        let outcome = client.send(manifest_in(["2", "1"][index % 2])).await?;
+        CheckResult::Ok(
+            outcome.map_or_else(|error| format!("the error {}", error.code), |_| "a result".into()),
         )
     };
     let alone = match (ask(0).await, ask(1).await) {
         (Ok(even), Ok(odd)) => [even, odd],
-        _ => return Err(Miss::skip("a call fails even alone")),
+        _ => return Err(CheckError::skip("a call fails even alone")),
     };
-    wire.endpoint.disconnect();
-    let connect = wire.endpoint.connect();
-    let connect = async { connect.await.map_err(|error| Miss::fail("a connection", error)) };
-    let _silent = wire.in_time("a connection", connect).await?;
+    client.endpoint.disconnect();
+    let connect = client.endpoint.connect();
+    let connect = async { connect.await.map_err(|error| CheckError::fail("a connection", error)) };
+    let _silent = client.with_timeout("a connection", connect).await?;
     let answers = join_all((0..CALLS_AT_ONCE).map(ask)).await;
-    wire.endpoint.disconnect();
+    client.endpoint.disconnect();
     let among = format!("among {CALLS_AT_ONCE} calls at once, beside a connection that stays open");
     for (answer, alone) in answers.into_iter().zip(alone.iter().cycle()) {
-        let answer = answer.map_err(|miss| miss.about(&among))?;
+        let answer = answer.map_err(|error| error.with_clause(&among))?;
         ensure(answer == *alone, format_args!("{alone}, as for the same call alone"), answer)?;
     }
     Ok(format!("{CALLS_AT_ONCE} at once, each with its own answer"))

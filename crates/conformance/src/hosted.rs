@@ -1,6 +1,6 @@
-//! A project's module, beside a host of its own.
+//! Checks a project's module, beside a temporary host.
 //!
-//! The process is started here and not by the supervisor, which would refuse or replace a faulty one
+//! The process is started here, because the supervisor would refuse or replace a faulty module
 //! before a check saw it. The host then reaches it by address, as it would a remote module.
 
 use std::sync::Arc;
@@ -19,11 +19,13 @@ use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::{Instant, timeout};
 
-use super::doors::StandIn;
-use super::report::{Checked, Miss, Report};
-use super::temp_project::TempProject;
-use super::wire::Wire;
-use super::{Plan, Run, envelope};
+use crate::client::ModuleClient;
+use crate::plan::Plan;
+use crate::report::{CheckError, CheckResult, Report};
+use crate::run::Run;
+use crate::stub_host::StubHost;
+use crate::temp_project::TempProject;
+use crate::{envelope, suites};
 
 /// What the checks use of a host.
 pub struct HostParts<'a> {
@@ -32,7 +34,7 @@ pub struct HostParts<'a> {
     pub supervisor: &'a Arc<Supervisor>,
 }
 
-/// `host` has opened the throwaway's project, and its doors are being served.
+/// `host` must have opened the temporary project, and be serving its doors.
 pub async fn check(
     host: &HostParts<'_>,
     temp_project: &TempProject,
@@ -41,10 +43,10 @@ pub async fn check(
 ) -> anyhow::Result<()> {
     let (run, spec) = (&mut Run::new(plan, report), with_secret(&temp_project.subject, plan)?);
     plan.mask.learn(&spec.install.values().cloned().collect::<Vec<_>>());
-    // The doors serve only a module that the host knows, and may be called before this one listens.
+    // The doors serve only known modules, and this module may call them before it listens.
     host.supervisor.add(Arc::new(spec.clone()));
     let others =
-        temp_project.project.modules.iter().filter_map(|it| host.supervisor.module(&it.name));
+        temp_project.project.modules.iter().filter_map(|other| host.supervisor.module(&other.name));
     let starts = others.map(async |module| module.start().await);
     for error in join_all(starts).await.into_iter().filter_map(Result::err) {
         (plan.note)(&error.to_string());
@@ -52,44 +54,46 @@ pub async fn check(
     let host_info = host.host_info.clone();
     let team = host_info.team.to_str()?.to_owned();
     let doors = Endpoint::new(host_info.host_url.parse().map_err(anyhow::Error::msg)?, None)?;
-    let stand_in = StandIn::open(plan.host, &team, Some(doors))?;
+    let stub_host = StubHost::open(plan.host, &team, Some(doors))?;
     let config = match &spec.source {
         Source::Local(config) => config,
         Source::Remote { address, ca } => {
             let endpoint =
                 Endpoint::new(address.clone(), ca.as_deref())?.with_outgoing(spec.outgoing()?)?;
-            let wire = Wire::new(endpoint, spec.auth.as_slice(), &team, plan)?;
-            stand_in.admit(spec.auth.as_slice().into());
-            plan.announce(&stand_in);
-            return converse(run, host, &spec, spec.clone(), wire, &stand_in).await;
+            let client = ModuleClient::new(endpoint, spec.auth.as_slice(), &team, plan)?;
+            stub_host.accept_keys(spec.auth.as_slice().into());
+            plan.announce(&stub_host.url);
+            return check_reachable(run, host, &spec, spec.clone(), client, &stub_host).await;
         }
     };
 
     let protected = host_info.protected.clone().and(&temp_project.real_state);
-    let host_info = HostInfo { host_url: stand_in.url.clone(), protected, ..host_info };
+    let host_info = HostInfo { host_url: stub_host.url.clone(), protected, ..host_info };
     let process = host.supervisor.spawn_unsupervised(&host_info, &spec, config).await;
     let process = process.map_err(|error| anyhow::anyhow!("module `{}` {error:#}", spec.name))?;
     let bearer = |secret: &Secret| Auth { header: AuthHeader::Bearer, secret: secret.clone() };
-    stand_in
-        .admit([process.auth.clone()].into_iter().chain(process.keys.iter().map(bearer)).collect());
+    let keys = [process.auth.clone()].into_iter().chain(process.keys.iter().map(bearer));
+    stub_host.accept_keys(keys.collect());
     plan.mask.learn(&process.keys);
-    plan.announce(&stand_in);
+    plan.announce(&stub_host.url);
     let address = tokio::select! {
         address = listening(&process, &spec) => address,
         _ = plan.interrupt.wait() => return Ok(()),
     };
-    run.report.add("listening", address.as_ref().map(Address::to_string).map_err(Miss::clone));
+    run.report
+        .add("listening", address.as_ref().map(Address::to_string).map_err(CheckError::clone));
     let Ok(address) = address else { return Ok(()) };
 
     let auths = [bearer(&process.auth.secret), process.auth.clone()];
-    let wire = Wire::new(Endpoint::new(address.clone(), None)?, &auths, &team, plan)?;
-    converse(run, host, &spec, by_address(&spec, address, &process.auth), wire, &stand_in).await?;
+    let client = ModuleClient::new(Endpoint::new(address.clone(), None)?, &auths, &team, plan)?;
+    let remote_spec = by_address(&spec, address, &process.auth);
+    check_reachable(run, host, &spec, remote_spec, client, &stub_host).await?;
     run.check("sigterm", sigterm(&process, &spec)).await;
     process.kill().await;
     Ok(())
 }
 
-/// Stands in for a secret that only the project's real store holds.
+/// Supplies a secret in place of one that only the project's real store holds.
 fn with_secret(spec: &ModuleSpec, plan: &Plan) -> anyhow::Result<ModuleSpec> {
     let mut spec = spec.clone();
     if let Some(awaited) = spec.awaited_auth.take() {
@@ -104,7 +108,7 @@ fn with_secret(spec: &ModuleSpec, plan: &Plan) -> anyhow::Result<ModuleSpec> {
     Ok(spec)
 }
 
-/// The spec by which the host reaches our process, with the headers that it would send to its own.
+/// A spec that reaches the process by address, with the headers that a supervised one gets.
 fn by_address(spec: &ModuleSpec, address: Address, auth: &Auth) -> ModuleSpec {
     let mut spec = spec.clone();
     (spec.source, spec.auth) = (Source::Remote { address, ca: None }, Some(auth.clone()));
@@ -116,51 +120,52 @@ fn by_address(spec: &ModuleSpec, address: Address, auth: &Auth) -> ModuleSpec {
     spec
 }
 
-async fn converse(
+async fn check_reachable(
     run: &mut Run<'_, '_>,
     host: &HostParts<'_>,
     spec: &ModuleSpec,
-    mut known_as: ModuleSpec,
-    mut wire: Wire,
-    stand_in: &StandIn,
+    mut remote_spec: ModuleSpec,
+    mut client: ModuleClient,
+    stub_host: &StubHost,
 ) -> anyhow::Result<()> {
-    let Some(manifest) = envelope::manifest(run, &wire).await else { return Ok(()) };
-    furnish(&mut wire, host, spec, &manifest, run.plan).await?;
-    // One connection at a time until `concurrent-calls`, so that no other check fails for its fault.
-    wire.endpoint.disconnect();
-    known_as.after.clear();
-    let module = host.supervisor.add(Arc::new(known_as));
+    let Some(manifest) = envelope::manifest(run, &client).await else { return Ok(()) };
+    add_install(&mut client, host, spec, &manifest, run.plan).await?;
+    // Use one connection at a time, so that a module that serves only one fails just
+    // `concurrent-calls`.
+    client.endpoint.disconnect();
+    remote_spec.after.clear();
+    let module = host.supervisor.add(Arc::new(remote_spec));
     let accepted = async {
-        let refused = |error| Miss::fail("a module that its project's host accepts", error);
+        let refused = |error| CheckError::fail("a module that its project's host accepts", error);
         module.start().await.map_err(refused)?;
         module.ready().await.map_err(refused)?.endpoint.disconnect();
         Ok(format!("it agrees with {}", spec.file.file_name().unwrap_or_default().display()))
     };
     run.check("install", accepted).await;
-    super::suites(run, &wire, &manifest, Some(stand_in), Some(&spec.name)).await;
+    suites::check(run, &client, &manifest, Some(stub_host), Some(&spec.name)).await;
     let _ = module.stop(Instant::now()).await;
     Ok(())
 }
 
-/// Gives `wire` the settings and the credential that the host would send. Nothing is refreshed:
-/// a token that was rotated here would be lost with the throwaway state.
-async fn furnish(
-    wire: &mut Wire,
+/// Gives `client` the settings and the credential that the host would send. Nothing is refreshed,
+/// because a token rotated here would be lost with the temporary state.
+async fn add_install(
+    client: &mut ModuleClient,
     host: &HostParts<'_>,
     spec: &ModuleSpec,
     manifest: &Manifest,
     plan: &Plan,
 ) -> anyhow::Result<()> {
-    let endpoint = Endpoint::new(wire.endpoint.address().clone(), None)?;
+    let endpoint = Endpoint::new(client.endpoint.address().clone(), None)?;
     let instance = Instance::new(Arc::new(spec.clone()), endpoint, &[], manifest.clone());
-    wire.settings = instance.settings.clone();
+    client.settings = instance.settings.clone();
     if manifest.credentials.is_empty() && plan.using.is_none() {
         return Ok(());
     }
     match credentials::choose(host.credentials, &instance, plan.using.as_deref()).await {
         Ok(carried) => {
             plan.mask.learn(&carried.secrets());
-            wire.credential = Some(Value::deserialize(&*carried.to_wire())?).into();
+            client.credential = Some(Value::deserialize(&*carried.to_wire())?).into();
         }
         Err(error) if plan.using.is_some() => {
             anyhow::bail!("{}; only the secrets file and the environment are read", error.message)
@@ -173,7 +178,7 @@ async fn furnish(
     Ok(())
 }
 
-async fn listening(process: &Process, spec: &ModuleSpec) -> Checked<Address> {
+async fn listening(process: &Process, spec: &ModuleSpec) -> CheckResult<Address> {
     let limit = display_duration(spec.timeouts.start);
     let came = tokio::select! {
         biased;
@@ -183,17 +188,17 @@ async fn listening(process: &Process, spec: &ModuleSpec) -> Checked<Address> {
     };
     let line = "`listening unix:<path>` or `listening <port>` on stdout";
     let expected = format_args!("{line} within {limit} (startTimeout)");
-    Err(Miss::fail(expected, came + &process.output.last_output()))
+    Err(CheckError::fail(expected, came + &process.output.last_output()))
 }
 
-async fn sigterm(process: &Process, spec: &ModuleSpec) -> Checked {
+async fn sigterm(process: &Process, spec: &ModuleSpec) -> CheckResult {
     if let Some(exit) = process.exited().now_or_never() {
         let came = format!("its end: it {}{}", describe_exit(exit), process.output.last_output());
-        return Err(Miss::fail("a process that runs until it is stopped", came));
+        return Err(CheckError::fail("a process that runs until it is stopped", came));
     }
     let (grace, limit) = (spec.timeouts.stop, display_duration(spec.timeouts.stop));
     let expected = format!("every process to end within {limit} of SIGTERM (stopTimeout)");
     let stopped = timeout(grace, process.terminate()).await;
-    stopped.map_err(|_| Miss::fail(expected, "one that runs on"))?;
+    stopped.map_err(|_| CheckError::fail(expected, "one that runs on"))?;
     Ok(format!("it {}", describe_exit(process.exited().await)))
 }

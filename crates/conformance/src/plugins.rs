@@ -1,40 +1,44 @@
-//! A package of plugins. One that is priced or declares effects runs only if the user asks.
+//! The checks of plugins. A plugin that is priced or has effects runs only if the user asks.
 
+use lf_base::json::raw;
 use lf_protocol::methods::{Fields, InvokePlugin, PluginOutput};
 use lf_protocol::{Manifest, Plugin, PluginSpec};
 use serde_json::{Value, json};
 
-use super::report::{Checked, Miss, ensure};
-use super::wire::{Wire, raw, refused};
-use super::{Run, made_up};
+use crate::client::{ModuleClient, refused};
+use crate::report::{CheckError, CheckResult, ensure};
+use crate::run::{Run, random_name};
 
 const METHODS: [&str; 3] = ["manifest", "invokePlugin", "refreshCredential"];
 
-pub async fn check(run: &mut Run<'_, '_>, wire: &Wire, manifest: &Manifest, plugins: &[Plugin]) {
+pub async fn check(
+    run: &mut Run<'_, '_>,
+    client: &ModuleClient,
+    manifest: &Manifest,
+    plugins: &[Plugin],
+    is_adapter: bool,
+) {
     let given = &run.plan.plugin_args;
-    run.check("plugin-manifest", async { only_plugins(manifest) }).await;
+    run.check("plugin-manifest", async { only_plugins(manifest, is_adapter) }).await;
     run.check("plugin-specs", async { specs(plugins) }).await;
-    run.check("plugin-unknown", unknown(wire)).await;
-    run.check("plugin-required-args", required_args(wire, plugins)).await;
-    run.check("plugin-output", outputs(wire, plugins, given)).await;
+    run.check("plugin-unknown", unknown(client)).await;
+    run.check("plugin-required-args", required_args(client, plugins)).await;
+    run.check("plugin-output", outputs(client, plugins, given)).await;
 }
 
-fn only_plugins(manifest: &Manifest) -> Checked {
-    if super::is_adapter(manifest) {
-        return Err(Miss::skip("the module is an adapter too"));
+fn only_plugins(manifest: &Manifest, is_adapter: bool) -> CheckResult {
+    if is_adapter {
+        return Err(CheckError::skip("the module is an adapter too"));
     }
     let triggers = &manifest.supported_triggers;
     ensure(triggers.is_empty(), "`supportedTriggers: []`", raw(triggers))?;
-    let is_usual = manifest.methods.iter().all(|it| METHODS.contains(&it.as_str()));
-    ensure(
-        is_usual,
-        format_args!("no methods but {}", METHODS.join(", ")),
-        raw(&manifest.methods),
-    )?;
+    let is_usual = manifest.methods.iter().all(|method| METHODS.contains(&method.as_str()));
+    let expected = format!("no methods but {}", METHODS.join(", "));
+    ensure(is_usual, expected, raw(&manifest.methods))?;
     Ok("no triggers, and only a plugin's methods".into())
 }
 
-fn specs(plugins: &[Plugin]) -> Checked {
+fn specs(plugins: &[Plugin]) -> CheckResult {
     for Plugin { name, spec } in plugins {
         for arg in spec.required_args.iter().chain(spec.arg_types.keys()) {
             let expected = format_args!("`{arg}` among the `args` of `{name}`");
@@ -48,36 +52,41 @@ fn call(name: &str, config: Fields) -> InvokePlugin {
     InvokePlugin { name: name.into(), config, ..Default::default() }
 }
 
-async fn unknown(wire: &Wire) -> Checked {
-    match wire.attempt(call(&made_up(), Fields::new())).await? {
-        Ok(output) => Err(Miss::fail("an error for a plugin that is not declared", raw(&output))),
+async fn unknown(client: &ModuleClient) -> CheckResult {
+    match client.try_call(call(&random_name(), Fields::new())).await? {
+        Ok(output) => {
+            Err(CheckError::fail("an error for a plugin that is not declared", raw(&output)))
+        }
         Err(error) => Ok(format!("refused with {}", error.code)),
     }
 }
 
-async fn required_args(wire: &Wire, plugins: &[Plugin]) -> Checked {
-    let fit = |it: &&Plugin| is_harmless(&it.spec) && !it.spec.required_args.is_empty();
+async fn required_args(client: &ModuleClient, plugins: &[Plugin]) -> CheckResult {
+    let is_testable =
+        |plugin: &&Plugin| is_harmless(&plugin.spec) && !plugin.spec.required_args.is_empty();
     let mut names = Vec::new();
-    for Plugin { name, spec } in plugins.iter().filter(fit) {
-        if let Ok(output) = wire.attempt(call(name, Fields::new())).await? {
+    for Plugin { name, spec } in plugins.iter().filter(is_testable) {
+        if let Ok(output) = client.try_call(call(name, Fields::new())).await? {
             let args = spec.required_args.join("`, `");
-            return Err(Miss::fail(
-                format_args!("an error for `{name}` without `{args}`"),
-                raw(&output),
-            ));
+            let expected = format!("an error for `{name}` without `{args}`");
+            return Err(CheckError::fail(expected, raw(&output)));
         }
         names.push(name.as_str());
     }
     match names.is_empty() {
-        true => Err(Miss::skip("no plugin that is free of cost and effects requires any")),
+        true => Err(CheckError::skip("no plugin that is free of cost and effects requires any")),
         false => Ok(format!("refused without them: {}", names.join(", "))),
     }
 }
 
-async fn outputs(wire: &Wire, plugins: &[Plugin], given: &Fields) -> Checked {
-    if let Some(name) = given.keys().find(|&name| plugins.iter().all(|it| it.name != *name)) {
-        let names: Vec<_> = plugins.iter().map(|it| &it.name).collect();
-        return Err(Miss::fail(format_args!("a plugin `{name}` (--plugin-args)"), raw(&names)));
+async fn outputs(client: &ModuleClient, plugins: &[Plugin], given: &Fields) -> CheckResult {
+    if let Some(name) = given.keys().find(|&name| plugins.iter().all(|plugin| plugin.name != *name))
+    {
+        let names: Vec<_> = plugins.iter().map(|plugin| &plugin.name).collect();
+        return Err(CheckError::fail(
+            format_args!("a plugin `{name}` (--plugin-args)"),
+            raw(&names),
+        ));
     }
     let (mut ran, mut left) = (Vec::new(), Vec::new());
     for Plugin { name, spec } in plugins {
@@ -87,28 +96,28 @@ async fn outputs(wire: &Wire, plugins: &[Plugin], given: &Fields) -> Checked {
             left.push(name.as_str());
             continue;
         };
-        let about = |miss: Miss| miss.about(&format!("for `{name}`"));
-        match wire.attempt(call(name, config)).await.map_err(about)? {
+        let with_clause = |error: CheckError| error.with_clause(&format!("for `{name}`"));
+        match client.try_call(call(name, config)).await.map_err(with_clause)? {
             Ok(output) => {
-                as_declared(spec, &output).map_err(about)?;
+                as_declared(spec, &output).map_err(with_clause)?;
                 ran.push(name.as_str());
             }
-            // It may be right to refuse what was made up.
+            // The plugin may be right to refuse guessed arguments.
             Err(_) if is_guess => left.push(name.as_str()),
-            Err(error) => return Err(about(refused("invokePlugin", &error))),
+            Err(error) => return Err(with_clause(refused("invokePlugin", &error))),
         }
     }
     let advice = format!("give --plugin-args for {}", left.join(", "));
     match (ran.join(", "), left.is_empty()) {
-        (ran, true) if ran.is_empty() => Err(Miss::skip("the package has no plugin")),
-        (ran, false) if ran.is_empty() => Err(Miss::skip(advice)),
+        (ran, true) if ran.is_empty() => Err(CheckError::skip("the package has no plugin")),
+        (ran, false) if ran.is_empty() => Err(CheckError::skip(advice)),
         (ran, true) => Ok(format!("ran {ran}")),
         (ran, false) => Ok(format!("ran {ran}; {advice}")),
     }
 }
 
-fn as_declared(spec: &PluginSpec, output: &PluginOutput) -> Checked<()> {
-    let Some(declared) = spec.output.as_ref().filter(|it| it["kind"] == "value") else {
+fn as_declared(spec: &PluginSpec, output: &PluginOutput) -> CheckResult<()> {
+    let Some(declared) = spec.output.as_ref().filter(|output| output["kind"] == "value") else {
         return Ok(());
     };
     let value = output.data.get("value").cloned().or(output.text.clone().map(Value::String));
@@ -124,10 +133,11 @@ fn as_declared(spec: &PluginSpec, output: &PluginOutput) -> Checked<()> {
 }
 
 fn is_harmless(spec: &PluginSpec) -> bool {
-    let is_none = |it: &Value| it.as_array().is_some_and(Vec::is_empty) || *it == false;
+    let is_none = |effect: &Value| effect.as_array().is_some_and(Vec::is_empty) || *effect == false;
     let effects = spec.effects.as_ref();
     !spec.priced
-        && effects.is_none_or(|it| it.as_object().is_some_and(|it| it.values().all(is_none)))
+        && effects
+            .is_none_or(|effects| effects.as_object().is_some_and(|map| map.values().all(is_none)))
 }
 
 /// The required arguments, if the plugin is harmless and they are all of plain types.

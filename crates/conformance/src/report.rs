@@ -3,10 +3,11 @@
 use std::fmt::Display;
 
 use lf_base::Mask;
+use lf_protocol::CallError;
 use serde::Serialize;
 
 /// The most characters that a line shows of any one thing.
-const LONGEST: usize = 1000;
+const MAX_LINE_CHARS: usize = 1000;
 
 /// One check's line.
 #[derive(Clone, Debug, Serialize)]
@@ -26,15 +27,15 @@ pub enum Finding {
 
 /// Why a check did not pass.
 #[derive(Clone, Debug)]
-pub enum Miss {
+pub enum CheckError {
     Fail { expected: String, came: String },
     Skip(String),
 }
 
-/// What a check ends with: a few words on what it saw, unless it missed.
-pub type Checked<T = String> = Result<T, Miss>;
+/// The result of a check. A pass holds a few words on what the check saw.
+pub type CheckResult<T = String> = Result<T, CheckError>;
 
-impl Miss {
+impl CheckError {
     pub fn fail(expected: impl Display, came: impl Display) -> Self {
         Self::Fail { expected: expected.to_string(), came: came.to_string() }
     }
@@ -44,7 +45,7 @@ impl Miss {
     }
 
     /// Adds a clause to what a failure expected.
-    pub fn about(self, clause: &str) -> Self {
+    pub fn with_clause(self, clause: &str) -> Self {
         match self {
             Self::Fail { expected, came } => {
                 Self::fail(format_args!("{expected} ({clause})"), came)
@@ -54,8 +55,14 @@ impl Miss {
     }
 }
 
-pub fn ensure(holds: bool, expected: impl Display, came: impl Display) -> Checked<()> {
-    if holds { Ok(()) } else { Err(Miss::fail(expected, came)) }
+impl From<CallError> for CheckError {
+    fn from(error: CallError) -> Self {
+        Self::fail("a result of the contract's shape", error)
+    }
+}
+
+pub fn ensure(holds: bool, expected: impl Display, came: impl Display) -> CheckResult<()> {
+    if holds { Ok(()) } else { Err(CheckError::fail(expected, came)) }
 }
 
 /// Gathers the lines, and shows each as it comes.
@@ -70,36 +77,33 @@ impl<'a> Report<'a> {
         Self { lines: Vec::new(), mask: Mask::default(), show: Box::new(show) }
     }
 
-    /// Keeps what `mask` knows, now or later, out of the lines.
-    pub fn hide(&mut self, mask: Mask) {
+    /// Hides the secrets that `mask` knows, or learns later, in every line.
+    pub(crate) fn hide(&mut self, mask: Mask) {
         self.mask = mask;
     }
 
-    /// Masked first, since a cut could leave the start of a secret. So could a check's own cuts,
-    /// which end in an ellipsis.
-    fn fit(&self, text: &str) -> String {
+    /// Masks `text` and then shortens it, since a cut could leave the start of a secret unmasked.
+    /// For the same reason, text before an ellipsis that a check added is masked as cut text.
+    fn sanitize(&self, text: &str) -> String {
         let whole = self.mask.text(text);
         let parts = whole.split_inclusive('…').map(|part| {
             part.strip_suffix('…').map_or(part.to_owned(), |cut| self.mask.cut_text(cut) + "…")
         });
         let text = String::from_iter(parts);
-        match text.char_indices().nth(LONGEST) {
+        match text.char_indices().nth(MAX_LINE_CHARS) {
             Some((end, _)) => format!("{}…", &text[..end]),
             None => text,
         }
     }
 
-    pub fn add(&mut self, name: &str, checked: Checked) {
+    pub(crate) fn add(&mut self, name: &str, checked: CheckResult) {
         let finding = match checked {
-            Ok(detail) => Finding::Pass { detail: self.fit(&detail) },
-            Err(Miss::Skip(detail)) => Finding::Skip { detail: self.fit(&detail) },
-            Err(Miss::Fail { expected, came }) => {
-                let (expected, came) = (self.fit(&expected), self.fit(&came));
-                Finding::Fail {
-                    detail: format!("expected {expected}; came {came}"),
-                    expected,
-                    came,
-                }
+            Ok(detail) => Finding::Pass { detail: self.sanitize(&detail) },
+            Err(CheckError::Skip(detail)) => Finding::Skip { detail: self.sanitize(&detail) },
+            Err(CheckError::Fail { expected, came }) => {
+                let (expected, came) = (self.sanitize(&expected), self.sanitize(&came));
+                let detail = format!("expected {expected}; came {came}");
+                Finding::Fail { detail, expected, came }
             }
         };
         let line = Line { name: name.into(), finding };
@@ -122,6 +126,6 @@ mod tests {
     fn a_secret_that_a_check_cut_short_is_hidden() {
         let report = Report::new(|_| {});
         report.mask.learn(&[Secret::new("marked-key".into())]);
-        assert_eq!(report.fit("marked-key, marked-k… (9 bytes)"), "[secret], … (9 bytes)");
+        assert_eq!(report.sanitize("marked-key, marked-k… (9 bytes)"), "[secret], … (9 bytes)");
     }
 }

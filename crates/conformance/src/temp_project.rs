@@ -1,13 +1,15 @@
-//! A project cut down to one module and what it leans on, with its state in a temporary folder.
+//! A project reduced to one module and its dependencies, with its state in a temporary folder.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Context;
 use lf_base::Secret;
-use lf_config::{Bundle, Bundled, KeySource, ModuleSpec, Program, Project, SlotBackend, Source};
+use lf_config::{
+    Bundle, Bundled, KeySource, ModuleSpec, Process, Program, Project, SlotBackend, Source,
+};
 use lf_discovery::Location;
 use lf_protocol::Slot;
 use tempfile::TempDir;
@@ -17,12 +19,12 @@ const STATEFUL: [Slot; 3] = [Slot::Store, Slot::Limiter, Slot::Files];
 /// The slots that a module reaches through a door.
 const SERVICES: [Slot; 3] = [Slot::Models, Slot::Ocr, Slot::Browser];
 
-/// Dropping it removes the state.
+/// Dropping a `TempProject` removes its state.
 pub struct TempProject {
-    /// For a host to open. Its modules are those that must run beside `subject`.
+    /// The project for a host to open. Its modules are those that must run beside `subject`.
     pub project: Project,
     pub(super) subject: ModuleSpec,
-    /// The state folder that is being spared.
+    /// The real project's state folder, which must not be touched.
     pub(super) real_state: PathBuf,
     _folder: TempDir,
 }
@@ -34,13 +36,14 @@ impl TempProject {
 
     /// The module that runs `bundled` in `project`, if one does.
     pub fn runs<'a>(project: &'a Project, bundled: &Bundled) -> Option<&'a Arc<ModuleSpec>> {
-        project.modules.iter().find(|spec| {
-            matches!(&spec.source, Source::Local(it) if matches!(it.program, Program::Bundled(program) if program == bundled))
+        project.modules.iter().find(|spec| match &spec.source {
+            Source::Local(Process { program: Program::Bundled(module), .. }) => *module == bundled,
+            _ => false,
         })
     }
 
-    /// A bundled module in a project of its own. A database's settings are those that it has in
-    /// `real`, else in the environment.
+    /// A bundled module in a project of its own. A database module takes its settings from `real`,
+    /// or else from the environment.
     pub fn bundled(
         bundle: Bundle,
         bundled: &Bundled,
@@ -53,16 +56,9 @@ impl TempProject {
         let project = Project::load(&location, bundle)?;
         let mut subject =
             ModuleSpec::clone(Self::runs(&project, bundled).context("the module was not read")?);
-        let settings = real.into_iter().chain([&project]).flat_map(|it| it.core.values()).find_map(
-            |backend| match backend {
-                SlotBackend::Bundled { module, settings }
-                    if *module == bundled && settings.contains_key("url") =>
-                {
-                    Some(settings.clone())
-                }
-                _ => None,
-            },
-        );
+        let settings = real
+            .and_then(|real| database_settings(real, bundled))
+            .or_else(|| database_settings(&project, bundled));
         subject.install.extend(settings.unwrap_or_default());
         Ok(Self::within(folder, project, &subject))
     }
@@ -75,7 +71,7 @@ impl TempProject {
         };
         let dropped = project.core.iter().filter(|(slot, backend)| !is_kept(slot, backend));
         let dropped: Vec<_> =
-            dropped.filter_map(|(_, it)| it.installed().map(String::from)).collect();
+            dropped.filter_map(|(_, backend)| backend.installed().map(String::from)).collect();
         project.core.retain(|slot, backend| is_kept(slot, backend));
 
         let relocate = |spec: &ModuleSpec| {
@@ -88,13 +84,14 @@ impl TempProject {
         };
         let mut subject = relocate(subject);
         if let Source::Local(process) = &mut subject.source {
-            // A running host's copy may hold that port.
+            // An instance under a running host may hold that port.
             process.env.remove("PORT");
             process.pass_env.retain(|name| name != "PORT");
         }
         let services = project.core.values().filter_map(SlotBackend::installed).map(String::from);
         let mut needed: BTreeSet<_> = services.chain(subject.after.clone()).collect();
-        let mut modules: Vec<_> = project.modules.iter().map(|it| Arc::new(relocate(it))).collect();
+        let mut modules: Vec<_> =
+            project.modules.iter().map(|spec| Arc::new(relocate(spec))).collect();
         // Dependencies come first, so one pass from the end finds them all.
         for spec in modules.iter().rev() {
             if needed.contains(&spec.name) {
@@ -109,10 +106,17 @@ impl TempProject {
                 module.map(|module| SlotBackend::Bundled { module, settings: Default::default() });
             project.core.extend(backend.map(|backend| (slot, backend)));
         }
-        let (key, listens) = (KeySource::Variable(Secret::random()), Default::default());
-        let project = Project { modules, key, listens, tls: None, ..project };
+        let key = KeySource::Variable(Secret::random());
+        let project = Project { modules, key, listens: BTreeMap::new(), tls: None, ..project };
         Self { project, subject, real_state, _folder: folder }
     }
+}
+
+fn database_settings(project: &Project, bundled: &Bundled) -> Option<BTreeMap<String, Secret>> {
+    project.core.values().find_map(|backend| {
+        let SlotBackend::Bundled { module, settings } = backend else { return None };
+        (*module == bundled && settings.contains_key("url")).then(|| settings.clone())
+    })
 }
 
 fn folder() -> anyhow::Result<TempDir> {
@@ -120,9 +124,9 @@ fn folder() -> anyhow::Result<TempDir> {
 }
 
 fn write_project(bundled: &Bundled, Location { file, root, .. }: &Location) -> std::io::Result<()> {
-    let (package, module) = (bundled.name, root.join(Path::new("externals/module")));
+    let (package, module) = (bundled.name, root.join("externals/module"));
     fs::create_dir_all(&module)?;
-    // As a slot's filler it takes the install that the environment gives its own name.
+    // Naming the module under `core:` gives it the install that the environment has for it.
     let core = bundled.slot().map(|slot| format!("core:\n  {slot}: \"{package}\"\n"));
     fs::write(file, core.unwrap_or_default())?;
     if bundled.process_name().is_some() {
@@ -130,8 +134,6 @@ fn write_project(bundled: &Bundled, Location { file, root, .. }: &Location) -> s
     }
     let name = package.trim_start_matches("@lf/").replace('-', "_");
     let kind = bundled.slot().map_or("", |_| "kind: core\n");
-    fs::write(
-        module.join("lf-external.yaml"),
-        format!("name: {name}\nmodule: \"{package}\"\n{kind}"),
-    )
+    let yaml = format!("name: {name}\nmodule: \"{package}\"\n{kind}");
+    fs::write(module.join("lf-external.yaml"), yaml)
 }

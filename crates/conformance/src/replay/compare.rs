@@ -9,8 +9,8 @@ use lf_protocol::slots::same_json;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-/// Each level is read anew, so a path is followed only so far.
-const DEEPEST_PATH: usize = 64;
+/// Each level is parsed again, so a path is followed only this deep.
+const MAX_PATH_DEPTH: usize = 64;
 
 /// Equal for values that are the same, whatever their spelling and their order of keys.
 pub fn fingerprint(json: &RawValue) -> u64 {
@@ -22,18 +22,20 @@ pub fn fingerprint(json: &RawValue) -> u64 {
     Tokens::new(json).map(hash).fold(0, u64::wrapping_add)
 }
 
-/// The first place below `root` at which they differ and what each has there, unless they are the same.
+/// Describes the first place below `root` at which the two values differ, if they do.
 pub fn difference(root: &str, recorded: &RawValue, given: &RawValue) -> Option<String> {
     if same_json(recorded, given) {
         return None;
     }
-    let (mut path, mut pair) = (root.to_owned(), [recorded, given].map(|it| Some(it.to_owned())));
-    for _ in 0..DEEPEST_PATH {
+    let (mut path, mut pair) =
+        (root.to_owned(), [recorded, given].map(|value| Some(value.to_owned())));
+    for _ in 0..MAX_PATH_DEPTH {
         let [Some(recorded), Some(given)] = &pair else { break };
         let Some((step, parts)) = differing_part(recorded, given) else { break };
         (path, pair) = (path + &step, parts);
     }
-    let [recorded, given] = pair.map(|it| it.map_or("nothing".into(), |it| json::excerpt(&it)));
+    let [recorded, given] =
+        pair.map(|part| part.map_or("nothing".into(), |value| json::excerpt(&value)));
     Some(format!("at {path} the recording has {recorded}, and the replay {given}"))
 }
 
@@ -42,7 +44,7 @@ type Parts = [Option<Box<RawValue>>; 2];
 fn differing_part(a: &RawValue, b: &RawValue) -> Option<(String, Parts)> {
     let differ = |step: String, parts: [Option<&RawValue>; 2]| match parts {
         [Some(a), Some(b)] if same_json(a, b) => None,
-        _ => Some((step, parts.map(|it| it.map(ToOwned::to_owned)))),
+        _ => Some((step, parts.map(|part| part.map(ToOwned::to_owned)))),
     };
     if let [Ok(a), Ok(b)] = [a, b].map(Object::deserialize) {
         let mut keys = a.iter().chain(b.iter()).map(|(key, _)| key);

@@ -10,8 +10,12 @@ use serde_json::json;
 use serde_json::value::RawValue;
 
 use super::compare::difference;
-use super::script::Slot;
-use super::{Divergence, Script};
+use super::script::{RecordedRequest, Script};
+
+/// Why a request is not answered.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub struct Divergence(pub String);
 
 /// A request of the replay.
 #[derive(Clone, Debug, Serialize)]
@@ -21,7 +25,7 @@ pub struct ReplayRequest {
     pub args: Box<RawValue>,
 }
 
-/// Names a request that has a counterpart, in the order of their arrival.
+/// Identifies a request that has a counterpart in the recording. Tickets sort by arrival.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Ticket(usize);
 
@@ -30,7 +34,7 @@ pub struct Verdict {
     pub conforms: bool,
     pub served: usize,
     pub recorded: usize,
-    /// The first.
+    /// The first divergence.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub divergence: Option<String>,
     /// The request that has no counterpart, if that is the divergence.
@@ -41,10 +45,11 @@ pub struct Verdict {
 pub struct Conversation {
     script: Script,
     is_served: Vec<bool>,
-    /// How many of each kind, and of each set of twins, have been served. Those are their first.
+    /// How many requests of each kind, and of each set of twins, have been served, in recorded
+    /// order.
     served_of_kind: Vec<usize>,
     served_of_twins: Vec<usize>,
-    /// By kind. The front of a queue has the kind's earliest unserved slot as its counterpart.
+    /// The waiting requests of each kind. The first matches the kind's earliest unserved request.
     waiting: BTreeMap<usize, VecDeque<Ticket>>,
     tickets: usize,
     ended: usize,
@@ -54,7 +59,7 @@ pub struct Conversation {
 impl Conversation {
     pub fn new(script: Script) -> Self {
         Self {
-            is_served: vec![false; script.slots.len()],
+            is_served: vec![false; script.requests.len()],
             served_of_kind: vec![0; script.kinds.len()],
             served_of_twins: vec![0; script.twins.len()],
             script,
@@ -66,15 +71,15 @@ impl Conversation {
     }
 
     /// Puts a request in line for [`serve_next`](Self::serve_next), if it has a counterpart.
-    pub fn ask(&mut self, asked: ReplayRequest) -> Result<Ticket, Divergence> {
-        let kind = self.script.kind_of(&asked.family, &asked.method, &asked.args);
+    pub fn ask(&mut self, request: ReplayRequest) -> Result<Ticket, Divergence> {
+        let kind = self.script.kind_of(&request.family, &request.method, &request.args);
         let made =
             |kind| self.served_of_kind[kind] + self.waiting.get(&kind).map_or(0, VecDeque::len);
         let Some(kind) = kind.filter(|&kind| made(kind) < self.script.kinds[kind].len()) else {
-            let ReplayRequest { family, method, args } = &asked;
-            let (named, nearest) = (describe(family, method, args), self.nearest(&asked, kind));
+            let ReplayRequest { family, method, args } = &request;
+            let (named, nearest) = (describe(family, method, args), self.nearest(&request, kind));
             let why = format!("{named} has no counterpart in the recording; {nearest}");
-            return Err(self.diverge(why, Some(asked)));
+            return Err(self.diverge(why, Some(request)));
         };
         self.tickets += 1;
         self.waiting.entry(kind).or_default().push_back(Ticket(self.tickets));
@@ -89,18 +94,19 @@ impl Conversation {
         if queue.is_empty() {
             self.waiting.remove(&kind);
         }
-        let slot = self.counterpart(kind);
-        // Others' requests on the way here are settled too, so that no walk passes them again.
-        if self.blocker(slot).is_none() {
-            let passed = self.ancestors(slot, |it| self.is_foreign(it) && !self.is_served[it]);
-            passed
-                .into_iter()
-                .for_each(|it| self.is_served[it] |= self.script.slots[it].twins.is_none());
+        let index = self.counterpart(kind);
+        // Mark other modules' requests before this one as served, so that later walks skip them.
+        if self.blocker(index).is_none() {
+            let passed =
+                self.ancestors(index, |other| self.is_foreign(other) && !self.is_served[other]);
+            for other in passed {
+                self.is_served[other] |= self.is_foreign(other);
+            }
         }
-        self.is_served[slot] = true;
+        self.is_served[index] = true;
         self.served_of_kind[kind] += 1;
-        self.served_of_twins[self.script.slots[slot].twins?] += 1;
-        Some((ticket, &self.script.slots[slot].exchange))
+        self.served_of_twins[self.script.requests[index].twins?] += 1;
+        Some((ticket, &self.script.requests[index].exchange))
     }
 
     /// Refuses every waiting request, as one that was made out of its order.
@@ -119,14 +125,14 @@ impl Conversation {
     }
 
     pub fn end(&mut self, ending: &Ending) -> Result<(), Divergence> {
-        let essence = |ending: &Ending| match ending {
+        let comparable = |ending: &Ending| match ending {
             Ending::Result(result) => json::object([("result", &**result)]),
-            Ending::Failure(it) => json::raw(&json!({
-                "failure": {"class": it.class, "code": it.code, "message": it.message}
+            Ending::Failure(failure) => json::raw(&json!({
+                "failure": {"class": failure.class, "code": failure.code, "message": failure.message}
             })),
         };
         let differs = match self.script.endings.get(self.ended) {
-            Some(recorded) => difference("$", &essence(recorded), &essence(ending)),
+            Some(recorded) => difference("$", &comparable(recorded), &comparable(ending)),
             None => Some("every recorded run has ended already".into()),
         };
         self.ended += 1;
@@ -157,27 +163,28 @@ impl Conversation {
 
     /// What the next request of `kind` must still wait for.
     ///
-    /// Among twins there is no telling which one a request is meant as. So the first may go when
-    /// any of them could, and the others wait for nothing.
+    /// A request could be meant as any of its twins. So the first may be served as soon as any twin
+    /// could be, and the others do not wait.
     fn blocker_of(&self, kind: usize) -> Option<usize> {
-        let slot = self.counterpart(kind);
-        let twins = self.script.slots[slot].twins.filter(|&it| self.served_of_twins[it] == 0)?;
-        let blocker = self.blocker(slot)?;
+        let index = self.counterpart(kind);
+        let twins =
+            self.script.requests[index].twins.filter(|&twins| self.served_of_twins[twins] == 0)?;
+        let blocker = self.blocker(index)?;
         self.script.twins[twins][1..]
             .iter()
-            .all(|&it| self.blocker(it).is_some())
+            .all(|&twin| self.blocker(twin).is_some())
             .then_some(blocker)
     }
 
-    /// The earliest request in the `after` of `slot` that has not been served, nor a twin in its place.
-    fn blocker(&self, slot: usize) -> Option<usize> {
-        let after = self.ancestors(slot, |it| self.is_foreign(it) && !self.is_served[it]);
+    /// The earliest request in the `after` of `index` for which neither it nor a twin was served.
+    fn blocker(&self, index: usize) -> Option<usize> {
+        let after = self.ancestors(index, |other| self.is_foreign(other) && !self.is_served[other]);
         let is_missing = |&other: &usize| {
-            let Some(twins) = self.script.slots[other].twins else { return false };
+            let Some(twins) = self.script.requests[other].twins else { return false };
             let (served, twins) = (self.served_of_twins[twins], &self.script.twins[twins]);
             let needed = || {
-                let before = self.ancestors(slot, |it| it > twins[0]);
-                twins.iter().filter(|it| before.contains(it)).count()
+                let before = self.ancestors(index, |other| other > twins[0]);
+                twins.iter().filter(|twin| before.contains(twin)).count()
             };
             !self.is_served[other] && (served == 0 || served < needed())
         };
@@ -185,63 +192,61 @@ impl Conversation {
     }
 
     /// Follows a request that is itself waiting to the one that was never made.
-    fn root_of(&self, mut slot: usize) -> usize {
-        let is_waiting = |slot| self.waiting.keys().any(|&kind| self.counterpart(kind) == slot);
-        while let Some(earlier) = self.blocker(slot).filter(|_| is_waiting(slot)) {
-            slot = earlier;
+    fn root_of(&self, mut index: usize) -> usize {
+        let is_waiting = |index| self.waiting.keys().any(|&kind| self.counterpart(kind) == index);
+        while let Some(earlier) = self.blocker(index).filter(|_| is_waiting(index)) {
+            index = earlier;
         }
-        slot
+        index
     }
 
-    /// The `after` of `slot`, and in turn that of each request which `enters` passes.
-    fn ancestors(&self, slot: usize, enters: impl Fn(usize) -> bool) -> HashSet<usize> {
-        let (mut found, mut pending) = (HashSet::new(), vec![slot]);
-        while let Some(slot) = pending.pop() {
-            let after = self.script.slots[slot].exchange.after.iter().copied();
-            pending.extend(after.filter(|&it| found.insert(it) && enters(it)));
+    /// The `after` of `index`, and in turn that of each request which `enters` passes.
+    fn ancestors(&self, index: usize, enters: impl Fn(usize) -> bool) -> HashSet<usize> {
+        let (mut found, mut pending) = (HashSet::new(), vec![index]);
+        while let Some(index) = pending.pop() {
+            let after = self.script.requests[index].exchange.after.iter().copied();
+            pending.extend(after.filter(|&other| found.insert(other) && enters(other)));
         }
         found
     }
 
-    fn is_foreign(&self, slot: usize) -> bool {
-        self.script.slots[slot].twins.is_none()
+    fn is_foreign(&self, index: usize) -> bool {
+        self.script.requests[index].twins.is_none()
     }
 
     fn unserved(&self) -> impl Iterator<Item = usize> {
-        (0..self.is_served.len()).filter(|&slot| !self.is_served[slot] && !self.is_foreign(slot))
+        (0..self.is_served.len()).filter(|&index| !self.is_served[index] && !self.is_foreign(index))
     }
 
     fn never_made(&self) -> Option<String> {
-        self.unserved().next().map(|slot| format!("{} was never made", self.name(slot)))
+        self.unserved().next().map(|index| format!("{} was never made", self.name(index)))
     }
 
-    /// Says which recorded request `asked` is most like. It has a `kind` if it is one too many.
-    fn nearest(&self, asked: &ReplayRequest, kind: Option<usize>) -> String {
+    /// Says which recorded request is most like `request`. `kind` is set if it was made too often.
+    fn nearest(&self, request: &ReplayRequest, kind: Option<usize>) -> String {
         if let Some(&last) = kind.and_then(|kind| self.script.kinds[kind].last()) {
             return format!("the nearest is {}, which has been made already", self.name(last));
         }
-        let args = json::compact(&asked.args);
-        let likeness = |&slot: &usize| {
-            let Exchange { family, method, args: recorded, .. } = &self.script.slots[slot].exchange;
+        let args = json::compact(&request.args);
+        let similarity = |&index: &usize| {
+            let Exchange { family, method, args: recorded, .. } =
+                &self.script.requests[index].exchange;
             let shared = args.bytes().zip(recorded.get().bytes()).take_while(|(a, b)| a == b);
-            let is_called_alike = (*method == asked.method, *family == asked.family);
-            (is_called_alike, !self.is_served[slot], shared.count(), std::cmp::Reverse(slot))
+            let is_called_alike = (*method == request.method, *family == request.family);
+            (is_called_alike, !self.is_served[index], shared.count(), std::cmp::Reverse(index))
         };
-        let own = (0..self.is_served.len()).filter(|&slot| !self.is_foreign(slot));
-        let Some(slot) = own.max_by_key(likeness) else { return "it has no request".into() };
-        let recorded = &self.script.slots[slot].exchange;
-        let differs = difference("args", &recorded.args, &asked.args);
-        let differs = differs.filter(|_| recorded.method == asked.method);
-        format!(
-            "the nearest is {}{}",
-            self.name(slot),
-            differs.map_or(String::new(), |it| format!(": {it}"))
-        )
+        let own = (0..self.is_served.len()).filter(|&index| !self.is_foreign(index));
+        let Some(index) = own.max_by_key(similarity) else { return "it has no request".into() };
+        let recorded = &self.script.requests[index].exchange;
+        let differs = difference("args", &recorded.args, &request.args);
+        let differs = differs.filter(|_| recorded.method == request.method);
+        let differs = differs.map(|difference| format!(": {difference}")).unwrap_or_default();
+        format!("the nearest is {}{differs}", self.name(index))
     }
 
-    fn name(&self, slot: usize) -> String {
-        let Slot { exchange: Exchange { family, method, args, .. }, place, .. } =
-            &self.script.slots[slot];
+    fn name(&self, index: usize) -> String {
+        let RecordedRequest { exchange: Exchange { family, method, args, .. }, place, .. } =
+            &self.script.requests[index];
         format!("{place}, {}", describe(family, method, args))
     }
 

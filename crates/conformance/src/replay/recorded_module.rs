@@ -7,14 +7,16 @@ use lf_protocol::{Answer, CallError, Malformed, Manifest, Request};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{Replay, ReplayRequest, Script};
+use super::conversation::ReplayRequest;
+use super::driver::Replay;
+use super::script::Script;
 
 /// The code of a call that the recording does not have, or not at this point.
 const DIVERGED: &str = "replay_diverged";
-/// The host asks for it as often as it likes, so it is no part of the conversation.
+/// The host asks for the manifest any number of times, so those calls are not matched.
 const MANIFEST: &str = "manifest";
 
-/// The module that a replay answers as.
+/// The name of the module that a replay answers as.
 pub struct RecordedModule(pub String);
 
 impl RecordedModule {
@@ -23,7 +25,7 @@ impl RecordedModule {
         let Self(name) = self;
         Recording::check_calls(&recordings, name)?;
         Ok(Script::of_some(recordings, |exchange| {
-            exchange.args = timeless(&exchange.args);
+            exchange.args = without_write_time(&exchange.args);
             exchange.family == *name && exchange.method != MANIFEST
         }))
     }
@@ -34,8 +36,11 @@ impl RecordedModule {
             let manifest = Manifest { adapter_type: Some(name.clone()), ..Manifest::default() };
             return Ok(Answer::new(Ok(&json::raw(&manifest))).to_vec());
         }
-        let asked =
-            ReplayRequest { family: name.clone(), method: method.into(), args: timeless(params) };
+        let asked = ReplayRequest {
+            family: name.clone(),
+            method: method.into(),
+            args: without_write_time(params),
+        };
         Ok(match replay.ask(asked).await {
             Ok(Exchange { error: Some(error), .. }) => CallError::from(error).to_answer(),
             Ok(Exchange { answer, .. }) => Answer::new(Ok(&answer.unwrap_or_default())).to_vec(),
@@ -45,7 +50,7 @@ impl RecordedModule {
 }
 
 /// The params without the time of a write, which the host fills in from its clock.
-fn timeless(params: &RawValue) -> Box<RawValue> {
+fn without_write_time(params: &RawValue) -> Box<RawValue> {
     let without = || {
         let mut params = Object::deserialize(params).ok()?;
         let mut context = params.object("mutationContext")?;

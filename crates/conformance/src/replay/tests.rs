@@ -1,12 +1,14 @@
 //! The matching rules, over recordings of every shape.
 
 use lf_base::json::raw;
+use lf_call::recording::Exchange;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
+use super::conversation::Conversation;
 use super::*;
 
 /// Each request is a number, answered with a number, after some earlier ones.
@@ -28,8 +30,8 @@ fn ask(conversation: &mut Conversation, n: u8) -> Vec<u8> {
     let asked =
         ReplayRequest { family: "f".into(), method: "m".into(), args: raw(&json!({"n": n})) };
     let _ = conversation.ask(asked);
-    let answer = |it: &Exchange| it.answer.as_ref().unwrap().get().parse().unwrap();
-    std::iter::from_fn(|| conversation.serve_next().map(|(_, it)| answer(it))).collect()
+    let answer = |exchange: &Exchange| exchange.answer.as_ref().unwrap().get().parse().unwrap();
+    std::iter::from_fn(|| conversation.serve_next().map(|(_, exchange)| answer(exchange))).collect()
 }
 
 /// Plays the requests one at a time, as a caller that waits for each answer does.
@@ -47,12 +49,16 @@ fn plan_and_order(distinct: u8) -> impl Strategy<Value = (Plan, Vec<usize>)> {
     vec((0..distinct, vec(any::<Index>(), 0..3), any::<u8>()), 1..14).prop_map(|requests| {
         let mut plan = Plan::new();
         for (at, (n, after, _)) in requests.iter().enumerate() {
-            plan.push((*n, *n, after.iter().filter(|_| at > 0).map(|it| it.index(at)).collect()));
+            plan.push((
+                *n,
+                *n,
+                after.iter().filter(|_| at > 0).map(|pick| pick.index(at)).collect(),
+            ));
         }
         let mut order = Vec::new();
         while let Some(next) = (0..plan.len())
-            .filter(|it| !order.contains(it) && plan[*it].2.iter().all(|it| order.contains(it)))
-            .min_by_key(|&it| requests[it].2)
+            .filter(|at| !order.contains(at) && plan[*at].2.iter().all(|dep| order.contains(dep)))
+            .min_by_key(|&at| requests[at].2)
         {
             order.push(next);
         }
@@ -71,16 +77,16 @@ proptest! {
 
     #[test]
     fn every_order_that_after_allows_conforms((plan, order) in any_plan()) {
-        let verdict = play(&plan, order.iter().map(|&it| plan[it].0));
+        let verdict = play(&plan, order.iter().map(|&at| plan[at].0));
         prop_assert_eq!((verdict.divergence, verdict.served), (None, plan.len()));
     }
 
     #[test]
-    fn so_does_any_part_of_it_that_one_module_sees((plan, order) in any_plan()) {
+    fn the_part_of_an_allowed_order_that_one_module_sees_conforms((plan, order) in any_plan()) {
         let is_own = |n: u8| n.is_multiple_of(2);
         let mut conversation =
-            conversation(&plan, |it| is_own(it.answer.as_ref().unwrap().get().parse().unwrap()));
-        for n in order.iter().map(|&it| plan[it].0).filter(|&n| is_own(n)) {
+            conversation(&plan, |exchange| is_own(exchange.answer.as_ref().unwrap().get().parse().unwrap()));
+        for n in order.iter().map(|&at| plan[at].0).filter(|&n| is_own(n)) {
             prop_assert_eq!(ask(&mut conversation, n), [n]);
         }
         prop_assert!(conversation.verdict().conforms);
@@ -90,19 +96,19 @@ proptest! {
     fn requests_made_all_at_once_are_served_in_an_order_that_after_allows(
         (mut plan, _) in any_plan(), arrival in Just(Vec::from_iter(0..14u8)).prop_shuffle(),
     ) {
-        (0..).zip(&mut plan).for_each(|(n, it)| (it.0, it.1) = (n, n));
+        (0..).zip(&mut plan).for_each(|(n, row)| (row.0, row.1) = (n, n));
         let mut conversation = conversation(&plan, |_| true);
         let arrival = arrival.into_iter().filter(|&n| usize::from(n) < plan.len());
         let served: Vec<_> = arrival.flat_map(|n| ask(&mut conversation, n)).map(usize::from).collect();
         prop_assert_eq!(served.len(), plan.len());
         for (at, &slot) in served.iter().enumerate() {
-            prop_assert!(plan[slot].2.iter().all(|it| served[..at].contains(it)));
+            prop_assert!(plan[slot].2.iter().all(|dep| served[..at].contains(dep)));
         }
     }
 
     #[test]
     fn a_changed_missing_or_extra_request_diverges((plan, order) in any_plan(), at: Index) {
-        let requests: Vec<_> = order.iter().map(|&it| plan[it].0).collect();
+        let requests: Vec<_> = order.iter().map(|&at| plan[at].0).collect();
         let at = at.index(requests.len());
         let with = |instead: &[u8]| play(&plan, [&requests[..at], instead, &requests[at + 1..]].concat());
 
@@ -144,6 +150,6 @@ fn a_reordering_names_the_request_that_was_never_made() {
 #[test]
 fn order_holds_through_another_modules_request() {
     let plan = vec![(1, 1, vec![]), (2, 2, vec![0]), (3, 3, vec![1])];
-    let mut conversation = conversation(&plan, |it| it.args.get() != r#"{"n":2}"#);
+    let mut conversation = conversation(&plan, |exchange| exchange.args.get() != r#"{"n":2}"#);
     assert_eq!([3, 1].map(|n| ask(&mut conversation, n)), [vec![], vec![1, 3]]);
 }

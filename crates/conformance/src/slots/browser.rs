@@ -3,9 +3,9 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::Case;
+use super::case::{Case, cases};
 use super::probe::{Probe, ensure};
-use crate::report::Checked;
+use crate::report::CheckResult;
 
 pub const CASES: &[Case] = cases! {
     "browser-open": opens, "a session opens, with a deadline, and closes";
@@ -23,8 +23,8 @@ const FORM: &str = "<ul><li>a</li><li>b</li></ul><input><p>before</p><button \
     >Copy</button>";
 
 /// Opens a session, which the caller must close.
-async fn open(p: &Probe<'_>) -> Checked<Value> {
-    p.ask("browser.open", json!({})).await
+async fn open(probe: &Probe<'_>) -> CheckResult<Value> {
+    probe.call("browser.open", json!({})).await
 }
 
 fn close(opened: &Value) -> Value {
@@ -36,70 +36,70 @@ fn op(opened: &Value, op: &str, args: &[&str]) -> Value {
 }
 
 /// A session with this title, which lasts as long as the check.
-async fn page(p: &Probe<'_>, title: &str) -> Checked<Value> {
-    let opened = open(p).await?;
-    p.defer("browser.close", close(&opened));
+async fn page(probe: &Probe<'_>, title: &str) -> CheckResult<Value> {
+    let opened = open(probe).await?;
+    probe.defer("browser.close", close(&opened));
     let html = format!("<title>{title}</title>{FORM}");
-    p.ask("browser.page", op(&opened, "setContent", &[&html])).await?;
+    probe.call("browser.page", op(&opened, "setContent", &[&html])).await?;
     Ok(opened)
 }
 
-async fn gives(p: &Probe<'_>, op: Value, value: Value) -> Checked<()> {
-    p.expect("browser.page", op, json!({"value": value})).await.map(drop)
+async fn gives(probe: &Probe<'_>, op: Value, value: Value) -> CheckResult<()> {
+    probe.expect("browser.page", op, json!({"value": value})).await
 }
 
-async fn renders(p: &Probe<'_>, name: &str, what: &str, magic: &[&[u8]]) -> Checked<()> {
-    let answer = p.ask("browser.page", op(&page(p, "One").await?, name, &[])).await?;
+async fn renders(probe: &Probe<'_>, name: &str, what: &str, magic: &[&[u8]]) -> CheckResult<()> {
+    let answer = probe.call("browser.page", op(&page(probe, "One").await?, name, &[])).await?;
     let bytes = BASE64_STANDARD.decode(answer["bytes"].as_str().unwrap_or_default());
     let is_one = bytes.is_ok_and(|bytes| magic.iter().any(|magic| bytes.starts_with(magic)));
     ensure(is_one, format!("`bytes` to be the base64 of {what}"), &answer)
 }
 
-async fn opens(p: &Probe<'_>) -> Checked<()> {
-    let opened = open(p).await?;
-    p.defer("browser.close", close(&opened));
+async fn opens(probe: &Probe<'_>) -> CheckResult<()> {
+    let opened = open(probe).await?;
+    probe.defer("browser.close", close(&opened));
     let is_live = opened["session"] != "" && opened["deadlineMs"].as_u64() > Some(0);
     ensure(is_live, "a session's name, and a deadlineMs above 0", &opened)
 }
 
-async fn content(p: &Probe<'_>) -> Checked<()> {
-    gives(p, op(&page(p, "One").await?, "title", &[]), json!("One")).await
+async fn content(probe: &Probe<'_>) -> CheckResult<()> {
+    gives(probe, op(&page(probe, "One").await?, "title", &[]), json!("One")).await
 }
 
-async fn evaluates(p: &Probe<'_>) -> Checked<()> {
-    gives(p, op(&page(p, "One").await?, "evaluate", &["6 * 7"]), json!(42)).await
+async fn evaluates(probe: &Probe<'_>) -> CheckResult<()> {
+    gives(probe, op(&page(probe, "One").await?, "evaluate", &["6 * 7"]), json!(42)).await
 }
 
-async fn locators(p: &Probe<'_>) -> Checked<()> {
-    let opened = page(p, "One").await?;
+async fn locators(probe: &Probe<'_>) -> CheckResult<()> {
+    let opened = page(probe, "One").await?;
     let at = |selector: &str, name, args: &[&str]| {
         let mut params = op(&opened, name, args);
         params["locator"] = json!([{"selector": selector}]);
         params
     };
-    gives(p, at("li", "count", &[]), json!(2)).await?;
-    gives(p, at("p", "textContent", &[]), json!("before")).await?;
-    p.ask("browser.page", at("input", "fill", &["after"])).await?;
-    p.ask("browser.page", at("button", "click", &[])).await?;
-    gives(p, at("p", "textContent", &[]), json!("after")).await
+    gives(probe, at("li", "count", &[]), json!(2)).await?;
+    gives(probe, at("p", "textContent", &[]), json!("before")).await?;
+    probe.call("browser.page", at("input", "fill", &["after"])).await?;
+    probe.call("browser.page", at("button", "click", &[])).await?;
+    gives(probe, at("p", "textContent", &[]), json!("after")).await
 }
 
-async fn screenshot(p: &Probe<'_>) -> Checked<()> {
-    renders(p, "screenshot", "a PNG or a JPEG", &[b"\x89PNG", b"\xff\xd8\xff"]).await
+async fn screenshot(probe: &Probe<'_>) -> CheckResult<()> {
+    renders(probe, "screenshot", "a PNG or a JPEG", &[b"\x89PNG", b"\xff\xd8\xff"]).await
 }
 
-async fn pdf(p: &Probe<'_>) -> Checked<()> {
-    renders(p, "pdf", "a PDF", &[b"%PDF-"]).await
+async fn pdf(probe: &Probe<'_>) -> CheckResult<()> {
+    renders(probe, "pdf", "a PDF", &[b"%PDF-"]).await
 }
 
-async fn two_sessions(p: &Probe<'_>) -> Checked<()> {
-    let (one, two) = (page(p, "One").await?, page(p, "Two").await?);
-    gives(p, op(&one, "title", &[]), json!("One")).await?;
-    gives(p, op(&two, "title", &[]), json!("Two")).await
+async fn two_sessions(probe: &Probe<'_>) -> CheckResult<()> {
+    let (one, two) = (page(probe, "One").await?, page(probe, "Two").await?);
+    gives(probe, op(&one, "title", &[]), json!("One")).await?;
+    gives(probe, op(&two, "title", &[]), json!("Two")).await
 }
 
-async fn closed(p: &Probe<'_>) -> Checked<()> {
-    let opened = open(p).await?;
-    p.ask("browser.close", close(&opened)).await?;
-    p.refuses("browser.page", op(&opened, "title", &[]), Some("session_closed")).await
+async fn closed(probe: &Probe<'_>) -> CheckResult<()> {
+    let opened = open(probe).await?;
+    probe.call("browser.close", close(&opened)).await?;
+    probe.refuses("browser.page", op(&opened, "title", &[]), Some("session_closed")).await
 }

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::Case;
-use super::probe::{Probe, at_once, ensure};
-use crate::report::Checked;
+use super::case::{Case, cases};
+use super::probe::{Probe, concurrently, ensure};
+use crate::report::CheckResult;
 
 pub const CASES: &[Case] = cases! {
     "files-ref": describes, "a put answers a ref with the name, type and size";
@@ -22,56 +22,56 @@ fn document(tenant: &str, bytes: &[u8]) -> Value {
     json!({"tenant": tenant, "name": "Résumé 2.bin", "contentType": "application/x-test", "bytes": bytes})
 }
 
-/// Gives the URI.
-async fn put(p: &Probe<'_>, bytes: &[u8]) -> Checked<String> {
-    let stored = p.ask("files.put", document(&p.name, bytes)).await?;
+/// Stores a document, and returns its URI.
+async fn put(probe: &Probe<'_>, bytes: &[u8]) -> CheckResult<String> {
+    let stored = probe.call("files.put", document(&probe.name, bytes)).await?;
     let uri = stored["source"]["objectUri"].as_str().unwrap_or_default();
     ensure(!uri.is_empty(), "a ref with a source.objectUri", &stored)?;
     Ok(uri.into())
 }
 
-async fn opens(p: &Probe<'_>, uri: &str, bytes: &[u8]) -> Checked<()> {
+async fn opens(probe: &Probe<'_>, uri: &str, bytes: &[u8]) -> CheckResult<()> {
     let expected = json!({"bytes": BASE64_STANDARD.encode(bytes)});
-    p.expect("files.open", json!({"objectUri": uri}), expected).await.map(drop)
+    probe.expect("files.open", json!({"objectUri": uri}), expected).await
 }
 
-async fn owns(p: &Probe<'_>, uri: &str, tenant: &str, owns: bool) -> Checked<()> {
-    p.expect("files.owns", json!({"objectUri": uri, "tenant": tenant}), json!(owns)).await.map(drop)
+async fn owns(probe: &Probe<'_>, uri: &str, tenant: &str, owns: bool) -> CheckResult<()> {
+    probe.expect("files.owns", json!({"objectUri": uri, "tenant": tenant}), json!(owns)).await
 }
 
-async fn describes(p: &Probe<'_>) -> Checked<()> {
-    let document = document(&p.name, b"seven b");
+async fn describes(probe: &Probe<'_>) -> CheckResult<()> {
+    let document = document(&probe.name, b"seven b");
     let expected = json!({
         "__brand": "FileRef", "name": document["name"], "contentType": document["contentType"],
         "size": 7, "source": {"store": "document"},
     });
-    p.expect("files.put", document, expected).await.map(drop)
+    probe.expect("files.put", document, expected).await
 }
 
-async fn round_trip(p: &Probe<'_>) -> Checked<()> {
+async fn round_trip(probe: &Probe<'_>) -> CheckResult<()> {
     for size in [0, 1, 2, 3, 70_001] {
         let bytes = Vec::from_iter((0..=255).rev().cycle().take(size));
-        opens(p, &put(p, &bytes).await?, &bytes).await?;
+        opens(probe, &put(probe, &bytes).await?, &bytes).await?;
     }
     Ok(())
 }
 
-async fn always_new(p: &Probe<'_>) -> Checked<()> {
-    let uris = at_once(4, async |_| put(p, b"same").await).await?;
+async fn always_new(probe: &Probe<'_>) -> CheckResult<()> {
+    let uris = concurrently(4, async |_| put(probe, b"same").await).await?;
     ensure(BTreeSet::from_iter(&uris).len() == 4, "4 URIs from 4 equal puts", &uris)?;
-    at_once(4, async |index| opens(p, &uris[index], b"same").await).await.map(drop)
+    concurrently(4, async |index| opens(probe, &uris[index], b"same").await).await.map(drop)
 }
 
-async fn owned(p: &Probe<'_>) -> Checked<()> {
-    let uri = put(p, b"x").await?;
-    for tenant in [&p.name, &p.name.to_uppercase(), &p.own("b"), &p.run] {
-        owns(p, &uri, tenant, *tenant == p.name).await?;
+async fn owned(probe: &Probe<'_>) -> CheckResult<()> {
+    let uri = put(probe, b"x").await?;
+    for tenant in [&probe.name, &probe.name.to_uppercase(), &probe.own("b"), &probe.run] {
+        owns(probe, &uri, tenant, *tenant == probe.name).await?;
     }
     Ok(())
 }
 
-async fn unknown(p: &Probe<'_>) -> Checked<()> {
-    let uri = p.own("never-given");
-    owns(p, &uri, &p.name, false).await?;
-    p.refuses("files.open", json!({"objectUri": uri}), None).await
+async fn unknown(probe: &Probe<'_>) -> CheckResult<()> {
+    let uri = probe.own("never-given");
+    owns(probe, &uri, &probe.name, false).await?;
+    probe.refuses("files.open", json!({"objectUri": uri}), None).await
 }

@@ -1,12 +1,12 @@
-//! The loop guard, asked as a host asks it.
+//! The checks of the loop guard, which call it as a host does.
 
 use serde::Serialize;
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use super::Case;
-use super::probe::{Probe, ensure};
-use crate::report::{Checked, Miss};
+use super::case::{Case, cases};
+use super::probe::{Probe, ensure, verbatim};
+use crate::report::CheckResult;
 
 pub const CASES: &[Case] = cases! {
     "guard-open": open, "it opens";
@@ -18,9 +18,9 @@ pub const CASES: &[Case] = cases! {
 };
 
 /// An adapter, a record's id and a writer.
-type About = [&'static str; 3];
+type Subject = [&'static str; 3];
 
-const USUAL: About = ["crm", "c1", "sync"];
+const USUAL: Subject = ["crm", "c1", "sync"];
 const TYPE: &str = "Company";
 
 #[derive(Serialize)]
@@ -33,84 +33,88 @@ struct Params<T> {
     rest: T,
 }
 
-/// A record that is sent as it is spelled.
+/// A record whose JSON is sent exactly as written.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Record<'a> {
+struct Record {
     record_type: &'static str,
-    record: &'a RawValue,
+    record: Box<RawValue>,
 }
 
 #[derive(Serialize)]
-struct Current<'a> {
-    current: Record<'a>,
+struct Current {
+    current: Record,
 }
 
-fn params<T>(p: &Probe<'_>, [adapter, external_id, writer]: About, rest: T) -> Params<T> {
-    Params { adapter: p.own(adapter), external_id, writer, rest }
+fn params<T>(probe: &Probe<'_>, [adapter, external_id, writer]: Subject, rest: T) -> Params<T> {
+    Params { adapter: probe.own(adapter), external_id, writer, rest }
 }
 
-fn record(text: &str) -> Checked<Record<'_>> {
-    let record = serde_json::from_str(text).map_err(|why| Miss::fail("JSON to send", why))?;
-    Ok(Record { record_type: TYPE, record })
+fn record(text: &str) -> CheckResult<Record> {
+    Ok(Record { record_type: TYPE, record: verbatim(text)? })
 }
 
-async fn write(p: &Probe<'_>, text: &str) -> Checked<()> {
-    p.ask("guard.recordWrite", params(p, USUAL, record(text)?)).await.map(drop)
+async fn write(probe: &Probe<'_>, text: &str) -> CheckResult<()> {
+    probe.call("guard.recordWrite", params(probe, USUAL, record(text)?)).await.map(drop)
 }
 
 /// Asks about an event, and again with the record if the guard wants it read.
-async fn judges(p: &Probe<'_>, about: About, now: &str, echo: bool, what: &str) -> Checked<()> {
-    let mut answer = p.ask("guard.isEcho", params(p, about, ())).await?;
+async fn expect_echo(
+    probe: &Probe<'_>,
+    subject: Subject,
+    now: &str,
+    echo: bool,
+    what: &str,
+) -> CheckResult<()> {
+    let mut answer = probe.call("guard.isEcho", params(probe, subject, ())).await?;
     if !answer["read"].is_null() {
-        ensure(
-            answer["read"]["recordType"] == TYPE,
-            "a read of the written type, Company",
-            &answer,
-        )?;
-        answer = p.ask("guard.isEcho", params(p, about, Current { current: record(now)? })).await?;
+        let reads_type = answer["read"]["recordType"] == TYPE;
+        ensure(reads_type, "a read of the written type, Company", &answer)?;
+        answer = probe
+            .call("guard.isEcho", params(probe, subject, Current { current: record(now)? }))
+            .await?;
     }
     ensure(answer["echo"] == echo, format!(r#"{{"echo":{echo}}} for {what}"#), &answer)
 }
 
-async fn open(p: &Probe<'_>) -> Checked<()> {
-    p.ask("guard.open", json!({"settings": p.settings})).await.map(drop)
+async fn open(probe: &Probe<'_>) -> CheckResult<()> {
+    probe.call("guard.open", json!({"settings": probe.settings})).await.map(drop)
 }
 
-async fn echoes(p: &Probe<'_>) -> Checked<()> {
-    write(p, r#"{"Name": "é", "Size": {"a": 1, "b": 2}}"#).await?;
+async fn echoes(probe: &Probe<'_>) -> CheckResult<()> {
+    write(probe, r#"{"Name": "é", "Size": {"a": 1, "b": 2}}"#).await?;
     let respelled = r#"{"Size":{"b":2.0,"a":1},"Name":"\u00e9"}"#;
-    judges(p, USUAL, respelled, true, "the written record, spelled otherwise").await?;
-    judges(p, USUAL, respelled, true, "a second event about the unchanged record").await
+    expect_echo(probe, USUAL, respelled, true, "the written record, spelled otherwise").await?;
+    expect_echo(probe, USUAL, respelled, true, "a second event about the unchanged record").await
 }
 
-async fn changed(p: &Probe<'_>) -> Checked<()> {
+async fn changed(probe: &Probe<'_>) -> CheckResult<()> {
     let written = r#"{"n": 9007199254740993}"#;
     for now in [r#"{"n": 9007199254740992}"#, "{}", "null"] {
-        write(p, written).await?;
-        judges(p, USUAL, now, false, &format!("{now} after a write of {written}")).await?;
+        write(probe, written).await?;
+        expect_echo(probe, USUAL, now, false, &format!("{now} after a write of {written}")).await?;
     }
     Ok(())
 }
 
-async fn only_the_writer(p: &Probe<'_>) -> Checked<()> {
-    judges(p, USUAL, "{}", false, "a record that nobody wrote").await?;
-    write(p, "{}").await?;
-    judges(p, ["bank", "c1", "sync"], "{}", false, "another adapter's record").await?;
-    judges(p, ["crm", "c2", "sync"], "{}", false, "another record").await?;
-    judges(p, ["crm", "c1", "audit"], "{}", false, "another writer").await?;
-    judges(p, USUAL, "{}", true, "the writer of the record").await
+async fn only_the_writer(probe: &Probe<'_>) -> CheckResult<()> {
+    expect_echo(probe, USUAL, "{}", false, "a record that nobody wrote").await?;
+    write(probe, "{}").await?;
+    expect_echo(probe, ["bank", "c1", "sync"], "{}", false, "another adapter's record").await?;
+    expect_echo(probe, ["crm", "c2", "sync"], "{}", false, "another record").await?;
+    expect_echo(probe, ["crm", "c1", "audit"], "{}", false, "another writer").await?;
+    expect_echo(probe, USUAL, "{}", true, "the writer of the record").await
 }
 
-async fn last_write(p: &Probe<'_>) -> Checked<()> {
-    write(p, r#"{"n": 1}"#).await?;
-    write(p, r#"{"n": 2}"#).await?;
-    judges(p, USUAL, r#"{"n": 2}"#, true, "the later of two writes").await?;
-    judges(p, USUAL, r#"{"n": 1}"#, false, "the earlier of two writes").await
+async fn last_write(probe: &Probe<'_>) -> CheckResult<()> {
+    write(probe, r#"{"n": 1}"#).await?;
+    write(probe, r#"{"n": 2}"#).await?;
+    expect_echo(probe, USUAL, r#"{"n": 2}"#, true, "the later of two writes").await?;
+    expect_echo(probe, USUAL, r#"{"n": 1}"#, false, "the earlier of two writes").await
 }
 
-async fn reopens(p: &Probe<'_>) -> Checked<()> {
-    write(p, "{}").await?;
-    open(p).await?;
-    judges(p, USUAL, "{}", true, "a write from before guard.open").await
+async fn reopens(probe: &Probe<'_>) -> CheckResult<()> {
+    write(probe, "{}").await?;
+    open(probe).await?;
+    expect_echo(probe, USUAL, "{}", true, "a write from before guard.open").await
 }

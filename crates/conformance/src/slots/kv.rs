@@ -1,15 +1,14 @@
 //! The store's keys and values.
 
+use lf_base::json::raw;
 use lf_protocol::code::BAD_REQUEST;
-use lf_protocol::slots::KvOp;
-use serde::Serialize;
-use serde_json::value::RawValue;
+use lf_protocol::slots::{KvCall, KvClient, KvOp};
 use serde_json::{Value, json};
 
-use super::Case;
-use super::probe::{Probe, at_once, ensure, items};
-use super::store::{neighbour, scratch};
-use crate::report::{Checked, Miss};
+use super::case::{Case, cases};
+use super::probe::{Probe, concurrently, ensure, items, verbatim};
+use super::scratch::{ScratchKv, neighbour, scratch};
+use crate::report::{CheckError, CheckResult};
 
 pub const CASES: &[Case] = cases! {
     "store-set-get-delete": set_get_delete, "a key is set, replaced and deleted";
@@ -25,197 +24,169 @@ pub const CASES: &[Case] = cases! {
     "store-increments": increments, "racing increments lose nothing";
 };
 
-/// A write whose values are sent as they are spelled.
-#[derive(Serialize)]
-struct Write<'a> {
-    install: String,
-    key: &'a str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    expected: Option<&'a RawValue>,
-    value: &'a RawValue,
+fn at(probe: &Probe<'_>, key: &str) -> Value {
+    json!({"install": scratch(probe), "key": key})
 }
 
-fn write<'a>(p: &Probe<'_>, expected: Option<&'a str>, value: &'a str) -> Checked<Write<'a>> {
-    let raw = |text| serde_json::from_str(text).map_err(|why| Miss::fail("JSON to send", why));
-    let (expected, value) = (expected.map(raw).transpose()?, raw(value)?);
-    Ok(Write { install: scratch(p), key: "k", expected, value })
+pub async fn set(probe: &Probe<'_>, key: &str, value: Value) -> CheckResult<()> {
+    ScratchKv::new(probe).set(key, raw(&value)).await
 }
 
-fn at(p: &Probe<'_>, key: &str) -> Value {
-    json!({"install": scratch(p), "key": key})
-}
-
-pub async fn set(p: &Probe<'_>, key: &str, value: Value) -> Checked<()> {
-    p.ask("kv.set", json!({"install": scratch(p), "key": key, "value": value})).await.map(drop)
-}
-
-pub async fn holds(p: &Probe<'_>, key: &str, value: Option<Value>) -> Checked<()> {
+pub async fn holds(probe: &Probe<'_>, key: &str, value: Option<Value>) -> CheckResult<()> {
     let expected = json!({"found": value.is_some(), "value": value});
-    p.expect("kv.get", at(p, key), expected).await.map(drop)
+    probe.expect("kv.get", at(probe, key), expected).await
 }
 
-async fn swaps(p: &Probe<'_>, expected: Option<&str>, value: &str, wrote: bool) -> Checked<()> {
-    p.expect("kv.compareAndSet", write(p, expected, value)?, json!({"wrote": wrote}))
+async fn swaps(
+    probe: &Probe<'_>,
+    expected: Option<&str>,
+    value: &str,
+    wrote: bool,
+) -> CheckResult<()> {
+    let (expected, value) = (expected.map(verbatim).transpose()?, verbatim(value)?);
+    let op = KvOp::CompareAndSet { key: "k".into(), expected, value };
+    probe
+        .expect("kv.compareAndSet", KvCall { install: scratch(probe), op }, json!({"wrote": wrote}))
         .await
-        .map(drop)
 }
 
-async fn swap(p: &Probe<'_>, expected: Option<&str>, value: &str) -> Checked<bool> {
-    Ok(p.ask("kv.compareAndSet", write(p, expected, value)?).await?["wrote"] == true)
-}
-
-/// The keys of every page.
-pub async fn pages(p: &Probe<'_>, mut params: Value) -> Checked<Vec<Vec<String>>> {
-    #[derive(serde::Deserialize)]
-    struct Page {
-        entries: Vec<Entry>,
-        next: Option<String>,
-    }
-    /// Without its value, which may hold what no `Value` can.
-    #[derive(serde::Deserialize)]
-    struct Entry {
-        key: String,
-    }
-
-    let mut pages = Vec::new();
-    while pages.len() < 20 {
-        let page: Page = serde_json::from_str(p.text("kv.list", &params).await?.get())
-            .map_err(|why| Miss::fail("kv.list to answer a page", why))?;
-        pages.push(page.entries.into_iter().map(|entry| entry.key).collect());
-        let Some(next) = page.next else { return Ok(pages) };
-        params["after"] = json!(next);
-    }
-    Err(Miss::fail("kv.list to reach a page without `next`", "20 pages that each had one"))
-}
-
-async fn set_get_delete(p: &Probe<'_>) -> Checked<()> {
+async fn set_get_delete(probe: &Probe<'_>) -> CheckResult<()> {
     for value in [json!("one"), Value::Null] {
-        set(p, "k", value.clone()).await?;
-        holds(p, "k", Some(value)).await?;
+        set(probe, "k", value.clone()).await?;
+        holds(probe, "k", Some(value)).await?;
     }
     for deleted in [true, false] {
-        p.expect("kv.delete", at(p, "k"), json!({"deleted": deleted})).await?;
-        holds(p, "k", None).await?;
+        probe.expect("kv.delete", at(probe, "k"), json!({"deleted": deleted})).await?;
+        holds(probe, "k", None).await?;
     }
     Ok(())
 }
 
-async fn installs_apart(p: &Probe<'_>) -> Checked<()> {
-    let theirs = json!({"install": neighbour(p), "key": "k"});
-    p.ask("kv.set", json!({"install": neighbour(p), "key": "k", "value": 1})).await?;
-    holds(p, "k", None).await?;
-    p.expect("kv.list", json!({"install": scratch(p)}), json!({"entries": []})).await?;
-    p.expect("kv.delete", at(p, "k"), json!({"deleted": false})).await?;
-    swaps(p, None, "2", true).await?;
-    p.expect("kv.get", theirs, json!({"value": 1})).await.map(drop)
+async fn installs_apart(probe: &Probe<'_>) -> CheckResult<()> {
+    let theirs = json!({"install": neighbour(probe), "key": "k"});
+    probe.call("kv.set", json!({"install": neighbour(probe), "key": "k", "value": 1})).await?;
+    holds(probe, "k", None).await?;
+    probe.expect("kv.list", json!({"install": scratch(probe)}), json!({"entries": []})).await?;
+    probe.expect("kv.delete", at(probe, "k"), json!({"deleted": false})).await?;
+    swaps(probe, None, "2", true).await?;
+    probe.expect("kv.get", theirs, json!({"value": 1})).await
 }
 
-async fn exact_values(p: &Probe<'_>) -> Checked<()> {
+async fn exact_values(probe: &Probe<'_>) -> CheckResult<()> {
     let value = r#"{"z": 9007199254740993, "a": [1.0, 1e999, "\ud800\u0000"]}"#;
-    p.ask("kv.set", write(p, None, value)?).await?;
-    for (method, params) in [("kv.get", at(p, "k")), ("kv.list", json!({"install": scratch(p)}))] {
-        let came = p.text(method, &params).await?;
+    ScratchKv::new(probe).set("k", verbatim(value)?).await?;
+    for (method, params) in
+        [("kv.get", at(probe, "k")), ("kv.list", json!({"install": scratch(probe)}))]
+    {
+        let came = probe.call_raw(method, &params).await?;
         ensure(came.get().contains(value), format!("{method} to answer with {value}"), &came)?;
     }
     Ok(())
 }
 
-async fn unset_is_not_null(p: &Probe<'_>) -> Checked<()> {
-    swaps(p, Some("null"), "1", false).await?;
-    set(p, "k", Value::Null).await?;
-    swaps(p, None, "2", false).await?;
-    swaps(p, Some("null"), "3", true).await?;
-    holds(p, "k", Some(json!(3))).await
+async fn unset_is_not_null(probe: &Probe<'_>) -> CheckResult<()> {
+    swaps(probe, Some("null"), "1", false).await?;
+    set(probe, "k", Value::Null).await?;
+    swaps(probe, None, "2", false).await?;
+    swaps(probe, Some("null"), "3", true).await?;
+    holds(probe, "k", Some(json!(3))).await
 }
 
-async fn compares_as_json(p: &Probe<'_>) -> Checked<()> {
-    set(p, "k", json!({"a": 1, "b": 9_007_199_254_740_993_u64})).await?;
-    swaps(p, Some(r#"{"a": 1, "b": 9007199254740992}"#), "1", false).await?;
-    swaps(p, Some(r#"{"b": 9007199254740993, "\u0061": 10e-1}"#), "2", true).await?;
-    holds(p, "k", Some(json!(2))).await
+async fn compares_as_json(probe: &Probe<'_>) -> CheckResult<()> {
+    set(probe, "k", json!({"a": 1, "b": 9_007_199_254_740_993_u64})).await?;
+    swaps(probe, Some(r#"{"a": 1, "b": 9007199254740992}"#), "1", false).await?;
+    swaps(probe, Some(r#"{"b": 9007199254740993, "\u0061": 10e-1}"#), "2", true).await?;
+    holds(probe, "k", Some(json!(2))).await
 }
 
-async fn literal_prefix(p: &Probe<'_>) -> Checked<()> {
+async fn literal_prefix(probe: &Probe<'_>) -> CheckResult<()> {
     let keys = ["A", "a", "a\0", "a\0b", "a%", "a*", "a_", "ab", "a\u{10ffff}", "b", "é", "ê"];
     for key in keys.iter().rev() {
-        set(p, key, json!(0)).await?;
+        set(probe, key, json!(0)).await?;
     }
     for prefix in keys.into_iter().chain(["", "%", "_", "'"]) {
         let expected = Vec::from_iter(keys.into_iter().filter(|key| key.starts_with(prefix)));
-        let params = json!({"install": scratch(p), "prefix": prefix, "limit": 1});
-        let came = pages(p, params).await?.concat();
+        let came = ScratchKv::new(probe).pages(prefix, None, Some(1)).await?.concat();
         ensure(came == expected, format!("the prefix {prefix:?} to list {expected:?}"), &came)?;
     }
     Ok(())
 }
 
-async fn pages_follow(p: &Probe<'_>) -> Checked<()> {
+async fn pages_follow(probe: &Probe<'_>) -> CheckResult<()> {
     for key in ["q", "p4", "p2", "p1", "p3", "o"] {
-        set(p, key, json!(0)).await?;
+        set(probe, key, json!(0)).await?;
     }
     for (after, expected) in [
         ("a", json!([["p1", "p2"], ["p3", "p4"]])),
         ("p25", json!([["p3", "p4"]])),
         ("z", json!([[]])),
     ] {
-        let params = json!({"install": scratch(p), "prefix": "p", "after": after, "limit": 2});
-        let came = json!(pages(p, params).await?);
+        let came = json!(ScratchKv::new(probe).pages("p", Some(after.into()), Some(2)).await?);
         ensure(came == expected, format!("the pages {expected} after {after:?}"), &came)?;
     }
     Ok(())
 }
 
-async fn pages_are_bounded(p: &Probe<'_>) -> Checked<()> {
-    let small = |n| json!({"install": scratch(p), "key": format!("small/{n}"), "value": "0"});
-    p.ask("queue.commit", json!({"swaps": Vec::from_iter((0..=KvOp::MAX_PAGE).map(small))}))
+async fn pages_are_bounded(probe: &Probe<'_>) -> CheckResult<()> {
+    let small = |n| json!({"install": scratch(probe), "key": format!("small/{n}"), "value": "0"});
+    probe
+        .call("queue.commit", json!({"swaps": Vec::from_iter((0..=KvOp::MAX_PAGE).map(small))}))
         .await?;
     let large = json!("x".repeat(KvOp::MAX_VALUE - 2));
-    at_once(17, async |n| set(p, &format!("large/{n}"), large.clone()).await).await?;
-    for (mut params, expected) in [
-        (json!({"prefix": "small"}), [1000, 1]),
-        (json!({"prefix": "small", "limit": 5000}), [1000, 1]),
-        (json!({"prefix": "large"}), [16, 1]),
-    ] {
+    concurrently(17, async |n| set(probe, &format!("large/{n}"), large.clone()).await).await?;
+    for (prefix, limit, expected) in
+        [("small", None, [1000, 1]), ("small", Some(5000), [1000, 1]), ("large", None, [16, 1])]
+    {
+        let mut params = json!({"prefix": prefix});
+        if let Some(limit) = limit {
+            params["limit"] = json!(limit);
+        }
         let what = format!("pages of {expected:?} entries for {params}");
-        params["install"] = json!(scratch(p));
-        let sizes = Vec::from_iter(pages(p, params).await?.iter().map(Vec::len));
+        let pages = ScratchKv::new(probe).pages(prefix, None, limit).await?;
+        let sizes = Vec::from_iter(pages.iter().map(Vec::len));
         ensure(sizes == expected, what, &sizes)?;
     }
     Ok(())
 }
 
-async fn size_limits(p: &Probe<'_>) -> Checked<()> {
+async fn size_limits(probe: &Probe<'_>) -> CheckResult<()> {
     let longest = "k".repeat(KvOp::MAX_KEY);
     for (key, size) in [("k", KvOp::MAX_VALUE - 1), ("", 0), (&format!("{longest}k"), 0)] {
-        let params = json!({"install": scratch(p), "key": key, "value": "x".repeat(size)});
-        p.refuses("kv.set", params, Some(BAD_REQUEST)).await?;
+        let params = json!({"install": scratch(probe), "key": key, "value": "x".repeat(size)});
+        probe.refuses("kv.set", params, Some(BAD_REQUEST)).await?;
     }
-    set(p, &longest, json!(0)).await?;
-    let page = p.ask("kv.list", json!({"install": scratch(p)})).await?;
+    set(probe, &longest, json!(0)).await?;
+    let page = probe.call("kv.list", json!({"install": scratch(probe)})).await?;
     ensure(items(&page["entries"]).len() == 1, "a refused write to leave no key", &page)
 }
 
-async fn one_creator(p: &Probe<'_>) -> Checked<()> {
-    let tries =
-        at_once(32, async |n| Ok(swap(p, None, &n.to_string()).await?.then_some(n))).await?;
+async fn one_creator(probe: &Probe<'_>) -> CheckResult<()> {
+    let kv = ScratchKv::new(probe);
+    let create = async |n| Ok(kv.compare_and_set("k", None, raw(&n)).await?.then_some(n));
+    let tries = concurrently(32, create).await?;
     let winners = Vec::from_iter(tries.into_iter().flatten());
     ensure(winners.len() == 1, "exactly one of 32 creators to write", &winners)?;
-    holds(p, "k", Some(json!(winners.first()))).await
+    holds(probe, "k", Some(json!(winners.first()))).await
 }
 
-async fn increments(p: &Probe<'_>) -> Checked<()> {
+async fn increments(probe: &Probe<'_>) -> CheckResult<()> {
     const WRITERS: usize = 12;
-    set(p, "k", json!(0)).await?;
+    set(probe, "k", json!(0)).await?;
+    let kv = ScratchKv::new(probe);
     let increment = async |_| {
-        // Each loss is another writer's one win.
+        // A writer loses only when another wins, and each writer wins once.
         for _ in 0..WRITERS {
-            let count = p.ask("kv.get", at(p, "k")).await?["value"].as_u64().unwrap_or_default();
-            if swap(p, Some(&count.to_string()), &count.saturating_add(1).to_string()).await? {
+            let count =
+                kv.get("k").await?.and_then(|value| value.get().parse().ok()).unwrap_or(0_u64);
+            if kv.compare_and_set("k", Some(raw(&count)), raw(&count.saturating_add(1))).await? {
                 return Ok(());
             }
         }
-        Err(Miss::fail("a writer to lose at most once to each other", "more losses than that"))
+        Err(CheckError::fail(
+            "a writer to lose at most once to each other",
+            "more losses than that",
+        ))
     };
-    at_once(WRITERS, increment).await?;
-    holds(p, "k", Some(json!(WRITERS))).await
+    concurrently(WRITERS, increment).await?;
+    holds(probe, "k", Some(json!(WRITERS))).await
 }

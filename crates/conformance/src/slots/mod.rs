@@ -1,17 +1,10 @@
-//! The contracts of the eight core slots, as checks that any module can be held to.
+//! The checks of the eight core slots' contracts.
 //!
-//! A check asks only what the contract promises, and only about names that it made up, so it may
-//! run beside a module's real users. It compares no instant of the module's clock more finely than
-//! to the minute.
-
-/// A table of `"name": check, "what a pass shows";`.
-macro_rules! cases {
-    ($($name:literal: $check:path, $shows:literal;)+) => {
-        &[$(super::Case { name: $name, shows: $shows, check: |probe| Box::pin($check(probe)) }),+]
-    };
-}
+//! A check tests only what the contract promises, and only with random scratch names, so it can run
+//! beside a module's real users. It compares the module's clock only to the minute.
 
 mod browser;
+mod case;
 mod files;
 mod guard;
 mod judge;
@@ -22,33 +15,26 @@ mod ocr;
 mod probe;
 mod queue;
 mod scans;
+mod scratch;
 mod store;
 #[cfg(test)]
 mod tests;
 
-use futures_util::future::LocalBoxFuture;
 use lf_protocol::slots::{Settings, required_methods};
 use lf_protocol::{Manifest, Slot};
 use tokio::sync::SetOnce;
 
+use self::case::{Case, cases};
 use self::probe::{Probe, ensure};
-use super::peer::Peer;
-use super::report::{Checked, Miss, Report};
+use crate::peer::Peer;
+use crate::report::{CheckError, CheckResult, Report};
 
-struct Case {
-    name: &'static str,
-    shows: &'static str,
-    check: for<'a> fn(&'a Probe<'a>) -> LocalBoxFuture<'a, Checked<()>>,
-}
-
-/// What a host asks of a module before it sends anything else.
-const LISTED: Case = Case {
-    name: "slot-methods",
-    shows: "the manifest lists every method of the slot",
-    check: |probe| Box::pin(lists_its_methods(probe)),
+/// What a host requires of a module before it sends any call.
+const COMMON: &[Case] = cases! {
+    "slot-methods": lists_its_methods, "the manifest lists every method of the slot";
 };
 
-/// Runs the slot's checks, which open it. Once `interrupt` is set, no more begin.
+/// Opens the slot and runs its checks. Once `interrupt` is set, no more checks begin.
 pub async fn check(
     slot: Slot,
     manifest: &Manifest,
@@ -61,7 +47,7 @@ pub async fn check(
     let mut unopened = None;
     for case in suite(slot).take_while(|_| !interrupt.initialized()) {
         let checked = match unopened {
-            Some(name) => Err(Miss::skip(format!("`{name}` did not pass"))),
+            Some(name) => Err(CheckError::skip(format!("`{name}` did not pass"))),
             None => case.run(&subject).await,
         };
         if checked.is_err() && case.name.ends_with("-open") {
@@ -73,7 +59,7 @@ pub async fn check(
 
 fn suite(slot: Slot) -> impl Iterator<Item = &'static Case> {
     let tables: &[&[Case]] = match slot {
-        Slot::Store => &[store::OPENING, kv::CASES, queue::CASES, store::ALONE],
+        Slot::Store => &[store::OPENING, kv::CASES, queue::CASES, store::EXCLUSIVE],
         Slot::Limiter => &[limiter::CASES],
         Slot::LoopGuard => &[guard::CASES],
         Slot::Models => &[models::CASES],
@@ -83,22 +69,12 @@ fn suite(slot: Slot) -> impl Iterator<Item = &'static Case> {
         Slot::Browser => &[browser::CASES],
         _ => &[],
     };
-    [&LISTED].into_iter().chain(tables.iter().copied().flatten())
+    COMMON.iter().chain(tables.iter().copied().flatten())
 }
 
-impl Case {
-    /// Runs under a name of its own, and tidies up however the check ends.
-    async fn run(&self, subject: &Probe<'_>) -> Checked {
-        let probe = subject.renamed();
-        let checked = (self.check)(&probe).await;
-        let tidied = probe.tidy().await;
-        checked.and(tidied).map(|()| self.shows.into())
-    }
-}
-
-async fn lists_its_methods(p: &Probe<'_>) -> Checked<()> {
-    let required = required_methods(p.slot).iter().copied();
-    let missing = Vec::from_iter(required.filter(|method| !p.lists(method)));
+async fn lists_its_methods(probe: &Probe<'_>) -> CheckResult<()> {
+    let required = required_methods(probe.slot).iter().copied();
+    let missing = Vec::from_iter(required.filter(|method| !probe.lists(method)));
     let expected = format!("the manifest's `methods` to list {}", missing.join(", "));
-    ensure(missing.is_empty(), expected, &p.manifest.methods)
+    ensure(missing.is_empty(), expected, &probe.manifest.methods)
 }

@@ -4,9 +4,10 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use lf_protocol::code::UNSUPPORTED_TYPE;
 use serde_json::{Value, json};
 
+use super::case::{Case, cases};
 use super::probe::{Probe, ensure, ensure_cost};
-use super::{Case, scans};
-use crate::report::Checked;
+use super::scans;
+use crate::report::CheckResult;
 
 pub const CASES: &[Case] = cases! {
     "ocr-image": image, "it reads a PNG";
@@ -23,10 +24,10 @@ fn document(bytes: &[u8], content_type: &str) -> Value {
 }
 
 /// A reader may space, case and decorate the words as it likes.
-async fn reads(p: &Probe<'_>, document: Value, lines: &[&str]) -> Checked<()> {
-    let answer = p.expect("ocr.read", document, json!({"pages": lines.len()})).await?;
+async fn reads(probe: &Probe<'_>, document: Value, lines: &[&str]) -> CheckResult<()> {
+    let answer = probe.call_expecting("ocr.read", document, json!({"pages": lines.len()})).await?;
     let text = answer["text"].as_str().unwrap_or_default().to_uppercase();
-    let letters = text.replace(|it: char| !it.is_alphabetic(), "");
+    let letters = text.replace(|c: char| !c.is_alphabetic(), "");
     let rest = lines.iter().try_fold(letters.as_str(), |rest, line| {
         rest.split_once(&line.replace(' ', "")).map(|(_, after)| after)
     });
@@ -34,20 +35,20 @@ async fn reads(p: &Probe<'_>, document: Value, lines: &[&str]) -> Checked<()> {
     ensure_cost(&answer)
 }
 
-async fn image(p: &Probe<'_>) -> Checked<()> {
-    reads(p, document(&scans::png(LINES[0]), "image/png"), &LINES[..1]).await
+async fn image(probe: &Probe<'_>) -> CheckResult<()> {
+    reads(probe, document(&scans::png(LINES[0]), "image/png"), &LINES[..1]).await
 }
 
-async fn pdf(p: &Probe<'_>) -> Checked<()> {
-    reads(p, document(&scans::pdf(&LINES), "application/pdf"), &LINES).await
+async fn pdf(probe: &Probe<'_>) -> CheckResult<()> {
+    reads(probe, document(&scans::pdf(&LINES), "application/pdf"), &LINES).await
 }
 
-async fn unsupported(p: &Probe<'_>) -> Checked<()> {
-    p.refuses("ocr.read", document(b"Plain words.", "text/plain"), Some(UNSUPPORTED_TYPE)).await
+async fn unsupported(probe: &Probe<'_>) -> CheckResult<()> {
+    probe.refuses("ocr.read", document(b"Plain words.", "text/plain"), Some(UNSUPPORTED_TYPE)).await
 }
 
-async fn prices(p: &Probe<'_>) -> Checked<()> {
-    p.needs("ocr.prices")?;
-    let answer = p.ask("ocr.prices", json!({})).await?;
+async fn prices(probe: &Probe<'_>) -> CheckResult<()> {
+    probe.needs("ocr.prices")?;
+    let answer = probe.call("ocr.prices", json!({})).await?;
     ensure(answer["perPage"].as_f64() >= Some(0.0), "a perPage of 0 or more", &answer)
 }

@@ -1,38 +1,40 @@
 //! How a check calls the module, and says what it expected.
 
-use std::cell::{Cell, RefCell};
 use std::fmt::Display;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
+use lf_base::json::raw;
 use lf_protocol::slots::Settings;
-use lf_protocol::{CallError, Manifest, Slot};
+use lf_protocol::{Manifest, Slot};
+use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::Value;
-use serde_json::value::{RawValue, to_raw_value};
+use serde_json::value::RawValue;
 
-use super::store;
 use crate::peer::Peer;
-use crate::report::{Checked, Miss};
+use crate::report::{CheckError, CheckResult};
 
-/// How long a span of well under a second may take to end.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// How long to wait for a lease or a window of well under a second to end.
+const WAIT_TIMEOUT: Duration = Duration::from_secs(5);
 /// The most characters of a request or an answer that a line shows.
-const SHOWN: usize = 300;
+const MAX_SHOWN_CHARS: usize = 300;
 
 /// One check's view of the module.
 pub struct Probe<'a> {
     pub slot: Slot,
     pub manifest: &'a Manifest,
     pub settings: &'a Settings,
-    /// Starts every name that this run of the suite makes up.
+    /// The prefix of every scratch name in this run of the suite.
     pub run: String,
-    /// Starts every name that this check makes up.
+    /// The prefix of every scratch name in this check.
     pub name: String,
-    /// Whether the check has named a scratch install or queue of a store.
-    pub has_stored: Cell<bool>,
+    /// How long [`eventually`](Self::eventually) waits.
+    pub wait_timeout: Duration,
+    has_used_store: AtomicBool,
     peer: &'a dyn Peer,
-    deferred: RefCell<Vec<(&'static str, Value)>>,
+    deferred: Mutex<Vec<(&'static str, Value)>>,
 }
 
 impl<'a> Probe<'a> {
@@ -43,20 +45,40 @@ impl<'a> Probe<'a> {
         peer: &'a dyn Peer,
     ) -> Self {
         let run = format!("lf-conformance-{:016x}", rand::random::<u64>());
-        let (name, has_stored, deferred) = (run.clone(), Cell::default(), RefCell::default());
-        Self { slot, manifest, settings, run, name, has_stored, peer, deferred }
-    }
-
-    pub fn renamed(&self) -> Self {
-        let name = format!("{}-{:08x}", self.run, rand::random::<u32>());
         Self {
-            name,
-            run: self.run.clone(),
-            ..Self::new(self.slot, self.manifest, self.settings, self.peer)
+            slot,
+            manifest,
+            settings,
+            name: run.clone(),
+            run,
+            wait_timeout: WAIT_TIMEOUT,
+            has_used_store: AtomicBool::new(false),
+            peer,
+            deferred: Mutex::default(),
         }
     }
 
-    /// The made-up name for `what`.
+    /// A probe for one check, with a scratch name of its own.
+    pub fn renamed(&self) -> Self {
+        Self {
+            name: format!("{}-{:08x}", self.run, rand::random::<u32>()),
+            run: self.run.clone(),
+            has_used_store: AtomicBool::new(false),
+            deferred: Mutex::default(),
+            ..*self
+        }
+    }
+
+    /// Records that the check has named a scratch install or queue, which must be cleaned up.
+    pub fn note_store_use(&self) {
+        self.has_used_store.store(true, Ordering::Relaxed);
+    }
+
+    pub fn has_used_store(&self) -> bool {
+        self.has_used_store.load(Ordering::Relaxed)
+    }
+
+    /// The scratch name for `what`.
     pub fn own(&self, what: impl Display) -> String {
         format!("{}-{what}", self.name)
     }
@@ -66,45 +88,39 @@ impl<'a> Probe<'a> {
     }
 
     /// Skips the check unless the module has this optional method.
-    pub fn needs(&self, method: &str) -> Checked<()> {
-        let why = || Miss::skip(format!("the manifest does not list the optional `{method}`"));
-        self.lists(method).then_some(()).ok_or_else(why)
+    pub fn needs(&self, method: &str) -> CheckResult<()> {
+        let unlisted =
+            || CheckError::skip(format!("the manifest does not list the optional `{method}`"));
+        self.lists(method).then_some(()).ok_or_else(unlisted)
     }
 
     /// Makes the call when the check has ended.
     pub fn defer(&self, method: &'static str, params: Value) {
-        self.deferred.borrow_mut().push((method, params));
+        self.deferred.lock().push((method, params));
     }
 
-    pub async fn tidy(&self) -> Checked<()> {
-        let deferred = self.deferred.take();
-        let calls = deferred.iter().map(|(method, params)| self.text(method, params));
-        let undone = join_all(calls).await.into_iter().try_for_each(|answer| answer.map(drop));
-        if self.has_stored.get() { undone.and(store::tidy(self).await) } else { undone }
-    }
-
-    /// The module's answer, which may be an error.
-    pub async fn attempt(
-        &self,
-        method: &str,
-        params: &impl Serialize,
-    ) -> Checked<Result<Box<RawValue>, CallError>> {
-        let params = to_raw_value(params).map_err(|why| Miss::fail("params to send", why))?;
-        self.peer.call(method, &params).await
+    pub async fn run_deferred(&self) -> CheckResult<()> {
+        let deferred = std::mem::take(&mut *self.deferred.lock());
+        let calls = deferred.iter().map(|(method, params)| self.call_raw(method, params));
+        join_all(calls).await.into_iter().try_for_each(|answer| answer.map(drop))
     }
 
     /// The result, as it was written.
-    pub async fn text(&self, method: &str, params: &impl Serialize) -> Checked<Box<RawValue>> {
-        self.attempt(method, params).await?.map_err(|error| {
+    pub async fn call_raw(
+        &self,
+        method: &str,
+        params: &impl Serialize,
+    ) -> CheckResult<Box<RawValue>> {
+        self.peer.call_raw(method, &raw(params)).await?.map_err(|error| {
             let expected = format!("{method} {} to succeed", self.shown(params));
-            Miss::fail(expected, format_args!("the error {}", self.shown(&error)))
+            CheckError::fail(expected, format_args!("the error {}", self.shown(&error)))
         })
     }
 
-    pub async fn ask(&self, method: &str, params: impl Serialize) -> Checked<Value> {
-        let text = self.text(method, &params).await?;
-        serde_json::from_str(text.get()).map_err(|why| {
-            Miss::fail(format_args!("{method} to answer plain JSON ({why})"), shown(&text))
+    pub async fn call(&self, method: &str, params: impl Serialize) -> CheckResult<Value> {
+        let text = self.call_raw(method, &params).await?;
+        serde_json::from_str(text.get()).map_err(|error| {
+            CheckError::fail(format_args!("{method} to answer plain JSON ({error})"), shown(&text))
         })
     }
 
@@ -114,29 +130,63 @@ impl<'a> Probe<'a> {
         method: &str,
         params: impl Serialize,
         expected: Value,
-    ) -> Checked<Value> {
-        let came = self.ask(method, &params).await?;
+    ) -> CheckResult<()> {
+        self.call_expecting(method, params, expected).await.map(drop)
+    }
+
+    /// As [`expect`](Self::expect), and returns the result.
+    pub async fn call_expecting(
+        &self,
+        method: &str,
+        params: impl Serialize,
+        expected: Value,
+    ) -> CheckResult<Value> {
+        let came = self.call(method, &params).await?;
         let Some(difference) = difference(&came, &expected) else { return Ok(came) };
         let (params, expected) = (self.shown(&params), self.shown(&expected));
         let mut came = self.shown(&came);
-        if came.chars().count() > SHOWN {
+        if came.chars().count() > MAX_SHOWN_CHARS {
             came += &format!(", in which result{}", difference.replace(&self.name, "scratch"));
         }
-        Err(Miss::fail(format_args!("{method} {params} to answer {expected}"), came))
+        Err(CheckError::fail(format_args!("{method} {params} to answer {expected}"), came))
     }
 
     /// The answer must be an error, and have the code if one is given.
-    pub async fn refuses(&self, method: &str, params: Value, code: Option<&str>) -> Checked<()> {
-        let came = match self.attempt(method, &params).await? {
+    pub async fn refuses(
+        &self,
+        method: &str,
+        params: Value,
+        code: Option<&str>,
+    ) -> CheckResult<()> {
+        let came = match self.peer.call_raw(method, &raw(&params)).await? {
             Err(error) if code.is_none_or(|code| code == error.code) => return Ok(()),
             Err(error) => format!("the error {}", self.shown(&error)),
             Ok(result) => format!("the result {}", self.shown(&result)),
         };
         let how = code.map(|code| format!(" as `{code}`")).unwrap_or_default();
-        Err(Miss::fail(format_args!("{method} {} to be refused{how}", self.shown(&params)), came))
+        Err(CheckError::fail(
+            format_args!("{method} {} to be refused{how}", self.shown(&params)),
+            came,
+        ))
     }
 
-    /// Shortens the made-up names, and leaves out the settings, which may be secret.
+    /// Polls until `condition` holds.
+    pub async fn eventually(
+        &self,
+        expected: &str,
+        condition: impl AsyncFn() -> CheckResult<bool>,
+    ) -> CheckResult<()> {
+        let (start, limit) = (Instant::now(), self.wait_timeout);
+        while !condition().await? {
+            if start.elapsed() > limit {
+                return Err(CheckError::fail(expected, format_args!("no change in {limit:?}")));
+            }
+            pause(10).await;
+        }
+        Ok(())
+    }
+
+    /// Shows JSON with its scratch names shortened, and without the settings, which may be secret.
     fn shown(&self, json: &impl Serialize) -> String {
         let mut text = serde_json::to_string(json).unwrap_or_default();
         if let Ok(settings) = serde_json::to_string(self.settings) {
@@ -146,37 +196,33 @@ impl<'a> Probe<'a> {
     }
 }
 
-pub fn ensure(is_so: bool, expected: impl Display, came: &impl Serialize) -> Checked<()> {
-    is_so.then_some(()).ok_or_else(|| Miss::fail(expected, shown(came)))
+pub fn ensure(holds: bool, expected: impl Display, came: &impl Serialize) -> CheckResult<()> {
+    holds.then_some(()).ok_or_else(|| CheckError::fail(expected, shown(came)))
 }
 
-/// No line of a `cost` takes money back.
-pub fn ensure_cost(answer: &Value) -> Checked<()> {
+/// Checks that no line of a `cost` is negative.
+pub fn ensure_cost(answer: &Value) -> CheckResult<()> {
     let mut lines = items(&answer["cost"]).iter();
     let is_sound = lines.all(|line| line["microdollars"].as_f64() >= Some(0.0));
     ensure(is_sound, "a cost of 0 or more microdollars", &answer["cost"])
 }
 
-/// The elements of an array, and none of anything else.
+/// The elements of an array. Any other value has none.
 pub fn items(array: &Value) -> &[Value] {
     array.as_array().map_or(&[], Vec::as_slice)
 }
 
-/// Makes `count` jobs at once. All end before any failure is given, so none outlives the tidying.
-pub async fn at_once<T>(count: usize, job: impl AsyncFn(usize) -> Checked<T>) -> Checked<Vec<T>> {
+/// Runs `count` jobs at once. All end before a failure is returned, so none outlives the clean-up.
+pub async fn concurrently<T>(
+    count: usize,
+    job: impl AsyncFn(usize) -> CheckResult<T>,
+) -> CheckResult<Vec<T>> {
     join_all((0..count).map(|index| job(index))).await.into_iter().collect()
 }
 
-/// Asks until the answer is yes.
-pub async fn eventually(expected: &str, ask: impl AsyncFn() -> Checked<bool>) -> Checked<()> {
-    let start = Instant::now();
-    while !ask().await? {
-        if start.elapsed() > PATIENCE {
-            return Err(Miss::fail(expected, format_args!("no change in {PATIENCE:?}")));
-        }
-        pause(10).await;
-    }
-    Ok(())
+/// JSON that is sent exactly as `text` writes it.
+pub fn verbatim(text: &str) -> CheckResult<Box<RawValue>> {
+    serde_json::from_str(text).map_err(|error| CheckError::fail("JSON to send", error))
 }
 
 pub async fn pause(millis: u64) {
@@ -205,7 +251,7 @@ fn shown(json: &impl Serialize) -> String {
 }
 
 fn clipped(mut text: String) -> String {
-    if let Some((end, _)) = text.char_indices().nth(SHOWN) {
+    if let Some((end, _)) = text.char_indices().nth(MAX_SHOWN_CHARS) {
         text.replace_range(end.., &format!("… ({} bytes)", text.len()));
     }
     text

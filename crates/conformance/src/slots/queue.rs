@@ -5,10 +5,11 @@ use lf_protocol::slots::KvOp;
 use lf_protocol::slots::queue::MAX_ITEMS;
 use serde_json::{Value, json};
 
-use super::probe::{Probe, at_once, ensure, eventually, items};
-use super::store::{neighbour, scratch};
-use super::{Case, kv};
-use crate::report::Checked;
+use super::case::{Case, cases};
+use super::kv;
+use super::probe::{Probe, concurrently, ensure, items};
+use super::scratch::{neighbour, scratch};
+use crate::report::CheckResult;
 
 pub const CASES: &[Case] = cases! {
     "store-queue-item": round_trip, "an item comes back as it was pushed";
@@ -28,8 +29,8 @@ pub const CASES: &[Case] = cases! {
 pub const HOUR: u64 = 3_600_000;
 
 /// An item of the scratch queue, whose key is its short id.
-fn entry(p: &Probe<'_>, id: &str) -> Value {
-    json!({"id": p.own(id), "queue": scratch(p), "body": "", "key": id})
+fn entry(probe: &Probe<'_>, id: &str) -> Value {
+    json!({"id": probe.own(id), "queue": scratch(probe), "body": "", "key": id})
 }
 
 fn with(mut object: Value, more: Value) -> Value {
@@ -37,12 +38,12 @@ fn with(mut object: Value, more: Value) -> Value {
     object
 }
 
-fn named(p: &Probe<'_>, ids: &[&str]) -> Value {
-    ids.iter().map(|id| json!({"id": p.own(id)})).collect()
+fn named(probe: &Probe<'_>, ids: &[&str]) -> Value {
+    ids.iter().map(|id| json!({"id": probe.own(id)})).collect()
 }
 
-fn swap(p: &Probe<'_>, key: &str, expected: Option<&str>, value: &str) -> Value {
-    let swap = json!({"install": scratch(p), "key": key, "value": value});
+fn swap(probe: &Probe<'_>, key: &str, expected: Option<&str>, value: &str) -> Value {
+    let swap = json!({"install": scratch(probe), "key": key, "value": value});
     with(swap, json!(expected.map(|text| json!({"expected": text}))))
 }
 
@@ -50,240 +51,255 @@ fn wait(ms: u64) -> Value {
     json!({"kind": "wait", "ms": ms})
 }
 
-async fn commits(p: &Probe<'_>, commit: Value, outcome: &str) -> Checked<()> {
-    p.expect("queue.commit", commit, json!({"outcome": outcome})).await.map(drop)
+async fn commits(probe: &Probe<'_>, commit: Value, outcome: &str) -> CheckResult<()> {
+    probe.expect("queue.commit", commit, json!({"outcome": outcome})).await
 }
 
-pub async fn push(p: &Probe<'_>, ids: &[&str]) -> Checked<()> {
-    let pushes = Value::from_iter(ids.iter().map(|id| entry(p, id)));
+pub async fn push(probe: &Probe<'_>, ids: &[&str]) -> CheckResult<()> {
+    let pushes = Value::from_iter(ids.iter().map(|id| entry(probe, id)));
     let added = json!({"outcome": "done", "added": vec![true; ids.len()]});
-    p.expect("queue.commit", json!({"pushes": pushes}), added).await.map(drop)
+    probe.expect("queue.commit", json!({"pushes": pushes}), added).await
 }
 
-async fn wake(p: &Probe<'_>, key: &str) -> Checked<()> {
-    commits(p, json!({"wakes": [{"queue": scratch(p), "key": key}]}), "done").await
+async fn wake(probe: &Probe<'_>, key: &str) -> CheckResult<()> {
+    commits(probe, json!({"wakes": [{"queue": scratch(probe), "key": key}]}), "done").await
 }
 
-fn claim(p: &Probe<'_>, max: u32, lease: u64, mark: u32) -> Value {
-    json!({"queue": scratch(p), "max": max, "leaseMs": lease, "mark": mark})
+fn claim(probe: &Probe<'_>, max: u32, lease: u64, mark: u32) -> Value {
+    json!({"queue": scratch(probe), "max": max, "leaseMs": lease, "mark": mark})
 }
 
 /// A claim of all that is due must take just `ids`.
-pub async fn claims(p: &Probe<'_>, lease: u64, mark: u32, ids: &[&str]) -> Checked<Value> {
-    let all = claim(p, 2 * MAX_ITEMS, lease, mark);
-    p.expect("queue.claim", all, json!({"items": named(p, ids)})).await
+pub async fn claims(probe: &Probe<'_>, lease: u64, mark: u32, ids: &[&str]) -> CheckResult<Value> {
+    let all = claim(probe, 2 * MAX_ITEMS, lease, mark);
+    probe.call_expecting("queue.claim", all, json!({"items": named(probe, ids)})).await
 }
 
-pub async fn settles(p: &Probe<'_>, id: &str, mark: u32, fate: Value, stood: bool) -> Checked<()> {
-    let settlement = json!({"id": p.own(id), "mark": mark, "fate": fate});
-    let params = json!({"queue": scratch(p), "settlements": [settlement]});
-    p.expect("queue.settle", params, json!(u8::from(stood))).await.map(drop)
+pub async fn settles(
+    probe: &Probe<'_>,
+    id: &str,
+    mark: u32,
+    fate: Value,
+    is_valid: bool,
+) -> CheckResult<()> {
+    let settlement = json!({"id": probe.own(id), "mark": mark, "fate": fate});
+    let params = json!({"queue": scratch(probe), "settlements": [settlement]});
+    probe.expect("queue.settle", params, json!(u8::from(is_valid))).await
 }
 
-fn list(p: &Probe<'_>) -> Value {
-    json!({"max": 2 * MAX_ITEMS, "prefix": scratch(p)})
+fn list(probe: &Probe<'_>) -> Value {
+    json!({"max": 2 * MAX_ITEMS, "prefix": scratch(probe)})
 }
 
-pub async fn lists(p: &Probe<'_>, filter: Value, ids: &[&str]) -> Checked<Value> {
-    p.expect("queue.list", with(list(p), filter), named(p, ids)).await
+pub async fn lists(probe: &Probe<'_>, filter: Value, ids: &[&str]) -> CheckResult<Value> {
+    probe.call_expecting("queue.list", with(list(probe), filter), named(probe, ids)).await
 }
 
-async fn round_trip(p: &Probe<'_>) -> Checked<()> {
+async fn round_trip(probe: &Probe<'_>) -> CheckResult<()> {
     let body = "not JSON: \0 ' \" \\ \r\n é 🦀 9007199254740993";
-    let item = json!({"id": p.own("a"), "queue": scratch(p), "body": body});
-    commits(p, json!({"pushes": [item]}), "done").await?;
+    let item = json!({"id": probe.own("a"), "queue": scratch(probe), "body": body});
+    commits(probe, json!({"pushes": [item]}), "done").await?;
     let item = with(item, json!({"state": "pending", "attempts": 1, "key": null, "note": null}));
-    let all = claim(p, 9, HOUR, u32::MAX);
-    let claimed = p.expect("queue.claim", all, json!({"items": [item]})).await?;
-    p.expect("queue.list", list(p), claimed["items"].clone()).await?;
-    settles(p, "a", u32::MAX, json!({"kind": "done"}), true).await
+    let all = claim(probe, 9, HOUR, u32::MAX);
+    let claimed = probe.call_expecting("queue.claim", all, json!({"items": [item]})).await?;
+    probe.expect("queue.list", list(probe), claimed["items"].clone()).await?;
+    settles(probe, "a", u32::MAX, json!({"kind": "done"}), true).await
 }
 
-async fn taken_ids(p: &Probe<'_>) -> Checked<()> {
+async fn taken_ids(probe: &Probe<'_>) -> CheckResult<()> {
     let pushes = [
-        entry(p, "a"),
-        with(entry(p, "a"), json!({"queue": neighbour(p)})),
-        with(entry(p, "b"), json!({"state": "dead"})),
-        entry(p, "b"),
+        entry(probe, "a"),
+        with(entry(probe, "a"), json!({"queue": neighbour(probe)})),
+        with(entry(probe, "b"), json!({"state": "dead"})),
+        entry(probe, "b"),
     ];
     for added in [[true, false, true, false], [false; 4]] {
-        p.expect("queue.commit", json!({"pushes": pushes}), json!({"added": added})).await?;
+        probe.expect("queue.commit", json!({"pushes": pushes}), json!({"added": added})).await?;
     }
-    claims(p, HOUR, 1, &["a"]).await.map(drop)
+    claims(probe, HOUR, 1, &["a"]).await.map(drop)
 }
 
-async fn whole_commits(p: &Probe<'_>) -> Checked<()> {
-    push(p, &["parked"]).await?;
-    claims(p, HOUR, 1, &["parked"]).await?;
-    settles(p, "parked", 1, wait(HOUR), true).await?;
+async fn whole_commits(probe: &Probe<'_>) -> CheckResult<()> {
+    push(probe, &["parked"]).await?;
+    claims(probe, HOUR, 1, &["parked"]).await?;
+    settles(probe, "parked", 1, wait(HOUR), true).await?;
     let commit = async |index: usize| {
         let id = index.to_string();
-        let (own, stale) = (swap(p, &id, None, "1"), swap(p, "unset", Some("1"), "2"));
-        let wakes = json!([{"queue": scratch(p), "key": "parked"}]);
+        let (own, stale) = (swap(probe, &id, None, "1"), swap(probe, "unset", Some("1"), "2"));
+        let wakes = json!([{"queue": scratch(probe), "key": "parked"}]);
         let (more, outcome) = match index % 3 {
             0 => (json!({"swaps": [own], "limit": u32::MAX}), "done"),
             1 => (json!({"swaps": [own, stale], "wakes": wakes}), "conflict"),
             _ => (json!({"swaps": [own], "limit": 1, "wakes": wakes}), "full"),
         };
-        commits(p, with(json!({"pushes": [entry(p, &id)]}), more), outcome).await?;
-        kv::holds(p, &id, (outcome == "done").then_some(json!(1))).await
+        commits(probe, with(json!({"pushes": [entry(probe, &id)]}), more), outcome).await?;
+        kv::holds(probe, &id, (outcome == "done").then_some(json!(1))).await
     };
-    at_once(12, commit).await?;
-    let due = sorted_ids(&[p.ask("queue.claim", claim(p, 99, HOUR, 2)).await?]);
-    let expected = [0, 3, 6, 9].map(|id| p.own(id));
+    concurrently(12, commit).await?;
+    let due = sorted_ids(&[probe.call("queue.claim", claim(probe, 99, HOUR, 2)).await?]);
+    let expected = [0, 3, 6, 9].map(|id| probe.own(id));
     ensure(due == expected, "just the items 0, 3, 6 and 9 to be due", &due)
 }
 
-async fn swaps_text(p: &Probe<'_>) -> Checked<()> {
-    kv::set(p, "k", json!({"a": 1})).await?;
+async fn swaps_text(probe: &Probe<'_>) -> CheckResult<()> {
+    kv::set(probe, "k", json!({"a": 1})).await?;
     for (expected, outcome) in [
         (None, "conflict"),
         (Some(r#"{"a": 1}"#), "conflict"),
         (Some(r#"{"a":1}"#), "done"),
         (None, "conflict"),
     ] {
-        commits(p, json!({"swaps": [swap(p, "k", expected, "null")]}), outcome).await?;
+        commits(probe, json!({"swaps": [swap(probe, "k", expected, "null")]}), outcome).await?;
     }
-    kv::holds(p, "k", Some(Value::Null)).await
+    kv::holds(probe, "k", Some(Value::Null)).await
 }
 
-async fn bad_params(p: &Probe<'_>) -> Checked<()> {
+async fn bad_params(probe: &Probe<'_>) -> CheckResult<()> {
     let large = json!("x".repeat(KvOp::MAX_VALUE)).to_string();
     for (key, value) in [("k", "{"), ("k", &large), ("", "1")] {
-        let commit = json!({"pushes": [entry(p, "a")], "swaps": [swap(p, key, None, value)]});
-        p.refuses("queue.commit", commit, Some(BAD_REQUEST)).await?;
+        let commit =
+            json!({"pushes": [entry(probe, "a")], "swaps": [swap(probe, key, None, value)]});
+        probe.refuses("queue.commit", commit, Some(BAD_REQUEST)).await?;
     }
-    lists(p, json!({}), &[]).await?;
-    let one = json!({"id": p.own("a"), "mark": 1, "fate": {"kind": "done"}});
-    let many = json!({"queue": scratch(p), "settlements": vec![one; MAX_ITEMS as usize + 1]});
-    p.refuses("queue.settle", many, Some(BAD_REQUEST)).await
+    lists(probe, json!({}), &[]).await?;
+    let one = json!({"id": probe.own("a"), "mark": 1, "fate": {"kind": "done"}});
+    let many = json!({"queue": scratch(probe), "settlements": vec![one; MAX_ITEMS as usize + 1]});
+    probe.refuses("queue.settle", many, Some(BAD_REQUEST)).await
 }
 
-async fn leases(p: &Probe<'_>) -> Checked<()> {
+async fn leases(probe: &Probe<'_>) -> CheckResult<()> {
     let is_due = async |mark| {
-        Ok(!items(&p.ask("queue.claim", claim(p, 1, HOUR, mark)).await?["items"]).is_empty())
+        Ok(!items(&probe.call("queue.claim", claim(probe, 1, HOUR, mark)).await?["items"])
+            .is_empty())
     };
-    p.expect("queue.claim", claim(p, 1, HOUR, 1), json!({"items": [], "nextDueMs": null})).await?;
-    push(p, &["a"]).await?;
-    claims(p, 20, 1, &["a"]).await?;
-    eventually("an item to be due after a lease of 20 ms", async || is_due(2).await).await?;
-    let held = claims(p, HOUR, 3, &[]).await?;
+    probe
+        .expect("queue.claim", claim(probe, 1, HOUR, 1), json!({"items": [], "nextDueMs": null}))
+        .await?;
+    push(probe, &["a"]).await?;
+    claims(probe, 20, 1, &["a"]).await?;
+    probe.eventually("an item to be due after a lease of 20 ms", async || is_due(2).await).await?;
+    let held = claims(probe, HOUR, 3, &[]).await?;
     let is_near = held["nextDueMs"].as_u64().is_some_and(|ms| (HOUR / 2..=HOUR).contains(&ms));
     ensure(is_near, "a nextDueMs of nearly the lease's hour", &held)?;
-    settles(p, "a", 2, wait(20), true).await?;
-    eventually("an item to be due after a wait of 20 ms", async || is_due(4).await).await?;
-    p.expect("queue.list", list(p), json!([{"attempts": 3}])).await.map(drop)
+    settles(probe, "a", 2, wait(20), true).await?;
+    probe.eventually("an item to be due after a wait of 20 ms", async || is_due(4).await).await?;
+    probe.expect("queue.list", list(probe), json!([{"attempts": 3}])).await
 }
 
-async fn fates(p: &Probe<'_>) -> Checked<()> {
+async fn fates(probe: &Probe<'_>) -> CheckResult<()> {
     let ids = ["done", "dead", "hold"];
-    push(p, &ids).await?;
-    claims(p, 0, 1, &ids).await?;
-    claims(p, 0, 2, &ids).await?;
-    settles(p, "done", 1, json!({"kind": "done"}), false).await?;
+    push(probe, &ids).await?;
+    claims(probe, 0, 1, &ids).await?;
+    claims(probe, 0, 2, &ids).await?;
+    settles(probe, "done", 1, json!({"kind": "done"}), false).await?;
     let noted = |fate: Value| {
-        let id = p.own(fate["kind"].as_str().unwrap_or_default());
+        let id = probe.own(fate["kind"].as_str().unwrap_or_default());
         json!({"id": id, "mark": 2, "fate": fate, "note": "why"})
     };
     let fates = [json!({"kind": "dead"}), json!({"kind": "hold", "ms": HOUR})];
-    let both = json!({"queue": scratch(p), "settlements": fates.map(noted)});
-    p.expect("queue.settle", both, json!(2)).await?;
-    for stood in [true, false] {
-        settles(p, "done", 2, json!({"kind": "done"}), stood).await?;
+    let both = json!({"queue": scratch(probe), "settlements": fates.map(noted)});
+    probe.expect("queue.settle", both, json!(2)).await?;
+    for is_valid in [true, false] {
+        settles(probe, "done", 2, json!({"kind": "done"}), is_valid).await?;
     }
-    claims(p, HOUR, 3, &[]).await?;
-    settles(p, "hold", 2, wait(HOUR), true).await?;
+    claims(probe, HOUR, 3, &[]).await?;
+    settles(probe, "hold", 2, wait(HOUR), true).await?;
     let expected = json!([
         {"state": "done", "note": null},
         {"state": "dead", "note": "why"},
         {"state": "pending", "note": "why"},
     ]);
-    p.expect("queue.list", list(p), expected).await.map(drop)
+    probe.expect("queue.list", list(probe), expected).await
 }
 
-async fn wakes(p: &Probe<'_>) -> Checked<()> {
-    push(p, &["a"]).await?;
+async fn wakes(probe: &Probe<'_>) -> CheckResult<()> {
+    push(probe, &["a"]).await?;
     // The second lease is over before the wake comes.
     for lease in [HOUR, 0] {
-        claims(p, lease, 1, &["a"]).await?;
-        wake(p, "a").await?;
-        settles(p, "a", 1, wait(HOUR), true).await?;
+        claims(probe, lease, 1, &["a"]).await?;
+        wake(probe, "a").await?;
+        settles(probe, "a", 1, wait(HOUR), true).await?;
     }
-    claims(p, HOUR, 2, &["a"]).await?;
-    settles(p, "a", 2, with(wait(HOUR), json!({"key": "new"})), true).await?;
-    wake(p, "a").await?;
-    claims(p, HOUR, 3, &[]).await?;
-    lists(p, json!({"key": "new"}), &["a"]).await?;
-    wake(p, "new").await?;
-    claims(p, HOUR, 4, &["a"]).await.map(drop)
+    claims(probe, HOUR, 2, &["a"]).await?;
+    settles(probe, "a", 2, with(wait(HOUR), json!({"key": "new"})), true).await?;
+    wake(probe, "a").await?;
+    claims(probe, HOUR, 3, &[]).await?;
+    lists(probe, json!({"key": "new"}), &["a"]).await?;
+    wake(probe, "new").await?;
+    claims(probe, HOUR, 4, &["a"]).await.map(drop)
 }
 
-async fn moves(p: &Probe<'_>) -> Checked<()> {
+async fn moves(probe: &Probe<'_>) -> CheckResult<()> {
     let moves = async |more, count: u8| {
-        p.expect("queue.move", with(json!({"queue": scratch(p)}), more), json!(count)).await
+        probe
+            .call_expecting(
+                "queue.move",
+                with(json!({"queue": scratch(probe)}), more),
+                json!(count),
+            )
+            .await
     };
-    push(p, &["a", "b", "c"]).await?;
-    claims(p, HOUR, 1, &["a", "b", "c"]).await?;
-    moves(json!({"from": "pending", "to": "done", "id": p.own("c")}), 1).await?;
+    push(probe, &["a", "b", "c"]).await?;
+    claims(probe, HOUR, 1, &["a", "b", "c"]).await?;
+    moves(json!({"from": "pending", "to": "done", "id": probe.own("c")}), 1).await?;
     moves(json!({"from": "pending", "to": "dead", "note": "why"}), 2).await?;
-    moves(json!({"from": "dead", "to": "pending", "id": p.own("b")}), 1).await?;
-    settles(p, "b", 1, json!({"kind": "done"}), false).await?;
-    let revived = json!({"items": [{"id": p.own("b"), "attempts": 1, "note": "why"}]});
-    p.expect("queue.claim", claim(p, 9, HOUR, 2), revived).await.map(drop)
+    moves(json!({"from": "dead", "to": "pending", "id": probe.own("b")}), 1).await?;
+    settles(probe, "b", 1, json!({"kind": "done"}), false).await?;
+    let revived = json!({"items": [{"id": probe.own("b"), "attempts": 1, "note": "why"}]});
+    probe.expect("queue.claim", claim(probe, 9, HOUR, 2), revived).await
 }
 
 /// Pushes `a`, `b` (dead) and `d` (done), with `c` between them in the neighbouring queue.
-async fn push_a_mix(p: &Probe<'_>) -> Checked<()> {
+async fn push_a_mix(probe: &Probe<'_>) -> CheckResult<()> {
     let pushes = [
-        entry(p, "a"),
-        with(entry(p, "b"), json!({"state": "dead"})),
-        with(entry(p, "c"), json!({"queue": neighbour(p)})),
-        with(entry(p, "d"), json!({"state": "done"})),
+        entry(probe, "a"),
+        with(entry(probe, "b"), json!({"state": "dead"})),
+        with(entry(probe, "c"), json!({"queue": neighbour(probe)})),
+        with(entry(probe, "d"), json!({"state": "done"})),
     ];
-    commits(p, json!({"pushes": pushes}), "done").await
+    commits(probe, json!({"pushes": pushes}), "done").await
 }
 
-async fn filters(p: &Probe<'_>) -> Checked<()> {
-    push_a_mix(p).await?;
-    let all = lists(p, json!({}), &["a", "b", "c", "d"]).await?;
+async fn filters(probe: &Probe<'_>) -> CheckResult<()> {
+    push_a_mix(probe).await?;
+    let all = lists(probe, json!({}), &["a", "b", "c", "d"]).await?;
     for (filter, ids) in [
-        (json!({"queue": scratch(p)}), &["a", "b", "d"][..]),
-        (json!({"id": p.own("c")}), &["c"]),
+        (json!({"queue": scratch(probe)}), &["a", "b", "d"][..]),
+        (json!({"id": probe.own("c")}), &["c"]),
         (json!({"state": "pending"}), &["a", "c"]),
         (json!({"key": "no item has this"}), &[]),
         (json!({"after": all[1]["seq"]}), &["c", "d"]),
         (json!({"newest": true, "max": 2}), &["d", "c"]),
-        (json!({"prefix": neighbour(p)}), &["c"]),
-        (json!({"prefix": format!("{}_", scratch(p))}), &[]),
+        (json!({"prefix": neighbour(probe)}), &["c"]),
+        (json!({"prefix": format!("{}_", scratch(probe))}), &[]),
     ] {
-        lists(p, filter, ids).await?;
+        lists(probe, filter, ids).await?;
     }
     Ok(())
 }
 
-async fn counts(p: &Probe<'_>) -> Checked<()> {
-    push_a_mix(p).await?;
-    let sizes = p.ask("queue.count", json!({})).await?;
-    let is_own = |size: &&Value| size["queue"].as_str().is_some_and(|it| it.starts_with(&p.name));
+async fn counts(probe: &Probe<'_>) -> CheckResult<()> {
+    push_a_mix(probe).await?;
+    let sizes = probe.call("queue.count", json!({})).await?;
+    let is_own =
+        |size: &&Value| size["queue"].as_str().is_some_and(|name| name.starts_with(&probe.name));
     let own = items(&sizes).iter().filter(is_own);
-    let came = Value::from_iter(own.map(|it| json!([it["pending"], it["dead"], it["done"]])));
+    let came =
+        Value::from_iter(own.map(|size| json!([size["pending"], size["dead"], size["done"]])));
     let expected = json!([[1, 1, 1], [1, 0, 0]]);
-    ensure(
-        came == expected,
-        format!("two queues whose pending, dead and done are {expected}"),
-        &came,
-    )
+    let what = format!("two queues whose pending, dead and done are {expected}");
+    ensure(came == expected, what, &came)
 }
 
 /// A claim may pass over an item that another is taking, so one more takes what is left.
-async fn racing_claims(p: &Probe<'_>) -> Checked<()> {
+async fn racing_claims(probe: &Probe<'_>) -> CheckResult<()> {
     let ids = Vec::from_iter((10..58).map(|n| n.to_string()));
-    push(p, &Vec::from_iter(ids.iter().map(String::as_str))).await?;
-    let take = async |mark| p.ask("queue.claim", claim(p, 3, HOUR, mark as u32)).await;
-    let mut claims = at_once(16, take).await?;
-    claims.push(p.ask("queue.claim", claim(p, 99, HOUR, 99)).await?);
+    push(probe, &Vec::from_iter(ids.iter().map(String::as_str))).await?;
+    let take = async |mark| probe.call("queue.claim", claim(probe, 3, HOUR, mark as u32)).await;
+    let mut claims = concurrently(16, take).await?;
+    claims.push(probe.call("queue.claim", claim(probe, 99, HOUR, 99)).await?);
     let taken = sorted_ids(&claims);
-    let short = Vec::from_iter(taken.iter().map(|id| id.trim_start_matches(&p.own(""))));
+    let short = Vec::from_iter(taken.iter().map(|id| id.trim_start_matches(&probe.own(""))));
     ensure(short == ids, "each of the items 10 to 57 to be claimed once", &short)
 }
 

@@ -41,7 +41,7 @@ fn pixels(line: &str) -> Vec<u8> {
     pixels
 }
 
-/// Drags a square pen.
+/// Draws a line five pixels wide.
 fn draw(pixels: &mut [u8], from: (f32, f32), to: (f32, f32)) {
     for step in 0..=64_u8 {
         let along = |from: f32, to: f32| (from + (to - from) * f32::from(step) / 64.0) as usize;

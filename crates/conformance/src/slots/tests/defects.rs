@@ -1,8 +1,9 @@
 //! For every check, a defect that it must catch in an otherwise sound module.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
-use Defect::{Came, Ignores, Lenient, Racy, Refuses, Respells, Sent};
+use Defect::{EditsParams, EditsResult, Ignores, Lenient, Racy, Refuses, Replaces};
 use Slot::{Browser, Files, Judge, Limiter, LoopGuard, Models, Ocr, Store};
 
 use super::*;
@@ -10,18 +11,18 @@ use crate::slots::probe::pause;
 
 #[derive(Clone, Copy)]
 enum Defect {
-    /// It acts on other params than it was sent.
-    Sent(fn(&mut Value)),
-    /// It answers otherwise than it acted.
-    Came(fn(&mut Value)),
-    /// It reads this text of the params as that.
-    Respells(&'static str, &'static str),
-    /// It answers this where it should refuse.
+    /// The module acts on other params than it was sent.
+    EditsParams(fn(&mut Value)),
+    /// The module's result is changed.
+    EditsResult(fn(&mut Value)),
+    /// The first text is replaced by the second in the params.
+    Replaces(&'static str, &'static str),
+    /// The module answers this where it should refuse.
     Lenient(&'static str),
-    /// It does nothing, and answers this.
+    /// The module does nothing, and answers this.
     Ignores(&'static str),
     Refuses,
-    /// It compares and then sets, in two steps.
+    /// The module compares and then sets, in two steps.
     Racy,
 }
 
@@ -30,77 +31,77 @@ const SLOTS: [Slot; 8] = [Store, Limiter, Files, LoopGuard, Models, Judge, Ocr, 
 /// The check, the method that has the defect (or the start of several), and the defect.
 #[rustfmt::skip]
 const DEFECTS: &[(&str, &str, Defect)] = &[
-    ("slot-methods", "manifest", Came(|it| it["methods"] = json!(["store.open"]))),
-    ("store-open", "store.open", Came(|it| unset(it, "storeVersion"))),
-    ("store-reopen", "store.open", Came(|it| it["tenant"] = random())),
-    ("store-newer-version", "store.open", Sent(|it| it["storeVersion"] = json!(1))),
+    ("slot-methods", "manifest", EditsResult(|json| json["methods"] = json!(["store.open"]))),
+    ("store-open", "store.open", EditsResult(|json| unset(json, "storeVersion"))),
+    ("store-reopen", "store.open", EditsResult(|json| json["tenant"] = random())),
+    ("store-newer-version", "store.open", EditsParams(|json| json["storeVersion"] = json!(1))),
     ("store-set-get-delete", "kv.delete", Ignores(r#"{"deleted": true}"#)),
-    ("store-installs-apart", "kv.", Sent(|it| it["install"] = json!("everyone"))),
-    ("store-exact-values", "kv.set", Respells("9007199254740993", "9007199254740992")),
-    ("store-unset-is-not-null", "kv.compareAndSet", Respells(r#""expected":null,"#, "")),
-    ("store-compare-and-set", "kv.compareAndSet", Respells("9007199254740992", "9007199254740993")),
-    ("store-list-prefix", "kv.list", Respells(r#""prefix":"%""#, r#""prefix":"""#)),
-    ("store-list-pages", "kv.list", Came(|it| unset(it, "next"))),
-    ("store-list-bounds", "kv.list", Sent(|it| it["limit"] = json!(999))),
+    ("store-installs-apart", "kv.", EditsParams(|json| json["install"] = json!("everyone"))),
+    ("store-exact-values", "kv.set", Replaces("9007199254740993", "9007199254740992")),
+    ("store-unset-is-not-null", "kv.compareAndSet", Replaces(r#""expected":null,"#, "")),
+    ("store-compare-and-set", "kv.compareAndSet", Replaces("9007199254740992", "9007199254740993")),
+    ("store-list-prefix", "kv.list", Replaces(r#""prefix":"%""#, r#""prefix":"""#)),
+    ("store-list-pages", "kv.list", EditsResult(|json| unset(json, "next"))),
+    ("store-list-bounds", "kv.list", EditsParams(|json| json["limit"] = json!(999))),
     ("store-size-limits", "kv.set", Lenient("{}")),
     ("store-one-creator", "kv.compareAndSet", Racy),
     ("store-increments", "kv.compareAndSet", Racy),
-    ("store-queue-item", "queue.commit", Respells(r"\u0000", "")),
-    ("store-queue-ids", "queue.commit", Sent(|it| each(&mut it["pushes"], |push| push["id"] = random()))),
-    ("store-queue-commit", "queue.commit", Sent(|it| unset(it, "limit"))),
-    ("store-queue-swap", "queue.commit", Respells(": 1", ":1")),
+    ("store-queue-item", "queue.commit", Replaces(r"\u0000", "")),
+    ("store-queue-ids", "queue.commit", EditsParams(|json| each(&mut json["pushes"], |push| push["id"] = random()))),
+    ("store-queue-commit", "queue.commit", EditsParams(|json| unset(json, "limit"))),
+    ("store-queue-swap", "queue.commit", Replaces(": 1", ":1")),
     ("store-queue-bad-params", "queue.settle", Lenient("0")),
-    ("store-queue-lease", "queue.claim", Sent(|it| it["leaseMs"] = json!(0))),
-    ("store-queue-settle", "queue.settle", Respells(r#""mark":1"#, r#""mark":2"#)),
-    ("store-queue-wake", "queue.commit", Sent(|it| unset(it, "wakes"))),
-    ("store-queue-move", "queue.move", Sent(|it| unset(it, "id"))),
-    ("store-queue-list", "queue.list", Sent(|it| unset(it, "newest"))),
-    ("store-queue-count", "queue.count", Came(|it| each(it, |size| size["dead"] = json!(0)))),
-    ("store-queue-racing-claims", "queue.claim", Sent(|it| it["leaseMs"] = json!(0))),
-    ("store-queue-page-bytes", "queue.list", Sent(|it| it["max"] = json!(1))),
-    ("store-queue-batches", "queue.claim", Sent(|it| it["max"] = json!(500))),
-    ("store-queue-sweep", "queue.sweep", Sent(|it| it["ageMs"] = json!(0))),
+    ("store-queue-lease", "queue.claim", EditsParams(|json| json["leaseMs"] = json!(0))),
+    ("store-queue-settle", "queue.settle", Replaces(r#""mark":1"#, r#""mark":2"#)),
+    ("store-queue-wake", "queue.commit", EditsParams(|json| unset(json, "wakes"))),
+    ("store-queue-move", "queue.move", EditsParams(|json| unset(json, "id"))),
+    ("store-queue-list", "queue.list", EditsParams(|json| unset(json, "newest"))),
+    ("store-queue-count", "queue.count", EditsResult(|json| each(json, |size| size["dead"] = json!(0)))),
+    ("store-queue-racing-claims", "queue.claim", EditsParams(|json| json["leaseMs"] = json!(0))),
+    ("store-queue-page-bytes", "queue.list", EditsParams(|json| json["max"] = json!(1))),
+    ("store-queue-batches", "queue.claim", EditsParams(|json| json["max"] = json!(500))),
+    ("store-queue-sweep", "queue.sweep", EditsParams(|json| json["ageMs"] = json!(0))),
     ("store-cleanup", "queue.sweep", Ignores(r#"{"deleted": 0}"#)),
     ("limiter-open", "limiter.open", Refuses),
-    ("limiter-window", "limiter.acquire", Sent(|it| it["cost"] = json!(1))),
-    ("limiter-large-cost", "limiter.acquire", Respells(r#""cost":9"#, r#""cost":1"#)),
-    ("limiter-rolling", "limiter.acquire", Sent(|it| each(&mut it["limits"], |limit| limit["perMs"] = json!(1)))),
-    ("limiter-all-or-none", "limiter.acquire", Sent(|it| it["limits"].as_array_mut().unwrap().truncate(1))),
-    ("limiter-bucket-twice", "limiter.acquire", Sent(|it| it["cost"] = json!(it["limits"].as_array().unwrap().len()))),
+    ("limiter-window", "limiter.acquire", EditsParams(|json| json["cost"] = json!(1))),
+    ("limiter-large-cost", "limiter.acquire", Replaces(r#""cost":9"#, r#""cost":1"#)),
+    ("limiter-rolling", "limiter.acquire", EditsParams(|json| each(&mut json["limits"], |limit| limit["perMs"] = json!(1)))),
+    ("limiter-all-or-none", "limiter.acquire", EditsParams(|json| json["limits"].as_array_mut().unwrap().truncate(1))),
+    ("limiter-bucket-twice", "limiter.acquire", EditsParams(|json| json["cost"] = json!(json["limits"].as_array().unwrap().len()))),
     ("limiter-release", "limiter.release", Ignores("null")),
-    ("limiter-lapse", "limiter.acquire", Sent(|it| it["holdMs"] = json!(3_600_000))),
+    ("limiter-lapse", "limiter.acquire", EditsParams(|json| json["holdMs"] = json!(3_600_000))),
     ("limiter-throttle", "limiter.throttle", Ignores("null")),
-    ("limiter-racing-callers", "limiter.acquire", Respells(r#""calls":20"#, r#""calls":21"#)),
-    ("files-ref", "files.put", Came(|it| it["size"] = json!(12))),
-    ("files-bytes", "files.put", Respells("/w==", "Pw==")),
-    ("files-new-document", "files.put", Came(|it| it["source"]["objectUri"] = json!("by-content"))),
+    ("limiter-racing-callers", "limiter.acquire", Replaces(r#""calls":20"#, r#""calls":21"#)),
+    ("files-ref", "files.put", EditsResult(|json| json["size"] = json!(12))),
+    ("files-bytes", "files.put", Replaces("/w==", "Pw==")),
+    ("files-new-document", "files.put", EditsResult(|json| json["source"]["objectUri"] = json!("by-content"))),
     ("files-owner", "files.owns", Ignores("true")),
     ("files-unknown-uri", "files.open", Lenient(r#"{"bytes": ""}"#)),
     ("guard-open", "guard.open", Refuses),
     ("guard-echo", "guard.recordWrite", Ignores("null")),
-    ("guard-changed", "guard.", Respells("9007199254740993", "9007199254740992")),
-    ("guard-only-the-writer", "guard.", Sent(|it| it["writer"] = json!("anyone"))),
-    ("guard-last-write", "guard.recordWrite", Respells(r#""n": 2"#, r#""n": 1"#)),
-    ("guard-reopen", "guard.open", Sent(|it| it["settings"] = json!({"max_age": "1ms"}))),
-    ("models-text", "models.call", Came(|it| it["text"] = json!(""))),
-    ("models-schema", "models.call", Came(|it| it["data"] = it["text"].clone())),
-    ("models-cost", "models.call", Came(|it| it["cost"] = json!([]))),
-    ("models-prices", "models.prices", Came(|it| it["prices"]["big"]["input"] = json!(-3))),
+    ("guard-changed", "guard.", Replaces("9007199254740993", "9007199254740992")),
+    ("guard-only-the-writer", "guard.", EditsParams(|json| json["writer"] = json!("anyone"))),
+    ("guard-last-write", "guard.recordWrite", Replaces(r#""n": 2"#, r#""n": 1"#)),
+    ("guard-reopen", "guard.open", EditsParams(|json| json["settings"] = json!({"max_age": "1ms"}))),
+    ("models-text", "models.call", EditsResult(|json| json["text"] = json!(""))),
+    ("models-schema", "models.call", EditsResult(|json| json["data"] = json["text"].clone())),
+    ("models-cost", "models.call", EditsResult(|json| json["cost"] = json!([]))),
+    ("models-prices", "models.prices", EditsResult(|json| json["prices"]["big"]["input"] = json!(-3))),
     ("models-bad-request", "models.call", Lenient(r#"{"text": ""}"#)),
     ("judge-no-candidates", "judge.arbitrate", Ignores(r#"{"index": 0}"#)),
     ("judge-exact-match", "judge.arbitrate", Ignores(r#"{"index": null}"#)),
     ("judge-close-call", "judge.arbitrate", Ignores(r#"{"index": 2}"#)),
-    ("ocr-image", "ocr.read", Came(|it| it["text"] = json!(""))),
-    ("ocr-pdf", "ocr.read", Came(|it| it["text"] = json!(it["text"].as_str().unwrap().lines().next()))),
+    ("ocr-image", "ocr.read", EditsResult(|json| json["text"] = json!(""))),
+    ("ocr-pdf", "ocr.read", EditsResult(|json| json["text"] = json!(json["text"].as_str().unwrap().lines().next()))),
     ("ocr-unsupported-type", "ocr.read", Lenient(r#"{"text": "", "pages": 0}"#)),
-    ("ocr-prices", "ocr.prices", Came(|it| it["perPage"] = json!(-1))),
-    ("browser-open", "browser.open", Came(|it| it["deadlineMs"] = json!(0))),
-    ("browser-content", "browser.page", Respells("<title>One", "<title>")),
-    ("browser-evaluate", "browser.page", Came(|it| it["value"] = json!(it["value"].to_string()))),
-    ("browser-locators", "browser.page", Respells(r#""click""#, r#""count""#)),
-    ("browser-screenshot", "browser.page", Respells(r#""screenshot""#, r#""pdf""#)),
-    ("browser-pdf", "browser.page", Respells(r#""pdf""#, r#""screenshot""#)),
-    ("browser-two-sessions", "browser.page", Sent(|it| it["session"] = json!("0"))),
+    ("ocr-prices", "ocr.prices", EditsResult(|json| json["perPage"] = json!(-1))),
+    ("browser-open", "browser.open", EditsResult(|json| json["deadlineMs"] = json!(0))),
+    ("browser-content", "browser.page", Replaces("<title>One", "<title>")),
+    ("browser-evaluate", "browser.page", EditsResult(|json| json["value"] = json!(json["value"].to_string()))),
+    ("browser-locators", "browser.page", Replaces(r#""click""#, r#""count""#)),
+    ("browser-screenshot", "browser.page", Replaces(r#""screenshot""#, r#""pdf""#)),
+    ("browser-pdf", "browser.page", Replaces(r#""pdf""#, r#""screenshot""#)),
+    ("browser-two-sessions", "browser.page", EditsParams(|json| json["session"] = json!("0"))),
     ("browser-closed", "browser.close", Ignores("null")),
 ];
 
@@ -135,34 +136,34 @@ struct Defective<'a> {
 impl Defective<'_> {
     async fn compare_then_set(&self, params: &RawValue) -> Box<RawValue> {
         let params: Value = serde_json::from_str(params.get()).unwrap();
-        let wrote = self.module.ask("kv.get", params.clone()).await["value"] == params["expected"];
+        let wrote = self.module.call("kv.get", params.clone()).await["value"] == params["expected"];
         pause(20).await;
         if wrote {
-            self.module.ask("kv.set", params).await;
+            self.module.call("kv.set", params).await;
         }
         to_raw_value(&json!({"wrote": wrote})).unwrap()
     }
 }
 
 impl Peer for Defective<'_> {
-    fn call<'a>(
-        &'a self,
-        method: &'a str,
-        params: &'a RawValue,
-    ) -> LocalBoxFuture<'a, Checked<Result<Box<RawValue>, CallError>>> {
+    fn call_raw<'a>(&'a self, method: &'a str, params: &'a RawValue) -> CallFuture<'a> {
         Box::pin(async move {
-            let call = async |params: &RawValue| self.module.call(method, params).await.unwrap();
+            let call = |params: Box<RawValue>| async move {
+                self.module.call_raw(method, &params).await.unwrap()
+            };
             Ok(match self.defect {
-                _ if !method.starts_with(self.method) => call(params).await,
-                Sent(edit) => {
-                    let answer = call(&edited(params, edit)).await;
+                _ if !method.starts_with(self.method) => call(params.to_owned()).await,
+                EditsParams(edit) => {
+                    let answer = call(edited(params, edit)).await;
                     // Lets a span that was cut short end.
                     pause(3).await;
                     answer
                 }
-                Came(edit) => call(params).await.map(|result| edited(&result, edit)),
-                Respells(from, to) => call(&raw(&params.get().replace(from, to))).await,
-                Lenient(result) => call(params).await.or_else(|_| Ok(raw(result))),
+                EditsResult(edit) => {
+                    call(params.to_owned()).await.map(|result| edited(&result, edit))
+                }
+                Replaces(from, to) => call(raw(&params.get().replace(from, to))).await,
+                Lenient(result) => call(params.to_owned()).await.or_else(|_| Ok(raw(result))),
                 Ignores(result) => Ok(raw(result)),
                 Refuses => Err(CallError::new("module_error", "out of order")),
                 Racy => Ok(self.compare_then_set(params).await),
@@ -176,15 +177,21 @@ async fn is_caught(&(name, method, defect): &(&str, &'static str, Defect)) {
     let (slot, case) = SLOTS.into_iter().find_map(find).unwrap();
     let module = InProcess::new(slot);
     let peer = Defective { module: &module, method, defect };
-    let manifest = Manifest::parse(&peer.call("manifest", &raw("{}")).await.unwrap().unwrap());
+    let manifest = Manifest::parse(&peer.call_raw("manifest", &raw("{}")).await.unwrap().unwrap());
     let manifest = manifest.unwrap();
-    let subject = Probe::new(slot, &manifest, &module.settings, &peer);
+    let mut subject = Probe::new(slot, &manifest, &module.settings, &peer);
+    if name == "limiter-lapse" {
+        // This permit never lapses. A sound one does within 300 ms, so waiting longer shows no more.
+        subject.wait_timeout = Duration::from_millis(500);
+    }
     if name == "store-cleanup" {
         queue::push(&subject, &["left"]).await.unwrap();
-        subject.tidy().await.unwrap();
+        scratch::clean_up(&subject).await.unwrap();
     }
     match case.run(&subject).await {
-        Err(Miss::Fail { expected, came }) => println!("{name}: expected {expected}; came {came}"),
+        Err(CheckError::Fail { expected, came }) => {
+            println!("{name}: expected {expected}; came {came}")
+        }
         other => panic!("{name} missed its defect: {other:?}"),
     }
 }
@@ -223,10 +230,12 @@ async fn a_failed_check_leaves_no_key_and_no_live_item() {
     let module = InProcess::new(Store);
     let peer = Defective { module: &module, method: "queue.claim", defect: Refuses };
     module
-        .ask("queue.commit", json!({"pushes": [{"id": "a", "queue": "theirs", "body": ""}]}))
+        .call("queue.commit", json!({"pushes": [{"id": "a", "queue": "theirs", "body": ""}]}))
         .await;
-    assert!(module.lines(&peer).await.iter().any(|it| matches!(it.finding, Finding::Fail { .. })));
-    let pending = module.ask("queue.list", json!({"max": 9, "state": "pending"})).await;
+    assert!(
+        module.lines(&peer).await.iter().any(|line| matches!(line.finding, Finding::Fail { .. }))
+    );
+    let pending = module.call("queue.list", json!({"max": 9, "state": "pending"})).await;
     assert_eq!((pending.as_array().unwrap().len(), keys(&module)), (1, 0));
 }
 

@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::*;
+use crate::peer::CallFuture;
 use crate::report::{Finding, Line};
 
 /// A well-behaved module of a slot.
@@ -49,26 +50,19 @@ impl InProcess {
         Self { slot, service: module.into_service().unwrap(), settings, folder }
     }
 
-    async fn ask(&self, method: &str, params: Value) -> Value {
-        let result = self.call(method, &to_raw_value(&params).unwrap()).await.unwrap().unwrap();
+    async fn call(&self, method: &str, params: Value) -> Value {
+        let result = self.call_raw(method, &to_raw_value(&params).unwrap()).await.unwrap().unwrap();
         serde_json::from_str(result.get()).unwrap()
     }
 
     async fn manifest(&self) -> Manifest {
-        serde_json::from_value(self.ask("manifest", json!({})).await).unwrap()
+        serde_json::from_value(self.call("manifest", json!({})).await).unwrap()
     }
 
     async fn lines(&self, peer: &dyn Peer) -> Vec<Line> {
         let mut report = Report::new(|_| ());
-        check(
-            self.slot,
-            &self.manifest().await,
-            &self.settings,
-            peer,
-            &SetOnce::new(),
-            &mut report,
-        )
-        .await;
+        let manifest = self.manifest().await;
+        check(self.slot, &manifest, &self.settings, peer, &SetOnce::new(), &mut report).await;
         report.into_lines()
     }
 
@@ -77,17 +71,16 @@ impl InProcess {
         let mut lines = self.lines(self).await;
         assert_eq!(lines.len(), suite(self.slot).count());
         lines.retain(|line| !matches!(line.finding, Finding::Pass { .. }));
-        assert!(lines.iter().all(|it| matches!(it.finding, Finding::Skip { .. })), "{lines:#?}");
+        assert!(
+            lines.iter().all(|line| matches!(line.finding, Finding::Skip { .. })),
+            "{lines:#?}"
+        );
         lines.into_iter().map(|line| line.name).collect()
     }
 }
 
 impl Peer for InProcess {
-    fn call<'a>(
-        &'a self,
-        method: &'a str,
-        params: &'a RawValue,
-    ) -> LocalBoxFuture<'a, Checked<Result<Box<RawValue>, CallError>>> {
+    fn call_raw<'a>(&'a self, method: &'a str, params: &'a RawValue) -> CallFuture<'a> {
         Box::pin(async move {
             let settings = json!(self.settings);
             let body =
@@ -152,7 +145,7 @@ fn keys(store: &InProcess) -> u32 {
 async fn an_empty_store_passes_and_is_left_empty() {
     let store = InProcess::new(Slot::Store);
     assert_eq!(store.skipped().await, [""; 0]);
-    assert_eq!((store.ask("queue.count", json!({})).await, keys(&store)), (json!([]), 0));
+    assert_eq!((store.call("queue.count", json!({})).await, keys(&store)), (json!([]), 0));
 }
 
 #[tokio::test]
@@ -161,18 +154,21 @@ async fn a_store_in_use_passes_twice_and_keeps_what_it_had() {
     let item = |state| json!({"id": state, "queue": "receipts", "body": "", "state": state});
     let swap = json!({"install": "crm", "key": "k", "value": "7"});
     let pushes = ["pending", "dead", "done"].map(item);
-    store.ask("queue.commit", json!({"pushes": pushes, "swaps": [swap]})).await;
-    let list = async |filter| store.ask("queue.list", filter).await;
+    store.call("queue.commit", json!({"pushes": pushes, "swaps": [swap]})).await;
+    let list = async |filter| store.call("queue.list", filter).await;
     let before = list(json!({"max": 9})).await;
 
     for _ in 0..2 {
-        assert_eq!(store.skipped().await, Vec::from_iter(store::ALONE.iter().map(|it| it.name)));
+        assert_eq!(
+            store.skipped().await,
+            Vec::from_iter(store::EXCLUSIVE.iter().map(|case| case.name))
+        );
     }
 
     assert_eq!(list(json!({"max": 9, "queue": "receipts"})).await, before);
     assert_eq!(list(json!({"max": 9, "state": "pending"})).await, json!([before[0]]));
     assert_eq!(list(json!({"max": 9, "state": "dead"})).await, json!([before[1]]));
-    assert_eq!(store.ask("kv.get", json!({"install": "crm", "key": "k"})).await["value"], 7);
+    assert_eq!(store.call("kv.get", json!({"install": "crm", "key": "k"})).await["value"], 7);
     assert_eq!(keys(&store), 1);
 }
 
@@ -183,6 +179,6 @@ async fn an_optional_method_that_is_not_listed_is_skipped_by_name() {
     let subject = Probe::new(Slot::Models, &manifest, &module.settings, &module);
     let case = suite(Slot::Models).find(|case| case.name == "models-prices").unwrap();
     assert!(
-        matches!(case.run(&subject).await, Err(Miss::Skip(why)) if why.contains("models.prices"))
+        matches!(case.run(&subject).await, Err(CheckError::Skip(reason)) if reason.contains("models.prices"))
     );
 }

@@ -1,42 +1,38 @@
 //! Calls that go straight to the module, so that a check sees what it really answers.
 
-use std::cell::RefCell;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::FutureExt;
-use futures_util::future::LocalBoxFuture;
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, StatusCode};
+use lf_base::json::raw;
 use lf_base::{Mask, Secret};
 use lf_http::{Auth, AuthHeader, Endpoint, ExchangeError, Reply};
 use lf_protocol::methods::Method;
 use lf_protocol::{Answer, CallError, Request, TEAM_HEADER, display_duration};
-use serde::{Deserialize, Serialize};
+use parking_lot::Mutex;
+use serde::Deserialize;
 use serde_json::Value;
-use serde_json::value::{RawValue, to_raw_value};
+use serde_json::value::RawValue;
 
-use super::Plan;
-use super::peer::Peer;
-use super::report::{Checked, Miss};
+use crate::peer::{CallFuture, Outcome, Peer};
+use crate::plan::Plan;
+use crate::report::{CheckError, CheckResult};
 
 const MAX_ANSWER: usize = 256 << 20;
 
-/// A module's result, or its own error.
-pub type Outcome = Result<Box<RawValue>, CallError>;
-
-pub struct Wire {
+pub struct ModuleClient {
     pub endpoint: Endpoint,
     /// The headers that carry the module's secret.
-    pub signed_in: Vec<HeaderName>,
+    pub auth_headers: Vec<HeaderName>,
     pub mask: Mask,
     pub settings: Option<Box<RawValue>>,
-    pub credential: RefCell<Option<Value>>,
+    pub credential: Mutex<Option<Value>>,
     timeout: Duration,
     note: fn(&str),
 }
 
-impl Wire {
+impl ModuleClient {
     /// Fails if a secret would go where others could read it.
     pub fn new(
         endpoint: Endpoint,
@@ -55,147 +51,147 @@ impl Wire {
         endpoint.hide_tokens_in(&mask);
         Ok(Self {
             endpoint,
-            signed_in: auths.iter().map(header).collect(),
+            auth_headers: auths.iter().map(header).collect(),
             mask,
             settings: None,
-            credential: RefCell::default(),
+            credential: Mutex::default(),
             timeout: plan.timeout,
             note: plan.note,
         })
     }
 
     /// Gives up on `work` at the deadline of one call.
-    pub async fn in_time<T>(
+    pub async fn with_timeout<T>(
         &self,
         what: &str,
-        work: impl Future<Output = Checked<T>>,
-    ) -> Checked<T> {
+        work: impl Future<Output = CheckResult<T>>,
+    ) -> CheckResult<T> {
         tokio::time::timeout(self.timeout, work).await.unwrap_or_else(|_| {
             let limit = display_duration(self.timeout);
-            Err(Miss::fail(format_args!("{what} within {limit} (--timeout)"), "nothing"))
+            Err(CheckError::fail(format_args!("{what} within {limit} (--timeout)"), "nothing"))
         })
     }
 
-    /// Sends any body, with its headers as `edit` leaves them.
+    /// Sends any body, after `edit` has changed the headers.
     pub async fn post(
         &self,
         what: &str,
         body: Bytes,
         edit: impl Fn(&mut HeaderMap),
-    ) -> Checked<Reply> {
+    ) -> CheckResult<Reply> {
         let (endpoint, expected) = (&self.endpoint, format!("an answer to {what}"));
         let exchange = async {
             loop {
                 let connection = endpoint.connect().await.map_err(|error| {
-                    Miss::fail(format_args!("a connection to {}", endpoint.address()), error)
+                    CheckError::fail(format_args!("a connection to {}", endpoint.address()), error)
                 })?;
                 let mut request = endpoint.post(body.clone());
                 edit(request.headers_mut());
                 match endpoint.exchange(connection, request, MAX_ANSWER).await {
                     Err(ExchangeError::Unsent { reused: true }) => {}
-                    reply => return reply.map_err(|error| Miss::fail(&expected, error)),
+                    reply => return reply.map_err(|error| CheckError::fail(&expected, error)),
                 }
             }
         };
-        let reply = self.in_time(&expected, exchange).await?;
+        let reply = self.with_timeout(&expected, exchange).await?;
         if !reply.status.is_success() {
-            // A server that refuses may leave the body unread, and the connection of no use.
+            // A server that refuses may leave the body unread, which makes the connection unusable.
             endpoint.disconnect();
         }
         Ok(reply)
     }
 
     /// Sends `request` with the install's settings and credential. The result is not checked.
-    pub async fn send(&self, request: Request<'_>) -> Checked<Outcome> {
+    pub async fn send(&self, request: Request<'_>) -> CheckResult<Outcome> {
         let method = format!("`{}`", request.method);
-        let credential = self.credential.borrow().as_ref().map(raw);
+        let credential = self.credential.lock().as_ref().map(raw);
         let credential = credential.as_deref().filter(|_| request.method != "manifest");
         let body = Request { settings: self.settings.as_deref(), credential, ..request }.to_vec();
         let reply = self.post(&method, body.into(), |_| ()).await?;
         if reply.status != StatusCode::OK {
-            return Err(Miss::fail(format_args!("HTTP 200 to {method}"), show(&reply)));
+            return Err(CheckError::fail(format_args!("HTTP 200 to {method}"), show(&reply)));
         }
         let answer = Answer::parse(&reply.body).map_err(|fault| {
-            // Not the body: it may hold a changed credential, which is not yet known to be secret.
-            Miss::fail(format_args!("an envelope in answer to {method}"), fault)
+            // The body is not shown: it may hold a changed credential that is not masked yet.
+            CheckError::fail(format_args!("an envelope in answer to {method}"), fault)
         })?;
-        answer.credential_update.inspect(|update| self.absorb(update));
+        answer.credential_update.inspect(|update| self.update_credential(update));
         Ok(match answer.outcome {
             Ok(result) => Ok(result.to_owned()),
             Err(error) => {
-                Err(CallError::deserialize(error).map_err(|_| Miss::fail("an error", error))?)
+                Err(CallError::deserialize(error)
+                    .map_err(|_| CheckError::fail("an error", error))?)
             }
         })
     }
 
     /// The result of a call that must succeed.
-    pub async fn ask<M: Method>(&self, params: M) -> Checked<M::Output> {
-        self.attempt(params).await?.map_err(|error| refused(M::NAME, &error))
+    pub async fn call<M: Method>(&self, params: M) -> CheckResult<M::Output> {
+        self.try_call(params).await?.map_err(|error| refused(M::NAME, &error))
     }
 
-    pub async fn attempt<M: Method>(&self, params: M) -> Checked<Result<M::Output, CallError>> {
-        match self.call(M::NAME, &raw(&params)).await? {
+    pub async fn try_call<M: Method>(
+        &self,
+        params: M,
+    ) -> CheckResult<Result<M::Output, CallError>> {
+        match self.call_raw(M::NAME, &raw(&params)).await? {
             Ok(result) => read::<M>(&result).map(Ok),
             Err(error) => Ok(Err(error)),
         }
     }
 
-    /// A rotated token must serve the rest of the run, though it has nowhere to be kept.
-    fn absorb(&self, update: &RawValue) {
+    /// Uses a rotated token for the rest of the run. The token is not stored.
+    fn update_credential(&self, update: &RawValue) {
         let update = Value::deserialize(update).unwrap_or_default();
         let Some(changed) = update["fields"].as_object() else { return };
-        let secrets = changed.values().filter_map(Value::as_str).map(|it| Secret::new(it.into()));
+        let secrets =
+            changed.values().filter_map(Value::as_str).map(|text| Secret::new(text.into()));
         self.mask.learn(&secrets.collect::<Vec<_>>());
-        let mut credential = self.credential.borrow_mut();
-        if let Some(fields) = credential.as_mut().and_then(|it| it["fields"].as_object_mut()) {
+        let mut credential = self.credential.lock();
+        if let Some(fields) = credential.as_mut().and_then(|value| value["fields"].as_object_mut())
+        {
             fields.extend(changed.clone());
             (self.note)("the module changed its credential, and the change ends with this run");
         }
     }
 }
 
-impl Peer for Wire {
-    fn call<'a>(
-        &'a self,
-        method: &'a str,
-        params: &'a RawValue,
-    ) -> LocalBoxFuture<'a, Checked<Outcome>> {
-        async move {
+impl Peer for ModuleClient {
+    fn call_raw<'a>(&'a self, method: &'a str, params: &'a RawValue) -> CallFuture<'a> {
+        Box::pin(async move {
             let outcome = self.send(Request::new(method, params)).await?;
             outcome.as_deref().map_or(Ok(()), |result| check_result(method, result))?;
             Ok(outcome)
-        }
-        .boxed_local()
+        })
     }
 }
 
-pub fn check_result(method: &str, result: &RawValue) -> Checked<()> {
-    let checked = lf_protocol::signature(method).map_or(Ok(()), |it| it.check_result(result));
-    checked
-        .map_err(|fault| Miss::fail(format_args!("a result of the right shape ({fault})"), result))
+pub fn check_result(method: &str, result: &RawValue) -> CheckResult<()> {
+    let checked =
+        lf_protocol::signature(method).map_or(Ok(()), |signature| signature.check_result(result));
+    checked.map_err(|fault| {
+        CheckError::fail(format_args!("a result of the right shape ({fault})"), result)
+    })
 }
 
-pub fn read<M: Method>(result: &RawValue) -> Checked<M::Output> {
-    serde_path_to_error::deserialize(result)
-        .map_err(|fault| Miss::fail(format_args!("a result of `{}` ({fault})", M::NAME), result))
+pub fn read<M: Method>(result: &RawValue) -> CheckResult<M::Output> {
+    serde_path_to_error::deserialize(result).map_err(|fault| {
+        CheckError::fail(format_args!("a result of `{}` ({fault})", M::NAME), result)
+    })
 }
 
-pub fn refused(method: &str, error: &CallError) -> Miss {
-    Miss::fail(format_args!("`{method}` to succeed"), format_args!("the error {error}"))
+pub fn refused(method: &str, error: &CallError) -> CheckError {
+    CheckError::fail(format_args!("`{method}` to succeed"), format_args!("the error {error}"))
 }
 
-/// The error that a call had to end with.
-pub fn error_of(outcome: Outcome, code: &str) -> Checked<CallError> {
+/// Checks that the call failed with `code`, and returns the error.
+pub fn error_of(outcome: Outcome, code: &str) -> CheckResult<CallError> {
     let expected = format!("the error {code}");
     match outcome {
         Err(error) if error.code == code => Ok(error),
-        Err(error) => Err(Miss::fail(expected, format_args!("the error {error}"))),
-        Ok(result) => Err(Miss::fail(expected, format_args!("the result {result}"))),
+        Err(error) => Err(CheckError::fail(expected, format_args!("the error {error}"))),
+        Ok(result) => Err(CheckError::fail(expected, format_args!("the result {result}"))),
     }
-}
-
-pub fn raw(value: &impl Serialize) -> Box<RawValue> {
-    to_raw_value(value).unwrap_or_default()
 }
 
 pub fn show(reply: &Reply) -> String {
