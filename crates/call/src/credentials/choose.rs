@@ -1,106 +1,162 @@
-//! Which connection a call acts as.
+//! Decides which connection a call acts as.
 
+use lf_base::suggest::hint;
 use lf_protocol::{CallError, code};
 
-use super::{Carried, Credentials, Record, unavailable};
+use super::call_credential::CallCredential;
+use super::fields::{self, Fields};
+use super::record::Record;
+use super::stored::{Credentials, MAX_NAME_LEN};
+use super::vault::unavailable;
 use crate::dispatch::refusal;
 use crate::modules::Instance;
 
-/// No entry has a longer name, and a key of the store must hold it.
-pub const MAX_NAME_LEN: usize = 200;
+/// The fields of an install that mean something to `lf`, beside `outgoing_*`.
+const HOST_FIELDS: [&str; 6] = [
+    "base_url_override",
+    "client_id",
+    "client_secret",
+    "oauth_authorize_url",
+    "oauth_token_url",
+    "webhook_secret",
+];
 
-impl Credentials {
-    /// The connection that `using` names, else the module's only or default one. It may be stale.
-    pub async fn choose(
-        &self,
-        instance: &Instance,
-        using: Option<&str>,
-    ) -> Result<Carried, CallError> {
-        let (module, declared) = (&instance.spec.name, &instance.manifest.credentials);
-        let missing = |why: String| refusal(code::CREDENTIAL_MISSING, why);
-        if declared.is_empty() {
-            return Err(missing(format!(
-                "module `{module}` declares no credentials; leave out `using`"
-            )));
-        }
-        if !instance.endpoint.address().is_confidential() {
-            return Err(missing(format!(
-                "a credential cannot go to module `{module}` in plain HTTP; give it an https:// `url`"
-            )));
-        }
-        let (name, record) = match using {
-            Some(name) => (name.to_owned(), self.named(module, name).await?),
-            None => self.usual(instance).await?.ok_or_else(|| {
-                missing(format!(
-                    "module `{module}` needs a credential; run `lf credential add {module}`"
-                ))
-            })?,
-        };
-        let Some(spec) = record.fills(declared) else {
-            let names: Vec<_> = declared.iter().map(|spec| spec.name.as_str()).collect();
-            let given = record
-                .credential
-                .map_or("no credential".into(), |it| format!("the credential `{it}`"));
-            return Err(missing(format!(
-                "`{name}` is bound to {given}, and module `{module}` declares {}",
-                names.join(", ")
-            )));
-        };
-        if let Some(field) = record.lacks(spec) {
-            return Err(missing(format!(
-                "`{name}` has no `{field}`; add it with `lf credential update {name}`"
-            )));
-        }
-        if spec.oauth2.is_some() {
-            // The module may rotate its tokens, which could not be kept without the key.
-            self.vault.check_key().await.map_err(unavailable)?;
-        }
-        Ok(Carried { module: module.clone(), name, spec: spec.clone(), record })
-    }
+/// All of a connection, for a caller that needs more than its credential.
+pub struct ResolvedConnection {
+    /// The entry's name, unless the module has no entry in the files.
+    pub name: Option<String>,
+    /// The connection's fields, laid over those of its module's install.
+    pub fields: Fields,
+    /// The names of the connection's fields that no credential, no setting and `lf` itself use.
+    pub unclaimed: Vec<String>,
+    pub has_credential: bool,
+}
 
-    pub(super) async fn named(&self, module: &str, name: &str) -> Result<Record, CallError> {
-        let name = &name[..name.floor_char_boundary(MAX_NAME_LEN + 1)];
-        if let (Some(record), _) = self.load(module, name).await.map_err(unavailable)? {
-            return Ok(record);
-        }
-        let all = self.load_all(None).await.map_err(unavailable)?;
-        let why = match all.keys().find(|(_, other)| other == name) {
-            Some((owner, _)) => format!("`{name}` is bound to module `{owner}`, not `{module}`"),
-            None => {
-                let own: Vec<_> =
-                    all.keys().filter(|id| id.0 == module).map(|id| id.1.as_str()).collect();
-                format!(
-                    "module `{module}` has no connection `{name}`; {}",
-                    lf_base::suggest::hint(name, &own)
-                )
-            }
-        };
-        Err(refusal(code::CREDENTIAL_MISSING, why))
+/// The credential of the connection that `using` names, or else of the module's only or default
+/// connection. Its token may have expired.
+pub async fn choose(
+    credentials: &Credentials,
+    instance: &Instance,
+    using: Option<&str>,
+) -> Result<CallCredential, CallError> {
+    let (module, declared) = (&instance.spec.name, &instance.manifest.credentials);
+    if declared.is_empty() {
+        return missing(format!("module `{module}` declares no credentials; leave out `using`"));
     }
+    if !instance.endpoint.address().is_confidential() {
+        return missing(format!(
+            "a credential cannot go to module `{module}` in plain HTTP; give it an https:// `url`"
+        ));
+    }
+    let Some((name, record)) = find(credentials, instance, using).await? else {
+        return missing(format!(
+            "module `{module}` needs a credential; run `lf credential add {module}`"
+        ));
+    };
+    let Some(spec) = record.matching_spec(declared) else {
+        let names: Vec<_> = declared.iter().map(|spec| spec.name.as_str()).collect();
+        let names = names.join(", ");
+        let bound = record.credential.map(|name| format!("the credential `{name}`"));
+        let bound = bound.as_deref().unwrap_or("no credential");
+        return missing(format!(
+            "`{name}` is bound to {bound}, and module `{module}` declares {names}"
+        ));
+    };
+    if let Some(field) = record.missing_field(spec) {
+        return missing(format!(
+            "`{name}` has no `{field}`; add it with `lf credential update {name}`"
+        ));
+    }
+    if spec.oauth2.is_some() {
+        // The module may rotate its tokens, which could not be saved without the key.
+        credentials.vault().check_key().await.map_err(unavailable)?;
+    }
+    Ok(CallCredential { module: module.clone(), connection: name, spec: spec.clone(), record })
+}
 
-    /// The module's only or default connection, if it has any.
-    pub(super) async fn usual(
-        &self,
-        instance: &Instance,
-    ) -> Result<Option<(String, Record)>, CallError> {
-        let (module, declared) = (&instance.spec.name, &instance.manifest.credentials);
-        let all = self.load_all(Some(module)).await.map_err(unavailable)?.into_iter();
-        // An install that holds no credential as well is no candidate.
-        let is_connection =
-            |record: &Record| record.credential.is_some() || record.fills(declared).is_some();
-        let mut all: Vec<_> =
-            all.filter(|(_, it)| is_connection(it)).map(|((_, name), it)| (name, it)).collect();
-        if all.iter().any(|(_, record)| record.default) {
-            all.retain(|(_, record)| record.default);
-        }
-        if all.len() < 2 {
-            return Ok(all.pop());
-        }
-        let names: Vec<_> = all.iter().map(|(name, _)| name.as_str()).take(40).collect();
-        let why = format!(
-            "module `{module}` has several connections ({}); name one with `using`, or mark just one `default: true`",
-            names.join(", ")
-        );
-        Err(refusal(code::CREDENTIAL_MISSING, why))
+/// Picks a connection as [`choose`] does. For a module that takes no credential, the install counts
+/// as a connection too.
+pub async fn resolve(
+    credentials: &Credentials,
+    instance: &Instance,
+    using: Option<&str>,
+) -> Result<ResolvedConnection, CallError> {
+    let Instance { spec, manifest, .. } = instance;
+    let has_credential = !manifest.credentials.is_empty();
+    let entry = if has_credential {
+        let chosen = choose(credentials, instance, using).await?;
+        Some((chosen.connection, chosen.record))
+    } else if using.is_some() && spec.install_entry.as_deref() == using {
+        None
+    } else {
+        find(credentials, instance, using).await?
+    };
+    let (name, own) = match entry {
+        Some((name, record)) => (Some(name), record.fields),
+        None => (spec.install_entry.clone(), spec.install.clone()),
+    };
+
+    let declared = manifest.credentials.iter().flat_map(fields::allowed_by).map(|(name, _)| name);
+    let claimed: Vec<_> = (declared.chain(HOST_FIELDS).chain(spec.auth_field()))
+        .chain(manifest.settings.iter().map(|setting| setting.name.as_str()))
+        .chain(spec.webhook.iter().map(|webhook| webhook.secret_field.as_str()))
+        .collect();
+    let is_claimed = |key: &str| {
+        key.starts_with("outgoing_") || claimed.iter().any(|name| name.eq_ignore_ascii_case(key))
+    };
+    let unclaimed = own.keys().filter(|key| !is_claimed(key)).cloned().collect();
+    let fields = spec.install.clone().into_iter().chain(own).collect();
+    Ok(ResolvedConnection { name, fields, unclaimed, has_credential })
+}
+
+/// The connection that `using` names, or else the module's only or default one, if it has any.
+async fn find(
+    credentials: &Credentials,
+    instance: &Instance,
+    using: Option<&str>,
+) -> Result<Option<(String, Record)>, CallError> {
+    let (module, declared) = (&instance.spec.name, &instance.manifest.credentials);
+    if let Some(name) = using {
+        return Ok(Some((name.to_owned(), find_named(credentials, module, name).await?)));
     }
+    let all = credentials.load_all(Some(module)).await.map_err(unavailable)?;
+    let mut all: Vec<_> = all.into_iter().map(|((_, name), record)| (name, record)).collect();
+    // An install is a candidate only if it holds a credential too.
+    all.retain(|(_, record)| {
+        record.credential.is_some() || record.matching_spec(declared).is_some()
+    });
+    if all.iter().any(|(_, record)| record.default) {
+        all.retain(|(_, record)| record.default);
+    }
+    if all.len() < 2 {
+        return Ok(all.pop());
+    }
+    let names: Vec<_> = all.iter().map(|(name, _)| name.as_str()).take(40).collect();
+    missing(format!(
+        "module `{module}` has several connections ({}); name one with `using`, or mark just one \
+         `default: true`",
+        names.join(", ")
+    ))
+}
+
+async fn find_named(
+    credentials: &Credentials,
+    module: &str,
+    name: &str,
+) -> Result<Record, CallError> {
+    let name = &name[..name.floor_char_boundary(MAX_NAME_LEN + 1)];
+    if let (Some(record), _) = credentials.load(module, name).await.map_err(unavailable)? {
+        return Ok(record);
+    }
+    let all = credentials.load_all(None).await.map_err(unavailable)?;
+    if let Some((owner, _)) = all.keys().find(|(_, other)| other == name) {
+        return missing(format!("`{name}` is bound to module `{owner}`, not `{module}`"));
+    }
+    let own = all.keys().filter(|(owner, _)| owner == module);
+    let own: Vec<_> = own.map(|(_, name)| name.as_str()).collect();
+    missing(format!("module `{module}` has no connection `{name}`; {}", hint(name, &own)))
+}
+
+fn missing<T>(message: String) -> Result<T, CallError> {
+    Err(refusal(code::CREDENTIAL_MISSING, message))
 }

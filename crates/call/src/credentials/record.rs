@@ -1,4 +1,4 @@
-//! A connection as it stands: what the user wrote, or what `lf` has kept in its place. No I/O.
+//! A connection's record: what the user wrote, or what `lf` has stored in its place. No I/O.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -10,10 +10,10 @@ use lf_protocol::{CredentialKind, CredentialSpec};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{ACCESS_TOKEN, EXPIRES_AT, Fields, REFRESH_TOKEN};
+use super::fields::{self, ACCESS_TOKEN, EXPIRES_AT, Fields, REFRESH_TOKEN};
 
 /// How long before its expiry a token is refreshed, unless it lives for less than twice this.
-const EARLY: Duration = Duration::from_secs(60);
+const REFRESH_MARGIN: Duration = Duration::from_secs(60);
 
 /// What is encrypted in the store for one connection.
 #[derive(Clone, Default, Deserialize, Serialize)]
@@ -21,43 +21,49 @@ const EARLY: Duration = Duration::from_secs(60);
 pub struct Record {
     pub credential: Option<String>,
     pub default: bool,
-    #[serde(with = "exposed")]
+    #[serde(with = "fields")]
     pub fields: Fields,
-    /// The digest of the hand-written entry that this overrides, for as long as that is unchanged.
+    /// The digest of the file entry that this record overrides. The override ends when that
+    /// entry changes.
     pub basis: Option<String>,
-    /// When a command last replaced it.
+    /// When a command last replaced the fields.
     pub entered_at: Option<Timestamp>,
     pub renewed_at: Option<Timestamp>,
-    /// When the provider last refused its refresh token.
+    /// When the provider last refused the refresh token.
     pub refused_at: Option<Timestamp>,
 }
 
 impl Record {
-    pub fn of(entry: &Entry, written: Option<&Entry>) -> Self {
+    pub fn new(entry: &Entry, file_entry: Option<&Entry>) -> Self {
         let Entry { credential, default, fields, .. } = entry.clone();
-        Self { credential, default, fields, basis: written.map(digest), ..Self::default() }
+        Self { credential, default, fields, basis: file_entry.map(digest), ..Self::default() }
     }
 
-    /// The one of the two that counts.
-    pub fn standing(written: Option<&Entry>, kept: Option<Self>) -> Option<Self> {
-        let kept = kept.filter(|kept| kept.basis == written.map(digest));
-        let Some(entry) = written else { return kept };
-        Some(Self { default: entry.default, ..kept.unwrap_or_else(|| Self::of(entry, written)) })
-    }
-
-    /// The declared credential that it fills. An entry that is an install too need not name one.
-    pub fn fills<'a>(&self, declared: &'a [CredentialSpec]) -> Option<&'a CredentialSpec> {
-        declared.iter().find(|spec| match &self.credential {
-            Some(name) => *name == spec.name,
-            None => self.lacks(spec).is_none() && self.declared(spec).next().is_some(),
+    /// The record that calls use, given what the file and the store each have for a connection.
+    pub fn effective(file_entry: Option<&Entry>, stored: Option<Self>) -> Option<Self> {
+        let stored = stored.filter(|stored| stored.basis == file_entry.map(digest));
+        let Some(entry) = file_entry else { return stored };
+        Some(Self {
+            default: entry.default,
+            ..stored.unwrap_or_else(|| Self::new(entry, file_entry))
         })
     }
 
-    /// A field without which it cannot serve as `spec`.
-    pub fn lacks<'a>(&self, spec: &'a CredentialSpec) -> Option<&'a str> {
+    /// The declared credential that this record fills. An entry that is also an install need not
+    /// name its credential.
+    pub fn matching_spec<'a>(&self, declared: &'a [CredentialSpec]) -> Option<&'a CredentialSpec> {
+        declared.iter().find(|spec| match &self.credential {
+            Some(name) => *name == spec.name,
+            None => self.missing_field(spec).is_none() && self.declared(spec).next().is_some(),
+        })
+    }
+
+    /// A field that `spec` requires and this record lacks.
+    pub fn missing_field<'a>(&self, spec: &'a CredentialSpec) -> Option<&'a str> {
         let has_token = [ACCESS_TOKEN, REFRESH_TOKEN].iter().any(|name| self.field(name).is_some());
         let token = (spec.kind == CredentialKind::OAuth2 && !has_token).then_some(ACCESS_TOKEN);
-        let mut required = spec.fields.iter().filter(|it| !it.optional).map(|it| it.name.as_str());
+        let mut required =
+            spec.fields.iter().filter(|field| !field.optional).map(|field| &*field.name);
         required.find(|name| self.field(name).is_none()).or(token)
     }
 
@@ -66,7 +72,8 @@ impl Record {
         &'a self,
         spec: &'a CredentialSpec,
     ) -> impl Iterator<Item = (&'a str, &'a Secret, bool)> {
-        names(spec).filter_map(|(name, is_secret)| Some((name, self.field(name)?, is_secret)))
+        fields::allowed_by(spec)
+            .filter_map(|(name, is_secret)| Some((name, self.field(name)?, is_secret)))
     }
 
     pub fn field(&self, name: &str) -> Option<&Secret> {
@@ -95,7 +102,7 @@ impl Record {
         self.merge(changes, now);
     }
 
-    /// An ISO time, or seconds since 1970 as many tools print it.
+    /// The field is an ISO time, or seconds since 1970 as many tools print it.
     pub fn expires_at(&self) -> Option<Timestamp> {
         let text = self.field(EXPIRES_AT)?.expose();
         text.parse().ok().or_else(|| Timestamp::from_second(text.parse().ok()?).ok())
@@ -110,16 +117,9 @@ impl Record {
     pub fn is_due(&self, now: Timestamp) -> bool {
         let life =
             self.expires_at().zip(self.renewed_at).map(|(end, start)| end.duration_since(start));
-        let early = life.map_or(EARLY, |life| EARLY.min(life.unsigned_abs() / 2));
+        let early = life.map_or(REFRESH_MARGIN, |life| REFRESH_MARGIN.min(life.unsigned_abs() / 2));
         !self.is_usable(now.checked_add(early).unwrap_or(now))
     }
-}
-
-/// Every field that `spec` allows, and whether it is a secret.
-pub fn names(spec: &CredentialSpec) -> impl Iterator<Item = (&str, bool)> {
-    let tokens = [(ACCESS_TOKEN, true), (REFRESH_TOKEN, true), (EXPIRES_AT, false)];
-    let tokens = tokens.into_iter().filter(|_| spec.kind == CredentialKind::OAuth2);
-    spec.fields.iter().map(|field| (field.name.as_str(), field.secret)).chain(tokens)
 }
 
 /// `default` is left out: choosing another default must not cost a rotated token.
@@ -127,22 +127,6 @@ fn digest(entry: &Entry) -> String {
     let fields: BTreeMap<_, _> =
         entry.fields.iter().map(|(name, value)| (name, value.expose())).collect();
     hex::encode(Sha256::digest(serde_json::json!([entry.credential, fields]).to_string()))
-}
-
-/// The one place where secrets are serialised: on their way into and out of encryption.
-pub mod exposed {
-    use serde::{Deserializer, Serializer};
-
-    use super::{BTreeMap, Deserialize, Fields, Secret};
-
-    pub fn serialize<S: Serializer>(fields: &Fields, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(fields.iter().map(|(name, value)| (name, value.expose())))
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Fields, D::Error> {
-        let fields = BTreeMap::<String, String>::deserialize(deserializer)?;
-        Ok(fields.into_iter().map(|(name, value)| (name, Secret::new(value))).collect())
-    }
 }
 
 #[cfg(test)]
@@ -155,14 +139,11 @@ mod tests {
     }
 
     #[test]
-    fn what_is_kept_overrides_an_entry_until_its_values_change() {
-        let kept = Record::of(&entry("rotated"), Some(&entry("written")));
-        let token = |written: Option<Entry>| {
-            Some(
-                Record::standing(written.as_ref(), Some(kept.clone()))?.fields[ACCESS_TOKEN]
-                    .expose()
-                    .to_owned(),
-            )
+    fn a_stored_record_overrides_a_file_entry_until_its_values_change() {
+        let stored = Record::new(&entry("rotated"), Some(&entry("written")));
+        let token = |file_entry: Option<Entry>| {
+            let record = Record::effective(file_entry.as_ref(), Some(stored.clone()))?;
+            Some(record.fields[ACCESS_TOKEN].expose().to_owned())
         };
         assert_eq!(token(Some(entry("written"))).unwrap(), "rotated");
         assert_eq!(token(Some(Entry { default: true, ..entry("written") })).unwrap(), "rotated");
@@ -174,7 +155,7 @@ mod tests {
     fn a_token_is_due_a_minute_early_or_at_half_of_a_short_life() {
         let at = |second: i64| Timestamp::from_second(1_800_000_000 + second).unwrap();
         for (life, due) in [(3600, 3540), (20, 10)] {
-            let mut record = Record { renewed_at: Some(at(0)), ..Record::of(&entry("a"), None) };
+            let mut record = Record { renewed_at: Some(at(0)), ..Record::new(&entry("a"), None) };
             record.fields.insert(EXPIRES_AT.into(), Secret::new(at(life).to_string()));
             assert!(!record.is_due(at(due - 1)) && record.is_due(at(due)));
             assert!(record.is_usable(at(life - 1)) && !record.is_usable(at(life)));

@@ -1,5 +1,7 @@
-//! Renews a credential: one refresh at a time, shared by all who need it, and always finished.
+//! Keeps credentials fresh. A connection has one refresh at a time, which every call that needs it
+//! shares, and which finishes even if they all leave.
 
+use std::collections::HashMap;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,138 +9,163 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use jiff::Timestamp;
-use lf_protocol::{CallError, Request, code, empty_params};
-use tokio::time::timeout;
+use lf_protocol::{CallError, code};
+use parking_lot::Mutex;
+use serde_json::value::RawValue;
+use tokio::time::{sleep, timeout};
+use tokio_util::task::TaskTracker;
 
-use super::oauth::{App, GRANT_TIMEOUT, GrantError};
-use super::{
-    ACCESS_TOKEN, Carried, Credentials, EXPIRES_AT, Fields, REFRESH_TOKEN, Record, lease, place,
-    unavailable,
-};
-use crate::dispatch::{DispatchState, dispatch, refusal};
+use super::call_credential::CallCredential;
+use super::fields::REFRESH_TOKEN;
+use super::lease::with_lease;
+use super::oauth::GrantError;
+use super::record::Record;
+use super::renewal;
+use super::stored::{Credentials, Deleted, connection_path};
+use super::vault::unavailable;
+use crate::dispatch::{Delivery, refusal};
 use crate::modules::{Instance, Module};
 
-const METHOD: &str = "refreshCredential";
-/// How long a call waits for a refresh while the old token is still good.
-const SLOW_REFRESH: Duration = Duration::from_secs(3);
-/// How long a refused refresh token is not offered again.
-const SULK: Duration = Duration::from_secs(60);
+/// How long a call waits for a refresh while its old token is still good.
+const EARLY_REFRESH_TIMEOUT: Duration = Duration::from_secs(3);
+/// How long a refresh token that was refused is not tried again.
+const REFRESH_COOLDOWN: Duration = Duration::from_secs(60);
+/// A rotated token exists nowhere else, so it is offered to a failing store this many times.
+const MAX_SAVE_ATTEMPTS: u32 = 10;
+const SAVE_RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
-/// A connection's place in the vault, and which entry and token it had there. Calls share a refresh
-/// only within one: an earlier generation's may end in the very token that a later one has lost.
-pub type Generation = (String, Option<String>, Option<Timestamp>);
-pub type Refreshing = Shared<BoxFuture<'static, Result<Record, CallError>>>;
+/// A connection's path in the vault, with its record's `basis` and `renewed_at`. Calls share a
+/// refresh only within one generation, because an earlier generation's refresh may return the very
+/// token that a later call has just seen refused.
+type Generation = (String, Option<String>, Option<Timestamp>);
+type SharedRefresh = Shared<BoxFuture<'static, Result<Record, CallError>>>;
 
-impl Carried {
-    pub fn can_refresh(&self, instance: &Instance) -> bool {
-        instance.manifest.offers(METHOD)
-            || (self.spec.oauth2.is_some() && self.record.field(REFRESH_TOKEN).is_some())
-    }
-
-    /// For an OAuth 2 credential only a new token counts: a change beside it renews nothing.
-    fn is_succeeded_by(&self, current: &Record) -> bool {
-        let differs = |name| current.field(name) != self.record.field(name);
-        current.credential != self.record.credential
-            || match self.spec.oauth2 {
-                Some(_) => differs(ACCESS_TOKEN) || differs(EXPIRES_AT),
-                None => current.fields != self.record.fields,
-            }
-    }
+pub struct Refresher {
+    credentials: Arc<Credentials>,
+    in_flight: Mutex<HashMap<Generation, SharedRefresh>>,
+    tasks: TaskTracker,
+    max_body_size: usize,
 }
 
-impl Credentials {
-    /// `carried`, refreshed if it is about to expire. If that fails or is slow, it serves for as long as it is good.
-    pub async fn freshen(
+impl Refresher {
+    pub fn new(credentials: Arc<Credentials>, max_body_size: usize) -> Arc<Self> {
+        let tasks = TaskTracker::new();
+        Arc::new(Self { credentials, in_flight: Mutex::default(), tasks, max_body_size })
+    }
+
+    /// Returns when every refresh and update that is under way is in the store, or has failed.
+    pub async fn settled(&self) {
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
+
+    /// Refreshes a credential that is about to expire. If the refresh fails or is slow, the old
+    /// credential is returned for as long as it is good.
+    pub(crate) async fn refresh_if_due(
         self: &Arc<Self>,
         module: &Arc<Module>,
         instance: &Instance,
-        carried: Carried,
-    ) -> Result<Carried, CallError> {
-        if !carried.record.is_due(Timestamp::now()) || !carried.can_refresh(instance) {
-            return Ok(carried);
+        credential: CallCredential,
+    ) -> Result<CallCredential, CallError> {
+        if !credential.record.is_due(Timestamp::now()) || !credential.can_refresh(instance) {
+            return Ok(credential);
         }
-        let refreshed = {
-            let mut refresh = pin!(self.refresh(module, &carried));
-            match timeout(SLOW_REFRESH, &mut refresh).await {
-                Ok(refreshed) => Some(refreshed),
-                Err(_) if carried.record.is_usable(Timestamp::now()) => None,
-                Err(_) => Some(refresh.await),
-            }
+        let is_usable = || credential.record.is_usable(Timestamp::now());
+        let mut refresh = pin!(self.refresh(module, &credential));
+        let refreshed = match timeout(EARLY_REFRESH_TIMEOUT, &mut refresh).await {
+            Ok(refreshed) => refreshed,
+            Err(_) if is_usable() => return Ok(credential.clone()),
+            Err(_) => refresh.await,
         };
-        match refreshed {
-            Some(outcome) if outcome.is_ok() || !carried.record.is_usable(Timestamp::now()) => {
-                outcome
-            }
-            _ => Ok(carried),
-        }
+        if refreshed.is_err() && is_usable() { Ok(credential.clone()) } else { refreshed }
     }
 
-    /// A successor to `stale`. If someone has made one already, that one.
-    pub async fn refresh(
+    /// Returns a successor to `stale`, which someone else may have obtained already.
+    pub(crate) async fn refresh(
         self: &Arc<Self>,
         module: &Arc<Module>,
-        stale: &Carried,
-    ) -> Result<Carried, CallError> {
-        let place = place(&stale.module, &stale.name);
-        let Record { basis, renewed_at, .. } = &stale.record;
-        let generation = (place.clone(), basis.clone(), *renewed_at);
-        let start = || {
-            let (this, module, stale, generation) =
-                (Arc::clone(self), Arc::clone(module), stale.clone(), generation.clone());
-            let errand = self.tasks.spawn(async move {
-                let renewal = this.renew(&module, &stale);
-                let outcome =
-                    lease::with_lease(&this.vault, &format!("lease/{place}"), renewal).await;
-                this.refreshing.lock().remove(&generation);
+        stale: &CallCredential,
+    ) -> Result<CallCredential, CallError> {
+        let path = connection_path(&stale.module, &stale.connection);
+        let lease = format!("lease/{path}");
+        let generation = (path, stale.record.basis.clone(), stale.record.renewed_at);
+        let start = |generation: &Generation| {
+            let (this, module) = (Arc::clone(self), Arc::clone(module));
+            let (stale, generation) = (stale.clone(), generation.clone());
+            let task = self.tasks.spawn(async move {
+                let refresh = this.refresh_under_lease(&module, &stale);
+                let outcome = with_lease(this.credentials.vault(), &lease, refresh).await;
+                this.in_flight.lock().remove(&generation);
                 outcome.map_err(unavailable)?
             });
-            errand.map(|joined| joined.map_err(|error| unavailable(error.into()))?).boxed().shared()
+            task.map(|joined| joined.map_err(unavailable)?).boxed().shared()
         };
-        let refreshing =
-            self.refreshing.lock().entry(generation.clone()).or_insert_with(start).clone();
-        Ok(Carried { record: refreshing.await?, ..stale.clone() })
+        let refresh = self.in_flight.lock().entry(generation).or_insert_with_key(start).clone();
+        Ok(CallCredential { record: refresh.await?, ..stale.clone() })
     }
 
-    /// Runs under the lease.
-    async fn renew(&self, module: &Module, stale: &Carried) -> Result<Record, CallError> {
-        let (owner, name) = (&stale.module, &stale.name);
-        // Before a refresh token is spent: its successor could not be kept without the key.
-        self.vault.key().await.map_err(unavailable)?;
-        let (record, _) = self.load(owner, name).await.map_err(unavailable)?;
-        let record = record.ok_or_else(|| {
-            refusal(code::CREDENTIAL_MISSING, format_args!("`{name}` has been deleted"))
-        })?;
-        if stale.is_succeeded_by(&record) {
+    /// Merges an answer's `credentialUpdate` into the connection that its call carried. The change
+    /// is durable on return, and is finished even if this future is dropped.
+    pub(crate) async fn save_update(
+        self: &Arc<Self>,
+        carried: &CallCredential,
+        update: &RawValue,
+        delivery: &Delivery,
+    ) -> Result<(), CallError> {
+        let changes = carried.read_update(update, delivery, "credentialUpdate")?;
+        let (this, carried) = (Arc::clone(self), carried.clone());
+        let task = self.tasks.spawn(async move {
+            let merge = |record: &mut Record| record.merge(&changes, Timestamp::now());
+            this.save(&carried, merge).await.inspect_err(|error| {
+                let CallCredential { module, connection, .. } = &carried;
+                tracing::error!(module, "a change to `{connection}` is lost: {error:#}");
+            })
+        });
+        task.await.map_err(anyhow::Error::from).flatten().map(drop).map_err(|error| {
+            let message = format!(
+                "the call was answered, but its changed credential was not kept: {error:#}"
+            );
+            CallError {
+                dispatched: Some(true),
+                ..CallError::new(code::MODULE_UNAVAILABLE, message)
+            }
+        })
+    }
+
+    async fn refresh_under_lease(
+        &self,
+        module: &Module,
+        stale: &CallCredential,
+    ) -> Result<Record, CallError> {
+        let (owner, name) = (&stale.module, &stale.connection);
+        // Check the key before spending the refresh token, whose successor must be saved.
+        self.credentials.vault().key().await.map_err(unavailable)?;
+        let (Some(record), _) = self.credentials.load(owner, name).await.map_err(unavailable)?
+        else {
+            return Err(refusal(
+                code::CREDENTIAL_MISSING,
+                format_args!("`{name}` has been deleted"),
+            ));
+        };
+        if stale.is_renewed_in(&record) {
             return Ok(record);
         }
-        let stale = &Carried { record, ..stale.clone() };
-        let sign_in = |why: &str| {
-            let how = format!(
-                "sign in again with `lf credential add {owner} --name {}`",
-                shell_words::quote(name)
-            );
-            refusal(
-                code::CREDENTIAL_REFUSED,
-                format_args!("`{name}` is no longer accepted ({why}); {how}"),
-            )
-        };
-        if stale
-            .record
-            .refused_at
-            .is_some_and(|at| Timestamp::now().duration_since(at).unsigned_abs() < SULK)
-        {
-            return Err(sign_in("the provider refused its last refresh"));
+        let age = |at| Timestamp::now().duration_since(at).unsigned_abs();
+        if record.refused_at.is_some_and(|at| age(at) < REFRESH_COOLDOWN) {
+            return Err(needs_sign_in(stale, "the provider refused its last refresh"));
         }
 
-        match self.ask(module, stale).await {
+        let stale = &CallCredential { record, ..stale.clone() };
+        match renewal::request(module, stale, self.max_body_size).await {
             Ok(changes) => {
-                self.keep_changes(stale, |record| record.renew(&changes, Timestamp::now())).await
+                self.save_refresh(stale, |record| record.renew(&changes, Timestamp::now())).await
             }
             Err(GrantError::Refused(why)) => {
-                tracing::warn!(module = owner, "{}", sign_in(&why).message);
-                self.keep_changes(stale, |record| record.refused_at = Some(Timestamp::now()))
+                let error = needs_sign_in(stale, &why);
+                tracing::warn!(module = owner, "{}", error.message);
+                self.save_refresh(stale, |record| record.refused_at = Some(Timestamp::now()))
                     .await?;
-                Err(sign_in(&why))
+                Err(error)
             }
             Err(GrantError::Failed(why)) => {
                 let message = format!("cannot refresh `{name}` for module `{owner}`: {why}");
@@ -148,73 +175,51 @@ impl Credentials {
         }
     }
 
-    /// Leaves alone a connection that has been replaced or rotated meanwhile.
-    async fn keep_changes(
+    /// As [`save`](Self::save), but also leaves alone a refresh token that was rotated meanwhile.
+    async fn save_refresh(
         &self,
-        stale: &Carried,
+        stale: &CallCredential,
         edit: impl Fn(&mut Record),
     ) -> Result<Record, CallError> {
-        let edit = |record: &mut Record| {
-            let is_rotated = record.field(REFRESH_TOKEN) != stale.record.field(REFRESH_TOKEN);
-            if !is_rotated && !stale.is_replaced_by(record) {
+        let unless_rotated = |record: &mut Record| {
+            if record.field(REFRESH_TOKEN) == stale.record.field(REFRESH_TOKEN) {
                 edit(record);
             }
         };
-        self.change_patiently(&stale.module, &stale.name, edit).await.map_err(unavailable)
+        self.save(stale, unless_rotated).await.map_err(unavailable)
     }
 
-    /// The changed fields, from the module if it offers to refresh, else from the standard grant.
-    async fn ask(&self, module: &Module, stale: &Carried) -> Result<Fields, GrantError> {
-        let instance =
-            module.ready().await.map_err(|error| GrantError::Failed(error.to_string()))?;
-        if instance.manifest.offers(METHOD) {
-            let asked = timeout(GRANT_TIMEOUT, self.ask_module(module, stale)).await;
-            return asked
-                .map_err(|_| GrantError::Failed(format!("`{METHOD}` timed out")))?
-                .map_err(|error| match is_refusal(&error.code) {
-                    true => GrantError::Refused(error.message),
-                    false => GrantError::Failed(error.to_string()),
-                });
+    /// Edits the connection that `carried` came from, unless the user has replaced its secrets.
+    async fn save(
+        &self,
+        carried: &CallCredential,
+        edit: impl Fn(&mut Record),
+    ) -> anyhow::Result<Record> {
+        let unless_replaced = |record: &mut Record| {
+            if !carried.is_replaced_by(record) {
+                edit(record);
+            }
+        };
+        let change =
+            || self.credentials.change(&carried.module, &carried.connection, &unless_replaced);
+        for _ in 1..MAX_SAVE_ATTEMPTS {
+            match change().await {
+                Err(error) if !error.is::<Deleted>() => sleep(SAVE_RETRY_INTERVAL).await,
+                outcome => return outcome,
+            }
         }
-        let standard = stale.spec.oauth2.as_ref().zip(stale.record.field(REFRESH_TOKEN));
-        let (declared, token) =
-            standard.ok_or_else(|| GrantError::Refused("it has no refresh token".into()))?;
-        let app = App::new(declared, &instance.spec.install)
-            .map_err(|error| GrantError::Failed(error.to_string()))?;
-        let mut changes = Fields::new();
-        app.grant(&[("grant_type", REFRESH_TOKEN), (REFRESH_TOKEN, token.expose())])
-            .await?
-            .apply_to(&mut changes);
-        Ok(changes)
-    }
-
-    async fn ask_module(&self, module: &Module, stale: &Carried) -> Result<Fields, CallError> {
-        let (credential, dispatch_state) = (stale.to_wire(), DispatchState::default());
-        dispatch_state.carry(stale.secrets());
-        let request =
-            Request { credential: Some(&credential), ..Request::new(METHOD, empty_params()) };
-        let delivery =
-            dispatch(module, &request, &dispatch_state, *self.max_body_size.wait()).await?;
-        let answer = delivery.answer(METHOD)?;
-        let beside = answer
-            .credential_update
-            .map(|update| stale.changes(update, &delivery, "credentialUpdate"));
-        let mut changes = beside.transpose()?.unwrap_or_default();
-        let result = delivery.check_result(&answer).and_then(|()| {
-            let result = answer.outcome.map_err(|error| delivery.error(error))?;
-            stale.changes(result, &delivery, METHOD)
-        });
-        match result {
-            Ok(fields) => changes.extend(fields),
-            // It failed after the provider had rotated a token, which is as good as a refresh.
-            Err(_) if !changes.is_empty() => {}
-            Err(error) => return Err(error),
-        }
-        Ok(changes)
+        change().await
     }
 }
 
-/// Whether an error's code says that the provider would not take the credential.
-pub fn is_refusal(code: &str) -> bool {
-    matches!(code, code::CREDENTIAL_REFUSED | code::UNAUTHORIZED)
+fn needs_sign_in(
+    CallCredential { module, connection, .. }: &CallCredential,
+    why: &str,
+) -> CallError {
+    let message = format!(
+        "`{connection}` is no longer accepted ({why}); sign in again with \
+         `lf credential add {module} --name {}`",
+        shell_words::quote(connection)
+    );
+    refusal(code::CREDENTIAL_REFUSED, message)
 }

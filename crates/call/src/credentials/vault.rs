@@ -1,24 +1,27 @@
-//! Encrypted records in the store's kv, under an install name that no module can have.
+//! Encrypted records in the store's kv, under an install name that no module can have. A record's
+//! kv key is called its path here, to tell it from the encryption key.
 
 use std::sync::Arc;
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, anyhow, ensure};
+use lf_base::json;
 use lf_config::KeySource;
-use lf_protocol::slots::{KvAnswer, KvCall, KvEntry, KvOp, Store};
-use serde::de::DeserializeOwned;
+use lf_protocol::CallError;
+use lf_protocol::slots::{InstallKv, KvAnswer, KvClient, KvEntry, KvOp, Store};
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
-use serde_json::value::{RawValue, to_raw_value};
+use serde_json::value::RawValue;
 use tokio::sync::OnceCell;
 
 use super::key::Key;
 
 const INSTALL: &str = "@lf/credentials";
 pub const VERSION: u32 = 1;
-/// A record that holds nothing. That it opens shows that the key is the store's.
-const WITNESS: &str = "key";
+/// The path of an empty record. A key that decrypts it is the store's key.
+const KEY_CHECK: &str = "key";
 
 pub struct Vault {
-    store: Arc<dyn Store>,
+    kv: VaultKv,
     source: KeySource,
     key: OnceCell<Key>,
 }
@@ -29,151 +32,155 @@ pub struct Opened<T> {
     pub stored: Box<RawValue>,
 }
 
+/// The vault's values as they are stored, with errors that say that the store is at fault.
+pub struct VaultKv(InstallKv);
+
+impl KvClient for VaultKv {
+    type Error = anyhow::Error;
+
+    async fn send(&self, op: KvOp) -> anyhow::Result<KvAnswer> {
+        op.check()?;
+        self.0.send(op).await.map_err(|error| anyhow!("the store failed: {}", error.message))
+    }
+}
+
 #[derive(Deserialize, Serialize)]
 struct Sealed {
     version: u32,
     sealed: String,
 }
 
-#[derive(Deserialize)]
-struct Versioned {
-    version: u32,
-}
-
 impl Vault {
-    pub fn new(store: Arc<dyn Store>, source: KeySource) -> Self {
-        Self { store, source, key: OnceCell::new() }
+    pub(super) fn new(store: Arc<dyn Store>, source: KeySource) -> Self {
+        Self { kv: VaultKv(InstallKv::new(store, INSTALL)), source, key: OnceCell::new() }
     }
 
-    /// Whether a key of the store is only the record that shows whose key is right.
-    pub fn is_key_check(install: &str, key: &str) -> bool {
-        (install, key) == (INSTALL, WITNESS)
+    /// Whether an entry of the store is only the record that the encryption key is checked against.
+    pub fn is_key_check(install: &str, path: &str) -> bool {
+        (install, path) == (INSTALL, KEY_CHECK)
     }
 
-    pub async fn read<T: DeserializeOwned>(
-        &self,
-        place: &str,
-    ) -> anyhow::Result<Option<Opened<T>>> {
-        let Some(stored) = self.get(place).await? else { return Ok(None) };
-        Ok(Some(Opened { contents: open(self.key().await?, place, &stored)?, stored }))
+    /// Reads and writes values without encrypting them.
+    pub(super) fn kv(&self) -> &VaultKv {
+        &self.kv
     }
 
-    /// Every record whose place starts with `prefix`, each with the rest of its place.
+    pub async fn read<T: DeserializeOwned>(&self, path: &str) -> anyhow::Result<Option<Opened<T>>> {
+        let Some(stored) = self.kv.get(path).await? else { return Ok(None) };
+        open(self.key().await?, path, stored).map(Some)
+    }
+
+    /// Every record whose path starts with `prefix`, each with the rest of its path.
     pub async fn read_all<T: DeserializeOwned>(
         &self,
         prefix: &str,
     ) -> anyhow::Result<Vec<(String, Opened<T>)>> {
-        let (mut records, mut after) = (Vec::new(), None);
+        let mut records = Vec::new();
+        for KvEntry { key: path, value } in self.kv.list(prefix).await? {
+            let opened = open(self.key().await?, &path, value)?;
+            records.push((path.strip_prefix(prefix).unwrap_or(&path).to_owned(), opened));
+        }
+        Ok(records)
+    }
+
+    /// Writes only if `path` still holds `expected`, and returns whether it wrote.
+    pub async fn replace(
+        &self,
+        path: &str,
+        expected: Option<Box<RawValue>>,
+        contents: &impl Serialize,
+    ) -> anyhow::Result<bool> {
+        let sealed = seal(self.key().await?, path, contents)?;
+        self.kv.compare_and_set(path, expected, sealed).await
+    }
+
+    /// Reads first, so that a record which a newer `lf` wrote is refused and left alone.
+    pub(super) async fn overwrite(
+        &self,
+        path: &str,
+        contents: &impl Serialize,
+    ) -> anyhow::Result<()> {
         loop {
-            let listed = self.kv(KvOp::List { prefix: prefix.into(), after, limit: None }).await?;
-            let KvAnswer::Listed { entries, next } = listed else {
-                bail!("the store gave no list")
-            };
-            for KvEntry { key: place, value: stored } in entries {
-                let opened = Opened { contents: open(self.key().await?, &place, &stored)?, stored };
-                records.push((place.strip_prefix(prefix).unwrap_or(&place).to_owned(), opened));
-            }
-            match next {
-                Some(_) => after = next,
-                None => return Ok(records),
+            let stored = self.read::<IgnoredAny>(path).await?.map(|opened| opened.stored);
+            if self.replace(path, stored, contents).await? {
+                return Ok(());
             }
         }
     }
 
-    /// Writes only if `place` still holds `expected`, and says whether it did.
-    pub async fn replace(
-        &self,
-        place: &str,
-        expected: Option<Box<RawValue>>,
-        contents: &impl Serialize,
-    ) -> anyhow::Result<bool> {
-        self.swap(place, expected, seal(self.key().await?, place, contents)?).await
+    pub async fn delete(&self, path: &str) -> anyhow::Result<bool> {
+        self.kv.delete(path).await
     }
 
-    pub async fn delete(&self, place: &str) -> anyhow::Result<bool> {
-        Ok(matches!(self.kv(KvOp::Delete { key: place.into() }).await?, KvAnswer::Deleted(true)))
-    }
-
-    /// The key, once it is known to be the one that the store's records were made with. A new one
-    /// is made only for a store that has none.
+    /// The key, once it is known to be the key that the store's records were encrypted with. A new
+    /// key is made only for a store that has no records.
     pub async fn key(&self) -> anyhow::Result<&Key> {
         let source = &self.source;
+        let advice =
+            "restore the key that the store's secrets were encrypted with; nothing was changed";
         let load = async || loop {
-            let (witness, key) = (self.get(WITNESS).await?, Key::read(source)?);
-            if let Some(witness) = witness {
-                let advice = "restore the key that the store's secrets were encrypted with; nothing was changed";
+            let (check, key) = (self.kv.get(KEY_CHECK).await?, Key::read(source)?);
+            if let Some(check) = check {
                 let key = key
                     .with_context(|| format!("the encryption key {source} is missing; {advice}"))?;
-                let is_right = key.open(WITNESS, &unwrap(WITNESS, &witness)?).is_some();
+                let is_right = key.open(KEY_CHECK, &ciphertext(KEY_CHECK, &check)?).is_some();
                 ensure!(is_right, "the encryption key {source} is the wrong one; {advice}");
                 return Ok(key);
             }
-            let key = key.map_or_else(|| Key::make(source), Ok)?;
-            if self.swap(WITNESS, None, seal(&key, WITNESS, &())?).await? {
+            let key = key.map_or_else(|| Key::create(source), Ok)?;
+            if self.kv.compare_and_set(KEY_CHECK, None, seal(&key, KEY_CHECK, &())?).await? {
                 return Ok(key);
             }
         };
         self.key.get_or_try_init(load).await
     }
 
-    /// Fails if the store has secrets and this is not their key. Makes no key.
-    pub async fn check_key(&self) -> anyhow::Result<()> {
-        if !self.key.initialized() && self.get(WITNESS).await?.is_some() {
+    /// Fails if the store has secrets that the configured key cannot decrypt. Creates no key.
+    pub(super) async fn check_key(&self) -> anyhow::Result<()> {
+        if !self.key.initialized() && self.kv.get(KEY_CHECK).await?.is_some() {
             self.key().await?;
         }
         Ok(())
     }
-
-    /// A value that is not encrypted.
-    pub async fn get(&self, place: &str) -> anyhow::Result<Option<Box<RawValue>>> {
-        match self.kv(KvOp::Get { key: place.into() }).await? {
-            KvAnswer::Got(value) => Ok(value),
-            _ => bail!("the store gave no value"),
-        }
-    }
-
-    pub async fn swap(
-        &self,
-        place: &str,
-        expected: Option<Box<RawValue>>,
-        value: Box<RawValue>,
-    ) -> anyhow::Result<bool> {
-        let answer = self.kv(KvOp::CompareAndSet { key: place.into(), expected, value }).await?;
-        Ok(matches!(answer, KvAnswer::Compared { wrote: true }))
-    }
-
-    async fn kv(&self, op: KvOp) -> anyhow::Result<KvAnswer> {
-        op.check()?;
-        let answer = self.store.kv(KvCall { install: INSTALL.into(), op }).await;
-        answer.map_err(|error| anyhow!("the store failed: {}", error.message))
-    }
 }
 
-fn seal(key: &Key, place: &str, contents: &impl Serialize) -> anyhow::Result<Box<RawValue>> {
-    Ok(to_raw_value(&Sealed {
-        version: VERSION,
-        sealed: key.seal(place, &serde_json::to_vec(contents)?)?,
-    })?)
+fn seal(key: &Key, path: &str, contents: &impl Serialize) -> anyhow::Result<Box<RawValue>> {
+    let sealed = key.seal(path, &serde_json::to_vec(contents)?)?;
+    Ok(json::raw(&Sealed { version: VERSION, sealed }))
 }
 
-fn open<T: DeserializeOwned>(key: &Key, place: &str, stored: &RawValue) -> anyhow::Result<T> {
-    // The parser's own message might quote a secret.
-    let contents = key
-        .open(place, &unwrap(place, stored)?)
-        .and_then(|plain| serde_json::from_slice(&plain).ok());
-    contents.with_context(|| damaged(place))
+fn open<T: DeserializeOwned>(
+    key: &Key,
+    path: &str,
+    stored: Box<RawValue>,
+) -> anyhow::Result<Opened<T>> {
+    let plain = key.open(path, &ciphertext(path, &stored)?);
+    // The parser's error is dropped, because it might quote a secret.
+    let contents = plain.and_then(|plain| serde_json::from_slice(&plain).ok());
+    Ok(Opened { contents: contents.with_context(|| damaged(path))?, stored })
 }
 
-fn unwrap(place: &str, stored: &RawValue) -> anyhow::Result<String> {
-    // The version alone first: another one's record may have any shape.
-    let Versioned { version } = Versioned::deserialize(stored).with_context(|| damaged(place))?;
+fn ciphertext(path: &str, stored: &RawValue) -> anyhow::Result<String> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        version: u32,
+    }
+
+    // The version is read alone first, because another version's record may have any shape.
+    let Versioned { version } = Versioned::deserialize(stored).with_context(|| damaged(path))?;
     ensure!(
         version == VERSION,
-        "the stored secret `{place}` has format version {version}, and this lf reads {VERSION}; upgrade lf"
+        "the stored secret `{path}` has format version {version}, and this lf reads {VERSION}; \
+         upgrade lf"
     );
-    Ok(Sealed::deserialize(stored).with_context(|| damaged(place))?.sealed)
+    Ok(Sealed::deserialize(stored).with_context(|| damaged(path))?.sealed)
 }
 
-fn damaged(place: &str) -> String {
-    format!("the stored secret `{place}` is damaged; restore the store from a backup")
+fn damaged(path: &str) -> String {
+    format!("the stored secret `{path}` is damaged; restore the store from a backup")
+}
+
+/// A failure of the store or the key, as a call's error.
+pub fn unavailable(error: impl Into<anyhow::Error>) -> CallError {
+    crate::dispatch::unavailable(format_args!("{:#}", error.into()))
 }

@@ -7,11 +7,10 @@ use std::time::Duration;
 use lf_http::Reply;
 use lf_protocol::{CallError, Request, code, display_duration};
 
-use super::DispatchState;
+use super::state::DispatchState;
 use crate::modules::{Instance, describe_reply};
 
-/// What an error quotes of a method name.
-const EXCERPT: usize = 200;
+const MAX_QUOTED_METHOD_LEN: usize = 200;
 
 /// A call that was not sent, and would fare no better a second time.
 pub fn refusal(code: &str, message: impl Display) -> CallError {
@@ -22,12 +21,13 @@ pub fn unavailable(message: impl Display) -> CallError {
     CallError { retryable: true, ..refusal(code::MODULE_UNAVAILABLE, message) }
 }
 
-/// Also tells the copy that has the call, whose health is now in question.
+/// Also reports the timeout to the instance that has the call, whose health is then in question.
 pub fn timed_out(module: &str, after: Duration, dispatch_state: &DispatchState) -> CallError {
-    if let Some((instance, number)) = dispatch_state.receipt() {
-        instance.traffic.note_timeout(number);
+    let sent_to = dispatch_state.sent_to();
+    if let Some((instance, number)) = &sent_to {
+        instance.traffic.note_timeout(*number);
     }
-    let (dispatched, after) = (dispatch_state.is_dispatched(), display_duration(after));
+    let (dispatched, after) = (sent_to.is_some(), display_duration(after));
     let message = match dispatched {
         true => format!(
             "module `{module}` did not answer within {after}; the call may still take effect"
@@ -42,7 +42,7 @@ pub fn timed_out(module: &str, after: Duration, dispatch_state: &DispatchState) 
 }
 
 pub fn not_offered(instance: &Instance, method: &str) -> CallError {
-    let method = &method[..method.floor_char_boundary(EXCERPT)];
+    let method = &method[..method.floor_char_boundary(MAX_QUOTED_METHOD_LEN)];
     let listed: Vec<_> = instance.manifest.methods.iter().map(String::as_str).collect();
     let hint = lf_base::suggest::hint(method, &listed);
     let message = format!("module `{}` has no method `{method}`; {hint}", instance.spec.name);
@@ -62,11 +62,8 @@ pub fn unopened(instance: &Instance, error: &anyhow::Error) -> CallError {
 }
 
 pub fn bad_status(instance: &Instance, reply: &Reply) -> CallError {
-    let message = format!(
-        "module `{}` answered {}",
-        instance.spec.name,
-        describe_reply(reply, &instance.mask)
-    );
+    let reply = describe_reply(reply, &instance.mask);
+    let message = format!("module `{}` answered {reply}", instance.spec.name);
     CallError { retryable: true, ..after_dispatch(instance, code::TRANSPORT, &message) }
 }
 

@@ -1,83 +1,39 @@
-//! One envelope to one module: wait for a copy, check the params, send once, check the answer.
+//! One envelope to one module: wait for an instance, check the params, send once, check the answer.
 
+mod delivery;
 mod failure;
+mod state;
 
 use std::io;
-use std::sync::Arc;
 
-use bytes::Bytes;
+pub(crate) use delivery::Delivery;
 pub use failure::{refusal, timed_out, unavailable};
-use http::HeaderMap;
-use lf_base::Secret;
 use lf_config::Source;
 use lf_http::{ExchangeError, Reply};
-use lf_protocol::{Answer, CallError, Request, Signature, code};
-use parking_lot::Mutex;
-use serde::Deserialize;
-use serde_json::value::RawValue;
+use lf_protocol::{CallError, Request, Signature, code};
+use serde::Serialize;
+use serde_json::value::{RawValue, to_raw_value};
+pub use state::DispatchState;
 
-use crate::modules::{Instance, Lease, Module, await_recovery_or_exit, open_slot};
+use crate::modules::{Instance, Module, await_recovery_or_exit, open_slot};
 
 /// How many new connections may close before a byte is written, before the call gives up.
-const FRESH_ATTEMPTS: usize = 3;
+const MAX_FRESH_ATTEMPTS: usize = 3;
 
-/// One call's way to its module, shared with whoever holds the call's deadline.
-#[derive(Default)]
-pub struct DispatchState {
-    /// Headers for this call alone.
-    headers: HeaderMap,
-    /// What the call carries that the copy which gets it must not be able to print.
-    secrets: Mutex<Vec<Secret>>,
-    sent: Mutex<Option<(Arc<Instance>, u64)>>,
-}
-
-impl DispatchState {
-    pub fn with_headers(headers: HeaderMap) -> Self {
-        Self { headers, ..Self::default() }
-    }
-
-    pub fn carry(&self, secrets: Vec<Secret>) {
-        self.secrets.lock().extend(secrets);
-    }
-
-    fn confide_in(&self, instance: &Instance) {
-        let secrets = self.secrets.lock();
-        if !secrets.is_empty() {
-            instance.mask.learn(&secrets);
-        }
-    }
-
-    pub fn is_dispatched(&self) -> bool {
-        self.sent.lock().is_some()
-    }
-
-    /// The copy that the call may have reached, and the call's number there.
-    pub fn receipt(&self) -> Option<(Arc<Instance>, u64)> {
-        self.sent.lock().clone()
-    }
-}
-
-/// A module's 2xx response, not yet read.
-pub struct Delivery {
-    instance: Lease,
-    signature: Option<&'static Signature>,
-    body: Bytes,
-}
-
-/// Sends `request`, with the install's settings, to a copy of `module`. The caller sets the
-/// deadline; `limit` is the largest answer.
+/// Sends `request`, with the install's settings, to an instance of `module`. The caller sets the
+/// deadline.
 ///
-/// It is sent again only if not one byte of it was written, so a module sees it at most once.
-pub async fn dispatch(
+/// The request is sent again only if not one byte was written, so a module sees it at most once.
+pub(crate) async fn dispatch(
     module: &Module,
     request: &Request<'_>,
     dispatch_state: &DispatchState,
-    limit: usize,
+    max_answer_size: usize,
 ) -> Result<Delivery, CallError> {
     let (mut fresh_attempts, mut reopened) = (0, false);
     loop {
         let instance = module.lease().await.map_err(failure::unavailable)?;
-        let signature = admit(&instance, request)?;
+        let signature = check_request(&instance, request)?;
         let endpoint = &instance.endpoint;
         let connection = match endpoint.connect().await {
             Ok(connection) => connection,
@@ -91,22 +47,22 @@ pub async fn dispatch(
             continue;
         }
         let body = Request { settings: instance.settings.as_deref(), ..request.clone() }.to_vec();
-        dispatch_state.confide_in(&instance);
+        dispatch_state.mask_secrets_in(&instance);
         let mut post = endpoint.post(body.into());
-        post.headers_mut().extend(
-            dispatch_state.headers.iter().map(|(name, value)| (name.clone(), value.clone())),
-        );
-        *dispatch_state.sent.lock() = Some(instance.receipt());
-        match endpoint.exchange(connection, post, limit).await {
+        for (name, value) in &dispatch_state.headers {
+            post.headers_mut().append(name, value.clone());
+        }
+        *dispatch_state.sent_to.lock() = Some(instance.receipt());
+        match endpoint.exchange(connection, post, max_answer_size).await {
             Ok(Reply { status, body, .. }) if status.is_success() => {
                 instance.traffic.note_answer();
-                return Ok(Delivery { instance, signature, body });
+                return Ok(Delivery::new(instance, signature, body));
             }
             Ok(reply) => return Err(failure::bad_status(&instance, &reply)),
             Err(error @ ExchangeError::Unsent { reused }) => {
-                *dispatch_state.sent.lock() = None;
+                *dispatch_state.sent_to.lock() = None;
                 fresh_attempts += usize::from(!reused);
-                if fresh_attempts == FRESH_ATTEMPTS {
+                if fresh_attempts == MAX_FRESH_ATTEMPTS {
                     return Err(failure::unreachable(&instance, &io::Error::other(error)));
                 }
             }
@@ -115,21 +71,19 @@ pub async fn dispatch(
                 return Err(failure::broken(&instance, request, &error));
             }
             Err(error @ ExchangeError::TooLarge(_)) => {
-                return Err(failure::invalid(
-                    &instance,
-                    format_args!("{}: {error}", request.method),
-                ));
+                let problem = format!("{}: {error}", request.method);
+                return Err(failure::invalid(&instance, problem));
             }
         }
     }
 }
 
-/// Refuses what the module would refuse. A listed method that we do not know has no signature.
-pub fn admit(
+/// Refuses what the module would refuse. A listed method that `lf` does not know has no signature.
+pub(crate) fn check_request(
     instance: &Instance,
     request: &Request<'_>,
 ) -> Result<Option<&'static Signature>, CallError> {
-    // A recording has the refusals too.
+    // A replayed module refuses for itself, because its recording includes the refusals.
     if instance.spec.is_replay() {
         return Ok(None);
     }
@@ -142,47 +96,11 @@ pub fn admit(
     Ok(signature)
 }
 
-/// A remote core module must be opened after each restart, of which a new connection is the only sign.
-fn may_have_restarted(instance: &Instance) -> bool {
-    instance.manifest.slot.is_some() && matches!(instance.spec.source, Source::Remote { .. })
+pub(crate) fn encode_params(params: &impl Serialize) -> Result<Box<RawValue>, CallError> {
+    to_raw_value(params).map_err(|error| refusal(code::BAD_REQUEST, error))
 }
 
-impl Delivery {
-    pub fn instance(&self) -> &Instance {
-        &self.instance
-    }
-
-    /// The envelope. What rides beside the result counts even if the result is then found wrong.
-    pub fn answer(&self, method: &str) -> Result<Answer<'_>, CallError> {
-        Answer::parse(&self.body).map_err(|malformed| {
-            failure::invalid(&self.instance, format_args!("{method}: the answer's {malformed}"))
-        })
-    }
-
-    /// The body as it came, if that is a plain result which a caller may see whole. It spares a copy.
-    pub fn verbatim(&self, answer: &Answer<'_>) -> Option<Bytes> {
-        // A result of null may have been left out, and a byte order mark must not be passed on.
-        let has_result = answer.outcome.is_ok_and(|result| result.get() != "null");
-        (has_result && answer.credential_update.is_none() && self.body.starts_with(b"{"))
-            .then(|| self.body.clone())
-    }
-
-    /// The module's own `error`, with its secrets masked.
-    pub fn error(&self, error: &RawValue) -> CallError {
-        let masked = self.instance.mask.json(error);
-        CallError::deserialize(masked.as_deref().unwrap_or(error))
-            .unwrap_or_else(|it| self.invalid(it))
-    }
-
-    /// An `invalid_result` for a fault that the caller has found in the answer.
-    pub fn invalid(&self, problem: impl std::fmt::Display) -> CallError {
-        failure::invalid(&self.instance, problem)
-    }
-
-    pub fn check_result(&self, answer: &Answer<'_>) -> Result<(), CallError> {
-        let (Some(signature), Ok(result)) = (self.signature, answer.outcome) else { return Ok(()) };
-        signature
-            .check_result(result)
-            .map_err(|malformed| failure::invalid(&self.instance, malformed))
-    }
+/// A remote core module must be opened after each restart, and a new connection is the only sign.
+fn may_have_restarted(instance: &Instance) -> bool {
+    instance.manifest.slot.is_some() && matches!(instance.spec.source, Source::Remote { .. })
 }

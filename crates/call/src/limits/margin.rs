@@ -11,24 +11,24 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 /// The share of a window that may be given up, which is also the most of a limit that goes unused.
-const SHARE: f64 = 0.08;
-const LONGEST_SLACK: Duration = Duration::from_secs(2);
+const MAX_SLACK_SHARE: f64 = 0.08;
+const MAX_SLACK: Duration = Duration::from_secs(2);
 
 /// The latest arrival of each of a bucket's recent requests, in the order of their grants.
 #[derive(Debug, Default)]
 pub struct Margin {
     arrivals: VecDeque<Instant>,
-    /// The number of the first of them.
+    /// The number of the first request in `arrivals`.
     first: u64,
 }
 
 fn slack(window: Duration) -> Duration {
-    window.mul_f64(SHARE).min(LONGEST_SLACK)
+    window.mul_f64(MAX_SLACK_SHARE).min(MAX_SLACK)
 }
 
 impl Margin {
     /// Until when the next request should hold back, if only the margin stands in its way. A wait
-    /// for the window itself is the limiter's to tell.
+    /// for the window itself is left to the limiter.
     pub fn hold_until(&self, calls: u64, window: Duration, now: Instant) -> Option<Instant> {
         self.full_until(calls, window, now).filter(|&free| free - now <= 2 * slack(window))
     }
@@ -39,10 +39,10 @@ impl Margin {
         Some(*self.arrivals.get(predecessor)? + window).filter(|&free| now < free)
     }
 
-    /// Notes a grant, and gives its number.
+    /// Records a grant, and returns its number.
     pub fn granted(&mut self, calls: u64, window: Duration, now: Instant) -> u64 {
         while self.arrivals.len() as u64 >= calls.max(1)
-            || self.arrivals.front().is_some_and(|&it| it + window <= now)
+            || self.arrivals.front().is_some_and(|&arrival| arrival + window <= now)
         {
             self.arrivals.pop_front();
             self.first += 1;

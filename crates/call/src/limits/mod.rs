@@ -1,91 +1,111 @@
-//! Holds calls within their modules' declared limits, and within the quiet that providers ask for.
+//! Holds calls within their modules' declared limits, and within the pauses that providers ask for.
 //!
-//! The limiter slot counts, and never waits. The waiting is here: each caller has a `gate`, where
-//! calls queue in order and only the first asks. A module that counts its own requests gets a
+//! The limiter slot counts, and never waits. The waiting is done here: each caller has a `queue`,
+//! in which only the first call asks the limiter. A module that counts its own requests gets a
 //! `ticket` for the limits door instead.
 
 mod account;
-mod gate;
+mod client;
 mod margin;
+mod queue;
+mod rule;
 mod ticket;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use account::{Account, Counter, Permit, Rule, Tally};
-use gate::Gate;
+use account::{Account, Permit};
+use client::LimiterClient;
+use lf_base::Secret;
 use lf_config::Source;
 use lf_protocol::slots::Limiter;
 use lf_protocol::{CallError, LimitScope};
 use parking_lot::Mutex;
-use ticket::{Holder, Ticket, Tickets};
+use queue::WaitQueue;
+use rule::{LocalUsage, Rule};
+use ticket::{Ticket, TicketHolder, Tickets};
 use tokio::time::Instant;
 
 use crate::modules::{Instance, Module};
 
 pub struct Limits {
-    counter: Counter,
+    client: LimiterClient,
     team: String,
-    /// By caller. One that has never been limited or throttled has none.
-    gates: Mutex<HashMap<String, Arc<Gate>>>,
+    /// By caller. A caller that has never been limited or throttled has no queue.
+    queues: Mutex<HashMap<String, Arc<WaitQueue>>>,
     /// By bucket.
-    tallies: Mutex<HashMap<String, Arc<Tally>>>,
+    usage: Mutex<HashMap<String, Arc<LocalUsage>>>,
     tickets: Arc<Tickets>,
 }
 
-/// Leave to make one call. Dropping it gives back whatever the call held.
-pub enum Pass {
-    Free,
-    Counted(Permit),
-    Door(Ticket),
+/// Permission to make one call. Dropping it releases whatever the call held.
+#[derive(Default)]
+pub(crate) struct Admission {
+    _permit: Option<Permit>,
+    ticket: Option<Ticket>,
+}
+
+impl Admission {
+    /// The call's ticket for the limits door, if its module counts its own requests.
+    pub fn ticket(&self) -> Option<&Secret> {
+        self.ticket.as_ref().map(|ticket| &ticket.secret)
+    }
 }
 
 impl Limits {
     pub fn new(limiter: Arc<dyn Limiter>, team: String) -> Self {
-        let (gates, tallies, tickets) = Default::default();
-        Self { counter: Counter::new(limiter), team, gates, tallies, tickets }
+        Self {
+            client: LimiterClient::new(limiter),
+            team,
+            queues: Mutex::default(),
+            usage: Mutex::default(),
+            tickets: Arc::default(),
+        }
     }
 
-    /// Whether calls to `instance` need a [`Pass`] at all.
-    pub fn apply_to(&self, instance: &Instance, connection: Option<&str>) -> bool {
-        let has_gate = |gates: &HashMap<_, _>| {
-            !gates.is_empty() && gates.contains_key(&caller(instance, connection))
+    /// Whether calls to `instance` have to be admitted at all.
+    pub(crate) fn apply_to(&self, instance: &Instance, connection: Option<&str>) -> bool {
+        let has_queue = |queues: &HashMap<_, _>| {
+            !queues.is_empty() && queues.contains_key(&caller(instance, connection))
         };
-        !instance.manifest.limits.is_empty() || uses_door(instance) || has_gate(&self.gates.lock())
+        !instance.manifest.limits.is_empty()
+            || uses_door(instance)
+            || has_queue(&self.queues.lock())
     }
 
-    /// Waits its turn. Fails at once if it is known that the turn cannot come by `deadline`.
-    pub async fn admit(
+    /// Waits for the call's turn. Fails as soon as it is known that this cannot come by `deadline`.
+    pub(crate) async fn admit(
         &self,
         module: &Module,
         instance: &Instance,
         connection: Option<&str>,
         deadline: Instant,
-    ) -> Result<Pass, CallError> {
+    ) -> Result<Admission, CallError> {
         let account = Arc::new(self.account(instance, connection));
         if uses_door(instance) {
-            // Its requests are counted one by one, so the call itself waits only for quiet.
+            // The module's requests are counted one by one, so the call waits only for a throttle.
             let uncounted = Arc::new(Account { rules: Vec::new(), ..Account::clone(&account) });
-            gate::pass(&uncounted, module, deadline).await?;
-            return Ok(Pass::Door(self.tickets.issue(module.name(), account)));
+            uncounted.acquire(module, deadline).await?;
+            let ticket = Some(self.tickets.issue(module.name(), account));
+            return Ok(Admission { _permit: None, ticket });
         }
-        gate::pass(&account, module, deadline).await.map(Pass::Counted)
+        Ok(Admission { _permit: account.acquire(module, deadline).await?, ticket: None })
     }
 
-    /// Sends no further call as this caller for `quiet`.
-    pub fn throttle(&self, instance: &Instance, connection: Option<&str>, quiet: Duration) {
-        drop(self.account(instance, connection).throttle(quiet));
+    /// Sends no further call as this caller for `pause`.
+    pub(crate) fn throttle(&self, instance: &Instance, connection: Option<&str>, pause: Duration) {
+        drop(self.account(instance, connection).throttle(pause));
     }
 
     /// The call that holds `ticket` for `module`'s door.
-    pub fn holder(&self, module: &str, ticket: &[u8]) -> Option<Arc<Holder>> {
+    pub fn holder(&self, module: &str, ticket: &[u8]) -> Option<Arc<TicketHolder>> {
         self.tickets.holder(module, ticket)
     }
 
-    /// Returns when the limiter has heard of every release and throttle so far.
+    /// Returns when the limiter has been told of every release and throttle so far.
     pub async fn settled(&self) {
-        self.counter.settled().await;
+        self.client.settled().await;
     }
 
     fn account(&self, instance: &Instance, connection: Option<&str>) -> Account {
@@ -99,14 +119,12 @@ impl Limits {
                 // `Module` is the widest scope, so it is also the safe choice for an unknown one.
                 _ => format!("{module}/module/{index}"),
             };
-            let tally = Arc::clone(self.tallies.lock().entry(key.clone()).or_default());
-            Rule { key, limit: limit.clone(), tally }
+            let usage = Arc::clone(self.usage.lock().entry(key.clone()).or_default());
+            Rule::new(key, limit.clone(), usage)
         };
         let rules = manifest.limits.iter().enumerate().map(rule).collect();
-        let gate = Arc::clone(
-            self.gates.lock().entry(caller.clone()).or_insert_with(|| Gate::new(caller)),
-        );
-        Account { counter: self.counter.clone(), gate, rules, hold: spec.timeouts.call }
+        let queue = Arc::clone(self.queues.lock().entry(caller.clone()).or_default());
+        Account { client: self.client.clone(), caller, queue, rules, max_hold: spec.timeouts.call }
     }
 }
 
@@ -115,7 +133,7 @@ fn identity(Instance { spec, manifest, .. }: &Instance) -> &str {
     manifest.adapter_type.as_ref().or(manifest.name.as_ref()).unwrap_or(&spec.name)
 }
 
-/// What a throttle closes: the connection that a call acts as, else the install.
+/// Who is queued and throttled: the connection that a call acts as, else the install.
 fn caller(instance: &Instance, connection: Option<&str>) -> String {
     match connection {
         Some(name) => format!("{}/credential:{name}", identity(instance)),

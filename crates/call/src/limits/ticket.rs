@@ -11,27 +11,27 @@ use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use tokio::time::{Instant, timeout};
 
-use super::account::{Account, Permit, Verdict};
+use super::account::{Account, Decision, Permit};
 
 /// The door does not wait through a restart of the limiter, as a call would.
 const LIMITER_TIMEOUT: Duration = Duration::from_secs(1);
 /// A module cannot be woken by a release, so it is told to ask again this soon.
-const ASK_AGAIN: Duration = Duration::from_millis(25);
-/// Permits that one call may hold. Past this, its oldest is taken back.
-const MAX_HELD: usize = 4096;
+const RETRY_INTERVAL: Duration = Duration::from_millis(25);
+/// How many permits one call may hold. Past this, its oldest permit is released.
+const MAX_PERMITS: usize = 4096;
 
-/// Live tickets, by their digest, so that the time of a look-up tells nothing of any.
+/// Live tickets, by their digest, so that the time of a look-up reveals nothing about them.
 #[derive(Default)]
-pub struct Tickets(Mutex<HashMap<[u8; 32], Arc<Holder>>>);
+pub struct Tickets(Mutex<HashMap<[u8; 32], Arc<TicketHolder>>>);
 
-/// One call's key to the door. Dropping it kills the key and releases its permits.
+/// One call's access to the door. Dropping the ticket revokes it and releases its permits.
 pub struct Ticket {
     pub secret: Secret,
     tickets: Arc<Tickets>,
 }
 
 /// The call that a ticket names.
-pub struct Holder {
+pub struct TicketHolder {
     module: String,
     account: Arc<Account>,
     permits: Mutex<Permits>,
@@ -46,19 +46,19 @@ struct Permits {
 impl Tickets {
     pub fn issue(self: &Arc<Self>, module: &str, account: Arc<Account>) -> Ticket {
         let secret = Secret::random();
-        let holder = Holder { module: module.to_owned(), account, permits: Mutex::default() };
+        let holder = TicketHolder { module: module.to_owned(), account, permits: Mutex::default() };
         self.0.lock().insert(digest(secret.expose().as_bytes()), Arc::new(holder));
         Ticket { secret, tickets: Arc::clone(self) }
     }
 
-    pub fn holder(&self, module: &str, ticket: &[u8]) -> Option<Arc<Holder>> {
+    pub fn holder(&self, module: &str, ticket: &[u8]) -> Option<Arc<TicketHolder>> {
         self.0.lock().get(&digest(ticket)).filter(|holder| holder.module == module).cloned()
     }
 }
 
 impl Drop for Ticket {
     fn drop(&mut self) {
-        // A request to the door that is under way holds the rest until it has been answered.
+        // A door request that is under way keeps the holder alive, so its permits are cleared here.
         let holder = self.tickets.0.lock().remove(&digest(self.secret.expose().as_bytes()));
         holder.inspect(|holder| holder.permits.lock().held.clear());
     }
@@ -68,14 +68,14 @@ fn digest(ticket: &[u8]) -> [u8; 32] {
     Sha256::digest(ticket).into()
 }
 
-impl Holder {
+impl TicketHolder {
     pub async fn answer(&self, op: LimitsRequest) -> Result<LimitsAnswer, CallError> {
-        let silent = |_| CallError::new(code::TIMEOUT, "the limiter does not answer");
-        timeout(LIMITER_TIMEOUT, self.perform(op)).await.map_err(silent)?
+        let timed_out = |_| CallError::new(code::TIMEOUT, "the limiter does not answer");
+        timeout(LIMITER_TIMEOUT, self.perform(op)).await.map_err(timed_out)?
     }
 
     async fn perform(&self, op: LimitsRequest) -> Result<LimitsAnswer, CallError> {
-        let errand = match op {
+        let request = match op {
             LimitsRequest::Acquire => return self.acquire().await,
             LimitsRequest::Release { permit } => {
                 self.take(&permit).and_then(|mut permit| permit.release())
@@ -84,32 +84,32 @@ impl Holder {
                 Some(self.account.throttle(retry_after_ms))
             }
         };
-        if let Some(errand) = errand {
-            errand.outcome().await?;
+        if let Some(request) = request {
+            request.outcome().await?;
         }
         Ok(LimitsAnswer::Done {})
     }
 
     async fn acquire(&self) -> Result<LimitsAnswer, CallError> {
-        let until = match self.account.ask().await? {
-            Verdict::Granted(permit) => {
-                return Ok(LimitsAnswer::Granted { permit: self.keep(permit) });
+        let until = match self.account.try_acquire().await? {
+            Decision::Granted(permit) => {
+                return Ok(LimitsAnswer::Granted { permit: self.store(permit) });
             }
-            Verdict::NotBefore(until) => until,
-            Verdict::Busy { until, .. } => until.min(Instant::now() + ASK_AGAIN),
+            Decision::NotBefore(until) => until,
+            Decision::Busy { until, .. } => until.min(Instant::now() + RETRY_INTERVAL),
         };
         let wait = until.saturating_duration_since(Instant::now());
         Ok(LimitsAnswer::Wait { retry_after_ms: wait.as_micros().div_ceil(1000).max(1) })
     }
 
-    /// The module gets a name of our own, which means nothing to the limiter or to another ticket.
-    fn keep(&self, permit: Permit) -> String {
+    /// Returns a name for the permit that means nothing to the limiter or to another ticket.
+    fn store(&self, permit: Option<Permit>) -> String {
         let Permits { held, issued } = &mut *self.permits.lock();
-        if held.len() == MAX_HELD {
+        if held.len() == MAX_PERMITS {
             held.pop_first();
         }
         *issued += 1;
-        held.insert(*issued, permit);
+        held.extend(permit.map(|permit| (*issued, permit)));
         format!("p{issued}")
     }
 

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use prometheus_client::collector::Collector;
-use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric, text};
-use prometheus_client::metrics::MetricType::{Counter, Gauge, Histogram};
+use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
+use prometheus_client::metrics::MetricType::{self, Counter, Gauge, Histogram};
 use prometheus_client::metrics::counter::ConstCounter;
-use prometheus_client::registry::Registry;
+use prometheus_client::metrics::gauge::ConstGauge;
 
-use super::{Metrics, ModuleMetrics};
+use super::series::ModuleMetrics;
 
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -31,137 +31,79 @@ pub struct Backlog {
 }
 
 #[derive(Debug)]
-struct Scrape {
-    backlogs: Vec<Backlog>,
-    calls: BTreeMap<String, ModuleMetrics>,
-    gauges: Vec<Gauges>,
-    dropped_log_lines: u64,
-}
-
-impl Metrics {
-    pub fn encode(
-        &self,
-        gauges: Vec<Gauges>,
-        backlogs: Vec<Backlog>,
-        dropped_log_lines: u64,
-    ) -> Result<String, fmt::Error> {
-        let (mut registry, mut out) = (Registry::default(), String::new());
-        registry.register_collector(Box::new(Scrape {
-            calls: self.0.read().clone(),
-            gauges,
-            backlogs,
-            dropped_log_lines,
-        }));
-        text::encode(&mut out, &registry).map(|()| out)
-    }
+pub struct Scrape {
+    pub calls: BTreeMap<String, ModuleMetrics>,
+    pub gauges: Vec<Gauges>,
+    pub backlogs: Vec<Backlog>,
+    pub dropped_log_lines: u64,
 }
 
 impl Collector for Scrape {
     fn encode(&self, mut out: DescriptorEncoder) -> fmt::Result {
         self.encode_calls(&mut out)?;
-        self.encode_costs(&mut out)?;
         self.encode_modules(&mut out)?;
         self.encode_backlogs(&mut out)?;
-        let dropped = out.encode_descriptor(
-            "lf_log_lines_dropped",
-            "Log lines lost to a stalled output.",
-            None,
-            Counter,
-        )?;
+        let help = "Log lines lost to a stalled output.";
+        let dropped = out.encode_descriptor("lf_log_lines_dropped", help, None, Counter)?;
         ConstCounter::new(self.dropped_log_lines).encode(dropped)
     }
 }
 
 impl Scrape {
     fn encode_calls(&self, out: &mut DescriptorEncoder) -> fmt::Result {
-        let series = self.calls.iter().flat_map(|(module, metrics)| {
-            metrics.methods.iter().map(|(method, series)| {
-                (("module", module.as_str()), ("method", method.as_str()), series)
+        let modules = self.calls.iter().map(|(name, metrics)| (("module", name.as_str()), metrics));
+        let methods = modules.clone().flat_map(|(module, metrics)| {
+            metrics.methods.iter().map(move |(name, series)| (module, ("method", &**name), series))
+        });
+        let calls = methods.clone().flat_map(|(module, method, series)| {
+            series.counts().map(move |(outcome, count)| {
+                ([module, method, ("outcome", outcome.name())], ConstCounter::new(count))
             })
         });
-        let mut calls =
-            out.encode_descriptor("lf_calls", "Calls, by how they ended.", None, Counter)?;
-        for (module, method, series) in series.clone() {
-            for (outcome, count) in series.counts() {
-                ConstCounter::new(count).encode(calls.encode_family(&[
-                    module,
-                    method,
-                    ("outcome", outcome),
-                ])?)?;
-            }
-        }
-        let mut latency = out.encode_descriptor(
-            "lf_call_duration_seconds",
-            "How long callers waited.",
-            None,
-            Histogram,
-        )?;
-        for (module, method, series) in series {
-            series.latency.encode(latency.encode_family(&[module, method])?)?;
-        }
-        let mut waits = out.encode_descriptor(
-            "lf_limiter_wait_seconds",
-            "How long limits held calls.",
-            None,
-            Histogram,
-        )?;
-        for (module, metrics) in &self.calls {
-            if let Some(histogram) = &metrics.limiter_waits {
-                histogram.encode(waits.encode_family(&[("module", module.as_str())])?)?;
-            }
-        }
-        Ok(())
-    }
-
-    fn encode_costs(&self, out: &mut DescriptorEncoder) -> fmt::Result {
-        let mut costs =
-            out.encode_descriptor("lf_cost_microdollars", "What calls have cost.", None, Counter)?;
-        for (module, metrics) in &self.calls {
-            let labels = [("module", module.as_str())];
-            ConstCounter::new(metrics.microdollars).encode(costs.encode_family(&labels)?)?;
-        }
-        Ok(())
-    }
-
-    fn encode_backlogs(&self, out: &mut DescriptorEncoder) -> fmt::Result {
-        let mut gauge = |name, help, count: fn(&Backlog) -> u64| {
-            let mut gauge = out.encode_descriptor(name, help, None, Gauge)?;
-            self.backlogs.iter().try_for_each(|it| {
-                gauge.encode_family(&[("listen", it.listen.as_str())])?.encode_gauge(&count(it))
-            })
-        };
-        gauge("lf_receipts_pending", "Receipts still to be delivered.", |it| it.pending)?;
-        gauge("lf_receipts_dead", "Receipts that were given up on.", |it| it.dead)
+        family(out, Counter, "lf_calls", "Calls, by how they ended.", calls)?;
+        let latencies =
+            methods.map(|(module, method, series)| ([module, method], series.latency.clone()));
+        family(out, Histogram, "lf_call_duration_seconds", "How long callers waited.", latencies)?;
+        let waits = modules
+            .clone()
+            .filter_map(|(module, metrics)| Some(([module], metrics.limiter_waits.clone()?)));
+        family(out, Histogram, "lf_limiter_wait_seconds", "How long limits held calls.", waits)?;
+        let costs =
+            modules.map(|(module, metrics)| ([module], ConstCounter::new(metrics.microdollars)));
+        family(out, Counter, "lf_cost_microdollars", "What calls have cost.", costs)
     }
 
     fn encode_modules(&self, out: &mut DescriptorEncoder) -> fmt::Result {
-        let modules =
-            self.gauges.iter().map(|gauges| ([("module", gauges.module.as_str())], gauges));
-        let mut ready = out.encode_descriptor(
-            "lf_module_ready",
-            "1 while the module takes calls.",
-            None,
-            Gauge,
-        )?;
-        for (labels, gauges) in modules.clone() {
-            ready.encode_family(&labels)?.encode_gauge(&u32::from(gauges.ready))?;
-        }
-        let mut restarts =
-            out.encode_descriptor("lf_module_restarts", "Starts after the first.", None, Counter)?;
-        for (labels, gauges) in modules.clone() {
-            ConstCounter::new(gauges.restarts).encode(restarts.encode_family(&labels)?)?;
-        }
-        let mut memory = out.encode_descriptor(
-            "lf_module_memory_bytes",
-            "Resident memory of its processes.",
-            None,
-            Gauge,
-        )?;
-        for (labels, gauges) in modules {
-            if let Some(bytes) = gauges.memory {
-                memory.encode_family(&labels)?.encode_gauge(&bytes)?;
-            }
-        }
-        Ok(())
+        let modules = || self.gauges.iter().map(|gauges| ([("module", &*gauges.module)], gauges));
+        let ready =
+            modules().map(|(labels, gauges)| (labels, ConstGauge::new(u32::from(gauges.ready))));
+        family(out, Gauge, "lf_module_ready", "1 while the module takes calls.", ready)?;
+        let restarts =
+            modules().map(|(labels, gauges)| (labels, ConstCounter::new(gauges.restarts)));
+        family(out, Counter, "lf_module_restarts", "Starts after the first.", restarts)?;
+        let memory = modules()
+            .filter_map(|(labels, gauges)| Some((labels, ConstGauge::new(gauges.memory?))));
+        family(out, Gauge, "lf_module_memory_bytes", "Resident memory of its processes.", memory)
     }
+
+    fn encode_backlogs(&self, out: &mut DescriptorEncoder) -> fmt::Result {
+        let listens =
+            || self.backlogs.iter().map(|backlog| ([("listen", &*backlog.listen)], backlog));
+        let pending = listens().map(|(labels, backlog)| (labels, ConstGauge::new(backlog.pending)));
+        family(out, Gauge, "lf_receipts_pending", "Receipts still to be delivered.", pending)?;
+        let dead = listens().map(|(labels, backlog)| (labels, ConstGauge::new(backlog.dead)));
+        family(out, Gauge, "lf_receipts_dead", "Receipts that were given up on.", dead)
+    }
+}
+
+/// Writes a metric's description, and then each of its samples.
+fn family<'a, const LABELS: usize>(
+    out: &mut DescriptorEncoder,
+    kind: MetricType,
+    name: &str,
+    help: &str,
+    mut samples: impl Iterator<Item = ([(&'a str, &'a str); LABELS], impl EncodeMetric)>,
+) -> fmt::Result {
+    let mut family = out.encode_descriptor(name, help, None, kind)?;
+    samples.try_for_each(|(labels, metric)| metric.encode(family.encode_family(&labels)?))
 }

@@ -2,67 +2,26 @@
 //! whatever callers and modules send.
 
 mod exposition;
+mod series;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use exposition::Scrape;
 pub use exposition::{Backlog, CONTENT_TYPE, Gauges};
-use lf_protocol::code;
 use parking_lot::RwLock;
+use prometheus_client::encoding::text;
 use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::registry::Registry;
+use series::{BUCKETS, ModuleMetrics, OTHER};
+pub(crate) use series::{Outcome, Series};
 
-const OK: &str = "ok";
-/// The module's own error, whatever its code.
-pub const MODULE_ERROR: &str = "module_error";
-/// The caller hung up.
-pub const ABANDONED: &str = "abandoned";
-const OUTCOMES: [&str; 16] = [
-    OK,
-    MODULE_ERROR,
-    ABANDONED,
-    code::BAD_REQUEST,
-    code::COST_CAP_EXCEEDED,
-    code::CREDENTIAL_MISSING,
-    code::CREDENTIAL_REFUSED,
-    code::INVALID_RESULT,
-    code::METHOD_NOT_IMPLEMENTED,
-    code::MODULE_UNAVAILABLE,
-    code::OVERLOADED,
-    code::PROTOCOL_VERSION,
-    code::RATE_LIMITED,
-    code::TIMEOUT,
-    code::TRANSPORT,
-    OTHER,
-];
-const OTHER: &str = "other";
 const MAX_METHODS: usize = 64;
-const LONGEST_METHOD: usize = 64;
-const BUCKETS: [f64; 12] =
-    [0.0005, 0.001, 0.005, 0.01, 0.05, 0.1, 0.25, 0.5, 1.0, 5.0, 30.0, 300.0];
+const MAX_METHOD_LEN: usize = 64;
 
 #[derive(Default)]
 pub struct Metrics(RwLock<BTreeMap<String, ModuleMetrics>>);
-
-#[derive(Clone, Debug, Default)]
-struct ModuleMetrics {
-    methods: BTreeMap<String, Arc<Series>>,
-    limiter_waits: Option<Histogram>,
-    microdollars: u64,
-}
-
-/// The calls of one method of one module.
-#[derive(Debug)]
-pub struct Series {
-    outcomes: [AtomicU64; OUTCOMES.len()],
-    latency: Histogram,
-}
-
-/// How a call ended, as a label.
-#[derive(Clone, Copy)]
-pub struct Outcome(usize);
 
 /// All of a module's calls since the host started.
 #[derive(Default)]
@@ -72,42 +31,34 @@ pub struct Totals {
     pub microdollars: u64,
 }
 
-impl Outcome {
-    pub const OK: Self = Self(0);
-
-    pub fn named(name: &str) -> Self {
-        Self(OUTCOMES.iter().position(|&outcome| outcome == name).unwrap_or(OUTCOMES.len() - 1))
-    }
-}
-
 impl Metrics {
-    /// A method gets a series of its own only if `is_real`, which is asked until it has one.
-    pub fn series(
+    /// A method gets a series of its own only if it `exists`. The rest share the series `other`.
+    pub(crate) fn series(
         &self,
         module: &str,
         method: &str,
-        is_real: impl FnOnce() -> bool,
+        exists: impl FnOnce() -> bool,
     ) -> Arc<Series> {
-        if let Some(series) = self.0.read().get(module).and_then(|it| it.methods.get(method)) {
+        if let Some(series) =
+            self.0.read().get(module).and_then(|metrics| metrics.methods.get(method))
+        {
             return Arc::clone(series);
         }
         let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
-        let fits = method.len() <= LONGEST_METHOD && method.bytes().all(is_plain) && is_real();
+        let fits = method.len() <= MAX_METHOD_LEN && method.bytes().all(is_plain) && exists();
         let mut modules = self.0.write();
         let methods = &mut modules.entry(module.to_owned()).or_default().methods;
         let label = if fits && methods.len() < MAX_METHODS { method } else { OTHER };
-        let new =
-            || Arc::new(Series { outcomes: Default::default(), latency: Histogram::new(BUCKETS) });
-        Arc::clone(methods.entry(label.to_owned()).or_insert_with(new))
+        Arc::clone(methods.entry(label.to_owned()).or_default())
     }
 
-    pub fn record_limiter_wait(&self, module: &str, wait: Duration) {
+    pub(crate) fn record_limiter_wait(&self, module: &str, wait: Duration) {
         let mut modules = self.0.write();
         let waits = &mut modules.entry(module.to_owned()).or_default().limiter_waits;
         waits.get_or_insert_with(|| Histogram::new(BUCKETS)).observe(wait.as_secs_f64());
     }
 
-    pub fn record_cost(&self, module: &str, microdollars: u64) {
+    pub(crate) fn record_cost(&self, module: &str, microdollars: u64) {
         let mut modules = self.0.write();
         let total = &mut modules.entry(module.to_owned()).or_default().microdollars;
         *total = total.saturating_add(microdollars);
@@ -120,7 +71,9 @@ impl Metrics {
         for series in metrics.methods.values() {
             for (outcome, count) in series.counts() {
                 totals.calls += count;
-                totals.errors += if matches!(outcome, OK | ABANDONED) { 0 } else { count };
+                if !matches!(outcome, Outcome::OK | Outcome::ABANDONED) {
+                    totals.errors += count;
+                }
             }
         }
         totals
@@ -129,17 +82,17 @@ impl Metrics {
     pub fn forget(&self, module: &str) {
         self.0.write().remove(module);
     }
-}
 
-impl Series {
-    pub fn record(&self, outcome: Outcome, took: Duration) {
-        self.outcomes[outcome.0].fetch_add(1, Relaxed);
-        self.latency.observe(took.as_secs_f64());
-    }
-
-    /// The outcomes that have occurred.
-    fn counts(&self) -> impl Iterator<Item = (&'static str, u64)> {
-        let counts = self.outcomes.iter().map(|count| count.load(Relaxed));
-        OUTCOMES.into_iter().zip(counts).filter(|&(_, count)| count > 0)
+    /// The body of a scrape.
+    pub fn encode(
+        &self,
+        gauges: Vec<Gauges>,
+        backlogs: Vec<Backlog>,
+        dropped_log_lines: u64,
+    ) -> Result<String, std::fmt::Error> {
+        let scrape = Scrape { calls: self.0.read().clone(), gauges, backlogs, dropped_log_lines };
+        let (mut registry, mut out) = (Registry::default(), String::new());
+        registry.register_collector(Box::new(scrape));
+        text::encode(&mut out, &registry).map(|()| out)
     }
 }

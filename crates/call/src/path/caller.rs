@@ -1,34 +1,92 @@
-//! The calls that the host makes for its own features. They take the same path as an application's.
+//! The two ways into the call path: an application's envelope, and the host's own typed calls.
 
+use std::collections::HashSet;
+use std::convert::Infallible;
+use std::fmt::Display;
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use futures_util::{StreamExt, TryStreamExt, stream};
 use http::HeaderMap;
-use lf_protocol::methods::Method;
-use lf_protocol::{Answer, CallError, Request, code};
+use lf_protocol::methods::{
+    Describe, EdgesFrom, EntryPoint, ListEntryPoints, Method, Position, TypeDescriptor,
+};
+use lf_protocol::{Answer, CallError, Malformed, Request, code, empty_params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::value::{RawValue, to_raw_value};
+use serde_json::value::RawValue;
 
-use super::{CallPath, Options};
-use crate::dispatch::{refusal, unavailable};
+use super::call::Call;
+use super::options::Options;
+use super::params::TypeLookup;
+use super::pipeline::{CallPathParts, Pipeline, typed_outcome};
+use crate::dispatch::{encode_params, unavailable};
 use crate::modules::Module;
 
-/// One module, called as one connection.
-#[derive(Clone)]
-pub struct Caller {
-    path: Arc<CallPath>,
-    pub module: Arc<Module>,
-    pub options: Options,
+const MAX_CONCURRENT_DESCRIBES: usize = 8;
+const MAX_PAGES_OF_EDGES: usize = 1000;
+
+/// The path that every call to a module takes.
+///
+/// Dropping a call's future withdraws the call if it is still waiting. A call that has been sent
+/// runs on until it is answered or reaches `callTimeout`.
+pub struct CallPath {
+    pipeline: Pipeline,
 }
 
 impl CallPath {
+    pub fn new(parts: CallPathParts) -> Arc<Self> {
+        Arc::new(Self { pipeline: Pipeline::new(parts) })
+    }
+
+    /// Makes internal calls to `module`, acting as the connection `using`.
     pub fn caller(self: &Arc<Self>, module: &Arc<Module>, using: Option<&str>) -> Caller {
         let using = using.map(str::to_owned);
         let options = Options { using, is_internal: true, ..Options::default() };
         Caller { path: Arc::clone(self), module: Arc::clone(module), options }
     }
+
+    /// Sends on the request in `body`, with `headers`, and returns the body of its answer. A plain
+    /// result is the module's own bytes, not a copy. Fails only if `body` is not an envelope.
+    pub async fn forward(
+        self: &Arc<Self>,
+        module: &Arc<Module>,
+        body: Bytes,
+        options: Options,
+        headers: HeaderMap,
+    ) -> Result<Bytes, Malformed> {
+        fn render(answer: Answer<'_>, verbatim: Option<Bytes>) -> Bytes {
+            verbatim.unwrap_or_else(|| answer.to_vec().into())
+        }
+
+        let call = Call::new(module, options, headers);
+        let (path, shared) = (Arc::clone(self), Arc::clone(&call));
+        let ended = call.run(async move {
+            let request = Request::parse(&body)?;
+            Ok(path.pipeline.run(&shared, &request, &path, render).await)
+        });
+        Ok(ended.await?.unwrap_or_else(|error| error.to_answer().into()))
+    }
+}
+
+impl TypeLookup for Arc<CallPath> {
+    fn record_type<'a>(
+        &'a self,
+        call: &'a Call,
+        name: &'a str,
+    ) -> BoxFuture<'a, Result<Option<TypeDescriptor>, CallError>> {
+        let caller = self.caller(&call.module, call.options.using.as_deref());
+        Box::pin(async move { caller.type_named(name).await })
+    }
+}
+
+/// Makes the host's own calls to one module.
+#[derive(Clone)]
+pub struct Caller {
+    path: Arc<CallPath>,
+    pub module: Arc<Module>,
+    pub options: Options,
 }
 
 impl Caller {
@@ -42,42 +100,39 @@ impl Caller {
         method: &str,
         params: Box<RawValue>,
     ) -> Result<Box<RawValue>, CallError> {
-        self.ask(method, &params).await
-    }
-
-    /// Passes on a request that arrived in an envelope, and returns the body of its answer.
-    pub async fn forward(&self, body: Bytes) -> Result<Bytes, lf_protocol::Malformed> {
-        self.path.forward(&self.module, body, self.options.clone(), HeaderMap::new()).await
+        let call = Call::new(&self.module, self.options.clone(), HeaderMap::new());
+        let (path, shared, name) = (Arc::clone(&self.path), Arc::clone(&call), method.to_owned());
+        let ended = call.run(async move {
+            // As in an envelope, `null` stands for no params.
+            let params = if params.get() == "null" { empty_params() } else { &params };
+            let request = Request::new(&name, params);
+            let run =
+                path.pipeline.run(&shared, &request, &path, |answer, _| typed_outcome(answer));
+            Ok::<_, Infallible>(run.await)
+        });
+        let Ok(answered) = ended.await;
+        answered?.map_err(|error| self.invalid_result(method, error))?
     }
 
     pub async fn typed<M: Method>(&self, params: &M) -> Result<M::Output, CallError> {
         self.ask(M::NAME, params).await
     }
 
-    /// For params or a result with payloads in them, which must stay text.
+    /// As [`typed`](Self::typed), with the caller's own types, which can keep payloads as text.
     pub async fn ask<T: DeserializeOwned>(
         &self,
         method: &str,
         params: &impl Serialize,
     ) -> Result<T, CallError> {
-        let body = Request::new(method, &encode(params)?).to_vec().into();
-        let body = self.send(body).await?;
-        let answer = Answer::parse(&body).map_err(|it| self.invalid_result(method, it))?;
-        match answer.outcome {
-            Ok(result) => self.decode(method, result),
-            Err(error) => {
-                let retry_after = answer.retry_after.map(Duration::from_secs_f64);
-                let cost = answer.cost.and_then(|cost| serde_json::from_str(cost.get()).ok());
-                Err(CallError { retry_after, cost, ..self.decode(method, error)? })
-            }
-        }
+        self.decode(method, &self.call(method, encode_params(params)?).await?)
     }
 
-    /// What the module says of itself, asked once for each connection until the module restarts.
+    /// As [`typed`](Self::typed), for what a module says about itself. The result is kept for each
+    /// connection until the module restarts.
     pub async fn cached<M: Method>(&self, params: &M) -> Result<M::Output, CallError> {
-        // What a recording holds must not depend on what the host happened to know already.
-        let is_on_record = self.path.recorder.get().is_some() || self.module.spec().is_replay();
-        if is_on_record && !self.options.is_internal {
+        // What a recording holds must not depend on what happened to be in the cache.
+        let is_replayed = self.module.spec().is_replay() && !self.options.is_internal;
+        if is_replayed || self.path.pipeline.recorder(&self.options).is_some() {
             return self.typed(params).await;
         }
         let serving = self.module.view().serving.first().cloned();
@@ -85,33 +140,98 @@ impl Caller {
             Some(instance) => instance,
             None => self.module.ready().await.map_err(unavailable)?,
         };
-        let question = format!("{:?} {} {}", self.options.using, M::NAME, encode(params)?);
-        let answer = match instance.answers.get(&question) {
-            Some(answer) => answer,
-            None => {
-                let answer: Box<RawValue> = self.ask(M::NAME, params).await?;
-                instance.answers.insert(question, answer.into())
-            }
+        let params = encode_params(params)?;
+        let key = format!("{:?} {} {params}", self.options.using, M::NAME);
+        let result = match instance.answers.get(&key) {
+            Some(result) => result,
+            None => instance.answers.insert(key, self.call(M::NAME, params).await?.into()),
         };
-        self.decode(M::NAME, &answer)
+        self.decode(M::NAME, &result)
     }
 
-    async fn send(&self, body: Bytes) -> Result<Bytes, CallError> {
-        let call = self.path.forward(&self.module, body, self.options.clone(), HeaderMap::new());
-        call.await.map_err(|it| refusal(code::BAD_REQUEST, it))
+    /// See [`CallPath::forward`].
+    pub async fn forward(&self, body: Bytes) -> Result<Bytes, Malformed> {
+        self.path.forward(&self.module, body, self.options.clone(), HeaderMap::new()).await
     }
 
-    fn decode<T: DeserializeOwned>(&self, method: &str, json: &RawValue) -> Result<T, CallError> {
-        T::deserialize(json).map_err(|it| self.invalid_result(method, it))
-    }
-
-    pub fn invalid_result(&self, method: &str, problem: impl std::fmt::Display) -> CallError {
+    pub fn invalid_result(&self, method: &str, problem: impl Display) -> CallError {
         let message =
             format!("module `{}` answered `{method}` wrongly: {problem}", self.module.name());
         CallError { dispatched: Some(true), ..CallError::new(code::INVALID_RESULT, message) }
     }
+
+    fn decode<T: DeserializeOwned>(&self, method: &str, json: &RawValue) -> Result<T, CallError> {
+        T::deserialize(json).map_err(|error| self.invalid_result(method, error))
+    }
+
+    /// Every record type that the module publishes, and its description if it has one.
+    pub async fn types(&self) -> Result<Vec<(EntryPoint, Option<TypeDescriptor>)>, CallError> {
+        let describe = |entry: EntryPoint| async move {
+            let descriptor = self.describe(&entry.type_id, &entry.display_name).await?;
+            Ok((entry, descriptor))
+        };
+        let entries = self.cached(&ListEntryPoints {}).await?;
+        stream::iter(entries).map(describe).buffered(MAX_CONCURRENT_DESCRIBES).try_collect().await
+    }
+
+    /// The record type that calls refer to as `name`.
+    pub async fn type_named(&self, name: &str) -> Result<Option<TypeDescriptor>, CallError> {
+        if let Some(descriptor) = self.describe(name, name).await? {
+            return Ok(Some(descriptor));
+        }
+        // A module should know a type by its display name too, but some know only its id.
+        let entries = self.cached(&ListEntryPoints {}).await?;
+        match entries.iter().find(|entry| entry.display_name == name && entry.type_id != name) {
+            Some(entry) => self.describe(&entry.type_id, name).await,
+            None => Ok(None),
+        }
+    }
+
+    async fn describe(
+        &self,
+        type_id: &str,
+        name: &str,
+    ) -> Result<Option<TypeDescriptor>, CallError> {
+        let described = self.cached(&Describe { type_id: type_id.into() }).await;
+        let is_undescribed = match &described {
+            Ok(descriptor) => descriptor.is_none(),
+            Err(error) => error.code == code::METHOD_NOT_IMPLEMENTED,
+        };
+        let has_edges =
+            || self.module.manifest().is_some_and(|known| known.offers(EdgesFrom::NAME));
+        if is_undescribed && has_edges() { self.describe_by_edges(name).await } else { described }
+    }
+
+    /// Describes a type of a nested system from no record in particular, joining all of its pages.
+    async fn describe_by_edges(&self, name: &str) -> Result<Option<TypeDescriptor>, CallError> {
+        let position = Position {
+            adapter_type: self.module.name().into(),
+            record_type: name.into(),
+            ..Position::default()
+        };
+        let mut params = EdgesFrom { position, cursor: None };
+        let mut whole: Option<TypeDescriptor> = None;
+        for _ in 0..MAX_PAGES_OF_EDGES {
+            let Some(page) = self.cached(&params).await? else { return Ok(whole) };
+            match &mut whole {
+                Some(TypeDescriptor { fields, references, .. }) => {
+                    append_new(fields, page.descriptor.fields, |field| &field.field_id);
+                    append_new(references, page.descriptor.references, |field| &field.field_id);
+                }
+                None => whole = Some(page.descriptor),
+            }
+            match page.next_cursor {
+                None => return Ok(whole),
+                cursor if cursor == params.cursor => break,
+                cursor => params.cursor = cursor,
+            }
+        }
+        Err(self.invalid_result(EdgesFrom::NAME, "its pages never end"))
+    }
 }
 
-fn encode(params: &impl Serialize) -> Result<Box<RawValue>, CallError> {
-    to_raw_value(params).map_err(|it| refusal(code::BAD_REQUEST, it))
+fn append_new<T>(all: &mut Vec<T>, mut more: Vec<T>, id: fn(&T) -> &String) {
+    let known: HashSet<_> = all.iter().map(id).collect();
+    more.retain(|item| !known.contains(id(item)));
+    all.append(&mut more);
 }

@@ -1,70 +1,74 @@
-//! Gives a URL to each file on its way into a module.
+//! The files step: gives a URL to each file ref on its way into a module, and stores the files
+//! that a plugin returns.
 //!
-//! A file is what the module has declared to be one. A ref anywhere else is data, and is left alone.
+//! Only a place that the module has declared to hold a file counts. A ref anywhere else is data,
+//! and is left alone.
 
-use lf_base::json;
-use lf_base::json::Object;
+use std::sync::{Arc, OnceLock};
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT;
+use lf_base::json::{self, Object};
 use lf_config::Source;
-use lf_protocol::methods::{FieldKind, FileRef};
+use lf_protocol::methods::{FileRef, InlineFile};
 use lf_protocol::slots::base_name;
 use lf_protocol::{CallError, code};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::Call;
-use crate::dispatch::refusal;
+use crate::dispatch::{Delivery, refusal};
+use crate::files::{ANY_TYPE, FileStore};
+use crate::modules::Module;
 
-/// All that a ref's `source` says to a module: whose the file is, and its name there.
+/// The keys of a ref's `source` that a module is shown: the file's owner, and its name there.
 const SOURCE_KEYS: [&str; 4] = ["ownerAdapterType", "handle", "store", "objectUri"];
-/// Each link is a write to the store.
+/// Bounded because each link is a write to the store.
 const MAX_FILES_IN_A_LIST: usize = 1000;
 
-impl Call {
-    pub(super) async fn link_files_of_write(
-        &self,
-        mut params: Object,
-    ) -> Result<Option<Object>, CallError> {
-        let mut is_changed = false;
-        if let Some(mut fields) = params.object("fields").filter(may_hold_files) {
-            let described =
-                self.caller().type_named(&params.text("recordType").unwrap_or_default()).await?;
-            let files =
-                described.iter().flat_map(|it| &it.fields).filter(|it| it.kind == FieldKind::File);
-            let names: Vec<_> = files.map(|field| field.display_name.as_str()).collect();
-            if self.link_files(&mut fields, &names).await? {
-                params.set("fields", json::raw(&fields));
-                is_changed = true;
-            }
-        }
-        if let Some(mut resources) = params.get("resources").and_then(list) {
-            check_count(
-                "resources",
-                resources.iter().filter(|it| it.get().contains("FileRef")).count(),
-            )?;
-            for resource in &mut resources {
-                if let Ok(mut keys) = Object::deserialize(&**resource)
-                    && self.link_files(&mut keys, &["fileRef"]).await?
-                {
-                    (*resource, is_changed) = (json::raw(&keys), true);
-                }
-            }
-            params.set("resources", json::raw(&resources));
-        }
-        Ok(is_changed.then_some(params))
+/// How the outside reaches the doors.
+pub struct PublicUrl {
+    pub url: String,
+    /// Set if no URL was configured, so that `url` is only the address that the host listens on.
+    pub is_guess: bool,
+}
+
+pub struct FileStep {
+    files: Arc<FileStore>,
+    public_url: Arc<OnceLock<PublicUrl>>,
+    /// Where the doors answer on loopback.
+    host_url: String,
+}
+
+impl FileStep {
+    pub fn new(
+        files: Arc<FileStore>,
+        public_url: Arc<OnceLock<PublicUrl>>,
+        host_url: String,
+    ) -> Self {
+        Self { files, public_url, host_url }
     }
 
-    /// Links the ref, or each of the list of refs, at each of these keys. Says whether there was any.
-    pub(super) async fn link_files(
+    /// Links the ref, or the list of refs, at each of `keys`. Returns whether `object` changed.
+    pub async fn link_keys(
         &self,
+        module: &Module,
         object: &mut Object,
         keys: &[&str],
     ) -> Result<bool, CallError> {
         let mut is_changed = false;
         for &key in keys {
             let Some(value) = object.get(key) else { continue };
-            let linked = match list(value) {
-                Some(files) => self.link_each(key, files).await?,
-                None => self.link(value).await?,
+            let linked = match as_list(value) {
+                Some(mut files) => {
+                    check_count(key, files.len())?;
+                    for file in &mut files {
+                        if let Some(linked) = self.link(module, file).await? {
+                            *file = linked;
+                        }
+                    }
+                    Some(json::raw(&files))
+                }
+                None => self.link(module, value).await?,
             };
             if let Some(linked) = linked {
                 object.set(key, linked);
@@ -74,57 +78,104 @@ impl Call {
         Ok(is_changed)
     }
 
-    async fn link_each(
+    /// Links the `fileRef` of each of a write's `resources`. Returns whether there was any.
+    pub async fn link_resources(
         &self,
-        key: &str,
-        mut files: Vec<Box<RawValue>>,
-    ) -> Result<Option<Box<RawValue>>, CallError> {
-        check_count(key, files.len())?;
-        for file in &mut files {
-            if let Some(linked) = self.link(file).await? {
-                *file = linked;
+        module: &Module,
+        params: &mut Object,
+    ) -> Result<bool, CallError> {
+        let Some(mut resources) = params.get("resources").and_then(as_list) else {
+            return Ok(false);
+        };
+        check_count("resources", resources.iter().filter(|item| may_hold_file(item)).count())?;
+        let mut is_changed = false;
+        for resource in &mut resources {
+            if let Ok(mut keys) = Object::deserialize(&**resource)
+                && self.link_keys(module, &mut keys, &["fileRef"]).await?
+            {
+                (*resource, is_changed) = (json::raw(&keys), true);
             }
         }
-        Ok(Some(json::raw(&files)))
+        params.set("resources", json::raw(&resources));
+        Ok(is_changed)
     }
 
-    /// `None` for what is no ref, and for a ref that is only a URL already.
-    async fn link(&self, value: &RawValue) -> Result<Option<Box<RawValue>>, CallError> {
-        let file = FileRef::deserialize(value)
-            .ok()
-            .filter(|file| is_file(value) && !file.source.is_empty());
-        let Some(mut file) = file else { return Ok(None) };
+    /// Returns `None` if `value` is not a ref, or is a ref that has only a URL.
+    async fn link(
+        &self,
+        module: &Module,
+        value: &RawValue,
+    ) -> Result<Option<Box<RawValue>>, CallError> {
+        let mut file = match FileRef::deserialize(value) {
+            Ok(file) if is_file(value) && !file.source.is_empty() => file,
+            _ => return Ok(None),
+        };
         file.source.retain(|key, _| SOURCE_KEYS.contains(&key.as_str()));
         file.name = file.name.map(|name| base_name(&name).to_owned());
-        let spec = self.module.spec();
-        let path = self.path.files.link(file.clone(), spec.timeouts.call).await?;
-        // A module may hand the URL on to its provider, so a public one is best where there is one.
-        let base = match self.path.public_url.get() {
-            Some(public) if !public.is_guess || matches!(spec.source, Source::Remote { .. }) => {
-                &public.url
-            }
-            _ => &self.path.host_info.host_url,
+        let spec = module.spec();
+        let path = self.files.link(file.clone(), spec.timeouts.call).await?;
+        // A module may hand the URL on to its provider, so a public URL is preferred.
+        let is_remote = matches!(spec.source, Source::Remote { .. });
+        let base = match self.public_url.get() {
+            Some(public) if !public.is_guess || is_remote => &public.url,
+            _ => &self.host_url,
         };
         Ok(Some(json::raw(&FileRef { url: Some(format!("{base}{path}")), ..file })))
     }
+
+    /// Stores the inline files of a plugin's result, and returns the result with their refs in
+    /// `data`. Returns `None` if the result has no files.
+    pub async fn store_inline_files(
+        &self,
+        result: &RawValue,
+        delivery: &Delivery,
+    ) -> Result<Option<Box<RawValue>>, CallError> {
+        let invalid = |problem: String| delivery.invalid(format_args!("invokePlugin: {problem}"));
+        let mut result = Object::deserialize(result).map_err(|error| invalid(error.to_string()))?;
+        let Some(files) = result.object("files").filter(|files| files.iter().next().is_some())
+        else {
+            return Ok(None);
+        };
+        let mut data = result.object("data").unwrap_or_default();
+        for (field, file) in files.iter() {
+            let bad = |problem: &str| invalid(format!("files.{}: {problem}", field.escape_debug()));
+            let file = InlineFile::deserialize(file).map_err(|error| bad(&error.to_string()))?;
+            let bytes =
+                STANDARD_PAD_INDIFFERENT.decode(file.base64).map_err(|_| bad("not base64"))?;
+            let name = file.name.as_deref().unwrap_or(field);
+            let content_type = file.content_type.as_deref().unwrap_or(ANY_TYPE);
+            let stored = self.files.put(name, content_type, bytes.into()).await;
+            data.set(field, json::raw(&stored.map_err(not_stored)?));
+        }
+        result.remove("files");
+        result.set("data", json::raw(&data));
+        Ok(Some(json::raw(&result)))
+    }
 }
 
-fn may_hold_files(fields: &Object) -> bool {
-    fields.iter().any(|(_, value)| value.get().contains("FileRef"))
+/// A search of the text, which is far cheaper than a parse.
+pub fn may_hold_file(value: &RawValue) -> bool {
+    value.get().contains("FileRef")
 }
 
 pub fn is_file(value: &RawValue) -> bool {
     value.get().starts_with('{')
-        && json::at(value, ["__brand"]).is_some_and(|it| it.get() == r#""FileRef""#)
+        && json::at(value, ["__brand"]).is_some_and(|brand| brand.get() == r#""FileRef""#)
+}
+
+fn as_list(value: &RawValue) -> Option<Vec<Box<RawValue>>> {
+    Vec::deserialize(value).ok()
 }
 
 fn check_count(key: &str, files: usize) -> Result<(), CallError> {
-    let too_many = || format!("`{key}` holds more than {MAX_FILES_IN_A_LIST} files");
-    (files <= MAX_FILES_IN_A_LIST)
-        .then_some(())
-        .ok_or_else(|| refusal(code::BAD_REQUEST, too_many()))
+    if files > MAX_FILES_IN_A_LIST {
+        let message = format!("`{key}` holds more than {MAX_FILES_IN_A_LIST} files");
+        return Err(refusal(code::BAD_REQUEST, message));
+    }
+    Ok(())
 }
 
-fn list(value: &RawValue) -> Option<Vec<Box<RawValue>>> {
-    Vec::deserialize(value).ok()
+fn not_stored(error: CallError) -> CallError {
+    let message = format!("the plugin ran, but its file could not be stored: {}", error.message);
+    CallError { dispatched: Some(true), ..CallError::new(error.code, message) }
 }

@@ -1,54 +1,64 @@
-//! A call's part in its run's spend.
+//! The spend step: refuses a call whose run has reached its cap, and counts what an answer cost.
 
-use lf_api::runs::Spend;
+use std::sync::Arc;
+
 use lf_protocol::methods::{InvokePlugin, Method};
 use lf_protocol::{Answer, CallError};
 use serde::Deserialize;
 use serde_json::Number;
 use serde_json::value::RawValue;
 
-use super::Call;
+use super::call::Call;
 use crate::dispatch::Delivery;
-use crate::runs::Accumulate;
+use crate::metrics::Metrics;
+use crate::runs::{BoundedSpend, Runs};
 
-impl Call {
-    /// Refuses the call if its run may spend no more.
-    pub(super) async fn check_cap(&self) -> Result<(), CallError> {
-        match &self.options.run {
-            // Boxed, so that a call without a run does not carry the state of a store's call.
-            Some(run) => Box::pin(self.path.runs.admit(run)).await,
+pub struct SpendStep {
+    runs: Arc<Runs>,
+    metrics: Arc<Metrics>,
+}
+
+impl SpendStep {
+    pub fn new(runs: Arc<Runs>, metrics: Arc<Metrics>) -> Self {
+        Self { runs, metrics }
+    }
+
+    pub async fn check_cap(&self, call: &Call) -> Result<(), CallError> {
+        match &call.options.run {
+            // Boxed, so that the future of a call without a run stays small.
+            Some(run) => Box::pin(self.runs.admit(run)).await,
             None => Ok(()),
         }
     }
 
-    /// Counts what `answer` says was spent, whatever else is wrong with it.
-    pub(super) async fn charge(
+    /// Counts what `answer` says was spent, whatever else is wrong with the answer.
+    pub async fn charge(
         &self,
+        call: &Call,
         method: &str,
         delivery: &Delivery,
         answer: &Answer<'_>,
     ) -> Result<(), CallError> {
-        let mut spend = Spend::default();
+        let mask = &delivery.instance().mask;
+        let mut spend = BoundedSpend::default();
         if let Some(cost) = answer.cost {
-            let read = spend.add_cost(cost, &delivery.instance().mask);
-            read.map_err(|error| delivery.invalid(format_args!("{method}: cost: {error}")))?;
+            let added = spend.add_cost(cost, mask);
+            added.map_err(|error| delivery.invalid(format_args!("{method}: cost: {error}")))?;
         }
-        let PluginReport { cost_microdollars, warnings } =
-            PluginReport::of(method, answer).unwrap_or_default();
-        if let Some(amount) = cost_microdollars.filter(|amount| amount.as_f64() > Some(0.0)) {
-            spend.add_amount(&amount, self.module.name());
-        }
-        for warning in
-            warnings.and_then(|it| Vec::<String>::deserialize(it).ok()).unwrap_or_default()
+        let report = PluginReport::of(method, answer).unwrap_or_default();
+        if let Some(amount) = report.cost_microdollars.filter(|amount| amount.as_f64() > Some(0.0))
         {
-            spend.warn(&delivery.instance().mask.text(&warning));
+            spend.add_amount(&amount, call.module.name());
+        }
+        if let Some(Ok(warnings)) = report.warnings.map(Vec::<String>::deserialize) {
+            warnings.iter().for_each(|warning| spend.add_warning(&mask.text(warning)));
         }
         if spend.is_empty() {
             return Ok(());
         }
-        self.path.metrics.record_cost(self.module.name(), spend.microdollars);
-        if let Some(run) = &self.options.run {
-            Box::pin(self.path.runs.add(run, &spend)).await;
+        self.metrics.record_cost(call.module.name(), spend.microdollars());
+        if let Some(run) = &call.options.run {
+            Box::pin(self.runs.add(run, &spend)).await;
         }
         Ok(())
     }

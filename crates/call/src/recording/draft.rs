@@ -6,7 +6,7 @@ use lf_api::runs::{Ending, RecordedError};
 use lf_protocol::CallError;
 use serde_json::value::RawValue;
 
-use super::{Exchange, Recording};
+use super::format::{Exchange, Recording};
 
 #[derive(Clone, Default)]
 pub struct Draft {
@@ -17,8 +17,8 @@ pub struct Draft {
 }
 
 impl Draft {
-    /// Gives the request's index. Until it is answered it stands as a failure, with no args.
-    pub fn ask(&mut self, family: &str, method: &str) -> usize {
+    /// Returns the request's index. The request is recorded as a failure until it is answered.
+    pub fn add_request(&mut self, family: &str, method: &str) -> usize {
         let mut after: Vec<_> = self.frontier.iter().map(|&(index, _)| index).collect();
         after.sort_unstable();
         let unanswered = CallError::new("unanswered", "the run did not wait for this answer");
@@ -43,13 +43,13 @@ impl Draft {
             Ok(answer) => (Some(answer), None),
             Err(error) => (None, Some(error)),
         };
-        // It implies each that was answered before it was made.
+        // This request implies every request that was answered before it was made.
         self.frontier.retain(|&(_, made_by_then)| made_by_then > index);
         self.frontier.push((index, self.requests.len()));
     }
 
     pub fn end(self, ending: Ending) -> Recording {
-        Recording::of_run(self.methods.into_iter().collect(), self.requests, ending)
+        Recording::new(self.methods.into_iter().collect(), self.requests, ending)
     }
 }
 
@@ -65,7 +65,7 @@ mod tests {
             rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default()
         })]
 
-        /// Against the format's own words, worked out the slow way.
+        /// Compares with the format's definition of `after`, worked out the slow way.
         #[test]
         fn after_is_what_was_answered_less_what_that_implies(steps: Vec<Option<usize>>) {
             let (mut draft, mut open, mut answered) = (Draft::default(), Vec::new(), Vec::new());
@@ -76,13 +76,13 @@ mod tests {
                     draft.answer(index, Ok(Box::default()));
                     answered.push(index);
                 } else {
-                    open.push(draft.ask("crm", "describe"));
+                    open.push(draft.add_request("crm", "describe"));
                     seen_by.push(answered.clone());
                 }
             }
             for (request, seen) in draft.requests.iter().zip(&seen_by) {
-                let is_implied = |it: &usize| seen.iter().any(|&other| seen_by[other].contains(it));
-                let mut least: Vec<_> = seen.iter().copied().filter(|it| !is_implied(it)).collect();
+                let implied = |n: &usize| seen.iter().any(|&other| seen_by[other].contains(n));
+                let mut least: Vec<_> = seen.iter().copied().filter(|n| !implied(n)).collect();
                 least.sort_unstable();
                 prop_assert_eq!(&request.after, &least);
             }

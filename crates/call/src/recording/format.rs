@@ -41,7 +41,7 @@ pub struct Exchange {
     pub method: String,
     #[serde(default)]
     pub args: Box<RawValue>,
-    /// The requests that had been answered when it was made, less those that the rest imply.
+    /// The requests that had been answered when this one was made, less those that the rest imply.
     pub after: Vec<usize>,
     /// Absent with an error, and for a method that answers nothing.
     #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
@@ -51,7 +51,7 @@ pub struct Exchange {
 }
 
 impl Recording {
-    pub(super) fn of_run(methods: Vec<String>, requests: Vec<Exchange>, ending: Ending) -> Self {
+    pub(super) fn new(methods: Vec<String>, requests: Vec<Exchange>, ending: Ending) -> Self {
         let (result, failure) = match ending {
             Ending::Result(result) => (Some(result), None),
             Ending::Failure(failure) => (None, Some(failure)),
@@ -86,7 +86,8 @@ impl Recording {
     /// Refuses recordings that have calls, but none to `module`.
     pub fn check_calls(recordings: &[(usize, Self)], module: &str) -> anyhow::Result<()> {
         let requests = recordings.iter().flat_map(|(_, recording)| &recording.requests);
-        let called = Vec::from_iter(BTreeSet::from_iter(requests.map(|it| it.family.as_str())));
+        let called =
+            Vec::from_iter(BTreeSet::from_iter(requests.map(|request| request.family.as_str())));
         ensure!(
             called.is_empty() || called.contains(&module),
             "the recording has no call to `{module}`; {}",
@@ -97,23 +98,19 @@ impl Recording {
 
     fn parse(json: &RawValue) -> anyhow::Result<Self> {
         // Another version may have any other shape, so it is refused first.
-        let said = |key| json::at(json, [key]).map_or("none".into(), json::excerpt);
+        let value_of = |key| json::at(json, [key]).map_or("none".into(), json::excerpt);
+        let (kit, version) = (value_of("kit"), value_of("version"));
+        ensure!(kit == format!("{KIT:?}"), "not a host recording: `kit` is {kit}");
         ensure!(
-            said("kit") == format!("{KIT:?}"),
-            "not a host recording: `kit` is {}",
-            said("kit")
-        );
-        ensure!(
-            said("version").parse().is_ok_and(|version| READ_VERSIONS.contains(&version)),
-            "host recording version {} is not supported; versions read: {} and {}",
-            said("version"),
+            version.parse().is_ok_and(|version| READ_VERSIONS.contains(&version)),
+            "host recording version {version} is not supported; versions read: {} and {}",
             READ_VERSIONS[0],
             READ_VERSIONS[1]
         );
         ensure!(
-            said("entry") != format!("{CALLBACK_BODY:?}"),
-            "it records a callback body (`entry: {CALLBACK_BODY}`), which version {WRITE_VERSION} retired; \
-             record the run again"
+            value_of("entry") != format!("{CALLBACK_BODY:?}"),
+            "it records a callback body (`entry: {CALLBACK_BODY}`), which version \
+             {WRITE_VERSION} retired; record the run again"
         );
         let recording: Self = serde_path_to_error::deserialize(json)?;
         let entries = ENTRIES.join(", ");

@@ -5,4 +5,5 @@ mod format;
 mod recorder;
 
 pub use format::{Exchange, READ_VERSIONS, Recording, WRITE_VERSION};
-pub use recorder::{RecordError, Recorder, Take};
+pub(crate) use recorder::RecordedCall;
+pub use recorder::{RecordError, Recorder};

@@ -19,14 +19,16 @@ use serde_json::value::RawValue;
 
 use super::draft::Draft;
 
-/// What the runs that have not ended may hold between them.
-const MAX_HELD_MIB: usize = 512;
-/// What a request is taken to weigh beside its payloads.
-const OVERHEAD: usize = 512;
+/// How much memory the runs that have not ended may hold in all.
+const MAX_TOTAL_MIB: usize = 512;
+/// The bytes that a request is counted as, beside its payloads.
+const REQUEST_OVERHEAD: usize = 512;
 
 #[derive(Debug, thiserror::Error)]
 pub enum RecordError {
-    #[error("the run is not recorded: open runs held over {MAX_HELD_MIB} MiB; end each one sooner")]
+    #[error(
+        "the run is not recorded: open runs held over {MAX_TOTAL_MIB} MiB; end each one sooner"
+    )]
     TooLarge,
     #[error("cannot write {}: {error}", file.display())]
     Unwritten { file: PathBuf, error: io::Error },
@@ -37,20 +39,20 @@ pub struct Recorder {
     file: Arc<Mutex<File>>,
     /// In the order of their first calls. Calls without a run are the run `None`.
     runs: Mutex<IndexMap<Option<String>, Arc<Mutex<Run>>>>,
-    held: Arc<AtomicUsize>,
+    total_size: Arc<AtomicUsize>,
     /// The host's own secrets.
     mask: Mask,
 }
 
 struct Run {
-    /// `None` once it has outgrown the bound.
+    /// `None` once the run has been dropped for exceeding [`MAX_TOTAL_MIB`].
     draft: Option<Draft>,
-    weight: usize,
-    held: Arc<AtomicUsize>,
+    size: usize,
+    total_size: Arc<AtomicUsize>,
 }
 
-/// One call's place in a recording.
-pub struct Take {
+/// One call's entry in a recording.
+pub struct RecordedCall {
     run: Arc<Mutex<Run>>,
     index: usize,
     host_mask: Mask,
@@ -61,15 +63,26 @@ impl Recorder {
     pub fn open(path: &Path, mask: Mask) -> anyhow::Result<Self> {
         let file = OpenOptions::new().append(true).create(true).mode(0o600).open(path);
         let file = file.with_context(|| format!("cannot record to {}", path.display()))?;
-        let (runs, held) = Default::default();
-        Ok(Self { path: path.into(), file: Arc::new(file.into()), runs, held, mask })
+        let file = Arc::new(file.into());
+        Ok(Self {
+            path: path.into(),
+            file,
+            runs: Mutex::default(),
+            total_size: Arc::default(),
+            mask,
+        })
     }
 
-    pub fn begin(&self, run: Option<&str>, module: &str, method: &str) -> Option<Take> {
+    pub(crate) fn begin(
+        &self,
+        run: Option<&str>,
+        module: &str,
+        method: &str,
+    ) -> Option<RecordedCall> {
         let mut runs = self.runs.lock();
         let run = runs.entry(run.map(Into::into)).or_insert_with(|| self.new_run());
-        let index = run.lock().grow(OVERHEAD + method.len())?.ask(module, method);
-        Some(Take { run: Arc::clone(run), index, host_mask: self.mask.clone() })
+        let index = run.lock().grow(REQUEST_OVERHEAD + method.len())?.add_request(module, method);
+        Some(RecordedCall { run: Arc::clone(run), index, host_mask: self.mask.clone() })
     }
 
     /// Returns when the run's line is on disk. A later call of the same run starts another line.
@@ -79,11 +92,12 @@ impl Recorder {
         let draft = run.lock().draft.clone().ok_or(RecordError::TooLarge)?;
         let (file, mask) = (Arc::clone(&self.file), self.mask.clone());
         let write = move || {
-            let ending = Ending::deserialize(&*masked(&json::raw(&ending), &mask))?;
+            let masked = mask.json(&json::raw(&ending)).map(|text| Ending::deserialize(&*text));
+            let ending = masked.unwrap_or(Ok(ending))?;
             append(&file.lock(), &(json::compact(&json::raw(&draft.end(ending))) + "\n"))
         };
         let written = tokio::task::spawn_blocking(write).await;
-        written.unwrap_or_else(|it| Err(it.into())).map_err(|error| {
+        written.unwrap_or_else(|error| Err(error.into())).map_err(|error| {
             self.runs.lock().insert(id, run);
             RecordError::Unwritten { file: self.path.clone(), error }
         })
@@ -100,19 +114,19 @@ impl Recorder {
     }
 
     fn new_run(&self) -> Arc<Mutex<Run>> {
-        let held = Arc::clone(&self.held);
-        Arc::new(Run { draft: Some(Draft::default()), weight: 0, held }.into())
+        let total_size = Arc::clone(&self.total_size);
+        Arc::new(Run { draft: Some(Draft::default()), size: 0, total_size }.into())
     }
 }
 
 impl Run {
-    /// The draft, if there is room to add `weight` to it.
-    fn grow(&mut self, weight: usize) -> Option<&mut Draft> {
+    /// The draft, if there is room to add `size` bytes to it.
+    fn grow(&mut self, size: usize) -> Option<&mut Draft> {
         self.draft.as_ref()?;
-        self.weight += weight;
-        if self.held.fetch_add(weight, Relaxed) + weight > MAX_HELD_MIB << 20 {
+        self.size += size;
+        if self.total_size.fetch_add(size, Relaxed) + size > MAX_TOTAL_MIB << 20 {
             tracing::error!("{}", RecordError::TooLarge);
-            self.held.fetch_sub(std::mem::take(&mut self.weight), Relaxed);
+            self.total_size.fetch_sub(std::mem::take(&mut self.size), Relaxed);
             self.draft = None;
         }
         self.draft.as_mut()
@@ -121,39 +135,50 @@ impl Run {
 
 impl Drop for Run {
     fn drop(&mut self) {
-        self.held.fetch_sub(self.weight, Relaxed);
+        self.total_size.fetch_sub(self.size, Relaxed);
     }
 }
 
-impl Take {
-    /// `mask` holds the secrets of the module that was called.
-    pub fn asked(&self, args: &RawValue, mask: &Mask, methods: impl Iterator<Item = String>) {
-        let args = masked(&masked(args, mask), &self.host_mask);
+impl RecordedCall {
+    /// `mask` holds the secrets of the module that was called, and `methods` are those it serves.
+    pub fn set_args(
+        &self,
+        args: Box<RawValue>,
+        mask: &Mask,
+        methods: impl Iterator<Item = String>,
+    ) {
+        let args = self.masked(&args, mask).unwrap_or(args);
         if let Some(draft) = self.run.lock().grow(args.get().len()) {
             draft.set_args(self.index, args);
             draft.methods.extend(methods);
         }
     }
 
-    /// `outcome` is the result or the error that the caller is about to be given.
-    pub fn answered(&self, outcome: Result<&RawValue, &RawValue>, mask: &Mask) {
-        let weight = outcome.unwrap_or_else(|error| error).get().len();
-        let hide = |json| masked(&masked(json, mask), &self.host_mask);
-        let outcome = match outcome {
-            Ok(result) => Ok(hide(result)),
-            Err(error) => match CallError::deserialize(&*hide(error)) {
-                Ok(error) => Err(RecordedError::from(error)),
-                Err(_) => return,
-            },
-        };
-        if let Some(draft) = self.run.lock().grow(weight) {
+    pub fn set_result(&self, result: Box<RawValue>, mask: &Mask) {
+        let size = result.get().len();
+        self.answer(size, Ok(self.masked(&result, mask).unwrap_or(result)));
+    }
+
+    pub fn set_error(&self, error: CallError, mask: &Mask) {
+        // A secret may be anywhere in `data`, so the error is searched as JSON.
+        let text = json::raw(&error);
+        let masked = self.masked(&text, mask).map(|text| CallError::deserialize(&*text));
+        if let Ok(error) = masked.unwrap_or(Ok(error)) {
+            self.answer(text.get().len(), Err(error.into()));
+        }
+    }
+
+    fn answer(&self, size: usize, outcome: Result<Box<RawValue>, RecordedError>) {
+        if let Some(draft) = self.run.lock().grow(size) {
             draft.answer(self.index, outcome);
         }
     }
-}
 
-fn masked(json: &RawValue, mask: &Mask) -> Box<RawValue> {
-    mask.json(json).unwrap_or_else(|| json.to_owned())
+    /// Returns `None` if `json` holds no secret of the module's or the host's.
+    fn masked(&self, json: &RawValue, mask: &Mask) -> Option<Box<RawValue>> {
+        let masked = mask.json(json);
+        self.host_mask.json(masked.as_deref().unwrap_or(json)).or(masked)
+    }
 }
 
 /// Leaves no part of a line behind, which would spoil those that follow.

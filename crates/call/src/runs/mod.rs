@@ -15,58 +15,57 @@ use std::time::Duration;
 
 use ledger::{Ledger, LedgerError};
 use lf_api::runs::Spend;
+use lf_base::Backoff;
 use lf_base::money::Dollars;
 use lf_protocol::slots::Store;
 use lf_protocol::{CallError, code};
 use parking_lot::Mutex;
 pub use prices::is_free;
-pub use spend::Accumulate;
+pub(crate) use spend::BoundedSpend;
 use tokio::sync::oneshot;
 use tokio::time::sleep;
 
 pub use self::ledger::VERSION as LEDGER_VERSION;
 use crate::dispatch::{refusal, unavailable};
 
-const LONGEST_ID: usize = 256;
-/// Runs whose costs may be waiting for the store at one time.
+const MAX_ID_LEN: usize = 256;
+/// How many runs may have costs waiting for the store at one time.
 const MAX_BACKLOGS: usize = 10_000;
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
-/// The least time between sweeps, however many runs fall due in it.
-const SWEEP_GAP: Duration = Duration::from_secs(3600);
+const WRITE_BACKOFF: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(10));
+const MIN_SWEEP_INTERVAL: Duration = Duration::from_secs(3600);
 
 pub struct Runs {
     ledger: Ledger,
     cap: Mutex<Option<Dollars>>,
-    /// A run is here for as long as its writer runs.
+    /// A run has a backlog for as long as its writer task is running.
     backlogs: Mutex<HashMap<String, Backlog>>,
 }
 
 /// What a run's writer has yet to take.
 #[derive(Default)]
 struct Backlog {
-    spend: Spend,
-    /// Each is woken by being dropped.
+    spend: BoundedSpend,
+    /// The callers that wait for the write. Dropping a sender wakes its caller.
     callers: Vec<oneshot::Sender<()>>,
     /// Why the record is behind what callers have been told.
-    stalled: Option<String>,
+    stalled: Option<LedgerError>,
     /// The present write has failed, so callers do not wait behind it.
     is_retrying: bool,
 }
 
 impl Runs {
     pub fn new(store: Arc<dyn Store>, cap: Option<Dollars>) -> Arc<Self> {
-        Arc::new(Self { ledger: Ledger(store), cap: cap.into(), backlogs: Mutex::default() })
+        Arc::new(Self { ledger: Ledger::new(store), cap: cap.into(), backlogs: Mutex::default() })
     }
 
     pub fn set_cap(&self, cap: Option<Dollars>) {
         *self.cap.lock() = cap;
     }
 
-    /// Whether another call of `run` may be sent. Under a cap, not knowing is a no.
-    pub async fn admit(&self, run: &str) -> Result<(), CallError> {
+    /// Checks that another call of `run` may be sent. Under a cap, an unknown spend refuses it.
+    pub(crate) async fn admit(&self, run: &str) -> Result<(), CallError> {
         if !is_id(run) {
-            let rule = format!("`run` takes 1 to {LONGEST_ID} bytes, and no control character");
+            let rule = format!("`run` takes 1 to {MAX_ID_LEN} bytes, and no control character");
             return Err(refusal(code::BAD_REQUEST, rule));
         }
         if self.backlogs.lock().len() >= MAX_BACKLOGS {
@@ -79,31 +78,30 @@ impl Runs {
             return Ok(());
         }
         let message = format!(
-            "run `{run}` has spent {spent}, and maxRunCostUsd is {cap}; raise it, or start another run"
+            "run `{run}` has spent {spent}, and maxRunCostUsd is {cap}; raise it, or start \
+             another run"
         );
         Err(refusal(code::COST_CAP_EXCEEDED, message))
     }
 
-    /// All that `run` has spent, or `None` if no cost has been added to it. Never less than that.
+    /// All that `run` has spent, or `None` if it has had no cost. Fails rather than report less.
     pub async fn spend(&self, run: &str) -> Result<Option<Spend>, CallError> {
         if !is_id(run) {
             return Ok(None);
         }
-        let unknown =
-            |why| unavailable(format_args!("cannot tell what run `{run}` has spent: {why}"));
-        if let Some(why) = self.backlogs.lock().get(run).and_then(|it| it.stalled.clone()) {
-            return Err(unknown(why));
+        let unknown = |error: &LedgerError| CallError {
+            retryable: error.is_retryable(),
+            ..unavailable(format_args!("cannot tell what run `{run}` has spent: {error}"))
+        };
+        if let Some(Backlog { stalled: Some(error), .. }) = self.backlogs.lock().get(run) {
+            return Err(unknown(error));
         }
-        let read = self.ledger.read(run).await;
-        read.map_err(|error| CallError {
-            retryable: may_pass(&error),
-            ..unknown(error.to_string())
-        })
+        self.ledger.read(run).await.map_err(|error| unknown(&error))
     }
 
-    /// Returns when `spend` is in the store, or the store has failed and it is held for another try.
+    /// Returns when `spend` is in the store, or when the store has failed and a retry is pending.
     /// The write goes on if this future is dropped.
-    pub async fn add(self: &Arc<Self>, run: &str, spend: &Spend) {
+    pub(crate) async fn add(self: &Arc<Self>, run: &str, spend: &BoundedSpend) {
         let (caller, written) = oneshot::channel();
         {
             let mut backlogs = self.backlogs.lock();
@@ -122,7 +120,7 @@ impl Runs {
 
     /// Adds the lines of an answer's `cost` to `run`. A malformed `cost` adds nothing.
     pub async fn add_cost(self: &Arc<Self>, run: &str, cost: &serde_json::value::RawValue) {
-        let mut spend = Spend::default();
+        let mut spend = BoundedSpend::default();
         if spend.add_cost(cost, &Default::default()).is_ok() {
             self.add(run, &spend).await;
         }
@@ -135,43 +133,45 @@ impl Runs {
                 tracing::warn!("cannot sweep old runs: {error}");
                 Duration::ZERO
             });
-            sleep(due.max(SWEEP_GAP)).await;
+            sleep(due.max(MIN_SWEEP_INTERVAL)).await;
         }
     }
 
     async fn write(self: Arc<Self>, run: String) {
-        while let Some((spend, mut callers)) = self.take(&run) {
-            let (id, mut pause) = (hex::encode(rand::random::<[u8; 8]>()), FIRST_PAUSE);
+        while let Some((spend, mut callers)) = self.take_next_write(&run) {
+            let id = hex::encode(rand::random::<[u8; 8]>());
+            let mut failures = 0;
             while let Err(error) = self.ledger.add(&run, &id, &spend).await {
-                let amount = Dollars(spend.microdollars);
-                if !may_pass(&error) {
+                let amount = Dollars(spend.microdollars());
+                if !error.is_retryable() {
                     tracing::error!("cannot add {amount} to run `{run}`: {error}");
                     break;
                 }
-                if pause == FIRST_PAUSE {
+                failures += 1;
+                if failures == 1 {
                     tracing::warn!("cannot add {amount} to run `{run}` yet: {error}");
                 }
-                // The calls have been paid for, so their answers are not kept from their callers.
+                // The calls have been paid for, so their answers are not withheld.
                 if let Some(backlog) = self.backlogs.lock().get_mut(&run) {
-                    (backlog.stalled, backlog.is_retrying) = (Some(error.to_string()), true);
+                    (backlog.stalled, backlog.is_retrying) = (Some(error), true);
                     backlog.callers.clear();
                 }
                 callers.clear();
-                sleep(pause).await;
-                pause = LONGEST_PAUSE.min(pause * 2);
+                sleep(WRITE_BACKOFF.delay(failures)).await;
             }
         }
     }
 
-    /// The next write of `run`. Finding none ends its writer's turn.
-    fn take(&self, run: &str) -> Option<(Spend, Vec<oneshot::Sender<()>>)> {
+    /// If there is nothing to write, this removes the backlog, and the writer must end.
+    fn take_next_write(&self, run: &str) -> Option<(BoundedSpend, Vec<oneshot::Sender<()>>)> {
         let mut backlogs = self.backlogs.lock();
         let backlog = backlogs.get_mut(run)?;
         if backlog.spend.is_empty() {
             backlogs.remove(run);
             return None;
         }
-        // What came during a retry was answered unwritten, so the record is behind for one write more.
+        // Costs that arrived during a retry were acknowledged without being written, so the record
+        // stays behind for one more write.
         if !std::mem::take(&mut backlog.is_retrying) {
             backlog.stalled = None;
         }
@@ -180,10 +180,5 @@ impl Runs {
 }
 
 fn is_id(run: &str) -> bool {
-    (1..=LONGEST_ID).contains(&run.len()) && !run.contains(char::is_control)
-}
-
-/// Whether trying again could help.
-fn may_pass(error: &LedgerError) -> bool {
-    matches!(error, LedgerError::Store(_) | LedgerError::Contended)
+    (1..=MAX_ID_LEN).contains(&run.len()) && !run.contains(char::is_control)
 }

@@ -1,4 +1,3 @@
-use lf_api::runs::Spend;
 use lf_protocol::slots::queue::*;
 use lf_protocol::slots::{KvAnswer, KvCall, KvOp, OpenStore, OpenedStore, Outcome};
 use serde_json::value::RawValue;
@@ -7,9 +6,9 @@ use super::*;
 
 /// Holds one key, and loses its answer to the first write.
 #[derive(Default)]
-struct Forgetful(Mutex<Option<Box<RawValue>>>);
+struct LossyStore(Mutex<Option<Box<RawValue>>>);
 
-impl Store for Forgetful {
+impl Store for LossyStore {
     fn open(&self, _: OpenStore) -> Outcome<'_, OpenedStore> {
         unreachable!()
     }
@@ -56,15 +55,15 @@ impl Store for Forgetful {
 
 #[tokio::test]
 async fn a_write_whose_answer_was_lost_counts_once() {
-    let runs = Runs::new(Arc::new(Forgetful::default()), Some(Dollars(100)));
-    let mut spend = Spend::default();
+    let runs = Runs::new(Arc::new(LossyStore::default()), Some(Dollars(100)));
+    let mut spend = BoundedSpend::default();
     spend.add_amount(&7.into(), "api");
 
     runs.add("job", &spend).await;
 
     assert_eq!(runs.admit("job").await.unwrap_err().code, code::MODULE_UNAVAILABLE);
     while !runs.backlogs.lock().is_empty() {
-        sleep(Duration::from_millis(5)).await;
+        tokio::task::yield_now().await;
     }
-    assert_eq!(runs.spend("job").await.unwrap(), Some(spend));
+    assert_eq!(runs.spend("job").await.unwrap(), Some(spend.into_inner()));
 }

@@ -1,28 +1,26 @@
 //! The core slots. Four are traits, filled by a bundled module in this process or by any module
 //! over the wire, and nothing above this folder can tell which. The rest are always over the wire.
 
-mod bundled_store;
+mod bundled;
 mod wire;
 
-use std::collections::BTreeMap;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail};
-pub use bundled_store::{BundledStore, STORE_FILE};
-use lf_base::Secret;
-use lf_config::{Bundled, Project, SlotBackend, SlotFactory};
-use lf_protocol::slots::{Files, KvCall, KvOp, Limiter, LoopGuard, Release, Settings, Store};
+use anyhow::{Context, bail};
+pub use bundled::{BundledStore, STORE_FILE};
+use bundled::{open_files, open_guard, open_limiter};
+use lf_config::{Project, SlotBackend};
+use lf_protocol::slots::{Files, InstallKv, KvClient, Limiter, LoopGuard, Release, Store};
 use lf_protocol::{CallError, Slot};
 use tokio::time::timeout;
 
 use crate::modules::Supervisor;
 pub use wire::ModuleSlot;
 
-/// The name of no install, key or permit.
+/// A name that no install, key or permit has.
 const PROBE: &str = "@lf/probe";
-const PROBE_PATIENCE: Duration = Duration::from_secs(2);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Slots {
     pub store: Arc<dyn Store>,
@@ -43,7 +41,7 @@ enum Tenant {
 }
 
 impl Slots {
-    /// Opens those that run in this process. The others are opened as each copy of them starts.
+    /// Opens the slots that run in this process. The others are opened as each instance starts.
     pub async fn open(
         project: &Project,
         bundled_store: Option<BundledStore>,
@@ -71,7 +69,7 @@ impl Slots {
         };
         let files = match backend(Slot::Files)? {
             SlotBackend::Installed(name) => wire(name)?,
-            SlotBackend::Bundled { module, .. } => files_in(module, state_dir)?,
+            SlotBackend::Bundled { module, .. } => open_files(module, state_dir)?,
         };
         let guard: Option<Arc<dyn LoopGuard>> = match project.core.get(&Slot::LoopGuard) {
             Some(SlotBackend::Installed(name)) => Some(wire(name)?),
@@ -93,53 +91,23 @@ impl Slots {
         }
     }
 
-    /// Asks the store and the limiter something that changes nothing, and says why one did not answer.
+    /// Checks that the store and the limiter answer, with requests that change nothing.
     pub async fn probe(&self) -> anyhow::Result<()> {
-        let read =
-            self.store.kv(KvCall { install: PROBE.into(), op: KvOp::Get { key: PROBE.into() } });
+        let kv = InstallKv::new(Arc::clone(&self.store), PROBE);
         let release = self.limiter.release(Release { permit: PROBE.into() });
-        let (read, release) =
-            tokio::join!(timeout(PROBE_PATIENCE, read), timeout(PROBE_PATIENCE, release));
-        for (slot, outcome) in
-            [(Slot::Store, read.map(|it| it.map(drop))), (Slot::Limiter, release)]
-        {
-            let outcome = outcome.map_err(|_| anyhow!("the {slot} does not answer"))?;
-            outcome.map_err(|error| anyhow!("the {slot} failed: {}", error.message))?;
-        }
-        Ok(())
+        let (store, limiter) =
+            tokio::join!(probe(Slot::Store, kv.get(PROBE)), probe(Slot::Limiter, release));
+        store.and(limiter)
     }
 }
 
-async fn open_limiter(
-    Bundled { name, fills, .. }: &Bundled,
-    settings: &BTreeMap<String, Secret>,
-) -> anyhow::Result<Arc<dyn Limiter>> {
-    let Some(SlotFactory::Limiter(make)) = fills else { bail!("{name} is not a limiter") };
-    let limiter = make();
-    let opened = limiter.open(exposed(settings)).await;
-    opened.map_err(|error| anyhow!("cannot open the limiter: {}", error.message))?;
-    Ok(limiter)
-}
-
-fn files_in(
-    Bundled { name, fills, .. }: &Bundled,
-    folder: &Path,
-) -> anyhow::Result<Arc<dyn Files>> {
-    let Some(SlotFactory::Files(make)) = fills else { bail!("{name} keeps no files") };
-    Ok(make(folder.join("files")))
-}
-
-async fn open_guard(
-    Bundled { name, fills, .. }: &Bundled,
-    settings: &BTreeMap<String, Secret>,
-) -> anyhow::Result<Arc<dyn LoopGuard>> {
-    let Some(SlotFactory::LoopGuard(make)) = fills else { bail!("{name} is not a loop guard") };
-    let guard = make();
-    let opened = guard.open(exposed(settings)).await;
-    opened.map_err(|error| anyhow!("cannot open the loop guard: {}", error.message))?;
-    Ok(guard)
-}
-
-fn exposed(settings: &BTreeMap<String, Secret>) -> Settings {
-    settings.iter().map(|(name, value)| (name.clone(), value.expose().into())).collect()
+async fn probe<T>(
+    slot: Slot,
+    request: impl Future<Output = Result<T, CallError>>,
+) -> anyhow::Result<()> {
+    match timeout(PROBE_TIMEOUT, request).await {
+        Ok(Ok(_)) => Ok(()),
+        Ok(Err(error)) => bail!("the {slot} failed: {}", error.message),
+        Err(_) => bail!("the {slot} does not answer"),
+    }
 }

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
+use lf_base::Backoff;
 use lf_protocol::methods::{FileRef, Method};
 use lf_protocol::slots::queue::{
     Claim, Claimed, Commit, Committed, Count, Item, ListItems, Move, News, QueueSize, Settle,
@@ -17,30 +18,28 @@ use lf_protocol::slots::{
 use lf_protocol::{CallError, Request, code};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::value::{RawValue, to_raw_value};
+use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::dispatch;
-use crate::dispatch::{Delivery, DispatchState, dispatch};
+use crate::dispatch::{self, Delivery, DispatchState, dispatch};
 use crate::modules::Module;
 
-/// Between attempts to reach a remote module, whose return no event announces.
-const FIRST_PAUSE: Duration = Duration::from_millis(25);
-const LONGEST_PAUSE: Duration = Duration::from_secs(1);
-
-/// What an answer may hold beside a file.
-const ENVELOPE: usize = 64 << 10;
+/// A remote module is polled, because no event announces its return.
+const RECONNECT_BACKOFF: Backoff = Backoff::new(Duration::from_millis(25), Duration::from_secs(1));
+/// How many bytes an answer may hold beside a file.
+const ENVELOPE_ALLOWANCE: usize = 64 << 10;
 
 pub struct ModuleSlot {
     module: Arc<Module>,
-    max_answer: usize,
+    max_answer_size: usize,
 }
 
 impl ModuleSlot {
-    pub fn new(module: Arc<Module>, max_body_size: usize) -> Self {
+    pub(super) fn new(module: Arc<Module>, max_body_size: usize) -> Self {
         // An answer may be the base64 of a file that is as large as a body can be.
-        let max_answer = max_body_size.div_ceil(3).saturating_mul(4).saturating_add(ENVELOPE);
-        Self { module, max_answer }
+        let max_answer_size =
+            max_body_size.div_ceil(3).saturating_mul(4).saturating_add(ENVELOPE_ALLOWANCE);
+        Self { module, max_answer_size }
     }
 
     /// The module that fills the slot.
@@ -57,7 +56,7 @@ impl ModuleSlot {
         self.call(method, params, |result| T::deserialize(result)).await
     }
 
-    /// Opens the store again with the settings that it has, which is harmless.
+    /// Learns the tenant by opening the store again with the same settings, which is harmless.
     pub(super) async fn tenant(&self) -> Result<String, CallError> {
         let instance = self.module.lease().await.map_err(dispatch::unavailable)?;
         let settings = instance.settings.as_deref().map(Settings::deserialize).transpose();
@@ -81,8 +80,7 @@ impl ModuleSlot {
         params: &impl Serialize,
         read: impl FnOnce(&RawValue) -> Result<T, E>,
     ) -> Result<T, CallError> {
-        let params =
-            to_raw_value(params).map_err(|error| dispatch::refusal(code::BAD_REQUEST, error))?;
+        let params = dispatch::encode_params(params)?;
         let (limit, dispatch_state) = (self.module.spec().timeouts.call, DispatchState::default());
         let delivery =
             timeout(limit, self.deliver(&Request::new(method, &params), &dispatch_state)).await;
@@ -96,79 +94,80 @@ impl ModuleSlot {
         read(result).map_err(|problem| delivery.invalid(format_args!("{method}: {problem}")))
     }
 
-    /// A started module is waited for by its lease. A remote one gets the same time to come back.
+    /// Dispatch waits for a local module to start. A remote module gets as long to come back.
     async fn deliver(
         &self,
         request: &Request<'_>,
         dispatch_state: &DispatchState,
     ) -> Result<Delivery, CallError> {
         let give_up = Instant::now() + self.module.spec().timeouts.start;
-        let mut pause = FIRST_PAUSE;
+        let mut failures = 0;
         loop {
-            match dispatch(&self.module, request, dispatch_state, self.max_answer).await {
-                Err(error) if self.is_away(&error) && Instant::now() + pause < give_up => {
-                    sleep(pause).await
-                }
+            failures += 1;
+            let pause = RECONNECT_BACKOFF.delay(failures);
+            match dispatch(&self.module, request, dispatch_state, self.max_answer_size).await {
+                Err(error) if self.is_unreachable(&error) && Instant::now() + pause < give_up => {}
                 outcome => return outcome,
             }
-            pause = LONGEST_PAUSE.min(pause * 2);
+            sleep(pause).await;
         }
     }
 
-    fn is_away(&self, error: &CallError) -> bool {
+    fn is_unreachable(&self, error: &CallError) -> bool {
         error.code == code::MODULE_UNAVAILABLE && !self.module.view().serving.is_empty()
     }
 }
 
+/// Writes the trait methods whose argument is the params of the module's method.
+macro_rules! forward {
+    ($($name:ident($params:ty) -> $output:ty;)*) => {$(
+        fn $name(&self, params: $params) -> Outcome<'_, $output> {
+            self.typed(params)
+        }
+    )*};
+}
+
 impl Limiter for ModuleSlot {
+    forward! {
+        acquire(Acquire) -> Grant;
+        release(Release) -> ();
+        throttle(Throttle) -> ();
+    }
+
     fn open(&self, settings: Settings) -> Outcome<'_, ()> {
         self.typed(OpenLimiter { settings })
-    }
-
-    fn acquire(&self, params: Acquire) -> Outcome<'_, Grant> {
-        self.typed(params)
-    }
-
-    fn release(&self, params: Release) -> Outcome<'_, ()> {
-        self.typed(params)
-    }
-
-    fn throttle(&self, params: Throttle) -> Outcome<'_, ()> {
-        self.typed(params)
     }
 }
 
 impl Files for ModuleSlot {
-    fn put(&self, params: PutFile) -> Outcome<'_, FileRef> {
-        self.typed(params)
-    }
-
-    fn owns(&self, params: OwnsFile) -> Outcome<'_, bool> {
-        self.typed(params)
-    }
-
-    fn open(&self, params: OpenFile) -> Outcome<'_, OpenedFile> {
-        self.typed(params)
+    forward! {
+        put(PutFile) -> FileRef;
+        owns(OwnsFile) -> bool;
+        open(OpenFile) -> OpenedFile;
     }
 }
 
 impl LoopGuard for ModuleSlot {
+    forward! {
+        record_write(RecordWrite) -> ();
+        is_echo(IsEcho) -> Echo;
+    }
+
     fn open(&self, settings: Settings) -> Outcome<'_, ()> {
         self.typed(OpenGuard { settings })
-    }
-
-    fn record_write(&self, params: RecordWrite) -> Outcome<'_, ()> {
-        self.typed(params)
-    }
-
-    fn is_echo(&self, params: IsEcho) -> Outcome<'_, Echo> {
-        self.typed(params)
     }
 }
 
 impl Store for ModuleSlot {
-    fn open(&self, params: OpenStore) -> Outcome<'_, OpenedStore> {
-        self.typed(params)
+    forward! {
+        open(OpenStore) -> OpenedStore;
+        commit(Commit) -> Committed;
+        claim(Claim) -> Claimed;
+        settle(Settle) -> u64;
+        move_items(Move) -> u64;
+        list(ListItems) -> Vec<Item>;
+        sweep(Sweep) -> Swept;
+        watch(Watch) -> News;
     }
 
     fn kv(&self, call: KvCall) -> Outcome<'_, KvAnswer> {
@@ -177,39 +176,11 @@ impl Store for ModuleSlot {
         })
     }
 
-    fn commit(&self, params: Commit) -> Outcome<'_, Committed> {
-        self.typed(params)
-    }
-
-    fn claim(&self, params: Claim) -> Outcome<'_, Claimed> {
-        self.typed(params)
-    }
-
-    fn settle(&self, params: Settle) -> Outcome<'_, u64> {
-        self.typed(params)
-    }
-
-    fn move_items(&self, params: Move) -> Outcome<'_, u64> {
-        self.typed(params)
-    }
-
-    fn list(&self, params: ListItems) -> Outcome<'_, Vec<Item>> {
-        self.typed(params)
-    }
-
     fn count(&self) -> Outcome<'_, Vec<QueueSize>> {
         self.typed(Count {})
     }
 
-    fn sweep(&self, params: Sweep) -> Outcome<'_, Swept> {
-        self.typed(params)
-    }
-
     fn is_shared(&self) -> bool {
-        self.module.manifest().is_some_and(|it| it.offers(Watch::NAME))
-    }
-
-    fn watch(&self, params: Watch) -> Outcome<'_, News> {
-        self.typed(params)
+        self.module.manifest().is_some_and(|manifest| manifest.offers(Watch::NAME))
     }
 }

@@ -1,0 +1,106 @@
+//! The credential that one call carries, and the changes to it that an answer brings back.
+
+use std::collections::BTreeMap;
+
+use lf_base::{Secret, json};
+use lf_protocol::{CallError, CredentialSpec};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::fields::{self, ACCESS_TOKEN, EXPIRES_AT, Fields, REFRESH_TOKEN};
+use super::record::Record;
+use crate::dispatch::Delivery;
+use crate::modules::Instance;
+
+pub const REFRESH_METHOD: &str = "refreshCredential";
+
+/// A connection as it was when a call chose it, and the declared credential that it fills.
+#[derive(Clone)]
+pub struct CallCredential {
+    pub(super) module: String,
+    pub(super) connection: String,
+    pub(super) spec: CredentialSpec,
+    pub(super) record: Record,
+}
+
+/// A `credentialUpdate`, or the result of `refreshCredential`.
+#[derive(Deserialize)]
+struct Update {
+    name: Option<String>,
+    #[serde(with = "fields")]
+    fields: Fields,
+}
+
+impl CallCredential {
+    pub(crate) fn connection(&self) -> &str {
+        &self.connection
+    }
+
+    /// The request's `credential`: the declared fields, and nothing else that the connection holds.
+    pub fn to_wire(&self) -> Box<RawValue> {
+        let declared = self.record.declared(&self.spec);
+        let fields: BTreeMap<_, _> =
+            declared.map(|(name, value, _)| (name, value.expose())).collect();
+        json::raw(&serde_json::json!({ "name": self.spec.name, "fields": fields }))
+    }
+
+    pub fn secrets(&self) -> Vec<Secret> {
+        let secrets = self.record.declared(&self.spec).filter(|&(_, _, is_secret)| is_secret);
+        secrets.map(|(_, value, _)| value.clone()).collect()
+    }
+
+    pub(crate) fn can_refresh(&self, instance: &Instance) -> bool {
+        instance.manifest.offers(REFRESH_METHOD)
+            || (self.spec.oauth2.is_some() && self.record.field(REFRESH_TOKEN).is_some())
+    }
+
+    /// Whether the user has entered other secrets since. No answer to this call may change those.
+    pub(super) fn is_replaced_by(&self, current: &Record) -> bool {
+        let differs =
+            |(name, is_secret)| is_secret && current.field(name) != self.record.field(name);
+        (current.basis != self.record.basis || current.entered_at != self.record.entered_at)
+            && fields::allowed_by(&self.spec).any(differs)
+    }
+
+    /// Whether `current` needs no refresh on this call's account. For an OAuth 2 credential only a
+    /// new token counts, because a change to another field renews nothing.
+    pub(super) fn is_renewed_in(&self, current: &Record) -> bool {
+        let differs = |name| current.field(name) != self.record.field(name);
+        current.credential != self.record.credential
+            || match self.spec.oauth2 {
+                Some(_) => differs(ACCESS_TOKEN) || differs(EXPIRES_AT),
+                None => current.fields != self.record.fields,
+            }
+    }
+
+    /// The changed fields in `update`, which must all be declared. They are masked from here on,
+    /// even if the update is refused. An error names `source` as where the update came from.
+    pub(super) fn read_update(
+        &self,
+        update: &RawValue,
+        delivery: &Delivery,
+        source: &str,
+    ) -> Result<Fields, CallError> {
+        let invalid =
+            |problem: &str| delivery.invalid(format_args!("{source}: {problem}; nothing was kept"));
+        let update = Update::deserialize(update).map_err(|_| invalid("a field is not text"))?;
+        let allowed: Vec<_> = fields::allowed_by(&self.spec).collect();
+        let declared = |name: &str| allowed.iter().find(|(declared, _)| *declared == name);
+        let is_secret = |name: &str| declared(name).is_none_or(|&(_, is_secret)| is_secret);
+        let secrets = update.fields.iter().filter(|(name, _)| is_secret(name));
+        let secrets: Vec<_> = secrets.map(|(_, value)| value.clone()).collect();
+        delivery.instance().mask.learn(&secrets);
+
+        let own = &self.spec.name;
+        if update.name.is_some_and(|name| name != *own) {
+            let problem =
+                format!("it names another credential than `{own}`, which the call carried");
+            return Err(invalid(&problem));
+        }
+        if let Some(name) = update.fields.keys().find(|name| declared(name).is_none()) {
+            let name = &name[..name.floor_char_boundary(80)];
+            return Err(invalid(&format!("`{own}` declares no field {name:?}")));
+        }
+        Ok(update.fields)
+    }
+}

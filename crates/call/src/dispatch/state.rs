@@ -1,0 +1,40 @@
+//! What one call's dispatch shares with whoever holds the call's deadline.
+
+use std::sync::Arc;
+
+use http::HeaderMap;
+use lf_base::Secret;
+use parking_lot::Mutex;
+
+use crate::modules::Instance;
+
+#[derive(Default)]
+pub struct DispatchState {
+    /// Headers for this call alone.
+    pub(super) headers: HeaderMap,
+    /// The call's secrets, to be masked in the output of whichever instance gets the call.
+    secrets: Mutex<Vec<Secret>>,
+    pub(super) sent_to: Mutex<Option<(Arc<Instance>, u64)>>,
+}
+
+impl DispatchState {
+    pub(crate) fn with_headers(headers: HeaderMap) -> Self {
+        Self { headers, ..Self::default() }
+    }
+
+    pub(crate) fn add_secrets(&self, secrets: Vec<Secret>) {
+        self.secrets.lock().extend(secrets);
+    }
+
+    /// The instance that the call may have reached, and the call's number there.
+    pub(crate) fn sent_to(&self) -> Option<(Arc<Instance>, u64)> {
+        self.sent_to.lock().clone()
+    }
+
+    pub(super) fn mask_secrets_in(&self, instance: &Instance) {
+        let secrets = self.secrets.lock();
+        if !secrets.is_empty() {
+            instance.mask.learn(&secrets);
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! One declared limit, and what this host knows of its bucket without asking the limiter.
+
+use std::num::NonZeroU32;
+use std::sync::Arc;
+use std::time::Duration;
+
+use lf_protocol::Limit;
+use lf_protocol::slots::Bucket;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio::time::Instant;
+
+use super::margin::Margin;
+
+#[derive(Clone)]
+pub struct Rule {
+    /// The limiter's name for the bucket.
+    key: String,
+    pub limit: Limit,
+    usage: Arc<LocalUsage>,
+}
+
+/// This host's own use of a bucket.
+#[derive(Default)]
+pub struct LocalUsage {
+    held_permits: watch::Sender<u64>,
+    margin: Mutex<Margin>,
+}
+
+impl Rule {
+    pub fn new(key: String, limit: Limit, usage: Arc<LocalUsage>) -> Self {
+        Self { key, limit, usage }
+    }
+
+    pub fn bucket(&self) -> Bucket {
+        let Limit { calls, per, concurrent, .. } = self.limit;
+        let (calls, concurrent) = (calls.map(count), concurrent.map(count));
+        Bucket { key: self.key.clone(), calls, per_ms: per.map(millis), concurrent }
+    }
+
+    /// Whether this host's own permits fill the bucket.
+    pub fn is_full(&self) -> bool {
+        self.is_filled_by(*self.usage.held_permits.borrow())
+    }
+
+    pub async fn wait_for_room(&self) {
+        let _ =
+            self.usage.held_permits.subscribe().wait_for(|&held| !self.is_filled_by(held)).await;
+    }
+
+    /// See [`Margin::hold_until`].
+    pub fn hold_until(&self, now: Instant) -> Option<Instant> {
+        let (calls, window) = self.window()?;
+        self.usage.margin.lock().hold_until(calls, window, now)
+    }
+
+    /// See [`Margin::full_until`].
+    pub fn full_until(&self, now: Instant) -> Option<Instant> {
+        let (calls, window) = self.window()?;
+        self.usage.margin.lock().full_until(calls, window, now)
+    }
+
+    /// Counts a new permit. If the limit has a window, returns the permit's number in the margin.
+    pub fn granted(&self, now: Instant) -> Option<u64> {
+        self.usage.held_permits.send_modify(|held| *held += 1);
+        let (calls, window) = self.window()?;
+        Some(self.usage.margin.lock().granted(calls, window, now))
+    }
+
+    pub fn answered(&self, number: Option<u64>) {
+        number.inspect(|&number| self.usage.margin.lock().answered(number, Instant::now()));
+    }
+
+    pub fn released(&self) {
+        self.usage.held_permits.send_modify(|held| *held -= 1);
+    }
+
+    fn is_filled_by(&self, held: u64) -> bool {
+        self.limit.concurrent.is_some_and(|max| held >= count(max))
+    }
+
+    fn window(&self) -> Option<(u64, Duration)> {
+        self.limit.calls.map(count).zip(self.limit.per)
+    }
+}
+
+fn count(declared: NonZeroU32) -> u64 {
+    declared.get().into()
+}
+
+pub fn millis(duration: Duration) -> u64 {
+    u64::try_from(duration.as_nanos().div_ceil(1_000_000)).unwrap_or(u64::MAX)
+}
