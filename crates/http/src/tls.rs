@@ -48,11 +48,9 @@ pub fn client(ca: Option<&Path>) -> anyhow::Result<ClientConfig> {
 }
 
 pub fn server(identity: Arc<Identity>) -> anyhow::Result<ServerConfig> {
-    let builder = ServerConfig::builder_with_provider(provider());
-    Ok(builder
-        .with_safe_default_protocol_versions()?
-        .with_no_client_auth()
-        .with_cert_resolver(identity))
+    let builder =
+        ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
+    Ok(builder.with_no_client_auth().with_cert_resolver(identity))
 }
 
 /// A server's certificate and key, which can be renewed while it serves.

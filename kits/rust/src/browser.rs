@@ -2,7 +2,7 @@
 
 use lf_protocol::methods::Method;
 use lf_protocol::slots::{CloseBrowser, DrivePage, OpenBrowser, PageAnswer};
-use lf_protocol::{Answer, CallError, NO_SCOPE, code};
+use lf_protocol::{Answer, CallError, NO_SCOPE, PROTOCOL_VERSION, code};
 use serde_json::{Value, json};
 
 use crate::door::{Doors, variable};
@@ -44,7 +44,7 @@ impl Browser {
         let bearer = variable("LF_BROWSER_TOKEN").unwrap_or_default();
         let door = self.doors.at("browser", url, bearer);
         let envelope = json!({
-            "protocolVersion": "2",
+            "protocolVersion": PROTOCOL_VERSION,
             "method": M::NAME,
             "cacheScopeId": self.cache_scope_id,
             "params": params,

@@ -19,12 +19,12 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Debug)]
 pub struct Error {
     error: CallError,
-    origin: Origin,
+    source: Source,
 }
 
 /// Decides what the kit fills in once it knows the method and the module's kind.
 #[derive(Debug)]
-enum Origin {
+enum Source {
     Params,
     Module,
     Explicit,
@@ -33,20 +33,20 @@ enum Origin {
 impl Error {
     /// A failure with a code of your own, or one of [`code`]. It is not retryable.
     pub fn new(code: impl Into<String>, message: impl Display) -> Self {
-        Self::with_origin(Origin::Explicit, CallError::new(code, message.to_string()))
+        Self::with_source(Source::Explicit, CallError::new(code, message.to_string()))
     }
 
     /// `bad_request`, which reads `<method>: <path>: <problem>`. It is not retryable.
     pub fn bad_request(path: impl Display, problem: impl Display) -> Self {
-        Self::with_origin(
-            Origin::Params,
+        Self::with_source(
+            Source::Params,
             CallError::new(code::BAD_REQUEST, format!("{path}: {problem}")),
         )
     }
 
     /// `adapter_error`, or `module_error` in a core module. It is retryable.
     pub fn failed(message: impl Display) -> Self {
-        Self::with_origin(Origin::Module, CallError::new(code::ADAPTER_ERROR, message.to_string()))
+        Self::with_source(Source::Module, CallError::new(code::ADAPTER_ERROR, message.to_string()))
             .retryable(true)
     }
 
@@ -85,13 +85,13 @@ impl Error {
         self
     }
 
-    fn with_origin(origin: Origin, error: CallError) -> Self {
-        Self { error, origin }
+    fn with_source(source: Source, error: CallError) -> Self {
+        Self { error, source }
     }
 
     /// The error's own `retry_after` joins `extras`, so that the answer has that key once.
     pub(crate) fn into_answer(self, kind: Kind, method: &str, extras: &Extras) -> Vec<u8> {
-        let Self { mut error, origin } = self;
+        let Self { mut error, source } = self;
         if let Some(delay) = error.retry_after.take() {
             extras.retry_after(delay);
         }
@@ -99,10 +99,10 @@ impl Error {
             extras.charge_from_json(&error.to_answer());
             error.cost = None;
         }
-        match origin {
-            Origin::Params => error.message = format!("{method}: {}", error.message),
-            Origin::Module if kind == Kind::Core => error.code = code::MODULE_ERROR.into(),
-            Origin::Module | Origin::Explicit => {}
+        match source {
+            Source::Params => error.message = format!("{method}: {}", error.message),
+            Source::Module if kind == Kind::Core => error.code = code::MODULE_ERROR.into(),
+            Source::Module | Source::Explicit => {}
         }
         error.to_answer()
     }
@@ -117,7 +117,7 @@ impl Display for Error {
 impl<E: std::error::Error + 'static> From<E> for Error {
     fn from(error: E) -> Self {
         if let Some(stated) = (&error as &dyn Any).downcast_ref::<CallError>() {
-            return Self::with_origin(Origin::Explicit, stated.clone());
+            return Self::with_source(Source::Explicit, stated.clone());
         }
         let causes = iter::successors(error.source(), |cause| cause.source());
         Self::failed(causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}")))

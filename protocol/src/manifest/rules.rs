@@ -22,7 +22,7 @@ impl Problems {
         self.0.push(Malformed::new(path.to_string(), problem.to_string()));
     }
 
-    pub fn require(&mut self, holds: bool, path: impl Display, problem: impl Display) {
+    fn require(&mut self, holds: bool, path: impl Display, problem: impl Display) {
         if !holds {
             self.add(path, problem);
         }
@@ -33,58 +33,41 @@ impl Problems {
         let mut seen = HashSet::new();
         for (index, name) in names.enumerate() {
             let name = name.as_ref();
+            let path = format!("{list}[{index}]");
             if name.is_empty() {
-                self.add(format_args!("{list}[{index}]"), "its name is empty");
+                self.add(path, "its name is empty");
             } else if !seen.insert(name.to_owned()) {
-                self.add(
-                    format_args!("{list}[{index}]"),
-                    format_args!("`{}` is declared twice", excerpt(name)),
-                );
+                self.add(path, format_args!("`{}` is declared twice", excerpt(name)));
             }
         }
     }
 
     pub fn credential(&mut self, path: &str, credential: &CredentialSpec) {
-        let lower_case = credential
-            .name
-            .bytes()
-            .all(|byte| byte.is_ascii_graphic() && !byte.is_ascii_uppercase());
-        self.require(
-            lower_case,
-            format_args!("{path}.name"),
-            "must be ASCII lower case, without spaces",
-        );
+        let is_allowed = |byte: u8| byte.is_ascii_graphic() && !byte.is_ascii_uppercase();
+        if !credential.name.bytes().all(is_allowed) {
+            self.add(format_args!("{path}.name"), "must be ASCII lower case, without spaces");
+        }
         self.names(&format!("{path}.fields"), credential.fields.iter().map(|field| &field.name));
-        let Some(oauth2) = &credential.oauth2 else {
-            let is_static = credential.kind == CredentialKind::Static;
-            return self.require(
-                is_static,
-                format_args!("{path}.oauth2"),
-                "missing; `kind: oauth2` needs it",
-            );
-        };
-        for (key, url) in [("authorizeUrl", &oauth2.authorize_url), ("tokenUrl", &oauth2.token_url)]
-        {
-            let is_web = matches!(
-                url.parse(),
-                Ok(Address { origin: Origin::Http(_) | Origin::Https(_), .. })
-            );
-            self.require(
-                is_web,
-                format_args!("{path}.oauth2.{key}"),
-                "must be an `https://` or `http://` URL",
-            );
+        if credential.oauth2.is_none() && credential.kind != CredentialKind::Static {
+            self.add(format_args!("{path}.oauth2"), "missing; `kind: oauth2` needs it");
+        }
+        if let Some(oauth2) = &credential.oauth2 {
+            self.web_url(format_args!("{path}.oauth2.authorizeUrl"), &oauth2.authorize_url);
+            self.web_url(format_args!("{path}.oauth2.tokenUrl"), &oauth2.token_url);
+        }
+    }
+
+    fn web_url(&mut self, path: impl Display, url: &str) {
+        if !matches!(url.parse(), Ok(Address { origin: Origin::Http(_) | Origin::Https(_), .. })) {
+            self.add(path, "must be an `https://` or `http://` URL");
         }
     }
 
     pub fn limit(&mut self, path: &str, limit: &Limit) {
         match (limit.calls, limit.per) {
             (Some(_), Some(per)) => self.positive(format_args!("{path}.per"), per),
-            (None, None) => self.require(
-                limit.concurrent.is_some(),
-                path,
-                "give `calls` and `per`, or `concurrent`",
-            ),
+            (None, None) if limit.concurrent.is_some() => {}
+            (None, None) => self.add(path, "give `calls` and `per`, or `concurrent`"),
             _ => self.add(path, "`calls` and `per` go together"),
         }
     }
@@ -115,11 +98,9 @@ impl Problems {
     }
 
     pub fn header(&mut self, path: &str, name: &str) {
-        self.require(
-            HeaderName::try_from(name).is_ok(),
-            path,
-            format_args!("`{}` is no header name", excerpt(name)),
-        );
+        if HeaderName::try_from(name).is_err() {
+            self.add(path, format_args!("`{}` is no header name", excerpt(name)));
+        }
     }
 
     pub fn positive(&mut self, path: impl Display, duration: Duration) {

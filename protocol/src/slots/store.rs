@@ -7,7 +7,7 @@ use super::queue::{
     Swept, Watch,
 };
 use super::{Archive, KvAnswer, KvCall, Outcome, Settings};
-use crate::methods::Method;
+use crate::methods::methods;
 use crate::wire::{null_as_default, objects};
 use crate::{CallError, code};
 
@@ -104,7 +104,6 @@ objects! {
     }
 }
 
-impl Method for OpenStore {
-    const NAME: &'static str = "store.open";
-    type Output = OpenedStore;
+methods! {
+    "store.open": OpenStore => OpenedStore,
 }

@@ -1,4 +1,4 @@
-//! No input panics a parser, and what one accepts it can write and read again.
+//! No input panics a parser, and what a parser accepts can be written and read again.
 
 use std::time::Instant;
 

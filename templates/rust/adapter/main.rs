@@ -67,7 +67,7 @@ async fn create_record(ctx: Ctx, p: CreateRecord) -> Result<Record> {
 async fn update_record(ctx: Ctx, p: UpdateRecord) -> Result<Updated> {
     check(&p.record_type, &p.fields)?;
     let key = key(&p.external_id);
-    // Goes round again if another call wrote in between.
+    // Retries if another call wrote in between.
     while let Some(old) = ctx.kv().get::<Fields>(&key).await? {
         let data: Fields = old.clone().into_iter().chain(p.fields.clone()).collect();
         if ctx.kv().compare_and_set(&key, Some(&old), &data).await? {

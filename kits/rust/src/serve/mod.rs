@@ -4,6 +4,7 @@ mod environment;
 mod listener;
 mod responder;
 
+use std::convert::Infallible;
 use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::Duration;
@@ -95,7 +96,10 @@ impl Connections {
 
     fn serve(&self, stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) {
         let responder = Arc::clone(&self.responder);
-        let respond = service_fn(move |request| Arc::clone(&responder).respond(request));
+        let respond = service_fn(move |request| {
+            let responder = Arc::clone(&responder);
+            async move { Ok::<_, Infallible>(responder.respond(request).await) }
+        });
         tokio::spawn(self.open.watch(self.http.serve_connection(TokioIo::new(stream), respond)));
     }
 }

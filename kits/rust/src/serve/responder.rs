@@ -1,7 +1,6 @@
 //! Answers one HTTP request, and makes the refusals that have no envelope.
 
-use std::convert::Infallible;
-use std::sync::Arc;
+use std::fmt::Display;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -11,12 +10,14 @@ use http_body_util::{BodyExt, Either, Full, LengthLimitError, Limited};
 use hyper::body::{Body, Incoming};
 use lf_base::Secret;
 use lf_protocol::{TEAM_HEADER, code};
+use tokio::time::timeout;
 
 use crate::Service;
 use crate::offers::{FileBody, OFFERS_PATH};
 
 /// Room for the base64 of a 128 MiB file.
 const MAX_BODY_MIB: usize = 172;
+const MAX_BODY: usize = MAX_BODY_MIB << 20;
 const BODY_TIMEOUT: Duration = Duration::from_secs(60);
 const TEAM: HeaderName = HeaderName::from_static(TEAM_HEADER);
 
@@ -28,29 +29,45 @@ pub(super) struct Responder {
 }
 
 impl Responder {
-    pub async fn respond(
-        self: Arc<Self>,
-        request: Request<Incoming>,
-    ) -> Result<Response, Infallible> {
-        let path = request.uri().path();
-        if request.method() == Method::GET && path.starts_with(OFFERS_PATH) {
-            let offer = self.service.offers().take(path);
-            return Ok(offer.map_or_else(|| Refusal::NoOffer.response(), file));
-        }
-        Ok(self.answer(request).await.map_or_else(Refusal::response, json))
-    }
-
-    async fn answer(&self, request: Request<Incoming>) -> Result<Vec<u8>, Refusal> {
+    pub async fn respond(&self, request: Request<Incoming>) -> Response {
         let (head, body) = request.into_parts();
+        if head.method == Method::GET && head.uri.path().starts_with(OFFERS_PATH) {
+            return self.offered_file(head.uri.path());
+        }
         if !self.is_authorized(&head.headers) {
-            return Err(Refusal::Unauthorized);
+            let message = "send the module's token as a bearer";
+            let response = refuse(StatusCode::UNAUTHORIZED, code::UNAUTHORIZED, message);
+            return with_header(response, WWW_AUTHENTICATE, "Bearer");
         }
         if head.method != Method::POST {
-            return Err(Refusal::NotPost);
+            let message = "send a request envelope with POST";
+            let response = refuse(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", message);
+            return with_header(response, ALLOW, "POST");
         }
-        let body = read(body).await?;
+        if body.size_hint().lower() > MAX_BODY as u64 {
+            return too_large();
+        }
+        let body = match timeout(BODY_TIMEOUT, Limited::new(body, MAX_BODY).collect()).await {
+            Ok(Ok(body)) => body.to_bytes(),
+            Ok(Err(error)) if error.is::<LengthLimitError>() => return too_large(),
+            Ok(Err(error)) => return bad_request(error),
+            Err(_) => {
+                let message = format!("the body did not arrive within {BODY_TIMEOUT:?}");
+                return refuse(StatusCode::REQUEST_TIMEOUT, code::TIMEOUT, &message);
+            }
+        };
         let team = head.headers.get(TEAM).and_then(|team| team.to_str().ok());
-        self.service.answer(&body, team).await.map_err(|why| Refusal::Malformed(why.to_string()))
+        self.service.answer(&body, team).await.map_or_else(bad_request, json)
+    }
+
+    fn offered_file(&self, path: &str) -> Response {
+        let Some((size, body)) = self.service.offers().take(path) else {
+            let message = "no file is on offer here; call resolveFileRef again";
+            return refuse(StatusCode::NOT_FOUND, "not_found", message);
+        };
+        let mut response = Response::new(Either::Right(body));
+        response.headers_mut().insert(CONTENT_LENGTH, size.into());
+        response
     }
 
     fn is_authorized(&self, headers: &HeaderMap) -> bool {
@@ -65,59 +82,13 @@ fn bearer(headers: &HeaderMap) -> Option<&[u8]> {
     scheme.eq_ignore_ascii_case(SCHEME).then_some(token)
 }
 
-async fn read(body: Incoming) -> Result<Bytes, Refusal> {
-    let limit = MAX_BODY_MIB << 20;
-    if body.size_hint().lower() > limit as u64 {
-        return Err(Refusal::TooLarge);
-    }
-    match tokio::time::timeout(BODY_TIMEOUT, Limited::new(body, limit).collect()).await {
-        Ok(Ok(body)) => Ok(body.to_bytes()),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(Refusal::TooLarge),
-        Ok(Err(error)) => Err(Refusal::Malformed(error.to_string())),
-        Err(_) => Err(Refusal::TooSlow),
-    }
+fn bad_request(problem: impl Display) -> Response {
+    refuse(StatusCode::BAD_REQUEST, code::BAD_REQUEST, &problem.to_string())
 }
 
-enum Refusal {
-    Unauthorized,
-    NotPost,
-    NoOffer,
-    TooLarge,
-    TooSlow,
-    Malformed(String),
-}
-
-impl Refusal {
-    fn response(self) -> Response {
-        match self {
-            Self::Unauthorized => {
-                let message = "send the module's token as a bearer";
-                let mut response = refuse(StatusCode::UNAUTHORIZED, code::UNAUTHORIZED, message);
-                response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
-                response
-            }
-            Self::NotPost => {
-                let message = "send a request envelope with POST";
-                let mut response =
-                    refuse(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", message);
-                response.headers_mut().insert(ALLOW, HeaderValue::from_static("POST"));
-                response
-            }
-            Self::NoOffer => {
-                let message = "no file is on offer here; call resolveFileRef again";
-                refuse(StatusCode::NOT_FOUND, "not_found", message)
-            }
-            Self::TooLarge => {
-                let message = format!("a request holds at most {MAX_BODY_MIB} MiB");
-                refuse(StatusCode::PAYLOAD_TOO_LARGE, "payload_too_large", &message)
-            }
-            Self::TooSlow => {
-                let message = format!("the body did not arrive within {BODY_TIMEOUT:?}");
-                refuse(StatusCode::REQUEST_TIMEOUT, code::TIMEOUT, &message)
-            }
-            Self::Malformed(why) => refuse(StatusCode::BAD_REQUEST, code::BAD_REQUEST, &why),
-        }
-    }
+fn too_large() -> Response {
+    let message = format!("a request holds at most {MAX_BODY_MIB} MiB");
+    refuse(StatusCode::PAYLOAD_TOO_LARGE, "payload_too_large", &message)
 }
 
 fn refuse(status: StatusCode, error: &str, message: &str) -> Response {
@@ -127,14 +98,11 @@ fn refuse(status: StatusCode, error: &str, message: &str) -> Response {
     response
 }
 
-fn file((size, body): (u64, FileBody)) -> Response {
-    let mut response = Response::new(Either::Right(body));
-    response.headers_mut().insert(CONTENT_LENGTH, size.into());
-    response
+fn json(body: Vec<u8>) -> Response {
+    with_header(Response::new(Either::Left(Full::from(body))), CONTENT_TYPE, "application/json")
 }
 
-fn json(body: Vec<u8>) -> Response {
-    let mut response = Response::new(Either::Left(Full::from(body)));
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+fn with_header(mut response: Response, name: HeaderName, value: &'static str) -> Response {
+    response.headers_mut().insert(name, HeaderValue::from_static(value));
     response
 }
