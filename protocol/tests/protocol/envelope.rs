@@ -30,7 +30,7 @@ fn a_request_needs_only_its_method() {
 }
 
 #[test]
-fn what_is_no_request_is_refused_by_name() {
+fn a_malformed_request_is_refused_by_name() {
     for (body, fault) in [
         (&b""[..], "body: expected a JSON object, got nothing"),
         (br#"["2","poll",null,{},null,null,null]"#, "body: expected a JSON object"),
@@ -94,7 +94,7 @@ fn an_endless_wait_is_capped() {
 }
 
 #[test]
-fn what_is_no_answer_is_refused_by_name() {
+fn a_malformed_answer_is_refused_by_name() {
     for (body, fault) in [
         ("<html>", "body: expected a JSON object, got HTML or XML"),
         (r#"{"result":1}"#, "ok: missing; expected true or false"),

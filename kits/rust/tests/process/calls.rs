@@ -22,7 +22,7 @@ fn the_token_is_checked_before_the_body_arrives() {
 }
 
 #[test]
-fn what_is_no_envelope_is_refused_outside_one() {
+fn a_request_that_is_not_an_envelope_gets_an_http_error() {
     let served = Served::start("fixture");
     for body in ["", "{", "[]", "{}", r#"{"protocolVersion":"2","method":7}"#] {
         let (status, said) = served.connect().post(body).response();
