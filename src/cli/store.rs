@@ -9,7 +9,7 @@ use anyhow::{Context, bail, ensure};
 use indicatif::HumanCount;
 use lf_config::Project;
 use lf_features::backup;
-use lf_features::backup::Tally;
+use lf_features::backup::Counts;
 
 use super::atomic_file::AtomicFile;
 use super::exit::Usage;
@@ -54,8 +54,8 @@ enum Command {
 pub async fn run(project: &ProjectArg, Args { command, json }: Args) -> anyhow::Result<()> {
     let project = project.load()?;
     let bar = ui::spinner("{spinner} {human_pos} keys and items, {elapsed}")?;
-    let progress = move |tally: Tally| bar.set_position(tally.keys + tally.items);
-    let (verb, tally, is_stdout_free) = match command {
+    let progress = move |counts: Counts| bar.set_position(counts.keys + counts.items);
+    let (verb, counts, is_stdout_free) = match command {
         Command::Export { file } if file == Path::new("-") => {
             if io::stdout().is_terminal() {
                 bail!(Usage(
@@ -73,9 +73,9 @@ pub async fn run(project: &ProjectArg, Args { command, json }: Args) -> anyhow::
     };
     ui::done(
         verb,
-        format_args!("keys: {}, items: {}", HumanCount(tally.keys), HumanCount(tally.items)),
+        format_args!("keys: {}, items: {}", HumanCount(counts.keys), HumanCount(counts.items)),
     );
-    if json && is_stdout_free { ui::print_json(&tally) } else { Ok(()) }
+    if json && is_stdout_free { ui::print_json(&counts) } else { Ok(()) }
 }
 
 fn open(file: &Path) -> anyhow::Result<Box<dyn BufRead + Send>> {
@@ -91,10 +91,10 @@ fn open(file: &Path) -> anyhow::Result<Box<dyn BufRead + Send>> {
 async fn save(
     project: &Project,
     file: &Path,
-    progress: impl FnMut(Tally) + Send,
-) -> anyhow::Result<Tally> {
+    progress: impl FnMut(Counts) + Send,
+) -> anyhow::Result<Counts> {
     let failed = || format!("cannot write {}", file.display());
     let atomic_file = AtomicFile::open(file, Permissions::from_mode(0o600)).with_context(failed)?;
-    let tally = backup::export(project, &mut BufWriter::new(atomic_file.file()), progress).await?;
-    atomic_file.finish().map(|()| tally).with_context(failed)
+    let counts = backup::export(project, &mut BufWriter::new(atomic_file.file()), progress).await?;
+    atomic_file.finish().map(|()| counts).with_context(failed)
 }

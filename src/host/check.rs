@@ -13,7 +13,7 @@ use lf_config::{
 };
 use lf_discovery::Location;
 use lf_features::connectors::check_entry;
-use lf_features::events;
+use lf_features::listens;
 use lf_http::tls;
 use lf_protocol::{Answer, Manifest, Request, Slot, empty_params};
 use lf_supervisor::{CommandBuilder, Protected, Reaper};
@@ -187,7 +187,7 @@ fn recording_error(program: &Program) -> Option<anyhow::Error> {
 async fn listen_errors(project: &Project, listen: &Listen) -> Vec<String> {
     let manifest = bundled_manifest(project, &listen.module).await;
     let mut errors =
-        manifest.map(|manifest| events::check_listen(listen, &manifest)).unwrap_or_default();
+        manifest.map(|manifest| listens::check_listen(listen, &manifest)).unwrap_or_default();
     if let Some((name, entry)) =
         listen.using.as_ref().and_then(|name| project.connections.get_key_value(name))
         && entry.module != listen.module
@@ -203,7 +203,9 @@ async fn listen_errors(project: &Project, listen: &Listen) -> Vec<String> {
         Some(Fire::Plugin { module, plugin }) => {
             let manifest = bundled_manifest(project, module).await;
             errors.extend(
-                manifest.and_then(|manifest| events::check_plugin(module, plugin, &manifest).err()),
+                manifest
+                    .and_then(|manifest| listens::check_plugin(module, plugin, &manifest).err())
+                    .map(|error| error.to_string()),
             );
         }
         Some(Fire::Url { .. }) | None => {}

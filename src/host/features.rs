@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use lf_features::actions::Actions;
 use lf_features::connections::{ConnectionEditor, InstallEditor, SignIns};
 use lf_features::connectors::Connectors;
-use lf_features::events::Events;
+use lf_features::events::{Dependencies, Events};
 use lf_features::records::Records;
 
 use super::services::Services;
@@ -12,6 +13,7 @@ use super::services::Services;
 pub struct Features {
     pub records: Arc<Records>,
     pub connectors: Arc<Connectors>,
+    pub actions: Arc<Actions>,
     pub events: Arc<Events>,
     pub installs: Arc<InstallEditor>,
     pub connections: Arc<ConnectionEditor>,
@@ -22,21 +24,19 @@ impl Features {
     pub fn new(services: &Services) -> Self {
         let Services { project, supervisor, slots, store, credentials, runs, calls, .. } = services;
         let records = Records::new(Arc::clone(slots), Arc::clone(runs));
-        let connectors = Connectors::new(
-            project,
-            Arc::clone(calls),
-            Arc::clone(credentials),
-            Arc::clone(supervisor),
-        );
+        let connectors = Connectors::new(project, Arc::clone(credentials));
+        let actions = Actions::new(&connectors, calls, supervisor);
         let events = Events::new(
             project,
-            Arc::clone(store),
-            Arc::clone(calls),
-            Arc::clone(credentials),
-            Arc::clone(&services.public_url),
-            Arc::clone(&connectors),
-            Arc::clone(&records),
-            Arc::clone(supervisor),
+            Dependencies {
+                store,
+                calls,
+                credentials,
+                public_url: &services.public_url,
+                connectors: &connectors,
+                records: &records,
+                supervisor,
+            },
         );
         let edit_lock = Arc::default();
         let installs = InstallEditor::new(
@@ -55,6 +55,6 @@ impl Features {
             edit_lock,
         );
         let sign_ins = Arc::new(SignIns::new(Arc::clone(&connections), Arc::clone(&connectors)));
-        Self { records, connectors, events, installs, connections, sign_ins }
+        Self { records, connectors, actions, events, installs, connections, sign_ins }
     }
 }

@@ -115,8 +115,8 @@ impl Reloader {
 
         // The listens are applied now, to catch a new module's first events, and again below once
         // the new manifests are known.
-        let previous = self.events.current_plan();
-        self.events.adopt(&project, &previous);
+        let previous = self.events.listens.plan();
+        self.events.listens.adopt(&project, &previous);
 
         let mut reloaded = Reloaded {
             needs_restart: self.keys_needing_restart(&project, &location),
@@ -140,8 +140,8 @@ impl Reloader {
             reloaded.failures.extend(outcome.err().map(|error| error.to_string()));
         }
         reloaded.removed = removed.iter().map(|module| module.name().to_owned()).collect();
-        self.events.load_manifests().await;
-        reloaded.failures.extend(self.events.adopt(&project, &previous));
+        self.events.listens.load_manifests().await;
+        reloaded.failures.extend(self.events.listens.adopt(&project, &previous));
         self.events.reconcile_all().await;
         Ok(reloaded)
     }
@@ -207,7 +207,7 @@ impl Reloader {
     }
 
     async fn remove(&self, module: &Arc<Module>) {
-        self.events.dismiss(module).await;
+        self.events.remove_module(module).await;
         // The module is removed only once it has stopped, so that its doors stay open until then.
         module.stop_permanently().await;
         self.supervisor.remove(module.name());

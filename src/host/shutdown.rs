@@ -81,7 +81,7 @@ impl Shutdown {
                 .filter(|(spec, _)| spec.after.iter().any(|name| name == module.name()));
             join_all(dependants.map(|(_, done)| done.wait())).await;
             if self.modules.fills_a_slot(module.name()) {
-                self.events.settled().await;
+                self.events.drain().await;
                 self.refresher.settled().await;
                 let _ = tokio::time::timeout(PERMIT_RELEASE_TIMEOUT, self.limits.settled()).await;
             }
@@ -89,7 +89,7 @@ impl Shutdown {
             let _ = done.set(());
         };
         join_all(modules.iter().zip(&stopped).map(stop)).await;
-        self.events.settled().await;
+        self.events.drain().await;
         self.refresher.settled().await;
         self.addresses.remove_sockets();
     }

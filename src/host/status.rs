@@ -57,9 +57,9 @@ impl StatusReporter {
             socket: self.addresses.control_socket(),
             url: self.addresses.url(),
             public_url: self.addresses.public_url(),
-            listens: self.events.listen_statuses(),
-            webhooks: self.events.webhook_statuses(),
-            schedules: self.events.schedule_statuses(),
+            listens: self.events.listens.statuses(),
+            webhooks: self.events.subscriptions.statuses(),
+            schedules: self.events.schedules.statuses(),
             uptime_seconds: self.started.elapsed().as_secs(),
             modules: self.supervisor.modules().iter().map(|module| self.brief_of(module)).collect(),
             dropped_log_lines: self.log_buffer.console().dropped(),
@@ -68,7 +68,7 @@ impl StatusReporter {
 
     pub async fn full(&self) -> Status {
         let status = self.brief();
-        let listens = self.events.counted_listen_statuses().await;
+        let listens = self.events.receipts.listen_statuses().await;
         Status { modules: with_memory(status.modules).await, listens, ..status }
     }
 

@@ -11,9 +11,11 @@ use lf_call::path::CallPath;
 use lf_call::recording::Recorder;
 use lf_call::runs::Runs;
 use lf_config::Project;
+use lf_features::actions::Actions;
+use lf_features::awaits::Awaits;
 use lf_features::connections::{ConnectionEditor, InstallEditor, SignIns};
-use lf_features::connectors::Connectors;
 use lf_features::events::Events;
+use lf_features::receipts::Receipts;
 use lf_features::records::Records;
 use lf_supervisor::logs::LogBuffer;
 
@@ -51,7 +53,9 @@ parts! {
     Arc<Runs> => services.runs,
     Arc<Supervisor> => services.supervisor,
     Arc<ConnectionEditor> => features.connections,
-    Arc<Connectors> => features.connectors,
+    Arc<Actions> => features.actions,
+    Arc<Awaits> => features.events.awaits,
+    Arc<Receipts> => features.events.receipts,
     Arc<Events> => features.events,
     Arc<InstallEditor> => features.installs,
     Arc<Records> => features.records,

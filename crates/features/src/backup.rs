@@ -1,4 +1,4 @@
-//! A store's contents as a file: a line of JSON for its head, for each part, and for its end.
+//! A store's contents as a file: lines of JSON, with a head, a line for each part, and an end.
 
 use std::io::{self, BufRead, Read, Write};
 use std::time::Duration;
@@ -16,7 +16,7 @@ use sha2::{Digest, Sha256};
 pub const VERSION: u32 = 1;
 const FORMAT: &str = "lf-store";
 /// An item's body is no larger than `maxBodySize`, which is far below this by default.
-const LONGEST_LINE: u64 = 1 << 30;
+const MAX_LINE_LENGTH: u64 = 1 << 30;
 
 #[derive(Deserialize, Serialize)]
 struct Head {
@@ -27,37 +27,37 @@ struct Head {
 /// The last line, without which the file has been cut short.
 #[derive(Deserialize, Serialize)]
 struct End {
-    /// Of the lines between the head and this one, without their line breaks.
+    /// The hash of the lines between the head and this one, without their line breaks.
     sha256: String,
 }
 
 /// How much has been written or read.
 #[derive(Clone, Copy, Default, Serialize)]
-pub struct Tally {
+pub struct Counts {
     pub keys: u64,
     pub items: u64,
 }
 
-/// The parts so far.
-struct Passage<F> {
+/// Hashes and counts the parts so far, and reports the counts.
+struct Progress<F> {
     digest: Sha256,
-    tally: Tally,
-    progress: F,
+    counts: Counts,
+    report: F,
 }
 
-impl<F: FnMut(Tally)> Passage<F> {
-    fn new(progress: F) -> Self {
-        Self { digest: Sha256::new(), tally: Tally::default(), progress }
+impl<F: FnMut(Counts)> Progress<F> {
+    fn new(report: F) -> Self {
+        Self { digest: Sha256::new(), counts: Counts::default(), report }
     }
 
-    fn note(&mut self, part: &Part, line: &str) {
+    fn add(&mut self, part: &Part, line: &str) {
         self.digest.update(line);
         match part {
             Part::Tenant(_) => {}
-            Part::Entry { .. } => self.tally.keys += 1,
-            Part::Item { .. } => self.tally.items += 1,
+            Part::Entry { .. } => self.counts.keys += 1,
+            Part::Item { .. } => self.counts.items += 1,
         }
-        (self.progress)(self.tally);
+        (self.report)(self.counts);
     }
 
     fn sha256(&self) -> String {
@@ -69,25 +69,24 @@ impl<F: FnMut(Tally)> Passage<F> {
 pub async fn export(
     project: &Project,
     out: &mut (dyn Write + Send),
-    progress: impl FnMut(Tally) + Send,
-) -> anyhow::Result<Tally> {
+    report: impl FnMut(Counts) + Send,
+) -> anyhow::Result<Counts> {
     if !project.location.state_dir.exists() {
         state::prepare(&project.location)?;
     }
-    let (own, mut passage) = (open(project).await?, Passage::new(progress));
-    let unwritten = |error: io::Error| failure(format!("cannot write the export: {error}"));
-    writeln!(out, "{}", serde_json::to_string(&Head { format: FORMAT.into(), version: VERSION })?)
-        .map_err(unwritten)
-        .map_err(bare)?;
+    let (bundled, mut progress) = (open(project).await?, Progress::new(report));
+    let write_error = |error: io::Error| failure(format!("cannot write the export: {error}"));
+    let head = serde_json::to_string(&Head { format: FORMAT.into(), version: VERSION })?;
+    writeln!(out, "{head}").map_err(write_error).map_err(without_code)?;
     let mut sink = |part: Part| {
         let line = serde_json::to_string(&part).map_err(failure)?;
-        passage.note(&part, &line);
-        writeln!(out, "{line}").map_err(unwritten)
+        progress.add(&part, &line);
+        writeln!(out, "{line}").map_err(write_error)
     };
-    archive(&*own.store)?.export(&mut sink).await.map_err(bare)?;
-    let end = serde_json::to_string(&End { sha256: passage.sha256() })?;
-    writeln!(out, "{end}").and_then(|()| out.flush()).map_err(unwritten).map_err(bare)?;
-    Ok(passage.tally)
+    archive(&*bundled.store)?.export(&mut sink).await.map_err(without_code)?;
+    let end = serde_json::to_string(&End { sha256: progress.sha256() })?;
+    writeln!(out, "{end}").and_then(|()| out.flush()).map_err(write_error).map_err(without_code)?;
+    Ok(progress.counts)
 }
 
 /// Makes the store hold what `input` does, or leaves it as it was. No host may be running.
@@ -95,11 +94,11 @@ pub async fn import(
     project: &Project,
     input: &mut (dyn BufRead + Send),
     replaces: bool,
-    progress: impl FnMut(Tally) + Send,
-) -> anyhow::Result<Tally> {
+    report: impl FnMut(Counts) + Send,
+) -> anyhow::Result<Counts> {
     let mut lines = Lines { input, line: String::new(), number: 0 };
     lines.advance()?;
-    let head = serde_json::from_str(lines.text()).ok().filter(|it: &Head| it.format == FORMAT);
+    let head = serde_json::from_str(lines.text()).ok().filter(|head: &Head| head.format == FORMAT);
     let Head { version, .. } = head.context("this is not a file from `lf store export`")?;
     ensure!(
         version == VERSION,
@@ -110,24 +109,20 @@ pub async fn import(
     let _lock = Lock::acquire(&project.location.state_dir)
         .await
         .context("an import needs every host stopped")?;
-    let (own, mut passage) = (open(project).await?, Passage::new(progress));
-    let archive = archive(&*own.store)?;
+    let (bundled, mut progress) = (open(project).await?, Progress::new(report));
+    let archive = archive(&*bundled.store)?;
     if !replaces {
         let mut refuse = |part| match part {
             Part::Tenant(_) => Ok(()),
             Part::Entry { install, key, .. } if Vault::is_key_check(&install, &key) => Ok(()),
             _ => Err(failure("the store is not empty; `--replace` deletes all that it holds")),
         };
-        archive.export(&mut refuse).await.map_err(bare)?;
+        archive.export(&mut refuse).await.map_err(without_code)?;
     }
-    let next = || {
-        lines
-            .part(&mut passage)
-            .map_err(|why| failure(format!("{why:#}; nothing was imported")))
-            .transpose()
-    };
-    archive.import(&mut std::iter::from_fn(next)).await.map_err(bare)?;
-    Ok(passage.tally)
+    let aborted = |error| failure(format!("{error:#}; nothing was imported"));
+    let next = || lines.part(&mut progress).map_err(aborted).transpose();
+    archive.import(&mut std::iter::from_fn(next)).await.map_err(without_code)?;
+    Ok(progress.counts)
 }
 
 struct Lines<'a> {
@@ -142,7 +137,7 @@ impl Lines<'_> {
         loop {
             self.line.clear();
             self.number += 1;
-            let read = self.input.take(LONGEST_LINE).read_line(&mut self.line);
+            let read = self.input.take(MAX_LINE_LENGTH).read_line(&mut self.line);
             match read.with_context(|| format!("cannot read line {} of the export", self.number))? {
                 0 => return Ok(false),
                 _ if self.text().is_empty() => {}
@@ -155,20 +150,24 @@ impl Lines<'_> {
         self.line.trim_start_matches('\u{feff}').trim()
     }
 
-    fn part(&mut self, passage: &mut Passage<impl FnMut(Tally)>) -> anyhow::Result<Option<Part>> {
+    fn part(
+        &mut self,
+        progress: &mut Progress<impl FnMut(Counts)>,
+    ) -> anyhow::Result<Option<Part>> {
         ensure!(self.advance()?, "the export has been cut short");
-        let unread = match serde_json::from_str(self.text()) {
+        let parse_error = match serde_json::from_str(self.text()) {
             Ok(part) => {
-                passage.note(&part, self.text());
+                progress.add(&part, self.text());
                 return Ok(Some(part));
             }
             Err(error) => error,
         };
         let Ok(End { sha256 }) = serde_json::from_str(self.text()) else {
-            let flaw = if unread.is_eof() { "has been cut short at" } else { "is damaged at" };
-            bail!("the export {flaw} line {}", self.number);
+            let problem =
+                if parse_error.is_eof() { "has been cut short at" } else { "is damaged at" };
+            bail!("the export {problem} line {}", self.number);
         };
-        ensure!(sha256 == passage.sha256(), "the export has been changed since it was written");
+        ensure!(sha256 == progress.sha256(), "the export has been changed since it was written");
         ensure!(!self.advance()?, "the export goes on past its end, at line {}", self.number);
         Ok(None)
     }
@@ -188,6 +187,6 @@ fn failure(message: impl ToString) -> CallError {
     CallError::new(code::MODULE_ERROR, message.to_string())
 }
 
-fn bare(error: CallError) -> anyhow::Error {
+fn without_code(error: CallError) -> anyhow::Error {
     anyhow!(error.message)
 }

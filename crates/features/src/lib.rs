@@ -1,8 +1,25 @@
 //! What a host offers on top of plain calls: events, actions, records and backups.
+//!
+//! Events come in by a push, by [`webhooks`] or by a poll in [`schedules`]. The [`inbox`] turns
+//! each event into a receipt for every one of the [`listens`] that selects it, lands the [`awaits`]
+//! that it matches, and commits both to the store's queues before anything is acknowledged.
+//! [`receipts`] then hands them to the application. [`events`] builds these parts and runs them.
+//!
+//! Everything that must last is in the store, so a restarted host, or another host, continues where
+//! this one stopped.
 
+pub mod actions;
+pub mod awaits;
 pub mod backup;
 pub mod connections;
 pub mod connectors;
+mod error;
 pub mod events;
+pub mod inbox;
+pub mod listens;
+mod queues;
+pub mod receipts;
 pub mod records;
+pub mod schedules;
 pub mod services;
+pub mod webhooks;

@@ -15,8 +15,8 @@ use lf_protocol::{CallError, Malformed, Request, code};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-/// Tokens that were used at no cost are refused unless their published price is zero, since no cap
-/// could count them.
+/// Refuses a result that used tokens at no cost, since no cap could count it, unless the model's
+/// published price is zero.
 pub async fn call_model(slot: &Caller, params: &RawValue) -> Result<Box<RawValue>, CallError> {
     #[derive(Deserialize)]
     struct Bill {
@@ -26,9 +26,9 @@ pub async fn call_model(slot: &Caller, params: &RawValue) -> Result<Box<RawValue
 
     let result = slot.call(CallModel::NAME, params.to_owned()).await?;
     let Bill { cost, usage } =
-        Bill::deserialize(&*result).map_err(|it| slot.invalid_result(CallModel::NAME, it))?;
+        Bill::deserialize(&*result).map_err(|error| slot.invalid_result(CallModel::NAME, error))?;
     let cost = cost.unwrap_or_default();
-    let tokens = usage.map_or(0, |it| it.input_tokens.saturating_add(it.output_tokens));
+    let tokens = usage.map_or(0, |usage| usage.input_tokens.saturating_add(usage.output_tokens));
     if tokens == 0 || cost.iter().any(|line| line.microdollars.as_f64() > Some(0.0)) {
         return Ok(result);
     }
@@ -36,7 +36,8 @@ pub async fn call_model(slot: &Caller, params: &RawValue) -> Result<Box<RawValue
         Err(error) if error.code == code::METHOD_NOT_IMPLEMENTED => BTreeMap::new(),
         list => list?.prices,
     };
-    let model = lf_base::json::at(params, ["model"]).and_then(|it| String::deserialize(it).ok());
+    let model =
+        lf_base::json::at(params, ["model"]).and_then(|name| String::deserialize(name).ok());
     if is_free(&prices, model.as_deref(), &cost) {
         return Ok(result);
     }
@@ -47,7 +48,7 @@ pub async fn call_model(slot: &Caller, params: &RawValue) -> Result<Box<RawValue
     Err(slot.invalid_result(CallModel::NAME, problem))
 }
 
-/// The answer to the envelope in `body`. No method but the slot's own can be reached this way.
+/// Answers the envelope in `body`. Only the slot's own methods can be reached this way.
 pub async fn drive_browser(slot: &Caller, body: Bytes) -> Result<Bytes, Malformed> {
     if !Request::parse(&body)?.method.starts_with("browser.") {
         let message = "LF_BROWSER_URL takes only the `browser.*` methods";

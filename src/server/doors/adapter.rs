@@ -66,8 +66,8 @@ pub async fn answer(host: &Host, request: Request<Incoming>) -> Result<Response,
 async fn push(host: &Host, module: &str, door: &str, body: Incoming) -> Result<Response, ApiError> {
     let (body, module) = (body::read(body, MAX_PUSH).await?, host.modules.get(module)?);
     let accepted = match door {
-        "emit" => host.features.events.emit(&module, &body).await,
-        _ => host.features.events.wake(&module, &body).await,
+        "emit" => host.features.events.inbox.emit(&module, &body).await,
+        _ => host.features.events.inbox.wake(&module, &body).await,
     };
     match accepted {
         Ok(accepted) => Ok(Json202(Accepted { accepted }).into_response()),

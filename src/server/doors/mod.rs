@@ -8,7 +8,7 @@ use axum::response::Response;
 use http::Request;
 use hyper::body::Incoming;
 use lf_call::files::BLOB_PREFIX;
-use lf_features::events::Webhook;
+use lf_features::webhooks::Webhook;
 
 use super::error::ApiError;
 use super::handlers::files;

@@ -9,7 +9,8 @@ use http::{Method, Request, StatusCode, header};
 use hyper::body::Incoming;
 use lf_api::error::ErrorBody;
 use lf_api::push::WebhookAccepted;
-use lf_features::events::{EventError, Events, Webhook, WebhookRequest, WebhookResponse};
+use lf_features::events::{EventError, Events};
+use lf_features::webhooks::{Webhook, WebhookRequest, WebhookResponse};
 use percent_encoding::percent_decode_str;
 
 use crate::server::body;
@@ -28,7 +29,11 @@ pub async fn answer(
     let path = path.ok_or(EventError::NoSubscription)?;
     let [provider, entry] =
         [path.0, path.1].map(|part| percent_decode_str(part).decode_utf8_lossy());
-    let hook = events.hook(&provider, &entry).await.map_err(|error| public_error(&head, error))?;
+    let hook = events
+        .webhooks
+        .find(&provider, &entry)
+        .await
+        .map_err(|error| public_error(&head, error))?;
     let limit = match (hook.is_checked_by_module(), &head.method) {
         (true, &Method::POST | &Method::GET) => MAX_BODY_FOR_MODULE,
         (false, &Method::POST) if is_json(&head) => MAX_BODY,
@@ -39,6 +44,7 @@ pub async fn answer(
     };
     let delivery = WebhookRequest { body: body::read(body, limit).await?, head };
     events
+        .webhooks
         .receive(&hook, &delivery)
         .await
         .map(respond)

@@ -6,7 +6,8 @@ use lf_api::receipts::ReceiptState::{Dead, Done, Pending};
 use lf_api::receipts::{
     ClaimRequest, Claimed, Claims, DiscardQuery, Moved, Receipt, ReceiptPage, ReceiptQuery, Settled,
 };
-use lf_features::events::Events;
+use lf_features::awaits::Awaits;
+use lf_features::receipts::Receipts;
 
 use crate::host::ModuleCommands;
 use crate::server::extract::{JsonBody, Query, Segment};
@@ -16,77 +17,77 @@ use crate::server::state::Part;
 const MAX_BODY: usize = 1 << 20;
 
 pub async fn claim(
-    events: Part<Events>,
+    receipts: Part<Receipts>,
     Segment(listen): Segment,
     body: JsonBody<ClaimRequest>,
 ) -> JsonResult<Claimed> {
-    Ok(Json(Claimed { receipts: events.claim(&listen, body.read_up_to(MAX_BODY).await?).await? }))
+    Ok(Json(Claimed { receipts: receipts.claim(&listen, body.read_up_to(MAX_BODY).await?).await? }))
 }
 
 pub async fn ack(
-    events: Part<Events>,
+    receipts: Part<Receipts>,
     Segment(listen): Segment,
     body: JsonBody<Claims>,
 ) -> JsonResult<Settled> {
-    Ok(Json(Settled { settled: events.ack(&listen, body.read_up_to(MAX_BODY).await?).await? }))
+    Ok(Json(Settled { settled: receipts.ack(&listen, body.read_up_to(MAX_BODY).await?).await? }))
 }
 
 pub async fn nack(
-    events: Part<Events>,
+    receipts: Part<Receipts>,
     Segment(listen): Segment,
     body: JsonBody<Claims>,
 ) -> JsonResult<Settled> {
-    Ok(Json(Settled { settled: events.nack(&listen, body.read_up_to(MAX_BODY).await?).await? }))
+    Ok(Json(Settled { settled: receipts.nack(&listen, body.read_up_to(MAX_BODY).await?).await? }))
 }
 
-pub async fn replay_dead(events: Part<Events>, Segment(listen): Segment) -> JsonResult<Moved> {
-    Ok(Json(Moved { moved: events.move_receipts(&listen, Dead, Pending).await? }))
+pub async fn replay_dead(receipts: Part<Receipts>, Segment(listen): Segment) -> JsonResult<Moved> {
+    Ok(Json(Moved { moved: receipts.move_all(&listen, Dead, Pending).await? }))
 }
 
 pub async fn discard_all(
-    events: Part<Events>,
+    receipts: Part<Receipts>,
     Segment(listen): Segment,
     Query(query): Query<DiscardQuery>,
 ) -> JsonResult<Moved> {
-    Ok(Json(Moved { moved: events.move_receipts(&listen, query.state, Done).await? }))
+    Ok(Json(Moved { moved: receipts.move_all(&listen, query.state, Done).await? }))
 }
 
 pub async fn list(
-    events: Part<Events>,
+    receipts: Part<Receipts>,
     Query(query): Query<ReceiptQuery>,
 ) -> JsonResult<ReceiptPage> {
-    Ok(Json(events.list(query).await?))
+    Ok(Json(receipts.list(query).await?))
 }
 
-pub async fn receipt(events: Part<Events>, Segment(id): Segment) -> JsonResult<Receipt> {
-    Ok(Json(events.receipt(&id).await?))
+pub async fn receipt(receipts: Part<Receipts>, Segment(id): Segment) -> JsonResult<Receipt> {
+    Ok(Json(receipts.get(&id).await?))
 }
 
-pub async fn replay(events: Part<Events>, Segment(id): Segment) -> JsonResult<Moved> {
-    Ok(Json(Moved { moved: events.move_receipt(&id, Pending).await? }))
+pub async fn replay(receipts: Part<Receipts>, Segment(id): Segment) -> JsonResult<Moved> {
+    Ok(Json(Moved { moved: receipts.move_one(&id, Pending).await? }))
 }
 
-pub async fn discard(events: Part<Events>, Segment(id): Segment) -> JsonResult<Moved> {
-    Ok(Json(Moved { moved: events.move_receipt(&id, Done).await? }))
+pub async fn discard(receipts: Part<Receipts>, Segment(id): Segment) -> JsonResult<Moved> {
+    Ok(Json(Moved { moved: receipts.move_one(&id, Done).await? }))
 }
 
 pub async fn create_await(
-    events: Part<Events>,
+    awaits: Part<Awaits>,
     modules: Part<ModuleCommands>,
     body: JsonBody<AwaitRequest>,
 ) -> JsonResult<Await> {
     let request = body.read_up_to(MAX_BODY).await?;
-    Ok(Json(events.begin_await(&modules.get(&request.module)?, request).await?))
+    Ok(Json(awaits.create(&modules.get(&request.module)?, request).await?))
 }
 
 pub async fn get_await(
-    events: Part<Events>,
+    awaits: Part<Awaits>,
     Segment(id): Segment,
     Query(query): Query<AwaitQuery>,
 ) -> JsonResult<Await> {
-    Ok(Json(events.watch_await(&id, query.wait).await?))
+    Ok(Json(awaits.watch(&id, query.wait).await?))
 }
 
-pub async fn cancel_await(events: Part<Events>, Segment(id): Segment) -> JsonResult<Await> {
-    Ok(Json(events.cancel_await(&id).await?))
+pub async fn cancel_await(awaits: Part<Awaits>, Segment(id): Segment) -> JsonResult<Await> {
+    Ok(Json(awaits.cancel(&id).await?))
 }

@@ -4,7 +4,7 @@ use axum::Json;
 use lf_api::actions::{ActionOutcome, ActionQuery, ActionRequest};
 use lf_api::catalog::Catalog;
 use lf_api::writes::{Write, Written};
-use lf_features::connectors::Connectors;
+use lf_features::actions::Actions;
 use lf_features::events::Events;
 use lf_features::records::{self, Records};
 
@@ -25,12 +25,12 @@ pub async fn write(
     body: JsonBody<Write>,
 ) -> JsonResult<Written> {
     let write = body.read().await?;
-    write.listen.as_deref().map(|listen| events.check_writer(listen)).transpose()?;
+    write.listen.as_deref().map(|listen| events.listens.check_writer(listen)).transpose()?;
     Ok(Json(records.write(caller, write).await?))
 }
 
 pub async fn run_action(
-    connectors: Part<Connectors>,
+    actions: Part<Actions>,
     shutdown: Part<Shutdown>,
     Segment(name): Segment,
     Query(query): Query<ActionQuery>,
@@ -41,5 +41,5 @@ pub async fn run_action(
     if shutdown.has_begun() {
         return Err(CommandError::Closing.into());
     }
-    connectors.act(&name, request).await.map(Json).map_err(ApiError::not_found)
+    actions.run(&name, request).await.map(Json).map_err(ApiError::not_found)
 }

@@ -142,9 +142,9 @@ impl ConnectionEditor {
         form::check_declared(&owner, answers, &questions, &unasked)?;
         form::check_complete(&owner, &questions)?;
         connector
-            .map(|connector| self.connectors.vet(connector, name, &fields))
+            .map(|connector| self.connectors.validate(connector, name, &fields))
             .transpose()
-            .map_err(EntryError::Invalid)?;
+            .map_err(|error| EntryError::Invalid(error.to_string()))?;
         Ok(fields)
     }
 

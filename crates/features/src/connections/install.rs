@@ -19,7 +19,7 @@ use super::error::EntryError;
 use super::form;
 use super::lookup::find_module;
 use crate::connectors::Connectors;
-use crate::events::signature;
+use crate::webhooks::signature;
 
 const WEBHOOK_SECRET: &str = "webhook_secret";
 
@@ -129,7 +129,9 @@ impl InstallEditor {
         form::check_complete(&owner, &questions)?;
         if let Some(connector) = &spec.connector {
             let entry = spec.install_entry.as_deref().unwrap_or(name);
-            self.connectors.vet(connector, entry, &fields).map_err(EntryError::Invalid)?;
+            self.connectors
+                .validate(connector, entry, &fields)
+                .map_err(|error| EntryError::Invalid(error.to_string()))?;
         }
         let generated = match webhook_key_field(&spec, &manifest) {
             Some(field) => fill_webhook_key(field, &answers, &questions, &mut fields)?,

@@ -116,8 +116,8 @@ impl SignIns {
                 tokens.field("scope").map(|scope| Secret::new(scope.expose().replace(',', " ")));
             pending.entry.fields.extend(given.chain(scopes.map(|scopes| (SCOPES.into(), scopes))));
             self.connectors
-                .vet(connector, &pending.name, &pending.entry.fields)
-                .map_err(EntryError::Rejected)?;
+                .validate(connector, &pending.name, &pending.entry.fields)
+                .map_err(|error| EntryError::Rejected(error.to_string()))?;
         }
         self.editor.save(&pending.name, pending.entry).await
     }

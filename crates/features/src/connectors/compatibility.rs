@@ -10,30 +10,29 @@ use lf_config::{Action, Connector, Trigger};
 
 /// Every change that needs a new major version.
 pub fn breaks(old: &Connector, new: &Connector) -> Vec<Issue> {
-    let connection = |it: &Connector| -> Fields {
-        it.connection.iter().map(|(name, it)| (name.clone(), it.field.clone())).collect()
+    let connection = |connector: &Connector| -> Fields {
+        let fields = connector.connection.iter();
+        fields.map(|(name, declared)| (name.clone(), declared.field.clone())).collect()
     };
     let connections = [old, new].map(connection);
     let mut comparison = Comparison::new(old.scope(None), new.scope(None));
-    changed(
-        &mut comparison,
-        "",
-        [("connector", old.name != new.name), ("auth.type", old.auth != new.auth)],
-    );
-    scopes(&mut comparison, "auth", &new.scopes, [&old.scopes]);
+    let keys = [("connector", old.name != new.name), ("auth.type", old.auth != new.auth)];
+    report_changes(&mut comparison, "", keys);
+    report_new_scopes(&mut comparison, "auth", &new.scopes, [&old.scopes]);
 
     comparison.input("connection".into(), &connections[0], &connections[1]);
     for (name, field) in &old.connection {
         let Some(later) = new.connection.get(name) else { continue };
         let keys = [("source", field.source != later.source), ("in", field.part != later.part)];
-        changed(&mut comparison, &format!("connection.{name}."), keys);
+        report_changes(&mut comparison, &format!("connection.{name}."), keys);
     }
-    for (path, action, later) in kept(&mut comparison, "actions", &old.actions, &new.actions) {
-        scopes(&mut comparison, &path, &later.scopes, [&old.scopes, &action.scopes]);
+    for (path, action, later) in common(&mut comparison, "actions", &old.actions, &new.actions) {
+        report_new_scopes(&mut comparison, &path, &later.scopes, [&old.scopes, &action.scopes]);
         compare_actions(&mut comparison, &path, action, later);
     }
-    for (path, trigger, later) in kept(&mut comparison, "triggers", &old.triggers, &new.triggers) {
-        scopes(&mut comparison, &path, &later.scopes, [&old.scopes, &trigger.scopes]);
+    for (path, trigger, later) in common(&mut comparison, "triggers", &old.triggers, &new.triggers)
+    {
+        report_new_scopes(&mut comparison, &path, &later.scopes, [&old.scopes, &trigger.scopes]);
         compare_triggers(&mut comparison, &path, trigger, later);
     }
     comparison.breaks
@@ -50,17 +49,14 @@ fn compare_actions<'a>(
 
     // Each key stands for the codes that it is the best match of, in either version.
     for key in BTreeSet::from_iter(old.errors.keys().chain(new.errors.keys())) {
-        let [before, after] =
-            [old, new].map(|it| it.error(key).map_or(ErrorClass::Unknown, |it| it.class));
-        if recoverability(after).0 < recoverability(before).0 {
-            let (before, after) = (recoverability(before).1, recoverability(after).1);
-            comparison.report(
-                format_args!("{path}.errors.{key}"),
-                format_args!("is less recoverable: it was {before}, and is {after}"),
-            );
+        let (rank_before, before) = recoverability(old, key);
+        let (rank_after, after) = recoverability(new, key);
+        if rank_after < rank_before {
+            let problem = format!("is less recoverable: it was {before}, and is {after}");
+            comparison.report(format_args!("{path}.errors.{key}"), problem);
         }
     }
-    let is_read = |it: &Action| it.effects == Effects::Read;
+    let is_read = |action: &Action| action.effects == Effects::Read;
     let promises = [
         ("effects", is_read(old) && !is_read(new)),
         ("idempotency", new.idempotency < old.idempotency),
@@ -71,12 +67,9 @@ fn compare_actions<'a>(
     for (key, _) in promises.into_iter().filter(|(_, is_weaker)| *is_weaker) {
         comparison.report(format_args!("{path}.{key}"), "is a weaker promise");
     }
-    let has_moved = old
-        .idempotency_input
-        .as_ref()
-        .zip(new.idempotency_input.as_ref())
-        .is_some_and(|(old, new)| old != new);
-    changed(comparison, &format!("{path}."), [("idempotency_input", has_moved)]);
+    let inputs = old.idempotency_input.as_ref().zip(new.idempotency_input.as_ref());
+    let has_moved = inputs.is_some_and(|(old, new)| old != new);
+    report_changes(comparison, &format!("{path}."), [("idempotency_input", has_moved)]);
 }
 
 fn compare_triggers<'a>(
@@ -92,54 +85,56 @@ fn compare_triggers<'a>(
         ("binds", old.binds != new.binds),
         ("delivery_id", old.delivery_id != new.delivery_id),
     ];
-    changed(comparison, &format!("{path}."), keys);
-    for field in old.correlate_on.iter().filter(|it| !new.correlate_on.contains(it)) {
+    report_changes(comparison, &format!("{path}."), keys);
+    for field in old.correlate_on.iter().filter(|field| !new.correlate_on.contains(field)) {
         comparison
             .report(format_args!("{path}.correlate_on"), format_args!("no longer has `{field}`"));
     }
 }
 
-/// A fatal failure can be handled, where an ambiguity leaves its caller in doubt.
-fn recoverability(class: ErrorClass) -> (u8, &'static str) {
-    match class {
+/// Ranks and names an error's class. A fatal error can be handled, but an unknown outcome cannot.
+fn recoverability(action: &Action, code: &str) -> (u8, &'static str) {
+    match action.error(code).map_or(ErrorClass::Unknown, |error| error.class) {
         ErrorClass::Unknown => (0, "unknown"),
         ErrorClass::Fatal => (1, "fatal"),
         ErrorClass::Retryable => (2, "retryable"),
     }
 }
 
-/// The declarations that both versions have, with their paths. The rest of the old are reported.
-fn kept<'a, T>(
+/// The declarations that both versions have, with their paths. Removed ones are reported.
+fn common<'a, T>(
     comparison: &mut Comparison<'_>,
     section: &str,
     old: &'a IndexMap<String, T>,
     new: &'a IndexMap<String, T>,
 ) -> Vec<(String, &'a T, &'a T)> {
-    let mut kept = Vec::new();
+    let mut common = Vec::new();
     for (name, declared) in old {
         match new.get(name) {
-            Some(later) => kept.push((format!("{section}.{name}"), declared, later)),
+            Some(later) => common.push((format!("{section}.{name}"), declared, later)),
             None => comparison.report(format_args!("{section}.{name}"), "was removed"),
         }
     }
-    kept
+    common
 }
 
-fn scopes<const N: usize>(
+fn report_new_scopes<const N: usize>(
     comparison: &mut Comparison<'_>,
     path: &str,
     needed: &BTreeSet<String>,
     before: [&BTreeSet<String>; N],
 ) {
-    for scope in needed.iter().filter(|scope| !before.iter().any(|it| it.contains(*scope))) {
-        comparison.report(
-            format_args!("{path}.scopes"),
-            format_args!("now needs `{scope}`, which a connection may lack"),
-        );
+    for scope in needed.iter().filter(|scope| !before.iter().any(|had| had.contains(*scope))) {
+        let problem = format!("now needs `{scope}`, which a connection may lack");
+        comparison.report(format_args!("{path}.scopes"), problem);
     }
 }
 
-fn changed<const N: usize>(comparison: &mut Comparison<'_>, prefix: &str, keys: [(&str, bool); N]) {
+fn report_changes<const N: usize>(
+    comparison: &mut Comparison<'_>,
+    prefix: &str,
+    keys: [(&str, bool); N],
+) {
     for (key, _) in keys.into_iter().filter(|(_, has_changed)| *has_changed) {
         comparison.report(format_args!("{prefix}{key}"), "has changed");
     }

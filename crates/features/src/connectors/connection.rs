@@ -1,23 +1,26 @@
-//! Whether a connection is fit for a connector: its fields, hosts, scopes and overlay.
+//! Checks a connection against its connector: its fields, hosts, scopes and overlay.
 
-use std::collections::BTreeSet;
-use std::path::Path;
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use anyhow::{anyhow, bail, ensure};
 use lf_base::json::Object;
+use lf_base::suggest::hint;
 use lf_base::{Secret, json};
-use lf_call::credentials::{self, Fields, ResolvedConnection};
+use lf_call::credentials::{self, Credentials, Fields, ResolvedConnection};
 use lf_call::dispatch::{refusal, unavailable};
 use lf_call::modules::{Instance, Module};
 use lf_config::schema::Issue;
-use lf_config::{AddressPart, AllowHosts, AuthScheme, ConnectionField, Connector, Overlay, field};
+use lf_config::{
+    AddressPart, AllowHosts, AuthScheme, ConnectionField, Connector, Overlay, Project, field,
+};
 use lf_protocol::{CallError, code};
+use parking_lot::{Mutex, RwLock};
 use serde_json::value::RawValue;
 
-use super::Connectors;
-
 /// The reserved code of a connection that is incomplete, or that `lf` cannot support.
-pub const UNFIT: &str = "deployment.connection";
+pub const BAD_CONNECTION: &str = "deployment.connection";
 /// The fields of an entry that are for `lf` itself.
 pub const SCOPES: &str = "scopes";
 pub const OVERLAY: &str = "overlay";
@@ -25,19 +28,43 @@ pub const OVERLAY: &str = "overlay";
 /// A connection that has passed every check.
 #[derive(Default)]
 pub struct Connected {
-    /// What its calls give as `using`: nothing, unless a credential rides with them.
+    /// The `using` of its calls. It is set only if the connection has a credential to send.
     pub using: Option<String>,
     /// Its connection fields, typed, with their defaults.
     pub values: Object,
-    /// Those of them that are sensitive.
+    /// The values of its sensitive fields.
     pub secrets: Vec<Secret>,
     pub overlay: Option<Arc<Overlay>>,
 }
 
+pub struct Connectors {
+    credentials: Arc<Credentials>,
+    /// Overlay paths are relative to this folder.
+    root: PathBuf,
+    allow_hosts: RwLock<AllowHosts>,
+    /// By module, connection and path. An overlay is read once, and again only after a reload.
+    overlays: Mutex<HashMap<[String; 3], Arc<Overlay>>>,
+}
+
 impl Connectors {
-    /// The connection that `using` names, or the module's usual one, for work that needs `scopes`
-    /// beside the connector's own. What is wrong with the connection itself is not retryable.
-    pub async fn connect(
+    pub fn new(project: &Project, credentials: Arc<Credentials>) -> Arc<Self> {
+        Arc::new(Self {
+            credentials,
+            root: project.location.root.clone(),
+            allow_hosts: project.allow_hosts.clone().into(),
+            overlays: Mutex::default(),
+        })
+    }
+
+    /// Applies a reloaded project.
+    pub fn adopt(&self, project: &Project) {
+        *self.allow_hosts.write() = project.allow_hosts.clone();
+        self.overlays.lock().clear();
+    }
+
+    /// Checks the connection that `using` names, or the module's default, for work that needs
+    /// `scopes` beside the connector's own. A fault of the connection itself is not retryable.
+    pub(crate) async fn connect(
         &self,
         module: &Module,
         connector: &Connector,
@@ -52,57 +79,59 @@ impl Connectors {
             Some(instance) => instance,
             None => module.ready().await.map_err(unavailable)?,
         };
-        check_scheme(connector, &instance).map_err(|why| refusal(UNFIT, why))?;
-        let standing = credentials::resolve(&self.credentials, &instance, using).await;
-        let standing = standing.map_err(|error| match &*error.code {
-            code::CREDENTIAL_MISSING => refusal(UNFIT, error.message),
+        check_scheme(connector, &instance).map_err(|error| refusal(BAD_CONNECTION, error))?;
+        let resolved = credentials::resolve(&self.credentials, &instance, using).await;
+        let resolved = resolved.map_err(|error| match &*error.code {
+            code::CREDENTIAL_MISSING => refusal(BAD_CONNECTION, error.message),
             _ => error,
         })?;
-        self.examine(module.name(), connector, &standing, scopes).map_err(|why| {
-            let (module, entry) = (module.name(), &standing.name);
-            let whose = entry.as_ref().map_or(format!("module `{module}`"), |it| format!("`{it}`"));
-            refusal(UNFIT, format_args!("the connection of {whose}: {why}"))
+        self.check(module.name(), connector, &resolved, scopes).map_err(|error| {
+            let owner = match &resolved.name {
+                Some(entry) => format!("`{entry}`"),
+                None => format!("module `{}`", module.name()),
+            };
+            refusal(BAD_CONNECTION, format_args!("the connection of {owner}: {error}"))
         })
     }
 
-    /// Refuses an entry that is about to be stored, if [`check_entry`] has anything against it.
-    pub fn vet(&self, connector: &Connector, name: &str, fields: &Fields) -> Result<(), String> {
-        let flaws = check_entry(connector, name, fields, &self.allow_hosts.read(), &self.root);
-        if flaws.is_empty() { Ok(()) } else { Err(flaws.join("; also ")) }
+    /// Refuses an entry that is about to be stored, if [`check_entry`] finds a problem.
+    pub(crate) fn validate(
+        &self,
+        connector: &Connector,
+        name: &str,
+        fields: &Fields,
+    ) -> anyhow::Result<()> {
+        refuse_any(&check_entry(connector, name, fields, &self.allow_hosts.read(), &self.root))
     }
 
-    fn examine(
+    fn check(
         &self,
         module: &str,
         connector: &Connector,
-        standing: &ResolvedConnection,
+        resolved: &ResolvedConnection,
         scopes: &BTreeSet<String>,
-    ) -> Result<Connected, String> {
-        let ResolvedConnection { name, fields, unclaimed, has_credential } = standing;
+    ) -> anyhow::Result<Connected> {
+        let ResolvedConnection { name, fields, unclaimed, has_credential } = resolved;
         let declared = Vec::from_iter(connector.connection.keys().map(String::as_str));
         let is_known = |key: &str| {
-            declared.iter().chain(&[SCOPES, OVERLAY]).any(|it| it.eq_ignore_ascii_case(key))
+            declared.iter().chain(&[SCOPES, OVERLAY]).any(|known| known.eq_ignore_ascii_case(key))
         };
         if let Some(key) = unclaimed.iter().find(|key| !is_known(key)) {
-            return Err(format!(
-                "`{key}` is not declared; {}",
-                lf_base::suggest::hint(key, &declared)
-            ));
+            bail!("`{key}` is not declared; {}", hint(key, &declared));
         }
-        let values = complete(connector, fields, &self.allow_hosts.read())?;
+        let values = typed_values(connector, fields, &self.allow_hosts.read())?;
         if let Some(granted) = fields.get(SCOPES) {
             let is_granted =
-                |scope: &&String| granted.expose().split_whitespace().any(|it| it == *scope);
-            if let Some(scope) = connector.scopes.union(scopes).find(|it| !is_granted(it)) {
-                return Err(format!(
-                    "its `{SCOPES}` lack `{scope}`; sign in again, and grant that"
-                ));
+                |scope: &&String| granted.expose().split_whitespace().any(|word| word == *scope);
+            if let Some(scope) = connector.scopes.union(scopes).find(|scope| !is_granted(scope)) {
+                bail!("its `{SCOPES}` lack `{scope}`; sign in again, and grant that");
             }
         }
         let entry = name.as_deref().unwrap_or(module);
         let overlay =
-            fields.get(OVERLAY).map(|it| self.overlay(module, connector, entry, it.expose()));
-        let sensitive = connector.connection.iter().filter(|(_, it)| it.field.sensitive);
+            fields.get(OVERLAY).map(|path| self.overlay(module, connector, entry, path.expose()));
+        let sensitive =
+            connector.connection.iter().filter(|(_, declared)| declared.field.sensitive);
         Ok(Connected {
             using: name.clone().filter(|_| *has_credential),
             values,
@@ -117,20 +146,20 @@ impl Connectors {
         connector: &Connector,
         entry: &str,
         path: &str,
-    ) -> Result<Arc<Overlay>, String> {
+    ) -> anyhow::Result<Arc<Overlay>> {
         let key = [module, entry, path].map(str::to_owned);
         if let Some(overlay) = self.overlays.lock().get(&key) {
             return Ok(Arc::clone(overlay));
         }
         let overlay = connector.load_overlay(&self.root.join(path), Some(entry));
-        let overlay = Arc::new(overlay.map_err(|problems| problems.to_string())?);
+        let overlay = Arc::new(overlay.map_err(|problems| anyhow!("{problems}"))?);
         self.overlays.lock().insert(key, Arc::clone(&overlay));
         Ok(overlay)
     }
 }
 
-/// What is wrong with the connection fields that an entry has, and with its overlay, whose path
-/// starts at `root`. What it lacks may yet come from elsewhere.
+/// The problems of an entry's connection fields and of its overlay, whose path is relative to
+/// `root`. A missing field is no problem here, since it may come from elsewhere.
 pub fn check_entry(
     connector: &Connector,
     name: &str,
@@ -140,40 +169,47 @@ pub fn check_entry(
 ) -> Vec<String> {
     let mut given = connector.clone();
     given.connection.retain(|name, _| field(fields, name).is_some());
-    let overlay = fields.get(OVERLAY).map(|it| root.join(it.expose()));
-    let problems = overlay.and_then(|file| connector.load_overlay(&file, Some(name)).err());
-    let problems = problems.iter().flat_map(|it| it.iter()).map(ToString::to_string);
-    complete(&given, fields, allow_hosts).err().into_iter().chain(problems).collect()
+    let overlay = fields.get(OVERLAY).map(|path| root.join(path.expose()));
+    let errors = overlay.and_then(|file| connector.load_overlay(&file, Some(name)).err());
+    let invalid = typed_values(&given, fields, allow_hosts).err().map(|error| error.to_string());
+    let in_overlay = errors.iter().flat_map(|errors| errors.iter()).map(ToString::to_string);
+    invalid.into_iter().chain(in_overlay).collect()
 }
 
 /// The connection fields in an entry, typed and with their defaults, if all are there and valid.
-fn complete(
+fn typed_values(
     connector: &Connector,
     fields: &Fields,
     allow_hosts: &AllowHosts,
-) -> Result<Object, String> {
-    let (mut values, mut flaws) = (Object::default(), Vec::new());
+) -> anyhow::Result<Object> {
+    let (mut values, mut problems) = (Object::default(), Vec::new());
     for (name, declared) in &connector.connection {
         // An entry holds only text, which is JSON where the type is no string.
         let typed = |text: &str| match declared.field.of.is_text() {
             true => json::raw(text),
             false => serde_json::from_str(text).unwrap_or_else(|_| json::raw(text)),
         };
-        let given = field(fields, name).map(|it| typed(it.expose()));
+        let given = field(fields, name).map(|text| typed(text.expose()));
         match given.or_else(|| declared.field.default.as_ref().map(json::raw)) {
             Some(value) => {
-                let checked = connector.scope(None).value(name, &declared.field, &value);
-                let checked = checked.map_err(|issues| Issue::list(&issues));
-                flaws.extend(
-                    checked.and_then(|()| check_host(name, declared, &value, allow_hosts)).err(),
-                );
+                let checked = (connector.scope(None).value(name, &declared.field, &value))
+                    .map_err(|issues| anyhow!(Issue::list(&issues)))
+                    .and_then(|()| check_host(name, declared, &value, allow_hosts));
+                problems.extend(checked.err().map(|error| error.to_string()));
                 values.set(name, value);
             }
-            None if declared.field.required => flaws.push(format!("`{name}` is missing; add it")),
+            None if declared.field.required => {
+                problems.push(format!("`{name}` is missing; add it"))
+            }
             None => {}
         }
     }
-    if flaws.is_empty() { Ok(values) } else { Err(flaws.join("; also ")) }
+    refuse_any(&problems).map(|()| values)
+}
+
+fn refuse_any(problems: &[String]) -> anyhow::Result<()> {
+    ensure!(problems.is_empty(), problems.join("; also "));
+    Ok(())
 }
 
 /// A host must match its pattern from end to end, or any name could be put around a good one.
@@ -182,32 +218,32 @@ fn check_host(
     declared: &ConnectionField,
     value: &RawValue,
     allow_hosts: &AllowHosts,
-) -> Result<(), String> {
+) -> anyhow::Result<()> {
     let host = serde_json::from_str(value.get()).unwrap_or_else(|_| value.get().to_owned());
     match (declared.part, &declared.field.pattern) {
         (Some(AddressPart::Host), Some(pattern)) if !pattern.matches_all_of(&host) => {
-            Err(format!("{name}: does not match `{}` as a whole", pattern.source()))
+            bail!("{name}: does not match `{}` as a whole", pattern.source())
         }
         (Some(AddressPart::Host), None) if !allow_hosts.allows(&host) => {
-            Err(format!("{name}: is not a host that `allowHosts` in lf.yaml names"))
+            bail!("{name}: is not a host that `allowHosts` in lf.yaml names")
         }
         _ => Ok(()),
     }
 }
 
-fn check_scheme(connector: &Connector, instance: &Instance) -> Result<(), String> {
+fn check_scheme(connector: &Connector, instance: &Instance) -> anyhow::Result<()> {
     let (name, manifest) = (&connector.name, &instance.manifest);
     let takes_secrets =
-        !manifest.credentials.is_empty() || manifest.settings.iter().any(|it| it.secret);
+        !manifest.credentials.is_empty() || manifest.settings.iter().any(|setting| setting.secret);
     match &connector.auth {
-        AuthScheme::Vendor(scheme) => Err(format!(
-            "connector `{name}` authenticates by `{scheme}`, which lf does not support"
-        )),
+        AuthScheme::Vendor(scheme) => {
+            bail!("connector `{name}` authenticates by `{scheme}`, which lf does not support")
+        }
         AuthScheme::None => Ok(()),
         _ if takes_secrets => Ok(()),
-        _ => Err(format!(
+        _ => bail!(
             "connector `{name}` authenticates, but module `{}` declares no `credentials` to do it with",
             instance.spec.name
-        )),
+        ),
     }
 }

@@ -1,191 +1,149 @@
-//! What happens in a module's system, on its way to the application, with nothing lost.
-//!
-//! Events come in through the `push` doors, `webhooks` and polls. `intake` turns each into a receipt
-//! for every listen that selects it, and commits those to the store's queues before anything is
-//! acknowledged. They leave by `pull`, or by a `worker` that does one `duty`: to `deliver` a listen's
-//! receipts, run one of the `schedules`, or settle a module's `awaits`. All that lasts is in the
-//! store, so a restart, or another host, takes up where this one left off.
+//! Builds the parts that handle events, and starts and stops their background work.
 
-mod awaits;
-mod bells;
-mod checkpoint;
-mod clock;
-mod deliver;
-mod duty;
-mod echo;
-mod error;
-mod history;
-mod intake;
-mod listens;
-mod news;
-mod pull;
-mod push;
-mod receipt;
-mod schedules;
-pub mod signature;
-mod status;
-mod stored;
-mod tender;
-mod triggers;
-mod webhooks;
-mod worker;
+mod dispatcher;
+mod reconciler;
 
-use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use bells::Bells;
-use duty::Duty;
-pub use error::EventError;
+use dispatcher::Dispatcher;
 use lf_call::credentials::Credentials;
-use lf_call::modules::Supervisor;
+use lf_call::modules::{Module, Supervisor};
 use lf_call::path::{CallPath, PublicUrl};
 use lf_config::Project;
-use lf_protocol::methods::EventType;
 use lf_protocol::slots::Store;
 use lf_protocol::slots::queue::{MAX_SWEPT, Sweep};
-pub use listens::{Plan, check_listen, check_plugin};
-use parking_lot::Mutex;
-use tender::Tender;
-use tokio::sync::{SetOnce, watch};
-use tokio_util::task::{AbortOnDropHandle, TaskTracker};
-pub use webhooks::{Webhook, WebhookRequest, WebhookResponse};
+use reconciler::Reconciler;
+use tokio::time::timeout;
+use tokio_util::task::AbortOnDropHandle;
 
-pub use self::stored::VERSION as STORED_VERSION;
+use crate::awaits::Awaits;
 use crate::connectors::Connectors;
+pub use crate::error::EventError;
+use crate::inbox::{EchoFilter, EventTypes, Inbox};
+use crate::listens::Listens;
+pub use crate::queues::stored::VERSION as STORED_VERSION;
+use crate::queues::{Queues, clock};
+use crate::receipts::{Deliverer, Receipts};
 use crate::records::Records;
+use crate::schedules::Schedules;
+use crate::webhooks::{Subscriptions, Webhooks};
 
-/// The longest that one request waits for news.
-const LONGEST_WAIT: Duration = Duration::from_secs(60);
-/// How long a shutdown waits for work under way. What is cut short is done again later.
-const LAST_WORK: Duration = Duration::from_secs(5);
-/// Sweeps are at least this far apart, so that steady traffic is swept in batches.
-const SWEEP_GAP: Duration = Duration::from_secs(60);
+/// How long a shutdown waits for running work. Work that is cut short is done again later.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
+/// Sweeps are this far apart, or less if `retain` is, so that steady traffic is swept in batches.
+const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 
-/// A module and the connection that it is called as.
-type Source = (String, Option<String>);
+/// The parts of the host that events are built from.
+pub struct Dependencies<'a> {
+    pub store: &'a Arc<dyn Store>,
+    pub calls: &'a Arc<CallPath>,
+    pub credentials: &'a Arc<Credentials>,
+    pub public_url: &'a Arc<OnceLock<PublicUrl>>,
+    pub connectors: &'a Arc<Connectors>,
+    pub records: &'a Records,
+    pub supervisor: &'a Arc<Supervisor>,
+}
 
 pub struct Events {
-    store: Arc<dyn Store>,
-    calls: Arc<CallPath>,
-    credentials: Arc<Credentials>,
-    public_url: Arc<OnceLock<PublicUrl>>,
-    connectors: Arc<Connectors>,
-    records: Arc<Records>,
+    pub listens: Arc<Listens>,
+    pub inbox: Arc<Inbox>,
+    pub receipts: Arc<Receipts>,
+    pub awaits: Arc<Awaits>,
+    pub schedules: Arc<Schedules>,
+    pub webhooks: Arc<Webhooks>,
+    pub subscriptions: Arc<Subscriptions>,
+    dispatcher: Arc<Dispatcher>,
+    reconciler: Arc<Reconciler>,
+    queues: Arc<Queues>,
     supervisor: Arc<Supervisor>,
-    plan: watch::Sender<Arc<Plan>>,
-    /// Set by [`start`](Self::start). Until then events are taken in, and nothing else is done.
-    started: SetOnce<()>,
-    stopping: SetOnce<()>,
-    bells: Bells,
-    trials: echo::Trials,
-    activations: triggers::Activations,
-    tasks: TaskTracker,
-    workers: Mutex<HashMap<Duty, AbortOnDropHandle<()>>>,
-    tenders: Mutex<HashMap<String, Tender>>,
-    chores: Mutex<Vec<AbortOnDropHandle<()>>>,
-    /// The last answers to `listEventTypes`, for events that come while a module cannot be asked.
-    event_types: Mutex<HashMap<Source, Arc<[EventType]>>>,
-    endpoints: deliver::Endpoints,
-    hooks: webhooks::Hooks,
-    schedules: Mutex<BTreeMap<Duty, schedules::LastRun>>,
+    /// Set by [`start`](Self::start). Until then, events are accepted and nothing else is done.
+    background: OnceLock<[AbortOnDropHandle<()>; 2]>,
 }
 
 impl Events {
-    pub fn new(
-        project: &Project,
-        store: Arc<dyn Store>,
-        calls: Arc<CallPath>,
-        credentials: Arc<Credentials>,
-        public_url: Arc<OnceLock<PublicUrl>>,
-        connectors: Arc<Connectors>,
-        records: Arc<Records>,
-        supervisor: Arc<Supervisor>,
-    ) -> Arc<Self> {
+    pub fn new(project: &Project, dependencies: Dependencies<'_>) -> Arc<Self> {
+        let Dependencies { store, calls, credentials, public_url, connectors, records, supervisor } =
+            dependencies;
+        let queues = Queues::new(store);
+        let listens = Listens::new(project, supervisor, connectors);
+        let event_types = EventTypes::new(calls);
+        let echoes = EchoFilter::new(records.own_writes(), &queues, &listens, calls, supervisor);
+        let inbox = Inbox::new(&queues, &listens, &event_types, &echoes);
+        let deliverer = Deliverer::new(&listens, &echoes, calls, supervisor);
+        let awaits = Awaits::new(&queues, &listens, connectors, calls, supervisor);
+        let schedules = Schedules::new(&inbox, &queues, &listens, calls, supervisor);
+        let subscriptions =
+            Subscriptions::new(&listens, credentials, public_url, calls, supervisor);
+        let reconciler =
+            Reconciler::new(&queues, &listens, &event_types, &schedules, &subscriptions);
         Arc::new(Self {
-            store,
-            calls,
-            credentials,
-            public_url,
-            connectors,
-            records,
-            supervisor,
-            plan: watch::Sender::new(Plan::of(project).into()),
-            started: SetOnce::new(),
-            stopping: SetOnce::new(),
-            bells: Bells::default(),
-            trials: echo::Trials::default(),
-            activations: Default::default(),
-            tasks: TaskTracker::new(),
-            workers: Mutex::default(),
-            tenders: Mutex::default(),
-            chores: Mutex::default(),
-            event_types: Mutex::default(),
-            endpoints: Default::default(),
-            hooks: Default::default(),
-            schedules: Mutex::default(),
+            receipts: Receipts::new(&queues, &listens, &echoes),
+            webhooks: Webhooks::new(&inbox, &queues, &listens, &subscriptions, calls, supervisor),
+            dispatcher: Dispatcher::new(&queues, &deliverer, &schedules, &awaits),
+            listens,
+            inbox,
+            awaits,
+            schedules,
+            subscriptions,
+            reconciler,
+            queues,
+            supervisor: supervisor.clone(),
+            background: OnceLock::new(),
         })
     }
 
     /// Begins to subscribe, poll, deliver and sweep.
-    pub async fn start(self: &Arc<Self>) {
-        let _ = self.started.set(());
-        let chores = [
-            AbortOnDropHandle::new(tokio::spawn(Arc::clone(self).resume())),
-            AbortOnDropHandle::new(tokio::spawn(Arc::clone(self).follow_news())),
-            AbortOnDropHandle::new(tokio::spawn(Arc::clone(self).sweep())),
-        ];
-        self.chores.lock().extend(chores);
-        self.load_manifests().await;
-        for listen in self.plan().listens.values() {
-            self.problems(listen).iter().for_each(|problem| tracing::error!("{problem}"));
+    pub async fn start(&self) {
+        self.background.get_or_init(|| {
+            let dispatching = tokio::spawn(self.dispatcher.clone().run());
+            let sweeping = tokio::spawn(sweep(self.queues.store().clone(), self.listens.clone()));
+            [dispatching, sweeping].map(AbortOnDropHandle::new)
+        });
+        self.listens.load_manifests().await;
+        for listen in self.listens.plan().listens.values() {
+            self.listens.problems(listen).iter().for_each(|problem| tracing::error!("{problem}"));
         }
         self.reconcile_all().await;
     }
 
-    /// Takes up no new work, and answers those who wait for news. Events are still taken in.
+    /// Renews every subscription and schedule, as a reload needs.
+    pub async fn reconcile_all(&self) {
+        if self.background.get().is_some() && !self.queues.stopping().is_cancelled() {
+            self.reconciler.reconcile_all(&self.supervisor.modules()).await;
+        }
+    }
+
+    /// Withdraws the subscriptions of a module that is leaving the project, while it still answers.
+    pub async fn remove_module(&self, module: &Arc<Module>) {
+        self.reconciler.remove(module).await;
+    }
+
+    /// Starts no new work, and answers every long poll. Events are still accepted.
     pub fn stop(&self) {
-        let _ = self.stopping.set(());
-        self.tenders.lock().clear();
-        self.chores.lock().clear();
+        self.queues.stopping().cancel();
+        self.reconciler.stop();
+        self.background.get().into_iter().flatten().for_each(AbortOnDropHandle::abort);
     }
 
-    /// Returns when the work that was under way at [`stop`](Self::stop) is in the store.
-    pub async fn settled(&self) {
-        self.tasks.close();
-        let _ = tokio::time::timeout(LAST_WORK, self.tasks.wait()).await;
+    /// Returns when the work that was running at [`stop`](Self::stop) is in the store.
+    pub async fn drain(&self) {
+        self.queues.tasks().close();
+        let _ = timeout(DRAIN_TIMEOUT, self.queues.tasks().wait()).await;
     }
+}
 
-    fn is_running(&self) -> bool {
-        self.started.initialized() && !self.stopping.initialized()
-    }
-
-    fn plan(&self) -> Arc<Plan> {
-        Arc::clone(&self.plan.borrow())
-    }
-
-    /// Waits for `news`, until a time or for the host to stop, and says whether it was the first.
-    async fn hears(&self, news: impl Future<Output = ()>, until: tokio::time::Instant) -> bool {
-        tokio::select! {
-            biased;
-            _ = self.stopping.wait() => false,
-            () = tokio::time::sleep_until(until) => false,
-            () = news => true,
-        }
-    }
-
-    /// Deletes what has been settled for longer than it is retained.
-    async fn sweep(self: Arc<Self>) {
-        let mut plan = self.plan.subscribe();
-        loop {
-            let retain = plan.borrow_and_update().deliveries.retain;
-            let pause = match self.store.sweep(Sweep { age_ms: clock::millis(retain) }).await {
-                Ok(swept) if swept.deleted >= MAX_SWEPT => continue,
-                Ok(swept) => swept.next_ms.map_or(retain, Duration::from_millis),
-                Err(_) => Duration::ZERO,
-            };
-            let gap = retain.clamp(Duration::from_secs(1), SWEEP_GAP);
-            let _ = tokio::time::timeout(pause.max(gap), plan.changed()).await;
-        }
+/// Deletes the items that have been done for longer than `deliveries.retain`.
+async fn sweep(store: Arc<dyn Store>, listens: Arc<Listens>) {
+    let mut plan = listens.subscribe();
+    loop {
+        let retain = plan.borrow_and_update().deliveries.retain;
+        let delay = match store.sweep(Sweep { age_ms: clock::millis(retain) }).await {
+            Ok(swept) if swept.deleted >= MAX_SWEPT => continue,
+            Ok(swept) => swept.next_ms.map_or(retain, Duration::from_millis),
+            Err(_) => Duration::ZERO,
+        };
+        let interval = retain.clamp(Duration::from_secs(1), SWEEP_INTERVAL);
+        let _ = timeout(delay.max(interval), plan.changed()).await;
     }
 }

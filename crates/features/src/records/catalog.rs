@@ -1,19 +1,21 @@
 //! What a module has: its types, their fields and edges, its plugins, actions and triggers.
 
-use lf_api::catalog::{Catalog, CatalogPlugin, CatalogType};
+use lf_api::catalog::{
+    Catalog, CatalogAction, CatalogField, CatalogPlugin, CatalogTrigger, CatalogType,
+};
 use lf_call::dispatch::unavailable;
 use lf_call::path::Caller;
+use lf_config::Connector;
+use lf_config::schema::{Fields, Output};
 use lf_protocol::methods::{EntryPoint, FieldKind, TypeDescriptor};
 use lf_protocol::{CallError, Kind};
-
-use super::offerings;
 
 pub async fn catalog(caller: &Caller) -> Result<Catalog, CallError> {
     let manifest = caller.module.ready().await.map_err(unavailable)?.manifest.clone();
     let connector = caller.module.spec().connector.clone();
-    // An adapter that also has plugins need not say that it is one, and a connector need have no records.
+    // An adapter with plugins need not declare its kind, and a connector need not have records.
     let has_types = (manifest.kind() == Kind::Adapter && connector.is_none())
-        || manifest.methods.iter().any(|it| it == "listEntryPoints");
+        || manifest.methods.iter().any(|method| method == "listEntryPoints");
     let types = if has_types { caller.types().await? } else { Vec::new() };
     let plugins = manifest.plugins.iter().flat_map(|package| {
         package.plugins.iter().map(|plugin| CatalogPlugin {
@@ -28,21 +30,17 @@ pub async fn catalog(caller: &Caller) -> Result<Catalog, CallError> {
         kind: manifest.kind(),
         display_name: manifest.display_name.clone(),
         description: manifest.description.clone(),
-        types: types
-            .into_iter()
-            .map(|(entry, it)| catalog_type(entry, it.unwrap_or_default()))
-            .collect(),
+        types: types.into_iter().map(catalog_type).collect(),
         plugins: plugins.collect(),
         events: manifest.subscribable_events.clone(),
-        actions: connector.as_deref().map(offerings::actions).unwrap_or_default(),
-        triggers: connector.as_deref().map(offerings::triggers).unwrap_or_default(),
+        actions: connector.as_deref().map(actions).unwrap_or_default(),
+        triggers: connector.as_deref().map(triggers).unwrap_or_default(),
     })
 }
 
-fn catalog_type(
-    entry: EntryPoint,
-    TypeDescriptor { mut fields, mut references, deletable, description, .. }: TypeDescriptor,
-) -> CatalogType {
+fn catalog_type((entry, descriptor): (EntryPoint, Option<TypeDescriptor>)) -> CatalogType {
+    let TypeDescriptor { mut fields, mut references, deletable, description, .. } =
+        descriptor.unwrap_or_default();
     fields.retain(|field| !matches!(field.kind, FieldKind::Other(_)));
     for edge in references.iter_mut().filter(|edge| edge.name.is_empty()) {
         edge.name.clone_from(&edge.field_id);
@@ -58,4 +56,48 @@ fn catalog_type(
         fields,
         edges: references,
     }
+}
+
+fn actions(connector: &Connector) -> Vec<CatalogAction> {
+    let actions = connector.actions.iter().map(|(name, action)| {
+        let mut input = fields(&action.input);
+        input.retain(|field| Some(&field.name) != action.idempotency_input.as_ref());
+        CatalogAction {
+            name: format!("{}.{name}", connector.name),
+            effects: action.effects,
+            idempotency: action.idempotency,
+            input,
+            output: output(connector, action.output.as_ref()),
+        }
+    });
+    actions.collect()
+}
+
+fn triggers(connector: &Connector) -> Vec<CatalogTrigger> {
+    let triggers = connector.triggers.iter().map(|(name, trigger)| CatalogTrigger {
+        name: name.clone(),
+        kind: trigger.kind,
+        input: fields(&trigger.input),
+        output: output(connector, trigger.output.as_ref()),
+        correlate_on: trigger.correlate_on.clone(),
+    });
+    triggers.collect()
+}
+
+fn output(connector: &Connector, output: Option<&Output>) -> Vec<CatalogField> {
+    output
+        .and_then(|output| connector.scope(None).fields_of(output))
+        .map(fields)
+        .unwrap_or_default()
+}
+
+fn fields(fields: &Fields) -> Vec<CatalogField> {
+    let fields = fields.iter().map(|(name, field)| CatalogField {
+        name: name.clone(),
+        r#type: field.of.to_string(),
+        required: field.required,
+        default: field.default.clone().filter(|_| !field.sensitive),
+        description: field.description.clone(),
+    });
+    fields.collect()
 }

@@ -13,8 +13,8 @@ use lf_http::{FetchError, fetch};
 use lf_protocol::methods::{FileRef, FileUrl, ResolveFileRef};
 use lf_protocol::{CallError, code};
 
-/// For a URL with no owner, whose `callTimeout` would say.
-const PATIENCE: Duration = Duration::from_secs(60);
+/// Applies to a URL that no module owns. Otherwise, the owner's `callTimeout` applies.
+const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Why a ref gave no file.
 #[derive(Debug, thiserror::Error)]
@@ -80,23 +80,23 @@ async fn stored(files: &FileStore, file: FileRef) -> Result<Opened, OpenError> {
 }
 
 async fn served(owner: Option<Caller>, file: FileRef) -> Result<Opened, OpenError> {
-    // A URL names the socket of the copy that gave it, so every copy that might be asked is held
-    // from before the question. Those that start meanwhile are added after it.
-    let copies = || owner.iter().flat_map(|owner| owner.module.lease_all());
-    let mut held: Vec<_> = copies().collect();
+    // A URL names the socket of the instance that returned it, so every instance is leased before
+    // the module is asked. Instances that start during the call are leased after it.
+    let instances = || owner.iter().flat_map(|owner| owner.module.lease_all());
+    let mut leases: Vec<_> = instances().collect();
     let resolved = match &owner {
         Some(owner) => resolve(owner, &file).await?,
         None => None,
     };
-    held.extend(copies());
+    leases.extend(instances());
     let (url, content_type) = match resolved {
         Some(FileUrl { url, content_type }) => (url, content_type.or(file.content_type)),
         None => (file.url.ok_or(OpenError::Empty)?, file.content_type),
     };
-    let patience = owner.map_or(PATIENCE, |owner| owner.module.spec().timeouts.call);
-    let own: Vec<_> = held.iter().map(|copy| &copy.endpoint).collect();
-    let fetched = fetch(&own, &url, patience).await?;
-    let lease = fetched.served_by.map(|index| held.swap_remove(index));
+    let timeout = owner.map_or(DOWNLOAD_TIMEOUT, |owner| owner.module.spec().timeouts.call);
+    let endpoints: Vec<_> = leases.iter().map(|instance| &instance.endpoint).collect();
+    let fetched = fetch(&endpoints, &url, timeout).await?;
+    let lease = fetched.served_by.map(|index| leases.swap_remove(index));
     Ok(Opened {
         name: file.name,
         content_type: content_type.or_else(|| fetched.content_type().map(Into::into)),
@@ -108,7 +108,7 @@ async fn served(owner: Option<Caller>, file: FileRef) -> Result<Opened, OpenErro
 /// Where the owner says that the file is. `None` leaves it to the ref's own `url`.
 async fn resolve(owner: &Caller, file: &FileRef) -> Result<Option<FileUrl>, CallError> {
     if owner_of(file).is_none() {
-        // Only a copy that serves has an origin. A public URL needs none, so a failure is not final.
+        // Only a running instance has an origin. A public URL needs none, so a failure is ignored.
         let _ = owner.module.ready().await;
         return Ok(None);
     }

@@ -1,23 +1,28 @@
-//! A write that finds its record first: `resolveEntity`, the judge if need be, then update or create.
+//! An upsert: `resolveEntity`, then the judge if several records match, then update or create.
 
 use std::sync::Arc;
 
+use anyhow::{Context, anyhow, bail};
 use jiff::Timestamp;
 use lf_api::writes::{Write, WriteOutcome, Written};
 use lf_base::json;
 use lf_base::json::Object;
 use lf_call::dispatch::refusal;
 use lf_call::path::Caller;
+use lf_call::runs::Runs;
+use lf_call::slots::Slots;
 use lf_protocol::methods::Association;
 use lf_protocol::{CallError, code};
 use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use super::Records;
+use super::own_writes::OwnWrites;
 
 /// The judge's contract asks which version of an automation language is asking. `lf` has none.
 const LANGUAGE_VERSION: &str = "none";
+const NOT_ATTACHED: &str =
+    "the record was updated, but its module did not attach it to the parents in `parentLinks`";
 
 /// What a match must agree on.
 fn constraints(write: &Write) -> Result<Box<RawValue>, CallError> {
@@ -47,27 +52,37 @@ fn create_params(write: &Write) -> Object {
     params
 }
 
+pub struct Records {
+    own_writes: Arc<OwnWrites>,
+    slots: Arc<Slots>,
+    runs: Arc<Runs>,
+}
+
 impl Records {
-    /// It runs to its end even if this future is dropped, since the loop guard must hear of it.
-    pub async fn write(
-        self: &Arc<Self>,
-        caller: Caller,
-        write: Write,
-    ) -> Result<Written, CallError> {
+    pub fn new(slots: Arc<Slots>, runs: Arc<Runs>) -> Arc<Self> {
+        Arc::new(Self { own_writes: Arc::new(OwnWrites::new(slots.guard.clone())), slots, runs })
+    }
+
+    pub(crate) fn own_writes(&self) -> &Arc<OwnWrites> {
+        &self.own_writes
+    }
+
+    /// The write runs to its end even if this future is dropped, since the loop guard must be told.
+    pub async fn write(&self, caller: Caller, write: Write) -> Result<Written, CallError> {
         let mut warnings = Vec::new();
         let found = self.find(&caller, &write, &mut warnings).await;
         // Finding the record changes nothing, however far it got.
         let found = found.map_err(|error| CallError { dispatched: Some(false), ..error })?;
-        let records = Arc::clone(self);
-        let writing = self.guard.spawn(write.listen.clone(), async move {
+        let own_writes = Arc::clone(&self.own_writes);
+        let writing = self.own_writes.spawn(write.listen.clone(), async move {
             let (outcome, record) = put(&caller, &write, found).await?;
             if outcome == WriteOutcome::Updated && !is_attached(&write, &record) {
-                warnings.push("the record was updated, but its module did not attach it to the parents in `parentLinks`".into());
+                warnings.push(NOT_ATTACHED.into());
             }
             if let Some(writer) = &write.listen {
                 let id = external_id(&record).unwrap_or_default();
                 if let Err(error) =
-                    records.guard.report(&caller, writer, &write.record_type, &id).await
+                    own_writes.report(&caller, writer, &write.record_type, &id).await
                 {
                     warnings.push(format!("its echo may fire `{writer}`: {error:#}"));
                 }
@@ -87,15 +102,15 @@ impl Records {
         warnings: &mut Vec<String>,
     ) -> Result<Option<String>, CallError> {
         let (constraints, record_type) = (constraints(write)?, json::raw(&write.record_type));
-        let terms = [("recordType", &*record_type), ("constraints", &constraints)];
+        let common = [("recordType", &*record_type), ("constraints", &constraints)];
         let none = json::raw(&[(); 0]);
         let params = json::object(
-            terms.into_iter().chain([("record", &*write.fields), ("candidates", &none)]),
+            common.into_iter().chain([("record", &*write.fields), ("candidates", &none)]),
         );
-        let answer: Box<RawValue> = caller.ask("resolveEntity", &params).await?;
+        let answer = caller.call("resolveEntity", params).await?;
         let list = json::at(&answer, ["candidates"]).unwrap_or(&answer);
         let candidates = Vec::<&RawValue>::deserialize(list)
-            .map_err(|it| caller.invalid_result("resolveEntity", it))?;
+            .map_err(|error| caller.invalid_result("resolveEntity", error))?;
         let count = candidates.len();
         if count < 2 {
             return Ok(candidates.first().copied().and_then(external_id));
@@ -103,44 +118,42 @@ impl Records {
         let version = json::raw(LANGUAGE_VERSION);
         let case =
             [("asserted", &*write.fields), ("candidates", list), ("languageVersion", &version)];
-        match self.arbitrate(caller, &json::object(terms.into_iter().chain(case)), count).await {
+        match self.arbitrate(caller, &json::object(common.into_iter().chain(case)), count).await {
             Ok(index) => Ok(index.and_then(|index| external_id(candidates.get(index)?))),
-            Err(why) => {
+            Err(reason) => {
                 warnings.push(format!(
-                    "{count} records matched, and a new one was created, since {why}"
+                    "{count} records matched, and a new one was created, since {reason}"
                 ));
                 Ok(None)
             }
         }
     }
 
-    /// Which of `count` candidates is the record, if any is. An error says why nobody could tell.
+    /// Which of `count` candidates is the record, if any is. An error says why that is unknown.
     async fn arbitrate(
         &self,
         caller: &Caller,
         case: &RawValue,
         count: usize,
-    ) -> Result<Option<usize>, String> {
+    ) -> anyhow::Result<Option<usize>> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
-        struct Ruling {
+        struct Verdict {
             index: Option<usize>,
             judge_unavailable: Option<serde_json::Value>,
             cost: Option<Box<RawValue>>,
         }
 
-        let judge = self.slots.judge.as_ref().ok_or("no module fills the judge slot")?;
-        let ruling = judge.ask("judge.arbitrate", &case).await;
-        let ruling: Ruling =
-            ruling.map_err(|error| format!("the judge failed: {}", error.message))?;
-        if let Some((run, cost)) = caller.options.run.as_ref().zip(ruling.cost) {
+        let judge = self.slots.judge.as_ref().context("no module fills the judge slot")?;
+        let verdict = judge.ask("judge.arbitrate", &case).await;
+        let verdict: Verdict =
+            verdict.map_err(|error| anyhow!("the judge failed: {}", error.message))?;
+        if let Some((run, cost)) = caller.options.run.as_ref().zip(verdict.cost) {
             self.runs.add_cost(run, &cost).await;
         }
-        match (ruling.index, ruling.judge_unavailable.filter(|why| *why != false)) {
-            (Some(index), _) if index >= count => {
-                Err(format!("the judge picked candidate {index}"))
-            }
-            (None, Some(why)) => Err(format!("the judge could not tell: {why}")),
+        match (verdict.index, verdict.judge_unavailable.filter(|reason| *reason != false)) {
+            (Some(index), _) if index >= count => bail!("the judge picked candidate {index}"),
+            (None, Some(reason)) => bail!("the judge could not tell: {reason}"),
             (index, _) => Ok(index),
         }
     }
@@ -154,7 +167,7 @@ async fn put(
     if let Some(id) = found {
         let mut params = create_params(write);
         params.set("externalId", json::raw(&id));
-        let record: Box<RawValue> = caller.ask("updateRecord", &params).await?;
+        let record = caller.call("updateRecord", json::raw(&params)).await?;
         if json::at(&record, ["notFound"]).is_none_or(|gone| gone.get() != "true") {
             return Ok((WriteOutcome::Updated, record));
         }
@@ -164,9 +177,11 @@ async fn put(
 
 /// An update that does not say what became of its parent links has not made them.
 fn is_attached(write: &Write, updated: &RawValue) -> bool {
-    let has_parents = write.parent_links.as_ref().is_some_and(|it| json::at(it, ["0"]).is_some());
-    let said = json::at(updated, ["association"]).and_then(|it| Association::deserialize(it).ok());
-    !has_parents || matches!(said, Some(Association::Made | Association::Already))
+    let has_parents =
+        write.parent_links.as_ref().is_some_and(|links| json::at(links, ["0"]).is_some());
+    let association =
+        json::at(updated, ["association"]).and_then(|value| Association::deserialize(value).ok());
+    !has_parents || matches!(association, Some(Association::Made | Association::Already))
 }
 
 fn external_id(record: &RawValue) -> Option<String> {

@@ -1,0 +1,177 @@
+//! Asks a module whether an edge can be awaited, and whether a matching record has landed on it.
+
+use std::collections::BTreeMap;
+
+use lf_api::awaits::AwaitRequest;
+use lf_base::json;
+use lf_base::suggest::hint;
+use lf_call::modules::Module;
+use lf_call::path::Caller;
+use lf_protocol::methods::Reference;
+use lf_protocol::slots::queue::Wake;
+use lf_protocol::slots::same_json;
+use lf_protocol::{CallError, code};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::error::EventError;
+use crate::queues::{QueueName, stored};
+
+/// What an await needs to remember of its edge.
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Edge {
+    name: String,
+    target: String,
+    resolves_empty: bool,
+}
+
+pub enum Resolution {
+    /// With the key that will wake the await, as the store holds it.
+    Pending(String),
+    Landed(Box<RawValue>),
+    Empty,
+}
+
+/// The wakes for a module's correlation keys.
+pub fn wakes(module: &Module, keys: &[String]) -> Vec<Wake> {
+    let queue = QueueName::Awaits(module.name().into()).to_string();
+    keys.iter().map(|key| Wake { queue: queue.clone(), key: stored::name_for([key]) }).collect()
+}
+
+/// The edge that `request` names, if the module will wake the awaits on it.
+pub async fn find(caller: &Caller, request: &AwaitRequest) -> Result<Edge, EventError> {
+    wanted(request).map_err(|_| {
+        EventError::BadRequest("`where` must be an object of field names and values".into())
+    })?;
+    let types = caller.types().await.map_err(EventError::Module)?;
+    let described = || types.iter().filter_map(|(_, descriptor)| descriptor.as_ref());
+    let head_type = request.record_type.as_ref();
+    let heads = described().filter(|head| {
+        head_type.is_none_or(|name| [&head.display_name, &head.type_id].contains(&name))
+    });
+    let name = |edge: &'_ Reference| {
+        if edge.name.is_empty() { edge.field_id.clone() } else { edge.name.clone() }
+    };
+    let edges: Vec<_> = heads.flat_map(|head| &head.references).collect();
+    let is_named = |edge: &&Reference| name(edge) == request.edge || edge.field_id == request.edge;
+    let can_wait = |edge: &&Reference| edge.awaitable && edge.watchable;
+    let (module, asked) = (&request.module, &request.edge[..request.edge.floor_char_boundary(100)]);
+    let mut named = edges.iter().copied().filter(is_named);
+    let why = match (named.clone().find(can_wait), named.next()) {
+        (Some(edge), _) => {
+            let target = described().find(|target| target.type_id == edge.target_type_id);
+            let target = target.map_or(&edge.target_type_id, |target| &target.display_name).clone();
+            // Without `recordType`, the record may be of any of the types that have such an edge.
+            let resolves_empty = edges
+                .iter()
+                .any(|other| is_named(other) && can_wait(other) && other.resolves_empty);
+            return Ok(Edge { name: name(edge), target, resolves_empty });
+        }
+        (None, Some(edge)) if edge.awaitable => format!(
+            "the edge `{asked}` is not `watchable`: module `{module}` would never wake the await; poll with `getRelated`"
+        ),
+        (None, Some(_)) => {
+            format!("module `{module}` does not call the edge `{asked}` `awaitable`")
+        }
+        (None, None) => {
+            let names: Vec<_> = edges.iter().copied().filter(can_wait).map(name).collect();
+            let names: Vec<_> = names.iter().map(String::as_str).collect();
+            format!("module `{module}` has no awaitable edge `{asked}`; {}", hint(asked, &names))
+        }
+    };
+    Err(EventError::NotAwaitable(why))
+}
+
+pub async fn resolve(
+    caller: &Caller,
+    request: &AwaitRequest,
+    edge: &Edge,
+) -> Result<Resolution, CallError> {
+    #[derive(Serialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Params<'a> {
+        record_id: &'a str,
+        edge: &'a str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        head_data: Option<&'a RawValue>,
+    }
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Answer {
+        status: String,
+        correlation_key: Option<String>,
+        landings: Option<Vec<Box<RawValue>>>,
+    }
+
+    let params = Params {
+        record_id: &request.record_id,
+        edge: &edge.name,
+        head_data: request.head_data.as_deref(),
+    };
+    let answer: Answer = caller.ask("resolveAwait", &params).await?;
+    match answer.status.as_str() {
+        "empty" if edge.resolves_empty => return Ok(Resolution::Empty),
+        "empty" => {
+            let problem =
+                format!("`empty`, on the edge `{}`, which does not say `resolvesEmpty`", edge.name);
+            return Err(caller.invalid_result("resolveAwait", problem));
+        }
+        "landed" => {
+            for landing in answer.landings.unwrap_or_default() {
+                if matches_filter(caller, &landing, request, edge).await? {
+                    return Ok(Resolution::Landed(landing));
+                }
+            }
+        }
+        _ => {}
+    }
+    Ok(Resolution::Pending(stored::name_for([answer.correlation_key.unwrap_or_default()])))
+}
+
+/// The fields that a landing must have, and their values.
+fn wanted(request: &AwaitRequest) -> serde_json::Result<BTreeMap<String, &RawValue>> {
+    request.filter.as_deref().map_or(Ok(BTreeMap::new()), BTreeMap::deserialize)
+}
+
+async fn matches_filter(
+    caller: &Caller,
+    landing: &RawValue,
+    request: &AwaitRequest,
+    edge: &Edge,
+) -> Result<bool, CallError> {
+    let wanted =
+        wanted(request).map_err(|error| CallError::new(code::BAD_REQUEST, error.to_string()))?;
+    for (field, wanted) in wanted {
+        let is_equal = match json::at(landing, ["fields", &field]) {
+            Some(value) => same_json(value, wanted),
+            None => same_json(&read_field(caller, landing, edge, &field).await?, wanted),
+        };
+        if !is_equal {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+/// A module chooses the keys of a landing's `fields`, so only it can find a field that is absent.
+async fn read_field(
+    caller: &Caller,
+    landing: &RawValue,
+    edge: &Edge,
+    field: &str,
+) -> Result<Box<RawValue>, CallError> {
+    let part = |key| json::at(landing, [key]).filter(|value| value.get() != "null");
+    let record_type = part("recordType").map_or_else(|| json::raw(&edge.target), ToOwned::to_owned);
+    let [id, data] = ["recordId", "fields"].map(|key| part(key).unwrap_or(RawValue::NULL));
+    let identity =
+        json::object([("kind", &*json::raw("stable")), ("recordId", id), ("data", data)]);
+    let adapter = json::raw(caller.module.name());
+    let position = json::object([
+        ("adapterType", &*adapter),
+        ("recordType", &record_type),
+        ("identity", &identity),
+    ]);
+    let params = json::object([("position", &*position), ("fieldId", &json::raw(field))]);
+    caller.call("getFieldValue", params).await
+}

@@ -1,0 +1,111 @@
+//! Lands the awaits on a connector's trigger that an event matches.
+//!
+//! The commit that stores an event also stores its payload under an id made from each matching
+//! await's id, and wakes the await. The store accepts an id only once, so the first event wins.
+
+use std::collections::HashMap;
+
+use lf_api::catalog::TriggerKind;
+use lf_api::push::Event;
+use lf_base::json::Object;
+use lf_call::modules::Module;
+use lf_config::ListenTrigger;
+use lf_protocol::slots::queue::{Commit, Item, ItemState, ListItems, MAX_ITEMS, Push, Wake};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::correlation::Correlation;
+use super::record::{StoredAwait, Subject};
+use crate::error::EventError;
+use crate::listens::check_payload;
+use crate::queues::{QueueName, Queues, marker, stored};
+
+/// Where a batch of events came from.
+pub struct Origin<'a> {
+    pub module: &'a Module,
+    pub kind: TriggerKind,
+    /// Events that belong to no connection, such as pushed ones, may land any connection's awaits.
+    pub using: Option<&'a str>,
+    /// The trigger that was polled. Events without a type belong to it.
+    pub polled: Option<&'a ListenTrigger>,
+}
+
+/// Builds the commit that lands the awaits that `events` match. A redelivered event lands none.
+pub async fn landings(
+    queues: &Queues,
+    origin: &Origin<'_>,
+    events: &[Event<'_>],
+) -> Result<Commit, EventError> {
+    let queue = QueueName::Awaits(origin.module.name().into()).to_string();
+    let mut commit = Commit::default();
+    let mut waiting = HashMap::new();
+    for event in events {
+        let Some((values, marker_id)) = correlate(origin, event) else { continue };
+        let mut matched = Vec::new();
+        for key in values.keys() {
+            if !waiting.contains_key(&key) {
+                waiting.insert(key.clone(), waiting_on(queues, &queue, &key).await?);
+            }
+            let met = waiting[&key].iter().filter(|item| is_met(item, &values, origin.using));
+            matched.extend(met.map(|item| (landing_id(&item.id), key.clone())));
+        }
+        if let Some(id) = marker_id.as_ref().filter(|_| !matched.is_empty())
+            && queues.item(id).await?.is_some()
+        {
+            continue;
+        }
+        commit.pushes.extend(marker_id.map(marker));
+        for (id, key) in matched {
+            commit.pushes.push(Push { body: stored::write(&event.head.payload)?, ..marker(id) });
+            commit.wakes.push(Wake { queue: queue.clone(), key });
+        }
+    }
+    Ok(commit)
+}
+
+/// The payload that has landed the await `id`, if any has.
+pub async fn read_landing(queues: &Queues, id: &str) -> Result<Option<Box<RawValue>>, EventError> {
+    let item = queues.item(&landing_id(id)).await?;
+    item.map(|item| stored::read(&item.id, &item.body)).transpose()
+}
+
+/// Returns an event's values and the id that marks its delivery as seen. `None` if the event is
+/// invalid, or its trigger cannot be awaited.
+fn correlate(origin: &Origin<'_>, event: &Event<'_>) -> Option<(Correlation, Option<String>)> {
+    let Origin { module, kind, using, polled } = *origin;
+    let name = event.head.event_type.as_ref().or(polled.map(|trigger| &trigger.name))?;
+    let connector = module.spec().connector.clone()?;
+    let declared = connector.triggers.get(name)?;
+    if declared.kind != kind || declared.correlate_on.is_empty() {
+        return None;
+    }
+    let trigger = ListenTrigger::find(module.name(), Some(&connector), name).ok()?;
+    let marker_id = check_payload(&trigger, None, event.head.payload).ok()?.map(|delivery| {
+        let parts = [module.name(), name, using.unwrap_or_default(), &delivery];
+        format!("trg_{}", stored::name_for(parts))
+    });
+    Some((Correlation::of(&trigger, &Object::deserialize(event.head.payload?).ok()?), marker_id))
+}
+
+fn is_met(item: &Item, event: &Correlation, using: Option<&str>) -> bool {
+    stored::read(&item.id, &item.body).is_ok_and(|StoredAwait { request, subject, .. }| {
+        request.using.as_deref().zip(using).is_none_or(|(wanted, using)| wanted == using)
+            && matches!(subject, Subject::Trigger(wanted) if wanted.is_met_by(event))
+    })
+}
+
+async fn waiting_on(queues: &Queues, queue: &str, key: &str) -> Result<Vec<Item>, EventError> {
+    let (queue, key, state) = (Some(queue.into()), Some(key.into()), Some(ItemState::Pending));
+    let mut list = ListItems { queue, key, state, max: MAX_ITEMS, ..ListItems::default() };
+    let mut items = Vec::new();
+    loop {
+        let page = queues.store().list(list.clone()).await?;
+        let Some(last) = page.last() else { return Ok(items) };
+        list.after = last.seq;
+        items.extend(page);
+    }
+}
+
+fn landing_id(await_id: &str) -> String {
+    format!("hit_{await_id}")
+}

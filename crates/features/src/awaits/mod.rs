@@ -1,0 +1,259 @@
+//! Waits for something to arrive in a module's system: on a record's `edge`, or from a trigger.
+//!
+//! An await is a queue item that a key wakes. A wake reaches the item only once that key is in the
+//! store, so the await is checked again after every change of key. The store remembers a wake that
+//! comes during a check. Together, these two rules mean that no wake is lost.
+
+mod correlation;
+mod edge;
+mod landing;
+mod record;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use correlation::Correlation;
+use edge::Resolution;
+pub(crate) use edge::wakes;
+pub(crate) use landing::{Origin, landings};
+use lf_api::awaits::{Await, AwaitRequest, AwaitState};
+use lf_api::catalog::TriggerKind;
+use lf_base::Backoff;
+use lf_call::dispatch::unavailable;
+use lf_call::modules::{Module, Supervisor};
+use lf_call::path::CallPath;
+use lf_config::ListenTrigger;
+use lf_protocol::slots::queue::{Commit, Fate, Item, ItemState, Move, Push};
+use lf_protocol::{CallError, code};
+use record::{Progress, StoredAwait, Subject};
+
+use crate::connectors::{BAD_CONNECTION, Connectors};
+use crate::error::EventError;
+use crate::listens::Listens;
+use crate::queues::{Handler, Outcome, QueueName, Queues, clock, stored};
+
+const BACKOFF: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(30));
+/// An await without a timeout is checked this often if nothing wakes it.
+const IDLE_INTERVAL: Duration = Duration::from_secs(365 * 86_400);
+const MIN_CHECK_TIMEOUT: Duration = Duration::from_secs(1);
+/// For each module.
+const MAX_CONCURRENT_CHECKS: usize = 32;
+
+pub struct Awaits {
+    queues: Arc<Queues>,
+    listens: Arc<Listens>,
+    connectors: Arc<Connectors>,
+    calls: Arc<CallPath>,
+    supervisor: Arc<Supervisor>,
+}
+
+impl Awaits {
+    pub(crate) fn new(
+        queues: &Arc<Queues>,
+        listens: &Arc<Listens>,
+        connectors: &Arc<Connectors>,
+        calls: &Arc<CallPath>,
+        supervisor: &Arc<Supervisor>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            queues: queues.clone(),
+            listens: listens.clone(),
+            connectors: connectors.clone(),
+            calls: calls.clone(),
+            supervisor: supervisor.clone(),
+        })
+    }
+
+    pub async fn create(
+        &self,
+        module: &Arc<Module>,
+        request: AwaitRequest,
+    ) -> Result<Await, EventError> {
+        let deadline = request.timeout.map(|timeout| clock::after(clock::now(), timeout));
+        let subject = self.subject(module, &request).await?;
+        let mut body = StoredAwait { request, subject, deadline, first_check: Progress::default() };
+        let id = format!("awt_{}", stored::fresh_name());
+        let (progress, key) = self.check(&id, &body, 0).await;
+        body.first_check = progress;
+        let item = Push {
+            id: id.clone(),
+            queue: QueueName::Awaits(module.name().into()).to_string(),
+            body: stored::write(&body)?,
+            // Other hosts are told of an item's end only if the item has a key.
+            key: key.or_else(|| Some(id.clone())),
+            state: if body.first_check.is_pending() { ItemState::Pending } else { ItemState::Done },
+        };
+        let commit = Commit { pushes: vec![item], ..Commit::default() };
+        self.queues.commit(commit, self.listens.plan().deliveries.max_waiting, |_| ()).await?;
+        Ok(body.first_check.into_await(id))
+    }
+
+    /// Returns the await once it has ended, or after `wait`.
+    pub async fn watch(&self, id: &str, wait: Duration) -> Result<Await, EventError> {
+        let mut poll = self.queues.long_poll(id.into(), wait);
+        loop {
+            let progress = Progress::of(&self.item(id).await?)?;
+            if !progress.is_pending() || !poll.wait(None).await {
+                return Ok(progress.into_await(id.into()));
+            }
+        }
+    }
+
+    /// Cancels an await, unless it has ended already.
+    pub async fn cancel(&self, id: &str) -> Result<Await, EventError> {
+        let cancel = Move {
+            queue: self.item(id).await?.queue,
+            id: Some(id.into()),
+            from: ItemState::Pending,
+            to: ItemState::Done,
+            note: Some(stored::write(&Progress::ended(AwaitState::Cancelled))?),
+        };
+        self.queues.store().move_items(cancel).await?;
+        self.queues.notifier().notify(id);
+        self.watch(id, Duration::ZERO).await
+    }
+
+    async fn subject(
+        &self,
+        module: &Arc<Module>,
+        request: &AwaitRequest,
+    ) -> Result<Subject, EventError> {
+        let AwaitRequest { record_id, edge, record_type, head_data, filter, .. } = request;
+        let has_edge_options = record_type.is_some() || head_data.is_some() || filter.is_some();
+        match &request.trigger {
+            Some(name) if record_id.is_empty() && edge.is_empty() && !has_edge_options => {
+                self.correlation(module, name, request).await.map(Subject::Trigger)
+            }
+            None if !record_id.is_empty() && !edge.is_empty() && request.matching.is_none() => {
+                let caller = self.calls.caller(module, request.using.as_deref());
+                edge::find(&caller, request).await.map(Subject::Edge)
+            }
+            _ => Err(EventError::BadRequest(
+                "give either `recordId` and `edge`, or `trigger` and `match`".into(),
+            )),
+        }
+    }
+
+    /// The values that an await on the trigger `name` waits for. Fails if no event could land it.
+    async fn correlation(
+        &self,
+        module: &Module,
+        name: &str,
+        request: &AwaitRequest,
+    ) -> Result<Correlation, EventError> {
+        let trigger = ListenTrigger::find(module.name(), module.spec().connector.as_ref(), name)
+            .map_err(|error| EventError::NotAwaitable(error.to_string()))?;
+        let wanted = Correlation::parse(&trigger, request.matching.as_deref())?;
+        let ListenTrigger { name, declared, connector, .. } = &trigger;
+        let has_listen = (self.listens.all_on(module).iter())
+            .any(|listen| listen.trigger.as_ref().is_some_and(|trigger| trigger.name == *name));
+        if declared.kind != TriggerKind::External && !has_listen {
+            return Err(EventError::NotAwaitable(format!(
+                "the trigger `{name}` has events only while a listen names it; add one to lf.yaml"
+            )));
+        }
+        let using = request.using.as_deref();
+        match self.connectors.connect(module, connector, using, &declared.scopes).await {
+            Ok(_) => Ok(wanted),
+            Err(error) if error.code == BAD_CONNECTION => {
+                Err(EventError::NotAwaitable(format!("{BAD_CONNECTION}: {}", error.message)))
+            }
+            Err(error) => Err(EventError::Module(error)),
+        }
+    }
+
+    /// Checks whether anything has landed. If nothing has, also returns the key to wait on.
+    async fn check(
+        &self,
+        id: &str,
+        body: &StoredAwait,
+        failures: u32,
+    ) -> (Progress, Option<String>) {
+        let progress = match self.resolve(id, body).await {
+            Ok(Resolution::Pending(key)) => return (Progress::default(), Some(key)),
+            Ok(Resolution::Landed(landing)) => {
+                Progress { landing: Some(landing), ..Progress::ended(AwaitState::Landed) }
+            }
+            Ok(Resolution::Empty) => Progress::ended(AwaitState::Empty),
+            Err(error) => Progress {
+                status: if is_transient(&error) { AwaitState::Pending } else { AwaitState::Failed },
+                landing: None,
+                error: Some(error.to_string()),
+                failures: failures.saturating_add(1),
+            },
+        };
+        (progress, None)
+    }
+
+    async fn resolve(&self, id: &str, body: &StoredAwait) -> Result<Resolution, CallError> {
+        let StoredAwait { request, subject, deadline, .. } = body;
+        match subject {
+            Subject::Trigger(wanted) => {
+                let landing = landing::read_landing(&self.queues, id).await.map_err(unavailable)?;
+                let pending = || Resolution::Pending(wanted.keys().next().unwrap_or_default());
+                Ok(landing.map_or_else(pending, Resolution::Landed))
+            }
+            Subject::Edge(edge) => {
+                let module = self.supervisor.module(&request.module).ok_or_else(|| {
+                    unavailable(format_args!("there is no module `{}`", request.module))
+                })?;
+                let mut caller = self.calls.caller(&module, request.using.as_deref());
+                caller.options.timeout = deadline
+                    .map(|deadline| clock::until(deadline, clock::now()).max(MIN_CHECK_TIMEOUT));
+                edge::resolve(&caller, request, edge).await
+            }
+        }
+    }
+
+    async fn item(&self, id: &str) -> Result<Item, EventError> {
+        let is_await =
+            |item: &Item| matches!(QueueName::parse(&item.queue), Some(QueueName::Awaits(_)));
+        self.queues.item(id).await?.filter(is_await).ok_or_else(|| {
+            EventError::NotFound("there is no such await, or it ended long ago".into())
+        })
+    }
+}
+
+impl Handler for Awaits {
+    fn capacity(&self, _: &QueueName) -> usize {
+        MAX_CONCURRENT_CHECKS
+    }
+
+    /// Checks an await that has a new key, has been woken, or has reached its deadline.
+    async fn handle(&self, _: &QueueName, item: &Item) -> Result<Outcome, EventError> {
+        let body: StoredAwait = stored::read(&item.id, &item.body)?;
+        let time_left =
+            || body.deadline.map_or(IDLE_INTERVAL, |deadline| clock::until(deadline, clock::now()));
+        // An await times out only after a check that began past the deadline, since a wake that
+        // came in time may not have been handled yet.
+        let is_last = time_left().is_zero();
+        let (mut progress, key) = self.check(&item.id, &body, Progress::of(item)?.failures).await;
+        if is_last && progress.is_pending() {
+            progress = Progress::ended(AwaitState::TimedOut);
+        }
+        let delay = match &key {
+            None => BACKOFF.delay(progress.failures).min(time_left()),
+            Some(_) if key == item.key => time_left(),
+            Some(_) => Duration::ZERO,
+        };
+        let fate = match progress.status {
+            AwaitState::Pending => Fate::Wait { ms: clock::millis(delay), key },
+            _ => Fate::Done,
+        };
+        Ok(Outcome { fate, note: Some(stored::write(&progress)?) })
+    }
+}
+
+/// Whether asking again may help. `resolveAwait` only reads, so it is always safe to repeat.
+fn is_transient(error: &CallError) -> bool {
+    const TRANSIENT: [&str; 7] = [
+        code::MODULE_UNAVAILABLE,
+        code::TRANSPORT,
+        code::TIMEOUT,
+        code::RATE_LIMITED,
+        code::OVERLOADED,
+        code::CREDENTIAL_MISSING,
+        code::CREDENTIAL_REFUSED,
+    ];
+    error.retryable || TRANSIENT.contains(&error.code.as_str())
+}

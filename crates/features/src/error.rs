@@ -1,0 +1,38 @@
+//! Why a request about events is refused.
+
+use lf_protocol::{CallError, Malformed};
+
+#[derive(Debug, thiserror::Error)]
+pub enum EventError {
+    #[error("{0}")]
+    NotFound(String),
+    #[error("{0}")]
+    BadRequest(String),
+    /// The list is never empty.
+    #[error("{}", .0.first().map(Malformed::to_string).unwrap_or_default())]
+    Issues(Vec<Malformed>),
+    #[error("the listen `{0}` has `fire`, so lf delivers its receipts; remove `fire` to pull them")]
+    Fires(String),
+    #[error("{0}")]
+    NotAwaitable(String),
+    #[error("no listen takes deliveries at this URL; see `lf status` for each webhook's")]
+    NoSubscription,
+    #[error("the URL names another provider than its subscription's")]
+    ProviderMismatch,
+    #[error(
+        "{0} receipts are waiting or dead, which is `deliveries.maxWaiting`; send this again when \
+         some have been delivered or discarded"
+    )]
+    Full(u64),
+    #[error("the store failed: {0}")]
+    Store(String),
+    #[error("{}", .0.message)]
+    Module(CallError),
+}
+
+/// `?` treats a failed call as the store's. Wrap a module's failure in [`EventError::Module`].
+impl From<CallError> for EventError {
+    fn from(error: CallError) -> Self {
+        Self::Store(error.message)
+    }
+}

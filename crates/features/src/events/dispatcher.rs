@@ -1,0 +1,116 @@
+//! Gives each queue that has work a worker, with the handler for its kind.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use lf_protocol::code;
+use lf_protocol::slots::queue::Watch;
+use parking_lot::Mutex;
+use tokio::time::sleep;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::awaits::Awaits;
+use crate::queues::{Handler, QueueName, Queues, Worker, clock};
+use crate::receipts::Deliverer;
+use crate::schedules::Schedules;
+
+/// This is short, since a store that is a module cannot stop while it is being watched.
+const WATCH_TIMEOUT: Duration = Duration::from_secs(3);
+const WATCH_RETRY_INTERVAL: Duration = Duration::from_secs(1);
+const COUNT_RETRY_INTERVAL: Duration = Duration::from_secs(5);
+
+pub struct Dispatcher {
+    queues: Arc<Queues>,
+    deliverer: Arc<Deliverer>,
+    schedules: Arc<Schedules>,
+    awaits: Arc<Awaits>,
+    /// A stop does not abort the workers, so that what they are claiming is still handled.
+    workers: Mutex<HashMap<QueueName, AbortOnDropHandle<()>>>,
+}
+
+impl Dispatcher {
+    pub fn new(
+        queues: &Arc<Queues>,
+        deliverer: &Arc<Deliverer>,
+        schedules: &Arc<Schedules>,
+        awaits: &Arc<Awaits>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            queues: queues.clone(),
+            deliverer: deliverer.clone(),
+            schedules: schedules.clone(),
+            awaits: awaits.clone(),
+            workers: Mutex::default(),
+        })
+    }
+
+    /// Runs until it is dropped.
+    pub async fn run(self: Arc<Self>) {
+        tokio::join!(self.resume(), self.watch_other_hosts(), self.start_workers());
+    }
+
+    /// A new worker begins with a claim, so it finds the work that caused it to be started.
+    async fn start_workers(&self) {
+        loop {
+            for queue in self.queues.take_notified().await {
+                match queue {
+                    QueueName::Receipts(_) => self.ensure_worker(queue, &self.deliverer),
+                    QueueName::Awaits(_) => self.ensure_worker(queue, &self.awaits),
+                    QueueName::Poll(_) | QueueName::Periodic { .. } => {
+                        self.ensure_worker(queue, &self.schedules);
+                    }
+                }
+            }
+        }
+    }
+
+    fn ensure_worker(&self, queue: QueueName, handler: &Arc<impl Handler>) {
+        let mut workers = self.workers.lock();
+        if !workers.contains_key(&queue) && handler.capacity(&queue) > 0 {
+            let worker = Worker::new(queue.clone(), handler.clone(), self.queues.clone());
+            workers.insert(queue, AbortOnDropHandle::new(tokio::spawn(worker.run())));
+        }
+    }
+
+    /// Notifies every queue that has pending items in the store.
+    async fn resume(&self) {
+        let sizes = loop {
+            match self.queues.store().count().await {
+                Ok(sizes) => break sizes,
+                Err(_) => sleep(COUNT_RETRY_INTERVAL).await,
+            }
+        };
+        let pending = sizes.iter().filter(|size| size.pending > 0);
+        for queue in pending.filter_map(|size| QueueName::parse(&size.queue)) {
+            if let Some(module) = self.schedules.needs_manifest(&queue) {
+                self.queues.tasks().spawn(async move { drop(module.ready().await) });
+            }
+            self.queues.notify(&queue);
+        }
+    }
+
+    /// Passes on the changes that other hosts make. Returns at once if the store is not shared.
+    async fn watch_other_hosts(&self) {
+        let mut after = None;
+        loop {
+            let watch = Watch { wait_ms: clock::millis(WATCH_TIMEOUT), after: after.take() };
+            let changes = match self.queues.store().watch(watch).await {
+                Ok(changes) => changes,
+                Err(error) if error.code == code::METHOD_NOT_IMPLEMENTED => return,
+                Err(_) => {
+                    sleep(WATCH_RETRY_INTERVAL).await;
+                    continue;
+                }
+            };
+            if changes.missed {
+                self.resume().await;
+                self.queues.notifier().notify_all();
+            }
+            let changed = changes.queues.iter().filter_map(|queue| QueueName::parse(queue));
+            changed.for_each(|queue| self.queues.notify(&queue));
+            changes.ended.iter().for_each(|id| self.queues.notifier().notify(id));
+            after = Some(changes.next);
+        }
+    }
+}

@@ -1,0 +1,170 @@
+//! Keeps each module's subscriptions and schedules in step with its listens and its manifest.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use lf_api::status::State;
+use lf_base::Backoff;
+use lf_call::modules::Module;
+use lf_config::Fire;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::inbox::EventTypes;
+use crate::listens::{Listens, check_listen};
+use crate::queues::{QueueName, Queues};
+use crate::schedules::Schedules;
+use crate::webhooks::Subscriptions;
+
+/// How long a start or a reload waits for providers. The work goes on in the background after that.
+const PROVIDER_TIMEOUT: Duration = Duration::from_secs(5);
+const BACKOFF: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(300));
+
+pub struct Reconciler {
+    queues: Arc<Queues>,
+    listens: Arc<Listens>,
+    event_types: Arc<EventTypes>,
+    schedules: Arc<Schedules>,
+    subscriptions: Arc<Subscriptions>,
+    /// Counts starts and reloads. Every module is reconciled again in each round.
+    round: watch::Sender<u64>,
+    by_module: Mutex<HashMap<String, ModuleTask>>,
+}
+
+struct ModuleTask {
+    /// The last round in which the task has made an attempt.
+    attempted: watch::Receiver<u64>,
+    _task: AbortOnDropHandle<()>,
+}
+
+impl Reconciler {
+    pub fn new(
+        queues: &Arc<Queues>,
+        listens: &Arc<Listens>,
+        event_types: &Arc<EventTypes>,
+        schedules: &Arc<Schedules>,
+        subscriptions: &Arc<Subscriptions>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            queues: queues.clone(),
+            listens: listens.clone(),
+            event_types: event_types.clone(),
+            schedules: schedules.clone(),
+            subscriptions: subscriptions.clone(),
+            round: watch::Sender::new(0),
+            by_module: Mutex::default(),
+        })
+    }
+
+    /// Begins a round, and waits for each module's first attempt.
+    pub async fn reconcile_all(self: &Arc<Self>, modules: &[Arc<Module>]) {
+        self.round.send_modify(|round| *round += 1);
+        let round = *self.round.borrow();
+        let attempts = Vec::from_iter(modules.iter().map(|module| self.ensure_task(module)));
+        for name in self.listens.plan().listens.keys() {
+            self.queues.notify(&QueueName::Receipts(name.clone()));
+        }
+        let attempts = attempts.into_iter().map(|mut attempted| async move {
+            let _ = attempted.wait_for(|&attempted| attempted >= round).await;
+        });
+        let _ = timeout(PROVIDER_TIMEOUT, join_all(attempts)).await;
+    }
+
+    /// Reconciles a module for the last time, which withdraws its subscriptions.
+    pub async fn remove(&self, module: &Arc<Module>) {
+        if self.by_module.lock().remove(module.name()).is_some() {
+            let _ = timeout(PROVIDER_TIMEOUT, self.reconcile(module)).await;
+        }
+    }
+
+    pub fn stop(&self) {
+        self.by_module.lock().clear();
+    }
+
+    fn ensure_task(self: &Arc<Self>, module: &Arc<Module>) -> watch::Receiver<u64> {
+        let spawn = || {
+            let (sender, attempted) = watch::channel(0);
+            let task = tokio::spawn(Arc::clone(self).follow(Arc::clone(module), sender));
+            ModuleTask { attempted, _task: AbortOnDropHandle::new(task) }
+        };
+        self.by_module.lock().entry(module.name().into()).or_insert_with(spawn).attempted.clone()
+    }
+
+    /// Reconciles a module in each round and after each restart, which may lose its subscriptions.
+    /// A lazy module that goes idle and starts again has not restarted.
+    async fn follow(self: Arc<Self>, module: Arc<Module>, attempted: watch::Sender<u64>) {
+        let mut plan = self.listens.subscribe();
+        let mut rounds = self.round.subscribe();
+        let mut reconciled = None;
+        let mut failures = 0;
+        loop {
+            let change = module.next_change();
+            let round = *rounds.borrow_and_update();
+            plan.mark_unchanged();
+            let (state, current) = {
+                let view = module.view();
+                (view.state, Some((round, view.restarts)))
+            };
+            let mut delay = Duration::MAX;
+            match state {
+                State::Ready | State::Idle
+                    if current != reconciled && module.manifest().is_some() =>
+                {
+                    if Box::pin(self.reconcile(&module)).await {
+                        (reconciled, failures) = (current, 0);
+                    } else {
+                        failures += 1;
+                        delay = BACKOFF.delay(failures);
+                    }
+                }
+                State::Stopped | State::Backoff | State::Failed => reconciled = None,
+                State::Ready | State::Idle | State::Starting | State::Stopping => {}
+            }
+            attempted.send_replace(round);
+            tokio::select! {
+                () = change => {}
+                _ = plan.changed() => {}
+                _ = rounds.changed() => {}
+                () = sleep(delay) => {}
+            }
+        }
+    }
+
+    /// Says whether everything succeeded.
+    async fn reconcile(&self, module: &Arc<Module>) -> bool {
+        let Some(manifest) = module.manifest() else { return true };
+        // The manifest may have gained a plugin that receipts are waiting for.
+        for listen in self.listens.plan().listens.values() {
+            if let Some(Fire::Plugin { module: owner, .. }) = &listen.fire
+                && owner == module.name()
+            {
+                self.queues.notify(&QueueName::Receipts(listen.name.clone()));
+            }
+        }
+        let mut succeeded = true;
+        for listen in self.listens.all_on(module) {
+            if check_listen(&listen, &manifest).is_empty() {
+                succeeded &= self.listens.activations().activate(module, &listen).await.is_ok();
+            }
+        }
+        if let Err(error) = self.schedules.register(module, &manifest).await {
+            tracing::error!("module `{}`: {error}", module.name());
+            succeeded = false;
+        }
+        // Load them early: a module that serves one request at a time cannot answer during a push.
+        for listen in self.listens.active_on(module, &manifest) {
+            self.event_types.load(module, &manifest, &listen).await;
+        }
+        if manifest.offers("ensureEventSubscription") {
+            // This is a task, since an issued secret must be stored even if the host is stopping.
+            let (subscriptions, module) = (Arc::clone(&self.subscriptions), Arc::clone(module));
+            let subscribing = async move { subscriptions.reconcile(&module, &manifest).await };
+            succeeded &= self.queues.tasks().spawn(subscribing).await.unwrap_or(false);
+        }
+        succeeded
+    }
+}

@@ -1,0 +1,175 @@
+//! Drops echoes: events that only tell a listen of its own writes. A failed check drops nothing.
+//!
+//! An echo often arrives while its write is still running, from a module that waits for the door's
+//! answer before it answers the write. Such an event cannot be checked yet, and cannot be held. It
+//! becomes a *suspect* receipt, which is checked after the write is reported and before delivery.
+//! A suspect is checked only once: by a later try, the listen may have written the record again in
+//! response to a real change.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use futures_util::{StreamExt, stream};
+use lf_api::push::Event;
+use lf_api::receipts::Receipt;
+use lf_call::modules::Supervisor;
+use lf_call::path::CallPath;
+use lf_config::Listen;
+use lf_protocol::slots::queue::{Commit, Item, ItemState, Move};
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::receipt::read_receipt;
+use crate::listens::Listens;
+use crate::queues::{QueueName, Queues};
+use crate::records::OwnWrites;
+
+/// The key of a suspect's item.
+const SUSPECT: &str = "suspect";
+/// Bounds the checks of one batch of events.
+const CHECK_TIMEOUT: Duration = Duration::from_secs(5);
+/// Bounds the wait for the writes that a suspect may come from.
+const WRITE_TIMEOUT: Duration = Duration::from_secs(20);
+const MAX_CONCURRENT_CHECKS: usize = 16;
+
+pub struct EchoFilter {
+    writes: Arc<OwnWrites>,
+    queues: Arc<Queues>,
+    listens: Arc<Listens>,
+    calls: Arc<CallPath>,
+    supervisor: Arc<Supervisor>,
+    /// The ids of each commit's suspects, and a channel that closes when they have been checked.
+    unchecked: Mutex<Vec<(HashSet<String>, watch::Receiver<()>)>>,
+}
+
+impl EchoFilter {
+    pub fn new(
+        writes: &Arc<OwnWrites>,
+        queues: &Arc<Queues>,
+        listens: &Arc<Listens>,
+        calls: &Arc<CallPath>,
+        supervisor: &Arc<Supervisor>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            writes: writes.clone(),
+            queues: queues.clone(),
+            listens: listens.clone(),
+            calls: calls.clone(),
+            supervisor: supervisor.clone(),
+            unchecked: Mutex::default(),
+        })
+    }
+
+    /// The numbered `events` that are not known to be echoes, each with the key for its receipt.
+    ///
+    /// The module is not called while the listen has a write running, since it may be busy with it.
+    pub(super) async fn filter<'a, 'e>(
+        &self,
+        listen: &Listen,
+        events: Vec<(usize, &'a Event<'e>)>,
+    ) -> Vec<(usize, &'a Event<'e>, Option<String>)> {
+        if self.writes.has_loop_guard() && self.writes.is_writing(&listen.name) {
+            let key = |event: &Event<'_>| event.head.external_id.as_ref().map(|_| SUSPECT.into());
+            return events.into_iter().map(|(index, event)| (index, event, key(event))).collect();
+        }
+        let ids = events.iter().map(|(_, event)| event.head.external_id.clone()).collect();
+        let echoes = self.are_echoes(listen, ids).await;
+        let real = events.into_iter().zip(echoes).filter(|(_, is_echo)| !is_echo);
+        real.map(|((index, event), _)| (index, event, None)).collect()
+    }
+
+    /// Holds the commit's suspects back from delivery. Call it before committing, so that no claim
+    /// can come first. The returned function takes the commit's result, and starts the checks that
+    /// release the suspects. Dropping the function releases them too.
+    pub(super) fn hold_suspects(
+        self: &Arc<Self>,
+        commit: &Commit,
+    ) -> Option<impl FnOnce(&[bool]) + Send + use<>> {
+        let pushes = commit.pushes.iter().enumerate();
+        let suspects = pushes.filter(|(_, push)| push.key.as_deref() == Some(SUSPECT));
+        let mut suspects = Vec::from_iter(suspects.map(|(index, push)| (index, push.id.clone())));
+        if suspects.is_empty() {
+            return None;
+        }
+        let (hold, released) = watch::channel(());
+        let mut unchecked = self.unchecked.lock();
+        unchecked.retain(|(_, released)| released.has_changed().is_ok());
+        unchecked.push((suspects.iter().map(|(_, id)| id.clone()).collect(), released));
+        let filter = Arc::clone(self);
+        Some(move |added: &[bool]| {
+            suspects.retain(|(index, _)| added.get(*index) == Some(&true));
+            filter.queues.tasks().spawn(Arc::clone(&filter).check_suspects(suspects, hold));
+        })
+    }
+
+    /// Whether a claimed receipt has turned out to be an echo. Waits for the check of a suspect.
+    pub async fn is_dropped(&self, item: &Item) -> bool {
+        if item.key.as_deref() != Some(SUSPECT) {
+            return false;
+        }
+        let released = (self.unchecked.lock().iter())
+            .find_map(|(ids, released)| ids.contains(&item.id).then(|| released.clone()));
+        if let Some(mut released) = released {
+            let _ = released.changed().await;
+        }
+        matches!(self.queues.item(&item.id).await, Ok(Some(now)) if now.state == ItemState::Done)
+    }
+
+    /// Runs right after the commit, while the suspects' records are still as they were written.
+    async fn check_suspects(self: Arc<Self>, ids: Vec<(usize, String)>, _hold: watch::Sender<()>) {
+        let mut receipts = Vec::new();
+        for (_, id) in ids {
+            let item = self.queues.item(&id).await.ok().flatten();
+            receipts.extend(item.and_then(|item| read_receipt(&item).ok()));
+        }
+        let by_listen = receipts.chunk_by(|a, b| a.listen == b.listen);
+        join_all(by_listen.map(|suspects| self.drop_echoes(suspects))).await;
+    }
+
+    /// All of `suspects` belong to one listen.
+    async fn drop_echoes(&self, suspects: &[Receipt]) {
+        let listen = suspects.first().and_then(|suspect| self.listens.get(&suspect.listen));
+        let record_id =
+            |suspect: &Receipt| Some(Event::read(&suspect.event).ok()?.head.external_id);
+        let Some((listen, ids)) = listen.zip(suspects.iter().map(record_id).collect()) else {
+            return;
+        };
+        let _ = timeout(WRITE_TIMEOUT, self.writes.reported(&listen.name)).await;
+        let echoes = self.are_echoes(&listen, ids).await;
+        for (echo, _) in suspects.iter().zip(echoes).filter(|(_, is_echo)| *is_echo) {
+            let settle = Move {
+                queue: QueueName::Receipts(listen.name.clone()).to_string(),
+                id: Some(echo.id.clone()),
+                from: ItemState::Pending,
+                to: ItemState::Done,
+                note: Some("not delivered: it is the echo of this listen's own write".into()),
+            };
+            let _ = self.queues.store().move_items(settle).await;
+        }
+    }
+
+    /// For each event's `externalId`, whether the event is known to be an echo.
+    async fn are_echoes(&self, listen: &Listen, ids: Vec<Option<String>>) -> Vec<bool> {
+        if !self.writes.has_loop_guard() {
+            return vec![false; ids.len()];
+        }
+        let deadline = Instant::now() + CHECK_TIMEOUT;
+        let checks = stream::iter(ids).map(|id| async move {
+            let Some(id) = id else { return false };
+            timeout_at(deadline, self.is_echo(listen, &id)).await.unwrap_or(false)
+        });
+        checks.buffered(MAX_CONCURRENT_CHECKS).collect().await
+    }
+
+    async fn is_echo(&self, Listen { name, module, using, .. }: &Listen, id: &str) -> bool {
+        let Some(module) = self.supervisor.module(module) else { return false };
+        let caller = self.calls.caller(&module, using.as_deref());
+        self.writes.is_echo(&caller, name, id).await.unwrap_or_else(|error| {
+            tracing::warn!("listen `{name}`: cannot tell whether an event is an echo: {error:#}");
+            false
+        })
+    }
+}

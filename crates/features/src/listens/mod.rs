@@ -1,0 +1,169 @@
+//! The listens that are in force.
+
+mod manifest;
+mod triggers;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use lf_api::status::{Delivery, ListenStatus};
+use lf_base::suggest::hint;
+use lf_call::modules::{Module, Supervisor};
+use lf_config::{Deliveries, Fire, Listen, Project};
+use lf_protocol::Manifest;
+pub use manifest::{check_listen, check_plugin};
+pub(crate) use manifest::{chosen_events, selects};
+use tokio::sync::watch;
+use triggers::Activations;
+pub(crate) use triggers::check_payload;
+
+use crate::connectors::Connectors;
+use crate::error::EventError;
+
+/// The part of a project that concerns events.
+pub struct Plan {
+    pub(crate) listens: BTreeMap<String, Arc<Listen>>,
+    pub(crate) deliveries: Deliveries,
+}
+
+impl Plan {
+    fn of(project: &Project) -> Self {
+        Self { listens: project.listens.clone(), deliveries: project.deliveries.clone() }
+    }
+
+    /// The message for an unknown listen, with up to `max_length` bytes of its name.
+    pub(crate) fn no_such_listen(&self, name: &str, max_length: usize) -> String {
+        let names = Vec::from_iter(self.listens.keys().map(String::as_str));
+        let name = &name[..name.floor_char_boundary(max_length)];
+        format!("there is no listen `{name}`; {}", hint(name, &names))
+    }
+}
+
+pub struct Listens {
+    plan: watch::Sender<Arc<Plan>>,
+    supervisor: Arc<Supervisor>,
+    activations: Activations,
+}
+
+impl Listens {
+    pub(crate) fn new(
+        project: &Project,
+        supervisor: &Arc<Supervisor>,
+        connectors: &Arc<Connectors>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            plan: watch::Sender::new(Plan::of(project).into()),
+            supervisor: supervisor.clone(),
+            activations: Activations::new(connectors),
+        })
+    }
+
+    pub fn plan(&self) -> Arc<Plan> {
+        Arc::clone(&self.plan.borrow())
+    }
+
+    pub(crate) fn activations(&self) -> &Activations {
+        &self.activations
+    }
+
+    pub(crate) fn subscribe(&self) -> watch::Receiver<Arc<Plan>> {
+        self.plan.subscribe()
+    }
+
+    /// Puts the project's listens in force, and returns the problems of those that the known
+    /// manifests refuse. A refused listen stays as it is in `previous`.
+    pub fn adopt(&self, project: &Project, previous: &Plan) -> Vec<String> {
+        let mut plan = Plan::of(project);
+        let mut refusals = Vec::new();
+        for (name, listen) in &project.listens {
+            let problems = self.problems(listen);
+            if !problems.is_empty() {
+                refusals.extend(problems);
+                match previous.listens.get(name) {
+                    Some(old) => plan.listens.insert(name.clone(), Arc::clone(old)),
+                    None => plan.listens.remove(name),
+                };
+            }
+        }
+        self.plan.send_replace(plan.into());
+        refusals
+    }
+
+    /// Starts each lazy module that has a listen and whose manifest has never been read.
+    pub async fn load_manifests(&self) {
+        let plan = self.plan();
+        let modules =
+            plan.listens.values().filter_map(|listen| self.supervisor.module(&listen.module));
+        let unknown: Vec<_> = modules.filter(|module| module.manifest().is_none()).collect();
+        join_all(unknown.iter().map(|module| module.ready())).await;
+    }
+
+    /// Refuses a write on behalf of a listen that is not in force.
+    pub fn check_writer(&self, listen: &str) -> Result<(), EventError> {
+        let plan = self.plan();
+        if plan.listens.contains_key(listen) {
+            return Ok(());
+        }
+        Err(EventError::BadRequest(format!("listen: {}", plan.no_such_listen(listen, 200))))
+    }
+
+    /// The status of each listen, without counts of receipts.
+    pub fn statuses(&self) -> Vec<ListenStatus> {
+        let status = |listen: &Arc<Listen>| ListenStatus {
+            name: listen.name.clone(),
+            module: Some(listen.module.clone()),
+            delivery: match listen.fire {
+                None => Delivery::Pull,
+                Some(Fire::Url { .. }) => Delivery::Url,
+                Some(Fire::Plugin { .. }) => Delivery::Plugin,
+            },
+            pending: 0,
+            dead: 0,
+            error: Some(self.problems(listen).join("\n"))
+                .filter(|problems| !problems.is_empty())
+                .or_else(|| self.activations.refusal(listen)),
+        };
+        self.plan().listens.values().map(status).collect()
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<Arc<Listen>> {
+        self.plan.borrow().listens.get(name).cloned()
+    }
+
+    /// All of a module's listens, whether or not they can work.
+    pub(crate) fn all_on(&self, module: &Module) -> Vec<Arc<Listen>> {
+        let plan = self.plan();
+        plan.listens.values().filter(|listen| listen.module == module.name()).cloned().collect()
+    }
+
+    /// The module's listens that its manifest allows, and whose connections have not been refused.
+    pub(crate) fn active_on(&self, module: &Module, manifest: &Manifest) -> Vec<Arc<Listen>> {
+        let mut listens = self.all_on(module);
+        listens.retain(|listen| {
+            check_listen(listen, manifest).is_empty() && self.activations.refusal(listen).is_none()
+        });
+        listens
+    }
+
+    /// Everything that is known to keep a listen from working.
+    pub(crate) fn problems(&self, listen: &Listen) -> Vec<String> {
+        let manifest = self.manifest(&listen.module);
+        let mut problems = manifest.map_or(Vec::new(), |manifest| check_listen(listen, &manifest));
+        if let Some(Err(error)) = listen.fire.as_ref().map(|fire| self.check_fire(fire)) {
+            problems.push(format!("{error:#}"));
+        }
+        problems.into_iter().map(|message| listen.problem(message).to_string()).collect()
+    }
+
+    pub(crate) fn check_fire(&self, fire: &Fire) -> anyhow::Result<()> {
+        let Fire::Plugin { module, plugin } = fire else {
+            return fire.signing_key().map(drop);
+        };
+        self.manifest(module).map_or(Ok(()), |manifest| check_plugin(module, plugin, &manifest))
+    }
+
+    fn manifest(&self, module: &str) -> Option<Arc<Manifest>> {
+        self.supervisor.module(module)?.manifest()
+    }
+}

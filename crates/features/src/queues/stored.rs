@@ -1,0 +1,66 @@
+//! How the records and ids of queue items are written in the store.
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use sha2::{Digest, Sha256};
+
+use crate::error::EventError;
+
+/// The format version of receipts, awaits, schedules and checkpoints.
+pub const VERSION: u32 = 1;
+
+#[derive(Deserialize, Serialize)]
+struct Versioned<T> {
+    version: u32,
+    is: T,
+}
+
+pub fn write(record: &impl Serialize) -> Result<String, EventError> {
+    serde_json::to_string(&Versioned { version: VERSION, is: record })
+        .map_err(|error| EventError::Store(error.to_string()))
+}
+
+pub fn read<'a, T: Deserialize<'a>>(name: &str, text: &'a str) -> Result<T, EventError> {
+    let damaged =
+        |error| EventError::Store(format!("`{name}` is damaged ({error}); restore a backup"));
+    // The version is read first, since a record of another version may have any shape.
+    match serde_json::from_str::<Versioned<Option<&RawValue>>>(text).map_err(damaged)? {
+        Versioned { version: VERSION, is } => {
+            serde_json::from_str(is.unwrap_or(RawValue::NULL).get()).map_err(damaged)
+        }
+        Versioned { version, .. } => Err(EventError::Store(format!(
+            "`{name}` has events format version {version}, and this lf reads {VERSION}; upgrade lf"
+        ))),
+    }
+}
+
+/// A unique name. It starts with the time, which keeps the store's index compact.
+pub fn fresh_name() -> String {
+    let random = rand::random::<u128>() >> 48;
+    format!("{:012x}{random:020x}", jiff::Timestamp::now().as_millisecond())
+}
+
+/// A short, plain name that is the same for the same `parts`, whatever they hold.
+pub fn name_for(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
+    let hash = parts.into_iter().fold(Sha256::new(), |hash, part| {
+        hash.chain_update((part.as_ref().len() as u64).to_be_bytes()).chain_update(part)
+    });
+    hex::encode(&hash.finalize()[..16])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_newer_record_is_refused_by_its_version() {
+        assert_eq!(read::<u8>("a", &write(&7).unwrap()).unwrap(), 7);
+        let error = read::<u8>("a", r#"{"version":2,"other":[]}"#).unwrap_err();
+        assert!(error.to_string().contains("events format version 2"), "{error}");
+    }
+
+    #[test]
+    fn parts_do_not_run_together() {
+        assert_ne!(name_for(["ab", "c"]), name_for(["a", "bc"]));
+    }
+}

@@ -1,0 +1,133 @@
+//! Works through one queue: claims what is due, renews the lease, and settles the claim.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+use lf_base::Backoff;
+use lf_protocol::slots::queue::{Claim, Fate, Item, Settle, Settlement};
+use tokio::time::sleep;
+
+use super::clock;
+use super::name::QueueName;
+use super::store::Queues;
+use crate::error::EventError;
+
+/// The lease is short, since the work of a host that was killed stays undone for this long.
+const LEASE: Duration = Duration::from_secs(6);
+const RENEWAL_INTERVAL: Duration = Duration::from_secs(2);
+const STORE_BACKOFF: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(5));
+/// An item that this version of `lf` cannot read is left for a version that can.
+const UNREADABLE_DELAY: Duration = Duration::from_secs(600);
+
+/// Does the work of one kind of queue.
+pub trait Handler: Send + Sync + 'static {
+    /// How many of the queue's items may be handled at once. Notify the queue when this grows.
+    fn capacity(&self, queue: &QueueName) -> usize;
+
+    /// An error means that the item cannot be read.
+    fn handle(
+        &self,
+        queue: &QueueName,
+        item: &Item,
+    ) -> impl Future<Output = Result<Outcome, EventError>> + Send;
+}
+
+/// How a claimed item is to be settled.
+pub struct Outcome {
+    pub fate: Fate,
+    pub note: Option<String>,
+}
+
+impl Outcome {
+    pub fn wait(delay: Duration, note: Option<String>) -> Self {
+        Self { fate: Fate::Wait { ms: clock::millis(delay), key: None }, note }
+    }
+}
+
+pub struct Worker<H> {
+    queue: QueueName,
+    handler: Arc<H>,
+    queues: Arc<Queues>,
+}
+
+impl<H: Handler> Worker<H> {
+    pub fn new(queue: QueueName, handler: Arc<H>, queues: Arc<Queues>) -> Arc<Self> {
+        Arc::new(Self { queue, handler, queues })
+    }
+
+    /// Claims items until the host stops. Each item is handled in a task of its own.
+    pub async fn run(self: Arc<Self>) {
+        let mut subscription = self.queues.notifier().subscribe(self.queue.to_string());
+        let mut running = FuturesUnordered::new();
+        let mut failures = 0;
+        while !self.queues.stopping().is_cancelled() {
+            let room = self.handler.capacity(&self.queue).saturating_sub(running.len());
+            let mut delay = Duration::MAX;
+            if room > 0 {
+                let (queue, mark) = (self.queue.to_string(), rand::random());
+                let claim = Claim { queue, max: room as u32, lease_ms: clock::millis(LEASE), mark };
+                match self.queues.store().claim(claim).await {
+                    Ok(claimed) => {
+                        failures = 0;
+                        delay = claimed.next_due_ms.map_or(delay, Duration::from_millis);
+                        for item in claimed.items {
+                            running.push(
+                                self.queues.tasks().spawn(Arc::clone(&self).process(item, mark)),
+                            );
+                            delay = Duration::ZERO;
+                        }
+                    }
+                    Err(error) => {
+                        failures += 1;
+                        if failures == 1 {
+                            tracing::error!("{}: the store failed: {}", self.queue, error.message);
+                        }
+                        delay = STORE_BACKOFF.delay(failures);
+                    }
+                }
+            }
+            if !delay.is_zero() {
+                tokio::select! {
+                    () = subscription.changed() => {}
+                    () = sleep(delay) => {}
+                    Some(_) = running.next() => {}
+                }
+            }
+            while let Some(Some(_)) = running.next().now_or_never() {}
+        }
+    }
+
+    async fn process(self: Arc<Self>, item: Item, mark: u32) {
+        let outcome = tokio::select! {
+            outcome = Box::pin(self.handler.handle(&self.queue, &item)) => outcome,
+            never = self.renew_lease(&item, mark) => match never {},
+        };
+        let outcome = outcome.unwrap_or_else(|error| {
+            tracing::error!("{}: {error}", self.queue);
+            Outcome::wait(UNREADABLE_DELAY, None)
+        });
+        // If this fails, the lease lapses and the work is done again.
+        self.settle(&item, mark, outcome).await;
+        self.queues.notifier().notify(&item.id);
+    }
+
+    async fn renew_lease(&self, item: &Item, mark: u32) -> Infallible {
+        loop {
+            sleep(RENEWAL_INTERVAL).await;
+            let fate = Fate::Hold { ms: clock::millis(LEASE) };
+            self.settle(item, mark, Outcome { fate, note: None }).await;
+        }
+    }
+
+    async fn settle(&self, Item { queue, id, .. }: &Item, mark: u32, outcome: Outcome) {
+        let Outcome { fate, note } = outcome;
+        let settlements = vec![Settlement { id: id.clone(), mark, fate, note }];
+        let settle = Settle { queue: queue.clone(), settlements };
+        if let Err(error) = self.queues.store().settle(settle).await {
+            tracing::warn!("{queue}: {id} may be done again: the store failed: {}", error.message);
+        }
+    }
+}

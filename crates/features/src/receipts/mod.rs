@@ -1,0 +1,254 @@
+//! Receipts on their way out: claimed by an application, delivered by the host, or listed, replayed
+//! and discarded by an operator.
+
+mod delivery;
+mod retry;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub(crate) use delivery::Deliverer;
+use lf_api::receipts::{ClaimRequest, Claims, Receipt, ReceiptPage, ReceiptQuery, ReceiptState};
+use lf_api::status::{Delivery, ListenStatus};
+use lf_protocol::slots::queue::{
+    Claim, Item, ItemState, ListItems, MAX_ITEMS, MAX_SWEPT, Move, Settle, Settlement,
+};
+use retry::{after_failure, after_success};
+
+use crate::error::EventError;
+use crate::inbox::{EchoFilter, read_receipt, read_receipt_with_state};
+use crate::listens::Listens;
+use crate::queues::{Outcome, QueueName, Queues, RECEIPTS_PREFIX, is_id};
+
+const DEFAULT_CLAIM_SIZE: u32 = 100;
+const DEFAULT_PAGE_SIZE: usize = 50;
+const DEFAULT_LEASE_MS: u64 = 30_000;
+const MAX_LEASE_MS: u64 = 12 * 3_600_000;
+/// This is short, since a status is needed most when the store is in trouble.
+const COUNT_TIMEOUT: Duration = Duration::from_secs(1);
+
+pub struct Receipts {
+    queues: Arc<Queues>,
+    listens: Arc<Listens>,
+    echoes: Arc<EchoFilter>,
+}
+
+impl Receipts {
+    pub(crate) fn new(
+        queues: &Arc<Queues>,
+        listens: &Arc<Listens>,
+        echoes: &Arc<EchoFilter>,
+    ) -> Arc<Self> {
+        Arc::new(Self { queues: queues.clone(), listens: listens.clone(), echoes: echoes.clone() })
+    }
+
+    pub async fn claim(
+        &self,
+        listen: &str,
+        request: ClaimRequest,
+    ) -> Result<Vec<Receipt>, EventError> {
+        let max = within("max", request.max.unwrap_or(DEFAULT_CLAIM_SIZE), MAX_ITEMS)?;
+        let lease_ms =
+            within("leaseMs", request.lease_ms.unwrap_or(DEFAULT_LEASE_MS), MAX_LEASE_MS)?;
+        let queue = self.queue_of(listen).await?;
+        let wait = Duration::from_millis(request.wait_ms.unwrap_or(0));
+        let mut poll = self.queues.long_poll(queue.clone(), wait);
+        loop {
+            if self.listens.get(listen).is_some_and(|listen| listen.fire.is_some()) {
+                return Err(EventError::Fires(listen.into()));
+            }
+            let mark = rand::random();
+            let claim = Claim { queue: queue.clone(), max, lease_ms, mark };
+            let claimed = self.queues.store().claim(claim).await?;
+            let receipts = self.read_claimed(listen, &claimed.items, mark).await?;
+            let next_due = claimed.next_due_ms.map(Duration::from_millis);
+            // If every item was an echo, claim again at once: there may be more behind them.
+            if !receipts.is_empty() || (claimed.items.is_empty() && !poll.wait(next_due).await) {
+                return Ok(receipts);
+            }
+        }
+    }
+
+    /// Returns how many of the claims were still valid.
+    pub async fn ack(&self, listen: &str, claims: Claims) -> Result<u64, EventError> {
+        self.settle(listen, &claims.claims, |_| after_success()).await
+    }
+
+    pub async fn nack(&self, listen: &str, claims: Claims) -> Result<u64, EventError> {
+        let delays = &self.listens.plan().deliveries.retry_after;
+        let error = claims.error.as_deref().unwrap_or("nacked");
+        // The receipts share one jitter, so that they come back in their order.
+        let jitter = rand::random();
+        let failed = |attempts| after_failure(delays, attempts, error, jitter);
+        let settled = self.settle(listen, &claims.claims, failed).await?;
+        self.queues.notify(&QueueName::Receipts(listen.into()));
+        Ok(settled)
+    }
+
+    pub async fn list(&self, query: ReceiptQuery) -> Result<ReceiptPage, EventError> {
+        let mut list = ListItems {
+            max: query.limit.unwrap_or(DEFAULT_PAGE_SIZE).clamp(1, MAX_ITEMS as usize) as u32,
+            state: query.state.map(Into::into),
+            after: query.after.unwrap_or(0),
+            newest: query.after.is_none(),
+            ..ListItems::default()
+        };
+        match &query.listen {
+            Some(listen) => list.queue = Some(self.queue_of(listen).await?),
+            None => list.prefix = Some(RECEIPTS_PREFIX.into()),
+        }
+        let topic = list.queue.clone().unwrap_or(RECEIPTS_PREFIX.into());
+        let mut poll = self.queues.long_poll(topic, query.wait);
+        loop {
+            let mut items = self.queues.store().list(list.clone()).await?;
+            if !items.is_empty() || !poll.wait(None).await {
+                items.sort_by_key(|item| item.seq);
+                return Ok(ReceiptPage {
+                    next: items.last().map_or(list.after, |item| item.seq),
+                    receipts: items
+                        .iter()
+                        .map(read_receipt_with_state)
+                        .collect::<Result<_, _>>()?,
+                });
+            }
+        }
+    }
+
+    pub async fn get(&self, id: &str) -> Result<Receipt, EventError> {
+        read_receipt_with_state(&self.item(id).await?)
+    }
+
+    /// Makes one receipt pending, which replays it, or done, which discards it.
+    pub async fn move_one(&self, id: &str, to: ReceiptState) -> Result<u64, EventError> {
+        let Item { id, queue, state, .. } = self.item(id).await?;
+        self.move_items(Move { queue, id: Some(id), from: state, to: to.into(), note: None }).await
+    }
+
+    /// Replays or discards all of a listen's receipts that are in the state `from`.
+    pub async fn move_all(
+        &self,
+        listen: &str,
+        from: ReceiptState,
+        to: ReceiptState,
+    ) -> Result<u64, EventError> {
+        let queue = self.queue_of(listen).await?;
+        let all = Move { queue, from: from.into(), to: to.into(), ..Move::default() };
+        let mut total = 0;
+        loop {
+            let moved = self.move_items(all.clone()).await?;
+            total += moved;
+            if moved < MAX_SWEPT || from == to {
+                return Ok(total);
+            }
+        }
+    }
+
+    /// The status of each listen with its backlog, including removed listens that still have one.
+    pub async fn listen_statuses(&self) -> Vec<ListenStatus> {
+        let mut statuses = self.listens.statuses();
+        let counting = tokio::time::timeout(COUNT_TIMEOUT, self.queues.store().count());
+        let Ok(Ok(sizes)) = counting.await else {
+            for status in statuses.iter_mut().filter(|status| status.error.is_none()) {
+                status.error =
+                    Some("its receipts cannot be counted: the store does not answer".into());
+            }
+            return statuses;
+        };
+        let mut by_name =
+            BTreeMap::from_iter(statuses.into_iter().map(|status| (status.name.clone(), status)));
+        for size in sizes.into_iter().filter(|size| size.pending + size.dead > 0) {
+            let Some(name) = size.queue.strip_prefix(RECEIPTS_PREFIX) else { continue };
+            let status = by_name.entry(name.into()).or_insert_with(|| ListenStatus {
+                name: name.into(),
+                module: None,
+                delivery: Delivery::Removed,
+                pending: 0,
+                dead: 0,
+                error: None,
+            });
+            (status.pending, status.dead) = (size.pending, size.dead);
+        }
+        by_name.into_values().collect()
+    }
+
+    async fn read_claimed(
+        &self,
+        listen: &str,
+        items: &[Item],
+        mark: u32,
+    ) -> Result<Vec<Receipt>, EventError> {
+        let mut receipts = Vec::with_capacity(items.len());
+        let mut unreadable = None;
+        for item in items {
+            if !self.echoes.is_dropped(item).await {
+                let claim = Some(format!("{}.{}.{mark}", item.id, item.attempts));
+                match read_receipt(item) {
+                    Ok(receipt) => receipts.push(Receipt { claim, ..receipt }),
+                    Err(error) => unreadable = Some(error),
+                }
+            }
+        }
+        // An unreadable item is due again after each lease, so it must not hold back the others.
+        match unreadable {
+            Some(error) if receipts.is_empty() => return Err(error),
+            Some(error) => tracing::error!("listen `{listen}`: {error}"),
+            None => {}
+        }
+        Ok(receipts)
+    }
+
+    /// `outcome` is given the number of attempts that a claim's receipt has had.
+    async fn settle(
+        &self,
+        listen: &str,
+        claims: &[String],
+        outcome: impl Fn(u32) -> Outcome,
+    ) -> Result<u64, EventError> {
+        if claims.len() > MAX_ITEMS as usize {
+            return Err(EventError::BadRequest(format!("`claims` holds more than {MAX_ITEMS}")));
+        }
+        let settlement = |claim: &String| {
+            let (id, rest) = claim.split_once('.').filter(|(id, _)| is_id(id))?;
+            let (attempts, mark) = rest.split_once('.')?;
+            let Outcome { fate, note } = outcome(attempts.parse().ok()?);
+            Some(Settlement { id: id.into(), mark: mark.parse().ok()?, fate, note })
+        };
+        let settlements = claims.iter().filter_map(settlement).collect();
+        let queue = self.queue_of(listen).await?;
+        Ok(self.queues.store().settle(Settle { queue, settlements }).await?)
+    }
+
+    async fn move_items(&self, items: Move) -> Result<u64, EventError> {
+        let replayed = QueueName::parse(&items.queue).filter(|_| items.to == ItemState::Pending);
+        let moved = self.queues.store().move_items(items).await?;
+        replayed.inspect(|queue| self.queues.notify(queue));
+        Ok(moved)
+    }
+
+    async fn item(&self, id: &str) -> Result<Item, EventError> {
+        let item = self.queues.item(id).await?;
+        item.filter(|item| item.queue.starts_with(RECEIPTS_PREFIX)).ok_or_else(|| {
+            EventError::NotFound("there is no such receipt; see `lf events list`".into())
+        })
+    }
+
+    /// The queue of a listen that is in force, or that has left receipts behind.
+    async fn queue_of(&self, listen: &str) -> Result<String, EventError> {
+        let plan = self.listens.plan();
+        let queue = QueueName::Receipts(listen.into()).to_string();
+        if plan.listens.contains_key(listen)
+            || self.queues.store().count().await?.iter().any(|size| size.queue == queue)
+        {
+            return Ok(queue);
+        }
+        Err(EventError::NotFound(plan.no_such_listen(listen, 100)))
+    }
+}
+
+fn within<T: Copy + Into<u64>>(key: &str, value: T, max: T) -> Result<T, EventError> {
+    match (1..=max.into()).contains(&value.into()) {
+        true => Ok(value),
+        false => Err(EventError::BadRequest(format!("`{key}` must be from 1 to {}", max.into()))),
+    }
+}

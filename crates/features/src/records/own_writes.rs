@@ -1,0 +1,112 @@
+//! Keeps a listen from being fired by its own writes, with the help of the `loopGuard` slot.
+
+use std::sync::Arc;
+
+use anyhow::Context;
+use lf_call::path::Caller;
+use lf_protocol::methods::ReadRecord;
+use lf_protocol::slots::{Current, Echo, IsEcho, LoopGuard, RecordWrite};
+use parking_lot::Mutex;
+use serde_json::value::RawValue;
+use tokio_util::task::TaskTracker;
+
+pub struct OwnWrites {
+    slot: Option<Arc<dyn LoopGuard>>,
+    /// The writes that are running or not yet reported, each with its listen.
+    open: Mutex<Vec<(String, TaskTracker)>>,
+}
+
+impl OwnWrites {
+    pub(super) fn new(slot: Option<Arc<dyn LoopGuard>>) -> Self {
+        Self { slot, open: Mutex::default() }
+    }
+
+    pub fn has_loop_guard(&self) -> bool {
+        self.slot.is_some()
+    }
+
+    /// Runs a write to its end, and tracks it for the listen `writer` until then.
+    pub(super) fn spawn<T: Send + 'static>(
+        &self,
+        writer: Option<String>,
+        write: impl Future<Output = T> + Send + 'static,
+    ) -> tokio::task::JoinHandle<T> {
+        let (task, mut open) = (TaskTracker::new(), self.open.lock());
+        open.retain(|(_, task)| !task.is_empty());
+        open.extend(writer.map(|writer| (writer, task.clone())));
+        task.spawn(write)
+    }
+
+    /// Whether an event might be the echo of a write that the slot has not been told of yet.
+    pub fn is_writing(&self, writer: &str) -> bool {
+        self.open.lock().iter().any(|(by, task)| by == writer && !task.is_empty())
+    }
+
+    /// Returns when the writes that `writer` has running now have been reported.
+    pub async fn reported(&self, writer: &str) {
+        let open = self.open.lock().clone();
+        for (_, task) in open.iter().filter(|(by, _)| by == writer) {
+            task.close();
+            task.wait().await;
+        }
+    }
+
+    /// Tells the slot what a record holds, now that `writer` has written it.
+    pub(super) async fn report(
+        &self,
+        caller: &Caller,
+        writer: &str,
+        record_type: &str,
+        external_id: &str,
+    ) -> anyhow::Result<()> {
+        let slot = self
+            .slot
+            .as_ref()
+            .context("no module fills the loopGuard slot; name \"@lf/echo-guard\" under `core:`")?;
+        let write = RecordWrite {
+            adapter: caller.module.name().into(),
+            record_type: record_type.into(),
+            external_id: external_id.into(),
+            writer: writer.into(),
+            record: read(caller, record_type, external_id)
+                .await?
+                .context("the record cannot be read back")?,
+        };
+        Ok(slot.record_write(write).await?)
+    }
+
+    /// Whether an event about this record tells `writer` only of its own write.
+    pub async fn is_echo(
+        &self,
+        caller: &Caller,
+        writer: &str,
+        external_id: &str,
+    ) -> anyhow::Result<bool> {
+        let Some(slot) = &self.slot else { return Ok(false) };
+        let ask = |current| {
+            let (adapter, external_id) = (caller.module.name().into(), external_id.into());
+            slot.is_echo(IsEcho { adapter, external_id, writer: writer.into(), current })
+        };
+        let verdict = match ask(None).await? {
+            Echo::Read { record_type } => match read(caller, &record_type, external_id).await? {
+                Some(record) => ask(Some(Current { record_type, record })).await?,
+                None => return Ok(false),
+            },
+            verdict => verdict,
+        };
+        Ok(matches!(verdict, Echo::Is(true)))
+    }
+}
+
+async fn read(
+    caller: &Caller,
+    record_type: &str,
+    external_id: &str,
+) -> anyhow::Result<Option<Box<RawValue>>> {
+    let params = ReadRecord {
+        record_type: record_type.into(),
+        external_id: external_id.into(),
+        field_ids: None,
+    };
+    Ok(caller.ask("readRecord", &params).await?)
+}

@@ -1,0 +1,288 @@
+//! Registers each webhook with its provider, stores its key, and withdraws it when it is unused.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+
+use anyhow::{Context, anyhow, bail, ensure};
+use lf_api::status::{WebhookState, WebhookStatus};
+use lf_base::Secret;
+use lf_call::credentials::{Credentials, Opened, with_lease};
+use lf_call::dispatch::unavailable;
+use lf_call::modules::{Module, Supervisor};
+use lf_call::path::{CallPath, PublicUrl};
+use lf_protocol::methods::{CurrentSubscription, EnsureEventSubscription, RemoveEventSubscription};
+use lf_protocol::{CallError, Manifest};
+use parking_lot::Mutex;
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+
+use super::signature;
+use super::webhook::Webhook;
+use crate::listens::Listens;
+
+/// A subscription as the vault keeps it.
+#[derive(PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Subscription {
+    url: String,
+    using: Option<String>,
+    events: Vec<String>,
+    external_id: Option<String>,
+    secret: Option<String>,
+}
+
+/// An attempt to subscribe or withdraw, as the status shows it.
+#[derive(Clone, PartialEq)]
+enum Attempt {
+    Succeeded,
+    Failed { url: String, error: String },
+}
+
+pub struct Subscriptions {
+    listens: Arc<Listens>,
+    credentials: Arc<Credentials>,
+    public_url: Arc<OnceLock<PublicUrl>>,
+    calls: Arc<CallPath>,
+    supervisor: Arc<Supervisor>,
+    /// This process's last attempt for each module and entry.
+    attempts: Mutex<BTreeMap<(String, String), Attempt>>,
+}
+
+impl Subscriptions {
+    pub(crate) fn new(
+        listens: &Arc<Listens>,
+        credentials: &Arc<Credentials>,
+        public_url: &Arc<OnceLock<PublicUrl>>,
+        calls: &Arc<CallPath>,
+        supervisor: &Arc<Supervisor>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            listens: listens.clone(),
+            credentials: credentials.clone(),
+            public_url: public_url.clone(),
+            calls: calls.clone(),
+            supervisor: supervisor.clone(),
+            attempts: Mutex::default(),
+        })
+    }
+
+    pub fn statuses(&self) -> Vec<WebhookStatus> {
+        let mut attempts = self.attempts.lock().clone();
+        let mut statuses = Vec::new();
+        for module in self.supervisor.modules() {
+            let Some(manifest) = module.manifest() else { continue };
+            for hook in Webhook::all_of(&module, &manifest, &self.listens) {
+                let (url, module, entry) = (self.url(&hook), module.name().to_owned(), hook.entry);
+                let (state, error) = match attempts.remove(&(module.clone(), entry.clone())) {
+                    _ if !manifest.offers("ensureEventSubscription") => (WebhookState::Open, None),
+                    None => (WebhookState::Subscribing, None),
+                    Some(Attempt::Succeeded) => (WebhookState::Subscribed, None),
+                    Some(Attempt::Failed { error, .. }) => (WebhookState::Failed, Some(error)),
+                };
+                statuses.push(WebhookStatus { module, entry, url, state, error });
+            }
+        }
+        // The remaining webhooks are unused. They are shown while they cannot be withdrawn.
+        for ((module, entry), attempt) in attempts {
+            if let Attempt::Failed { url, error } = attempt
+                && self.supervisor.module(&module).is_some()
+            {
+                let (state, error) = (WebhookState::Failed, Some(error));
+                statuses.push(WebhookStatus { module, entry, url, state, error });
+            }
+        }
+        statuses
+    }
+
+    /// Makes a module's subscriptions match its listens, and says whether that succeeded.
+    pub(crate) async fn reconcile(&self, module: &Arc<Module>, manifest: &Arc<Manifest>) -> bool {
+        let name = module.name();
+        let hooks = || Webhook::all_of(module, manifest, &self.listens);
+        let reconciling = async {
+            if hooks().is_empty() && self.stored(module).await?.is_empty() {
+                self.attempts.lock().retain(|(module, _), _| module != name);
+                return Ok(true);
+            }
+            // Hosts take turns, so that the second finds what the first has registered.
+            let lock = format!("subscribing/{name}");
+            with_lease(self.credentials.vault(), &lock, self.reconcile_locked(module, manifest))
+                .await?
+        };
+        reconciling.await.unwrap_or_else(|error: anyhow::Error| {
+            for hook in hooks() {
+                self.report(name, &hook.entry, self.url(&hook), Err(anyhow!("{error:#}")));
+            }
+            false
+        })
+    }
+
+    /// The key that a webhook's deliveries are signed with, if it has a usable one.
+    pub(super) async fn signing_key(&self, hook: &Webhook) -> anyhow::Result<Option<Secret>> {
+        let vault = self.credentials.vault();
+        if hook.manifest.offers("ensureEventSubscription")
+            && let Some(stored) =
+                vault.read::<Subscription>(&vault_key(&hook.module, &hook.entry)).await?
+            && let Some(secret) = stored.contents.secret
+        {
+            return Ok(Some(Secret::new(secret)));
+        }
+        self.installed_key(hook).await
+    }
+
+    async fn installed_key(&self, hook: &Webhook) -> anyhow::Result<Option<Secret>> {
+        let Some(field) = hook.secret_field() else { return Ok(None) };
+        let key = match hook.module.spec().install_field(&field) {
+            Some(written) => Some(written.clone()),
+            None => self.credentials.install(hook.module.name()).await?.remove(&field),
+        };
+        Ok(key.filter(signature::is_usable))
+    }
+
+    /// A module's stored subscriptions, each with its entry.
+    async fn stored(&self, module: &Module) -> anyhow::Result<Vec<(String, Opened<Subscription>)>> {
+        self.credentials.vault().read_all(&vault_key(module, "")).await
+    }
+
+    async fn reconcile_locked(
+        &self,
+        module: &Arc<Module>,
+        manifest: &Arc<Manifest>,
+    ) -> anyhow::Result<bool> {
+        let mut stored = self.stored(module).await?;
+        let secrets = stored.iter().filter_map(|(_, opened)| opened.contents.secret.clone());
+        start_and_mask(module, &secrets.map(Secret::new).collect::<Vec<_>>()).await?;
+        let hooks = Webhook::all_of(module, manifest, &self.listens);
+        self.attempts.lock().retain(|(owner, entry), _| {
+            owner != module.name()
+                || hooks.iter().any(|hook| hook.entry == *entry)
+                || stored.iter().any(|(stored, _)| stored == entry)
+        });
+        let mut succeeded = true;
+        for hook in &hooks {
+            let index = stored.iter().position(|(entry, _)| *entry == hook.entry);
+            let outcome = self.ensure(hook, index.map(|index| stored.swap_remove(index).1)).await;
+            succeeded &= self.report(module.name(), &hook.entry, self.url(hook), outcome);
+        }
+        for (entry, Opened { contents, .. }) in stored {
+            let outcome = self.withdraw(module, &entry, &contents).await;
+            succeeded &= self.report(module.name(), &entry, contents.url, outcome);
+        }
+        Ok(succeeded)
+    }
+
+    async fn ensure(
+        &self,
+        hook: &Webhook,
+        old: Option<Opened<Subscription>>,
+    ) -> anyhow::Result<()> {
+        let (vault, url) = (self.credentials.vault(), self.url(hook));
+        // Without the vault's key, a secret that the provider issues could not be stored.
+        vault.key().await?;
+        if self.public_url.get().is_some_and(|public| public.is_guess) {
+            let module = hook.module.name();
+            tracing::warn!(
+                "module `{module}` is told to deliver to {url}; if its provider cannot reach that, set `publicUrl`"
+            );
+        }
+        let (old, expected) = old.map(|opened| (opened.contents, opened.stored)).unzip();
+        let params = EnsureEventSubscription {
+            events: hook.event_types(),
+            callback_url: url.clone(),
+            current: old.as_ref().map(|old| CurrentSubscription {
+                events: old.events.clone(),
+                external_id: old.external_id.clone(),
+            }),
+            scope: None,
+        };
+        let caller = self.calls.caller(&hook.module, hook.using());
+        let answer = caller.typed(&params).await.context("cannot subscribe")?.unwrap_or_default();
+        let issued = answer.secret.map(Secret::new).filter(signature::is_usable);
+        mask(&hook.module, issued.as_slice());
+        // A provider reveals a secret only once, so the old one is kept for the same subscription.
+        let same = (old.as_ref())
+            .filter(|old| answer.external_id.is_none() || answer.external_id == old.external_id);
+        let new = Subscription {
+            url,
+            using: hook.using().map(str::to_owned),
+            events: params.events,
+            secret: issued.map(|secret| secret.expose().into()).or_else(|| same?.secret.clone()),
+            external_id: answer.external_id.or_else(|| same?.external_id.clone()),
+        };
+        if let (None, Some(detail)) = (&new.secret, self.missing_key(hook).await?) {
+            self.withdraw(&hook.module, &hook.entry, &new).await?;
+            bail!(
+                "`ensureEventSubscription` returned no secret{detail}, so the subscription was withdrawn"
+            );
+        }
+        if old.as_ref() != Some(&new) {
+            let wrote =
+                vault.replace(&vault_key(&hook.module, &hook.entry), expected, &new).await?;
+            ensure!(wrote, "another host subscribed at the same time");
+        }
+        Ok(())
+    }
+
+    /// `None` if deliveries can be verified without an issued secret. Otherwise, a clause for the
+    /// error message that says where else a key was looked for.
+    async fn missing_key(&self, hook: &Webhook) -> anyhow::Result<Option<String>> {
+        if hook.needs_issued_secret() {
+            return Ok(Some(String::new()));
+        }
+        let can_verify = hook.is_checked_by_module() || self.installed_key(hook).await?.is_some();
+        let field = hook.secret_field().filter(|_| !can_verify);
+        Ok(field.map(|field| format!(" and the install has no `{field}`")))
+    }
+
+    async fn withdraw(
+        &self,
+        module: &Arc<Module>,
+        entry: &str,
+        Subscription { url, using, external_id, .. }: &Subscription,
+    ) -> anyhow::Result<()> {
+        const METHOD: &str = "removeEventSubscription";
+        if module.manifest().is_some_and(|manifest| manifest.offers(METHOD)) {
+            let (callback_url, external_id) = (url.clone(), external_id.clone());
+            let params = RemoveEventSubscription { callback_url, external_id, scope: None };
+            let caller = self.calls.caller(module, using.as_deref());
+            let removed = caller.ask::<IgnoredAny>(METHOD, &params).await;
+            removed.context("cannot withdraw the subscription")?;
+        }
+        self.credentials.vault().delete(&vault_key(module, entry)).await?;
+        Ok(())
+    }
+
+    /// Records an attempt for the status, logs a new failure, and says whether it succeeded.
+    fn report(&self, module: &str, entry: &str, url: String, outcome: anyhow::Result<()>) -> bool {
+        let attempt = match &outcome {
+            Ok(()) => Attempt::Succeeded,
+            Err(error) => Attempt::Failed { url, error: format!("{error:#}") },
+        };
+        let before = self.attempts.lock().insert((module.into(), entry.into()), attempt.clone());
+        if let Attempt::Failed { url, error } = &attempt
+            && before.as_ref() != Some(&attempt)
+        {
+            tracing::error!("webhook {url}: {error}; it will be tried again");
+        }
+        outcome.is_ok()
+    }
+
+    fn url(&self, hook: &Webhook) -> String {
+        format!("{}{}", self.public_url.get().map_or("", |public| &public.url), hook.path())
+    }
+}
+
+fn vault_key(module: &Module, entry: &str) -> String {
+    format!("subscription/{}/{entry}", module.name())
+}
+
+/// Keeps secrets out of what a module is about to print or answer. Each instance has a mask of its
+/// own, so an instance must be running first.
+pub(super) async fn start_and_mask(module: &Module, secrets: &[Secret]) -> Result<(), CallError> {
+    module.ready().await.map_err(unavailable)?;
+    mask(module, secrets);
+    Ok(())
+}
+
+fn mask(module: &Module, secrets: &[Secret]) {
+    module.view().serving.iter().for_each(|instance| instance.mask.learn(secrets));
+}

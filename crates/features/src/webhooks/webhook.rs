@@ -1,0 +1,170 @@
+//! Which webhooks a module has, and what its manifest says about their requests. Free of I/O.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use bytes::Bytes;
+use http::request::Parts;
+use jiff::Timestamp;
+use lf_api::catalog::TriggerKind;
+use lf_base::Secret;
+use lf_call::modules::Module;
+use lf_config::Listen;
+use lf_protocol::methods::InboundRequest;
+use lf_protocol::{Intercept, Manifest, Scheme, SecretIssuer};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use super::signature;
+use crate::listens::{Listens, chosen_events};
+use crate::queues::stored;
+
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'-').remove(b'.');
+
+/// A provider's request.
+pub struct WebhookRequest {
+    pub head: Parts,
+    pub body: Bytes,
+}
+
+impl WebhookRequest {
+    pub(super) fn to_wire(&self) -> InboundRequest {
+        let mut headers = BTreeMap::new();
+        for (name, value) in &self.head.headers {
+            let value = || String::from_utf8_lossy(value.as_bytes()).into_owned();
+            headers.entry(name.to_string()).or_insert_with(value);
+        }
+        InboundRequest {
+            method: self.head.method.to_string(),
+            path: self.head.uri.path().into(),
+            query: self.head.uri.query().unwrap_or_default().into(),
+            headers,
+            body: BASE64_STANDARD.encode(&self.body),
+        }
+    }
+}
+
+/// The webhook for one of a module's entries.
+pub struct Webhook {
+    pub(super) module: Arc<Module>,
+    pub(super) manifest: Arc<Manifest>,
+    pub(super) entry: String,
+    pub(super) listens: Vec<Arc<Listen>>,
+}
+
+impl Webhook {
+    /// What every webhook's path starts with.
+    pub const PREFIX: &str = "/api/public/webhook-sync/";
+
+    /// A module has a webhook for each entry that a listen acts as. A webhook that is registered by
+    /// hand is open even without a listen, for the provider's handshake and for wakes.
+    pub(super) fn all_of(
+        module: &Arc<Module>,
+        manifest: &Arc<Manifest>,
+        listens: &Listens,
+    ) -> Vec<Self> {
+        let subscribes = manifest.offers("ensureEventSubscription");
+        let is_declared = manifest.inbound.is_some() || module.spec().webhook.is_some();
+        let mut entries = BTreeMap::<_, Vec<_>>::new();
+        if is_declared && !subscribes {
+            entries.entry(install_entry(module)).or_default();
+        }
+        if is_declared || subscribes || manifest.offers("preprocessInbound") {
+            let listens = listens.active_on(module, manifest).into_iter();
+            for listen in listens.filter(|listen| listen.comes_by(TriggerKind::External)) {
+                let entry = listen.using.clone().unwrap_or_else(|| install_entry(module));
+                entries.entry(entry).or_default().push(listen);
+            }
+        }
+        let webhook = |(entry, listens)| Self {
+            module: Arc::clone(module),
+            manifest: Arc::clone(manifest),
+            entry,
+            listens,
+        };
+        entries.into_iter().map(webhook).collect()
+    }
+
+    /// Whether the module verifies its own requests, which may then be of any type, or GETs.
+    pub fn is_checked_by_module(&self) -> bool {
+        self.manifest.inbound.as_ref().is_some_and(|inbound| inbound.scheme == Scheme::Module)
+    }
+
+    pub(super) fn provider(&self) -> &str {
+        self.manifest.inbound.as_ref().map_or(self.module.name(), |inbound| &inbound.provider_key)
+    }
+
+    pub(super) fn using(&self) -> Option<&str> {
+        self.listens.iter().find_map(|listen| listen.using.as_deref())
+    }
+
+    /// The webhook's name in the store.
+    pub(super) fn name(&self) -> String {
+        format!("{}/{}", self.module.name(), self.entry)
+    }
+
+    pub(super) fn path(&self) -> String {
+        let [provider, entry] =
+            [self.provider(), &self.entry].map(|segment| utf8_percent_encode(segment, ESCAPED));
+        format!("{}{provider}/{entry}", Self::PREFIX)
+    }
+
+    /// The event types to subscribe to. An empty list means all of them.
+    pub(super) fn event_types(&self) -> Vec<String> {
+        let chosen = self.listens.iter().map(|listen| chosen_events(listen, &self.manifest));
+        let chosen: Vec<_> = chosen.collect::<Option<_>>().unwrap_or_default();
+        BTreeSet::from_iter(chosen.into_iter().flatten().cloned()).into_iter().collect()
+    }
+
+    /// The install's field that holds the signing key, unless only the provider issues keys.
+    pub(super) fn secret_field(&self) -> Option<String> {
+        match (&self.manifest.inbound, &self.module.spec().webhook) {
+            (Some(inbound), _) if inbound.secret_issued_by == SecretIssuer::Provider => None,
+            (None, Some(webhook)) => Some(webhook.secret_field.clone()),
+            _ => Some("webhook_secret".into()),
+        }
+    }
+
+    /// Whether deliveries can be verified only with a secret that the subscription returns.
+    pub(super) fn needs_issued_secret(&self) -> bool {
+        let is_undeclared = self.manifest.inbound.is_none() && self.module.spec().webhook.is_none();
+        is_undeclared || self.secret_field().is_none()
+    }
+
+    pub(super) fn verifies(&self, request: &WebhookRequest, key: &Secret) -> bool {
+        let (scheme, names) = match (&self.manifest.inbound, &self.module.spec().webhook) {
+            (Some(inbound), _) => (inbound.scheme, inbound.signature_headers.clone()),
+            (None, Some(webhook)) => (Scheme::HmacSha256Hex, vec![webhook.header.to_string()]),
+            (None, None) => (Scheme::Remote, Vec::new()),
+        };
+        let WebhookRequest { head, body } = request;
+        signature::verify(scheme, &names, &head.headers, body, key, Timestamp::now())
+    }
+
+    pub(super) fn delivery_id<'a>(&self, request: &'a WebhookRequest) -> Option<&'a [u8]> {
+        let headers = &request.head.headers;
+        let value = match (&self.manifest.inbound, &self.module.spec().webhook) {
+            (Some(inbound), _) => headers.get(&inbound.delivery_id.as_ref()?.header),
+            (None, webhook) => headers.get(webhook.as_ref()?.delivery_id_header.as_ref()?),
+        };
+        Some(value?.as_bytes())
+    }
+
+    /// The id of the item that marks a delivery as seen.
+    pub(super) fn marker_id(&self, delivery_id: Option<&[u8]>) -> Option<String> {
+        let delivery_id = delivery_id.filter(|id| !id.is_empty())?;
+        Some(format!("dlv_{}", stored::name_for([self.name().as_bytes(), delivery_id])))
+    }
+
+    /// The text to send back, if the request is the provider's test of the URL.
+    pub(super) fn challenge(&self, request: &WebhookRequest) -> Option<String> {
+        let intercepts = &self.manifest.inbound.as_ref()?.intercepts;
+        let is_slack = intercepts.contains(&Intercept::SlackUrlVerification);
+        is_slack.then(|| signature::slack_challenge(&request.body))?
+    }
+}
+
+pub(super) fn install_entry(module: &Module) -> String {
+    module.spec().install_entry.clone().unwrap_or_else(|| module.name().into())
+}
