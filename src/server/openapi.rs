@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 use super::extract::{JsonBody, ModuleCaller, Query, SecretBody, Segment};
 use super::response::Json202;
 
+const LICENSE: &str = env!("CARGO_PKG_LICENSE");
 const JSON: &str = "application/json";
 
 /// Adds to an OpenAPI operation what a handler's argument or answer implies.
@@ -145,7 +146,7 @@ pub fn document(paths: Value, mut generator: SchemaGenerator) -> Value {
             "title": "lf",
             "description": "One way to call modules that speak Listen-Fire's adapter protocol 2. \
                 Answers may gain keys.",
-            "license": { "name": env!("CARGO_PKG_LICENSE"), "identifier": env!("CARGO_PKG_LICENSE") },
+            "license": { "name": LICENSE, "identifier": LICENSE },
             "version": env!("CARGO_PKG_VERSION"),
         },
         "servers": [{ "url": "http://127.0.0.1:4100" }],

@@ -153,8 +153,7 @@ pub type FormValues = BTreeMap<String, String>;
 
 /// A field to ask for.
 #[derive(Clone, Debug, Deserialize, Serialize)]
-#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
-#[cfg_attr(feature = "host", schemars(rename = "Question"))]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema), schemars(rename = "Question"))]
 pub struct FormField {
     pub name: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -202,9 +201,8 @@ pub struct InstallForm {
 }
 
 #[derive(Deserialize, Serialize)]
-#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema), schemars(rename = "Install"))]
 #[serde(rename_all = "camelCase")]
-#[cfg_attr(feature = "host", schemars(rename = "Install"))]
 pub struct Connected {
     /// The names of the stored fields.
     pub fields: Vec<String>,

@@ -8,9 +8,8 @@ use serde_json::Value;
 
 /// Why a request was refused or failed.
 #[derive(Debug, Default, Deserialize, Serialize)]
-#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema), schemars(rename = "Refusal"))]
 #[serde(rename_all = "camelCase")]
-#[cfg_attr(feature = "host", schemars(rename = "Refusal"))]
 #[cfg_attr(not(feature = "host"), non_exhaustive)]
 pub struct ErrorBody {
     /// A code for programs to match.

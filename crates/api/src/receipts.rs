@@ -111,8 +111,7 @@ pub struct ClaimRequest {
 
 /// The receipts that were claimed, oldest first.
 #[derive(Deserialize, Serialize)]
-#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
-#[cfg_attr(feature = "host", schemars(rename = "Receipts"))]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema), schemars(rename = "Receipts"))]
 pub struct Claimed {
     pub receipts: Vec<Receipt>,
 }

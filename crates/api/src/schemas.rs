@@ -1,4 +1,4 @@
-//! Schemas for the bodies that `lf` reads and writes by hand, so that their payloads pass untouched.
+//! Schemas for the bodies that `lf` reads and writes by hand, to leave payloads untouched.
 //! These types only describe, and are never built.
 
 use lf_protocol::CallError;

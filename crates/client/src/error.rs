@@ -72,7 +72,9 @@ impl Error {
         let mut refusal = serde_json::from_slice(body)
             .unwrap_or_else(|_| Refusal { error: format!("HTTP {status}"), message: None });
         if *status == http::StatusCode::UNAUTHORIZED {
-            refusal.message = Some("the host refuses this API token; use the one that it was started with (LF_API_TOKEN, else its api-token file)".into());
+            let advice = "the host refuses this API token; use the one that it was started with \
+                          (LF_API_TOKEN, else its api-token file)";
+            refusal.message = Some(advice.into());
         }
         Self::Refused { status: status.as_u16(), refusal }
     }

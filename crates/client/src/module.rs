@@ -81,7 +81,8 @@ impl Module {
     ///
     /// # async fn example(lf: lf_client::Client) -> Result<(), lf_client::Error> {
     /// let position = Position::stable("acme_crm", "Company", "company-1", ());
-    /// let edge = IterateRelatedPage { position, field_id: "Comments".into(), ..Default::default() };
+    /// let field_id = "Comments".into();
+    /// let edge = IterateRelatedPage { position, field_id, ..Default::default() };
     /// let mut comments = lf.module("acme_crm").related::<Related>(&edge);
     /// while let Some(comment) = comments.try_next().await? {
     ///     println!("{}", comment.position.data()["Text"]);

@@ -84,7 +84,8 @@ impl Walk {
         }
         if self.pages == MAX_PAGES {
             return Err(self.invalid_result(format!(
-                "the walk goes past {MAX_PAGES} pages; narrow it, or have the module give larger pages"
+                "the walk goes past {MAX_PAGES} pages; narrow it, or have the module give larger \
+                 pages"
             )));
         }
         self.params.insert(CURSOR.into(), cursor);
