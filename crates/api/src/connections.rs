@@ -17,6 +17,7 @@ pub struct Connection {
     /// The module that the connection belongs to.
     pub module: String,
     /// The declared credential that it fills. Null for an install's entry that names none.
+    #[cfg_attr(feature = "host", schemars(with = "String", extend("type" = ["string", "null"])))]
     pub credential: Option<String>,
     /// Whether a call without `using` takes this connection.
     pub default: bool,
@@ -24,8 +25,8 @@ pub struct Connection {
     pub source: Source,
     /// Whether the connection can be used, as far as `lf` knows.
     pub health: Health,
-    /// When the access token expires.
-    #[cfg_attr(feature = "host", schemars(with = "Option<String>", extend("format" = "date-time")))]
+    /// When the access token expires, in RFC 3339.
+    #[cfg_attr(feature = "host", schemars(with = "String", extend("type" = ["string", "null"])))]
     pub expires_at: Option<Timestamp>,
     /// The names of the connection's fields.
     pub fields: Vec<String>,

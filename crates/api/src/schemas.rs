@@ -23,7 +23,7 @@ pub enum Duration {
 pub struct Request {
     pub method: String,
     pub params: Option<Value>,
-    #[schemars(extend("enum" = ["2", null]))]
+    #[schemars(extend("enum" = ["2"]))]
     pub protocol_version: Option<String>,
     /// An opaque name that the module may scope a cache by.
     pub cache_scope_id: Option<String>,
