@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::bail;
-use lf_config::{Connector, Overlay};
+use lf_config::Connector;
 use lf_features::connectors::breaks;
 use lf_yaml::Problems;
 use serde_json::json;

@@ -56,23 +56,17 @@ impl<'a> SlotChoices<'a> {
         location: &Location,
         context: &ProjectContext<'_>,
     ) -> Core {
-        let mut core = Core::new();
+        let (mut core, bundle) = (Core::new(), context.bundle);
         for ((slot, _), value) in SLOTS.into_iter().zip(self.0) {
             let mut bundled = |name| from_bundle(slot, name, modules, location, context);
             let backend = match value.as_ref().and_then(|value| Some((value, value.text()?))) {
-                None => {
-                    context.bundle.default_for(slot).and_then(|default| bundled(default.name).ok())
-                }
+                None => bundle.default_for(slot).and_then(|module| bundled(module.name).ok()),
                 Some((value, name)) if name.starts_with('@') => value.check(bundled(name)),
-                Some((value, name)) => {
-                    match modules.iter_mut().find(|module| module.name == name) {
-                        Some(module) => value.check(installed(slot, Arc::make_mut(module))),
-                        None if is_complete => {
-                            value.check(Err(unknown(slot, name, context.bundle)))
-                        }
-                        None => None,
-                    }
-                }
+                Some((value, name)) => match modules.iter_mut().find(|spec| spec.name == name) {
+                    Some(module) => value.check(installed(slot, Arc::make_mut(module))),
+                    None if is_complete => value.check(Err(unknown(slot, name, bundle))),
+                    None => None,
+                },
             };
             core.extend(backend.map(|backend| (slot, backend)));
         }
@@ -91,11 +85,9 @@ impl SlotBackend {
 }
 
 fn unknown(slot: Slot, name: &str, bundle: Bundle) -> String {
-    let other = bundle
-        .filling(slot)
-        .next()
-        .map(|example| format!(", or a bundled one such as \"{}\"", example.name));
-    let (name, other) = (quoted(name), other.unwrap_or_default());
+    let suggest = |module: &Bundled| format!(", or a bundled one such as \"{}\"", module.name);
+    let (name, other) =
+        (quoted(name), bundle.filling(slot).next().map(suggest).unwrap_or_default());
     format!("no module is named {name}; name one of this project's{other}")
 }
 

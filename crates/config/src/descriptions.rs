@@ -3,6 +3,7 @@
 use lf_yaml::ENGINE_KEYS;
 use serde_json::{Value, json};
 
+const SCHEMAS: &str = include_str!("../../../schemas/files.yaml");
 const DIALECT: &str = "http://json-schema.org/draft-07/schema#";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -29,30 +30,26 @@ impl Description {
     }
 
     pub fn json(self) -> anyhow::Result<Value> {
-        let mut schema = read(include_str!("../../../schemas/files.yaml"))?[self.name()].take();
+        let mut files: serde_yaml::Value = serde_yaml::from_str(SCHEMAS)?;
+        files.apply_merge()?;
+        let mut schema = serde_json::to_value(&files[self.name()])?;
         if matches!(self, Self::Project | Self::Module) {
             let ignored = format!("^({})$", ENGINE_KEYS.join("|"));
             schema["patternProperties"][ignored] =
                 json!({ "description": "Listen-Fire's engine's. Ignored." });
         }
-        loosen(&mut schema);
+        allow_extras(&mut schema);
         schema["$schema"] = DIALECT.into();
         Ok(schema)
     }
 }
 
-fn read(text: &str) -> anyhow::Result<Value> {
-    let mut yaml: serde_yaml::Value = serde_yaml::from_str(text)?;
-    yaml.apply_merge()?;
-    Ok(serde_json::to_value(yaml)?)
-}
-
 /// Adds what holds for every mapping that `lf` reads: it may have `x-…` and `<<` keys, and an
 /// optional key may have no value.
-fn loosen(schema: &mut Value) {
+fn allow_extras(schema: &mut Value) {
     match schema {
-        Value::Array(parts) => parts.iter_mut().for_each(loosen),
-        Value::Object(parts) => parts.values_mut().for_each(loosen),
+        Value::Array(parts) => parts.iter_mut().for_each(allow_extras),
+        Value::Object(parts) => parts.values_mut().for_each(allow_extras),
         _ => {}
     }
     if schema.get("additionalProperties") != Some(&Value::Bool(false)) {

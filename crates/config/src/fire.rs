@@ -74,10 +74,9 @@ impl Fire {
             table.refuse("names nothing to fire; add `url`, or `module` and `plugin`");
             return None;
         }
-        for_url
-            .iter()
-            .flatten()
-            .for_each(|value| value.refuse("applies only with `url`; remove it"));
+        for value in for_url.iter().flatten() {
+            value.refuse("applies only with `url`; remove it");
+        }
         let module = table.require("module", "the name of the module that has the plugin");
         let module = module.and_then(|value| lookup.module(&value));
         let plugin =

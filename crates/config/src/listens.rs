@@ -19,7 +19,7 @@ const DEFAULT_CONCURRENCY: u64 = 8;
 const MAX_CONCURRENCY: u64 = 256;
 
 /// An application's interest in one module's events.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Listen {
     /// Safe as a segment of a URL.
     pub name: String,
@@ -38,28 +38,17 @@ pub struct Listen {
     pub fire: Option<Fire>,
     /// How many receipts are fired at once.
     pub concurrency: usize,
-    /// The listen's location in `lf.yaml`, for problems that are found later.
-    pub place: Problem,
+    place: Place,
 }
 
+/// A listen's location in `lf.yaml`, for problems that are found later.
+#[derive(Clone, Debug)]
+struct Place(Problem);
+
 /// A listen that has only moved within its file is the same listen.
-impl PartialEq for Listen {
-    fn eq(&self, other: &Self) -> bool {
-        let Self {
-            name,
-            module,
-            using,
-            events,
-            trigger,
-            config,
-            every,
-            fire,
-            concurrency,
-            place: _,
-        } = self;
-        (name, module, using, events) == (&other.name, &other.module, &other.using, &other.events)
-            && (config, every, fire) == (&other.config, &other.every, &other.fire)
-            && (trigger, concurrency) == (&other.trigger, &other.concurrency)
+impl PartialEq for Place {
+    fn eq(&self, _: &Self) -> bool {
+        true
     }
 }
 
@@ -79,7 +68,7 @@ impl Listen {
 
     /// A problem located at this listen.
     pub fn problem(&self, message: impl Into<String>) -> Problem {
-        Problem { message: message.into(), ..self.place.clone() }
+        Problem { message: message.into(), ..self.place.0.clone() }
     }
 
     fn read(name: &str, value: &Value<'_>, lookup: &ModuleLookup<'_>) -> Option<Self> {
@@ -126,7 +115,7 @@ impl Listen {
             every,
             fire,
             concurrency: concurrency.unwrap_or(DEFAULT_CONCURRENCY) as usize,
-            place: value.problem(""),
+            place: Place(value.problem("")),
         })
     }
 }

@@ -122,7 +122,7 @@ impl Source {
         let ca = ca.and_then(|value| ca_file(&value, address.as_ref()));
         let (program, runtime, supervision) =
             match (replay.and_then(|value| value.readable_file()), command.or(module)) {
-                // The real module's keys may stay in the file, so that one line swaps it for a replay.
+                // The real module's keys may stay, so that one line swaps it for a replay.
                 (Some(file), _) => {
                     let program = Program::Replay { file, module: context.name.into() };
                     (program, None, Supervision { replicas: 1, sandbox: None, ..supervision })

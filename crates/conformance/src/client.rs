@@ -7,7 +7,7 @@ use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, StatusCode};
 use lf_base::json::raw;
 use lf_base::{Mask, Secret};
-use lf_http::{Auth, AuthHeader, Endpoint, ExchangeError, Reply};
+use lf_http::{Auth, AuthHeader, Endpoint, Reply, SendError};
 use lf_protocol::methods::Method;
 use lf_protocol::{Answer, CallError, Request, TEAM_HEADER, display_duration};
 use parking_lot::Mutex;
@@ -17,7 +17,7 @@ use serde_json::value::RawValue;
 
 use crate::peer::{CallFuture, Outcome, Peer};
 use crate::plan::Plan;
-use crate::report::{CheckError, CheckResult};
+use crate::report::{CheckError, CheckResult, fail};
 
 const MAX_ANSWER: usize = 256 << 20;
 
@@ -68,7 +68,7 @@ impl ModuleClient {
     ) -> CheckResult<T> {
         tokio::time::timeout(self.timeout, work).await.unwrap_or_else(|_| {
             let limit = display_duration(self.timeout);
-            Err(CheckError::fail(format_args!("{what} within {limit} (--timeout)"), "nothing"))
+            fail(format_args!("{what} within {limit} (--timeout)"), "nothing")
         })
     }
 
@@ -80,17 +80,17 @@ impl ModuleClient {
         edit: impl Fn(&mut HeaderMap),
     ) -> CheckResult<Reply> {
         let (endpoint, expected) = (&self.endpoint, format!("an answer to {what}"));
+        let request = || {
+            let mut request = endpoint.post(body.clone());
+            edit(request.headers_mut());
+            request
+        };
         let exchange = async {
-            loop {
-                let connection = endpoint.connect().await.map_err(|error| {
-                    CheckError::fail(format_args!("a connection to {}", endpoint.address()), error)
-                })?;
-                let mut request = endpoint.post(body.clone());
-                edit(request.headers_mut());
-                match endpoint.exchange(connection, request, MAX_ANSWER).await {
-                    Err(ExchangeError::Unsent { reused: true }) => {}
-                    reply => return reply.map_err(|error| CheckError::fail(&expected, error)),
+            match endpoint.send(request, MAX_ANSWER).await {
+                Err(SendError::Connect(error)) => {
+                    fail(format_args!("a connection to {}", endpoint.address()), error)
                 }
+                reply => reply.or_else(|error| fail(&expected, error)),
             }
         };
         let reply = self.with_timeout(&expected, exchange).await?;
@@ -109,7 +109,7 @@ impl ModuleClient {
         let body = Request { settings: self.settings.as_deref(), credential, ..request }.to_vec();
         let reply = self.post(&method, body.into(), |_| ()).await?;
         if reply.status != StatusCode::OK {
-            return Err(CheckError::fail(format_args!("HTTP 200 to {method}"), show(&reply)));
+            return fail(format_args!("HTTP 200 to {method}"), show(&reply));
         }
         let answer = Answer::parse(&reply.body).map_err(|fault| {
             // The body is not shown: it may hold a changed credential that is not masked yet.
@@ -189,8 +189,8 @@ pub fn error_of(outcome: Outcome, code: &str) -> CheckResult<CallError> {
     let expected = format!("the error {code}");
     match outcome {
         Err(error) if error.code == code => Ok(error),
-        Err(error) => Err(CheckError::fail(expected, format_args!("the error {error}"))),
-        Ok(result) => Err(CheckError::fail(expected, format_args!("the result {result}"))),
+        Err(error) => fail(expected, format_args!("the error {error}")),
+        Ok(result) => fail(expected, format_args!("the result {result}")),
     }
 }
 

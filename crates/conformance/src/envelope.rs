@@ -7,7 +7,7 @@ use lf_protocol::{Kind, Manifest, ManifestError, Request, Shape, Slot, code, emp
 use serde_json::json;
 
 use crate::client::{ModuleClient, error_of, refused, show};
-use crate::report::{CheckError, CheckResult, ensure};
+use crate::report::{CheckError, CheckResult, ensure, fail, skip};
 use crate::run::{Run, random_name};
 
 const CALLS_AT_ONCE: usize = 16;
@@ -23,12 +23,10 @@ pub async fn manifest(run: &mut Run<'_, '_>, client: &ModuleClient) -> Option<Ma
         }
         Ok(Err(ManifestError::Version { given })) => {
             let unread = CheckError::skip("it is of another version");
-            (Err(unread), Err(CheckError::fail("`protocolVersion: 2`", given)), None)
+            (Err(unread), fail("`protocolVersion: 2`", given), None)
         }
-        Ok(Err(invalid)) => {
-            (Err(CheckError::fail("a valid manifest", invalid)), Ok("2".into()), None)
-        }
-        Err(error) => (Err(error), Err(CheckError::skip("there is no manifest")), None),
+        Ok(Err(invalid)) => (fail("a valid manifest", invalid), Ok("2".into()), None),
+        Err(error) => (Err(error), skip("there is no manifest"), None),
     };
     run.report.add("manifest", shape);
     run.report.add("manifest-version", version);
@@ -73,7 +71,7 @@ async fn bad_params(client: &ModuleClient, manifest: &Manifest) -> CheckResult {
         (_, Some(Slot::Judge)) => "judge.arbitrate",
         (_, Some(Slot::Ocr)) => "ocr.read",
         (_, Some(Slot::Browser)) => "browser.close",
-        (_, Some(_)) => return Err(CheckError::skip("its slot is unknown")),
+        (_, Some(_)) => return skip("its slot is unknown"),
     };
     let paths: Vec<_> = match lf_protocol::signature(method).map(|signature| &signature.params) {
         Some(Shape::Object(keys)) => {
@@ -85,11 +83,9 @@ async fn bad_params(client: &ModuleClient, manifest: &Manifest) -> CheckResult {
     let error =
         error_of(client.send(Request::new(method, &raw(&params))).await?, code::BAD_REQUEST)?;
     let rest = error.message.split_once(method).map(|(before, after)| format!("{before} {after}"));
-    ensure(
-        rest.is_some_and(|rest| paths.iter().any(|path| rest.contains(path))),
-        format_args!("a message that names `{method}` and `{}`", paths.join("` or `")),
-        &error.message,
-    )?;
+    let names_both = rest.is_some_and(|rest| paths.iter().any(|path| rest.contains(path)));
+    let expected = format!("a message that names `{method}` and `{}`", paths.join("` or `"));
+    ensure(names_both, expected, &error.message)?;
     Ok(error.to_string())
 }
 
@@ -104,7 +100,7 @@ async fn not_an_envelope(client: &ModuleClient) -> CheckResult {
 
 async fn unauthorized(client: &ModuleClient, token: Option<&str>) -> CheckResult {
     if client.auth_headers.is_empty() {
-        return Err(CheckError::skip("the module is called without a secret"));
+        return skip("the module is called without a secret");
     }
     let sign = |headers: &mut HeaderMap| {
         for name in &client.auth_headers {
@@ -123,14 +119,14 @@ async fn unauthorized(client: &ModuleClient, token: Option<&str>) -> CheckResult
 /// The silent connection acts as a slow call: it blocks a server that handles one at a time.
 async fn concurrent_calls(client: &ModuleClient) -> CheckResult {
     let ask = async |index: usize| {
-        let outcome = client.send(manifest_in(["2", "1"][index % 2])).await?;
+        let error = client.send(manifest_in(["2", "1"][index % 2])).await?.err();
         CheckResult::Ok(
-            outcome.map_or_else(|error| format!("the error {}", error.code), |_| "a result".into()),
+            error.map_or("a result".into(), |error| format!("the error {}", error.code)),
         )
     };
     let alone = match (ask(0).await, ask(1).await) {
         (Ok(even), Ok(odd)) => [even, odd],
-        _ => return Err(CheckError::skip("a call fails even alone")),
+        _ => return skip("a call fails even alone"),
     };
     client.endpoint.disconnect();
     let connect = client.endpoint.connect();

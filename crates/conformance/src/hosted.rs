@@ -21,7 +21,7 @@ use tokio::time::{Instant, timeout};
 
 use crate::client::ModuleClient;
 use crate::plan::Plan;
-use crate::report::{CheckError, CheckResult, Report};
+use crate::report::{CheckError, CheckResult, Report, fail};
 use crate::run::Run;
 use crate::stub_host::StubHost;
 use crate::temp_project::TempProject;
@@ -188,13 +188,13 @@ async fn listening(process: &Process, spec: &ModuleSpec) -> CheckResult<Address>
     };
     let line = "`listening unix:<path>` or `listening <port>` on stdout";
     let expected = format_args!("{line} within {limit} (startTimeout)");
-    Err(CheckError::fail(expected, came + &process.output.last_output()))
+    fail(expected, came + &process.output.last_output())
 }
 
 async fn sigterm(process: &Process, spec: &ModuleSpec) -> CheckResult {
     if let Some(exit) = process.exited().now_or_never() {
         let came = format!("its end: it {}{}", describe_exit(exit), process.output.last_output());
-        return Err(CheckError::fail("a process that runs until it is stopped", came));
+        return fail("a process that runs until it is stopped", came);
     }
     let (grace, limit) = (spec.timeouts.stop, display_duration(spec.timeouts.stop));
     let expected = format!("every process to end within {limit} of SIGTERM (stopTimeout)");

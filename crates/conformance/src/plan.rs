@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use lf_base::{Mask, Secret};
 use lf_protocol::methods::Fields;
 use serde_json::Value;
@@ -39,13 +39,11 @@ pub struct ScratchType {
 impl Plan {
     pub fn secret(&self) -> anyhow::Result<Secret> {
         let name = &self.secret_env;
-        let secret = std::env::var(name)
-            .ok()
-            .map(|text| text.trim().to_owned())
-            .filter(|text| !text.is_empty());
-        let secret = secret.with_context(|| {
-            format!("put the module's secret in {name}, or name another variable with --secret-env")
-        })?;
+        let secret = std::env::var(name).unwrap_or_default().trim().to_owned();
+        ensure!(
+            !secret.is_empty(),
+            "put the module's secret in {name}, or name another variable with --secret-env"
+        );
         ensure!(!secret.contains(char::is_control), "{name} holds a control character");
         Ok(Secret::new(secret))
     }

@@ -6,7 +6,7 @@ use lf_protocol::{Manifest, Plugin, PluginSpec};
 use serde_json::{Value, json};
 
 use crate::client::{ModuleClient, refused};
-use crate::report::{CheckError, CheckResult, ensure};
+use crate::report::{CheckError, CheckResult, ensure, fail, skip};
 use crate::run::{Run, random_name};
 
 const METHODS: [&str; 3] = ["manifest", "invokePlugin", "refreshCredential"];
@@ -28,7 +28,7 @@ pub async fn check(
 
 fn only_plugins(manifest: &Manifest, is_adapter: bool) -> CheckResult {
     if is_adapter {
-        return Err(CheckError::skip("the module is an adapter too"));
+        return skip("the module is an adapter too");
     }
     let triggers = &manifest.supported_triggers;
     ensure(triggers.is_empty(), "`supportedTriggers: []`", raw(triggers))?;
@@ -54,9 +54,7 @@ fn call(name: &str, config: Fields) -> InvokePlugin {
 
 async fn unknown(client: &ModuleClient) -> CheckResult {
     match client.try_call(call(&random_name(), Fields::new())).await? {
-        Ok(output) => {
-            Err(CheckError::fail("an error for a plugin that is not declared", raw(&output)))
-        }
+        Ok(output) => fail("an error for a plugin that is not declared", raw(&output)),
         Err(error) => Ok(format!("refused with {}", error.code)),
     }
 }
@@ -69,12 +67,12 @@ async fn required_args(client: &ModuleClient, plugins: &[Plugin]) -> CheckResult
         if let Ok(output) = client.try_call(call(name, Fields::new())).await? {
             let args = spec.required_args.join("`, `");
             let expected = format!("an error for `{name}` without `{args}`");
-            return Err(CheckError::fail(expected, raw(&output)));
+            return fail(expected, raw(&output));
         }
         names.push(name.as_str());
     }
     match names.is_empty() {
-        true => Err(CheckError::skip("no plugin that is free of cost and effects requires any")),
+        true => skip("no plugin that is free of cost and effects requires any"),
         false => Ok(format!("refused without them: {}", names.join(", "))),
     }
 }
@@ -83,10 +81,7 @@ async fn outputs(client: &ModuleClient, plugins: &[Plugin], given: &Fields) -> C
     if let Some(name) = given.keys().find(|&name| plugins.iter().all(|plugin| plugin.name != *name))
     {
         let names: Vec<_> = plugins.iter().map(|plugin| &plugin.name).collect();
-        return Err(CheckError::fail(
-            format_args!("a plugin `{name}` (--plugin-args)"),
-            raw(&names),
-        ));
+        return fail(format_args!("a plugin `{name}` (--plugin-args)"), raw(&names));
     }
     let (mut ran, mut left) = (Vec::new(), Vec::new());
     for Plugin { name, spec } in plugins {
@@ -109,8 +104,8 @@ async fn outputs(client: &ModuleClient, plugins: &[Plugin], given: &Fields) -> C
     }
     let advice = format!("give --plugin-args for {}", left.join(", "));
     match (ran.join(", "), left.is_empty()) {
-        (ran, true) if ran.is_empty() => Err(CheckError::skip("the package has no plugin")),
-        (ran, false) if ran.is_empty() => Err(CheckError::skip(advice)),
+        (ran, true) if ran.is_empty() => skip("the package has no plugin"),
+        (ran, false) if ran.is_empty() => skip(advice),
         (ran, true) => Ok(format!("ran {ran}")),
         (ran, false) => Ok(format!("ran {ran}; {advice}")),
     }

@@ -61,8 +61,16 @@ impl From<CallError> for CheckError {
     }
 }
 
+pub fn fail<T>(expected: impl Display, came: impl Display) -> CheckResult<T> {
+    Err(CheckError::fail(expected, came))
+}
+
+pub fn skip<T>(why: impl Display) -> CheckResult<T> {
+    Err(CheckError::skip(why))
+}
+
 pub fn ensure(holds: bool, expected: impl Display, came: impl Display) -> CheckResult<()> {
-    if holds { Ok(()) } else { Err(CheckError::fail(expected, came)) }
+    if holds { Ok(()) } else { fail(expected, came) }
 }
 
 /// Gathers the lines, and shows each as it comes.

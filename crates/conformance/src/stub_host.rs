@@ -25,7 +25,7 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::report::{CheckError, CheckResult, ensure};
+use crate::report::{CheckError, CheckResult, ensure, fail};
 
 pub const PREFIX: &str = "/api/public/adapter/";
 pub const DOORS: [&str; 2] = ["emit", "wake"];
@@ -183,7 +183,7 @@ impl DoorServer {
         }
         match headers.get(TEAM_HEADER).map(|value| String::from_utf8_lossy(value.as_bytes())) {
             Some(team) if !team.eq_ignore_ascii_case(&self.team) => {
-                Err(CheckError::fail(format_args!("no `{TEAM_HEADER}`, or {}", self.team), team))
+                fail(format_args!("no `{TEAM_HEADER}`, or {}", self.team), team)
             }
             _ => Ok(()),
         }

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::cmp::Ordering;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
 use lf_base::json;
 use lf_base::suggest::hint;
 use lf_yaml::{Table, Value, quoted};
@@ -13,7 +13,6 @@ use super::syntax::{boolean, declarations, field_name};
 use crate::schema::{Field, Fields, Issue, Object, Output, Pattern, Schema, Scope, Type, compare};
 
 const REF_PREFIX: &str = "#/schemas/";
-const WORDS: [&str; 7] = ["string", "int", "number", "bool", "timestamp", "duration", "json"];
 const MAX_TYPE_DEPTH: usize = 32;
 
 pub struct FieldReader<'a> {
@@ -133,9 +132,7 @@ impl<'a> FieldReader<'a> {
     }
 
     fn type_of(&self, text: &str, depth: usize) -> Result<Type> {
-        if depth > MAX_TYPE_DEPTH {
-            bail!("is nested more than {MAX_TYPE_DEPTH} levels deep");
-        }
+        ensure!(depth <= MAX_TYPE_DEPTH, "is nested more than {MAX_TYPE_DEPTH} levels deep");
         let text = text.trim();
         let inside = |opening| text.strip_prefix(opening)?.strip_suffix(']');
         if let Some(item) = inside("list[") {
@@ -146,20 +143,12 @@ impl<'a> FieldReader<'a> {
             let (_, value) = value.context("a map's keys are strings; write `map[string, T]`")?;
             return Ok(Type::Map(self.type_of(value, depth + 1)?.into()));
         }
-        Ok(match text {
-            "string" => Type::String,
-            "int" => Type::Int,
-            "number" => Type::Number,
-            "bool" => Type::Bool,
-            "timestamp" => Type::Timestamp,
-            "duration" => Type::Duration,
-            "json" => Type::Json,
-            _ if self.names.contains(&text) => Type::Named(text.into()),
-            _ => {
-                let hint = hint(text, &[&WORDS[..], &self.names].concat());
-                bail!("unknown type {}; {hint}", quoted(text));
-            }
-        })
+        if let Some((_, scalar)) = Type::SCALARS.into_iter().find(|(name, _)| *name == text) {
+            return Ok(scalar);
+        }
+        let names = [&Type::SCALARS.map(|(name, _)| name)[..], &self.names].concat();
+        ensure!(names.contains(&text), "unknown type {}; {}", quoted(text), hint(text, &names));
+        Ok(Type::Named(text.into()))
     }
 }
 

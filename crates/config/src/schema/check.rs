@@ -212,10 +212,8 @@ impl Walker<'_> {
         if let Some(allowed) = &field.one_of
             && !allowed.iter().any(|member| same_json(&json::raw(member), value))
         {
-            self.refuse_if_strict(format_args!(
-                "expected one of {}",
-                json::excerpt(&json::raw(allowed))
-            ));
+            let allowed = json::excerpt(&json::raw(allowed));
+            self.refuse_if_strict(format_args!("expected one of {allowed}"));
         }
         let text = String::deserialize(value).ok();
         if let Some((pattern, text)) = field.pattern.as_ref().zip(text.as_ref())

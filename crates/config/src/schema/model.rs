@@ -124,6 +124,16 @@ impl<'a> Members<'a> {
 }
 
 impl Type {
+    /// The types that have no parts, by the names that a manifest gives them.
+    pub(crate) const SCALARS: [(&str, Self); 7] = [
+        ("string", Self::String),
+        ("int", Self::Int),
+        ("number", Self::Number),
+        ("bool", Self::Bool),
+        ("timestamp", Self::Timestamp),
+        ("duration", Self::Duration),
+        ("json", Self::Json),
+    ];
     /// Whether values of this type are JSON strings.
     pub fn is_text(&self) -> bool {
         matches!(self, Self::String | Self::Timestamp | Self::Duration)
@@ -134,16 +144,12 @@ impl Type {
 impl fmt::Display for Type {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::String => f.write_str("string"),
-            Self::Int => f.write_str("int"),
-            Self::Number => f.write_str("number"),
-            Self::Bool => f.write_str("bool"),
-            Self::Timestamp => f.write_str("timestamp"),
-            Self::Duration => f.write_str("duration"),
-            Self::Json => f.write_str("json"),
             Self::List(item) => write!(f, "list[{item}]"),
             Self::Map(value) => write!(f, "map[string, {value}]"),
             Self::Named(name) => f.write_str(name),
+            scalar => f.write_str(
+                Self::SCALARS.iter().find(|(_, of)| of == scalar).map_or("", |(name, _)| name),
+            ),
         }
     }
 }

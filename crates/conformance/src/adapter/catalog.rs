@@ -8,7 +8,7 @@ use lf_protocol::methods::{
 };
 
 use crate::client::ModuleClient;
-use crate::report::{CheckError, CheckResult, ensure};
+use crate::report::{CheckResult, ensure, fail, skip};
 use crate::run::{Run, random_name};
 
 /// The adapter's types, as far as they could be read.
@@ -47,9 +47,11 @@ impl Catalog {
     }
 
     pub fn listed(&self) -> CheckResult<&[EntryPoint]> {
-        self.is_listed
-            .then_some(&*self.entries)
-            .ok_or_else(|| CheckError::skip("no types could be listed"))
+        if self.is_listed { Ok(&self.entries) } else { skip("no types could be listed") }
+    }
+
+    pub fn edges(&self) -> impl Iterator<Item = &Reference> {
+        self.types.iter().flat_map(|descriptor| &descriptor.references)
     }
 
     pub fn type_ids(&self) -> String {
@@ -76,8 +78,7 @@ impl Catalog {
                 if let FieldKind::Other(kind) = &field.kind {
                     let kinds = "string, number, boolean, date, file, json, enum or reference";
                     let expected = format!("the kind of `{id}.{}` to be {kinds}", field.field_id);
-                    first_error =
-                        first_error.and(Err(CheckError::fail(expected, format_args!("`{kind}`"))));
+                    first_error = first_error.and(fail(expected, format_args!("`{kind}`")));
                 }
             }
         }
@@ -86,7 +87,7 @@ impl Catalog {
 
     async fn natural_names(&self, client: &ModuleClient) -> CheckResult {
         if self.types.is_empty() {
-            return Err(CheckError::skip("no type was described"));
+            return skip("no type was described");
         }
         for (entry, by_id) in self.entries.iter().zip(&self.types) {
             let EntryPoint { type_id, display_name, .. } = entry;
@@ -99,20 +100,15 @@ impl Catalog {
     }
 
     fn edge_targets(&self) -> CheckResult {
-        let edges: Vec<_> =
-            self.types.iter().flat_map(|descriptor| &descriptor.references).collect();
-        if edges.is_empty() {
-            return Err(CheckError::skip("no type has an edge"));
+        if self.edges().next().is_none() {
+            return skip("no type has an edge");
         }
-        for edge in &edges {
+        for edge in self.edges() {
             let (name, target) = (edge_name(edge), &edge.target_type_id);
             let expected =
                 format_args!("`{target}`, which `{name}` leads to, among the entry points");
-            ensure(
-                self.entries.iter().any(|entry| entry.type_id == *target),
-                expected,
-                self.type_ids(),
-            )?;
+            let is_listed = self.entries.iter().any(|entry| entry.type_id == *target);
+            ensure(is_listed, expected, self.type_ids())?;
         }
         Ok("each edge leads to a published type".into())
     }
@@ -121,10 +117,7 @@ impl Catalog {
 async fn describe(client: &ModuleClient, name: &str, id: &str) -> CheckResult<TypeDescriptor> {
     match client.call(Describe { type_id: name.into() }).await? {
         Some(found) if found.type_id == id => Ok(found),
-        other => Err(CheckError::fail(
-            format_args!("the type `{id}` for the name `{name}`"),
-            raw(&other),
-        )),
+        other => fail(format_args!("the type `{id}` for the name `{name}`"), raw(&other)),
     }
 }
 

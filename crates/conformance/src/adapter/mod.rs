@@ -40,10 +40,5 @@ pub async fn check(run: &mut Run<'_, '_>, client: &ModuleClient, manifest: &Mani
     run.check("list-event-types", events::event_types(adapter)).await;
     run.check("preprocess-inbound", events::preprocess(adapter, sample)).await;
     run.check("wake-keys", events::wake_keys(adapter, sample)).await;
-    adapter
-        .catalog
-        .types
-        .iter()
-        .flat_map(|descriptor| &descriptor.references)
-        .any(|edge| edge.watchable)
+    adapter.catalog.edges().any(|edge| edge.watchable)
 }

@@ -15,7 +15,7 @@ use super::context::Adapter;
 use super::scratch::{Scratch, first_text_field};
 use crate::client::{error_of, refused};
 use crate::plan::Plan;
-use crate::report::{CheckError, CheckResult, ensure};
+use crate::report::{CheckError, CheckResult, ensure, skip};
 use crate::run::random_name;
 
 const MAX_PAGES: usize = 10_000;
@@ -108,9 +108,7 @@ pub async fn related(adapter: &Adapter<'_>, scratch: &Scratch<'_>) -> CheckResul
         }
     }
     if walked.is_empty() {
-        return Err(CheckError::skip(
-            "needs a --scratch-type with an edge, or a type read from the root",
-        ));
+        return skip("needs a --scratch-type with an edge, or a type read from the root");
     }
     Ok(format!("walked {}", walked.join(", ")))
 }
@@ -130,9 +128,7 @@ pub async fn paging(adapter: &Adapter<'_>, scratch: &Scratch<'_>, plan: &Plan) -
         let page = match adapter.client.try_call(page(adapter, name, cursor.take())).await? {
             Ok(page) if !page.items.is_empty() || page.next_cursor.is_some() => page,
             _ if !is_readable && cursors.is_empty() => {
-                return Err(CheckError::skip(format_args!(
-                    "`{name}` is not readable from the root"
-                )));
+                return skip(format_args!("`{name}` is not readable from the root"));
             }
             page => page.map_err(|error| refused(IterateRelatedPage::NAME, &error))?,
         };
@@ -147,7 +143,7 @@ pub async fn paging(adapter: &Adapter<'_>, scratch: &Scratch<'_>, plan: &Plan) -
         let Some(next) = next else { break };
         ensure(cursors.len() < MAX_PAGES, format_args!("an end within {MAX_PAGES} pages"), "more")?;
         if plan.interrupt.initialized() {
-            return Err(CheckError::skip("interrupted"));
+            return skip("interrupted");
         }
         cursor = Some(next.clone());
     }
@@ -164,7 +160,7 @@ pub async fn foreign_cursor(adapter: &Adapter<'_>, scratch: &Scratch<'_>) -> Che
     let name = &scratch.created()?.descriptor.display_name;
     let first = adapter.client.call(page(adapter, name, None)).await;
     if first.ok().is_none_or(|page| page.items.is_empty()) {
-        return Err(CheckError::skip("there is no first page"));
+        return skip("there is no first page");
     }
     let params = raw(&page(adapter, name, Some(random_name().into())));
     let outcome = adapter.client.send(Request::new(IterateRelatedPage::NAME, &params)).await?;
@@ -174,8 +170,7 @@ pub async fn foreign_cursor(adapter: &Adapter<'_>, scratch: &Scratch<'_>) -> Che
 }
 
 pub async fn resolve_await(adapter: &Adapter<'_>, scratch: &Scratch<'_>) -> CheckResult {
-    let mut edges = adapter.catalog.types.iter().flat_map(|descriptor| &descriptor.references);
-    if let Some(edge) = edges.find(|edge| edge.awaitable) {
+    if let Some(edge) = adapter.catalog.edges().find(|edge| edge.awaitable) {
         let expected =
             format!("`resolveAwait` among its methods, as `{}` is awaitable", edge_name(edge));
         let is_offered = adapter.manifest.offers(ResolveAwait::NAME);
@@ -202,18 +197,16 @@ pub async fn resolve_await(adapter: &Adapter<'_>, scratch: &Scratch<'_>) -> Chec
         let state = first.map_or("empty".into(), |key| format!("keyed `{key}`"));
         found.push(format!("`{name}` is {state}"));
     }
-    match found.is_empty() {
-        true => Err(CheckError::skip("the scratch type has no awaitable edge")),
-        false => Ok(found.join(", ")),
+    if found.is_empty() {
+        return skip("the scratch type has no awaitable edge");
     }
+    Ok(found.join(", "))
 }
 
 pub fn files_declared(adapter: &Adapter<'_>) -> CheckResult {
     let seen = adapter.seen.borrow();
     if seen.is_empty() {
-        return Err(CheckError::skip(
-            "no record was read; give --scratch-type and --scratch-fields",
-        ));
+        return skip("no record was read; give --scratch-type and --scratch-fields");
     }
     for (type_name, record) in seen.iter() {
         let Some(descriptor) = adapter.catalog.described(type_name) else { continue };

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::context::Adapter;
 use crate::client::{check_result, read, refused};
 use crate::plan::ScratchType;
-use crate::report::{CheckError, CheckResult, ensure};
+use crate::report::{CheckError, CheckResult, ensure, fail, skip};
 
 const RECORDS: usize = 3;
 
@@ -73,14 +73,13 @@ impl<'a> Scratch<'a> {
     }
 
     fn scratch_type(&self) -> CheckResult<(&'a ScratchType, &'a TypeDescriptor)> {
-        let scratch_type = self
-            .scratch_type
-            .ok_or_else(|| CheckError::skip("needs --scratch-type and --scratch-fields"))?;
-        let descriptor = self.adapter.catalog.described(&scratch_type.name);
-        Ok((
-            scratch_type,
-            descriptor.ok_or_else(|| CheckError::skip("the scratch type was not described"))?,
-        ))
+        let Some(given) = self.scratch_type else {
+            return skip("needs --scratch-type and --scratch-fields");
+        };
+        match self.adapter.catalog.described(&given.name) {
+            Some(descriptor) => Ok((given, descriptor)),
+            None => skip("the scratch type was not described"),
+        }
     }
 
     pub fn created(&self) -> CheckResult<ScratchRecords<'a>> {
@@ -125,7 +124,7 @@ impl<'a> Scratch<'a> {
             (&created.records[1].external_id, fields_with(scratch_type, "#2 updated"));
         let record = match self.write(change(descriptor, id, fields.clone())).await? {
             Updated::Record(record) if record.external_id == *id => record,
-            other => return Err(CheckError::fail(format_args!("the record `{id}`"), raw(&other))),
+            other => return fail(format_args!("the record `{id}`"), raw(&other)),
         };
         let stored = self.read(descriptor, id).await?;
         for data in stored.iter().chain([&record.data]) {
@@ -143,7 +142,7 @@ impl<'a> Scratch<'a> {
     pub async fn delete(&self) -> CheckResult {
         let ((_, descriptor), ids) = (self.scratch_type()?, self.to_remove.take());
         if ids.is_empty() {
-            return Err(CheckError::skip("no scratch record was created"));
+            return skip("no scratch record was created");
         }
         let (mut left, mut first_error) = (Vec::new(), Ok(()));
         for id in &ids {

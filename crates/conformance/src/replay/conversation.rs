@@ -127,8 +127,8 @@ impl Conversation {
     pub fn end(&mut self, ending: &Ending) -> Result<(), Divergence> {
         let comparable = |ending: &Ending| match ending {
             Ending::Result(result) => json::object([("result", &**result)]),
-            Ending::Failure(failure) => json::raw(&json!({
-                "failure": {"class": failure.class, "code": failure.code, "message": failure.message}
+            Ending::Failure(error) => json::raw(&json!({
+                "failure": {"class": error.class, "code": error.code, "message": error.message}
             })),
         };
         let differs = match self.script.endings.get(self.ended) {

@@ -49,11 +49,8 @@ fn plan_and_order(distinct: u8) -> impl Strategy<Value = (Plan, Vec<usize>)> {
     vec((0..distinct, vec(any::<Index>(), 0..3), any::<u8>()), 1..14).prop_map(|requests| {
         let mut plan = Plan::new();
         for (at, (n, after, _)) in requests.iter().enumerate() {
-            plan.push((
-                *n,
-                *n,
-                after.iter().filter(|_| at > 0).map(|pick| pick.index(at)).collect(),
-            ));
+            let after = after.iter().filter(|_| at > 0).map(|pick| pick.index(at));
+            plan.push((*n, *n, after.collect()));
         }
         let mut order = Vec::new();
         while let Some(next) = (0..plan.len())
@@ -127,7 +124,8 @@ fn equal_requests_get_their_answers_in_the_recorded_order() {
 
 #[test]
 fn branches_that_make_the_same_request_may_swap() {
-    // One branch asks 1, 9 and 2, and then the other 3, 9 and 4. In the replay the other gets to 9 first.
+    // One branch asks 1, 9 and 2, and then the other 3, 9 and 4. In the replay the second
+    // branch gets to 9 first.
     let plan =
         [(1, vec![]), (3, vec![]), (9, vec![0]), (2, vec![2]), (9, vec![1, 3]), (4, vec![4])];
     let mut conversation = conversation(&plan.map(|(n, after)| (n, n, after)).into(), |_| true);

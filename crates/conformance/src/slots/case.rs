@@ -26,7 +26,7 @@ impl Case {
         let probe = suite_probe.renamed();
         let checked = (self.check)(&probe).await;
         let mut cleaned = probe.run_deferred().await;
-        if probe.has_used_store() {
+        if probe.has_used_store.get().is_some() {
             cleaned = cleaned.and(scratch::clean_up(&probe).await);
         }
         checked.and(cleaned).map(|()| self.shows.into())

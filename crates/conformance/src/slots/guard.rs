@@ -1,8 +1,7 @@
 //! The checks of the loop guard, which call it as a host does.
 
-use serde::Serialize;
+use lf_protocol::slots::{Current, IsEcho, RecordWrite};
 use serde_json::json;
-use serde_json::value::RawValue;
 
 use super::case::{Case, cases};
 use super::probe::{Probe, ensure, verbatim};
@@ -23,39 +22,11 @@ type Subject = [&'static str; 3];
 const USUAL: Subject = ["crm", "c1", "sync"];
 const TYPE: &str = "Company";
 
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Params<T> {
-    adapter: String,
-    external_id: &'static str,
-    writer: &'static str,
-    #[serde(flatten)]
-    rest: T,
-}
-
-/// A record whose JSON is sent exactly as written.
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Record {
-    record_type: &'static str,
-    record: Box<RawValue>,
-}
-
-#[derive(Serialize)]
-struct Current {
-    current: Record,
-}
-
-fn params<T>(probe: &Probe<'_>, [adapter, external_id, writer]: Subject, rest: T) -> Params<T> {
-    Params { adapter: probe.own(adapter), external_id, writer, rest }
-}
-
-fn record(text: &str) -> CheckResult<Record> {
-    Ok(Record { record_type: TYPE, record: verbatim(text)? })
-}
-
 async fn write(probe: &Probe<'_>, text: &str) -> CheckResult<()> {
-    probe.call("guard.recordWrite", params(probe, USUAL, record(text)?)).await.map(drop)
+    let [adapter, external_id, writer] = USUAL.map(String::from);
+    let (adapter, record) = (probe.own(adapter), verbatim(text)?);
+    let write = RecordWrite { adapter, external_id, writer, record_type: TYPE.into(), record };
+    probe.call("guard.recordWrite", write).await.map(drop)
 }
 
 /// Asks about an event, and again with the record if the guard wants it read.
@@ -66,13 +37,14 @@ async fn expect_echo(
     echo: bool,
     what: &str,
 ) -> CheckResult<()> {
-    let mut answer = probe.call("guard.isEcho", params(probe, subject, ())).await?;
+    let [adapter, external_id, writer] = subject.map(String::from);
+    let mut question = IsEcho { adapter: probe.own(adapter), external_id, writer, current: None };
+    let mut answer = probe.call("guard.isEcho", &question).await?;
     if !answer["read"].is_null() {
         let reads_type = answer["read"]["recordType"] == TYPE;
         ensure(reads_type, "a read of the written type, Company", &answer)?;
-        answer = probe
-            .call("guard.isEcho", params(probe, subject, Current { current: record(now)? }))
-            .await?;
+        question.current = Some(Current { record_type: TYPE.into(), record: verbatim(now)? });
+        answer = probe.call("guard.isEcho", &question).await?;
     }
     ensure(answer["echo"] == echo, format!(r#"{{"echo":{echo}}} for {what}"#), &answer)
 }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::case::{Case, cases};
 use super::probe::{Probe, ensure, ensure_cost};
-use crate::report::{CheckError, CheckResult};
+use crate::report::{CheckResult, skip};
 
 pub const CASES: &[Case] = cases! {
     "judge-no-candidates": no_candidates, "with no candidates, it rules to create";
@@ -34,10 +34,7 @@ async fn no_candidates(probe: &Probe<'_>) -> CheckResult<()> {
 async fn exact_match(probe: &Probe<'_>) -> CheckResult<()> {
     let ruling = arbitrate(probe, &["Harbour Bakery", "Acme", "Northern Rail"]).await?;
     if ruling["judgeUnavailable"].is_string() {
-        return Err(CheckError::skip(format!(
-            "it could not decide: {}",
-            ruling["judgeUnavailable"]
-        )));
+        return skip(format!("it could not decide: {}", ruling["judgeUnavailable"]));
     }
     ensure(ruling["index"] == 1, "index 1, the only candidate with the asserted name", &ruling)
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::case::{Case, cases};
 use super::probe::{Probe, concurrently, ensure, items, verbatim};
 use super::scratch::{ScratchKv, neighbour, scratch};
-use crate::report::{CheckError, CheckResult};
+use crate::report::{CheckResult, fail};
 
 pub const CASES: &[Case] = cases! {
     "store-set-get-delete": set_get_delete, "a key is set, replaced and deleted";
@@ -45,9 +45,8 @@ async fn swaps(
 ) -> CheckResult<()> {
     let (expected, value) = (expected.map(verbatim).transpose()?, verbatim(value)?);
     let op = KvOp::CompareAndSet { key: "k".into(), expected, value };
-    probe
-        .expect("kv.compareAndSet", KvCall { install: scratch(probe), op }, json!({"wrote": wrote}))
-        .await
+    let call = KvCall { install: scratch(probe), op };
+    probe.expect(call.method(), call, json!({"wrote": wrote})).await
 }
 
 async fn set_get_delete(probe: &Probe<'_>) -> CheckResult<()> {
@@ -129,9 +128,8 @@ async fn pages_follow(probe: &Probe<'_>) -> CheckResult<()> {
 
 async fn pages_are_bounded(probe: &Probe<'_>) -> CheckResult<()> {
     let small = |n| json!({"install": scratch(probe), "key": format!("small/{n}"), "value": "0"});
-    probe
-        .call("queue.commit", json!({"swaps": Vec::from_iter((0..=KvOp::MAX_PAGE).map(small))}))
-        .await?;
+    let swaps = Vec::from_iter((0..=KvOp::MAX_PAGE).map(small));
+    probe.call("queue.commit", json!({"swaps": swaps})).await?;
     let large = json!("x".repeat(KvOp::MAX_VALUE - 2));
     concurrently(17, async |n| set(probe, &format!("large/{n}"), large.clone()).await).await?;
     for (prefix, limit, expected) in
@@ -182,10 +180,7 @@ async fn increments(probe: &Probe<'_>) -> CheckResult<()> {
                 return Ok(());
             }
         }
-        Err(CheckError::fail(
-            "a writer to lose at most once to each other",
-            "more losses than that",
-        ))
+        fail("a writer to lose at most once to each other", "more losses than that")
     };
     concurrently(WRITERS, increment).await?;
     holds(probe, "k", Some(json!(WRITERS))).await

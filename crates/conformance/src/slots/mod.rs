@@ -27,7 +27,7 @@ use tokio::sync::SetOnce;
 use self::case::{Case, cases};
 use self::probe::{Probe, ensure};
 use crate::peer::Peer;
-use crate::report::{CheckError, CheckResult, Report};
+use crate::report::{CheckResult, Report, skip};
 
 /// What a host requires of a module before it sends any call.
 const COMMON: &[Case] = cases! {
@@ -47,7 +47,7 @@ pub async fn check(
     let mut unopened = None;
     for case in suite(slot).take_while(|_| !interrupt.initialized()) {
         let checked = match unopened {
-            Some(name) => Err(CheckError::skip(format!("`{name}` did not pass"))),
+            Some(name) => skip(format!("`{name}` did not pass")),
             None => case.run(&subject).await,
         };
         if checked.is_err() && case.name.ends_with("-open") {

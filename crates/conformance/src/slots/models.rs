@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::case::{Case, cases};
 use super::probe::{Probe, ensure, ensure_cost};
-use crate::report::{CheckError, CheckResult};
+use crate::report::{CheckError, CheckResult, skip};
 
 pub const CASES: &[Case] = cases! {
     "models-text": text, "a question is answered in text";
@@ -52,7 +52,7 @@ async fn cost(probe: &Probe<'_>) -> CheckResult<()> {
         return Ok(());
     }
     if usage.is_none_or(|usage| usage.input_tokens == 0 && usage.output_tokens == 0) {
-        return Err(CheckError::skip("the answer reports neither tokens nor a cost"));
+        return skip("the answer reports neither tokens nor a cost");
     }
     let mut published = ModelPrices::default();
     if probe.lists("models.prices") {

@@ -1,7 +1,7 @@
 //! How a check calls the module, and says what it expected.
 
 use std::fmt::Display;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
@@ -14,7 +14,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::peer::Peer;
-use crate::report::{CheckError, CheckResult};
+use crate::report::{CheckError, CheckResult, fail};
 
 /// How long to wait for a lease or a window of well under a second to end.
 const WAIT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -32,7 +32,8 @@ pub struct Probe<'a> {
     pub name: String,
     /// How long [`eventually`](Self::eventually) waits.
     pub wait_timeout: Duration,
-    has_used_store: AtomicBool,
+    /// Set once the check has named a scratch install or queue, which must be cleaned up.
+    pub has_used_store: OnceLock<()>,
     peer: &'a dyn Peer,
     deferred: Mutex<Vec<(&'static str, Value)>>,
 }
@@ -52,7 +53,7 @@ impl<'a> Probe<'a> {
             name: run.clone(),
             run,
             wait_timeout: WAIT_TIMEOUT,
-            has_used_store: AtomicBool::new(false),
+            has_used_store: OnceLock::new(),
             peer,
             deferred: Mutex::default(),
         }
@@ -63,19 +64,10 @@ impl<'a> Probe<'a> {
         Self {
             name: format!("{}-{:08x}", self.run, rand::random::<u32>()),
             run: self.run.clone(),
-            has_used_store: AtomicBool::new(false),
+            has_used_store: OnceLock::new(),
             deferred: Mutex::default(),
             ..*self
         }
-    }
-
-    /// Records that the check has named a scratch install or queue, which must be cleaned up.
-    pub fn note_store_use(&self) {
-        self.has_used_store.store(true, Ordering::Relaxed);
-    }
-
-    pub fn has_used_store(&self) -> bool {
-        self.has_used_store.load(Ordering::Relaxed)
     }
 
     /// The scratch name for `what`.
@@ -148,7 +140,7 @@ impl<'a> Probe<'a> {
         if came.chars().count() > MAX_SHOWN_CHARS {
             came += &format!(", in which result{}", difference.replace(&self.name, "scratch"));
         }
-        Err(CheckError::fail(format_args!("{method} {params} to answer {expected}"), came))
+        fail(format_args!("{method} {params} to answer {expected}"), came)
     }
 
     /// The answer must be an error, and have the code if one is given.
@@ -164,10 +156,7 @@ impl<'a> Probe<'a> {
             Ok(result) => format!("the result {}", self.shown(&result)),
         };
         let how = code.map(|code| format!(" as `{code}`")).unwrap_or_default();
-        Err(CheckError::fail(
-            format_args!("{method} {} to be refused{how}", self.shown(&params)),
-            came,
-        ))
+        fail(format_args!("{method} {} to be refused{how}", self.shown(&params)), came)
     }
 
     /// Polls until `condition` holds.
@@ -179,7 +168,7 @@ impl<'a> Probe<'a> {
         let (start, limit) = (Instant::now(), self.wait_timeout);
         while !condition().await? {
             if start.elapsed() > limit {
-                return Err(CheckError::fail(expected, format_args!("no change in {limit:?}")));
+                return fail(expected, format_args!("no change in {limit:?}"));
             }
             pause(10).await;
         }

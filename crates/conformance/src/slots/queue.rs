@@ -172,9 +172,8 @@ async fn leases(probe: &Probe<'_>) -> CheckResult<()> {
         Ok(!items(&probe.call("queue.claim", claim(probe, 1, HOUR, mark)).await?["items"])
             .is_empty())
     };
-    probe
-        .expect("queue.claim", claim(probe, 1, HOUR, 1), json!({"items": [], "nextDueMs": null}))
-        .await?;
+    let nothing_due = json!({"items": [], "nextDueMs": null});
+    probe.expect("queue.claim", claim(probe, 1, HOUR, 1), nothing_due).await?;
     push(probe, &["a"]).await?;
     claims(probe, 20, 1, &["a"]).await?;
     probe.eventually("an item to be due after a lease of 20 ms", async || is_due(2).await).await?;
@@ -231,13 +230,8 @@ async fn wakes(probe: &Probe<'_>) -> CheckResult<()> {
 
 async fn moves(probe: &Probe<'_>) -> CheckResult<()> {
     let moves = async |more, count: u8| {
-        probe
-            .call_expecting(
-                "queue.move",
-                with(json!({"queue": scratch(probe)}), more),
-                json!(count),
-            )
-            .await
+        let params = with(json!({"queue": scratch(probe)}), more);
+        probe.expect("queue.move", params, json!(count)).await
     };
     push(probe, &["a", "b", "c"]).await?;
     claims(probe, HOUR, 1, &["a", "b", "c"]).await?;

@@ -4,14 +4,14 @@ use lf_protocol::slots::{KvAnswer, KvCall, KvClient, KvOp};
 use serde_json::json;
 
 use super::probe::{Probe, concurrently};
-use crate::report::{CheckError, CheckResult};
+use crate::report::{CheckError, CheckResult, fail};
 
 /// No check writes enough keys for more pages than this.
 const MAX_PAGES: usize = 20;
 
 /// The name of a check's install, and of its queue.
 pub fn scratch(probe: &Probe<'_>) -> String {
-    probe.note_store_use();
+    probe.has_used_store.get_or_init(|| ());
     probe.name.clone()
 }
 
@@ -48,7 +48,7 @@ impl<'a> ScratchKv<'a> {
             after = next;
         }
         let came = format!("{MAX_PAGES} pages that each had one");
-        Err(CheckError::fail("kv.list to reach a page without `next`", came))
+        fail("kv.list to reach a page without `next`", came)
     }
 
     async fn clear(&self) -> CheckResult<()> {

@@ -14,7 +14,7 @@ use super::probe::{Probe, ensure, items, pause};
 use super::queue::HOUR;
 use super::scratch::scratch;
 use super::{kv, queue};
-use crate::report::{CheckError, CheckResult};
+use crate::report::{CheckResult, skip};
 
 pub const OPENING: &[Case] = cases! {
     "store-open": opens, "it opens, with a tenant and this contract's version";
@@ -38,13 +38,8 @@ fn opening(probe: &Probe<'_>, version: u32) -> Value {
 }
 
 async fn open(probe: &Probe<'_>) -> CheckResult<Value> {
-    probe
-        .call_expecting(
-            "store.open",
-            opening(probe, STORE_VERSION),
-            json!({"storeVersion": STORE_VERSION}),
-        )
-        .await
+    let expected = json!({"storeVersion": STORE_VERSION});
+    probe.call_expecting("store.open", opening(probe, STORE_VERSION), expected).await
 }
 
 async fn opens(probe: &Probe<'_>) -> CheckResult<()> {
@@ -55,9 +50,8 @@ async fn opens(probe: &Probe<'_>) -> CheckResult<()> {
 async fn reopens(probe: &Probe<'_>) -> CheckResult<()> {
     let opened = open(probe).await?;
     kv::set(probe, "k", json!(1)).await?;
-    probe
-        .expect("store.open", opening(probe, STORE_VERSION), json!({"tenant": opened["tenant"]}))
-        .await?;
+    let same_tenant = json!({"tenant": opened["tenant"]});
+    probe.expect("store.open", opening(probe, STORE_VERSION), same_tenant).await?;
     kv::holds(probe, "k", Some(json!(1))).await
 }
 
@@ -73,10 +67,10 @@ async fn require_sole_use(probe: &Probe<'_>) -> CheckResult<Value> {
     if items(&sizes).iter().all(is_own) {
         return Ok(sizes);
     }
-    Err(CheckError::skip(
+    skip(
         "this needs a sweep, which would take the items that others have in the store; \
          scratch items are left as done, for the host to sweep",
-    ))
+    )
 }
 
 /// Deletes this run's done items, and gives how many each sweep took.
@@ -86,9 +80,8 @@ async fn purge(probe: &Probe<'_>) -> CheckResult<Vec<u64>> {
     // A run has fewer items than two sweeps take.
     for _ in 0..2 {
         require_sole_use(probe).await?;
-        deleted.extend(
-            probe.call("queue.sweep", json!({"ageMs": SWEEP_AGE_MS})).await?["deleted"].as_u64(),
-        );
+        let swept = probe.call("queue.sweep", json!({"ageMs": SWEEP_AGE_MS})).await?;
+        deleted.extend(swept["deleted"].as_u64());
     }
     Ok(deleted)
 }

@@ -16,7 +16,7 @@ use tempfile::TempDir;
 
 use super::*;
 use crate::peer::CallFuture;
-use crate::report::{Finding, Line};
+use crate::report::{CheckError, Finding, Line};
 
 /// A well-behaved module of a slot.
 struct InProcess {
@@ -178,7 +178,6 @@ async fn an_optional_method_that_is_not_listed_is_skipped_by_name() {
     let manifest = Manifest { methods: vec!["models.call".into()], ..module.manifest().await };
     let subject = Probe::new(Slot::Models, &manifest, &module.settings, &module);
     let case = suite(Slot::Models).find(|case| case.name == "models-prices").unwrap();
-    assert!(
-        matches!(case.run(&subject).await, Err(CheckError::Skip(reason)) if reason.contains("models.prices"))
-    );
+    let checked = case.run(&subject).await;
+    assert!(matches!(checked, Err(CheckError::Skip(why)) if why.contains("models.prices")));
 }
