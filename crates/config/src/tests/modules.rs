@@ -63,7 +63,7 @@ fn each_mistake_gives_exactly_one_problem() {
         ("command: [a, \"\\0\"]", "command[1]: holds a NUL byte"),
         ("module: '@lf/acme_crm'", "did you mean `@lf/acme-crm`?"),
         ("module: text", "did you mean `@lf/text`?"),
-        ("module: other", "expected one of @lf/acme-crm, "),
+        ("module: bogus", "expected one of @lf/acme-crm, "),
         ("module: ./server.rb", "only .mjs and .py files"),
         ("module: @lf/text", "quote text that starts with"),
         ("url: unix:a.sock\nruntime: node 22", "runtime: does not apply to a module with `url`"),
