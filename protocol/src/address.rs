@@ -80,11 +80,8 @@ impl Address {
     pub fn is_confidential(&self) -> bool {
         let Origin::Http(authority) = &self.origin else { return true };
         let host = authority.host();
-        host.eq_ignore_ascii_case("localhost")
-            || host
-                .trim_matches(['[', ']'])
-                .parse::<IpAddr>()
-                .is_ok_and(|ip| ip.to_canonical().is_loopback())
+        let ip = host.trim_matches(['[', ']']).parse::<IpAddr>();
+        host.eq_ignore_ascii_case("localhost") || ip.is_ok_and(|ip| ip.to_canonical().is_loopback())
     }
 }
 
@@ -106,9 +103,9 @@ impl FromStr for Address {
             "https" => Origin::Https(authority(host)?),
             "http" => Origin::Http(authority(host)?),
             "http+unix" if host.is_empty() => {
-                return Err(ParseError::new(
-                    "percent-encode the socket's path, as in `http+unix://%2Frun%2Fcrm.sock/`",
-                ));
+                let advice =
+                    "percent-encode the socket's path, as in `http+unix://%2Frun%2Fcrm.sock/`";
+                return Err(ParseError::new(advice));
             }
             "http+unix" => socket(percent_decode_str(host).collect())?,
             _ => return Err(ParseError::new(SCHEMES)),
@@ -128,11 +125,10 @@ impl fmt::Display for Address {
         match &self.origin {
             Origin::Unix(socket) => match socket.to_str() {
                 Some(socket) if path == "/" => write!(f, "unix:{socket}"),
-                _ => write!(
-                    f,
-                    "http+unix://{}{path}",
-                    percent_encode(socket.as_os_str().as_bytes(), ESCAPED)
-                ),
+                _ => {
+                    let host = percent_encode(socket.as_os_str().as_bytes(), ESCAPED);
+                    write!(f, "http+unix://{host}{path}")
+                }
             },
             Origin::Http(authority) => write!(f, "http://{authority}{path}"),
             Origin::Https(authority) => write!(f, "https://{authority}{path}"),
@@ -142,9 +138,8 @@ impl fmt::Display for Address {
 
 fn socket(path: Vec<u8>) -> Result<Origin, ParseError> {
     if path.is_empty() {
-        return Err(ParseError::new(
-            "the socket's path is missing; write it as in `unix:/run/crm.sock`",
-        ));
+        let advice = "the socket's path is missing; write it as in `unix:/run/crm.sock`";
+        return Err(ParseError::new(advice));
     }
     if path.contains(&0) {
         return Err(ParseError::new("a socket's path cannot hold a NUL byte"));
@@ -154,9 +149,8 @@ fn socket(path: Vec<u8>) -> Result<Origin, ParseError> {
 
 fn authority(text: &str) -> Result<Authority, ParseError> {
     if text.contains('@') {
-        return Err(ParseError::new(
-            "an address cannot hold a user name or password; declare `auth` instead",
-        ));
+        let advice = "an address cannot hold a user name or password; declare `auth` instead";
+        return Err(ParseError::new(advice));
     }
     if text.is_empty() || text.starts_with(':') {
         return Err(ParseError::new("the host is missing, as in `https://crm.example/path`"));

@@ -12,13 +12,12 @@ use serde_json::value::RawValue;
 use crate::duration::MAX_DURATION;
 use crate::error::{CallError, Malformed, code, excerpt};
 use crate::names::{NO_SCOPE, PROTOCOL_VERSION};
-use crate::shape::Shape::{self, Amount, Bool, List, Map, Object, Text};
-use crate::shape::{key, optional};
+use crate::shape::Shape::{self, Amount, Bool, List, Map, Text};
+use crate::shape::object;
 
-const ERROR: Shape =
-    Object(&[key("code", Text), key("message", Text), optional("retryable", Bool)]);
-pub(crate) const COST: Shape = List(&Object(&[key("microdollars", Amount), key("label", Text)]));
-const CREDENTIAL_UPDATE: Shape = Object(&[key("name", Text), key("fields", Map(&Text))]);
+const ERROR: Shape = object! { "code": Text, "message": Text, "retryable?": Bool };
+pub(crate) const COST: Shape = List(&object! { "microdollars": Amount, "label": Text });
+const CREDENTIAL_UPDATE: Shape = object! { "name": Text, "fields": Map(&Text) };
 
 /// Room for an envelope's own keys and punctuation.
 const ENVELOPE_OVERHEAD: usize = 128;
@@ -97,16 +96,13 @@ impl<'a> Request<'a> {
 
     /// Refuses any version but `"2"`. A request that names none passes.
     pub fn check_version(&self) -> Result<(), CallError> {
-        match self.protocol_version.as_deref() {
-            None | Some(PROTOCOL_VERSION) => Ok(()),
-            Some(given) => Err(CallError::new(
-                code::PROTOCOL_VERSION,
-                format!(
-                    "adapter protocol version {} is not supported; versions read: \"{PROTOCOL_VERSION}\"",
-                    excerpt(given)
-                ),
-            )),
-        }
+        let given = match self.protocol_version.as_deref() {
+            None | Some(PROTOCOL_VERSION) => return Ok(()),
+            Some(given) => excerpt(given),
+        };
+        let problem = format!("is not supported; versions read: \"{PROTOCOL_VERSION}\"");
+        let message = format!("adapter protocol version {given} {problem}");
+        Err(CallError::new(code::PROTOCOL_VERSION, message))
     }
 
     /// The request's body.
@@ -171,31 +167,23 @@ impl<'a> Answer<'a> {
         let checked = |name, shape: &Shape, value: Option<&'a RawValue>| {
             value.map(|raw| shape.check_key(name, raw).map(|()| raw)).transpose()
         };
-        let outcome = match checked("ok", &Bool, keys.ok)?.ok_or_else(|| Bool.missing("ok"))?.get()
-        {
+        let ok = checked("ok", &Bool, keys.ok)?.ok_or_else(|| Bool.missing("ok"))?;
+        let outcome = match ok.get() {
             "true" => Ok(keys.result.unwrap_or(RawValue::NULL)),
             _ => Err(checked("error", &ERROR, keys.error)?.ok_or_else(|| ERROR.missing("error"))?),
         };
         let seconds = checked("retryAfter", &Amount, keys.retry_after)?
             .and_then(|raw| raw.get().parse::<f64>().ok());
-        Ok(Self {
-            outcome,
-            cost: checked("cost", &COST, keys.cost)?,
-            retry_after: seconds.map(|seconds| seconds.min(MAX_DURATION.as_secs_f64())),
-            credential_update: checked(
-                "credentialUpdate",
-                &CREDENTIAL_UPDATE,
-                keys.credential_update,
-            )?,
-        })
+        let retry_after = seconds.map(|seconds| seconds.min(MAX_DURATION.as_secs_f64()));
+        let cost = checked("cost", &COST, keys.cost)?;
+        let update = checked("credentialUpdate", &CREDENTIAL_UPDATE, keys.credential_update)?;
+        Ok(Self { outcome, cost, retry_after, credential_update: update })
     }
 
     /// The answer's body.
     pub fn to_vec(&self) -> Vec<u8> {
-        let retry_after = self
-            .retry_after
-            .filter(|seconds| seconds.is_finite())
-            .map(|seconds| seconds.to_string());
+        let finite = self.retry_after.filter(|seconds| seconds.is_finite());
+        let retry_after = finite.map(|seconds| seconds.to_string());
         let payloads = [
             ("ok", Some(if self.outcome.is_ok() { "true" } else { "false" })),
             ("result", self.outcome.ok().map(RawValue::get)),

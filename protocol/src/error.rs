@@ -128,6 +128,10 @@ impl Malformed {
     pub(crate) fn new(path: impl Into<String>, problem: impl Into<String>) -> Self {
         Self { method: None, path: path.into(), problem: problem.into() }
     }
+
+    pub(crate) fn in_method(self, method: &'static str) -> Self {
+        Self { method: Some(method), ..self }
+    }
 }
 
 impl fmt::Display for Malformed {

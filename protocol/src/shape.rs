@@ -59,12 +59,21 @@ pub struct Key {
     pub shape: Shape,
 }
 
-pub(crate) const fn key(name: &'static str, shape: Shape) -> Key {
-    Key { name, required: true, shape }
+/// A [`Shape::Object`], as in `object! { "id": Text, "note?": Text }`. A key that ends with `?` is
+/// optional.
+macro_rules! object {
+    ($($name:literal: $shape:expr),+ $(,)?) => {
+        $crate::shape::Shape::Object(&[$($crate::shape::key($name, $shape)),+])
+    };
 }
 
-pub(crate) const fn optional(name: &'static str, shape: Shape) -> Key {
-    Key { name, required: false, shape }
+pub(crate) use object;
+
+pub(crate) const fn key(name: &'static str, shape: Shape) -> Key {
+    match name.as_bytes() {
+        [stem @ .., b'?'] => Key { name: name.split_at(stem.len()).0, required: false, shape },
+        _ => Key { name, required: true, shape },
+    }
 }
 
 impl Shape {
@@ -177,14 +186,14 @@ fn walk(shape: &Shape, json: &mut Tokens<'_>) -> Result<(), Fault> {
             walk(shape, json)
         }
         (Shape::Tagged(tag, variants), b'{') => walk(variant(tag, variants, json.clone())?, json),
-        (Shape::List(items), b'[') => list(items, json),
-        (Shape::Map(values), b'{') => map(values, json),
-        (Shape::Object(keys), b'{') => object(keys, json),
+        (Shape::List(items), b'[') => walk_list(items, json),
+        (Shape::Map(values), b'{') => walk_map(values, json),
+        (Shape::Object(keys), b'{') => walk_object(keys, json),
         _ => Err(Fault::mismatch(shape, first)),
     }
 }
 
-fn list(items: &Shape, json: &mut Tokens<'_>) -> Result<(), Fault> {
+fn walk_list(items: &Shape, json: &mut Tokens<'_>) -> Result<(), Fault> {
     json.next_part();
     let mut index = 0_usize;
     while json.peek().is_some_and(|first| first != b']') {
@@ -195,7 +204,7 @@ fn list(items: &Shape, json: &mut Tokens<'_>) -> Result<(), Fault> {
     Ok(())
 }
 
-fn map(values: &Shape, json: &mut Tokens<'_>) -> Result<(), Fault> {
+fn walk_map(values: &Shape, json: &mut Tokens<'_>) -> Result<(), Fault> {
     if matches!(values, Shape::Any) {
         return walk(values, json);
     }
@@ -209,27 +218,22 @@ fn map(values: &Shape, json: &mut Tokens<'_>) -> Result<(), Fault> {
     Ok(())
 }
 
-fn object(keys: &'static [Key], json: &mut Tokens<'_>) -> Result<(), Fault> {
+fn walk_object(keys: &'static [Key], json: &mut Tokens<'_>) -> Result<(), Fault> {
     json.next_part();
     let mut seen = 0_u64;
     while let Some(name) = json.next_value().and_then(unquote) {
-        let Some((index, key)) =
-            keys.iter().enumerate().find(|(_, key)| *name == *key.name.as_bytes())
-        else {
+        let Some(index) = keys.iter().position(|key| *name == *key.name.as_bytes()) else {
             json.next_value();
             continue;
         };
+        let key = &keys[index];
         seen |= 1 << index;
         let shape = if key.required { key.shape } else { Shape::Nullable(&key.shape) };
         walk(&shape, json).map_err(|fault| fault.under(format_args!(".{}", key.name)))?;
     }
-    match keys.iter().enumerate().find(|(index, key)| key.required && seen & 1 << index == 0) {
-        Some((_, key)) => {
-            let missing = key.shape.missing(key.name);
-            Err(Fault::here(missing.problem).under(format_args!(".{}", missing.path)))
-        }
-        None => Ok(()),
-    }
+    let absent = keys.iter().enumerate().find(|(at, key)| key.required && seen & 1 << at == 0);
+    let Some((_, key)) = absent else { return Ok(()) };
+    Err(Fault { path: format!(".{}", key.name), problem: key.shape.missing(key.name).problem })
 }
 
 fn variant<'s>(

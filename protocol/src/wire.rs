@@ -3,51 +3,49 @@
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-/// Declares structs with public fields and camel-case keys. Their fields come in up to three
-/// groups:
+/// Declares structs with public fields and camel-case keys. Each field starts with one of three
+/// words, and may end with `= value` to set what the struct's `Default` gives it.
 ///
-/// | Group | Absent or `null` | Written |
+/// | Word | Absent or `null` | Written |
 /// |---|---|---|
 /// | `required` | is an error | always |
 /// | `defaulted` | reads as the default | always, since other readers may insist on it |
 /// | `optional` | reads as the default | unless it is the default |
 macro_rules! objects {
-    ($(
-        $(#[$meta:meta])*
-        pub struct $name:ident {
-            $(required { $($(#[$r_meta:meta])* $r:ident: $r_type:ty $(= $r_default:expr)?,)+ })?
-            $(defaulted { $($(#[$d_meta:meta])* $d:ident: $d_type:ty,)+ })?
-            $(optional { $($(#[$o_meta:meta])* $o:ident: $o_type:ty,)+ })?
-        }
-    )+) => {$(
+    ($($(#[$meta:meta])* pub struct $name:ident { $($fields:tt)* })+) => {
+        $(objects!(@fields [$(#[$meta])* $name] [] $($fields)*);)+
+    };
+    // The next three rules turn the first field's word into attributes, and move it to `$done`.
+    (@fields $head:tt $done:tt $(#[$meta:meta])* optional $($rest:tt)+) => {
+        objects!(@fields $head $done $(#[$meta])*
+            #[serde(skip_serializing_if = "crate::wire::is_default")] defaulted $($rest)+);
+    };
+    (@fields $head:tt $done:tt $(#[$meta:meta])* defaulted $($rest:tt)+) => {
+        objects!(@fields $head $done $(#[$meta])*
+            #[serde(default, deserialize_with = "crate::wire::null_as_default")]
+            required $($rest)+);
+    };
+    (@fields $head:tt [$($done:tt)*]
+        $(#[$meta:meta])* required $field:ident: $type:ty $(= $value:expr)?, $($rest:tt)*
+    ) => {
+        objects!(@fields $head [$($done)* $(#[$meta])* $field: $type $(= $value)?,] $($rest)*);
+    };
+    (@fields [$(#[$meta:meta])* $name:ident]
+        [$($(#[$field_meta:meta])* $field:ident: $type:ty $(= $value:expr)?,)*]
+    ) => {
         #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
         #[serde(rename_all = "camelCase", expecting = "an object")]
         $(#[$meta])*
         pub struct $name {
-            $($($(#[$r_meta])* pub $r: $r_type,)+)?
-            $($(
-                $(#[$d_meta])*
-                #[serde(default, deserialize_with = "crate::wire::null_as_default")]
-                pub $d: $d_type,
-            )+)?
-            $($(
-                $(#[$o_meta])*
-                #[serde(default, deserialize_with = "crate::wire::null_as_default")]
-                #[serde(skip_serializing_if = "crate::wire::is_default")]
-                pub $o: $o_type,
-            )+)?
+            $($(#[$field_meta])* pub $field: $type,)*
         }
 
         impl Default for $name {
             fn default() -> Self {
-                Self {
-                    $($($r: objects!(@or_default $($r_default)?),)+)?
-                    $($($d: Default::default(),)+)?
-                    $($($o: Default::default(),)+)?
-                }
+                Self { $($field: objects!(@or_default $($value)?),)* }
             }
         }
-    )+};
+    };
     (@or_default) => { Default::default() };
     (@or_default $value:expr) => { $value };
 }

@@ -2,7 +2,7 @@
 
 use lf_protocol::methods::Method;
 use lf_protocol::slots::{CloseBrowser, DrivePage, OpenBrowser, PageAnswer};
-use lf_protocol::{Answer, CallError, NO_SCOPE, PROTOCOL_VERSION, code};
+use lf_protocol::{Answer, CallError, PROTOCOL_VERSION, code};
 use serde_json::{Value, json};
 
 use crate::door::{Doors, variable};
@@ -12,9 +12,9 @@ use crate::{Error, Result};
 /// The host's browser, from [`Ctx::browser`](crate::Ctx::browser). What it costs is added to the
 /// call's answer.
 pub struct Browser {
-    doors: Doors,
-    extras: Extras,
-    cache_scope_id: String,
+    pub(crate) doors: Doors,
+    pub(crate) extras: Extras,
+    pub(crate) cache_scope_id: String,
 }
 
 /// One page in the browser. A browser has few sessions, so close this one however the work ends.
@@ -25,10 +25,6 @@ pub struct Session {
 }
 
 impl Browser {
-    pub(crate) fn new(doors: Doors, extras: Extras, cache_scope_id: Option<&str>) -> Self {
-        Self { doors, extras, cache_scope_id: cache_scope_id.unwrap_or(NO_SCOPE).into() }
-    }
-
     /// Opens a session. With no browser, it fails with the code `browser_slot_empty`.
     pub async fn open(self, options: OpenBrowser) -> Result<Session> {
         let session = self.call(options).await?.session;

@@ -8,10 +8,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use lf_protocol::methods::{ActionContext, Fields, FileRef};
+use lf_protocol::methods::{ActionContext, Fields, FileRef, Method};
 use lf_protocol::slots::{CallModel, CostLine, ModelAnswer, OcrText, ReadOcr};
 use lf_protocol::{CredentialKind, CredentialSpec, Manifest, NO_SCOPE, Request};
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::decode::decode;
@@ -44,8 +43,8 @@ impl Shared {
         Self {
             credentials: manifest.credentials.clone(),
             kv: Kv::from_environment(&doors),
-            emit: Push::new(doors.of_host("emit"), "events"),
-            wake: Push::new(doors.of_host("wake"), "keys"),
+            emit: Push { door: doors.of_host("emit"), list: "events" },
+            wake: Push { door: doors.of_host("wake"), list: "keys" },
             offers: Arc::default(),
             doors,
         }
@@ -82,6 +81,7 @@ impl Call {
         let settings = request.settings.map(|raw| decode(Some("settings"), raw));
         let credential = request.credential.map(|raw| decode(Some("credential"), raw));
         let limits = request.host_limits.map(|raw| decode(Some("hostLimits"), raw));
+        let to_door = |HostLimits { url, ticket }| Arc::new(shared.doors.at("limits", url, ticket));
         let scope = request.cache_scope_id.as_deref().filter(|scope| *scope != NO_SCOPE);
         Ok(Self {
             method: request.method.to_string(),
@@ -90,9 +90,7 @@ impl Call {
             team: team.map(String::from),
             cache_scope_id: scope.map(String::from),
             shared: Arc::clone(shared),
-            limits: limits
-                .transpose()?
-                .map(|HostLimits { url, ticket }| Arc::new(shared.doors.at("limits", url, ticket))),
+            limits: limits.transpose()?.map(to_door),
             extras,
             extracted_context: Fields::new(),
             connection: Fields::new(),
@@ -127,9 +125,8 @@ impl Ctx {
         let spec = self.0.shared.credentials.iter().find(|spec| spec.name == *name);
         let fields: BTreeMap<String, String> =
             fields.into_iter().map(|(field, value)| (field.into(), value.into())).collect();
-        if let Some(field) =
-            fields.keys().find(|field| !spec.is_some_and(|spec| declares(spec, field)))
-        {
+        let is_declared = |field: &str| spec.is_some_and(|spec| declares(spec, field));
+        if let Some(field) = fields.keys().find(|field| !is_declared(field)) {
             return Err(refusal(&format!("{name:?} declares no field {field:?}")));
         }
         if !fields.is_empty() {
@@ -188,7 +185,7 @@ impl Ctx {
     /// Whether there is a host to [emit](Self::emit) to and [wake](Self::wake). If not, both fail
     /// with the code `host_unavailable`.
     pub fn has_host(&self) -> bool {
-        self.0.shared.emit.is_available()
+        self.0.shared.emit.door.is_some()
     }
 
     /// Announces [events](crate::methods::Event), and gives the number of receipts: one for each
@@ -243,11 +240,7 @@ impl Ctx {
         self.ask_slot("ocr", &read).await
     }
 
-    async fn ask_slot<T: DeserializeOwned>(
-        &self,
-        name: &'static str,
-        params: &impl Serialize,
-    ) -> Result<T> {
+    async fn ask_slot<M: Method>(&self, name: &'static str, params: &M) -> Result<M::Output> {
         let door = self.0.shared.doors.of_host(name);
         let door = door.ok_or_else(|| no_host(&format!("ask for {name}")))?;
         let reply = door.send(params).await?;
@@ -257,7 +250,9 @@ impl Ctx {
 
     /// The host's browser.
     pub fn browser(&self) -> Browser {
-        Browser::new(self.0.shared.doors.clone(), self.0.extras.clone(), self.cache_scope_id())
+        let cache_scope_id = self.cache_scope_id().unwrap_or(NO_SCOPE).into();
+        let doors = self.0.shared.doors.clone();
+        Browser { doors, extras: self.0.extras.clone(), cache_scope_id }
     }
 
     /// Waits until the manifest's `limits` allow one more request to the provider. A module that

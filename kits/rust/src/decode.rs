@@ -16,9 +16,7 @@ pub(crate) fn decode<'a, T: Deserialize<'a>>(root: Option<&str>, json: &'a RawVa
         let missing = problem.strip_prefix("missing field `").and_then(|key| key.strip_suffix('`'));
         let below = error.path().iter().next().map(|_| error.path().to_string());
         let path: Vec<_> = [root, below.as_deref(), missing].into_iter().flatten().collect();
-        Error::bad_request(
-            if path.is_empty() { "params".into() } else { path.join(".") },
-            missing.map_or(problem, |_| "missing"),
-        )
+        let path = if path.is_empty() { "params".into() } else { path.join(".") };
+        Error::bad_request(path, missing.map_or(problem, |_| "missing"))
     })
 }

@@ -135,19 +135,17 @@ struct Issue {
 
 impl Refusal {
     fn into_error(self, status: StatusCode) -> Error {
-        let retry_after =
-            self.retry_after.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-        let retryable = self.retryable.unwrap_or(status.is_server_error());
-        match (RECOVERABLE_CODES.into_iter().find(|code| *code == self.error), retry_after) {
-            (Some(code), _) => Error::new(code, self.into_reason()),
-            (None, Some(retry_after)) => Error::failed(self.into_reason()).throttled(retry_after),
-            (None, None) => Error::failed(self.into_reason()).retryable(retryable),
+        let code = RECOVERABLE_CODES.into_iter().find(|code| *code == self.error);
+        let mut reason = self.error;
+        reason.extend(self.message.map(|message| format!(": {message}")));
+        for Issue { path, message } in self.issues {
+            reason += &format!("; {path}: {message}");
         }
-    }
-
-    fn into_reason(self) -> String {
-        let words = [Some(self.error), self.message].into_iter().flatten().collect::<Vec<_>>();
-        let add = |text, Issue { path, message }| format!("{text}; {path}: {message}");
-        self.issues.into_iter().fold(words.join(": "), add)
+        let retryable = self.retryable.unwrap_or(status.is_server_error());
+        match (code, self.retry_after.map(Duration::try_from_secs_f64)) {
+            (Some(code), _) => Error::new(code, reason),
+            (None, Some(Ok(retry_after))) => Error::failed(reason).throttled(retry_after),
+            _ => Error::failed(reason).retryable(retryable),
+        }
     }
 }

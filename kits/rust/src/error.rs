@@ -33,21 +33,18 @@ enum Source {
 impl Error {
     /// A failure with a code of your own, or one of [`code`]. It is not retryable.
     pub fn new(code: impl Into<String>, message: impl Display) -> Self {
-        Self::with_source(Source::Explicit, CallError::new(code, message.to_string()))
+        Self { error: CallError::new(code, message.to_string()), source: Source::Explicit }
     }
 
     /// `bad_request`, which reads `<method>: <path>: <problem>`. It is not retryable.
     pub fn bad_request(path: impl Display, problem: impl Display) -> Self {
-        Self::with_source(
-            Source::Params,
-            CallError::new(code::BAD_REQUEST, format!("{path}: {problem}")),
-        )
+        let error = CallError::new(code::BAD_REQUEST, format!("{path}: {problem}"));
+        Self { error, source: Source::Params }
     }
 
     /// `adapter_error`, or `module_error` in a core module. It is retryable.
     pub fn failed(message: impl Display) -> Self {
-        Self::with_source(Source::Module, CallError::new(code::ADAPTER_ERROR, message.to_string()))
-            .retryable(true)
+        Self { source: Source::Module, ..Self::new(code::ADAPTER_ERROR, message) }.retryable(true)
     }
 
     /// Says whether the same call may succeed if it is made again.
@@ -85,10 +82,6 @@ impl Error {
         self
     }
 
-    fn with_source(source: Source, error: CallError) -> Self {
-        Self { error, source }
-    }
-
     /// The error's own `retry_after` joins `extras`, so that the answer has that key once.
     pub(crate) fn into_answer(self, kind: Kind, method: &str, extras: &Extras) -> Vec<u8> {
         let Self { mut error, source } = self;
@@ -117,7 +110,7 @@ impl Display for Error {
 impl<E: std::error::Error + 'static> From<E> for Error {
     fn from(error: E) -> Self {
         if let Some(stated) = (&error as &dyn Any).downcast_ref::<CallError>() {
-            return Self::with_source(Source::Explicit, stated.clone());
+            return Self { error: stated.clone(), source: Source::Explicit };
         }
         let causes = iter::successors(error.source(), |cause| cause.source());
         Self::failed(causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}")))

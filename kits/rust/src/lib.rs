@@ -9,10 +9,10 @@
 
 #![warn(missing_docs)]
 
-mod action;
 mod browser;
 mod ctx;
 mod decode;
+mod dispatch;
 mod door;
 mod download;
 mod error;

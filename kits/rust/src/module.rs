@@ -12,7 +12,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::handler::{Handler, erase};
-use crate::{Ctx, Result, Service, Spec, StartError, action, plugin, serve, slots};
+use crate::{Ctx, Result, Service, Spec, StartError, dispatch, serve, slots};
 
 /// A module's declarations and handlers.
 ///
@@ -173,12 +173,12 @@ impl Module {
     pub fn into_service(self) -> Result<Service, StartError> {
         let Self { mut manifest, mut handlers, plugins, actions } = self;
         if !actions.is_empty() {
-            handlers.push((InvokeAction::NAME.into(), action::dispatcher(actions)?));
+            handlers.push((InvokeAction::NAME.into(), dispatch::actions(actions)?));
         }
         if !plugins.is_empty() {
             let declared = plugins.iter().map(|(plugin, _)| plugin.clone()).collect();
             manifest.plugins.get_or_insert_default().plugins = declared;
-            handlers.push((InvokePlugin::NAME.into(), plugin::dispatcher(plugins)));
+            handlers.push((InvokePlugin::NAME.into(), dispatch::plugins(plugins)));
         }
         manifest.methods = vec![GetManifest::NAME.into()];
         manifest.methods.extend(handlers.iter().map(|(name, _)| name.clone()));

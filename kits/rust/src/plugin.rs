@@ -1,17 +1,7 @@
-//! Declares plugins, and routes `invokePlugin` to their handlers.
+//! Declares a plugin.
 
-use std::collections::BTreeMap;
-
-use lf_protocol::methods::Fields;
-use lf_protocol::{Plugin, PluginSpec, empty_params};
-use serde::Deserialize;
-use serde::de::IgnoredAny;
+use lf_protocol::{Plugin, PluginSpec};
 use serde_json::json;
-use serde_json::value::RawValue;
-
-use crate::Error;
-use crate::decode::decode;
-use crate::handler::Handler;
 
 /// A plugin's name, and what it takes and gives. Types are the protocol's words, such as `text`,
 /// `number` and `file`.
@@ -49,38 +39,4 @@ impl Spec {
         edit(&mut self.0.spec);
         self
     }
-}
-
-/// `invokePlugin`'s params, with the arguments left for the plugin's own type to read.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Invocation<'a> {
-    name: String,
-    #[serde(borrow)]
-    config: Option<&'a RawValue>,
-    extracted_context: Option<Fields>,
-}
-
-/// The handler of `invokePlugin`.
-pub(crate) fn dispatcher(plugins: Vec<(Plugin, Handler)>) -> Handler {
-    let camel_names: Vec<_> = plugins.iter().map(|(plugin, _)| plugin.camel_name()).collect();
-    Box::new(move |mut call, params| {
-        let Invocation { name, config, extracted_context } = decode(None, params)?;
-        let mut named = plugins.iter().zip(&camel_names);
-        let Some(((plugin, handler), _)) =
-            named.find(|((plugin, _), camel)| plugin.name == name || **camel == name)
-        else {
-            let known: Vec<_> = plugins.iter().map(|(plugin, _)| &*plugin.name).collect();
-            let problem = format!("no plugin {name:?}; this package has {}", known.join(", "));
-            return Err(Error::bad_request("name", problem));
-        };
-        let config = config.unwrap_or_else(|| empty_params());
-        let given: BTreeMap<String, Option<IgnoredAny>> = decode(Some("config"), config)?;
-        let is_missing = |arg: &&String| given.get(*arg).is_none_or(Option::is_none);
-        if let Some(arg) = plugin.spec.required_args.iter().find(is_missing) {
-            return Err(Error::bad_request(format!("config.{arg}"), "missing"));
-        }
-        call.extracted_context = extracted_context.unwrap_or_default();
-        handler(call, config)
-    })
 }

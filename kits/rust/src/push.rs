@@ -21,9 +21,9 @@ const BACKOFF: Backoff = Backoff::new(Duration::from_millis(100), Duration::from
 
 /// The emit door or the wake door, if there is a host.
 pub(crate) struct Push {
-    door: Option<Door>,
+    pub door: Option<Door>,
     /// The key that holds the items in a body.
-    list: &'static str,
+    pub list: &'static str,
 }
 
 #[derive(Deserialize)]
@@ -32,14 +32,6 @@ struct Answer {
 }
 
 impl Push {
-    pub fn new(door: Option<Door>, list: &'static str) -> Self {
-        Self { door, list }
-    }
-
-    pub fn is_available(&self) -> bool {
-        self.door.is_some()
-    }
-
     /// Sends the items in order, and adds up what the door accepted.
     pub async fn send(&self, items: &[impl Serialize]) -> Result<u64> {
         let Self { door, list } = self;
@@ -100,6 +92,5 @@ async fn send_with_retries(door: &Door, body: &impl Serialize) -> Result<u64> {
             outcome => break outcome?,
         }
     };
-    let Answer { accepted } = door.read(&answer)?;
-    Ok(accepted)
+    Ok(door.read::<Answer>(&answer)?.accepted)
 }

@@ -11,14 +11,13 @@ use lf_protocol::{Kind, Malformed, Manifest, Request, Signature, code, signature
 use crate::ctx::{Call, Shared};
 use crate::extras::Extras;
 use crate::handler::Handler;
-use crate::offers::Offers;
 use crate::{Error, Result, StartError};
 
 /// A checked [`Module`](crate::Module) that answers calls in this process, as in its own tests.
 pub struct Service {
     kind: Kind,
     routes: BTreeMap<String, Route>,
-    shared: Arc<Shared>,
+    pub(crate) shared: Arc<Shared>,
 }
 
 struct Route {
@@ -40,10 +39,6 @@ impl Service {
             routes.insert(name, Route { signature, handler });
         }
         Ok(Self { kind: manifest.kind(), routes, shared: Arc::new(Shared::new(manifest)) })
-    }
-
-    pub(crate) fn offers(&self) -> &Offers {
-        &self.shared.offers
     }
 
     /// Answers a request made for `team`. It fails only if `body` is not a request envelope; every
@@ -70,9 +65,8 @@ impl Service {
             return Err(Error::new(code::METHOD_NOT_IMPLEMENTED, message));
         };
         if let Some(signature) = route.signature {
-            signature
-                .check_params(request.params)
-                .map_err(|fault| Error::bad_request(fault.path, fault.problem))?;
+            let checked = signature.check_params(request.params);
+            checked.map_err(|fault| Error::bad_request(fault.path, fault.problem))?;
         }
         let call = Call::new(request, team, &self.shared, extras.clone())?;
         (route.handler)(call, request.params)?.await

@@ -81,10 +81,7 @@ impl<S: ?Sized + Send + Sync + 'static> Routes<S> {
 
     /// Serves the method by which a host opens the slot.
     fn on_open<M: Method + Send + 'static>(self, open: SlotMethod<S, M, M::Output>) -> Self {
-        self.route(
-            M::NAME,
-            move |lazy, _, params| async move { lazy.open_with(open, params).await },
-        )
+        self.route(M::NAME, move |lazy, _, args| async move { lazy.open_with(open, args).await })
     }
 
     /// Serves a method that needs the slot to be open.

@@ -9,58 +9,43 @@ use crate::wire::{null_as_yes, objects, yes};
 objects! {
     /// One setting, or one field of a credential.
     pub struct Field {
-        required {
-            /// Its key in a request.
-            name: String,
-            /// Whether the host keeps its value out of logs and errors. True unless it says
-            /// otherwise.
-            #[serde(default = "yes", deserialize_with = "null_as_yes")]
-            secret: bool = true,
-        }
-        optional {
-            /// The label that a prompt shows for it.
-            label: Option<String>,
-            /// Whether it may be left out.
-            optional: bool,
-        }
+        /// Its key in a request.
+        required name: String,
+        /// Whether the host keeps its value out of logs and errors. True unless it says otherwise.
+        #[serde(default = "yes", deserialize_with = "null_as_yes")]
+        required secret: bool = true,
+        /// The label that a prompt shows for it.
+        optional label: Option<String>,
+        /// Whether it may be left out.
+        optional optional: bool,
     }
 
     /// One way to sign in at the provider.
     pub struct CredentialSpec {
-        required {
-            /// Its name in secrets and requests, in ASCII lower case.
-            name: String,
-            /// How it is obtained and renewed.
-            kind: CredentialKind,
-        }
-        defaulted {
-            /// What it holds, beside the tokens of an OAuth 2 credential.
-            fields: Vec<Field>,
-        }
-        optional {
-            /// The provider's endpoints; an OAuth 2 credential needs them.
-            oauth2: Option<OAuth2>,
-        }
+        /// Its name in secrets and requests, in ASCII lower case.
+        required name: String,
+        /// How it is obtained and renewed.
+        required kind: CredentialKind,
+        /// What it holds, beside the tokens of an OAuth 2 credential.
+        defaulted fields: Vec<Field>,
+        /// The provider's endpoints; an OAuth 2 credential needs them.
+        optional oauth2: Option<OAuth2>,
     }
 
     /// A provider's OAuth 2 endpoints and options.
     pub struct OAuth2 {
-        required {
-            /// The page at which a user grants access.
-            authorize_url: String,
-            /// Where codes and refresh tokens are exchanged.
-            token_url: String,
-        }
-        optional {
-            /// The scopes to ask for.
-            scopes: Vec<String>,
-            /// How the token call names the OAuth app.
-            client_auth: ClientAuth,
-            /// Whether the provider takes PKCE.
-            pkce: bool,
-            /// Further query parameters for the authorize page.
-            authorize_params: BTreeMap<String, String>,
-        }
+        /// The page at which a user grants access.
+        required authorize_url: String,
+        /// Where codes and refresh tokens are exchanged.
+        required token_url: String,
+        /// The scopes to ask for.
+        optional scopes: Vec<String>,
+        /// How the token call names the OAuth app.
+        optional client_auth: ClientAuth,
+        /// Whether the provider takes PKCE.
+        optional pkce: bool,
+        /// Further query parameters for the authorize page.
+        optional authorize_params: BTreeMap<String, String>,
     }
 }
 

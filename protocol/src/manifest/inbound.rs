@@ -7,45 +7,34 @@ use crate::wire::objects;
 objects! {
     /// How a provider's webhooks are verified.
     pub struct Inbound {
-        required {
-            /// The provider's segment of the webhook URL.
-            provider_key: String,
-            /// How deliveries are signed.
-            scheme: Scheme,
-        }
-        optional {
-            /// The headers that may hold the signature, in lower case. The first one present
-            /// counts.
-            signature_headers: Vec<String>,
-            /// The unsigned requests that the host answers itself.
-            intercepts: Vec<Intercept>,
-            /// Who sets the signing key.
-            secret_issued_by: SecretIssuer,
-            /// Where the provider puts its id for a delivery.
-            delivery_id: Option<DeliveryId>,
-        }
+        /// The provider's segment of the webhook URL.
+        required provider_key: String,
+        /// How deliveries are signed.
+        required scheme: Scheme,
+        /// The headers that may hold the signature, in lower case. The first one present counts.
+        optional signature_headers: Vec<String>,
+        /// The unsigned requests that the host answers itself.
+        optional intercepts: Vec<Intercept>,
+        /// Who sets the signing key.
+        optional secret_issued_by: SecretIssuer,
+        /// Where the provider puts its id for a delivery.
+        optional delivery_id: Option<DeliveryId>,
     }
 
     /// Where a provider puts its id for a delivery.
     pub struct DeliveryId {
-        required {
-            /// The header that holds it.
-            header: String,
-        }
+        /// The header that holds it.
+        required header: String,
     }
 
     /// One key of a listen's `config`.
     pub struct ListenKey {
-        required {
-            /// The key.
-            key: String,
-        }
-        optional {
-            /// Whether a listen must give it.
-            required: bool,
-            /// What its value must be.
-            format: Option<ListenFormat>,
-        }
+        /// The key.
+        required key: String,
+        /// Whether a listen must give it.
+        optional required: bool,
+        /// What its value must be.
+        optional format: Option<ListenFormat>,
     }
 }
 

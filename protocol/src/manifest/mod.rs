@@ -32,98 +32,86 @@ objects! {
     /// Every declaration of an adapter, a plugin package or a core module. Unknown keys are
     /// dropped.
     pub struct Manifest {
-        required {
-            /// Always 2.
-            protocol_version: u32 = 2,
-        }
-        defaulted {
-            /// The optional methods that the module implements. It may list the required ones too.
-            methods: Vec<String>,
-            /// `["webhook"]` if the system announces events.
-            supported_triggers: Vec<String>,
-            /// What the adapter's reads can do.
-            runtime_capabilities: RuntimeCapabilities,
-        }
-        optional {
-            /// The minor whose host behaviour the module relies on.
-            protocol_minor: u32,
-            /// The kind as declared; [`kind()`](Self::kind) supplies the default.
-            kind: Option<Kind>,
-            /// An adapter's slug.
-            adapter_type: Option<String>,
-            /// A core module's own name, which need not be its install's.
-            name: Option<String>,
-            /// The slot that a core module fills.
-            slot: Option<Slot>,
-            /// The name that people see.
-            display_name: Option<String>,
-            /// A sentence or two about the system.
-            description: Option<String>,
-            /// Where a remote module answers, in a manifest file.
-            base_url: Option<String>,
-            /// How a remote module takes its secret, in a manifest file.
-            auth_strategy: Option<AuthStrategy>,
-            /// Prose about the system for those who use it.
-            handbook_section: Option<HandbookSection>,
-            /// An icon and phrasing for events.
-            vocabulary: Option<Value>,
-            /// The type that a webhook's events are delivered as.
-            webhook_event_type_id: Option<String>,
-            /// The events that a listen may select.
-            subscribable_events: Vec<String>,
-            /// What a listen that selects none receives; absent means all of them.
-            default_subscribed_events: Option<Vec<String>>,
-            /// The keys that a listen's `config` may have; absent means that it goes unchecked.
-            listen_config: Option<Vec<ListenKey>>,
-            /// The alternative credentials for the provider. A connection uses one.
-            credentials: Vec<CredentialSpec>,
-            /// The values that the install supplies and every request carries.
-            settings: Vec<Field>,
-            /// How the provider's webhooks are verified.
-            inbound: Option<Inbound>,
-            /// How often to call `poll`.
-            poll: Option<PollSchedule>,
-            /// The tasks to call `runPeriodic` for.
-            periodic: Vec<Periodic>,
-            /// The functions that `invokePlugin` serves.
-            plugins: Option<PluginPackage>,
-            /// The provider's limits on calls.
-            limits: Vec<Limit>,
-            /// Whether the module asks the limits door before each request to its provider.
-            host_limits: bool,
-            /// Whether the module may call the host's models.
-            host_models: bool,
-        }
+        /// Always 2.
+        required protocol_version: u32 = 2,
+        /// The optional methods that the module implements. It may list the required ones too.
+        defaulted methods: Vec<String>,
+        /// `["webhook"]` if the system announces events.
+        defaulted supported_triggers: Vec<String>,
+        /// What the adapter's reads can do.
+        defaulted runtime_capabilities: RuntimeCapabilities,
+        /// The minor whose host behaviour the module relies on.
+        optional protocol_minor: u32,
+        /// The kind as declared; [`kind()`](Self::kind) supplies the default.
+        optional kind: Option<Kind>,
+        /// An adapter's slug.
+        optional adapter_type: Option<String>,
+        /// A core module's own name, which need not be its install's.
+        optional name: Option<String>,
+        /// The slot that a core module fills.
+        optional slot: Option<Slot>,
+        /// The name that people see.
+        optional display_name: Option<String>,
+        /// A sentence or two about the system.
+        optional description: Option<String>,
+        /// Where a remote module answers, in a manifest file.
+        optional base_url: Option<String>,
+        /// How a remote module takes its secret, in a manifest file.
+        optional auth_strategy: Option<AuthStrategy>,
+        /// Prose about the system for those who use it.
+        optional handbook_section: Option<HandbookSection>,
+        /// An icon and phrasing for events.
+        optional vocabulary: Option<Value>,
+        /// The type that a webhook's events are delivered as.
+        optional webhook_event_type_id: Option<String>,
+        /// The events that a listen may select.
+        optional subscribable_events: Vec<String>,
+        /// What a listen that selects none receives; absent means all of them.
+        optional default_subscribed_events: Option<Vec<String>>,
+        /// The keys that a listen's `config` may have; absent means that it goes unchecked.
+        optional listen_config: Option<Vec<ListenKey>>,
+        /// The alternative credentials for the provider. A connection uses one.
+        optional credentials: Vec<CredentialSpec>,
+        /// The values that the install supplies and every request carries.
+        optional settings: Vec<Field>,
+        /// How the provider's webhooks are verified.
+        optional inbound: Option<Inbound>,
+        /// How often to call `poll`.
+        optional poll: Option<PollSchedule>,
+        /// The tasks to call `runPeriodic` for.
+        optional periodic: Vec<Periodic>,
+        /// The functions that `invokePlugin` serves.
+        optional plugins: Option<PluginPackage>,
+        /// The provider's limits on calls.
+        optional limits: Vec<Limit>,
+        /// Whether the module asks the limits door before each request to its provider.
+        optional host_limits: bool,
+        /// Whether the module may call the host's models.
+        optional host_models: bool,
     }
 
     /// What an adapter's reads can do.
     pub struct RuntimeCapabilities {
-        defaulted {
-            /// How edges may be walked.
-            traversal: Traversal,
-            /// Whether records come with resources.
-            resources: bool,
-        }
+        /// How edges may be walked.
+        defaulted traversal: Traversal,
+        /// Whether records come with resources.
+        defaulted resources: bool,
     }
 
     /// How an adapter's edges may be walked.
     pub struct Traversal {
-        defaulted {
-            /// Whether an edge may be walked backwards.
-            incoming: bool,
-            /// Whether edges have properties of their own.
-            edge_properties: bool,
-        }
+        /// Whether an edge may be walked backwards.
+        defaulted incoming: bool,
+        /// Whether edges have properties of their own.
+        defaulted edge_properties: bool,
     }
 
     /// Prose about a system.
     pub struct HandbookSection {
-        required {
-            /// The heading.
-            title: String,
-            /// The text.
-            content: String,
-        }
+        /// The heading.
+        required title: String,
+        /// The text.
+        required content: String,
     }
 }
 

@@ -7,51 +7,40 @@ use crate::wire::objects;
 objects! {
     /// A module's plugins.
     pub struct PluginPackage {
-        required {
-            /// The tag that the package is known by, such as `@lf/web`. It is matched, never
-            /// parsed.
-            package: String,
-            /// Its functions.
-            plugins: Vec<Plugin>,
-        }
+        /// The tag that the package is known by, such as `@lf/web`. It is matched, never parsed.
+        required package: String,
+        /// Its functions.
+        required plugins: Vec<Plugin>,
     }
 
     /// One function.
     pub struct Plugin {
-        required {
-            /// Its registered name, such as `fetch-url`.
-            name: String,
-        }
-        defaulted {
-            /// What it takes and gives.
-            spec: PluginSpec,
-        }
+        /// Its registered name, such as `fetch-url`.
+        required name: String,
+        /// What it takes and gives.
+        defaulted spec: PluginSpec,
     }
 
     /// What a plugin takes and gives.
     pub struct PluginSpec {
-        defaulted {
-            /// The arguments that a call may give.
-            args: Vec<String>,
-            /// Whether a call may cost money.
-            priced: bool,
-        }
-        optional {
-            /// The arguments' types, by name.
-            arg_types: Map<String, Value>,
-            /// The arguments that a call must give.
-            required_args: Vec<String>,
-            /// What it reads and writes, as in `{"reads": ["the web"]}`.
-            effects: Option<Value>,
-            /// What it gives back, as in `{"kind": "value", "type": "text"}`.
-            output: Option<Value>,
-            /// The arguments that a stage feeds it.
-            fed_args: Option<Value>,
-            /// Whether it reads only what a stage extracted.
-            fed_by_extraction: bool,
-            /// What the plugin does.
-            description: Option<String>,
-        }
+        /// The arguments that a call may give.
+        defaulted args: Vec<String>,
+        /// Whether a call may cost money.
+        defaulted priced: bool,
+        /// The arguments' types, by name.
+        optional arg_types: Map<String, Value>,
+        /// The arguments that a call must give.
+        optional required_args: Vec<String>,
+        /// What it reads and writes, as in `{"reads": ["the web"]}`.
+        optional effects: Option<Value>,
+        /// What it gives back, as in `{"kind": "value", "type": "text"}`.
+        optional output: Option<Value>,
+        /// The arguments that a stage feeds it.
+        optional fed_args: Option<Value>,
+        /// Whether it reads only what a stage extracted.
+        optional fed_by_extraction: bool,
+        /// What the plugin does.
+        optional description: Option<String>,
     }
 }
 

@@ -10,39 +10,31 @@ use crate::wire::objects;
 objects! {
     /// How often to call `poll` for each listen.
     pub struct PollSchedule {
-        required {
-            /// The time between calls.
-            #[serde(rename = "intervalSeconds", with = "seconds")]
-            interval: Duration,
-        }
+        /// The time between calls.
+        #[serde(rename = "intervalSeconds", with = "seconds")]
+        required interval: Duration,
     }
 
     /// A task that the host runs on a schedule, through `runPeriodic`.
     pub struct Periodic {
-        required {
-            /// The name that `runPeriodic` is given.
-            name: String,
-            /// The time between runs.
-            #[serde(rename = "intervalSeconds", with = "seconds")]
-            interval: Duration,
-        }
+        /// The name that `runPeriodic` is given.
+        required name: String,
+        /// The time between runs.
+        #[serde(rename = "intervalSeconds", with = "seconds")]
+        required interval: Duration,
     }
 
     /// One of a provider's limits: a rate, a cap on calls at once, or both.
     pub struct Limit {
-        required {
-            /// Whose calls count together.
-            scope: LimitScope,
-            /// The window that `calls` counts over.
-            #[serde(default, with = "window", skip_serializing_if = "Option::is_none")]
-            per: Option<Duration>,
-        }
-        optional {
-            /// The most calls in any window.
-            calls: Option<NonZeroU32>,
-            /// The most calls at once.
-            concurrent: Option<NonZeroU32>,
-        }
+        /// Whose calls count together.
+        required scope: LimitScope,
+        /// The window that `calls` counts over.
+        #[serde(default, with = "window", skip_serializing_if = "Option::is_none")]
+        required per: Option<Duration>,
+        /// The most calls in any window.
+        optional calls: Option<NonZeroU32>,
+        /// The most calls at once.
+        optional concurrent: Option<NonZeroU32>,
     }
 }
 

@@ -11,42 +11,34 @@ objects! {
     /// Something that happened in a system.
     #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
     pub struct Event {
-        required {
-            /// The delivered record's data.
-            payload: Value,
-        }
-        optional {
-            /// The id of the record that it happened to.
-            external_id: Option<String>,
-            /// The tag of its [`EventType`].
-            tag: Option<String>,
-            /// The name that listens select it by.
-            event_type: Option<String>,
-            /// What became of the record, such as `create`.
-            change_type: Option<String>,
-            /// The record's type.
-            record_type: Option<String>,
-            /// Who did it.
-            actor: Option<Value>,
-            /// When, in ISO 8601.
-            occurred_at: Option<String>,
-            /// The fields that changed.
-            changed_fields: Option<Vec<String>>,
-            /// The provider's id for the occurrence. A host delivers each key once.
-            idempotency_key: Option<String>,
-        }
+        /// The delivered record's data.
+        required payload: Value,
+        /// The id of the record that it happened to.
+        optional external_id: Option<String>,
+        /// The tag of its [`EventType`].
+        optional tag: Option<String>,
+        /// The name that listens select it by.
+        optional event_type: Option<String>,
+        /// What became of the record, such as `create`.
+        optional change_type: Option<String>,
+        /// The record's type.
+        optional record_type: Option<String>,
+        /// Who did it.
+        optional actor: Option<Value>,
+        /// When, in ISO 8601.
+        optional occurred_at: Option<String>,
+        /// The fields that changed.
+        optional changed_fields: Option<Vec<String>>,
+        /// The provider's id for the occurrence. A host delivers each key once.
+        optional idempotency_key: Option<String>,
     }
 
     /// What a poll or a delivery brought.
     pub struct Events {
-        required {
-            /// The new events.
-            events: Vec<Event>,
-        }
-        optional {
-            /// Handed back on the next call.
-            checkpoint: Option<Value>,
-        }
+        /// The new events.
+        required events: Vec<Event>,
+        /// Handed back on the next call.
+        optional checkpoint: Option<Value>,
     }
 
     /// `listEventTypes`: the events that the system announces.
@@ -54,175 +46,129 @@ objects! {
 
     /// One kind of event.
     pub struct EventType {
-        required {
-            /// Its name.
-            tag: String,
-            /// The record type that it is delivered as.
-            position_type: String,
-        }
-        optional {
-            /// How to recognise such an event by its payload.
-            r#match: Option<EventMatch>,
-        }
+        /// Its name.
+        required tag: String,
+        /// The record type that it is delivered as.
+        required position_type: String,
+        /// How to recognise such an event by its payload.
+        optional r#match: Option<EventMatch>,
     }
 
     /// A test of an event's payload.
     pub struct EventMatch {
-        required {
-            /// Where to look.
-            path: String,
-            /// What must be there.
-            equals: Value,
-        }
+        /// Where to look.
+        required path: String,
+        /// What must be there.
+        required equals: Value,
     }
 
     /// `ensureEventSubscription`: makes or updates the webhook. The host calls it repeatedly.
     pub struct EnsureEventSubscription {
-        required {
-            /// The events wanted; none means all.
-            events: Vec<String>,
-            /// Where to deliver them.
-            callback_url: String,
-        }
-        optional {
-            /// The subscription that exists already.
-            current: Option<CurrentSubscription>,
-            /// The part of the system to watch.
-            scope: Option<Value>,
-        }
+        /// The events wanted; none means all.
+        required events: Vec<String>,
+        /// Where to deliver them.
+        required callback_url: String,
+        /// The subscription that exists already.
+        optional current: Option<CurrentSubscription>,
+        /// The part of the system to watch.
+        optional scope: Option<Value>,
     }
 
     /// A subscription as the host remembers it.
     pub struct CurrentSubscription {
-        required {
-            /// The events that it selects.
-            events: Vec<String>,
-        }
-        optional {
-            /// The provider's id for it.
-            external_id: Option<String>,
-        }
+        /// The events that it selects.
+        required events: Vec<String>,
+        /// The provider's id for it.
+        optional external_id: Option<String>,
     }
 
     /// A subscription as the provider registered it.
     pub struct Subscription {
-        optional {
-            /// The provider's id for it.
-            external_id: Option<String>,
-            /// The key that its deliveries are signed with.
-            secret: Option<String>,
-        }
+        /// The provider's id for it.
+        optional external_id: Option<String>,
+        /// The key that its deliveries are signed with.
+        optional secret: Option<String>,
     }
 
     /// `removeEventSubscription`: nobody listens any more.
     pub struct RemoveEventSubscription {
-        required {
-            /// Where it delivered to.
-            callback_url: String,
-        }
-        optional {
-            /// The provider's id for it.
-            external_id: Option<String>,
-            /// The part of the system that it watched.
-            scope: Option<Value>,
-        }
+        /// Where it delivered to.
+        required callback_url: String,
+        /// The provider's id for it.
+        optional external_id: Option<String>,
+        /// The part of the system that it watched.
+        optional scope: Option<Value>,
     }
 
     /// `preprocessInbound`: the events in a verified delivery.
     pub struct PreprocessInbound {
-        required {
-            /// The delivery's body.
-            raw: Value,
-        }
-        optional {
-            /// What the last answer returned.
-            checkpoint: Option<Value>,
-        }
+        /// The delivery's body.
+        required raw: Value,
+        /// What the last answer returned.
+        optional checkpoint: Option<Value>,
     }
 
     /// `checkInbound`: the module verifies and reads a request itself.
     pub struct CheckInbound {
-        required {
-            /// The request as it arrived.
-            request: InboundRequest,
-        }
-        optional {
-            /// The subscription's key, if it has a usable one.
-            secret: Option<String>,
-            /// What the last accepted answer returned.
-            checkpoint: Option<Value>,
-        }
+        /// The request as it arrived.
+        required request: InboundRequest,
+        /// The subscription's key, if it has a usable one.
+        optional secret: Option<String>,
+        /// What the last accepted answer returned.
+        optional checkpoint: Option<Value>,
     }
 
     /// A provider's request.
     pub struct InboundRequest {
-        required {
-            /// `POST` or `GET`.
-            method: String,
-            /// The URL's path.
-            path: String,
-            /// Each header's first value, by its name in lower case.
-            headers: BTreeMap<String, String>,
-            /// The exact bytes, in base64.
-            body: String,
-        }
-        defaulted {
-            /// The URL's query.
-            query: String,
-        }
+        /// `POST` or `GET`.
+        required method: String,
+        /// The URL's path.
+        required path: String,
+        /// Each header's first value, by its name in lower case.
+        required headers: BTreeMap<String, String>,
+        /// The exact bytes, in base64.
+        required body: String,
+        /// The URL's query.
+        defaulted query: String,
     }
 
     /// `poll`: what is new since the checkpoint.
     pub struct Poll {
-        defaulted {
-            /// The listen's options.
-            config: Fields,
-        }
-        optional {
-            /// What the last poll returned.
-            checkpoint: Option<Value>,
-            /// The connector's trigger that the listen names, if it names one.
-            trigger: Option<String>,
-            /// With a trigger, the connection's fields.
-            connection: Fields,
-        }
+        /// The listen's options.
+        defaulted config: Fields,
+        /// What the last poll returned.
+        optional checkpoint: Option<Value>,
+        /// The connector's trigger that the listen names, if it names one.
+        optional trigger: Option<String>,
+        /// With a trigger, the connection's fields.
+        optional connection: Fields,
     }
 
     /// `resolveAwait`: whether something has arrived along an edge. It is asked any number of
     /// times.
     pub struct ResolveAwait {
-        required {
-            /// The record whose edge it is.
-            record_id: String,
-            /// The edge's name.
-            edge: String,
-        }
-        optional {
-            /// The data that the record was returned with.
-            head_data: Value,
-        }
+        /// The record whose edge it is.
+        required record_id: String,
+        /// The edge's name.
+        required edge: String,
+        /// The data that the record was returned with.
+        optional head_data: Value,
     }
 
     /// A record that arrived along an awaited edge.
     pub struct Landing {
-        required {
-            /// Its id.
-            record_id: String,
-            /// Its fields.
-            fields: Fields,
-        }
-        optional {
-            /// Its type.
-            record_type: String,
-        }
+        /// Its id.
+        required record_id: String,
+        /// Its fields.
+        required fields: Fields,
+        /// Its type.
+        optional record_type: String,
     }
 
     /// `wakeKeys`: the correlation keys that a delivery wakes.
     pub struct WakeKeys {
-        required {
-            /// The delivery's body.
-            raw: Value,
-        }
+        /// The delivery's body.
+        required raw: Value,
     }
 }
 
@@ -236,11 +182,8 @@ pub enum Verdict {
         /// The events in it.
         events: Vec<Event>,
         /// The correlation keys that it wakes.
-        #[serde(
-            default,
-            deserialize_with = "null_as_default",
-            skip_serializing_if = "Vec::is_empty"
-        )]
+        #[serde(default, deserialize_with = "null_as_default")]
+        #[serde(skip_serializing_if = "Vec::is_empty")]
         wake_keys: Vec<String>,
         /// Handed back with the next request.
         #[serde(skip_serializing_if = "Option::is_none")]

@@ -8,150 +8,114 @@ use crate::wire::{Fields, objects};
 objects! {
     /// A record as a read hands it out and takes it back.
     pub struct Position {
-        required {
-            /// Which record it is.
-            identity: Identity,
-            /// Any other keys, such as `originRef`.
-            #[serde(flatten)]
-            extra: Fields,
-        }
-        optional {
-            /// The adapter that it belongs to. A returned position must name it.
-            adapter_type: String,
-            /// Its type's display name. A returned position must name it; the root's is empty.
-            record_type: String,
-        }
+        /// Which record it is.
+        required identity: Identity,
+        /// Any other keys, such as `originRef`.
+        #[serde(flatten)]
+        required extra: Fields,
+        /// The adapter that it belongs to. A returned position must name it.
+        optional adapter_type: String,
+        /// Its type's display name. A returned position must name it; the root's is empty.
+        optional record_type: String,
     }
 
     /// `getFieldValue`: one field of a record.
     pub struct GetFieldValue {
-        required {
-            /// The record.
-            position: Position,
-            /// The field's display name.
-            field_id: String,
-        }
+        /// The record.
+        required position: Position,
+        /// The field's display name.
+        required field_id: String,
     }
 
     /// `getRelated`: every record along an edge.
     pub struct GetRelated {
-        required {
-            /// The record to start from.
-            position: Position,
-            /// The edge's name.
-            field_id: String,
-        }
-        defaulted {
-            /// Which way to walk it.
-            direction: Direction,
-        }
-        optional {
-            /// A filter; a hint, which the caller applies again.
-            r#where: Option<Value>,
-            /// An order; a hint too.
-            order_by: Option<Value>,
-            /// The most records wanted; a hint too.
-            limit: Option<u32>,
-        }
+        /// The record to start from.
+        required position: Position,
+        /// The edge's name.
+        required field_id: String,
+        /// Which way to walk it.
+        defaulted direction: Direction,
+        /// A filter; a hint, which the caller applies again.
+        optional r#where: Option<Value>,
+        /// An order; a hint too.
+        optional order_by: Option<Value>,
+        /// The most records wanted; a hint too.
+        optional limit: Option<u32>,
     }
 
     /// `iterateRelatedPage`: the records along an edge, a page at a time.
     pub struct IterateRelatedPage {
-        required {
-            /// The record to start from.
-            position: Position,
-            /// The edge's name.
-            field_id: String,
-        }
-        defaulted {
-            /// Which way to walk it.
-            direction: Direction,
-        }
-        optional {
-            /// The last page's `next_cursor`.
-            cursor: Option<Value>,
-            /// A filter; a hint, which the caller applies again.
-            r#where: Option<Value>,
-            /// An order; a hint too.
-            order_by: Option<Value>,
-            /// The most records wanted; a hint too.
-            limit: Option<u32>,
-        }
+        /// The record to start from.
+        required position: Position,
+        /// The edge's name.
+        required field_id: String,
+        /// Which way to walk it.
+        defaulted direction: Direction,
+        /// The last page's `next_cursor`.
+        optional cursor: Option<Value>,
+        /// A filter; a hint, which the caller applies again.
+        optional r#where: Option<Value>,
+        /// An order; a hint too.
+        optional order_by: Option<Value>,
+        /// The most records wanted; a hint too.
+        optional limit: Option<u32>,
     }
 
     /// One record along an edge.
     pub struct Related {
-        required {
-            /// The record.
-            position: Position,
-            /// Any other keys, such as the edge's own properties.
-            #[serde(flatten)]
-            extra: Fields,
-        }
+        /// The record.
+        required position: Position,
+        /// Any other keys, such as the edge's own properties.
+        #[serde(flatten)]
+        required extra: Fields,
     }
 
     /// Some of the records along an edge.
     pub struct Page {
-        required {
-            /// The records.
-            items: Vec<Related>,
-        }
-        optional {
-            /// Present while more remain.
-            next_cursor: Option<Value>,
-        }
+        /// The records.
+        required items: Vec<Related>,
+        /// Present while more remain.
+        optional next_cursor: Option<Value>,
     }
 
     /// `readRecord`: a record's current fields, or nothing if it is gone.
     pub struct ReadRecord {
-        required {
-            /// Its type.
-            record_type: String,
-            /// Its id.
-            external_id: String,
-        }
-        optional {
-            /// The fields wanted; absent means all.
-            field_ids: Option<Vec<String>>,
-        }
+        /// Its type.
+        required record_type: String,
+        /// Its id.
+        required external_id: String,
+        /// The fields wanted; absent means all.
+        optional field_ids: Option<Vec<String>>,
     }
 
     /// `resolveFileRef`: where to fetch a file that the module handed out.
     pub struct ResolveFileRef {
-        required {
-            /// The file.
-            r#ref: FileRef,
-        }
+        /// The file.
+        required r#ref: FileRef,
     }
 
     /// A file, by reference.
     #[serde(tag = "__brand")]
     #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
     pub struct FileRef {
-        optional {
-            /// Its name.
-            name: Option<String>,
-            /// Its media type.
-            content_type: Option<String>,
-            /// Its length in bytes.
-            size: Option<Number>,
-            /// Who keeps it, as in `{"ownerAdapterType": "acme_crm", "handle": "f_42"}`.
-            source: Fields,
-            /// Where its bytes are, for a short while.
-            url: Option<String>,
-        }
+        /// Its name.
+        optional name: Option<String>,
+        /// Its media type.
+        optional content_type: Option<String>,
+        /// Its length in bytes.
+        optional size: Option<Number>,
+        /// Who keeps it, as in `{"ownerAdapterType": "acme_crm", "handle": "f_42"}`.
+        optional source: Fields,
+        /// Where its bytes are, for a short while.
+        optional url: Option<String>,
     }
 
     /// Where a file's bytes are.
     pub struct FileUrl {
-        required {
-            /// A URL, which may be signed and short-lived.
-            url: String,
-        }
-        optional {
-            /// The file's media type.
-            content_type: Option<String>,
-        }
+        /// A URL, which may be signed and short-lived.
+        required url: String,
+        /// The file's media type.
+        optional content_type: Option<String>,
     }
 }
 

@@ -9,164 +9,124 @@ use crate::wire::{Fields, objects};
 objects! {
     /// A record as a write or a match returns it.
     pub struct Record {
-        required {
-            /// The adapter that it belongs to.
-            adapter_type: String,
-            /// Its id.
-            external_id: String,
-        }
-        defaulted {
-            /// Its fields.
-            data: Fields,
-        }
-        optional {
-            /// Its type.
-            record_type: String,
-            /// Where a person can see it.
-            url: Option<String>,
-            /// What the write caused.
-            events: Vec<Value>,
-            /// What an update did with its parent links; absent means unsupported.
-            association: Option<Association>,
-        }
+        /// The adapter that it belongs to.
+        required adapter_type: String,
+        /// Its id.
+        required external_id: String,
+        /// Its fields.
+        defaulted data: Fields,
+        /// Its type.
+        optional record_type: String,
+        /// Where a person can see it.
+        optional url: Option<String>,
+        /// What the write caused.
+        optional events: Vec<Value>,
+        /// What an update did with its parent links; absent means unsupported.
+        optional association: Option<Association>,
     }
 
     /// `resolveEntity`: whether a record that is about to be written exists already.
     pub struct ResolveEntity {
-        required {
-            /// Its type.
-            record_type: String,
-            /// Its fields.
-            record: Fields,
-        }
-        defaulted {
-            /// Matches that the caller knows of.
-            candidates: Vec<Value>,
-        }
-        optional {
-            /// The fields that must agree, as in `{"any": [{"all": [{"field": "Name"}]}]}`.
-            constraints: Fields,
-        }
+        /// Its type.
+        required record_type: String,
+        /// Its fields.
+        required record: Fields,
+        /// Matches that the caller knows of.
+        defaulted candidates: Vec<Value>,
+        /// The fields that must agree, as in `{"any": [{"all": [{"field": "Name"}]}]}`.
+        optional constraints: Fields,
     }
 
     /// `createRecord`.
     pub struct CreateRecord {
-        required {
-            /// The new record's type.
-            record_type: String,
-            /// Its fields.
-            fields: Fields,
-            /// Any other keys, such as `evidence` and `resources`.
-            #[serde(flatten)]
-            extra: Fields,
-        }
-        optional {
-            /// What caused the write, and when.
-            mutation_context: Fields,
-            /// The parents to attach it to.
-            parent_links: Vec<ParentLink>,
-        }
+        /// The new record's type.
+        required record_type: String,
+        /// Its fields.
+        required fields: Fields,
+        /// Any other keys, such as `evidence` and `resources`.
+        #[serde(flatten)]
+        required extra: Fields,
+        /// What caused the write, and when.
+        optional mutation_context: Fields,
+        /// The parents to attach it to.
+        optional parent_links: Vec<ParentLink>,
     }
 
     /// `updateRecord`.
     pub struct UpdateRecord {
-        required {
-            /// The record's type.
-            record_type: String,
-            /// Its id.
-            external_id: String,
-            /// The fields to change.
-            fields: Fields,
-            /// Any other keys, such as `evidence` and `resources`.
-            #[serde(flatten)]
-            extra: Fields,
-        }
-        optional {
-            /// What caused the write, and when.
-            mutation_context: Fields,
-            /// The parents to attach it to.
-            parent_links: Vec<ParentLink>,
-        }
+        /// The record's type.
+        required record_type: String,
+        /// Its id.
+        required external_id: String,
+        /// The fields to change.
+        required fields: Fields,
+        /// Any other keys, such as `evidence` and `resources`.
+        #[serde(flatten)]
+        required extra: Fields,
+        /// What caused the write, and when.
+        optional mutation_context: Fields,
+        /// The parents to attach it to.
+        optional parent_links: Vec<ParentLink>,
     }
 
     /// A parent to attach a written record to.
     pub struct ParentLink {
-        required {
-            /// The parent's type.
-            record_type: String,
-            /// The parent's id.
-            external_id: String,
-            /// The parent's edge that leads to the record.
-            edge_name: String,
-        }
-        optional {
-            /// The parent's own payload.
-            data: Value,
-        }
+        /// The parent's type.
+        required record_type: String,
+        /// The parent's id.
+        required external_id: String,
+        /// The parent's edge that leads to the record.
+        required edge_name: String,
+        /// The parent's own payload.
+        optional data: Value,
     }
 
     /// `deleteRecord`, for a type that says `deletable`.
     pub struct DeleteRecord {
-        required {
-            /// The record's type.
-            record_type: String,
-            /// Its id.
-            external_id: String,
-        }
-        optional {
-            /// What caused the write, and when.
-            mutation_context: Fields,
-        }
+        /// The record's type.
+        required record_type: String,
+        /// Its id.
+        required external_id: String,
+        /// What caused the write, and when.
+        optional mutation_context: Fields,
     }
 
     /// The result of a deletion.
     pub struct Deleted {
-        optional {
-            /// What it caused.
-            events: Vec<Value>,
-        }
+        /// What it caused.
+        optional events: Vec<Value>,
     }
 
     /// `linkRecords`: joins two records by an edge.
     pub struct LinkRecords {
-        required {
-            /// The record that has the edge.
-            from: RecordRef,
-            /// The edge.
-            edge_name: String,
-            /// The record that it leads to.
-            to: RecordRef,
-        }
-        optional {
-            /// What caused the write, and when.
-            mutation_context: Fields,
-        }
+        /// The record that has the edge.
+        required from: RecordRef,
+        /// The edge.
+        required edge_name: String,
+        /// The record that it leads to.
+        required to: RecordRef,
+        /// What caused the write, and when.
+        optional mutation_context: Fields,
     }
 
     /// One end of a link.
     pub struct RecordRef {
-        required {
-            /// The record's type.
-            record_type: String,
-            /// Its id.
-            external_id: String,
-        }
+        /// The record's type.
+        required record_type: String,
+        /// Its id.
+        required external_id: String,
     }
 
     /// The result of linking.
     pub struct Linked {
-        required {
-            /// False if the link was there already.
-            created: bool,
-        }
+        /// False if the link was there already.
+        required created: bool,
     }
 
     /// The result of unlinking.
     pub struct Unlinked {
-        required {
-            /// False if there was no such link.
-            removed: bool,
-        }
+        /// False if there was no such link.
+        required removed: bool,
     }
 }
 

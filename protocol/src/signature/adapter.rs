@@ -1,320 +1,180 @@
 //! The methods of adapters and plugins.
 
-use super::definition::{COUNT, OBJECT, Signature, listed, required};
+use super::definition::{COUNT, OBJECT, Signature, table};
 use crate::shape::Shape::{
-    self, Amount, Any, Bool, FlagOr, List, ListOr, Map, Null, Nullable, Object, Tagged, Text,
-    Whole, Word,
+    self, Amount, Any, Bool, FlagOr, List, ListOr, Map, Null, Nullable, Tagged, Text, Whole, Word,
 };
-use crate::shape::{Key, key, optional};
+use crate::shape::object;
 
-pub(super) static SIGNATURES: &[Signature] = &[
+pub(super) static SIGNATURES: &[Signature] = table! {
     // `Manifest::parse` checks the rest, once it knows the version.
-    required("manifest", &[], OBJECT),
-    required("listEntryPoints", &[], List(&ENTRY_POINT)),
-    required("describe", &[key("typeId", Text)], Nullable(&TYPE)),
-    required(
-        "resolveEntity",
-        &[
-            key("recordType", Text),
-            key("record", OBJECT),
-            optional("candidates", List(&Any)),
-            optional("constraints", OBJECT),
-        ],
-        ListOr(&List(&RECORD), &Object(&[key("candidates", List(&RECORD))])),
-    ),
-    required("getFieldValue", &[key("position", POSITION), key("fieldId", Text)], Any),
-    required("getRelated", WALK, List(&RELATED)),
-    required(
-        "createRecord",
-        &[key("recordType", Text), key("fields", OBJECT), MUTATION_CONTEXT, PARENT_LINKS],
-        RECORD,
-    ),
-    required(
-        "updateRecord",
-        &[
-            key("recordType", Text),
-            key("externalId", Text),
-            key("fields", OBJECT),
-            MUTATION_CONTEXT,
-            PARENT_LINKS,
-        ],
-        FlagOr("notFound", &RECORD),
-    ),
-    required(
-        "deleteRecord",
-        &[key("recordType", Text), key("externalId", Text), MUTATION_CONTEXT],
-        Object(&[optional("events", List(&Any))]),
-    ),
+    required "manifest": OBJECT => OBJECT,
+    required "listEntryPoints": OBJECT => List(&ENTRY_POINT),
+    required "describe": object! { "typeId": Text } => Nullable(&TYPE),
+    required "resolveEntity": object! {
+        "recordType": Text, "record": OBJECT, "candidates?": List(&Any), "constraints?": OBJECT,
+    } => ListOr(&List(&RECORD), &object! { "candidates": List(&RECORD) }),
+    required "getFieldValue": object! { "position": POSITION, "fieldId": Text } => Any,
+    required "getRelated": WALK => List(&RELATED),
+    required "createRecord": object! {
+        "recordType": Text, "fields": OBJECT, "mutationContext?": OBJECT,
+        "parentLinks?": List(&PARENT_LINK),
+    } => RECORD,
+    required "updateRecord": object! {
+        "recordType": Text, "externalId": Text, "fields": OBJECT, "mutationContext?": OBJECT,
+        "parentLinks?": List(&PARENT_LINK),
+    } => FlagOr("notFound", &RECORD),
+    required "deleteRecord": object! {
+        "recordType": Text, "externalId": Text, "mutationContext?": OBJECT,
+    } => object! { "events?": List(&Any) },
     // Records
-    listed(
-        "edgesFrom",
-        &[key("position", POSITION), optional("cursor", Any)],
-        Nullable(&Object(&[
-            key("descriptor", TYPE),
-            optional("targetPositions", Any),
-            optional("nextCursor", Any),
-        ])),
-    ),
-    listed("iterateRelatedPage", WALK, PAGE),
-    listed("iterateRelated", WALK, PAGE),
-    listed(
-        "readRecord",
-        &[key("recordType", Text), key("externalId", Text), optional("fieldIds", TEXTS)],
-        Nullable(&OBJECT),
-    ),
-    listed("linkRecords", LINK, Object(&[key("created", Bool)])),
-    listed("unlinkRecords", LINK, Object(&[key("removed", Bool)])),
-    listed(
-        "resolveFileRef",
-        &[key("ref", FILE_REF)],
-        Object(&[key("url", Text), optional("contentType", Text)]),
-    ),
+    listed "edgesFrom": object! { "position": POSITION, "cursor?": Any }
+        => Nullable(&object! { "descriptor": TYPE, "targetPositions?": Any, "nextCursor?": Any }),
+    listed "iterateRelatedPage": WALK => PAGE,
+    listed "iterateRelated": WALK => PAGE,
+    listed "readRecord": object! { "recordType": Text, "externalId": Text, "fieldIds?": TEXTS }
+        => Nullable(&OBJECT),
+    listed "linkRecords": LINK => object! { "created": Bool },
+    listed "unlinkRecords": LINK => object! { "removed": Bool },
+    listed "resolveFileRef": object! { "ref": FILE_REF }
+        => object! { "url": Text, "contentType?": Text },
     // Events
-    listed("listEventTypes", &[], List(&EVENT_TYPE)),
-    listed(
-        "ensureEventSubscription",
-        &[
-            key("events", TEXTS),
-            key("callbackUrl", Text),
-            optional("current", Object(&[optional("externalId", Text), key("events", TEXTS)])),
-            optional("scope", Any),
-        ],
-        Nullable(&Object(&[optional("externalId", Text), optional("secret", Text)])),
-    ),
-    listed(
-        "removeEventSubscription",
-        &[key("callbackUrl", Text), optional("externalId", Text), optional("scope", Any)],
-        Null,
-    ),
-    listed("preprocessInbound", &[key("raw", Any), CHECKPOINT], EVENTS),
-    listed(
-        "checkInbound",
-        &[key("request", INBOUND_REQUEST), optional("secret", Text), CHECKPOINT],
-        VERDICT,
-    ),
-    listed(
-        "poll",
-        &[
-            optional("config", OBJECT),
-            CHECKPOINT,
-            optional("trigger", Text),
-            optional("connection", OBJECT),
-        ],
-        EVENTS,
-    ),
+    listed "listEventTypes": OBJECT => List(&EVENT_TYPE),
+    listed "ensureEventSubscription": object! {
+        "events": TEXTS, "callbackUrl": Text,
+        "current?": object! { "externalId?": Text, "events": TEXTS }, "scope?": Any,
+    } => Nullable(&object! { "externalId?": Text, "secret?": Text }),
+    listed "removeEventSubscription": object! {
+        "callbackUrl": Text, "externalId?": Text, "scope?": Any,
+    } => Null,
+    listed "preprocessInbound": object! { "raw": Any, "checkpoint?": Any } => EVENTS,
+    listed "checkInbound": object! {
+        "request": INBOUND_REQUEST, "secret?": Text, "checkpoint?": Any,
+    } => VERDICT,
+    listed "poll": object! {
+        "config?": OBJECT, "checkpoint?": Any, "trigger?": Text, "connection?": OBJECT,
+    } => EVENTS,
     // Awaits
-    listed(
-        "resolveAwait",
-        &[key("recordId", Text), key("edge", Text), optional("headData", Any)],
-        AWAIT,
-    ),
-    listed("wakeKeys", &[key("raw", Any)], TEXTS),
+    listed "resolveAwait": object! { "recordId": Text, "edge": Text, "headData?": Any } => AWAIT,
+    listed "wakeKeys": object! { "raw": Any } => TEXTS,
     // Housekeeping and plugins
-    listed("runPeriodic", &[key("name", Text)], Null),
-    listed("refreshCredential", &[], Object(&[key("fields", Map(&Text))])),
-    listed(
-        "invokePlugin",
-        &[key("name", Text), optional("config", OBJECT), optional("extractedContext", OBJECT)],
-        PLUGIN_OUTPUT,
-    ),
-    listed(
-        "invokeAction",
-        &[
-            key("action", Text),
-            optional("input", OBJECT),
-            optional("connection", OBJECT),
-            optional("context", ACTION_CONTEXT),
-        ],
-        Any,
-    ),
-];
+    listed "runPeriodic": object! { "name": Text } => Null,
+    listed "refreshCredential": OBJECT => object! { "fields": Map(&Text) },
+    listed "invokePlugin": object! { "name": Text, "config?": OBJECT, "extractedContext?": OBJECT }
+        => PLUGIN_OUTPUT,
+    listed "invokeAction": object! {
+        "action": Text, "input?": OBJECT, "connection?": OBJECT, "context?": ACTION_CONTEXT,
+    } => Any,
+};
 
 const TEXTS: Shape = List(&Text);
-const DESCRIPTION: Key = optional("description", Text);
-const CARDINALITY: Key = optional("cardinality", Word(&["one", "many"]));
-const DIRECTION: Key = optional("direction", Word(&["outgoing", "incoming"]));
-const MUTATION_CONTEXT: Key = optional("mutationContext", OBJECT);
-const CHECKPOINT: Key = optional("checkpoint", Any);
+const CARDINALITY: Shape = Word(&["one", "many"]);
+const DIRECTION: Shape = Word(&["outgoing", "incoming"]);
 
-const ENTRY_POINT: Shape = Object(&[
-    key("typeId", Text),
-    key("displayName", Text),
-    optional("writable", Bool),
-    optional("readable", Bool),
-    optional("fires", Bool),
-    DESCRIPTION,
-]);
+const ENTRY_POINT: Shape = object! {
+    "typeId": Text, "displayName": Text, "writable?": Bool, "readable?": Bool, "fires?": Bool,
+    "description?": Text,
+};
 
-const TYPE: Shape = Object(&[
-    key("typeId", Text),
-    key("displayName", Text),
-    key("fields", List(&FIELD)),
-    key("references", List(&REFERENCE)),
-    optional("deletable", Bool),
-    DESCRIPTION,
-]);
+const TYPE: Shape = object! {
+    "typeId": Text, "displayName": Text, "fields": List(&FIELD), "references": List(&REFERENCE),
+    "deletable?": Bool, "description?": Text,
+};
 
-const FIELD: Shape = Object(&[
-    key("fieldId", Text),
-    key("displayName", Text),
-    // Any word: a reader drops a field whose kind it does not know.
-    key("kind", Text),
-    optional("enumValues", List(&Any)),
-    optional("writable", Bool),
-    optional("required", Bool),
-    CARDINALITY,
-    DESCRIPTION,
-]);
+/// `kind` may be any word: a reader drops a field whose kind it does not know.
+const FIELD: Shape = object! {
+    "fieldId": Text, "displayName": Text, "kind": Text, "enumValues?": List(&Any),
+    "writable?": Bool, "required?": Bool, "cardinality?": CARDINALITY, "description?": Text,
+};
 
-const REFERENCE: Shape = Object(&[
-    key("fieldId", Text),
-    key("targetTypeId", Text),
-    optional("name", Text),
-    optional("readable", Bool),
-    optional("writable", Bool),
-    optional("awaitable", Bool),
-    optional("watchable", Bool),
-    optional("resolvesEmpty", Bool),
-    CARDINALITY,
-    DIRECTION,
-    DESCRIPTION,
-]);
+const REFERENCE: Shape = object! {
+    "fieldId": Text, "targetTypeId": Text, "name?": Text, "readable?": Bool, "writable?": Bool,
+    "awaitable?": Bool, "watchable?": Bool, "resolvesEmpty?": Bool,
+    "cardinality?": CARDINALITY, "direction?": DIRECTION, "description?": Text,
+};
 
 const IDENTITY: Shape =
-    Tagged("kind", &[("stable", Object(&[key("recordId", Text)])), ("unstable", OBJECT)]);
+    Tagged("kind", &[("stable", object! { "recordId": Text }), ("unstable", OBJECT)]);
 
 /// A position that is sent to a module. Unlike a position that a module returns, it may lack a
 /// type.
-const POSITION: Shape = Object(&[
-    optional("adapterType", Text),
-    optional("recordType", Text),
-    key("identity", IDENTITY),
-]);
+const POSITION: Shape = object! { "adapterType?": Text, "recordType?": Text, "identity": IDENTITY };
 
-const RELATED: Shape = Object(&[key(
-    "position",
-    Object(&[key("adapterType", Text), key("recordType", Text), key("identity", IDENTITY)]),
-)]);
+const RELATED: Shape = object! {
+    "position": object! { "adapterType": Text, "recordType": Text, "identity": IDENTITY },
+};
 
-const WALK: &[Key] = &[
-    key("position", POSITION),
-    key("fieldId", Text),
-    DIRECTION,
-    optional("limit", Whole(0, u32::MAX)),
-];
+const WALK: Shape = object! {
+    "position": POSITION, "fieldId": Text, "direction?": DIRECTION, "limit?": COUNT,
+};
 
-const PAGE: Shape = Object(&[key("items", List(&RELATED)), optional("nextCursor", Any)]);
+const PAGE: Shape = object! { "items": List(&RELATED), "nextCursor?": Any };
 
-pub(super) const RECORD: Shape = Object(&[
-    key("adapterType", Text),
-    key("externalId", Text),
-    optional("recordType", Text),
-    optional("data", OBJECT),
-    optional("url", Text),
-    optional("events", List(&Any)),
-    optional("association", Word(&["made", "already", "unsupported", "none"])),
-]);
+pub(super) const RECORD: Shape = object! {
+    "adapterType": Text, "externalId": Text, "recordType?": Text, "data?": OBJECT, "url?": Text,
+    "events?": List(&Any), "association?": Word(&["made", "already", "unsupported", "none"]),
+};
 
-const PARENT_LINKS: Key = optional(
-    "parentLinks",
-    List(&Object(&[key("recordType", Text), key("externalId", Text), key("edgeName", Text)])),
-);
+const PARENT_LINK: Shape = object! { "recordType": Text, "externalId": Text, "edgeName": Text };
 
-const END: Shape = Object(&[key("recordType", Text), key("externalId", Text)]);
+const END: Shape = object! { "recordType": Text, "externalId": Text };
 
-const LINK: &[Key] = &[key("from", END), key("edgeName", Text), key("to", END), MUTATION_CONTEXT];
+const LINK: Shape = object! {
+    "from": END, "edgeName": Text, "to": END, "mutationContext?": OBJECT,
+};
 
-const FILE_REF: Shape = Object(&[
-    optional("__brand", Word(&["FileRef"])),
-    optional("name", Text),
-    optional("contentType", Text),
-    optional("size", Amount),
-    optional("source", OBJECT),
-    optional("url", Text),
-]);
+const FILE_REF: Shape = object! {
+    "__brand?": Word(&["FileRef"]), "name?": Text, "contentType?": Text, "size?": Amount,
+    "source?": OBJECT, "url?": Text,
+};
 
-const EVENT_TYPE: Shape = Object(&[
-    key("tag", Text),
-    key("positionType", Text),
-    optional("match", Object(&[key("path", Text), key("equals", Any)])),
-]);
+const EVENT_TYPE: Shape = object! {
+    "tag": Text, "positionType": Text, "match?": object! { "path": Text, "equals": Any },
+};
 
 /// One event, wherever it comes from.
-pub const EVENT: Shape = Object(&[
-    key("payload", Any),
-    optional("externalId", Text),
-    optional("tag", Text),
-    optional("eventType", Text),
-    optional("changeType", Text),
-    optional("recordType", Text),
-    optional("occurredAt", Text),
-    optional("changedFields", TEXTS),
-    optional("idempotencyKey", Text),
-]);
+pub const EVENT: Shape = object! {
+    "payload": Any, "externalId?": Text, "tag?": Text, "eventType?": Text, "changeType?": Text,
+    "recordType?": Text, "occurredAt?": Text, "changedFields?": TEXTS, "idempotencyKey?": Text,
+};
 
-const EVENTS: Shape = Object(&[key("events", List(&EVENT)), CHECKPOINT]);
+const EVENTS: Shape = object! { "events": List(&EVENT), "checkpoint?": Any };
 
-const INBOUND_REQUEST: Shape = Object(&[
-    key("method", Text),
-    key("path", Text),
-    optional("query", Text),
-    key("headers", Map(&Text)),
-    key("body", Text),
-]);
+const INBOUND_REQUEST: Shape = object! {
+    "method": Text, "path": Text, "query?": Text, "headers": Map(&Text), "body": Text,
+};
+
+const ACCEPTED: Shape = object! {
+    "events": List(&EVENT), "wakeKeys?": TEXTS, "deliveryId?": Text, "checkpoint?": Any,
+};
 
 const VERDICT: Shape = Tagged(
     "outcome",
     &[
-        (
-            "accepted",
-            Object(&[
-                key("events", List(&EVENT)),
-                optional("wakeKeys", TEXTS),
-                optional("deliveryId", Text),
-                CHECKPOINT,
-            ]),
-        ),
-        ("refused", Object(&[optional("status", Whole(400, 499))])),
-        (
-            "reply",
-            Object(&[
-                key("status", Whole(200, 599)),
-                optional("text", Text),
-                optional("json", Any),
-            ]),
-        ),
+        ("accepted", ACCEPTED),
+        ("refused", object! { "status?": Whole(400, 499) }),
+        ("reply", object! { "status": Whole(200, 599), "text?": Text, "json?": Any }),
     ],
 );
 
-const LANDING: Shape =
-    Object(&[key("recordId", Text), optional("recordType", Text), key("fields", OBJECT)]);
+const LANDING: Shape = object! { "recordId": Text, "recordType?": Text, "fields": OBJECT };
 
 const AWAIT: Shape = Tagged(
     "status",
     &[
-        ("pending", Object(&[key("correlationKey", Text)])),
-        ("landed", Object(&[key("correlationKey", Text), key("landings", List(&LANDING))])),
+        ("pending", object! { "correlationKey": Text }),
+        ("landed", object! { "correlationKey": Text, "landings": List(&LANDING) }),
         ("empty", OBJECT),
     ],
 );
 
-const ACTION_CONTEXT: Shape = Object(&[
-    optional("step", Text),
-    optional("attempt", COUNT),
-    optional("idempotencyKey", Text),
-    optional("timeoutMs", COUNT),
-    optional("dryRun", Bool),
-]);
+const ACTION_CONTEXT: Shape = object! {
+    "step?": Text, "attempt?": COUNT, "idempotencyKey?": Text, "timeoutMs?": COUNT, "dryRun?": Bool,
+};
 
-const PLUGIN_OUTPUT: Shape = Object(&[
-    optional("text", Text),
-    optional("data", OBJECT),
-    optional("records", List(&Any)),
-    optional("outcome", Any),
-    optional("costMicrodollars", Amount),
-    optional(
-        "files",
-        Map(&Object(&[key("base64", Text), optional("name", Text), optional("contentType", Text)])),
-    ),
-    optional("warnings", TEXTS),
-]);
+const PLUGIN_OUTPUT: Shape = object! {
+    "text?": Text, "data?": OBJECT, "records?": List(&Any), "outcome?": Any,
+    "costMicrodollars?": Amount,
+    "files?": Map(&object! { "base64": Text, "name?": Text, "contentType?": Text }),
+    "warnings?": TEXTS,
+};

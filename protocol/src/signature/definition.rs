@@ -4,7 +4,6 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 
 use crate::error::Malformed;
-use crate::shape::Key;
 use crate::shape::Shape::{self, Object, Whole};
 
 pub(super) const COUNT: Shape = Whole(0, u32::MAX);
@@ -27,27 +26,24 @@ pub struct Signature {
 impl Signature {
     /// Checks a request's params.
     pub fn check_params(&self, params: &RawValue) -> Result<(), Malformed> {
-        self.params
-            .check("params", params)
-            .map_err(|fault| Malformed { method: Some(self.name), ..fault })
+        self.params.check("params", params).map_err(|fault| fault.in_method(self.name))
     }
 
     /// Checks an answer's result.
     pub fn check_result(&self, result: &RawValue) -> Result<(), Malformed> {
-        self.result
-            .check("result", result)
-            .map_err(|fault| Malformed { method: Some(self.name), ..fault })
+        self.result.check("result", result).map_err(|fault| fault.in_method(self.name))
     }
 }
 
-pub(super) const fn required(
-    name: &'static str,
-    params: &'static [Key],
-    result: Shape,
-) -> Signature {
-    Signature { name, required: true, params: Object(params), result }
+/// A list of signatures, each written `required` or `listed`, then `"name": params => result`.
+macro_rules! table {
+    (@is required) => { true };
+    (@is listed) => { false };
+    ($($kind:ident $name:literal: $params:expr => $result:expr,)+) => {
+        &[$(Signature {
+            name: $name, required: table!(@is $kind), params: $params, result: $result,
+        }),+]
+    };
 }
 
-pub(super) const fn listed(name: &'static str, params: &'static [Key], result: Shape) -> Signature {
-    Signature { name, required: false, params: Object(params), result }
-}
+pub(super) use table;

@@ -19,44 +19,36 @@ pub trait Files: Send + Sync {
 objects! {
     /// The params of `files.put`.
     pub struct PutFile {
-        required {
-            /// Whose document it is.
-            tenant: String,
-            /// Its name.
-            name: String,
-            /// Its media type.
-            content_type: String,
-            /// Its contents.
-            #[serde(with = "encoded")]
-            bytes: Bytes,
-        }
+        /// Whose document it is.
+        required tenant: String,
+        /// Its name.
+        required name: String,
+        /// Its media type.
+        required content_type: String,
+        /// Its contents.
+        #[serde(with = "encoded")]
+        required bytes: Bytes,
     }
 
     /// The params of `files.owns`.
     pub struct OwnsFile {
-        required {
-            /// The `source.objectUri` of a document's ref.
-            object_uri: String,
-            /// Who would open it.
-            tenant: String,
-        }
+        /// The `source.objectUri` of a document's ref.
+        required object_uri: String,
+        /// Who would open it.
+        required tenant: String,
     }
 
     /// The params of `files.open`.
     pub struct OpenFile {
-        required {
-            /// The `source.objectUri` of a document's ref.
-            object_uri: String,
-        }
+        /// The `source.objectUri` of a document's ref.
+        required object_uri: String,
     }
 
     /// The result of `files.open`.
     pub struct OpenedFile {
-        required {
-            /// The document's contents.
-            #[serde(with = "encoded")]
-            bytes: Bytes,
-        }
+        /// The document's contents.
+        #[serde(with = "encoded")]
+        required bytes: Bytes,
     }
 }
 

@@ -21,10 +21,8 @@ pub trait LoopGuard: Send + Sync {
 objects! {
     /// The params of `guard.open`.
     pub struct OpenGuard {
-        defaulted {
-            /// The install's settings.
-            settings: Settings,
-        }
+        /// The install's settings.
+        defaulted settings: Settings,
     }
 }
 

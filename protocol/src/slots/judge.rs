@@ -7,34 +7,26 @@ use crate::wire::objects;
 objects! {
     /// The params of `judge.arbitrate`.
     pub struct Arbitrate {
-        required {
-            /// The fields that are about to be written.
-            asserted: Fields,
-            /// The records that may be the same one.
-            candidates: Vec<Record>,
-            /// Their type.
-            record_type: String,
-        }
-        defaulted {
-            /// The fields that must agree, as `resolveEntity` was told.
-            constraints: Fields,
-            /// The version of the caller's language, for a judge whose rules depend on it.
-            language_version: String,
-        }
+        /// The fields that are about to be written.
+        required asserted: Fields,
+        /// The records that may be the same one.
+        required candidates: Vec<Record>,
+        /// Their type.
+        required record_type: String,
+        /// The fields that must agree, as `resolveEntity` was told.
+        defaulted constraints: Fields,
+        /// The version of the caller's language, for a judge whose rules depend on it.
+        defaulted language_version: String,
     }
 
     /// The result of `judge.arbitrate`.
     pub struct Ruling {
-        defaulted {
-            /// The candidate that is the same record. `None` means create.
-            index: Option<usize>,
-        }
-        optional {
-            /// Why the judge could not decide.
-            judge_unavailable: Option<String>,
-            /// What deciding cost.
-            cost: Vec<CostLine>,
-        }
+        /// The candidate that is the same record. `None` means create.
+        defaulted index: Option<usize>,
+        /// Why the judge could not decide.
+        optional judge_unavailable: Option<String>,
+        /// What deciding cost.
+        optional cost: Vec<CostLine>,
     }
 }
 

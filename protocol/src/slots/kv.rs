@@ -144,7 +144,7 @@ impl KvOp {
                 read(result).map(|Compared { wrote }| KvAnswer::Compared { wrote })
             }
         };
-        answer.map_err(|fault| Malformed { method: Some(method), ..fault })
+        answer.map_err(|fault| fault.in_method(method))
     }
 
     fn method(&self) -> &'static str {

@@ -24,59 +24,47 @@ pub trait Limiter: Send + Sync {
 objects! {
     /// The params of `limiter.open`.
     pub struct OpenLimiter {
-        defaulted {
-            /// The install's settings.
-            settings: Settings,
-        }
+        /// The install's settings.
+        defaulted settings: Settings,
     }
 
     /// The params of `limiter.acquire`.
     pub struct Acquire {
-        required {
-            /// Names the caller. A throttle applies to this key.
-            key: String,
-            /// How many calls this counts as in each window. More than `calls` counts as `calls`.
-            cost: u64,
-            /// The limits that must all agree.
-            limits: Vec<Bucket>,
-            /// How long the permit lasts if it is never released.
-            hold_ms: u64,
-        }
+        /// Names the caller. A throttle applies to this key.
+        required key: String,
+        /// How many calls this counts as in each window. More than `calls` counts as `calls`.
+        required cost: u64,
+        /// The limits that must all agree.
+        required limits: Vec<Bucket>,
+        /// How long the permit lasts if it is never released.
+        required hold_ms: u64,
     }
 
     /// One limit, and the bucket that it counts in.
     pub struct Bucket {
-        required {
-            /// The bucket. Callers who name the same one share it.
-            key: String,
-        }
-        optional {
-            /// The most calls in any span of `per_ms`.
-            calls: Option<u64>,
-            /// The length of the rolling window.
-            per_ms: Option<u64>,
-            /// The most permits held at once.
-            concurrent: Option<u64>,
-        }
+        /// The bucket. Callers who name the same one share it.
+        required key: String,
+        /// The most calls in any span of `per_ms`.
+        optional calls: Option<u64>,
+        /// The length of the rolling window.
+        optional per_ms: Option<u64>,
+        /// The most permits held at once.
+        optional concurrent: Option<u64>,
     }
 
     /// The params of `limiter.release`.
     pub struct Release {
-        required {
-            /// The permit of a grant.
-            permit: String,
-        }
+        /// The permit of a grant.
+        required permit: String,
     }
 
     /// The params of `limiter.throttle`.
     pub struct Throttle {
-        required {
-            /// The caller, as in [`Acquire::key`].
-            key: String,
-            /// When the caller may call again.
-            #[serde(serialize_with = "instant::serialize")]
-            until: Timestamp,
-        }
+        /// The caller, as in [`Acquire::key`].
+        required key: String,
+        /// When the caller may call again.
+        #[serde(serialize_with = "instant::serialize")]
+        required until: Timestamp,
     }
 }
 
@@ -91,10 +79,8 @@ impl Acquire {
             } else {
                 continue;
             };
-            return Err(CallError::new(
-                code::BAD_REQUEST,
-                format!("{}: limits[{index}]: {problem}", Self::NAME),
-            ));
+            let message = format!("{}: limits[{index}]: {problem}", Self::NAME);
+            return Err(CallError::new(code::BAD_REQUEST, message));
         }
         Ok(())
     }

@@ -9,33 +9,25 @@ use crate::wire::objects;
 objects! {
     /// The params of `ocr.read`.
     pub struct ReadOcr {
-        required {
-            /// A PDF or an image.
-            #[serde(with = "encoded")]
-            bytes: Bytes,
-            /// Its media type.
-            content_type: String,
-            /// What the reading is for, as its cost is to be shown.
-            label: String,
-        }
-        optional {
-            /// The file's name.
-            name: Option<String>,
-        }
+        /// A PDF or an image.
+        #[serde(with = "encoded")]
+        required bytes: Bytes,
+        /// Its media type.
+        required content_type: String,
+        /// What the reading is for, as its cost is to be shown.
+        required label: String,
+        /// The file's name.
+        optional name: Option<String>,
     }
 
     /// The result of `ocr.read`.
     pub struct OcrText {
-        required {
-            /// The text of every page.
-            text: String,
-            /// How many pages were read.
-            pages: u32,
-        }
-        defaulted {
-            /// What the reading cost.
-            cost: Vec<CostLine>,
-        }
+        /// The text of every page.
+        required text: String,
+        /// How many pages were read.
+        required pages: u32,
+        /// What the reading cost.
+        defaulted cost: Vec<CostLine>,
     }
 
     /// The params of `ocr.prices`.
@@ -43,10 +35,8 @@ objects! {
 
     /// The result of `ocr.prices`.
     pub struct OcrPrices {
-        required {
-            /// The price of one page, in dollars.
-            per_page: f64,
-        }
+        /// The price of one page, in dollars.
+        required per_page: f64,
     }
 }
 

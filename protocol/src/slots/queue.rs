@@ -23,185 +23,149 @@ pub const MAX_SWEPT: u64 = 10_000;
 objects! {
     /// One entry of a queue.
     pub struct Item {
-        required {
-            /// Its name, which no other item of any queue has.
-            id: String,
-            /// Its place among all items: a later one has a greater number.
-            seq: u64,
-            /// The queue that it is in.
-            queue: String,
-            /// Whether it is settled.
-            state: ItemState,
-            /// What was pushed. The store does not read it.
-            body: String,
-            /// How often it has been claimed, this claim included.
-            attempts: u32,
-            /// When it was pushed.
-            #[serde(serialize_with = "super::instant::serialize")]
-            pushed_at: Timestamp,
-        }
-        optional {
-            /// The key that wakes it.
-            key: Option<String>,
-            /// What the last settlement or move that had a note said of it.
-            note: Option<String>,
-        }
+        /// Its name, which no other item of any queue has.
+        required id: String,
+        /// Its place among all items: a later one has a greater number.
+        required seq: u64,
+        /// The queue that it is in.
+        required queue: String,
+        /// Whether it is settled.
+        required state: ItemState,
+        /// What was pushed. The store does not read it.
+        required body: String,
+        /// How often it has been claimed, this claim included.
+        required attempts: u32,
+        /// When it was pushed.
+        #[serde(serialize_with = "super::instant::serialize")]
+        required pushed_at: Timestamp,
+        /// The key that wakes it.
+        optional key: Option<String>,
+        /// What the last settlement or move that had a note said of it.
+        optional note: Option<String>,
     }
 
     /// `queue.commit`: changes that happen together or not at all.
     pub struct Commit {
-        optional {
-            /// Items to add, in order. An item whose id is taken, in any state, is skipped.
-            pushes: Vec<Push>,
-            /// Keys to wake, after the pushes.
-            wakes: Vec<Wake>,
-            /// Values to replace.
-            swaps: Vec<Swap>,
-            /// Nothing happens if there are pushes, and this many items of all queues are pending
-            /// or dead already.
-            limit: Option<u64>,
-        }
+        /// Items to add, in order. An item whose id is taken, in any state, is skipped.
+        optional pushes: Vec<Push>,
+        /// Keys to wake, after the pushes.
+        optional wakes: Vec<Wake>,
+        /// Values to replace.
+        optional swaps: Vec<Swap>,
+        /// Nothing happens if there are pushes, and this many items of all queues are pending or
+        /// dead already.
+        optional limit: Option<u64>,
     }
 
     /// An item to add. A pending item is due at once.
     pub struct Push {
-        required {
-            /// Its name.
-            id: String,
-            /// Its queue.
-            queue: String,
-            /// Its contents.
-            body: String,
-        }
-        optional {
-            /// The key that wakes it.
-            key: Option<String>,
-            /// Pending, unless it only marks its id as taken.
-            state: ItemState,
-        }
+        /// Its name.
+        required id: String,
+        /// Its queue.
+        required queue: String,
+        /// Its contents.
+        required body: String,
+        /// The key that wakes it.
+        optional key: Option<String>,
+        /// Pending, unless it only marks its id as taken.
+        optional state: ItemState,
     }
 
     /// Makes a queue's pending items with this key due. An item that is held stays held, and is
     /// due at once if its claim is settled with [`Fate::Wait`].
     pub struct Wake {
-        required {
-            /// The queue.
-            queue: String,
-            /// The key.
-            key: String,
-        }
+        /// The queue.
+        required queue: String,
+        /// The key.
+        required key: String,
     }
 
     /// Writes a kv value, if the key still holds exactly the text that was read from it.
     pub struct Swap {
-        required {
-            /// Whose key it is.
-            install: String,
-            /// The key.
-            key: String,
-            /// The JSON text to write.
-            value: String,
-        }
-        optional {
-            /// The JSON text that it must hold. Absent, it must be unset.
-            expected: Option<String>,
-        }
+        /// Whose key it is.
+        required install: String,
+        /// The key.
+        required key: String,
+        /// The JSON text to write.
+        required value: String,
+        /// The JSON text that it must hold. Absent, it must be unset.
+        optional expected: Option<String>,
     }
 
     /// `queue.claim`: holds the oldest due items. An item whose lease or wait is over is due.
     pub struct Claim {
-        required {
-            /// The queue.
-            queue: String,
-            /// The most items.
-            max: u32,
-            /// How long to hold them.
-            lease_ms: u64,
-            /// Names this claim. The mark can settle an item, even after the lease, until the item
-            /// is claimed again.
-            mark: u32,
-        }
+        /// The queue.
+        required queue: String,
+        /// The most items.
+        required max: u32,
+        /// How long to hold them.
+        required lease_ms: u64,
+        /// Names this claim. The mark can settle an item, even after the lease, until the item is
+        /// claimed again.
+        required mark: u32,
     }
 
     /// The result of `queue.claim`.
     pub struct Claimed {
-        required {
-            /// Oldest first.
-            items: Vec<Item>,
-        }
-        optional {
-            /// If no item was due: how long until one is. Absent if no item is pending.
-            next_due_ms: Option<u64>,
-        }
+        /// Oldest first.
+        required items: Vec<Item>,
+        /// If no item was due: how long until one is. Absent if no item is pending.
+        optional next_due_ms: Option<u64>,
     }
 
     /// `queue.settle`: ends or renews claims. It answers how many of the claims were still valid.
     pub struct Settle {
-        required {
-            /// The items' queue. An item of another queue is skipped.
-            queue: String,
-            /// What becomes of each.
-            settlements: Vec<Settlement>,
-        }
+        /// The items' queue. An item of another queue is skipped.
+        required queue: String,
+        /// What becomes of each.
+        required settlements: Vec<Settlement>,
     }
 
     /// What becomes of a claimed item.
     pub struct Settlement {
-        required {
-            /// The item.
-            id: String,
-            /// The claim's mark.
-            mark: u32,
-            /// What becomes of it.
-            fate: Fate,
-        }
-        optional {
-            /// Replaces its note.
-            note: Option<String>,
-        }
+        /// The item.
+        required id: String,
+        /// The claim's mark.
+        required mark: u32,
+        /// What becomes of it.
+        required fate: Fate,
+        /// Replaces its note.
+        optional note: Option<String>,
     }
 
     /// `queue.move`: changes the state of items, claimed or not, and answers how many. Their claims
     /// end. An item that is made pending is due at once, and its attempts count from 0 again.
     pub struct Move {
-        required {
-            /// Their queue.
-            queue: String,
-            /// Only items in this state.
-            from: ItemState,
-            /// Their new state.
-            to: ItemState,
-        }
-        optional {
-            /// Only this item. Absent, the oldest [`MAX_SWEPT`].
-            id: Option<String>,
-            /// Replaces their notes.
-            note: Option<String>,
-        }
+        /// Their queue.
+        required queue: String,
+        /// Only items in this state.
+        required from: ItemState,
+        /// Their new state.
+        required to: ItemState,
+        /// Only this item. Absent, the oldest [`MAX_SWEPT`].
+        optional id: Option<String>,
+        /// Replaces their notes.
+        optional note: Option<String>,
     }
 
     /// `queue.list`: reads items, oldest first unless it says `newest`.
     pub struct ListItems {
-        required {
-            /// The most items.
-            max: u32,
-        }
-        optional {
-            /// Only this item.
-            id: Option<String>,
-            /// Only this queue's.
-            queue: Option<String>,
-            /// Only those of the queues whose names start with this.
-            prefix: Option<String>,
-            /// Only those in this state.
-            state: Option<ItemState>,
-            /// Only pending items that have this key.
-            key: Option<String>,
-            /// Only those whose `seq` is greater.
-            after: u64,
-            /// Newest first.
-            newest: bool,
-        }
+        /// The most items.
+        required max: u32,
+        /// Only this item.
+        optional id: Option<String>,
+        /// Only this queue's.
+        optional queue: Option<String>,
+        /// Only those of the queues whose names start with this.
+        optional prefix: Option<String>,
+        /// Only those in this state.
+        optional state: Option<ItemState>,
+        /// Only pending items that have this key.
+        optional key: Option<String>,
+        /// Only those whose `seq` is greater.
+        optional after: u64,
+        /// Newest first.
+        optional newest: bool,
     }
 
     /// `queue.count`: the size of every queue that has an item, in order of name. Its cost does not
@@ -210,64 +174,48 @@ objects! {
 
     /// How many items a queue has.
     pub struct QueueSize {
-        required {
-            /// The queue.
-            queue: String,
-            /// Due, held or waiting.
-            pending: u64,
-            /// Given up on.
-            dead: u64,
-            /// Done, and not yet swept.
-            done: u64,
-        }
+        /// The queue.
+        required queue: String,
+        /// Due, held or waiting.
+        required pending: u64,
+        /// Given up on.
+        required dead: u64,
+        /// Done, and not yet swept.
+        required done: u64,
     }
 
     /// `queue.sweep`: deletes up to [`MAX_SWEPT`] items that are done, and no others.
     pub struct Sweep {
-        required {
-            /// Only those that have been done for this long.
-            age_ms: u64,
-        }
+        /// Only those that have been done for this long.
+        required age_ms: u64,
     }
 
     /// The result of `queue.sweep`.
     pub struct Swept {
-        required {
-            /// How many were deleted.
-            deleted: u64,
-        }
-        optional {
-            /// How long until the oldest done item that is left has that age, if one is left.
-            next_ms: Option<u64>,
-        }
+        /// How many were deleted.
+        required deleted: u64,
+        /// How long until the oldest done item that is left has that age, if one is left.
+        optional next_ms: Option<u64>,
     }
 
     /// `queue.watch`, which only a store that hosts share has: waits for a change by any host.
     pub struct Watch {
-        required {
-            /// How long to wait if nothing has changed.
-            wait_ms: u64,
-        }
-        optional {
-            /// The `next` of the last answer.
-            after: Option<String>,
-        }
+        /// How long to wait if nothing has changed.
+        required wait_ms: u64,
+        /// The `next` of the last answer.
+        optional after: Option<String>,
     }
 
     /// The result of `queue.watch`.
     pub struct News {
-        required {
-            /// The `after` of the next watch.
-            next: String,
-        }
-        defaulted {
-            /// Queues in which an item was pushed, woken, made pending or set to wait.
-            queues: Vec<String>,
-            /// Items that have a key, and have stopped being pending.
-            ended: Vec<String>,
-            /// Whether anything else may have changed too, as it may before the first answer.
-            missed: bool,
-        }
+        /// The `after` of the next watch.
+        required next: String,
+        /// Queues in which an item was pushed, woken, made pending or set to wait.
+        defaulted queues: Vec<String>,
+        /// Items that have a key, and have stopped being pending.
+        defaulted ended: Vec<String>,
+        /// Whether anything else may have changed too, as it may before the first answer.
+        defaulted missed: bool,
     }
 }
 

@@ -42,9 +42,8 @@ pub trait Store: Send + Sync {
 
     /// Waits for a change by any host.
     fn watch(&self, _: Watch) -> Outcome<'_, News> {
-        Box::pin(async {
-            Err(CallError::new(code::METHOD_NOT_IMPLEMENTED, "this store is not shared"))
-        })
+        let error = CallError::new(code::METHOD_NOT_IMPLEMENTED, "this store is not shared");
+        Box::pin(async { Err(error) })
     }
 
     /// Export and import, if the store supports them.
@@ -92,15 +91,11 @@ fn null_as_first<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::E
 objects! {
     /// The result of `store.open`.
     pub struct OpenedStore {
-        required {
-            /// Names the store's contents. It stays the same for as long as they do.
-            tenant: String,
-        }
-        defaulted {
-            /// The version of the contract that the store speaks. Absent, it reads as 0, which
-            /// means some other contract.
-            store_version: u32,
-        }
+        /// Names the store's contents. It stays the same for as long as they do.
+        required tenant: String,
+        /// The version of the contract that the store speaks. Absent, it reads as 0, which means
+        /// some other contract.
+        defaulted store_version: u32,
     }
 }
 

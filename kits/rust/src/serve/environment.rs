@@ -1,43 +1,25 @@
 //! What a host tells the module that it starts.
 
+use std::env;
+use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
-use std::{env, io};
-
-use lf_base::Secret;
 
 use crate::StartError;
-
-pub(super) struct Environment {
-    pub address: Address,
-    pub token: Option<Secret>,
-    pub exit_with_parent: bool,
-}
 
 pub(super) enum Address {
     Socket(PathBuf),
     Port(u16),
 }
 
-impl Environment {
-    pub fn read() -> Result<Self, StartError> {
-        let exit_with_parent = env::var_os("LF_EXIT_WITH_PARENT").is_some_and(|flag| flag == "1");
-        Ok(Self { token: token()?, address: address()?, exit_with_parent })
-    }
-}
-
-fn token() -> Result<Option<Secret>, StartError> {
-    match env::var_os("MODULE_TOKEN").map(|token| token.into_string()) {
-        None => Ok(None),
+pub(super) fn token() -> Result<Option<Vec<u8>>, StartError> {
+    match env::var_os("MODULE_TOKEN") {
         // Usually `MODULE_TOKEN=$MISSPELLED`, whose author did not mean to let everyone in.
-        Some(Ok(token)) if token.is_empty() => Err(StartError::EmptyToken),
-        Some(Ok(token)) => Ok(Some(Secret::new(token))),
-        Some(Err(_)) => {
-            Err(StartError::io("read MODULE_TOKEN")(io::Error::other("it is not UTF-8")))
-        }
+        Some(token) if token.is_empty() => Err(StartError::EmptyToken),
+        token => Ok(token.map(OsStringExt::into_vec)),
     }
 }
 
-fn address() -> Result<Address, StartError> {
+pub(super) fn address() -> Result<Address, StartError> {
     let given = |name| env::var_os(name).filter(|value| !value.is_empty());
     if let Some(path) = given("MODULE_SOCKET") {
         return Ok(Address::Socket(path.into()));

@@ -20,14 +20,11 @@ pub(super) enum Listener {
 
 impl Listener {
     pub async fn bind(address: &Address) -> Result<Self, StartError> {
-        match address {
-            Address::Socket(path) => Self::unix(path)
-                .await
-                .map_err(StartError::io(format!("listen on MODULE_SOCKET {path:?}"))),
-            Address::Port(port) => {
-                Self::tcp(*port).await.map_err(StartError::io(format!("listen on PORT {port}")))
-            }
-        }
+        let (bound, place) = match address {
+            Address::Socket(path) => (Self::unix(path).await, format!("MODULE_SOCKET {path:?}")),
+            Address::Port(port) => (Self::tcp(*port).await, format!("PORT {port}")),
+        };
+        bound.map_err(StartError::io(format!("listen on {place}")))
     }
 
     async fn unix(path: &Path) -> io::Result<Self> {

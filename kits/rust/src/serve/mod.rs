@@ -8,7 +8,7 @@ use std::convert::Infallible;
 use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::Duration;
-use std::{process, thread};
+use std::{env, process, thread};
 
 use futures_util::future::Either;
 use hyper::server::conn::http1;
@@ -18,7 +18,7 @@ use hyper_util::server::graceful::GracefulShutdown;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use self::environment::Environment;
+use self::environment::Address;
 use self::listener::{Listener, SocketFile};
 use self::responder::Responder;
 use crate::{Service, StartError};
@@ -31,77 +31,66 @@ const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 
 pub(crate) fn run(service: Service) -> Result<(), StartError> {
-    let environment = Environment::read()?;
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()
-        .map_err(StartError::io("start the runtime"))?;
-    let outcome = runtime.block_on(serve(service, environment));
+    let responder = Responder { service, token: environment::token()? };
+    let address = environment::address()?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(StartError::io("start the runtime"))?;
+    let outcome = runtime.block_on(serve(Arc::new(responder), address));
     // Dropping the runtime would wait for any blocking task that a handler left behind.
     runtime.shutdown_background();
     outcome
 }
 
-async fn serve(service: Service, environment: Environment) -> Result<(), StartError> {
+async fn serve(responder: Arc<Responder>, address: Address) -> Result<(), StartError> {
     // Catch signals before the socket exists, so that no signal can leave its file behind.
     let mut stop = StopSignals::new().map_err(StartError::io("handle signals"))?;
-    let listener = Listener::bind(&environment.address).await?;
-    service.offers().set_origin(listener.origin());
-    if environment.exit_with_parent {
+    let listener = Listener::bind(&address).await?;
+    responder.service.shared.offers.set_origin(listener.origin());
+    if env::var_os("LF_EXIT_WITH_PARENT").is_some_and(|flag| flag == "1") {
         exit_with_parent(listener.file()).map_err(StartError::io("watch stdin"))?;
     }
     writeln!(io::stdout(), "listening {listener}").map_err(StartError::io("write to stdout"))?;
 
-    let connections = Connections::new(Responder { service, token: environment.token });
+    let connections = GracefulShutdown::new();
     tokio::select! {
-        () = connections.accept_forever(&listener) => {}
+        () = accept_forever(&listener, &responder, &connections) => {}
         () = stop.next() => {}
     }
     drop(listener);
     tokio::select! {
-        () = connections.open.shutdown() => {}
+        () = connections.shutdown() => {}
         () = stop.next() => {}
     }
     Ok(())
 }
 
-struct Connections {
-    responder: Arc<Responder>,
-    http: http1::Builder,
-    open: GracefulShutdown,
-}
-
-impl Connections {
-    fn new(responder: Responder) -> Self {
-        let mut http = http1::Builder::new();
-        http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).auto_date_header(false);
-        // With this, hyper does not read while a handler runs. A caller that hangs up therefore
-        // cannot cancel a write halfway, and draining the connections drains the handlers.
-        http.half_close(true);
-        Self { responder: Arc::new(responder), http, open: GracefulShutdown::new() }
-    }
-
-    async fn accept_forever(&self, listener: &Listener) {
-        loop {
-            match listener.accept().await {
-                Ok(Either::Left(unix)) => self.serve(unix),
-                Ok(Either::Right(tcp)) => self.serve(tcp),
-                Err(error) => {
-                    let _ = writeln!(io::stderr(), "cannot accept a connection: {error}");
-                    tokio::time::sleep(ACCEPT_RETRY_DELAY).await;
-                }
+async fn accept_forever(listener: &Listener, responder: &Arc<Responder>, open: &GracefulShutdown) {
+    loop {
+        match listener.accept().await {
+            Ok(Either::Left(unix)) => spawn_connection(unix, Arc::clone(responder), open),
+            Ok(Either::Right(tcp)) => spawn_connection(tcp, Arc::clone(responder), open),
+            Err(error) => {
+                let _ = writeln!(io::stderr(), "cannot accept a connection: {error}");
+                tokio::time::sleep(ACCEPT_RETRY_DELAY).await;
             }
         }
     }
+}
 
-    fn serve(&self, stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) {
-        let responder = Arc::clone(&self.responder);
-        let respond = service_fn(move |request| {
-            let responder = Arc::clone(&responder);
-            async move { Ok::<_, Infallible>(responder.respond(request).await) }
-        });
-        tokio::spawn(self.open.watch(self.http.serve_connection(TokioIo::new(stream), respond)));
-    }
+fn spawn_connection<S>(stream: S, responder: Arc<Responder>, open: &GracefulShutdown)
+where
+    S: AsyncRead + AsyncWrite + Send + Unpin + 'static,
+{
+    let respond = service_fn(move |request| {
+        let responder = Arc::clone(&responder);
+        async move { Ok::<_, Infallible>(responder.respond(request).await) }
+    });
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).auto_date_header(false);
+    // With this, hyper does not read while a handler runs. A caller that hangs up therefore cannot
+    // cancel a write halfway, and draining the connections drains the handlers.
+    http.half_close(true);
+    tokio::spawn(open.watch(http.serve_connection(TokioIo::new(stream), respond)));
 }
 
 struct StopSignals {
@@ -111,10 +100,8 @@ struct StopSignals {
 
 impl StopSignals {
     fn new() -> io::Result<Self> {
-        Ok(Self {
-            terminate: signal(SignalKind::terminate())?,
-            interrupt: signal(SignalKind::interrupt())?,
-        })
+        let terminate = signal(SignalKind::terminate())?;
+        Ok(Self { terminate, interrupt: signal(SignalKind::interrupt())? })
     }
 
     async fn next(&mut self) {

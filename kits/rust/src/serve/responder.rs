@@ -8,8 +8,8 @@ use http::header::{ALLOW, AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, WWW_AUTHE
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode};
 use http_body_util::{BodyExt, Either, Full, LengthLimitError, Limited};
 use hyper::body::{Body, Incoming};
-use lf_base::Secret;
 use lf_protocol::{TEAM_HEADER, code};
+use subtle::ConstantTimeEq;
 use tokio::time::timeout;
 
 use crate::Service;
@@ -25,7 +25,7 @@ type Response = http::Response<Either<Full<Bytes>, FileBody>>;
 
 pub(super) struct Responder {
     pub service: Service,
-    pub token: Option<Secret>,
+    pub token: Option<Vec<u8>>,
 }
 
 impl Responder {
@@ -34,7 +34,9 @@ impl Responder {
         if head.method == Method::GET && head.uri.path().starts_with(OFFERS_PATH) {
             return self.offered_file(head.uri.path());
         }
-        if !self.is_authorized(&head.headers) {
+        if let Some(token) = &self.token
+            && !bearer(&head.headers).is_some_and(|given| given.ct_eq(token).into())
+        {
             let message = "send the module's token as a bearer";
             let response = refuse(StatusCode::UNAUTHORIZED, code::UNAUTHORIZED, message);
             return with_header(response, WWW_AUTHENTICATE, "Bearer");
@@ -61,18 +63,13 @@ impl Responder {
     }
 
     fn offered_file(&self, path: &str) -> Response {
-        let Some((size, body)) = self.service.offers().take(path) else {
+        let Some((size, body)) = self.service.shared.offers.take(path) else {
             let message = "no file is on offer here; call resolveFileRef again";
             return refuse(StatusCode::NOT_FOUND, "not_found", message);
         };
         let mut response = Response::new(Either::Right(body));
         response.headers_mut().insert(CONTENT_LENGTH, size.into());
         response
-    }
-
-    fn is_authorized(&self, headers: &HeaderMap) -> bool {
-        let Some(token) = &self.token else { return true };
-        bearer(headers).is_some_and(|given| token.matches(given))
     }
 }
 
