@@ -14,7 +14,6 @@ mod instant;
 mod json;
 mod judge;
 mod kv;
-mod kv_answer;
 mod kv_client;
 mod limiter;
 mod models;
@@ -33,8 +32,7 @@ pub use self::files::{Files, OpenFile, OpenedFile, OwnsFile, PutFile, base_name}
 pub use self::guard::{Current, Echo, IsEcho, LoopGuard, OpenGuard, RecordWrite};
 pub use self::json::same_json;
 pub use self::judge::{Arbitrate, Ruling};
-pub use self::kv::{KvCall, KvError, KvOp};
-pub use self::kv_answer::{KvAnswer, KvEntry};
+pub use self::kv::{KvAnswer, KvCall, KvEntry, KvError, KvOp};
 #[doc(hidden)]
 pub use self::kv_client::{InstallKv, KvClient};
 pub use self::limiter::{Acquire, Bucket, Grant, Limiter, OpenLimiter, Release, Throttle};

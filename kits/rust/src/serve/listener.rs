@@ -4,14 +4,28 @@ use std::net::Ipv4Addr;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Once};
-use std::{fmt, fs, io};
+use std::{env, fmt, fs, io};
 
 use futures_util::future::Either;
 use lf_protocol::Origin;
 use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
 
-use super::environment::Address;
 use crate::StartError;
+
+pub(super) enum Address {
+    Socket(PathBuf),
+    Port(u16),
+}
+
+/// Where the environment tells the module to listen.
+pub(super) fn address() -> Result<Address, StartError> {
+    let given = |name| env::var_os(name).filter(|value| !value.is_empty());
+    if let Some(path) = given("MODULE_SOCKET") {
+        return Ok(Address::Socket(path.into()));
+    }
+    let Some(port) = given("PORT") else { return Ok(Address::Port(0)) };
+    port.to_string_lossy().parse().map(Address::Port).map_err(|_| StartError::Port(port))
+}
 
 pub(super) enum Listener {
     Unix(UnixListener, Arc<SocketFile>),

@@ -1,11 +1,11 @@
 //! Serving a module as a process, from its `listening` line to its exit.
 
-mod environment;
 mod listener;
 mod responder;
 
 use std::convert::Infallible;
 use std::io::{self, Write};
+use std::os::unix::ffi::OsStringExt;
 use std::sync::Arc;
 use std::time::Duration;
 use std::{env, process, thread};
@@ -18,8 +18,7 @@ use hyper_util::server::graceful::GracefulShutdown;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use self::environment::Address;
-use self::listener::{Listener, SocketFile};
+use self::listener::{Address, Listener, SocketFile};
 use self::responder::Responder;
 use crate::{Service, StartError};
 
@@ -31,11 +30,15 @@ const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 
 pub(crate) fn run(service: Service) -> Result<(), StartError> {
-    let responder = Responder { service, token: environment::token()? };
-    let address = environment::address()?;
+    let token = env::var_os("MODULE_TOKEN").map(OsStringExt::into_vec);
+    // Usually `MODULE_TOKEN=$MISSPELLED`, whose author did not mean to let everyone in.
+    if token.as_ref().is_some_and(Vec::is_empty) {
+        return Err(StartError::EmptyToken);
+    }
+    let address = listener::address()?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(StartError::io("start the runtime"))?;
-    let outcome = runtime.block_on(serve(Arc::new(responder), address));
+    let outcome = runtime.block_on(serve(Arc::new(Responder { service, token }), address));
     // Dropping the runtime would wait for any blocking task that a handler left behind.
     runtime.shutdown_background();
     outcome
