@@ -1,7 +1,6 @@
 //! Lists the files that the binary carries: the kits', and the dashboard's.
 
 use std::error::Error;
-use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
@@ -31,24 +30,14 @@ fn main() -> Result<(), Box<dyn Error>> {
 fn list(name: &str, base: &str, sources: &[&str], kinds: &[&str]) -> Result<(), Box<dyn Error>> {
     let mut files = Vec::new();
     for source in sources {
+        println!("cargo::rerun-if-changed={source}");
         collect(source.into(), kinds, &mut files)?;
     }
     files.sort();
-    // Python writes its caches beside the sources, which cargo would take for a change to the
-    // folder. So only that kit's files are watched: a new one comes with an edit that imports it.
-    if name == "python" {
-        files.iter().for_each(|file| println!("cargo::rerun-if-changed={}", file.display()));
-    } else {
-        sources.iter().for_each(|source| println!("cargo::rerun-if-changed={source}"));
-    }
     let mut list = String::new();
     for path in files {
-        write!(
-            list,
-            "({:?}, include_str!({:?})),",
-            path.strip_prefix(base)?,
-            path.canonicalize()?
-        )?;
+        let (relative, absolute) = (path.strip_prefix(base)?, path.canonicalize()?);
+        list += &format!("({relative:?}, include_str!({absolute:?})),");
     }
     let out = Path::new(&env::var("OUT_DIR")?).join(format!("{name}.rs"));
     Ok(fs::write(out, format!("&[{list}]"))?)

@@ -6,9 +6,7 @@
 
 mod bundled;
 mod cli;
-mod contracts;
 mod host;
-mod scripts;
 mod server;
 
 #[doc(hidden)]

@@ -5,9 +5,8 @@ use std::time::Duration;
 use lf_api::actions::{ActionOutcome, ActionRequest, ActionStatus};
 
 use super::exit::{Explained, FAILED, OUTCOME_UNKNOWN};
-use super::project::ProjectArg;
-use super::session::Need;
-use super::{json_arg, session, ui};
+use super::project::{Need, ProjectArg};
+use super::{json_arg, ui};
 
 /// Run a connector's action, and print its outcome
 ///
@@ -50,8 +49,8 @@ pub async fn run(project: &ProjectArg, args: Args) -> anyhow::Result<()> {
     let request =
         ActionRequest { input, using, idempotency_key, dry_run, timeout, run, step: None };
     let need = Need::Connector(name.split('.').next().unwrap_or_default());
-    let outcome =
-        session::with(project, need, async |client| client.action(&name, &request).await).await?;
+    let outcome = project.with_host(need, async |client| client.action(&name, &request).await);
+    let outcome = outcome.await?;
     ui::print_json(&outcome)?;
     if !json {
         explain(&name, &outcome);

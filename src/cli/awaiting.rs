@@ -3,11 +3,10 @@
 use std::pin::pin;
 use std::time::Duration;
 
-use anyhow::bail;
+use anyhow::{bail, ensure};
 use lf_api::awaits::{Await, AwaitRequest, AwaitState};
 use lf_client::{Client, Error};
 use lf_supervisor::signals::Signals;
-use serde_json::value::RawValue;
 use signal_hook::consts::SIGINT;
 use tokio::time::{Instant, MissedTickBehavior, interval};
 
@@ -183,30 +182,21 @@ fn is_host_down(error: &Error) -> bool {
 impl NewAwait {
     fn request(&self) -> anyhow::Result<AwaitRequest> {
         let text = |arg: &Option<String>| arg.clone().unwrap_or_default();
-        let head_data = self.head_data.as_deref().map(|json| json_arg::read("--head-data", json));
+        let head_data = json_arg::read_optional("--head-data", self.head_data.as_deref())?;
+        let filter = json_arg::read_optional("--where", self.r#where.as_deref())?;
+        let is_valid = filter.as_ref().is_none_or(|filter| filter.get().starts_with('{'));
+        ensure!(is_valid, Usage(r#"--where takes an object, as in '{"Text": "approved"}'"#.into()));
         Ok(AwaitRequest {
             module: text(&self.module),
             using: self.using.clone(),
             record_id: text(&self.record_id),
             edge: text(&self.edge),
             record_type: self.record_type.clone(),
-            head_data: head_data.transpose()?,
-            filter: self.r#where.as_deref().map(parse_filter).transpose()?,
+            head_data,
+            filter,
             trigger: self.trigger.clone(),
-            matching: self
-                .r#match
-                .as_deref()
-                .map(|json| json_arg::read("--match", json))
-                .transpose()?,
+            matching: json_arg::read_optional("--match", self.r#match.as_deref())?,
             timeout: self.timeout,
         })
     }
-}
-
-fn parse_filter(text: &str) -> anyhow::Result<Box<RawValue>> {
-    let json = json_arg::read("--where", text)?;
-    if !json.get().starts_with('{') {
-        return Err(Usage(r#"--where takes an object, as in '{"Text": "approved"}'"#.into()).into());
-    }
-    Ok(json)
 }

@@ -2,12 +2,21 @@
 
 use std::time::Duration;
 
-use lf_client::Error;
+use anyhow::bail;
+use futures_util::TryStreamExt;
+use indicatif::HumanCount;
+use lf_base::json;
+use lf_client::{Error, Module};
+use lf_protocol::methods::{GetRelated, IterateRelated, IterateRelatedPage, Method};
 use serde_json::value::RawValue;
 
-use super::project::ProjectArg;
-use super::session::Need;
-use super::{call_all, json_arg, session, ui};
+use super::exit::Usage;
+use super::project::{Need, ProjectArg};
+use super::{json_arg, ui};
+
+/// The methods that return a list of items.
+const LIST_METHODS: [&str; 3] = [IterateRelatedPage::NAME, IterateRelated::NAME, GetRelated::NAME];
+const REDRAW_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Call a method of a module, and print the result
 ///
@@ -44,25 +53,21 @@ pub struct Args {
 }
 
 pub async fn run(project: &ProjectArg, args: Args) -> anyhow::Result<()> {
-    if args.all {
-        call_all::check_method(&args.method)?;
+    let method = args.method.as_str();
+    if args.all && !LIST_METHODS.contains(&method) {
+        let methods = "iterateRelatedPage, iterateRelated and getRelated";
+        bail!(Usage(format!("--all is for {methods}; call `{method}` without it")));
     }
     let params = json_arg::read("the params", &args.params)?;
-    let outcome = session::with(project, Need::Module(&args.module), async |client| {
-        let mut module = client.module(&args.module);
-        if let Some(entry) = &args.using {
-            module = module.using(entry);
-        }
-        if let Some(timeout) = args.timeout {
-            module = module.timeout(timeout);
-        }
-        if let Some(run) = &args.run {
-            module = module.run(run);
-        }
+    let outcome = project.with_host(Need::Module(&args.module), async |client| {
+        let module = client.module(&args.module);
+        let module = args.using.iter().fold(module, |module, entry| module.using(entry));
+        let module = args.timeout.into_iter().fold(module, Module::timeout);
+        let module = args.run.iter().fold(module, |module, run| module.run(run));
         if args.all {
-            return call_all::print_all(&module, &args.method, &params).await.map(|()| None);
+            return print_all(&module, method, &params).await.map(|()| None);
         }
-        Ok(Some(module.call_method::<Box<RawValue>>(&args.method, &params).await?))
+        Ok(Some(module.call_method::<Box<RawValue>>(method, &params).await?))
     });
     let outcome = outcome.await;
     let failure = outcome.as_ref().err().and_then(anyhow::Error::downcast_ref);
@@ -70,4 +75,24 @@ pub async fn run(project: &ProjectArg, args: Args) -> anyhow::Result<()> {
         ui::print_json(serde_json::from_slice::<&RawValue>(&error.to_answer())?)?;
     }
     outcome?.map_or(Ok(()), |result| ui::print_json(&result))
+}
+
+async fn print_all(module: &Module, method: &str, params: &RawValue) -> anyhow::Result<()> {
+    let progress = ui::spinner("{spinner} {human_pos} items{msg}, {elapsed}")?;
+    progress.enable_steady_tick(REDRAW_INTERVAL);
+    let print = |items: Vec<Box<RawValue>>| {
+        let lines: String = items.iter().map(|item| json::compact(item) + "\n").collect();
+        progress.inc(items.len() as u64);
+        progress.suspend(|| ui::print_bytes(lines.as_bytes()))
+    };
+    if method == GetRelated::NAME {
+        return print(module.call_method(method, params).await?);
+    }
+    let (mut pages, mut count) = (module.pages(params), 0);
+    while let Some(items) = pages.try_next().await? {
+        count += 1;
+        progress.set_message(format!(" by page {}", HumanCount(count)));
+        print(items)?;
+    }
+    Ok(())
 }

@@ -20,19 +20,15 @@ pub async fn run(project: &ProjectArg, args: &Args) -> anyhow::Result<()> {
     let (project, problems) = host::check(&project.locate()?).await?;
     let (ok, notices) = (problems.is_empty(), &project.notices);
     if args.json {
-        let modules: Vec<_> = project.modules.iter().map(|module| &module.name).collect();
-        ui::print_json(
-            &json!({ "ok": ok, "modules": modules, "problems": problems, "notices": notices }),
-        )?;
+        let names: Vec<_> = project.modules.iter().map(|module| &module.name).collect();
+        let report =
+            json!({ "ok": ok, "modules": names, "problems": problems, "notices": notices });
+        ui::print_json(&report)?;
         return if ok { Ok(()) } else { Err(Explained(BAD_USAGE).into()) };
     }
     notices.iter().for_each(ui::note);
-    if !ok {
-        return Err(problems.into());
-    }
-    ui::done(
-        "Checked",
-        format_args!("{}: no problems", ui::count(project.modules.len(), "module")),
-    );
+    anyhow::ensure!(ok, problems);
+    let modules = ui::count(project.modules.len(), "module");
+    ui::done("Checked", format_args!("{modules}: no problems"));
     Ok(())
 }

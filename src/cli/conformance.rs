@@ -149,11 +149,10 @@ fn temp_project(arg: &ProjectArg, name: &str) -> anyhow::Result<TempProject> {
         let bundled = BUNDLE.find(name).map_err(|why| Usage(format!("{name}: {why}")))?;
         let location = if arg.config.is_some() { Some(arg.locate()?) } else { arg.locate().ok() };
         let project = location.map(|location| Project::load(&location, BUNDLE)).transpose()?;
-        let subject =
-            project.as_ref().and_then(|project| TempProject::runs(project, bundled)).cloned();
-        return match (project, subject) {
-            (Some(project), Some(subject)) => TempProject::of(project, &subject),
-            (project, _) => TempProject::bundled(BUNDLE, bundled, project.as_ref()),
+        let subject = project.as_ref().and_then(|project| TempProject::runs(project, bundled));
+        return match (subject.cloned(), project) {
+            (Some(subject), Some(project)) => TempProject::of(project, &subject),
+            (_, project) => TempProject::bundled(BUNDLE, bundled, project.as_ref()),
         };
     }
     let project = arg.load()?;
@@ -182,21 +181,16 @@ impl Args {
         }
     }
 
-    fn auth(&self, address: &Address, plan: &Plan) -> Result<Option<Auth>, Usage> {
+    fn auth(&self, address: &Address, plan: &Plan) -> anyhow::Result<Option<Auth>> {
         let header = match (self.auth, self.auth_header.clone()) {
             (None, _) => return Ok(None),
             (Some(AuthKind::Bearer), None) => AuthHeader::Bearer,
-            (Some(AuthKind::Bearer), Some(_)) => {
-                return Err(Usage("--auth-header goes with `--auth secret`".into()));
-            }
-            (Some(AuthKind::Secret), name) => {
-                AuthHeader::Named(name.unwrap_or(HeaderName::from_static(SECRET_HEADER)))
-            }
+            (Some(AuthKind::Secret), Some(name)) => AuthHeader::Named(name),
+            (Some(AuthKind::Secret), None) => AuthHeader::Named(SECRET_HEADER.parse()?),
+            _ => bail!(Usage("--auth-header goes with `--auth secret`".into())),
         };
         if !address.is_confidential() {
-            return Err(Usage(format!(
-                "a secret cannot go to {address} in plain HTTP; use https://"
-            )));
+            bail!(Usage(format!("a secret cannot go to {address} in plain HTTP; use https://")));
         }
         Ok(Some(Auth { header, secret: plan.secret().map_err(|error| Usage(error.to_string()))? }))
     }

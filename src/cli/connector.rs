@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::bail;
+use anyhow::{bail, ensure};
 use lf_config::Connector;
 use lf_features::connectors::breaks;
 use lf_yaml::Problems;
@@ -50,22 +50,18 @@ enum Command {
 
 pub fn run(Args { command, json }: &Args) -> anyhow::Result<()> {
     match command {
-        Command::Check { file, overlay, connection } => {
-            check(file, overlay.as_deref(), connection.as_deref(), *json)
+        Command::Check { file, overlay, connection: entry } => {
+            let checked = Connector::load(file).and_then(|connector| match overlay {
+                Some(path) => connector.load_overlay(path, entry.as_deref()).map(|_| connector),
+                None => Ok(connector),
+            });
+            report(checked, *json)
         }
         Command::Diff { old, new } => diff(old, new, *json),
     }
 }
 
-fn check(
-    file: &Path,
-    overlay: Option<&Path>,
-    entry: Option<&str>,
-    as_json: bool,
-) -> anyhow::Result<()> {
-    let checked = Connector::load(file).and_then(|connector| {
-        overlay.map(|overlay| connector.load_overlay(overlay, entry)).transpose().map(|_| connector)
-    });
+fn report(checked: Result<Connector, Problems>, as_json: bool) -> anyhow::Result<()> {
     if as_json {
         let problems = checked.err().unwrap_or_default();
         ui::print_json(&json!({ "ok": problems.is_empty(), "problems": problems }))?;
@@ -82,9 +78,8 @@ fn diff(old: &Path, new: &Path, as_json: bool) -> anyhow::Result<()> {
     let (old, new) = match [old, new].map(Connector::load) {
         [Ok(old), Ok(new)] => (old, new),
         loaded => {
-            let problems =
-                loaded.iter().filter_map(|result| result.as_ref().err()).flat_map(Problems::iter);
-            return Err(problems.cloned().collect::<Problems>().into());
+            let failures = loaded.iter().filter_map(|result| result.as_ref().err());
+            bail!(failures.flat_map(Problems::iter).cloned().collect::<Problems>());
         }
     };
     let (breaks, from, to) = (breaks(&old, &new), &old.version, &new.version);
@@ -96,12 +91,8 @@ fn diff(old: &Path, new: &Path, as_json: bool) -> anyhow::Result<()> {
         breaks.iter().try_for_each(|change| ui::print(ui::cell(&change.to_string())))?;
     }
     let count = ui::count(breaks.len(), "breaking change");
-    if !is_allowed {
-        bail!(
-            "{count} from {from} to {to}; undo, or make the version {}.0.0",
-            from.major.saturating_add(1)
-        );
-    }
+    let major = from.major.saturating_add(1);
+    ensure!(is_allowed, "{count} from {from} to {to}; undo, or make the version {major}.0.0");
     if to.cmp_precedence(from).is_le() && old != new {
         ui::warn(format_args!("the manifests differ, and {to} is not later than {from}"));
     }

@@ -12,8 +12,7 @@ use serde_json::value::RawValue;
 use tokio::task::spawn_blocking;
 
 use super::exit::Usage;
-use super::ui;
-use super::ui::{DIM, TYPE};
+use super::ui::{self, DIM, TYPE};
 
 #[derive(clap::Args)]
 pub struct FieldArgs {
@@ -29,7 +28,7 @@ pub struct FieldArgs {
 }
 
 impl FieldArgs {
-    pub fn is_empty(&self) -> bool {
+    fn is_empty(&self) -> bool {
         self.set.is_empty() && self.set_env.is_empty() && !self.stdin
     }
 
@@ -56,15 +55,11 @@ impl FieldArgs {
 
     /// At a terminal, prompts for values and adds them to `answers`. If any flag was given, only
     /// the required fields that are still missing are asked for.
-    pub async fn ask(
-        &self,
-        questions: &[FormField],
-        answers: &mut FormValues,
-    ) -> anyhow::Result<()> {
+    pub async fn ask(&self, form: &[FormField], answers: &mut FormValues) -> anyhow::Result<()> {
         if !is_interactive() || self.stdin {
             return Ok(());
         }
-        for question in questions {
+        for question in form {
             let is_needed = !question.optional && question.source.is_none();
             if answers.contains_key(&question.name) || !(is_needed || self.is_empty()) {
                 continue;

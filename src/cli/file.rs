@@ -5,30 +5,23 @@ use std::io::{self, IsTerminal, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, bail};
 use lf_base::size;
-use lf_client::FileReader;
+use lf_client::Client;
 use lf_features::records;
 use lf_protocol::methods::FileRef;
 
 use super::atomic_file::AtomicFile;
 use super::exit::Usage;
-use super::project::ProjectArg;
-use super::session::Need;
-use super::{json_arg, session, ui};
+use super::project::{Need, ProjectArg};
+use super::{json_arg, ui};
 
 /// Store a file, or read the one behind a ref
 ///
 /// Works with no host running.
-#[derive(clap::Args)]
-#[command(after_help = "Example:\n  lf file put deck.pdf | lf file get - -o copy.pdf")]
-pub struct Args {
-    #[command(subcommand)]
-    operation: Operation,
-}
-
 #[derive(clap::Subcommand)]
-enum Operation {
+#[command(after_help = "Example:\n  lf file put deck.pdf | lf file get - -o copy.pdf")]
+pub enum Operation {
     /// Store a file, and print its ref as JSON
     #[command(after_help = "Example:\n  lf file put deck.pdf > deck.json")]
     Put(Put),
@@ -38,7 +31,7 @@ enum Operation {
 }
 
 #[derive(clap::Args)]
-struct Put {
+pub struct Put {
     /// The file, or `-` for stdin
     path: PathBuf,
     /// Its name in the ref [default: the file's own, or `stdin`]
@@ -50,7 +43,7 @@ struct Put {
 }
 
 #[derive(clap::Args)]
-struct Get {
+pub struct Get {
     /// The ref as JSON, or `-` to read it from stdin
     r#ref: String,
     /// Write to this file, which is replaced only once all has arrived [default: stdout]
@@ -64,8 +57,8 @@ struct Get {
     using: Option<String>,
 }
 
-pub async fn run(project: &ProjectArg, args: Args) -> anyhow::Result<()> {
-    match args.operation {
+pub async fn run(project: &ProjectArg, operation: Operation) -> anyhow::Result<()> {
+    match operation {
         Operation::Put(args) => put(project, args).await,
         Operation::Get(args) => get(project, args).await,
     }
@@ -76,18 +69,14 @@ async fn put(project: &ProjectArg, Put { path, name, content_type }: Put) -> any
     let path = Some(path).filter(|path| path != Path::new("-"));
     let shown = path.as_ref().map_or("stdin".into(), |path| path.to_string_lossy());
     let bytes = read(path.as_deref(), limit + 1).with_context(|| format!("cannot read {shown}"))?;
-    ensure!(
-        bytes.len() as u64 <= limit,
-        "{shown} is larger than {}; raise `maxBodySize` in lf.yaml",
-        size::display(limit)
-    );
+    if bytes.len() as u64 > limit {
+        bail!("{shown} is larger than {}; raise `maxBodySize` in lf.yaml", size::display(limit));
+    }
     let name = name.as_deref().unwrap_or(&shown);
     let content_type = content_type
         .unwrap_or_else(|| mime_guess::from_path(name).first_or_octet_stream().to_string());
-    let stored = session::with(project, Need::Files(None), async |client| {
-        client.upload(name, &content_type, bytes).await
-    });
-    ui::print_json(&stored.await?)
+    let work = async |client: &Client| client.upload(name, &content_type, bytes).await;
+    ui::print_json(&project.with_host(Need::Files(None), work).await?)
 }
 
 fn read(path: Option<&Path>, limit: u64) -> io::Result<Vec<u8>> {
@@ -107,31 +96,21 @@ async fn get(project: &ProjectArg, args: Get) -> anyhow::Result<()> {
         .map_err(|error| Usage(format!("that is not a file ref: {error}")))?;
     let (module, using) = (args.module.as_deref(), args.using.as_deref());
     let need = Need::Files(records::owner_of(&file).or(module));
-    session::with(project, need, async |client| {
+    let work = async |client: &Client| {
         let mut reader = client.open_as(&file, module, using).await?;
-        match &args.output {
-            Some(path) => save(&mut reader, path).await,
-            None => copy(&mut reader, |bytes| Ok(ui::print_bytes(bytes)?)).await,
+        let Some(path) = &args.output else {
+            while let Some(chunk) = reader.chunk().await? {
+                ui::print_bytes(&chunk)?;
+            }
+            return Ok(());
+        };
+        let failed = || format!("cannot write {}", path.display());
+        let mode = path.metadata().map_or(Permissions::from_mode(0o666), |old| old.permissions());
+        let mut output = AtomicFile::open(path, mode).with_context(failed)?;
+        while let Some(chunk) = reader.chunk().await? {
+            output.file.write_all(&chunk).with_context(failed)?;
         }
-    })
-    .await
-}
-
-async fn save(reader: &mut FileReader, path: &Path) -> anyhow::Result<()> {
-    let failed = || format!("cannot write {}", path.display());
-    let permissions =
-        path.metadata().map_or(Permissions::from_mode(0o666), |existing| existing.permissions());
-    let output = AtomicFile::open(path, permissions).with_context(failed)?;
-    copy(reader, |bytes| output.file().write_all(bytes).with_context(failed)).await?;
-    output.finish().with_context(failed)
-}
-
-async fn copy(
-    reader: &mut FileReader,
-    mut write: impl FnMut(&[u8]) -> anyhow::Result<()>,
-) -> anyhow::Result<()> {
-    while let Some(chunk) = reader.chunk().await? {
-        write(&chunk)?;
-    }
-    Ok(())
+        output.finish().with_context(failed)
+    };
+    project.with_host(need, work).await
 }

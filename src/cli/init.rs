@@ -1,10 +1,9 @@
 //! `lf init`
 
-use std::fs;
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use lf_config::Description;
 
 use super::ui::{DIM, TYPE};
@@ -38,21 +37,15 @@ pub fn run(Args { dir }: &Args) -> anyhow::Result<()> {
     let files: Vec<_> = files.map(|(name, text)| (dir.join(name), text)).collect();
 
     if let Some((path, _)) = files.iter().find(|(path, _)| path.symlink_metadata().is_ok()) {
-        anyhow::bail!(
-            "{} already exists, so nothing was written; name another folder",
-            path.display()
-        );
+        bail!("{} already exists, so nothing was written; name another folder", path.display());
     }
     for (path, text) in &files {
-        (path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, text)))
-            .with_context(|| format!("cannot write {}", path.display()))?;
+        schema::write_file(path, text)?;
         ui::done("Created", path.strip_prefix(".").unwrap_or(path).display());
     }
     schema::write_all(&dir.join(schema::FOLDER))?;
-    let enter = match dir == Path::new(".") {
-        true => String::new(),
-        false => format!("cd {} && ", shell_words::quote(&dir.to_string_lossy())),
-    };
+    let cd = format!("cd {} && ", shell_words::quote(&dir.to_string_lossy()));
+    let enter = if dir == Path::new(".") { "" } else { &cd };
     ui::say(format_args!("{DIM}Try{DIM:#} {TYPE}{enter}lf up{TYPE:#}"));
     Ok(())
 }
@@ -60,7 +53,6 @@ pub fn run(Args { dir }: &Args) -> anyhow::Result<()> {
 /// The first free port from the default up. An ephemeral port could later go to any client.
 pub fn free_port() -> anyhow::Result<u16> {
     let is_free = |&port: &u16| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok();
-    (DEFAULT_PORT..DEFAULT_PORT + 1000)
-        .find(is_free)
-        .context("cannot find a free port on 127.0.0.1")
+    let mut ports = DEFAULT_PORT..DEFAULT_PORT + 1000;
+    ports.find(is_free).context("cannot find a free port on 127.0.0.1")
 }

@@ -20,3 +20,7 @@ pub fn read(what: &str, argument: &str) -> anyhow::Result<Box<RawValue>> {
     };
     Ok(parse(&text).map_err(|error| Usage(format!("cannot read {what} as JSON: {error}")))?)
 }
+
+pub fn read_optional(what: &str, argument: Option<&str>) -> anyhow::Result<Option<Box<RawValue>>> {
+    argument.map(|argument| read(what, argument)).transpose()
+}

@@ -5,9 +5,8 @@ use lf_base::json;
 use lf_client::{Client, Module};
 use lf_protocol::slots::{KvAnswer, KvOp};
 
-use super::project::ProjectArg;
-use super::session::Need;
-use super::{json_arg, session, ui};
+use super::project::{Need, ProjectArg};
+use super::{json_arg, ui};
 
 /// Read and write the state that a module keeps in `ctx.kv`
 ///
@@ -84,21 +83,26 @@ pub async fn run(project: &ProjectArg, Args { operation, json }: Args) -> anyhow
             (at.module, KvOp::Set { key: at.key, value: value(&text)? })
         }
         Operation::Cas { entry: Entry { at, value: text }, expected } => {
-            let expected = expected.map(|text| json_arg::read("--expected", &text)).transpose()?;
+            let expected = json_arg::read_optional("--expected", expected.as_deref())?;
             (at.module, KvOp::CompareAndSet { key: at.key, expected, value: value(&text)? })
         }
     };
     let work = async |client: &Client| perform(&client.module(&module), op, json).await;
-    session::with(project, Need::Store, work).await
+    project.with_host(Need::Store, work).await
 }
 
 async fn perform(module: &Module, mut op: KvOp, as_json: bool) -> anyhow::Result<()> {
     loop {
         let answer = module.kv(&op).await?;
-        if as_json {
-            ui::print_json(&answer)?;
-        } else {
-            print(&answer)?;
+        match &answer {
+            _ if as_json => ui::print_json(&answer)?,
+            KvAnswer::Got(Some(value)) => ui::print_json(value)?,
+            KvAnswer::Listed { entries, .. } => {
+                let lines = entries.iter().map(|entry| json::compact(&json::raw(entry)) + "\n");
+                ui::print_bytes(lines.collect::<String>().as_bytes())?;
+            }
+            KvAnswer::Deleted(false) => ui::note("the key was not set"),
+            _ => {}
         }
         match (answer, &mut op) {
             (KvAnswer::Listed { next: next @ Some(_), .. }, KvOp::List { after, .. }) => {
@@ -111,21 +115,4 @@ async fn perform(module: &Module, mut op: KvOp, as_json: bool) -> anyhow::Result
             _ => return Ok(()),
         }
     }
-}
-
-fn print(answer: &KvAnswer) -> anyhow::Result<()> {
-    match answer {
-        KvAnswer::Got(Some(value)) => ui::print_json(value)?,
-        KvAnswer::Listed { entries, .. } => {
-            let line =
-                |entry| anyhow::Ok(json::compact(&serde_json::value::to_raw_value(entry)?) + "\n");
-            ui::print_bytes(entries.iter().map(line).collect::<Result<String, _>>()?.as_bytes())?;
-        }
-        KvAnswer::Deleted(false) => ui::note("the key was not set"),
-        KvAnswer::Got(None)
-        | KvAnswer::Set
-        | KvAnswer::Deleted(true)
-        | KvAnswer::Compared { .. } => {}
-    }
-    Ok(())
 }

@@ -8,7 +8,7 @@ use lf_supervisor::logs::Format;
 use super::project::ProjectArg;
 use super::ui;
 
-const LONG_POLL_TIMEOUT: Duration = Duration::from_secs(30);
+pub const LONG_POLL_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Show what the modules have printed, and what lf has logged about them
 #[derive(clap::Args)]
@@ -52,12 +52,16 @@ pub async fn run(project: &ProjectArg, args: Args) -> anyhow::Result<()> {
             return Ok(());
         }
         (query.lines, query.after, query.wait) = (Some(usize::MAX), page.next, LONG_POLL_TIMEOUT);
-        page = match client.logs(&query).await {
-            Err(Error::Unreachable { .. } | Error::Lost(_)) => {
-                ui::note("lf no longer answers");
-                return Ok(());
-            }
-            page => page?,
-        };
+        let Some(next) = unless_host_ended(client.logs(&query).await)? else { return Ok(()) };
+        page = next;
     }
+}
+
+/// The answer to a long poll, or `None`, with a note, once the host has ended.
+pub fn unless_host_ended<T>(answer: Result<T, Error>) -> Result<Option<T>, Error> {
+    if let Err(Error::Unreachable { .. } | Error::Lost(_)) = answer {
+        ui::note("lf no longer answers");
+        return Ok(None);
+    }
+    answer.map(Some)
 }

@@ -1,21 +1,17 @@
-//! The command line: a file for each command. Commands print, and decide nothing.
+//! The command line: a file for each command or family of them. Commands print, and decide nothing.
 
 mod action;
 mod atomic_file;
 mod awaiting;
-mod browser;
 mod call;
-mod call_all;
 mod catalog;
 mod check;
-mod completion;
 mod conformance;
 mod connect;
 mod connector;
 mod contracts;
+mod control;
 mod credential;
-mod dashboard;
-mod down;
 mod events;
 mod exit;
 mod fields;
@@ -24,25 +20,23 @@ mod init;
 mod json_arg;
 mod kv;
 mod logs;
-mod man;
 mod new;
 mod project;
-mod reload;
 mod replay;
 mod runtime;
 mod schema;
 mod serve_module;
-mod session;
-mod start_stop;
 mod status;
 mod store;
 mod ui;
 mod up;
 
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use anyhow::Context;
 use clap::{CommandFactory, Parser, Subcommand};
-use futures_util::FutureExt;
+use lf_client::Client;
 use lf_supervisor::guardian;
 
 use self::project::ProjectArg;
@@ -69,14 +63,17 @@ enum Command {
     New(new::Args),
     Check(check::Args),
     Up(up::Args),
-    Down(down::Args),
-    Reload(reload::Args),
+    /// Let calls finish, stop every module, and end the host
+    #[command(after_help = "Example:\n  lf down")]
+    Down,
+    Reload(control::ReloadArgs),
     Status(status::Args),
     Logs(logs::Args),
-    Dashboard(dashboard::Args),
+    Dashboard(control::DashboardArgs),
     Call(call::Args),
     Action(action::Args),
-    File(file::Args),
+    #[command(subcommand)]
+    File(file::Operation),
     Catalog(catalog::Args),
     Kv(kv::Args),
     Events(events::Args),
@@ -86,21 +83,31 @@ enum Command {
     Store(store::Args),
     /// Start a module, and wait until it is ready
     #[command(after_help = "Example:\n  lf start acme_crm")]
-    Start(start_stop::Args),
+    Start(control::ModuleArgs),
     /// Let a module finish its calls, and stop it
     #[command(after_help = "Example:\n  lf stop acme_crm")]
-    Stop(start_stop::Args),
+    Stop(control::ModuleArgs),
     /// Replace a module's processes without losing a call
     #[command(after_help = "Example:\n  lf restart acme_crm")]
-    Restart(start_stop::Args),
+    Restart(control::ModuleArgs),
     Conformance(Box<conformance::Args>),
     Connector(connector::Args),
     ServeModule(serve_module::Args),
     Contracts(contracts::Args),
     Replay(replay::Args),
     Schema(schema::Args),
-    Completion(completion::Args),
-    Man(man::Args),
+    /// Print a script that completes lf's commands in a shell
+    #[command(after_help = "Example:\n  source <(lf completion bash)")]
+    Completion {
+        /// The shell to write it for
+        shell: clap_complete::Shell,
+    },
+    /// Write a manual page for lf and for each of its commands
+    #[command(after_help = "Example:\n  lf man ~/.local/share/man/man1")]
+    Man {
+        /// The folder for them, which is made if need be
+        dir: PathBuf,
+    },
 }
 
 /// The `lf` binary's `main`. No other program can call it, since it re-runs its own executable.
@@ -116,34 +123,48 @@ fn run(Cli { project, command }: Cli) -> anyhow::Result<ExitCode> {
     match command {
         Command::Init(args) => init::run(&args),
         Command::New(args) => new::run(&project, &args),
-        Command::Check(args) => block_on(check::run(&project, &args).boxed_local()),
-        Command::Up(args) => block_on(up::run(&project, &args).boxed_local()),
-        Command::Down(_) => block_on(down::run(&project).boxed_local()),
-        Command::Reload(args) => block_on(reload::run(&project, &args).boxed_local()),
-        Command::Status(args) => block_on(status::run(&project, &args).boxed_local()),
-        Command::Logs(args) => block_on(logs::run(&project, args).boxed_local()),
-        Command::Dashboard(args) => block_on(dashboard::run(&project, args).boxed_local()),
-        Command::Call(args) => block_on(call::run(&project, args).boxed_local()),
-        Command::Action(args) => block_on(action::run(&project, args).boxed_local()),
-        Command::File(args) => block_on(file::run(&project, args).boxed_local()),
-        Command::Catalog(args) => block_on(catalog::run(&project, &args).boxed_local()),
-        Command::Kv(args) => block_on(kv::run(&project, args).boxed_local()),
-        Command::Events(args) => block_on(events::run(&project, args).boxed_local()),
-        Command::Await(args) => block_on(awaiting::run(&project, args).boxed_local()),
-        Command::Connect(args) => block_on(connect::run(&project, &args).boxed_local()),
-        Command::Credential(args) => block_on(credential::run(&project, &args).boxed_local()),
-        Command::Store(args) => block_on(store::run(&project, args).boxed_local()),
-        Command::Start(args) => block_on(start_stop::start(&project, &args).boxed_local()),
-        Command::Stop(args) => block_on(start_stop::stop(&project, &args).boxed_local()),
-        Command::Restart(args) => block_on(start_stop::restart(&project, &args).boxed_local()),
-        Command::Conformance(args) => block_on(conformance::run(&project, &args).boxed_local()),
+        Command::Check(args) => block_on(check::run(&project, &args)),
+        Command::Up(args) => block_on(up::run(&project, &args)),
+        Command::Down => block_on(control::down(&project)),
+        Command::Reload(args) => block_on(control::reload(&project, &args)),
+        Command::Status(args) => block_on(status::run(&project, &args)),
+        Command::Logs(args) => block_on(logs::run(&project, args)),
+        Command::Dashboard(args) => block_on(control::dashboard(&project, args)),
+        Command::Call(args) => block_on(call::run(&project, args)),
+        Command::Action(args) => block_on(action::run(&project, args)),
+        Command::File(args) => block_on(file::run(&project, args)),
+        Command::Catalog(args) => block_on(catalog::run(&project, &args)),
+        Command::Kv(args) => block_on(kv::run(&project, args)),
+        Command::Events(args) => block_on(events::run(&project, args)),
+        Command::Await(args) => block_on(awaiting::run(&project, args)),
+        Command::Connect(args) => block_on(connect::run(&project, &args)),
+        Command::Credential(args) => block_on(credential::run(&project, &args)),
+        Command::Store(args) => block_on(store::run(&project, args)),
+        Command::Start(args) => block_on(control::module(&project, &args, Client::start)),
+        Command::Stop(args) => block_on(control::module(&project, &args, Client::stop)),
+        Command::Restart(args) => block_on(control::module(&project, &args, Client::restart)),
+        Command::Conformance(args) => block_on(conformance::run(&project, &args)),
         Command::Connector(args) => connector::run(&args),
         Command::ServeModule(args) => return serve_module::run(&args),
         Command::Contracts(args) => contracts::run(&args),
-        Command::Replay(args) => block_on(replay::run(args).boxed_local()),
+        Command::Replay(args) => block_on(replay::run(args)),
         Command::Schema(args) => schema::run(&args),
-        Command::Completion(args) => completion::run(&args, Cli::command()),
-        Command::Man(args) => man::run(&args, Cli::command()),
+        Command::Completion { shell } => print_completion(shell),
+        Command::Man { dir } => write_manual(&dir),
     }?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn print_completion(shell: clap_complete::Shell) -> anyhow::Result<()> {
+    // Through a buffer, because the generator panics on a closed pipe.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "lf", &mut script);
+    ui::print_bytes(&script)
+}
+
+fn write_manual(dir: &Path) -> anyhow::Result<()> {
+    (std::fs::create_dir_all(dir).and_then(|()| clap_mangen::generate_to(Cli::command(), dir)))
+        .with_context(|| format!("cannot write in {}", dir.display()))?;
+    ui::done("Wrote", format_args!("the manual pages in {}", dir.display()));
+    Ok(())
 }

@@ -1,13 +1,19 @@
-//! The `--config` flag, which says which project a command is for.
+//! The `--config` flag, which says which project a command is for, and the way to its host.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use lf_client::Client;
-use lf_config::Project;
-use lf_discovery::Location;
+use futures_util::future::join_all;
+use lf_client::{Client, Error};
+use lf_config::{Project, SlotBackend};
+use lf_discovery::{AlreadyRunning, Location};
+use lf_protocol::{Address, Kind, Slot};
+use lf_supervisor::logs::{Console, LogBuffer};
 use lf_yaml::Problems;
 
 use crate::bundled::BUNDLE;
+use crate::host::Host;
+use crate::server::Server;
 
 #[derive(clap::Args)]
 pub struct ProjectArg {
@@ -30,6 +36,40 @@ impl ProjectArg {
         Ok(Client::at(&self.locate()?)?)
     }
 
+    /// Runs `work` with a client of a host. It is compiled for each caller, so keep it small.
+    pub async fn with_host<T, E: Into<anyhow::Error>>(
+        &self,
+        need: Need<'_>,
+        work: impl AsyncFnOnce(&Client) -> Result<T, E>,
+    ) -> anyhow::Result<T> {
+        let (client, temporary) = Box::pin(self.connect(need)).await?;
+        let outcome = work(&client).await;
+        if let Some((_server, host)) = temporary {
+            Box::pin(host.shutdown.run()).await;
+        }
+        outcome.map_err(Into::into)
+    }
+
+    /// Connects to the running host, or else opens a temporary one and returns that too.
+    async fn connect(&self, need: Need<'_>) -> anyhow::Result<(Client, Option<TemporaryHost>)> {
+        let location = self.locate()?;
+        match Client::at(&location) {
+            Err(Error::NoHost(_)) => {}
+            running => return Ok((running?, None)),
+        }
+        let host = match Host::open(self.load()?, LogBuffer::new(Console::silent())).await {
+            Err(error) if error.is::<AlreadyRunning>() => return Ok((self.client()?, None)),
+            host => host?,
+        };
+        let server = Server::new(Arc::clone(&host))?;
+        let address = Address::unix(host.addresses.control_socket());
+        let client = Client::build(address, None, host.api_token.clone())?;
+        // If a start fails, so does the command, with the same message as on a running host.
+        let modules = need.modules(&host.project);
+        join_all(modules.into_iter().map(|module| host.modules.start(module))).await;
+        Ok((client, Some((server, host))))
+    }
+
     /// The start of a command line that selects this project again.
     pub fn invocation(&self) -> String {
         match &self.config {
@@ -38,5 +78,43 @@ impl ProjectArg {
             }
             _ => "lf".into(),
         }
+    }
+}
+
+/// A host for one command. It waits its turn for the state folder, starts only what is needed, and
+/// listens only on its control socket.
+type TemporaryHost = (Server, Arc<Host>);
+
+/// What must be running for a command's work.
+#[derive(Clone, Copy)]
+pub enum Need<'a> {
+    Module(&'a str),
+    /// The module that publishes this connector.
+    Connector(&'a str),
+    /// Every adapter and plugin module.
+    Callable,
+    Store,
+    /// The `files` slot, and the module whose file is wanted.
+    Files(Option<&'a str>),
+}
+
+impl<'a> Need<'a> {
+    fn modules(self, project: &'a Project) -> Vec<&'a str> {
+        let backend = |slot| project.core.get(&slot).and_then(SlotBackend::installed);
+        let mut specs = project.modules.iter();
+        let names = match self {
+            Self::Module(name) => vec![Some(name)],
+            Self::Connector(name) => {
+                let owner = specs.find(|spec| spec.connector.iter().any(|own| own.name == name));
+                vec![owner.map(|spec| spec.name.as_str())]
+            }
+            Self::Callable => {
+                let callable = specs.filter(|spec| spec.kind != Some(Kind::Core));
+                callable.map(|spec| Some(spec.name.as_str())).collect()
+            }
+            Self::Store => vec![backend(Slot::Store)],
+            Self::Files(owner) => vec![backend(Slot::Store), backend(Slot::Files), owner],
+        };
+        names.into_iter().flatten().collect()
     }
 }

@@ -15,8 +15,7 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use tokio::net::UnixListener;
 
 use super::exit::{Explained, FAILED, Usage};
-use super::ui;
-use super::ui::{BAD, GOOD};
+use super::ui::{self, BAD, GOOD};
 use crate::server::{Double, Listener};
 
 /// Answer from a recording, and say whether what was asked conforms to it
@@ -46,9 +45,8 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let recorded_module = args.module.clone().map(RecordedModule);
-    let script =
-        script(&args, recorded_module.as_ref()).map_err(|error| Usage(format!("{error:#}")))?;
+    let module = args.module.clone().map(RecordedModule);
+    let script = script(&args, module.as_ref()).map_err(|error| Usage(format!("{error:#}")))?;
     let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
     let (socket, token) = (variable("MODULE_SOCKET").map(PathBuf::from), variable("MODULE_TOKEN"));
     let mut signals = Signals::new(&[SIGINT, SIGTERM])?;
@@ -59,28 +57,22 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     ui::print(format_args!("listening {address}"))?;
 
     let replay = Replay::new(script, args.quiet_spell);
-    let double = Double { replay, recorded_module, token: token.map(Secret::new) };
+    let double = Double { replay, recorded_module: module, token: token.map(Secret::new) };
     let verdict = double.serve(listener, signals.next()).await;
     socket.map(std::fs::remove_file);
-    if args.json {
-        ui::print_json(&verdict)?
-    } else {
-        print(&verdict)?
-    }
+    if args.json { ui::print_json(&verdict) } else { print(&verdict) }?;
     if verdict.conforms { Ok(()) } else { Err(Explained(FAILED).into()) }
 }
 
-fn script(
-    Args { file, line, .. }: &Args,
-    recorded_module: Option<&RecordedModule>,
-) -> anyhow::Result<Script> {
+fn script(args: &Args, module: Option<&RecordedModule>) -> anyhow::Result<Script> {
+    let Args { file, line, .. } = args;
     let mut recordings = Recording::read_all(file)?;
     if let Some(line) = line {
         recordings.retain(|(start, _)| start == line);
         ensure!(!recordings.is_empty(), "no run starts on line {line} of {}", file.display());
     }
-    match recorded_module {
-        Some(recorded_module) => recorded_module.script(recordings),
+    match module {
+        Some(module) => module.script(recordings),
         None => Ok(Script::new(recordings)),
     }
 }
@@ -104,14 +96,12 @@ fn listen_on_port(port: &str) -> anyhow::Result<(Listener, String)> {
     Ok((Listener::Tcp(listener.into(), None), port.to_string()))
 }
 
-fn print(verdict: &Verdict) -> Result<(), ui::OutputClosed> {
+fn print(verdict: &Verdict) -> anyhow::Result<()> {
     let Some(divergence) = &verdict.divergence else {
         let served = ui::count(verdict.served, "request");
         return ui::print(format_args!("{GOOD}conforms{GOOD:#}: {served} served"));
     };
     ui::print(format_args!("{BAD}diverged{BAD:#}: {}", logs::plain(divergence)))?;
-    if let Some(request) = &verdict.unmatched {
-        ui::print(format_args!("unmatched: {}", json::compact(&json::raw(request))))?;
-    }
-    Ok(())
+    let Some(request) = &verdict.unmatched else { return Ok(()) };
+    ui::print(format_args!("unmatched: {}", json::compact(&json::raw(request))))
 }

@@ -26,7 +26,7 @@ pub const FOLDER: &str = ".schemas";
 pub struct Args {
     /// lf, lf-external, secrets, connector, overlay or openapi [default: all but openapi, by file name]
     #[arg(value_parser = parse_name)]
-    name: Option<Schema>,
+    name: Option<String>,
     /// Write NAME.json in this folder, and print nothing
     #[arg(long, value_name = "DIR")]
     write: Option<PathBuf>,
@@ -35,33 +35,11 @@ pub struct Args {
     json: bool,
 }
 
-#[derive(Clone, Copy)]
-enum Schema {
-    File(Description),
-    OpenApi,
-}
-
-impl Schema {
-    fn name(self) -> &'static str {
-        match self {
-            Self::File(file) => file.name(),
-            Self::OpenApi => "openapi",
-        }
-    }
-
-    fn json(self) -> anyhow::Result<Value> {
-        match self {
-            Self::File(file) => file.json(),
-            Self::OpenApi => Ok(server::description()),
-        }
-    }
-}
-
 pub fn run(Args { name, write: folder, .. }: &Args) -> anyhow::Result<()> {
-    match (*name, folder) {
-        (Some(schema), Some(folder)) => write(folder, &[schema]),
+    match (name, folder) {
+        (Some(name), Some(folder)) => write(folder, &[name]),
         (None, Some(folder)) => write_all(folder),
-        (Some(schema), None) => ui::print_json(&schema.json()?),
+        (Some(name), None) => ui::print_json(&schema(name)?),
         (None, None) => {
             let entry = |file: &Description| Ok((format!("{}.yaml", file.name()), file.json()?));
             let all: anyhow::Result<Map<_, _>> = Description::FILES.iter().map(entry).collect();
@@ -70,21 +48,30 @@ pub fn run(Args { name, write: folder, .. }: &Args) -> anyhow::Result<()> {
     }
 }
 
-/// Writes the schema of every YAML file.
-pub fn write_all(folder: &Path) -> anyhow::Result<()> {
-    write(folder, &Description::FILES.map(Schema::File))
+/// `name` has passed [`parse_name`], so if it is not a file's, it is `openapi`.
+fn schema(name: &str) -> anyhow::Result<Value> {
+    let file = Description::FILES.into_iter().find(|file| file.name() == name);
+    file.map_or_else(|| Ok(server::description()), |file| file.json())
 }
 
-fn write(folder: &Path, schemas: &[Schema]) -> anyhow::Result<()> {
-    for schema in schemas {
-        let path = folder.join(format!("{}.json", schema.name()));
-        let text = format!("{:#}\n", schema.json()?);
-        (fs::create_dir_all(folder).and_then(|()| fs::write(&path, text)))
-            .with_context(|| format!("cannot write {}", path.display()))?;
+/// Writes the schema of every YAML file.
+pub fn write_all(folder: &Path) -> anyhow::Result<()> {
+    write(folder, &Description::FILES.map(|file| file.name()))
+}
+
+fn write(folder: &Path, names: &[&str]) -> anyhow::Result<()> {
+    for name in names {
+        write_file(&folder.join(format!("{name}.json")), &format!("{:#}\n", schema(name)?))?;
     }
     let folder = folder.strip_prefix(".").unwrap_or(folder).display();
-    ui::done("Wrote", format_args!("{} in {folder}", ui::count(schemas.len(), "schema")));
+    ui::done("Wrote", format_args!("{} in {folder}", ui::count(names.len(), "schema")));
     Ok(())
+}
+
+/// Writes a file, and makes its folder if need be.
+pub fn write_file(path: &Path, text: &str) -> anyhow::Result<()> {
+    (path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, text)))
+        .with_context(|| format!("cannot write {}", path.display()))
 }
 
 /// The line that points an editor at a schema, for a file that is `depth` folders into its project.
@@ -93,9 +80,8 @@ pub fn modeline(file: Description, depth: usize) -> String {
     format!("# yaml-language-server: $schema={root}{FOLDER}/{}.json\n", file.name())
 }
 
-fn parse_name(text: &str) -> anyhow::Result<Schema> {
-    let all = [&Description::FILES.map(Schema::File)[..], &[Schema::OpenApi]].concat();
+fn parse_name(text: &str) -> anyhow::Result<String> {
+    let names = [&Description::FILES.map(|file| file.name())[..], &["openapi"]].concat();
     let name = text.strip_suffix(".yaml").unwrap_or(text);
-    let names = Vec::from_iter(all.iter().map(|schema| schema.name()));
-    all.into_iter().find(|schema| schema.name() == name).with_context(|| hint(name, &names))
+    names.contains(&name).then(|| name.into()).with_context(|| hint(name, &names))
 }

@@ -1,16 +1,23 @@
-//! `lf serve-module`
+//! `lf serve-module`. A `.mjs` or `.py` file runs on a kit that the binary carries.
 
+use std::fs::{self, DirBuilder};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 
+use anyhow::{Context, bail, ensure};
+use lf_config::Language;
 use lf_supervisor::sys;
+use sha2::{Digest, Sha256};
 
 use super::exit::Usage;
 use super::runtime::block_on;
 use crate::bundled::BUNDLE;
-use crate::scripts::Kit;
 use crate::server;
+
+const NODE_KIT: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/node.rs"));
+const PYTHON_KIT: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/python.rs"));
 
 /// Serve one module as a process of its own
 ///
@@ -32,22 +39,48 @@ pub fn run(Args { module }: &Args) -> anyhow::Result<ExitCode> {
     let standalone_state = state_dir.as_deref().filter(|_| variable("LF_KV_URL").is_none());
     sys::set_process_name(c"lf-module");
 
-    let Some(kit) = Kit::of(Path::new(module)) else {
-        let bundled =
-            BUNDLE.find(module).map_err(|problem| Usage(format!("{module}: {problem}")))?;
+    let Some(language) = Language::of(Path::new(module)) else {
+        let bundled = BUNDLE.find(module).map_err(|why| Usage(format!("{module}: {why}")))?;
         return match standalone_state.filter(|_| bundled.slot().is_none()) {
-            Some(state_dir) => block_on(Box::pin(server::serve_with_kv(module, state_dir))),
+            Some(state_dir) => block_on(server::serve_with_kv(module, state_dir)),
             None => Ok((bundled.module)().run()),
         };
     };
-    let file: PathBuf = std::path::absolute(module)?;
-    if !file.is_file() {
-        return Err(Usage(format!("there is no file {}", file.display())).into());
-    }
+    let file = std::path::absolute(module)?;
+    ensure!(file.is_file(), Usage(format!("there is no file {}", file.display())));
     if let Some(state_dir) = standalone_state {
-        return block_on(Box::pin(server::serve_with_kv(module, state_dir)));
+        return block_on(server::serve_with_kv(module, state_dir));
     }
-    let mut command = kit.command(&file, &state_dir.unwrap_or_else(std::env::temp_dir))?;
-    let error = command.exec();
-    anyhow::bail!("cannot run {}, which {module} needs: {error}", command.get_program().display())
+    let parent = state_dir.unwrap_or_else(std::env::temp_dir);
+    let runner = unpack_kit(language, &parent)
+        .with_context(|| format!("cannot unpack the kit in {}", parent.display()))?;
+    let mut command = Command::new(language.interpreter(&file, &std::env::current_dir()?));
+    let error = command.arg(runner).arg(file).exec();
+    bail!("cannot run {}, which {module} needs: {error}", command.get_program().display())
+}
+
+/// Writes a kit below `parent`, and returns the file to run. The folder is named for its contents,
+/// so that two versions of `lf` never share one.
+fn unpack_kit(language: Language, parent: &Path) -> anyhow::Result<PathBuf> {
+    let (package, runner, files) = match language {
+        Language::Node => ("kit", "run.mjs", NODE_KIT),
+        Language::Python => ("lf_kit", "__main__.py", PYTHON_KIT),
+    };
+    let user = nix::unistd::geteuid().as_raw();
+    let digest = files.iter().fold(Sha256::new(), |digest, (_, text)| digest.chain_update(text));
+    let folder = parent.join(format!(".lf-kit-{user}-{}", hex::encode(&digest.finalize()[..6])));
+    let package = folder.join(package);
+    DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+    let found = folder.symlink_metadata()?;
+    ensure!(found.is_dir() && found.uid() == user, "{} is someone else's", folder.display());
+    fs::create_dir_all(&package)?;
+    for (name, text) in files {
+        let path = package.join(name);
+        // The file is renamed into place, since another instance may be reading it.
+        if fs::read(&path).ok().as_deref() != Some(text.as_bytes()) {
+            let temp = package.join(format!(".{}", std::process::id()));
+            fs::write(&temp, text).and_then(|()| fs::rename(&temp, &path))?;
+        }
+    }
+    Ok(package.join(runner))
 }

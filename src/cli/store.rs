@@ -5,11 +5,9 @@ use std::io::{self, BufRead, BufReader, BufWriter, IsTerminal};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use indicatif::HumanCount;
-use lf_config::Project;
-use lf_features::backup;
-use lf_features::backup::Counts;
+use lf_features::backup::{self, Counts};
 
 use super::atomic_file::AtomicFile;
 use super::exit::Usage;
@@ -57,24 +55,27 @@ pub async fn run(project: &ProjectArg, Args { command, json }: Args) -> anyhow::
     let progress = move |counts: Counts| bar.set_position(counts.keys + counts.items);
     let (verb, counts, is_stdout_free) = match command {
         Command::Export { file } if file == Path::new("-") => {
-            if io::stdout().is_terminal() {
-                bail!(Usage(
-                    "an export is no sight for a terminal; name a file, or add a pipe".into()
-                ));
-            }
+            let refusal = "an export is no sight for a terminal; name a file, or add a pipe";
+            ensure!(!io::stdout().is_terminal(), Usage(refusal.into()));
             let mut stdout = BufWriter::new(io::stdout());
             ("Exported", backup::export(&project, &mut stdout, progress).await?, false)
         }
-        Command::Export { file } => ("Exported", save(&project, &file, progress).await?, true),
+        Command::Export { file } => {
+            let failed = || format!("cannot write {}", file.display());
+            let private = Permissions::from_mode(0o600);
+            let output = AtomicFile::open(&file, private).with_context(failed)?;
+            let counts =
+                backup::export(&project, &mut BufWriter::new(&output.file), progress).await?;
+            output.finish().with_context(failed)?;
+            ("Exported", counts, true)
+        }
         Command::Import { file, replace } => {
             let mut input = open(&file)?;
             ("Imported", backup::import(&project, &mut input, replace, progress).await?, true)
         }
     };
-    ui::done(
-        verb,
-        format_args!("keys: {}, items: {}", HumanCount(counts.keys), HumanCount(counts.items)),
-    );
+    let (keys, items) = (HumanCount(counts.keys), HumanCount(counts.items));
+    ui::done(verb, format_args!("keys: {keys}, items: {items}"));
     if json && is_stdout_free { ui::print_json(&counts) } else { Ok(()) }
 }
 
@@ -85,16 +86,4 @@ fn open(file: &Path) -> anyhow::Result<Box<dyn BufRead + Send>> {
     }
     let opened = File::open(file).with_context(|| format!("cannot read {}", file.display()))?;
     Ok(Box::new(BufReader::new(opened)))
-}
-
-/// The file is private, and is on disk before it replaces an earlier export.
-async fn save(
-    project: &Project,
-    file: &Path,
-    progress: impl FnMut(Counts) + Send,
-) -> anyhow::Result<Counts> {
-    let failed = || format!("cannot write {}", file.display());
-    let atomic_file = AtomicFile::open(file, Permissions::from_mode(0o600)).with_context(failed)?;
-    let counts = backup::export(project, &mut BufWriter::new(atomic_file.file()), progress).await?;
-    atomic_file.finish().map(|()| counts).with_context(failed)
 }

@@ -2,8 +2,9 @@
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
 
-use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
 use clap::builder::Styles;
 use comfy_table::{Table, presets};
@@ -28,21 +29,20 @@ pub const HELP: Styles = Styles::styled()
 pub struct OutputClosed(#[source] pub io::Error);
 
 /// Prints a line of the result. Its styles are dropped unless stdout shows colour.
-pub fn print(text: impl Display) -> Result<(), OutputClosed> {
-    writeln!(anstream::stdout(), "{text}").map_err(OutputClosed)
+pub fn print(text: impl Display) -> anyhow::Result<()> {
+    Ok(writeln!(anstream::stdout(), "{text}").map_err(OutputClosed)?)
 }
 
 /// Prints JSON: indented on a terminal, and on one line elsewhere.
 pub fn print_json(value: &(impl Serialize + ?Sized)) -> anyhow::Result<()> {
     let value = serde_json::value::to_raw_value(value)?;
-    let text =
-        if io::stdout().is_terminal() { json::pretty(&value) } else { json::compact(&value) };
-    Ok(print_bytes((text + "\n").as_bytes())?)
+    let render = if io::stdout().is_terminal() { json::pretty } else { json::compact };
+    print_bytes((render(&value) + "\n").as_bytes())
 }
 
-pub fn print_bytes(bytes: &[u8]) -> Result<(), OutputClosed> {
+pub fn print_bytes(bytes: &[u8]) -> anyhow::Result<()> {
     let mut stdout = io::stdout().lock();
-    stdout.write_all(bytes).and_then(|()| stdout.flush()).map_err(OutputClosed)
+    Ok(stdout.write_all(bytes).and_then(|()| stdout.flush()).map_err(OutputClosed)?)
 }
 
 /// Tells the user something that is not the result. A closed stderr is ignored.
@@ -69,7 +69,7 @@ pub fn error(text: impl Display) {
 
 /// Whether `stream` is a terminal that wants colour, going by `NO_COLOR` and the like.
 pub fn shows_colour(stream: &impl anstream::stream::RawStream) -> bool {
-    AutoStream::choice(stream) != ColorChoice::Never
+    anstream::AutoStream::choice(stream) != anstream::ColorChoice::Never
 }
 
 /// Makes text fit for a table: no control characters, one line, and `-` if it is empty.
@@ -98,6 +98,14 @@ pub fn table<const N: usize>(
     lines.fold(header, |all, line| all + "\n" + line.trim_end())
 }
 
+/// A [`table`], unless there are no rows.
+pub fn table_if_any<const N: usize>(
+    header: [&str; N],
+    rows: impl ExactSizeIterator<Item = [String; N]>,
+) -> Option<String> {
+    (rows.len() > 0).then(|| table(header, rows))
+}
+
 /// A progress line. It is drawn only if stderr is a terminal, and erased when it is dropped.
 pub fn spinner(template: &str) -> anyhow::Result<ProgressBar> {
     let style = ProgressStyle::with_template(template)?;
@@ -107,4 +115,12 @@ pub fn spinner(template: &str) -> anyhow::Result<ProgressBar> {
 /// `1 module`, `2 modules`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Opens `url`. A failure is ignored, since the caller has printed the address too.
+pub fn open_in_browser(url: &str) {
+    let opener = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
+    let mut command = Command::new(std::env::var_os("BROWSER").unwrap_or_else(|| opener.into()));
+    command.arg(url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    let _ = command.process_group(0).spawn();
 }

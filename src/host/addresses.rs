@@ -1,13 +1,17 @@
 //! Where a host can be reached, and the record that tells other commands so.
 
-use std::path::PathBuf;
+use std::fs::{self, DirBuilder};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
+use anyhow::Context;
 use lf_call::path::PublicUrl;
 use lf_discovery::{Lock, Record};
+use sha2::{Digest, Sha256};
 
 use super::services::Services;
-use super::socket_dir::SocketDir;
 
 pub struct Addresses {
     sockets: SocketDir,
@@ -51,4 +55,58 @@ impl Addresses {
     pub fn remove_sockets(&self) {
         self.sockets.remove();
     }
+}
+
+/// Leaves room for our folder and a socket's name within the 104 bytes that every Unix allows.
+const MAX_PARENT_LEN: usize = 64;
+
+/// The short, private folder of a host's sockets. Its name comes from the state folder's, so the
+/// control socket keeps its path across restarts, and the next host clears what a killed one left.
+pub struct SocketDir(PathBuf);
+
+impl SocketDir {
+    /// The caller holds the lock on `state_dir`, so whatever is in the folder is stale.
+    pub fn create(state_dir: &Path) -> anyhow::Result<Self> {
+        let user = nix::unistd::geteuid().as_raw();
+        let digest = Sha256::new()
+            .chain_update(user.to_le_bytes())
+            .chain_update(state_dir.canonicalize()?.as_os_str().as_bytes())
+            .finalize();
+        let path = parent().join(format!("lf-{}", hex::encode(&digest[..6])));
+        let dir = path.display();
+        if path.symlink_metadata().is_ok_and(|found| found.is_dir() && found.uid() == user) {
+            fs::remove_dir_all(&path).with_context(|| format!("cannot clear {dir}"))?;
+        }
+        // Not recursive: this fails, as it must, if someone else has taken the name.
+        DirBuilder::new().mode(0o700).create(&path).with_context(|| {
+            format!("cannot create {dir} for sockets; set XDG_RUNTIME_DIR to a folder of your own")
+        })?;
+        Ok(Self(path))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    fn remove(&self) {
+        let _ = fs::remove_dir_all(&self.0);
+    }
+}
+
+impl Drop for SocketDir {
+    fn drop(&mut self) {
+        self.remove();
+    }
+}
+
+fn parent() -> PathBuf {
+    // systemd may list several folders.
+    let named = |name| std::env::split_paths(&std::env::var_os(name)?).next();
+    let usable = |path: &PathBuf| {
+        path.is_absolute()
+            && path.to_str().is_some_and(|text| text.len() <= MAX_PARENT_LEN)
+            && nix::unistd::access(path, nix::unistd::AccessFlags::W_OK).is_ok()
+    };
+    let variables = ["RUNTIME_DIRECTORY", "XDG_RUNTIME_DIR", "TMPDIR"];
+    variables.into_iter().filter_map(named).find(usable).unwrap_or_else(|| "/tmp".into())
 }

@@ -94,12 +94,10 @@ async fn module_problems(
                 ("replay", recording_error(&process.program)),
             ]
         }
-        Source::Remote { ca, .. } => {
-            vec![
-                ("ca", ca.as_deref().and_then(|ca| tls::client(Some(ca)).err())),
-                ("url", outgoing_error(project, spec).map(Into::into)),
-            ]
-        }
+        Source::Remote { ca, .. } => vec![
+            ("ca", ca.as_deref().and_then(|ca| tls::client(Some(ca)).err())),
+            ("url", outgoing_error(project, spec).map(Into::into)),
+        ],
     };
     found.into_iter().filter_map(|(key, error)| Some(problem(&spec.file, key, error?))).collect()
 }
@@ -107,6 +105,7 @@ async fn module_problems(
 /// Entries of the secrets file that their connector would refuse. Such an entry breaks only its own
 /// actions and triggers, so a host still starts.
 fn invalid_entries(project: &Project) -> Vec<Problem> {
+    let Project { allow_hosts, location, secrets_file, .. } = project;
     let mut problems = Vec::new();
     for spec in &project.modules {
         let Some(connector) = &spec.connector else { continue };
@@ -114,10 +113,8 @@ fn invalid_entries(project: &Project) -> Vec<Problem> {
         let install = spec.install_entry.as_ref().map(|name| (name, &spec.install));
         let entries = connections.map(|(name, entry)| (name, &entry.fields)).chain(install);
         for (name, fields) in BTreeMap::from_iter(entries) {
-            let errors =
-                check_entry(connector, name, fields, &project.allow_hosts, &project.location.root);
-            let file = &project.secrets_file;
-            problems.extend(errors.into_iter().map(|error| problem(file, name, error)));
+            let errors = check_entry(connector, name, fields, allow_hosts, &location.root);
+            problems.extend(errors.into_iter().map(|error| problem(secrets_file, name, error)));
         }
     }
     problems
@@ -125,10 +122,9 @@ fn invalid_entries(project: &Project) -> Vec<Problem> {
 
 /// Whether there is a store that could hold what the files lack of this module's install.
 fn may_be_stored(project: &Project, spec: &ModuleSpec) -> bool {
-    let is_default = matches!(
-    project.core.get(&Slot::Store),
-    Some(SlotBackend::Bundled { settings, .. }) if settings.is_empty()
-    );
+    let store = project.core.get(&Slot::Store);
+    let is_default =
+        matches!(store, Some(SlotBackend::Bundled { settings, .. }) if settings.is_empty());
     let has_store = !is_default || project.location.state_dir.join(STORE_FILE).exists();
     has_store && spec.slot != Some(Slot::Store)
 }
@@ -188,28 +184,23 @@ async fn listen_errors(project: &Project, listen: &Listen) -> Vec<String> {
     let manifest = bundled_manifest(project, &listen.module).await;
     let mut errors =
         manifest.map(|manifest| listens::check_listen(listen, &manifest)).unwrap_or_default();
-    if let Some((name, entry)) =
-        listen.using.as_ref().and_then(|name| project.connections.get_key_value(name))
+    if let Some(name) = &listen.using
+        && let Some(entry) = project.connections.get(name)
         && entry.module != listen.module
     {
         errors.push(format!("`{name}` is a connection of `{}`; fix `using`", entry.module));
     }
     let key_error = listen.fire.as_ref().and_then(|fire| fire.signing_key().err());
     errors.extend(key_error.map(|error| error.to_string()));
-    match &listen.fire {
-        Some(Fire::Url { ca: Some(ca), .. }) => {
-            errors.extend(tls::client(Some(ca)).err().map(|error| format!("{error:#}")));
-        }
+    let fire_error = match &listen.fire {
+        Some(Fire::Url { ca: Some(ca), .. }) => tls::client(Some(ca)).err(),
         Some(Fire::Plugin { module, plugin }) => {
             let manifest = bundled_manifest(project, module).await;
-            errors.extend(
-                manifest
-                    .and_then(|manifest| listens::check_plugin(module, plugin, &manifest).err())
-                    .map(|error| error.to_string()),
-            );
+            manifest.and_then(|manifest| listens::check_plugin(module, plugin, &manifest).err())
         }
-        Some(Fire::Url { .. }) | None => {}
-    }
+        Some(Fire::Url { .. }) | None => None,
+    };
+    errors.extend(fire_error.map(|error| format!("{error:#}")));
     errors
 }
 
@@ -220,11 +211,12 @@ async fn bundled_manifest(project: &Project, module: &str) -> Option<Manifest> {
         return None;
     };
     let service = (bundled.module)().into_service().ok()?;
-    let answer =
-        service.answer(&Request::new("manifest", empty_params()).to_vec(), None).await.ok()?;
+    let request = Request::new("manifest", empty_params()).to_vec();
+    let answer = service.answer(&request, None).await.ok()?;
     Manifest::parse(Answer::parse(&answer).ok()?.outcome.ok()?).ok()
 }
 
-fn problem(file: &Path, key: &str, error: impl Display) -> Problem {
+/// A problem with `key` of `file`.
+pub fn problem(file: &Path, key: &str, error: impl Display) -> Problem {
     Problem { key: Some(key.into()), ..Problem::in_file(file, format!("{error:#}")) }
 }

@@ -8,11 +8,10 @@ mod installs;
 mod reload;
 mod services;
 mod shutdown;
-mod socket_dir;
 mod status;
 pub mod systemd;
 mod tickets;
-mod watch;
+pub mod watch;
 
 use std::net::Ipv4Addr;
 use std::path::Path;
@@ -34,14 +33,13 @@ use lf_supervisor::signals::Signals;
 use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 
-pub use self::addresses::Addresses;
+use self::addresses::{Addresses, SocketDir};
 pub use self::check::check;
 pub use self::commands::{CommandError, ModuleCommands};
 use self::features::Features;
 pub use self::reload::Reloader;
 use self::services::Services;
 pub use self::shutdown::Shutdown;
-use self::socket_dir::SocketDir;
 pub use self::status::StatusReporter;
 pub use self::tickets::Tickets;
 
@@ -75,12 +73,9 @@ impl Host {
 
     /// Like [`open`](Self::open), for a long-running host. A database that is still starting gets
     /// as long as a module does. The first host on a shared store sets the key that all must have.
-    pub async fn open_to_serve(
-        project: Project,
-        log_buffer: Arc<LogBuffer>,
-    ) -> anyhow::Result<Arc<Self>> {
+    pub async fn open_to_serve(project: Project, log: Arc<LogBuffer>) -> anyhow::Result<Arc<Self>> {
         let store_timeout = project.start_timeout;
-        let host = Self::build(Arc::new(project), log_buffer, store_timeout).await?;
+        let host = Self::build(Arc::new(project), log, store_timeout).await?;
         if host.services.store.is_shared() {
             host.services.credentials.vault().key().await?;
         }
@@ -99,13 +94,11 @@ impl Host {
         let bundled_store = BundledStore::of(&project, store_timeout).await?;
         // Hosts that share a store are one team. A store that is a module cannot supply the team,
         // since it needs one to start.
-        let team =
-            project.team.clone().or(bundled_store.as_ref().map(|store| store.tenant.clone()));
-        let team = team.map_or_else(|| state::team(state_dir), Ok)?;
+        let tenant = bundled_store.as_ref().map(|store| store.tenant.clone());
+        let team = project.team.clone().or(tenant).map_or_else(|| state::team(state_dir), Ok)?;
         let sockets = SocketDir::create(state_dir)?;
-        let door_listener = lf_http::listen((Ipv4Addr::LOCALHOST, 0).into())
-            .map(Arc::new)
-            .context("cannot listen on loopback")?;
+        let door_listener = lf_http::listen((Ipv4Addr::LOCALHOST, 0).into());
+        let door_listener = Arc::new(door_listener.context("cannot listen on loopback")?);
         let host_info = HostInfo {
             team: team.parse().context("the team's id is not a UUID; set `team`")?,
             socket_dir: sockets.path().into(),
@@ -152,17 +145,6 @@ impl Host {
             // The outcome is in the log.
             let _ = self.reloader.reload().await;
         }
-    }
-
-    /// Reloads and restarts on edits to the project's files, until the task is dropped.
-    pub fn watch(&self) -> anyhow::Result<AbortOnDropHandle<()>> {
-        watch::spawn(&self.services, &self.reloader)
-    }
-
-    /// Keeps the service manager informed. The control socket must be served already.
-    pub fn report_to(&self, manager: systemd::Manager) -> systemd::Service {
-        let reporter = systemd::Reporter::new(&self.services, &self.reloader);
-        manager.start_reporting(reporter, self.addresses.control_socket())
     }
 
     /// Records the applications' calls from now on.

@@ -14,10 +14,11 @@ use lf_features::connectors::Connectors;
 use lf_features::events::Events;
 use lf_http::tls::Identity;
 use lf_supervisor::logs::LogBuffer;
-use lf_yaml::{Problem, Problems};
+use lf_yaml::Problems;
 use tokio::sync::{Mutex, watch};
 use tokio_util::sync::CancellationToken;
 
+use super::check::problem;
 use super::commands::{CommandError, ModuleCommands};
 use super::features::Features;
 use super::services::Services;
@@ -118,10 +119,8 @@ impl Reloader {
         let previous = self.events.listens.plan();
         self.events.listens.adopt(&project, &previous);
 
-        let mut reloaded = Reloaded {
-            needs_restart: self.keys_needing_restart(&project, &location),
-            ..Reloaded::default()
-        };
+        let needs_restart = self.keys_needing_restart(&project, &location);
+        let mut reloaded = Reloaded { needs_restart, ..Reloaded::default() };
         let mut removed = self.supervisor.modules();
         removed.retain(|module| !project.modules.iter().any(|spec| spec.name == module.name()));
         let changes = project.modules.iter().filter_map(|spec| self.change(spec));
@@ -148,24 +147,19 @@ impl Reloader {
 
     /// Makes the last checks before anything changes, then applies the host's own settings.
     fn apply_settings(&self, project: &Project) -> Result<(), Problems> {
-        let problem = |key: &str, message: String| Problem {
-            key: Some(key.into()),
-            ..Problem::in_file(&project.location.file, message)
-        };
+        let file = &project.location.file;
         // The start order of every module depends on the slots' modules, so a change to those
         // refuses the whole reload.
-        let installed = |project: &Project| {
-            let backends = project.core.iter();
-            backends
-                .filter_map(|(&slot, backend)| Some((slot, backend.installed()?.to_owned())))
-                .collect::<Vec<_>>()
+        let installed = |project: &Project| -> Vec<_> {
+            let backends = project.core.iter().map(|(&slot, backend)| (slot, backend.installed()));
+            backends.filter_map(|(slot, name)| Some((slot, name?.to_owned()))).collect()
         };
         if installed(project) != installed(&self.project) {
             let message = "has changed, which needs a full restart (`lf down`, `lf up`)";
-            return Err(problem("core", message.into()).into());
+            return Err(problem(file, "core", message).into());
         }
         if let Some((identity, files)) = self.identity.as_ref().zip(project.tls.as_ref()) {
-            identity.replace(files).map_err(|error| problem("tls", format!("{error:#}")))?;
+            identity.replace(files).map_err(|error| problem(file, "tls", error))?;
         }
         self.credentials.set_file_entries(project.connections.clone());
         self.runs.set_cap(project.max_run_cost);
@@ -191,11 +185,10 @@ impl Reloader {
     }
 
     fn change(&self, spec: &Arc<ModuleSpec>) -> Option<Change> {
+        let spec = Arc::clone(spec);
         match self.supervisor.module(&spec.name) {
-            Some(module) => {
-                (module.spec() != *spec).then(|| Change { module, spec: Some(Arc::clone(spec)) })
-            }
-            None => Some(Change { module: self.supervisor.add(Arc::clone(spec)), spec: None }),
+            Some(module) => (module.spec() != spec).then_some(Change { module, spec: Some(spec) }),
+            None => Some(Change { module: self.supervisor.add(spec), spec: None }),
         }
     }
 

@@ -76,11 +76,10 @@ impl Shutdown {
         let stopped: Vec<_> =
             modules.iter().map(|module| (module.spec(), SetOnce::new())).collect();
         let stop = async |(module, (_, done)): (&Arc<Module>, &(_, SetOnce<()>))| {
-            let dependants = stopped
-                .iter()
-                .filter(|(spec, _)| spec.after.iter().any(|name| name == module.name()));
+            let name = module.name().to_owned();
+            let dependants = stopped.iter().filter(|(spec, _)| spec.after.contains(&name));
             join_all(dependants.map(|(_, done)| done.wait())).await;
-            if self.modules.fills_a_slot(module.name()) {
+            if self.modules.fills_a_slot(&name) {
                 self.events.drain().await;
                 self.refresher.settled().await;
                 let _ = tokio::time::timeout(PERMIT_RELEASE_TIMEOUT, self.limits.settled()).await;

@@ -133,10 +133,9 @@ impl StatusReporter {
 /// Fills in memory use. It uses a thread, since reading `/proc` can block on another process.
 async fn with_memory(mut modules: Vec<ModuleStatus>) -> Vec<ModuleStatus> {
     let pids: Vec<_> = modules.iter().map(|module| module.pids.clone()).collect();
-    let sizes = tokio::task::spawn_blocking(move || {
-        pids.into_iter().map(sys::resident_bytes).collect::<Vec<_>>()
-    });
-    for (module, size) in modules.iter_mut().zip(sizes.await.unwrap_or_default()) {
+    let read = move || pids.into_iter().map(sys::resident_bytes).collect();
+    let sizes: Vec<_> = tokio::task::spawn_blocking(read).await.unwrap_or_default();
+    for (module, size) in modules.iter_mut().zip(sizes) {
         module.memory_bytes = size;
     }
     modules

@@ -23,11 +23,8 @@ impl Tickets {
     pub fn issue(&self, lifetime: Duration, is_single_use: bool) -> Secret {
         let (secret, mut tickets) = (Secret::random(), self.0.lock());
         tickets.truncate(MAX_TICKETS - 1);
-        tickets.push_front(Ticket {
-            secret: secret.clone(),
-            expires: Instant::now() + lifetime,
-            is_single_use,
-        });
+        let expires = Instant::now() + lifetime;
+        tickets.push_front(Ticket { secret: secret.clone(), expires, is_single_use });
         secret
     }
 

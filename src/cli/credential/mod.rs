@@ -1,22 +1,17 @@
 //! `lf credential`
 
-mod list;
-mod redirect;
 mod sign_in;
 
 use anyhow::{Context, bail};
-use lf_api::connections::{
-    Connection, ConnectionUpdate, CredentialQuery, FormValues, NewConnection, Source,
-};
+use lf_api::connections::{Connection, ConnectionUpdate, CredentialQuery, NewConnection, Source};
 use lf_base::suggest;
 use lf_client::Client;
 use lf_protocol::CredentialKind;
 
 use super::exit::Usage;
 use super::fields::FieldArgs;
-use super::project::ProjectArg;
-use super::session::Need;
-use super::{session, ui};
+use super::project::{Need, ProjectArg};
+use super::ui;
 
 /// Add, change and list connections: the accounts that calls act as
 ///
@@ -92,11 +87,11 @@ pub async fn run(project: &ProjectArg, Args { operation, json }: &Args) -> anyho
     let connection = match operation {
         Operation::Add(args) => {
             let work = async |client: &Client| add(client, args).await;
-            session::with(project, Need::Module(&args.module), work).await?
+            project.with_host(Need::Module(&args.module), work).await?
         }
         Operation::Update(args) => update(project, args).await?,
         Operation::Delete { entry } => return delete(project, entry, *json).await,
-        Operation::List => return list::run(project, *json).await,
+        Operation::List => return list(project, *json).await,
     };
     if *json { ui::print_json(&connection) } else { Ok(()) }
 }
@@ -129,52 +124,61 @@ async fn add(client: &Client, args: &Add) -> anyhow::Result<Connection> {
 
 async fn update(project: &ProjectArg, args: &Update) -> anyhow::Result<Connection> {
     let Update { entry, default, field_args } = args;
-    let all = session::with(project, Need::Store, Client::connections).await?.connections;
+    let all = project.with_host(Need::Store, Client::connections).await?.connections;
     let existing = all.iter().find(|connection| connection.name == *entry).with_context(|| {
         let names: Vec<_> = all.iter().map(|connection| connection.name.as_str()).collect();
         format!("there is no connection `{entry}`; {}", suggest::hint(entry, &names))
     })?;
+    let module = &existing.module;
     let work = async |client: &Client| {
-        let fields = match default {
-            Some(_) => field_args.read().await?,
-            None => read_changes(client, existing, field_args).await?,
-        };
-        let update = ConnectionUpdate { default: *default, fields };
-        anyhow::Ok(client.amend_connection(entry, &update).await?)
+        if default.is_some() {
+            let update = ConnectionUpdate { default: *default, fields: field_args.read().await? };
+            return Ok(client.amend_connection(entry, &update).await?);
+        }
+        let query = CredentialQuery { credential: None, entry: Some(entry.clone()) };
+        let mut questions = client.credential_form(module, &query).await?.fields;
+        for question in &mut questions {
+            question.source = existing.fields.contains(&question.name).then_some(Source::Store);
+        }
+        let mut fields = field_args.read_or_piped().await?;
+        field_args.ask(&questions, &mut fields).await?;
+        if fields.is_empty() {
+            let again = format!("sign in again with `lf credential add {module} --name {entry}`");
+            bail!(Usage(format!("nothing to change; give `--set` or `--default`, or {again}")));
+        }
+        Ok(client.amend_connection(entry, &ConnectionUpdate { default: None, fields }).await?)
     };
-    let connection = session::with(project, Need::Module(&existing.module), work).await?;
+    let connection = project.with_host(Need::Module(module), work).await?;
     ui::done("Updated", entry);
     Ok(connection)
 }
 
-async fn read_changes(
-    client: &Client,
-    existing: &Connection,
-    field_args: &FieldArgs,
-) -> anyhow::Result<FormValues> {
-    let Connection { name, module, .. } = existing;
-    let query = CredentialQuery { credential: None, entry: Some(name.clone()) };
-    let mut questions = client.credential_form(module, &query).await?.fields;
-    for question in &mut questions {
-        question.source = existing.fields.contains(&question.name).then_some(Source::Store);
-    }
-    let mut fields = field_args.read_or_piped().await?;
-    field_args.ask(&questions, &mut fields).await?;
-    if fields.is_empty() {
-        bail!(Usage(format!(
-            "nothing to change; give `--set` or `--default`, or sign in again with \
-             `lf credential add {module} --name {name}`"
-        )));
-    }
-    Ok(fields)
-}
-
 async fn delete(project: &ProjectArg, entry: &str, json: bool) -> anyhow::Result<()> {
     let work = async |client: &Client| client.delete_connection(entry).await;
-    let deleted = session::with(project, Need::Store, work).await?;
+    let deleted = project.with_host(Need::Store, work).await?;
     ui::done("Deleted", entry);
     if deleted.remains {
         ui::warn(format_args!("calls now use the `{entry}` that the secrets file has"));
     }
     if json { ui::print_json(&deleted) } else { Ok(()) }
+}
+
+async fn list(project: &ProjectArg, json: bool) -> anyhow::Result<()> {
+    let all = project.with_host(Need::Store, Client::connections).await?;
+    if json {
+        return ui::print_json(&all);
+    }
+    if all.connections.is_empty() {
+        ui::note("there are no connections; add one with `lf credential add MODULE`");
+        return Ok(());
+    }
+    let rows = all.connections.into_iter().map(|connection| {
+        let Connection { name, module, credential, health, source, fields, .. } = connection;
+        let name = if connection.default { name + " (default)" } else { name };
+        let credential = credential.unwrap_or_default();
+        let expires = connection.expires_at.map(|at| format!("{at:.0}")).unwrap_or_default();
+        [name, module, credential, ui::word(&health), expires, ui::word(&source), fields.join(", ")]
+    });
+    let header = ["NAME", "MODULE", "CREDENTIAL", "HEALTH", "EXPIRES", "SOURCE", "FIELDS"];
+    ui::print(ui::table(header, rows))
 }

@@ -1,17 +1,37 @@
 //! The user's half of a sign-in: show the provider's page, and carry its redirect to the host.
 
+use std::cell::Cell;
+use std::convert::Infallible;
 use std::io::{self, BufRead, Read};
+use std::net::Ipv4Addr;
 
-use anyhow::{anyhow, bail};
-use lf_api::connections::{Connection, MAX_ENTRY, NewConnection, SignIn, SignInRequest};
+use anyhow::{Context, anyhow, bail};
+use axum::response::{IntoResponse, Response};
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use http::header::{CACHE_CONTROL, X_CONTENT_TYPE_OPTIONS};
+use http::{Method, Request, StatusCode};
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use lf_api::connections::{
+    Connection, MAX_ENTRY, NewConnection, SignIn, SignInRequest, WRONG_STATE,
+};
 use lf_client::{Client, Error};
 use lf_features::connections::SIGN_IN_TIMEOUT;
 use lf_protocol::display_duration;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc;
 
-use super::redirect::{Listener, is_wrong_state};
 use crate::cli::fields::is_interactive;
 use crate::cli::ui;
+
+const PATH: &str = "/callback";
+/// Browsers open connections ahead of need and leave them idle, so several are served at once.
+const MAX_CONNECTIONS: usize = 64;
+
+type Outcome = Result<Connection, Error>;
 
 #[derive(clap::Args)]
 pub struct BrowserArgs {
@@ -29,23 +49,22 @@ pub async fn run(
     connection: NewConnection,
     browser: &BrowserArgs,
 ) -> anyhow::Result<Connection> {
-    let listener = Listener::bind(browser.port.unwrap_or(0))?;
-    let request = SignInRequest { entry: entry.into(), connection, redirect_uri: listener.uri()? };
+    let port = browser.port.unwrap_or(0);
+    let listener = lf_http::listen((Ipv4Addr::LOCALHOST, port).into()).with_context(|| {
+        format!("cannot wait for the redirect on port {port} (`--port` chooses another)")
+    })?;
+    let redirect_uri = format!("http://{}{PATH}", listener.local_addr()?);
+    let request = SignInRequest { entry: entry.into(), connection, redirect_uri };
     let SignIn { id, url } = client.begin_sign_in(&request).await?;
-    ui::say("Sign in at this address:");
-    ui::say(&url);
-    ui::say(format_args!(
-        "Waiting for the redirect to {}\nIf the browser is on another machine, paste here the \
-         address that it ends up at.",
-        request.redirect_uri
-    ));
+    ui::say(format_args!("Sign in at this address:\n{url}"));
+    ui::say(format_args!("Waiting for the redirect to {}", request.redirect_uri));
+    ui::say("If the browser is on another machine, paste here the address that it ends up at.");
     if is_interactive() && !browser.no_browser {
-        crate::cli::browser::open(&url);
+        ui::open_in_browser(&url);
     }
-    let finish = async |query: &str| client.finish_sign_in(&id, query).await;
     tokio::select! {
-        connection = listener.serve(&finish) => connection,
-        Some(connection) = pasted(&finish) => connection,
+        connection = serve(listener, client, &id) => connection,
+        Some(connection) = pasted(client, &id) => connection,
         () = tokio::time::sleep(SIGN_IN_TIMEOUT) => {
             bail!("no redirect came within {}; try again", display_duration(SIGN_IN_TIMEOUT))
         }
@@ -54,9 +73,7 @@ pub async fn run(
 
 /// Finishes the sign-in with an address pasted on stdin, or returns `None` if stdin ends first.
 /// At a terminal, the user may try again after a wrong paste.
-async fn pasted(
-    finish: &impl AsyncFn(&str) -> Result<Connection, Error>,
-) -> Option<anyhow::Result<Connection>> {
+async fn pasted(client: &Client, id: &str) -> Option<anyhow::Result<Connection>> {
     let mut lines = stdin_lines();
     loop {
         let line = lines.recv().await?;
@@ -69,7 +86,7 @@ async fn pasted(
             None => anyhow!(
                 "that is no redirect; paste the whole address, or give fields with `--stdin`"
             ),
-            Some((_, query)) => match finish(query).await {
+            Some((_, query)) => match client.finish_sign_in(id, query).await {
                 Err(error) if is_wrong_state(&error) => error.into(),
                 outcome => return Some(outcome.map_err(Into::into)),
             },
@@ -89,4 +106,60 @@ fn stdin_lines() -> mpsc::Receiver<String> {
         lines.try_for_each(|line| send.blocking_send(line))
     });
     lines
+}
+
+/// Returns once a request has ended the sign-in, and the browser has been shown the outcome.
+async fn serve(listener: TcpListener, client: &Client, id: &str) -> anyhow::Result<Connection> {
+    let mut connections = FuturesUnordered::new();
+    loop {
+        tokio::select! {
+            accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => {
+                let (stream, _) = accepted.context("cannot take the redirect")?;
+                connections.push(serve_browser(stream, client, id));
+            }
+            Some(ended) = connections.next() => if let Some(outcome) = ended {
+                return Ok(outcome?);
+            }
+        }
+    }
+}
+
+async fn serve_browser(stream: TcpStream, client: &Client, id: &str) -> Option<Outcome> {
+    let ended = Cell::new(None);
+    let answer = async |request: Request<Incoming>| {
+        let is_redirect = request.method() == Method::GET && request.uri().path() == PATH;
+        let Some(query) = request.uri().query().filter(|_| is_redirect) else {
+            return Ok(page(StatusCode::NOT_FOUND, "lf is waiting for a sign-in.".into()));
+        };
+        let outcome = client.finish_sign_in(id, query).await;
+        let response = match &outcome {
+            Ok(_) => page(StatusCode::OK, "Signed in. You can close this page.".into()),
+            Err(error) => page(StatusCode::BAD_REQUEST, format!("Not signed in: {error}")),
+        };
+        // A 404 is for a repeat of the request that is ending the sign-in.
+        let is_repeat = matches!(outcome, Err(Error::Refused { status: 404, .. }));
+        match outcome {
+            Err(error) if is_repeat || is_wrong_state(&error) => {
+                ui::warn(format_args!("ignored a request: {error}"));
+            }
+            outcome => ended.set(Some(outcome)),
+        }
+        Ok::<_, Infallible>(response)
+    };
+    let mut server = http1::Builder::new();
+    // With `half_close`, a browser that leaves does not cancel the exchange of its code.
+    server.timer(TokioTimer::new()).keep_alive(false).half_close(true);
+    let _ = server.serve_connection(TokioIo::new(stream), service_fn(&answer)).await;
+    ended.take()
+}
+
+/// Whether the host refused a redirect because it belongs to some other sign-in.
+fn is_wrong_state(error: &Error) -> bool {
+    matches!(error, Error::Refused { refusal, .. } if refusal.error == WRONG_STATE)
+}
+
+/// The page is plain text, since it may quote the provider.
+fn page(status: StatusCode, text: String) -> Response {
+    let headers = [(X_CONTENT_TYPE_OPTIONS, "nosniff"), (CACHE_CONTROL, "no-store")];
+    (status, headers, text + "\n").into_response()
 }

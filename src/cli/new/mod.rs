@@ -48,11 +48,11 @@ pub fn run(project: &ProjectArg, args: &Args) -> anyhow::Result<()> {
             // A project from `lf init` has schemas for editors.
             let depth = module.strip_prefix(&location.root).map(|path| path.iter().count()).ok();
             let depth = depth.filter(|_| location.root.join(schema::FOLDER).is_dir());
-            let files =
-                files.map(|(path, text)| match depth.filter(|_| path == "lf-external.yaml") {
-                    Some(depth) => (path, schema::modeline(Description::Module, depth) + &text),
-                    None => (path, text),
-                });
+            let modeline = depth.map(|depth| schema::modeline(Description::Module, depth));
+            let files = files.map(|(path, text)| match &modeline {
+                Some(line) if path == "lf-external.yaml" => (path, format!("{line}{text}")),
+                _ => (path, text),
+            });
             let module = module.strip_prefix(std::env::current_dir()?).unwrap_or(&module);
             create(module, files)?;
             (Path::new(""), module.to_owned())
@@ -67,9 +67,8 @@ pub fn run(project: &ProjectArg, args: &Args) -> anyhow::Result<()> {
             (Path::new(name), Path::new("externals").join(name))
         }
     };
-    editable
-        .iter()
-        .for_each(|(path, _)| ui::done("Created", base.join(&module).join(path).display()));
+    let folder = base.join(&module);
+    editable.iter().for_each(|(path, _)| ui::done("Created", folder.join(path).display()));
     let lf = project.invocation();
     steps.extend(next_steps(&lf, &module, args));
     ui::say(format_args!("{DIM}Next, type{DIM:#}"));
@@ -84,28 +83,19 @@ pub fn run(project: &ProjectArg, args: &Args) -> anyhow::Result<()> {
 fn externals(location: &Location, name: &str) -> anyhow::Result<PathBuf> {
     let (project, problems) = Project::inspect(location, BUNDLE);
     if let Some(taken) = project.modules.iter().find(|module| module.name == name) {
-        bail!(
-            "`{name}` is taken by {}, so nothing was written; choose another name",
-            taken.file.display()
-        );
+        let file = taken.file.display();
+        bail!("`{name}` is taken by {file}, so nothing was written; choose another name");
     }
-    match project.externals {
-        Some(folder) => Ok(folder),
-        // The file may mean some other folder than the default.
-        None if problems.iter().any(|problem| problem.file == location.file) => {
-            Err(problems.into())
-        }
-        None => Ok(location.root.join("externals")),
-    }
+    // An lf.yaml with a problem may mean some other folder than the default.
+    let is_unread = problems.iter().any(|problem| problem.file == location.file);
+    ensure!(project.externals.is_some() || !is_unread, problems);
+    Ok(project.externals.unwrap_or_else(|| location.root.join("externals")))
 }
 
 /// Makes `folder` whole or not at all, so that a host which is watching never sees a part of it.
 fn create(folder: &Path, files: impl Iterator<Item = File>) -> anyhow::Result<()> {
-    ensure!(
-        folder.symlink_metadata().is_err(),
-        "{} already exists, so nothing was written; choose another name",
-        folder.display()
-    );
+    let (is_free, shown) = (folder.symlink_metadata().is_err(), folder.display());
+    ensure!(is_free, "{shown} already exists, so nothing was written; choose another name");
     let write = || {
         let parent = Path::new(".").join(folder.with_file_name(""));
         fs::create_dir_all(&parent)?;
@@ -118,7 +108,7 @@ fn create(folder: &Path, files: impl Iterator<Item = File>) -> anyhow::Result<()
         }
         fs::rename(draft, folder)
     };
-    write().with_context(|| format!("cannot write {}", folder.display()))
+    write().with_context(|| format!("cannot write {shown}"))
 }
 
 fn next_steps(lf: &str, module: &Path, Args { name, lang, kind }: &Args) -> Vec<String> {
@@ -135,7 +125,6 @@ fn next_steps(lf: &str, module: &Path, Args { name, lang, kind }: &Args) -> Vec<
         ),
         Kind::Plugin => (r#"invokePlugin '{"name": "greet", "config": {"name": "world"}}'"#, ""),
     };
-    let commands =
-        [format!("{lf} call {name} {call}"), format!("{lf} conformance {name}{scratch}")];
-    build.into_iter().chain(commands).collect()
+    let steps = [format!("{lf} call {name} {call}"), format!("{lf} conformance {name}{scratch}")];
+    build.into_iter().chain(steps).collect()
 }

@@ -9,24 +9,22 @@ use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
-use anyhow::Context;
+use anyhow::{Context, bail, ensure};
 use lf_client::Client;
 use lf_discovery::{Location, state};
 use lf_supervisor::logs::RotatingFile;
 use nix::unistd::{dup2_stderr, dup2_stdout, setsid};
 
-use super::summary;
 use crate::cli::exit::{Explained, FAILED, Usage};
 use crate::cli::project::ProjectArg;
-use crate::cli::ui;
+use crate::cli::{status, ui};
 
 const MAX_LOG_BYTES: u64 = 10 * 1024 * 1024;
 
 /// Runs in the parent: starts the child, and reports how its start went.
 pub async fn start(arg: &ProjectArg, location: &Location) -> anyhow::Result<()> {
-    if sd_notify::listen_fds().is_ok_and(|passed| passed.len() > 0) {
-        return Err(Usage("socket activation needs lf in the foreground; drop -d".into()).into());
-    }
+    let is_activated = sd_notify::listen_fds().is_ok_and(|passed| passed.len() > 0);
+    ensure!(!is_activated, Usage("socket activation needs lf in the foreground; drop -d".into()));
     let mut command = Command::new(std::env::current_exe()?);
     command.args(std::env::args_os().skip(1)).arg("--detached");
     // SAFETY: between fork and exec this makes one async-signal-safe system call.
@@ -41,18 +39,16 @@ pub async fn start(arg: &ProjectArg, location: &Location) -> anyhow::Result<()> 
     if listening.is_empty() {
         return match host.wait()?.code().and_then(|code| u8::try_from(code).ok()) {
             Some(status @ 1..) => Err(Explained(status).into()),
-            _ => anyhow::bail!("lf was stopped before it had started"),
+            _ => bail!("lf was stopped before it had started"),
         };
     }
 
     ui::print_bytes(&listening)?;
     let status = Client::at(location)?.status().await?;
-    ui::say(summary::render(&status, arg));
+    ui::say(status::summary(&status, arg));
     let modules = status.modules.iter().map(|module| &module.error);
-    match modules.chain(status.listens.iter().map(|listen| &listen.error)).any(Option::is_some) {
-        true => Err(Explained(FAILED).into()),
-        false => Ok(()),
-    }
+    let mut errors = modules.chain(status.listens.iter().map(|listen| &listen.error));
+    if errors.any(Option::is_some) { Err(Explained(FAILED).into()) } else { Ok(()) }
 }
 
 /// Opens the file that the child logs to.
@@ -66,13 +62,8 @@ pub fn log_file(location: &Location) -> anyhow::Result<RotatingFile> {
 }
 
 /// Runs in the child: closes the terminal and the pipe, which ends the parent's wait.
-pub fn close_output() {
-    let redirect = || {
-        let null = OpenOptions::new().write(true).open("/dev/null")?;
-        dup2_stderr(&null)?;
-        std::io::Result::Ok(dup2_stdout(&null)?)
-    };
-    if let Err(error) = redirect() {
-        tracing::error!("cannot detach: {error}");
-    }
+pub fn close_output() -> std::io::Result<()> {
+    let null = OpenOptions::new().write(true).open("/dev/null")?;
+    dup2_stderr(&null)?;
+    Ok(dup2_stdout(&null)?)
 }

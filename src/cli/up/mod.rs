@@ -1,20 +1,20 @@
 //! `lf up`
 
 mod detach;
-mod log;
-mod summary;
 
+use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use lf_api::logs::Level;
+use lf_config::Project;
+use lf_supervisor::logs::{self, Console, Format, LogBuffer};
 use lf_supervisor::signals::Signals;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use self::log::{LogArgs, Sink};
 use super::project::ProjectArg;
-use super::ui;
-use crate::host::systemd::{Inherited, Manager};
-use crate::host::{Host, systemd};
+use super::{exit, status, ui};
+use crate::host::{Host, systemd, watch};
 use crate::server::Server;
 
 /// Run the project's modules, and answer calls to them
@@ -33,38 +33,52 @@ pub struct Args {
     /// Add a line to this file for each run's calls, for `lf replay` and `replay:`
     #[arg(long, value_name = "FILE")]
     record: Option<PathBuf>,
-    #[command(flatten)]
-    log: LogArgs,
+    /// How to write the log
+    #[arg(long, value_enum, default_value = "text", env = "LF_LOG_FORMAT", value_name = "FORMAT")]
+    log_format: LogFormat,
+    /// How much of lf's own log to write: error, warn, info or debug
+    #[arg(long, default_value = "info", env = "LF_LOG", value_name = "LEVEL")]
+    log_level: String,
     /// Be the background process of `--detach`
     #[arg(long, hide = true)]
     detached: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
 }
 
 pub async fn run(arg: &ProjectArg, args: &Args) -> anyhow::Result<()> {
     if args.detach && !args.detached {
         return detach::start(arg, &arg.locate()?).await;
     }
-    if args.detached {
-        run_here(arg, args, Sink::File).await
-    } else if systemd::stderr_is_journal() {
-        run_here(arg, args, Sink::Journal).await.map_err(|error| log::explain_to_journal(&error))
-    } else {
-        run_here(arg, args, Sink::Stderr).await
+    let to_journal = !args.detached && systemd::stderr_is_journal();
+    match run_here(arg, args, to_journal).await {
+        // The journal needs every line of the error to be marked as such.
+        Err(error) if to_journal => {
+            for line in logs::plain(&format!("{error:#}")).lines() {
+                ui::say(format_args!("{}{line}", logs::journal_prefix(Level::Error)));
+            }
+            Err(exit::Explained(exit::status(&error)).into())
+        }
+        outcome => outcome,
     }
 }
 
-async fn run_here(arg: &ProjectArg, args: &Args, sink: Sink) -> anyhow::Result<()> {
+async fn run_here(arg: &ProjectArg, args: &Args, to_journal: bool) -> anyhow::Result<()> {
     // SAFETY: the runtime has no thread of its own, and the log's is started below.
     #[expect(unsafe_code)]
-    let (manager, sockets) = unsafe { systemd::inherit() }?;
+    let manager = unsafe { systemd::inherit() }?;
     // Listen before the files are read, so that an early SIGHUP still leads to a reload.
     let hangups = Signals::new(&[SIGHUP])?;
     let project = arg.load()?;
-    let log_buffer = log::open(&project, &args.log, sink)?;
+    let log_buffer = open_log(&project, args, to_journal)?;
     let outcome = async {
         let host = Host::open_to_serve(project, Arc::clone(&log_buffer)).await?;
         args.record.as_deref().map(|file| host.record_to(file)).transpose()?;
-        let served = serve(&host, manager, sockets, hangups, arg, args).await;
+        let served = serve(&host, manager, hangups, arg, args).await;
         served.and(host.finish_recording().await)
     };
     let outcome = outcome.await;
@@ -72,10 +86,27 @@ async fn run_here(arg: &ProjectArg, args: &Args, sink: Sink) -> anyhow::Result<(
     outcome
 }
 
+/// Starts the log, with `lf`'s own events in it.
+fn open_log(project: &Project, args: &Args, to_journal: bool) -> anyhow::Result<Arc<LogBuffer>> {
+    let width = project.modules.iter().map(|module| module.name.len()).fold(2, usize::max);
+    let format = match args.log_format {
+        format if to_journal => Format::Journal { json: format == LogFormat::Json },
+        LogFormat::Json => Format::Json,
+        _ if !args.detached && ui::shows_colour(&io::stderr()) => Format::Colour { width },
+        _ => Format::Plain { width },
+    };
+    let log_buffer = LogBuffer::new(match args.detached {
+        true => Console::new(detach::log_file(&project.location)?, format)?,
+        false => Console::new(io::stderr(), format)?,
+    });
+    logs::capture_tracing(Arc::clone(&log_buffer), &args.log_level)
+        .map_err(|error| exit::Usage(format!("{error:#}")))?;
+    Ok(log_buffer)
+}
+
 async fn serve(
     host: &Arc<Host>,
-    manager: Manager,
-    sockets: Inherited,
+    (manager, sockets): (systemd::Manager, systemd::Inherited),
     mut hangups: Signals,
     arg: &ProjectArg,
     args: &Args,
@@ -83,9 +114,9 @@ async fn serve(
     let mut signals = Signals::new(&[SIGINT, SIGTERM])?;
     let mut server = Server::new(Arc::clone(host))?;
     let port = server.listen(sockets)?;
-    let service = host.report_to(manager);
+    let service = manager.report(&host.services, &host.reloader, host.addresses.control_socket());
     host.project.notices.iter().for_each(|notice| tracing::info!("{notice}"));
-    let watching = args.watch.then(|| host.watch()).transpose()?;
+    let watching = args.watch.then(|| watch::spawn(&host.services, &host.reloader)).transpose()?;
 
     let on_started = || {
         service.started();
@@ -115,11 +146,15 @@ fn announce(host: &Host, port: u16, arg: &ProjectArg, detached: bool) {
     let status = host.status.brief();
     let lines = format!("listening unix:{}\nlistening {port}\n", status.socket.display());
     let log_buffer = Arc::clone(&host.log_buffer);
-    let summary = summary::render(&status, arg);
+    let summary = status::summary(&status, arg);
     // This runs on a thread, because stdout may be a pipe that no one reads.
     tokio::task::spawn_blocking(move || {
         log_buffer.console().flush();
         let _ = ui::print_bytes(lines.as_bytes());
-        if detached { detach::close_output() } else { log_buffer.console().say(&(summary + "\n")) }
+        if !detached {
+            log_buffer.console().say(&(summary + "\n"));
+        } else if let Err(error) = detach::close_output() {
+            tracing::error!("cannot detach: {error}");
+        }
     });
 }

@@ -2,19 +2,23 @@
 
 mod notify;
 mod report;
-mod sockets;
-mod watchdog;
 
 use std::env;
+use std::os::fd::{BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use notify::Notifier;
-pub use report::Reporter;
-pub use sockets::Inherited;
+use anyhow::{Context, ensure};
+use sd_notify::NotifyState;
+use socket2::{SockRef, Socket, Type};
+use tokio::net::{TcpListener, UnixListener};
 use tokio::sync::SetOnce;
 use tokio_util::task::AbortOnDropHandle;
+
+use self::notify::{Notifier, feed_watchdog};
+use super::reload::Reloader;
+use super::services::Services;
 
 /// These are meant for this process alone. With them a module could impersonate the host.
 const VARIABLES: [&str; 7] = [
@@ -39,8 +43,9 @@ pub struct Manager {
 #[derive(Default)]
 pub struct Service {
     started: Arc<SetOnce<()>>,
-    sent_stopping: Arc<SetOnce<()>>,
-    tasks: Vec<AbortOnDropHandle<()>>,
+    /// Ends once `STOPPING=1` has been sent.
+    reporter: Option<AbortOnDropHandle<()>>,
+    watchdog: Option<AbortOnDropHandle<()>>,
 }
 
 /// Whether stderr is the journal's stream. The variable alone may have outlived a redirection.
@@ -59,7 +64,7 @@ pub fn stderr_is_journal() -> bool {
 pub unsafe fn inherit() -> anyhow::Result<(Manager, Inherited)> {
     let notifier = env::var_os("NOTIFY_SOCKET").filter(|name| !name.is_empty()).map(Notifier::new);
     let watchdog = sd_notify::watchdog_enabled().filter(|limit| !limit.is_zero());
-    let sockets = sockets::take();
+    let sockets = take_sockets();
     for name in VARIABLES {
         // SAFETY: the caller vouches that no other thread can be reading the environment.
         unsafe { env::remove_var(name) };
@@ -68,18 +73,21 @@ pub unsafe fn inherit() -> anyhow::Result<(Manager, Inherited)> {
 }
 
 impl Manager {
-    pub fn start_reporting(self, reporter: Reporter, control_socket: PathBuf) -> Service {
+    /// The control socket must be served already.
+    pub fn report(self, services: &Services, reloader: &Reloader, control: PathBuf) -> Service {
         let mut service = Service::default();
         let Some(notifier) = self.notifier.map(Arc::new) else { return service };
-        if let Some(limit) = self.watchdog {
-            let feed = watchdog::feed(Arc::clone(&notifier), control_socket, limit);
-            service.tasks.push(AbortOnDropHandle::new(tokio::spawn(feed)));
-        }
-        let started = Arc::clone(&service.started);
-        let sent_stopping = Arc::clone(&service.sent_stopping);
-        service.tasks.push(AbortOnDropHandle::new(tokio::spawn(async move {
-            reporter.run(&notifier, &started).await;
-            let _ = sent_stopping.set(());
+        let feed = self.watchdog.map(|limit| feed_watchdog(Arc::clone(&notifier), control, limit));
+        service.watchdog = feed.map(|feed| AbortOnDropHandle::new(tokio::spawn(feed)));
+        let (supervisor, closing) = (Arc::clone(&services.supervisor), services.closing.clone());
+        let (reloads, started) = (reloader.subscribe(), Arc::clone(&service.started));
+        service.reporter = Some(AbortOnDropHandle::new(tokio::spawn(async move {
+            tokio::select! {
+                biased;
+                () = closing.cancelled() => {}
+                () = report::follow(&notifier, &supervisor, reloads, &started) => {}
+            }
+            notifier.send(&[NotifyState::Stopping, NotifyState::Status("Shutting down")]).await;
         })));
         service
     }
@@ -93,8 +101,43 @@ impl Service {
 
     /// Waits for `STOPPING=1` to be sent, since a host can shut down faster than that.
     pub async fn finish(self) {
-        if !self.tasks.is_empty() {
-            let _ = tokio::time::timeout(FINAL_NOTIFY_TIMEOUT, self.sent_stopping.wait()).await;
+        if let Some(reporter) = self.reporter {
+            let _ = tokio::time::timeout(FINAL_NOTIFY_TIMEOUT, reporter).await;
         }
     }
+}
+
+/// Listeners that were opened for the host. Any that are TCP take the place of `listen`.
+#[derive(Default)]
+pub struct Inherited {
+    pub tcp: Vec<TcpListener>,
+    pub unix: Vec<UnixListener>,
+}
+
+/// The listeners that `LISTEN_FDS` passes to this process, made close-on-exec. Call it once.
+fn take_sockets() -> anyhow::Result<Inherited> {
+    let mut inherited = Inherited::default();
+    for fd in sd_notify::listen_fds().context("cannot take the sockets in LISTEN_FDS")? {
+        let advice = "the socket unit needs ListenStream= and Accept=no";
+        adopt(fd, &mut inherited)
+            .with_context(|| format!("cannot listen on descriptor {fd} of LISTEN_FDS; {advice}"))?;
+    }
+    Ok(inherited)
+}
+
+#[expect(unsafe_code)]
+fn adopt(fd: RawFd, inherited: &mut Inherited) -> anyhow::Result<()> {
+    // SAFETY: `listen_fds` has found it open, and nothing is closed meanwhile.
+    let borrowed = unsafe { BorrowedFd::borrow_raw(fd) };
+    let socket = SockRef::from(&borrowed);
+    let is_listener = socket.r#type()? == Type::STREAM && socket.peer_addr().is_err();
+    ensure!(is_listener, "it is not a listening stream socket");
+    // SAFETY: this process has opened no listener yet, so nothing in it owns this one.
+    let socket = Socket::from(unsafe { OwnedFd::from_raw_fd(fd) });
+    socket.set_nonblocking(true)?;
+    match socket.local_addr()?.is_unix() {
+        true => inherited.unix.push(UnixListener::from_std(socket.into())?),
+        false => inherited.tcp.push(TcpListener::from_std(socket.into())?),
+    }
+    Ok(())
 }

@@ -32,11 +32,10 @@ const DEBOUNCE_INTERVAL: Duration = Duration::from_millis(150);
 /// The scan happens after this long even if the files keep changing.
 const DEBOUNCE_TIMEOUT: Duration = Duration::from_secs(2);
 
+type Task = AbortOnDropHandle<()>;
+
 /// Follows every edit from now until the task is dropped.
-pub fn spawn(
-    services: &Services,
-    reloader: &Arc<Reloader>,
-) -> anyhow::Result<AbortOnDropHandle<()>> {
+pub fn spawn(services: &Services, reloader: &Arc<Reloader>) -> anyhow::Result<Task> {
     let watch = Arc::new(ProjectWatcher {
         location: services.project.location.clone(),
         supervisor: Arc::clone(&services.supervisor),
@@ -49,9 +48,7 @@ pub fn spawn(
     });
     let mut snapshot = watch.plan()?;
     snapshot.walk();
-    if let Some(failure) = snapshot.failure.take() {
-        return Err(failure);
-    }
+    snapshot.failure.take().map_or(Ok(()), Err)?;
     Ok(AbortOnDropHandle::new(tokio::spawn(async move {
         join(watch.follow_edits(snapshot), watch.run_reloads()).await;
     })))
@@ -68,13 +65,12 @@ struct ProjectWatcher {
     reload: Notify,
     /// Edits to modules that the next reload should replace anyway.
     after_reload: Mutex<Edits>,
-    restarts: Mutex<BTreeMap<String, AbortOnDropHandle<()>>>,
+    restarts: Mutex<BTreeMap<String, Task>>,
 }
 
 impl ProjectWatcher {
     fn plan(&self) -> anyhow::Result<Snapshot> {
-        let running: Vec<_> =
-            self.supervisor.modules().iter().map(|module| module.spec()).collect();
+        let running = Vec::from_iter(self.supervisor.modules().iter().map(|module| module.spec()));
         Snapshot::plan(&self.location, &running, Arc::clone(&self.rescan))
     }
 
@@ -92,9 +88,8 @@ impl ProjectWatcher {
             if self.shutdown.is_cancelled() {
                 return;
             }
-            let failure =
-                changes.map(|changes| self.apply(changes, snapshot.specs.as_deref())).err();
-            if let Some(failure) = failure.or_else(|| snapshot.failure.take()) {
+            let applied = changes.map(|changes| self.apply(changes, snapshot.specs.as_deref()));
+            if let Some(failure) = applied.err().or_else(|| snapshot.failure.take()) {
                 tracing::error!("watch: {failure:#}");
             }
         }
@@ -105,12 +100,10 @@ impl ProjectWatcher {
     fn apply(&self, Changes { reload, edits }: Changes, specs: Option<&[Arc<ModuleSpec>]>) {
         let is_outdated = |name: &str| {
             let running = self.supervisor.module(name).map(|module| module.spec());
-            specs.is_some_and(|specs| {
-                specs.iter().find(|spec| spec.name == name) != running.as_ref()
-            })
+            let written = specs.map(|specs| specs.iter().find(|spec| spec.name == name));
+            written.is_some_and(|written| written != running.as_ref())
         };
-        let (later, now): (Edits, Edits) =
-            edits.into_iter().partition(|(name, _)| is_outdated(name));
+        let (later, now) = edits.into_iter().partition::<Edits, _>(|(name, _)| is_outdated(name));
         if let Some(file) = reload.as_ref().or(later.values().next()) {
             tracing::info!("{} has changed; reloading", self.relative(file).display());
             self.after_reload.lock().extend(later);

@@ -23,11 +23,8 @@ enum Below {
     /// The base itself and, if it is a folder, all that it holds.
     Everything,
     Sources,
-    /// `depth` is the most folders that lie between the base and a match.
-    Glob {
-        glob: String,
-        depth: usize,
-    },
+    /// A glob, and the most folders that lie between the base and a match.
+    Glob(String, usize),
     /// The file of each module, in a folder of modules.
     ModuleFiles,
 }
@@ -55,7 +52,7 @@ impl Pattern {
         // A leading `!` is part of the name, but `fast_glob` would take it for a negation.
         let glob = if rest.starts_with('!') { format!("\\{rest}") } else { rest.into() };
         let depth = if rest.contains("**") { usize::MAX } else { rest.matches('/').count() };
-        Some(Self::new(&folder.join(base), Below::Glob { glob, depth }))
+        Some(Self::new(&folder.join(base), Below::Glob(glob, depth)))
     }
 
     /// A program's file, if it lies in `folder` and in no ignored folder there.
@@ -72,7 +69,7 @@ impl Pattern {
         let is_wanted = match &self.below {
             Below::Everything => true,
             Below::Sources => !is_hidden(name) && is_source(rest),
-            Below::Glob { glob, .. } => fast_glob::glob_match(glob, rest.as_os_str().as_bytes()),
+            Below::Glob(glob, _) => fast_glob::glob_match(glob, rest.as_os_str().as_bytes()),
             Below::ModuleFiles => name == MODULE_FILE && folder != self.base,
         };
         is_wanted && !is_editor_temp(name) && self.enters(folder)
@@ -84,7 +81,7 @@ impl Pattern {
         let is_included = || !rest.iter().any(is_ignored);
         match self.below {
             Below::Everything | Below::Sources => is_included(),
-            Below::Glob { depth, .. } => rest.iter().count() <= depth && is_included(),
+            Below::Glob(_, depth) => rest.iter().count() <= depth && is_included(),
             Below::ModuleFiles => rest.iter().count() <= 1 && !rest.iter().any(is_hidden),
         }
     }
@@ -93,7 +90,7 @@ impl Pattern {
     pub fn follows_links(&self) -> bool {
         match self.below {
             Below::Everything | Below::Sources => false,
-            Below::Glob { depth, .. } => depth < usize::MAX,
+            Below::Glob(_, depth) => depth < usize::MAX,
             Below::ModuleFiles => true,
         }
     }
@@ -119,8 +116,7 @@ fn is_ignored(folder: &OsStr) -> bool {
 }
 
 fn is_source(file: &Path) -> bool {
-    file.extension()
-        .is_some_and(|extension| SOURCE_EXTENSIONS.iter().any(|known| extension == *known))
+    SOURCE_EXTENSIONS.iter().any(|known| file.extension() == Some(known.as_ref()))
 }
 
 /// Whether Vim, Emacs, a JetBrains editor or gedit left this file. Vim probes folders with `4913`.

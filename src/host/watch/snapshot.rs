@@ -47,8 +47,7 @@ impl Snapshot {
         let event_scope = Arc::clone(&scope);
         let on_event = move |event: notify::Result<Event>| {
             let matters = |path: &PathBuf| event_scope.is_relevant(path, !path.is_file());
-            if event.ok().is_none_or(|event| event.need_rescan() || event.paths.iter().any(matters))
-            {
+            if event.map_or(true, |event| event.need_rescan() || event.paths.iter().any(matters)) {
                 rescan.notify_one();
             }
         };

@@ -1,0 +1,116 @@
+//! `lf down`, `reload`, `start`, `stop`, `restart` and `dashboard`, which act on a running host.
+
+use lf_api::status::ModuleStatus;
+use lf_client::{Client, Error};
+use lf_discovery::Record;
+
+use super::exit::{BAD_USAGE, Explained, FAILED};
+use super::project::ProjectArg;
+use super::ui::{self, GOOD};
+
+pub async fn down(project: &ProjectArg) -> anyhow::Result<()> {
+    let location = project.locate()?;
+    let Some(record) = Record::find(&location.state_dir)? else {
+        ui::note("lf is not running");
+        return Ok(());
+    };
+    Client::at(&location)?.shut_down().await?;
+    record.ended(&location.state_dir).await?;
+    ui::done("Stopped", format_args!("lf (pid {})", record.pid));
+    Ok(())
+}
+
+/// Apply what the project's files now say, touching only what has changed
+///
+/// Changed modules are replaced without losing a call. If a file has a problem nothing changes,
+/// and if a new instance fails the old one keeps serving. SIGHUP does the same.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  lf check && lf reload")]
+pub struct ReloadArgs {
+    /// Print `{added, changed, removed, failures, needsRestart}` as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn reload(project: &ProjectArg, args: &ReloadArgs) -> anyhow::Result<()> {
+    let reloaded = match project.client()?.reload().await {
+        Err(Error::Refused { status: 422, refusal }) => {
+            refusal.message.unwrap_or_default().lines().for_each(ui::error);
+            ui::note("nothing was changed");
+            return Err(Explained(BAD_USAGE).into());
+        }
+        reloaded => reloaded?,
+    };
+    if args.json {
+        ui::print_json(&reloaded)?;
+    } else {
+        for (verb, name) in reloaded.changes() {
+            ui::print(format_args!("{GOOD}{verb}{GOOD:#} {name}"))?;
+        }
+        if reloaded.changes().next().is_none() && reloaded.failures.is_empty() {
+            ui::print("no module has changed")?;
+        }
+    }
+    reloaded.warnings().for_each(ui::warn);
+    reloaded.failures.iter().for_each(ui::error);
+    if reloaded.failures.is_empty() { Ok(()) } else { Err(Explained(FAILED).into()) }
+}
+
+#[derive(clap::Args)]
+pub struct ModuleArgs {
+    /// The module's name
+    module: String,
+    /// Print the module's status afterwards, as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+/// Runs `command` on the module that `args` names, and prints the module's state afterwards.
+pub async fn module(
+    project: &ProjectArg,
+    args: &ModuleArgs,
+    command: impl AsyncFnOnce(&Client, &str) -> Result<ModuleStatus, Error>,
+) -> anyhow::Result<()> {
+    let module = command(&project.client()?, &args.module).await?;
+    if args.json {
+        return ui::print_json(&module);
+    }
+    let pids: Vec<_> = module.pids.iter().map(u32::to_string).collect();
+    let pids = if pids.is_empty() { String::new() } else { format!(" (pid {})", pids.join(", ")) };
+    ui::say(format_args!("{} is {GOOD}{}{GOOD:#}{pids}", module.name, module.state));
+    Ok(())
+}
+
+/// Print and open a link that signs a browser in to the running host's dashboard
+///
+/// The link holds a ticket that is good for ten minutes, and never the API token.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  lf dashboard
+  lf dashboard --no-browser --url http://localhost:8080   # through an ssh tunnel")]
+pub struct DashboardArgs {
+    /// Only print the link
+    #[arg(long)]
+    no_browser: bool,
+    /// How the browser reaches the host [default: its `listen`]
+    #[arg(long)]
+    url: Option<String>,
+    /// Print `{url}` as JSON, and open nothing
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn dashboard(project: &ProjectArg, args: DashboardArgs) -> anyhow::Result<()> {
+    let client = project.client()?;
+    let url = args.url.unwrap_or(client.status().await?.url);
+    let link = client.dashboard_link(&url, false).await?;
+    if args.json {
+        return ui::print_json(&serde_json::json!({ "url": link }));
+    }
+    ui::print(ui::cell(&link))?;
+    if !args.no_browser {
+        // Other users can read a command line, so the browser's link works only once.
+        ui::open_in_browser(&client.dashboard_link(&url, true).await?);
+    }
+    Ok(())
+}

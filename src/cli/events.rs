@@ -1,0 +1,213 @@
+//! `lf events`
+
+use std::time::Duration;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use lf_api::receipts::{Receipt, ReceiptState};
+use lf_base::json;
+use lf_client::{Client, Error, Listen, ReceiptQuery};
+
+use super::exit::{Explained, FAILED};
+use super::logs::{LONG_POLL_TIMEOUT, unless_host_ended};
+use super::project::{Need, ProjectArg};
+use super::ui::{self, DIM, TYPE, cell};
+
+/// The most receipts that a host gives at once.
+const MAX_PAGE_SIZE: u16 = 1000;
+/// How many characters of an error fit in a table.
+const MAX_ERROR_WIDTH: usize = 60;
+
+/// See the events that listens have received, and replay or discard them
+///
+/// Each listen gets a receipt for each of its events. All but `tail` work with no host running.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  lf events list --state dead
+  lf events replay --listen welcome")]
+pub struct Args {
+    #[command(subcommand)]
+    operation: Operation,
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum Operation {
+    /// Show the newest receipts, oldest first
+    #[command(after_help = "Example:\n  lf events list welcome --state dead -n 10")]
+    List {
+        /// Only this listen's
+        listen: Option<String>,
+        /// Only those in this state
+        #[arg(long, value_parser = state_parser(&["pending", "done", "dead"]))]
+        state: Option<ReceiptState>,
+        /// How many to show, up to 1,000
+        #[arg(long, short = 'n', default_value_t = 50, value_name = "N")]
+        #[arg(value_parser = clap::value_parser!(u16).range(1..=i64::from(MAX_PAGE_SIZE)))]
+        limit: u16,
+    },
+    /// Show one receipt with its event
+    #[command(after_help = "Example:\n  lf events show ID --json | jq .event")]
+    Show {
+        /// The receipt's id
+        id: String,
+    },
+    /// Show each new receipt as it comes, without claiming it, until the host ends
+    #[command(after_help = "Example:\n  lf events tail welcome --json | jq .event")]
+    Tail {
+        /// Only this listen's
+        listen: Option<String>,
+    },
+    /// Deliver receipts again: those named, or all of a listen's dead ones
+    #[command(after_help = "Examples:\n  lf events replay ID\n  lf events replay --listen welcome")]
+    Replay(Selection),
+    /// Give up on receipts: those named, or all of a listen's dead ones
+    #[command(after_help = "Examples:
+  lf events discard ID
+  lf events discard --listen welcome --state pending")]
+    Discard {
+        #[command(flatten)]
+        selection: Selection,
+        /// Which of the listen's receipts [default: dead]
+        #[arg(long, conflicts_with = "ids", value_parser = state_parser(&["dead", "pending"]))]
+        state: Option<ReceiptState>,
+    },
+}
+
+#[derive(clap::Args)]
+#[group(required = true, multiple = false)]
+struct Selection {
+    /// The receipts' ids
+    #[arg(value_name = "ID")]
+    ids: Vec<String>,
+    /// The listen whose receipts are meant
+    #[arg(long, value_name = "NAME")]
+    listen: Option<String>,
+}
+
+fn state_parser(names: &'static [&'static str]) -> impl TypedValueParser<Value = ReceiptState> {
+    PossibleValuesParser::new(names).try_map(|name| serde_json::from_value(name.into()))
+}
+
+pub async fn run(project: &ProjectArg, Args { operation, json }: Args) -> anyhow::Result<()> {
+    match operation {
+        Operation::List { listen, state, limit } => {
+            let mut query = ReceiptQuery::default();
+            (query.listen, query.state, query.limit) = (listen, state, Some(limit.into()));
+            let work = async |client: &Client| client.receipts(&query).await;
+            let page = project.with_host(Need::Store, work).await?;
+            if json { ui::print_json(&page) } else { list(&page.receipts) }
+        }
+        Operation::Show { id } => {
+            let work = async |client: &Client| client.receipt(&id).await;
+            let receipt = project.with_host(Need::Store, work).await?;
+            if json { ui::print_json(&receipt) } else { show(&receipt) }
+        }
+        Operation::Tail { listen } => tail(&project.client()?, listen, json).await,
+        Operation::Replay(selection) => {
+            let work = async |client: &Client| {
+                selection.apply(client, Listen::replay, Client::replay).await
+            };
+            report("Replayed", project.with_host(Need::Store, work).await?, json)
+        }
+        Operation::Discard { selection, state } => {
+            let state = state.unwrap_or(ReceiptState::Dead);
+            let all = async |listen: &Listen| listen.discard(state).await;
+            let work = async |client: &Client| selection.apply(client, all, Client::discard).await;
+            report("Discarded", project.with_host(Need::Store, work).await?, json)
+        }
+    }
+}
+
+fn list(receipts: &[Receipt]) -> anyhow::Result<()> {
+    if receipts.is_empty() {
+        ui::note("there are no such receipts");
+        return Ok(());
+    }
+    let mut rows: Vec<_> = receipts.iter().map(cells).collect();
+    for [.., error] in &mut rows {
+        if let Some((end, _)) = error.char_indices().nth(MAX_ERROR_WIDTH) {
+            error.replace_range(end.., "…");
+        }
+    }
+    ui::print(ui::table(COLUMNS, rows))
+}
+
+fn show(receipt: &Receipt) -> anyhow::Result<()> {
+    for (name, text) in COLUMNS.iter().zip(cells(receipt)) {
+        ui::print(format_args!("{DIM}{name:<10}{DIM:#}{text}"))?;
+    }
+    ui::print(format_args!("\n{}", json::pretty(&receipt.event)))
+}
+
+async fn tail(client: &Client, listen: Option<String>, as_json: bool) -> anyhow::Result<()> {
+    let mut query = ReceiptQuery::default();
+    (query.listen, query.limit) = (listen, Some(1));
+    query.after = Some(client.receipts(&query).await?.next);
+    (query.limit, query.wait) = (Some(MAX_PAGE_SIZE.into()), LONG_POLL_TIMEOUT);
+    ui::note("waiting for new receipts");
+    while let Some(page) = unless_host_ended(client.receipts(&query).await)? {
+        for receipt in &page.receipts {
+            if as_json {
+                ui::print(json::compact(&json::raw(receipt)))?;
+            } else {
+                let [id, at, listen, _, kind, ..] = cells(receipt);
+                let event = json::compact(&receipt.event);
+                ui::print(format!("{DIM}{at} {id}{DIM:#} {TYPE}{listen}{TYPE:#} {kind} {event}"))?;
+            }
+        }
+        query.after = Some(page.next);
+        if page.receipts.is_empty() {
+            // A host that is stopping answers at once, and this loop must not spin.
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+    }
+    Ok(())
+}
+
+const COLUMNS: [&str; 8] =
+    ["ID", "RECEIVED", "LISTEN", "MODULE", "TYPE", "STATE", "ATTEMPTS", "ERROR"];
+
+fn cells(receipt: &Receipt) -> [String; COLUMNS.len()] {
+    let Receipt { id, listen, module, record_type, attempts, error, .. } = receipt;
+    let at = format!("{:.0}", receipt.received_at);
+    let state = receipt.state.map(|state| ui::word(&state)).unwrap_or_default();
+    let [kind, error] = [record_type, error].map(|text| text.as_deref().unwrap_or_default());
+    [id.as_str(), &at, listen, module, kind, &state, &attempts.to_string(), error].map(cell)
+}
+
+impl Selection {
+    /// Returns how many receipts were moved, and the unknown ids, which do not hold up the others.
+    async fn apply(
+        &self,
+        client: &Client,
+        all: impl AsyncFnOnce(&Listen) -> Result<u64, Error>,
+        one: impl AsyncFn(&Client, &str) -> Result<(), Error>,
+    ) -> Result<(u64, Vec<String>), Error> {
+        let (mut moved, mut unknown) = (0, Vec::new());
+        if let Some(name) = &self.listen {
+            moved = all(&client.listen(name)).await?;
+        }
+        for id in &self.ids {
+            match one(client, id).await {
+                Ok(()) => moved += 1,
+                Err(Error::Refused { status: 404, .. }) => unknown.push(id.clone()),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok((moved, unknown))
+    }
+}
+
+fn report(verb: &str, (moved, unknown): (u64, Vec<String>), as_json: bool) -> anyhow::Result<()> {
+    if as_json {
+        ui::print_json(&serde_json::json!({ "moved": moved }))?;
+    } else {
+        ui::done(verb, ui::count(moved.try_into()?, "receipt"));
+    }
+    for id in &unknown {
+        ui::error(format_args!("there is no receipt `{id}`; see `lf events list`"));
+    }
+    if unknown.is_empty() { Ok(()) } else { Err(Explained(FAILED).into()) }
+}

@@ -1,0 +1,155 @@
+//! `lf status`, and the summary that `lf up` prints.
+
+use lf_api::status::{LastExit, ListenStatus, ModuleStatus, State, Status};
+use lf_base::money::Dollars;
+use lf_base::size;
+use lf_protocol::Kind;
+use lf_supervisor::logs::plain;
+
+use super::project::ProjectArg;
+use super::ui::{self, BAD, DIM, GOOD, TYPE, WARN, word};
+
+/// Show what each module, listen and webhook is doing
+///
+/// Exits with status 1 if no host runs.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  lf status --json | jq '.modules[].state'")]
+pub struct Args {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn run(project: &ProjectArg, args: &Args) -> anyhow::Result<()> {
+    let status = project.client()?.status().await?;
+    if args.json {
+        return ui::print_json(&status);
+    }
+    let Status { pid, url, modules, dropped_log_lines: dropped, .. } = &status;
+    let (uptime, socket) = (age(status.uptime_seconds), status.socket.display());
+    let head = format!("lf (pid {pid}, up {uptime}) at {url} and unix:{socket}");
+    let mut parts = vec![head, table(modules)];
+    parts.extend(modules.iter().filter(|module| module.error.is_some()).map(problem));
+    parts.extend(event_sources(&status));
+    parts.extend((*dropped > 0).then(|| format!("{WARN}{dropped} log lines were dropped{WARN:#}")));
+    ui::print(parts.join("\n\n"))
+}
+
+/// A module's error, as a sentence.
+fn problem(module: &ModuleStatus) -> String {
+    format!("{BAD}{}{BAD:#} {}", module.name, plain(module.error.as_deref().unwrap_or_default()))
+}
+
+fn table(modules: &[ModuleStatus]) -> String {
+    let header = [
+        "MODULE",
+        "KIND",
+        "STATE",
+        "PIDS",
+        "UPTIME",
+        "MEMORY",
+        "CALLS",
+        "ERRORS",
+        "COST",
+        "RESTARTS",
+        "LAST EXIT",
+    ];
+    let table = ui::table(header, modules.iter().map(row));
+
+    // Colour is added after the layout, which would count its escapes as width.
+    let mut rows = table.lines();
+    let header = rows.next().unwrap_or_default().to_owned();
+    let coloured = rows.zip(modules).map(|(row, ModuleStatus { state, .. })| {
+        let style = match state {
+            State::Ready => GOOD,
+            State::Starting | State::Stopping => WARN,
+            State::Backoff | State::Failed => BAD,
+            State::Idle | State::Stopped => DIM,
+        };
+        row.replacen(&format!(" {state} "), &format!(" {style}{state}{style:#} "), 1)
+    });
+    std::iter::once(header).chain(coloured).collect::<Vec<_>>().join("\n")
+}
+
+fn row(module: &ModuleStatus) -> [String; 11] {
+    let pids = module.pids.iter().map(u32::to_string).reduce(|all, pid| format!("{all},{pid}"));
+    let exit = |LastExit { at, reason }: &LastExit| {
+        let ago = age(jiff::Timestamp::now().duration_since(*at).as_secs().try_into().unwrap_or(0));
+        // The whole reason is in the log, and below the table while the module has an error.
+        format!("{ago} ago: {}", plain(reason.split([':', ';', '\n']).next().unwrap_or(reason)))
+    };
+    [
+        Some(module.name.clone()),
+        Some(module.kind.to_string()),
+        Some(module.state.to_string()),
+        pids,
+        module.uptime_seconds.map(age),
+        module.memory_bytes.map(size::display),
+        Some(module.calls.to_string()),
+        Some(module.errors.to_string()),
+        (module.cost_microdollars > 0).then(|| Dollars(module.cost_microdollars).to_string()),
+        Some(module.restarts.to_string()),
+        module.last_exit.as_ref().map(exit),
+    ]
+    .map(Option::unwrap_or_default)
+}
+
+/// Formats a duration in the largest unit of which there are at least two.
+fn age(seconds: u64) -> String {
+    let units = [(86_400, 'd'), (3600, 'h'), (60, 'm')];
+    let (size, unit) = units.into_iter().find(|&(size, _)| seconds >= 2 * size).unwrap_or((1, 's'));
+    format!("{}{unit}", seconds / size)
+}
+
+/// The tables of listens and webhooks, and the errors of those and of schedules.
+fn event_sources(Status { listens, webhooks, schedules, .. }: &Status) -> Vec<String> {
+    let rows =
+        listens.iter().map(|ListenStatus { name, module, delivery, pending, dead, .. }| {
+            let module = module.clone().unwrap_or_default();
+            [name.clone(), module, word(delivery), pending.to_string(), dead.to_string()]
+        });
+    let header = ["LISTEN", "MODULE", "DELIVERY", "PENDING", "DEAD"];
+    let mut parts = Vec::from_iter(ui::table_if_any(header, rows));
+    let rows = webhooks
+        .iter()
+        .map(|hook| [hook.module.clone(), hook.entry.clone(), word(&hook.state), hook.url.clone()]);
+    parts.extend(ui::table_if_any(["WEBHOOK", "ENTRY", "STATE", "URL"], rows));
+    let mut report = |what: String, error: &Option<String>| {
+        let what = ui::cell(&what);
+        parts.extend(error.as_ref().map(|error| format!("{BAD}{what}{BAD:#} {}", plain(error))));
+    };
+    listens.iter().for_each(|listen| report(format!("listen {}", listen.name), &listen.error));
+    for hook in webhooks {
+        report(format!("webhook {}/{}", hook.module, hook.entry), &hook.error);
+    }
+    for schedule in schedules {
+        report(format!("{} {}/{}", schedule.kind, schedule.module, schedule.name), &schedule.error);
+    }
+    parts
+}
+
+/// What `lf up` prints once it has started: what is running, and a command to try.
+pub fn summary(status: &Status, arg: &ProjectArg) -> String {
+    let lf = arg.invocation();
+    let is_ready = |module: &&ModuleStatus| matches!(module.state, State::Ready | State::Idle);
+    let ready: Vec<_> = status.modules.iter().filter(is_ready).collect();
+    let failed: Vec<_> = status.modules.iter().filter(|module| module.error.is_some()).collect();
+    let mut text =
+        format!("\n{GOOD}Running{GOOD:#} {} at {}", ui::count(ready.len(), "module"), status.url);
+    if !failed.is_empty() {
+        text += &format!("; {WARN}{} failed to start{WARN:#}", failed.len());
+        text.extend(failed.iter().map(|module| format!("\n\n{}", problem(module))));
+        text += "\n";
+    }
+    for problem in status.listens.iter().filter_map(|listen| listen.error.as_ref()) {
+        text += &format!("\n{WARN}A listen is not working{WARN:#}: {}", plain(problem));
+    }
+    let adapter = ready.iter().find(|module| module.kind == Kind::Adapter);
+    let suggestion = match (adapter, ready.first(), failed.first()) {
+        (Some(module), _, _) => format!("{lf} call {} listEntryPoints", module.name),
+        (None, Some(module), _) => format!("{lf} call {} manifest", module.name),
+        (None, None, Some(module)) => format!("{lf} logs {}", module.name),
+        (None, None, None) => format!("{lf} status"),
+    };
+    text + &format!("\n{DIM}Try{DIM:#} {TYPE}{suggestion}{TYPE:#}")
+}
