@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, Read, Write};
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use lf_call::credentials::Vault;
 use lf_call::slots::BundledStore;
 use lf_config::Project;
@@ -38,26 +38,19 @@ pub struct Counts {
     pub items: u64,
 }
 
-/// Hashes and counts the parts so far, and reports the counts.
-struct Progress<F> {
+/// Hashes and counts the parts so far.
+#[derive(Default)]
+struct Progress {
     digest: Sha256,
     counts: Counts,
-    report: F,
 }
 
-impl<F: FnMut(Counts)> Progress<F> {
-    fn new(report: F) -> Self {
-        Self { digest: Sha256::new(), counts: Counts::default(), report }
-    }
-
-    fn add(&mut self, part: &Part, line: &str) {
+impl Progress {
+    fn add(&mut self, part: &Part, line: &str) -> Counts {
         self.digest.update(line);
-        match part {
-            Part::Tenant(_) => {}
-            Part::Entry { .. } => self.counts.keys += 1,
-            Part::Item { .. } => self.counts.items += 1,
-        }
-        (self.report)(self.counts);
+        self.counts.keys += u64::from(matches!(part, Part::Entry { .. }));
+        self.counts.items += u64::from(matches!(part, Part::Item { .. }));
+        self.counts
     }
 
     fn sha256(&self) -> String {
@@ -69,18 +62,18 @@ impl<F: FnMut(Counts)> Progress<F> {
 pub async fn export(
     project: &Project,
     out: &mut (dyn Write + Send),
-    report: impl FnMut(Counts) + Send,
-) -> anyhow::Result<Counts> {
+    mut report: impl FnMut(Counts) + Send,
+) -> Result<Counts> {
     if !project.location.state_dir.exists() {
         state::prepare(&project.location)?;
     }
-    let (bundled, mut progress) = (open(project).await?, Progress::new(report));
+    let (bundled, mut progress) = (open(project).await?, Progress::default());
     let write_error = |error: io::Error| failure(format!("cannot write the export: {error}"));
     let head = serde_json::to_string(&Head { format: FORMAT.into(), version: VERSION })?;
     writeln!(out, "{head}").map_err(write_error).map_err(without_code)?;
     let mut sink = |part: Part| {
         let line = serde_json::to_string(&part).map_err(failure)?;
-        progress.add(&part, &line);
+        report(progress.add(&part, &line));
         writeln!(out, "{line}").map_err(write_error)
     };
     archive(&*bundled.store)?.export(&mut sink).await.map_err(without_code)?;
@@ -94,11 +87,12 @@ pub async fn import(
     project: &Project,
     input: &mut (dyn BufRead + Send),
     replaces: bool,
-    report: impl FnMut(Counts) + Send,
-) -> anyhow::Result<Counts> {
-    let mut lines = Lines { input, line: String::new(), number: 0 };
+    mut report: impl FnMut(Counts) + Send,
+) -> Result<Counts> {
+    let mut lines = Lines { input, line: String::new(), number: 0, progress: Progress::default() };
     lines.advance()?;
-    let head = serde_json::from_str(lines.text()).ok().filter(|head: &Head| head.format == FORMAT);
+    let head = serde_json::from_str::<Head>(trim(&lines.line)).ok();
+    let head = head.filter(|head| head.format == FORMAT);
     let Head { version, .. } = head.context("this is not a file from `lf store export`")?;
     ensure!(
         version == VERSION,
@@ -109,7 +103,7 @@ pub async fn import(
     let _lock = Lock::acquire(&project.location.state_dir)
         .await
         .context("an import needs every host stopped")?;
-    let (bundled, mut progress) = (open(project).await?, Progress::new(report));
+    let bundled = open(project).await?;
     let archive = archive(&*bundled.store)?;
     if !replaces {
         let mut refuse = |part| match part {
@@ -120,66 +114,66 @@ pub async fn import(
         archive.export(&mut refuse).await.map_err(without_code)?;
     }
     let aborted = |error| failure(format!("{error:#}; nothing was imported"));
-    let next = || lines.part(&mut progress).map_err(aborted).transpose();
+    let next = || lines.part(&mut report).map_err(aborted).transpose();
     archive.import(&mut std::iter::from_fn(next)).await.map_err(without_code)?;
-    Ok(progress.counts)
+    Ok(lines.progress.counts)
 }
 
 struct Lines<'a> {
     input: &'a mut (dyn BufRead + Send),
     line: String,
     number: u64,
+    progress: Progress,
 }
 
 impl Lines<'_> {
     /// Moves to the next line that is not blank, and says whether there is one.
-    fn advance(&mut self) -> anyhow::Result<bool> {
+    fn advance(&mut self) -> Result<bool> {
         loop {
             self.line.clear();
             self.number += 1;
             let read = self.input.take(MAX_LINE_LENGTH).read_line(&mut self.line);
             match read.with_context(|| format!("cannot read line {} of the export", self.number))? {
                 0 => return Ok(false),
-                _ if self.text().is_empty() => {}
+                _ if trim(&self.line).is_empty() => {}
                 _ => return Ok(true),
             }
         }
     }
 
-    fn text(&self) -> &str {
-        self.line.trim_start_matches('\u{feff}').trim()
-    }
-
-    fn part(
-        &mut self,
-        progress: &mut Progress<impl FnMut(Counts)>,
-    ) -> anyhow::Result<Option<Part>> {
+    fn part(&mut self, report: impl FnOnce(Counts)) -> Result<Option<Part>> {
         ensure!(self.advance()?, "the export has been cut short");
-        let parse_error = match serde_json::from_str(self.text()) {
+        let text = trim(&self.line);
+        let parse_error = match serde_json::from_str(text) {
             Ok(part) => {
-                progress.add(&part, self.text());
+                report(self.progress.add(&part, text));
                 return Ok(Some(part));
             }
             Err(error) => error,
         };
-        let Ok(End { sha256 }) = serde_json::from_str(self.text()) else {
+        let Ok(End { sha256 }) = serde_json::from_str(text) else {
             let problem =
                 if parse_error.is_eof() { "has been cut short at" } else { "is damaged at" };
             bail!("the export {problem} line {}", self.number);
         };
-        ensure!(sha256 == progress.sha256(), "the export has been changed since it was written");
+        let is_intact = sha256 == self.progress.sha256();
+        ensure!(is_intact, "the export has been changed since it was written");
         ensure!(!self.advance()?, "the export goes on past its end, at line {}", self.number);
         Ok(None)
     }
 }
 
-async fn open(project: &Project) -> anyhow::Result<BundledStore> {
+fn trim(line: &str) -> &str {
+    line.trim_start_matches('\u{feff}').trim()
+}
+
+async fn open(project: &Project) -> Result<BundledStore> {
     BundledStore::of(project, Duration::ZERO).await?.context(
         "the store is a module of the project's own, which lf cannot copy; name a bundled one under `core`, or use that module's own tools",
     )
 }
 
-fn archive(store: &dyn Store) -> anyhow::Result<&dyn Archive> {
+fn archive(store: &dyn Store) -> Result<&dyn Archive> {
     store.archive().context("this store cannot be copied")
 }
 

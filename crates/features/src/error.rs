@@ -2,6 +2,8 @@
 
 use lf_protocol::{CallError, Malformed};
 
+pub type Result<T, E = EventError> = std::result::Result<T, E>;
+
 #[derive(Debug, thiserror::Error)]
 pub enum EventError {
     #[error("{0}")]

@@ -22,4 +22,5 @@ pub mod receipts;
 pub mod records;
 pub mod schedules;
 pub mod services;
+mod shared;
 pub mod webhooks;

@@ -11,22 +11,21 @@ use std::time::Duration;
 use jiff::Timestamp;
 use lf_api::catalog::TriggerKind;
 use lf_api::status::ScheduleStatus;
-use lf_base::json::Object;
 use lf_base::{Backoff, json};
-use lf_call::modules::{Module, Supervisor};
-use lf_call::path::CallPath;
-use lf_config::{CronSchedule, Listen, ListenTrigger};
+use lf_call::modules::Module;
+use lf_config::{CronSchedule, Listen};
 use lf_protocol::Manifest;
-use lf_protocol::methods::{Fields, RunPeriodic};
+use lf_protocol::methods::RunPeriodic;
 use lf_protocol::slots::queue::{Commit, Item, Push, Wake};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::error::EventError;
-use crate::inbox::{Channel, Inbox, read_events};
-use crate::listens::{Listens, check_listen};
-use crate::queues::{Checkpoint, Handler, Outcome, QueueName, Queues, clock, stored};
+use crate::error::{EventError, Result};
+use crate::inbox::{Inbox, read_events};
+use crate::listens::{Batch, Channel, check_listen};
+use crate::queues::{Checkpoint, Handler, Outcome, QueueName, clock, stored};
+use crate::shared::{Shared, params};
 
 /// Waking a schedule's item makes its worker compute the next run again.
 const WAKE_KEY: &str = "schedule";
@@ -77,11 +76,8 @@ impl LastRun {
 }
 
 pub struct Schedules {
+    shared: Shared,
     inbox: Arc<Inbox>,
-    queues: Arc<Queues>,
-    listens: Arc<Listens>,
-    calls: Arc<CallPath>,
-    supervisor: Arc<Supervisor>,
     /// What this host last read of each schedule, for the status.
     last_runs: Mutex<BTreeMap<QueueName, LastRun>>,
 }
@@ -92,7 +88,7 @@ impl Handler for Schedules {
     }
 
     /// Runs the schedule if its time has come, and waits for its next time.
-    async fn handle(&self, queue: &QueueName, item: &Item) -> Result<Outcome, EventError> {
+    async fn handle(&self, queue: &QueueName, item: &Item) -> Result<Outcome> {
         let Some(schedule) = self.schedule(queue) else {
             return Ok(Outcome::wait(Duration::ZERO, None));
         };
@@ -114,21 +110,8 @@ impl Handler for Schedules {
 }
 
 impl Schedules {
-    pub(crate) fn new(
-        inbox: &Arc<Inbox>,
-        queues: &Arc<Queues>,
-        listens: &Arc<Listens>,
-        calls: &Arc<CallPath>,
-        supervisor: &Arc<Supervisor>,
-    ) -> Arc<Self> {
-        Arc::new(Self {
-            inbox: inbox.clone(),
-            queues: queues.clone(),
-            listens: listens.clone(),
-            calls: calls.clone(),
-            supervisor: supervisor.clone(),
-            last_runs: Mutex::default(),
-        })
+    pub(crate) fn new(shared: Shared, inbox: Arc<Inbox>) -> Self {
+        Self { shared, inbox, last_runs: Mutex::default() }
     }
 
     pub fn statuses(&self) -> Vec<ScheduleStatus> {
@@ -147,33 +130,20 @@ impl Schedules {
     }
 
     /// Gives each of a module's schedules its item, and wakes it in case its interval has changed.
-    pub(crate) async fn register(
-        &self,
-        module: &Module,
-        manifest: &Manifest,
-    ) -> Result<(), EventError> {
-        let listens = self.listens.active_on(module, manifest);
+    pub(crate) async fn register(&self, module: &Module, manifest: &Manifest) -> Result<()> {
+        let listens = self.shared.listens.active_on(module, manifest);
         let polls = listens.iter().map(|listen| QueueName::Poll(listen.name.clone()));
-        let tasks = manifest.periodic.iter().map(|task| QueueName::Periodic {
-            module: module.name().into(),
-            task: task.name.clone(),
-        });
-        for queue in Vec::from_iter(polls.chain(tasks)) {
-            if self.schedule(&queue).is_none() {
-                continue;
-            }
-            let item = Push {
-                id: queue.to_string(),
-                queue: queue.to_string(),
-                body: stored::write(&())?,
-                key: Some(WAKE_KEY.into()),
-                ..Push::default()
-            };
-            let wakes = vec![Wake { queue: queue.to_string(), key: WAKE_KEY.into() }];
+        let periodic = |task| QueueName::Periodic { module: module.name().into(), task };
+        let tasks = manifest.periodic.iter().map(|task| task.name.clone()).map(periodic);
+        let queues = Vec::from_iter(polls.chain(tasks));
+        for queue in queues.iter().filter(|queue| self.schedule(queue).is_some()) {
+            let (id, key, body) = (queue.to_string(), Some(WAKE_KEY.into()), stored::write(&())?);
+            let wakes = vec![Wake { queue: id.clone(), key: WAKE_KEY.into() }];
+            let item = Push { queue: id.clone(), id, body, key, ..Push::default() };
             let commit = Commit { pushes: vec![item], wakes, ..Commit::default() };
-            self.queues.store().commit(commit).await?;
+            self.shared.queues.store.commit(commit).await?;
             self.last_runs.lock().entry(queue.clone()).or_default();
-            self.queues.notify(&queue);
+            self.shared.queues.notify(queue);
         }
         Ok(())
     }
@@ -181,15 +151,15 @@ impl Schedules {
     /// The lazy module that must be started to learn the interval of this periodic task, if any.
     pub(crate) fn needs_manifest(&self, queue: &QueueName) -> Option<Arc<Module>> {
         let QueueName::Periodic { module, .. } = queue else { return None };
-        self.supervisor.module(module).filter(|module| module.manifest().is_none())
+        self.shared.supervisor.module(module).filter(|module| module.manifest().is_none())
     }
 
     /// The queue's schedule, if it is still in force.
     fn schedule(&self, queue: &QueueName) -> Option<Schedule> {
         match queue {
-            QueueName::Poll(name) => self.listen_schedule(self.listens.get(name)?),
+            QueueName::Poll(name) => self.listen_schedule(self.shared.listens.get(name)?),
             QueueName::Periodic { module, task: name } => {
-                let module = self.supervisor.module(module)?;
+                let module = self.shared.supervisor.module(module)?;
                 let manifest = module.manifest()?;
                 let task = manifest.periodic.iter().find(|task| task.name == *name)?;
                 let cadence = Cadence::Every(task.interval);
@@ -200,7 +170,7 @@ impl Schedules {
     }
 
     fn listen_schedule(&self, listen: Arc<Listen>) -> Option<Schedule> {
-        let module = self.supervisor.module(&listen.module)?;
+        let module = self.shared.supervisor.module(&listen.module)?;
         let manifest =
             module.manifest().filter(|manifest| check_listen(&listen, manifest).is_empty())?;
         let cron = listen.trigger.as_ref().and_then(|trigger| trigger.schedule.clone());
@@ -215,30 +185,23 @@ impl Schedules {
         Some(Schedule { module, cadence, work })
     }
 
-    async fn run(&self, schedule: &Schedule, now: Timestamp) -> Result<(), EventError> {
-        let Schedule { module, work, .. } = schedule;
+    async fn run(&self, Schedule { module, work, .. }: &Schedule, now: Timestamp) -> Result<()> {
         match work {
             Work::Poll(listen) => self.poll(module, listen).await,
             Work::Tick(listen) => self.tick(module, listen, now).await,
             Work::Periodic(name) => {
                 let task = RunPeriodic { name: name.clone() };
-                let ran = self.calls.caller(module, None).ask("runPeriodic", &task).await;
+                let ran = self.shared.calls.caller(module, None).ask("runPeriodic", &task).await;
                 ran.map(|serde::de::IgnoredAny| ()).map_err(EventError::Module)
             }
         }
     }
 
     /// Emits the latest tick of a schedule trigger. The tick's time is its key, so it comes once.
-    async fn tick(
-        &self,
-        module: &Arc<Module>,
-        listen: &Arc<Listen>,
-        now: Timestamp,
-    ) -> Result<(), EventError> {
-        let Some(trigger @ ListenTrigger { schedule: Some(cron), .. }) = &listen.trigger else {
-            return Ok(());
-        };
-        self.listens.activations().activate(module, listen).await.map_err(EventError::Module)?;
+    async fn tick(&self, module: &Arc<Module>, listen: &Arc<Listen>, now: Timestamp) -> Result<()> {
+        let Some(trigger) = &listen.trigger else { return Ok(()) };
+        let Some(cron) = &trigger.schedule else { return Ok(()) };
+        self.shared.listens.activations.activate(module, listen).await?;
         let at = cron.latest(now).unwrap_or(now);
         let tick = [json::raw(&serde_json::json!({
             "payload": trigger.tick(&listen.config, at),
@@ -246,22 +209,12 @@ impl Schedules {
             "occurredAt": at,
             "idempotencyKey": format!("{}@{at}", listen.name),
         }))];
-        let (listens, events) = (slice::from_ref(listen), read_events(&tick)?);
-        let commit = self.inbox.prepare(module, listens, &events, Channel::Schedule).await?;
-        self.inbox.commit(commit).await.map(drop)
+        let (listens, events) = (slice::from_ref(listen), &read_events(&tick)?);
+        let batch = Batch { module, listens, events, channel: Channel::Schedule };
+        self.inbox.commit(self.inbox.prepare(&batch).await?).await.map(drop)
     }
 
-    async fn poll(&self, module: &Arc<Module>, listen: &Arc<Listen>) -> Result<(), EventError> {
-        #[derive(Serialize)]
-        struct Poll<'a> {
-            config: &'a Fields,
-            #[serde(skip_serializing_if = "Option::is_none")]
-            checkpoint: Option<&'a RawValue>,
-            #[serde(skip_serializing_if = "Option::is_none")]
-            trigger: Option<&'a str>,
-            #[serde(skip_serializing_if = "Option::is_none")]
-            connection: Option<&'a Object>,
-        }
+    async fn poll(&self, module: &Arc<Module>, listen: &Arc<Listen>) -> Result<()> {
         #[derive(Deserialize)]
         struct Polled {
             events: Vec<Box<RawValue>>,
@@ -271,24 +224,22 @@ impl Schedules {
         // The key names the module and the account, since a checkpoint means nothing to others.
         let using = listen.using.as_deref();
         let key = format!("poll/{}/{}/{}", listen.name, listen.module, using.unwrap_or_default());
-        let checkpoint = Checkpoint::read(self.queues.store(), key).await?;
-        let connected = self
-            .listens
-            .activations()
-            .activate(module, listen)
-            .await
-            .map_err(EventError::Module)?;
-        let params = Poll {
-            config: &listen.config,
-            checkpoint: checkpoint.progress.checkpoint.as_deref(),
-            trigger: listen.trigger.as_ref().map(|trigger| &*trigger.name),
-            connection: connected.as_ref().map(|connected| &connected.values),
-        };
+        let checkpoint = Checkpoint::read(&self.shared.queues.store, key).await?;
+        let connected = self.shared.listens.activations.activate(module, listen).await?;
+        let trigger = listen.trigger.as_ref().map(|trigger| json::raw(&trigger.name));
+        let connection = connected.as_ref().map(|connected| json::raw(&connected.values));
+        let params = params([
+            ("config", Some(&json::raw(&listen.config))),
+            ("checkpoint", checkpoint.progress.checkpoint.as_deref()),
+            ("trigger", trigger.as_deref()),
+            ("connection", connection.as_deref()),
+        ]);
         let using = connected.as_ref().map_or(using, |connected| connected.using.as_deref());
-        let polled = self.calls.caller(module, using).ask("poll", &params).await;
+        let polled = self.shared.calls.caller(module, using).ask("poll", &params).await;
         let polled: Polled = polled.map_err(EventError::Module)?;
-        let (listens, events) = (slice::from_ref(listen), read_events(&polled.events)?);
-        let mut commit = self.inbox.prepare(module, listens, &events, Channel::Poll).await?;
+        let (listens, events) = (slice::from_ref(listen), &read_events(&polled.events)?);
+        let batch = Batch { module, listens, events, channel: Channel::Poll };
+        let mut commit = self.inbox.prepare(&batch).await?;
         // If the checkpoint has moved, the host that moved it has committed these events.
         commit.swaps.extend(checkpoint.advance(polled.checkpoint)?);
         self.inbox.commit(commit).await.map(drop)

@@ -1,20 +1,36 @@
 //! A connector's typed actions.
 //!
-//! An `execution` of an action is one or more attempts, each a call on the call path. `outcome`
+//! An execution of an action is one or more attempts, each a call on the call path. `outcome`
 //! decides what a failed attempt means, and whether another follows.
 
-mod execution;
 mod outcome;
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use execution::Execution;
-use lf_api::actions::{ActionOutcome, ActionRequest};
+use lf_api::actions::{ActionOutcome, ActionRequest, ActionStatus, ErrorClass};
+use lf_api::catalog::Effects;
+use lf_base::json::Object;
 use lf_base::suggest::hint;
-use lf_call::modules::Supervisor;
-use lf_call::path::CallPath;
+use lf_base::{Secret, json};
+use lf_call::dispatch::{DispatchState, timed_out};
+use lf_call::modules::{Module, Supervisor};
+use lf_call::path::{CallPath, Options, Redactor};
+use lf_config::schema::{Issue, Strictness};
+use lf_config::{Action, Connector};
+use lf_protocol::{CallError, code, display_duration};
+use outcome::{Failure, classify, retry_delay};
+use serde::Deserialize;
+use serde_json::json;
+use serde_json::value::RawValue;
+use tokio::time::{Instant, sleep, timeout_at};
 
-use crate::connectors::Connectors;
+use crate::connectors::{BAD_CONNECTION, Connected, Connectors};
+
+const INVALID_INPUT: &str = "lf.invalid_input";
+const INVALID_OUTPUT: &str = "invalid_output";
+/// Stands in a recording for a generated idempotency key, which differs on every run.
+const GENERATED: &str = "[generated]";
 
 pub struct Actions {
     connectors: Arc<Connectors>,
@@ -28,11 +44,8 @@ impl Actions {
         calls: &Arc<CallPath>,
         supervisor: &Arc<Supervisor>,
     ) -> Arc<Self> {
-        Arc::new(Self {
-            connectors: connectors.clone(),
-            calls: calls.clone(),
-            supervisor: supervisor.clone(),
-        })
+        let (connectors, calls) = (connectors.clone(), calls.clone());
+        Arc::new(Self { connectors, calls, supervisor: supervisor.clone() })
     }
 
     /// Runs the action `connector.action`, and fails only if there is no such action. If this
@@ -67,4 +80,253 @@ impl Actions {
         let known = Vec::from_iter(known.iter().map(String::as_str));
         anyhow::bail!("there is no action `{name}`; {}", hint(name, &known))
     }
+}
+
+/// One request to run an action, over all of its attempts.
+struct Execution {
+    connectors: Arc<Connectors>,
+    calls: Arc<CallPath>,
+    module: Arc<Module>,
+    connector: Arc<Connector>,
+    name: String,
+    action: Action,
+    request: ActionRequest,
+    /// The idempotency key, if the action needs one and the caller gave none.
+    generated_key: Option<String>,
+    timeout: Duration,
+}
+
+type AttemptResult = Result<Option<Box<RawValue>>, AttemptError>;
+
+enum AttemptError {
+    /// The connection or the input is invalid, so this does not count as an attempt.
+    Rejected(CallError),
+    Suppressed,
+    Failed(Failure, CallError),
+}
+
+impl Execution {
+    async fn run(self: Arc<Self>) -> ActionOutcome {
+        let Action { effects, idempotency, retry, .. } = self.action;
+        let (mut attempts, mut ambiguity) = (0, None);
+        let (class, error) = loop {
+            let attempt = tokio::spawn(Arc::clone(&self).logged_attempt(attempts + 1)).await;
+            let attempt = attempt.unwrap_or_else(|panic| {
+                let error = CallError::new("lf.internal", panic.to_string());
+                Err(AttemptError::Failed(Failure::Unacknowledged, error))
+            });
+            let (failure, error) = match attempt {
+                Ok(output) => {
+                    let success = ActionOutcome::new(ActionStatus::Success, attempts + 1);
+                    return ActionOutcome { output, ..success };
+                }
+                Err(AttemptError::Suppressed) => {
+                    return ActionOutcome::new(ActionStatus::Suppressed, attempts);
+                }
+                Err(AttemptError::Rejected(error)) => break (ErrorClass::Fatal, error),
+                Err(AttemptError::Failed(failure, error)) => (failure, error),
+            };
+            attempts += 1;
+            let class = classify(effects, failure);
+            ambiguity = (class == ErrorClass::Unknown).then(|| error.clone()).or(ambiguity);
+            // A later attempt that had no effect says nothing about an earlier one. A success does.
+            ambiguity = ambiguity.filter(|_| failure != Failure::InvalidOutput);
+            match retry_delay(idempotency, retry, attempts, class) {
+                Some(delay) => sleep(delay).await,
+                None => break (class, error),
+            }
+        };
+        let (status, class, error) = match ambiguity {
+            Some(ambiguity) => (ActionStatus::Ambiguous, ErrorClass::Unknown, ambiguity),
+            None => (ActionStatus::Failure, class, error),
+        };
+        ActionOutcome {
+            code: Some(error.code),
+            class: Some(class),
+            message: Some(error.message),
+            details: error.data,
+            idempotency_key: self.generated_key.clone().filter(|_| attempts > 0),
+            ..ActionOutcome::new(status, attempts)
+        }
+    }
+
+    async fn logged_attempt(self: Arc<Self>, number: u32) -> AttemptResult {
+        let attempt = self.attempt(number).await;
+        let (ending, is_dispatched) = match &attempt {
+            Ok(_) => ("success".into(), true),
+            Err(AttemptError::Suppressed | AttemptError::Rejected(_)) => return attempt,
+            Err(AttemptError::Failed(failure, CallError { code, dispatched, .. })) => {
+                let word = match classify(self.action.effects, *failure) {
+                    ErrorClass::Retryable => "retryable failure",
+                    ErrorClass::Fatal => "fatal failure",
+                    ErrorClass::Unknown => "ambiguous",
+                };
+                let code = code[..code.floor_char_boundary(100)].escape_debug();
+                (format!("{word} `{code}`"), *dispatched != Some(false))
+            }
+        };
+        tracing::info!(
+            module = self.module.name(),
+            "action {} attempt {number}: {ending} (timeout {}, dispatched: {is_dispatched})",
+            self.full_name(),
+            display_duration(self.timeout),
+        );
+        attempt
+    }
+
+    async fn attempt(self: &Arc<Self>, number: u32) -> AttemptResult {
+        let Self { connectors, module, connector, action, request, .. } = &**self;
+        let deadline = Instant::now() + self.timeout;
+        let connecting =
+            connectors.connect(module, connector, request.using.as_deref(), &action.scopes);
+        let late = || timed_out(module.name(), self.timeout, &DispatchState::default());
+        let connected = timeout_at(deadline, connecting).await.unwrap_or_else(|_| Err(late()));
+        let connected = connected.map_err(|error| match &*error.code {
+            BAD_CONNECTION => AttemptError::Rejected(error),
+            _ => self.read_error(error),
+        })?;
+        let invalid = |issues: Vec<_>| AttemptError::Rejected(refusal(INVALID_INPUT, &issues));
+        let input = self.input(&connected).map_err(invalid)?;
+        if request.dry_run && action.effects == Effects::Write && !action.delegates_dry_run {
+            return Err(AttemptError::Suppressed);
+        }
+
+        let attempt = Arc::new(Attempt { execution: Arc::clone(self), number, connected, input });
+        let options = Options {
+            using: attempt.connected.using.clone(),
+            run: request.run.clone(),
+            timeout: Some(deadline.saturating_duration_since(Instant::now())),
+            is_internal: false,
+            redactor: Some(attempt.clone()),
+        };
+        let caller = self.calls.caller(module, None).with_options(options);
+        let params = match module.spec().is_replay() {
+            true => attempt.args(),
+            false => attempt.params(&attempt.input, &attempt.connected.values, self.key()),
+        };
+        let result = caller.call("invokeAction", params).await;
+        attempt.output(result.map_err(|error| self.read_error(error))?)
+    }
+
+    /// The arguments, with their defaults and the idempotency key.
+    fn input(&self, connected: &Connected) -> Result<Box<RawValue>, Vec<Issue>> {
+        let mut input = self.request.input.clone().unwrap_or_else(|| json::object([]));
+        if let Some((name, key)) = self.action.idempotency_input.as_ref().zip(self.key())
+            && let Ok(mut keyed) = Object::deserialize(&*input)
+        {
+            if keyed.get(name).is_some() {
+                let message = "is reserved for the key; give that as `idempotencyKey`".into();
+                return Err(vec![Issue { path: format!("input.{name}"), message }]);
+            }
+            keyed.set(name, json::raw(key));
+            input = json::raw(&keyed);
+        }
+        let scope = self.connector.scope(connected.overlay.as_deref());
+        scope.input("input", &self.action.input, &input)
+    }
+
+    /// An error without `dispatched` is the module's own. The host's errors get reserved codes.
+    fn read_error(&self, mut error: CallError) -> AttemptError {
+        let Some(is_dispatched) = error.dispatched else {
+            let declared = self.action.error(&error.code);
+            if let Some(message) = declared.and_then(|declared| declared.message.as_ref()) {
+                error.message = format!("{message} ({})", error.message);
+            }
+            let class = declared.map_or(ErrorClass::Unknown, |declared| declared.class);
+            return AttemptError::Failed(Failure::Answered(class), error);
+        };
+        let undispatched = Failure::Undispatched { is_transient: error.retryable };
+        let failure = if is_dispatched { Failure::Unacknowledged } else { undispatched };
+        let (failure, code) = match &*error.code {
+            code::CREDENTIAL_MISSING | code::CREDENTIAL_REFUSED => {
+                (Failure::Undispatched { is_transient: false }, BAD_CONNECTION.into())
+            }
+            code::TIMEOUT => (failure, code::TIMEOUT.into()),
+            other => (failure, format!("lf.{other}")),
+        };
+        AttemptError::Failed(failure, CallError { code, ..error })
+    }
+
+    fn key(&self) -> Option<&str> {
+        self.action.idempotency_input.as_ref()?;
+        self.request.idempotency_key.as_deref().or(self.generated_key.as_deref())
+    }
+
+    fn full_name(&self) -> String {
+        format!("{}.{}", self.connector.name, self.name)
+    }
+}
+
+/// What one attempt sends.
+struct Attempt {
+    execution: Arc<Execution>,
+    number: u32,
+    connected: Connected,
+    input: Box<RawValue>,
+}
+
+impl Attempt {
+    fn output(&self, result: Box<RawValue>) -> AttemptResult {
+        let Execution { action, module, .. } = &*self.execution;
+        let Some(output) = &action.output else { return Ok(None) };
+        let strictness =
+            if action.validated_output { Strictness::Valid } else { Strictness::Decodable };
+        let checked = match module.spec().is_replay() {
+            true => self.scope().redacted_output("output", output, strictness, &result),
+            false => self.scope().output("output", output, strictness, &result),
+        };
+        let invalid = |error| AttemptError::Failed(Failure::InvalidOutput, error);
+        checked.map(|_| Some(result)).map_err(|issues| invalid(refusal(INVALID_OUTPUT, &issues)))
+    }
+
+    fn params(&self, input: &RawValue, connection: &Object, key: Option<&str>) -> Box<RawValue> {
+        let Execution { name, request, timeout, .. } = &*self.execution;
+        let mut context = json!({
+            "step": request.step.clone().unwrap_or_else(|| self.execution.full_name()),
+            "attempt": self.number,
+            "timeoutMs": u32::try_from(timeout.as_millis()).unwrap_or(u32::MAX),
+            "dryRun": request.dry_run,
+        });
+        key.into_iter().for_each(|key| context["idempotencyKey"] = key.into());
+        json::object([
+            ("action", &*json::raw(name)),
+            ("input", input),
+            ("connection", &json::raw(connection)),
+            ("context", &json::raw(&context)),
+        ])
+    }
+
+    fn scope(&self) -> lf_config::schema::Scope<'_> {
+        self.execution.connector.scope(self.connected.overlay.as_deref())
+    }
+}
+
+impl Redactor for Attempt {
+    fn secrets(&self) -> Vec<Secret> {
+        let hidden = self.scope().redact(&self.execution.action.input, &self.input).hidden;
+        hidden.into_iter().map(Secret::new).chain(self.connected.secrets.clone()).collect()
+    }
+
+    /// The connection is left out too, since it belongs to the deployment and not to the run.
+    fn args(&self) -> Box<RawValue> {
+        let Execution { action, generated_key, .. } = &*self.execution;
+        let (mut input, mut key) =
+            (self.scope().redact(&action.input, &self.input).value, self.execution.key());
+        if let Some(name) = action.idempotency_input.as_ref().filter(|_| generated_key.is_some()) {
+            let mut keyed = Object::deserialize(&*input).unwrap_or_default();
+            keyed.set(name, json::raw(GENERATED));
+            (input, key) = (json::raw(&keyed), Some(GENERATED));
+        }
+        self.params(&input, &Object::default(), key)
+    }
+
+    fn result(&self, result: &RawValue) -> Box<RawValue> {
+        let redact = |output| self.scope().redact_output(output, result).value;
+        self.execution.action.output.as_ref().map_or_else(|| result.to_owned(), redact)
+    }
+}
+
+fn refusal(code: &str, issues: &[Issue]) -> CallError {
+    let data = Some(json!({ "issues": issues }).into());
+    CallError { data, ..CallError::new(code, Issue::list(issues)) }
 }

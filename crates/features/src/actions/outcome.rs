@@ -6,7 +6,6 @@ use lf_api::actions::ErrorClass;
 use lf_api::catalog::{Effects, Idempotency};
 use lf_config::Retry;
 
-/// How an attempt failed.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Failure {
     /// The call was not sent, or its credential was refused.
@@ -22,14 +21,14 @@ pub enum Failure {
 /// The attempt's own class. `Unknown` is an ambiguity, and the other two are definite failures.
 pub fn classify(effects: Effects, failure: Failure) -> ErrorClass {
     use ErrorClass::{Fatal, Retryable, Unknown};
-    match (failure, effects) {
-        (Failure::Undispatched { is_transient: true } | Failure::Answered(Retryable), _) => {
+    match failure {
+        Failure::Undispatched { is_transient: true } | Failure::Answered(Retryable) => Retryable,
+        Failure::Undispatched { is_transient: false } | Failure::Answered(Fatal) => Fatal,
+        Failure::InvalidOutput => Fatal,
+        Failure::Unacknowledged | Failure::Answered(Unknown) if effects == Effects::Read => {
             Retryable
         }
-        (Failure::Undispatched { is_transient: false } | Failure::Answered(Fatal), _) => Fatal,
-        (Failure::InvalidOutput, _) => Fatal,
-        (Failure::Unacknowledged | Failure::Answered(Unknown), Effects::Read) => Retryable,
-        (Failure::Unacknowledged | Failure::Answered(Unknown), Effects::Write) => Unknown,
+        Failure::Unacknowledged | Failure::Answered(Unknown) => Unknown,
     }
 }
 
@@ -40,19 +39,9 @@ pub fn retry_delay(
     attempts: u32,
     class: ErrorClass,
 ) -> Option<Duration> {
-    let is_safe = match (class, idempotency) {
-        (ErrorClass::Retryable, _) => true,
-        (ErrorClass::Unknown, Idempotency::Inherent | Idempotency::Keyed) => true,
-        (ErrorClass::Unknown, Idempotency::None) | (ErrorClass::Fatal, _) => false,
-    };
+    let is_idempotent = idempotency != Idempotency::None;
+    let is_safe = class == ErrorClass::Retryable || (class == ErrorClass::Unknown && is_idempotent);
     (is_safe && attempts < retry.attempts).then(|| retry.backoff.delay(attempts))
-}
-
-/// Whether an earlier attempt's ambiguity is still the action's outcome after this failure.
-///
-/// A later attempt that had no effect says nothing about the earlier attempt. A success does.
-pub fn keeps_ambiguity(failure: Failure) -> bool {
-    failure != Failure::InvalidOutput
 }
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ use lf_config::schema::{Field, Issue, Type};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::error::EventError;
+use crate::error::{EventError, Result};
 use crate::queues::stored;
 
 /// The values of a trigger's `correlate_on` fields, written so that equal values are equal text.
@@ -30,13 +30,13 @@ impl Correlation {
     }
 
     /// Checks and reads the `match` of an await.
-    pub fn parse(trigger: &ListenTrigger, given: Option<&RawValue>) -> Result<Self, EventError> {
+    pub fn parse(trigger: &ListenTrigger, given: Option<&RawValue>) -> Result<Self> {
         let name = &trigger.name;
         let names = Vec::from_iter(fields(trigger).map(|(name, _)| name));
         if names.is_empty() {
-            return Err(EventError::NotAwaitable(format!(
-                "the trigger `{name}` has no `correlate_on`, so it cannot be awaited"
-            )));
+            let why =
+                format!("the trigger `{name}` has no `correlate_on`, so it cannot be awaited");
+            return Err(EventError::NotAwaitable(why));
         }
         let wanted = given.and_then(|given| Object::deserialize(given).ok());
         let Some(wanted) = wanted.filter(|wanted| wanted.iter().next().is_some()) else {

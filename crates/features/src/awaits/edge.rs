@@ -14,8 +14,9 @@ use lf_protocol::{CallError, code};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::error::EventError;
+use crate::error::{EventError, Result};
 use crate::queues::{QueueName, stored};
+use crate::shared::params;
 
 /// What an await needs to remember of its edge.
 #[derive(Deserialize, Serialize)]
@@ -33,14 +34,13 @@ pub enum Resolution {
     Empty,
 }
 
-/// The wakes for a module's correlation keys.
 pub fn wakes(module: &Module, keys: &[String]) -> Vec<Wake> {
     let queue = QueueName::Awaits(module.name().into()).to_string();
     keys.iter().map(|key| Wake { queue: queue.clone(), key: stored::name_for([key]) }).collect()
 }
 
 /// The edge that `request` names, if the module will wake the awaits on it.
-pub async fn find(caller: &Caller, request: &AwaitRequest) -> Result<Edge, EventError> {
+pub async fn find(caller: &Caller, request: &AwaitRequest) -> Result<Edge> {
     wanted(request).map_err(|_| {
         EventError::BadRequest("`where` must be an object of field names and values".into())
     })?;
@@ -57,15 +57,13 @@ pub async fn find(caller: &Caller, request: &AwaitRequest) -> Result<Edge, Event
     let is_named = |edge: &&Reference| name(edge) == request.edge || edge.field_id == request.edge;
     let can_wait = |edge: &&Reference| edge.awaitable && edge.watchable;
     let (module, asked) = (&request.module, &request.edge[..request.edge.floor_char_boundary(100)]);
-    let mut named = edges.iter().copied().filter(is_named);
-    let why = match (named.clone().find(can_wait), named.next()) {
+    let named = edges.iter().copied().filter(is_named);
+    let why = match (named.clone().find(can_wait), named.clone().next()) {
         (Some(edge), _) => {
             let target = described().find(|target| target.type_id == edge.target_type_id);
             let target = target.map_or(&edge.target_type_id, |target| &target.display_name).clone();
             // Without `recordType`, the record may be of any of the types that have such an edge.
-            let resolves_empty = edges
-                .iter()
-                .any(|other| is_named(other) && can_wait(other) && other.resolves_empty);
+            let resolves_empty = named.filter(can_wait).any(|other| other.resolves_empty);
             return Ok(Edge { name: name(edge), target, resolves_empty });
         }
         (None, Some(edge)) if edge.awaitable => format!(
@@ -88,14 +86,6 @@ pub async fn resolve(
     request: &AwaitRequest,
     edge: &Edge,
 ) -> Result<Resolution, CallError> {
-    #[derive(Serialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Params<'a> {
-        record_id: &'a str,
-        edge: &'a str,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        head_data: Option<&'a RawValue>,
-    }
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Answer {
@@ -104,27 +94,37 @@ pub async fn resolve(
         landings: Option<Vec<Box<RawValue>>>,
     }
 
-    let params = Params {
-        record_id: &request.record_id,
-        edge: &edge.name,
-        head_data: request.head_data.as_deref(),
-    };
+    let params = params([
+        ("recordId", Some(&json::raw(&request.record_id))),
+        ("edge", Some(&json::raw(&edge.name))),
+        ("headData", request.head_data.as_deref()),
+    ]);
     let answer: Answer = caller.ask("resolveAwait", &params).await?;
-    match answer.status.as_str() {
+    let landings = match answer.status.as_str() {
+        "landed" => answer.landings.unwrap_or_default(),
         "empty" if edge.resolves_empty => return Ok(Resolution::Empty),
         "empty" => {
             let problem =
                 format!("`empty`, on the edge `{}`, which does not say `resolvesEmpty`", edge.name);
             return Err(caller.invalid_result("resolveAwait", problem));
         }
-        "landed" => {
-            for landing in answer.landings.unwrap_or_default() {
-                if matches_filter(caller, &landing, request, edge).await? {
-                    return Ok(Resolution::Landed(landing));
+        _ => Vec::new(),
+    };
+    let invalid = |error: serde_json::Error| CallError::new(code::BAD_REQUEST, error.to_string());
+    'landings: for landing in landings {
+        for (field, wanted) in wanted(request).map_err(invalid)? {
+            // A module chooses the keys of `fields`, so only it can find a field that is absent.
+            let value = match json::at(&landing, ["fields", &field]) {
+                Some(value) => value.to_owned(),
+                None => {
+                    caller.call("getFieldValue", locate(caller, &landing, edge, &field)).await?
                 }
+            };
+            if !same_json(&value, wanted) {
+                continue 'landings;
             }
         }
-        _ => {}
+        return Ok(Resolution::Landed(landing));
     }
     Ok(Resolution::Pending(stored::name_for([answer.correlation_key.unwrap_or_default()])))
 }
@@ -134,44 +134,14 @@ fn wanted(request: &AwaitRequest) -> serde_json::Result<BTreeMap<String, &RawVal
     request.filter.as_deref().map_or(Ok(BTreeMap::new()), BTreeMap::deserialize)
 }
 
-async fn matches_filter(
-    caller: &Caller,
-    landing: &RawValue,
-    request: &AwaitRequest,
-    edge: &Edge,
-) -> Result<bool, CallError> {
-    let wanted =
-        wanted(request).map_err(|error| CallError::new(code::BAD_REQUEST, error.to_string()))?;
-    for (field, wanted) in wanted {
-        let is_equal = match json::at(landing, ["fields", &field]) {
-            Some(value) => same_json(value, wanted),
-            None => same_json(&read_field(caller, landing, edge, &field).await?, wanted),
-        };
-        if !is_equal {
-            return Ok(false);
-        }
-    }
-    Ok(true)
-}
-
-/// A module chooses the keys of a landing's `fields`, so only it can find a field that is absent.
-async fn read_field(
-    caller: &Caller,
-    landing: &RawValue,
-    edge: &Edge,
-    field: &str,
-) -> Result<Box<RawValue>, CallError> {
+/// The params of `getFieldValue` for a field of a landing.
+fn locate(caller: &Caller, landing: &RawValue, edge: &Edge, field: &str) -> Box<RawValue> {
     let part = |key| json::at(landing, [key]).filter(|value| value.get() != "null");
     let record_type = part("recordType").map_or_else(|| json::raw(&edge.target), ToOwned::to_owned);
     let [id, data] = ["recordId", "fields"].map(|key| part(key).unwrap_or(RawValue::NULL));
     let identity =
         json::object([("kind", &*json::raw("stable")), ("recordId", id), ("data", data)]);
-    let adapter = json::raw(caller.module.name());
-    let position = json::object([
-        ("adapterType", &*adapter),
-        ("recordType", &record_type),
-        ("identity", &identity),
-    ]);
-    let params = json::object([("position", &*position), ("fieldId", &json::raw(field))]);
-    caller.call("getFieldValue", params).await
+    let module = json::raw(caller.module.name());
+    let at = [("adapterType", &*module), ("recordType", &record_type), ("identity", &identity)];
+    json::object([("position", &*json::object(at)), ("fieldId", &json::raw(field))])
 }

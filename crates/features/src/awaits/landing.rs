@@ -5,10 +5,8 @@
 
 use std::collections::HashMap;
 
-use lf_api::catalog::TriggerKind;
 use lf_api::push::Event;
 use lf_base::json::Object;
-use lf_call::modules::Module;
 use lf_config::ListenTrigger;
 use lf_protocol::slots::queue::{Commit, Item, ItemState, ListItems, MAX_ITEMS, Push, Wake};
 use serde::Deserialize;
@@ -16,42 +14,29 @@ use serde_json::value::RawValue;
 
 use super::correlation::Correlation;
 use super::record::{StoredAwait, Subject};
-use crate::error::EventError;
-use crate::listens::check_payload;
+use crate::error::Result;
+use crate::listens::{Batch, Channel, check_payload};
 use crate::queues::{QueueName, Queues, marker, stored};
 
-/// Where a batch of events came from.
-pub struct Origin<'a> {
-    pub module: &'a Module,
-    pub kind: TriggerKind,
-    /// Events that belong to no connection, such as pushed ones, may land any connection's awaits.
-    pub using: Option<&'a str>,
-    /// The trigger that was polled. Events without a type belong to it.
-    pub polled: Option<&'a ListenTrigger>,
-}
-
-/// Builds the commit that lands the awaits that `events` match. A redelivered event lands none.
-pub async fn landings(
-    queues: &Queues,
-    origin: &Origin<'_>,
-    events: &[Event<'_>],
-) -> Result<Commit, EventError> {
-    let queue = QueueName::Awaits(origin.module.name().into()).to_string();
+/// Builds the commit that lands the awaits that a batch matches. A redelivered event lands none.
+pub async fn landings(queues: &Queues, batch: &Batch<'_>) -> Result<Commit> {
+    // Events that belong to no connection, such as pushed ones, may land any connection's awaits.
+    let using = batch.listens.iter().find_map(|listen| listen.using.as_deref());
+    let using = using.filter(|_| batch.channel != Channel::Push);
+    let queue = QueueName::Awaits(batch.module.name().into()).to_string();
     let mut commit = Commit::default();
     let mut waiting = HashMap::new();
-    for event in events {
-        let Some((values, marker_id)) = correlate(origin, event) else { continue };
+    for event in batch.events {
+        let Some((values, marker_id)) = correlate(batch, using, event) else { continue };
         let mut matched = Vec::new();
         for key in values.keys() {
             if !waiting.contains_key(&key) {
                 waiting.insert(key.clone(), waiting_on(queues, &queue, &key).await?);
             }
-            let met = waiting[&key].iter().filter(|item| is_met(item, &values, origin.using));
+            let met = waiting[&key].iter().filter(|item| is_met(item, &values, using));
             matched.extend(met.map(|item| (landing_id(&item.id), key.clone())));
         }
-        if let Some(id) = marker_id.as_ref().filter(|_| !matched.is_empty())
-            && queues.item(id).await?.is_some()
-        {
+        if !matched.is_empty() && queues.contains(marker_id.as_deref()).await? {
             continue;
         }
         commit.pushes.extend(marker_id.map(marker));
@@ -64,19 +49,25 @@ pub async fn landings(
 }
 
 /// The payload that has landed the await `id`, if any has.
-pub async fn read_landing(queues: &Queues, id: &str) -> Result<Option<Box<RawValue>>, EventError> {
+pub async fn read_landing(queues: &Queues, id: &str) -> Result<Option<Box<RawValue>>> {
     let item = queues.item(&landing_id(id)).await?;
     item.map(|item| stored::read(&item.id, &item.body)).transpose()
 }
 
 /// Returns an event's values and the id that marks its delivery as seen. `None` if the event is
 /// invalid, or its trigger cannot be awaited.
-fn correlate(origin: &Origin<'_>, event: &Event<'_>) -> Option<(Correlation, Option<String>)> {
-    let Origin { module, kind, using, polled } = *origin;
-    let name = event.head.event_type.as_ref().or(polled.map(|trigger| &trigger.name))?;
+fn correlate(
+    batch: &Batch,
+    using: Option<&str>,
+    event: &Event,
+) -> Option<(Correlation, Option<String>)> {
+    let Batch { module, listens, channel, .. } = *batch;
+    // A polled event without a type belongs to the trigger that was polled.
+    let polled = listens.first().filter(|_| channel == Channel::Poll);
+    let name = event.head.event_type.as_ref().or_else(|| Some(&polled?.trigger.as_ref()?.name))?;
     let connector = module.spec().connector.clone()?;
     let declared = connector.triggers.get(name)?;
-    if declared.kind != kind || declared.correlate_on.is_empty() {
+    if declared.kind != batch.kind() || declared.correlate_on.is_empty() {
         return None;
     }
     let trigger = ListenTrigger::find(module.name(), Some(&connector), name).ok()?;
@@ -94,12 +85,12 @@ fn is_met(item: &Item, event: &Correlation, using: Option<&str>) -> bool {
     })
 }
 
-async fn waiting_on(queues: &Queues, queue: &str, key: &str) -> Result<Vec<Item>, EventError> {
+async fn waiting_on(queues: &Queues, queue: &str, key: &str) -> Result<Vec<Item>> {
     let (queue, key, state) = (Some(queue.into()), Some(key.into()), Some(ItemState::Pending));
     let mut list = ListItems { queue, key, state, max: MAX_ITEMS, ..ListItems::default() };
     let mut items = Vec::new();
     loop {
-        let page = queues.store().list(list.clone()).await?;
+        let page = queues.store.list(list.clone()).await?;
         let Some(last) = page.last() else { return Ok(items) };
         list.after = last.seq;
         items.extend(page);

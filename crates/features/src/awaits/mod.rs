@@ -15,22 +15,22 @@ use std::time::Duration;
 use correlation::Correlation;
 use edge::Resolution;
 pub(crate) use edge::wakes;
-pub(crate) use landing::{Origin, landings};
+pub(crate) use landing::landings;
+use landing::read_landing;
 use lf_api::awaits::{Await, AwaitRequest, AwaitState};
 use lf_api::catalog::TriggerKind;
 use lf_base::Backoff;
 use lf_call::dispatch::unavailable;
-use lf_call::modules::{Module, Supervisor};
-use lf_call::path::CallPath;
+use lf_call::modules::Module;
 use lf_config::ListenTrigger;
-use lf_protocol::slots::queue::{Commit, Fate, Item, ItemState, Move, Push};
+use lf_protocol::slots::queue::{Commit, Fate, Item, ItemState, Push};
 use lf_protocol::{CallError, code};
 use record::{Progress, StoredAwait, Subject};
 
 use crate::connectors::{BAD_CONNECTION, Connectors};
-use crate::error::EventError;
-use crate::listens::Listens;
-use crate::queues::{Handler, Outcome, QueueName, Queues, clock, stored};
+use crate::error::{EventError, Result};
+use crate::queues::{Handler, Outcome, QueueName, clock, stored};
+use crate::shared::Shared;
 
 const BACKOFF: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(30));
 /// An await without a timeout is checked this often if nothing wakes it.
@@ -40,35 +40,16 @@ const MIN_CHECK_TIMEOUT: Duration = Duration::from_secs(1);
 const MAX_CONCURRENT_CHECKS: usize = 32;
 
 pub struct Awaits {
-    queues: Arc<Queues>,
-    listens: Arc<Listens>,
+    shared: Shared,
     connectors: Arc<Connectors>,
-    calls: Arc<CallPath>,
-    supervisor: Arc<Supervisor>,
 }
 
 impl Awaits {
-    pub(crate) fn new(
-        queues: &Arc<Queues>,
-        listens: &Arc<Listens>,
-        connectors: &Arc<Connectors>,
-        calls: &Arc<CallPath>,
-        supervisor: &Arc<Supervisor>,
-    ) -> Arc<Self> {
-        Arc::new(Self {
-            queues: queues.clone(),
-            listens: listens.clone(),
-            connectors: connectors.clone(),
-            calls: calls.clone(),
-            supervisor: supervisor.clone(),
-        })
+    pub(crate) fn new(shared: Shared, connectors: Arc<Connectors>) -> Self {
+        Self { shared, connectors }
     }
 
-    pub async fn create(
-        &self,
-        module: &Arc<Module>,
-        request: AwaitRequest,
-    ) -> Result<Await, EventError> {
+    pub async fn create(&self, module: &Arc<Module>, request: AwaitRequest) -> Result<Await> {
         let deadline = request.timeout.map(|timeout| clock::after(clock::now(), timeout));
         let subject = self.subject(module, &request).await?;
         let mut body = StoredAwait { request, subject, deadline, first_check: Progress::default() };
@@ -84,13 +65,14 @@ impl Awaits {
             state: if body.first_check.is_pending() { ItemState::Pending } else { ItemState::Done },
         };
         let commit = Commit { pushes: vec![item], ..Commit::default() };
-        self.queues.commit(commit, self.listens.plan().deliveries.max_waiting, |_| ()).await?;
+        let limit = self.shared.listens.plan().deliveries.max_waiting;
+        self.shared.queues.commit(commit, limit, |_| ()).await?;
         Ok(body.first_check.into_await(id))
     }
 
     /// Returns the await once it has ended, or after `wait`.
-    pub async fn watch(&self, id: &str, wait: Duration) -> Result<Await, EventError> {
-        let mut poll = self.queues.long_poll(id.into(), wait);
+    pub async fn watch(&self, id: &str, wait: Duration) -> Result<Await> {
+        let mut poll = self.shared.queues.long_poll(id.into(), wait);
         loop {
             let progress = Progress::of(&self.item(id).await?)?;
             if !progress.is_pending() || !poll.wait(None).await {
@@ -100,32 +82,22 @@ impl Awaits {
     }
 
     /// Cancels an await, unless it has ended already.
-    pub async fn cancel(&self, id: &str) -> Result<Await, EventError> {
-        let cancel = Move {
-            queue: self.item(id).await?.queue,
-            id: Some(id.into()),
-            from: ItemState::Pending,
-            to: ItemState::Done,
-            note: Some(stored::write(&Progress::ended(AwaitState::Cancelled))?),
-        };
-        self.queues.store().move_items(cancel).await?;
-        self.queues.notifier().notify(id);
+    pub async fn cancel(&self, id: &str) -> Result<Await> {
+        let note = stored::write(&Progress::ended(AwaitState::Cancelled))?;
+        self.shared.queues.finish(self.item(id).await?.queue, id, note).await?;
+        self.shared.queues.notifier.notify(id);
         self.watch(id, Duration::ZERO).await
     }
 
-    async fn subject(
-        &self,
-        module: &Arc<Module>,
-        request: &AwaitRequest,
-    ) -> Result<Subject, EventError> {
+    async fn subject(&self, module: &Arc<Module>, request: &AwaitRequest) -> Result<Subject> {
         let AwaitRequest { record_id, edge, record_type, head_data, filter, .. } = request;
         let has_edge_options = record_type.is_some() || head_data.is_some() || filter.is_some();
         match &request.trigger {
             Some(name) if record_id.is_empty() && edge.is_empty() && !has_edge_options => {
-                self.correlation(module, name, request).await.map(Subject::Trigger)
+                self.trigger(module, name, request).await
             }
             None if !record_id.is_empty() && !edge.is_empty() && request.matching.is_none() => {
-                let caller = self.calls.caller(module, request.using.as_deref());
+                let caller = self.shared.calls.caller(module, request.using.as_deref());
                 edge::find(&caller, request).await.map(Subject::Edge)
             }
             _ => Err(EventError::BadRequest(
@@ -134,27 +106,22 @@ impl Awaits {
         }
     }
 
-    /// The values that an await on the trigger `name` waits for. Fails if no event could land it.
-    async fn correlation(
-        &self,
-        module: &Module,
-        name: &str,
-        request: &AwaitRequest,
-    ) -> Result<Correlation, EventError> {
+    /// The subject of an await on a trigger. Fails if no event could land the await.
+    async fn trigger(&self, module: &Module, name: &str, asked: &AwaitRequest) -> Result<Subject> {
         let trigger = ListenTrigger::find(module.name(), module.spec().connector.as_ref(), name)
             .map_err(|error| EventError::NotAwaitable(error.to_string()))?;
-        let wanted = Correlation::parse(&trigger, request.matching.as_deref())?;
+        let wanted = Correlation::parse(&trigger, asked.matching.as_deref())?;
         let ListenTrigger { name, declared, connector, .. } = &trigger;
-        let has_listen = (self.listens.all_on(module).iter())
+        let has_listen = (self.shared.listens.all_on(module).iter())
             .any(|listen| listen.trigger.as_ref().is_some_and(|trigger| trigger.name == *name));
         if declared.kind != TriggerKind::External && !has_listen {
             return Err(EventError::NotAwaitable(format!(
                 "the trigger `{name}` has events only while a listen names it; add one to lf.yaml"
             )));
         }
-        let using = request.using.as_deref();
+        let using = asked.using.as_deref();
         match self.connectors.connect(module, connector, using, &declared.scopes).await {
-            Ok(_) => Ok(wanted),
+            Ok(_) => Ok(Subject::Trigger(wanted)),
             Err(error) if error.code == BAD_CONNECTION => {
                 Err(EventError::NotAwaitable(format!("{BAD_CONNECTION}: {}", error.message)))
             }
@@ -163,12 +130,7 @@ impl Awaits {
     }
 
     /// Checks whether anything has landed. If nothing has, also returns the key to wait on.
-    async fn check(
-        &self,
-        id: &str,
-        body: &StoredAwait,
-        failures: u32,
-    ) -> (Progress, Option<String>) {
+    async fn check(&self, id: &str, body: &StoredAwait, failed: u32) -> (Progress, Option<String>) {
         let progress = match self.resolve(id, body).await {
             Ok(Resolution::Pending(key)) => return (Progress::default(), Some(key)),
             Ok(Resolution::Landed(landing)) => {
@@ -179,7 +141,7 @@ impl Awaits {
                 status: if is_transient(&error) { AwaitState::Pending } else { AwaitState::Failed },
                 landing: None,
                 error: Some(error.to_string()),
-                failures: failures.saturating_add(1),
+                failures: failed.saturating_add(1),
             },
         };
         (progress, None)
@@ -189,15 +151,14 @@ impl Awaits {
         let StoredAwait { request, subject, deadline, .. } = body;
         match subject {
             Subject::Trigger(wanted) => {
-                let landing = landing::read_landing(&self.queues, id).await.map_err(unavailable)?;
+                let landing = read_landing(&self.shared.queues, id).await.map_err(unavailable)?;
                 let pending = || Resolution::Pending(wanted.keys().next().unwrap_or_default());
                 Ok(landing.map_or_else(pending, Resolution::Landed))
             }
             Subject::Edge(edge) => {
-                let module = self.supervisor.module(&request.module).ok_or_else(|| {
-                    unavailable(format_args!("there is no module `{}`", request.module))
-                })?;
-                let mut caller = self.calls.caller(&module, request.using.as_deref());
+                let gone = || unavailable(format_args!("there is no module `{}`", request.module));
+                let caller = self.shared.caller(&request.module, request.using.as_deref());
+                let mut caller = caller.ok_or_else(gone)?;
                 caller.options.timeout = deadline
                     .map(|deadline| clock::until(deadline, clock::now()).max(MIN_CHECK_TIMEOUT));
                 edge::resolve(&caller, request, edge).await
@@ -205,10 +166,10 @@ impl Awaits {
         }
     }
 
-    async fn item(&self, id: &str) -> Result<Item, EventError> {
+    async fn item(&self, id: &str) -> Result<Item> {
         let is_await =
             |item: &Item| matches!(QueueName::parse(&item.queue), Some(QueueName::Awaits(_)));
-        self.queues.item(id).await?.filter(is_await).ok_or_else(|| {
+        self.shared.queues.item(id).await?.filter(is_await).ok_or_else(|| {
             EventError::NotFound("there is no such await, or it ended long ago".into())
         })
     }
@@ -220,7 +181,7 @@ impl Handler for Awaits {
     }
 
     /// Checks an await that has a new key, has been woken, or has reached its deadline.
-    async fn handle(&self, _: &QueueName, item: &Item) -> Result<Outcome, EventError> {
+    async fn handle(&self, _: &QueueName, item: &Item) -> Result<Outcome> {
         let body: StoredAwait = stored::read(&item.id, &item.body)?;
         let time_left =
             || body.deadline.map_or(IDLE_INTERVAL, |deadline| clock::until(deadline, clock::now()));
@@ -246,14 +207,8 @@ impl Handler for Awaits {
 
 /// Whether asking again may help. `resolveAwait` only reads, so it is always safe to repeat.
 fn is_transient(error: &CallError) -> bool {
-    const TRANSIENT: [&str; 7] = [
-        code::MODULE_UNAVAILABLE,
-        code::TRANSPORT,
-        code::TIMEOUT,
-        code::RATE_LIMITED,
-        code::OVERLOADED,
-        code::CREDENTIAL_MISSING,
-        code::CREDENTIAL_REFUSED,
-    ];
-    error.retryable || TRANSIENT.contains(&error.code.as_str())
+    let unreachable = [code::MODULE_UNAVAILABLE, code::TRANSPORT, code::TIMEOUT];
+    let busy = [code::RATE_LIMITED, code::OVERLOADED];
+    let signed_out = [code::CREDENTIAL_MISSING, code::CREDENTIAL_REFUSED];
+    error.retryable || [&unreachable[..], &busy, &signed_out].concat().contains(&&*error.code)
 }

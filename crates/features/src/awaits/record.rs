@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 
 use super::correlation::Correlation;
 use super::edge::Edge;
-use crate::error::EventError;
+use crate::error::Result;
 use crate::queues::stored;
 
 /// The body of an await's item.
@@ -42,7 +42,7 @@ impl Progress {
         Self { status, ..Self::default() }
     }
 
-    pub fn of(item: &Item) -> Result<Self, EventError> {
+    pub fn of(item: &Item) -> Result<Self> {
         match &item.note {
             Some(note) => stored::read(&item.id, note),
             None => stored::read(&item.id, &item.body).map(|body: StoredAwait| body.first_check),

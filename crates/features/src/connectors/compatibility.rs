@@ -8,44 +8,39 @@ use lf_api::catalog::Effects;
 use lf_config::schema::{Comparison, Fields, Issue};
 use lf_config::{Action, Connector, Trigger};
 
+type Scopes = BTreeSet<String>;
+
 /// Every change that needs a new major version.
 pub fn breaks(old: &Connector, new: &Connector) -> Vec<Issue> {
-    let connection = |connector: &Connector| -> Fields {
+    let connections: [Fields; 2] = [old, new].map(|connector| {
         let fields = connector.connection.iter();
         fields.map(|(name, declared)| (name.clone(), declared.field.clone())).collect()
-    };
-    let connections = [old, new].map(connection);
-    let mut comparison = Comparison::new(old.scope(None), new.scope(None));
+    });
+    let mut diff = Comparison::new(old.scope(None), new.scope(None));
     let keys = [("connector", old.name != new.name), ("auth.type", old.auth != new.auth)];
-    report_changes(&mut comparison, "", keys);
-    report_new_scopes(&mut comparison, "auth", &new.scopes, [&old.scopes]);
+    report_changes(&mut diff, "", &keys);
+    report_new_scopes(&mut diff, "auth", &new.scopes, &old.scopes);
 
-    comparison.input("connection".into(), &connections[0], &connections[1]);
+    diff.input("connection".into(), &connections[0], &connections[1]);
     for (name, field) in &old.connection {
         let Some(later) = new.connection.get(name) else { continue };
         let keys = [("source", field.source != later.source), ("in", field.part != later.part)];
-        report_changes(&mut comparison, &format!("connection.{name}."), keys);
+        report_changes(&mut diff, &format!("connection.{name}."), &keys);
     }
-    for (path, action, later) in common(&mut comparison, "actions", &old.actions, &new.actions) {
-        report_new_scopes(&mut comparison, &path, &later.scopes, [&old.scopes, &action.scopes]);
-        compare_actions(&mut comparison, &path, action, later);
+    for (path, action, later) in common(&mut diff, "actions", &old.actions, &new.actions) {
+        report_new_scopes(&mut diff, &path, &later.scopes, &(&old.scopes | &action.scopes));
+        compare_actions(&mut diff, &path, action, later);
     }
-    for (path, trigger, later) in common(&mut comparison, "triggers", &old.triggers, &new.triggers)
-    {
-        report_new_scopes(&mut comparison, &path, &later.scopes, [&old.scopes, &trigger.scopes]);
-        compare_triggers(&mut comparison, &path, trigger, later);
+    for (path, trigger, later) in common(&mut diff, "triggers", &old.triggers, &new.triggers) {
+        report_new_scopes(&mut diff, &path, &later.scopes, &(&old.scopes | &trigger.scopes));
+        compare_triggers(&mut diff, &path, trigger, later);
     }
-    comparison.breaks
+    diff.breaks
 }
 
-fn compare_actions<'a>(
-    comparison: &mut Comparison<'a>,
-    path: &str,
-    old: &'a Action,
-    new: &'a Action,
-) {
-    comparison.input(format!("{path}.input"), &old.input, &new.input);
-    comparison.output(format!("{path}.output"), old.output.as_ref(), new.output.as_ref());
+fn compare_actions<'a>(diff: &mut Comparison<'a>, path: &str, old: &'a Action, new: &'a Action) {
+    diff.input(format!("{path}.input"), &old.input, &new.input);
+    diff.output(format!("{path}.output"), old.output.as_ref(), new.output.as_ref());
 
     // Each key stands for the codes that it is the best match of, in either version.
     for key in BTreeSet::from_iter(old.errors.keys().chain(new.errors.keys())) {
@@ -53,7 +48,7 @@ fn compare_actions<'a>(
         let (rank_after, after) = recoverability(new, key);
         if rank_after < rank_before {
             let problem = format!("is less recoverable: it was {before}, and is {after}");
-            comparison.report(format_args!("{path}.errors.{key}"), problem);
+            diff.report(format_args!("{path}.errors.{key}"), problem);
         }
     }
     let is_read = |action: &Action| action.effects == Effects::Read;
@@ -65,30 +60,24 @@ fn compare_actions<'a>(
         ("validated_output", old.validated_output && !new.validated_output),
     ];
     for (key, _) in promises.into_iter().filter(|(_, is_weaker)| *is_weaker) {
-        comparison.report(format_args!("{path}.{key}"), "is a weaker promise");
+        diff.report(format_args!("{path}.{key}"), "is a weaker promise");
     }
     let inputs = old.idempotency_input.as_ref().zip(new.idempotency_input.as_ref());
     let has_moved = inputs.is_some_and(|(old, new)| old != new);
-    report_changes(comparison, &format!("{path}."), [("idempotency_input", has_moved)]);
+    report_changes(diff, &format!("{path}."), &[("idempotency_input", has_moved)]);
 }
 
-fn compare_triggers<'a>(
-    comparison: &mut Comparison<'a>,
-    path: &str,
-    old: &'a Trigger,
-    new: &'a Trigger,
-) {
-    comparison.input(format!("{path}.input"), &old.input, &new.input);
-    comparison.output(format!("{path}.output"), old.output.as_ref(), new.output.as_ref());
+fn compare_triggers<'a>(diff: &mut Comparison<'a>, path: &str, old: &'a Trigger, new: &'a Trigger) {
+    diff.input(format!("{path}.input"), &old.input, &new.input);
+    diff.output(format!("{path}.output"), old.output.as_ref(), new.output.as_ref());
     let keys = [
         ("kind", old.kind != new.kind),
         ("binds", old.binds != new.binds),
         ("delivery_id", old.delivery_id != new.delivery_id),
     ];
-    report_changes(comparison, &format!("{path}."), keys);
+    report_changes(diff, &format!("{path}."), &keys);
     for field in old.correlate_on.iter().filter(|field| !new.correlate_on.contains(field)) {
-        comparison
-            .report(format_args!("{path}.correlate_on"), format_args!("no longer has `{field}`"));
+        diff.report(format_args!("{path}.correlate_on"), format_args!("no longer has `{field}`"));
     }
 }
 
@@ -103,7 +92,7 @@ fn recoverability(action: &Action, code: &str) -> (u8, &'static str) {
 
 /// The declarations that both versions have, with their paths. Removed ones are reported.
 fn common<'a, T>(
-    comparison: &mut Comparison<'_>,
+    diff: &mut Comparison<'_>,
     section: &str,
     old: &'a IndexMap<String, T>,
     new: &'a IndexMap<String, T>,
@@ -112,30 +101,21 @@ fn common<'a, T>(
     for (name, declared) in old {
         match new.get(name) {
             Some(later) => common.push((format!("{section}.{name}"), declared, later)),
-            None => comparison.report(format_args!("{section}.{name}"), "was removed"),
+            None => diff.report(format_args!("{section}.{name}"), "was removed"),
         }
     }
     common
 }
 
-fn report_new_scopes<const N: usize>(
-    comparison: &mut Comparison<'_>,
-    path: &str,
-    needed: &BTreeSet<String>,
-    before: [&BTreeSet<String>; N],
-) {
-    for scope in needed.iter().filter(|scope| !before.iter().any(|had| had.contains(*scope))) {
+fn report_new_scopes(diff: &mut Comparison<'_>, path: &str, needed: &Scopes, before: &Scopes) {
+    for scope in needed.difference(before) {
         let problem = format!("now needs `{scope}`, which a connection may lack");
-        comparison.report(format_args!("{path}.scopes"), problem);
+        diff.report(format_args!("{path}.scopes"), problem);
     }
 }
 
-fn report_changes<const N: usize>(
-    comparison: &mut Comparison<'_>,
-    prefix: &str,
-    keys: [(&str, bool); N],
-) {
-    for (key, _) in keys.into_iter().filter(|(_, has_changed)| *has_changed) {
-        comparison.report(format_args!("{prefix}{key}"), "has changed");
+fn report_changes(diff: &mut Comparison<'_>, prefix: &str, keys: &[(&str, bool)]) {
+    for (key, _) in keys.iter().filter(|(_, has_changed)| *has_changed) {
+        diff.report(format_args!("{prefix}{key}"), "has changed");
     }
 }

@@ -31,18 +31,12 @@ pub struct Dispatcher {
 
 impl Dispatcher {
     pub fn new(
-        queues: &Arc<Queues>,
-        deliverer: &Arc<Deliverer>,
-        schedules: &Arc<Schedules>,
-        awaits: &Arc<Awaits>,
-    ) -> Arc<Self> {
-        Arc::new(Self {
-            queues: queues.clone(),
-            deliverer: deliverer.clone(),
-            schedules: schedules.clone(),
-            awaits: awaits.clone(),
-            workers: Mutex::default(),
-        })
+        queues: Arc<Queues>,
+        deliverer: Arc<Deliverer>,
+        schedules: Arc<Schedules>,
+        awaits: Arc<Awaits>,
+    ) -> Self {
+        Self { queues, deliverer, schedules, awaits, workers: Mutex::default() }
     }
 
     /// Runs until it is dropped.
@@ -68,7 +62,8 @@ impl Dispatcher {
     fn ensure_worker(&self, queue: QueueName, handler: &Arc<impl Handler>) {
         let mut workers = self.workers.lock();
         if !workers.contains_key(&queue) && handler.capacity(&queue) > 0 {
-            let worker = Worker::new(queue.clone(), handler.clone(), self.queues.clone());
+            let (handler, queues) = (handler.clone(), self.queues.clone());
+            let worker = Arc::new(Worker { queue: queue.clone(), handler, queues });
             workers.insert(queue, AbortOnDropHandle::new(tokio::spawn(worker.run())));
         }
     }
@@ -76,7 +71,7 @@ impl Dispatcher {
     /// Notifies every queue that has pending items in the store.
     async fn resume(&self) {
         let sizes = loop {
-            match self.queues.store().count().await {
+            match self.queues.store.count().await {
                 Ok(sizes) => break sizes,
                 Err(_) => sleep(COUNT_RETRY_INTERVAL).await,
             }
@@ -84,7 +79,7 @@ impl Dispatcher {
         let pending = sizes.iter().filter(|size| size.pending > 0);
         for queue in pending.filter_map(|size| QueueName::parse(&size.queue)) {
             if let Some(module) = self.schedules.needs_manifest(&queue) {
-                self.queues.tasks().spawn(async move { drop(module.ready().await) });
+                self.queues.tasks.spawn(async move { drop(module.ready().await) });
             }
             self.queues.notify(&queue);
         }
@@ -95,7 +90,7 @@ impl Dispatcher {
         let mut after = None;
         loop {
             let watch = Watch { wait_ms: clock::millis(WATCH_TIMEOUT), after: after.take() };
-            let changes = match self.queues.store().watch(watch).await {
+            let changes = match self.queues.store.watch(watch).await {
                 Ok(changes) => changes,
                 Err(error) if error.code == code::METHOD_NOT_IMPLEMENTED => return,
                 Err(_) => {
@@ -105,11 +100,11 @@ impl Dispatcher {
             };
             if changes.missed {
                 self.resume().await;
-                self.queues.notifier().notify_all();
+                self.queues.notifier.notify_all();
             }
             let changed = changes.queues.iter().filter_map(|queue| QueueName::parse(queue));
             changed.for_each(|queue| self.queues.notify(&queue));
-            changes.ended.iter().for_each(|id| self.queues.notifier().notify(id));
+            changes.ended.iter().for_each(|id| self.queues.notifier.notify(id));
             after = Some(changes.next);
         }
     }

@@ -27,6 +27,7 @@ use crate::queues::{Queues, clock};
 use crate::receipts::{Deliverer, Receipts};
 use crate::records::Records;
 use crate::schedules::Schedules;
+use crate::shared::Shared;
 use crate::webhooks::{Subscriptions, Webhooks};
 
 /// How long a shutdown waits for running work. Work that is cut short is done again later.
@@ -56,7 +57,6 @@ pub struct Events {
     dispatcher: Arc<Dispatcher>,
     reconciler: Arc<Reconciler>,
     queues: Arc<Queues>,
-    supervisor: Arc<Supervisor>,
     /// Set by [`start`](Self::start). Until then, events are accepted and nothing else is done.
     background: OnceLock<[AbortOnDropHandle<()>; 2]>,
 }
@@ -65,30 +65,33 @@ impl Events {
     pub fn new(project: &Project, dependencies: Dependencies<'_>) -> Arc<Self> {
         let Dependencies { store, calls, credentials, public_url, connectors, records, supervisor } =
             dependencies;
-        let queues = Queues::new(store);
-        let listens = Listens::new(project, supervisor, connectors);
-        let event_types = EventTypes::new(calls);
-        let echoes = EchoFilter::new(records.own_writes(), &queues, &listens, calls, supervisor);
-        let inbox = Inbox::new(&queues, &listens, &event_types, &echoes);
-        let deliverer = Deliverer::new(&listens, &echoes, calls, supervisor);
-        let awaits = Awaits::new(&queues, &listens, connectors, calls, supervisor);
-        let schedules = Schedules::new(&inbox, &queues, &listens, calls, supervisor);
+        let queues = Arc::new(Queues::new(store));
+        let listens = Arc::new(Listens::new(project, supervisor.clone(), connectors.clone()));
+        let (calls, supervisor) = (calls.clone(), supervisor.clone());
+        let shared = Shared { queues: queues.clone(), listens: listens.clone(), calls, supervisor };
+        let event_types = Arc::new(EventTypes::new(shared.calls.clone()));
+        let echoes = Arc::new(EchoFilter::new(shared.clone(), records.own_writes.clone()));
+        let inbox = Arc::new(Inbox::new(shared.clone(), event_types.clone(), echoes.clone()));
+        let deliverer = Arc::new(Deliverer::new(shared.clone(), echoes.clone()));
+        let awaits = Arc::new(Awaits::new(shared.clone(), connectors.clone()));
+        let schedules = Arc::new(Schedules::new(shared.clone(), inbox.clone()));
         let subscriptions =
-            Subscriptions::new(&listens, credentials, public_url, calls, supervisor);
+            Arc::new(Subscriptions::new(shared.clone(), credentials.clone(), public_url.clone()));
         let reconciler =
-            Reconciler::new(&queues, &listens, &event_types, &schedules, &subscriptions);
+            Reconciler::new(shared.clone(), event_types, schedules.clone(), subscriptions.clone());
+        let dispatcher =
+            Dispatcher::new(queues.clone(), deliverer, schedules.clone(), awaits.clone());
         Arc::new(Self {
-            receipts: Receipts::new(&queues, &listens, &echoes),
-            webhooks: Webhooks::new(&inbox, &queues, &listens, &subscriptions, calls, supervisor),
-            dispatcher: Dispatcher::new(&queues, &deliverer, &schedules, &awaits),
+            receipts: Arc::new(Receipts::new(queues.clone(), listens.clone(), echoes)),
+            webhooks: Arc::new(Webhooks::new(shared, inbox.clone(), subscriptions.clone())),
+            dispatcher: Arc::new(dispatcher),
+            reconciler: Arc::new(reconciler),
             listens,
             inbox,
             awaits,
             schedules,
             subscriptions,
-            reconciler,
             queues,
-            supervisor: supervisor.clone(),
             background: OnceLock::new(),
         })
     }
@@ -97,7 +100,7 @@ impl Events {
     pub async fn start(&self) {
         self.background.get_or_init(|| {
             let dispatching = tokio::spawn(self.dispatcher.clone().run());
-            let sweeping = tokio::spawn(sweep(self.queues.store().clone(), self.listens.clone()));
+            let sweeping = tokio::spawn(sweep(self.queues.store.clone(), self.listens.clone()));
             [dispatching, sweeping].map(AbortOnDropHandle::new)
         });
         self.listens.load_manifests().await;
@@ -109,8 +112,8 @@ impl Events {
 
     /// Renews every subscription and schedule, as a reload needs.
     pub async fn reconcile_all(&self) {
-        if self.background.get().is_some() && !self.queues.stopping().is_cancelled() {
-            self.reconciler.reconcile_all(&self.supervisor.modules()).await;
+        if self.background.get().is_some() && !self.queues.stopping.is_cancelled() {
+            self.reconciler.reconcile_all().await;
         }
     }
 
@@ -121,15 +124,15 @@ impl Events {
 
     /// Starts no new work, and answers every long poll. Events are still accepted.
     pub fn stop(&self) {
-        self.queues.stopping().cancel();
+        self.queues.stopping.cancel();
         self.reconciler.stop();
         self.background.get().into_iter().flatten().for_each(AbortOnDropHandle::abort);
     }
 
     /// Returns when the work that was running at [`stop`](Self::stop) is in the store.
     pub async fn drain(&self) {
-        self.queues.tasks().close();
-        let _ = timeout(DRAIN_TIMEOUT, self.queues.tasks().wait()).await;
+        self.queues.tasks.close();
+        let _ = timeout(DRAIN_TIMEOUT, self.queues.tasks.wait()).await;
     }
 }
 

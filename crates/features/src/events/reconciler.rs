@@ -15,9 +15,10 @@ use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::inbox::EventTypes;
-use crate::listens::{Listens, check_listen};
-use crate::queues::{QueueName, Queues};
+use crate::listens::check_listen;
+use crate::queues::QueueName;
 use crate::schedules::Schedules;
+use crate::shared::Shared;
 use crate::webhooks::Subscriptions;
 
 /// How long a start or a reload waits for providers. The work goes on in the background after that.
@@ -25,8 +26,7 @@ const PROVIDER_TIMEOUT: Duration = Duration::from_secs(5);
 const BACKOFF: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(300));
 
 pub struct Reconciler {
-    queues: Arc<Queues>,
-    listens: Arc<Listens>,
+    shared: Shared,
     event_types: Arc<EventTypes>,
     schedules: Arc<Schedules>,
     subscriptions: Arc<Subscriptions>,
@@ -43,30 +43,23 @@ struct ModuleTask {
 
 impl Reconciler {
     pub fn new(
-        queues: &Arc<Queues>,
-        listens: &Arc<Listens>,
-        event_types: &Arc<EventTypes>,
-        schedules: &Arc<Schedules>,
-        subscriptions: &Arc<Subscriptions>,
-    ) -> Arc<Self> {
-        Arc::new(Self {
-            queues: queues.clone(),
-            listens: listens.clone(),
-            event_types: event_types.clone(),
-            schedules: schedules.clone(),
-            subscriptions: subscriptions.clone(),
-            round: watch::Sender::new(0),
-            by_module: Mutex::default(),
-        })
+        shared: Shared,
+        event_types: Arc<EventTypes>,
+        schedules: Arc<Schedules>,
+        subscriptions: Arc<Subscriptions>,
+    ) -> Self {
+        let (round, by_module) = (watch::Sender::new(0), Mutex::default());
+        Self { shared, event_types, schedules, subscriptions, round, by_module }
     }
 
     /// Begins a round, and waits for each module's first attempt.
-    pub async fn reconcile_all(self: &Arc<Self>, modules: &[Arc<Module>]) {
+    pub async fn reconcile_all(self: &Arc<Self>) {
         self.round.send_modify(|round| *round += 1);
         let round = *self.round.borrow();
+        let modules = self.shared.supervisor.modules();
         let attempts = Vec::from_iter(modules.iter().map(|module| self.ensure_task(module)));
-        for name in self.listens.plan().listens.keys() {
-            self.queues.notify(&QueueName::Receipts(name.clone()));
+        for name in self.shared.listens.plan().listens.keys() {
+            self.shared.queues.notify(&QueueName::Receipts(name.clone()));
         }
         let attempts = attempts.into_iter().map(|mut attempted| async move {
             let _ = attempted.wait_for(|&attempted| attempted >= round).await;
@@ -97,7 +90,7 @@ impl Reconciler {
     /// Reconciles a module in each round and after each restart, which may lose its subscriptions.
     /// A lazy module that goes idle and starts again has not restarted.
     async fn follow(self: Arc<Self>, module: Arc<Module>, attempted: watch::Sender<u64>) {
-        let mut plan = self.listens.subscribe();
+        let mut plan = self.shared.listens.subscribe();
         let mut rounds = self.round.subscribe();
         let mut reconciled = None;
         let mut failures = 0;
@@ -109,11 +102,10 @@ impl Reconciler {
                 let view = module.view();
                 (view.state, Some((round, view.restarts)))
             };
+            let is_stale = current != reconciled && module.manifest().is_some();
             let mut delay = Duration::MAX;
             match state {
-                State::Ready | State::Idle
-                    if current != reconciled && module.manifest().is_some() =>
-                {
+                State::Ready | State::Idle if is_stale => {
                     if Box::pin(self.reconcile(&module)).await {
                         (reconciled, failures) = (current, 0);
                     } else {
@@ -137,33 +129,32 @@ impl Reconciler {
     /// Says whether everything succeeded.
     async fn reconcile(&self, module: &Arc<Module>) -> bool {
         let Some(manifest) = module.manifest() else { return true };
+        let (name, listens) = (module.name(), &self.shared.listens);
         // The manifest may have gained a plugin that receipts are waiting for.
-        for listen in self.listens.plan().listens.values() {
-            if let Some(Fire::Plugin { module: owner, .. }) = &listen.fire
-                && owner == module.name()
-            {
-                self.queues.notify(&QueueName::Receipts(listen.name.clone()));
+        for listen in listens.plan().listens.values() {
+            if matches!(&listen.fire, Some(Fire::Plugin { module, .. }) if module == name) {
+                self.shared.queues.notify(&QueueName::Receipts(listen.name.clone()));
             }
         }
         let mut succeeded = true;
-        for listen in self.listens.all_on(module) {
+        for listen in listens.all_on(module) {
             if check_listen(&listen, &manifest).is_empty() {
-                succeeded &= self.listens.activations().activate(module, &listen).await.is_ok();
+                succeeded &= listens.activations.activate(module, &listen).await.is_ok();
             }
         }
         if let Err(error) = self.schedules.register(module, &manifest).await {
-            tracing::error!("module `{}`: {error}", module.name());
+            tracing::error!("module `{name}`: {error}");
             succeeded = false;
         }
         // Load them early: a module that serves one request at a time cannot answer during a push.
-        for listen in self.listens.active_on(module, &manifest) {
-            self.event_types.load(module, &manifest, &listen).await;
+        for listen in listens.active_on(module, &manifest) {
+            self.event_types.load(module, &listen).await;
         }
         if manifest.offers("ensureEventSubscription") {
             // This is a task, since an issued secret must be stored even if the host is stopping.
             let (subscriptions, module) = (Arc::clone(&self.subscriptions), Arc::clone(module));
             let subscribing = async move { subscriptions.reconcile(&module, &manifest).await };
-            succeeded &= self.queues.tasks().spawn(subscribing).await.unwrap_or(false);
+            succeeded &= self.shared.queues.tasks.spawn(subscribing).await.unwrap_or(false);
         }
         succeeded
     }

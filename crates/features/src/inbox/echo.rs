@@ -14,18 +14,16 @@ use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 use lf_api::push::Event;
 use lf_api::receipts::Receipt;
-use lf_call::modules::Supervisor;
-use lf_call::path::CallPath;
 use lf_config::Listen;
-use lf_protocol::slots::queue::{Commit, Item, ItemState, Move};
+use lf_protocol::slots::queue::{Commit, Item, ItemState};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::receipt::read_receipt;
-use crate::listens::Listens;
-use crate::queues::{QueueName, Queues};
+use crate::queues::QueueName;
 use crate::records::OwnWrites;
+use crate::shared::Shared;
 
 /// The key of a suspect's item.
 const SUSPECT: &str = "suspect";
@@ -36,49 +34,35 @@ const WRITE_TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_CONCURRENT_CHECKS: usize = 16;
 
 pub struct EchoFilter {
+    shared: Shared,
     writes: Arc<OwnWrites>,
-    queues: Arc<Queues>,
-    listens: Arc<Listens>,
-    calls: Arc<CallPath>,
-    supervisor: Arc<Supervisor>,
     /// The ids of each commit's suspects, and a channel that closes when they have been checked.
     unchecked: Mutex<Vec<(HashSet<String>, watch::Receiver<()>)>>,
 }
 
 impl EchoFilter {
-    pub fn new(
-        writes: &Arc<OwnWrites>,
-        queues: &Arc<Queues>,
-        listens: &Arc<Listens>,
-        calls: &Arc<CallPath>,
-        supervisor: &Arc<Supervisor>,
-    ) -> Arc<Self> {
-        Arc::new(Self {
-            writes: writes.clone(),
-            queues: queues.clone(),
-            listens: listens.clone(),
-            calls: calls.clone(),
-            supervisor: supervisor.clone(),
-            unchecked: Mutex::default(),
-        })
+    pub fn new(shared: Shared, writes: Arc<OwnWrites>) -> Self {
+        Self { shared, writes, unchecked: Mutex::default() }
     }
 
-    /// The numbered `events` that are not known to be echoes, each with the key for its receipt.
+    /// Those of the `selected` indices whose events are not known to be echoes, each with the key
+    /// for its receipt.
     ///
     /// The module is not called while the listen has a write running, since it may be busy with it.
-    pub(super) async fn filter<'a, 'e>(
+    pub(super) async fn filter(
         &self,
         listen: &Listen,
-        events: Vec<(usize, &'a Event<'e>)>,
-    ) -> Vec<(usize, &'a Event<'e>, Option<String>)> {
+        events: &[Event<'_>],
+        selected: Vec<usize>,
+    ) -> Vec<(usize, Option<String>)> {
+        let ids = selected.iter().map(|&index| events[index].head.external_id.clone());
         if self.writes.has_loop_guard() && self.writes.is_writing(&listen.name) {
-            let key = |event: &Event<'_>| event.head.external_id.as_ref().map(|_| SUSPECT.into());
-            return events.into_iter().map(|(index, event)| (index, event, key(event))).collect();
+            let keys = ids.map(|id| id.map(|_| SUSPECT.into()));
+            return selected.iter().copied().zip(keys).collect();
         }
-        let ids = events.iter().map(|(_, event)| event.head.external_id.clone()).collect();
-        let echoes = self.are_echoes(listen, ids).await;
-        let real = events.into_iter().zip(echoes).filter(|(_, is_echo)| !is_echo);
-        real.map(|((index, event), _)| (index, event, None)).collect()
+        let ids = ids.collect();
+        let checked = selected.into_iter().zip(self.are_echoes(listen, ids).await);
+        checked.filter(|(_, is_echo)| !is_echo).map(|(index, _)| (index, None)).collect()
     }
 
     /// Holds the commit's suspects back from delivery. Call it before committing, so that no claim
@@ -101,7 +85,7 @@ impl EchoFilter {
         let filter = Arc::clone(self);
         Some(move |added: &[bool]| {
             suspects.retain(|(index, _)| added.get(*index) == Some(&true));
-            filter.queues.tasks().spawn(Arc::clone(&filter).check_suspects(suspects, hold));
+            filter.shared.queues.tasks.spawn(Arc::clone(&filter).check_suspects(suspects, hold));
         })
     }
 
@@ -115,39 +99,32 @@ impl EchoFilter {
         if let Some(mut released) = released {
             let _ = released.changed().await;
         }
-        matches!(self.queues.item(&item.id).await, Ok(Some(now)) if now.state == ItemState::Done)
+        let current = self.shared.queues.item(&item.id).await;
+        matches!(current, Ok(Some(item)) if item.state == ItemState::Done)
     }
 
     /// Runs right after the commit, while the suspects' records are still as they were written.
     async fn check_suspects(self: Arc<Self>, ids: Vec<(usize, String)>, _hold: watch::Sender<()>) {
         let mut receipts = Vec::new();
         for (_, id) in ids {
-            let item = self.queues.item(&id).await.ok().flatten();
+            let item = self.shared.queues.item(&id).await.ok().flatten();
             receipts.extend(item.and_then(|item| read_receipt(&item).ok()));
         }
         let by_listen = receipts.chunk_by(|a, b| a.listen == b.listen);
         join_all(by_listen.map(|suspects| self.drop_echoes(suspects))).await;
     }
 
-    /// All of `suspects` belong to one listen.
+    /// `suspects` is not empty, and all of them belong to one listen.
     async fn drop_echoes(&self, suspects: &[Receipt]) {
-        let listen = suspects.first().and_then(|suspect| self.listens.get(&suspect.listen));
-        let record_id =
-            |suspect: &Receipt| Some(Event::read(&suspect.event).ok()?.head.external_id);
-        let Some((listen, ids)) = listen.zip(suspects.iter().map(record_id).collect()) else {
-            return;
-        };
+        let Some(listen) = self.shared.listens.get(&suspects[0].listen) else { return };
+        let id = |suspect: &Receipt| Some(Event::read(&suspect.event).ok()?.head.external_id);
+        let Some(ids) = suspects.iter().map(id).collect() else { return };
         let _ = timeout(WRITE_TIMEOUT, self.writes.reported(&listen.name)).await;
         let echoes = self.are_echoes(&listen, ids).await;
         for (echo, _) in suspects.iter().zip(echoes).filter(|(_, is_echo)| *is_echo) {
-            let settle = Move {
-                queue: QueueName::Receipts(listen.name.clone()).to_string(),
-                id: Some(echo.id.clone()),
-                from: ItemState::Pending,
-                to: ItemState::Done,
-                note: Some("not delivered: it is the echo of this listen's own write".into()),
-            };
-            let _ = self.queues.store().move_items(settle).await;
+            let queue = QueueName::Receipts(listen.name.clone()).to_string();
+            let note = "not delivered: it is the echo of this listen's own write";
+            let _ = self.shared.queues.finish(queue, &echo.id, note.into()).await;
         }
     }
 
@@ -165,8 +142,7 @@ impl EchoFilter {
     }
 
     async fn is_echo(&self, Listen { name, module, using, .. }: &Listen, id: &str) -> bool {
-        let Some(module) = self.supervisor.module(module) else { return false };
-        let caller = self.calls.caller(&module, using.as_deref());
+        let Some(caller) = self.shared.caller(module, using.as_deref()) else { return false };
         self.writes.is_echo(&caller, name, id).await.unwrap_or_else(|error| {
             tracing::warn!("listen `{name}`: cannot tell whether an event is an echo: {error:#}");
             false

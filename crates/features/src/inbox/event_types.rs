@@ -9,7 +9,6 @@ use lf_base::json;
 use lf_call::modules::Module;
 use lf_call::path::CallPath;
 use lf_config::Listen;
-use lf_protocol::Manifest;
 use lf_protocol::methods::{EventType, ListEventTypes};
 use lf_protocol::slots::same_json;
 use parking_lot::Mutex;
@@ -27,17 +26,13 @@ pub struct EventTypes {
 }
 
 impl EventTypes {
-    pub fn new(calls: &Arc<CallPath>) -> Arc<Self> {
-        Arc::new(Self { calls: calls.clone(), last_known: Mutex::default() })
+    pub fn new(calls: Arc<CallPath>) -> Self {
+        Self { calls, last_known: Mutex::default() }
     }
 
     /// Falls back on the last answer if the module cannot be asked, so that no event is lost.
-    pub async fn load(
-        &self,
-        module: &Arc<Module>,
-        manifest: &Manifest,
-        listen: &Listen,
-    ) -> Arc<[EventType]> {
+    pub async fn load(&self, module: &Arc<Module>, listen: &Listen) -> Arc<[EventType]> {
+        let manifest = module.manifest().unwrap_or_default();
         let source = (listen.module.clone(), listen.using.clone());
         if manifest.offers("listEventTypes") && !module.view().serving.is_empty() {
             let mut caller = self.calls.caller(module, listen.using.as_deref());
@@ -52,13 +47,11 @@ impl EventTypes {
 }
 
 pub fn record_type<'t>(event: &Event<'_>, types: &'t [EventType]) -> Option<&'t String> {
-    let has_tag = |candidate: &&EventType| Some(&candidate.tag) == event.head.tag.as_ref();
-    let matches = |candidate: &&EventType| {
-        let Some((test, payload)) = candidate.r#match.as_ref().zip(event.head.payload) else {
-            return false;
-        };
-        json::at(payload, test.path.split('.'))
-            .is_some_and(|found| same_json(found, &json::raw(&test.equals)))
+    let tagged = types.iter().find(|candidate| Some(&candidate.tag) == event.head.tag.as_ref());
+    let matching = |candidate: &'t EventType| {
+        let test = candidate.r#match.as_ref()?;
+        let found = json::at(event.head.payload?, test.path.split('.'))?;
+        same_json(found, &json::raw(&test.equals)).then_some(&candidate.position_type)
     };
-    Some(&types.iter().find(has_tag).or_else(|| types.iter().find(matches))?.position_type)
+    tagged.map(|tagged| &tagged.position_type).or_else(|| types.iter().find_map(matching))
 }

@@ -9,7 +9,6 @@ use std::sync::Arc;
 pub(crate) use echo::EchoFilter;
 pub(crate) use event_types::EventTypes;
 use event_types::{PUSHER_TIMEOUT, record_type};
-use lf_api::catalog::TriggerKind;
 use lf_api::push::Event;
 use lf_call::modules::Module;
 use lf_config::Listen;
@@ -19,54 +18,24 @@ pub(crate) use receipt::{read_receipt, read_receipt_with_state};
 use serde_json::value::RawValue;
 
 use crate::awaits;
-use crate::error::EventError;
-use crate::listens::{Listens, check_payload, selects};
-use crate::queues::{QueueName, Queues, stored};
-
-/// How a batch of events arrived.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Channel<'a> {
-    Push,
-    Poll,
-    Schedule,
-    /// With the name that the delivery shares with its resends, if it has one.
-    Webhook(Option<&'a str>),
-}
-
-impl Channel<'_> {
-    fn kind(self) -> TriggerKind {
-        match self {
-            Self::Push | Self::Webhook(_) => TriggerKind::External,
-            Self::Poll => TriggerKind::Poll,
-            Self::Schedule => TriggerKind::Schedule,
-        }
-    }
-}
+use crate::error::{EventError, Result};
+use crate::listens::{Batch, Channel, check_payload, selects};
+use crate::queues::{QueueName, stored};
+use crate::shared::Shared;
 
 pub struct Inbox {
-    queues: Arc<Queues>,
-    listens: Arc<Listens>,
+    shared: Shared,
     event_types: Arc<EventTypes>,
     echoes: Arc<EchoFilter>,
 }
 
 impl Inbox {
-    pub(crate) fn new(
-        queues: &Arc<Queues>,
-        listens: &Arc<Listens>,
-        event_types: &Arc<EventTypes>,
-        echoes: &Arc<EchoFilter>,
-    ) -> Arc<Self> {
-        Arc::new(Self {
-            queues: queues.clone(),
-            listens: listens.clone(),
-            event_types: event_types.clone(),
-            echoes: echoes.clone(),
-        })
+    pub(crate) fn new(shared: Shared, types: Arc<EventTypes>, echoes: Arc<EchoFilter>) -> Self {
+        Self { shared, event_types: types, echoes }
     }
 
     /// The `emit` door. Commits all of the events in `body` or none, and counts the new receipts.
-    pub async fn emit(&self, module: &Arc<Module>, body: &[u8]) -> Result<usize, EventError> {
+    pub async fn emit(&self, module: &Arc<Module>, body: &[u8]) -> Result<usize> {
         let events = lf_api::push::read_events(body).map_err(EventError::Issues)?;
         // A module may push before it has answered `manifest`, and may be unable to answer until
         // the push returns. Its listens cannot be checked then, so all of them get the events.
@@ -74,17 +43,18 @@ impl Inbox {
             let _ = tokio::time::timeout(PUSHER_TIMEOUT, module.ready()).await;
         }
         let listens = match module.manifest() {
-            Some(manifest) => self.listens.active_on(module, &manifest),
-            None => self.listens.all_on(module),
+            Some(manifest) => self.shared.listens.active_on(module, &manifest),
+            None => self.shared.listens.all_on(module),
         };
-        let commit = self.prepare(module, &listens, &events, Channel::Push).await?;
+        let batch = Batch { module, listens: &listens, events: &events, channel: Channel::Push };
+        let commit = self.prepare(&batch).await?;
         let states = Vec::from_iter(commit.pushes.iter().map(|push| push.state));
         let added = self.commit(commit).await?.into_iter().flatten();
         Ok(added.zip(states).filter(|&pushed| pushed == (true, ItemState::Pending)).count())
     }
 
     /// The `wake` door. Makes due the awaits that wait on the keys in `body`, and counts the keys.
-    pub async fn wake(&self, module: &Module, body: &[u8]) -> Result<usize, EventError> {
+    pub async fn wake(&self, module: &Module, body: &[u8]) -> Result<usize> {
         let keys = lf_api::push::read_keys(body).map_err(EventError::Issues)?;
         self.commit(Commit { wakes: awaits::wakes(module, &keys), ..Commit::default() }).await?;
         Ok(keys.len())
@@ -92,84 +62,59 @@ impl Inbox {
 
     /// Builds the commit for a batch of events: the awaits that they land, and a receipt for each
     /// event and each of `listens` that selects it.
-    pub(crate) async fn prepare(
-        &self,
-        module: &Arc<Module>,
-        listens: &[Arc<Listen>],
-        events: &[Event<'_>],
-        channel: Channel<'_>,
-    ) -> Result<Commit, EventError> {
-        let using = listens.iter().find_map(|listen| listen.using.as_deref());
-        let polled = listens.first().filter(|_| channel == Channel::Poll);
-        let origin = awaits::Origin {
-            module,
-            kind: channel.kind(),
-            using: using.filter(|_| channel != Channel::Push),
-            polled: polled.and_then(|listen| listen.trigger.as_ref()),
-        };
-        let mut commit = awaits::landings(&self.queues, &origin, events).await?;
-        for listen in listens.iter().filter(|listen| listen.comes_by(channel.kind())) {
-            commit.pushes.extend(self.receipts(module, listen, events, channel).await?);
+    pub(crate) async fn prepare(&self, batch: &Batch<'_>) -> Result<Commit> {
+        let mut commit = awaits::landings(&self.shared.queues, batch).await?;
+        for listen in batch.listens.iter().filter(|listen| listen.comes_by(batch.kind())) {
+            commit.pushes.extend(self.receipts(listen, batch).await?);
         }
         Ok(commit)
     }
 
     /// Says which pushes were new. `None` means that a checkpoint had moved and nothing was done.
-    pub(crate) async fn commit(&self, commit: Commit) -> Result<Option<Vec<bool>>, EventError> {
+    pub(crate) async fn commit(&self, commit: Commit) -> Result<Option<Vec<bool>>> {
         let check_suspects = self.echoes.hold_suspects(&commit);
         let on_commit = |added: &[bool]| check_suspects.map_or((), |check| check(added));
-        self.queues.commit(commit, self.listens.plan().deliveries.max_waiting, on_commit).await
+        let limit = self.shared.listens.plan().deliveries.max_waiting;
+        self.shared.queues.commit(commit, limit, on_commit).await
     }
 
-    async fn receipts(
-        &self,
-        module: &Arc<Module>,
-        listen: &Listen,
-        events: &[Event<'_>],
-        channel: Channel<'_>,
-    ) -> Result<Vec<Push>, EventError> {
+    async fn receipts(&self, listen: &Listen, batch: &Batch<'_>) -> Result<Vec<Push>> {
+        let Batch { module, events, channel, .. } = *batch;
         let manifest = module.manifest().unwrap_or_default();
-        let is_selected = |(_, event): &(usize, &Event<'_>)| match &event.head.event_type {
+        let is_selected = |index: &usize| match &events[*index].head.event_type {
             // A polled event without a type is for the listen that polled it.
             None if channel == Channel::Poll => true,
             named => selects(listen, &manifest, named.as_deref()),
         };
-        let selected: Vec<_> = events.iter().enumerate().filter(is_selected).collect();
+        let selected: Vec<_> = (0..events.len()).filter(is_selected).collect();
         if selected.is_empty() {
             return Ok(Vec::new());
         }
-        let types = self.event_types.load(module, &manifest, listen).await;
+        let types = self.event_types.load(module, listen).await;
         let queue = QueueName::Receipts(listen.name.clone()).to_string();
-        let receipt = |(index, event, key): (usize, &Event<'_>, _)| {
-            let (name, problem) = self.identify(listen, event, index, channel);
+        let default_type = manifest.webhook_event_type_id.as_ref();
+        let receipt = |(index, key): (usize, _)| {
+            let event = &events[index];
+            let (name, problem) = self.identify(listen, batch, index);
             let state = if problem.is_some() { ItemState::Dead } else { ItemState::Pending };
-            let record_type =
-                record_type(event, &types).or(manifest.webhook_event_type_id.as_ref());
-            let body = stored::write(&StoredReceipt {
-                module: listen.module.clone(),
-                record_type: record_type.cloned(),
-                problem,
-                event: event.raw,
-            })?;
+            let record_type = record_type(event, &types).or(default_type).cloned();
+            let module = listen.module.clone();
+            let receipt = StoredReceipt { module, record_type, problem, event: event.raw };
+            let body = stored::write(&receipt)?;
             Ok(Push { id: format!("evt_{name}"), queue: queue.clone(), body, key, state })
         };
-        self.echoes.filter(listen, selected).await.into_iter().map(receipt).collect()
+        self.echoes.filter(listen, events, selected).await.into_iter().map(receipt).collect()
     }
 
-    /// Names an event's receipt, and describes what is wrong with its payload, if anything.
+    /// Names the receipt of the event at `index`, and describes any problem with its payload.
     ///
     /// A repeat that can be recognised gets the same name, which the store accepts only once.
-    fn identify(
-        &self,
-        listen: &Listen,
-        event: &Event<'_>,
-        index: usize,
-        channel: Channel<'_>,
-    ) -> (String, Option<String>) {
+    fn identify(&self, listen: &Listen, batch: &Batch, index: usize) -> (String, Option<String>) {
+        let event = &batch.events[index];
         let name =
             |parts: &[&str]| stored::name_for([&*listen.name, &listen.module].iter().chain(parts));
         if let Some(trigger) = &listen.trigger {
-            let overlay = self.listens.activations().overlay(listen);
+            let overlay = self.shared.listens.activations.overlay(listen);
             match check_payload(trigger, overlay.as_deref(), event.head.payload) {
                 Ok(Some(delivery)) => return (name(&["trigger", &trigger.name, &delivery]), None),
                 Ok(None) => {}
@@ -181,7 +126,7 @@ impl Inbox {
                 }
             }
         }
-        let name = match (event.head.idempotency_key.as_deref(), channel) {
+        let name = match (event.head.idempotency_key.as_deref(), batch.channel) {
             (Some(key), _) if !key.is_empty() => name(&[key]),
             (_, Channel::Webhook(Some(delivery))) => name(&[delivery, &index.to_string()]),
             _ => stored::fresh_name(),
@@ -191,7 +136,7 @@ impl Inbox {
 }
 
 /// Reads the events in a module's answer, whose shape the call path has checked already.
-pub(crate) fn read_events(events: &[Box<RawValue>]) -> Result<Vec<Event<'_>>, EventError> {
+pub(crate) fn read_events(events: &[Box<RawValue>]) -> Result<Vec<Event<'_>>> {
     let events = events.iter().map(|event| Event::read(event)).collect::<Result<_, _>>();
     events.map_err(|error| EventError::BadRequest(format!("an event cannot be read: {error}")))
 }

@@ -5,7 +5,7 @@ use lf_protocol::slots::queue::{Item, ItemState};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::error::EventError;
+use crate::error::Result;
 use crate::queues::{RECEIPTS_PREFIX, stored};
 
 /// The body of a receipt's item. The item's note is the last delivery error, as plain text.
@@ -22,7 +22,7 @@ pub struct StoredReceipt<'a> {
 }
 
 /// Reads a receipt with its state and last error, as a look-up shows it.
-pub fn read_receipt_with_state(item: &Item) -> Result<Receipt, EventError> {
+pub fn read_receipt_with_state(item: &Item) -> Result<Receipt> {
     let body: StoredReceipt<'_> = stored::read(&item.id, &item.body)?;
     Ok(Receipt {
         id: item.id.clone(),
@@ -43,6 +43,6 @@ pub fn read_receipt_with_state(item: &Item) -> Result<Receipt, EventError> {
 }
 
 /// Reads a receipt as it is delivered.
-pub fn read_receipt(item: &Item) -> Result<Receipt, EventError> {
+pub fn read_receipt(item: &Item) -> Result<Receipt> {
     Ok(Receipt { state: None, error: None, ..read_receipt_with_state(item)? })
 }

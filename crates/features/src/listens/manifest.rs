@@ -12,11 +12,9 @@ pub fn check_listen(listen: &Listen, manifest: &Manifest) -> Vec<String> {
     let module = &listen.module;
     let mut problems = Vec::new();
     if listen.trigger.is_some() {
-        if listen.comes_by(TriggerKind::Poll) && manifest.poll.is_none() {
-            problems
-                .push(format!("its trigger is polled, but module `{module}` declares no `poll`"));
-        }
-        return problems;
+        let is_unpolled = listen.comes_by(TriggerKind::Poll) && manifest.poll.is_none();
+        let problem = || format!("its trigger is polled, but module `{module}` declares no `poll`");
+        return Vec::from_iter(is_unpolled.then(problem));
     }
     let offered: Vec<_> = manifest.subscribable_events.iter().map(String::as_str).collect();
     for event in listen.events.iter().flatten() {
@@ -50,9 +48,8 @@ fn check_format(format: ListenFormat, value: &Value) -> anyhow::Result<()> {
     let text = || value.as_str().context("must be text");
     match format {
         ListenFormat::Cron => {
-            if let Err(error) = text()?.parse::<croner::Cron>() {
-                bail!("is not a cron expression such as `0 9 * * 1`: {error}");
-            }
+            let cron = text()?.parse::<croner::Cron>();
+            cron.map_err(|error| anyhow!("is not a cron expression such as `0 9 * * 1`: {error}"))?;
         }
         ListenFormat::Timezone => {
             let is_zone = jiff::tz::TimeZone::get(text()?).is_ok();

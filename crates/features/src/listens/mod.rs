@@ -1,4 +1,4 @@
-//! The listens that are in force.
+//! The listens that are in force, and the batches of events that arrive for them.
 
 mod manifest;
 mod triggers;
@@ -7,6 +7,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
+use lf_api::catalog::TriggerKind;
+use lf_api::push::Event;
 use lf_api::status::{Delivery, ListenStatus};
 use lf_base::suggest::hint;
 use lf_call::modules::{Module, Supervisor};
@@ -19,7 +21,7 @@ use triggers::Activations;
 pub(crate) use triggers::check_payload;
 
 use crate::connectors::Connectors;
-use crate::error::EventError;
+use crate::error::{EventError, Result};
 
 /// The part of a project that concerns events.
 pub struct Plan {
@@ -43,28 +45,21 @@ impl Plan {
 pub struct Listens {
     plan: watch::Sender<Arc<Plan>>,
     supervisor: Arc<Supervisor>,
-    activations: Activations,
+    pub(crate) activations: Activations,
 }
 
 impl Listens {
     pub(crate) fn new(
         project: &Project,
-        supervisor: &Arc<Supervisor>,
-        connectors: &Arc<Connectors>,
-    ) -> Arc<Self> {
-        Arc::new(Self {
-            plan: watch::Sender::new(Plan::of(project).into()),
-            supervisor: supervisor.clone(),
-            activations: Activations::new(connectors),
-        })
+        supervisor: Arc<Supervisor>,
+        connectors: Arc<Connectors>,
+    ) -> Self {
+        let plan = watch::Sender::new(Plan::of(project).into());
+        Self { plan, supervisor, activations: Activations::new(connectors) }
     }
 
     pub fn plan(&self) -> Arc<Plan> {
         Arc::clone(&self.plan.borrow())
-    }
-
-    pub(crate) fn activations(&self) -> &Activations {
-        &self.activations
     }
 
     pub(crate) fn subscribe(&self) -> watch::Receiver<Arc<Plan>> {
@@ -78,13 +73,12 @@ impl Listens {
         let mut refusals = Vec::new();
         for (name, listen) in &project.listens {
             let problems = self.problems(listen);
-            if !problems.is_empty() {
-                refusals.extend(problems);
-                match previous.listens.get(name) {
-                    Some(old) => plan.listens.insert(name.clone(), Arc::clone(old)),
-                    None => plan.listens.remove(name),
-                };
-            }
+            match previous.listens.get(name) {
+                _ if problems.is_empty() => continue,
+                Some(old) => plan.listens.insert(name.clone(), Arc::clone(old)),
+                None => plan.listens.remove(name),
+            };
+            refusals.extend(problems);
         }
         self.plan.send_replace(plan.into());
         refusals
@@ -92,15 +86,14 @@ impl Listens {
 
     /// Starts each lazy module that has a listen and whose manifest has never been read.
     pub async fn load_manifests(&self) {
-        let plan = self.plan();
-        let modules =
-            plan.listens.values().filter_map(|listen| self.supervisor.module(&listen.module));
-        let unknown: Vec<_> = modules.filter(|module| module.manifest().is_none()).collect();
+        let module = |listen: &Arc<Listen>| self.supervisor.module(&listen.module);
+        let mut unknown = Vec::from_iter(self.plan().listens.values().filter_map(module));
+        unknown.retain(|module| module.manifest().is_none());
         join_all(unknown.iter().map(|module| module.ready())).await;
     }
 
     /// Refuses a write on behalf of a listen that is not in force.
-    pub fn check_writer(&self, listen: &str) -> Result<(), EventError> {
+    pub fn check_writer(&self, listen: &str) -> Result<()> {
         let plan = self.plan();
         if plan.listens.contains_key(listen) {
             return Ok(());
@@ -140,9 +133,8 @@ impl Listens {
     /// The module's listens that its manifest allows, and whose connections have not been refused.
     pub(crate) fn active_on(&self, module: &Module, manifest: &Manifest) -> Vec<Arc<Listen>> {
         let mut listens = self.all_on(module);
-        listens.retain(|listen| {
-            check_listen(listen, manifest).is_empty() && self.activations.refusal(listen).is_none()
-        });
+        listens.retain(|listen| check_listen(listen, manifest).is_empty());
+        listens.retain(|listen| self.activations.refusal(listen).is_none());
         listens
     }
 
@@ -157,13 +149,39 @@ impl Listens {
     }
 
     pub(crate) fn check_fire(&self, fire: &Fire) -> anyhow::Result<()> {
-        let Fire::Plugin { module, plugin } = fire else {
-            return fire.signing_key().map(drop);
-        };
+        let Fire::Plugin { module, plugin } = fire else { return fire.signing_key().map(drop) };
         self.manifest(module).map_or(Ok(()), |manifest| check_plugin(module, plugin, &manifest))
     }
 
     fn manifest(&self, module: &str) -> Option<Arc<Manifest>> {
         self.supervisor.module(module)?.manifest()
+    }
+}
+
+/// Events that arrived together, and the listens that they may be for.
+pub(crate) struct Batch<'a> {
+    pub module: &'a Arc<Module>,
+    pub listens: &'a [Arc<Listen>],
+    pub events: &'a [Event<'a>],
+    pub channel: Channel<'a>,
+}
+
+/// How a batch arrived.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Channel<'a> {
+    Push,
+    Poll,
+    Schedule,
+    /// With the name that the delivery shares with its resends, if it has one.
+    Webhook(Option<&'a str>),
+}
+
+impl Batch<'_> {
+    pub fn kind(&self) -> TriggerKind {
+        match self.channel {
+            Channel::Push | Channel::Webhook(_) => TriggerKind::External,
+            Channel::Poll => TriggerKind::Poll,
+            Channel::Schedule => TriggerKind::Schedule,
+        }
     }
 }

@@ -9,17 +9,16 @@ use lf_call::dispatch::refusal;
 use lf_call::modules::Module;
 use lf_config::schema::{Issue, Strictness};
 use lf_config::{Listen, ListenTrigger, Overlay};
-use lf_protocol::CallError;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::connectors::{BAD_CONNECTION, Connected, Connectors};
+use crate::error::{EventError, Result};
 
-#[derive(Clone, PartialEq)]
-enum Activation {
-    Active(Option<Arc<Overlay>>),
-    Refused(String),
+struct Activation {
+    overlay: Option<Arc<Overlay>>,
+    refusal: Option<String>,
 }
 
 /// Remembers, for each trigger listen, how the last check of its connection went.
@@ -29,35 +28,24 @@ pub struct Activations {
 }
 
 impl Activations {
-    pub fn new(connectors: &Arc<Connectors>) -> Self {
-        Self { connectors: connectors.clone(), by_listen: Mutex::default() }
+    pub fn new(connectors: Arc<Connectors>) -> Self {
+        Self { connectors, by_listen: Mutex::default() }
     }
 
     /// Why the listen's connection was refused, if it was.
     pub fn refusal(&self, listen: &Listen) -> Option<String> {
-        match self.by_listen.lock().get(&listen.name)? {
-            Activation::Refused(reason) if listen.trigger.is_some() => Some(reason.clone()),
-            _ => None,
-        }
+        listen.trigger.as_ref().and(self.by_listen.lock().get(&listen.name)?.refusal.clone())
     }
 
     pub fn overlay(&self, listen: &Listen) -> Option<Arc<Overlay>> {
-        match self.by_listen.lock().get(&listen.name)? {
-            Activation::Active(overlay) => overlay.clone(),
-            Activation::Refused(_) => None,
-        }
+        self.by_listen.lock().get(&listen.name)?.overlay.clone()
     }
 
     /// Checks the listen's connection and config, if the listen has a trigger. A failure that is
     /// not the connection's fault leaves the listen as it was.
-    pub async fn activate(
-        &self,
-        module: &Module,
-        listen: &Listen,
-    ) -> Result<Option<Connected>, CallError> {
-        let Some(ListenTrigger { connector, declared, .. }) = &listen.trigger else {
-            return Ok(None);
-        };
+    pub async fn activate(&self, module: &Module, listen: &Listen) -> Result<Option<Connected>> {
+        let Some(trigger) = &listen.trigger else { return Ok(None) };
+        let ListenTrigger { connector, declared, .. } = trigger;
         let connecting =
             self.connectors.connect(module, connector, listen.using.as_deref(), &declared.scopes);
         let outcome = connecting.await.and_then(|connected| {
@@ -68,20 +56,20 @@ impl Activations {
             checked.map_err(|issues| refusal(BAD_CONNECTION, Issue::list(&issues)))?;
             Ok(connected)
         });
-        let activation = match &outcome {
-            Ok(connected) => Activation::Active(connected.overlay.clone()),
+        let (overlay, refusal) = match &outcome {
+            Ok(connected) => (connected.overlay.clone(), None),
             Err(error) if error.code == BAD_CONNECTION => {
-                Activation::Refused(format!("{BAD_CONNECTION}: {}", error.message))
+                (None, Some(format!("{BAD_CONNECTION}: {}", error.message)))
             }
-            Err(_) => return outcome.map(Some),
+            Err(error) => return Err(EventError::Module(error.clone())),
         };
-        let before = self.by_listen.lock().insert(listen.name.clone(), activation.clone());
-        if let Activation::Refused(reason) = &activation
-            && before.as_ref() != Some(&activation)
-        {
+        let activation = Activation { overlay, refusal: refusal.clone() };
+        let before = self.by_listen.lock().insert(listen.name.clone(), activation);
+        let before = before.and_then(|before| before.refusal);
+        if let Some(reason) = refusal.filter(|reason| before.as_ref() != Some(reason)) {
             tracing::error!("listen `{}` is not active: {reason}", listen.name);
         }
-        outcome.map(Some)
+        outcome.map(Some).map_err(EventError::Module)
     }
 }
 

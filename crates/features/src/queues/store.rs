@@ -1,73 +1,92 @@
-//! Changes the store's queues, and notifies the workers and requests that wait for them.
+//! Names and changes the store's queues, and notifies the workers and requests that wait for them.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use lf_protocol::slots::Store;
-use lf_protocol::slots::queue::{Commit, Committed, Item, ItemState, ListItems, Push};
+use lf_protocol::slots::queue::{Commit, Committed, Item, ItemState, ListItems, Move, Push};
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::name::{QueueName, RECEIPTS_PREFIX};
-use super::notifier::{Notifier, Subscription};
-use crate::error::EventError;
+use crate::error::{EventError, Result};
 
+pub const RECEIPTS_PREFIX: &str = "listen/";
 const MAX_ID_LENGTH: usize = 64;
 const MAX_LONG_POLL: Duration = Duration::from_secs(60);
 const MARKERS_QUEUE: &str = "deliveries";
 
+/// Tells the tasks that wait in this process that something in the store has changed.
+#[derive(Default)]
+pub struct Notifier(Mutex<HashMap<String, watch::Sender<()>>>);
+
+impl Notifier {
+    /// Subscribe before reading the store, so that no change is missed.
+    pub fn subscribe(&self, topic: String) -> watch::Receiver<()> {
+        let mut topics = self.0.lock();
+        // The map grows only if all of its topics have subscribers.
+        if topics.len() == topics.capacity() {
+            topics.retain(|_, sender| !sender.is_closed());
+        }
+        topics.entry(topic).or_default().subscribe()
+    }
+
+    pub fn notify(&self, topic: &str) {
+        self.0.lock().get(topic).inspect(|sender| sender.send_replace(()));
+    }
+
+    pub fn notify_all(&self) {
+        self.0.lock().values().for_each(|sender| sender.send_replace(()));
+    }
+}
+
 pub struct Queues {
-    store: Arc<dyn Store>,
-    tasks: TaskTracker,
-    stopping: CancellationToken,
+    /// A caller that makes an item due through the store must then [`notify`](Self::notify).
+    pub store: Arc<dyn Store>,
+    /// The work that must outlive its caller, and that a shutdown waits for.
+    pub tasks: TaskTracker,
+    /// Cancelling this stops the workers from claiming, and ends every long poll.
+    pub stopping: CancellationToken,
     /// Its topics are queue names, item ids, and `RECEIPTS_PREFIX` for any listen's receipts.
-    notifier: Notifier,
+    pub notifier: Notifier,
     /// The queues that have been notified since the last `take_notified`.
     notified: Mutex<HashSet<QueueName>>,
     has_notified: Notify,
 }
 
 impl Queues {
-    pub fn new(store: &Arc<dyn Store>) -> Arc<Self> {
-        Arc::new(Self {
+    pub fn new(store: &Arc<dyn Store>) -> Self {
+        Self {
             store: store.clone(),
             tasks: TaskTracker::new(),
             stopping: CancellationToken::new(),
             notifier: Notifier::default(),
             notified: Mutex::default(),
             has_notified: Notify::new(),
-        })
+        }
     }
 
-    /// A caller that makes an item due through the store must then [`notify`](Self::notify).
-    pub fn store(&self) -> &Arc<dyn Store> {
-        &self.store
-    }
-
-    pub fn notifier(&self) -> &Notifier {
-        &self.notifier
-    }
-
-    /// The work that must outlive its caller, and that a shutdown waits for.
-    pub fn tasks(&self) -> &TaskTracker {
-        &self.tasks
-    }
-
-    /// Cancelling this stops the workers from claiming, and ends every long poll.
-    pub fn stopping(&self) -> &CancellationToken {
-        &self.stopping
-    }
-
-    pub async fn item(&self, id: &str) -> Result<Option<Item>, EventError> {
+    pub async fn item(&self, id: &str) -> Result<Option<Item>> {
         if !is_id(id) {
             return Ok(None);
         }
         let list = ListItems { id: Some(id.into()), max: 1, ..ListItems::default() };
         Ok(self.store.list(list).await?.pop())
+    }
+
+    /// Whether an item has this id.
+    pub async fn contains(&self, id: Option<&str>) -> Result<bool> {
+        Ok(self.item(id.unwrap_or_default()).await?.is_some())
+    }
+
+    /// Makes a pending item done, whether or not it is claimed.
+    pub async fn finish(&self, queue: String, id: &str, note: String) -> Result<u64> {
+        let (id, from, to) = (Some(id.into()), ItemState::Pending, ItemState::Done);
+        Ok(self.store.move_items(Move { queue, id, from, to, note: Some(note) }).await?)
     }
 
     /// Commits, unless `limit` items are waiting already. The result, which `on_commit` also gets,
@@ -77,7 +96,7 @@ impl Queues {
         commit: Commit,
         limit: u64,
         on_commit: impl FnOnce(&[bool]) + Send + 'static,
-    ) -> Result<Option<Vec<bool>>, EventError> {
+    ) -> Result<Option<Vec<bool>>> {
         if commit == Commit::default() {
             return Ok(Some(Vec::new()));
         }
@@ -119,16 +138,13 @@ impl Queues {
 
     /// Subscribes to `topic` for a request that is willing to `wait`.
     pub fn long_poll(&self, topic: String, wait: Duration) -> LongPoll<'_> {
-        LongPoll {
-            subscription: self.notifier.subscribe(topic),
-            deadline: Instant::now() + wait.min(MAX_LONG_POLL),
-            stopping: &self.stopping,
-        }
+        let deadline = Instant::now() + wait.min(MAX_LONG_POLL);
+        LongPoll { changes: self.notifier.subscribe(topic), deadline, stopping: &self.stopping }
     }
 }
 
 pub struct LongPoll<'a> {
-    subscription: Subscription<'a>,
+    changes: watch::Receiver<()>,
     deadline: Instant,
     stopping: &'a CancellationToken,
 }
@@ -141,7 +157,7 @@ impl LongPoll<'_> {
             biased;
             () = self.stopping.cancelled() => false,
             () = sleep_until(self.deadline) => false,
-            _ = timeout(next_due.unwrap_or(MAX_LONG_POLL), self.subscription.changed()) => true,
+            _ = timeout(next_due.unwrap_or(MAX_LONG_POLL), self.changes.changed()) => true,
         }
     }
 }
@@ -155,4 +171,43 @@ pub fn is_id(text: &str) -> bool {
 /// An item that only takes an id, so that a repeat is recognised for as long as receipts are kept.
 pub fn marker(id: String) -> Push {
     Push { id, queue: MARKERS_QUEUE.into(), state: ItemState::Done, ..Push::default() }
+}
+
+/// Each queue has a worker of its own, so that no queue delays another.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum QueueName {
+    /// A listen's receipts.
+    Receipts(String),
+    /// A listen's next poll, or the next tick of its schedule trigger.
+    Poll(String),
+    /// The next run of a module's periodic task.
+    Periodic { module: String, task: String },
+    /// A module's awaits.
+    Awaits(String),
+}
+
+impl QueueName {
+    pub fn parse(queue: &str) -> Option<Self> {
+        match queue.split_once('/')? {
+            ("listen", listen) => Some(Self::Receipts(listen.into())),
+            ("poll", listen) => Some(Self::Poll(listen.into())),
+            ("periodic", rest) => {
+                let (module, task) = rest.split_once('/')?;
+                Some(Self::Periodic { module: module.into(), task: task.into() })
+            }
+            ("awaits", module) => Some(Self::Awaits(module.into())),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for QueueName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Receipts(listen) => write!(f, "{RECEIPTS_PREFIX}{listen}"),
+            Self::Poll(listen) => write!(f, "poll/{listen}"),
+            Self::Periodic { module, task } => write!(f, "periodic/{module}/{task}"),
+            Self::Awaits(module) => write!(f, "awaits/{module}"),
+        }
+    }
 }

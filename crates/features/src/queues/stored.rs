@@ -1,13 +1,18 @@
-//! How the records and ids of queue items are written in the store.
+//! How checkpoints, and the records and ids of queue items, are written in the store.
 
+use std::sync::Arc;
+
+use lf_protocol::slots::queue::Swap;
+use lf_protocol::slots::{InstallKv, KvClient, KvOp, Store};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
-use crate::error::EventError;
+use crate::error::{EventError, Result};
 
 /// The format version of receipts, awaits, schedules and checkpoints.
 pub const VERSION: u32 = 1;
+const INSTALL: &str = "@lf/events";
 
 #[derive(Deserialize, Serialize)]
 struct Versioned<T> {
@@ -15,12 +20,12 @@ struct Versioned<T> {
     is: T,
 }
 
-pub fn write(record: &impl Serialize) -> Result<String, EventError> {
+pub fn write(record: &impl Serialize) -> Result<String> {
     serde_json::to_string(&Versioned { version: VERSION, is: record })
         .map_err(|error| EventError::Store(error.to_string()))
 }
 
-pub fn read<'a, T: Deserialize<'a>>(name: &str, text: &'a str) -> Result<T, EventError> {
+pub fn read<'a, T: Deserialize<'a>>(name: &str, text: &'a str) -> Result<T> {
     let damaged =
         |error| EventError::Store(format!("`{name}` is damaged ({error}); restore a backup"));
     // The version is read first, since a record of another version may have any shape.
@@ -46,6 +51,46 @@ pub fn name_for(parts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
         hash.chain_update((part.as_ref().len() as u64).to_be_bytes()).chain_update(part)
     });
     hex::encode(&hash.finalize()[..16])
+}
+
+#[derive(Default, Deserialize, Serialize)]
+pub struct Progress {
+    /// The last checkpoint that the module returned.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checkpoint: Option<Box<RawValue>>,
+    /// The deliveries whose events are committed, and whose wakes wait for the provider's resend.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unwoken: Vec<String>,
+}
+
+/// How far a poll or a webhook has got. A checkpoint is committed with the receipts that it covers.
+pub struct Checkpoint {
+    pub progress: Progress,
+    key: String,
+    stored: Option<String>,
+}
+
+impl Checkpoint {
+    pub async fn read(store: &Arc<dyn Store>, key: String) -> Result<Self> {
+        let stored = InstallKv::new(Arc::clone(store), INSTALL).get(&key).await?;
+        let stored = stored.map(|value| value.get().to_owned());
+        let progress = stored.as_deref().map(|text| read(&key, text)).transpose()?;
+        Ok(Self { progress: progress.unwrap_or_default(), key, stored })
+    }
+
+    /// The write that stores the progress with the module's `next` checkpoint, or with its last if
+    /// it returned none. `None` if nothing has changed. The write fails if another came first.
+    pub fn advance(mut self, next: Option<Box<RawValue>>) -> Result<Option<Swap>> {
+        self.progress.checkpoint = next.or(self.progress.checkpoint);
+        let value = write(&self.progress)?;
+        if value.len() > KvOp::MAX_VALUE {
+            let max = KvOp::MAX_VALUE;
+            return Err(EventError::Store(format!("a checkpoint is larger than {max} bytes")));
+        }
+        let before = self.stored.clone().map_or_else(|| write(&Progress::default()), Ok)?;
+        let swap = Swap { install: INSTALL.into(), key: self.key, value, expected: self.stored };
+        Ok(Some(swap).filter(|swap| swap.value != before))
+    }
 }
 
 #[cfg(test)]

@@ -11,9 +11,8 @@ use lf_protocol::slots::queue::{Claim, Fate, Item, Settle, Settlement};
 use tokio::time::sleep;
 
 use super::clock;
-use super::name::QueueName;
-use super::store::Queues;
-use crate::error::EventError;
+use super::store::{QueueName, Queues};
+use crate::error::Result;
 
 /// The lease is short, since the work of a host that was killed stays undone for this long.
 const LEASE: Duration = Duration::from_secs(6);
@@ -32,7 +31,7 @@ pub trait Handler: Send + Sync + 'static {
         &self,
         queue: &QueueName,
         item: &Item,
-    ) -> impl Future<Output = Result<Outcome, EventError>> + Send;
+    ) -> impl Future<Output = Result<Outcome>> + Send;
 }
 
 /// How a claimed item is to be settled.
@@ -48,35 +47,30 @@ impl Outcome {
 }
 
 pub struct Worker<H> {
-    queue: QueueName,
-    handler: Arc<H>,
-    queues: Arc<Queues>,
+    pub queue: QueueName,
+    pub handler: Arc<H>,
+    pub queues: Arc<Queues>,
 }
 
 impl<H: Handler> Worker<H> {
-    pub fn new(queue: QueueName, handler: Arc<H>, queues: Arc<Queues>) -> Arc<Self> {
-        Arc::new(Self { queue, handler, queues })
-    }
-
     /// Claims items until the host stops. Each item is handled in a task of its own.
     pub async fn run(self: Arc<Self>) {
-        let mut subscription = self.queues.notifier().subscribe(self.queue.to_string());
+        let mut subscription = self.queues.notifier.subscribe(self.queue.to_string());
         let mut running = FuturesUnordered::new();
         let mut failures = 0;
-        while !self.queues.stopping().is_cancelled() {
+        while !self.queues.stopping.is_cancelled() {
             let room = self.handler.capacity(&self.queue).saturating_sub(running.len());
             let mut delay = Duration::MAX;
             if room > 0 {
                 let (queue, mark) = (self.queue.to_string(), rand::random());
                 let claim = Claim { queue, max: room as u32, lease_ms: clock::millis(LEASE), mark };
-                match self.queues.store().claim(claim).await {
+                match self.queues.store.claim(claim).await {
                     Ok(claimed) => {
                         failures = 0;
                         delay = claimed.next_due_ms.map_or(delay, Duration::from_millis);
                         for item in claimed.items {
-                            running.push(
-                                self.queues.tasks().spawn(Arc::clone(&self).process(item, mark)),
-                            );
+                            let processing = Arc::clone(&self).process(item, mark);
+                            running.push(self.queues.tasks.spawn(processing));
                             delay = Duration::ZERO;
                         }
                     }
@@ -91,7 +85,7 @@ impl<H: Handler> Worker<H> {
             }
             if !delay.is_zero() {
                 tokio::select! {
-                    () = subscription.changed() => {}
+                    _ = subscription.changed() => {}
                     () = sleep(delay) => {}
                     Some(_) = running.next() => {}
                 }
@@ -105,28 +99,27 @@ impl<H: Handler> Worker<H> {
             outcome = Box::pin(self.handler.handle(&self.queue, &item)) => outcome,
             never = self.renew_lease(&item, mark) => match never {},
         };
-        let outcome = outcome.unwrap_or_else(|error| {
+        let Outcome { fate, note } = outcome.unwrap_or_else(|error| {
             tracing::error!("{}: {error}", self.queue);
             Outcome::wait(UNREADABLE_DELAY, None)
         });
         // If this fails, the lease lapses and the work is done again.
-        self.settle(&item, mark, outcome).await;
-        self.queues.notifier().notify(&item.id);
+        self.settle(&item, mark, fate, note).await;
+        self.queues.notifier.notify(&item.id);
     }
 
     async fn renew_lease(&self, item: &Item, mark: u32) -> Infallible {
         loop {
             sleep(RENEWAL_INTERVAL).await;
-            let fate = Fate::Hold { ms: clock::millis(LEASE) };
-            self.settle(item, mark, Outcome { fate, note: None }).await;
+            self.settle(item, mark, Fate::Hold { ms: clock::millis(LEASE) }, None).await;
         }
     }
 
-    async fn settle(&self, Item { queue, id, .. }: &Item, mark: u32, outcome: Outcome) {
-        let Outcome { fate, note } = outcome;
+    async fn settle(&self, item: &Item, mark: u32, fate: Fate, note: Option<String>) {
+        let Item { queue, id, .. } = item;
         let settlements = vec![Settlement { id: id.clone(), mark, fate, note }];
         let settle = Settle { queue: queue.clone(), settlements };
-        if let Err(error) = self.queues.store().settle(settle).await {
+        if let Err(error) = self.queues.store.settle(settle).await {
             tracing::warn!("{queue}: {id} may be done again: the store failed: {}", error.message);
         }
     }

@@ -6,12 +6,9 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
 use bytes::Bytes;
-use http::HeaderValue;
 use jiff::Timestamp;
 use lf_api::receipts::Receipt;
 use lf_base::json;
-use lf_call::modules::Supervisor;
-use lf_call::path::CallPath;
 use lf_config::{Fire, Listen};
 use lf_http::{Endpoint, SendError};
 use lf_protocol::slots::queue::{Fate, Item};
@@ -19,22 +16,20 @@ use lf_protocol::{display_duration, empty_params};
 use parking_lot::Mutex;
 use serde::de::IgnoredAny;
 
-use super::retry::{after_failure, after_success};
-use crate::error::EventError;
+use crate::error::Result;
 use crate::inbox::{EchoFilter, read_receipt};
-use crate::listens::Listens;
 use crate::queues::{Handler, Outcome, QueueName};
+use crate::shared::Shared;
 use crate::webhooks::signature;
 
 /// This is the longest timeout that Standard Webhooks advises.
 const POST_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_ANSWER_SIZE: usize = 16 << 20;
+const MAX_ERROR_LENGTH: usize = 1000;
 
 pub struct Deliverer {
-    listens: Arc<Listens>,
+    shared: Shared,
     echoes: Arc<EchoFilter>,
-    calls: Arc<CallPath>,
-    supervisor: Arc<Supervisor>,
     /// Each listen's pool of connections, and the `fire` that the pool was made for.
     endpoints: Mutex<HashMap<String, (Fire, Arc<Endpoint>)>>,
 }
@@ -44,7 +39,7 @@ impl Handler for Deliverer {
         self.firing_listen(queue).map_or(0, |listen| listen.concurrency)
     }
 
-    async fn handle(&self, queue: &QueueName, item: &Item) -> Result<Outcome, EventError> {
+    async fn handle(&self, queue: &QueueName, item: &Item) -> Result<Outcome> {
         if self.echoes.is_dropped(item).await {
             return Ok(Outcome { fate: Fate::Done, note: None });
         }
@@ -57,7 +52,7 @@ impl Handler for Deliverer {
         };
         let Err(error) = delivered else { return Ok(after_success()) };
         let error = format!("{error:#}");
-        let delays = &self.listens.plan().deliveries.retry_after;
+        let delays = &self.shared.listens.plan().deliveries.retry_after;
         let outcome = after_failure(delays, item.attempts, &error, rand::random());
         let Receipt { id, listen, .. } = receipt;
         match outcome.fate {
@@ -71,36 +66,25 @@ impl Handler for Deliverer {
 }
 
 impl Deliverer {
-    pub fn new(
-        listens: &Arc<Listens>,
-        echoes: &Arc<EchoFilter>,
-        calls: &Arc<CallPath>,
-        supervisor: &Arc<Supervisor>,
-    ) -> Arc<Self> {
-        Arc::new(Self {
-            listens: listens.clone(),
-            echoes: echoes.clone(),
-            calls: calls.clone(),
-            supervisor: supervisor.clone(),
-            endpoints: Mutex::default(),
-        })
+    pub fn new(shared: Shared, echoes: Arc<EchoFilter>) -> Self {
+        Self { shared, echoes, endpoints: Mutex::default() }
     }
 
     /// The queue's listen, if it has a `fire` that can work.
     fn firing_listen(&self, queue: &QueueName) -> Option<Arc<Listen>> {
         let QueueName::Receipts(name) = queue else { return None };
-        let listen = self.listens.get(name)?;
-        self.listens.check_fire(listen.fire.as_ref()?).is_ok().then_some(listen)
+        let listen = self.shared.listens.get(name)?;
+        self.shared.listens.check_fire(listen.fire.as_ref()?).is_ok().then_some(listen)
     }
 
     async fn invoke(&self, module: &str, plugin: &str, receipt: &Receipt) -> anyhow::Result<()> {
-        let module = self.supervisor.module(module).context("its module has been removed")?;
+        let caller = self.shared.caller(module, None).context("its module has been removed")?;
         let params = json::object([
             ("name", &*json::raw(plugin)),
             ("config", &receipt.event),
             ("extractedContext", empty_params()),
         ]);
-        self.calls.caller(&module, None).ask::<IgnoredAny>("invokePlugin", &params).await?;
+        caller.ask::<IgnoredAny>("invokePlugin", &params).await?;
         Ok(())
     }
 
@@ -108,17 +92,14 @@ impl Deliverer {
         let endpoint = self.endpoint(&receipt.listen, fire)?;
         let body = Bytes::from(serde_json::to_vec(receipt)?);
         let now = Timestamp::now();
-        let mut headers = vec![
-            ("user-agent", concat!("lf/", env!("CARGO_PKG_VERSION")).to_owned()),
-            ("webhook-id", receipt.id.clone()),
-            ("webhook-timestamp", now.as_second().to_string()),
-        ];
+        let mut request = endpoint.post(body.clone());
+        let headers = request.headers_mut();
+        headers.insert("user-agent", concat!("lf/", env!("CARGO_PKG_VERSION")).try_into()?);
+        headers.insert("webhook-id", receipt.id.as_str().try_into()?);
+        headers.insert("webhook-timestamp", now.as_second().into());
         if let Some(key) = fire.signing_key()? {
-            headers.push(("webhook-signature", signature::sign(&key, &receipt.id, now, &body)));
-        }
-        let mut request = endpoint.post(body);
-        for (name, value) in headers {
-            request.headers_mut().insert(name, HeaderValue::try_from(value)?);
+            let signature = signature::sign(&key, &receipt.id, now, &body);
+            headers.insert("webhook-signature", signature.try_into()?);
         }
         let send = endpoint.send(|| request.clone(), MAX_ANSWER_SIZE);
         let timed_out = |_| anyhow!("no answer within {}", display_duration(POST_TIMEOUT));
@@ -139,5 +120,33 @@ impl Deliverer {
         let endpoint = Arc::new(Endpoint::new(address.clone(), ca.as_deref())?);
         endpoints.insert(listen.to_owned(), (fire.clone(), Arc::clone(&endpoint)));
         Ok(endpoint)
+    }
+}
+
+/// The empty note clears the error of an earlier attempt.
+pub fn after_success() -> Outcome {
+    Outcome { fate: Fate::Done, note: Some(String::new()) }
+}
+
+/// `jitter` is in `0..1`. It spreads out the retries of receipts that failed together.
+pub fn after_failure(delays: &[Duration], attempts: u32, error: &str, jitter: f64) -> Outcome {
+    let note = Some(error[..error.floor_char_boundary(MAX_ERROR_LENGTH)].to_owned());
+    match delays.get(attempts.saturating_sub(1) as usize) {
+        Some(delay) => Outcome::wait(delay.mul_f64(1.0 + 0.1 * jitter), note),
+        None => Outcome { fate: Fate::Dead, note },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_delay_is_used_once_and_then_the_receipt_is_dead() {
+        let delays = [Duration::from_secs(2), Duration::from_secs(10)];
+        let fate = |attempts, jitter| after_failure(&delays, attempts, "no", jitter).fate;
+        assert_eq!(fate(1, 0.0), Fate::Wait { ms: 2000, key: None });
+        assert_eq!(fate(2, 0.5), Fate::Wait { ms: 10_500, key: None });
+        assert_eq!(fate(3, 0.0), Fate::Dead);
     }
 }

@@ -2,21 +2,20 @@
 //! and discarded by an operator.
 
 mod delivery;
-mod retry;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use delivery::Deliverer;
+use delivery::{after_failure, after_success};
 use lf_api::receipts::{ClaimRequest, Claims, Receipt, ReceiptPage, ReceiptQuery, ReceiptState};
 use lf_api::status::{Delivery, ListenStatus};
 use lf_protocol::slots::queue::{
     Claim, Item, ItemState, ListItems, MAX_ITEMS, MAX_SWEPT, Move, Settle, Settlement,
 };
-use retry::{after_failure, after_success};
 
-use crate::error::EventError;
+use crate::error::{EventError, Result};
 use crate::inbox::{EchoFilter, read_receipt, read_receipt_with_state};
 use crate::listens::Listens;
 use crate::queues::{Outcome, QueueName, Queues, RECEIPTS_PREFIX, is_id};
@@ -35,19 +34,11 @@ pub struct Receipts {
 }
 
 impl Receipts {
-    pub(crate) fn new(
-        queues: &Arc<Queues>,
-        listens: &Arc<Listens>,
-        echoes: &Arc<EchoFilter>,
-    ) -> Arc<Self> {
-        Arc::new(Self { queues: queues.clone(), listens: listens.clone(), echoes: echoes.clone() })
+    pub(crate) fn new(queues: Arc<Queues>, listens: Arc<Listens>, echoes: Arc<EchoFilter>) -> Self {
+        Self { queues, listens, echoes }
     }
 
-    pub async fn claim(
-        &self,
-        listen: &str,
-        request: ClaimRequest,
-    ) -> Result<Vec<Receipt>, EventError> {
+    pub async fn claim(&self, listen: &str, request: ClaimRequest) -> Result<Vec<Receipt>> {
         let max = within("max", request.max.unwrap_or(DEFAULT_CLAIM_SIZE), MAX_ITEMS)?;
         let lease_ms =
             within("leaseMs", request.lease_ms.unwrap_or(DEFAULT_LEASE_MS), MAX_LEASE_MS)?;
@@ -60,7 +51,7 @@ impl Receipts {
             }
             let mark = rand::random();
             let claim = Claim { queue: queue.clone(), max, lease_ms, mark };
-            let claimed = self.queues.store().claim(claim).await?;
+            let claimed = self.queues.store.claim(claim).await?;
             let receipts = self.read_claimed(listen, &claimed.items, mark).await?;
             let next_due = claimed.next_due_ms.map(Duration::from_millis);
             // If every item was an echo, claim again at once: there may be more behind them.
@@ -71,22 +62,22 @@ impl Receipts {
     }
 
     /// Returns how many of the claims were still valid.
-    pub async fn ack(&self, listen: &str, claims: Claims) -> Result<u64, EventError> {
-        self.settle(listen, &claims.claims, |_| after_success()).await
+    pub async fn ack(&self, listen: &str, claims: Claims) -> Result<u64> {
+        self.settle(listen, settlements(&claims.claims, |_| after_success())?).await
     }
 
-    pub async fn nack(&self, listen: &str, claims: Claims) -> Result<u64, EventError> {
+    pub async fn nack(&self, listen: &str, claims: Claims) -> Result<u64> {
         let delays = &self.listens.plan().deliveries.retry_after;
         let error = claims.error.as_deref().unwrap_or("nacked");
         // The receipts share one jitter, so that they come back in their order.
         let jitter = rand::random();
         let failed = |attempts| after_failure(delays, attempts, error, jitter);
-        let settled = self.settle(listen, &claims.claims, failed).await?;
+        let settled = self.settle(listen, settlements(&claims.claims, failed)?).await?;
         self.queues.notify(&QueueName::Receipts(listen.into()));
         Ok(settled)
     }
 
-    pub async fn list(&self, query: ReceiptQuery) -> Result<ReceiptPage, EventError> {
+    pub async fn list(&self, query: ReceiptQuery) -> Result<ReceiptPage> {
         let mut list = ListItems {
             max: query.limit.unwrap_or(DEFAULT_PAGE_SIZE).clamp(1, MAX_ITEMS as usize) as u32,
             state: query.state.map(Into::into),
@@ -101,38 +92,29 @@ impl Receipts {
         let topic = list.queue.clone().unwrap_or(RECEIPTS_PREFIX.into());
         let mut poll = self.queues.long_poll(topic, query.wait);
         loop {
-            let mut items = self.queues.store().list(list.clone()).await?;
+            let mut items = self.queues.store.list(list.clone()).await?;
             if !items.is_empty() || !poll.wait(None).await {
                 items.sort_by_key(|item| item.seq);
-                return Ok(ReceiptPage {
-                    next: items.last().map_or(list.after, |item| item.seq),
-                    receipts: items
-                        .iter()
-                        .map(read_receipt_with_state)
-                        .collect::<Result<_, _>>()?,
-                });
+                let next = items.last().map_or(list.after, |item| item.seq);
+                let receipts = items.iter().map(read_receipt_with_state).collect::<Result<_>>()?;
+                return Ok(ReceiptPage { next, receipts });
             }
         }
     }
 
-    pub async fn get(&self, id: &str) -> Result<Receipt, EventError> {
+    pub async fn get(&self, id: &str) -> Result<Receipt> {
         read_receipt_with_state(&self.item(id).await?)
     }
 
     /// Makes one receipt pending, which replays it, or done, which discards it.
-    pub async fn move_one(&self, id: &str, to: ReceiptState) -> Result<u64, EventError> {
+    pub async fn move_one(&self, id: &str, to: ReceiptState) -> Result<u64> {
         let Item { id, queue, state, .. } = self.item(id).await?;
         self.move_items(Move { queue, id: Some(id), from: state, to: to.into(), note: None }).await
     }
 
-    /// Replays or discards all of a listen's receipts that are in the state `from`.
-    pub async fn move_all(
-        &self,
-        listen: &str,
-        from: ReceiptState,
-        to: ReceiptState,
-    ) -> Result<u64, EventError> {
-        let queue = self.queue_of(listen).await?;
+    /// Replays or discards all of the listen `name`'s receipts that are in the state `from`.
+    pub async fn move_all(&self, name: &str, from: ReceiptState, to: ReceiptState) -> Result<u64> {
+        let queue = self.queue_of(name).await?;
         let all = Move { queue, from: from.into(), to: to.into(), ..Move::default() };
         let mut total = 0;
         loop {
@@ -147,11 +129,11 @@ impl Receipts {
     /// The status of each listen with its backlog, including removed listens that still have one.
     pub async fn listen_statuses(&self) -> Vec<ListenStatus> {
         let mut statuses = self.listens.statuses();
-        let counting = tokio::time::timeout(COUNT_TIMEOUT, self.queues.store().count());
+        let counting = tokio::time::timeout(COUNT_TIMEOUT, self.queues.store.count());
         let Ok(Ok(sizes)) = counting.await else {
-            for status in statuses.iter_mut().filter(|status| status.error.is_none()) {
-                status.error =
-                    Some("its receipts cannot be counted: the store does not answer".into());
+            let error = "its receipts cannot be counted: the store does not answer";
+            for status in &mut statuses {
+                status.error.get_or_insert(error.into());
             }
             return statuses;
         };
@@ -172,12 +154,7 @@ impl Receipts {
         by_name.into_values().collect()
     }
 
-    async fn read_claimed(
-        &self,
-        listen: &str,
-        items: &[Item],
-        mark: u32,
-    ) -> Result<Vec<Receipt>, EventError> {
+    async fn read_claimed(&self, listen: &str, items: &[Item], mark: u32) -> Result<Vec<Receipt>> {
         let mut receipts = Vec::with_capacity(items.len());
         let mut unreadable = None;
         for item in items {
@@ -198,35 +175,19 @@ impl Receipts {
         Ok(receipts)
     }
 
-    /// `outcome` is given the number of attempts that a claim's receipt has had.
-    async fn settle(
-        &self,
-        listen: &str,
-        claims: &[String],
-        outcome: impl Fn(u32) -> Outcome,
-    ) -> Result<u64, EventError> {
-        if claims.len() > MAX_ITEMS as usize {
-            return Err(EventError::BadRequest(format!("`claims` holds more than {MAX_ITEMS}")));
-        }
-        let settlement = |claim: &String| {
-            let (id, rest) = claim.split_once('.').filter(|(id, _)| is_id(id))?;
-            let (attempts, mark) = rest.split_once('.')?;
-            let Outcome { fate, note } = outcome(attempts.parse().ok()?);
-            Some(Settlement { id: id.into(), mark: mark.parse().ok()?, fate, note })
-        };
-        let settlements = claims.iter().filter_map(settlement).collect();
+    async fn settle(&self, listen: &str, settlements: Vec<Settlement>) -> Result<u64> {
         let queue = self.queue_of(listen).await?;
-        Ok(self.queues.store().settle(Settle { queue, settlements }).await?)
+        Ok(self.queues.store.settle(Settle { queue, settlements }).await?)
     }
 
-    async fn move_items(&self, items: Move) -> Result<u64, EventError> {
+    async fn move_items(&self, items: Move) -> Result<u64> {
         let replayed = QueueName::parse(&items.queue).filter(|_| items.to == ItemState::Pending);
-        let moved = self.queues.store().move_items(items).await?;
+        let moved = self.queues.store.move_items(items).await?;
         replayed.inspect(|queue| self.queues.notify(queue));
         Ok(moved)
     }
 
-    async fn item(&self, id: &str) -> Result<Item, EventError> {
+    async fn item(&self, id: &str) -> Result<Item> {
         let item = self.queues.item(id).await?;
         item.filter(|item| item.queue.starts_with(RECEIPTS_PREFIX)).ok_or_else(|| {
             EventError::NotFound("there is no such receipt; see `lf events list`".into())
@@ -234,11 +195,11 @@ impl Receipts {
     }
 
     /// The queue of a listen that is in force, or that has left receipts behind.
-    async fn queue_of(&self, listen: &str) -> Result<String, EventError> {
+    async fn queue_of(&self, listen: &str) -> Result<String> {
         let plan = self.listens.plan();
         let queue = QueueName::Receipts(listen.into()).to_string();
         if plan.listens.contains_key(listen)
-            || self.queues.store().count().await?.iter().any(|size| size.queue == queue)
+            || self.queues.store.count().await?.iter().any(|size| size.queue == queue)
         {
             return Ok(queue);
         }
@@ -246,7 +207,21 @@ impl Receipts {
     }
 }
 
-fn within<T: Copy + Into<u64>>(key: &str, value: T, max: T) -> Result<T, EventError> {
+/// `outcome` is given the number of attempts that a claim's receipt has had.
+fn settlements(claims: &[String], outcome: impl Fn(u32) -> Outcome) -> Result<Vec<Settlement>> {
+    if claims.len() > MAX_ITEMS as usize {
+        return Err(EventError::BadRequest(format!("`claims` holds more than {MAX_ITEMS}")));
+    }
+    let settlement = |claim: &String| {
+        let (id, rest) = claim.split_once('.').filter(|(id, _)| is_id(id))?;
+        let (attempts, mark) = rest.split_once('.')?;
+        let Outcome { fate, note } = outcome(attempts.parse().ok()?);
+        Some(Settlement { id: id.into(), mark: mark.parse().ok()?, fate, note })
+    };
+    Ok(claims.iter().filter_map(settlement).collect())
+}
+
+fn within<T: Copy + Into<u64>>(key: &str, value: T, max: T) -> Result<T> {
     match (1..=max.into()).contains(&value.into()) {
         true => Ok(value),
         false => Err(EventError::BadRequest(format!("`{key}` must be from 1 to {}", max.into()))),

@@ -85,10 +85,8 @@ fn triggers(connector: &Connector) -> Vec<CatalogTrigger> {
 }
 
 fn output(connector: &Connector, output: Option<&Output>) -> Vec<CatalogField> {
-    output
-        .and_then(|output| connector.scope(None).fields_of(output))
-        .map(fields)
-        .unwrap_or_default()
+    let declared = output.and_then(|output| connector.scope(None).fields_of(output));
+    declared.map(fields).unwrap_or_default()
 }
 
 fn fields(fields: &Fields) -> Vec<CatalogField> {

@@ -16,7 +16,6 @@ use lf_protocol::{CallError, code};
 /// Applies to a URL that no module owns. Otherwise, the owner's `callTimeout` applies.
 const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Why a ref gave no file.
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
     #[error("the ref names no file: it needs a `source` or a `url`")]
@@ -55,7 +54,10 @@ pub async fn open(
     using: Option<&str>,
 ) -> Result<Opened, OpenError> {
     if source(&file, "store") == Some("document") {
-        return stored(files, file).await;
+        let uri = source(&file, "objectUri").ok_or(OpenError::NotStored)?;
+        let bytes = files.open(uri).await?.ok_or(OpenError::NotStored)?;
+        let (length, bytes) = (Some(bytes.len() as u64), stream::iter([Ok(bytes)]).boxed());
+        return Ok(Opened { name: file.name, content_type: file.content_type, length, bytes });
     }
     let owner = match owner_of(&file).or(module).map(|name| (name, supervisor.module(name))) {
         Some((_, Some(module))) => Some(calls.caller(&module, using)),
@@ -66,17 +68,6 @@ pub async fn open(
         _ => None,
     };
     served(owner, file).await
-}
-
-async fn stored(files: &FileStore, file: FileRef) -> Result<Opened, OpenError> {
-    let uri = source(&file, "objectUri").ok_or(OpenError::NotStored)?;
-    let bytes = files.open(uri).await?.ok_or(OpenError::NotStored)?;
-    Ok(Opened {
-        name: file.name,
-        content_type: file.content_type,
-        length: Some(bytes.len() as u64),
-        bytes: stream::iter([Ok(bytes)]).boxed(),
-    })
 }
 
 async fn served(owner: Option<Caller>, file: FileRef) -> Result<Opened, OpenError> {

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use anyhow::Context;
+use anyhow::{Context, Result};
+use lf_api::writes::Write;
 use lf_call::path::Caller;
 use lf_protocol::methods::ReadRecord;
 use lf_protocol::slots::{Current, Echo, IsEcho, LoopGuard, RecordWrite};
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
-use tokio_util::task::TaskTracker;
+use tokio_util::task::task_tracker::{TaskTracker, TaskTrackerToken};
 
 pub struct OwnWrites {
     slot: Option<Arc<dyn LoopGuard>>,
@@ -25,16 +26,12 @@ impl OwnWrites {
         self.slot.is_some()
     }
 
-    /// Runs a write to its end, and tracks it for the listen `writer` until then.
-    pub(super) fn spawn<T: Send + 'static>(
-        &self,
-        writer: Option<String>,
-        write: impl Future<Output = T> + Send + 'static,
-    ) -> tokio::task::JoinHandle<T> {
+    /// Tracks a write for the listen `writer`, until the token is dropped.
+    pub(super) fn track(&self, writer: Option<String>) -> TaskTrackerToken {
         let (task, mut open) = (TaskTracker::new(), self.open.lock());
         open.retain(|(_, task)| !task.is_empty());
         open.extend(writer.map(|writer| (writer, task.clone())));
-        task.spawn(write)
+        task.token()
     }
 
     /// Whether an event might be the echo of a write that the slot has not been told of yet.
@@ -51,44 +48,30 @@ impl OwnWrites {
         }
     }
 
-    /// Tells the slot what a record holds, now that `writer` has written it.
-    pub(super) async fn report(
-        &self,
-        caller: &Caller,
-        writer: &str,
-        record_type: &str,
-        external_id: &str,
-    ) -> anyhow::Result<()> {
-        let slot = self
-            .slot
-            .as_ref()
-            .context("no module fills the loopGuard slot; name \"@lf/echo-guard\" under `core:`")?;
+    /// Tells the slot what the record `id` holds after a write for a listen.
+    pub(super) async fn report(&self, caller: &Caller, write: &Write, id: String) -> Result<()> {
+        let advice = "no module fills the loopGuard slot; name \"@lf/echo-guard\" under `core:`";
+        let slot = self.slot.as_ref().context(advice)?;
+        let record = read(caller, &write.record_type, &id).await?;
         let write = RecordWrite {
             adapter: caller.module.name().into(),
-            record_type: record_type.into(),
-            external_id: external_id.into(),
-            writer: writer.into(),
-            record: read(caller, record_type, external_id)
-                .await?
-                .context("the record cannot be read back")?,
+            record_type: write.record_type.clone(),
+            external_id: id,
+            writer: write.listen.clone().unwrap_or_default(),
+            record: record.context("the record cannot be read back")?,
         };
         Ok(slot.record_write(write).await?)
     }
 
     /// Whether an event about this record tells `writer` only of its own write.
-    pub async fn is_echo(
-        &self,
-        caller: &Caller,
-        writer: &str,
-        external_id: &str,
-    ) -> anyhow::Result<bool> {
+    pub async fn is_echo(&self, caller: &Caller, writer: &str, id: &str) -> Result<bool> {
         let Some(slot) = &self.slot else { return Ok(false) };
         let ask = |current| {
-            let (adapter, external_id) = (caller.module.name().into(), external_id.into());
+            let (adapter, external_id) = (caller.module.name().into(), id.into());
             slot.is_echo(IsEcho { adapter, external_id, writer: writer.into(), current })
         };
         let verdict = match ask(None).await? {
-            Echo::Read { record_type } => match read(caller, &record_type, external_id).await? {
+            Echo::Read { record_type } => match read(caller, &record_type, id).await? {
                 Some(record) => ask(Some(Current { record_type, record })).await?,
                 None => return Ok(false),
             },
@@ -98,15 +81,8 @@ impl OwnWrites {
     }
 }
 
-async fn read(
-    caller: &Caller,
-    record_type: &str,
-    external_id: &str,
-) -> anyhow::Result<Option<Box<RawValue>>> {
-    let params = ReadRecord {
-        record_type: record_type.into(),
-        external_id: external_id.into(),
-        field_ids: None,
-    };
+async fn read(caller: &Caller, record_type: &str, id: &str) -> Result<Option<Box<RawValue>>> {
+    let params =
+        ReadRecord { record_type: record_type.into(), external_id: id.into(), field_ids: None };
     Ok(caller.ask("readRecord", &params).await?)
 }

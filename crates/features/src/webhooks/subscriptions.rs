@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use lf_api::status::{WebhookState, WebhookStatus};
 use lf_base::Secret;
 use lf_call::credentials::{Credentials, Opened, with_lease};
 use lf_call::dispatch::unavailable;
-use lf_call::modules::{Module, Supervisor};
-use lf_call::path::{CallPath, PublicUrl};
+use lf_call::modules::Module;
+use lf_call::path::PublicUrl;
 use lf_protocol::methods::{CurrentSubscription, EnsureEventSubscription, RemoveEventSubscription};
 use lf_protocol::{CallError, Manifest};
 use parking_lot::Mutex;
@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 
 use super::signature;
 use super::webhook::Webhook;
-use crate::listens::Listens;
+use crate::shared::Shared;
 
 /// A subscription as the vault keeps it.
 #[derive(PartialEq, Deserialize, Serialize)]
@@ -31,73 +31,48 @@ struct Subscription {
     secret: Option<String>,
 }
 
-/// An attempt to subscribe or withdraw, as the status shows it.
-#[derive(Clone, PartialEq)]
-enum Attempt {
-    Succeeded,
-    Failed { url: String, error: String },
-}
-
 pub struct Subscriptions {
-    listens: Arc<Listens>,
+    shared: Shared,
     credentials: Arc<Credentials>,
     public_url: Arc<OnceLock<PublicUrl>>,
-    calls: Arc<CallPath>,
-    supervisor: Arc<Supervisor>,
-    /// This process's last attempt for each module and entry.
-    attempts: Mutex<BTreeMap<(String, String), Attempt>>,
+    /// This process's last attempt to subscribe or withdraw, for each module and entry.
+    attempts: Mutex<BTreeMap<(String, String), WebhookStatus>>,
 }
 
 impl Subscriptions {
     pub(crate) fn new(
-        listens: &Arc<Listens>,
-        credentials: &Arc<Credentials>,
-        public_url: &Arc<OnceLock<PublicUrl>>,
-        calls: &Arc<CallPath>,
-        supervisor: &Arc<Supervisor>,
-    ) -> Arc<Self> {
-        Arc::new(Self {
-            listens: listens.clone(),
-            credentials: credentials.clone(),
-            public_url: public_url.clone(),
-            calls: calls.clone(),
-            supervisor: supervisor.clone(),
-            attempts: Mutex::default(),
-        })
+        shared: Shared,
+        credentials: Arc<Credentials>,
+        public_url: Arc<OnceLock<PublicUrl>>,
+    ) -> Self {
+        Self { shared, credentials, public_url, attempts: Mutex::default() }
     }
 
     pub fn statuses(&self) -> Vec<WebhookStatus> {
         let mut attempts = self.attempts.lock().clone();
         let mut statuses = Vec::new();
-        for module in self.supervisor.modules() {
+        for module in self.shared.supervisor.modules() {
             let Some(manifest) = module.manifest() else { continue };
-            for hook in Webhook::all_of(&module, &manifest, &self.listens) {
+            for hook in Webhook::all_of(&module, &manifest, &self.shared.listens) {
                 let (url, module, entry) = (self.url(&hook), module.name().to_owned(), hook.entry);
                 let (state, error) = match attempts.remove(&(module.clone(), entry.clone())) {
                     _ if !manifest.offers("ensureEventSubscription") => (WebhookState::Open, None),
                     None => (WebhookState::Subscribing, None),
-                    Some(Attempt::Succeeded) => (WebhookState::Subscribed, None),
-                    Some(Attempt::Failed { error, .. }) => (WebhookState::Failed, Some(error)),
+                    Some(last) => (last.state, last.error),
                 };
                 statuses.push(WebhookStatus { module, entry, url, state, error });
             }
         }
         // The remaining webhooks are unused. They are shown while they cannot be withdrawn.
-        for ((module, entry), attempt) in attempts {
-            if let Attempt::Failed { url, error } = attempt
-                && self.supervisor.module(&module).is_some()
-            {
-                let (state, error) = (WebhookState::Failed, Some(error));
-                statuses.push(WebhookStatus { module, entry, url, state, error });
-            }
-        }
+        let is_kept = |last: &WebhookStatus| self.shared.supervisor.module(&last.module).is_some();
+        statuses.extend(attempts.into_values().filter(|last| last.error.is_some()).filter(is_kept));
         statuses
     }
 
     /// Makes a module's subscriptions match its listens, and says whether that succeeded.
     pub(crate) async fn reconcile(&self, module: &Arc<Module>, manifest: &Arc<Manifest>) -> bool {
         let name = module.name();
-        let hooks = || Webhook::all_of(module, manifest, &self.listens);
+        let hooks = || Webhook::all_of(module, manifest, &self.shared.listens);
         let reconciling = async {
             if hooks().is_empty() && self.stored(module).await?.is_empty() {
                 self.attempts.lock().retain(|(module, _), _| module != name);
@@ -105,8 +80,7 @@ impl Subscriptions {
             }
             // Hosts take turns, so that the second finds what the first has registered.
             let lock = format!("subscribing/{name}");
-            with_lease(self.credentials.vault(), &lock, self.reconcile_locked(module, manifest))
-                .await?
+            with_lease(self.credentials.vault(), &lock, self.update(module, manifest)).await?
         };
         reconciling.await.unwrap_or_else(|error: anyhow::Error| {
             for hook in hooks() {
@@ -117,11 +91,10 @@ impl Subscriptions {
     }
 
     /// The key that a webhook's deliveries are signed with, if it has a usable one.
-    pub(super) async fn signing_key(&self, hook: &Webhook) -> anyhow::Result<Option<Secret>> {
-        let vault = self.credentials.vault();
+    pub(super) async fn signing_key(&self, hook: &Webhook) -> Result<Option<Secret>> {
+        let key = vault_key(&hook.module, &hook.entry);
         if hook.manifest.offers("ensureEventSubscription")
-            && let Some(stored) =
-                vault.read::<Subscription>(&vault_key(&hook.module, &hook.entry)).await?
+            && let Some(stored) = self.credentials.vault().read::<Subscription>(&key).await?
             && let Some(secret) = stored.contents.secret
         {
             return Ok(Some(Secret::new(secret)));
@@ -129,7 +102,7 @@ impl Subscriptions {
         self.installed_key(hook).await
     }
 
-    async fn installed_key(&self, hook: &Webhook) -> anyhow::Result<Option<Secret>> {
+    async fn installed_key(&self, hook: &Webhook) -> Result<Option<Secret>> {
         let Some(field) = hook.secret_field() else { return Ok(None) };
         let key = match hook.module.spec().install_field(&field) {
             Some(written) => Some(written.clone()),
@@ -139,19 +112,16 @@ impl Subscriptions {
     }
 
     /// A module's stored subscriptions, each with its entry.
-    async fn stored(&self, module: &Module) -> anyhow::Result<Vec<(String, Opened<Subscription>)>> {
+    async fn stored(&self, module: &Module) -> Result<Vec<(String, Opened<Subscription>)>> {
         self.credentials.vault().read_all(&vault_key(module, "")).await
     }
 
-    async fn reconcile_locked(
-        &self,
-        module: &Arc<Module>,
-        manifest: &Arc<Manifest>,
-    ) -> anyhow::Result<bool> {
+    /// The part of [`reconcile`](Self::reconcile) that holds the lease.
+    async fn update(&self, module: &Arc<Module>, manifest: &Arc<Manifest>) -> Result<bool> {
         let mut stored = self.stored(module).await?;
         let secrets = stored.iter().filter_map(|(_, opened)| opened.contents.secret.clone());
         start_and_mask(module, &secrets.map(Secret::new).collect::<Vec<_>>()).await?;
-        let hooks = Webhook::all_of(module, manifest, &self.listens);
+        let hooks = Webhook::all_of(module, manifest, &self.shared.listens);
         self.attempts.lock().retain(|(owner, entry), _| {
             owner != module.name()
                 || hooks.iter().any(|hook| hook.entry == *entry)
@@ -170,18 +140,15 @@ impl Subscriptions {
         Ok(succeeded)
     }
 
-    async fn ensure(
-        &self,
-        hook: &Webhook,
-        old: Option<Opened<Subscription>>,
-    ) -> anyhow::Result<()> {
+    async fn ensure(&self, hook: &Webhook, old: Option<Opened<Subscription>>) -> Result<()> {
+        let Webhook { module, entry, .. } = hook;
         let (vault, url) = (self.credentials.vault(), self.url(hook));
         // Without the vault's key, a secret that the provider issues could not be stored.
         vault.key().await?;
         if self.public_url.get().is_some_and(|public| public.is_guess) {
-            let module = hook.module.name();
+            let name = module.name();
             tracing::warn!(
-                "module `{module}` is told to deliver to {url}; if its provider cannot reach that, set `publicUrl`"
+                "module `{name}` is told to deliver to {url}; if its provider cannot reach that, set `publicUrl`"
             );
         }
         let (old, expected) = old.map(|opened| (opened.contents, opened.stored)).unzip();
@@ -194,10 +161,10 @@ impl Subscriptions {
             }),
             scope: None,
         };
-        let caller = self.calls.caller(&hook.module, hook.using());
+        let caller = self.shared.calls.caller(module, hook.using());
         let answer = caller.typed(&params).await.context("cannot subscribe")?.unwrap_or_default();
         let issued = answer.secret.map(Secret::new).filter(signature::is_usable);
-        mask(&hook.module, issued.as_slice());
+        mask(module, issued.as_slice());
         // A provider reveals a secret only once, so the old one is kept for the same subscription.
         let same = (old.as_ref())
             .filter(|old| answer.external_id.is_none() || answer.external_id == old.external_id);
@@ -209,14 +176,13 @@ impl Subscriptions {
             external_id: answer.external_id.or_else(|| same?.external_id.clone()),
         };
         if let (None, Some(detail)) = (&new.secret, self.missing_key(hook).await?) {
-            self.withdraw(&hook.module, &hook.entry, &new).await?;
+            self.withdraw(module, entry, &new).await?;
             bail!(
                 "`ensureEventSubscription` returned no secret{detail}, so the subscription was withdrawn"
             );
         }
         if old.as_ref() != Some(&new) {
-            let wrote =
-                vault.replace(&vault_key(&hook.module, &hook.entry), expected, &new).await?;
+            let wrote = vault.replace(&vault_key(module, entry), expected, &new).await?;
             ensure!(wrote, "another host subscribed at the same time");
         }
         Ok(())
@@ -224,7 +190,7 @@ impl Subscriptions {
 
     /// `None` if deliveries can be verified without an issued secret. Otherwise, a clause for the
     /// error message that says where else a key was looked for.
-    async fn missing_key(&self, hook: &Webhook) -> anyhow::Result<Option<String>> {
+    async fn missing_key(&self, hook: &Webhook) -> Result<Option<String>> {
         if hook.needs_issued_secret() {
             return Ok(Some(String::new()));
         }
@@ -233,17 +199,12 @@ impl Subscriptions {
         Ok(field.map(|field| format!(" and the install has no `{field}`")))
     }
 
-    async fn withdraw(
-        &self,
-        module: &Arc<Module>,
-        entry: &str,
-        Subscription { url, using, external_id, .. }: &Subscription,
-    ) -> anyhow::Result<()> {
+    async fn withdraw(&self, module: &Arc<Module>, entry: &str, old: &Subscription) -> Result<()> {
         const METHOD: &str = "removeEventSubscription";
         if module.manifest().is_some_and(|manifest| manifest.offers(METHOD)) {
-            let (callback_url, external_id) = (url.clone(), external_id.clone());
+            let (callback_url, external_id) = (old.url.clone(), old.external_id.clone());
             let params = RemoveEventSubscription { callback_url, external_id, scope: None };
-            let caller = self.calls.caller(module, using.as_deref());
+            let caller = self.shared.calls.caller(module, old.using.as_deref());
             let removed = caller.ask::<IgnoredAny>(METHOD, &params).await;
             removed.context("cannot withdraw the subscription")?;
         }
@@ -252,15 +213,15 @@ impl Subscriptions {
     }
 
     /// Records an attempt for the status, logs a new failure, and says whether it succeeded.
-    fn report(&self, module: &str, entry: &str, url: String, outcome: anyhow::Result<()>) -> bool {
-        let attempt = match &outcome {
-            Ok(()) => Attempt::Succeeded,
-            Err(error) => Attempt::Failed { url, error: format!("{error:#}") },
-        };
-        let before = self.attempts.lock().insert((module.into(), entry.into()), attempt.clone());
-        if let Attempt::Failed { url, error } = &attempt
-            && before.as_ref() != Some(&attempt)
-        {
+    fn report(&self, module: &str, entry: &str, url: String, outcome: Result<()>) -> bool {
+        let error = outcome.as_ref().err().map(|error| format!("{error:#}"));
+        let state = if outcome.is_ok() { WebhookState::Subscribed } else { WebhookState::Failed };
+        let key = (module.to_owned(), entry.to_owned());
+        let (module, entry) = key.clone();
+        let status = WebhookStatus { module, entry, url: url.clone(), state, error: error.clone() };
+        let before = self.attempts.lock().insert(key, status);
+        let is_new = before.is_none_or(|before| before.url != url || before.error != error);
+        if let Some(error) = error.filter(|_| is_new) {
             tracing::error!("webhook {url}: {error}; it will be tried again");
         }
         outcome.is_ok()

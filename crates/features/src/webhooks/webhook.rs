@@ -22,7 +22,6 @@ use crate::queues::stored;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'-').remove(b'.');
 
-/// A provider's request.
 pub struct WebhookRequest {
     pub head: Parts,
     pub body: Bytes,
@@ -77,13 +76,11 @@ impl Webhook {
                 entries.entry(entry).or_default().push(listen);
             }
         }
-        let webhook = |(entry, listens)| Self {
-            module: Arc::clone(module),
-            manifest: Arc::clone(manifest),
-            entry,
-            listens,
-        };
-        entries.into_iter().map(webhook).collect()
+        let webhooks = entries.into_iter().map(|(entry, listens)| {
+            let (module, manifest) = (module.clone(), manifest.clone());
+            Self { module, manifest, entry, listens }
+        });
+        webhooks.collect()
     }
 
     /// Whether the module verifies its own requests, which may then be of any type, or GETs.
