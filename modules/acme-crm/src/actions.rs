@@ -1,11 +1,11 @@
 //! The actions of `connector.yaml`.
 
 use lf_kit::methods::Fields;
-use lf_kit::{Error, Result};
+use lf_kit::{Ctx, Error, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::events::{HostNotifier, new_event_key};
+use crate::events::{announce, new_event_key, wake_thread};
 use crate::records::Records;
 use crate::schema::{Id, NAME, TEXT, Type};
 
@@ -35,24 +35,20 @@ struct Request {
     is_done: bool,
 }
 
-pub(crate) async fn get_company(records: Records, input: GetCompany) -> Result<Value> {
-    let (id, fields) = company(&records, &input.id).await?;
+pub(crate) async fn get_company(_: Ctx, records: Records, p: GetCompany) -> Result<Value> {
+    let (id, fields) = company(&records, &p.id).await?;
     Ok(json!({"id": id.to_string(), "name": fields.get(NAME)}))
 }
 
 /// Every step is idempotent, so a retry finishes what a killed attempt began.
-pub(crate) async fn create_company(
-    records: Records,
-    host: HostNotifier,
-    input: CreateCompany,
-) -> Result<Value> {
-    let key = format!("request/{}", input.request_id);
+pub(crate) async fn create_company(ctx: Ctx, records: Records, p: CreateCompany) -> Result<Value> {
+    let key = format!("request/{}", p.request_id);
     let stored = match records.store.get(&key).await? {
         Some(stored) => stored,
         None => {
             let number = records.allocate_id(Type::Company).await?.number;
             let request =
-                Request { number, name: input.name, event_key: new_event_key(), is_done: false };
+                Request { number, name: p.name, event_key: new_event_key(), is_done: false };
             records.store.get_or_set(&key, json!(request)).await?
         }
     };
@@ -61,23 +57,19 @@ pub(crate) async fn create_company(
     if !request.is_done {
         let fields = Fields::from_iter([(NAME.into(), request.name.clone().into())]);
         records.create_if_absent(id, &fields).await?;
-        host.created(id, fields, &request.event_key).await;
+        announce(&ctx, id, fields, &request.event_key).await;
         request.is_done = true;
         records.store.set(&key, json!(request)).await?;
     }
     Ok(json!({"id": id.to_string(), "name": request.name}))
 }
 
-pub(crate) async fn add_comment(
-    records: Records,
-    host: HostNotifier,
-    input: AddComment,
-) -> Result<Value> {
-    let (company, _) = company(&records, &input.company).await?;
-    let fields = Fields::from_iter([(TEXT.into(), input.text.into())]);
+pub(crate) async fn add_comment(ctx: Ctx, records: Records, p: AddComment) -> Result<Value> {
+    let (company, _) = company(&records, &p.company).await?;
+    let fields = Fields::from_iter([(TEXT.into(), p.text.into())]);
     let id = records.create(Type::Comment, &fields, Some(company)).await?;
-    host.thread_changed(company).await;
-    host.created(id, fields, &new_event_key()).await;
+    wake_thread(&ctx, company).await;
+    announce(&ctx, id, fields, &new_event_key()).await;
     Ok(json!({"id": id.to_string()}))
 }
 

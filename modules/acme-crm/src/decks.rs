@@ -16,11 +16,9 @@ use crate::schema::{ADAPTER_TYPE, DECK};
 pub(crate) async fn save(ctx: &Ctx, fields: &mut Fields) -> Result<()> {
     let Some(value) = fields.get_mut(DECK).filter(|value| !value.is_null()) else { return Ok(()) };
     let given = FileRef::deserialize(&*value).ok().filter(|file| file.url.is_some());
-    let given = given.ok_or_else(|| {
-        let problem =
-            "expected a file ref with a `url`; upload the file, and write the ref that you get";
-        Error::bad_request(format!("fields.{DECK}"), problem)
-    })?;
+    let problem =
+        "expected a file ref with a `url`; upload the file, and write the ref that you get";
+    let given = given.ok_or_else(|| Error::bad_request(format!("fields.{DECK}"), problem))?;
     let handle = hex::encode(rand::random::<[u8; 16]>());
     let folder = folder()?;
     fs::create_dir_all(&folder)?;
@@ -45,22 +43,19 @@ pub(crate) fn discard(fields: &Fields) {
 
 pub(crate) async fn resolve(ctx: Ctx, ResolveFileRef { r#ref }: ResolveFileRef) -> Result<FileUrl> {
     let path = r#ref.source.get("handle").and_then(path).filter(|path| path.exists());
-    let path = path.ok_or_else(|| {
-        Error::bad_request("ref.source.handle", "no such file; read its company again")
-    })?;
+    let problem = "no such file; read its company again";
+    let path = path.ok_or_else(|| Error::bad_request("ref.source.handle", problem))?;
     Ok(FileUrl { url: ctx.offer_file(path)?, content_type: r#ref.content_type })
 }
 
 /// A handle comes from a caller, so only hex digits are accepted: they cannot leave the folder.
 fn path(handle: &Value) -> Option<PathBuf> {
-    let handle =
-        handle.as_str().filter(|text| hex::decode(text).is_ok_and(|bytes| bytes.len() == 16))?;
+    let handle = handle.as_str().filter(|text| text.len() == 32 && hex::decode(text).is_ok())?;
     Some(folder().ok()?.join(handle))
 }
 
 fn folder() -> Result<PathBuf> {
     let state = env::var_os("MODULE_STATE_DIR").filter(|folder| !folder.is_empty());
-    state.map(|state| PathBuf::from(state).join("decks")).ok_or_else(|| {
-        Error::failed("there is nowhere to keep a file; set MODULE_STATE_DIR").retryable(false)
-    })
+    let problem = "there is nowhere to keep a file; set MODULE_STATE_DIR";
+    Ok(PathBuf::from(state.ok_or_else(|| Error::failed(problem).retryable(false))?).join("decks"))
 }

@@ -1,4 +1,5 @@
-//! The CRM's events, and how they are sent to the host.
+//! The CRM's events, and how they are sent to the host, if there is one. A failure to send is only
+//! logged, because the write has committed and a caller who saw it fail would repeat it.
 
 use lf_kit::Ctx;
 use lf_kit::methods::{Event, EventType, Fields};
@@ -42,37 +43,27 @@ pub(crate) fn created(kind: Type, id: &str, fields: Fields) -> Event {
     }
 }
 
-/// Tells the host, if there is one, about committed writes. A failure is only logged, because a
-/// caller who saw the write fail would repeat it.
-pub(crate) struct HostNotifier(pub Ctx);
-
-impl HostNotifier {
-    /// Emits the events for a new record. Repeats with the same `key` are delivered once.
-    pub async fn created(&self, id: Id, fields: Fields, key: &str) {
-        let Self(ctx) = self;
-        let trigger = (id.kind == Type::Company).then(|| Event {
-            payload: json!({"event_id": key, "id": id.to_string(), "name": fields.get(NAME)}),
-            external_id: Some(id.to_string()),
-            event_type: Some(COMPANY_CREATED.into()),
-            ..Default::default()
-        });
-        let event = Event {
-            idempotency_key: Some(key.into()),
-            ..created(id.kind, &id.to_string(), fields)
-        };
-        if ctx.has_host()
-            && let Err(error) = ctx.emit(&Vec::from_iter([event].into_iter().chain(trigger))).await
-        {
-            ctx.log(format_args!("{id} is stored, but was not announced: {error}"));
-        }
+/// Emits the events for a new record. Repeats with the same `key` are delivered once.
+pub(crate) async fn announce(ctx: &Ctx, id: Id, fields: Fields, key: &str) {
+    let trigger = (id.kind == Type::Company).then(|| Event {
+        payload: json!({"event_id": key, "id": id.to_string(), "name": fields.get(NAME)}),
+        external_id: Some(id.to_string()),
+        event_type: Some(COMPANY_CREATED.into()),
+        ..Default::default()
+    });
+    let mut event = created(id.kind, &id.to_string(), fields);
+    event.idempotency_key = Some(key.into());
+    if ctx.has_host()
+        && let Err(error) = ctx.emit(&Vec::from_iter([event].into_iter().chain(trigger))).await
+    {
+        ctx.log(format_args!("{id} is stored, but was not announced: {error}"));
     }
+}
 
-    pub async fn thread_changed(&self, company: Id) {
-        let Self(ctx) = self;
-        if ctx.has_host()
-            && let Err(error) = ctx.wake(&[thread_key(&company.to_string())]).await
-        {
-            ctx.log(format_args!("the waits on {company} were not woken: {error}"));
-        }
+pub(crate) async fn wake_thread(ctx: &Ctx, company: Id) {
+    if ctx.has_host()
+        && let Err(error) = ctx.wake(&[thread_key(&company.to_string())]).await
+    {
+        ctx.log(format_args!("the waits on {company} were not woken: {error}"));
     }
 }

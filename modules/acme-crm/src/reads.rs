@@ -4,7 +4,7 @@ use lf_kit::methods::{
     AwaitStatus, Direction, Fields, GetFieldValue, GetRelated, IterateRelatedPage, Landing, Page,
     Position, ReadRecord, Related, ResolveAwait,
 };
-use lf_kit::{Error, Result};
+use lf_kit::{Ctx, Error, Result};
 use serde_json::Value;
 
 use crate::events::thread_key;
@@ -14,15 +14,14 @@ use crate::schema::{ADAPTER_TYPE, COMMENTS, Id, Type};
 /// Small enough that three records show whether a caller follows cursors.
 const PAGE_SIZE: usize = 2;
 
-pub(crate) async fn record(records: Records, p: ReadRecord) -> Result<Option<Fields>> {
+pub(crate) async fn record(_: Ctx, records: Records, p: ReadRecord) -> Result<Option<Fields>> {
     let found = records.find(Type::require(&p.record_type)?, &p.external_id).await?;
-    Ok(found.map(|(_, mut fields)| {
-        fields.retain(|name, _| p.field_ids.as_ref().is_none_or(|wanted| wanted.contains(name)));
-        fields
-    }))
+    let Some((_, mut fields)) = found else { return Ok(None) };
+    fields.retain(|name, _| p.field_ids.as_ref().is_none_or(|wanted| wanted.contains(name)));
+    Ok(Some(fields))
 }
 
-pub(crate) async fn field_value(records: Records, p: GetFieldValue) -> Result<Value> {
+pub(crate) async fn field_value(_: Ctx, records: Records, p: GetFieldValue) -> Result<Value> {
     if let Some(value) = p.position.data().get(&p.field_id) {
         return Ok(value.clone());
     }
@@ -32,23 +31,26 @@ pub(crate) async fn field_value(records: Records, p: GetFieldValue) -> Result<Va
     Ok(found.and_then(|(_, mut fields)| fields.remove(&p.field_id)).unwrap_or_default())
 }
 
-pub(crate) async fn related(records: Records, p: GetRelated) -> Result<Vec<Related>> {
-    let Some(collection) = collection_for(&p.position, &p.field_id, p.direction) else {
-        return Ok(Vec::new());
-    };
+pub(crate) async fn related(_: Ctx, records: Records, p: GetRelated) -> Result<Vec<Related>> {
+    let collection = collection_for(&p.position, &p.field_id, p.direction);
+    let Some(collection) = collection else { return Ok(Vec::new()) };
     Ok(positions(records.all(collection).await?))
 }
 
 /// A cursor names the last record of its page, so writes between pages skip and repeat nothing.
-pub(crate) async fn page(records: Records, p: IterateRelatedPage) -> Result<Page> {
+pub(crate) async fn page(_: Ctx, records: Records, p: IterateRelatedPage) -> Result<Page> {
     let bad_cursor = || Error::bad_request("cursor", "not from this walk; start again without one");
     let Some(collection) = collection_for(&p.position, &p.field_id, p.direction) else {
         return p.cursor.map_or(Ok(Page::default()), |_| Err(bad_cursor()));
     };
-    let after = p
-        .cursor
-        .map(|cursor| read_cursor(collection, &cursor).ok_or_else(bad_cursor))
-        .transpose()?;
+    // The prefix ties a cursor to the collection that it pages through.
+    let prefix = match collection {
+        Collection::All(_) => "after/".into(),
+        Collection::Thread(company) => format!("after/{company}/"),
+    };
+    let read =
+        |cursor: Value| Id::parse(collection.kind(), cursor.as_str()?.strip_prefix(&prefix)?);
+    let after = p.cursor.map(|cursor| read(cursor).ok_or_else(bad_cursor)).transpose()?;
     if let Some(id) = after
         && !records.was_allocated(id).await?
     {
@@ -57,12 +59,11 @@ pub(crate) async fn page(records: Records, p: IterateRelatedPage) -> Result<Page
     let mut ids = records.ids(collection, after, PAGE_SIZE + 1).await?;
     let more = ids.len() > PAGE_SIZE;
     ids.truncate(PAGE_SIZE);
-    let next_cursor =
-        ids.last().filter(|_| more).map(|id| format!("{}{id}", cursor_prefix(collection)).into());
+    let next_cursor = ids.last().filter(|_| more).map(|id| format!("{prefix}{id}").into());
     Ok(Page { items: positions(records.load(ids).await?), next_cursor })
 }
 
-pub(crate) async fn resolve_await(records: Records, p: ResolveAwait) -> Result<AwaitStatus> {
+pub(crate) async fn awaited(_: Ctx, records: Records, p: ResolveAwait) -> Result<AwaitStatus> {
     if p.edge != COMMENTS {
         return Err(Error::bad_request("edge", format!("only {COMMENTS} can be awaited")));
     }
@@ -94,18 +95,6 @@ fn collection_for(from: &Position, edge: &str, direction: Direction) -> Option<C
         (Direction::Outgoing, "Company") => Some(Collection::All(Type::Company)),
         _ => None,
     }
-}
-
-/// The prefix ties a cursor to the collection that it pages through.
-fn cursor_prefix(collection: Collection) -> String {
-    match collection {
-        Collection::All(_) => "after/".into(),
-        Collection::Thread(company) => format!("after/{company}/"),
-    }
-}
-
-fn read_cursor(collection: Collection, cursor: &Value) -> Option<Id> {
-    Id::parse(collection.kind(), cursor.as_str()?.strip_prefix(&cursor_prefix(collection))?)
 }
 
 fn positions(records: Vec<(Id, Fields)>) -> Vec<Related> {

@@ -90,15 +90,10 @@ impl Records {
         Ok((1..=last.unwrap_or(0)).contains(&id.number))
     }
 
-    pub async fn ids(
-        &self,
-        collection: Collection,
-        after: Option<Id>,
-        limit: usize,
-    ) -> Result<Vec<Id>> {
-        let after = after.map(|id| collection.key(id.number));
-        let entries = self.store.list(&collection.prefix(), after.as_deref(), limit).await?;
-        entries.iter().map(|entry| collection.id(&entry.key)).collect()
+    pub async fn ids(&self, of: Collection, after: Option<Id>, limit: usize) -> Result<Vec<Id>> {
+        let after = after.map(|id| of.key(id.number));
+        let entries = self.store.list(&of.prefix(), after.as_deref(), limit).await?;
+        entries.iter().map(|entry| of.id(&entry.key)).collect()
     }
 
     /// Skips records that have been deleted since they were listed.
@@ -117,12 +112,8 @@ impl Records {
         }
         let read =
             |Entry { key, value }| Ok((collection.id(&key)?, Stored::deserialize(value)?.fields));
-        self.store
-            .list(&collection.prefix(), None, usize::MAX)
-            .await?
-            .into_iter()
-            .map(read)
-            .collect()
+        let entries = self.store.list(&collection.prefix(), None, usize::MAX).await?;
+        entries.into_iter().map(read).collect()
     }
 
     /// Allocates an id that no other record has had.

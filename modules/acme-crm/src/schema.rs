@@ -6,7 +6,6 @@ use lf_kit::methods::{
     Cardinality, EntryPoint, FieldDescriptor, FieldKind, Fields, Reference, TypeDescriptor,
 };
 use lf_kit::{Error, Result};
-use serde_json::Value;
 
 pub(crate) const ADAPTER_TYPE: &str = "acme_crm";
 
@@ -41,9 +40,8 @@ impl Type {
 
     /// The type that a call's `recordType` names.
     pub fn require(name: &str) -> Result<Self> {
-        Self::named(name).ok_or_else(|| {
-            Error::bad_request("recordType", format!("no type {name:?}; use Company or Comment"))
-        })
+        let problem = || format!("no type {name:?}; use Company or Comment");
+        Self::named(name).ok_or_else(|| Error::bad_request("recordType", problem()))
     }
 
     pub fn name(self) -> &'static str {
@@ -53,11 +51,8 @@ impl Type {
         }
     }
 
-    pub fn slug(self) -> &'static str {
-        match self {
-            Self::Company => "company",
-            Self::Comment => "comment",
-        }
+    pub fn slug(self) -> String {
+        self.name().to_lowercase()
     }
 
     fn fields(self) -> &'static [Field] {
@@ -82,13 +77,12 @@ impl Type {
             return refuse(name, &format!("no such field; {} has {known}", self.name()));
         }
         for field in self.fields() {
-            match fields.get(field.name) {
-                None | Some(Value::Null) if field.required => {
-                    return refuse(field.name, "required");
+            match fields.get(field.name).filter(|value| !value.is_null()) {
+                None if field.required => return refuse(field.name, "required"),
+                Some(value) if !value.is_string() && field.name != DECK => {
+                    return refuse(field.name, "expected a string");
                 }
-                Some(_) if field.name == DECK => {}
-                None | Some(Value::Null | Value::String(_)) => {}
-                Some(_) => return refuse(field.name, "expected a string"),
+                _ => {}
             }
         }
         Ok(())

@@ -1,5 +1,4 @@
-//! JSON values under ordered keys. Each operation except `list` is atomic. There are no
-//! transactions.
+//! JSON values under ordered keys, without transactions. Each operation except `list` is atomic.
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
@@ -16,6 +15,7 @@ pub(crate) enum Store {
 }
 
 pub(crate) type Memory = Arc<Mutex<BTreeMap<String, Value>>>;
+type Entries = Vec<Entry<Value>>;
 
 impl Store {
     pub async fn get(&self, key: &str) -> Result<Option<Value>> {
@@ -42,12 +42,7 @@ impl Store {
     }
 
     /// The first `limit` entries whose keys start with `prefix` and sort later than `after`.
-    pub async fn list(
-        &self,
-        prefix: &str,
-        after: Option<&str>,
-        limit: usize,
-    ) -> Result<Vec<Entry<Value>>> {
+    pub async fn list(&self, prefix: &str, after: Option<&str>, limit: usize) -> Result<Entries> {
         match self {
             Self::Kv(kv) => {
                 let (mut entries, mut after) = (Vec::new(), after.map(String::from));
@@ -62,15 +57,11 @@ impl Store {
                 }
             }
             Self::Memory(memory) => {
-                let after = after.filter(|key| *key >= prefix);
+                let (entries, after) = (memory.lock(), after.filter(|key| *key >= prefix));
                 let start = after.map_or(Bound::Included(prefix), Bound::Excluded);
-                Ok(memory
-                    .lock()
-                    .range::<str, _>((start, Bound::Unbounded))
-                    .take_while(|(key, _)| key.starts_with(prefix))
-                    .take(limit)
-                    .map(|(key, value)| Entry { key: key.clone(), value: value.clone() })
-                    .collect())
+                let found = entries.range::<str, _>((start, Bound::Unbounded));
+                let found = found.map(|(key, held)| Entry { key: key.into(), value: held.clone() });
+                Ok(found.take_while(|entry| entry.key.starts_with(prefix)).take(limit).collect())
             }
         }
     }

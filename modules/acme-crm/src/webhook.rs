@@ -18,6 +18,7 @@ const URL: &str = "webhook/url";
 const SECRET: &str = "webhook/secret";
 
 pub(crate) async fn ensure(
+    _: Ctx,
     Records { store }: Records,
     p: EnsureEventSubscription,
 ) -> Result<Option<Subscription>> {
@@ -31,10 +32,10 @@ pub(crate) async fn ensure(
 }
 
 /// Does nothing if the subscription has since moved to another URL.
-pub(crate) async fn remove(Records { store }: Records, p: RemoveEventSubscription) -> Result<()> {
-    if store.get(URL).await?.is_some_and(|url| url == p.callback_url) {
-        store.delete(SECRET).await?;
-        store.delete(URL).await?;
+pub(crate) async fn remove(_: Ctx, records: Records, p: RemoveEventSubscription) -> Result<()> {
+    if records.store.get(URL).await?.is_some_and(|url| url == p.callback_url) {
+        records.store.delete(SECRET).await?;
+        records.store.delete(URL).await?;
     }
     Ok(())
 }
@@ -60,9 +61,8 @@ fn companies(raw: Value) -> Result<impl Iterator<Item = Company>> {
 }
 
 pub(crate) async fn events(_: Ctx, p: PreprocessInbound) -> Result<Events> {
-    let events =
-        companies(p.raw)?.map(|company| created(Type::Company, &company.id, company.fields));
-    Ok(Events { events: events.collect(), checkpoint: None })
+    let event = |company: Company| created(Type::Company, &company.id, company.fields);
+    Ok(Events { events: companies(p.raw)?.map(event).collect(), checkpoint: None })
 }
 
 pub(crate) async fn wake_keys(_: Ctx, p: WakeKeys) -> Result<Vec<String>> {

@@ -15,7 +15,7 @@ use lf_kit::protocol::{CallError, Field, code, parse_duration};
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use self::recent_writes::{Bounds, RecentWrites, Write};
+use self::recent_writes::{RecentWrites, Write};
 
 /// A guard with no recorded writes.
 pub fn guard() -> Arc<dyn LoopGuard> {
@@ -26,11 +26,9 @@ pub fn guard() -> Arc<dyn LoopGuard> {
 pub fn module() -> Module {
     let setting =
         |name: &str| Field { name: name.into(), secret: false, optional: true, ..Field::default() };
+    let about = "Tells a listen's own writes from real events. A restart forgets them.";
     Module::loop_guard("echo-guard", guard())
-        .about(
-            "Echo guard",
-            "Tells a listen's own writes from real events. A restart forgets them.",
-        )
+        .about("Echo guard", about)
         .declare(|manifest| manifest.settings = ["max_age", "max_entries"].map(setting).into())
 }
 
@@ -40,13 +38,11 @@ struct EchoGuard(Mutex<RecentWrites>);
 impl LoopGuard for EchoGuard {
     fn open(&self, settings: Settings) -> Outcome<'_, ()> {
         Box::pin(async move {
-            let default = Bounds::default();
             let count = |text: &str| text.parse().ok().context("expected a whole number");
-            self.0.lock().bounds = Bounds {
-                max_age: setting(&settings, "max_age", parse_duration)?.unwrap_or(default.max_age),
-                max_entries: setting(&settings, "max_entries", count)?
-                    .unwrap_or(default.max_entries),
-            };
+            let max_age = setting(&settings, "max_age", parse_duration)?;
+            let max_entries = setting(&settings, "max_entries", count)?;
+            let mut writes = self.0.lock();
+            (writes.max_age, writes.max_entries) = (max_age, max_entries);
             Ok(())
         })
     }
@@ -62,11 +58,9 @@ impl LoopGuard for EchoGuard {
         })
     }
 
-    fn is_echo(
-        &self,
-        IsEcho { adapter, external_id, writer, current }: IsEcho,
-    ) -> Outcome<'_, Echo> {
+    fn is_echo(&self, request: IsEcho) -> Outcome<'_, Echo> {
         Box::pin(async move {
+            let IsEcho { adapter, external_id, writer, current } = request;
             let (key, mut writes) = ([adapter, external_id, writer], self.0.lock());
             let Some(write) = writes.get(&key) else { return Ok(Echo::Is(false)) };
             let Some(current) = current else {

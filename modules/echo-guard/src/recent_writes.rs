@@ -7,6 +7,8 @@ use serde_json::value::RawValue;
 
 /// Bounds keys and records together. The newest write is kept even if it alone is larger.
 const MAX_BYTES: usize = 64 << 20;
+const DEFAULT_MAX_AGE: Duration = Duration::from_secs(3600);
+const DEFAULT_MAX_ENTRIES: usize = 100_000;
 
 /// The adapter, the record's id and the writer.
 pub(crate) type Key = [String; 3];
@@ -17,21 +19,10 @@ pub(crate) struct Write {
     pub at: Instant,
 }
 
-#[derive(Clone, Copy)]
-pub(crate) struct Bounds {
-    pub max_age: Duration,
-    pub max_entries: usize,
-}
-
-impl Default for Bounds {
-    fn default() -> Self {
-        Self { max_age: Duration::from_secs(3600), max_entries: 100_000 }
-    }
-}
-
 #[derive(Default)]
 pub(crate) struct RecentWrites {
-    pub bounds: Bounds,
+    pub max_age: Option<Duration>,
+    pub max_entries: Option<usize>,
     /// Each write, with its key in `oldest_first`.
     writes: BTreeMap<Key, (u64, Write)>,
     oldest_first: BTreeMap<u64, Key>,
@@ -61,17 +52,14 @@ impl RecentWrites {
     }
 
     fn evict(&mut self) {
-        while let Some(key) = self.oldest_first.values().next().filter(|key| self.should_evict(key))
+        let max_age = self.max_age.unwrap_or(DEFAULT_MAX_AGE);
+        while let Some(oldest) = self.oldest_first.values().next()
+            && (self.writes.len() > self.max_entries.unwrap_or(DEFAULT_MAX_ENTRIES)
+                || (self.bytes > MAX_BYTES && self.writes.len() > 1)
+                || self.writes.get(oldest).is_some_and(|(_, write)| write.at.elapsed() >= max_age))
         {
-            self.remove(&key.clone());
+            self.remove(&oldest.clone());
         }
-    }
-
-    fn should_evict(&self, oldest: &Key) -> bool {
-        let (count, Bounds { max_age, max_entries }) = (self.writes.len(), self.bounds);
-        count > max_entries
-            || (self.bytes > MAX_BYTES && count > 1)
-            || self.writes.get(oldest).is_some_and(|(_, write)| write.at.elapsed() >= max_age)
     }
 }
 

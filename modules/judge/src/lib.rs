@@ -1,6 +1,5 @@
 //! `@lf/judge`: fills the `judge` slot. It takes a sole exact match, and otherwise asks a model.
 
-use anyhow::anyhow;
 use lf_kit::methods::{Fields, match_groups};
 use lf_kit::protocol::slots::{Arbitrate, CallModel, Ruling};
 use lf_kit::{Ctx, Error, Module, Result, Slot};
@@ -30,11 +29,16 @@ async fn arbitrate(ctx: Ctx, request: Arbitrate) -> Result<Ruling> {
     if index.is_some() || request.candidates.is_empty() {
         return Ok(Ruling { index, ..Ruling::default() });
     }
-    let (index, judge_unavailable) = match ask_model(&ctx, &request, &groups).await {
-        Ok(index) => (index, None),
-        Err(error) => (None, Some(error.to_string())),
+    let answer = ctx.models(model_request(&request, &groups)).await;
+    let (count, cost) = (request.candidates.len(), ctx.take_cost());
+    let why = match answer.map(|answer| Option::deserialize(answer.data?.get("index")?).ok()) {
+        Ok(Some(index)) if index.is_none_or(|index: usize| index < count) => {
+            return Ok(Ruling { index, judge_unavailable: None, cost });
+        }
+        Ok(_) => format!("the model's answer names none of the {count} candidates"),
+        Err(error) => error.to_string(),
     };
-    Ok(Ruling { index, judge_unavailable, cost: ctx.take_cost() })
+    Ok(Ruling { index: None, judge_unavailable: Some(why), cost })
 }
 
 fn sole_match(request: &Arbitrate, groups: &[Vec<String>]) -> Option<usize> {
@@ -45,8 +49,7 @@ fn sole_match(request: &Arbitrate, groups: &[Vec<String>]) -> Option<usize> {
         let agrees = |field| asserted(field).is_some_and(|value| stored.get(field) == Some(value));
         groups.iter().any(|fields| !fields.is_empty() && fields.iter().all(agrees))
     };
-    let mut matches =
-        request.candidates.iter().enumerate().filter(|(_, candidate)| is_match(&candidate.data));
+    let mut matches = (0..).zip(&request.candidates).filter(|(_, stored)| is_match(&stored.data));
     let (index, _) = matches.next()?;
     matches.next().is_none().then_some(index)
 }
@@ -62,25 +65,10 @@ fn is_blank(value: &Value) -> bool {
     }
 }
 
-async fn ask_model(
-    ctx: &Ctx,
-    request: &Arbitrate,
-    groups: &[Vec<String>],
-) -> anyhow::Result<Option<usize>> {
-    let answer =
-        ctx.models(model_request(request, groups)).await.map_err(|error| anyhow!("{error}"))?;
-    let count = request.candidates.len();
-    match answer.data.as_ref().and_then(|data| data.get("index")).map(Option::deserialize) {
-        Some(Ok(index)) if index.is_none_or(|index: usize| index < count) => Ok(index),
-        _ => Err(anyhow!("the model's answer names none of the {count} candidates")),
-    }
-}
-
 /// Records reach the model only as JSON values, and only an index is read from its answer.
 fn model_request(request: &Arbitrate, groups: &[Vec<String>]) -> CallModel {
     let candidates = request.candidates.iter().enumerate();
-    let candidates =
-        candidates.map(|(index, candidate)| json!({"index": index, "fields": candidate.data}));
+    let candidates = candidates.map(|(index, held)| json!({"index": index, "fields": held.data}));
     let document = json!({
         "recordType": request.record_type,
         "identifyingFields": groups,

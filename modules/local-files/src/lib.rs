@@ -41,10 +41,8 @@ impl LocalFiles {
         verb: &str,
         work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
     ) -> Result<T, CallError> {
-        let root = self.root.as_ref().ok_or_else(|| {
-            let message = "local-files has nowhere to keep documents; set MODULE_STATE_DIR";
-            CallError::new(code::MODULE_ERROR, message)
-        })?;
+        let nowhere = "local-files has nowhere to keep documents; set MODULE_STATE_DIR";
+        let root = self.root.as_ref().ok_or_else(|| CallError::new(code::MODULE_ERROR, nowhere))?;
         let folder = root.clone();
         let done = tokio::task::spawn_blocking(move || work(&folder)).await;
         done.unwrap_or_else(|cause| Err(cause.into())).map_err(|cause| {
@@ -75,12 +73,9 @@ impl Files for LocalFiles {
 
     fn owns(&self, OwnsFile { object_uri, tenant }: OwnsFile) -> Outcome<'_, bool> {
         Box::pin(async move {
-            match Object::parse(&object_uri)?.filter(|object| object.belongs_to(&tenant)) {
-                Some(object) => {
-                    self.on_disk("find", move |root| object.file(root).try_exists()).await
-                }
-                None => Ok(false),
-            }
+            let owned = Object::parse(&object_uri)?.filter(|object| object.belongs_to(&tenant));
+            let Some(object) = owned else { return Ok(false) };
+            self.on_disk("find", move |root| object.file(root).try_exists()).await
         })
     }
 
@@ -106,7 +101,6 @@ fn write(root: &Path, object: &Object, bytes: &[u8]) -> io::Result<()> {
     file.write_all(bytes)?;
     file.as_file().sync_all()?;
     file.persist(object.file(root))?;
-    // Sync up to the root's parent: another `put` may have created these folders and not yet synced
-    // them.
+    // Sync up to the root's parent: another `put` may have made these folders but not synced them.
     folder.ancestors().take(4).try_for_each(|folder| File::open(folder)?.sync_all())
 }

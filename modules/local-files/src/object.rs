@@ -29,13 +29,11 @@ impl Object {
             uri.strip_prefix(SCHEME).and_then(|rest| rest.strip_prefix('v')?.split_once('/'));
         match versioned.and_then(|(layout, rest)| Some((layout.parse::<u32>().ok()?, rest))) {
             Some((LAYOUT, rest)) => Ok(Self::from_parts(rest)),
-            Some((layout, _)) if layout > LAYOUT => Err(CallError::new(
-                code::BAD_REQUEST,
-                format!(
-                    "the document is kept in layout {layout}, and local-files reads up to {LAYOUT}; \
-                     upgrade lf"
-                ),
-            )),
+            Some((layout, _)) if layout > LAYOUT => {
+                let kept = format!("the document is kept in layout {layout}");
+                let message = format!("{kept}, and local-files reads up to {LAYOUT}; upgrade lf");
+                Err(CallError::new(code::BAD_REQUEST, message))
+            }
             _ => Ok(None),
         }
     }

@@ -5,15 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 /// Uses trees, because a hash table would stall one call while it grows, and never frees memory.
+#[derive(Default)]
 pub(crate) struct ExpiringMap<K, V> {
     entries: BTreeMap<K, (Duration, V)>,
     by_expiry: BTreeSet<(Duration, K)>,
-}
-
-impl<K, V> Default for ExpiringMap<K, V> {
-    fn default() -> Self {
-        Self { entries: BTreeMap::new(), by_expiry: BTreeSet::new() }
-    }
 }
 
 impl<K: Clone + Ord, V> ExpiringMap<K, V> {

@@ -9,13 +9,11 @@ mod state;
 mod tests;
 mod usage;
 
-use std::future::ready;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use lf_kit::Module;
-use lf_kit::protocol::CallError;
 use lf_kit::protocol::slots::{Acquire, Grant, Limiter, Outcome, Release, Settings, Throttle};
 use parking_lot::Mutex;
 use uuid::Uuid;
@@ -52,26 +50,24 @@ impl MemoryLimiter {
         let mut state = self.state.lock();
         event(&mut state, self.started.elapsed())
     }
-
-    fn decide(&self, request: &Acquire) -> Result<Grant, CallError> {
-        request.check()?;
-        Ok(match self.apply(|state, now| state.acquire(request, now).map_err(|at| at - now)) {
-            Ok(permit) => Grant::Granted { permit: format!("{}{permit}", self.prefix) },
-            Err(wait) => {
-                let retry_at = (self.wall_clock)().checked_add(wait).unwrap_or(Timestamp::MAX);
-                Grant::Denied { retry_at }
-            }
-        })
-    }
 }
 
 impl Limiter for MemoryLimiter {
     fn open(&self, _: Settings) -> Outcome<'_, ()> {
-        Box::pin(ready(Ok(())))
+        Box::pin(async { Ok(()) })
     }
 
     fn acquire(&self, request: Acquire) -> Outcome<'_, Grant> {
-        Box::pin(async move { self.decide(&request) })
+        Box::pin(async move {
+            request.check()?;
+            match self.apply(|state, now| state.acquire(&request, now).map_err(|at| at - now)) {
+                Ok(permit) => Ok(Grant::Granted { permit: format!("{}{permit}", self.prefix) }),
+                Err(wait) => {
+                    let retry_at = (self.wall_clock)().checked_add(wait).unwrap_or(Timestamp::MAX);
+                    Ok(Grant::Denied { retry_at })
+                }
+            }
+        })
     }
 
     fn release(&self, Release { permit }: Release) -> Outcome<'_, ()> {

@@ -23,6 +23,7 @@ pub(crate) struct LimiterState {
     granted: u64,
 }
 
+#[derive(Default)]
 struct Permit {
     expires_at: Duration,
     buckets: Vec<Arc<str>>,
@@ -51,16 +52,22 @@ impl LimiterState {
             free_at = free_at.max(bucket.usage.free_at(limit, request.cost, now));
         }
 
-        let outcome = if free_at > now {
-            Err(free_at)
-        } else {
-            let expires_at = now.saturating_add(Duration::from_millis(request.hold_ms));
-            Ok(self.grant(requested.values_mut(), expires_at, now))
-        };
-        for RequestedBucket { key, usage, .. } in requested.into_values() {
+        let is_granted = free_at <= now;
+        let expires_at = now.saturating_add(Duration::from_millis(request.hold_ms));
+        let (number, mut buckets) = (self.granted + 1, Vec::new());
+        for RequestedBucket { key, mut usage, cost } in requested.into_values() {
+            if is_granted {
+                usage.grant(cost, (expires_at, number), now);
+                buckets.push(Arc::clone(&key));
+            }
             self.store_bucket(key, usage, now);
         }
-        outcome
+        if !is_granted {
+            return Err(free_at);
+        }
+        self.granted = number;
+        self.permits.put(number, Permit { expires_at, buckets }, expires_at, now);
+        Ok(number)
     }
 
     pub fn release(&mut self, number: u64, now: Duration) {
@@ -80,22 +87,6 @@ impl LimiterState {
             self.throttles.take(caller);
             self.throttles.put(caller.into(), (), until, now);
         }
-    }
-
-    fn grant<'a>(
-        &mut self,
-        requested: impl Iterator<Item = &'a mut RequestedBucket>,
-        expires_at: Duration,
-        now: Duration,
-    ) -> u64 {
-        self.granted += 1;
-        let mut buckets = Vec::new();
-        for RequestedBucket { key, usage, cost } in requested {
-            usage.grant(*cost, (expires_at, self.granted), now);
-            buckets.push(Arc::clone(key));
-        }
-        self.permits.put(self.granted, Permit { expires_at, buckets }, expires_at, now);
-        self.granted
     }
 
     fn store_bucket(&mut self, key: Arc<str>, usage: Usage, now: Duration) {

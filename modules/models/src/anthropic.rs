@@ -14,13 +14,8 @@ pub(crate) const VENDOR: Vendor = Vendor {
     name: "anthropic",
     base_url: "https://api.anthropic.com",
     path: |base| format!("{}/v1/messages", base.strip_suffix("/v1").unwrap_or(base)),
-    headers: |head, key| {
-        let head = head.header("anthropic-version", "2023-06-01");
-        match key {
-            Some(key) => head.header("x-api-key", key),
-            None => head,
-        }
-    },
+    key_header: |key| ("x-api-key", key.into()),
+    other_headers: &[("anthropic-version", "2023-06-01")],
     request,
     reply,
 };
@@ -83,9 +78,8 @@ fn reply(body: &[u8]) -> serde_json::Result<Reply> {
         },
         usage: usage.map(|tokens| {
             let cached = [tokens.cache_creation_input_tokens, tokens.cache_read_input_tokens];
-            let input_tokens =
-                cached.into_iter().flatten().fold(tokens.input_tokens, u64::saturating_add);
-            Usage { input_tokens, output_tokens: tokens.output_tokens }
+            let input = cached.into_iter().flatten().fold(tokens.input_tokens, u64::saturating_add);
+            Usage { input_tokens: input, output_tokens: tokens.output_tokens }
         }),
     })
 }

@@ -1,6 +1,5 @@
 //! OpenAI's chat completions, which many other servers offer too.
 
-use http::header::AUTHORIZATION;
 use lf_kit::protocol::slots::Usage;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -11,10 +10,8 @@ pub(crate) const VENDOR: Vendor = Vendor {
     name: "openai",
     base_url: "https://api.openai.com/v1",
     path: |base| format!("{}/chat/completions", if base.is_empty() { "/v1" } else { base }),
-    headers: |head, key| match key {
-        Some(key) => head.header(AUTHORIZATION, format!("Bearer {key}")),
-        None => head,
-    },
+    key_header: |key| ("authorization", format!("Bearer {key}")),
+    other_headers: &[],
     request,
     reply,
 };

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
+use lf_kit::protocol::slots;
 
 const MILLION: u64 = 1_000_000;
 const DECIMALS: usize = 6;
@@ -24,19 +25,16 @@ impl Price {
         u64::try_from(sum.div_ceil(MILLION.into())).unwrap_or(u64::MAX)
     }
 
-    /// Dollars per million tokens, of input and of output.
-    pub fn in_dollars(self) -> [f64; 2] {
-        [self.input, self.output].map(|price| price as f64 / MILLION as f64)
+    pub fn in_dollars(self) -> slots::Price {
+        let [input, output] = [self.input, self.output].map(|price| price as f64 / MILLION as f64);
+        slots::Price { input, output }
     }
 
     fn parse(text: &str) -> Option<Self> {
-        match text.split_once('/') {
-            Some((input, output)) => Some(Self {
-                input: parse_microdollars(input)?,
-                output: parse_microdollars(output)?,
-            }),
-            None => (parse_microdollars(text)? == 0).then_some(Self::FREE),
-        }
+        let Some((input, output)) = text.split_once('/') else {
+            return (parse_microdollars(text)? == 0).then_some(Self::FREE);
+        };
+        Some(Self { input: parse_microdollars(input)?, output: parse_microdollars(output)? })
     }
 }
 
@@ -67,7 +65,6 @@ fn parse_microdollars(dollars: &str) -> Option<u64> {
     let dollars = dollars.trim().trim_start_matches('$');
     let (whole, fraction) = dollars.split_once('.').unwrap_or((dollars, ""));
     let digits = format!("{whole}{fraction:0<DECIMALS$}");
-    let is_decimal =
-        !matches!(dollars, "" | ".") && digits.bytes().all(|byte| byte.is_ascii_digit());
+    let is_decimal = !matches!(dollars, "" | ".") && digits.chars().all(|c| c.is_ascii_digit());
     digits.parse().ok().filter(|_| is_decimal && fraction.len() <= DECIMALS)
 }

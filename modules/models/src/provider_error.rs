@@ -1,11 +1,10 @@
-//! Converts a provider's error response to a `CallError`. Both vendors put a `message` and a `type`
-//! under `error`.
+//! Reads a provider's error response. Both vendors put a `message` and a `type` under `error`.
 
 use std::time::{Duration, SystemTime};
 
-use bytes::Bytes;
+use http::HeaderMap;
 use http::header::RETRY_AFTER;
-use http::{HeaderMap, Response};
+use lf_http::Reply;
 use lf_kit::protocol::{CallError, code};
 use serde_json::Value;
 
@@ -16,9 +15,9 @@ const MAX_QUOTE_CHARS: usize = 500;
 const DEFAULT_RETRY_AFTER: Duration = Duration::from_secs(5);
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 
-pub(crate) fn read(response: &Response<Bytes>, settings: &Settings) -> CallError {
-    let body: Value = serde_json::from_slice(response.body()).unwrap_or_default();
-    let (status, error) = (response.status().as_u16(), &body["error"]);
+pub(crate) fn read(response: &Reply, settings: &Settings) -> CallError {
+    let body: Value = serde_json::from_slice(&response.body).unwrap_or_default();
+    let (status, error) = (response.status.as_u16(), &body["error"]);
     // Both vendors report an exhausted quota with a 429, although waiting will not help.
     let is_out_of_quota = error["type"] == "insufficient_quota"
         || error["details"]["error_code"] == "enforced_spend_limit_reached";
@@ -33,17 +32,14 @@ pub(crate) fn read(response: &Response<Bytes>, settings: &Settings) -> CallError
     // Compatible servers may also give `error` as a string, or `message` at the top level.
     let message = [&error["message"], error, &body["message"]].into_iter().find_map(Value::as_str);
     let kind = error["code"].as_str().or(error["type"].as_str());
-    let details: String = [kind, message]
-        .into_iter()
-        .flatten()
-        .map(|text| format!(": {}", quote(text, settings.key)))
-        .collect();
+    let detail = |text| format!(": {}", quote(text, settings.key));
+    let details: String = kind.into_iter().chain(message).map(detail).collect();
     let message = format!("{} answered {status}{details}{advice}", settings.vendor.name);
     let default_wait = is_throttle.then_some(DEFAULT_RETRY_AFTER);
     let retryable = is_throttle || matches!(status, 408 | 409 | 500..);
     CallError {
         retryable,
-        retry_after: retry_after(response.headers()).filter(|_| retryable).or(default_wait),
+        retry_after: retry_after(&response.headers).filter(|_| retryable).or(default_wait),
         ..CallError::new(if is_throttle { code::RATE_LIMITED } else { code::MODULE_ERROR }, message)
     }
 }

@@ -47,12 +47,10 @@ impl<'a> Settings<'a> {
             Some(_) => Err(bad_setting(name, "expected a string")),
         };
         let provider = text("provider")?.unwrap_or_default();
-        let vendor = [&openai::VENDOR, &anthropic::VENDOR]
-            .into_iter()
-            .find(|vendor| vendor.name.eq_ignore_ascii_case(provider))
-            .ok_or_else(|| {
-                bad_setting("provider", "write `openai`, for any compatible server, or `anthropic`")
-            })?;
+        let mut vendors = [&openai::VENDOR, &anthropic::VENDOR].into_iter();
+        let vendor = vendors.find(|vendor| vendor.name.eq_ignore_ascii_case(provider));
+        let advice = "write `openai`, for any compatible server, or `anthropic`";
+        let vendor = vendor.ok_or_else(|| bad_setting("provider", advice))?;
         let key = text("api_key")?;
         if key.is_some_and(|key| HeaderValue::from_str(key).is_err()) {
             return Err(bad_setting("api_key", "it holds a line break or the like; copy it again"));
@@ -80,18 +78,14 @@ impl<'a> Settings<'a> {
             None => ("base_url", self.base_url.unwrap_or(self.vendor.base_url)),
         };
         let base: Address = base.parse().map_err(|problem| bad_setting(name, problem))?;
+        let refuse = |problem| Err(bad_setting(name, problem));
         let (scheme, authority) = match &base.origin {
             Origin::Https(authority) => ("https", authority),
             Origin::Http(authority) => ("http", authority),
-            Origin::Unix(_) => {
-                return Err(bad_setting(name, "start it with `https://` or `http://`"));
-            }
+            Origin::Unix(_) => return refuse("start it with `https://` or `http://`"),
         };
         if self.key.is_some() && !base.is_confidential() {
-            return Err(bad_setting(
-                name,
-                "`api_key` goes only over HTTPS or loopback; use `https://`",
-            ));
+            return refuse("`api_key` goes only over HTTPS or loopback; use `https://`");
         }
         let path = (self.vendor.path)(base.path.path().trim_end_matches('/'));
         let query = base.path.query().map(|query| format!("?{query}")).unwrap_or_default();
@@ -132,12 +126,8 @@ mod tests {
     #[test]
     fn a_key_goes_only_over_https_or_loopback() {
         for base in ["http://a.test", "http://localhost.a.test", "http://192.0.2.1"] {
-            assert!(
-                endpoint("openai", base, "key")
-                    .unwrap_err()
-                    .to_string()
-                    .contains("HTTPS or loopback")
-            );
+            let error = endpoint("openai", base, "key").unwrap_err();
+            assert!(error.to_string().contains("HTTPS or loopback"));
             assert!(endpoint("openai", base, "").is_ok());
         }
         assert!(endpoint("openai", "http://[::1]:81", "key").is_ok());

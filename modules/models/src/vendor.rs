@@ -1,6 +1,5 @@
 //! What differs between providers' APIs, and the types that they share.
 
-use http::request::Builder;
 use lf_kit::protocol::slots::{CallModel, Usage};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -10,8 +9,9 @@ pub(crate) struct Vendor {
     pub base_url: &'static str,
     /// Builds the endpoint's path from the base URL's path, which has no final slash.
     pub path: fn(&str) -> String,
-    /// Adds the key, and any other header that the API asks for.
-    pub headers: fn(Builder, Option<&str>) -> Builder,
+    /// The name and value of the header that carries a key.
+    pub key_header: fn(&str) -> (&'static str, String),
+    pub other_headers: &'static [(&'static str, &'static str)],
     pub request: fn(&Prompt) -> Value,
     pub reply: fn(&[u8]) -> serde_json::Result<Reply>,
 }

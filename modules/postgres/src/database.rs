@@ -13,7 +13,7 @@ use tokio_postgres::types::ToSql;
 use tokio_postgres::{AsyncMessage, Client, Config, Error, Row};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use crate::failure::{Failure, OPERATION_TIMEOUT};
+use crate::failure::{Failure, OPERATION_TIMEOUT, Result};
 use crate::target::Target;
 
 /// Settings for every connection. Each statement has an index made for it, but the planner would
@@ -30,6 +30,8 @@ pub(crate) const DISABLE_TIMEOUTS: &str =
     "SET statement_timeout = 0; SET idle_in_transaction_session_timeout = 0";
 
 pub(crate) type Params<'a> = [&'a (dyn ToSql + Sync)];
+/// A client, and the task that drives its connection.
+type Connected = (Client, JoinHandle<()>);
 
 pub(crate) struct Database {
     pub target: Target,
@@ -46,54 +48,43 @@ struct Connector {
 impl Database {
     /// Does not connect yet.
     pub fn new(settings: &Settings, connections: usize) -> Result<Self, CallError> {
-        let bad_request = |why: String| CallError::new(code::BAD_REQUEST, why);
-        let target =
-            Target::from_settings(settings).map_err(|why| bad_request(format!("{why:#}")))?;
-        let tls =
-            target.tls.connector().map_err(|why| bad_request(format!("settings.url: {why}")))?;
-        let connector = Connector {
-            tls,
-            setup: format!("SET search_path = {}; {SESSION_SETTINGS}", target.identifier()).into(),
-        };
-        let manager = Manager::from_connect(
-            target.config.clone(),
-            connector.clone(),
-            ManagerConfig::default(),
-        );
+        let invalid = |why: String| CallError::new(code::BAD_REQUEST, why);
+        let target = Target::from_settings(settings).map_err(|why| invalid(format!("{why:#}")))?;
+        let tls = target.tls.connector().map_err(|why| invalid(format!("settings.url: {why}")))?;
+        let setup = format!("SET search_path = {}; {SESSION_SETTINGS}", target.identifier()).into();
+        let (connector, config) = (Connector { tls, setup }, target.config.clone());
+        let manager = Manager::from_connect(config, connector.clone(), ManagerConfig::default());
         let pool = Pool::builder(manager).max_size(connections).build();
-        Ok(Self { target, connector, pool: pool.map_err(|why| bad_request(why.to_string()))? })
+        Ok(Self { target, connector, pool: pool.map_err(|why| invalid(why.to_string()))? })
     }
 
-    pub async fn query(&self, sql: &str, params: &Params<'_>) -> Result<Vec<Row>, Failure> {
+    pub async fn query(&self, sql: &str, params: &Params<'_>) -> Result<Vec<Row>> {
         let mut pooled = None;
         let work = async {
             let client = self.check_out(&mut pooled).await?;
             Ok(client.query(&client.prepare_cached(sql).await?, params).await?)
         };
-        let outcome = with_timeout(work).await;
-        check_in(pooled, &outcome);
-        outcome
+        with_timeout(work).await.inspect_err(|_| discard(pooled))
     }
 
     /// Runs a statement that returns one row.
-    pub async fn row(&self, sql: &str, params: &Params<'_>) -> Result<Row, Failure> {
+    pub async fn row(&self, sql: &str, params: &Params<'_>) -> Result<Row> {
         let row = self.query(sql, params).await?.pop();
         row.ok_or_else(|| Failure::Corrupt("one is missing".into()))
     }
 
+    /// Runs a statement, and says whether it returned a row.
+    pub async fn has_row(&self, sql: &str, params: &Params<'_>) -> Result<bool> {
+        Ok(!self.query(sql, params).await?.is_empty())
+    }
+
     /// Puts a pooled connection in `place`, so that the caller still has it after a timeout.
-    pub async fn check_out<'a>(
-        &self,
-        place: &'a mut Option<Object>,
-    ) -> Result<&'a Object, Failure> {
+    pub async fn check_out<'a>(&self, place: &'a mut Option<Object>) -> Result<&'a Object> {
         Ok(place.insert(self.pool.get().await?))
     }
 
     /// Opens a connection outside the pool. Dropping the client closes it and ends the task.
-    pub async fn connect(
-        &self,
-        notified: impl Fn(&str) + Send + 'static,
-    ) -> Result<(Client, JoinHandle<()>), Failure> {
+    pub async fn connect(&self, notified: impl Fn(&str) + Send + 'static) -> Result<Connected> {
         with_timeout(async { Ok(self.connector.open(&self.target.config, notified).await?) }).await
     }
 
@@ -102,25 +93,18 @@ impl Database {
             return error;
         }
         let message = format!("PostgreSQL at {} {failure}", self.target);
-        CallError {
-            retryable: failure.is_transient(),
-            ..CallError::new(code::MODULE_ERROR, message)
-        }
+        let retryable = matches!(failure, Failure::Unreachable(_) | Failure::TimedOut);
+        CallError { retryable, ..CallError::new(code::MODULE_ERROR, message) }
     }
 }
 
-pub(crate) async fn with_timeout<T>(
-    work: impl Future<Output = Result<T, Failure>>,
-) -> Result<T, Failure> {
+pub(crate) async fn with_timeout<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     timeout(OPERATION_TIMEOUT, work).await.unwrap_or(Err(Failure::TimedOut))
 }
 
-/// Returns a connection to the pool. After a failure it may be dead or still busy, so it is closed
-/// instead.
-pub(crate) fn check_in<T>(pooled: Option<Object>, outcome: &Result<T, Failure>) {
-    if let (Some(client), Err(_)) = (pooled, outcome) {
-        drop(Object::take(client));
-    }
+/// Closes a pooled connection after a failure, because it may be dead or still busy.
+pub(crate) fn discard(pooled: Option<Object>) {
+    drop(pooled.map(Object::take));
 }
 
 impl Connector {
@@ -128,7 +112,7 @@ impl Connector {
         &self,
         config: &Config,
         notified: impl Fn(&str) + Send + 'static,
-    ) -> Result<(Client, JoinHandle<()>), Error> {
+    ) -> Result<Connected, Error> {
         let (client, mut connection) = config.connect(self.tls.clone()).await?;
         let task = tokio::spawn(async move {
             while let Some(Ok(message)) = poll_fn(|cx| connection.poll_message(cx)).await {
@@ -143,7 +127,7 @@ impl Connector {
 }
 
 impl Connect for Connector {
-    fn connect(&self, config: &Config) -> BoxFuture<'_, Result<(Client, JoinHandle<()>), Error>> {
+    fn connect(&self, config: &Config) -> BoxFuture<'_, Result<Connected, Error>> {
         let config = config.clone();
         Box::pin(async move { self.open(&config, |_| {}).await })
     }

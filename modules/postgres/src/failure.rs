@@ -5,13 +5,15 @@ use std::io;
 use std::time::Duration;
 
 use deadpool_postgres::PoolError;
-use lf_kit::protocol::{CallError, code};
+use lf_kit::protocol::CallError;
 
 /// The longest that an operation takes, including its wait for a connection.
 pub(crate) const OPERATION_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The transient SQLSTATE classes: connection, rollback, resources and operator intervention.
 const TRANSIENT_CLASSES: [&str; 4] = ["08", "40", "53", "57"];
+
+pub(crate) type Result<T, E = Failure> = std::result::Result<T, E>;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub(crate) enum Failure {
@@ -36,10 +38,6 @@ pub(crate) enum Failure {
 }
 
 impl Failure {
-    pub fn is_transient(&self) -> bool {
-        matches!(self, Self::Unreachable(_) | Self::TimedOut)
-    }
-
     pub fn corrupt(cause: impl Error) -> Self {
         Self::Corrupt(cause.to_string())
     }
@@ -72,8 +70,4 @@ impl From<PoolError> for Failure {
 /// An error with its cause, which the driver's own message leaves out.
 pub(crate) fn with_cause(error: &dyn Error) -> String {
     error.source().map_or_else(|| error.to_string(), |cause| format!("{error}: {cause}"))
-}
-
-pub(crate) fn not_open() -> CallError {
-    CallError::new(code::MODULE_ERROR, "the module is not open; call its `open` method first")
 }

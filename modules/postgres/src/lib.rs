@@ -6,7 +6,7 @@
 mod database;
 mod failure;
 mod limiter;
-mod migrate;
+mod schema;
 mod store;
 mod target;
 mod tls;
@@ -17,6 +17,8 @@ use lf_kit::Module;
 use lf_kit::protocol::slots::{Limiter, Store};
 use lf_kit::protocol::{Field, Manifest};
 
+use self::schema::Current;
+
 /// The version that the store's tables are migrated to when it is opened.
 pub const STORE_SCHEMA_VERSION: usize = store::TABLES.steps.len();
 /// The version that the limiter's tables are migrated to when it is opened.
@@ -24,12 +26,12 @@ pub const LIMITER_SCHEMA_VERSION: usize = limiter::TABLES.steps.len();
 
 /// A store that does nothing until it is opened.
 pub fn store() -> Arc<dyn Store> {
-    Arc::<store::PostgresStore>::default()
+    Arc::new(store::PostgresStore(Current::closed()))
 }
 
 /// A limiter that does nothing until it is opened.
 pub fn limiter() -> Arc<dyn Limiter> {
-    Arc::<limiter::PostgresLimiter>::default()
+    Arc::new(limiter::PostgresLimiter(Current::closed()))
 }
 
 /// The store as a standalone module.
@@ -47,11 +49,7 @@ pub fn limiter_module() -> Module {
 }
 
 fn settings(manifest: &mut Manifest) {
-    let field = |name: &str, secret| Field {
-        name: name.into(),
-        secret,
-        optional: !secret,
-        ..Field::default()
-    };
-    manifest.settings = vec![field("url", true), field("schema", false)];
+    let url = Field { name: "url".into(), secret: true, ..Field::default() };
+    let schema = Field { name: "schema".into(), secret: false, optional: true, ..Field::default() };
+    manifest.settings = vec![url, schema];
 }

@@ -1,7 +1,6 @@
 //! The database and schema that the settings name. No error message quotes the URL.
 
 use std::fmt;
-use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use lf_kit::protocol::slots::Settings;
@@ -16,8 +15,9 @@ use crate::tls::{Checks, Tls};
 const DEFAULT_SCHEMA: &str = "lf";
 const DEFAULT_PORT: u16 = 5432;
 const MAX_NAME_BYTES: usize = 63;
-/// How long a connection is idle before TCP keepalive probes check that the server is still there.
-const KEEPALIVE_IDLE: Duration = Duration::from_secs(10);
+/// The keepalive probes, whose times are in seconds, check that the server is still there.
+const DEFAULTS: &str =
+    "application_name=lf&keepalives_idle=10&keepalives_interval=5&keepalives_retries=3";
 
 #[derive(PartialEq)]
 pub(crate) struct Target {
@@ -45,25 +45,22 @@ impl Target {
     }
 }
 
-/// The driver supports only three of libpq's `sslmode`s and no `sslrootcert`, so both are parsed
-/// here.
+/// Parses `sslmode` and `sslrootcert` here, as the driver has only three modes and no root file.
 fn parse_url(url: &str) -> Result<(Config, Tls)> {
     if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
         bail!("expected a URL such as postgres://user:password@host/database");
     }
     let (base, query) = url.split_once('?').unwrap_or((url, ""));
-    // The driver would take the rest of such a password for the host name, and errors show that
-    // name.
+    // The driver would take the rest of such a password for the host name, which errors show.
     if url.matches('@').count() > usize::from(base.contains('@')) {
         bail!("percent-encode each `@` (%40) and `?` (%3F) in the password or a value");
     }
+    let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
     let (mut mode, mut roots, mut rest) = (None, None, Vec::new());
     for pair in query.split('&').filter(|pair| !pair.is_empty()) {
         match pair.split_once('=') {
             Some(("sslmode", value)) => mode = Some(value),
-            Some(("sslrootcert", file)) => {
-                roots = Some(percent_decode_str(file).decode_utf8_lossy().into_owned())
-            }
+            Some(("sslrootcert", file)) => roots = Some(decode(file)),
             _ => rest.push(pair),
         }
     }
@@ -81,12 +78,8 @@ fn parse_url(url: &str) -> Result<(Config, Tls)> {
         "verify-full" => (SslMode::Require, Checks::IssuerAndName),
         _ => bail!("`sslmode` must be disable, allow, prefer, require, verify-ca or verify-full"),
     };
-    // Later keys win, so the URL's own keys override these defaults.
-    let defaults = format!(
-        "application_name=lf&keepalives_idle={}&keepalives_interval=5&keepalives_retries=3",
-        KEEPALIVE_IDLE.as_secs()
-    );
-    let parsed = format!("{base}?{defaults}&{}", rest.join("&")).trim_end_matches('&').parse();
+    // Later keys win, so the URL's own keys override the defaults.
+    let parsed = format!("{base}?{DEFAULTS}&{}", rest.join("&")).trim_end_matches('&').parse();
     let mut config: Config = parsed.map_err(|error| anyhow!(with_cause(&error)))?;
     config.ssl_mode(mode);
     Ok((config, Tls { checks, roots }))

@@ -65,14 +65,8 @@ impl ServerCertVerifier for Verifier {
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
         if self.checks >= Checks::Issuer {
-            let leaf = ParsedCertificate::try_from(leaf)?;
-            verify_server_cert_signed_by_trust_anchor(
-                &leaf,
-                &self.roots,
-                chain,
-                now,
-                self.algorithms.all,
-            )?;
+            let (leaf, algorithms) = (ParsedCertificate::try_from(leaf)?, self.algorithms.all);
+            verify_server_cert_signed_by_trust_anchor(&leaf, &self.roots, chain, now, algorithms)?;
             if self.checks == Checks::IssuerAndName {
                 verify_server_name(&leaf, name)?;
             }

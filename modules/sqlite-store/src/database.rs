@@ -10,9 +10,9 @@ use std::time::{Duration, Instant};
 use lf_kit::protocol::CallError;
 use parking_lot::Mutex;
 use rusqlite::config::DbConfig::{SQLITE_DBCONFIG_ENABLE_QPSG, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE};
-use rusqlite::{Connection, OpenFlags};
+use rusqlite::{Connection, OpenFlags, Params};
 
-use crate::failure::{Failure, LOCK_TIMEOUT};
+use crate::failure::{Failure, LOCK_TIMEOUT, Result};
 use crate::schema;
 
 /// SQLite's own delay between tries grows to 100 ms, which lets a busy process starve another.
@@ -28,6 +28,13 @@ const MIN_PAGE_BYTES: u64 = 512;
 const TUNING: &str = "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
     PRAGMA cache_size = -8192; PRAGMA journal_size_limit = 8388608;";
 
+/// A transaction that takes the write lock but changes nothing costs no sync.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Access {
+    Read,
+    Write,
+}
+
 pub(crate) struct Database {
     connection: Connection,
     pub file: PathBuf,
@@ -38,25 +45,22 @@ impl Database {
     pub fn open(file: &Path) -> Result<Self, CallError> {
         // If two processes switch a new file to WAL at once, SQLite fails one without waiting.
         let started = Instant::now();
-        loop {
-            match Self::try_open(file) {
-                Err(Failure::Busy) if started.elapsed() < LOCK_TIMEOUT => {
-                    thread::sleep(LOCK_RETRY_INTERVAL)
-                }
-                outcome => return outcome.map_err(|failure| failure.in_file(file)),
-            }
+        let mut outcome = Self::try_open(file);
+        while matches!(outcome, Err(Failure::Busy)) && started.elapsed() < LOCK_TIMEOUT {
+            thread::sleep(LOCK_RETRY_INTERVAL);
+            outcome = Self::try_open(file);
         }
+        outcome.map_err(|failure| failure.in_file(file))
     }
 
-    fn try_open(file: &Path) -> Result<Self, Failure> {
+    fn try_open(file: &Path) -> Result<Self> {
         create(file)?;
         // SQLite would take a file of one byte for a blank one.
         if (1..MIN_PAGE_BYTES).contains(&fs::metadata(file)?.len()) {
             return Err(Failure::Corrupt("too short to be a database".into()));
         }
         // Closing checkpoints the log into the file and deletes the log. That cleans up a log that
-        // this connection created, but must not happen to an existing log of a file that is then
-        // refused.
+        // this connection created, but must not happen to the existing log of a refused file.
         let mut log = fs::canonicalize(file)?.into_os_string();
         log.push("-wal");
         let has_log = fs::exists(log)?;
@@ -83,27 +87,27 @@ impl Database {
     /// Runs `work` as one transaction, which has committed if this succeeds.
     pub fn run<T>(
         &self,
-        writes: bool,
-        work: impl FnOnce(&Connection) -> Result<T, Failure>,
+        access: Access,
+        work: impl FnOnce(&Connection) -> Result<T>,
     ) -> Result<T, CallError> {
+        let step = |sql| execute(&self.connection, sql, []);
         let transact = || {
-            // A writer takes the lock before it reads, so the values that it compares cannot
-            // change.
-            self.execute(if writes { "BEGIN IMMEDIATE" } else { "BEGIN" })?;
+            // A writer takes the lock before it reads, so that what it compares cannot change.
+            step(if access == Access::Write { "BEGIN IMMEDIATE" } else { "BEGIN" })?;
             let output = work(&self.connection)?;
-            self.execute("COMMIT")?;
+            step("COMMIT")?;
             Ok(output)
         };
         transact().map_err(|failure: Failure| {
             // After some errors SQLite has already rolled back, and this statement fails.
-            let _ = self.execute("ROLLBACK");
+            let _ = step("ROLLBACK");
             failure.in_file(&self.file)
         })
     }
+}
 
-    fn execute(&self, sql: &str) -> rusqlite::Result<usize> {
-        self.connection.prepare_cached(sql)?.execute([])
-    }
+pub(crate) fn execute(connection: &Connection, sql: &str, params: impl Params) -> Result<usize> {
+    Ok(connection.prepare_cached(sql)?.execute(params)?)
 }
 
 fn wait_for_lock(tries: i32) -> bool {
@@ -112,7 +116,7 @@ fn wait_for_lock(tries: i32) -> bool {
 }
 
 /// Makes the file private before SQLite sees it; its `-wal` and `-shm` copy its mode.
-fn create(file: &Path) -> Result<(), Failure> {
+fn create(file: &Path) -> Result<()> {
     // Closing any descriptor of a file drops all of the process's locks on it, so no other store
     // may open a new file until the descriptor that made it is closed.
     static CREATING: Mutex<()> = Mutex::new(());
@@ -120,9 +124,7 @@ fn create(file: &Path) -> Result<(), Failure> {
     if let Some(folder) = file.parent() {
         DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
     }
-    let created =
-        File::options().write(true).create_new(true).mode(PRIVATE_MODE).open(file).map(drop);
-    match created {
+    match File::options().write(true).create_new(true).mode(PRIVATE_MODE).open(file).map(drop) {
         Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error.into()),
         _ => Ok(()),
     }
@@ -134,14 +136,15 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::operation::Operation;
+    use crate::kv;
 
     fn run(database: &Database, ops: &[Value]) -> Result<Value, CallError> {
         let call = |op: &Value| KvCall {
             install: "a".into(),
             op: KvOp::parse(op.to_string().as_bytes()).unwrap(),
         };
-        database.run(true, |open| ops.iter().map(|op| Ok(json!(call(op).apply(open)?))).collect())
+        let apply = |open: &Connection, op| Ok(json!(kv::apply(open, &call(op))?));
+        database.run(Access::Write, |open| ops.iter().map(|op| apply(open, op)).collect())
     }
 
     #[test]

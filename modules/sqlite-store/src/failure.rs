@@ -10,6 +10,8 @@ use rusqlite::ErrorCode;
 /// How long to wait for a lock that another process holds.
 pub(crate) const LOCK_TIMEOUT: Duration = Duration::from_secs(10);
 
+pub(crate) type Result<T, E = Failure> = std::result::Result<T, E>;
+
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Failure {
     #[error(

@@ -8,7 +8,6 @@ mod clock;
 mod database;
 mod failure;
 mod kv;
-mod operation;
 mod queue;
 mod schema;
 mod worker;
@@ -19,19 +18,20 @@ use std::sync::Arc;
 
 use lf_kit::Module;
 use lf_kit::protocol::slots::queue::{
-    Claim, Claimed, Commit, Committed, Count, Item, ListItems, Move, QueueSize, Settle, Sweep,
-    Swept,
+    Claim, Claimed, Commit, Committed, Item, ListItems, Move, QueueSize, Settle, Sweep, Swept,
 };
 use lf_kit::protocol::slots::{
-    Archive, KvAnswer, KvCall, OpenStore, OpenedStore, Outcome, STORE_VERSION, Settings, Sink,
-    Source, Store,
+    Archive, KvAnswer, KvCall, KvOp, OpenStore, OpenedStore, Outcome, STORE_VERSION, Settings,
+    Sink, Source, Store,
 };
 use lf_kit::protocol::{CallError, Field, code};
 use parking_lot::Mutex;
+use rusqlite::Connection;
 use serde_json::Value;
 use tokio::sync::OnceCell;
 
-use self::operation::Operation;
+use self::database::Access::{self, Read, Write};
+use self::failure::Result;
 pub use self::schema::SCHEMA_VERSION;
 use self::worker::Worker;
 
@@ -41,19 +41,20 @@ use self::worker::Worker;
 /// The store does nothing until it is opened. Dropping it finishes the queued operations and closes
 /// the file.
 pub fn store(default_file: PathBuf) -> Arc<dyn Store> {
-    SqliteStore::shared(Some(default_file))
+    Arc::new(SqliteStore { default_file: Some(default_file), ..Default::default() })
 }
 
 /// The store as a standalone module, by default in `$MODULE_STATE_DIR/state.db`.
 pub fn module() -> Module {
     let folder = env::var_os("MODULE_STATE_DIR").filter(|folder| !folder.is_empty());
-    let store = SqliteStore::shared(folder.map(|folder| Path::new(&folder).join("state.db")));
+    let default_file = folder.map(|folder| Path::new(&folder).join("state.db"));
     let path = Field { name: "path".into(), secret: false, optional: true, ..Field::default() };
-    Module::store("sqlite-store", store)
+    Module::store("sqlite-store", Arc::new(SqliteStore { default_file, ..Default::default() }))
         .about("SQLite store", "Keeps state in one SQLite file.")
         .declare(|manifest| manifest.settings = vec![path])
 }
 
+#[derive(Default)]
 struct SqliteStore {
     default_file: Option<PathBuf>,
     worker: OnceCell<Worker>,
@@ -61,13 +62,17 @@ struct SqliteStore {
 }
 
 impl SqliteStore {
-    fn shared(default_file: Option<PathBuf>) -> Arc<dyn Store> {
-        Arc::new(Self { default_file, worker: OnceCell::new(), opened: Mutex::default() })
-    }
-
-    async fn run<O: Operation>(&self, operation: O) -> Result<O::Output, CallError> {
-        operation.validate()?;
-        self.worker.get().ok_or_else(failure::not_open)?.run(operation).await
+    /// `checked` refuses invalid params here, before they can fail a whole group of operations.
+    fn run<T: Send + 'static>(
+        &self,
+        access: Access,
+        checked: Result<(), CallError>,
+        work: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
+    ) -> Outcome<'_, T> {
+        Box::pin(async move {
+            checked?;
+            self.worker.get().ok_or_else(failure::not_open)?.run(access, work).await
+        })
     }
 
     fn opened_file(&self) -> Result<PathBuf, CallError> {
@@ -84,12 +89,9 @@ impl SqliteStore {
             }
             Some(_) => return Err(bad_request("settings.path: expected the name of a file")),
         };
-        let file = file.ok_or_else(|| {
-            bad_request(
-                "settings.path: sqlite-store has nowhere to keep its file; \
-                 give an absolute path, or set MODULE_STATE_DIR",
-            )
-        })?;
+        let nowhere = "settings.path: sqlite-store has nowhere to keep its file; \
+                       give an absolute path, or set MODULE_STATE_DIR";
+        let file = file.ok_or_else(|| bad_request(nowhere))?;
         path::absolute(file).map_err(|cause| bad_request(&format!("settings.path: {cause}")))
     }
 }
@@ -107,35 +109,37 @@ impl Store for SqliteStore {
     }
 
     fn kv(&self, call: KvCall) -> Outcome<'_, KvAnswer> {
-        Box::pin(self.run(call))
+        let is_read = matches!(call.op, KvOp::Get { .. } | KvOp::List { .. });
+        let checked = call.op.check().map_err(|why| why.refusing(call.method()));
+        self.run(if is_read { Read } else { Write }, checked, move |open| kv::apply(open, &call))
     }
 
     fn commit(&self, request: Commit) -> Outcome<'_, Committed> {
-        Box::pin(self.run(request))
+        self.run(Write, request.check(), move |open| queue::commit(open, &request))
     }
 
     fn claim(&self, request: Claim) -> Outcome<'_, Claimed> {
-        Box::pin(self.run(request))
+        self.run(Write, Ok(()), move |open| queue::claim(open, &request))
     }
 
     fn settle(&self, request: Settle) -> Outcome<'_, u64> {
-        Box::pin(self.run(request))
+        self.run(Write, request.check(), move |open| queue::settle(open, &request))
     }
 
     fn move_items(&self, request: Move) -> Outcome<'_, u64> {
-        Box::pin(self.run(request))
+        self.run(Write, Ok(()), move |open| queue::move_items(open, &request))
     }
 
     fn list(&self, request: ListItems) -> Outcome<'_, Vec<Item>> {
-        Box::pin(self.run(request))
+        self.run(Read, Ok(()), move |open| queue::reads::list(open, &request))
     }
 
     fn count(&self) -> Outcome<'_, Vec<QueueSize>> {
-        Box::pin(self.run(Count {}))
+        self.run(Read, Ok(()), queue::reads::count)
     }
 
     fn sweep(&self, request: Sweep) -> Outcome<'_, Swept> {
-        Box::pin(self.run(request))
+        self.run(Write, Ok(()), move |open| queue::sweep(open, &request))
     }
 
     fn archive(&self) -> Option<&dyn Archive> {

@@ -65,14 +65,10 @@ const QUEUES: &str = "
 /// How many migrations have run, if the file is a store or is empty. Writes nothing.
 pub(crate) fn version(connection: &Connection) -> Result<usize, Failure> {
     // One statement is one snapshot, so it cannot straddle another process's migration.
-    let header: (i32, i64, bool) = connection.query_row(
-        "SELECT application_id, user_version, EXISTS (SELECT 1 FROM sqlite_schema)
-         FROM pragma_application_id, pragma_user_version",
-        [],
-        |row| row.try_into(),
-    )?;
+    let query = "SELECT application_id, user_version, EXISTS (SELECT 1 FROM sqlite_schema)
+        FROM pragma_application_id, pragma_user_version";
     let known = MIGRATIONS.len();
-    match header {
+    match connection.query_row(query, [], |row| <(i32, i64, bool)>::try_from(row))? {
         (0, 0, false) => Ok(0),
         (APPLICATION_ID, found @ 1.., _) => {
             let version = usize::try_from(found).ok().filter(|&version| version <= known);

@@ -8,18 +8,18 @@ use rusqlite::Connection;
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
 
-use crate::database::Database;
-use crate::failure::{self, Failure};
-use crate::operation::Operation;
+use crate::database::{Access, Database};
+use crate::failure::{self, Result};
 
 /// Bounds both the queue and a group. Further callers wait for room.
 const MAX_QUEUED_JOBS: usize = 256;
 
 type Reply<T> = oneshot::Sender<Result<T, CallError>>;
+type Operation = Box<dyn FnOnce(&Connection) -> Result<()> + Send>;
 
 enum Job {
     Open(PathBuf, Reply<String>),
-    Run { call: Box<dyn Call>, writes: bool, runtime: Option<Handle> },
+    Run { operation: Operation, reply: Reply<()>, access: Access, runtime: Option<Handle> },
 }
 
 pub(crate) struct Worker {
@@ -51,20 +51,30 @@ impl Worker {
         self.submit(|reply| Job::Open(file, reply)).await
     }
 
-    pub async fn run<O: Operation>(&self, operation: O) -> Result<O::Output, CallError> {
-        let (writes, runtime) = (operation.writes(), Handle::try_current().ok());
-        let call = |reply| Box::new(PendingCall { operation, output: None, reply });
-        self.submit(|reply| Job::Run { call: call(reply), writes, runtime }).await
+    /// Runs `work` inside a group's transaction. A failure rolls back the whole group.
+    pub async fn run<T: Send + 'static>(
+        &self,
+        access: Access,
+        work: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T, CallError> {
+        let (sender, mut output) = oneshot::channel();
+        let operation: Operation = Box::new(|open| work(open).map(|found| _ = sender.send(found)));
+        let runtime = Handle::try_current().ok();
+        // The output is read only once the transaction has committed.
+        self.submit(|reply| Job::Run { operation, reply, access, runtime }).await?;
+        output.try_recv().map_err(|_| thread_ended())
     }
 
     async fn submit<T>(&self, job: impl FnOnce(Reply<T>) -> Job) -> Result<T, CallError> {
         let (reply, answer) = oneshot::channel();
         // A job that cannot be queued is dropped with its reply, which the next line reports.
         let _ = self.queue.send(job(reply)).await;
-        answer.await.unwrap_or_else(|_| {
-            Err(CallError::new(code::MODULE_ERROR, "the store's thread has ended; restart it"))
-        })
+        answer.await.map_err(|_| thread_ended())?
     }
+}
+
+fn thread_ended() -> CallError {
+    CallError::new(code::MODULE_ERROR, "the store's thread has ended; restart it")
 }
 
 fn work(mut queue: mpsc::Receiver<Job>) {
@@ -74,17 +84,18 @@ fn work(mut queue: mpsc::Receiver<Job>) {
         for job in jobs.drain(..) {
             match job {
                 Job::Open(file, reply) => drop(reply.send(open(&mut database, file))),
-                Job::Run { call, writes: is_write, runtime } => {
-                    let group = if is_write { &mut writes } else { &mut reads };
-                    group.calls.push(call);
+                Job::Run { operation, reply, access, runtime } => {
+                    let group = if access == Access::Write { &mut writes } else { &mut reads };
+                    group.operations.push(operation);
+                    group.replies.push(reply);
                     group.runtime = runtime;
                 }
             }
         }
         // No job here has been answered yet, so any order is valid. Reads go first, so that they
         // wait for no lock or sync, and do not fail with a failed commit.
-        reads.run(database.as_ref(), false);
-        writes.run(database.as_ref(), true);
+        reads.run(database.as_ref(), Access::Read);
+        writes.run(database.as_ref(), Access::Write);
     }
 }
 
@@ -96,70 +107,43 @@ fn open(current: &mut Option<Database>, file: PathBuf) -> Result<String, CallErr
     Ok(database.tenant.clone())
 }
 
-/// An operation of any type, with its caller.
-trait Call: Send {
-    fn apply(&mut self, connection: &Connection) -> Result<(), Failure>;
-    /// Gives the caller what `apply` found, unless the transaction failed.
-    fn answer(self: Box<Self>, transaction: Result<(), CallError>);
-}
-
-struct PendingCall<O: Operation> {
-    operation: O,
-    output: Option<O::Output>,
-    reply: Reply<O::Output>,
-}
-
-impl<O: Operation> Call for PendingCall<O> {
-    fn apply(&mut self, connection: &Connection) -> Result<(), Failure> {
-        self.output = Some(self.operation.apply(connection)?);
-        Ok(())
-    }
-
-    fn answer(self: Box<Self>, transaction: Result<(), CallError>) {
-        if let Some(answer) = transaction.and(Ok(self.output)).transpose() {
-            let _ = self.reply.send(answer);
-        }
-    }
-}
-
-/// Calls that share a transaction, and so succeed or fail together.
+/// Operations that share a transaction, and so succeed or fail together.
 #[derive(Default)]
 struct Group {
-    calls: Vec<Box<dyn Call>>,
+    operations: Vec<Operation>,
+    replies: Vec<Reply<()>>,
     /// The runtime of one of the callers. Usually they all have the same runtime.
     runtime: Option<Handle>,
 }
 
 impl Group {
-    fn run(self, database: Option<&Database>, writes: bool) {
-        let Self { mut calls, runtime } = self;
-        if calls.is_empty() {
+    fn run(self, database: Option<&Database>, access: Access) {
+        let Self { operations, replies, runtime } = self;
+        if replies.is_empty() {
             return;
         }
-        let transaction = database.ok_or_else(failure::not_open).and_then(|database| {
-            database.run(writes, |open| calls.iter_mut().try_for_each(|call| call.apply(open)))
-        });
-        let delivery = Delivery { calls, transaction };
+        let apply = |open: &Connection| operations.into_iter().try_for_each(|apply| apply(open));
+        let database = database.ok_or_else(failure::not_open);
+        let transaction = database.and_then(|database| database.run(access, apply));
+        let delivery = Delivery { replies, transaction };
         // Answering from inside the runtime costs one cross-thread wake-up for the whole group.
-        match runtime {
-            Some(runtime) if delivery.calls.len() > 1 => {
-                drop(runtime.spawn(async { drop(delivery) }))
-            }
-            _ => drop(delivery),
+        match runtime.filter(|_| delivery.replies.len() > 1) {
+            Some(runtime) => drop(runtime.spawn(async { drop(delivery) })),
+            None => drop(delivery),
         }
     }
 }
 
 /// Sends the answers on drop, so that they are sent even if the runtime has shut down.
 struct Delivery {
-    calls: Vec<Box<dyn Call>>,
+    replies: Vec<Reply<()>>,
     transaction: Result<(), CallError>,
 }
 
 impl Drop for Delivery {
     fn drop(&mut self) {
-        for call in self.calls.drain(..) {
-            call.answer(self.transaction.clone());
+        for reply in self.replies.drain(..) {
+            let _ = reply.send(self.transaction.clone());
         }
     }
 }

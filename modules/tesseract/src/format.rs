@@ -32,9 +32,7 @@ impl Format {
                 check_pixels(size.width as u32, (size.height as i32).unsigned_abs())?;
                 Ok(Self::Image { pages: 1 })
             }
-            _ if bytes.windows(5).take(PDF_PREAMBLE).any(|window| window == b"%PDF-") => {
-                Ok(Self::Pdf)
-            }
+            _ if bytes.windows(5).take(PDF_PREAMBLE).any(|at| at == b"%PDF-") => Ok(Self::Pdf),
             _ => Err(Error::new(
                 "unsupported_type",
                 "the bytes are no PDF, PNG, JPEG, TIFF, GIF, WebP or BMP; convert the file to one",
@@ -72,9 +70,8 @@ fn tiff(bytes: &[u8]) -> Result<Format> {
 
 fn check_pixels(width: u32, height: u32) -> Result<()> {
     if u64::from(width) * u64::from(height) > MAX_PIXELS {
-        let problem =
-            format_args!("{width} by {height} is more than {MAX_PIXELS} pixels; scale it down");
-        return Err(Error::bad_request("bytes", problem));
+        let why = format!("{width} by {height} is more than {MAX_PIXELS} pixels; scale it down");
+        return Err(Error::bad_request("bytes", why));
     }
     Ok(())
 }

@@ -26,10 +26,8 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(9 * 60);
 /// Builds the module.
 pub fn module() -> Module {
     let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
-    let reader = Arc::new(Reader {
-        admitted: Semaphore::new(MAX_ADMITTED),
-        running: Semaphore::new(cores.min(MAX_RUNNING)),
-    });
+    let running = Semaphore::new(cores.min(MAX_RUNNING));
+    let reader = Arc::new(Reader { admitted: Semaphore::new(MAX_ADMITTED), running });
     Module::core("@lf/tesseract", Slot::Ocr)
         .about("Tesseract", "Reads the text of images and scanned PDFs, on this machine.")
         .on(move |ctx, request: ReadOcr| Arc::clone(&reader).read(ctx, request))
@@ -104,8 +102,7 @@ fn setting<T, E: Display>(
 /// Joins languages with `+`. Tesseract makes a path of each name, so dots and slashes are refused.
 fn parse_languages(text: &str) -> anyhow::Result<String> {
     let names: Vec<_> = text.split(['+', ',', ' ']).filter(|name| !name.is_empty()).collect();
-    let is_name =
-        |name: &&str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    let is_name = |name: &&str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     let is_valid = !names.is_empty() && names.iter().all(is_name);
     ensure!(is_valid, "expected Tesseract's names for languages, such as `eng+deu`");
     Ok(names.join("+"))

@@ -20,8 +20,8 @@ const MAX_STDERR_BYTES: u64 = 1000;
 /// The longer side of each page of a PDF, in points.
 pub(crate) async fn page_sizes(pdf: &File) -> Result<Vec<f64>> {
     let last = (MAX_PAGES + 1).to_string();
-    let report =
-        text(&run("pdfinfo", &["-f", "1", "-l", &last, "-"], pdf).await?, MAX_STDOUT_BYTES)?;
+    let output = run("pdfinfo", &["-f", "1", "-l", &last, "-"], pdf).await?;
+    let report = text(&output, MAX_STDOUT_BYTES)?;
     // The document's title comes before this line, and may say anything.
     let (_, pages) = report.rsplit_once("Pages:").ok_or_else(|| unreadable("it has no pages"))?;
     let side = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
@@ -65,22 +65,20 @@ async fn run(program: &str, args: &[&str], mut input: &File) -> Result<File> {
         )),
         _ => Error::failed(format_args!("cannot run `{program}`: {error}")),
     })?;
-    let stderr_text = text(&stderr, MAX_STDERR_BYTES)?;
-    // If one of several languages is missing, Tesseract carries on without it and misreads the
-    // text.
-    if let Some(language) =
-        stderr_text.lines().find_map(|line| line.strip_prefix("Failed loading language "))
-    {
+    let stderr = text(&stderr, MAX_STDERR_BYTES)?;
+    // If one of several languages is missing, Tesseract carries on and misreads the text.
+    let missing = stderr.lines().find_map(|line| line.strip_prefix("Failed loading language "));
+    if let Some(language) = missing {
         return Err(not_installed(format_args!(
             "Tesseract lacks the language {language}; install its package, such as \
              tesseract-ocr-deu for 'deu', or correct the setting `languages`"
         )));
     }
-    let stderr_text = stderr_text.split_whitespace().collect::<Vec<_>>().join(" ");
+    let stderr = stderr.split_whitespace().collect::<Vec<_>>().join(" ");
     match status.code() {
         Some(0) => Ok(output),
-        Some(_) => Err(unreadable(format_args!("{program}: {stderr_text}"))),
-        None => Err(Error::failed(format_args!("`{program}` ended with {status}: {stderr_text}"))),
+        Some(_) => Err(unreadable(format_args!("{program}: {stderr}"))),
+        None => Err(Error::failed(format_args!("`{program}` ended with {status}: {stderr}"))),
     }
 }
 

@@ -21,34 +21,23 @@ struct FileArgs {
 /// Builds the module.
 pub fn module() -> Module {
     let spec = |name, description| Spec::new(name, description).required("text", "text");
+    let slug = spec("slugify", "The text as lower-case ASCII words joined by hyphens.");
+    let count = spec("word-count", "How many words the text has, by Unicode's rules.");
+    let file = spec("text-file", "The text as a file, in UTF-8 or spelled in ASCII.");
+    let file = file.optional("name", "text").optional("ascii", "boolean");
     Module::plugins("text", "@lf/text")
         .about("Text", "Small functions of text.")
-        .plugin(
-            spec("slugify", "The text as lower-case ASCII words joined by hyphens.")
-                .returns("text"),
-            |_, Args { text }| async move {
-                let slug = slugify(&text);
-                let data = Fields::from_iter([("value".into(), slug.as_str().into())]);
-                Ok(PluginOutput { text: Some(slug), data, ..Default::default() })
-            },
-        )
-        .plugin(
-            spec("word-count", "How many words the text has, by Unicode's rules.")
-                .returns("number"),
-            |_, Args { text }| async move {
-                let count = text.unicode_words().count();
-                let data =
-                    Fields::from_iter(["value", "count"].map(|key| (key.into(), count.into())));
-                Ok(PluginOutput { data, ..Default::default() })
-            },
-        )
-        .plugin(
-            spec("text-file", "The text as a file, in UTF-8 or spelled in ASCII.")
-                .optional("name", "text")
-                .optional("ascii", "boolean")
-                .returns("file"),
-            |_, args| async { Ok(text_file(args)) },
-        )
+        .plugin(slug.returns("text"), |_, Args { text }| async move {
+            let slug = slugify(&text);
+            let data = Fields::from_iter([("value".into(), slug.as_str().into())]);
+            Ok(PluginOutput { text: Some(slug), data, ..Default::default() })
+        })
+        .plugin(count.returns("number"), |_, Args { text }| async move {
+            let count = text.unicode_words().count();
+            let data = Fields::from_iter(["value", "count"].map(|key| (key.into(), count.into())));
+            Ok(PluginOutput { data, ..Default::default() })
+        })
+        .plugin(file.returns("file"), |_, args| async { Ok(text_file(args)) })
 }
 
 fn text_file(FileArgs { mut text, name, ascii }: FileArgs) -> PluginOutput {

@@ -6,19 +6,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
-use lf_kit::protocol::CallError;
 use lf_kit::protocol::slots::{
     Acquire, Bucket, Grant, Limiter, Outcome, Release, Settings, Throttle,
 };
-use parking_lot::RwLock;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 use uuid::Uuid;
 
 use crate::database::{Database, Params, micros};
-use crate::failure::not_open;
-use crate::migrate::Tables;
+use crate::failure::Result;
+use crate::schema::{Current, Tables};
 
 pub(crate) const TABLES: Tables = Tables { part: "limiter", steps: &[include_str!("1.sql")] };
 
@@ -41,47 +39,35 @@ const UNHELD_PREFIX: &str = "free-";
 /// The permits that this process renews, each with the time at which its `holdMs` ends.
 type Held = watch::Sender<HashMap<String, Instant>>;
 
-#[derive(Default)]
-pub(crate) struct PostgresLimiter(RwLock<Option<Arc<Open>>>);
+pub(crate) struct PostgresLimiter(pub Current<Permits>);
 
-struct Open {
-    database: Arc<Database>,
+pub(crate) struct Permits {
     held: Held,
     _renewing: AbortOnDropHandle<()>,
 }
 
-impl PostgresLimiter {
-    fn opened(&self) -> Result<Arc<Open>, CallError> {
-        self.0.read().clone().ok_or_else(not_open)
-    }
-}
-
-impl Open {
-    async fn execute(&self, sql: &str, params: &Params<'_>) -> Result<(), CallError> {
-        let rows = self.database.query(sql, params).await;
-        rows.map(drop).map_err(|failure| self.database.call_error(failure))
+impl Permits {
+    fn start(database: Arc<Database>) -> Self {
+        let held = Held::default();
+        let task = tokio::spawn(renew(database, held.clone()));
+        Self { held, _renewing: AbortOnDropHandle::new(task) }
     }
 
-    async fn acquire(
-        &self,
-        Acquire { key, cost, limits, hold_ms }: Acquire,
-    ) -> Result<Grant, CallError> {
+    async fn acquire(&self, database: &Database, request: Acquire) -> Result<Grant> {
+        let Acquire { key, cost, limits, hold_ms } = request;
         let holds = limits.iter().any(|limit| limit.concurrent.is_some());
-        let permit =
-            format!("{}{}", if holds { "" } else { UNHELD_PREFIX }, Uuid::new_v4().simple());
+        let prefix = if holds { "" } else { UNHELD_PREFIX };
+        let permit = format!("{prefix}{}", Uuid::new_v4().simple());
         let count = |count: u64| count.min(MAX_COUNT).cast_signed();
         let column = |of: &dyn Fn(&Bucket) -> Option<i64>| Vec::from_iter(limits.iter().map(of));
         let buckets = Vec::from_iter(limits.iter().map(|limit| &limit.key));
-        let [calls, per, concurrent] = [
-            column(&|limit| limit.calls.map(count)),
-            column(&|limit| limit.per_ms.map(micros)),
-            column(&|limit| limit.concurrent.map(count)),
-        ];
+        let calls = column(&|limit| limit.calls.map(count));
+        let per = column(&|limit| limit.per_ms.map(micros));
+        let concurrent = column(&|limit| limit.concurrent.map(count));
         let (cost, hold, lease) = (count(cost), micros(hold_ms), micros(LEASE_MS));
         let params: &Params<'_> =
             &[&key, &cost, &permit, &hold, &lease, &buckets, &calls, &per, &concurrent];
-        let wait = async { Ok(self.database.row(ACQUIRE, params).await?.try_get(0)?) };
-        let wait: i64 = wait.await.map_err(|failure| self.database.call_error(failure))?;
+        let wait: i64 = database.row(ACQUIRE, params).await?.try_get(0)?;
         if wait > 0 {
             let retry_at = Timestamp::now().checked_add(SignedDuration::from_micros(wait));
             return Ok(Grant::Denied { retry_at: retry_at.unwrap_or(Timestamp::MAX) });
@@ -109,40 +95,24 @@ async fn renew(database: Arc<Database>, held: Held) {
 impl Limiter for PostgresLimiter {
     fn open(&self, settings: Settings) -> Outcome<'_, ()> {
         Box::pin(async move {
-            let database = Arc::new(Database::new(&settings, MAX_CONNECTIONS)?);
-            let is_same = |open: &Arc<Open>| open.database.target == database.target;
-            if self.opened().is_ok_and(|open| is_same(&open)) {
-                return Ok(());
-            }
-            TABLES.migrate(&database).await.map_err(|failure| database.call_error(failure))?;
-            let mut current = self.0.write();
-            if !current.as_ref().is_some_and(is_same) {
-                let held = Held::default();
-                let _renewing = AbortOnDropHandle::new(tokio::spawn(renew(
-                    Arc::clone(&database),
-                    held.clone(),
-                )));
-                *current = Some(Arc::new(Open { database, held, _renewing }));
-            }
-            Ok(())
+            self.0.open(Database::new(&settings, MAX_CONNECTIONS)?, &TABLES, Permits::start).await
         })
     }
 
     fn acquire(&self, request: Acquire) -> Outcome<'_, Grant> {
         Box::pin(async move {
             request.check()?;
-            self.opened()?.acquire(request).await
+            self.0.run(async |database, permits| permits.acquire(&database, request).await).await
         })
     }
 
     fn release(&self, Release { permit }: Release) -> Outcome<'_, ()> {
-        Box::pin(async move {
-            let open = self.opened()?;
-            if permit.starts_with(UNHELD_PREFIX) {
-                return Ok(());
+        self.0.run(async move |database, permits| {
+            if !permit.starts_with(UNHELD_PREFIX) {
+                permits.held.send_modify(|held| _ = held.remove(&permit));
+                database.query(RELEASE, &[&permit]).await?;
             }
-            open.held.send_modify(|held| _ = held.remove(&permit));
-            open.execute(RELEASE, &[&permit]).await
+            Ok(())
         })
     }
 
@@ -151,7 +121,8 @@ impl Limiter for PostgresLimiter {
             let Ok(ms) = until.duration_since(Timestamp::now()).as_millis().try_into() else {
                 return Ok(());
             };
-            self.opened()?.execute(THROTTLE, &[&key, &micros(u64::saturating_add(ms, 1))]).await
+            let wait = micros(u64::saturating_add(ms, 1));
+            self.0.run(async move |db, _| db.query(THROTTLE, &[&key, &wait]).await.map(drop)).await
         })
     }
 }

@@ -29,20 +29,13 @@ pub(super) async fn export(database: &Database, sink: &mut Sink<'_>) -> Result<(
     let tables: [(_, Reader); 3] = [
         ("SELECT tenant FROM store", |row| Ok(Part::Tenant(row.try_get(0)?))),
         ("SELECT * FROM kv ORDER BY install, key", |row| {
-            Ok(Part::Entry {
-                install: row.try_get(0)?,
-                key: rows::text(row.try_get(1)?)?,
-                value: row.try_get(2)?,
-            })
+            let key = rows::text(row.try_get(1)?)?;
+            Ok(Part::Entry { install: row.try_get(0)?, key, value: row.try_get(2)? })
         }),
         ("SELECT * FROM items ORDER BY seq", |row| {
             let mark = row.try_get::<_, Option<i64>>(10)?.and_then(|mark| mark.try_into().ok());
-            Ok(Part::Item {
-                item: rows::item(row)?,
-                at: rows::instant(row.try_get(9)?)?,
-                mark,
-                woken: row.try_get(11)?,
-            })
+            let (item, at) = (rows::item(row)?, rows::instant(row.try_get(9)?)?);
+            Ok(Part::Item { item, at, mark, woken: row.try_get(11)? })
         }),
     ];
     for (sql, read) in tables {
@@ -56,11 +49,8 @@ pub(super) async fn export(database: &Database, sink: &mut Sink<'_>) -> Result<(
 
 pub(super) async fn import(database: &Database, source: &mut Source<'_>) -> Result<(), Failure> {
     let client = begin(database, "").await?;
-    if !client
-        .query_one("SELECT pg_try_advisory_xact_lock(lock_key('hosts'))", &[])
-        .await?
-        .try_get::<_, bool>(0)?
-    {
+    let lock = "SELECT pg_try_advisory_xact_lock(lock_key('hosts'))";
+    if !client.query_one(lock, &[]).await?.try_get::<_, bool>(0)? {
         return Err(Failure::InUse);
     }
     client.batch_execute("TRUNCATE kv, items, sizes").await?;
@@ -86,10 +76,9 @@ pub(super) async fn import(database: &Database, source: &mut Source<'_>) -> Resu
                 }
                 Part::Item { item, at, mark, woken } => {
                     let Item { id, seq, queue, state, body, attempts, pushed_at, key, note } = item;
-                    let (seq, state, attempts) =
-                        (seq.cast_signed(), rows::state_name(state), i64::from(attempts));
-                    let (body, note, mark) =
-                        (body.as_bytes(), note.map(String::into_bytes), mark.map(i64::from));
+                    let (seq, attempts) = (seq.cast_signed(), i64::from(attempts));
+                    let (state, mark) = (rows::state_name(state), mark.map(i64::from));
+                    let (body, note) = (body.as_bytes(), note.map(String::into_bytes));
                     let [pushed_at, at] = [pushed_at, at].map(|time| time.as_microsecond());
                     let row: &Params<'_> = &[
                         &id, &seq, &queue, &state, &body, &attempts, &pushed_at, &key, &note, &at,

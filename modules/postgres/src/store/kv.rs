@@ -3,11 +3,10 @@
 use lf_kit::protocol::slots::{KvAnswer, KvCall, KvEntry, KvOp, same_json};
 use serde_json::value::RawValue;
 use tokio_postgres::Row;
-use tokio_postgres::types::ToSql;
 
 use super::rows::text;
-use crate::database::{Database, Params};
-use crate::failure::Failure;
+use crate::database::Database;
+use crate::failure::{Failure, Result};
 
 const GET: &str = "SELECT value FROM kv WHERE install = $1 AND key = $2";
 const SET: &str =
@@ -22,88 +21,57 @@ const LIST: &str = "SELECT CASE WHEN row_number() OVER so_far <= $4 AND sum(size
         WHERE install = $1 AND key >= $2 AND key < $3 ORDER BY key LIMIT $4::bigint + 1) it
     WINDOW so_far AS (ORDER BY key) ORDER BY key";
 
-pub(super) async fn apply(database: &Database, call: KvCall) -> Result<KvAnswer, Failure> {
+pub(super) async fn apply(database: &Database, call: KvCall) -> Result<KvAnswer> {
     call.op.check().map_err(|why| why.refusing(call.method()))?;
-    let keys = Keys { database, install: &call.install };
+    let install = &call.install;
     Ok(match &call.op {
-        KvOp::Get { key } => KvAnswer::Got(keys.get(key).await?),
+        KvOp::Get { key } => KvAnswer::Got(get(database, install, key).await?),
         KvOp::Set { key, value } => {
-            keys.change(SET, key, &[value.get()]).await.map(|_| KvAnswer::Set)?
+            database.query(SET, &[install, &key.as_bytes(), &value.get()]).await?;
+            KvAnswer::Set
         }
-        KvOp::Delete { key } => KvAnswer::Deleted(keys.change(DELETE, key, &[]).await?),
+        KvOp::Delete { key } => {
+            KvAnswer::Deleted(database.has_row(DELETE, &[install, &key.as_bytes()]).await?)
+        }
         KvOp::List { prefix, after, limit } => {
-            keys.list(prefix, after.as_deref(), KvOp::page_size(*limit)).await?
+            let (from, until) = KvOp::range(prefix, after.as_deref());
+            let (limit, max_bytes) = (KvOp::page_size(*limit) as i64, KvOp::PAGE_BYTES as i64);
+            page(&database.query(LIST, &[install, &from, &until, &limit, &max_bytes]).await?)?
         }
-        KvOp::CompareAndSet { key, expected, value } => {
-            let wrote = match expected {
-                Some(expected) => keys.replace(key, expected, value).await?,
-                None => keys.change(CREATE, key, &[value.get()]).await?,
-            };
+        KvOp::CompareAndSet { key, expected: None, value } => {
+            let wrote = database.has_row(CREATE, &[install, &key.as_bytes(), &value.get()]).await?;
             KvAnswer::Compared { wrote }
+        }
+        // The database compares text, and most callers expect exactly the text that they read. If
+        // the stored value is the same JSON spelled differently, the stored spelling is tried next.
+        KvOp::CompareAndSet { key, expected: Some(expected), value } => {
+            let (bytes, value, mut spelling) = (key.as_bytes(), value.get(), expected.clone());
+            while !database.has_row(REPLACE, &[install, &bytes, &value, &spelling.get()]).await? {
+                match get(database, install, key).await? {
+                    Some(held) if same_json(&held, expected) => spelling = held,
+                    _ => return Ok(KvAnswer::Compared { wrote: false }),
+                }
+            }
+            KvAnswer::Compared { wrote: true }
         }
     })
 }
 
-/// One install's keys.
-struct Keys<'a> {
-    database: &'a Database,
-    install: &'a str,
+async fn get(database: &Database, install: &str, key: &str) -> Result<Option<Box<RawValue>>> {
+    database.query(GET, &[&install, &key.as_bytes()]).await?.first().map_or(Ok(None), value)
 }
 
-impl Keys<'_> {
-    async fn get(&self, key: &str) -> Result<Option<Box<RawValue>>, Failure> {
-        let row = self.database.query(GET, &[&self.install, &key.as_bytes()]).await?.pop();
-        row.map_or(Ok(None), |row| value(&row))
+fn page(rows: &[Row]) -> Result<KvAnswer> {
+    let mut entries = Vec::new();
+    for row in rows {
+        let Some(value) = value(row)? else { break };
+        entries.push(KvEntry { key: text(row.try_get(1)?)?, value });
     }
-
-    /// Runs a write, and returns whether it gave a row.
-    async fn change(&self, sql: &str, key: &str, values: &[&str]) -> Result<bool, Failure> {
-        let key = key.as_bytes();
-        let mut params = vec![&self.install as _, &key as _];
-        params.extend(values.iter().map(|value| value as &(dyn ToSql + Sync)));
-        Ok(!self.database.query(sql, &params).await?.is_empty())
-    }
-
-    /// The database compares text, and most callers expect exactly the text that they read. If the
-    /// stored value is the same JSON spelled differently, the stored spelling is tried next.
-    async fn replace(
-        &self,
-        key: &str,
-        expected: &RawValue,
-        value: &RawValue,
-    ) -> Result<bool, Failure> {
-        let mut spelling = expected.to_owned();
-        while !self.change(REPLACE, key, &[value.get(), spelling.get()]).await? {
-            match self.get(key).await? {
-                Some(held) if same_json(&held, expected) => spelling = held,
-                _ => return Ok(false),
-            }
-        }
-        Ok(true)
-    }
-
-    async fn list(
-        &self,
-        prefix: &str,
-        after: Option<&str>,
-        limit: usize,
-    ) -> Result<KvAnswer, Failure> {
-        let (from, until) = KvOp::range(prefix, after);
-        let (limit, max_bytes) = (limit as i64, KvOp::PAGE_BYTES as i64);
-        let params: &Params<'_> = &[&self.install, &from, &until, &limit, &max_bytes];
-        let rows = self.database.query(LIST, params).await?;
-        let mut entries = Vec::new();
-        for row in &rows {
-            let Some(value) = value(row)? else { break };
-            entries.push(KvEntry { key: text(row.try_get(1)?)?, value });
-        }
-        let next =
-            entries.last().filter(|_| entries.len() < rows.len()).map(|entry| entry.key.clone());
-        Ok(KvAnswer::Listed { entries, next })
-    }
+    let last = entries.last().filter(|_| entries.len() < rows.len());
+    Ok(KvAnswer::Listed { next: last.map(|entry| entry.key.clone()), entries })
 }
 
-fn value(row: &Row) -> Result<Option<Box<RawValue>>, Failure> {
+fn value(row: &Row) -> Result<Option<Box<RawValue>>> {
     let text: Option<String> = row.try_get(0)?;
     text.map(RawValue::from_string).transpose().map_err(Failure::corrupt)
 }

@@ -49,8 +49,7 @@ impl Listener {
     }
 
     pub async fn watch(&self, Watch { wait_ms, after }: Watch) -> News {
-        let after =
-            after.and_then(|cursor| cursor.strip_prefix(&self.prefix)?.parse::<usize>().ok());
+        let after = after.and_then(|cursor| cursor.strip_prefix(&self.prefix)?.parse().ok());
         let mut changes = self.log.subscribe();
         let changed = async { drop(changes.wait_for(|log| Some(log.next) != after).await) };
         let _ = timeout(Duration::from_millis(wait_ms), changed).await;
@@ -62,12 +61,8 @@ impl Listener {
         let of = |kind| {
             fresh.iter().filter_map(|payload| payload.strip_prefix(kind)).map(Into::into).collect()
         };
-        News {
-            next: format!("{}{}", self.prefix, log.next),
-            queues: of('q'),
-            ended: of('e'),
-            missed: count.is_none(),
-        }
+        let next = format!("{}{}", self.prefix, log.next);
+        News { next, queues: of('q'), ended: of('e'), missed: count.is_none() }
     }
 }
 
@@ -83,10 +78,8 @@ async fn listen(database: &Database, log: &watch::Sender<Log>) -> Result<(), Fai
     };
     let (client, connection) = database.connect(on_notification).await?;
     // An import checks this lock to learn that a host is running.
-    let sql = format!(
-        "SELECT pg_advisory_lock_shared(lock_key('hosts')); LISTEN {}",
-        database.target.identifier()
-    );
+    let channel = database.target.identifier();
+    let sql = format!("SELECT pg_advisory_lock_shared(lock_key('hosts')); LISTEN {channel}");
     with_timeout(async { Ok(client.batch_execute(&sql).await?) }).await?;
     // Notifications may have been missed while there was no connection, so record a gap.
     log.send_modify(|log| *log = Log { next: log.next + 1, latest: VecDeque::new() });

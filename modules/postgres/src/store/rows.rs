@@ -17,9 +17,8 @@ pub(super) fn state_name(state: ItemState) -> &'static str {
 /// Reads an item from a row that starts with the columns of `items`.
 pub(super) fn item(row: &Row) -> Result<Item, Failure> {
     let name: &str = row.try_get(3)?;
-    let state = [ItemState::Pending, ItemState::Done, ItemState::Dead]
-        .into_iter()
-        .find(|state| state_name(*state) == name);
+    let states = [ItemState::Pending, ItemState::Done, ItemState::Dead];
+    let state = states.into_iter().find(|state| state_name(*state) == name);
     Ok(Item {
         id: row.try_get(0)?,
         seq: count(row, 1)?,

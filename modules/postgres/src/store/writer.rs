@@ -11,7 +11,7 @@ use tokio_postgres::Row;
 use tokio_postgres::types::ToSql;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::database::{Database, check_in, with_timeout};
+use crate::database::{Database, discard, with_timeout};
 use crate::failure::Failure;
 
 /// The most statements in a transaction, and the most that wait for the next.
@@ -48,14 +48,12 @@ impl Writer {
     /// Runs `sql`, and returns its one row once the transaction has committed.
     pub async fn execute(&self, sql: &'static str, params: Vec<Param>) -> Result<Row, Failure> {
         let (reply, answer) = oneshot::channel();
-        with_timeout(async {
+        let work = async {
             // A job that cannot be queued is dropped with its reply, which the next line reports.
             let _ = self.queue.send(Job { sql, params, reply }).await;
-            answer
-                .await
-                .unwrap_or_else(|_| Err(Failure::Unreachable("the store has closed".into())))
-        })
-        .await
+            answer.await.map_err(|_| Failure::Unreachable("the store has closed".into()))?
+        };
+        with_timeout(work).await
     }
 }
 
@@ -63,21 +61,16 @@ async fn run(database: &Database, group: Vec<Job>) {
     let mut groups = vec![group];
     while let Some(group) = groups.pop() {
         let mut pooled = None;
-        let outcome =
-            with_timeout(async { transact(database.check_out(&mut pooled).await?, &group).await })
-                .await;
-        check_in(pooled, &outcome);
+        let work = async { transact(database.check_out(&mut pooled).await?, &group).await };
+        let outcome = with_timeout(work).await.inspect_err(|_| discard(pooled));
+        let jobs = group.into_iter();
         match outcome {
-            Ok(rows) => {
-                group.into_iter().zip(rows).for_each(|(job, row)| _ = job.reply.send(Ok(row)))
-            }
+            Ok(rows) => jobs.zip(rows).for_each(|(job, row)| _ = job.reply.send(Ok(row))),
             // One statement rolled back the whole group. Retry each alone, so that only it fails.
-            Err(Failure::Refused(_)) if group.len() > 1 => {
-                groups.extend(group.into_iter().rev().map(|job| vec![job]))
+            Err(Failure::Refused(_)) if jobs.len() > 1 => {
+                groups.extend(jobs.rev().map(|job| vec![job]))
             }
-            Err(failure) => {
-                group.into_iter().for_each(|job| _ = job.reply.send(Err(failure.clone())))
-            }
+            Err(failure) => jobs.for_each(|job| _ = job.reply.send(Err(failure.clone()))),
         }
     }
 }
@@ -91,9 +84,8 @@ async fn transact(client: &Object, group: &[Job]) -> Result<Vec<Row>, Failure> {
         statements.push((client.prepare_cached(job.sql).await?, params));
     }
     let begin = send_now(client.batch_execute(BEGIN));
-    let queries = Vec::from_iter(
-        statements.iter().map(|(statement, params)| send_now(client.query_one(statement, params))),
-    );
+    let queries = statements.iter().map(|(statement, params)| client.query_one(statement, params));
+    let queries = Vec::from_iter(queries.map(send_now));
     let commit = send_now(client.batch_execute("COMMIT"));
     let (begun, rows, committed) = join3(begin, join_all(queries), commit).await;
     begun?;

@@ -35,10 +35,6 @@ impl FromSql for State {
     }
 }
 
-pub(super) fn execute(connection: &Connection, sql: &str, params: impl Params) -> Result<usize> {
-    connection.prepare_cached(sql)?.execute(params)
-}
-
 /// Every row, as a tuple.
 pub(super) fn tuples<T>(connection: &Connection, sql: &str, params: impl Params) -> Result<Vec<T>>
 where
@@ -48,17 +44,18 @@ where
 }
 
 /// The first column of every row.
-pub(super) fn integers(
-    connection: &Connection,
-    sql: &str,
-    params: impl Params,
-) -> Result<Vec<i64>> {
-    connection.prepare_cached(sql)?.query_map(params, |row| row.get(0))?.collect()
+pub(super) fn integers(connection: &Connection, sql: &str, args: impl Params) -> Result<Vec<i64>> {
+    connection.prepare_cached(sql)?.query_map(args, |row| row.get(0))?.collect()
 }
 
-/// The `seq`, queue and state of the item that has this id.
-pub(super) fn find(connection: &Connection, id: &str) -> Result<Option<(i64, String, State)>> {
-    Ok(tuples(connection, sql::FIND, [id])?.pop())
+/// The `seq` of the item that has this id, if its queue and state are `wanted`.
+pub(super) fn find(
+    connection: &Connection,
+    id: &str,
+    wanted: impl Fn(&str, State) -> bool,
+) -> Result<Vec<i64>> {
+    let found = tuples::<(i64, String, State)>(connection, sql::FIND, [id])?.pop();
+    Ok(Vec::from_iter(found.and_then(|(seq, queue, state)| wanted(&queue, state).then_some(seq))))
 }
 
 /// Reads items in the order given, until their bodies fill a page.

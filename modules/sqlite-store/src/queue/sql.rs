@@ -61,7 +61,7 @@ statements! {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::database::Database;
+    use crate::database::{Access, Database};
 
     #[test]
     fn no_statement_scans_or_sorts() {
@@ -69,7 +69,7 @@ mod tests {
         let database = Database::open(&folder.path().join("state.db")).unwrap();
         for sql in ALL {
             let plan: Vec<String> = database
-                .run(false, |connection| {
+                .run(Access::Read, |connection| {
                     let mut explain = connection.prepare(&format!("EXPLAIN QUERY PLAN {sql}"))?;
                     Ok(explain.raw_query().mapped(|row| row.get(3)).collect::<Result<_, _>>()?)
                 })
@@ -77,10 +77,8 @@ mod tests {
             assert_eq!(plan.is_empty(), sql.starts_with("INSERT"), "{sql}");
             // A search by queue alone walks the whole queue, unless it stops at the first item.
             let narrow = |step: &String| !step.ends_with("(queue=?)") || sql.ends_with("LIMIT 1");
-            assert!(
-                plan.iter().all(|step| step.starts_with("SEARCH") && narrow(step)),
-                "{sql}: {plan:?}"
-            );
+            let is_indexed = plan.iter().all(|step| step.starts_with("SEARCH") && narrow(step));
+            assert!(is_indexed, "{sql}: {plan:?}");
         }
     }
 }
