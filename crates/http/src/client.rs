@@ -4,15 +4,12 @@ use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
 
-use bytes::Bytes;
-use http::Request;
 use http::header::HOST;
-use http_body_util::Full;
 use lf_protocol::{Address, Origin};
 use parking_lot::Mutex;
 
 use crate::connect::{Connector, host_header};
-use crate::connection::{Connection, Download, Reply};
+use crate::connection::{Connection, Download, Reply, Request};
 use crate::endpoint::{Endpoint, SendError};
 
 /// With more origins than this, the client drops its idle connections and starts again.
@@ -24,18 +21,14 @@ pub struct Client(Arc<Mutex<HashMap<Origin, Arc<Endpoint>>>>);
 
 impl Client {
     /// Like [`Endpoint::send`], to the server that the request's URI names.
-    pub async fn send(
-        &self,
-        mut request: Request<Full<Bytes>>,
-        limit: usize,
-    ) -> Result<Reply, SendError> {
+    pub async fn send(&self, mut request: Request, limit: usize) -> Result<Reply, SendError> {
         let address = take_address(&mut request).map_err(SendError::Connect)?;
         let endpoint = self.endpoint(address).map_err(io::Error::other);
         endpoint.map_err(SendError::Connect)?.send(|| request.clone(), limit).await
     }
 
     /// Sends `request` on a connection of its own, and waits only for the head of the response.
-    pub async fn download(mut request: Request<Full<Bytes>>) -> io::Result<Download> {
+    pub async fn download(mut request: Request) -> io::Result<Download> {
         let address = take_address(&mut request)?;
         let connector = Connector::new(&address.origin, None).map_err(io::Error::other)?;
         Connection::new(connector.connect().await?).await?.download(request).await
@@ -56,7 +49,7 @@ impl Client {
 }
 
 /// Splits the request's absolute URI into a `Host` header and a path, as a server expects them.
-fn take_address(request: &mut Request<Full<Bytes>>) -> io::Result<Address> {
+fn take_address(request: &mut Request) -> io::Result<Address> {
     let address: Address = request.uri().to_string().parse().map_err(io::Error::other)?;
     let host = host_header(&address.origin).try_into().map_err(io::Error::other)?;
     request.headers_mut().insert(HOST, host);

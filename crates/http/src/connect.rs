@@ -1,8 +1,8 @@
-//! Opens a byte stream to an origin.
+//! Opens a byte stream to an origin, or listens for one.
 
 use std::future::{Ready, ready};
 use std::io;
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::Path;
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -15,7 +15,8 @@ use hyper_util::client::legacy::connect::dns::Name;
 use hyper_util::rt::TokioIo;
 use lf_base::Backoff;
 use lf_protocol::Origin;
-use tokio::net::TcpStream;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::time::{sleep, timeout};
 use tower_service::Service;
 
@@ -24,8 +25,8 @@ const REMOTE_TIMEOUT: Duration = Duration::from_secs(10);
 /// No event announces that a full backlog has room again, so connecting is retried.
 const BACKLOG_BACKOFF: Backoff = Backoff::new(Duration::from_millis(1), Duration::from_millis(20));
 
-pub(crate) trait Stream: hyper::rt::Read + hyper::rt::Write + Send + Unpin {}
-impl<T: hyper::rt::Read + hyper::rt::Write + Send + Unpin> Stream for T {}
+pub(crate) trait Stream: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin + 'static> Stream for T {}
 
 pub(crate) enum Connector {
     Unix(Uri),
@@ -50,7 +51,7 @@ impl Connector {
 
     pub async fn connect(&self) -> io::Result<Box<dyn Stream>> {
         match self {
-            Self::Unix(uri) => local(|| connect_unix(uri.clone())).await,
+            Self::Unix(uri) => local(|| hyperlocal::UnixConnector.call(uri.clone())).await,
             Self::Loopback(address) => local(|| connect_loopback(*address)).await,
             Self::Http(http, uri) => remote(http.clone().call(uri.clone())).await,
             Self::Https(https, uri) => remote(https.clone().call(uri.clone())).await,
@@ -65,15 +66,12 @@ pub(crate) fn host_header(origin: &Origin) -> &str {
     }
 }
 
-/// Opens TLS to `authority` at one of `addresses`. The name is not resolved again, so it cannot
-/// lead to an address that was not checked.
-pub(crate) async fn pinned(
-    authority: &Authority,
-    addresses: Vec<SocketAddr>,
-) -> io::Result<Box<dyn Stream>> {
-    let mut tcp = HttpConnector::new_with_resolver(Resolved(addresses));
+/// Opens TLS to `host` at one of the addresses in `to`. The name is not resolved again, so it
+/// cannot lead to an address that was not checked.
+pub(crate) async fn pinned(host: &Authority, to: Vec<SocketAddr>) -> io::Result<Box<dyn Stream>> {
+    let mut tcp = HttpConnector::new_with_resolver(Resolved(to));
     tcp.enforce_http(false);
-    let uri = format!("https://{authority}").parse().map_err(io::Error::other)?;
+    let uri = format!("https://{host}").parse().map_err(io::Error::other)?;
     remote(https(tcp, None).map_err(io::Error::other)?.call(uri)).await
 }
 
@@ -112,23 +110,17 @@ fn loopback(authority: &Authority) -> Option<SocketAddr> {
     ip.is_loopback().then(|| SocketAddr::new(ip, authority.port_u16().unwrap_or(80)))
 }
 
-/// Uses Tokio's I/O traits, since hyperlocal's own would write a request's head and body apart.
-async fn connect_unix(uri: Uri) -> io::Result<TokioIo<hyperlocal::UnixStream>> {
-    hyperlocal::UnixConnector.call(uri).await.map(TokioIo::new)
-}
-
 /// A full TCP backlog drops the SYN, and the kernel would wait a second to send another. This
 /// returns `WouldBlock` instead, as a Unix socket does.
-async fn connect_loopback(address: SocketAddr) -> io::Result<TokioIo<TcpStream>> {
+async fn connect_loopback(address: SocketAddr) -> io::Result<TcpStream> {
     let attempt = timeout(BACKLOG_BACKOFF.max, TcpStream::connect(address)).await;
     let stream = attempt.map_err(|_| io::ErrorKind::WouldBlock)??;
     stream.set_nodelay(true)?;
-    Ok(TokioIo::new(stream))
+    Ok(stream)
 }
 
-async fn local<S, F>(attempt: impl Fn() -> F) -> io::Result<Box<dyn Stream>>
+async fn local<S: Stream, F>(attempt: impl Fn() -> F) -> io::Result<Box<dyn Stream>>
 where
-    S: Stream + 'static,
     F: Future<Output = io::Result<S>>,
 {
     let mut failures = 0;
@@ -143,11 +135,28 @@ where
 
 async fn remote<S, E>(attempt: impl Future<Output = Result<S, E>>) -> io::Result<Box<dyn Stream>>
 where
-    S: Stream + 'static,
+    TokioIo<S>: Stream,
     E: Into<Box<dyn std::error::Error + Send + Sync>>,
 {
     // The cause that a person needs (refused, unknown issuer) is at the end of the chain.
-    let explain =
-        |error: E| io::Error::other(format!("{:#}", anyhow::Error::from_boxed(error.into())));
-    Ok(Box::new(timeout(REMOTE_TIMEOUT, attempt).await?.map_err(explain)?))
+    let explain = |error: E| format!("{:#}", anyhow::Error::from_boxed(error.into()));
+    let stream = timeout(REMOTE_TIMEOUT, attempt).await?.map_err(explain);
+    Ok(Box::new(TokioIo::new(stream.map_err(io::Error::other)?)))
+}
+
+/// A TCP listener with room for a burst. The kernel lowers the backlog to `somaxconn`.
+pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(4096)
+}
+
+/// An address that a client on this machine can connect to.
+pub fn reachable(bound: SocketAddr) -> SocketAddr {
+    match bound.ip() {
+        IpAddr::V4(ip) if ip.is_unspecified() => (Ipv4Addr::LOCALHOST, bound.port()).into(),
+        IpAddr::V6(ip) if ip.is_unspecified() => (Ipv6Addr::LOCALHOST, bound.port()).into(),
+        _ => bound,
+    }
 }

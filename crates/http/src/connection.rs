@@ -3,21 +3,24 @@
 //! With no background task in between, a call costs no hand-off and cancelling it closes the
 //! socket at once.
 
-use std::io::{self, IoSlice};
-use std::pin::{Pin, pin};
+use std::io;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::task::{Context, Poll, Waker};
 
 use bytes::Bytes;
 use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use http_body_util::{BodyExt, Full};
-use hyper::body::{Body, Incoming};
+use hyper::body::{Body, Frame, Incoming};
 use hyper::client::conn::http1;
+use hyper_util::rt::TokioIo;
+use tokio_util::io::InspectWriter;
 
-use crate::body::{Collector, TooLarge};
 use crate::connect::Stream;
+
+pub(crate) type Request = http::Request<Full<Bytes>>;
 
 /// A whole HTTP response.
 #[derive(Debug)]
@@ -39,27 +42,27 @@ pub enum ExchangeError {
     TooLarge(usize),
 }
 
-type Driver = http1::Connection<WriteTracker, Full<Bytes>>;
-
 pub struct Connection {
     sender: http1::SendRequest<Full<Bytes>>,
-    /// `None` once the connection has closed.
-    driver: Option<Box<Driver>>,
+    /// `None` once the connection has closed. Its error also reaches the response or its body.
+    driver: Option<BoxFuture<'static, hyper::Result<()>>>,
     wrote: Arc<AtomicBool>,
     reused: bool,
 }
 
 impl Connection {
     pub(crate) async fn new(stream: Box<dyn Stream>) -> io::Result<Self> {
-        let wrote = Arc::default();
-        let tracker = WriteTracker { stream, wrote: Arc::clone(&wrote) };
-        let (sender, driver) = http1::handshake(tracker).await.map_err(io::Error::other)?;
-        Ok(Self { sender, driver: Some(Box::new(driver)), wrote, reused: false })
+        let wrote = Arc::new(AtomicBool::new(false));
+        let flag = Arc::clone(&wrote);
+        let stream = TokioIo::new(InspectWriter::new(stream, move |_| flag.store(true, Relaxed)));
+        let handshake = http1::Builder::new().writev(true).handshake(stream);
+        let (sender, driver) = handshake.await.map_err(io::Error::other)?;
+        Ok(Self { sender, driver: Some(driver.boxed()), wrote, reused: false })
     }
 
     /// Whether another request can be sent. Notices a close that came while the connection idled.
     pub(crate) fn is_usable(&mut self) -> bool {
-        drive(&mut self.driver, &mut Context::from_waker(Waker::noop()));
+        self.driver.take_if(|driver| driver.now_or_never().is_some());
         self.is_open() && self.sender.is_ready()
     }
 
@@ -74,18 +77,28 @@ impl Connection {
 
     pub(crate) async fn exchange(
         &mut self,
-        request: http::Request<Full<Bytes>>,
+        request: Request,
         limit: usize,
     ) -> Result<Reply, ExchangeError> {
         let reused = std::mem::replace(&mut self.reused, true);
         self.wrote.store(false, Relaxed);
-        let mut reply = pin!(read(self.sender.send_request(request), limit));
+        let response = self.sender.send_request(request);
+        let broken = |error| ExchangeError::Broken(broken(error).to_string());
+        let too_large = |TooLarge| ExchangeError::TooLarge(limit);
+        let mut reply = pin!(async move {
+            let (head, mut body) = response.await.map_err(broken)?.into_parts();
+            let mut collector = Collector::new(&body, limit).map_err(too_large)?;
+            while let Some(frame) = body.frame().await {
+                collector.push(frame.map_err(broken)?).map_err(too_large)?;
+            }
+            Ok(Reply { status: head.status, headers: head.headers, body: collector.finish() })
+        });
         let outcome = self.drive_until(&mut reply).await;
         if self.wrote.load(Relaxed) { outcome } else { Err(ExchangeError::Unsent { reused }) }
     }
 
     /// Sends the connection's last request, and waits only for the head of the response.
-    pub async fn download(mut self, request: http::Request<Full<Bytes>>) -> io::Result<Download> {
+    pub async fn download(mut self, request: Request) -> io::Result<Download> {
         let mut response = pin!(self.sender.send_request(request));
         let (head, body) = self.drive_until(&mut response).await.map_err(broken)?.into_parts();
         Ok(Download { head, length: body.size_hint().exact(), body, connection: self })
@@ -93,7 +106,7 @@ impl Connection {
 
     fn drive_until<F: Future + Unpin>(&mut self, work: &mut F) -> impl Future<Output = F::Output> {
         std::future::poll_fn(|context| {
-            drive(&mut self.driver, context);
+            self.driver.take_if(|driver| driver.poll_unpin(context).is_ready());
             work.poll_unpin(context)
         })
     }
@@ -124,71 +137,46 @@ fn broken(error: hyper::Error) -> io::Error {
     io::Error::other(format!("{:#}", anyhow::Error::new(error)))
 }
 
-/// The driver's error also reaches the response or its body, so it is not needed here.
-fn drive(driver: &mut Option<Box<Driver>>, context: &mut Context<'_>) {
-    driver.take_if(|driver| driver.poll_unpin(context).is_ready());
-}
+/// The body is, or says that it will be, larger than allowed.
+#[derive(Debug)]
+pub struct TooLarge;
 
-async fn read(
-    response: impl Future<Output = hyper::Result<http::Response<Incoming>>>,
+/// Collects frames. A body that arrives in a single piece, as most do, is never copied.
+pub struct Collector {
+    first: Bytes,
+    joined: Vec<u8>,
+    announced: usize,
     limit: usize,
-) -> Result<Reply, ExchangeError> {
-    let broken = |error| ExchangeError::Broken(broken(error).to_string());
-    let too_large = |TooLarge| ExchangeError::TooLarge(limit);
-    let (head, mut body) = response.await.map_err(broken)?.into_parts();
-    let mut collector = Collector::new(&body, limit).map_err(too_large)?;
-    while let Some(frame) = body.frame().await {
-        collector.push(frame.map_err(broken)?).map_err(too_large)?;
-    }
-    Ok(Reply { status: head.status, headers: head.headers, body: collector.finish() })
 }
 
-/// A stream that notes whether anything was written to it.
-struct WriteTracker {
-    stream: Box<dyn Stream>,
-    wrote: Arc<AtomicBool>,
-}
-
-impl hyper::rt::Read for WriteTracker {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        buffer: hyper::rt::ReadBufCursor<'_>,
-    ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_read(context, buffer)
-    }
-}
-
-impl hyper::rt::Write for WriteTracker {
-    fn poll_write(
-        self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        buffer: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        self.poll_write_vectored(context, &[IoSlice::new(buffer)])
+impl Collector {
+    /// Refuses at once a body whose announced length is over `limit`.
+    pub fn new(body: &impl Body, limit: usize) -> Result<Self, TooLarge> {
+        let announced = usize::try_from(body.size_hint().lower()).ok();
+        let announced = announced.filter(|&announced| announced <= limit).ok_or(TooLarge)?;
+        Ok(Self { first: Bytes::new(), joined: Vec::new(), announced, limit })
     }
 
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        buffers: &[IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        let written = Pin::new(&mut self.stream).poll_write_vectored(context, buffers);
-        if matches!(written, Poll::Ready(Ok(1..))) {
-            self.wrote.store(true, Relaxed);
+    pub fn received(&self) -> usize {
+        self.first.len() + self.joined.len()
+    }
+
+    pub fn push(&mut self, frame: Frame<Bytes>) -> Result<(), TooLarge> {
+        let Ok(data) = frame.into_data() else { return Ok(()) };
+        if data.len() > self.limit - self.received() {
+            return Err(TooLarge);
         }
-        written
+        if self.received() == 0 {
+            self.first = data;
+        } else {
+            self.joined.reserve(self.announced.saturating_sub(self.joined.len()));
+            self.joined.extend_from_slice(&std::mem::take(&mut self.first));
+            self.joined.extend_from_slice(&data);
+        }
+        Ok(())
     }
 
-    fn is_write_vectored(&self) -> bool {
-        true
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(context)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(context)
+    pub fn finish(self) -> Bytes {
+        if self.joined.is_empty() { self.first } else { self.joined.into() }
     }
 }

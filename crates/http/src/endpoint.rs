@@ -1,20 +1,29 @@
-//! Requests to one server.
+//! Requests to one server, on connections that are kept for reuse.
 
+use std::collections::VecDeque;
 use std::io;
 use std::path::Path;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::{AUTHORIZATION, CONTENT_TYPE, HOST};
-use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Uri};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri};
 use http_body_util::Full;
 use lf_base::Mask;
 use lf_protocol::Address;
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep_until};
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::auth::{Auth, AuthHeader, Outgoing, OutgoingToken, bearer, sensitive};
 use crate::connect::{Connector, host_header};
-use crate::connection::{Connection, ExchangeError, Reply};
+use crate::connection::{Connection, ExchangeError, Reply, Request};
 use crate::google::GoogleIdentity;
-use crate::pool::Pool;
+
+/// Shorter than any common server's keep-alive (gunicorn 2 s, Node 5 s). A request that crosses
+/// the server's close cannot be told from one that the server ran, so the client must close first.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// One server, the headers that every request to it carries, and the idle connections to it.
 pub struct Endpoint {
@@ -22,7 +31,8 @@ pub struct Endpoint {
     headers: HeaderMap,
     /// The header that carries a Google identity token, and the source of that token.
     identity: Option<(HeaderName, Box<GoogleIdentity>)>,
-    pool: Pool,
+    connector: Connector,
+    idle: Arc<Mutex<Idle>>,
 }
 
 /// Why [`Endpoint::send`] got no response.
@@ -41,8 +51,8 @@ impl Endpoint {
         let host = host_header(&address.origin).try_into()?;
         let json = HeaderValue::from_static("application/json");
         let headers = HeaderMap::from_iter([(HOST, host), (CONTENT_TYPE, json)]);
-        let pool = Pool::new(Connector::new(&address.origin, ca)?);
-        Ok(Self { address, headers, identity: None, pool })
+        let connector = Connector::new(&address.origin, ca)?;
+        Ok(Self { address, headers, identity: None, connector, idle: Arc::default() })
     }
 
     pub fn with_header(mut self, name: HeaderName, value: HeaderValue) -> Self {
@@ -53,19 +63,15 @@ impl Endpoint {
     /// Adds `auth` to every request. Fails if others could read the secret in transit.
     pub fn with_auth(self, auth: &Auth) -> anyhow::Result<Self> {
         self.ensure_confidential()?;
-        Ok(match &auth.header {
+        Ok(match auth.header.clone() {
             AuthHeader::Bearer => self.with_header(AUTHORIZATION, bearer(&auth.secret)?),
-            AuthHeader::Named(name) => {
-                self.with_header(name.clone(), sensitive(auth.secret.expose())?)
-            }
+            AuthHeader::Named(name) => self.with_header(name, sensitive(auth.secret.expose())?),
         })
     }
 
     /// Adds the credential that the install's `outgoing_*` fields ask for, if they ask for one.
     pub fn with_outgoing(self, outgoing: Option<Outgoing>) -> anyhow::Result<Self> {
-        let Some(Outgoing { header, token }) = outgoing else {
-            return Ok(self);
-        };
+        let Some(Outgoing { header, token }) = outgoing else { return Ok(self) };
         self.ensure_confidential()?;
         Ok(match token {
             OutgoingToken::Fixed(secret) => self.with_header(header, bearer(&secret)?),
@@ -83,11 +89,8 @@ impl Endpoint {
     }
 
     fn ensure_confidential(&self) -> anyhow::Result<()> {
-        anyhow::ensure!(
-            self.address.is_confidential(),
-            "a secret cannot go to {} in plain HTTP; use https://",
-            self.address
-        );
+        let (address, is_safe) = (&self.address, self.address.is_confidential());
+        anyhow::ensure!(is_safe, "a secret cannot go to {address} in plain HTTP; use https://");
         Ok(())
     }
 
@@ -102,20 +105,25 @@ impl Endpoint {
         if let Some((_, identity)) = &self.identity {
             Box::pin(identity.renew()).await?;
         }
-        self.pool.connect().await
+        let idle = self.idle.lock().take();
+        match idle {
+            Some(connection) => Ok(connection),
+            // Boxed: a TLS handshake's state would otherwise be part of every call's future.
+            None => Box::pin(self.connect_unpooled()).await,
+        }
     }
 
     /// A new connection that is not pooled. No identity token is minted for it.
     pub(crate) async fn connect_unpooled(&self) -> io::Result<Connection> {
-        self.pool.open().await
+        Connection::new(self.connector.connect().await?).await
     }
 
     /// A POST of `body` to the address itself.
-    pub fn post(&self, body: Bytes) -> Request<Full<Bytes>> {
+    pub fn post(&self, body: Bytes) -> Request {
         self.request(Method::POST, self.address.path.clone().into(), body)
     }
 
-    pub fn request(&self, method: Method, path: Uri, body: Bytes) -> Request<Full<Bytes>> {
+    pub fn request(&self, method: Method, path: Uri, body: Bytes) -> Request {
         let mut request = Request::new(Full::new(body));
         *request.method_mut() = method;
         *request.uri_mut() = path;
@@ -130,25 +138,28 @@ impl Endpoint {
     /// connection.
     pub async fn exchange(
         &self,
-        connection: Connection,
-        request: Request<Full<Bytes>>,
+        mut connection: Connection,
+        request: Request,
         limit: usize,
     ) -> Result<Reply, ExchangeError> {
-        self.pool.exchange(connection, request, limit).await
+        let reply = connection.exchange(request, limit).await?;
+        if connection.is_open() {
+            let mut idle = self.idle.lock();
+            idle.connections.push_back((Instant::now() + IDLE_TIMEOUT, connection));
+            let spawn = || AbortOnDropHandle::new(tokio::spawn(sweep(Arc::downgrade(&self.idle))));
+            idle.sweeper.get_or_insert_with(spawn);
+        }
+        Ok(reply)
     }
 
     /// Connects and [exchanges](Self::exchange). If a pooled connection closes before any byte is
     /// written, another is tried, so the server receives the request at most once.
     ///
-    /// `request` is called after connecting, so that it can carry a newly minted identity token.
-    pub async fn send(
-        &self,
-        request: impl Fn() -> Request<Full<Bytes>>,
-        limit: usize,
-    ) -> Result<Reply, SendError> {
+    /// `make` is called after connecting, so that the request can carry a new identity token.
+    pub async fn send(&self, make: impl Fn() -> Request, limit: usize) -> Result<Reply, SendError> {
         loop {
             let connection = self.connect().await.map_err(SendError::Connect)?;
-            match self.exchange(connection, request(), limit).await {
+            match self.exchange(connection, make(), limit).await {
                 Err(ExchangeError::Unsent { reused: true }) => {}
                 reply => return Ok(reply?),
             }
@@ -157,6 +168,41 @@ impl Endpoint {
 
     /// Closes the idle connections, which would keep some servers from stopping.
     pub fn disconnect(&self) {
-        self.pool.clear();
+        *self.idle.lock() = Idle::default();
+    }
+}
+
+#[derive(Default)]
+struct Idle {
+    /// Each connection with its expiry, soonest first.
+    connections: VecDeque<(Instant, Connection)>,
+    /// Runs only while there is a connection to expire.
+    sweeper: Option<AbortOnDropHandle<()>>,
+}
+
+impl Idle {
+    /// Takes the most recently used connection, so that those left by a burst can expire.
+    fn take(&mut self) -> Option<Connection> {
+        let now = Instant::now();
+        std::iter::from_fn(|| self.connections.pop_back()).find_map(|(expiry, mut connection)| {
+            (now < expiry && connection.is_usable()).then_some(connection)
+        })
+    }
+
+    /// Closes the connections that have expired, and returns the next expiry.
+    fn expire(&mut self) -> Option<Instant> {
+        let now = Instant::now();
+        self.connections.retain(|(expiry, _)| now < *expiry);
+        let next = self.connections.front().map(|(expiry, _)| *expiry);
+        if next.is_none() {
+            *self = Self::default();
+        }
+        next
+    }
+}
+
+async fn sweep(idle: Weak<Mutex<Idle>>) {
+    while let Some(next) = idle.upgrade().and_then(|idle| idle.lock().expire()) {
+        sleep_until(next).await;
     }
 }

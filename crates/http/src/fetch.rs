@@ -1,14 +1,13 @@
 //! A streaming GET of a URL that a module gave. No credential is sent, and each hop is checked.
 
 use std::io;
-use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::Context;
 use bytes::Bytes;
 use futures_util::{Stream, stream};
 use http::header::{ACCEPT_ENCODING, CONTENT_TYPE, HOST, LOCATION, TRANSFER_ENCODING, USER_AGENT};
-use http::uri::{Authority, PathAndQuery};
+use http::uri::PathAndQuery;
 use http::{HeaderValue, Request, StatusCode};
 use http_body_util::Full;
 use iri_string::types::{UriAbsoluteStr, UriReferenceStr};
@@ -22,6 +21,8 @@ use crate::endpoint::Endpoint;
 use crate::policy::{self, Forbidden, Route};
 
 const MAX_REDIRECTS: usize = 5;
+
+type Result<T> = std::result::Result<T, FetchError>;
 
 /// Why a fetch failed. No message shows the URL's path or query, which may be signed.
 #[derive(Debug, thiserror::Error)]
@@ -51,11 +52,7 @@ pub struct Fetched {
 /// Gets `url` from one of the module's `own` endpoints or from a public HTTPS server.
 ///
 /// `idle_timeout` bounds the wait for the head, redirects included, and then each gap in the body.
-pub async fn fetch(
-    own: &[&Endpoint],
-    url: &str,
-    idle_timeout: Duration,
-) -> Result<Fetched, FetchError> {
+pub async fn fetch(own: &[&Endpoint], url: &str, idle_timeout: Duration) -> Result<Fetched> {
     let follow = async {
         let mut address = url.parse().map_err(anyhow::Error::new).map_err(FetchError::BadUrl)?;
         for _ in 0..=MAX_REDIRECTS {
@@ -95,61 +92,50 @@ impl Fetched {
         let is_framed =
             download.length.is_some() || download.head.headers.contains_key(TRANSFER_ENCODING);
         let missing = expected.filter(|_| !is_framed).unwrap_or(0);
-        stream::try_unfold(
-            (download, missing, guard),
-            move |(mut download, missing, guard)| async move {
-                let stalled = |_| {
-                    let message = format!("nothing arrived for {}", display_duration(idle_timeout));
-                    io::Error::new(io::ErrorKind::TimedOut, message)
-                };
-                match timeout(idle_timeout, download.chunk()).await.map_err(stalled)?? {
-                    Some(chunk) => {
-                        let missing = missing.saturating_sub(chunk.len() as u64);
-                        Ok(Some((chunk, (download, missing, guard))))
-                    }
-                    None if missing == 0 => Ok(None),
-                    None => {
-                        Err(io::Error::other(format!("it ended {missing} bytes short of its size")))
-                    }
+        let state = (download, missing, guard);
+        stream::try_unfold(state, move |(mut download, missing, guard)| async move {
+            let Ok(chunk) = timeout(idle_timeout, download.chunk()).await else {
+                let message = format!("nothing arrived for {}", display_duration(idle_timeout));
+                return Err(io::Error::new(io::ErrorKind::TimedOut, message));
+            };
+            match chunk? {
+                Some(chunk) => {
+                    let missing = missing.saturating_sub(chunk.len() as u64);
+                    Ok(Some((chunk, (download, missing, guard))))
                 }
-            },
-        )
+                None if missing == 0 => Ok(None),
+                None => {
+                    Err(io::Error::other(format!("it ended {missing} bytes short of its size")))
+                }
+            }
+        })
     }
 }
 
 /// Sends one GET on a new connection, with none of an endpoint's headers.
-async fn get(
-    own: &[&Endpoint],
-    address: &Address,
-) -> Result<(Option<usize>, Download), FetchError> {
+async fn get(own: &[&Endpoint], address: &Address) -> Result<(Option<usize>, Download)> {
     let forbidden = |why| FetchError::Forbidden(root(address), why);
     let failed = |cause| FetchError::Failed(root(address), cause);
     let origins: Vec<_> = own.iter().map(|endpoint| &endpoint.address().origin).collect();
-    let (served_by, connection) =
-        match policy::route(&origins, &address.origin).map_err(forbidden)? {
-            Route::Own(index) => (Some(index), own[index].connect_unpooled().await),
-            Route::Public(authority) => {
-                let resolved = resolve(authority).await.map_err(failed)?;
-                policy::check_addresses(&resolved).map_err(forbidden)?;
-                let stream = connect::pinned(authority, resolved).await.map_err(failed)?;
-                (None, Connection::new(stream).await)
-            }
-        };
-    let exchange = async {
-        let request = Request::get(address.path.clone())
-            .header(HOST, host_header(&address.origin))
-            .header(USER_AGENT, concat!("lf/", env!("CARGO_PKG_VERSION")))
-            .header(ACCEPT_ENCODING, "identity")
-            .body(Full::default())
-            .map_err(io::Error::other)?;
-        connection?.download(request).await
+    let route = policy::route(&origins, &address.origin).map_err(forbidden)?;
+    let (served_by, connection) = match route {
+        Route::Own(index) => (Some(index), own[index].connect_unpooled().await),
+        Route::Public(authority) => {
+            let host = authority.host().trim_matches(['[', ']']);
+            let resolved = lookup_host((host, authority.port_u16().unwrap_or(443))).await;
+            let resolved: Vec<_> = resolved.map_err(failed)?.collect();
+            policy::check_addresses(&resolved).map_err(forbidden)?;
+            let stream = connect::pinned(authority, resolved).await.map_err(failed)?;
+            (None, Connection::new(stream).await)
+        }
     };
-    Ok((served_by, exchange.await.map_err(failed)?))
-}
-
-async fn resolve(authority: &Authority) -> io::Result<Vec<SocketAddr>> {
-    let host = authority.host().trim_matches(['[', ']']);
-    Ok(lookup_host((host, authority.port_u16().unwrap_or(443))).await?.collect())
+    let request = Request::get(address.path.clone())
+        .header(HOST, host_header(&address.origin))
+        .header(USER_AGENT, concat!("lf/", env!("CARGO_PKG_VERSION")))
+        .header(ACCEPT_ENCODING, "identity")
+        .body(Full::default())
+        .map_err(|error| failed(io::Error::other(error)))?;
+    Ok((served_by, connection.map_err(failed)?.download(request).await.map_err(failed)?))
 }
 
 fn redirect(from: &Address, location: &HeaderValue) -> anyhow::Result<Address> {
@@ -166,11 +152,8 @@ fn redirect(from: &Address, location: &HeaderValue) -> anyhow::Result<Address> {
     };
     let base = base.to_string();
     let base = UriAbsoluteStr::new(&base).context(INVALID)?;
-    Ok(UriReferenceStr::new(location)
-        .context(INVALID)?
-        .resolve_against(base)
-        .to_string()
-        .parse()?)
+    let reference = UriReferenceStr::new(location).context(INVALID)?;
+    Ok(reference.resolve_against(base).to_string().parse()?)
 }
 
 fn root(address: &Address) -> Address {

@@ -6,22 +6,20 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use bytes::Bytes;
+use http::HeaderValue;
 use http::header::HOST;
-use http::{HeaderValue, Request};
 use http_body_util::Full;
 use jiff::{SignedDuration, Timestamp};
 use lf_base::{Mask, Secret};
 use lf_protocol::{Address, display_duration};
 use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde::Deserialize;
+use serde_json::Value;
 use tokio::time::{Instant, timeout};
 
 use crate::auth::bearer;
 use crate::connect::{Connector, host_header};
-use crate::connection::{ExchangeError, Reply};
-use crate::pool::Pool;
+use crate::connection::{Connection, ExchangeError, Reply, Request};
 
 const HOST_VARIABLE: &str = "GCE_METADATA_HOST";
 const DEFAULT_HOST: &str = "metadata.google.internal";
@@ -35,8 +33,8 @@ const RENEWAL_MARGIN: SignedDuration = SignedDuration::from_mins(1);
 /// The token for one audience.
 pub(crate) struct GoogleIdentity {
     host: String,
-    server: Pool,
-    request: Request<Full<Bytes>>,
+    server: Connector,
+    request: Request,
     token: Mutex<Option<Token>>,
     masks: Mutex<Vec<Mask>>,
     /// When and why minting last failed. The lock is held while minting.
@@ -54,14 +52,14 @@ impl GoogleIdentity {
     pub fn new(audience: &str) -> anyhow::Result<Self> {
         let host = std::env::var_os(HOST_VARIABLE).filter(|host| !host.is_empty());
         let host = host.map_or(DEFAULT_HOST.into(), |host| host.to_string_lossy().into_owned());
-        let url =
-            format!("http://{host}{PATH}?audience={}", utf8_percent_encode(audience, ESCAPED));
+        let audience = utf8_percent_encode(audience, ESCAPED);
+        let url = format!("http://{host}{PATH}?audience={audience}");
         let address = url.parse().ok().filter(|url: &Address| url.path.path() == PATH);
         let address = address.with_context(|| {
             format!("{HOST_VARIABLE} must be a host or `host:port`, with no scheme or path")
         })?;
-        let server = Pool::new(Connector::new(&address.origin, None)?);
-        let request = Request::get(address.path)
+        let server = Connector::new(&address.origin, None)?;
+        let request = http::Request::get(address.path)
             .header(HOST, host_header(&address.origin))
             .header("metadata-flavor", "Google")
             .body(Full::default())?;
@@ -137,8 +135,8 @@ impl GoogleIdentity {
     }
 
     async fn mint(&self) -> anyhow::Result<Token> {
-        let connection = self.server.connect().await?;
-        let reply = self.server.exchange(connection, self.request.clone(), MAX_ANSWER).await;
+        let mut connection = Connection::new(self.server.connect().await?).await?;
+        let reply = connection.exchange(self.request.clone(), MAX_ANSWER).await;
         let Reply { status, body, .. } = reply.map_err(|error| match error {
             ExchangeError::TooLarge(_) => anyhow!("its answer is too large to be one"),
             error => error.into(),
@@ -151,14 +149,9 @@ impl GoogleIdentity {
 impl Token {
     /// Does not check the signature, which is for the receiving platform to verify.
     fn read(body: &[u8]) -> Option<Self> {
-        #[derive(Deserialize)]
-        struct Claims {
-            exp: f64,
-        }
-
         let jwt = str::from_utf8(body).ok()?.trim();
         let claims = URL_SAFE_NO_PAD.decode(jwt.split('.').nth(1)?.trim_end_matches('=')).ok()?;
-        let Claims { exp } = serde_json::from_slice(&claims).ok()?;
+        let exp = serde_json::from_slice::<Value>(&claims).ok()?["exp"].as_f64()?;
         let expiry = Timestamp::from_second(exp as i64).ok()?;
         let secret = Secret::new(jwt.into());
         Some(Self { header: bearer(&secret).ok()?, secret, renew_at: renewal(expiry), expiry })

@@ -4,22 +4,18 @@
 //! if none of it was written, and every error tells whether the server may have received it.
 
 mod auth;
-mod body;
 mod client;
 mod connect;
 mod connection;
 mod endpoint;
 mod fetch;
 mod google;
-mod listen;
 mod policy;
-mod pool;
 pub mod tls;
 
 pub use auth::{Auth, AuthHeader, Outgoing, OutgoingToken};
-pub use body::{Collector, TooLarge};
 pub use client::Client;
-pub use connection::{Connection, Download, ExchangeError, Reply};
+pub use connect::{listen, reachable};
+pub use connection::{Collector, Connection, Download, ExchangeError, Reply, TooLarge};
 pub use endpoint::{Endpoint, SendError};
 pub use fetch::{FetchError, fetch};
-pub use listen::{listen, reachable};

@@ -55,11 +55,11 @@ pub(crate) fn route<'a>(own: &[&Origin], origin: &'a Origin) -> Result<Route<'a>
 
 /// Refuses a name if any of its addresses is not public, since a connection may go to any of them.
 pub(crate) fn check_addresses(addresses: &[SocketAddr]) -> Result<(), Forbidden> {
-    addresses
-        .iter()
-        .all(|address| is_public(address.ip()))
-        .then_some(())
-        .ok_or(Forbidden::NotPublic)
+    let all_public = addresses.iter().all(|address| match address.ip() {
+        IpAddr::V4(ip) => is_public_v4(ip),
+        IpAddr::V6(ip) => is_public_v6(ip),
+    });
+    if all_public { Ok(()) } else { Err(Forbidden::NotPublic) }
 }
 
 fn is_same(one: &Origin, other: &Origin) -> bool {
@@ -71,13 +71,6 @@ fn is_same(one: &Origin, other: &Origin) -> bool {
         (Origin::Http(one), Origin::Http(other)) => agree(one, other, 80),
         (Origin::Https(one), Origin::Https(other)) => agree(one, other, 443),
         _ => one == other,
-    }
-}
-
-fn is_public(ip: IpAddr) -> bool {
-    match ip {
-        IpAddr::V4(ip) => is_public_v4(ip),
-        IpAddr::V6(ip) => is_public_v6(ip),
     }
 }
 

@@ -80,10 +80,8 @@ impl ResolvesServerCert for Identity {
 }
 
 /// Does not use the process's default provider: an application that links our client may have two.
-#[allow(
-    deprecated,
-    reason = "ring lacks post-quantum key exchange, but builds with only a C compiler"
-)]
+/// ring lacks post-quantum key exchange, but builds with only a C compiler.
+#[allow(deprecated)]
 fn provider() -> Arc<rustls::crypto::CryptoProvider> {
     rustls::crypto::ring::default_provider().into()
 }

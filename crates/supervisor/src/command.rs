@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use lf_config::{Language, Process, Program, Runtime};
 use nix::sys::resource::{Resource, getrlimit};
 use nix::unistd::{AccessFlags, access};
@@ -16,8 +16,9 @@ use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 use tokio::time::timeout;
 
+use crate::process::ScratchDir;
 use crate::reaper::{Reaper, Restrictions};
-use crate::sandbox::{self, Protected, RequiredPaths, Ruleset, ScratchDir};
+use crate::sandbox::{self, Protected, RequiredPaths, Ruleset};
 use crate::sys;
 
 /// What every process inherits from `lf`, beside `LC_*`.
@@ -50,18 +51,14 @@ impl<'a> CommandBuilder<'a> {
     }
 
     /// If the configuration asks for a sandbox, puts every later command in one, with a new folder
-    /// at `scratch` for temporary files.
-    pub fn confine(
-        &mut self,
-        protected: &Protected,
-        scratch: PathBuf,
-    ) -> anyhow::Result<Option<ScratchDir>> {
+    /// at `path` for temporary files.
+    pub fn confine(&mut self, protected: &Protected, path: PathBuf) -> Result<Option<ScratchDir>> {
         let Some(listed) = &self.process.supervision.sandbox else { return Ok(None) };
-        let scratch = ScratchDir::create(scratch)?;
+        let scratch = ScratchDir::create(path)?;
         let required = RequiredPaths {
             folder: self.dir,
             state_dir: &self.process.state_dir,
-            scratch: scratch.path(),
+            scratch: &scratch.0,
             programs: self.programs(),
             search_path: self.search_path(),
             listed,
@@ -73,7 +70,7 @@ impl<'a> CommandBuilder<'a> {
         Ok(Some(scratch))
     }
 
-    pub fn check_open_files(&self) -> anyhow::Result<()> {
+    pub fn check_open_files(&self) -> Result<()> {
         let Some(wanted) = self.process.supervision.open_files else { return Ok(()) };
         let (_, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
         ensure!(
@@ -102,7 +99,7 @@ impl<'a> CommandBuilder<'a> {
     }
 
     /// Fails if the program is missing or cannot be run.
-    pub fn command(&self) -> anyhow::Result<Command> {
+    pub fn command(&self) -> Result<Command> {
         match &self.process.program {
             Program::Command { program, args } => Ok(self.prepare(self.locate(program)?, args)),
             Program::Bundled(bundled) => self.run_lf(["serve-module", bundled.name]),
@@ -117,19 +114,19 @@ impl<'a> CommandBuilder<'a> {
         }
     }
 
-    fn interpreter(&self, script: &Path) -> anyhow::Result<PathBuf> {
+    fn interpreter(&self, script: &Path) -> Result<PathBuf> {
         let language = Language::of(script).context("no kit runs such a file")?;
         self.locate(&language.interpreter(script, self.dir).to_string_lossy())
     }
 
-    fn run_lf(&self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> anyhow::Result<Command> {
+    fn run_lf(&self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<Command> {
         let mut command = self.prepare(sys::own_binary()?, args);
         command.arg0("lf");
         Ok(command)
     }
 
     /// Asks the declared runtime, if any, for its version.
-    pub async fn check_runtime(&self, reaper: &Arc<Reaper>) -> anyhow::Result<()> {
+    pub async fn check_runtime(&self, reaper: &Arc<Reaper>) -> Result<()> {
         let Some(Runtime { program, major }) = &self.process.runtime else { return Ok(()) };
         let needs = format!("needs {program} {major} or later");
         let late = |_| anyhow!("`{program} --version` did not finish");
@@ -137,14 +134,12 @@ impl<'a> CommandBuilder<'a> {
         let printed = printed.map_err(late).flatten().with_context(|| needs.clone())?;
         let (found, version) = find_version(&printed)
             .with_context(|| format!("{needs}, but `{program} --version` printed no version"))?;
-        ensure!(
-            found >= *major,
-            "{needs}, but {program} {version} is too old; install a newer one"
-        );
+        let is_recent = found >= *major;
+        ensure!(is_recent, "{needs}, but {program} {version} is too old; install a newer one");
         Ok(())
     }
 
-    async fn ask_version(&self, program: &str, reaper: &Arc<Reaper>) -> anyhow::Result<String> {
+    async fn ask_version(&self, program: &str, reaper: &Arc<Reaper>) -> Result<String> {
         let (reader, writer) = std::io::pipe()?;
         let mut command = self.prepare(self.locate(program)?, ["--version"]);
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
@@ -166,7 +161,7 @@ impl<'a> CommandBuilder<'a> {
     }
 
     /// Finds `program` as a shell in the working folder would. Each failure has its own message.
-    fn locate(&self, program: &str) -> anyhow::Result<PathBuf> {
+    fn locate(&self, program: &str) -> Result<PathBuf> {
         let is_path = program.contains('/');
         let search = self.search_path();
         let folders = std::env::split_paths(if is_path { OsStr::new("") } else { search });
@@ -180,10 +175,8 @@ impl<'a> CommandBuilder<'a> {
         match forbidden {
             Some(file) if file.is_file() => {
                 let file: PathBuf = file.components().collect();
-                bail!(
-                    "`{program}` is not executable; run `chmod +x {}`",
-                    shell_words::quote(&file.to_string_lossy())
-                )
+                let file = file.to_string_lossy();
+                bail!("`{program}` is not executable; run `chmod +x {}`", shell_words::quote(&file))
             }
             Some(_) => bail!("`{program}` is not executable: it is no regular file"),
             None if is_path => bail!("`{program}` was not found from {}", self.dir.display()),
@@ -198,11 +191,9 @@ impl<'a> CommandBuilder<'a> {
 
 /// The major and full version in text such as `v22.1.0` or `Python 3.11.7`.
 fn find_version(text: &str) -> Option<(u32, &str)> {
-    let numbers = || {
-        text.split(|c: char| !c.is_ascii_digit() && c != '.').map(|number| number.trim_matches('.'))
-    };
-    let version =
-        numbers().find(|n| n.contains('.')).or_else(|| numbers().find(|n| !n.is_empty()))?;
+    let pieces = text.split(|c: char| !c.is_ascii_digit() && c != '.');
+    let mut numbers = pieces.map(|piece| piece.trim_matches('.')).filter(|piece| !piece.is_empty());
+    let version = numbers.clone().find(|number| number.contains('.')).or(numbers.next())?;
     Some((version.split('.').next()?.parse().ok()?, version))
 }
 

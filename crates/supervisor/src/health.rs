@@ -5,6 +5,7 @@
 //! because its oldest call has timed out or an earlier probe has failed.
 
 use std::future::pending;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use lf_base::size;
@@ -26,22 +27,22 @@ pub async fn until_unresponsive<S: Service>(
     let Some(health) = health else { return pending().await };
     let traffic = S::traffic(instance);
     let mut failures = 0;
-    let mut last = traffic.activity();
+    let counts = || (traffic.started.load(Relaxed), traffic.answered.load(Relaxed));
+    let mut last_answered = traffic.answered.load(Relaxed);
     loop {
         sleep(health.every).await;
-        let before = traffic.activity();
-        if std::mem::replace(&mut last, before).answered != before.answered {
+        let (started, answered) = counts();
+        if std::mem::replace(&mut last_answered, answered) != answered {
             failures = 0;
         }
-        let suspect = failures > 0 || before.stalled;
-        if before.in_flight > 0 && !suspect {
+        let suspect = failures > 0 || traffic.stalled.load(Relaxed);
+        if traffic.in_flight() > 0 && !suspect {
             continue;
         }
         // Boxed, so that an idle instance does not carry the state of a probe.
         let probed = Box::pin(S::probe(instance, health.timeout)).await;
-        let after = traffic.activity();
-        let was_busy =
-            after.answered != before.answered || (after.started != before.started && !suspect);
+        let (started_after, answered_after) = counts();
+        let was_busy = answered_after != answered || (started_after != started && !suspect);
         match probed {
             Ok(()) => {
                 traffic.note_answer();

@@ -6,13 +6,10 @@
 //! [`Process`]. A call involves neither task: it takes a [`Lease`] from the published [`View`].
 
 mod command;
-mod error;
 pub mod guardian;
 mod health;
-mod lease;
 mod lifecycle;
 pub mod logs;
-mod message;
 mod output;
 mod owner;
 mod process;
@@ -20,20 +17,18 @@ mod reaper;
 mod runner;
 mod sandbox;
 mod service;
+mod shared;
 pub mod signals;
 mod supervised;
 pub mod sys;
 mod traffic;
-mod view;
 
 pub use command::CommandBuilder;
-pub use error::ServiceError;
-pub use lease::Lease;
 pub use output::OutputSink;
-pub use process::{EXIT_GRACE, KILL_TIMEOUT, Process};
+pub use process::{EXIT_GRACE, KILL_TIMEOUT, Process, ScratchDir};
 pub use reaper::{Reaper, describe_exit};
-pub use sandbox::{Protected, ScratchDir};
-pub use service::{Dependency, Service, StartDeadline};
+pub use sandbox::Protected;
+pub use service::{Dependency, Service, ServiceError, StartDeadline};
+pub use shared::{Lease, View};
 pub use supervised::Supervised;
 pub use traffic::Traffic;
-pub use view::View;

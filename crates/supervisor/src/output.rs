@@ -35,10 +35,7 @@ pub struct OutputSink {
 type Intercept = dyn Fn(Stream, &str) -> bool + Send + Sync;
 
 pub struct Output {
-    name: Arc<str>,
-    log_buffer: Arc<LogBuffer>,
-    mask: Mutex<Mask>,
-    intercept: Box<Intercept>,
+    sink: Mutex<OutputSink>,
     pipes: [Pipe; 2],
     tail: Mutex<VecDeque<String>>,
 }
@@ -62,22 +59,12 @@ impl Output {
             let receiver = pipe::Receiver::from_owned_fd(fd)?;
             io::Result::Ok(Pipe { stream, receiver, line: Mutex::default() })
         };
-        Ok(Self {
-            name: sink.name,
-            log_buffer: sink.log_buffer,
-            mask: Mutex::new(sink.mask),
-            intercept: sink.intercept,
-            pipes: [pipe(Stream::Stdout, stdout)?, pipe(Stream::Stderr, stderr)?],
-            tail: Mutex::default(),
-        })
-    }
-
-    pub(crate) fn name(&self) -> &str {
-        &self.name
+        let pipes = [pipe(Stream::Stdout, stdout)?, pipe(Stream::Stderr, stderr)?];
+        Ok(Self { sink: Mutex::new(sink), pipes, tail: Mutex::default() })
     }
 
     pub fn set_mask(&self, mask: Mask) {
-        *self.mask.lock() = mask;
+        self.sink.lock().mask = mask;
     }
 
     pub(crate) async fn read_until_closed(self: Arc<Self>) {
@@ -120,7 +107,15 @@ impl Output {
         let count = nix::unistd::read(&pipe.receiver, &mut chunk)?;
         for piece in chunk[..count].split_inclusive(|&byte| byte == b'\n') {
             let text = piece.strip_suffix(b"\n");
-            self.extend_line(pipe.stream, &mut line, text.unwrap_or(piece));
+            if !line.cut {
+                line.bytes.extend_from_slice(text.unwrap_or(piece));
+            }
+            if line.bytes.len() > MAX_LINE_BYTES {
+                let kept = String::from_utf8_lossy(&line.bytes[..MAX_LINE_BYTES]);
+                let (kept, sink) = (logs::printable(&kept), self.sink.lock());
+                self.log(&sink, pipe.stream, sink.mask.cut_text(&kept) + "… [cut]");
+                *line = Line { bytes: Vec::new(), cut: true };
+            }
             if text.is_some() {
                 self.end_line(pipe.stream, &mut line);
             }
@@ -128,29 +123,15 @@ impl Output {
         Ok(count)
     }
 
-    fn extend_line(&self, stream: Stream, line: &mut Line, text: &[u8]) {
-        if line.cut {
-            return;
-        }
-        line.bytes.extend_from_slice(text);
-        if line.bytes.len() > MAX_LINE_BYTES {
-            let kept = String::from_utf8_lossy(&line.bytes[..MAX_LINE_BYTES]);
-            let masked = self.mask.lock().cut_text(&logs::printable(&kept));
-            self.log(stream, masked + "… [cut]");
-            *line = Line { bytes: Vec::new(), cut: true };
-        }
-    }
-
     fn end_line(&self, stream: Stream, line: &mut Line) {
         let Line { bytes, cut: false } = std::mem::take(line) else { return };
-        let text = String::from_utf8_lossy(&bytes);
-        if !(self.intercept)(stream, &text) {
-            let masked = self.mask.lock().text(&logs::printable(&text)).into_owned();
-            self.log(stream, masked);
+        let (text, sink) = (String::from_utf8_lossy(&bytes), self.sink.lock());
+        if !(sink.intercept)(stream, &text) {
+            self.log(&sink, stream, sink.mask.text(&logs::printable(&text)).into_owned());
         }
     }
 
-    fn log(&self, stream: Stream, message: String) {
+    fn log(&self, sink: &OutputSink, stream: Stream, message: String) {
         if !message.trim().is_empty() {
             let mut tail = self.tail.lock();
             if tail.len() == MAX_TAIL_LINES {
@@ -158,6 +139,6 @@ impl Output {
             }
             tail.push_back(message[..message.floor_char_boundary(MAX_TAIL_LINE_BYTES)].to_owned());
         }
-        self.log_buffer.write(Some(Arc::clone(&self.name)), stream, Level::Info, message);
+        sink.log_buffer.write(Some(Arc::clone(&sink.name)), stream, Level::Info, message);
     }
 }

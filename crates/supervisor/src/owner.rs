@@ -9,12 +9,10 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::error::ServiceError;
 use crate::lifecycle::{Action, Event, InstanceId, Lifecycle, Loss, Plan, Policy};
-use crate::message::{Command, Failure, Message, Reply, Report};
 use crate::runner::{DrainDeadline, Runner};
 use crate::service::Service;
-use crate::view::View;
+use crate::shared::{Command, Message, Reply, Report, Shared, View};
 
 /// What the sender of a command is waiting to see.
 #[derive(Clone, Copy, PartialEq)]
@@ -25,10 +23,7 @@ enum Goal {
 }
 
 pub struct Owner<S: Service> {
-    name: String,
-    service: Arc<S>,
-    inbox: mpsc::Sender<Message<S>>,
-    view: watch::Sender<View<S>>,
+    shared: Arc<Shared<S>>,
     lifecycle: Lifecycle<Arc<S::Spec>>,
     runners: BTreeMap<InstanceId, RunnerHandle<S>>,
     waiters: Vec<(Goal, Reply)>,
@@ -52,18 +47,9 @@ struct RunnerHandle<S: Service> {
 }
 
 impl<S: Service> Owner<S> {
-    pub fn new(
-        name: &str,
-        service: Arc<S>,
-        inbox: mpsc::Sender<Message<S>>,
-        view: watch::Sender<View<S>>,
-    ) -> Self {
-        let spec = Arc::clone(&view.borrow().spec);
+    pub fn new(shared: Arc<Shared<S>>, spec: Arc<S::Spec>) -> Self {
         Self {
-            name: name.to_owned(),
-            service,
-            inbox,
-            view,
+            shared,
             lifecycle: Lifecycle::new(Self::plan(spec)),
             runners: BTreeMap::new(),
             waiters: Vec::new(),
@@ -90,8 +76,19 @@ impl<S: Service> Owner<S> {
             match message {
                 Some(Message::Command(command, reply)) => self.on_command(command, reply, now),
                 Some(Message::Report(id, report)) => self.on_report(id, report, now),
-                Some(Message::Demand) => self.on_demand(now),
-                None => self.on_deadline(now),
+                Some(Message::Demand) if self.lifecycle.is_on_demand() => {
+                    self.error = None;
+                    self.has_been_ready = false;
+                    self.last_wanted = now;
+                    self.apply(Event::Start, now);
+                }
+                Some(Message::Demand) => {}
+                None if self.idle_deadline(now).is_some_and(|deadline| deadline <= now) => {
+                    let module = &self.shared.name;
+                    tracing::info!(module, "has had no call for a while; stopping until the next");
+                    self.apply(Event::IdleTimeout, now);
+                }
+                None => self.apply(Event::Tick, now),
             }
             self.publish();
             self.answer_waiters();
@@ -105,7 +102,9 @@ impl<S: Service> Owner<S> {
                 self.is_removed = true;
                 (Event::Stop, Goal::Down, now)
             }
-            _ if self.is_removed => return self.send_error(reply, "is being removed"),
+            _ if self.is_removed => {
+                return drop(reply.send(Err(self.shared.error("is being removed"))));
+            }
             Command::Boot => (Event::Boot, Goal::Up, now),
             Command::Start => (Event::Start, Goal::Up, now),
             Command::Restart => {
@@ -125,23 +124,6 @@ impl<S: Service> Owner<S> {
         self.waiters.push((goal, reply));
     }
 
-    fn on_demand(&mut self, now: Instant) {
-        if self.lifecycle.is_on_demand() {
-            self.error = None;
-            self.has_been_ready = false;
-            self.last_wanted = now;
-            self.apply(Event::Start, now);
-        }
-    }
-
-    fn on_deadline(&mut self, now: Instant) {
-        if self.idle_deadline(now).is_none_or(|deadline| now < deadline) {
-            return self.apply(Event::Tick, now);
-        }
-        tracing::info!(module = self.name, "has had no call for a while; stopping until the next");
-        self.apply(Event::IdleTimeout, now);
-    }
-
     /// When a lazy service is to be stopped, unless a call comes first.
     fn idle_deadline(&self, now: Instant) -> Option<Instant> {
         let timeout = S::supervision(&self.lifecycle.plan().spec)?.idle_timeout?;
@@ -150,19 +132,18 @@ impl<S: Service> Owner<S> {
     }
 
     fn on_report(&mut self, id: InstanceId, report: Report<S>, now: Instant) {
-        let module = self.name.as_str();
+        let module = self.shared.name.as_str();
         let Some(runner) = self.runners.get_mut(&id) else { return };
         match report {
             Report::Unblocked => (runner.blocked, runner.launched) = (None, now),
             Report::Spawned(pid) => runner.pid = Some(pid),
             Report::Gone => {
-                self.last_wanted =
-                    runner.last_busy(now).into_iter().fold(self.last_wanted, Instant::max);
-                self.runners.remove(&id);
+                let last_busy = self.runners.remove(&id).and_then(|runner| runner.last_busy(now));
+                self.last_wanted = last_busy.into_iter().fold(self.last_wanted, Instant::max);
                 self.apply(Event::Gone(id), now);
             }
-            Report::Blocked(_) | Report::Ready(_) | Report::Lost(_) if runner.is_stopping() => {}
-            Report::Blocked(why) => {
+            _ if runner.is_stopping() => {}
+            Report::BlockedByDependency(why) => {
                 tracing::warn!(module, "{why}");
                 runner.blocked = Some(why);
             }
@@ -178,7 +159,7 @@ impl<S: Service> Owner<S> {
                 self.apply(Event::Ready(id), now);
                 self.error.take_if(|_| self.lifecycle.is_up());
             }
-            Report::Lost(Failure { loss, why, last_output }) => {
+            Report::Lost { loss, why, last_output } => {
                 tracing::warn!(module, "{why}");
                 self.error = Some(format!("{why}{last_output}"));
                 if runner.pid.is_some() {
@@ -197,7 +178,7 @@ impl<S: Service> Owner<S> {
         // Publish first: an instance may count its calls only once no new call can find it.
         self.publish();
         actions.into_iter().for_each(|action| self.perform(action, since));
-        let module = &self.name;
+        let module = &self.shared.name;
         match self.lifecycle.state() {
             state if state == before => {}
             State::Stopped => tracing::info!(module, "stopped"),
@@ -207,7 +188,7 @@ impl<S: Service> Owner<S> {
     }
 
     fn perform(&mut self, action: Action<Arc<S::Spec>>, since: Instant) {
-        let (module, spec) = (&self.name, &self.lifecycle.plan().spec);
+        let (module, spec) = (&self.shared.name, &self.lifecycle.plan().spec);
         match action {
             Action::Launch(id, plan) => self.launch(id, plan.spec),
             Action::Retire(id) => self.stop(id, since + S::timeouts(spec).call),
@@ -232,8 +213,7 @@ impl<S: Service> Owner<S> {
 
     fn launch(&mut self, id: InstanceId, spec: Arc<S::Spec>) {
         let (drain_deadline, receiver) = watch::channel(None);
-        let service = Arc::clone(&self.service);
-        let runner = Runner::new(id, &self.name, service, spec, self.inbox.clone());
+        let runner = Runner::new(id, Arc::clone(&self.shared), spec);
         let handle = RunnerHandle {
             launched: Instant::now(),
             blocked: None,
@@ -248,14 +228,14 @@ impl<S: Service> Owner<S> {
     /// A second stop can bring the deadline forward, but cannot postpone it.
     fn stop(&self, id: InstanceId, deadline: Instant) {
         let Some(runner) = self.runners.get(&id) else { return };
-        runner.drain_deadline.send_modify(|current| {
-            *current = Some(current.unwrap_or(deadline).min(deadline));
-        });
+        let earliest = runner.drain_deadline.borrow().unwrap_or(deadline).min(deadline);
+        runner.drain_deadline.send_replace(Some(earliest));
     }
 
     fn fail_starts(&mut self, why: &str) {
-        let starts: Vec<_> = self.waiters.extract_if(.., |(goal, _)| *goal != Goal::Down).collect();
-        starts.into_iter().for_each(|(_, reply)| self.send_error(reply, why));
+        for (_, reply) in self.waiters.extract_if(.., |(goal, _)| *goal != Goal::Down) {
+            let _ = reply.send(Err(self.shared.error(why)));
+        }
     }
 
     fn answer_waiters(&mut self) {
@@ -276,15 +256,8 @@ impl<S: Service> Owner<S> {
                     continue;
                 }
             };
-            match failure {
-                Some(why) => self.send_error(reply, why),
-                None => drop(reply.send(Ok(()))),
-            }
+            let _ = reply.send(failure.map_or(Ok(()), |why| Err(self.shared.error(why))));
         }
-    }
-
-    fn send_error(&self, reply: Reply, why: &str) {
-        let _ = reply.send(Err(ServiceError::new(S::NOUN, &self.name, why)));
     }
 
     fn blocked(&self) -> Option<String> {
@@ -296,7 +269,7 @@ impl<S: Service> Owner<S> {
         let instance = |id| self.runners.get(&id)?.instance.clone();
         let serving: Vec<_> = self.lifecycle.serving().filter_map(instance).collect();
         let description = serving.last().map(|instance| S::describe(instance));
-        self.view.send_modify(|view| {
+        self.shared.view.send_modify(|view| {
             *view = View {
                 spec: Arc::clone(&self.lifecycle.plan().spec),
                 state: self.lifecycle.state(),

@@ -1,7 +1,9 @@
-//! One started process, with its descendants and its output.
+//! One started process, with its descendants, its output and its temporary files.
 
-use std::io;
-use std::path::PathBuf;
+use std::fs::{self, DirBuilder};
+use std::io::ErrorKind;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
 use std::process::{ChildStdin, Command, ExitStatus, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,7 +16,6 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::output::{Output, OutputSink};
 use crate::reaper::{Group, Reaper, Restrictions};
-use crate::sandbox::ScratchDir;
 use crate::sys;
 
 /// A process in uninterruptible sleep outlasts SIGKILL, and must not hold up everything else.
@@ -26,6 +27,7 @@ pub const EXIT_GRACE: Duration = Duration::from_millis(200);
 /// Dropping this kills the process and its descendants, and removes its temporary files.
 pub struct Process {
     pub output: Arc<Output>,
+    name: Arc<str>,
     group: Group,
     scratch: Option<ScratchDir>,
     /// Nothing is written to stdin. Its closing tells the process that `lf` has gone.
@@ -44,16 +46,24 @@ impl Process {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let program = PathBuf::from(command.get_program());
         let (group, child) = reaper.spawn_restricted(command, restrictions).map_err(|error| {
-            anyhow!("cannot run {}: {error}{}", program.display(), spawn_advice(&error))
+            let advice = match error.kind() {
+                // The file itself is known to exist and be executable.
+                ErrorKind::NotFound => {
+                    "; check the interpreter on its `#!` line, and for CRLF line endings"
+                }
+                _ => sys::advice(&error),
+            };
+            anyhow!("cannot run {}: {error}{advice}", program.display())
         })?;
         let (stdout, stderr) = child.stdout.zip(child.stderr).context("the child has no pipes")?;
+        let name = Arc::clone(&sink.name);
         let output = Arc::new(Output::new(sink, stdout.into(), stderr.into())?);
         let _reader = AbortOnDropHandle::new(tokio::spawn(Arc::clone(&output).read_until_closed()));
-        Ok(Self { output, group, scratch, _stdin: child.stdin, _reader })
+        Ok(Self { output, name, group, scratch, _stdin: child.stdin, _reader })
     }
 
     pub(crate) fn pid(&self) -> u32 {
-        self.group.pid()
+        self.group.id.as_raw().cast_unsigned()
     }
 
     pub async fn exited(&self) -> ExitStatus {
@@ -71,7 +81,7 @@ impl Process {
     /// As [`terminate`](Self::terminate), but kills the group after `grace`.
     pub(crate) async fn stop(&self, grace: Duration) {
         if timeout(grace, self.terminate()).await.is_err() {
-            let (module, grace) = (self.output.name(), lf_base::display_duration(grace));
+            let (module, grace) = (&*self.name, lf_base::display_duration(grace));
             tracing::warn!(module, "still running {grace} after SIGTERM (stopTimeout); killing it");
             self.kill().await;
         }
@@ -80,8 +90,8 @@ impl Process {
     pub async fn kill(&self) {
         self.group.signal(Signal::SIGKILL);
         if timeout(KILL_TIMEOUT, self.group.emptied()).await.is_err() {
-            let module = self.output.name();
-            tracing::warn!(module, "process group {} has outlasted SIGKILL", self.pid());
+            let (module, pid) = (&*self.name, self.pid());
+            tracing::warn!(module, "process group {pid} has outlasted SIGKILL");
         }
     }
 }
@@ -97,12 +107,33 @@ impl Drop for Process {
     }
 }
 
-/// What to do about a failed spawn of a file that is known to exist and be executable.
-fn spawn_advice(error: &io::Error) -> &'static str {
-    match error.kind() {
-        io::ErrorKind::NotFound => {
-            "; check the interpreter on its `#!` line, and for CRLF line endings"
-        }
-        _ => sys::advice(error),
+/// A sandboxed process's private folder. Dropping this removes it with all that it holds.
+pub struct ScratchDir(pub(crate) PathBuf);
+
+impl ScratchDir {
+    pub(crate) fn create(path: PathBuf) -> anyhow::Result<Self> {
+        let create = |path: &Path| {
+            (DirBuilder::new().mode(0o700).create(path))
+                .with_context(|| format!("cannot create {}", path.display()))
+        };
+        create(&path)?;
+        let scratch = Self(path);
+        create(&scratch.temporary())?;
+        Ok(scratch)
+    }
+
+    pub fn socket(&self) -> PathBuf {
+        self.0.join("sock")
+    }
+
+    /// The `TMPDIR`. The socket lies outside it, so that the process may empty it.
+    pub(crate) fn temporary(&self) -> PathBuf {
+        self.0.join("tmp")
+    }
+}
+
+impl Drop for ScratchDir {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir_all(&self.0);
     }
 }

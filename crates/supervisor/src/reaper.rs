@@ -23,7 +23,6 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::guardian::{EntryId, Guardian};
 use crate::sandbox::Ruleset;
 use crate::signals::Signals;
-use crate::sys;
 
 /// Keeps `lf` from spinning if the guardian cannot run.
 const GUARDIAN_RESTART_INTERVAL: Duration = Duration::from_secs(1);
@@ -62,7 +61,9 @@ struct GroupState {
 impl Reaper {
     pub fn start() -> io::Result<Arc<Self>> {
         let exits = Signals::new(&[signal_hook::consts::SIGCHLD])?;
-        sys::adopt_orphans()?;
+        // Orphaned descendants become our children, so their ends wake us and leave no zombies.
+        #[cfg(target_os = "linux")]
+        nix::sys::prctl::set_child_subreaper(true)?;
         let open_files = getrlimit(Resource::RLIMIT_NOFILE)?;
         // Some systems refuse their own hard limit; `lf` then runs within the soft one.
         let _ = setrlimit(Resource::RLIMIT_NOFILE, open_files.1, open_files.1);
@@ -95,7 +96,9 @@ impl Reaper {
         let (soft, hard) = open_files.map_or(self.open_files, |limit| (limit, limit));
         let set_up = move || {
             guardian.register(entry_id, getpid())?;
-            sys::die_with_parent()?;
+            // The signal comes when the thread that forked this process ends.
+            #[cfg(target_os = "linux")]
+            nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
             setrlimit(Resource::RLIMIT_NOFILE, soft, hard)?;
             ruleset.take().map_or(Ok(()), Ruleset::enter)
         };
@@ -174,16 +177,12 @@ async fn reap_on_signal(reaper: Weak<Reaper>, mut exits: Signals) {
 
 /// A child and its descendants. Dropping it kills them.
 pub struct Group {
-    id: Pid,
+    pub(crate) id: Pid,
     state: watch::Receiver<GroupState>,
     reaper: Arc<Reaper>,
 }
 
 impl Group {
-    pub(crate) fn pid(&self) -> u32 {
-        self.id.as_raw().cast_unsigned()
-    }
-
     /// Does nothing once the group is empty, when its id may have been reused.
     pub fn signal(&self, signal: Signal) {
         let _no_reaping = self.reaper.children.lock();
@@ -213,11 +212,9 @@ impl Drop for Group {
 
 /// How a process ended, as the rest of a sentence about it.
 pub fn describe_exit(status: ExitStatus) -> String {
-    let Some(number) = status.signal() else {
-        return format!("exited with code {}", status.code().unwrap_or_default());
-    };
-    match Signal::try_from(number) {
-        Ok(signal) => format!("was killed by {signal}"),
-        Err(_) => format!("was killed by signal {number}"),
+    match status.signal().map(|number| (number, Signal::try_from(number))) {
+        None => format!("exited with code {}", status.code().unwrap_or_default()),
+        Some((_, Ok(signal))) => format!("was killed by {signal}"),
+        Some((number, Err(_))) => format!("was killed by signal {number}"),
     }
 }

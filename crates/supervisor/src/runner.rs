@@ -2,29 +2,27 @@
 //!
 //! An instance of a remote service goes through the same steps without a process.
 
-use std::process::ExitStatus;
 use std::sync::Arc;
 
 use anyhow::anyhow;
-use tokio::sync::{mpsc, watch};
+use futures_util::future::OptionFuture;
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::health;
 use crate::lifecycle::{InstanceId, Loss};
-use crate::message::{Failure, Message, Report};
 use crate::process::{EXIT_GRACE, Process};
 use crate::reaper::describe_exit;
 use crate::service::{Service, StartDeadline};
+use crate::shared::{Message, Report, Shared};
 
 /// Once the owner sets this, the instance stops when its calls have ended or the time has come.
 pub type DrainDeadline = Option<Instant>;
 
 pub struct Runner<S: Service> {
     id: InstanceId,
-    name: String,
-    service: Arc<S>,
+    shared: Arc<Shared<S>>,
     spec: Arc<S::Spec>,
-    owner: mpsc::Sender<Message<S>>,
     launched: Option<S::Launched>,
     instance: Option<Arc<S::Instance>>,
     /// The instance has stopped answering, so waiting for its calls is of no use.
@@ -32,24 +30,8 @@ pub struct Runner<S: Service> {
 }
 
 impl<S: Service> Runner<S> {
-    pub fn new(
-        id: InstanceId,
-        name: &str,
-        service: Arc<S>,
-        spec: Arc<S::Spec>,
-        owner: mpsc::Sender<Message<S>>,
-    ) -> Self {
-        let name = name.to_owned();
-        Self {
-            id,
-            name,
-            service,
-            spec,
-            owner,
-            launched: None,
-            instance: None,
-            is_unresponsive: false,
-        }
+    pub fn new(id: InstanceId, shared: Arc<Shared<S>>, spec: Arc<S::Spec>) -> Self {
+        Self { id, shared, spec, launched: None, instance: None, is_unresponsive: false }
     }
 
     pub async fn run(mut self, mut drain_deadline: watch::Receiver<DrainDeadline>) {
@@ -58,9 +40,11 @@ impl<S: Service> Runner<S> {
             _ = drain_deadline.wait_for(Option::is_some) => None,
             failure = self.serve() => Some(failure),
         };
-        let is_dead = failure.as_ref().is_some_and(|failure| failure.loss != Loss::Unhealthy);
-        if let Some(failure) = failure {
-            self.report(Report::Lost(failure)).await;
+        let is_dead = matches!(failure, Some((Loss::Finished | Loss::Died, _)));
+        if let Some((loss, why)) = failure {
+            let dead = self.process().filter(|_| is_dead);
+            let last_output = dead.map(|process| process.output.last_output()).unwrap_or_default();
+            self.report(Report::Lost { loss, why, last_output }).await;
         }
         if !is_dead && !self.is_unresponsive {
             self.drain(&mut drain_deadline).await;
@@ -75,43 +59,44 @@ impl<S: Service> Runner<S> {
         self.report(Report::Gone).await;
     }
 
-    /// Starts the instance and watches it. Returns only when it fails.
-    async fn serve(&mut self) -> Failure {
+    /// Starts the instance and watches it. Returns only when it fails, with how and why.
+    async fn serve(&mut self) -> (Loss, String) {
         self.await_dependencies().await;
         // Boxed, so that a running instance does not carry the state of its start.
         let instance = match Box::pin(self.start()).await {
             Ok(instance) => self.instance.insert(Arc::new(instance)).clone(),
-            Err(error) => return self.failure(Loss::Died, format!("{error:#}")),
+            Err(error) => return (Loss::Died, format!("{error:#}")),
         };
         self.report(Report::Ready(Arc::clone(&instance))).await;
 
         let unreachable = async {
-            let why = S::traffic(&instance).unreachable().await;
+            let why = S::traffic(&instance).unreachable.wait().await;
             sleep(EXIT_GRACE).await;
             why.to_owned()
         };
         let (supervision, pid) = (S::supervision(&self.spec), self.process().map(Process::pid));
         let probes = supervision.and_then(|supervision| supervision.health);
         let memory_cap = supervision.and_then(|supervision| supervision.memory);
-        let (why, is_unresponsive) = tokio::select! {
+        tokio::select! {
             biased;
-            exit = exit_of(self.process()) => {
+            Some(exit) = OptionFuture::from(self.process().map(Process::exited)) => {
                 let loss = if exit.success() { Loss::Finished } else { Loss::Died };
-                return self.failure(loss, describe_exit(exit));
+                (loss, describe_exit(exit))
             }
-            why = unreachable => (why, false),
-            why = health::until_unresponsive::<S>(&self.name, &instance, probes) => (why, true),
-            why = health::until_too_large(pid, memory_cap) => (why, false),
-        };
-        self.is_unresponsive = is_unresponsive;
-        Failure { loss: Loss::Unhealthy, why, last_output: String::new() }
+            why = unreachable => (Loss::Unhealthy, why),
+            why = health::until_unresponsive::<S>(&self.shared.name, &instance, probes) => {
+                self.is_unresponsive = true;
+                (Loss::Unhealthy, why)
+            }
+            why = health::until_too_large(pid, memory_cap) => (Loss::Unhealthy, why),
+        }
     }
 
     async fn await_dependencies(&self) {
-        for dependency in self.service.dependencies(&self.spec) {
+        for dependency in self.shared.service.dependencies(&self.spec) {
             if !dependency.becomes_ready().await {
                 let why = format!("is waiting for `{}`, which is not ready", dependency.name());
-                self.report(Report::Blocked(why)).await;
+                self.report(Report::BlockedByDependency(why)).await;
                 dependency.recovered().await;
                 self.report(Report::Unblocked).await;
             }
@@ -120,34 +105,35 @@ impl<S: Service> Runner<S> {
 
     async fn start(&mut self) -> anyhow::Result<S::Instance> {
         let deadline = StartDeadline::after(S::timeouts(&self.spec).start);
-        let launched = &*self.launched.insert(self.service.launch(&self.spec, deadline).await?);
+        let Shared { service, inbox, .. } = &*self.shared;
+        let launched = &*self.launched.insert(service.launch(&self.spec, deadline).await?);
         let process = S::process(launched);
         if let Some(process) = process {
-            let _ = self.owner.send(Message::Report(self.id, Report::Spawned(process.pid()))).await;
+            let _ = inbox.send(Message::Report(self.id, Report::Spawned(process.pid()))).await;
         }
+        let exited = OptionFuture::from(process.map(Process::exited));
         tokio::select! {
             biased;
-            exit = exit_of(process) => Err(anyhow!("{} before it was ready", describe_exit(exit))),
-            instance = self.service.ready(launched, deadline) => instance,
+            Some(exit) = exited => Err(anyhow!("{} before it was ready", describe_exit(exit))),
+            instance = service.ready(launched, deadline) => instance,
         }
     }
 
     /// Waits for the owner to set the deadline, and then for the calls in flight.
-    async fn drain(&self, drain_deadline: &mut watch::Receiver<DrainDeadline>) {
+    async fn drain(&self, updates: &mut watch::Receiver<DrainDeadline>) {
         let Some(instance) = &self.instance else { return };
         let traffic = S::traffic(instance);
-        while let Ok(Some(deadline)) = drain_deadline.wait_for(Option::is_some).await.map(|at| *at)
-        {
+        while let Ok(Some(deadline)) = updates.wait_for(Option::is_some).await.map(|at| *at) {
             tokio::select! {
                 biased;
                 () = traffic.drained() => break,
-                _ = exit_of(self.process()) => break,
+                Some(_) = OptionFuture::from(self.process().map(Process::exited)) => break,
                 () = sleep_until(deadline) => {
-                    let (module, calls) = (&self.name, traffic.in_flight());
+                    let (module, calls) = (&self.shared.name, traffic.in_flight());
                     tracing::warn!(module, "stopping with calls still in flight: {calls}");
                     break;
                 }
-                Ok(()) = drain_deadline.changed() => {}
+                Ok(()) = updates.changed() => {}
             }
         }
         S::disconnect(instance);
@@ -157,21 +143,8 @@ impl<S: Service> Runner<S> {
         S::process(self.launched.as_ref()?)
     }
 
-    fn failure(&self, loss: Loss, why: String) -> Failure {
-        let last_output = self.process().map(|process| process.output.last_output());
-        Failure { loss, why, last_output: last_output.unwrap_or_default() }
-    }
-
     async fn report(&self, report: Report<S>) {
         // The owner outlives its runners, since dropping the owner cancels them.
-        let _ = self.owner.send(Message::Report(self.id, report)).await;
-    }
-}
-
-/// Waits for the process to end. Without a process it never returns.
-async fn exit_of(process: Option<&Process>) -> ExitStatus {
-    match process {
-        Some(process) => process.exited().await,
-        None => std::future::pending().await,
+        let _ = self.shared.inbox.send(Message::Report(self.id, report)).await;
     }
 }

@@ -70,6 +70,11 @@ pub trait Service: Send + Sync + 'static {
     fn disconnect(instance: &Self::Instance);
 }
 
+/// A service could not do what was asked of it.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct ServiceError(pub(crate) String);
+
 /// A supervised service of any kind, as seen by a service that starts after it.
 pub trait Dependency: Send + Sync {
     fn name(&self) -> &str;

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use lf_api::status::State;
 use lf_base::display_duration;
@@ -10,21 +9,16 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{Instant, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::error::ServiceError;
-use crate::lease::Lease;
-use crate::message::{Command, Message};
 use crate::owner::Owner;
-use crate::service::{Dependency, Service};
-use crate::view::View;
+use crate::service::{Dependency, Service, ServiceError};
+use crate::shared::{Command, Lease, Message, Shared, View};
 
 const INBOX_CAPACITY: usize = 32;
 
 /// Dropping the handle kills the service's processes. Dropping a command's future does not cancel
 /// the command.
 pub struct Supervised<S: Service> {
-    name: String,
-    inbox: mpsc::Sender<Message<S>>,
-    view: watch::Sender<View<S>>,
+    shared: Arc<Shared<S>>,
     _owner: AbortOnDropHandle<()>,
 }
 
@@ -32,24 +26,24 @@ impl<S: Service> Supervised<S> {
     /// The service begins stopped.
     pub fn new(name: String, service: Arc<S>, spec: Arc<S::Spec>) -> Self {
         let (inbox, messages) = mpsc::channel(INBOX_CAPACITY);
-        let view = watch::Sender::new(View::stopped(spec));
-        let owner = Owner::new(&name, service, inbox.clone(), view.clone());
-        let _owner = AbortOnDropHandle::new(tokio::spawn(owner.run(messages)));
-        Self { name, inbox, view, _owner }
+        let view = watch::Sender::new(View::stopped(Arc::clone(&spec)));
+        let shared = Arc::new(Shared { name, service, inbox, view });
+        let owner = Owner::new(Arc::clone(&shared), spec);
+        Self { shared, _owner: AbortOnDropHandle::new(tokio::spawn(owner.run(messages))) }
     }
 
     pub fn name(&self) -> &str {
-        &self.name
+        &self.shared.name
     }
 
     /// The result holds a read lock, so drop it soon.
     pub fn view(&self) -> watch::Ref<'_, View<S>> {
-        self.view.borrow()
+        self.shared.view.borrow()
     }
 
     /// Resolves once the view has changed since this call, or the service has been dropped.
     pub fn next_change(&self) -> impl Future<Output = ()> + use<S> {
-        let mut view = self.view.subscribe();
+        let mut view = self.shared.view.subscribe();
         async move { view.changed().await.unwrap_or(()) }
     }
 
@@ -97,12 +91,10 @@ impl<S: Service> Supervised<S> {
     /// Leases the least busy instance, waiting up to `startTimeout` for there to be one.
     pub async fn lease(&self) -> Result<Lease<S>, ServiceError> {
         // Taken under the view's lock, so that an instance which has left the view gains no calls.
-        let lease = |view: &View<S>| view.least_busy().map(Lease::new);
-        let at_once = lease(&self.view());
-        match at_once {
-            Some(lease) => Ok(lease),
-            None => Box::pin(self.await_instance(lease)).await,
+        if let Some(instance) = self.view().least_busy() {
+            return Ok(Lease::new(instance));
         }
+        Box::pin(self.await_instance(Lease::new)).await
     }
 
     /// Leases every instance that is serving.
@@ -112,17 +104,15 @@ impl<S: Service> Supervised<S> {
 
     /// Waits as [`lease`](Self::lease) does, but takes no lease.
     pub async fn ready(&self) -> Result<Arc<S::Instance>, ServiceError> {
-        let instance = |view: &View<S>| view.least_busy().cloned();
-        let at_once = instance(&self.view());
-        match at_once {
-            Some(instance) => Ok(instance),
-            None => Box::pin(self.await_instance(instance)).await,
+        if let Some(instance) = self.view().least_busy() {
+            return Ok(Arc::clone(instance));
         }
+        Box::pin(self.await_instance(Arc::clone)).await
     }
 
     /// Returns once the service refuses calls, because it is stopped or has failed.
     pub async fn refusing(&self) -> ServiceError {
-        let mut view = self.view.subscribe();
+        let mut view = self.shared.view.subscribe();
         loop {
             if let Some(error) = self.refusal(&view.borrow_and_update()) {
                 return error;
@@ -131,29 +121,25 @@ impl<S: Service> Supervised<S> {
         }
     }
 
-    async fn await_instance<T>(
-        &self,
-        take: impl Fn(&View<S>) -> Option<T>,
-    ) -> Result<T, ServiceError> {
+    async fn await_instance<T>(&self, take: fn(&Arc<S::Instance>) -> T) -> Result<T, ServiceError> {
         let (spec, state) = (self.spec(), self.view().state);
         // Trying a remote service again costs no more than the call, so calls skip its back-off.
         if state == State::Backoff && S::supervision(&spec).is_none() {
             self.start().await?;
         }
-        let mut view = self.view.subscribe();
+        let mut view = self.shared.view.subscribe();
         let taken_or_refused = async {
             loop {
-                let is_idle = {
+                let (outcome, is_idle) = {
                     let view = view.borrow_and_update();
-                    if let Some(outcome) =
-                        take(&view).map(Ok).or_else(|| self.refusal(&view).map(Err))
-                    {
-                        return outcome;
-                    }
-                    view.on_demand
+                    let taken = view.least_busy().map(take).map(Ok);
+                    (taken.or_else(|| self.refusal(&view).map(Err)), view.on_demand)
                 };
+                if let Some(outcome) = outcome {
+                    return outcome;
+                }
                 if is_idle {
-                    let _ = self.inbox.send(Message::Demand).await;
+                    let _ = self.shared.inbox.send(Message::Demand).await;
                 }
                 let _ = view.changed().await;
             }
@@ -162,15 +148,15 @@ impl<S: Service> Supervised<S> {
         timeout(limit, taken_or_refused).await.unwrap_or_else(|_| {
             let view = self.view();
             let cause = view.error.as_ref().map(|why| format!(": it {why}")).unwrap_or_default();
-            let why =
-                format!("was not ready within {} (startTimeout){cause}", display_duration(limit));
-            Err(self.refusal(&view).unwrap_or_else(|| self.error(why)))
+            let limit = display_duration(limit);
+            let why = format!("was not ready within {limit} (startTimeout){cause}");
+            Err(self.refusal(&view).unwrap_or_else(|| self.shared.error(&why)))
         })
     }
 
     /// The error for a call, if waiting for an instance is of no use.
     fn refusal(&self, view: &View<S>) -> Option<ServiceError> {
-        let name = &self.name;
+        let name = &self.shared.name;
         let why = match view.state {
             State::Ready | State::Idle => return None,
             State::Stopping if view.on_demand => return None,
@@ -182,33 +168,29 @@ impl<S: Service> Supervised<S> {
             State::Starting | State::Backoff if view.has_been_ready => return None,
             State::Starting | State::Backoff => view.error.clone()?,
         };
-        Some(self.error(why))
+        Some(self.shared.error(&why))
     }
 
     async fn command(&self, command: Command<S>) -> Result<(), ServiceError> {
         let (reply, outcome) = oneshot::channel();
         // If the owner has gone, `reply` is dropped and the error below says so.
-        let _ = self.inbox.send(Message::Command(command, reply)).await;
-        outcome.await.unwrap_or_else(|_| Err(self.error("is no longer supervised")))
-    }
-
-    fn error(&self, why: impl Into<String>) -> ServiceError {
-        ServiceError::new(S::NOUN, &self.name, why)
+        let _ = self.shared.inbox.send(Message::Command(command, reply)).await;
+        outcome.await.unwrap_or_else(|_| Err(self.shared.error("is no longer supervised")))
     }
 }
 
 impl<S: Service> Dependency for Supervised<S> {
     fn name(&self) -> &str {
-        &self.name
+        &self.shared.name
     }
 
     fn becomes_ready(&self) -> BoxFuture<'_, bool> {
-        async { self.ready().await.is_ok() }.boxed()
+        Box::pin(async { self.ready().await.is_ok() })
     }
 
     fn recovered(&self) -> BoxFuture<'_, ()> {
-        let mut view = self.view.subscribe();
+        let mut view = self.shared.view.subscribe();
         let is_usable = |view: &View<S>| view.state == State::Ready || view.on_demand;
-        async move { drop(view.wait_for(is_usable).await) }.boxed()
+        Box::pin(async move { drop(view.wait_for(is_usable).await) })
     }
 }

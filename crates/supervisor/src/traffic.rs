@@ -10,22 +10,13 @@ use tokio::time::Instant;
 #[derive(Default)]
 pub struct Traffic {
     in_flight: AtomicU64,
-    started: AtomicU64,
-    answered: AtomicU64,
-    stalled: AtomicBool,
+    pub(crate) started: AtomicU64,
+    pub(crate) answered: AtomicU64,
+    /// The oldest call has timed out, and nothing has been answered since.
+    pub(crate) stalled: AtomicBool,
     last_ended: Mutex<Option<Instant>>,
     idle: Notify,
-    unreachable: SetOnce<String>,
-}
-
-/// [`Traffic`] at one moment.
-#[derive(Clone, Copy)]
-pub(crate) struct Activity {
-    pub in_flight: u64,
-    pub started: u64,
-    pub answered: u64,
-    /// The oldest call has timed out, and nothing has been answered since.
-    pub stalled: bool,
+    pub(crate) unreachable: SetOnce<String>,
 }
 
 impl Traffic {
@@ -49,8 +40,8 @@ impl Traffic {
 
     /// A call that timed out behind an older one shows only that the instance is busy.
     pub fn note_timeout(&self, call: u64) {
-        let Activity { in_flight, started, .. } = self.activity();
-        if in_flight <= started - call {
+        let started = self.started.load(Relaxed);
+        if self.in_flight() <= started - call {
             self.stalled.store(true, Relaxed);
         }
     }
@@ -60,25 +51,8 @@ impl Traffic {
         let _ = self.unreachable.set(why);
     }
 
-    pub(crate) fn is_reachable(&self) -> bool {
-        !self.unreachable.initialized()
-    }
-
-    pub(crate) async fn unreachable(&self) -> &str {
-        self.unreachable.wait().await
-    }
-
     pub(crate) fn in_flight(&self) -> u64 {
         self.in_flight.load(Acquire)
-    }
-
-    pub(crate) fn activity(&self) -> Activity {
-        Activity {
-            started: self.started.load(Relaxed),
-            answered: self.answered.load(Relaxed),
-            in_flight: self.in_flight(),
-            stalled: self.stalled.load(Relaxed),
-        }
     }
 
     /// When the instance last held a call, which is `now` if it holds one.

@@ -15,12 +15,13 @@ use lf_config::Entry;
 use lf_protocol::{CredentialKind, CredentialSpec};
 use tokio::sync::Mutex;
 
-use super::error::EntryError;
-use super::form;
-use super::lookup::find_module;
+use super::form::{self, EntryError, Result, find_module, invalid};
 use crate::connectors::Connectors;
 
 const TOKEN_FIELDS: [&str; 3] = [ACCESS_TOKEN, REFRESH_TOKEN, EXPIRES_AT];
+
+/// An entry that is not saved yet, and the credential that it is for.
+type Draft = (Entry, CredentialSpec);
 
 pub struct ConnectionEditor {
     credentials: Arc<Credentials>,
@@ -40,11 +41,8 @@ impl ConnectionEditor {
         Arc::new(Self { credentials, supervisor, connectors, edit_lock })
     }
 
-    pub async fn form(
-        &self,
-        module: &str,
-        CredentialQuery { credential, entry }: CredentialQuery,
-    ) -> Result<CredentialForm, EntryError> {
+    pub async fn form(&self, module: &str, query: CredentialQuery) -> Result<CredentialForm> {
+        let CredentialQuery { credential, entry } = query;
         let instance = self.module(module)?.ready().await?;
         let entry = match entry {
             Some(entry) => entry,
@@ -58,7 +56,7 @@ impl ConnectionEditor {
         Ok(CredentialForm { entry, exists, credential: spec.name.clone(), kind: spec.kind, fields })
     }
 
-    pub async fn add(&self, name: &str, new: &NewConnection) -> Result<Connection, EntryError> {
+    pub async fn add(&self, name: &str, new: &NewConnection) -> Result<Connection> {
         let _guard = self.edit_lock.lock().await;
         let (entry, spec) = self.draft(name, new).await?;
         check_tokens(&spec, &entry.fields)?;
@@ -66,44 +64,36 @@ impl ConnectionEditor {
         self.describe(name).await
     }
 
-    pub async fn update(
-        &self,
-        name: &str,
-        ConnectionUpdate { default, fields: answers }: ConnectionUpdate,
-    ) -> Result<Connection, EntryError> {
+    pub async fn update(&self, name: &str, update: ConnectionUpdate) -> Result<Connection> {
         let _guard = self.edit_lock.lock().await;
         let instance = self.module(&self.connection(name).await?.module)?.ready().await?;
         let before = self.connection(name).await?;
         let mut entry = before.clone();
         let spec = choose_credential(&instance, entry.credential.as_deref())?;
-        if spec.kind == CredentialKind::OAuth2 && answers.contains_key(ACCESS_TOKEN) {
+        if spec.kind == CredentialKind::OAuth2 && update.fields.contains_key(ACCESS_TOKEN) {
             entry.fields.remove(EXPIRES_AT);
         }
-        entry.fields = self.merge_checked(&instance, name, spec, entry.fields, &answers)?;
-        entry.default = default.unwrap_or(entry.default);
+        entry.fields = self.merge_checked(&instance, name, spec, entry.fields, &update.fields)?;
+        entry.default = update.default.unwrap_or(entry.default);
         check_tokens(spec, &entry.fields)?;
         self.credentials.update(name, &before, &entry).await?;
         self.describe(name).await
     }
 
-    pub async fn delete(&self, name: &str) -> Result<Deleted, EntryError> {
+    pub async fn delete(&self, name: &str) -> Result<Deleted> {
         let _guard = self.edit_lock.lock().await;
         if self.credentials.delete(name).await? {
             return Ok(Deleted { remains: self.credentials.connection(name).await?.is_some() });
         }
         self.connection(name).await?;
-        Err(EntryError::Invalid(format!(
+        Err(invalid(format!(
             "`{name}` comes from the secrets file or the environment, which lf never changes; \
              remove it there"
         )))
     }
 
-    /// Builds the entry that `new` describes, without saving it. It may still lack its tokens.
-    pub(super) async fn draft(
-        &self,
-        name: &str,
-        new: &NewConnection,
-    ) -> Result<(Entry, CredentialSpec), EntryError> {
+    /// Builds the entry that `new` describes. It may still lack its tokens.
+    pub(super) async fn draft(&self, name: &str, new: &NewConnection) -> Result<Draft> {
         let instance = self.module(&new.module)?.ready().await?;
         let existing = self.find_replaceable(name, &new.module).await?;
         let default = new.default.unwrap_or(existing.as_ref().is_some_and(|entry| entry.default));
@@ -115,13 +105,13 @@ impl ConnectionEditor {
     }
 
     /// Saves a connection whose sign-in has finished.
-    pub(super) async fn save(&self, name: &str, entry: Entry) -> Result<Connection, EntryError> {
+    pub(super) async fn save(&self, name: &str, entry: Entry) -> Result<Connection> {
         let _guard = self.edit_lock.lock().await;
         self.credentials.save(name, entry).await?;
         self.describe(name).await
     }
 
-    pub(super) fn module(&self, name: &str) -> Result<Arc<Module>, EntryError> {
+    pub(super) fn module(&self, name: &str) -> Result<Arc<Module>> {
         find_module(&self.supervisor, name)
     }
 
@@ -133,7 +123,7 @@ impl ConnectionEditor {
         spec: &CredentialSpec,
         fields: Fields,
         answers: &FormValues,
-    ) -> Result<Fields, EntryError> {
+    ) -> Result<Fields> {
         let fields = form::merged(fields, answers);
         let connector = instance.spec.connector.as_deref();
         let questions = questions(instance, spec, &fields);
@@ -141,19 +131,18 @@ impl ConnectionEditor {
         let unasked = [token_fields(spec), form::connection_extras(connector)].concat();
         form::check_declared(&owner, answers, &questions, &unasked)?;
         form::check_complete(&owner, &questions)?;
-        connector
-            .map(|connector| self.connectors.validate(connector, name, &fields))
-            .transpose()
-            .map_err(|error| EntryError::Invalid(error.to_string()))?;
+        if let Some(connector) = connector {
+            self.connectors.validate(connector, name, &fields).map_err(invalid)?;
+        }
         Ok(fields)
     }
 
-    async fn describe(&self, name: &str) -> Result<Connection, EntryError> {
+    async fn describe(&self, name: &str) -> Result<Connection> {
         let all = self.credentials.list().await?;
         all.into_iter().find(|connection| connection.name == name).ok_or_else(|| unknown(name, &[]))
     }
 
-    async fn connection(&self, name: &str) -> Result<Entry, EntryError> {
+    async fn connection(&self, name: &str) -> Result<Entry> {
         match self.credentials.connection(name).await? {
             Some(entry) => Ok(entry),
             None => Err(unknown(name, &self.credentials.list().await?)),
@@ -161,42 +150,29 @@ impl ConnectionEditor {
     }
 
     /// The connection that a new one would replace. Fails if `module` may not use this name.
-    async fn find_replaceable(
-        &self,
-        name: &str,
-        module: &str,
-    ) -> Result<Option<Entry>, EntryError> {
+    async fn find_replaceable(&self, name: &str, module: &str) -> Result<Option<Entry>> {
+        let refuse = |why: String| invalid(format!("{why}; choose another with `--name`"));
         match self.credentials.connection(name).await? {
-            Some(Entry { module: other, .. }) if other != module => Err(EntryError::Invalid(
-                format!("`{name}` is a connection of `{other}`; choose another with `--name`"),
-            )),
-            None => check_name(name).map(|()| None).map_err(|rule| {
-                EntryError::Invalid(format!("{rule}; choose another with `--name`"))
-            }),
-            existing => Ok(existing),
+            Some(entry) if entry.module == module => Ok(Some(entry)),
+            Some(other) => Err(refuse(format!("`{name}` is a connection of `{}`", other.module))),
+            None => check_name(name).map(|()| None).map_err(|rule| refuse(rule.to_string())),
         }
     }
 }
 
-fn choose_credential<'a>(
-    instance: &'a Instance,
-    name: Option<&str>,
-) -> Result<&'a CredentialSpec, EntryError> {
+fn choose_credential<'a>(instance: &'a Instance, name: Option<&str>) -> Result<&'a CredentialSpec> {
     let (module, declared) = (&instance.spec.name, &instance.manifest.credentials);
     let names: Vec<_> = declared.iter().map(|spec| spec.name.as_str()).collect();
-    let chosen = match (name, declared.as_slice()) {
-        (_, []) => Err(format!(
-            "`{module}` declares no credential; `lf connect {module}` takes its secret and settings"
-        )),
-        (None, [only]) => Ok(only),
-        (None, _) => {
-            Err(format!("`{module}` declares {}; choose one with `--credential`", names.join(", ")))
-        }
-        (Some(name), _) => declared.iter().find(|spec| spec.name == name).ok_or_else(|| {
-            format!("`{module}` declares no credential `{name}`; {}", suggest::hint(name, &names))
-        }),
+    let why = match (name, declared.as_slice()) {
+        (_, []) => format!("no credential; `lf connect {module}` takes its secret and settings"),
+        (None, [only]) => return Ok(only),
+        (None, _) => format!("{}; choose one with `--credential`", names.join(", ")),
+        (Some(name), _) => match declared.iter().find(|spec| spec.name == name) {
+            Some(spec) => return Ok(spec),
+            None => format!("no credential `{name}`; {}", suggest::hint(name, &names)),
+        },
     };
-    chosen.map_err(EntryError::Invalid)
+    Err(invalid(format!("`{module}` declares {why}")))
 }
 
 fn token_fields(spec: &CredentialSpec) -> &'static [&'static str] {
@@ -219,7 +195,7 @@ fn questions(instance: &Instance, spec: &CredentialSpec, fields: &Fields) -> Vec
     asked
 }
 
-fn check_tokens(spec: &CredentialSpec, fields: &Fields) -> Result<(), EntryError> {
+fn check_tokens(spec: &CredentialSpec, fields: &Fields) -> Result<()> {
     if spec.kind != CredentialKind::OAuth2 {
         return Ok(());
     }
@@ -231,7 +207,7 @@ fn check_tokens(spec: &CredentialSpec, fields: &Fields) -> Result<(), EntryError
     } else {
         return Ok(());
     };
-    Err(EntryError::Invalid(problem.into()))
+    Err(invalid(problem))
 }
 
 fn unknown(name: &str, all: &[Connection]) -> EntryError {

@@ -1,25 +1,63 @@
-//! The fields of an entry's form, and the checks of the values given for them.
+//! What installs and connections share: their forms, the checks of an edit, and its error.
+
+use std::sync::Arc;
 
 use lf_api::connections::{FormField, FormValues};
 use lf_base::{Secret, suggest};
 use lf_call::credentials::Fields;
+use lf_call::modules::{Module, ModuleError, Supervisor};
 use lf_config::{Connector, FieldSource};
+use lf_protocol::CallError;
 
-use super::error::EntryError;
 use crate::connectors::{OVERLAY, SCOPES};
+
+pub type Result<T> = std::result::Result<T, EntryError>;
+
+/// Why an install or a connection was left as it was.
+#[derive(Debug, thiserror::Error)]
+pub enum EntryError {
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    NotFound(String),
+    /// The module or the provider refused the values.
+    #[error("{0}")]
+    Rejected(String),
+    #[error("this redirect is not from this sign-in: its `state` differs")]
+    WrongState,
+    #[error("lf is shutting down")]
+    ShuttingDown,
+    #[error("{}", .0.message)]
+    Store(#[from] CallError),
+    #[error(transparent)]
+    Module(#[from] ModuleError),
+}
+
+pub fn invalid(why: impl ToString) -> EntryError {
+    EntryError::Invalid(why.to_string())
+}
+
+pub fn find_module(supervisor: &Supervisor, name: &str) -> Result<Arc<Module>> {
+    supervisor.module(name).ok_or_else(|| {
+        let modules = supervisor.modules();
+        let names: Vec<_> = modules.iter().map(|module| module.name()).collect();
+        let name = &name[..name.floor_char_boundary(100)];
+        let hint = suggest::hint(name, &names);
+        EntryError::NotFound(format!("there is no module `{name}`; {hint}"))
+    })
+}
 
 /// A connector's connection fields. A field is optional if a sign-in or a default gives its value.
 pub fn connection_fields(connector: Option<&Connector>) -> impl Iterator<Item = FormField> {
-    connector.into_iter().flat_map(|connector| &connector.connection).map(|(name, spec)| {
-        FormField {
-            name: name.clone(),
-            label: spec.prompt.clone().or(spec.field.description.clone()),
-            secret: spec.field.sensitive,
-            optional: !spec.field.required
-                || spec.field.default.is_some()
-                || spec.source == FieldSource::Auth,
-            source: None,
-        }
+    let fields = connector.into_iter().flat_map(|connector| &connector.connection);
+    fields.map(|(name, spec)| FormField {
+        name: name.clone(),
+        label: spec.prompt.clone().or(spec.field.description.clone()),
+        secret: spec.field.sensitive,
+        optional: !spec.field.required
+            || spec.field.default.is_some()
+            || spec.source == FieldSource::Auth,
+        source: None,
     })
 }
 
@@ -45,27 +83,20 @@ pub fn check_declared(
     answers: &FormValues,
     questions: &[FormField],
     others: &[&str],
-) -> Result<(), EntryError> {
+) -> Result<()> {
     let asked = questions.iter().map(|question| question.name.as_str());
     let known: Vec<_> = asked.chain(others.iter().copied()).collect();
-    match answers.iter().find(|(name, _)| !known.contains(&name.as_str())) {
-        None => Ok(()),
-        Some((name, _)) => {
-            let name = &name[..name.floor_char_boundary(100)];
-            let hint = suggest::hint(name, &known);
-            Err(EntryError::Invalid(format!("{owner} has no field `{name}`; {hint}")))
-        }
-    }
+    let mut unknown = answers.keys().filter(|name| !known.contains(&name.as_str()));
+    let Some(name) = unknown.next() else { return Ok(()) };
+    let name = &name[..name.floor_char_boundary(100)];
+    Err(invalid(format!("{owner} has no field `{name}`; {}", suggest::hint(name, &known))))
 }
 
 /// Refuses to leave a required question without a value.
-pub fn check_complete(owner: &str, questions: &[FormField]) -> Result<(), EntryError> {
-    let missing =
-        questions.iter().filter(|question| !question.optional && question.source.is_none());
+pub fn check_complete(owner: &str, questions: &[FormField]) -> Result<()> {
+    let missing = questions.iter().filter(|field| !field.optional && field.source.is_none());
     let missing: Vec<_> = missing.map(|question| question.name.as_str()).collect();
     let Some(first) = missing.first() else { return Ok(()) };
-    Err(EntryError::Invalid(format!(
-        "{owner} needs a value for `{}`; give it as in `--set {first}=…`",
-        missing.join("`, `")
-    )))
+    let all = missing.join("`, `");
+    Err(invalid(format!("{owner} needs a value for `{all}`; give it as in `--set {first}=…`")))
 }

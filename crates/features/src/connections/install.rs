@@ -13,11 +13,10 @@ use lf_config::{ModuleSpec, Project, SlotBackend, Source};
 use lf_http::Endpoint;
 use lf_protocol::{Kind, Manifest, SecretIssuer, Slot, TEAM_HEADER, display_duration};
 use tokio::sync::Mutex;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::error::EntryError;
-use super::form;
-use super::lookup::find_module;
+use super::form::{self, EntryError, Result, find_module, invalid};
 use crate::connectors::Connectors;
 use crate::webhooks::signature;
 
@@ -69,7 +68,7 @@ impl InstallEditor {
         })
     }
 
-    pub async fn form(&self, name: &str) -> Result<InstallForm, EntryError> {
+    pub async fn form(&self, name: &str) -> Result<InstallForm> {
         let module = self.connectable(name)?;
         let stored = self.credentials.install(name).await?;
         let ready = module.ready().await;
@@ -83,16 +82,17 @@ impl InstallEditor {
         self: &Arc<Self>,
         name: String,
         request: InstallRequest,
-    ) -> Result<InstallForm, EntryError> {
+    ) -> Result<InstallForm> {
         let editor = Arc::clone(self);
-        run_to_completion(async move {
+        // A task, so that a caller who hangs up cannot interrupt a rollback.
+        let probe = tokio::spawn(async move {
             let (module, _guard) = (editor.connectable(&name)?, editor.edit_lock.lock().await);
             let manifest = editor.manifest_with(&module, &request.fields).await?;
             let fields = form::merged(editor.credentials.install(&name).await?, &request.fields);
             let fields = questions(&module.spec(), Some(&manifest), &fields);
             Ok(InstallForm { fields, unread: None })
-        })
-        .await
+        });
+        probe.await.map_err(|_| EntryError::ShuttingDown)?
     }
 
     /// Merges `request` into the stored install, and returns once the module uses the result.
@@ -100,18 +100,16 @@ impl InstallEditor {
         self: &Arc<Self>,
         name: String,
         request: InstallRequest,
-    ) -> Result<Connected, EntryError> {
+    ) -> Result<Connected> {
         let editor = Arc::clone(self);
-        run_to_completion(async move { editor.try_connect(&name, request).await }).await
+        // A task, so that a caller who hangs up cannot interrupt a rollback.
+        let change = tokio::spawn(async move { editor.try_connect(&name, request.fields).await });
+        change.await.map_err(|_| EntryError::ShuttingDown)?
     }
 
-    async fn try_connect(
-        &self,
-        name: &str,
-        request: InstallRequest,
-    ) -> Result<Connected, EntryError> {
+    async fn try_connect(&self, name: &str, answers: FormValues) -> Result<Connected> {
         let (module, _guard) = (self.connectable(name)?, self.edit_lock.lock().await);
-        let (spec, answers) = (module.spec(), request.fields);
+        let spec = module.spec();
         let manifest = self.manifest_with(&module, &answers).await?;
         let stored = self.credentials.install(name).await?;
         let mut fields = form::merged(stored.clone(), &answers);
@@ -129,14 +127,10 @@ impl InstallEditor {
         form::check_complete(&owner, &questions)?;
         if let Some(connector) = &spec.connector {
             let entry = spec.install_entry.as_deref().unwrap_or(name);
-            self.connectors
-                .validate(connector, entry, &fields)
-                .map_err(|error| EntryError::Invalid(error.to_string()))?;
+            self.connectors.validate(connector, entry, &fields).map_err(invalid)?;
         }
-        let generated = match webhook_key_field(&spec, &manifest) {
-            Some(field) => fill_webhook_key(field, &answers, &questions, &mut fields)?,
-            None => None,
-        };
+        let fill = |field| fill_webhook_key(field, &answers, &questions, &mut fields);
+        let generated = webhook_key_field(&spec, &manifest).map_or(Ok(None), fill)?;
 
         let shadowed = answers.into_keys().filter(|field| spec.install_field(field).is_some());
         let connected = Connected {
@@ -148,9 +142,9 @@ impl InstallEditor {
         Ok(connected)
     }
 
-    fn connectable(&self, name: &str) -> Result<Arc<Module>, EntryError> {
+    fn connectable(&self, name: &str) -> Result<Arc<Module>> {
         if self.store_module.as_deref() == Some(name) {
-            return Err(EntryError::Invalid(format!(
+            return Err(invalid(format!(
                 "`{name}` is the store, which cannot hold its own install; use the secrets file"
             )));
         }
@@ -162,25 +156,27 @@ impl InstallEditor {
 
     /// Reads the module's manifest. A remote module is asked with `answers`, and nothing is saved.
     /// A local module cannot start without its secret, so that alone is saved if it is not ready.
-    async fn manifest_with(
-        &self,
-        module: &Module,
-        answers: &FormValues,
-    ) -> Result<Manifest, EntryError> {
+    async fn manifest_with(&self, module: &Module, answers: &FormValues) -> Result<Manifest> {
         let (spec, name) = (module.spec(), module.name());
         let stored = self.credentials.install(name).await?;
         let fields = form::merged(stored.clone(), answers);
         form::check_complete(&format!("`{name}`"), &questions(&spec, None, &fields))?;
-        let offered = spec
-            .with_stored(&fields)
-            .map_err(|error| EntryError::Invalid(format!("module `{name}` {error:#}")))?;
+        let refused = |error| invalid(format!("module `{name}` {error:#}"));
+        let offered = spec.with_stored(&fields).map_err(refused)?;
         if let Source::Remote { address, ca } = &spec.source {
             let mask = Mask::new(offered.install.values());
             let handshake = async {
-                let endpoint = Endpoint::new(address.clone(), ca.as_deref())?
-                    .with_outgoing(offered.outgoing()?)?;
+                let mut endpoint = Endpoint::new(address.clone(), ca.as_deref())?
+                    .with_outgoing(offered.outgoing()?)?
+                    .with_header(HeaderName::from_static(TEAM_HEADER), self.team.clone());
                 endpoint.hide_tokens_in(&mask);
-                self.handshake(endpoint, &offered, &mask).await
+                if let Some(auth) = &offered.auth {
+                    endpoint = endpoint.with_auth(auth)?;
+                }
+                let limit = offered.timeouts.start;
+                timeout(limit, read_manifest(&offered, &endpoint, &mask)).await.map_err(|_| {
+                    anyhow!("did not answer within {} (startTimeout)", display_duration(limit))
+                })?
             };
             return handshake.await.map_err(|error| {
                 let why = format!("module `{name}` {error:#}; nothing was kept");
@@ -199,32 +195,8 @@ impl InstallEditor {
         Ok(Manifest::clone(&module.ready().await?.manifest))
     }
 
-    async fn handshake(
-        &self,
-        endpoint: Endpoint,
-        spec: &ModuleSpec,
-        mask: &Mask,
-    ) -> anyhow::Result<Manifest> {
-        let team = self.team.clone();
-        let mut endpoint = endpoint.with_header(HeaderName::from_static(TEAM_HEADER), team);
-        if let Some(auth) = &spec.auth {
-            endpoint = endpoint.with_auth(auth)?;
-        }
-        let limit = spec.timeouts.start;
-        let timed_out =
-            |_| anyhow!("did not answer within {} (startTimeout)", display_duration(limit));
-        tokio::time::timeout(limit, read_manifest(spec, &endpoint, mask))
-            .await
-            .map_err(timed_out)?
-    }
-
     /// Saves `new` and restarts the module on it. If that fails, `old` is put back.
-    async fn replace_install(
-        &self,
-        module: &Module,
-        old: Fields,
-        new: Fields,
-    ) -> Result<(), EntryError> {
+    async fn replace_install(&self, module: &Module, old: Fields, new: Fields) -> Result<()> {
         let (credentials, name, state) = (&self.credentials, module.name(), module.view().state);
         if old == new && state == State::Ready {
             return Ok(());
@@ -241,13 +213,6 @@ impl InstallEditor {
         }
         Err(EntryError::Rejected(format!("nothing was kept, because {error}")))
     }
-}
-
-/// Runs `change` as a task, so that a caller who hangs up cannot interrupt a rollback.
-async fn run_to_completion<T: Send + 'static>(
-    change: impl Future<Output = Result<T, EntryError>> + Send + 'static,
-) -> Result<T, EntryError> {
-    tokio::spawn(change).await.map_err(|_| EntryError::ShuttingDown)?
 }
 
 fn questions(spec: &ModuleSpec, manifest: Option<&Manifest>, stored: &Fields) -> Vec<FormField> {
@@ -288,11 +253,10 @@ fn fill_webhook_key(
     answers: &FormValues,
     questions: &[FormField],
     fields: &mut Fields,
-) -> Result<Option<Secret>, EntryError> {
-    if answers.contains_key(field)
-        && fields.get(field).is_some_and(|key| !signature::is_usable(key))
-    {
-        return Err(EntryError::Invalid(format!(
+) -> Result<Option<Secret>> {
+    let given = fields.get(field).filter(|_| answers.contains_key(field));
+    if given.is_some_and(|key| !signature::is_usable(key)) {
+        return Err(invalid(format!(
             "`{field}` is blank or a placeholder, so it would verify nothing; give the real key"
         )));
     }

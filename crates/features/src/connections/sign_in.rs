@@ -17,9 +17,8 @@ use sha2::{Digest, Sha256};
 use tokio::time::Instant;
 
 use super::connection::ConnectionEditor;
-use super::error::EntryError;
-use crate::connectors::Connectors;
-use crate::connectors::SCOPES;
+use super::form::{EntryError, Result, invalid};
+use crate::connectors::{Connectors, SCOPES};
 
 /// How long a sign-in waits for its redirect.
 pub const SIGN_IN_TIMEOUT: Duration = Duration::from_secs(600);
@@ -59,12 +58,11 @@ impl SignIns {
         Self { editor, connectors, pending: Mutex::default() }
     }
 
-    pub async fn begin(&self, request: SignInRequest) -> Result<SignIn, EntryError> {
+    pub async fn begin(&self, request: SignInRequest) -> Result<SignIn> {
         let SignInRequest { entry: name, connection, redirect_uri } = request;
         let (entry, credential) = self.editor.draft(&name, &connection).await?;
-        let oauth2 = credential.oauth2.as_ref().ok_or_else(|| {
-            EntryError::Invalid(format!("`{}` is static; give its fields", credential.name))
-        })?;
+        let is_static = || invalid(format!("`{}` is static; give its fields", credential.name));
+        let oauth2 = credential.oauth2.as_ref().ok_or_else(is_static)?;
         let instance = self.editor.module(&entry.module)?.ready().await?;
         let pending = PendingSignIn {
             id: hex::encode(rand::random::<[u8; 16]>()),
@@ -72,9 +70,8 @@ impl SignIns {
             state: Secret::random(),
             verifier: oauth2.pkce.then(Secret::random),
             redirect_uri,
-            app: App::new(oauth2, &instance.spec.install).map_err(|why| {
-                EntryError::Invalid(format!("cannot sign in for `{}`: {why}", entry.module))
-            })?,
+            app: App::new(oauth2, &instance.spec.install)
+                .map_err(|why| invalid(format!("cannot sign in for `{}`: {why}", entry.module)))?,
             name,
             entry,
         };
@@ -85,13 +82,9 @@ impl SignIns {
         Ok(sign_in)
     }
 
-    pub async fn finish(
-        &self,
-        id: &str,
-        Redirect { query }: Redirect,
-    ) -> Result<Connection, EntryError> {
+    pub async fn finish(&self, id: &str, redirect: Redirect) -> Result<Connection> {
         let callback: Callback =
-            serde_urlencoded::from_str(&query).map_err(|_| EntryError::WrongState)?;
+            serde_urlencoded::from_str(&redirect.query).map_err(|_| EntryError::WrongState)?;
         let mut pending = self.take(id, &callback.state)?;
         let code = callback.code()?;
         let mut form = vec![
@@ -100,30 +93,26 @@ impl SignIns {
             ("redirect_uri", &pending.redirect_uri),
         ];
         form.extend(pending.verifier.as_ref().map(|verifier| ("code_verifier", verifier.expose())));
-        let tokens = pending
-            .app
-            .grant(&form)
-            .await
-            .map_err(|error| EntryError::Rejected(format!("the sign-in failed: {error}")))?;
-        tokens.apply_to(&mut pending.entry.fields);
+        let failed = |error| EntryError::Rejected(format!("the sign-in failed: {error}"));
+        let tokens = pending.app.grant(&form).await.map_err(failed)?;
+        let fields = &mut pending.entry.fields;
+        tokens.apply_to(fields);
         if let Some(connector) = &self.editor.module(&pending.entry.module)?.spec().connector {
-            let given =
-                connector.connection.iter().filter(|(_, field)| field.source == FieldSource::Auth);
-            let given =
-                given.filter_map(|(name, _)| Some((name.clone(), tokens.field(name)?.clone())));
+            for (name, field) in &connector.connection {
+                let token = tokens.field(name).filter(|_| field.source == FieldSource::Auth);
+                fields.extend(token.map(|token| (name.clone(), token.clone())));
+            }
             // Some providers put commas between scopes.
-            let scopes =
-                tokens.field("scope").map(|scope| Secret::new(scope.expose().replace(',', " ")));
-            pending.entry.fields.extend(given.chain(scopes.map(|scopes| (SCOPES.into(), scopes))));
-            self.connectors
-                .validate(connector, &pending.name, &pending.entry.fields)
-                .map_err(|error| EntryError::Rejected(error.to_string()))?;
+            let scopes = tokens.field("scope").map(|scope| scope.expose().replace(',', " "));
+            fields.extend(scopes.map(|scopes| (SCOPES.into(), Secret::new(scopes))));
+            let validated = self.connectors.validate(connector, &pending.name, fields);
+            validated.map_err(|error| EntryError::Rejected(error.to_string()))?;
         }
         self.editor.save(&pending.name, pending.entry).await
     }
 
     /// A redirect with the wrong `state` leaves the sign-in pending.
-    fn take(&self, id: &str, state: &str) -> Result<PendingSignIn, EntryError> {
+    fn take(&self, id: &str, state: &str) -> Result<PendingSignIn> {
         let mut all = self.pending.lock();
         all.retain(|pending| pending.expires > Instant::now());
         let at = all.iter().position(|pending| pending.id == id);
@@ -136,7 +125,7 @@ impl SignIns {
 }
 
 impl PendingSignIn {
-    fn url(&self, oauth2: &OAuth2) -> Result<String, EntryError> {
+    fn url(&self, oauth2: &OAuth2) -> Result<String> {
         let page = &self.app.authorize_url;
         let page = page.split_once('#').map_or(&**page, |(page, _)| page);
         // The address goes to a terminal and to a browser, and the user's password to the page.
@@ -144,15 +133,13 @@ impl PendingSignIn {
             address.is_confidential() && !matches!(address.origin, Origin::Unix(_))
         });
         if !is_safe {
-            return Err(EntryError::Invalid(
-                "the authorize page is neither HTTPS nor on loopback; set `oauth_authorize_url`"
-                    .into(),
+            return Err(invalid(
+                "the authorize page is neither HTTPS nor on loopback; set `oauth_authorize_url`",
             ));
         }
         let (page, own) = page.split_once('?').unwrap_or((page, ""));
-        let invalid = |error: &dyn std::error::Error| EntryError::Invalid(error.to_string());
         let mut query: BTreeMap<String, String> =
-            serde_urlencoded::from_str(own).map_err(|error| invalid(&error))?;
+            serde_urlencoded::from_str(own).map_err(invalid)?;
         let mut set = |key: &str, value: &str| query.insert(key.into(), value.into());
         if !oauth2.scopes.is_empty() {
             set("scope", &oauth2.scopes.join(" "));
@@ -169,15 +156,12 @@ impl PendingSignIn {
             set("code_challenge", &URL_SAFE_NO_PAD.encode(Sha256::digest(verifier.expose())));
             set("code_challenge_method", "S256");
         }
-        Ok(format!(
-            "{page}?{}",
-            serde_urlencoded::to_string(query).map_err(|error| invalid(&error))?
-        ))
+        Ok(format!("{page}?{}", serde_urlencoded::to_string(query).map_err(invalid)?))
     }
 }
 
 impl Callback {
-    fn code(self) -> Result<String, EntryError> {
+    fn code(self) -> Result<String> {
         let why = match (self.error, self.error_description, self.code) {
             (None, _, Some(code)) => return Ok(code),
             (None, _, None) => "its redirect has no `code`".into(),

@@ -73,6 +73,7 @@ pub enum Loss {
     Unhealthy,
 }
 
+#[derive(Debug)]
 pub enum Action<T> {
     Launch(InstanceId, Plan<T>),
     /// Stop a replaced instance, once its calls have had the whole call timeout.

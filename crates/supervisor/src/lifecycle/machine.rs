@@ -8,7 +8,7 @@ use lf_api::status::State;
 use lf_config::Restart;
 use tokio::time::Instant;
 
-use super::backoff::RestartBackoff;
+use super::backoff::Losses;
 use super::events::{Action, Event, InstanceId, Loss, Plan};
 
 /// The instances of one plan. They take over from the previous generation all at once.
@@ -25,12 +25,17 @@ struct Instance {
     phase: Phase,
 }
 
+impl Instance {
+    fn is_live(&self) -> bool {
+        matches!(self.phase, Phase::Starting | Phase::Ready(_))
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Phase {
     Starting,
-    Ready {
-        since: Instant,
-    },
+    /// Ready since this time.
+    Ready(Instant),
     /// Being stopped, and allowed to run beside its successor meanwhile.
     Retiring,
     /// Being stopped. Nothing is launched until the instance has gone.
@@ -55,14 +60,11 @@ pub struct Lifecycle<T> {
     /// The generation that is being tried in place of `current`.
     candidate: Option<Generation<T>>,
     instances: Vec<Instance>,
-    backoff: RestartBackoff,
-    paused_until: Option<Instant>,
-    /// Lost instances whose replacements have not been launched yet.
-    pending_restarts: usize,
-    /// Lost instances that the restart policy does not replace.
-    permanent_losses: Vec<Loss>,
+    losses: Losses,
     restarts: u64,
     last_number: u64,
+    /// What the event being handled has called for so far.
+    actions: Vec<Action<T>>,
 }
 
 impl<T: Clone> Lifecycle<T> {
@@ -73,45 +75,45 @@ impl<T: Clone> Lifecycle<T> {
             current: Generation { number: 0, plan },
             candidate: None,
             instances: Vec::new(),
-            backoff: RestartBackoff::default(),
-            paused_until: None,
-            pending_restarts: 0,
-            permanent_losses: Vec::new(),
+            losses: Losses::default(),
+            actions: Vec::new(),
             restarts: 0,
             last_number: 0,
         }
     }
 
     pub fn handle(&mut self, event: Event<T>, now: Instant) -> Vec<Action<T>> {
-        let mut actions = Vec::new();
         match event {
             Event::Boot => self.want_as_planned(),
             Event::Start => self.want_up(),
             Event::Stop => {
                 self.want_down(Want::Down);
                 // This includes retiring instances, whose drain becomes shorter.
-                actions.extend(self.instances.iter().map(|instance| Action::Stop(instance.id)));
+                self.actions = self.instances.iter().map(|each| Action::Stop(each.id)).collect();
             }
             Event::IdleTimeout if self.may_idle() => self.want_down(Want::OnDemand),
             Event::Amend(plan) => self.amend(plan),
             Event::Replace(plan) => self.want_replaced(plan),
             Event::Ready(id) => self.note_ready(id, now),
-            Event::Lost { id, loss, jitter } => self.note_loss(id, loss, jitter, now, &mut actions),
+            Event::Lost { id, loss, jitter } => self.note_loss(id, loss, jitter, now),
             Event::Gone(id) => self.instances.retain(|instance| instance.id != id),
             Event::IdleTimeout | Event::Tick => {}
         }
-        self.paused_until.take_if(|until| *until <= now);
-        self.promote_candidate();
+        self.losses.paused_until.take_if(|until| *until <= now);
+        let is_complete = self.candidate.as_ref().is_some_and(|next| self.is_complete(next));
+        if let Some(candidate) = self.candidate.take_if(|_| is_complete) {
+            self.adopt(candidate);
+        }
         self.give_up_if_none_left();
-        self.stop_surplus(&mut actions);
-        self.launch_missing(&mut actions);
-        actions
+        self.stop_surplus();
+        self.launch_missing();
+        std::mem::take(&mut self.actions)
     }
 
     pub fn state(&self) -> State {
         match self.want {
             Want::Up if self.serving().next().is_some() => State::Ready,
-            Want::Up if self.paused_until.is_some() && self.candidate.is_none() => State::Backoff,
+            Want::Up if self.deadline().is_some() && self.candidate.is_none() => State::Backoff,
             Want::Up => State::Starting,
             Want::GivenUp => State::Failed,
             Want::OnDemand | Want::Down if !self.instances.is_empty() => State::Stopping,
@@ -160,7 +162,7 @@ impl<T: Clone> Lifecycle<T> {
     }
 
     pub fn deadline(&self) -> Option<Instant> {
-        self.paused_until
+        self.losses.paused_until
     }
 
     pub fn restarts(&self) -> u64 {
@@ -177,8 +179,8 @@ impl<T: Clone> Lifecycle<T> {
 
     fn want_up(&mut self) {
         self.want = Want::Up;
-        self.paused_until = None;
-        self.permanent_losses.clear();
+        self.losses.paused_until = None;
+        self.losses.permanent.clear();
     }
 
     fn want_down(&mut self, want: Want) {
@@ -187,7 +189,7 @@ impl<T: Clone> Lifecycle<T> {
         if let Some(candidate) = self.candidate.take() {
             self.current = candidate;
         }
-        self.forget_losses();
+        self.losses = Losses::default();
     }
 
     fn amend(&mut self, plan: Plan<T>) {
@@ -211,82 +213,57 @@ impl<T: Clone> Lifecycle<T> {
     }
 
     fn note_ready(&mut self, id: InstanceId, now: Instant) {
-        let mut starting =
-            self.instances.iter_mut().filter(|instance| instance.phase == Phase::Starting);
-        if let Some(instance) = starting.find(|instance| instance.id == id) {
-            instance.phase = Phase::Ready { since: now };
+        let found = self.instances.iter_mut().find(|instance| instance.id == id);
+        if let Some(Instance { phase: phase @ Phase::Starting, .. }) = found {
+            *phase = Phase::Ready(now);
         }
     }
 
-    fn note_loss(
-        &mut self,
-        id: InstanceId,
-        loss: Loss,
-        jitter: f64,
-        now: Instant,
-        actions: &mut Vec<Action<T>>,
-    ) {
+    fn note_loss(&mut self, id: InstanceId, loss: Loss, jitter: f64, now: Instant) {
         let overlaps = self.overlaps();
-        let Some(instance) = self.instances.iter_mut().find(|instance| instance.id == id) else {
-            return;
-        };
+        let found = self.instances.iter_mut().find(|instance| instance.id == id);
+        let Some(instance) = found else { return };
         let uptime = match instance.phase {
             Phase::Starting => None,
-            Phase::Ready { since } => Some(now - since),
+            Phase::Ready(since) => Some(now - since),
             Phase::Retiring | Phase::Stopping => return,
         };
         instance.phase =
             if loss == Loss::Unhealthy && overlaps { Phase::Retiring } else { Phase::Stopping };
-        actions.push(Action::Stop(id));
+        self.actions.push(Action::Stop(id));
 
         if self.candidate.take_if(|candidate| candidate.number == instance.generation).is_some() {
-            return actions.push(Action::FailStart);
+            return self.actions.push(Action::FailStart);
         }
-        match (self.current.plan.policy.restart, loss) {
-            (Restart::Never, _) | (Restart::OnFailure, Loss::Finished) => {
-                self.permanent_losses.push(loss)
-            }
-            (Restart::Always, _) | (Restart::OnFailure, Loss::Died | Loss::Unhealthy) => {
-                let pause = self.backoff.after_loss(uptime, jitter);
-                self.paused_until = self.paused_until.max(Some(now + pause));
-                self.pending_restarts += 1;
-                actions.push(Action::Pause(pause));
-            }
+        let restart = self.current.plan.policy.restart;
+        if restart == Restart::Always || (restart == Restart::OnFailure && loss != Loss::Finished) {
+            let pause = self.losses.next_pause(uptime, jitter);
+            self.losses.paused_until = self.losses.paused_until.max(Some(now + pause));
+            self.losses.pending_restarts += 1;
+            self.actions.push(Action::Pause(pause));
+        } else {
+            self.losses.permanent.push(loss);
         }
         if uptime.is_none() && self.candidate.is_none() {
-            actions.push(Action::FailStart);
-        }
-    }
-
-    fn promote_candidate(&mut self) {
-        let complete = self.candidate.as_ref().is_some_and(|candidate| self.is_complete(candidate));
-        if let Some(candidate) = self.candidate.take_if(|_| complete) {
-            self.adopt(candidate);
+            self.actions.push(Action::FailStart);
         }
     }
 
     fn adopt(&mut self, generation: Generation<T>) {
         self.current = generation;
         self.restarts += u64::from(self.is_wanted());
-        self.forget_losses();
-    }
-
-    fn forget_losses(&mut self) {
-        self.backoff = RestartBackoff::default();
-        self.paused_until = None;
-        self.pending_restarts = 0;
-        self.permanent_losses.clear();
+        self.losses = Losses::default();
     }
 
     fn give_up_if_none_left(&mut self) {
         if self.is_wanted() && self.candidate.is_none() && self.wanted_count(&self.current) == 0 {
-            let has_failed = self.permanent_losses.iter().any(|&loss| loss != Loss::Finished);
+            let has_failed = self.losses.permanent.iter().any(|&loss| loss != Loss::Finished);
             let finished = if self.current.plan.policy.lazy { Want::OnDemand } else { Want::Down };
             self.want_down(if has_failed { Want::GivenUp } else { finished });
         }
     }
 
-    fn stop_surplus(&mut self, actions: &mut Vec<Action<T>>) {
+    fn stop_surplus(&mut self) {
         let needed: Vec<_> = self.needed().map(|generation| generation.number).collect();
         let may_linger = self.is_wanted() && self.overlaps();
         let newest = self.candidate.as_ref().unwrap_or(&self.current).number;
@@ -296,42 +273,40 @@ impl<T: Clone> Lifecycle<T> {
             let replaced =
                 is_wanted && instance.generation <= current && instance.generation < newest;
             match instance.phase {
-                Phase::Starting | Phase::Ready { .. } if needed.contains(&instance.generation) => {}
-                Phase::Ready { .. } if replaced => {
+                Phase::Starting | Phase::Ready(_) if needed.contains(&instance.generation) => {}
+                Phase::Ready(_) if replaced => {
                     instance.phase = if may_linger { Phase::Retiring } else { Phase::Stopping };
-                    actions.push(Action::Retire(instance.id));
+                    self.actions.push(Action::Retire(instance.id));
                 }
-                Phase::Retiring if may_linger => {}
-                Phase::Retiring => instance.phase = Phase::Stopping,
-                Phase::Starting | Phase::Ready { .. } => {
+                Phase::Retiring if !may_linger => instance.phase = Phase::Stopping,
+                Phase::Starting | Phase::Ready(_) => {
                     instance.phase = Phase::Stopping;
-                    actions.push(Action::Stop(instance.id));
+                    self.actions.push(Action::Stop(instance.id));
                 }
-                Phase::Stopping => {}
+                Phase::Retiring | Phase::Stopping => {}
             }
         }
     }
 
-    fn launch_missing(&mut self, actions: &mut Vec<Action<T>>) {
+    fn launch_missing(&mut self) {
         if self.instances.iter().any(|instance| instance.phase == Phase::Stopping) {
             return;
         }
-        let paused = self.paused_until.map(|_| self.current.number);
+        let paused = self.losses.paused_until.map(|_| self.current.number);
         let mut missing = Vec::new();
         for generation in self.needed().filter(|generation| Some(generation.number) != paused) {
             let live = self.instances_of(generation).filter(|instance| instance.is_live()).count();
-            for _ in live..self.wanted_count(generation) {
-                missing.push((generation.number, generation.plan.clone()));
-            }
+            let count = self.wanted_count(generation).saturating_sub(live);
+            missing.extend(vec![(generation.number, generation.plan.clone()); count]);
         }
         for (generation, plan) in missing {
-            if generation == self.current.number && self.pending_restarts > 0 {
-                self.pending_restarts -= 1;
+            if generation == self.current.number && self.losses.pending_restarts > 0 {
+                self.losses.pending_restarts -= 1;
                 self.restarts += 1;
             }
             let id = InstanceId(self.next_number());
             self.instances.push(Instance { id, generation, phase: Phase::Starting });
-            actions.push(Action::Launch(id, plan));
+            self.actions.push(Action::Launch(id, plan));
         }
     }
 
@@ -342,10 +317,7 @@ impl<T: Clone> Lifecycle<T> {
     }
 
     fn overlaps(&self) -> bool {
-        self.candidate
-            .iter()
-            .chain([&self.current])
-            .all(|generation| generation.plan.policy.overlap)
+        self.plan().policy.overlap && self.newest_plan().policy.overlap
     }
 
     fn is_complete(&self, generation: &Generation<T>) -> bool {
@@ -354,13 +326,13 @@ impl<T: Clone> Lifecycle<T> {
 
     /// How many instances `generation` should have, if it is needed.
     fn wanted_count(&self, generation: &Generation<T>) -> usize {
-        let lost =
-            if generation.number == self.current.number { self.permanent_losses.len() } else { 0 };
+        let is_current = generation.number == self.current.number;
+        let lost = if is_current { self.losses.permanent.len() } else { 0 };
         generation.plan.policy.replicas.saturating_sub(lost)
     }
 
     fn ready(&self, generation: &Generation<T>) -> impl Iterator<Item = InstanceId> {
-        let is_ready = |instance: &&Instance| matches!(instance.phase, Phase::Ready { .. });
+        let is_ready = |instance: &&Instance| matches!(instance.phase, Phase::Ready(_));
         self.instances_of(generation).filter(is_ready).map(|instance| instance.id)
     }
 
@@ -371,11 +343,5 @@ impl<T: Clone> Lifecycle<T> {
     fn next_number(&mut self) -> u64 {
         self.last_number += 1;
         self.last_number
-    }
-}
-
-impl Instance {
-    fn is_live(&self) -> bool {
-        matches!(self.phase, Phase::Starting | Phase::Ready { .. })
     }
 }

@@ -4,14 +4,10 @@
 
 mod buffer;
 mod console;
-mod format;
-mod layer;
 mod printable;
 mod rotating;
 
-pub use buffer::LogBuffer;
-pub use console::Console;
-pub use format::{Format, journal_prefix};
-pub use layer::capture_tracing;
+pub use buffer::{LogBuffer, capture_tracing};
+pub use console::{Console, Format, journal_prefix};
 pub use printable::{plain, printable};
 pub use rotating::RotatingFile;

@@ -5,9 +5,6 @@
 mod plan;
 #[cfg_attr(not(target_os = "linux"), path = "unsupported.rs")]
 mod ruleset;
-mod scratch;
-mod toolchain;
 
 pub use plan::{Protected, RequiredPaths, grants};
 pub use ruleset::Ruleset;
-pub use scratch::ScratchDir;

@@ -10,33 +10,16 @@ use std::{env, fs};
 use anyhow::{Context, ensure};
 use lf_config::{Project, Sandbox};
 
-use super::toolchain;
-
+/// What a folder of programs may have beside it.
+const SIBLINGS: [&str; 4] = ["lib", "lib64", "libexec", VENV_FILE];
+const VENV_FILE: &str = "pyvenv.cfg";
 const SYSTEM_PATHS: &[&str] = &[
-    "/bin",
-    "/etc",
-    // Often a link into /run.
-    "/etc/resolv.conf",
-    "/lib",
-    "/lib32",
-    "/lib64",
-    "/libx32",
-    "/nix",
-    "/proc",
-    "/sbin",
-    "/sys",
-    "/usr",
+    "/bin", "/etc", "/lib", "/lib32", "/lib64", "/libx32", "/nix", "/proc", "/sbin", "/sys", "/usr",
 ];
-/// Devices that hold nothing, and the sockets through which the C library looks up names.
-const WRITABLE_PATHS: &[&str] = &[
-    "/dev/full",
-    "/dev/null",
-    "/dev/random",
-    "/dev/urandom",
-    "/dev/zero",
-    "/run/nscd/socket",
-    "/run/systemd/resolve/io.systemd.Resolve",
-];
+/// Devices that hold nothing.
+const DEVICES: &[&str] = &["/dev/full", "/dev/null", "/dev/random", "/dev/urandom", "/dev/zero"];
+/// The C library looks up names through these.
+const RESOLVER_SOCKETS: &[&str] = &["/run/nscd/socket", "/run/systemd/resolve/io.systemd.Resolve"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Right {
@@ -103,25 +86,26 @@ pub fn grants(required: &RequiredPaths<'_>, protected: &Protected) -> anyhow::Re
         protected: protected.resolved(),
     };
 
-    for (paths, right) in
-        [(&required.listed.read, Right::Read), (&required.listed.write, Right::Write)]
-    {
+    let Sandbox { read, write, .. } = required.listed;
+    for (paths, right) in [(read, Right::Read), (write, Right::Write)] {
         for path in paths.iter().filter(|path| !is_within(&resolve(path), &own)) {
             plan.check_listed(path)?;
-            plan.allow([path], right, &[]);
+            plan.allow(&[path], right, &[]);
         }
     }
-    plan.allow([required.folder], Right::Read, &[]);
+    plan.allow(&[required.folder], Right::Read, &[]);
     plan.allow(&required.programs, Right::Read, &[]);
-    plan.allow(WRITABLE_PATHS, Right::Write, &[]);
+    plan.allow(&[DEVICES, RESOLVER_SOCKETS].concat(), Right::Write, &[]);
 
     let mut excluded = vec![protected.root.clone()];
     plan.allow(SYSTEM_PATHS, Right::Read, &excluded);
+    // This file is often a link into /run.
+    plan.allow(&["/etc/resolv.conf"], Right::Read, &excluded);
     // These hold programs, and beside them keys and tokens.
     if let Some(home) = env::home_dir() {
         excluded.extend(["", ".local", ".cargo"].map(|folder| resolve(&home.join(folder))));
     }
-    plan.allow(toolchain::paths(required.search_path, &required.programs), Right::Read, &excluded);
+    plan.allow(&installations(required.search_path, &required.programs), Right::Read, &excluded);
     Ok(plan.grants)
 }
 
@@ -135,24 +119,16 @@ impl Plan {
         let real = path.canonicalize().with_context(|| {
             format!("lists {} in `sandbox`; create it or take it off the list", path.display())
         })?;
-        ensure!(
-            !is_within(&real, &self.protected),
-            "lists {} in `sandbox`, which is private to lf; take it off the list",
-            real.display()
-        );
+        let (allowed, real) = (!is_within(&real, &self.protected), real.display());
+        ensure!(allowed, "lists {real} in `sandbox`, which is private to lf; take it off the list");
         Ok(())
     }
 
     /// Grants those of `paths` that exist, leaving out any `excluded` tree that they hold. Unlike
     /// a protected tree, an excluded tree still allows a path inside it to be granted.
-    fn allow(
-        &mut self,
-        paths: impl IntoIterator<Item: AsRef<Path>>,
-        right: Right,
-        excluded: &[PathBuf],
-    ) {
+    fn allow(&mut self, paths: &[impl AsRef<Path>], right: Right, excluded: &[PathBuf]) {
         let exceptions = [&self.protected, excluded].concat();
-        for path in paths.into_iter().filter_map(|path| path.as_ref().canonicalize().ok()) {
+        for path in paths.iter().filter_map(|path| path.as_ref().canonicalize().ok()) {
             if !is_within(&path, &self.protected) {
                 self.allow_except(path, right, &exceptions);
             }
@@ -187,4 +163,33 @@ fn resolve(path: &Path) -> PathBuf {
 fn resolve_parent(path: &Path) -> PathBuf {
     let parts = path.parent().zip(path.file_name());
     parts.map_or_else(|| path.into(), |(parent, name)| resolve(parent).join(name))
+}
+
+/// The installations of each absolute entry of `search_path` and of `programs`. Not all exist.
+fn installations(search_path: &OsStr, programs: &[PathBuf]) -> Vec<PathBuf> {
+    let entries = env::split_paths(search_path).filter(|entry| entry.is_absolute());
+    // A program may be a link from one installation into another, and need both.
+    let files = programs.iter().flat_map(|file| [Some(file.clone()), file.canonicalize().ok()]);
+    let homes = files.filter_map(|file| Some(file?.parent()?.to_owned()));
+    let mut folders: Vec<_> = entries.chain(homes.filter(|home| home.ends_with("bin"))).collect();
+    let bases: Vec<_> = folders.iter().filter_map(|folder| base_interpreter(folder)).collect();
+    folders.extend(bases);
+    folders.into_iter().flat_map(installation).collect()
+}
+
+fn installation(folder: PathBuf) -> Vec<PathBuf> {
+    let mut paths = Vec::from(SIBLINGS.map(|sibling| folder.with_file_name(sibling)));
+    // A version manager's shim may run any version that is installed under its root.
+    paths.extend(folder.parent().filter(|_| folder.ends_with("shims")).map(Path::to_owned));
+    paths.push(folder);
+    paths
+}
+
+/// If `folder` is the `bin` of a Python environment, returns the `bin` of its base Python.
+fn base_interpreter(folder: &Path) -> Option<PathBuf> {
+    let file = Some(folder.with_file_name(VENV_FILE)).filter(|file| file.is_file())?;
+    let text = fs::read_to_string(file).ok()?;
+    let mut settings = text.lines().filter_map(|line| line.split_once('='));
+    let home = Path::new(settings.find(|(key, _)| key.trim() == "home")?.1.trim());
+    (home.is_absolute() && home.ends_with("bin")).then(|| home.into())
 }

@@ -4,7 +4,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::path::Path;
 
-use anyhow::{Context, anyhow};
+use anyhow::Context;
 use landlock::{
     ABI, Access, AccessFs, BitFlags, CompatLevel, Compatible, PathBeneath, RulesetAttr,
     RulesetCreated, RulesetCreatedAttr, Scope,
@@ -25,15 +25,11 @@ pub struct Ruleset(RulesetCreated);
 
 impl Ruleset {
     pub fn new(grants: &[Grant]) -> anyhow::Result<Self> {
-        let required = (landlock::Ruleset::default()
-            .set_compatibility(CompatLevel::HardRequirement))
-        .handle_access(AccessFs::from_all(MIN_ABI))
-        .map_err(|_| {
-            anyhow!(
-                "needs Landlock ABI 3 for its `sandbox`, which this kernel does not offer; \
-                     use Linux 6.2 or later with Landlock enabled, or remove `sandbox`"
-            )
-        })?;
+        let strict = landlock::Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
+        let required = strict.handle_access(AccessFs::from_all(MIN_ABI)).ok().context(
+            "needs Landlock ABI 3 for its `sandbox`, which this kernel does not offer; \
+             use Linux 6.2 or later with Landlock enabled, or remove `sandbox`",
+        )?;
         let mut rules = (required.set_compatibility(CompatLevel::BestEffort))
             .handle_access(AccessFs::ResolveUnix)?
             .scope(Scope::Signal | Scope::AbstractUnixSocket)?
@@ -44,13 +40,11 @@ impl Ruleset {
         rules = rules.add_rule(PathBeneath::new(binary, access(Right::Read)))?;
         for (path, right) in grants {
             // A link that has appeared since the plan was made must not be followed.
-            rules = match open_path(path, OFlag::O_NOFOLLOW) {
-                Ok(handle) => rules.add_rule(PathBeneath::new(handle, access(*right)))?,
+            let handle = match open_path(path, OFlag::O_NOFOLLOW) {
                 Err(Errno::ENOENT | Errno::EACCES) => continue,
-                Err(error) => {
-                    return Err(error).context(format!("cannot open {}", path.display()));
-                }
+                opened => opened.with_context(|| format!("cannot open {}", path.display()))?,
             };
+            rules = rules.add_rule(PathBeneath::new(handle, access(*right)))?;
         }
         Ok(Self(rules))
     }
