@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, StatusCode};
 use lf_base::json::raw;
@@ -11,15 +12,27 @@ use lf_http::{Auth, AuthHeader, Endpoint, Reply, SendError};
 use lf_protocol::methods::Method;
 use lf_protocol::{Answer, CallError, Request, TEAM_HEADER, display_duration};
 use parking_lot::Mutex;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::peer::{CallFuture, Outcome, Peer};
-use crate::plan::Plan;
-use crate::report::{CheckError, CheckResult, fail};
+use crate::report::{CheckError, CheckResult, ensure, fail};
+use crate::run::Plan;
 
 const MAX_ANSWER: usize = 256 << 20;
+
+/// A module's result, or its own error.
+pub type Outcome<T = Box<RawValue>> = Result<T, CallError>;
+pub type CallFuture<'a> = BoxFuture<'a, CheckResult<Outcome>>;
+
+/// Anything that answers calls: a process, an address, or a bundled module in this process.
+pub trait Peer: Sync {
+    /// Sends `params` unchecked, once, with the install's settings and within a deadline.
+    ///
+    /// The outer error means that there was no answer, or one that breaks the protocol. The inner
+    /// error is the module's own. A result has been checked against the method's signature.
+    fn call_raw<'a>(&'a self, method: &'a str, params: &'a RawValue) -> CallFuture<'a>;
+}
 
 pub struct ModuleClient {
     pub endpoint: Endpoint,
@@ -34,25 +47,19 @@ pub struct ModuleClient {
 
 impl ModuleClient {
     /// Fails if a secret would go where others could read it.
-    pub fn new(
-        endpoint: Endpoint,
-        auths: &[Auth],
-        team: &str,
-        plan: &Plan,
-    ) -> anyhow::Result<Self> {
-        let endpoint = endpoint.with_header(HeaderName::from_static(TEAM_HEADER), team.parse()?);
+    pub fn new(target: Endpoint, auths: &[Auth], team: &str, plan: &Plan) -> anyhow::Result<Self> {
+        let endpoint = target.with_header(HeaderName::from_static(TEAM_HEADER), team.parse()?);
         let endpoint = auths.iter().try_fold(endpoint, Endpoint::with_auth)?;
         let header = |auth: &Auth| match &auth.header {
             AuthHeader::Bearer => AUTHORIZATION,
             AuthHeader::Named(name) => name.clone(),
         };
-        let mask = plan.mask.clone();
-        auths.iter().for_each(|auth| mask.learn(std::slice::from_ref(&auth.secret)));
-        endpoint.hide_tokens_in(&mask);
+        auths.iter().for_each(|auth| plan.mask.learn(std::slice::from_ref(&auth.secret)));
+        endpoint.hide_tokens_in(&plan.mask);
         Ok(Self {
             endpoint,
             auth_headers: auths.iter().map(header).collect(),
-            mask,
+            mask: plan.mask.clone(),
             settings: None,
             credential: Mutex::default(),
             timeout: plan.timeout,
@@ -61,15 +68,9 @@ impl ModuleClient {
     }
 
     /// Gives up on `work` at the deadline of one call.
-    pub async fn with_timeout<T>(
-        &self,
-        what: &str,
-        work: impl Future<Output = CheckResult<T>>,
-    ) -> CheckResult<T> {
-        tokio::time::timeout(self.timeout, work).await.unwrap_or_else(|_| {
-            let limit = display_duration(self.timeout);
-            fail(format_args!("{what} within {limit} (--timeout)"), "nothing")
-        })
+    pub async fn with_timeout<F: Future>(&self, what: &str, work: F) -> CheckResult<F::Output> {
+        let expected = format!("{what} within {} (--timeout)", display_duration(self.timeout));
+        tokio::time::timeout(self.timeout, work).await.or_else(|_| fail(expected, "nothing"))
     }
 
     /// Sends any body, after `edit` has changed the headers.
@@ -85,15 +86,12 @@ impl ModuleClient {
             edit(request.headers_mut());
             request
         };
-        let exchange = async {
-            match endpoint.send(request, MAX_ANSWER).await {
-                Err(SendError::Connect(error)) => {
-                    fail(format_args!("a connection to {}", endpoint.address()), error)
-                }
-                reply => reply.or_else(|error| fail(&expected, error)),
+        let reply = match self.with_timeout(&expected, endpoint.send(request, MAX_ANSWER)).await? {
+            Err(SendError::Connect(error)) => {
+                fail(format_args!("a connection to {}", endpoint.address()), error)
             }
-        };
-        let reply = self.with_timeout(&expected, exchange).await?;
+            reply => reply.or_else(|error| fail(expected, error)),
+        }?;
         if !reply.status.is_success() {
             // A server that refuses may leave the body unread, which makes the connection unusable.
             endpoint.disconnect();
@@ -102,27 +100,25 @@ impl ModuleClient {
     }
 
     /// Sends `request` with the install's settings and credential. The result is not checked.
-    pub async fn send(&self, request: Request<'_>) -> CheckResult<Outcome> {
+    pub async fn send_request(&self, request: Request<'_>) -> CheckResult<Outcome> {
         let method = format!("`{}`", request.method);
         let credential = self.credential.lock().as_ref().map(raw);
         let credential = credential.as_deref().filter(|_| request.method != "manifest");
         let body = Request { settings: self.settings.as_deref(), credential, ..request }.to_vec();
         let reply = self.post(&method, body.into(), |_| ()).await?;
-        if reply.status != StatusCode::OK {
-            return fail(format_args!("HTTP 200 to {method}"), show(&reply));
-        }
-        let answer = Answer::parse(&reply.body).map_err(|fault| {
-            // The body is not shown: it may hold a changed credential that is not masked yet.
-            CheckError::fail(format_args!("an envelope in answer to {method}"), fault)
-        })?;
+        expect_status(&reply, StatusCode::OK, &format!("HTTP 200 to {method}"))?;
+        // The body is not shown: it may hold a changed credential that is not masked yet.
+        let answer = Answer::parse(&reply.body)
+            .or_else(|fault| fail(format_args!("an envelope in answer to {method}"), fault))?;
         answer.credential_update.inspect(|update| self.update_credential(update));
-        Ok(match answer.outcome {
-            Ok(result) => Ok(result.to_owned()),
-            Err(error) => {
-                Err(CallError::deserialize(error)
-                    .map_err(|_| CheckError::fail("an error", error))?)
-            }
-        })
+        match answer.outcome {
+            Ok(result) => Ok(Ok(result.to_owned())),
+            Err(error) => CallError::deserialize(error).map(Err).or(fail("an error", error)),
+        }
+    }
+
+    pub async fn send(&self, method: &str, params: &impl Serialize) -> CheckResult<Outcome> {
+        self.send_request(Request::new(method, &raw(params))).await
     }
 
     /// The result of a call that must succeed.
@@ -130,11 +126,8 @@ impl ModuleClient {
         self.try_call(params).await?.map_err(|error| refused(M::NAME, &error))
     }
 
-    pub async fn try_call<M: Method>(
-        &self,
-        params: M,
-    ) -> CheckResult<Result<M::Output, CallError>> {
-        match self.call_raw(M::NAME, &raw(&params)).await? {
+    pub async fn try_call<M: Method>(&self, params: M) -> CheckResult<Outcome<M::Output>> {
+        match self.send(M::NAME, &params).await? {
             Ok(result) => read::<M>(&result).map(Ok),
             Err(error) => Ok(Err(error)),
         }
@@ -144,40 +137,37 @@ impl ModuleClient {
     fn update_credential(&self, update: &RawValue) {
         let update = Value::deserialize(update).unwrap_or_default();
         let Some(changed) = update["fields"].as_object() else { return };
-        let secrets =
-            changed.values().filter_map(Value::as_str).map(|text| Secret::new(text.into()));
-        self.mask.learn(&secrets.collect::<Vec<_>>());
+        let texts = changed.values().filter_map(Value::as_str);
+        self.mask.learn(&Vec::from_iter(texts.map(|text| Secret::new(text.into()))));
         let mut credential = self.credential.lock();
-        if let Some(fields) = credential.as_mut().and_then(|value| value["fields"].as_object_mut())
-        {
-            fields.extend(changed.clone());
-            (self.note)("the module changed its credential, and the change ends with this run");
-        }
+        let fields = credential.as_mut().and_then(|value| value["fields"].as_object_mut());
+        let Some(fields) = fields else { return };
+        fields.extend(changed.clone());
+        (self.note)("the module changed its credential, and the change ends with this run");
     }
 }
 
 impl Peer for ModuleClient {
     fn call_raw<'a>(&'a self, method: &'a str, params: &'a RawValue) -> CallFuture<'a> {
         Box::pin(async move {
-            let outcome = self.send(Request::new(method, params)).await?;
+            let outcome = self.send_request(Request::new(method, params)).await?;
             outcome.as_deref().map_or(Ok(()), |result| check_result(method, result))?;
             Ok(outcome)
         })
     }
 }
 
-pub fn check_result(method: &str, result: &RawValue) -> CheckResult<()> {
-    let checked =
-        lf_protocol::signature(method).map_or(Ok(()), |signature| signature.check_result(result));
-    checked.map_err(|fault| {
-        CheckError::fail(format_args!("a result of the right shape ({fault})"), result)
-    })
+fn check_result(method: &str, result: &RawValue) -> CheckResult<()> {
+    let Some(signature) = lf_protocol::signature(method) else { return Ok(()) };
+    let checked = signature.check_result(result);
+    checked.or_else(|fault| fail(format_args!("a result of the right shape ({fault})"), result))
 }
 
+/// Checks `result` against the method's signature, and parses it.
 pub fn read<M: Method>(result: &RawValue) -> CheckResult<M::Output> {
-    serde_path_to_error::deserialize(result).map_err(|fault| {
-        CheckError::fail(format_args!("a result of `{}` ({fault})", M::NAME), result)
-    })
+    check_result(M::NAME, result)?;
+    serde_path_to_error::deserialize(result)
+        .or_else(|fault| fail(format_args!("a result of `{}` ({fault})", M::NAME), result))
 }
 
 pub fn refused(method: &str, error: &CallError) -> CheckError {
@@ -194,6 +184,7 @@ pub fn error_of(outcome: Outcome, code: &str) -> CheckResult<CallError> {
     }
 }
 
-pub fn show(reply: &Reply) -> String {
-    format!("HTTP {} {}", reply.status.as_u16(), String::from_utf8_lossy(&reply.body).trim())
+pub fn expect_status(reply: &Reply, status: StatusCode, expected: &str) -> CheckResult<()> {
+    let (code, body) = (reply.status.as_u16(), String::from_utf8_lossy(&reply.body));
+    ensure(reply.status == status, expected, format_args!("HTTP {code} {}", body.trim()))
 }

@@ -9,20 +9,19 @@ use anyhow::Context;
 use futures_util::FutureExt;
 use futures_util::future::join_all;
 use lf_base::Secret;
-use lf_call::credentials::{self, Credentials};
+use lf_call::credentials::{self, CallCredential, Credentials};
 use lf_call::modules::{HostInfo, Instance, Process, Supervisor};
 use lf_config::{ModuleSpec, Source};
 use lf_http::{Auth, AuthHeader, Endpoint};
-use lf_protocol::{Address, Manifest, display_duration};
+use lf_protocol::{Address, display_duration};
 use lf_supervisor::describe_exit;
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::time::{Instant, timeout};
 
-use crate::client::ModuleClient;
-use crate::plan::Plan;
+use crate::client::{ModuleClient, Outcome};
 use crate::report::{CheckError, CheckResult, Report, fail};
-use crate::run::Run;
+use crate::run::{Plan, Run};
 use crate::stub_host::StubHost;
 use crate::temp_project::TempProject;
 use crate::{envelope, suites};
@@ -45,8 +44,8 @@ pub async fn check(
     plan.mask.learn(&spec.install.values().cloned().collect::<Vec<_>>());
     // The doors serve only known modules, and this module may call them before it listens.
     host.supervisor.add(Arc::new(spec.clone()));
-    let others =
-        temp_project.project.modules.iter().filter_map(|other| host.supervisor.module(&other.name));
+    let specs = temp_project.project.modules.iter();
+    let others = specs.filter_map(|other| host.supervisor.module(&other.name));
     let starts = others.map(async |module| module.start().await);
     for error in join_all(starts).await.into_iter().filter_map(Result::err) {
         (plan.note)(&error.to_string());
@@ -61,8 +60,7 @@ pub async fn check(
             let endpoint =
                 Endpoint::new(address.clone(), ca.as_deref())?.with_outgoing(spec.outgoing()?)?;
             let client = ModuleClient::new(endpoint, spec.auth.as_slice(), &team, plan)?;
-            stub_host.accept_keys(spec.auth.as_slice().into());
-            plan.announce(&stub_host.url);
+            stub_host.admit(spec.auth.as_slice(), plan);
             return check_reachable(run, host, &spec, spec.clone(), client, &stub_host).await;
         }
     };
@@ -73,15 +71,13 @@ pub async fn check(
     let process = process.map_err(|error| anyhow::anyhow!("module `{}` {error:#}", spec.name))?;
     let bearer = |secret: &Secret| Auth { header: AuthHeader::Bearer, secret: secret.clone() };
     let keys = [process.auth.clone()].into_iter().chain(process.keys.iter().map(bearer));
-    stub_host.accept_keys(keys.collect());
     plan.mask.learn(&process.keys);
-    plan.announce(&stub_host.url);
+    stub_host.admit(&Vec::from_iter(keys), plan);
     let address = tokio::select! {
         address = listening(&process, &spec) => address,
         _ = plan.interrupt.wait() => return Ok(()),
     };
-    run.report
-        .add("listening", address.as_ref().map(Address::to_string).map_err(CheckError::clone));
+    run.report.add("listening", address.clone().map(|address| address.to_string()));
     let Ok(address) = address else { return Ok(()) };
 
     let auths = [bearer(&process.auth.secret), process.auth.clone()];
@@ -96,15 +92,13 @@ pub async fn check(
 /// Supplies a secret in place of one that only the project's real store holds.
 fn with_secret(spec: &ModuleSpec, plan: &Plan) -> anyhow::Result<ModuleSpec> {
     let mut spec = spec.clone();
-    if let Some(awaited) = spec.awaited_auth.take() {
-        let secret = match spec.source {
-            Source::Local(_) => Secret::random(),
-            Source::Remote { .. } => plan.secret().with_context(|| {
-                format!("`{}` has no secret in the files, and the store is not read", spec.name)
-            })?,
-        };
-        spec.auth = Some(Auth { header: awaited.header, secret });
-    }
+    let Some(awaited) = spec.awaited_auth.take() else { return Ok(spec) };
+    let reason = format!("`{}` has no secret in the files, and the store is not read", spec.name);
+    let secret = match spec.source {
+        Source::Local(_) => Secret::random(),
+        Source::Remote { .. } => plan.secret().context(reason)?,
+    };
+    spec.auth = Some(Auth { header: awaited.header, secret });
     Ok(spec)
 }
 
@@ -129,7 +123,13 @@ async fn check_reachable(
     stub_host: &StubHost,
 ) -> anyhow::Result<()> {
     let Some(manifest) = envelope::manifest(run, &client).await else { return Ok(()) };
-    add_install(&mut client, host, spec, &manifest, run.plan).await?;
+    let endpoint = Endpoint::new(client.endpoint.address().clone(), None)?;
+    let instance = Instance::new(Arc::new(spec.clone()), endpoint, &[], manifest.clone());
+    client.settings = instance.settings.clone();
+    if !manifest.credentials.is_empty() || run.plan.using.is_some() {
+        let chosen = credentials::choose(host.credentials, &instance, run.plan.using.as_deref());
+        client.credential = credential(chosen.await, run.plan)?.into();
+    }
     // Use one connection at a time, so that a module that serves only one fails just
     // `concurrent-calls`.
     client.endpoint.disconnect();
@@ -147,35 +147,21 @@ async fn check_reachable(
     Ok(())
 }
 
-/// Gives `client` the settings and the credential that the host would send. Nothing is refreshed,
-/// because a token rotated here would be lost with the temporary state.
-async fn add_install(
-    client: &mut ModuleClient,
-    host: &HostParts<'_>,
-    spec: &ModuleSpec,
-    manifest: &Manifest,
-    plan: &Plan,
-) -> anyhow::Result<()> {
-    let endpoint = Endpoint::new(client.endpoint.address().clone(), None)?;
-    let instance = Instance::new(Arc::new(spec.clone()), endpoint, &[], manifest.clone());
-    client.settings = instance.settings.clone();
-    if manifest.credentials.is_empty() && plan.using.is_none() {
-        return Ok(());
-    }
-    match credentials::choose(host.credentials, &instance, plan.using.as_deref()).await {
-        Ok(carried) => {
-            plan.mask.learn(&carried.secrets());
-            client.credential = Some(Value::deserialize(&*carried.to_wire())?).into();
+/// The credential that the host would send. It is not refreshed, because a token rotated here
+/// would be lost with the temporary state.
+fn credential(chosen: Outcome<CallCredential>, plan: &Plan) -> anyhow::Result<Option<Value>> {
+    let reason = "only the secrets file and the environment are read";
+    match chosen {
+        Ok(chosen) => {
+            plan.mask.learn(&chosen.secrets());
+            Ok(Some(Value::deserialize(&*chosen.to_wire())?))
         }
-        Err(error) if plan.using.is_some() => {
-            anyhow::bail!("{}; only the secrets file and the environment are read", error.message)
+        Err(error) if plan.using.is_some() => anyhow::bail!("{}; {reason}", error.message),
+        Err(error) => {
+            (plan.note)(&format!("calls carry no credential, as {reason}: {}", error.message));
+            Ok(None)
         }
-        Err(error) => (plan.note)(&format!(
-            "calls carry no credential, as only the secrets file and the environment are read: {}",
-            error.message
-        )),
     }
-    Ok(())
 }
 
 async fn listening(process: &Process, spec: &ModuleSpec) -> CheckResult<Address> {
@@ -198,7 +184,6 @@ async fn sigterm(process: &Process, spec: &ModuleSpec) -> CheckResult {
     }
     let (grace, limit) = (spec.timeouts.stop, display_duration(spec.timeouts.stop));
     let expected = format!("every process to end within {limit} of SIGTERM (stopTimeout)");
-    let stopped = timeout(grace, process.terminate()).await;
-    stopped.map_err(|_| CheckError::fail(expected, "one that runs on"))?;
+    timeout(grace, process.terminate()).await.or(fail(expected, "one that runs on"))?;
     Ok(format!("it {}", describe_exit(process.exited().await)))
 }

@@ -2,13 +2,9 @@
 
 mod adapter;
 mod client;
-mod doors;
 mod envelope;
 mod hosted;
-mod peer;
-mod plan;
 mod plugins;
-mod remote;
 pub mod replay;
 mod report;
 mod run;
@@ -18,7 +14,7 @@ mod suites;
 mod temp_project;
 
 pub use hosted::{HostParts, check as check_hosted};
-pub use plan::{Plan, ScratchType};
-pub use remote::check as check_url;
 pub use report::{Finding, Line, Report};
+pub use run::{Plan, ScratchType};
+pub use suites::check_url;
 pub use temp_project::TempProject;

@@ -5,31 +5,24 @@ use lf_protocol::methods::{Fields, InvokePlugin, PluginOutput};
 use lf_protocol::{Manifest, Plugin, PluginSpec};
 use serde_json::{Value, json};
 
+use crate::adapter::is_adapter;
 use crate::client::{ModuleClient, refused};
-use crate::report::{CheckError, CheckResult, ensure, fail, skip};
+use crate::report::{CheckError, CheckResult, ensure, fail, skip_if};
 use crate::run::{Run, random_name};
 
 const METHODS: [&str; 3] = ["manifest", "invokePlugin", "refreshCredential"];
 
-pub async fn check(
-    run: &mut Run<'_, '_>,
-    client: &ModuleClient,
-    manifest: &Manifest,
-    plugins: &[Plugin],
-    is_adapter: bool,
-) {
-    let given = &run.plan.plugin_args;
-    run.check("plugin-manifest", async { only_plugins(manifest, is_adapter) }).await;
+pub async fn check(run: &mut Run<'_, '_>, client: &ModuleClient, manifest: &Manifest) {
+    let Some(plugins) = manifest.plugins.as_ref().map(|package| &package.plugins) else { return };
+    run.check("plugin-manifest", async { only_plugins(manifest) }).await;
     run.check("plugin-specs", async { specs(plugins) }).await;
     run.check("plugin-unknown", unknown(client)).await;
     run.check("plugin-required-args", required_args(client, plugins)).await;
-    run.check("plugin-output", outputs(client, plugins, given)).await;
+    run.check("plugin-output", outputs(client, plugins, &run.plan.plugin_args)).await;
 }
 
-fn only_plugins(manifest: &Manifest, is_adapter: bool) -> CheckResult {
-    if is_adapter {
-        return skip("the module is an adapter too");
-    }
+fn only_plugins(manifest: &Manifest) -> CheckResult {
+    skip_if(is_adapter(manifest), "the module is an adapter too")?;
     let triggers = &manifest.supported_triggers;
     ensure(triggers.is_empty(), "`supportedTriggers: []`", raw(triggers))?;
     let is_usual = manifest.methods.iter().all(|method| METHODS.contains(&method.as_str()));
@@ -66,23 +59,21 @@ async fn required_args(client: &ModuleClient, plugins: &[Plugin]) -> CheckResult
     for Plugin { name, spec } in plugins.iter().filter(is_testable) {
         if let Ok(output) = client.try_call(call(name, Fields::new())).await? {
             let args = spec.required_args.join("`, `");
-            let expected = format!("an error for `{name}` without `{args}`");
-            return fail(expected, raw(&output));
+            return fail(format_args!("an error for `{name}` without `{args}`"), raw(&output));
         }
         names.push(name.as_str());
     }
-    match names.is_empty() {
-        true => skip("no plugin that is free of cost and effects requires any"),
-        false => Ok(format!("refused without them: {}", names.join(", "))),
-    }
+    skip_if(names.is_empty(), "no plugin that is free of cost and effects requires any")?;
+    Ok(format!("refused without them: {}", names.join(", ")))
 }
 
 async fn outputs(client: &ModuleClient, plugins: &[Plugin], given: &Fields) -> CheckResult {
-    if let Some(name) = given.keys().find(|&name| plugins.iter().all(|plugin| plugin.name != *name))
-    {
-        let names: Vec<_> = plugins.iter().map(|plugin| &plugin.name).collect();
-        return fail(format_args!("a plugin `{name}` (--plugin-args)"), raw(&names));
+    let names = Vec::from_iter(plugins.iter().map(|plugin| &plugin.name));
+    for name in given.keys() {
+        let expected = format_args!("a plugin `{name}` (--plugin-args)");
+        ensure(names.contains(&name), expected, raw(&names))?;
     }
+    skip_if(plugins.is_empty(), "the package has no plugin")?;
     let (mut ran, mut left) = (Vec::new(), Vec::new());
     for Plugin { name, spec } in plugins {
         let given = given.get(name).and_then(Value::as_object).cloned();
@@ -103,18 +94,14 @@ async fn outputs(client: &ModuleClient, plugins: &[Plugin], given: &Fields) -> C
         }
     }
     let advice = format!("give --plugin-args for {}", left.join(", "));
-    match (ran.join(", "), left.is_empty()) {
-        (ran, true) if ran.is_empty() => skip("the package has no plugin"),
-        (ran, false) if ran.is_empty() => skip(advice),
-        (ran, true) => Ok(format!("ran {ran}")),
-        (ran, false) => Ok(format!("ran {ran}; {advice}")),
-    }
+    skip_if(ran.is_empty(), &advice)?;
+    let ran = ran.join(", ");
+    Ok(if left.is_empty() { format!("ran {ran}") } else { format!("ran {ran}; {advice}") })
 }
 
 fn as_declared(spec: &PluginSpec, output: &PluginOutput) -> CheckResult<()> {
-    let Some(declared) = spec.output.as_ref().filter(|output| output["kind"] == "value") else {
-        return Ok(());
-    };
+    let declared = spec.output.as_ref().filter(|output| output["kind"] == "value");
+    let Some(declared) = declared else { return Ok(()) };
     let value = output.data.get("value").cloned().or(output.text.clone().map(Value::String));
     let (holds, expected) = match (declared["type"].as_str(), value) {
         (Some("file"), _) => (output.files.contains_key("value"), "a file at `files.value`"),
@@ -129,10 +116,8 @@ fn as_declared(spec: &PluginSpec, output: &PluginOutput) -> CheckResult<()> {
 
 fn is_harmless(spec: &PluginSpec) -> bool {
     let is_none = |effect: &Value| effect.as_array().is_some_and(Vec::is_empty) || *effect == false;
-    let effects = spec.effects.as_ref();
-    !spec.priced
-        && effects
-            .is_none_or(|effects| effects.as_object().is_some_and(|map| map.values().all(is_none)))
+    let are_none = |all: &Value| all.as_object().is_some_and(|map| map.values().all(is_none));
+    !spec.priced && spec.effects.as_ref().is_none_or(are_none)
 }
 
 /// The required arguments, if the plugin is harmless and they are all of plain types.

@@ -9,7 +9,6 @@ use serde::Serialize;
 /// The most characters that a line shows of any one thing.
 const MAX_LINE_CHARS: usize = 1000;
 
-/// One check's line.
 #[derive(Clone, Debug, Serialize)]
 pub struct Line {
     pub name: String,
@@ -25,7 +24,6 @@ pub enum Finding {
     Skip { detail: String },
 }
 
-/// Why a check did not pass.
 #[derive(Clone, Debug)]
 pub enum CheckError {
     Fail { expected: String, came: String },
@@ -40,24 +38,20 @@ impl CheckError {
         Self::Fail { expected: expected.to_string(), came: came.to_string() }
     }
 
-    pub fn skip(why: impl Display) -> Self {
-        Self::Skip(why.to_string())
+    pub fn misshapen(error: impl Display) -> Self {
+        Self::fail("a result of the contract's shape", error)
     }
 
     /// Adds a clause to what a failure expected.
     pub fn with_clause(self, clause: &str) -> Self {
-        match self {
-            Self::Fail { expected, came } => {
-                Self::fail(format_args!("{expected} ({clause})"), came)
-            }
-            skip => skip,
-        }
+        let Self::Fail { expected, came } = self else { return self };
+        Self::fail(format_args!("{expected} ({clause})"), came)
     }
 }
 
 impl From<CallError> for CheckError {
     fn from(error: CallError) -> Self {
-        Self::fail("a result of the contract's shape", error)
+        Self::misshapen(error)
     }
 }
 
@@ -66,7 +60,11 @@ pub fn fail<T>(expected: impl Display, came: impl Display) -> CheckResult<T> {
 }
 
 pub fn skip<T>(why: impl Display) -> CheckResult<T> {
-    Err(CheckError::skip(why))
+    Err(CheckError::Skip(why.to_string()))
+}
+
+pub fn skip_if(is_skipped: bool, why: impl Display) -> CheckResult<()> {
+    if is_skipped { skip(why) } else { Ok(()) }
 }
 
 pub fn ensure(holds: bool, expected: impl Display, came: impl Display) -> CheckResult<()> {
@@ -76,18 +74,14 @@ pub fn ensure(holds: bool, expected: impl Display, came: impl Display) -> CheckR
 /// Gathers the lines, and shows each as it comes.
 pub struct Report<'a> {
     lines: Vec<Line>,
-    mask: Mask,
+    /// The secrets that are hidden in every line.
+    pub(crate) mask: Mask,
     show: Box<dyn FnMut(&Line) + 'a>,
 }
 
 impl<'a> Report<'a> {
     pub fn new(show: impl FnMut(&Line) + 'a) -> Self {
         Self { lines: Vec::new(), mask: Mask::default(), show: Box::new(show) }
-    }
-
-    /// Hides the secrets that `mask` knows, or learns later, in every line.
-    pub(crate) fn hide(&mut self, mask: Mask) {
-        self.mask = mask;
     }
 
     /// Masks `text` and then shortens it, since a cut could leave the start of a secret unmasked.
@@ -98,10 +92,8 @@ impl<'a> Report<'a> {
             part.strip_suffix('…').map_or(part.to_owned(), |cut| self.mask.cut_text(cut) + "…")
         });
         let text = String::from_iter(parts);
-        match text.char_indices().nth(MAX_LINE_CHARS) {
-            Some((end, _)) => format!("{}…", &text[..end]),
-            None => text,
-        }
+        let Some((end, _)) = text.char_indices().nth(MAX_LINE_CHARS) else { return text };
+        format!("{}…", &text[..end])
     }
 
     pub(crate) fn add(&mut self, name: &str, checked: CheckResult) {

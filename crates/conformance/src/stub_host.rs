@@ -1,12 +1,13 @@
 //! A stub host, which checks each push and forwards the other doors to a real host.
 
-use std::convert::Infallible;
+use std::iter::zip;
 use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::Context;
 use bytes::Bytes;
+use futures_util::FutureExt;
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::request::Parts;
 use http::{HeaderValue, Method, Request, Response, StatusCode};
@@ -17,7 +18,7 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use lf_api::push::{MAX_PUSH, read_events, read_keys};
 use lf_http::{Auth, AuthHeader, Endpoint};
-use lf_protocol::TEAM_HEADER;
+use lf_protocol::{TEAM_HEADER, display_duration};
 use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
@@ -25,10 +26,11 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::report::{CheckError, CheckResult, ensure, fail};
+use crate::report::{CheckResult, ensure, fail, skip};
+use crate::run::{Plan, Run};
 
-pub const PREFIX: &str = "/api/public/adapter/";
-pub const DOORS: [&str; 2] = ["emit", "wake"];
+const PREFIX: &str = "/api/public/adapter/";
+const DOORS: [&str; 2] = ["emit", "wake"];
 const MAX_PUSHES: usize = 10_000;
 const MAX_CONNECTIONS: usize = 256;
 const MAX_FORWARDED_BYTES: usize = 256 << 20;
@@ -48,6 +50,8 @@ struct DoorServer {
     pushes: watch::Sender<Vec<Push>>,
 }
 
+type Reply = (StatusCode, Bytes);
+
 struct Push {
     door: String,
     module: String,
@@ -61,48 +65,74 @@ impl StubHost {
             format!("cannot listen on {address}; give another --host-bind or --host-port")
         })?;
         let url = format!("http://{}", lf_http::reachable(listener.local_addr()?));
-        let server = Arc::new(DoorServer {
-            team: team.into(),
-            keys: OnceLock::new(),
-            host,
-            pushes: watch::Sender::default(),
-        });
+        let (keys, pushes) = (OnceLock::new(), watch::Sender::default());
+        let server = Arc::new(DoorServer { team: team.into(), keys, host, pushes });
         let serving = tokio::spawn(Arc::clone(&server).serve(listener));
         Ok(Self { url, server, _serving: AbortOnDropHandle::new(serving) })
     }
 
-    pub fn accept_keys(&self, keys: Vec<Auth>) {
-        self.server.keys.get_or_init(|| keys);
-    }
-
-    pub fn has_push(&self, door: &str) -> bool {
-        self.server.pushes.borrow().iter().any(|push| push.door == door)
-    }
-
-    /// Returns once each of `doors` has had a push.
-    pub async fn wait_for_pushes(&self, doors: &[&str]) {
-        let mut pushes = self.server.pushes.subscribe();
-        while !doors.iter().all(|door| self.has_push(door)) && pushes.changed().await.is_ok() {}
+    /// Sets the keys that open the doors, and tells a user who waits for pushes where they go.
+    pub fn admit(&self, keys: &[Auth], plan: &Plan) {
+        self.server.keys.get_or_init(|| keys.into());
+        if !plan.wait_for_push.is_zero() {
+            (plan.note)(&format!("the stand-in for the host is at {}", self.url));
+        }
     }
 
     /// The verdict on the pushes to `door`, or `None` if there was none.
-    pub fn judge(&self, door: &str, module: &str) -> Option<CheckResult> {
-        let pushes = self.server.pushes.borrow();
-        let pushes: Vec<_> = pushes.iter().filter(|push| push.door == door).collect();
+    fn judge(&self, door: &str, module: &str) -> Option<CheckResult> {
+        let all = self.server.pushes.borrow();
+        let pushes = Vec::from_iter(all.iter().filter(|push| push.door == door));
+        let path = |module: &str| format!("{PREFIX}{module}/{door}");
         let items = pushes.iter().map(|push| {
-            let path = |module| format!("{PREFIX}{module}/{door}");
             ensure(push.module == module, path(module), path(&push.module))?;
             push.verdict.clone()
         });
-        let items: CheckResult<usize> = items.sum();
-        let count = pushes.len();
-        (count > 0).then(|| items.map(|items| format!("pushes: {count}, items: {items}")))
+        let describe = |items: usize| format!("pushes: {}, items: {items}", pushes.len());
+        (!pushes.is_empty()).then(|| items.sum::<CheckResult<_>>().map(describe))
+    }
+}
+
+/// Waits for a push at each door that the module has `promised`, and judges all that have come.
+pub async fn check_doors(
+    run: &mut Run<'_, '_>,
+    stub_host: Option<&StubHost>,
+    module: &str,
+    promised: [bool; 2],
+) {
+    let (plan, wait_timeout) = (run.plan, run.plan.wait_for_push);
+    let Some(stub_host) = stub_host.filter(|_| !wait_timeout.is_zero()) else {
+        for door in DOORS {
+            run.check(&format!("{door}-door"), async { skip("needs --wait-for-push") }).await;
+        }
+        return;
+    };
+    let missing = |pushes: &[Push]| {
+        let due = zip(DOORS, promised).filter_map(|(door, is_due)| is_due.then_some(door));
+        Vec::from_iter(due.filter(|door| pushes.iter().all(|push| push.door != *door)))
+    };
+    let (mut pushes, limit) = (stub_host.server.pushes.subscribe(), display_duration(wait_timeout));
+    let awaited = missing(&pushes.borrow()).join(" and ");
+    if !awaited.is_empty() && !plan.interrupt.initialized() {
+        (plan.note)(&format!("waiting up to {limit} for a push to {awaited}; cause one now"));
+    }
+    tokio::select! {
+        _ = timeout(wait_timeout, pushes.wait_for(|pushes| missing(pushes).is_empty())) => {}
+        _ = plan.interrupt.wait() => {}
+    }
+    let reasons = ["`supportedTriggers` has no `webhook`", "no edge is watchable"];
+    for ((door, promised), reason) in zip(DOORS, promised).zip(reasons) {
+        let expected = format!("a POST to {}{PREFIX}{module}/{door} within {limit}", stub_host.url);
+        let silence = if promised { fail(expected, "none") } else { skip(reason) };
+        let verdict = stub_host.judge(door, module).unwrap_or(silence);
+        run.check(&format!("{door}-door"), async { verdict }).await;
     }
 }
 
 impl DoorServer {
     async fn serve(self: Arc<Self>, listener: TcpListener) {
-        let mut connections = JoinSet::new();
+        let (mut connections, mut http) = (JoinSet::new(), http1::Builder::new());
+        http.timer(TokioTimer::new());
         loop {
             let accepted = tokio::select! {
                 accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => accepted,
@@ -113,18 +143,12 @@ impl DoorServer {
                 continue;
             };
             let server = Arc::clone(&self);
-            let service = service_fn(move |request| Arc::clone(&server).answer(request));
-            let mut http = http1::Builder::new();
-            connections.spawn(
-                http.timer(TokioTimer::new()).serve_connection(TokioIo::new(stream), service),
-            );
+            let answer = move |request| Arc::clone(&server).answer(request).never_error();
+            connections.spawn(http.serve_connection(TokioIo::new(stream), service_fn(answer)));
         }
     }
 
-    async fn answer(
-        self: Arc<Self>,
-        request: Request<Incoming>,
-    ) -> Result<Response<Full<Bytes>>, Infallible> {
+    async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Response<Full<Bytes>> {
         let (head, body) = request.into_parts();
         let named = head.uri.path().strip_prefix(PREFIX).and_then(|rest| rest.split_once('/'));
         let (status, body) = match (named, &self.host) {
@@ -138,16 +162,10 @@ impl DoorServer {
         let mut response = Response::new(Full::new(body));
         *response.status_mut() = status;
         response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        Ok(response)
+        response
     }
 
-    async fn accept_push(
-        &self,
-        module: &str,
-        door: &str,
-        head: &Parts,
-        body: Incoming,
-    ) -> (StatusCode, Bytes) {
+    async fn accept_push(&self, module: &str, door: &str, head: &Parts, body: Incoming) -> Reply {
         let (verdict, refusal_status) = match self.authenticate(head) {
             Ok(()) => (inspect(door, head, body).await, StatusCode::BAD_REQUEST),
             Err(error) => (Err(error), StatusCode::UNAUTHORIZED),
@@ -172,41 +190,35 @@ impl DoorServer {
             }
         };
         if let Some(usual) = keys.first() {
-            let opens =
-                keys.iter().any(|key| offered(key).is_some_and(|token| key.secret.matches(token)));
+            let opens = |key: &Auth| offered(key).is_some_and(|token| key.secret.matches(token));
             let expected = match &usual.header {
                 AuthHeader::Bearer => "the module's secret as a bearer".into(),
                 AuthHeader::Named(name) => format!("the module's secret in `{name}`"),
             };
             let came = if offered(usual).is_some() { "another secret" } else { "none" };
-            ensure(opens, expected, came)?;
+            ensure(keys.iter().any(opens), expected, came)?;
         }
-        match headers.get(TEAM_HEADER).map(|value| String::from_utf8_lossy(value.as_bytes())) {
-            Some(team) if !team.eq_ignore_ascii_case(&self.team) => {
-                fail(format_args!("no `{TEAM_HEADER}`, or {}", self.team), team)
-            }
-            _ => Ok(()),
-        }
+        let Some(team) = headers.get(TEAM_HEADER) else { return Ok(()) };
+        let team = String::from_utf8_lossy(team.as_bytes());
+        let expected = format!("no `{TEAM_HEADER}`, or {}", self.team);
+        ensure(team.eq_ignore_ascii_case(&self.team), expected, team)
     }
 }
 
 async fn inspect(door: &str, head: &Parts, body: Incoming) -> CheckResult<usize> {
     ensure(head.method == Method::POST, "a POST", &head.method)?;
-    let kind =
-        head.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or("none");
+    let kind = head.headers.get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or("none");
     let is_json = kind.to_ascii_lowercase().starts_with("application/json");
     ensure(is_json, "`content-type: application/json`", kind)?;
-    let body = collect(body, MAX_PUSH)
-        .await
-        .map_err(|error| CheckError::fail("a body of at most 1 MiB", error))?;
+    let body = collect(body, MAX_PUSH).await;
+    let body = body.or_else(|error| fail("a body of at most 1 MiB", error))?;
     let count = match door {
         "emit" => read_events(&body).map(|events| events.len()),
         _ => read_keys(&body).map(|keys| keys.len()),
     };
-    count.map_err(|issues| {
+    count.or_else(|issues| {
         let fault = issues.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ");
-        let expected = format!("a body of the right shape ({fault})");
-        CheckError::fail(expected, String::from_utf8_lossy(&body))
+        fail(format_args!("a body of the right shape ({fault})"), String::from_utf8_lossy(&body))
     })
 }
 
@@ -216,11 +228,7 @@ async fn collect(body: Incoming, limit: usize) -> anyhow::Result<Bytes> {
 }
 
 /// There is no timeout here, because the host gives each door a deadline of its own.
-async fn forward(
-    host: &Endpoint,
-    head: &Parts,
-    body: Incoming,
-) -> anyhow::Result<(StatusCode, Bytes)> {
+async fn forward(host: &Endpoint, head: &Parts, body: Incoming) -> anyhow::Result<Reply> {
     let body = collect(body, MAX_FORWARDED_BYTES).await?;
     let mut request = host.request(head.method.clone(), head.uri.clone(), body);
     request.headers_mut().extend(head.headers.clone());
@@ -229,7 +237,7 @@ async fn forward(
     Ok((reply.status, reply.body))
 }
 
-fn refusal(status: StatusCode, message: &str) -> (StatusCode, Bytes) {
+fn refusal(status: StatusCode, message: &str) -> Reply {
     let error = status.canonical_reason().unwrap_or_default().to_lowercase().replace(' ', "_");
     (status, json!({ "error": error, "message": message }).to_string().into())
 }

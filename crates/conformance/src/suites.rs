@@ -1,11 +1,34 @@
 //! Chooses the suites of checks that a module's manifest calls for.
 
-use lf_protocol::{Kind, Manifest};
+use lf_http::{Auth, Endpoint};
+use lf_protocol::{Address, Kind, Manifest};
 
 use crate::client::ModuleClient;
-use crate::run::Run;
-use crate::stub_host::StubHost;
-use crate::{adapter, doors, envelope, plugins, slots};
+use crate::report::Report;
+use crate::run::{Plan, Run};
+use crate::slots::Probe;
+use crate::stub_host::{StubHost, check_doors};
+use crate::{adapter, envelope, plugins, slots};
+
+/// Checks a module that someone else runs, at an address.
+pub async fn check_url(
+    address: Address,
+    auth: Option<Auth>,
+    plan: &Plan,
+    report: &mut Report<'_>,
+) -> anyhow::Result<()> {
+    let team = uuid::Builder::from_random_bytes(rand::random()).into_uuid().to_string();
+    let client = ModuleClient::new(Endpoint::new(address, None)?, auth.as_slice(), &team, plan)?;
+    let mut stub_host = None;
+    if !plan.wait_for_push.is_zero() {
+        stub_host.insert(StubHost::open(plan.host, &team, None)?).admit(auth.as_slice(), plan);
+    }
+    let run = &mut Run::new(plan, report);
+    if let Some(manifest) = envelope::manifest(run, &client).await {
+        check(run, &client, &manifest, stub_host.as_ref(), None).await;
+    }
+    Ok(())
+}
 
 /// Runs every suite that applies. `name` is the module's name in its project.
 pub async fn check(
@@ -17,24 +40,16 @@ pub async fn check(
 ) {
     envelope::check(run, client, manifest).await;
     if let (Kind::Core, Some(slot)) = (manifest.kind(), manifest.slot) {
-        let settings =
-            client.settings.as_ref().and_then(|json| serde_json::from_str(json.get()).ok());
-        let (settings, interrupt) = (settings.unwrap_or_default(), &run.plan.interrupt);
-        slots::check(slot, manifest, &settings, client, interrupt, run.report).await;
+        let settings = client.settings.as_ref().map(|json| serde_json::from_str(json.get()));
+        let settings = settings.and_then(Result::ok).unwrap_or_default();
+        let probe = Probe::new(manifest, &settings, client);
+        slots::check(slot, &probe, &run.plan.interrupt, run.report).await;
     }
-    if let Some(package) = &manifest.plugins {
-        plugins::check(run, client, manifest, &package.plugins, is_adapter(manifest)).await;
-    }
-    if is_adapter(manifest) {
+    plugins::check(run, client, manifest).await;
+    if adapter::is_adapter(manifest) {
         let wakes = adapter::check(run, client, manifest).await;
         let emits = manifest.supported_triggers.iter().any(|trigger| trigger == "webhook");
         let name = name.or(manifest.adapter_type.as_deref()).unwrap_or_default();
-        doors::check(run, stub_host, name, [emits, wakes]).await;
+        check_doors(run, stub_host, name, [emits, wakes]).await;
     }
-}
-
-/// A module that names no kind may serve plugins as well as an adapter.
-fn is_adapter(manifest: &Manifest) -> bool {
-    let lists_types = manifest.methods.iter().any(|method| method == "listEntryPoints");
-    manifest.kind() == Kind::Adapter || (manifest.kind.is_none() && lists_types)
 }

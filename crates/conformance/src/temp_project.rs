@@ -5,7 +5,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::Context;
+use anyhow::{Context, Result};
 use lf_base::Secret;
 use lf_config::{
     Bundle, Bundled, KeySource, ModuleSpec, Process, Program, Project, SlotBackend, Source,
@@ -23,14 +23,14 @@ const SERVICES: [Slot; 3] = [Slot::Models, Slot::Ocr, Slot::Browser];
 pub struct TempProject {
     /// The project for a host to open. Its modules are those that must run beside `subject`.
     pub project: Project,
-    pub(super) subject: ModuleSpec,
+    pub(crate) subject: ModuleSpec,
     /// The real project's state folder, which must not be touched.
-    pub(super) real_state: PathBuf,
+    pub(crate) real_state: PathBuf,
     _folder: TempDir,
 }
 
 impl TempProject {
-    pub fn of(project: Project, subject: &ModuleSpec) -> anyhow::Result<Self> {
+    pub fn of(project: Project, subject: &ModuleSpec) -> Result<Self> {
         Ok(Self::within(folder()?, project, subject))
     }
 
@@ -44,21 +44,16 @@ impl TempProject {
 
     /// A bundled module in a project of its own. A database module takes its settings from `real`,
     /// or else from the environment.
-    pub fn bundled(
-        bundle: Bundle,
-        bundled: &Bundled,
-        real: Option<&Project>,
-    ) -> anyhow::Result<Self> {
+    pub fn bundled(bundle: Bundle, bundled: &Bundled, real: Option<&Project>) -> Result<Self> {
         let folder = folder()?;
         let root = folder.path().canonicalize()?.join("project");
         let location = Location { file: root.join("lf.yaml"), state_dir: root.join(".lf"), root };
         write_project(bundled, &location).context("cannot write a temporary project")?;
         let project = Project::load(&location, bundle)?;
-        let mut subject =
-            ModuleSpec::clone(Self::runs(&project, bundled).context("the module was not read")?);
-        let settings = real
-            .and_then(|real| database_settings(real, bundled))
-            .or_else(|| database_settings(&project, bundled));
+        let spec = Self::runs(&project, bundled).context("the module was not read")?;
+        let mut subject = ModuleSpec::clone(spec);
+        let settings_in = |source: &Project| database_settings(source, bundled);
+        let settings = real.and_then(settings_in).or_else(|| settings_in(&project));
         subject.install.extend(settings.unwrap_or_default());
         Ok(Self::within(folder, project, &subject))
     }
@@ -66,17 +61,16 @@ impl TempProject {
     fn within(folder: TempDir, mut project: Project, subject: &ModuleSpec) -> Self {
         let state = folder.path().join("state");
         let real_state = std::mem::replace(&mut project.location.state_dir, state.clone());
-        let is_kept = |slot: &Slot, backend: &SlotBackend| {
-            SERVICES.contains(slot) && backend.installed() != Some(&subject.name)
-        };
-        let dropped = project.core.iter().filter(|(slot, backend)| !is_kept(slot, backend));
-        let dropped: Vec<_> =
-            dropped.filter_map(|(_, backend)| backend.installed().map(String::from)).collect();
-        project.core.retain(|slot, backend| is_kept(slot, backend));
+        let mut dropped = vec![subject.name.clone()];
+        project.core.retain(|slot, backend| {
+            let is_kept = SERVICES.contains(slot) && backend.installed() != Some(&subject.name);
+            dropped.extend(backend.installed().filter(|_| !is_kept).map(String::from));
+            is_kept
+        });
 
         let relocate = |spec: &ModuleSpec| {
             let mut spec = spec.clone();
-            spec.after.retain(|name| !dropped.contains(name) && *name != subject.name);
+            spec.after.retain(|name| !dropped.contains(name));
             if let Source::Local(process) = &mut spec.source {
                 process.state_dir = state.join("externals").join(&spec.name);
             }
@@ -90,21 +84,18 @@ impl TempProject {
         }
         let services = project.core.values().filter_map(SlotBackend::installed).map(String::from);
         let mut needed: BTreeSet<_> = services.chain(subject.after.clone()).collect();
-        let mut modules: Vec<_> =
-            project.modules.iter().map(|spec| Arc::new(relocate(spec))).collect();
+        let mut modules = Vec::new();
         // Dependencies come first, so one pass from the end finds them all.
-        for spec in modules.iter().rev() {
+        for spec in project.modules.iter().rev().map(|spec| relocate(spec)) {
             if needed.contains(&spec.name) {
                 needed.extend(spec.after.clone());
+                modules.insert(0, Arc::new(spec));
             }
         }
-        modules.retain(|spec| needed.contains(&spec.name));
 
         for slot in STATEFUL {
-            let module = project.bundle.default_for(slot);
-            let backend =
-                module.map(|module| SlotBackend::Bundled { module, settings: Default::default() });
-            project.core.extend(backend.map(|backend| (slot, backend)));
+            let Some(module) = project.bundle.default_for(slot) else { continue };
+            project.core.insert(slot, SlotBackend::Bundled { module, settings: BTreeMap::new() });
         }
         let key = KeySource::Variable(Secret::random());
         let project = Project { modules, key, listens: BTreeMap::new(), tls: None, ..project };
@@ -119,7 +110,7 @@ fn database_settings(project: &Project, bundled: &Bundled) -> Option<BTreeMap<St
     })
 }
 
-fn folder() -> anyhow::Result<TempDir> {
+fn folder() -> Result<TempDir> {
     TempDir::with_prefix("lf-conformance-").context("cannot make a temporary folder; check TMPDIR")
 }
 

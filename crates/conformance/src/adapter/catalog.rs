@@ -1,15 +1,32 @@
-//! Checks of the types that an adapter publishes.
+//! An adapter under test, and the checks of the types that it publishes.
 
+use std::cell::RefCell;
 use std::collections::HashSet;
 
 use lf_base::json::raw;
+use lf_protocol::Manifest;
 use lf_protocol::methods::{
-    Describe, EntryPoint, FieldKind, ListEntryPoints, Reference, TypeDescriptor,
+    Describe, EntryPoint, FieldKind, Fields, ListEntryPoints, Reference, TypeDescriptor,
 };
 
 use crate::client::ModuleClient;
-use crate::report::{CheckResult, ensure, fail, skip};
+use crate::report::{CheckResult, ensure, fail, skip, skip_if};
 use crate::run::{Run, random_name};
+
+/// What the checks of one adapter share.
+pub struct Adapter<'a> {
+    pub client: &'a ModuleClient,
+    pub manifest: &'a Manifest,
+    pub catalog: Catalog,
+    /// The records seen in answers so far, each with the name of its type.
+    pub seen: RefCell<Vec<(String, Fields)>>,
+}
+
+impl Adapter<'_> {
+    pub fn needs(&self, method: &str) -> CheckResult<()> {
+        skip_if(!self.manifest.offers(method), format_args!("`{method}` is not among its methods"))
+    }
+}
 
 /// The adapter's types, as far as they could be read.
 #[derive(Default)]
@@ -72,7 +89,7 @@ impl Catalog {
 
     async fn describe(&mut self, client: &ModuleClient) -> CheckResult {
         let mut first_error = Ok(());
-        for id in self.listed()?.iter().map(|entry| entry.type_id.clone()).collect::<Vec<_>>() {
+        for EntryPoint { type_id: id, .. } in self.listed()?.to_vec() {
             self.types.push(describe(client, &id, &id).await?);
             for field in self.types.last().iter().flat_map(|descriptor| &descriptor.fields) {
                 if let FieldKind::Other(kind) = &field.kind {
@@ -86,27 +103,21 @@ impl Catalog {
     }
 
     async fn natural_names(&self, client: &ModuleClient) -> CheckResult {
-        if self.types.is_empty() {
-            return skip("no type was described");
-        }
+        skip_if(self.types.is_empty(), "no type was described")?;
         for (entry, by_id) in self.entries.iter().zip(&self.types) {
-            let EntryPoint { type_id, display_name, .. } = entry;
-            let expected =
-                format_args!("`{type_id}` to be named `{display_name}`, as it is listed");
-            ensure(by_id.display_name == *display_name, expected, raw(&by_id.display_name))?;
-            describe(client, display_name, type_id).await?;
+            let EntryPoint { type_id: id, display_name: name, .. } = entry;
+            let expected = format_args!("`{id}` to be named `{name}`, as it is listed");
+            ensure(by_id.display_name == *name, expected, raw(&by_id.display_name))?;
+            describe(client, name, id).await?;
         }
         Ok("each type answers to its displayName too".into())
     }
 
     fn edge_targets(&self) -> CheckResult {
-        if self.edges().next().is_none() {
-            return skip("no type has an edge");
-        }
+        skip_if(self.edges().next().is_none(), "no type has an edge")?;
         for edge in self.edges() {
             let (name, target) = (edge_name(edge), &edge.target_type_id);
-            let expected =
-                format_args!("`{target}`, which `{name}` leads to, among the entry points");
+            let expected = format!("`{target}`, which `{name}` leads to, among the entry points");
             let is_listed = self.entries.iter().any(|entry| entry.type_id == *target);
             ensure(is_listed, expected, self.type_ids())?;
         }

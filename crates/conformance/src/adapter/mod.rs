@@ -1,26 +1,29 @@
 //! The checks of an adapter: its catalog, its records and its events.
 
 mod catalog;
-mod context;
 mod events;
 mod reads;
 mod scratch;
 
-use std::cell::RefCell;
-
-use context::Adapter;
-use lf_protocol::Manifest;
+use catalog::Adapter;
+use lf_protocol::{Kind, Manifest};
 use scratch::Scratch;
 
+use crate::client::ModuleClient;
+use crate::report::skip;
 use crate::run::Run;
 
-use crate::client::ModuleClient;
+/// A module that names no kind may serve plugins as well as an adapter.
+pub fn is_adapter(manifest: &Manifest) -> bool {
+    let lists_types = manifest.methods.iter().any(|method| method == "listEntryPoints");
+    manifest.kind() == Kind::Adapter || (manifest.kind.is_none() && lists_types)
+}
 
 /// Returns whether any edge is watchable, which commits the adapter to push to the wake door.
 pub async fn check(run: &mut Run<'_, '_>, client: &ModuleClient, manifest: &Manifest) -> bool {
     let (plan, catalog) = (run.plan, catalog::check(run, client).await);
-    let adapter = &Adapter { client, manifest, catalog, seen: RefCell::default() };
-    let scratch = &Scratch::new(adapter, plan.scratch.as_ref());
+    let adapter = &Adapter { client, manifest, catalog, seen: Default::default() };
+    let scratch = &mut Scratch::new(adapter, plan.scratch.as_ref());
 
     run.check("create-record", scratch.create()).await;
     run.check("resolve-entity", reads::resolve_entity(adapter, scratch)).await;
@@ -35,10 +38,10 @@ pub async fn check(run: &mut Run<'_, '_>, client: &ModuleClient, manifest: &Mani
     run.report.add("delete-record", scratch.delete().await);
     run.check("update-missing", scratch.update_missing()).await;
 
-    let sample = plan.sample_delivery.as_ref();
+    let sample = plan.sample_delivery.clone().map_or(skip("needs --sample-delivery"), Ok);
     run.check("event-subscription", events::subscription(adapter)).await;
     run.check("list-event-types", events::event_types(adapter)).await;
-    run.check("preprocess-inbound", events::preprocess(adapter, sample)).await;
+    run.check("preprocess-inbound", events::preprocess(adapter, sample.clone())).await;
     run.check("wake-keys", events::wake_keys(adapter, sample)).await;
     adapter.catalog.edges().any(|edge| edge.watchable)
 }

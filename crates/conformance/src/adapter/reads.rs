@@ -3,20 +3,18 @@
 use std::collections::HashSet;
 
 use lf_base::json::raw;
+use lf_protocol::code;
 use lf_protocol::methods::{
     AwaitStatus, FieldKind, Fields, GetFieldValue, GetRelated, Identity, IterateRelatedPage,
     Method, Position, Related, ResolveAwait, ResolveEntity,
 };
-use lf_protocol::{Request, code};
 use serde_json::{Value, json};
 
-use super::catalog::edge_name;
-use super::context::Adapter;
+use super::catalog::{Adapter, edge_name};
 use super::scratch::{Scratch, first_text_field};
 use crate::client::{error_of, refused};
-use crate::plan::Plan;
-use crate::report::{CheckError, CheckResult, ensure, skip};
-use crate::run::random_name;
+use crate::report::{CheckResult, ensure, skip, skip_if};
+use crate::run::{Plan, random_name};
 
 const MAX_PAGES: usize = 10_000;
 /// How many records of a walk are kept for `files-declared`.
@@ -28,7 +26,7 @@ pub async fn resolve_entity(adapter: &Adapter<'_>, scratch: &Scratch<'_>) -> Che
         Err(_) => {
             let mut writable = adapter.catalog.listed()?.iter().filter(|entry| entry.writable);
             let descriptor = writable.find_map(|entry| adapter.catalog.described(&entry.type_id));
-            let descriptor = descriptor.ok_or_else(|| CheckError::skip("no type is writable"))?;
+            let Some(descriptor) = descriptor else { return skip("no type is writable") };
             let text = descriptor.fields.iter().find(|field| field.kind == FieldKind::String);
             let field = text.map(|field| (field.display_name.clone(), random_name().into()));
             (descriptor, field.into_iter().collect())
@@ -50,13 +48,12 @@ pub async fn resolve_entity(adapter: &Adapter<'_>, scratch: &Scratch<'_>) -> Che
 pub async fn field_value(adapter: &Adapter<'_>, scratch: &Scratch<'_>) -> CheckResult {
     let created = scratch.created()?;
     let field = first_text_field(&created.fields).or(created.fields.iter().next());
-    let (name, written) = field.ok_or_else(|| CheckError::skip("--scratch-fields has no field"))?;
+    let Some((name, written)) = field else { return skip("--scratch-fields has no field") };
     let params = |name: &str| GetFieldValue { position: created.position(), field_id: name.into() };
     let value = adapter.client.call(params(name)).await?;
     ensure(value == *written, format_args!("`{name}` to be {written}, as it was written"), &value)?;
-    let mut others = Fields::new();
-    for field in created.descriptor.fields.iter().filter(|field| field.kind != FieldKind::Reference)
-    {
+    let (fields, mut others) = (&created.descriptor.fields, Fields::new());
+    for field in fields.iter().filter(|field| field.kind != FieldKind::Reference) {
         // A field may be write-only, so an error is no fault.
         let value = adapter.client.try_call(params(&field.display_name)).await?;
         others.extend(value.map(|value| (field.display_name.clone(), value)));
@@ -74,9 +71,8 @@ fn root(adapter: &Adapter<'_>) -> Position {
 
 /// Checks that each position has the type that the edge leads to.
 fn check_positions(adapter: &Adapter<'_>, target: &str, items: &[Related]) -> CheckResult<()> {
-    let Some(name) = adapter.catalog.entry(target).map(|entry| &entry.display_name) else {
-        return Ok(());
-    };
+    let Some(entry) = adapter.catalog.entry(target) else { return Ok(()) };
+    let name = &entry.display_name;
     for Related { position, .. } in items {
         let expected = format_args!("positions with the recordType `{name}`");
         ensure(position.record_type == *name, expected, raw(position))?;
@@ -107,9 +103,8 @@ pub async fn related(adapter: &Adapter<'_>, scratch: &Scratch<'_>) -> CheckResul
             walked.push(format!("`{}` from the root", entry.display_name));
         }
     }
-    if walked.is_empty() {
-        return skip("needs a --scratch-type with an edge, or a type read from the root");
-    }
+    let advice = "needs a --scratch-type with an edge, or a type read from the root";
+    skip_if(walked.is_empty(), advice)?;
     Ok(format!("walked {}", walked.join(", ")))
 }
 
@@ -142,9 +137,7 @@ pub async fn paging(adapter: &Adapter<'_>, scratch: &Scratch<'_>, plan: &Plan) -
         }
         let Some(next) = next else { break };
         ensure(cursors.len() < MAX_PAGES, format_args!("an end within {MAX_PAGES} pages"), "more")?;
-        if plan.interrupt.initialized() {
-            return skip("interrupted");
-        }
+        skip_if(plan.interrupt.initialized(), "interrupted")?;
         cursor = Some(next.clone());
     }
     let walk = format!("records: {}, pages: {}", ids.len(), cursors.len() + 1);
@@ -159,11 +152,9 @@ pub async fn foreign_cursor(adapter: &Adapter<'_>, scratch: &Scratch<'_>) -> Che
     adapter.needs(IterateRelatedPage::NAME)?;
     let name = &scratch.created()?.descriptor.display_name;
     let first = adapter.client.call(page(adapter, name, None)).await;
-    if first.ok().is_none_or(|page| page.items.is_empty()) {
-        return skip("there is no first page");
-    }
-    let params = raw(&page(adapter, name, Some(random_name().into())));
-    let outcome = adapter.client.send(Request::new(IterateRelatedPage::NAME, &params)).await?;
+    skip_if(first.ok().is_none_or(|page| page.items.is_empty()), "there is no first page")?;
+    let params = page(adapter, name, Some(random_name().into()));
+    let outcome = adapter.client.send(IterateRelatedPage::NAME, &params).await?;
     let error = error_of(outcome, code::BAD_REQUEST)?;
     ensure(!error.retryable, "an error that is not retryable", raw(&error))?;
     Ok("a made-up cursor is refused with bad_request".into())
@@ -171,10 +162,9 @@ pub async fn foreign_cursor(adapter: &Adapter<'_>, scratch: &Scratch<'_>) -> Che
 
 pub async fn resolve_await(adapter: &Adapter<'_>, scratch: &Scratch<'_>) -> CheckResult {
     if let Some(edge) = adapter.catalog.edges().find(|edge| edge.awaitable) {
-        let expected =
-            format!("`resolveAwait` among its methods, as `{}` is awaitable", edge_name(edge));
-        let is_offered = adapter.manifest.offers(ResolveAwait::NAME);
-        ensure(is_offered, expected, raw(&adapter.manifest.methods))?;
+        let (name, manifest) = (edge_name(edge), adapter.manifest);
+        let expected = format!("`resolveAwait` among its methods, as `{name}` is awaitable");
+        ensure(manifest.offers(ResolveAwait::NAME), expected, raw(&manifest.methods))?;
     }
     adapter.needs(ResolveAwait::NAME)?;
     let (created, mut found) = (scratch.created()?, Vec::new());
@@ -192,31 +182,24 @@ pub async fn resolve_await(adapter: &Adapter<'_>, scratch: &Scratch<'_>) -> Chec
         ensure(first.is_some() || edge.resolves_empty, expected, "empty")?;
         ensure(first.as_deref() != Some(""), "a correlationKey", "an empty one")?;
         let second = key(adapter.client.call(params).await?);
-        let expected = format!("the correlationKey {} again", raw(&first));
-        ensure(first == second, expected, raw(&second))?;
+        ensure(first == second, format!("the correlationKey {} again", raw(&first)), raw(&second))?;
         let state = first.map_or("empty".into(), |key| format!("keyed `{key}`"));
         found.push(format!("`{name}` is {state}"));
     }
-    if found.is_empty() {
-        return skip("the scratch type has no awaitable edge");
-    }
+    skip_if(found.is_empty(), "the scratch type has no awaitable edge")?;
     Ok(found.join(", "))
 }
 
 pub fn files_declared(adapter: &Adapter<'_>) -> CheckResult {
     let seen = adapter.seen.borrow();
-    if seen.is_empty() {
-        return skip("no record was read; give --scratch-type and --scratch-fields");
-    }
+    skip_if(seen.is_empty(), "no record was read; give --scratch-type and --scratch-fields")?;
     for (type_name, record) in seen.iter() {
         let Some(descriptor) = adapter.catalog.described(type_name) else { continue };
-        let files = || descriptor.fields.iter().filter(|field| field.kind == FieldKind::File);
-        for (name, value) in record.iter().filter(|(_, value)| holds_file(value)) {
-            let is_declared =
-                files().any(|field| field.display_name == *name || field.field_id == *name);
-            let expected =
-                format_args!("no file ref at `{type_name}.{name}`, which is not of kind file");
-            ensure(is_declared, expected, value)?;
+        let files = descriptor.fields.iter().filter(|field| field.kind == FieldKind::File);
+        let declared = Vec::from_iter(files.flat_map(|file| [&file.display_name, &file.field_id]));
+        for (key, value) in record.iter().filter(|(_, value)| holds_file(value)) {
+            let expected = format!("no file ref at `{type_name}.{key}`, which is not of kind file");
+            ensure(declared.contains(&key), expected, value)?;
         }
     }
     Ok("no file ref outside a field of kind file".into())

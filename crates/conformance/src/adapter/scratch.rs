@@ -1,9 +1,6 @@
 //! Checks that create, update and delete three records of the `--scratch-type`.
 
-use std::cell::RefCell;
-
 use lf_base::json::raw;
-use lf_protocol::Request;
 use lf_protocol::methods::{
     CreateRecord, DeleteRecord, Fields, Method, Position, ReadRecord, Record, TypeDescriptor,
     UpdateRecord, Updated,
@@ -11,26 +8,26 @@ use lf_protocol::methods::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::context::Adapter;
-use crate::client::{check_result, read, refused};
-use crate::plan::ScratchType;
-use crate::report::{CheckError, CheckResult, ensure, fail, skip};
+use super::catalog::Adapter;
+use crate::client::{read, refused};
+use crate::report::{CheckError, CheckResult, ensure, fail, skip, skip_if};
+use crate::run::ScratchType;
 
 const RECORDS: usize = 3;
 
 pub struct Scratch<'a> {
     adapter: &'a Adapter<'a>,
     scratch_type: Option<&'a ScratchType>,
-    created: RefCell<Vec<Record>>,
+    created: Vec<Record>,
     /// Every id that a write has returned, even in an answer that was otherwise wrong.
-    to_remove: RefCell<Vec<String>>,
-    removed: RefCell<Option<String>>,
+    to_remove: Vec<String>,
+    removed: Option<String>,
 }
 
 /// The scratch records, once all have been created.
 pub struct ScratchRecords<'a> {
     pub descriptor: &'a TypeDescriptor,
-    pub records: [Record; RECORDS],
+    pub records: Vec<Record>,
     /// The fields that the first record was written with.
     pub fields: Fields,
 }
@@ -63,34 +60,25 @@ fn context() -> Fields {
 
 impl<'a> Scratch<'a> {
     pub fn new(adapter: &'a Adapter<'a>, scratch_type: Option<&'a ScratchType>) -> Self {
-        Self {
-            adapter,
-            scratch_type,
-            created: RefCell::default(),
-            to_remove: RefCell::default(),
-            removed: RefCell::default(),
-        }
+        Self { adapter, scratch_type, created: Vec::new(), to_remove: Vec::new(), removed: None }
     }
 
     fn scratch_type(&self) -> CheckResult<(&'a ScratchType, &'a TypeDescriptor)> {
-        let Some(given) = self.scratch_type else {
-            return skip("needs --scratch-type and --scratch-fields");
-        };
-        match self.adapter.catalog.described(&given.name) {
-            Some(descriptor) => Ok((given, descriptor)),
-            None => skip("the scratch type was not described"),
-        }
+        let advice = "needs --scratch-type and --scratch-fields";
+        let Some(given) = self.scratch_type else { return skip(advice) };
+        let found = self.adapter.catalog.described(&given.name);
+        let Some(descriptor) = found else { return skip("the scratch type was not described") };
+        Ok((given, descriptor))
     }
 
     pub fn created(&self) -> CheckResult<ScratchRecords<'a>> {
         let (scratch_type, descriptor) = self.scratch_type()?;
-        let records = self.created.borrow().clone().try_into();
-        let records =
-            records.map_err(|_| CheckError::skip("the scratch records were not created"))?;
+        skip_if(self.created.len() < RECORDS, "the scratch records were not created")?;
+        let records = self.created.clone();
         Ok(ScratchRecords { descriptor, records, fields: fields_with(scratch_type, "#1") })
     }
 
-    pub async fn create(&self) -> CheckResult {
+    pub async fn create(&mut self) -> CheckResult {
         let catalog = &self.adapter.catalog;
         if let Some(ScratchType { name, .. }) = self.scratch_type {
             catalog.listed()?;
@@ -99,38 +87,35 @@ impl<'a> Scratch<'a> {
         }
         let (scratch_type, TypeDescriptor { display_name: name, .. }) = self.scratch_type()?;
         for number in 1..=RECORDS {
-            let record = self.write(CreateRecord {
+            let params = CreateRecord {
                 record_type: name.clone(),
                 fields: fields_with(scratch_type, &format!("#{number}")),
                 mutation_context: context(),
                 ..Default::default()
-            });
-            let record = record.await?;
+            };
+            let record = self.write(params).await?;
             let id = &record.external_id;
-            let is_new = !id.is_empty()
-                && self.created.borrow().iter().all(|other| other.external_id != *id);
-            ensure(is_new, "a new externalId for each record", raw(&record))?;
+            let is_new = self.created.iter().all(|other| other.external_id != *id);
+            ensure(is_new && !id.is_empty(), "a new externalId for each record", raw(&record))?;
             let is_named = record.record_type.is_empty() || record.record_type == *name;
             ensure(is_named, format_args!("the recordType `{name}`"), raw(&record))?;
             self.adapter.seen.borrow_mut().push((name.clone(), record.data.clone()));
-            self.created.borrow_mut().push(record);
+            self.created.push(record);
         }
-        Ok(self.to_remove.borrow().join(", "))
+        Ok(self.to_remove.join(", "))
     }
 
-    pub async fn update(&self) -> CheckResult {
+    pub async fn update(&mut self) -> CheckResult {
         let ((scratch_type, descriptor), created) = (self.scratch_type()?, self.created()?);
-        let (id, fields) =
-            (&created.records[1].external_id, fields_with(scratch_type, "#2 updated"));
+        let id = &created.records[1].external_id;
+        let fields = fields_with(scratch_type, "#2 updated");
         let record = match self.write(change(descriptor, id, fields.clone())).await? {
             Updated::Record(record) if record.external_id == *id => record,
             other => return fail(format_args!("the record `{id}`"), raw(&other)),
         };
         let stored = self.read(descriptor, id).await?;
-        for data in stored.iter().chain([&record.data]) {
-            if let Some((name, written)) = first_text_field(&fields)
-                && let Some(value) = data.get(name)
-            {
+        if let Some((name, written)) = first_text_field(&fields) {
+            for value in stored.iter().chain([&record.data]).filter_map(|data| data.get(name)) {
                 ensure(value == written, format_args!("`{name}` to be {written}"), value)?;
             }
         }
@@ -139,15 +124,13 @@ impl<'a> Scratch<'a> {
     }
 
     /// Tries to delete every record, even after a failure.
-    pub async fn delete(&self) -> CheckResult {
-        let ((_, descriptor), ids) = (self.scratch_type()?, self.to_remove.take());
-        if ids.is_empty() {
-            return skip("no scratch record was created");
-        }
+    pub async fn delete(&mut self) -> CheckResult {
+        let ((_, descriptor), ids) = (self.scratch_type()?, std::mem::take(&mut self.to_remove));
+        skip_if(ids.is_empty(), "no scratch record was created")?;
         let (mut left, mut first_error) = (Vec::new(), Ok(()));
         for id in &ids {
             match self.delete_one(descriptor, id).await {
-                Ok(()) => drop(self.removed.replace(Some(id.clone()))),
+                Ok(()) => self.removed = Some(id.clone()),
                 Err(error) => {
                     left.push(id.as_str());
                     first_error = first_error.and(Err(error));
@@ -167,10 +150,9 @@ impl<'a> Scratch<'a> {
         ensure(left.is_none(), format_args!("`readRecord` to find no `{id}`"), raw(&left))
     }
 
-    pub async fn update_missing(&self) -> CheckResult {
+    pub async fn update_missing(&mut self) -> CheckResult {
         let (scratch_type, descriptor) = self.scratch_type()?;
-        let id =
-            self.removed.take().ok_or_else(|| CheckError::skip("no scratch record was deleted"))?;
+        let Some(id) = self.removed.take() else { return skip("no scratch record was deleted") };
         let updated = self.write(change(descriptor, &id, fields_with(scratch_type, "#4"))).await;
         // A module may have created the record again, and must not be left with it.
         if let Err(error @ CheckError::Fail { .. }) = self.delete().await {
@@ -183,23 +165,19 @@ impl<'a> Scratch<'a> {
     }
 
     /// Records the returned id before checking the answer, so that the record is always deleted.
-    async fn write<M: Method>(&self, params: M) -> CheckResult<M::Output> {
-        let outcome = self.adapter.client.send(Request::new(M::NAME, &raw(&params))).await;
-        let outcome =
-            outcome.map_err(|error| error.with_clause("so a scratch record may be left"))?;
+    async fn write<M: Method>(&mut self, params: M) -> CheckResult<M::Output> {
+        let sent = self.adapter.client.send(M::NAME, &params).await;
+        let outcome = sent.map_err(|error| error.with_clause("so a scratch record may be left"))?;
         let result = outcome.map_err(|error| refused(M::NAME, &error))?;
         let answer = Value::deserialize(&*result).unwrap_or_default();
         let id = match &answer["externalId"] {
             Value::String(id) => Some(id.clone()),
             id => id.is_number().then(|| id.to_string()),
         };
-        let id =
-            id.filter(|id| answer["notFound"] != true && !self.to_remove.borrow().contains(id));
+        let id = id.filter(|id| answer["notFound"] != true && !self.to_remove.contains(id));
         // If an update returns the id of another record, that record must not be deleted.
-        let is_ours =
-            |id: &String| M::NAME == CreateRecord::NAME || json!(params)["externalId"] == **id;
-        self.to_remove.borrow_mut().extend(id.filter(is_ours));
-        check_result(M::NAME, &result)?;
+        let is_created = M::NAME == CreateRecord::NAME;
+        self.to_remove.extend(id.filter(|id| is_created || json!(params)["externalId"] == **id));
         read::<M>(&result)
     }
 
@@ -214,11 +192,7 @@ impl<'a> Scratch<'a> {
 }
 
 fn change(descriptor: &TypeDescriptor, id: &str, fields: Fields) -> UpdateRecord {
-    UpdateRecord {
-        record_type: descriptor.display_name.clone(),
-        external_id: id.into(),
-        fields,
-        mutation_context: context(),
-        ..Default::default()
-    }
+    let (record_type, external_id) = (descriptor.display_name.clone(), id.to_owned());
+    let mutation_context = context();
+    UpdateRecord { record_type, external_id, fields, mutation_context, ..Default::default() }
 }

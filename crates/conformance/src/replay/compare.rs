@@ -2,8 +2,7 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use lf_base::json;
-use lf_base::json::Object;
+use lf_base::json::{self, Object};
 use lf_protocol::Tokens;
 use lf_protocol::slots::same_json;
 use serde::Deserialize;
@@ -27,8 +26,8 @@ pub fn difference(root: &str, recorded: &RawValue, given: &RawValue) -> Option<S
     if same_json(recorded, given) {
         return None;
     }
-    let (mut path, mut pair) =
-        (root.to_owned(), [recorded, given].map(|value| Some(value.to_owned())));
+    let mut path = root.to_owned();
+    let mut pair = [recorded, given].map(|value| Some(value.to_owned()));
     for _ in 0..MAX_PATH_DEPTH {
         let [Some(recorded), Some(given)] = &pair else { break };
         let Some((step, parts)) = differing_part(recorded, given) else { break };

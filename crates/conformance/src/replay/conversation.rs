@@ -17,7 +17,6 @@ use super::script::{RecordedRequest, Script};
 #[error("{0}")]
 pub struct Divergence(pub String);
 
-/// A request of the replay.
 #[derive(Clone, Debug, Serialize)]
 pub struct ReplayRequest {
     pub family: String,
@@ -45,15 +44,14 @@ pub struct Verdict {
 pub struct Conversation {
     script: Script,
     is_served: Vec<bool>,
-    /// How many requests of each kind, and of each set of twins, have been served, in recorded
-    /// order.
+    /// How many requests of each kind and each set of twins have been served, in recorded order.
     served_of_kind: Vec<usize>,
     served_of_twins: Vec<usize>,
     /// The waiting requests of each kind. The first matches the kind's earliest unserved request.
     waiting: BTreeMap<usize, VecDeque<Ticket>>,
     tickets: usize,
     ended: usize,
-    first_divergence: Option<(Divergence, Option<ReplayRequest>)>,
+    first_divergence: Option<(String, Option<ReplayRequest>)>,
 }
 
 impl Conversation {
@@ -97,9 +95,8 @@ impl Conversation {
         let index = self.counterpart(kind);
         // Mark other modules' requests before this one as served, so that later walks skip them.
         if self.blocker(index).is_none() {
-            let passed =
-                self.ancestors(index, |other| self.is_foreign(other) && !self.is_served[other]);
-            for other in passed {
+            let enters = |other| self.is_foreign(other) && !self.is_served[other];
+            for other in self.ancestors(index, enters) {
                 self.is_served[other] |= self.is_foreign(other);
             }
         }
@@ -144,16 +141,14 @@ impl Conversation {
     }
 
     pub fn verdict(&self) -> Verdict {
-        let (divergence, unmatched) = match self.first_divergence.clone() {
-            Some((Divergence(why), unmatched)) => (Some(why), unmatched),
-            None => (self.never_made(), None),
-        };
+        let (why, unmatched) = self.first_divergence.clone().unzip();
+        let divergence = why.or_else(|| self.never_made());
         Verdict {
             conforms: divergence.is_none(),
             served: self.served_of_kind.iter().sum(),
             recorded: self.script.kinds.iter().map(Vec::len).sum(),
             divergence,
-            unmatched,
+            unmatched: unmatched.flatten(),
         }
     }
 
@@ -170,15 +165,12 @@ impl Conversation {
         let twins =
             self.script.requests[index].twins.filter(|&twins| self.served_of_twins[twins] == 0)?;
         let blocker = self.blocker(index)?;
-        self.script.twins[twins][1..]
-            .iter()
-            .all(|&twin| self.blocker(twin).is_some())
-            .then_some(blocker)
+        let others = &self.script.twins[twins][1..];
+        others.iter().all(|&twin| self.blocker(twin).is_some()).then_some(blocker)
     }
 
     /// The earliest request in the `after` of `index` for which neither it nor a twin was served.
     fn blocker(&self, index: usize) -> Option<usize> {
-        let after = self.ancestors(index, |other| self.is_foreign(other) && !self.is_served[other]);
         let is_missing = |&other: &usize| {
             let Some(twins) = self.script.requests[other].twins else { return false };
             let (served, twins) = (self.served_of_twins[twins], &self.script.twins[twins]);
@@ -188,6 +180,7 @@ impl Conversation {
             };
             !self.is_served[other] && (served == 0 || served < needed())
         };
+        let after = self.ancestors(index, |other| self.is_foreign(other) && !self.is_served[other]);
         after.into_iter().filter(is_missing).min()
     }
 
@@ -214,12 +207,10 @@ impl Conversation {
         self.script.requests[index].twins.is_none()
     }
 
-    fn unserved(&self) -> impl Iterator<Item = usize> {
-        (0..self.is_served.len()).filter(|&index| !self.is_served[index] && !self.is_foreign(index))
-    }
-
     fn never_made(&self) -> Option<String> {
-        self.unserved().next().map(|index| format!("{} was never made", self.name(index)))
+        let is_left = |&index: &usize| !self.is_served[index] && !self.is_foreign(index);
+        let index = (0..self.is_served.len()).find(is_left)?;
+        Some(format!("{} was never made", self.name(index)))
     }
 
     /// Says which recorded request is most like `request`. `kind` is set if it was made too often.
@@ -227,11 +218,10 @@ impl Conversation {
         if let Some(&last) = kind.and_then(|kind| self.script.kinds[kind].last()) {
             return format!("the nearest is {}, which has been made already", self.name(last));
         }
-        let args = json::compact(&request.args);
+        let given = json::compact(&request.args);
         let similarity = |&index: &usize| {
-            let Exchange { family, method, args: recorded, .. } =
-                &self.script.requests[index].exchange;
-            let shared = args.bytes().zip(recorded.get().bytes()).take_while(|(a, b)| a == b);
+            let Exchange { family, method, args, .. } = &self.script.requests[index].exchange;
+            let shared = given.bytes().zip(args.get().bytes()).take_while(|(a, b)| a == b);
             let is_called_alike = (*method == request.method, *family == request.family);
             (is_called_alike, !self.is_served[index], shared.count(), std::cmp::Reverse(index))
         };
@@ -245,13 +235,12 @@ impl Conversation {
     }
 
     fn name(&self, index: usize) -> String {
-        let RecordedRequest { exchange: Exchange { family, method, args, .. }, place, .. } =
-            &self.script.requests[index];
-        format!("{place}, {}", describe(family, method, args))
+        let RecordedRequest { exchange, place, .. } = &self.script.requests[index];
+        format!("{place}, {}", describe(&exchange.family, &exchange.method, &exchange.args))
     }
 
     fn diverge(&mut self, why: String, unmatched: Option<ReplayRequest>) -> Divergence {
-        self.first_divergence.get_or_insert_with(|| (Divergence(why.clone()), unmatched));
+        self.first_divergence.get_or_insert_with(|| (why.clone(), unmatched));
         Divergence(why)
     }
 }

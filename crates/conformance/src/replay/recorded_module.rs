@@ -1,7 +1,6 @@
 //! A recording in a module's place: protocol 2 envelopes in, recorded answers out.
 
-use lf_base::json;
-use lf_base::json::Object;
+use lf_base::json::{self, Object};
 use lf_call::recording::{Exchange, Recording};
 use lf_protocol::{Answer, CallError, Malformed, Manifest, Request};
 use serde::Deserialize;
@@ -36,12 +35,8 @@ impl RecordedModule {
             let manifest = Manifest { adapter_type: Some(name.clone()), ..Manifest::default() };
             return Ok(Answer::new(Ok(&json::raw(&manifest))).to_vec());
         }
-        let asked = ReplayRequest {
-            family: name.clone(),
-            method: method.into(),
-            args: without_write_time(params),
-        };
-        Ok(match replay.ask(asked).await {
+        let (family, args) = (name.clone(), without_write_time(params));
+        Ok(match replay.ask(ReplayRequest { family, method: method.into(), args }).await {
             Ok(Exchange { error: Some(error), .. }) => CallError::from(error).to_answer(),
             Ok(Exchange { answer, .. }) => Answer::new(Ok(&answer.unwrap_or_default())).to_vec(),
             Err(divergence) => CallError::new(DIVERGED, divergence.0).to_answer(),

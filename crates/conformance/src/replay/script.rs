@@ -39,12 +39,9 @@ impl Script {
     }
 
     /// Only the requests that `keep` passes, which it may also rewrite.
-    pub fn of_some(
-        recordings: Vec<(usize, Recording)>,
-        keep: impl Fn(&mut Exchange) -> bool,
-    ) -> Self {
-        let (mut script, are_several) = (Self::default(), recordings.len() > 1);
-        for (line, recording) in recordings {
+    pub fn of_some(runs: Vec<(usize, Recording)>, keep: impl Fn(&mut Exchange) -> bool) -> Self {
+        let (mut script, are_several) = (Self::default(), runs.len() > 1);
+        for (line, recording) in runs {
             script.endings.push(recording.ending());
             let first = script.requests.len();
             let of_line = if are_several { format!(" of line {line}") } else { String::new() };

@@ -3,17 +3,19 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::case::{Case, cases};
-use super::probe::{Probe, ensure};
+use super::probe::{Case, Probe, cases, ensure};
 use crate::report::CheckResult;
 
 pub const CASES: &[Case] = cases! {
     "browser-open": opens, "a session opens, with a deadline, and closes";
-    "browser-content": content, "a page has the title of the content that was set";
-    "browser-evaluate": evaluates, "an expression is evaluated";
+    "browser-content": page_gives("title", &[], json!("One")),
+        "a page has the title of the content that was set";
+    "browser-evaluate": page_gives("evaluate", &["6 * 7"], json!(42)),
+        "an expression is evaluated";
     "browser-locators": locators, "a locator counts, reads, fills and clicks";
-    "browser-screenshot": screenshot, "a screenshot is a PNG or a JPEG";
-    "browser-pdf": pdf, "a page prints as a PDF";
+    "browser-screenshot": renders("screenshot", "a PNG or a JPEG", &[b"\x89PNG", b"\xff\xd8\xff"]),
+        "a screenshot is a PNG or a JPEG";
+    "browser-pdf": renders("pdf", "a PDF", &[b"%PDF-"]), "a page prints as a PDF";
     "browser-two-sessions": two_sessions, "two sessions keep their own pages";
     "browser-closed": closed, "an ended session answers session_closed";
 };
@@ -22,23 +24,20 @@ const FORM: &str = "<ul><li>a</li><li>b</li></ul><input><p>before</p><button \
     onclick=\"document.querySelector('p').textContent = document.querySelector('input').value\"\
     >Copy</button>";
 
-/// Opens a session, which the caller must close.
+/// Opens a session, which lasts as long as the check.
 async fn open(probe: &Probe<'_>) -> CheckResult<Value> {
-    probe.call("browser.open", json!({})).await
-}
-
-fn close(opened: &Value) -> Value {
-    json!({"session": opened["session"]})
+    let opened = probe.call("browser.open", json!({})).await?;
+    probe.defer("browser.close", json!({"session": opened["session"]}));
+    Ok(opened)
 }
 
 fn op(opened: &Value, op: &str, args: &[&str]) -> Value {
     json!({"session": opened["session"], "op": op, "args": args})
 }
 
-/// A session with this title, which lasts as long as the check.
+/// Opens a session whose page has this title.
 async fn page(probe: &Probe<'_>, title: &str) -> CheckResult<Value> {
     let opened = open(probe).await?;
-    probe.defer("browser.close", close(&opened));
     let html = format!("<title>{title}</title>{FORM}");
     probe.call("browser.page", op(&opened, "setContent", &[&html])).await?;
     Ok(opened)
@@ -57,17 +56,12 @@ async fn renders(probe: &Probe<'_>, name: &str, what: &str, magic: &[&[u8]]) -> 
 
 async fn opens(probe: &Probe<'_>) -> CheckResult<()> {
     let opened = open(probe).await?;
-    probe.defer("browser.close", close(&opened));
     let is_live = opened["session"] != "" && opened["deadlineMs"].as_u64() > Some(0);
     ensure(is_live, "a session's name, and a deadlineMs above 0", &opened)
 }
 
-async fn content(probe: &Probe<'_>) -> CheckResult<()> {
-    gives(probe, op(&page(probe, "One").await?, "title", &[]), json!("One")).await
-}
-
-async fn evaluates(probe: &Probe<'_>) -> CheckResult<()> {
-    gives(probe, op(&page(probe, "One").await?, "evaluate", &["6 * 7"]), json!(42)).await
+async fn page_gives(probe: &Probe<'_>, name: &str, args: &[&str], value: Value) -> CheckResult<()> {
+    gives(probe, op(&page(probe, "One").await?, name, args), value).await
 }
 
 async fn locators(probe: &Probe<'_>) -> CheckResult<()> {
@@ -84,14 +78,6 @@ async fn locators(probe: &Probe<'_>) -> CheckResult<()> {
     gives(probe, at("p", "textContent", &[]), json!("after")).await
 }
 
-async fn screenshot(probe: &Probe<'_>) -> CheckResult<()> {
-    renders(probe, "screenshot", "a PNG or a JPEG", &[b"\x89PNG", b"\xff\xd8\xff"]).await
-}
-
-async fn pdf(probe: &Probe<'_>) -> CheckResult<()> {
-    renders(probe, "pdf", "a PDF", &[b"%PDF-"]).await
-}
-
 async fn two_sessions(probe: &Probe<'_>) -> CheckResult<()> {
     let (one, two) = (page(probe, "One").await?, page(probe, "Two").await?);
     gives(probe, op(&one, "title", &[]), json!("One")).await?;
@@ -99,7 +85,7 @@ async fn two_sessions(probe: &Probe<'_>) -> CheckResult<()> {
 }
 
 async fn closed(probe: &Probe<'_>) -> CheckResult<()> {
-    let opened = open(probe).await?;
-    probe.call("browser.close", close(&opened)).await?;
-    probe.refuses("browser.page", op(&opened, "title", &[]), Some("session_closed")).await
+    let opened = probe.call("browser.open", json!({})).await?;
+    probe.call("browser.close", json!({"session": opened["session"]})).await?;
+    probe.fails("browser.page", op(&opened, "title", &[]), Some("session_closed")).await
 }

@@ -5,8 +5,7 @@ use std::collections::BTreeSet;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::case::{Case, cases};
-use super::probe::{Probe, concurrently, ensure};
+use super::probe::{Case, Probe, cases, concurrently, ensure};
 use crate::report::CheckResult;
 
 pub const CASES: &[Case] = cases! {
@@ -73,5 +72,5 @@ async fn owned(probe: &Probe<'_>) -> CheckResult<()> {
 async fn unknown(probe: &Probe<'_>) -> CheckResult<()> {
     let uri = probe.own("never-given");
     owns(probe, &uri, &probe.name, false).await?;
-    probe.refuses("files.open", json!({"objectUri": uri}), None).await
+    probe.fails("files.open", json!({"objectUri": uri}), None).await
 }

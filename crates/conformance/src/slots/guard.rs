@@ -1,14 +1,12 @@
 //! The checks of the loop guard, which call it as a host does.
 
 use lf_protocol::slots::{Current, IsEcho, RecordWrite};
-use serde_json::json;
 
-use super::case::{Case, cases};
-use super::probe::{Probe, ensure, verbatim};
+use super::probe::{Case, Probe, cases, ensure, verbatim};
 use crate::report::CheckResult;
 
 pub const CASES: &[Case] = cases! {
-    "guard-open": open, "it opens";
+    "guard-open": Probe::open("guard.open"), "it opens";
     "guard-echo": echoes, "an unchanged record is an echo, however it is spelled";
     "guard-changed": changed, "a changed record is no echo";
     "guard-only-the-writer": only_the_writer, "only that adapter, record and writer are silenced";
@@ -49,10 +47,6 @@ async fn expect_echo(
     ensure(answer["echo"] == echo, format!(r#"{{"echo":{echo}}} for {what}"#), &answer)
 }
 
-async fn open(probe: &Probe<'_>) -> CheckResult<()> {
-    probe.call("guard.open", json!({"settings": probe.settings})).await.map(drop)
-}
-
 async fn echoes(probe: &Probe<'_>) -> CheckResult<()> {
     write(probe, r#"{"Name": "é", "Size": {"a": 1, "b": 2}}"#).await?;
     let respelled = r#"{"Size":{"b":2.0,"a":1},"Name":"\u00e9"}"#;
@@ -87,6 +81,6 @@ async fn last_write(probe: &Probe<'_>) -> CheckResult<()> {
 
 async fn reopens(probe: &Probe<'_>) -> CheckResult<()> {
     write(probe, "{}").await?;
-    open(probe).await?;
+    probe.open("guard.open").await?;
     expect_echo(probe, USUAL, "{}", true, "a write from before guard.open").await
 }

@@ -2,9 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::case::{Case, cases};
-use super::probe::{Probe, ensure, ensure_cost};
-use crate::report::{CheckResult, skip};
+use super::probe::{Case, Probe, cases, ensure, ensure_cost};
+use crate::report::{CheckResult, skip_if};
 
 pub const CASES: &[Case] = cases! {
     "judge-no-candidates": no_candidates, "with no candidates, it rules to create";
@@ -33,9 +32,8 @@ async fn no_candidates(probe: &Probe<'_>) -> CheckResult<()> {
 
 async fn exact_match(probe: &Probe<'_>) -> CheckResult<()> {
     let ruling = arbitrate(probe, &["Harbour Bakery", "Acme", "Northern Rail"]).await?;
-    if ruling["judgeUnavailable"].is_string() {
-        return skip(format!("it could not decide: {}", ruling["judgeUnavailable"]));
-    }
+    let reason = &ruling["judgeUnavailable"];
+    skip_if(reason.is_string(), format!("it could not decide: {reason}"))?;
     ensure(ruling["index"] == 1, "index 1, the only candidate with the asserted name", &ruling)
 }
 

@@ -5,8 +5,7 @@ use lf_protocol::code::BAD_REQUEST;
 use lf_protocol::slots::{KvCall, KvClient, KvOp};
 use serde_json::{Value, json};
 
-use super::case::{Case, cases};
-use super::probe::{Probe, concurrently, ensure, items, verbatim};
+use super::probe::{Case, Probe, cases, concurrently, ensure, items, verbatim};
 use super::scratch::{ScratchKv, neighbour, scratch};
 use crate::report::{CheckResult, fail};
 
@@ -37,16 +36,11 @@ pub async fn holds(probe: &Probe<'_>, key: &str, value: Option<Value>) -> CheckR
     probe.expect("kv.get", at(probe, key), expected).await
 }
 
-async fn swaps(
-    probe: &Probe<'_>,
-    expected: Option<&str>,
-    value: &str,
-    wrote: bool,
-) -> CheckResult<()> {
-    let (expected, value) = (expected.map(verbatim).transpose()?, verbatim(value)?);
+async fn swaps(probe: &Probe<'_>, old: Option<&str>, new: &str, wrote: bool) -> CheckResult<()> {
+    let (expected, value) = (old.map(verbatim).transpose()?, verbatim(new)?);
     let op = KvOp::CompareAndSet { key: "k".into(), expected, value };
     let call = KvCall { install: scratch(probe), op };
-    probe.expect(call.method(), call, json!({"wrote": wrote})).await
+    probe.call_expecting(call.method(), call, json!({"wrote": wrote})).await.map(drop)
 }
 
 async fn set_get_delete(probe: &Probe<'_>) -> CheckResult<()> {
@@ -74,10 +68,9 @@ async fn installs_apart(probe: &Probe<'_>) -> CheckResult<()> {
 async fn exact_values(probe: &Probe<'_>) -> CheckResult<()> {
     let value = r#"{"z": 9007199254740993, "a": [1.0, 1e999, "\ud800\u0000"]}"#;
     ScratchKv::new(probe).set("k", verbatim(value)?).await?;
-    for (method, params) in
-        [("kv.get", at(probe, "k")), ("kv.list", json!({"install": scratch(probe)}))]
-    {
-        let came = probe.call_raw(method, &params).await?;
+    let all = json!({"install": scratch(probe)});
+    for (method, params) in [("kv.get", at(probe, "k")), ("kv.list", all)] {
+        let came = probe.call_raw(method, &raw(&params)).await?;
         ensure(came.get().contains(value), format!("{method} to answer with {value}"), &came)?;
     }
     Ok(())
@@ -115,11 +108,8 @@ async fn pages_follow(probe: &Probe<'_>) -> CheckResult<()> {
     for key in ["q", "p4", "p2", "p1", "p3", "o"] {
         set(probe, key, json!(0)).await?;
     }
-    for (after, expected) in [
-        ("a", json!([["p1", "p2"], ["p3", "p4"]])),
-        ("p25", json!([["p3", "p4"]])),
-        ("z", json!([[]])),
-    ] {
+    let (both, last) = (json!([["p1", "p2"], ["p3", "p4"]]), json!([["p3", "p4"]]));
+    for (after, expected) in [("a", both), ("p25", last), ("z", json!([[]]))] {
         let came = json!(ScratchKv::new(probe).pages("p", Some(after.into()), Some(2)).await?);
         ensure(came == expected, format!("the pages {expected} after {after:?}"), &came)?;
     }
@@ -132,10 +122,9 @@ async fn pages_are_bounded(probe: &Probe<'_>) -> CheckResult<()> {
     probe.call("queue.commit", json!({"swaps": swaps})).await?;
     let large = json!("x".repeat(KvOp::MAX_VALUE - 2));
     concurrently(17, async |n| set(probe, &format!("large/{n}"), large.clone()).await).await?;
-    for (prefix, limit, expected) in
-        [("small", None, [1000, 1]), ("small", Some(5000), [1000, 1]), ("large", None, [16, 1])]
-    {
-        let mut params = json!({"prefix": prefix});
+    let lists = [("small", None, 1000), ("small", Some(5000), 1000), ("large", None, 16)];
+    for (prefix, limit, first_page) in lists {
+        let (mut params, expected) = (json!({"prefix": prefix}), [first_page, 1]);
         if let Some(limit) = limit {
             params["limit"] = json!(limit);
         }
@@ -151,7 +140,7 @@ async fn size_limits(probe: &Probe<'_>) -> CheckResult<()> {
     let longest = "k".repeat(KvOp::MAX_KEY);
     for (key, size) in [("k", KvOp::MAX_VALUE - 1), ("", 0), (&format!("{longest}k"), 0)] {
         let params = json!({"install": scratch(probe), "key": key, "value": "x".repeat(size)});
-        probe.refuses("kv.set", params, Some(BAD_REQUEST)).await?;
+        probe.fails("kv.set", params, Some(BAD_REQUEST)).await?;
     }
     set(probe, &longest, json!(0)).await?;
     let page = probe.call("kv.list", json!({"install": scratch(probe)})).await?;
@@ -161,8 +150,7 @@ async fn size_limits(probe: &Probe<'_>) -> CheckResult<()> {
 async fn one_creator(probe: &Probe<'_>) -> CheckResult<()> {
     let kv = ScratchKv::new(probe);
     let create = async |n| Ok(kv.compare_and_set("k", None, raw(&n)).await?.then_some(n));
-    let tries = concurrently(32, create).await?;
-    let winners = Vec::from_iter(tries.into_iter().flatten());
+    let winners = Vec::from_iter(concurrently(32, create).await?.into_iter().flatten());
     ensure(winners.len() == 1, "exactly one of 32 creators to write", &winners)?;
     holds(probe, "k", Some(json!(winners.first()))).await
 }

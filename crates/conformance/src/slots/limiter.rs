@@ -5,12 +5,11 @@ use std::time::{Duration, Instant};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use super::case::{Case, cases};
-use super::probe::{Probe, concurrently, ensure, pause};
+use super::probe::{Case, Probe, cases, concurrently, ensure, pause};
 use crate::report::CheckResult;
 
 pub const CASES: &[Case] = cases! {
-    "limiter-open": open, "it opens";
+    "limiter-open": Probe::open("limiter.open"), "it opens";
     "limiter-window": counts_cost, "a window counts cost, through a release and a second open";
     "limiter-large-cost": large_cost, "a cost above the limit counts as the limit";
     "limiter-rolling": rolls, "a window rolls on, one grant at a time";
@@ -77,14 +76,10 @@ async fn reopens(probe: &Probe<'_>, request: &Value, asked: Instant) -> CheckRes
     ensure(taken >= Duration::from_millis(SPAN_MS - 5), expected, &came)
 }
 
-async fn open(probe: &Probe<'_>) -> CheckResult<()> {
-    probe.call("limiter.open", json!({"settings": probe.settings})).await.map(drop)
-}
-
 async fn counts_cost(probe: &Probe<'_>) -> CheckResult<()> {
     let of = |cost| request(probe, cost, &[window(probe, "w", 5, 2 * MINUTE)]);
     release(probe, &grants(probe, &of(3), "of 3 calls of 5").await?).await?;
-    open(probe).await?;
+    probe.open("limiter.open").await?;
     denies(probe, &of(3), 2, "of 3 more calls, with 3 of 5 used and released").await?;
     grants(probe, &of(2), "of the last 2 calls of 5").await?;
     denies(probe, &of(1), 2, "of a sixth call of 5").await
@@ -114,9 +109,8 @@ async fn all_or_none(probe: &Probe<'_>) -> CheckResult<()> {
     grants(probe, &request(probe, 1, &full), "in two empty windows").await?;
     let all = request(probe, 1, &[spare.clone(), full].concat());
     denies(probe, &all, 4, "until the longer of two full windows has room").await?;
-    grants(probe, &request(probe, 1, &spare), "in buckets that only a refusal named")
-        .await
-        .map(drop)
+    let spare = request(probe, 1, &spare);
+    grants(probe, &spare, "in buckets that only a refusal named").await.map(drop)
 }
 
 async fn named_twice(probe: &Probe<'_>) -> CheckResult<()> {

@@ -6,9 +6,8 @@ use lf_protocol::slots::{ModelAnswer, ModelPrices};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::case::{Case, cases};
-use super::probe::{Probe, ensure, ensure_cost};
-use crate::report::{CheckError, CheckResult, skip};
+use super::probe::{Case, Probe, cases, ensure, ensure_cost};
+use crate::report::{CheckError, CheckResult, skip_if};
 
 pub const CASES: &[Case] = cases! {
     "models-text": text, "a question is answered in text";
@@ -23,8 +22,7 @@ fn question() -> Value {
 }
 
 fn read<T: DeserializeOwned>(answer: &Value) -> CheckResult<T> {
-    T::deserialize(answer)
-        .map_err(|error| CheckError::fail("a result of the contract's shape", error))
+    T::deserialize(answer).map_err(CheckError::misshapen)
 }
 
 async fn text(probe: &Probe<'_>) -> CheckResult<()> {
@@ -51,9 +49,8 @@ async fn cost(probe: &Probe<'_>) -> CheckResult<()> {
     if cost.iter().any(|line| line.microdollars.as_f64() > Some(0.0)) {
         return Ok(());
     }
-    if usage.is_none_or(|usage| usage.input_tokens == 0 && usage.output_tokens == 0) {
-        return skip("the answer reports neither tokens nor a cost");
-    }
+    let has_tokens = usage.is_some_and(|usage| usage.input_tokens != 0 || usage.output_tokens != 0);
+    skip_if(!has_tokens, "the answer reports neither tokens nor a cost")?;
     let mut published = ModelPrices::default();
     if probe.lists("models.prices") {
         published = read(&probe.call("models.prices", json!({})).await?)?;
@@ -72,5 +69,5 @@ async fn prices(probe: &Probe<'_>) -> CheckResult<()> {
 
 async fn bad_request(probe: &Probe<'_>) -> CheckResult<()> {
     let params = json!({"label": "lf.conformance", "system": "Be brief."});
-    probe.refuses("models.call", params, Some(BAD_REQUEST)).await
+    probe.fails("models.call", params, Some(BAD_REQUEST)).await
 }

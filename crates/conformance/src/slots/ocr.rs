@@ -4,19 +4,22 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use lf_protocol::code::UNSUPPORTED_TYPE;
 use serde_json::{Value, json};
 
-use super::case::{Case, cases};
-use super::probe::{Probe, ensure, ensure_cost};
-use super::scans;
+use super::probe::{Case, Probe, cases, ensure, ensure_cost};
 use crate::report::CheckResult;
 
 pub const CASES: &[Case] = cases! {
-    "ocr-image": image, "it reads a PNG";
-    "ocr-pdf": pdf, "it reads each page of a scanned PDF, in order";
+    "ocr-image": reads(document(PNG, "image/png"), &LINES[..1]), "it reads a PNG";
+    "ocr-pdf": reads(document(PDF, "application/pdf"), &LINES),
+        "it reads each page of a scanned PDF, in order";
     "ocr-unsupported-type": unsupported, "plain text is refused";
     "ocr-prices": prices, "a page's price is not below zero";
 };
 
 const LINES: [&str; 2] = ["METAL VALVE", "HALF THE WHEAT"];
+/// The first line, in black on white, 640 by 96 pixels.
+const PNG: &[u8] = include_bytes!("scans/one-line.png");
+/// A page for each line, which holds such a picture at 288 dpi and no text.
+const PDF: &[u8] = include_bytes!("scans/two-pages.pdf");
 
 fn document(bytes: &[u8], content_type: &str) -> Value {
     let bytes = BASE64_STANDARD.encode(bytes);
@@ -35,16 +38,8 @@ async fn reads(probe: &Probe<'_>, document: Value, lines: &[&str]) -> CheckResul
     ensure_cost(&answer)
 }
 
-async fn image(probe: &Probe<'_>) -> CheckResult<()> {
-    reads(probe, document(&scans::png(LINES[0]), "image/png"), &LINES[..1]).await
-}
-
-async fn pdf(probe: &Probe<'_>) -> CheckResult<()> {
-    reads(probe, document(&scans::pdf(&LINES), "application/pdf"), &LINES).await
-}
-
 async fn unsupported(probe: &Probe<'_>) -> CheckResult<()> {
-    probe.refuses("ocr.read", document(b"Plain words.", "text/plain"), Some(UNSUPPORTED_TYPE)).await
+    probe.fails("ocr.read", document(b"Plain words.", "text/plain"), Some(UNSUPPORTED_TYPE)).await
 }
 
 async fn prices(probe: &Probe<'_>) -> CheckResult<()> {

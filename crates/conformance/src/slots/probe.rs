@@ -1,29 +1,47 @@
-//! How a check calls the module, and says what it expected.
+//! One check of a slot: how it is declared, calls the module, and says what it expected.
 
 use std::fmt::Display;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
-use futures_util::future::join_all;
+use futures_util::future::{LocalBoxFuture, join_all};
 use lf_base::json::raw;
+use lf_protocol::Manifest;
 use lf_protocol::slots::Settings;
-use lf_protocol::{Manifest, Slot};
 use parking_lot::Mutex;
 use serde::Serialize;
-use serde_json::Value;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
-use crate::peer::Peer;
-use crate::report::{CheckError, CheckResult, fail};
+use crate::client::Peer;
+use crate::report::{CheckError, CheckResult, fail, skip_if};
 
 /// How long to wait for a lease or a window of well under a second to end.
 const WAIT_TIMEOUT: Duration = Duration::from_secs(5);
 /// The most characters of a request or an answer that a line shows.
 const MAX_SHOWN_CHARS: usize = 300;
 
+/// Builds a table of cases from rows of `"name": check, "what a pass shows";`. A row may give its
+/// check arguments, which follow the probe.
+macro_rules! cases {
+    ($($name:literal: $($check:ident)::+ $(($($arg:expr),+))?, $shows:literal;)+) => {
+        &[$(Case {
+            name: $name,
+            shows: $shows,
+            check: |probe| Box::pin($($check)::+(probe $($(, $arg)+)?)),
+        }),+]
+    };
+}
+pub(super) use cases;
+
+pub struct Case {
+    pub name: &'static str,
+    pub shows: &'static str,
+    pub check: for<'a> fn(&'a Probe<'a>) -> LocalBoxFuture<'a, CheckResult<()>>,
+}
+
 /// One check's view of the module.
 pub struct Probe<'a> {
-    pub slot: Slot,
     pub manifest: &'a Manifest,
     pub settings: &'a Settings,
     /// The prefix of every scratch name in this run of the suite.
@@ -35,19 +53,13 @@ pub struct Probe<'a> {
     /// Set once the check has named a scratch install or queue, which must be cleaned up.
     pub has_used_store: OnceLock<()>,
     peer: &'a dyn Peer,
-    deferred: Mutex<Vec<(&'static str, Value)>>,
+    deferred: Mutex<Vec<(&'static str, Box<RawValue>)>>,
 }
 
 impl<'a> Probe<'a> {
-    pub fn new(
-        slot: Slot,
-        manifest: &'a Manifest,
-        settings: &'a Settings,
-        peer: &'a dyn Peer,
-    ) -> Self {
+    pub fn new(manifest: &'a Manifest, settings: &'a Settings, peer: &'a dyn Peer) -> Self {
         let run = format!("lf-conformance-{:016x}", rand::random::<u64>());
         Self {
-            slot,
             manifest,
             settings,
             name: run.clone(),
@@ -61,13 +73,9 @@ impl<'a> Probe<'a> {
 
     /// A probe for one check, with a scratch name of its own.
     pub fn renamed(&self) -> Self {
-        Self {
-            name: format!("{}-{:08x}", self.run, rand::random::<u32>()),
-            run: self.run.clone(),
-            has_used_store: OnceLock::new(),
-            deferred: Mutex::default(),
-            ..*self
-        }
+        let name = format!("{}-{:08x}", self.run, rand::random::<u32>());
+        let (has_used_store, deferred) = (OnceLock::new(), Mutex::default());
+        Self { name, run: self.run.clone(), has_used_store, deferred, ..*self }
     }
 
     /// The scratch name for `what`.
@@ -81,14 +89,12 @@ impl<'a> Probe<'a> {
 
     /// Skips the check unless the module has this optional method.
     pub fn needs(&self, method: &str) -> CheckResult<()> {
-        let unlisted =
-            || CheckError::skip(format!("the manifest does not list the optional `{method}`"));
-        self.lists(method).then_some(()).ok_or_else(unlisted)
+        skip_if(!self.lists(method), format!("the manifest does not list the optional `{method}`"))
     }
 
     /// Makes the call when the check has ended.
     pub fn defer(&self, method: &'static str, params: Value) {
-        self.deferred.lock().push((method, params));
+        self.deferred.lock().push((method, raw(&params)));
     }
 
     pub async fn run_deferred(&self) -> CheckResult<()> {
@@ -98,31 +104,26 @@ impl<'a> Probe<'a> {
     }
 
     /// The result, as it was written.
-    pub async fn call_raw(
-        &self,
-        method: &str,
-        params: &impl Serialize,
-    ) -> CheckResult<Box<RawValue>> {
-        self.peer.call_raw(method, &raw(params)).await?.map_err(|error| {
-            let expected = format!("{method} {} to succeed", self.shown(params));
+    pub async fn call_raw(&self, method: &str, params: &RawValue) -> CheckResult<Box<RawValue>> {
+        self.peer.call_raw(method, params).await?.map_err(|error| {
+            let expected = format!("{method} {} to succeed", self.shown(&params));
             CheckError::fail(expected, format_args!("the error {}", self.shown(&error)))
         })
     }
 
     pub async fn call(&self, method: &str, params: impl Serialize) -> CheckResult<Value> {
-        let text = self.call_raw(method, &params).await?;
-        serde_json::from_str(text.get()).map_err(|error| {
-            CheckError::fail(format_args!("{method} to answer plain JSON ({error})"), shown(&text))
-        })
+        let text = self.call_raw(method, &raw(&params)).await?;
+        let expected = |error| format!("{method} to answer plain JSON ({error})");
+        serde_json::from_str(text.get()).or_else(|error| fail(expected(error), shown(&text)))
+    }
+
+    /// Calls a slot's `open` method with the install's settings.
+    pub async fn open(&self, method: &str) -> CheckResult<()> {
+        self.call(method, json!({"settings": self.settings})).await.map(drop)
     }
 
     /// The result must hold `expected`, and may have keys besides.
-    pub async fn expect(
-        &self,
-        method: &str,
-        params: impl Serialize,
-        expected: Value,
-    ) -> CheckResult<()> {
+    pub async fn expect(&self, method: &str, params: Value, expected: Value) -> CheckResult<()> {
         self.call_expecting(method, params, expected).await.map(drop)
     }
 
@@ -144,12 +145,7 @@ impl<'a> Probe<'a> {
     }
 
     /// The answer must be an error, and have the code if one is given.
-    pub async fn refuses(
-        &self,
-        method: &str,
-        params: Value,
-        code: Option<&str>,
-    ) -> CheckResult<()> {
+    pub async fn fails(&self, method: &str, params: Value, code: Option<&str>) -> CheckResult<()> {
         let came = match self.peer.call_raw(method, &raw(&params)).await? {
             Err(error) if code.is_none_or(|code| code == error.code) => return Ok(()),
             Err(error) => format!("the error {}", self.shown(&error)),
@@ -159,7 +155,6 @@ impl<'a> Probe<'a> {
         fail(format_args!("{method} {} to be refused{how}", self.shown(&params)), came)
     }
 
-    /// Polls until `condition` holds.
     pub async fn eventually(
         &self,
         expected: &str,
@@ -177,10 +172,8 @@ impl<'a> Probe<'a> {
 
     /// Shows JSON with its scratch names shortened, and without the settings, which may be secret.
     fn shown(&self, json: &impl Serialize) -> String {
-        let mut text = serde_json::to_string(json).unwrap_or_default();
-        if let Ok(settings) = serde_json::to_string(self.settings) {
-            text = text.replace(&format!(r#""settings":{settings}"#), r#""settings":…"#);
-        }
+        let settings = format!(r#""settings":{}"#, raw(self.settings));
+        let text = raw(json).get().replace(&settings, r#""settings":…"#);
         clipped(text.replace(&self.name, "scratch"))
     }
 }
@@ -236,7 +229,7 @@ fn difference(came: &Value, expected: &Value) -> Option<String> {
 }
 
 fn shown(json: &impl Serialize) -> String {
-    clipped(serde_json::to_string(json).unwrap_or_default())
+    clipped(raw(json).to_string())
 }
 
 fn clipped(mut text: String) -> String {

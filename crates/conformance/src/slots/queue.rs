@@ -5,9 +5,8 @@ use lf_protocol::slots::KvOp;
 use lf_protocol::slots::queue::MAX_ITEMS;
 use serde_json::{Value, json};
 
-use super::case::{Case, cases};
 use super::kv;
-use super::probe::{Probe, concurrently, ensure, items};
+use super::probe::{Case, Probe, cases, concurrently, ensure, items};
 use super::scratch::{neighbour, scratch};
 use crate::report::CheckResult;
 
@@ -75,16 +74,13 @@ pub async fn claims(probe: &Probe<'_>, lease: u64, mark: u32, ids: &[&str]) -> C
     probe.call_expecting("queue.claim", all, json!({"items": named(probe, ids)})).await
 }
 
-pub async fn settles(
-    probe: &Probe<'_>,
-    id: &str,
-    mark: u32,
-    fate: Value,
-    is_valid: bool,
-) -> CheckResult<()> {
+fn settlement(probe: &Probe<'_>, id: &str, mark: u32, fate: Value) -> Value {
     let settlement = json!({"id": probe.own(id), "mark": mark, "fate": fate});
-    let params = json!({"queue": scratch(probe), "settlements": [settlement]});
-    probe.expect("queue.settle", params, json!(u8::from(is_valid))).await
+    json!({"queue": scratch(probe), "settlements": [settlement]})
+}
+
+pub async fn settles(probe: &Probe<'_>, id: &str, mark: u32, fate: Value) -> CheckResult<()> {
+    probe.expect("queue.settle", settlement(probe, id, mark, fate), json!(1)).await
 }
 
 fn list(probe: &Probe<'_>) -> Value {
@@ -103,7 +99,7 @@ async fn round_trip(probe: &Probe<'_>) -> CheckResult<()> {
     let all = claim(probe, 9, HOUR, u32::MAX);
     let claimed = probe.call_expecting("queue.claim", all, json!({"items": [item]})).await?;
     probe.expect("queue.list", list(probe), claimed["items"].clone()).await?;
-    settles(probe, "a", u32::MAX, json!({"kind": "done"}), true).await
+    settles(probe, "a", u32::MAX, json!({"kind": "done"})).await
 }
 
 async fn taken_ids(probe: &Probe<'_>) -> CheckResult<()> {
@@ -122,7 +118,7 @@ async fn taken_ids(probe: &Probe<'_>) -> CheckResult<()> {
 async fn whole_commits(probe: &Probe<'_>) -> CheckResult<()> {
     push(probe, &["parked"]).await?;
     claims(probe, HOUR, 1, &["parked"]).await?;
-    settles(probe, "parked", 1, wait(HOUR), true).await?;
+    settles(probe, "parked", 1, wait(HOUR)).await?;
     let commit = async |index: usize| {
         let id = index.to_string();
         let (own, stale) = (swap(probe, &id, None, "1"), swap(probe, "unset", Some("1"), "2"));
@@ -143,12 +139,9 @@ async fn whole_commits(probe: &Probe<'_>) -> CheckResult<()> {
 
 async fn swaps_text(probe: &Probe<'_>) -> CheckResult<()> {
     kv::set(probe, "k", json!({"a": 1})).await?;
-    for (expected, outcome) in [
-        (None, "conflict"),
-        (Some(r#"{"a": 1}"#), "conflict"),
-        (Some(r#"{"a":1}"#), "done"),
-        (None, "conflict"),
-    ] {
+    let (spaced, exact) = (Some(r#"{"a": 1}"#), Some(r#"{"a":1}"#));
+    let steps = [(None, "conflict"), (spaced, "conflict"), (exact, "done"), (None, "conflict")];
+    for (expected, outcome) in steps {
         commits(probe, json!({"swaps": [swap(probe, "k", expected, "null")]}), outcome).await?;
     }
     kv::holds(probe, "k", Some(Value::Null)).await
@@ -159,18 +152,18 @@ async fn bad_params(probe: &Probe<'_>) -> CheckResult<()> {
     for (key, value) in [("k", "{"), ("k", &large), ("", "1")] {
         let commit =
             json!({"pushes": [entry(probe, "a")], "swaps": [swap(probe, key, None, value)]});
-        probe.refuses("queue.commit", commit, Some(BAD_REQUEST)).await?;
+        probe.fails("queue.commit", commit, Some(BAD_REQUEST)).await?;
     }
     lists(probe, json!({}), &[]).await?;
     let one = json!({"id": probe.own("a"), "mark": 1, "fate": {"kind": "done"}});
     let many = json!({"queue": scratch(probe), "settlements": vec![one; MAX_ITEMS as usize + 1]});
-    probe.refuses("queue.settle", many, Some(BAD_REQUEST)).await
+    probe.fails("queue.settle", many, Some(BAD_REQUEST)).await
 }
 
 async fn leases(probe: &Probe<'_>) -> CheckResult<()> {
     let is_due = async |mark| {
-        Ok(!items(&probe.call("queue.claim", claim(probe, 1, HOUR, mark)).await?["items"])
-            .is_empty())
+        let claimed = probe.call("queue.claim", claim(probe, 1, HOUR, mark)).await?;
+        Ok(!items(&claimed["items"]).is_empty())
     };
     let nothing_due = json!({"items": [], "nextDueMs": null});
     probe.expect("queue.claim", claim(probe, 1, HOUR, 1), nothing_due).await?;
@@ -180,7 +173,7 @@ async fn leases(probe: &Probe<'_>) -> CheckResult<()> {
     let held = claims(probe, HOUR, 3, &[]).await?;
     let is_near = held["nextDueMs"].as_u64().is_some_and(|ms| (HOUR / 2..=HOUR).contains(&ms));
     ensure(is_near, "a nextDueMs of nearly the lease's hour", &held)?;
-    settles(probe, "a", 2, wait(20), true).await?;
+    settles(probe, "a", 2, wait(20)).await?;
     probe.eventually("an item to be due after a wait of 20 ms", async || is_due(4).await).await?;
     probe.expect("queue.list", list(probe), json!([{"attempts": 3}])).await
 }
@@ -190,7 +183,9 @@ async fn fates(probe: &Probe<'_>) -> CheckResult<()> {
     push(probe, &ids).await?;
     claims(probe, 0, 1, &ids).await?;
     claims(probe, 0, 2, &ids).await?;
-    settles(probe, "done", 1, json!({"kind": "done"}), false).await?;
+    probe
+        .expect("queue.settle", settlement(probe, "done", 1, json!({"kind": "done"})), json!(0))
+        .await?;
     let noted = |fate: Value| {
         let id = probe.own(fate["kind"].as_str().unwrap_or_default());
         json!({"id": id, "mark": 2, "fate": fate, "note": "why"})
@@ -198,11 +193,12 @@ async fn fates(probe: &Probe<'_>) -> CheckResult<()> {
     let fates = [json!({"kind": "dead"}), json!({"kind": "hold", "ms": HOUR})];
     let both = json!({"queue": scratch(probe), "settlements": fates.map(noted)});
     probe.expect("queue.settle", both, json!(2)).await?;
-    for is_valid in [true, false] {
-        settles(probe, "done", 2, json!({"kind": "done"}), is_valid).await?;
-    }
+    settles(probe, "done", 2, json!({"kind": "done"})).await?;
+    probe
+        .expect("queue.settle", settlement(probe, "done", 2, json!({"kind": "done"})), json!(0))
+        .await?;
     claims(probe, HOUR, 3, &[]).await?;
-    settles(probe, "hold", 2, wait(HOUR), true).await?;
+    settles(probe, "hold", 2, wait(HOUR)).await?;
     let expected = json!([
         {"state": "done", "note": null},
         {"state": "dead", "note": "why"},
@@ -217,10 +213,10 @@ async fn wakes(probe: &Probe<'_>) -> CheckResult<()> {
     for lease in [HOUR, 0] {
         claims(probe, lease, 1, &["a"]).await?;
         wake(probe, "a").await?;
-        settles(probe, "a", 1, wait(HOUR), true).await?;
+        settles(probe, "a", 1, wait(HOUR)).await?;
     }
     claims(probe, HOUR, 2, &["a"]).await?;
-    settles(probe, "a", 2, with(wait(HOUR), json!({"key": "new"})), true).await?;
+    settles(probe, "a", 2, with(wait(HOUR), json!({"key": "new"}))).await?;
     wake(probe, "a").await?;
     claims(probe, HOUR, 3, &[]).await?;
     lists(probe, json!({"key": "new"}), &["a"]).await?;
@@ -238,7 +234,9 @@ async fn moves(probe: &Probe<'_>) -> CheckResult<()> {
     moves(json!({"from": "pending", "to": "done", "id": probe.own("c")}), 1).await?;
     moves(json!({"from": "pending", "to": "dead", "note": "why"}), 2).await?;
     moves(json!({"from": "dead", "to": "pending", "id": probe.own("b")}), 1).await?;
-    settles(probe, "b", 1, json!({"kind": "done"}), false).await?;
+    probe
+        .expect("queue.settle", settlement(probe, "b", 1, json!({"kind": "done"})), json!(0))
+        .await?;
     let revived = json!({"items": [{"id": probe.own("b"), "attempts": 1, "note": "why"}]});
     probe.expect("queue.claim", claim(probe, 9, HOUR, 2), revived).await
 }
@@ -275,12 +273,10 @@ async fn filters(probe: &Probe<'_>) -> CheckResult<()> {
 async fn counts(probe: &Probe<'_>) -> CheckResult<()> {
     push_a_mix(probe).await?;
     let sizes = probe.call("queue.count", json!({})).await?;
-    let is_own =
-        |size: &&Value| size["queue"].as_str().is_some_and(|name| name.starts_with(&probe.name));
-    let own = items(&sizes).iter().filter(is_own);
-    let came =
-        Value::from_iter(own.map(|size| json!([size["pending"], size["dead"], size["done"]])));
-    let expected = json!([[1, 1, 1], [1, 0, 0]]);
+    let is_own = |name: &str| name.starts_with(&probe.name);
+    let own = items(&sizes).iter().filter(|size| size["queue"].as_str().is_some_and(is_own));
+    let came = own.map(|size| json!([size["pending"], size["dead"], size["done"]]));
+    let (came, expected) = (Value::from_iter(came), json!([[1, 1, 1], [1, 0, 0]]));
     let what = format!("two queues whose pending, dead and done are {expected}");
     ensure(came == expected, what, &came)
 }

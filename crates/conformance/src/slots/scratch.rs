@@ -1,5 +1,6 @@
 //! The installs and queues that a check makes in a store, and their removal.
 
+use lf_base::json::raw;
 use lf_protocol::slots::{KvAnswer, KvCall, KvClient, KvOp};
 use serde_json::json;
 
@@ -42,10 +43,8 @@ impl<'a> ScratchKv<'a> {
         while pages.len() < MAX_PAGES {
             let (entries, next) = self.page(prefix, after, limit).await?;
             pages.push(entries.into_iter().map(|entry| entry.key).collect());
-            if next.is_none() {
-                return Ok(pages);
-            }
-            after = next;
+            let Some(next) = next else { return Ok(pages) };
+            after = Some(next);
         }
         let came = format!("{MAX_PAGES} pages that each had one");
         fail("kv.list to reach a page without `next`", came)
@@ -64,20 +63,19 @@ impl KvClient for ScratchKv<'_> {
 
     async fn send(&self, op: KvOp) -> CheckResult<KvAnswer> {
         let call = KvCall { install: self.install.clone(), op };
-        let result = self.probe.call_raw(call.method(), &call).await?;
-        let answer = call.op.read_answer(&result);
-        answer.map_err(|error| CheckError::fail("a result of the contract's shape", error))
+        let result = self.probe.call_raw(call.method(), &raw(&call)).await?;
+        call.op.read_answer(&result).map_err(CheckError::misshapen)
     }
 }
 
 /// Deletes a check's keys, and marks its items as done.
 pub async fn clean_up(probe: &Probe<'_>) -> CheckResult<()> {
     let names = [scratch(probe), neighbour(probe)];
-    let both = concurrently(names.len(), async |index| {
+    let clean = async |index: usize| {
         let kv = ScratchKv { probe, install: names[index].clone() };
-        kv.clear().await.and(finish_items(probe, &names[index]).await)
-    });
-    both.await.map(drop)
+        kv.clear().await.and(finish_items(probe, &kv.install).await)
+    };
+    concurrently(names.len(), clean).await.map(drop)
 }
 
 async fn finish_items(probe: &Probe<'_>, queue: &str) -> CheckResult<()> {

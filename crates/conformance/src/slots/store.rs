@@ -9,12 +9,11 @@ use lf_protocol::slots::STORE_VERSION;
 use lf_protocol::slots::queue::{MAX_ITEMS, MAX_SWEPT, PAGE_BYTES};
 use serde_json::{Value, json};
 
-use super::case::{Case, cases};
-use super::probe::{Probe, ensure, items, pause};
+use super::probe::{Case, Probe, cases, ensure, items, pause};
 use super::queue::HOUR;
 use super::scratch::scratch;
 use super::{kv, queue};
-use crate::report::{CheckResult, skip};
+use crate::report::{CheckResult, skip_if};
 
 pub const OPENING: &[Case] = cases! {
     "store-open": opens, "it opens, with a tenant and this contract's version";
@@ -56,7 +55,7 @@ async fn reopens(probe: &Probe<'_>) -> CheckResult<()> {
 }
 
 async fn refuses_newer(probe: &Probe<'_>) -> CheckResult<()> {
-    probe.refuses("store.open", opening(probe, 9999), None).await
+    probe.fails("store.open", opening(probe, 9999), None).await
 }
 
 /// Returns the sizes of this run's queues, or skips the check if the store has other queues.
@@ -64,13 +63,9 @@ async fn require_sole_use(probe: &Probe<'_>) -> CheckResult<Value> {
     let sizes = probe.call("queue.count", json!({})).await?;
     let is_own =
         |size: &Value| size["queue"].as_str().is_some_and(|name| name.starts_with(&probe.run));
-    if items(&sizes).iter().all(is_own) {
-        return Ok(sizes);
-    }
-    skip(
-        "this needs a sweep, which would take the items that others have in the store; \
-         scratch items are left as done, for the host to sweep",
-    )
+    let why = "this needs a sweep, which would take the items that others have in the store; \
+               scratch items are left as done, for the host to sweep";
+    skip_if(!items(&sizes).iter().all(is_own), why).map(|()| sizes)
 }
 
 /// Deletes this run's done items, and gives how many each sweep took.
@@ -118,11 +113,11 @@ async fn sweeps(probe: &Probe<'_>) -> CheckResult<()> {
     require_sole_use(probe).await?;
     queue::push(probe, &["pending", "dead", "done"]).await?;
     let claimed = queue::claims(probe, HOUR, 1, &["pending", "dead", "done"]).await?;
-    queue::settles(probe, "dead", 1, json!({"kind": "dead"}), true).await?;
+    queue::settles(probe, "dead", 1, json!({"kind": "dead"})).await?;
     purge(probe).await?;
 
     let settling = Instant::now();
-    queue::settles(probe, "done", 1, json!({"kind": "done"}), true).await?;
+    queue::settles(probe, "done", 1, json!({"kind": "done"})).await?;
     let swept =
         probe.call_expecting("queue.sweep", json!({"ageMs": HOUR}), json!({"deleted": 0})).await?;
     let least = HOUR.saturating_sub(settling.elapsed().as_millis() as u64 + SWEEP_AGE_MS / 4);

@@ -179,7 +179,7 @@ async fn is_caught(&(name, method, defect): &(&str, &'static str, Defect)) {
     let peer = Defective { module: &module, method, defect };
     let manifest = Manifest::parse(&peer.call_raw("manifest", &raw("{}")).await.unwrap().unwrap());
     let manifest = manifest.unwrap();
-    let mut subject = Probe::new(slot, &manifest, &module.settings, &peer);
+    let mut subject = Probe::new(&manifest, &module.settings, &peer);
     if name == "limiter-lapse" {
         // This permit never lapses. A sound one does within 300 ms, so waiting longer shows no more.
         subject.wait_timeout = Duration::from_millis(500);
@@ -188,7 +188,7 @@ async fn is_caught(&(name, method, defect): &(&str, &'static str, Defect)) {
         queue::push(&subject, &["left"]).await.unwrap();
         scratch::clean_up(&subject).await.unwrap();
     }
-    match case.run(&subject).await {
+    match run_case(case, &subject).await {
         Err(CheckError::Fail { expected, came }) => {
             println!("{name}: expected {expected}; came {came}")
         }
@@ -229,12 +229,10 @@ async fn each_ocr_check_catches_its_defect() {
 async fn a_failed_check_leaves_no_key_and_no_live_item() {
     let module = InProcess::new(Store);
     let peer = Defective { module: &module, method: "queue.claim", defect: Refuses };
-    module
-        .call("queue.commit", json!({"pushes": [{"id": "a", "queue": "theirs", "body": ""}]}))
-        .await;
-    assert!(
-        module.lines(&peer).await.iter().any(|line| matches!(line.finding, Finding::Fail { .. }))
-    );
+    let theirs = json!({"id": "a", "queue": "theirs", "body": ""});
+    module.call("queue.commit", json!({"pushes": [theirs]})).await;
+    let lines = module.lines(&peer).await;
+    assert!(lines.iter().any(|line| matches!(line.finding, Finding::Fail { .. })));
     let pending = module.call("queue.list", json!({"max": 9, "state": "pending"})).await;
     assert_eq!((pending.as_array().unwrap().len(), keys(&module)), (1, 0));
 }

@@ -9,13 +9,14 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{Ipv4Addr, TcpListener};
 
 use lf_kit::{Module, Service};
-use lf_protocol::{Answer, CallError, signature};
+use lf_protocol::slots::Settings;
+use lf_protocol::{Answer, CallError, Manifest, signature};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::*;
-use crate::peer::CallFuture;
+use crate::client::{CallFuture, Peer};
 use crate::report::{CheckError, Finding, Line};
 
 /// A well-behaved module of a slot.
@@ -62,7 +63,8 @@ impl InProcess {
     async fn lines(&self, peer: &dyn Peer) -> Vec<Line> {
         let mut report = Report::new(|_| ());
         let manifest = self.manifest().await;
-        check(self.slot, &manifest, &self.settings, peer, &SetOnce::new(), &mut report).await;
+        let probe = Probe::new(&manifest, &self.settings, peer);
+        check(self.slot, &probe, &SetOnce::new(), &mut report).await;
         report.into_lines()
     }
 
@@ -71,10 +73,8 @@ impl InProcess {
         let mut lines = self.lines(self).await;
         assert_eq!(lines.len(), suite(self.slot).count());
         lines.retain(|line| !matches!(line.finding, Finding::Pass { .. }));
-        assert!(
-            lines.iter().all(|line| matches!(line.finding, Finding::Skip { .. })),
-            "{lines:#?}"
-        );
+        let are_skipped = lines.iter().all(|line| matches!(line.finding, Finding::Skip { .. }));
+        assert!(are_skipped, "{lines:#?}");
         lines.into_iter().map(|line| line.name).collect()
     }
 }
@@ -158,11 +158,9 @@ async fn a_store_in_use_passes_twice_and_keeps_what_it_had() {
     let list = async |filter| store.call("queue.list", filter).await;
     let before = list(json!({"max": 9})).await;
 
+    let exclusive = Vec::from_iter(store::EXCLUSIVE.iter().map(|case| case.name));
     for _ in 0..2 {
-        assert_eq!(
-            store.skipped().await,
-            Vec::from_iter(store::EXCLUSIVE.iter().map(|case| case.name))
-        );
+        assert_eq!(store.skipped().await, exclusive);
     }
 
     assert_eq!(list(json!({"max": 9, "queue": "receipts"})).await, before);
@@ -176,8 +174,8 @@ async fn a_store_in_use_passes_twice_and_keeps_what_it_had() {
 async fn an_optional_method_that_is_not_listed_is_skipped_by_name() {
     let module = InProcess::new(Slot::Models);
     let manifest = Manifest { methods: vec!["models.call".into()], ..module.manifest().await };
-    let subject = Probe::new(Slot::Models, &manifest, &module.settings, &module);
+    let subject = Probe::new(&manifest, &module.settings, &module);
     let case = suite(Slot::Models).find(|case| case.name == "models-prices").unwrap();
-    let checked = case.run(&subject).await;
+    let checked = run_case(case, &subject).await;
     assert!(matches!(checked, Err(CheckError::Skip(why)) if why.contains("models.prices")));
 }
