@@ -1,15 +1,14 @@
 //! Builds the call path, and the services below it.
 
-use std::sync::{Arc, OnceLock};
+use std::ops::Deref;
+use std::sync::Arc;
 
 use anyhow::Context;
 use lf_call::credentials::{Credentials, Refresher};
 use lf_call::files::FileStore;
 use lf_call::limits::Limits;
-use lf_call::metrics::Metrics;
 use lf_call::modules::{HostInfo, Supervisor};
-use lf_call::path::{CallPath, CallPathParts, PublicUrl};
-use lf_call::recording::Recorder;
+use lf_call::path::{CallPath, Pipeline};
 use lf_call::runs::Runs;
 use lf_call::slots::{BundledStore, Slots};
 use lf_config::Project;
@@ -19,25 +18,27 @@ use tokio_util::sync::CancellationToken;
 
 use super::installs::StoredInstalls;
 
-/// The parts that features and routes are built from. Each takes the few that it uses.
+/// The parts that features and routes are built from. Each takes the few that it uses. The parts
+/// of the call path are reached through `Deref`.
 pub struct Services {
     pub project: Arc<Project>,
     pub log_buffer: Arc<LogBuffer>,
     /// Cancelled when the shutdown begins.
     pub closing: CancellationToken,
-    pub host_info: HostInfo,
     pub supervisor: Arc<Supervisor>,
     pub slots: Arc<Slots>,
     pub store: Arc<dyn Store>,
     pub credentials: Arc<Credentials>,
-    pub refresher: Arc<Refresher>,
-    pub files: Arc<FileStore>,
-    pub limits: Arc<Limits>,
-    pub metrics: Arc<Metrics>,
     pub runs: Arc<Runs>,
-    pub public_url: Arc<OnceLock<PublicUrl>>,
-    pub recorder: Arc<OnceLock<Recorder>>,
     pub calls: Arc<CallPath>,
+}
+
+impl Deref for Services {
+    type Target = Pipeline;
+
+    fn deref(&self) -> &Pipeline {
+        &self.calls.pipeline
+    }
 }
 
 impl Services {
@@ -58,41 +59,30 @@ impl Services {
         let (key, written) = (project.key.clone(), project.connections.clone());
         let credentials = Arc::new(Credentials::new(Arc::clone(&store), key, written));
         installs.read_from(&credentials);
-        let refresher = Refresher::new(Arc::clone(&credentials), project.max_body_size);
-        let files = Arc::new(FileStore::new(Arc::clone(&slots)));
-        let limits = Arc::new(Limits::new(Arc::clone(&slots.limiter), team));
         let runs = Runs::new(Arc::clone(&store), project.max_run_cost);
-        let metrics = Arc::default();
-        let (public_url, recorder) = (Arc::new(OnceLock::new()), Arc::new(OnceLock::new()));
-        let calls = CallPath::new(CallPathParts {
+        let pipeline = Pipeline {
             max_body_size: project.max_body_size,
             credentials: Arc::clone(&credentials),
-            refresher: Arc::clone(&refresher),
-            files: Arc::clone(&files),
-            limits: Arc::clone(&limits),
-            metrics: Arc::clone(&metrics),
+            refresher: Refresher::new(Arc::clone(&credentials), project.max_body_size),
+            files: Arc::new(FileStore(Arc::clone(&slots))),
+            limits: Arc::new(Limits::new(Arc::clone(&slots.limiter), team)),
+            metrics: Arc::default(),
             runs: Arc::clone(&runs),
-            public_url: Arc::clone(&public_url),
-            recorder: Arc::clone(&recorder),
-            host_info: host_info.clone(),
-        });
-
-        Ok(Self {
-            project: Arc::clone(project),
-            log_buffer: Arc::clone(log_buffer),
-            closing: CancellationToken::new(),
+            public_url: Arc::default(),
+            recorder: Arc::default(),
             host_info,
+        };
+        let (project, log_buffer) = (Arc::clone(project), Arc::clone(log_buffer));
+        let (closing, calls) = (CancellationToken::new(), Arc::new(CallPath { pipeline }));
+        Ok(Self {
+            project,
+            log_buffer,
+            closing,
             supervisor,
             slots,
             store,
             credentials,
-            refresher,
-            files,
-            limits,
-            metrics,
             runs,
-            public_url,
-            recorder,
             calls,
         })
     }

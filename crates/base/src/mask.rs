@@ -140,17 +140,13 @@ impl Known {
                 self.exposed().map(|text| &text.as_bytes()[..text.len().min(MAX_PREFIX)]);
             AhoCorasick::builder().kind(Some(AhoCorasickKind::ContiguousNFA)).build(prefixes).ok()
         });
-        let mut found = BTreeSet::new();
-        match automaton {
+        let found: BTreeSet<_> = match automaton {
             Some(automaton) => {
-                found.extend(
-                    automaton.find_overlapping_iter(text).map(|hit| hit.pattern().as_usize()),
-                );
+                automaton.find_overlapping_iter(text).map(|hit| hit.pattern().as_usize()).collect()
             }
-            None => found.extend(0..self.spellings.len()),
-        }
-        let mut found =
-            Vec::from_iter(found.iter().map(|&index| self.spellings[index].text.expose()));
+            None => (0..self.spellings.len()).collect(),
+        };
+        let mut found: Vec<_> = found.iter().map(|&at| self.spellings[at].text.expose()).collect();
         found.sort_by_key(|text| Reverse(text.len()));
         found
     }

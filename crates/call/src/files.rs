@@ -31,29 +31,18 @@ struct Link {
     file: FileRef,
 }
 
-pub struct FileStore {
-    slots: Arc<Slots>,
-}
+pub struct FileStore(pub Arc<Slots>);
 
 impl FileStore {
-    pub fn new(slots: Arc<Slots>) -> Self {
-        Self { slots }
-    }
-
-    pub async fn put(
-        &self,
-        name: &str,
-        content_type: &str,
-        bytes: Bytes,
-    ) -> Result<FileRef, CallError> {
-        let (name, content_type) = (base_name(name).to_owned(), content_type.to_owned());
-        let tenant = self.slots.tenant().await?;
-        self.slots.files.put(PutFile { tenant, name, content_type, bytes }).await
+    pub async fn put(&self, name: &str, mime: &str, bytes: Bytes) -> Result<FileRef, CallError> {
+        let (name, content_type) = (base_name(name).to_owned(), mime.to_owned());
+        let tenant = self.0.tenant().await?;
+        self.0.files.put(PutFile { tenant, name, content_type, bytes }).await
     }
 
     /// The bytes of a document, if it belongs to this project.
     pub async fn open(&self, object_uri: &str) -> Result<Option<Bytes>, CallError> {
-        let (files, tenant) = (&self.slots.files, self.slots.tenant().await?);
+        let (files, tenant) = (&self.0.files, self.0.tenant().await?);
         match files.owns(OwnsFile { object_uri: object_uri.into(), tenant }).await? {
             true => Ok(Some(files.open(OpenFile { object_uri: object_uri.into() }).await?.bytes)),
             false => Ok(None),
@@ -61,12 +50,8 @@ impl FileStore {
     }
 
     /// Returns the path of a new link to `file`.
-    pub(crate) async fn link(
-        &self,
-        file: FileRef,
-        lifetime: Duration,
-    ) -> Result<String, CallError> {
-        let expires = Timestamp::now().checked_add(lifetime).unwrap_or(Timestamp::MAX);
+    pub(crate) async fn link(&self, file: FileRef, life: Duration) -> Result<String, CallError> {
+        let expires = Timestamp::now().checked_add(life).unwrap_or(Timestamp::MAX);
         let token = Secret::random();
         let link = Push {
             id: item_id(token.expose()),
@@ -75,21 +60,20 @@ impl FileStore {
             state: ItemState::Done,
             key: None,
         };
-        self.slots.store.commit(Commit { pushes: vec![link], ..Commit::default() }).await?;
+        self.0.store.commit(Commit { pushes: vec![link], ..Commit::default() }).await?;
         Ok(format!("{BLOB_PREFIX}{}", token.expose()))
     }
 
     /// The file that a link's token stands for, unless the link is unknown or has expired.
     pub async fn redeem(&self, token: &str) -> Result<Option<FileRef>, CallError> {
         let list = ListItems { id: Some(item_id(token)), max: 1, ..ListItems::default() };
-        let Some(item) = self.slots.store.list(list).await?.pop() else { return Ok(None) };
-        let Ok(Link { version: LINK_VERSION, expires, file }) = serde_json::from_str(&item.body)
-        else {
-            let message =
-                format!("a file link is not of format version {LINK_VERSION}; upgrade lf");
-            return Err(CallError::new(code::MODULE_ERROR, message));
-        };
-        Ok((Timestamp::now() < expires).then_some(file))
+        let Some(item) = self.0.store.list(list).await?.pop() else { return Ok(None) };
+        if let Ok(Link { version: LINK_VERSION, expires, file }) = serde_json::from_str(&item.body)
+        {
+            return Ok((Timestamp::now() < expires).then_some(file));
+        }
+        let message = format!("a file link is not of format version {LINK_VERSION}; upgrade lf");
+        Err(CallError::new(code::MODULE_ERROR, message))
     }
 }
 

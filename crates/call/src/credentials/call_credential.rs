@@ -18,7 +18,7 @@ pub const REFRESH_METHOD: &str = "refreshCredential";
 #[derive(Clone)]
 pub struct CallCredential {
     pub(super) module: String,
-    pub(super) connection: String,
+    pub(crate) connection: String,
     pub(super) spec: CredentialSpec,
     pub(super) record: Record,
 }
@@ -32,10 +32,6 @@ struct Update {
 }
 
 impl CallCredential {
-    pub(crate) fn connection(&self) -> &str {
-        &self.connection
-    }
-
     /// The request's `credential`: the declared fields, and nothing else that the connection holds.
     pub fn to_wire(&self) -> Box<RawValue> {
         let declared = self.record.declared(&self.spec);
@@ -89,7 +85,7 @@ impl CallCredential {
         let is_secret = |name: &str| declared(name).is_none_or(|&(_, is_secret)| is_secret);
         let secrets = update.fields.iter().filter(|(name, _)| is_secret(name));
         let secrets: Vec<_> = secrets.map(|(_, value)| value.clone()).collect();
-        delivery.instance().mask.learn(&secrets);
+        delivery.instance.mask.learn(&secrets);
 
         let own = &self.spec.name;
         if update.name.is_some_and(|name| name != *own) {

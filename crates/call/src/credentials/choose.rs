@@ -49,9 +49,8 @@ pub async fn choose(
         ));
     }
     let Some((name, record)) = find(credentials, instance, using).await? else {
-        return missing(format!(
-            "module `{module}` needs a credential; run `lf credential add {module}`"
-        ));
+        let advice = format!("run `lf credential add {module}`");
+        return missing(format!("module `{module}` needs a credential; {advice}"));
     };
     let Some(spec) = record.matching_spec(declared) else {
         let names: Vec<_> = declared.iter().map(|spec| spec.name.as_str()).collect();
@@ -139,16 +138,12 @@ async fn find(
     ))
 }
 
-async fn find_named(
-    credentials: &Credentials,
-    module: &str,
-    name: &str,
-) -> Result<Record, CallError> {
+async fn find_named(stored: &Credentials, module: &str, name: &str) -> Result<Record, CallError> {
     let name = &name[..name.floor_char_boundary(MAX_NAME_LEN + 1)];
-    if let (Some(record), _) = credentials.load(module, name).await.map_err(unavailable)? {
+    if let Some(record) = stored.load(module, name).await.map_err(unavailable)? {
         return Ok(record);
     }
-    let all = credentials.load_all(None).await.map_err(unavailable)?;
+    let all = stored.load_all(None).await.map_err(unavailable)?;
     if let Some((owner, _)) = all.keys().find(|(_, other)| other == name) {
         return missing(format!("`{name}` is bound to module `{owner}`, not `{module}`"));
     }

@@ -22,16 +22,12 @@ impl Key {
         let text = match source {
             KeySource::Variable(key) => key.clone(),
             KeySource::Default(None) => return Ok(None),
+            KeySource::Default(Some(path)) if matches!(path.try_exists(), Ok(false)) => {
+                return Ok(None);
+            }
             KeySource::File(path) | KeySource::Default(Some(path)) => {
-                let read = fs::read_to_string(path);
-                let is_missing =
-                    read.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound);
-                if is_missing && matches!(source, KeySource::Default(_)) {
-                    return Ok(None);
-                }
-                Secret::new(
-                    read.with_context(|| format!("cannot read the encryption key {source}"))?,
-                )
+                let read = fs::read_to_string(path).map(Secret::new);
+                read.with_context(|| format!("cannot read the encryption key {source}"))?
             }
         };
         let digits = text.expose().trim_start_matches('\u{feff}').trim();
@@ -46,10 +42,8 @@ impl Key {
     /// Creates the user's default key. If another process is first, its key is returned.
     pub fn create(source: &KeySource) -> anyhow::Result<Self> {
         let KeySource::Default(Some(path)) = source else {
-            bail!(
-                "there is no home folder to keep an encryption key in; set LF_SECRETS_KEY or \
-                 `keyFile`"
-            );
+            let advice = "set LF_SECRETS_KEY or `keyFile`";
+            bail!("there is no home folder to keep an encryption key in; {advice}");
         };
         write_new(path).with_context(|| format!("cannot make the encryption key {source}"))?;
         Self::read(source)?.with_context(|| format!("the encryption key {source} has vanished"))

@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
+use anyhow::Result;
 use lf_base::json;
 use lf_protocol::slots::KvClient;
 use serde_json::value::RawValue;
@@ -19,32 +20,28 @@ const LEASE_TIMEOUT: Duration = Duration::from_secs(10);
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Runs `work` while holding the lease at `path`.
-pub async fn with_lease<T>(
-    vault: &Vault,
-    path: &str,
-    work: impl Future<Output = T>,
-) -> anyhow::Result<T> {
+pub async fn with_lease<F: Future>(vault: &Vault, path: &str, work: F) -> Result<F::Output> {
     let mut held = acquire(vault, path).await?;
     let outcome = tokio::select! {
         outcome = work => outcome,
         never = renew(vault, path, &mut held) => match never {},
     };
     // If the release fails, the lease times out.
-    let _ = vault.kv().compare_and_set(path, Some(held), RawValue::NULL.to_owned()).await;
+    let _ = vault.kv.compare_and_set(path, Some(held), RawValue::NULL.to_owned()).await;
     Ok(outcome)
 }
 
-async fn acquire(vault: &Vault, path: &str) -> anyhow::Result<Box<RawValue>> {
+async fn acquire(vault: &Vault, path: &str) -> Result<Box<RawValue>> {
     let (mut seen, mut since) = (String::new(), Instant::now());
     loop {
-        let found = vault.kv().get(path).await?;
+        let found = vault.kv.get(path).await?;
         let holder = found.as_deref().unwrap_or(RawValue::NULL).get();
         if holder != seen {
             (seen, since) = (holder.to_owned(), Instant::now());
         }
         let mine = new_token();
         if (holder == "null" || since.elapsed() >= LEASE_TIMEOUT)
-            && vault.kv().compare_and_set(path, found, mine.clone()).await?
+            && vault.kv.compare_and_set(path, found, mine.clone()).await?
         {
             return Ok(mine);
         }
@@ -57,7 +54,7 @@ async fn renew(vault: &Vault, path: &str, held: &mut Box<RawValue>) -> Infallibl
     loop {
         sleep(RENEW_INTERVAL).await;
         let next = new_token();
-        if let Ok(true) = vault.kv().compare_and_set(path, Some(held.clone()), next.clone()).await {
+        if let Ok(true) = vault.kv.compare_and_set(path, Some(held.clone()), next.clone()).await {
             *held = next;
         }
     }

@@ -12,7 +12,6 @@ mod lease;
 pub mod oauth;
 mod record;
 mod refresh;
-mod renewal;
 mod stored;
 mod vault;
 
@@ -21,6 +20,6 @@ pub use choose::{ResolvedConnection, choose, resolve};
 pub use fields::{ACCESS_TOKEN, EXPIRES_AT, Fields, REFRESH_TOKEN};
 pub use lease::with_lease;
 pub use refresh::Refresher;
-pub(crate) use renewal::is_refusal;
+pub(crate) use refresh::is_refusal;
 pub use stored::{Credentials, MAX_NAME_LEN, check_name};
 pub use vault::{Opened, VERSION as VAULT_VERSION, Vault};

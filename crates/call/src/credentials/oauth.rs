@@ -86,11 +86,10 @@ impl App {
 
         let asked = Timestamp::now();
         let reply = tokio::time::timeout(GRANT_TIMEOUT, self.post(form)).await;
-        let reply = reply.map_err(|_| {
-            failed(&format_args!("was silent for {}", display_duration(GRANT_TIMEOUT)))
-        })?;
-        let Reply { status, body, .. } =
-            reply.map_err(|error| failed(&error.context("gave no answer")))?;
+        let silent =
+            |_| failed(&format_args!("was silent for {}", display_duration(GRANT_TIMEOUT)));
+        let reply = reply.map_err(silent)?.context("gave no answer");
+        let Reply { status, body, .. } = reply.map_err(|error| failed(&error))?;
         let answer: Value = serde_json::from_slice(&body).unwrap_or_default();
         if let Some(tokens) = Tokens::read(&answer, asked).filter(|_| status.is_success()) {
             return Ok(tokens);
@@ -100,12 +99,10 @@ impl App {
         let details = logs::plain(&mask.text(&details.into_iter().flatten().collect::<String>()));
         let details = &details[..details.floor_char_boundary(300)];
         let is_final = !status.is_server_error() && status != StatusCode::TOO_MANY_REQUESTS;
-        Err(match answer["error"].as_str() {
-            Some("invalid_grant") if is_final => {
-                GrantError::Refused(format!("the provider answered{details}"))
-            }
-            _ => failed(&format_args!("answered HTTP {status} and no token{details}")),
-        })
+        if is_final && answer["error"] == "invalid_grant" {
+            return Err(GrantError::Refused(format!("the provider answered{details}")));
+        }
+        Err(failed(&format_args!("answered HTTP {status} and no token{details}")))
     }
 
     async fn post(&self, form: &[(&str, &str)]) -> anyhow::Result<Reply> {
@@ -115,13 +112,11 @@ impl App {
             .with_header(USER_AGENT, concat!("lf/", env!("CARGO_PKG_VERSION")).try_into()?);
         let mut form = form.to_vec();
         if let Some(basic_auth) = self.basic_auth() {
-            endpoint =
-                endpoint.with_header(AUTHORIZATION, format!("Basic {basic_auth}").try_into()?);
+            let value = format!("Basic {basic_auth}").try_into()?;
+            endpoint = endpoint.with_header(AUTHORIZATION, value);
         } else {
             form.push(("client_id", &self.client_id));
-            form.extend(
-                self.client_secret.as_ref().map(|secret| ("client_secret", secret.expose())),
-            );
+            form.extend(self.client_secret.iter().map(|secret| ("client_secret", secret.expose())));
         }
         let request = endpoint.post(serde_urlencoded::to_string(form)?.into());
         Ok(endpoint.send(|| request.clone(), MAX_ANSWER_SIZE).await?)
@@ -148,15 +143,10 @@ fn form_encode(text: &str) -> String {
 
 impl Tokens {
     fn read(answer: &Value, asked: Timestamp) -> Option<Self> {
-        let token = |name: &str| {
-            answer[name]
-                .as_str()
-                .filter(|text| !text.is_empty())
-                .map(|text| Secret::new(text.into()))
-        };
-        let seconds = answer["expires_in"]
-            .as_f64()
-            .or_else(|| answer["expires_in"].as_str()?.trim().parse().ok());
+        let text = |name: &str| answer[name].as_str().filter(|text| !text.is_empty());
+        let token = |name: &str| Some(Secret::new(text(name)?.into()));
+        let seconds = answer["expires_in"].as_f64();
+        let seconds = seconds.or_else(|| text("expires_in")?.trim().parse().ok());
         let life = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
         let expires_at = life.and_then(|life| asked.checked_add(life).ok());
         let names = answer.as_object()?.keys();

@@ -43,10 +43,8 @@ impl Record {
     pub fn effective(file_entry: Option<&Entry>, stored: Option<Self>) -> Option<Self> {
         let stored = stored.filter(|stored| stored.basis == file_entry.map(digest));
         let Some(entry) = file_entry else { return stored };
-        Some(Self {
-            default: entry.default,
-            ..stored.unwrap_or_else(|| Self::new(entry, file_entry))
-        })
+        let record = stored.unwrap_or_else(|| Self::new(entry, file_entry));
+        Some(Self { default: entry.default, ..record })
     }
 
     /// The declared credential that this record fills. An entry that is also an install need not

@@ -6,24 +6,25 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::Result;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use jiff::Timestamp;
-use lf_protocol::{CallError, code};
+use lf_protocol::{CallError, Request, code, empty_params};
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::TaskTracker;
 
-use super::call_credential::CallCredential;
-use super::fields::REFRESH_TOKEN;
+use super::call_credential::{CallCredential, REFRESH_METHOD};
+use super::fields::{Fields, REFRESH_TOKEN};
 use super::lease::with_lease;
-use super::oauth::GrantError;
+use super::oauth::GrantError::{self, Failed, Refused};
+use super::oauth::{App, GRANT_TIMEOUT};
 use super::record::Record;
-use super::renewal;
 use super::stored::{Credentials, Deleted, connection_path};
 use super::vault::unavailable;
-use crate::dispatch::{Delivery, refusal};
+use crate::dispatch::{Delivery, DispatchState, after_dispatch, dispatch, refusal};
 use crate::modules::{Instance, Module};
 
 /// How long a call waits for a refresh while its old token is still good.
@@ -93,7 +94,7 @@ impl Refresher {
             let (this, module) = (Arc::clone(self), Arc::clone(module));
             let (stale, generation) = (stale.clone(), generation.clone());
             let task = self.tasks.spawn(async move {
-                let refresh = this.refresh_under_lease(&module, &stale);
+                let refresh = this.renew(&module, &stale);
                 let outcome = with_lease(this.credentials.vault(), &lease, refresh).await;
                 this.in_flight.lock().remove(&generation);
                 outcome.map_err(unavailable)?
@@ -121,32 +122,19 @@ impl Refresher {
                 tracing::error!(module, "a change to `{connection}` is lost: {error:#}");
             })
         });
-        task.await.map_err(anyhow::Error::from).flatten().map(drop).map_err(|error| {
-            let message = format!(
-                "the call was answered, but its changed credential was not kept: {error:#}"
-            );
-            CallError {
-                dispatched: Some(true),
-                ..CallError::new(code::MODULE_UNAVAILABLE, message)
-            }
-        })
+        let Err(error) = task.await.map_err(anyhow::Error::from).flatten() else { return Ok(()) };
+        let problem = "the call was answered, but its changed credential was not kept";
+        Err(after_dispatch(code::MODULE_UNAVAILABLE, format!("{problem}: {error:#}")))
     }
 
-    async fn refresh_under_lease(
-        &self,
-        module: &Module,
-        stale: &CallCredential,
-    ) -> Result<Record, CallError> {
+    /// Runs under the connection's lease.
+    async fn renew(&self, module: &Module, stale: &CallCredential) -> Result<Record, CallError> {
         let (owner, name) = (&stale.module, &stale.connection);
         // Check the key before spending the refresh token, whose successor must be saved.
         self.credentials.vault().key().await.map_err(unavailable)?;
-        let (Some(record), _) = self.credentials.load(owner, name).await.map_err(unavailable)?
-        else {
-            return Err(refusal(
-                code::CREDENTIAL_MISSING,
-                format_args!("`{name}` has been deleted"),
-            ));
-        };
+        let deleted = || refusal(code::CREDENTIAL_MISSING, format!("`{name}` has been deleted"));
+        let record = self.credentials.load(owner, name).await.map_err(unavailable)?;
+        let record = record.ok_or_else(deleted)?;
         if stale.is_renewed_in(&record) {
             return Ok(record);
         }
@@ -156,45 +144,80 @@ impl Refresher {
         }
 
         let stale = &CallCredential { record, ..stale.clone() };
-        match renewal::request(module, stale, self.max_body_size).await {
-            Ok(changes) => {
-                self.save_refresh(stale, |record| record.renew(&changes, Timestamp::now())).await
-            }
-            Err(GrantError::Refused(why)) => {
+        let outcome = match self.obtain(module, stale).await {
+            Ok(changes) => Ok(changes),
+            Err(Refused(why)) => {
                 let error = needs_sign_in(stale, &why);
                 tracing::warn!(module = owner, "{}", error.message);
-                self.save_refresh(stale, |record| record.refused_at = Some(Timestamp::now()))
-                    .await?;
                 Err(error)
             }
-            Err(GrantError::Failed(why)) => {
+            Err(Failed(why)) => {
                 let message = format!("cannot refresh `{name}` for module `{owner}`: {why}");
                 tracing::warn!(module = owner, "{message}");
-                Err(CallError { retryable: true, ..refusal(code::TRANSPORT, message) })
-            }
-        }
-    }
-
-    /// As [`save`](Self::save), but also leaves alone a refresh token that was rotated meanwhile.
-    async fn save_refresh(
-        &self,
-        stale: &CallCredential,
-        edit: impl Fn(&mut Record),
-    ) -> Result<Record, CallError> {
-        let unless_rotated = |record: &mut Record| {
-            if record.field(REFRESH_TOKEN) == stale.record.field(REFRESH_TOKEN) {
-                edit(record);
+                return Err(CallError { retryable: true, ..refusal(code::TRANSPORT, message) });
             }
         };
-        self.save(stale, unless_rotated).await.map_err(unavailable)
+        let edit = |record: &mut Record| match &outcome {
+            // A refresh token that was rotated meanwhile is left alone.
+            _ if record.field(REFRESH_TOKEN) != stale.record.field(REFRESH_TOKEN) => {}
+            Ok(changes) => record.renew(changes, Timestamp::now()),
+            Err(_) => record.refused_at = Some(Timestamp::now()),
+        };
+        let saved = self.save(stale, edit).await.map_err(unavailable)?;
+        outcome.map(|_| saved)
+    }
+
+    /// Returns the fields that changed, and saves nothing. They come from the module if that offers
+    /// `refreshCredential`, and otherwise from the standard OAuth 2 grant.
+    async fn obtain(&self, module: &Module, stale: &CallCredential) -> Result<Fields, GrantError> {
+        let instance = module.ready().await.map_err(|error| Failed(error.to_string()))?;
+        if instance.manifest.offers(REFRESH_METHOD) {
+            return match timeout(GRANT_TIMEOUT, self.ask(module, stale)).await {
+                Ok(Ok(changes)) => Ok(changes),
+                Ok(Err(error)) if is_refusal(&error.code) => Err(Refused(error.message)),
+                Ok(Err(error)) => Err(Failed(error.to_string())),
+                Err(_) => Err(Failed(format!("`{REFRESH_METHOD}` timed out"))),
+            };
+        }
+        let grant = stale.spec.oauth2.as_ref().zip(stale.record.field(REFRESH_TOKEN));
+        let (oauth2, token) = grant.ok_or_else(|| Refused("it has no refresh token".into()))?;
+        let app =
+            App::new(oauth2, &instance.spec.install).map_err(|error| Failed(error.to_string()))?;
+        let tokens =
+            app.grant(&[("grant_type", REFRESH_TOKEN), (REFRESH_TOKEN, token.expose())]).await?;
+        let mut changes = Fields::new();
+        tokens.apply_to(&mut changes);
+        Ok(changes)
+    }
+
+    async fn ask(&self, module: &Module, stale: &CallCredential) -> Result<Fields, CallError> {
+        let (credential, state) = (stale.to_wire(), DispatchState::default());
+        state.add_secrets(stale.secrets());
+        let request = Request {
+            credential: Some(&credential),
+            ..Request::new(REFRESH_METHOD, empty_params())
+        };
+        let delivery = dispatch(module, &request, &state, self.max_body_size).await?;
+        let answer = delivery.answer(REFRESH_METHOD)?;
+        let mut changes = match answer.credential_update {
+            Some(update) => stale.read_update(update, &delivery, "credentialUpdate")?,
+            None => Fields::new(),
+        };
+        let result = delivery.check_result(&answer).and_then(|()| {
+            let result = answer.outcome.map_err(|error| delivery.error(error))?;
+            stale.read_update(result, &delivery, REFRESH_METHOD)
+        });
+        match result {
+            Ok(fields) => changes.extend(fields),
+            // A token was rotated before the module failed, which is as good as a refresh.
+            Err(_) if !changes.is_empty() => {}
+            Err(error) => return Err(error),
+        }
+        Ok(changes)
     }
 
     /// Edits the connection that `carried` came from, unless the user has replaced its secrets.
-    async fn save(
-        &self,
-        carried: &CallCredential,
-        edit: impl Fn(&mut Record),
-    ) -> anyhow::Result<Record> {
+    async fn save(&self, carried: &CallCredential, edit: impl Fn(&mut Record)) -> Result<Record> {
         let unless_replaced = |record: &mut Record| {
             if !carried.is_replaced_by(record) {
                 edit(record);
@@ -212,10 +235,13 @@ impl Refresher {
     }
 }
 
-fn needs_sign_in(
-    CallCredential { module, connection, .. }: &CallCredential,
-    why: &str,
-) -> CallError {
+/// Whether an error's code says that the provider would not take the credential.
+pub fn is_refusal(code: &str) -> bool {
+    matches!(code, code::CREDENTIAL_REFUSED | code::UNAUTHORIZED)
+}
+
+fn needs_sign_in(credential: &CallCredential, why: &str) -> CallError {
+    let CallCredential { module, connection, .. } = credential;
     let message = format!(
         "`{connection}` is no longer accepted ({why}); sign in again with \
          `lf credential add {module} --name {}`",

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::{bail, ensure};
+use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
 use lf_api::connections::{Connection, Health, Source};
 use lf_config::{Entry, KeySource};
@@ -11,7 +11,6 @@ use lf_protocol::CallError;
 use lf_protocol::slots::Store;
 use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 
 use super::fields::{self, Fields};
 use super::record::Record;
@@ -20,6 +19,9 @@ use super::vault::{Vault, unavailable};
 /// The longest name of a connection, which must fit in a key of the store.
 pub const MAX_NAME_LEN: usize = 200;
 const CONNECTIONS: &str = "connection/";
+
+/// Records by module and name.
+type Records = BTreeMap<(String, String), Record>;
 
 pub struct Credentials {
     vault: Vault,
@@ -38,7 +40,7 @@ struct Install {
 pub struct Deleted(String);
 
 /// Checks that a stored connection may have this name.
-pub fn check_name(name: &str) -> anyhow::Result<()> {
+pub fn check_name(name: &str) -> Result<()> {
     let is_plain = |c: char| c.is_alphanumeric() || "_-.@+".contains(c);
     ensure!(
         (1..=MAX_NAME_LEN).contains(&name.len()) && name.chars().all(is_plain),
@@ -53,12 +55,8 @@ pub fn connection_path(module: &str, name: &str) -> String {
 }
 
 impl Credentials {
-    pub fn new(
-        store: Arc<dyn Store>,
-        key: KeySource,
-        file_entries: BTreeMap<String, Entry>,
-    ) -> Self {
-        Self { vault: Vault::new(store, key), file_entries: file_entries.into() }
+    pub fn new(store: Arc<dyn Store>, key: KeySource, entries: BTreeMap<String, Entry>) -> Self {
+        Self { vault: Vault::new(store, key), file_entries: entries.into() }
     }
 
     /// The vault also keeps the other secrets that the host is given.
@@ -157,28 +155,21 @@ impl Credentials {
         let ids = records.iter().filter_map(|(id, _)| id.split_once('/'));
         let mut had_any = false;
         for (module, _) in ids.filter(|&(_, other)| other == name) {
-            had_any |=
-                self.vault.delete(&connection_path(module, name)).await.map_err(unavailable)?;
+            let path = connection_path(module, name);
+            had_any |= self.vault.delete(&path).await.map_err(unavailable)?;
         }
         Ok(had_any)
     }
 
-    /// A connection's effective record, and the stored text that a change to it must expect.
-    pub(super) async fn load(
-        &self,
-        module: &str,
-        name: &str,
-    ) -> anyhow::Result<(Option<Record>, Option<Box<RawValue>>)> {
-        let opened = self.vault.read(&connection_path(module, name)).await?;
-        let (record, stored) = opened.map(|opened| (opened.contents, opened.stored)).unzip();
-        Ok((Record::effective(self.file_entry(module, name).as_ref(), record), stored))
+    /// A connection's effective record.
+    pub(super) async fn load(&self, module: &str, name: &str) -> Result<Option<Record>> {
+        let stored = self.vault.read(&connection_path(module, name)).await?;
+        let stored = stored.map(|opened| opened.contents);
+        Ok(Record::effective(self.file_entry(module, name).as_ref(), stored))
     }
 
-    /// The effective records of one module or of all, by module and name.
-    pub(super) async fn load_all(
-        &self,
-        only: Option<&str>,
-    ) -> anyhow::Result<BTreeMap<(String, String), Record>> {
+    /// The effective records of one module or of all.
+    pub(super) async fn load_all(&self, only: Option<&str>) -> Result<Records> {
         let prefix = only.map_or(CONNECTIONS.to_owned(), |module| connection_path(module, ""));
         let mut all = BTreeMap::new();
         for (rest, opened) in self.vault.read_all(&prefix).await? {
@@ -205,9 +196,11 @@ impl Credentials {
         module: &str,
         name: &str,
         edit: impl Fn(&mut Record),
-    ) -> anyhow::Result<Record> {
+    ) -> Result<Record> {
         loop {
-            let (record, stored) = self.load(module, name).await?;
+            let opened = self.vault.read(&connection_path(module, name)).await?;
+            let (record, stored) = opened.map(|opened| (opened.contents, opened.stored)).unzip();
+            let record = Record::effective(self.file_entry(module, name).as_ref(), record);
             let mut record = record.ok_or_else(|| Deleted(name.into()))?;
             edit(&mut record);
             if self.vault.replace(&connection_path(module, name), stored, &record).await? {
@@ -221,7 +214,7 @@ impl Credentials {
     }
 
     /// The file entry that `entry` would override. Fails if that would change its `default`.
-    fn overridden(&self, name: &str, entry: &Entry) -> anyhow::Result<Option<Entry>> {
+    fn overridden(&self, name: &str, entry: &Entry) -> Result<Option<Entry>> {
         let file_entry = self.file_entry(&entry.module, name);
         ensure!(
             file_entry.as_ref().is_none_or(|file_entry| file_entry.default == entry.default),
@@ -230,7 +223,7 @@ impl Credentials {
         Ok(file_entry)
     }
 
-    async fn clear_other_defaults(&self, name: &str, entry: &Entry) -> anyhow::Result<()> {
+    async fn clear_other_defaults(&self, name: &str, entry: &Entry) -> Result<()> {
         if entry.default {
             for ((module, other), record) in self.load_all(Some(&entry.module)).await? {
                 if other != name && record.default && record.basis.is_none() {

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use lf_base::json;
 use lf_config::KeySource;
 use lf_protocol::CallError;
@@ -21,7 +21,8 @@ pub const VERSION: u32 = 1;
 const KEY_CHECK: &str = "key";
 
 pub struct Vault {
-    kv: VaultKv,
+    /// Reads and writes values without encrypting them.
+    pub(super) kv: VaultKv,
     source: KeySource,
     key: OnceCell<Key>,
 }
@@ -38,7 +39,7 @@ pub struct VaultKv(InstallKv);
 impl KvClient for VaultKv {
     type Error = anyhow::Error;
 
-    async fn send(&self, op: KvOp) -> anyhow::Result<KvAnswer> {
+    async fn send(&self, op: KvOp) -> Result<KvAnswer> {
         op.check()?;
         self.0.send(op).await.map_err(|error| anyhow!("the store failed: {}", error.message))
     }
@@ -60,12 +61,7 @@ impl Vault {
         (install, path) == (INSTALL, KEY_CHECK)
     }
 
-    /// Reads and writes values without encrypting them.
-    pub(super) fn kv(&self) -> &VaultKv {
-        &self.kv
-    }
-
-    pub async fn read<T: DeserializeOwned>(&self, path: &str) -> anyhow::Result<Option<Opened<T>>> {
+    pub async fn read<T: DeserializeOwned>(&self, path: &str) -> Result<Option<Opened<T>>> {
         let Some(stored) = self.kv.get(path).await? else { return Ok(None) };
         open(self.key().await?, path, stored).map(Some)
     }
@@ -74,7 +70,7 @@ impl Vault {
     pub async fn read_all<T: DeserializeOwned>(
         &self,
         prefix: &str,
-    ) -> anyhow::Result<Vec<(String, Opened<T>)>> {
+    ) -> Result<Vec<(String, Opened<T>)>> {
         let mut records = Vec::new();
         for KvEntry { key: path, value } in self.kv.list(prefix).await? {
             let opened = open(self.key().await?, &path, value)?;
@@ -89,17 +85,13 @@ impl Vault {
         path: &str,
         expected: Option<Box<RawValue>>,
         contents: &impl Serialize,
-    ) -> anyhow::Result<bool> {
+    ) -> Result<bool> {
         let sealed = seal(self.key().await?, path, contents)?;
         self.kv.compare_and_set(path, expected, sealed).await
     }
 
     /// Reads first, so that a record which a newer `lf` wrote is refused and left alone.
-    pub(super) async fn overwrite(
-        &self,
-        path: &str,
-        contents: &impl Serialize,
-    ) -> anyhow::Result<()> {
+    pub(super) async fn overwrite(&self, path: &str, contents: &impl Serialize) -> Result<()> {
         loop {
             let stored = self.read::<IgnoredAny>(path).await?.map(|opened| opened.stored);
             if self.replace(path, stored, contents).await? {
@@ -108,13 +100,13 @@ impl Vault {
         }
     }
 
-    pub async fn delete(&self, path: &str) -> anyhow::Result<bool> {
+    pub async fn delete(&self, path: &str) -> Result<bool> {
         self.kv.delete(path).await
     }
 
     /// The key, once it is known to be the key that the store's records were encrypted with. A new
     /// key is made only for a store that has no records.
-    pub async fn key(&self) -> anyhow::Result<&Key> {
+    pub async fn key(&self) -> Result<&Key> {
         let source = &self.source;
         let advice =
             "restore the key that the store's secrets were encrypted with; nothing was changed";
@@ -136,7 +128,7 @@ impl Vault {
     }
 
     /// Fails if the store has secrets that the configured key cannot decrypt. Creates no key.
-    pub(super) async fn check_key(&self) -> anyhow::Result<()> {
+    pub(super) async fn check_key(&self) -> Result<()> {
         if !self.key.initialized() && self.kv.get(KEY_CHECK).await?.is_some() {
             self.key().await?;
         }
@@ -144,23 +136,19 @@ impl Vault {
     }
 }
 
-fn seal(key: &Key, path: &str, contents: &impl Serialize) -> anyhow::Result<Box<RawValue>> {
+fn seal(key: &Key, path: &str, contents: &impl Serialize) -> Result<Box<RawValue>> {
     let sealed = key.seal(path, &serde_json::to_vec(contents)?)?;
     Ok(json::raw(&Sealed { version: VERSION, sealed }))
 }
 
-fn open<T: DeserializeOwned>(
-    key: &Key,
-    path: &str,
-    stored: Box<RawValue>,
-) -> anyhow::Result<Opened<T>> {
+fn open<T: DeserializeOwned>(key: &Key, path: &str, stored: Box<RawValue>) -> Result<Opened<T>> {
     let plain = key.open(path, &ciphertext(path, &stored)?);
     // The parser's error is dropped, because it might quote a secret.
     let contents = plain.and_then(|plain| serde_json::from_slice(&plain).ok());
     Ok(Opened { contents: contents.with_context(|| damaged(path))?, stored })
 }
 
-fn ciphertext(path: &str, stored: &RawValue) -> anyhow::Result<String> {
+fn ciphertext(path: &str, stored: &RawValue) -> Result<String> {
     #[derive(Deserialize)]
     struct Versioned {
         version: u32,

@@ -17,28 +17,30 @@ pub fn refusal(code: &str, message: impl Display) -> CallError {
     CallError { dispatched: Some(false), ..CallError::new(code, message.to_string()) }
 }
 
+pub fn bad_request(message: impl Display) -> CallError {
+    refusal(code::BAD_REQUEST, message)
+}
+
 pub fn unavailable(message: impl Display) -> CallError {
     CallError { retryable: true, ..refusal(code::MODULE_UNAVAILABLE, message) }
 }
 
+/// A call that the module has seen.
+pub fn after_dispatch(code: &str, message: impl Into<String>) -> CallError {
+    CallError { dispatched: Some(true), ..CallError::new(code, message) }
+}
+
 /// Also reports the timeout to the instance that has the call, whose health is then in question.
 pub fn timed_out(module: &str, after: Duration, dispatch_state: &DispatchState) -> CallError {
-    let sent_to = dispatch_state.sent_to();
-    if let Some((instance, number)) = &sent_to {
-        instance.traffic.note_timeout(*number);
-    }
-    let (dispatched, after) = (sent_to.is_some(), display_duration(after));
-    let message = match dispatched {
-        true => format!(
-            "module `{module}` did not answer within {after}; the call may still take effect"
-        ),
-        false => format!("the call waited {after} for module `{module}`, and was not sent"),
+    let after = display_duration(after);
+    let Some((instance, number)) = dispatch_state.sent_to() else {
+        let message = format!("the call waited {after} for module `{module}`, and was not sent");
+        return CallError { retryable: true, ..refusal(code::TIMEOUT, message) };
     };
-    CallError {
-        retryable: !dispatched,
-        dispatched: Some(dispatched),
-        ..CallError::new(code::TIMEOUT, message)
-    }
+    instance.traffic.note_timeout(number);
+    let message =
+        format!("module `{module}` did not answer within {after}; the call may still take effect");
+    after_dispatch(code::TIMEOUT, message)
 }
 
 pub fn not_offered(instance: &Instance, method: &str) -> CallError {
@@ -51,20 +53,14 @@ pub fn not_offered(instance: &Instance, method: &str) -> CallError {
 
 pub fn unreachable(instance: &Instance, error: &io::Error) -> CallError {
     let (name, address) = (&instance.spec.name, instance.endpoint.address());
-    unavailable(format_args!(
-        "cannot reach module `{name}` at {address}: {error}{}",
-        lf_supervisor::sys::advice(error)
-    ))
-}
-
-pub fn unopened(instance: &Instance, error: &anyhow::Error) -> CallError {
-    unavailable(instance.mask.text(&format!("module `{}` {error:#}", instance.spec.name)))
+    let advice = lf_supervisor::sys::advice(error);
+    unavailable(format_args!("cannot reach module `{name}` at {address}: {error}{advice}"))
 }
 
 pub fn bad_status(instance: &Instance, reply: &Reply) -> CallError {
     let reply = describe_reply(reply, &instance.mask);
     let message = format!("module `{}` answered {reply}", instance.spec.name);
-    CallError { retryable: true, ..after_dispatch(instance, code::TRANSPORT, &message) }
+    CallError { retryable: true, ..after_dispatch(code::TRANSPORT, instance.mask.text(&message)) }
 }
 
 pub fn broken(instance: &Instance, request: &Request<'_>, error: impl Display) -> CallError {
@@ -72,13 +68,9 @@ pub fn broken(instance: &Instance, request: &Request<'_>, error: impl Display) -
     let message = format!(
         "module `{name}` gave no answer to `{method}`, which may have taken effect: {error}"
     );
-    after_dispatch(instance, code::TRANSPORT, &message)
+    after_dispatch(code::TRANSPORT, instance.mask.text(&message))
 }
 
 pub fn invalid(instance: &Instance, problem: impl Display) -> CallError {
-    after_dispatch(instance, code::INVALID_RESULT, &problem.to_string())
-}
-
-fn after_dispatch(instance: &Instance, code: &str, message: &str) -> CallError {
-    CallError { dispatched: Some(true), ..CallError::new(code, instance.mask.text(message)) }
+    after_dispatch(code::INVALID_RESULT, instance.mask.text(&problem.to_string()))
 }

@@ -1,21 +1,21 @@
 //! One envelope to one module: wait for an instance, check the params, send once, check the answer.
 
-mod delivery;
 mod failure;
 mod state;
 
 use std::io;
 
-pub(crate) use delivery::Delivery;
+use bytes::Bytes;
+pub(crate) use failure::{after_dispatch, bad_request};
 pub use failure::{refusal, timed_out, unavailable};
 use lf_config::Source;
 use lf_http::{ExchangeError, Reply};
-use lf_protocol::{CallError, Request, Signature, code};
-use serde::Serialize;
+use lf_protocol::{Answer, CallError, Request, Signature};
+use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 pub use state::DispatchState;
 
-use crate::modules::{Instance, Module, await_recovery_or_exit, open_slot};
+use crate::modules::{Instance, Lease, Module, await_recovery_or_exit, open_slot};
 
 /// How many new connections may close before a byte is written, before the call gives up.
 const MAX_FRESH_ATTEMPTS: usize = 3;
@@ -43,7 +43,8 @@ pub(crate) async fn dispatch(
         if connection.is_fresh() && !reopened && may_have_restarted(&instance) {
             reopened = true;
             let opened = Box::pin(open_slot(&instance, connection)).await;
-            opened.map_err(|error| failure::unopened(&instance, &error))?;
+            let describe = |error| format!("module `{}` {error:#}", instance.spec.name);
+            opened.map_err(|error| unavailable(instance.mask.text(&describe(error))))?;
             continue;
         }
         let body = Request { settings: instance.settings.as_deref(), ..request.clone() }.to_vec();
@@ -56,7 +57,7 @@ pub(crate) async fn dispatch(
         match endpoint.exchange(connection, post, max_answer_size).await {
             Ok(Reply { status, body, .. }) if status.is_success() => {
                 instance.traffic.note_answer();
-                return Ok(Delivery::new(instance, signature, body));
+                return Ok(Delivery { instance, signature, body });
             }
             Ok(reply) => return Err(failure::bad_status(&instance, &reply)),
             Err(error @ ExchangeError::Unsent { reused }) => {
@@ -92,15 +93,54 @@ pub(crate) fn check_request(
     }
     let signature = lf_protocol::signature(&request.method);
     let checked = signature.map_or(Ok(()), |signature| signature.check_params(request.params));
-    checked.map_err(|malformed| refusal(code::BAD_REQUEST, malformed))?;
-    Ok(signature)
+    checked.map(|()| signature).map_err(bad_request)
 }
 
 pub(crate) fn encode_params(params: &impl Serialize) -> Result<Box<RawValue>, CallError> {
-    to_raw_value(params).map_err(|error| refusal(code::BAD_REQUEST, error))
+    to_raw_value(params).map_err(bad_request)
 }
 
 /// A remote core module must be opened after each restart, and a new connection is the only sign.
 fn may_have_restarted(instance: &Instance) -> bool {
     instance.manifest.slot.is_some() && matches!(instance.spec.source, Source::Remote { .. })
+}
+
+/// A module's 2xx response, not yet read.
+pub(crate) struct Delivery {
+    pub instance: Lease,
+    signature: Option<&'static Signature>,
+    body: Bytes,
+}
+
+impl Delivery {
+    /// Checks the envelope but not the result, because a cost counts even if the result is invalid.
+    pub fn answer(&self, method: &str) -> Result<Answer<'_>, CallError> {
+        Answer::parse(&self.body)
+            .map_err(|malformed| self.invalid(format_args!("{method}: the answer's {malformed}")))
+    }
+
+    /// The body as it came, with no copy, if it is a plain result that a caller may see whole.
+    pub fn verbatim(&self, answer: &Answer<'_>) -> Option<Bytes> {
+        // A result of null may have been left out, and a byte order mark must not be passed on.
+        let has_result = answer.outcome.is_ok_and(|result| result.get() != "null");
+        (has_result && answer.credential_update.is_none() && self.body.starts_with(b"{"))
+            .then(|| self.body.clone())
+    }
+
+    /// The module's own `error`, with its secrets masked.
+    pub fn error(&self, error: &RawValue) -> CallError {
+        let masked = self.instance.mask.json(error);
+        CallError::deserialize(masked.as_deref().unwrap_or(error))
+            .unwrap_or_else(|error| self.invalid(error))
+    }
+
+    /// An `invalid_result` for a fault that the caller has found in the answer.
+    pub fn invalid(&self, problem: impl std::fmt::Display) -> CallError {
+        failure::invalid(&self.instance, problem)
+    }
+
+    pub fn check_result(&self, answer: &Answer<'_>) -> Result<(), CallError> {
+        let (Some(signature), Ok(result)) = (self.signature, answer.outcome) else { return Ok(()) };
+        signature.check_result(result).map_err(|malformed| self.invalid(malformed))
+    }
 }

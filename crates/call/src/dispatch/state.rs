@@ -11,17 +11,13 @@ use crate::modules::Instance;
 #[derive(Default)]
 pub struct DispatchState {
     /// Headers for this call alone.
-    pub(super) headers: HeaderMap,
+    pub(crate) headers: HeaderMap,
     /// The call's secrets, to be masked in the output of whichever instance gets the call.
-    secrets: Mutex<Vec<Secret>>,
-    pub(super) sent_to: Mutex<Option<(Arc<Instance>, u64)>>,
+    pub(crate) secrets: Mutex<Vec<Secret>>,
+    pub(crate) sent_to: Mutex<Option<(Arc<Instance>, u64)>>,
 }
 
 impl DispatchState {
-    pub(crate) fn with_headers(headers: HeaderMap) -> Self {
-        Self { headers, ..Self::default() }
-    }
-
     pub(crate) fn add_secrets(&self, secrets: Vec<Secret>) {
         self.secrets.lock().extend(secrets);
     }

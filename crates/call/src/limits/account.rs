@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use lf_protocol::CallError;
-use lf_protocol::slots::{Acquire, Grant, Release, Throttle};
+use lf_protocol::slots::{Acquire, Grant, Limiter, Release, Throttle};
+use lf_protocol::{CallError, code};
+use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep_until, timeout_at};
+use tokio_util::task::TaskTracker;
 
-use super::client::{LimiterClient, PendingRequest};
 use super::queue::{WaitQueue, rate_limited};
 use super::rule::{Rule, millis};
 use crate::dispatch::unavailable;
@@ -21,10 +22,15 @@ const RECHECK_INTERVAL: Duration = Duration::from_millis(250);
 const MIN_WAIT: Duration = Duration::from_millis(1);
 const MAX_WAIT: Duration = Duration::from_secs(3650 * 24 * 60 * 60);
 
+/// A request to the limiter. The request goes on if this is dropped.
+pub type PendingRequest<T> = oneshot::Receiver<Result<T, CallError>>;
+
 /// A caller, and the limits that its calls count against.
 #[derive(Clone)]
 pub struct Account {
-    pub client: LimiterClient,
+    pub limiter: Arc<dyn Limiter>,
+    /// The requests to the limiter that are under way.
+    pub tasks: TaskTracker,
     /// The limiter's name for the caller.
     pub caller: String,
     pub queue: Arc<WaitQueue>,
@@ -43,16 +49,8 @@ pub enum Decision {
 }
 
 impl Account {
-    /// Queues for a permit. Dropping the future leaves the queue.
+    /// Waits for a permit. Only the first call in the caller's queue may do so.
     pub async fn acquire(
-        self: &Arc<Self>,
-        module: &Module,
-        deadline: Instant,
-    ) -> Result<Option<Permit>, CallError> {
-        self.queue.run_in_turn(module, deadline, self.acquire_when_free(module, deadline)).await
-    }
-
-    async fn acquire_when_free(
         self: &Arc<Self>,
         module: &Module,
         deadline: Instant,
@@ -82,7 +80,7 @@ impl Account {
 
     /// Asks for a permit once, without queueing.
     pub async fn try_acquire(self: &Arc<Self>) -> Result<Decision, CallError> {
-        let lock = self.queue.lock_limiter().await;
+        let lock = Arc::clone(&self.queue.limiter_lock).lock_owned().await;
         let now = Instant::now();
         let margins = self.rules.iter().filter_map(|rule| rule.hold_until(now));
         if let Some(until) = margins.chain(self.queue.throttled_until(now)).max() {
@@ -92,11 +90,11 @@ impl Account {
             return Ok(Decision::Granted(None));
         }
         let account = Arc::clone(self);
-        let request = self.client.spawn(async move {
+        let request = self.spawn(async move {
             let _lock = lock;
             account.ask_limiter().await
         });
-        request.outcome().await
+        outcome(request).await
     }
 
     async fn ask_limiter(self: Arc<Self>) -> Result<Decision, CallError> {
@@ -105,8 +103,12 @@ impl Account {
         let limits = self.rules.iter().map(Rule::bucket).collect();
         let acquire =
             Acquire { key: self.caller.clone(), cost: 1, limits, hold_ms: millis(self.max_hold) };
-        match self.client.limiter.acquire(acquire).await? {
-            Grant::Granted { permit } => Ok(Decision::Granted(Some(Permit::new(self, permit)))),
+        match self.limiter.acquire(acquire).await? {
+            Grant::Granted { permit } => {
+                let now = Instant::now();
+                let numbers = self.rules.iter().map(|rule| rule.granted(now)).collect();
+                Ok(Decision::Granted(Some(Permit { account: self, id: Some(permit), numbers })))
+            }
             Grant::Denied { retry_at } => {
                 // The wall clock is read only here, to turn the limiter's time into a wait.
                 let wait = Duration::try_from(retry_at.duration_since(Timestamp::now()));
@@ -138,9 +140,31 @@ impl Account {
         let pause = pause.min(MAX_WAIT);
         self.queue.throttle(Instant::now() + pause);
         let until = Timestamp::now().checked_add(pause).unwrap_or(Timestamp::MAX);
-        let (limiter, key) = (Arc::clone(&self.client.limiter), self.caller.clone());
-        self.client.spawn(async move { limiter.throttle(Throttle { key, until }).await })
+        let (limiter, key) = (Arc::clone(&self.limiter), self.caller.clone());
+        self.spawn(async move { limiter.throttle(Throttle { key, until }).await })
     }
+
+    /// Runs `request` to its end, so that a permit which is granted after its caller has left is
+    /// still released.
+    fn spawn<T: Send + 'static>(
+        &self,
+        request: impl Future<Output = Result<T, CallError>> + Send + 'static,
+    ) -> PendingRequest<T> {
+        let (done, pending) = oneshot::channel();
+        // A permit may be dropped with the runtime itself.
+        if tokio::runtime::Handle::try_current().is_ok() {
+            self.tasks.spawn(async move {
+                if let Err(Err(error)) = done.send(request.await) {
+                    tracing::warn!("the limiter failed: {}", error.message);
+                }
+            });
+        }
+        pending
+    }
+}
+
+pub async fn outcome<T>(request: PendingRequest<T>) -> Result<T, CallError> {
+    request.await.map_err(|_| CallError::new(code::MODULE_ERROR, "lf is shutting down"))?
 }
 
 /// A grant from the limiter, which is released when this is dropped.
@@ -153,18 +177,12 @@ pub struct Permit {
 }
 
 impl Permit {
-    fn new(account: Arc<Account>, id: String) -> Self {
-        let now = Instant::now();
-        let numbers = account.rules.iter().map(|rule| rule.granted(now)).collect();
-        Self { account, id: Some(id), numbers }
-    }
-
     /// Releases the permit, for a caller that wants to wait until the limiter knows.
     pub fn release(&mut self) -> Option<PendingRequest<()>> {
         let (permit, account) = (self.id.take()?, Arc::clone(&self.account));
         account.rules.iter().zip(&self.numbers).for_each(|(rule, &number)| rule.answered(number));
-        Some(self.account.client.spawn(async move {
-            let released = account.client.limiter.release(Release { permit }).await;
+        Some(self.account.spawn(async move {
+            let released = account.limiter.release(Release { permit }).await;
             // A waiter is woken only after the release, so that it finds room in the limiter.
             account.rules.iter().for_each(Rule::released);
             released

@@ -5,7 +5,6 @@
 //! `ticket` for the limits door instead.
 
 mod account;
-mod client;
 mod margin;
 mod queue;
 mod rule;
@@ -16,21 +15,23 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use account::{Account, Permit};
-use client::LimiterClient;
-use lf_base::Secret;
+use lf_base::json;
 use lf_config::Source;
 use lf_protocol::slots::Limiter;
 use lf_protocol::{CallError, LimitScope};
 use parking_lot::Mutex;
 use queue::WaitQueue;
 use rule::{LocalUsage, Rule};
+use serde_json::value::RawValue;
 use ticket::{Ticket, TicketHolder, Tickets};
 use tokio::time::Instant;
+use tokio_util::task::TaskTracker;
 
-use crate::modules::{Instance, Module};
+use crate::modules::{HostInfo, Instance, Module};
 
 pub struct Limits {
-    client: LimiterClient,
+    limiter: Arc<dyn Limiter>,
+    tasks: TaskTracker,
     team: String,
     /// By caller. A caller that has never been limited or throttled has no queue.
     queues: Mutex<HashMap<String, Arc<WaitQueue>>>,
@@ -47,21 +48,18 @@ pub(crate) struct Admission {
 }
 
 impl Admission {
-    /// The call's ticket for the limits door, if its module counts its own requests.
-    pub fn ticket(&self) -> Option<&Secret> {
-        self.ticket.as_ref().map(|ticket| &ticket.secret)
+    /// The request's `hostLimits`, for a module that counts its own requests.
+    pub fn host_limits(&self, host_info: &HostInfo, module: &str) -> Option<Box<RawValue>> {
+        let ticket = self.ticket.as_ref()?.secret.expose();
+        let url = host_info.door_url(module, "limits");
+        Some(json::raw(&serde_json::json!({ "url": url, "ticket": ticket })))
     }
 }
 
 impl Limits {
     pub fn new(limiter: Arc<dyn Limiter>, team: String) -> Self {
-        Self {
-            client: LimiterClient::new(limiter),
-            team,
-            queues: Mutex::default(),
-            usage: Mutex::default(),
-            tickets: Arc::default(),
-        }
+        let (tasks, tickets) = (TaskTracker::new(), Arc::default());
+        Self { limiter, tasks, team, queues: Mutex::default(), usage: Mutex::default(), tickets }
     }
 
     /// Whether calls to `instance` have to be admitted at all.
@@ -83,14 +81,14 @@ impl Limits {
         deadline: Instant,
     ) -> Result<Admission, CallError> {
         let account = Arc::new(self.account(instance, connection));
-        if uses_door(instance) {
-            // The module's requests are counted one by one, so the call waits only for a throttle.
-            let uncounted = Arc::new(Account { rules: Vec::new(), ..Account::clone(&account) });
-            uncounted.acquire(module, deadline).await?;
-            let ticket = Some(self.tickets.issue(module.name(), account));
-            return Ok(Admission { _permit: None, ticket });
-        }
-        Ok(Admission { _permit: account.acquire(module, deadline).await?, ticket: None })
+        // A module that uses the door has its requests counted there, so the call waits only for a
+        // throttle.
+        let uncounted = || Arc::new(Account { rules: Vec::new(), ..Account::clone(&account) });
+        let payer = if uses_door(instance) { uncounted() } else { Arc::clone(&account) };
+        let acquire = payer.acquire(module, deadline);
+        let permit = payer.queue.run_in_turn(module, deadline, acquire).await?;
+        let ticket = uses_door(instance).then(|| self.tickets.issue(module.name(), account));
+        Ok(Admission { _permit: permit, ticket })
     }
 
     /// Sends no further call as this caller for `pause`.
@@ -105,7 +103,8 @@ impl Limits {
 
     /// Returns when the limiter has been told of every release and throttle so far.
     pub async fn settled(&self) {
-        self.client.settled().await;
+        self.tasks.close();
+        self.tasks.wait().await;
     }
 
     fn account(&self, instance: &Instance, connection: Option<&str>) -> Account {
@@ -120,11 +119,12 @@ impl Limits {
                 _ => format!("{module}/module/{index}"),
             };
             let usage = Arc::clone(self.usage.lock().entry(key.clone()).or_default());
-            Rule::new(key, limit.clone(), usage)
+            Rule { key, limit: limit.clone(), usage }
         };
         let rules = manifest.limits.iter().enumerate().map(rule).collect();
         let queue = Arc::clone(self.queues.lock().entry(caller.clone()).or_default());
-        Account { client: self.client.clone(), caller, queue, rules, max_hold: spec.timeouts.call }
+        let (limiter, tasks) = (Arc::clone(&self.limiter), self.tasks.clone());
+        Account { limiter, tasks, caller, queue, rules, max_hold: spec.timeouts.call }
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use lf_protocol::{CallError, code, display_duration};
-use tokio::sync::{Mutex, OwnedMutexGuard, Semaphore, watch};
+use tokio::sync::{Mutex, Semaphore, watch};
 use tokio::time::Instant;
 
 use crate::dispatch::{refusal, unavailable};
@@ -19,7 +19,8 @@ pub struct WaitQueue {
     places: Semaphore,
     /// Held by the first call in line. Tokio's mutex is handed over in order of arrival.
     turn: Mutex<()>,
-    limiter_lock: Arc<Mutex<()>>,
+    /// Held for one request to the limiter, so that each request sees what the last was granted.
+    pub limiter_lock: Arc<Mutex<()>>,
     throttled_until: parking_lot::Mutex<Instant>,
     /// No call in the queue can pass before this.
     not_before: watch::Sender<Instant>,
@@ -47,9 +48,9 @@ impl WaitQueue {
         acquire: impl Future<Output = Result<T, CallError>>,
     ) -> Result<T, CallError> {
         let Ok(_place) = self.places.try_acquire() else {
+            let name = module.name();
             let message = format!(
-                "{MAX_WAITING} calls are already waiting for module `{}`; send fewer at once",
-                module.name()
+                "{MAX_WAITING} calls are already waiting for module `{name}`; send fewer at once"
             );
             return Err(CallError { retryable: true, ..refusal(code::OVERLOADED, message) });
         };
@@ -66,11 +67,6 @@ impl WaitQueue {
             until = self.blocked_past(deadline) => Err(rate_limited(module, until)),
             error = module.refusing() => Err(unavailable(error)),
         }
-    }
-
-    /// Held for one request to the limiter, so that each request sees what the last was granted.
-    pub async fn lock_limiter(&self) -> OwnedMutexGuard<()> {
-        Arc::clone(&self.limiter_lock).lock_owned().await
     }
 
     pub fn throttled_until(&self, now: Instant) -> Option<Instant> {
@@ -102,10 +98,9 @@ pub fn rate_limited(module: &Module, until: Instant) -> CallError {
     let wait = until.saturating_duration_since(Instant::now());
     let wait = Duration::from_millis(wait.as_millis() as u64 + 1);
     let rounded = if wait.as_secs() < 10 { wait } else { Duration::from_secs(wait.as_secs() + 1) };
+    let (name, shown) = (module.name(), display_duration(rounded));
     let message = format!(
-        "module `{}` may not be called for another {}, which is past this call's deadline",
-        module.name(),
-        display_duration(rounded)
+        "module `{name}` may not be called for another {shown}, which is past this call's deadline"
     );
     CallError { retryable: true, retry_after: Some(wait), ..refusal(code::RATE_LIMITED, message) }
 }

@@ -15,9 +15,9 @@ use super::margin::Margin;
 #[derive(Clone)]
 pub struct Rule {
     /// The limiter's name for the bucket.
-    key: String,
+    pub key: String,
     pub limit: Limit,
-    usage: Arc<LocalUsage>,
+    pub usage: Arc<LocalUsage>,
 }
 
 /// This host's own use of a bucket.
@@ -28,10 +28,6 @@ pub struct LocalUsage {
 }
 
 impl Rule {
-    pub fn new(key: String, limit: Limit, usage: Arc<LocalUsage>) -> Self {
-        Self { key, limit, usage }
-    }
-
     pub fn bucket(&self) -> Bucket {
         let Limit { calls, per, concurrent, .. } = self.limit;
         let (calls, concurrent) = (calls.map(count), concurrent.map(count));
@@ -44,8 +40,8 @@ impl Rule {
     }
 
     pub async fn wait_for_room(&self) {
-        let _ =
-            self.usage.held_permits.subscribe().wait_for(|&held| !self.is_filled_by(held)).await;
+        let mut held_permits = self.usage.held_permits.subscribe();
+        let _ = held_permits.wait_for(|&held| !self.is_filled_by(held)).await;
     }
 
     /// See [`Margin::hold_until`].

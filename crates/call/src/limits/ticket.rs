@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 use tokio::time::{Instant, timeout};
 
-use super::account::{Account, Decision, Permit};
+use super::account::{Account, Decision, PendingRequest, Permit, outcome};
 
 /// The door does not wait through a restart of the limiter, as a call would.
 const LIMITER_TIMEOUT: Duration = Duration::from_secs(1);
@@ -77,24 +77,18 @@ impl TicketHolder {
     async fn perform(&self, op: LimitsRequest) -> Result<LimitsAnswer, CallError> {
         let request = match op {
             LimitsRequest::Acquire => return self.acquire().await,
-            LimitsRequest::Release { permit } => {
-                self.take(&permit).and_then(|mut permit| permit.release())
-            }
-            LimitsRequest::Throttle { retry_after_ms } => {
-                Some(self.account.throttle(retry_after_ms))
-            }
+            LimitsRequest::Release { permit } => self.release(&permit),
+            LimitsRequest::Throttle { retry_after_ms: pause } => Some(self.account.throttle(pause)),
         };
         if let Some(request) = request {
-            request.outcome().await?;
+            outcome(request).await?;
         }
         Ok(LimitsAnswer::Done {})
     }
 
     async fn acquire(&self) -> Result<LimitsAnswer, CallError> {
         let until = match self.account.try_acquire().await? {
-            Decision::Granted(permit) => {
-                return Ok(LimitsAnswer::Granted { permit: self.store(permit) });
-            }
+            Decision::Granted(permit) => return Ok(self.grant(permit)),
             Decision::NotBefore(until) => until,
             Decision::Busy { until, .. } => until.min(Instant::now() + RETRY_INTERVAL),
         };
@@ -102,18 +96,19 @@ impl TicketHolder {
         Ok(LimitsAnswer::Wait { retry_after_ms: wait.as_micros().div_ceil(1000).max(1) })
     }
 
-    /// Returns a name for the permit that means nothing to the limiter or to another ticket.
-    fn store(&self, permit: Option<Permit>) -> String {
+    /// Keeps the permit, under a name that means nothing to the limiter or to another ticket.
+    fn grant(&self, permit: Option<Permit>) -> LimitsAnswer {
         let Permits { held, issued } = &mut *self.permits.lock();
         if held.len() == MAX_PERMITS {
             held.pop_first();
         }
         *issued += 1;
         held.extend(permit.map(|permit| (*issued, permit)));
-        format!("p{issued}")
+        LimitsAnswer::Granted { permit: format!("p{issued}") }
     }
 
-    fn take(&self, name: &str) -> Option<Permit> {
-        self.permits.lock().held.remove(&name.strip_prefix('p')?.parse().ok()?)
+    fn release(&self, name: &str) -> Option<PendingRequest<()>> {
+        let permit = self.permits.lock().held.remove(&name.strip_prefix('p')?.parse().ok()?);
+        permit?.release()
     }
 }

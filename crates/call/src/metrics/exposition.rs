@@ -42,7 +42,11 @@ impl Collector for Scrape {
     fn encode(&self, mut out: DescriptorEncoder) -> fmt::Result {
         self.encode_calls(&mut out)?;
         self.encode_modules(&mut out)?;
-        self.encode_backlogs(&mut out)?;
+        let listens = || self.backlogs.iter().map(|queue| ([("listen", &*queue.listen)], queue));
+        let pending = listens().map(|(labels, backlog)| (labels, ConstGauge::new(backlog.pending)));
+        family(&mut out, Gauge, "lf_receipts_pending", "Receipts still to be delivered.", pending)?;
+        let dead = listens().map(|(labels, backlog)| (labels, ConstGauge::new(backlog.dead)));
+        family(&mut out, Gauge, "lf_receipts_dead", "Receipts that were given up on.", dead)?;
         let help = "Log lines lost to a stalled output.";
         let dropped = out.encode_descriptor("lf_log_lines_dropped", help, None, Counter)?;
         ConstCounter::new(self.dropped_log_lines).encode(dropped)
@@ -84,15 +88,6 @@ impl Scrape {
         let memory = modules()
             .filter_map(|(labels, gauges)| Some((labels, ConstGauge::new(gauges.memory?))));
         family(out, Gauge, "lf_module_memory_bytes", "Resident memory of its processes.", memory)
-    }
-
-    fn encode_backlogs(&self, out: &mut DescriptorEncoder) -> fmt::Result {
-        let listens =
-            || self.backlogs.iter().map(|backlog| ([("listen", &*backlog.listen)], backlog));
-        let pending = listens().map(|(labels, backlog)| (labels, ConstGauge::new(backlog.pending)));
-        family(out, Gauge, "lf_receipts_pending", "Receipts still to be delivered.", pending)?;
-        let dead = listens().map(|(labels, backlog)| (labels, ConstGauge::new(backlog.dead)));
-        family(out, Gauge, "lf_receipts_dead", "Receipts that were given up on.", dead)
     }
 }
 

@@ -39,9 +39,7 @@ impl Metrics {
         method: &str,
         exists: impl FnOnce() -> bool,
     ) -> Arc<Series> {
-        if let Some(series) =
-            self.0.read().get(module).and_then(|metrics| metrics.methods.get(method))
-        {
+        if let Some(series) = self.0.read().get(module).and_then(|all| all.methods.get(method)) {
             return Arc::clone(series);
         }
         let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
@@ -68,12 +66,10 @@ impl Metrics {
         let modules = self.0.read();
         let Some(metrics) = modules.get(module) else { return Totals::default() };
         let mut totals = Totals { microdollars: metrics.microdollars, ..Totals::default() };
-        for series in metrics.methods.values() {
-            for (outcome, count) in series.counts() {
-                totals.calls += count;
-                if !matches!(outcome, Outcome::OK | Outcome::ABANDONED) {
-                    totals.errors += count;
-                }
+        for (outcome, count) in metrics.methods.values().flat_map(|series| series.counts()) {
+            totals.calls += count;
+            if !matches!(outcome, Outcome::OK | Outcome::ABANDONED) {
+                totals.errors += count;
             }
         }
         totals

@@ -1,19 +1,22 @@
 //! An instance of a module that is ready for calls.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::sync::Arc;
 
 use lf_base::{Mask, Secret};
 use lf_config::{ModuleSpec, Source};
 use lf_http::Endpoint;
+use lf_protocol::slots::Settings;
 use lf_protocol::{Kind, Manifest};
 use lf_supervisor::Traffic;
+use parking_lot::Mutex;
+use serde::Deserialize;
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::time::Instant;
 
-use super::answer_cache::AnswerCache;
-
+/// Callers choose some of the cache's keys, so it is emptied when it passes this size.
+const MAX_CACHE_BYTES: usize = 32 << 20;
 /// Install fields that `lf` knows to be no secret.
 const PUBLIC_FIELDS: [&str; 7] = [
     "base_url_override",
@@ -29,7 +32,7 @@ pub struct Instance {
     pub spec: Arc<ModuleSpec>,
     pub endpoint: Endpoint,
     pub manifest: Arc<Manifest>,
-    pub answers: AnswerCache,
+    pub(crate) answers: Mutex<AnswerCache>,
     /// What each request carries as `settings`.
     pub settings: Option<Box<RawValue>>,
     pub mask: Mask,
@@ -41,7 +44,7 @@ impl Instance {
     pub fn new(
         spec: Arc<ModuleSpec>,
         endpoint: Endpoint,
-        tokens: &[Secret],
+        keys: &[Secret],
         manifest: Manifest,
     ) -> Self {
         let is_public = |name: &str| {
@@ -51,18 +54,22 @@ impl Instance {
         };
         let private = spec.install.iter().filter(|(name, _)| !is_public(name));
         let auth = spec.auth.as_ref().map(|auth| &auth.secret);
-        let mask = Mask::new(private.map(|(_, value)| value).chain(tokens).chain(auth));
+        let mask = Mask::new(private.map(|(_, value)| value).chain(keys).chain(auth));
         endpoint.hide_tokens_in(&mask);
         Self {
             settings: declared_settings(&spec, &manifest),
             spec,
             endpoint,
             manifest: Arc::new(manifest),
-            answers: AnswerCache::default(),
+            answers: Mutex::default(),
             mask,
             ready_since: Instant::now(),
             traffic: Traffic::default(),
         }
+    }
+
+    pub(crate) fn parsed_settings(&self) -> serde_json::Result<Settings> {
+        self.settings.as_deref().map_or(Ok(Settings::default()), Settings::deserialize)
     }
 
     /// Returns whether a failed connect shows that a local process has died or lost its socket. If
@@ -76,6 +83,23 @@ impl Instance {
             self.traffic.report_unreachable(format!("no longer listens at {address}: {error}"));
         }
         is_dead
+    }
+}
+
+/// The answers in which an instance has described itself.
+#[derive(Default)]
+pub(crate) struct AnswerCache {
+    pub by_key: HashMap<String, Arc<RawValue>>,
+    bytes: usize,
+}
+
+impl AnswerCache {
+    pub fn insert(&mut self, key: String, answer: Arc<RawValue>) {
+        if self.bytes > MAX_CACHE_BYTES {
+            *self = Self::default();
+        }
+        self.bytes += key.len() + answer.get().len();
+        self.by_key.insert(key, answer);
     }
 }
 

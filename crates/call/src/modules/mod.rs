@@ -1,27 +1,20 @@
 //! A project's modules, as services of `lf_supervisor`.
 //!
 //! `service` tells the supervisor how an instance starts: `process` spawns it with its socket and
-//! tokens, `handshake` reads its manifest, and `slot` opens a core module.
+//! tokens, and `handshake` reads its manifest and opens a core module's slot.
 
-mod answer_cache;
 mod handshake;
-mod host_info;
 mod instance;
-mod keyring;
-mod probe;
 mod process;
 mod request;
 mod service;
-mod slot;
 mod supervisor;
 
+pub(crate) use handshake::open_slot;
 pub use handshake::read_manifest;
-pub use host_info::HostInfo;
 pub use instance::Instance;
 pub use lf_supervisor::ServiceError as ModuleError;
-pub(crate) use probe::await_recovery_or_exit;
-pub use process::Process;
-pub(crate) use request::describe_reply;
+pub use process::{HostInfo, Process};
+pub(crate) use request::{await_recovery_or_exit, describe_reply};
 pub use service::{Installs, Lease};
-pub(crate) use slot::open_slot;
 pub use supervisor::{Module, Supervisor};

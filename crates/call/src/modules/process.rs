@@ -1,25 +1,43 @@
 //! A module's process: its socket, tokens, environment and `listening` line.
 
+use std::collections::HashMap;
 use std::fs::{self, DirBuilder, Metadata};
 use std::ops::Deref;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::process::Command;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
 
 use anyhow::{Context, bail};
+use http::HeaderValue;
 use lf_api::logs::Stream;
 use lf_base::{Mask, Secret};
 use lf_config::ModuleSpec;
 use lf_http::{Auth, AuthHeader};
 use lf_protocol::{Address, Origin};
 use lf_supervisor::logs::LogBuffer;
-use lf_supervisor::{CommandBuilder, OutputSink, Reaper, ScratchDir};
+use lf_supervisor::{CommandBuilder, OutputSink, Protected, Reaper, ScratchDir};
+use parking_lot::Mutex;
 use tokio::sync::SetOnce;
 
-use super::host_info::HostInfo;
-use super::keyring::Keyring;
+/// What every module is told of its host.
+#[derive(Clone)]
+pub struct HostInfo {
+    pub team: HeaderValue,
+    pub socket_dir: PathBuf,
+    /// Where the doors answer.
+    pub host_url: String,
+    /// Whether a module fills the `browser` slot.
+    pub has_browser: bool,
+    /// The paths that a sandboxed module may not reach.
+    pub protected: Protected,
+}
+
+impl HostInfo {
+    pub fn door_url(&self, module: &str, door: &str) -> String {
+        format!("{}/api/public/adapter/{module}/{door}", self.host_url)
+    }
+}
 
 /// Dropping this kills the process and removes its socket.
 pub struct Process {
@@ -56,18 +74,34 @@ impl Drop for Process {
     }
 }
 
+/// Which tokens open which module's doors.
+#[derive(Default)]
+pub struct Keyring(Mutex<HashMap<String, Vec<Weak<[Secret]>>>>);
+
+impl Keyring {
+    /// Lets `keys` open the module's doors until the last reference to them is dropped.
+    fn register(&self, module: &str, keys: &Arc<[Secret]>) {
+        let mut modules = self.0.lock();
+        let registered = modules.entry(module.to_owned()).or_default();
+        registered.retain(|keys| keys.strong_count() > 0);
+        registered.push(Arc::downgrade(keys));
+    }
+
+    pub fn opens(&self, module: &str, offered: &[u8]) -> bool {
+        let modules = self.0.lock();
+        let mut registered = modules.get(module).into_iter().flatten().filter_map(Weak::upgrade);
+        registered.any(|keys| keys.iter().any(|key| key.matches(offered)))
+    }
+}
+
 pub struct Spawner {
-    reaper: Arc<Reaper>,
-    log_buffer: Arc<LogBuffer>,
-    keyring: Arc<Keyring>,
-    socket_count: AtomicU64,
+    pub reaper: Arc<Reaper>,
+    pub log_buffer: Arc<LogBuffer>,
+    pub keyring: Arc<Keyring>,
+    pub socket_count: AtomicU64,
 }
 
 impl Spawner {
-    pub fn new(reaper: Arc<Reaper>, log_buffer: Arc<LogBuffer>, keyring: Arc<Keyring>) -> Self {
-        Self { reaper, log_buffer, keyring, socket_count: AtomicU64::new(0) }
-    }
-
     pub async fn spawn(
         &self,
         host_info: &HostInfo,
@@ -97,36 +131,33 @@ impl Spawner {
             .env("MODULE_STATE_DIR", &config.state_dir)
             .env("PORT", builder.variable("PORT").unwrap_or("0".as_ref()))
             .envs([("LF_EXIT_WITH_PARENT", "1"), ("PYTHONUNBUFFERED", "1")])
-            .envs(base_url.map(|url| ("MODULE_BASE_URL_OVERRIDE", url.expose())));
-        set_door_variables(&mut command, host_info, &spec.name, &host_token);
+            .envs(base_url.map(|url| ("MODULE_BASE_URL_OVERRIDE", url.expose())))
+            .env("LF_HOST_URL", &host_info.host_url)
+            .env("LF_HOST_TOKEN", host_token.expose())
+            .env("LF_KV_URL", host_info.door_url(&spec.name, "kv"));
+        if host_info.has_browser {
+            command.env("LF_BROWSER_URL", host_info.door_url(&spec.name, "browser"));
+            command.env("LF_BROWSER_TOKEN", host_token.expose());
+        }
 
-        let keys = Arc::from([auth.secret.clone(), host_token]);
+        let keys: Arc<[Secret]> = Arc::from([auth.secret.clone(), host_token]);
         self.keyring.register(&spec.name, &keys);
         let listening = Arc::new(SetOnce::new());
-        let sink = self.output_sink(spec, &keys, Arc::clone(&listening));
+        let announced = Arc::clone(&listening);
+        let sink = OutputSink {
+            name: spec.name.as_str().into(),
+            log_buffer: Arc::clone(&self.log_buffer),
+            mask: Mask::new(spec.install.values().chain(&*keys)),
+            // Every line but the first `listening` line on stdout is logged.
+            intercept: Box::new(move |stream, line| {
+                let announce = |address| announced.set(address).is_ok();
+                stream == Stream::Stdout && Address::from_listening_line(line).is_some_and(announce)
+            }),
+        };
         let restrictions = builder.restrictions()?;
         let process =
             lf_supervisor::Process::spawn(&self.reaper, command, restrictions, scratch, sink)?;
         Ok(Process { auth, keys, process, dir: spec.dir.clone(), socket, listening })
-    }
-
-    /// The first `listening` line on stdout sets `listening`. Every other line is logged.
-    fn output_sink(
-        &self,
-        spec: &ModuleSpec,
-        keys: &[Secret],
-        listening: Arc<SetOnce<Address>>,
-    ) -> OutputSink {
-        OutputSink {
-            name: spec.name.as_str().into(),
-            log_buffer: Arc::clone(&self.log_buffer),
-            mask: Mask::new(spec.install.values().chain(keys)),
-            intercept: Box::new(move |stream, line| {
-                stream == Stream::Stdout
-                    && Address::from_listening_line(line)
-                        .is_some_and(|address| listening.set(address).is_ok())
-            }),
-        }
     }
 
     /// A path that no other process has had, so that no call can reach the wrong instance.
@@ -140,17 +171,5 @@ impl Spawner {
             bail!("has no socket, since {} cannot be created: {error}", folder.display());
         }
         Ok(folder.join(format!("{}.sock", self.socket_count.fetch_add(1, Ordering::Relaxed))))
-    }
-}
-
-fn set_door_variables(command: &mut Command, host_info: &HostInfo, module: &str, token: &Secret) {
-    command
-        .env("LF_HOST_URL", &host_info.host_url)
-        .env("LF_HOST_TOKEN", token.expose())
-        .env("LF_KV_URL", host_info.door_url(module, "kv"));
-    if host_info.has_browser {
-        command
-            .env("LF_BROWSER_URL", host_info.door_url(module, "browser"))
-            .env("LF_BROWSER_TOKEN", token.expose());
     }
 }

@@ -1,31 +1,36 @@
 //! The host's own requests to an instance, such as `manifest` and a slot's `open`. They take no
 //! lease, and each error completes a sentence that begins with the module's name.
 
-use anyhow::{Context, anyhow, bail, ensure};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use http::StatusCode;
 use lf_base::Mask;
+use lf_config::Source;
 use lf_http::{Connection, Endpoint, Reply};
-use lf_protocol::{Answer, CallError, Request, empty_params};
+use lf_protocol::{Answer, CallError, Request, display_duration, empty_params};
 use lf_supervisor::{logs, sys};
 use serde_json::value::RawValue;
+use tokio::time::timeout;
+
+use super::instance::Instance;
 
 /// A manifest is held in memory for as long as its module runs.
 const MAX_ANSWER_BYTES: usize = 4 * 1024 * 1024;
 /// How much an error quotes of a body that is no envelope.
 const MAX_EXCERPT_BYTES: usize = 200;
+/// How long, and how often, an instance that has hung up on a call is probed.
+const RECOVERY_TIMEOUT: Duration = Duration::from_secs(1);
+const MAX_RECOVERY_PROBES: usize = 3;
 
-pub async fn connect(endpoint: &Endpoint) -> anyhow::Result<Connection> {
+pub async fn connect(endpoint: &Endpoint) -> Result<Connection> {
     endpoint.connect().await.map_err(|error| {
         anyhow!("cannot be reached at {}: {error}{}", endpoint.address(), sys::advice(&error))
     })
 }
 
-pub async fn ask_manifest(
-    endpoint: &Endpoint,
-    connection: Connection,
-    mask: &Mask,
-) -> anyhow::Result<Box<RawValue>> {
-    ask(endpoint, connection, &Request::new("manifest", empty_params()), mask).await
+pub fn manifest_request() -> Request<'static> {
+    Request::new("manifest", empty_params())
 }
 
 pub async fn ask(
@@ -33,19 +38,51 @@ pub async fn ask(
     connection: Connection,
     request: &Request<'_>,
     mask: &Mask,
-) -> anyhow::Result<Box<RawValue>> {
+) -> Result<Box<RawValue>> {
     let (method, post) = (&request.method, endpoint.post(request.to_vec().into()));
     let reply = endpoint.exchange(connection, post, MAX_ANSWER_BYTES).await;
     let reply = reply.with_context(|| format!("gave no answer to `{method}`"))?;
     ensure!(reply.status.is_success(), "answered `{method}` with {}", describe_reply(&reply, mask));
     let answer = Answer::parse(&reply.body)
         .with_context(|| format!("answered `{method}` with no envelope"))?;
-    match answer.outcome {
-        Ok(result) => Ok(result.to_owned()),
-        Err(error) => {
-            let error: CallError = serde_json::from_str(error.get())?;
-            bail!("answered `{method}` with the error {error}")
+    let error: CallError = match answer.outcome {
+        Ok(result) => return Ok(result.to_owned()),
+        Err(error) => serde_json::from_str(error.get())?,
+    };
+    bail!("answered `{method}` with the error {error}")
+}
+
+/// Asks a running instance for its `manifest`, as a sign of life.
+pub async fn probe(instance: &Instance, limit: Duration) -> Result<()> {
+    let Instance { endpoint, mask, .. } = instance;
+    let answer = async {
+        let connected =
+            endpoint.connect().await.inspect_err(|error| _ = instance.report_if_dead(error));
+        // Unless the process has died, the fault is the host's, such as too many open files.
+        let Ok(connection) = connected else { return Ok(()) };
+        ask(endpoint, connection, &manifest_request(), mask).await.map(drop)
+    };
+    let late = |_| anyhow!("did not answer `manifest` within {}", display_duration(limit));
+    timeout(limit, answer).await.map_err(late)?.map_err(|error| masked(error, mask))
+}
+
+/// Returns once a process that has hung up on a call answers again or no longer listens.
+///
+/// A dying process closes its sockets one by one. Without this wait, a retry or the next call could
+/// reach a socket that is still open, and then fail as a call that may have taken effect.
+pub async fn await_recovery_or_exit(instance: &Instance) {
+    let Instance { spec, endpoint, mask, .. } = instance;
+    let probes = async {
+        endpoint.disconnect();
+        for _ in 0..MAX_RECOVERY_PROBES {
+            let Ok(connection) = endpoint.connect().await else { return };
+            if ask(endpoint, connection, &manifest_request(), mask).await.is_ok() {
+                return;
+            }
         }
+    };
+    if matches!(spec.source, Source::Local(_)) {
+        let _ = timeout(RECOVERY_TIMEOUT, probes).await;
     }
 }
 

@@ -1,21 +1,20 @@
 //! Tells the supervisor how to run a module.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use futures_util::future::BoxFuture;
+use http::HeaderName;
 use lf_config::{ModuleSpec, Source, Supervision, Timeouts};
 use lf_http::{Auth, AuthHeader, Endpoint};
-use lf_protocol::{Address, Manifest};
+use lf_protocol::{Manifest, TEAM_HEADER};
 use lf_supervisor::{Dependency, EXIT_GRACE, Service, StartDeadline, Traffic};
 
 use super::handshake::handshake;
-use super::host_info::HostInfo;
 use super::instance::Instance;
-use super::probe::probe;
-use super::process::{Process, Spawner};
+use super::process::{HostInfo, Process, Spawner};
+use super::request::probe;
 
 pub type Lease = lf_supervisor::Lease<ModuleService>;
 
@@ -38,12 +37,8 @@ pub struct ModuleService {
 pub struct Launched {
     /// The module's spec, with the stored part of its install.
     spec: Arc<ModuleSpec>,
-    target: Target,
-}
-
-enum Target {
-    Local(Process),
-    Remote { address: Address, ca: Option<PathBuf> },
+    /// A remote module has none.
+    process: Option<Process>,
 }
 
 impl Service for ModuleService {
@@ -71,41 +66,37 @@ impl Service for ModuleService {
         let complete = deadline.run("get its install from the store", complete).await??;
         // The store seldom adds anything, and then the instance shares the module's own spec.
         let spec = if complete == **spec { Arc::clone(spec) } else { Arc::new(complete) };
-        let target = match &spec.source {
+        let process = match &spec.source {
             Source::Local(config) => {
-                Target::Local(self.spawner.spawn(&self.host_info, &spec, config).await?)
+                Some(self.spawner.spawn(&self.host_info, &spec, config).await?)
             }
-            Source::Remote { address, ca } => {
-                Target::Remote { address: address.clone(), ca: ca.clone() }
-            }
+            Source::Remote { .. } => None,
         };
-        Ok(Launched { spec, target })
+        Ok(Launched { spec, process })
     }
 
     fn process(launched: &Launched) -> Option<&lf_supervisor::Process> {
-        match &launched.target {
-            Target::Local(process) => Some(process),
-            Target::Remote { .. } => None,
-        }
+        launched.process.as_deref()
     }
 
     async fn ready(&self, launched: &Launched, deadline: StartDeadline) -> Result<Instance> {
-        let (spec, team) = (&launched.spec, &self.host_info.team);
-        let process = match &launched.target {
-            Target::Local(process) => process,
-            Target::Remote { address, ca } => {
-                let endpoint = Endpoint::new(address.clone(), ca.as_deref())?
-                    .with_outgoing(spec.outgoing()?)?;
-                return handshake(spec, endpoint, team, spec.auth.as_ref(), &[], deadline).await;
-            }
-        };
+        let Launched { spec, process } = launched;
+        let (team_header, team) =
+            (HeaderName::from_static(TEAM_HEADER), self.host_info.team.clone());
+        if let Source::Remote { address, ca } = &spec.source {
+            let endpoint = Endpoint::new(address.clone(), ca.as_deref())?;
+            let endpoint = endpoint.with_outgoing(spec.outgoing()?)?.with_header(team_header, team);
+            let endpoint = spec.auth.iter().try_fold(endpoint, Endpoint::with_auth)?;
+            return handshake(spec, endpoint, &[], deadline).await;
+        }
+        let process = process.as_ref().context("has no process")?;
         let listening = "print `listening unix:<path>` or `listening <port>` on stdout";
         let address = deadline.run(listening, process.address()).await?;
         // `MODULE_TOKEN` is always sent as a bearer token, even if `auth` names another header.
         let bearer = Auth { header: AuthHeader::Bearer, secret: process.auth.secret.clone() };
         let endpoint = Endpoint::new(address, None)?.with_auth(&bearer)?;
-        let instance =
-            handshake(spec, endpoint, team, Some(&process.auth), &process.keys, deadline).await;
+        let endpoint = endpoint.with_header(team_header, team).with_auth(&process.auth)?;
+        let instance = handshake(spec, endpoint, &process.keys, deadline).await;
         match &instance {
             Ok(instance) => process.output.set_mask(instance.mask.clone()),
             Err(_) => tokio::time::sleep(EXIT_GRACE).await,

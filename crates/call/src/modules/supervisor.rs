@@ -12,9 +12,7 @@ use lf_supervisor::{Dependency, KILL_TIMEOUT, Reaper, Supervised};
 use parking_lot::RwLock;
 use tokio::time::{Instant, timeout};
 
-use super::host_info::HostInfo;
-use super::keyring::Keyring;
-use super::process::{Process, Spawner};
+use super::process::{HostInfo, Keyring, Process, Spawner};
 use super::service::{Installs, ModuleService};
 
 /// A supervised module. [`Supervised`] has the methods that start, stop and lease it.
@@ -38,7 +36,6 @@ impl Deref for Module {
 pub struct Supervisor {
     pub keyring: Arc<Keyring>,
     modules: Arc<RwLock<BTreeMap<String, Arc<Module>>>>,
-    reaper: Arc<Reaper>,
     service: Arc<ModuleService>,
 }
 
@@ -48,21 +45,25 @@ impl Supervisor {
         installs: impl Installs + 'static,
         host_info: HostInfo,
     ) -> std::io::Result<Arc<Self>> {
-        let reaper = Reaper::start()?;
-        let keyring = Arc::new(Keyring::default());
+        let (reaper, keyring) = (Reaper::start()?, Arc::new(Keyring::default()));
         let modules = Arc::new(RwLock::new(BTreeMap::<String, Arc<Module>>::new()));
         // Every module holds the service, so the service must not keep the modules alive.
         let weak_modules = Arc::downgrade(&modules);
         let service = Arc::new(ModuleService {
             host_info,
-            spawner: Spawner::new(Arc::clone(&reaper), log_buffer, Arc::clone(&keyring)),
+            spawner: Spawner {
+                reaper,
+                log_buffer,
+                keyring: keyring.clone(),
+                socket_count: 0.into(),
+            },
             installs: Box::new(installs),
             find_dependency: Box::new(move |name| {
                 let module = weak_modules.upgrade()?.read().get(name).cloned()?;
                 Some(Arc::clone(&module.0) as Arc<dyn Dependency>)
             }),
         });
-        Ok(Arc::new(Self { keyring, modules, reaper, service }))
+        Ok(Arc::new(Self { keyring, modules, service }))
     }
 
     /// Adds a module, stopped.
@@ -98,9 +99,9 @@ impl Supervisor {
 
     /// Stops every module with no drain and no grace.
     pub async fn kill_all(&self) {
-        let modules = self.modules();
+        let (modules, reaper) = (self.modules(), &self.service.spawner.reaper);
         let stops = join_all(modules.iter().map(|module| module.stop(Instant::now())));
         // The stops are sent first, so that the kills are not taken for crashes.
-        let _ = timeout(KILL_TIMEOUT, join(stops, async { self.reaper.kill_all() })).await;
+        let _ = timeout(KILL_TIMEOUT, join(stops, async { reaper.kill_all() })).await;
     }
 }

@@ -9,24 +9,55 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::HeaderMap;
-use lf_protocol::CallError;
+use lf_api::calls::CallQuery;
+use lf_base::{Mask, Secret};
+use lf_protocol::{CallError, Request, signatures};
+use parking_lot::Mutex;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout_at};
 
-use super::metrics::CallTimer;
-use super::options::Options;
-use super::recording::CallRecorder;
 use crate::dispatch::{DispatchState, timed_out};
-use crate::metrics::Outcome;
+use crate::metrics::{Metrics, Outcome, Series};
 use crate::modules::Module;
+use crate::recording::{RecordedCall, Recorder};
+
+/// What a caller may say about a call, beside its method and params.
+#[derive(Clone, Default)]
+pub struct Options {
+    /// The connection to act as.
+    pub using: Option<String>,
+    /// The run that the call is part of.
+    pub run: Option<String>,
+    /// How long the caller will wait, if that is less than `callTimeout`.
+    pub timeout: Option<Duration>,
+    /// Set if no application asked for the call. Such a call is never recorded.
+    pub is_internal: bool,
+    pub redactor: Option<Arc<dyn Redactor>>,
+}
+
+impl From<CallQuery> for Options {
+    fn from(CallQuery { using, run, timeout }: CallQuery) -> Self {
+        Self { using, run, timeout, ..Self::default() }
+    }
+}
+
+/// Keeps a call's own secrets out of logs and recordings. Its module's secrets are masked anyway.
+pub trait Redactor: Send + Sync {
+    fn secrets(&self) -> Vec<Secret>;
+    /// The params as they may be recorded.
+    fn args(&self) -> Box<RawValue>;
+    /// The result as it may be recorded.
+    fn result(&self, result: &RawValue) -> Box<RawValue>;
+}
 
 /// Shared by the caller and by the task that finishes the call if the caller leaves.
 pub struct Call {
     pub module: Arc<Module>,
     pub options: Options,
     pub dispatch_state: DispatchState,
-    pub timer: CallTimer,
-    pub recorder: CallRecorder,
+    /// A body that is no envelope gets no series, and is not counted.
+    series: Mutex<Option<Arc<Series>>>,
+    recording: Mutex<Option<Box<RecordedCall>>>,
     started: Instant,
     /// How long the caller waits.
     timeout: Duration,
@@ -46,24 +77,43 @@ pub struct Answered<T> {
 impl Call {
     pub fn new(module: &Arc<Module>, options: Options, headers: HeaderMap) -> Arc<Self> {
         let call_timeout = module.view().spec.timeouts.call;
-        let dispatch_state = DispatchState::with_headers(headers);
-        if let Some(redactor) = &options.redactor {
-            dispatch_state.add_secrets(redactor.secrets());
-        }
+        let secrets = options.redactor.as_ref().map_or(Vec::new(), |redactor| redactor.secrets());
         Arc::new(Self {
             module: Arc::clone(module),
             timeout: options.timeout.map_or(call_timeout, |timeout| timeout.min(call_timeout)),
             call_timeout,
             options,
-            dispatch_state,
-            timer: CallTimer::default(),
-            recorder: CallRecorder::default(),
+            dispatch_state: DispatchState {
+                headers,
+                secrets: secrets.into(),
+                sent_to: None.into(),
+            },
+            series: Mutex::default(),
+            recording: Mutex::default(),
             started: Instant::now(),
         })
     }
 
     pub fn deadline(&self) -> Instant {
         self.started + self.timeout
+    }
+
+    /// Picks the series that the call counts in. Returns false if no instance is running, in which
+    /// case there was no manifest to show that `method` exists.
+    pub fn label(&self, metrics: &Metrics, method: &str) -> bool {
+        let serving = &self.module.view().serving;
+        let is_offered = || serving.iter().any(|instance| instance.manifest.offers(method));
+        let exists = || lf_protocol::signature(method).is_some() || is_offered();
+        *self.series.lock() = Some(metrics.series(self.module.name(), method, exists));
+        !serving.is_empty()
+    }
+
+    pub fn begin_recording(&self, recorder: &Recorder, request: &Request<'_>) {
+        let Options { run, redactor, .. } = &self.options;
+        let redacted = redactor.as_ref().map(|redactor| redactor.args());
+        let args = redacted.unwrap_or_else(|| request.params.to_owned());
+        let recording = recorder.begin(run.clone(), self.module.name(), &request.method, args);
+        *self.recording.lock() = recording.map(Box::new);
     }
 
     /// Runs `work` until the deadline, then counts and records the call as its caller saw it end.
@@ -73,9 +123,14 @@ impl Call {
         work: impl Future<Output = Result<Result<Answered<T>, CallError>, E>> + Send + 'static,
     ) -> Result<Result<T, CallError>, E> {
         let mut report = Report { call: self, outcome: Outcome::ABANDONED, recorded: None };
-        let ended = self.run_until_deadline(work).await.transpose()?.unwrap_or_else(|| {
-            Err(timed_out(self.module.name(), self.timeout, &self.dispatch_state))
-        });
+        let mut guard = DetachOnDrop { call: self, work: None };
+        let ended = match timeout_at(self.deadline(), guard.work.insert(Box::pin(work))).await {
+            Ok(ended) => {
+                guard.work = None;
+                ended?
+            }
+            Err(_) => Err(timed_out(self.module.name(), self.timeout, &self.dispatch_state)),
+        };
         Ok(match ended {
             Ok(Answered { value, outcome, recorded }) => {
                 (report.outcome, report.recorded) = (outcome, recorded);
@@ -83,20 +138,27 @@ impl Call {
             }
             Err(error) => {
                 report.outcome = Outcome::named(&error.code);
-                report.recorded = self.recorder.has_begun().then(|| Err(error.clone()));
+                report.recorded = self.recording.lock().is_some().then(|| Err(error.clone()));
                 Err(error)
             }
         })
     }
 
-    async fn run_until_deadline<F>(&self, work: F) -> Option<F::Output>
-    where
-        F: Future<Output: Send> + Send + 'static,
-    {
-        let mut guard = DetachOnDrop { call: self, work: Some(Box::pin(work)) };
-        let output = timeout_at(self.deadline(), guard.work.as_mut()?).await.ok()?;
-        guard.work = None;
-        Some(output)
+    /// `outcome` is what the caller was given, or `None` if the caller left first.
+    fn finish_recording(&self, outcome: Option<Result<Box<RawValue>, CallError>>) {
+        let Some(recording) = self.recording.lock().take() else { return };
+        let instance = self.dispatch_state.sent_to().map(|(instance, _)| instance);
+        let instance = instance.or_else(|| self.module.view().serving.first().cloned());
+        let mask = instance.as_ref().map(|instance| instance.mask.clone());
+        let mask = mask.unwrap_or_else(|| Mask::new(self.module.spec().install.values()));
+        let listed = instance.iter().flat_map(|instance| &instance.manifest.methods);
+        let required = signatures().filter(|method| method.required).map(|method| method.name);
+        let served = listed.map(String::as_str).chain(required);
+        let outcome = match (outcome, &self.options.redactor) {
+            (Some(Ok(result)), Some(redactor)) => Some(Ok(redactor.result(&result))),
+            (outcome, _) => outcome,
+        };
+        recording.finish(outcome, &mask, &served.collect::<Vec<_>>());
     }
 }
 
@@ -109,9 +171,10 @@ struct Report<'a> {
 
 impl Drop for Report<'_> {
     fn drop(&mut self) {
-        let Call { module, options, dispatch_state, timer, recorder, started, .. } = self.call;
-        timer.stop(self.outcome, *started);
-        recorder.finish(module, options, dispatch_state, self.recorded.take());
+        if let Some(series) = &*self.call.series.lock() {
+            series.record(self.outcome, self.call.started.elapsed());
+        }
+        self.call.finish_recording(self.recorded.take());
     }
 }
 

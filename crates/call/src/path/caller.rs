@@ -12,16 +12,15 @@ use http::HeaderMap;
 use lf_protocol::methods::{
     Describe, EdgesFrom, EntryPoint, ListEntryPoints, Method, Position, TypeDescriptor,
 };
-use lf_protocol::{Answer, CallError, Malformed, Request, code, empty_params};
+use lf_protocol::{CallError, Malformed, Request, code, empty_params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use super::call::Call;
-use super::options::Options;
-use super::params::TypeLookup;
-use super::pipeline::{CallPathParts, Pipeline, typed_outcome};
-use crate::dispatch::{encode_params, unavailable};
+use super::call::{Call, Options};
+use super::params::{Described, TypeLookup};
+use super::pipeline::{Convert, Pipeline, typed_outcome};
+use crate::dispatch::{after_dispatch, encode_params, unavailable};
 use crate::modules::Module;
 
 const MAX_CONCURRENT_DESCRIBES: usize = 8;
@@ -32,14 +31,10 @@ const MAX_PAGES_OF_EDGES: usize = 1000;
 /// Dropping a call's future withdraws the call if it is still waiting. A call that has been sent
 /// runs on until it is answered or reaches `callTimeout`.
 pub struct CallPath {
-    pipeline: Pipeline,
+    pub pipeline: Pipeline,
 }
 
 impl CallPath {
-    pub fn new(parts: CallPathParts) -> Arc<Self> {
-        Arc::new(Self { pipeline: Pipeline::new(parts) })
-    }
-
     /// Makes internal calls to `module`, acting as the connection `using`.
     pub fn caller(self: &Arc<Self>, module: &Arc<Module>, using: Option<&str>) -> Caller {
         let using = using.map(str::to_owned);
@@ -56,14 +51,11 @@ impl CallPath {
         options: Options,
         headers: HeaderMap,
     ) -> Result<Bytes, Malformed> {
-        fn render(answer: Answer<'_>, verbatim: Option<Bytes>) -> Bytes {
-            verbatim.unwrap_or_else(|| answer.to_vec().into())
-        }
-
         let call = Call::new(module, options, headers);
         let (path, shared) = (Arc::clone(self), Arc::clone(&call));
         let ended = call.run(async move {
             let request = Request::parse(&body)?;
+            let render: Convert<_> = |answer, body| body.unwrap_or_else(|| answer.to_vec().into());
             Ok(path.pipeline.run(&shared, &request, &path, render).await)
         });
         Ok(ended.await?.unwrap_or_else(|error| error.to_answer().into()))
@@ -71,11 +63,7 @@ impl CallPath {
 }
 
 impl TypeLookup for Arc<CallPath> {
-    fn record_type<'a>(
-        &'a self,
-        call: &'a Call,
-        name: &'a str,
-    ) -> BoxFuture<'a, Result<Option<TypeDescriptor>, CallError>> {
+    fn record_type<'a>(&'a self, call: &'a Call, name: &'a str) -> BoxFuture<'a, Described> {
         let caller = self.caller(&call.module, call.options.using.as_deref());
         Box::pin(async move { caller.type_named(name).await })
     }
@@ -106,9 +94,8 @@ impl Caller {
             // As in an envelope, `null` stands for no params.
             let params = if params.get() == "null" { empty_params() } else { &params };
             let request = Request::new(&name, params);
-            let run =
-                path.pipeline.run(&shared, &request, &path, |answer, _| typed_outcome(answer));
-            Ok::<_, Infallible>(run.await)
+            let convert: Convert<_> = |answer, _| typed_outcome(answer);
+            Ok::<_, Infallible>(path.pipeline.run(&shared, &request, &path, convert).await)
         });
         let Ok(answered) = ended.await;
         answered?.map_err(|error| self.invalid_result(method, error))?
@@ -142,10 +129,12 @@ impl Caller {
         };
         let params = encode_params(params)?;
         let key = format!("{:?} {} {params}", self.options.using, M::NAME);
-        let result = match instance.answers.get(&key) {
-            Some(result) => result,
-            None => instance.answers.insert(key, self.call(M::NAME, params).await?.into()),
-        };
+        let known = instance.answers.lock().by_key.get(&key).cloned();
+        if let Some(result) = known {
+            return self.decode(M::NAME, &result);
+        }
+        let result: Arc<RawValue> = Arc::from(self.call(M::NAME, params).await?);
+        instance.answers.lock().insert(key, Arc::clone(&result));
         self.decode(M::NAME, &result)
     }
 
@@ -155,9 +144,9 @@ impl Caller {
     }
 
     pub fn invalid_result(&self, method: &str, problem: impl Display) -> CallError {
-        let message =
-            format!("module `{}` answered `{method}` wrongly: {problem}", self.module.name());
-        CallError { dispatched: Some(true), ..CallError::new(code::INVALID_RESULT, message) }
+        let module = self.module.name();
+        let message = format!("module `{module}` answered `{method}` wrongly: {problem}");
+        after_dispatch(code::INVALID_RESULT, message)
     }
 
     fn decode<T: DeserializeOwned>(&self, method: &str, json: &RawValue) -> Result<T, CallError> {
@@ -187,11 +176,7 @@ impl Caller {
         }
     }
 
-    async fn describe(
-        &self,
-        type_id: &str,
-        name: &str,
-    ) -> Result<Option<TypeDescriptor>, CallError> {
+    async fn describe(&self, type_id: &str, name: &str) -> Described {
         let described = self.cached(&Describe { type_id: type_id.into() }).await;
         let is_undescribed = match &described {
             Ok(descriptor) => descriptor.is_none(),
@@ -203,12 +188,9 @@ impl Caller {
     }
 
     /// Describes a type of a nested system from no record in particular, joining all of its pages.
-    async fn describe_by_edges(&self, name: &str) -> Result<Option<TypeDescriptor>, CallError> {
-        let position = Position {
-            adapter_type: self.module.name().into(),
-            record_type: name.into(),
-            ..Position::default()
-        };
+    async fn describe_by_edges(&self, name: &str) -> Described {
+        let (adapter_type, record_type) = (self.module.name().into(), name.into());
+        let position = Position { adapter_type, record_type, ..Position::default() };
         let mut params = EdgesFrom { position, cursor: None };
         let mut whole: Option<TypeDescriptor> = None;
         for _ in 0..MAX_PAGES_OF_EDGES {

@@ -4,8 +4,6 @@
 //! Only a place that the module has declared to hold a file counts. A ref anywhere else is data,
 //! and is left alone.
 
-use std::sync::{Arc, OnceLock};
-
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT;
 use lf_base::json::{self, Object};
@@ -16,7 +14,7 @@ use lf_protocol::{CallError, code};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::dispatch::{Delivery, refusal};
+use crate::dispatch::{Delivery, after_dispatch, refusal};
 use crate::files::{ANY_TYPE, FileStore};
 use crate::modules::Module;
 
@@ -32,45 +30,31 @@ pub struct PublicUrl {
     pub is_guess: bool,
 }
 
-pub struct FileStep {
-    files: Arc<FileStore>,
-    public_url: Arc<OnceLock<PublicUrl>>,
+/// Links the files of a call to `module`.
+pub struct Linker<'a> {
+    pub module: &'a Module,
+    pub files: &'a FileStore,
+    pub public_url: Option<&'a PublicUrl>,
     /// Where the doors answer on loopback.
-    host_url: String,
+    pub host_url: &'a str,
 }
 
-impl FileStep {
-    pub fn new(
-        files: Arc<FileStore>,
-        public_url: Arc<OnceLock<PublicUrl>>,
-        host_url: String,
-    ) -> Self {
-        Self { files, public_url, host_url }
-    }
-
+impl Linker<'_> {
     /// Links the ref, or the list of refs, at each of `keys`. Returns whether `object` changed.
-    pub async fn link_keys(
-        &self,
-        module: &Module,
-        object: &mut Object,
-        keys: &[&str],
-    ) -> Result<bool, CallError> {
+    pub async fn link_keys(&self, object: &mut Object, keys: &[&str]) -> Result<bool, CallError> {
         let mut is_changed = false;
         for &key in keys {
             let Some(value) = object.get(key) else { continue };
-            let linked = match as_list(value) {
-                Some(mut files) => {
-                    check_count(key, files.len())?;
-                    for file in &mut files {
-                        if let Some(linked) = self.link(module, file).await? {
-                            *file = linked;
-                        }
+            if let Some(mut files) = as_list(value) {
+                check_count(key, files.len())?;
+                for file in &mut files {
+                    if let Some(linked) = self.link(file).await? {
+                        *file = linked;
                     }
-                    Some(json::raw(&files))
                 }
-                None => self.link(module, value).await?,
-            };
-            if let Some(linked) = linked {
+                object.set(key, json::raw(&files));
+                is_changed = true;
+            } else if let Some(linked) = self.link(value).await? {
                 object.set(key, linked);
                 is_changed = true;
             }
@@ -79,19 +63,14 @@ impl FileStep {
     }
 
     /// Links the `fileRef` of each of a write's `resources`. Returns whether there was any.
-    pub async fn link_resources(
-        &self,
-        module: &Module,
-        params: &mut Object,
-    ) -> Result<bool, CallError> {
-        let Some(mut resources) = params.get("resources").and_then(as_list) else {
-            return Ok(false);
-        };
+    pub async fn link_resources(&self, params: &mut Object) -> Result<bool, CallError> {
+        let resources = params.get("resources").and_then(as_list);
+        let Some(mut resources) = resources else { return Ok(false) };
         check_count("resources", resources.iter().filter(|item| may_hold_file(item)).count())?;
         let mut is_changed = false;
         for resource in &mut resources {
             if let Ok(mut keys) = Object::deserialize(&**resource)
-                && self.link_keys(module, &mut keys, &["fileRef"]).await?
+                && self.link_keys(&mut keys, &["fileRef"]).await?
             {
                 (*resource, is_changed) = (json::raw(&keys), true);
             }
@@ -101,56 +80,49 @@ impl FileStep {
     }
 
     /// Returns `None` if `value` is not a ref, or is a ref that has only a URL.
-    async fn link(
-        &self,
-        module: &Module,
-        value: &RawValue,
-    ) -> Result<Option<Box<RawValue>>, CallError> {
+    async fn link(&self, value: &RawValue) -> Result<Option<Box<RawValue>>, CallError> {
         let mut file = match FileRef::deserialize(value) {
             Ok(file) if is_file(value) && !file.source.is_empty() => file,
             _ => return Ok(None),
         };
         file.source.retain(|key, _| SOURCE_KEYS.contains(&key.as_str()));
         file.name = file.name.map(|name| base_name(&name).to_owned());
-        let spec = module.spec();
+        let spec = self.module.spec();
         let path = self.files.link(file.clone(), spec.timeouts.call).await?;
         // A module may hand the URL on to its provider, so a public URL is preferred.
         let is_remote = matches!(spec.source, Source::Remote { .. });
-        let base = match self.public_url.get() {
+        let base = match self.public_url {
             Some(public) if !public.is_guess || is_remote => &public.url,
-            _ => &self.host_url,
+            _ => self.host_url,
         };
         Ok(Some(json::raw(&FileRef { url: Some(format!("{base}{path}")), ..file })))
     }
+}
 
-    /// Stores the inline files of a plugin's result, and returns the result with their refs in
-    /// `data`. Returns `None` if the result has no files.
-    pub async fn store_inline_files(
-        &self,
-        result: &RawValue,
-        delivery: &Delivery,
-    ) -> Result<Option<Box<RawValue>>, CallError> {
-        let invalid = |problem: String| delivery.invalid(format_args!("invokePlugin: {problem}"));
-        let mut result = Object::deserialize(result).map_err(|error| invalid(error.to_string()))?;
-        let Some(files) = result.object("files").filter(|files| files.iter().next().is_some())
-        else {
-            return Ok(None);
-        };
-        let mut data = result.object("data").unwrap_or_default();
-        for (field, file) in files.iter() {
-            let bad = |problem: &str| invalid(format!("files.{}: {problem}", field.escape_debug()));
-            let file = InlineFile::deserialize(file).map_err(|error| bad(&error.to_string()))?;
-            let bytes =
-                STANDARD_PAD_INDIFFERENT.decode(file.base64).map_err(|_| bad("not base64"))?;
-            let name = file.name.as_deref().unwrap_or(field);
-            let content_type = file.content_type.as_deref().unwrap_or(ANY_TYPE);
-            let stored = self.files.put(name, content_type, bytes.into()).await;
-            data.set(field, json::raw(&stored.map_err(not_stored)?));
-        }
-        result.remove("files");
-        result.set("data", json::raw(&data));
-        Ok(Some(json::raw(&result)))
+/// Stores the inline files of a plugin's result, and returns the result with their refs in `data`.
+/// Returns `None` if the result has no files.
+pub async fn store_inline_files(
+    store: &FileStore,
+    result: &RawValue,
+    delivery: &Delivery,
+) -> Result<Option<Box<RawValue>>, CallError> {
+    let invalid = |problem: String| delivery.invalid(format_args!("invokePlugin: {problem}"));
+    let mut result = Object::deserialize(result).map_err(|error| invalid(error.to_string()))?;
+    let files = result.object("files").filter(|files| files.iter().next().is_some());
+    let Some(files) = files else { return Ok(None) };
+    let mut data = result.object("data").unwrap_or_default();
+    for (field, file) in files.iter() {
+        let bad = |problem: &str| invalid(format!("files.{}: {problem}", field.escape_debug()));
+        let file = InlineFile::deserialize(file).map_err(|error| bad(&error.to_string()))?;
+        let bytes = STANDARD_PAD_INDIFFERENT.decode(file.base64).map_err(|_| bad("not base64"))?;
+        let name = file.name.as_deref().unwrap_or(field);
+        let content_type = file.content_type.as_deref().unwrap_or(ANY_TYPE);
+        let stored = store.put(name, content_type, bytes.into()).await;
+        data.set(field, json::raw(&stored.map_err(not_stored)?));
     }
+    result.remove("files");
+    result.set("data", json::raw(&data));
+    Ok(Some(json::raw(&result)))
 }
 
 /// A search of the text, which is far cheaper than a parse.
@@ -177,5 +149,5 @@ fn check_count(key: &str, files: usize) -> Result<(), CallError> {
 
 fn not_stored(error: CallError) -> CallError {
     let message = format!("the plugin ran, but its file could not be stored: {}", error.message);
-    CallError { dispatched: Some(true), ..CallError::new(error.code, message) }
+    after_dispatch(&error.code, message)
 }

@@ -2,25 +2,23 @@
 
 use futures_util::future::BoxFuture;
 use lf_base::json::{self, Object};
+use lf_base::suggest::hint;
 use lf_protocol::methods::{FieldKind, TypeDescriptor};
-use lf_protocol::{CallError, Request, code};
+use lf_protocol::{CallError, Manifest, Plugin, Request, code};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::call::Call;
-use super::files::{FileStep, may_hold_file};
-use super::plugins;
-use crate::dispatch::{self, refusal};
+use super::files::{Linker, is_file, may_hold_file};
+use crate::dispatch::{self, bad_request, refusal};
 use crate::modules::Instance;
+
+pub type Described = Result<Option<TypeDescriptor>, CallError>;
 
 /// Describes a record type of the module that `call` goes to. This may take calls of its own, so
 /// the top of the call path implements it.
 pub trait TypeLookup: Sync {
-    fn record_type<'a>(
-        &'a self,
-        call: &'a Call,
-        name: &'a str,
-    ) -> BoxFuture<'a, Result<Option<TypeDescriptor>, CallError>>;
+    fn record_type<'a>(&'a self, call: &'a Call, name: &'a str) -> BoxFuture<'a, Described>;
 }
 
 pub fn need_inspection(request: &Request<'_>) -> bool {
@@ -31,80 +29,102 @@ pub fn need_inspection(request: &Request<'_>) -> bool {
     }
 }
 
-/// Returns the params to send instead, if they have changed.
-pub async fn inspect(
-    call: &Call,
-    instance: &Instance,
-    request: &Request<'_>,
-    files: &FileStep,
-    types: &dyn TypeLookup,
-) -> Result<Option<Box<RawValue>>, CallError> {
-    dispatch::check_request(instance, request)?;
-    let mut params =
-        Object::deserialize(request.params).map_err(|error| refusal(code::BAD_REQUEST, error))?;
-    let is_changed = match &*request.method {
-        "invokePlugin" => complete_plugin_call(call, instance, &mut params, files).await,
-        "deleteRecord" => check_deletable(call, &params, types).await.map(|()| false),
-        _ => complete_write(call, &mut params, files, types).await,
-    };
-    // The error may come from a call that was sent on this call's behalf, but this call was not.
-    let is_changed = is_changed.map_err(|error| CallError { dispatched: Some(false), ..error })?;
-    Ok(is_changed.then(|| json::raw(&params)))
+pub struct Inspector<'a> {
+    pub call: &'a Call,
+    pub instance: &'a Instance,
+    pub linker: Linker<'a>,
+    pub types: &'a dyn TypeLookup,
 }
 
-async fn complete_plugin_call(
-    call: &Call,
-    instance: &Instance,
-    params: &mut Object,
-    files: &FileStep,
-) -> Result<bool, CallError> {
-    let name = params.text("name").unwrap_or_default();
-    let plugin = plugins::find(&instance.manifest, &name)?;
-    let mut config = params.object("config").unwrap_or_default();
-    plugins::check_arguments(plugin, &config)?;
-    let file_arguments = plugins::file_arguments(plugin);
-    let has_files = files.link_keys(&call.module, &mut config, &file_arguments).await?;
-    if has_files {
-        params.set("config", json::raw(&config));
+impl Inspector<'_> {
+    /// Returns the params to send instead, if they have changed.
+    pub async fn inspect(self, request: &Request<'_>) -> Result<Option<Box<RawValue>>, CallError> {
+        dispatch::check_request(self.instance, request)?;
+        let mut params = Object::deserialize(request.params).map_err(bad_request)?;
+        let changed = match &*request.method {
+            "invokePlugin" => self.complete_plugin_call(&mut params).await,
+            "deleteRecord" => self.check_deletable(&params).await.map(|()| false),
+            _ => self.complete_write(&mut params).await,
+        };
+        // The error may come from a call that was sent on this call's behalf, but this one was not.
+        let is_changed = changed.map_err(|error| CallError { dispatched: Some(false), ..error })?;
+        Ok(is_changed.then(|| json::raw(&params)))
     }
-    params.set("name", json::raw(&plugin.name));
-    Ok(has_files || plugin.name != name)
-}
 
-async fn check_deletable(
-    call: &Call,
-    params: &Object,
-    types: &dyn TypeLookup,
-) -> Result<(), CallError> {
-    let name = params.text("recordType").unwrap_or_default();
-    if types.record_type(call, &name).await?.is_some_and(|described| described.deletable) {
-        return Ok(());
+    async fn complete_plugin_call(&self, params: &mut Object) -> Result<bool, CallError> {
+        let name = params.text("name").unwrap_or_default();
+        let plugin = find_plugin(&self.instance.manifest, &name)?;
+        let mut config = params.object("config").unwrap_or_default();
+        check_arguments(plugin, &config)?;
+        let files = plugin.spec.arg_types.iter().filter(|(_, kind)| *kind == "file");
+        let files: Vec<_> = files.map(|(argument, _)| argument.as_str()).collect();
+        let has_files = self.linker.link_keys(&mut config, &files).await?;
+        if has_files {
+            params.set("config", json::raw(&config));
+        }
+        params.set("name", json::raw(&plugin.name));
+        Ok(has_files || plugin.name != name)
     }
-    let (module, name) = (call.module.name(), &name[..name.floor_char_boundary(100)]);
-    let message = format!(
-        "module `{module}` does not describe `{name}` as `deletable`; see `lf catalog {module}`"
-    );
-    Err(refusal(code::DELETE_NOT_DECLARED, message))
-}
 
-async fn complete_write(
-    call: &Call,
-    params: &mut Object,
-    files: &FileStep,
-    types: &dyn TypeLookup,
-) -> Result<bool, CallError> {
-    let mut is_changed = false;
-    if let Some(mut fields) = params.object("fields")
-        && fields.iter().any(|(_, value)| may_hold_file(value))
-    {
+    async fn check_deletable(&self, params: &Object) -> Result<(), CallError> {
         let name = params.text("recordType").unwrap_or_default();
-        let described = types.record_type(call, &name).await?.unwrap_or_default();
-        let file_fields = described.fields.iter().filter(|field| field.kind == FieldKind::File);
-        let names: Vec<_> = file_fields.map(|field| field.display_name.as_str()).collect();
-        is_changed = files.link_keys(&call.module, &mut fields, &names).await?;
+        if self.types.record_type(self.call, &name).await?.is_some_and(|found| found.deletable) {
+            return Ok(());
+        }
+        let (module, name) = (self.call.module.name(), &name[..name.floor_char_boundary(100)]);
+        let message = format!(
+            "module `{module}` does not describe `{name}` as `deletable`; see `lf catalog {module}`"
+        );
+        Err(refusal(code::DELETE_NOT_DECLARED, message))
+    }
+
+    async fn complete_write(&self, params: &mut Object) -> Result<bool, CallError> {
+        let mut fields = params.object("fields").unwrap_or_default();
+        let mut is_changed = false;
+        if fields.iter().any(|(_, value)| may_hold_file(value)) {
+            let name = params.text("recordType").unwrap_or_default();
+            let described = self.types.record_type(self.call, &name).await?.unwrap_or_default();
+            let files = described.fields.iter().filter(|field| field.kind == FieldKind::File);
+            let names: Vec<_> = files.map(|field| field.display_name.as_str()).collect();
+            is_changed = self.linker.link_keys(&mut fields, &names).await?;
+        }
         if is_changed {
             params.set("fields", json::raw(&fields));
         }
+        Ok(self.linker.link_resources(params).await? || is_changed)
     }
-    Ok(files.link_resources(&call.module, params).await? || is_changed)
+}
+
+/// The plugin called `name`, as declared or in camel case.
+fn find_plugin<'a>(manifest: &'a Manifest, name: &str) -> Result<&'a Plugin, CallError> {
+    let plugins = || manifest.plugins.iter().flat_map(|package| &package.plugins);
+    let found = plugins().find(|plugin| plugin.name == name);
+    found.or_else(|| plugins().find(|plugin| plugin.camel_name() == name)).ok_or_else(|| {
+        let names: Vec<_> = plugins().map(|plugin| &*plugin.name).collect();
+        let name = &name[..name.floor_char_boundary(100)];
+        let hint = hint(name, &names);
+        bad_request(format!("invokePlugin: name: there is no plugin `{name}`; {hint}"))
+    })
+}
+
+/// Arguments that the spec does not name pass, as do those of a type that `lf` does not know.
+fn check_arguments(Plugin { spec, .. }: &Plugin, config: &Object) -> Result<(), CallError> {
+    let given = |argument: &str| config.get(argument).filter(|value| value.get() != "null");
+    if let Some(missing) = spec.required_args.iter().find(|argument| given(argument).is_none()) {
+        let message = format!("invokePlugin: config.{missing}: missing; the plugin requires it");
+        return Err(bad_request(message));
+    }
+    for (argument, kind) in &spec.arg_types {
+        let Some((value, kind)) = given(argument).zip(kind.as_str()) else { continue };
+        let first = value.get().bytes().next().unwrap_or_default();
+        let expected = match kind {
+            "text" | "string" | "date" if first != b'"' => "a string",
+            "number" if !matches!(first, b'-' | b'0'..=b'9') => "a number",
+            "boolean" if !matches!(first, b't' | b'f') => "true or false",
+            "file" if !is_file(value) => "a file ref",
+            _ => continue,
+        };
+        return Err(bad_request(format!("invokePlugin: config.{argument}: expected {expected}")));
+    }
+    Ok(())
 }

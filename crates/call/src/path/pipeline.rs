@@ -12,13 +12,11 @@ use lf_protocol::methods::{InvokePlugin, Method};
 use lf_protocol::{Answer, CallError, NO_SCOPE, Request, code};
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use tokio::time::Instant;
 
-use super::call::{Answered, Call};
-use super::files::{FileStep, PublicUrl};
-use super::limits::LimitStep;
-use super::options::Options;
-use super::params::{self, TypeLookup};
-use super::spend::SpendStep;
+use super::call::{Answered, Call, Options};
+use super::files::{Linker, PublicUrl, store_inline_files};
+use super::params::{self, Inspector, TypeLookup};
 use crate::credentials::{self, CallCredential, Credentials, Refresher, is_refusal};
 use crate::dispatch::{self, Delivery, dispatch, refusal};
 use crate::files::FileStore;
@@ -26,10 +24,10 @@ use crate::limits::{Admission, Limits};
 use crate::metrics::{Metrics, Outcome};
 use crate::modules::{HostInfo, Instance};
 use crate::recording::Recorder;
-use crate::runs::Runs;
+use crate::runs::{BoundedSpend, Runs};
 
-/// What a call path is built from.
-pub struct CallPathParts {
+/// The services that the steps use.
+pub struct Pipeline {
     /// The largest answer that is accepted.
     pub max_body_size: usize,
     pub credentials: Arc<Credentials>,
@@ -45,41 +43,17 @@ pub struct CallPathParts {
     pub host_info: HostInfo,
 }
 
-pub struct Pipeline {
-    max_body_size: usize,
-    credentials: Arc<Credentials>,
-    refresher: Arc<Refresher>,
-    files: FileStep,
-    limits: LimitStep,
-    spend: SpendStep,
-    metrics: Arc<Metrics>,
-    recorder: Arc<OnceLock<Recorder>>,
-}
-
 /// Turns a module's answer into what the caller gets. The second argument is the answer's body as
 /// it came, if the caller may be given that unchanged.
-type Convert<T> = fn(Answer<'_>, Option<Bytes>) -> T;
+pub type Convert<T> = fn(Answer<'_>, Option<Bytes>) -> T;
 
 impl Pipeline {
-    pub fn new(parts: CallPathParts) -> Self {
-        Self {
-            max_body_size: parts.max_body_size,
-            credentials: parts.credentials,
-            refresher: parts.refresher,
-            files: FileStep::new(parts.files, parts.public_url, parts.host_info.host_url.clone()),
-            limits: LimitStep::new(parts.limits, Arc::clone(&parts.metrics), parts.host_info),
-            spend: SpendStep::new(parts.runs, Arc::clone(&parts.metrics)),
-            metrics: parts.metrics,
-            recorder: parts.recorder,
-        }
-    }
-
     /// The recorder, if calls with these options are being recorded.
-    pub fn recorder(&self, options: &Options) -> Option<&Recorder> {
+    pub(super) fn recorder(&self, options: &Options) -> Option<&Recorder> {
         self.recorder.get().filter(|_| !options.is_internal)
     }
 
-    pub async fn run<T>(
+    pub(super) async fn run<T>(
         &self,
         call: &Call,
         asked: &Request<'_>,
@@ -87,157 +61,162 @@ impl Pipeline {
         convert: Convert<T>,
     ) -> Result<Answered<T>, CallError> {
         let Call { module, options, .. } = call;
-        let was_running = call.timer.label(&self.metrics, module, &asked.method);
+        let was_running = call.label(&self.metrics, &asked.method);
         let mut request = sanitize(asked, options)?;
         if let Some(recorder) = self.recorder(options) {
-            call.recorder.begin(recorder, module.name(), options, &request);
+            call.begin_recording(recorder, &request);
         }
         let instance = module.ready().await.map_err(dispatch::unavailable)?;
         if !was_running {
-            call.timer.label(&self.metrics, module, &request.method);
+            call.label(&self.metrics, &request.method);
         }
         let changed;
         if params::need_inspection(&request) && !instance.spec.is_replay() {
-            let inspection = params::inspect(call, &instance, &request, &self.files, types);
-            changed = Box::pin(inspection).await?;
+            let (public_url, host_url) = (self.public_url.get(), &self.host_info.host_url);
+            let linker = Linker { module, files: &self.files, public_url, host_url };
+            let inspector = Inspector { call, instance: &instance, linker, types };
+            changed = Box::pin(inspector.inspect(&request)).await?;
             request.params = changed.as_deref().unwrap_or(request.params);
         }
-        let (answered, refused) = self.send(call, &instance, &request, convert).await?;
+        let sender = Sender { pipeline: self, call, instance: &instance, request, convert };
+        let (answered, refused) = sender.send().await?;
         let Some(refused) = refused else { return Ok(answered) };
         let retry = Box::pin(async {
             self.refresher.refresh(module, &refused).await?;
-            Ok(self.send(call, &instance, &request, convert).await?.0)
+            Ok(sender.send().await?.0)
         });
         retry.await.map_err(|error| CallError { dispatched: Some(true), ..error })
     }
+}
 
-    /// Sends the request once. Also returns its credential, if the provider refused that and a
-    /// refresh may help.
-    async fn send<T>(
-        &self,
-        call: &Call,
-        instance: &Instance,
-        request: &Request<'_>,
-        convert: Convert<T>,
-    ) -> Result<(Answered<T>, Option<Box<CallCredential>>), CallError> {
-        self.spend.check_cap(call).await?;
-        let needs_credential = (call.options.using.is_some()
-            || !instance.manifest.credentials.is_empty())
-            && request.method != "manifest"
-            && !instance.spec.is_replay();
-        let (admission, credential) = match needs_credential || self.limits.applies(instance, None)
-        {
-            true => Box::pin(self.admit(call, instance, request, needs_credential)).await?,
-            false => (Admission::default(), None),
-        };
-        let host_limits = self.limits.host_limits(call.module.name(), &admission);
+/// The steps that are repeated if a call is retried with a refreshed credential.
+struct Sender<'a, T> {
+    pipeline: &'a Pipeline,
+    call: &'a Call,
+    instance: &'a Instance,
+    request: Request<'a>,
+    convert: Convert<T>,
+}
+
+impl<T> Sender<'_, T> {
+    /// Also returns the request's credential, if the provider refused it and a refresh may help.
+    async fn send(&self) -> Result<(Answered<T>, Option<Box<CallCredential>>), CallError> {
+        let (Call { module, dispatch_state, .. }, pipeline) = (self.call, self.pipeline);
+        self.check_cap().await?;
+        let must_admit = self.needs_credential() || pipeline.limits.apply_to(self.instance, None);
+        let (admission, credential) =
+            if must_admit { Box::pin(self.admit()).await? } else { (Admission::default(), None) };
+        let host_limits = admission.host_limits(&pipeline.host_info, module.name());
         let wire_credential = credential.as_deref().map(CallCredential::to_wire);
-        let request = Request {
-            host_limits: host_limits.as_deref(),
-            credential: wire_credential.as_deref(),
-            ..request.clone()
-        };
-        let delivery =
-            dispatch(&call.module, &request, &call.dispatch_state, self.max_body_size).await?;
+        let mut request = Request { host_limits: host_limits.as_deref(), ..self.request.clone() };
+        request.credential = wire_credential.as_deref();
+        let delivery = dispatch(module, &request, dispatch_state, pipeline.max_body_size).await?;
         let answer = delivery.answer(&request.method)?;
         // The admission is still held, so the next call in the queue meets any throttle.
-        self.apply_metadata(call, &request.method, &delivery, &answer, credential.as_deref())
-            .await?;
+        self.apply_metadata(&delivery, &answer, credential.as_deref()).await?;
         delivery.check_result(&answer)?;
         let refused = credential.filter(|credential| {
             answer.outcome.is_err_and(|error| is_refusal(&delivery.error(error).code))
-                && credential.can_refresh(delivery.instance())
+                && credential.can_refresh(&delivery.instance)
         });
-        Ok((self.finish(call, &request.method, &delivery, answer, convert).await?, refused))
+        Ok((self.finish(&delivery, answer).await?, refused))
+    }
+
+    async fn check_cap(&self) -> Result<(), CallError> {
+        let Some(run) = &self.call.options.run else { return Ok(()) };
+        Box::pin(self.pipeline.runs.admit(run)).await
+    }
+
+    fn needs_credential(&self) -> bool {
+        (self.call.options.using.is_some() || !self.instance.manifest.credentials.is_empty())
+            && self.request.method != "manifest"
+            && !self.instance.spec.is_replay()
     }
 
     /// Loads the call's credential, and waits for the limits.
-    async fn admit(
-        &self,
-        call: &Call,
-        instance: &Instance,
-        request: &Request<'_>,
-        needs_credential: bool,
-    ) -> Result<(Admission, Option<Box<CallCredential>>), CallError> {
+    async fn admit(&self) -> Result<(Admission, Option<Box<CallCredential>>), CallError> {
+        let Self { pipeline: Pipeline { limits, metrics, .. }, call, instance, .. } = self;
         // A request that would be refused must not cost a refresh, or a place in the window.
-        dispatch::check_request(instance, request)?;
-        let credential = match needs_credential {
-            true => Some(self.credential(call, instance, call.options.using.as_deref()).await?),
-            false => None,
-        };
-        let connection = credential.as_deref().map(CallCredential::connection);
-        if !self.limits.applies(instance, connection) {
+        dispatch::check_request(instance, &self.request)?;
+        let credential = self.credential(call.options.using.as_deref()).await?;
+        let connection = credential.as_ref().map(|credential| &*credential.connection);
+        if !limits.apply_to(instance, connection) {
             return Ok((Admission::default(), credential));
         }
-        let admission = self.limits.wait(call, instance, connection).await?;
+        let queued = Instant::now();
+        let admission = limits.admit(&call.module, instance, connection, call.deadline()).await?;
+        metrics.record_limiter_wait(call.module.name(), queued.elapsed());
         // During the wait, other calls may have reached the cap, and the token may have expired.
-        self.spend.check_cap(call).await?;
-        match connection {
-            Some(_) => Ok((admission, Some(self.credential(call, instance, connection).await?))),
-            None => Ok((admission, None)),
-        }
+        self.check_cap().await?;
+        Ok((admission, self.credential(connection).await?))
     }
 
     async fn credential(
         &self,
-        call: &Call,
-        instance: &Instance,
         using: Option<&str>,
-    ) -> Result<Box<CallCredential>, CallError> {
-        let chosen = credentials::choose(&self.credentials, instance, using).await?;
-        let credential = self.refresher.refresh_if_due(&call.module, instance, chosen).await?;
+    ) -> Result<Option<Box<CallCredential>>, CallError> {
+        if !self.needs_credential() {
+            return Ok(None);
+        }
+        let Self { pipeline, call, instance, .. } = self;
+        let chosen = credentials::choose(&pipeline.credentials, instance, using).await?;
+        let credential = pipeline.refresher.refresh_if_due(&call.module, instance, chosen).await?;
         call.dispatch_state.add_secrets(credential.secrets());
-        Ok(Box::new(credential))
+        Ok(Some(Box::new(credential)))
     }
 
     /// Acts on an answer's `retryAfter`, `cost` and `credentialUpdate`, which count even if the
     /// result turns out to be invalid.
     async fn apply_metadata(
         &self,
-        call: &Call,
-        method: &str,
         delivery: &Delivery,
         answer: &Answer<'_>,
         credential: Option<&CallCredential>,
     ) -> Result<(), CallError> {
-        let connection = credential.map(CallCredential::connection);
-        self.limits.throttle(delivery.instance(), connection, answer);
-        let charge = || self.spend.charge(call, method, delivery, answer);
+        if let Some(Ok(pause)) = answer.retry_after.map(Duration::try_from_secs_f64) {
+            let connection = credential.map(|credential| &*credential.connection);
+            self.pipeline.limits.throttle(&delivery.instance, connection, pause);
+        }
         let Some((credential, update)) = credential.zip(answer.credential_update) else {
-            return charge().await;
+            return self.charge(delivery, answer).await;
         };
         // The two run side by side, so that neither is lost if the other fails or stalls.
-        let save = self.refresher.save_update(credential, update, delivery);
-        let (saved, charged) = Box::pin(join(save, charge())).await;
+        let save = self.pipeline.refresher.save_update(credential, update, delivery);
+        let (saved, charged) = Box::pin(join(save, self.charge(delivery, answer))).await;
         saved.and(charged)
     }
 
+    async fn charge(&self, delivery: &Delivery, answer: &Answer<'_>) -> Result<(), CallError> {
+        let spend = BoundedSpend::reported(&self.request.method, delivery, answer)?;
+        if !spend.is_empty() {
+            self.pipeline.metrics.record_cost(self.call.module.name(), spend.microdollars());
+            if let Some(run) = &self.call.options.run {
+                Box::pin(self.pipeline.runs.add(run, &spend)).await;
+            }
+        }
+        Ok(())
+    }
+
     /// Makes an answer fit for its caller: files stored, secrets masked, and no `credentialUpdate`.
-    async fn finish<T>(
-        &self,
-        call: &Call,
-        method: &str,
-        delivery: &Delivery,
-        answer: Answer<'_>,
-        convert: Convert<T>,
-    ) -> Result<Answered<T>, CallError> {
+    async fn finish(&self, from: &Delivery, answer: Answer<'_>) -> Result<Answered<T>, CallError> {
+        let Self { pipeline, call, request: Request { method, .. }, convert, .. } = self;
         let rewritten = match answer.outcome {
             Ok(result) if method == InvokePlugin::NAME && result.get().contains("\"files\"") => {
-                Box::pin(self.files.store_inline_files(result, delivery)).await?.map(Ok)
+                Box::pin(store_inline_files(&pipeline.files, result, from)).await?.map(Ok)
             }
             Ok(_) => None,
-            Err(error) => delivery.instance().mask.json(error).map(Err),
+            Err(error) => from.instance.mask.json(error).map(Err),
         };
         let (outcome, verbatim) = match &rewritten {
             Some(Ok(result)) => (Ok(&**result), None),
             Some(Err(error)) => (Err(&**error), None),
-            None => (answer.outcome, delivery.verbatim(&answer)),
+            None => (answer.outcome, from.verbatim(&answer)),
         };
         let answer = Answer { outcome, credential_update: None, ..answer };
         Ok(Answered {
             value: convert(answer, verbatim),
             outcome: if outcome.is_ok() { Outcome::OK } else { Outcome::MODULE_ERROR },
-            recorded: self.recorder(&call.options).and_then(|_| typed_outcome(answer).ok()),
+            recorded: pipeline.recorder(&call.options).and_then(|_| typed_outcome(answer).ok()),
         })
     }
 }

@@ -10,7 +10,7 @@ use super::format::{Exchange, Recording};
 
 #[derive(Clone, Default)]
 pub struct Draft {
-    pub methods: BTreeSet<String>,
+    methods: BTreeSet<String>,
     requests: Vec<Exchange>,
     /// The answered requests that no other implies, each with how many had been made by then.
     frontier: Vec<(usize, usize)>,
@@ -33,16 +33,17 @@ impl Draft {
         self.requests.len() - 1
     }
 
-    pub fn set_args(&mut self, index: usize, args: Box<RawValue>) {
+    /// Sets a request's args, and lists its method and the others that its module serves.
+    pub fn describe(&mut self, index: usize, args: Box<RawValue>, served: &[&str]) {
         self.requests[index].args = args;
+        let Exchange { family, method, .. } = &self.requests[index];
+        let served = served.iter().copied().chain([method.as_str()]);
+        self.methods.extend(served.map(|method| format!("{family}.{method}")));
     }
 
     pub fn answer(&mut self, index: usize, outcome: Result<Box<RawValue>, RecordedError>) {
         let request = &mut self.requests[index];
-        (request.answer, request.error) = match outcome {
-            Ok(answer) => (Some(answer), None),
-            Err(error) => (None, Some(error)),
-        };
+        (request.error, request.answer) = (outcome.as_ref().err().cloned(), outcome.ok());
         // This request implies every request that was answered before it was made.
         self.frontier.retain(|&(_, made_by_then)| made_by_then > index);
         self.frontier.push((index, self.requests.len()));

@@ -86,13 +86,10 @@ impl Recording {
     /// Refuses recordings that have calls, but none to `module`.
     pub fn check_calls(recordings: &[(usize, Self)], module: &str) -> anyhow::Result<()> {
         let requests = recordings.iter().flat_map(|(_, recording)| &recording.requests);
-        let called =
-            Vec::from_iter(BTreeSet::from_iter(requests.map(|request| request.family.as_str())));
-        ensure!(
-            called.is_empty() || called.contains(&module),
-            "the recording has no call to `{module}`; {}",
-            lf_base::suggest::hint(module, &called)
-        );
+        let called: BTreeSet<_> = requests.map(|request| request.family.as_str()).collect();
+        let is_called = called.is_empty() || called.contains(module);
+        let hint = lf_base::suggest::hint(module, &Vec::from_iter(called));
+        ensure!(is_called, "the recording has no call to `{module}`; {hint}");
         Ok(())
     }
 
@@ -101,11 +98,10 @@ impl Recording {
         let value_of = |key| json::at(json, [key]).map_or("none".into(), json::excerpt);
         let (kit, version) = (value_of("kit"), value_of("version"));
         ensure!(kit == format!("{KIT:?}"), "not a host recording: `kit` is {kit}");
+        let [first, last] = READ_VERSIONS;
         ensure!(
             version.parse().is_ok_and(|version| READ_VERSIONS.contains(&version)),
-            "host recording version {version} is not supported; versions read: {} and {}",
-            READ_VERSIONS[0],
-            READ_VERSIONS[1]
+            "host recording version {version} is not supported; versions read: {first} and {last}"
         );
         ensure!(
             value_of("entry") != format!("{CALLBACK_BODY:?}"),

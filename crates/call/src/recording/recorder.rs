@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::Context;
 use indexmap::IndexMap;
-use lf_api::runs::{Ending, RecordedError};
+use lf_api::runs::Ending;
 use lf_base::{Mask, json};
 use lf_protocol::CallError;
 use parking_lot::Mutex;
@@ -56,6 +56,8 @@ pub struct RecordedCall {
     run: Arc<Mutex<Run>>,
     index: usize,
     host_mask: Mask,
+    /// These are written when the call ends, because by then all of its secrets are known.
+    args: Box<RawValue>,
 }
 
 impl Recorder {
@@ -63,26 +65,21 @@ impl Recorder {
     pub fn open(path: &Path, mask: Mask) -> anyhow::Result<Self> {
         let file = OpenOptions::new().append(true).create(true).mode(0o600).open(path);
         let file = file.with_context(|| format!("cannot record to {}", path.display()))?;
-        let file = Arc::new(file.into());
-        Ok(Self {
-            path: path.into(),
-            file,
-            runs: Mutex::default(),
-            total_size: Arc::default(),
-            mask,
-        })
+        let (path, file) = (path.into(), Arc::new(file.into()));
+        Ok(Self { path, file, runs: Mutex::default(), total_size: Arc::default(), mask })
     }
 
     pub(crate) fn begin(
         &self,
-        run: Option<&str>,
+        run: Option<String>,
         module: &str,
         method: &str,
+        args: Box<RawValue>,
     ) -> Option<RecordedCall> {
         let mut runs = self.runs.lock();
-        let run = runs.entry(run.map(Into::into)).or_insert_with(|| self.new_run());
+        let run = runs.entry(run).or_insert_with(|| self.new_run());
         let index = run.lock().grow(REQUEST_OVERHEAD + method.len())?.add_request(module, method);
-        Some(RecordedCall { run: Arc::clone(run), index, host_mask: self.mask.clone() })
+        Some(RecordedCall { run: Arc::clone(run), index, host_mask: self.mask.clone(), args })
     }
 
     /// Returns when the run's line is on disk. A later call of the same run starts another line.
@@ -140,44 +137,35 @@ impl Drop for Run {
 }
 
 impl RecordedCall {
-    /// `mask` holds the secrets of the module that was called, and `methods` are those it serves.
-    pub fn set_args(
-        &self,
-        args: Box<RawValue>,
+    /// `mask` holds the secrets of the module that was called, and `served` are its methods.
+    pub fn finish(
+        self,
+        ended: Option<Result<Box<RawValue>, CallError>>,
         mask: &Mask,
-        methods: impl Iterator<Item = String>,
+        served: &[&str],
     ) {
-        let args = self.masked(&args, mask).unwrap_or(args);
+        let masked = |json: &RawValue| {
+            let masked = mask.json(json);
+            self.host_mask.json(masked.as_deref().unwrap_or(json)).or(masked)
+        };
+        let args = masked(&self.args).unwrap_or(self.args);
         if let Some(draft) = self.run.lock().grow(args.get().len()) {
-            draft.set_args(self.index, args);
-            draft.methods.extend(methods);
+            draft.describe(self.index, args, served);
         }
-    }
-
-    pub fn set_result(&self, result: Box<RawValue>, mask: &Mask) {
-        let size = result.get().len();
-        self.answer(size, Ok(self.masked(&result, mask).unwrap_or(result)));
-    }
-
-    pub fn set_error(&self, error: CallError, mask: &Mask) {
-        // A secret may be anywhere in `data`, so the error is searched as JSON.
-        let text = json::raw(&error);
-        let masked = self.masked(&text, mask).map(|text| CallError::deserialize(&*text));
-        if let Ok(error) = masked.unwrap_or(Ok(error)) {
-            self.answer(text.get().len(), Err(error.into()));
-        }
-    }
-
-    fn answer(&self, size: usize, outcome: Result<Box<RawValue>, RecordedError>) {
+        let (size, outcome) = match ended {
+            None => return,
+            Some(Ok(result)) => (result.get().len(), Ok(masked(&result).unwrap_or(result))),
+            Some(Err(error)) => {
+                // A secret may be anywhere in `data`, so the error is searched as JSON.
+                let text = json::raw(&error);
+                let masked = masked(&text).map(|text| CallError::deserialize(&*text));
+                let Ok(error) = masked.unwrap_or(Ok(error)) else { return };
+                (text.get().len(), Err(error.into()))
+            }
+        };
         if let Some(draft) = self.run.lock().grow(size) {
             draft.answer(self.index, outcome);
         }
-    }
-
-    /// Returns `None` if `json` holds no secret of the module's or the host's.
-    fn masked(&self, json: &RawValue, mask: &Mask) -> Option<Box<RawValue>> {
-        let masked = mask.json(json);
-        self.host_mask.json(masked.as_deref().unwrap_or(json)).or(masked)
     }
 }
 

@@ -89,22 +89,17 @@ impl Ledger {
         Ok(record.filter(|record| !record.swept).map(|record| record.spend.into_inner()))
     }
 
-    /// Adds `spend` to `run`, unless an earlier attempt with the same `write_id` has done so.
-    pub async fn add(
-        &self,
-        run: &str,
-        write_id: &str,
-        spend: &BoundedSpend,
-    ) -> Result<(), LedgerError> {
+    /// Adds `spend` to `run`, unless an earlier attempt with the same `id` has done so.
+    pub async fn add(&self, run: &str, id: &str, spend: &BoundedSpend) -> Result<(), LedgerError> {
         for conflicts in 1..=MAX_CONFLICTS {
             let stored = self.0.get(run).await?;
             let mut record = stored.as_deref().map_or_else(|| Ok(Record::new()), Record::parse)?;
-            if record.writes.iter().any(|id| id == write_id) {
+            if record.writes.iter().any(|known| known == id) {
                 return Ok(());
             }
             if !record.swept || record.age() > SWEEP_TIMEOUT {
                 record.spend.add(spend);
-                record.writes.insert(0, write_id.into());
+                record.writes.insert(0, id.into());
                 record.writes.truncate(MAX_WRITE_IDS);
                 let record = Record { spend: record.spend, writes: record.writes, ..Record::new() };
                 if self.0.compare_and_set(run, stored, json::raw(&record)).await? {

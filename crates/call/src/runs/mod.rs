@@ -4,7 +4,6 @@
 //! next write, so callers never compete with one another for the record.
 
 mod ledger;
-mod prices;
 mod spend;
 #[cfg(test)]
 mod tests;
@@ -20,8 +19,8 @@ use lf_base::money::Dollars;
 use lf_protocol::slots::Store;
 use lf_protocol::{CallError, code};
 use parking_lot::Mutex;
-pub use prices::is_free;
 pub(crate) use spend::BoundedSpend;
+pub use spend::is_free;
 use tokio::sync::oneshot;
 use tokio::time::sleep;
 

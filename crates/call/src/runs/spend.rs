@@ -1,9 +1,17 @@
-//! What has been spent, in a bounded number of lines that always add up to the total.
+//! What answers report as spent, in a bounded number of lines that always add up to the total.
+
+use std::collections::BTreeMap;
 
 use lf_api::runs::{CostLine, Spend};
 use lf_base::Mask;
+use lf_protocol::methods::{InvokePlugin, Method};
+use lf_protocol::slots::{self, Price};
+use lf_protocol::{Answer, CallError};
 use serde::{Deserialize, Serialize};
+use serde_json::Number;
 use serde_json::value::RawValue;
+
+use crate::dispatch::Delivery;
 
 // These bounds keep a run's record within the store's largest value, even if every byte is escaped.
 const MAX_LINES: usize = 200;
@@ -18,6 +26,29 @@ const OTHER: &str = "(other)";
 pub struct BoundedSpend(Spend);
 
 impl BoundedSpend {
+    /// What `answer` says was spent, whatever else is wrong with the answer.
+    pub(crate) fn reported(
+        method: &str,
+        from: &Delivery,
+        answer: &Answer<'_>,
+    ) -> Result<Self, CallError> {
+        let mask = &from.instance.mask;
+        let mut spend = Self::default();
+        if let Some(cost) = answer.cost {
+            let added = spend.add_cost(cost, mask);
+            added.map_err(|error| from.invalid(format_args!("{method}: cost: {error}")))?;
+        }
+        let report = PluginReport::of(method, answer).unwrap_or_default();
+        let amount = report.cost_microdollars.filter(|amount| amount.as_f64() > Some(0.0));
+        if let Some(amount) = amount {
+            spend.add_amount(&amount, &from.instance.spec.name);
+        }
+        if let Some(Ok(warnings)) = report.warnings.map(Vec::<String>::deserialize) {
+            warnings.iter().for_each(|warning| spend.add_warning(&mask.text(warning)));
+        }
+        Ok(spend)
+    }
+
     pub fn into_inner(self) -> Spend {
         self.0
     }
@@ -30,7 +61,7 @@ impl BoundedSpend {
     pub fn add_cost(&mut self, cost: &RawValue, mask: &Mask) -> serde_json::Result<()> {
         #[derive(Deserialize)]
         struct Reported<'a> {
-            microdollars: serde_json::Number,
+            microdollars: Number,
             #[serde(borrow)]
             label: &'a RawValue,
         }
@@ -44,18 +75,17 @@ impl BoundedSpend {
     }
 
     /// A fraction is rounded up, so that many small costs still reach a cap.
-    pub fn add_amount(&mut self, amount: &serde_json::Number, label: &str) {
+    pub fn add_amount(&mut self, amount: &Number, label: &str) {
         let rounded = || amount.as_f64().map_or(u64::MAX, |amount| amount.ceil() as u64);
         let label = &label[..label.floor_char_boundary(MAX_LABEL_LEN)];
         self.add_line(amount.as_u64().unwrap_or_else(rounded), label);
     }
 
-    pub fn add_warning(&mut self, warning: &str) {
+    fn add_warning(&mut self, warning: &str) {
         let warning = &warning[..warning.floor_char_boundary(MAX_WARNING_LEN)];
-        if self.0.warnings.len() < MAX_WARNINGS
-            && !self.0.warnings.iter().any(|known| known == warning)
-        {
-            self.0.warnings.push(warning.into());
+        let warnings = &mut self.0.warnings;
+        if warnings.len() < MAX_WARNINGS && !warnings.iter().any(|known| known == warning) {
+            warnings.push(warning.into());
         }
     }
 
@@ -83,5 +113,41 @@ impl BoundedSpend {
                 self.0.lines.push(CostLine { microdollars, label: label.into() });
             }
         }
+    }
+}
+
+/// What a plugin reports inside its result: the cost of its own work, and its warnings.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct PluginReport<'a> {
+    cost_microdollars: Option<Number>,
+    #[serde(borrow)]
+    warnings: Option<&'a RawValue>,
+}
+
+impl<'a> PluginReport<'a> {
+    fn of(method: &str, answer: &Answer<'a>) -> Option<Self> {
+        let result = answer.outcome.ok().filter(|_| method == InvokePlugin::NAME)?;
+        // Most results have neither, and a search is far cheaper than a parse.
+        let reports = ["costMicrodollars", "warnings"].iter().any(|key| result.get().contains(key));
+        reports.then(|| Self::deserialize(result))?.ok()
+    }
+}
+
+/// Whether a model's published price is zero. The model is the one that a cost's label names, as
+/// `model` or `provider/model`, or else the one that was asked for. If nothing names the model, any
+/// price of zero in the list will do.
+pub fn is_free(
+    prices: &BTreeMap<String, Price>,
+    asked: Option<&str>,
+    cost: &[slots::CostLine],
+) -> bool {
+    let is_zero = |price: &Price| price.input == 0.0 && price.output == 0.0;
+    let labels = cost.iter().map(|line| line.label.as_str());
+    let names =
+        labels.flat_map(|label| [label, label.split_once('/').map_or(label, |(_, model)| model)]);
+    match names.chain(asked).find_map(|name| prices.get(name)) {
+        Some(price) => is_zero(price),
+        None => asked.is_none() && prices.values().any(is_zero),
     }
 }

@@ -1,23 +1,30 @@
 //! The core slots. Four are traits, filled by a bundled module in this process or by any module
 //! over the wire, and nothing above this folder can tell which. The rest are always over the wire.
 
-mod bundled;
 mod wire;
 
+use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
-pub use bundled::{BundledStore, STORE_FILE};
-use bundled::{open_files, open_guard, open_limiter};
-use lf_config::{Project, SlotBackend};
-use lf_protocol::slots::{Files, InstallKv, KvClient, Limiter, LoopGuard, Release, Store};
-use lf_protocol::{CallError, Slot};
-use tokio::time::timeout;
+use anyhow::{Context, Result, anyhow, bail};
+use lf_base::Secret;
+use lf_config::{Bundled, Project, SlotBackend, SlotFactory};
+use lf_protocol::slots::{
+    Files, InstallKv, KvClient, Limiter, LoopGuard, OpenStore, Release, STORE_VERSION, Settings,
+    Store,
+};
+use lf_protocol::{CallError, Slot, display_duration};
+use tokio::time::{Instant, sleep, timeout};
 
+pub use self::wire::ModuleSlot;
 use crate::modules::Supervisor;
-pub use wire::ModuleSlot;
 
+/// The default store's file, in the state folder.
+pub const STORE_FILE: &str = "state.db";
+/// The store is polled, because no event announces that a database has come up.
+const RETRY_INTERVAL: Duration = Duration::from_millis(250);
 /// A name that no install, key or permit has.
 const PROBE: &str = "@lf/probe";
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -46,14 +53,11 @@ impl Slots {
         project: &Project,
         bundled_store: Option<BundledStore>,
         supervisor: &Supervisor,
-    ) -> anyhow::Result<Self> {
-        let state_dir = &project.location.state_dir;
-        let backend = |slot| {
-            project.core.get(&slot).with_context(|| format!("nothing fills the {slot} slot"))
-        };
+    ) -> Result<Self> {
+        let backend =
+            |slot| project.core.get(&slot).context(format!("nothing fills the {slot} slot"));
         let wire = |name: &str| {
-            let module =
-                supervisor.module(name).with_context(|| format!("there is no module `{name}`"))?;
+            let module = supervisor.module(name).context(format!("there is no module `{name}`"))?;
             anyhow::Ok(Arc::new(ModuleSlot::new(module, project.max_body_size)))
         };
         let wired =
@@ -63,18 +67,35 @@ impl Slots {
             (None, Some(wire)) => (wire.clone(), Tenant::Of(wire)),
             (None, None) => bail!("nothing fills the store slot"),
         };
-        let limiter = match backend(Slot::Limiter)? {
+        let limiter: Arc<dyn Limiter> = match backend(Slot::Limiter)? {
             SlotBackend::Installed(name) => wire(name)?,
-            SlotBackend::Bundled { module, settings } => open_limiter(module, settings).await?,
+            SlotBackend::Bundled { module: Bundled { name, fills, .. }, settings } => {
+                let Some(SlotFactory::Limiter(make)) = fills else {
+                    bail!("{name} is not a limiter")
+                };
+                let limiter = make();
+                let opened = limiter.open(exposed(settings)).await;
+                opened.map_err(|error| anyhow!("cannot open the limiter: {}", error.message))?;
+                limiter
+            }
         };
-        let files = match backend(Slot::Files)? {
+        let files: Arc<dyn Files> = match backend(Slot::Files)? {
             SlotBackend::Installed(name) => wire(name)?,
-            SlotBackend::Bundled { module, .. } => open_files(module, state_dir)?,
+            SlotBackend::Bundled { module, .. } => match module.fills {
+                Some(SlotFactory::Files(make)) => make(project.location.state_dir.join("files")),
+                _ => bail!("{} keeps no files", module.name),
+            },
         };
         let guard: Option<Arc<dyn LoopGuard>> = match project.core.get(&Slot::LoopGuard) {
             Some(SlotBackend::Installed(name)) => Some(wire(name)?),
-            Some(SlotBackend::Bundled { module, settings }) => {
-                Some(open_guard(module, settings).await?)
+            Some(SlotBackend::Bundled { module: Bundled { name, fills, .. }, settings }) => {
+                let Some(SlotFactory::LoopGuard(make)) = fills else {
+                    bail!("{name} is not a loop guard")
+                };
+                let guard = make();
+                let opened = guard.open(exposed(settings)).await;
+                opened.map_err(|error| anyhow!("cannot open the loop guard: {}", error.message))?;
+                Some(guard)
             }
             None => None,
         };
@@ -92,7 +113,7 @@ impl Slots {
     }
 
     /// Checks that the store and the limiter answer, with requests that change nothing.
-    pub async fn probe(&self) -> anyhow::Result<()> {
+    pub async fn probe(&self) -> Result<()> {
         let kv = InstallKv::new(Arc::clone(&self.store), PROBE);
         let release = self.limiter.release(Release { permit: PROBE.into() });
         let (store, limiter) =
@@ -101,13 +122,57 @@ impl Slots {
     }
 }
 
-async fn probe<T>(
-    slot: Slot,
-    request: impl Future<Output = Result<T, CallError>>,
-) -> anyhow::Result<()> {
+async fn probe<T>(slot: Slot, request: impl Future<Output = Result<T, CallError>>) -> Result<()> {
     match timeout(PROBE_TIMEOUT, request).await {
         Ok(Ok(_)) => Ok(()),
         Ok(Err(error)) => bail!("the {slot} failed: {}", error.message),
         Err(_) => bail!("the {slot} does not answer"),
     }
+}
+
+pub struct BundledStore {
+    pub store: Arc<dyn Store>,
+    pub tenant: String,
+}
+
+impl BundledStore {
+    /// The project's store, unless an installed module fills the slot.
+    pub async fn of(project: &Project, timeout: Duration) -> Result<Option<Self>> {
+        let Some(SlotBackend::Bundled { module, settings }) = project.core.get(&Slot::Store) else {
+            return Ok(None);
+        };
+        Self::open(module, settings, &project.location.state_dir, timeout).await.map(Some)
+    }
+
+    /// The store keeps its file, if it has one, in `folder`. A shared store that cannot be reached
+    /// is retried until `timeout`.
+    pub async fn open(
+        Bundled { name, fills, .. }: &Bundled,
+        settings: &BTreeMap<String, Secret>,
+        folder: &Path,
+        timeout: Duration,
+    ) -> Result<Self> {
+        let Some(SlotFactory::Store(make)) = fills else { bail!("{name} is not a store") };
+        let store = make(folder.join(STORE_FILE));
+        let (started, mut has_warned) = (Instant::now(), false);
+        loop {
+            let request = OpenStore { settings: exposed(settings), store_version: STORE_VERSION };
+            let error = match store.open(request).await {
+                Ok(opened) => return Ok(Self { store, tenant: opened.tenant }),
+                Err(error) => error,
+            };
+            if !error.retryable || !store.is_shared() || started.elapsed() >= timeout {
+                bail!("cannot open the store: {}", error.message);
+            }
+            if !std::mem::replace(&mut has_warned, true) {
+                let timeout = display_duration(timeout);
+                tracing::warn!("waiting up to {timeout} for the store: {}", error.message);
+            }
+            sleep(RETRY_INTERVAL).await;
+        }
+    }
+}
+
+fn exposed(settings: &BTreeMap<String, Secret>) -> Settings {
+    settings.iter().map(|(name, value)| (name.clone(), value.expose().into())).collect()
 }

@@ -16,12 +16,12 @@ use lf_protocol::slots::{
     Release, STORE_VERSION, Settings, Store, Throttle,
 };
 use lf_protocol::{CallError, Request, code};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::dispatch::{self, Delivery, DispatchState, dispatch};
+use crate::dispatch::{self, Delivery, DispatchState, dispatch, timed_out};
 use crate::modules::Module;
 
 /// A remote module is polled, because no event announces its return.
@@ -59,11 +59,9 @@ impl ModuleSlot {
     /// Learns the tenant by opening the store again with the same settings, which is harmless.
     pub(super) async fn tenant(&self) -> Result<String, CallError> {
         let instance = self.module.lease().await.map_err(dispatch::unavailable)?;
-        let settings = instance.settings.as_deref().map(Settings::deserialize).transpose();
-        let settings = settings.map_err(|error| dispatch::refusal(code::BAD_REQUEST, error))?;
+        let settings = instance.parsed_settings().map_err(dispatch::bad_request)?;
         drop(instance);
-        let asked =
-            OpenStore { settings: settings.unwrap_or_default(), store_version: STORE_VERSION };
+        let asked = OpenStore { settings, store_version: STORE_VERSION };
         Ok(self.typed(asked).await?.tenant)
     }
 
@@ -81,11 +79,10 @@ impl ModuleSlot {
         read: impl FnOnce(&RawValue) -> Result<T, E>,
     ) -> Result<T, CallError> {
         let params = dispatch::encode_params(params)?;
-        let (limit, dispatch_state) = (self.module.spec().timeouts.call, DispatchState::default());
-        let delivery =
-            timeout(limit, self.deliver(&Request::new(method, &params), &dispatch_state)).await;
-        let delivery = delivery
-            .map_err(|_| dispatch::timed_out(self.module.name(), limit, &dispatch_state))??;
+        let (request, state) = (Request::new(method, &params), DispatchState::default());
+        let limit = self.module.spec().timeouts.call;
+        let delivery = timeout(limit, self.deliver(&request, &state)).await;
+        let delivery = delivery.map_err(|_| timed_out(self.module.name(), limit, &state))??;
         let answer = delivery.answer(method)?;
         delivery.check_result(&answer)?;
         let retry_after = answer.retry_after.map(Duration::from_secs_f64);
@@ -98,23 +95,22 @@ impl ModuleSlot {
     async fn deliver(
         &self,
         request: &Request<'_>,
-        dispatch_state: &DispatchState,
+        state: &DispatchState,
     ) -> Result<Delivery, CallError> {
         let give_up = Instant::now() + self.module.spec().timeouts.start;
+        let is_unreachable = |error: &CallError| {
+            error.code == code::MODULE_UNAVAILABLE && !self.module.view().serving.is_empty()
+        };
         let mut failures = 0;
         loop {
             failures += 1;
             let pause = RECONNECT_BACKOFF.delay(failures);
-            match dispatch(&self.module, request, dispatch_state, self.max_answer_size).await {
-                Err(error) if self.is_unreachable(&error) && Instant::now() + pause < give_up => {}
+            match dispatch(&self.module, request, state, self.max_answer_size).await {
+                Err(error) if is_unreachable(&error) && Instant::now() + pause < give_up => {}
                 outcome => return outcome,
             }
             sleep(pause).await;
         }
-    }
-
-    fn is_unreachable(&self, error: &CallError) -> bool {
-        error.code == code::MODULE_UNAVAILABLE && !self.module.view().serving.is_empty()
     }
 }
 
@@ -171,9 +167,9 @@ impl Store for ModuleSlot {
     }
 
     fn kv(&self, call: KvCall) -> Outcome<'_, KvAnswer> {
-        Box::pin(async move {
-            self.call(call.method(), &call, |result| call.op.read_answer(result)).await
-        })
+        Box::pin(
+            async move { self.call(call.method(), &call, |raw| call.op.read_answer(raw)).await },
+        )
     }
 
     fn count(&self) -> Outcome<'_, Vec<QueueSize>> {
