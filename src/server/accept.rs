@@ -11,6 +11,7 @@ use futures_util::future::BoxFuture;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use lf_supervisor::sys;
 use nix::sys::resource::{Resource, getrlimit};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, UnixListener};
@@ -82,13 +83,9 @@ impl Serving {
             let was_failing = std::mem::replace(&mut failing, accepted.is_err());
             match accepted {
                 Ok(connection) => drop(connections.spawn(connection)),
+                Err(_) if was_failing => sleep(ACCEPT_RETRY_INTERVAL).await,
                 Err(error) => {
-                    if !was_failing {
-                        tracing::warn!(
-                            "cannot accept a connection: {error}{}",
-                            lf_supervisor::sys::advice(&error)
-                        );
-                    }
+                    tracing::warn!("cannot accept a connection: {error}{}", sys::advice(&error));
                     sleep(ACCEPT_RETRY_INTERVAL).await;
                 }
             }
@@ -106,12 +103,11 @@ impl Serving {
         let serving = self.clone();
         let Some(tls) = tls else { return Ok(serving.serve(stream).boxed()) };
         let handshake = timeout(HEAD_TIMEOUT, tls.accept(stream));
-        let serve = async move {
+        Ok(Box::pin(async move {
             if let Ok(Ok(stream)) = handshake.await {
                 serving.serve(stream).await;
             }
-        };
-        Ok(serve.boxed())
+        }))
     }
 
     async fn serve(self, mut stream: impl AsyncRead + AsyncWrite + Unpin) {
@@ -123,13 +119,9 @@ impl Serving {
         let mut stream = pin!(TimeoutWriter::new(stream));
         stream.as_mut().set_timeout_pinned(Some(WRITE_TIMEOUT));
         let service = service_fn(|request| self.routes.answer(request).map(Ok::<_, Infallible>));
-        let mut connection = pin!(
-            http1::Builder::new()
-                .timer(TokioTimer::new())
-                .header_read_timeout(HEAD_TIMEOUT)
-                .max_header_size(MAX_HEAD)
-                .serve_connection(TokioIo::new(stream), service)
-        );
+        let mut http = http1::Builder::new();
+        http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_header_size(MAX_HEAD);
+        let mut connection = pin!(http.serve_connection(TokioIo::new(stream), service));
         let mut finishing = self.finishing.subscribe();
         tokio::select! {
             biased;

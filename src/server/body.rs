@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout_at};
 
-use super::error::ApiError;
+use super::response::ApiError;
 
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 /// The timeout grows by one second each time that this many bytes arrive.
@@ -26,12 +26,17 @@ pub async fn json<T: DeserializeOwned>(
     limit: usize,
 ) -> Result<T, ApiError> {
     let body = read(body, limit).await?;
-    let body = Some(lf_base::json::without_bom(&body).trim_ascii()).filter(|body| !body.is_empty());
-    let value: &RawValue = serde_json::from_slice(body.unwrap_or(b"{}"))
-        .map_err(|error| ApiError::bad_request(format_args!("the body is not JSON: {error}")))?;
+    let value = parse(&body, b"{}")?;
     // serde would fill a struct from an array too.
     Shape::Object(&[]).check("body", value).map_err(ApiError::bad_request)?;
     serde_path_to_error::deserialize(value).map_err(ApiError::bad_request)
+}
+
+/// Reads `body` as any JSON value, or `default` if it is empty.
+pub fn parse<'a>(body: &'a [u8], default: &'a [u8]) -> Result<&'a RawValue, ApiError> {
+    let body = lf_base::json::without_bom(body).trim_ascii();
+    serde_json::from_slice(if body.is_empty() { default } else { body })
+        .map_err(|error| ApiError::bad_request(format_args!("the body is not JSON: {error}")))
 }
 
 pub async fn read(

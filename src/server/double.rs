@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::response::{IntoResponse, Response};
-use futures_util::future::BoxFuture;
+use futures_util::FutureExt;
 use http::{Method, Request, StatusCode};
 use hyper::body::Incoming;
 use lf_base::{Secret, json};
@@ -16,9 +16,8 @@ use serde_json::value::RawValue;
 use super::accept::{Listener, Serving};
 use super::auth::has_bearer;
 use super::body;
-use super::error::ApiError;
-use super::response::json_text;
-use super::router::{Responder, Routes};
+use super::response::{ApiError, json_text};
+use super::router::Routes;
 
 const MAX_BODY: usize = 128 << 20;
 
@@ -32,7 +31,9 @@ impl Double {
     /// Answers until `stop`, and then says whether the requests matched the recording.
     pub async fn serve(self, listener: Listener, stop: impl Future<Output = ()>) -> Verdict {
         let double = Arc::new(self);
-        let serving = Serving::new(Routes::Other(double.clone()));
+        let shared = Arc::clone(&double);
+        let respond = move |request| Arc::clone(&shared).answer(request).boxed();
+        let serving = Serving::new(Routes::Other(Box::new(respond)));
         let _listening = serving.spawn(listener);
         stop.await;
         let verdict = double.replay.verdict();
@@ -40,7 +41,7 @@ impl Double {
         verdict
     }
 
-    async fn answer(&self, request: Request<Incoming>) -> Result<Response, ApiError> {
+    async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Result<Response, ApiError> {
         let (head, body) = request.into_parts();
         if self.token.as_ref().is_some_and(|token| !has_bearer(&head.headers, token)) {
             return Err(ApiError::unauthorized("send MODULE_TOKEN as a bearer"));
@@ -48,17 +49,17 @@ impl Double {
         if head.method != Method::POST {
             return Err(ApiError::wrong_method());
         }
-        if let Some(recorded_module) = &self.recorded_module {
-            let answer =
-                recorded_module.answer(&self.replay, &body::read(body, MAX_BODY).await?).await;
+        if let Some(module) = &self.recorded_module {
+            let answer = module.answer(&self.replay, &body::read(body, MAX_BODY).await?).await;
             return Ok(json_text(answer.map_err(ApiError::bad_request)?).into_response());
         }
         let decode = |part| percent_decode_str(part).decode_utf8_lossy().into_owned();
         let outcome = match head.uri.path().split('/').collect::<Vec<_>>()[1..] {
             ["host", family, method] => {
-                let args = args(&body::read(body, MAX_BODY).await?)?;
-                self.ask(ReplayRequest { family: decode(family), method: decode(method), args })
-                    .await
+                let args = body::parse(&body::read(body, MAX_BODY).await?, b"null")?.to_owned();
+                let request =
+                    ReplayRequest { family: decode(family), method: decode(method), args };
+                self.ask(request).await
             }
             ["end"] => {
                 let ending = body::json(axum::body::Body::new(body), MAX_BODY).await?;
@@ -66,12 +67,8 @@ impl Double {
             }
             _ => return Err(ApiError::not_found("post to /host/<family>/<method>")),
         };
-        Ok(match outcome {
-            Ok(answer) => Json(answer).into_response(),
-            Err(Divergence(why)) => {
-                (StatusCode::CONFLICT, Json(json!({ "divergence": why }))).into_response()
-            }
-        })
+        let diverged = |Divergence(why)| (StatusCode::CONFLICT, Json(json!({ "divergence": why })));
+        Ok(outcome.map(Json).map_err(diverged).into_response())
     }
 
     async fn ask(&self, request: ReplayRequest) -> Result<Box<RawValue>, Divergence> {
@@ -79,20 +76,5 @@ impl Double {
         let error = counterpart.error.as_ref().map(json::raw);
         let keys = [("answer", counterpart.answer.as_deref()), ("error", error.as_deref())];
         Ok(json::object(keys.into_iter().filter_map(|(key, value)| Some((key, value?)))))
-    }
-}
-
-impl Responder for Double {
-    fn respond(&self, request: Request<Incoming>) -> BoxFuture<'_, Result<Response, ApiError>> {
-        Box::pin(self.answer(request))
-    }
-}
-
-/// An empty body is a request without args.
-fn args(body: &[u8]) -> Result<Box<RawValue>, ApiError> {
-    match json::without_bom(body).trim_ascii() {
-        [] => Ok(Box::default()),
-        body => serde_json::from_slice(body)
-            .map_err(|error| ApiError::bad_request(format_args!("the body is not JSON: {error}"))),
     }
 }

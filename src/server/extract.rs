@@ -1,25 +1,39 @@
-//! The arguments that handlers take. Unlike axum's own, these refuse with an [`ApiError`].
+//! The arguments that handlers take: parts of the request, and the parts of the host that they use.
+//! Unlike axum's own extractors, these refuse with an [`ApiError`].
 
-use std::convert::Infallible;
-use std::marker::PhantomData;
+use std::sync::{Arc, OnceLock};
 
-use axum::body::Body;
-use axum::extract::{FromRequest, FromRequestParts, Path, Request};
+use axum::extract::{FromRef, FromRequest, FromRequestParts, Path, Request, State};
 use http::request::Parts;
 use lf_api::calls::CallQuery;
 use lf_api::connections::MAX_ENTRY;
-use lf_call::path::Caller;
+use lf_base::Secret;
+use lf_call::credentials::Credentials;
+use lf_call::files::FileStore;
+use lf_call::modules::Supervisor;
+use lf_call::path::{CallPath, Caller};
+use lf_call::recording::Recorder;
+use lf_call::runs::Runs;
+use lf_config::Project;
+use lf_features::actions::Actions;
+use lf_features::awaits::Awaits;
+use lf_features::connections::{ConnectionEditor, InstallEditor, SignIns};
+use lf_features::events::Events;
+use lf_features::receipts::Receipts;
+use lf_features::records::Records;
+use lf_supervisor::logs::LogBuffer;
 use serde::de::DeserializeOwned;
 
 use super::body;
-use super::error::ApiError;
-use super::state::AppState;
-use crate::host::CommandError;
+use super::response::ApiError;
+use crate::host::{
+    CommandError, Host, ModuleCommands, Reloader, Shutdown, StatusReporter, Tickets,
+};
 
 /// A route's one path parameter.
-pub struct Segment(pub String);
+pub struct Param(pub String);
 
-impl<S: Send + Sync> FromRequestParts<S> for Segment {
+impl<S: Send + Sync> FromRequestParts<S> for Param {
     type Rejection = ApiError;
 
     async fn from_request_parts(head: &mut Parts, state: &S) -> Result<Self, ApiError> {
@@ -50,8 +64,8 @@ impl FromRequestParts<AppState> for ModuleCaller {
     type Rejection = ApiError;
 
     async fn from_request_parts(head: &mut Parts, state: &AppState) -> Result<Self, ApiError> {
-        let Segment(name) = Segment::from_request_parts(head, state).await?;
-        let AppState(host) = state;
+        let Param(name) = Param::from_request_parts(head, state).await?;
+        let host = &state.0;
         if host.shutdown.has_begun() {
             return Err(CommandError::Closing.into());
         }
@@ -60,30 +74,15 @@ impl FromRequestParts<AppState> for ModuleCaller {
     }
 }
 
-/// A JSON body that has not been read yet, so that the handler can choose its size limit.
-pub struct JsonBody<T> {
-    body: Body,
-    max_body_size: usize,
-    content: PhantomData<T>,
-}
+/// A JSON body of up to `MAX` bytes. Without `MAX`, the limit is the project's `maxBodySize`.
+pub struct JsonBody<T, const MAX: usize = 0>(pub T);
 
-impl<T: DeserializeOwned> JsonBody<T> {
-    /// Reads up to the project's `maxBodySize`.
-    pub async fn read(self) -> Result<T, ApiError> {
-        body::json(self.body, self.max_body_size).await
-    }
+impl<T: DeserializeOwned, const MAX: usize> FromRequest<AppState> for JsonBody<T, MAX> {
+    type Rejection = ApiError;
 
-    pub async fn read_up_to(self, limit: usize) -> Result<T, ApiError> {
-        body::json(self.body, limit).await
-    }
-}
-
-impl<T> FromRequest<AppState> for JsonBody<T> {
-    type Rejection = Infallible;
-
-    async fn from_request(request: Request, AppState(host): &AppState) -> Result<Self, Infallible> {
-        let max_body_size = host.project.max_body_size;
-        Ok(Self { body: request.into_body(), max_body_size, content: PhantomData })
+    async fn from_request(request: Request, AppState(host): &AppState) -> Result<Self, ApiError> {
+        let limit = if MAX == 0 { host.project.max_body_size } else { MAX };
+        body::json(request.into_body(), limit).await.map(Self)
     }
 }
 
@@ -107,4 +106,45 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for SecretBody<T> {
             })
         })
     }
+}
+
+/// A handler's argument that is one part of the host.
+pub type Part<T> = State<Arc<T>>;
+
+#[derive(Clone)]
+pub struct AppState(pub Arc<Host>);
+
+macro_rules! parts {
+    ($($part:ty => $($field:ident).+,)+) => {$(
+        impl FromRef<AppState> for $part {
+            fn from_ref(AppState(host): &AppState) -> Self {
+                host.$($field).+.clone()
+            }
+        }
+    )+};
+}
+
+parts! {
+    Secret => api_token,
+    Arc<LogBuffer> => log_buffer,
+    Arc<ModuleCommands> => modules,
+    Arc<Project> => project,
+    Arc<Reloader> => reloader,
+    Arc<Shutdown> => shutdown,
+    Arc<StatusReporter> => status,
+    Arc<Tickets> => tickets,
+    Arc<CallPath> => services.calls,
+    Arc<Credentials> => services.credentials,
+    Arc<FileStore> => services.files,
+    Arc<OnceLock<Recorder>> => services.recorder,
+    Arc<Runs> => services.runs,
+    Arc<Supervisor> => services.supervisor,
+    Arc<ConnectionEditor> => features.connections,
+    Arc<Actions> => features.actions,
+    Arc<Awaits> => features.events.awaits,
+    Arc<Receipts> => features.events.receipts,
+    Arc<Events> => features.events,
+    Arc<InstallEditor> => features.installs,
+    Arc<Records> => features.records,
+    Arc<SignIns> => features.sign_ins,
 }

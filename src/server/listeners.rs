@@ -11,6 +11,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::accept::{Listener, Serving};
 use super::router::Routes;
+use super::table;
 use crate::host::Host;
 use crate::host::systemd::Inherited;
 
@@ -28,13 +29,11 @@ impl Server {
         let path = host.addresses.control_socket();
         let socket = UnixListener::bind(&path)
             .with_context(|| format!("cannot listen at {}", path.display()))?;
-        let serving = Serving::new(Routes::all(Arc::clone(&host)));
+        let serving =
+            Serving::new(Routes::All(Arc::clone(&host), table::router(Arc::clone(&host))));
         let doors = serving.with_routes(Routes::Doors(Arc::clone(&host)));
-        let door_listener = Arc::clone(&host.door_listener);
-        let listeners = vec![
-            serving.spawn(Listener::Unix(socket)),
-            doors.spawn(Listener::Tcp(door_listener, None)),
-        ];
+        let for_modules = doors.spawn(Listener::Tcp(Arc::clone(&host.door_listener), None));
+        let listeners = vec![serving.spawn(Listener::Unix(socket)), for_modules];
         Ok(Self { host, serving, doors, listeners })
     }
 
@@ -42,23 +41,19 @@ impl Server {
     /// commands. Returns the port of the first TCP listener.
     pub fn listen(&mut self, Inherited { tcp, unix }: Inherited) -> anyhow::Result<u16> {
         let tls = self.host.identity.clone().map(tls::server).transpose()?;
+        let Host { project, addresses, .. } = &*self.host;
         let mut tcp = tcp.into_iter();
-        let project = &self.host.project;
         let first = tcp.next().map_or_else(|| self.bind("listen", project.listen), Ok)?;
         let public =
             project.public_listen.map(|address| self.bind("publicListen", address)).transpose()?;
         let address = reachable(first.local_addr()?);
         let doors = reachable(public.as_ref().unwrap_or(&first).local_addr()?);
         let scheme = if tls.is_some() { "https" } else { "http" };
-        self.host
-            .addresses
-            .publish(format!("{scheme}://{address}"), format!("{scheme}://{doors}"))?;
+        addresses.publish(format!("{scheme}://{address}"), format!("{scheme}://{doors}"))?;
         let tls = tls.map(|config| TlsAcceptor::from(Arc::new(config)));
-        self.listeners.extend(
-            public.map(|public| self.doors.spawn(Listener::Tcp(public.into(), tls.clone()))),
-        );
-        let tcp = tcp.chain([first]).map(|listener| Listener::Tcp(listener.into(), tls.clone()));
-        let listeners = tcp.chain(unix.into_iter().map(Listener::Unix));
+        let secured = |listener: TcpListener| Listener::Tcp(listener.into(), tls.clone());
+        self.listeners.extend(public.map(|public| self.doors.spawn(secured(public))));
+        let listeners = tcp.chain([first]).map(secured).chain(unix.into_iter().map(Listener::Unix));
         self.listeners.extend(listeners.map(|listener| self.serving.spawn(listener)));
         Ok(address.port())
     }

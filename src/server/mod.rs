@@ -7,7 +7,6 @@ mod auth;
 mod body;
 mod doors;
 mod double;
-mod error;
 mod extract;
 mod handlers;
 mod listeners;
@@ -15,7 +14,6 @@ mod openapi;
 mod response;
 mod router;
 mod standalone;
-mod state;
 mod table;
 
 pub use accept::Listener;

@@ -12,7 +12,7 @@ use schemars::transform::{RecursiveTransform, Transform};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Value, json};
 
-use super::extract::{JsonBody, ModuleCaller, Query, SecretBody, Segment};
+use super::extract::{JsonBody, ModuleCaller, Param, Query, SecretBody};
 use super::response::Json202;
 
 const LICENSE: &str = env!("CARGO_PKG_LICENSE");
@@ -24,7 +24,7 @@ pub trait Describe {
 }
 
 impl<T> Describe for State<T> {}
-impl Describe for Segment {}
+impl Describe for Param {}
 impl Describe for HeaderMap {}
 impl<const N: usize> Describe for [(HeaderName, &str); N] {}
 
@@ -47,7 +47,7 @@ impl Describe for ModuleCaller {
     }
 }
 
-impl<T: JsonSchema> Describe for JsonBody<T> {
+impl<T: JsonSchema, const MAX: usize> Describe for JsonBody<T, MAX> {
     fn describe(operation: &mut Value, schemas: &mut SchemaGenerator) {
         operation["requestBody"]["content"][JSON]["schema"] = schemas.subschema_for::<T>().into();
     }

@@ -11,11 +11,11 @@ use std::time::Duration;
 
 use anyhow::Context;
 use axum::response::{IntoResponse, Response};
-use futures_util::future::BoxFuture;
+use futures_util::FutureExt;
 use http::Request;
 use hyper::body::Incoming;
 use lf_base::Secret;
-use lf_call::slots;
+use lf_call::slots::BundledStore;
 use lf_protocol::slots::Store;
 use lf_supervisor::signals::Signals;
 use lf_supervisor::{Reaper, sys};
@@ -24,31 +24,24 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::accept::{Listener, Serving};
 use super::auth::has_bearer;
-use super::error::ApiError;
-use super::handlers::kv;
-use super::response::json_text;
-use super::router::{Responder, Routes};
-use crate::bundled;
+use super::handlers::gateway;
+use super::response::{ApiError, json_text};
+use super::router::Routes;
+use crate::bundled::SQLITE_STORE;
 
 /// The install that the module's state is kept under.
 const INSTALL: &str = "module";
 
 /// Serves the kv door at any path.
-struct KvDoor {
+async fn kv_door(
     store: Arc<dyn Store>,
     token: Secret,
-}
-
-impl Responder for KvDoor {
-    fn respond(&self, request: Request<Incoming>) -> BoxFuture<'_, Result<Response, ApiError>> {
-        Box::pin(async {
-            if !has_bearer(request.headers(), &self.token) {
-                return Err(ApiError::unauthorized("send LF_HOST_TOKEN"));
-            }
-            let answer = kv::answer(&*self.store, INSTALL, request.into_body()).await?;
-            Ok(json_text(answer).into_response())
-        })
+    request: Request<Incoming>,
+) -> Result<Response, ApiError> {
+    if !has_bearer(request.headers(), &token) {
+        return Err(ApiError::unauthorized("send LF_HOST_TOKEN"));
     }
+    Ok(json_text(gateway::kv(&*store, INSTALL, request.into_body()).await?).into_response())
 }
 
 /// Runs `lf serve-module` as a child, with a kv door that keeps its data in `state_dir`. Passes
@@ -56,21 +49,17 @@ impl Responder for KvDoor {
 pub async fn serve_with_kv(module: &str, state_dir: &Path) -> anyhow::Result<ExitCode> {
     (std::fs::DirBuilder::new().recursive(true).mode(0o700).create(state_dir))
         .with_context(|| format!("cannot create {} (MODULE_STATE_DIR)", state_dir.display()))?;
-    let store = slots::BundledStore::open(
-        &bundled::SQLITE_STORE,
-        &BTreeMap::new(),
-        state_dir,
-        Duration::ZERO,
-    )
-    .await?
-    .store;
+    let settings = BTreeMap::new();
+    let store =
+        BundledStore::open(&SQLITE_STORE, &settings, state_dir, Duration::ZERO).await?.store;
     let (listener, token) = (lf_http::listen((Ipv4Addr::LOCALHOST, 0).into())?, Secret::random());
 
     let mut command = Command::new(sys::own_binary()?);
     command.arg0("lf").args(["serve-module", "--", module]);
     command.env("LF_KV_URL", format!("http://{}/kv", listener.local_addr()?));
     command.env("LF_HOST_TOKEN", token.expose());
-    let serving = Serving::new(Routes::Other(Arc::new(KvDoor { store, token })));
+    let respond = move |request| kv_door(Arc::clone(&store), token.clone(), request).boxed();
+    let serving = Serving::new(Routes::Other(Box::new(respond)));
     let _door = serving.spawn(Listener::Tcp(listener.into(), None));
 
     let mut signals = Signals::new(&[SIGINT, SIGTERM])?;

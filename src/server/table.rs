@@ -15,12 +15,10 @@ use schemars::SchemaGenerator;
 use serde_json::{Value, json};
 
 use super::auth::{REDEEM_PATH, needs_api_token};
-use super::error::ApiError;
-use super::extract::{JsonBody, Query};
-use super::handlers::{control, credentials, dashboard, events, files, records, runs};
+use super::extract::{AppState, JsonBody, Query};
+use super::handlers::{control, credentials, dashboard, events, files, records};
 use super::openapi::{self, Describe, Signature};
-use super::response::Json202;
-use super::state::AppState;
+use super::response::{ApiError, Json202};
 use crate::host::Host;
 
 const GET: Method = Method::GET;
@@ -47,8 +45,8 @@ fn routes() -> Vec<Route> {
             .doc("runAction", "Run the action that `name` gives as connector.action"),
         route(POST, "/v1/files", files::upload).doc("uploadFile", "Store a file"),
         route(POST, "/v1/files/open", files::open).doc("openFile", "The bytes behind a ref"),
-        route(GET, "/v1/runs/{id}", runs::spend).doc("getSpend", "What a run has spent"),
-        route(POST, "/v1/runs/{id}/end", runs::end)
+        route(GET, "/v1/runs/{id}", records::spend).doc("getSpend", "What a run has spent"),
+        route(POST, "/v1/runs/{id}/end", records::end)
             .doc("endRun", "End a run, and write its recording"),
 
         route(POST, "/v1/listens/{name}/claim", events::claim)

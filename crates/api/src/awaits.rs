@@ -40,11 +40,8 @@ pub struct AwaitRequest {
     #[cfg_attr(feature = "host", schemars(with = "Option<crate::schemas::Object>"))]
     pub matching: Option<Box<RawValue>>,
     /// How long to wait. By default there is no limit.
-    #[serde(
-        default,
-        with = "crate::time_formats::json_duration",
-        skip_serializing_if = "Option::is_none"
-    )]
+    #[serde(default, with = "crate::time_formats::json_duration")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "host", schemars(with = "Option<crate::schemas::Duration>"))]
     pub timeout: Option<Duration>,
 }
@@ -52,12 +49,8 @@ pub struct AwaitRequest {
 impl AwaitRequest {
     /// A wait for a record along `edge` of the record whose `externalId` is `record_id`.
     pub fn on_edge(module: &str, record_id: &str, edge: &str) -> Self {
-        Self {
-            module: module.into(),
-            record_id: record_id.into(),
-            edge: edge.into(),
-            ..Self::default()
-        }
+        let [module, record_id, edge] = [module, record_id, edge].map(str::to_owned);
+        Self { module, record_id, edge, ..Self::default() }
     }
 }
 

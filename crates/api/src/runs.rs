@@ -89,9 +89,8 @@ impl From<CallError> for RecordedError {
 }
 
 impl From<RecordedError> for CallError {
-    fn from(
-        RecordedError { class, code, message, retryable, dispatched, data }: RecordedError,
-    ) -> Self {
+    fn from(error: RecordedError) -> Self {
+        let RecordedError { class, code, message, retryable, dispatched, data } = error;
         Self { retryable, dispatched, data, ..Self::new(code.unwrap_or(class), message) }
     }
 }

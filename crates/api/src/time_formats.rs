@@ -22,20 +22,17 @@ pub fn instant<S: Serializer>(at: &jiff::Timestamp, json: S) -> Result<S::Ok, S:
 pub mod query_duration {
     use super::*;
 
-    pub fn serialize<T, S>(duration: &T, query: S) -> Result<S::Ok, S::Error>
-    where
-        T: Copy + Into<Option<Duration>>,
-        S: Serializer,
-    {
+    pub fn serialize<S: Serializer>(
+        duration: &(impl Copy + Into<Option<Duration>>),
+        query: S,
+    ) -> Result<S::Ok, S::Error> {
         (*duration).into().map(|duration| display_duration(duration).to_string()).serialize(query)
     }
 
-    pub fn deserialize<'de, T, D>(query: D) -> Result<T, D::Error>
-    where
-        T: From<Duration>,
-        D: Deserializer<'de>,
-    {
-        parse_duration(&String::deserialize(query)?).map(T::from).map_err(D::Error::custom)
+    pub fn deserialize<'de, T: From<Duration>, D: Deserializer<'de>>(
+        text: D,
+    ) -> Result<T, D::Error> {
+        parse_duration(&String::deserialize(text)?).map(T::from).map_err(D::Error::custom)
     }
 }
 

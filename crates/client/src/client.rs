@@ -25,8 +25,9 @@ use lf_protocol::methods::FileRef;
 use lf_protocol::{Address, CallError, display_duration};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::value::to_raw_value;
 
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::files::{self, FileReader};
 use crate::listen::Listen;
 use crate::module::Module;
@@ -57,32 +58,29 @@ pub struct Client {
 impl Client {
     /// Finds the host as the `lf` command does. The project is the one that `LF_CONFIG` names, or
     /// else the one in or above the working folder.
-    pub fn discover() -> Result<Self, Error> {
+    pub fn discover() -> Result<Self> {
         let config = std::env::var_os("LF_CONFIG").filter(|path| !path.is_empty());
         Self::at(&Location::find(config.as_deref().map(Path::new)).map_err(Error::setup)?)
     }
 
     /// Finds the host of the project at `path`, which is an `lf.yaml` or its folder.
-    pub fn for_project(path: impl AsRef<Path>) -> Result<Self, Error> {
+    pub fn for_project(path: impl AsRef<Path>) -> Result<Self> {
         Self::at(&Location::find(Some(path.as_ref())).map_err(Error::setup)?)
     }
 
     /// A client of the host at `url`: `https://…`, `unix:<path>`, or `http://…` on loopback.
-    pub fn new(url: &str, api_token: &str) -> Result<Self, Error> {
+    pub fn new(url: &str, api_token: &str) -> Result<Self> {
         Self::build(url.parse().map_err(Error::setup)?, None, Secret::new(api_token.into()))
     }
 
     /// As [`new`](Self::new), trusting the roots in the PEM file `ca` beside the system's.
-    pub fn with_ca(url: &str, api_token: &str, ca: impl AsRef<Path>) -> Result<Self, Error> {
-        Self::build(
-            url.parse().map_err(Error::setup)?,
-            Some(ca.as_ref()),
-            Secret::new(api_token.into()),
-        )
+    pub fn with_ca(url: &str, api_token: &str, ca: impl AsRef<Path>) -> Result<Self> {
+        let address = url.parse().map_err(Error::setup)?;
+        Self::build(address, Some(ca.as_ref()), Secret::new(api_token.into()))
     }
 
     #[doc(hidden)]
-    pub fn at(location: &Location) -> Result<Self, Error> {
+    pub fn at(location: &Location) -> Result<Self> {
         let record = Record::find(&location.state_dir).map_err(Error::setup)?;
         let record = record.ok_or_else(|| Error::NoHost(location.root.clone()))?;
         let token = state::read_api_token(&location.state_dir).map_err(Error::setup)?;
@@ -90,31 +88,26 @@ impl Client {
     }
 
     #[doc(hidden)]
-    pub fn build(address: Address, ca: Option<&Path>, secret: Secret) -> Result<Self, Error> {
+    pub fn build(address: Address, ca: Option<&Path>, secret: Secret) -> Result<Self> {
         let auth = Auth { header: AuthHeader::Bearer, secret };
         let endpoint = Endpoint::new(address, ca).and_then(|endpoint| endpoint.with_auth(&auth));
-        Ok(Self { transport: Transport::new(endpoint.map_err(Error::setup)?) })
+        Ok(Self { transport: Transport(endpoint.map_err(Error::setup)?.into()) })
     }
 
     /// The module of this name. If there is none, the first call fails.
     pub fn module(&self, name: &str) -> Module {
-        Module::new(self.transport.clone(), name)
+        Module { transport: self.transport.clone(), name: name.into(), query: Default::default() }
     }
 
     /// The listen of this name. If there is none, the first request fails.
     pub fn listen(&self, name: &str) -> Listen {
-        Listen::new(self.transport.clone(), name)
+        let route = format!("/v1/listens/{}", segment(name));
+        Listen { transport: self.transport.clone(), route, lease: None }
     }
 
     /// Runs the action named `connector.action`. A failed action is an outcome, not an error.
-    pub async fn action(
-        &self,
-        name: &str,
-        request: &ActionRequest,
-    ) -> Result<ActionOutcome, Error> {
-        self.transport
-            .send_json(Method::POST, &format!("/v1/actions/{}", segment(name)), request)
-            .await
+    pub async fn action(&self, name: &str, request: &ActionRequest) -> Result<ActionOutcome> {
+        self.transport.post(&format!("/v1/actions/{}", segment(name)), request).await
     }
 
     /// Stores up to `maxBodySize` bytes in the `files` slot, under the last component of `name`.
@@ -123,7 +116,7 @@ impl Client {
         name: &str,
         content_type: &str,
         bytes: impl Into<Bytes>,
-    ) -> Result<FileRef, Error> {
+    ) -> Result<FileRef> {
         let content_type = HeaderValue::try_from(content_type)
             .map_err(|_| Error::setup(format_args!("{content_type:?} is not a media type")))?;
         let route = with_query("/v1/files", &UploadQuery { name: name.into() })?;
@@ -144,7 +137,7 @@ impl Client {
     /// # Ok(())
     /// # }
     /// ```
-    pub async fn open(&self, file: &FileRef) -> Result<FileReader, Error> {
+    pub async fn open(&self, file: &FileRef) -> Result<FileReader> {
         self.open_as(file, None, None).await
     }
 
@@ -154,12 +147,12 @@ impl Client {
         file: &FileRef,
         module: Option<&str>,
         using: Option<&str>,
-    ) -> Result<FileReader, Error> {
+    ) -> Result<FileReader> {
         files::open(&self.transport, file, module, using).await
     }
 
     /// What the calls of a [run](Module::run) have cost, or `None` if no call reported a cost.
-    pub async fn spend(&self, run: &str) -> Result<Option<Spend>, Error> {
+    pub async fn spend(&self, run: &str) -> Result<Option<Spend>> {
         match self.transport.send(Method::GET, &format!("/v1/runs/{}", segment(run))).await {
             Err(Error::Refused { status: 404, .. }) => Ok(None),
             answer => answer.map(Some),
@@ -171,123 +164,109 @@ impl Client {
         &self,
         run: &str,
         outcome: Result<impl Serialize, CallError>,
-    ) -> Result<(), Error> {
+    ) -> Result<()> {
         let ending = match outcome {
-            Ok(result) => {
-                Ending::Result(serde_json::value::to_raw_value(&result).map_err(Error::json)?)
-            }
+            Ok(result) => Ending::Result(to_raw_value(&result).map_err(Error::json)?),
             Err(error) => Ending::Failure(error.into()),
         };
         let route = format!("/v1/runs/{}/end", segment(run));
-        self.transport.send_json::<Empty>(Method::POST, &route, &ending).await.map(drop)
+        self.transport.post::<Empty>(&route, &ending).await.map(drop)
     }
 
     /// Lists receipts, oldest first, without claiming them.
-    pub async fn receipts(&self, query: &ReceiptQuery) -> Result<ReceiptPage, Error> {
+    pub async fn receipts(&self, query: &ReceiptQuery) -> Result<ReceiptPage> {
         self.transport.send(Method::GET, &with_query("/v1/events", query)?).await
     }
 
     /// One receipt, with its state.
-    pub async fn receipt(&self, id: &str) -> Result<Receipt, Error> {
+    pub async fn receipt(&self, id: &str) -> Result<Receipt> {
         self.transport.send(Method::GET, &receipt_route(id)).await
     }
 
     /// Makes a receipt pending now, whatever its state.
-    pub async fn replay(&self, id: &str) -> Result<(), Error> {
+    pub async fn replay(&self, id: &str) -> Result<()> {
         self.transport.send::<Moved>(Method::POST, &(receipt_route(id) + "/replay")).await.map(drop)
     }
 
     /// Settles a receipt without delivering it.
-    pub async fn discard(&self, id: &str) -> Result<(), Error> {
-        self.transport
-            .send::<Moved>(Method::POST, &(receipt_route(id) + "/discard"))
-            .await
-            .map(drop)
+    pub async fn discard(&self, id: &str) -> Result<()> {
+        let route = receipt_route(id) + "/discard";
+        self.transport.send::<Moved>(Method::POST, &route).await.map(drop)
     }
 
     /// Begins an await, which lasts through restarts of the host. The await may end at once.
-    pub async fn create_await(&self, request: &AwaitRequest) -> Result<Await, Error> {
-        self.transport.send_json(Method::POST, "/v1/awaits", request).await
+    pub async fn create_await(&self, request: &AwaitRequest) -> Result<Await> {
+        self.transport.post("/v1/awaits", request).await
     }
 
     /// An await, as soon as it has ended or `wait` (at most a minute) has passed.
-    pub async fn get_await(&self, id: &str, wait: Duration) -> Result<Await, Error> {
+    pub async fn get_await(&self, id: &str, wait: Duration) -> Result<Await> {
         self.transport.send(Method::GET, &with_query(&await_route(id), &AwaitQuery { wait })?).await
     }
 
     /// Cancels an await. An await that has ended stays as it is.
-    pub async fn cancel_await(&self, id: &str) -> Result<Await, Error> {
+    pub async fn cancel_await(&self, id: &str) -> Result<Await> {
         self.transport.send(Method::DELETE, &await_route(id)).await
     }
 
     /// The host and its modules, as they are now.
-    pub async fn status(&self) -> Result<Status, Error> {
+    pub async fn status(&self) -> Result<Status> {
         self.send_within(QUICK_TIMEOUT, Method::GET, "/v1/modules").await
     }
 
     /// Recent output of the modules, and the host's own log.
-    pub async fn logs(&self, query: &LogQuery) -> Result<LogPage, Error> {
+    pub async fn logs(&self, query: &LogQuery) -> Result<LogPage> {
         let route = with_query("/v1/logs", query)?;
         self.send_within(query.wait.saturating_add(QUICK_TIMEOUT), Method::GET, &route).await
     }
 
     /// Starts a module and the modules in its `after`. Returns when the module is ready.
-    pub async fn start(&self, module: &str) -> Result<ModuleStatus, Error> {
+    pub async fn start(&self, module: &str) -> Result<ModuleStatus> {
         self.transport.send(Method::POST, &(module_route(module) + "/start")).await
     }
 
     /// Lets a module finish its calls, and stops it. Returns when its processes are gone.
-    pub async fn stop(&self, module: &str) -> Result<ModuleStatus, Error> {
+    pub async fn stop(&self, module: &str) -> Result<ModuleStatus> {
         self.transport.send(Method::POST, &(module_route(module) + "/stop")).await
     }
 
     /// Replaces a module's processes without losing a call. On an error the old ones serve on,
     /// unless the module has `overlap: false`.
-    pub async fn restart(&self, module: &str) -> Result<ModuleStatus, Error> {
+    pub async fn restart(&self, module: &str) -> Result<ModuleStatus> {
         self.transport.send(Method::POST, &(module_route(module) + "/restart")).await
     }
 
     /// Applies the project's files. If they have a problem, the reload is refused with status 422
     /// and nothing changes.
-    pub async fn reload(&self) -> Result<Reloaded, Error> {
+    pub async fn reload(&self) -> Result<Reloaded> {
         self.transport.send(Method::POST, "/v1/reload").await
     }
 
     /// A link that signs a browser in to the dashboard at `url`, for ten minutes.
     #[doc(hidden)]
-    pub async fn dashboard_link(&self, url: &str, once: bool) -> Result<String, Error> {
+    pub async fn dashboard_link(&self, url: &str, once: bool) -> Result<String> {
         let IssuedTicket { ticket, .. } =
-            self.transport.send_json(Method::POST, "/v1/tickets", &TicketRequest { once }).await?;
+            self.transport.post("/v1/tickets", &TicketRequest { once }).await?;
         Ok(format!("{}/#ticket={ticket}", url.trim_end_matches('/')))
     }
 
     /// Asks the host to finish its calls, stop its modules and exit. Does not wait for the exit.
-    pub async fn shut_down(&self) -> Result<(), Error> {
+    pub async fn shut_down(&self) -> Result<()> {
         self.send_within::<Empty>(QUICK_TIMEOUT, Method::POST, "/v1/shutdown").await.map(drop)
     }
 
     #[doc(hidden)]
-    pub async fn install_form(&self, module: &str) -> Result<InstallForm, Error> {
+    pub async fn install_form(&self, module: &str) -> Result<InstallForm> {
         self.transport.send(Method::GET, &(module_route(module) + "/install")).await
     }
 
     #[doc(hidden)]
-    pub async fn probe(
-        &self,
-        module: &str,
-        request: &InstallRequest,
-    ) -> Result<InstallForm, Error> {
-        self.transport
-            .send_json(Method::POST, &(module_route(module) + "/install/probe"), request)
-            .await
+    pub async fn probe(&self, module: &str, request: &InstallRequest) -> Result<InstallForm> {
+        self.transport.post(&(module_route(module) + "/install/probe"), request).await
     }
 
     #[doc(hidden)]
-    pub async fn connect(
-        &self,
-        module: &str,
-        request: &InstallRequest,
-    ) -> Result<Connected, Error> {
+    pub async fn connect(&self, module: &str, request: &InstallRequest) -> Result<Connected> {
         self.transport.send_json(Method::PATCH, &(module_route(module) + "/install"), request).await
     }
 
@@ -296,22 +275,18 @@ impl Client {
         &self,
         module: &str,
         choice: &CredentialQuery,
-    ) -> Result<CredentialForm, Error> {
+    ) -> Result<CredentialForm> {
         let route = with_query(&(module_route(module) + "/credential"), choice)?;
         self.transport.send(Method::GET, &route).await
     }
 
     #[doc(hidden)]
-    pub async fn connections(&self) -> Result<Connections, Error> {
+    pub async fn connections(&self) -> Result<Connections> {
         self.transport.send(Method::GET, "/v1/credentials").await
     }
 
     #[doc(hidden)]
-    pub async fn add_connection(
-        &self,
-        entry: &str,
-        new: &NewConnection,
-    ) -> Result<Connection, Error> {
+    pub async fn add_connection(&self, entry: &str, new: &NewConnection) -> Result<Connection> {
         self.transport.send_json(Method::PUT, &entry_route(entry), new).await
     }
 
@@ -320,26 +295,24 @@ impl Client {
         &self,
         entry: &str,
         update: &ConnectionUpdate,
-    ) -> Result<Connection, Error> {
+    ) -> Result<Connection> {
         self.transport.send_json(Method::PATCH, &entry_route(entry), update).await
     }
 
     #[doc(hidden)]
-    pub async fn delete_connection(&self, entry: &str) -> Result<Deleted, Error> {
+    pub async fn delete_connection(&self, entry: &str) -> Result<Deleted> {
         self.transport.send(Method::DELETE, &entry_route(entry)).await
     }
 
     #[doc(hidden)]
-    pub async fn begin_sign_in(&self, request: &SignInRequest) -> Result<SignIn, Error> {
-        self.transport.send_json(Method::POST, "/v1/sign-ins", request).await
+    pub async fn begin_sign_in(&self, request: &SignInRequest) -> Result<SignIn> {
+        self.transport.post("/v1/sign-ins", request).await
     }
 
     #[doc(hidden)]
-    pub async fn finish_sign_in(&self, id: &str, query: &str) -> Result<Connection, Error> {
+    pub async fn finish_sign_in(&self, id: &str, query: &str) -> Result<Connection> {
         let redirect = Redirect { query: query.into() };
-        self.transport
-            .send_json(Method::POST, &format!("/v1/sign-ins/{}", segment(id)), &redirect)
-            .await
+        self.transport.post(&format!("/v1/sign-ins/{}", segment(id)), &redirect).await
     }
 
     async fn send_within<T: DeserializeOwned>(
@@ -347,7 +320,7 @@ impl Client {
         limit: Duration,
         method: Method,
         route: &str,
-    ) -> Result<T, Error> {
+    ) -> Result<T> {
         let timed_out = |_| Error::Lost(format!("it was silent for {}", display_duration(limit)));
         tokio::time::timeout(limit, self.transport.send(method, route)).await.map_err(timed_out)?
     }

@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use lf_http::Reply;
 use lf_protocol::{CallError, Refusal, code};
 
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+
 /// Why a request gave no result.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]

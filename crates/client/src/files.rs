@@ -6,7 +6,7 @@ use lf_api::files::OpenRequest;
 use lf_http::{Download, Reply};
 use lf_protocol::methods::FileRef;
 
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::transport::{Transport, encode};
 
 /// A file that is being read. Its bytes are fetched only as fast as they are asked for.
@@ -17,12 +17,9 @@ pub async fn open(
     file: &FileRef,
     module: Option<&str>,
     using: Option<&str>,
-) -> Result<FileReader, Error> {
-    let body = OpenRequest {
-        r#ref: file.clone(),
-        module: module.map(Into::into),
-        using: using.map(Into::into),
-    };
+) -> Result<FileReader> {
+    let [module, using] = [module, using].map(|name| name.map(str::to_owned));
+    let body = OpenRequest { r#ref: file.clone(), module, using };
     let request = transport.request(Method::POST, "/v1/files/open", encode(&body)?)?;
     let mut reader = FileReader(transport.download(request).await?);
     let status = reader.0.head.status;
@@ -48,7 +45,7 @@ impl FileReader {
     }
 
     /// The next bytes, or `None` once all have come. A file that stops short is an [`Error::Cut`].
-    pub async fn chunk(&mut self) -> Result<Option<Bytes>, Error> {
+    pub async fn chunk(&mut self) -> Result<Option<Bytes>> {
         self.0.chunk().await.map_err(Error::Cut)
     }
 }

@@ -7,8 +7,8 @@ use lf_api::receipts::{
     ClaimRequest, Claimed, Claims, DiscardQuery, Moved, Receipt, ReceiptState, Settled,
 };
 
-use crate::error::Error;
-use crate::transport::{Transport, segment, with_query};
+use crate::error::Result;
+use crate::transport::{Transport, with_query};
 
 /// One listen of a host, and how to claim from it. Made by
 /// [`Client::listen`](crate::Client::listen).
@@ -26,16 +26,12 @@ use crate::transport::{Transport, segment, with_query};
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Listen {
-    transport: Transport,
-    route: String,
-    lease: Option<Duration>,
+    pub(crate) transport: Transport,
+    pub(crate) route: String,
+    pub(crate) lease: Option<Duration>,
 }
 
 impl Listen {
-    pub(crate) fn new(transport: Transport, name: &str) -> Self {
-        Self { transport, route: format!("/v1/listens/{}", segment(name)), lease: None }
-    }
-
     /// Holds claims for this long, in place of 30 s. A receipt that is not settled by then is
     /// offered again.
     pub fn lease(mut self, lease: Duration) -> Self {
@@ -45,7 +41,7 @@ impl Listen {
 
     /// Takes up to `max` receipts (at most 1,000), oldest first. If there are none, it waits for
     /// the first for up to `wait` (at most a minute).
-    pub async fn claim(&self, max: usize, wait: Duration) -> Result<Vec<Receipt>, Error> {
+    pub async fn claim(&self, max: usize, wait: Duration) -> Result<Vec<Receipt>> {
         let millis = |span: Duration| u64::try_from(span.as_millis()).unwrap_or(u64::MAX);
         let request = ClaimRequest {
             max: Some(u32::try_from(max).unwrap_or(u32::MAX)),
@@ -53,11 +49,11 @@ impl Listen {
             lease_ms: self.lease.map(millis),
         };
         let route = format!("{}/claim", self.route);
-        Ok(self.transport.send_json::<Claimed>(Method::POST, &route, &request).await?.receipts)
+        Ok(self.transport.post::<Claimed>(&route, &request).await?.receipts)
     }
 
     /// Settles claimed receipts as done. Returns how many of the claims still held.
-    pub async fn ack(&self, receipts: impl IntoIterator<Item = &Receipt>) -> Result<u64, Error> {
+    pub async fn ack(&self, receipts: impl IntoIterator<Item = &Receipt>) -> Result<u64> {
         self.settle("ack", Claims { claims: claims(receipts), error: None }).await
     }
 
@@ -67,25 +63,25 @@ impl Listen {
         &self,
         receipts: impl IntoIterator<Item = &Receipt>,
         error: &str,
-    ) -> Result<u64, Error> {
+    ) -> Result<u64> {
         self.settle("nack", Claims { claims: claims(receipts), error: Some(error.into()) }).await
     }
 
     /// Makes all the listen's dead receipts pending again, and returns their number.
-    pub async fn replay(&self) -> Result<u64, Error> {
+    pub async fn replay(&self) -> Result<u64> {
         let route = format!("{}/replay", self.route);
         Ok(self.transport.send::<Moved>(Method::POST, &route).await?.moved)
     }
 
     /// Settles all the dead or all the pending receipts undelivered, and returns their number.
-    pub async fn discard(&self, state: ReceiptState) -> Result<u64, Error> {
+    pub async fn discard(&self, state: ReceiptState) -> Result<u64> {
         let route = with_query(&format!("{}/discard", self.route), &DiscardQuery { state })?;
         Ok(self.transport.send::<Moved>(Method::POST, &route).await?.moved)
     }
 
-    async fn settle(&self, verb: &str, claims: Claims) -> Result<u64, Error> {
+    async fn settle(&self, verb: &str, claims: Claims) -> Result<u64> {
         let route = format!("{}/{verb}", self.route);
-        Ok(self.transport.send_json::<Settled>(Method::POST, &route, &claims).await?.settled)
+        Ok(self.transport.post::<Settled>(&route, &claims).await?.settled)
     }
 }
 

@@ -15,7 +15,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::files::{self, FileReader};
 use crate::pages;
 use crate::transport::{Transport, decode, encode, module_route, with_query};
@@ -24,16 +24,12 @@ use crate::transport::{Transport, decode, encode, module_route, with_query};
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Module {
-    transport: Transport,
-    name: String,
-    query: CallQuery,
+    pub(crate) transport: Transport,
+    pub(crate) name: String,
+    pub(crate) query: CallQuery,
 }
 
 impl Module {
-    pub(crate) fn new(transport: Transport, name: &str) -> Self {
-        Self { transport, name: name.into(), query: CallQuery::default() }
-    }
-
     /// Acts as the connection of this name.
     pub fn using(mut self, entry: impl Into<String>) -> Self {
         self.query.using = Some(entry.into());
@@ -53,7 +49,7 @@ impl Module {
     }
 
     /// Calls the protocol's method that `params` belongs to.
-    pub async fn call<M: methods::Method>(&self, params: &M) -> Result<M::Output, Error> {
+    pub async fn call<M: methods::Method>(&self, params: &M) -> Result<M::Output> {
         self.call_method(M::NAME, params).await
     }
 
@@ -63,7 +59,7 @@ impl Module {
         &self,
         method: &str,
         params: &(impl Serialize + ?Sized),
-    ) -> Result<R, Error> {
+    ) -> Result<R> {
         self.transport.call(&self.target("")?, method, params).await
     }
 
@@ -93,7 +89,7 @@ impl Module {
     pub fn related<T: DeserializeOwned + Send + 'static>(
         &self,
         params: &(impl Serialize + ?Sized),
-    ) -> BoxStream<'static, Result<T, Error>> {
+    ) -> BoxStream<'static, Result<T>> {
         let items = |page: Vec<T>| stream::iter(page.into_iter().map(Ok));
         Box::pin(self.pages(params).map_ok(items).try_flatten())
     }
@@ -103,18 +99,18 @@ impl Module {
     pub fn pages<T: DeserializeOwned + Send + 'static>(
         &self,
         params: &(impl Serialize + ?Sized),
-    ) -> BoxStream<'static, Result<Vec<T>, Error>> {
+    ) -> BoxStream<'static, Result<Vec<T>>> {
         pages::stream(self.transport.clone(), self.target(""), params)
     }
 
     /// The module's types with their fields and edges, its plugins and its events.
-    pub async fn catalog(&self) -> Result<Catalog, Error> {
+    pub async fn catalog(&self) -> Result<Catalog> {
         self.transport.send(Method::GET, &self.target("/catalog")?).await
     }
 
     /// Updates the record that matches, or else creates one. A failed write is an [`Error::Call`],
     /// so [`Error::is_outcome_unknown`] says whether a record may have been written.
-    pub async fn write(&self, write: &Write) -> Result<Written, Error> {
+    pub async fn write(&self, write: &Write) -> Result<Written> {
         let request =
             self.transport.request(Method::POST, &self.target("/write")?, encode(write)?)?;
         let reply = self.transport.exchange(request).await?;
@@ -130,19 +126,19 @@ impl Module {
 
     /// As [`Client::open`](crate::Client::open), for a ref that this module gave. The module is
     /// called as this connection, and a ref with only a `url` may point at the module itself.
-    pub async fn open(&self, file: &FileRef) -> Result<FileReader, Error> {
+    pub async fn open(&self, file: &FileRef) -> Result<FileReader> {
         files::open(&self.transport, file, Some(&self.name), self.query.using.as_deref()).await
     }
 
     /// One operation on the state that the module keeps in `ctx.kv`. A write is durable on return.
-    pub async fn kv(&self, op: &KvOp) -> Result<KvAnswer, Error> {
+    pub async fn kv(&self, op: &KvOp) -> Result<KvAnswer> {
         let route = module_route(&self.name) + "/kv";
-        let answer: Box<RawValue> = self.transport.send_json(Method::POST, &route, op).await?;
+        let answer: Box<RawValue> = self.transport.post(&route, op).await?;
         op.read_answer(&answer).map_err(Error::json)
     }
 
     /// One of the module's routes, with the connection, run and timeout to use.
-    fn target(&self, suffix: &str) -> Result<String, Error> {
+    fn target(&self, suffix: &str) -> Result<String> {
         with_query(&(module_route(&self.name) + suffix), &self.query)
     }
 }

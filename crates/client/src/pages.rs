@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 use sha2::{Digest, Sha256};
 
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::transport::{Transport, decode};
 
 const MAX_PAGES: usize = 10_000;
@@ -38,10 +38,15 @@ struct Walk {
 /// Streams the pages of an edge from the gateway at `route`.
 pub fn stream<T: DeserializeOwned + Send + 'static>(
     transport: Transport,
-    route: Result<String, Error>,
+    route: Result<String>,
     params: &(impl Serialize + ?Sized),
-) -> BoxStream<'static, Result<Vec<T>, Error>> {
-    let first = route.and_then(|route| Walk::new(transport, route, params));
+) -> BoxStream<'static, Result<Vec<T>>> {
+    let first = route.and_then(|route| {
+        let params = to_raw_value(params).map_err(Error::json)?;
+        let params: BTreeMap<String, Box<RawValue>> = decode(params.get().as_bytes())?;
+        let cursors = params.get(CURSOR).map(|cursor| digest(cursor)).into_iter().collect();
+        Ok(Walk { transport, route, method: IterateRelatedPage::NAME, params, pages: 0, cursors })
+    });
     // A page with a bad cursor still has valid items, so the error comes one step later.
     Box::pin(stream::try_unfold(Some(first), |walk| async move {
         let Some(mut walk) = walk.transpose()? else { return Ok(None) };
@@ -51,21 +56,10 @@ pub fn stream<T: DeserializeOwned + Send + 'static>(
 }
 
 impl Walk {
-    fn new(
-        transport: Transport,
-        route: String,
-        params: &(impl Serialize + ?Sized),
-    ) -> Result<Self, Error> {
-        let params = to_raw_value(params).map_err(Error::json)?;
-        let params: BTreeMap<String, Box<RawValue>> = decode(params.get().as_bytes())?;
-        let cursors = params.get(CURSOR).map(|cursor| digest(cursor)).into_iter().collect();
-        Ok(Self { transport, route, method: IterateRelatedPage::NAME, params, pages: 0, cursors })
-    }
-
-    async fn fetch<T: DeserializeOwned>(&mut self) -> Result<Page<T>, Error> {
+    async fn fetch<T: DeserializeOwned>(&mut self) -> Result<Page<T>> {
         self.pages += 1;
-        let unimplemented = match self.transport.call(&self.route, self.method, &self.params).await
-        {
+        let page = self.transport.call(&self.route, self.method, &self.params).await;
+        let unimplemented = match page {
             Err(error) if self.pages == 1 && is_unimplemented(&error) => error,
             page => return page,
         };
@@ -74,27 +68,19 @@ impl Walk {
         page.map_err(|error| if is_unimplemented(&error) { unimplemented } else { error })
     }
 
-    fn advance(mut self, cursor: Box<RawValue>) -> Result<Self, Error> {
-        if !self.cursors.insert(digest(&cursor)) {
-            return Err(self.invalid_result(format!(
-                "page {} repeated a cursor, so the walk would never end; the module must leave \
-                 `nextCursor` out of its last page",
-                self.pages
-            )));
-        }
-        if self.pages == MAX_PAGES {
-            return Err(self.invalid_result(format!(
-                "the walk goes past {MAX_PAGES} pages; narrow it, or have the module give larger \
-                 pages"
-            )));
-        }
-        self.params.insert(CURSOR.into(), cursor);
-        Ok(self)
-    }
-
-    fn invalid_result(&self, problem: String) -> Error {
+    fn advance(mut self, cursor: Box<RawValue>) -> Result<Self> {
+        let problem = if !self.cursors.insert(digest(&cursor)) {
+            let advice = "the module must leave `nextCursor` out of its last page";
+            format!("page {} repeated a cursor, so the walk would never end; {advice}", self.pages)
+        } else if self.pages == MAX_PAGES {
+            let advice = "narrow it, or have the module give larger pages";
+            format!("the walk goes past {MAX_PAGES} pages; {advice}")
+        } else {
+            self.params.insert(CURSOR.into(), cursor);
+            return Ok(self);
+        };
         let error = CallError::new(code::INVALID_RESULT, format!("{}: {problem}", self.method));
-        CallError { dispatched: Some(true), ..error }.into()
+        Err(CallError { dispatched: Some(true), ..error }.into())
     }
 }
 

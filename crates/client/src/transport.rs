@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{Method, Request};
+use http::Method;
 use http_body_util::Full;
 use lf_http::{Download, Endpoint, ExchangeError, Reply, SendError};
 use lf_protocol::{Answer, CallError};
@@ -13,33 +13,28 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::error::Error;
+use crate::error::{Error, Result};
+
+type Request = http::Request<Full<Bytes>>;
 
 /// A connection pool to one host. Each `route` is below the address's own path, and is escaped.
 #[derive(Clone)]
-pub struct Transport {
-    endpoint: Arc<Endpoint>,
-}
+pub struct Transport(pub Arc<Endpoint>);
 
 impl Transport {
-    pub fn new(endpoint: Endpoint) -> Self {
-        Self { endpoint: Arc::new(endpoint) }
-    }
-
-    pub fn request(
-        &self,
-        method: Method,
-        route: &str,
-        body: Bytes,
-    ) -> Result<Request<Full<Bytes>>, Error> {
-        let base = self.endpoint.address().path.path().trim_end_matches('/');
+    pub fn request(&self, method: Method, route: &str, body: Bytes) -> Result<Request> {
+        let base = self.0.address().path.path().trim_end_matches('/');
         let uri = format!("{base}{route}").parse().map_err(Error::setup)?;
-        Ok(self.endpoint.request(method, uri, body))
+        Ok(self.0.request(method, uri, body))
     }
 
     /// Sends a request that has no body.
-    pub async fn send<T: DeserializeOwned>(&self, method: Method, route: &str) -> Result<T, Error> {
+    pub async fn send<T: DeserializeOwned>(&self, method: Method, route: &str) -> Result<T> {
         decode(&self.fetch(self.request(method, route, Bytes::new())?).await?)
+    }
+
+    pub async fn post<T: DeserializeOwned>(&self, route: &str, body: &impl Serialize) -> Result<T> {
+        self.send_json(Method::POST, route, body).await
     }
 
     pub async fn send_json<T: DeserializeOwned>(
@@ -47,7 +42,7 @@ impl Transport {
         method: Method,
         route: &str,
         body: &impl Serialize,
-    ) -> Result<T, Error> {
+    ) -> Result<T> {
         decode(&self.fetch(self.request(method, route, encode(body)?)?).await?)
     }
 
@@ -57,7 +52,7 @@ impl Transport {
         route: &str,
         method: &str,
         params: &(impl Serialize + ?Sized),
-    ) -> Result<R, Error> {
+    ) -> Result<R> {
         let params = serde_json::value::to_raw_value(params).map_err(Error::json)?;
         let envelope = lf_protocol::Request::new(method, &params).to_vec();
         let body = self.fetch(self.request(Method::POST, route, envelope.into())?).await?;
@@ -71,13 +66,13 @@ impl Transport {
     }
 
     /// Returns the body of a 2xx answer. Any other status is an error.
-    pub async fn fetch(&self, request: Request<Full<Bytes>>) -> Result<Bytes, Error> {
+    pub async fn fetch(&self, request: Request) -> Result<Bytes> {
         let reply = self.exchange(request).await?;
         if reply.status.is_success() { Ok(reply.body) } else { Err(Error::refused(&reply)) }
     }
 
-    pub async fn exchange(&self, request: Request<Full<Bytes>>) -> Result<Reply, Error> {
-        self.endpoint.send(|| request.clone(), usize::MAX).await.map_err(|error| match error {
+    pub async fn exchange(&self, request: Request) -> Result<Reply> {
+        self.0.send(|| request.clone(), usize::MAX).await.map_err(|error| match error {
             SendError::Connect(error) => self.unreachable(error),
             SendError::Exchange(error @ ExchangeError::Unsent { .. }) => {
                 self.unreachable(std::io::Error::other(error))
@@ -87,33 +82,33 @@ impl Transport {
     }
 
     /// Returns the answer's head, and leaves its body to be streamed.
-    pub async fn download(&self, request: Request<Full<Bytes>>) -> Result<Download, Error> {
-        let connection = self.endpoint.connect().await.map_err(|error| self.unreachable(error))?;
+    pub async fn download(&self, request: Request) -> Result<Download> {
+        let connection = self.0.connect().await.map_err(|error| self.unreachable(error))?;
         connection.download(request).await.map_err(Error::Cut)
     }
 
     fn unreachable(&self, source: std::io::Error) -> Error {
-        Error::Unreachable { address: self.endpoint.address().to_string(), source }
+        Error::Unreachable { address: self.0.address().to_string(), source }
     }
 }
 
 /// Shows only the address, and never the token.
 impl fmt::Debug for Transport {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self.endpoint.address(), formatter)
+        fmt::Debug::fmt(self.0.address(), formatter)
     }
 }
 
-pub fn encode(body: &impl Serialize) -> Result<Bytes, Error> {
+pub fn encode(body: &impl Serialize) -> Result<Bytes> {
     serde_json::to_vec(body).map(Bytes::from).map_err(Error::json)
 }
 
-pub fn decode<T: DeserializeOwned>(json: &[u8]) -> Result<T, Error> {
+pub fn decode<T: DeserializeOwned>(json: &[u8]) -> Result<T> {
     serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(json))
         .map_err(Error::json)
 }
 
-pub fn with_query(route: &str, query: &impl Serialize) -> Result<String, Error> {
+pub fn with_query(route: &str, query: &impl Serialize) -> Result<String> {
     Ok(format!("{route}?{}", serde_urlencoded::to_string(query).map_err(Error::setup)?))
 }
 

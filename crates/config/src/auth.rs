@@ -1,15 +1,17 @@
-//! A module's `auth`: which of its install's fields goes in which header.
+//! A module's `auth` and `webhook`: which install field holds a secret, and which header proves it.
 
 use anyhow::{Result, bail};
 use http::HeaderName;
 use lf_base::{Secret, suggest};
 use lf_http::{Auth, AuthHeader};
 use lf_protocol::SECRET_HEADER;
-use lf_yaml::{Value, quoted, short};
+use lf_yaml::{Table, Value, quoted, short};
 use serde::Deserialize;
 
 use crate::installs::{self, Installs};
-use crate::scalars::header_name;
+use crate::scalars::{header_name, non_empty};
+
+const SIGNATURE_HEADER: HeaderName = HeaderName::from_static("x-hub-signature-256");
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -33,8 +35,7 @@ pub(crate) struct DeclaredAuth {
 }
 
 impl DeclaredAuth {
-    pub fn read(value: &Value<'_>, module: Option<&str>, installs: &Installs) -> Option<Self> {
-        let mut table = value.table()?;
+    pub fn read(table: &mut Table<'_>, module: Option<&str>, installs: &Installs) -> Option<Self> {
         let scheme = table.require_with("kind", "`bearer` or `shared_secret`", Value::word);
         let field = table.require("field", "the name of the install's field that holds the secret");
         let header = match (scheme, table.take("header")) {
@@ -45,12 +46,9 @@ impl DeclaredAuth {
             (_, Some(name)) => name.parse(header_name).map(AuthHeader::Named),
             (_, None) => Some(AuthHeader::Named(HeaderName::from_static(SECRET_HEADER))),
         };
-        table.finish();
         let (value, module) = (field?, module?);
         let field = value.text()?;
-        let secret =
-            installs.of(module).and_then(|install| installs::field(&install.fields, field));
-        let auth = match secret {
+        let auth = match installs.of(module).and_then(|own| installs::field(&own.fields, field)) {
             Some(secret) => {
                 Ok(Auth { secret: value.check(header_secret(field, secret))?, header: header? })
             }
@@ -86,4 +84,33 @@ fn missing(field: &str, module: &str, installs: &Installs) -> String {
         None => format!("add it in {file}"),
     };
     format!("the install {} has no field {}; {hint}", quoted(&install.entry), quoted(field))
+}
+
+/// A module's `webhook`, for deliveries that carry the hex HMAC-SHA256 of their body.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Webhook {
+    /// The install's field that holds the key.
+    pub secret_field: String,
+    /// The header that holds the signature.
+    pub header: HeaderName,
+    /// The header that holds the provider's id for a delivery.
+    pub delivery_id_header: Option<HeaderName>,
+}
+
+#[derive(Deserialize)]
+enum Signature {
+    #[serde(rename = "hmac-sha256")]
+    HmacSha256,
+}
+
+impl Webhook {
+    pub(crate) fn read(table: &mut Table<'_>) -> Option<Self> {
+        table.require_with("signature", "`hmac-sha256`", Value::word::<Signature>);
+        let field = table.require("secretField", "the install's field that holds the signing key");
+        let secret_field = field.and_then(|value| value.parse(non_empty));
+        let [header, delivery_id_header] =
+            ["header", "deliveryIdHeader"].map(|key| table.take(key)?.parse(header_name));
+        let header = header.unwrap_or(SIGNATURE_HEADER);
+        Some(Self { secret_field: secret_field?, header, delivery_id_header })
+    }
 }

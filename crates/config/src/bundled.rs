@@ -44,14 +44,8 @@ pub enum SlotFactory {
 
 impl Bundled {
     pub const fn new(name: &'static str, module: fn() -> lf_kit::Module) -> Self {
-        Self {
-            name,
-            module,
-            fills: None,
-            is_default: false,
-            shares_install_with: None,
-            connector: None,
-        }
+        let (shares_install_with, connector) = (None, None);
+        Self { name, module, fills: None, is_default: false, shares_install_with, connector }
     }
 
     pub const fn with_slot(self, filling: SlotFactory) -> Self {

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use lf_base::Secret;
-use lf_discovery::Location;
 use lf_protocol::{Kind, Slot};
 use lf_yaml::{Problem, Report, Table, Value, quoted, short};
 
@@ -41,10 +40,8 @@ pub(crate) struct SlotChoices<'a>([Option<Value<'a>>; SLOTS.len()]);
 
 impl<'a> SlotChoices<'a> {
     pub fn take(project: &mut Table<'a>) -> Self {
-        let mut table = project.read("core", Value::table);
-        let choices = SLOTS.map(|(_, key)| table.as_mut()?.take(key));
-        table.into_iter().for_each(Table::finish);
-        Self(choices)
+        let choices = project.nested("core", |core| Some(SLOTS.map(|(_, key)| core.take(key))));
+        Self(choices.unwrap_or_default())
     }
 
     /// Also adds the bundled modules that run as processes to `modules`, and orders the slots'
@@ -53,12 +50,11 @@ impl<'a> SlotChoices<'a> {
         self,
         modules: &mut Vec<Arc<ModuleSpec>>,
         is_complete: bool,
-        location: &Location,
         context: &ProjectContext<'_>,
     ) -> Core {
         let (mut core, bundle) = (Core::new(), context.bundle);
         for ((slot, _), value) in SLOTS.into_iter().zip(self.0) {
-            let mut bundled = |name| from_bundle(slot, name, modules, location, context);
+            let mut bundled = |name| from_bundle(slot, name, modules, context);
             let backend = match value.as_ref().and_then(|value| Some((value, value.text()?))) {
                 None => bundle.default_for(slot).and_then(|module| bundled(module.name).ok()),
                 Some((value, name)) if name.starts_with('@') => value.check(bundled(name)),
@@ -86,16 +82,14 @@ impl SlotBackend {
 
 fn unknown(slot: Slot, name: &str, bundle: Bundle) -> String {
     let suggest = |module: &Bundled| format!(", or a bundled one such as \"{}\"", module.name);
-    let (name, other) =
-        (quoted(name), bundle.filling(slot).next().map(suggest).unwrap_or_default());
-    format!("no module is named {name}; name one of this project's{other}")
+    let other = bundle.filling(slot).next().map(suggest).unwrap_or_default();
+    format!("no module is named {}; name one of this project's{other}", quoted(name))
 }
 
 fn from_bundle(
     slot: Slot,
     name: &str,
     modules: &mut Vec<Arc<ModuleSpec>>,
-    location: &Location,
     context: &ProjectContext<'_>,
 ) -> Result<SlotBackend> {
     let bundled = context.bundle.find(name)?;
@@ -112,7 +106,7 @@ fn from_bundle(
         let file = short(&other.file);
         bail!("{name} runs as `{process}`, which is taken by {file}; rename that");
     }
-    modules.push(Arc::new(context.slot_module(&process, bundled, location)));
+    modules.push(Arc::new(context.slot_module(&process, bundled)));
     Ok(SlotBackend::Installed(process))
 }
 

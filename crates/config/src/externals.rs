@@ -10,7 +10,7 @@ use lf_base::suggest;
 use lf_yaml::{Problem, Report, file, quoted, short};
 
 use crate::module::ModuleSpec;
-use crate::module_file::{LocatedName, ModuleDraft, ProjectContext};
+use crate::module_file::{ModuleDraft, ProjectContext};
 
 const FILE_NAME: &str = "lf-external.yaml";
 
@@ -30,9 +30,8 @@ pub(crate) fn read(folder: &Path, context: &ProjectContext<'_>) -> Vec<Arc<Modul
             Entry::Vacant(entry) => drop(entry.insert(draft)),
             Entry::Occupied(first) => {
                 let (name, file) = (first.key(), short(&first.get().name.place.file));
-                report.problem(
-                    draft.name.problem(format!("`{name}` is taken by {file}; rename one")),
-                );
+                let message = format!("`{name}` is taken by {file}; rename one");
+                report.problem(draft.name.problem(message));
             }
         }
     }
@@ -42,9 +41,8 @@ pub(crate) fn read(folder: &Path, context: &ProjectContext<'_>) -> Vec<Arc<Modul
         refuse_unknown_dependencies(&drafts, report);
         let fills_slot =
             |name: &str| context.bundle.find(name).is_ok_and(|bundled| bundled.slot().is_some());
-        context
-            .installs
-            .notice_unused(|name| drafts.contains_key(name) || fills_slot(name), report);
+        let is_module = |name: &str| drafts.contains_key(name) || fills_slot(name);
+        context.installs.notice_unused(is_module, report);
     }
     start_order(&drafts, report).into_iter().filter_map(|draft| draft.spec.clone()).collect()
 }
@@ -63,12 +61,6 @@ fn refuse_shared_namespaces(drafts: &Drafts, report: &Report) {
 }
 
 fn module_files(folder: &Path, report: &Report) -> Vec<Result<PathBuf, Problem>> {
-    let paths = match visible_entries(folder) {
-        Ok(paths) => paths,
-        Err(error) => {
-            return vec![Err(Problem::in_file(folder, format!("cannot list it: {error}")))];
-        }
-    };
     let module_file = |path: PathBuf| {
         if let Err(error) = path.metadata() {
             let message = format!("cannot follow it: {error}; fix the link or remove it");
@@ -81,7 +73,10 @@ fn module_files(folder: &Path, report: &Report) -> Vec<Result<PathBuf, Problem>>
         notice_misnamed_file(path, report);
         None
     };
-    paths.into_iter().filter_map(module_file).collect()
+    match visible_entries(folder) {
+        Ok(paths) => paths.into_iter().filter_map(module_file).collect(),
+        Err(error) => vec![Err(Problem::in_file(folder, format!("cannot list it: {error}")))],
+    }
 }
 
 /// Points out a file that was probably meant as a module's, at `path` or just inside it.
@@ -96,13 +91,9 @@ fn notice_misnamed_file(path: PathBuf, report: &Report) {
 }
 
 fn visible_entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    let mut paths = Vec::new();
-    for entry in fs::read_dir(folder)? {
-        let entry = entry?;
-        if !entry.file_name().as_encoded_bytes().starts_with(b".") {
-            paths.push(entry.path());
-        }
-    }
+    let mut paths: Vec<_> =
+        fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<_>>()?;
+    paths.retain(|path| !path.file_name().unwrap_or_default().as_encoded_bytes().starts_with(b"."));
     paths.sort();
     Ok(paths)
 }
@@ -143,7 +134,10 @@ fn start_order<'a>(drafts: &'a Drafts, report: &Report) -> Vec<&'a ModuleDraft> 
             if let Some(&depth) = depths.get(&name.text) {
                 // Report one cycle per module: a dense graph has too many to read.
                 if in_cycle.insert(&draft.name.text) {
-                    report.problem(cycle(draft, name, trail[depth..].iter().map(|step| step.0)));
+                    let cycle = [draft].into_iter().chain(trail[depth..].iter().map(|step| step.0));
+                    let cycle = Vec::from_iter(cycle.map(|draft| &*draft.name.text)).join(" -> ");
+                    let message = format!("a cycle, so none can start: {cycle}; remove one link");
+                    report.problem(name.problem(message));
                 }
             } else if let Some(next) = drafts.get(&name.text).filter(|_| seen.insert(&name.text)) {
                 depths.insert(&name.text, trail.len());
@@ -152,14 +146,4 @@ fn start_order<'a>(drafts: &'a Drafts, report: &Report) -> Vec<&'a ModuleDraft> 
         }
     }
     order
-}
-
-fn cycle<'a>(
-    from: &'a ModuleDraft,
-    link: &LocatedName,
-    rest: impl Iterator<Item = &'a ModuleDraft>,
-) -> Problem {
-    let names: Vec<_> =
-        [from].into_iter().chain(rest).map(|draft| draft.name.text.as_str()).collect();
-    link.problem(format!("a cycle, so none can start: {}; remove one link", names.join(" -> ")))
 }

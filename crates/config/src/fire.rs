@@ -9,9 +9,9 @@ use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT;
 use lf_protocol::Address;
 use lf_yaml::{Table, Value};
 
-use crate::module_lookup::ModuleLookup;
 use crate::scalars::{non_empty, variable_name};
 use crate::source::ca_file;
+use crate::trigger::ModuleLookup;
 
 const KEY_PREFIX: &str = "whsec_";
 const KEY_ADVICE: &str = "set it to a key in base64, such as `openssl rand -base64 32` prints";
@@ -41,21 +41,18 @@ impl Fire {
             Err(VarError::NotPresent) => Err(anyhow!("is not set")),
             Err(VarError::NotUnicode(_)) => Err(anyhow!("is not base64")),
         };
-        key.map(Some)
-            .map_err(|error| anyhow!("`secretEnv` names {name}, which {error}; {KEY_ADVICE}"))
+        let explain = |error| anyhow!("`secretEnv` names {name}, which {error}; {KEY_ADVICE}");
+        key.map(Some).map_err(explain)
     }
 
     pub(crate) fn read(value: &Value<'_>, lookup: &ModuleLookup<'_>) -> Option<Self> {
         if !value.is_mapping() {
             return value.check(Err("write `{url: …}`, or `{module: …, plugin: …}`"));
         }
-        let mut table = value.table()?;
-        let fire = match table.take("url") {
-            Some(url) => Self::url(&url, &mut table),
-            None => Self::plugin(&mut table, lookup),
-        };
-        table.finish();
-        fire
+        value.with_table(|table| match table.take("url") {
+            Some(url) => Self::url(&url, table),
+            None => Self::plugin(table, lookup),
+        })
     }
 
     fn url(url: &Value<'_>, table: &mut Table<'_>) -> Option<Self> {

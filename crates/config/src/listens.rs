@@ -1,22 +1,26 @@
-//! `listens:`, which says whose events the application wants and how it gets them.
+//! `listens:` and `deliveries:`: whose events the application wants, and how it gets them.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use indexmap::IndexSet;
 use lf_api::catalog::TriggerKind;
-use lf_yaml::{Problem, Value};
+use lf_yaml::{Problem, Table, Value, quoted};
 use serde_json::{Map, Value as Json};
 
 use crate::fire::Fire;
-use crate::module_lookup::ModuleLookup;
 use crate::scalars::{non_empty, number, positive_duration};
-use crate::trigger::ListenTrigger;
+use crate::trigger::{ListenTrigger, ModuleLookup};
 
 const MAX_NAME_LEN: usize = 100;
 const DEFAULT_CONCURRENCY: u64 = 8;
 const MAX_CONCURRENCY: u64 = 256;
+const DAY: Duration = Duration::from_secs(86_400);
+const MAX_RETAIN_DAYS: f64 = 3650.0;
+/// The default delays, in seconds. Together they come to about a day.
+const RETRY_AFTER: [u64; 10] = [2, 10, 30, 120, 600, 1_800, 3_600, 10_800, 21_600, 43_200];
 
 /// An application's interest in one module's events.
 #[derive(Clone, Debug, PartialEq)]
@@ -61,9 +65,8 @@ pub(crate) fn read(value: &Value<'_>, lookup: &ModuleLookup<'_>) -> BTreeMap<Str
 impl Listen {
     /// Whether the listen can receive events from a trigger of this kind.
     pub fn comes_by(&self, kind: TriggerKind) -> bool {
-        self.trigger
-            .as_ref()
-            .map_or(kind != TriggerKind::Schedule, |trigger| trigger.declared.kind == kind)
+        let own = self.trigger.as_ref().map(|trigger| trigger.declared.kind);
+        own.map_or(kind != TriggerKind::Schedule, |own| own == kind)
     }
 
     /// A problem located at this listen.
@@ -78,9 +81,7 @@ impl Listen {
         let module = module.and_then(|value| lookup.module(&value));
         let using = table.parse("using", non_empty);
         let (events, trigger) = match (table.take("events"), table.take("trigger")) {
-            (Some(events), Some(_)) => {
-                (events.check(Err("conflicts with `trigger`; keep one")), None)
-            }
+            (Some(both), Some(_)) => (both.check(Err("conflicts with `trigger`; keep one")), None),
             (given, trigger) => (given.and_then(|value| events(&value)), trigger),
         };
         let mut trigger =
@@ -88,9 +89,7 @@ impl Listen {
         let config = table.read("config", Value::entries).unwrap_or_default();
         let config = match &mut trigger {
             Some(trigger) => trigger.configure(&config, &table),
-            None => {
-                Some(config.iter().map(|(key, value)| ((*key).to_owned(), value.json())).collect())
-            }
+            None => Some(config.iter().map(|(key, value)| ((*key).into(), value.json())).collect()),
         };
         let every = table.read("every", |value| match &trigger {
             Some(trigger) if trigger.declared.kind != TriggerKind::Poll => {
@@ -133,11 +132,45 @@ fn events(value: &Value<'_>) -> Option<Vec<String>> {
     if value.items().is_empty() {
         value.refuse("selects nothing; name some events, or leave it out for the module's default");
     }
-    let mut events = Vec::new();
-    for event in value.parse_items(non_empty) {
-        if !events.contains(&event) {
-            events.push(event);
-        }
-    }
+    let events = Vec::from_iter(IndexSet::<_>::from_iter(value.parse_items(non_empty)));
     Some(events).filter(|events| !events.is_empty())
+}
+
+/// `deliveries:`, which bounds what the store keeps and paces the retries of all listens.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Deliveries {
+    /// How long settled receipts and idempotency keys stay.
+    pub retain: Duration,
+    /// The most pending and dead items in the whole store, past which the doors refuse events.
+    pub max_waiting: u64,
+    /// The delay after each failed delivery. A receipt that fails after the last delay is dead.
+    pub retry_after: Vec<Duration>,
+}
+
+impl Default for Deliveries {
+    fn default() -> Self {
+        let retry_after = RETRY_AFTER.map(Duration::from_secs).into();
+        Self { retain: 14 * DAY, max_waiting: 5_000_000, retry_after }
+    }
+}
+
+impl Deliveries {
+    pub(crate) fn read(table: &mut Table<'_>) -> Option<Self> {
+        let defaults = Self::default();
+        let retain = table.parse("retainDays", days);
+        let max_waiting = table.parse("maxWaiting", |text| number(text, 1, u32::MAX.into()));
+        let retry_after = table.take("retryAfter").map(|list| list.parse_items(positive_duration));
+        Some(Self {
+            retain: retain.unwrap_or(defaults.retain),
+            max_waiting: max_waiting.unwrap_or(defaults.max_waiting),
+            retry_after: retry_after.unwrap_or(defaults.retry_after),
+        })
+    }
+}
+
+fn days(text: &str) -> Result<Duration> {
+    let days = text.parse::<f64>().ok().filter(|days| (0.0..=MAX_RETAIN_DAYS).contains(days));
+    let expected = format!("a number of days from 0 to {MAX_RETAIN_DAYS}, such as 14 or 0.5");
+    let days = days.with_context(|| format!("expected {expected}, found {}", quoted(text)))?;
+    Ok(DAY.mul_f64(days.abs()))
 }

@@ -9,14 +9,12 @@ use lf_base::Secret;
 use lf_http::{Auth, Outgoing};
 use lf_protocol::{Kind, Slot};
 
-use crate::auth::{AwaitedAuth, header_secret};
+use crate::auth::{AwaitedAuth, Webhook, header_secret};
 use crate::connector::Connector;
 use crate::installs;
 use crate::outgoing::{self, OutgoingError};
 use crate::source::Source;
-use crate::supervision::Supervision;
-use crate::timeouts::Timeouts;
-use crate::webhook::Webhook;
+use crate::supervision::{Supervision, Timeouts};
 
 /// Everything needed to run or reach one module. Equal specs describe the same module.
 #[derive(Clone, Debug, PartialEq)]

@@ -5,25 +5,23 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 use lf_discovery::{Environment, Location};
 use lf_protocol::{Kind, PROTOCOL_VERSION, Slot, check_module_name};
 use lf_yaml::{Document, Problem, Report, Table, Value, quoted};
 
-use crate::auth::DeclaredAuth;
+use crate::auth::{DeclaredAuth, Webhook};
 use crate::bundled::{Bundle, Bundled};
 use crate::connector::Connector;
 use crate::installs::Installs;
 use crate::module::ModuleSpec;
 use crate::source::{Process, Program, Source, SourceContext};
-use crate::supervision::Supervision;
-use crate::timeouts::Timeouts;
-use crate::webhook::Webhook;
+use crate::supervision::{Supervision, Timeouts};
 
 /// What a module takes from its project.
 pub(crate) struct ProjectContext<'a> {
     pub bundle: Bundle,
-    pub state_dir: &'a Path,
+    pub location: &'a Location,
     pub timeouts: Timeouts,
     pub idle_timeout: Duration,
     pub installs: &'a Installs,
@@ -33,13 +31,9 @@ pub(crate) struct ProjectContext<'a> {
 
 impl ProjectContext<'_> {
     /// The spec of a bundled module that `core` names and that runs as a process.
-    pub fn slot_module(
-        &self,
-        name: &str,
-        bundled: &'static Bundled,
-        location: &Location,
-    ) -> ModuleSpec {
+    pub fn slot_module(&self, name: &str, bundled: &'static Bundled) -> ModuleSpec {
         let install = self.installs.of(bundled.name);
+        let defaults = Supervision::read(|_| None, self.idle_timeout);
         let process = Process {
             program: Program::Bundled(bundled),
             env: BTreeMap::new(),
@@ -47,15 +41,12 @@ impl ProjectContext<'_> {
             state_dir: self.state_dir_of(name),
             runtime: None,
             // The module's code is in `lf` itself, so there are no files to watch.
-            supervision: Supervision {
-                watch: Some(Vec::new()),
-                ..Supervision::read(|_| None, self.idle_timeout)
-            },
+            supervision: Supervision { watch: Some(Vec::new()), ..defaults },
         };
         ModuleSpec {
             name: name.to_owned(),
-            file: location.file.clone(),
-            dir: location.root.clone(),
+            file: self.location.file.clone(),
+            dir: self.location.root.clone(),
             kind: Some(Kind::Core),
             slot: bundled.slot(),
             source: Source::Local(process),
@@ -73,7 +64,7 @@ impl ProjectContext<'_> {
     }
 
     fn state_dir_of(&self, module: &str) -> PathBuf {
-        self.state_dir.join("externals").join(module)
+        self.location.state_dir.join("externals").join(module)
     }
 }
 
@@ -145,10 +136,12 @@ fn spec(
     };
     let source = Source::read(table, source_context);
     let auth = auth.filter(|_| !source.as_ref().is_some_and(Source::is_replay));
-    let declared = auth.and_then(|value| DeclaredAuth::read(&value, name, context.installs));
+    let declared = auth.and_then(|value| {
+        value.with_table(|auth| DeclaredAuth::read(auth, name, context.installs))
+    });
     let (auth_field, auth) = declared.map(|declared| (declared.field, declared.auth)).unzip();
     let (kind, slot, settings) = role(table);
-    let webhook = table.read("webhook", Webhook::read);
+    let webhook = table.nested("webhook", Webhook::read);
     let connector = connector(table, source.as_ref(), context.report).map(Arc::new);
     table.parse("protocol", protocol);
     let timeouts = context.timeouts.overridden_by(table);
@@ -191,14 +184,10 @@ fn role(table: &mut Table<'_>) -> (Option<Kind>, Option<Slot>, BTreeMap<String, 
     let (slot, settings) = (table.take("slot"), table.take("settings"));
     // A kind that could not be read may have been meant as `core`.
     if !matches!(kind, Some(Some(Kind::Core) | None)) {
-        if let Some(slot) = slot {
-            slot.refuse("applies only to `kind: core`");
-        }
-        if let Some(settings) = settings {
-            settings.refuse(
-                "applies only to `kind: core`; other modules' settings go in the secrets file",
-            );
-        }
+        let rule = "applies only to `kind: core`";
+        slot.iter().for_each(|slot| slot.refuse(rule));
+        let advice = "other modules' settings go in the secrets file";
+        settings.iter().for_each(|settings| settings.refuse(format!("{rule}; {advice}")));
         return (kind.flatten(), None, BTreeMap::new());
     }
     let settings = settings.and_then(|value| value.entries()).unwrap_or_default();
@@ -208,8 +197,7 @@ fn role(table: &mut Table<'_>) -> (Option<Kind>, Option<Slot>, BTreeMap<String, 
 }
 
 fn protocol(text: &str) -> Result<()> {
-    if text.strip_suffix(".0").unwrap_or(text) == PROTOCOL_VERSION {
-        return Ok(());
-    }
-    bail!("lf reads adapter protocol {PROTOCOL_VERSION}, not {}", quoted(text))
+    let is_known = text.strip_suffix(".0").unwrap_or(text) == PROTOCOL_VERSION;
+    ensure!(is_known, "lf reads adapter protocol {PROTOCOL_VERSION}, not {}", quoted(text));
+    Ok(())
 }

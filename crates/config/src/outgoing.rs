@@ -49,9 +49,7 @@ pub(crate) fn read(
         Some("google-identity") => OutgoingToken::GoogleIdentity {
             audience: audience(field("outgoing_audience"), origin)?,
         },
-        Some(_) => {
-            return Err(Bad("`outgoing_auth` must be `bearer` or `google-identity`".into()));
-        }
+        Some(_) => return Err(Bad("`outgoing_auth` must be `bearer` or `google-identity`".into())),
         None => {
             return Err(Incomplete(
                 "`outgoing_*` fields and no `outgoing_auth`; add `bearer` or `google-identity`",
@@ -87,20 +85,15 @@ fn audience(given: Option<&str>, origin: &Origin) -> Result<String, OutgoingErro
     }
 }
 
-fn header(
-    given: Option<&str>,
-    auth_header: Option<&AuthHeader>,
-) -> Result<HeaderName, OutgoingError> {
-    let own = auth_header.map(|own| match own {
+fn header(given: Option<&str>, auth: Option<&AuthHeader>) -> Result<HeaderName, OutgoingError> {
+    let own = auth.map(|own| match own {
         AuthHeader::Bearer => AUTHORIZATION,
         AuthHeader::Named(name) => name.clone(),
     });
     let unfit = |error| Bad(format!("`outgoing_header` {error}; choose another header"));
     match given.map(header_name) {
         Some(Err(_)) => Err(unfit("is no header's name, or has another use in every call")),
-        Some(Ok(name)) if own.as_ref() == Some(&name) => {
-            Err(unfit("holds the module's own secret"))
-        }
+        Some(Ok(name)) if own == Some(name.clone()) => Err(unfit("holds the module's own secret")),
         Some(Ok(name)) => Ok(name),
         None if own == Some(AUTHORIZATION) => Ok(SERVERLESS),
         None => Ok(AUTHORIZATION),

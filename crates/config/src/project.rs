@@ -11,21 +11,19 @@ use lf_base::money::Dollars;
 use lf_discovery::{Environment, Location};
 use lf_http::tls::TlsFiles;
 use lf_protocol::{Address, Origin};
-use lf_yaml::{Document, Problems, Report, Value, file, quoted};
+use lf_yaml::{Document, Problems, Report, Table, Value, file, quoted};
 
 use crate::bundled::Bundle;
 use crate::core::{Core, SlotChoices};
-use crate::deliveries::Deliveries;
 use crate::externals;
 use crate::hosts::AllowHosts;
-use crate::installs::{Entry, Installs};
-use crate::key::KeySource;
-use crate::listens::{self, Listen};
+use crate::installs::{Entry, Installs, KeySource};
+use crate::listens::{self, Deliveries, Listen};
 use crate::module::ModuleSpec;
 use crate::module_file::ProjectContext;
-use crate::module_lookup::ModuleLookup;
 use crate::scalars::{positive_duration, size};
-use crate::timeouts::Timeouts;
+use crate::supervision::Timeouts;
+use crate::trigger::ModuleLookup;
 
 const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 4100);
@@ -107,20 +105,19 @@ impl Project {
         let key = KeySource::find(table.read("keyFile", Value::path), env);
         let idle_timeout =
             table.parse("moduleIdleTimeout", positive_duration).unwrap_or(DEFAULT_IDLE_TIMEOUT);
+        let default_folder = location.root.join("externals");
         let externals = match (table.take("externals"), salvaged_folder) {
             (Some(value), _) => folder(&value),
             (None, Some(path)) => Some(location.root.join(path)),
-            (None, None) => {
-                Some(location.root.join("externals")).filter(|path| file::is_present(path))
-            }
+            (None, None) => file::is_present(&default_folder).then_some(default_folder),
         };
         // `Location` has read this key already, but without reporting its problems.
         table.read("stateDir", Value::path);
         let listen = table.parse("listen", listen).unwrap_or(DEFAULT_LISTEN);
         let public_listen = table.parse("publicListen", |text| public_listen(text, listen));
         let public_url = table.parse("publicUrl", public_url);
-        let deliveries = table.read("deliveries", Deliveries::read).unwrap_or_default();
-        let tls = table.read("tls", tls);
+        let deliveries = table.nested("deliveries", Deliveries::read).unwrap_or_default();
+        let tls = table.nested("tls", tls);
         let team = table.parse("team", team);
         let max_body_size = table.parse("maxBodySize", size).unwrap_or(DEFAULT_MAX_BODY_SIZE);
         let allow_hosts = table.take("allowHosts").as_ref().map(AllowHosts::read);
@@ -128,15 +125,14 @@ impl Project {
         let timeouts = Timeouts::default().overridden_by(&mut table);
         table.finish();
 
-        let state_dir = &location.state_dir;
-        let installs = &Installs::read(state_dir, env, report);
+        let installs = &Installs::read(&location.state_dir, env, report);
         let context =
-            ProjectContext { bundle, state_dir, timeouts, idle_timeout, installs, env, report };
+            ProjectContext { bundle, location, timeouts, idle_timeout, installs, env, report };
         let problems_before = report.problem_count();
         let modules = externals.as_ref().map(|folder| externals::read(folder, &context));
         let mut modules = modules.unwrap_or_default();
         let is_complete = report.problem_count() == problems_before;
-        let core = choices.resolve(&mut modules, is_complete, location, &context);
+        let core = choices.resolve(&mut modules, is_complete, &context);
         let lookup = ModuleLookup { modules: &modules, is_complete };
         Self {
             location: location.clone(),
@@ -165,30 +161,22 @@ impl Project {
 
 fn folder(value: &Value<'_>) -> Option<PathBuf> {
     let path = value.path()?;
-    if !path.is_dir() {
-        let typed = quoted(value.text()?);
-        return value.check(Err(format!("{typed} is not a folder; create it, or fix the path")));
-    }
-    Some(path)
+    let refusal = format!("{} is not a folder; create it, or fix the path", quoted(value.text()?));
+    value.check(if path.is_dir() { Ok(path) } else { Err(refusal) })
 }
 
-fn tls(value: &Value<'_>) -> Option<TlsFiles> {
-    let mut table = value.table()?;
+fn tls(table: &mut Table<'_>) -> Option<TlsFiles> {
     let mut file = |key, what| table.require(key, what)?.readable_file();
     let cert = file("cert", "the path of a PEM certificate chain");
     let key = file("key", "the path of a PEM private key");
-    table.finish();
     Some(TlsFiles { cert: cert?, key: key? })
 }
 
 fn listen(text: &str) -> Result<SocketAddr> {
-    match text.strip_prefix("localhost:").unwrap_or(text).parse::<u16>() {
-        Ok(port) => Ok((Ipv4Addr::LOCALHOST, port).into()),
-        Err(_) => text.parse().map_err(|_| {
-            let forms = "a port, or an IP address and a port such as `127.0.0.1:4100`";
-            anyhow!("cannot listen on {}; write {forms}", quoted(text))
-        }),
-    }
+    let port = text.strip_prefix("localhost:").unwrap_or(text).parse::<u16>();
+    let address = port.map(|port| (Ipv4Addr::LOCALHOST, port).into()).or_else(|_| text.parse());
+    let forms = "a port, or an IP address and a port such as `127.0.0.1:4100`";
+    address.map_err(|_| anyhow!("cannot listen on {}; write {forms}", quoted(text)))
 }
 
 fn public_listen(text: &str, private: SocketAddr) -> Result<SocketAddr> {
@@ -209,7 +197,6 @@ fn public_url(text: &str) -> Result<String> {
 }
 
 fn team(text: &str) -> Result<String> {
-    uuid::Uuid::try_parse(text)
-        .map(|uuid| uuid.to_string())
-        .map_err(|_| anyhow!("{} is not a UUID; leave `team` out to have one made", quoted(text)))
+    let invalid = |_| anyhow!("{} is not a UUID; leave `team` out to have one made", quoted(text));
+    Ok(uuid::Uuid::try_parse(text).map_err(invalid)?.to_string())
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use http::{HeaderName, header};
+use http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, HOST, HeaderName, TRANSFER_ENCODING};
 use lf_protocol::{TEAM_HEADER, parse_duration};
 use lf_yaml::quoted;
 
@@ -35,13 +35,11 @@ pub fn size(text: &str) -> Result<usize> {
         _ => None,
     };
     let bytes = number.trim_end().parse::<f64>().ok().zip(unit).map(|(n, unit)| n * unit as f64);
-    match bytes {
-        Some(bytes) if (1.0..isize::MAX as f64).contains(&bytes) => Ok(bytes.round() as usize),
-        _ => bail!(
-            "{} is not a usable size; write a number of bytes above zero, `512MiB` or `1GB`",
-            quoted(text)
-        ),
-    }
+    let bytes = bytes.filter(|bytes| (1.0..isize::MAX as f64).contains(bytes));
+    let advice = "write a number of bytes above zero, `512MiB` or `1GB`";
+    let bytes =
+        bytes.with_context(|| format!("{} is not a usable size; {advice}", quoted(text)))?;
+    Ok(bytes.round() as usize)
 }
 
 pub fn positive_duration(text: &str) -> Result<Duration> {
@@ -58,25 +56,18 @@ pub fn non_empty(text: &str) -> Result<String> {
 
 pub fn variable_name(name: &str) -> Result<String> {
     let starts_well = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
-    if starts_well && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c)) {
-        return Ok(name.to_owned());
-    }
-    bail!(
-        "not a variable's name; use letters, digits, `_`, `.` and `-`, starting with a letter or `_`"
-    )
+    let is_name =
+        starts_well && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c));
+    let rule = "use letters, digits, `_`, `.` and `-`, starting with a letter or `_`";
+    ensure!(is_name, "not a variable's name; {rule}");
+    Ok(name.to_owned())
 }
 
 pub fn header_name(text: &str) -> Result<HeaderName> {
     let name: HeaderName = text.parse().map_err(|_| {
         anyhow!("{} is not a header's name; use letters, digits and `-`", quoted(text))
     })?;
-    let taken = [
-        header::CONNECTION,
-        header::CONTENT_LENGTH,
-        header::CONTENT_TYPE,
-        header::HOST,
-        header::TRANSFER_ENCODING,
-    ];
+    let taken = [CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, HOST, TRANSFER_ENCODING];
     if taken.contains(&name) || name == TEAM_HEADER {
         bail!("`{name}` has another use in every call; choose another header");
     }

@@ -1,6 +1,7 @@
 //! What answers a module's calls: a process that `lf` starts, or an address.
 
 use std::collections::BTreeMap;
+use std::iter::zip;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -11,8 +12,12 @@ use lf_yaml::{Table, Value, quoted};
 
 use crate::bundled::{Bundle, Bundled};
 use crate::scalars::variable_name;
-use crate::script::Language;
 use crate::supervision::Supervision;
+
+/// The keys of which a module has exactly one.
+const SOURCE_KEYS: [&str; 4] = ["command", "module", "url", "replay"];
+/// The source keys for which `lf` starts a process.
+const LOCAL_KEYS: &[&str] = &["command", "module", "replay"];
 
 /// Where a module comes from.
 #[derive(Clone, Debug, PartialEq)]
@@ -81,11 +86,6 @@ pub(crate) struct SourceContext<'a> {
     pub idle_timeout: Duration,
 }
 
-/// The keys of which a module has exactly one.
-const SOURCE_KEYS: [&str; 4] = ["command", "module", "url", "replay"];
-/// The source keys for which `lf` starts a process.
-const LOCAL_KEYS: &[&str] = &["command", "module", "replay"];
-
 impl Source {
     pub(crate) fn is_replay(&self) -> bool {
         matches!(self, Self::Local(Process { program: Program::Replay { .. }, .. }))
@@ -93,18 +93,15 @@ impl Source {
 
     pub(crate) fn read(table: &mut Table<'_>, context: SourceContext<'_>) -> Option<Self> {
         let values = SOURCE_KEYS.map(|key| table.take(key));
-        let given = SOURCE_KEYS
-            .iter()
-            .zip(&values)
-            .filter_map(|(key, value)| Some((*key, value.as_ref()?)));
+        let given =
+            zip(SOURCE_KEYS, &values).filter_map(|(key, value)| Some((key, value.as_ref()?)));
         let chosen = exactly_one(table, &given.collect::<Vec<_>>());
         let mut take_for = |key, sources: &[&str]| {
             let value = table.take(key)?;
-            if let Some(chosen) = chosen.filter(|chosen| !sources.contains(chosen)) {
-                value.refuse(format!("does not apply to a module with `{chosen}`; remove it"));
-                return None;
-            }
-            Some(value)
+            let Some(chosen) = chosen.filter(|chosen| !sources.contains(chosen)) else {
+                return Some(value);
+            };
+            value.check(Err(format!("does not apply to a module with `{chosen}`; remove it")))
         };
         let env = take_for("env", LOCAL_KEYS).and_then(|value| value.entries());
         let env = variables(&env.unwrap_or_default(), &context.state_dir);
@@ -120,16 +117,16 @@ impl Source {
             module.and_then(|value| value.parse(|module| served_program(module, &context)));
         let address = url.and_then(|value| address(&value, &context));
         let ca = ca.and_then(|value| ca_file(&value, address.as_ref()));
-        let (program, runtime, supervision) =
-            match (replay.and_then(|value| value.readable_file()), command.or(module)) {
-                // The real module's keys may stay, so that one line swaps it for a replay.
-                (Some(file), _) => {
-                    let program = Program::Replay { file, module: context.name.into() };
-                    (program, None, Supervision { replicas: 1, sandbox: None, ..supervision })
-                }
-                (None, Some(program)) => (program, runtime, supervision),
-                (None, None) => return Some(Self::Remote { address: address?, ca }),
-            };
+        let replay = replay.and_then(|value| value.readable_file());
+        let (program, runtime, supervision) = match (replay, command.or(module)) {
+            // The real module's keys may stay, so that one line swaps it for a replay.
+            (Some(file), _) => {
+                let program = Program::Replay { file, module: context.name.into() };
+                (program, None, Supervision { replicas: 1, sandbox: None, ..supervision })
+            }
+            (None, Some(program)) => (program, runtime, supervision),
+            (None, None) => return Some(Self::Remote { address: address?, ca }),
+        };
         let state_dir = context.state_dir;
         Some(Self::Local(Process { program, env, pass_env, state_dir, runtime, supervision }))
     }
@@ -165,10 +162,8 @@ fn command_line(value: &Value<'_>) -> Option<Program> {
 }
 
 /// What runs a `module`: `lf serve-module`, unless `LF_SERVE_MODULE` names another runner.
-fn served_program(
-    module: &str,
-    SourceContext { bundle, dir, env, .. }: &SourceContext<'_>,
-) -> Result<Program> {
+fn served_program(module: &str, context: &SourceContext<'_>) -> Result<Program> {
+    let SourceContext { bundle, dir, env, .. } = context;
     let runner = env.vars.get("LF_SERVE_MODULE").map(|runner| runner.to_string_lossy());
     let runner = shell_words::split(&runner.unwrap_or_default());
     let mut runner = runner.map_err(|error| anyhow!("LF_SERVE_MODULE: {error}"))?.into_iter();
@@ -193,10 +188,9 @@ fn variables(entries: &[(&str, Value<'_>)], state_dir: &Path) -> BTreeMap<String
         None if text.contains("{lf}") => Err("`{lf}` needs a state folder whose path is UTF-8"),
         None => Ok(text.to_owned()),
     };
-    entries
-        .iter()
-        .filter_map(|(name, value)| value.check(variable_name(name)).zip(value.parse(expand)))
-        .collect()
+    let variable =
+        |name, value: &Value<'_>| value.check(variable_name(name)).zip(value.parse(expand));
+    entries.iter().filter_map(|(name, value)| variable(name, value)).collect()
 }
 
 fn runtime(text: &str) -> Result<Runtime> {
@@ -227,4 +221,34 @@ pub(crate) fn ca_file(value: &Value<'_>, address: Option<&Address>) -> Option<Pa
         return value.check(Err("applies only to an https:// `url`; remove it"));
     }
     value.readable_file()
+}
+
+/// The language of a module that is one source file, run by an interpreter on one of the kits.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Language {
+    Node,
+    Python,
+}
+
+impl Language {
+    /// The language of `file`, going by its extension.
+    pub fn of(file: &Path) -> Option<Self> {
+        match file.extension()?.to_str()? {
+            "mjs" => Some(Self::Node),
+            "py" => Some(Self::Python),
+            _ => None,
+        }
+    }
+
+    /// The program that runs `file` for a module in `dir`: a path, or a name to find on `PATH`.
+    /// A virtual environment beside the file or in `dir` is preferred.
+    pub fn interpreter(self, file: &Path, dir: &Path) -> PathBuf {
+        match self {
+            Self::Node => "node".into(),
+            Self::Python => (file.parent().into_iter().chain([dir]))
+                .map(|folder| folder.join(".venv/bin/python"))
+                .find(|path| path.symlink_metadata().is_ok())
+                .unwrap_or_else(|| "python3".into()),
+        }
+    }
 }

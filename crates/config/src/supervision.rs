@@ -1,9 +1,10 @@
-//! How `lf` supervises a process: when it starts, how many instances run, and their limits.
+//! How `lf` supervises a module: when it starts, how many instances run, their limits and timeouts.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
-use lf_yaml::Value;
+use lf_protocol::parse_duration;
+use lf_yaml::{Table, Value};
 use serde::Deserialize;
 
 use crate::scalars::{flag, number, positive_duration, size};
@@ -69,17 +70,17 @@ impl Supervision {
         let replicas =
             take("replicas").and_then(|value| value.parse(|text| number(text, 1, MAX_REPLICAS)));
         let (memory, open_files) =
-            take("resources").and_then(|value| resources(&value)).unwrap_or_default();
+            take("resources").and_then(|value| value.with_table(resources)).unwrap_or_default();
         Self {
             idle_timeout: is_lazy.then_some(idle_timeout),
             restart: take("restart").and_then(|value| value.word()).unwrap_or(Restart::Always),
             replicas: replicas.map_or(1, |replicas| replicas as usize),
             overlap: take("overlap").and_then(|value| value.parse(flag)).unwrap_or(true),
             health: take("health")
-                .map_or(Some(Health::default()), |value| flag_or_details(&value, Health::read)),
+                .map_or(Some(Health::default()), |value| flag_or(&value, Health::read)),
             memory,
             open_files,
-            sandbox: take("sandbox").and_then(|value| flag_or_details(&value, Sandbox::read)),
+            sandbox: take("sandbox").and_then(|value| flag_or(&value, Sandbox::read)),
             watch: take("watch").map(|list| list.parse_items(glob)),
         }
     }
@@ -92,48 +93,70 @@ impl Default for Health {
 }
 
 impl Health {
-    fn read(value: &Value<'_>) -> Option<Self> {
-        let (mut table, defaults) = (value.table()?, Self::default());
-        let health = Self {
-            every: table.parse("every", positive_duration).unwrap_or(defaults.every),
-            timeout: table.parse("timeout", positive_duration).unwrap_or(defaults.timeout),
-            failures: table
-                .parse("failures", |text| number(text, 1, 1000))
-                .unwrap_or(defaults.failures),
-        };
-        table.finish();
-        Some(health)
+    fn read(table: &mut Table<'_>) -> Option<Self> {
+        let defaults = Self::default();
+        let every = table.parse("every", positive_duration).unwrap_or(defaults.every);
+        let timeout = table.parse("timeout", positive_duration).unwrap_or(defaults.timeout);
+        let failures = table.parse("failures", |text| number(text, 1, 1000));
+        Some(Self { every, timeout, failures: failures.unwrap_or(defaults.failures) })
     }
 }
 
 impl Sandbox {
-    fn read(value: &Value<'_>) -> Option<Self> {
-        let mut table = value.table()?;
+    fn read(table: &mut Table<'_>) -> Option<Self> {
         let mut paths = |key| {
             table.take(key).iter().flat_map(Value::items).filter_map(|item| item.path()).collect()
         };
-        let sandbox = Self { read: paths("read"), write: paths("write") };
-        table.finish();
-        Some(sandbox)
+        Some(Self { read: paths("read"), write: paths("write") })
     }
 }
 
-fn resources(value: &Value<'_>) -> Option<(Option<u64>, Option<u64>)> {
-    let mut table = value.table()?;
+fn resources(table: &mut Table<'_>) -> Option<(Option<u64>, Option<u64>)> {
     let memory = table.parse("memory", size).map(|bytes| bytes as u64);
     let open_files = table.parse("openFiles", |text| number(text, MIN_OPEN_FILES, u32::MAX.into()));
-    table.finish();
     Some((memory, open_files))
 }
 
 /// A value that is `false`, `true` for the defaults, or a mapping of details.
-fn flag_or_details<T: Default>(
-    value: &Value<'_>,
-    details: fn(&Value<'_>) -> Option<T>,
-) -> Option<T> {
-    if value.is_mapping() { details(value) } else { value.parse(flag)?.then(T::default) }
+fn flag_or<T: Default>(value: &Value<'_>, details: fn(&mut Table<'_>) -> Option<T>) -> Option<T> {
+    if value.is_mapping() { value.with_table(details) } else { value.parse(flag)?.then(T::default) }
 }
 
 fn glob(text: &str) -> Result<String, fast_glob::Error> {
     fast_glob::validate(text).map(|()| text.into())
+}
+
+/// How long `lf` waits for a module. `lf.yaml` sets these, and a module's file may override them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Timeouts {
+    /// To become ready. Never zero.
+    pub start: Duration,
+    /// To answer a call. Never zero.
+    pub call: Duration,
+    /// For calls in flight to end before a stop.
+    pub drain: Duration,
+    /// From SIGTERM to SIGKILL.
+    pub stop: Duration,
+}
+
+impl Default for Timeouts {
+    fn default() -> Self {
+        Self {
+            start: Duration::from_secs(30),
+            call: Duration::from_secs(600),
+            drain: Duration::from_secs(30),
+            stop: Duration::from_secs(10),
+        }
+    }
+}
+
+impl Timeouts {
+    pub(crate) fn overridden_by(self, table: &mut Table<'_>) -> Self {
+        Self {
+            start: table.parse("startTimeout", positive_duration).unwrap_or(self.start),
+            call: table.parse("callTimeout", positive_duration).unwrap_or(self.call),
+            drain: table.parse("drainTimeout", parse_duration).unwrap_or(self.drain),
+            stop: table.parse("stopTimeout", parse_duration).unwrap_or(self.stop),
+        }
+    }
 }

@@ -1,4 +1,4 @@
-//! A listen's `trigger`, and the `config` that goes with it.
+//! The modules and triggers that a listen names, and the `config` that goes with a trigger.
 
 use std::sync::Arc;
 
@@ -7,11 +7,13 @@ use croner::Cron;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use lf_api::catalog::TriggerKind;
-use lf_base::json;
-use lf_yaml::{Table, Value};
+use lf_base::{json, suggest};
+use lf_protocol::Kind;
+use lf_yaml::{Table, Value, quoted};
 use serde_json::{Map, Value as Json};
 
 use crate::connector::{Connector, Trigger, as_typed};
+use crate::module::ModuleSpec;
 use crate::schema::{Issue, Strictness, Type};
 
 /// The keys of a schedule's `config`, which its manifest need not declare.
@@ -42,9 +44,8 @@ impl ListenTrigger {
         let own = name.strip_prefix(&connector.name).and_then(|rest| rest.strip_prefix('.'));
         let Some((name, declared)) = connector.triggers.get_key_value(own.unwrap_or(name)) else {
             let names = Vec::from_iter(connector.triggers.keys().map(String::as_str));
-            let hint = lf_base::suggest::hint(name, &names);
-            let name = lf_yaml::quoted(name);
-            bail!("module `{module}` has no trigger {name}; {hint}");
+            let hint = suggest::hint(name, &names);
+            bail!("module `{module}` has no trigger {}; {hint}", quoted(name));
         };
         let (name, declared, connector) = (name.clone(), declared.clone(), Arc::clone(connector));
         Ok(Self { name, declared, connector, schedule: None })
@@ -105,17 +106,14 @@ impl ListenTrigger {
 impl CronSchedule {
     fn read(config: &Map<String, Json>) -> Result<Self> {
         let [cron, zone] = SCHEDULE_KEYS.map(|key| config.get(key));
-        let cron = cron
-            .and_then(Json::as_str)
-            .context("`config.cron` is missing; add one such as \"0 9 * * 1\"")?;
+        let cron = cron.and_then(Json::as_str);
+        let cron = cron.context("`config.cron` is missing; add one such as \"0 9 * * 1\"")?;
         let cron = cron.parse().map_err(|error| {
             anyhow!("`config.cron` is not a cron expression such as `0 9 * * 1`: {error}")
         })?;
         let zone = zone.map_or(Some(TimeZone::UTC), |name| TimeZone::get(name.as_str()?).ok());
-        Ok(Self {
-            cron,
-            zone: zone.context("`config.timezone` is not a time zone such as `Europe/London`")?,
-        })
+        let zone = zone.context("`config.timezone` is not a time zone such as `Europe/London`")?;
+        Ok(Self { cron, zone })
     }
 
     /// The first tick after `time`, if there ever is one.
@@ -130,5 +128,35 @@ impl CronSchedule {
 
     fn second_of(&self, time: Timestamp) -> Option<jiff::ZonedDateTime> {
         Some(Timestamp::from_second(time.as_second()).ok()?.to_zoned_datetime(self.zone.clone()))
+    }
+}
+
+/// The modules that a listen may name.
+pub(crate) struct ModuleLookup<'a> {
+    pub modules: &'a [Arc<ModuleSpec>],
+    /// Whether every module was read. If not, an unknown name may belong to an unreadable module.
+    pub is_complete: bool,
+}
+
+impl ModuleLookup<'_> {
+    pub fn module(&self, value: &Value<'_>) -> Option<String> {
+        let name = value.text()?;
+        value.check(match self.modules.iter().find(|spec| spec.name == name) {
+            Some(spec) if spec.kind == Some(Kind::Core) => {
+                Err(format!("`{name}` is a core module, which has no events or plugins"))
+            }
+            None if self.is_complete => {
+                let names: Vec<_> = self.modules.iter().map(|spec| spec.name.as_str()).collect();
+                Err(format!("no module is named {}; {}", quoted(name), suggest::hint(name, &names)))
+            }
+            _ => Ok(name.to_owned()),
+        })
+    }
+
+    pub fn trigger(&self, module: &str, value: &Value<'_>) -> Option<ListenTrigger> {
+        let connector = self.modules.iter().find(|spec| spec.name == module)?.connector.as_ref();
+        // The module may name a manifest that could not be read, which is already reported.
+        (connector.is_some() || self.is_complete).then_some(())?;
+        value.parse(|name| ListenTrigger::find(module, connector, name))
     }
 }

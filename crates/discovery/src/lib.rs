@@ -2,11 +2,9 @@
 //!
 //! The host and its clients share this crate, so they always agree on where a host is.
 
-mod environment;
 mod location;
 mod record;
 pub mod state;
 
-pub use environment::Environment;
-pub use location::Location;
+pub use location::{Environment, Location};
 pub use record::{AlreadyRunning, Lock, Record, VERSION as RECORD_VERSION};

@@ -1,10 +1,10 @@
 //! Finds a project and its state folder.
 
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use lf_yaml::{Document, Problem, Problems, Report, file};
-
-use super::environment::Environment;
 
 const FILE_NAME: &str = "lf.yaml";
 
@@ -45,13 +45,8 @@ impl Location {
 
 fn named(path: PathBuf) -> Result<PathBuf, Problem> {
     let path = if path.is_dir() { path.join(FILE_NAME) } else { path };
-    if file::is_present(&path) {
-        return Ok(path);
-    }
-    Err(Problem::in_file(
-        &path,
-        "no such file; check the path, or run `lf init` to start a project",
-    ))
+    let message = "no such file; check the path, or run `lf init` to start a project";
+    if file::is_present(&path) { Ok(path) } else { Err(Problem::in_file(&path, message)) }
 }
 
 fn nearest(cwd: &Path) -> Result<PathBuf, Problem> {
@@ -69,5 +64,26 @@ fn configured_state_dir(file: &Path, root: &Path) -> Option<PathBuf> {
     match document.table() {
         Some(mut table) => table.take("stateDir")?.path(),
         None => Some(root.join(document.salvage("stateDir")?).components().collect()),
+    }
+}
+
+/// What configuration takes from the process, read in one place.
+#[derive(Default)]
+pub struct Environment {
+    /// Empty when the working folder is gone, which only matters to relative paths.
+    pub cwd: PathBuf,
+    pub vars: BTreeMap<String, OsString>,
+}
+
+impl Environment {
+    pub fn of_process() -> Self {
+        let vars = std::env::vars_os().map(|(name, value)| (name.to_string_lossy().into(), value));
+        Self { cwd: std::env::current_dir().unwrap_or_default(), vars: vars.collect() }
+    }
+
+    /// The path in a variable, taken from the working folder. An empty variable is unset.
+    pub fn path(&self, name: &str) -> Option<PathBuf> {
+        let value = self.vars.get(name).filter(|value| !value.is_empty())?;
+        Some(self.cwd.join(value).components().collect())
     }
 }

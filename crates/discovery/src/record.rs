@@ -12,7 +12,7 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow, bail, ensure};
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::libc;
@@ -79,11 +79,10 @@ impl Record {
             return Ok(None);
         }
         let record: serde_json::Value = serde_json::from_str(&text)?;
-        if record["version"] != VERSION {
-            bail!(
-                "its format is version {}, and this lf reads {VERSION}; use the lf that is running",
-                record["version"]
-            );
+        let version = &record["version"];
+        let advice = "use the lf that is running";
+        if *version != VERSION {
+            bail!("its format is version {version}, and this lf reads {VERSION}; {advice}");
         }
         Ok(Some(serde_json::from_value(record)?))
     }
@@ -106,7 +105,7 @@ impl Lock {
             if let Some(record) = Record::published_in(&file).with_context(context)? {
                 return Err(AlreadyRunning(record).into());
             }
-            anyhow::ensure!(
+            ensure!(
                 started.elapsed() < LOCK_TIMEOUT,
                 "another lf command has held {} for {}; let it end, or run `lf up -d` first to \
                  use several commands at once",
@@ -123,10 +122,7 @@ impl Lock {
     pub fn publish(&self, record: &Record) -> anyhow::Result<()> {
         let text = serde_json::to_string(record)? + "\n";
         self.0.write_all_at(text.as_bytes(), 0).context("cannot write host.json")?;
-        anyhow::ensure!(
-            try_lock(self.0, PUBLISHED_BYTE)?,
-            "another program holds a lock on host.json"
-        );
+        ensure!(try_lock(self.0, PUBLISHED_BYTE)?, "another program holds a lock on host.json");
         Ok(())
     }
 }
@@ -146,11 +142,6 @@ fn is_locked(file: &File, byte: libc::off_t) -> io::Result<bool> {
 }
 
 fn exclusive(byte: libc::off_t) -> libc::flock {
-    libc::flock {
-        l_type: libc::F_WRLCK as _,
-        l_whence: libc::SEEK_SET as _,
-        l_start: byte,
-        l_len: 1,
-        l_pid: 0,
-    }
+    let (l_type, l_whence) = (libc::F_WRLCK as _, libc::SEEK_SET as _);
+    libc::flock { l_type, l_whence, l_start: byte, l_len: 1, l_pid: 0 }
 }

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use lf_base::Secret;
 use nix::unistd::{Uid, User};
 
@@ -15,12 +15,11 @@ const API_TOKEN_FILE: &str = "api-token";
 const STICKY: u32 = 0o1000;
 
 /// Makes the state folder, private and ignored by git.
-pub fn prepare(Location { file, root, state_dir }: &Location) -> anyhow::Result<()> {
+pub fn prepare(Location { file, root, state_dir }: &Location) -> Result<()> {
     let context = || format!("cannot use {} as the state folder (stateDir)", state_dir.display());
-    let elsewhere = format!(
-        "set `stateDir` in {} to a folder that lf may write, such as /var/lib/lf",
-        file.display()
-    );
+    let file = file.display();
+    let elsewhere =
+        format!("set `stateDir` in {file} to a folder that lf may write, such as /var/lib/lf");
     (DirBuilder::new().recursive(true).mode(0o700).create(state_dir))
         .map_err(|error| anyhow!("{}: {error}; {elsewhere}", context()))?;
     let metadata = state_dir.metadata().with_context(context)?;
@@ -52,28 +51,24 @@ pub fn prepare(Location { file, root, state_dir }: &Location) -> anyhow::Result<
 }
 
 /// The API token that a host has made or been given.
-pub fn read_api_token(state_dir: &Path) -> anyhow::Result<Secret> {
+pub fn read_api_token(state_dir: &Path) -> Result<Secret> {
     let path = state_dir.join(API_TOKEN_FILE);
-    let read = || {
-        read(&path)?.with_context(|| {
-            format!("there is no {}; set LF_API_TOKEN as the host has it", path.display())
-        })
-    };
+    let missing = || format!("there is no {}; set LF_API_TOKEN as the host has it", path.display());
+    let read = || read(&path)?.with_context(missing);
     given_api_token().map_or_else(read, Ok).map(Secret::new)
 }
 
 /// The API token, made on first need. The caller holds the folder's lock.
-pub fn api_token(state_dir: &Path) -> anyhow::Result<Secret> {
-    let stored =
-        || read_or_create(&state_dir.join(API_TOKEN_FILE), || Secret::random().expose().to_owned());
+pub fn api_token(state_dir: &Path) -> Result<Secret> {
+    let make = || Secret::random().expose().to_owned();
+    let stored = || read_or_create(&state_dir.join(API_TOKEN_FILE), make);
     given_api_token().map_or_else(stored, Ok).map(Secret::new)
 }
 
 /// The team's id, made on first need. The caller holds the folder's lock.
-pub fn team(state_dir: &Path) -> anyhow::Result<String> {
-    read_or_create(&state_dir.join("team"), || {
-        uuid::Builder::from_random_bytes(rand::random()).into_uuid().to_string()
-    })
+pub fn team(state_dir: &Path) -> Result<String> {
+    let make = || uuid::Builder::from_random_bytes(rand::random()).into_uuid().to_string();
+    read_or_create(&state_dir.join("team"), make)
 }
 
 fn given_api_token() -> Option<String> {
@@ -81,7 +76,7 @@ fn given_api_token() -> Option<String> {
 }
 
 /// A file's trimmed text, or `None` if the file is missing or blank.
-fn read(path: &Path) -> anyhow::Result<Option<String>> {
+fn read(path: &Path) -> Result<Option<String>> {
     match fs::read_to_string(path) {
         Ok(text) => Ok(Some(text.trim_start_matches('\u{feff}').trim().to_owned())
             .filter(|text| !text.is_empty())),
@@ -90,7 +85,7 @@ fn read(path: &Path) -> anyhow::Result<Option<String>> {
     }
 }
 
-fn read_or_create(path: &Path, make: impl FnOnce() -> String) -> anyhow::Result<String> {
+fn read_or_create(path: &Path, make: impl FnOnce() -> String) -> Result<String> {
     if let Some(stored) = read(path)? {
         return Ok(stored);
     }

@@ -6,8 +6,6 @@ pub mod file;
 mod parse;
 mod problem;
 mod reader;
-mod report;
 
-pub use problem::{Problem, Problems, quoted, short};
+pub use problem::{Problem, Problems, Report, quoted, short};
 pub use reader::{Document, ENGINE_KEYS, Table, Value};
-pub use report::Report;

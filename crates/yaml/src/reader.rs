@@ -13,8 +13,7 @@ use serde::de::value::StrDeserializer;
 use serde::de::{self, DeserializeOwned};
 
 use super::parse::{Content, Flaw, Node};
-use super::problem::{Problem, quoted, short};
-use super::report::Report;
+use super::problem::{Problem, Report, quoted, short};
 use super::{file, parse};
 
 /// Keys of Listen-Fire's engine, which are ignored so that its projects load.
@@ -208,6 +207,14 @@ impl<'a> Value<'a> {
         Some(Table { value: self.clone(), entries, known: Vec::new() })
     }
 
+    /// Reads a mapping with `read`, and then refuses the keys that it did not take.
+    pub fn with_table<T>(&self, read: impl FnOnce(&mut Table<'a>) -> Option<T>) -> Option<T> {
+        let mut table = self.table()?;
+        let read = read(&mut table);
+        table.finish();
+        read
+    }
+
     fn child(&self, key: String, node: &'a Node) -> Self {
         Self { document: self.document, node, key, line: node.line.or(self.line) }
     }
@@ -237,16 +244,19 @@ impl de::Error for UnknownWord {
     }
 }
 
+/// A key that `lf` defines.
+type Key = &'static str;
+
 /// A mapping that remembers which keys were asked for, in order to refuse the rest.
 pub struct Table<'a> {
     value: Value<'a>,
     entries: &'a [(String, Node)],
-    known: Vec<&'static str>,
+    known: Vec<Key>,
 }
 
 impl<'a> Table<'a> {
     /// The value of `key`. A key with no value is absent.
-    pub fn take(&mut self, key: &'static str) -> Option<Value<'a>> {
+    pub fn take(&mut self, key: Key) -> Option<Value<'a>> {
         if !self.known.contains(&key) {
             self.known.push(key);
         }
@@ -255,27 +265,27 @@ impl<'a> Table<'a> {
     }
 
     /// As [`take`](Self::take), reporting its absence. `what` says what to put there.
-    pub fn require(&mut self, key: &'static str, what: &str) -> Option<Value<'a>> {
-        let value = self.take(key);
-        if value.is_none() {
+    pub fn require(&mut self, key: Key, what: &str) -> Option<Value<'a>> {
+        self.take(key).or_else(|| {
             self.refuse(format!("`{key}` is missing; add {what}"));
-        }
-        value
+            None
+        })
     }
 
     /// Takes `key` and reads its value with `read`.
-    pub fn read<T>(
-        &mut self,
-        key: &'static str,
-        read: impl FnOnce(&Value<'a>) -> Option<T>,
-    ) -> Option<T> {
+    pub fn read<T>(&mut self, key: Key, read: impl FnOnce(&Value<'a>) -> Option<T>) -> Option<T> {
         read(&self.take(key)?)
+    }
+
+    /// Takes `key` and reads its value as [`Value::with_table`] does.
+    pub fn nested<T>(&mut self, key: Key, read: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
+        self.take(key)?.with_table(read)
     }
 
     /// Takes `key` and parses its text.
     pub fn parse<T, E: Display>(
         &mut self,
-        key: &'static str,
+        key: Key,
         parse: impl FnOnce(&'a str) -> Result<T, E>,
     ) -> Option<T> {
         self.take(key)?.parse(parse)
@@ -284,7 +294,7 @@ impl<'a> Table<'a> {
     /// Requires `key` and reads its value with `read`.
     pub fn require_with<T>(
         &mut self,
-        key: &'static str,
+        key: Key,
         what: &str,
         read: impl FnOnce(&Value<'a>) -> Option<T>,
     ) -> Option<T> {

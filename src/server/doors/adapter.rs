@@ -3,26 +3,34 @@
 //! A request without a valid token gets 401 before its body is read, and never 404, so that it
 //! cannot learn which modules exist.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::response::{IntoResponse, Response};
-use http::{HeaderMap, Method, Request, StatusCode};
+use http::{HeaderMap, Request, StatusCode};
 use hyper::body::Incoming;
 use lf_api::push::{Accepted, MAX_PUSH};
-use lf_call::modules::Supervisor;
+use lf_call::modules::{Module, Supervisor};
+use lf_call::path::Caller;
+use lf_call::slots::ModuleSlot;
 use lf_features::events::EventError;
+use lf_features::services;
 use lf_http::{Auth, AuthHeader};
-use lf_protocol::{CallError, TEAM_HEADER};
+use lf_protocol::methods::Method;
+use lf_protocol::slots::{CallModel, ReadOcr};
+use lf_protocol::{CallError, Slot, TEAM_HEADER, code};
+use serde_json::value::RawValue;
 
-use super::slots;
 use crate::host::Host;
 use crate::server::auth::bearer;
 use crate::server::body;
-use crate::server::error::ApiError;
-use crate::server::handlers::kv;
-use crate::server::response::{Json202, json_text};
+use crate::server::handlers::gateway::kv;
+use crate::server::response::{ApiError, Json202, json_text};
 
 const PREFIX: &str = "/api/public/adapter/";
 const MAX_LIMITS_BODY: usize = 4096;
+const MAX_OCR_BODY: usize = 96 << 20;
+const MODEL_CALL_FAILED: &str = "model_call_failed";
 
 pub async fn answer(host: &Host, request: Request<Incoming>) -> Result<Response, ApiError> {
     let (head, body) = request.into_parts();
@@ -30,7 +38,7 @@ pub async fn answer(host: &Host, request: Request<Incoming>) -> Result<Response,
     let (module, door) = named.ok_or_else(ApiError::no_route)?;
     let (services, headers) = (&host.services, &head.headers);
     let post =
-        || if head.method == Method::POST { Ok(body) } else { Err(ApiError::wrong_method()) };
+        || if head.method == http::Method::POST { Ok(body) } else { Err(ApiError::wrong_method()) };
     if door == "limits" {
         let holder = bearer(headers).and_then(|ticket| services.limits.holder(module, ticket));
         let holder = holder
@@ -49,16 +57,16 @@ pub async fn answer(host: &Host, request: Request<Incoming>) -> Result<Response,
         return Err(ApiError::unauthorized("send the module's LF_HOST_TOKEN, or its secret"));
     }
     match door {
-        "kv" => Ok(json_text(kv::answer(&*services.store, module, post()?).await?).into_response()),
+        "kv" => Ok(json_text(kv(&*services.store, module, post()?).await?).into_response()),
         "emit" | "wake" => push(host, module, door, post()?).await,
-        "models" => slots::models(host, &*host.modules.get(module)?, post()?).await,
+        "models" => models(host, &*host.modules.get(module)?, post()?).await,
         // A process's token is enough, because `lf conformance` starts a process and then calls it
         // as a remote module.
         "ocr" | "browser" if !has_token && !is_supervised(supervisor, module) => {
             Err(ApiError::unauthorized("this door is for modules that lf starts"))
         }
-        "ocr" => slots::ocr(host, post()?).await,
-        "browser" => slots::browser(host, post()?).await,
+        "ocr" => ocr(host, post()?).await,
+        "browser" => browser(host, post()?).await,
         _ => Err(ApiError::no_route()),
     }
 }
@@ -99,4 +107,55 @@ fn has_secret(supervisor: &Supervisor, module: &str, headers: &HeaderMap) -> boo
         let specs = view.serving.iter().map(|instance| &instance.spec).chain([&view.spec]);
         specs.filter_map(|spec| spec.auth.as_ref()).any(is_offered)
     })
+}
+
+async fn models(host: &Host, module: &Module, body: Incoming) -> Result<Response, ApiError> {
+    if !module.manifest().is_some_and(|manifest| manifest.host_models) {
+        return Err(ApiError::unauthorized("declare `hostModels: true` in the module's manifest"));
+    }
+    let params = params(CallModel::NAME, body, host.project.max_body_size).await?;
+    let slot = caller(host, &host.services.slots.models)
+        .ok_or_else(|| empty_slot(Slot::Models, StatusCode::BAD_GATEWAY, MODEL_CALL_FAILED))?;
+    let result = services::call_model(&slot, &params).await;
+    let result = result.map_err(|error| ApiError::slot_failed(MODEL_CALL_FAILED, error))?;
+    Ok(Json(result).into_response())
+}
+
+async fn ocr(host: &Host, body: Incoming) -> Result<Response, ApiError> {
+    let params = params(ReadOcr::NAME, body, MAX_OCR_BODY).await?;
+    let slot = caller(host, &host.services.slots.ocr)
+        .ok_or_else(|| empty_slot(Slot::Ocr, StatusCode::SERVICE_UNAVAILABLE, "ocr_slot_empty"))?;
+    match slot.ask::<Box<RawValue>>(ReadOcr::NAME, &params).await {
+        Ok(result) => Ok(Json(result).into_response()),
+        Err(error) if error.code == code::UNSUPPORTED_TYPE => {
+            Err(ApiError::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, &error.code, error.message))
+        }
+        Err(error) if error.code == code::BAD_REQUEST => Err(ApiError::bad_request(error.message)),
+        Err(error) => Err(ApiError::slot_failed("ocr_failed", error)),
+    }
+}
+
+async fn browser(host: &Host, body: Incoming) -> Result<Response, ApiError> {
+    let body = body::read(body, host.project.max_body_size).await?;
+    let empty = || empty_slot(Slot::Browser, StatusCode::SERVICE_UNAVAILABLE, "browser_slot_empty");
+    let slot = caller(host, &host.services.slots.browser).ok_or_else(empty)?;
+    let answer = services::drive_browser(&slot, body).await.map_err(ApiError::bad_request)?;
+    Ok(json_text(answer).into_response())
+}
+
+/// Reads the body, and checks it as the params of `method`.
+async fn params(method: &str, body: Incoming, limit: usize) -> Result<Box<RawValue>, ApiError> {
+    let params: Box<RawValue> = body::json(axum::body::Body::new(body), limit).await?;
+    let checked = lf_protocol::signature(method).map(|signature| signature.check_params(&params));
+    checked.transpose().map_err(ApiError::bad_request)?;
+    Ok(params)
+}
+
+fn caller(host: &Host, slot: &Option<Arc<ModuleSlot>>) -> Option<Caller> {
+    slot.as_ref().map(|slot| host.services.calls.caller(slot.module(), None))
+}
+
+fn empty_slot(slot: Slot, status: StatusCode, code: &str) -> ApiError {
+    let message = format!("the {slot} slot is empty; name a module as `core.{slot}` in lf.yaml");
+    ApiError::new(status, code, message)
 }

@@ -1,7 +1,6 @@
 //! The routes under `/api/`, which may be published. Each checks its own callers.
 
 mod adapter;
-mod slots;
 mod webhooks;
 
 use axum::response::Response;
@@ -10,8 +9,8 @@ use hyper::body::Incoming;
 use lf_call::files::BLOB_PREFIX;
 use lf_features::webhooks::Webhook;
 
-use super::error::ApiError;
 use super::handlers::files;
+use super::response::ApiError;
 use crate::host::Host;
 
 pub const PREFIX: &str = "/api/";
@@ -21,7 +20,7 @@ pub async fn answer(host: &Host, request: Request<Incoming>) -> Result<Response,
     if let Some(token) = path.strip_prefix(BLOB_PREFIX) {
         files::blob(host, request.method(), token).await
     } else if path.starts_with(Webhook::PREFIX) {
-        webhooks::answer(&host.features.events, request).await
+        webhooks::answer(host, request).await
     } else {
         adapter::answer(host, request).await
     }

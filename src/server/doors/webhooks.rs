@@ -1,7 +1,5 @@
 //! `/api/public/webhook-sync/{provider}/{entry}`: what providers call.
 
-use std::sync::Arc;
-
 use axum::Json;
 use axum::response::{IntoResponse, Response};
 use http::request::Parts;
@@ -9,31 +7,27 @@ use http::{Method, Request, StatusCode, header};
 use hyper::body::Incoming;
 use lf_api::error::ErrorBody;
 use lf_api::push::WebhookAccepted;
-use lf_features::events::{EventError, Events};
+use lf_features::events::EventError;
 use lf_features::webhooks::{Webhook, WebhookRequest, WebhookResponse};
 use percent_encoding::percent_decode_str;
 
+use crate::host::Host;
 use crate::server::body;
-use crate::server::error::ApiError;
+use crate::server::response::ApiError;
 
 const MAX_BODY: usize = 100 << 10;
 /// A module that checks its own requests may be sent whole emails.
 const MAX_BODY_FOR_MODULE: usize = 10 << 20;
 
-pub async fn answer(
-    events: &Arc<Events>,
-    request: Request<Incoming>,
-) -> Result<Response, ApiError> {
+pub async fn answer(host: &Host, request: Request<Incoming>) -> Result<Response, ApiError> {
     let (head, body) = request.into_parts();
     let path = head.uri.path().strip_prefix(Webhook::PREFIX).and_then(|rest| rest.split_once('/'));
     let path = path.ok_or(EventError::NoSubscription)?;
     let [provider, entry] =
         [path.0, path.1].map(|part| percent_decode_str(part).decode_utf8_lossy());
-    let hook = events
-        .webhooks
-        .find(&provider, &entry)
-        .await
-        .map_err(|error| public_error(&head, error))?;
+    let webhooks = &host.features.events.webhooks;
+    let hook =
+        webhooks.find(&provider, &entry).await.map_err(|error| public_error(&head, error))?;
     let limit = match (hook.is_checked_by_module(), &head.method) {
         (true, &Method::POST | &Method::GET) => MAX_BODY_FOR_MODULE,
         (false, &Method::POST) if is_json(&head) => MAX_BODY,
@@ -43,12 +37,8 @@ pub async fn answer(
         _ => return Err(ApiError::wrong_method()),
     };
     let delivery = WebhookRequest { body: body::read(body, limit).await?, head };
-    events
-        .webhooks
-        .receive(&hook, &delivery)
-        .await
-        .map(respond)
-        .map_err(|error| public_error(&delivery.head, error))
+    let response = webhooks.receive(&hook, &delivery).await;
+    response.map(respond).map_err(|error| public_error(&delivery.head, error))
 }
 
 fn is_json(head: &Parts) -> bool {

@@ -12,51 +12,36 @@ use lf_api::status::{ModuleStatus, Status};
 use lf_supervisor::logs::LogBuffer;
 
 use crate::host::{ModuleCommands, Reloader, Shutdown, StatusReporter};
-use crate::server::error::ApiError;
-use crate::server::extract::{Query, Segment};
-use crate::server::response::{Json202, JsonResult};
-use crate::server::state::Part;
+use crate::server::extract::{Param, Part, Query};
+use crate::server::response::{ApiError, Json202, Reply};
 
 const DEFAULT_LINES: usize = 100;
 const MAX_WAIT: Duration = Duration::from_secs(60);
 
-pub async fn status(status: Part<StatusReporter>) -> Json<Status> {
+type Modules = Part<ModuleCommands>;
+type Reporter = Part<StatusReporter>;
+
+pub async fn status(status: Reporter) -> Json<Status> {
     Json(status.full().await)
 }
 
-pub async fn module(
-    modules: Part<ModuleCommands>,
-    status: Part<StatusReporter>,
-    Segment(name): Segment,
-) -> JsonResult<ModuleStatus> {
-    Ok(Json(status.full_of(&*modules.get(&name)?).await))
+pub async fn module(modules: Modules, status: Reporter, name: Param) -> Reply<ModuleStatus> {
+    Ok(Json(status.full_of(&*modules.get(&name.0)?).await))
 }
 
-pub async fn start(
-    modules: Part<ModuleCommands>,
-    status: Part<StatusReporter>,
-    Segment(name): Segment,
-) -> JsonResult<ModuleStatus> {
-    Ok(Json(status.brief_of(&*modules.start(&name).await?)))
+pub async fn start(modules: Modules, status: Reporter, name: Param) -> Reply<ModuleStatus> {
+    Ok(Json(status.brief_of(&*modules.start(&name.0).await?)))
 }
 
-pub async fn stop(
-    modules: Part<ModuleCommands>,
-    status: Part<StatusReporter>,
-    Segment(name): Segment,
-) -> JsonResult<ModuleStatus> {
-    Ok(Json(status.brief_of(&*modules.stop(&name).await?)))
+pub async fn stop(modules: Modules, status: Reporter, name: Param) -> Reply<ModuleStatus> {
+    Ok(Json(status.brief_of(&*modules.stop(&name.0).await?)))
 }
 
-pub async fn restart(
-    modules: Part<ModuleCommands>,
-    status: Part<StatusReporter>,
-    Segment(name): Segment,
-) -> JsonResult<ModuleStatus> {
-    Ok(Json(status.brief_of(&*modules.restart(&name).await?)))
+pub async fn restart(modules: Modules, status: Reporter, name: Param) -> Reply<ModuleStatus> {
+    Ok(Json(status.brief_of(&*modules.restart(&name.0).await?)))
 }
 
-pub async fn reload(reloader: Part<Reloader>) -> JsonResult<Reloaded> {
+pub async fn reload(reloader: Part<Reloader>) -> Reply<Reloaded> {
     let reloaded = reloader.reload().await?;
     reloader.wait_for_drain(&reloaded).await;
     Ok(Json(reloaded))
@@ -66,13 +51,13 @@ pub async fn health() -> Json<ProbePassed> {
     Json(ProbePassed { ok: true })
 }
 
-pub async fn readiness(status: Part<StatusReporter>) -> JsonResult<ProbePassed> {
+pub async fn readiness(status: Reporter) -> Reply<ProbePassed> {
     let not_ready = |error| ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "not_ready", error);
     status.check_ready().await.map_err(not_ready)?;
     Ok(health().await)
 }
 
-pub async fn metrics(status: Part<StatusReporter>) -> Result<Response, ApiError> {
+pub async fn metrics(status: Reporter) -> Result<Response, ApiError> {
     let text = status.metrics().await.map_err(ApiError::internal)?;
     Ok(([(header::CONTENT_TYPE, lf_call::metrics::CONTENT_TYPE)], text).into_response())
 }
@@ -83,10 +68,10 @@ pub async fn shut_down(shutdown: Part<Shutdown>) -> Json202<Empty> {
 }
 
 pub async fn logs(
-    modules: Part<ModuleCommands>,
+    modules: Modules,
     log: Part<LogBuffer>,
     Query(query): Query<LogQuery>,
-) -> JsonResult<LogPage> {
+) -> Reply<LogPage> {
     let module = query.module.as_deref();
     module.map(|name| modules.get(name)).transpose()?;
     if !query.wait.is_zero() {

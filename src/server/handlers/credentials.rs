@@ -8,79 +8,72 @@ use lf_api::connections::{
 use lf_call::credentials::Credentials;
 use lf_features::connections::{ConnectionEditor, EntryError, InstallEditor, SignIns};
 
-use crate::server::extract::{Query, SecretBody, Segment};
-use crate::server::response::JsonResult;
-use crate::server::state::Part;
+use crate::server::extract::{Param, Part, Query, SecretBody};
+use crate::server::response::Reply;
 
-pub async fn install_form(
-    installs: Part<InstallEditor>,
-    Segment(module): Segment,
-) -> JsonResult<InstallForm> {
-    Ok(Json(installs.form(&module).await?))
+pub async fn install_form(editor: Part<InstallEditor>, module: Param) -> Reply<InstallForm> {
+    Ok(Json(editor.form(&module.0).await?))
 }
 
 pub async fn probe(
-    installs: Part<InstallEditor>,
-    Segment(module): Segment,
+    editor: Part<InstallEditor>,
+    module: Param,
     SecretBody(request): SecretBody<InstallRequest>,
-) -> JsonResult<InstallForm> {
-    Ok(Json(installs.probe(module, request).await?))
+) -> Reply<InstallForm> {
+    Ok(Json(editor.probe(module.0, request).await?))
 }
 
 pub async fn connect(
-    installs: Part<InstallEditor>,
-    Segment(module): Segment,
+    editor: Part<InstallEditor>,
+    module: Param,
     SecretBody(request): SecretBody<InstallRequest>,
-) -> JsonResult<Connected> {
-    Ok(Json(installs.connect(module, request).await?))
+) -> Reply<Connected> {
+    Ok(Json(editor.connect(module.0, request).await?))
 }
 
 pub async fn credential_form(
-    connections: Part<ConnectionEditor>,
-    Segment(module): Segment,
+    editor: Part<ConnectionEditor>,
+    module: Param,
     Query(query): Query<CredentialQuery>,
-) -> JsonResult<CredentialForm> {
-    Ok(Json(connections.form(&module, query).await?))
+) -> Reply<CredentialForm> {
+    Ok(Json(editor.form(&module.0, query).await?))
 }
 
-pub async fn list(credentials: Part<Credentials>) -> JsonResult<Connections> {
+pub async fn list(credentials: Part<Credentials>) -> Reply<Connections> {
     Ok(Json(Connections { connections: credentials.list().await.map_err(EntryError::from)? }))
 }
 
 pub async fn add(
-    connections: Part<ConnectionEditor>,
-    Segment(entry): Segment,
+    editor: Part<ConnectionEditor>,
+    entry: Param,
     SecretBody(connection): SecretBody<NewConnection>,
-) -> JsonResult<Connection> {
-    Ok(Json(connections.add(&entry, &connection).await?))
+) -> Reply<Connection> {
+    Ok(Json(editor.add(&entry.0, &connection).await?))
 }
 
 pub async fn update(
-    connections: Part<ConnectionEditor>,
-    Segment(entry): Segment,
+    editor: Part<ConnectionEditor>,
+    entry: Param,
     SecretBody(update): SecretBody<ConnectionUpdate>,
-) -> JsonResult<Connection> {
-    Ok(Json(connections.update(&entry, update).await?))
+) -> Reply<Connection> {
+    Ok(Json(editor.update(&entry.0, update).await?))
 }
 
-pub async fn delete(
-    connections: Part<ConnectionEditor>,
-    Segment(entry): Segment,
-) -> JsonResult<Deleted> {
-    Ok(Json(connections.delete(&entry).await?))
+pub async fn delete(editor: Part<ConnectionEditor>, entry: Param) -> Reply<Deleted> {
+    Ok(Json(editor.delete(&entry.0).await?))
 }
 
 pub async fn begin_sign_in(
     sign_ins: Part<SignIns>,
     SecretBody(request): SecretBody<SignInRequest>,
-) -> JsonResult<SignIn> {
+) -> Reply<SignIn> {
     Ok(Json(sign_ins.begin(request).await?))
 }
 
 pub async fn finish_sign_in(
     sign_ins: Part<SignIns>,
-    Segment(id): Segment,
+    id: Param,
     SecretBody(redirect): SecretBody<Redirect>,
-) -> JsonResult<Connection> {
-    Ok(Json(sign_ins.finish(&id, redirect).await?))
+) -> Reply<Connection> {
+    Ok(Json(sign_ins.finish(&id.0, redirect).await?))
 }

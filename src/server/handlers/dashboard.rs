@@ -11,10 +11,8 @@ use lf_base::Secret;
 
 use crate::host::Tickets;
 use crate::server::auth::bearer;
-use crate::server::error::ApiError;
-use crate::server::extract::{JsonBody, Segment};
-use crate::server::response::JsonResult;
-use crate::server::state::Part;
+use crate::server::extract::{JsonBody, Param, Part};
+use crate::server::response::{ApiError, Reply};
 
 const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/dashboard.rs"));
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
@@ -24,10 +22,10 @@ const MAX_TICKET_REQUEST: usize = 1024;
 const TICKET_LIFETIME: Duration = Duration::from_secs(600);
 
 pub async fn index() -> Result<Response, ApiError> {
-    asset(Segment("index.html".into())).await
+    asset(Param("index.html".into())).await
 }
 
-pub async fn asset(Segment(name): Segment) -> Result<Response, ApiError> {
+pub async fn asset(Param(name): Param) -> Result<Response, ApiError> {
     let (_, text) = FILES.iter().find(|(path, _)| *path == name).ok_or_else(ApiError::no_route)?;
     let media_type =
         format!("{}; charset=utf-8", mime_guess::from_path(name).first_or_text_plain());
@@ -43,9 +41,8 @@ pub async fn asset(Segment(name): Segment) -> Result<Response, ApiError> {
 
 pub async fn issue_ticket(
     tickets: Part<Tickets>,
-    body: JsonBody<TicketRequest>,
-) -> JsonResult<IssuedTicket> {
-    let TicketRequest { once } = body.read_up_to(MAX_TICKET_REQUEST).await?;
+    JsonBody(TicketRequest { once }): JsonBody<TicketRequest, MAX_TICKET_REQUEST>,
+) -> Reply<IssuedTicket> {
     let ticket = tickets.issue(TICKET_LIFETIME, once).expose().into();
     Ok(Json(IssuedTicket { ticket, expires_in_seconds: TICKET_LIFETIME.as_secs() }))
 }
@@ -56,9 +53,8 @@ pub async fn redeem_ticket(
     headers: HeaderMap,
 ) -> Result<([(HeaderName, &'static str); 1], Json<RedeemedTicket>), ApiError> {
     if !bearer(&headers).is_some_and(|ticket| tickets.redeem(ticket)) {
-        return Err(ApiError::unauthorized(
-            "this link has expired or been used; run `lf dashboard` for another",
-        ));
+        let advice = "this link has expired or been used; run `lf dashboard` for another";
+        return Err(ApiError::unauthorized(advice));
     }
     let token = api_token.expose().into();
     Ok(([(header::CACHE_CONTROL, "no-store")], Json(RedeemedTicket { token })))

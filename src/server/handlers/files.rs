@@ -17,10 +17,8 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::host::Host;
 use crate::server::body;
-use crate::server::error::ApiError;
-use crate::server::extract::{JsonBody, Query};
-use crate::server::response::JsonResult;
-use crate::server::state::Part;
+use crate::server::extract::{JsonBody, Part, Query};
+use crate::server::response::{ApiError, Reply};
 
 pub async fn upload(
     files: Part<FileStore>,
@@ -28,7 +26,7 @@ pub async fn upload(
     Query(query): Query<UploadQuery>,
     headers: HeaderMap,
     body: Body,
-) -> JsonResult<FileRef> {
+) -> Reply<FileRef> {
     let content_type = headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
     let bytes = body::read(body, project.max_body_size).await?;
     Ok(Json(files.put(&query.name, content_type.unwrap_or(ANY_TYPE), bytes).await?))
@@ -38,9 +36,8 @@ pub async fn open(
     calls: Part<CallPath>,
     files: Part<FileStore>,
     supervisor: Part<Supervisor>,
-    body: JsonBody<OpenRequest>,
+    JsonBody(OpenRequest { r#ref, module, using }): JsonBody<OpenRequest>,
 ) -> Result<Response, ApiError> {
-    let OpenRequest { r#ref, module, using } = body.read().await?;
     let (module, using) = (module.as_deref(), using.as_deref());
     Ok(download(records::open(&calls, &files, &supervisor, r#ref, module, using).await?))
 }
@@ -50,21 +47,18 @@ pub async fn blob(host: &Host, method: &Method, token: &str) -> Result<Response,
     if !matches!(*method, Method::GET | Method::HEAD) {
         return Err(ApiError::wrong_method());
     }
-    let services = &host.services;
+    let (services, files) = (&host.services, &host.services.files);
     let opened = async {
-        let file = services.files.redeem(token).await?.ok_or(OpenError::NotStored)?;
-        records::open(&services.calls, &services.files, &services.supervisor, file, None, None)
-            .await
+        let file = files.redeem(token).await?.ok_or(OpenError::NotStored)?;
+        records::open(&services.calls, files, &services.supervisor, file, None, None).await
     };
-    opened.await.map(download).map_err(|error| match error {
-        OpenError::NotStored => {
-            ApiError::not_found("there is no such file, or its URL has expired")
+    opened.await.map(download).map_err(|error| {
+        if matches!(error, OpenError::NotStored) {
+            return ApiError::not_found("there is no such file, or its URL has expired");
         }
-        error => {
-            tracing::warn!("cannot serve a file's URL: {error}");
-            let message = "the file cannot be opened; the host's log says why";
-            ApiError::new(StatusCode::BAD_GATEWAY, "fetch_failed", message)
-        }
+        tracing::warn!("cannot serve a file's URL: {error}");
+        let message = "the file cannot be opened; the host's log says why";
+        ApiError::new(StatusCode::BAD_GATEWAY, "fetch_failed", message)
     })
 }
 

@@ -1,29 +1,70 @@
-//! `POST /v1/modules/{name}`: a protocol 2 request in, a protocol 2 answer out.
+//! The routes that carry nearly all of the traffic: a module's calls, and its state.
 
 use std::sync::Arc;
 
 use bytes::Bytes;
+use http::{HeaderMap, HeaderName};
 use hyper::body::Incoming;
 use lf_api::calls::CallQuery;
 use lf_call::dispatch;
 use lf_call::modules::Module;
+use lf_protocol::slots::{KvCall, KvOp, Store};
 
-use super::trace;
 use crate::host::{CommandError, Host};
 use crate::server::body;
-use crate::server::error::ApiError;
 use crate::server::extract::query;
+use crate::server::response::ApiError;
 
+/// Room for a value, the value that it is expected to replace, and a key.
+const MAX_KV_BODY: usize = 1024 * 1024;
+const PARENT: HeaderName = HeaderName::from_static("traceparent");
+const STATE: HeaderName = HeaderName::from_static("tracestate");
+/// The header length that the trace standard asks every party to carry.
+const MAX_TRACE: usize = 512;
+
+/// A protocol 2 request in, a protocol 2 answer out.
 pub async fn call(
     host: &Host,
     module: &Arc<Module>,
     request: http::Request<Incoming>,
 ) -> Result<Bytes, ApiError> {
     let options = query::<CallQuery>(request.uri())?.into();
-    let trace = trace::context(request.headers());
+    let trace = trace_context(request.headers());
     let body = body::read(request.into_body(), host.project.max_body_size).await?;
     if host.shutdown.has_begun() {
         return Ok(dispatch::unavailable(CommandError::Closing).to_answer().into());
     }
     host.services.calls.forward(module, body, options, trace).await.map_err(ApiError::bad_request)
+}
+
+/// Serves a module's state, both at its `kv` door and at the application's route.
+pub async fn kv(store: &dyn Store, install: &str, body: Incoming) -> Result<Bytes, ApiError> {
+    let op = KvOp::parse(&body::read(body, MAX_KV_BODY).await?)?;
+    let answer = store.kv(KvCall { install: install.to_owned(), op }).await;
+    let answer = answer.map_err(|error| ApiError::store_failed(error.message))?;
+    serde_json::to_vec(&answer).map(Bytes::from).map_err(ApiError::internal)
+}
+
+/// The W3C trace headers to pass on to the module: none unless `traceparent` is well formed.
+/// `lf` adds no span of its own.
+fn trace_context(headers: &HeaderMap) -> HeaderMap {
+    if !headers.get(PARENT).is_some_and(|parent| is_traceparent(parent.as_bytes())) {
+        return HeaderMap::new();
+    }
+    let copy =
+        |name| Some((headers.get(&name).filter(|value| value.len() <= MAX_TRACE)?.clone(), name));
+    [PARENT, STATE].into_iter().filter_map(copy).map(|(value, name)| (name, value)).collect()
+}
+
+/// The fields are version, trace, span and flags. Only a version after `00` may add more.
+fn is_traceparent(value: &[u8]) -> bool {
+    let fields: Vec<_> = value.splitn(5, |&byte| byte == b'-').collect();
+    let [version, trace, span, flags, more @ ..] = &fields[..] else { return false };
+    let is_hex = |field: &[u8], length| {
+        field.len() == length && field.iter().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+    };
+    let is_id =
+        |field: &[u8], length| is_hex(field, length) && field.iter().any(|&byte| byte != b'0');
+    let is_known = is_hex(version, 2) && version != b"ff" && (more.is_empty() || version != b"00");
+    value.len() <= MAX_TRACE && is_known && is_id(trace, 32) && is_id(span, 16) && is_hex(flags, 2)
 }

@@ -6,7 +6,4 @@ pub mod dashboard;
 pub mod events;
 pub mod files;
 pub mod gateway;
-pub mod kv;
 pub mod records;
-pub mod runs;
-mod trace;

@@ -1,20 +1,24 @@
-//! A module's catalog, the write that finds its record, and connectors' actions.
+//! A module's catalog, the write that finds its record, connectors' actions, and their runs.
+
+use std::sync::OnceLock;
 
 use axum::Json;
 use lf_api::actions::{ActionOutcome, ActionQuery, ActionRequest};
 use lf_api::catalog::Catalog;
+use lf_api::control::Empty;
+use lf_api::runs::{Ending, Spend};
 use lf_api::writes::{Write, Written};
+use lf_call::recording::Recorder;
+use lf_call::runs::Runs;
 use lf_features::actions::Actions;
 use lf_features::events::Events;
 use lf_features::records::{self, Records};
 
 use crate::host::{CommandError, Shutdown};
-use crate::server::error::ApiError;
-use crate::server::extract::{JsonBody, ModuleCaller, Query, Segment};
-use crate::server::response::JsonResult;
-use crate::server::state::Part;
+use crate::server::extract::{JsonBody, ModuleCaller, Param, Part, Query};
+use crate::server::response::{ApiError, Reply};
 
-pub async fn catalog(ModuleCaller(caller): ModuleCaller) -> JsonResult<Catalog> {
+pub async fn catalog(ModuleCaller(caller): ModuleCaller) -> Reply<Catalog> {
     Ok(Json(records::catalog(&caller).await?))
 }
 
@@ -22,9 +26,8 @@ pub async fn write(
     records: Part<Records>,
     events: Part<Events>,
     ModuleCaller(caller): ModuleCaller,
-    body: JsonBody<Write>,
-) -> JsonResult<Written> {
-    let write = body.read().await?;
+    JsonBody(write): JsonBody<Write>,
+) -> Reply<Written> {
     write.listen.as_deref().map(|listen| events.listens.check_writer(listen)).transpose()?;
     Ok(Json(records.write(caller, write).await?))
 }
@@ -32,14 +35,29 @@ pub async fn write(
 pub async fn run_action(
     actions: Part<Actions>,
     shutdown: Part<Shutdown>,
-    Segment(name): Segment,
+    name: Param,
     Query(query): Query<ActionQuery>,
-    body: JsonBody<ActionRequest>,
-) -> JsonResult<ActionOutcome> {
-    let mut request = body.read().await?;
+    JsonBody(mut request): JsonBody<ActionRequest>,
+) -> Reply<ActionOutcome> {
     request.run = request.run.or(query.run);
     if shutdown.has_begun() {
         return Err(CommandError::Closing.into());
     }
-    actions.run(&name, request).await.map(Json).map_err(ApiError::not_found)
+    actions.run(&name.0, request).await.map(Json).map_err(ApiError::not_found)
+}
+
+pub async fn spend(runs: Part<Runs>, id: Param) -> Reply<Spend> {
+    let spend = runs.spend(&id.0).await.map_err(|error| ApiError::store_failed(error.message))?;
+    spend.map(Json).ok_or_else(|| ApiError::not_found("no cost has been added to this run"))
+}
+
+pub async fn end(
+    recorder: Part<OnceLock<Recorder>>,
+    id: Param,
+    JsonBody(ending): JsonBody<Ending>,
+) -> Reply<Empty> {
+    if let Some(recorder) = recorder.get() {
+        recorder.end(Some(&id.0), ending).await?;
+    }
+    Ok(Json(Empty {}))
 }

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::cmp::Ordering;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use lf_base::json;
 use lf_base::suggest::hint;
 use lf_yaml::{Table, Value, quoted};
@@ -28,12 +28,7 @@ impl<'a> FieldReader<'a> {
     }
 
     pub fn fields(&self, value: Option<Value<'a>>) -> Fields {
-        declarations(value, field_name, |value| {
-            let mut table = value.table()?;
-            let field = self.field(&mut table);
-            table.finish();
-            Some(field)
-        })
+        declarations(value, field_name, |table| Some(self.field(table)))
     }
 
     /// A field whose type cannot be read becomes `json`, so that it causes no further problems.
@@ -92,19 +87,15 @@ impl<'a> FieldReader<'a> {
         self.reference(&reference).map(Output::Ref)
     }
 
-    pub fn schema(&self, value: &Value<'a>) -> Option<Schema> {
-        let mut table = value.table()?;
-        let schema = if let Some(by) = table.take("defined_by") {
+    pub fn schema(&self, table: &mut Table<'a>) -> Option<Schema> {
+        if let Some(by) = table.take("defined_by") {
             by.parse(|text| (text == "connection").then_some(()).ok_or("must be `connection`"));
-            Schema::Extension
-        } else {
-            let what = "its fields, or `defined_by: connection`";
-            let fields = self.fields(table.require("properties", what));
-            let is_open = table.read("additionalProperties", boolean);
-            Schema::Object(Object { fields, is_open: is_open.unwrap_or(false) })
-        };
-        table.finish();
-        Some(schema)
+            return Some(Schema::Extension);
+        }
+        let what = "its fields, or `defined_by: connection`";
+        let fields = self.fields(table.require("properties", what));
+        let is_open = table.read("additionalProperties", boolean).unwrap_or(false);
+        Some(Schema::Object(Object { fields, is_open }))
     }
 
     pub fn finish(self, scope: Scope<'_>) {
@@ -124,10 +115,8 @@ impl<'a> FieldReader<'a> {
     fn reference(&self, value: &Value<'_>) -> Option<String> {
         value.parse(|text| match text.strip_prefix(REF_PREFIX) {
             Some(name) if self.names.contains(&name) => Ok(name.to_owned()),
-            Some(name) => {
-                Err(format!("there is no schema {}; {}", quoted(name), hint(name, &self.names)))
-            }
-            None => Err(format!("must name a schema of this manifest, as \"{REF_PREFIX}<name>\"")),
+            Some(name) => bail!("there is no schema {}; {}", quoted(name), hint(name, &self.names)),
+            None => bail!("must name a schema of this manifest, as \"{REF_PREFIX}<name>\""),
         })
     }
 

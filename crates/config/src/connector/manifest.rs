@@ -1,4 +1,4 @@
-//! A manifest's top level: identity, authentication and connection fields.
+//! A manifest's top level, and the schema overlays that refine it.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -6,21 +6,20 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use indexmap::IndexMap;
 use lf_base::suggest::hint;
-use lf_yaml::{Document, Problems, Table, Value, quoted};
+use lf_yaml::{Document, Problem, Problems, Table, Value, quoted};
 use serde::Deserialize;
 
-use super::action::Action;
 use super::fields::FieldReader;
-use super::overlay::Overlay;
+use super::operations::{Action, Trigger};
 use super::syntax::{
     boolean, check_format, declarations, field_name, load_file, lower_name, scopes,
 };
-use super::trigger::Trigger;
-use crate::schema::{Field, Schemas, Scope};
+use crate::schema::{Field, Fields, Schema, Schemas, Scope};
+
+const SCHEMES: [&str; 5] = ["none", "api_key", "bearer", "basic", "oauth2"];
 
 /// The version of the manifest format that `lf` reads.
 pub const MANIFEST_FORMAT: u32 = 1;
-const SCHEMES: [&str; 5] = ["none", "api_key", "bearer", "basic", "oauth2"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Connector {
@@ -80,7 +79,8 @@ impl Connector {
 
     /// Reads an overlay of this connector. If `connection` is given, the overlay must be for it.
     pub fn load_overlay(&self, file: &Path, connection: Option<&str>) -> Result<Overlay, Problems> {
-        Overlay::load(file, &self.name, &self.schemas, connection)
+        let overlay = load_file(file, |document| Overlay::read(document, self, connection));
+        overlay.map_err(|problems| problems.iter().map(labelled).collect())
     }
 
     pub fn scope<'a>(&'a self, overlay: Option<&'a Overlay>) -> Scope<'a> {
@@ -109,9 +109,9 @@ impl Connector {
         let scopes = auth.as_mut().map(|auth| scopes(auth, has_auth)).unwrap_or_default();
         auth.into_iter().for_each(Table::finish);
 
-        let schemas = declarations(schemas, lower_name, |value| fields.schema(value));
-        let connection = declarations(table.take("connection"), field_name, |value| {
-            ConnectionField::read(value, &fields, self_hosted)
+        let schemas = declarations(schemas, lower_name, |table| fields.schema(table));
+        let connection = declarations(table.take("connection"), field_name, |table| {
+            ConnectionField::read(table, &fields, self_hosted)
         });
         let (actions, triggers) = (table.take("actions"), table.take("triggers"));
         let is_empty = |value: &Value<'_>| {
@@ -121,9 +121,9 @@ impl Connector {
             table.refuse("declares nothing; add at least one of `actions` and `triggers`");
         }
         let actions =
-            declarations(actions, lower_name, |value| Action::read(value, &fields, has_auth));
-        let triggers = declarations(triggers, lower_name, |value| {
-            Trigger::read(value, &fields, has_auth, &schemas)
+            declarations(actions, lower_name, |table| Action::read(table, &fields, has_auth));
+        let triggers = declarations(triggers, lower_name, |table| {
+            Trigger::read(table, &fields, has_auth, &schemas)
         });
         table.finish_strictly();
         fields.finish(Scope { schemas: &schemas, refinements: None });
@@ -143,16 +143,18 @@ impl Connector {
 }
 
 impl ConnectionField {
-    fn read<'a>(value: &Value<'a>, fields: &FieldReader<'a>, self_hosted: bool) -> Option<Self> {
-        let mut table = value.table()?;
-        let field = fields.field(&mut table);
+    fn read<'a>(
+        table: &mut Table<'a>,
+        reader: &FieldReader<'a>,
+        self_hosted: bool,
+    ) -> Option<Self> {
+        let field = reader.field(table);
         let source = table.read("source", Value::word).unwrap_or_default();
         let prompt = table.read("prompt", Value::text).map(Into::into);
         let part = table.read("in", Value::word);
         if part == Some(AddressPart::Host) && table.take("pattern").is_none() && !self_hosted {
             table.refuse("a field with `in: host` needs a `pattern`, unless `self_hosted` is true");
         }
-        table.finish();
         Some(Self { field, source, prompt, part })
     }
 }
@@ -164,9 +166,66 @@ fn scheme(text: &str) -> Result<AuthScheme> {
         "bearer" => AuthScheme::Bearer,
         "basic" => AuthScheme::Basic,
         "oauth2" => AuthScheme::OAuth2,
-        _ if text.strip_prefix("x-").is_some_and(|name| !name.is_empty()) => {
-            AuthScheme::Vendor(text.into())
-        }
+        _ if text.starts_with("x-") && text != "x-" => AuthScheme::Vendor(text.into()),
         _ => bail!("unknown scheme {}; {}", quoted(text), hint(text, &SCHEMES)),
     })
+}
+
+/// The version of the overlay format that `lf` reads.
+pub const OVERLAY_FORMAT: u32 = 1;
+
+/// The fields that one connection gives to a manifest's extension points.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Overlay {
+    /// The name of the connection that the overlay is for.
+    pub connection: String,
+    /// The fields of each extension point.
+    pub schemas: IndexMap<String, Fields>,
+}
+
+impl Overlay {
+    fn read(document: &Document<'_>, connector: &Connector, entry: Option<&str>) -> Option<Self> {
+        let declared = &connector.schemas;
+        let mut table = document.table()?;
+        check_format(&mut table, "overlay", OVERLAY_FORMAT).then_some(())?;
+        let mut target = |key, wanted: Option<&str>| {
+            table.require(key, &format!("the {key} that it is for"))?.parse(|text| match wanted {
+                Some(wanted) if wanted != text => bail!("is {}, and not `{wanted}`", quoted(text)),
+                _ => Ok(text.to_owned()),
+            })
+        };
+        target("connector", Some(&connector.name));
+        let connection = target("connection", entry).unwrap_or_default();
+
+        let reader = FieldReader::new(declared.keys().map(String::as_str).collect());
+        let points = declared.iter().filter(|(_, schema)| **schema == Schema::Extension);
+        let points: Vec<_> = points.map(|(name, _)| name.as_str()).collect();
+        let refined =
+            table.require_with("schemas", "the fields of its extension points", Value::table);
+        let mut schemas = IndexMap::new();
+        for (name, value) in refined.map(Table::into_all_entries).unwrap_or_default() {
+            if points.contains(&name) {
+                schemas.insert(name.to_owned(), reader.fields(Some(value)));
+            } else if !name.starts_with("x-") {
+                let hint = hint(name, &points);
+                value.refuse(format!("is no schema with `defined_by: connection`; {hint}"));
+            }
+        }
+        table.finish_strictly();
+        reader.finish(Scope { schemas: declared, refinements: Some(&schemas) });
+        Some(Self { connection, schemas })
+    }
+}
+
+/// Starts the message with the name of its condition, which follows from the problem's key.
+fn labelled(problem: &Problem) -> Problem {
+    let path: Vec<_> = problem.key.iter().flat_map(|key| key.split('.')).collect();
+    let condition = match path[..] {
+        [] if problem.message.contains("is missing") => "missing-field",
+        ["connector" | "connection"] => "target",
+        ["schemas", _] if problem.message.contains("defined_by") => "unknown-schema",
+        ["schemas", _, ..] => "invalid-field",
+        _ => "format",
+    };
+    Problem { message: format!("{condition}: {}", problem.message), ..problem.clone() }
 }

@@ -36,12 +36,14 @@ pub fn check_format(table: &mut Table<'_>, key: &'static str, read: u32) -> bool
 pub fn declarations<'a, T>(
     value: Option<Value<'a>>,
     check_name: fn(&str) -> Result<String>,
-    mut read: impl FnMut(&Value<'a>) -> Option<T>,
+    mut read: impl FnMut(&mut Table<'a>) -> Option<T>,
 ) -> IndexMap<String, T> {
-    let entries =
-        value.and_then(|value| value.table()).map(Table::into_all_entries).unwrap_or_default();
-    let entries = entries.into_iter().filter(|(name, _)| !name.starts_with("x-"));
-    entries.filter_map(|(name, value)| value.check(check_name(name)).zip(read(&value))).collect()
+    let entries = value.and_then(|value| value.table()).map(Table::into_all_entries);
+    let entries = entries.into_iter().flatten().filter(|(name, _)| !name.starts_with("x-"));
+    let declaration = |(name, value): (_, Value<'a>)| {
+        value.check(check_name(name)).zip(value.with_table(&mut read))
+    };
+    entries.filter_map(declaration).collect()
 }
 
 pub fn lower_name(text: &str) -> Result<String> {
@@ -68,8 +70,7 @@ pub fn boolean(value: &Value<'_>) -> Option<bool> {
 /// Reads a list of strings, and refuses duplicates.
 pub fn distinct<'a>(value: &Value<'a>) -> Vec<(&'a str, Value<'a>)> {
     if !value.is_list() {
-        value.refuse("expected a list; put it in `[…]`");
-        return Vec::new();
+        return value.check(Err("expected a list; put it in `[…]`")).unwrap_or_default();
     }
     let mut seen = BTreeSet::new();
     let mut once = |text| match seen.insert(text) {

@@ -1,7 +1,7 @@
 //! Checks a value against its declaration. No message quotes the value, which may be sensitive.
 
 use std::cmp::Ordering;
-use std::fmt::{self, Display};
+use std::fmt::Display;
 
 use lf_base::json;
 use lf_base::json::Object;
@@ -16,7 +16,8 @@ use super::model::{Field, Fields, MAX_DEPTH, Members, Output, REDACTED, Scope, T
 const MAX_ISSUES: usize = 50;
 
 /// One thing wrong with a value.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, thiserror::Error)]
+#[error("{path}: {message}")]
 pub struct Issue {
     pub path: String,
     pub message: String,
@@ -42,23 +43,19 @@ struct Walker<'a> {
 
 /// A value with its defaults filled in, or `None` if the value is unchanged.
 type Completed = Option<Box<RawValue>>;
+type Checked<T> = Result<T, Vec<Issue>>;
 
 impl<'a> Scope<'a> {
     /// Checks a closed map of arguments, and fills in its defaults. `root` starts each issue's
     /// path.
-    pub fn input(
-        self,
-        root: &str,
-        fields: &Fields,
-        value: &RawValue,
-    ) -> Result<Box<RawValue>, Vec<Issue>> {
+    pub fn input(self, root: &str, fields: &Fields, value: &RawValue) -> Checked<Box<RawValue>> {
         let mut walk = self.walk(root, None);
         let completed = walk.object(Members::Closed(fields), value);
         walk.finish().map(|()| completed.unwrap_or_else(|| value.to_owned()))
     }
 
     /// Checks one value as an input of `field`.
-    pub fn value(self, root: &str, field: &Field, value: &RawValue) -> Result<(), Vec<Issue>> {
+    pub fn value(self, root: &str, field: &Field, value: &RawValue) -> Checked<()> {
         let mut walk = self.walk(root, None);
         walk.field(field, value);
         walk.finish()
@@ -70,7 +67,7 @@ impl<'a> Scope<'a> {
         output: &Output,
         strictness: Strictness,
         value: &RawValue,
-    ) -> Result<(), Vec<Issue>> {
+    ) -> Checked<()> {
         self.walk(root, Some(strictness)).whole(output, value)
     }
 
@@ -81,7 +78,7 @@ impl<'a> Scope<'a> {
         output: &Output,
         strictness: Strictness,
         value: &RawValue,
-    ) -> Result<(), Vec<Issue>> {
+    ) -> Checked<()> {
         Walker { is_redacted: true, ..self.walk(root, Some(strictness)) }.whole(output, value)
     }
 
@@ -92,12 +89,12 @@ impl<'a> Scope<'a> {
 }
 
 impl Walker<'_> {
-    fn whole(mut self, output: &Output, value: &RawValue) -> Result<(), Vec<Issue>> {
+    fn whole(mut self, output: &Output, value: &RawValue) -> Checked<()> {
         self.object(self.scope.members_of(output), value);
         self.finish()
     }
 
-    fn finish(self) -> Result<(), Vec<Issue>> {
+    fn finish(self) -> Checked<()> {
         if self.issues.is_empty() { Ok(()) } else { Err(self.issues) }
     }
 
@@ -144,10 +141,9 @@ impl Walker<'_> {
             self.mismatch("list", value);
             return None;
         };
-        let check = |(at, item): (usize, &&RawValue)| {
-            self.within(format!("[{at}]"), |walker| walker.typed(of, item))
-        };
-        let completed: Vec<_> = items.iter().enumerate().map(check).collect();
+        let mut check = |at, item| self.within(format!("[{at}]"), |walker| walker.typed(of, item));
+        let completed: Vec<_> =
+            items.iter().enumerate().map(|(at, item)| check(at, item)).collect();
         let merged = completed.iter().zip(&items).map(|(new, old)| new.as_deref().unwrap_or(old));
         completed.iter().any(Option::is_some).then(|| json::raw(&Vec::from_iter(merged)))
     }
@@ -172,10 +168,9 @@ impl Walker<'_> {
             }
             let completed = self.within(step(name), |walker| match object.get(name) {
                 Some(value) => walker.field(field, value),
+                None if !field.required => None,
                 None => {
-                    if field.required {
-                        walker.refuse_if_strict("is missing, and is required");
-                    }
+                    walker.refuse_if_strict("is missing, and is required");
                     None
                 }
             });
@@ -280,12 +275,6 @@ impl Issue {
     /// Joins several issues on one line.
     pub fn list(issues: &[Self]) -> String {
         Vec::from_iter(issues.iter().map(Self::to_string)).join("; also ")
-    }
-}
-
-impl Display for Issue {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", self.path, self.message)
     }
 }
 

@@ -8,6 +8,7 @@ use lf_base::json;
 use lf_protocol::slots::same_json;
 use serde_json::{Number, Value};
 
+use self::Direction::{In, Out};
 use super::check::{Issue, compare};
 use super::model::{Field, Fields, Members, Output, Scope, Type};
 
@@ -32,14 +33,8 @@ pub struct Comparison<'a> {
 
 impl<'a> Comparison<'a> {
     pub fn new(old: Scope<'a>, new: Scope<'a>) -> Self {
-        Self {
-            old,
-            new,
-            direction: Direction::In,
-            pending: VecDeque::new(),
-            visited: HashSet::new(),
-            breaks: Vec::new(),
-        }
+        let (pending, visited) = (VecDeque::new(), HashSet::new());
+        Self { old, new, direction: In, pending, visited, breaks: Vec::new() }
     }
 
     pub fn report(&mut self, path: impl Display, message: impl Display) {
@@ -47,13 +42,13 @@ impl<'a> Comparison<'a> {
     }
 
     pub fn input(&mut self, path: String, old: &'a Fields, new: &'a Fields) {
-        self.walk(Direction::In, path, Members::Closed(old), Members::Closed(new));
+        self.walk(In, path, Members::Closed(old), Members::Closed(new));
     }
 
     pub fn output(&mut self, path: String, old: Option<&'a Output>, new: Option<&'a Output>) {
         match (old, new) {
             (Some(old), Some(new)) => {
-                self.walk(Direction::Out, path, self.old.members_of(old), self.new.members_of(new))
+                self.walk(Out, path, self.old.members_of(old), self.new.members_of(new))
             }
             (Some(_), None) => self.report(path, "was removed"),
             (None, _) => {}
@@ -78,10 +73,8 @@ impl<'a> Comparison<'a> {
             (Some(_), None) => return self.report(path, "has become an extension point"),
         };
         match (self.direction, was_open, is_open) {
-            (Direction::In, true, false) => {
-                self.report(path, "no longer accepts undeclared fields")
-            }
-            (Direction::Out, false, true) => self.report(path, "may now hold undeclared fields"),
+            (In, true, false) => self.report(path, "no longer accepts undeclared fields"),
+            (Out, false, true) => self.report(path, "may now hold undeclared fields"),
             _ => {}
         }
         for (name, field) in old {
@@ -93,14 +86,12 @@ impl<'a> Comparison<'a> {
         for (name, field) in new.iter().filter(|(name, _)| !old.contains_key(*name)) {
             let takes_anything = field.of == Type::Json && field.one_of.is_none();
             let message = match self.direction {
-                Direction::In if field.required => "is a new required field",
-                Direction::In if was_open && !takes_anything => {
+                In if field.required => "is a new required field",
+                In if was_open && !takes_anything => {
                     "is new, and refuses values that the open object accepted"
                 }
-                Direction::Out if !was_open => {
-                    "is new, and the earlier schema allows no other field"
-                }
-                Direction::In | Direction::Out => continue,
+                Out if !was_open => "is new, and the earlier schema allows no other field",
+                In | Out => continue,
             };
             self.report(format_args!("{path}.{name}"), message);
         }
@@ -108,24 +99,24 @@ impl<'a> Comparison<'a> {
 
     fn field(&mut self, path: String, old: &'a Field, new: &'a Field) {
         match (self.direction, old.required, new.required) {
-            (Direction::In, false, true) => self.report(&path, "has become required"),
-            (Direction::Out, true, false) => self.report(&path, "has become optional"),
+            (In, false, true) => self.report(&path, "has become required"),
+            (Out, true, false) => self.report(&path, "has become optional"),
             _ => {}
         }
         if old.sensitive && !new.sensitive {
             self.report(&path, "is no longer `sensitive`");
         }
         let is_kept = |old: &Value| new.default.as_ref().is_some_and(|new| is_same(old, new));
-        if self.direction == Direction::In && !old.default.as_ref().is_none_or(is_kept) {
+        if self.direction == In && !old.default.as_ref().is_none_or(is_kept) {
             self.report(&path, "has another `default`, so leaving it out means something else");
         }
         if !self.has_same_type(&path, &old.of, &new.of) {
-            return self
-                .report(path, format_args!("has changed type from `{}` to `{}`", old.of, new.of));
+            let message = format!("has changed type from `{}` to `{}`", old.of, new.of);
+            return self.report(path, message);
         }
         let (inner, outer, change) = match self.direction {
-            Direction::In => (old, new, "accepts fewer values"),
-            Direction::Out => (new, old, "may give more values"),
+            In => (old, new, "accepts fewer values"),
+            Out => (new, old, "may give more values"),
         };
         for key in excluding(inner, outer) {
             self.report(&path, format_args!("{change}: its `{key}` has changed"));

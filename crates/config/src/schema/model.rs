@@ -103,13 +103,11 @@ impl<'a> Scope<'a> {
     }
 
     pub(super) fn members(self, name: &str) -> Members<'a> {
+        let refined = || self.refinements?.get(name);
         match self.schemas.get(name) {
             Some(Schema::Object(Object { fields, is_open: true })) => Members::Open(fields),
             Some(Schema::Object(Object { fields, is_open: false })) => Members::Closed(fields),
-            _ => self
-                .refinements
-                .and_then(|refined| refined.get(name))
-                .map_or(Members::Any, Members::Refined),
+            _ => refined().map_or(Members::Any, Members::Refined),
         }
     }
 }
@@ -134,6 +132,7 @@ impl Type {
         ("duration", Self::Duration),
         ("json", Self::Json),
     ];
+
     /// Whether values of this type are JSON strings.
     pub fn is_text(&self) -> bool {
         matches!(self, Self::String | Self::Timestamp | Self::Duration)

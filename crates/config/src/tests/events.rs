@@ -1,8 +1,8 @@
 use std::time::Duration;
 
 use super::*;
+use crate::auth::Webhook;
 use crate::fire::decode_key;
-use crate::webhook::Webhook;
 
 fn project(lf_yaml: &str) -> Folder {
     Folder::new(lf_yaml).module("crm", "name: crm\ncommand: a")

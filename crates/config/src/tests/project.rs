@@ -5,7 +5,7 @@ use lf_http::tls::TlsFiles;
 use lf_yaml::Problem;
 
 use super::*;
-use crate::timeouts::Timeouts;
+use crate::supervision::Timeouts;
 
 #[test]
 fn an_empty_file_or_keys_without_values_give_the_defaults() {
