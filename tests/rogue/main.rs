@@ -17,7 +17,6 @@ mod shared_folder;
 mod steps;
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{env, process, thread};
 
@@ -25,53 +24,40 @@ use anyhow::{Context, Result};
 use nix::sys::signal::{SigSet, Signal};
 use serde_json::json;
 
-use crate::server::Options;
+use crate::server::Server;
 use crate::shared_folder::SharedFolder;
+use crate::steps::Rogue;
 
-/// What the steps have set up so far.
-struct Rogue {
-    shared: SharedFolder,
-    options: Mutex<Options>,
-    announced: AtomicBool,
-    ignores_term: AtomicBool,
-}
-
-impl Rogue {
-    fn options(&self) -> MutexGuard<'_, Options> {
-        self.options.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Journals every signal that can be caught, and exits on SIGINT and SIGTERM.
-    ///
-    /// Runs before any other thread starts, so that they all inherit the mask.
-    fn watch_signals(&'static self) -> Result<()> {
-        use Signal::{SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
-        let signals =
-            SigSet::from_iter([SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2]);
-        signals.thread_block()?;
-        thread::spawn(move || {
-            while let Ok(signal) = signals.wait() {
-                self.shared.record("signal", json!(signal.as_str()));
-                if matches!(signal, SIGINT | SIGTERM) && !self.ignores_term.load(Ordering::SeqCst) {
-                    let steps = self.options().on_term.clone();
-                    let failed = steps.iter().any(|step| self.perform(step).is_err());
-                    process::exit(failed.into());
-                }
+/// Journals every signal that can be caught, and exits on SIGINT and SIGTERM.
+///
+/// Runs before any other thread starts, so that they all inherit the mask.
+fn watch_signals(rogue: &'static Rogue) -> Result<()> {
+    use Signal::{SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+    let signals = SigSet::from_iter([SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2]);
+    signals.thread_block()?;
+    thread::spawn(move || {
+        while let Ok(signal) = signals.wait() {
+            rogue.shared.record("signal", json!(signal.as_str()));
+            if matches!(signal, SIGINT | SIGTERM) && !rogue.ignores_term.load(Ordering::SeqCst) {
+                let steps = rogue.server.options().on_term.clone();
+                let failed = steps.iter().any(|step| rogue.perform(step).is_err());
+                process::exit(failed.into());
             }
-        });
-        Ok(())
-    }
+        }
+    });
+    Ok(())
 }
 
 fn main() -> Result<()> {
     let mut args = env::args().skip(1);
     let rogue: &Rogue = Box::leak(Box::new(Rogue {
         shared: SharedFolder::open(args.next().context("usage: rogue FOLDER [STEP]...")?.into())?,
-        options: Mutex::default(),
+        server: Server::default(),
+        answer: calls::answer,
         announced: AtomicBool::new(false),
         ignores_term: AtomicBool::new(false),
     }));
-    rogue.watch_signals()?;
+    watch_signals(rogue)?;
     // Exit when the test's folder is removed, so that a failed test leaves no process behind.
     thread::spawn(|| {
         while rogue.shared.exists() {

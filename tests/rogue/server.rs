@@ -1,16 +1,16 @@
 //! Sockets and HTTP framing, with the quirks of real servers as options.
 
 use std::collections::BTreeMap;
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::SocketAddr;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
 use serde_json::{Map, Value};
 use socket2::{Domain, SockAddr, Socket, Type};
-
-use crate::Rogue;
 
 #[derive(Clone, Default)]
 pub struct Options {
@@ -49,9 +49,33 @@ pub struct Request {
     pub body: String,
 }
 
-impl Rogue {
+/// An HTTP response to send. In the body, `{token}` is replaced with the module's token, and
+/// `{seen}` with the result of `inspect`, escaped for a JSON string.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Reply {
+    pub status: Option<u16>,
+    pub headers: BTreeMap<String, String>,
+    pub body: String,
+    /// Declares this many more bytes than are sent, and then closes the connection.
+    pub short_by: usize,
+    /// Repeats the body for as long as anyone reads.
+    pub endless: bool,
+}
+
+pub trait Handler: Fn(&Request) -> Result<Reply> + Copy + Send + 'static {}
+impl<F: Fn(&Request) -> Result<Reply> + Copy + Send + 'static> Handler for F {}
+
+#[derive(Default)]
+pub struct Server(Mutex<Options>);
+
+impl Server {
+    pub fn options(&self) -> MutexGuard<'_, Options> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// Starts the server unless it runs already, and gives its address.
-    pub fn bind(&'static self) -> Result<String> {
+    pub fn bind(&'static self, answer: impl Handler) -> Result<String> {
         let mut options = self.options();
         if let Some(address) = &options.address {
             return Ok(address.clone());
@@ -69,15 +93,15 @@ impl Rogue {
             None => listener.local_addr()?.as_socket().context("no port")?.port().to_string(),
         };
         options.address = Some(address.clone());
-        thread::spawn(move || self.accept(&listener));
+        thread::spawn(move || self.accept(&listener, answer));
         Ok(address)
     }
 
-    fn accept(&'static self, listener: &Socket) {
+    fn accept(&'static self, listener: &Socket, answer: impl Handler) {
         for connection in 0.. {
             let Ok((socket, _)) = listener.accept() else { continue };
             // However the connection ends, the socket only needs closing.
-            let serve_connection = move || drop(self.serve_connection(connection, &socket));
+            let serve_connection = move || drop(self.serve_connection(connection, &socket, answer));
             if self.options().http10 {
                 serve_connection();
             } else {
@@ -86,7 +110,12 @@ impl Rogue {
         }
     }
 
-    fn serve_connection(&'static self, connection: u64, socket: &Socket) -> Result<()> {
+    fn serve_connection(
+        &self,
+        connection: u64,
+        socket: &Socket,
+        answer: impl Handler,
+    ) -> Result<()> {
         let options = self.options().clone();
         socket.set_read_timeout(options.close_idle)?;
         let mut reader = BufReader::new(socket);
@@ -95,7 +124,7 @@ impl Rogue {
             let request = read_request(connection, &mut reader)?;
             let stale = options.drop_stale.is_some_and(|limit| idle_since.elapsed() >= limit);
             ensure!(!stale, "the connection is stale");
-            self.answer(&request)?.send(socket, options.http10)?;
+            answer(&request)?.send(socket, options.http10)?;
             if options.http10 {
                 return Ok(());
             }
@@ -119,4 +148,27 @@ fn read_request(connection: u64, reader: &mut impl BufRead) -> Result<Request> {
     let mut body = String::new();
     reader.take(length).read_to_string(&mut body)?;
     Ok(Request { connection, target: parsed.path.unwrap_or_default().to_owned(), headers, body })
+}
+
+impl Reply {
+    /// Fails when the connection cannot be used again.
+    fn send(mut self, mut socket: impl Write, http10: bool) -> Result<()> {
+        self.headers.entry("content-type".into()).or_insert("application/json".into());
+        // Without a length, the body ends where the connection does.
+        if !self.endless && !http10 {
+            let length = self.body.len() + self.short_by;
+            self.headers.insert("content-length".into(), length.to_string());
+        }
+        let version = if http10 { "1.0" } else { "1.1" };
+        let mut response = format!("HTTP/{version} {} Scripted\r\n", self.status.unwrap_or(200));
+        response.extend(self.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")));
+        socket.write_all(format!("{response}\r\n{}", self.body).as_bytes())?;
+        if self.endless {
+            loop {
+                socket.write_all(self.body.as_bytes())?;
+            }
+        }
+        ensure!(self.short_by == 0, "the answer was cut short");
+        Ok(())
+    }
 }

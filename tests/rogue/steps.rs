@@ -2,14 +2,26 @@
 
 use std::io::{Write, stderr, stdout};
 use std::process::{self, Command};
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 use std::{env, fs, hint, mem, thread};
 
 use anyhow::{Context, Result, bail};
 use serde_json::json;
 
-use crate::{Rogue, client};
+use crate::client;
+use crate::server::{Reply, Request, Server};
+use crate::shared_folder::SharedFolder;
+
+/// What the steps have set up so far.
+pub struct Rogue {
+    pub shared: SharedFolder,
+    pub server: Server,
+    /// Answers calls once a step has bound the server. A call may in turn perform steps.
+    pub answer: fn(&'static Self, &Request) -> Result<Reply>,
+    pub announced: AtomicBool,
+    pub ignores_term: AtomicBool,
+}
 
 impl Rogue {
     pub fn perform(&'static self, step: &str) -> Result<()> {
@@ -47,7 +59,7 @@ impl Rogue {
             "singleton" => self.shared.lock_singleton()?,
             "allocate" => mem::forget(hint::black_box(vec![1u8; value.parse()?])),
             "ignore-term" => self.ignores_term.store(true, Ordering::SeqCst),
-            "on-term" => self.options().on_term.push(value.to_owned()),
+            "on-term" => self.server.options().on_term.push(value.to_owned()),
             // `if=GATE:STEP` performs the step only while the gate is open.
             "if" => {
                 let (gate, step) = value.split_once(':').context("expected if=GATE:STEP")?;
@@ -69,24 +81,28 @@ impl Rogue {
             }
 
             // Server options; see `Options`. They must come before any step that binds the server.
-            "tcp" => self.options().tcp = true,
-            "http10" => self.options().http10 = true,
-            "backlog" => self.options().backlog = Some(value.parse()?),
-            "close-idle" => self.options().close_idle = Some(millis()?),
-            "drop-stale" => self.options().drop_stale = Some(millis()?),
-            "secret-header" => self.options().secret_header = Some(value.to_owned()),
-            "on-call" => self.options().on_call.push(value.to_owned()),
-            "relay" => self.options().relay = Some(value.to_owned()),
+            "tcp" => self.server.options().tcp = true,
+            "http10" => self.server.options().http10 = true,
+            "backlog" => self.server.options().backlog = Some(value.parse()?),
+            "close-idle" => self.server.options().close_idle = Some(millis()?),
+            "drop-stale" => self.server.options().drop_stale = Some(millis()?),
+            "secret-header" => self.server.options().secret_header = Some(value.to_owned()),
+            "on-call" => self.server.options().on_call.push(value.to_owned()),
+            "relay" => self.server.options().relay = Some(value.to_owned()),
             "answer" => {
                 let (method, body) =
                     value.split_once(':').context("expected answer=METHOD:BODY")?;
-                self.options().answers.insert(method.to_owned(), body.to_owned());
+                self.server.options().answers.insert(method.to_owned(), body.to_owned());
             }
-            "manifest" => self.options().manifest = serde_json::from_str(value)?,
+            "manifest" => self.server.options().manifest = serde_json::from_str(value)?,
 
             _ => bail!("unknown step `{step}`"),
         }
         Ok(())
+    }
+
+    fn bind(&'static self) -> Result<String> {
+        self.server.bind(move |request: &Request| (self.answer)(self, request))
     }
 
     pub fn expand(&'static self, text: &str) -> Result<String> {

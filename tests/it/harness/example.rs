@@ -1,3 +1,5 @@
+//! Finds `lf`, the examples and the repository's files.
+//!
 //! Cargo builds examples for `cargo test`, but not for `cargo test --test it`.
 
 use std::fs;
@@ -5,7 +7,12 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::SystemTime;
 
-use super::{LF, repository};
+pub const LF: &str = env!("CARGO_BIN_EXE_lf");
+
+/// A path in this repository.
+pub fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
 
 /// The program of the example `name`, which is built first if one of `sources` is newer.
 pub fn example(name: &str, sources: &[&str]) -> PathBuf {

@@ -17,6 +17,20 @@ pub struct Host {
     socket: Client,
 }
 
+impl Project {
+    /// Runs `lf up` until every module is ready or has failed its first start.
+    #[track_caller]
+    pub fn up(&self) -> Host {
+        self.launch().started()
+    }
+
+    /// Runs `lf up` until it answers, which may be before its modules do.
+    #[track_caller]
+    pub fn launch(&self) -> Host {
+        Host::adopt(self, self.spawn("up"))
+    }
+}
+
 impl Host {
     /// Wraps a process that runs `lf up` in `project`, after waiting for it to bind its addresses.
     #[track_caller]

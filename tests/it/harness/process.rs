@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use std::thread;
 
 use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use nix::unistd::{Pid, Uid, User};
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
@@ -134,4 +134,12 @@ impl Output {
 
 fn text_of(file: &NamedTempFile) -> String {
     String::from_utf8_lossy(&fs::read(file).unwrap()).into_owned()
+}
+
+/// The test's own user, or `nobody` if that is root.
+pub fn unprivileged() -> u32 {
+    match Uid::effective() {
+        own if own.is_root() => User::from_name("nobody").unwrap().unwrap().uid.as_raw(),
+        own => own.as_raw(),
+    }
 }

@@ -12,9 +12,7 @@ use tempfile::TempDir;
 
 use super::process::Output;
 use super::rogues::Rogues;
-use super::{Host, Process};
-
-pub const LF: &str = env!("CARGO_BIN_EXE_lf");
+use super::{LF, Process};
 
 pub struct Project {
     pub rogues: Rogues,
@@ -202,18 +200,6 @@ impl Project {
     #[track_caller]
     pub fn lf(&self, args: &str) -> Output {
         self.spawn(args).wait()
-    }
-
-    /// Runs `lf up` until every module is ready or has failed its first start.
-    #[track_caller]
-    pub fn up(&self) -> Host {
-        self.launch().started()
-    }
-
-    /// Runs `lf up` until it answers, which may be before its modules do.
-    #[track_caller]
-    pub fn launch(&self) -> Host {
-        Host::adopt(self, self.spawn("up"))
     }
 
     /// Starts a rogue that no host supervises. It answers on a port unless `env` names a socket.
