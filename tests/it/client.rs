@@ -17,9 +17,8 @@ async fn over_https_it_trusts_a_private_root_and_ends_its_runs() {
     let client = Client::with_ca(url, token, project.path("cert.pem")).unwrap();
 
     for (run, ending) in [("good", Ok(7)), ("bad", Err(CallError::new("halt", "no more")))] {
-        let mut request = ActionRequest::default();
-        request.input = Some(to_raw_value(&json!({"name": run})).unwrap());
-        request.run = Some(run.into());
+        let input = Some(to_raw_value(&json!({"name": run})).unwrap());
+        let request = ActionRequest { input, run: Some(run.into()), ..ActionRequest::default() };
         let outcome = client.action("acme_crm.create_company", &request).await.unwrap();
         assert_eq!(outcome.status, ActionStatus::Success);
         client.end_run(run, ending).await.unwrap();
