@@ -15,7 +15,7 @@ pub const BUNDLE: Bundle = Bundle(&[
         ..Bundled::new("@lf/acme-crm", lf_acme_crm::module)
     },
     Bundled::new("@lf/echo-guard", lf_echo_guard::module)
-        .with_slot(SlotFactory::LoopGuard(lf_echo_guard::guard)),
+        .with_default_slot(SlotFactory::LoopGuard(lf_echo_guard::guard)),
     Bundled::new("@lf/judge", lf_judge::module).with_slot(SlotFactory::Process(Slot::Judge)),
     Bundled::new("@lf/local-files", lf_local_files::module)
         .with_default_slot(SlotFactory::Files(lf_local_files::files)),

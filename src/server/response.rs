@@ -9,6 +9,7 @@ use http::{HeaderValue, StatusCode, header};
 use http_body_util::Full;
 use lf_api::connections::{INVALID_ENTRY, WRONG_STATE};
 use lf_api::error::{ErrorBody, Issue};
+use lf_api::writes::AMBIGUOUS_MATCH;
 use lf_call::recording::RecordError;
 use lf_features::connections::EntryError;
 use lf_features::events::EventError;
@@ -114,6 +115,7 @@ impl From<CallError> for ApiError {
     fn from(error: CallError) -> Self {
         let status = match (&*error.code, error.dispatched) {
             (code::BAD_REQUEST, _) => StatusCode::BAD_REQUEST,
+            (AMBIGUOUS_MATCH, Some(false)) => StatusCode::CONFLICT,
             (_, Some(false)) => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::BAD_GATEWAY,
         };

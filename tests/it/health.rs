@@ -2,8 +2,10 @@
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use serde_json::json;
 
 use crate::harness::{Host, Project, assert_mentions, eventually, procfs};
+use crate::outbound::peers::{Gate, Server, ok, response};
 
 const PROBES: &str = "health: {every: 50ms, timeout: 300ms, failures: 2}";
 
@@ -46,11 +48,11 @@ fn an_idle_module_that_hangs_is_replaced() {
 
 #[test]
 fn a_module_that_hangs_in_a_call_is_replaced_once_that_times_out() {
-    let project = single_threaded("");
+    let project = single_threaded("callTimeout: 500ms");
     let host = project.up();
     let old = host.pid_of("shop");
 
-    let error = host.perform("shop?timeout=500ms", &["hang"]).response().error("timeout");
+    let error = host.perform("shop", &["hang"]).response().error("timeout");
 
     assert_eq!(error["dispatched"], true);
     assert_replaced(&host, "shop", old, &["health probes"]);
@@ -83,6 +85,53 @@ fn a_busy_module_is_spared_also_when_a_later_call_times_out_behind_the_long_one(
     assert_eq!(error["dispatched"], true);
     long.response().result();
     assert_eq!(project.rogues.started("shop").len(), 1);
+}
+
+#[test]
+fn a_callers_deadline_never_counts_against_a_busy_module() {
+    let project = single_threaded("").rogue_with("clock", &[], PROBES);
+    let host = project.up();
+
+    let call = host.perform("shop?timeout=500ms", &["await=finish"]);
+    assert_eq!(call.response().error("timeout")["dispatched"], true);
+    outlast_the_probes(&host);
+    project.rogues.open("finish");
+
+    host.inspect("shop");
+    assert_eq!(project.rogues.started("shop").len(), 1);
+}
+
+#[test]
+fn a_slots_module_is_spared_when_the_call_that_it_works_for_is_given_up() {
+    let gate = Gate::default();
+    let held = gate.clone();
+    let limiter = Server::new(move |request| {
+        let result = match request.json()["method"].as_str() {
+            Some("manifest") => json!({
+                "protocolVersion": 2, "name": "meter", "kind": "core", "slot": "limiter",
+                "methods": ["limiter.open", "limiter.acquire", "limiter.release", "limiter.throttle"],
+            }),
+            Some("limiter.acquire") => {
+                held.wait();
+                json!({"granted": true, "permit": "p"})
+            }
+            _ => json!(null),
+        };
+        response(200, "connection: close\r\n", &ok(result))
+    });
+    let (relay, keys) = (format!("relay={}", limiter.url), format!("kind: core\n{PROBES}"));
+    let project = Project::new()
+        .config("core: {limiter: meter}")
+        .rogue_with("meter", &["http10", &relay], &keys)
+        .declaring("shop", json!({"limits": [{"scope": "module", "calls": 9, "per": "1h"}]}))
+        .rogue_with("clock", &[], PROBES);
+    let host = project.up();
+
+    host.perform("shop?timeout=500ms", &[]).response().error("timeout");
+    outlast_the_probes(&host);
+    gate.open();
+
+    assert_eq!(project.rogues.started("meter").len(), 1);
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod files;
 mod inbound;
 mod limits;
 mod mock;
+mod numbers;
 mod push;
 mod serving;
 mod slots;
@@ -61,6 +62,8 @@ table! {
         state::a_refusal_reaches_the_caller,
         state::a_write_is_never_sent_twice,
         state::without_a_host_or_a_folder_kv_refuses_by_name,
+        numbers::params_results_kv_and_events_keep_every_digit,
+        numbers::ordinary_numbers_compute_as_ever,
         limits::without_a_door_a_permit_is_free,
         limits::a_permit_is_waited_for_and_released,
         limits::a_throttle_comes_before_the_release,

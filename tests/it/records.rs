@@ -1,6 +1,8 @@
 //! Records as an application uses them: paging, the catalog, writes, their echoes, and plugins.
 
+mod accounts;
 mod catalog;
+mod duplicates;
 mod echoes;
 mod paging;
 mod plugins;

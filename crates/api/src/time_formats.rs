@@ -5,11 +5,13 @@ use std::time::Duration;
 use lf_protocol::{display_duration, parse_duration};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_json::Value;
+use serde_json::{Number, Value};
 
 /// Reads a number of milliseconds.
 pub fn milliseconds<'de, D: Deserializer<'de>>(json: D) -> Result<Duration, D::Error> {
-    Duration::try_from_secs_f64(f64::deserialize(json)? / 1000.0).map_err(D::Error::custom)
+    // Within a tagged enum, only a `Number` can be read from an exact number.
+    let millis = Number::deserialize(json)?.as_f64().unwrap_or(f64::INFINITY);
+    Duration::try_from_secs_f64(millis / 1000.0).map_err(D::Error::custom)
 }
 
 /// Writes an instant as the protocol does: in UTC, with milliseconds.

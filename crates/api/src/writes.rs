@@ -3,6 +3,9 @@
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+/// The code of a write that matches several records, of which no judge has picked one.
+pub const AMBIGUOUS_MATCH: &str = "ambiguous_match";
+
 /// A record to create, or to update if its module has it already.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
@@ -40,7 +43,7 @@ pub struct Written {
     /// The record, as its module returned it.
     #[cfg_attr(feature = "host", schemars(with = "crate::schemas::Object"))]
     pub record: Box<RawValue>,
-    /// The steps that failed: judging among matches, attaching a parent, or telling the loop guard.
+    /// The steps that failed: attaching a parent, or telling the loop guard.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
 }

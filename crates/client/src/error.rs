@@ -54,10 +54,14 @@ impl Error {
     pub fn is_outcome_unknown(&self) -> bool {
         match self {
             Self::Lost(_) => true,
-            Self::Call(error) => {
-                let unanswered = matches!(error.code.as_str(), code::TIMEOUT | code::TRANSPORT);
-                unanswered && error.dispatched == Some(true) && !error.retryable
-            }
+            Self::Call(error) => match error.code.as_str() {
+                // A module's own error has no `dispatched`, and may pass on its provider's silence.
+                code::TIMEOUT | code::TRANSPORT | code::MODULE_UNAVAILABLE => {
+                    error.dispatched != Some(false)
+                }
+                code::INVALID_RESULT => error.dispatched == Some(true),
+                _ => false,
+            },
             _ => false,
         }
     }

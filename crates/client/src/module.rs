@@ -116,7 +116,10 @@ impl Module {
         let reply = self.transport.exchange(request).await?;
         let call_error = match reply.status {
             status if status.is_success() => return decode(&reply.body),
-            StatusCode::BAD_REQUEST | StatusCode::BAD_GATEWAY | StatusCode::SERVICE_UNAVAILABLE => {
+            StatusCode::BAD_REQUEST
+            | StatusCode::CONFLICT
+            | StatusCode::BAD_GATEWAY
+            | StatusCode::SERVICE_UNAVAILABLE => {
                 decode(&reply.body).ok().and_then(ErrorBody::into_call_error)
             }
             _ => None,

@@ -79,8 +79,7 @@ impl Walk {
             self.params.insert(CURSOR.into(), cursor);
             return Ok(self);
         };
-        let error = CallError::new(code::INVALID_RESULT, format!("{}: {problem}", self.method));
-        Err(CallError { dispatched: Some(true), ..error }.into())
+        Err(CallError::new(code::INVALID_RESULT, format!("{}: {problem}", self.method)).into())
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! A single-threaded process cannot answer a probe while it works on a call. So a failed probe
 //! counts only if no call can explain it: the instance was idle throughout, or is already suspect
-//! because its oldest call has timed out or an earlier probe has failed.
+//! because its oldest call has run for the whole call timeout or an earlier probe has failed.
 
 use std::future::pending;
 use std::sync::atomic::Ordering::Relaxed;

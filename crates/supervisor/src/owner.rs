@@ -105,9 +105,13 @@ impl<S: Service> Owner<S> {
             _ if self.is_removed => {
                 return drop(reply.send(Err(self.shared.error("is being removed"))));
             }
+            // Only the owner can decide this, because a stop may be ahead in the inbox.
+            Command::Retry | Command::Refresh if self.lifecycle.is_off() => {
+                return drop(reply.send(Ok(())));
+            }
             Command::Boot => (Event::Boot, Goal::Up, now),
-            Command::Start => (Event::Start, Goal::Up, now),
-            Command::Restart => {
+            Command::Start | Command::Retry => (Event::Start, Goal::Up, now),
+            Command::Restart | Command::Refresh => {
                 (Event::Replace(self.lifecycle.newest_plan().clone()), Goal::Settled, now)
             }
             Command::Amend(spec) => (Event::Amend(Self::plan(spec)), Goal::Up, now),

@@ -113,6 +113,8 @@ pub enum Command<S: Service> {
     Stop { since: Instant },
     StopPermanently,
     Restart,
+    Retry,
+    Refresh,
     Amend(Arc<S::Spec>),
     AwaitSettled,
 }

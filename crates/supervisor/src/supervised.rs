@@ -77,6 +77,16 @@ impl<S: Service> Supervised<S> {
         self.command(Command::Restart).await
     }
 
+    /// As [`start`](Self::start), but a stopped or idle service stays as it is.
+    pub async fn retry(&self) -> Result<(), ServiceError> {
+        self.command(Command::Retry).await
+    }
+
+    /// As [`restart`](Self::restart), but a stopped or idle service stays as it is.
+    pub async fn refresh(&self) -> Result<(), ServiceError> {
+        self.command(Command::Refresh).await
+    }
+
     /// Replaces the spec. If the service runs, returns when instances of `spec` take all calls. On
     /// an error the old instances keep serving, and the old spec stays.
     pub async fn amend(&self, spec: Arc<S::Spec>) -> Result<(), ServiceError> {
@@ -125,7 +135,7 @@ impl<S: Service> Supervised<S> {
         let (spec, state) = (self.spec(), self.view().state);
         // Trying a remote service again costs no more than the call, so calls skip its back-off.
         if state == State::Backoff && S::supervision(&spec).is_none() {
-            self.start().await?;
+            self.retry().await?;
         }
         let mut view = self.shared.view.subscribe();
         let taken_or_refused = async {

@@ -184,6 +184,10 @@ export default defineModule({
       }
     },
 
+    sum: ({ a, b }) => a + b,
+
+    rewrite: ({ key }, { kv }) => kv.update(key, (held) => held),
+
     async increment({ key, times }, { kv }) {
       let last;
       for (let done = 0; done < times; done++) {

@@ -20,8 +20,7 @@ import { excerpt } from "./errors.mjs";
  * @param {unknown} value
  * @returns {value is Record<string, any>}
  */
-export const isObject = (value) =>
-  typeof value === "object" && value !== null && !Array.isArray(value);
+export const isObject = (value) => typeOf(value) === "an object";
 
 /**
  * Returns the first fault in a value. The path of a fault in the value itself is `root`.
@@ -153,8 +152,9 @@ const TYPE_NAMES = {
 /** @param {unknown} value */
 export function typeOf(value) {
   if (value === null || value === undefined) return String(value);
+  if (typeof value === "bigint" || value instanceof Number) return "a number";
   if (typeof value === "object") return Array.isArray(value) ? "an array" : "an object";
-  return typeof value === "bigint" ? "a number" : `a ${typeof value}`;
+  return `a ${typeof value}`;
 }
 
 /**

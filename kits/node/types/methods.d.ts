@@ -1,4 +1,4 @@
-/** Any JSON value, with a BigInt for an integer beyond 2^53. */
+/** Any JSON value, with a BigInt for an integer beyond 2^53, and a `Number` for a long decimal. */
 // biome-ignore lint/suspicious/noExplicitAny: as with `JSON.parse`, its reader knows its shape.
 export type Json = any;
 

@@ -218,6 +218,17 @@ def kv(params: Json, ctx: Ctx) -> Json:
     raise BadRequest("op", "expected get, set, delete, list or compareAndSet")
 
 
+@module.method("sum")
+def add(params: Json, ctx: Ctx) -> object:
+    a, b = params["a"], params["b"]
+    return json.loads(json.dumps(a)) + b if isinstance(a, float) else None
+
+
+@module.method("rewrite")
+def rewrite(params: Json, ctx: Ctx) -> object:
+    return ctx.kv.update(params["key"], lambda held: held)
+
+
 @module.method("increment")
 def increment(params: Json, ctx: Ctx) -> object:
     written = None

@@ -9,7 +9,7 @@ from typing import Any, Final, TypeVar
 from .backoff import backoff
 from .door import Door
 from .errors import Error
-from .text import decode, encode, member_text
+from .text import decode, encode
 
 T = TypeVar("T")
 
@@ -69,15 +69,15 @@ class Kv:
         """
         delays = backoff(_FIRST_RETRY_DELAY, _MAX_RETRY_DELAY)
         while True:
-            answer = self._door.post(encode({"op": "get", "key": key}))
-            current = member_text(answer, "value")
-            value = change(deepcopy(default) if current is None else decode(current))
-            if self._swap(key, current, value):
+            current = self.get(key, UNSET)
+            expected = None if current is UNSET else encode(current)
+            value = change(deepcopy(default) if current is UNSET else current)
+            if self._swap(key, expected, value):
                 return value
             time.sleep(next(delays))
 
     def _swap(self, key: str, expected: bytes | None, value: object) -> bool:
-        """Takes `expected` as JSON text, so that a number is compared with all its digits."""
+        """Takes `expected` as JSON text, because `update` lets its value be changed in place."""
         body = encode({"op": "compareAndSet", "key": key, "value": value})
         if expected is not None:
             body = b'%b,"expected":%b}' % (body[:-1], expected)

@@ -57,7 +57,7 @@ def check(shape: Shape, value: Any, path: str = "") -> None:
         case "flagOr", [flag, other]:
             if not (isinstance(value, dict) and value.get(flag) is True):
                 check(other, value, path)
-        case kind, _ if type(value) not in _BASIC_SHAPES[kind][0]:
+        case kind, _ if _json_type(value) not in _BASIC_SHAPES[kind][0]:
             got = "null" if value is None else _TYPE_NAMES.get(type(value), "a number")
             raise BadRequest(path or "params", f"expected {_describe(shape)}, got {got}")
         case "list", items:
@@ -72,6 +72,10 @@ def check(shape: Shape, value: Any, path: str = "") -> None:
             check(_variant(tag, variants, value, path), value, path)
         case _ if not _in_range(shape, value):
             raise BadRequest(path or "params", f"expected {_describe(shape)}")
+
+
+def _json_type(value: object) -> type:
+    return float if isinstance(value, float) else type(value)
 
 
 def _parts(shape: Shape) -> tuple[str, Any]:

@@ -54,6 +54,8 @@ fn main() -> serde_json::Result<ExitCode> {
         .method("log", log)
         .method("hold", hold)
         .method("kv", kv)
+        .method("sum", |_, Sum { a, rest }| async move { Ok(a + rest.b) })
+        .method("rewrite", rewrite)
         .method("increment", increment)
         .method("permit", permit)
         .method("extras", extras)
@@ -210,6 +212,22 @@ async fn kv(ctx: Ctx, Operation { op, key, prefix, value, expected }: Operation)
         }
         _ => return Err(Error::bad_request("op", format!("no operation {op:?}"))),
     }?)
+}
+
+#[derive(Deserialize)]
+struct Sum {
+    a: f64,
+    #[serde(flatten)]
+    rest: Addend,
+}
+
+#[derive(Deserialize)]
+struct Addend {
+    b: f64,
+}
+
+async fn rewrite(ctx: Ctx, Operation { key, .. }: Operation) -> Result<Value> {
+    ctx.kv().update(&key, Option::unwrap_or_default).await
 }
 
 #[derive(Deserialize)]

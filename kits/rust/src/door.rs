@@ -12,6 +12,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
+use crate::decode::from_json;
 use crate::{Error, Result};
 
 /// The host bounds its own work, so this only ends the wait for a host that has frozen.
@@ -101,7 +102,7 @@ impl Door {
     }
 
     pub fn read<T: DeserializeOwned>(&self, answer: &[u8]) -> Result<T> {
-        serde_json::from_slice(answer).map_err(|why| {
+        serde_json::from_slice(answer).and_then(from_json).map_err(|why| {
             Error::from(why).context(format!("cannot read the {} door's answer", self.name))
         })
     }

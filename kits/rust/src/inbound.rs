@@ -25,6 +25,7 @@ use lf_protocol::methods::{Event, InboundRequest, Verdict};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use crate::decode::from_json;
 use crate::{Error, Result};
 
 /// A provider's request, as it reached the host.
@@ -68,7 +69,7 @@ impl Request {
 
     /// The body, unless it is not the JSON of a `T`.
     pub fn json<T: DeserializeOwned>(&self) -> Option<T> {
-        serde_json::from_slice(without_bom(&self.bytes)).ok()
+        serde_json::from_slice(without_bom(&self.bytes)).and_then(from_json).ok()
     }
 
     /// The first value of each field of a URL-encoded body.

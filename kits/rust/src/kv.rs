@@ -9,6 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::{RawValue, to_raw_value};
 
+use crate::decode::from_json;
 use crate::door::{Door, Doors, variable};
 use crate::{Error, Result};
 
@@ -150,7 +151,7 @@ fn read_entry<T: DeserializeOwned>(KvEntry { key, value }: KvEntry) -> Result<En
 }
 
 fn read<T: DeserializeOwned>(key: &str, value: &RawValue) -> Result<T> {
-    serde_json::from_str(value.get()).map_err(|why| {
+    from_json(value).map_err(|why| {
         Error::failed(format!("kv: {key:?} holds another type of value: {why}")).retryable(false)
     })
 }

@@ -44,20 +44,21 @@ pub(crate) async fn remove(_: Ctx, records: Records, p: RemoveEventSubscription)
 #[serde(expecting = "an object with `companies`")]
 struct Delivery {
     #[serde(default)]
-    companies: Vec<Company>,
+    companies: Vec<Fields>,
 }
 
-#[derive(Deserialize)]
-#[serde(expecting = "a company with an `id`")]
 struct Company {
     id: String,
-    #[serde(flatten)]
     fields: Fields,
 }
 
 fn companies(raw: Value) -> Result<impl Iterator<Item = Company>> {
     let delivery = Delivery::deserialize(raw).map_err(|why| Error::bad_request("raw", why))?;
-    Ok(delivery.companies.into_iter())
+    let read = |mut fields: Fields| match fields.shift_remove("id") {
+        Some(Value::String(id)) => Ok(Company { id, fields }),
+        _ => Err(Error::bad_request("raw", "expected a company with an `id`")),
+    };
+    Ok(delivery.companies.into_iter().map(read).collect::<Result<Vec<_>>>()?.into_iter())
 }
 
 pub(crate) async fn events(_: Ctx, p: PreprocessInbound) -> Result<Events> {

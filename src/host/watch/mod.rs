@@ -139,7 +139,7 @@ impl ProjectWatcher {
             }
             tracing::info!(module = module.name(), "{} has changed; restarting", file.display());
             // The supervisor has logged why, and the module's output is in the log too.
-            if module.restart().await.is_err() && module.view().state == State::Ready {
+            if module.refresh().await.is_err() && module.view().state == State::Ready {
                 tracing::warn!(module = module.name(), "the old copy serves on");
             }
         };

@@ -7,6 +7,7 @@ use nix::sys::signal::{Signal, kill};
 use serde_json::{Value, json};
 
 use super::{act, connect, desk, publishing, shop, summary};
+use crate::dispatched::{CLAIMS, claiming};
 use crate::harness::{Project, assert_mentions, assert_omits};
 use crate::outbound::claim_next;
 use crate::outbound::peers::{Gate, Shop, ok};
@@ -139,6 +140,20 @@ fn a_dry_run_sends_only_reads_and_delegating_writes() {
         Vec::from_iter(shop.calls(INVOKE).iter().map(|call| &call["context"]["dryRun"])),
         [true; 2]
     );
+}
+
+#[test]
+fn a_write_is_not_sent_again_because_its_module_says_that_it_was_never_sent() {
+    let shop = shop();
+    let project = publishing(&shop, &desk(""), "");
+    let host = project.up();
+    let codes = ["timeout", "module_unavailable", "transport", "rate_limited"];
+
+    for (code, claim) in codes.into_iter().zip(CLAIMS) {
+        shop.on(INVOKE, move |_, _| claiming(code, claim));
+        assert_eq!(summary(&act(&host, "reply", json!({}))), format!("ambiguous {code} unknown 1"));
+    }
+    assert_eq!(shop.calls(INVOKE).len(), codes.len());
 }
 
 #[test]

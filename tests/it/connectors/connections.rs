@@ -72,6 +72,26 @@ fn an_overlay_closes_an_input_region_and_checks_an_output_one() {
 }
 
 #[test]
+fn a_connection_that_is_replaced_gets_its_own_overlay() {
+    let shop = shop();
+    shop.on("invokeAction", |_, _| ok(r#"{"id": "t"}"#));
+    let project = publishing(&shop, &desk(""), "");
+    let host = project.up();
+
+    for field in ["tier", "rank"] {
+        let schemas = format!("schemas: {{custom: {{{field}: {{type: int}}}}}}");
+        project
+            .write("bob.yaml", &format!("overlay: 1\nconnector: desk\nconnection: bob\n{schemas}"));
+        let fields = json!({"api_key": field, "site": "b.desk.example", "overlay": "bob.yaml"});
+        let entry = json!({"module": "shop", "fields": fields}).to_string();
+        host.request("PUT", "/v1/credentials/bob", &entry).expect(200);
+
+        let request = json!({"using": "bob", "input": {"custom": {field: 1}}});
+        assert_eq!(summary(&act(&host, "open", request)), "success 1");
+    }
+}
+
+#[test]
 fn connection_fields_are_checked_when_a_connection_is_made() {
     let shop = shop();
     shop.on("invokeAction", |_, _| ok("{}"));

@@ -174,6 +174,8 @@ fn only_a_type_that_says_deletable_is_deleted() {
         assert_eq!(error["dispatched"], false);
         assert_mentions(&error["message"], &[name, "deletable"]);
     }
+    let metrics = host.request("GET", "/v1/metrics", "").body;
+    assert_mentions(metrics, &[r#"outcome="delete_not_declared"} 3"#]);
     assert!(shop.calls("deleteRecord").is_empty());
 
     delete("Order").result();

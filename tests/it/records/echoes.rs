@@ -212,13 +212,14 @@ fn a_record_that_cannot_be_read_lets_its_event_through() {
 }
 
 #[test]
-fn without_a_guard_the_write_warns_and_its_echo_fires() {
+fn a_project_that_names_no_guard_drops_echoes() {
     let shop = shop();
     let project = shop.project(LISTENS);
     let host = project.up();
 
-    assert_mentions(&write(&host, "", as_mine()).expect(200).json()["warnings"], &["loopGuard"]);
+    assert_eq!(write(&host, "", as_mine()).expect(200).json()["warnings"], Value::Null);
     changed(&host, "a", 0);
+    changed(&host, "b", 1);
 
-    assert_eq!(numbers(&claim_next(&host, "mine")), [0]);
+    assert_eq!(numbers(&claim(&host, "mine", json!({"max": 9}))), [1]);
 }

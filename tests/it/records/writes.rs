@@ -95,10 +95,15 @@ fn the_judge_picks_among_several_and_the_run_pays_for_it() {
 }
 
 #[test]
-fn a_judge_that_gives_no_ruling_means_create_with_a_warning() {
+fn several_matches_with_no_ruling_are_an_error_that_lists_them() {
     let shop = shop(&["a", "b"]);
     let project = judged(&shop);
     let host = project.up();
+    let is_refused = |host: &Client, reason| {
+        let refusal = write(host, "", matching()).expect(409).json();
+        assert!(refusal["error"] == "ambiguous_match" && refusal["dispatched"] == false);
+        assert_mentions(&refusal["message"], &["`a`, `b`", reason]);
+    };
 
     for (answer, reason) in [
         (failure("in recess", true), "in recess"),
@@ -107,13 +112,18 @@ fn a_judge_that_gives_no_ruling_means_create_with_a_warning() {
         (ok(json!({"index": "first"})), "judge"),
     ] {
         project.rogues.script("umpire", ARBITRATE, answer);
-        assert_mentions(ends_as(&host, "created", "new"), &[reason]);
+        is_refused(&host, reason);
     }
     project.lf("stop umpire").exits(0);
-    assert_mentions(ends_as(&host, "created", "new"), &["umpire"]);
+    is_refused(&host, "umpire");
 
-    assert_mentions(ends_as(&shop.project("").up(), "created", "new"), &["judge"]);
-    assert!(shop.calls("updateRecord").is_empty());
+    is_refused(&shop.project("").up(), "judge");
+    assert!(shop.calls("updateRecord").is_empty() && shop.calls("createRecord").is_empty());
+}
+
+#[test]
+fn one_record_that_is_listed_twice_needs_no_judge() {
+    ends_as(&shop(&["a", "a"]).project("").up(), "updated", "a");
 }
 
 #[test]

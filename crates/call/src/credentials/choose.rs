@@ -1,7 +1,7 @@
 //! Decides which connection a call acts as.
 
 use lf_base::suggest::hint;
-use lf_protocol::{CallError, code};
+use lf_protocol::{CallError, CredentialSpec, code};
 
 use super::call_credential::CallCredential;
 use super::fields::{self, Fields};
@@ -30,6 +30,30 @@ pub struct ResolvedConnection {
     /// The names of the connection's fields that no credential, no setting and `lf` itself use.
     pub unclaimed: Vec<String>,
     pub has_credential: bool,
+    /// As in [`ConnectionId`]. An install has none.
+    pub fingerprint: Option<String>,
+}
+
+/// Tells the account behind a connection from any other, including one that had the same name.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ConnectionId {
+    pub name: String,
+    fingerprint: String,
+}
+
+/// The connection that [`choose`] would pick now for a module that declares these credentials.
+pub(crate) async fn identify(
+    credentials: &Credentials,
+    module: &str,
+    declared: &[CredentialSpec],
+    using: Option<&str>,
+) -> Result<Option<ConnectionId>, CallError> {
+    if declared.is_empty() {
+        // A call that names a connection all the same is refused by `choose`.
+        return Ok(using.map(|name| ConnectionId { name: name.into(), fingerprint: String::new() }));
+    }
+    let found = find(credentials, module, declared, using).await?;
+    Ok(found.map(|(name, record)| ConnectionId { name, fingerprint: record.fingerprint() }))
 }
 
 /// The credential of the connection that `using` names, or else of the module's only or default
@@ -48,7 +72,7 @@ pub async fn choose(
             "a credential cannot go to module `{module}` in plain HTTP; give it an https:// `url`"
         ));
     }
-    let Some((name, record)) = find(credentials, instance, using).await? else {
+    let Some((name, record)) = find(credentials, module, declared, using).await? else {
         let advice = format!("run `lf credential add {module}`");
         return missing(format!("module `{module}` needs a credential; {advice}"));
     };
@@ -88,8 +112,9 @@ pub async fn resolve(
     } else if using.is_some() && spec.install_entry.as_deref() == using {
         None
     } else {
-        find(credentials, instance, using).await?
+        find(credentials, &spec.name, &manifest.credentials, using).await?
     };
+    let fingerprint = entry.as_ref().map(|(_, record)| record.fingerprint());
     let (name, own) = match entry {
         Some((name, record)) => (Some(name), record.fields),
         None => (spec.install_entry.clone(), spec.install.clone()),
@@ -105,16 +130,16 @@ pub async fn resolve(
     };
     let unclaimed = own.keys().filter(|key| !is_claimed(key)).cloned().collect();
     let fields = spec.install.clone().into_iter().chain(own).collect();
-    Ok(ResolvedConnection { name, fields, unclaimed, has_credential })
+    Ok(ResolvedConnection { name, fields, unclaimed, has_credential, fingerprint })
 }
 
 /// The connection that `using` names, or else the module's only or default one, if it has any.
 async fn find(
     credentials: &Credentials,
-    instance: &Instance,
+    module: &str,
+    declared: &[CredentialSpec],
     using: Option<&str>,
 ) -> Result<Option<(String, Record)>, CallError> {
-    let (module, declared) = (&instance.spec.name, &instance.manifest.credentials);
     if let Some(name) = using {
         return Ok(Some((name.to_owned(), find_named(credentials, module, name).await?)));
     }

@@ -12,12 +12,12 @@ use tokio::time::{Instant, sleep};
 use super::vault::Vault;
 
 /// A holder rewrites its lease this often.
-const RENEW_INTERVAL: Duration = Duration::from_secs(2);
+pub const RENEW_INTERVAL: Duration = Duration::from_secs(2);
 /// A lease that a waiter has seen unchanged for this long has lost its holder. Each waiter goes by
 /// its own monotonic clock, so no two clocks need agree.
-const LEASE_TIMEOUT: Duration = Duration::from_secs(10);
+pub const LEASE_TIMEOUT: Duration = Duration::from_secs(10);
 /// A waiter polls, because no event announces another process's release.
-const POLL_INTERVAL: Duration = Duration::from_millis(50);
+pub const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Runs `work` while holding the lease at `path`.
 pub async fn with_lease<F: Future>(vault: &Vault, path: &str, work: F) -> Result<F::Output> {

@@ -16,9 +16,10 @@ mod stored;
 mod vault;
 
 pub use call_credential::CallCredential;
-pub use choose::{ResolvedConnection, choose, resolve};
+pub(crate) use choose::identify;
+pub use choose::{ConnectionId, ResolvedConnection, choose, resolve};
 pub use fields::{ACCESS_TOKEN, EXPIRES_AT, Fields, REFRESH_TOKEN};
-pub use lease::with_lease;
+pub use lease::{LEASE_TIMEOUT, POLL_INTERVAL, RENEW_INTERVAL, with_lease};
 pub use refresh::Refresher;
 pub(crate) use refresh::is_refusal;
 pub use stored::{Credentials, MAX_NAME_LEN, check_name};

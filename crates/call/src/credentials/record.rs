@@ -78,6 +78,16 @@ impl Record {
         lf_config::field(&self.fields, name)
     }
 
+    /// A digest that changes when the record may stand for another account, but not when its token
+    /// is refreshed.
+    pub fn fingerprint(&self) -> String {
+        let is_token = |name: &str| [ACCESS_TOKEN, REFRESH_TOKEN, EXPIRES_AT].contains(&name);
+        let lasting = self.fields.iter().filter(|(name, _)| !is_token(name));
+        let lasting: BTreeMap<_, _> = lasting.map(|(name, value)| (name, value.expose())).collect();
+        let parts = serde_json::json!([self.credential, self.basis, self.entered_at, lasting]);
+        hex::encode(Sha256::digest(parts.to_string()))
+    }
+
     /// Lays `changes` over the fields. A new token does not inherit the old one's expiry.
     pub fn merge(&mut self, changes: &Fields, now: Timestamp) {
         if changes.get(ACCESS_TOKEN).is_some_and(|new| Some(new) != self.field(ACCESS_TOKEN)) {

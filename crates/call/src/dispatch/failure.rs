@@ -30,14 +30,12 @@ pub fn after_dispatch(code: &str, message: impl Into<String>) -> CallError {
     CallError { dispatched: Some(true), ..CallError::new(code, message) }
 }
 
-/// Also reports the timeout to the instance that has the call, whose health is then in question.
 pub fn timed_out(module: &str, after: Duration, dispatch_state: &DispatchState) -> CallError {
     let after = display_duration(after);
-    let Some((instance, number)) = dispatch_state.sent_to() else {
+    if dispatch_state.sent_to().is_none() {
         let message = format!("the call waited {after} for module `{module}`, and was not sent");
         return CallError { retryable: true, ..refusal(code::TIMEOUT, message) };
-    };
-    instance.traffic.note_timeout(number);
+    }
     let message =
         format!("module `{module}` did not answer within {after}; the call may still take effect");
     after_dispatch(code::TIMEOUT, message)

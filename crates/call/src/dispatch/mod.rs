@@ -8,6 +8,7 @@ use std::io;
 use bytes::Bytes;
 pub(crate) use failure::{after_dispatch, bad_request};
 pub use failure::{refusal, timed_out, unavailable};
+use lf_base::json::{self, Object};
 use lf_config::Source;
 use lf_http::{ExchangeError, Reply};
 use lf_protocol::{Answer, CallError, Request, Signature};
@@ -53,7 +54,8 @@ pub(crate) async fn dispatch(
         for (name, value) in &dispatch_state.headers {
             post.headers_mut().append(name, value.clone());
         }
-        *dispatch_state.sent_to.lock() = Some(instance.receipt());
+        // A call that is repeated with a refreshed credential has been sent once already.
+        let sent_before = dispatch_state.sent_to.lock().replace(instance.receipt());
         match endpoint.exchange(connection, post, max_answer_size).await {
             Ok(Reply { status, body, .. }) if status.is_success() => {
                 instance.traffic.note_answer();
@@ -61,7 +63,7 @@ pub(crate) async fn dispatch(
             }
             Ok(reply) => return Err(failure::bad_status(&instance, &reply)),
             Err(error @ ExchangeError::Unsent { reused }) => {
-                *dispatch_state.sent_to.lock() = None;
+                *dispatch_state.sent_to.lock() = sent_before;
                 fresh_attempts += usize::from(!reused);
                 if fresh_attempts == MAX_FRESH_ATTEMPTS {
                     return Err(failure::unreachable(&instance, &io::Error::other(error)));
@@ -127,11 +129,28 @@ impl Delivery {
             .then(|| self.body.clone())
     }
 
-    /// The module's own `error`, with its secrets masked.
+    /// The module's own `error` as a caller may see it: with its secrets masked, and without
+    /// `dispatched`, which only the host may set. A recording holds what the host once set.
+    pub fn clean_error(&self, error: &RawValue) -> Result<Box<RawValue>, CallError> {
+        let error = self.instance.mask.json(error).unwrap_or_else(|| error.to_owned());
+        if self.instance.spec.is_replay() {
+            return Ok(error);
+        }
+        let keys = Object::deserialize(&*error).map_err(|problem| self.invalid(problem))?;
+        // Some JSON readers, such as Go's, match keys in any case.
+        let is_own = |(key, _): &(&str, &RawValue)| key.to_uppercase() != "DISPATCHED";
+        if keys.iter().all(|entry| is_own(&entry)) {
+            return Ok(error);
+        }
+        Ok(json::object(keys.iter().filter(is_own)))
+    }
+
+    /// As [`clean_error`](Self::clean_error), decoded.
     pub fn error(&self, error: &RawValue) -> CallError {
-        let masked = self.instance.mask.json(error);
-        CallError::deserialize(masked.as_deref().unwrap_or(error))
-            .unwrap_or_else(|error| self.invalid(error))
+        let decode = |error: Box<RawValue>| {
+            CallError::deserialize(&*error).map_err(|problem| self.invalid(problem))
+        };
+        self.clean_error(error).and_then(decode).unwrap_or_else(|invalid| invalid)
     }
 
     /// An `invalid_result` for a fault that the caller has found in the answer.

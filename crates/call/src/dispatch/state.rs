@@ -1,10 +1,13 @@
 //! What one call's dispatch shares with whoever holds the call's deadline.
 
+use std::pin::Pin;
 use std::sync::Arc;
 
 use http::HeaderMap;
 use lf_base::Secret;
 use parking_lot::Mutex;
+use tokio::time::error::Elapsed;
+use tokio::time::{Instant, timeout_at};
 
 use crate::modules::Instance;
 
@@ -27,10 +30,52 @@ impl DispatchState {
         self.sent_to.lock().clone()
     }
 
+    /// Waits for `work` until `deadline`. If the call has been sent when that passes, or when this
+    /// future is dropped, the work goes on in a task of its own until `call_deadline`. So the
+    /// instance counts as busy for as long as it is, and only `call_deadline` casts doubt on it.
+    pub(crate) async fn run<F: Future<Output: Send> + Send + 'static>(
+        &self,
+        work: Pin<Box<F>>,
+        deadline: Instant,
+        call_deadline: Instant,
+    ) -> Result<F::Output, Elapsed> {
+        let mut guard = DetachOnDrop { state: self, call_deadline, work: None };
+        let output = timeout_at(deadline, guard.work.insert(work)).await?;
+        guard.work = None;
+        Ok(output)
+    }
+
     pub(super) fn mask_secrets_in(&self, instance: &Instance) {
         let secrets = self.secrets.lock();
         if !secrets.is_empty() {
             instance.mask.learn(&secrets);
+        }
+    }
+}
+
+/// Moves the unfinished work of a dispatched call to a task of its own.
+struct DetachOnDrop<'a, F: Future<Output: Send> + Send + 'static> {
+    state: &'a DispatchState,
+    call_deadline: Instant,
+    work: Option<Pin<Box<F>>>,
+}
+
+impl<F: Future<Output: Send> + Send + 'static> Drop for DetachOnDrop<'_, F> {
+    fn drop(&mut self) {
+        // A future that has panicked must not be polled again.
+        if let Some(mut work) = self.work.take()
+            && let Some((instance, number)) = self.state.sent_to()
+            && !std::thread::panicking()
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            let call_deadline = self.call_deadline;
+            runtime.spawn(async move {
+                // Without this report a hung instance would look merely busy. The work still holds
+                // its lease here, which tells whether it is the instance's oldest call.
+                if timeout_at(call_deadline, &mut work).await.is_err() {
+                    instance.traffic.note_timeout(number);
+                }
+            });
         }
     }
 }

@@ -11,7 +11,7 @@ use prometheus_client::metrics::histogram::Histogram;
 
 /// The label of any method or outcome that has no label of its own.
 pub const OTHER: &str = "other";
-const OUTCOMES: [&str; 16] = [
+const OUTCOMES: [&str; 17] = [
     "ok",
     "module_error",
     "abandoned",
@@ -19,6 +19,7 @@ const OUTCOMES: [&str; 16] = [
     code::COST_CAP_EXCEEDED,
     code::CREDENTIAL_MISSING,
     code::CREDENTIAL_REFUSED,
+    code::DELETE_NOT_DECLARED,
     code::INVALID_RESULT,
     code::METHOD_NOT_IMPLEMENTED,
     code::MODULE_UNAVAILABLE,

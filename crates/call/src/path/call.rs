@@ -4,7 +4,6 @@
 //! though: if the caller leaves after dispatch, the work moves to a task of its own and keeps its
 //! lease and permit until the module has answered.
 
-use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,7 +13,8 @@ use lf_base::{Mask, Secret};
 use lf_protocol::{CallError, Request, signatures};
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
-use tokio::time::{Instant, timeout_at};
+use tokio::sync::watch;
+use tokio::time::Instant;
 
 use crate::dispatch::{DispatchState, timed_out};
 use crate::metrics::{Metrics, Outcome, Series};
@@ -33,6 +33,8 @@ pub struct Options {
     /// Set if no application asked for the call. Such a call is never recorded.
     pub is_internal: bool,
     pub redactor: Option<Arc<dyn Redactor>>,
+    /// Notified when the module answers, even if the caller has left. It is held until the call ends.
+    pub on_answer: Option<watch::Sender<()>>,
 }
 
 impl From<CallQuery> for Options {
@@ -123,12 +125,10 @@ impl Call {
         work: impl Future<Output = Result<Result<Answered<T>, CallError>, E>> + Send + 'static,
     ) -> Result<Result<T, CallError>, E> {
         let mut report = Report { call: self, outcome: Outcome::ABANDONED, recorded: None };
-        let mut guard = DetachOnDrop { call: self, work: None };
-        let ended = match timeout_at(self.deadline(), guard.work.insert(Box::pin(work))).await {
-            Ok(ended) => {
-                guard.work = None;
-                ended?
-            }
+        let call_deadline = self.started + self.call_timeout;
+        let running = self.dispatch_state.run(Box::pin(work), self.deadline(), call_deadline);
+        let ended = match running.await {
+            Ok(ended) => ended?,
             Err(_) => Err(timed_out(self.module.name(), self.timeout, &self.dispatch_state)),
         };
         Ok(match ended {
@@ -136,7 +136,9 @@ impl Call {
                 (report.outcome, report.recorded) = (outcome, recorded);
                 Ok(value)
             }
-            Err(error) => {
+            Err(mut error) => {
+                // The error may be that of another call, such as one to a slot, made for this one.
+                error.dispatched = Some(self.dispatch_state.sent_to().is_some());
                 report.outcome = Outcome::named(&error.code);
                 report.recorded = self.recording.lock().is_some().then(|| Err(error.clone()));
                 Err(error)
@@ -175,31 +177,5 @@ impl Drop for Report<'_> {
             series.record(self.outcome, self.call.started.elapsed());
         }
         self.call.finish_recording(self.recorded.take());
-    }
-}
-
-/// Moves the unfinished work of a dispatched call to a task of its own.
-struct DetachOnDrop<'a, F: Future<Output: Send> + Send + 'static> {
-    call: &'a Call,
-    work: Option<Pin<Box<F>>>,
-}
-
-impl<F: Future<Output: Send> + Send + 'static> Drop for DetachOnDrop<'_, F> {
-    fn drop(&mut self) {
-        // A future that has panicked must not be polled again.
-        if let Some(work) = self.work.take()
-            && let Some((instance, number)) = self.call.dispatch_state.sent_to()
-            && !std::thread::panicking()
-            && let Ok(runtime) = tokio::runtime::Handle::try_current()
-        {
-            let finishing = timeout_at(self.call.started + self.call.call_timeout, work);
-            runtime.spawn(async move {
-                // No caller is left to report the timeout, and without that report a hung
-                // instance would look merely busy.
-                if finishing.await.is_err() {
-                    instance.traffic.note_timeout(number);
-                }
-            });
-        }
     }
 }

@@ -20,6 +20,7 @@ use serde_json::value::RawValue;
 use super::call::{Call, Options};
 use super::params::{Described, TypeLookup};
 use super::pipeline::{Convert, Pipeline, typed_outcome};
+use crate::credentials::{ConnectionId, identify};
 use crate::dispatch::{after_dispatch, encode_params, unavailable};
 use crate::modules::Module;
 
@@ -82,6 +83,32 @@ impl Caller {
         Self { options, ..self }
     }
 
+    /// The connection that a call would act as now, if the module takes one.
+    pub async fn connection(&self) -> Result<Option<ConnectionId>, CallError> {
+        if self.module.spec().is_replay() {
+            return Ok(None);
+        }
+        let manifest = match self.module.manifest() {
+            Some(manifest) => manifest,
+            None => Arc::clone(&self.module.ready().await.map_err(unavailable)?.manifest),
+        };
+        let (stored, using) = (&self.path.pipeline.credentials, self.options.using.as_deref());
+        identify(stored, self.module.name(), &manifest.credentials, using).await
+    }
+
+    /// A caller that names its connection, so that its calls stay with it if the default changes.
+    pub async fn pinned(&self) -> Result<Self, CallError> {
+        Ok(self.acting_as(self.connection().await?.as_ref()))
+    }
+
+    fn acting_as(&self, connection: Option<&ConnectionId>) -> Self {
+        let mut caller = self.clone();
+        if let Some(connection) = connection {
+            caller.options.using = Some(connection.name.clone());
+        }
+        caller
+    }
+
     /// Calls `method` with params and a result that stay JSON text.
     pub async fn call(
         &self,
@@ -115,7 +142,7 @@ impl Caller {
     }
 
     /// As [`typed`](Self::typed), for what a module says about itself. The result is kept for each
-    /// connection until the module restarts.
+    /// connection until that is replaced or the module restarts.
     pub async fn cached<M: Method>(&self, params: &M) -> Result<M::Output, CallError> {
         // What a recording holds must not depend on what happened to be in the cache.
         let is_replayed = self.module.spec().is_replay() && !self.options.is_internal;
@@ -128,13 +155,18 @@ impl Caller {
             None => self.module.ready().await.map_err(unavailable)?,
         };
         let params = encode_params(params)?;
-        let key = format!("{:?} {} {params}", self.options.using, M::NAME);
+        let connection = self.connection().await?;
+        let key = format!("{connection:?} {} {params}", M::NAME);
         let known = instance.answers.lock().by_key.get(&key).cloned();
         if let Some(result) = known {
             return self.decode(M::NAME, &result);
         }
-        let result: Arc<RawValue> = Arc::from(self.call(M::NAME, params).await?);
-        instance.answers.lock().insert(key, Arc::clone(&result));
+        let caller = self.acting_as(connection.as_ref());
+        let result: Arc<RawValue> = Arc::from(caller.call(M::NAME, params).await?);
+        // If the connection was replaced during the call, either account may have answered.
+        if caller.connection().await.is_ok_and(|current| current == connection) {
+            instance.answers.lock().insert(key, Arc::clone(&result));
+        }
         self.decode(M::NAME, &result)
     }
 
@@ -155,11 +187,12 @@ impl Caller {
 
     /// Every record type that the module publishes, and its description if it has one.
     pub async fn types(&self) -> Result<Vec<(EntryPoint, Option<TypeDescriptor>)>, CallError> {
+        let caller = &self.pinned().await?;
         let describe = |entry: EntryPoint| async move {
-            let descriptor = self.describe(&entry.type_id, &entry.display_name).await?;
+            let descriptor = caller.describe(&entry.type_id, &entry.display_name).await?;
             Ok((entry, descriptor))
         };
-        let entries = self.cached(&ListEntryPoints {}).await?;
+        let entries = caller.cached(&ListEntryPoints {}).await?;
         stream::iter(entries).map(describe).buffered(MAX_CONCURRENT_DESCRIBES).try_collect().await
     }
 

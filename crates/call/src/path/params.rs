@@ -41,13 +41,11 @@ impl Inspector<'_> {
     pub async fn inspect(self, request: &Request<'_>) -> Result<Option<Box<RawValue>>, CallError> {
         dispatch::check_request(self.instance, request)?;
         let mut params = Object::deserialize(request.params).map_err(bad_request)?;
-        let changed = match &*request.method {
+        let is_changed = match &*request.method {
             "invokePlugin" => self.complete_plugin_call(&mut params).await,
             "deleteRecord" => self.check_deletable(&params).await.map(|()| false),
             _ => self.complete_write(&mut params).await,
-        };
-        // The error may come from a call that was sent on this call's behalf, but this one was not.
-        let is_changed = changed.map_err(|error| CallError { dispatched: Some(false), ..error })?;
+        }?;
         Ok(is_changed.then(|| json::raw(&params)))
     }
 

@@ -81,11 +81,11 @@ impl Pipeline {
         let sender = Sender { pipeline: self, call, instance: &instance, request, convert };
         let (answered, refused) = sender.send().await?;
         let Some(refused) = refused else { return Ok(answered) };
-        let retry = Box::pin(async {
+        Box::pin(async {
             self.refresher.refresh(module, &refused).await?;
             Ok(sender.send().await?.0)
-        });
-        retry.await.map_err(|error| CallError { dispatched: Some(true), ..error })
+        })
+        .await
     }
 }
 
@@ -112,6 +112,9 @@ impl<T> Sender<'_, T> {
         request.credential = wire_credential.as_deref();
         let delivery = dispatch(module, &request, dispatch_state, pipeline.max_body_size).await?;
         let answer = delivery.answer(&request.method)?;
+        if let Some(on_answer) = &self.call.options.on_answer {
+            on_answer.send_replace(());
+        }
         // The admission is still held, so the next call in the queue meets any throttle.
         self.apply_metadata(&delivery, &answer, credential.as_deref()).await?;
         delivery.check_result(&answer)?;
@@ -205,7 +208,7 @@ impl<T> Sender<'_, T> {
                 Box::pin(store_inline_files(&pipeline.files, result, from)).await?.map(Ok)
             }
             Ok(_) => None,
-            Err(error) => from.instance.mask.json(error).map(Err),
+            Err(error) => Some(Err(from.clean_error(error)?)),
         };
         let (outcome, verbatim) = match &rewritten {
             Some(Ok(result)) => (Ok(&**result), None),

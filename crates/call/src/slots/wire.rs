@@ -19,7 +19,7 @@ use lf_protocol::{CallError, Request, code};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::dispatch::{self, Delivery, DispatchState, dispatch, timed_out};
 use crate::modules::Module;
@@ -79,9 +79,25 @@ impl ModuleSlot {
         read: impl FnOnce(&RawValue) -> Result<T, E>,
     ) -> Result<T, CallError> {
         let params = dispatch::encode_params(params)?;
-        let (request, state) = (Request::new(method, &params), DispatchState::default());
+        let (module, max_answer_size) = (Arc::clone(&self.module), self.max_answer_size);
+        let (state, name) = (Arc::new(DispatchState::default()), method.to_owned());
+        let shared = Arc::clone(&state);
+        let work = Box::pin(async move {
+            deliver(&module, &Request::new(&name, &params), &shared, max_answer_size).await
+        });
         let limit = self.module.spec().timeouts.call;
-        let delivery = timeout(limit, self.deliver(&request, &state)).await;
+        let deadline = Instant::now() + limit;
+        let delivery = if method == Watch::NAME {
+            // A long poll is no work, so it ends with its caller, and does not hold up a stop.
+            let mut work = work;
+            let delivery = timeout_at(deadline, &mut work).await;
+            if let (Err(_), Some((instance, number))) = (&delivery, state.sent_to()) {
+                instance.traffic.note_timeout(number);
+            }
+            delivery
+        } else {
+            state.run(work, deadline, deadline).await
+        };
         let delivery = delivery.map_err(|_| timed_out(self.module.name(), limit, &state))??;
         let answer = delivery.answer(method)?;
         delivery.check_result(&answer)?;
@@ -90,27 +106,28 @@ impl ModuleSlot {
             answer.outcome.map_err(|error| CallError { retry_after, ..delivery.error(error) })?;
         read(result).map_err(|problem| delivery.invalid(format_args!("{method}: {problem}")))
     }
+}
 
-    /// Dispatch waits for a local module to start. A remote module gets as long to come back.
-    async fn deliver(
-        &self,
-        request: &Request<'_>,
-        state: &DispatchState,
-    ) -> Result<Delivery, CallError> {
-        let give_up = Instant::now() + self.module.spec().timeouts.start;
-        let is_unreachable = |error: &CallError| {
-            error.code == code::MODULE_UNAVAILABLE && !self.module.view().serving.is_empty()
-        };
-        let mut failures = 0;
-        loop {
-            failures += 1;
-            let pause = RECONNECT_BACKOFF.delay(failures);
-            match dispatch(&self.module, request, state, self.max_answer_size).await {
-                Err(error) if is_unreachable(&error) && Instant::now() + pause < give_up => {}
-                outcome => return outcome,
-            }
-            sleep(pause).await;
+/// Dispatch waits for a local module to start. A remote module gets as long to come back.
+async fn deliver(
+    module: &Module,
+    request: &Request<'_>,
+    state: &DispatchState,
+    max_answer_size: usize,
+) -> Result<Delivery, CallError> {
+    let give_up = Instant::now() + module.spec().timeouts.start;
+    let is_unreachable = |error: &CallError| {
+        error.code == code::MODULE_UNAVAILABLE && !module.view().serving.is_empty()
+    };
+    let mut failures = 0;
+    loop {
+        failures += 1;
+        let pause = RECONNECT_BACKOFF.delay(failures);
+        match dispatch(module, request, state, max_answer_size).await {
+            Err(error) if is_unreachable(&error) && Instant::now() + pause < give_up => {}
+            outcome => return outcome,
         }
+        sleep(pause).await;
     }
 }
 

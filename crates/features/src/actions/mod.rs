@@ -196,8 +196,8 @@ impl Execution {
             using: attempt.connected.using.clone(),
             run: request.run.clone(),
             timeout: Some(deadline.saturating_duration_since(Instant::now())),
-            is_internal: false,
             redactor: Some(attempt.clone()),
+            ..Options::default()
         };
         let caller = self.calls.caller(module, None).with_options(options);
         let params = match module.spec().is_replay() {

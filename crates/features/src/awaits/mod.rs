@@ -49,9 +49,9 @@ impl Awaits {
         Self { shared, connectors }
     }
 
-    pub async fn create(&self, module: &Arc<Module>, request: AwaitRequest) -> Result<Await> {
+    pub async fn create(&self, module: &Arc<Module>, mut request: AwaitRequest) -> Result<Await> {
         let deadline = request.timeout.map(|timeout| clock::after(clock::now(), timeout));
-        let subject = self.subject(module, &request).await?;
+        let subject = self.subject(module, &mut request).await?;
         let mut body = StoredAwait { request, subject, deadline, first_check: Progress::default() };
         let id = format!("awt_{}", stored::fresh_name());
         let (progress, key) = self.check(&id, &body, 0).await;
@@ -89,8 +89,8 @@ impl Awaits {
         self.watch(id, Duration::ZERO).await
     }
 
-    async fn subject(&self, module: &Arc<Module>, request: &AwaitRequest) -> Result<Subject> {
-        let AwaitRequest { record_id, edge, record_type, head_data, filter, .. } = request;
+    async fn subject(&self, module: &Arc<Module>, request: &mut AwaitRequest) -> Result<Subject> {
+        let AwaitRequest { record_id, edge, record_type, head_data, filter, .. } = &*request;
         let has_edge_options = record_type.is_some() || head_data.is_some() || filter.is_some();
         match &request.trigger {
             Some(name) if record_id.is_empty() && edge.is_empty() && !has_edge_options => {
@@ -98,6 +98,9 @@ impl Awaits {
             }
             None if !record_id.is_empty() && !edge.is_empty() && request.matching.is_none() => {
                 let caller = self.shared.calls.caller(module, request.using.as_deref());
+                // The record belongs to this connection, whichever is the default later.
+                let caller = caller.pinned().await.map_err(EventError::Module)?;
+                request.using.clone_from(&caller.options.using);
                 edge::find(&caller, request).await.map(Subject::Edge)
             }
             _ => Err(EventError::BadRequest(

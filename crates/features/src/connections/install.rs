@@ -202,14 +202,11 @@ impl InstallEditor {
             return Ok(());
         }
         credentials.save_install(name, new).await?;
-        if matches!(state, State::Stopping | State::Stopped | State::Idle) {
-            return Ok(());
-        }
-        let Err(error) = module.restart().await else { return Ok(()) };
+        let Err(error) = module.refresh().await else { return Ok(()) };
         credentials.save_install(name, old).await?;
         if state == State::Ready {
             // Without `overlap` the old instance has already stopped.
-            let _ = module.start().await;
+            let _ = module.retry().await;
         }
         Err(EntryError::Rejected(format!("nothing was kept, because {error}")))
     }

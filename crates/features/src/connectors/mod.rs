@@ -46,8 +46,9 @@ pub struct Connectors {
     /// Overlay paths are relative to this folder.
     root: PathBuf,
     allow_hosts: RwLock<AllowHosts>,
-    /// By module, connection and path. An overlay is read once, and again only after a reload.
-    overlays: Mutex<HashMap<[String; 3], Arc<Overlay>>>,
+    /// By module, connection, its fingerprint, and path. An overlay is read again only after a
+    /// reload, or when its connection has been replaced.
+    overlays: Mutex<HashMap<[String; 4], Arc<Overlay>>>,
 }
 
 impl Connectors {
@@ -110,7 +111,7 @@ impl Connectors {
         resolved: &ResolvedConnection,
         scopes: &BTreeSet<String>,
     ) -> Result<Connected> {
-        let ResolvedConnection { name, fields, unclaimed, has_credential } = resolved;
+        let ResolvedConnection { name, fields, unclaimed, has_credential, fingerprint } = resolved;
         let declared = Vec::from_iter(connector.connection.keys().map(String::as_str));
         let is_known = |key: &str| {
             declared.iter().chain(&[SCOPES, OVERLAY]).any(|known| known.eq_ignore_ascii_case(key))
@@ -127,8 +128,10 @@ impl Connectors {
             }
         }
         let entry = name.as_deref().unwrap_or(module);
-        let overlay =
-            fields.get(OVERLAY).map(|path| [module, entry, path.expose()].map(str::to_owned));
+        let fingerprint = fingerprint.as_deref().unwrap_or_default();
+        let overlay = fields
+            .get(OVERLAY)
+            .map(|path| [module, entry, fingerprint, path.expose()].map(str::to_owned));
         let sensitive =
             connector.connection.iter().filter(|(_, declared)| declared.field.sensitive);
         Ok(Connected {
@@ -139,14 +142,16 @@ impl Connectors {
         })
     }
 
-    fn overlay(&self, connector: &Connector, key: [String; 3]) -> Result<Arc<Overlay>> {
-        let [_module, entry, path] = &key;
+    fn overlay(&self, connector: &Connector, key: [String; 4]) -> Result<Arc<Overlay>> {
+        let [_module, entry, _fingerprint, path] = &key;
         if let Some(overlay) = self.overlays.lock().get(&key) {
             return Ok(Arc::clone(overlay));
         }
         let overlay = connector.load_overlay(&self.root.join(path), Some(entry));
         let overlay = Arc::new(overlay.map_err(|problems| anyhow!("{problems}"))?);
-        self.overlays.lock().insert(key, Arc::clone(&overlay));
+        let mut overlays = self.overlays.lock();
+        overlays.retain(|earlier, _| earlier[..2] != key[..2]);
+        overlays.insert(key, Arc::clone(&overlay));
         Ok(overlay)
     }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use lf_api::push::Event;
 use lf_base::json;
+use lf_call::credentials::ConnectionId;
 use lf_call::modules::Module;
 use lf_call::path::CallPath;
 use lf_config::Listen;
@@ -17,12 +18,17 @@ use parking_lot::Mutex;
 /// events wait only this long for one.
 pub const PUSHER_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// A module, and the connection that it is called as.
+/// A module, and the name of the connection that it is called as.
 type Source = (String, Option<String>);
+
+struct Known {
+    connection: Option<ConnectionId>,
+    types: Arc<[EventType]>,
+}
 
 pub struct EventTypes {
     calls: Arc<CallPath>,
-    last_known: Mutex<HashMap<Source, Arc<[EventType]>>>,
+    last_known: Mutex<HashMap<Source, Known>>,
 }
 
 impl EventTypes {
@@ -30,19 +36,26 @@ impl EventTypes {
         Self { calls, last_known: Mutex::default() }
     }
 
-    /// Falls back on the last answer if the module cannot be asked, so that no event is lost.
+    /// Falls back on the same connection's last answer if the module cannot be asked, so that no
+    /// event is lost.
     pub async fn load(&self, module: &Arc<Module>, listen: &Listen) -> Arc<[EventType]> {
-        let manifest = module.manifest().unwrap_or_default();
-        let source = (listen.module.clone(), listen.using.clone());
-        if manifest.offers("listEventTypes") && !module.view().serving.is_empty() {
-            let mut caller = self.calls.caller(module, listen.using.as_deref());
-            caller.options.timeout = Some(PUSHER_TIMEOUT);
-            match caller.cached(&ListEventTypes {}).await {
-                Ok(types) => drop(self.last_known.lock().insert(source.clone(), types.into())),
-                Err(error) => tracing::warn!("listen `{}`: listEventTypes: {error}", listen.name),
-            }
+        if !module.manifest().is_some_and(|manifest| manifest.offers("listEventTypes")) {
+            return Arc::default();
         }
-        self.last_known.lock().get(&source).cloned().unwrap_or_default()
+        let warn = |error| tracing::warn!("listen `{}`: listEventTypes: {error}", listen.name);
+        let mut caller = self.calls.caller(module, listen.using.as_deref());
+        let Ok(connection) = caller.connection().await.map_err(warn) else { return Arc::default() };
+        let using = connection.as_ref().map(|connection| connection.name.clone());
+        let source = (listen.module.clone(), using.clone());
+        (caller.options.using, caller.options.timeout) = (using, Some(PUSHER_TIMEOUT));
+        let is_serving = !module.view().serving.is_empty();
+        if is_serving && let Ok(types) = caller.cached(&ListEventTypes {}).await.map_err(warn) {
+            let known = Known { connection: connection.clone(), types: types.into() };
+            self.last_known.lock().insert(source.clone(), known);
+        }
+        let last_known = self.last_known.lock();
+        let known = last_known.get(&source).filter(|known| known.connection == connection);
+        known.map(|known| Arc::clone(&known.types)).unwrap_or_default()
     }
 }
 

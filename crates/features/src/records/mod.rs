@@ -1,39 +1,51 @@
 //! Records and files, as an application wants them: each request here makes several calls.
 //!
 //! A write is `resolveEntity`, then the judge if several records match, then an update or a create.
+//! It holds a `lock` throughout, so that no other write can create the record in between.
 
 mod catalog;
+mod footprint;
+mod lock;
 mod open;
 mod own_writes;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 pub use catalog::catalog;
+use footprint::Footprint;
 use jiff::Timestamp;
-use lf_api::writes::{Write, WriteOutcome, Written};
+use lf_api::writes::{AMBIGUOUS_MATCH, Write, WriteOutcome, Written};
 use lf_base::json;
 use lf_base::json::Object;
-use lf_call::dispatch::refusal;
+use lf_call::dispatch::{refusal, unavailable};
 use lf_call::path::Caller;
 use lf_call::runs::Runs;
 use lf_call::slots::Slots;
 use lf_protocol::methods::Association;
-use lf_protocol::{CallError, code};
+use lf_protocol::{CallError, code, display_duration};
+use lock::{WriteLock, WriteLocks};
 pub use open::{OpenError, Opened, open, owner_of};
 pub(crate) use own_writes::OwnWrites;
 use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
-use tokio::task::JoinError;
+use sha2::{Digest, Sha256};
+use tokio::sync::{oneshot, watch};
+use tokio::time::{Instant, sleep, timeout_at};
 
 /// The judge's contract asks which version of an automation language is asking. `lf` has none.
 const LANGUAGE_VERSION: &str = "none";
 const NOT_ATTACHED: &str =
     "the record was updated, but its module did not attach it to the parents in `parentLinks`";
+/// How long a write that was never answered keeps its lock, since it may yet take effect.
+const UNANSWERED_HOLD: Duration = Duration::from_secs(10);
+/// How many of the matching records an error names.
+const MAX_LISTED_MATCHES: usize = 100;
 
-/// What a match must agree on.
-fn constraints(write: &Write) -> Result<Box<RawValue>, CallError> {
+/// Fails unless `fields` is an object that has every name in `match`.
+fn footprint(write: &Write) -> Result<Footprint, CallError> {
     let refuse = |problem: String| refusal(code::BAD_REQUEST, problem);
     let fields = Object::deserialize(&*write.fields)
         .map_err(|_| refuse("fields: expected an object".into()))?;
@@ -41,9 +53,23 @@ fn constraints(write: &Write) -> Result<Box<RawValue>, CallError> {
     if let Some(name) = names.iter().find(|name| fields.get(name).is_none()) {
         return Err(refuse(format!("match: `{}` is not among `fields`", name.escape_debug())));
     }
+    Ok(Footprint::new(&fields, names))
+}
+
+/// Names the records that a write can find: those of its module, connection and type.
+fn scope(Caller { module, options, .. }: &Caller, write: &Write) -> String {
+    // A recording fixes the order of its calls, so a replayed write waits for no other.
+    let alone = module.spec().is_replay().then(rand::random::<u64>);
+    let parts = json!([module.name(), options.using, write.record_type.to_lowercase(), alone]);
+    hex::encode(&Sha256::digest(parts.to_string())[..16])
+}
+
+/// What a match must agree on.
+fn constraints(write: &Write) -> Box<RawValue> {
+    let names = write.r#match.as_deref().unwrap_or_default();
     let all: Vec<_> = names.iter().map(|name| json!({ "field": name })).collect();
     let any = if all.is_empty() { json!([]) } else { json!([{ "all": all }]) };
-    Ok(json::raw(&json!({ "any": any })))
+    json::raw(&json!({ "any": any }))
 }
 
 /// The params of `createRecord`.
@@ -60,46 +86,110 @@ fn create_params(write: &Write) -> Object {
     params
 }
 
-/// The id of the record to update, if there is one, and a warning if the judge could not tell.
-type Found = (Option<String>, Option<String>);
-
+#[derive(Clone)]
 pub struct Records {
     pub(crate) own_writes: Arc<OwnWrites>,
+    locks: Arc<WriteLocks>,
     slots: Arc<Slots>,
     runs: Arc<Runs>,
 }
 
 impl Records {
     pub fn new(slots: Arc<Slots>, runs: Arc<Runs>) -> Arc<Self> {
-        Arc::new(Self { own_writes: Arc::new(OwnWrites::new(slots.guard.clone())), slots, runs })
+        let own_writes = Arc::new(OwnWrites::new(slots.guard.clone()));
+        Arc::new(Self { own_writes, locks: WriteLocks::new(slots.store.clone()), slots, runs })
     }
 
-    /// The write runs to its end even if this future is dropped, since the loop guard must be told.
+    /// Once it has left this host's queue, the write runs to its end even if this future is
+    /// dropped, since its lock must outlast its calls and the loop guard must be told.
     pub async fn write(&self, caller: Caller, write: Write) -> Result<Written, CallError> {
-        let found = self.find(&caller, &write).await;
-        // Finding the record changes nothing, however far it got.
-        let (id, warning) =
-            found.map_err(|error| CallError { dispatched: Some(false), ..error })?;
-        let own_writes = Arc::clone(&self.own_writes);
-        let token = own_writes.track(write.listen.clone());
-        let writing = tokio::spawn(async move {
-            let _token = token;
-            let mut written = put(&caller, &write, id).await?;
-            written.warnings.splice(..0, warning);
-            if let Some(writer) = &write.listen {
-                let id = external_id(&written.record).unwrap_or_default();
-                if let Err(error) = own_writes.report(&caller, &write, id).await {
-                    written.warnings.push(format!("its echo may fire `{writer}`: {error:#}"));
-                }
-            }
-            Ok(written)
+        let footprint = footprint(&write)?;
+        let call_timeout = caller.module.spec().timeouts.call;
+        let limit = caller.options.timeout.map_or(call_timeout, |limit| limit.min(call_timeout));
+        let deadline = Instant::now() + limit;
+        let late = move |cause: &str| {
+            let limit = display_duration(limit);
+            let message = format!("the write waited {limit} for {cause}, and was not sent");
+            CallError { retryable: true, ..refusal(code::TIMEOUT, message) }
+        };
+        let rival = "another write that may be about the same record";
+        let caller =
+            timeout_at(deadline, caller.pinned()).await.map_err(|_| late("its module"))??;
+        let queued = timeout_at(deadline, self.locks.queue(scope(&caller, &write), footprint));
+        let lock = queued.await.map_err(|_| late(rival))?;
+
+        let (records, (reply, outcome)) = (self.clone(), oneshot::channel());
+        tokio::spawn(async move {
+            let error = match timeout_at(deadline, lock.acquire()).await {
+                Ok(Ok(())) => return records.run(caller, write, lock, reply).await,
+                Ok(Err(error)) => unavailable(format_args!("the store failed: {}", error.message)),
+                Err(_) => late(rival),
+            };
+            let _ = reply.send(Err(error));
+            lock.release().await;
         });
-        let lost = |error: JoinError| CallError::new(code::MODULE_UNAVAILABLE, error.to_string());
-        writing.await.map_err(lost)?
+        let lost = |_| CallError::new(code::MODULE_UNAVAILABLE, "the write was cut short");
+        outcome.await.map_err(lost)?
     }
 
-    async fn find(&self, caller: &Caller, write: &Write) -> Result<Found, CallError> {
-        let (constraints, record_type) = (constraints(write)?, json::raw(&write.record_type));
+    /// Writes and replies, and releases the lock when the module can no longer be at work.
+    async fn run(
+        &self,
+        mut caller: Caller,
+        write: Write,
+        lock: WriteLock,
+        reply: oneshot::Sender<Result<Written, CallError>>,
+    ) {
+        let (on_answer, mut answers) = watch::channel(());
+        caller.options.on_answer = Some(on_answer);
+        let outcome = lock.hold(self.find_and_put(caller, &write, &lock)).await;
+        let is_unanswered = outcome.as_ref().is_err_and(|error| {
+            matches!(&*error.code, code::TIMEOUT | code::TRANSPORT)
+                && error.dispatched != Some(false)
+        });
+        if !is_unanswered {
+            lock.release().await;
+            return drop(reply.send(outcome));
+        }
+        answers.mark_unchanged();
+        let _ = reply.send(outcome);
+        let settling = async {
+            // A call runs on past its caller's deadline. The channel closes when the call ends.
+            let mut is_answered = false;
+            while answers.changed().await.is_ok() {
+                is_answered = true;
+            }
+            if !is_answered {
+                sleep(UNANSWERED_HOLD).await;
+            }
+        };
+        lock.hold(settling).await;
+        lock.release().await;
+    }
+
+    async fn find_and_put(
+        &self,
+        caller: Caller,
+        write: &Write,
+        lock: &WriteLock,
+    ) -> Result<Written, CallError> {
+        // Finding the record changes nothing, however far it got.
+        let found = self.find(&caller, write).await;
+        let found = found.map_err(|error| CallError { dispatched: Some(false), ..error })?;
+        let _token = self.own_writes.track(write.listen.clone());
+        let mut written = put(&caller, write, found, lock).await?;
+        if let Some(writer) = &write.listen {
+            let id = external_id(&written.record).unwrap_or_default();
+            if let Err(error) = self.own_writes.report(&caller, write, id).await {
+                written.warnings.push(format!("its echo may fire `{writer}`: {error:#}"));
+            }
+        }
+        Ok(written)
+    }
+
+    /// The id of the record to update, if there is one.
+    async fn find(&self, caller: &Caller, write: &Write) -> Result<Option<String>, CallError> {
+        let (constraints, record_type) = (constraints(write), json::raw(&write.record_type));
         let common = [("recordType", &*record_type), ("constraints", &constraints)];
         let none = json::raw(&[(); 0]);
         let query = [("record", &*write.fields), ("candidates", &none)];
@@ -108,18 +198,19 @@ impl Records {
         let list = json::at(&answer, ["candidates"]).unwrap_or(&answer);
         let candidates = Vec::<&RawValue>::deserialize(list)
             .map_err(|error| caller.invalid_result("resolveEntity", error))?;
-        let count = candidates.len();
-        if count < 2 {
-            return Ok((candidates.first().copied().and_then(external_id), None));
+        let mut ids: Vec<_> = candidates.iter().copied().map(external_id).collect();
+        // A module may list one record once for each way in which it matches.
+        if ids.windows(2).all(|pair| pair[0] == pair[1]) {
+            return Ok(ids.pop().flatten());
         }
         let version = json::raw(LANGUAGE_VERSION);
         let case =
             [("asserted", &*write.fields), ("candidates", list), ("languageVersion", &version)];
-        let created = format!("{count} records matched, and a new one was created");
-        Ok(match self.judge(caller, &json::object(common.into_iter().chain(case)), count).await {
-            Ok(index) => (index.and_then(|index| external_id(candidates.get(index)?)), None),
-            Err(reason) => (None, Some(format!("{created}, since {reason}"))),
-        })
+        let case = json::object(common.into_iter().chain(case));
+        match self.judge(caller, &case, ids.len()).await {
+            Ok(index) => Ok(index.and_then(|index| ids.swap_remove(index))),
+            Err(reason) => Err(ambiguous(&ids, &reason)),
+        }
     }
 
     /// Which of `count` candidates is the record, if any is. An error says why that is unknown.
@@ -147,7 +238,24 @@ impl Records {
     }
 }
 
-async fn put(caller: &Caller, write: &Write, found: Option<String>) -> Result<Written, CallError> {
+fn ambiguous(ids: &[Option<String>], reason: &anyhow::Error) -> CallError {
+    let quote = |id: &String| format!("`{}`", id[..id.floor_char_boundary(200)].escape_debug());
+    let listed = Vec::from_iter(ids.iter().flatten().take(MAX_LISTED_MATCHES).map(quote));
+    let (count, more) = (ids.len(), if listed.len() < ids.len() { ", …" } else { "" });
+    let message = format!(
+        "{count} records match ({}{more}), and {reason}; nothing was written. Add a field to \
+         `match`, or merge the records",
+        listed.join(", ")
+    );
+    refusal(AMBIGUOUS_MATCH, message)
+}
+
+async fn put(
+    caller: &Caller,
+    write: &Write,
+    found: Option<String>,
+    lock: &WriteLock,
+) -> Result<Written, CallError> {
     if let Some(id) = found {
         let mut params = create_params(write);
         params.set("externalId", json::raw(&id));
@@ -157,6 +265,9 @@ async fn put(caller: &Caller, write: &Write, found: Option<String>) -> Result<Wr
                 Vec::from_iter((!is_attached(write, &record)).then(|| NOT_ATTACHED.into()));
             return Ok(Written { outcome: WriteOutcome::Updated, record, warnings });
         }
+    }
+    if !lock.is_held() {
+        return Err(unavailable("the write's lease in the store has lapsed; nothing was written"));
     }
     let record = caller.ask("createRecord", &create_params(write)).await?;
     Ok(Written { outcome: WriteOutcome::Created, record, warnings: Vec::new() })

@@ -134,6 +134,11 @@ impl<T: Clone> Lifecycle<T> {
         self.want == Want::Up
     }
 
+    /// Whether the service has been stopped, or is lazy and has no calls. A failed one is not off.
+    pub fn is_off(&self) -> bool {
+        matches!(self.want, Want::Down | Want::OnDemand)
+    }
+
     /// Whether a call should start the service.
     pub fn is_on_demand(&self) -> bool {
         self.want == Want::OnDemand

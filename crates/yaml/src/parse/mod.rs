@@ -34,10 +34,15 @@ impl Node {
         match &self.content {
             Content::Null(_) => Json::Null,
             Content::Text(text) => {
-                let is_rounded = |typed: &Json| typed.is_f64() && !text.contains(['.', 'e', 'E']);
+                let is_too_large = |typed: &Json| {
+                    typed.is_number()
+                        && !typed.is_i64()
+                        && !typed.is_u64()
+                        && !text.contains(['.', 'e', 'E'])
+                };
                 self.typed
                     .clone()
-                    .filter(|typed| !is_rounded(typed))
+                    .filter(|typed| !is_too_large(typed))
                     .unwrap_or_else(|| text[..].into())
             }
             Content::List(items) => items.iter().map(Self::json).collect(),
