@@ -30,6 +30,9 @@ impl AtomicFile {
     pub fn finish(self) -> io::Result<()> {
         let Some((temp, target)) = self.rename else { return Ok(()) };
         self.file.sync_all()?;
-        Ok(temp.persist(target)?)
+        temp.persist(&target)?;
+        // The new name is on disk only once its folder is. Not every folder can be synced.
+        let _ = File::open(target.with_file_name(".")).and_then(|folder| folder.sync_all());
+        Ok(())
     }
 }

@@ -7,10 +7,12 @@ use lf_discovery::Record;
 use super::exit::{BAD_USAGE, Explained, FAILED};
 use super::project::ProjectArg;
 use super::ui::{self, GOOD};
+use crate::host::stop_note;
 
 pub async fn down(project: &ProjectArg) -> anyhow::Result<()> {
     let location = project.locate()?;
     let Some(record) = Record::find(&location.state_dir)? else {
+        stop_note::read(&location.state_dir).inspect(|note| ui::note(note));
         ui::note("lf is not running");
         return Ok(());
     };
@@ -33,7 +35,8 @@ pub struct ReloadArgs {
 }
 
 pub async fn reload(project: &ProjectArg, args: &ReloadArgs) -> anyhow::Result<()> {
-    let reloaded = match project.client()?.reload().await {
+    let (location, client) = (project.locate()?, project.client()?);
+    let reloaded = match client.reload().await {
         Err(Error::Refused { status: 422, refusal }) => {
             refusal.message.unwrap_or_default().lines().for_each(ui::error);
             ui::note("nothing was changed");
@@ -53,6 +56,15 @@ pub async fn reload(project: &ProjectArg, args: &ReloadArgs) -> anyhow::Result<(
     }
     reloaded.warnings().for_each(ui::warn);
     reloaded.failures.iter().for_each(ui::error);
+    // A host that an earlier version of lf runs does not name its project.
+    let read = client.status().await.map(|status| status.project).unwrap_or_default();
+    anyhow::ensure!(
+        read.parent().is_none_or(|root| root == location.root),
+        "the host read {}, not {}; restart it, and to have it follow a link to each new release, \
+         name the link with `--config`",
+        read.display(),
+        location.file.display()
+    );
     if reloaded.failures.is_empty() { Ok(()) } else { Err(Explained(FAILED).into()) }
 }
 

@@ -36,14 +36,20 @@ pub fn run(Args { dir }: &Args) -> anyhow::Result<()> {
     let files = [project].into_iter().chain(modules);
     let files: Vec<_> = files.map(|(name, text)| (dir.join(name), text)).collect();
 
-    if let Some((path, _)) = files.iter().find(|(path, _)| path.symlink_metadata().is_ok()) {
+    // `lf.yaml` is written last, so an interrupted run leaves only files that the next one accepts.
+    let is_in_the_way = |(path, text): &&(PathBuf, String)| {
+        let is_left_over = !path.ends_with("lf.yaml")
+            && std::fs::read_to_string(path).is_ok_and(|found| found == *text);
+        path.symlink_metadata().is_ok() && !is_left_over
+    };
+    if let Some((path, _)) = files.iter().find(is_in_the_way) {
         bail!("{} already exists, so nothing was written; name another folder", path.display());
     }
-    for (path, text) in &files {
+    schema::write_all(&dir.join(schema::FOLDER))?;
+    for (path, text) in files.iter().rev() {
         schema::write_file(path, text)?;
         ui::done("Created", path.strip_prefix(".").unwrap_or(path).display());
     }
-    schema::write_all(&dir.join(schema::FOLDER))?;
     let cd = format!("cd {} && ", shell_words::quote(&dir.to_string_lossy()));
     let enter = if dir == Path::new(".") { "" } else { &cd };
     ui::say(format_args!("{DIM}Try{DIM:#} {TYPE}{enter}lf up{TYPE:#}"));

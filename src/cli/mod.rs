@@ -33,11 +33,14 @@ mod up;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use anyhow::Context;
 use clap::{CommandFactory, Parser, Subcommand};
 use lf_client::Client;
 use lf_supervisor::guardian;
+use signal_hook::consts::SIGXFSZ;
 
 use self::project::ProjectArg;
 use self::runtime::block_on;
@@ -116,6 +119,9 @@ pub fn main() -> ExitCode {
         guardian::run();
         return ExitCode::SUCCESS;
     }
+    // A write past the limit on a file's size must fail, and not end the process. The signal gets
+    // a handler, because children would inherit its being ignored.
+    let _ = signal_hook::flag::register(SIGXFSZ, Arc::new(AtomicBool::new(false)));
     run(Cli::parse()).unwrap_or_else(|error| exit::report(&error))
 }
 

@@ -1,6 +1,6 @@
 //! The `--config` flag, which says which project a command is for, and the way to its host.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use futures_util::future::join_all;
@@ -11,8 +11,9 @@ use lf_protocol::{Address, Kind, Slot};
 use lf_supervisor::logs::{Console, LogBuffer};
 use lf_yaml::Problems;
 
+use super::ui;
 use crate::bundled::BUNDLE;
-use crate::host::Host;
+use crate::host::{Host, stop_note};
 use crate::server::Server;
 
 #[derive(clap::Args)]
@@ -31,9 +32,28 @@ impl ProjectArg {
         Project::load(&self.locate()?, BUNDLE)
     }
 
+    /// The project's file as the user reached it, with its links unresolved. A shell keeps those of
+    /// the working folder in `PWD`.
+    pub fn named_file(&self, location: &Location) -> PathBuf {
+        let cwd = std::env::current_dir().unwrap_or_default();
+        let is_cwd = |folder: &PathBuf| folder.canonicalize().is_ok_and(|found| found == cwd);
+        let folder = std::env::var_os("PWD").map(PathBuf::from).filter(is_cwd);
+        let named = folder.unwrap_or(cwd).join(self.config.clone().unwrap_or_default());
+        let name = location.file.file_name().unwrap_or_default();
+        let is_root = |folder: &&Path| {
+            folder.is_absolute() && folder.canonicalize().is_ok_and(|found| found == location.root)
+        };
+        named.ancestors().find(is_root).unwrap_or(&location.root).join(name)
+    }
+
     /// A client of the project's running host.
     pub fn client(&self) -> anyhow::Result<Client> {
-        Ok(Client::at(&self.locate()?)?)
+        let location = self.locate()?;
+        let client = Client::at(&location);
+        if matches!(client, Err(Error::NoHost(_))) {
+            stop_note::read(&location.state_dir).inspect(|note| ui::note(note));
+        }
+        Ok(client?)
     }
 
     /// Runs `work` with a client of a host. It is compiled for each caller, so keep it small.

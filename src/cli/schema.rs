@@ -1,6 +1,8 @@
 //! `lf schema`
 
-use std::fs;
+use std::fs::{self, Permissions};
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
@@ -8,6 +10,7 @@ use lf_base::suggest::hint;
 use lf_config::Description;
 use serde_json::{Map, Value};
 
+use super::atomic_file::AtomicFile;
 use super::ui;
 use crate::server;
 
@@ -68,10 +71,15 @@ fn write(folder: &Path, names: &[&str]) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Writes a file, and makes its folder if need be.
+/// Writes a file, whole or not at all, and makes its folder if need be.
 pub fn write_file(path: &Path, text: &str) -> anyhow::Result<()> {
-    (path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, text)))
-        .with_context(|| format!("cannot write {}", path.display()))
+    let write = || {
+        path.parent().map_or(Ok(()), fs::create_dir_all)?;
+        let mut output = AtomicFile::open(path, Permissions::from_mode(0o666))?;
+        output.file.write_all(text.as_bytes())?;
+        output.finish()
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
 }
 
 /// The line that points an editor at a schema, for a file that is `depth` folders into its project.

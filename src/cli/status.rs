@@ -29,6 +29,8 @@ pub async fn run(project: &ProjectArg, args: &Args) -> anyhow::Result<()> {
     let (uptime, socket) = (age(status.uptime_seconds), status.socket.display());
     let head = format!("lf (pid {pid}, up {uptime}) at {url} and unix:{socket}");
     let mut parts = vec![head, table(modules)];
+    let store_error = status.store_error.as_deref().map(plain);
+    parts.extend(store_error.map(|why| format!("{BAD}The store takes no writes{BAD:#}: {why}")));
     parts.extend(modules.iter().filter(|module| module.error.is_some()).map(problem));
     parts.extend(event_sources(&status));
     parts.extend((*dropped > 0).then(|| format!("{WARN}{dropped} log lines were dropped{WARN:#}")));

@@ -4,11 +4,15 @@ mod addresses;
 mod check;
 mod commands;
 mod features;
+mod folder_watch;
 mod installs;
 mod reload;
 mod services;
 mod shutdown;
+mod sockets;
+mod state_files;
 mod status;
+pub mod stop_note;
 pub mod systemd;
 mod tickets;
 pub mod watch;
@@ -33,13 +37,16 @@ use lf_supervisor::signals::Signals;
 use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 
-use self::addresses::{Addresses, SocketDir};
+use self::addresses::Addresses;
 pub use self::check::check;
 pub use self::commands::{CommandError, ModuleCommands};
 use self::features::Features;
+pub use self::folder_watch::FolderWatch;
 pub use self::reload::Reloader;
 use self::services::Services;
 pub use self::shutdown::Shutdown;
+use self::sockets::Sockets;
+pub use self::state_files::StateFiles;
 pub use self::status::StatusReporter;
 pub use self::tickets::Tickets;
 
@@ -53,6 +60,7 @@ pub struct Host {
     /// Where the modules' doors are to be served.
     pub door_listener: Arc<TcpListener>,
     pub addresses: Arc<Addresses>,
+    pub state_files: StateFiles,
     pub services: Services,
     pub features: Features,
     pub modules: Arc<ModuleCommands>,
@@ -96,15 +104,18 @@ impl Host {
         // since it needs one to start.
         let tenant = bundled_store.as_ref().map(|store| store.tenant.clone());
         let team = project.team.clone().or(tenant).map_or_else(|| state::team(state_dir), Ok)?;
-        let sockets = SocketDir::create(state_dir)?;
+        let state_files =
+            StateFiles::of_store(bundled_store.as_ref())?.with_host(state_dir, &lock, &api_token);
+        stop_note::remove(state_dir);
+        let sockets = Sockets::create(state_dir, &lock)?;
         let door_listener = lf_http::listen((Ipv4Addr::LOCALHOST, 0).into());
         let door_listener = Arc::new(door_listener.context("cannot listen on loopback")?);
         let host_info = HostInfo {
             team: team.parse().context("the team's id is not a UUID; set `team`")?,
-            socket_dir: sockets.path().into(),
+            socket_dir: sockets.dir.clone(),
             host_url: format!("http://{}", door_listener.local_addr()?),
             has_browser: project.core.contains_key(&Slot::Browser),
-            protected: Protected::of(&project).and(sockets.path()),
+            protected: Protected::of(&project).and(&sockets.dir.usual).and(&sockets.dir.spare),
         };
         let services =
             Services::open(&project, host_info, team, bundled_store, &log_buffer).await?;
@@ -114,9 +125,9 @@ impl Host {
         let addresses = Addresses::new(&services, sockets, lock);
         let modules = ModuleCommands::new(&services);
         let events = &features.events;
+        let reloader = Reloader::new(&services, &features, &modules, identity.clone());
         Ok(Arc::new(Self {
-            reloader: Reloader::new(&services, &features, &modules, identity.clone()),
-            status: StatusReporter::new(&services, events, &modules, &addresses),
+            status: StatusReporter::new(&services, events, &modules, &addresses, &reloader),
             shutdown: Shutdown::new(&services, events, &modules, &addresses),
             tickets: Arc::default(),
             project,
@@ -125,6 +136,8 @@ impl Host {
             log_buffer,
             door_listener,
             addresses,
+            state_files,
+            reloader,
             services,
             features,
             modules,

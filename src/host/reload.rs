@@ -1,6 +1,7 @@
 //! Makes a running host match what its files now say, touching only what has changed.
 
-use std::sync::Arc;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
 
 use futures_util::future::{join, join_all};
 use lf_api::reload::Reloaded;
@@ -34,6 +35,10 @@ pub struct ReloadCounts {
 pub struct Reloader {
     /// The project as it was when the host started.
     project: Arc<Project>,
+    /// The project's file by way of the links that it was named with, which may be pointed anew.
+    named_file: OnceLock<PathBuf>,
+    /// Where the last reload found the project.
+    location: parking_lot::Mutex<Location>,
     one_at_a_time: Mutex<()>,
     counts: watch::Sender<ReloadCounts>,
     shutdown: CancellationToken,
@@ -58,6 +63,8 @@ impl Reloader {
     ) -> Arc<Self> {
         Arc::new(Self {
             project: Arc::clone(&services.project),
+            named_file: OnceLock::new(),
+            location: services.project.location.clone().into(),
             one_at_a_time: Mutex::default(),
             counts: watch::Sender::default(),
             shutdown: services.closing.clone(),
@@ -71,6 +78,15 @@ impl Reloader {
             identity,
             log_buffer: Arc::clone(&services.log_buffer),
         })
+    }
+
+    /// Makes each reload resolve the links in `file` again.
+    pub fn follow(&self, file: PathBuf) {
+        self.named_file.get_or_init(|| file);
+    }
+
+    pub fn location(&self) -> Location {
+        self.location.lock().clone()
     }
 
     pub fn subscribe(&self) -> watch::Receiver<ReloadCounts> {
@@ -103,9 +119,11 @@ impl Reloader {
 
     async fn apply_files(&self) -> Result<Reloaded, CommandError> {
         let _guard = self.one_at_a_time.lock().await;
-        let location = self.project.location.clone();
+        let Location { file, state_dir, .. } = self.project.location.clone();
+        let file = self.named_file.get().cloned().unwrap_or(file);
         let read = tokio::task::spawn_blocking(move || {
-            Ok((Project::load(&location, BUNDLE)?, Location::find(Some(&location.file))?))
+            let found = Location::find(Some(&file))?;
+            Ok((Project::load(&Location { state_dir, ..found.clone() }, BUNDLE)?, found))
         });
         let (project, location) =
             read.await.map_err(|_| CommandError::Closing)?.map_err(CommandError::Config)?;
@@ -113,6 +131,7 @@ impl Reloader {
             return Err(CommandError::Closing);
         }
         self.apply_settings(&project).map_err(CommandError::Config)?;
+        *self.location.lock() = project.location.clone();
 
         // The listens are applied now, to catch a new module's first events, and again below once
         // the new manifests are known.
@@ -187,7 +206,11 @@ impl Reloader {
     fn change(&self, spec: &Arc<ModuleSpec>) -> Option<Change> {
         let spec = Arc::clone(spec);
         match self.supervisor.module(&spec.name) {
-            Some(module) => (module.spec() != spec).then_some(Change { module, spec: Some(spec) }),
+            Some(module) => {
+                let is_stale =
+                    module.view().serving.iter().any(|instance| instance.has_lost_its_folder());
+                (is_stale || module.spec() != spec).then_some(Change { module, spec: Some(spec) })
+            }
             None => Some(Change { module: self.supervisor.add(spec), spec: None }),
         }
     }

@@ -90,13 +90,13 @@ impl Shutdown {
         join_all(modules.iter().zip(&stopped).map(stop)).await;
         self.events.drain().await;
         self.refresher.settled().await;
-        self.addresses.remove_sockets();
+        self.addresses.sockets.remove();
     }
 
     /// Ends every module now.
     pub async fn kill(&self) {
         self.begin();
         self.supervisor.kill_all().await;
-        self.addresses.remove_sockets();
+        self.addresses.sockets.remove();
     }
 }

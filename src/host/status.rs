@@ -16,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::addresses::Addresses;
 use super::commands::ModuleCommands;
+use super::reload::Reloader;
 use super::services::Services;
 
 pub struct StatusReporter {
@@ -26,6 +27,7 @@ pub struct StatusReporter {
     events: Arc<Events>,
     modules: Arc<ModuleCommands>,
     addresses: Arc<Addresses>,
+    reloader: Arc<Reloader>,
     log_buffer: Arc<LogBuffer>,
     shutdown: CancellationToken,
 }
@@ -36,6 +38,7 @@ impl StatusReporter {
         events: &Arc<Events>,
         modules: &Arc<ModuleCommands>,
         addresses: &Arc<Addresses>,
+        reloader: &Arc<Reloader>,
     ) -> Arc<Self> {
         Arc::new(Self {
             started: Instant::now(),
@@ -45,15 +48,17 @@ impl StatusReporter {
             events: Arc::clone(events),
             modules: Arc::clone(modules),
             addresses: Arc::clone(addresses),
+            reloader: Arc::clone(reloader),
             log_buffer: Arc::clone(&services.log_buffer),
             shutdown: services.closing.clone(),
         })
     }
 
-    /// The status without memory use and backlogs, which needs no I/O.
+    /// The status without memory use, backlogs and the store's error, which needs no I/O.
     pub fn brief(&self) -> Status {
         Status {
             pid: std::process::id(),
+            project: self.reloader.location().file,
             socket: self.addresses.control_socket(),
             url: self.addresses.url(),
             public_url: self.addresses.public_url(),
@@ -62,6 +67,7 @@ impl StatusReporter {
             schedules: self.events.schedules.statuses(),
             uptime_seconds: self.started.elapsed().as_secs(),
             modules: self.supervisor.modules().iter().map(|module| self.brief_of(module)).collect(),
+            store_error: None,
             dropped_log_lines: self.log_buffer.console().dropped(),
         }
     }
@@ -69,7 +75,8 @@ impl StatusReporter {
     pub async fn full(&self) -> Status {
         let status = self.brief();
         let listens = self.events.receipts.listen_statuses().await;
-        Status { modules: with_memory(status.modules).await, listens, ..status }
+        let store_error = self.slots.monitor.failure().await;
+        Status { modules: with_memory(status.modules).await, listens, store_error, ..status }
     }
 
     pub async fn full_of(&self, module: &Module) -> ModuleStatus {
@@ -87,8 +94,10 @@ impl StatusReporter {
         };
         let unready = self.supervisor.modules().iter().filter(is_unready).count();
         ensure!(unready == 0, "modules that are not ready: {unready}; see `lf status`");
-        let Err(error) = self.slots.probe().await else { return Ok(()) };
-        // Anyone may ask, so the reason, which names the database, is only logged.
+        // Anyone may ask, so the answer leaves out the reason, which names the database.
+        let probed = self.slots.probe().await;
+        ensure!(self.slots.monitor.failure().await.is_none(), "the store failed; see `lf status`");
+        let Err(error) = probed else { return Ok(()) };
         tracing::warn!("not ready: {error:#}");
         bail!("{}; see `lf logs`", error.to_string().split(':').next().unwrap_or_default())
     }

@@ -1,11 +1,12 @@
 //! Binds the addresses that a host serves on.
 
+use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use anyhow::{Context, anyhow};
+use anyhow::anyhow;
 use lf_http::{reachable, tls};
-use tokio::net::{TcpListener, UnixListener};
+use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -15,26 +16,38 @@ use super::table;
 use crate::host::Host;
 use crate::host::systemd::Inherited;
 
+/// A control socket that has lost its name is kept for its connections, up to this many.
+const MAX_CONTROL_LISTENERS: usize = 4;
+
 /// The listeners of one host. Dropping it closes them and their connections.
 pub struct Server {
     host: Arc<Host>,
     serving: Serving,
     doors: Serving,
+    /// Newest first.
+    control: VecDeque<AbortOnDropHandle<()>>,
     listeners: Vec<AbortOnDropHandle<()>>,
 }
 
 impl Server {
     /// Serves on the control socket, and the doors on the modules' own listener.
     pub fn new(host: Arc<Host>) -> anyhow::Result<Self> {
-        let path = host.addresses.control_socket();
-        let socket = UnixListener::bind(&path)
-            .with_context(|| format!("cannot listen at {}", path.display()))?;
         let serving =
             Serving::new(Routes::All(Arc::clone(&host), table::router(Arc::clone(&host))));
         let doors = serving.with_routes(Routes::Doors(Arc::clone(&host)));
         let for_modules = doors.spawn(Listener::Tcp(Arc::clone(&host.door_listener), None));
-        let listeners = vec![serving.spawn(Listener::Unix(socket)), for_modules];
-        Ok(Self { host, serving, doors, listeners })
+        let (control, listeners) = (VecDeque::new(), vec![for_modules]);
+        let mut server = Self { host, serving, doors, control, listeners };
+        server.bind_control()?;
+        Ok(server)
+    }
+
+    /// Serves on a new control socket.
+    pub fn bind_control(&mut self) -> anyhow::Result<()> {
+        let socket = self.host.addresses.sockets.bind_control()?;
+        self.control.push_front(self.serving.spawn(Listener::Unix(socket)));
+        self.control.truncate(MAX_CONTROL_LISTENERS);
+        Ok(())
     }
 
     /// Serves on `listen`, `publicListen` and `inherited` too, and makes the host known to other

@@ -28,6 +28,7 @@ use super::handlers::gateway;
 use super::response::{ApiError, json_text};
 use super::router::Routes;
 use crate::bundled::SQLITE_STORE;
+use crate::host::{FolderWatch, StateFiles};
 
 /// The install that the module's state is kept under.
 const INSTALL: &str = "module";
@@ -45,13 +46,13 @@ async fn kv_door(
 }
 
 /// Runs `lf serve-module` as a child, with a kv door that keeps its data in `state_dir`. Passes
-/// on requests to stop, and ends as the child does.
+/// on requests to stop, and ends as the child does. Stops the child if the store's file is lost.
 pub async fn serve_with_kv(module: &str, state_dir: &Path) -> anyhow::Result<ExitCode> {
     (std::fs::DirBuilder::new().recursive(true).mode(0o700).create(state_dir))
         .with_context(|| format!("cannot create {} (MODULE_STATE_DIR)", state_dir.display()))?;
     let settings = BTreeMap::new();
-    let store =
-        BundledStore::open(&SQLITE_STORE, &settings, state_dir, Duration::ZERO).await?.store;
+    let bundled = BundledStore::open(&SQLITE_STORE, &settings, state_dir, Duration::ZERO).await?;
+    let (state_files, store) = (StateFiles::of_store(Some(&bundled))?, bundled.store);
     let (listener, token) = (lf_http::listen((Ipv4Addr::LOCALHOST, 0).into())?, Secret::random());
 
     let mut command = Command::new(sys::own_binary()?);
@@ -64,10 +65,17 @@ pub async fn serve_with_kv(module: &str, state_dir: &Path) -> anyhow::Result<Exi
 
     let mut signals = Signals::new(&[SIGINT, SIGTERM])?;
     let (group, _) = Reaper::start()?.spawn(command)?;
+    let (mut watch, mut intact) = (FolderWatch::new(), Ok(()));
     loop {
+        if intact.is_ok() {
+            intact = state_files.check(&mut watch).await;
+            intact.is_err().then(|| group.signal(Signal::SIGTERM));
+        }
         tokio::select! {
             () = signals.next() => group.signal(Signal::SIGTERM),
+            () = watch.changed() => {}
             exit = group.exited() => {
+                intact.context("stopped the module, since its state would be lost")?;
                 return Ok(exit.code().and_then(|code| u8::try_from(code).ok()).unwrap_or(1).into());
             }
         }

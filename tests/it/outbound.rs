@@ -2,7 +2,7 @@
 //! awaits.
 
 pub mod awaits;
-mod crash;
+pub mod crash;
 pub mod peers;
 mod pulling;
 mod pushing;

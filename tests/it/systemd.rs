@@ -16,8 +16,7 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use crate::harness::{
-    Client, Endpoint, Host, LF, Process, Project, assert_mentions, assert_omits, eventually,
-    procfs, wait_for,
+    Client, Endpoint, Host, LF, Process, Project, assert_mentions, assert_omits, eventually, procfs,
 };
 
 const NOBODY: u32 = 65534;
@@ -187,7 +186,7 @@ fn the_watchdog_is_fed_during_start_and_shutdown() {
 }
 
 #[test]
-fn the_watchdog_starves_while_the_host_is_paused_or_its_socket_is_silent() {
+fn the_watchdog_starves_while_the_host_is_paused() {
     let managers = [Manager::new(), Manager::new()];
     let projects = managers.each_ref().map(Manager::watched_project);
     let [host, _twin] = projects.each_ref().map(Project::up);
@@ -199,20 +198,6 @@ fn the_watchdog_starves_while_the_host_is_paused_or_its_socket_is_silent() {
         (0..4).for_each(|_| drop(twins.read_until(WATCHDOG_PING)));
         assert_omits(manager.unread(), &[WATCHDOG_PING]);
     };
-
-    let socket = host.status()["socket"].as_str().unwrap().to_owned();
-    let aside = format!("{socket}.aside");
-    fs::rename(&socket, &aside).unwrap();
-    let silent = std::os::unix::net::UnixListener::bind(&socket).unwrap();
-    silent.set_nonblocking(true).unwrap();
-    let _asked = wait_for("it asks the silent socket", || {
-        manager.unread();
-        silent.accept().ok()
-    });
-    assert_starves();
-    host.process.logged("not feeding the watchdog");
-    fs::rename(&aside, &socket).unwrap();
-    manager.read_until(WATCHDOG_PING);
 
     host.process.signal(Signal::SIGSTOP);
     eventually("it is paused", || procfs::is_paused(host.process.pid()));

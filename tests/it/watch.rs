@@ -102,7 +102,8 @@ fn reads_droppings_and_ignored_folders_do_nothing() {
     let host = watch(&project);
     let watched = |folder| is_watched(&host, &project.path("externals/shop").join(folder));
     assert!(watched("lib"));
-    assert_eq!(ignored.map(watched), [false; 6]);
+    // Every host watches its state folder, to notice a loss.
+    assert_eq!(ignored.map(watched), [false, false, false, false, false, true]);
 
     fill();
     [".main.js.swp", "main.js~", ".#main.js", "4913", "data.json"].into_iter().for_each(write);

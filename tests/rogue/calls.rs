@@ -78,7 +78,7 @@ pub fn answer(rogue: &'static Rogue, request: &Request) -> Result<Reply> {
         }
     }
     let relay_url = rogue.server.options().relay.clone();
-    if let Some(url) = relay_url {
+    if let Some(url) = relay_url.filter(|_| rogue.shared.script(&method).is_none()) {
         return Ok(Reply { body: relay(rogue, &url, &method, request)?, ..Reply::default() });
     }
     let token =

@@ -14,6 +14,9 @@ use serde::{Deserialize, Serialize};
 pub struct Status {
     /// The host's process id.
     pub pid: u32,
+    /// The project's `lf.yaml`, as the host last read it, with its folder's links resolved.
+    #[serde(default)]
+    pub project: PathBuf,
     /// The path of the control socket.
     pub socket: PathBuf,
     /// Where the host answers over TCP.
@@ -34,6 +37,9 @@ pub struct Status {
     /// Polls and periodic tasks.
     #[serde(default)]
     pub schedules: Vec<ScheduleStatus>,
+    /// Why the store takes no writes, until it does again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub store_error: Option<String>,
     /// Lines that were not written because the host's output was stalled or closed.
     pub dropped_log_lines: u64,
 }

@@ -1,6 +1,7 @@
 //! What several layers of `lf` share and no library gives.
 
 mod backoff;
+mod file_identity;
 pub mod json;
 mod mask;
 pub mod money;
@@ -9,6 +10,7 @@ pub mod size;
 pub mod suggest;
 
 pub use backoff::Backoff;
+pub use file_identity::{FileIdentity, FileLost};
 pub use lf_protocol::display_duration;
 pub use mask::Mask;
 pub use secret::Secret;

@@ -15,7 +15,7 @@ pub struct Location {
     pub file: PathBuf,
     /// The folder that holds the file, with links resolved.
     pub root: PathBuf,
-    /// The state folder, which may not exist yet.
+    /// The state folder, with links resolved. It may not exist yet.
     pub state_dir: PathBuf,
 }
 
@@ -39,8 +39,18 @@ impl Location {
         let root = found.parent().unwrap_or(&found).canonicalize().map_err(unreachable)?;
         let file = root.join(found.file_name().unwrap_or_default());
         let state_dir = env.path("LF_STATE_DIR").or_else(|| configured_state_dir(&file, &root));
-        Ok(Self { state_dir: state_dir.unwrap_or_else(|| root.join(".lf")), file, root })
+        Ok(Self { state_dir: resolved(&state_dir.unwrap_or_else(|| root.join(".lf"))), file, root })
     }
+}
+
+/// Resolves as much of `path` as exists. A state folder that is reached through a release's folder
+/// then outlasts that release.
+fn resolved(path: &Path) -> PathBuf {
+    let resolve = |start: &Path| {
+        let path = start.canonicalize().ok()?.join(path.strip_prefix(start).ok()?);
+        Some(path.components().collect())
+    };
+    path.ancestors().find_map(resolve).unwrap_or_else(|| path.into())
 }
 
 fn named(path: PathBuf) -> Result<PathBuf, Problem> {

@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
+use lf_base::FileIdentity;
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::libc;
@@ -89,7 +90,10 @@ impl Record {
 }
 
 /// Sole use of a state folder, until this process ends.
-pub struct Lock(&'static File);
+pub struct Lock {
+    file: &'static File,
+    identity: FileIdentity,
+}
 
 impl Lock {
     /// Waits while a short command holds the lock. Fails with [`AlreadyRunning`] if a host holds
@@ -116,13 +120,22 @@ impl Lock {
         }
         file.set_len(0).with_context(context)?;
         // The file is never closed, so a free lock means that the last owner's ports are free too.
-        Ok(Self(Box::leak(Box::new(file))))
+        let file = Box::leak(Box::new(file));
+        Ok(Self { identity: FileIdentity::of(file, &path).with_context(context)?, file })
+    }
+
+    /// The locked file. Once it is lost, another process can lock the folder.
+    pub fn identity(&self) -> &FileIdentity {
+        &self.identity
     }
 
     pub fn publish(&self, record: &Record) -> anyhow::Result<()> {
-        let text = serde_json::to_string(record)? + "\n";
-        self.0.write_all_at(text.as_bytes(), 0).context("cannot write host.json")?;
-        ensure!(try_lock(self.0, PUBLISHED_BYTE)?, "another program holds a lock on host.json");
+        // The padding covers an earlier record in the same write.
+        let width = usize::try_from(self.file.metadata()?.len())?.saturating_sub(1);
+        let text = format!("{:width$}\n", serde_json::to_string(record)?);
+        let failed = || format!("cannot write {}", self.identity.path().display());
+        self.file.write_all_at(text.as_bytes(), 0).with_context(failed)?;
+        ensure!(try_lock(self.file, PUBLISHED_BYTE)?, "another program holds a lock on host.json");
         Ok(())
     }
 }

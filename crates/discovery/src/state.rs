@@ -1,6 +1,6 @@
 //! The state folder, and the small files that are made there once and kept.
 
-use std::fs::{self, DirBuilder, OpenOptions, Permissions};
+use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
@@ -44,7 +44,8 @@ pub fn prepare(Location { file, root, state_dir }: &Location) -> Result<()> {
         fs::set_permissions(state_dir, Permissions::from_mode(0o700)).with_context(context)?;
     }
     let ignore = state_dir.join(".gitignore");
-    if !ignore.exists() {
+    // A crash or a full disk may have left the file empty.
+    if !ignore.metadata().is_ok_and(|found| found.len() > 0) {
         fs::write(ignore, "*\n").with_context(context)?;
     }
     Ok(())
@@ -56,6 +57,12 @@ pub fn read_api_token(state_dir: &Path) -> Result<Secret> {
     let missing = || format!("there is no {}; set LF_API_TOKEN as the host has it", path.display());
     let read = || read(&path)?.with_context(missing);
     given_api_token().map_or_else(read, Ok).map(Secret::new)
+}
+
+/// Whether commands would no longer find `token` in the folder. A failed read shows nothing.
+pub fn has_lost_api_token(state_dir: &Path, token: &Secret) -> bool {
+    let differs = |stored: Option<String>| stored.as_deref() != Some(token.expose());
+    given_api_token().is_none() && read(&state_dir.join(API_TOKEN_FILE)).is_ok_and(differs)
 }
 
 /// The API token, made on first need. The caller holds the folder's lock.
@@ -92,10 +99,14 @@ fn read_or_create(path: &Path, make: impl FnOnce() -> String) -> Result<String> 
     let value = make();
     // No line break, so that `$(cat …)` and a program's plain read give the same value.
     let write = || {
+        // The file is renamed into place, so that no later start reads a part of the value.
+        let draft = path.with_extension("new");
         let mut file =
-            OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path)?;
+            OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
         file.write_all(value.as_bytes())?;
-        file.sync_all()
+        file.sync_all()?;
+        fs::rename(draft, path)?;
+        path.parent().map_or(Ok(()), |folder| File::open(folder)?.sync_all())
     };
     write().with_context(|| format!("cannot write {}", path.display()))?;
     Ok(value)

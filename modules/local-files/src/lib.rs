@@ -1,6 +1,7 @@
 //! `@lf/local-files`: the `files` slot. Each document is one file in a private folder.
 
 mod object;
+mod state_folder;
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind, Write};
@@ -16,25 +17,32 @@ use tempfile::NamedTempFile;
 
 pub use self::object::LAYOUT;
 use self::object::Object;
+use self::state_folder::StateFolder;
 
 /// Stores documents in `folder`, which is created on the first `put`.
 pub fn files(folder: PathBuf) -> Arc<dyn Files> {
-    Arc::new(LocalFiles { root: Some(folder) })
+    Arc::new(LocalFiles::new(Some(folder)))
 }
 
 /// The file store as a standalone module, in `$MODULE_STATE_DIR/files`.
 pub fn module() -> Module {
     let state = std::env::var_os("MODULE_STATE_DIR").and_then(|state| path::absolute(state).ok());
-    let files = LocalFiles { root: state.map(|state| state.join("files")) };
+    let files = LocalFiles::new(state.map(|state| state.join("files")));
     Module::files("local-files", Arc::new(files))
         .about("Local files", "Keeps documents in a folder.")
 }
 
 struct LocalFiles {
     root: Option<PathBuf>,
+    state_folder: Arc<StateFolder>,
 }
 
 impl LocalFiles {
+    fn new(root: Option<PathBuf>) -> Self {
+        let state_folder = Arc::new(root.as_deref().map(StateFolder::above).unwrap_or_default());
+        Self { root, state_folder }
+    }
+
     /// Runs `work` on the folder, off the runtime's thread.
     async fn on_disk<T: Send + 'static>(
         &self,
@@ -43,8 +51,13 @@ impl LocalFiles {
     ) -> Result<T, CallError> {
         let nowhere = "local-files has nowhere to keep documents; set MODULE_STATE_DIR";
         let root = self.root.as_ref().ok_or_else(|| CallError::new(code::MODULE_ERROR, nowhere))?;
-        let folder = root.clone();
-        let done = tokio::task::spawn_blocking(move || work(&folder)).await;
+        let (folder, state_folder) = (root.clone(), Arc::clone(&self.state_folder));
+        let checked = move || {
+            state_folder.check()?;
+            let output = work(&folder)?;
+            state_folder.check().map(|()| output)
+        };
+        let done = tokio::task::spawn_blocking(checked).await;
         done.unwrap_or_else(|cause| Err(cause.into())).map_err(|cause| {
             let message = format!("cannot {verb} a document in {}: {cause}", root.display());
             let retryable =

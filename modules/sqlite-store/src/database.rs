@@ -13,6 +13,7 @@ use rusqlite::config::DbConfig::{SQLITE_DBCONFIG_ENABLE_QPSG, SQLITE_DBCONFIG_NO
 use rusqlite::{Connection, OpenFlags, Params};
 
 use crate::failure::{Failure, LOCK_TIMEOUT, Result};
+use crate::open_files::{OpenFiles, paths};
 use crate::schema;
 
 /// SQLite's own delay between tries grows to 100 ms, which lets a busy process starve another.
@@ -37,6 +38,7 @@ pub(crate) enum Access {
 
 pub(crate) struct Database {
     connection: Connection,
+    files: OpenFiles,
     pub file: PathBuf,
     pub tenant: String,
 }
@@ -61,8 +63,7 @@ impl Database {
         }
         // Closing checkpoints the log into the file and deletes the log. That cleans up a log that
         // this connection created, but must not happen to the existing log of a refused file.
-        let mut log = fs::canonicalize(file)?.into_os_string();
-        log.push("-wal");
+        let [_, log, _] = paths(file)?;
         let has_log = fs::exists(log)?;
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let mut connection = Connection::open_with_flags(file, flags)?;
@@ -81,7 +82,9 @@ impl Database {
         // This comes last, because it rewrites the header of a file that is not in WAL mode yet.
         connection.pragma_update(None, "journal_mode", "WAL")?;
         connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
-        Ok(Self { connection, file: file.into(), tenant })
+        // A file that has just been switched to WAL gets its log at the next read.
+        schema::version(&connection)?;
+        Ok(Self { connection, files: OpenFiles::of(file)?, file: file.into(), tenant })
     }
 
     /// Runs `work` as one transaction, which has committed if this succeeds.
@@ -90,19 +93,36 @@ impl Database {
         access: Access,
         work: impl FnOnce(&Connection) -> Result<T>,
     ) -> Result<T, CallError> {
+        self.transact(access, work).map_err(|failure| failure.in_file(&self.file))
+    }
+
+    /// As [`run`](Self::run), for a caller that tells failures apart.
+    pub fn transact<T>(
+        &self,
+        access: Access,
+        work: impl FnOnce(&Connection) -> Result<T>,
+    ) -> Result<T> {
         let step = |sql| execute(&self.connection, sql, []);
+        let check_files = || if access == Access::Write { self.files.check() } else { Ok(()) };
         let transact = || {
+            check_files()?;
             // A writer takes the lock before it reads, so that what it compares cannot change.
             step(if access == Access::Write { "BEGIN IMMEDIATE" } else { "BEGIN" })?;
             let output = work(&self.connection)?;
             step("COMMIT")?;
+            // The commit has been synced, but is durable only if the next start will find it.
+            check_files()?;
             Ok(output)
         };
-        transact().map_err(|failure: Failure| {
-            // After some errors SQLite has already rolled back, and this statement fails.
-            let _ = step("ROLLBACK");
-            failure.in_file(&self.file)
-        })
+        // After some errors SQLite has already rolled back, and this statement fails.
+        transact().inspect_err(|_: &Failure| drop(step("ROLLBACK")))
+    }
+
+    /// Closes a database that has lost a file. The log is first copied into the database, wherever
+    /// that now is, so that losing only the log, or moving only the database, loses no write.
+    pub fn abandon(self) {
+        let mode = if self.files.is_replaced_by_another() { "TRUNCATE" } else { "FULL" };
+        let _ = self.connection.execute_batch(&format!("PRAGMA wal_checkpoint({mode})"));
     }
 }
 
@@ -148,7 +168,7 @@ mod tests {
     }
 
     #[test]
-    fn a_full_disk_fails_the_whole_group_and_space_brings_it_back() {
+    fn a_full_disk_fails_the_whole_transaction_and_space_brings_it_back() {
         let folder = tempfile::tempdir().unwrap();
         let database = Database::open(&folder.path().join("state.db")).unwrap();
         let allow = |pages| database.connection.pragma_update(None, "max_page_count", pages);

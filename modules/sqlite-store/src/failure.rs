@@ -4,6 +4,7 @@ use std::io;
 use std::path::Path;
 use std::time::Duration;
 
+use lf_base::FileLost;
 use lf_kit::protocol::{CallError, code};
 use rusqlite::ErrorCode;
 
@@ -27,8 +28,13 @@ pub(crate) enum Failure {
     Busy,
     #[error("the disk is full; free some space and try again")]
     Full,
-    #[error("{0}; check its disk's free space, and the permissions of the file and its folder")]
+    #[error(
+        "{0}; check its disk's free space, the limit on a file's size (`ulimit -f`), and the \
+         permissions of the file and its folder"
+    )]
     System(String),
+    #[error("{0} while the store was open, so it takes no more writes; restart it")]
+    Lost(#[from] FileLost),
     /// An error from the sink of an export or the source of an import.
     #[error(transparent)]
     Caller(#[from] CallError),
@@ -38,7 +44,7 @@ impl Failure {
     pub fn in_file(&self, file: &Path) -> CallError {
         let retryable = match self {
             Self::Caller(error) => return error.clone(),
-            Self::Newer { .. } | Self::Foreign | Self::Corrupt(_) => false,
+            Self::Newer { .. } | Self::Foreign | Self::Corrupt(_) | Self::Lost(_) => false,
             Self::Busy | Self::Full | Self::System(_) => true,
         };
         let message = format!("store file {}: {self}", file.display());

@@ -8,6 +8,7 @@ mod clock;
 mod database;
 mod failure;
 mod kv;
+mod open_files;
 mod queue;
 mod schema;
 mod worker;
@@ -32,6 +33,7 @@ use tokio::sync::OnceCell;
 
 use self::database::Access::{self, Read, Write};
 use self::failure::Result;
+pub use self::open_files::paths;
 pub use self::schema::SCHEMA_VERSION;
 use self::worker::Worker;
 
@@ -62,12 +64,12 @@ struct SqliteStore {
 }
 
 impl SqliteStore {
-    /// `checked` refuses invalid params here, before they can fail a whole group of operations.
+    /// `checked` refuses invalid params here, before they reach a transaction.
     fn run<T: Send + 'static>(
         &self,
         access: Access,
         checked: Result<(), CallError>,
-        work: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
+        work: impl Fn(&Connection) -> Result<T> + Send + 'static,
     ) -> Outcome<'_, T> {
         Box::pin(async move {
             checked?;

@@ -1,21 +1,23 @@
 //! The thread that owns the database, and the queue that leads to it.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
 use lf_kit::protocol::{CallError, code};
+use parking_lot::Mutex;
 use rusqlite::Connection;
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::database::{Access, Database};
-use crate::failure::{self, Result};
+use crate::failure::{self, Failure, Result};
 
 /// Bounds both the queue and a group. Further callers wait for room.
 const MAX_QUEUED_JOBS: usize = 256;
 
 type Reply<T> = oneshot::Sender<Result<T, CallError>>;
-type Operation = Box<dyn FnOnce(&Connection) -> Result<()> + Send>;
+type Operation = Box<dyn Fn(&Connection) -> Result<()> + Send>;
 
 enum Job {
     Open(PathBuf, Reply<String>),
@@ -51,18 +53,20 @@ impl Worker {
         self.submit(|reply| Job::Open(file, reply)).await
     }
 
-    /// Runs `work` inside a group's transaction. A failure rolls back the whole group.
+    /// Runs `work` inside a group's transaction. If the group is rolled back, `work` may run again.
     pub async fn run<T: Send + 'static>(
         &self,
         access: Access,
-        work: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
+        work: impl Fn(&Connection) -> Result<T> + Send + 'static,
     ) -> Result<T, CallError> {
-        let (sender, mut output) = oneshot::channel();
-        let operation: Operation = Box::new(|open| work(open).map(|found| _ = sender.send(found)));
+        let output = Arc::new(Mutex::new(None));
+        let latest = Arc::clone(&output);
+        let operation: Operation =
+            Box::new(move |open| work(open).map(|found| *latest.lock() = Some(found)));
         let runtime = Handle::try_current().ok();
         // The output is read only once the transaction has committed.
         self.submit(|reply| Job::Run { operation, reply, access, runtime }).await?;
-        output.try_recv().map_err(|_| thread_ended())
+        output.lock().take().ok_or_else(thread_ended)
     }
 
     async fn submit<T>(&self, job: impl FnOnce(Reply<T>) -> Job) -> Result<T, CallError> {
@@ -78,12 +82,12 @@ fn thread_ended() -> CallError {
 }
 
 fn work(mut queue: mpsc::Receiver<Job>) {
-    let (mut database, mut jobs) = (None, Vec::new());
+    let (mut state, mut jobs) = (State::Closed, Vec::new());
     while queue.blocking_recv_many(&mut jobs, MAX_QUEUED_JOBS) > 0 {
         let (mut reads, mut writes) = (Group::default(), Group::default());
         for job in jobs.drain(..) {
             match job {
-                Job::Open(file, reply) => drop(reply.send(open(&mut database, file))),
+                Job::Open(file, reply) => drop(reply.send(state.open(file))),
                 Job::Run { operation, reply, access, runtime } => {
                     let group = if access == Access::Write { &mut writes } else { &mut reads };
                     group.operations.push(operation);
@@ -94,20 +98,63 @@ fn work(mut queue: mpsc::Receiver<Job>) {
         }
         // No job here has been answered yet, so any order is valid. Reads go first, so that they
         // wait for no lock or sync, and do not fail with a failed commit.
-        reads.run(database.as_ref(), Access::Read);
-        writes.run(database.as_ref(), Access::Write);
+        reads.run(&mut state, Access::Read);
+        writes.run(&mut state, Access::Write);
     }
 }
 
-fn open(current: &mut Option<Database>, file: PathBuf) -> Result<String, CallError> {
-    let database = match current {
-        Some(database) if database.file == file => database,
-        _ => current.insert(Database::open(&file)?),
-    };
-    Ok(database.tenant.clone())
+enum State {
+    Closed,
+    Open(Box<Database>),
+    /// This file was lost while it was open. Opening it again would start an empty store unnoticed.
+    Lost(PathBuf, CallError),
 }
 
-/// Operations that share a transaction, and so succeed or fail together.
+impl State {
+    fn open(&mut self, file: PathBuf) -> Result<String, CallError> {
+        match self {
+            Self::Open(database) if database.file == file => Ok(database.tenant.clone()),
+            Self::Lost(lost, error) if *lost == file => Err(error.clone()),
+            _ => {
+                let database = Database::open(&file)?;
+                let tenant = database.tenant.clone();
+                *self = Self::Open(Box::new(database));
+                Ok(tenant)
+            }
+        }
+    }
+
+    /// Runs the operations in one transaction, and returns the outcome of each.
+    fn run(&mut self, access: Access, operations: &[Operation]) -> Vec<Result<(), CallError>> {
+        let for_all = |outcome| vec![outcome; operations.len()];
+        let database = match self {
+            Self::Open(database) => database,
+            Self::Closed => return for_all(Err(failure::not_open())),
+            Self::Lost(_, error) => return for_all(Err(error.clone())),
+        };
+        let apply = |open: &Connection| operations.iter().try_for_each(|apply| apply(open));
+        let Err(failure) = database.transact(access, apply) else { return for_all(Ok(())) };
+        let error = failure.in_file(&database.file);
+        match failure {
+            Failure::Lost(_) => {
+                let lost = Self::Lost(database.file.clone(), error.clone());
+                if let Self::Open(database) = std::mem::replace(self, lost) {
+                    database.abandon();
+                }
+            }
+            Failure::Busy => {}
+            // Each runs alone, so that only those at fault fail. Savepoints would not do: a write
+            // that is too large for the disk fails only at the commit.
+            _ if operations.len() > 1 => {
+                return operations.chunks(1).flat_map(|alone| self.run(access, alone)).collect();
+            }
+            _ => {}
+        }
+        for_all(Err(error))
+    }
+}
+
+/// Operations that share a transaction, unless one of them fails.
 #[derive(Default)]
 struct Group {
     operations: Vec<Operation>,
@@ -117,15 +164,12 @@ struct Group {
 }
 
 impl Group {
-    fn run(self, database: Option<&Database>, access: Access) {
+    fn run(self, state: &mut State, access: Access) {
         let Self { operations, replies, runtime } = self;
         if replies.is_empty() {
             return;
         }
-        let apply = |open: &Connection| operations.into_iter().try_for_each(|apply| apply(open));
-        let database = database.ok_or_else(failure::not_open);
-        let transaction = database.and_then(|database| database.run(access, apply));
-        let delivery = Delivery { replies, transaction };
+        let delivery = Delivery { replies, outcomes: state.run(access, &operations) };
         // Answering from inside the runtime costs one cross-thread wake-up for the whole group.
         match runtime.filter(|_| delivery.replies.len() > 1) {
             Some(runtime) => drop(runtime.spawn(async { drop(delivery) })),
@@ -137,13 +181,13 @@ impl Group {
 /// Sends the answers on drop, so that they are sent even if the runtime has shut down.
 struct Delivery {
     replies: Vec<Reply<()>>,
-    transaction: Result<(), CallError>,
+    outcomes: Vec<Result<(), CallError>>,
 }
 
 impl Drop for Delivery {
     fn drop(&mut self) {
-        for reply in self.replies.drain(..) {
-            let _ = reply.send(self.transaction.clone());
+        for (reply, outcome) in self.replies.drain(..).zip(self.outcomes.drain(..)) {
+            let _ = reply.send(outcome);
         }
     }
 }

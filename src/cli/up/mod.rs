@@ -1,26 +1,31 @@
 //! `lf up`
 
 mod detach;
+mod terminal;
+mod upkeep;
 
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use futures_util::future::OptionFuture;
 use lf_api::logs::Level;
 use lf_config::Project;
 use lf_supervisor::logs::{self, Console, Format, LogBuffer};
 use lf_supervisor::signals::Signals;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
+use self::terminal::Terminal;
 use super::project::ProjectArg;
 use super::{exit, status, ui};
-use crate::host::{Host, systemd, watch};
+use crate::host::{Host, stop_note, systemd, watch};
 use crate::server::Server;
 
 /// Run the project's modules, and answer calls to them
 ///
 /// Once every module is ready or has failed its first start, prints `listening unix:<path>` and
 /// `listening <port>`. Ctrl-C lets calls finish and then stops the modules; a second kills them.
+/// Closing the terminal stops them too.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  lf up\n  lf up -d && lf logs -f")]
 pub struct Args {
@@ -71,14 +76,16 @@ async fn run_here(arg: &ProjectArg, args: &Args, to_journal: bool) -> anyhow::Re
     // SAFETY: the runtime has no thread of its own, and the log's is started below.
     #[expect(unsafe_code)]
     let manager = unsafe { systemd::inherit() }?;
+    let terminal = if args.detached { None } else { Terminal::find() };
     // Listen before the files are read, so that an early SIGHUP still leads to a reload.
     let hangups = Signals::new(&[SIGHUP])?;
     let project = arg.load()?;
     let log_buffer = open_log(&project, args, to_journal)?;
     let outcome = async {
         let host = Host::open_to_serve(project, Arc::clone(&log_buffer)).await?;
+        host.reloader.follow(arg.named_file(&host.project.location));
         args.record.as_deref().map(|file| host.record_to(file)).transpose()?;
-        let served = serve(&host, manager, hangups, arg, args).await;
+        let served = serve(&host, manager, hangups, terminal, arg, args).await;
         served.and(host.finish_recording().await)
     };
     let outcome = outcome.await;
@@ -108,13 +115,14 @@ async fn serve(
     host: &Arc<Host>,
     (manager, sockets): (systemd::Manager, systemd::Inherited),
     mut hangups: Signals,
+    terminal: Option<Terminal>,
     arg: &ProjectArg,
     args: &Args,
 ) -> anyhow::Result<()> {
     let mut signals = Signals::new(&[SIGINT, SIGTERM])?;
     let mut server = Server::new(Arc::clone(host))?;
     let port = server.listen(sockets)?;
-    let service = manager.report(&host.services, &host.reloader, host.addresses.control_socket());
+    let service = manager.report(&host.services, &host.reloader, Arc::clone(&host.addresses));
     host.project.notices.iter().for_each(|notice| tracing::info!("{notice}"));
     let watching = args.watch.then(|| watch::spawn(&host.services, &host.reloader)).transpose()?;
 
@@ -122,7 +130,22 @@ async fn serve(
         service.started();
         announce(host, port, arg, args.detached);
     };
+    let mut outcome = Ok(());
     tokio::select! {
+        // A hangup comes first, so that its SIGHUP starts no reload.
+        biased;
+        Some(()) = OptionFuture::from(terminal.map(Terminal::hung_up)) => {
+            tracing::info!("the terminal has closed");
+        }
+        lost = upkeep::run(host, &mut server) => {
+            let advice = "lf cannot run without it; put it back if you can, then run `lf up`";
+            tracing::error!("{lost:#}; {advice}");
+            let reason = anyhow::anyhow!("stopped because {lost:#}");
+            if args.detached {
+                stop_note::write(&host.project.location.state_dir, &reason);
+            }
+            outcome = Err(reason);
+        }
         () = host.run(&mut hangups, on_started) => {}
         () = signals.next() => {}
         () = host.shutdown.signal().cancelled_owned() => {}
@@ -139,7 +162,7 @@ async fn serve(
     }
     service.finish().await;
     server.finish().await;
-    Ok(())
+    outcome
 }
 
 fn announce(host: &Host, port: u16, arg: &ProjectArg, detached: bool) {

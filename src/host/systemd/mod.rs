@@ -5,7 +5,6 @@ mod report;
 
 use std::env;
 use std::os::fd::{BorrowedFd, FromRawFd, OwnedFd, RawFd};
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,6 +16,7 @@ use tokio::sync::SetOnce;
 use tokio_util::task::AbortOnDropHandle;
 
 use self::notify::{Notifier, feed_watchdog};
+use super::addresses::Addresses;
 use super::reload::Reloader;
 use super::services::Services;
 
@@ -74,10 +74,16 @@ pub unsafe fn inherit() -> anyhow::Result<(Manager, Inherited)> {
 
 impl Manager {
     /// The control socket must be served already.
-    pub fn report(self, services: &Services, reloader: &Reloader, control: PathBuf) -> Service {
+    pub fn report(
+        self,
+        services: &Services,
+        reloader: &Reloader,
+        addresses: Arc<Addresses>,
+    ) -> Service {
         let mut service = Service::default();
         let Some(notifier) = self.notifier.map(Arc::new) else { return service };
-        let feed = self.watchdog.map(|limit| feed_watchdog(Arc::clone(&notifier), control, limit));
+        let feed =
+            self.watchdog.map(|limit| feed_watchdog(Arc::clone(&notifier), addresses, limit));
         service.watchdog = feed.map(|feed| AbortOnDropHandle::new(tokio::spawn(feed)));
         let (supervisor, closing) = (Arc::clone(&services.supervisor), services.closing.clone());
         let (reloads, started) = (reloader.subscribe(), Arc::clone(&service.started));

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::io;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -15,6 +15,8 @@ use lf_http::Endpoint;
 use lf_protocol::Address;
 use sd_notify::NotifyState;
 use tokio::time::{sleep, timeout};
+
+use crate::host::addresses::Addresses;
 
 const MAX_ANSWER_SIZE: usize = 1024;
 
@@ -59,9 +61,10 @@ impl Notifier {
 
 /// Feeds the manager's watchdog, for as long as the host answers as it would a client.
 /// The manager ends a host that is silent for `limit`, which leaves room for one failed round.
-pub async fn feed_watchdog(notifier: Arc<Notifier>, control_socket: PathBuf, limit: Duration) {
+pub async fn feed_watchdog(notifier: Arc<Notifier>, addresses: Arc<Addresses>, limit: Duration) {
     let mut was_fed = true;
     loop {
+        let control_socket = addresses.control_socket();
         let answer = timeout(limit / 3, check_health(&control_socket)).await;
         let answer = answer.unwrap_or_else(|_| Err(anyhow!("no answer in time")));
         match &answer {

@@ -15,7 +15,6 @@ use futures_util::future::join;
 use lf_api::status::State;
 use lf_call::modules::Supervisor;
 use lf_config::ModuleSpec;
-use lf_discovery::Location;
 use parking_lot::Mutex;
 use scope::{Changes, Edits};
 use snapshot::Snapshot;
@@ -37,7 +36,6 @@ type Task = AbortOnDropHandle<()>;
 /// Follows every edit from now until the task is dropped.
 pub fn spawn(services: &Services, reloader: &Arc<Reloader>) -> anyhow::Result<Task> {
     let watch = Arc::new(ProjectWatcher {
-        location: services.project.location.clone(),
         supervisor: Arc::clone(&services.supervisor),
         reloader: Arc::clone(reloader),
         shutdown: services.closing.clone(),
@@ -56,7 +54,6 @@ pub fn spawn(services: &Services, reloader: &Arc<Reloader>) -> anyhow::Result<Ta
 
 /// Nothing here queues: a `Notify` keeps one request, and the maps one entry for each module.
 struct ProjectWatcher {
-    location: Location,
     supervisor: Arc<Supervisor>,
     reloader: Arc<Reloader>,
     shutdown: CancellationToken,
@@ -71,7 +68,7 @@ struct ProjectWatcher {
 impl ProjectWatcher {
     fn plan(&self) -> anyhow::Result<Snapshot> {
         let running = Vec::from_iter(self.supervisor.modules().iter().map(|module| module.spec()));
-        Snapshot::plan(&self.location, &running, Arc::clone(&self.rescan))
+        Snapshot::plan(&self.reloader.location(), &running, Arc::clone(&self.rescan))
     }
 
     async fn follow_edits(self: &Arc<Self>, mut snapshot: Snapshot) {
@@ -147,6 +144,6 @@ impl ProjectWatcher {
     }
 
     fn relative<'a>(&self, file: &'a Path) -> &'a Path {
-        file.strip_prefix(&self.location.root).unwrap_or(file)
+        file.strip_prefix(self.reloader.location().root).unwrap_or(file)
     }
 }

@@ -192,6 +192,12 @@ impl Project {
         command
     }
 
+    /// Runs a [`shell`](Self::shell) script, which must succeed.
+    #[track_caller]
+    pub fn sh(&self, script: &str) {
+        Process::spawn(&mut self.shell(script)).wait().exits(0);
+    }
+
     pub fn spawn(&self, args: &str) -> Process {
         Process::spawn(&mut self.command(args))
     }

@@ -46,7 +46,7 @@ fn random_pause(random: &mut StdRng, max_millis: u64) {
 }
 
 /// The answer, unless the host died before it had given all of it. A refusal fails the test.
-fn attempt(host: &Client, path: &str, body: Value) -> Option<Value> {
+pub fn attempt(host: &Client, path: &str, body: Value) -> Option<Value> {
     let Endpoint::Unix(socket) = &host.endpoint else { panic!("not the control socket") };
     let mut stream = UnixStream::connect(socket).ok()?;
     stream.set_read_timeout(Some(WAIT_TIMEOUT)).ok()?;

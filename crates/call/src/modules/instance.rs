@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::sync::Arc;
 
-use lf_base::{Mask, Secret};
+use lf_base::{FileIdentity, Mask, Secret};
 use lf_config::{ModuleSpec, Source};
 use lf_http::Endpoint;
 use lf_protocol::slots::Settings;
-use lf_protocol::{Kind, Manifest};
+use lf_protocol::{Kind, Manifest, Origin};
 use lf_supervisor::Traffic;
 use parking_lot::Mutex;
 use serde::Deserialize;
@@ -38,6 +38,9 @@ pub struct Instance {
     pub mask: Mask,
     pub ready_since: Instant,
     pub traffic: Traffic,
+    /// The socket of a local process, and the folder that the process started in.
+    socket: Option<FileIdentity>,
+    folder: Option<FileIdentity>,
 }
 
 impl Instance {
@@ -56,7 +59,15 @@ impl Instance {
         let auth = spec.auth.as_ref().map(|auth| &auth.secret);
         let mask = Mask::new(private.map(|(_, value)| value).chain(keys).chain(auth));
         endpoint.hide_tokens_in(&mask);
+        let local = |path: &std::path::Path| {
+            matches!(spec.source, Source::Local(_)).then(|| FileIdentity::at(path).ok()).flatten()
+        };
         Self {
+            socket: match &endpoint.address().origin {
+                Origin::Unix(socket) => local(socket),
+                _ => None,
+            },
+            folder: local(&spec.dir),
             settings: declared_settings(&spec, &manifest),
             spec,
             endpoint,
@@ -70,6 +81,18 @@ impl Instance {
 
     pub(crate) fn parsed_settings(&self) -> serde_json::Result<Settings> {
         self.settings.as_deref().map_or(Ok(Settings::default()), Settings::deserialize)
+    }
+
+    /// Whether the folder that the process runs in is no longer the module's folder.
+    pub fn has_lost_its_folder(&self) -> bool {
+        self.folder.as_ref().is_some_and(FileIdentity::is_lost)
+    }
+
+    /// Has the instance replaced if its socket has been deleted or replaced.
+    pub fn report_if_socket_lost(&self) {
+        if let Some(Err(lost)) = self.socket.as_ref().map(FileIdentity::check) {
+            self.traffic.report_unreachable(format!("no longer listens: {lost}"));
+        }
     }
 
     /// Returns whether a failed connect shows that a local process has died or lost its socket. If

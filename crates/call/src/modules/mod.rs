@@ -8,6 +8,7 @@ mod instance;
 mod process;
 mod request;
 mod service;
+mod socket_dir;
 mod supervisor;
 
 pub(crate) use handshake::open_slot;
@@ -17,4 +18,5 @@ pub use lf_supervisor::ServiceError as ModuleError;
 pub use process::{HostInfo, Process};
 pub(crate) use request::{await_recovery_or_exit, describe_reply};
 pub use service::{Installs, Lease};
+pub use socket_dir::SocketDir;
 pub use supervisor::{Module, Supervisor};

@@ -1,14 +1,14 @@
 //! A module's process: its socket, tokens, environment and `listening` line.
 
 use std::collections::HashMap;
-use std::fs::{self, DirBuilder, Metadata};
+use std::fs::{self, DirBuilder};
 use std::ops::Deref;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use http::HeaderValue;
 use lf_api::logs::Stream;
 use lf_base::{Mask, Secret};
@@ -20,11 +20,13 @@ use lf_supervisor::{CommandBuilder, OutputSink, Protected, Reaper, ScratchDir};
 use parking_lot::Mutex;
 use tokio::sync::SetOnce;
 
+use super::socket_dir::SocketDir;
+
 /// What every module is told of its host.
 #[derive(Clone)]
 pub struct HostInfo {
     pub team: HeaderValue,
-    pub socket_dir: PathBuf,
+    pub socket_dir: SocketDir,
     /// Where the doors answer.
     pub host_url: String,
     /// Whether a module fills the `browser` slot.
@@ -110,7 +112,7 @@ impl Spawner {
     ) -> anyhow::Result<Process> {
         (DirBuilder::new().recursive(true).mode(0o700).create(&config.state_dir))
             .with_context(|| format!("cannot create {}", config.state_dir.display()))?;
-        let socket = self.next_socket(&host_info.socket_dir)?;
+        let socket = self.next_socket(host_info.socket_dir.ensure()?);
         let mut builder = CommandBuilder::new(&spec.dir, config);
         let scratch = builder.confine(&host_info.protected, socket.with_extension(""))?;
         let socket = scratch.as_ref().map_or(socket, ScratchDir::socket);
@@ -161,15 +163,9 @@ impl Spawner {
     }
 
     /// A path that no other process has had, so that no call can reach the wrong instance.
-    fn next_socket(&self, folder: &Path) -> anyhow::Result<PathBuf> {
-        // A cleaner may have deleted the folder, and someone else may then have taken its name.
-        let is_ours =
-            |found: Metadata| found.is_dir() && found.uid() == nix::unistd::geteuid().as_raw();
-        if let Err(error) = DirBuilder::new().mode(0o700).create(folder)
-            && !folder.symlink_metadata().is_ok_and(is_ours)
-        {
-            bail!("has no socket, since {} cannot be created: {error}", folder.display());
-        }
-        Ok(folder.join(format!("{}.sock", self.socket_count.fetch_add(1, Ordering::Relaxed))))
+    /// That includes the modules of an earlier host, which may still be stopping.
+    fn next_socket(&self, folder: &Path) -> PathBuf {
+        let count = self.socket_count.fetch_add(1, Ordering::Relaxed);
+        folder.join(format!("{:x}-{count}.sock", std::process::id()))
     }
 }

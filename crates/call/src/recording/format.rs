@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::{Context, bail, ensure};
 use lf_api::runs::{Ending, ONE_ENDING, RecordedError, present};
 use lf_base::json;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -13,6 +14,15 @@ pub const WRITE_VERSION: u32 = 3;
 pub const READ_VERSIONS: [u32; 2] = [2, 3];
 
 const KIT: &str = "host";
+
+/// Leaves out a last line that a crash cut short. Its run was never acknowledged as recorded.
+pub(super) fn without_cut_line(file: &[u8]) -> &[u8] {
+    let start = file.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);
+    let (whole, last) = file.split_at(start);
+    let parsed = serde_json::from_slice::<IgnoredAny>(last);
+    let is_cut = last.starts_with(b"{") && parsed.is_err_and(|error| error.is_eof());
+    if is_cut { whole } else { file }
+}
 const ENTRIES: [&str; 3] = ["run", "resume", "settleRace"];
 /// The entry that version 3 retired.
 const CALLBACK_BODY: &str = "callbackBody";
@@ -68,7 +78,11 @@ impl Recording {
     /// Every recording in a file, with the line on which it starts.
     pub fn read_all(file: &Path) -> anyhow::Result<Vec<(usize, Self)>> {
         let name = file.display();
-        let text = std::fs::read_to_string(file).with_context(|| format!("cannot read {name}"))?;
+        let bytes = std::fs::read(file).with_context(|| format!("cannot read {name}"))?;
+        // A file that holds nothing but a cut line is refused below.
+        let whole = Some(without_cut_line(&bytes)).filter(|whole| !whole.is_empty());
+        let text = str::from_utf8(whole.unwrap_or(&bytes));
+        let text = text.with_context(|| format!("cannot read {name}"))?;
         let text = text.trim_start_matches('\u{feff}');
         let mut values = serde_json::Deserializer::from_str(text).into_iter::<&RawValue>();
         let (mut recordings, mut line, mut counted) = (Vec::new(), 1, 0);

@@ -1,6 +1,7 @@
 //! Recordings of runs: a line of JSON for each, in the host kit's format.
 
 mod draft;
+mod file;
 mod format;
 mod recorder;
 

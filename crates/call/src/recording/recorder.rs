@@ -1,8 +1,6 @@
 //! Keeps each run's calls until it ends, and then adds its line to the file.
 
-use std::fs::{File, OpenOptions};
-use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -18,6 +16,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::draft::Draft;
+use super::file::RecordingFile;
 
 /// How much memory the runs that have not ended may hold in all.
 const MAX_TOTAL_MIB: usize = 512;
@@ -36,7 +35,7 @@ pub enum RecordError {
 
 pub struct Recorder {
     path: PathBuf,
-    file: Arc<Mutex<File>>,
+    file: Arc<Mutex<RecordingFile>>,
     /// In the order of their first calls. Calls without a run are the run `None`.
     runs: Mutex<IndexMap<Option<String>, Arc<Mutex<Run>>>>,
     total_size: Arc<AtomicUsize>,
@@ -63,7 +62,7 @@ pub struct RecordedCall {
 impl Recorder {
     /// Lines are added to whatever the file holds.
     pub fn open(path: &Path, mask: Mask) -> anyhow::Result<Self> {
-        let file = OpenOptions::new().append(true).create(true).mode(0o600).open(path);
+        let file = RecordingFile::open(path);
         let file = file.with_context(|| format!("cannot record to {}", path.display()))?;
         let (path, file) = (path.into(), Arc::new(file.into()));
         Ok(Self { path, file, runs: Mutex::default(), total_size: Arc::default(), mask })
@@ -91,7 +90,7 @@ impl Recorder {
         let write = move || {
             let masked = mask.json(&json::raw(&ending)).map(|text| Ending::deserialize(&*text));
             let ending = masked.unwrap_or(Ok(ending))?;
-            append(&file.lock(), &(json::compact(&json::raw(&draft.end(ending))) + "\n"))
+            file.lock().append(&(json::compact(&json::raw(&draft.end(ending))) + "\n"))
         };
         let written = tokio::task::spawn_blocking(write).await;
         written.unwrap_or_else(|error| Err(error.into())).map_err(|error| {
@@ -167,11 +166,4 @@ impl RecordedCall {
             draft.answer(self.index, outcome);
         }
     }
-}
-
-/// Leaves no part of a line behind, which would spoil those that follow.
-fn append(mut file: &File, line: &str) -> io::Result<()> {
-    let before = file.metadata()?;
-    file.write_all(line.as_bytes()).inspect_err(|_| drop(file.set_len(before.len())))?;
-    if before.is_file() { file.sync_data() } else { Ok(()) }
 }

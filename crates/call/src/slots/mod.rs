@@ -1,10 +1,11 @@
 //! The core slots. Four are traits, filled by a bundled module in this process or by any module
 //! over the wire, and nothing above this folder can tell which. The rest are always over the wire.
 
+mod monitor;
 mod wire;
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,6 +19,8 @@ use lf_protocol::slots::{
 use lf_protocol::{CallError, Slot, display_duration};
 use tokio::time::{Instant, sleep, timeout};
 
+pub use self::monitor::MonitoredStore;
+use self::monitor::{PROBE, PROBE_TIMEOUT};
 pub use self::wire::ModuleSlot;
 use crate::modules::Supervisor;
 
@@ -25,12 +28,11 @@ use crate::modules::Supervisor;
 pub const STORE_FILE: &str = "state.db";
 /// The store is polled, because no event announces that a database has come up.
 const RETRY_INTERVAL: Duration = Duration::from_millis(250);
-/// A name that no install, key or permit has.
-const PROBE: &str = "@lf/probe";
-const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Slots {
     pub store: Arc<dyn Store>,
+    /// The same store, for asking whether it takes writes.
+    pub monitor: Arc<MonitoredStore>,
     pub limiter: Arc<dyn Limiter>,
     pub files: Arc<dyn Files>,
     pub guard: Option<Arc<dyn LoopGuard>>,
@@ -63,7 +65,7 @@ impl Slots {
         let wired =
             |slot| project.core.get(&slot).and_then(SlotBackend::installed).map(wire).transpose();
         let (store, tenant): (Arc<dyn Store>, _) = match (bundled_store, wired(Slot::Store)?) {
-            (Some(BundledStore { store, tenant }), _) => (store, Tenant::Known(tenant)),
+            (Some(BundledStore { store, tenant, .. }), _) => (store, Tenant::Known(tenant)),
             (None, Some(wire)) => (wire.clone(), Tenant::Of(wire)),
             (None, None) => bail!("nothing fills the store slot"),
         };
@@ -101,7 +103,9 @@ impl Slots {
         };
         let (models, judge) = (wired(Slot::Models)?, wired(Slot::Judge)?);
         let (ocr, browser) = (wired(Slot::Ocr)?, wired(Slot::Browser)?);
-        Ok(Self { store, limiter, files, guard, models, judge, ocr, browser, tenant })
+        let monitor = MonitoredStore::new(store);
+        let store = monitor.clone();
+        Ok(Self { store, monitor, limiter, files, guard, models, judge, ocr, browser, tenant })
     }
 
     /// The name of the store's contents, under which this project's documents are kept.
@@ -112,13 +116,17 @@ impl Slots {
         }
     }
 
-    /// Checks that the store and the limiter answer, with requests that change nothing.
+    /// Checks that the store and the limiter answer, with requests that change nothing. A failure of
+    /// the limiter is returned, and one of the store goes to the [`monitor`](Self::monitor).
     pub async fn probe(&self) -> Result<()> {
         let kv = InstallKv::new(Arc::clone(&self.store), PROBE);
         let release = self.limiter.release(Release { permit: PROBE.into() });
         let (store, limiter) =
             tokio::join!(probe(Slot::Store, kv.get(PROBE)), probe(Slot::Limiter, release));
-        store.and(limiter)
+        if let Err(error) = store {
+            self.monitor.report_failing(&error.to_string());
+        }
+        limiter
     }
 }
 
@@ -133,6 +141,8 @@ async fn probe<T>(slot: Slot, request: impl Future<Output = Result<T, CallError>
 pub struct BundledStore {
     pub store: Arc<dyn Store>,
     pub tenant: String,
+    /// Where a store that is not shared keeps its data.
+    pub file: Option<PathBuf>,
 }
 
 impl BundledStore {
@@ -158,7 +168,11 @@ impl BundledStore {
         loop {
             let request = OpenStore { settings: exposed(settings), store_version: STORE_VERSION };
             let error = match store.open(request).await {
-                Ok(opened) => return Ok(Self { store, tenant: opened.tenant }),
+                Ok(opened) => {
+                    let name = settings.get("path").map_or(STORE_FILE, Secret::expose);
+                    let file = (!store.is_shared()).then(|| folder.join(name));
+                    return Ok(Self { store, tenant: opened.tenant, file });
+                }
                 Err(error) => error,
             };
             if !error.retryable || !store.is_shared() || started.elapsed() >= timeout {

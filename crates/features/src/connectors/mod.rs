@@ -44,7 +44,7 @@ pub(crate) struct Connected {
 pub struct Connectors {
     credentials: Arc<Credentials>,
     /// Overlay paths are relative to this folder.
-    root: PathBuf,
+    root: RwLock<PathBuf>,
     allow_hosts: RwLock<AllowHosts>,
     /// By module, connection, its fingerprint, and path. An overlay is read again only after a
     /// reload, or when its connection has been replaced.
@@ -55,7 +55,7 @@ impl Connectors {
     pub fn new(project: &Project, credentials: Arc<Credentials>) -> Arc<Self> {
         Arc::new(Self {
             credentials,
-            root: project.location.root.clone(),
+            root: project.location.root.clone().into(),
             allow_hosts: project.allow_hosts.clone().into(),
             overlays: Mutex::default(),
         })
@@ -63,6 +63,7 @@ impl Connectors {
 
     /// Applies a reloaded project.
     pub fn adopt(&self, project: &Project) {
+        *self.root.write() = project.location.root.clone();
         *self.allow_hosts.write() = project.allow_hosts.clone();
         self.overlays.lock().clear();
     }
@@ -101,7 +102,13 @@ impl Connectors {
 
     /// Refuses an entry that is about to be stored, if [`check_entry`] finds a problem.
     pub(crate) fn validate(&self, connector: &Connector, name: &str, entry: &Fields) -> Result<()> {
-        refuse_any(&check_entry(connector, name, entry, &self.allow_hosts.read(), &self.root))
+        refuse_any(&check_entry(
+            connector,
+            name,
+            entry,
+            &self.allow_hosts.read(),
+            &self.root.read(),
+        ))
     }
 
     fn check(
@@ -147,7 +154,7 @@ impl Connectors {
         if let Some(overlay) = self.overlays.lock().get(&key) {
             return Ok(Arc::clone(overlay));
         }
-        let overlay = connector.load_overlay(&self.root.join(path), Some(entry));
+        let overlay = connector.load_overlay(&self.root.read().join(path), Some(entry));
         let overlay = Arc::new(overlay.map_err(|problems| anyhow!("{problems}"))?);
         let mut overlays = self.overlays.lock();
         overlays.retain(|earlier, _| earlier[..2] != key[..2]);

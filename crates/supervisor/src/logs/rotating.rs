@@ -1,9 +1,11 @@
 //! A log file that cannot fill the disk.
 
-use std::fs::{self, File, OpenOptions};
-use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+
+use lf_base::FileIdentity;
 
 /// Old files are named `<path>.1`, `<path>.2` and so on, newest first.
 const MAX_OLD_FILES: u32 = 3;
@@ -21,6 +23,24 @@ impl RotatingFile {
         Ok(Self { path: path.to_owned(), file, limit })
     }
 
+    /// Starts a new file if someone has deleted this one or moved it aside. The file's own folder
+    /// is created again, but none above it; if that fails, the lines follow the old file.
+    fn reopen_if_lost(&mut self) -> io::Result<()> {
+        if FileIdentity::of(&self.file, &self.path)?.is_lost() {
+            let _ = self.path.parent().map(|folder| DirBuilder::new().mode(0o700).create(folder));
+            if let Ok(reopened) = Self::open(&self.path, self.limit) {
+                *self = reopened;
+            }
+        }
+        Ok(())
+    }
+
+    /// Leaves no part of a line behind, which the next line would be joined to.
+    fn append(&mut self, lines: &[u8]) -> io::Result<()> {
+        let size = self.file.metadata()?.len();
+        self.file.write_all(lines).inspect_err(|_| drop(self.file.set_len(size)))
+    }
+
     fn rotate(&mut self) -> io::Result<()> {
         let aged = |age: u32| match age {
             0 => self.path.clone(),
@@ -36,6 +56,7 @@ impl RotatingFile {
 
 impl Write for RotatingFile {
     fn write(&mut self, lines: &[u8]) -> io::Result<usize> {
+        self.reopen_if_lost()?;
         // The size is read each time, since someone may have emptied the file.
         let size = self.file.metadata()?.len();
         let mut lengths = lines.split_inclusive(|&byte| byte == b'\n').map(<[u8]>::len);
@@ -51,7 +72,14 @@ impl Write for RotatingFile {
             }
             end += length;
         }
-        self.file.write_all(&lines[..end])?;
+        match self.append(&lines[..end]) {
+            // The process's limit on a file's size is lower than this file's own.
+            Err(error) if error.kind() == ErrorKind::FileTooLarge && size > 0 => {
+                self.rotate()?;
+                self.append(&lines[..end])?;
+            }
+            appended => appended?,
+        }
         Ok(end)
     }
 
