@@ -91,7 +91,7 @@ lf:
             description: Where receipts go. Without it, the application claims them.
             properties:
               url: { type: string, description: Where each is posted. }
-              secretEnv: { type: string, description: The variable that holds the signing key. }
+              secretEnv: { type: string, description: The variable that holds the signing key. By default lf makes a key. }
               ca: { <<: *path, description: Further PEM roots. }
               module: *name
               plugin: { type: string, description: The plugin of that module which takes each event. }

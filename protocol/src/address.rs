@@ -26,7 +26,7 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'
 /// assert_eq!(address.path, "/v1/modules/crm?using=alice");
 /// # Ok::<(), lf_protocol::ParseError>(())
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct Address {
     /// What to connect to.
     pub origin: Origin,
@@ -116,6 +116,13 @@ impl FromStr for Address {
             ParseError::new(format!("the path or query is not valid ({cause}); {advice}"))
         })?;
         Ok(Self { origin, path })
+    }
+}
+
+/// Leaves out the path and the query, which may hold a token or a signature.
+impl fmt::Debug for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Address").field("origin", &self.origin).finish_non_exhaustive()
     }
 }
 

@@ -4,7 +4,8 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 /// Declares structs with public fields and camel-case keys. Each field starts with one of three
-/// words, and may end with `= value` to set what the struct's `Default` gives it.
+/// words, and may end with `= value` to set what the struct's `Default` gives it. A field that
+/// may hold a secret ends with `=> Masked`, which `Debug` prints in its place.
 ///
 /// | Word | Absent or `null` | Written |
 /// |---|---|---|
@@ -26,14 +27,16 @@ macro_rules! objects {
             required $($rest)+);
     };
     (@fields $head:tt [$($done:tt)*]
-        $(#[$meta:meta])* required $field:ident: $type:ty $(= $value:expr)?, $($rest:tt)*
+        $(#[$meta:meta])* required $field:ident: $type:ty $(= $value:expr)? $(=> $mask:ident)?,
+        $($rest:tt)*
     ) => {
-        objects!(@fields $head [$($done)* $(#[$meta])* $field: $type $(= $value)?,] $($rest)*);
+        objects!(@fields $head
+            [$($done)* $(#[$meta])* $field: $type $(= $value)? $(=> $mask)?,] $($rest)*);
     };
     (@fields [$(#[$meta:meta])* $name:ident]
-        [$($(#[$field_meta:meta])* $field:ident: $type:ty $(= $value:expr)?,)*]
+        [$($(#[$field_meta:meta])* $field:ident: $type:ty $(= $value:expr)? $(=> $mask:ident)?,)*]
     ) => {
-        #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+        #[derive(Clone, PartialEq, serde::Serialize, serde::Deserialize)]
         #[serde(rename_all = "camelCase", expecting = "an object")]
         $(#[$meta])*
         pub struct $name {
@@ -45,12 +48,34 @@ macro_rules! objects {
                 Self { $($field: objects!(@or_default $($value)?),)* }
             }
         }
+
+        impl std::fmt::Debug for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.debug_struct(stringify!($name))
+                    $(.field(
+                        stringify!($field).trim_start_matches("r#"),
+                        &objects!(@shown self.$field $(, $mask)?),
+                    ))*
+                    .finish()
+            }
+        }
     };
+    (@shown $value:expr) => { $value };
+    (@shown $value:expr, $mask:ident) => { crate::wire::$mask };
     (@or_default) => { Default::default() };
     (@or_default $value:expr) => { $value };
 }
 
 pub(crate) use objects;
+
+/// What `Debug` prints in place of a secret.
+pub(crate) struct Masked;
+
+impl std::fmt::Debug for Masked {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("[secret]")
+    }
+}
 
 pub(crate) fn null_as_default<'de, T, D>(deserializer: D) -> Result<T, D::Error>
 where

@@ -31,6 +31,7 @@ pub async fn run(project: &ProjectArg, args: &Args) -> anyhow::Result<()> {
     let connecting = project.with_host(Need::Module(module), async |client| {
         if is_interactive() {
             let first = client.install_form(module).await?;
+            first.unread.iter().for_each(ui::note);
             field_args.ask(&first.fields, &mut request.fields).await?;
             // A module that needed its secret before it would answer can now list its other fields.
             if first.unread.is_some() {

@@ -115,13 +115,13 @@ pub struct DashboardArgs {
 pub async fn dashboard(project: &ProjectArg, args: DashboardArgs) -> anyhow::Result<()> {
     let client = project.client()?;
     let url = args.url.unwrap_or(client.status().await?.url);
-    let link = client.dashboard_link(&url, false).await?;
+    let link = client.dashboard_link(&url, true).await?;
     if args.json {
         return ui::print_json(&serde_json::json!({ "url": link }));
     }
     ui::print(ui::cell(&link))?;
     if !args.no_browser {
-        // Other users can read a command line, so the browser's link works only once.
+        // A link works only once, so the browser gets its own.
         ui::open_in_browser(&client.dashboard_link(&url, true).await?);
     }
     Ok(())

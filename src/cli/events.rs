@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use lf_api::receipts::{Receipt, ReceiptState};
+use lf_api::receipts::{Receipt, ReceiptState, SigningKey};
 use lf_base::json;
 use lf_client::{Client, Error, Listen, ReceiptQuery};
 
@@ -73,6 +73,21 @@ enum Operation {
         #[arg(long, conflicts_with = "ids", value_parser = state_parser(&["dead", "pending"]))]
         state: Option<ReceiptState>,
     },
+    /// Print the key that a listen's posts are signed with, if it has no `secretEnv`
+    #[command(after_help = "Example:\n  lf events key welcome")]
+    Key {
+        /// The listen's name
+        listen: String,
+        /// Replace the key first. The next post is signed with the new one
+        #[arg(long)]
+        rotate: bool,
+    },
+    /// Delete a checkpoint, so that its poll or webhook starts again without one
+    #[command(after_help = "Example:\n  lf events reset poll/orders/shop/")]
+    Reset {
+        /// The checkpoint's name, as `lf status` gives it for one that is damaged
+        checkpoint: String,
+    },
 }
 
 #[derive(clap::Args)]
@@ -116,6 +131,20 @@ pub async fn run(project: &ProjectArg, Args { operation, json }: Args) -> anyhow
             let all = async |listen: &Listen| listen.discard(state).await;
             let work = async |client: &Client| selection.apply(client, all, Client::discard).await;
             report("Discarded", project.with_host(Need::Store, work).await?, json)
+        }
+        Operation::Key { listen, rotate } => {
+            let work = async |client: &Client| match rotate {
+                true => client.listen(&listen).rotate_signing_key().await,
+                false => client.listen(&listen).signing_key().await,
+            };
+            let key = project.with_host(Need::Store, work).await?;
+            if json { ui::print_json(&SigningKey { key }) } else { ui::print(key) }
+        }
+        Operation::Reset { checkpoint } => {
+            let work = async |client: &Client| client.delete_checkpoint(&checkpoint).await;
+            project.with_host(Need::Store, work).await?;
+            ui::done("Deleted", format_args!("the checkpoint {checkpoint}"));
+            if json { ui::print_json(&serde_json::json!({})) } else { Ok(()) }
         }
     }
 }

@@ -2,11 +2,13 @@
 
 use std::fs::{File, Permissions};
 use std::io::{self, BufRead, BufReader, BufWriter, IsTerminal};
+use std::os::fd::AsFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use indicatif::HumanCount;
+use lf_call::recording::make_private;
 use lf_features::backup::{self, Counts};
 
 use super::atomic_file::AtomicFile;
@@ -57,6 +59,7 @@ pub async fn run(project: &ProjectArg, Args { command, json }: Args) -> anyhow::
         Command::Export { file } if file == Path::new("-") => {
             let refusal = "an export is no sight for a terminal; name a file, or add a pipe";
             ensure!(!io::stdout().is_terminal(), Usage(refusal.into()));
+            make_private(&io::stdout().as_fd().try_clone_to_owned()?.into());
             let mut stdout = BufWriter::new(io::stdout());
             ("Exported", backup::export(&project, &mut stdout, progress).await?, false)
         }

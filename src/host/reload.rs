@@ -180,7 +180,7 @@ impl Reloader {
         if let Some((identity, files)) = self.identity.as_ref().zip(project.tls.as_ref()) {
             identity.replace(files).map_err(|error| problem(file, "tls", error))?;
         }
-        self.credentials.set_file_entries(project.connections.clone());
+        self.credentials.set_file_entries(project.connections.clone(), &project.modules);
         self.runs.set_cap(project.max_run_cost);
         self.connectors.adopt(project);
         Ok(())

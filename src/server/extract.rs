@@ -19,7 +19,7 @@ use lf_features::actions::Actions;
 use lf_features::awaits::Awaits;
 use lf_features::connections::{ConnectionEditor, InstallEditor, SignIns};
 use lf_features::events::Events;
-use lf_features::receipts::Receipts;
+use lf_features::receipts::{Receipts, SigningKeys};
 use lf_features::records::Records;
 use lf_supervisor::logs::LogBuffer;
 use serde::de::DeserializeOwned;
@@ -143,6 +143,7 @@ parts! {
     Arc<Actions> => features.actions,
     Arc<Awaits> => features.events.awaits,
     Arc<Receipts> => features.events.receipts,
+    Arc<SigningKeys> => features.events.signing_keys,
     Arc<Events> => features.events,
     Arc<InstallEditor> => features.installs,
     Arc<Records> => features.records,

@@ -141,7 +141,10 @@ impl From<EventError> for ApiError {
             EventError::NoSubscription => (StatusCode::NOT_FOUND, "subscription_not_found"),
             EventError::ProviderMismatch => (StatusCode::BAD_REQUEST, "provider_mismatch"),
             EventError::Full(_) => (StatusCode::SERVICE_UNAVAILABLE, "store_full"),
-            EventError::Store(_) => (StatusCode::SERVICE_UNAVAILABLE, "store_failed"),
+            EventError::Store(_)
+            | EventError::Damaged { .. }
+            | EventError::Newer { .. }
+            | EventError::Checkpoint(..) => (StatusCode::SERVICE_UNAVAILABLE, "store_failed"),
             EventError::Module(error) => return error.clone().into(),
         };
         Self::new(status, code, &error)

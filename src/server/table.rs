@@ -46,6 +46,8 @@ fn routes() -> Vec<Route> {
         route(POST, "/v1/files", files::upload).doc("uploadFile", "Store a file"),
         route(POST, "/v1/files/open", files::open).doc("openFile", "The bytes behind a ref"),
         route(GET, "/v1/runs/{id}", records::spend).doc("getSpend", "What a run has spent"),
+        route(DELETE, "/v1/runs/{id}", records::delete_run)
+            .doc("deleteRun", "Forget what a run has spent"),
         route(POST, "/v1/runs/{id}/end", records::end)
             .doc("endRun", "End a run, and write its recording"),
 
@@ -58,6 +60,12 @@ fn routes() -> Vec<Route> {
             .doc("replayDead", "Make a listen's dead receipts pending"),
         route(POST, "/v1/listens/{name}/discard", events::discard_all)
             .doc("discardAll", "Make a listen's receipts of one state done"),
+        route(GET, "/v1/listens/{name}/key", events::signing_key)
+            .doc("getSigningKey", "The key that lf signs a listen's posts with"),
+        route(POST, "/v1/listens/{name}/key", events::rotate_signing_key)
+            .doc("rotateSigningKey", "Replace the key that lf signs a listen's posts with"),
+        route(DELETE, "/v1/checkpoints/{name}", events::delete_checkpoint)
+            .doc("deleteCheckpoint", "Delete the checkpoint of a poll or a webhook"),
         route(GET, "/v1/events", events::list)
             .doc("listReceipts", "The newest receipts, or those after a cursor"),
         route(GET, "/v1/events/{id}", events::receipt).doc("getReceipt", "One receipt"),

@@ -35,7 +35,7 @@ fn envelope(method: &str, mut params: Value) -> String {
         .to_string()
 }
 
-fn rotate(host: &Host, module: &str) {
+pub fn rotate(host: &Host, module: &str) {
     update(host, module, &[], json!({"key": "a-rotated-key"})).response().result();
 }
 
@@ -98,7 +98,7 @@ fn a_refreshed_token_overrides_the_written_entry_until_that_is_changed() {
 #[test]
 fn the_users_key_is_made_on_first_need_and_is_private() {
     let project = shop(&[ALICE]);
-    let file = project.home().join(".config/lf/key");
+    let file = project.home().join(".local/state/lf-host/key");
     let host = project.up();
     host.inspect("shop");
     assert!(!file.exists());
@@ -117,14 +117,14 @@ fn the_users_key_is_made_on_first_need_and_is_private() {
 fn each_source_of_the_key_wins_over_those_after_it() {
     let (right, wrong) = (key("a1"), key("b2"));
     let project = shop(&[ALICE]);
-    let config = project.path("config");
-    let project = project.env("XDG_CONFIG_HOME", config.to_str().unwrap());
+    let state = project.path("state");
+    let project = project.env("XDG_STATE_HOME", state.to_str().unwrap());
     let assert_opens =
         |project: &Project| assert_eq!(project.up().credential_of("shop")["key"], "a-rotated-key");
-    project.write("config/lf/key", &right);
+    project.write("state/lf-host/key", &right);
     rotate(&project.up(), "shop");
 
-    project.write("config/lf/key", &wrong);
+    project.write("state/lf-host/key", &wrong);
     project.write("named.key", &format!("\u{feff}{}\r\n", right.to_uppercase()));
     let project = project.config("keyFile: named.key");
     assert_opens(&project);
@@ -137,7 +137,7 @@ fn each_source_of_the_key_wins_over_those_after_it() {
     project.write("other.key", &wrong);
     let project = project.env("LF_SECRETS_KEY", &right);
     assert_opens(&project);
-    assert!(!project.home().join(".config").exists());
+    assert!(!project.home().join(".local").exists());
 }
 
 #[test]
@@ -148,7 +148,7 @@ fn a_missing_or_wrong_key_changes_nothing_and_spends_no_refresh_token() {
     let project =
         project.secrets(&(entries("access-0", "refresh-0", EXPIRED) + bob.lines().last().unwrap()));
     project.up().inspect("shop?using=alice");
-    let file = project.home().join(".config/lf/key");
+    let file = project.home().join(".local/state/lf-host/key");
     let (right, kept) = (fs::read_to_string(&file).unwrap(), records(&store));
     fs::remove_file(&file).unwrap();
     let host = project.up();
@@ -160,7 +160,7 @@ fn a_missing_or_wrong_key_changes_nothing_and_spends_no_refresh_token() {
         // Alice's connection is in the store. Bob's is not yet, and could not be written there.
         for module in ["shop?using=alice", "shop?using=bob"] {
             let reason = unavailable(&host, module);
-            assert_mentions(&reason, &["key", flaw, ".config/lf/key"]);
+            assert_mentions(&reason, &["key", flaw, ".local/state/lf-host/key"]);
             assert_omits(&reason, &[&key("b2"), "open-sesame"]);
         }
         assert_eq!(fs::read_to_string(&file).ok(), text);

@@ -184,3 +184,40 @@ fn one_from_a_call_that_carried_no_credential_goes_nowhere() {
     assert_eq!(answer, json!({"ok": true, "result": 1}));
     assert_eq!(host.credential_of("shop")["key"], "alices-key");
 }
+
+#[test]
+fn a_rotated_token_outlasts_a_store_that_fails_for_long() {
+    let project = shop(&[ALICE, BOB]);
+    let host = project.up();
+    update(&host, "shop?using=alice", &[], json!({"key": "first-key"})).response().result();
+    let database = rusqlite::Connection::open(project.path(".lf/state.db")).unwrap();
+    let refuse = "CREATE TRIGGER refuse BEFORE UPDATE ON kv BEGIN SELECT RAISE(FAIL, 'no'); END";
+    database.execute_batch(refuse).unwrap();
+
+    let rotation = update(&host, "shop?using=alice", &[], json!({"key": "second-key"}));
+    assert_eq!(rotation.response().error("module_unavailable")["dispatched"], true);
+    let is_refused = || host.perform("shop?using=alice", &[]).response().json()["ok"] == false;
+    eventually("the spent token is no longer sent", is_refused);
+    host.inspect("shop?using=bob");
+
+    database.execute_batch("DROP TRIGGER refuse").unwrap();
+    eventually("the change is stored", || !is_refused());
+    assert_eq!(host.crash(&project).credential_of("shop?using=alice")["key"], "second-key");
+}
+
+#[test]
+fn a_token_that_is_rotated_during_the_conformance_checks_is_kept_and_used() {
+    let project = shop(&[ALICE]);
+    let update = json!({"name": "api", "fields": {"key": "a-rotated-key"}});
+    let answer = json!({"ok": true, "result": [], "credentialUpdate": update});
+    project.rogues.script("shop", "listEntryPoints", answer);
+
+    project.lf("conformance shop");
+    let earlier = project.rogues.details("shop", "credential").len();
+    project.lf("conformance shop");
+
+    let later = json!(project.rogues.details("shop", "credential")[earlier..]);
+    assert_mentions(&later, &["a-rotated-key"]);
+    assert_omits(&later, &["alices-key"]);
+    assert_eq!(project.up().credential_of("shop")["key"], "a-rotated-key");
+}

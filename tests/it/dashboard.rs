@@ -36,7 +36,7 @@ fn the_page_is_open_under_a_strict_policy_and_is_never_published() {
 }
 
 #[test]
-fn a_link_holds_a_ticket_and_the_one_on_a_command_line_works_once() {
+fn a_link_holds_a_ticket_that_works_once() {
     let project = Project::new();
     project.write("browser", "#!/bin/sh\necho \"$1\" > opened");
     fs::set_permissions(project.path("browser"), Permissions::from_mode(0o755)).unwrap();
@@ -48,7 +48,7 @@ fn a_link_holds_a_ticket_and_the_one_on_a_command_line_works_once() {
         fs::read_to_string(project.path("opened")).ok().filter(|text| text.ends_with('\n'))
     });
 
-    for (link, again) in [(printed, 200), (opened, 401)] {
+    for link in [printed, opened] {
         assert_omits(&link, &[host.token.as_ref().unwrap()]);
         let ticket = link
             .trim()
@@ -57,7 +57,7 @@ fn a_link_holds_a_ticket_and_the_one_on_a_command_line_works_once() {
         holder.request("GET", "/v1/modules", "").expect(401);
         let redeem = || holder.request("POST", "/v1/tickets/redeem", "");
         assert_eq!(redeem().expect(200).json()["token"], json!(host.token));
-        redeem().expect(again);
+        redeem().expect(401);
     }
 }
 

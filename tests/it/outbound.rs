@@ -7,6 +7,7 @@ pub mod peers;
 mod pulling;
 mod pushing;
 mod schedules;
+mod signing;
 
 use serde_json::{Value, json};
 

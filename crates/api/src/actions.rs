@@ -7,7 +7,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 /// What to run an action with.
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Default, Deserialize, Serialize)]
 #[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields, expecting = "an object")]
 #[cfg_attr(not(feature = "host"), non_exhaustive)]
@@ -29,6 +29,21 @@ pub struct ActionRequest {
     pub run: Option<String>,
     /// The step name that the module is given. By default, the action's full name.
     pub step: Option<String>,
+}
+
+/// Leaves out the input, whose fields may be sensitive.
+impl std::fmt::Debug for ActionRequest {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { input: _, using, idempotency_key, dry_run, timeout, run, step } = self;
+        f.debug_struct("ActionRequest")
+            .field("using", using)
+            .field("idempotency_key", idempotency_key)
+            .field("dry_run", dry_run)
+            .field("timeout", timeout)
+            .field("run", run)
+            .field("step", step)
+            .finish_non_exhaustive()
+    }
 }
 
 /// How an action ended.

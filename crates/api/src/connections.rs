@@ -25,6 +25,9 @@ pub struct Connection {
     pub source: Source,
     /// Whether the connection can be used, as far as `lf` knows.
     pub health: Health,
+    /// Why a damaged connection cannot be read, and what to do about it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
     /// When the access token expires, in RFC 3339.
     #[cfg_attr(feature = "host", schemars(with = "String", extend("type" = ["string", "null"])))]
     pub expires_at: Option<Timestamp>,
@@ -56,6 +59,8 @@ pub enum Health {
     Expired,
     /// The provider has refused a refresh, so someone must sign in again.
     Refused,
+    /// The stored record is damaged, or has a newer format. It can be replaced or deleted.
+    Damaged,
 }
 
 #[derive(Deserialize, Serialize)]

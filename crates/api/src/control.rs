@@ -18,9 +18,13 @@ pub struct ProbePassed {
 #[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct TicketRequest {
-    /// Whether the ticket can be redeemed only once.
-    #[serde(default)]
+    /// Whether the ticket can be redeemed only once, which is the default.
+    #[serde(default = "yes")]
     pub once: bool,
+}
+
+fn yes() -> bool {
+    true
 }
 
 /// A short-lived substitute for the API token, so that no link holds the token itself.

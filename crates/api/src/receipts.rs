@@ -40,6 +40,10 @@ pub struct Receipt {
     /// Why the last delivery failed, for a receipt that was listed or looked up.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    /// True if the stored receipt cannot be read. Then `error` says why, `module` is empty, and the
+    /// event's payload is null. Such a receipt is listed, and never delivered.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub damaged: bool,
 }
 
 /// Whether a receipt has been delivered.
@@ -147,4 +151,11 @@ pub struct DiscardQuery {
 pub struct Moved {
     /// How many receipts changed state.
     pub moved: u64,
+}
+
+#[derive(Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
+pub struct SigningKey {
+    /// `whsec_` and 32 bytes in base64, as Standard Webhooks libraries take it.
+    pub key: String,
 }

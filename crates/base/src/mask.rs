@@ -4,11 +4,15 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::fmt;
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD_NO_PAD;
 use lf_protocol::Tokens;
 use parking_lot::RwLock;
+use percent_encoding::percent_decode_str;
 use serde_json::value::RawValue;
 
 use crate::Secret;
@@ -16,6 +20,8 @@ use crate::Secret;
 const REPLACEMENT: &str = "[secret]";
 /// Masking a shorter value would also hide parts of ordinary words, and the gaps would reveal it.
 const MIN_LENGTH: usize = 6;
+/// A shorter secret of at least this length, such as a PIN, is masked where it is a word by itself.
+const MIN_WORD_LENGTH: usize = 4;
 /// How many learnt spellings are kept. The least recently learnt are dropped first.
 const MAX_LEARNT: usize = 512;
 /// How many spellings one secret may add. A private key has about 50 lines.
@@ -65,8 +71,30 @@ impl Mask {
 
     /// `text` with its secrets masked. Where two secrets overlap, the longer one is hidden whole.
     pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        self.0.read().candidates(text).into_iter().fold(Cow::Borrowed(text), |text, secret| {
-            if text.contains(secret) { text.replace(secret, REPLACEMENT).into() } else { text }
+        let known = self.0.read();
+        if known.spellings.is_empty() {
+            return text.into();
+        }
+        let text = known.candidates(text).into_iter().fold(Cow::Borrowed(text), hide);
+        let holds_secret = |decoded: &[u8]| {
+            let decoded = String::from_utf8_lossy(decoded);
+            known
+                .candidates(&decoded)
+                .iter()
+                .any(|secret| matches(&decoded, secret).next().is_some())
+        };
+        // Encoders differ, and may encode a secret with other text, as a Basic header does.
+        // So the text is decoded, and an encoded word that holds a secret is hidden whole.
+        let ends_url = |byte: u8| byte <= b' ' || b"\"&=?<>\\".contains(&byte);
+        let text = hide_words(text, ends_url, |word| {
+            let holds = |word: &str| holds_secret(&Cow::from(percent_decode_str(word)));
+            (word.contains('%') && holds(word))
+                || (word.contains('+') && holds(&word.replace('+', " ")))
+        });
+        let ends_base64 = |byte: u8| !byte.is_ascii_alphanumeric() && !b"+/".contains(&byte);
+        hide_words(text, ends_base64, |word| {
+            word.bytes().any(|byte| byte.is_ascii_uppercase())
+                && BASE64_STANDARD_NO_PAD.decode(word).is_ok_and(|bytes| holds_secret(&bytes))
         })
     }
 
@@ -156,14 +184,61 @@ impl Known {
     }
 }
 
+/// Where `secret` starts in `text`. A short secret counts only as a word by itself.
+fn matches(text: &str, secret: &str) -> impl Iterator<Item = usize> {
+    text.match_indices(secret).map(|(start, _)| start).filter(move |&start| {
+        let (before, after) = (&text[..start], &text[start + secret.len()..]);
+        secret.len() >= MIN_LENGTH
+            || !(before.ends_with(char::is_alphanumeric)
+                || after.starts_with(char::is_alphanumeric))
+    })
+}
+
+fn hide<'a>(text: Cow<'a, str>, secret: &str) -> Cow<'a, str> {
+    let found = matches(&text, secret).map(|start| start..start + secret.len()).collect();
+    replace(text, found)
+}
+
+/// Hides the words that are `is_secret`. `ends_word` is true for all non-ASCII bytes or for none.
+fn hide_words(
+    text: Cow<'_, str>,
+    ends_word: impl Fn(u8) -> bool,
+    is_secret: impl Fn(&str) -> bool,
+) -> Cow<'_, str> {
+    let (mut found, mut start) = (Vec::new(), 0);
+    for word in text.as_bytes().split(|&byte| ends_word(byte)) {
+        let range = start..start + word.len();
+        start = range.end + 1;
+        if word.len() >= MIN_LENGTH && text.get(range.clone()).is_some_and(&is_secret) {
+            found.push(range);
+        }
+    }
+    replace(text, found)
+}
+
+/// `ranges` are in order, and do not overlap.
+fn replace(text: Cow<'_, str>, ranges: Vec<Range<usize>>) -> Cow<'_, str> {
+    if ranges.is_empty() {
+        return text;
+    }
+    let (mut masked, mut copied) = (String::with_capacity(text.len()), 0);
+    for range in ranges {
+        masked.extend([&text[copied..range.start], REPLACEMENT]);
+        copied = range.end;
+    }
+    (masked + &text[copied..]).into()
+}
+
 /// A secret as it is, as a JSON logger prints it, and line by line, which is how logs are read.
 fn spellings(secret: &Secret) -> impl Iterator<Item = String> {
     let secret = secret.expose();
     let quoted = serde_json::Value::from(secret).to_string();
     let escaped = quoted[1..quoted.len() - 1].to_owned();
     let others = [escaped].into_iter().chain(secret.lines().map(str::to_owned));
-    let all = [secret.to_owned()].into_iter().chain(others.filter(move |text| text != secret));
-    all.filter(|text| text.len() >= MIN_LENGTH)
+    let others = others.filter(move |text| text != secret && text.len() >= MIN_LENGTH);
+    let is_maskable =
+        secret.len() >= MIN_WORD_LENGTH && !matches!(secret, "true" | "false" | "null");
+    is_maskable.then(|| secret.to_owned()).into_iter().chain(others)
 }
 
 #[cfg(test)]

@@ -194,6 +194,12 @@ impl Client {
         self.transport.send::<Moved>(Method::POST, &route).await.map(drop)
     }
 
+    /// Deletes the checkpoint that an error has named, so that its poll or webhook starts again.
+    pub async fn delete_checkpoint(&self, name: &str) -> Result<()> {
+        let route = format!("/v1/checkpoints/{}", segment(name));
+        self.transport.send::<Empty>(Method::DELETE, &route).await.map(drop)
+    }
+
     /// Begins an await, which lasts through restarts of the host. The await may end at once.
     pub async fn create_await(&self, request: &AwaitRequest) -> Result<Await> {
         self.transport.post("/v1/awaits", request).await

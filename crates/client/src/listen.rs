@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use http::Method;
 use lf_api::receipts::{
-    ClaimRequest, Claimed, Claims, DiscardQuery, Moved, Receipt, ReceiptState, Settled,
+    ClaimRequest, Claimed, Claims, DiscardQuery, Moved, Receipt, ReceiptState, Settled, SigningKey,
 };
 
 use crate::error::Result;
@@ -77,6 +77,19 @@ impl Listen {
     pub async fn discard(&self, state: ReceiptState) -> Result<u64> {
         let route = with_query(&format!("{}/discard", self.route), &DiscardQuery { state })?;
         Ok(self.transport.send::<Moved>(Method::POST, &route).await?.moved)
+    }
+
+    /// The Standard Webhooks key (`whsec_…`) that the host signs this listen's posts with. Fails
+    /// unless the listen has `fire: {url}` and no `secretEnv`.
+    pub async fn signing_key(&self) -> Result<String> {
+        let route = format!("{}/key", self.route);
+        Ok(self.transport.send::<SigningKey>(Method::GET, &route).await?.key)
+    }
+
+    /// Replaces the [signing key](Self::signing_key) from the next post on. Returns the new key.
+    pub async fn rotate_signing_key(&self) -> Result<String> {
+        let route = format!("{}/key", self.route);
+        Ok(self.transport.send::<SigningKey>(Method::POST, &route).await?.key)
     }
 
     async fn settle(&self, verb: &str, claims: Claims) -> Result<u64> {

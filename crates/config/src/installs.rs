@@ -1,11 +1,9 @@
-//! Each module's install and connections, from the secrets file and the environment, and the
-//! source of the key that encrypts those in the store.
+//! Each module's install and connections, from the secrets file and the environment.
 //!
 //! No message here holds a value: only the names of files, variables, entries and fields.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry::{Occupied, Vacant};
-use std::fmt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -179,44 +177,5 @@ fn refuse_if_exposed(file: &Path, report: &Report) {
         let fix = shell_words::join(["chmod", "600", &short(file)]);
         let message = format!("others can {verb} it (mode {mode:04o}); run `{fix}`");
         report.problem(Problem::in_file(file, message));
-    }
-}
-
-/// Where the encryption key comes from.
-#[derive(Clone, Debug, PartialEq)]
-pub enum KeySource {
-    Variable(Secret),
-    /// A file that the user has named, which must exist.
-    File(PathBuf),
-    /// The default file, created on first use. `None` if the user has no home folder.
-    Default(Option<PathBuf>),
-}
-
-impl KeySource {
-    pub(crate) fn find(key_file: Option<PathBuf>, env: &Environment) -> Self {
-        if let Some(key) = env.vars.get("LF_SECRETS_KEY").filter(|key| !key.is_empty()) {
-            return Self::Variable(Secret::new(key.to_string_lossy().into()));
-        }
-        let config =
-            env.path("XDG_CONFIG_HOME").or_else(|| Some(env.path("HOME")?.join(".config")));
-        let named = env.path("LF_SECRETS_KEY_FILE").or(key_file);
-        named.map_or_else(|| Self::Default(config.map(|config| config.join("lf/key"))), Self::File)
-    }
-
-    pub fn file(&self) -> Option<&Path> {
-        match self {
-            Self::File(path) | Self::Default(Some(path)) => Some(path),
-            Self::Variable(_) | Self::Default(None) => None,
-        }
-    }
-}
-
-/// Completes the phrase "the encryption key …".
-impl fmt::Display for KeySource {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.file() {
-            Some(path) => write!(formatter, "in {}", path.display()),
-            None => formatter.write_str("in LF_SECRETS_KEY"),
-        }
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, anyhow, ensure};
 use lf_base::Secret;
 use lf_http::{Auth, Outgoing};
-use lf_protocol::{Kind, Slot};
+use lf_protocol::{Address, Kind, Slot};
 
 use crate::auth::{AwaitedAuth, Webhook, header_secret};
 use crate::connector::Connector;
@@ -91,6 +91,14 @@ impl ModuleSpec {
         let header = self.auth.as_ref().map(|auth| &auth.header);
         let header = header.or(self.awaited_auth.as_ref().map(|auth| &auth.header));
         outgoing::read(&self.install, &address.origin, header)
+    }
+
+    /// Where a module that someone else runs is called.
+    pub fn address(&self) -> Option<&Address> {
+        match &self.source {
+            Source::Local(_) => None,
+            Source::Remote { address, .. } => Some(address),
+        }
     }
 
     /// Whether a recording answers in the module's place.

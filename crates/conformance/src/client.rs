@@ -42,7 +42,6 @@ pub struct ModuleClient {
     pub settings: Option<Box<RawValue>>,
     pub credential: Mutex<Option<Value>>,
     timeout: Duration,
-    note: fn(&str),
 }
 
 impl ModuleClient {
@@ -63,7 +62,6 @@ impl ModuleClient {
             settings: None,
             credential: Mutex::default(),
             timeout: plan.timeout,
-            note: plan.note,
         })
     }
 
@@ -133,7 +131,7 @@ impl ModuleClient {
         }
     }
 
-    /// Uses a rotated token for the rest of the run. The token is not stored.
+    /// Uses a rotated token for the rest of the run.
     fn update_credential(&self, update: &RawValue) {
         let update = Value::deserialize(update).unwrap_or_default();
         let Some(changed) = update["fields"].as_object() else { return };
@@ -143,7 +141,6 @@ impl ModuleClient {
         let fields = credential.as_mut().and_then(|value| value["fields"].as_object_mut());
         let Some(fields) = fields else { return };
         fields.extend(changed.clone());
-        (self.note)("the module changed its credential, and the change ends with this run");
     }
 }
 

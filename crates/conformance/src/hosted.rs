@@ -11,7 +11,7 @@ use futures_util::future::join_all;
 use lf_base::Secret;
 use lf_call::credentials::{self, CallCredential, Credentials};
 use lf_call::modules::{HostInfo, Instance, Process, Supervisor};
-use lf_config::{ModuleSpec, Source};
+use lf_config::{ModuleSpec, Project, Source};
 use lf_http::{Auth, AuthHeader, Endpoint};
 use lf_protocol::{Address, display_duration};
 use lf_supervisor::describe_exit;
@@ -24,7 +24,7 @@ use crate::report::{CheckError, CheckResult, Report, fail};
 use crate::run::{Plan, Run};
 use crate::stub_host::StubHost;
 use crate::temp_project::TempProject;
-use crate::{envelope, suites};
+use crate::{envelope, real_connection, suites};
 
 /// What the checks use of a host.
 pub struct HostParts<'a> {
@@ -61,11 +61,20 @@ pub async fn check(
                 Endpoint::new(address.clone(), ca.as_deref())?.with_outgoing(spec.outgoing()?)?;
             let client = ModuleClient::new(endpoint, spec.auth.as_slice(), &team, plan)?;
             stub_host.admit(spec.auth.as_slice(), plan);
-            return check_reachable(run, host, &spec, spec.clone(), client, &stub_host).await;
+            return check_reachable(
+                run,
+                host,
+                &temp_project.real,
+                &spec,
+                spec.clone(),
+                client,
+                &stub_host,
+            )
+            .await;
         }
     };
 
-    let protected = host_info.protected.clone().and(&temp_project.real_state);
+    let protected = host_info.protected.clone().and(&temp_project.real.location.state_dir);
     let host_info = HostInfo { host_url: stub_host.url.clone(), protected, ..host_info };
     let process = host.supervisor.spawn_unsupervised(&host_info, &spec, config).await;
     let process = process.map_err(|error| anyhow::anyhow!("module `{}` {error:#}", spec.name))?;
@@ -83,7 +92,7 @@ pub async fn check(
     let auths = [bearer(&process.auth.secret), process.auth.clone()];
     let client = ModuleClient::new(Endpoint::new(address.clone(), None)?, &auths, &team, plan)?;
     let remote_spec = by_address(&spec, address, &process.auth);
-    check_reachable(run, host, &spec, remote_spec, client, &stub_host).await?;
+    check_reachable(run, host, &temp_project.real, &spec, remote_spec, client, &stub_host).await?;
     run.check("sigterm", sigterm(&process, &spec)).await;
     process.kill().await;
     Ok(())
@@ -117,6 +126,7 @@ fn by_address(spec: &ModuleSpec, address: Address, auth: &Auth) -> ModuleSpec {
 async fn check_reachable(
     run: &mut Run<'_, '_>,
     host: &HostParts<'_>,
+    real: &Project,
     spec: &ModuleSpec,
     mut remote_spec: ModuleSpec,
     mut client: ModuleClient,
@@ -126,9 +136,21 @@ async fn check_reachable(
     let endpoint = Endpoint::new(client.endpoint.address().clone(), None)?;
     let instance = Instance::new(Arc::new(spec.clone()), endpoint, &[], manifest.clone());
     client.settings = instance.settings.clone();
+    let mut sent = None;
     if !manifest.credentials.is_empty() || run.plan.using.is_some() {
         let chosen = credentials::choose(host.credentials, &instance, run.plan.using.as_deref());
-        client.credential = credential(chosen.await, run.plan)?.into();
+        sent = credential(chosen.await, run.plan)?;
+    }
+    if let Some(sent) = &mut sent {
+        match real_connection::read(real, &instance, &sent.connection).await {
+            Ok(Some(stored)) => *sent = stored,
+            Ok(None) => {}
+            Err(error) => {
+                (run.plan.note)(&format!("a rotated token was not looked for: {error:#}"))
+            }
+        }
+        run.plan.mask.learn(&sent.secrets());
+        client.credential = Some(Value::deserialize(&*sent.to_wire())?).into();
     }
     // Use one connection at a time, so that a module that serves only one fails just
     // `concurrent-calls`.
@@ -143,19 +165,26 @@ async fn check_reachable(
     };
     run.check("install", accepted).await;
     suites::check(run, &client, &manifest, Some(stub_host), Some(&spec.name)).await;
+    let now = client.credential.lock().clone();
+    if let Some((sent, now)) = sent.zip(now)
+        && let Err(error) = real_connection::save(real, &sent, &now).await
+    {
+        (run.plan.note)(&format!(
+            "the module changed its credential, and the change is lost: {error:#}"
+        ));
+    }
     let _ = module.stop(Instant::now()).await;
     Ok(())
 }
 
-/// The credential that the host would send. It is not refreshed, because a token rotated here
-/// would be lost with the temporary state.
-fn credential(chosen: Outcome<CallCredential>, plan: &Plan) -> anyhow::Result<Option<Value>> {
+/// The credential that the host would send. It is not refreshed.
+fn credential(
+    chosen: Outcome<CallCredential>,
+    plan: &Plan,
+) -> anyhow::Result<Option<CallCredential>> {
     let reason = "only the secrets file and the environment are read";
     match chosen {
-        Ok(chosen) => {
-            plan.mask.learn(&chosen.secrets());
-            Ok(Some(Value::deserialize(&*chosen.to_wire())?))
-        }
+        Ok(chosen) => Ok(Some(chosen)),
         Err(error) if plan.using.is_some() => anyhow::bail!("{}; {reason}", error.message),
         Err(error) => {
             (plan.note)(&format!("calls carry no credential, as {reason}: {}", error.message));

@@ -5,6 +5,7 @@ mod client;
 mod envelope;
 mod hosted;
 mod plugins;
+mod real_connection;
 pub mod replay;
 mod report;
 mod run;

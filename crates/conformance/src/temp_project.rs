@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -24,8 +23,8 @@ pub struct TempProject {
     /// The project for a host to open. Its modules are those that must run beside `subject`.
     pub project: Project,
     pub(crate) subject: ModuleSpec,
-    /// The real project's state folder, which must not be touched.
-    pub(crate) real_state: PathBuf,
+    /// The project as it was read.
+    pub(crate) real: Project,
     _folder: TempDir,
 }
 
@@ -59,8 +58,8 @@ impl TempProject {
     }
 
     fn within(folder: TempDir, mut project: Project, subject: &ModuleSpec) -> Self {
-        let state = folder.path().join("state");
-        let real_state = std::mem::replace(&mut project.location.state_dir, state.clone());
+        let (real, state) = (project.clone(), folder.path().join("state"));
+        project.location.state_dir = state.clone();
         let mut dropped = vec![subject.name.clone()];
         project.core.retain(|slot, backend| {
             let is_kept = SERVICES.contains(slot) && backend.installed() != Some(&subject.name);
@@ -99,7 +98,7 @@ impl TempProject {
         }
         let key = KeySource::Variable(Secret::random());
         let project = Project { modules, key, listens: BTreeMap::new(), tls: None, ..project };
-        Self { project, subject, real_state, _folder: folder }
+        Self { project, subject, real, _folder: folder }
     }
 }
 

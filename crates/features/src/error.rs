@@ -28,6 +28,12 @@ pub enum EventError {
     Full(u64),
     #[error("the store failed: {0}")]
     Store(String),
+    #[error("`{name}` is damaged ({cause})")]
+    Damaged { name: String, cause: serde_json::Error },
+    #[error("`{name}` has events format version {version}, and this lf reads {read}; upgrade lf")]
+    Newer { name: String, version: u32, read: u32 },
+    #[error("the checkpoint {0}; `lf events reset {1}` deletes it")]
+    Checkpoint(Box<Self>, String),
     #[error("{}", .0.message)]
     Module(CallError),
 }

@@ -92,7 +92,10 @@ impl Handler for Schedules {
         let Some(schedule) = self.schedule(queue) else {
             return Ok(Outcome::wait(Duration::ZERO, None));
         };
-        let last = item.note.as_deref().map(|note| stored::read(&item.id, note)).transpose()?;
+        let last = item.note.as_deref().and_then(|note| {
+            let forget = |error: &_| tracing::warn!("{queue} forgets its last run: {error}");
+            stored::read(&item.id, note).inspect_err(forget).ok()
+        });
         let mut last: LastRun = last.unwrap_or_default();
         let started = clock::now();
         if last.wait(&schedule.cadence, item.pushed_at, started).is_zero() {

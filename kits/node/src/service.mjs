@@ -19,6 +19,7 @@ import { files } from "./files.mjs";
 import { parse, stringify } from "./json.mjs";
 import { kv } from "./kv.mjs";
 import { Limits } from "./limits.mjs";
+import { maskSecrets } from "./masked.mjs";
 import { compile } from "./module.mjs";
 import { emit, wake } from "./push.mjs";
 import { check } from "./shape.mjs";
@@ -45,6 +46,7 @@ export function createService(module) {
       const extras = new Extras(request.credential, manifest.credentials ?? []);
       try {
         const handler = route(handlers, request);
+        maskSecrets(request);
         const ctx = context(request, install, team, extras);
         const result = (await handler(request.params, ctx)) ?? null;
         return stringify({ ok: true, result, ...extras.keys });

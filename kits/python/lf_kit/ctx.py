@@ -12,6 +12,7 @@ from .extras import Extras
 from .files import download, offers
 from .kv import Kv
 from .limits import Permit
+from .masked import Masked
 from .push import push
 from .response import Response
 from .text import decode, encode, log_line, one_line
@@ -30,10 +31,10 @@ class Ctx:
         self._extras = extras
         self._limits = Door("limits", limits["url"], limits["ticket"]) if limits else None
 
-        self.settings: dict[str, Any] = request.get("settings", {})
+        self.settings: dict[str, Any] = Masked(request.get("settings", {}))
         """The install's settings, by name."""
         self.credential = (
-            Credential(credential["name"], credential["fields"]) if credential else None
+            Credential(credential["name"], Masked(credential["fields"])) if credential else None
         )
         """The credential that the connection names, if any, with the updates so far."""
         self.team = team

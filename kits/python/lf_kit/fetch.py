@@ -32,6 +32,10 @@ class Request(NamedTuple):
     body: bytes | None
     timeout: float
 
+    def __repr__(self) -> str:
+        """Leaves out the URL, the headers and the body, which may hold secrets."""
+        return f"Request(method={self.method!r})"
+
 
 def fetch(request: Request, door: Door | None, on_429: Callable[[float], None]) -> Response:
     """Follows redirects. Passes a 429's delay to `on_429` if it cannot be reported to `door`."""

@@ -7,6 +7,7 @@ from .credentials import CredentialSpec
 from .ctx import Ctx
 from .errors import BadRequest, Error, InternalError
 from .extras import Extras
+from .masked import masked_params
 from .shapes import OBJECT, TEXT, check, params_by_method, record
 from .text import decode, encode, excerpt, log_line
 
@@ -72,7 +73,7 @@ class Service:
         if method in self._params:
             check(self._params[method], params)
         check(_CONTEXT, request)
-        return self._handlers[method], params
+        return self._handlers[method], masked_params(method, params)
 
     def _error_object(self, error: Error, method: str) -> dict[str, object]:
         code = "module_error" if self._is_core and isinstance(error, InternalError) else error.code

@@ -9,8 +9,9 @@ use lf_kit::protocol::slots::{Part, Sink, Source};
 use rusqlite::Connection;
 
 use crate::database::{Access, Database, execute};
-use crate::failure::{Failure, Result};
+use crate::failure::Result;
 use crate::queue::rows::{self, State};
+use crate::text::Text;
 
 const ENTRIES: &str = "SELECT install, CAST(key AS TEXT), value FROM kv ORDER BY install, key";
 const ITEMS: &str = "SELECT id, queue, state, body, attempts, pushed_at, key, note,
@@ -23,14 +24,13 @@ pub(crate) fn export(file: &Path, sink: &mut Sink<'_>) -> Result<(), CallError> 
     Database::open(file)?.run(Access::Read, |connection| {
         sink(Part::Tenant(crate::schema::tenant(connection)?))?;
         for entry in connection.prepare(ENTRIES)?.query_map([], |row| row.try_into())? {
-            let (install, key, value) = entry?;
+            let (install, Text(key), Text(value)) = entry?;
             sink(Part::Entry { install, key, value })?;
         }
         let mut items = connection.prepare(ITEMS)?;
         let mut rows = items.query([])?;
         while let Some(row) = rows.next()? {
-            let at = Timestamp::from_microsecond(row.get(9)?)
-                .map_err(|error| Failure::Corrupt(error.to_string()))?;
+            let at = Timestamp::from_microsecond(row.get(9)?).unwrap_or_default();
             let item = rows::item(row.get(8)?, row)?;
             sink(Part::Item { item, at, mark: row.get(10)?, woken: row.get(11)? })?;
         }

@@ -1,11 +1,14 @@
 //! The kv operations as SQL. Each runs inside its group's transaction.
 
-use lf_kit::protocol::slots::{KvAnswer, KvCall, KvEntry, KvOp, same_json};
+use lf_kit::protocol::slots::{
+    KvAnswer, KvCall, KvEntry, KvOp, listed_value, same_json, stored_value,
+};
 use rusqlite::{Connection, OptionalExtension, Rows};
 use serde_json::value::RawValue;
 
 use crate::database::execute;
 use crate::failure::{Failure, Result};
+use crate::text::Text;
 
 type Json = Box<RawValue>;
 
@@ -41,7 +44,8 @@ pub(crate) fn apply(connection: &Connection, KvCall { install, op }: &KvCall) ->
 
 pub(crate) fn get(connection: &Connection, install: &str, key: &str) -> Result<Option<Json>> {
     let mut get = connection.prepare_cached(GET)?;
-    get.query_row((install, key.as_bytes()), |row| row.get(0)).optional()?.map(json).transpose()
+    let text = get.query_row((install, key.as_bytes()), |row| row.get(0)).optional()?;
+    Ok(text.map(|Text(text)| stored_value(install, key, text)).transpose()?)
 }
 
 pub(crate) fn set(connection: &Connection, install: &str, key: &str, value: &Json) -> Result<()> {
@@ -56,7 +60,8 @@ fn list(mut rows: Rows<'_>, limit: usize) -> Result<KvAnswer> {
             let next = entries.last().map(|entry| entry.key.clone());
             return Ok(KvAnswer::Listed { entries, next });
         }
-        let entry = KvEntry { key: row.get(0)?, value: json(row.get(1)?)? };
+        let (Text(key), Text(value)) = row.try_into()?;
+        let entry = KvEntry { key, value: listed_value(value) };
         bytes += entry.key.len() + entry.value.get().len();
         entries.push(entry);
     }

@@ -11,6 +11,7 @@ mod kv;
 mod open_files;
 mod queue;
 mod schema;
+mod text;
 mod worker;
 
 use std::env;

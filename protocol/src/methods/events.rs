@@ -87,7 +87,7 @@ objects! {
         /// The provider's id for it.
         optional external_id: Option<String>,
         /// The key that its deliveries are signed with.
-        optional secret: Option<String>,
+        optional secret: Option<String> => Masked,
     }
 
     /// `removeEventSubscription`: nobody listens any more.
@@ -113,7 +113,7 @@ objects! {
         /// The request as it arrived.
         required request: InboundRequest,
         /// The subscription's key, if it has a usable one.
-        optional secret: Option<String>,
+        optional secret: Option<String> => Masked,
         /// What the last accepted answer returned.
         optional checkpoint: Option<Value>,
     }
@@ -125,11 +125,11 @@ objects! {
         /// The URL's path.
         required path: String,
         /// Each header's first value, by its name in lower case.
-        required headers: BTreeMap<String, String>,
+        required headers: BTreeMap<String, String> => Masked,
         /// The exact bytes, in base64.
-        required body: String,
+        required body: String => Masked,
         /// The URL's query.
-        defaulted query: String,
+        defaulted query: String => Masked,
     }
 
     /// `poll`: what is new since the checkpoint.
@@ -141,7 +141,7 @@ objects! {
         /// The connector's trigger that the listen names, if it names one.
         optional trigger: Option<String>,
         /// With a trigger, the connection's fields.
-        optional connection: Fields,
+        optional connection: Fields => Masked,
     }
 
     /// `resolveAwait`: whether something has arrived along an edge. It is asked any number of

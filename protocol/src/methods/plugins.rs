@@ -51,9 +51,9 @@ objects! {
         /// The action's name, without the connector's.
         required action: String,
         /// Its arguments, checked and with their defaults.
-        defaulted input: Fields,
+        defaulted input: Fields => Masked,
         /// The connection's fields.
-        defaulted connection: Fields,
+        defaulted connection: Fields => Masked,
         /// What is known of the attempt.
         defaulted context: ActionContext,
     }
@@ -85,6 +85,6 @@ objects! {
     /// A renewed credential.
     pub struct Refreshed {
         /// The fields that changed.
-        required fields: BTreeMap<String, String>,
+        required fields: BTreeMap<String, String> => Masked,
     }
 }

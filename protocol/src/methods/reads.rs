@@ -107,13 +107,13 @@ objects! {
         /// Who keeps it, as in `{"ownerAdapterType": "acme_crm", "handle": "f_42"}`.
         optional source: Fields,
         /// Where its bytes are, for a short while.
-        optional url: Option<String>,
+        optional url: Option<String> => Masked,
     }
 
     /// Where a file's bytes are.
     pub struct FileUrl {
         /// A URL, which may be signed and short-lived.
-        required url: String,
+        required url: String => Masked,
         /// The file's media type.
         optional content_type: Option<String>,
     }

@@ -17,7 +17,7 @@ objects! {
     /// The result of `browser.open`.
     pub struct BrowserSession {
         /// Names the session in later calls.
-        required session: String,
+        required session: String => Masked,
         /// Its deadline, in milliseconds.
         required deadline_ms: u64,
     }
@@ -25,11 +25,11 @@ objects! {
     /// The params of `browser.page`.
     pub struct DrivePage {
         /// The session.
-        required session: String,
+        required session: String => Masked,
         /// What to do, such as `goto` or `click`.
         required op: String,
         /// The operation's arguments.
-        optional args: Value,
+        optional args: Value => Masked,
         /// The steps that find an element, of which the first is `{selector}`.
         optional locator: Vec<Value>,
     }
@@ -47,7 +47,7 @@ objects! {
     /// The params of `browser.close`.
     pub struct CloseBrowser {
         /// The session.
-        required session: String,
+        required session: String => Masked,
     }
 }
 

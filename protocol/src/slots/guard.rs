@@ -22,7 +22,7 @@ objects! {
     /// The params of `guard.open`.
     pub struct OpenGuard {
         /// The install's settings.
-        defaulted settings: Settings,
+        defaulted settings: Settings => Masked,
     }
 }
 

@@ -25,7 +25,7 @@ objects! {
     /// The params of `limiter.open`.
     pub struct OpenLimiter {
         /// The install's settings.
-        defaulted settings: Settings,
+        defaulted settings: Settings => Masked,
     }
 
     /// The params of `limiter.acquire`.

@@ -7,6 +7,7 @@
 mod archive;
 mod browser;
 mod contract;
+mod damaged;
 mod encoded;
 mod files;
 mod guard;
@@ -28,6 +29,8 @@ pub use self::browser::{BrowserSession, CloseBrowser, DrivePage, OpenBrowser, Pa
 #[doc(hidden)]
 pub use self::contract::required_methods;
 pub use self::contract::{Outcome, Settings};
+#[doc(hidden)]
+pub use self::damaged::{listed_value, stored_text, stored_value};
 pub use self::files::{Files, OpenFile, OpenedFile, OwnsFile, PutFile, base_name};
 pub use self::guard::{Current, Echo, IsEcho, LoopGuard, OpenGuard, RecordWrite};
 pub use self::json::same_json;

@@ -8,7 +8,7 @@ use super::queue::{
 };
 use super::{Archive, KvAnswer, KvCall, Outcome, Settings};
 use crate::methods::methods;
-use crate::wire::{null_as_default, objects};
+use crate::wire::{Masked, null_as_default, objects};
 use crate::{CallError, code};
 
 /// The version of the store's contract that this crate describes.
@@ -54,7 +54,7 @@ pub trait Store: Send + Sync {
 }
 
 /// The params of `store.open`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "an object")]
 pub struct OpenStore {
     /// The install's settings.
@@ -77,6 +77,13 @@ impl OpenStore {
             self.store_version
         );
         Err(CallError::new(code::BAD_REQUEST, message))
+    }
+}
+
+impl std::fmt::Debug for OpenStore {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let mut shown = f.debug_struct("OpenStore");
+        shown.field("settings", &Masked).field("store_version", &self.store_version).finish()
     }
 }
 

@@ -172,6 +172,7 @@ async fn list(project: &ProjectArg, json: bool) -> anyhow::Result<()> {
         ui::note("there are no connections; add one with `lf credential add MODULE`");
         return Ok(());
     }
+    all.connections.iter().filter_map(|connection| connection.error.as_ref()).for_each(ui::warn);
     let rows = all.connections.into_iter().map(|connection| {
         let Connection { name, module, credential, health, source, fields, .. } = connection;
         let name = if connection.default { name + " (default)" } else { name };

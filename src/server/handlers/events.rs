@@ -1,17 +1,21 @@
 //! The routes by which an application gets its receipts and makes its awaits.
 
 use axum::Json;
+use http::{HeaderName, header};
 use lf_api::awaits::{Await, AwaitQuery, AwaitRequest};
+use lf_api::control::Empty;
 use lf_api::receipts::ReceiptState::{Dead, Done, Pending};
 use lf_api::receipts::{
-    ClaimRequest, Claimed, Claims, DiscardQuery, Moved, Receipt, ReceiptPage, ReceiptQuery, Settled,
+    ClaimRequest, Claimed, Claims, DiscardQuery, Moved, Receipt, ReceiptPage, ReceiptQuery,
+    Settled, SigningKey,
 };
 use lf_features::awaits::Awaits;
-use lf_features::receipts::Receipts;
+use lf_features::events::Events;
+use lf_features::receipts::{Receipts, SigningKeys};
 
 use crate::host::ModuleCommands;
 use crate::server::extract::{JsonBody, Param, Part, Query};
-use crate::server::response::Reply;
+use crate::server::response::{ApiError, Reply};
 
 const MAX_BODY: usize = 1 << 20;
 
@@ -43,6 +47,23 @@ pub async fn discard_all(
     query: Query<DiscardQuery>,
 ) -> Reply<Moved> {
     Ok(Json(Moved { moved: receipts.move_all(&name.0, query.0.state, Done).await? }))
+}
+
+pub async fn signing_key(
+    keys: Part<SigningKeys>,
+    name: Param,
+) -> Result<([(HeaderName, &'static str); 1], Json<SigningKey>), ApiError> {
+    let key = keys.show(&name.0).await?.expose().into();
+    Ok(([(header::CACHE_CONTROL, "no-store")], Json(SigningKey { key })))
+}
+
+pub async fn rotate_signing_key(keys: Part<SigningKeys>, name: Param) -> Reply<SigningKey> {
+    Ok(Json(SigningKey { key: keys.rotate(&name.0).await?.expose().into() }))
+}
+
+pub async fn delete_checkpoint(events: Part<Events>, name: Param) -> Reply<Empty> {
+    events.delete_checkpoint(&name.0).await?;
+    Ok(Json(Empty {}))
 }
 
 pub async fn list(receipts: Part<Receipts>, query: Query<ReceiptQuery>) -> Reply<ReceiptPage> {

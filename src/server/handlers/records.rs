@@ -51,6 +51,13 @@ pub async fn spend(runs: Part<Runs>, id: Param) -> Reply<Spend> {
     spend.map(Json).ok_or_else(|| ApiError::not_found("no cost has been added to this run"))
 }
 
+pub async fn delete_run(runs: Part<Runs>, id: Param) -> Reply<Empty> {
+    match runs.delete(&id.0).await.map_err(|error| ApiError::store_failed(error.message))? {
+        true => Ok(Json(Empty {})),
+        false => Err(ApiError::not_found("no cost has been added to this run")),
+    }
+}
+
 pub async fn end(
     recorder: Part<OnceLock<Recorder>>,
     id: Param,

@@ -275,7 +275,7 @@ fn a_long_poll_whose_caller_has_left_claims_nothing() {
 }
 
 #[test]
-fn a_receipt_of_a_newer_format_is_refused_by_name_and_holds_back_no_other() {
+fn a_receipt_of_a_newer_format_is_shown_by_name_and_holds_back_no_other() {
     let spy = Spy::store();
     let config = "core: {store: spy}\nlistens: {new: {module: acme_crm}}";
     let project = spy.project(&[]).bundled().config(config);
@@ -286,8 +286,8 @@ fn a_receipt_of_a_newer_format_is_refused_by_name_and_holds_back_no_other() {
     };
 
     plant("alone");
-    let refusal = host.request("POST", "/v1/listens/new/claim", "{}").json();
-    assert_mentions(refusal, &["`alone` has events format version 2"]);
+    assert!(claim(&host, "new", json!({})).is_empty());
+    assert_mentions(&listed(&host, "")[0]["error"], &["`alone` has events format version 2"]);
 
     plant("beside");
     host.call(

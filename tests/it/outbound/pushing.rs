@@ -37,7 +37,7 @@ fn slow(gate: &Gate) -> Server {
 }
 
 #[test]
-fn a_receipt_is_posted_once_and_unsigned_without_a_secret() {
+fn a_receipt_is_posted_once() {
     let app = Server::answering(204);
     let project = Shop::plain().project(&hook(&format!("{}/in?via=lf", app.url), ""));
     let host = project.up();
@@ -48,7 +48,7 @@ fn a_receipt_is_posted_once_and_unsigned_without_a_secret() {
     let [request] = &app.seen()[..] else { panic!("{:?}", app.seen()) };
     assert_eq!(request.target, "/in?via=lf");
     assert_eq!(request.headers["content-type"], "application/json");
-    assert_omits(json!(request.headers), &["webhook-signature", "authorization"]);
+    assert_omits(json!(request.headers), &["authorization"]);
     assert_mentions(&request.body, &[event]);
     for key in ["id", "listen", "module", "receivedAt", "attempts"] {
         assert_eq!(request.json()[key], done[0][key], "{key}");

@@ -1,14 +1,18 @@
 //! The credential that one call carries, and the changes to it that an answer brings back.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
+use jiff::Timestamp;
 use lf_base::{Secret, json};
+use lf_config::ModuleSpec;
 use lf_protocol::{CallError, CredentialSpec};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::fields::{self, ACCESS_TOKEN, EXPIRES_AT, Fields, REFRESH_TOKEN};
 use super::record::Record;
+use super::stored::Credentials;
 use crate::dispatch::Delivery;
 use crate::modules::Instance;
 
@@ -18,7 +22,9 @@ pub const REFRESH_METHOD: &str = "refreshCredential";
 #[derive(Clone)]
 pub struct CallCredential {
     pub(super) module: String,
-    pub(crate) connection: String,
+    /// The module as it was configured when the connection was chosen.
+    pub(super) recipient: Arc<ModuleSpec>,
+    pub connection: String,
     pub(super) spec: CredentialSpec,
     pub(super) record: Record,
 }
@@ -43,6 +49,23 @@ impl CallCredential {
     pub fn secrets(&self) -> Vec<Secret> {
         let secrets = self.record.declared(&self.spec).filter(|&(_, _, is_secret)| is_secret);
         secrets.map(|(_, value, _)| value.clone()).collect()
+    }
+
+    /// Stores the declared fields among `changes`, in one try, unless the user has replaced the
+    /// connection's secrets.
+    pub async fn merge_into(
+        &self,
+        stored: &Credentials,
+        mut changes: Fields,
+    ) -> anyhow::Result<()> {
+        changes
+            .retain(|name, _| fields::allowed_by(&self.spec).any(|(allowed, _)| allowed == name));
+        let merge = |record: &mut Record| {
+            if !self.is_replaced_by(record) {
+                record.merge(&changes, Timestamp::now());
+            }
+        };
+        stored.change(&self.module, &self.connection, merge).await.map(drop)
     }
 
     pub(crate) fn can_refresh(&self, instance: &Instance) -> bool {

@@ -1,14 +1,16 @@
 //! Decides which connection a call acts as.
 
+use std::sync::Arc;
+
 use lf_base::suggest::hint;
 use lf_protocol::{CallError, CredentialSpec, code};
 
 use super::call_credential::CallCredential;
 use super::fields::{self, Fields};
 use super::record::Record;
-use super::stored::{Credentials, MAX_NAME_LEN};
+use super::stored::{Credentials, Damaged, MAX_NAME_LEN};
 use super::vault::unavailable;
-use crate::dispatch::refusal;
+use crate::dispatch::{self, refusal};
 use crate::modules::Instance;
 
 /// The fields of an install that mean something to `lf`, beside `outgoing_*`.
@@ -76,6 +78,12 @@ pub async fn choose(
         let advice = format!("run `lf credential add {module}`");
         return missing(format!("module `{module}` needs a credential; {advice}"));
     };
+    if !credentials.is_meant_for(&name, &instance.spec) {
+        return Err(dispatch::unavailable(format_args!(
+            "`{name}` was written for a new address of module `{module}`, which is not in service; \
+             see `lf status`"
+        )));
+    }
     let Some(spec) = record.matching_spec(declared) else {
         let names: Vec<_> = declared.iter().map(|spec| spec.name.as_str()).collect();
         let names = names.join(", ");
@@ -94,7 +102,8 @@ pub async fn choose(
         // The module may rotate its tokens, which could not be saved without the key.
         credentials.vault().check_key().await.map_err(unavailable)?;
     }
-    Ok(CallCredential { module: module.clone(), connection: name, spec: spec.clone(), record })
+    let (module, recipient) = (module.clone(), Arc::clone(&instance.spec));
+    Ok(CallCredential { module, recipient, connection: name, spec: spec.clone(), record })
 }
 
 /// Picks a connection as [`choose`] does. For a module that takes no credential, the install counts
@@ -146,12 +155,19 @@ async fn find(
     let all = credentials.load_all(Some(module)).await.map_err(unavailable)?;
     let mut all: Vec<_> = all.into_iter().map(|((_, name), record)| (name, record)).collect();
     // An install is a candidate only if it holds a credential too.
-    all.retain(|(_, record)| {
-        record.credential.is_some() || record.matching_spec(declared).is_some()
-    });
-    if all.iter().any(|(_, record)| record.default) {
-        all.retain(|(_, record)| record.default);
+    let is_candidate =
+        |record: &Record| record.credential.is_some() || record.matching_spec(declared).is_some();
+    all.retain(|(_, record)| record.as_ref().map_or(true, is_candidate));
+    let is_default = |record: &Result<Record, Damaged>| match record {
+        Ok(record) => record.default,
+        Err(damaged) => damaged.default == Some(true),
+    };
+    if all.iter().any(|(_, record)| is_default(record)) {
+        all.retain(|(_, record)| is_default(record));
     }
+    // A damaged connection that is left may have been the default, so no other takes its place.
+    let all = all.into_iter().map(|(name, record)| record.map(|record| (name, record)));
+    let mut all = all.collect::<Result<Vec<_>, _>>()?;
     if all.len() < 2 {
         return Ok(all.pop());
     }
@@ -165,7 +181,7 @@ async fn find(
 
 async fn find_named(stored: &Credentials, module: &str, name: &str) -> Result<Record, CallError> {
     let name = &name[..name.floor_char_boundary(MAX_NAME_LEN + 1)];
-    if let Some(record) = stored.load(module, name).await.map_err(unavailable)? {
+    if let Some(record) = stored.load(module, name).await? {
         return Ok(record);
     }
     let all = stored.load_all(None).await.map_err(unavailable)?;

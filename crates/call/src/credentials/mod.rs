@@ -8,10 +8,12 @@ mod call_credential;
 mod choose;
 mod fields;
 mod key;
+mod key_file;
 mod lease;
 pub mod oauth;
 mod record;
 mod refresh;
+mod saves;
 mod stored;
 mod vault;
 
@@ -23,4 +25,4 @@ pub use lease::{LEASE_TIMEOUT, POLL_INTERVAL, RENEW_INTERVAL, with_lease};
 pub use refresh::Refresher;
 pub(crate) use refresh::is_refusal;
 pub use stored::{Credentials, MAX_NAME_LEN, check_name};
-pub use vault::{Opened, VERSION as VAULT_VERSION, Vault};
+pub use vault::{Opened, Unreadable, VERSION as VAULT_VERSION, Vault};

@@ -6,14 +6,14 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use jiff::Timestamp;
 use lf_protocol::{CallError, Request, code, empty_params};
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
 
 use super::call_credential::{CallCredential, REFRESH_METHOD};
@@ -22,7 +22,8 @@ use super::lease::with_lease;
 use super::oauth::GrantError::{self, Failed, Refused};
 use super::oauth::{App, GRANT_TIMEOUT};
 use super::record::Record;
-use super::stored::{Credentials, Deleted, connection_path};
+use super::saves::Saves;
+use super::stored::{Credentials, connection_path};
 use super::vault::unavailable;
 use crate::dispatch::{Delivery, DispatchState, after_dispatch, dispatch, refusal};
 use crate::modules::{Instance, Module};
@@ -31,9 +32,8 @@ use crate::modules::{Instance, Module};
 const EARLY_REFRESH_TIMEOUT: Duration = Duration::from_secs(3);
 /// How long a refresh token that was refused is not tried again.
 const REFRESH_COOLDOWN: Duration = Duration::from_secs(60);
-/// A rotated token exists nowhere else, so it is offered to a failing store this many times.
-const MAX_SAVE_ATTEMPTS: u32 = 10;
-const SAVE_RETRY_INTERVAL: Duration = Duration::from_secs(1);
+/// How long an answer waits for the store to take its `credentialUpdate`.
+const SAVE_TIMEOUT: Duration = Duration::from_secs(12);
 
 /// A connection's path in the vault, with its record's `basis` and `renewed_at`. Calls share a
 /// refresh only within one generation, because an earlier generation's refresh may return the very
@@ -44,14 +44,15 @@ type SharedRefresh = Shared<BoxFuture<'static, Result<Record, CallError>>>;
 pub struct Refresher {
     credentials: Arc<Credentials>,
     in_flight: Mutex<HashMap<Generation, SharedRefresh>>,
+    saves: Saves,
     tasks: TaskTracker,
     max_body_size: usize,
 }
 
 impl Refresher {
     pub fn new(credentials: Arc<Credentials>, max_body_size: usize) -> Arc<Self> {
-        let tasks = TaskTracker::new();
-        Arc::new(Self { credentials, in_flight: Mutex::default(), tasks, max_body_size })
+        let (saves, tasks) = (Saves::default(), TaskTracker::new());
+        Arc::new(Self { credentials, in_flight: Mutex::default(), saves, tasks, max_body_size })
     }
 
     /// Returns when every refresh and update that is under way is in the store, or has failed.
@@ -68,6 +69,7 @@ impl Refresher {
         instance: &Instance,
         credential: CallCredential,
     ) -> Result<CallCredential, CallError> {
+        self.saves.check(&credential)?;
         if !credential.record.is_due(Timestamp::now()) || !credential.can_refresh(instance) {
             return Ok(credential);
         }
@@ -117,13 +119,15 @@ impl Refresher {
         let (this, carried) = (Arc::clone(self), carried.clone());
         let task = self.tasks.spawn(async move {
             let merge = |record: &mut Record| record.merge(&changes, Timestamp::now());
-            this.save(&carried, merge).await.inspect_err(|error| {
-                let CallCredential { module, connection, .. } = &carried;
-                tracing::error!(module, "a change to `{connection}` is lost: {error:#}");
-            })
+            this.save(&carried, merge).await
         });
-        let Err(error) = task.await.map_err(anyhow::Error::from).flatten() else { return Ok(()) };
-        let problem = "the call was answered, but its changed credential was not kept";
+        let error = match timeout(SAVE_TIMEOUT, task).await {
+            Ok(Ok(Ok(_))) => return Ok(()),
+            Ok(Ok(Err(error))) => error,
+            Ok(Err(error)) => error.into(),
+            Err(_) => anyhow!("the store has not taken it yet; lf keeps trying"),
+        };
+        let problem = "the call was answered, but its changed credential is not on disk";
         Err(after_dispatch(code::MODULE_UNAVAILABLE, format!("{problem}: {error:#}")))
     }
 
@@ -133,7 +137,7 @@ impl Refresher {
         // Check the key before spending the refresh token, whose successor must be saved.
         self.credentials.vault().key().await.map_err(unavailable)?;
         let deleted = || refusal(code::CREDENTIAL_MISSING, format!("`{name}` has been deleted"));
-        let record = self.credentials.load(owner, name).await.map_err(unavailable)?;
+        let record = self.credentials.load(owner, name).await?;
         let record = record.ok_or_else(deleted)?;
         if stale.is_renewed_in(&record) {
             return Ok(record);
@@ -171,6 +175,10 @@ impl Refresher {
     /// `refreshCredential`, and otherwise from the standard OAuth 2 grant.
     async fn obtain(&self, module: &Module, stale: &CallCredential) -> Result<Fields, GrantError> {
         let instance = module.ready().await.map_err(|error| Failed(error.to_string()))?;
+        // The token belongs with the token URL and the OAuth app of the old address.
+        if instance.spec.address() != stale.recipient.address() {
+            return Err(Failed("a reload has changed the module's address".into()));
+        }
         if instance.manifest.offers(REFRESH_METHOD) {
             return match timeout(GRANT_TIMEOUT, self.ask(module, stale)).await {
                 Ok(Ok(changes)) => Ok(changes),
@@ -193,6 +201,7 @@ impl Refresher {
     async fn ask(&self, module: &Module, stale: &CallCredential) -> Result<Fields, CallError> {
         let (credential, state) = (stale.to_wire(), DispatchState::default());
         state.add_secrets(stale.secrets());
+        state.reserve_for(&stale.recipient);
         let request = Request {
             credential: Some(&credential),
             ..Request::new(REFRESH_METHOD, empty_params())
@@ -216,22 +225,12 @@ impl Refresher {
         Ok(changes)
     }
 
-    /// Edits the connection that `carried` came from, unless the user has replaced its secrets.
     async fn save(&self, carried: &CallCredential, edit: impl Fn(&mut Record)) -> Result<Record> {
-        let unless_replaced = |record: &mut Record| {
-            if !carried.is_replaced_by(record) {
-                edit(record);
-            }
-        };
-        let change =
-            || self.credentials.change(&carried.module, &carried.connection, &unless_replaced);
-        for _ in 1..MAX_SAVE_ATTEMPTS {
-            match change().await {
-                Err(error) if !error.is::<Deleted>() => sleep(SAVE_RETRY_INTERVAL).await,
-                outcome => return outcome,
-            }
-        }
-        change().await
+        let saving = self.saves.save(&self.credentials, carried, edit, || self.tasks.is_closed());
+        saving.await.inspect_err(|error| {
+            let CallCredential { module, connection, .. } = carried;
+            tracing::error!(module, "a change to `{connection}` is lost: {error:#}");
+        })
     }
 }
 

@@ -6,27 +6,33 @@ use std::sync::Arc;
 use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
 use lf_api::connections::{Connection, Health, Source};
-use lf_config::{Entry, KeySource};
-use lf_protocol::CallError;
-use lf_protocol::slots::Store;
+use lf_config::{Entry, KeySource, ModuleSpec};
+use lf_protocol::slots::{KvClient, Store};
+use lf_protocol::{Address, CallError, code};
 use parking_lot::RwLock;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
 use super::fields::{self, Fields};
 use super::record::Record;
-use super::vault::{Vault, unavailable};
+use super::vault::{Opened, Vault, unavailable};
+use crate::dispatch::refusal;
 
 /// The longest name of a connection, which must fit in a key of the store.
 pub const MAX_NAME_LEN: usize = 200;
 const CONNECTIONS: &str = "connection/";
 
 /// Records by module and name.
-type Records = BTreeMap<(String, String), Record>;
+type Records = BTreeMap<(String, String), Result<Record, Damaged>>;
 
 pub struct Credentials {
     vault: Vault,
     /// The connections in the secrets file and the environment, by name.
     file_entries: RwLock<BTreeMap<String, Entry>>,
+    /// For each file entry that a reload has written, the addresses that its module has been given
+    /// since. `None` stands for a local process.
+    destinations: RwLock<BTreeMap<String, Vec<Option<Address>>>>,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -38,6 +44,21 @@ struct Install {
 #[derive(Debug, thiserror::Error)]
 #[error("the connection `{0}` has been deleted")]
 pub struct Deleted(String);
+
+/// A connection whose stored record cannot be read.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Damaged {
+    message: String,
+    /// Known only if the secrets file has the connection too.
+    pub default: Option<bool>,
+}
+
+impl From<Damaged> for CallError {
+    fn from(damaged: Damaged) -> Self {
+        refusal(code::MODULE_UNAVAILABLE, damaged)
+    }
+}
 
 /// Checks that a stored connection may have this name.
 pub fn check_name(name: &str) -> Result<()> {
@@ -54,9 +75,14 @@ pub fn connection_path(module: &str, name: &str) -> String {
     format!("{CONNECTIONS}{module}/{name}")
 }
 
+fn install_path(module: &str) -> String {
+    format!("install/{module}")
+}
+
 impl Credentials {
     pub fn new(store: Arc<dyn Store>, key: KeySource, entries: BTreeMap<String, Entry>) -> Self {
-        Self { vault: Vault::new(store, key), file_entries: entries.into() }
+        let vault = Vault::new(store, key);
+        Self { vault, file_entries: entries.into(), destinations: RwLock::default() }
     }
 
     /// The vault also keeps the other secrets that the host is given.
@@ -64,47 +90,109 @@ impl Credentials {
         &self.vault
     }
 
-    pub fn set_file_entries(&self, entries: BTreeMap<String, Entry>) {
-        *self.file_entries.write() = entries;
+    /// Takes the entries of a reload, and the modules that they were written for.
+    pub fn set_file_entries(&self, entries: BTreeMap<String, Entry>, modules: &[Arc<ModuleSpec>]) {
+        let addresses: BTreeMap<_, _> =
+            modules.iter().map(|spec| (&spec.name, spec.address())).collect();
+        let (mut current, mut destinations) =
+            (self.file_entries.write(), self.destinations.write());
+        destinations.retain(|name, _| entries.contains_key(name));
+        for (name, entry) in &entries {
+            if current.get(name).is_none_or(|old| old.fields != entry.fields) {
+                destinations.insert(name.clone(), Vec::new());
+            }
+            let address = addresses.get(&entry.module).copied().flatten().cloned();
+            if let Some(known) = destinations.get_mut(name).filter(|all| !all.contains(&address)) {
+                known.push(address);
+            }
+        }
+        *current = entries;
+    }
+
+    /// False if `name` was written for a new address of its module, and `spec` has the old one. An
+    /// old instance serves until the new one is ready, and for good if that fails to start.
+    pub(super) fn is_meant_for(&self, name: &str, spec: &ModuleSpec) -> bool {
+        let destinations = self.destinations.read();
+        destinations.get(name).is_none_or(|all| all.iter().any(|to| to.as_ref() == spec.address()))
     }
 
     /// The stored part of a module's install.
     pub async fn install(&self, module: &str) -> Result<Fields, CallError> {
-        let install = self.vault.read::<Install>(&format!("install/{module}")).await;
-        Ok(install.map_err(unavailable)?.map(|opened| opened.contents.fields).unwrap_or_default())
+        let Some(opened) = self.open_install(module).await? else { return Ok(Fields::new()) };
+        opened.contents.map(|install| install.fields).map_err(|unreadable| {
+            let remedy = format_args!("replace it with `lf connect {module}`");
+            refusal(code::MODULE_UNAVAILABLE, unreadable.advising(remedy))
+        })
     }
 
-    pub async fn save_install(&self, module: &str, fields: Fields) -> Result<(), CallError> {
-        let path = format!("install/{module}");
+    /// As [`install`](Self::install), but `None` if the record cannot be read.
+    pub async fn readable_install(&self, module: &str) -> Result<Option<Fields>, CallError> {
+        let Some(opened) = self.open_install(module).await? else { return Ok(Some(Fields::new())) };
+        Ok(opened.contents.ok().map(|install| install.fields))
+    }
+
+    /// Returns what the store held, for [`restore_install`](Self::restore_install).
+    pub async fn save_install(
+        &self,
+        module: &str,
+        fields: Fields,
+    ) -> Result<Option<Box<RawValue>>, CallError> {
+        let path = install_path(module);
+        let before = self.vault.kv.get(&path).await.map_err(unavailable)?;
         let saved = match fields.is_empty() {
             true => self.vault.delete(&path).await.map(drop),
             false => self.vault.overwrite(&path, &Install { fields }).await,
         };
-        saved.map_err(unavailable)
+        saved.map(|()| before).map_err(unavailable)
+    }
+
+    pub async fn restore_install(
+        &self,
+        module: &str,
+        before: Option<Box<RawValue>>,
+    ) -> Result<(), CallError> {
+        let restored = match before {
+            Some(stored) => self.vault.kv.set(&install_path(module), stored).await,
+            None => self.vault.delete(&install_path(module)).await.map(drop),
+        };
+        restored.map_err(unavailable)
+    }
+
+    async fn open_install(&self, module: &str) -> Result<Option<Opened<Install>>, CallError> {
+        self.vault.read(&install_path(module)).await.map_err(unavailable)
     }
 
     pub async fn connection(&self, name: &str) -> Result<Option<Entry>, CallError> {
         let mut all = self.load_all(None).await.map_err(unavailable)?.into_iter();
-        Ok(all.find(|((_, other), _)| other == name).map(|((module, _), record)| {
-            let Record { credential, default, fields, .. } = record;
-            Entry { module, credential, default, fields }
-        }))
+        let Some(((module, _), record)) = all.find(|((_, other), _)| other == name) else {
+            return Ok(None);
+        };
+        let Record { credential, default, fields, .. } = record?;
+        Ok(Some(Entry { module, credential, default, fields }))
     }
 
     pub async fn list(&self) -> Result<Vec<Connection>, CallError> {
-        let describe = |((module, name), record): (_, Record)| Connection {
-            name,
-            module,
-            default: record.default,
-            source: if record.basis.is_some() { Source::File } else { Source::Store },
-            health: match record.refused_at {
-                Some(_) => Health::Refused,
-                None if record.is_usable(Timestamp::now()) => Health::Ok,
-                None => Health::Expired,
-            },
-            expires_at: record.expires_at(),
-            credential: record.credential,
-            fields: record.fields.into_keys().collect(),
+        let describe = |((module, name), record): ((String, String), Result<Record, Damaged>)| {
+            let error = record.as_ref().err().map(Damaged::to_string);
+            let file_entry = self.file_entry(&module, &name);
+            let known = || file_entry.as_ref().map(|entry| Record::new(entry, Some(entry)));
+            let record = record.ok().or_else(known).unwrap_or_default();
+            Connection {
+                name,
+                module,
+                default: record.default,
+                source: if record.basis.is_some() { Source::File } else { Source::Store },
+                health: match record.refused_at {
+                    _ if error.is_some() => Health::Damaged,
+                    Some(_) => Health::Refused,
+                    None if record.is_usable(Timestamp::now()) => Health::Ok,
+                    None => Health::Expired,
+                },
+                error,
+                expires_at: record.expires_at(),
+                credential: record.credential,
+                fields: record.fields.into_keys().collect(),
+            }
         };
         Ok(self.load_all(None).await.map_err(unavailable)?.into_iter().map(describe).collect())
     }
@@ -151,7 +239,7 @@ impl Credentials {
     /// Deletes what the store has under `name`, and returns whether there was anything.
     pub async fn delete(&self, name: &str) -> Result<bool, CallError> {
         // `load_all` would leave out the override of an entry that has since left the file.
-        let records = self.vault.read_all::<Record>(CONNECTIONS).await.map_err(unavailable)?;
+        let records = self.vault.read_all::<IgnoredAny>(CONNECTIONS).await.map_err(unavailable)?;
         let ids = records.iter().filter_map(|(id, _)| id.split_once('/'));
         let mut had_any = false;
         for (module, _) in ids.filter(|&(_, other)| other == name) {
@@ -162,10 +250,9 @@ impl Credentials {
     }
 
     /// A connection's effective record.
-    pub(super) async fn load(&self, module: &str, name: &str) -> Result<Option<Record>> {
-        let stored = self.vault.read(&connection_path(module, name)).await?;
-        let stored = stored.map(|opened| opened.contents);
-        Ok(Record::effective(self.file_entry(module, name).as_ref(), stored))
+    pub(super) async fn load(&self, module: &str, name: &str) -> Result<Option<Record>, CallError> {
+        let opened = self.vault.read(&connection_path(module, name)).await.map_err(unavailable)?;
+        Ok(self.effective(module, name, opened)?)
     }
 
     /// The effective records of one module or of all.
@@ -175,7 +262,7 @@ impl Credentials {
         for (rest, opened) in self.vault.read_all(&prefix).await? {
             let id = only.map(|module| (module, &*rest)).or_else(|| rest.split_once('/'));
             if let Some((module, name)) = id {
-                all.insert((module.to_owned(), name.to_owned()), Some(opened.contents));
+                all.insert((module.to_owned(), name.to_owned()), Some(opened));
             }
         }
         for (name, entry) in self.file_entries.read().iter() {
@@ -183,8 +270,8 @@ impl Credentials {
                 all.entry((entry.module.clone(), name.clone())).or_default();
             }
         }
-        let effective = all.into_iter().filter_map(|((module, name), stored)| {
-            let record = Record::effective(self.file_entry(&module, &name).as_ref(), stored)?;
+        let effective = all.into_iter().filter_map(|((module, name), opened)| {
+            let record = self.effective(&module, &name, opened).transpose()?;
             Some(((module, name), record))
         });
         Ok(effective.collect())
@@ -199,14 +286,33 @@ impl Credentials {
     ) -> Result<Record> {
         loop {
             let opened = self.vault.read(&connection_path(module, name)).await?;
-            let (record, stored) = opened.map(|opened| (opened.contents, opened.stored)).unzip();
-            let record = Record::effective(self.file_entry(module, name).as_ref(), record);
+            let stored = opened.as_ref().map(|opened| opened.stored.clone());
+            let record = self.effective(module, name, opened)?;
             let mut record = record.ok_or_else(|| Deleted(name.into()))?;
             edit(&mut record);
             if self.vault.replace(&connection_path(module, name), stored, &record).await? {
                 return Ok(record);
             }
         }
+    }
+
+    /// The file entry does not stand in for a record that cannot be read: its refresh token may
+    /// have been spent, and some providers revoke the account if it is offered again.
+    fn effective(
+        &self,
+        module: &str,
+        name: &str,
+        opened: Option<Opened<Record>>,
+    ) -> Result<Option<Record>, Damaged> {
+        let file_entry = self.file_entry(module, name);
+        let stored = opened.map(|opened| opened.contents).transpose().map_err(|unreadable| {
+            let name = shell_words::quote(name);
+            let message = unreadable.advising(format_args!(
+                "run `lf credential add {module} --name {name}` or `lf credential delete {name}`"
+            ));
+            Damaged { message, default: file_entry.as_ref().map(|entry| entry.default) }
+        })?;
+        Ok(Record::effective(file_entry.as_ref(), stored))
     }
 
     fn file_entry(&self, module: &str, name: &str) -> Option<Entry> {
@@ -226,7 +332,9 @@ impl Credentials {
     async fn clear_other_defaults(&self, name: &str, entry: &Entry) -> Result<()> {
         if entry.default {
             for ((module, other), record) in self.load_all(Some(&entry.module)).await? {
-                if other != name && record.default && record.basis.is_none() {
+                if other != name
+                    && record.is_ok_and(|record| record.default && record.basis.is_none())
+                {
                     self.change(&module, &other, |record| record.default = false).await?;
                 }
             }

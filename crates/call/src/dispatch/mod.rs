@@ -9,9 +9,9 @@ use bytes::Bytes;
 pub(crate) use failure::{after_dispatch, bad_request};
 pub use failure::{refusal, timed_out, unavailable};
 use lf_base::json::{self, Object};
-use lf_config::Source;
+use lf_config::{ModuleSpec, Source};
 use lf_http::{ExchangeError, Reply};
-use lf_protocol::{Answer, CallError, Request, Signature};
+use lf_protocol::{Answer, CallError, Request, Signature, code};
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 pub use state::DispatchState;
@@ -35,6 +35,9 @@ pub(crate) async fn dispatch(
     loop {
         let instance = module.lease().await.map_err(failure::unavailable)?;
         let signature = check_request(&instance, request)?;
+        if let Some(recipient) = dispatch_state.recipient.get() {
+            check_recipient(&instance, recipient, request)?;
+        }
         let endpoint = &instance.endpoint;
         let connection = match endpoint.connect().await {
             Ok(connection) => connection,
@@ -96,6 +99,31 @@ pub(crate) fn check_request(
     let signature = lf_protocol::signature(&request.method);
     let checked = signature.map_or(Ok(()), |signature| signature.check_params(request.params));
     checked.map(|()| signature).map_err(bad_request)
+}
+
+/// Checks that a request with secrets for `recipient` may go to `instance`, which a reload may have
+/// put in its place while the call waited.
+fn check_recipient(
+    instance: &Instance,
+    recipient: &ModuleSpec,
+    request: &Request<'_>,
+) -> Result<(), CallError> {
+    let module = &recipient.name;
+    if !instance.endpoint.address().is_confidential() {
+        let message = format!(
+            "the call holds a secret or a file's link, which cannot go to module `{module}` in \
+             plain HTTP; give it an https:// `url`"
+        );
+        return Err(refusal(code::CREDENTIAL_MISSING, message));
+    }
+    let is_undeclared = request.credential.is_some() && instance.manifest.credentials.is_empty();
+    if is_undeclared || instance.spec.address() != recipient.address() {
+        return Err(unavailable(format_args!(
+            "module `{module}` changed while the call waited, so the call's secrets were not sent; \
+             send the call again"
+        )));
+    }
+    Ok(())
 }
 
 pub(crate) fn encode_params(params: &impl Serialize) -> Result<Box<RawValue>, CallError> {

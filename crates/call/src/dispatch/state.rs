@@ -1,10 +1,11 @@
 //! What one call's dispatch shares with whoever holds the call's deadline.
 
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use http::HeaderMap;
 use lf_base::Secret;
+use lf_config::ModuleSpec;
 use parking_lot::Mutex;
 use tokio::time::error::Elapsed;
 use tokio::time::{Instant, timeout_at};
@@ -17,12 +18,19 @@ pub struct DispatchState {
     pub(crate) headers: HeaderMap,
     /// The call's secrets, to be masked in the output of whichever instance gets the call.
     pub(crate) secrets: Mutex<Vec<Secret>>,
+    /// Set if the call carries a secret: the module as it was configured when that was added.
+    pub(crate) recipient: OnceLock<Arc<ModuleSpec>>,
     pub(crate) sent_to: Mutex<Option<(Arc<Instance>, u64)>>,
 }
 
 impl DispatchState {
     pub(crate) fn add_secrets(&self, secrets: Vec<Secret>) {
         self.secrets.lock().extend(secrets);
+    }
+
+    /// Says that the call carries a secret, which may go only to the address in `recipient`.
+    pub(crate) fn reserve_for(&self, recipient: &Arc<ModuleSpec>) {
+        self.recipient.get_or_init(|| Arc::clone(recipient));
     }
 
     /// The instance that the call may have reached, and the call's number there.

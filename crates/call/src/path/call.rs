@@ -88,7 +88,7 @@ impl Call {
             dispatch_state: DispatchState {
                 headers,
                 secrets: secrets.into(),
-                sent_to: None.into(),
+                ..DispatchState::default()
             },
             series: Mutex::default(),
             recording: Mutex::default(),

@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::future::join;
-use lf_protocol::methods::{InvokePlugin, Method};
+use lf_base::json;
+use lf_protocol::methods::{CheckInbound, InvokeAction, InvokePlugin, Method, Poll};
 use lf_protocol::{Answer, CallError, NO_SCOPE, Request, code};
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -19,7 +20,7 @@ use super::files::{Linker, PublicUrl, store_inline_files};
 use super::params::{self, Inspector, TypeLookup};
 use crate::credentials::{self, CallCredential, Credentials, Refresher, is_refusal};
 use crate::dispatch::{self, Delivery, dispatch, refusal};
-use crate::files::FileStore;
+use crate::files::{BLOB_PREFIX, FileStore};
 use crate::limits::{Admission, Limits};
 use crate::metrics::{Metrics, Outcome};
 use crate::modules::{HostInfo, Instance};
@@ -77,6 +78,12 @@ impl Pipeline {
             let inspector = Inspector { call, instance: &instance, linker, types };
             changed = Box::pin(inspector.inspect(&request)).await?;
             request.params = changed.as_deref().unwrap_or(request.params);
+            if changed.as_ref().is_some_and(|params| params.get().contains(BLOB_PREFIX)) {
+                call.dispatch_state.reserve_for(&instance.spec);
+            }
+        }
+        if holds_secrets(call, &request, &instance) {
+            call.dispatch_state.reserve_for(&instance.spec);
         }
         let sender = Sender { pipeline: self, call, instance: &instance, request, convert };
         let (answered, refused) = sender.send().await?;
@@ -107,6 +114,9 @@ impl<T> Sender<'_, T> {
         let (admission, credential) =
             if must_admit { Box::pin(self.admit()).await? } else { (Admission::default(), None) };
         let host_limits = admission.host_limits(&pipeline.host_info, module.name());
+        if host_limits.is_some() {
+            dispatch_state.reserve_for(&self.instance.spec);
+        }
         let wire_credential = credential.as_deref().map(CallCredential::to_wire);
         let mut request = Request { host_limits: host_limits.as_deref(), ..self.request.clone() };
         request.credential = wire_credential.as_deref();
@@ -165,6 +175,7 @@ impl<T> Sender<'_, T> {
         let chosen = credentials::choose(&pipeline.credentials, instance, using).await?;
         let credential = pipeline.refresher.refresh_if_due(&call.module, instance, chosen).await?;
         call.dispatch_state.add_secrets(credential.secrets());
+        call.dispatch_state.reserve_for(&instance.spec);
         Ok(Some(Box::new(credential)))
     }
 
@@ -221,6 +232,19 @@ impl<T> Sender<'_, T> {
             outcome: if outcome.is_ok() { Outcome::OK } else { Outcome::MODULE_ERROR },
             recorded: pipeline.recorder(&call.options).and_then(|_| typed_outcome(answer).ok()),
         })
+    }
+}
+
+/// Whether the params hold a webhook's key, an install's fields, or sensitive values.
+fn holds_secrets(call: &Call, request: &Request<'_>, instance: &Instance) -> bool {
+    let has = |key| json::at(request.params, [key]).is_some();
+    match &*request.method {
+        CheckInbound::NAME => has("secret"),
+        InvokeAction::NAME | Poll::NAME => {
+            !call.dispatch_state.secrets.lock().is_empty()
+                || (!instance.spec.install.is_empty() && has("connection"))
+        }
+        _ => false,
     }
 }
 

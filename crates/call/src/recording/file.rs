@@ -8,6 +8,7 @@ use std::path::Path;
 use lf_base::FileIdentity;
 
 use super::format::without_cut_line;
+use super::private::make_private;
 
 pub(super) struct RecordingFile {
     file: File,
@@ -18,6 +19,7 @@ impl RecordingFile {
     /// Removes a last line that a crash has cut short, which would spoil those that follow.
     pub fn open(path: &Path) -> io::Result<Self> {
         let mut file = OpenOptions::new().append(true).create(true).mode(0o600).open(path)?;
+        make_private(&file);
         if file.metadata()?.is_file() {
             let bytes = fs::read(path)?;
             let whole = without_cut_line(&bytes);

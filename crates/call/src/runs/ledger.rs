@@ -32,7 +32,7 @@ pub enum LedgerError {
     Contended,
     #[error("its record has version {0}, and this lf reads version {VERSION}; upgrade lf")]
     Newer(u32),
-    #[error("its record is damaged ({0}); use another run id")]
+    #[error("its record is damaged ({0}); use another run id, or `DELETE /v1/runs/{{id}}`")]
     Damaged(#[from] serde_json::Error),
 }
 
@@ -109,6 +109,11 @@ impl Ledger {
             tokio::time::sleep(CONFLICT_BACKOFF.jittered(conflicts)).await;
         }
         Err(LedgerError::Contended)
+    }
+
+    /// Deletes a record, readable or not, and says whether there was one.
+    pub async fn delete(&self, run: &str) -> Result<bool, CallError> {
+        self.0.delete(run).await
     }
 
     /// Deletes the records that have expired, and returns how long it is until the next one does.

@@ -125,6 +125,11 @@ impl Runs {
         }
     }
 
+    /// Forgets what `run` has spent, and says whether it had a record.
+    pub async fn delete(&self, run: &str) -> Result<bool, CallError> {
+        Ok(is_id(run) && self.ledger.delete(run).await?)
+    }
+
     /// Deletes old runs now, and again whenever one falls due. Never returns.
     pub async fn sweep(&self) {
         loop {

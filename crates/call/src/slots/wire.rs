@@ -16,8 +16,8 @@ use lf_protocol::slots::{
     Release, STORE_VERSION, Settings, Store, Throttle,
 };
 use lf_protocol::{CallError, Request, code};
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, timeout_at};
 
@@ -53,16 +53,21 @@ impl ModuleSlot {
         method: &str,
         params: &impl Serialize,
     ) -> Result<T, CallError> {
-        self.call(method, params, |result| T::deserialize(result)).await
+        self.call(method, params, DispatchState::default(), |result| T::deserialize(result)).await
     }
 
     /// Learns the tenant by opening the store again with the same settings, which is harmless.
     pub(super) async fn tenant(&self) -> Result<String, CallError> {
         let instance = self.module.lease().await.map_err(dispatch::unavailable)?;
         let settings = instance.parsed_settings().map_err(dispatch::bad_request)?;
+        let state = DispatchState::default();
+        if !instance.spec.install.is_empty() {
+            state.reserve_for(&instance.spec);
+        }
         drop(instance);
         let asked = OpenStore { settings, store_version: STORE_VERSION };
-        Ok(self.typed(asked).await?.tenant)
+        let opened = self.call(OpenStore::NAME, &asked, state, |raw| OpenedStore::deserialize(raw));
+        Ok(opened.await?.tenant)
     }
 
     fn typed<M: Method<Output: Send> + Send + Sync + 'static>(
@@ -76,11 +81,12 @@ impl ModuleSlot {
         &self,
         method: &str,
         params: &impl Serialize,
+        state: DispatchState,
         read: impl FnOnce(&RawValue) -> Result<T, E>,
     ) -> Result<T, CallError> {
         let params = dispatch::encode_params(params)?;
         let (module, max_answer_size) = (Arc::clone(&self.module), self.max_answer_size);
-        let (state, name) = (Arc::new(DispatchState::default()), method.to_owned());
+        let (state, name) = (Arc::new(state), method.to_owned());
         let shared = Arc::clone(&state);
         let work = Box::pin(async move {
             deliver(&module, &Request::new(&name, &params), &shared, max_answer_size).await
@@ -184,9 +190,12 @@ impl Store for ModuleSlot {
     }
 
     fn kv(&self, call: KvCall) -> Outcome<'_, KvAnswer> {
-        Box::pin(
-            async move { self.call(call.method(), &call, |raw| call.op.read_answer(raw)).await },
-        )
+        Box::pin(async move {
+            self.call(call.method(), &call, DispatchState::default(), |raw| {
+                call.op.read_answer(raw)
+            })
+            .await
+        })
     }
 
     fn count(&self) -> Outcome<'_, Vec<QueueSize>> {

@@ -74,7 +74,7 @@ impl Awaits {
     pub async fn watch(&self, id: &str, wait: Duration) -> Result<Await> {
         let mut poll = self.shared.queues.long_poll(id.into(), wait);
         loop {
-            let progress = Progress::of(&self.item(id).await?)?;
+            let progress = Progress::of(&self.item(id).await?);
             if !progress.is_pending() || !poll.wait(None).await {
                 return Ok(progress.into_await(id.into()));
             }
@@ -154,7 +154,13 @@ impl Awaits {
         let StoredAwait { request, subject, deadline, .. } = body;
         match subject {
             Subject::Trigger(wanted) => {
-                let landing = read_landing(&self.shared.queues, id).await.map_err(unavailable)?;
+                let landing =
+                    read_landing(&self.shared.queues, id).await.map_err(|error| match error {
+                        EventError::Damaged { .. } => {
+                            CallError::new(code::MODULE_ERROR, error.to_string())
+                        }
+                        _ => unavailable(error),
+                    })?;
                 let pending = || Resolution::Pending(wanted.keys().next().unwrap_or_default());
                 Ok(landing.map_or_else(pending, Resolution::Landed))
             }
@@ -191,7 +197,7 @@ impl Handler for Awaits {
         // An await times out only after a check that began past the deadline, since a wake that
         // came in time may not have been handled yet.
         let is_last = time_left().is_zero();
-        let (mut progress, key) = self.check(&item.id, &body, Progress::of(item)?.failures).await;
+        let (mut progress, key) = self.check(&item.id, &body, Progress::of(item).failures).await;
         if is_last && progress.is_pending() {
             progress = Progress::ended(AwaitState::TimedOut);
         }

@@ -2,13 +2,13 @@
 
 use jiff::Timestamp;
 use lf_api::awaits::{Await, AwaitRequest, AwaitState};
-use lf_protocol::slots::queue::Item;
+use lf_protocol::slots::queue::{Item, ItemState};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::correlation::Correlation;
 use super::edge::Edge;
-use crate::error::Result;
+use crate::error::EventError;
 use crate::queues::stored;
 
 /// The body of an await's item.
@@ -42,11 +42,23 @@ impl Progress {
         Self { status, ..Self::default() }
     }
 
-    pub fn of(item: &Item) -> Result<Self> {
-        match &item.note {
-            Some(note) => stored::read(&item.id, note),
-            None => stored::read(&item.id, &item.body).map(|body: StoredAwait| body.first_check),
-        }
+    /// An await that is damaged has failed. One of a newer format waits for a newer host.
+    pub fn of(item: &Item) -> Self {
+        let is_open = item.state == ItemState::Pending;
+        let noted = item.note.as_deref().map(|note| stored::read::<Self>(&item.id, note));
+        let body = || stored::read::<StoredAwait>(&item.id, &item.body);
+        let progress = match noted {
+            Some(Ok(ended)) if !ended.is_pending() => Ok(ended),
+            Some(Err(error)) if !is_open => Err(error),
+            // The next check of an open await replaces a note that cannot be read.
+            Some(noted) => body().map(|_| noted.unwrap_or_default()),
+            None => body().map(|body| body.first_check),
+        };
+        progress.unwrap_or_else(|error| {
+            let waits = is_open && matches!(error, EventError::Newer { .. });
+            let status = if waits { AwaitState::Pending } else { AwaitState::Failed };
+            Self { error: Some(error.to_string()), ..Self::ended(status) }
+        })
     }
 
     pub fn is_pending(&self) -> bool {

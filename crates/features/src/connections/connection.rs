@@ -83,7 +83,7 @@ impl ConnectionEditor {
     pub async fn delete(&self, name: &str) -> Result<Deleted> {
         let _guard = self.edit_lock.lock().await;
         if self.credentials.delete(name).await? {
-            return Ok(Deleted { remains: self.credentials.connection(name).await?.is_some() });
+            return Ok(Deleted { remains: self.find(name).await?.is_some() });
         }
         self.connection(name).await?;
         Err(invalid(format!(
@@ -138,8 +138,12 @@ impl ConnectionEditor {
     }
 
     async fn describe(&self, name: &str) -> Result<Connection> {
-        let all = self.credentials.list().await?;
-        all.into_iter().find(|connection| connection.name == name).ok_or_else(|| unknown(name, &[]))
+        self.find(name).await?.ok_or_else(|| unknown(name, &[]))
+    }
+
+    /// Finds a damaged connection too.
+    async fn find(&self, name: &str) -> Result<Option<Connection>> {
+        Ok(self.credentials.list().await?.into_iter().find(|connection| connection.name == name))
     }
 
     async fn connection(&self, name: &str) -> Result<Entry> {
@@ -150,9 +154,9 @@ impl ConnectionEditor {
     }
 
     /// The connection that a new one would replace. Fails if `module` may not use this name.
-    async fn find_replaceable(&self, name: &str, module: &str) -> Result<Option<Entry>> {
+    async fn find_replaceable(&self, name: &str, module: &str) -> Result<Option<Connection>> {
         let refuse = |why: String| invalid(format!("{why}; choose another with `--name`"));
-        match self.credentials.connection(name).await? {
+        match self.find(name).await? {
             Some(entry) if entry.module == module => Ok(Some(entry)),
             Some(other) => Err(refuse(format!("`{name}` is a connection of `{}`", other.module))),
             None => check_name(name).map(|()| None).map_err(|rule| refuse(rule.to_string())),

@@ -70,7 +70,7 @@ impl InstallEditor {
 
     pub async fn form(&self, name: &str) -> Result<InstallForm> {
         let module = self.connectable(name)?;
-        let stored = self.credentials.install(name).await?;
+        let stored = self.stored(name).await?;
         let ready = module.ready().await;
         let manifest = ready.as_ref().ok().map(|instance| &*instance.manifest);
         let fields = questions(&module.spec(), manifest, &stored);
@@ -88,7 +88,7 @@ impl InstallEditor {
         let probe = tokio::spawn(async move {
             let (module, _guard) = (editor.connectable(&name)?, editor.edit_lock.lock().await);
             let manifest = editor.manifest_with(&module, &request.fields).await?;
-            let fields = form::merged(editor.credentials.install(&name).await?, &request.fields);
+            let fields = form::merged(editor.stored(&name).await?, &request.fields);
             let fields = questions(&module.spec(), Some(&manifest), &fields);
             Ok(InstallForm { fields, unread: None })
         });
@@ -111,7 +111,7 @@ impl InstallEditor {
         let (module, _guard) = (self.connectable(name)?, self.edit_lock.lock().await);
         let spec = module.spec();
         let manifest = self.manifest_with(&module, &answers).await?;
-        let stored = self.credentials.install(name).await?;
+        let stored = self.stored(name).await?;
         let mut fields = form::merged(stored.clone(), &answers);
 
         let (questions, owner) = (questions(&spec, Some(&manifest), &fields), format!("`{name}`"));
@@ -138,8 +138,13 @@ impl InstallEditor {
             shadowed: shadowed.collect(),
             webhook_secret: generated.map(|secret| secret.expose().into()),
         };
-        self.replace_install(&module, stored, fields).await?;
+        self.replace_install(&module, fields).await?;
         Ok(connected)
+    }
+
+    /// The fields that an edit starts from. An install that cannot be read is replaced whole.
+    async fn stored(&self, name: &str) -> Result<Fields> {
+        Ok(self.credentials.readable_install(name).await?.unwrap_or_default())
     }
 
     fn connectable(&self, name: &str) -> Result<Arc<Module>> {
@@ -158,7 +163,7 @@ impl InstallEditor {
     /// A local module cannot start without its secret, so that alone is saved if it is not ready.
     async fn manifest_with(&self, module: &Module, answers: &FormValues) -> Result<Manifest> {
         let (spec, name) = (module.spec(), module.name());
-        let stored = self.credentials.install(name).await?;
+        let stored = self.stored(name).await?;
         let fields = form::merged(stored.clone(), answers);
         form::check_complete(&format!("`{name}`"), &questions(&spec, None, &fields))?;
         let refused = |error| invalid(format!("module `{name}` {error:#}"));
@@ -188,22 +193,23 @@ impl InstallEditor {
             needed.retain(|key, _| {
                 spec.auth_field() == Some(key) || HIDDEN_FIELDS.contains(&key.as_str())
             });
-            if !needed.is_empty() {
-                self.replace_install(module, stored.clone(), form::merged(stored, &needed)).await?;
+            if !needed.is_empty() || self.credentials.readable_install(name).await?.is_none() {
+                self.replace_install(module, form::merged(stored, &needed)).await?;
             }
         }
         Ok(Manifest::clone(&module.ready().await?.manifest))
     }
 
-    /// Saves `new` and restarts the module on it. If that fails, `old` is put back.
-    async fn replace_install(&self, module: &Module, old: Fields, new: Fields) -> Result<()> {
+    /// Saves `new` and restarts the module on it. If that fails, the old install is put back.
+    async fn replace_install(&self, module: &Module, new: Fields) -> Result<()> {
         let (credentials, name, state) = (&self.credentials, module.name(), module.view().state);
-        if old == new && state == State::Ready {
+        if state == State::Ready && credentials.readable_install(name).await?.as_ref() == Some(&new)
+        {
             return Ok(());
         }
-        credentials.save_install(name, new).await?;
+        let old = credentials.save_install(name, new).await?;
         let Err(error) = module.refresh().await else { return Ok(()) };
-        credentials.save_install(name, old).await?;
+        credentials.restore_install(name, old).await?;
         if state == State::Ready {
             // Without `overlap` the old instance has already stopped.
             let _ = module.retry().await;

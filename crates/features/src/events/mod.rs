@@ -23,8 +23,8 @@ pub use crate::error::EventError;
 use crate::inbox::{EchoFilter, EventTypes, Inbox};
 use crate::listens::Listens;
 pub use crate::queues::stored::VERSION as STORED_VERSION;
-use crate::queues::{Queues, clock};
-use crate::receipts::{Deliverer, Receipts};
+use crate::queues::{Checkpoint, Queues, clock};
+use crate::receipts::{Deliverer, Receipts, SigningKeys};
 use crate::records::Records;
 use crate::schedules::Schedules;
 use crate::shared::Shared;
@@ -50,6 +50,7 @@ pub struct Events {
     pub listens: Arc<Listens>,
     pub inbox: Arc<Inbox>,
     pub receipts: Arc<Receipts>,
+    pub signing_keys: Arc<SigningKeys>,
     pub awaits: Arc<Awaits>,
     pub schedules: Arc<Schedules>,
     pub webhooks: Arc<Webhooks>,
@@ -72,7 +73,9 @@ impl Events {
         let event_types = Arc::new(EventTypes::new(shared.calls.clone()));
         let echoes = Arc::new(EchoFilter::new(shared.clone(), records.own_writes.clone()));
         let inbox = Arc::new(Inbox::new(shared.clone(), event_types.clone(), echoes.clone()));
-        let deliverer = Arc::new(Deliverer::new(shared.clone(), echoes.clone()));
+        let signing_keys = Arc::new(SigningKeys::new(credentials.clone(), listens.clone()));
+        let deliverer =
+            Arc::new(Deliverer::new(shared.clone(), echoes.clone(), signing_keys.clone()));
         let awaits = Arc::new(Awaits::new(shared.clone(), connectors.clone()));
         let schedules = Arc::new(Schedules::new(shared.clone(), inbox.clone()));
         let subscriptions =
@@ -82,12 +85,18 @@ impl Events {
         let dispatcher =
             Dispatcher::new(queues.clone(), deliverer, schedules.clone(), awaits.clone());
         Arc::new(Self {
-            receipts: Arc::new(Receipts::new(queues.clone(), listens.clone(), echoes)),
+            receipts: Arc::new(Receipts::new(
+                queues.clone(),
+                listens.clone(),
+                echoes,
+                signing_keys.clone(),
+            )),
             webhooks: Arc::new(Webhooks::new(shared, inbox.clone(), subscriptions.clone())),
             dispatcher: Arc::new(dispatcher),
             reconciler: Arc::new(reconciler),
             listens,
             inbox,
+            signing_keys,
             awaits,
             schedules,
             subscriptions,
@@ -120,6 +129,13 @@ impl Events {
     /// Withdraws the subscriptions of a module that is leaving the project, while it still answers.
     pub async fn remove_module(&self, module: &Arc<Module>) {
         self.reconciler.remove(module).await;
+    }
+
+    /// Makes a poll or a webhook start again with no checkpoint.
+    pub async fn delete_checkpoint(&self, name: &str) -> Result<(), EventError> {
+        let unknown = "there is no such checkpoint; `lf status` names each that is damaged";
+        let deleted = Checkpoint::delete(&self.queues.store, name).await?;
+        deleted.then_some(()).ok_or_else(|| EventError::NotFound(unknown.into()))
     }
 
     /// Starts no new work, and answers every long poll. Events are still accepted.

@@ -26,16 +26,15 @@ pub fn write(record: &impl Serialize) -> Result<String> {
 }
 
 pub fn read<'a, T: Deserialize<'a>>(name: &str, text: &'a str) -> Result<T> {
-    let damaged =
-        |error| EventError::Store(format!("`{name}` is damaged ({error}); restore a backup"));
+    let damaged = |cause| EventError::Damaged { name: name.into(), cause };
     // The version is read first, since a record of another version may have any shape.
     match serde_json::from_str::<Versioned<Option<&RawValue>>>(text).map_err(damaged)? {
         Versioned { version: VERSION, is } => {
             serde_json::from_str(is.unwrap_or(RawValue::NULL).get()).map_err(damaged)
         }
-        Versioned { version, .. } => Err(EventError::Store(format!(
-            "`{name}` has events format version {version}, and this lf reads {VERSION}; upgrade lf"
-        ))),
+        Versioned { version, .. } => {
+            Err(EventError::Newer { name: name.into(), version, read: VERSION })
+        }
     }
 }
 
@@ -74,8 +73,16 @@ impl Checkpoint {
     pub async fn read(store: &Arc<dyn Store>, key: String) -> Result<Self> {
         let stored = InstallKv::new(Arc::clone(store), INSTALL).get(&key).await?;
         let stored = stored.map(|value| value.get().to_owned());
-        let progress = stored.as_deref().map(|text| read(&key, text)).transpose()?;
+        // Starting again unasked could skip events or repeat them, so that is left to the operator.
+        let progress = stored.as_deref().map(|text| read(&key, text)).transpose();
+        let progress =
+            progress.map_err(|error| EventError::Checkpoint(error.into(), key.clone()))?;
         Ok(Self { progress: progress.unwrap_or_default(), key, stored })
+    }
+
+    /// Deletes a checkpoint, readable or not, and says whether there was one.
+    pub async fn delete(store: &Arc<dyn Store>, key: &str) -> Result<bool> {
+        Ok(InstallKv::new(Arc::clone(store), INSTALL).delete(key).await?)
     }
 
     /// The write that stores the progress with the module's `next` checkpoint, or with its last if

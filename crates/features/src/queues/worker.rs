@@ -12,13 +12,13 @@ use tokio::time::sleep;
 
 use super::clock;
 use super::store::{QueueName, Queues};
-use crate::error::Result;
+use crate::error::{EventError, Result};
 
 /// The lease is short, since the work of a host that was killed stays undone for this long.
 const LEASE: Duration = Duration::from_secs(6);
 const RENEWAL_INTERVAL: Duration = Duration::from_secs(2);
 const STORE_BACKOFF: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(5));
-/// An item that this version of `lf` cannot read is left for a version that can.
+/// An item of a newer format is left for a version of `lf` that can read it.
 const UNREADABLE_DELAY: Duration = Duration::from_secs(600);
 
 /// Does the work of one kind of queue.
@@ -43,6 +43,20 @@ pub struct Outcome {
 impl Outcome {
     pub fn wait(delay: Duration, note: Option<String>) -> Self {
         Self { fate: Fate::Wait { ms: clock::millis(delay), key: None }, note }
+    }
+
+    /// Logs an item that cannot be read, and puts it out of the others' way.
+    pub fn set_aside(item: &Item, error: &EventError) -> Self {
+        tracing::error!("{}: {error}", item.queue);
+        match (error, QueueName::parse(&item.queue)) {
+            (EventError::Damaged { .. }, Some(QueueName::Receipts(_))) => {
+                Self { fate: Fate::Dead, note: None }
+            }
+            (EventError::Damaged { .. }, Some(QueueName::Awaits(_))) => {
+                Self { fate: Fate::Done, note: None }
+            }
+            _ => Self::wait(UNREADABLE_DELAY, None),
+        }
     }
 }
 
@@ -99,10 +113,8 @@ impl<H: Handler> Worker<H> {
             outcome = Box::pin(self.handler.handle(&self.queue, &item)) => outcome,
             never = self.renew_lease(&item, mark) => match never {},
         };
-        let Outcome { fate, note } = outcome.unwrap_or_else(|error| {
-            tracing::error!("{}: {error}", self.queue);
-            Outcome::wait(UNREADABLE_DELAY, None)
-        });
+        let Outcome { fate, note } =
+            outcome.unwrap_or_else(|error| Outcome::set_aside(&item, &error));
         // If this fails, the lease lapses and the work is done again.
         self.settle(&item, mark, fate, note).await;
         self.queues.notifier.notify(&item.id);

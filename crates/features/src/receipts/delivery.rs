@@ -8,14 +8,15 @@ use anyhow::{Context, anyhow, ensure};
 use bytes::Bytes;
 use jiff::Timestamp;
 use lf_api::receipts::Receipt;
-use lf_base::json;
+use lf_base::{Backoff, json};
 use lf_config::{Fire, Listen};
 use lf_http::{Endpoint, SendError};
-use lf_protocol::slots::queue::{Fate, Item};
+use lf_protocol::slots::queue::{Fate, Item, ItemState};
 use lf_protocol::{display_duration, empty_params};
 use parking_lot::Mutex;
 use serde::de::IgnoredAny;
 
+use super::signing_keys::SigningKeys;
 use crate::error::Result;
 use crate::inbox::{EchoFilter, read_receipt};
 use crate::queues::{Handler, Outcome, QueueName};
@@ -26,10 +27,13 @@ use crate::webhooks::signature;
 const POST_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_ANSWER_SIZE: usize = 16 << 20;
 const MAX_ERROR_LENGTH: usize = 1000;
+/// The key is polled, because no event announces that its file or its store is back.
+const KEY_BACKOFF: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(5));
 
 pub struct Deliverer {
     shared: Shared,
     echoes: Arc<EchoFilter>,
+    signing_keys: Arc<SigningKeys>,
     /// Each listen's pool of connections, and the `fire` that the pool was made for.
     endpoints: Mutex<HashMap<String, (Fire, Arc<Endpoint>)>>,
 }
@@ -44,11 +48,8 @@ impl Handler for Deliverer {
             return Ok(Outcome { fate: Fate::Done, note: None });
         }
         let receipt = read_receipt(item)?;
-        let listen = self.firing_listen(queue);
-        let delivered = match listen.as_ref().and_then(|listen| listen.fire.as_ref()) {
-            Some(Fire::Plugin { module, plugin }) => self.invoke(module, plugin, &receipt).await,
-            Some(fire) => self.post(fire, &receipt).await,
-            None => return Ok(Outcome::wait(Duration::ZERO, None)),
+        let Some(delivered) = self.attempt(queue, &receipt).await else {
+            return Ok(Outcome::wait(Duration::ZERO, None));
         };
         let Err(error) = delivered else { return Ok(after_success()) };
         let error = format!("{error:#}");
@@ -66,8 +67,34 @@ impl Handler for Deliverer {
 }
 
 impl Deliverer {
-    pub fn new(shared: Shared, echoes: Arc<EchoFilter>) -> Self {
-        Self { shared, echoes, endpoints: Mutex::default() }
+    pub fn new(shared: Shared, echoes: Arc<EchoFilter>, signing_keys: Arc<SigningKeys>) -> Self {
+        Self { shared, echoes, signing_keys, endpoints: Mutex::default() }
+    }
+
+    /// Makes one attempt. Returns `None` if the receipt is no longer this worker's to deliver.
+    ///
+    /// A post waits here for its key, under its claim, so that the wait uses up no retries.
+    async fn attempt(&self, queue: &QueueName, receipt: &Receipt) -> Option<anyhow::Result<()>> {
+        let (queues, mut failures) = (&self.shared.queues, 0);
+        loop {
+            let listen = self.firing_listen(queue)?;
+            let fire = listen.fire.as_ref()?;
+            if let Fire::Plugin { module, plugin } = fire {
+                return Some(self.invoke(module, plugin, receipt).await);
+            }
+            if let Some(key) = self.signing_keys.for_post(&listen.name, fire).await {
+                let is_discarded = failures > 0
+                    && queues.item(&receipt.id).await.ok()??.state != ItemState::Pending;
+                return if is_discarded {
+                    None
+                } else {
+                    Some(self.post(fire, &key, receipt).await)
+                };
+            }
+            failures += 1;
+            let pause = tokio::time::sleep(KEY_BACKOFF.delay(failures));
+            queues.stopping.run_until_cancelled(pause).await?;
+        }
     }
 
     /// The queue's listen, if it has a `fire` that can work.
@@ -88,7 +115,7 @@ impl Deliverer {
         Ok(())
     }
 
-    async fn post(&self, fire: &Fire, receipt: &Receipt) -> anyhow::Result<()> {
+    async fn post(&self, fire: &Fire, key: &[u8], receipt: &Receipt) -> anyhow::Result<()> {
         let endpoint = self.endpoint(&receipt.listen, fire)?;
         let body = Bytes::from(serde_json::to_vec(receipt)?);
         let now = Timestamp::now();
@@ -97,10 +124,8 @@ impl Deliverer {
         headers.insert("user-agent", concat!("lf/", env!("CARGO_PKG_VERSION")).try_into()?);
         headers.insert("webhook-id", receipt.id.as_str().try_into()?);
         headers.insert("webhook-timestamp", now.as_second().into());
-        if let Some(key) = fire.signing_key()? {
-            let signature = signature::sign(&key, &receipt.id, now, &body);
-            headers.insert("webhook-signature", signature.try_into()?);
-        }
+        headers
+            .insert("webhook-signature", signature::sign(key, &receipt.id, now, &body).try_into()?);
         let send = endpoint.send(|| request.clone(), MAX_ANSWER_SIZE);
         let timed_out = |_| anyhow!("no answer within {}", display_duration(POST_TIMEOUT));
         let status = match tokio::time::timeout(POST_TIMEOUT, send).await.map_err(timed_out)? {

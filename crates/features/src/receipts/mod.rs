@@ -2,6 +2,7 @@
 //! and discarded by an operator.
 
 mod delivery;
+mod signing_keys;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use lf_api::status::{Delivery, ListenStatus};
 use lf_protocol::slots::queue::{
     Claim, Item, ItemState, ListItems, MAX_ITEMS, MAX_SWEPT, Move, Settle, Settlement,
 };
+pub use signing_keys::SigningKeys;
 
 use crate::error::{EventError, Result};
 use crate::inbox::{EchoFilter, read_receipt, read_receipt_with_state};
@@ -31,11 +33,17 @@ pub struct Receipts {
     queues: Arc<Queues>,
     listens: Arc<Listens>,
     echoes: Arc<EchoFilter>,
+    signing_keys: Arc<SigningKeys>,
 }
 
 impl Receipts {
-    pub(crate) fn new(queues: Arc<Queues>, listens: Arc<Listens>, echoes: Arc<EchoFilter>) -> Self {
-        Self { queues, listens, echoes }
+    pub(crate) fn new(
+        queues: Arc<Queues>,
+        listens: Arc<Listens>,
+        echoes: Arc<EchoFilter>,
+        signing_keys: Arc<SigningKeys>,
+    ) -> Self {
+        Self { queues, listens, echoes, signing_keys }
     }
 
     pub async fn claim(&self, listen: &str, request: ClaimRequest) -> Result<Vec<Receipt>> {
@@ -54,7 +62,7 @@ impl Receipts {
             let claimed = self.queues.store.claim(claim).await?;
             let receipts = self.read_claimed(listen, &claimed.items, mark).await?;
             let next_due = claimed.next_due_ms.map(Duration::from_millis);
-            // If every item was an echo, claim again at once: there may be more behind them.
+            // If every item was an echo or unreadable, claim again: more may be behind them.
             if !receipts.is_empty() || (claimed.items.is_empty() && !poll.wait(next_due).await) {
                 return Ok(receipts);
             }
@@ -96,14 +104,14 @@ impl Receipts {
             if !items.is_empty() || !poll.wait(None).await {
                 items.sort_by_key(|item| item.seq);
                 let next = items.last().map_or(list.after, |item| item.seq);
-                let receipts = items.iter().map(read_receipt_with_state).collect::<Result<_>>()?;
+                let receipts = items.iter().map(read_receipt_with_state).collect();
                 return Ok(ReceiptPage { next, receipts });
             }
         }
     }
 
     pub async fn get(&self, id: &str) -> Result<Receipt> {
-        read_receipt_with_state(&self.item(id).await?)
+        Ok(read_receipt_with_state(&self.item(id).await?))
     }
 
     /// Makes one receipt pending, which replays it, or done, which discards it.
@@ -129,6 +137,9 @@ impl Receipts {
     /// The status of each listen with its backlog, including removed listens that still have one.
     pub async fn listen_statuses(&self) -> Vec<ListenStatus> {
         let mut statuses = self.listens.statuses();
+        for status in &mut statuses {
+            status.error = status.error.take().or_else(|| self.signing_keys.problem(&status.name));
+        }
         let counting = tokio::time::timeout(COUNT_TIMEOUT, self.queues.store.count());
         let Ok(Ok(sizes)) = counting.await else {
             let error = "its receipts cannot be counted: the store does not answer";
@@ -156,21 +167,21 @@ impl Receipts {
 
     async fn read_claimed(&self, listen: &str, items: &[Item], mark: u32) -> Result<Vec<Receipt>> {
         let mut receipts = Vec::with_capacity(items.len());
-        let mut unreadable = None;
+        let mut unreadable = Vec::new();
         for item in items {
             if !self.echoes.is_dropped(item).await {
                 let claim = Some(format!("{}.{}.{mark}", item.id, item.attempts));
                 match read_receipt(item) {
                     Ok(receipt) => receipts.push(Receipt { claim, ..receipt }),
-                    Err(error) => unreadable = Some(error),
+                    Err(error) => {
+                        let Outcome { fate, note } = Outcome::set_aside(item, &error);
+                        unreadable.push(Settlement { id: item.id.clone(), mark, fate, note });
+                    }
                 }
             }
         }
-        // An unreadable item is due again after each lease, so it must not hold back the others.
-        match unreadable {
-            Some(error) if receipts.is_empty() => return Err(error),
-            Some(error) => tracing::error!("listen `{listen}`: {error}"),
-            None => {}
+        if !unreadable.is_empty() {
+            self.settle(listen, unreadable).await?;
         }
         Ok(receipts)
     }

@@ -136,7 +136,13 @@ impl Webhooks {
         let mut guard = None;
         loop {
             let name = format!("webhook/{}", hook.name());
-            let checkpoint = Checkpoint::read(&self.shared.queues.store, name).await?;
+            let checkpoint = Checkpoint::read(&self.shared.queues.store, name).await;
+            let unreadable = checkpoint
+                .as_ref()
+                .err()
+                .filter(|error| matches!(error, EventError::Checkpoint(..)));
+            self.subscriptions.note_unreadable(hook, unreadable.map(EventError::to_string));
+            let checkpoint = checkpoint?;
             // Each delivery starts from the previous one's checkpoint, so they take turns. If the
             // module keeps no checkpoint, they run side by side.
             if checkpoint.progress.checkpoint.is_some() && guard.is_none() {

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use lf_api::status::{WebhookState, WebhookStatus};
 use lf_base::Secret;
-use lf_call::credentials::{Credentials, Opened, with_lease};
+use lf_call::credentials::{Credentials, Opened, Unreadable, with_lease};
 use lf_call::dispatch::unavailable;
 use lf_call::modules::Module;
 use lf_call::path::PublicUrl;
@@ -37,6 +37,8 @@ pub struct Subscriptions {
     public_url: Arc<OnceLock<PublicUrl>>,
     /// This process's last attempt to subscribe or withdraw, for each module and entry.
     attempts: Mutex<BTreeMap<(String, String), WebhookStatus>>,
+    /// The stored record that each webhook's last delivery could not read, by the webhook's name.
+    unreadable: Mutex<BTreeMap<String, String>>,
 }
 
 impl Subscriptions {
@@ -45,7 +47,13 @@ impl Subscriptions {
         credentials: Arc<Credentials>,
         public_url: Arc<OnceLock<PublicUrl>>,
     ) -> Self {
-        Self { shared, credentials, public_url, attempts: Mutex::default() }
+        Self {
+            shared,
+            credentials,
+            public_url,
+            attempts: Mutex::default(),
+            unreadable: Mutex::default(),
+        }
     }
 
     pub fn statuses(&self) -> Vec<WebhookStatus> {
@@ -54,8 +62,10 @@ impl Subscriptions {
         for module in self.shared.supervisor.modules() {
             let Some(manifest) = module.manifest() else { continue };
             for hook in Webhook::all_of(&module, &manifest, &self.shared.listens) {
+                let unreadable = self.unreadable.lock().get(&hook.name()).cloned();
                 let (url, module, entry) = (self.url(&hook), module.name().to_owned(), hook.entry);
                 let (state, error) = match attempts.remove(&(module.clone(), entry.clone())) {
+                    _ if unreadable.is_some() => (WebhookState::Failed, unreadable),
                     _ if !manifest.offers("ensureEventSubscription") => (WebhookState::Open, None),
                     None => (WebhookState::Subscribing, None),
                     Some(last) => (last.state, last.error),
@@ -95,11 +105,27 @@ impl Subscriptions {
         let key = vault_key(&hook.module, &hook.entry);
         if hook.manifest.offers("ensureEventSubscription")
             && let Some(stored) = self.credentials.vault().read::<Subscription>(&key).await?
-            && let Some(secret) = stored.contents.secret
         {
-            return Ok(Some(Secret::new(secret)));
+            let subscription = stored.contents.map_err(|unreadable| {
+                let problem = advice(&unreadable);
+                self.note_unreadable(hook, Some(problem.clone()));
+                anyhow!(problem)
+            })?;
+            if let Some(secret) = subscription.secret {
+                return Ok(Some(Secret::new(secret)));
+            }
         }
         self.installed_key(hook).await
+    }
+
+    /// Logs, once, that a stored record keeps a webhook from taking deliveries, and shows it in the
+    /// status until `None` is given.
+    pub(super) fn note_unreadable(&self, hook: &Webhook, problem: Option<String>) {
+        let mut unreadable = self.unreadable.lock();
+        let Some(problem) = problem else { return drop(unreadable.remove(&hook.name())) };
+        if unreadable.insert(hook.name(), problem.clone()).as_ref() != Some(&problem) {
+            tracing::error!("webhook {}: {problem}", self.url(hook));
+        }
     }
 
     async fn installed_key(&self, hook: &Webhook) -> Result<Option<Secret>> {
@@ -119,7 +145,8 @@ impl Subscriptions {
     /// The part of [`reconcile`](Self::reconcile) that holds the lease.
     async fn update(&self, module: &Arc<Module>, manifest: &Arc<Manifest>) -> Result<bool> {
         let mut stored = self.stored(module).await?;
-        let secrets = stored.iter().filter_map(|(_, opened)| opened.contents.secret.clone());
+        let secrets =
+            stored.iter().filter_map(|(_, opened)| opened.contents.as_ref().ok()?.secret.clone());
         start_and_mask(module, &secrets.map(Secret::new).collect::<Vec<_>>()).await?;
         let hooks = Webhook::all_of(module, manifest, &self.shared.listens);
         self.attempts.lock().retain(|(owner, entry), _| {
@@ -134,8 +161,19 @@ impl Subscriptions {
             succeeded &= self.report(module.name(), &hook.entry, self.url(hook), outcome);
         }
         for (entry, Opened { contents, .. }) in stored {
-            let outcome = self.withdraw(module, &entry, &contents).await;
-            succeeded &= self.report(module.name(), &entry, contents.url, outcome);
+            succeeded &= match contents {
+                Ok(old) => {
+                    let outcome = self.withdraw(module, &entry, &old).await;
+                    self.report(module.name(), &entry, old.url, outcome)
+                }
+                Err(unreadable) => {
+                    tracing::warn!(
+                        "{unreadable}. No listen uses it, so it is deleted; remove its \
+                         webhook at the provider"
+                    );
+                    self.credentials.vault().delete(&vault_key(module, &entry)).await.is_ok()
+                }
+            };
         }
         Ok(succeeded)
     }
@@ -152,6 +190,17 @@ impl Subscriptions {
             );
         }
         let (old, expected) = old.map(|opened| (opened.contents, opened.stored)).unzip();
+        let old = match old.transpose() {
+            Ok(old) => old,
+            Err(newer @ Unreadable::Newer(..)) => bail!(advice(&newer)),
+            Err(damaged) => {
+                tracing::warn!(
+                    "webhook {url}: {damaged}, so it is subscribed anew; remove any older copy \
+                     at the provider"
+                );
+                None
+            }
+        };
         let params = EnsureEventSubscription {
             events: hook.event_types(),
             callback_url: url.clone(),
@@ -184,6 +233,7 @@ impl Subscriptions {
         if old.as_ref() != Some(&new) {
             let wrote = vault.replace(&vault_key(module, entry), expected, &new).await?;
             ensure!(wrote, "another host subscribed at the same time");
+            self.note_unreadable(hook, None);
         }
         Ok(())
     }
@@ -230,6 +280,13 @@ impl Subscriptions {
     fn url(&self, hook: &Webhook) -> String {
         format!("{}{}", self.public_url.get().map_or("", |public| &public.url), hook.path())
     }
+}
+
+fn advice(unreadable: &Unreadable) -> String {
+    unreadable.advising(match unreadable {
+        Unreadable::Damaged(_) => "`lf reload` subscribes anew",
+        Unreadable::Newer(..) => "reload once without the webhook's listens, which deletes it",
+    })
 }
 
 fn vault_key(module: &Module, entry: &str) -> String {

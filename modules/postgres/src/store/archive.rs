@@ -4,7 +4,7 @@ use std::pin::pin;
 
 use futures_util::TryStreamExt;
 use lf_kit::protocol::slots::queue::Item;
-use lf_kit::protocol::slots::{Part, Sink, Source};
+use lf_kit::protocol::slots::{Part, Sink, Source, stored_text};
 use tokio_postgres::binary_copy::BinaryCopyInWriter;
 use tokio_postgres::types::Type;
 use tokio_postgres::{Client, Row};
@@ -29,12 +29,12 @@ pub(super) async fn export(database: &Database, sink: &mut Sink<'_>) -> Result<(
     let tables: [(_, Reader); 3] = [
         ("SELECT tenant FROM store", |row| Ok(Part::Tenant(row.try_get(0)?))),
         ("SELECT * FROM kv ORDER BY install, key", |row| {
-            let key = rows::text(row.try_get(1)?)?;
+            let key = stored_text(row.try_get(1)?);
             Ok(Part::Entry { install: row.try_get(0)?, key, value: row.try_get(2)? })
         }),
         ("SELECT * FROM items ORDER BY seq", |row| {
             let mark = row.try_get::<_, Option<i64>>(10)?.and_then(|mark| mark.try_into().ok());
-            let (item, at) = (rows::item(row)?, rows::instant(row.try_get(9)?)?);
+            let (item, at) = (rows::item(row)?, rows::instant(row.try_get(9)?));
             Ok(Part::Item { item, at, mark, woken: row.try_get(11)? })
         }),
     ];

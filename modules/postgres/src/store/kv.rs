@@ -1,12 +1,12 @@
 //! The kv operations. Each write is one statement on one row.
 
-use lf_kit::protocol::slots::{KvAnswer, KvCall, KvEntry, KvOp, same_json};
-use serde_json::value::RawValue;
+use lf_kit::protocol::slots::{
+    KvAnswer, KvCall, KvEntry, KvOp, listed_value, same_json, stored_text, stored_value,
+};
 use tokio_postgres::Row;
 
-use super::rows::text;
 use crate::database::Database;
-use crate::failure::{Failure, Result};
+use crate::failure::Result;
 
 const GET: &str = "SELECT value FROM kv WHERE install = $1 AND key = $2";
 const SET: &str =
@@ -25,7 +25,10 @@ pub(super) async fn apply(database: &Database, call: KvCall) -> Result<KvAnswer>
     call.op.check().map_err(|why| why.refusing(call.method()))?;
     let install = &call.install;
     Ok(match &call.op {
-        KvOp::Get { key } => KvAnswer::Got(get(database, install, key).await?),
+        KvOp::Get { key } => {
+            let text = get(database, install, key).await?;
+            KvAnswer::Got(text.map(|text| stored_value(install, key, text)).transpose()?)
+        }
         KvOp::Set { key, value } => {
             database.query(SET, &[install, &key.as_bytes(), &value.get()]).await?;
             KvAnswer::Set
@@ -45,10 +48,15 @@ pub(super) async fn apply(database: &Database, call: KvCall) -> Result<KvAnswer>
         // The database compares text, and most callers expect exactly the text that they read. If
         // the stored value is the same JSON spelled differently, the stored spelling is tried next.
         KvOp::CompareAndSet { key, expected: Some(expected), value } => {
-            let (bytes, value, mut spelling) = (key.as_bytes(), value.get(), expected.clone());
-            while !database.has_row(REPLACE, &[install, &bytes, &value, &spelling.get()]).await? {
+            let (bytes, value, mut spelling) =
+                (key.as_bytes(), value.get(), expected.get().to_owned());
+            while !database.has_row(REPLACE, &[install, &bytes, &value, &spelling]).await? {
                 match get(database, install, key).await? {
-                    Some(held) if same_json(&held, expected) => spelling = held,
+                    Some(held)
+                        if same_json(&stored_value(install, key, held.clone())?, expected) =>
+                    {
+                        spelling = held
+                    }
                     _ => return Ok(KvAnswer::Compared { wrote: false }),
                 }
             }
@@ -57,21 +65,17 @@ pub(super) async fn apply(database: &Database, call: KvCall) -> Result<KvAnswer>
     })
 }
 
-async fn get(database: &Database, install: &str, key: &str) -> Result<Option<Box<RawValue>>> {
-    database.query(GET, &[&install, &key.as_bytes()]).await?.first().map_or(Ok(None), value)
+async fn get(database: &Database, install: &str, key: &str) -> Result<Option<String>> {
+    let rows = database.query(GET, &[&install, &key.as_bytes()]).await?;
+    Ok(rows.first().map(|row| row.try_get(0)).transpose()?)
 }
 
 fn page(rows: &[Row]) -> Result<KvAnswer> {
     let mut entries = Vec::new();
     for row in rows {
-        let Some(value) = value(row)? else { break };
-        entries.push(KvEntry { key: text(row.try_get(1)?)?, value });
+        let Some(value) = row.try_get::<_, Option<String>>(0)? else { break };
+        entries.push(KvEntry { key: stored_text(row.try_get(1)?), value: listed_value(value) });
     }
     let last = entries.last().filter(|_| entries.len() < rows.len());
     Ok(KvAnswer::Listed { next: last.map(|entry| entry.key.clone()), entries })
-}
-
-fn value(row: &Row) -> Result<Option<Box<RawValue>>> {
-    let text: Option<String> = row.try_get(0)?;
-    text.map(RawValue::from_string).transpose().map_err(Failure::corrupt)
 }

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use lf_kit::protocol::slots::queue::{Item, ItemState};
+use lf_kit::protocol::slots::stored_text;
 use tokio_postgres::Row;
 
 use crate::failure::Failure;
@@ -24,12 +25,12 @@ pub(super) fn item(row: &Row) -> Result<Item, Failure> {
         seq: count(row, 1)?,
         queue: row.try_get(2)?,
         state: state.ok_or_else(|| Failure::Corrupt(format!("an item is {name:?}")))?,
-        body: text(row.try_get(4)?)?,
+        body: stored_text(row.try_get(4)?),
         attempts: count(row, 5)?.try_into().unwrap_or(u32::MAX),
         // Rounded to milliseconds, as it would be when sent over the wire.
-        pushed_at: instant(row.try_get::<_, i64>(6)? / 1000 * 1000)?,
+        pushed_at: instant(row.try_get::<_, i64>(6)? / 1000 * 1000),
         key: row.try_get(7)?,
-        note: row.try_get::<_, Option<_>>(8)?.map(text).transpose()?,
+        note: row.try_get::<_, Option<_>>(8)?.map(stored_text),
     })
 }
 
@@ -43,10 +44,7 @@ pub(super) fn wait_ms(row: &Row, column: usize) -> Result<Option<u64>, Failure> 
     Ok(micros.map(|wait| wait.max(0).cast_unsigned().div_ceil(1000)))
 }
 
-pub(super) fn instant(micros: i64) -> Result<Timestamp, Failure> {
-    Timestamp::from_microsecond(micros).map_err(Failure::corrupt)
-}
-
-pub(super) fn text(bytes: Vec<u8>) -> Result<String, Failure> {
-    String::from_utf8(bytes).map_err(Failure::corrupt)
+/// A time that is out of range is damaged, and reads as the start of 1970.
+pub(super) fn instant(micros: i64) -> Timestamp {
+    Timestamp::from_microsecond(micros).unwrap_or_default()
 }

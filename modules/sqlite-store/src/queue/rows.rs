@@ -6,6 +6,7 @@ use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Connection, Params, Result, Row, ToSql};
 
 use super::sql;
+use crate::text::Text;
 
 /// An item's state as a column.
 #[derive(Clone, Copy, PartialEq)]
@@ -75,9 +76,9 @@ pub(super) fn page(connection: &Connection, seqs: &[i64]) -> Result<Vec<Item>> {
 
 /// Reads an item from a row that starts with the columns of [`sql::READ`].
 pub(crate) fn item(seq: i64, row: &Row<'_>) -> Result<Item> {
-    let (id, queue, State(state), body, attempts, pushed, key, note) = row.try_into()?;
+    let (id, queue, State(state), Text(body), attempts, pushed, key, note) = row.try_into()?;
+    let note = Option::map(note, |Text(note)| note);
     // Rounded to milliseconds, as it would be when sent over the wire.
-    let pushed_at = Timestamp::from_millisecond(i64::div_euclid(pushed, 1000))
-        .map_err(|_| rusqlite::Error::IntegralValueOutOfRange(5, pushed))?;
+    let pushed_at = Timestamp::from_millisecond(i64::div_euclid(pushed, 1000)).unwrap_or_default();
     Ok(Item { id, seq: seq.cast_unsigned(), queue, state, body, attempts, pushed_at, key, note })
 }
