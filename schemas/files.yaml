@@ -65,6 +65,7 @@ lf:
     allowHosts: { <<: *names, description: The hosts that a self-hosted connector's connection may name. }
     moduleIdleTimeout: { <<: *duration, description: How long a lazy module runs on after its last call (5m). }
     maxBodySize: { <<: *size, description: The largest request or answer (128MiB). }
+    maxFileSize: { <<: *size, description: The largest stored file (16GiB). }
     maxRunCostUsd: { type: [number, string], minimum: 0, description: The cap on one run's spend. }
     deliveries:
       <<: *closed

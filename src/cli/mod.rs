@@ -1,7 +1,6 @@
 //! The command line: a file for each command or family of them. Commands print, and decide nothing.
 
 mod action;
-mod atomic_file;
 mod awaiting;
 mod call;
 mod catalog;

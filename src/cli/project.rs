@@ -87,6 +87,9 @@ impl ProjectArg {
         // If a start fails, so does the command, with the same message as on a running host.
         let modules = need.modules(&host.project);
         join_all(modules.into_iter().map(|module| host.modules.start(module))).await;
+        if matches!(need, Need::Files(_)) {
+            host.services.files.sweep().await;
+        }
         Ok((client, Some((server, host))))
     }
 

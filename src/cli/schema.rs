@@ -6,11 +6,11 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
+use lf_base::AtomicFile;
 use lf_base::suggest::hint;
 use lf_config::Description;
 use serde_json::{Map, Value};
 
-use super::atomic_file::AtomicFile;
 use super::ui;
 use crate::server;
 

@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use indicatif::HumanCount;
+use lf_base::AtomicFile;
 use lf_call::recording::make_private;
 use lf_features::backup::{self, Counts};
 
-use super::atomic_file::AtomicFile;
 use super::exit::Usage;
 use super::project::ProjectArg;
 use super::ui;

@@ -145,13 +145,15 @@ impl Host {
     }
 
     /// Starts the modules and then the listens, and calls `on_started`. From then on it sweeps old
-    /// runs and reloads on each SIGHUP. Never returns.
+    /// runs and unfinished uploads, and reloads on each SIGHUP. Never returns.
     pub async fn run(&self, hangups: &mut Signals, on_started: impl FnOnce()) {
         self.modules.boot_all().await;
         self.features.events.start().await;
         on_started();
         let runs = Arc::clone(&self.services.runs);
         let _sweeper = AbortOnDropHandle::new(tokio::spawn(async move { runs.sweep().await }));
+        let files = Arc::clone(&self.services.files);
+        let _draft_sweeper = AbortOnDropHandle::new(tokio::spawn(files.keep_sweeping()));
         loop {
             // SIGHUPs that came during the start or the last reload cause one more reload.
             hangups.next().await;

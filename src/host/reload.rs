@@ -194,6 +194,7 @@ impl Reloader {
             ("keyFile", old.key != new.key),
             ("listen", old.listen != new.listen),
             ("maxBodySize", old.max_body_size != new.max_body_size),
+            ("maxFileSize", old.max_file_size != new.max_file_size),
             ("publicListen", old.public_listen != new.public_listen),
             ("publicUrl", old.public_url != new.public_url),
             ("stateDir", old.location.state_dir != location.state_dir),

@@ -64,7 +64,7 @@ impl Services {
             max_body_size: project.max_body_size,
             credentials: Arc::clone(&credentials),
             refresher: Refresher::new(Arc::clone(&credentials), project.max_body_size),
-            files: Arc::new(FileStore(Arc::clone(&slots))),
+            files: Arc::new(FileStore::new(Arc::clone(&slots), project)),
             limits: Arc::new(Limits::new(Arc::clone(&slots.limiter), team)),
             metrics: Arc::default(),
             runs: Arc::clone(&runs),

@@ -45,6 +45,8 @@ fn routes() -> Vec<Route> {
             .doc("runAction", "Run the action that `name` gives as connector.action"),
         route(POST, "/v1/files", files::upload).doc("uploadFile", "Store a file"),
         route(POST, "/v1/files/open", files::open).doc("openFile", "The bytes behind a ref"),
+        route(GET, "/v1/files", files::list).doc("listFiles", "A page of the stored files"),
+        route(POST, "/v1/files/delete", files::delete).doc("deleteFile", "Delete a stored file"),
         route(GET, "/v1/runs/{id}", records::spend).doc("getSpend", "What a run has spent"),
         route(DELETE, "/v1/runs/{id}", records::delete_run)
             .doc("deleteRun", "Forget what a run has spent"),

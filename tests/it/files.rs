@@ -2,6 +2,7 @@
 
 mod fetching;
 mod shelf;
+mod storing;
 
 use std::fs;
 
@@ -183,7 +184,7 @@ fn another_tenants_file_is_not_found_even_in_the_same_folder() {
 
 #[test]
 fn a_name_keeps_its_last_component_and_stays_text_in_the_answer() {
-    let project = Project::new().config("maxBodySize: 1MB");
+    let project = Project::new().config("maxFileSize: 1MB");
     let host = project.up();
     let name = "..%2Fup%5Cr%C3%A9sum%C3%A9%22;%20x.html";
 
@@ -215,7 +216,7 @@ fn a_name_keeps_its_last_component_and_stays_text_in_the_answer() {
 #[test]
 fn the_commands_copy_a_file_with_a_host_and_without() {
     let shelf = Shelf::on_port("shelf");
-    let project = shelf.join(Project::new().config("maxBodySize: 1MB"), "");
+    let project = shelf.join(Project::new().config("maxFileSize: 1MB"), "");
     fs::write(project.path("deck.pdf"), sample()).unwrap();
     project.write("served.json", &shelf.keep("deck", &sample()).to_string());
     let script = "set -e; rm -f a b c
@@ -232,7 +233,7 @@ fn the_commands_copy_a_file_with_a_host_and_without() {
         assert_mentions(project.read("ref.json"), &[r#""deck.pdf""#, "application/pdf"]);
     }
 
-    assert_mentions(project.lf("file put /dev/zero").exits(1).stderr, &["maxBodySize"]);
+    assert_mentions(project.lf("file put /dev/zero").exits(1).stderr, &["maxFileSize"]);
     assert_mentions(project.lf("file put missing").exits(1).stderr, &["cannot read missing"]);
     assert_mentions(project.lf("file get 7").exits(2).stderr, &["not a file ref"]);
 }

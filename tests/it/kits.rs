@@ -89,6 +89,7 @@ table! {
         files::an_offer_is_served_once_with_no_bearer,
         files::a_large_offer_is_sent_in_flat_memory,
         files::a_ref_is_read_whole_or_not_at_all,
+        files::a_failed_save_leaves_the_old_file_and_no_other,
         files::an_upload_goes_into_a_record_and_back_out,
     }
     scripts {

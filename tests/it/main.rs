@@ -67,6 +67,7 @@ mod replacement;
 mod replay;
 mod replicas;
 mod restarts;
+mod retention;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod scaffolds;
@@ -75,6 +76,7 @@ mod slots;
 mod spend;
 mod startup;
 mod stopped;
+mod store_size;
 mod systemd;
 #[cfg(target_os = "linux")]
 mod terminal;

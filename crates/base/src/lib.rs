@@ -1,5 +1,6 @@
 //! What several layers of `lf` share and no library gives.
 
+mod atomic_file;
 mod backoff;
 mod file_identity;
 pub mod json;
@@ -9,6 +10,7 @@ mod secret;
 pub mod size;
 pub mod suggest;
 
+pub use atomic_file::AtomicFile;
 pub use backoff::Backoff;
 pub use file_identity::{FileIdentity, FileLost};
 pub use lf_protocol::display_duration;

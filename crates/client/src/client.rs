@@ -1,10 +1,11 @@
 //! The client: finding a host, and the requests that are about no single module or listen.
 
+use std::io::{Cursor, Read};
 use std::path::Path;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{HeaderValue, Method, header};
+use http::Method;
 use lf_api::actions::{ActionOutcome, ActionRequest};
 use lf_api::awaits::{Await, AwaitQuery, AwaitRequest};
 use lf_api::connections::{
@@ -12,7 +13,7 @@ use lf_api::connections::{
     InstallForm, InstallRequest, NewConnection, Redirect, SignIn, SignInRequest,
 };
 use lf_api::control::{Empty, IssuedTicket, TicketRequest};
-use lf_api::files::UploadQuery;
+use lf_api::files::{DeleteRequest, FileQuery};
 use lf_api::logs::{LogPage, LogQuery};
 use lf_api::receipts::{Moved, Receipt, ReceiptPage, ReceiptQuery};
 use lf_api::reload::Reloaded;
@@ -22,6 +23,7 @@ use lf_base::Secret;
 use lf_discovery::{Location, Record, state};
 use lf_http::{Auth, AuthHeader, Endpoint};
 use lf_protocol::methods::FileRef;
+use lf_protocol::slots::FilePage;
 use lf_protocol::{Address, CallError, display_duration};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -31,7 +33,7 @@ use crate::error::{Error, Result};
 use crate::files::{self, FileReader};
 use crate::listen::Listen;
 use crate::module::Module;
-use crate::transport::{Transport, decode, module_route, segment, with_query};
+use crate::transport::{Transport, module_route, segment, with_query};
 
 /// For a request that a working host answers at once.
 const QUICK_TIMEOUT: Duration = Duration::from_secs(10);
@@ -110,19 +112,39 @@ impl Client {
         self.transport.post(&format!("/v1/actions/{}", segment(name)), request).await
     }
 
-    /// Stores up to `maxBodySize` bytes in the `files` slot, under the last component of `name`.
+    /// Stores up to `maxFileSize` bytes in the `files` slot, under the last component of `name`.
     pub async fn upload(
         &self,
         name: &str,
         content_type: &str,
         bytes: impl Into<Bytes>,
     ) -> Result<FileRef> {
-        let content_type = HeaderValue::try_from(content_type)
-            .map_err(|_| Error::setup(format_args!("{content_type:?} is not a media type")))?;
-        let route = with_query("/v1/files", &UploadQuery { name: name.into() })?;
-        let mut request = self.transport.request(Method::POST, &route, bytes.into())?;
-        request.headers_mut().insert(header::CONTENT_TYPE, content_type);
-        decode(&self.transport.fetch(request).await?)
+        let bytes = bytes.into();
+        self.upload_from(name, content_type, Some(bytes.len() as u64), Cursor::new(bytes)).await
+    }
+
+    /// As [`upload`](Self::upload), in constant memory. `reader` is read on a thread that may
+    /// block. If its `length` is given, a file that is too large is refused before it is read.
+    pub async fn upload_from(
+        &self,
+        name: &str,
+        content_type: &str,
+        length: Option<u64>,
+        reader: impl Read + Send + 'static,
+    ) -> Result<FileRef> {
+        files::upload(&self.transport, name, content_type, length, Box::new(reader)).await
+    }
+
+    /// A page of up to `limit` stored files. `after` is the `next` of the previous page.
+    pub async fn files(&self, after: Option<&str>, limit: u32) -> Result<FilePage> {
+        let query = FileQuery { after: after.map(Into::into), limit: Some(limit) };
+        self.transport.send(Method::GET, &with_query("/v1/files", &query)?).await
+    }
+
+    /// Deletes a stored file. A file that is not there is refused with status 404.
+    pub async fn delete_file(&self, file: &FileRef) -> Result<()> {
+        let request = DeleteRequest { r#ref: file.clone() };
+        self.transport.post::<Empty>("/v1/files/delete", &request).await.map(drop)
     }
 
     /// Opens a ref, whether the file is stored, a module's, or at a public HTTPS URL.

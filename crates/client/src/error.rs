@@ -32,6 +32,9 @@ pub enum Error {
     /// A file stopped before its end. The bytes read so far are incomplete.
     #[error("the file was cut short; `lf logs` may say why")]
     Cut(#[source] std::io::Error),
+    /// The file to upload could not be read. Nothing was stored.
+    #[error("cannot read the file to upload")]
+    Unreadable(#[source] std::io::Error),
     /// The host refused the request: an unknown module, a wrong token, a failed start.
     #[error("{}", refusal.message.as_ref().unwrap_or(&refusal.error))]
     Refused {

@@ -72,13 +72,17 @@ impl Transport {
     }
 
     pub async fn exchange(&self, request: Request) -> Result<Reply> {
-        self.0.send(|| request.clone(), usize::MAX).await.map_err(|error| match error {
+        self.0.send(|| request.clone(), usize::MAX).await.map_err(|error| self.failed(error))
+    }
+
+    pub fn failed(&self, error: SendError) -> Error {
+        match error {
             SendError::Connect(error) => self.unreachable(error),
             SendError::Exchange(error @ ExchangeError::Unsent { .. }) => {
                 self.unreachable(std::io::Error::other(error))
             }
             SendError::Exchange(error) => Error::Lost(error.to_string()),
-        })
+        }
     }
 
     /// Returns the answer's head, and leaves its body to be streamed.

@@ -29,6 +29,7 @@ use crate::trigger::ModuleLookup;
 const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 4100);
 const DEFAULT_MAX_BODY_SIZE: usize = 128 << 20;
+const DEFAULT_MAX_FILE_SIZE: u64 = 16 << 30;
 
 /// Everything that a project's files say. Every path is absolute.
 #[derive(Clone, Debug, PartialEq)]
@@ -48,6 +49,8 @@ pub struct Project {
     pub team: Option<String>,
     /// The largest request or answer, in bytes.
     pub max_body_size: usize,
+    /// The largest stored file, in bytes.
+    pub max_file_size: u64,
     /// The project's `startTimeout`, before any module overrides it.
     pub start_timeout: Duration,
     /// The cap on one run's spend.
@@ -121,6 +124,7 @@ impl Project {
         let tls = table.nested("tls", tls);
         let team = table.parse("team", team);
         let max_body_size = table.parse("maxBodySize", size).unwrap_or(DEFAULT_MAX_BODY_SIZE);
+        let max_file_size = table.parse("maxFileSize", size);
         let allow_hosts = table.take("allowHosts").as_ref().map(AllowHosts::read);
         let max_run_cost = table.parse("maxRunCostUsd", str::parse);
         let timeouts = Timeouts::default().overridden_by(&mut table);
@@ -144,6 +148,7 @@ impl Project {
             tls,
             team,
             max_body_size,
+            max_file_size: max_file_size.map_or(DEFAULT_MAX_FILE_SIZE, |size| size as u64),
             start_timeout: timeouts.start,
             max_run_cost,
             allow_hosts: allow_hosts.unwrap_or_default(),

@@ -42,15 +42,19 @@ pub enum ExchangeError {
     TooLarge(usize),
 }
 
-pub struct Connection {
-    sender: http1::SendRequest<Full<Bytes>>,
+/// `B` is the body of its requests.
+pub struct Connection<B = Full<Bytes>> {
+    sender: http1::SendRequest<B>,
     /// `None` once the connection has closed. Its error also reaches the response or its body.
     driver: Option<BoxFuture<'static, hyper::Result<()>>>,
     wrote: Arc<AtomicBool>,
     reused: bool,
 }
 
-impl Connection {
+impl<B> Connection<B>
+where
+    B: Body<Data = Bytes, Error: std::error::Error + Send + Sync> + Send + 'static,
+{
     pub(crate) async fn new(stream: Box<dyn Stream>) -> io::Result<Self> {
         let wrote = Arc::new(AtomicBool::new(false));
         let flag = Arc::clone(&wrote);
@@ -77,7 +81,7 @@ impl Connection {
 
     pub(crate) async fn exchange(
         &mut self,
-        request: Request,
+        request: http::Request<B>,
         limit: usize,
     ) -> Result<Reply, ExchangeError> {
         let reused = std::mem::replace(&mut self.reused, true);
@@ -97,18 +101,20 @@ impl Connection {
         if self.wrote.load(Relaxed) { outcome } else { Err(ExchangeError::Unsent { reused }) }
     }
 
-    /// Sends the connection's last request, and waits only for the head of the response.
-    pub async fn download(mut self, request: Request) -> io::Result<Download> {
-        let mut response = pin!(self.sender.send_request(request));
-        let (head, body) = self.drive_until(&mut response).await.map_err(broken)?.into_parts();
-        Ok(Download { head, length: body.size_hint().exact(), body, connection: self })
-    }
-
     fn drive_until<F: Future + Unpin>(&mut self, work: &mut F) -> impl Future<Output = F::Output> {
         std::future::poll_fn(|context| {
             self.driver.take_if(|driver| driver.poll_unpin(context).is_ready());
             work.poll_unpin(context)
         })
+    }
+}
+
+impl Connection {
+    /// Sends the connection's last request, and waits only for the head of the response.
+    pub async fn download(mut self, request: Request) -> io::Result<Download> {
+        let mut response = pin!(self.sender.send_request(request));
+        let (head, body) = self.drive_until(&mut response).await.map_err(broken)?.into_parts();
+        Ok(Download { head, length: body.size_hint().exact(), body, connection: self })
     }
 }
 

@@ -166,6 +166,16 @@ impl Endpoint {
         }
     }
 
+    /// Sends a request whose body is streamed, on a connection of its own.
+    pub async fn upload<B>(&self, request: http::Request<B>) -> Result<Reply, SendError>
+    where
+        B: hyper::body::Body<Data = Bytes, Error = io::Error> + Send + 'static,
+    {
+        let stream = self.connector.connect().await.map_err(SendError::Connect)?;
+        let mut connection = Connection::new(stream).await.map_err(SendError::Connect)?;
+        Ok(connection.exchange(request, usize::MAX).await?)
+    }
+
     /// Closes the idle connections, which would keep some servers from stopping.
     pub fn disconnect(&self) {
         *self.idle.lock() = Idle::default();

@@ -6,7 +6,8 @@
 
 import { randomBytes } from "node:crypto";
 import { createReadStream, openSync, statSync } from "node:fs";
-import { stat, writeFile } from "node:fs/promises";
+import { open, realpath, rename, rm, stat, writeFile } from "node:fs/promises";
+import { dirname, join } from "node:path";
 import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
@@ -31,7 +32,7 @@ export const files = {
   readFile: async (file) => buffer(await download(file)),
 
   async saveFile(file, path) {
-    await writeFile(path, await download(file));
+    await replaceFile(path, await download(file));
     return (await stat(path)).size;
   },
 
@@ -45,13 +46,35 @@ export const files = {
       const found = statSync(path);
       if (!found.isFile()) throw new Error("it is not a regular file");
       const { size } = found;
-      const open = () => createReadStream(path, { fd: openSync(path, "r"), end: size - 1 });
-      return offer(size, size ? open : () => Readable.from([]));
+      const read = () => createReadStream(path, { fd: openSync(path, "r"), end: size - 1 });
+      return offer(size, size ? read : () => Readable.from([]));
     } catch (cause) {
       throw internalError(`cannot offer "${path}": ${errorMessage(cause)}`, true);
     }
   },
 };
+
+/**
+ * Replaces the file at `path`, or a link's target, only once all of `content` is on disk.
+ * @param {string} path
+ * @param {Awaited<ReturnType<typeof download>>} content
+ */
+async function replaceFile(path, content) {
+  const old = await stat(path).catch(() => undefined);
+  // A pipe or a device is written in place.
+  if (old && !old.isFile()) return writeFile(path, content);
+  const target = old ? await realpath(path) : path;
+  const temporary = join(dirname(target), `.lf${randomBytes(8).toString("hex")}`);
+  const output = await open(temporary, "wx", old?.mode);
+  try {
+    await writeFile(output, content);
+    await output.sync();
+    await rename(temporary, target);
+  } finally {
+    await output.close();
+    await rm(temporary, { force: true });
+  }
+}
 
 /** @param {FileRef} file */
 async function download(file) {
@@ -73,12 +96,12 @@ async function download(file) {
 
 /**
  * @param {number} size
- * @param {() => Readable} open
+ * @param {() => Readable} read
  */
-function offer(size, open) {
+function offer(size, read) {
   if (!origin) throw internalError("cannot offer a file: the module is not being served");
   const path = OFFERS_PATH + randomBytes(16).toString("hex");
-  offers.set(path, { size, content: open() });
+  offers.set(path, { size, content: read() });
   setTimeout(removeOffer, OFFER_LIFETIME_MS, path).unref();
   return origin + path;
 }

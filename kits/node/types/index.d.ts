@@ -129,7 +129,7 @@ export interface Context {
   readonly browser: Browser;
   /** Returns the bytes of a file ref. The ref's `url` is valid only during the call. */
   readFile(file: FileRef): Promise<Uint8Array>;
-  /** Streams a file ref to `path`, and returns its size. A failure may leave a partial file. */
+  /** Streams a file ref to `path`, and returns its size. A failure leaves `path` as it was. */
   saveFile(file: FileRef, path: string): Promise<number>;
   /** Returns a URL for `resolveFileRef` that serves these bytes once, within a minute. */
   offerBytes(bytes: Uint8Array): string;

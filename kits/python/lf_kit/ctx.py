@@ -9,7 +9,7 @@ from .browser import Browser
 from .credentials import Credential
 from .door import SLOT_TIMEOUT, Door, doors_url, host_door
 from .extras import Extras
-from .files import download, offers
+from .files import download, offers, replacing
 from .kv import Kv
 from .limits import Permit
 from .masked import Masked
@@ -99,8 +99,8 @@ class Ctx:
             return b"".join(chunks)
 
     def save_file(self, file: Mapping[str, object], path: str | os.PathLike[str]) -> int:
-        """Streams a file ref to `path`, and returns its size. A failure may leave it partial."""
-        with download(file) as chunks, open(path, "wb") as out:
+        """Streams a file ref to `path`, and returns its size. A failure leaves it as it was."""
+        with replacing(path) as out, download(file) as chunks:
             return sum(map(out.write, chunks))
 
     def offer_bytes(self, data: bytes) -> str:

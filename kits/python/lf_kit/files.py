@@ -9,7 +9,7 @@ import stat
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import BinaryIO, NamedTuple
 from urllib.parse import quote, urlsplit
 
@@ -41,6 +41,29 @@ def download(file: Mapping[str, object]) -> Iterator[Iterator[bytes]]:
         # `read(size)` raises nothing when a body ends before its stated length.
         if response.length:
             raise _read_error("it broke off")
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """Yields a file that replaces `path`, or a link's target, if the block ends without error."""
+    target = os.path.realpath(path)
+    mode = os.stat(target).st_mode if os.path.exists(target) else stat.S_IFREG | 0o666
+    if not stat.S_ISREG(mode):
+        # A pipe or a device is written in place.
+        with open(path, "wb") as out:
+            yield out
+        return
+    temporary = os.path.join(os.path.dirname(target), f".lf{os.urandom(8).hex()}")
+    descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, stat.S_IMODE(mode))
+    try:
+        with open(descriptor, "wb") as out:
+            yield out
+            out.flush()
+            os.fsync(descriptor)
+        os.replace(temporary, target)
+    finally:
+        with suppress(FileNotFoundError):
+            os.remove(temporary)
 
 
 def _read_error(problem: str, *, retryable: bool = True) -> InternalError:

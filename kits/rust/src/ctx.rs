@@ -210,8 +210,8 @@ impl Ctx {
         download::read(file).await
     }
 
-    /// Streams a file that the call was given to `path`, and returns its size. A failure may leave
-    /// a partial file.
+    /// Streams a file that the call was given to `path`, and returns its size. `path` is
+    /// replaced only once the whole file has arrived.
     pub async fn save_file(&self, file: &FileRef, path: impl AsRef<Path>) -> Result<u64> {
         download::save(file, path.as_ref()).await
     }

@@ -1,14 +1,13 @@
 //! Reads the bytes behind the `url` of a file ref that the host sent.
 
-use std::fs::File;
 use std::io::Write;
 use std::path::Path;
-use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use http::{Request, Uri};
 use http_body_util::Full;
+use lf_base::AtomicFile;
 use lf_http::{Client, Download};
 use lf_protocol::methods::FileRef;
 use tokio::task::spawn_blocking;
@@ -33,13 +32,14 @@ pub(crate) async fn read(file: &FileRef) -> Result<Vec<u8>> {
 pub(crate) async fn save(file: &FileRef, path: &Path) -> Result<u64> {
     let mut download = start(file).await.map_err(|error| error.context(CANNOT_READ))?;
     let unwritable = |why| Error::from(why).context(format!("cannot write {path:?}"));
-    let out = Arc::new(File::create(path).map_err(unwritable)?);
+    let mut out = AtomicFile::replacing(path).map_err(unwritable)?;
     let mut size = 0;
     while let Some(chunk) = next_chunk(&mut download).await? {
         size += chunk.len() as u64;
-        let mut out = Arc::clone(&out);
-        spawn_blocking(move || out.write_all(&chunk)).await?.map_err(unwritable)?;
+        let write = move || out.file.write_all(&chunk).map(|()| out);
+        out = spawn_blocking(write).await?.map_err(unwritable)?;
     }
+    spawn_blocking(move || out.finish()).await?.map_err(unwritable)?;
     Ok(size)
 }
 

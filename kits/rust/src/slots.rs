@@ -53,8 +53,20 @@ pub(crate) fn store(store: Arc<dyn Store>) -> Vec<(String, Handler)> {
 }
 
 pub(crate) fn files(files: Arc<dyn Files>) -> Vec<(String, Handler)> {
-    let routes = Routes::new(files, |_, _| Box::pin(async { Ok(()) }));
-    routes.on(Files::put).on(Files::owns).on(Files::open).handlers
+    let mut routes = Routes::new(Arc::clone(&files), |_, _| Box::pin(async { Ok(()) }))
+        .on(Files::put)
+        .on(Files::owns)
+        .on(Files::open)
+        .on(Files::read_range)
+        .on(Files::list_files)
+        .on(Files::delete_file)
+        .on(Files::begin_draft)
+        .on(Files::write_draft)
+        .on(Files::finish_drafts)
+        .on(Files::sweep_drafts);
+    let offered = [required_methods(Slot::Files), files.optional_methods()].concat();
+    routes.handlers.retain(|(name, _)| offered.contains(&name.as_str()));
+    routes.handlers
 }
 
 pub(crate) fn loop_guard(guard: Arc<dyn LoopGuard>) -> Vec<(String, Handler)> {

@@ -1,19 +1,23 @@
 //! `@lf/local-files`: the `files` slot. Each document is one file in a private folder.
 
+mod disk;
 mod object;
 mod state_folder;
 
-use std::fs::{self, DirBuilder, File};
-use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, ErrorKind};
 use std::path::{self, Path, PathBuf};
 use std::sync::Arc;
 
 use lf_kit::Module;
 use lf_kit::methods::FileRef;
-use lf_kit::protocol::slots::{Files, OpenFile, OpenedFile, Outcome, OwnsFile, PutFile, base_name};
+use lf_kit::protocol::slots::{
+    BeginDraft, DeleteFile, FilePage, FileRange, Files, FinishDrafts, ListFiles, OpenFile,
+    OpenedFile, Outcome, OwnsFile, PutFile, ReadRange, SweepDrafts, WriteDraft,
+};
 use lf_kit::protocol::{CallError, code};
-use tempfile::NamedTempFile;
+use parking_lot::Mutex;
 
 pub use self::object::LAYOUT;
 use self::object::Object;
@@ -35,12 +39,40 @@ pub fn module() -> Module {
 struct LocalFiles {
     root: Option<PathBuf>,
     state_folder: Arc<StateFolder>,
+    /// The locks on the drafts that this process has begun, by path.
+    locks: Arc<Mutex<HashMap<PathBuf, File>>>,
 }
 
 impl LocalFiles {
     fn new(root: Option<PathBuf>) -> Self {
         let state_folder = Arc::new(root.as_deref().map(StateFolder::above).unwrap_or_default());
-        Self { root, state_folder }
+        Self { root, state_folder, locks: Arc::default() }
+    }
+
+    /// As [`on_disk`](Self::on_disk), and then unlocks the drafts that are gone. Another replica
+    /// may have finished or deleted them.
+    async fn on_drafts<T: Send + 'static>(
+        &self,
+        verb: &str,
+        work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
+    ) -> Result<T, CallError> {
+        let locks = Arc::clone(&self.locks);
+        let work = move |root: &Path| {
+            let outcome = work(root);
+            let paths = Vec::from_iter(locks.lock().keys().cloned());
+            for gone in paths.iter().filter(|path| !path.exists()) {
+                // Closing a large deleted file is slow, so it is done outside the mutex.
+                let _lock = locks.lock().remove(gone);
+            }
+            outcome
+        };
+        self.on_disk(verb, work).await
+    }
+
+    async fn read(&self, uri: &str, offset: u64, length: u64) -> Result<FileRange, CallError> {
+        let object = parse(uri)?;
+        let read = move |root: &Path| disk::if_found(disk::read(root, object, offset, length));
+        self.on_disk("read", read).await?.ok_or_else(unknown)
     }
 
     /// Runs `work` on the folder, off the runtime's thread.
@@ -71,16 +103,13 @@ impl Files for LocalFiles {
     fn put(&self, PutFile { tenant, name, content_type, bytes }: PutFile) -> Outcome<'_, FileRef> {
         Box::pin(async move {
             let object = Object::new(&tenant);
-            let source = [("store", "document".into()), ("objectUri", object.to_string())];
-            let stored = FileRef {
-                name: Some(base_name(&name).into()),
-                content_type: Some(content_type),
-                size: Some(bytes.len().into()),
-                source: source.into_iter().map(|(key, text)| (key.into(), text.into())).collect(),
-                url: None,
+            let keep = move |root: &Path| {
+                let _lock = disk::begin(root, object, &name, &content_type)?;
+                let written = disk::write(root, object, 0, &bytes);
+                let finished = written.and_then(|()| disk::finish(root, &[object]));
+                finished.inspect_err(|_| drop(disk::delete(root, object)))
             };
-            self.on_disk("keep", move |root| write(root, &object, &bytes)).await?;
-            Ok(stored)
+            self.on_disk("keep", keep).await?.pop().ok_or_else(unknown)
         })
     }
 
@@ -94,26 +123,82 @@ impl Files for LocalFiles {
 
     fn open(&self, OpenFile { object_uri }: OpenFile) -> Outcome<'_, OpenedFile> {
         Box::pin(async move {
-            let unknown =
-                || CallError::new(code::BAD_REQUEST, "files.open: objectUri: no such document");
-            let object = Object::parse(&object_uri)?.ok_or_else(unknown)?;
-            let read = self.on_disk("read", move |root| match fs::read(object.file(root)) {
-                Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
-                read => read.map(Some),
-            });
-            Ok(OpenedFile { bytes: read.await?.ok_or_else(unknown)?.into() })
+            Ok(OpenedFile { bytes: self.read(&object_uri, 0, u64::MAX).await?.bytes })
         })
+    }
+
+    fn optional_methods(&self) -> &[&str] {
+        &[
+            "files.read",
+            "files.list",
+            "files.delete",
+            "files.begin",
+            "files.write",
+            "files.finish",
+            "files.sweep",
+        ]
+    }
+
+    fn read_range(
+        &self,
+        ReadRange { object_uri, offset, length }: ReadRange,
+    ) -> Outcome<'_, FileRange> {
+        Box::pin(async move { self.read(&object_uri, offset, length.into()).await })
+    }
+
+    fn list_files(&self, ListFiles { tenant, limit, after }: ListFiles) -> Outcome<'_, FilePage> {
+        let (owner, after) = (Object::new(&tenant), after.unwrap_or_default());
+        Box::pin(self.on_disk("list", move |root| disk::list(root, owner, &after, limit as usize)))
+    }
+
+    fn delete_file(&self, DeleteFile { object_uri, tenant }: DeleteFile) -> Outcome<'_, bool> {
+        Box::pin(async move {
+            let owned = Object::parse(&object_uri)?.filter(|object| object.belongs_to(&tenant));
+            let Some(object) = owned else { return Ok(false) };
+            self.on_drafts("delete", move |root| disk::delete(root, object)).await
+        })
+    }
+
+    fn begin_draft(
+        &self,
+        BeginDraft { tenant, name, content_type }: BeginDraft,
+    ) -> Outcome<'_, String> {
+        Box::pin(async move {
+            let object = Object::new(&tenant);
+            let begin = move |root: &Path| {
+                Ok((object.draft(root), disk::begin(root, object, &name, &content_type)?))
+            };
+            // The lock is kept only if the caller is still there to learn the draft's URI.
+            let (path, lock) = self.on_drafts("keep", begin).await?;
+            self.locks.lock().insert(path, lock);
+            Ok(object.to_string())
+        })
+    }
+
+    fn write_draft(&self, WriteDraft { object_uri, offset, bytes }: WriteDraft) -> Outcome<'_, ()> {
+        Box::pin(async move {
+            let object = parse(&object_uri)?;
+            self.on_disk("keep", move |root| disk::write(root, object, offset, &bytes)).await
+        })
+    }
+
+    fn finish_drafts(&self, request: FinishDrafts) -> Outcome<'_, Vec<FileRef>> {
+        Box::pin(async move {
+            let objects = request.object_uris.iter().map(|uri| parse(uri));
+            let objects = objects.collect::<Result<Vec<_>, _>>()?;
+            self.on_drafts("keep", move |root| disk::finish(root, &objects)).await
+        })
+    }
+
+    fn sweep_drafts(&self, _: SweepDrafts) -> Outcome<'_, u64> {
+        Box::pin(self.on_drafts("sweep", disk::sweep))
     }
 }
 
-/// Writes a temporary file and renames it, so that no partial document is visible.
-fn write(root: &Path, object: &Object, bytes: &[u8]) -> io::Result<()> {
-    let folder = object.folder(root);
-    DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
-    let mut file = NamedTempFile::new_in(&folder)?;
-    file.write_all(bytes)?;
-    file.as_file().sync_all()?;
-    file.persist(object.file(root))?;
-    // Sync up to the root's parent: another `put` may have made these folders but not synced them.
-    folder.ancestors().take(4).try_for_each(|folder| File::open(folder)?.sync_all())
+fn parse(uri: &str) -> Result<Object, CallError> {
+    Object::parse(uri)?.ok_or_else(unknown)
+}
+
+fn unknown() -> CallError {
+    CallError::new(code::BAD_REQUEST, "objectUri: no such document")
 }

@@ -13,6 +13,12 @@ const SCHEME: &str = "lf-file:";
 /// The version of the way that files are named and kept.
 pub const LAYOUT: u32 = 1;
 
+/// The start of a draft's file name.
+pub(crate) const DRAFT_PREFIX: &str = ".tmp";
+/// The end of the name of the file that holds a document's name and type.
+pub(crate) const LABEL_SUFFIX: &str = ".json";
+
+#[derive(Clone, Copy)]
 pub(crate) struct Object {
     owner: [u8; 32],
     id: [u8; 16],
@@ -44,6 +50,11 @@ impl Object {
         Some(Self { owner: owner.try_into().ok()?, id: id.try_into().ok()? })
     }
 
+    /// The document of the same owner that has this file name, if the name is a document's.
+    pub fn sibling(&self, name: &str) -> Option<Self> {
+        Some(Self { id: hex::decode(name).ok()?.try_into().ok()?, ..*self })
+    }
+
     pub fn belongs_to(&self, tenant: &str) -> bool {
         self.owner[..] == Sha256::digest(tenant)[..]
     }
@@ -55,6 +66,14 @@ impl Object {
 
     pub fn file(&self, root: &Path) -> PathBuf {
         self.folder(root).join(hex::encode(self.id))
+    }
+
+    pub fn draft(&self, root: &Path) -> PathBuf {
+        self.folder(root).join(format!("{DRAFT_PREFIX}{}", hex::encode(self.id)))
+    }
+
+    pub fn label(&self, root: &Path) -> PathBuf {
+        self.folder(root).join(hex::encode(self.id) + LABEL_SUFFIX)
     }
 }
 

@@ -37,7 +37,7 @@ pub(crate) enum Access {
 }
 
 pub(crate) struct Database {
-    connection: Connection,
+    pub connection: Connection,
     files: OpenFiles,
     pub file: PathBuf,
     pub tenant: String,
@@ -76,6 +76,8 @@ impl Database {
 
         if schema::version(&connection)? == 0 {
             fs::set_permissions(file, Permissions::from_mode(PRIVATE_MODE))?;
+            // This takes effect only before the first table is made.
+            connection.pragma_update(None, "auto_vacuum", "INCREMENTAL")?;
         }
         schema::migrate(&mut connection)?;
         let tenant = schema::tenant(&connection)?;
@@ -130,7 +132,7 @@ pub(crate) fn execute(connection: &Connection, sql: &str, params: impl Params) -
     Ok(connection.prepare_cached(sql)?.execute(params)?)
 }
 
-fn wait_for_lock(tries: i32) -> bool {
+pub(crate) fn wait_for_lock(tries: i32) -> bool {
     thread::sleep(LOCK_RETRY_INTERVAL);
     LOCK_RETRY_INTERVAL * tries.unsigned_abs() < LOCK_TIMEOUT
 }

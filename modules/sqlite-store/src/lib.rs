@@ -11,6 +11,7 @@ mod kv;
 mod open_files;
 mod queue;
 mod schema;
+mod space;
 mod text;
 mod worker;
 
@@ -142,7 +143,18 @@ impl Store for SqliteStore {
     }
 
     fn sweep(&self, request: Sweep) -> Outcome<'_, Swept> {
-        self.run(Write, Ok(()), move |open| queue::sweep(open, &request))
+        Box::pin(async move {
+            let swept = self.run(Write, Ok(()), move |open| queue::sweep(open, &request)).await?;
+            // The answer waits while the file shrinks, so that sweeps cannot pile up free pages.
+            let mut before = i64::MAX;
+            while swept.deleted > 0
+                && let Ok(free) = self.run(Read, Ok(()), space::free_pages).await
+                && free < before
+            {
+                before = free;
+            }
+            Ok(swept)
+        })
     }
 
     fn archive(&self) -> Option<&dyn Archive> {

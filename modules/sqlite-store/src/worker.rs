@@ -12,6 +12,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::database::{Access, Database};
 use crate::failure::{self, Failure, Result};
+use crate::space::{self, Shrinker};
 
 /// Bounds both the queue and a group. Further callers wait for room.
 const MAX_QUEUED_JOBS: usize = 256;
@@ -83,6 +84,7 @@ fn thread_ended() -> CallError {
 
 fn work(mut queue: mpsc::Receiver<Job>) {
     let (mut state, mut jobs) = (State::Closed, Vec::new());
+    let mut shrinker = Shrinker::default();
     while queue.blocking_recv_many(&mut jobs, MAX_QUEUED_JOBS) > 0 {
         let (mut reads, mut writes) = (Group::default(), Group::default());
         for job in jobs.drain(..) {
@@ -99,7 +101,11 @@ fn work(mut queue: mpsc::Receiver<Job>) {
         // No job here has been answered yet, so any order is valid. Reads go first, so that they
         // wait for no lock or sync, and do not fail with a failed commit.
         reads.run(&mut state, Access::Read);
+        shrinker.is_due |= !writes.replies.is_empty();
         writes.run(&mut state, Access::Write);
+        if let State::Open(database) = &mut state {
+            while shrinker.step(database) && queue.is_empty() && !queue.is_closed() {}
+        }
     }
 }
 
@@ -116,7 +122,7 @@ impl State {
             Self::Open(database) if database.file == file => Ok(database.tenant.clone()),
             Self::Lost(lost, error) if *lost == file => Err(error.clone()),
             _ => {
-                let database = Database::open(&file)?;
+                let database = space::prepare(Database::open(&file)?);
                 let tenant = database.tenant.clone();
                 *self = Self::Open(Box::new(database));
                 Ok(tenant)

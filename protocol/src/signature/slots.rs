@@ -52,6 +52,15 @@ pub(super) static SIGNATURES: &[Signature] = table! {
         => STORED_FILE,
     listed "files.owns": object! { "objectUri": Text, "tenant": Text } => Bool,
     listed "files.open": object! { "objectUri": Text } => object! { "bytes": Text },
+    listed "files.read": object! { "objectUri": Text, "offset": Amount, "length": COUNT }
+        => object! { "bytes": Text, "size": Amount },
+    listed "files.list": object! { "tenant": Text, "limit": Whole(1, u32::MAX), "after?": Text }
+        => object! { "files": List(&LISTED_FILE), "next?": Text },
+    listed "files.delete": object! { "objectUri": Text, "tenant": Text } => Bool,
+    listed "files.begin": object! { "tenant": Text, "name": Text, "contentType": Text } => Text,
+    listed "files.write": object! { "objectUri": Text, "offset": Amount, "bytes": Text } => Null,
+    listed "files.finish": object! { "objectUris": List(&Text) } => List(&STORED_FILE),
+    listed "files.sweep": OBJECT => Amount,
     // The loopGuard slot
     listed "guard.open": object! { "settings?": OBJECT } => Null,
     listed "guard.recordWrite": object! {
@@ -129,6 +138,8 @@ const STORED_FILE: Shape = object! {
     "name?": Text, "contentType?": Text, "size?": Amount,
     "source": object! { "store": Word(&["document"]), "objectUri": Text },
 };
+
+const LISTED_FILE: Shape = object! { "ref": STORED_FILE, "storedAt": Text };
 
 const BUCKET: Shape = object! {
     "key": Text, "calls?": Amount, "perMs?": Amount, "concurrent?": Amount,

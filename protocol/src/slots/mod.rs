@@ -31,7 +31,10 @@ pub use self::contract::required_methods;
 pub use self::contract::{Outcome, Settings};
 #[doc(hidden)]
 pub use self::damaged::{listed_value, stored_text, stored_value};
-pub use self::files::{Files, OpenFile, OpenedFile, OwnsFile, PutFile, base_name};
+pub use self::files::{
+    BeginDraft, DeleteFile, FilePage, FileRange, Files, FinishDrafts, ListFiles, ListedFile,
+    OpenFile, OpenedFile, OwnsFile, PutFile, ReadRange, SweepDrafts, WriteDraft, base_name,
+};
 pub use self::guard::{Current, Echo, IsEcho, LoopGuard, OpenGuard, RecordWrite};
 pub use self::json::same_json;
 pub use self::judge::{Arbitrate, Ruling};

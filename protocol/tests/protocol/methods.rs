@@ -36,6 +36,8 @@ fn every_signature_has_one_typed_method_and_nine_are_required() {
     ];
     typed.extend(slots.into_iter().flat_map(required_methods));
     typed.extend(["models.prices", "ocr.prices", "queue.watch"]);
+    typed.extend(["files.read", "files.list", "files.delete"]);
+    typed.extend(["files.begin", "files.write", "files.finish", "files.sweep"]);
     typed.sort_unstable();
     signed.sort_unstable();
     assert_eq!(typed, signed);

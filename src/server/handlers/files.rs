@@ -1,35 +1,99 @@
-//! Uploads files, and serves the bytes behind a ref or a short-lived URL.
+//! Stores, lists and deletes files, and serves the bytes behind a ref or a short-lived URL.
+
+use std::time::Duration;
 
 use axum::Json;
-use axum::body::Body;
+use axum::body::{Body, HttpBody};
 use axum::response::Response;
 use futures_util::TryStreamExt;
 use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
-use lf_api::files::{OpenRequest, UploadQuery};
-use lf_call::files::{ANY_TYPE, FileStore};
+use lf_api::control::Empty;
+use lf_api::files::{DeleteRequest, FileQuery, MAX_LISTED, OpenRequest, UploadQuery};
+use lf_call::files::{ANY_TYPE, FileStore, Upload, UploadError};
 use lf_call::modules::Supervisor;
 use lf_call::path::CallPath;
-use lf_config::Project;
 use lf_features::records::{self, OpenError, Opened};
 use lf_protocol::methods::FileRef;
-use lf_protocol::slots::base_name;
+use lf_protocol::slots::{FilePage, base_name};
+use lf_protocol::{CallError, code};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use tokio::time::timeout;
 
 use crate::host::Host;
-use crate::server::body;
 use crate::server::extract::{JsonBody, Part, Query};
 use crate::server::response::{ApiError, Reply};
 
+/// An upload may be fed by a slow program, so it has no least speed, only a longest pause.
+const UPLOAD_IDLE_TIMEOUT: Duration = Duration::from_secs(600);
+const DEFAULT_PAGE_SIZE: u32 = 1000;
+
 pub async fn upload(
     files: Part<FileStore>,
-    project: Part<Project>,
     Query(query): Query<UploadQuery>,
     headers: HeaderMap,
     body: Body,
 ) -> Reply<FileRef> {
     let content_type = headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
-    let bytes = body::read(body, project.max_body_size).await?;
-    Ok(Json(files.put(&query.name, content_type.unwrap_or(ANY_TYPE), bytes).await?))
+    let mut upload = files.upload().await?;
+    let stored = receive(&mut upload, &query.name, content_type.unwrap_or(ANY_TYPE), body).await;
+    match stored {
+        Ok(_) => upload.delivered(),
+        Err(_) => upload.discard().await,
+    }
+    stored.map(Json)
+}
+
+async fn receive(
+    upload: &mut Upload,
+    name: &str,
+    content_type: &str,
+    body: Body,
+) -> Result<FileRef, ApiError> {
+    let refusal = |error: UploadError| match error {
+        UploadError::Slot(cause) => ApiError::from(cause),
+        too_large => ApiError::too_large(too_large),
+    };
+    let stalled = |_| ApiError::new(StatusCode::REQUEST_TIMEOUT, "timeout", "the upload stalled");
+    upload.begin(name, content_type, body.size_hint().lower()).await.map_err(refusal)?;
+    let mut chunks = body.into_data_stream();
+    loop {
+        let chunk = timeout(UPLOAD_IDLE_TIMEOUT, chunks.try_next()).await.map_err(stalled)?;
+        let Some(chunk) = chunk.map_err(ApiError::bad_request)? else { break };
+        upload.write(&chunk).await.map_err(refusal)?;
+    }
+    upload.finish().await.map_err(refusal)?.pop().ok_or_else(|| ApiError::internal("no ref"))
+}
+
+pub async fn list(files: Part<FileStore>, Query(query): Query<FileQuery>) -> Reply<FilePage> {
+    let limit = query.limit.unwrap_or(DEFAULT_PAGE_SIZE).clamp(1, MAX_LISTED);
+    Ok(Json(files.list(query.after, limit).await.map_err(|error| failed("list", error))?))
+}
+
+pub async fn delete(
+    files: Part<FileStore>,
+    JsonBody(request): JsonBody<DeleteRequest>,
+) -> Reply<Empty> {
+    let source = |key: &str| request.r#ref.source.get(key).and_then(|value| value.as_str());
+    let (Some("document"), Some(uri)) = (source("store"), source("objectUri")) else {
+        return Err(ApiError::bad_request(
+            "the ref is not a stored file's, so lf cannot delete it",
+        ));
+    };
+    match files.delete(uri).await.map_err(|error| failed("delete", error))? {
+        true => Ok(Json(Empty {})),
+        false => Err(OpenError::NotStored.into()),
+    }
+}
+
+/// The failure of the slot's optional method `files.<verb>`.
+fn failed(verb: &str, error: CallError) -> ApiError {
+    if error.code != code::METHOD_NOT_IMPLEMENTED {
+        return error.into();
+    }
+    let message = format!(
+        "cannot {verb} files: the module in the files slot has no `files.{verb}`; upgrade that module"
+    );
+    ApiError::new(StatusCode::NOT_IMPLEMENTED, &error.code, message)
 }
 
 pub async fn open(

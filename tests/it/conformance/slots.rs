@@ -35,7 +35,7 @@ fn the_postgres_modules_pass() {
 fn the_limiter_the_files_and_the_guard_pass() {
     let project = Project::new();
     passes(&project, "@lf/memory-limiter", "limiter-racing-callers");
-    passes(&project, "@lf/local-files", "files-unknown-uri");
+    passes(&project, "@lf/local-files", "files-drafts");
     passes(&project, "@lf/echo-guard", "guard-reopen");
 }
 

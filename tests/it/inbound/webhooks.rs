@@ -158,6 +158,18 @@ fn a_delivery_id_is_taken_once_even_across_a_crash() {
 }
 
 #[test]
+fn a_repeat_is_recognised_after_its_receipts_are_deleted() {
+    let project = plain(crate::retention::CONFIG);
+    let host = project.up();
+    let hook = Hook::at(&host.tcp, "store/app");
+    assert_processed(with_id(&hook, "a", "1"), 1);
+
+    crate::retention::sweep_receipts(&host);
+
+    assert_duplicate(with_id(&hook, "a", "1"));
+}
+
+#[test]
 fn a_resend_after_wake_keys_failed_retries_the_wakes_and_runs_nothing_twice() {
     for id in [&[][..], &[("x-id", "a")]] {
         let project = hooked(&["preprocessInbound", "wakeKeys"], ALL);

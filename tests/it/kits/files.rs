@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
+use std::path::PathBuf;
 
 use lf_protocol::{Address, Origin};
 use rand::rngs::StdRng;
@@ -102,6 +103,27 @@ pub fn a_ref_is_read_whole_or_not_at_all(kit: Kit) {
         let error = served.client.ask("readFile", file).error("adapter_error");
         assert_mentions(error, &["no http or https `url`"]);
     }
+}
+
+pub fn a_failed_save_leaves_the_old_file_and_no_other(kit: Kit) {
+    let host = Mock::new(|seen| match &*seen.last().unwrap().path {
+        "/whole" => reply(200, &[], "whole"),
+        _ => reply(200, &[], "abcdef").replace("abcdef", "abc"),
+    });
+    let state = tempfile::tempdir().unwrap();
+    let served = kit.serve(&[("MODULE_STATE_DIR", state.path().to_str().unwrap())]);
+    let save = |path: &str| {
+        let fields = json!({"File": {"url": format!("{}/{path}", host.url)}});
+        served.client.ask("createRecord", json!({"recordType": "Shelf", "fields": fields}))
+    };
+
+    save("whole").result();
+    save("short").error("adapter_error");
+
+    assert_eq!(std::fs::read_to_string(state.path().join("shelf")).unwrap(), "whole");
+    let entries = state.path().read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let is_temporary = |path: &PathBuf| path.is_file() && path.to_string_lossy().contains("/.lf");
+    assert_eq!(entries.filter(is_temporary).count(), 0);
 }
 
 /// Random bytes, and the ref that the host gave for them.

@@ -119,7 +119,10 @@ fn the_folder_is_private_and_made_on_first_need(files: &dyn Files, folder: &Path
     keep(files, "ours", b"x");
 
     let mode = |path: &PathBuf| path.metadata().unwrap().permissions().mode() & 0o777;
-    assert_eq!(tree(folder).iter().map(mode).collect::<Vec<_>>(), [0o700, 0o700, 0o700, 0o600]);
+    assert_eq!(
+        tree(folder).iter().map(mode).collect::<Vec<_>>(),
+        [0o700, 0o700, 0o700, 0o600, 0o600]
+    );
 }
 
 fn a_folder_that_cannot_be_made_is_named_and_tried_again(files: &dyn Files, folder: &Path) {

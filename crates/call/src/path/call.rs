@@ -17,6 +17,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use crate::dispatch::{DispatchState, timed_out};
+use crate::files::Upload;
 use crate::metrics::{Metrics, Outcome, Series};
 use crate::modules::Module;
 use crate::recording::{RecordedCall, Recorder};
@@ -74,6 +75,8 @@ pub struct Answered<T> {
     pub outcome: Outcome,
     /// A copy for the recording, if the call is being recorded.
     pub recorded: Option<Result<Box<RawValue>, CallError>>,
+    /// The files that were stored for the answer. They are deleted if no caller gets the answer.
+    pub upload: Option<Box<Upload>>,
 }
 
 impl Call {
@@ -132,7 +135,10 @@ impl Call {
             Err(_) => Err(timed_out(self.module.name(), self.timeout, &self.dispatch_state)),
         };
         Ok(match ended {
-            Ok(Answered { value, outcome, recorded }) => {
+            Ok(Answered { value, outcome, recorded, upload }) => {
+                if let Some(upload) = upload {
+                    upload.delivered();
+                }
                 (report.outcome, report.recorded) = (outcome, recorded);
                 Ok(value)
             }

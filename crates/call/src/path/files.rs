@@ -15,7 +15,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::dispatch::{Delivery, after_dispatch, refusal};
-use crate::files::{ANY_TYPE, FileStore};
+use crate::files::{ANY_TYPE, FileStore, Upload, UploadError};
 use crate::modules::Module;
 
 /// The keys of a ref's `source` that a module is shown: the file's owner, and its name there.
@@ -105,24 +105,29 @@ pub async fn store_inline_files(
     store: &FileStore,
     result: &RawValue,
     delivery: &Delivery,
-) -> Result<Option<Box<RawValue>>, CallError> {
+) -> Result<Option<(Box<RawValue>, Upload)>, CallError> {
     let invalid = |problem: String| delivery.invalid(format_args!("invokePlugin: {problem}"));
     let mut result = Object::deserialize(result).map_err(|error| invalid(error.to_string()))?;
     let files = result.object("files").filter(|files| files.iter().next().is_some());
     let Some(files) = files else { return Ok(None) };
     let mut data = result.object("data").unwrap_or_default();
+    let mut upload = store.upload().await.map_err(|error| not_stored(error.into()))?;
     for (field, file) in files.iter() {
         let bad = |problem: &str| invalid(format!("files.{}: {problem}", field.escape_debug()));
         let file = InlineFile::deserialize(file).map_err(|error| bad(&error.to_string()))?;
         let bytes = STANDARD_PAD_INDIFFERENT.decode(file.base64).map_err(|_| bad("not base64"))?;
         let name = file.name.as_deref().unwrap_or(field);
         let content_type = file.content_type.as_deref().unwrap_or(ANY_TYPE);
-        let stored = store.put(name, content_type, bytes.into()).await;
-        data.set(field, json::raw(&stored.map_err(not_stored)?));
+        upload.begin(name, content_type, bytes.len() as u64).await.map_err(not_stored)?;
+        upload.write(&bytes).await.map_err(not_stored)?;
+    }
+    let refs = upload.finish().await.map_err(not_stored)?;
+    for ((field, _), stored) in files.iter().zip(refs) {
+        data.set(field, json::raw(&stored));
     }
     result.remove("files");
     result.set("data", json::raw(&data));
-    Ok(Some(json::raw(&result)))
+    Ok(Some((json::raw(&result), upload)))
 }
 
 /// A search of the text, which is far cheaper than a parse.
@@ -147,7 +152,10 @@ fn check_count(key: &str, files: usize) -> Result<(), CallError> {
     Ok(())
 }
 
-fn not_stored(error: CallError) -> CallError {
-    let message = format!("the plugin ran, but its file could not be stored: {}", error.message);
-    after_dispatch(&error.code, message)
+fn not_stored(error: UploadError) -> CallError {
+    let message = format!("the plugin ran, but its file could not be stored: {error}");
+    match error {
+        UploadError::Slot(cause) => after_dispatch(&cause.code, message),
+        _ => after_dispatch(code::INVALID_RESULT, message),
+    }
 }

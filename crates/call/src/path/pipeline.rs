@@ -214,9 +214,16 @@ impl<T> Sender<'_, T> {
     /// Makes an answer fit for its caller: files stored, secrets masked, and no `credentialUpdate`.
     async fn finish(&self, from: &Delivery, answer: Answer<'_>) -> Result<Answered<T>, CallError> {
         let Self { pipeline, call, request: Request { method, .. }, convert, .. } = self;
+        // The result of an internal call reaches no application, so nothing could use its files.
+        let may_store = method == InvokePlugin::NAME && !call.options.is_internal;
+        let mut upload = None;
         let rewritten = match answer.outcome {
-            Ok(result) if method == InvokePlugin::NAME && result.get().contains("\"files\"") => {
-                Box::pin(store_inline_files(&pipeline.files, result, from)).await?.map(Ok)
+            Ok(result) if may_store && result.get().contains("\"files\"") => {
+                let stored = Box::pin(store_inline_files(&pipeline.files, result, from)).await?;
+                stored.map(|(result, files)| {
+                    upload = Some(Box::new(files));
+                    Ok(result)
+                })
             }
             Ok(_) => None,
             Err(error) => Some(Err(from.clean_error(error)?)),
@@ -231,6 +238,7 @@ impl<T> Sender<'_, T> {
             value: convert(answer, verbatim),
             outcome: if outcome.is_ok() { Outcome::OK } else { Outcome::MODULE_ERROR },
             recorded: pipeline.recorder(&call.options).and_then(|_| typed_outcome(answer).ok()),
+            upload,
         })
     }
 }

@@ -11,9 +11,10 @@ use lf_protocol::slots::queue::{
     Sweep, Swept, Watch,
 };
 use lf_protocol::slots::{
-    Acquire, Echo, Files, Grant, IsEcho, KvAnswer, KvCall, Limiter, LoopGuard, OpenFile, OpenGuard,
-    OpenLimiter, OpenStore, OpenedFile, OpenedStore, Outcome, OwnsFile, PutFile, RecordWrite,
-    Release, STORE_VERSION, Settings, Store, Throttle,
+    Acquire, BeginDraft, DeleteFile, Echo, FilePage, FileRange, Files, FinishDrafts, Grant, IsEcho,
+    KvAnswer, KvCall, Limiter, ListFiles, LoopGuard, OpenFile, OpenGuard, OpenLimiter, OpenStore,
+    OpenedFile, OpenedStore, Outcome, OwnsFile, PutFile, ReadRange, RecordWrite, Release,
+    STORE_VERSION, Settings, Store, SweepDrafts, Throttle, WriteDraft,
 };
 use lf_protocol::{CallError, Request, code};
 use serde::de::DeserializeOwned;
@@ -163,6 +164,13 @@ impl Files for ModuleSlot {
         put(PutFile) -> FileRef;
         owns(OwnsFile) -> bool;
         open(OpenFile) -> OpenedFile;
+        read_range(ReadRange) -> FileRange;
+        list_files(ListFiles) -> FilePage;
+        delete_file(DeleteFile) -> bool;
+        begin_draft(BeginDraft) -> String;
+        write_draft(WriteDraft) -> ();
+        finish_drafts(FinishDrafts) -> Vec<FileRef>;
+        sweep_drafts(SweepDrafts) -> u64;
     }
 }
 

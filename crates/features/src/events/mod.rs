@@ -12,7 +12,7 @@ use lf_call::modules::{Module, Supervisor};
 use lf_call::path::{CallPath, PublicUrl};
 use lf_config::Project;
 use lf_protocol::slots::Store;
-use lf_protocol::slots::queue::{MAX_SWEPT, Sweep};
+use lf_protocol::slots::queue::MAX_SWEPT;
 use reconciler::Reconciler;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
@@ -23,7 +23,7 @@ pub use crate::error::EventError;
 use crate::inbox::{EchoFilter, EventTypes, Inbox};
 use crate::listens::Listens;
 pub use crate::queues::stored::VERSION as STORED_VERSION;
-use crate::queues::{Checkpoint, Queues, clock};
+use crate::queues::{Checkpoint, Queues, retention};
 use crate::receipts::{Deliverer, Receipts, SigningKeys};
 use crate::records::Records;
 use crate::schedules::Schedules;
@@ -109,7 +109,7 @@ impl Events {
     pub async fn start(&self) {
         self.background.get_or_init(|| {
             let dispatching = tokio::spawn(self.dispatcher.clone().run());
-            let sweeping = tokio::spawn(sweep(self.queues.store.clone(), self.listens.clone()));
+            let sweeping = tokio::spawn(sweep(self.queues.clone(), self.listens.clone()));
             [dispatching, sweeping].map(AbortOnDropHandle::new)
         });
         self.listens.load_manifests().await;
@@ -152,12 +152,12 @@ impl Events {
     }
 }
 
-/// Deletes the items that have been done for longer than `deliveries.retain`.
-async fn sweep(store: Arc<dyn Store>, listens: Arc<Listens>) {
+/// Deletes old items as they become due.
+async fn sweep(queues: Arc<Queues>, listens: Arc<Listens>) {
     let mut plan = listens.subscribe();
     loop {
         let retain = plan.borrow_and_update().deliveries.retain;
-        let delay = match store.sweep(Sweep { age_ms: clock::millis(retain) }).await {
+        let delay = match retention::sweep(&queues, retain).await {
             Ok(swept) if swept.deleted >= MAX_SWEPT => continue,
             Ok(swept) => swept.next_ms.map_or(retain, Duration::from_millis),
             Err(_) => Duration::ZERO,

@@ -20,7 +20,8 @@ use serde_json::value::RawValue;
 use crate::awaits;
 use crate::error::{EventError, Result};
 use crate::listens::{Batch, Channel, check_payload, selects};
-use crate::queues::{QueueName, stored};
+use crate::queues::retention::MIN_RETENTION;
+use crate::queues::{QueueName, marker, stored};
 use crate::shared::Shared;
 
 pub struct Inbox {
@@ -93,9 +94,12 @@ impl Inbox {
         let types = self.event_types.load(module, listen).await;
         let queue = QueueName::Receipts(listen.name.clone()).to_string();
         let default_type = manifest.webhook_event_type_id.as_ref();
+        let mut keys = Vec::new();
         let receipt = |(index, key): (usize, _)| {
             let event = &events[index];
             let (name, problem) = self.identify(listen, batch, index);
+            keys.push(name.as_ref().map(|name| format!("key_{name}")));
+            let name = name.unwrap_or_else(stored::fresh_name);
             let state = if problem.is_some() { ItemState::Dead } else { ItemState::Pending };
             let record_type = record_type(event, &types).or(default_type).cloned();
             let module = listen.module.clone();
@@ -103,16 +107,45 @@ impl Inbox {
             let body = stored::write(&receipt)?;
             Ok(Push { id: format!("evt_{name}"), queue: queue.clone(), body, key, state })
         };
-        self.echoes.filter(listen, events, selected).await.into_iter().map(receipt).collect()
+        let wanted = self.echoes.filter(listen, events, selected).await;
+        let receipts = wanted.into_iter().map(receipt).collect::<Result<_>>()?;
+        self.without_repeats(receipts, keys).await
+    }
+
+    /// A receipt's own id refuses a repeat only until the receipt is deleted. If that is soon, a
+    /// marker does so for longer. `keys` has the marker's id for each receipt that can be repeated.
+    async fn without_repeats(
+        &self,
+        receipts: Vec<Push>,
+        keys: Vec<Option<String>>,
+    ) -> Result<Vec<Push>> {
+        if self.shared.listens.plan().deliveries.retain >= MIN_RETENTION {
+            return Ok(receipts);
+        }
+        let mut pushes = Vec::new();
+        for (receipt, key) in receipts.into_iter().zip(keys) {
+            if !self.shared.queues.contains(key.as_deref()).await? {
+                pushes.push(receipt);
+                pushes.extend(key.map(marker));
+            }
+        }
+        Ok(pushes)
     }
 
     /// Names the receipt of the event at `index`, and describes any problem with its payload.
     ///
-    /// A repeat that can be recognised gets the same name, which the store accepts only once.
-    fn identify(&self, listen: &Listen, batch: &Batch, index: usize) -> (String, Option<String>) {
+    /// A repeat that can be recognised gets the same name, which the store accepts only once. An
+    /// event whose repeat cannot be recognised gets no name.
+    fn identify(
+        &self,
+        listen: &Listen,
+        batch: &Batch,
+        index: usize,
+    ) -> (Option<String>, Option<String>) {
         let event = &batch.events[index];
-        let name =
-            |parts: &[&str]| stored::name_for([&*listen.name, &listen.module].iter().chain(parts));
+        let name = |parts: &[&str]| {
+            Some(stored::name_for([&*listen.name, &listen.module].iter().chain(parts)))
+        };
         if let Some(trigger) = &listen.trigger {
             let overlay = self.shared.listens.activations.overlay(listen);
             match check_payload(trigger, overlay.as_deref(), event.head.payload) {
@@ -129,7 +162,7 @@ impl Inbox {
         let name = match (event.head.idempotency_key.as_deref(), batch.channel) {
             (Some(key), _) if !key.is_empty() => name(&[key]),
             (_, Channel::Webhook(Some(delivery))) => name(&[delivery, &index.to_string()]),
-            _ => stored::fresh_name(),
+            _ => None,
         };
         (name, None)
     }

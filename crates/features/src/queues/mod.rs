@@ -1,6 +1,7 @@
 //! The store's durable queues, which hold receipts, schedules and awaits, and their workers.
 
 pub mod clock;
+pub mod retention;
 mod store;
 pub mod stored;
 mod worker;

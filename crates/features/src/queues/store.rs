@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use lf_protocol::slots::Store;
@@ -56,6 +57,8 @@ pub struct Queues {
     /// The queues that have been notified since the last `take_notified`.
     notified: Mutex<HashSet<QueueName>>,
     has_notified: Notify,
+    /// How many dead items wait for nothing but the end of their retention.
+    parked: AtomicU64,
 }
 
 impl Queues {
@@ -67,7 +70,12 @@ impl Queues {
             notifier: Notifier::default(),
             notified: Mutex::default(),
             has_notified: Notify::new(),
+            parked: AtomicU64::new(0),
         }
+    }
+
+    pub(super) fn set_parked(&self, count: u64) {
+        self.parked.store(count, Ordering::Relaxed);
     }
 
     pub async fn item(&self, id: &str) -> Result<Option<Item>> {
@@ -106,7 +114,8 @@ impl Queues {
         let queues = Arc::clone(self);
         // This is a task, so that the workers are notified even if the sender has hung up.
         let committing = self.tasks.spawn(async move {
-            let outcome = queues.store.commit(Commit { limit: Some(limit), ..commit }).await;
+            let limit = Some(limit.saturating_add(queues.parked.load(Ordering::Relaxed)));
+            let outcome = queues.store.commit(Commit { limit, ..commit }).await;
             changed.iter().for_each(|queue| queues.notify(queue));
             if let Ok(Committed::Done { added }) = &outcome {
                 on_commit(added);
@@ -168,7 +177,7 @@ pub fn is_id(text: &str) -> bool {
         && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
 }
 
-/// An item that only takes an id, so that a repeat is recognised for as long as receipts are kept.
+/// An item that only takes an id, so that a repeat is recognised for at least a week.
 pub fn marker(id: String) -> Push {
     Push { id, queue: MARKERS_QUEUE.into(), state: ItemState::Done, ..Push::default() }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::stream::{self, BoxStream, StreamExt};
+use futures_util::stream::{BoxStream, StreamExt};
 use lf_call::files::FileStore;
 use lf_call::modules::Supervisor;
 use lf_call::path::{CallPath, Caller};
@@ -55,8 +55,8 @@ pub async fn open(
 ) -> Result<Opened, OpenError> {
     if source(&file, "store") == Some("document") {
         let uri = source(&file, "objectUri").ok_or(OpenError::NotStored)?;
-        let bytes = files.open(uri).await?.ok_or(OpenError::NotStored)?;
-        let (length, bytes) = (Some(bytes.len() as u64), stream::iter([Ok(bytes)]).boxed());
+        let (size, bytes) = files.open(uri).await?.ok_or(OpenError::NotStored)?;
+        let length = Some(size);
         return Ok(Opened { name: file.name, content_type: file.content_type, length, bytes });
     }
     let owner = match owner_of(&file).or(module).map(|name| (name, supervisor.module(name))) {

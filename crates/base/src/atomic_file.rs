@@ -2,6 +2,7 @@
 
 use std::fs::{File, Permissions};
 use std::io;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
@@ -14,6 +15,12 @@ pub struct AtomicFile {
 }
 
 impl AtomicFile {
+    /// Opens a file that has the permissions of the one at `path`, if there is one.
+    pub fn replacing(path: &Path) -> io::Result<Self> {
+        let old = path.metadata().map(|old| old.permissions());
+        Self::open(path, old.unwrap_or(Permissions::from_mode(0o666)))
+    }
+
     pub fn open(path: &Path, permissions: Permissions) -> io::Result<Self> {
         if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
             return Ok(Self { file: File::create(path)?, rename: None });

@@ -1,0 +1,169 @@
+//! The files that the host keeps, and the short-lived links by which modules fetch any file.
+//!
+//! Links are in the store, so any host that shares the store can serve them.
+
+mod upload;
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::stream::{self, BoxStream, StreamExt};
+use jiff::Timestamp;
+use lf_base::{Secret, json};
+use lf_config::Project;
+use lf_protocol::methods::FileRef;
+use lf_protocol::slots::queue::{Commit, ItemState, ListItems, Push};
+use lf_protocol::slots::{
+    DeleteFile, FilePage, FileRange, ListFiles, OpenFile, OwnsFile, ReadRange, SweepDrafts,
+};
+use lf_protocol::{CallError, code};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use tokio::sync::Notify;
+
+use self::upload::Sizes;
+pub use self::upload::{Upload, UploadError};
+use crate::slots::Slots;
+
+pub const ANY_TYPE: &str = "application/octet-stream";
+/// A link's path is this and its token.
+pub const BLOB_PREFIX: &str = "/api/files/blob/";
+pub const LINK_VERSION: u32 = 1;
+/// Links are pushed as items that are already done, so that a sweep deletes them in time.
+const LINK_QUEUE: &str = "links";
+/// A part of this size fits in a slot's answer, however small `maxBodySize` is.
+const MIN_PART_BYTES: usize = 32 << 10;
+const MAX_PART_BYTES: usize = 256 << 10;
+const SWEEP_INTERVAL: Duration = Duration::from_secs(600);
+
+#[derive(Deserialize, Serialize)]
+struct Link {
+    version: u32,
+    expires: Timestamp,
+    file: FileRef,
+}
+
+pub struct FileStore {
+    slots: Arc<Slots>,
+    sizes: Sizes,
+    /// Notified when an upload begins, which may leave a draft to sweep.
+    uploading: Notify,
+}
+
+/// A document's length, and its bytes. The stream ends in an error if they stop short.
+pub type Document = (u64, BoxStream<'static, io::Result<Bytes>>);
+
+impl FileStore {
+    pub fn new(slots: Arc<Slots>, project: &Project) -> Self {
+        let sizes = Sizes {
+            max_file: project.max_file_size,
+            max_whole: project.max_body_size as u64,
+            part: project.max_body_size.clamp(MIN_PART_BYTES, MAX_PART_BYTES),
+        };
+        Self { slots, sizes, uploading: Notify::new() }
+    }
+
+    pub async fn upload(&self) -> Result<Upload, CallError> {
+        self.uploading.notify_one();
+        Ok(Upload::new(Arc::clone(&self.slots.files), self.slots.tenant().await?, self.sizes))
+    }
+
+    /// Opens a document, if it belongs to this project. Its parts are read as they are asked for.
+    pub async fn open(&self, object_uri: &str) -> Result<Option<Document>, CallError> {
+        let (files, tenant) = (Arc::clone(&self.slots.files), self.slots.tenant().await?);
+        let object_uri = object_uri.to_owned();
+        if !files.owns(OwnsFile { object_uri: object_uri.clone(), tenant }).await? {
+            return Ok(None);
+        }
+        let range = ReadRange { object_uri, offset: 0, length: self.sizes.part as u32 };
+        let FileRange { bytes: first, size } = match files.read_range(range.clone()).await {
+            Err(error) if error.code == code::METHOD_NOT_IMPLEMENTED => {
+                let bytes =
+                    files.open(OpenFile { object_uri: range.object_uri.clone() }).await?.bytes;
+                FileRange { size: bytes.len() as u64, bytes }
+            }
+            first => first?,
+        };
+        let rest = stream::try_unfold(first.len() as u64, move |offset| {
+            let (files, range) = (Arc::clone(&files), ReadRange { offset, ..range.clone() });
+            async move {
+                if offset >= size {
+                    return Ok(None);
+                }
+                let bytes = files.read_range(range).await.map_err(io::Error::other)?.bytes;
+                match bytes.len() as u64 {
+                    0 => Err(io::Error::from(io::ErrorKind::UnexpectedEof)),
+                    length => Ok(Some((bytes, offset + length))),
+                }
+            }
+        });
+        Ok(Some((size, stream::iter([Ok(first)]).chain(rest).boxed())))
+    }
+
+    pub async fn list(&self, after: Option<String>, limit: u32) -> Result<FilePage, CallError> {
+        let tenant = self.slots.tenant().await?;
+        self.slots.files.list_files(ListFiles { tenant, limit, after }).await
+    }
+
+    /// Deletes a document of this project, and returns whether there was one.
+    pub async fn delete(&self, object_uri: &str) -> Result<bool, CallError> {
+        let tenant = self.slots.tenant().await?;
+        self.slots.files.delete_file(DeleteFile { object_uri: object_uri.into(), tenant }).await
+    }
+
+    /// Has the slot delete abandoned drafts, and returns whether any draft may be left.
+    pub async fn sweep(&self) -> bool {
+        match self.slots.files.sweep_drafts(SweepDrafts {}).await {
+            Ok(left) => left > 0,
+            Err(error) if error.code == code::METHOD_NOT_IMPLEMENTED => false,
+            Err(error) => {
+                tracing::warn!("cannot sweep unfinished uploads: {}", error.message);
+                true
+            }
+        }
+    }
+
+    /// Sweeps at once, and then again for as long as there are drafts or uploads. Never returns.
+    pub async fn keep_sweeping(self: Arc<Self>) {
+        loop {
+            if !self.sweep().await {
+                self.uploading.notified().await;
+            }
+            tokio::time::sleep(SWEEP_INTERVAL).await;
+        }
+    }
+
+    /// Returns the path of a new link to `file`.
+    pub(crate) async fn link(&self, file: FileRef, life: Duration) -> Result<String, CallError> {
+        let expires = Timestamp::now().checked_add(life).unwrap_or(Timestamp::MAX);
+        let token = Secret::random();
+        let link = Push {
+            id: item_id(token.expose()),
+            queue: LINK_QUEUE.into(),
+            body: json::raw(&Link { version: LINK_VERSION, expires, file }).get().into(),
+            state: ItemState::Done,
+            key: None,
+        };
+        self.slots.store.commit(Commit { pushes: vec![link], ..Commit::default() }).await?;
+        Ok(format!("{BLOB_PREFIX}{}", token.expose()))
+    }
+
+    /// The file that a link's token stands for, unless the link is unknown or has expired.
+    pub async fn redeem(&self, token: &str) -> Result<Option<FileRef>, CallError> {
+        let list = ListItems { id: Some(item_id(token)), max: 1, ..ListItems::default() };
+        let Some(item) = self.slots.store.list(list).await?.pop() else { return Ok(None) };
+        if let Ok(Link { version: LINK_VERSION, expires, file }) = serde_json::from_str(&item.body)
+        {
+            return Ok((Timestamp::now() < expires).then_some(file));
+        }
+        let message = format!("a file link is not of format version {LINK_VERSION}; upgrade lf");
+        Err(CallError::new(code::MODULE_ERROR, message))
+    }
+}
+
+/// A digest, so that neither the store nor the time of a lookup gives a token away.
+fn item_id(token: &str) -> String {
+    format!("lnk_{}", hex::encode(Sha256::digest(token)))
+}
