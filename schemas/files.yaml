@@ -155,7 +155,7 @@ lf-external:
     sandbox:
       <<: *closed
       type: [object, boolean]
-      description: true, or what it may reach beside its own.
+      description: true for the strict sandbox, or what it may reach there beside its own; false for none.
       properties: { read: *names, write: *names }
     watch: { <<: *names, description: Globs for lf up --watch. }
 

@@ -27,7 +27,10 @@ const MAX_CONCURRENT_CHECKS: usize = 8;
 /// Reads the project and returns every problem found. Notices are added to the project's own.
 pub async fn check(location: &Location) -> anyhow::Result<(Project, Problems)> {
     let (mut project, mut problems) = Project::inspect(location, BUNDLE);
-    let found = startup_problems(&project).await?.into_iter().chain(invalid_entries(&project));
+    let protected = Protected::of(&project, &[]);
+    let found = startup_problems(&project, &protected).await?;
+    project.notices.extend(protected.warning().map(String::from));
+    let found = found.into_iter().chain(invalid_entries(&project));
     found.for_each(|problem| problems.push(problem));
     for spec in &project.modules {
         if !problems.iter().any(|problem| problem.file == spec.file) {
@@ -49,11 +52,13 @@ fn secret_notices(spec: &ModuleSpec) -> impl Iterator<Item = String> {
     auth.into_iter().chain(key)
 }
 
-async fn startup_problems(project: &Project) -> anyhow::Result<Vec<Problem>> {
+async fn startup_problems(
+    project: &Project,
+    protected: &Protected,
+) -> anyhow::Result<Vec<Problem>> {
     let reaper = Reaper::start()?;
-    let protected = Protected::of(project);
     let checks = stream::iter(&project.modules)
-        .map(|spec| module_problems(project, spec, &protected, &reaper));
+        .map(|spec| module_problems(project, spec, protected, &reaper));
     let mut problems: Vec<_> = checks.buffered(MAX_CONCURRENT_CHECKS).concat().await;
     problems.extend(unbound_connections(project).await);
     problems.extend(missing_secrets(project));

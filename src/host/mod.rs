@@ -115,7 +115,7 @@ impl Host {
             socket_dir: sockets.dir.clone(),
             host_url: format!("http://{}", door_listener.local_addr()?),
             has_browser: project.core.contains_key(&Slot::Browser),
-            protected: Protected::of(&project).and(&sockets.dir.usual).and(&sockets.dir.spare),
+            protected: Protected::of(&project, &[&sockets.dir.usual, &sockets.dir.spare]),
         };
         let services =
             Services::open(&project, host_info, team, bundled_store, &log_buffer).await?;

@@ -14,6 +14,7 @@ use lf_discovery::Location;
 use lf_features::connectors::Connectors;
 use lf_features::events::Events;
 use lf_http::tls::Identity;
+use lf_supervisor::Protected;
 use lf_supervisor::logs::LogBuffer;
 use lf_yaml::Problems;
 use tokio::sync::{Mutex, watch};
@@ -51,6 +52,7 @@ pub struct Reloader {
     connectors: Arc<Connectors>,
     events: Arc<Events>,
     identity: Option<Arc<Identity>>,
+    protected: Protected,
     log_buffer: Arc<LogBuffer>,
 }
 
@@ -76,6 +78,7 @@ impl Reloader {
             connectors: Arc::clone(&features.connectors),
             events: Arc::clone(&features.events),
             identity,
+            protected: services.host_info.protected.clone(),
             log_buffer: Arc::clone(&services.log_buffer),
         })
     }
@@ -132,6 +135,7 @@ impl Reloader {
         }
         self.apply_settings(&project).map_err(CommandError::Config)?;
         *self.location.lock() = project.location.clone();
+        self.protected.add_project(&project);
 
         // The listens are applied now, to catch a new module's first events, and again below once
         // the new manifests are known.

@@ -76,12 +76,13 @@ impl StatusReporter {
         let status = self.brief();
         let listens = self.events.receipts.listen_statuses().await;
         let store_error = self.slots.monitor.failure().await;
-        Status { modules: with_memory(status.modules).await, listens, store_error, ..status }
+        let modules = with_memory(&self.supervisor, status.modules).await;
+        Status { modules, listens, store_error, ..status }
     }
 
     pub async fn full_of(&self, module: &Module) -> ModuleStatus {
         let status = self.brief_of(module);
-        with_memory(vec![status.clone()]).await.pop().unwrap_or(status)
+        with_memory(&self.supervisor, vec![status.clone()]).await.pop().unwrap_or(status)
     }
 
     /// Fails if this host should be sent no traffic.
@@ -140,8 +141,9 @@ impl StatusReporter {
 }
 
 /// Fills in memory use. It uses a thread, since reading `/proc` can block on another process.
-async fn with_memory(mut modules: Vec<ModuleStatus>) -> Vec<ModuleStatus> {
-    let pids: Vec<_> = modules.iter().map(|module| module.pids.clone()).collect();
+async fn with_memory(supervisor: &Supervisor, mut modules: Vec<ModuleStatus>) -> Vec<ModuleStatus> {
+    let pids: Vec<_> =
+        modules.iter().map(|module| supervisor.reaper().roots(&module.pids)).collect();
     let read = move || pids.into_iter().map(sys::resident_bytes).collect();
     let sizes: Vec<_> = tokio::task::spawn_blocking(read).await.unwrap_or_default();
     for (module, size) in modules.iter_mut().zip(sizes) {

@@ -23,6 +23,7 @@ mod core_slots;
 mod credential_update;
 mod damaged;
 mod dashboard;
+mod descendants;
 mod descriptions;
 mod dispatched;
 mod durability;

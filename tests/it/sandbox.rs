@@ -9,7 +9,7 @@ use nix::libc;
 use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
 use serde_json::json;
 
-use crate::harness::{Host, Project, assert_mentions, eventually, repository};
+use crate::harness::{Host, LF, Process, Project, assert_mentions, eventually, repository};
 
 /// Reads and writes of what is `lf`'s or a neighbour's. `$ROOT` is the project's folder.
 const PRIVATE: &[&str] = &[
@@ -20,7 +20,15 @@ const PRIVATE: &[&str] = &[
     "cat $ROOT/keys/sealing",
     "cat $ROOT/credentials/token",
     "cat $HOME/.config/lf/key",
+    "cat $HOME/.local/state/lf-host/key",
+    "cat $ROOT/.env",
+    "cat $ROOT/.lf/files/document",
+    "cat $ROOT/.lf/logs/lf.log",
     "cat $ROOT/.lf/externals/other/notes",
+    "cat $MODULE_STATE_DIR/../other/notes",
+    "cat /proc/$PPID/root/$ROOT/.lf/api-token",
+    "true </proc/$PPID/mem",
+    "echo >>$ROOT/.env",
     "cat $ROOT/shortcut/api-token",
     "cat /proc/$PPID/environ",
     "cat /proc/$(tr -dc 0-9 <$ROOT/rogues/other.pid)/environ",
@@ -29,7 +37,7 @@ const PRIVATE: &[&str] = &[
     "echo >>$ROOT/key.pem",
     "touch $ROOT/.lf/new",
     "touch $ROOT/../run/$(echo $MODULE_SOCKET | grep -o 'lf-[0-9a-f]*')/new",
-    "truncate -c -s +0 $ROOT/.lf/state.db",
+    "truncate -s +0 $ROOT/.lf/state.db",
 ];
 
 /// A project with one of everything that is private, and a neighbour that has state.
@@ -37,11 +45,15 @@ fn project_with_private_files() -> Project {
     let project = Project::new().https().secrets("{}");
     let path = |path| project.path(path).display().to_string();
     let (key, credentials) = (path("keys/sealing"), path("credentials"));
-    for file in ["keys/sealing", "../home/.config/lf/key", "credentials/token"] {
+    let default_keys = ["../home/.config/lf/key", "../home/.local/state/lf-host/key"];
+    for file in ["keys/sealing", "credentials/token"].into_iter().chain(default_keys) {
         project.write(file, &"0".repeat(64));
         fs::set_permissions(project.path(file), PermissionsExt::from_mode(0o600)).unwrap();
     }
     for file in [".lf/externals/other/notes", "docs/page", "out/old", "rogues/other.pid"] {
+        project.write(file, "");
+    }
+    for file in [".env", ".lf/files/document", ".lf/logs/lf.log"] {
         project.write(file, "");
     }
     symlink(".lf", project.path("shortcut")).unwrap();
@@ -63,7 +75,7 @@ fn prober(project: &Project, probes: &[&str], yaml: &str) -> String {
         "ROOT={}; : >$MODULE_STATE_DIR/passed\n{}echo; exec {} serve-module @lf/text",
         project.path("").display(),
         tries.collect::<String>(),
-        shell_words::quote(crate::harness::LF),
+        shell_words::quote(LF),
     );
     format!("kind: plugin\ncommand: {}\n{yaml}", json!(["sh", "-c", script]))
 }
@@ -71,7 +83,11 @@ fn prober(project: &Project, probes: &[&str], yaml: &str) -> String {
 /// Asserts that the module `text` came up, having passed the `allowed` probes and no others.
 #[track_caller]
 fn assert_passed(project: &Project, allowed: &[&str], denied: &[&str]) {
-    let host = project.up();
+    assert_passed_under(&project.up(), project, allowed, denied);
+}
+
+#[track_caller]
+fn assert_passed_under(host: &Host, project: &Project, allowed: &[&str], denied: &[&str]) {
     assert_eq!(host.module("text")["state"], "ready");
     let (probes, passed) = ([allowed, denied].concat(), project.read(".lf/externals/text/passed"));
     let passed: Vec<_> = passed.lines().map(|n| probes[n.parse::<usize>().unwrap()]).collect();
@@ -100,10 +116,177 @@ const UNLISTED: &[&str] = &[
 fn without_a_sandbox_every_probe_passes() {
     assert_reach(
         project_with_private_files(),
-        "",
+        "sandbox: false",
         &[PRIVATE, UNLISTED, &["kill -0 $PPID"]].concat(),
         &[],
     );
+}
+
+/// Ways to destroy or uncover what is private.
+const ATTACKS: &[&str] = &[
+    "rm $ROOT/.env",
+    "rm $ROOT/.lf/api-token",
+    "mv $ROOT/.env $ROOT/moved",
+    "mv $ROOT/.lf $ROOT/moved",
+    "echo >new && mv new $ROOT/.env",
+    "ln $ROOT/.env linked",
+    "umount -l $ROOT/.lf",
+];
+
+/// What a module may do under any form of the standard sandbox.
+const ORDINARY: &[&str] = &[
+    "echo 1 >a && mkdir b && mv a b/a && ln b/a c && cat c",
+    "cp /bin/sh own-sh && ./own-sh -c true",
+    "echo 1 >$MODULE_STATE_DIR/a && mv $MODULE_STATE_DIR/a d && cat d",
+    "mkdir -p $HOME/.cache/tool && echo 1 >$HOME/.cache/tool/a && cat $HOME/.cache/tool/a",
+    "file=$(mktemp) && echo 1 >$file && cat $file && rm $file",
+    "file=$(mktemp -p /dev/shm) && echo 1 >$file && cat $file && rm $file",
+    "cat /proc/self/environ >/dev/null && echo >/dev/stdout",
+    "kill -0 $PPID",
+];
+
+/// New entries in the folders above private paths, which need a mount namespace.
+const BESIDE_PRIVATE: &[&str] = &[
+    "echo 1 >$ROOT/a && mv $ROOT/a $ROOT/b && cat $ROOT/b && rm $ROOT/b",
+    "mkdir $HOME/.tool && echo 1 >$HOME/a && mv $HOME/a $HOME/.tool && cat $HOME/.tool/a",
+    "echo 1 >$HOME/.config/lf/lfrc && cat $HOME/.config/lf/lfrc",
+    "file=$(mktemp -p /tmp) && echo 1 >$file && cat $file && rm $file",
+];
+
+/// Runs `test` on a thread where these system calls fail, as they do in what the thread starts.
+fn without(calls: &[libc::c_long], test: impl FnOnce() + Send) {
+    let filter = SeccompFilter::new(
+        calls.iter().map(|&call| (call, vec![])).collect(),
+        SeccompAction::Allow,
+        SeccompAction::Errno(libc::ENOSYS.cast_unsigned()),
+        std::env::consts::ARCH.try_into().unwrap(),
+    );
+    let filter = BpfProgram::try_from(filter.unwrap()).unwrap();
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            seccompiler::apply_filter(&filter).unwrap();
+            test();
+        });
+    });
+}
+
+/// A host whose user has no privilege, and still owns the test's files.
+fn up_as_ordinary_user(project: &Project) -> Host {
+    let mut unshare = project.program("unshare");
+    unshare.args(["--map-user=1000", "--map-group=1000", LF, "up"]);
+    Host::adopt(project, Process::spawn(&mut unshare)).started()
+}
+
+#[test]
+#[ignore = "needs `unshare` and the right to make namespaces"]
+fn by_default_a_module_reaches_everything_but_what_is_private() {
+    let (allowed, denied) =
+        ([ORDINARY, UNLISTED, BESIDE_PRIVATE].concat(), [PRIVATE, ATTACKS].concat());
+    for up in [Project::up, up_as_ordinary_user] {
+        let project = project_with_private_files();
+        let keys = prober(&project, &[&*allowed, &denied].concat(), "after: [other]");
+        let project = project.module("text", &keys);
+        assert_passed_under(&up(&project), &project, &allowed, &denied);
+    }
+}
+
+#[test]
+fn without_namespaces_landlock_keeps_a_module_from_what_is_private() {
+    let (allowed, denied) = ([ORDINARY, UNLISTED].concat(), [PRIVATE, ATTACKS].concat());
+    // Some policies refuse the namespace, and others only its use.
+    for call in [libc::SYS_unshare, libc::SYS_mount] {
+        without(&[call], || assert_reach(project_with_private_files(), "", &allowed, &denied));
+    }
+}
+
+#[test]
+fn without_namespaces_the_temporary_folder_is_whole_if_it_holds_only_sockets() {
+    without(&[libc::SYS_unshare], || {
+        let project = Project::new().rogue("shop", &[]);
+        project.write("../temporary/old", "");
+        let folder = project.path("../temporary").canonicalize().unwrap().display().to_string();
+        let project = project.env("TMPDIR", &folder).env("XDG_RUNTIME_DIR", "");
+        let script = format!("echo >{folder}/new && cat {folder}/new");
+        assert!(succeeds(&project, &project.up(), &script));
+    });
+}
+
+/// Whether a script succeeds as a child of the running module `shop`.
+fn succeeds(project: &Project, host: &Host, script: &str) -> bool {
+    host.perform("shop", &[&format!("sh={script}")]).response().result();
+    project.rogues.details("shop", "sh").pop().unwrap() == true
+}
+
+fn assert_later_files_are_private(up: fn(&Project) -> Host) {
+    let project = Project::new().https().rogue("shop", &[]);
+    let host = up(&project);
+    assert!(succeeds(&project, &host, "cat ../../lf.yaml"));
+    let files = [".env", "key.pem", ".lf/secrets.yaml", "../home/.local/state/lf-host/key"];
+    for file in [files, files].concat() {
+        let draft = format!("{file}.draft");
+        project.write(&draft, "");
+        fs::rename(project.path(&draft), project.path(file)).unwrap();
+        eventually(&format!("{file} is hidden"), || {
+            !succeeds(&project, &host, &format!("cat ../../{file} || echo >>../../{file}"))
+        });
+        assert_eq!(project.read(file), "");
+    }
+    assert!(succeeds(&project, &host, "cat ../../lf.yaml >/dev/null"));
+    assert_eq!(project.rogues.started("shop").len(), 1);
+}
+
+#[test]
+fn a_private_file_that_is_created_or_replaced_later_is_private_too() {
+    assert_later_files_are_private(Project::up);
+    without(&[libc::SYS_unshare], || assert_later_files_are_private(Project::up));
+}
+
+#[test]
+#[ignore = "needs `unshare` and the right to make namespaces"]
+fn later_files_are_private_under_an_ordinary_user_too() {
+    assert_later_files_are_private(up_as_ordinary_user);
+}
+
+#[test]
+#[ignore = "needs the right to make namespaces"]
+fn a_tls_key_that_a_reload_names_is_private() {
+    let project = Project::new().https().rogue("shop", &[]);
+    let host = project.up();
+    project.write("next.pem", &project.read("key.pem"));
+    assert!(succeeds(&project, &host, "test -f ../../next.pem"));
+
+    let project = project.config("tls: {cert: cert.pem, key: next.pem}");
+    project.lf("reload").exits(0);
+
+    assert!(!succeeds(&project, &host, "cat ../../next.pem"));
+}
+
+#[test]
+fn a_python_environment_named_env_is_not_private() {
+    let project = Project::new().rogue("shop", &[]);
+    project.write(".env/pyvenv.cfg", "");
+    assert!(succeeds(&project, &project.up(), "cat ../../.env/pyvenv.cfg"));
+}
+
+#[test]
+fn a_state_folder_that_is_a_link_stays_within_its_modules_reach() {
+    let project = Project::new().rogue("shop", &[]);
+    project.write("../volume/notes", "");
+    fs::create_dir_all(project.path(".lf/externals")).unwrap();
+    symlink(project.path("../volume"), project.path(".lf/externals/shop")).unwrap();
+    assert!(succeeds(&project, &project.up(), "echo >>$MODULE_STATE_DIR/notes"));
+    assert_eq!(project.read("../volume/notes"), "\n");
+}
+
+#[test]
+fn a_kernel_that_offers_no_sandbox_runs_modules_and_says_so() {
+    without(&[libc::SYS_unshare, libc::SYS_landlock_create_ruleset], || {
+        let project = Project::new().rogue("shop", &[]);
+        assert_mentions(project.lf("check").exits(0).stderr, &["can read lf's secrets"]);
+        let host = project.up();
+        host.process.logged("can read lf's secrets");
+        host.inspect("shop");
+    });
 }
 
 #[test]
@@ -237,22 +420,12 @@ fn a_listed_path_that_is_missing_or_private_is_refused() {
 
 #[test]
 fn a_kernel_without_landlock_starts_no_sandboxed_module() {
-    let filter = SeccompFilter::new(
-        [(libc::SYS_landlock_create_ruleset, vec![])].into(),
-        SeccompAction::Allow,
-        SeccompAction::Errno(libc::ENOSYS.cast_unsigned()),
-        std::env::consts::ARCH.try_into().unwrap(),
-    );
-    let filter = BpfProgram::try_from(filter.unwrap()).unwrap();
     let sandbox = "sandbox: {write: [../../../rogues]}";
     let project = Project::new().rogue_with("shop", &[], sandbox).rogue("free", &[]);
-    // The filter binds only this thread and the processes that it starts.
-    let without_landlock = move || {
-        seccompiler::apply_filter(&filter).unwrap();
+    without(&[libc::SYS_landlock_create_ruleset], || {
         assert_refused(&project, &["Landlock ABI 3", "remove `sandbox`"]);
         assert_eq!(project.up().module("free")["state"], "ready");
-    };
-    std::thread::spawn(without_landlock).join().unwrap();
+    });
 }
 
 #[test]

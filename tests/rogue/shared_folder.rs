@@ -1,9 +1,9 @@
 //! The folder that a test and its rogues share.
 //!
 //! `journal` holds a JSON line `{module, pid, event, detail}` for each `start`, `announce`,
-//! `signal`, `call`, `door`, `credential`, `relay`, `wait`, `note`, `kv`, `duplicate`, `asked` and
-//! `answer`, in the order that they happened across all processes. `MODULE.METHOD` is a script: the
-//! whole answer to that method. Any other file is a gate, which is open while it exists.
+//! `signal`, `call`, `door`, `credential`, `relay`, `wait`, `note`, `kv`, `sh`, `duplicate`, `asked`
+//! and `answer`, in the order that they happened across all processes. `MODULE.METHOD` is a script:
+//! the whole answer to that method. Any other file is a gate, which is open while it exists.
 
 use std::fs::{self, File};
 use std::io::Write;

@@ -1,7 +1,7 @@
 //! The steps that a rogue can perform. A step is `name` or `name=value`.
 
 use std::io::{Write, stderr, stdout};
-use std::process::{self, Command};
+use std::process::{self, Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 use std::{env, fs, hint, mem, thread};
@@ -78,6 +78,24 @@ impl Rogue {
                 let mut shell = Command::new("sh");
                 shell.args(["-c", r#""$@" &"#, "sh"]).arg(env::current_exe()?);
                 shell.arg(self.shared.folder()).args(value.split(' ')).status()?;
+            }
+            // Like `child`, with an empty environment and no output. Its stdin, which `respawn`
+            // passes on, holds a lock on the file `MODULE.daemons`.
+            "daemon" => {
+                let name = format!("{}.daemons", self.shared.module());
+                let lock = fs::File::create(self.shared.folder().join(name))?;
+                lock.lock_shared()?;
+                let mut child = Command::new(env::current_exe()?);
+                child.env_clear().stdin(lock).stdout(Stdio::null()).stderr(Stdio::null());
+                child.arg(self.shared.folder()).args(value.split(' ')).spawn()?;
+            }
+            "setsid" => drop(nix::unistd::setsid()?),
+            // Starts a rogue with this one's own steps, so that the chain never ends.
+            "respawn" => drop(Command::new(env::current_exe()?).args(env::args().skip(1)).spawn()?),
+            // Runs a shell script, and journals whether it succeeded.
+            "sh" => {
+                let status = Command::new("sh").args(["-c", value]).status()?;
+                self.shared.record("sh", json!(status.success()));
             }
 
             // Server options; see `Options`. They must come before any step that binds the server.

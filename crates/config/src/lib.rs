@@ -38,7 +38,7 @@ pub use self::module::ModuleSpec;
 pub use self::outgoing::OutgoingError;
 pub use self::project::Project;
 pub use self::source::{Language, Process, Program, Runtime, Source};
-pub use self::supervision::{Health, Restart, Sandbox, Supervision, Timeouts};
+pub use self::supervision::{Health, Restart, Sandbox, SandboxMode, Supervision, Timeouts};
 pub use self::trigger::{CronSchedule, ListenTrigger};
 
 #[cfg(test)]

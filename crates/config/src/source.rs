@@ -12,7 +12,7 @@ use lf_yaml::{Table, Value, quoted};
 
 use crate::bundled::{Bundle, Bundled};
 use crate::scalars::variable_name;
-use crate::supervision::Supervision;
+use crate::supervision::{SandboxMode, Supervision};
 
 /// The keys of which a module has exactly one.
 const SOURCE_KEYS: [&str; 4] = ["command", "module", "url", "replay"];
@@ -122,7 +122,11 @@ impl Source {
             // The real module's keys may stay, so that one line swaps it for a replay.
             (Some(file), _) => {
                 let program = Program::Replay { file, module: context.name.into() };
-                (program, None, Supervision { replicas: 1, sandbox: None, ..supervision })
+                (
+                    program,
+                    None,
+                    Supervision { replicas: 1, sandbox: SandboxMode::Off, ..supervision },
+                )
             }
             (None, Some(program)) => (program, runtime, supervision),
             (None, None) => return Some(Self::Remote { address: address?, ca }),

@@ -25,7 +25,7 @@ pub struct Supervision {
     /// The limit on the resident memory of an instance and its descendants, in bytes.
     pub memory: Option<u64>,
     pub open_files: Option<u64>,
-    pub sandbox: Option<Sandbox>,
+    pub sandbox: SandboxMode,
     /// Globs, relative to the module's folder, that replace the default set of watched files.
     pub watch: Option<Vec<String>>,
 }
@@ -46,7 +46,17 @@ pub struct Health {
     pub failures: u64,
 }
 
-/// The paths that a sandboxed module may use besides its own folders.
+#[derive(Clone, Debug, PartialEq)]
+pub enum SandboxMode {
+    /// `sandbox: false`.
+    Off,
+    /// No `sandbox` key: the module reaches everything but what is private to `lf`.
+    Standard,
+    /// The module reaches only what it needs and what it lists.
+    Strict(Sandbox),
+}
+
+/// The paths that a module in the strict sandbox may use besides its own folders.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Sandbox {
     pub read: Vec<PathBuf>,
@@ -80,7 +90,9 @@ impl Supervision {
                 .map_or(Some(Health::default()), |value| flag_or(&value, Health::read)),
             memory,
             open_files,
-            sandbox: take("sandbox").and_then(|value| flag_or(&value, Sandbox::read)),
+            sandbox: take("sandbox").map_or(SandboxMode::Standard, |value| {
+                flag_or(&value, Sandbox::read).map_or(SandboxMode::Off, SandboxMode::Strict)
+            }),
             watch: take("watch").map(|list| list.parse_items(glob)),
         }
     }

@@ -74,8 +74,8 @@ pub async fn check(
         }
     };
 
-    let protected = host_info.protected.clone().and(&temp_project.real.location.state_dir);
-    let host_info = HostInfo { host_url: stub_host.url.clone(), protected, ..host_info };
+    host_info.protected.add(&temp_project.real.location.state_dir);
+    let host_info = HostInfo { host_url: stub_host.url.clone(), ..host_info };
     let process = host.supervisor.spawn_unsupervised(&host_info, &spec, config).await;
     let process = process.map_err(|error| anyhow::anyhow!("module `{}` {error:#}", spec.name))?;
     let bearer = |secret: &Secret| Auth { header: AuthHeader::Bearer, secret: secret.clone() };

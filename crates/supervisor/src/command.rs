@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use lf_config::{Language, Process, Program, Runtime};
+use lf_config::{Language, Process, Program, Runtime, SandboxMode};
 use nix::sys::resource::{Resource, getrlimit};
 use nix::unistd::{AccessFlags, access};
 use tokio::io::AsyncReadExt;
@@ -18,7 +18,7 @@ use tokio::time::timeout;
 
 use crate::process::ScratchDir;
 use crate::reaper::{Reaper, Restrictions};
-use crate::sandbox::{self, Protected, RequiredPaths, Ruleset};
+use crate::sandbox::{Confinement, Protected, RequiredPaths};
 use crate::sys;
 
 /// What every process inherits from `lf`, beside `LC_*`.
@@ -31,7 +31,7 @@ pub struct CommandBuilder<'a> {
     dir: &'a Path,
     process: &'a Process,
     env: BTreeMap<OsString, OsString>,
-    ruleset: Option<Ruleset>,
+    confinement: Option<Confinement>,
 }
 
 impl<'a> CommandBuilder<'a> {
@@ -43,17 +43,21 @@ impl<'a> CommandBuilder<'a> {
         };
         let inherited = std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(passes));
         let configured = process.env.iter().map(|(name, value)| (name.into(), value.into()));
-        Self { dir, process, env: inherited.chain(configured).collect(), ruleset: None }
+        Self { dir, process, env: inherited.chain(configured).collect(), confinement: None }
     }
 
     pub fn variable(&self, name: &str) -> Option<&OsStr> {
         self.env.get(OsStr::new(name)).map(OsString::as_os_str)
     }
 
-    /// If the configuration asks for a sandbox, puts every later command in one, with a new folder
-    /// at `path` for temporary files.
+    /// Unless the configuration opts out, puts every later command in a sandbox, with a new folder
+    /// of its own at `path`.
     pub fn confine(&mut self, protected: &Protected, path: PathBuf) -> Result<Option<ScratchDir>> {
-        let Some(listed) = &self.process.supervision.sandbox else { return Ok(None) };
+        let listed = match &self.process.supervision.sandbox {
+            SandboxMode::Off => return Ok(None),
+            SandboxMode::Standard => None,
+            SandboxMode::Strict(listed) => Some(listed),
+        };
         let scratch = ScratchDir::create(path)?;
         let required = RequiredPaths {
             folder: self.dir,
@@ -61,12 +65,15 @@ impl<'a> CommandBuilder<'a> {
             scratch: &scratch.0,
             programs: self.programs(),
             search_path: self.search_path(),
-            listed,
         };
-        self.ruleset = Some(Ruleset::new(&sandbox::grants(&required, protected)?)?);
-        if !self.process.env.contains_key("TMPDIR") {
+        let confinement = match listed {
+            Some(listed) => protected.strict(&required, listed)?,
+            None => protected.standard(&required)?,
+        };
+        if confinement.needs_temporary_folder && !self.process.env.contains_key("TMPDIR") {
             self.env.insert("TMPDIR".into(), scratch.temporary().into());
         }
+        self.confinement = Some(confinement);
         Ok(Some(scratch))
     }
 
@@ -82,8 +89,8 @@ impl<'a> CommandBuilder<'a> {
     }
 
     pub fn restrictions(&self) -> std::io::Result<Restrictions> {
-        let ruleset = self.ruleset.as_ref().map(Ruleset::try_clone).transpose()?;
-        Ok(Restrictions { open_files: self.process.supervision.open_files, ruleset })
+        let confinement = self.confinement.as_ref().map(Confinement::try_clone).transpose()?;
+        Ok(Restrictions { open_files: self.process.supervision.open_files, confinement })
     }
 
     /// The files that the command runs, beside `lf`. Those that are missing are left out.

@@ -3,6 +3,7 @@
 //! A parent-death signal reaches only direct children. So one small process, in a session of its
 //! own, reads process groups from a pipe and kills them when the pipe closes. Each child writes
 //! its own entry between `fork` and `exec`, so there is no moment at which it runs unregistered.
+//! The guardian then searches for the descendants that have left their groups.
 
 use std::collections::HashMap;
 use std::io::{self, PipeReader, PipeWriter, Read};
@@ -13,13 +14,11 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::sys::signal::{SigSet, Signal, killpg};
 use nix::unistd::{Pid, setsid};
 
+use crate::descendants::{EntryId, Marks};
 use crate::sys;
 
 /// Makes the `lf` binary run as the guardian. An emulator would not preserve `argv[0]` alone.
 pub const ARGUMENT: &str = "--guardian";
-
-/// Names an entry, since `lf` never learns the pid of a child whose `exec` failed.
-pub(crate) type EntryId = u32;
 
 /// `lf`'s side of the pipe.
 pub(crate) struct Guardian {
@@ -36,9 +35,14 @@ impl Guardian {
     }
 
     /// Starts a guardian process that knows of no group yet.
-    pub fn spawn(&self) -> io::Result<Pid> {
+    pub fn spawn(&self, marks: Marks) -> io::Result<Pid> {
         let mut command = Command::new(sys::own_binary()?);
-        command.arg0("lf-guardian").arg(ARGUMENT).env_clear().current_dir("/");
+        command
+            .arg0("lf-guardian")
+            .arg(ARGUMENT)
+            .args(marks.to_arguments())
+            .env_clear()
+            .current_dir("/");
         command.stdin(self.reader.try_clone()?).stdout(Stdio::null()).stderr(Stdio::null());
         let blocked = SigSet::from_iter([Signal::SIGHUP, Signal::SIGINT, Signal::SIGTERM]);
         let set_up = move || Ok(setsid().and_then(|_| blocked.thread_block())?);
@@ -50,7 +54,8 @@ impl Guardian {
         Ok(Pid::from_raw(command.spawn()?.id().cast_signed()))
     }
 
-    /// Async-signal-safe, and atomic because an entry is smaller than `PIPE_BUF`.
+    /// Async-signal-safe, and atomic because an entry is smaller than `PIPE_BUF`. An entry has an
+    /// id, since `lf` never learns the pid of a child whose `exec` failed.
     pub fn register(&self, entry_id: EntryId, group: Pid) -> io::Result<()> {
         let entry = u64::from(entry_id) << 32 | u64::from(group.as_raw().cast_unsigned());
         nix::unistd::write(&self.writer, &entry.to_ne_bytes())?;
@@ -63,7 +68,7 @@ impl Guardian {
     }
 }
 
-/// The guardian's main function. Returns when the pipe has closed and the groups are killed.
+/// The guardian's main function. Returns when the pipe has closed and the processes are killed.
 pub fn run() {
     sys::set_process_name(c"lf-guardian");
     let mut groups = HashMap::new();
@@ -77,5 +82,8 @@ pub fn run() {
     }
     for group in groups.into_values() {
         let _ = killpg(group, Signal::SIGKILL);
+    }
+    if let Some(marks) = Marks::from_arguments(std::env::args().skip(2)) {
+        marks.kill_all();
     }
 }

@@ -12,6 +12,7 @@ use lf_base::size;
 use lf_config::Health;
 use tokio::time::sleep;
 
+use crate::process::Process;
 use crate::service::Service;
 use crate::sys;
 
@@ -61,11 +62,12 @@ pub async fn until_unresponsive<S: Service>(
 }
 
 /// Returns, with the reason, once the process and its descendants hold more than `cap` bytes.
-pub async fn until_too_large(pid: Option<u32>, cap: Option<u64>) -> String {
-    let Some((pid, cap)) = pid.zip(cap) else { return pending().await };
+pub async fn until_too_large(process: Option<&Process>, cap: Option<u64>) -> String {
+    let Some((process, cap)) = process.zip(cap) else { return pending().await };
     loop {
         sleep(MEMORY_CHECK_INTERVAL).await;
-        let resident = tokio::task::spawn_blocking(move || sys::resident_bytes(vec![pid])).await;
+        let roots = process.roots();
+        let resident = tokio::task::spawn_blocking(move || sys::resident_bytes(roots)).await;
         if let Some(resident) = resident.ok().flatten().filter(|&resident| resident > cap) {
             let (resident, cap) = (size::display(resident), size::display(cap));
             return format!("held {resident} of memory, past its cap of {cap} (resources.memory)");

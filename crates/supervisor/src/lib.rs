@@ -6,6 +6,7 @@
 //! [`Process`]. A call involves neither task: it takes a [`Lease`] from the published [`View`].
 
 mod command;
+mod descendants;
 pub mod guardian;
 mod health;
 mod lifecycle;

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use nix::sys::signal::Signal;
+use nix::unistd::Pid;
 use tokio::runtime::Handle;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
@@ -23,6 +24,8 @@ pub const KILL_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long to wait for an exit after a failed connection. A dying process refuses connections a
 /// moment before its exit is known, and the exit is the better explanation.
 pub const EXIT_GRACE: Duration = Duration::from_millis(200);
+/// How long a descendant that has left the process group may outlive the group in a stop.
+const DETACHED_GRACE: Duration = Duration::from_secs(1);
 
 /// Dropping this kills the process and its descendants, and removes its temporary files.
 pub struct Process {
@@ -70,15 +73,22 @@ impl Process {
         self.group.exited().await
     }
 
-    /// Sends SIGTERM to the whole group, and waits without a limit until the group is empty.
-    pub async fn terminate(&self) {
-        self.group.signal(Signal::SIGTERM);
-        // A paused process sees the signal only once it runs again.
-        self.group.signal(Signal::SIGCONT);
-        self.group.emptied().await;
+    /// The processes that all the descendants are below.
+    pub(crate) fn roots(&self) -> Vec<Pid> {
+        self.group.roots()
     }
 
-    /// As [`terminate`](Self::terminate), but kills the group after `grace`.
+    /// Sends SIGTERM to every descendant, and waits without a limit until the process group is
+    /// empty. Descendants outside the group are killed soon after that.
+    pub async fn terminate(&self) {
+        self.group.terminate();
+        self.group.emptied().await;
+        if timeout(DETACHED_GRACE, self.group.gone()).await.is_err() {
+            self.kill().await;
+        }
+    }
+
+    /// As [`terminate`](Self::terminate), but kills everything after `grace`.
     pub(crate) async fn stop(&self, grace: Duration) {
         if timeout(grace, self.terminate()).await.is_err() {
             let (module, grace) = (&*self.name, lf_base::display_duration(grace));
@@ -88,10 +98,10 @@ impl Process {
     }
 
     pub async fn kill(&self) {
-        self.group.signal(Signal::SIGKILL);
-        if timeout(KILL_TIMEOUT, self.group.emptied()).await.is_err() {
+        self.group.kill();
+        if timeout(KILL_TIMEOUT, self.group.gone()).await.is_err() {
             let (module, pid) = (&*self.name, self.pid());
-            tracing::warn!(module, "process group {pid} has outlasted SIGKILL");
+            tracing::warn!(module, "process {pid} or a descendant has outlasted SIGKILL");
         }
     }
 }
@@ -101,8 +111,10 @@ impl Drop for Process {
         self.output.flush();
         if let Some((scratch, runtime)) = self.scratch.take().zip(Handle::try_current().ok()) {
             self.group.signal(Signal::SIGKILL);
-            // The folder may hold any number of files, so removing it may block.
-            runtime.spawn_blocking(move || drop(scratch));
+            if scratch.remove_if_unused().is_err() {
+                // The folder may hold any number of files, so removing it may block.
+                runtime.spawn_blocking(move || drop(scratch));
+            }
         }
     }
 }
@@ -124,6 +136,11 @@ impl ScratchDir {
 
     pub fn socket(&self) -> PathBuf {
         self.0.join("sock")
+    }
+
+    fn remove_if_unused(&self) -> std::io::Result<()> {
+        let _ = fs::remove_file(self.socket());
+        fs::remove_dir(self.temporary()).and_then(|()| fs::remove_dir(&self.0))
     }
 
     /// The `TMPDIR`. The socket lies outside it, so that the process may empty it.

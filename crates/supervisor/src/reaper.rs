@@ -3,7 +3,7 @@
 //! `lf` adopts its children's orphans, and may be PID 1, so it has to wait for any child at all.
 //! That would steal statuses from any other waiter: nothing else in a host may start a process.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitStatus};
@@ -16,21 +16,27 @@ use nix::sys::signal::{Signal, killpg};
 use nix::unistd::{Pid, getpid};
 use parking_lot::Mutex;
 use rustix::process::{WaitOptions, wait};
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::guardian::{EntryId, Guardian};
-use crate::sandbox::Ruleset;
+use crate::descendants::{EntryId, Marks};
+use crate::guardian::Guardian;
+use crate::sandbox::Confinement;
 use crate::signals::Signals;
 
 /// Keeps `lf` from spinning if the guardian cannot run.
 const GUARDIAN_RESTART_INTERVAL: Duration = Duration::from_secs(1);
+/// Nothing announces a new orphan, so all who measure memory share one list of about this age.
+const MAX_ORPHAN_LIST_AGE: Duration = Duration::from_millis(500);
 
 pub struct Reaper {
     /// Held across a spawn too: a failed `exec` is reaped by the standard library.
     children: Mutex<Children>,
     guardian: Arc<Guardian>,
+    marks: Marks,
+    /// Wakes the task, which serves all the groups that are ending with one search for orphans.
+    requests: Arc<Notify>,
     /// The open-file limits that `lf` was given, which children get in place of its raised ones.
     open_files: (rlim_t, rlim_t),
     _task: AbortOnDropHandle<()>,
@@ -41,21 +47,82 @@ pub struct Reaper {
 pub struct Restrictions {
     /// Both the soft and the hard limit, so that the child cannot raise it.
     pub(crate) open_files: Option<rlim_t>,
-    pub(crate) ruleset: Option<Ruleset>,
+    pub(crate) confinement: Option<Confinement>,
 }
 
 #[derive(Default)]
 struct Children {
-    /// Groups with a member left. The kernel reuses no id while its group has one.
-    groups: HashMap<Pid, (EntryId, watch::Sender<GroupState>)>,
+    entries: HashMap<EntryId, Entry>,
+    /// Each known child that is not yet reaped, so that its pid cannot have been reused. A child
+    /// that descends from no leader has no entry.
+    owners: HashMap<Pid, Option<EntryId>>,
+    /// The entries whose leader has exited, or that have been asked to end.
+    ending: HashSet<EntryId>,
+    orphans_listed: Option<Instant>,
     guardian: Option<Pid>,
     last_entry_id: EntryId,
+}
+
+/// A leader and its descendants, while any of them is left.
+struct Entry {
+    group: Pid,
+    /// The leader and the orphans that `lf` has adopted. Every other descendant is below these.
+    roots: HashSet<Pid>,
+    request: Option<Request>,
+    state: watch::Sender<GroupState>,
+}
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Request {
+    /// Served once.
+    Terminate,
+    /// Served until no descendant is left.
+    Kill,
 }
 
 #[derive(Clone, Copy, Default)]
 struct GroupState {
     leader: Option<ExitStatus>,
+    /// The process group has no member. Descendants that left it may live on.
     empty: bool,
+}
+
+impl Children {
+    /// Learns which leader each new orphan descends from.
+    fn list_orphans(&mut self, marks: Marks) {
+        self.orphans_listed = Some(Instant::now());
+        for pid in marks.own_children() {
+            self.owners.entry(pid).or_insert_with(|| {
+                let entry_id = marks.entry_of(pid)?;
+                self.entries.get_mut(&entry_id)?.roots.insert(pid);
+                Some(entry_id)
+            });
+        }
+    }
+}
+
+impl Entry {
+    /// The kernel reuses no id while its group has a member.
+    fn live_group(&self) -> Option<Pid> {
+        (!self.state.borrow().empty).then_some(self.group)
+    }
+
+    fn signal_group(&self, signal: Signal) {
+        let _ = self.live_group().map(|id| killpg(id, signal));
+    }
+
+    fn serve_request(&mut self, entry_id: EntryId, marks: Marks) {
+        let signals: &[Signal] = match self.request {
+            None => return,
+            // A paused process sees the signal only once it runs again.
+            Some(Request::Terminate) => &[Signal::SIGTERM, Signal::SIGCONT],
+            Some(Request::Kill) => &[Signal::SIGKILL],
+        };
+        self.request.take_if(|request| *request == Request::Terminate);
+        // The group comes last, since the trees fall apart as its members exit.
+        marks.signal_trees(entry_id, self.roots.iter().copied(), self.live_group(), signals);
+        signals.iter().for_each(|&signal| self.signal_group(signal));
+    }
 }
 
 impl Reaper {
@@ -68,12 +135,19 @@ impl Reaper {
         // Some systems refuse their own hard limit; `lf` then runs within the soft one.
         let _ = setrlimit(Resource::RLIMIT_NOFILE, open_files.1, open_files.1);
         let guardian = Arc::new(Guardian::new()?);
-        let children = Children { guardian: Some(guardian.spawn()?), ..Children::default() };
+        let (marks, requests) = (Marks::new()?, Arc::new(Notify::new()));
+        let children = Children { guardian: Some(guardian.spawn(marks)?), ..Children::default() };
         Ok(Arc::new_cyclic(|reaper| Self {
             children: Mutex::new(children),
             guardian,
+            marks,
+            requests: Arc::clone(&requests),
             open_files,
-            _task: AbortOnDropHandle::new(tokio::spawn(reap_on_signal(reaper.clone(), exits))),
+            _task: AbortOnDropHandle::new(tokio::spawn(reap_on_signal(
+                reaper.clone(),
+                exits,
+                requests,
+            ))),
         }))
     }
 
@@ -85,22 +159,24 @@ impl Reaper {
     pub(crate) fn spawn_restricted(
         self: &Arc<Self>,
         mut command: Command,
-        Restrictions { open_files, mut ruleset }: Restrictions,
+        Restrictions { open_files, mut confinement }: Restrictions,
     ) -> io::Result<(Group, Child)> {
         let mut children = self.children.lock();
         self.ensure_guardian(&mut children)?;
         children.last_entry_id = children.last_entry_id.wrapping_add(1);
         let entry_id = children.last_entry_id;
 
-        let guardian = Arc::clone(&self.guardian);
+        let (guardian, marks) = (Arc::clone(&self.guardian), self.marks);
         let (soft, hard) = open_files.map_or(self.open_files, |limit| (limit, limit));
         let set_up = move || {
             guardian.register(entry_id, getpid())?;
+            marks.mark_this_process(entry_id);
+            // This opens files, so it comes before their limit.
+            confinement.take().map_or(Ok(()), Confinement::enter)?;
             // The signal comes when the thread that forked this process ends.
             #[cfg(target_os = "linux")]
             nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
-            setrlimit(Resource::RLIMIT_NOFILE, soft, hard)?;
-            ruleset.take().map_or(Ok(()), Ruleset::enter)
+            Ok(setrlimit(Resource::RLIMIT_NOFILE, soft, hard)?)
         };
         // SAFETY: between fork and exec this makes only async-signal-safe system calls, and
         // neither allocates nor locks.
@@ -112,54 +188,111 @@ impl Reaper {
         let child = command.spawn().inspect_err(|_| self.guardian.forget(entry_id))?;
         let id = Pid::from_raw(child.id().cast_signed());
         let (sender, state) = watch::channel(GroupState::default());
-        children.groups.insert(id, (entry_id, sender));
-        Ok((Group { id, state, reaper: Arc::clone(self) }, child))
+        let entry = Entry { group: id, roots: [id].into(), request: None, state: sender };
+        children.entries.insert(entry_id, entry);
+        children.owners.insert(id, Some(entry_id));
+        Ok((Group { id, entry_id, state, reaper: Arc::clone(self) }, child))
     }
 
     pub fn kill_all(&self) {
-        for &id in self.children.lock().groups.keys() {
-            let _ = killpg(id, Signal::SIGKILL);
+        let entry_ids: Vec<_> = self.children.lock().entries.keys().copied().collect();
+        entry_ids.into_iter().for_each(|entry_id| self.kill_now(entry_id));
+    }
+
+    /// These leaders and the orphans that descend from them. All their descendants are below those.
+    pub fn roots(&self, leaders: &[u32]) -> Vec<Pid> {
+        let mut children = self.children.lock();
+        if children.orphans_listed.is_none_or(|at| at.elapsed() > MAX_ORPHAN_LIST_AGE) {
+            children.list_orphans(self.marks);
+        }
+        let entry = |leader: &u32| {
+            let entry_id = children.owners.get(&Pid::from_raw(leader.cast_signed()))?;
+            children.entries.get(entry_id.as_ref()?)
+        };
+        leaders.iter().filter_map(entry).flat_map(|entry| &entry.roots).copied().collect()
+    }
+
+    fn request(&self, entry_id: EntryId, request: Request) {
+        let mut children = self.children.lock();
+        if let Some(entry) = children.entries.get_mut(&entry_id) {
+            entry.request = entry.request.filter(|&earlier| earlier > request).or(Some(request));
+            children.ending.insert(entry_id);
+            self.requests.notify_one();
+        }
+    }
+
+    /// Kills the group without waiting for the task, which may never run again.
+    fn kill_now(&self, entry_id: EntryId) {
+        self.signal_group(entry_id, Signal::SIGKILL);
+        self.request(entry_id, Request::Kill);
+    }
+
+    fn signal_group(&self, entry_id: EntryId, signal: Signal) {
+        if let Some(entry) = self.children.lock().entries.get(&entry_id) {
+            entry.signal_group(signal);
         }
     }
 
     fn reap(&self) {
-        let mut children = self.children.lock();
+        let children = &mut *self.children.lock();
         // Not nix's `waitpid`, which loses the pid of a child that a real-time signal ended.
         while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
             let pid = Pid::from_raw(pid.as_raw_nonzero().get());
             children.guardian.take_if(|guardian| *guardian == pid);
-            if let Some((_, state)) = children.groups.get(&pid) {
+            let Some(entry_id) = children.owners.remove(&pid).flatten() else { continue };
+            let Some(entry) = children.entries.get_mut(&entry_id) else { continue };
+            entry.roots.remove(&pid);
+            if entry.state.borrow().leader.is_none() && pid == entry.group {
                 let status = ExitStatus::from_raw(status.as_raw());
-                state.send_modify(|state| state.leader = Some(status));
+                entry.state.send_modify(|state| state.leader = Some(status));
+                children.ending.insert(entry_id);
             }
         }
-        children.groups.retain(|&id, (entry_id, state)| {
-            let empty = state.borrow().leader.is_some() && killpg(id, None) == Err(Errno::ESRCH);
-            if empty {
-                self.guardian.forget(*entry_id);
-                state.send_modify(|state| state.empty = true);
+        if !children.ending.is_empty() {
+            self.advance_ending(children);
+        }
+    }
+
+    /// Serves the requests, and forgets each entry that has no process left. A descendant is always
+    /// below a child of `lf`, if only a zombie, whose exit leads here again.
+    fn advance_ending(&self, children: &mut Children) {
+        children.list_orphans(self.marks);
+        children.ending.retain(|&entry_id| {
+            let Some(entry) = children.entries.get_mut(&entry_id) else { return false };
+            let has_exited = entry.state.borrow().leader.is_some();
+            if has_exited
+                && entry.live_group().is_some_and(|id| killpg(id, None) == Err(Errno::ESRCH))
+            {
+                self.guardian.forget(entry_id);
+                entry.state.send_modify(|state| state.empty = true);
             }
-            !empty
+            entry.serve_request(entry_id, self.marks);
+            let is_gone = entry.live_group().is_none() && entry.roots.is_empty();
+            if is_gone {
+                children.entries.remove(&entry_id);
+            }
+            !is_gone
         });
     }
 
     fn ensure_guardian(&self, children: &mut Children) -> io::Result<()> {
         if children.guardian.is_none() {
             tracing::warn!("the guardian process died; starting another");
-            children.guardian = Some(self.guardian.spawn()?);
-            for (&id, &(entry_id, _)) in &children.groups {
-                self.guardian.register(entry_id, id)?;
+            children.guardian = Some(self.guardian.spawn(self.marks)?);
+            for (&entry_id, entry) in &children.entries {
+                entry.live_group().map_or(Ok(()), |id| self.guardian.register(entry_id, id))?;
             }
         }
         Ok(())
     }
 }
 
-async fn reap_on_signal(reaper: Weak<Reaper>, mut exits: Signals) {
+async fn reap_on_signal(reaper: Weak<Reaper>, mut exits: Signals, requests: Arc<Notify>) {
     let (mut is_unguarded, mut next_guardian) = (false, Instant::now());
     loop {
         tokio::select! {
             () = exits.next() => {}
+            () = requests.notified() => {}
             () = sleep_until(next_guardian), if is_unguarded => {}
         }
         let Some(reaper) = reaper.upgrade() else { return };
@@ -178,17 +311,29 @@ async fn reap_on_signal(reaper: Weak<Reaper>, mut exits: Signals) {
 /// A child and its descendants. Dropping it kills them.
 pub struct Group {
     pub(crate) id: Pid,
+    entry_id: EntryId,
     state: watch::Receiver<GroupState>,
     reaper: Arc<Reaper>,
 }
 
 impl Group {
-    /// Does nothing once the group is empty, when its id may have been reused.
+    /// Signals the process group. Does nothing once the group is empty.
     pub fn signal(&self, signal: Signal) {
-        let _no_reaping = self.reaper.children.lock();
-        if !self.state.borrow().empty {
-            let _ = killpg(self.id, signal);
-        }
+        self.reaper.signal_group(self.entry_id, signal);
+    }
+
+    /// Has SIGTERM and SIGCONT sent to the leader and every descendant.
+    pub(crate) fn terminate(&self) {
+        self.reaper.request(self.entry_id, Request::Terminate);
+    }
+
+    /// Has the leader and every descendant killed.
+    pub(crate) fn kill(&self) {
+        self.reaper.request(self.entry_id, Request::Kill);
+    }
+
+    pub(crate) fn roots(&self) -> Vec<Pid> {
+        self.reaper.roots(&[self.id.as_raw().cast_unsigned()])
     }
 
     /// Waits for the leader's exit, whatever its descendants do.
@@ -198,7 +343,13 @@ impl Group {
         seen.ok().and_then(|state| state.leader).unwrap_or_default()
     }
 
-    /// Waits until no member is left.
+    /// Waits until no descendant is left, in the process group or outside it.
+    pub(crate) async fn gone(&self) {
+        // The sender is dropped with the entry.
+        let _ = self.state.clone().wait_for(|_| false).await;
+    }
+
+    /// Waits until the process group has no member.
     pub(crate) async fn emptied(&self) {
         let _ = self.state.clone().wait_for(|state| state.empty).await;
     }
@@ -206,7 +357,7 @@ impl Group {
 
 impl Drop for Group {
     fn drop(&mut self) {
-        self.signal(Signal::SIGKILL);
+        self.reaper.kill_now(self.entry_id);
     }
 }
 

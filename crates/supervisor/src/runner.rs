@@ -74,7 +74,7 @@ impl<S: Service> Runner<S> {
             sleep(EXIT_GRACE).await;
             why.to_owned()
         };
-        let (supervision, pid) = (S::supervision(&self.spec), self.process().map(Process::pid));
+        let supervision = S::supervision(&self.spec);
         let probes = supervision.and_then(|supervision| supervision.health);
         let memory_cap = supervision.and_then(|supervision| supervision.memory);
         tokio::select! {
@@ -88,7 +88,7 @@ impl<S: Service> Runner<S> {
                 self.is_unresponsive = true;
                 (Loss::Unhealthy, why)
             }
-            why = health::until_too_large(pid, memory_cap) => (Loss::Unhealthy, why),
+            why = health::until_too_large(self.process(), memory_cap) => (Loss::Unhealthy, why),
         }
     }
 

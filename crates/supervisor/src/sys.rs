@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use std::{env, fs, io};
 
 use nix::errno::Errno;
+use nix::sys::signal::Signal;
+use nix::unistd::Pid;
 
 /// What to do about `error`, to follow its own text. Empty if there is no advice.
 pub fn advice(error: &io::Error) -> &'static str {
@@ -26,17 +28,46 @@ pub fn set_process_name(name: &CStr) {
     let _ = nix::sys::prctl::set_name(name);
 }
 
+/// Sets the soft limit on file locks, if the hard limit allows it. Async-signal-safe.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+pub(crate) fn set_lock_limit(soft: u64) {
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+        let _ = setrlimit(
+            Resource::Locks,
+            Rlimit { current: Some(soft), ..getrlimit(Resource::Locks) },
+        );
+    }
+}
+
+/// Signals the process whose folder in `/proc` is open as `folder`.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+pub(crate) fn signal_by_handle(folder: &fs::File, signal: Signal) -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    if let Some(signal) = rustix::process::Signal::from_named_raw(signal as i32) {
+        return Ok(rustix::process::pidfd_send_signal(folder, signal)?);
+    }
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+/// The children of all the process's threads, zombies included, from `/proc`.
+pub(crate) fn children(pid: Pid) -> Vec<Pid> {
+    let mut children = Vec::new();
+    for thread in fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten() {
+        let list = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
+        children.extend(list.split_whitespace().flat_map(str::parse).map(Pid::from_raw));
+    }
+    children
+}
+
 /// The resident memory of these processes and their descendants, from `/proc`. It may block.
-pub fn resident_bytes(mut pids: Vec<u32>) -> Option<u64> {
+pub fn resident_bytes(mut pids: Vec<Pid>) -> Option<u64> {
     let mut pages = None;
     while let Some(pid) = pids.pop() {
         let Ok(statm) = fs::read_to_string(format!("/proc/{pid}/statm")) else { continue };
         *pages.get_or_insert(0) += statm.split(' ').nth(1)?.parse::<u64>().ok()?;
-        let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
-        for thread in threads {
-            let list = fs::read_to_string(thread.path().join("children")).unwrap_or_default();
-            pids.extend(list.split_whitespace().filter_map(|child| child.parse::<u32>().ok()));
-        }
+        pids.extend(children(pid));
     }
     Some(pages? * rustix::param::page_size() as u64)
 }

@@ -31,7 +31,7 @@ pub struct HostInfo {
     pub host_url: String,
     /// Whether a module fills the `browser` slot.
     pub has_browser: bool,
-    /// The paths that a sandboxed module may not reach.
+    /// The paths that no module may reach, unless it has `sandbox: false`.
     pub protected: Protected,
 }
 

@@ -97,9 +97,13 @@ impl Supervisor {
         self.service.spawner.spawn(host_info, spec, config).await
     }
 
+    pub fn reaper(&self) -> &Reaper {
+        &self.service.spawner.reaper
+    }
+
     /// Stops every module with no drain and no grace.
     pub async fn kill_all(&self) {
-        let (modules, reaper) = (self.modules(), &self.service.spawner.reaper);
+        let (modules, reaper) = (self.modules(), self.reaper());
         let stops = join_all(modules.iter().map(|module| module.stop(Instant::now())));
         // The stops are sent first, so that the kills are not taken for crashes.
         let _ = timeout(KILL_TIMEOUT, join(stops, async { reaper.kill_all() })).await;

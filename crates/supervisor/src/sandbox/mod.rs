@@ -1,10 +1,23 @@
-//! Confines a process to the files that it needs.
+//! Keeps a process from what is private to `lf`, or confines it to the files that it needs.
 //!
-//! `plan` decides which paths those are, and `ruleset` has the kernel enforce the plan.
+//! `private` lists the private paths. The standard sandbox hides them in a mount `namespace`, where
+//! `covers` keeps them hidden as they change. The strict sandbox, and the standard one where
+//! namespaces are forbidden, has `plan` choose the paths to grant and `ruleset` enforce the plan.
 
-mod plan;
+#[cfg(target_os = "linux")]
+mod covers;
 #[cfg_attr(not(target_os = "linux"), path = "unsupported.rs")]
+mod enforcer;
+#[cfg(target_os = "linux")]
+mod namespace;
+#[cfg_attr(not(target_os = "linux"), expect(dead_code))]
+mod plan;
+#[cfg_attr(not(target_os = "linux"), expect(dead_code))]
+mod private;
+mod protected;
+#[cfg(target_os = "linux")]
 mod ruleset;
 
-pub use plan::{Protected, RequiredPaths, grants};
-pub use ruleset::Ruleset;
+pub use enforcer::Confinement;
+pub use plan::RequiredPaths;
+pub use protected::Protected;

@@ -4,11 +4,15 @@
 //! protected is granted piecemeal: each entry, except the one that leads to the protected path.
 
 use std::ffi::OsStr;
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use anyhow::{Context, ensure};
-use lf_config::{Project, Sandbox};
+use lf_config::Sandbox;
+
+use super::private::{PrivatePaths, is_within, resolve};
 
 /// What a folder of programs may have beside it.
 const SIBLINGS: [&str; 4] = ["lib", "lib64", "libexec", VENV_FILE];
@@ -42,51 +46,41 @@ pub struct RequiredPaths<'a> {
     pub programs: Vec<PathBuf>,
     /// The process's `PATH`.
     pub search_path: &'a OsStr,
-    pub listed: &'a Sandbox,
 }
 
-/// What no sandboxed process may reach, whatever it lists.
-#[derive(Clone)]
-pub struct Protected {
-    paths: Vec<PathBuf>,
-    /// The project, which is not granted merely for lying within a system folder.
-    root: PathBuf,
+/// Everything but the private paths.
+///
+/// A folder above a private path gets no right to create or remove entries. Such a right would hold
+/// for all below the folder, so that a process could delete the store or replace the secrets.
+pub fn standard(required: &RequiredPaths<'_>, private: &PrivatePaths) -> Vec<Grant> {
+    let mut plan = Plan::new(required, private);
+    // The sockets hold no secret, and protecting them there would cost the whole temporary folder.
+    let temporary = [resolve(&env::temp_dir()), resolve("/tmp".as_ref())];
+    let is_temporary = |path: &Path| temporary.iter().any(|folder| path.parent() == Some(folder));
+    plan.protected.retain(|path| !(private.socket_dirs.contains(path) && is_temporary(path)));
+    // Programs create this folder on first use, which a process could not do.
+    if let Some(home) = env::home_dir() {
+        let _ = DirBuilder::new().mode(0o700).create(home.join(".cache"));
+    }
+    plan.allow(&["/"], Right::Write, &[]);
+    plan.grants
 }
 
-impl Protected {
-    pub fn of(project: &Project) -> Self {
-        let named = |name| std::path::absolute(env::var_os(name)?).ok();
-        let paths = [
-            Some(project.location.state_dir.clone()),
-            Some(project.secrets_file.clone()),
-            project.tls.as_ref().map(|tls| tls.key.clone()),
-            named("CREDENTIALS_DIRECTORY"),
-            project.key.file().map(Into::into),
-            named("XDG_CONFIG_HOME").map(|config| config.join("lf")),
-            env::home_dir().map(|home| home.join(".config/lf")),
-        ];
-        Self { paths: paths.into_iter().flatten().collect(), root: project.location.root.clone() }
-    }
-
-    pub fn and(mut self, path: &Path) -> Self {
-        self.paths.push(path.into());
-        self
-    }
-
-    /// The target of each path, and also the link itself if it is one, which must not be replaced.
-    fn resolved(&self) -> Vec<PathBuf> {
-        self.paths.iter().flat_map(|path| [resolve(path), resolve_parent(path)]).collect()
-    }
+pub fn allows_temporary_files(grants: &[Grant]) -> bool {
+    let temporary = resolve(&env::temp_dir());
+    grants.iter().any(|(path, right)| *right == Right::Write && temporary.starts_with(path))
 }
 
-pub fn grants(required: &RequiredPaths<'_>, protected: &Protected) -> anyhow::Result<Vec<Grant>> {
+/// Only what the process needs and what it has `listed`.
+pub fn strict(
+    required: &RequiredPaths<'_>,
+    listed: &Sandbox,
+    private: &PrivatePaths,
+) -> anyhow::Result<Vec<Grant>> {
     let own = [required.state_dir, required.scratch].map(resolve);
-    let mut plan = Plan {
-        grants: own.iter().map(|path| (path.clone(), Right::Write)).collect(),
-        protected: protected.resolved(),
-    };
+    let mut plan = Plan::new(required, private);
 
-    let Sandbox { read, write, .. } = required.listed;
+    let Sandbox { read, write } = listed;
     for (paths, right) in [(read, Right::Read), (write, Right::Write)] {
         for path in paths.iter().filter(|path| !is_within(&resolve(path), &own)) {
             plan.check_listed(path)?;
@@ -97,7 +91,8 @@ pub fn grants(required: &RequiredPaths<'_>, protected: &Protected) -> anyhow::Re
     plan.allow(&required.programs, Right::Read, &[]);
     plan.allow(&[DEVICES, RESOLVER_SOCKETS].concat(), Right::Write, &[]);
 
-    let mut excluded = vec![protected.root.clone()];
+    // The project is not granted merely for lying within a system folder.
+    let mut excluded = vec![private.root.clone()];
     plan.allow(SYSTEM_PATHS, Right::Read, &excluded);
     // This file is often a link into /run.
     plan.allow(&["/etc/resolv.conf"], Right::Read, &excluded);
@@ -115,6 +110,11 @@ struct Plan {
 }
 
 impl Plan {
+    fn new(required: &RequiredPaths<'_>, private: &PrivatePaths) -> Self {
+        let own = [required.state_dir, required.scratch].map(|path| (resolve(path), Right::Write));
+        Self { grants: own.into(), protected: private.resolved() }
+    }
+
     fn check_listed(&self, path: &Path) -> anyhow::Result<()> {
         let real = path.canonicalize().with_context(|| {
             format!("lists {} in `sandbox`; create it or take it off the list", path.display())
@@ -149,20 +149,6 @@ impl Plan {
             self.grants.push((path, Right::List));
         }
     }
-}
-
-fn is_within(path: &Path, trees: &[PathBuf]) -> bool {
-    trees.iter().any(|tree| path.starts_with(tree))
-}
-
-/// `path` without links, as far as it exists.
-fn resolve(path: &Path) -> PathBuf {
-    path.canonicalize().unwrap_or_else(|_| resolve_parent(path))
-}
-
-fn resolve_parent(path: &Path) -> PathBuf {
-    let parts = path.parent().zip(path.file_name());
-    parts.map_or_else(|| path.into(), |(parent, name)| resolve(parent).join(name))
 }
 
 /// The installations of each absolute entry of `search_path` and of `programs`. Not all exist.
