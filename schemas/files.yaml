@@ -61,6 +61,7 @@ lf:
       description: PEM files with which to serve HTTPS.
       required: [cert, key]
       properties: { cert: *path, key: *path }
+    trustedNetwork: { type: boolean, description: "A proxy or a private network protects plain HTTP beyond loopback." }
     team: { type: string, description: "A UUID, sent to modules." }
     allowHosts: { <<: *names, description: The hosts that a self-hosted connector's connection may name. }
     moduleIdleTimeout: { <<: *duration, description: How long a lazy module runs on after its last call (5m). }

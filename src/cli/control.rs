@@ -1,12 +1,16 @@
 //! `lf down`, `reload`, `start`, `stop`, `restart` and `dashboard`, which act on a running host.
 
+use anyhow::{Context, ensure};
 use lf_api::status::ModuleStatus;
 use lf_client::{Client, Error};
+use lf_config::Project;
 use lf_discovery::Record;
+use lf_protocol::Address;
 
 use super::exit::{BAD_USAGE, Explained, FAILED};
 use super::project::ProjectArg;
 use super::ui::{self, GOOD};
+use crate::bundled::BUNDLE;
 use crate::host::stop_note;
 
 pub async fn down(project: &ProjectArg) -> anyhow::Result<()> {
@@ -115,6 +119,13 @@ pub struct DashboardArgs {
 pub async fn dashboard(project: &ProjectArg, args: DashboardArgs) -> anyhow::Result<()> {
     let client = project.client()?;
     let url = args.url.unwrap_or(client.status().await?.url);
+    let address: Address = url.parse().context("--url takes an http:// or https:// URL")?;
+    ensure!(
+        address.is_confidential()
+            || Project::inspect(&project.locate()?, BUNDLE).0.is_network_trusted,
+        "through {url}, the API token would cross the network in the clear; use https:// or an ssh \
+         tunnel, or write `trustedNetwork: true` in lf.yaml if a private network protects it"
+    );
     let link = client.dashboard_link(&url, true).await?;
     if args.json {
         return ui::print_json(&serde_json::json!({ "url": link }));

@@ -98,14 +98,17 @@ impl Host {
         let state_dir = &project.location.state_dir;
         state::prepare(&project.location)?;
         let lock = Lock::acquire(state_dir).await?;
-        let api_token = state::api_token(state_dir)?;
+        let api_token = state::api_token(&project.location)?;
         let bundled_store = BundledStore::of(&project, store_timeout).await?;
         // Hosts that share a store are one team. A store that is a module cannot supply the team,
         // since it needs one to start.
         let tenant = bundled_store.as_ref().map(|store| store.tenant.clone());
         let team = project.team.clone().or(tenant).map_or_else(|| state::team(state_dir), Ok)?;
-        let state_files =
-            StateFiles::of_store(bundled_store.as_ref())?.with_host(state_dir, &lock, &api_token);
+        let state_files = StateFiles::of_store(bundled_store.as_ref())?.with_host(
+            &project.location,
+            &lock,
+            &api_token,
+        );
         stop_note::remove(state_dir);
         let sockets = Sockets::create(state_dir, &lock)?;
         let door_listener = lf_http::listen((Ipv4Addr::LOCALHOST, 0).into());

@@ -1,13 +1,13 @@
 //! The files that a process must stop without, since what it wrote would be lost, or since nothing
 //! could find it or keep a second one out.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use lf_base::{FileIdentity, Secret};
 use lf_call::slots::BundledStore;
-use lf_discovery::{Lock, state};
+use lf_discovery::{Location, Lock, state};
 use lf_protocol::slots::{InstallKv, KvClient, Store};
 
 use super::folder_watch::FolderWatch;
@@ -33,9 +33,10 @@ impl StateFiles {
     }
 
     /// Adds the files by which commands find and call a host.
-    pub fn with_host(mut self, state_dir: &Path, lock: &Lock, api_token: &Secret) -> Self {
+    pub fn with_host(mut self, location: &Location, lock: &Lock, api_token: &Secret) -> Self {
         self.files.push(lock.identity().clone());
-        Self { token: Some((state_dir.into(), api_token.clone())), ..self }
+        let is_stored = !state::is_api_token_given(location);
+        Self { token: is_stored.then(|| (location.state_dir.clone(), api_token.clone())), ..self }
     }
 
     /// Fails if a file has been lost. Otherwise `watch` wakes when one is.

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use anyhow::anyhow;
+use anyhow::{Context, anyhow};
 use lf_http::{reachable, tls};
 use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
@@ -55,6 +55,10 @@ impl Server {
     pub fn listen(&mut self, Inherited { tcp, unix }: Inherited) -> anyhow::Result<u16> {
         let tls = self.host.identity.clone().map(tls::server).transpose()?;
         let Host { project, addresses, .. } = &*self.host;
+        for listener in &tcp {
+            let checked = project.check_listener(listener.local_addr()?);
+            checked.context("cannot serve on a socket that was passed in LISTEN_FDS")?;
+        }
         let mut tcp = tcp.into_iter();
         let first = tcp.next().map_or_else(|| self.bind("listen", project.listen), Ok)?;
         let public =

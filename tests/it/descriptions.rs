@@ -104,6 +104,8 @@ fn a_validator_passes_good_files_and_fails_bad_ones() {
         ("lf", "".into(), true),
         ("lf", "tls:\nx-own: 1\npollEvery: 5\ncallTimeout: 1.5\nmaxBodySize: 1GB".into(), true),
         ("lf", "lisen: 1".into(), false),
+        ("lf", "callTimeout: ${WAIT}".into(), true),
+        ("lf-external", "name: m\ncommand: a\nreplicas: ${N:-2}\nstart: $START".into(), true),
         ("lf", "callTimeout: soon".into(), false),
         ("lf-external", file("examples/externals/text/lf-external.yaml"), true),
         ("lf-external", "name: m\ncommand: [a, 1]\nurl:\nkind:\nhealth: false".into(), true),

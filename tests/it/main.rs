@@ -9,6 +9,7 @@ mod at_rest;
 mod auth;
 mod backups;
 mod chaos;
+mod clear_text;
 mod client;
 mod clock;
 mod commands;
@@ -82,7 +83,9 @@ mod systemd;
 #[cfg(target_os = "linux")]
 mod terminal;
 mod transports;
+mod variables;
 mod watch;
+mod yaml;
 
 /// A file that is missing from the list above would pass by never being run.
 #[test]

@@ -85,7 +85,7 @@ impl Client {
     pub fn at(location: &Location) -> Result<Self> {
         let record = Record::find(&location.state_dir).map_err(Error::setup)?;
         let record = record.ok_or_else(|| Error::NoHost(location.root.clone()))?;
-        let token = state::read_api_token(&location.state_dir).map_err(Error::setup)?;
+        let token = state::read_api_token(location).map_err(Error::setup)?;
         Self::build(Address::unix(record.socket), None, token)
     }
 

@@ -47,7 +47,8 @@ impl DeclaredAuth {
             (_, None) => Some(AuthHeader::Named(HeaderName::from_static(SECRET_HEADER))),
         };
         let (value, module) = (field?, module?);
-        let field = value.text()?;
+        // Messages quote the field's name, so a variable here must not put a secret in its place.
+        let field = value.written()?;
         let auth = match installs.of(module).and_then(|own| installs::field(&own.fields, field)) {
             Some(secret) => {
                 Ok(Auth { secret: value.check(header_secret(field, secret))?, header: header? })
@@ -107,7 +108,7 @@ impl Webhook {
     pub(crate) fn read(table: &mut Table<'_>) -> Option<Self> {
         table.require_with("signature", "`hmac-sha256`", Value::word::<Signature>);
         let field = table.require("secretField", "the install's field that holds the signing key");
-        let secret_field = field.and_then(|value| value.parse(non_empty));
+        let secret_field = field.and_then(|value| value.check(non_empty(value.written()?)));
         let [header, delivery_id_header] =
             ["header", "deliveryIdHeader"].map(|key| table.take(key)?.parse(header_name));
         let header = header.unwrap_or(SIGNATURE_HEADER);

@@ -33,14 +33,36 @@ impl Description {
         let mut files: serde_yaml::Value = serde_yaml::from_str(SCHEMAS)?;
         files.apply_merge()?;
         let mut schema = serde_json::to_value(&files[self.name()])?;
+        allow_extras(&mut schema);
         if matches!(self, Self::Project | Self::Module) {
             let ignored = format!("^({})$", ENGINE_KEYS.join("|"));
             schema["patternProperties"][ignored] =
                 json!({ "description": "Listen-Fire's engine's. Ignored." });
+            allow_variables(&mut schema);
         }
-        allow_extras(&mut schema);
         schema["$schema"] = DIALECT.into();
         Ok(schema)
+    }
+}
+
+/// Lets a number, a flag, a word or a patterned text be written with a variable.
+fn allow_variables(schema: &mut Value) {
+    let Some(parts) = schema.as_object_mut() else { return };
+    for (keyword, part) in parts.iter_mut() {
+        match (keyword.as_str(), part) {
+            ("properties", Value::Object(keys)) => keys.values_mut().for_each(allow_variables),
+            ("items" | "additionalProperties", part) => allow_variables(part),
+            _ => {}
+        }
+    }
+    let types = parts.get("type").map(Value::to_string).unwrap_or_default();
+    let is_typed = ["integer", "number", "boolean"].iter().any(|of| types.contains(of))
+        && !["string", "object"].iter().any(|of| types.contains(of));
+    if is_typed || parts.contains_key("enum") || parts.contains_key("pattern") {
+        let description = parts.remove("description");
+        let variable = json!({ "type": "string", "pattern": r"\$[{A-Z]" });
+        *schema = json!({ "anyOf": [schema.take(), variable] });
+        description.into_iter().for_each(|text| schema["description"] = text);
     }
 }
 

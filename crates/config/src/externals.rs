@@ -70,6 +70,9 @@ fn module_files(folder: &Path, report: &Report) -> Vec<Result<PathBuf, Problem>>
         if file::is_present(&file) {
             return Some(Ok(file));
         }
+        if let Some(found) = file::near_miss(&file) {
+            return Some(Err(Problem::misnamed(&found, &file)));
+        }
         notice_misnamed_file(path, report);
         None
     };

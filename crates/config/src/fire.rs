@@ -1,11 +1,11 @@
 //! A listen's `fire`: where `lf` sends its receipts.
 
-use std::env::{self, VarError};
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT;
+use lf_base::Secret;
 use lf_protocol::Address;
 use lf_yaml::{Table, Value};
 
@@ -25,6 +25,8 @@ pub enum Fire {
         address: Address,
         /// The variable that holds the signing key.
         secret_env: Option<String>,
+        /// What that variable held when the project was read.
+        secret: Option<Secret>,
         /// PEM roots to trust besides the system's.
         ca: Option<PathBuf>,
     },
@@ -33,14 +35,10 @@ pub enum Fire {
 }
 
 impl Fire {
-    /// Reads the key that signs posts from the environment. No error contains the key.
+    /// The key that signs posts. No error contains the key.
     pub fn signing_key(&self) -> Result<Option<Vec<u8>>> {
-        let Self::Url { secret_env: Some(name), .. } = self else { return Ok(None) };
-        let key = match env::var(name) {
-            Ok(text) => decode_key(&text),
-            Err(VarError::NotPresent) => Err(anyhow!("is not set")),
-            Err(VarError::NotUnicode(_)) => Err(anyhow!("is not base64")),
-        };
+        let Self::Url { secret_env: Some(name), secret, .. } = self else { return Ok(None) };
+        let key = secret.as_ref().context("is not set").and_then(|text| decode_key(text.expose()));
         let explain = |error| anyhow!("`secretEnv` names {name}, which {error}; {KEY_ADVICE}");
         key.map(Some).map_err(explain)
     }
@@ -50,19 +48,22 @@ impl Fire {
             return value.check(Err("write `{url: …}`, or `{module: …, plugin: …}`"));
         }
         value.with_table(|table| match table.take("url") {
-            Some(url) => Self::url(&url, table),
+            Some(url) => Self::url(&url, table, lookup),
             None => Self::plugin(table, lookup),
         })
     }
 
-    fn url(url: &Value<'_>, table: &mut Table<'_>) -> Option<Self> {
+    fn url(url: &Value<'_>, table: &mut Table<'_>, lookup: &ModuleLookup<'_>) -> Option<Self> {
         for other in ["module", "plugin"].into_iter().filter_map(|key| table.take(key)) {
             other.refuse("conflicts with `url`; a listen fires a URL or a plugin, so keep one");
         }
         let address = url.address();
-        let secret_env = table.parse("secretEnv", key_variable);
+        let secret_env =
+            table.read("secretEnv", |value| value.check(key_variable(value.written()?)));
+        let secret = secret_env.as_ref().and_then(|name| lookup.env.vars.get(name));
+        let secret = secret.map(|text| Secret::new(text.to_string_lossy().into()));
         let ca = table.read("ca", |value| ca_file(value, address.as_ref()));
-        Some(Self::Url { address: address?, secret_env, ca })
+        Some(Self::Url { address: address?, secret_env, secret, ca })
     }
 
     fn plugin(table: &mut Table<'_>, lookup: &ModuleLookup<'_>) -> Option<Self> {

@@ -2,18 +2,23 @@
 //!
 //! No message here holds a value: only the names of files, variables, entries and fields.
 
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry::{Occupied, Vacant};
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use lf_base::Secret;
 use lf_discovery::Environment;
-use lf_yaml::{Document, Problem, Report, Value, file, short};
+use lf_yaml::{Document, Problem, Report, Value, Variables, file, short};
 
 use crate::scalars::flag;
 
 const VARIABLE_PREFIX: &str = "LF_SECRET__";
+const HOST_SECRETS: [&str; 2] = ["LF_API_TOKEN", "LF_SECRETS_KEY"];
+/// Every module inherits these, so naming one in the secrets file does not make it a secret.
+const PUBLIC_VARIABLES: [&str; 5] = ["HOME", "LANG", "PATH", "TMPDIR", "TZ"];
+/// The fields that `lf` or a bundled module reads as paths.
+const PATH_FIELDS: [&str; 2] = ["overlay", "path"];
 
 /// The entry that holds a module's secret and settings.
 pub(crate) struct Install {
@@ -26,6 +31,8 @@ pub(crate) struct Installs {
     pub file: PathBuf,
     pub connections: BTreeMap<String, Entry>,
     by_module: BTreeMap<String, Install>,
+    /// The variables that the file names.
+    variables: BTreeSet<String>,
 }
 
 /// A connection: who a call acts as at a module's provider.
@@ -57,18 +64,44 @@ impl Installs {
         refuse_if_exposed(&file, report);
 
         let is_expected = named.is_some() || file::is_present(&file);
-        let document = is_expected.then(|| Document::read(&file, report));
+        if !is_expected && let Some(found) = file::near_miss(&file) {
+            report.problem(Problem::misnamed(&found, &file));
+        }
+        let variables = env.variables();
+        let document = is_expected.then(|| Document::read(&file, report).expanding(&variables));
         let mut entries = document.as_ref().map(file_entries).unwrap_or_default();
-        let mut installs = Self { file, connections: BTreeMap::new(), by_module: BTreeMap::new() };
+        let mut installs = Self {
+            file,
+            connections: BTreeMap::new(),
+            by_module: BTreeMap::new(),
+            variables: named_variables(&entries, &variables),
+        };
         installs.overlay_variables(&mut entries, env, report);
         for (name, entry) in entries {
-            installs.add(name, entry, report);
+            installs.add(name, entry, &variables, report);
         }
         installs
     }
 
     pub fn of(&self, module: &str) -> Option<&Install> {
         self.by_module.get(module)
+    }
+
+    /// Whether a variable holds one of the host's secrets, or a value of the secrets file.
+    pub fn is_secret_variable(&self, name: &str) -> bool {
+        name.starts_with(VARIABLE_PREFIX)
+            || HOST_SECRETS.contains(&name)
+            || (self.variables.contains(name) && !PUBLIC_VARIABLES.contains(&name))
+    }
+
+    /// Points out a secrets file that lies beside `lf.yaml` while the state folder has none.
+    pub fn notice_misplaced(&self, root: &Path, report: &Report) {
+        if !file::is_present(&self.file)
+            && let Some(found) = file::near_miss(&root.join("secrets.yaml"))
+        {
+            let message = format!("not read; if it is for lf, move it to {}", short(&self.file));
+            report.notice(Problem::in_file(&found, message));
+        }
     }
 
     pub fn notice_unused(&self, is_module: impl Fn(&str) -> bool, report: &Report) {
@@ -101,7 +134,13 @@ impl Installs {
         }
     }
 
-    fn add(&mut self, entry: String, RawEntry { line, mut fields }: RawEntry<'_>, report: &Report) {
+    fn add(
+        &mut self,
+        entry: String,
+        RawEntry { line, mut fields }: RawEntry<'_>,
+        variables: &Variables<'_>,
+        report: &Report,
+    ) {
         let refuse = |message: &str| report.problem(problem(&self.file, &entry, line, message));
         let [external, module] = ["external", "module"].map(|key| fields.remove(key)?.text());
         let (credential, default) = (fields.remove("credential"), fields.remove("default"));
@@ -114,7 +153,13 @@ impl Installs {
         if module.is_some_and(|module| module != owner) {
             refuse("`module` and `external` differ; keep one");
         }
-        let secret = |(name, raw): (_, RawField<'_>)| Some((name, Secret::new(raw.text()?.into())));
+        let secret = |(name, raw): (String, RawField<'_>)| {
+            let mut text = raw.text()?.to_owned();
+            if PATH_FIELDS.contains(&name.as_str()) && text.starts_with("~/") {
+                text = variables.tilde(&text).map_err(|error| refuse(&error.to_string())).ok()?;
+            }
+            Some((name, Secret::new(text)))
+        };
         let fields: BTreeMap<_, _> = fields.into_iter().filter_map(secret).collect();
         let credential = credential.and_then(RawField::text).map(str::to_owned);
         let is_install = external.is_some() || credential.is_none();
@@ -151,7 +196,7 @@ pub fn field<'a>(fields: &'a BTreeMap<String, Secret>, name: &str) -> Option<&'a
 impl<'a> RawField<'a> {
     fn text(self) -> Option<&'a str> {
         match self {
-            Self::File(value) => value.text(),
+            Self::File(value) => value.secret(),
             Self::Variable(text) => Some(text),
         }
     }
@@ -165,6 +210,18 @@ fn file_entries<'a>(document: &'a Document<'a>) -> BTreeMap<String, RawEntry<'a>
         Some((name.to_owned(), RawEntry { line: value.line(), fields }))
     };
     entries.into_iter().filter(|(name, _)| !name.starts_with("x-")).filter_map(raw).collect()
+}
+
+fn named_variables(
+    entries: &BTreeMap<String, RawEntry<'_>>,
+    variables: &Variables<'_>,
+) -> BTreeSet<String> {
+    let texts =
+        entries.values().flat_map(|entry| entry.fields.values()).filter_map(|field| match field {
+            RawField::File(value) if !value.is_list() && !value.is_mapping() => value.written(),
+            _ => None,
+        });
+    texts.flat_map(|text| variables.names_in_secret(text)).map(String::from).collect()
 }
 
 /// Refuses a file that other users can read or write. The group is trusted, because service

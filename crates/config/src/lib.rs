@@ -5,6 +5,7 @@
 
 mod auth;
 mod bundled;
+mod command;
 mod connector;
 mod core;
 mod descriptions;
@@ -15,6 +16,7 @@ mod installs;
 mod key;
 mod listens;
 mod module;
+mod module_env;
 mod module_file;
 mod outgoing;
 mod project;

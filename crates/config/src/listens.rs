@@ -89,7 +89,9 @@ impl Listen {
         let config = table.read("config", Value::entries).unwrap_or_default();
         let config = match &mut trigger {
             Some(trigger) => trigger.configure(&config, &table),
-            None => Some(config.iter().map(|(key, value)| ((*key).into(), value.json())).collect()),
+            None => Some(
+                config.iter().map(|(key, value)| ((*key).into(), value.untyped_json())).collect(),
+            ),
         };
         let every = table.read("every", |value| match &trigger {
             Some(trigger) if trigger.declared.kind != TriggerKind::Poll => {

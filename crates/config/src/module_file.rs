@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use lf_discovery::{Environment, Location};
 use lf_protocol::{Kind, PROTOCOL_VERSION, Slot, check_module_name};
-use lf_yaml::{Document, Problem, Report, Table, Value, quoted};
+use lf_yaml::{Document, Problem, Report, Table, Value, Variables, quoted};
 
 use crate::auth::{DeclaredAuth, Webhook};
 use crate::bundled::{Bundle, Bundled};
@@ -17,6 +17,17 @@ use crate::installs::Installs;
 use crate::module::ModuleSpec;
 use crate::source::{Process, Program, Source, SourceContext};
 use crate::supervision::{Supervision, Timeouts};
+
+/// Keys of a Compose service, and what takes their place.
+const COMPOSE_KEYS: [(&str, &str); 7] = [
+    ("depends_on", "list the modules under `after`"),
+    ("entrypoint", "put it at the start of `command`"),
+    ("env_file", "put the variables in the .env beside lf.yaml, and name them under `passEnv`"),
+    ("environment", "write `env`, as a mapping of `NAME: value`"),
+    ("healthcheck", "write `health`"),
+    ("image", "lf runs programs, so write `command`, or `url` for a running container"),
+    ("working_dir", "a module runs in the folder of this file"),
+];
 
 /// What a module takes from its project.
 pub(crate) struct ProjectContext<'a> {
@@ -37,7 +48,7 @@ impl ProjectContext<'_> {
         let process = Process {
             program: Program::Bundled(bundled),
             env: BTreeMap::new(),
-            pass_env: Vec::new(),
+            pass_env: BTreeMap::new(),
             state_dir: self.state_dir_of(name),
             runtime: None,
             // The module's code is in `lf` itself, so there are no files to watch.
@@ -95,17 +106,19 @@ impl LocatedName {
 impl ModuleDraft {
     /// Returns `None` if not even the module's name can be read.
     pub fn read(file: &Path, context: &ProjectContext<'_>) -> Option<Self> {
-        let document = Document::read(file, context.report);
+        let is_secret = |name: &str| context.installs.is_secret_variable(name);
+        let variables = context.env.variables().hiding(&is_secret);
+        let document = Document::read(file, context.report).expanding(&variables);
         let Some(mut table) = document.table() else {
-            let text = document.salvage("name").filter(|name| check_module_name(name).is_ok())?;
+            let text = document.salvage("name", LocatedName::read)?.text;
             let name = LocatedName { text, place: Problem::in_file(file, "") };
             return Some(Self { name, after: Vec::new(), spec: None });
         };
         let name = table.require_with("name", "the module's name", LocatedName::read);
         let after = table.take("after").map(|list| list.items()).unwrap_or_default();
         let after: Vec<_> = after.iter().filter_map(LocatedName::read).collect();
-        let spec = spec(&mut table, file, name.as_ref(), &after, context);
-        table.finish();
+        let spec = spec(&mut table, file, name.as_ref(), &after, &variables, context);
+        table.finish_advising(&COMPOSE_KEYS);
         Some(Self { name: name?, after, spec: spec.map(Arc::new) })
     }
 }
@@ -116,6 +129,7 @@ fn spec(
     file: &Path,
     name: Option<&LocatedName>,
     after: &[LocatedName],
+    variables: &Variables<'_>,
     context: &ProjectContext<'_>,
 ) -> Option<ModuleSpec> {
     let name = name.map(|name| name.text.as_str());
@@ -130,6 +144,7 @@ fn spec(
         bundle: context.bundle,
         dir: &dir,
         env: context.env,
+        variables,
         idle_timeout: context.idle_timeout,
         state_dir: context.state_dir_of(name.unwrap_or_default()),
         has_secrets: auth.is_some() || !install.is_empty(),
@@ -192,7 +207,7 @@ fn role(table: &mut Table<'_>) -> (Option<Kind>, Option<Slot>, BTreeMap<String, 
     }
     let settings = settings.and_then(|value| value.entries()).unwrap_or_default();
     let settings =
-        settings.iter().filter_map(|(key, value)| Some(((*key).into(), value.text()?.into())));
+        settings.iter().filter_map(|(key, value)| Some(((*key).into(), value.setting()?.into())));
     (kind.flatten(), slot.and_then(|value| value.word()), settings.collect())
 }
 

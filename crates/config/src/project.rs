@@ -22,7 +22,8 @@ use crate::key::KeySource;
 use crate::listens::{self, Deliveries, Listen};
 use crate::module::ModuleSpec;
 use crate::module_file::ProjectContext;
-use crate::scalars::{positive_duration, size};
+use crate::scalars::{flag, positive_duration, size};
+use crate::source::Source;
 use crate::supervision::Timeouts;
 use crate::trigger::ModuleLookup;
 
@@ -30,6 +31,12 @@ const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 4100);
 const DEFAULT_MAX_BODY_SIZE: usize = 128 << 20;
 const DEFAULT_MAX_FILE_SIZE: u64 = 16 << 30;
+/// Keys of a Compose file, and what takes their place.
+const COMPOSE_KEYS: [(&str, &str); 3] = [
+    ("env_file", "lf reads the .env beside this file by itself"),
+    ("environment", "write `env` in a module's lf-external.yaml"),
+    ("services", "each module is a folder under `externals`, with an lf-external.yaml"),
+];
 
 /// Everything that a project's files say. Every path is absolute.
 #[derive(Clone, Debug, PartialEq)]
@@ -45,6 +52,8 @@ pub struct Project {
     pub public_url: Option<String>,
     /// Present when `listen` serves HTTPS.
     pub tls: Option<TlsFiles>,
+    /// Whether a proxy or a private network protects plain HTTP beyond loopback.
+    pub is_network_trusted: bool,
     /// A UUID, in lower case with hyphens.
     pub team: Option<String>,
     /// The largest request or answer, in bytes.
@@ -92,17 +101,25 @@ impl Project {
         env: &Environment,
     ) -> (Self, Problems) {
         let report = Report::default();
-        let project = Self::read(location, bundle, env, &report);
+        let env = env.for_project(&location.root, &report);
+        let project = Self::read(location, bundle, &env, &report);
         let (problems, notices) = report.finish(&location.file);
         (Self { notices, ..project }, problems)
     }
 
+    /// Fails if serving the API on `address` would put its token on a network in the clear.
+    pub fn check_listener(&self, address: SocketAddr) -> Result<()> {
+        let is_protected = self.tls.is_some() || self.is_network_trusted;
+        refuse_clear_text(address, is_protected, "the API token")
+    }
+
     /// The order in which keys are taken is the order in which a hint lists them.
     fn read(location: &Location, bundle: Bundle, env: &Environment, report: &Report) -> Self {
-        let document = Document::read(&location.file, report);
+        let variables = env.variables();
+        let document = Document::read(&location.file, report).expanding(&variables);
         let (mut table, salvaged_folder) = match document.table() {
             Some(table) => (table, None),
-            None => (document.empty_table(), document.salvage("externals")),
+            None => (document.empty_table(), document.salvage("externals", |value| value.path())),
         };
         let choices = SlotChoices::take(&mut table);
         let listens = table.take("listens");
@@ -112,25 +129,31 @@ impl Project {
         let default_folder = location.root.join("externals");
         let externals = match (table.take("externals"), salvaged_folder) {
             (Some(value), _) => folder(&value),
-            (None, Some(path)) => Some(location.root.join(path)),
+            (None, Some(path)) => Some(path),
             (None, None) => file::is_present(&default_folder).then_some(default_folder),
         };
         // `Location` has read this key already, but without reporting its problems.
         table.read("stateDir", Value::path);
+        let (listen_key, public_key) = (table.take("listen"), table.take("publicListen"));
         let listen = table.parse("listen", listen).unwrap_or(DEFAULT_LISTEN);
         let public_listen = table.parse("publicListen", |text| public_listen(text, listen));
         let public_url = table.parse("publicUrl", public_url);
         let deliveries = table.nested("deliveries", Deliveries::read).unwrap_or_default();
         let tls = table.nested("tls", tls);
+        let is_network_trusted = table.parse("trustedNetwork", flag).unwrap_or(false);
+        let is_protected = is_network_trusted || table.take("tls").is_some();
+        listen_key
+            .and_then(|key| key.check(refuse_clear_text(listen, is_protected, "the API token")));
         let team = table.parse("team", team);
         let max_body_size = table.parse("maxBodySize", size).unwrap_or(DEFAULT_MAX_BODY_SIZE);
         let max_file_size = table.parse("maxFileSize", size);
         let allow_hosts = table.take("allowHosts").as_ref().map(AllowHosts::read);
         let max_run_cost = table.parse("maxRunCostUsd", str::parse);
         let timeouts = Timeouts::default().overridden_by(&mut table);
-        table.finish();
+        table.finish_advising(&COMPOSE_KEYS);
 
         let installs = &Installs::read(&location.state_dir, env, report);
+        installs.notice_misplaced(&location.root, report);
         let context =
             ProjectContext { bundle, location, timeouts, idle_timeout, installs, env, report };
         let problems_before = report.problem_count();
@@ -138,7 +161,14 @@ impl Project {
         let mut modules = modules.unwrap_or_default();
         let is_complete = report.problem_count() == problems_before;
         let core = choices.resolve(&mut modules, is_complete, &context);
-        let lookup = ModuleLookup { modules: &modules, is_complete };
+        if let Some((key, address)) = public_key.zip(public_listen)
+            && let Some(module) = modules.iter().find(|module| calls_doors_from_afar(module))
+        {
+            let has_proxy = public_url.as_ref().is_some_and(|url| url.starts_with("https:"));
+            let secret = format!("the secret with which `{}` calls its doors", module.name);
+            key.check(refuse_clear_text(address, is_protected || has_proxy, &secret));
+        }
+        let lookup = ModuleLookup { modules: &modules, is_complete, env };
         Self {
             location: location.clone(),
             bundle,
@@ -146,6 +176,7 @@ impl Project {
             public_listen,
             public_url,
             tls,
+            is_network_trusted,
             team,
             max_body_size,
             max_file_size: max_file_size.map_or(DEFAULT_MAX_FILE_SIZE, |size| size as u64),
@@ -163,6 +194,21 @@ impl Project {
             notices: Vec::new(),
         }
     }
+}
+
+fn refuse_clear_text(address: SocketAddr, is_protected: bool, secret: &str) -> Result<()> {
+    ensure!(
+        is_protected || address.ip().to_canonical().is_loopback(),
+        "on {address}, {secret} would cross the network in the clear; set `tls`, or write \
+         `trustedNetwork: true` if a proxy or a private network protects that address"
+    );
+    Ok(())
+}
+
+/// Whether a module that may be on another machine has a secret that opens its doors.
+fn calls_doors_from_afar(module: &ModuleSpec) -> bool {
+    let Source::Remote { address, .. } = &module.source else { return false };
+    matches!(address.origin, Origin::Https(_)) && module.auth_field().is_some()
 }
 
 fn folder(value: &Value<'_>) -> Option<PathBuf> {

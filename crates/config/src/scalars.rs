@@ -55,6 +55,7 @@ pub fn non_empty(text: &str) -> Result<String> {
 }
 
 pub fn variable_name(name: &str) -> Result<String> {
+    ensure!(!name.starts_with('$'), "takes a variable's name; write it without `$` or braces");
     let starts_well = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
     let is_name =
         starts_well && name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c));

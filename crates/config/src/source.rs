@@ -1,6 +1,7 @@
 //! What answers a module's calls: a process that `lf` starts, or an address.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::iter::zip;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -8,10 +9,11 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, bail};
 use lf_discovery::Environment;
 use lf_protocol::{Address, Origin};
-use lf_yaml::{Table, Value, quoted};
+use lf_yaml::{Table, Value, Variables, quoted};
 
 use crate::bundled::{Bundle, Bundled};
-use crate::scalars::variable_name;
+use crate::command::CommandLine;
+use crate::module_env::ModuleEnv;
 use crate::supervision::{SandboxMode, Supervision};
 
 /// The keys of which a module has exactly one.
@@ -40,8 +42,8 @@ pub struct Process {
     pub program: Program,
     /// Variables to set, with `{lf}` already replaced.
     pub env: BTreeMap<String, String>,
-    /// Variables to copy from `lf`'s own environment.
-    pub pass_env: Vec<String>,
+    /// Variables copied from `lf`'s environment or the project's `.env`.
+    pub pass_env: BTreeMap<String, OsString>,
     /// The module's state folder, which may not exist yet.
     pub state_dir: PathBuf,
     /// The program that must be installed for the module to run.
@@ -53,7 +55,7 @@ pub struct Process {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Program {
     Command {
-        /// As typed: a name to find on `PATH`, or a path from the module's folder.
+        /// A name to find on `PATH`, or a path from the module's folder.
         program: String,
         args: Vec<String>,
     },
@@ -81,6 +83,7 @@ pub(crate) struct SourceContext<'a> {
     pub name: &'a str,
     pub dir: &'a Path,
     pub env: &'a Environment,
+    pub variables: &'a Variables<'a>,
     pub state_dir: PathBuf,
     pub has_secrets: bool,
     pub idle_timeout: Duration,
@@ -103,16 +106,21 @@ impl Source {
             };
             value.check(Err(format!("does not apply to a module with `{chosen}`; remove it")))
         };
-        let env = take_for("env", LOCAL_KEYS).and_then(|value| value.entries());
-        let env = variables(&env.unwrap_or_default(), &context.state_dir);
-        let pass_env = take_for("passEnv", LOCAL_KEYS).map(|list| list.parse_items(variable_name));
-        let pass_env = pass_env.unwrap_or_default();
-        let runtime = take_for("runtime", LOCAL_KEYS).and_then(|value| value.parse(runtime));
+        let (mut env, variables) = (ModuleEnv::default(), context.variables);
+        if let Some(value) = take_for("env", LOCAL_KEYS) {
+            env.read_env(&value, variables, &context.state_dir);
+        }
+        if let Some(list) = take_for("passEnv", LOCAL_KEYS) {
+            env.read_pass_env(&list, variables);
+        }
+        let runtime = take_for("runtime", LOCAL_KEYS);
+        let runtime =
+            runtime.and_then(|value| value.parse(|text| required_runtime(text, variables)));
         let ca = take_for("ca", &["url"]);
         let supervision = Supervision::read(|key| take_for(key, LOCAL_KEYS), context.idle_timeout);
 
         let [command, module, url, replay] = values;
-        let command = command.and_then(|value| command_line(&value));
+        let command = command.and_then(|value| command_line(&value, variables, &mut env));
         let module =
             module.and_then(|value| value.parse(|module| served_program(module, &context)));
         let address = url.and_then(|value| address(&value, &context));
@@ -131,7 +139,7 @@ impl Source {
             (None, Some(program)) => (program, runtime, supervision),
             (None, None) => return Some(Self::Remote { address: address?, ca }),
         };
-        let state_dir = context.state_dir;
+        let (state_dir, ModuleEnv { set: env, passed: pass_env }) = (context.state_dir, env);
         Some(Self::Local(Process { program, env, pass_env, state_dir, runtime, supervision }))
     }
 }
@@ -148,37 +156,36 @@ fn exactly_one(table: &Table<'_>, given: &[(&'static str, &Value<'_>)]) -> Optio
     None
 }
 
-fn command_line(value: &Value<'_>) -> Option<Program> {
-    let words: Vec<String> = if value.is_list() {
-        // Collected first, so that every bad item is reported.
-        let words: Vec<_> = value.items().iter().map(Value::text).collect();
-        words.into_iter().map(|word| word.map(str::to_owned)).collect::<Option<_>>()?
-    } else {
-        value.parse(|text| {
-            shell_words::split(text).map_err(|error| format!("{error}; close it, or write a list"))
-        })?
-    };
-    let mut words = words.into_iter();
-    let program = words.next().filter(|program| !program.is_empty());
-    let program =
-        value.check(program.ok_or("names no program; write it as in `node server.mjs`"))?;
-    Some(Program::Command { program, args: words.collect() })
+fn command_line(
+    value: &Value<'_>,
+    variables: &Variables<'_>,
+    env: &mut ModuleEnv,
+) -> Option<Program> {
+    let CommandLine { program, args, script_variables } = CommandLine::read(value, variables)?;
+    // A script's `PORT` is the module's own, which `lf` sets.
+    for name in script_variables.iter().filter(|name| !name.is_empty() && *name != "PORT") {
+        if !env.set.contains_key(name) {
+            value.check(env.pass(name, variables));
+        }
+    }
+    Some(Program::Command { program, args })
 }
 
 /// What runs a `module`: `lf serve-module`, unless `LF_SERVE_MODULE` names another runner.
 fn served_program(module: &str, context: &SourceContext<'_>) -> Result<Program> {
-    let SourceContext { bundle, dir, env, .. } = context;
+    let SourceContext { bundle, dir, env, variables, .. } = context;
     let runner = env.vars.get("LF_SERVE_MODULE").map(|runner| runner.to_string_lossy());
     let runner = shell_words::split(&runner.unwrap_or_default());
     let mut runner = runner.map_err(|error| anyhow!("LF_SERVE_MODULE: {error}"))?.into_iter();
-    if let Some(mut program) = runner.next() {
+    if let Some(program) = runner.next() {
+        let mut program = variables.tilde(&program)?;
         if program.contains('/') {
             program = env.cwd.join(program).to_string_lossy().into_owned();
         }
         return Ok(Program::Command { program, args: runner.chain([module.to_owned()]).collect() });
     }
     match Language::of(Path::new(module)) {
-        Some(_) => Ok(Program::Script(dir.join(module).components().collect())),
+        Some(_) => Ok(Program::Script(dir.join(variables.tilde(module)?).components().collect())),
         None if module.contains('.') => {
             bail!("a kit runs only .mjs and .py files; for any other program, write `command`")
         }
@@ -186,22 +193,11 @@ fn served_program(module: &str, context: &SourceContext<'_>) -> Result<Program> 
     }
 }
 
-fn variables(entries: &[(&str, Value<'_>)], state_dir: &Path) -> BTreeMap<String, String> {
-    let expand = |text: &str| match state_dir.to_str() {
-        Some(state_dir) => Ok(text.replace("{lf}", state_dir)),
-        None if text.contains("{lf}") => Err("`{lf}` needs a state folder whose path is UTF-8"),
-        None => Ok(text.to_owned()),
-    };
-    let variable =
-        |name, value: &Value<'_>| value.check(variable_name(name)).zip(value.parse(expand));
-    entries.iter().filter_map(|(name, value)| variable(name, value)).collect()
-}
-
-fn runtime(text: &str) -> Result<Runtime> {
+fn required_runtime(text: &str, variables: &Variables<'_>) -> Result<Runtime> {
     if let [program, major] = text.split_whitespace().collect::<Vec<_>>()[..]
         && let Ok(major) = major.parse()
     {
-        return Ok(Runtime { program: program.to_owned(), major });
+        return Ok(Runtime { program: variables.tilde(program)?, major });
     }
     bail!("{} is not a program and its lowest major version, such as `node 22`", quoted(text))
 }
@@ -209,7 +205,8 @@ fn runtime(text: &str) -> Result<Runtime> {
 fn address(value: &Value<'_>, context: &SourceContext<'_>) -> Option<Address> {
     let mut address = value.parse(str::parse::<Address>)?;
     if let Origin::Unix(socket) = &mut address.origin {
-        *socket = context.dir.join(&socket).components().collect();
+        let path = value.check(context.variables.tilde(&socket.to_string_lossy()))?;
+        *socket = context.dir.join(path).components().collect();
     }
     if context.has_secrets && !address.is_confidential() {
         value.refuse(

@@ -93,7 +93,7 @@ impl Supervision {
             sandbox: take("sandbox").map_or(SandboxMode::Standard, |value| {
                 flag_or(&value, Sandbox::read).map_or(SandboxMode::Off, SandboxMode::Strict)
             }),
-            watch: take("watch").map(|list| list.parse_items(glob)),
+            watch: take("watch").map(|list| list.items().iter().filter_map(glob).collect()),
         }
     }
 }
@@ -134,8 +134,9 @@ fn flag_or<T: Default>(value: &Value<'_>, details: fn(&mut Table<'_>) -> Option<
     if value.is_mapping() { value.with_table(details) } else { value.parse(flag)?.then(T::default) }
 }
 
-fn glob(text: &str) -> Result<String, fast_glob::Error> {
-    fast_glob::validate(text).map(|()| text.into())
+fn glob(value: &Value<'_>) -> Option<String> {
+    let text = value.setting()?;
+    value.check(fast_glob::validate(text)).map(|()| text.into())
 }
 
 /// How long `lf` waits for a module. `lf.yaml` sets these, and a module's file may override them.

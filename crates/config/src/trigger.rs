@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use lf_api::catalog::TriggerKind;
 use lf_base::{json, suggest};
+use lf_discovery::Environment;
 use lf_protocol::Kind;
 use lf_yaml::{Table, Value, quoted};
 use serde_json::{Map, Value as Json};
@@ -131,11 +132,12 @@ impl CronSchedule {
     }
 }
 
-/// The modules that a listen may name.
+/// The modules and variables that a listen may name.
 pub(crate) struct ModuleLookup<'a> {
     pub modules: &'a [Arc<ModuleSpec>],
     /// Whether every module was read. If not, an unknown name may belong to an unreadable module.
     pub is_complete: bool,
+    pub env: &'a Environment,
 }
 
 impl ModuleLookup<'_> {

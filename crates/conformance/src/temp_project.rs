@@ -79,7 +79,7 @@ impl TempProject {
         if let Source::Local(process) = &mut subject.source {
             // An instance under a running host may hold that port.
             process.env.remove("PORT");
-            process.pass_env.retain(|name| name != "PORT");
+            process.pass_env.remove("PORT");
         }
         let services = project.core.values().filter_map(SlotBackend::installed).map(String::from);
         let mut needed: BTreeSet<_> = services.chain(subject.after.clone()).collect();

@@ -1,10 +1,10 @@
 //! Finds a project and its state folder.
 
-use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use lf_yaml::{Document, Problem, Problems, Report, file};
+
+use crate::environment::Environment;
 
 const FILE_NAME: &str = "lf.yaml";
 
@@ -24,21 +24,29 @@ impl Location {
     /// from the working folder upwards.
     ///
     /// Problems within the file are left for loading to report: a host must stay within reach of
-    /// `lf down` while its configuration is broken.
+    /// `lf down` while its configuration is broken. The exception is a `stateDir` that cannot be
+    /// expanded, since any other folder would be a guess.
     pub fn find(explicit: Option<&Path>) -> Result<Self, Problems> {
         Self::find_in(explicit, &Environment::of_process())
     }
 
     pub fn find_in(explicit: Option<&Path>, env: &Environment) -> Result<Self, Problems> {
         let found = match explicit {
-            Some(path) => named(env.cwd.join(path))?,
+            Some(path) => {
+                let no_home = |error| Problem::in_file(path, format!("{error:#}"));
+                named(env.cwd.join(env.tilde(path).map_err(no_home)?))?
+            }
             None => nearest(&env.cwd)?,
         };
         let unreachable = |error| Problem::in_file(&found, format!("cannot reach it: {error}"));
         // Only the folder is resolved: an lf.yaml that is a link belongs where the link is.
         let root = found.parent().unwrap_or(&found).canonicalize().map_err(unreachable)?;
         let file = root.join(found.file_name().unwrap_or_default());
-        let state_dir = env.path("LF_STATE_DIR").or_else(|| configured_state_dir(&file, &root));
+        let env = env.for_project(&root, &Report::default());
+        let state_dir = match env.path("LF_STATE_DIR") {
+            None => configured_state_dir(&file, &env)?,
+            named => named,
+        };
         Ok(Self { state_dir: resolved(&state_dir.unwrap_or_else(|| root.join(".lf"))), file, root })
     }
 }
@@ -56,44 +64,37 @@ fn resolved(path: &Path) -> PathBuf {
 fn named(path: PathBuf) -> Result<PathBuf, Problem> {
     let path = if path.is_dir() { path.join(FILE_NAME) } else { path };
     let message = "no such file; check the path, or run `lf init` to start a project";
-    if file::is_present(&path) { Ok(path) } else { Err(Problem::in_file(&path, message)) }
+    if is_project(&path)? { Ok(path) } else { Err(Problem::in_file(&path, message)) }
 }
 
 fn nearest(cwd: &Path) -> Result<PathBuf, Problem> {
-    let mut candidates = cwd.ancestors().map(|folder| folder.join(FILE_NAME));
-    candidates.find(|path| file::is_present(path)).ok_or_else(|| {
-        let message = "not found in this folder or any above it; \
-                       run `lf init` to start a project, or name one with --config";
-        Problem::in_file(&cwd.join(FILE_NAME), message)
-    })
+    for path in cwd.ancestors().map(|folder| folder.join(FILE_NAME)) {
+        if is_project(&path)? {
+            return Ok(path);
+        }
+    }
+    let message = "not found in this folder or any above it; \
+                   run `lf init` to start a project, or name one with --config";
+    Err(Problem::in_file(&cwd.join(FILE_NAME), message))
 }
 
-fn configured_state_dir(file: &Path, root: &Path) -> Option<PathBuf> {
-    let ignored_report = Report::default();
-    let document = Document::read(file, &ignored_report);
-    match document.table() {
-        Some(mut table) => table.take("stateDir")?.path(),
-        None => Some(root.join(document.salvage("stateDir")?).components().collect()),
+/// Fails on a near miss, so that a project further up is not taken in its place.
+fn is_project(path: &Path) -> Result<bool, Problem> {
+    if file::is_present(path) {
+        return Ok(true);
     }
+    file::near_miss(path).map_or(Ok(false), |found| Err(Problem::misnamed(&found, path)))
 }
 
-/// What configuration takes from the process, read in one place.
-#[derive(Default)]
-pub struct Environment {
-    /// Empty when the working folder is gone, which only matters to relative paths.
-    pub cwd: PathBuf,
-    pub vars: BTreeMap<String, OsString>,
-}
-
-impl Environment {
-    pub fn of_process() -> Self {
-        let vars = std::env::vars_os().map(|(name, value)| (name.to_string_lossy().into(), value));
-        Self { cwd: std::env::current_dir().unwrap_or_default(), vars: vars.collect() }
-    }
-
-    /// The path in a variable, taken from the working folder. An empty variable is unset.
-    pub fn path(&self, name: &str) -> Option<PathBuf> {
-        let value = self.vars.get(name).filter(|value| !value.is_empty())?;
-        Some(self.cwd.join(value).components().collect())
-    }
+fn configured_state_dir(file: &Path, env: &Environment) -> Result<Option<PathBuf>, Problems> {
+    let (report, variables) = (Report::default(), env.variables());
+    let document = Document::read(file, &report).expanding(&variables);
+    let Some(mut table) = document.table() else {
+        return Ok(document.salvage("stateDir", |value| value.path()));
+    };
+    let Some(value) = table.take("stateDir") else { return Ok(None) };
+    let Some(written) = value.written() else { return Ok(None) };
+    let expanded = variables.expand(written).and_then(|path| variables.tilde(&path));
+    expanded.map_err(|error| value.problem(error))?;
+    Ok(value.path())
 }

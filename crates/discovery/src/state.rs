@@ -7,9 +7,11 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
 use lf_base::Secret;
+use lf_yaml::Report;
 use nix::unistd::{Uid, User};
 
-use crate::Location;
+use crate::environment::Environment;
+use crate::location::Location;
 
 const API_TOKEN_FILE: &str = "api-token";
 const STICKY: u32 = 0o1000;
@@ -52,24 +54,29 @@ pub fn prepare(Location { file, root, state_dir }: &Location) -> Result<()> {
 }
 
 /// The API token that a host has made or been given.
-pub fn read_api_token(state_dir: &Path) -> Result<Secret> {
+pub fn read_api_token(Location { root, state_dir, .. }: &Location) -> Result<Secret> {
     let path = state_dir.join(API_TOKEN_FILE);
     let missing = || format!("there is no {}; set LF_API_TOKEN as the host has it", path.display());
     let read = || read(&path)?.with_context(missing);
-    given_api_token().map_or_else(read, Ok).map(Secret::new)
+    given_api_token(root).map_or_else(read, Ok).map(Secret::new)
+}
+
+/// Whether a variable gives the API token, so that the folder need not hold it.
+pub fn is_api_token_given(location: &Location) -> bool {
+    given_api_token(&location.root).is_some()
 }
 
 /// Whether commands would no longer find `token` in the folder. A failed read shows nothing.
 pub fn has_lost_api_token(state_dir: &Path, token: &Secret) -> bool {
     let differs = |stored: Option<String>| stored.as_deref() != Some(token.expose());
-    given_api_token().is_none() && read(&state_dir.join(API_TOKEN_FILE)).is_ok_and(differs)
+    read(&state_dir.join(API_TOKEN_FILE)).is_ok_and(differs)
 }
 
 /// The API token, made on first need. The caller holds the folder's lock.
-pub fn api_token(state_dir: &Path) -> Result<Secret> {
+pub fn api_token(Location { root, state_dir, .. }: &Location) -> Result<Secret> {
     let make = || Secret::random().expose().to_owned();
     let stored = || read_or_create(&state_dir.join(API_TOKEN_FILE), make);
-    given_api_token().map_or_else(stored, Ok).map(Secret::new)
+    given_api_token(root).map_or_else(stored, Ok).map(Secret::new)
 }
 
 /// The team's id, made on first need. The caller holds the folder's lock.
@@ -78,8 +85,10 @@ pub fn team(state_dir: &Path) -> Result<String> {
     read_or_create(&state_dir.join("team"), make)
 }
 
-fn given_api_token() -> Option<String> {
-    Some(std::env::var("LF_API_TOKEN").ok()?.trim().to_owned()).filter(|token| !token.is_empty())
+fn given_api_token(root: &Path) -> Option<String> {
+    let env = Environment::of_process().for_project(root, &Report::default());
+    Some(env.vars.get("LF_API_TOKEN")?.to_str()?.trim().to_owned())
+        .filter(|token| !token.is_empty())
 }
 
 /// A file's trimmed text, or `None` if the file is missing or blank.

@@ -36,14 +36,16 @@ pub struct CommandBuilder<'a> {
 
 impl<'a> CommandBuilder<'a> {
     pub fn new(dir: &'a Path, process: &'a Process) -> Self {
-        let passes = |name: &str| {
-            INHERITED_VARIABLES.contains(&name)
-                || name.starts_with("LC_")
-                || process.pass_env.iter().any(|passed| passed == name)
-        };
+        let passes = |name: &str| INHERITED_VARIABLES.contains(&name) || name.starts_with("LC_");
         let inherited = std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(passes));
+        let passed = process.pass_env.iter().map(|(name, value)| (name.into(), value.clone()));
         let configured = process.env.iter().map(|(name, value)| (name.into(), value.into()));
-        Self { dir, process, env: inherited.chain(configured).collect(), confinement: None }
+        Self {
+            dir,
+            process,
+            env: inherited.chain(passed).chain(configured).collect(),
+            confinement: None,
+        }
     }
 
     pub fn variable(&self, name: &str) -> Option<&OsStr> {

@@ -6,6 +6,8 @@ pub mod file;
 mod parse;
 mod problem;
 mod reader;
+mod variables;
 
 pub use problem::{Problem, Problems, Report, quoted, short};
 pub use reader::{Document, ENGINE_KEYS, Table, Value};
+pub use variables::Variables;

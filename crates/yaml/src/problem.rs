@@ -27,6 +27,12 @@ impl Problem {
         Self { file: file.to_owned(), line: None, key: None, message: message.into() }
     }
 
+    /// The file `found` is not read, because it should be named as `wanted` is.
+    pub fn misnamed(found: &Path, wanted: &Path) -> Self {
+        let name = wanted.file_name().unwrap_or_default().display();
+        Self::in_file(found, format!("lf reads only a file named {name}; rename this one"))
+    }
+
     /// A problem with one key of a file, whose line is not known.
     pub fn at_key(file: &Path, key: &str, message: impl Into<String>) -> Self {
         Self { key: Some(key.into()), ..Self::in_file(file, message) }

@@ -6,14 +6,16 @@
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::{Context, Result, ensure};
 use lf_base::suggest;
 use lf_protocol::{Address, Origin};
 use serde::de::value::StrDeserializer;
 use serde::de::{self, DeserializeOwned};
+use serde_json::Value as Json;
 
 use super::parse::{Content, Flaw, Node};
 use super::problem::{Problem, Report, quoted, short};
+use super::variables::Variables;
 use super::{file, parse};
 
 /// Keys of Listen-Fire's engine, which are ignored so that its projects load.
@@ -35,6 +37,7 @@ pub struct Document<'a> {
     text: String,
     root: Node,
     is_parsed: bool,
+    variables: Option<&'a Variables<'a>>,
 }
 
 impl<'a> Document<'a> {
@@ -56,13 +59,19 @@ impl<'a> Document<'a> {
             Err(flaw) => (document, vec![flaw]),
         };
         for Flaw { line, key, message } in flaws {
-            report.problem(Problem { file: file.to_owned(), line, key, message });
+            report.problem(Problem { file: file.to_owned(), line: Some(line), key, message });
         }
         document
     }
 
     fn unparsed(file: &Path, text: String, report: &'a Report) -> Self {
-        Self { file: file.to_owned(), report, text, root: Node::default(), is_parsed: false }
+        let root = Node::default();
+        Self { file: file.to_owned(), report, text, root, is_parsed: false, variables: None }
+    }
+
+    /// Expands `variables` in each value that is read. Otherwise `$` and `~` are plain text.
+    pub fn expanding(self, variables: &'a Variables<'a>) -> Self {
+        Self { variables: Some(variables), ..self }
     }
 
     /// The top-level mapping, unless the file is too broken to have one.
@@ -81,14 +90,15 @@ impl<'a> Document<'a> {
 
     /// Reads a top-level key from its own line, for a file too broken to have a
     /// [`table`](Self::table).
-    pub fn salvage(&self, key: &str) -> Option<String> {
+    pub fn salvage<T>(&self, key: Key, read: impl FnOnce(&Value<'_>) -> Option<T>) -> Option<T> {
         let line = self.text.lines().find(|line| {
             let name = line.split_once(':').map(|(name, _)| name.trim_end());
             name.is_some_and(|name| name.trim_matches(['"', '\'']) == key)
         })?;
-        let Content::Map(mut entries) = parse::parse(line).ok()?.0.content else { return None };
-        let Content::Text(text) = entries.pop()?.1.content else { return None };
-        Some(text)
+        let ignored_report = Report::default();
+        let document = Document::of_text(&self.file, line.to_owned(), &ignored_report);
+        let document = Document { variables: self.variables, ..document };
+        read(&document.table()?.take(key)?)
     }
 }
 
@@ -122,11 +132,45 @@ impl<'a> Value<'a> {
         result.map_err(|error| self.refuse(error)).ok()
     }
 
-    /// A scalar exactly as typed.
+    /// A scalar, with its variables expanded.
     pub fn text(&self) -> Option<&'a str> {
+        self.expanded(self.written()?, Variables::expand)
+    }
+
+    /// A scalar that is expanded only if the whole of it names a variable.
+    pub fn secret(&self) -> Option<&'a str> {
+        self.expanded(self.written()?, |variables, text| {
+            let secret = variables.secret(text)?;
+            if variables.is_doubtful_secret(text) {
+                let message = "its `${` is kept as text, since only a whole value expands in this \
+                               file; write `$${` if that is meant";
+                self.document.report.notice(self.problem(message));
+            }
+            Ok(secret)
+        })
+    }
+
+    /// A scalar that a program is given as a setting, with its variables and `~` expanded.
+    pub fn setting(&self) -> Option<&'a str> {
+        self.expanded(self.written()?, Variables::assignment)
+    }
+
+    fn expanded(
+        &self,
+        text: &'a str,
+        expand: impl FnOnce(&Variables<'a>, &str) -> Result<String>,
+    ) -> Option<&'a str> {
+        let Some(variables) = self.document.variables else { return Some(text) };
+        self.node.expanded.get_or_init(|| self.check(expand(variables, text))).as_deref()
+    }
+
+    /// A scalar exactly as typed.
+    pub fn written(&self) -> Option<&'a str> {
         match &self.node.content {
-            Content::Text(text) if text.contains('\0') => self.check(Err("holds a NUL byte")),
-            Content::Text(text) => Some(text),
+            Content::Text { text, .. } if text.contains('\0') => {
+                self.check(Err("holds a NUL byte"))
+            }
+            Content::Text { text, .. } => Some(text),
             // This happens only in a list, where `~` and `null` are ordinary arguments.
             Content::Null(text) if !text.is_empty() => Some(text),
             _ => self.mismatch("a single value"),
@@ -142,27 +186,49 @@ impl<'a> Value<'a> {
         self.parse(|text| T::deserialize(StrDeserializer::<UnknownWord>::new(text)))
     }
 
-    /// A path, taken from the folder that the file is in.
+    /// A path, taken from the folder that the file is in. `~` is the home folder.
     pub fn path(&self) -> Option<PathBuf> {
-        let folder = self.document.file.parent()?;
-        self.parse(|text| match text {
-            "" => Err("the path is empty"),
-            _ => Ok(folder.join(text).components().collect()),
-        })
+        self.parse(|text| self.resolve(text))
     }
 
-    /// An address, with a socket's path taken from the folder that the file is in.
+    /// An address, with a socket's path read as [`path`](Self::path) does.
     pub fn address(&self) -> Option<Address> {
         let mut address = self.parse(str::parse::<Address>)?;
         if let Origin::Unix(socket) = &mut address.origin {
-            *socket = self.document.file.parent()?.join(&socket).components().collect();
+            *socket = self.check(self.resolve(&socket.to_string_lossy()))?;
         }
         Some(address)
     }
 
+    fn resolve(&self, path: &str) -> Result<PathBuf> {
+        ensure!(!path.is_empty(), "the path is empty");
+        let path = self.document.variables.map_or(Ok(path.into()), |known| known.tilde(path))?;
+        Ok(self.document.file.with_file_name("").join(path).components().collect())
+    }
+
     /// Any value, as the JSON that it stands for.
-    pub fn json(&self) -> serde_json::Value {
-        self.node.json()
+    pub fn json(&self) -> Json {
+        self.to_json(|_, _| true)
+    }
+
+    /// As [`json`](Self::json), for a value of no declared type. What JSON would spell another way
+    /// as a number, such as `1.10`, `+44` or `12e3`, may be an id, and stays text.
+    pub fn untyped_json(&self) -> Json {
+        self.to_json(|number, text| number == text)
+    }
+
+    fn to_json(&self, is_number: fn(&str, &str) -> bool) -> Json {
+        match &self.node.content {
+            Content::Null(_) => Json::Null,
+            Content::Text { text, is_plain } => (is_plain.then(|| parse::typed(text)).flatten())
+                .filter(|typed| typed.is_boolean() || is_number(&typed.to_string(), text))
+                .unwrap_or_else(|| self.expanded(text, Variables::expand).into()),
+            Content::List(_) => self.items().iter().map(|item| item.to_json(is_number)).collect(),
+            Content::Map(_) => {
+                let entries = self.table().into_iter().flat_map(Table::into_all_entries);
+                entries.map(|(key, value)| (key, value.to_json(is_number))).collect()
+            }
+        }
     }
 
     /// The path of a file that can be read now.
@@ -174,6 +240,16 @@ impl<'a> Value<'a> {
 
     pub fn is_mapping(&self) -> bool {
         matches!(self.node.content, Content::Map(_))
+    }
+
+    /// Whether nothing is written, not even `null` or `""`.
+    pub fn is_blank(&self) -> bool {
+        matches!(&self.node.content, Content::Null(text) if text.is_empty())
+    }
+
+    /// Whether the value is `null` or `~`, or is blank.
+    pub fn is_null(&self) -> bool {
+        !has_value(self.node)
     }
 
     pub fn is_list(&self) -> bool {
@@ -200,7 +276,7 @@ impl<'a> Value<'a> {
     /// A mapping whose keys `lf` defines.
     pub fn table(&self) -> Option<Table<'a>> {
         let entries = match &self.node.content {
-            Content::Map(entries) => entries.as_slice(),
+            Content::Map(entries) => &entries[..],
             Content::Null(_) => &[],
             _ => return self.mismatch("a mapping (`key: value`)"),
         };
@@ -222,7 +298,7 @@ impl<'a> Value<'a> {
     fn mismatch<T>(&self, expected: &str) -> Option<T> {
         let found = match self.node.content {
             Content::Null(_) => "nothing",
-            Content::Text(_) => "a single value",
+            Content::Text { .. } => "a single value",
             Content::List(_) => "a list",
             Content::Map(_) => "a mapping",
         };
@@ -321,20 +397,27 @@ impl<'a> Table<'a> {
     /// Refuses every key that was not taken, except the engine's keys at the top of a file.
     pub fn finish(self) {
         let is_top_level = self.value.key.is_empty();
-        self.refuse_unknown(if is_top_level { &ENGINE_KEYS } else { &[] });
+        self.refuse_unknown(if is_top_level { &ENGINE_KEYS } else { &[] }, &[]);
+    }
+
+    /// As [`finish`](Self::finish) for the top of a file, with advice for some of the unknown keys.
+    pub fn finish_advising(self, advice: &[(Key, &str)]) {
+        self.refuse_unknown(&ENGINE_KEYS, advice);
     }
 
     /// As [`finish`](Self::finish), but refuses the engine's keys too.
     pub fn finish_strictly(self) {
-        self.refuse_unknown(&[]);
+        self.refuse_unknown(&[], &[]);
     }
 
-    fn refuse_unknown(self, engine_keys: &[&'static str]) {
+    fn refuse_unknown(self, engine_keys: &[Key], advice: &[(Key, &str)]) {
         for (key, node) in self.entries {
             if let Some(key) = engine_keys.iter().find(|engine| *engine == key) {
                 self.value.document.report.ignored_engine_key(key);
             } else if !self.known.contains(&key.as_str()) && !key.starts_with("x-") {
-                let hint = suggest::hint(key, &self.known);
+                let advice = advice.iter().find(|(known, _)| known == key);
+                let hint = advice
+                    .map_or_else(|| suggest::hint(key, &self.known), |(_, hint)| (*hint).into());
                 self.entry(key, node).refuse(format!("unknown key; {hint}"));
             }
         }

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
 use lf_config::{ModuleSpec, Project};
-use lf_discovery::Location;
+use lf_discovery::{DOTENV_FILE, Location};
 use notify::{ErrorKind, Event, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::Notify;
 
@@ -120,6 +120,7 @@ fn build_scope(project: &Project, running: &[Arc<ModuleSpec>]) -> Scope {
     let externals = project.externals.clone().unwrap_or_else(|| root.join("externals"));
     let module_files = Pattern::module_files(&externals);
     let mut files = vec![file.clone(), project.secrets_file.clone()];
+    files.extend(Some(root.join(DOTENV_FILE)).filter(|path| !path.is_dir()));
     for folder in entries(&externals).filter(|path| module_files.enters(path) && !path.is_file()) {
         let folder = resolved(&folder);
         let file = folder.join(MODULE_FILE);

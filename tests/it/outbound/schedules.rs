@@ -50,6 +50,19 @@ fn stop(host: Host) {
 }
 
 #[test]
+fn an_unquoted_id_in_a_listens_config_keeps_its_spelling() {
+    let shop = polled();
+    let ids = ["007", "1.10", "+4412345", "12e3", "0x1F", "123456789012345678901234567890"];
+    let config = format!("{{ids: [{}], numbers: [4, -2, 1.5], name: $NAME}}", ids.join(", "));
+    let listens = format!("listens: {{orders: {{module: shop, every: 20ms, config: {config}}}}}");
+    let project = shop.project(&listens).env("NAME", "12");
+    let _host = project.up();
+
+    let expected = json!({"ids": ids, "numbers": [4, -2, 1.5], "name": "12"});
+    assert_eq!(shop.is_asked("poll", 1)[0]["config"], expected);
+}
+
+#[test]
 fn a_poll_gets_its_listens_config_and_the_last_checkpoint() {
     let shop = polled();
     let exact = r#"{"z":123456789012345678901234567890,"a":1.10}"#;

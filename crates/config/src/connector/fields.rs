@@ -143,9 +143,13 @@ impl<'a> FieldReader<'a> {
 
 /// The value as JSON. For a text type, an unquoted number is read as text.
 pub(crate) fn as_typed(value: &Value<'_>, of: &Type) -> serde_json::Value {
-    match value.json() {
-        serde_json::Value::Number(_) if of.is_text() => value.text().into(),
-        json => json,
+    match (value.json(), of) {
+        (serde_json::Value::Number(_), _) if of.is_text() => value.text().into(),
+        (_, Type::Json) => value.untyped_json(),
+        (serde_json::Value::Array(_), Type::List(of)) => {
+            value.items().iter().map(|item| as_typed(item, of)).collect()
+        }
+        (json, _) => json,
     }
 }
 

@@ -20,7 +20,10 @@ fn every_key_of_a_listen_is_read() {
     assert_eq!((a.using.as_deref(), a.every), (Some("alice"), Some(Duration::from_secs(300))));
     assert_eq!(a.events.as_ref().unwrap(), &["x", "y"]);
     let address = lf_protocol::Address::unix(folder.root.join("app.sock"));
-    assert_eq!(a.fire, Some(Fire::Url { address, secret_env: Some("KEY".into()), ca: None }));
+    assert_eq!(
+        a.fire,
+        Some(Fire::Url { address, secret_env: Some("KEY".into()), secret: None, ca: None })
+    );
     assert_eq!(b.events.as_ref().unwrap(), &["x"]);
     assert_eq!(b.fire, Some(Fire::Plugin { module: "crm".into(), plugin: "p".into() }));
     assert_eq!((a.concurrency, b.concurrency, &c.events, &c.fire), (2, 8, &None, &None));

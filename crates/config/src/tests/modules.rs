@@ -9,25 +9,27 @@ fn command(program: &str, args: &[&str]) -> Program {
 }
 
 #[test]
-fn a_command_is_split_as_a_shell_would_and_nothing_is_expanded() {
+fn a_command_is_split_as_a_shell_would() {
     let folder = Folder::with_module(
         "command: node 'my server.mjs' $HOME\nruntime: node 22\nprotocol: 2\n\
          env: {DB: '{lf}/db', GONE: , EMPTY: ''}\npassEnv: AWS_REGION",
-    );
+    )
+    .var("HOME", "/a b")
+    .var("AWS_REGION", "eu");
     let state_dir = folder.root.join(".lf/externals/m");
     let db = format!("{}/db", state_dir.display());
     let expected = Process {
-        program: command("node", &["my server.mjs", "$HOME"]),
+        program: command("node", &["my server.mjs", "/a b"]),
         env: [("DB".into(), db), ("EMPTY".into(), String::new())].into(),
-        pass_env: vec!["AWS_REGION".into()],
+        pass_env: [("AWS_REGION".into(), "eu".into())].into(),
         state_dir,
         runtime: Some(Runtime { program: "node".into(), major: 22 }),
         supervision: folder.process().supervision,
     };
     assert_eq!(folder.process(), expected);
     assert_eq!(folder.spec().kind, None);
-    let list = Folder::with_module("command: [ls, ~, null, '', a b]");
-    assert_eq!(list.process().program, command("ls", &["~", "null", "", "a b"]));
+    let list = Folder::with_module("command: [ls, ~, null, '', a b]").var("HOME", "/h");
+    assert_eq!(list.process().program, command("ls", &["/h", "null", "", "a b"]));
 }
 
 #[test]
@@ -151,13 +153,13 @@ fn folders_may_be_links_and_other_things_are_skipped() {
         .module(".hidden", "nonsense")
         .file("externals/README.md", "")
         .file("externals/library/index.js", "")
-        .file("externals/slip/lf-external.yml", "");
+        .file("externals/slip/lf-externals.yaml", "");
     symlink("../elsewhere", folder.root.join("externals/link")).unwrap();
     assert_eq!(folder.names(), ["linked"]);
     assert_eq!(folder.spec().dir, folder.root.join("elsewhere"));
     let notices = folder.load().notices;
     assert!(
-        matches!(&notices[..], [notice] if notice.contains("slip/lf-external.yml: skipped")),
+        matches!(&notices[..], [notice] if notice.contains("slip/lf-externals.yaml: skipped")),
         "{notices:?}"
     );
     symlink("gone", folder.root.join("externals/dangling")).unwrap();

@@ -47,7 +47,13 @@ fn listen_takes_ports_and_addresses_but_no_host_names() {
         ("0.0.0.0:0", "0.0.0.0:0"),
         ("'[::1]:0'", "[::1]:0"),
     ] {
-        assert_eq!(Folder::new(&format!("listen: {typed}")).load().listen.to_string(), meant);
+        assert_eq!(
+            Folder::new(&format!("listen: {typed}\ntrustedNetwork: true"))
+                .load()
+                .listen
+                .to_string(),
+            meant
+        );
     }
     for typed in ["app.example:80", "65536", "127.0.0.1", "''"] {
         Folder::new(&format!("listen: {typed}")).refuses(&["lf.yaml:1: listen: cannot listen on"]);

@@ -10,6 +10,7 @@ use lf_call::credentials::{Credentials, Opened, Unreadable, with_lease};
 use lf_call::dispatch::unavailable;
 use lf_call::modules::Module;
 use lf_call::path::PublicUrl;
+use lf_config::{Process, Program, Source};
 use lf_protocol::methods::{CurrentSubscription, EnsureEventSubscription, RemoveEventSubscription};
 use lf_protocol::{CallError, Manifest};
 use parking_lot::Mutex;
@@ -183,7 +184,12 @@ impl Subscriptions {
         let (vault, url) = (self.credentials.vault(), self.url(hook));
         // Without the vault's key, a secret that the provider issues could not be stored.
         vault.key().await?;
-        if self.public_url.get().is_some_and(|public| public.is_guess) {
+        // A bundled module is its own provider, so it can reach any address of the host.
+        let is_bundled = matches!(
+            module.spec().source,
+            Source::Local(Process { program: Program::Bundled(_), .. })
+        );
+        if !is_bundled && self.public_url.get().is_some_and(|public| public.is_guess) {
             let name = module.name();
             tracing::warn!(
                 "module `{name}` is told to deliver to {url}; if its provider cannot reach that, set `publicUrl`"

@@ -1,83 +1,52 @@
-//! YAML text to a tree whose scalars are kept as typed and know their lines.
+//! Builds a tree from the parser's events, within limits on depth and on expanded size.
 //!
-//! `serde_yaml` gives a scalar's source text only to a caller that already knows a scalar comes
-//! next, and gives a line only in an error. So the text is read twice: [`shape`] learns the
-//! structure and enforces the limits, and the pass here follows it, asking for each scalar's text.
+//! The events come from `granit-parser`, because `serde_yaml` gives no positions and confuses
+//! anchors that share a name. `serde_yaml` says what type a scalar has.
 
-mod brackets;
 mod flaw;
-mod shape;
+mod node;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::fmt;
+use std::collections::{HashMap, HashSet};
 
-use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
-use serde_json::Value as Json;
+use granit_parser::{Event, Options, Parser, ScalarStyle, StrInput, Tag};
 
 pub use self::flaw::Flaw;
-use self::flaw::too_deep;
-use self::shape::Shape;
+use self::flaw::MAX_DEPTH;
+pub use self::node::{Content, Node, typed};
 
-/// A value, with aliases and merges resolved.
-#[derive(Default)]
-pub struct Node {
-    /// Where it starts, or where its key does.
-    pub line: Option<usize>,
-    pub content: Content,
-    /// What YAML makes of a scalar that is not text to it.
-    typed: Option<Json>,
-}
-
-impl Node {
-    /// A whole number too large for 64 bits stays text, so that it loses no digit.
-    pub fn json(&self) -> Json {
-        match &self.content {
-            Content::Null(_) => Json::Null,
-            Content::Text(text) => {
-                let is_too_large = |typed: &Json| {
-                    typed.is_number()
-                        && !typed.is_i64()
-                        && !typed.is_u64()
-                        && !text.contains(['.', 'e', 'E'])
-                };
-                self.typed
-                    .clone()
-                    .filter(|typed| !is_too_large(typed))
-                    .unwrap_or_else(|| text[..].into())
-            }
-            Content::List(items) => items.iter().map(Self::json).collect(),
-            Content::Map(entries) => entries.iter().map(|(key, node)| (key, node.json())).collect(),
-        }
-    }
-}
-
-pub enum Content {
-    /// Nothing, `null` or `~`, as typed.
-    Null(String),
-    Text(String),
-    List(Vec<Node>),
-    Map(Vec<(String, Node)>),
-}
-
-impl Default for Content {
-    fn default() -> Self {
-        Self::Null(String::new())
-    }
-}
+/// What a document may come to once its aliases are expanded: its text, plus a charge per value.
+const MAX_EXPANDED_BYTES: usize = 4 << 20;
+const BYTES_PER_VALUE: usize = 32;
+/// Keys are repeated in the path of everything below them.
+const MAX_KEY_BYTES: usize = 256;
+const TAG_ADVICE: &str = "YAML tags are not supported; write `${NAME}` for a variable, put an \
+                          included file's text in place, and quote text that starts with `!`";
 
 /// The tree and the flaws that it survives, or the one flaw that leaves no tree.
 pub fn parse(text: &str) -> Result<(Node, Vec<Flaw>), Flaw> {
-    if let Some(line) = brackets::runaway_line(text) {
-        return Err(Flaw { line: Some(line), key: None, message: too_deep() });
+    let mut options = Options::default();
+    // The parser reads ahead of its events, so it needs the limit too.
+    options.flow_nesting_limit = MAX_DEPTH;
+    let mut builder = Builder {
+        text,
+        parser: Parser::new_from_str_with_options(text, options),
+        anchors: HashMap::new(),
+        size: 0,
+        path: Vec::new(),
+        flaws: Vec::new(),
+    };
+    let mut root = None;
+    loop {
+        match builder.next()? {
+            (Event::StreamEnd { .. }, _) => return Ok((root.unwrap_or_default(), builder.flaws)),
+            (Event::DocumentStart { .. }, line) if root.is_some() => {
+                let message = "holds several YAML documents; remove the `---` between them";
+                return Err(Flaw::new(line, message));
+            }
+            (Event::DocumentStart { .. }, _) => root = builder.node(0)?.map(|(node, _)| node),
+            _ => {}
+        }
     }
-    let shape = shape::of(text).map_err(|flaw| pasted(text).unwrap_or(flaw))?;
-    if matches!(shape, Shape::Null) {
-        return Ok((Node::default(), Vec::new()));
-    }
-    let mut notes = Notes::default();
-    let root = Guided { shape: &shape, notes: &mut notes }
-        .deserialize(serde_yaml::Deserializer::from_str(text))?;
-    Ok((root, notes.flaws.into_values().collect()))
 }
 
 /// The key path of the entry `key` in the mapping at `parent`.
@@ -85,157 +54,174 @@ pub fn key_path(parent: &str, key: &str) -> String {
     if parent.is_empty() { key.to_owned() } else { format!("{parent}.{key}") }
 }
 
-/// What a copy from a web page or a chat has left in text that does not parse. The parser's own
-/// message for these points at some other place, and they are hard to see.
-fn pasted(text: &str) -> Option<Flaw> {
-    text.lines().zip(1..).find_map(|(line, number)| {
-        let message = if line.starts_with("```") {
-            "invalid YAML: this is a Markdown code fence; remove it"
-        } else if line.trim_start_matches(' ').starts_with('\u{a0}') || line.contains(":\u{a0}") {
-            "invalid YAML: this line has a no-break space; type a plain space in its place"
-        } else {
-            return None;
-        };
-        Some(Flaw { line: Some(number), key: None, message: message.into() })
-    })
+/// How many levels of lists and mappings a value has.
+type Height = usize;
+
+struct Anchored {
+    content: Content,
+    height: Height,
+    size: usize,
 }
 
-#[derive(Default)]
-struct Notes {
+struct Builder<'a> {
+    text: &'a str,
+    parser: Parser<'a, StrInput<'a>>,
+    /// By the parser's id, which is new each time that a name is defined.
+    anchors: HashMap<usize, Anchored>,
+    /// The size so far, with aliases expanded.
+    size: usize,
     /// The keys that lead to the value being read.
     path: Vec<String>,
-    /// By line and key, so that a flaw in an anchor is reported once however often it is used.
-    flaws: BTreeMap<(Option<usize>, String), Flaw>,
+    flaws: Vec<Flaw>,
 }
 
-impl Notes {
-    fn flaw(&mut self, line: Option<usize>, key: &str, message: String) {
-        self.flaws.entry((line, key.to_owned())).or_insert_with(|| {
-            let key = Some(key_path(&self.path.join("."), key));
-            Flaw { line, key, message }
-        });
+impl<'a> Builder<'a> {
+    fn next(&mut self) -> Result<(Event<'a>, usize), Flaw> {
+        match self.parser.next_event() {
+            Some(Ok((event, span))) => Ok((event, span.start.line())),
+            Some(Err(error)) => Err(Flaw::of_syntax(&error, self.text)),
+            None => Err(Flaw::new(1, "invalid YAML: it ends too soon")),
+        }
     }
-}
 
-/// Reads a value whose shape is known.
-struct Guided<'a> {
-    shape: &'a Shape,
-    notes: &'a mut Notes,
-}
-
-impl<'de> DeserializeSeed<'de> for Guided<'_> {
-    type Value = Node;
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Node, D::Error> {
-        let (content, typed): (fn(String) -> Content, _) = match self.shape {
-            Shape::Null => (Content::Null, None),
-            Shape::Scalar(typed) => (Content::Text, typed.clone()),
-            Shape::Nested(_) => return deserializer.deserialize_any(self),
+    /// The next value, or `None` at the end of the list or mapping that is being read.
+    fn node(&mut self, depth: usize) -> Result<Option<(Node, Height)>, Flaw> {
+        let (event, line) = self.next()?;
+        let size_before = self.size;
+        let tag = event.tag().map(core_tag).transpose();
+        let tag = tag.map_err(|()| Flaw::new(line, TAG_ADVICE))?;
+        let (content, height) = match &event {
+            Event::Alias { anchor_id, .. } => self.alias(*anchor_id, depth, line)?,
+            Event::Scalar { value, style, .. } => {
+                let is_plain = matches!(style, ScalarStyle::Plain { .. });
+                let value: &str = if style.is_omitted() { "" } else { value };
+                if style.is_omitted() && event.anchor_id().is_some() {
+                    let message = "this anchor has no value; quote text that starts with `&`";
+                    return Err(Flaw::new(line, message));
+                }
+                self.grow(BYTES_PER_VALUE + value.len(), line)?;
+                let unfit =
+                    || Flaw::new(line, "the value does not fit its `!!` tag; remove the tag");
+                (scalar(value, is_plain, tag).ok_or_else(unfit)?, 0)
+            }
+            Event::SequenceStart { .. } | Event::MappingStart { .. } if depth == MAX_DEPTH => {
+                return Err(Flaw::too_deep(line));
+            }
+            Event::SequenceStart { .. } => self.list(depth, line)?,
+            Event::MappingStart { .. } => self.mapping(depth, line)?,
+            _ => return Ok(None),
         };
-        let (text, line) = Scalar.deserialize(deserializer)?;
-        Ok(Node { line, content: content(text), typed })
-    }
-}
-
-impl<'de> Visitor<'de> for Guided<'_> {
-    type Value = Node;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a list or a mapping")
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Node, A::Error> {
-        let mut items = Vec::new();
-        for shape in self.shape.children() {
-            items.extend(list.next_element_seed(Guided { shape, notes: self.notes })?);
+        if let Some(id) = event.anchor_id() {
+            let size = self.size - size_before;
+            self.anchors.insert(id, Anchored { content: content.clone(), height, size });
         }
-        Ok(Node {
-            line: items.first().and_then(|item| item.line),
-            content: Content::List(items),
-            typed: None,
-        })
+        Ok(Some((Node { line: Some(line), content, ..Node::default() }, height)))
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Node, A::Error> {
-        let mut entries = Vec::new();
+    fn alias(&mut self, id: usize, depth: usize, line: usize) -> Result<(Content, Height), Flaw> {
+        // An anchor is missing only while its own value is being read, which makes that endless.
+        let anchored = self.anchors.get(&id).filter(|found| depth + found.height <= MAX_DEPTH);
+        let Anchored { content, height, size } = anchored.ok_or_else(|| Flaw::too_deep(line))?;
+        let (aliased, size) = ((content.clone(), *height), *size);
+        self.grow(size, line).map(|()| aliased)
+    }
+
+    fn list(&mut self, depth: usize, line: usize) -> Result<(Content, Height), Flaw> {
+        self.grow(BYTES_PER_VALUE, line)?;
+        let (mut items, mut tallest) = (Vec::new(), 0);
+        while let Some((item, height)) = self.node(depth + 1)? {
+            items.push(item);
+            tallest = tallest.max(height);
+        }
+        Ok((Content::List(items.into()), tallest + 1))
+    }
+
+    fn mapping(&mut self, depth: usize, line: usize) -> Result<(Content, Height), Flaw> {
+        self.grow(BYTES_PER_VALUE, line)?;
+        let (mut entries, mut tallest) = (Vec::new(), 0);
         let mut lines = HashMap::new();
-        for shape in self.shape.children() {
-            let Some((key, line)) = map.next_key_seed(Scalar)? else { break };
-            self.notes.path.push(key.clone());
-            let value = map.next_value_seed(Guided { shape, notes: self.notes })?;
-            self.notes.path.pop();
+        while let Some((key, line)) = self.key(depth + 1)? {
+            self.path.push(key.clone());
+            let (value, height) = self.node(depth + 1)?.unwrap_or_default();
+            self.path.pop();
+            tallest = tallest.max(height);
             if let Some(first) = lines.get(&key) {
-                let message = format!("duplicate key, first on line {first}; keep one");
-                self.notes.flaw(line, &key, message);
+                self.flaw(line, &key, format!("duplicate key, first on line {first}; keep one"));
             } else {
-                lines.insert(key.clone(), line.unwrap_or(1));
-                entries.push((key, Node { line, ..value }));
+                lines.insert(key.clone(), line);
+                entries.push((key, Node { line: Some(line), ..value }));
             }
         }
-        let line = entries.first().and_then(|(_, value)| value.line);
-        merge(&mut entries, self.notes);
-        Ok(Node { line, content: Content::Map(entries), typed: None })
+        self.merge(&mut entries);
+        Ok((Content::Map(entries.into()), tallest + 1))
+    }
+
+    fn key(&mut self, depth: usize) -> Result<Option<(String, usize)>, Flaw> {
+        let Some((node, _)) = self.node(depth)? else { return Ok(None) };
+        let line = node.line.unwrap_or(1);
+        let (Content::Null(key) | Content::Text { text: key, .. }) = node.content else {
+            let message = "a key must be text; quote a value that starts with `{` or `[`";
+            return Err(Flaw::new(line, message));
+        };
+        if key.len() > MAX_KEY_BYTES {
+            return Err(Flaw::new(line, format!("a key is longer than {MAX_KEY_BYTES} bytes")));
+        }
+        Ok(Some((key, line)))
+    }
+
+    /// Resolves `<<`: a mapping's own keys win, then those of earlier sources.
+    fn merge(&mut self, entries: &mut Vec<(String, Node)>) {
+        let Some(index) = entries.iter().position(|(key, _)| key == "<<") else { return };
+        let (key, node) = entries.remove(index);
+        let sources = match &node.content {
+            Content::List(sources) => sources,
+            _ => std::slice::from_ref(&node),
+        };
+        let mut seen: HashSet<_> = entries.iter().map(|(key, _)| key.clone()).collect();
+        for source in sources {
+            match &source.content {
+                Content::Map(more) => {
+                    entries
+                        .extend(more.iter().filter(|(key, _)| seen.insert(key.clone())).cloned());
+                }
+                Content::Null(_) => {}
+                _ => {
+                    let message = "only mappings can be merged".into();
+                    return self.flaw(node.line.unwrap_or(1), &key, message);
+                }
+            }
+        }
+    }
+
+    fn grow(&mut self, bytes: usize, line: usize) -> Result<(), Flaw> {
+        self.size += bytes;
+        let message = "too large: with aliases expanded, its values pass the limit of 4 MiB";
+        if self.size > MAX_EXPANDED_BYTES { Err(Flaw::new(line, message)) } else { Ok(()) }
+    }
+
+    fn flaw(&mut self, line: usize, key: &str, message: String) {
+        self.flaws.push(Flaw { line, key: Some(key_path(&self.path.join("."), key)), message });
     }
 }
 
-/// Resolves `<<`: a mapping's own keys win, then those of earlier sources.
-fn merge(entries: &mut Vec<(String, Node)>, notes: &mut Notes) {
-    let Some(index) = entries.iter().position(|(key, _)| key == "<<") else { return };
-    let (key, node) = entries.remove(index);
-    let line = node.line;
-    let sources = match node.content {
-        Content::List(sources) => sources,
-        _ => vec![node],
+/// The name of one of YAML's own tags that leaves a value as it is written.
+fn core_tag(tag: &Tag) -> Result<&str, ()> {
+    let is_known = matches!(tag.suffix(), "merge" | "timestamp") && tag.original_handle() == "!!";
+    tag.core_suffix().or(is_known.then(|| tag.suffix())).ok_or(())
+}
+
+/// Returns `None` if the text does not fit its tag.
+fn scalar(text: &str, is_plain: bool, tag: Option<&str>) -> Option<Content> {
+    let is_null = matches!(text, "" | "~" | "null" | "Null" | "NULL");
+    let is_plain = match tag {
+        None => is_plain,
+        Some("null") => is_null.then_some(true)?,
+        Some("bool") => typed(text)?.is_boolean().then_some(true)?,
+        Some("int" | "float") => typed(text)?.is_number().then_some(true)?,
+        Some(_) => false,
     };
-    let mut seen: HashSet<_> = entries.iter().map(|(key, _)| key.clone()).collect();
-    for source in sources {
-        match source.content {
-            Content::Map(more) => {
-                entries.extend(more.into_iter().filter(|(key, _)| seen.insert(key.clone())));
-            }
-            Content::Null(_) => {}
-            _ => notes.flaw(line, &key, "only mappings can be merged".into()),
-        }
-    }
-}
-
-/// Reads a scalar's source text and line.
-struct Scalar;
-
-impl<'de> DeserializeSeed<'de> for Scalar {
-    type Value = (String, Option<usize>);
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
-        let mut text = None;
-        let said = deserializer.deserialize_str(Capture(&mut text)).err();
-        let said = said.map(|error| error.to_string()).unwrap_or_default();
-        let text = text.ok_or_else(|| de::Error::custom(&said))?;
-        // The error ends "… at line 3 column 7", except at the very start of the text.
-        let place = said.rsplit_once(Capture::MARK).map(|(_, place)| place).unwrap_or_default();
-        let line = place.split_whitespace().find_map(|word| word.parse().ok());
-        Ok((text, line.or(Some(1))))
-    }
-}
-
-/// Keeps the text and then fails, so that the deserializer says where it is. The scalar has been
-/// consumed by then, and reading goes on.
-struct Capture<'a>(&'a mut Option<String>);
-
-impl Capture<'_> {
-    const MARK: &'static str = "captured";
-}
-
-impl Visitor<'_> for Capture<'_> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a scalar")
-    }
-
-    fn visit_str<E: de::Error>(self, text: &str) -> Result<(), E> {
-        *self.0 = Some(text.to_owned());
-        Err(E::custom(Self::MARK))
-    }
+    let text = text.to_owned();
+    Some(if is_plain && is_null { Content::Null(text) } else { Content::Text { text, is_plain } })
 }
 
 #[cfg(test)]
@@ -247,11 +233,12 @@ mod tests {
         #![proptest_config(Config { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
         #[test]
-        fn valid_yaml_is_never_called_invalid(
+        fn any_text_gives_a_tree_or_a_flaw_with_its_line(
             text in r#"(a|b|1|é|: |:|- |\? |\n|\n  | |,|\[|\]|\{|\}|&a |\*a|<<: |'|"|#|!!str |~|\||---\n){0,12}"#
         ) {
-            let invalid = super::parse(&text).is_err_and(|flaw| flaw.message.starts_with("invalid YAML"));
-            prop_assert!(!invalid || serde_yaml::from_str::<serde_yaml::Value>(&text).is_err());
+            if let Err(flaw) = super::parse(&text) {
+                prop_assert!((1..=text.lines().count() + 1).contains(&flaw.line));
+            }
         }
     }
 }
