@@ -72,7 +72,7 @@ lf:
       <<: *closed
       properties:
         retainDays: { type: number, minimum: 0, maximum: 3650, description: How long settled receipts stay (14). }
-        maxWaiting: { type: integer, minimum: 1, description: The most pending and dead items in the store. }
+        maxWaiting: { type: integer, minimum: 1, description: The most pending and dead receipts of each listen. }
         retryAfter: { type: [array, number, string], items: *duration, description: The pause after each failed delivery. }
     listens:
       type: object

@@ -3,6 +3,7 @@
 mod addresses;
 mod check;
 mod commands;
+mod descriptors;
 mod features;
 mod folder_watch;
 mod installs;

@@ -22,6 +22,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::check::problem;
 use super::commands::{CommandError, ModuleCommands};
+use super::descriptors;
 use super::features::Features;
 use super::services::Services;
 use crate::bundled::BUNDLE;
@@ -187,6 +188,7 @@ impl Reloader {
         self.credentials.set_file_entries(project.connections.clone(), &project.modules);
         self.runs.set_cap(project.max_run_cost);
         self.connectors.adopt(project);
+        descriptors::divide(project);
         Ok(())
     }
 

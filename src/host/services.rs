@@ -16,6 +16,7 @@ use lf_protocol::slots::Store;
 use lf_supervisor::logs::LogBuffer;
 use tokio_util::sync::CancellationToken;
 
+use super::descriptors;
 use super::installs::StoredInstalls;
 
 /// The parts that features and routes are built from. Each takes the few that it uses. The parts
@@ -53,6 +54,9 @@ impl Services {
         let supervisor =
             Supervisor::new(Arc::clone(log_buffer), installs.clone(), host_info.clone())
                 .context("cannot start the guardian process")?;
+        // The supervisor has raised the open-file limit by now.
+        descriptors::divide(project);
+        lf_http::budget::configure(project.max_body_size);
         project.modules.iter().for_each(|spec| drop(supervisor.add(Arc::clone(spec))));
         let slots = Arc::new(Slots::open(project, bundled_store, &supervisor).await?);
         let store = Arc::clone(&slots.store);

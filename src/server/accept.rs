@@ -7,14 +7,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
+use http::HeaderValue;
+use http::header::CONNECTION;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use lf_supervisor::sys;
-use nix::sys::resource::{Resource, getrlimit};
-use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpListener, UnixListener};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -22,6 +22,8 @@ use tokio_io_timeout::TimeoutWriter;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::activity::{Activity, AnswerBody, Watched};
+use super::admission::{Admission, Place};
 use super::router::Routes;
 
 /// Bounds a TLS handshake, and the wait for the next request's head, which is the keep-alive time.
@@ -31,7 +33,6 @@ const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
 /// Closing with a refused body unread would reset the connection, and lose the refusal with it.
 const LINGER_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_HEAD: usize = 64 * 1024;
-const MAX_CONNECTIONS: usize = 16 * 1024;
 /// A listener that is out of descriptors stays readable, and would spin.
 const ACCEPT_RETRY_INTERVAL: Duration = Duration::from_millis(100);
 /// How long the last answers may take to be written, once serving is to end.
@@ -42,22 +43,45 @@ pub enum Listener {
     Tcp(Arc<TcpListener>, Option<TlsAcceptor>),
 }
 
+enum Accepted {
+    Unix(UnixStream),
+    Tcp(TcpStream, Option<TlsAcceptor>),
+}
+
+impl Listener {
+    async fn accept(&self) -> io::Result<Accepted> {
+        match self {
+            Self::Unix(listener) => Ok(Accepted::Unix(listener.accept().await?.0)),
+            Self::Tcp(listener, tls) => {
+                let (stream, _) = listener.accept().await?;
+                let _ = stream.set_nodelay(true);
+                Ok(Accepted::Tcp(stream, tls.clone()))
+            }
+        }
+    }
+}
+
 /// Serves one set of routes, on any number of listeners.
 #[derive(Clone)]
 pub struct Serving {
     routes: Arc<Routes>,
+    admission: Arc<Admission>,
     /// Set by [`finish`](Self::finish). Each connection that may still answer holds a receiver.
     finishing: watch::Sender<bool>,
 }
 
 impl Serving {
     pub fn new(routes: Routes) -> Self {
-        Self { routes: Arc::new(routes), finishing: watch::Sender::new(false) }
+        Self {
+            routes: Arc::new(routes),
+            admission: Arc::default(),
+            finishing: watch::Sender::new(false),
+        }
     }
 
-    /// Serves other routes, and finishes together with `self`.
+    /// Serves other routes, under the same cap on connections as `self`, and finishes with it.
     pub fn with_routes(&self, routes: Routes) -> Self {
-        Self { routes: Arc::new(routes), finishing: self.finishing.clone() }
+        Self { routes: Arc::new(routes), ..self.clone() }
     }
 
     /// Lets each connection write the answer that it is working on, and read no further request.
@@ -72,17 +96,20 @@ impl Serving {
     }
 
     async fn run(self, listener: Listener) {
-        let (mut connections, limit) = (JoinSet::new(), connection_limit());
+        let (mut connections, places) = (JoinSet::new(), Arc::new(()));
         let mut failing = false;
         loop {
-            let has_room = connections.len() < limit;
             let accepted = tokio::select! {
-                accepted = self.accept(&listener), if has_room => accepted,
+                accepted = listener.accept() => accepted,
                 Some(_) = connections.join_next() => continue,
             };
             let was_failing = std::mem::replace(&mut failing, accepted.is_err());
             match accepted {
-                Ok(connection) => drop(connections.spawn(connection)),
+                Ok(stream) => {
+                    // Further clients wait in the backlog meanwhile.
+                    let place = self.admission.admit(&places).await;
+                    connections.spawn(self.clone().serve_until_evicted(stream, place));
+                }
                 Err(_) if was_failing => sleep(ACCEPT_RETRY_INTERVAL).await,
                 Err(error) => {
                     tracing::warn!("cannot accept a connection: {error}{}", sys::advice(&error));
@@ -92,50 +119,68 @@ impl Serving {
         }
     }
 
-    async fn accept(&self, listener: &Listener) -> io::Result<BoxFuture<'static, ()>> {
-        let (stream, tls) = match listener {
-            Listener::Unix(listener) => {
-                return Ok(self.clone().serve(listener.accept().await?.0).boxed());
-            }
-            Listener::Tcp(listener, tls) => (listener.accept().await?.0, tls),
+    async fn serve_until_evicted(self, stream: Accepted, place: Place) {
+        let (serving, activity) = (&self, &place.activity);
+        // Boxed apart, so that a plain connection does not have the size of a TLS connection.
+        let connection = match stream {
+            Accepted::Unix(stream) => serving.serve(stream, activity).boxed(),
+            Accepted::Tcp(stream, None) => serving.serve(stream, activity).boxed(),
+            Accepted::Tcp(stream, Some(tls)) => Box::pin(async move {
+                if let Ok(Ok(stream)) = timeout(HEAD_TIMEOUT, tls.accept(stream)).await {
+                    serving.serve(stream, activity).await;
+                }
+            }),
         };
-        let _ = stream.set_nodelay(true);
-        let serving = self.clone();
-        let Some(tls) = tls else { return Ok(serving.serve(stream).boxed()) };
-        let handshake = timeout(HEAD_TIMEOUT, tls.accept(stream));
-        Ok(Box::pin(async move {
-            if let Ok(Ok(stream)) = handshake.await {
-                serving.serve(stream).await;
+        tokio::select! {
+            biased;
+            () = connection => {}
+            () = place.evicted() => {}
+        }
+    }
+
+    async fn serve(
+        &self,
+        mut stream: impl AsyncRead + AsyncWrite + Unpin,
+        activity: &Arc<Activity>,
+    ) {
+        let served = self.serve_http(Watched(&mut stream, activity), activity).await;
+        let close = async {
+            // The client learns of the close at once, and so sends no request into the linger.
+            let _ = stream.shutdown().await;
+            if !served.is_err_and(|error| error.is_timeout()) {
+                let _ = tokio::io::copy(&mut stream, &mut tokio::io::sink()).await;
             }
-        }))
+        };
+        let _ = timeout(LINGER_TIMEOUT, close).await;
     }
 
-    async fn serve(self, mut stream: impl AsyncRead + AsyncWrite + Unpin) {
-        self.serve_http(&mut stream).await;
-        let _ = timeout(LINGER_TIMEOUT, tokio::io::copy(&mut stream, &mut tokio::io::sink())).await;
-    }
-
-    async fn serve_http(&self, stream: impl AsyncRead + AsyncWrite + Unpin) {
+    async fn serve_http(
+        &self,
+        stream: impl AsyncRead + AsyncWrite + Unpin,
+        activity: &Arc<Activity>,
+    ) -> hyper::Result<()> {
         let mut stream = pin!(TimeoutWriter::new(stream));
         stream.as_mut().set_timeout_pinned(Some(WRITE_TIMEOUT));
-        let service = service_fn(|request| self.routes.answer(request).map(Ok::<_, Infallible>));
+        let service = service_fn(|request| {
+            let answering = activity.begin_request();
+            self.routes.answer(request).map(move |mut answer| {
+                // A client that keeps its connection busy takes turns with those that wait.
+                if self.admission.is_crowded() {
+                    answer.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+                }
+                Ok::<_, Infallible>(answer.map(|body| AnswerBody::new(body, answering)))
+            })
+        });
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_header_size(MAX_HEAD);
         let mut connection = pin!(http.serve_connection(TokioIo::new(stream), service));
         let mut finishing = self.finishing.subscribe();
         tokio::select! {
             biased;
-            _ = &mut connection => return,
+            served = &mut connection => return served,
             _ = finishing.wait_for(|&finishing| finishing) => {}
         }
         connection.as_mut().graceful_shutdown();
-        let _ = connection.await;
+        connection.await
     }
-}
-
-/// The most connections on one listener. Each may need a second descriptor to reach its module,
-/// and some descriptors must be left for starting modules. Further clients wait in the backlog.
-fn connection_limit() -> usize {
-    let open_files = getrlimit(Resource::RLIMIT_NOFILE).map_or(1024, |(soft, _)| soft);
-    usize::try_from(open_files / 3).unwrap_or(usize::MAX).clamp(1, MAX_CONNECTIONS)
 }

@@ -62,7 +62,7 @@ impl Double {
                 self.ask(request).await
             }
             ["end"] => {
-                let ending = body::json(axum::body::Body::new(body), MAX_BODY).await?;
+                let ending = body::json(&body::read(body, MAX_BODY).await?)?;
                 self.replay.end(&ending).map(|()| json::object([]))
             }
             _ => return Err(ApiError::not_found("post to /host/<family>/<method>")),

@@ -24,7 +24,7 @@ use lf_features::records::Records;
 use lf_supervisor::logs::LogBuffer;
 use serde::de::DeserializeOwned;
 
-use super::body;
+use super::body::{self, KeptBody};
 use super::response::ApiError;
 use crate::host::{
     CommandError, Host, ModuleCommands, Reloader, Shutdown, StatusReporter, Tickets,
@@ -82,7 +82,9 @@ impl<T: DeserializeOwned, const MAX: usize> FromRequest<AppState> for JsonBody<T
 
     async fn from_request(request: Request, AppState(host): &AppState) -> Result<Self, ApiError> {
         let limit = if MAX == 0 { host.project.max_body_size } else { MAX };
-        body::json(request.into_body(), limit).await.map(Self)
+        let KeptBody(kept) = request.extensions().get().cloned().unwrap_or_default();
+        let body = body::read(request.into_body(), limit).await?;
+        body::json(kept.get_or_init(|| body)).map(Self)
     }
 }
 

@@ -3,6 +3,8 @@
 //! `accept` takes connections, `router` picks each request's handler, and `table` lists the routes.
 
 mod accept;
+mod activity;
+mod admission;
 mod auth;
 mod body;
 mod doors;

@@ -91,6 +91,12 @@ impl ApiError {
         Self::new(StatusCode::PAYLOAD_TOO_LARGE, "payload_too_large", message)
     }
 
+    /// The failure of a call that was refused for want of room, if that is what this is.
+    pub fn as_overloaded(&self) -> Option<CallError> {
+        let message = self.body.message.as_ref().filter(|_| self.body.error == code::OVERLOADED)?;
+        Some(lf_call::dispatch::overloaded(message))
+    }
+
     pub fn unauthorized(message: impl Display) -> Self {
         Self::new(StatusCode::UNAUTHORIZED, code::UNAUTHORIZED, message)
     }
@@ -140,7 +146,8 @@ impl From<EventError> for ApiError {
             EventError::NotAwaitable(_) => (StatusCode::BAD_REQUEST, "not_awaitable"),
             EventError::NoSubscription => (StatusCode::NOT_FOUND, "subscription_not_found"),
             EventError::ProviderMismatch => (StatusCode::BAD_REQUEST, "provider_mismatch"),
-            EventError::Full(_) => (StatusCode::SERVICE_UNAVAILABLE, "store_full"),
+            EventError::TooLarge(_) => return Self::too_large(error),
+            EventError::Full { .. } => (StatusCode::SERVICE_UNAVAILABLE, "store_full"),
             EventError::Store(_)
             | EventError::Damaged { .. }
             | EventError::Newer { .. }

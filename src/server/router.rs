@@ -11,6 +11,7 @@ use hyper::body::Incoming;
 use tower_service::Service;
 
 use super::auth::{has_bearer, needs_api_token};
+use super::body::KeptBody;
 use super::doors;
 use super::handlers::gateway;
 use super::response::{ApiError, json_text};
@@ -50,7 +51,7 @@ impl Routes {
 async fn api(
     host: &Host,
     router: &axum::Router,
-    request: Request<Incoming>,
+    mut request: Request<Incoming>,
 ) -> Result<Answer, ApiError> {
     let path = request.uri().path();
     if needs_api_token(request.method(), path) && !has_bearer(request.headers(), &host.api_token) {
@@ -66,6 +67,8 @@ async fn api(
             Box::pin(gateway::kv(&*host.services.store, module.name(), request.into_body())).await?
         }
         _ => {
+            let kept = KeptBody::default();
+            request.extensions_mut().insert(kept.clone());
             let Ok(response) = Box::pin(router.clone().call(request)).await;
             return Ok(response.map(Either::Right));
         }

@@ -3,11 +3,13 @@
 
 pub mod awaits;
 pub mod crash;
+mod full;
 pub mod peers;
 mod pulling;
 mod pushing;
 mod schedules;
 mod signing;
+mod unreadable;
 
 use serde_json::{Value, json};
 

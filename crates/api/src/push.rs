@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use lf_base::readable::{self, MAX_DEPTH};
 use lf_protocol::{EVENT, Malformed, Shape};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -17,9 +18,11 @@ const MAX_ISSUES: usize = 100;
 pub struct Event<'a> {
     pub raw: &'a RawValue,
     pub head: Head<'a>,
+    /// Why the event cannot be delivered, if it cannot.
+    pub problem: Option<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Head<'a> {
     #[serde(borrow)]
@@ -32,25 +35,50 @@ pub struct Head<'a> {
 
 impl<'a> Event<'a> {
     pub fn read(raw: &'a RawValue) -> serde_json::Result<Self> {
-        Ok(Self { raw, head: Head::deserialize(raw)? })
+        Ok(Self { raw, head: Head::deserialize(raw)?, problem: None })
     }
+
+    /// Reads an event whose batch cannot be refused. If the event is bad, it gets a `problem`.
+    pub fn read_any(raw: &'a RawValue) -> Self {
+        let problem = check_event(raw, MAX_DEPTH).err().map(|fault| describe_fault(&fault));
+        let head = Head::deserialize(raw).unwrap_or_else(|_| {
+            let event_type = lf_base::json::at(raw, ["eventType"]);
+            let event_type = event_type.and_then(|name| String::deserialize(name).ok());
+            Head { event_type, ..Head::default() }
+        });
+        Self { raw, head, problem }
+    }
+}
+
+/// Checks an event's shape, and that an ordinary reader can take it. The values of its keys, such
+/// as its payload, may be `max_depth` levels deep.
+pub fn check_event(raw: &RawValue, max_depth: usize) -> Result<(), Malformed> {
+    let fault = |problem| Malformed { method: None, path: String::new(), problem };
+    EVENT.check("", raw)?;
+    readable::check(raw, max_depth + 1).map_err(|why| fault(why.to_string()))?;
+    Head::deserialize(raw).map(drop).map_err(|error| fault(error.to_string()))
+}
+
+/// What [`check_event`] found, as a sentence.
+pub fn describe_fault(Malformed { path, problem, .. }: &Malformed) -> String {
+    format!("{}: {problem}", format!("event.{path}").trim_end_matches('.'))
 }
 
 /// Reads the body of an `emit` request, or lists everything that is wrong with it.
 pub fn read_events(body: &[u8]) -> Result<Vec<Event<'_>>, Vec<Malformed>> {
-    items(body, "events", &EVENT, Event::read)
+    items(body, "events", |event| check_event(event, MAX_DEPTH), Event::read)
 }
 
 /// Reads the body of a `wake` request, or lists everything that is wrong with it.
 pub fn read_keys(body: &[u8]) -> Result<Vec<String>, Vec<Malformed>> {
-    items(body, "keys", &Shape::Text, String::deserialize)
+    items(body, "keys", |key| Shape::Text.check("", key), String::deserialize)
 }
 
 /// Reads the list at `key`, or lists everything that is wrong with it.
 fn items<'a, T>(
     body: &'a [u8],
     key: &str,
-    shape: &Shape,
+    check: impl Fn(&RawValue) -> Result<(), Malformed>,
     read: impl Fn(&'a RawValue) -> serde_json::Result<T>,
 ) -> Result<Vec<T>, Vec<Malformed>> {
     let issue =
@@ -63,8 +91,7 @@ fn items<'a, T>(
         .ok_or_else(|| refuse(key, format!("expected an array of 1 to {MAX_ITEMS} items")))?;
     let (mut items, mut issues) = (Vec::with_capacity(list.len()), Vec::new());
     for (index, item) in list.into_iter().enumerate() {
-        let checked = shape.check("", item);
-        match checked.and_then(|()| read(item).map_err(|error| issue("", error.to_string()))) {
+        match check(item).and_then(|()| read(item).map_err(|error| issue("", error.to_string()))) {
             Ok(item) => items.push(item),
             Err(Malformed { path, problem, .. }) => {
                 issues.push(issue(format!("{key}[{index}].{path}").trim_end_matches('.'), problem));

@@ -6,6 +6,7 @@ mod file_identity;
 pub mod json;
 mod mask;
 pub mod money;
+pub mod readable;
 mod secret;
 pub mod size;
 pub mod suggest;

@@ -143,7 +143,7 @@ fn events(value: &Value<'_>) -> Option<Vec<String>> {
 pub struct Deliveries {
     /// How long settled receipts and idempotency keys stay.
     pub retain: Duration,
-    /// The most pending and dead items in the whole store, past which the doors refuse events.
+    /// The most pending and dead receipts of each listen, and the most awaits of each module.
     pub max_waiting: u64,
     /// The delay after each failed delivery. A receipt that fails after the last delay is dead.
     pub retry_after: Vec<Duration>,

@@ -21,11 +21,14 @@ pub enum EventError {
     NoSubscription,
     #[error("the URL names another provider than its subscription's")]
     ProviderMismatch,
+    /// `what` names the receipts of one listen, or the awaits of one module.
     #[error(
-        "{0} receipts are waiting or dead, which is `deliveries.maxWaiting`; send this again when \
-         some have been delivered or discarded"
+        "{what} have reached `deliveries.maxWaiting` ({limit} pending or dead); send this again \
+         when some are done or have been discarded"
     )]
-    Full(u64),
+    Full { what: String, limit: u64 },
+    #[error("{0}")]
+    TooLarge(String),
     #[error("the store failed: {0}")]
     Store(String),
     #[error("`{name}` is damaged ({cause})")]
@@ -36,6 +39,12 @@ pub enum EventError {
     Checkpoint(Box<Self>, String),
     #[error("{}", .0.message)]
     Module(CallError),
+}
+
+impl EventError {
+    pub(crate) fn listen_full(listen: &str, limit: u64) -> Self {
+        Self::Full { what: format!("the receipts of listen `{listen}`"), limit }
+    }
 }
 
 /// `?` treats a failed call as the store's. Wrap a module's failure in [`EventError::Module`].

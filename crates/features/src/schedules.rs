@@ -212,7 +212,7 @@ impl Schedules {
             "occurredAt": at,
             "idempotencyKey": format!("{}@{at}", listen.name),
         }))];
-        let (listens, events) = (slice::from_ref(listen), &read_events(&tick)?);
+        let (listens, events) = (slice::from_ref(listen), &read_events(&tick));
         let batch = Batch { module, listens, events, channel: Channel::Schedule };
         self.inbox.commit(self.inbox.prepare(&batch).await?).await.map(drop)
     }
@@ -240,7 +240,7 @@ impl Schedules {
         let using = connected.as_ref().map_or(using, |connected| connected.using.as_deref());
         let polled = self.shared.calls.caller(module, using).ask("poll", &params).await;
         let polled: Polled = polled.map_err(EventError::Module)?;
-        let (listens, events) = (slice::from_ref(listen), &read_events(&polled.events)?);
+        let (listens, events) = (slice::from_ref(listen), &read_events(&polled.events));
         let batch = Batch { module, listens, events, channel: Channel::Poll };
         let mut commit = self.inbox.prepare(&batch).await?;
         // If the checkpoint has moved, the host that moved it has committed these events.

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 
 use crate::connect::{Connector, host_header};
 use crate::connection::{Connection, Download, Reply, Request};
+use crate::descriptors::{self, Priority};
 use crate::endpoint::{Endpoint, SendError};
 
 /// With more origins than this, the client drops its idle connections and starts again.
@@ -31,7 +32,8 @@ impl Client {
     pub async fn download(mut request: Request) -> io::Result<Download> {
         let address = take_address(&mut request)?;
         let connector = Connector::new(&address.origin, None).map_err(io::Error::other)?;
-        Connection::new(connector.connect().await?).await?.download(request).await
+        let permit = descriptors::acquire(Priority::Normal).await;
+        Connection::new(connector.connect().await?, permit).await?.download(request).await
     }
 
     fn endpoint(&self, address: Address) -> anyhow::Result<Arc<Endpoint>> {

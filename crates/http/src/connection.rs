@@ -13,12 +13,15 @@ use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use http_body_util::{BodyExt, Full};
-use hyper::body::{Body, Frame, Incoming};
+use hyper::body::{Body, Incoming};
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
 use tokio_util::io::InspectWriter;
 
+use crate::budget::Share;
+use crate::collector::{Collector, TooLarge, TooSlow};
 use crate::connect::Stream;
+use crate::descriptors::Permit;
 
 pub(crate) type Request = http::Request<Full<Bytes>>;
 
@@ -49,19 +52,20 @@ pub struct Connection<B = Full<Bytes>> {
     driver: Option<BoxFuture<'static, hyper::Result<()>>>,
     wrote: Arc<AtomicBool>,
     reused: bool,
+    _permit: Permit,
 }
 
 impl<B> Connection<B>
 where
     B: Body<Data = Bytes, Error: std::error::Error + Send + Sync> + Send + 'static,
 {
-    pub(crate) async fn new(stream: Box<dyn Stream>) -> io::Result<Self> {
+    pub(crate) async fn new(stream: Box<dyn Stream>, permit: Permit) -> io::Result<Self> {
         let wrote = Arc::new(AtomicBool::new(false));
         let flag = Arc::clone(&wrote);
         let stream = TokioIo::new(InspectWriter::new(stream, move |_| flag.store(true, Relaxed)));
         let handshake = http1::Builder::new().writev(true).handshake(stream);
         let (sender, driver) = handshake.await.map_err(io::Error::other)?;
-        Ok(Self { sender, driver: Some(driver.boxed()), wrote, reused: false })
+        Ok(Self { sender, driver: Some(driver.boxed()), wrote, reused: false, _permit: permit })
     }
 
     /// Whether another request can be sent. Notices a close that came while the connection idled.
@@ -83,17 +87,22 @@ where
         &mut self,
         request: http::Request<B>,
         limit: usize,
+        share: Option<&'static Share>,
     ) -> Result<Reply, ExchangeError> {
         let reused = std::mem::replace(&mut self.reused, true);
         self.wrote.store(false, Relaxed);
         let response = self.sender.send_request(request);
         let broken = |error| ExchangeError::Broken(broken(error).to_string());
         let too_large = |TooLarge| ExchangeError::TooLarge(limit);
+        let too_slow = |error: TooSlow| ExchangeError::Broken(error.to_string());
         let mut reply = pin!(async move {
             let (head, mut body) = response.await.map_err(broken)?.into_parts();
-            let mut collector = Collector::new(&body, limit).map_err(too_large)?;
-            while let Some(frame) = body.frame().await {
+            let mut collector = Collector::new(&body, limit, share).map_err(too_large)?;
+            while let Some(frame) = collector.wait_for(body.frame()).await.map_err(too_slow)? {
                 collector.push(frame.map_err(broken)?).map_err(too_large)?;
+                if !collector.try_reserve() {
+                    Box::pin(collector.reserve()).await;
+                }
             }
             Ok(Reply { status: head.status, headers: head.headers, body: collector.finish() })
         });
@@ -141,48 +150,4 @@ impl Download {
 
 fn broken(error: hyper::Error) -> io::Error {
     io::Error::other(format!("{:#}", anyhow::Error::new(error)))
-}
-
-/// The body is, or says that it will be, larger than allowed.
-#[derive(Debug)]
-pub struct TooLarge;
-
-/// Collects frames. A body that arrives in a single piece, as most do, is never copied.
-pub struct Collector {
-    first: Bytes,
-    joined: Vec<u8>,
-    announced: usize,
-    limit: usize,
-}
-
-impl Collector {
-    /// Refuses at once a body whose announced length is over `limit`.
-    pub fn new(body: &impl Body, limit: usize) -> Result<Self, TooLarge> {
-        let announced = usize::try_from(body.size_hint().lower()).ok();
-        let announced = announced.filter(|&announced| announced <= limit).ok_or(TooLarge)?;
-        Ok(Self { first: Bytes::new(), joined: Vec::new(), announced, limit })
-    }
-
-    pub fn received(&self) -> usize {
-        self.first.len() + self.joined.len()
-    }
-
-    pub fn push(&mut self, frame: Frame<Bytes>) -> Result<(), TooLarge> {
-        let Ok(data) = frame.into_data() else { return Ok(()) };
-        if data.len() > self.limit - self.received() {
-            return Err(TooLarge);
-        }
-        if self.received() == 0 {
-            self.first = data;
-        } else {
-            self.joined.reserve(self.announced.saturating_sub(self.joined.len()));
-            self.joined.extend_from_slice(&std::mem::take(&mut self.first));
-            self.joined.extend_from_slice(&data);
-        }
-        Ok(())
-    }
-
-    pub fn finish(self) -> Bytes {
-        if self.joined.is_empty() { self.first } else { self.joined.into() }
-    }
 }

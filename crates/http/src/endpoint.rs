@@ -13,12 +13,14 @@ use http_body_util::Full;
 use lf_base::Mask;
 use lf_protocol::Address;
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::auth::{Auth, AuthHeader, Outgoing, OutgoingToken, bearer, sensitive};
+use crate::budget::Share;
 use crate::connect::{Connector, host_header};
 use crate::connection::{Connection, ExchangeError, Reply, Request};
+use crate::descriptors::{self, Priority};
 use crate::google::GoogleIdentity;
 
 /// Shorter than any common server's keep-alive (gunicorn 2 s, Node 5 s). A request that crosses
@@ -98,10 +100,16 @@ impl Endpoint {
         &self.address
     }
 
-    /// An idle connection or a new one. Waits for as long as the server's backlog is full.
+    /// An idle connection or a new one. Waits for as long as the server's backlog is full, or
+    /// the process has no descriptor to spare.
     ///
     /// An identity token is minted first, so that failing to get one leaves the request unsent.
-    pub async fn connect(&self) -> io::Result<Connection> {
+    pub fn connect(&self) -> impl Future<Output = io::Result<Connection>> {
+        self.connect_with(Priority::Normal)
+    }
+
+    /// As [`connect`](Self::connect), with this claim to a descriptor.
+    pub async fn connect_with(&self, priority: Priority) -> io::Result<Connection> {
         if let Some((_, identity)) = &self.identity {
             Box::pin(identity.renew()).await?;
         }
@@ -109,13 +117,14 @@ impl Endpoint {
         match idle {
             Some(connection) => Ok(connection),
             // Boxed: a TLS handshake's state would otherwise be part of every call's future.
-            None => Box::pin(self.connect_unpooled()).await,
+            None => Box::pin(self.connect_unpooled(priority)).await,
         }
     }
 
     /// A new connection that is not pooled. No identity token is minted for it.
-    pub(crate) async fn connect_unpooled(&self) -> io::Result<Connection> {
-        Connection::new(self.connector.connect().await?).await
+    pub(crate) async fn connect_unpooled(&self, priority: Priority) -> io::Result<Connection> {
+        let permit = descriptors::acquire(priority).await;
+        Connection::new(self.connector.connect().await?, permit).await
     }
 
     /// A POST of `body` to the address itself.
@@ -136,14 +145,25 @@ impl Endpoint {
 
     /// Sends `request` and reads a response of up to `limit` bytes. Cancelling it closes the
     /// connection.
-    pub async fn exchange(
+    pub fn exchange(
+        &self,
+        connection: Connection,
+        request: Request,
+        limit: usize,
+    ) -> impl Future<Output = Result<Reply, ExchangeError>> {
+        self.exchange_within(connection, request, limit, None)
+    }
+
+    /// As [`exchange`](Self::exchange). The response's body waits for room in `share`.
+    pub async fn exchange_within(
         &self,
         mut connection: Connection,
         request: Request,
         limit: usize,
+        share: Option<&'static Share>,
     ) -> Result<Reply, ExchangeError> {
-        let reply = connection.exchange(request, limit).await?;
-        if connection.is_open() {
+        let reply = connection.exchange(request, limit, share).await?;
+        if connection.is_open() && !descriptors::are_wanted() {
             let mut idle = self.idle.lock();
             idle.connections.push_back((Instant::now() + IDLE_TIMEOUT, connection));
             let spawn = || AbortOnDropHandle::new(tokio::spawn(sweep(Arc::downgrade(&self.idle))));
@@ -171,9 +191,10 @@ impl Endpoint {
     where
         B: hyper::body::Body<Data = Bytes, Error = io::Error> + Send + 'static,
     {
+        let permit = descriptors::acquire(Priority::Normal).await;
         let stream = self.connector.connect().await.map_err(SendError::Connect)?;
-        let mut connection = Connection::new(stream).await.map_err(SendError::Connect)?;
-        Ok(connection.exchange(request, usize::MAX).await?)
+        let mut connection = Connection::new(stream, permit).await.map_err(SendError::Connect)?;
+        Ok(connection.exchange(request, usize::MAX, None).await?)
     }
 
     /// Closes the idle connections, which would keep some servers from stopping.
@@ -199,10 +220,11 @@ impl Idle {
         })
     }
 
-    /// Closes the connections that have expired, and returns the next expiry.
+    /// Closes the connections that have expired, or all of them if their descriptors are wanted.
+    /// Returns the next expiry.
     fn expire(&mut self) -> Option<Instant> {
-        let now = Instant::now();
-        self.connections.retain(|(expiry, _)| now < *expiry);
+        let (now, are_wanted) = (Instant::now(), descriptors::are_wanted());
+        self.connections.retain(|(expiry, _)| now < *expiry && !are_wanted);
         let next = self.connections.front().map(|(expiry, _)| *expiry);
         if next.is_none() {
             *self = Self::default();
@@ -213,6 +235,6 @@ impl Idle {
 
 async fn sweep(idle: Weak<Mutex<Idle>>) {
     while let Some(next) = idle.upgrade().and_then(|idle| idle.lock().expire()) {
-        sleep_until(next).await;
+        let _ = timeout_at(next, descriptors::WANTED.notified()).await;
     }
 }

@@ -17,6 +17,7 @@ use tokio::time::timeout;
 
 use crate::connect::{self, host_header};
 use crate::connection::{Connection, Download};
+use crate::descriptors::{self, Priority};
 use crate::endpoint::Endpoint;
 use crate::policy::{self, Forbidden, Route};
 
@@ -119,14 +120,15 @@ async fn get(own: &[&Endpoint], address: &Address) -> Result<(Option<usize>, Dow
     let origins: Vec<_> = own.iter().map(|endpoint| &endpoint.address().origin).collect();
     let route = policy::route(&origins, &address.origin).map_err(forbidden)?;
     let (served_by, connection) = match route {
-        Route::Own(index) => (Some(index), own[index].connect_unpooled().await),
+        Route::Own(index) => (Some(index), own[index].connect_unpooled(Priority::Normal).await),
         Route::Public(authority) => {
+            let permit = descriptors::acquire(Priority::Normal).await;
             let host = authority.host().trim_matches(['[', ']']);
             let resolved = lookup_host((host, authority.port_u16().unwrap_or(443))).await;
             let resolved: Vec<_> = resolved.map_err(failed)?.collect();
             policy::check_addresses(&resolved).map_err(forbidden)?;
             let stream = connect::pinned(authority, resolved).await.map_err(failed)?;
-            (None, Connection::new(stream).await)
+            (None, Connection::new(stream, permit).await)
         }
     };
     let request = Request::get(address.path.clone())

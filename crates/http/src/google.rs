@@ -135,8 +135,8 @@ impl GoogleIdentity {
     }
 
     async fn mint(&self) -> anyhow::Result<Token> {
-        let mut connection = Connection::new(self.server.connect().await?).await?;
-        let reply = connection.exchange(self.request.clone(), MAX_ANSWER).await;
+        let mut connection = Connection::new(self.server.connect().await?, None).await?;
+        let reply = connection.exchange(self.request.clone(), MAX_ANSWER, None).await;
         let Reply { status, body, .. } = reply.map_err(|error| match error {
             ExchangeError::TooLarge(_) => anyhow!("its answer is too large to be one"),
             error => error.into(),

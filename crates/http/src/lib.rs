@@ -4,18 +4,24 @@
 //! if none of it was written, and every error tells whether the server may have received it.
 
 mod auth;
+pub mod budget;
 mod client;
+mod collector;
 mod connect;
 mod connection;
+pub mod descriptors;
 mod endpoint;
 mod fetch;
 mod google;
 mod policy;
 pub mod tls;
+mod waiters;
 
 pub use auth::{Auth, AuthHeader, Outgoing, OutgoingToken};
 pub use client::Client;
+pub use collector::{Collector, TooLarge, TooSlow};
 pub use connect::{listen, reachable};
-pub use connection::{Collector, Connection, Download, ExchangeError, Reply, TooLarge};
+pub use connection::{Connection, Download, ExchangeError, Reply};
 pub use endpoint::{Endpoint, SendError};
 pub use fetch::{FetchError, fetch};
+pub use waiters::Waiters;

@@ -15,6 +15,7 @@ use lf_call::path::Caller;
 use lf_call::slots::ModuleSlot;
 use lf_features::events::EventError;
 use lf_features::services;
+use lf_http::budget::DOORS;
 use lf_http::{Auth, AuthHeader};
 use lf_protocol::methods::Method;
 use lf_protocol::slots::{CallModel, ReadOcr};
@@ -72,7 +73,7 @@ pub async fn answer(host: &Host, request: Request<Incoming>) -> Result<Response,
 }
 
 async fn push(host: &Host, module: &str, door: &str, body: Incoming) -> Result<Response, ApiError> {
-    let (body, module) = (body::read(body, MAX_PUSH).await?, host.modules.get(module)?);
+    let (body, module) = (body::read_in(&DOORS, body, MAX_PUSH).await?, host.modules.get(module)?);
     let accepted = match door {
         "emit" => host.features.events.inbox.emit(&module, &body).await,
         _ => host.features.events.inbox.wake(&module, &body).await,
@@ -113,7 +114,8 @@ async fn models(host: &Host, module: &Module, body: Incoming) -> Result<Response
     if !module.manifest().is_some_and(|manifest| manifest.host_models) {
         return Err(ApiError::unauthorized("declare `hostModels: true` in the module's manifest"));
     }
-    let params = params(CallModel::NAME, body, host.project.max_body_size).await?;
+    let body = body::read_in(&DOORS, body, host.project.max_body_size).await?;
+    let params = params(CallModel::NAME, &body)?;
     let slot = caller(host, &host.services.slots.models)
         .ok_or_else(|| empty_slot(Slot::Models, StatusCode::BAD_GATEWAY, MODEL_CALL_FAILED))?;
     let result = services::call_model(&slot, &params).await;
@@ -122,7 +124,8 @@ async fn models(host: &Host, module: &Module, body: Incoming) -> Result<Response
 }
 
 async fn ocr(host: &Host, body: Incoming) -> Result<Response, ApiError> {
-    let params = params(ReadOcr::NAME, body, MAX_OCR_BODY).await?;
+    let body = body::read_in(&DOORS, body, MAX_OCR_BODY).await?;
+    let params = params(ReadOcr::NAME, &body)?;
     let slot = caller(host, &host.services.slots.ocr)
         .ok_or_else(|| empty_slot(Slot::Ocr, StatusCode::SERVICE_UNAVAILABLE, "ocr_slot_empty"))?;
     match slot.ask::<Box<RawValue>>(ReadOcr::NAME, &params).await {
@@ -136,16 +139,16 @@ async fn ocr(host: &Host, body: Incoming) -> Result<Response, ApiError> {
 }
 
 async fn browser(host: &Host, body: Incoming) -> Result<Response, ApiError> {
-    let body = body::read(body, host.project.max_body_size).await?;
+    let body = body::read_in(&DOORS, body, host.project.max_body_size).await?;
     let empty = || empty_slot(Slot::Browser, StatusCode::SERVICE_UNAVAILABLE, "browser_slot_empty");
     let slot = caller(host, &host.services.slots.browser).ok_or_else(empty)?;
     let answer = services::drive_browser(&slot, body).await.map_err(ApiError::bad_request)?;
     Ok(json_text(answer).into_response())
 }
 
-/// Reads the body, and checks it as the params of `method`.
-async fn params(method: &str, body: Incoming, limit: usize) -> Result<Box<RawValue>, ApiError> {
-    let params: Box<RawValue> = body::json(axum::body::Body::new(body), limit).await?;
+/// Checks the body as the params of `method`.
+fn params(method: &str, body: &[u8]) -> Result<Box<RawValue>, ApiError> {
+    let params: Box<RawValue> = body::json(body)?;
     let checked = lf_protocol::signature(method).map(|signature| signature.check_params(&params));
     checked.transpose().map_err(ApiError::bad_request)?;
     Ok(params)

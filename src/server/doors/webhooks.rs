@@ -9,6 +9,7 @@ use lf_api::error::ErrorBody;
 use lf_api::push::WebhookAccepted;
 use lf_features::events::EventError;
 use lf_features::webhooks::{Webhook, WebhookRequest, WebhookResponse};
+use lf_http::budget::PUBLIC;
 use percent_encoding::percent_decode_str;
 
 use crate::host::Host;
@@ -36,7 +37,7 @@ pub async fn answer(host: &Host, request: Request<Incoming>) -> Result<Response,
         }
         _ => return Err(ApiError::wrong_method()),
     };
-    let delivery = WebhookRequest { body: body::read(body, limit).await?, head };
+    let delivery = WebhookRequest { body: body::read_in(&PUBLIC, body, limit).await?, head };
     let response = webhooks.receive(&hook, &delivery).await;
     response.map(respond).map_err(|error| public_error(&delivery.head, error))
 }

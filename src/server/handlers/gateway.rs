@@ -1,13 +1,17 @@
 //! The routes that carry nearly all of the traffic: a module's calls, and its state.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName};
 use hyper::body::Incoming;
 use lf_api::calls::CallQuery;
+use lf_base::readable;
 use lf_call::dispatch;
 use lf_call::modules::Module;
+use lf_call::path::Options;
+use lf_http::budget::{DOORS, REQUESTS};
 use lf_protocol::slots::{KvCall, KvOp, Store};
 
 use crate::host::{CommandError, Host};
@@ -28,9 +32,22 @@ pub async fn call(
     module: &Arc<Module>,
     request: http::Request<Incoming>,
 ) -> Result<Bytes, ApiError> {
-    let options = query::<CallQuery>(request.uri())?.into();
+    let mut options: Options = query::<CallQuery>(request.uri())?.into();
     let trace = trace_context(request.headers());
-    let body = body::read(request.into_body(), host.project.max_body_size).await?;
+    let asked = options.timeout.unwrap_or(Duration::MAX);
+    let timeout = || asked.min(module.spec().timeouts.call);
+    let limit = host.project.max_body_size;
+    let (body, waited) =
+        match body::read_waiting(&REQUESTS, request.into_body(), limit, timeout).await {
+            Ok(read) => read,
+            Err(error) => {
+                return error.as_overloaded().map(|error| error.to_answer().into()).ok_or(error);
+            }
+        };
+    if !waited.is_zero() {
+        let waited = Duration::from_millis(waited.as_millis() as u64);
+        options.timeout = Some(timeout().saturating_sub(waited));
+    }
     if host.shutdown.has_begun() {
         return Ok(dispatch::unavailable(CommandError::Closing).to_answer().into());
     }
@@ -39,7 +56,13 @@ pub async fn call(
 
 /// Serves a module's state, both at its `kv` door and at the application's route.
 pub async fn kv(store: &dyn Store, install: &str, body: Incoming) -> Result<Bytes, ApiError> {
-    let op = KvOp::parse(&body::read(body, MAX_KV_BODY).await?)?;
+    let body = body::read_in(&DOORS, body, MAX_KV_BODY).await?;
+    let op = KvOp::parse(&body)?;
+    // `expected` may be as deep as the store allows, so that any stored value can be replaced.
+    if let KvOp::Set { value, .. } | KvOp::CompareAndSet { value, .. } = &op {
+        readable::check_depth(value)
+            .map_err(|why| ApiError::bad_request(format!("value: {why}")))?;
+    }
     let answer = store.kv(KvCall { install: install.to_owned(), op }).await;
     let answer = answer.map_err(|error| ApiError::store_failed(error.message))?;
     serde_json::to_vec(&answer).map(Bytes::from).map_err(ApiError::internal)

@@ -8,6 +8,7 @@ use lf_api::catalog::Catalog;
 use lf_api::control::Empty;
 use lf_api::runs::{Ending, Spend};
 use lf_api::writes::{Write, Written};
+use lf_base::{json, readable};
 use lf_call::recording::Recorder;
 use lf_call::runs::Runs;
 use lf_features::actions::Actions;
@@ -64,6 +65,11 @@ pub async fn end(
     JsonBody(ending): JsonBody<Ending>,
 ) -> Reply<Empty> {
     if let Some(recorder) = recorder.get() {
+        let checked = match &ending {
+            Ending::Result(result) => readable::check_depth(result),
+            Ending::Failure(failure) => readable::check_depth(&json::raw(failure)),
+        };
+        checked.map_err(|why| ApiError::bad_request(format!("the run's ending {why}")))?;
         recorder.end(Some(&id.0), ending).await?;
     }
     Ok(Json(Empty {}))

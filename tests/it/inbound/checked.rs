@@ -127,3 +127,19 @@ fn the_request_carries_the_credential_and_no_unusable_key() {
     assert_eq!(carried["method"], "checkInbound");
     assert_eq!(carried["credential"]["fields"]["key"], "adas-key");
 }
+
+#[test]
+fn strangers_that_stall_their_bodies_hold_up_no_delivery() {
+    let project = keyed_shop(manifest(), ALL);
+    answers(&project, "checkInbound", json!({"outcome": "accepted", "events": [{"payload": 1}]}));
+    let host = project.up();
+    let hook = Hook::at(&host.tcp, "mail/app");
+    let stall = |_| {
+        let head = host.tcp.with_token(None).begin("POST", &hook.path, "content-length: 10000000");
+        head.write(" ".repeat(9_000_000))
+    };
+    let mut stalled = Vec::from_iter((0..5).map(stall));
+
+    assert_processed(hook.post(&[], &" ".repeat(2_000_000)), 1);
+    assert_refused(stalled.remove(0).response(), 408, "timeout");
+}

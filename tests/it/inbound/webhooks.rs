@@ -85,7 +85,7 @@ fn a_module_that_cannot_read_a_delivery_has_it_sent_again() {
     fails(&project, "preprocessInbound", "inner workings");
     let failed = with_id(&hook, "a", "1").expect(500);
     assert!(!failed.body.contains("inner workings"), "{failed:?}");
-    answers(&project, "preprocessInbound", r#"{"events":[{"payload":1},{}]}"#);
+    answers(&project, "preprocessInbound", r#"{"events":{"payload":1}}"#);
     assert_refused(with_id(&hook, "a", "1"), 500, "internal");
     answers(&project, "preprocessInbound", r#"{"events":[{"payload":{raw}}]}"#);
     assert_processed(with_id(&hook, "a", "1"), 1);
@@ -306,4 +306,18 @@ fn the_public_listener_serves_the_doors_and_nothing_else() {
         assert_ne!(host.tcp.request(method, path, "{}").status, 404, "{path}");
         public.request(method, path, "{}").expect(404);
     }
+}
+
+#[test]
+fn a_bad_event_in_a_delivery_is_kept_as_dead_beside_the_good_ones() {
+    let project = plain(ALL);
+    answers(&project, "preprocessInbound", r#"{"events":[{"payload":{raw}},7,{"payload":1}]}"#);
+    let host = project.up();
+    let deep = "[".repeat(10_000) + &"]".repeat(10_000);
+
+    assert_processed(with_id(&Hook::at(&host.tcp, "store/app"), "a", &deep), 3);
+
+    assert_eq!(payloads(&host, "all"), json!([null, null, 1]));
+    let listen = &host.status()["listens"][0];
+    assert_eq!([&listen["pending"], &listen["dead"]], [1, 2]);
 }

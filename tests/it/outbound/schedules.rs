@@ -189,7 +189,7 @@ fn a_failing_schedule_shows_in_the_status_and_keeps_its_checkpoint_and_its_turn(
     shop.on("runPeriodic", |_, _| failure("the licence has lapsed", false));
     shop.on("poll", |params, earlier| match earlier {
         0 => next_page(params),
-        1 => ok(r#"{"events":[{"payload":{"n":9}},7],"checkpoint":9}"#),
+        1 => ok(r#"{"events":7,"checkpoint":9}"#),
         _ => failure("the till is shut", false),
     });
     let project = shop.project(&every("20ms"));

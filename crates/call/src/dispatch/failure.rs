@@ -25,6 +25,10 @@ pub fn unavailable(message: impl Display) -> CallError {
     CallError { retryable: true, ..refusal(code::MODULE_UNAVAILABLE, message) }
 }
 
+pub fn overloaded(message: impl Display) -> CallError {
+    CallError { retryable: true, ..refusal(code::OVERLOADED, message) }
+}
+
 /// A call that the module has seen.
 pub fn after_dispatch(code: &str, message: impl Into<String>) -> CallError {
     CallError { dispatched: Some(true), ..CallError::new(code, message) }

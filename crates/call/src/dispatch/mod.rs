@@ -1,17 +1,20 @@
 //! One envelope to one module: wait for an instance, check the params, send once, check the answer.
 
 mod failure;
+mod log;
 mod state;
 
 use std::io;
 
 use bytes::Bytes;
 pub(crate) use failure::{after_dispatch, bad_request};
-pub use failure::{refusal, timed_out, unavailable};
+pub use failure::{overloaded, refusal, timed_out, unavailable};
 use lf_base::json::{self, Object};
 use lf_config::{ModuleSpec, Source};
-use lf_http::{ExchangeError, Reply};
+use lf_http::descriptors::Priority;
+use lf_http::{ExchangeError, Reply, budget};
 use lf_protocol::{Answer, CallError, Request, Signature, code};
+pub use log::log_failure;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 pub use state::DispatchState;
@@ -39,7 +42,10 @@ pub(crate) async fn dispatch(
             check_recipient(&instance, recipient, request)?;
         }
         let endpoint = &instance.endpoint;
-        let connection = match endpoint.connect().await {
+        // Calls wait for the core slots, so they must not be able to take all of the descriptors.
+        let is_slot = instance.manifest.slot.is_some();
+        let priority = if is_slot { Priority::High } else { Priority::Normal };
+        let connection = match endpoint.connect_with(priority).await {
             Ok(connection) => connection,
             Err(error) if instance.report_if_dead(&error) => continue,
             Err(error) => return Err(failure::unreachable(&instance, &error)),
@@ -59,7 +65,8 @@ pub(crate) async fn dispatch(
         }
         // A call that is repeated with a refreshed credential has been sent once already.
         let sent_before = dispatch_state.sent_to.lock().replace(instance.receipt());
-        match endpoint.exchange(connection, post, max_answer_size).await {
+        let share = Some(&budget::ANSWERS);
+        match endpoint.exchange_within(connection, post, max_answer_size, share).await {
             Ok(Reply { status, body, .. }) if status.is_success() => {
                 instance.traffic.note_answer();
                 return Ok(Delivery { instance, signature, body });
@@ -184,6 +191,16 @@ impl Delivery {
     /// An `invalid_result` for a fault that the caller has found in the answer.
     pub fn invalid(&self, problem: impl std::fmt::Display) -> CallError {
         failure::invalid(&self.instance, problem)
+    }
+
+    /// As [`check_result`](Self::check_result), but passes a fault in one of the result's `events`.
+    /// The host sets such an event aside, so that it does not hold back the rest of its batch.
+    pub fn check_batch(&self, answer: &Answer<'_>) -> Result<(), CallError> {
+        let (Some(signature), Ok(result)) = (self.signature, answer.outcome) else { return Ok(()) };
+        match signature.check_result(result) {
+            Err(fault) if !fault.path.starts_with("events[") => Err(self.invalid(fault)),
+            _ => Ok(()),
+        }
     }
 
     pub fn check_result(&self, answer: &Answer<'_>) -> Result<(), CallError> {

@@ -8,7 +8,7 @@ use lf_protocol::{CallError, code, display_duration};
 use tokio::sync::{Mutex, Semaphore, watch};
 use tokio::time::Instant;
 
-use crate::dispatch::{refusal, unavailable};
+use crate::dispatch::{overloaded, refusal, unavailable};
 use crate::modules::Module;
 
 const MAX_WAITING: usize = 1024;
@@ -52,7 +52,7 @@ impl WaitQueue {
             let message = format!(
                 "{MAX_WAITING} calls are already waiting for module `{name}`; send fewer at once"
             );
-            return Err(CallError { retryable: true, ..refusal(code::OVERLOADED, message) });
+            return Err(overloaded(message));
         };
         let _turn = tokio::select! {
             biased;

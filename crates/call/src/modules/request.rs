@@ -7,6 +7,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use http::StatusCode;
 use lf_base::Mask;
 use lf_config::Source;
+use lf_http::descriptors::Priority;
 use lf_http::{Connection, Endpoint, Reply};
 use lf_protocol::{Answer, CallError, Request, display_duration, empty_params};
 use lf_supervisor::{logs, sys};
@@ -24,7 +25,7 @@ const RECOVERY_TIMEOUT: Duration = Duration::from_secs(1);
 const MAX_RECOVERY_PROBES: usize = 3;
 
 pub async fn connect(endpoint: &Endpoint) -> Result<Connection> {
-    endpoint.connect().await.map_err(|error| {
+    endpoint.connect_with(Priority::High).await.map_err(|error| {
         anyhow!("cannot be reached at {}: {error}{}", endpoint.address(), sys::advice(&error))
     })
 }
@@ -56,8 +57,8 @@ pub async fn ask(
 pub async fn probe(instance: &Instance, limit: Duration) -> Result<()> {
     let Instance { endpoint, mask, .. } = instance;
     let answer = async {
-        let connected =
-            endpoint.connect().await.inspect_err(|error| _ = instance.report_if_dead(error));
+        let connected = endpoint.connect_with(Priority::High).await;
+        let connected = connected.inspect_err(|error| _ = instance.report_if_dead(error));
         // Unless the process has died, the fault is the host's, such as too many open files.
         let Ok(connection) = connected else { return Ok(()) };
         ask(endpoint, connection, &manifest_request(), mask).await.map(drop)
@@ -75,7 +76,7 @@ pub async fn await_recovery_or_exit(instance: &Instance) {
     let probes = async {
         endpoint.disconnect();
         for _ in 0..MAX_RECOVERY_PROBES {
-            let Ok(connection) = endpoint.connect().await else { return };
+            let Ok(connection) = connect(endpoint).await else { return };
             if ask(endpoint, connection, &manifest_request(), mask).await.is_ok() {
                 return;
             }

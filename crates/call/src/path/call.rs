@@ -10,13 +10,13 @@ use std::time::Duration;
 use http::HeaderMap;
 use lf_api::calls::CallQuery;
 use lf_base::{Mask, Secret};
-use lf_protocol::{CallError, Request, signatures};
+use lf_protocol::{CallError, Request, code, signatures};
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use crate::dispatch::{DispatchState, timed_out};
+use crate::dispatch::{DispatchState, log_failure, timed_out};
 use crate::files::Upload;
 use crate::metrics::{Metrics, Outcome, Series};
 use crate::modules::Module;
@@ -33,6 +33,8 @@ pub struct Options {
     pub timeout: Option<Duration>,
     /// Set if no application asked for the call. Such a call is never recorded.
     pub is_internal: bool,
+    /// Set if the caller logs a failure itself, with its method and code.
+    pub logs_failure: bool,
     pub redactor: Option<Arc<dyn Redactor>>,
     /// Notified when the module answers, even if the caller has left. It is held until the call ends.
     pub on_answer: Option<watch::Sender<()>>,
@@ -73,6 +75,8 @@ pub struct Answered<T> {
     /// The answer in the form that the caller asked for.
     pub value: T,
     pub outcome: Outcome,
+    /// The module's own error, for the log.
+    pub error: Option<Box<CallError>>,
     /// A copy for the recording, if the call is being recorded.
     pub recorded: Option<Result<Box<RawValue>, CallError>>,
     /// The files that were stored for the answer. They are deleted if no caller gets the answer.
@@ -123,9 +127,11 @@ impl Call {
 
     /// Runs `work` until the deadline, then counts and records the call as its caller saw it end.
     /// The outer error `E` is for a request that could not be read, and so is no call at all.
+    /// `method` is asked for only if the call fails, for the log.
     pub async fn run<T: Send, E: Send>(
         &self,
         work: impl Future<Output = Result<Result<Answered<T>, CallError>, E>> + Send + 'static,
+        method: impl FnOnce() -> String,
     ) -> Result<Result<T, CallError>, E> {
         let mut report = Report { call: self, outcome: Outcome::ABANDONED, recorded: None };
         let call_deadline = self.started + self.call_timeout;
@@ -135,9 +141,12 @@ impl Call {
             Err(_) => Err(timed_out(self.module.name(), self.timeout, &self.dispatch_state)),
         };
         Ok(match ended {
-            Ok(Answered { value, outcome, recorded, upload }) => {
+            Ok(Answered { value, outcome, error, recorded, upload }) => {
                 if let Some(upload) = upload {
                     upload.delivered();
+                }
+                if let Some(error) = error {
+                    self.log(method, &error);
                 }
                 (report.outcome, report.recorded) = (outcome, recorded);
                 Ok(value)
@@ -145,11 +154,20 @@ impl Call {
             Err(mut error) => {
                 // The error may be that of another call, such as one to a slot, made for this one.
                 error.dispatched = Some(self.dispatch_state.sent_to().is_some());
+                self.log(method, &error);
                 report.outcome = Outcome::named(&error.code);
                 report.recorded = self.recording.lock().is_some().then(|| Err(error.clone()));
                 Err(error)
             }
         })
+    }
+
+    fn log(&self, method: impl FnOnce() -> String, error: &CallError) {
+        // The host tries optional methods, and has another way if a module lacks one.
+        let is_expected = self.options.is_internal && error.code == code::METHOD_NOT_IMPLEMENTED;
+        if !is_expected && !self.options.logs_failure {
+            log_failure(&self.module, &method(), error);
+        }
     }
 
     /// `outcome` is what the caller was given, or `None` if the caller left first.

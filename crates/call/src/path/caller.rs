@@ -21,7 +21,7 @@ use super::call::{Call, Options};
 use super::params::{Described, TypeLookup};
 use super::pipeline::{Convert, Pipeline, typed_outcome};
 use crate::credentials::{ConnectionId, identify};
-use crate::dispatch::{after_dispatch, encode_params, unavailable};
+use crate::dispatch::{after_dispatch, encode_params, log_failure, unavailable};
 use crate::modules::Module;
 
 const MAX_CONCURRENT_DESCRIBES: usize = 8;
@@ -54,12 +54,15 @@ impl CallPath {
     ) -> Result<Bytes, Malformed> {
         let call = Call::new(module, options, headers);
         let (path, shared) = (Arc::clone(self), Arc::clone(&call));
-        let ended = call.run(async move {
+        let envelope = body.clone();
+        let method =
+            || Request::parse(&envelope).map_or(String::new(), |read| read.method.to_string());
+        let work = async move {
             let request = Request::parse(&body)?;
             let render: Convert<_> = |answer, body| body.unwrap_or_else(|| answer.to_vec().into());
             Ok(path.pipeline.run(&shared, &request, &path, render).await)
-        });
-        Ok(ended.await?.unwrap_or_else(|error| error.to_answer().into()))
+        };
+        Ok(call.run(work, method).await?.unwrap_or_else(|error| error.to_answer().into()))
     }
 }
 
@@ -117,14 +120,14 @@ impl Caller {
     ) -> Result<Box<RawValue>, CallError> {
         let call = Call::new(&self.module, self.options.clone(), HeaderMap::new());
         let (path, shared, name) = (Arc::clone(&self.path), Arc::clone(&call), method.to_owned());
-        let ended = call.run(async move {
+        let work = async move {
             // As in an envelope, `null` stands for no params.
             let params = if params.get() == "null" { empty_params() } else { &params };
             let request = Request::new(&name, params);
             let convert: Convert<_> = |answer, _| typed_outcome(answer);
             Ok::<_, Infallible>(path.pipeline.run(&shared, &request, &path, convert).await)
-        });
-        let Ok(answered) = ended.await;
+        };
+        let Ok(answered) = call.run(work, || method.into()).await;
         answered?.map_err(|error| self.invalid_result(method, error))?
     }
 
@@ -175,10 +178,13 @@ impl Caller {
         self.path.forward(&self.module, body, self.options.clone(), HeaderMap::new()).await
     }
 
+    /// The failure of a call whose result the caller has found to be wrong. It is logged.
     pub fn invalid_result(&self, method: &str, problem: impl Display) -> CallError {
         let module = self.module.name();
         let message = format!("module `{module}` answered `{method}` wrongly: {problem}");
-        after_dispatch(code::INVALID_RESULT, message)
+        let error = after_dispatch(code::INVALID_RESULT, message);
+        log_failure(&self.module, method, &error);
+        error
     }
 
     fn decode<T: DeserializeOwned>(&self, method: &str, json: &RawValue) -> Result<T, CallError> {

@@ -127,7 +127,10 @@ impl<T> Sender<'_, T> {
         }
         // The admission is still held, so the next call in the queue meets any throttle.
         self.apply_metadata(&delivery, &answer, credential.as_deref()).await?;
-        delivery.check_result(&answer)?;
+        match self.call.options.is_internal {
+            true => delivery.check_batch(&answer)?,
+            false => delivery.check_result(&answer)?,
+        }
         let refused = credential.filter(|credential| {
             answer.outcome.is_err_and(|error| is_refusal(&delivery.error(error).code))
                 && credential.can_refresh(&delivery.instance)
@@ -236,6 +239,7 @@ impl<T> Sender<'_, T> {
         let answer = Answer { outcome, credential_update: None, ..answer };
         Ok(Answered {
             value: convert(answer, verbatim),
+            error: outcome.err().map(|error| Box::new(from.error(error))),
             outcome: if outcome.is_ok() { Outcome::OK } else { Outcome::MODULE_ERROR },
             recorded: pipeline.recorder(&call.options).and_then(|_| typed_outcome(answer).ok()),
             upload,

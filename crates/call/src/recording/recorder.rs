@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use anyhow::Context;
 use indexmap::IndexMap;
 use lf_api::runs::Ending;
-use lf_base::{Mask, json};
+use lf_base::{Mask, json, readable};
 use lf_protocol::CallError;
 use parking_lot::Mutex;
 use serde::Deserialize;
@@ -22,6 +22,9 @@ use super::file::RecordingFile;
 const MAX_TOTAL_MIB: usize = 512;
 /// The bytes that a request is counted as, beside its payloads.
 const REQUEST_OVERHEAD: usize = 512;
+
+/// What a caller was given, or `None` if the caller left first.
+type Ended = Option<Result<Box<RawValue>, CallError>>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum RecordError {
@@ -137,17 +140,13 @@ impl Drop for Run {
 
 impl RecordedCall {
     /// `mask` holds the secrets of the module that was called, and `served` are its methods.
-    pub fn finish(
-        self,
-        ended: Option<Result<Box<RawValue>, CallError>>,
-        mask: &Mask,
-        served: &[&str],
-    ) {
+    pub fn finish(self, ended: Ended, mask: &Mask, served: &[&str]) {
         let masked = |json: &RawValue| {
             let masked = mask.json(json);
             self.host_mask.json(masked.as_deref().unwrap_or(json)).or(masked)
         };
-        let args = masked(&self.args).unwrap_or(self.args);
+        let (args, ended) = without_deep_values(self.args, ended);
+        let args = masked(&args).unwrap_or(args);
         if let Some(draft) = self.run.lock().grow(args.get().len()) {
             draft.describe(self.index, args, served);
         }
@@ -166,4 +165,19 @@ impl RecordedCall {
             draft.answer(self.index, outcome);
         }
     }
+}
+
+/// A value that is too deep would make its run's whole line unreadable, so the call is recorded as
+/// a failure that says so.
+fn without_deep_values(args: Box<RawValue>, ended: Ended) -> (Box<RawValue>, Ended) {
+    let left_out = |what, why| Some(Err(CallError::new("unrecorded", format!("{what} {why}"))));
+    if let Err(why) = readable::check_depth(&args) {
+        return (Box::default(), left_out("the value of `params`", why));
+    }
+    let checked = match &ended {
+        Some(Ok(result)) => readable::check_depth(result),
+        Some(Err(error)) => readable::check_depth(&json::raw(&error.data)),
+        None => Ok(()),
+    };
+    (args, checked.map_or_else(|why| left_out("the answer", why), |()| ended))
 }

@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use crate::dispatch::{self, Delivery, DispatchState, dispatch, timed_out};
+use crate::dispatch::{self, Delivery, DispatchState, dispatch, log_failure, timed_out};
 use crate::modules::Module;
 
 /// A remote module is polled, because no event announces its return.
@@ -79,6 +79,21 @@ impl ModuleSlot {
     }
 
     async fn call<T, E: Display>(
+        &self,
+        method: &str,
+        params: &impl Serialize,
+        state: DispatchState,
+        read: impl FnOnce(&RawValue) -> Result<T, E>,
+    ) -> Result<T, CallError> {
+        self.call_unlogged(method, params, state, read).await.inspect_err(|error| {
+            // The host learns in this way that a store is not shared.
+            if method != Watch::NAME || error.code != code::METHOD_NOT_IMPLEMENTED {
+                log_failure(&self.module, method, error);
+            }
+        })
+    }
+
+    async fn call_unlogged<T, E: Display>(
         &self,
         method: &str,
         params: &impl Serialize,

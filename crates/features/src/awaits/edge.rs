@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use lf_api::awaits::AwaitRequest;
-use lf_base::json;
 use lf_base::suggest::hint;
+use lf_base::{json, readable};
 use lf_call::modules::Module;
 use lf_call::path::Caller;
 use lf_protocol::methods::Reference;
@@ -124,6 +124,8 @@ pub async fn resolve(
                 continue 'landings;
             }
         }
+        let too_deep = |why| caller.invalid_result("resolveAwait", format!("a landing {why}"));
+        readable::check_depth(&landing).map_err(too_deep)?;
         return Ok(Resolution::Landed(landing));
     }
     Ok(Resolution::Pending(stored::name_for([answer.correlation_key.unwrap_or_default()])))

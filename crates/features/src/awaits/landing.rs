@@ -26,7 +26,7 @@ pub async fn landings(queues: &Queues, batch: &Batch<'_>) -> Result<Commit> {
     let queue = QueueName::Awaits(batch.module.name().into()).to_string();
     let mut commit = Commit::default();
     let mut waiting = HashMap::new();
-    for event in batch.events {
+    for event in batch.events.iter().filter(|event| event.problem.is_none()) {
         let Some((values, marker_id)) = correlate(batch, using, event) else { continue };
         let mut matched = Vec::new();
         for key in values.keys() {

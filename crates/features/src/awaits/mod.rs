@@ -19,7 +19,7 @@ pub(crate) use landing::landings;
 use landing::read_landing;
 use lf_api::awaits::{Await, AwaitRequest, AwaitState};
 use lf_api::catalog::TriggerKind;
-use lf_base::Backoff;
+use lf_base::{Backoff, readable};
 use lf_call::dispatch::unavailable;
 use lf_call::modules::Module;
 use lf_config::ListenTrigger;
@@ -91,6 +91,10 @@ impl Awaits {
 
     async fn subject(&self, module: &Arc<Module>, request: &mut AwaitRequest) -> Result<Subject> {
         let AwaitRequest { record_id, edge, record_type, head_data, filter, .. } = &*request;
+        for (key, value) in [("headData", head_data), ("where", filter)] {
+            let checked = value.as_deref().map_or(Ok(()), readable::check_depth);
+            checked.map_err(|why| EventError::BadRequest(format!("`{key}` {why}")))?;
+        }
         let has_edge_options = record_type.is_some() || head_data.is_some() || filter.is_some();
         match &request.trigger {
             Some(name) if record_id.is_empty() && edge.is_empty() && !has_edge_options => {

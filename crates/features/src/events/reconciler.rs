@@ -1,6 +1,6 @@
 //! Keeps each module's subscriptions and schedules in step with its listens and its manifest.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -147,8 +147,11 @@ impl Reconciler {
             succeeded = false;
         }
         // Load them early: a module that serves one request at a time cannot answer during a push.
+        let mut connections = HashSet::new();
         for listen in listens.active_on(module, &manifest) {
-            self.event_types.load(module, &listen).await;
+            if connections.insert(listen.using.clone()) {
+                self.event_types.load(module, &listen).await;
+            }
         }
         if manifest.offers("ensureEventSubscription") {
             // This is a task, since an issued secret must be stored even if the host is stopping.

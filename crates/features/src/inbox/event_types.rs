@@ -49,7 +49,7 @@ impl EventTypes {
         let source = (listen.module.clone(), using.clone());
         (caller.options.using, caller.options.timeout) = (using, Some(PUSHER_TIMEOUT));
         let is_serving = !module.view().serving.is_empty();
-        if is_serving && let Ok(types) = caller.cached(&ListEventTypes {}).await.map_err(warn) {
+        if is_serving && let Ok(types) = caller.cached(&ListEventTypes {}).await {
             let known = Known { connection: connection.clone(), types: types.into() };
             self.last_known.lock().insert(source.clone(), known);
         }

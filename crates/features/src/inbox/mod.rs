@@ -4,6 +4,8 @@ mod echo;
 mod event_types;
 mod receipt;
 
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 pub(crate) use echo::EchoFilter;
@@ -12,9 +14,14 @@ use event_types::{PUSHER_TIMEOUT, record_type};
 use lf_api::push::Event;
 use lf_call::modules::Module;
 use lf_config::Listen;
+use lf_protocol::Manifest;
+use lf_protocol::methods::EventType;
 use lf_protocol::slots::queue::{Commit, ItemState, Push};
+use lf_supervisor::logs::LimitedLog;
 use receipt::StoredReceipt;
-pub(crate) use receipt::{read_receipt, read_receipt_with_state};
+pub(crate) use receipt::{
+    batch_problem, read_listed_receipt, read_receipt, read_receipt_with_state,
+};
 use serde_json::value::RawValue;
 
 use crate::awaits;
@@ -23,6 +30,12 @@ use crate::listens::{Batch, Channel, check_payload, selects};
 use crate::queues::retention::MIN_RETENTION;
 use crate::queues::{QueueName, marker, stored};
 use crate::shared::Shared;
+
+/// Bounds the copies that several listens get of one batch.
+const MAX_BATCH_MIB: usize = 256;
+/// The bytes that a receipt is counted as, beside its event.
+const RECEIPT_OVERHEAD: usize = 512;
+const DEAD_EVENTS: LimitedLog = LimitedLog { topic: "events that are kept as dead", max_alike: 5 };
 
 pub struct Inbox {
     shared: Shared,
@@ -64,9 +77,15 @@ impl Inbox {
     /// Builds the commit for a batch of events: the awaits that they land, and a receipt for each
     /// event and each of `listens` that selects it.
     pub(crate) async fn prepare(&self, batch: &Batch<'_>) -> Result<Commit> {
+        let selections = select(batch)?;
         let mut commit = awaits::landings(&self.shared.queues, batch).await?;
-        for listen in batch.listens.iter().filter(|listen| listen.comes_by(batch.kind())) {
-            commit.pushes.extend(self.receipts(listen, batch).await?);
+        let mut by_connection = HashMap::new();
+        for (listen, selected) in selections {
+            let types = match by_connection.entry(&listen.using) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => new.insert(self.event_types.load(batch.module, listen).await),
+            };
+            commit.pushes.extend(self.receipts(listen, batch, selected, types).await?);
         }
         Ok(commit)
     }
@@ -79,19 +98,15 @@ impl Inbox {
         self.shared.queues.commit(commit, limit, on_commit).await
     }
 
-    async fn receipts(&self, listen: &Listen, batch: &Batch<'_>) -> Result<Vec<Push>> {
-        let Batch { module, events, channel, .. } = *batch;
+    async fn receipts(
+        &self,
+        listen: &Listen,
+        batch: &Batch<'_>,
+        selected: Vec<usize>,
+        types: &[EventType],
+    ) -> Result<Vec<Push>> {
+        let Batch { module, events, .. } = *batch;
         let manifest = module.manifest().unwrap_or_default();
-        let is_selected = |index: &usize| match &events[*index].head.event_type {
-            // A polled event without a type is for the listen that polled it.
-            None if channel == Channel::Poll => true,
-            named => selects(listen, &manifest, named.as_deref()),
-        };
-        let selected: Vec<_> = (0..events.len()).filter(is_selected).collect();
-        if selected.is_empty() {
-            return Ok(Vec::new());
-        }
-        let types = self.event_types.load(module, listen).await;
         let queue = QueueName::Receipts(listen.name.clone()).to_string();
         let default_type = manifest.webhook_event_type_id.as_ref();
         let mut keys = Vec::new();
@@ -101,7 +116,7 @@ impl Inbox {
             keys.push(name.as_ref().map(|name| format!("key_{name}")));
             let name = name.unwrap_or_else(stored::fresh_name);
             let state = if problem.is_some() { ItemState::Dead } else { ItemState::Pending };
-            let record_type = record_type(event, &types).or(default_type).cloned();
+            let record_type = record_type(event, types).or(default_type).cloned();
             let module = listen.module.clone();
             let receipt = StoredReceipt { module, record_type, problem, event: event.raw };
             let body = stored::write(&receipt)?;
@@ -146,17 +161,21 @@ impl Inbox {
         let name = |parts: &[&str]| {
             Some(stored::name_for([&*listen.name, &listen.module].iter().chain(parts)))
         };
+        // The event's own id is left free, so that a corrected event can still take it.
+        let dead = |trigger: &str, problem: String| {
+            let line = || format!("listen `{}`: an event is kept as dead: {problem}", listen.name);
+            DEAD_EVENTS.warn(Some(&listen.module), &listen.name, line);
+            (name(&["invalid", trigger, event.raw.get()]), Some(problem))
+        };
+        if let Some(problem) = &event.problem {
+            return dead("", problem.clone());
+        }
         if let Some(trigger) = &listen.trigger {
             let overlay = self.shared.listens.activations.overlay(listen);
             match check_payload(trigger, overlay.as_deref(), event.head.payload) {
                 Ok(Some(delivery)) => return (name(&["trigger", &trigger.name, &delivery]), None),
                 Ok(None) => {}
-                // The delivery id is left free, so that a corrected event can still take it.
-                Err(error) => {
-                    tracing::warn!("listen `{}`: an event is kept as dead: {error}", listen.name);
-                    let name = name(&["invalid", &trigger.name, event.raw.get()]);
-                    return (name, Some(error.to_string()));
-                }
+                Err(error) => return dead(&trigger.name, error.to_string()),
             }
         }
         let name = match (event.head.idempotency_key.as_deref(), batch.channel) {
@@ -168,8 +187,43 @@ impl Inbox {
     }
 }
 
-/// Reads the events in a module's answer, whose shape the call path has checked already.
-pub(crate) fn read_events(events: &[Box<RawValue>]) -> Result<Vec<Event<'_>>> {
-    let events = events.iter().map(|event| Event::read(event)).collect::<Result<_, _>>();
-    events.map_err(|error| EventError::BadRequest(format!("an event cannot be read: {error}")))
+/// The listens that take any of the batch's events, each with the indices of those events.
+fn select<'a>(batch: &Batch<'a>) -> Result<Vec<(&'a Listen, Vec<usize>)>> {
+    let manifest = batch.module.manifest().unwrap_or_default();
+    let (mut selections, mut size) = (Vec::new(), 0);
+    for listen in batch.listens.iter().filter(|listen| listen.comes_by(batch.kind())) {
+        let selected = selected_by(listen, &manifest, batch);
+        let sizes = selected.iter().map(|&index| batch.events[index].raw.get().len());
+        size += sizes.sum::<usize>() + selected.len() * RECEIPT_OVERHEAD;
+        if !selected.is_empty() {
+            selections.push((&**listen, selected));
+        }
+        if selections.len() > 1 && size > MAX_BATCH_MIB << 20 {
+            return Err(EventError::TooLarge(format!(
+                "with a receipt for each listen, these events come to over {MAX_BATCH_MIB} MiB; \
+                 send fewer at once"
+            )));
+        }
+    }
+    Ok(selections)
+}
+
+/// The indices of the batch's events that `listen` takes.
+fn selected_by(listen: &Listen, manifest: &Manifest, batch: &Batch<'_>) -> Vec<usize> {
+    let is_selected = |index: &usize| {
+        let Event { head, problem, .. } = &batch.events[*index];
+        match &head.event_type {
+            // A polled event without a type is for the listen that polled it. A bad event whose
+            // type is unknown is kept for every listen that it may be for.
+            None if batch.channel == Channel::Poll || problem.is_some() => true,
+            named => selects(listen, manifest, named.as_deref()),
+        }
+    };
+    (0..batch.events.len()).filter(is_selected).collect()
+}
+
+/// Reads the events in a module's answer. A bad event becomes a dead receipt: refusing its batch
+/// would hold back the other events for ever, since the module would send the same batch again.
+pub(crate) fn read_events(events: &[Box<RawValue>]) -> Vec<Event<'_>> {
+    events.iter().map(|event| Event::read_any(event)).collect()
 }

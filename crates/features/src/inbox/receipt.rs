@@ -1,5 +1,6 @@
 //! A receipt as the store keeps it.
 
+use lf_api::push::{check_event, describe_fault};
 use lf_api::receipts::{Receipt, ReceiptState};
 use lf_base::json;
 use lf_protocol::slots::queue::{Item, ItemState};
@@ -9,13 +10,18 @@ use serde_json::value::RawValue;
 use crate::error::Result;
 use crate::queues::{RECEIPTS_PREFIX, stored};
 
+/// The deepest payload with which a claim or a list still parses in serde_json. The store may hold
+/// payloads that are deeper than the inbox takes.
+const MAX_BATCHED_DEPTH: usize = 123;
+
 /// The body of a receipt's item. The item's note is the last delivery error, as plain text.
 #[derive(Deserialize, Serialize)]
 pub struct StoredReceipt<'a> {
     pub module: String,
     #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
     pub record_type: Option<String>,
-    /// How the payload differs from what its trigger declares. Such a receipt starts out dead.
+    /// What is wrong with the event, such as how it differs from its trigger. Such
+    /// a receipt starts out dead.
     #[serde(rename = "flaw", skip_serializing_if = "Option::is_none")]
     pub problem: Option<String>,
     #[serde(borrow)]
@@ -63,4 +69,21 @@ fn receipt(item: &Item, body: StoredReceipt<'_>) -> Receipt {
         error: None,
         damaged: false,
     }
+}
+
+/// Why an ordinary reader would fail on any batch that held this receipt, if it would.
+pub fn batch_problem(receipt: &Receipt) -> Option<String> {
+    let fault = check_event(&receipt.event, MAX_BATCHED_DEPTH).err()?;
+    Some(describe_fault(&fault))
+}
+
+/// Reads a receipt for a list. An event that would spoil the list is given as text.
+pub fn read_listed_receipt(item: &Item) -> Receipt {
+    let mut receipt = read_receipt_with_state(item);
+    if let Some(problem) = batch_problem(&receipt) {
+        let text = json::raw(receipt.event.get());
+        receipt.event = json::object([("payload", RawValue::NULL), ("unreadable", &text)]);
+        receipt.error.get_or_insert(problem);
+    }
+    receipt
 }

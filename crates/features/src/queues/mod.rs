@@ -1,6 +1,7 @@
 //! The store's durable queues, which hold receipts, schedules and awaits, and their workers.
 
 pub mod clock;
+mod limit;
 pub mod retention;
 mod store;
 pub mod stored;

@@ -31,7 +31,6 @@ pub async fn sweep(queues: &Queues, retain: Duration) -> Result<Swept> {
     let (started, is_short) = (Instant::now(), retain < MIN_RETENTION);
     let mut sizes = queues.store.count().await?;
     sizes.retain(|size| !size.queue.starts_with(RECEIPTS_PREFIX));
-    queues.set_parked(sizes.iter().map(|size| size.dead + u64::from(is_short) * size.done).sum());
     for QueueSize { queue, done, dead, .. } in &sizes {
         if is_short && *done > 0 {
             park(queues, queue).await?;

@@ -3,23 +3,25 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use lf_protocol::slots::Store;
-use lf_protocol::slots::queue::{Commit, Committed, Item, ItemState, ListItems, Move, Push};
+use lf_protocol::slots::queue::{Commit, Item, ItemState, ListItems, Move, Push, QueueSize};
+use lf_supervisor::logs::LimitedLog;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::limit::{self, Limited};
 use crate::error::{EventError, Result};
 
 pub const RECEIPTS_PREFIX: &str = "listen/";
 const MAX_ID_LENGTH: usize = 64;
 const MAX_LONG_POLL: Duration = Duration::from_secs(60);
 const MARKERS_QUEUE: &str = "deliveries";
+const FULL_QUEUES: LimitedLog = LimitedLog { topic: "`deliveries.maxWaiting`", max_alike: 1 };
 
 /// Tells the tasks that wait in this process that something in the store has changed.
 #[derive(Default)]
@@ -57,8 +59,6 @@ pub struct Queues {
     /// The queues that have been notified since the last `take_notified`.
     notified: Mutex<HashSet<QueueName>>,
     has_notified: Notify,
-    /// How many dead items wait for nothing but the end of their retention.
-    parked: AtomicU64,
 }
 
 impl Queues {
@@ -70,12 +70,7 @@ impl Queues {
             notifier: Notifier::default(),
             notified: Mutex::default(),
             has_notified: Notify::new(),
-            parked: AtomicU64::new(0),
         }
-    }
-
-    pub(super) fn set_parked(&self, count: u64) {
-        self.parked.store(count, Ordering::Relaxed);
     }
 
     pub async fn item(&self, id: &str) -> Result<Option<Item>> {
@@ -97,8 +92,9 @@ impl Queues {
         Ok(self.store.move_items(Move { queue, id, from, to, note: Some(note) }).await?)
     }
 
-    /// Commits, unless `limit` items are waiting already. The result, which `on_commit` also gets,
-    /// says which pushes were new. `None` means that a checkpoint had moved and nothing was done.
+    /// Commits, unless a queue that would grow has `limit` items waiting already. Then no queue gets
+    /// an item, so that a resend doubles none. The result, which `on_commit` also gets, says which
+    /// pushes were new. `None` means that a checkpoint had moved and nothing was done.
     pub async fn commit(
         self: &Arc<Self>,
         commit: Commit,
@@ -114,18 +110,27 @@ impl Queues {
         let queues = Arc::clone(self);
         // This is a task, so that the workers are notified even if the sender has hung up.
         let committing = self.tasks.spawn(async move {
-            let limit = Some(limit.saturating_add(queues.parked.load(Ordering::Relaxed)));
-            let outcome = queues.store.commit(Commit { limit, ..commit }).await;
+            let outcome = limit::commit(&*queues.store, commit, limit, waiting).await;
             changed.iter().for_each(|queue| queues.notify(queue));
-            if let Ok(Committed::Done { added }) = &outcome {
+            if let Ok(Limited::Done(added)) = &outcome {
                 on_commit(added);
             }
             outcome
         });
         match committing.await.map_err(|error| EventError::Store(error.to_string()))?? {
-            Committed::Done { added } => Ok(Some(added)),
-            Committed::Conflict => Ok(None),
-            Committed::Full => Err(EventError::Full(limit)),
+            Limited::Done(added) => Ok(Some(added)),
+            Limited::Conflict => Ok(None),
+            Limited::Full(queue) => {
+                let error = match QueueName::parse(&queue) {
+                    Some(QueueName::Receipts(listen)) => EventError::listen_full(&listen, limit),
+                    Some(QueueName::Awaits(module)) => {
+                        EventError::Full { what: format!("the awaits of module `{module}`"), limit }
+                    }
+                    _ => EventError::Full { what: "the store's items".into(), limit },
+                };
+                FULL_QUEUES.warn(None, &queue, || format!("refused: {error}"));
+                Err(error)
+            }
         }
     }
 
@@ -169,6 +174,12 @@ impl LongPoll<'_> {
             _ = timeout(next_due.unwrap_or(MAX_LONG_POLL), self.changes.changed()) => true,
         }
     }
+}
+
+/// How many of a queue's items count against `deliveries.maxWaiting`. A dead item that is not a
+/// receipt is only being retained.
+fn waiting(size: &QueueSize) -> u64 {
+    size.pending.saturating_add(if size.queue.starts_with(RECEIPTS_PREFIX) { size.dead } else { 0 })
 }
 
 /// Whether a receipt or an await could have this id.

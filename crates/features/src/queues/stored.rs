@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use lf_base::readable;
 use lf_protocol::slots::queue::Swap;
 use lf_protocol::slots::{InstallKv, KvClient, KvOp, Store};
 use serde::{Deserialize, Serialize};
@@ -88,6 +89,12 @@ impl Checkpoint {
     /// The write that stores the progress with the module's `next` checkpoint, or with its last if
     /// it returned none. `None` if nothing has changed. The write fails if another came first.
     pub fn advance(mut self, next: Option<Box<RawValue>>) -> Result<Option<Swap>> {
+        // A checkpoint that is stored already stays usable, however deep it is.
+        let last = self.progress.checkpoint.as_deref().map(RawValue::get);
+        if let Some(next) = next.as_deref().filter(|next| Some(next.get()) != last) {
+            let refuse = |why| EventError::Store(format!("a checkpoint {why}"));
+            readable::check_depth(next).map_err(refuse)?;
+        }
         self.progress.checkpoint = next.or(self.progress.checkpoint);
         let value = write(&self.progress)?;
         if value.len() > KvOp::MAX_VALUE {

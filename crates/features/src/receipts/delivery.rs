@@ -105,7 +105,8 @@ impl Deliverer {
     }
 
     async fn invoke(&self, module: &str, plugin: &str, receipt: &Receipt) -> anyhow::Result<()> {
-        let caller = self.shared.caller(module, None).context("its module has been removed")?;
+        let mut caller = self.shared.caller(module, None).context("its module has been removed")?;
+        caller.options.logs_failure = true;
         let params = json::object([
             ("name", &*json::raw(plugin)),
             ("config", &receipt.event),

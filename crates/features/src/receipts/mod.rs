@@ -13,12 +13,14 @@ use delivery::{after_failure, after_success};
 use lf_api::receipts::{ClaimRequest, Claims, Receipt, ReceiptPage, ReceiptQuery, ReceiptState};
 use lf_api::status::{Delivery, ListenStatus};
 use lf_protocol::slots::queue::{
-    Claim, Item, ItemState, ListItems, MAX_ITEMS, MAX_SWEPT, Move, Settle, Settlement,
+    Claim, Fate, Item, ItemState, ListItems, MAX_ITEMS, MAX_SWEPT, Move, Settle, Settlement,
 };
 pub use signing_keys::SigningKeys;
 
 use crate::error::{EventError, Result};
-use crate::inbox::{EchoFilter, read_receipt, read_receipt_with_state};
+use crate::inbox::{
+    EchoFilter, batch_problem, read_listed_receipt, read_receipt, read_receipt_with_state,
+};
 use crate::listens::Listens;
 use crate::queues::{Outcome, QueueName, Queues, RECEIPTS_PREFIX, is_id};
 
@@ -104,7 +106,7 @@ impl Receipts {
             if !items.is_empty() || !poll.wait(None).await {
                 items.sort_by_key(|item| item.seq);
                 let next = items.last().map_or(list.after, |item| item.seq);
-                let receipts = items.iter().map(read_receipt_with_state).collect();
+                let receipts = items.iter().map(read_listed_receipt).collect();
                 return Ok(ReceiptPage { next, receipts });
             }
         }
@@ -148,6 +150,7 @@ impl Receipts {
             }
             return statuses;
         };
+        let limit = self.listens.plan().deliveries.max_waiting;
         let mut by_name =
             BTreeMap::from_iter(statuses.into_iter().map(|status| (status.name.clone(), status)));
         for size in sizes.into_iter().filter(|size| size.pending + size.dead > 0) {
@@ -161,6 +164,9 @@ impl Receipts {
                 error: None,
             });
             (status.pending, status.dead) = (size.pending, size.dead);
+            if size.pending + size.dead >= limit && status.module.is_some() {
+                status.error.get_or_insert(EventError::listen_full(name, limit).to_string());
+            }
         }
         by_name.into_values().collect()
     }
@@ -172,7 +178,15 @@ impl Receipts {
             if !self.echoes.is_dropped(item).await {
                 let claim = Some(format!("{}.{}.{mark}", item.id, item.attempts));
                 match read_receipt(item) {
-                    Ok(receipt) => receipts.push(Receipt { claim, ..receipt }),
+                    Ok(receipt) => match batch_problem(&receipt) {
+                        None => receipts.push(Receipt { claim, ..receipt }),
+                        Some(problem) => {
+                            let id = receipt.id;
+                            tracing::warn!("listen `{listen}`: {id} is kept as dead: {problem}");
+                            let (fate, note) = (Fate::Dead, Some(problem));
+                            unreadable.push(Settlement { id, mark, fate, note });
+                        }
+                    },
                     Err(error) => {
                         let Outcome { fate, note } = Outcome::set_aside(item, &error);
                         unreadable.push(Settlement { id: item.id.clone(), mark, fate, note });

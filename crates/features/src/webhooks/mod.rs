@@ -241,7 +241,7 @@ impl Webhooks {
         marker_id: Option<String>,
         checkpoint: Checkpoint,
     ) -> Attempt {
-        let events = &read_events(contents.events.as_deref().unwrap_or_default())?;
+        let events = &read_events(contents.events.as_deref().unwrap_or_default());
         let channel = Channel::Webhook(marker_id.as_deref());
         let batch = Batch { module: &hook.module, listens: &hook.listens, events, channel };
         let mut commit = self.inbox.prepare(&batch).await?;
