@@ -223,7 +223,9 @@ fn the_files_of_a_call_whose_caller_has_left_are_not_kept() {
     // Only a file makes the folder.
     eventually("the file is stored", || project.path(".lf/files").exists());
     let kept = make(&host, "").response().result()["data"]["good"].take();
-    eventually("only the delivered file is left", || on_disk(&project).len() == 2);
+    let (_, id) = kept["source"]["objectUri"].as_str().unwrap().rsplit_once('/').unwrap();
+    let is_kept = |path: &PathBuf| path.to_string_lossy().contains(id);
+    eventually("only the delivered file is left", || on_disk(&project).iter().all(is_kept));
     assert_eq!(open(&host, &kept).bytes(), b"hi");
 }
 
