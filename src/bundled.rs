@@ -26,7 +26,7 @@ pub const BUNDLE: Bundle = Bundle(&[
     Bundled {
         shares_install_with: Some(POSTGRES_STORE.name),
         ..Bundled::new("@lf/postgres-limiter", lf_postgres::limiter_module)
-            .with_slot(SlotFactory::Limiter(lf_postgres::limiter))
+            .with_slot(SlotFactory::Limiter(|_| lf_postgres::limiter()))
     },
     POSTGRES_STORE,
     Bundled::new("@lf/tesseract", lf_tesseract::module).with_slot(SlotFactory::Process(Slot::Ocr)),

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use lf_call::{credentials, files, recording, runs};
+use lf_call::{credentials, files, limits, recording, runs};
 use lf_features::{backup, events};
 use lf_protocol::slots::STORE_VERSION;
 use lf_protocol::{LATEST_MINOR, PROTOCOL_VERSION};
@@ -61,6 +61,8 @@ fn all() -> Vec<Contract> {
         row("events", "Receipts, schedules, webhooks and awaits", events::STORED_VERSION),
         row("file-links", "Short-lived links to files", files::LINK_VERSION),
         row("local-files", "The bundled file store's layout", lf_local_files::LAYOUT),
+        row("limiter-journal", "The default limiter's counts", lf_memory_limiter::JOURNAL_VERSION),
+        row("throttles", "throttles.json in the state folder", limits::THROTTLES_VERSION),
         row("host-json", "host.json in the state folder", lf_discovery::RECORD_VERSION),
     ]
 }

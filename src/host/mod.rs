@@ -87,6 +87,7 @@ impl Host {
         let host = Self::build(Arc::new(project), log, store_timeout).await?;
         if host.services.store.is_shared() {
             host.services.credentials.vault().key().await?;
+            host.features.events.adopt_store_clock().await?;
         }
         Ok(host)
     }

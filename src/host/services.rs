@@ -69,7 +69,11 @@ impl Services {
             credentials: Arc::clone(&credentials),
             refresher: Refresher::new(Arc::clone(&credentials), project.max_body_size),
             files: Arc::new(FileStore::new(Arc::clone(&slots), project)),
-            limits: Arc::new(Limits::new(Arc::clone(&slots.limiter), team)),
+            limits: Arc::new(Limits::new(
+                Arc::clone(&slots.limiter),
+                team,
+                &project.location.state_dir,
+            )?),
             metrics: Arc::default(),
             runs: Arc::clone(&runs),
             public_url: Arc::default(),

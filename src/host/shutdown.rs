@@ -90,6 +90,7 @@ impl Shutdown {
         join_all(modules.iter().zip(&stopped).map(stop)).await;
         self.events.drain().await;
         self.refresher.settled().await;
+        self.limits.close();
         self.addresses.sockets.remove();
     }
 

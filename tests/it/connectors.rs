@@ -2,6 +2,7 @@
 
 mod actions;
 mod connections;
+mod cron;
 mod diff;
 mod rules;
 mod triggers;

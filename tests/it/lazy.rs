@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use crate::harness::{Project, assert_mentions, eventually};
+use crate::harness::{Host, Project, assert_mentions, eventually};
+use crate::limits_restart::restart;
 
 fn lazy(idle_timeout: &str, steps: &[&str]) -> Project {
     let project = Project::new().config(&format!("moduleIdleTimeout: {idle_timeout}"));
@@ -11,10 +12,11 @@ fn lazy(idle_timeout: &str, steps: &[&str]) -> Project {
 
 #[test]
 fn it_is_idle_until_a_burst_starts_one_instance() {
-    let project = lazy("1h", &["await=go"]);
+    let project = lazy("1h", &["if=held:await=go"]);
     let host = project.up();
-    assert_eq!(host.module("shop")["state"], "idle");
-    assert_eq!(project.rogues.started("shop"), []);
+    host.wait_for_state("shop", "idle");
+    let earlier = project.rogues.started("shop").len();
+    project.rogues.open("held");
 
     let calls: Vec<_> = (0..32).map(|_| host.perform("shop", &[])).collect();
     project.rogues.wait_until_reached("go");
@@ -25,7 +27,7 @@ fn it_is_idle_until_a_burst_starts_one_instance() {
         call.response().result();
     }
 
-    assert_eq!(project.rogues.started("shop"), [host.pid_of("shop")]);
+    assert_eq!(project.rogues.started("shop")[earlier..], [host.pid_of("shop")]);
 }
 
 #[test]
@@ -33,7 +35,8 @@ fn it_stops_when_idle_and_that_is_no_crash() {
     let project = lazy("100ms", &[]);
     let host = project.up();
 
-    for starts in 1..=2 {
+    // The first start was to read its manifest.
+    for starts in 2..=3 {
         host.inspect("shop");
         let status = host.wait_for_state("shop", "idle");
 
@@ -57,8 +60,10 @@ fn probes_do_not_keep_it_awake() {
 
 #[test]
 fn a_call_that_comes_during_the_stop_waits_for_a_new_instance() {
-    let project = lazy("100ms", &["singleton", "on-term=await=exit"]);
+    let project = lazy("100ms", &["singleton", "on-term=if=held:await=exit"]);
     let host = project.up();
+    host.wait_for_state("shop", "idle");
+    project.rogues.open("held");
     let old = host.inspect("shop")["pid"].take();
     project.rogues.wait_until_reached("exit");
 
@@ -132,5 +137,89 @@ fn no_call_starts_it_after_lf_stop() {
     project.lf("stop shop").exits(0);
 
     host.perform("shop", &[]).response().error("module_unavailable");
-    assert_eq!(project.rogues.started("shop"), []);
+    assert_eq!(project.rogues.alive("shop"), []);
+}
+
+fn with_task() -> String {
+    let task = json!({"name": "sync", "intervalSeconds": 0.05});
+    format!("manifest={}", json!({"methods": ["runPeriodic"], "periodic": [task]}))
+}
+
+#[track_caller]
+fn assert_is_asked(project: &Project, module: &str, method: &str) {
+    let earlier = project.rogues.calls(module, method);
+    eventually(method, || project.rogues.calls(module, method) > earlier);
+}
+
+#[test]
+fn its_tasks_run_from_the_hosts_start_without_a_call() {
+    let project = lazy("1ms", &[&with_task()]);
+    let host = project.up();
+    assert_is_asked(&project, "shop", "runPeriodic");
+
+    let _host = restart(host, &project);
+    assert_is_asked(&project, "shop", "runPeriodic");
+}
+
+#[test]
+fn its_tasks_run_after_a_reload_that_adds_it_or_them() {
+    let project = lazy("1h", &[]);
+    let _host = project.up();
+
+    for name in ["shop", "bank"] {
+        project.rewrite(name, &[&with_task()], "start: lazy");
+        project.lf("reload").exits(0);
+        assert_is_asked(&project, name, "runPeriodic");
+    }
+}
+
+#[test]
+fn its_tasks_run_once_it_can_start() {
+    let project = lazy("1h", &["if=broken:exit=7", &with_task()]);
+    project.rogues.open("broken");
+    let _host = project.up();
+
+    project.rogues.close("broken");
+
+    assert_is_asked(&project, "shop", "runPeriodic");
+}
+
+#[test]
+fn it_is_polled_and_subscribed_from_the_start_and_after_a_reload() {
+    let manifest = json!({
+        "methods": ["poll", "ensureEventSubscription", "preprocessInbound"],
+        "poll": {"intervalSeconds": 3600},
+        "inbound": {"providerKey": "store", "scheme": "remote"},
+    });
+    let listen = "listens: {orders: {module: shop}}";
+    for is_reloaded in [false, true] {
+        let project = lazy("1h", &[&format!("manifest={manifest}")]);
+        let earlier = is_reloaded.then(|| restart(project.up(), &project));
+        let project = project.config(listen);
+        let _host = earlier
+            .inspect(|_| drop(project.lf("reload").exits(0)))
+            .unwrap_or_else(|| project.up());
+
+        for method in ["poll", "ensureEventSubscription"] {
+            eventually(method, || project.rogues.calls("shop", method) > 0);
+        }
+    }
+}
+
+#[test]
+fn without_tasks_it_is_started_only_when_its_files_are_new() {
+    let project = lazy("1h", &[]);
+    let starts = |host: &Host| {
+        host.wait_for_state("shop", "idle");
+        project.rogues.started("shop").len()
+    };
+    let host = project.up();
+    assert_eq!(starts(&host), 1);
+
+    let host = restart(host, &project);
+    project.lf("reload").exits(0);
+    assert_eq!(starts(&host), 1);
+
+    project.write("externals/shop/src/main.js", "edited");
+    assert_eq!(starts(&restart(host, &project)), 2);
 }

@@ -49,6 +49,7 @@ mod leaks;
 mod lifetime;
 mod limits;
 mod limits_door;
+mod limits_restart;
 mod lost_sockets;
 mod lost_state;
 mod manifests;

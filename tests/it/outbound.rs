@@ -4,10 +4,11 @@
 pub mod awaits;
 pub mod crash;
 mod full;
+mod overlaps;
 pub mod peers;
 mod pulling;
 mod pushing;
-mod schedules;
+pub mod schedules;
 mod signing;
 mod unreadable;
 

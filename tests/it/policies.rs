@@ -20,12 +20,13 @@ fn each_policy_meets_each_kind_of_exit() {
 
     for (index, (yaml, code, state)) in cases.into_iter().enumerate() {
         let name = format!("m{index}");
+        let earlier = project.rogues.started(&name).len() - project.rogues.alive(&name).len();
         host.perform(&name, &[&format!("exit={code}")]).response().error("transport");
 
         eventually("the exit is seen", || host.module(&name).get("lastExit").is_some());
         host.wait_for_state(&name, state);
         let starts = if state == "ready" { 2 } else { 1 };
-        assert_eq!(project.rogues.started(&name).len(), starts, "{yaml}");
+        assert_eq!(project.rogues.started(&name).len() - earlier, starts, "{yaml}");
     }
 }
 

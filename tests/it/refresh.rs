@@ -317,6 +317,29 @@ fn a_module_that_lists_refresh_credential_is_asked_in_place_of_the_endpoint() {
 }
 
 #[test]
+#[ignore = "needs 40 s"]
+fn a_modules_refresh_that_is_slow_is_not_asked_for_again_meanwhile() {
+    let (issuer, project) = signed_in(EXPIRED);
+    let renewed = json!({"access_token": "the-modules-own", "expires_at": FAR_FUTURE});
+    let answer = json!({"ok": true, "result": {"fields": renewed}});
+    let methods = ["echo", "inspect", "refreshCredential"];
+    let manifest = json!({"credentials": [issuer.credential()], "methods": methods});
+    let steps = [format!("manifest={manifest}"), format!("answer=refreshCredential:{answer}")];
+    let project = project.rogue("shop", &[&steps[0], &steps[1], "on-call=if=slow:await=go"]);
+    let host = project.up();
+    project.rogues.open("slow");
+
+    // These calls outlast the 30 s that a refresh is given.
+    for _ in 0..2 {
+        host.perform("shop?timeout=17s", &[]).response().error("timeout");
+    }
+    project.rogues.open("go");
+
+    assert_eq!(host.credential_of("shop")["access_token"], "the-modules-own");
+    assert_eq!(project.rogues.calls("shop", "refreshCredential"), 1);
+}
+
+#[test]
 fn a_modules_refresh_that_fails_or_strays_fails_the_call_unsent() {
     let failure = |code| json!({"ok": false, "error": {"code": code, "message": "it went badly"}});
     let stray = json!({"ok": true, "result": {"fields": {"admin": "yes"}}});

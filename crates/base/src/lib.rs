@@ -2,6 +2,7 @@
 
 mod atomic_file;
 mod backoff;
+pub mod clock;
 mod file_identity;
 pub mod json;
 mod mask;

@@ -34,7 +34,8 @@ pub struct Bundled {
 pub enum SlotFactory {
     /// Takes the path of the store's file.
     Store(fn(PathBuf) -> Arc<dyn Store>),
-    Limiter(fn() -> Arc<dyn Limiter>),
+    /// Takes the path of the state folder.
+    Limiter(fn(PathBuf) -> Arc<dyn Limiter>),
     /// Takes the path of the folder for its files.
     Files(fn(PathBuf) -> Arc<dyn Files>),
     LoopGuard(fn() -> Arc<dyn LoopGuard>),

@@ -8,6 +8,7 @@ mod bundled;
 mod command;
 mod connector;
 mod core;
+mod cron;
 mod descriptions;
 mod externals;
 mod fire;
@@ -30,6 +31,7 @@ pub use self::auth::AwaitedAuth;
 pub use self::bundled::{Bundle, Bundled, SlotFactory};
 pub use self::connector::*;
 pub use self::core::SlotBackend;
+pub use self::cron::CronSchedule;
 pub use self::descriptions::Description;
 pub use self::fire::Fire;
 pub use self::hosts::AllowHosts;
@@ -41,7 +43,7 @@ pub use self::outgoing::OutgoingError;
 pub use self::project::Project;
 pub use self::source::{Language, Process, Program, Runtime, Source};
 pub use self::supervision::{Health, Restart, Sandbox, SandboxMode, Supervision, Timeouts};
-pub use self::trigger::{CronSchedule, ListenTrigger};
+pub use self::trigger::ListenTrigger;
 
 #[cfg(test)]
 mod tests;

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail};
-use croner::Cron;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use lf_api::catalog::TriggerKind;
@@ -14,6 +13,7 @@ use lf_yaml::{Table, Value, quoted};
 use serde_json::{Map, Value as Json};
 
 use crate::connector::{Connector, Trigger, as_typed};
+use crate::cron::CronSchedule;
 use crate::module::ModuleSpec;
 use crate::schema::{Issue, Strictness, Type};
 
@@ -28,12 +28,6 @@ pub struct ListenTrigger {
     pub connector: Arc<Connector>,
     /// For a listen on a `schedule` trigger.
     pub schedule: Option<CronSchedule>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct CronSchedule {
-    cron: Cron,
-    zone: TimeZone,
 }
 
 impl ListenTrigger {
@@ -76,7 +70,7 @@ impl ListenTrigger {
         let mut config: Map<_, _> = serde_json::from_str(checked.ok()?.get()).ok()?;
         config.extend(rest);
         if is_schedule {
-            let schedule = self.check_ticks(&config).and_then(|()| CronSchedule::read(&config));
+            let schedule = self.check_ticks(&config).and_then(|()| read_schedule(&config));
             self.schedule = Some(schedule.map_err(|error| listen.refuse(error)).ok()?);
         }
         Some(config)
@@ -104,32 +98,13 @@ impl ListenTrigger {
     }
 }
 
-impl CronSchedule {
-    fn read(config: &Map<String, Json>) -> Result<Self> {
-        let [cron, zone] = SCHEDULE_KEYS.map(|key| config.get(key));
-        let cron = cron.and_then(Json::as_str);
-        let cron = cron.context("`config.cron` is missing; add one such as \"0 9 * * 1\"")?;
-        let cron = cron.parse().map_err(|error| {
-            anyhow!("`config.cron` is not a cron expression such as `0 9 * * 1`: {error}")
-        })?;
-        let zone = zone.map_or(Some(TimeZone::UTC), |name| TimeZone::get(name.as_str()?).ok());
-        let zone = zone.context("`config.timezone` is not a time zone such as `Europe/London`")?;
-        Ok(Self { cron, zone })
-    }
-
-    /// The first tick after `time`, if there ever is one.
-    pub fn after(&self, time: Timestamp) -> Option<Timestamp> {
-        Some(self.cron.find_next_occurrence(&self.second_of(time)?, false).ok()?.timestamp())
-    }
-
-    /// The last tick that is not after `time`.
-    pub fn latest(&self, time: Timestamp) -> Option<Timestamp> {
-        Some(self.cron.find_previous_occurrence(&self.second_of(time)?, true).ok()?.timestamp())
-    }
-
-    fn second_of(&self, time: Timestamp) -> Option<jiff::ZonedDateTime> {
-        Some(Timestamp::from_second(time.as_second()).ok()?.to_zoned_datetime(self.zone.clone()))
-    }
+fn read_schedule(config: &Map<String, Json>) -> Result<CronSchedule> {
+    let [cron, zone] = SCHEDULE_KEYS.map(|key| config.get(key));
+    let cron = cron.and_then(Json::as_str);
+    let cron = cron.context("`config.cron` is missing; add one such as \"0 9 * * 1\"")?;
+    let zone = zone.map_or(Some(TimeZone::UTC), |name| TimeZone::get(name.as_str()?).ok());
+    let zone = zone.context("`config.timezone` is not a time zone such as `Europe/London`")?;
+    CronSchedule::parse(cron, zone).map_err(|error| anyhow!("`config.cron` {error}"))
 }
 
 /// The modules and variables that a listen may name.

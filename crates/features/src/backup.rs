@@ -4,6 +4,8 @@ use std::io::{self, BufRead, Read, Write};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use jiff::Timestamp;
+use lf_base::clock;
 use lf_call::credentials::Vault;
 use lf_call::slots::BundledStore;
 use lf_config::Project;
@@ -12,6 +14,9 @@ use lf_protocol::slots::{Archive, Part, Store};
 use lf_protocol::{CallError, code};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+
+use crate::awaits::convert_deadline;
+use crate::queues::CLOCK_MARKER_PREFIX;
 
 pub const VERSION: u32 = 1;
 const FORMAT: &str = "lf-store";
@@ -72,6 +77,10 @@ pub async fn export(
     let head = serde_json::to_string(&Head { format: FORMAT.into(), version: VERSION })?;
     writeln!(out, "{head}").map_err(write_error).map_err(without_code)?;
     let mut sink = |part: Part| {
+        if is_clock_marker(&part) {
+            return Ok(());
+        }
+        let part = on_clock(part, clock::to_wall);
         let line = serde_json::to_string(&part).map_err(failure)?;
         report(progress.add(&part, &line));
         writeln!(out, "{line}").map_err(write_error)
@@ -108,15 +117,35 @@ pub async fn import(
     if !replaces {
         let mut refuse = |part| match part {
             Part::Tenant(_) => Ok(()),
+            _ if is_clock_marker(&part) => Ok(()),
             Part::Entry { install, key, .. } if Vault::is_key_check(&install, &key) => Ok(()),
             _ => Err(failure("the store is not empty; `--replace` deletes all that it holds")),
         };
         archive.export(&mut refuse).await.map_err(without_code)?;
     }
     let aborted = |error| failure(format!("{error:#}; nothing was imported"));
-    let next = || lines.part(&mut report).map_err(aborted).transpose();
+    let next = || {
+        let part = lines.part(&mut report).map_err(aborted).transpose()?;
+        Some(part.map(|part| on_clock(part, clock::from_wall)))
+    };
     archive.import(&mut std::iter::from_fn(next)).await.map_err(without_code)?;
     Ok(lines.progress.counts)
+}
+
+fn is_clock_marker(part: &Part) -> bool {
+    matches!(part, Part::Item { item, .. } if item.id.starts_with(CLOCK_MARKER_PREFIX))
+}
+
+/// An export has its times by the wall clock, since each store has a steady clock of its own.
+fn on_clock(mut part: Part, convert: fn(Timestamp) -> Timestamp) -> Part {
+    if let Part::Item { item, at, .. } = &mut part {
+        convert_deadline(item, convert);
+        // Zero means "due" on any clock.
+        if !at.is_zero() {
+            *at = convert(*at);
+        }
+    }
+    part
 }
 
 struct Lines<'a> {

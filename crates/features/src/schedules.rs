@@ -4,14 +4,15 @@
 //! the schedule, so runs cannot overlap. The item falls due once, however many ticks were missed.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::slice;
 use std::sync::Arc;
 use std::time::Duration;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use lf_api::catalog::TriggerKind;
 use lf_api::status::ScheduleStatus;
-use lf_base::{Backoff, json};
+use lf_base::{Backoff, clock, display_duration, json};
 use lf_call::modules::Module;
 use lf_config::{CronSchedule, Listen};
 use lf_protocol::Manifest;
@@ -24,13 +25,15 @@ use serde_json::value::RawValue;
 use crate::error::{EventError, Result};
 use crate::inbox::{Inbox, read_events};
 use crate::listens::{Batch, Channel, check_listen};
-use crate::queues::{Checkpoint, Handler, Outcome, QueueName, clock, stored};
+use crate::queues::{Checkpoint, Handler, Outcome, QueueName, stored};
 use crate::shared::{Shared, params};
 
 /// Waking a schedule's item makes its worker compute the next run again.
 const WAKE_KEY: &str = "schedule";
 /// A failed run is retried after this delay, unless the next regular run comes sooner.
 const BACKOFF: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(600));
+/// After a smaller step back, a cron line just waits until the clock has caught up.
+const MIN_REWIND: SignedDuration = SignedDuration::from_mins(1);
 
 struct Schedule {
     module: Arc<Module>,
@@ -50,28 +53,77 @@ enum Work {
     Periodic(String),
 }
 
-/// The note on a schedule's item.
+/// The note on a schedule's item. Its times are on the steady clock, except for `cursor`.
 #[derive(Clone, Default, Deserialize, Serialize)]
 struct LastRun {
     started: Option<Timestamp>,
     ended: Option<Timestamp>,
     error: Option<String>,
     failures: u32,
+    /// The wall clock time up to which a cron line's ticks are done.
+    #[serde(default)]
+    cursor: Option<Timestamp>,
+    /// How far the wall clock was ahead of the steady clock.
+    #[serde(default)]
+    skew: SignedDuration,
+    /// How often the wall clock has been found behind the cursor.
+    #[serde(default)]
+    rewinds: u32,
+}
+
+/// The time on the steady clock, and on the wall clock that cron lines follow.
+#[derive(Clone, Copy)]
+struct Now {
+    steady: Timestamp,
+    wall: Timestamp,
+}
+
+impl Now {
+    fn read() -> Self {
+        Self { steady: clock::now(), wall: Timestamp::now() }
+    }
 }
 
 impl LastRun {
+    /// Brings back the times that a wrong clock has left in the future, and returns the cursor.
+    fn correct(&mut self, created: Timestamp, now: Now) -> Timestamp {
+        let mut cursor = self.cursor.or(self.started).unwrap_or(created);
+        if cursor.duration_since(now.wall) >= MIN_REWIND {
+            self.rewinds = self.rewinds.saturating_add(1);
+        }
+        let skew = now.wall.duration_since(now.steady);
+        let step = skew.saturating_sub(self.skew);
+        if step.abs() >= clock::MIN_STEP {
+            self.skew = skew;
+            // A step forward may be a correction, so the ticks that it skips count as missed.
+            if step.is_negative() && self.cursor > Some(now.wall) {
+                cursor = cursor.checked_add(step).unwrap_or(cursor);
+            }
+        }
+        self.started = self.started.map(|started| started.min(now.steady));
+        self.ended = self.ended.map(|ended| ended.min(now.steady));
+        *self.cursor.insert(cursor.min(now.wall))
+    }
+
     /// The time until the next run.
-    fn wait(&self, cadence: &Cadence, created: Timestamp, now: Timestamp) -> Duration {
-        let mut next = match cadence {
-            Cadence::Every(every) => self.started.map_or(now, |start| clock::after(start, *every)),
+    fn wait(&self, cadence: &Cadence, now: Now) -> Duration {
+        let regular = match cadence {
+            Cadence::Every(every) => self.started.map_or(Duration::ZERO, |started| {
+                clock::until(clock::after(started, *every), now.steady)
+            }),
             Cadence::At(cron) => {
-                cron.after(self.started.unwrap_or(created)).unwrap_or(Timestamp::MAX)
+                let tried = if self.failures > 0 { self.started_at() } else { self.cursor };
+                let next = tried.and_then(|tried| cron.after(tried));
+                clock::until(next.unwrap_or(Timestamp::MAX), now.wall)
             }
         };
-        if let Some(ended) = self.ended.filter(|_| self.failures > 0) {
-            next = next.min(clock::after(ended, BACKOFF.delay(self.failures)));
-        }
-        clock::until(next, now)
+        let Some(ended) = self.ended.filter(|_| self.failures > 0) else { return regular };
+        regular.min(clock::until(clock::after(ended, BACKOFF.delay(self.failures)), now.steady))
+    }
+
+    /// When the last run started, by the wall clock.
+    fn started_at(&self) -> Option<Timestamp> {
+        self.started?.checked_add(self.skew).ok()
     }
 }
 
@@ -97,17 +149,28 @@ impl Handler for Schedules {
             stored::read(&item.id, note).inspect_err(forget).ok()
         });
         let mut last: LastRun = last.unwrap_or_default();
-        let started = clock::now();
-        if last.wait(&schedule.cadence, item.pushed_at, started).is_zero() {
-            let error = self.run(&schedule, started).await.err().map(|error| error.to_string());
+        let now = Now::read();
+        let cursor = last.correct(item.pushed_at, now);
+        if last.wait(&schedule.cadence, now).is_zero() {
+            let running = self.run(&schedule, cursor, last.rewinds, now.wall);
+            let ran = tokio::select! {
+                ran = running => ran,
+                never = self.report_overrun(queue, &schedule.module) => match never {},
+            };
+            let error = ran.err().map(|error| error.to_string());
             if let Some(error) = error.as_ref().filter(|_| error != last.error) {
                 tracing::warn!("{queue} failed, and will be tried again: {error}");
             }
-            let failures = if error.is_some() { last.failures.saturating_add(1) } else { 0 };
-            last = LastRun { started: Some(started), ended: Some(clock::now()), error, failures };
+            (last.failures, last.cursor) = match error {
+                Some(_) => (last.failures.saturating_add(1), last.cursor),
+                None => (0, Some(now.wall)),
+            };
+            (last.started, last.ended, last.error) = (Some(now.steady), Some(clock::now()), error);
         }
+        let now = Now::read();
+        last.correct(item.pushed_at, now);
         self.last_runs.lock().insert(queue.clone(), last.clone());
-        let wait = last.wait(&schedule.cadence, item.pushed_at, clock::now());
+        let wait = last.wait(&schedule.cadence, now);
         Ok(Outcome::wait(wait, Some(stored::write(&last)?)))
     }
 }
@@ -127,7 +190,13 @@ impl Schedules {
                 Work::Periodic(task) => ("periodic", task),
             };
             let (module, kind) = (module.name().into(), kind.into());
-            Some(ScheduleStatus { module, kind, name, last_run: last.started, error: last.error })
+            Some(ScheduleStatus {
+                module,
+                kind,
+                name,
+                last_run: last.started_at(),
+                error: last.error,
+            })
         });
         statuses.collect()
     }
@@ -151,10 +220,24 @@ impl Schedules {
         Ok(())
     }
 
-    /// The lazy module that must be started to learn the interval of this periodic task, if any.
-    pub(crate) fn needs_manifest(&self, queue: &QueueName) -> Option<Arc<Module>> {
-        let QueueName::Periodic { module, .. } = queue else { return None };
-        self.shared.supervisor.module(module).filter(|module| module.manifest().is_none())
+    /// Has every schedule work out its next run again.
+    pub(crate) async fn wake_all(&self) {
+        let queues = Vec::from_iter(self.last_runs.lock().keys().cloned());
+        let wake = |queue: &QueueName| Wake { queue: queue.to_string(), key: WAKE_KEY.into() };
+        let commit = Commit { wakes: queues.iter().map(wake).collect(), ..Commit::default() };
+        if let Err(error) = self.shared.queues.commit(commit, u64::MAX, |_| ()).await {
+            tracing::warn!("a schedule may run late after the clock's change: {error}");
+        }
+    }
+
+    /// Shows in the status that a run has outlasted `callTimeout`.
+    async fn report_overrun(&self, queue: &QueueName, module: &Module) -> Infallible {
+        let timeout = module.spec().timeouts.call;
+        tokio::time::sleep(timeout).await;
+        let timeout = display_duration(timeout);
+        let error = format!("timeout: no answer within {timeout}; the next run waits for this one");
+        self.last_runs.lock().entry(queue.clone()).or_default().error = Some(error);
+        std::future::pending().await
     }
 
     /// The queue's schedule, if it is still in force.
@@ -188,29 +271,51 @@ impl Schedules {
         Some(Schedule { module, cadence, work })
     }
 
-    async fn run(&self, Schedule { module, work, .. }: &Schedule, now: Timestamp) -> Result<()> {
-        match work {
-            Work::Poll(listen) => self.poll(module, listen).await,
-            Work::Tick(listen) => self.tick(module, listen, now).await,
-            Work::Periodic(name) => {
+    /// A cron line's ticks are done up to `since`. Both times are the wall clock's.
+    async fn run(
+        &self,
+        schedule: &Schedule,
+        since: Timestamp,
+        rewinds: u32,
+        now: Timestamp,
+    ) -> Result<()> {
+        let Schedule { module, cadence, work } = schedule;
+        match (work, cadence) {
+            (Work::Poll(listen), _) => self.poll(module, listen).await,
+            (Work::Tick(listen), Cadence::At(cron)) => {
+                let Some(at) = cron.latest(since, now) else { return Ok(()) };
+                // The tick's time is its key, so it comes once. A line that keeps a rhythm must go
+                // on when the clock is set back, and shows the same times again.
+                let key = match rewinds {
+                    1.. if cron.is_hourly() => format!("{}@{at}#{rewinds}", listen.name),
+                    _ => format!("{}@{at}", listen.name),
+                };
+                self.tick(module, listen, at, key).await
+            }
+            (Work::Tick(_), Cadence::Every(_)) => Ok(()),
+            (Work::Periodic(name), _) => {
                 let task = RunPeriodic { name: name.clone() };
-                let ran = self.shared.calls.caller(module, None).ask("runPeriodic", &task).await;
+                let caller = self.shared.calls.caller(module, None).patient();
+                let ran = caller.ask("runPeriodic", &task).await;
                 ran.map(|serde::de::IgnoredAny| ()).map_err(EventError::Module)
             }
         }
     }
 
-    /// Emits the latest tick of a schedule trigger. The tick's time is its key, so it comes once.
-    async fn tick(&self, module: &Arc<Module>, listen: &Arc<Listen>, now: Timestamp) -> Result<()> {
+    async fn tick(
+        &self,
+        module: &Arc<Module>,
+        listen: &Arc<Listen>,
+        at: Timestamp,
+        key: String,
+    ) -> Result<()> {
         let Some(trigger) = &listen.trigger else { return Ok(()) };
-        let Some(cron) = &trigger.schedule else { return Ok(()) };
         self.shared.listens.activations.activate(module, listen).await?;
-        let at = cron.latest(now).unwrap_or(now);
         let tick = [json::raw(&serde_json::json!({
             "payload": trigger.tick(&listen.config, at),
             "eventType": trigger.name,
             "occurredAt": at,
-            "idempotencyKey": format!("{}@{at}", listen.name),
+            "idempotencyKey": key,
         }))];
         let (listens, events) = (slice::from_ref(listen), &read_events(&tick));
         let batch = Batch { module, listens, events, channel: Channel::Schedule };
@@ -238,7 +343,7 @@ impl Schedules {
             ("connection", connection.as_deref()),
         ]);
         let using = connected.as_ref().map_or(using, |connected| connected.using.as_deref());
-        let polled = self.shared.calls.caller(module, using).ask("poll", &params).await;
+        let polled = self.shared.calls.caller(module, using).patient().ask("poll", &params).await;
         let polled: Polled = polled.map_err(EventError::Module)?;
         let (listens, events) = (slice::from_ref(listen), &read_events(&polled.events));
         let batch = Batch { module, listens, events, channel: Channel::Poll };
@@ -257,14 +362,13 @@ mod tests {
     fn the_next_run_follows_the_last_start_or_a_short_pause_after_a_failure() {
         let at = |second| Timestamp::from_second(second).unwrap();
         let wait = |failures, now| {
-            let last =
-                LastRun { started: Some(at(100)), ended: Some(at(110)), error: None, failures };
-            last.wait(&Cadence::Every(Duration::from_secs(60)), at(0), at(now)).as_secs()
+            let (started, ended) = (Some(at(100)), Some(at(110)));
+            let last = LastRun { started, ended, failures, ..LastRun::default() };
+            let now = Now { steady: at(now), wall: at(0) };
+            last.wait(&Cadence::Every(Duration::from_secs(60)), now).as_secs()
         };
-        assert_eq!(
-            LastRun::default().wait(&Cadence::Every(Duration::MAX), at(0), at(0)),
-            Duration::ZERO
-        );
+        let first = LastRun::default().wait(&Cadence::Every(Duration::MAX), Now::read());
+        assert_eq!(first, Duration::ZERO);
         assert_eq!([wait(0, 110), wait(0, 160), wait(0, 9000)], [50, 0, 0]);
         assert_eq!([wait(1, 110), wait(3, 110), wait(30, 110)], [1, 4, 50]);
     }

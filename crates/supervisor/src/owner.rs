@@ -116,6 +116,12 @@ impl<S: Service> Owner<S> {
             }
             Command::Amend(spec) => (Event::Amend(Self::plan(spec)), Goal::Up, now),
             Command::AwaitSettled => return self.waiters.push((Goal::Settled, reply)),
+            Command::IdleIfUnused => {
+                if self.runners.values().all(|runner| runner.last_busy(now).is_none()) {
+                    self.apply(Event::IdleTimeout, now);
+                }
+                return drop(reply.send(Ok(())));
+            }
         };
         if goal == Goal::Down {
             self.fail_starts("was stopped before it was ready");

@@ -117,6 +117,7 @@ pub enum Command<S: Service> {
     Refresh,
     Amend(Arc<S::Spec>),
     AwaitSettled,
+    IdleIfUnused,
 }
 
 /// What a runner tells the owner. `Gone` is always sent, and last.

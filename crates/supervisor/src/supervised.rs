@@ -98,6 +98,13 @@ impl<S: Service> Supervised<S> {
         let _ = self.command(Command::AwaitSettled).await;
     }
 
+    /// Stops a lazy service that has had no call since it started, without waiting for its idle
+    /// timeout. Returns once it is no longer stopping.
+    pub async fn idle_if_unused(&self) {
+        let _ = self.command(Command::IdleIfUnused).await;
+        let _ = self.shared.view.subscribe().wait_for(|view| view.state != State::Stopping).await;
+    }
+
     /// Leases the least busy instance, waiting up to `startTimeout` for there to be one.
     pub async fn lease(&self) -> Result<Lease<S>, ServiceError> {
         // Taken under the view's lock, so that an instance which has left the view gains no calls.

@@ -38,6 +38,11 @@ impl<K: Clone + Ord, V> ExpiringMap<K, V> {
         self.entries.get(key).map(|&(expiry, _)| expiry)
     }
 
+    /// Every entry with its expiry, expired or not.
+    pub fn iter(&self) -> impl Iterator<Item = (&K, &V, Duration)> {
+        self.entries.iter().map(|(key, (expiry, value))| (key, value, *expiry))
+    }
+
     /// Drops up to `max` expired entries.
     pub fn sweep(&mut self, max: usize, now: Duration) {
         for _ in 0..max {

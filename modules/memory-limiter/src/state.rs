@@ -1,7 +1,7 @@
 //! The limiter's decisions, as functions of its state, an event and the time.
 //!
-//! Times are measured from the limiter's start, and never decrease. A call made at `t` counts in a
-//! window of length `per` until just before `t + per`.
+//! Times are measured from the limiter's first start, and never decrease. A call made at `t` counts
+//! in a window of length `per` until just before `t + per`.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -87,6 +87,19 @@ impl LimiterState {
             self.throttles.take(caller);
             self.throttles.put(caller.into(), (), until, now);
         }
+    }
+
+    /// Adds a bucket with these calls, each a time and a cost, and the window that they count in.
+    pub fn restore(&mut self, key: &str, per: Duration, calls: &[(Duration, u64)], now: Duration) {
+        self.store_bucket(key.into(), Usage::restored(per, calls, now), now);
+    }
+
+    pub fn buckets(&self) -> impl Iterator<Item = (&str, &Usage)> {
+        self.buckets.iter().map(|(key, usage, _)| (&**key, usage))
+    }
+
+    pub fn throttles(&self) -> impl Iterator<Item = (&str, Duration)> {
+        self.throttles.iter().map(|(caller, (), until)| (&**caller, until))
     }
 
     fn store_bucket(&mut self, key: Arc<str>, usage: Usage, now: Duration) {

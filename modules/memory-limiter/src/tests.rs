@@ -7,6 +7,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
+use crate::usage::HISTORY;
 
 fn ms(count: u64) -> Duration {
     Duration::from_millis(count)
@@ -137,13 +138,16 @@ fn a_changed_window_counts_the_calls_already_made() {
 }
 
 #[test]
-fn a_window_that_nobody_asks_about_stops_holding_memory() {
+fn old_calls_take_little_memory_and_count_in_a_window_that_grows() {
     let mut state = LimiterState::default();
-    state.acquire(&ask(window("b", 1, 1000)), ms(0)).unwrap();
-    for now in [500, 1000] {
-        state.acquire(&ask(window("b", 1, 10)), ms(now)).unwrap();
+    for now in 0..100_000 {
+        state.acquire(&ask(window("b", 10, 10)), ms(now)).unwrap();
     }
-    state.release(0, ms(1010));
+    let now = ms(100_000);
+    assert!(state.buckets().all(|(_, usage)| usage.summary(now).count() < 1000));
+    assert!(state.acquire(&ask(window("b", 50_000, 50_001)), now).is_err());
+    assert!(state.acquire(&ask(window("b", 60_000, 50_001)), now).is_ok());
+    state.release(0, now + HISTORY);
     assert_eq!(state.sizes(), [0, 0, 0]);
 }
 
@@ -151,22 +155,24 @@ fn a_window_that_nobody_asks_about_stops_holding_memory() {
 fn stale_entries_go_a_few_at_a_time_and_faster_than_they_come() {
     let mut state = LimiterState::default();
     let visit = |state: &mut LimiterState, index: u64, now| {
-        state.acquire(&ask(window(&index.to_string(), 1, 10)), ms(now)).unwrap();
-        state.throttle(&index.to_string(), ms(now + 10), ms(now));
+        state.acquire(&ask(window(&index.to_string(), 1, 10)), now).unwrap();
+        state.throttle(&index.to_string(), now + ms(10), now);
     };
-    (0..1000).for_each(|index| visit(&mut state, index, 0));
-    visit(&mut state, 1000, 10);
+    (0..1000).for_each(|index| visit(&mut state, index, ms(0)));
+    visit(&mut state, 1000, HISTORY);
     assert!(state.sizes().iter().all(|size| (900..1000).contains(size)));
-    (1001..1100).for_each(|index| visit(&mut state, index, index));
-    assert_eq!(state.sizes(), [10, 10, 10]);
+    (1001..1100).for_each(|index| visit(&mut state, index, HISTORY + ms(index)));
+    assert_eq!(state.sizes(), [100, 10, 10]);
 }
 
 #[tokio::test]
 async fn a_stepped_wall_clock_changes_no_decision() {
     static HOUR: AtomicI64 = AtomicI64::new(100);
     let hour = |count: i64| Timestamp::from_second(count * 3600).unwrap();
-    let limiter =
-        MemoryLimiter::new(|| Timestamp::from_second(HOUR.load(Ordering::Relaxed) * 3600).unwrap());
+    let limiter = MemoryLimiter::new(
+        || Timestamp::from_second(HOUR.load(Ordering::Relaxed) * 3600).unwrap(),
+        None,
+    );
     let counted = ask(window("b", 1, 3_600_000));
     let throttled = Acquire { key: "quiet".into(), ..Acquire::default() };
     limiter.acquire(counted.clone()).await.unwrap();
@@ -185,6 +191,7 @@ async fn a_stepped_wall_clock_changes_no_decision() {
 
 #[tokio::test]
 async fn a_permit_from_before_a_restart_releases_nothing() {
+    let limiter = || MemoryLimiter::new(Timestamp::now, None);
     let one = Bucket { key: "b".into(), concurrent: Some(1), ..Bucket::default() };
     let request = Acquire { hold_ms: 3_600_000, ..ask(one) };
     let Ok(Grant::Granted { permit }) = limiter().acquire(request.clone()).await else { panic!() };

@@ -1,18 +1,18 @@
-//! The store's time: microseconds since 1970 by the wall clock, but never running back.
-
-use std::time::Instant;
+//! The store's time: microseconds since 1970 by the steady clock, which the file carries from one
+//! process to the next.
 
 use jiff::Timestamp;
-use parking_lot::Mutex;
+use lf_base::clock::{self, Reading};
+use rusqlite::Connection;
+
+use crate::failure::Result;
 
 /// A century. Longer durations are capped, so that no sum overflows.
 const MAX_DURATION_MS: u64 = 100 * 365 * 24 * 60 * 60 * 1000;
 
 pub(crate) fn now() -> i64 {
-    static CLOCK: Mutex<Clock> = Mutex::new(Clock(None));
-    let mut clock = CLOCK.lock();
     // 0 stands for "due" in the file.
-    clock.read(Timestamp::now().as_microsecond().max(1), Instant::now())
+    clock::now().as_microsecond().max(1)
 }
 
 /// Converts milliseconds to the clock's unit.
@@ -25,30 +25,23 @@ pub(crate) fn ms_until(at: i64, now: i64) -> u64 {
     u64::try_from(at.saturating_sub(now)).unwrap_or(0).div_ceil(1000)
 }
 
-/// The last wall clock reading that was accepted, and when it was taken.
-struct Clock(Option<(i64, Instant)>);
-
-impl Clock {
-    fn read(&mut self, wall: i64, instant: Instant) -> i64 {
-        let projected = self.0.map(|(then, taken)| then + (instant - taken).as_micros() as i64);
-        projected.filter(|&projected| projected >= wall).unwrap_or_else(|| {
-            self.0 = Some((wall, instant));
-            wall
-        })
+/// Makes the process's steady clock go on from where the file left it. A host that has the store
+/// in its own process keeps its deadlines by the same clock.
+pub(crate) fn resume(connection: &Connection) -> Result<()> {
+    let saved: Option<String> =
+        connection.query_row("SELECT clock FROM store", [], |row| row.get(0))?;
+    // With a damaged record, as with none, the time starts at the wall clock's.
+    let saved = saved.and_then(|text| serde_json::from_str::<(Timestamp, Reading)>(&text).ok());
+    if let Some((time, reading)) = saved {
+        clock::set(clock::after(time, reading.elapsed()));
     }
+    Ok(())
 }
 
-#[cfg(test)]
-mod tests {
-    use std::time::Duration;
-
-    use super::*;
-
-    #[test]
-    fn it_follows_a_step_forward_and_keeps_running_after_a_step_back() {
-        let (mut clock, start) = (Clock(None), Instant::now());
-        let readings = [(1000, 0), (5000, 10), (200, 20), (210, 30), (6000, 40)]
-            .map(|(wall, elapsed)| clock.read(wall, start + Duration::from_micros(elapsed)));
-        assert_eq!(readings, [1000, 5000, 5010, 5020, 6000]);
-    }
+/// Stores the time, and returns the reading that goes with it.
+pub(crate) fn save(connection: &Connection) -> Result<Reading> {
+    let (time, reading) = (clock::now(), Reading::take());
+    connection
+        .execute("UPDATE store SET clock = ?1", [lf_base::json::raw(&(time, &reading)).get()])?;
+    Ok(reading)
 }

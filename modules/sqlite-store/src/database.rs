@@ -1,5 +1,6 @@
 //! Opens the file, without changing one that is not a store, and runs transactions on it.
 
+use std::cell::RefCell;
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::ErrorKind;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
@@ -7,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use lf_base::clock::Reading;
 use lf_kit::protocol::CallError;
 use parking_lot::Mutex;
 use rusqlite::config::DbConfig::{SQLITE_DBCONFIG_ENABLE_QPSG, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE};
@@ -14,7 +16,7 @@ use rusqlite::{Connection, OpenFlags, Params};
 
 use crate::failure::{Failure, LOCK_TIMEOUT, Result};
 use crate::open_files::{OpenFiles, paths};
-use crate::schema;
+use crate::{clock, schema};
 
 /// SQLite's own delay between tries grows to 100 ms, which lets a busy process starve another.
 const LOCK_RETRY_INTERVAL: Duration = Duration::from_millis(1);
@@ -41,6 +43,8 @@ pub(crate) struct Database {
     files: OpenFiles,
     pub file: PathBuf,
     pub tenant: String,
+    /// When this connection last stored the time.
+    clock_saved: RefCell<Option<Reading>>,
 }
 
 impl Database {
@@ -81,12 +85,19 @@ impl Database {
         }
         schema::migrate(&mut connection)?;
         let tenant = schema::tenant(&connection)?;
+        clock::resume(&connection)?;
         // This comes last, because it rewrites the header of a file that is not in WAL mode yet.
         connection.pragma_update(None, "journal_mode", "WAL")?;
         connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
         // A file that has just been switched to WAL gets its log at the next read.
         schema::version(&connection)?;
-        Ok(Self { connection, files: OpenFiles::of(file)?, file: file.into(), tenant })
+        Ok(Self {
+            connection,
+            files: OpenFiles::of(file)?,
+            file: file.into(),
+            tenant,
+            clock_saved: RefCell::default(),
+        })
     }
 
     /// Runs `work` as one transaction, which has committed if this succeeds.
@@ -110,8 +121,16 @@ impl Database {
             check_files()?;
             // A writer takes the lock before it reads, so that what it compares cannot change.
             step(if access == Access::Write { "BEGIN IMMEDIATE" } else { "BEGIN" })?;
+            let changes = self.connection.total_changes();
             let output = work(&self.connection)?;
+            // The time goes along with a write, so that it costs no sync of its own.
+            let must_save = self.connection.total_changes() != changes
+                && self.clock_saved.borrow().as_ref().is_none_or(Reading::is_stale);
+            let saved = must_save.then(|| clock::save(&self.connection)).transpose()?;
             step("COMMIT")?;
+            if saved.is_some() {
+                self.clock_saved.replace(saved);
+            }
             // The commit has been synced, but is durable only if the next start will find it.
             check_files()?;
             Ok(output)

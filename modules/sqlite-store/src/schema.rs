@@ -9,7 +9,7 @@ use crate::failure::Failure;
 const APPLICATION_ID: i32 = 0x6c66_7374;
 
 /// A file's `user_version` is how many of these have run. Append, and never edit one.
-const MIGRATIONS: &[fn(&Connection) -> rusqlite::Result<()>] = &[create];
+const MIGRATIONS: &[fn(&Connection) -> rusqlite::Result<()>] = &[create, add_clock];
 
 /// The version that a database is migrated to when it is opened.
 pub const SCHEMA_VERSION: usize = MIGRATIONS.len();
@@ -28,6 +28,12 @@ fn create(connection: &Connection) -> rusqlite::Result<()> {
     )?;
     connection.execute_batch(QUEUES)?;
     connection.execute("INSERT INTO store VALUES (?1)", [Uuid::new_v4().to_string()]).map(drop)
+}
+
+/// The store's time and a reading of the machine's clocks, as JSON. Without them, the store's time
+/// starts at the wall clock's.
+fn add_clock(connection: &Connection) -> rusqlite::Result<()> {
+    connection.execute_batch("ALTER TABLE store ADD COLUMN clock TEXT")
 }
 
 /// Times are microseconds since 1970, and every index ends in `seq`, the row id.

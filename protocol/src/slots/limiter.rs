@@ -19,6 +19,10 @@ pub trait Limiter: Send + Sync {
     fn release(&self, request: Release) -> Outcome<'_, ()>;
     /// Refuses a caller until an instant. It never shortens a throttle that is in force.
     fn throttle(&self, request: Throttle) -> Outcome<'_, ()>;
+
+    /// Tells a limiter in the host's process that the host is about to exit.
+    #[doc(hidden)]
+    fn close(&self) {}
 }
 
 objects! {

@@ -11,7 +11,7 @@ use crate::harness::{Host, assert_mentions, eventually, wait_for};
 
 /// A module that asks to be polled every hour. Each poll returns the next of the events 0, 1 and so
 /// on.
-fn polled() -> Shop {
+pub fn polled() -> Shop {
     let shop = Shop::new(json!({
         "methods": ["poll", "runPeriodic"],
         "subscribableEvents": ["paid", "lost"],
@@ -35,11 +35,11 @@ fn every(interval: &str) -> String {
     format!("listens: {{orders: {{module: shop, every: {interval}}}}}")
 }
 
-fn runs(shop: &Shop, task: &str) -> usize {
+pub fn runs(shop: &Shop, task: &str) -> usize {
     shop.calls("runPeriodic").iter().filter(|params| params["name"] == task).count()
 }
 
-fn let_tick(shop: &Shop, times: usize) {
+pub fn let_tick(shop: &Shop, times: usize) {
     let enough = runs(shop, "tick") + times;
     eventually("`tick` has run", || runs(shop, "tick") >= enough);
 }

@@ -12,7 +12,8 @@ both_ways! {
 }
 
 fn in_process(case: fn(&dyn Limiter)) {
-    run(&*lf_memory_limiter::limiter(), case);
+    let folder = Project::in_folder("empty");
+    run(&*lf_memory_limiter::limiter(folder.path("")), case);
 }
 
 fn over_a_socket(case: fn(&dyn Limiter)) {

@@ -21,45 +21,52 @@ pub const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Runs `work` while holding the lease at `path`.
 pub async fn with_lease<F: Future>(vault: &Vault, path: &str, work: F) -> Result<F::Output> {
-    let mut held = acquire(vault, path).await?;
+    let holder = format!("{:032x}", rand::random::<u128>());
+    acquire(vault, path, &holder).await?;
     let outcome = tokio::select! {
         outcome = work => outcome,
-        never = renew(vault, path, &mut held) => match never {},
+        never = renew(vault, path, &holder) => match never {},
     };
     // If the release fails, the lease times out.
-    let _ = vault.kv.compare_and_set(path, Some(held), RawValue::NULL.to_owned()).await;
+    replace(vault, path, &holder, RawValue::NULL.to_owned()).await;
     Ok(outcome)
 }
 
-async fn acquire(vault: &Vault, path: &str) -> Result<Box<RawValue>> {
+async fn acquire(vault: &Vault, path: &str, holder: &str) -> Result<()> {
     let (mut seen, mut since) = (String::new(), Instant::now());
     loop {
         let found = vault.kv.get(path).await?;
-        let holder = found.as_deref().unwrap_or(RawValue::NULL).get();
-        if holder != seen {
-            (seen, since) = (holder.to_owned(), Instant::now());
+        let token = found.as_deref().unwrap_or(RawValue::NULL).get();
+        if token != seen {
+            (seen, since) = (token.to_owned(), Instant::now());
         }
-        let mine = new_token();
-        if (holder == "null" || since.elapsed() >= LEASE_TIMEOUT)
-            && vault.kv.compare_and_set(path, found, mine.clone()).await?
+        if (token == "null" || since.elapsed() >= LEASE_TIMEOUT)
+            && vault.kv.compare_and_set(path, found, new_token(holder)).await?
         {
-            return Ok(mine);
+            return Ok(());
         }
         sleep(POLL_INTERVAL).await;
     }
 }
 
 /// The work goes on even if the lease is lost: a token that has been rotated must be saved.
-async fn renew(vault: &Vault, path: &str, held: &mut Box<RawValue>) -> Infallible {
+async fn renew(vault: &Vault, path: &str, holder: &str) -> Infallible {
     loop {
         sleep(RENEW_INTERVAL).await;
-        let next = new_token();
-        if let Ok(true) = vault.kv.compare_and_set(path, Some(held.clone()), next.clone()).await {
-            *held = next;
-        }
+        replace(vault, path, holder, new_token(holder)).await;
     }
 }
 
-fn new_token() -> Box<RawValue> {
-    json::raw(&format!("{:032x}", rand::random::<u128>()))
+/// Writes `next` if `holder` still has the lease. The token is read first, because a renewal whose
+/// answer was lost may have changed it.
+async fn replace(vault: &Vault, path: &str, holder: &str, next: Box<RawValue>) {
+    if let Ok(Some(token)) = vault.kv.get(path).await
+        && token.get().contains(holder)
+    {
+        let _ = vault.kv.compare_and_set(path, Some(token), next).await;
+    }
+}
+
+fn new_token(holder: &str) -> Box<RawValue> {
+    json::raw(&format!("{holder}.{:08x}", rand::random::<u32>()))
 }

@@ -13,7 +13,8 @@ use jiff::Timestamp;
 use lf_protocol::{CallError, Request, code, empty_params};
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::call_credential::{CallCredential, REFRESH_METHOD};
@@ -34,6 +35,9 @@ const EARLY_REFRESH_TIMEOUT: Duration = Duration::from_secs(3);
 const REFRESH_COOLDOWN: Duration = Duration::from_secs(60);
 /// How long an answer waits for the store to take its `credentialUpdate`.
 const SAVE_TIMEOUT: Duration = Duration::from_secs(12);
+/// How long past its timeout a module's refresh is waited for, unless the host stops. Asking again
+/// meanwhile would spend the refresh token twice.
+const MAX_REFRESH_OVERRUN: Duration = Duration::from_secs(300);
 
 /// A connection's path in the vault, with its record's `basis` and `renewed_at`. Calls share a
 /// refresh only within one generation, because an earlier generation's refresh may return the very
@@ -46,17 +50,27 @@ pub struct Refresher {
     in_flight: Mutex<HashMap<Generation, SharedRefresh>>,
     saves: Saves,
     tasks: TaskTracker,
+    closing: CancellationToken,
     max_body_size: usize,
 }
 
 impl Refresher {
     pub fn new(credentials: Arc<Credentials>, max_body_size: usize) -> Arc<Self> {
         let (saves, tasks) = (Saves::default(), TaskTracker::new());
-        Arc::new(Self { credentials, in_flight: Mutex::default(), saves, tasks, max_body_size })
+        let closing = CancellationToken::new();
+        Arc::new(Self {
+            credentials,
+            in_flight: Mutex::default(),
+            saves,
+            tasks,
+            closing,
+            max_body_size,
+        })
     }
 
     /// Returns when every refresh and update that is under way is in the store, or has failed.
     pub async fn settled(&self) {
+        self.closing.cancel();
         self.tasks.close();
         self.tasks.wait().await;
     }
@@ -180,11 +194,17 @@ impl Refresher {
             return Err(Failed("a reload has changed the module's address".into()));
         }
         if instance.manifest.offers(REFRESH_METHOD) {
-            return match timeout(GRANT_TIMEOUT, self.ask(module, stale)).await {
-                Ok(Ok(changes)) => Ok(changes),
-                Ok(Err(error)) if is_refusal(&error.code) => Err(Refused(error.message)),
-                Ok(Err(error)) => Err(Failed(error.to_string())),
-                Err(_) => Err(Failed(format!("`{REFRESH_METHOD}` timed out"))),
+            let given_up = async {
+                sleep(GRANT_TIMEOUT).await;
+                let _ = timeout(MAX_REFRESH_OVERRUN, self.closing.cancelled()).await;
+            };
+            return tokio::select! {
+                asked = self.ask(module, stale) => match asked {
+                    Ok(changes) => Ok(changes),
+                    Err(error) if is_refusal(&error.code) => Err(Refused(error.message)),
+                    Err(error) => Err(Failed(error.to_string())),
+                },
+                () = given_up => Err(Failed(format!("`{REFRESH_METHOD}` timed out"))),
             };
         }
         let grant = stale.spec.oauth2.as_ref().zip(stale.record.field(REFRESH_TOKEN));

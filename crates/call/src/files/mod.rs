@@ -11,7 +11,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::stream::{self, BoxStream, StreamExt};
 use jiff::Timestamp;
-use lf_base::{Secret, json};
+use lf_base::{Secret, clock, json};
 use lf_config::Project;
 use lf_protocol::methods::FileRef;
 use lf_protocol::slots::queue::{Commit, ItemState, ListItems, Push};
@@ -137,7 +137,7 @@ impl FileStore {
 
     /// Returns the path of a new link to `file`.
     pub(crate) async fn link(&self, file: FileRef, life: Duration) -> Result<String, CallError> {
-        let expires = Timestamp::now().checked_add(life).unwrap_or(Timestamp::MAX);
+        let expires = clock::after(clock::now(), life);
         let token = Secret::random();
         let link = Push {
             id: item_id(token.expose()),
@@ -156,7 +156,7 @@ impl FileStore {
         let Some(item) = self.slots.store.list(list).await?.pop() else { return Ok(None) };
         if let Ok(Link { version: LINK_VERSION, expires, file }) = serde_json::from_str(&item.body)
         {
-            return Ok((Timestamp::now() < expires).then_some(file));
+            return Ok((clock::now() < expires).then_some(file));
         }
         let message = format!("a file link is not of format version {LINK_VERSION}; upgrade lf");
         Err(CallError::new(code::MODULE_ERROR, message))

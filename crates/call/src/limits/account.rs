@@ -5,14 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use lf_base::clock::millis;
 use lf_protocol::slots::{Acquire, Grant, Limiter, Release, Throttle};
 use lf_protocol::{CallError, code};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep_until, timeout_at};
 use tokio_util::task::TaskTracker;
 
-use super::queue::{WaitQueue, rate_limited};
-use super::rule::{Rule, millis};
+use super::queue::{WaitQueue, WaitQueues, rate_limited};
+use super::rule::Rule;
 use crate::dispatch::unavailable;
 use crate::modules::Module;
 
@@ -34,6 +35,7 @@ pub struct Account {
     /// The limiter's name for the caller.
     pub caller: String,
     pub queue: Arc<WaitQueue>,
+    pub queues: Arc<WaitQueues>,
     pub rules: Vec<Rule>,
     /// How long a permit may be held.
     pub max_hold: Duration,
@@ -83,7 +85,8 @@ impl Account {
         let lock = Arc::clone(&self.queue.limiter_lock).lock_owned().await;
         let now = Instant::now();
         let margins = self.rules.iter().filter_map(|rule| rule.hold_until(now));
-        if let Some(until) = margins.chain(self.queue.throttled_until(now)).max() {
+        if let Some(until) = margins.chain(self.queue.throttled_for().map(|left| now + left)).max()
+        {
             return Ok(Decision::NotBefore(until));
         }
         if self.rules.is_empty() {
@@ -138,7 +141,7 @@ impl Account {
     /// Holds this host's queue at once, and tells the limiter for the sake of other hosts.
     pub fn throttle(&self, pause: Duration) -> PendingRequest<()> {
         let pause = pause.min(MAX_WAIT);
-        self.queue.throttle(Instant::now() + pause);
+        self.queues.throttle(&self.caller, pause);
         let until = Timestamp::now().checked_add(pause).unwrap_or(Timestamp::MAX);
         let (limiter, key) = (Arc::clone(&self.limiter), self.caller.clone());
         self.spawn(async move { limiter.throttle(Throttle { key, until }).await })

@@ -8,9 +8,11 @@ mod account;
 mod margin;
 mod queue;
 mod rule;
+mod throttles;
 mod ticket;
 
 use std::collections::HashMap;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,9 +22,10 @@ use lf_config::Source;
 use lf_protocol::slots::Limiter;
 use lf_protocol::{CallError, LimitScope};
 use parking_lot::Mutex;
-use queue::WaitQueue;
+use queue::WaitQueues;
 use rule::{LocalUsage, Rule};
 use serde_json::value::RawValue;
+pub use throttles::VERSION as THROTTLES_VERSION;
 use ticket::{Ticket, TicketHolder, Tickets};
 use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
@@ -33,9 +36,8 @@ pub struct Limits {
     limiter: Arc<dyn Limiter>,
     tasks: TaskTracker,
     team: String,
-    /// By caller. A caller that has never been limited or throttled has no queue.
-    queues: Mutex<HashMap<String, Arc<WaitQueue>>>,
-    /// By bucket.
+    queues: Arc<WaitQueues>,
+    /// By scope and place in the manifest.
     usage: Mutex<HashMap<String, Arc<LocalUsage>>>,
     tickets: Arc<Tickets>,
 }
@@ -57,19 +59,17 @@ impl Admission {
 }
 
 impl Limits {
-    pub fn new(limiter: Arc<dyn Limiter>, team: String) -> Self {
+    pub fn new(limiter: Arc<dyn Limiter>, team: String, state_dir: &Path) -> anyhow::Result<Self> {
         let (tasks, tickets) = (TaskTracker::new(), Arc::default());
-        Self { limiter, tasks, team, queues: Mutex::default(), usage: Mutex::default(), tickets }
+        let queues = Arc::new(WaitQueues::open(state_dir)?);
+        Ok(Self { limiter, tasks, team, queues, usage: Mutex::default(), tickets })
     }
 
     /// Whether calls to `instance` have to be admitted at all.
     pub(crate) fn apply_to(&self, instance: &Instance, connection: Option<&str>) -> bool {
-        let has_queue = |queues: &HashMap<_, _>| {
-            !queues.is_empty() && queues.contains_key(&caller(instance, connection))
-        };
         !instance.manifest.limits.is_empty()
             || uses_door(instance)
-            || has_queue(&self.queues.lock())
+            || self.queues.contains(|| caller(instance, connection))
     }
 
     /// Waits for the call's turn. Fails as soon as it is known that this cannot come by `deadline`.
@@ -107,24 +107,34 @@ impl Limits {
         self.tasks.wait().await;
     }
 
+    /// Lets the limiter store its exact counts, once no call is left.
+    pub fn close(&self) {
+        self.limiter.close();
+    }
+
     fn account(&self, instance: &Instance, connection: Option<&str>) -> Account {
         let Instance { spec, manifest, .. } = instance;
         let (module, caller) = (identity(instance), caller(instance, connection));
         let rule = |(index, limit): (usize, &lf_protocol::Limit)| {
-            let key = match limit.scope {
-                LimitScope::Team => format!("{module}/team:{}/{index}", self.team),
-                LimitScope::Install => format!("{module}/install:{}/{index}", spec.name),
-                LimitScope::Credential => format!("{caller}/{index}"),
+            let scope = match limit.scope {
+                LimitScope::Team => format!("{module}/team:{}", self.team),
+                LimitScope::Install => format!("{module}/install:{}", spec.name),
+                LimitScope::Credential if connection.is_some() => caller.clone(),
+                LimitScope::Credential => format!("{caller}/credential"),
                 // `Module` is the widest scope, so it is also the safe choice for an unknown one.
-                _ => format!("{module}/module/{index}"),
+                _ => format!("{module}/module"),
             };
-            let usage = Arc::clone(self.usage.lock().entry(key.clone()).or_default());
+            let own = format!("{scope}/{index}");
+            let usage = Arc::clone(self.usage.lock().entry(own.clone()).or_default());
+            // A scope's windows all count the same calls. They share a bucket, so that a window
+            // which is added or moved in the manifest sees the calls that were made before.
+            let key = if limit.calls.is_some() { format!("{scope}/0") } else { own };
             Rule { key, limit: limit.clone(), usage }
         };
         let rules = manifest.limits.iter().enumerate().map(rule).collect();
-        let queue = Arc::clone(self.queues.lock().entry(caller.clone()).or_default());
+        let (queue, queues) = (self.queues.of(&caller), Arc::clone(&self.queues));
         let (limiter, tasks) = (Arc::clone(&self.limiter), self.tasks.clone());
-        Account { limiter, tasks, caller, queue, rules, max_hold: spec.timeouts.call }
+        Account { limiter, tasks, caller, queue, queues, rules, max_hold: spec.timeouts.call }
     }
 }
 

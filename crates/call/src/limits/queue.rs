@@ -1,13 +1,17 @@
 //! Where one caller's calls wait: in order, in bounded number, and only while they can still pass
 //! before their deadline.
 
+use std::collections::HashMap;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use lf_base::clock;
 use lf_protocol::{CallError, code, display_duration};
 use tokio::sync::{Mutex, Semaphore, watch};
 use tokio::time::Instant;
 
+use super::throttles::{MIN_KEPT, ThrottleFile};
 use crate::dispatch::{overloaded, refusal, unavailable};
 use crate::modules::Module;
 
@@ -21,7 +25,9 @@ pub struct WaitQueue {
     turn: Mutex<()>,
     /// Held for one request to the limiter, so that each request sees what the last was granted.
     pub limiter_lock: Arc<Mutex<()>>,
-    throttled_until: parking_lot::Mutex<Instant>,
+    /// As an uptime, so that a suspend counts.
+    throttled_until: parking_lot::Mutex<Duration>,
+    created: Instant,
     /// No call in the queue can pass before this.
     not_before: watch::Sender<Instant>,
 }
@@ -33,7 +39,8 @@ impl Default for WaitQueue {
             places: Semaphore::new(MAX_WAITING),
             turn: Mutex::default(),
             limiter_lock: Arc::default(),
-            throttled_until: now.into(),
+            throttled_until: parking_lot::Mutex::default(),
+            created: now,
             not_before: watch::Sender::new(now),
         }
     }
@@ -60,7 +67,7 @@ impl WaitQueue {
             until = self.blocked_past(deadline) => return Err(rate_limited(module, until)),
         };
         // The first in line ignores what earlier calls learnt, since the limits may have changed.
-        self.announce(*self.throttled_until.lock());
+        self.announce_throttle();
         tokio::select! {
             biased;
             acquired = acquire => acquired,
@@ -69,14 +76,21 @@ impl WaitQueue {
         }
     }
 
-    pub fn throttled_until(&self, now: Instant) -> Option<Instant> {
-        Some(*self.throttled_until.lock()).filter(|&until| now < until)
+    /// What is left of the caller's throttle, if it has one.
+    pub fn throttled_for(&self) -> Option<Duration> {
+        let until = Some(*self.throttled_until.lock()).filter(|until| !until.is_zero())?;
+        until.checked_sub(clock::uptime())
     }
 
-    pub fn throttle(&self, until: Instant) {
-        let mut throttled_until = self.throttled_until.lock();
-        *throttled_until = until.max(*throttled_until);
-        self.announce(*throttled_until);
+    pub fn throttle(&self, pause: Duration) {
+        let mut until = self.throttled_until.lock();
+        *until = (clock::uptime() + pause).max(*until);
+        drop(until);
+        self.announce_throttle();
+    }
+
+    fn announce_throttle(&self) {
+        self.announce(self.throttled_for().map_or(self.created, |left| Instant::now() + left));
     }
 
     /// Tells the waiting calls that none can pass before `until`.
@@ -103,4 +117,45 @@ pub fn rate_limited(module: &Module, until: Instant) -> CallError {
         "module `{name}` may not be called for another {shown}, which is past this call's deadline"
     );
     CallError { retryable: true, retry_after: Some(wait), ..refusal(code::RATE_LIMITED, message) }
+}
+
+/// Every caller's queue. A caller that has never been limited or throttled has none.
+pub struct WaitQueues {
+    by_caller: parking_lot::Mutex<HashMap<String, Arc<WaitQueue>>>,
+    file: ThrottleFile,
+}
+
+impl WaitQueues {
+    /// Takes up the throttles that an earlier host has left in `state_dir`.
+    pub fn open(state_dir: &Path) -> anyhow::Result<Self> {
+        let file = ThrottleFile::in_folder(state_dir);
+        let queues = Self { by_caller: parking_lot::Mutex::default(), file };
+        for (caller, left) in queues.file.read()? {
+            queues.of(&caller).throttle(left);
+        }
+        Ok(queues)
+    }
+
+    pub fn of(&self, caller: &str) -> Arc<WaitQueue> {
+        Arc::clone(self.by_caller.lock().entry(caller.into()).or_default())
+    }
+
+    /// `caller` is not called if there is no queue at all.
+    pub fn contains(&self, caller: impl FnOnce() -> String) -> bool {
+        let queues = self.by_caller.lock();
+        !queues.is_empty() && queues.contains_key(&caller())
+    }
+
+    pub fn throttle(&self, caller: &str, pause: Duration) {
+        let queue = self.of(caller);
+        let gain = pause.saturating_sub(queue.throttled_for().unwrap_or_default());
+        queue.throttle(pause);
+        if gain >= MIN_KEPT {
+            let queues = self.by_caller.lock();
+            let left = queues
+                .iter()
+                .filter_map(|(caller, queue)| Some((caller.clone(), queue.throttled_for()?)));
+            self.file.write(left.collect());
+        }
+    }
 }

@@ -4,6 +4,7 @@ use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Duration;
 
+use lf_base::clock::millis;
 use lf_protocol::Limit;
 use lf_protocol::slots::Bucket;
 use parking_lot::Mutex;
@@ -82,8 +83,4 @@ impl Rule {
 
 fn count(declared: NonZeroU32) -> u64 {
     declared.get().into()
-}
-
-pub fn millis(duration: Duration) -> u64 {
-    u64::try_from(duration.as_nanos().div_ceil(1_000_000)).unwrap_or(u64::MAX)
 }

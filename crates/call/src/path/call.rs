@@ -9,18 +9,21 @@ use std::time::Duration;
 
 use http::HeaderMap;
 use lf_api::calls::CallQuery;
-use lf_base::{Mask, Secret};
+use lf_base::{Mask, Secret, display_duration};
 use lf_protocol::{CallError, Request, code, signatures};
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
 use tokio::sync::watch;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::dispatch::{DispatchState, log_failure, timed_out};
 use crate::files::Upload;
 use crate::metrics::{Metrics, Outcome, Series};
 use crate::modules::Module;
 use crate::recording::{RecordedCall, Recorder};
+
+/// How long the host's own work waits for a late answer, before it takes the call for lost.
+pub const MAX_OVERRUN: Duration = Duration::from_secs(3600);
 
 /// What a caller may say about a call, beside its method and params.
 #[derive(Clone, Default)]
@@ -31,6 +34,9 @@ pub struct Options {
     pub run: Option<String>,
     /// How long the caller will wait, if that is less than `callTimeout`.
     pub timeout: Option<Duration>,
+    /// How much longer to wait for a call that the module has by then. Work that must not overlap
+    /// itself needs this, since a timeout does not stop the module.
+    pub overrun: Duration,
     /// Set if no application asked for the call. Such a call is never recorded.
     pub is_internal: bool,
     /// Set if the caller logs a failure itself, with its method and code.
@@ -135,10 +141,19 @@ impl Call {
     ) -> Result<Result<T, CallError>, E> {
         let mut report = Report { call: self, outcome: Outcome::ABANDONED, recorded: None };
         let call_deadline = self.started + self.call_timeout;
-        let running = self.dispatch_state.run(Box::pin(work), self.deadline(), call_deadline);
-        let ended = match running.await {
-            Ok(ended) => ended?,
-            Err(_) => Err(timed_out(self.module.name(), self.timeout, &self.dispatch_state)),
+        let deadline = self.deadline() + self.options.overrun;
+        let running = self.dispatch_state.run(Box::pin(work), deadline, call_deadline);
+        let outcome = match self.options.overrun.is_zero() {
+            true => running.await.ok(),
+            false => tokio::select! {
+                biased;
+                outcome = running => outcome.ok(),
+                () = Box::pin(self.watch_overrun()) => None,
+            },
+        };
+        let ended = match outcome {
+            Some(ended) => ended?,
+            None => Err(timed_out(self.module.name(), self.timeout, &self.dispatch_state)),
         };
         Ok(match ended {
             Ok(Answered { value, outcome, error, recorded, upload }) => {
@@ -167,6 +182,19 @@ impl Call {
         let is_expected = self.options.is_internal && error.code == code::METHOD_NOT_IMPLEMENTED;
         if !is_expected && !self.options.logs_failure {
             log_failure(&self.module, &method(), error);
+        }
+    }
+
+    /// Returns at the deadline if the call has not been sent by then, and otherwise never.
+    async fn watch_overrun(&self) {
+        sleep_until(self.deadline()).await;
+        let Some((instance, number)) = self.dispatch_state.sent_to() else { return };
+        let (module, timeout) = (self.module.name(), display_duration(self.timeout));
+        tracing::warn!(module, "has not answered within {timeout}; waiting for a late answer");
+        loop {
+            // Health probes go on, so an instance that has hung is replaced, which ends the call.
+            instance.traffic.note_timeout(number);
+            sleep(self.call_timeout).await;
         }
     }
 

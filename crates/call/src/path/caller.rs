@@ -17,7 +17,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use super::call::{Call, Options};
+use super::call::{Call, MAX_OVERRUN, Options};
 use super::params::{Described, TypeLookup};
 use super::pipeline::{Convert, Pipeline, typed_outcome};
 use crate::credentials::{ConnectionId, identify};
@@ -110,6 +110,12 @@ impl Caller {
             caller.options.using = Some(connection.name.clone());
         }
         caller
+    }
+
+    /// Waits for a sent call's answer even after `callTimeout`; see [`Options::overrun`].
+    pub fn patient(mut self) -> Self {
+        self.options.overrun = MAX_OVERRUN;
+        self
     }
 
     /// Calls `method` with params and a result that stay JSON text.

@@ -9,7 +9,7 @@ mod files;
 mod params;
 mod pipeline;
 
-pub use call::{Options, Redactor};
+pub use call::{MAX_OVERRUN, Options, Redactor};
 pub use caller::{CallPath, Caller};
 pub use files::PublicUrl;
 pub use pipeline::Pipeline;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use lf_api::runs::Spend;
-use lf_base::{Backoff, json};
+use lf_base::{Backoff, clock, json};
 use lf_protocol::CallError;
 use lf_protocol::slots::{InstallKv, KvClient, KvEntry, Store};
 use serde::{Deserialize, Serialize};
@@ -123,7 +123,9 @@ impl Ledger {
         loop {
             let (entries, next) = self.0.page("", after, None).await?;
             for KvEntry { key, value } in entries {
-                let Ok(age) = Record::parse(&value).map(|record| record.age()) else { continue };
+                let Ok(record) = Record::parse(&value) else { continue };
+                // A wall clock that has jumped ahead makes no record older.
+                let age = record.age().min(clock::now().duration_since(record.touched));
                 let mark = Record { swept: true, ..Record::new() };
                 if age < RETENTION {
                     oldest = oldest.max(age);

@@ -75,7 +75,7 @@ impl Slots {
                 let Some(SlotFactory::Limiter(make)) = fills else {
                     bail!("{name} is not a limiter")
                 };
-                let limiter = make();
+                let limiter = make(project.location.state_dir.clone());
                 let opened = limiter.open(exposed(settings)).await;
                 opened.map_err(|error| anyhow!("cannot open the limiter: {}", error.message))?;
                 limiter

@@ -19,7 +19,7 @@ use super::*;
 const BUNDLE: Bundle = Bundle(&[
     Bundled::new("@lf/acme-crm", || panic!()),
     Bundled::new("@lf/files", || panic!()).with_default_slot(SlotFactory::Files(|_| panic!())),
-    Bundled::new("@lf/limiter", || panic!()).with_default_slot(SlotFactory::Limiter(|| panic!())),
+    Bundled::new("@lf/limiter", || panic!()).with_default_slot(SlotFactory::Limiter(|_| panic!())),
     Bundled::new("@lf/store", || panic!()).with_default_slot(SlotFactory::Store(|_| panic!())),
     Bundled::new("@lf/text", || panic!()),
 ]);

@@ -19,17 +19,19 @@ pub(crate) use landing::landings;
 use landing::read_landing;
 use lf_api::awaits::{Await, AwaitRequest, AwaitState};
 use lf_api::catalog::TriggerKind;
-use lf_base::{Backoff, readable};
+use lf_base::{Backoff, clock, readable};
 use lf_call::dispatch::unavailable;
 use lf_call::modules::Module;
+use lf_call::path::MAX_OVERRUN;
 use lf_config::ListenTrigger;
 use lf_protocol::slots::queue::{Commit, Fate, Item, ItemState, Push};
 use lf_protocol::{CallError, code};
+pub(crate) use record::convert_deadline;
 use record::{Progress, StoredAwait, Subject};
 
 use crate::connectors::{BAD_CONNECTION, Connectors};
 use crate::error::{EventError, Result};
-use crate::queues::{Handler, Outcome, QueueName, clock, stored};
+use crate::queues::{Handler, Outcome, QueueName, stored};
 use crate::shared::Shared;
 
 const BACKOFF: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(30));
@@ -54,7 +56,7 @@ impl Awaits {
         let subject = self.subject(module, &mut request).await?;
         let mut body = StoredAwait { request, subject, deadline, first_check: Progress::default() };
         let id = format!("awt_{}", stored::fresh_name());
-        let (progress, key) = self.check(&id, &body, 0).await;
+        let (progress, key) = self.check(&id, &body, 0, Duration::ZERO).await;
         body.first_check = progress;
         let item = Push {
             id: id.clone(),
@@ -137,8 +139,14 @@ impl Awaits {
     }
 
     /// Checks whether anything has landed. If nothing has, also returns the key to wait on.
-    async fn check(&self, id: &str, body: &StoredAwait, failed: u32) -> (Progress, Option<String>) {
-        let progress = match self.resolve(id, body).await {
+    async fn check(
+        &self,
+        id: &str,
+        body: &StoredAwait,
+        failed: u32,
+        overrun: Duration,
+    ) -> (Progress, Option<String>) {
+        let progress = match self.resolve(id, body, overrun).await {
             Ok(Resolution::Pending(key)) => return (Progress::default(), Some(key)),
             Ok(Resolution::Landed(landing)) => {
                 Progress { landing: Some(landing), ..Progress::ended(AwaitState::Landed) }
@@ -154,7 +162,12 @@ impl Awaits {
         (progress, None)
     }
 
-    async fn resolve(&self, id: &str, body: &StoredAwait) -> Result<Resolution, CallError> {
+    async fn resolve(
+        &self,
+        id: &str,
+        body: &StoredAwait,
+        overrun: Duration,
+    ) -> Result<Resolution, CallError> {
         let StoredAwait { request, subject, deadline, .. } = body;
         match subject {
             Subject::Trigger(wanted) => {
@@ -174,6 +187,7 @@ impl Awaits {
                 let mut caller = caller.ok_or_else(gone)?;
                 caller.options.timeout = deadline
                     .map(|deadline| clock::until(deadline, clock::now()).max(MIN_CHECK_TIMEOUT));
+                caller.options.overrun = overrun;
                 edge::resolve(&caller, request, edge).await
             }
         }
@@ -201,7 +215,12 @@ impl Handler for Awaits {
         // An await times out only after a check that began past the deadline, since a wake that
         // came in time may not have been handled yet.
         let is_last = time_left().is_zero();
-        let (mut progress, key) = self.check(&item.id, &body, Progress::of(item).failures).await;
+        // A slow check is not repeated while it runs, but it must not put off the timeout.
+        let call_timeout = (self.shared.supervisor.module(&body.request.module))
+            .map_or(Duration::ZERO, |module| module.spec().timeouts.call);
+        let overrun = time_left().saturating_sub(call_timeout).min(MAX_OVERRUN);
+        let failures = Progress::of(item).failures;
+        let (mut progress, key) = self.check(&item.id, &body, failures, overrun).await;
         if is_last && progress.is_pending() {
             progress = Progress::ended(AwaitState::TimedOut);
         }

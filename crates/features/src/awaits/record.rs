@@ -9,13 +9,14 @@ use serde_json::value::RawValue;
 use super::correlation::Correlation;
 use super::edge::Edge;
 use crate::error::EventError;
-use crate::queues::stored;
+use crate::queues::{QueueName, stored};
 
 /// The body of an await's item.
 #[derive(Deserialize, Serialize)]
 pub struct StoredAwait {
     pub request: AwaitRequest,
     pub subject: Subject,
+    /// On the steady clock.
     pub deadline: Option<Timestamp>,
     /// The result of the first check. The results of later checks are in the item's note.
     #[serde(rename = "standing")]
@@ -67,5 +68,17 @@ impl Progress {
 
     pub fn into_await(self, id: String) -> Await {
         Await { id, status: self.status, landing: self.landing, error: self.error }
+    }
+}
+
+/// Moves the deadline of an await's item to another clock. Any other item is left as it is.
+pub fn convert_deadline(item: &mut Item, convert: fn(Timestamp) -> Timestamp) {
+    if let Some(QueueName::Awaits(_)) = QueueName::parse(&item.queue)
+        && let Ok(old) = stored::read::<StoredAwait>(&item.id, &item.body)
+        && let deadline = old.deadline.map(convert)
+        && deadline != old.deadline
+        && let Ok(body) = stored::write(&StoredAwait { deadline, ..old })
+    {
+        item.body = body;
     }
 }

@@ -4,14 +4,16 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use lf_base::clock;
 use lf_protocol::code;
 use lf_protocol::slots::queue::Watch;
 use parking_lot::Mutex;
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::clock_changes;
 use crate::awaits::Awaits;
-use crate::queues::{Handler, QueueName, Queues, Worker, clock};
+use crate::queues::{Handler, QueueName, Queues, Worker};
 use crate::receipts::Deliverer;
 use crate::schedules::Schedules;
 
@@ -41,7 +43,12 @@ impl Dispatcher {
 
     /// Runs until it is dropped.
     pub async fn run(self: Arc<Self>) {
-        tokio::join!(self.resume(), self.watch_other_hosts(), self.start_workers());
+        tokio::join!(
+            self.resume(),
+            self.watch_other_hosts(),
+            self.follow_clock(),
+            self.start_workers()
+        );
     }
 
     /// A new worker begins with a claim, so it finds the work that caused it to be started.
@@ -62,8 +69,7 @@ impl Dispatcher {
     fn ensure_worker(&self, queue: QueueName, handler: &Arc<impl Handler>) {
         let mut workers = self.workers.lock();
         if !workers.contains_key(&queue) && handler.capacity(&queue) > 0 {
-            let (handler, queues) = (handler.clone(), self.queues.clone());
-            let worker = Arc::new(Worker { queue: queue.clone(), handler, queues });
+            let worker = Worker::new(queue.clone(), handler.clone(), self.queues.clone());
             workers.insert(queue, AbortOnDropHandle::new(tokio::spawn(worker.run())));
         }
     }
@@ -78,10 +84,18 @@ impl Dispatcher {
         };
         let pending = sizes.iter().filter(|size| size.pending > 0);
         for queue in pending.filter_map(|size| QueueName::parse(&size.queue)) {
-            if let Some(module) = self.schedules.needs_manifest(&queue) {
-                self.queues.tasks.spawn(async move { drop(module.ready().await) });
-            }
             self.queues.notify(&queue);
+        }
+    }
+
+    /// Has every wait worked out again after a suspend, or a step of the wall clock.
+    async fn follow_clock(&self) {
+        let mut change = clock_changes::next();
+        loop {
+            change.await;
+            change = clock_changes::next();
+            self.queues.notifier.notify_all();
+            self.schedules.wake_all().await;
         }
     }
 

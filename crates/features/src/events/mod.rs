@@ -1,18 +1,21 @@
 //! Builds the parts that handle events, and starts and stops their background work.
 
+mod clock_changes;
 mod dispatcher;
+mod lazy;
 mod reconciler;
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use dispatcher::Dispatcher;
+use lf_base::clock;
 use lf_call::credentials::Credentials;
 use lf_call::modules::{Module, Supervisor};
 use lf_call::path::{CallPath, PublicUrl};
 use lf_config::Project;
 use lf_protocol::slots::Store;
-use lf_protocol::slots::queue::MAX_SWEPT;
+use lf_protocol::slots::queue::{Commit, MAX_SWEPT};
 use reconciler::Reconciler;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
@@ -23,7 +26,7 @@ pub use crate::error::EventError;
 use crate::inbox::{EchoFilter, EventTypes, Inbox};
 use crate::listens::Listens;
 pub use crate::queues::stored::VERSION as STORED_VERSION;
-use crate::queues::{Checkpoint, Queues, retention};
+use crate::queues::{CLOCK_MARKER_PREFIX, Checkpoint, Queues, marker, retention, stored};
 use crate::receipts::{Deliverer, Receipts, SigningKeys};
 use crate::records::Records;
 use crate::schedules::Schedules;
@@ -103,6 +106,17 @@ impl Events {
             queues,
             background: OnceLock::new(),
         })
+    }
+
+    /// Sets the steady clock by the store's, so that the hosts which share it agree on deadlines.
+    pub async fn adopt_store_clock(&self) -> Result<(), EventError> {
+        let id = format!("{CLOCK_MARKER_PREFIX}{}", stored::fresh_name());
+        let commit = Commit { pushes: vec![marker(id.clone())], ..Commit::default() };
+        self.queues.store.commit(commit).await?;
+        if let Some(item) = self.queues.item(&id).await? {
+            clock::set(item.pushed_at);
+        }
+        Ok(())
     }
 
     /// Begins to subscribe, poll, deliver and sweep.

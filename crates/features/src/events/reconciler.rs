@@ -9,11 +9,13 @@ use lf_api::status::State;
 use lf_base::Backoff;
 use lf_call::modules::Module;
 use lf_config::Fire;
+use lf_protocol::Kind;
 use parking_lot::Mutex;
 use tokio::sync::watch;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
+use super::lazy::LazyModule;
 use crate::inbox::EventTypes;
 use crate::listens::check_listen;
 use crate::queues::QueueName;
@@ -94,6 +96,9 @@ impl Reconciler {
         let mut rounds = self.round.subscribe();
         let mut reconciled = None;
         let mut failures = 0;
+        let mut lazy = LazyModule::new(self.shared.clone(), Arc::clone(&module));
+        // The last round in which the manifest was known to be current, and the tries since.
+        let (mut read_in, mut read_failures, mut read_at) = (None, 0, Instant::now());
         loop {
             let change = module.next_change();
             let round = *rounds.borrow_and_update();
@@ -104,9 +109,35 @@ impl Reconciler {
             };
             let is_stale = current != reconciled && module.manifest().is_some();
             let mut delay = Duration::MAX;
+            if state == State::Ready {
+                (read_in, read_failures, read_at) = (Some(round), 0, Instant::now());
+            }
+            let must_read = read_in != Some(round) && module.spec().kind != Some(Kind::Core);
             match state {
+                State::Idle if must_read && Instant::now() < read_at => {
+                    delay = read_at.duration_since(Instant::now());
+                }
+                State::Idle if must_read => {
+                    match Box::pin(lazy.read_manifest()).await {
+                        Ok(()) => (read_in, read_failures) = (Some(round), 0),
+                        Err(error) => {
+                            read_failures += 1;
+                            read_at = Instant::now() + BACKOFF.delay(read_failures);
+                            if read_failures == 1 {
+                                let module = module.name();
+                                tracing::warn!(
+                                    module,
+                                    "cannot learn its periodic tasks yet: {error}"
+                                );
+                            }
+                        }
+                    }
+                    continue;
+                }
                 State::Ready | State::Idle if is_stale => {
-                    if Box::pin(self.reconcile(&module)).await {
+                    let manifest = module.manifest().unwrap_or_default();
+                    let is_noted = lazy.note(&manifest).await.is_ok();
+                    if Box::pin(self.reconcile(&module)).await && is_noted {
                         (reconciled, failures) = (current, 0);
                     } else {
                         failures += 1;

@@ -3,7 +3,7 @@
 use anyhow::{Context, anyhow, bail, ensure};
 use lf_api::catalog::TriggerKind;
 use lf_base::suggest::hint;
-use lf_config::Listen;
+use lf_config::{CronSchedule, Listen};
 use lf_protocol::{ListenFormat, Manifest};
 use serde_json::Value;
 
@@ -47,10 +47,7 @@ pub fn check_listen(listen: &Listen, manifest: &Manifest) -> Vec<String> {
 fn check_format(format: ListenFormat, value: &Value) -> anyhow::Result<()> {
     let text = || value.as_str().context("must be text");
     match format {
-        ListenFormat::Cron => {
-            let cron = text()?.parse::<croner::Cron>();
-            cron.map_err(|error| anyhow!("is not a cron expression such as `0 9 * * 1`: {error}"))?;
-        }
+        ListenFormat::Cron => drop(CronSchedule::parse(text()?, jiff::tz::TimeZone::UTC)?),
         ListenFormat::Timezone => {
             let is_zone = jiff::tz::TimeZone::get(text()?).is_ok();
             ensure!(is_zone, "is not a time zone such as `Europe/London`");

@@ -8,12 +8,12 @@
 use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
+use lf_base::clock;
 use lf_protocol::slots::queue::{
     Commit, Item, ItemState, ListItems, MAX_ITEMS, Move, Push, QueueSize, Sweep, Swept,
 };
 use tokio::time::Instant;
 
-use super::clock;
 use super::store::{QueueName, Queues, RECEIPTS_PREFIX, marker};
 use crate::error::Result;
 
@@ -126,6 +126,7 @@ fn holds_awaits(queue: &str) -> bool {
     matches!(QueueName::parse(queue), Some(QueueName::Awaits(_)))
 }
 
+/// By both clocks, so that a wall clock that has jumped ahead expires nothing.
 fn is_expired(item: &Item) -> bool {
-    clock::after(item.pushed_at, MIN_RETENTION) <= jiff::Timestamp::now()
+    clock::after(item.pushed_at, MIN_RETENTION) <= jiff::Timestamp::now().min(clock::now())
 }

@@ -18,6 +18,8 @@ use super::limit::{self, Limited};
 use crate::error::{EventError, Result};
 
 pub const RECEIPTS_PREFIX: &str = "listen/";
+/// Starts the id of a marker that was pushed only to read the store's clock.
+pub const CLOCK_MARKER_PREFIX: &str = "clk_";
 const MAX_ID_LENGTH: usize = 64;
 const MAX_LONG_POLL: Duration = Duration::from_secs(60);
 const MARKERS_QUEUE: &str = "deliveries";

@@ -13,7 +13,7 @@ use crate::error::{EventError, Result};
 
 /// The format version of receipts, awaits, schedules and checkpoints.
 pub const VERSION: u32 = 1;
-const INSTALL: &str = "@lf/events";
+pub const INSTALL: &str = "@lf/events";
 
 #[derive(Deserialize, Serialize)]
 struct Versioned<T> {

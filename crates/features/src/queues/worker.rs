@@ -1,16 +1,17 @@
 //! Works through one queue: claims what is due, renews the lease, and settles the claim.
 
+use std::collections::HashMap;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
-use lf_base::Backoff;
+use lf_base::{Backoff, clock};
 use lf_protocol::slots::queue::{Claim, Fate, Item, Settle, Settlement};
+use parking_lot::Mutex;
 use tokio::time::sleep;
 
-use super::clock;
 use super::store::{QueueName, Queues};
 use crate::error::{EventError, Result};
 
@@ -61,12 +62,18 @@ impl Outcome {
 }
 
 pub struct Worker<H> {
-    pub queue: QueueName,
-    pub handler: Arc<H>,
-    pub queues: Arc<Queues>,
+    queue: QueueName,
+    handler: Arc<H>,
+    queues: Arc<Queues>,
+    /// The mark of the latest claim on each item that is being handled.
+    marks: Mutex<HashMap<String, u32>>,
 }
 
 impl<H: Handler> Worker<H> {
+    pub fn new(queue: QueueName, handler: Arc<H>, queues: Arc<Queues>) -> Arc<Self> {
+        Arc::new(Self { queue, handler, queues, marks: Mutex::default() })
+    }
+
     /// Claims items until the host stops. Each item is handled in a task of its own.
     pub async fn run(self: Arc<Self>) {
         let mut subscription = self.queues.notifier.subscribe(self.queue.to_string());
@@ -83,8 +90,12 @@ impl<H: Handler> Worker<H> {
                         failures = 0;
                         delay = claimed.next_due_ms.map_or(delay, Duration::from_millis);
                         for item in claimed.items {
-                            let processing = Arc::clone(&self).process(item, mark);
-                            running.push(self.queues.tasks.spawn(processing));
+                            // A lease lapses if the host or the store stalls. The task that has
+                            // the item then goes on under the new claim.
+                            if self.marks.lock().insert(item.id.clone(), mark).is_none() {
+                                let processing = Arc::clone(&self).process(item);
+                                running.push(self.queues.tasks.spawn(processing));
+                            }
                             delay = Duration::ZERO;
                         }
                     }
@@ -108,27 +119,29 @@ impl<H: Handler> Worker<H> {
         }
     }
 
-    async fn process(self: Arc<Self>, item: Item, mark: u32) {
+    async fn process(self: Arc<Self>, item: Item) {
         let outcome = tokio::select! {
             outcome = Box::pin(self.handler.handle(&self.queue, &item)) => outcome,
-            never = self.renew_lease(&item, mark) => match never {},
+            never = self.renew_lease(&item) => match never {},
         };
         let Outcome { fate, note } =
             outcome.unwrap_or_else(|error| Outcome::set_aside(&item, &error));
+        let mark = self.marks.lock().remove(&item.id);
         // If this fails, the lease lapses and the work is done again.
         self.settle(&item, mark, fate, note).await;
         self.queues.notifier.notify(&item.id);
     }
 
-    async fn renew_lease(&self, item: &Item, mark: u32) -> Infallible {
+    async fn renew_lease(&self, item: &Item) -> Infallible {
         loop {
             sleep(RENEWAL_INTERVAL).await;
+            let mark = self.marks.lock().get(&item.id).copied();
             self.settle(item, mark, Fate::Hold { ms: clock::millis(LEASE) }, None).await;
         }
     }
 
-    async fn settle(&self, item: &Item, mark: u32, fate: Fate, note: Option<String>) {
-        let Item { queue, id, .. } = item;
+    async fn settle(&self, item: &Item, mark: Option<u32>, fate: Fate, note: Option<String>) {
+        let (Item { queue, id, .. }, Some(mark)) = (item, mark) else { return };
         let settlements = vec![Settlement { id: id.clone(), mark, fate, note }];
         let settle = Settle { queue: queue.clone(), settlements };
         if let Err(error) = self.queues.store.settle(settle).await {

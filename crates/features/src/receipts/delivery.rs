@@ -112,7 +112,7 @@ impl Deliverer {
             ("config", &receipt.event),
             ("extractedContext", empty_params()),
         ]);
-        caller.ask::<IgnoredAny>("invokePlugin", &params).await?;
+        caller.patient().ask::<IgnoredAny>("invokePlugin", &params).await?;
         Ok(())
     }
 

@@ -216,7 +216,7 @@ impl Subscriptions {
             }),
             scope: None,
         };
-        let caller = self.shared.calls.caller(module, hook.using());
+        let caller = self.shared.calls.caller(module, hook.using()).patient();
         let answer = caller.typed(&params).await.context("cannot subscribe")?.unwrap_or_default();
         let issued = answer.secret.map(Secret::new).filter(signature::is_usable);
         mask(module, issued.as_slice());
@@ -260,7 +260,7 @@ impl Subscriptions {
         if module.manifest().is_some_and(|manifest| manifest.offers(METHOD)) {
             let (callback_url, external_id) = (old.url.clone(), old.external_id.clone());
             let params = RemoveEventSubscription { callback_url, external_id, scope: None };
-            let caller = self.shared.calls.caller(module, old.using.as_deref());
+            let caller = self.shared.calls.caller(module, old.using.as_deref()).patient();
             let removed = caller.ask::<IgnoredAny>(METHOD, &params).await;
             removed.context("cannot withdraw the subscription")?;
         }

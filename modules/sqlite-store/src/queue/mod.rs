@@ -7,6 +7,7 @@ mod sql;
 
 use std::collections::HashMap;
 
+use jiff::Timestamp;
 use lf_kit::protocol::slots::queue::{
     Claim, Claimed, Commit, Committed, Fate, ItemState, MAX_ITEMS, MAX_SWEPT, Move, Push, Settle,
     Settlement, Sweep, Swept,
@@ -51,8 +52,10 @@ fn push(connection: &Connection, pushes: &[Push]) -> Result<Vec<bool>> {
     let mut item = connection.prepare_cached(sql::PUSH)?;
     let mut contents = connection.prepare_cached(sql::PUSH_BODY)?;
     let (now, mut added, mut grown) = (clock::now(), Vec::new(), HashMap::new());
+    // People read this time, and no deadline depends on it.
+    let pushed_at = Timestamp::now().as_microsecond();
     for Push { id, queue, body, key, state } in pushes {
-        let is_new = item.execute((id, queue, State(*state), key, now))? > 0;
+        let is_new = item.execute((id, queue, State(*state), key, now, pushed_at))? > 0;
         if is_new {
             contents.execute((connection.last_insert_rowid(), body))?;
             *grown.entry((queue, *state)).or_default() += 1;

@@ -10,7 +10,7 @@ macro_rules! statements {
 
 statements! {
     PUSH = "INSERT INTO items (id, queue, state, key, at, pushed_at)
-        VALUES (?1, ?2, ?3, ?4, iif(?3 = 'pending', 0, ?5), ?5) ON CONFLICT (id) DO NOTHING";
+        VALUES (?1, ?2, ?3, ?4, iif(?3 = 'pending', 0, ?5), ?6) ON CONFLICT (id) DO NOTHING";
     PUSH_BODY = "INSERT INTO bodies VALUES (?1, ?2)";
     /// A claim whose lease is over may still be settled, so it too must learn of the wake.
     WAKE = "UPDATE items INDEXED BY items_keyed
