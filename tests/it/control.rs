@@ -211,7 +211,7 @@ fn following_logs_shows_each_line_once_and_ends_with_the_host() {
     eventually("the past is shown", || follower.stdout().contains("open for business"));
 
     in_parallel(20, |n| host.perform("shop", &[&format!("say=order {n}.")]).response().result());
-    eventually("the news is shown", || follower.stdout().matches("order ").count() >= 20);
+    eventually("the new lines are shown", || follower.stdout().matches("order ").count() >= 20);
     project.lf("down").exits(0);
 
     let shown = follower.wait().exits(0).stdout;

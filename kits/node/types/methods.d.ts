@@ -122,8 +122,8 @@ type ItemFilter = {
 };
 type Wake = { queue: string; key: string };
 type Swap = StoreKey & { value: string } & Optional<{ expected: string }>;
-type Settlement = { id: string; mark: number; fate: Fate } & Optional<{ note: string }>;
-type Fate =
+type Settlement = { id: string; mark: number; fate: Disposition } & Optional<{ note: string }>;
+type Disposition =
   | { kind: "done" | "dead" }
   | { kind: "hold"; ms: number }
   | ({ kind: "wait"; ms: number } & Optional<{ key: string }>);

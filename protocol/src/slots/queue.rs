@@ -72,7 +72,7 @@ objects! {
     }
 
     /// Makes a queue's pending items with this key due. An item that is held stays held, and is
-    /// due at once if its claim is settled with [`Fate::Wait`].
+    /// due at once if its claim is settled with [`Disposition::Wait`].
     pub struct Wake {
         /// The queue.
         required queue: String,
@@ -128,7 +128,7 @@ objects! {
         /// The claim's mark.
         required mark: u32,
         /// What becomes of it.
-        required fate: Fate,
+        required fate: Disposition,
         /// Replaces its note.
         optional note: Option<String>,
     }
@@ -207,7 +207,7 @@ objects! {
     }
 
     /// The result of `queue.watch`.
-    pub struct News {
+    pub struct QueueChanges {
         /// The `after` of the next watch.
         required next: String,
         /// Queues in which an item was pushed, woken, made pending or set to wait.
@@ -278,7 +278,7 @@ pub enum Committed {
 /// What becomes of a claimed item. All but [`Hold`](Self::Hold) end the claim.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]
-pub enum Fate {
+pub enum Disposition {
     /// It is done.
     #[default]
     Done,
@@ -307,5 +307,5 @@ crate::methods::methods! {
     "queue.list": ListItems => Vec<Item>,
     "queue.count": Count => Vec<QueueSize>,
     "queue.sweep": Sweep => Swept,
-    "queue.watch": Watch => News,
+    "queue.watch": Watch => QueueChanges,
 }

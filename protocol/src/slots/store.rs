@@ -3,8 +3,8 @@
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::queue::{
-    Claim, Claimed, Commit, Committed, Item, ListItems, Move, News, QueueSize, Settle, Sweep,
-    Swept, Watch,
+    Claim, Claimed, Commit, Committed, Item, ListItems, Move, QueueChanges, QueueSize, Settle,
+    Sweep, Swept, Watch,
 };
 use super::{Archive, KvAnswer, KvCall, Outcome, Settings};
 use crate::methods::methods;
@@ -41,7 +41,7 @@ pub trait Store: Send + Sync {
     }
 
     /// Waits for a change by any host.
-    fn watch(&self, _: Watch) -> Outcome<'_, News> {
+    fn watch(&self, _: Watch) -> Outcome<'_, QueueChanges> {
         let error = CallError::new(code::METHOD_NOT_IMPLEMENTED, "this store is not shared");
         Box::pin(async { Err(error) })
     }

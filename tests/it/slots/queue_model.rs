@@ -165,10 +165,13 @@ impl Run<'_> {
             id: random.pick(&ids).into(),
             mark: random.pick(&[0, 1]),
             fate: match random.0.random_range(0..6) {
-                0 => Fate::Done,
-                1 => Fate::Dead,
-                2 => Fate::Hold { ms: random.span() },
-                _ => Fate::Wait { ms: random.span(), key: random.maybe(|random| random.word(3)) },
+                0 => Disposition::Done,
+                1 => Disposition::Dead,
+                2 => Disposition::Hold { ms: random.span() },
+                _ => Disposition::Wait {
+                    ms: random.span(),
+                    key: random.maybe(|random| random.word(3)),
+                },
             },
             note: random.maybe(|random| random.word(1000)),
         });
@@ -184,10 +187,10 @@ impl Run<'_> {
             row.item.note = note.or(row.item.note.take());
             row.mark = None;
             match fate {
-                Fate::Done => row.item.state = Done,
-                Fate::Dead => row.item.state = Dead,
-                Fate::Hold { ms } => (row.due, row.mark) = (ms == 0, Some(mark)),
-                Fate::Wait { ms, key } => {
+                Disposition::Done => row.item.state = Done,
+                Disposition::Dead => row.item.state = Dead,
+                Disposition::Hold { ms } => (row.due, row.mark) = (ms == 0, Some(mark)),
+                Disposition::Wait { ms, key } => {
                     row.due = ms == 0 || row.woken;
                     row.item.key = key.or(row.item.key.take());
                 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::sync::Barrier;
 
 use lf_protocol::slots::STORE_VERSION;
-use lf_protocol::slots::queue::Fate;
+use lf_protocol::slots::queue::Disposition;
 use nix::sys::signal::Signal;
 use serde_json::json;
 
@@ -65,7 +65,7 @@ fn items_claims_and_wakes_survive_sigkill() {
 
     let second = Served::start(&folder, STORE, "b");
     assert_eq!(claim(&second, 9, u64::MAX, 2), ["due"]);
-    assert!(settle(&second, "held", 1, Fate::Wait { ms: u64::MAX, key: None }));
+    assert!(settle(&second, "held", 1, Disposition::Wait { ms: u64::MAX, key: None }));
     assert_eq!(claim(&second, 9, u64::MAX, 3), ["held"]);
 }
 

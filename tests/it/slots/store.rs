@@ -82,7 +82,7 @@ pub fn claim(store: &dyn Store, max: u32, lease_ms: u64, mark: u32) -> Vec<Strin
     claimed.items.into_iter().map(|item| item.id).collect()
 }
 
-pub fn settle(store: &dyn Store, id: &str, mark: u32, fate: Fate) -> bool {
+pub fn settle(store: &dyn Store, id: &str, mark: u32, fate: Disposition) -> bool {
     let settlements = vec![Settlement { id: id.into(), mark, fate, note: None }];
     wait(store.settle(Settle { queue: "q".into(), settlements })).unwrap() == 1
 }

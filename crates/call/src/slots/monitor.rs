@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use lf_base::{Backoff, json};
 use lf_protocol::slots::queue::{
-    Claim, Claimed, Commit, Committed, Item, ListItems, Move, News, QueueSize, Settle, Sweep,
-    Swept, Watch,
+    Claim, Claimed, Commit, Committed, Item, ListItems, Move, QueueChanges, QueueSize, Settle,
+    Sweep, Swept, Watch,
 };
 use lf_protocol::slots::{
     InstallKv, KvAnswer, KvCall, KvClient, KvOp, OpenStore, OpenedStore, Outcome, Store,
@@ -147,7 +147,7 @@ impl Store for MonitoredStore {
         self.store.is_shared()
     }
 
-    fn watch(&self, request: Watch) -> Outcome<'_, News> {
+    fn watch(&self, request: Watch) -> Outcome<'_, QueueChanges> {
         self.store.watch(request)
     }
 }

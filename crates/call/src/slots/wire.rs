@@ -7,8 +7,8 @@ use std::time::Duration;
 use lf_base::Backoff;
 use lf_protocol::methods::{FileRef, Method};
 use lf_protocol::slots::queue::{
-    Claim, Claimed, Commit, Committed, Count, Item, ListItems, Move, News, QueueSize, Settle,
-    Sweep, Swept, Watch,
+    Claim, Claimed, Commit, Committed, Count, Item, ListItems, Move, QueueChanges, QueueSize,
+    Settle, Sweep, Swept, Watch,
 };
 use lf_protocol::slots::{
     Acquire, BeginDraft, DeleteFile, Echo, FilePage, FileRange, Files, FinishDrafts, Grant, IsEcho,
@@ -209,7 +209,7 @@ impl Store for ModuleSlot {
         move_items(Move) -> u64;
         list(ListItems) -> Vec<Item>;
         sweep(Sweep) -> Swept;
-        watch(Watch) -> News;
+        watch(Watch) -> QueueChanges;
     }
 
     fn kv(&self, call: KvCall) -> Outcome<'_, KvAnswer> {

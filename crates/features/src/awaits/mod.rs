@@ -24,7 +24,7 @@ use lf_call::dispatch::unavailable;
 use lf_call::modules::Module;
 use lf_call::path::MAX_OVERRUN;
 use lf_config::ListenTrigger;
-use lf_protocol::slots::queue::{Commit, Fate, Item, ItemState, Push};
+use lf_protocol::slots::queue::{Commit, Disposition, Item, ItemState, Push};
 use lf_protocol::{CallError, code};
 pub(crate) use record::convert_deadline;
 use record::{Progress, StoredAwait, Subject};
@@ -230,8 +230,8 @@ impl Handler for Awaits {
             Some(_) => Duration::ZERO,
         };
         let fate = match progress.status {
-            AwaitState::Pending => Fate::Wait { ms: clock::millis(delay), key },
-            _ => Fate::Done,
+            AwaitState::Pending => Disposition::Wait { ms: clock::millis(delay), key },
+            _ => Disposition::Done,
         };
         Ok(Outcome { fate, note: Some(stored::write(&progress)?) })
     }

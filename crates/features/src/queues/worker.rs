@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use lf_base::{Backoff, clock};
-use lf_protocol::slots::queue::{Claim, Fate, Item, Settle, Settlement};
+use lf_protocol::slots::queue::{Claim, Disposition, Item, Settle, Settlement};
 use parking_lot::Mutex;
 use tokio::time::sleep;
 
@@ -37,13 +37,13 @@ pub trait Handler: Send + Sync + 'static {
 
 /// How a claimed item is to be settled.
 pub struct Outcome {
-    pub fate: Fate,
+    pub fate: Disposition,
     pub note: Option<String>,
 }
 
 impl Outcome {
     pub fn wait(delay: Duration, note: Option<String>) -> Self {
-        Self { fate: Fate::Wait { ms: clock::millis(delay), key: None }, note }
+        Self { fate: Disposition::Wait { ms: clock::millis(delay), key: None }, note }
     }
 
     /// Logs an item that cannot be read, and puts it out of the others' way.
@@ -51,10 +51,10 @@ impl Outcome {
         tracing::error!("{}: {error}", item.queue);
         match (error, QueueName::parse(&item.queue)) {
             (EventError::Damaged { .. }, Some(QueueName::Receipts(_))) => {
-                Self { fate: Fate::Dead, note: None }
+                Self { fate: Disposition::Dead, note: None }
             }
             (EventError::Damaged { .. }, Some(QueueName::Awaits(_))) => {
-                Self { fate: Fate::Done, note: None }
+                Self { fate: Disposition::Done, note: None }
             }
             _ => Self::wait(UNREADABLE_DELAY, None),
         }
@@ -136,11 +136,17 @@ impl<H: Handler> Worker<H> {
         loop {
             sleep(RENEWAL_INTERVAL).await;
             let mark = self.marks.lock().get(&item.id).copied();
-            self.settle(item, mark, Fate::Hold { ms: clock::millis(LEASE) }, None).await;
+            self.settle(item, mark, Disposition::Hold { ms: clock::millis(LEASE) }, None).await;
         }
     }
 
-    async fn settle(&self, item: &Item, mark: Option<u32>, fate: Fate, note: Option<String>) {
+    async fn settle(
+        &self,
+        item: &Item,
+        mark: Option<u32>,
+        fate: Disposition,
+        note: Option<String>,
+    ) {
         let (Item { queue, id, .. }, Some(mark)) = (item, mark) else { return };
         let settlements = vec![Settlement { id: id.clone(), mark, fate, note }];
         let settle = Settle { queue: queue.clone(), settlements };

@@ -11,7 +11,7 @@ use lf_api::receipts::Receipt;
 use lf_base::{Backoff, json};
 use lf_config::{Fire, Listen};
 use lf_http::{Endpoint, SendError};
-use lf_protocol::slots::queue::{Fate, Item, ItemState};
+use lf_protocol::slots::queue::{Disposition, Item, ItemState};
 use lf_protocol::{display_duration, empty_params};
 use parking_lot::Mutex;
 use serde::de::IgnoredAny;
@@ -45,7 +45,7 @@ impl Handler for Deliverer {
 
     async fn handle(&self, queue: &QueueName, item: &Item) -> Result<Outcome> {
         if self.echoes.is_dropped(item).await {
-            return Ok(Outcome { fate: Fate::Done, note: None });
+            return Ok(Outcome { fate: Disposition::Done, note: None });
         }
         let receipt = read_receipt(item)?;
         let Some(delivered) = self.attempt(queue, &receipt).await else {
@@ -57,7 +57,7 @@ impl Handler for Deliverer {
         let outcome = after_failure(delays, item.attempts, &error, rand::random());
         let Receipt { id, listen, .. } = receipt;
         match outcome.fate {
-            Fate::Dead => tracing::error!(
+            Disposition::Dead => tracing::error!(
                 "listen `{listen}`: gave up on {id}: {error}; `lf events replay {id}` tries again"
             ),
             _ => tracing::warn!("listen `{listen}`: {id} will be tried again: {error}"),
@@ -151,7 +151,7 @@ impl Deliverer {
 
 /// The empty note clears the error of an earlier attempt.
 pub fn after_success() -> Outcome {
-    Outcome { fate: Fate::Done, note: Some(String::new()) }
+    Outcome { fate: Disposition::Done, note: Some(String::new()) }
 }
 
 /// `jitter` is in `0..1`. It spreads out the retries of receipts that failed together.
@@ -159,7 +159,7 @@ pub fn after_failure(delays: &[Duration], attempts: u32, error: &str, jitter: f6
     let note = Some(error[..error.floor_char_boundary(MAX_ERROR_LENGTH)].to_owned());
     match delays.get(attempts.saturating_sub(1) as usize) {
         Some(delay) => Outcome::wait(delay.mul_f64(1.0 + 0.1 * jitter), note),
-        None => Outcome { fate: Fate::Dead, note },
+        None => Outcome { fate: Disposition::Dead, note },
     }
 }
 
@@ -171,8 +171,8 @@ mod tests {
     fn each_delay_is_used_once_and_then_the_receipt_is_dead() {
         let delays = [Duration::from_secs(2), Duration::from_secs(10)];
         let fate = |attempts, jitter| after_failure(&delays, attempts, "no", jitter).fate;
-        assert_eq!(fate(1, 0.0), Fate::Wait { ms: 2000, key: None });
-        assert_eq!(fate(2, 0.5), Fate::Wait { ms: 10_500, key: None });
-        assert_eq!(fate(3, 0.0), Fate::Dead);
+        assert_eq!(fate(1, 0.0), Disposition::Wait { ms: 2000, key: None });
+        assert_eq!(fate(2, 0.5), Disposition::Wait { ms: 10_500, key: None });
+        assert_eq!(fate(3, 0.0), Disposition::Dead);
     }
 }

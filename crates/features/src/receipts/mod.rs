@@ -13,7 +13,7 @@ use delivery::{after_failure, after_success};
 use lf_api::receipts::{ClaimRequest, Claims, Receipt, ReceiptPage, ReceiptQuery, ReceiptState};
 use lf_api::status::{Delivery, ListenStatus};
 use lf_protocol::slots::queue::{
-    Claim, Fate, Item, ItemState, ListItems, MAX_ITEMS, MAX_SWEPT, Move, Settle, Settlement,
+    Claim, Disposition, Item, ItemState, ListItems, MAX_ITEMS, MAX_SWEPT, Move, Settle, Settlement,
 };
 pub use signing_keys::SigningKeys;
 
@@ -183,7 +183,7 @@ impl Receipts {
                         Some(problem) => {
                             let id = receipt.id;
                             tracing::warn!("listen `{listen}`: {id} is kept as dead: {problem}");
-                            let (fate, note) = (Fate::Dead, Some(problem));
+                            let (fate, note) = (Disposition::Dead, Some(problem));
                             unreadable.push(Settlement { id, mark, fate, note });
                         }
                     },

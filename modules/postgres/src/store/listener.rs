@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use lf_kit::protocol::slots::queue::{News, Watch};
+use lf_kit::protocol::slots::queue::{QueueChanges, Watch};
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
@@ -48,7 +48,7 @@ impl Listener {
         Self { log, prefix, _task: AbortOnDropHandle::new(task) }
     }
 
-    pub async fn watch(&self, Watch { wait_ms, after }: Watch) -> News {
+    pub async fn watch(&self, Watch { wait_ms, after }: Watch) -> QueueChanges {
         let after = after.and_then(|cursor| cursor.strip_prefix(&self.prefix)?.parse().ok());
         let mut changes = self.log.subscribe();
         let changed = async { drop(changes.wait_for(|log| Some(log.next) != after).await) };
@@ -62,7 +62,7 @@ impl Listener {
             fresh.iter().filter_map(|payload| payload.strip_prefix(kind)).map(Into::into).collect()
         };
         let next = format!("{}{}", self.prefix, log.next);
-        News { next, queues: of('q'), ended: of('e'), missed: count.is_none() }
+        QueueChanges { next, queues: of('q'), ended: of('e'), missed: count.is_none() }
     }
 }
 

@@ -14,8 +14,8 @@ mod writer;
 use std::sync::OnceLock;
 
 use lf_kit::protocol::slots::queue::{
-    Claim, Claimed, Commit, Committed, Item, ListItems, Move, News, QueueSize, Settle, Sweep,
-    Swept, Watch,
+    Claim, Claimed, Commit, Committed, Item, ListItems, Move, QueueChanges, QueueSize, Settle,
+    Sweep, Swept, Watch,
 };
 use lf_kit::protocol::slots::{
     Archive, KvAnswer, KvCall, OpenStore, OpenedStore, Outcome, STORE_VERSION, Sink, Source, Store,
@@ -88,7 +88,7 @@ impl Store for PostgresStore {
         true
     }
 
-    fn watch(&self, request: Watch) -> Outcome<'_, News> {
+    fn watch(&self, request: Watch) -> Outcome<'_, QueueChanges> {
         self.0.run(async move |database, tasks| {
             Ok(tasks.listener.get_or_init(|| Listener::start(database)).watch(request).await)
         })

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use lf_kit::protocol::slots::queue::{
-    Claim, Claimed, Commit, Committed, Fate, Item, ItemState, ListItems, MAX_ITEMS, MAX_SWEPT,
-    Move, PAGE_BYTES, QueueSize, Settle, Settlement, Sweep, Swept,
+    Claim, Claimed, Commit, Committed, Disposition, Item, ItemState, ListItems, MAX_ITEMS,
+    MAX_SWEPT, Move, PAGE_BYTES, QueueSize, Settle, Settlement, Sweep, Swept,
 };
 use tokio_postgres::types::ToSql;
 
@@ -122,10 +122,10 @@ pub(super) async fn settle(writer: &Writer, settle: Settle) -> Result<u64> {
     settle.check()?;
     let Settle { queue, settlements } = settle;
     let fate = |settlement: &Settlement| match &settlement.fate {
-        Fate::Done => ("done", 0, None),
-        Fate::Dead => ("dead", 0, None),
-        Fate::Wait { ms, key } => ("wait", *ms, key.clone()),
-        Fate::Hold { ms } => ("hold", *ms, None),
+        Disposition::Done => ("done", 0, None),
+        Disposition::Dead => ("dead", 0, None),
+        Disposition::Wait { ms, key } => ("wait", *ms, key.clone()),
+        Disposition::Hold { ms } => ("hold", *ms, None),
     };
     let params = vec![
         Box::new(queue),

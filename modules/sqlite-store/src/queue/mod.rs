@@ -9,8 +9,8 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 use lf_kit::protocol::slots::queue::{
-    Claim, Claimed, Commit, Committed, Fate, ItemState, MAX_ITEMS, MAX_SWEPT, Move, Push, Settle,
-    Settlement, Sweep, Swept,
+    Claim, Claimed, Commit, Committed, Disposition, ItemState, MAX_ITEMS, MAX_SWEPT, Move, Push,
+    Settle, Settlement, Sweep, Swept,
 };
 use rusqlite::Connection;
 use serde_json::value::RawValue;
@@ -101,10 +101,12 @@ pub(crate) fn settle(connection: &Connection, request: &Settle) -> Result<u64> {
         };
         let after = |ms: &u64| now + clock::micros(*ms);
         match fate {
-            Fate::Done => end(ItemState::Done, &mut done),
-            Fate::Dead => end(ItemState::Dead, &mut dead),
-            Fate::Wait { ms, key } => execute(connection, sql::WAIT, (seq, after(ms), note, key)),
-            Fate::Hold { ms } => execute(connection, sql::HOLD, (seq, after(ms), note)),
+            Disposition::Done => end(ItemState::Done, &mut done),
+            Disposition::Dead => end(ItemState::Dead, &mut dead),
+            Disposition::Wait { ms, key } => {
+                execute(connection, sql::WAIT, (seq, after(ms), note, key))
+            }
+            Disposition::Hold { ms } => execute(connection, sql::HOLD, (seq, after(ms), note)),
         }?;
         settled += 1;
     }
