@@ -118,14 +118,17 @@ impl Usage {
     fn merged(&self, span: Duration, now: Duration) -> VecDeque<Call> {
         let mut merged = VecDeque::<Call>::new();
         // The time of the entry before the last bounds how early the last one's calls were.
-        let mut floor = self.calls.front().map(|call| call.at).unwrap_or_default();
+        // The first entry has no such bound, so nothing is merged into it.
+        let mut floor = None;
         for call in &self.calls {
             let age = now - call.at;
             let span = if age >= self.retention { age / HISTORY_RESOLUTION } else { span };
             match merged.back_mut() {
-                Some(last) if call.at - floor < span => last.at = call.at,
+                Some(last) if floor.is_some_and(|floor| call.at - floor < span) => {
+                    last.at = call.at
+                }
                 last => {
-                    floor = last.map_or(floor, |last| last.at);
+                    floor = last.map(|last| last.at);
                     merged.push_back(*call);
                 }
             }

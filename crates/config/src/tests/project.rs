@@ -88,7 +88,7 @@ fn problems_in_every_file_come_together() {
             "lf.yaml:6: tls.cert: cannot read no.pem",
             ".lf/secrets.yaml:1: a: expected a mapping",
             "externals/a/lf-external.yaml:3: stopTimeout: `soon` is not a duration",
-            "externals/b/lf-external.yaml:3: invalid YAML",
+            "externals/b/lf-external.yaml:2: invalid YAML: unclosed quote",
         ]);
 }
 
