@@ -37,7 +37,7 @@ pub use self::{
     names::{NO_SCOPE, PROTOCOL_VERSION, SECRET_HEADER, TEAM_HEADER, check_module_name},
     payload::Payload,
     shape::{Key, Shape},
-    signature::{EVENT, Signature, signature, signatures},
+    signature::{ARRIVAL, EVENT, Signature, signature, signatures},
     spliced::Spliced,
     tokens::Tokens,
 };

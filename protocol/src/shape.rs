@@ -45,6 +45,9 @@ pub enum Shape {
     ListOr(&'static Shape, &'static Shape),
     /// An object in which this key is `true`, or else this shape.
     FlagOr(&'static str, &'static Shape),
+    /// The first shape if the value is an object with this key, else the second. Only results have
+    /// it.
+    KeyOr(&'static str, &'static Shape, &'static Shape),
     /// An object in which this key holds the word that picks its shape.
     Tagged(&'static str, &'static [(&'static str, Shape)]),
 }
@@ -121,9 +124,11 @@ impl fmt::Display for Shape {
             Self::Amount => f.write_str("a number, zero or more"),
             Self::Whole(min, max) => write!(f, "a whole number from {min} to {max}"),
             Self::List(_) => f.write_str("an array"),
-            Self::Map(_) | Self::Object(_) | Self::FlagOr(..) | Self::Tagged(..) => {
-                f.write_str("an object")
-            }
+            Self::Map(_)
+            | Self::Object(_)
+            | Self::FlagOr(..)
+            | Self::KeyOr(..)
+            | Self::Tagged(..) => f.write_str("an object"),
             Self::Nullable(shape) => write!(f, "{shape} or null"),
             Self::ListOr(list, other) => write!(f, "{other} or {list}"),
         }
@@ -198,6 +203,10 @@ fn walk(shape: &Shape, json: &mut Scanner<'_>) -> Result<(), Fault> {
             take_if(&|text| text.parse().is_ok_and(|n| (min..=max).contains(&n)))
         }
         (Shape::FlagOr(flag, shape), _) => walk_unless_flagged(flag, shape, json),
+        (Shape::KeyOr(key, with, without), _) => {
+            let has_key = look_ahead(key, json.clone()).is_some_and(|value| value != "null");
+            walk(if has_key { with } else { without }, json)
+        }
         (Shape::ListOr(shape, _), b'[') | (Shape::ListOr(_, shape) | Shape::Nullable(shape), _) => {
             walk(shape, json)
         }

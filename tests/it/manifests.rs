@@ -19,12 +19,15 @@ fn assert_refused(changes: Value, reason: &[&str]) {
 
 #[test]
 fn another_version_is_refused_naming_both() {
-    assert_refused(json!({"protocolVersion": 1}), &["adapter protocol", "version 1", "2.0 to 2.3"]);
+    assert_refused(
+        json!({"protocolVersion": 1}),
+        &["adapter protocol", "version 1", "2.0 to 2.10"],
+    );
 }
 
 #[test]
 fn a_later_minor_is_refused_naming_both() {
-    assert_refused(json!({"protocolMinor": 4}), &["adapter protocol", "2.4", "2.3"]);
+    assert_refused(json!({"protocolMinor": 11}), &["adapter protocol", "2.11", "2.10"]);
 }
 
 #[test]

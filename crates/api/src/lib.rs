@@ -5,6 +5,7 @@
 //! the OpenAPI description. The doc comments here are that description's text.
 
 pub mod actions;
+pub mod arrivals;
 pub mod awaits;
 pub mod calls;
 pub mod catalog;

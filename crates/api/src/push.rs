@@ -1,11 +1,14 @@
 //! The bodies of the `emit` and `wake` doors, and the answer to a webhook.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
+use lf_base::json;
 use lf_base::readable::{self, MAX_DEPTH};
 use lf_protocol::{EVENT, Malformed, Shape};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
+
+use crate::arrivals::Arrival;
 
 /// The most bytes in a push.
 pub const MAX_PUSH: usize = 1 << 20;
@@ -42,7 +45,7 @@ impl<'a> Event<'a> {
     pub fn read_any(raw: &'a RawValue) -> Self {
         let problem = check_event(raw, MAX_DEPTH).err().map(|fault| describe_fault(&fault));
         let head = Head::deserialize(raw).unwrap_or_else(|_| {
-            let event_type = lf_base::json::at(raw, ["eventType"]);
+            let event_type = json::at(raw, ["eventType"]);
             let event_type = event_type.and_then(|name| String::deserialize(name).ok());
             Head { event_type, ..Head::default() }
         });
@@ -66,32 +69,65 @@ pub fn describe_fault(Malformed { path, problem, .. }: &Malformed) -> String {
 
 /// Reads the body of an `emit` request, or lists everything that is wrong with it.
 pub fn read_events(body: &[u8]) -> Result<Vec<Event<'_>>, Vec<Malformed>> {
-    items(body, "events", |event| check_event(event, MAX_DEPTH), Event::read)
+    let members = members(body, &["events"])?;
+    items(&members, "events", |raw| {
+        check_event(raw, MAX_DEPTH)?;
+        Event::read(raw).map_err(|error| issue("", error))
+    })
+}
+
+/// The body of a `wake` request.
+#[derive(Default)]
+pub struct Wake<'a> {
+    pub keys: Vec<String>,
+    pub arrivals: Vec<Arrival<'a>>,
+    /// The connection that the arrivals belong to.
+    pub using: Option<String>,
 }
 
 /// Reads the body of a `wake` request, or lists everything that is wrong with it.
-pub fn read_keys(body: &[u8]) -> Result<Vec<String>, Vec<Malformed>> {
-    items(body, "keys", |key| Shape::Text.check("", key), String::deserialize)
+pub fn read_wake(body: &[u8]) -> Result<Wake<'_>, Vec<Malformed>> {
+    let (members, mut wake) = (members(body, &["keys", "arrivals", "using"])?, Wake::default());
+    if members.contains_key("arrivals") {
+        wake.arrivals = items(&members, "arrivals", Arrival::read)?;
+    }
+    if members.contains_key("keys") || wake.arrivals.is_empty() {
+        wake.keys = items(&members, "keys", |key| {
+            Shape::Text.check("", key)?;
+            String::deserialize(key).map_err(|error| issue("", error))
+        })?;
+    }
+    let using = members.get("using").map(|&name| String::deserialize(name)).transpose();
+    wake.using = using.map_err(|_| vec![issue("using", "expected a connection's name")])?;
+    Ok(wake)
+}
+
+type Members<'a> = BTreeMap<String, &'a RawValue>;
+
+/// A member that is not `known` is refused, since it may hold something that would be lost.
+fn members<'a>(body: &'a [u8], known: &[&str]) -> Result<Members<'a>, Vec<Malformed>> {
+    let mut members: Members = serde_json::from_slice(json::without_bom(body))
+        .map_err(|error| vec![issue("body", format!("expected a JSON object: {error}"))])?;
+    members.retain(|_, value| value.get() != "null");
+    let Some(unknown) = members.keys().find(|name| !known.contains(&name.as_str())) else {
+        return Ok(members);
+    };
+    let problem = format!("unknown key; this door takes `{}`", known.join("`, `"));
+    Err(vec![issue(&unknown[..unknown.floor_char_boundary(100)], problem)])
 }
 
 /// Reads the list at `key`, or lists everything that is wrong with it.
 fn items<'a, T>(
-    body: &'a [u8],
+    members: &Members<'a>,
     key: &str,
-    check: impl Fn(&RawValue) -> Result<(), Malformed>,
-    read: impl Fn(&'a RawValue) -> serde_json::Result<T>,
+    read: impl Fn(&'a RawValue) -> Result<T, Malformed>,
 ) -> Result<Vec<T>, Vec<Malformed>> {
-    let issue =
-        |path: &str, problem: String| Malformed { method: None, path: path.into(), problem };
-    let refuse = |path, problem| vec![issue(path, problem)];
-    let keys: HashMap<String, &RawValue> = serde_json::from_slice(lf_base::json::without_bom(body))
-        .map_err(|error| refuse("body", format!("expected a JSON object: {error}")))?;
-    let list = keys.get(key).and_then(|&list| Vec::<&RawValue>::deserialize(list).ok());
+    let list = members.get(key).and_then(|&list| Vec::<&RawValue>::deserialize(list).ok());
     let list = (list.filter(|list| (1..=MAX_ITEMS).contains(&list.len())))
-        .ok_or_else(|| refuse(key, format!("expected an array of 1 to {MAX_ITEMS} items")))?;
+        .ok_or_else(|| vec![issue(key, format!("expected an array of 1 to {MAX_ITEMS} items"))])?;
     let (mut items, mut issues) = (Vec::with_capacity(list.len()), Vec::new());
     for (index, item) in list.into_iter().enumerate() {
-        match check(item).and_then(|()| read(item).map_err(|error| issue("", error.to_string()))) {
+        match read(item) {
             Ok(item) => items.push(item),
             Err(Malformed { path, problem, .. }) => {
                 issues.push(issue(format!("{key}[{index}].{path}").trim_end_matches('.'), problem));
@@ -102,11 +138,15 @@ fn items<'a, T>(
     if issues.is_empty() { Ok(items) } else { Err(issues) }
 }
 
+fn issue(path: &str, problem: impl ToString) -> Malformed {
+    Malformed { method: None, path: path.into(), problem: problem.to_string() }
+}
+
 /// The answer of the `emit` and `wake` doors.
 #[derive(Serialize)]
 #[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 pub struct Accepted {
-    /// How many events or keys were taken in.
+    /// How many receipts the events made, or how many keys and arrivals were taken in.
     pub accepted: usize,
 }
 

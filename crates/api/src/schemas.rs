@@ -93,8 +93,11 @@ pub struct Events {
     pub events: Vec<Event>,
 }
 
-/// The body of the `wake` door.
+/// The body of the `wake` door, which has `keys`, `arrivals` or both.
 #[derive(JsonSchema)]
 pub struct WakeKeys {
-    pub keys: Vec<String>,
+    pub keys: Option<Vec<String>>,
+    pub arrivals: Option<Vec<lf_protocol::methods::Arrival>>,
+    /// The connection that the arrivals belong to. A module that has several must name it.
+    pub using: Option<String>,
 }

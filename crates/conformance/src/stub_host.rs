@@ -16,7 +16,7 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use lf_api::push::{MAX_PUSH, read_events, read_keys};
+use lf_api::push::{MAX_PUSH, read_events, read_wake};
 use lf_http::{Auth, AuthHeader, Endpoint};
 use lf_protocol::{TEAM_HEADER, display_duration};
 use serde_json::json;
@@ -214,7 +214,7 @@ async fn inspect(door: &str, head: &Parts, body: Incoming) -> CheckResult<usize>
     let body = body.or_else(|error| fail("a body of at most 1 MiB", error))?;
     let count = match door {
         "emit" => read_events(&body).map(|events| events.len()),
-        _ => read_keys(&body).map(|keys| keys.len()),
+        _ => read_wake(&body).map(|wake| wake.keys.len() + wake.arrivals.len()),
     };
     count.or_else(|issues| {
         let fault = issues.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ");

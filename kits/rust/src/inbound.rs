@@ -107,7 +107,14 @@ pub struct Accepted {
 
 impl From<Accepted> for Verdict {
     fn from(Accepted { events, wake_keys, checkpoint, delivery_id }: Accepted) -> Self {
-        Self::Accepted { events, wake_keys, checkpoint, delivery_id }
+        Self::Accepted {
+            events,
+            arrivals: Vec::new(),
+            reply: None,
+            wake_keys,
+            checkpoint,
+            delivery_id,
+        }
     }
 }
 
@@ -129,5 +136,5 @@ pub fn reply(status: u16, body: impl Into<Value>) -> Verdict {
         Value::String(text) => (Some(text), None),
         json => (None, Some(json)),
     };
-    Verdict::Reply { status, text, json }
+    Verdict::Reply { status, text, html: None, json }
 }

@@ -28,7 +28,7 @@ use crate::{Ctx, Result, Service, Spec, StartError, dispatch, serve, slots};
 /// let module = Module::adapter("feed")
 ///     .declare(|manifest| manifest.poll = Some(PollSchedule { interval: Duration::from_secs(300) }))
 ///     .on(|_ctx, _: Describe| async { Ok(None) })
-///     .on(|_ctx, p: Poll| async { Ok(Events { events: vec![], checkpoint: p.checkpoint }) });
+///     .on(|_ctx, p: Poll| async { Ok(Events { checkpoint: p.checkpoint, ..Events::default() }) });
 /// # module.into_service().unwrap();
 /// ```
 #[must_use]

@@ -74,6 +74,7 @@ pub(crate) async fn awaited(_: Ctx, records: Records, p: ResolveAwait) -> Result
         record_id: id.to_string(),
         record_type: id.kind.name().into(),
         fields,
+        ..Landing::default()
     };
     let comments = records.all(Collection::Thread(company)).await?;
     let landings: Vec<_> = comments.into_iter().map(landing).collect();

@@ -28,7 +28,11 @@ pub(crate) async fn ensure(
         let problem = format!("{SECRET} in the kv is not a string; set one, or delete it");
         return Err(Error::failed(problem).retryable(false));
     };
-    Ok(Some(Subscription { external_id: Some(SUBSCRIPTION.into()), secret: Some(secret) }))
+    Ok(Some(Subscription {
+        external_id: Some(SUBSCRIPTION.into()),
+        secret: Some(secret),
+        expires_at: None,
+    }))
 }
 
 /// Does nothing if the subscription has since moved to another URL.
@@ -63,7 +67,7 @@ fn companies(raw: Value) -> Result<impl Iterator<Item = Company>> {
 
 pub(crate) async fn events(_: Ctx, p: PreprocessInbound) -> Result<Events> {
     let event = |company: Company| created(Type::Company, &company.id, company.fields);
-    Ok(Events { events: companies(p.raw)?.map(event).collect(), checkpoint: None })
+    Ok(Events { events: companies(p.raw)?.map(event).collect(), ..Events::default() })
 }
 
 pub(crate) async fn wake_keys(_: Ctx, p: WakeKeys) -> Result<Vec<String>> {

@@ -19,6 +19,10 @@ objects! {
         optional secret_issued_by: SecretIssuer,
         /// Where the provider puts its id for a delivery.
         optional delivery_id: Option<DeliveryId>,
+        /// The only headers that a kept request keeps, beside its content type and delivery id.
+        optional capture_headers: Option<Vec<String>>,
+        /// The members of the body, the form or the query that are removed before it is kept.
+        optional redact_fields: Vec<String>,
     }
 
     /// Where a provider puts its id for a delivery.

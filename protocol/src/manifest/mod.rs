@@ -6,9 +6,11 @@ mod plugins;
 mod rules;
 mod timing;
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use serde_json::value::RawValue;
+use serde_json::{Number, Value};
 
 pub use self::credentials::{ClientAuth, CredentialKind, CredentialSpec, Field, OAuth2};
 pub use self::inbound::{
@@ -26,7 +28,7 @@ use crate::wire::objects;
 
 /// The last minor of version 2 whose host behaviour is implemented.
 #[doc(hidden)]
-pub const LATEST_MINOR: u64 = 3;
+pub const LATEST_MINOR: u64 = 10;
 
 objects! {
     /// Every declaration of an adapter, a plugin package or a core module. Unknown keys are
@@ -70,6 +72,12 @@ objects! {
         optional default_subscribed_events: Option<Vec<String>>,
         /// The keys that a listen's `config` may have; absent means that it goes unchecked.
         optional listen_config: Option<Vec<ListenKey>>,
+        /// The keys of a listen's `config` for each of whose values there is a subscription.
+        optional subscription_scope_keys: Vec<String>,
+        /// For how long an arrival may be reported again; absent means an hour.
+        optional resend_window_seconds: Option<Number>,
+        /// The values that a connection may hold to say which part of the system it reaches.
+        optional position_args: Vec<PositionArg>,
         /// The alternative credentials for the provider. A connection uses one.
         optional credentials: Vec<CredentialSpec>,
         /// The values that the install supplies and every request carries.
@@ -88,6 +96,16 @@ objects! {
         optional host_limits: bool,
         /// Whether the module may call the host's models.
         optional host_models: bool,
+    }
+
+    /// A value that a connection may hold, and that its every call carries in `settings`.
+    pub struct PositionArg {
+        /// Its key in `settings`.
+        required name: String,
+        /// The root edge that lists its possible values.
+        defaulted options_from: String,
+        /// The name that people see.
+        optional label: Option<String>,
     }
 
     /// What an adapter's reads can do.
@@ -187,6 +205,7 @@ impl Manifest {
         self.check_methods(&mut found);
         found.names("settings", self.settings.iter().map(|setting| &setting.name));
         found.names("credentials", self.credentials.iter().map(|credential| &credential.name));
+        found.names("positionArgs", self.position_args.iter().map(|arg| &arg.name));
         found.names("periodic", self.periodic.iter().map(|task| &task.name));
         found.names("listenConfig", self.listen_config.iter().flatten().map(|key| &key.key));
         for (index, credential) in self.credentials.iter().enumerate() {
@@ -200,6 +219,9 @@ impl Manifest {
         }
         if let Some(poll) = &self.poll {
             found.positive("poll.intervalSeconds", poll.interval);
+        }
+        if self.resend_window_seconds.is_some() && self.resend_window().is_none() {
+            found.add("resendWindowSeconds", "must be a number of seconds, zero or more");
         }
         if let Some(inbound) = &self.inbound {
             found.inbound(inbound);
@@ -244,6 +266,8 @@ impl Manifest {
         ] {
             let problem = match (declared, self.lists(method)) {
                 (true, false) => format!("{declaration} is declared, so list `{method}`"),
+                // A module whose edges are polled gives their intervals in `describe`.
+                (false, true) if method == "poll" => continue,
                 (false, true) => format!("`{method}` is listed, so declare {declaration}"),
                 _ => continue,
             };
@@ -257,6 +281,12 @@ impl Manifest {
     /// The declared kind; else a plugin package if it declares plugins; else an adapter.
     pub fn kind(&self) -> Kind {
         self.kind.unwrap_or(if self.plugins.is_some() { Kind::Plugin } else { Kind::Adapter })
+    }
+
+    /// `resendWindowSeconds`, if it is declared.
+    #[doc(hidden)]
+    pub fn resend_window(&self) -> Option<Duration> {
+        Duration::try_from_secs_f64(self.resend_window_seconds.as_ref()?.as_f64()?).ok()
     }
 
     /// Whether `method` may be called: it is listed, or it is one of the nine methods that need not

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::arrivals::{Arrival, Landing};
 use crate::wire::{Fields, null_as_default, objects};
 
 objects! {
@@ -36,7 +37,9 @@ objects! {
     /// What a poll or a delivery brought.
     pub struct Events {
         /// The new events.
-        required events: Vec<Event>,
+        defaulted events: Vec<Event>,
+        /// The new arrivals.
+        optional arrivals: Vec<Arrival>,
         /// Handed back on the next call.
         optional checkpoint: Option<Value>,
     }
@@ -64,8 +67,12 @@ objects! {
 
     /// `ensureEventSubscription`: makes or updates the webhook. The host calls it repeatedly.
     pub struct EnsureEventSubscription {
-        /// The events wanted; none means all.
-        required events: Vec<String>,
+        /// The events wanted, unless there is an `edge`. None means all.
+        defaulted events: Vec<String>,
+        /// The edge whose arrivals are wanted.
+        optional edge: Option<String>,
+        /// With an edge, the listen's `filter`.
+        optional filter: Option<Value>,
         /// Where to deliver them.
         required callback_url: String,
         /// The subscription that exists already.
@@ -77,7 +84,7 @@ objects! {
     /// A subscription as the host remembers it.
     pub struct CurrentSubscription {
         /// The events that it selects.
-        required events: Vec<String>,
+        defaulted events: Vec<String>,
         /// The provider's id for it.
         optional external_id: Option<String>,
     }
@@ -88,10 +95,34 @@ objects! {
         optional external_id: Option<String>,
         /// The key that its deliveries are signed with.
         optional secret: Option<String> => Masked,
+        /// When the provider ends it unless it is refreshed, in ISO 8601.
+        optional expires_at: Option<String>,
+    }
+
+    /// `refreshEventSubscription`: extends a subscription that is about to expire.
+    pub struct RefreshEventSubscription {
+        /// The provider's id for it.
+        required external_id: String,
+        /// Its edge, unless it is for events.
+        optional edge: Option<String>,
+        /// Its filter.
+        optional filter: Option<Value>,
+        /// The part of the system that it watches.
+        optional scope: Option<Value>,
+    }
+
+    /// A subscription that has been refreshed.
+    pub struct RefreshedSubscription {
+        /// When it now expires, in ISO 8601.
+        optional expires_at: Option<String>,
     }
 
     /// `removeEventSubscription`: nobody listens any more.
     pub struct RemoveEventSubscription {
+        /// Its edge, unless it is for events.
+        optional edge: Option<String>,
+        /// Its filter.
+        optional filter: Option<Value>,
         /// Where it delivered to.
         required callback_url: String,
         /// The provider's id for it.
@@ -100,7 +131,7 @@ objects! {
         optional scope: Option<Value>,
     }
 
-    /// `preprocessInbound`: the events in a verified delivery.
+    /// `preprocessInbound`: the events and arrivals in a verified delivery.
     pub struct PreprocessInbound {
         /// The delivery's body.
         required raw: Value,
@@ -158,14 +189,16 @@ objects! {
         optional head_data: Value,
     }
 
-    /// A record that arrived along an awaited edge.
-    pub struct Landing {
-        /// Its id.
-        required record_id: String,
-        /// Its fields.
-        required fields: Fields,
-        /// Its type.
-        optional record_type: String,
+    /// An answer of the module's own to a provider's request. It has at most one body.
+    pub struct InboundReply {
+        /// The status to send.
+        required status: u16 = 200,
+        /// A body of plain text.
+        optional text: Option<String>,
+        /// A body of HTML.
+        optional html: Option<String>,
+        /// A body of JSON.
+        optional json: Option<Value>,
     }
 
     /// `wakeKeys`: the correlation keys that a delivery wakes.
@@ -183,7 +216,15 @@ pub enum Verdict {
     /// The request is a real delivery.
     Accepted {
         /// The events in it.
+        #[serde(default, deserialize_with = "null_as_default")]
         events: Vec<Event>,
+        /// The arrivals in it.
+        #[serde(default, deserialize_with = "null_as_default")]
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        arrivals: Vec<Arrival>,
+        /// What to answer, in place of the host's own answer.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        reply: Option<InboundReply>,
         /// The correlation keys that it wakes.
         #[serde(default, deserialize_with = "null_as_default")]
         #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -208,6 +249,9 @@ pub enum Verdict {
         /// A body of plain text.
         #[serde(skip_serializing_if = "Option::is_none")]
         text: Option<String>,
+        /// A body of HTML.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        html: Option<String>,
         /// A body of JSON.
         #[serde(skip_serializing_if = "Option::is_none")]
         json: Option<Value>,

@@ -4,6 +4,7 @@
 //! Whatever passes the host's check of a method reads into these types, if its strings
 //! are Unicode and its numbers fit 64 bits. Unknown keys are dropped unless a type has `extra`.
 
+mod arrivals;
 mod events;
 mod plugins;
 mod reads;
@@ -14,6 +15,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+pub use self::arrivals::*;
 pub use self::events::*;
 pub use self::plugins::*;
 pub use self::reads::*;
@@ -59,10 +61,13 @@ methods! {
     "resolveFileRef": ResolveFileRef => FileUrl,
     "listEventTypes": ListEventTypes => Vec<EventType>,
     "ensureEventSubscription": EnsureEventSubscription => Option<Subscription>,
+    "refreshEventSubscription": RefreshEventSubscription => Option<RefreshedSubscription>,
     "removeEventSubscription": RemoveEventSubscription => (),
     "preprocessInbound": PreprocessInbound => Events,
     "checkInbound": CheckInbound => Verdict,
     "poll": Poll => Events,
+    "poll": PollEdge => Polled,
+    "awaitKeys": AwaitKeys => Vec<HeadKey>,
     "resolveAwait": ResolveAwait => AwaitStatus,
     "wakeKeys": WakeKeys => Vec<String>,
     "runPeriodic": RunPeriodic => (),

@@ -1,8 +1,9 @@
 //! Methods that describe a system's data model.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Number, Value};
 
+use super::arrivals::EdgeDelivery;
 use super::reads::{Direction, Position};
 use crate::wire::{Fields, null_as_yes, objects, yes};
 
@@ -25,6 +26,19 @@ objects! {
         defaulted readable: bool,
         /// Whether events are delivered as this type.
         optional fires: bool,
+        /// With `fires`, the types of those events.
+        optional fires_on: Vec<String>,
+        /// The name of the root's edge to its records, if that is not the display name.
+        optional collection_name: Option<String>,
+        /// Whether the module reports arrivals on that edge.
+        optional listenable: bool,
+        /// How those arrivals reach the host.
+        optional delivery: Option<EdgeDelivery>,
+        /// The time between polls, if `delivery` is `polled`.
+        optional poll_every_seconds: Option<Number>,
+        /// Any other keys.
+        #[serde(flatten)]
+        required extra: Fields,
         /// What a record of this type is.
         optional description: Option<String>,
     }
@@ -70,6 +84,8 @@ objects! {
         optional enum_values: Vec<Value>,
         /// Whether it holds a list.
         optional cardinality: Cardinality,
+        /// Whether a record may lack it.
+        optional may_be_absent: bool,
         /// A description for people.
         optional description: Option<String>,
     }
@@ -100,6 +116,16 @@ objects! {
         optional watchable: bool,
         /// Whether a wait on it can end with nothing.
         optional resolves_empty: bool,
+        /// Whether the module reports arrivals on it.
+        optional listenable: bool,
+        /// How those arrivals reach the host.
+        optional delivery: Option<EdgeDelivery>,
+        /// The time between polls, if `delivery` is `polled`.
+        optional poll_every_seconds: Option<Number>,
+        /// If `delivery` is `scope`, the earlier edge whose record a subscription is made for.
+        optional scoped_by: Option<String>,
+        /// `false` if listing it never ends, unless a filter pins some fields.
+        optional bounded: Option<bool>,
         /// A description for people.
         optional description: Option<String>,
     }
@@ -145,6 +171,10 @@ pub enum FieldKind {
     Enum,
     /// An edge, not a value.
     Reference,
+    /// Text that the module parses, as the field's `owned` says.
+    Owned,
+    /// A nested record, of the type that the field's `record` names.
+    Record,
     /// A kind that the protocol does not know. Readers skip such a field.
     #[serde(untagged)]
     Other(String),

@@ -2,7 +2,8 @@
 
 use super::definition::{COUNT, OBJECT, Signature, table};
 use crate::shape::Shape::{
-    self, Amount, Any, Bool, FlagOr, List, ListOr, Map, Null, Nullable, Tagged, Text, Whole, Word,
+    self, Amount, Any, Bool, FlagOr, KeyOr, List, ListOr, Map, Null, Nullable, Tagged, Text, Whole,
+    Word,
 };
 use crate::shape::object;
 
@@ -41,11 +42,14 @@ pub(super) static SIGNATURES: &[Signature] = table! {
     // Events
     listed "listEventTypes": OBJECT => List(&EVENT_TYPE),
     listed "ensureEventSubscription": object! {
-        "events": TEXTS, "callbackUrl": Text,
-        "current?": object! { "externalId?": Text, "events": TEXTS }, "scope?": Any,
-    } => Nullable(&object! { "externalId?": Text, "secret?": Text }),
+        "events?": TEXTS, "edge?": Text, "filter?": Any, "scope?": Any, "callbackUrl": Text,
+        "current?": object! { "externalId?": Text, "events?": TEXTS },
+    } => Nullable(&object! { "externalId?": Text, "secret?": Text, "expiresAt?": Text }),
+    listed "refreshEventSubscription": object! {
+        "edge?": Text, "filter?": Any, "scope?": Any, "externalId": Text,
+    } => Nullable(&object! { "expiresAt?": Text }),
     listed "removeEventSubscription": object! {
-        "callbackUrl": Text, "externalId?": Text, "scope?": Any,
+        "edge?": Text, "filter?": Any, "scope?": Any, "callbackUrl": Text, "externalId?": Text,
     } => Null,
     listed "preprocessInbound": object! { "raw": Any, "checkpoint?": Any } => EVENTS,
     listed "checkInbound": object! {
@@ -53,8 +57,11 @@ pub(super) static SIGNATURES: &[Signature] = table! {
     } => VERDICT,
     listed "poll": object! {
         "config?": OBJECT, "checkpoint?": Any, "trigger?": Text, "connection?": OBJECT,
+        "edge?": Text, "filter?": Any, "scope?": Any, "cursor?": Any,
     } => EVENTS,
     // Awaits
+    listed "awaitKeys": object! { "edge": Text, "heads": List(&HEAD) }
+        => List(&FlagOr("gone", &object! { "key": Text })),
     listed "resolveAwait": object! { "recordId": Text, "edge": Text, "headData?": Any } => AWAIT,
     listed "wakeKeys": object! { "raw": Any } => TEXTS,
     // Housekeeping and plugins
@@ -73,6 +80,8 @@ const DIRECTION: Shape = Word(&["outgoing", "incoming"]);
 
 const ENTRY_POINT: Shape = object! {
     "typeId": Text, "displayName": Text, "writable?": Bool, "readable?": Bool, "fires?": Bool,
+    "firesOn?": TEXTS, "collectionName?": Text, "listenable?": Bool, "delivery?": Text,
+    "pollEverySeconds?": Amount,
     "description?": Text,
 };
 
@@ -84,12 +93,14 @@ const TYPE: Shape = object! {
 /// `kind` may be any word: a reader drops a field whose kind it does not know.
 const FIELD: Shape = object! {
     "fieldId": Text, "displayName": Text, "kind": Text, "enumValues?": List(&Any),
-    "writable?": Bool, "required?": Bool, "cardinality?": CARDINALITY, "description?": Text,
+    "writable?": Bool, "required?": Bool, "cardinality?": CARDINALITY, "mayBeAbsent?": Bool,
+    "description?": Text,
 };
 
 const REFERENCE: Shape = object! {
     "fieldId": Text, "targetTypeId": Text, "name?": Text, "readable?": Bool, "writable?": Bool,
-    "awaitable?": Bool, "watchable?": Bool, "resolvesEmpty?": Bool,
+    "awaitable?": Bool, "watchable?": Bool, "resolvesEmpty?": Bool, "listenable?": Bool,
+    "delivery?": Text, "pollEverySeconds?": Amount, "scopedBy?": Text, "bounded?": Bool,
     "cardinality?": CARDINALITY, "direction?": DIRECTION, "description?": Text,
 };
 
@@ -138,24 +149,62 @@ pub const EVENT: Shape = object! {
     "recordType?": Text, "occurredAt?": Text, "changedFields?": TEXTS, "idempotencyKey?": Text,
 };
 
-const EVENTS: Shape = object! { "events": List(&EVENT), "checkpoint?": Any };
+const ARRIVED: Shape = object! {
+    "recordId?": Text, "recordType?": Text, "fields": OBJECT, "unknown?": TEXTS,
+};
+
+/// One arrival, wherever it comes from.
+pub const ARRIVAL: Shape = KeyOr(
+    "landing",
+    &object! {
+        "edge": Text, "key?": Text, "identity": Text, "version?": Text, "landing": ARRIVED,
+        "parents?": List(&Nullable(&ARRIVED)), "about?": END, "occurredAt?": Text,
+        "actor?": object! {
+            "identifier": Text, "scheme": Text, "email?": Text, "name?": Text, "label?": Text,
+        },
+        "takenApplied?": Bool, "notFor?": Text, "gone?": Bool,
+    },
+    &object! { "edge": Text, "key?": Text, "gone?": Bool },
+);
+
+/// Each arrival is checked where it is read, so that a refusal can name its edge.
+const ARRIVALS: Shape = List(&Any);
+
+const EVENTS: Shape = KeyOr(
+    "arrivals",
+    &object! { "arrivals": ARRIVALS, "events?": List(&EVENT), "pollAgainAt?": Text },
+    &object! { "events": List(&EVENT), "checkpoint?": Any },
+);
 
 const INBOUND_REQUEST: Shape = object! {
     "method": Text, "path": Text, "query?": Text, "headers": Map(&Text), "body": Text,
 };
 
-const ACCEPTED: Shape = object! {
-    "events": List(&EVENT), "wakeKeys?": TEXTS, "deliveryId?": Text, "checkpoint?": Any,
-};
+const REPLY: Shape =
+    object! { "status": Whole(200, 599), "text?": Text, "html?": Text, "json?": Any };
+
+const ACCEPTED: Shape = KeyOr(
+    "arrivals",
+    &object! {
+        "arrivals": ARRIVALS, "events?": List(&EVENT), "wakeKeys?": TEXTS, "deliveryId?": Text,
+        "reply?": REPLY,
+    },
+    &object! {
+        "events": List(&EVENT), "wakeKeys?": TEXTS, "deliveryId?": Text, "checkpoint?": Any,
+        "reply?": REPLY,
+    },
+);
 
 const VERDICT: Shape = Tagged(
     "outcome",
     &[
         ("accepted", ACCEPTED),
         ("refused", object! { "status?": Whole(400, 499) }),
-        ("reply", object! { "status": Whole(200, 599), "text?": Text, "json?": Any }),
+        ("reply", REPLY),
     ],
 );
+
+const HEAD: Shape = object! { "recordId": Text, "headData?": Any, "recordType?": Text };
 
 const LANDING: Shape = object! { "recordId": Text, "recordType?": Text, "fields": OBJECT };
 

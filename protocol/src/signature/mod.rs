@@ -7,7 +7,7 @@ mod adapter;
 mod definition;
 mod slots;
 
-pub use self::adapter::EVENT;
+pub use self::adapter::{ARRIVAL, EVENT};
 pub(crate) use self::definition::COST;
 pub use self::definition::Signature;
 

@@ -141,6 +141,10 @@ fn events() -> Vec<Example> {
         example! { EnsureEventSubscription:
         {"events": [], "callbackUrl": "u", "current": {"externalId": "s", "events": ["t"]}, "scope": {}},
         not {"events": []} at "callbackUrl" => {"externalId": "s", "secret": "k"} | null, not {"secret": 1} at "secret" },
+        example! { RefreshEventSubscription: {"edge": "C", "filter": {}, "scope": "c1", "externalId": "s"}, not {} at "externalId"
+        => {"expiresAt": "2026-10-07T09:54:31Z"} | null, not {"expiresAt": 1} at "expiresAt" },
+        example! { AwaitKeys: {"edge": "C", "heads": [{"recordId": "c1", "headData": {}, "recordType": "Co"}]},
+        not {"edge": "C", "heads": [{}]} at "heads[0].recordId" => [{"key": "k"}, {"gone": true}], not [{}] at "[0].key" },
         example! { RemoveEventSubscription: {"callbackUrl": "u", "externalId": "s", "scope": {}}, not {} at "callbackUrl"
         => null, not true at "result" },
         example! { PreprocessInbound: {"raw": [], "checkpoint": 1}, not {} at "raw"

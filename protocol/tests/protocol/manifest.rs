@@ -98,11 +98,12 @@ fn the_version_is_refused_before_anything_else() {
     for (keys, given) in [
         (r#""protocolVersion": 1"#, "1"),
         (r#""protocolVersion": "2""#, r#""2" (a string, where a number belongs)"#),
-        (r#""protocolMinor": 4"#, "2.4"),
+        (r#""protocolMinor": 11"#, "2.11"),
     ] {
         let error = with(&format!(r#""methods": 7, {keys}"#)).unwrap_err().to_string();
-        let expected =
-            format!("adapter protocol version {given} is not supported; versions read: 2.0 to 2.3");
+        let expected = format!(
+            "adapter protocol version {given} is not supported; versions read: 2.0 to 2.10"
+        );
         assert!(error.contains(&expected), "{error}");
     }
     assert!(matches!(parse(&json!({})), Err(ManifestError::Version { .. })));

@@ -30,8 +30,11 @@ pub async fn subscription(adapter: &Adapter<'_>) -> CheckResult {
     ids.dedup();
     let mut removed = Ok(());
     for external_id in if ids.is_empty() { vec![None] } else { ids } {
-        let params =
-            RemoveEventSubscription { callback_url: url.clone(), external_id, scope: None };
+        let params = RemoveEventSubscription {
+            callback_url: url.clone(),
+            external_id,
+            ..Default::default()
+        };
         removed = removed.and(adapter.client.call(params).await);
     }
     subscribed.and_then(|id| removed.map(|()| id + ", with a secret; withdrawn"))

@@ -75,7 +75,7 @@ impl Inbox {
 
     /// The `wake` door. Makes due the awaits that wait on the keys in `body`, and counts the keys.
     pub async fn wake(&self, module: &Module, body: &[u8]) -> Result<usize> {
-        let keys = lf_api::push::read_keys(body).map_err(EventError::Issues)?;
+        let keys = lf_api::push::read_wake(body).map_err(EventError::Issues)?.keys;
         self.commit(Commit { wakes: awaits::wakes(module, &keys), ..Commit::default() }).await?;
         Ok(keys.len())
     }

@@ -78,7 +78,7 @@ impl Registrar {
                 events: old.events.clone(),
                 external_id: old.external_id.clone(),
             }),
-            scope: None,
+            ..Default::default()
         };
         let answer = caller.typed(&params).await.context("cannot subscribe")?.unwrap_or_default();
         let issued = answer.secret.map(Secret::new).filter(signature::is_usable);
@@ -127,7 +127,8 @@ impl Registrar {
         const METHOD: &str = "removeEventSubscription";
         if module.manifest().is_some_and(|manifest| manifest.offers(METHOD)) {
             let (callback_url, external_id) = (old.url.clone(), old.external_id.clone());
-            let params = RemoveEventSubscription { callback_url, external_id, scope: None };
+            let params =
+                RemoveEventSubscription { callback_url, external_id, ..Default::default() };
             let caller = self.shared.calls.caller(module, old.using.as_deref()).patient();
             let removed = caller.ask::<IgnoredAny>(METHOD, &params).await;
             removed.context("cannot withdraw the subscription")?;
