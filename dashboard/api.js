@@ -27,11 +27,15 @@ export async function redeem(ticket) {
  * Sends a GET, or a POST if there is a body. Returns the text of a 2xx, and throws otherwise.
  * @param {string} route Below `/v1/`.
  * @param {string} [body]
- * @param {{ signal?: AbortSignal, bearer?: string }} [options]
+ * @param {{ signal?: AbortSignal, bearer?: string, headers?: Record<string, string> }} [options]
  */
-export async function send(route, body, { signal, bearer } = {}) {
+export async function send(route, body, { signal, bearer, headers: extra } = {}) {
   const token = bearer ?? sessionStorage.getItem(TOKEN_KEY);
-  const headers = { authorization: `Bearer ${token}`, "content-type": "application/json" };
+  const headers = {
+    authorization: `Bearer ${token}`,
+    "content-type": "application/json",
+    ...extra,
+  };
   const method = body === undefined ? "GET" : "POST";
   const response = await fetch(`v1/${route}`, { method, headers, body, signal, cache: "no-store" });
   const text = await response.text();

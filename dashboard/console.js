@@ -62,7 +62,7 @@ async function call() {
     const request = parse(body.value);
     const text = await (draft.path.startsWith("actions/")
       ? send(draft.path, JSON.stringify({ using: using.value.trim() || undefined, ...request }))
-      : send(draft.path + usingQuery(), body.value));
+      : send(draft.path + usingQuery(), body.value, { headers: { prefer: "fill" } }));
     const reply = parse(text);
     const outcome = reply.status ?? (reply.ok ? "ok" : reply.error.code);
     const succeeded = reply.ok || reply.status === "success";

@@ -38,6 +38,7 @@ export function drafts(module, catalog) {
     const entries = required.map((field) => [field.displayName, blank(field.kind)]);
     const values = Object.fromEntries(entries);
     add("describe", { typeId });
+    if (readable) add("getRelated", { fieldId: type.collectionName ?? recordType, limit: 10 });
     if (readable) add("readRecord", { recordType, externalId: "" });
     if (writable) add("createRecord", { recordType, fields: values });
     if (writable) add("updateRecord", { recordType, externalId: "", fields: values });

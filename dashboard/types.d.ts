@@ -45,6 +45,7 @@ export interface Catalog {
   types: {
     typeId: string;
     displayName: string;
+    collectionName?: string;
     readable: boolean;
     writable: boolean;
     fields: { displayName: string; kind: string; required: boolean; writable: boolean }[];

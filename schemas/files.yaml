@@ -42,6 +42,7 @@ lf:
     core:
       <<: *closed
       description: What fills each slot. A bundled module, or the name of one of the project's.
+      patternProperties: { ^movements$: { description: Listen-Fire's engine's. Ignored. } }
       properties:
         store: { type: string, examples: ["@lf/sqlite-store", "@lf/postgres-store"] }
         limiter: { type: string, examples: ["@lf/memory-limiter", "@lf/postgres-limiter"] }
@@ -56,6 +57,10 @@ lf:
     listen: { type: [string, integer], description: "An IP address and port, or a port (127.0.0.1:4100). Port 0 picks one." }
     publicListen: { type: [string, integer], description: "A second address, which serves only the doors." }
     publicUrl: { type: string, description: How providers reach the doors. }
+    oauth:
+      <<: *closed
+      properties:
+        redirectUri: { type: string, description: "Where a provider sends the browser after a sign-in, as it is registered there." }
     tls:
       <<: *closed
       description: PEM files with which to serve HTTPS.
@@ -111,8 +116,18 @@ lf-external:
     <<: *timeouts
     name: { <<: *name, not: { enum: [callback, ask] }, description: "An adapter's equals its manifest's adapterType." }
     kind: { enum: [adapter, plugin, core] }
-    slot: { enum: [store, limiter, files, loopGuard, models, judge, ocr, browser] }
-    settings: { type: object, description: For a core module. }
+    slot: { enum: [movements, store, limiter, files, loopGuard, models, judge, ocr, browser] }
+    settings:
+      type: [object, array]
+      description: For a core module. A mapping of values, or a list of the settings that its install holds.
+      items:
+        <<: *closed
+        required: [name]
+        properties:
+          name: *text
+          label: { <<: *text, description: What lf connect shows for it. }
+          secret: { type: boolean, description: Kept out of logs and errors (true). }
+          optional: { type: boolean }
     protocol: { enum: [2, "2"] }
     command: { type: [array, string], description: What to run in the module's folder. No shell runs. }
     module: { type: string, description: "A bundled module, or a .mjs or .py file written on a kit.", examples: ["@lf/acme-crm", "@lf/text", ./module.mjs] }

@@ -64,6 +64,11 @@ try {
   await page.fill("#call-body", JSON.stringify(request));
   await page.keyboard.press("Control+Enter");
   await waitForText("#call-answer", markup);
+  // This request has no `position`, so it succeeds only if the host fills it in.
+  await page.selectOption("#call-choice", "getRelated Company");
+  await page.focus("#call-body");
+  await page.keyboard.press("Control+Enter");
+  await waitForText("#call-answer", "recordId");
   await page.selectOption("#call-choice", "acme_crm.get_company");
   await tabTo("Send");
   await page.keyboard.press("Space");

@@ -46,6 +46,8 @@ pub struct Request<'a> {
     pub credential: Option<&'a RawValue>,
     /// The limits door and this call's ticket for it: `{url, ticket}`.
     pub host_limits: Option<&'a RawValue>,
+    /// The host's own version, which a core module is told. It is written, and never read.
+    pub host_release: Option<&'a str>,
 }
 
 impl<'a> Request<'a> {
@@ -59,6 +61,7 @@ impl<'a> Request<'a> {
             settings: None,
             credential: None,
             host_limits: None,
+            host_release: None,
         }
     }
 
@@ -92,6 +95,7 @@ impl<'a> Request<'a> {
             settings: settings.map(Payload::to_raw),
             credential: credential.map(Payload::to_raw),
             host_limits: host_limits.map(Payload::to_raw),
+            host_release: None,
         })
     }
 
@@ -113,6 +117,7 @@ impl<'a> Request<'a> {
         body.write_text("method", Some(&self.method));
         body.write_text("cacheScopeId", self.cache_scope_id.as_deref());
         body.write_payload("params");
+        body.write_text("hostRelease", self.host_release);
         body.write_json("settings", self.settings.map(RawValue::get));
         body.write_json("credential", self.credential.map(RawValue::get));
         body.write_json("hostLimits", self.host_limits.map(RawValue::get));

@@ -20,11 +20,15 @@ const REDRAW_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Call a method of a module, and print the result
 ///
+/// Give only the params that matter: those that a module requires and that are usually empty, such
+/// as `mutationContext`, are filled in. A list without a `position` starts from the root.
+///
 /// With no host running, starts the module for this one call. Exits with status 3 if the call was
 /// sent but never answered, and so may have taken effect.
 #[derive(clap::Args)]
 #[command(after_help = r#"Examples:
   lf call acme_crm describe '{"typeId": "Company"}'
+  lf call acme_crm getRelated '{"fieldId": "Company"}'
   lf call text invokePlugin - < params.json
   lf call acme_crm iterateRelatedPage - --all < edge.json"#)]
 pub struct Args {

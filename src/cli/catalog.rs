@@ -91,8 +91,12 @@ fn render(catalog: &Catalog) -> String {
 }
 
 fn record_type(record: &CatalogType, all: &[CatalogType]) -> String {
+    let readable = match &record.collection_name {
+        Some(name) if *name != record.display_name => format!("readable as {}", cell(name)),
+        _ => "readable".into(),
+    };
     let notes = notes([
-        (record.readable, "readable"),
+        (record.readable, readable.as_str()),
         (record.writable, "writable"),
         (record.deletable, "deletable"),
         (record.fires, "fires"),

@@ -52,7 +52,10 @@ pub async fn serve_with_kv(module: &str, state_dir: &Path) -> anyhow::Result<Exi
     let settings = BTreeMap::new();
     let bundled = BundledStore::open(&SQLITE_STORE, &settings, state_dir, Duration::ZERO).await?;
     let (state_files, store) = (StateFiles::of_store(Some(&bundled))?, bundled.store);
-    let (listener, token) = (lf_http::listen((Ipv4Addr::LOCALHOST, 0).into())?, Secret::random());
+    let listener = lf_http::listen((Ipv4Addr::LOCALHOST, 0).into())?;
+    // The module has one token for all doors, so this door takes that of a host which gave one.
+    let given = std::env::var("LF_HOST_TOKEN").ok().filter(|token| !token.is_empty());
+    let token = given.map_or_else(Secret::random, Secret::new);
 
     let arguments = ["lf", "serve-module", "--", module].map(Into::into).into();
     let environment = std::env::vars_os().collect();

@@ -9,6 +9,7 @@ use axum::{Json, Router};
 use http::Method;
 use lf_api::calls::CallQuery;
 use lf_api::limits::{LimitsAnswer, LimitsRequest};
+use lf_api::plugins::{PluginsAnswer, PluginsRequest};
 use lf_api::push::{Accepted, WebhookAccepted};
 use lf_api::schemas::{Answer, Events, KvAnswer, KvRequest, Object, Request, WakeKeys};
 use schemars::SchemaGenerator;
@@ -158,6 +159,8 @@ fn routes() -> Vec<Route> {
             .doc("doorWake", "Wake the awaits on 1 to 1,000 keys"),
         door::<LimitsRequest, Json<LimitsAnswer>>("limits").security("ticket")
             .doc("doorLimits", "Count one request, with the ticket of the call's `hostLimits`"),
+        door::<PluginsRequest, Json<PluginsAnswer>>("plugins")
+            .doc("doorPlugins", "Say that a plugin's answers are stale. lf keeps none"),
         door::<Object, Json<Object>>("models")
             .doc("doorModels", "The params and result of the models slot's `models.call`"),
         door::<Object, Json<Object>>("ocr")

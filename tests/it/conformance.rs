@@ -4,6 +4,7 @@ mod defects;
 mod hosted;
 mod proxy;
 mod remote;
+mod roots;
 mod slots;
 
 use serde_json::Value;

@@ -1,6 +1,7 @@
 //! `lf connect`, and `lf credential` for what is typed in.
 
 mod certified;
+mod position_args;
 mod provider;
 mod sign_in;
 

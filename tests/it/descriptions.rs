@@ -55,7 +55,7 @@ fn mappings(schema: &Value, path: Vec<String>) -> Vec<(Vec<String>, BTreeSet<Str
 #[test]
 fn each_mapping_has_just_the_keys_that_lf_reads() {
     for (name, file, command, mut expected) in [
-        ("lf", "lf.yaml", "check", 6),
+        ("lf", "lf.yaml", "check", 7),
         ("lf-external", "externals/m/lf-external.yaml", "check", 6),
         ("connector", "m.yaml", "connector check m.yaml", 13),
     ] {
@@ -103,6 +103,8 @@ fn a_validator_passes_good_files_and_fails_bad_ones() {
         ("lf", file("lf.yaml.example"), true),
         ("lf", "".into(), true),
         ("lf", "tls:\nx-own: 1\npollEvery: 5\ncallTimeout: 1.5\nmaxBodySize: 1GB".into(), true),
+        ("lf", "loopDepth: 3\ncore: {movements: a}\noauth: {redirectUri: b}".into(), true),
+        ("lf-external", "name: m\ncommand: a\nsettings: [{name: a, secret: false}]".into(), true),
         ("lf", "lisen: 1".into(), false),
         ("lf", "callTimeout: ${WAIT}".into(), true),
         ("lf-external", "name: m\ncommand: a\nreplicas: ${N:-2}\nstart: $START".into(), true),
@@ -242,6 +244,7 @@ fn real_requests_and_answers_fit_the_description() {
     ask("doorKv", crm, json!({"op": "compareAndSet", "key": "k", "value": 1}));
     ask("doorEmit", crm, json!({"events": [{"payload": 1}]}));
     ask("doorWake", crm, json!({"keys": ["k"]}));
+    ask("doorPlugins", crm, json!({"method": "plugins.invalidate", "params": {"plugin": "a"}}));
     ask("uploadFile", "?name=a", none());
     let receipt = ask("claim", "new", json!({"max": 1}))["receipts"][0].take();
     ask("nack", "new", json!({"claims": [receipt["claim"]], "error": "no"}));

@@ -77,6 +77,7 @@ table! {
         push::a_5xx_or_a_hang_up_is_sent_again,
         push::a_4xx_is_final_and_says_how_far_it_got,
         push::it_works_after_the_answer,
+        push::a_host_that_takes_only_the_modules_secret_gets_that,
         push::a_real_host_takes_events_and_keys,
         push::without_a_host_it_refuses_by_name,
         inbound::a_request_is_read_in_every_way,
@@ -94,6 +95,7 @@ table! {
     }
     scripts {
         state::a_served_script_keeps_kv_in_its_folder,
+        push::a_served_script_keeps_the_token_of_its_host,
         limits::fetch_takes_a_permit_for_each_request,
         limits::fetch_reports_retry_after,
         limits::without_a_door_retry_after_rides_the_answer,

@@ -59,6 +59,7 @@ mod models;
 mod network;
 mod observing;
 mod ocr;
+mod other_hosts;
 mod outbound;
 mod outgoing;
 mod output;
@@ -85,6 +86,7 @@ mod spend;
 mod startup;
 mod stopped;
 mod store_size;
+mod strict;
 mod systemd;
 #[cfg(target_os = "linux")]
 mod terminal;

@@ -4,6 +4,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+/// The header, and its value, with which a caller asks the host to add the params that strict
+/// modules require.
+pub const PREFER_FILL: (&str, &str) = ("prefer", "fill");
+
 /// The query of a route that calls a module.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[cfg_attr(feature = "host", derive(schemars::JsonSchema))]

@@ -46,6 +46,9 @@ pub struct CatalogType {
     /// What a record of this type is.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub description: Option<String>,
+    /// The name of the root's edge to the type's records, if that is not the display name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub collection_name: Option<String>,
     /// Whether records may be listed from the root.
     pub readable: bool,
     /// Whether a record may be created.

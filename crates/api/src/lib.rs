@@ -15,6 +15,7 @@ pub mod error;
 pub mod files;
 pub mod limits;
 pub mod logs;
+pub mod plugins;
 pub mod push;
 pub mod receipts;
 pub mod reload;

@@ -48,7 +48,8 @@ impl Module {
         self
     }
 
-    /// Calls the protocol's method that `params` belongs to.
+    /// Calls the protocol's method that `params` belongs to. In this call and every other, the host
+    /// adds the params that strict modules require, such as `mutationContext`, if they are left out.
     pub async fn call<M: methods::Method>(&self, params: &M) -> Result<M::Output> {
         self.call_method(M::NAME, params).await
     }

@@ -1,9 +1,9 @@
 //! Walking an edge, a page at a time.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 
 use futures_util::stream::{self, BoxStream};
-use lf_base::json;
+use lf_base::json::{self, Object};
 use lf_protocol::methods::{IterateRelated, IterateRelatedPage, Method};
 use lf_protocol::{CallError, code};
 use serde::de::DeserializeOwned;
@@ -29,7 +29,7 @@ struct Walk {
     transport: Transport,
     route: String,
     method: &'static str,
-    params: BTreeMap<String, Box<RawValue>>,
+    params: Object,
     pages: usize,
     /// The digests of the cursors seen so far. A cursor itself may be of any size.
     cursors: HashSet<[u8; 32]>,
@@ -43,8 +43,8 @@ pub fn stream<T: DeserializeOwned + Send + 'static>(
 ) -> BoxStream<'static, Result<Vec<T>>> {
     let first = route.and_then(|route| {
         let params = to_raw_value(params).map_err(Error::json)?;
-        let params: BTreeMap<String, Box<RawValue>> = decode(params.get().as_bytes())?;
-        let cursors = params.get(CURSOR).map(|cursor| digest(cursor)).into_iter().collect();
+        let params: Object = decode(params.get().as_bytes())?;
+        let cursors = params.get(CURSOR).map(digest).into_iter().collect();
         Ok(Walk { transport, route, method: IterateRelatedPage::NAME, params, pages: 0, cursors })
     });
     // A page with a bad cursor still has valid items, so the error comes one step later.
@@ -76,7 +76,7 @@ impl Walk {
             let advice = "narrow it, or have the module give larger pages";
             format!("the walk goes past {MAX_PAGES} pages; {advice}")
         } else {
-            self.params.insert(CURSOR.into(), cursor);
+            self.params.set(CURSOR, cursor);
             return Ok(self);
         };
         Err(CallError::new(code::INVALID_RESULT, format!("{}: {problem}", self.method)).into())

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::Method;
+use http::{HeaderValue, Method};
 use http_body_util::Full;
+use lf_api::calls::PREFER_FILL;
 use lf_http::{Download, Endpoint, ExchangeError, Reply, SendError};
 use lf_protocol::{Answer, CallError};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -55,7 +56,10 @@ impl Transport {
     ) -> Result<R> {
         let params = serde_json::value::to_raw_value(params).map_err(Error::json)?;
         let envelope = lf_protocol::Request::new(method, &params).to_vec();
-        let body = self.fetch(self.request(Method::POST, route, envelope.into())?).await?;
+        let mut request = self.request(Method::POST, route, envelope.into())?;
+        let (header, fill) = PREFER_FILL;
+        request.headers_mut().insert(header, HeaderValue::from_static(fill));
+        let body = self.fetch(request).await?;
         let answer = Answer::parse(&body).map_err(Error::json)?;
         let retry_after =
             answer.retry_after.and_then(|secs| Duration::try_from_secs_f64(secs).ok());

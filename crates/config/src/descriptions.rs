@@ -35,7 +35,8 @@ impl Description {
         let mut schema = serde_json::to_value(&files[self.name()])?;
         allow_extras(&mut schema);
         if matches!(self, Self::Project | Self::Module) {
-            let ignored = format!("^({})$", ENGINE_KEYS.join("|"));
+            let top_level = ENGINE_KEYS.iter().copied().filter(|key| !key.contains('.'));
+            let ignored = format!("^({})$", Vec::from_iter(top_level).join("|"));
             schema["patternProperties"][ignored] =
                 json!({ "description": "Listen-Fire's engine's. Ignored." });
             allow_variables(&mut schema);

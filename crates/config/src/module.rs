@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Context, anyhow, ensure};
 use lf_base::Secret;
 use lf_http::{Auth, Outgoing};
-use lf_protocol::{Address, Kind, Slot};
+use lf_protocol::{Address, Field, Kind, Slot};
 
 use crate::auth::{AwaitedAuth, Webhook, header_secret};
 use crate::connector::Connector;
@@ -39,8 +39,10 @@ pub struct ModuleSpec {
     pub after: Vec<String>,
     /// The project's timeouts, with the module's overrides.
     pub timeouts: Timeouts,
-    /// A core module's `settings`.
+    /// A core module's `settings`, if they are a mapping of values.
     pub settings: BTreeMap<String, String>,
+    /// A core module's `settings`, if they are a list. Their values come from its install.
+    pub declared_settings: Vec<Field>,
     /// The fields of its install entry.
     pub install: BTreeMap<String, Secret>,
     /// The name of that entry, if the secrets file or the environment has it.
@@ -54,6 +56,12 @@ impl ModuleSpec {
     /// The install's value for a field.
     pub fn install_field(&self, field: &str) -> Option<&Secret> {
         installs::field(&self.install, field)
+    }
+
+    /// False for a field with which `lf` authenticates its calls to the module.
+    pub fn may_be_setting(&self, name: &str, value: &Secret) -> bool {
+        let signs_calls = self.auth.as_ref().is_some_and(|auth| auth.secret == *value);
+        !signs_calls && !name.to_lowercase().starts_with("outgoing_")
     }
 
     /// The install's field that `auth` names.

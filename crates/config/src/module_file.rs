@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use lf_discovery::{Environment, Location};
-use lf_protocol::{Kind, PROTOCOL_VERSION, Slot, check_module_name};
+use lf_protocol::{Field, Kind, PROTOCOL_VERSION, Slot, check_module_name};
 use lf_yaml::{Document, Problem, Report, Table, Value, Variables, quoted};
 
 use crate::auth::{DeclaredAuth, Webhook};
@@ -15,6 +15,7 @@ use crate::bundled::{Bundle, Bundled};
 use crate::connector::Connector;
 use crate::installs::Installs;
 use crate::module::ModuleSpec;
+use crate::scalars::flag;
 use crate::source::{Process, Program, Source, SourceContext};
 use crate::supervision::{Supervision, Timeouts};
 
@@ -67,6 +68,7 @@ impl ProjectContext<'_> {
             after: Vec::new(),
             timeouts: self.timeouts,
             settings: BTreeMap::new(),
+            declared_settings: Vec::new(),
             install: install.map(|install| install.fields.clone()).unwrap_or_default(),
             install_entry: install.map(|install| install.entry.clone()),
             webhook: None,
@@ -156,6 +158,10 @@ fn spec(
     });
     let (auth_field, auth) = declared.map(|declared| (declared.field, declared.auth)).unzip();
     let (kind, slot, settings) = role(table);
+    let (settings, declared_settings) = match settings {
+        Some(list) if list.is_list() => (BTreeMap::new(), declared_settings(&list)),
+        values => (values.as_ref().map(setting_values).unwrap_or_default(), Vec::new()),
+    };
     let webhook = table.nested("webhook", Webhook::read);
     let connector = connector(table, source.as_ref(), context.report).map(Arc::new);
     table.parse("protocol", protocol);
@@ -173,6 +179,7 @@ fn spec(
         after: after.iter().map(|name| name.text.clone()).collect(),
         timeouts,
         settings,
+        declared_settings,
         install,
         install_entry,
         webhook,
@@ -194,7 +201,8 @@ fn connector(table: &mut Table<'_>, source: Option<&Source>, report: &Report) ->
     Connector::read(&document).filter(|_| report.problem_count() == problems)
 }
 
-fn role(table: &mut Table<'_>) -> (Option<Kind>, Option<Slot>, BTreeMap<String, String>) {
+/// The module's kind, and a core module's slot and `settings`.
+fn role<'a>(table: &mut Table<'a>) -> (Option<Kind>, Option<Slot>, Option<Value<'a>>) {
     let kind = table.take("kind").map(|value| value.word::<Kind>());
     let (slot, settings) = (table.take("slot"), table.take("settings"));
     // A kind that could not be read may have been meant as `core`.
@@ -203,12 +211,37 @@ fn role(table: &mut Table<'_>) -> (Option<Kind>, Option<Slot>, BTreeMap<String, 
         slot.iter().for_each(|slot| slot.refuse(rule));
         let advice = "other modules' settings go in the secrets file";
         settings.iter().for_each(|settings| settings.refuse(format!("{rule}; {advice}")));
-        return (kind.flatten(), None, BTreeMap::new());
+        return (kind.flatten(), None, None);
     }
-    let settings = settings.and_then(|value| value.entries()).unwrap_or_default();
-    let settings =
-        settings.iter().filter_map(|(key, value)| Some(((*key).into(), value.setting()?.into())));
-    (kind.flatten(), slot.and_then(|value| value.word()), settings.collect())
+    // This slot belongs to Listen-Fire's engine. Like any core module that fills no slot, the
+    // module is not started.
+    let slot = slot.filter(|slot| slot.text().is_some_and(|name| name != "movements"));
+    (kind.flatten(), slot.and_then(|value| value.word()), settings)
+}
+
+fn setting_values(mapping: &Value<'_>) -> BTreeMap<String, String> {
+    let entries = mapping.entries().unwrap_or_default().into_iter();
+    entries.filter_map(|(key, value)| Some((key.into(), value.setting()?.into()))).collect()
+}
+
+fn declared_settings(list: &Value<'_>) -> Vec<Field> {
+    let mut fields = Vec::<Field>::new();
+    for item in list.items() {
+        let Some(field) = item.with_table(declared_setting) else { continue };
+        if fields.iter().any(|other| other.name == field.name) {
+            item.refuse(format!("{} is declared twice; keep one", quoted(&field.name)));
+        }
+        fields.push(field);
+    }
+    fields
+}
+
+fn declared_setting(table: &mut Table<'_>) -> Option<Field> {
+    let name = table.require_with("name", "the setting's name", Value::text);
+    let label = table.read("label", Value::text).map(str::to_owned);
+    let secret = table.parse("secret", flag).unwrap_or(true);
+    let optional = table.parse("optional", flag).unwrap_or(false);
+    Some(Field { name: name?.into(), label, secret, optional })
 }
 
 fn protocol(text: &str) -> Result<()> {

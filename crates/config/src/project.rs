@@ -79,6 +79,8 @@ pub struct Project {
     pub public_listen: Option<ListenAddress>,
     /// How the outside reaches the doors: HTTP or HTTPS, with no query and no final slash.
     pub public_url: Option<String>,
+    /// Where a provider sends the browser after a sign-in, as it was written.
+    pub redirect_uri: Option<String>,
     /// Present when `listen` serves HTTPS.
     pub tls: Option<TlsFiles>,
     /// Whether a proxy or a private network protects plain HTTP beyond loopback.
@@ -168,6 +170,7 @@ impl Project {
         let public_listen = table.parse("publicListen", |text| public_listen(text, listen));
         let public_url = table.parse("publicUrl", public_url);
         let deliveries = table.nested("deliveries", Deliveries::read).unwrap_or_default();
+        let redirect_uri = table.nested("oauth", |oauth| oauth.parse("redirectUri", redirect_uri));
         let tls = table.nested("tls", tls);
         let is_network_trusted = table.parse("trustedNetwork", flag).unwrap_or(false);
         let is_protected = is_network_trusted || table.take("tls").is_some();
@@ -205,6 +208,7 @@ impl Project {
             listen,
             public_listen,
             public_url,
+            redirect_uri,
             tls,
             is_network_trusted,
             team,
@@ -281,6 +285,15 @@ fn public_url(text: &str) -> Result<String> {
         Address { origin: Origin::Unix(_), .. } => bail!(FORM),
         address => Ok(address.to_string().trim_end_matches('/').to_owned()),
     }
+}
+
+fn redirect_uri(text: &str) -> Result<String> {
+    let is_url = |uri: http::Uri| uri.scheme().is_some() && uri.host().is_some();
+    ensure!(
+        text.parse().is_ok_and(is_url) && !text.contains('#'),
+        "write a URL with no `#`, as in `http://localhost:8976/callback`"
+    );
+    Ok(text.to_owned())
 }
 
 fn team(text: &str) -> Result<String> {

@@ -8,6 +8,7 @@ use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, StatusCode};
 use lf_base::json::raw;
 use lf_base::{Mask, Secret};
+use lf_call::modules::HOST_RELEASE;
 use lf_http::{Auth, AuthHeader, Endpoint, Reply, SendError};
 use lf_protocol::methods::Method;
 use lf_protocol::{Answer, CallError, Request, TEAM_HEADER, display_duration};
@@ -102,7 +103,9 @@ impl ModuleClient {
         let method = format!("`{}`", request.method);
         let credential = self.credential.lock().as_ref().map(raw);
         let credential = credential.as_deref().filter(|_| request.method != "manifest");
-        let body = Request { settings: self.settings.as_deref(), credential, ..request }.to_vec();
+        // A module's kind is not known before its manifest is, and other kinds ignore the release.
+        let (settings, host_release) = (self.settings.as_deref(), Some(HOST_RELEASE));
+        let body = Request { settings, credential, host_release, ..request }.to_vec();
         let reply = self.post(&method, body.into(), |_| ()).await?;
         expect_status(&reply, StatusCode::OK, &format!("HTTP 200 to {method}"))?;
         // The body is not shown: it may hold a changed credential that is not masked yet.

@@ -150,6 +150,9 @@ async fn check_reachable(
             }
         }
         run.plan.mask.learn(&sent.secrets());
+        if let Some(own) = sent.settings() {
+            client.settings = Some(instance.settings_with(&own));
+        }
         client.credential = Some(Value::deserialize(&*sent.to_wire())?).into();
     }
     // Use one connection at a time, so that a module that serves only one fails just

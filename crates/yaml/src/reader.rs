@@ -18,9 +18,12 @@ use super::problem::{Problem, Report, quoted, short};
 use super::variables::Variables;
 use super::{file, parse};
 
-/// Keys of Listen-Fire's engine, which are ignored so that its projects load.
-pub const ENGINE_KEYS: [&str; 8] = [
+/// Keys of Listen-Fire's engine, by their paths. They are ignored so that its projects load.
+pub const ENGINE_KEYS: &[&str] = &[
+    "core.movements",
     "engine",
+    "loopDepth",
+    "loopWindow",
     "movements",
     "user",
     "pollEvery",
@@ -394,15 +397,14 @@ impl<'a> Table<'a> {
         self.entries.iter().map(|(key, node)| (key.as_str(), self.entry(key, node))).collect()
     }
 
-    /// Refuses every key that was not taken, except the engine's keys at the top of a file.
+    /// Refuses every key that was not taken, except the engine's keys.
     pub fn finish(self) {
-        let is_top_level = self.value.key.is_empty();
-        self.refuse_unknown(if is_top_level { &ENGINE_KEYS } else { &[] }, &[]);
+        self.refuse_unknown(ENGINE_KEYS, &[]);
     }
 
     /// As [`finish`](Self::finish) for the top of a file, with advice for some of the unknown keys.
     pub fn finish_advising(self, advice: &[(Key, &str)]) {
-        self.refuse_unknown(&ENGINE_KEYS, advice);
+        self.refuse_unknown(ENGINE_KEYS, advice);
     }
 
     /// As [`finish`](Self::finish), but refuses the engine's keys too.
@@ -412,7 +414,8 @@ impl<'a> Table<'a> {
 
     fn refuse_unknown(self, engine_keys: &[Key], advice: &[(Key, &str)]) {
         for (key, node) in self.entries {
-            if let Some(key) = engine_keys.iter().find(|engine| *engine == key) {
+            let path = parse::key_path(&self.value.key, key);
+            if let Some(key) = engine_keys.iter().find(|engine| **engine == path) {
                 self.value.document.report.ignored_engine_key(key);
             } else if !self.known.contains(&key.as_str()) && !key.starts_with("x-") {
                 let advice = advice.iter().find(|(known, _)| known == key);

@@ -13,6 +13,11 @@ const IDLE_TIMEOUT_MS = 4000;
 const DOOR_TIMEOUT_MS = 3_600_000;
 const MAX_SOCKETS = 64;
 
+/** At these doors, some hosts take only the secret that they call the module with. */
+const PUSH_DOORS = ["emit", "wake"];
+/** Set once a host has taken `MODULE_TOKEN` at such a door, after it refused its own token. */
+let pushesWithSecret = false;
+
 const DOORS_PATH = "/api/public/adapter/";
 /** These codes reach the handler unchanged, so that it can recover from them. */
 const RECOVERABLE_CODES = ["browser_slot_empty", "ocr_slot_empty", "unsupported_type"];
@@ -52,11 +57,21 @@ export class Door {
   }
 
   /**
-   * Sends `body` once, and returns the response's text if its status is a 2xx.
-   * @param {Parameters<Door["send"]>} args
+   * Returns the response's text if its status is a 2xx. `body` is sent again only after a 401.
+   * @param {string} url
+   * @param {string | undefined} bearer
+   * @param {string} body
+   * @param {AbortSignal} [signal]
    */
-  async post(...args) {
-    return this.check(await this.send(...args));
+  async post(url, bearer, body, signal) {
+    const secret = PUSH_DOORS.includes(this.name) ? process.env.MODULE_TOKEN : undefined;
+    const first = secret && pushesWithSecret ? secret : bearer;
+    let reply = await this.send(url, first, body, signal);
+    if (reply.status === 401 && secret && secret !== first) {
+      reply = await this.send(url, secret, body, signal);
+      pushesWithSecret = reply.status !== 401;
+    }
+    return this.check(reply);
   }
 
   /**

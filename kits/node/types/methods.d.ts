@@ -189,7 +189,7 @@ export type Identity =
   | { kind: "stable"; recordId: string; data?: Json }
   | { kind: "unstable"; recordId?: undefined; data?: Json };
 
-/** A record as a caller hands it back. The root has no type. */
+/** A record as a caller hands it back. The root's type is `meta`. */
 export interface Position extends Optional<{ adapterType: string; recordType: string }> {
   identity: Identity;
 }

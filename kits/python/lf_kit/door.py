@@ -1,6 +1,7 @@
 """Calls the host's doors, and turns their error responses into exceptions."""
 
 import os
+from http import HTTPStatus
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -13,6 +14,8 @@ _DOOR_TIMEOUT = 300
 # A slot's work can take minutes.
 SLOT_TIMEOUT = 3600
 _DOORS_PATH = "/api/public/adapter/"
+# At these doors, some hosts take only the secret that they call the module with.
+_PUSH_DOORS = ("emit", "wake")
 # These codes reach the handler unchanged, so that it can recover from them.
 _RECOVERABLE_CODES = ("browser_slot_empty", "ocr_slot_empty", "unsupported_type")
 
@@ -36,6 +39,9 @@ def host_door(declared: str, name: str, purpose: str) -> "Door":
 
 
 class Door:
+    # Set once a host has taken `MODULE_TOKEN` at a push door, after it refused its own token.
+    _pushes_with_secret = False
+
     def __init__(self, name: str, url: str, bearer: str) -> None:
         self._name = name
         self._url = url
@@ -48,11 +54,20 @@ class Door:
         return self.check(*self.send(body, timeout))
 
     def send(self, body: bytes, timeout: float) -> tuple[int, bytes]:
-        """Sends `body` only once, because a request that broke off may have taken effect."""
+        """Sends `body` again only after a 401: a request that broke off may have taken effect."""
+        secret = os.environ.get("MODULE_TOKEN") if self._name in _PUSH_DOORS else None
+        first = secret if secret and Door._pushes_with_secret else self._bearer
+        status, answer = self._exchange(first, body, timeout)
+        if status == HTTPStatus.UNAUTHORIZED and secret and secret != first:
+            status, answer = self._exchange(secret, body, timeout)
+            Door._pushes_with_secret = status != HTTPStatus.UNAUTHORIZED
+        return status, answer
+
+    def _exchange(self, bearer: str, body: bytes, timeout: float) -> tuple[int, bytes]:
         url = urlsplit(self._url)
         if url.scheme not in ("http", "https"):
             raise self.error("has a URL that is not http or https", retryable=False)
-        headers = {"authorization": f"Bearer {self._bearer}", "content-type": "application/json"}
+        headers = {"authorization": f"Bearer {bearer}", "content-type": "application/json"}
         try:
             with client.request(self._url, timeout, body, headers) as response:
                 return response.status, response.read()

@@ -1,5 +1,6 @@
 //! Requests to the host's doors.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 use std::{env, fmt};
 
@@ -19,6 +20,12 @@ use crate::{Error, Result};
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(3600);
 
 const DOORS: &str = "/api/public/adapter/";
+
+/// At these doors, some hosts take only the secret that they call the module with.
+const PUSH_DOORS: [&str; 2] = ["emit", "wake"];
+
+/// Set once a host has taken `MODULE_TOKEN` at such a door, after it refused its own token.
+static PUSHES_WITH_SECRET: AtomicBool = AtomicBool::new(false);
 
 /// The refusals that become the error's code, so that a handler can recover from them. Others do
 /// not, because a host would take `unauthorized` to mean a refused credential.
@@ -79,14 +86,26 @@ impl fmt::Display for Door {
 }
 
 impl Door {
-    /// Sends `body` once, and returns the body of the answer. A refusal is an error.
+    /// Returns the body of the answer. A refusal is an error.
     pub async fn post(&self, body: &impl Serialize) -> Result<Bytes> {
         self.check(self.send(body).await?)
     }
 
+    /// Sends `body` again only after a 401, since a request that broke off may have taken effect.
     pub async fn send(&self, body: &impl Serialize) -> Result<Reply> {
-        let reply = self.exchange(serde_json::to_vec(body)?).await;
-        reply.map_err(|error| error.context(format!("no answer from {self}")))
+        let body = Bytes::from(serde_json::to_vec(body)?);
+        let unanswered = |error: Error| error.context(format!("no answer from {self}"));
+        let secret = PUSH_DOORS.contains(&self.name).then(|| variable("MODULE_TOKEN")).flatten();
+        let first = secret.as_ref().filter(|_| PUSHES_WITH_SECRET.load(Relaxed));
+        let first = first.unwrap_or(&self.bearer);
+        let mut reply = self.exchange(first, body.clone()).await.map_err(unanswered)?;
+        if let Some(secret) = secret.as_ref().filter(|&secret| secret != first)
+            && reply.status == StatusCode::UNAUTHORIZED
+        {
+            reply = self.exchange(secret, body).await.map_err(unanswered)?;
+            PUSHES_WITH_SECRET.store(reply.status != StatusCode::UNAUTHORIZED, Relaxed);
+        }
+        Ok(reply)
     }
 
     /// Returns the body, or fails if the answer is a refusal.
@@ -107,11 +126,11 @@ impl Door {
         })
     }
 
-    async fn exchange(&self, body: Vec<u8>) -> Result<Reply> {
+    async fn exchange(&self, bearer: &str, body: Bytes) -> Result<Reply> {
         let request = Request::post(&self.url)
-            .header(AUTHORIZATION, format!("Bearer {}", self.bearer))
+            .header(AUTHORIZATION, format!("Bearer {bearer}"))
             .header(CONTENT_TYPE, "application/json")
-            .body(Full::from(body))?;
+            .body(Full::new(body))?;
         Ok(timeout(REQUEST_TIMEOUT, self.client.send(request, usize::MAX)).await??)
     }
 }

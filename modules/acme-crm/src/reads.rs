@@ -86,8 +86,8 @@ pub(crate) async fn awaited(_: Ctx, records: Records, p: ResolveAwait) -> Result
     })
 }
 
-/// The records that an edge leads to. The protocol defines no position for the root, so any
-/// position is accepted as the root.
+/// The records that an edge leads to. Only the root has the edge `Company`, so that edge's
+/// position is not checked.
 fn collection_for(from: &Position, edge: &str, direction: Direction) -> Option<Collection> {
     match (direction, edge) {
         (Direction::Outgoing, COMMENTS) => {

@@ -15,7 +15,7 @@ objects! {
         required extra: Fields,
         /// The adapter that it belongs to. A returned position must name it.
         optional adapter_type: String,
-        /// Its type's display name. A returned position must name it; the root's is empty.
+        /// Its type's display name. A returned position must name it; the root's is `meta`.
         optional record_type: String,
     }
 
@@ -150,6 +150,11 @@ impl Default for Identity {
 }
 
 impl Position {
+    /// The root, from which a type's records are listed.
+    pub fn root(adapter_type: impl Into<String>) -> Self {
+        Self { adapter_type: adapter_type.into(), record_type: "meta".into(), ..Self::default() }
+    }
+
     /// The position of a record with an id.
     pub fn stable(
         adapter_type: impl Into<String>,

@@ -88,7 +88,7 @@ struct Update {
 pub async fn run(project: &ProjectArg, Args { operation, json }: &Args) -> anyhow::Result<()> {
     let connection = match operation {
         Operation::Add(args) => {
-            let work = async |client: &Client| add(client, args).await;
+            let work = async |client: &Client| add(project, client, args).await;
             project.with_host(Need::Module(&args.module), work).await?
         }
         Operation::Update(args) => update(project, args).await?,
@@ -98,7 +98,7 @@ pub async fn run(project: &ProjectArg, Args { operation, json }: &Args) -> anyho
     if *json { ui::print_json(&connection) } else { Ok(()) }
 }
 
-async fn add(client: &Client, args: &Add) -> anyhow::Result<Connection> {
+async fn add(project: &ProjectArg, client: &Client, args: &Add) -> anyhow::Result<Connection> {
     let Add { module, field_args, .. } = args;
     let query = CredentialQuery { credential: args.credential.clone(), entry: args.name.clone() };
     let form = client.credential_form(module, &query).await?;
@@ -115,7 +115,7 @@ async fn add(client: &Client, args: &Add) -> anyhow::Result<Connection> {
     let (credential, default) = (Some(form.credential), args.default.then_some(true));
     let new = NewConnection { module: module.clone(), credential, default, fields };
     let connection = if is_oauth && !has_token {
-        let connection = sign_in::run(client, &form.entry, new, &args.browser).await?;
+        let connection = sign_in::run(project, client, &form.entry, new, &args.browser).await?;
         let is_renewable = connection.fields.iter().any(|field| field == "refresh_token");
         if let Some(expiry) = connection.expires_at.filter(|_| !is_renewable) {
             ui::warn(format_args!(

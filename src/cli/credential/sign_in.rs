@@ -18,13 +18,16 @@ use lf_api::connections::{
     Connection, MAX_ENTRY, NewConnection, SignIn, SignInRequest, WRONG_STATE,
 };
 use lf_client::{Client, Error};
+use lf_config::Project;
 use lf_features::connections::SIGN_IN_TIMEOUT;
 use lf_protocol::display_duration;
 use tokio::net::TcpStream;
 use tokio::sync::mpsc;
 
 use super::redirect::Redirect;
+use crate::bundled::BUNDLE;
 use crate::cli::fields::is_interactive;
+use crate::cli::project::ProjectArg;
 use crate::cli::ui;
 
 /// Browsers open connections ahead of need and leave them idle, so several are served at once.
@@ -37,7 +40,8 @@ pub struct BrowserArgs {
     /// Only print the provider's page
     #[arg(long)]
     no_browser: bool,
-    /// The port of the redirect, http://127.0.0.1:N/callback [default: a free one]
+    /// The port of the redirect, http://127.0.0.1:N/callback [default: `oauth.redirectUri` in
+    /// lf.yaml, else a free port]
     #[arg(long, value_name = "N")]
     port: Option<u16>,
     /// The whole redirect, as it is registered at the provider, such as
@@ -46,14 +50,27 @@ pub struct BrowserArgs {
     redirect_uri: Option<String>,
 }
 
+impl BrowserArgs {
+    /// The redirect that the flags ask for, else the project's, else one on a free port.
+    fn redirect_uri(&self, project: &ProjectArg) -> anyhow::Result<String> {
+        let on_port = |port| format!("http://127.0.0.1:{port}/callback");
+        if let Some(uri) = self.redirect_uri.clone().or(self.port.map(on_port)) {
+            return Ok(uri);
+        }
+        // A running host may have variables that this command lacks, so a problem is no failure.
+        let (project, _) = Project::inspect(&project.locate()?, BUNDLE);
+        Ok(project.redirect_uri.unwrap_or_else(|| on_port(0)))
+    }
+}
+
 pub async fn run(
+    project: &ProjectArg,
     client: &Client,
     entry: &str,
     connection: NewConnection,
     browser: &BrowserArgs,
 ) -> anyhow::Result<Connection> {
-    let usual = format!("http://127.0.0.1:{}/callback", browser.port.unwrap_or(0));
-    let redirect = Redirect::listen(browser.redirect_uri.as_ref().unwrap_or(&usual))?;
+    let redirect = Redirect::listen(&browser.redirect_uri(project)?)?;
     let redirect_uri = redirect.uri.clone();
     let request = SignInRequest { entry: entry.into(), connection, redirect_uri };
     let SignIn { id, url } = client.begin_sign_in(&request).await?;

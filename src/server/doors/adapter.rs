@@ -8,7 +8,9 @@ use std::sync::Arc;
 use axum::Json;
 use axum::response::{IntoResponse, Response};
 use http::{HeaderMap, Request, StatusCode};
+use lf_api::plugins::{PluginsAnswer, PluginsRequest};
 use lf_api::push::{Accepted, MAX_PUSH};
+use lf_base::json;
 use lf_call::modules::{Module, Supervisor};
 use lf_call::path::Caller;
 use lf_call::slots::ModuleSlot;
@@ -59,6 +61,7 @@ pub async fn answer(host: &Host, request: Request<RequestBody>) -> Result<Respon
     match door {
         "kv" => Ok(json_text(kv(&*services.store, module, post()?).await?).into_response()),
         "emit" | "wake" => push(host, module, door, post()?).await,
+        "plugins" => plugins(post()?).await,
         "models" => models(host, &*host.modules.get(module)?, post()?).await,
         // A process's token is enough, because `lf conformance` starts a process and then calls it
         // as a remote module.
@@ -112,6 +115,22 @@ fn has_secret(supervisor: &Supervisor, module: &str, headers: &HeaderMap) -> boo
         let specs = view.serving.iter().map(|instance| &instance.spec).chain([&view.spec]);
         specs.filter_map(|spec| spec.auth.as_ref()).any(is_offered)
     })
+}
+
+/// `lf` keeps no answers of plugins, so a valid request leaves nothing to do.
+async fn plugins(body: RequestBody) -> Result<Response, ApiError> {
+    let body = body::read_in(&DOORS, body, MAX_PUSH).await?;
+    let request: PluginsRequest = body::json(&body)?;
+    // serde would read the method from an object too, and the params from an array.
+    let written: &RawValue = body::parse(&body, b"{}")?;
+    let opens_with =
+        |key, first| json::at(written, [key]).is_some_and(|value| value.get().starts_with(first));
+    if !opens_with("method", '"') || !opens_with("params", '{') || request.params.plugin.is_empty()
+    {
+        let form = r#"{"method": "plugins.invalidate", "params": {"plugin": NAME}}"#;
+        return Err(ApiError::bad_request(format_args!("send {form}")));
+    }
+    Ok(Json(PluginsAnswer::default()).into_response())
 }
 
 async fn models(host: &Host, module: &Module, body: RequestBody) -> Result<Response, ApiError> {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::HeaderMap;
 use hyper::body::Body;
-use lf_api::calls::CallQuery;
+use lf_api::calls::{CallQuery, PREFER_FILL};
 use lf_base::readable;
 use lf_call::dispatch;
 use lf_call::modules::Module;
@@ -42,10 +42,15 @@ impl Target {
         Ok(Some(match rest.split_once('/') {
             Some((name, "kv")) => Self { module: host.modules.get(name)?, call: None },
             Some(_) => return Ok(None),
-            None => Self {
-                module: host.modules.get(rest)?,
-                call: Some((parse_query::<CallQuery>(query)?.into(), trace::context(values))),
-            },
+            None => {
+                let (module, (header, fill)) = (host.modules.get(rest)?, PREFER_FILL);
+                let mut options: Options = parse_query::<CallQuery>(query)?.into();
+                options.fills =
+                    values(header).flat_map(|list| list.split(|&byte| byte == b',')).any(
+                        |preference| preference.trim_ascii().eq_ignore_ascii_case(fill.as_bytes()),
+                    );
+                Self { module, call: Some((options, trace::context(values))) }
+            }
         }))
     }
 

@@ -101,6 +101,12 @@ impl Call {
         })
     }
 
+    /// Changes the request before it is forwarded.
+    pub fn rewrite(&mut self, pointer: &str, value: impl Into<Value>) {
+        *self.request.pointer_mut(pointer).unwrap() = value.into();
+        self.body = self.request.to_string();
+    }
+
     /// Changes the module's answer to `method`, if that has something at `pointer`.
     pub fn set(&mut self, method: &str, pointer: &str, value: impl Into<Value>) {
         if self.is(method)

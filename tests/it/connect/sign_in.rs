@@ -208,6 +208,30 @@ fn the_redirect_may_be_on_localhost_or_elsewhere() {
 }
 
 #[test]
+fn the_project_may_name_the_redirect_and_a_flag_overrides_it() {
+    let provider = Provider::new();
+    let project = declaring(&provider.url, json!({})).config("oauth: {redirectUri: localhost}");
+    assert_mentions(project.lf("check").exits(2).stderr, &["oauth.redirectUri", "write a URL"]);
+    let project = project.config("oauth: {redirectUri: 'http://localhost:0/back'}");
+    let _host = project.up();
+    project.lf(APP).exits(0);
+
+    let (command, _, page) = begin(&project, "");
+    let port = endpoint(&page["redirect_uri"]).port();
+    assert_eq!(page["redirect_uri"], format!("http://localhost:{port}/back"));
+    provider.await_code(&page, "basic");
+    visit(&redirect(&page, "code=the-code")).expect(200);
+    command.wait().exits(0);
+
+    for (flag, start) in
+        [("--port 0", "http://127.0.0.1:"), ("--redirect-uri https://localhost", "https:")]
+    {
+        let (_command, _, page) = begin(&project, flag);
+        assert!(page["redirect_uri"].starts_with(start), "{page:?}");
+    }
+}
+
+#[test]
 fn the_page_asks_for_what_a_provider_needs_to_grant_a_refresh_token() {
     let project = declaring("http://127.0.0.1:1", json!({"scopes": ["offline_access"]}));
     let _host = project.up();

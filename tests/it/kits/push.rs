@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::mock::{Mock, Seen, reply};
-use super::specimen::{Direct, Kit, Served};
-use crate::harness::{Host, assert_mentions, eventually};
+use super::specimen::{Direct, Kit, Served, TOKEN};
+use crate::harness::{Host, Project, assert_mentions, eventually};
 
 fn items(request: &Seen) -> Vec<Value> {
     request.body.get("events").unwrap_or(&request.body["keys"]).as_array().unwrap().clone()
@@ -29,6 +29,30 @@ pub fn claim(host: &Host, listen: &str) -> Vec<Value> {
     let target = format!("/v1/listens/{listen}/claim");
     let answer = host.request("POST", &target, r#"{"max": 1000}"#).expect(200).json();
     answer["receipts"].as_array().unwrap().clone()
+}
+
+pub fn a_host_that_takes_only_the_modules_secret_gets_that(kit: Kit) {
+    let secret = format!("Bearer {TOKEN}");
+    let wanted = secret.clone();
+    let door = Mock::new(move |seen| match seen.last().unwrap().authorization == wanted {
+        true => accept(seen),
+        false => reply(401, &[], json!({"error": "unauthorized"})),
+    });
+    let served = behind(&door, kit);
+    let pushed = served.client.ask("push", json!({"events": events(2), "keys": ["a"]}));
+    assert_eq!(pushed.result(), json!({"emitted": 2, "woken": 1}));
+    let bearers = Vec::from_iter(door.seen().into_iter().map(|request| request.authorization));
+    assert_eq!(bearers, ["Bearer t0ken", &secret, &secret]);
+}
+
+pub fn a_served_script_keeps_the_token_of_its_host(kit: Kit) {
+    let (door, home) = (Mock::new(accept), Project::in_folder("home"));
+    let state = home.path("state");
+    let state = ("MODULE_STATE_DIR", state.to_str().unwrap());
+    let served = kit.serve(&[("LF_HOST_URL", &door.url), ("LF_HOST_TOKEN", "t0ken"), state]);
+    assert_eq!(served.client.ask("increment", json!({"key": "n", "times": 3})).result(), 3);
+    served.client.ask("push", json!({"events": events(1), "keys": ["a"]})).result();
+    assert_eq!(door.seen()[0].authorization, "Bearer t0ken");
 }
 
 pub fn a_real_host_takes_events_and_keys(kit: Kit) {

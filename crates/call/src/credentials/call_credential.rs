@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use lf_base::{Secret, json};
 use lf_config::ModuleSpec;
-use lf_protocol::{CallError, CredentialSpec, code};
+use lf_protocol::{CallError, CredentialSpec, Manifest, code};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
@@ -27,6 +27,7 @@ pub struct CallCredential {
     pub(super) recipient: Arc<ModuleSpec>,
     pub connection: String,
     pub(super) spec: CredentialSpec,
+    pub(super) manifest: Arc<Manifest>,
     pub(super) record: Record,
 }
 
@@ -45,6 +46,16 @@ impl CallCredential {
         let fields: BTreeMap<_, _> =
             declared.map(|(name, value, _)| (name, value.expose())).collect();
         json::raw(&serde_json::json!({ "name": self.spec.name, "fields": fields }))
+    }
+
+    /// What the connection adds to a request's `settings`: its values for the `positionArgs`.
+    pub fn settings(&self) -> Option<Box<RawValue>> {
+        let values = self.manifest.position_args.iter().filter_map(|arg| {
+            let value = self.record.field(&arg.name)?;
+            self.recipient.may_be_setting(&arg.name, value).then(|| (&arg.name, value.expose()))
+        });
+        let values: BTreeMap<_, _> = values.collect();
+        (!values.is_empty()).then(|| json::raw(&values))
     }
 
     pub fn secrets(&self) -> Vec<Secret> {

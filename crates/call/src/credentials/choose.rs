@@ -103,7 +103,8 @@ pub async fn choose(
         credentials.vault().check_key().await.map_err(unavailable)?;
     }
     let (module, recipient) = (module.clone(), Arc::clone(&instance.spec));
-    Ok(CallCredential { module, recipient, connection: name, spec: spec.clone(), record })
+    let (spec, manifest) = (spec.clone(), Arc::clone(&instance.manifest));
+    Ok(CallCredential { module, recipient, connection: name, spec, manifest, record })
 }
 
 /// Picks a connection as [`choose`] does. For a module that takes no credential, the install counts
@@ -132,6 +133,7 @@ pub async fn resolve(
     let declared = manifest.credentials.iter().flat_map(fields::allowed_by).map(|(name, _)| name);
     let claimed: Vec<_> = (declared.chain(HOST_FIELDS).chain(spec.auth_field()))
         .chain(manifest.settings.iter().map(|setting| setting.name.as_str()))
+        .chain(manifest.position_args.iter().map(|arg| arg.name.as_str()))
         .chain(spec.webhook.iter().map(|webhook| webhook.secret_field.as_str()))
         .collect();
     let is_claimed = |key: &str| {

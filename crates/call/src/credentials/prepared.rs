@@ -21,6 +21,7 @@ const MAX_AGE: Duration = Duration::from_secs(5);
 pub(crate) struct Prepared {
     credential: CallCredential,
     pub wire: Box<RawValue>,
+    pub settings: Option<Box<RawValue>>,
     pub secrets: Arc<[Secret]>,
 }
 
@@ -35,7 +36,7 @@ struct Kept {
 impl Prepared {
     pub fn new(credential: CallCredential) -> Arc<Self> {
         let (wire, secrets) = (credential.to_wire(), credential.secrets().into());
-        Arc::new(Self { credential, wire, secrets })
+        Arc::new(Self { settings: credential.settings(), credential, wire, secrets })
     }
 
     /// As [`choose`]. A shared store is always read, since any host may have changed it.

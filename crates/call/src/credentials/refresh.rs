@@ -237,8 +237,10 @@ impl Refresher {
         let (credential, state) = (stale.to_wire(), DispatchState::default());
         state.add_secrets(&stale.secrets().into());
         state.reserve_for(&stale.recipient);
+        let settings = stale.settings();
         let request = Request {
             credential: Some(&credential),
+            settings: settings.as_deref(),
             ..Request::new(REFRESH_METHOD, empty_params())
         };
         let delivery = dispatch(module, &request, &state, self.max_body_size).await?;

@@ -19,13 +19,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 pub use state::DispatchState;
 
-use crate::modules::{Instance, Lease, Module, await_recovery_or_exit, open_slot};
+use crate::modules::{Instance, Lease, Module, await_recovery_or_exit, host_release, open_slot};
 
 /// How many new connections may close before a byte is written, before the call gives up.
 const MAX_FRESH_ATTEMPTS: usize = 3;
 
-/// Sends `request`, with the install's settings, to an instance of `module`. The caller sets the
-/// deadline.
+/// Sends `request`, with the install's settings beneath its own, to an instance of `module`. The
+/// caller sets the deadline.
 ///
 /// The request is sent again only if not one byte was written, so a module sees it at most once.
 pub(crate) async fn dispatch(
@@ -57,7 +57,10 @@ pub(crate) async fn dispatch(
             opened.map_err(|error| unavailable(instance.mask.text(&describe(error))))?;
             continue;
         }
-        let body = Request { settings: instance.settings.as_deref(), ..request.clone() };
+        let merged = request.settings.map(|own| instance.settings_with(own));
+        let settings = merged.as_deref().or(instance.settings.as_deref());
+        let body =
+            Request { settings, host_release: host_release(&instance.spec), ..request.clone() };
         let body = body.to_spliced();
         dispatch_state.mask_secrets_in(&instance);
         // A call that is repeated with a refreshed credential has been sent once already.

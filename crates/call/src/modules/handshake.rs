@@ -13,7 +13,7 @@ use lf_supervisor::StartDeadline;
 use serde_json::value::to_raw_value;
 
 use super::instance::Instance;
-use super::request::{ask, connect, manifest_request, masked};
+use super::request::{ask, connect, host_release, manifest_request, masked};
 
 /// Reads the manifest, and opens a core module's slot. `keys` are further secrets to mask.
 pub async fn handshake(
@@ -39,7 +39,7 @@ pub async fn handshake(
 /// Asks for the manifest, and checks it against the module's file. An error completes a sentence
 /// that begins with the module's name, and must still be masked.
 pub async fn read_manifest(spec: &ModuleSpec, target: &Endpoint, mask: &Mask) -> Result<Manifest> {
-    let result = ask(target, connect(target).await?, &manifest_request(), mask).await?;
+    let result = ask(target, connect(target).await?, &manifest_request(spec), mask).await?;
     let manifest = Manifest::parse(&result).context("has a manifest that lf refuses")?;
     let (kind, file) = (manifest.kind(), spec.file.display());
     ensure!(
@@ -84,7 +84,8 @@ pub async fn open_slot(instance: &Instance, connection: Connection) -> Result<()
 
 async fn call<M: Method>(to: &Instance, connection: Connection, params: M) -> Result<M::Output> {
     let params = to_raw_value(&params)?;
-    let request = Request { settings: to.settings.as_deref(), ..Request::new(M::NAME, &params) };
+    let (settings, host_release) = (to.settings.as_deref(), host_release(&to.spec));
+    let request = Request { settings, host_release, ..Request::new(M::NAME, &params) };
     let result = ask(&to.endpoint, connection, &request, &to.mask).await?;
     serde_path_to_error::deserialize(&*result)
         .with_context(|| format!("answered `{}` wrongly", M::NAME))

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::sync::Arc;
 
+use lf_base::json::{self, Object};
 use lf_base::{FileIdentity, Mask, Secret};
 use lf_config::{ModuleSpec, Source};
 use lf_http::Endpoint;
@@ -54,9 +55,11 @@ impl Instance {
         manifest: Manifest,
     ) -> Self {
         let is_public = |name: &str| {
-            let mut public = manifest.settings.iter().filter(|field| !field.secret);
-            PUBLIC_FIELDS.contains(&name)
-                || public.any(|field| field.name.eq_ignore_ascii_case(name))
+            let is_named = |declared: &str| declared.eq_ignore_ascii_case(name);
+            let mut settings = manifest.settings.iter().chain(&spec.declared_settings);
+            let is_arg = || manifest.position_args.iter().any(|arg| is_named(&arg.name));
+            let setting = settings.find(|field| is_named(&field.name));
+            PUBLIC_FIELDS.contains(&name) || setting.map_or_else(is_arg, |field| !field.secret)
         };
         let private = spec.install.iter().filter(|(name, _)| !is_public(name));
         let auth = spec.auth.as_ref().map(|auth| &auth.secret);
@@ -81,6 +84,13 @@ impl Instance {
             ready_since: Instant::now(),
             traffic: Traffic::default(),
         }
+    }
+
+    /// The install's settings, with a connection's `own` laid over them.
+    pub fn settings_with(&self, own: &RawValue) -> Box<RawValue> {
+        let read = |settings: &RawValue| Object::deserialize(settings).unwrap_or_default();
+        let install = self.settings.as_deref().map(read).unwrap_or_default();
+        json::object(install.iter().chain(read(own).iter()))
     }
 
     pub(crate) fn parsed_settings(&self) -> serde_json::Result<Settings> {
@@ -130,15 +140,20 @@ impl AnswerCache {
     }
 }
 
-/// The install's values for the settings that `manifest` declares. A core module's manifest
-/// declares none, and its whole install is its settings.
+/// The install's values for the settings that the module declares. A core module's whole install is
+/// its settings.
 fn declared_settings(spec: &ModuleSpec, manifest: &Manifest) -> Option<Box<RawValue>> {
     let mut settings: BTreeMap<&str, &str> =
         spec.settings.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect();
     for name in spec.install.keys().filter(|_| manifest.kind() == Kind::Core) {
         settings.extend(install_setting(spec, name).map(|value| (name.as_str(), value.expose())));
     }
-    for field in &manifest.settings {
+    // Where there is no credential, the install is the connection.
+    for arg in manifest.position_args.iter().filter(|_| manifest.credentials.is_empty()) {
+        let value = install_setting(spec, &arg.name);
+        settings.extend(value.map(|value| (arg.name.as_str(), value.expose())));
+    }
+    for field in manifest.settings.iter().chain(&spec.declared_settings) {
         match install_setting(spec, &field.name) {
             Some(value) => drop(settings.insert(&field.name, value.expose())),
             None if field.optional || settings.contains_key(field.name.as_str()) => {}
@@ -153,9 +168,6 @@ fn declared_settings(spec: &ModuleSpec, manifest: &Manifest) -> Option<Box<RawVa
     (!settings.is_empty()).then(|| to_raw_value(&settings).ok()).flatten()
 }
 
-/// The install's value for `name`, unless `lf` uses that value to authenticate its calls.
 fn install_setting<'a>(spec: &'a ModuleSpec, name: &str) -> Option<&'a Secret> {
-    let value = spec.install_field(name)?;
-    let signs_calls = spec.auth.as_ref().is_some_and(|auth| auth.secret == *value);
-    (!signs_calls && !name.to_lowercase().starts_with("outgoing_")).then_some(value)
+    spec.install_field(name).filter(|value| spec.may_be_setting(name, value))
 }

@@ -6,15 +6,18 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use http::{HeaderMap, StatusCode};
 use lf_base::Mask;
-use lf_config::Source;
+use lf_config::{ModuleSpec, Source};
 use lf_http::descriptors::Priority;
 use lf_http::{Connection, Endpoint, Reply};
-use lf_protocol::{Answer, CallError, Request, display_duration, empty_params};
+use lf_protocol::{Answer, CallError, Kind, Request, display_duration, empty_params};
 use lf_supervisor::{logs, sys};
 use serde_json::value::RawValue;
 use tokio::time::timeout;
 
 use super::instance::Instance;
+
+/// The version of `lf`, as `hostRelease` gives it.
+pub const HOST_RELEASE: &str = env!("CARGO_PKG_VERSION");
 
 /// A manifest is held in memory for as long as its module runs.
 const MAX_ANSWER_BYTES: usize = 4 * 1024 * 1024;
@@ -30,8 +33,13 @@ pub async fn connect(endpoint: &Endpoint) -> Result<Connection> {
     })
 }
 
-pub fn manifest_request() -> Request<'static> {
-    Request::new("manifest", empty_params())
+/// The `hostRelease` of every request to this module.
+pub fn host_release(spec: &ModuleSpec) -> Option<&'static str> {
+    (spec.kind == Some(Kind::Core)).then_some(HOST_RELEASE)
+}
+
+pub fn manifest_request(spec: &ModuleSpec) -> Request<'static> {
+    Request { host_release: host_release(spec), ..Request::new("manifest", empty_params()) }
 }
 
 pub async fn ask(
@@ -55,13 +63,13 @@ pub async fn ask(
 
 /// Asks a running instance for its `manifest`, as a sign of life.
 pub async fn probe(instance: &Instance, limit: Duration) -> Result<()> {
-    let Instance { endpoint, mask, .. } = instance;
+    let Instance { spec, endpoint, mask, .. } = instance;
     let answer = async {
         let connected = endpoint.connect_with(Priority::High).await;
         let connected = connected.inspect_err(|error| _ = instance.report_if_dead(error));
         // Unless the process has died, the fault is the host's, such as too many open files.
         let Ok(connection) = connected else { return Ok(()) };
-        ask(endpoint, connection, &manifest_request(), mask).await.map(drop)
+        ask(endpoint, connection, &manifest_request(spec), mask).await.map(drop)
     };
     let late = |_| anyhow!("did not answer `manifest` within {}", display_duration(limit));
     timeout(limit, answer).await.map_err(late)?.map_err(|error| masked(error, mask))
@@ -77,7 +85,7 @@ pub async fn await_recovery_or_exit(instance: &Instance) {
         endpoint.disconnect();
         for _ in 0..MAX_RECOVERY_PROBES {
             let Ok(connection) = connect(endpoint).await else { return };
-            if ask(endpoint, connection, &manifest_request(), mask).await.is_ok() {
+            if ask(endpoint, connection, &manifest_request(spec), mask).await.is_ok() {
                 return;
             }
         }

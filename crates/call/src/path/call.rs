@@ -38,6 +38,8 @@ pub struct Options {
     /// How much longer to wait for a call that the module has by then. Work that must not overlap
     /// itself needs this, since a timeout does not stop the module.
     pub overrun: Duration,
+    /// Whether to add the params that strict modules require, where the caller left them out.
+    pub fills: bool,
     /// Set if no application asked for the call. Such a call is never recorded.
     pub is_internal: bool,
     /// Set if the caller logs a failure itself, with its method and code.

@@ -17,6 +17,7 @@ use tokio::time::Instant;
 
 use super::call::{Answered, Call, Options};
 use super::files::{Linker, PublicUrl, store_inline_files};
+use super::fill::filled;
 use super::params::{self, Inspector, TypeLookup};
 use crate::credentials::{Credentials, Prepared, Refresher, is_refusal};
 use crate::dispatch::{self, Delivery, dispatch, refusal};
@@ -78,7 +79,12 @@ impl Pipeline {
         if !was_running {
             call.label(&self.metrics, &request.method);
         }
-        let changed;
+        let (whole, changed);
+        if options.fills && !instance.spec.is_replay() {
+            let adapter_type = instance.manifest.adapter_type.as_deref().unwrap_or(module.name());
+            whole = filled(adapter_type, &request.method, request.params.get());
+            request.params = whole.as_ref().map_or(request.params, Payload::from);
+        }
         if params::need_inspection(&request) && !instance.spec.is_replay() {
             let (public_url, host_url) = (self.public_url.get(), &self.host_info.host_url);
             let linker = Linker { module, files: &self.files, public_url, host_url };
@@ -130,6 +136,7 @@ impl<T> Sender<'_, T> {
         }
         let mut request = Request { host_limits: host_limits.as_deref(), ..self.request.clone() };
         request.credential = credential.as_deref().map(|credential| &*credential.wire);
+        request.settings = credential.as_deref().and_then(|chosen| chosen.settings.as_deref());
         let delivery = dispatch(module, &request, dispatch_state, pipeline.max_body_size).await?;
         let answer = delivery.answer(&request.method)?;
         if let Some(on_answer) = &self.call.options.on_answer {

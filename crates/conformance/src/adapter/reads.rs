@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use lf_base::json::raw;
+use lf_base::json::{at, raw};
 use lf_protocol::code;
 use lf_protocol::methods::{
     AwaitStatus, FieldKind, Fields, GetFieldValue, GetRelated, Identity, IterateRelatedPage,
@@ -62,11 +62,36 @@ pub async fn field_value(adapter: &Adapter<'_>, scratch: &Scratch<'_>) -> CheckR
     Ok(format!("`{name}` is {value}"))
 }
 
-/// The protocol does not say how to name the root, so this is a position with no type or record.
-fn root(adapter: &Adapter<'_>) -> Position {
-    let adapter_type = adapter.manifest.adapter_type.clone().unwrap_or_default();
-    let identity = Identity::Unstable { data: json!({}) };
-    Position { adapter_type, identity, ..Default::default() }
+/// The params that list the type `name` from the root.
+///
+/// Some modules know the root by its having no type. If only such a position makes `method` list
+/// anything, that position is used, and the second value is a note for the report.
+async fn from_root(
+    adapter: &Adapter<'_>,
+    method: &str,
+    name: &str,
+    limit: Option<u32>,
+) -> CheckResult<(IterateRelatedPage, &'static str)> {
+    let edge = adapter.catalog.entry(name).and_then(|entry| entry.collection_name.as_deref());
+    let field_id = edge.unwrap_or(name).to_owned();
+    let position = Position::root(adapter.manifest.adapter_type.clone().unwrap_or_default());
+    let root = IterateRelatedPage { position, field_id, limit, ..Default::default() };
+    let mut untyped = root.clone();
+    untyped.position.record_type.clear();
+    untyped.position.identity = Identity::Unstable { data: json!({}) };
+    if !lists_any(adapter, method, &root).await? && lists_any(adapter, method, &untyped).await? {
+        return Ok((untyped, "; the module must also take a root whose recordType is `meta`"));
+    }
+    Ok((root, ""))
+}
+
+async fn lists_any(
+    adapter: &Adapter<'_>,
+    method: &str,
+    params: &IterateRelatedPage,
+) -> CheckResult<bool> {
+    let Ok(result) = adapter.client.send(method, params).await? else { return Ok(false) };
+    Ok(at(at(&result, ["items"]).unwrap_or(&result), ["0"]).is_some())
 }
 
 /// Checks that each position has the type that the edge leads to.
@@ -95,12 +120,14 @@ pub async fn related(adapter: &Adapter<'_>, scratch: &Scratch<'_>) -> CheckResul
         }
     }
     if let Some(entry) = adapter.catalog.listed()?.iter().find(|entry| entry.readable) {
-        let (position, field_id) = (root(adapter), entry.display_name.clone());
-        let params = GetRelated { position, field_id, limit: Some(3), ..Default::default() };
-        // An error may only mean that the adapter names the root in another way.
+        let (IterateRelatedPage { position, field_id, limit, .. }, note) =
+            from_root(adapter, GetRelated::NAME, &entry.display_name, Some(3)).await?;
+        let walk = format!("`{field_id}` from the root{note}");
+        let params = GetRelated { position, field_id, limit, ..Default::default() };
+        // An error may only mean that the adapter lists the type in pages, or needs a filter.
         if let Ok(items) = adapter.client.try_call(params).await? {
             check_positions(adapter, &entry.type_id, &items)?;
-            walked.push(format!("`{}` from the root", entry.display_name));
+            walked.push(walk);
         }
     }
     let advice = "needs a --scratch-type with an edge, or a type read from the root";
@@ -108,9 +135,8 @@ pub async fn related(adapter: &Adapter<'_>, scratch: &Scratch<'_>) -> CheckResul
     Ok(format!("walked {}", walked.join(", ")))
 }
 
-fn page(adapter: &Adapter<'_>, name: &str, cursor: Option<Value>) -> IterateRelatedPage {
-    let position = root(adapter);
-    IterateRelatedPage { position, field_id: name.into(), cursor, ..Default::default() }
+fn page(first: &IterateRelatedPage, cursor: Option<Value>) -> IterateRelatedPage {
+    IterateRelatedPage { cursor, ..first.clone() }
 }
 
 pub async fn paging(adapter: &Adapter<'_>, scratch: &Scratch<'_>, plan: &Plan) -> CheckResult {
@@ -118,9 +144,10 @@ pub async fn paging(adapter: &Adapter<'_>, scratch: &Scratch<'_>, plan: &Plan) -
     let created = scratch.created()?;
     let name = &created.descriptor.display_name;
     let is_readable = adapter.catalog.entry(name).is_some_and(|entry| entry.readable);
+    let (first, note) = from_root(adapter, IterateRelatedPage::NAME, name, None).await?;
     let (mut cursor, mut cursors, mut ids) = (None, HashSet::new(), HashSet::new());
     loop {
-        let page = match adapter.client.try_call(page(adapter, name, cursor.take())).await? {
+        let page = match adapter.client.try_call(page(&first, cursor.take())).await? {
             Ok(page) if !page.items.is_empty() || page.next_cursor.is_some() => page,
             _ if !is_readable && cursors.is_empty() => {
                 return skip(format_args!("`{name}` is not readable from the root"));
@@ -145,15 +172,16 @@ pub async fn paging(adapter: &Adapter<'_>, scratch: &Scratch<'_>, plan: &Plan) -
         let came = format_args!("a walk without it ({walk})");
         ensure(ids.contains(id), format_args!("the scratch record `{id}` on a page"), came)?;
     }
-    Ok(walk)
+    Ok(walk + note)
 }
 
 pub async fn foreign_cursor(adapter: &Adapter<'_>, scratch: &Scratch<'_>) -> CheckResult {
     adapter.needs(IterateRelatedPage::NAME)?;
     let name = &scratch.created()?.descriptor.display_name;
-    let first = adapter.client.call(page(adapter, name, None)).await;
+    let (root, _) = from_root(adapter, IterateRelatedPage::NAME, name, None).await?;
+    let first = adapter.client.call(page(&root, None)).await;
     skip_if(first.ok().is_none_or(|page| page.items.is_empty()), "there is no first page")?;
-    let params = page(adapter, name, Some(random_name().into()));
+    let params = page(&root, Some(random_name().into()));
     let outcome = adapter.client.send(IterateRelatedPage::NAME, &params).await?;
     let error = error_of(outcome, code::BAD_REQUEST)?;
     ensure(!error.retryable, "an error that is not retryable", raw(&error))?;

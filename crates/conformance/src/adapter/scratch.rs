@@ -1,6 +1,7 @@
 //! Checks that create, update and delete three records of the `--scratch-type`.
 
 use lf_base::json::raw;
+use lf_call::path::mutation_context;
 use lf_protocol::methods::{
     CreateRecord, DeleteRecord, Fields, Method, Position, ReadRecord, Record, TypeDescriptor,
     UpdateRecord, Updated,
@@ -52,12 +53,6 @@ fn fields_with(scratch_type: &ScratchType, mark: &str) -> Fields {
     fields
 }
 
-fn context() -> Fields {
-    let now = jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%S%.3fZ").to_string();
-    let source = json!({ "type": "structured_input" });
-    Fields::from_iter([("source".into(), source), ("occurredAt".into(), now.into())])
-}
-
 impl<'a> Scratch<'a> {
     pub fn new(adapter: &'a Adapter<'a>, scratch_type: Option<&'a ScratchType>) -> Self {
         Self { adapter, scratch_type, created: Vec::new(), to_remove: Vec::new(), removed: None }
@@ -90,7 +85,7 @@ impl<'a> Scratch<'a> {
             let params = CreateRecord {
                 record_type: name.clone(),
                 fields: fields_with(scratch_type, &format!("#{number}")),
-                mutation_context: context(),
+                mutation_context: mutation_context(),
                 ..Default::default()
             };
             let record = self.write(params).await?;
@@ -143,7 +138,8 @@ impl<'a> Scratch<'a> {
 
     async fn delete_one(&self, descriptor: &TypeDescriptor, id: &str) -> CheckResult<()> {
         let (record_type, external_id) = (descriptor.display_name.clone(), id.to_owned());
-        let params = DeleteRecord { record_type, external_id, mutation_context: context() };
+        let params =
+            DeleteRecord { record_type, external_id, mutation_context: mutation_context() };
         self.adapter.client.call(params).await?;
         // A failed read is for `update-record` to report.
         let left = self.read(descriptor, id).await.ok().flatten();
@@ -193,6 +189,6 @@ impl<'a> Scratch<'a> {
 
 fn change(descriptor: &TypeDescriptor, id: &str, fields: Fields) -> UpdateRecord {
     let (record_type, external_id) = (descriptor.display_name.clone(), id.to_owned());
-    let mutation_context = context();
+    let mutation_context = mutation_context();
     UpdateRecord { record_type, external_id, fields, mutation_context, ..Default::default() }
 }

@@ -1,6 +1,7 @@
 //! A recording in a module's place: protocol 2 envelopes in, recorded answers out.
 
 use lf_base::json::{self, Object};
+use lf_call::path::filled;
 use lf_call::recording::{Exchange, Recording};
 use lf_protocol::{Answer, CallError, Malformed, Manifest, Request};
 use serde::Deserialize;
@@ -24,7 +25,7 @@ impl RecordedModule {
         let Self(name) = self;
         Recording::check_calls(&recordings, name)?;
         Ok(Script::of_some(recordings, |exchange| {
-            exchange.args = without_write_time(&exchange.args);
+            exchange.args = comparable(name, &exchange.method, &exchange.args);
             exchange.family == *name && exchange.method != MANIFEST
         }))
     }
@@ -35,13 +36,18 @@ impl RecordedModule {
             let manifest = Manifest { adapter_type: Some(name.clone()), ..Manifest::default() };
             return Ok(Answer::new(Ok(&json::raw(&manifest))).to_vec());
         }
-        let (family, args) = (name.clone(), without_write_time(params.to_raw()));
+        let (family, args) = (name.clone(), comparable(name, &method, params.to_raw()));
         Ok(match replay.ask(ReplayRequest { family, method: method.into(), args }).await {
             Ok(Exchange { error: Some(error), .. }) => CallError::from(error).to_answer(),
             Ok(Exchange { answer, .. }) => Answer::new(Ok(&answer.unwrap_or_default())).to_vec(),
             Err(divergence) => CallError::new(DIVERGED, divergence.0).to_answer(),
         })
     }
+}
+
+/// A form of the params that is the same whether or not a host has filled them in.
+fn comparable(module: &str, method: &str, params: &RawValue) -> Box<RawValue> {
+    without_write_time(filled(module, method, params.get()).as_deref().unwrap_or(params))
 }
 
 /// The params without the time of a write, which the host fills in from its clock.

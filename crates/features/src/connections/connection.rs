@@ -11,7 +11,7 @@ use lf_call::credentials::{
     ACCESS_TOKEN, Credentials, EXPIRES_AT, Fields, MAX_NAME_LEN, REFRESH_TOKEN, check_name,
 };
 use lf_call::modules::{Instance, Module, Supervisor};
-use lf_config::Entry;
+use lf_config::{Entry, field};
 use lf_protocol::{CredentialKind, CredentialSpec};
 use tokio::sync::Mutex;
 
@@ -116,10 +116,22 @@ impl ConnectionEditor {
         let default = new.default.unwrap_or(existing.as_ref().is_some_and(|entry| entry.default));
         let credential = new.credential.clone().or(existing.and_then(|entry| entry.credential));
         let spec = choose_credential(&instance, credential.as_deref())?;
-        let fields = form::merged(Fields::new(), &new.fields);
+        let fields = form::merged(self.position_args(&instance, name).await, &new.fields);
         self.check(&instance, name, spec, &fields, &new.fields, is_sign_in)?;
         let (module, credential) = (new.module.clone(), Some(spec.name.clone()));
         Ok((Entry { module, credential, default, fields }, spec.clone()))
+    }
+
+    /// A connection's values for the `positionArgs`, which outlast a new sign-in. A damaged
+    /// connection has none, so that it can be replaced.
+    async fn position_args(&self, instance: &Instance, name: &str) -> Fields {
+        let declared = &instance.manifest.position_args;
+        if declared.is_empty() {
+            return Fields::new();
+        }
+        let Ok(Some(entry)) = self.credentials.connection(name).await else { return Fields::new() };
+        let value = |name: &String| Some((name.clone(), field(&entry.fields, name)?.clone()));
+        declared.iter().filter_map(|arg| value(&arg.name)).collect()
     }
 
     /// Saves a connection whose sign-in has finished.
@@ -223,7 +235,8 @@ fn questions(
     let own = spec.fields.iter().filter(|field| !token_fields(spec).contains(&field.name.as_str()));
     let mut asked = Vec::from_iter(own.map(FormField::from));
     asked.iter_mut().for_each(|question| question.optional |= is_sign_in);
-    for question in form::connection_fields(instance.spec.connector.as_deref()) {
+    let connector = form::connection_fields(instance.spec.connector.as_deref());
+    for question in connector.chain(form::position_args(&instance.manifest)) {
         // The install's value serves every connection that has none of its own.
         let optional = question.optional || instance.spec.install.contains_key(&question.name);
         if asked.iter().all(|other| other.name != question.name) {

@@ -7,7 +7,7 @@ use lf_base::{Secret, suggest};
 use lf_call::credentials::Fields;
 use lf_call::modules::{Module, ModuleError, Supervisor};
 use lf_config::{Connector, FieldSource};
-use lf_protocol::CallError;
+use lf_protocol::{CallError, Manifest};
 
 use crate::connectors::{OVERLAY, SCOPES};
 
@@ -57,6 +57,17 @@ pub fn connection_fields(connector: Option<&Connector>) -> impl Iterator<Item = 
         optional: !spec.field.required
             || spec.field.default.is_some()
             || spec.source == FieldSource::Auth,
+        source: None,
+    })
+}
+
+/// The manifest's `positionArgs`. A connection need not hold them.
+pub fn position_args(manifest: &Manifest) -> impl Iterator<Item = FormField> {
+    manifest.position_args.iter().map(|arg| FormField {
+        name: arg.name.clone(),
+        label: arg.label.clone(),
+        secret: false,
+        optional: true,
         source: None,
     })
 }

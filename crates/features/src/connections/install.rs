@@ -115,11 +115,12 @@ impl InstallEditor {
         let mut fields = form::merged(stored.clone(), &answers);
 
         let (questions, owner) = (questions(&spec, Some(&manifest), &fields), format!("`{name}`"));
-        // A core module declares no settings, and takes its whole install for them.
+        // A core module takes its whole install for its settings, declared or not.
         if manifest.kind() != Kind::Core {
             // A stored field that is no longer declared can still be removed.
             let mut added = answers.clone();
             added.retain(|field, _| fields.contains_key(field) || !stored.contains_key(field));
+            refuse_position_args(name, &manifest, &added, &questions)?;
             let unasked =
                 [&HIDDEN_FIELDS, form::connection_extras(spec.connector.as_deref())].concat();
             form::check_declared(&owner, &added, &questions, &unasked)?;
@@ -160,7 +161,8 @@ impl InstallEditor {
     }
 
     /// Reads the module's manifest. A remote module is asked with `answers`, and nothing is saved.
-    /// A local module cannot start without its secret, so that alone is saved if it is not ready.
+    /// A local module cannot start without its secret, nor a core module without the settings that
+    /// its file declares, so those alone are saved if it is not ready.
     async fn manifest_with(&self, module: &Module, answers: &FormValues) -> Result<Manifest> {
         let (spec, name) = (module.spec(), module.name());
         let stored = self.stored(name).await?;
@@ -191,7 +193,9 @@ impl InstallEditor {
         if module.ready().await.is_err() {
             let mut needed = answers.clone();
             needed.retain(|key, _| {
-                spec.auth_field() == Some(key) || HIDDEN_FIELDS.contains(&key.as_str())
+                spec.auth_field() == Some(key)
+                    || HIDDEN_FIELDS.contains(&key.as_str())
+                    || spec.declared_settings.iter().any(|setting| setting.name == *key)
             });
             if !needed.is_empty() || self.credentials.readable_install(name).await?.is_none() {
                 self.replace_install(module, form::merged(stored, &needed)).await?;
@@ -218,10 +222,29 @@ impl InstallEditor {
     }
 }
 
+/// Refuses a value that only a connection may hold.
+fn refuse_position_args(
+    module: &str,
+    manifest: &Manifest,
+    answers: &FormValues,
+    questions: &[FormField],
+) -> Result<()> {
+    let mut names = manifest.position_args.iter().map(|arg| &arg.name);
+    let is_asked = |name: &String| questions.iter().any(|asked| asked.name == *name);
+    match names.find(|name| answers.contains_key(*name) && !is_asked(name)) {
+        Some(name) => Err(invalid(format!(
+            "`{name}` belongs to a connection; give it to `lf credential add {module}`, or to \
+             `lf credential update`"
+        ))),
+        None => Ok(()),
+    }
+}
+
 fn questions(spec: &ModuleSpec, manifest: Option<&Manifest>, stored: &Fields) -> Vec<FormField> {
     let auth = spec.auth_field().map(|field| FormField::secret(field, "The module's secret"));
     let mut questions = Vec::from_iter(auth);
-    for question in manifest.map(|manifest| declared_fields(spec, manifest)).unwrap_or_default() {
+    let declared = manifest.map(|manifest| declared_fields(spec, manifest)).unwrap_or_default();
+    for question in spec.declared_settings.iter().map(FormField::from).chain(declared) {
         if questions.iter().all(|asked| asked.name != question.name) {
             questions.push(question);
         }
@@ -238,6 +261,7 @@ fn declared_fields(spec: &ModuleSpec, manifest: &Manifest) -> Vec<FormField> {
     // Where there is no credential, the install is the connection.
     let connector = spec.connector.as_deref().filter(|_| manifest.credentials.is_empty());
     questions.extend(form::connection_fields(connector));
+    questions.extend(form::position_args(manifest).filter(|_| manifest.credentials.is_empty()));
     if let Some(field) = webhook_key_field(spec, manifest) {
         let label = "The webhook signing secret, generated if there is none";
         questions.push(FormField::secret(field, label).optional());

@@ -49,6 +49,7 @@ fn catalog_type((entry, descriptor): (EntryPoint, Option<TypeDescriptor>)) -> Ca
         type_id: entry.type_id,
         display_name: entry.display_name,
         description: description.or(entry.description),
+        collection_name: entry.collection_name,
         readable: entry.readable,
         writable: entry.writable,
         fires: entry.fires,

@@ -15,12 +15,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail};
 pub use catalog::catalog;
 use footprint::Footprint;
-use jiff::Timestamp;
 use lf_api::writes::{AMBIGUOUS_MATCH, Write, WriteOutcome, Written};
 use lf_base::json;
 use lf_base::json::Object;
 use lf_call::dispatch::{refusal, unavailable};
-use lf_call::path::Caller;
+use lf_call::path::{Caller, mutation_context};
 use lf_call::runs::Runs;
 use lf_call::slots::Slots;
 use lf_protocol::methods::Association;
@@ -74,12 +73,10 @@ fn constraints(write: &Write) -> Box<RawValue> {
 
 /// The params of `createRecord`.
 fn create_params(write: &Write) -> Object {
-    let now = format!("{:.3}", Timestamp::now());
-    let context = json!({ "source": { "type": "structured_input" }, "occurredAt": now });
     let mut params = Object::default();
     params.set("recordType", json::raw(&write.record_type));
     params.set("fields", write.fields.clone());
-    params.set("mutationContext", json::raw(&context));
+    params.set("mutationContext", json::raw(&mutation_context()));
     for (key, value) in [("parentLinks", &write.parent_links), ("resources", &write.resources)] {
         value.iter().for_each(|value| params.set(key, value.clone()));
     }
