@@ -52,6 +52,8 @@ lf:
         judge: { type: string, examples: ["@lf/judge"] }
         ocr: { type: string, examples: ["@lf/tesseract"] }
         browser: { type: string }
+        secrets: { type: string }
+        wake: { type: string }
     stateDir: { <<: *path, description: The state folder (.lf). }
     keyFile: { <<: *path, description: "The encryption key, as 64 hex digits." }
     listen: { type: [string, integer], description: "An IP address and port, or a port (127.0.0.1:4100). Port 0 picks one." }
@@ -116,7 +118,7 @@ lf-external:
     <<: *timeouts
     name: { <<: *name, not: { enum: [callback, ask] }, description: "An adapter's equals its manifest's adapterType." }
     kind: { enum: [adapter, plugin, core] }
-    slot: { enum: [movements, store, limiter, files, loopGuard, models, judge, ocr, browser] }
+    slot: { enum: [movements, store, limiter, files, loopGuard, models, judge, ocr, browser, secrets, wake] }
     settings:
       type: [object, array]
       description: For a core module. A mapping of values, or a list of the settings that its install holds.

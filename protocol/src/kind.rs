@@ -41,6 +41,10 @@ pub enum Slot {
     Ocr,
     /// Drives a web browser.
     Browser,
+    /// Keeps connections and installs, in place of the store.
+    Secrets,
+    /// Is told when work is due.
+    Wake,
 }
 
 impl fmt::Display for Kind {

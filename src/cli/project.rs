@@ -117,6 +117,8 @@ pub enum Need<'a> {
     /// Every adapter and plugin module.
     Callable,
     Store,
+    /// Whatever keeps the connections.
+    Connections,
     /// The `files` slot, and the module whose file is wanted.
     Files(Option<&'a str>),
 }
@@ -136,6 +138,7 @@ impl<'a> Need<'a> {
                 callable.map(|spec| Some(spec.name.as_str())).collect()
             }
             Self::Store => vec![backend(Slot::Store)],
+            Self::Connections => vec![backend(Slot::Store), backend(Slot::Secrets)],
             Self::Files(owner) => vec![backend(Slot::Store), backend(Slot::Files), owner],
         };
         names.into_iter().flatten().collect()

@@ -131,7 +131,8 @@ fn may_be_stored(project: &Project, spec: &ModuleSpec) -> bool {
     let is_default =
         matches!(store, Some(SlotBackend::Bundled { settings, .. }) if settings.is_empty());
     let has_store = !is_default || project.location.state_dir.join(STORE_FILE).exists();
-    has_store && spec.slot != Some(Slot::Store)
+    (has_store || project.core.contains_key(&Slot::Secrets))
+        && !matches!(spec.slot, Some(Slot::Store | Slot::Secrets))
 }
 
 fn outgoing_error(project: &Project, spec: &ModuleSpec) -> Option<OutgoingError> {

@@ -36,6 +36,7 @@ impl Features {
                 connectors: &connectors,
                 records: &records,
                 supervisor,
+                wake: slots.wake.clone().map(|slot| slot as _),
             },
         );
         let edit_lock = Arc::default();

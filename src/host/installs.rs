@@ -1,4 +1,4 @@
-//! Gives each starting instance the part of its install that the store holds.
+//! Gives each starting instance the part of its install that the store or the `secrets` slot holds.
 
 use std::sync::{Arc, OnceLock, Weak};
 
@@ -23,9 +23,9 @@ impl StoredInstalls {
 impl Installs for StoredInstalls {
     fn complete<'a>(&'a self, spec: &'a ModuleSpec) -> BoxFuture<'a, anyhow::Result<ModuleSpec>> {
         async move {
-            // The store cannot be asked before it has started.
-            let credentials =
-                self.0.get().and_then(Weak::upgrade).filter(|_| spec.slot != Some(Slot::Store));
+            // The store and the `secrets` slot cannot be asked before they have started.
+            let keeps_installs = matches!(spec.slot, Some(Slot::Store | Slot::Secrets));
+            let credentials = self.0.get().and_then(Weak::upgrade).filter(|_| !keeps_installs);
             let stored = match credentials {
                 Some(credentials) => credentials.install(&spec.name).await,
                 None => Ok(Fields::new()),

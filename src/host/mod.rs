@@ -156,6 +156,14 @@ impl Host {
         self.features.events.start().await;
         lf_supervisor::memory::release_unused();
         on_started();
+        let credentials = Arc::clone(&self.services.credentials);
+        let has_secrets_slot = self.services.slots.secrets.is_some();
+        let _mover = AbortOnDropHandle::new(tokio::spawn(async move {
+            match has_secrets_slot {
+                true => credentials.move_to_slot().await,
+                false => credentials.report_left_in_slot().await,
+            }
+        }));
         let runs = Arc::clone(&self.services.runs);
         let _sweeper = AbortOnDropHandle::new(tokio::spawn(async move { runs.sweep().await }));
         let files = Arc::clone(&self.services.files);

@@ -61,7 +61,8 @@ impl Services {
         let slots = Arc::new(Slots::open(project, bundled_store, &supervisor).await?);
         let store = Arc::clone(&slots.store);
         let (key, written) = (project.key.clone(), project.connections.clone());
-        let credentials = Arc::new(Credentials::new(Arc::clone(&store), key, written));
+        let credentials = Credentials::new(Arc::clone(&store), key, written);
+        let credentials = Arc::new(credentials.kept_in(slots.secrets.clone()));
         installs.read_from(&credentials);
         let runs =
             Runs::open(Arc::clone(&store), project.max_run_cost, &project.location.state_dir)?;

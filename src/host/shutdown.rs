@@ -9,6 +9,7 @@ use lf_call::limits::Limits;
 use lf_call::modules::{Module, Supervisor};
 use lf_call::runs::Runs;
 use lf_features::events::Events;
+use lf_protocol::{Kind, Slot};
 use tokio::sync::SetOnce;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -80,7 +81,11 @@ impl Shutdown {
             modules.iter().map(|module| (module.spec(), SetOnce::new())).collect();
         let stop = async |(module, (_, done)): (&Arc<Module>, &(_, SetOnce<()>))| {
             let name = module.name().to_owned();
-            let dependants = stopped.iter().filter(|(spec, _)| spec.after.contains(&name));
+            // No module waits for the `wake` slot to start, but one that is stopping may make work.
+            let is_wake = module.spec().slot == Some(Slot::Wake);
+            let dependants = stopped.iter().filter(|(spec, _)| {
+                spec.after.contains(&name) || (is_wake && spec.kind != Some(Kind::Core))
+            });
             join_all(dependants.map(|(_, done)| done.wait())).await;
             if self.modules.fills_a_slot(&name) {
                 self.events.drain().await;

@@ -11,7 +11,7 @@ use lf_call::metrics::{Backlog, Gauges, Metrics, Totals};
 use lf_call::modules::{Module, Supervisor};
 use lf_call::slots::Slots;
 use lf_features::events::Events;
-use lf_protocol::Kind;
+use lf_protocol::{Kind, Slot};
 use lf_supervisor::logs::LogBuffer;
 use lf_supervisor::sys;
 use tokio::time::{Instant, timeout};
@@ -122,7 +122,10 @@ impl StatusReporter {
         let is_unready = |module: &&Arc<Module>| {
             let view = module.view();
             let is_lazy = view.spec.supervision().is_some_and(|own| own.idle_timeout.is_some());
-            self.modules.is_in_use(&view.spec) && !is_lazy && view.state != State::Ready
+            // A host whose `wake` slot is down loses nothing, and should go on getting traffic.
+            let is_needed =
+                self.modules.is_in_use(&view.spec) && view.spec.slot != Some(Slot::Wake);
+            is_needed && !is_lazy && view.state != State::Ready
         };
         let unready = self.supervisor.modules().iter().filter(is_unready).count();
         ensure!(unready == 0, "modules that are not ready: {unready}; see `lf status`");

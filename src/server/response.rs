@@ -10,6 +10,7 @@ use http_body_util::Full;
 use lf_api::connections::{INVALID_ENTRY, WRONG_STATE};
 use lf_api::error::{ErrorBody, Issue};
 use lf_api::writes::AMBIGUOUS_MATCH;
+use lf_call::credentials::READ_ONLY;
 use lf_call::recording::RecordError;
 use lf_features::connections::EntryError;
 use lf_features::events::EventError;
@@ -165,6 +166,9 @@ impl From<EntryError> for ApiError {
             EntryError::NotFound(_) => Self::not_found(error),
             EntryError::WrongState => Self::new(StatusCode::CONFLICT, WRONG_STATE, error),
             EntryError::Rejected(_) => Self::new(StatusCode::BAD_GATEWAY, "rejected", error),
+            EntryError::Store(ref cause) if cause.code == READ_ONLY => {
+                Self::new(StatusCode::CONFLICT, READ_ONLY, error)
+            }
             EntryError::Store(_) => Self::store_failed(error),
             EntryError::ShuttingDown => CommandError::Closing.into(),
             EntryError::Module(error) => CommandError::Module(error).into(),

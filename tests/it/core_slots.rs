@@ -327,7 +327,7 @@ fn kv_gives_up_on_a_store_that_stays_down() {
 fn any_module_with_the_contracts_methods_fills_a_slot_and_one_without_is_refused() {
     for (slot, methods) in [
         ("files", &["files.put", "files.owns", "files.open"][..]),
-        ("loopGuard", &["guard.open", "guard.recordWrite", "guard.isEcho"]),
+        ("loopGuard", &["guard.open", "guard.recordWrite"]),
         ("models", &["models.call"]),
         ("judge", &["judge.arbitrate"]),
         ("ocr", &["ocr.read"]),

@@ -80,6 +80,7 @@ mod retention;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod scaffolds;
+mod secrets_slot;
 mod slot_doors;
 mod slots;
 mod spend;

@@ -12,6 +12,7 @@ mod pushing;
 pub mod schedules;
 mod signing;
 mod unreadable;
+mod waking;
 
 use serde_json::{Value, json};
 

@@ -13,7 +13,7 @@ use crate::module::ModuleSpec;
 use crate::module_file::ProjectContext;
 
 /// Each slot's key under `core:`.
-const SLOTS: [(Slot, &str); 8] = [
+const SLOTS: [(Slot, &str); 10] = [
     (Slot::Store, "store"),
     (Slot::Limiter, "limiter"),
     (Slot::Files, "files"),
@@ -22,6 +22,8 @@ const SLOTS: [(Slot, &str); 8] = [
     (Slot::Judge, "judge"),
     (Slot::Ocr, "ocr"),
     (Slot::Browser, "browser"),
+    (Slot::Secrets, "secrets"),
+    (Slot::Wake, "wake"),
 ];
 
 pub type Core = BTreeMap<Slot, SlotBackend>;
@@ -121,11 +123,19 @@ fn installed(slot: Slot, module: &mut ModuleSpec) -> Result<SlotBackend> {
     }
 }
 
-/// The store starts first, since it may hold the other modules' installs. The other slots follow.
+/// The store starts first and then the `secrets` slot, since they may hold the other modules'
+/// installs. The other slots follow. Nothing waits for the `wake` slot, whose failure loses nothing.
 fn start_slot_modules_first(core: &Core, modules: &mut [Arc<ModuleSpec>], report: &Report) {
-    let first: Vec<_> = core.values().filter_map(SlotBackend::installed).collect();
-    let store = core.get(&Slot::Store).and_then(SlotBackend::installed);
-    let rank = |name: &str| usize::from(store != Some(name)) + usize::from(!first.contains(&name));
+    let filling = |slot| core.get(&slot).and_then(SlotBackend::installed);
+    let all: Vec<_> = core.values().filter_map(SlotBackend::installed).collect();
+    let first: Vec<_> =
+        all.iter().copied().filter(|&name| filling(Slot::Wake) != Some(name)).collect();
+    let rank = |name: &str| match Some(name) {
+        name if name == filling(Slot::Store) => 0,
+        name if name == filling(Slot::Secrets) => 1,
+        _ if all.contains(&name) => 2,
+        _ => 3,
+    };
     modules.sort_by_key(|module| rank(&module.name));
     for module in modules.iter_mut() {
         let own = rank(&module.name);

@@ -64,7 +64,11 @@ async fn bad_params(client: &ModuleClient, manifest: &Manifest) -> CheckResult {
         (_, Some(Slot::Store)) => "kv.get",
         (_, Some(Slot::Limiter)) => "limiter.release",
         (_, Some(Slot::Files)) => "files.open",
-        (_, Some(Slot::LoopGuard)) => "guard.isEcho",
+        (_, Some(Slot::LoopGuard)) if manifest.offers("guard.isEcho") => "guard.isEcho",
+        // A write by the listen `7` silences no event.
+        (_, Some(Slot::LoopGuard)) => "guard.recordWrite",
+        (_, Some(Slot::Secrets)) => "secrets.resolve",
+        (_, Some(Slot::Wake)) => "wake.at",
         (_, Some(Slot::Models)) => "models.call",
         (_, Some(Slot::Judge)) => "judge.arbitrate",
         (_, Some(Slot::Ocr)) => "ocr.read",

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use lf_base::Secret;
 use lf_call::credentials::{self, CallCredential, Credentials};
 use lf_call::modules::Instance;
@@ -44,6 +44,7 @@ pub async fn save(project: &Project, sent: &CallCredential, now: &Value) -> Resu
 }
 
 async fn open(project: &Project) -> Result<Credentials> {
+    ensure!(!project.core.contains_key(&Slot::Secrets), "a module keeps the project's secrets");
     if !project.location.state_dir.exists() {
         state::prepare(&project.location)?;
     }

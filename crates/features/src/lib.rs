@@ -23,4 +23,5 @@ pub mod records;
 pub mod schedules;
 pub mod services;
 mod shared;
+mod wake;
 pub mod webhooks;

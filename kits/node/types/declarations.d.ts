@@ -6,7 +6,17 @@ export interface Declarations {
   name?: string;
   /** By default `core` with a `slot`, `plugin` with nothing but `plugins`, else `adapter`. */
   kind?: "adapter" | "plugin" | "core";
-  slot?: "store" | "limiter" | "loopGuard" | "models" | "judge" | "files" | "ocr" | "browser";
+  slot?:
+    | "store"
+    | "limiter"
+    | "loopGuard"
+    | "models"
+    | "judge"
+    | "files"
+    | "ocr"
+    | "browser"
+    | "secrets"
+    | "wake";
   displayName?: string;
   description?: string;
   /** The values that the install supplies and every request carries. */

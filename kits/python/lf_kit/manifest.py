@@ -19,7 +19,18 @@ class Declarations(TypedDict, total=False):
     """The manifest's keys in snake case. Their values are spelled as the protocol spells them."""
 
     kind: Literal["adapter", "plugin", "core"]
-    slot: Literal["store", "limiter", "loopGuard", "models", "judge", "files", "ocr", "browser"]
+    slot: Literal[
+        "store",
+        "limiter",
+        "loopGuard",
+        "models",
+        "judge",
+        "files",
+        "ocr",
+        "browser",
+        "secrets",
+        "wake",
+    ]
     display_name: str
     description: str
     base_url: str

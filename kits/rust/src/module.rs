@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use lf_protocol::methods::{GetManifest, InvokeAction, InvokePlugin, Method, PluginOutput};
-use lf_protocol::slots::{Files, Limiter, LoopGuard, Store};
+use lf_protocol::slots::{Files, Limiter, LoopGuard, Secrets, Store, Waker};
 use lf_protocol::{Kind, Manifest, Plugin, Slot};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -88,6 +88,16 @@ impl Module {
     /// request's own settings.
     pub fn loop_guard(name: &str, guard: Arc<dyn LoopGuard>) -> Self {
         Self { handlers: slots::loop_guard(guard), ..Self::core(name, Slot::LoopGuard) }
+    }
+
+    /// A module that fills the `secrets` slot. The first request opens it, with its settings.
+    pub fn secrets(name: &str, secrets: Arc<dyn Secrets>) -> Self {
+        Self { handlers: slots::secrets(secrets), ..Self::core(name, Slot::Secrets) }
+    }
+
+    /// A module that fills the `wake` slot. The first request opens it, with its settings.
+    pub fn wake(name: &str, waker: Arc<dyn Waker>) -> Self {
+        Self { handlers: slots::wake(waker), ..Self::core(name, Slot::Wake) }
     }
 
     fn new(kind: Kind) -> Self {

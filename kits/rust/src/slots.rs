@@ -8,7 +8,7 @@ use lf_protocol::methods::Method;
 use lf_protocol::slots::queue::Count;
 use lf_protocol::slots::{
     Files, KvCall, Limiter, LoopGuard, OpenGuard, OpenLimiter, OpenStore, Outcome, STORE_VERSION,
-    Settings, Store, required_methods,
+    Secrets, Settings, Store, Waker, required_methods,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -70,11 +70,29 @@ pub(crate) fn files(files: Arc<dyn Files>) -> Vec<(String, Handler)> {
 }
 
 pub(crate) fn loop_guard(guard: Arc<dyn LoopGuard>) -> Vec<(String, Handler)> {
-    Routes::new(guard, LoopGuard::open)
+    let judges_echoes = guard.judges_echoes();
+    let routes = Routes::new(guard, LoopGuard::open)
         .on_open(|guard, OpenGuard { settings }| guard.open(settings))
-        .on(LoopGuard::record_write)
-        .on(LoopGuard::is_echo)
+        .on(LoopGuard::record_write);
+    if judges_echoes { routes.on(LoopGuard::is_echo).handlers } else { routes.handlers }
+}
+
+pub(crate) fn secrets(secrets: Arc<dyn Secrets>) -> Vec<(String, Handler)> {
+    Routes::new(secrets, Secrets::open)
+        .on(Secrets::resolve)
+        .on(Secrets::list)
+        .on(Secrets::write_back)
+        .on(Secrets::lock)
+        .on(Secrets::unlock)
+        .on(Secrets::create)
+        .on(Secrets::replace)
+        .on(Secrets::delete)
+        .on(Secrets::assert_writable)
         .handlers
+}
+
+pub(crate) fn wake(waker: Arc<dyn Waker>) -> Vec<(String, Handler)> {
+    Routes::new(waker, Waker::open).on(Waker::now).on(Waker::at).handlers
 }
 
 /// A method of the slot `S`, which takes `P` and gives `R`.

@@ -96,7 +96,42 @@ pub(super) static SIGNATURES: &[Signature] = table! {
         "session": Text, "op": Text, "args?": Any, "locator?": List(&Any),
     } => object! { "value?": Any, "bytes?": Text, "url": Text },
     listed "browser.close": object! { "session": Text } => Null,
+    // The secrets slot
+    listed "secrets.resolve": object! { "ref": Text } => Nullable(&SECRET_RECORD),
+    listed "secrets.list": OBJECT
+        => List(&object! { "ref": Text, "external": Text, "binding": Any, "version": Any }),
+    listed "secrets.writeBack": object! {
+        "ref": Text, "fields": Map(&Text), "expectedVersion": Any,
+    } => WRITTEN_BACK,
+    listed "secrets.lock": object! { "ref": Text, "ttlMs": Amount }
+        => Nullable(&object! { "token": Text }),
+    listed "secrets.unlock": object! { "ref": Text, "token": Text } => Null,
+    listed "secrets.create": SECRET_ENTRY => Nullable(&READ_ONLY),
+    listed "secrets.replace": SECRET_ENTRY => Nullable(&READ_ONLY),
+    listed "secrets.delete": object! { "ref": Text } => Nullable(&READ_ONLY),
+    listed "secrets.assertWritable": object! { "ref": Text } => Nullable(&READ_ONLY),
+    // The wake slot
+    listed "wake.now": object! { "kind": Text } => Null,
+    listed "wake.at": object! { "kind": Text, "at": Text } => Null,
 };
+
+const SECRET_RECORD: Shape = object! { "fields": Map(&Text), "version": Any };
+
+const SECRET_ENTRY: Shape = object! {
+    "ref": Text, "external": Text, "binding": Any, "fields": Map(&Text),
+};
+
+const WRITTEN_BACK: Shape = Tagged(
+    "kind",
+    &[
+        ("written", object! { "record": SECRET_RECORD }),
+        ("not_persisted", object! { "record": SECRET_RECORD, "why": Text }),
+        ("conflict", object! { "current": SECRET_RECORD }),
+        ("missing", OBJECT),
+    ],
+);
+
+const READ_ONLY: Shape = object! { "kind": Word(&["read_only"]), "reason": Text };
 
 const ITEM_STATE: Shape = Word(&["pending", "done", "dead"]);
 

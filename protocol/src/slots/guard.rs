@@ -16,6 +16,10 @@ pub trait LoopGuard: Send + Sync {
     fn record_write(&self, request: RecordWrite) -> Outcome<'_, ()>;
     /// Judges an event about a record, or asks to see the record first.
     fn is_echo(&self, request: IsEcho) -> Outcome<'_, Echo>;
+    /// Whether the guard has the optional [`is_echo`](Self::is_echo). If not, it is never called.
+    fn judges_echoes(&self) -> bool {
+        true
+    }
 }
 
 objects! {

@@ -2,7 +2,8 @@
 //!
 //! A slot that may run in the host's process is one trait, which a bundled module implements
 //! directly and a host implements again by calling any module over the wire. The code that uses it
-//! cannot tell the two apart. The other slots are always processes, and have only wire types.
+//! cannot tell the two apart. The other slots are always processes. `secrets` and `wake` have a
+//! trait too, and the rest only wire types.
 
 mod archive;
 mod browser;
@@ -20,7 +21,9 @@ mod limiter;
 mod models;
 mod ocr;
 pub mod queue;
+mod secrets;
 mod store;
+mod wake;
 
 // For `lf store export`, which only the bundled stores serve. It is not part of the public API.
 #[doc(hidden)]
@@ -46,4 +49,10 @@ pub use self::models::{
     CallModel, CostLine, GetModelPrices, ModelAnswer, ModelPrices, Price, Usage,
 };
 pub use self::ocr::{GetOcrPrices, OcrPrices, OcrText, ReadOcr};
+pub use self::secrets::{
+    AssertWritable, Binding, CreateSecret, DeleteSecret, ListSecrets, ListedSecret, LockSecret,
+    ReadOnly, ReplaceSecret, ResolveSecret, SecretEntry, SecretLock, SecretRecord, Secrets,
+    UnlockSecret, WriteBack, WrittenBack,
+};
 pub use self::store::{OpenStore, OpenedStore, STORE_VERSION, Store};
+pub use self::wake::{FIRE_EVENT, WAKE_AWAIT, WakeAt, WakeNow, Waker};

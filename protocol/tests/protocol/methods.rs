@@ -33,9 +33,11 @@ fn every_signature_has_one_typed_method_and_nine_are_required() {
         Slot::Files,
         Slot::Ocr,
         Slot::Browser,
+        Slot::Secrets,
+        Slot::Wake,
     ];
     typed.extend(slots.into_iter().flat_map(required_methods));
-    typed.extend(["models.prices", "ocr.prices", "queue.watch"]);
+    typed.extend(["models.prices", "ocr.prices", "queue.watch", "guard.isEcho"]);
     typed.extend(["files.read", "files.list", "files.delete"]);
     typed.extend(["files.begin", "files.write", "files.finish", "files.sweep"]);
     typed.sort_unstable();

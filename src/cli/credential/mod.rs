@@ -134,7 +134,7 @@ async fn add(project: &ProjectArg, client: &Client, args: &Add) -> anyhow::Resul
 
 async fn update(project: &ProjectArg, args: &Update) -> anyhow::Result<Connection> {
     let Update { entry, default, field_args } = args;
-    let all = project.with_host(Need::Store, Client::connections).await?.connections;
+    let all = project.with_host(Need::Connections, Client::connections).await?.connections;
     let existing = all.iter().find(|connection| connection.name == *entry).with_context(|| {
         let names: Vec<_> = all.iter().map(|connection| connection.name.as_str()).collect();
         format!("there is no connection `{entry}`; {}", suggest::hint(entry, &names))
@@ -165,7 +165,7 @@ async fn update(project: &ProjectArg, args: &Update) -> anyhow::Result<Connectio
 
 async fn delete(project: &ProjectArg, entry: &str, json: bool) -> anyhow::Result<()> {
     let work = async |client: &Client| client.delete_connection(entry).await;
-    let deleted = project.with_host(Need::Store, work).await?;
+    let deleted = project.with_host(Need::Connections, work).await?;
     ui::done("Deleted", entry);
     if deleted.remains {
         ui::warn(format_args!("calls now use the `{entry}` that the secrets file has"));
@@ -174,7 +174,7 @@ async fn delete(project: &ProjectArg, entry: &str, json: bool) -> anyhow::Result
 }
 
 async fn list(project: &ProjectArg, json: bool) -> anyhow::Result<()> {
-    let all = project.with_host(Need::Store, Client::connections).await?;
+    let all = project.with_host(Need::Connections, Client::connections).await?;
     if json {
         return ui::print_json(&all);
     }

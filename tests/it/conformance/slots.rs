@@ -40,6 +40,19 @@ fn the_limiter_the_files_and_the_guard_pass() {
 }
 
 #[test]
+#[ignore = "needs node"]
+fn a_guard_without_is_echo_passes() {
+    let project = Project::new().module("sentry", "kind: core\nmodule: ./main.mjs");
+    let source = r#"export default { name: "sentry", slot: "loopGuard",
+        methods: { "guard.open": () => null, "guard.recordWrite": () => null } };"#;
+    project.write("externals/sentry/main.mjs", source);
+
+    let report = project.lf("conformance sentry --json").exits(0).json();
+    assert!(named(&report, "PASS").contains(&"guard-open"), "{report:#}");
+    assert!(named(&report, "SKIP").contains(&"guard-echo"), "{report:#}");
+}
+
+#[test]
 fn models_passes_in_three_calls_and_the_judge_in_one() {
     let provider = Mock::start(mock::openai);
     let project = crate::models::hosted(&provider);

@@ -168,6 +168,23 @@ fn the_bundled_crm_announces_a_company_as_it_makes_it() {
 }
 
 #[test]
+fn a_guard_without_is_echo_is_told_of_writes_and_asked_nothing() {
+    let shop = shop();
+    let project = shop.project(&format!("core: {{loopGuard: sentry}}\n{LISTENS}"));
+    let project = with_core(project, "sentry", "loopGuard", &["guard.open", "guard.recordWrite"]);
+    project.rogues.script("sentry", "guard.recordWrite", ok("null"));
+    let host = project.up();
+
+    write(&host, "", as_mine()).expect(200);
+    let event = json!({"events": [{"payload": {}, "externalId": "a"}]});
+    crate::outbound::post_to_door(&host, crate::outbound::EMIT, event);
+
+    assert_eq!(claim_next(&host, "mine").len(), 1);
+    assert_eq!(project.rogues.asked("sentry", "guard.recordWrite").len(), 1);
+    assert!(!host.process.stderr().contains("isEcho"));
+}
+
+#[test]
 fn a_guard_receives_the_record_as_it_was_read_back_and_any_failure_lets_events_through() {
     let shop = shop();
     let project = shop.project(&format!("core: {{loopGuard: sentry}}\n{LISTENS}"));

@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
 use super::fields::{self, ACCESS_TOKEN, EXPIRES_AT, Fields, REFRESH_TOKEN};
-use super::record::Record;
+use super::record::{Origin, Record};
 use super::stored::Credentials;
 use crate::dispatch::Delivery;
 use crate::modules::Instance;
@@ -73,9 +73,7 @@ impl CallCredential {
         changes
             .retain(|name, _| fields::allowed_by(&self.spec).any(|(allowed, _)| allowed == name));
         let merge = |record: &mut Record| {
-            if !self.is_replaced_by(record) {
-                record.merge(&changes, Timestamp::now());
-            }
+            self.apply(record, |record| record.merge(&changes, Timestamp::now()));
         };
         stored.change(&self.module, &self.connection, merge).await.map(drop)
     }
@@ -105,8 +103,26 @@ impl CallCredential {
         hex::encode(Sha256::digest(parts.to_string()))
     }
 
+    /// Makes a change that this call has brought back, unless newer secrets would be lost by it.
+    pub(super) fn apply(&self, current: &mut Record, edit: impl Fn(&mut Record)) {
+        if self.is_replaced_by(current) {
+            return;
+        }
+        let mut edited = current.clone();
+        edit(&mut edited);
+        let is_ours = |name: &str| edited.field(name) != current.field(name);
+        let is_theirs = |name: &str| current.field(name) != self.record.field(name);
+        // If the entry still has the refresh token that was spent, only its successor is any good.
+        let is_rotation = is_ours(REFRESH_TOKEN) && !is_theirs(REFRESH_TOKEN);
+        let is_contested = current.origin == Origin::Elsewhere
+            && fields::allowed_by(&self.spec).any(|(name, _)| is_ours(name) && is_theirs(name));
+        if is_rotation || !is_contested {
+            *current = edited;
+        }
+    }
+
     /// Whether the user has entered other secrets since. No answer to this call may change those.
-    pub(super) fn is_replaced_by(&self, current: &Record) -> bool {
+    fn is_replaced_by(&self, current: &Record) -> bool {
         let differs =
             |(name, is_secret)| is_secret && current.field(name) != self.record.field(name);
         (current.basis != self.record.basis || current.entered_at != self.record.entered_at)

@@ -15,11 +15,12 @@ use super::fields::{self, ACCESS_TOKEN, EXPIRES_AT, Fields, REFRESH_TOKEN};
 /// How long before its expiry a token is refreshed, unless it lives for less than twice this.
 const REFRESH_MARGIN: Duration = Duration::from_secs(60);
 
-/// What is encrypted in the store for one connection.
+/// What is kept for one connection. The record of an install has only `fields`.
 #[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Record {
     pub credential: Option<String>,
+    #[serde(default)]
     pub default: bool,
     #[serde(with = "fields")]
     pub fields: Fields,
@@ -33,6 +34,20 @@ pub struct Record {
     pub refused_at: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub refusal: Option<Refusal>,
+    #[serde(skip)]
+    pub origin: Origin,
+}
+
+/// Where a record's fields were read, and who wrote them.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Origin {
+    /// The store or the secrets file.
+    #[default]
+    Own,
+    /// The `secrets` slot, as `lf` wrote them.
+    Slot,
+    /// The `secrets` slot, as an operator or another program wrote them.
+    Elsewhere,
 }
 
 /// Why a connection was refused.
@@ -51,10 +66,19 @@ impl Record {
 
     /// The record that calls use, given what the file and the store each have for a connection.
     pub fn effective(file_entry: Option<&Entry>, stored: Option<Self>) -> Option<Self> {
-        let stored = stored.filter(|stored| stored.basis == file_entry.map(digest));
+        let basis = file_entry.map(digest);
+        let stored = stored.filter(|stored| stored.counts_beside(file_entry));
+        let stored = stored.map(|stored| Self { basis, ..stored });
         let Some(entry) = file_entry else { return stored };
         let record = stored.unwrap_or_else(|| Self::new(entry, file_entry));
         Some(Self { default: entry.default, ..record })
+    }
+
+    /// Whether this stored record counts. An override ends when its file entry changes. An entry of
+    /// the slot is there for all to see, so it also counts if it never had a file entry, or has none.
+    pub fn counts_beside(&self, file_entry: Option<&Entry>) -> bool {
+        self.basis == file_entry.map(digest)
+            || (self.origin != Origin::Own && (self.basis.is_none() || file_entry.is_none()))
     }
 
     /// The declared credential that this record fills. An entry that is also an install need not

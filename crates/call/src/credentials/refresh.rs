@@ -18,14 +18,14 @@ use tokio_util::task::TaskTracker;
 
 use super::call_credential::{CallCredential, REFRESH_METHOD};
 use super::fields::{Fields, REFRESH_TOKEN};
-use super::lease::with_lease;
+use super::keeper::{Place, connection_path};
 use super::oauth::GrantError::{self, Failed, Refused};
 use super::oauth::{App, GRANT_TIMEOUT};
 use super::prepared::Prepared;
 use super::record::{Record, Refusal, sign_in_advice};
 use super::retries::Retries;
 use super::saves::Saves;
-use super::stored::{Credentials, connection_path};
+use super::stored::Credentials;
 use super::vault::unavailable;
 use crate::dispatch::{Delivery, DispatchState, after_dispatch, dispatch, refusal};
 use crate::modules::{Instance, Module};
@@ -110,14 +110,14 @@ impl Refresher {
         check_refusal(stale)?;
         self.retries.check(stale)?;
         let path = connection_path(&stale.module, &stale.connection);
-        let lease = format!("lease/{path}");
         let generation = (path, stale.record.basis.clone(), stale.record.renewed_at);
         let start = |generation: &Generation| {
             let (this, module) = (Arc::clone(self), Arc::clone(module));
             let (stale, generation) = (stale.clone(), generation.clone());
             let task = self.tasks.spawn(async move {
                 let refresh = this.renew(&module, &stale);
-                let outcome = with_lease(this.credentials.vault(), &lease, refresh).await;
+                let place = Place::connection(&stale.module, &stale.connection);
+                let outcome = this.credentials.exclusively(&place, refresh).await;
                 this.in_flight.lock().remove(&generation);
                 outcome.map_err(unavailable)?
             });
@@ -162,7 +162,7 @@ impl Refresher {
         let _ = self.credentials.change(&carried.module, &carried.connection, clear).await;
     }
 
-    /// Runs under the connection's lease.
+    /// Runs under the connection's lease and lock.
     async fn renew(&self, module: &Module, stale: &CallCredential) -> Result<Record, CallError> {
         let (owner, name) = (&stale.module, &stale.connection);
         // Check the key before spending the refresh token, whose successor must be saved.

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::call_credential::CallCredential;
-use super::stored::connection_path;
+use super::keeper::connection_path;
 use crate::dispatch::refusal;
 
 const BACKOFF: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(120));

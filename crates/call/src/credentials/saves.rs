@@ -12,8 +12,9 @@ use parking_lot::Mutex;
 use tokio::time::sleep;
 
 use super::call_credential::CallCredential;
+use super::keeper::connection_path;
 use super::record::Record;
-use super::stored::{Credentials, Damaged, Deleted, connection_path};
+use super::stored::{Credentials, Damaged, Deleted};
 use crate::dispatch::unavailable;
 
 /// After this many failures in a row a connection is stalled: its calls are refused, and a shutdown
@@ -54,11 +55,7 @@ impl Saves {
         is_stopping: impl Fn() -> bool,
     ) -> Result<Record> {
         let CallCredential { module, connection, .. } = carried;
-        let unless_replaced = |record: &mut Record| {
-            if !carried.is_replaced_by(record) {
-                edit(record);
-            }
-        };
+        let unless_replaced = |record: &mut Record| carried.apply(record, &edit);
         let queue = self.queue(connection_path(module, connection));
         let _turn = queue.turn.lock().await;
         loop {

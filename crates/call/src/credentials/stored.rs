@@ -12,25 +12,29 @@ use lf_config::{Entry, KeySource, ModuleSpec};
 use lf_protocol::slots::{KvClient, Store};
 use lf_protocol::{Address, CallError, code};
 use parking_lot::RwLock;
-use serde::de::IgnoredAny;
-use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 
-use super::fields::{self, Fields};
+use super::fields::Fields;
+use super::keeper::{Author, Keeper, Kept, Place, Version, not_changed};
+use super::lease::with_lease;
+use super::note::NOTES;
 use super::record::Record;
-use super::vault::{Opened, Vault, unavailable};
+use super::slot::SlotKeeper;
+use super::vault::{Vault, unavailable};
 use crate::dispatch::refusal;
+use crate::slots::ModuleSlot;
 
 /// The longest name of a connection, which must fit in a key of the store.
 pub const MAX_NAME_LEN: usize = 200;
-const CONNECTIONS: &str = "connection/";
+/// Each conflict means that another change got through, so this many mean a faulty keeper.
+const MAX_CONFLICTS: usize = 100;
 
 /// Records by module and name.
 type Records = BTreeMap<(String, String), Result<Record, Damaged>>;
 
 pub struct Credentials {
     store: Arc<dyn Store>,
-    vault: Vault,
+    vault: Arc<Vault>,
+    pub(super) keeper: Arc<dyn Keeper>,
     changes: AtomicU64,
     /// How many of the changes were a user's, which may have chosen another default.
     edits: AtomicU64,
@@ -43,11 +47,8 @@ pub struct Credentials {
     destinations: RwLock<BTreeMap<String, Vec<Option<Address>>>>,
 }
 
-#[derive(Deserialize, Serialize)]
-struct Install {
-    #[serde(with = "fields")]
-    fields: Fields,
-}
+/// An install as it was before it was saved.
+pub struct FormerInstall(Option<Kept>);
 
 #[derive(Debug, thiserror::Error)]
 #[error("the connection `{0}` has been deleted")]
@@ -82,19 +83,12 @@ pub fn check_name(name: &str) -> Result<()> {
     Ok(())
 }
 
-/// Where a connection is in the vault.
-pub fn connection_path(module: &str, name: &str) -> String {
-    format!("{CONNECTIONS}{module}/{name}")
-}
-
-fn install_path(module: &str) -> String {
-    format!("install/{module}")
-}
-
 impl Credentials {
     pub fn new(store: Arc<dyn Store>, key: KeySource, entries: BTreeMap<String, Entry>) -> Self {
+        let vault = Arc::new(Vault::new(Arc::clone(&store), key));
         Self {
-            vault: Vault::new(Arc::clone(&store), key),
+            keeper: vault.clone(),
+            vault,
             store,
             changes: AtomicU64::new(0),
             edits: AtomicU64::new(0),
@@ -102,6 +96,39 @@ impl Credentials {
             file_entries: entries.into(),
             destinations: RwLock::default(),
         }
+    }
+
+    /// Keeps the connections and installs in the `secrets` slot, if a module fills it.
+    pub fn kept_in(self, slot: Option<Arc<ModuleSlot>>) -> Self {
+        let Some(slot) = slot else { return self };
+        let module = slot.module().name().to_owned();
+        Self { keeper: Arc::new(SlotKeeper::new(slot, module, Arc::clone(&self.vault))), ..self }
+    }
+
+    /// Runs `work` under the record's lock, as a change of a whole entry needs.
+    async fn locked<T>(&self, place: &Place, work: impl Future<Output = T>) -> Result<T> {
+        let unlock = self.keeper.lock(place).await?;
+        let outcome = work.await;
+        if let Some(unlock) = unlock {
+            unlock.await;
+        }
+        Ok(outcome)
+    }
+
+    /// Runs `work` while nothing else can refresh the record. Unlike the lock, the lease is renewed
+    /// for as long as the work takes.
+    pub(super) async fn exclusively<T>(
+        &self,
+        place: &Place,
+        work: impl Future<Output = T>,
+    ) -> Result<T> {
+        let lease = format!("lease/{}", place.path());
+        with_lease(&self.vault, &lease, self.locked(place, Box::pin(work))).await?
+    }
+
+    /// Fails if the connection could not be saved, so that nobody signs in for nothing.
+    pub async fn check_writable(&self, module: &str, name: &str) -> Result<(), CallError> {
+        self.keeper.check_writable(&Place::connection(module, name)).await.map_err(not_changed)
     }
 
     /// A number that rises whenever this process may have changed a connection.
@@ -113,7 +140,7 @@ impl Credentials {
         self.store.is_shared()
     }
 
-    fn note_edit(&self) {
+    pub(super) fn note_edit(&self) {
         self.edits.fetch_add(1, SeqCst);
         self.changes.fetch_add(1, SeqCst);
     }
@@ -165,35 +192,52 @@ impl Credentials {
         Ok(opened.contents.ok().map(|install| install.fields))
     }
 
-    /// Returns what the store held, for [`restore_install`](Self::restore_install).
+    /// Returns what was kept before, for [`restore_install`](Self::restore_install).
     pub async fn save_install(
         &self,
         module: &str,
         fields: Fields,
-    ) -> Result<Option<Box<RawValue>>, CallError> {
-        let path = install_path(module);
-        let before = self.vault.kv.get(&path).await.map_err(unavailable)?;
-        let saved = match fields.is_empty() {
-            true => self.vault.delete(&path).await.map(drop),
-            false => self.vault.overwrite(&path, &Install { fields }).await,
-        };
-        saved.map(|()| before).map_err(unavailable)
+    ) -> Result<FormerInstall, CallError> {
+        let before = self.open_install(module).await?;
+        self.put_install(&Place::install(module), fields).await.map_err(not_changed)?;
+        Ok(FormerInstall(before))
     }
 
     pub async fn restore_install(
         &self,
         module: &str,
-        before: Option<Box<RawValue>>,
+        FormerInstall(before): FormerInstall,
     ) -> Result<(), CallError> {
-        let restored = match before {
-            Some(stored) => self.vault.kv.set(&install_path(module), stored).await,
-            None => self.vault.delete(&install_path(module)).await.map(drop),
+        let place = Place::install(module);
+        let restore = async {
+            match before {
+                None => self.put_install(&place, Fields::new()).await,
+                Some(Kept { contents: Ok(record), .. }) => {
+                    self.put_install(&place, record.fields).await
+                }
+                // A record that cannot be read goes back as it was, since a newer lf may read it.
+                Some(Kept { version: Version::Sealed(stored), .. }) => {
+                    self.put_install(&place, Fields::new()).await?;
+                    self.vault.kv.set(&place.path(), stored).await
+                }
+                Some(Kept { version: Version::Slot(_), .. }) => Ok(()),
+            }
         };
-        restored.map_err(unavailable)
+        restore.await.map_err(not_changed)
     }
 
-    async fn open_install(&self, module: &str) -> Result<Option<Opened<Install>>, CallError> {
-        self.vault.read(&install_path(module)).await.map_err(unavailable)
+    async fn put_install(&self, place: &Place, fields: Fields) -> Result<()> {
+        let put = async {
+            match fields.is_empty() {
+                true => self.keeper.delete(place).await.map(drop),
+                false => self.keeper.put(place, &Record { fields, ..Record::default() }).await,
+            }
+        };
+        self.locked(place, put).await?
+    }
+
+    async fn open_install(&self, module: &str) -> Result<Option<Kept>, CallError> {
+        self.keeper.read(&Place::install(module)).await.map_err(unavailable)
     }
 
     pub async fn connection(&self, name: &str) -> Result<Option<Entry>, CallError> {
@@ -245,12 +289,13 @@ impl Credentials {
             let record = Record::new(&entry, self.overridden(name, &entry)?.as_ref());
             let now = Some(Timestamp::now());
             let record = Record { entered_at: now, renewed_at: now, ..record };
-            self.vault.overwrite(&connection_path(&entry.module, name), &record).await?;
+            let place = Place::connection(&entry.module, name);
+            self.locked(&place, self.keeper.put(&place, &record)).await??;
             self.clear_other_defaults(name, &entry).await
         };
         let saved = save.await;
         self.note_edit();
-        saved.map_err(unavailable)
+        saved.map_err(not_changed)
     }
 
     /// Applies only what differs between `before` and `after`, so that a concurrent refresh stays.
@@ -271,32 +316,41 @@ impl Credentials {
             record.default = after.default;
         };
         let update = async {
-            self.change(&after.module, name, edit).await?;
+            let place = Place::connection(&after.module, name);
+            self.locked(&place, self.change_as(Author::User, &after.module, name, edit)).await??;
             self.clear_other_defaults(name, after).await
         };
         let updated = update.await;
         self.note_edit();
-        updated.map_err(unavailable)
+        updated.map_err(not_changed)
     }
 
-    /// Deletes what the store has under `name`, and returns whether there was anything.
+    /// Deletes what is kept under `name`, and returns whether there was anything.
     pub async fn delete(&self, name: &str) -> Result<bool, CallError> {
-        // `load_all` would leave out the override of an entry that has since left the file.
-        let records = self.vault.read_all::<IgnoredAny>(CONNECTIONS).await.map_err(unavailable)?;
-        let ids = records.iter().filter_map(|(id, _)| id.split_once('/'));
-        let mut had_any = false;
-        for (module, _) in ids.filter(|&(_, other)| other == name) {
-            let path = connection_path(module, name);
-            let deleted = self.vault.delete(&path).await;
-            self.note_edit();
-            had_any |= deleted.map_err(unavailable)?;
-        }
-        Ok(had_any)
+        let is_named = |place: &Place| place.name.as_deref() == Some(name);
+        let delete = async {
+            // `load_all` would leave out the override of an entry that has since left the file.
+            let kept = self.keeper.connections(None).await?;
+            let places = Vec::from_iter(kept.into_iter().map(|(place, _)| place).filter(is_named));
+            let mut had_any = false;
+            for place in places {
+                had_any |= self.locked(&place, self.keeper.delete(&place)).await??;
+            }
+            let noted = Vec::from_iter(self.noted().await?.into_iter().filter(is_named));
+            for place in noted {
+                had_any |= self.vault.kv.delete(&format!("{NOTES}{}", place.path())).await?;
+            }
+            Ok(had_any)
+        };
+        let deleted = delete.await;
+        self.note_edit();
+        deleted.map_err(not_changed)
     }
 
     /// A connection's effective record.
     pub(super) async fn load(&self, module: &str, name: &str) -> Result<Option<Record>, CallError> {
-        let opened = self.vault.read(&connection_path(module, name)).await.map_err(unavailable)?;
+        let opened =
+            self.keeper.read(&Place::connection(module, name)).await.map_err(unavailable)?;
         Ok(self.effective(module, name, opened)?)
     }
 
@@ -306,7 +360,7 @@ impl Credentials {
         let edits = self.edits.load(SeqCst);
         let known = self.defaults.read().get(module).filter(|known| known.0 == edits).cloned();
         if let Some((_, name)) = known {
-            let opened = self.vault.read(&connection_path(module, &name)).await?;
+            let opened = self.keeper.read(&Place::connection(module, &name)).await?;
             if let Ok(Some(record)) = self.effective(module, &name, opened)
                 && record.default
             {
@@ -326,13 +380,9 @@ impl Credentials {
 
     /// The effective records of one module or of all.
     pub(super) async fn load_all(&self, only: Option<&str>) -> Result<Records> {
-        let prefix = only.map_or(CONNECTIONS.to_owned(), |module| connection_path(module, ""));
         let mut all = BTreeMap::new();
-        for (rest, opened) in self.vault.read_all(&prefix).await? {
-            let id = only.map(|module| (module, &*rest)).or_else(|| rest.split_once('/'));
-            if let Some((module, name)) = id {
-                all.insert((module.to_owned(), name.to_owned()), Some(opened));
-            }
+        for (Place { module, name }, kept) in self.keeper.connections(only).await? {
+            all.extend(name.map(|name| ((module, name), Some(kept))));
         }
         for (name, entry) in self.file_entries.read().iter() {
             if only.is_none_or(|module| entry.module == module) {
@@ -353,18 +403,30 @@ impl Credentials {
         name: &str,
         edit: impl Fn(&mut Record),
     ) -> Result<Record> {
-        loop {
-            let opened = self.vault.read(&connection_path(module, name)).await?;
-            let stored = opened.as_ref().map(|opened| opened.stored.clone());
+        self.change_as(Author::Provider, module, name, edit).await
+    }
+
+    async fn change_as(
+        &self,
+        author: Author,
+        module: &str,
+        name: &str,
+        edit: impl Fn(&mut Record),
+    ) -> Result<Record> {
+        let place = Place::connection(module, name);
+        for _ in 0..MAX_CONFLICTS {
+            let opened = self.keeper.read(&place).await?;
+            let version = opened.as_ref().map(|opened| opened.version.clone());
             let record = self.effective(module, name, opened)?;
             let mut record = record.ok_or_else(|| Deleted(name.into()))?;
             edit(&mut record);
-            let wrote = self.vault.replace(&connection_path(module, name), stored, &record).await;
+            let wrote = self.keeper.swap(&place, version, &record, author).await;
             self.changes.fetch_add(1, SeqCst);
             if wrote? {
                 return Ok(record);
             }
         }
+        bail!("{MAX_CONFLICTS} writes of {place} in a row met another version")
     }
 
     /// The file entry does not stand in for a record that cannot be read: its refresh token may
@@ -373,7 +435,7 @@ impl Credentials {
         &self,
         module: &str,
         name: &str,
-        opened: Option<Opened<Record>>,
+        opened: Option<Kept>,
     ) -> Result<Option<Record>, Damaged> {
         let file_entry = self.file_entry(module, name);
         let stored = opened.map(|opened| opened.contents).transpose().map_err(|unreadable| {
@@ -384,6 +446,18 @@ impl Credentials {
             Damaged { message, default: file_entry.as_ref().map(|entry| entry.default) }
         })?;
         Ok(Record::effective(file_entry.as_ref(), stored))
+    }
+
+    /// Whether `record` overrode a file entry that has since been changed or removed.
+    pub(super) fn has_ended(&self, place: &Place, record: &Record) -> bool {
+        let file_entry = |name| self.file_entry(&place.module, name);
+        place.name.as_deref().is_some_and(|name| !record.counts_beside(file_entry(name).as_ref()))
+    }
+
+    /// The connections that the store has a note about, because the `secrets` slot has kept them.
+    pub(super) async fn noted(&self) -> Result<Vec<Place>> {
+        let notes = self.vault.kv.list(NOTES).await?;
+        Ok(notes.iter().filter_map(|note| Place::parse(note.key.strip_prefix(NOTES)?)).collect())
     }
 
     fn file_entry(&self, module: &str, name: &str) -> Option<Entry> {

@@ -9,8 +9,9 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::future::join;
 use lf_base::json;
+use lf_config::ModuleSpec;
 use lf_protocol::methods::{CheckInbound, InvokeAction, InvokePlugin, Method, Poll};
-use lf_protocol::{Answer, CallError, NO_SCOPE, Payload, Request, code};
+use lf_protocol::{Answer, CallError, Kind, NO_SCOPE, Payload, Request, Slot, code};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::Instant;
@@ -71,6 +72,7 @@ impl Pipeline {
     ) -> Result<Answered<T>, CallError> {
         let Call { module, options, .. } = call;
         let was_running = call.label(&self.metrics, &asked.method);
+        keep_secrets_slot_private(&module.spec(), &asked.method)?;
         let mut request = sanitize(asked, options)?;
         if let Some(recorder) = self.recorder(options) {
             call.begin_recording(recorder, &request);
@@ -111,6 +113,19 @@ impl Pipeline {
         })
         .await
     }
+}
+
+/// The `secrets` slot would hand any caller every secret, so only the host calls it. This comes
+/// before a call is recorded.
+fn keep_secrets_slot_private(spec: &ModuleSpec, method: &str) -> Result<(), CallError> {
+    let is_private = spec.slot == Some(Slot::Secrets) || method.starts_with("secrets.");
+    if spec.kind != Some(Kind::Core) || !is_private || method == "manifest" {
+        return Ok(());
+    }
+    Err(dispatch::bad_request(format_args!(
+        "module `{}` keeps secrets, so only lf calls it; use `lf credential` and `lf connect`",
+        spec.name
+    )))
 }
 
 /// The steps that are repeated if a call is retried with a refreshed credential.

@@ -2,6 +2,7 @@
 //! over the wire, and nothing above this folder can tell which. The rest are always over the wire.
 
 mod monitor;
+mod secrets;
 mod wire;
 
 use std::collections::BTreeMap;
@@ -40,6 +41,8 @@ pub struct Slots {
     pub judge: Option<Arc<ModuleSlot>>,
     pub ocr: Option<Arc<ModuleSlot>>,
     pub browser: Option<Arc<ModuleSlot>>,
+    pub secrets: Option<Arc<ModuleSlot>>,
+    pub wake: Option<Arc<ModuleSlot>>,
     tenant: Tenant,
 }
 
@@ -103,9 +106,23 @@ impl Slots {
         };
         let (models, judge) = (wired(Slot::Models)?, wired(Slot::Judge)?);
         let (ocr, browser) = (wired(Slot::Ocr)?, wired(Slot::Browser)?);
+        let (secrets, wake) = (wired(Slot::Secrets)?, wired(Slot::Wake)?);
         let monitor = MonitoredStore::new(store);
         let store = monitor.clone();
-        Ok(Self { store, monitor, limiter, files, guard, models, judge, ocr, browser, tenant })
+        Ok(Self {
+            store,
+            monitor,
+            limiter,
+            files,
+            guard,
+            models,
+            judge,
+            ocr,
+            browser,
+            secrets,
+            wake,
+            tenant,
+        })
     }
 
     /// The name of the store's contents, under which this project's documents are kept.

@@ -14,7 +14,7 @@ use lf_protocol::slots::{
     Acquire, BeginDraft, DeleteFile, Echo, FilePage, FileRange, Files, FinishDrafts, Grant, IsEcho,
     KvAnswer, KvCall, Limiter, ListFiles, LoopGuard, OpenFile, OpenGuard, OpenLimiter, OpenStore,
     OpenedFile, OpenedStore, Outcome, OwnsFile, PutFile, ReadRange, RecordWrite, Release,
-    STORE_VERSION, Settings, Store, SweepDrafts, Throttle, WriteDraft,
+    STORE_VERSION, Settings, Store, SweepDrafts, Throttle, WakeAt, WakeNow, Waker, WriteDraft,
 };
 use lf_protocol::{CallError, Request, code};
 use serde::de::DeserializeOwned;
@@ -80,7 +80,7 @@ impl ModuleSlot {
         Box::pin(async move { self.ask(M::NAME, &params).await })
     }
 
-    async fn call<T, E: Display>(
+    pub(super) async fn call<T, E: Display>(
         &self,
         method: &str,
         params: &impl Serialize,
@@ -202,6 +202,17 @@ impl LoopGuard for ModuleSlot {
 
     fn open(&self, settings: Settings) -> Outcome<'_, ()> {
         self.typed(OpenGuard { settings })
+    }
+
+    fn judges_echoes(&self) -> bool {
+        self.module.manifest().is_none_or(|manifest| manifest.offers(IsEcho::NAME))
+    }
+}
+
+impl Waker for ModuleSlot {
+    forward! {
+        now(WakeNow) -> ();
+        at(WakeAt) -> ();
     }
 }
 

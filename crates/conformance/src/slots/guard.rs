@@ -35,6 +35,7 @@ async fn expect_echo(
     echo: bool,
     what: &str,
 ) -> CheckResult<()> {
+    probe.needs("guard.isEcho")?;
     let [adapter, external_id, writer] = subject.map(String::from);
     let mut question = IsEcho { adapter: probe.own(adapter), external_id, writer, current: None };
     let mut answer = probe.call("guard.isEcho", &question).await?;

@@ -1,4 +1,4 @@
-//! The checks of the eight core slots' contracts.
+//! The checks of the core slots' contracts.
 //!
 //! A check tests only what the contract promises, and only with random scratch names, so it can run
 //! beside a module's real users. It compares the module's clock only to the minute.
@@ -14,9 +14,11 @@ mod ocr;
 mod probe;
 mod queue;
 mod scratch;
+mod secrets;
 mod store;
 #[cfg(test)]
 mod tests;
+mod wake;
 
 use lf_protocol::Slot;
 use lf_protocol::slots::required_methods;
@@ -67,6 +69,8 @@ fn suite(slot: Slot) -> impl Iterator<Item = &'static Case> {
         Slot::Files => &[files::CASES],
         Slot::Ocr => &[ocr::CASES],
         Slot::Browser => &[browser::CASES],
+        Slot::Secrets => &[secrets::CASES],
+        Slot::Wake => &[wake::CASES],
         _ => &[],
     };
     COMMON.iter().chain(tables.iter().copied().flatten())

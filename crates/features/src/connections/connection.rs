@@ -118,6 +118,9 @@ impl ConnectionEditor {
         let spec = choose_credential(&instance, credential.as_deref())?;
         let fields = form::merged(self.position_args(&instance, name).await, &new.fields);
         self.check(&instance, name, spec, &fields, &new.fields, is_sign_in)?;
+        if is_sign_in {
+            self.credentials.check_writable(&new.module, name).await?;
+        }
         let (module, credential) = (new.module.clone(), Some(spec.name.clone()));
         Ok((Entry { module, credential, default, fields }, spec.clone()))
     }

@@ -9,7 +9,7 @@ use lf_api::status::State;
 use lf_base::{Mask, Secret};
 use lf_call::credentials::{Credentials, Fields};
 use lf_call::modules::{Module, Supervisor, read_manifest};
-use lf_config::{ModuleSpec, Project, SlotBackend, Source};
+use lf_config::{ModuleSpec, Project, Source};
 use lf_http::Endpoint;
 use lf_protocol::{Kind, Manifest, SecretIssuer, Slot, TEAM_HEADER, display_duration};
 use tokio::sync::Mutex;
@@ -41,6 +41,7 @@ pub struct InstallEditor {
     edit_lock: Arc<Mutex<()>>,
     /// The module that fills the store slot, unless the store runs in process.
     store_module: Option<String>,
+    secrets_module: Option<String>,
     team: HeaderValue,
     shutdown: CancellationToken,
 }
@@ -55,14 +56,14 @@ impl InstallEditor {
         team: HeaderValue,
         shutdown: CancellationToken,
     ) -> Arc<Self> {
-        let store = project.core.get(&Slot::Store);
-        let store_module = store.and_then(SlotBackend::installed).map(str::to_owned);
+        let filling = |slot| project.core.get(&slot)?.installed().map(str::to_owned);
         Arc::new(Self {
             credentials,
             supervisor,
             connectors,
             edit_lock,
-            store_module,
+            store_module: filling(Slot::Store),
+            secrets_module: filling(Slot::Secrets),
             team,
             shutdown,
         })
@@ -152,6 +153,11 @@ impl InstallEditor {
         if self.store_module.as_deref() == Some(name) {
             return Err(invalid(format!(
                 "`{name}` is the store, which cannot hold its own install; use the secrets file"
+            )));
+        }
+        if self.secrets_module.as_deref() == Some(name) {
+            return Err(invalid(format!(
+                "`{name}` keeps the secrets, and cannot hold its own install; use the secrets file"
             )));
         }
         if self.shutdown.is_cancelled() {

@@ -15,8 +15,8 @@ use lf_call::credentials::Credentials;
 use lf_call::modules::{Module, Supervisor};
 use lf_call::path::{CallPath, PublicUrl};
 use lf_config::Project;
-use lf_protocol::slots::Store;
 use lf_protocol::slots::queue::{Commit, MAX_SWEPT};
+use lf_protocol::slots::{Store, Waker};
 use reconciler::Reconciler;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
@@ -32,6 +32,7 @@ use crate::receipts::{Deliverer, Pauses, Receipts, SigningKeys};
 use crate::records::Records;
 use crate::schedules::Schedules;
 use crate::shared::Shared;
+use crate::wake::WakingStore;
 use crate::webhooks::{Reader, Subscriptions, WebhookHistory, Webhooks};
 
 /// How long a shutdown waits for running work. Work that is cut short is done again later.
@@ -50,6 +51,7 @@ pub struct Dependencies<'a> {
     pub connectors: &'a Arc<Connectors>,
     pub records: &'a Records,
     pub supervisor: &'a Arc<Supervisor>,
+    pub wake: Option<Arc<dyn Waker>>,
 }
 
 pub struct Events {
@@ -66,16 +68,27 @@ pub struct Events {
     reconciler: Arc<Reconciler>,
     pauses: Arc<Pauses>,
     queues: Arc<Queues>,
+    waking: Option<Arc<WakingStore>>,
     /// Set by [`start`](Self::start). Until then, events are accepted and nothing else is done.
     background: OnceLock<[AbortOnDropHandle<()>; 2]>,
 }
 
 impl Events {
     pub fn new(project: &Project, dependencies: Dependencies<'_>) -> Arc<Self> {
-        let Dependencies { store, calls, credentials, public_url, connectors, records, supervisor } =
-            dependencies;
-        let queues = Arc::new(Queues::new(store));
+        let Dependencies {
+            store,
+            calls,
+            credentials,
+            public_url,
+            connectors,
+            records,
+            supervisor,
+            wake,
+        } = dependencies;
         let listens = Arc::new(Listens::new(project, supervisor.clone(), connectors.clone()));
+        let waking = wake.map(|slot| WakingStore::new(store.clone(), listens.clone(), slot));
+        let queued: Arc<dyn Store> = waking.clone().map_or(store.clone(), |waking| waking);
+        let queues = Arc::new(Queues::new(&queued));
         let (calls, supervisor) = (calls.clone(), supervisor.clone());
         let shared = Shared { queues: queues.clone(), listens: listens.clone(), calls, supervisor };
         let event_types = Arc::new(EventTypes::new(shared.calls.clone()));
@@ -139,6 +152,7 @@ impl Events {
             subscriptions,
             pauses,
             queues,
+            waking,
             background: OnceLock::new(),
         })
     }
@@ -162,6 +176,9 @@ impl Events {
             let sweeping = tokio::spawn(sweep(self.queues.clone(), self.listens.clone()));
             [dispatching, sweeping].map(AbortOnDropHandle::new)
         });
+        if let Some(waking) = &self.waking {
+            waking.resume().await;
+        }
         self.listens.load_manifests().await;
         for listen in self.listens.plan().listens.values() {
             self.listens.problems(listen).iter().for_each(|problem| tracing::error!("{problem}"));
@@ -234,6 +251,9 @@ impl Events {
     pub async fn drain(&self) {
         self.queues.tasks.close();
         let _ = timeout(DRAIN_TIMEOUT, self.queues.tasks.wait()).await;
+        if let Some(waking) = &self.waking {
+            waking.drain().await;
+        }
     }
 }
 

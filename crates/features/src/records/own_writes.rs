@@ -22,8 +22,9 @@ impl OwnWrites {
         Self { slot, open: Mutex::default() }
     }
 
+    /// Whether a guard can be asked about echoes.
     pub fn has_loop_guard(&self) -> bool {
-        self.slot.is_some()
+        self.slot.as_ref().is_some_and(|slot| slot.judges_echoes())
     }
 
     /// Tracks a write for the listen `writer`, until the token is dropped.

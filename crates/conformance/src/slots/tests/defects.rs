@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use Defect::{EditsParams, EditsResult, Ignores, Lenient, Racy, Refuses, Replaces};
-use Slot::{Browser, Files, Judge, Limiter, LoopGuard, Models, Ocr, Store};
+use Slot::{Browser, Files, Judge, Limiter, LoopGuard, Models, Ocr, Secrets, Store, Wake};
 
 use super::*;
 use crate::slots::probe::pause;
@@ -26,7 +26,8 @@ enum Defect {
     Racy,
 }
 
-const SLOTS: [Slot; 8] = [Store, Limiter, Files, LoopGuard, Models, Judge, Ocr, Browser];
+const SLOTS: [Slot; 10] =
+    [Store, Limiter, Files, LoopGuard, Models, Judge, Ocr, Browser, Secrets, Wake];
 
 /// The check, the method that has the defect (or the start of several), and the defect.
 #[rustfmt::skip]
@@ -107,6 +108,19 @@ const DEFECTS: &[(&str, &str, Defect)] = &[
     ("browser-pdf", "browser.page", Replaces(r#""pdf""#, r#""screenshot""#)),
     ("browser-two-sessions", "browser.page", EditsParams(|json| json["session"] = json!("0"))),
     ("browser-closed", "browser.close", Ignores("null")),
+    ("secrets-unknown", "secrets.resolve", Ignores(r#"{"fields": {}, "version": 0}"#)),
+    ("secrets-writable", "secrets.assertWritable", Ignores(r#"{"kind": "read_only", "reason": "no"}"#)),
+    ("secrets-lock", "secrets.unlock", EditsParams(|json| json["token"] = json!("1"))),
+    ("secrets-lock-lapse", "secrets.lock", EditsParams(|json| json["ttlMs"] = json!(3_600_000))),
+    ("secrets-create", "secrets.create", Lenient("null")),
+    ("secrets-list", "secrets.list", EditsResult(|json| each(json, |entry| entry["binding"] = json!("install")))),
+    ("secrets-write-back", "secrets.writeBack", EditsResult(|json| unset(&mut json["record"]["fields"], "Zone"))),
+    ("secrets-conflict", "secrets.writeBack", EditsParams(|json| json["expectedVersion"] = json!(1 + u8::from(json["fields"]["token"] == "second")))),
+    ("secrets-racing-write-backs", "secrets.writeBack", EditsResult(|json| json["kind"] = json!("written"))),
+    ("secrets-replace", "secrets.replace", EditsParams(|json| json["fields"]["Zone"] = json!("007"))),
+    ("secrets-delete", "secrets.delete", Lenient("null")),
+    ("wake-now", "wake.now", Refuses),
+    ("wake-at", "wake.at", Refuses),
 ];
 
 fn unset(object: &mut Value, key: &str) {
@@ -184,8 +198,8 @@ async fn is_caught(&(name, method, defect): &(&str, &'static str, Defect)) {
     let manifest = Manifest::parse(&peer.call_raw("manifest", &raw("{}")).await.unwrap().unwrap());
     let manifest = manifest.unwrap();
     let mut subject = Probe::new(&manifest, &module.settings, &peer);
-    if name == "limiter-lapse" {
-        // This permit never lapses. A sound one does within 300 ms, so waiting longer shows no more.
+    if name.ends_with("-lapse") {
+        // This permit or lock never lapses. A sound one does within 300 ms, so waiting longer shows no more.
         subject.wait_timeout = Duration::from_millis(500);
     }
     if name == "store-cleanup" {

@@ -2,6 +2,8 @@
 
 #[path = "../../../../../tests/browser/paper.rs"]
 mod paper;
+#[path = "../../../../../tests/vault/safe.rs"]
+mod safe;
 
 mod defects;
 
@@ -9,7 +11,7 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{Ipv4Addr, TcpListener};
 
 use lf_kit::{Module, Service};
-use lf_protocol::slots::Settings;
+use lf_protocol::slots::{Outcome, Settings, WakeAt, WakeNow, Waker};
 use lf_protocol::{Answer, CallError, Manifest, signature};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
@@ -18,6 +20,18 @@ use tempfile::TempDir;
 use super::*;
 use crate::client::{CallFuture, Peer};
 use crate::report::{CheckError, Finding, Line};
+
+struct Idle;
+
+impl Waker for Idle {
+    fn now(&self, _: WakeNow) -> Outcome<'_, ()> {
+        Box::pin(async { Ok(()) })
+    }
+
+    fn at(&self, _: WakeAt) -> Outcome<'_, ()> {
+        Box::pin(async { Ok(()) })
+    }
+}
 
 /// A well-behaved module of a slot.
 struct InProcess {
@@ -38,6 +52,11 @@ impl InProcess {
             Slot::Judge => lf_judge::module(),
             Slot::Ocr => lf_tesseract::module(),
             Slot::Browser => paper::module(),
+            Slot::Secrets => {
+                settings = json!({"file": folder.path().join("safe.json")});
+                safe::module()
+            }
+            Slot::Wake => Module::wake("idle", std::sync::Arc::new(Idle)),
             Slot::Models => {
                 settings = json!({
                     "provider": "openai", "api_key": "marker-key", "base_url": provider(),
@@ -120,8 +139,8 @@ fn provider() -> String {
 
 #[tokio::test]
 async fn each_module_passes_its_suite_twice() {
-    use Slot::{Browser, Files, Judge, Limiter, LoopGuard, Models};
-    for slot in [Limiter, Files, LoopGuard, Models, Judge, Browser] {
+    use Slot::{Browser, Files, Judge, Limiter, LoopGuard, Models, Secrets, Wake};
+    for slot in [Limiter, Files, LoopGuard, Models, Judge, Browser, Secrets, Wake] {
         let module = InProcess::new(slot);
         for _ in 0..2 {
             assert_eq!(module.skipped().await, [""; 0]);
