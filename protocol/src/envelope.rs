@@ -46,8 +46,10 @@ pub struct Request<'a> {
     pub credential: Option<&'a RawValue>,
     /// The limits door and this call's ticket for it: `{url, ticket}`.
     pub host_limits: Option<&'a RawValue>,
-    /// The host's own version, which a core module is told. It is written, and never read.
+    /// The host's own version, which a core module is told.
     pub host_release: Option<&'a str>,
+    /// Where the install's webhooks arrive: `{url}`.
+    pub inbound: Option<&'a RawValue>,
 }
 
 impl<'a> Request<'a> {
@@ -62,13 +64,14 @@ impl<'a> Request<'a> {
             credential: None,
             host_limits: None,
             host_release: None,
+            inbound: None,
         }
     }
 
     /// Reads a request. Only `method` is required, `null` counts as absent, and unknown keys are
     /// dropped.
     pub fn parse(body: &'a [u8]) -> Result<Self, Malformed> {
-        const KEYS: [&str; 7] = [
+        const KEYS: [&str; 9] = [
             "params",
             "method",
             "protocolVersion",
@@ -76,12 +79,14 @@ impl<'a> Request<'a> {
             "settings",
             "credential",
             "hostLimits",
+            "hostRelease",
+            "inbound",
         ];
         // Params that come before their method are checked later, in a pass of their own.
-        let shape = |[_, method, ..]: &[Option<Payload<'_>>; 7]| {
+        let shape = |[_, method, ..]: &[Option<Payload<'_>>; 9]| {
             Some(&signature(&text("method", method.as_ref()?.get()).ok()?)?.params)
         };
-        let [params, method, version, scope, settings, credential, host_limits] =
+        let [params, method, version, scope, settings, credential, host_limits, release, inbound] =
             read_keys(body, KEYS, shape)?;
         let read_version = |version: Payload<'a>| {
             text("protocolVersion", version.get())
@@ -95,7 +100,8 @@ impl<'a> Request<'a> {
             settings: settings.map(Payload::to_raw),
             credential: credential.map(Payload::to_raw),
             host_limits: host_limits.map(Payload::to_raw),
-            host_release: None,
+            host_release: release.and_then(|release| serde_json::from_str(release.get()).ok()),
+            inbound: inbound.map(Payload::to_raw),
         })
     }
 
@@ -121,6 +127,7 @@ impl<'a> Request<'a> {
         body.write_json("settings", self.settings.map(RawValue::get));
         body.write_json("credential", self.credential.map(RawValue::get));
         body.write_json("hostLimits", self.host_limits.map(RawValue::get));
+        body.write_json("inbound", self.inbound.map(RawValue::get));
         body.finish()
     }
 

@@ -5,9 +5,11 @@ use lf_api::catalog::{
     Catalog, CatalogAction, CatalogField, CatalogPlugin, CatalogTrigger, CatalogType,
 };
 use lf_client::Client;
-use lf_protocol::methods::{Cardinality, Direction, FieldDescriptor, FieldKind, Reference};
+use lf_protocol::methods::{
+    Cardinality, Direction, EdgeDelivery, FieldDescriptor, FieldKind, Reference,
+};
 use lf_protocol::{Kind, PluginSpec};
-use serde_json::Value;
+use serde_json::{Number, Value};
 
 use super::exit::{Explained, FAILED};
 use super::project::{Need, ProjectArg};
@@ -95,44 +97,78 @@ fn record_type(record: &CatalogType, all: &[CatalogType]) -> String {
         Some(name) if *name != record.display_name => format!("readable as {}", cell(name)),
         _ => "readable".into(),
     };
+    let root_edge = record.collection_name.as_ref().unwrap_or(&record.display_name);
+    let delivery = delivery(record.delivery.as_ref(), record.poll_every_seconds.as_ref(), None);
     let notes = notes([
         (record.readable, readable.as_str()),
         (record.writable, "writable"),
         (record.deletable, "deletable"),
         (record.fires, "fires"),
+        (record.listenable, &format!("listenable as {root_edge} ({delivery})")),
     ]);
     let head = format!("{TYPE}{}{TYPE:#}  {notes}", cell(&record.display_name));
     let header = ["FIELD", "KIND", "NOTES", "DESCRIPTION"];
-    let fields = ui::table_if_any(header, record.fields.iter().map(field));
+    let fields =
+        ui::table_if_any(header, record.fields.iter().map(|described| field(described, all)));
     let header = ["EDGE", "LEADS TO", "NOTES", "DESCRIPTION"];
     let edges = ui::table_if_any(header, record.edges.iter().map(|reference| edge(reference, all)));
     section(head, [record.description.as_deref().map(cell), fields, edges])
 }
 
-fn field(field: &FieldDescriptor) -> [String; 4] {
+fn field(field: &FieldDescriptor, types: &[CatalogType]) -> [String; 4] {
+    let detail = |kind: &str, key: &str| field.extra.get(kind)?.get(key)?.as_str();
     let kind = match (&field.kind, &*field.enum_values) {
         (FieldKind::Enum, values @ [_, ..]) => {
             let shown = Vec::from_iter(values.iter().take(MAX_ENUM_VALUES).map(text)).join(" | ");
             format!("enum ({shown}{})", if values.len() > MAX_ENUM_VALUES { " | …" } else { "" })
         }
+        (FieldKind::Owned, _) => {
+            detail("owned", "name").map_or("owned".into(), |name| format!("owned ({name})"))
+        }
+        (FieldKind::Record, _) => detail("record", "typeId")
+            .map_or("record".into(), |id| format!("record ({})", type_name(id, types))),
         (kind, _) => word(kind),
     };
     let kind = with_cardinality(&kind, field.cardinality);
-    let notes = notes([(field.required, "required"), (field.writable, "writable")]);
+    let notes = notes([
+        (field.required, "required"),
+        (field.writable, "writable"),
+        (field.may_be_absent, "may be absent"),
+    ]);
     [field.display_name.clone(), kind, notes, field.description.clone().unwrap_or_default()]
 }
 
 fn edge(edge: &Reference, types: &[CatalogType]) -> [String; 4] {
-    let target = types.iter().find(|target| target.type_id == edge.target_type_id);
-    let target = target.map_or(&edge.target_type_id, |target| &target.display_name);
-    let target = with_cardinality(target, edge.cardinality);
+    let target = with_cardinality(type_name(&edge.target_type_id, types), edge.cardinality);
+    let delivery = delivery(
+        edge.delivery.as_ref(),
+        edge.poll_every_seconds.as_ref(),
+        edge.scoped_by.as_deref(),
+    );
     let notes = notes([
         (edge.direction == Direction::Incoming, "incoming"),
         (!edge.readable, "not readable"),
         (edge.writable, "writable"),
         (edge.awaitable, "awaitable"),
+        (edge.listenable, &format!("listenable ({delivery})")),
+        (edge.bounded == Some(false), "endless"),
     ]);
     [edge.name.clone(), target, notes, edge.description.clone().unwrap_or_default()]
+}
+
+fn type_name<'a>(id: &'a str, types: &'a [CatalogType]) -> &'a str {
+    types.iter().find(|known| known.type_id == id).map_or(id, |known| &known.display_name)
+}
+
+/// How the arrivals on a listenable edge reach the host.
+fn delivery(way: Option<&EdgeDelivery>, seconds: Option<&Number>, scope: Option<&str>) -> String {
+    match (way, seconds) {
+        (None, _) => "pushed".into(),
+        (Some(EdgeDelivery::Connection), _) => "webhook".into(),
+        (Some(EdgeDelivery::Scope), _) => format!("webhook per {}", scope.unwrap_or("scope")),
+        (Some(EdgeDelivery::Polled), Some(seconds)) => format!("polled every {seconds}s"),
+        (Some(way), _) => word(way),
+    }
 }
 
 /// As in `fetchUrl(url: text, email?: text) -> text`.

@@ -1,5 +1,6 @@
 //! One table of cases, run on each kit's test module, which is called its specimen.
 
+mod arrivals;
 mod crm;
 mod extras;
 mod files;
@@ -80,6 +81,14 @@ table! {
         push::a_host_that_takes_only_the_modules_secret_gets_that,
         push::a_real_host_takes_events_and_keys,
         push::without_a_host_it_refuses_by_name,
+        arrivals::the_later_declarations_reach_the_manifest,
+        arrivals::a_minor_is_stated_only_if_it_is_needed,
+        arrivals::a_bad_declaration_is_refused_at_start,
+        arrivals::methods_go_by_edge_or_by_events,
+        arrivals::arrivals_are_batched_and_retried_with_their_connection,
+        arrivals::a_real_host_takes_arrivals,
+        arrivals::a_handler_sees_its_webhook_url_and_the_hosts_release,
+        arrivals::a_plugin_is_invalidated_at_its_door,
         inbound::a_request_is_read_in_every_way,
         inbound::each_answer_is_built,
         slots::models_and_ocr_are_charged_to_the_answer,

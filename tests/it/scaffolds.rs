@@ -32,6 +32,8 @@ fn assert_both_work(project: &Project, commands: &[String]) {
     assert_omits(&printed, &["FAIL"]);
 
     let host = project.up();
+    let greet = project.lf("catalog greeter --json").exits(0).json()["plugins"][0].take();
+    assert_eq!(greet["spec"]["output"], json!({"kind": "value", "type": "text"}));
     let call = |method, params| host.call("notes", method, params);
     let write = |fields| json!({"recordType": "Note", "externalId": "1", "fields": fields});
     let note = json!({"recordType": "Note", "externalId": "1"});

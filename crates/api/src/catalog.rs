@@ -1,9 +1,9 @@
 //! What a module offers: its types, plugins, actions and triggers.
 
-use lf_protocol::methods::{FieldDescriptor, Reference};
+use lf_protocol::methods::{EdgeDelivery, FieldDescriptor, Fields, Reference};
 use lf_protocol::{Kind, PluginSpec};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Number, Value};
 
 /// What a module offers, with the protocol's defaults filled in.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -55,6 +55,19 @@ pub struct CatalogType {
     pub writable: bool,
     /// Whether events are delivered as this type.
     pub fires: bool,
+    /// The types of those events.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fires_on: Vec<String>,
+    /// Whether the module reports arrivals on the root edge.
+    #[serde(default)]
+    pub listenable: bool,
+    /// How those arrivals come: `connection`, `scope` or `polled`. If absent, they are pushed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "host", schemars(with = "Option<String>"))]
+    pub delivery: Option<EdgeDelivery>,
+    /// The time between polls, if `delivery` is `polled`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub poll_every_seconds: Option<Number>,
     /// Whether a record may be deleted.
     pub deletable: bool,
     /// The type's fields, except those of a kind that the protocol does not know.
@@ -63,6 +76,9 @@ pub struct CatalogType {
     /// The type's edges to other records.
     #[cfg_attr(feature = "host", schemars(with = "Vec<crate::schemas::Object>"))]
     pub edges: Vec<Reference>,
+    /// The entry point's other keys, such as `identity` and `sequenced`, as the module gave them.
+    #[serde(flatten)]
+    pub extra: Fields,
 }
 
 /// One plugin.

@@ -6,7 +6,11 @@ export default defineModule({
     package: "@acme/greet",
     plugins: {
       "say-hello": {
-        spec: { argTypes: { name: "text" }, requiredArgs: ["name"] },
+        spec: {
+          argTypes: { name: "text" },
+          requiredArgs: ["name"],
+          output: { kind: "value", type: "text" },
+        },
         run: ({ name }) => ({ text: `Hello, ${name}!` }),
       },
     },

@@ -1,15 +1,23 @@
 // Uses every part of the kit. Each kit has this same module, so one table of cases runs on all.
 
-/** @import { CredentialSpec, Handler, Methods } from "@lf/kit" */
+/** @import { Arrival, CredentialSpec, Declarations, Handler, Methods } from "@lf/kit" */
 
 import { existsSync } from "node:fs";
 import { writeFile } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
-import { accepted, defineModule, inboundRequest, ModuleError, refused, reply } from "@lf/kit";
+import {
+  accepted,
+  defineModule,
+  inboundRequest,
+  ModuleError,
+  refused,
+  reply,
+  replyHtml,
+} from "@lf/kit";
 
 const { SPECIMEN_LIMITS, SPECIMEN_BROKEN, SPECIMEN_CREDENTIALS, SPECIMEN_INBOUND } = process.env;
 
-const { SPECIMEN_MODELS, MODULE_STATE_DIR } = process.env;
+const { SPECIMEN_MODELS, SPECIMEN_DECLARES, SPECIMEN_HANDLES, MODULE_STATE_DIR } = process.env;
 
 /** The one type, `Shelf`, has one record, which holds one file. */
 const shelf = `${MODULE_STATE_DIR}/shelf`;
@@ -35,6 +43,26 @@ const refreshCredential = (_, ctx) => {
   return { fields: { access_token: `renewed with ${token}` } };
 };
 
+/** @type {(edge: string, key?: string) => Arrival} */
+const arrival = (edge, key) => ({ edge, key, identity: "book-1", landing: { fields: {} } });
+
+/**
+ * `SPECIMEN_HANDLES` names those that the module has.
+ * @type {Methods}
+ */
+const byEdge = {
+  poll: ({ edge, scope, cursor, checkpoint }) =>
+    edge ? { arrivals: [arrival(edge, scope)], cursor } : { events: [], checkpoint },
+  awaitKeys: ({ edge, heads }) =>
+    heads.map(({ recordId }) => (recordId === "shelf" ? { key: `${edge}:shelf` } : { gone: true })),
+  ensureEventSubscription: ({ edge, events, current }) => ({
+    externalId: [...(edge ? [edge] : []), ...events, ...(current ? current.events : [])].join("+"),
+    secret: "s3cret",
+    expiresAt: "2100-01-01T00:00:00Z",
+  }),
+  refreshEventSubscription: () => ({ expiresAt: "2101-01-01T00:00:00Z" }),
+};
+
 /**
  * The query's `answer` picks the verdict. A real module would check a signature.
  * @type {Methods["checkInbound"]}
@@ -56,6 +84,10 @@ const checkInbound = (params) => {
       });
     case "text":
       return reply(200, request.text());
+    case "html":
+      return replyHtml(200, request.text());
+    case "arrivals":
+      return accepted([], { arrivals: [arrival("Books")], reply: { status: 201, text: "ok" } });
     case "nothing":
       return reply(204);
     case "forbidden":
@@ -77,6 +109,9 @@ const push = async ({ events = [], keys = [] }, ctx) => ({
   woken: await ctx.wake(keys),
 });
 
+/** @type {Declarations} */
+const declared = JSON.parse(SPECIMEN_DECLARES ?? "{}");
+
 export default defineModule({
   adapterType: "specimen",
   settings: [{ name: "base", secret: false, optional: true }],
@@ -85,6 +120,7 @@ export default defineModule({
   ...(SPECIMEN_BROKEN !== undefined && { poll: { intervalSeconds: 60 } }),
   ...(SPECIMEN_CREDENTIALS !== undefined && { credentials }),
   ...(SPECIMEN_INBOUND !== undefined && { inbound: { providerKey: "specimen", scheme: "module" } }),
+  ...declared,
 
   plugins: {
     package: "@lf/specimen",
@@ -94,6 +130,7 @@ export default defineModule({
           description: "Greets someone by name.",
           argTypes: { name: "text" },
           requiredArgs: ["name"],
+          output: { kind: "value", type: "text" },
         },
         run: ({ name }) => `Hello, ${name}!`,
       },
@@ -110,7 +147,11 @@ export default defineModule({
   methods: {
     ...(SPECIMEN_CREDENTIALS !== undefined && { refreshCredential }),
     ...(SPECIMEN_INBOUND !== undefined && { checkInbound }),
+    ...Object.fromEntries(SPECIMEN_HANDLES?.split(",").map((name) => [name, byEdge[name]]) ?? []),
     push,
+    arrive: ({ arrivals, using }, ctx) => ctx.arrive(arrivals, using),
+    invalidate: ({ plugin, args }, ctx) => ctx.invalidatePlugin(plugin, args),
+    host: (_, { inboundUrl = null, hostRelease = null }) => ({ inboundUrl, hostRelease }),
     echo: (params) => params,
     log: ({ text }, ctx) => ctx.log(text),
     models: (params, ctx) => ctx.models(params),

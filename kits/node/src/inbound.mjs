@@ -1,4 +1,4 @@
-// Helpers for `checkInbound`: a reader for the provider's request, and the three answers.
+// Helpers for `checkInbound`: a reader for the provider's request, and the answers.
 
 /** @import * as Kit from "@lf/kit" */
 
@@ -56,3 +56,6 @@ export const reply = (status, body) => ({
   status,
   ...(typeof body === "string" ? { text: body } : { json: body ?? undefined }),
 });
+
+/** @type {typeof Kit.replyHtml} */
+export const replyHtml = (status, html) => ({ outcome: "reply", status, html });

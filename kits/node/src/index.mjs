@@ -1,5 +1,5 @@
 export { ModuleError } from "./errors.mjs";
-export { accepted, inboundRequest, refused, reply } from "./inbound.mjs";
+export { accepted, inboundRequest, refused, reply, replyHtml } from "./inbound.mjs";
 export { serve } from "./serve.mjs";
 export { createService } from "./service.mjs";
 

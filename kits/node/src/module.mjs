@@ -37,6 +37,7 @@ export function compile(module) {
   const manifest = {
     protocolVersion: 2,
     ...declarations,
+    protocolMinor: Math.max(module.protocolMinor ?? 0, neededMinor(module, handlers)) || undefined,
     kind: declarations.kind ?? impliedKind(module),
     methods: [...handlers.keys()],
     supportedTriggers: declarations.supportedTriggers ?? [],
@@ -48,6 +49,19 @@ export function compile(module) {
   };
   throwIfAny(checkManifest(manifest));
   return { manifest, handlers };
+}
+
+/**
+ * The first minor whose hosts do all that the module relies on. An older host then refuses the
+ * module, where it would otherwise never poll, redact, match or renew.
+ * @param {Module} module
+ * @param {Map<string, Handler>} handlers
+ */
+function neededMinor({ inbound, poll }, handlers) {
+  const trimsRequests = inbound?.captureHeaders || inbound?.redactFields?.length;
+  if (trimsRequests || (handlers.has("poll") && !poll)) return 6;
+  if (handlers.has("awaitKeys")) return 5;
+  return handlers.has("refreshEventSubscription") ? 4 : 0;
 }
 
 /** @param {Module} module */

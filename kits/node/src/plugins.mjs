@@ -1,8 +1,12 @@
-// Lists plugins for the manifest, and routes `invokePlugin` to them.
+// Lists plugins for the manifest, routes `invokePlugin` to them, and calls the plugins door.
 
 /** @import { Handler, Plugin } from "@lf/kit" */
 
+import { Door } from "./door.mjs";
 import { excerpt, ModuleError } from "./errors.mjs";
+import { stringify } from "./json.mjs";
+
+const door = new Door("plugins");
 
 /**
  * The name that programs call a plugin by: `fetch-url` and `fetch_url` are both `fetchUrl`.
@@ -46,4 +50,11 @@ export function pluginDispatcher(plugins) {
     const output = await plugin.run(args, { ...ctx, extractedContext: extractedContext ?? {} });
     return typeof output === "string" ? { text: output } : (output ?? {});
   };
+}
+
+/** @type {(install: string, plugin: string, args?: object) => Promise<void>} */
+export async function invalidatePlugin(install, plugin, args) {
+  const url = door.url(install, "invalidate a plugin at");
+  const body = stringify({ method: "plugins.invalidate", params: { plugin, args } });
+  await door.post(url, process.env.LF_HOST_TOKEN, body);
 }

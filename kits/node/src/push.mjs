@@ -1,4 +1,4 @@
-// Sends events and wake keys to the host in batches, with retries.
+// Sends events, arrivals and wake keys to the host in batches, with retries.
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { backoff } from "./backoff.mjs";
@@ -17,15 +17,16 @@ const MAX_RETRY_MS = 4000;
  * Returns a function that sends items in order, and returns how many the door accepted.
  * @param {Door} door
  * @param {string} list The key that holds the items in a body.
- * @returns {(install: string, items: readonly unknown[]) => Promise<number>}
+ * @returns {(install: string, items: readonly unknown[], using?: string) => Promise<number>}
  */
-const batchSender = (door, list) => async (install, items) => {
+const batchSender = (door, list) => async (install, items, using) => {
   const url = door.url(install, `send ${list} to`);
   if (!Array.isArray(items)) throw internalError(`${door.name}: give an array of ${list}`);
+  const connection = using === undefined || using === null ? "" : `,"using":${stringify(using)}`;
   let sent = 0;
   let accepted = 0;
   for (const batch of makeBatches(list, items)) {
-    const body = `{"${list}":[${batch.join(",")}]}`;
+    const body = `{"${list}":[${batch.join(",")}]${connection}}`;
     accepted += await postWithRetries(door, url, body).catch((error) => {
       if (sent) error.message = `after ${sent} ${list} were sent: ${error.message}`;
       throw Object.assign(error, { data: { sent } });
@@ -36,7 +37,9 @@ const batchSender = (door, list) => async (install, items) => {
 };
 
 export const emit = batchSender(new Door("emit"), "events");
-export const wake = batchSender(new Door("wake"), "keys");
+const wakeDoor = new Door("wake");
+export const wake = batchSender(wakeDoor, "keys");
+export const arrive = batchSender(wakeDoor, "arrivals");
 
 /**
  * Builds every batch before any is sent, so that an oversized item sends nothing.

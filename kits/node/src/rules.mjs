@@ -15,6 +15,7 @@ export function* checkManifest(manifest) {
   yield* checkMethods(manifest);
   yield* checkUnique("settings", settings?.map(nameOf));
   yield* checkUnique("credentials", credentials?.map(nameOf));
+  yield* checkUnique("positionArgs", manifest.positionArgs?.map(nameOf));
   yield* checkUnique("periodic", periodic?.map(nameOf));
   yield* checkUnique("plugins.plugins", plugins?.plugins.map(nameOf).map(camelCase));
   const listenKeys = listenConfig?.map(({ key }) => key);
@@ -63,6 +64,8 @@ function* checkMethods({ methods, poll, periodic, inbound, credentials }) {
   ];
   for (const [declaration, declared, method] of pairs) {
     if (Boolean(declared) === methods.includes(method)) continue;
+    // A module whose edges are polled gives their intervals in `describe`.
+    if (method === "poll" && !declared) continue;
     yield declared
       ? `methods: \`${declaration}\` is declared, so list \`${method}\``
       : `methods: \`${method}\` is listed, so declare \`${declaration}\``;

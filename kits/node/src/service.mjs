@@ -21,7 +21,8 @@ import { kv } from "./kv.mjs";
 import { Limits } from "./limits.mjs";
 import { maskSecrets } from "./masked.mjs";
 import { compile } from "./module.mjs";
-import { emit, wake } from "./push.mjs";
+import { invalidatePlugin } from "./plugins.mjs";
+import { arrive, emit, wake } from "./push.mjs";
 import { check } from "./shape.mjs";
 import { CONTEXT, ENVELOPE, PARAMS } from "./shapes.mjs";
 import { slots } from "./slots.mjs";
@@ -99,6 +100,11 @@ function route(handlers, request) {
   const shape = PARAMS.get(method);
   const fault = (shape && check(shape, params, "params")) ?? check(CONTEXT, request, "body");
   if (fault) throw ModuleError.badRequest(fault.path, fault.problem);
+  if (method === "ensureEventSubscription") {
+    // A subscription by edge names no events, and a handler may still read the lists.
+    params.events ??= [];
+    if (params.current) params.current.events ??= [];
+  }
   return handler;
 }
 
@@ -110,7 +116,7 @@ function route(handlers, request) {
  * @returns {Context}
  */
 function context(request, install, team, extras) {
-  const { method, settings, credential, cacheScopeId, hostLimits } = request;
+  const { method, settings, credential, cacheScopeId, hostLimits, inbound, hostRelease } = request;
   const limits = new Limits(hostLimits, extras);
   /** @type {Context["log"]} */
   const log = (...parts) => {
@@ -121,13 +127,17 @@ function context(request, install, team, extras) {
     credential: credential ?? undefined,
     team,
     cacheScopeId: cacheScopeId === NO_SCOPE ? undefined : (cacheScopeId ?? undefined),
+    inboundUrl: inbound?.url,
+    hostRelease: hostRelease ?? undefined,
     extractedContext: {},
     connection: {},
     action: NO_ACTION,
     kv,
     hasHost: doorsUrl(install) !== undefined,
+    arrive: (arrivals, using) => arrive(install, arrivals, using),
     emit: (events) => emit(install, events),
     wake: (keys) => wake(install, keys),
+    invalidatePlugin: (plugin, args) => invalidatePlugin(install, plugin, args),
     log,
     updateCredential: (fields) => extras.updateCredential(fields),
     charge: (microdollars, label) => extras.charge(microdollars, label),

@@ -49,6 +49,8 @@ export const CONTEXT = open({
   settings: OBJECT,
   credential: open({ "name!": TEXT, "fields!": map(TEXT) }),
   hostLimits: open({ "url!": TEXT, "ticket!": TEXT }),
+  inbound: open({ "url!": TEXT }),
+  hostRelease: TEXT,
 });
 
 const FIELDS = list(closed({ "name!": TEXT, label: TEXT, secret: BOOL, optional: BOOL }));
@@ -83,6 +85,8 @@ const INBOUND = closed({
   intercepts: list(word("slack_url_verification")),
   secretIssuedBy: word("installer", "provider"),
   deliveryId: closed({ "header!": TEXT }),
+  captureHeaders: TEXTS,
+  redactFields: TEXTS,
 });
 
 const PLUGIN = closed({
@@ -104,6 +108,7 @@ const SCOPE = word("credential", "module", "install", "team");
 const FORMAT = word("cron", "timezone", "fields", "strings");
 
 export const DEFINITION = closed({
+  protocolMinor: { is: "whole", of: [0, 2 ** 32 - 1] },
   adapterType: TEXT,
   name: TEXT,
   kind: word("adapter", "plugin", "core"),
@@ -136,6 +141,9 @@ export const DEFINITION = closed({
   subscribableEvents: TEXTS,
   defaultSubscribedEvents: TEXTS,
   listenConfig: list(closed({ "key!": TEXT, required: BOOL, format: FORMAT })),
+  subscriptionScopeKeys: TEXTS,
+  resendWindowSeconds: AMOUNT,
+  positionArgs: list(closed({ "name!": TEXT, optionsFrom: TEXT, label: TEXT })),
   webhookEventTypeId: TEXT,
   runtimeCapabilities: closed({
     traversal: closed({ incoming: BOOL, edgeProperties: BOOL }),

@@ -14,7 +14,7 @@ test("a mistake in a definition is refused by its path", () => {
     [{ methods: ["describe"] }, /methods: expected an object, got an array/],
     [{ methods: new (class {})() }, /methods: is an instance of a class/],
     [{ methods: { manifest: run } }, /methods.manifest: the kit answers it/],
-    [{ methods: { poll: run } }, /`poll` is listed, so declare `poll`/],
+    [{ methods: { runPeriodic: run } }, /`runPeriodic` is listed, so declare `periodic`/],
     [{ adapterType: "My CRM" }, /adapterType: `My CRM` is not a valid name/],
     [{ limits: [{ scope: "team", calls: 1 }] }, /limits\[0\]: `calls` and `per` go together/],
     [{ limits: [{ scope: "team", calls: 1, per: "soon" }] }, /limits\[0\].per: must be a duration/],

@@ -29,6 +29,22 @@ defineModule({
       // @ts-expect-error: a charge needs its label
       ctx.charge(1500);
     },
+    ensureEventSubscription: ({ events, current }) => ({
+      externalId: events.concat(current?.events ?? []).join(),
+    }),
+    listEntryPoints: () => [
+      { typeId: "Deal", displayName: "Deal", listenable: true, delivery: "polled" },
+    ],
+    poll: ({ edge, cursor, checkpoint }) =>
+      edge ? { arrivals: [], cursor } : { events: [], checkpoint },
+    preprocessInbound: ({ raw }) => ({
+      arrivals: [{ edge: "Deal", identity: raw.id, landing: { fields: raw } }],
+    }),
+    async report(_, ctx) {
+      await ctx.arrive([{ edge: "Notes", key: "deal:1", gone: true }], "acme");
+      // @ts-expect-error: an arrival needs its identity
+      await ctx.arrive([{ edge: "Deal", landing: { fields: {} } }]);
+    },
     ownMethod: ({ url }, ctx) => ctx.fetch(url).then((response) => response.status),
   },
 });

@@ -1,5 +1,7 @@
 /** A module's declarations, under the manifest's own keys. */
 export interface Declarations {
+  /** The oldest minor that a host must have. The kit raises it if a declaration needs more. */
+  protocolMinor?: number;
   /** An adapter's slug, which must be its install's name. */
   adapterType?: string;
   /** A core module's own name. */
@@ -30,7 +32,7 @@ export interface Declarations {
   hostModels?: boolean;
   /** How the provider's webhooks are verified. */
   inbound?: Inbound;
-  /** Requires the method `poll`. */
+  /** How often to poll for events. Requires the method `poll`. Polled edges do not need it. */
   poll?: { intervalSeconds: number };
   /** Requires the method `runPeriodic`. */
   periodic?: { name: string; intervalSeconds: number }[];
@@ -44,6 +46,12 @@ export interface Declarations {
     required?: boolean;
     format?: "cron" | "timezone" | "fields" | "strings";
   }[];
+  /** The keys of a listen's `config` for each of whose values there is a subscription. */
+  subscriptionScopeKeys?: string[];
+  /** For how long an arrival may be reported again. An hour by default. */
+  resendWindowSeconds?: number;
+  /** Values that a connection may hold, and that its every call carries in `settings`. */
+  positionArgs?: { name: string; optionsFrom?: string; label?: string }[];
   webhookEventTypeId?: string;
   runtimeCapabilities?: {
     traversal?: { incoming?: boolean; edgeProperties?: boolean };
@@ -103,6 +111,10 @@ export interface Inbound {
   intercepts?: "slack_url_verification"[];
   secretIssuedBy?: "installer" | "provider";
   deliveryId?: { header: string };
+  /** The only headers that a kept request keeps, beside its content type and delivery id. */
+  captureHeaders?: string[];
+  /** Members of the body, the form or the query that are removed before a request is kept. */
+  redactFields?: string[];
 }
 
 /** What a plugin takes and returns. */

@@ -1,8 +1,10 @@
 import type { Declarations, PluginSpec } from "./declarations.js";
 import type {
+  Arrival,
   Event,
   Fields,
   FileRef,
+  InboundReply,
   InboundRequest,
   Json,
   Nothing,
@@ -88,6 +90,10 @@ export interface Context {
   readonly team: string | undefined;
   /** An opaque name to scope a cache by; none outside a run. */
   readonly cacheScopeId: string | undefined;
+  /** The URL at which the install's webhooks arrive, if the module declares `inbound`. */
+  readonly inboundUrl: string | undefined;
+  /** In a core module, the host's own version. */
+  readonly hostRelease: string | undefined;
   /** In a plugin, the fields that the caller has extracted so far. Empty elsewhere. */
   readonly extractedContext: Fields;
   /** In an action, the connection's fields. Empty elsewhere. */
@@ -95,8 +101,14 @@ export interface Context {
   /** In an action, the current attempt. */
   readonly action: ActionContext;
   readonly kv: Kv;
-  /** Whether there is a host. Without one, `emit` and `wake` fail with `host_unavailable`. */
+  /** Whether there is a host. Without one, a push fails with `host_unavailable`. */
   readonly hasHost: boolean;
+  /**
+   * Reports arrivals on listenable edges, and returns their number. Commit first. `using` names
+   * the connection that they belong to, which a module with several connections must give.
+   * They are sent again as events are, and the host drops the repeats.
+   */
+  arrive(arrivals: readonly Arrival[], using?: string): Promise<number>;
   /**
    * Sends events, and returns the number of receipts: one for each listen that selects an event.
    * It works after the call has answered too. A batch that meets a 5xx or a broken connection is
@@ -105,6 +117,8 @@ export interface Context {
   emit(events: readonly Event[]): Promise<number>;
   /** Makes the host resolve the awaits on these keys, and returns how many. Commit first. */
   wake(keys: readonly string[]): Promise<number>;
+  /** Makes a host that caches a plugin's answers forget them all, or only the one for `args`. */
+  invalidatePlugin(plugin: string, args?: Fields): Promise<void>;
   /** Writes one line to stderr, after the method's name. Takes what `console.log` takes. */
   log(...parts: unknown[]): void;
   /**
@@ -193,7 +207,14 @@ export interface ProviderRequest {
 /** Accepts a delivery. The next check receives `checkpoint`; `deliveryId` detects repeats. */
 export function accepted(
   events: Event[],
-  more?: { wakeKeys?: string[]; checkpoint?: unknown; deliveryId?: string },
+  more?: {
+    arrivals?: Arrival[];
+    /** What to answer the provider, in place of the host's own answer. */
+    reply?: InboundReply;
+    wakeKeys?: string[];
+    checkpoint?: unknown;
+    deliveryId?: string;
+  },
 ): Verdict;
 
 /** Refuses a request. The provider gets `status`, which is a 4xx and defaults to 401. */
@@ -201,6 +222,9 @@ export function refused(status?: number): Verdict;
 
 /** Sends a custom response, as for a handshake. A string is plain text; other values are JSON. */
 export function reply(status: number, body?: unknown): Verdict;
+
+/** Sends a page, as for a link that a person has followed. */
+export function replyHtml(status: number, html: string): Verdict;
 
 export interface ModuleErrorOptions {
   /** Whether the same call may succeed if it is made again. False by default. */

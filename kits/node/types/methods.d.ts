@@ -14,6 +14,9 @@ type Optional<T> = { [Key in keyof T]?: T[Key] | null };
 type Signature<Params, Result> = { params: Params; result: Result };
 type NoParams = Record<string, never>;
 
+/** What a poll or a subscription is for. One for events has no `edge`. */
+type Selection = Optional<{ edge: string; filter: Json; scope: Json }>;
+
 /** What each of the protocol's methods takes and returns. */
 export interface Signatures {
   listEntryPoints: Signature<NoParams, EntryPoint[]>;
@@ -39,26 +42,33 @@ export interface Signatures {
   unlinkRecords: Signature<Link, { removed: boolean }>;
   resolveFileRef: Signature<{ ref: FileRef }, { url: string; contentType?: string }>;
   listEventTypes: Signature<NoParams, EventType[]>;
+  /** With an `edge`, `events` is empty. */
   ensureEventSubscription: Signature<
-    { events: string[]; callbackUrl: string } & Optional<{
-      current: { events: string[]; externalId?: string | null };
-      scope: Json;
-    }>,
-    { externalId?: string; secret?: string } | null
+    { events: string[]; callbackUrl: string } & Selection &
+      Optional<{ current: { events: string[]; externalId?: string | null } }>,
+    { externalId?: string; secret?: string; expiresAt?: string } | null
+  >;
+  refreshEventSubscription: Signature<
+    { externalId: string } & Selection,
+    { expiresAt?: string } | Nothing
   >;
   removeEventSubscription: Signature<
-    { callbackUrl: string } & Optional<{ externalId: string; scope: Json }>,
+    { callbackUrl: string } & Selection & Optional<{ externalId: string }>,
     Nothing
   >;
-  preprocessInbound: Signature<{ raw: Json; checkpoint?: Json }, Events>;
+  preprocessInbound: Signature<{ raw: Json; checkpoint?: Json }, Events | Arrivals>;
   checkInbound: Signature<
     { request: InboundRequest } & Optional<{ secret: string; checkpoint: Json; replayed: boolean }>,
     Verdict
   >;
+  /** With an `edge`, read `cursor` and answer `Polled`. Otherwise answer `Events`. */
   poll: Signature<
-    Optional<{ config: Fields; checkpoint: Json; trigger: string; connection: Fields }>,
-    Events
+    Optional<{ config: Fields; checkpoint: Json; trigger: string; connection: Fields }> &
+      Selection & { cursor?: Json },
+    Events | Polled
   >;
+  /** For each head in order, the `key` that the arrivals on its edge will have. */
+  awaitKeys: Signature<{ edge: string; heads: Head[] }, ({ key: string } | { gone: true })[]>;
   resolveAwait: Signature<{ recordId: string; edge: string; headData?: Json }, AwaitStatus>;
   wakeKeys: Signature<{ raw: Json }, string[]>;
   runPeriodic: Signature<{ name: string }, Nothing>;
@@ -138,12 +148,42 @@ export interface Bucket extends Optional<{ calls: number; perMs: number; concurr
   key: string;
 }
 
-export interface EntryPoint {
+/** The keys of a reference, or of an entry point's root edge, that describe its arrivals. */
+export interface Listenable {
+  listenable?: boolean;
+  /** A webhook for the connection or for each parent record, or `poll`. Else `ctx.arrive`. */
+  delivery?: "connection" | "scope" | "polled";
+  /** Present exactly when `delivery` is `polled`. */
+  pollEverySeconds?: number;
+  /** With `delivery: "scope"`, the earlier edge whose record a subscription is made for. */
+  scopedBy?: string;
+  /** The landing's fields that name an arrival. */
+  identity?: Json;
+  /** The landing's fields that change when the arrival does. */
+  version?: Json;
+  sequenced?: "chronological" | "document" | "arrival";
+  /** `false` if the edge is endless, unless a filter pins the fields in `boundedBy`. */
+  bounded?: boolean;
+  boundedBy?: Json;
+  /** The earlier edges whose records come along as `parents`. */
+  carries?: Json;
+  cursor?: Json;
+  attributes?: Json;
+  addressed?: Json;
+  membersChange?: Json;
+  capability?: Json;
+}
+
+export interface EntryPoint extends Listenable {
   typeId: string;
   displayName: string;
   writable?: boolean;
   readable?: boolean;
   fires?: boolean;
+  /** With `fires`, the types of those events. */
+  firesOn?: string[];
+  /** The name of the root's edge to these records, if it is not `displayName`. */
+  collectionName?: string;
   description?: string;
 }
 
@@ -160,7 +200,22 @@ export interface TypeDescriptor {
 export interface FieldDescriptor extends Fields {
   fieldId: string;
   displayName: string;
-  kind: "string" | "number" | "boolean" | "date" | "file" | "json" | "enum" | "reference";
+  kind:
+    | "string"
+    | "number"
+    | "boolean"
+    | "date"
+    | "file"
+    | "json"
+    | "enum"
+    | "reference"
+    | "owned"
+    | "record";
+  /** With the kind `owned`, the text that the module parses. */
+  owned?: { name: string; allowPattern?: Json; format?: Json };
+  /** With the kind `record`, the nested record's type. */
+  record?: { typeId: string };
+  mayBeAbsent?: boolean;
   enumValues?: unknown[];
   writable?: boolean;
   required?: boolean;
@@ -169,7 +224,7 @@ export interface FieldDescriptor extends Fields {
 }
 
 /** One edge of a type. */
-export interface Reference extends Fields {
+export interface Reference extends Fields, Listenable {
   fieldId: string;
   targetTypeId: string;
   name?: string;
@@ -273,8 +328,74 @@ export interface Event {
 
 export interface Events {
   events: Event[];
+  arrivals?: Arrival[];
   /** The host passes this value to the next call. */
   checkpoint?: unknown;
+}
+
+/** An answer that has arrivals need not have `events`. */
+export interface Arrivals extends Partial<Events> {
+  arrivals: Arrival[];
+}
+
+/** What a poll of an edge brought. The arrivals of the first poll make no receipts. */
+export interface Polled {
+  arrivals: Arrival[];
+  /** The host passes this value to the next poll. */
+  cursor?: unknown;
+  /** Asks for the next poll before the interval is over, in ISO 8601. */
+  pollAgainAt?: string;
+}
+
+/** A record that arrived on a listenable edge, or the news that the edge's record was deleted. */
+export type Arrival = RecordArrival | { edge: string; key: string; gone: true };
+
+export interface RecordArrival {
+  edge: string;
+  /** The record whose edge it is, as `awaitKeys` names it. A root edge has none. */
+  key?: string;
+  /** Names the arrival on its edge. The host drops a repeat of one identity and version. */
+  identity: string;
+  version?: string;
+  landing: ArrivedRecord;
+  /** A record or `null` for each edge in the edge's `carries`, outermost first. */
+  parents?: (ArrivedRecord | null)[];
+  /** The record concerned, when that is not the landing. */
+  about?: RecordRef;
+  occurredAt?: string;
+  actor?: Actor;
+  /** Whether the module has applied the `filter` that it was sent. */
+  takenApplied?: boolean;
+  /** The name of a listen that must not get it. */
+  notFor?: string;
+}
+
+export interface ArrivedRecord extends Partial<Landing> {
+  fields: Fields;
+  /** The names of the fields that the module could not read. */
+  unknown?: string[];
+}
+
+export interface Actor {
+  identifier: string;
+  scheme: string;
+  email?: string;
+  name?: string;
+  label?: string;
+  proven?: unknown;
+}
+
+/** A record whose edge is awaited. */
+export interface Head extends Optional<{ headData: Json; recordType: string }> {
+  recordId: string;
+}
+
+/** An answer of the module's own to a provider's request. It has at most one body. */
+export interface InboundReply {
+  status: number;
+  text?: string;
+  html?: string;
+  json?: unknown;
 }
 
 export interface InboundRequest {
@@ -287,9 +408,12 @@ export interface InboundRequest {
 }
 
 export type Verdict =
-  | ({ outcome: "accepted"; wakeKeys?: string[]; deliveryId?: string } & Events)
+  | ({ outcome: "accepted"; wakeKeys?: string[]; deliveryId?: string; reply?: InboundReply } & (
+      | Events
+      | Arrivals
+    ))
   | { outcome: "refused"; status?: number }
-  | { outcome: "reply"; status: number; text?: string; json?: unknown };
+  | ({ outcome: "reply" } & InboundReply);
 
 export type AwaitStatus =
   | { status: "pending"; correlationKey: string }

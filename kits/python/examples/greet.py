@@ -5,7 +5,7 @@ from lf_kit import Ctx, Module
 module = Module("greet", package="@acme/greet")
 
 
-@module.plugin("say-hello", required={"name": "text"})
+@module.plugin("say-hello", required={"name": "text"}, returns="text")
 def say_hello(args: dict[str, str], ctx: Ctx) -> dict[str, str]:
     """Greets someone by name."""
     return {"text": f"Hello, {args['name']}!"}

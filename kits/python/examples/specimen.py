@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import re
 import threading
 import time
 from pathlib import Path
@@ -20,6 +21,7 @@ from lf_kit import (
     accepted,
     refused,
     reply,
+    reply_html,
 )
 
 Json = dict[str, Any]
@@ -38,6 +40,15 @@ CREDENTIALS: list[CredentialSpec] = [
 ]
 INBOUND = {"providerKey": "specimen", "scheme": "module"}
 
+# The kit takes the manifest's keys in snake case.
+declared: Json = {
+    "poll": {"intervalSeconds": 60} if "SPECIMEN_BROKEN" in os.environ else None,
+    "inbound": INBOUND if "SPECIMEN_INBOUND" in os.environ else None,
+} | {
+    re.sub("([A-Z])", r"_\1", key).lower(): value
+    for key, value in json.loads(os.environ.get("SPECIMEN_DECLARES", "{}")).items()
+}
+
 module = Module(
     "specimen",
     package="@lf/specimen",
@@ -45,10 +56,46 @@ module = Module(
     host_limits="SPECIMEN_LIMITS" in os.environ,
     host_models="SPECIMEN_MODELS" in os.environ,
     limits=json.loads(os.environ.get("SPECIMEN_LIMITS", "[]")),
-    poll={"intervalSeconds": 60} if "SPECIMEN_BROKEN" in os.environ else None,
     credentials=CREDENTIALS if "SPECIMEN_CREDENTIALS" in os.environ else [],
-    inbound=INBOUND if "SPECIMEN_INBOUND" in os.environ else None,
+    **declared,
 )
+
+
+def arrival(edge: str, key: str | None = None) -> Json:
+    keyed = {} if key is None else {"key": key}
+    return {"edge": edge, **keyed, "identity": "book-1", "landing": {"fields": {}}}
+
+
+def poll(params: Json, ctx: Ctx) -> Json:
+    if edge := params.get("edge"):
+        return {"arrivals": [arrival(edge, params.get("scope"))], "cursor": params.get("cursor")}
+    return {"events": [], "checkpoint": params.get("checkpoint")}
+
+
+def await_keys(params: Json, ctx: Ctx) -> list[Json]:
+    known: Json = {"shelf": {"key": f"{params['edge']}:shelf"}}
+    return [known.get(head["recordId"], {"gone": True}) for head in params["heads"]]
+
+
+def subscribe(params: Json, ctx: Ctx) -> Json:
+    edge = [params["edge"]] if "edge" in params else []
+    before = params["current"]["events"] if "current" in params else []
+    names = "+".join(edge + params["events"] + before)
+    return {"externalId": names, "secret": "s3cret", "expiresAt": "2100-01-01T00:00:00Z"}
+
+
+def renew(params: Json, ctx: Ctx) -> Json:
+    return {"expiresAt": "2101-01-01T00:00:00Z"}
+
+
+for name, handler in [
+    ("poll", poll),
+    ("awaitKeys", await_keys),
+    ("ensureEventSubscription", subscribe),
+    ("refreshEventSubscription", renew),
+]:
+    if name in os.environ.get("SPECIMEN_HANDLES", "").split(","):
+        module.method(name)(handler)
 
 if "SPECIMEN_CREDENTIALS" in os.environ:
 
@@ -80,6 +127,8 @@ if "SPECIMEN_INBOUND" in os.environ:
         verdicts = {
             "read": reply(200, read),
             "text": reply(200, request.text()),
+            "html": reply_html(200, request.text()),
+            "arrivals": accepted(arrivals=[arrival("Books")], reply={"status": 201, "text": "ok"}),
             "nothing": reply(204),
             "forbidden": refused(403),
             "events": accepted(events),
@@ -93,7 +142,7 @@ if "SPECIMEN_INBOUND" in os.environ:
         return verdicts.get(request.query().get("answer", ""), refused())
 
 
-@module.plugin("say-hello", required={"name": "text"})
+@module.plugin("say-hello", required={"name": "text"}, returns="text")
 def say_hello(args: Json, ctx: Ctx) -> Json:
     """Greets someone by name."""
     return {"text": f"Hello, {args['name']}!"}
@@ -266,6 +315,21 @@ def extras(params: Json, ctx: Ctx) -> object:
 def push(params: Json, ctx: Ctx) -> Json:
     emitted = ctx.emit(params.get("events", []))
     return {"emitted": emitted, "woken": ctx.wake(params.get("keys", []))}
+
+
+@module.method("arrive")
+def arrive(params: Json, ctx: Ctx) -> int:
+    return ctx.arrive(params["arrivals"], params.get("using"))
+
+
+@module.method("invalidate")
+def invalidate(params: Json, ctx: Ctx) -> None:
+    ctx.invalidate_plugin(params["plugin"], params.get("args"))
+
+
+@module.method("host")
+def host(params: Json, ctx: Ctx) -> Json:
+    return {"inboundUrl": ctx.inbound_url, "hostRelease": ctx.host_release}
 
 
 @module.method("pushLater")

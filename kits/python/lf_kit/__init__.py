@@ -4,7 +4,7 @@ from .browser import Browser, Session
 from .credentials import Credential, CredentialSpec, Field, OAuth2, Refreshed
 from .ctx import Ctx
 from .errors import BadRequest, Error
-from .inbound import InboundRequest, accepted, refused, reply
+from .inbound import InboundRequest, accepted, refused, reply, reply_html
 from .kv import UNSET, Kv
 from .limits import Permit
 from .module import Module
@@ -30,4 +30,5 @@ __all__ = [
     "accepted",
     "refused",
     "reply",
+    "reply_html",
 ]

@@ -41,6 +41,10 @@ class Ctx:
         """The calling team, as the caller states it. It is not authenticated."""
         self.cache_scope_id: str | None = None if scope == "<none>" else scope
         """An opaque name to scope a cache by; `None` outside a run."""
+        self.inbound_url: str | None = request.get("inbound", {}).get("url")
+        """The URL at which the install's webhooks arrive, if the module declares `inbound`."""
+        self.host_release: str | None = request.get("hostRelease")
+        """In a core module, the host's own version."""
         self.extracted_context: dict[str, Any] = {}
         """In a plugin, the fields that the caller has extracted so far."""
         self.connection: dict[str, Any] = {}
@@ -50,9 +54,17 @@ class Ctx:
         self.kv = Kv(Door("kv", kv_url, os.environ.get("LF_HOST_TOKEN", "")) if kv_url else None)
         """The install's own state."""
         self.has_host = doors_url(install) is not None
-        """Whether there is a host. Without one, `emit` and `wake` fail as `host_unavailable`."""
+        """Whether there is a host. Without one, a push fails as `host_unavailable`."""
         self.browser = Browser(scope or "<none>", extras)
         """The host's browser."""
+
+    def arrive(self, arrivals: Iterable[Mapping[str, object]], using: str | None = None) -> int:
+        """Reports arrivals on listenable edges, and returns their number. Commit first.
+
+        `using` names the connection that they belong to, which a module with several connections
+        must give. They are sent again as events are, and the host drops the repeats.
+        """
+        return push(self._install, "wake", "arrivals", arrivals, using)
 
     def emit(self, events: Iterable[Mapping[str, object]]) -> int:
         """Sends events, and returns the number of receipts: one per event and selecting listen.
@@ -66,6 +78,12 @@ class Ctx:
     def wake(self, keys: Iterable[str]) -> int:
         """Makes the host resolve the awaits on these keys, and returns how many. Commit first."""
         return push(self._install, "wake", "keys", keys)
+
+    def invalidate_plugin(self, plugin: str, args: Mapping[str, object] | None = None) -> None:
+        """Makes a host that caches a plugin's answers forget them all, or the one for `args`."""
+        door = host_door(self._install, "plugins", "invalidate a plugin at")
+        params = {"plugin": plugin} if args is None else {"plugin": plugin, "args": dict(args)}
+        door.call(method="plugins.invalidate", params=params)
 
     def models(self, request: Mapping[str, object]) -> dict[str, Any]:
         """Calls the host's models, and adds the cost to the answer. Requires `host_models`.

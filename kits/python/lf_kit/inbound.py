@@ -1,4 +1,4 @@
-"""Helpers for `checkInbound`: a reader for the provider's request, and the three answers."""
+"""Helpers for `checkInbound`: a reader for the provider's request, and the answers."""
 
 from base64 import b64decode
 from collections.abc import Iterable, Mapping
@@ -57,16 +57,23 @@ def _first_values(encoded: str) -> dict[str, str]:
 
 
 def accepted(
-    events: Iterable[Mapping[str, object]],
+    events: Iterable[Mapping[str, object]] = (),
     *,
+    arrivals: Iterable[Mapping[str, object]] | None = None,
+    reply: Mapping[str, object] | None = None,
     wake_keys: list[str] | None = None,
     checkpoint: object = None,
     delivery_id: str | None = None,
 ) -> dict[str, object]:
-    """Accepts a delivery. The next check receives `checkpoint`; `delivery_id` detects repeats."""
+    """Accepts a delivery. The next check receives `checkpoint`; `delivery_id` detects repeats.
+
+    `reply` is sent in place of the host's own answer: `status`, and `text`, `html` or `json`.
+    """
     return _verdict(
         "accepted",
         events=list(events),
+        arrivals=None if arrivals is None else list(arrivals),
+        reply=None if reply is None else dict(reply),
         wakeKeys=wake_keys,
         checkpoint=checkpoint,
         deliveryId=delivery_id,
@@ -81,6 +88,11 @@ def refused(status: int | None = None) -> dict[str, object]:
 def reply(status: int, body: object = None) -> dict[str, object]:
     """Sends a custom response, as for a handshake. A string is plain text; the rest is JSON."""
     return _verdict("reply", status=status, **{"text" if isinstance(body, str) else "json": body})
+
+
+def reply_html(status: int, html: str) -> dict[str, object]:
+    """Sends a page, as for a link that a person has followed."""
+    return _verdict("reply", status=status, html=html)
 
 
 def _verdict(outcome: str, **keys: object) -> dict[str, object]:

@@ -18,6 +18,7 @@ Json = Mapping[str, Any]
 class Declarations(TypedDict, total=False):
     """The manifest's keys in snake case. Their values are spelled as the protocol spells them."""
 
+    protocol_minor: int
     kind: Literal["adapter", "plugin", "core"]
     slot: Literal[
         "store",
@@ -43,6 +44,9 @@ class Declarations(TypedDict, total=False):
     subscribable_events: Sequence[str]
     default_subscribed_events: Sequence[str]
     listen_config: Sequence[Json]
+    subscription_scope_keys: Sequence[str]
+    resend_window_seconds: float
+    position_args: Sequence[Json]
     credentials: Sequence[CredentialSpec]
     settings: Sequence[Field]
     inbound: Json | None
@@ -62,7 +66,10 @@ _NAMED = _list_of(record({"name": TEXT}))
 _CHECKED_SHAPE = record(
     {},
     {
+        "protocolMinor": {"is": "whole", "of": [0, 2**32 - 1]},
         "adapterType": TEXT,
+        "resendWindowSeconds": {"is": "amount"},
+        "positionArgs": _NAMED,
         "settings": _NAMED,
         "periodic": _NAMED,
         "credentials": _list_of(record({"name": TEXT}, {"fields": _NAMED})),
@@ -107,7 +114,23 @@ def build_manifest(
     problems += [*_check_methods(manifest), *_check_names(manifest)]
     if problems:
         raise StartError("manifest: " + "; also ".join(problems))
+    if (minor := _needed_minor(manifest)) > manifest.get("protocolMinor", 0):
+        manifest["protocolMinor"] = minor
     return manifest
+
+
+def _needed_minor(manifest: Json) -> int:
+    """The first minor whose hosts do all that the manifest relies on.
+
+    An older host then refuses the module, where it would never poll, redact, match or renew.
+    """
+    methods, inbound = manifest["methods"], manifest.get("inbound", {})
+    trims_requests = inbound.get("captureHeaders") is not None or inbound.get("redactFields")
+    if trims_requests or ("poll" in methods and "poll" not in manifest):
+        return 6
+    if "awaitKeys" in methods:
+        return 5
+    return 4 if "refreshEventSubscription" in methods else 0
 
 
 def _infer_kind(manifest: Json) -> str:
@@ -154,14 +177,15 @@ def _check_methods(manifest: Json) -> Iterator[str]:
     ]:
         if declared and method not in methods:
             yield f"methods: {declaration} is declared, so list `{method}`"
-        if method in methods and not declared:
+        # A module whose edges are polled gives their intervals in `describe`.
+        if method in methods and not declared and method != "poll":
             yield f"methods: `{method}` is listed, so declare {declaration}"
     if "refreshCredential" in methods and not manifest.get("credentials"):
         yield "methods: `refreshCredential` is listed, so declare `credentials`"
 
 
 def _check_names(manifest: Json) -> Iterator[str]:
-    for key in ("settings", "credentials", "periodic"):
+    for key in ("settings", "credentials", "positionArgs", "periodic"):
         yield from _duplicates(key, (item["name"] for item in manifest.get(key, [])))
     listen_keys = (item["key"] for item in manifest.get("listenConfig", []))
     yield from _duplicates("listenConfig", listen_keys)

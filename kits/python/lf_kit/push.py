@@ -1,4 +1,4 @@
-"""Sends events and wake keys to the host in batches, with retries."""
+"""Sends events, arrivals and wake keys to the host in batches, with retries."""
 
 import time
 from collections.abc import Iterable, Mapping
@@ -16,16 +16,20 @@ _FIRST_RETRY_DELAY = 0.1
 _MAX_RETRY_DELAY = 4
 
 
-def push(install: str, name: str, key: str, items: Iterable[object]) -> int:
+def push(
+    install: str, name: str, key: str, items: Iterable[object], using: str | None = None
+) -> int:
     """Sends the items in order to the door `name`, and returns how many it accepted."""
     door = host_door(install, name, f"send {key} to")
     # These types are iterable too, but would send single characters or keys.
     if isinstance(items, str | bytes | Mapping):
         raise InternalError(f"{name}: give a list of {key}", retryable=False)
+    connection = b"" if using is None else b',"using":' + encode(using)
     sent = accepted = 0
     for batch in _batches(key, items):
+        body = b'{"%b":[%b]%b}' % (key.encode(), b",".join(batch), connection)
         try:
-            accepted += _post_with_retries(door, b'{"%b":[%b]}' % (key.encode(), b",".join(batch)))
+            accepted += _post_with_retries(door, body)
         except Error as error:
             error.data = {"sent": sent}
             if sent:

@@ -20,6 +20,8 @@ _CONTEXT = record(
         "settings": OBJECT,
         "credential": record({"name": TEXT, "fields": {"is": "map", "of": TEXT}}),
         "hostLimits": record({"url": TEXT, "ticket": TEXT}),
+        "inbound": record({"url": TEXT}),
+        "hostRelease": TEXT,
     },
 )
 
@@ -73,6 +75,11 @@ class Service:
         if method in self._params:
             check(self._params[method], params)
         check(_CONTEXT, request)
+        if method == "ensureEventSubscription":
+            # A subscription by edge names no events, and a handler may still read the lists.
+            for subscription in (params, params.get("current")):
+                if subscription is not None:
+                    subscription["events"] = subscription.get("events") or []
         return self._handlers[method], masked_params(method, params)
 
     def _error_object(self, error: Error, method: str) -> dict[str, object]:

@@ -11,7 +11,8 @@ struct Args {
 }
 
 fn main() -> ExitCode {
-    let spec = Spec::new("say-hello", "Greets someone by name.").required("name", "text");
+    let spec =
+        Spec::new("say-hello", "Greets someone by name.").required("name", "text").returns("text");
     Module::plugins("greet", "@acme/greet")
         .plugin(spec, |_ctx, Args { name }| async move {
             Ok(PluginOutput { text: Some(format!("Hello, {name}!")), ..Default::default() })

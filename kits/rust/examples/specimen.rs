@@ -9,12 +9,14 @@ use std::{env, fs};
 
 use lf_kit::inbound::{self, Accepted, Request};
 use lf_kit::methods::{
-    CheckInbound, CreateRecord, Describe, Event, FileRef, FileUrl, PluginOutput, Record,
-    RefreshCredential, Refreshed, ResolveFileRef, TypeDescriptor, Verdict,
+    Arrival, AwaitKeys, CheckInbound, CreateRecord, Describe, EnsureEventSubscription, Event,
+    Events, Fields, FileRef, FileUrl, HeadKey, InboundReply, Landing, PluginOutput, Poll, PollEdge,
+    Polled, Record, RefreshCredential, RefreshEventSubscription, Refreshed, RefreshedSubscription,
+    ResolveFileRef, Subscription, TypeDescriptor, Verdict,
 };
 use lf_kit::protocol::slots::{OpenBrowser, PageAnswer};
 use lf_kit::protocol::{
-    CredentialKind, CredentialSpec, Field, Inbound, OAuth2, PollSchedule, Scheme,
+    CredentialKind, CredentialSpec, Field, Inbound, Manifest, OAuth2, PollSchedule, Scheme,
 };
 use lf_kit::{Credential, Ctx, Entry, Error, Module, Result, Spec};
 use serde::{Deserialize, Deserializer, Serialize};
@@ -28,7 +30,8 @@ fn main() -> serde_json::Result<ExitCode> {
     let limits = env::var("SPECIMEN_LIMITS").ok().map(|json| serde_json::from_str(&json));
     let limits = limits.transpose()?;
     let base = Field { name: "base".into(), secret: false, optional: true, label: None };
-    let greeting = Spec::new("say-hello", "Greets someone by name.").required("name", "text");
+    let greeting =
+        Spec::new("say-hello", "Greets someone by name.").required("name", "text").returns("text");
     let mut module = Module::adapter("specimen")
         .package("@lf/specimen")
         .declare(|manifest| {
@@ -61,6 +64,9 @@ fn main() -> serde_json::Result<ExitCode> {
         .method("extras", extras)
         .method("push", push)
         .method("pushLater", push_later)
+        .method("arrive", arrive)
+        .method("invalidate", invalidate)
+        .method("host", host)
         .method("models", |ctx: Ctx, call| async move { ctx.models(call).await })
         .method("ocr", |ctx: Ctx, read| async move { ctx.ocr(read).await })
         .method("browse", browse)
@@ -79,7 +85,93 @@ fn main() -> serde_json::Result<ExitCode> {
     if env::var_os("SPECIMEN_CREDENTIALS").is_some() {
         module = module.declare(|manifest| manifest.credentials = credentials()).on(refresh);
     }
+    if let Ok(json) = env::var("SPECIMEN_DECLARES") {
+        let mut declared: Fields = serde_json::from_str(&json)?;
+        declared.insert("protocolVersion".into(), 2.into());
+        module = with_declarations(module, serde_json::from_value(declared.into())?);
+    }
+    for name in env::var("SPECIMEN_HANDLES").unwrap_or_default().split(',') {
+        module = match name {
+            "poll" => module.on(poll_edge),
+            "awaitKeys" => module.on(await_keys),
+            "ensureEventSubscription" => module.on(subscribe),
+            "refreshEventSubscription" => module.on(renew),
+            _ => module,
+        };
+    }
     Ok(module.run())
+}
+
+/// Takes the declarations that concern arrivals and subscriptions.
+fn with_declarations(mut module: Module, declared: Manifest) -> Module {
+    if declared.poll.is_some() {
+        module = module.on(|_, p: Poll| async {
+            Ok(Events { checkpoint: p.checkpoint, ..Events::default() })
+        });
+    }
+    module.declare(|manifest| {
+        manifest.protocol_minor = declared.protocol_minor;
+        manifest.resend_window_seconds = declared.resend_window_seconds;
+        manifest.subscription_scope_keys = declared.subscription_scope_keys;
+        manifest.position_args = declared.position_args;
+        manifest.inbound = declared.inbound;
+        manifest.poll = declared.poll;
+    })
+}
+
+fn arrival(edge: String, key: Option<String>) -> Arrival {
+    let landing = Some(Landing::default());
+    Arrival { edge, key, identity: "book-1".into(), landing, ..Default::default() }
+}
+
+async fn poll_edge(_: Ctx, p: PollEdge) -> Result<Polled> {
+    Ok(Polled { arrivals: vec![arrival(p.edge, p.scope)], cursor: p.cursor, ..Default::default() })
+}
+
+async fn await_keys(_: Ctx, p: AwaitKeys) -> Result<Vec<HeadKey>> {
+    let keys = p.heads.into_iter().map(|head| match &*head.record_id {
+        "shelf" => HeadKey { key: Some(format!("{}:shelf", p.edge)), gone: false },
+        _ => HeadKey { key: None, gone: true },
+    });
+    Ok(keys.collect())
+}
+
+async fn subscribe(_: Ctx, p: EnsureEventSubscription) -> Result<Option<Subscription>> {
+    let before = p.current.into_iter().flat_map(|current| current.events);
+    let names: Vec<_> = p.edge.into_iter().chain(p.events).chain(before).collect();
+    Ok(Some(Subscription {
+        external_id: Some(names.join("+")),
+        secret: Some("s3cret".into()),
+        expires_at: Some("2100-01-01T00:00:00Z".into()),
+    }))
+}
+
+async fn renew(_: Ctx, _: RefreshEventSubscription) -> Result<Option<RefreshedSubscription>> {
+    Ok(Some(RefreshedSubscription { expires_at: Some("2101-01-01T00:00:00Z".into()) }))
+}
+
+#[derive(Deserialize)]
+struct Arrive {
+    arrivals: Vec<Json>,
+    using: Option<String>,
+}
+
+async fn arrive(ctx: Ctx, Arrive { arrivals, using }: Arrive) -> Result<u64> {
+    ctx.arrive(&arrivals, using.as_deref()).await
+}
+
+#[derive(Deserialize)]
+struct Invalidate {
+    plugin: String,
+    args: Option<Fields>,
+}
+
+async fn invalidate(ctx: Ctx, Invalidate { plugin, args }: Invalidate) -> Result<()> {
+    ctx.invalidate_plugin(&plugin, args.as_ref()).await
+}
+
+async fn host(ctx: Ctx, _: Json) -> Result<Value> {
+    Ok(json!({"inboundUrl": ctx.inbound_url(), "hostRelease": ctx.host_release()}))
 }
 
 fn credentials() -> Vec<CredentialSpec> {
@@ -405,6 +497,16 @@ async fn check_inbound(_: Ctx, p: CheckInbound) -> Result<Verdict> {
     Ok(match query.get("answer").map(String::as_str) {
         Some("read") => inbound::reply(200, read),
         Some("text") => inbound::reply(200, &*request.text()),
+        Some("html") => inbound::reply_html(200, request.text()),
+        Some("arrivals") => Verdict::from(Accepted {
+            arrivals: vec![arrival("Books".into(), None)],
+            reply: Some(InboundReply {
+                status: 201,
+                text: Some("ok".into()),
+                ..Default::default()
+            }),
+            ..inbound::accepted([])
+        }),
         Some("nothing") => inbound::reply(204, ()),
         Some("forbidden") => inbound::refused(Some(403)),
         Some("events") => inbound::accepted(events).into(),

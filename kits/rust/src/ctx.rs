@@ -12,6 +12,7 @@ use lf_protocol::methods::{ActionContext, Fields, FileRef, Method};
 use lf_protocol::slots::{CallModel, CostLine, ModelAnswer, OcrText, ReadOcr};
 use lf_protocol::{CredentialKind, CredentialSpec, Manifest, NO_SCOPE, Request};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use crate::decode::decode;
 use crate::door::{Door, Doors, no_host};
@@ -33,6 +34,7 @@ pub(crate) struct Shared {
     kv: Kv,
     emit: Push,
     wake: Push,
+    arrive: Push,
     pub offers: Arc<Offers>,
 }
 
@@ -45,6 +47,7 @@ impl Shared {
             kv: Kv::from_environment(&doors),
             emit: Push { door: doors.of_host("emit"), list: "events" },
             wake: Push { door: doors.of_host("wake"), list: "keys" },
+            arrive: Push { door: doors.of_host("wake"), list: "arrivals" },
             offers: Arc::default(),
             doors,
         }
@@ -57,6 +60,8 @@ pub(crate) struct Call {
     credential: Option<Credential>,
     team: Option<String>,
     cache_scope_id: Option<String>,
+    inbound: Option<Inbound>,
+    host_release: Option<String>,
     shared: Arc<Shared>,
     limits: Option<Arc<Door>>,
     extras: Extras,
@@ -69,6 +74,11 @@ pub(crate) struct Call {
 struct HostLimits {
     url: String,
     ticket: String,
+}
+
+#[derive(Deserialize)]
+struct Inbound {
+    url: String,
 }
 
 impl Call {
@@ -89,6 +99,8 @@ impl Call {
             credential: credential.transpose()?,
             team: team.map(String::from),
             cache_scope_id: scope.map(String::from),
+            inbound: request.inbound.map(|raw| decode(Some("inbound"), raw)).transpose()?,
+            host_release: request.host_release.map(String::from),
             shared: Arc::clone(shared),
             limits: limits.transpose()?.map(to_door),
             extras,
@@ -162,6 +174,16 @@ impl Ctx {
         self.0.cache_scope_id.as_deref()
     }
 
+    /// The URL at which the install's webhooks arrive, if the manifest declares `inbound`.
+    pub fn inbound_url(&self) -> Option<&str> {
+        self.0.inbound.as_ref().map(|inbound| &*inbound.url)
+    }
+
+    /// In a core module, the host's own version.
+    pub fn host_release(&self) -> Option<&str> {
+        self.0.host_release.as_deref()
+    }
+
     /// In a plugin, the fields that the caller has extracted so far. Empty elsewhere.
     pub fn extracted_context(&self) -> &Fields {
         &self.0.extracted_context
@@ -182,10 +204,19 @@ impl Ctx {
         &self.0.shared.kv
     }
 
-    /// Whether there is a host to [emit](Self::emit) to and [wake](Self::wake). If not, both fail
-    /// with the code `host_unavailable`.
+    /// Whether there is a host for [`arrive`](Self::arrive), [`emit`](Self::emit) and
+    /// [`wake`](Self::wake). If not, they fail with the code `host_unavailable`.
     pub fn has_host(&self) -> bool {
         self.0.shared.emit.door.is_some()
+    }
+
+    /// Reports [arrivals](crate::methods::Arrival) on listenable edges, and gives their number.
+    /// Commit the change first. `using` names the connection that they belong to, which a module
+    /// with several connections must give.
+    ///
+    /// Arrivals are resent as [`emit`](Self::emit) resends events, and the host drops the repeats.
+    pub async fn arrive(&self, arrivals: &[impl Serialize], using: Option<&str>) -> Result<u64> {
+        self.0.shared.arrive.send(arrivals, using).await
     }
 
     /// Announces [events](crate::methods::Event), and gives the number of receipts: one for each
@@ -194,7 +225,7 @@ impl Ctx {
     /// A batch that meets a 5xx or a broken connection is sent again for up to 30 s, so an event
     /// without an `idempotency_key` may be delivered twice.
     pub async fn emit(&self, events: &[impl Serialize]) -> Result<u64> {
-        self.0.shared.emit.send(events).await
+        self.0.shared.emit.send(events, None).await
     }
 
     /// Has the host resolve the awaits on these correlation keys again, and gives the number of
@@ -202,7 +233,19 @@ impl Ctx {
     /// resends events.
     pub async fn wake(&self, keys: &[impl AsRef<str>]) -> Result<u64> {
         let keys: Vec<_> = keys.iter().map(AsRef::as_ref).collect();
-        self.0.shared.wake.send(&keys).await
+        self.0.shared.wake.send(&keys, None).await
+    }
+
+    /// Has a host that caches plugins' answers forget those of `plugin`: all of them, or only the
+    /// answer for `args`.
+    pub async fn invalidate_plugin(&self, plugin: &str, args: Option<&Fields>) -> Result<()> {
+        let door = self.0.shared.doors.of_host("plugins");
+        let door = door.ok_or_else(|| no_host("invalidate a plugin at"))?;
+        let params = match args {
+            Some(args) => json!({"plugin": plugin, "args": args}),
+            None => json!({"plugin": plugin}),
+        };
+        door.post(&json!({"method": "plugins.invalidate", "params": params})).await.map(drop)
     }
 
     /// The bytes of a file that the call was given. The file's `url` works only during the call.

@@ -1,8 +1,8 @@
-//! Routes `invokeAction` and `invokePlugin` to the handler that each call names.
+//! Routes `invokeAction`, `invokePlugin` and `poll` to the handler that each call names.
 
 use std::collections::BTreeMap;
 
-use lf_protocol::methods::{ActionContext, Fields};
+use lf_protocol::methods::{ActionContext, Fields, Method, Poll};
 use lf_protocol::{Plugin, empty_params};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -75,4 +75,38 @@ pub(crate) fn plugins(plugins: Vec<(Plugin, Handler)>) -> Handler {
         call.extracted_context = extracted_context.unwrap_or_default();
         handler(call, config)
     })
+}
+
+/// The handlers of `Poll` and of `PollEdge`, which are one method on the wire.
+#[derive(Default)]
+pub(crate) struct Polls {
+    pub of_events: Vec<Handler>,
+    pub of_edges: Vec<Handler>,
+}
+
+#[derive(Deserialize)]
+struct PollCall {
+    edge: Option<IgnoredAny>,
+}
+
+impl Polls {
+    /// The handler of `poll`, if there is one. `is_declared` says whether the manifest has `poll`.
+    pub fn into_handler(mut self, is_declared: bool) -> Result<Option<Handler>, StartError> {
+        if self.of_events.len() > 1 || self.of_edges.len() > 1 {
+            return Err(StartError::DuplicateMethod(Poll::NAME.into()));
+        }
+        let (of_events, of_edges) = match (self.of_events.pop(), self.of_edges.pop()) {
+            (None, None) => return Ok(None),
+            (Some(_), _) if !is_declared => return Err(StartError::UndeclaredPoll),
+            (None, _) if is_declared => return Err(StartError::UnhandledPoll),
+            handlers => handlers,
+        };
+        Ok(Some(Box::new(move |call, params| {
+            let (handler, problem) = match decode::<PollCall>(None, params)?.edge {
+                Some(_) => (&of_edges, "this module polls no edge"),
+                None => (&of_events, "missing; this module polls only edges"),
+            };
+            handler.as_ref().ok_or_else(|| Error::bad_request("edge", problem))?(call, params)
+        })))
+    }
 }

@@ -130,6 +130,12 @@ pub enum StartError {
     /// An action was given two handlers.
     #[error("the action {0:?} already has a handler; remove one")]
     DuplicateAction(String),
+    /// `Poll` has a handler, and the manifest does not say how often to call it.
+    #[error("`Poll` has a handler, so declare `poll`; for polled edges, handle `PollEdge`")]
+    UndeclaredPoll,
+    /// The manifest asks for polls of events, and only edges can be polled.
+    #[error("`poll` is declared, so handle `Poll`; `PollEdge` needs no declaration")]
+    UnhandledPoll,
     /// `PORT` is not a port.
     #[error("PORT is {0:?}; set it to a number up to 65535, or to 0 to pick one")]
     Port(OsString),

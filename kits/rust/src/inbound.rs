@@ -21,7 +21,7 @@ use std::collections::BTreeMap;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use lf_base::json::without_bom;
-use lf_protocol::methods::{Event, InboundRequest, Verdict};
+use lf_protocol::methods::{Arrival, Event, InboundReply, InboundRequest, Verdict};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -97,6 +97,10 @@ fn first_values(encoded: &[u8]) -> BTreeMap<String, String> {
 pub struct Accepted {
     /// The events in it.
     pub events: Vec<Event>,
+    /// The arrivals in it.
+    pub arrivals: Vec<Arrival>,
+    /// What to answer the provider, in place of the host's own answer.
+    pub reply: Option<InboundReply>,
     /// The correlation keys that it wakes.
     pub wake_keys: Vec<String>,
     /// Handed back with the next request.
@@ -106,19 +110,13 @@ pub struct Accepted {
 }
 
 impl From<Accepted> for Verdict {
-    fn from(Accepted { events, wake_keys, checkpoint, delivery_id }: Accepted) -> Self {
-        Self::Accepted {
-            events,
-            arrivals: Vec::new(),
-            reply: None,
-            wake_keys,
-            checkpoint,
-            delivery_id,
-        }
+    fn from(accepted: Accepted) -> Self {
+        let Accepted { events, arrivals, reply, wake_keys, checkpoint, delivery_id } = accepted;
+        Self::Accepted { events, arrivals, reply, wake_keys, checkpoint, delivery_id }
     }
 }
 
-/// Accepts a real delivery. Set other fields with `Accepted { wake_keys, ..accepted(events) }`.
+/// Accepts a real delivery. Set other fields with `Accepted { arrivals, ..accepted([]) }`.
 pub fn accepted(events: impl Into<Vec<Event>>) -> Accepted {
     Accepted { events: events.into(), ..Default::default() }
 }
@@ -137,4 +135,9 @@ pub fn reply(status: u16, body: impl Into<Value>) -> Verdict {
         json => (None, Some(json)),
     };
     Verdict::Reply { status, text, html: None, json }
+}
+
+/// A page of your own, as for a link that a person has followed.
+pub fn reply_html(status: u16, html: impl Into<String>) -> Verdict {
+    Verdict::Reply { status, text: None, html: Some(html.into()), json: None }
 }

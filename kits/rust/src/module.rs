@@ -1,16 +1,21 @@
 //! A module as its author declares it.
 
+use std::any::TypeId;
 use std::future::ready;
 use std::io::{self, Write};
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use lf_protocol::methods::{GetManifest, InvokeAction, InvokePlugin, Method, PluginOutput};
+use lf_protocol::methods::{
+    AwaitKeys, GetManifest, InvokeAction, InvokePlugin, Method, PluginOutput, Poll, PollEdge,
+    RefreshEventSubscription,
+};
 use lf_protocol::slots::{Files, Limiter, LoopGuard, Secrets, Store, Waker};
 use lf_protocol::{Kind, Manifest, Plugin, Slot};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::dispatch::Polls;
 use crate::handler::{Handler, erase};
 use crate::{Ctx, Result, Service, Spec, StartError, dispatch, serve, slots};
 
@@ -37,6 +42,7 @@ pub struct Module {
     handlers: Vec<(String, Handler)>,
     plugins: Vec<(Plugin, Handler)>,
     actions: Vec<(String, Handler)>,
+    polls: Polls,
 }
 
 impl Module {
@@ -102,7 +108,13 @@ impl Module {
 
     fn new(kind: Kind) -> Self {
         let manifest = Manifest { kind: Some(kind), ..Manifest::default() };
-        Self { manifest, handlers: Vec::new(), plugins: Vec::new(), actions: Vec::new() }
+        Self {
+            manifest,
+            handlers: Vec::new(),
+            plugins: Vec::new(),
+            actions: Vec::new(),
+            polls: Polls::default(),
+        }
     }
 
     /// Sets the name that people see, and a sentence or two about the module.
@@ -125,13 +137,20 @@ impl Module {
         self
     }
 
-    /// Handles the protocol method whose params are `M`.
-    pub fn on<M, F>(self, handler: impl Fn(Ctx, M) -> F + Send + Sync + 'static) -> Self
+    /// Handles the protocol method whose params are `M`. [`Poll`] and [`PollEdge`] may each have a
+    /// handler: a `poll` that names an `edge` goes to the second.
+    pub fn on<M, F>(mut self, handler: impl Fn(Ctx, M) -> F + Send + Sync + 'static) -> Self
     where
         M: Method,
         F: Future<Output = Result<M::Output>> + Send + 'static,
     {
-        self.method(M::NAME, handler)
+        let polls = match TypeId::of::<M>() {
+            id if id == TypeId::of::<Poll>() => &mut self.polls.of_events,
+            id if id == TypeId::of::<PollEdge>() => &mut self.polls.of_edges,
+            _ => return self.method(M::NAME, handler),
+        };
+        polls.push(erase(None, handler));
+        self
     }
 
     /// Handles any method, with types of your own. `Box<RawValue>` passes JSON through untouched.
@@ -181,7 +200,10 @@ impl Module {
 
     /// Completes the manifest and checks it, to answer calls without serving them.
     pub fn into_service(self) -> Result<Service, StartError> {
-        let Self { mut manifest, mut handlers, plugins, actions } = self;
+        let Self { mut manifest, mut handlers, plugins, actions, polls } = self;
+        if let Some(handler) = polls.into_handler(manifest.poll.is_some())? {
+            handlers.push((Poll::NAME.into(), handler));
+        }
         if !actions.is_empty() {
             handlers.push((InvokeAction::NAME.into(), dispatch::actions(actions)?));
         }
@@ -192,6 +214,7 @@ impl Module {
         }
         manifest.methods = vec![GetManifest::NAME.into()];
         manifest.methods.extend(handlers.iter().map(|(name, _)| name.clone()));
+        manifest.protocol_minor = manifest.protocol_minor.max(needed_minor(&manifest));
         manifest.check()?;
 
         let answer = manifest.clone();
@@ -223,5 +246,22 @@ impl Module {
                 ExitCode::FAILURE
             }
         }
+    }
+}
+
+/// The first minor whose hosts do all that the manifest relies on. An older host then refuses the
+/// module, where it would otherwise never poll, redact, match or renew.
+fn needed_minor(manifest: &Manifest) -> u32 {
+    let lists = |method: &str| manifest.methods.iter().any(|listed| listed == method);
+    let trims_requests = (manifest.inbound.iter())
+        .any(|inbound| inbound.capture_headers.is_some() || !inbound.redact_fields.is_empty());
+    if trims_requests || (lists(Poll::NAME) && manifest.poll.is_none()) {
+        6
+    } else if lists(AwaitKeys::NAME) {
+        5
+    } else if lists(RefreshEventSubscription::NAME) {
+        4
+    } else {
+        0
     }
 }

@@ -1,4 +1,4 @@
-//! Sends events and wake keys to the host, through its emit and wake doors.
+//! Sends events, arrivals and wake keys to the host, through its emit and wake doors.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -31,14 +31,23 @@ struct Answer {
     accepted: u64,
 }
 
+#[derive(Serialize)]
+struct Body<'a> {
+    #[serde(flatten)]
+    items: BTreeMap<&'a str, &'a [Box<RawValue>]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    using: Option<&'a str>,
+}
+
 impl Push {
-    /// Sends the items in order, and adds up what the door accepted.
-    pub async fn send(&self, items: &[impl Serialize]) -> Result<u64> {
+    /// Sends the items in order, and adds up what the door accepted. Every batch names the
+    /// connection `using`.
+    pub async fn send(&self, items: &[impl Serialize], using: Option<&str>) -> Result<u64> {
         let Self { door, list } = self;
         let door = door.as_ref().ok_or_else(|| no_host(&format!("send {list} to")))?;
         let (mut sent, mut accepted) = (0, 0);
         for batch in self.batches(items)? {
-            let body = BTreeMap::from([(list, &batch)]);
+            let body = Body { items: [(*list, &*batch)].into(), using };
             accepted += send_with_retries(door, &body).await.map_err(|error| {
                 let error = error.data(json!({"sent": sent}));
                 match sent {

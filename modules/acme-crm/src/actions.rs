@@ -5,6 +5,7 @@ use lf_kit::{Ctx, Error, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::arrivals::push_created;
 use crate::events::{announce, new_event_key, wake_thread};
 use crate::records::Records;
 use crate::schema::{Id, NAME, TEXT, Type};
@@ -57,7 +58,8 @@ pub(crate) async fn create_company(ctx: Ctx, records: Records, p: CreateCompany)
     if !request.is_done {
         let fields = Fields::from_iter([(NAME.into(), request.name.clone().into())]);
         records.create_if_absent(id, &fields).await?;
-        announce(&ctx, id, fields, &request.event_key).await;
+        announce(&ctx, id, fields.clone(), &request.event_key).await;
+        push_created(&ctx, id, None, fields).await;
         request.is_done = true;
         records.store.set(&key, json!(request)).await?;
     }
@@ -69,7 +71,8 @@ pub(crate) async fn add_comment(ctx: Ctx, records: Records, p: AddComment) -> Re
     let fields = Fields::from_iter([(TEXT.into(), p.text.into())]);
     let id = records.create(Type::Comment, &fields, Some(company)).await?;
     wake_thread(&ctx, company).await;
-    announce(&ctx, id, fields, &new_event_key()).await;
+    announce(&ctx, id, fields.clone(), &new_event_key()).await;
+    push_created(&ctx, id, Some(company), fields).await;
     Ok(json!({"id": id.to_string()}))
 }
 

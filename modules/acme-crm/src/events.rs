@@ -15,13 +15,8 @@ pub(crate) fn new_event_key() -> String {
     hex::encode(rand::random::<[u8; 16]>())
 }
 
-/// The tag of the event for a new record of this type.
-pub(crate) fn tag(kind: Type) -> String {
-    format!("{}.created", kind.slug())
-}
-
 pub(crate) fn event_type(kind: Type) -> EventType {
-    EventType { tag: tag(kind), position_type: kind.name().into(), r#match: None }
+    EventType { tag: kind.event_tag(), position_type: kind.name().into(), r#match: None }
 }
 
 /// The wake key of the awaits on a company's comments.
@@ -35,8 +30,8 @@ pub(crate) fn created(kind: Type, id: &str, fields: Fields) -> Event {
     Event {
         payload: payload.into(),
         external_id: Some(id.into()),
-        tag: Some(tag(kind)),
-        event_type: Some(tag(kind)),
+        tag: Some(kind.event_tag()),
+        event_type: Some(kind.event_tag()),
         change_type: Some("create".into()),
         record_type: Some(kind.name().into()),
         ..Default::default()

@@ -2,6 +2,7 @@
 //! install's kv, or in memory where there is none.
 
 mod actions;
+mod arrivals;
 mod decks;
 mod events;
 mod reads;
@@ -28,8 +29,8 @@ pub fn module() -> Module {
         .about("Acme CRM", "A small CRM: companies, and comments on them.")
         .declare(|manifest| {
             manifest.supported_triggers = vec!["webhook".into()];
-            manifest.subscribable_events = Type::ALL.map(events::tag).into();
-            manifest.default_subscribed_events = Some(vec![events::tag(Type::Company)]);
+            manifest.subscribable_events = Type::ALL.map(Type::event_tag).into();
+            manifest.default_subscribed_events = Some(vec![Type::Company.event_tag()]);
         })
         .on(|_, _: ListEntryPoints| async { Ok(Type::ALL.map(Type::entry_point).into()) })
         .on(|_, p: Describe| async move { Ok(Type::named(&p.type_id).map(Type::descriptor)) })
@@ -43,10 +44,12 @@ pub fn module() -> Module {
         .on(decks::resolve)
         .on(with_records(&memory, reads::page))
         .on(with_records(&memory, reads::awaited))
+        .on(with_records(&memory, arrivals::await_keys))
+        .on(with_records(&memory, arrivals::poll))
         .on(|_, _: ListEventTypes| async { Ok(Type::ALL.map(events::event_type).into()) })
         .on(with_records(&memory, webhook::ensure))
         .on(with_records(&memory, webhook::remove))
-        .on(webhook::events)
+        .on(webhook::read)
         .on(webhook::wake_keys)
         .action("get_company", with_records(&memory, actions::get_company))
         .action("create_company", with_records(&memory, actions::create_company))

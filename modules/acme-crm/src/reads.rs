@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::events::thread_key;
 use crate::records::{Collection, Records};
-use crate::schema::{ADAPTER_TYPE, COMMENTS, Id, Type};
+use crate::schema::{ADAPTER_TYPE, COMMENTS, Id, THREAD, Type};
 
 /// Small enough that three records show whether a caller follows cursors.
 const PAGE_SIZE: usize = 2;
@@ -65,7 +65,7 @@ pub(crate) async fn page(_: Ctx, records: Records, p: IterateRelatedPage) -> Res
 
 pub(crate) async fn awaited(_: Ctx, records: Records, p: ResolveAwait) -> Result<AwaitStatus> {
     if p.edge != COMMENTS {
-        return Err(Error::bad_request("edge", format!("only {COMMENTS} can be awaited")));
+        return Err(Error::bad_request("edge", format!("only {COMMENTS} is resolved here")));
     }
     let Some((company, _)) = records.find(Type::Company, &p.record_id).await? else {
         return Ok(AwaitStatus::Empty);
@@ -90,7 +90,7 @@ pub(crate) async fn awaited(_: Ctx, records: Records, p: ResolveAwait) -> Result
 /// position is not checked.
 fn collection_for(from: &Position, edge: &str, direction: Direction) -> Option<Collection> {
     match (direction, edge) {
-        (Direction::Outgoing, COMMENTS) => {
+        (Direction::Outgoing, COMMENTS | THREAD) => {
             Id::parse(Type::Company, from.record_id()?).map(Collection::Thread)
         }
         (Direction::Outgoing, "Company") => Some(Collection::All(Type::Company)),

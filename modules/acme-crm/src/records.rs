@@ -85,9 +85,13 @@ impl Records {
         Ok(self.get(id).await?.map(|record| (id, record.fields)))
     }
 
+    /// The last number that was given out, or 0.
+    pub async fn last_number(&self, kind: Type) -> Result<u64> {
+        Ok(self.store.get(&counter(kind)).await?.and_then(|last| last.as_u64()).unwrap_or(0))
+    }
+
     pub async fn was_allocated(&self, id: Id) -> Result<bool> {
-        let last = self.store.get(&counter(id.kind)).await?.and_then(|last| last.as_u64());
-        Ok((1..=last.unwrap_or(0)).contains(&id.number))
+        Ok((1..=self.last_number(id.kind).await?).contains(&id.number))
     }
 
     pub async fn ids(&self, of: Collection, after: Option<Id>, limit: usize) -> Result<Vec<Id>> {

@@ -3,14 +3,24 @@
 use std::fmt;
 
 use lf_kit::methods::{
-    Cardinality, EntryPoint, FieldDescriptor, FieldKind, Fields, Reference, TypeDescriptor,
+    Cardinality, EdgeDelivery, EntryPoint, FieldDescriptor, FieldKind, Fields, Reference,
+    TypeDescriptor,
 };
 use lf_kit::{Error, Result};
 
 pub(crate) const ADAPTER_TYPE: &str = "acme_crm";
 
-/// The edge from a company to its comments.
+/// The edge from a company to its comments, which is awaited through `resolveAwait`.
 pub(crate) const COMMENTS: &str = "Comments";
+
+/// The listenable edge to the same comments, whose arrivals are pushed.
+pub(crate) const THREAD: &str = "Thread";
+
+/// The listenable edge to what is said of a company elsewhere, whose arrivals come by webhook.
+pub(crate) const MENTIONS: &str = "Mentions";
+
+/// The time between polls of the root edge to all comments.
+const POLL_SECONDS: u32 = 5;
 
 pub(crate) const NAME: &str = "Name";
 pub(crate) const TEXT: &str = "Text";
@@ -55,6 +65,11 @@ impl Type {
         self.name().to_lowercase()
     }
 
+    /// The tag of the event for a new record of this type.
+    pub fn event_tag(self) -> String {
+        format!("{}.created", self.slug())
+    }
+
     fn fields(self) -> &'static [Field] {
         match self {
             Self::Company => &[
@@ -89,13 +104,19 @@ impl Type {
     }
 
     /// Only companies are listed and created at the root; a comment is reached through its company.
+    /// New companies are pushed to the host, and new comments are polled for.
     pub fn entry_point(self) -> EntryPoint {
+        let is_polled = self == Self::Comment;
         EntryPoint {
             type_id: self.name().into(),
             display_name: self.name().into(),
             writable: self == Self::Company,
             readable: self == Self::Company,
             fires: true,
+            fires_on: vec![self.event_tag()],
+            listenable: true,
+            delivery: is_polled.then_some(EdgeDelivery::Polled),
+            poll_every_seconds: is_polled.then(|| POLL_SECONDS.into()),
             ..Default::default()
         }
     }
@@ -110,27 +131,46 @@ impl Type {
             description: Some(field.description.into()),
             ..Default::default()
         };
-        let comments = (self == Self::Company).then(|| Reference {
-            field_id: COMMENTS.into(),
-            name: COMMENTS.into(),
-            target_type_id: Self::Comment.name().into(),
-            cardinality: Cardinality::Many,
-            writable: true,
-            awaitable: true,
-            watchable: true,
-            resolves_empty: true,
-            description: Some("Its comments, in the order they were made.".into()),
-            ..Default::default()
-        });
         TypeDescriptor {
             type_id: self.name().into(),
             display_name: self.name().into(),
             fields: self.fields().iter().map(field).collect(),
-            references: comments.into_iter().collect(),
+            references: if self == Self::Company { company_edges() } else { Vec::new() },
             deletable: true,
             description: None,
         }
     }
+}
+
+fn company_edges() -> Vec<Reference> {
+    let edge = |name: &str, description: &str| Reference {
+        field_id: name.into(),
+        name: name.into(),
+        target_type_id: Type::Comment.name().into(),
+        cardinality: Cardinality::Many,
+        description: Some(description.into()),
+        ..Default::default()
+    };
+    vec![
+        Reference {
+            writable: true,
+            awaitable: true,
+            watchable: true,
+            resolves_empty: true,
+            ..edge(COMMENTS, "Its comments, in the order they were made.")
+        },
+        Reference {
+            listenable: true,
+            extra: Fields::from_iter([("sequenced".into(), "chronological".into())]),
+            ..edge(THREAD, "The same comments, reported as arrivals.")
+        },
+        Reference {
+            listenable: true,
+            readable: false,
+            delivery: Some(EdgeDelivery::Connection),
+            ..edge(MENTIONS, "What is said of it elsewhere. The CRM stores none.")
+        },
+    ]
 }
 
 /// A record's id, such as `company-1`. Numbers start at 1 and are never used twice.

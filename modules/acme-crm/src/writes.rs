@@ -6,6 +6,7 @@ use lf_kit::methods::{
 };
 use lf_kit::{Ctx, Error, Result};
 
+use crate::arrivals::{push_created, push_gone};
 use crate::decks;
 use crate::events::{announce, new_event_key, wake_thread};
 use crate::records::{Collection, Records};
@@ -37,6 +38,7 @@ pub(crate) async fn create(ctx: Ctx, records: Records, mut p: CreateRecord) -> R
         wake_thread(&ctx, company).await;
     }
     announce(&ctx, id, p.fields.clone(), &new_event_key()).await;
+    push_created(&ctx, id, company, p.fields.clone()).await;
     let association = match (company, &*p.parent_links) {
         (Some(_), _) => Some(Association::Made),
         (None, []) => None,
@@ -72,6 +74,7 @@ pub(crate) async fn delete(ctx: Ctx, records: Records, p: DeleteRecord) -> Resul
         records.delete(id).await?;
         if id.kind == Type::Company {
             wake_thread(&ctx, id).await;
+            push_gone(&ctx, id).await;
         }
     }
     Ok(Deleted::default())

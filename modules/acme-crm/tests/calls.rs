@@ -68,6 +68,8 @@ fn ids(related: &Value) -> Vec<&str> {
 async fn the_catalog_describes_what_it_lists() {
     let crm = Crm::with_companies(&[]).await;
     for entry in crm.call("listEntryPoints", json!({})).await.as_array().unwrap() {
+        let slug = entry["typeId"].as_str().unwrap().to_lowercase();
+        assert_eq!(entry["firesOn"], json!([format!("{slug}.created")]));
         assert_eq!(
             crm.call("describe", json!({"typeId": entry["typeId"]})).await["deletable"],
             true
@@ -241,4 +243,29 @@ async fn a_delivery_gives_events_and_keys() {
     for raw in [json!("text"), json!({"companies": [{"Name": "No id"}]})] {
         crm.refuses("preprocessInbound", json!({"raw": raw}), "raw").await;
     }
+}
+
+#[tokio::test]
+async fn polls_report_each_new_comment_once_and_catch_up() {
+    let crm = Crm::with_companies(&["Vireo"]).await;
+    let poll = |cursor: &Value| crm.call("poll", json!({"edge": "Comment", "cursor": cursor}));
+    crm.comment("company-1", "old").await;
+    let mut answer = poll(&Value::Null).await;
+    assert_eq!(answer["arrivals"], json!([]));
+    for _ in 0..101 {
+        crm.comment("company-1", "new").await;
+    }
+    crm.call("deleteRecord", record("comment-2")).await;
+    for (count, has_more) in [(99, true), (1, false), (0, false)] {
+        answer = poll(&answer["cursor"]).await;
+        assert_eq!(answer["arrivals"].as_array().unwrap().len(), count);
+        assert_eq!(answer["pollAgainAt"].is_string(), has_more);
+    }
+
+    // The last poll came between the numbering of this comment and its storing.
+    let late = poll(&json!({"last": 102, "missing": [7]})).await;
+    assert_eq!(late["arrivals"][0]["identity"], "comment-7");
+    crm.refuses("poll", json!({"edge": "Comment", "cursor": "next"}), "cursor").await;
+    crm.refuses("poll", json!({"edge": "Thread"}), "edge").await;
+    crm.refuses("poll", json!({"checkpoint": 1}), "edge").await;
 }

@@ -24,7 +24,7 @@ pub use self::writes::*;
 pub use crate::wire::Fields;
 
 /// The params of a method, which know its name and the type of its result.
-pub trait Method: Serialize + DeserializeOwned {
+pub trait Method: 'static + Serialize + DeserializeOwned {
     /// The method's name in a request.
     const NAME: &'static str;
     /// Its result.

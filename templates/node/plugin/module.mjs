@@ -12,6 +12,7 @@ export default defineModule({
           description: "Greets someone by name.",
           argTypes: { name: "text" },
           requiredArgs: ["name"],
+          output: { kind: "value", type: "text" },
         },
         run: ({ name }) => ({ text: `Hello, ${name}!` }),
       },

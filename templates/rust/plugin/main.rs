@@ -7,7 +7,10 @@ use lf_kit::{Ctx, Module, Result, Spec};
 
 fn main() -> ExitCode {
     Module::plugins("my_module", "@local/my_module")
-        .plugin(Spec::new("greet", "Greets someone by name.").required("name", "text"), greet)
+        .plugin(
+            Spec::new("greet", "Greets someone by name.").required("name", "text").returns("text"),
+            greet,
+        )
         .run()
 }
 

@@ -12,9 +12,9 @@ use super::files::{open, upload};
 use super::mock::{Mock, reply};
 use super::push::claim;
 use super::specimen::{Direct, on_port};
-use crate::harness::{Process, Project, assert_mentions, eventually, in_parallel};
+use crate::harness::{Host, Process, Project, assert_mentions, eventually, in_parallel};
 
-fn company(name: &str) -> Value {
+pub fn company(name: &str) -> Value {
     json!({"recordType": "Company", "fields": {"Name": name}})
 }
 
@@ -106,9 +106,12 @@ fn a_write_stands_when_the_host_refuses_to_learn_of_it() {
 
     let said = door.bodies();
     assert_eq!(said[0]["events"][0]["payload"], json!({"id": "company-1", "Name": "Vireo"}));
-    assert_eq!(said[1], json!({"keys": ["thread:company-1"]}));
+    assert_mentions(&said, &[r#"{"keys":["thread:company-1"]}"#, r#""gone":true"#]);
     process.signal(SIGTERM);
-    assert_mentions(process.wait().exits(0).stderr, &["not announced", "not woken"]);
+    assert_mentions(
+        process.wait().exits(0).stderr,
+        &["not announced", "not woken", "not reported"],
+    );
 }
 
 #[test]
@@ -150,18 +153,23 @@ fn its_kv_tells_how_to_send_it_a_webhook() {
     let project = Project::new().bundled().config("listens: {welcome: {module: acme_crm}}");
     let host = project.up();
     eventually("it is subscribed", || host.status()["webhooks"][0]["state"] == "subscribed");
+    let body = json!({"companies": [{"id": "company-3", "Name": "Larch Bio"}]});
+    deliver(&project, &host, "webhook", &body);
+    assert_eq!(claim(&host, "welcome")[0]["event"]["payload"]["Name"], "Larch Bio");
+}
+
+/// Signs `body`, and posts it to the webhook whose URL and secret are under `prefix` in the kv.
+pub fn deliver(project: &Project, host: &Host, prefix: &str, body: &Value) {
     let [url, secret] = ["url", "secret"].map(|key| {
-        let held = project.lf(&format!("kv get acme_crm webhook/{key}")).exits(0).json();
+        let held = project.lf(&format!("kv get acme_crm {prefix}/{key}")).exits(0).json();
         held.as_str().unwrap().to_owned()
     });
-
-    let body = json!({"companies": [{"id": "company-3", "Name": "Larch Bio"}]}).to_string();
+    let body = body.to_string();
     let mac = Hmac::<Sha256>::new_from_slice(secret.as_bytes()).unwrap().chain_update(&body);
     let signature = hex::encode(mac.finalize().into_bytes());
     let head = format!("content-length: {}\r\nx-listen-fire-signature: {signature}", body.len());
     let path = &url[url.find("/api/").unwrap()..];
     host.tcp.with_token(None).begin("POST", path, &head).write(body).response().expect(200);
-    assert_eq!(claim(&host, "welcome")[0]["event"]["payload"]["Name"], "Larch Bio");
 }
 
 #[test]

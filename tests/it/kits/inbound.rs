@@ -46,7 +46,13 @@ pub fn each_answer_is_built(kit: Kit) {
         "outcome": "accepted", "events": events,
         "wakeKeys": ["thread:1"], "checkpoint": 0, "deliveryId": "d1",
     });
+    let arrivals = json!({
+        "outcome": "accepted", "events": [], "reply": {"status": 201, "text": "ok"},
+        "arrivals": [{"edge": "Books", "identity": "book-1", "landing": {"fields": {}}}],
+    });
     for (query, verdict) in [
+        ("answer=arrivals", arrivals),
+        ("answer=html", json!({"outcome": "reply", "status": 200, "html": "[1]"})),
         ("answer=events", json!({"outcome": "accepted", "events": events})),
         ("answer=everything", everything),
         ("", json!({"outcome": "refused"})),

@@ -15,7 +15,7 @@ fn accept(seen: &[Seen]) -> String {
     reply(202, &[], json!({"accepted": items(seen.last().unwrap()).len()}))
 }
 
-fn behind(door: &Mock, kit: Kit) -> Served {
+pub fn behind(door: &Mock, kit: Kit) -> Served {
     kit.serve(&[("LF_HOST_URL", &door.url), ("LF_HOST_TOKEN", "t0ken")])
 }
 

@@ -86,6 +86,7 @@ pub fn the_manifest_is_derived(kit: Kit) {
     assert_eq!(manifest["settings"][0]["name"], "base");
     assert_eq!(manifest["plugins"]["package"], "@lf/specimen");
     assert_eq!(manifest["plugins"]["plugins"][0]["spec"]["requiredArgs"], json!(["name"]));
+    assert_eq!(manifest["plugins"]["plugins"][0]["spec"]["output"]["type"], "text");
     assert_ne!(manifest["hostLimits"], true);
     assert_mentions(&manifest["methods"], &["manifest", "describe", "invokePlugin", "increment"]);
     assert_omits(&manifest["methods"], &["poll"]);

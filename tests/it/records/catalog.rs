@@ -115,6 +115,44 @@ fn the_command_reads_as_a_page() {
 }
 
 #[test]
+fn listenable_edges_and_the_later_kinds_of_field_are_shown() {
+    let root = json!({
+        "typeId": "t_order", "displayName": "Order", "collectionName": "Orders", "listenable": true,
+        "delivery": "polled", "pollEverySeconds": 0.5, "identity": ["Id"], "sequenced": "arrival",
+        "bounded": false, "boundedBy": ["Day"], "fires": true, "firesOn": ["order.paid"],
+    });
+    let fields = json!([
+        {"fieldId": "Query", "displayName": "Query", "kind": "owned", "owned": {"name": "jql"}},
+        {"fieldId": "Last", "displayName": "Last", "kind": "record", "mayBeAbsent": true,
+         "record": {"typeId": "t_order"}},
+    ]);
+    let edges = json!([
+        {"fieldId": "Lines", "targetTypeId": "t_order", "listenable": true, "delivery": "scope",
+         "scopedBy": "Orders", "carries": ["Orders"], "version": ["At"], "capability": {"a": 1.50}},
+        {"fieldId": "Notes", "targetTypeId": "t_order", "listenable": true, "bounded": false},
+    ]);
+    let (shop, mut entry) = (Shop::new(json!({})), root.clone());
+    entry["fields"] = "a key of the module's own".into();
+    let mut order = descriptor("t_order", "Order", fields.clone());
+    order["references"] = edges.clone();
+    shop.on("listEntryPoints", move |_, _| ok(json!([entry])));
+    shop.on("describe", move |_, _| ok(&order));
+    let project = shop.project("");
+
+    let shown = project.lf("catalog shop --json").exits(0).json()["types"][0].take();
+    let members = [(&fields, &shown["fields"]), (&edges, &shown["edges"])];
+    let members = members.iter().flat_map(|(given, shown)| [0, 1].map(|n| (&given[n], &shown[n])));
+    for (given, shown) in members.chain([(&root, &shown)]) {
+        for (key, value) in given.as_object().unwrap() {
+            assert_eq!(&shown[key], value, "{key}");
+        }
+    }
+    let page = project.lf("catalog shop").exits(0).stdout;
+    assert_mentions(&page, &["listenable as Orders (polled every 0.5s)", "webhook per Orders"]);
+    assert_mentions(&page, &["(pushed), endless", "owned (jql)", "record (Order)", "be absent"]);
+}
+
+#[test]
 fn without_a_name_every_module_is_shown_though_one_fails() {
     let project = Project::new().bundled().rogue("broken", &["warn=no database", "exit=1"]);
     let shown = || {

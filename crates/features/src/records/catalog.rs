@@ -38,13 +38,15 @@ pub async fn catalog(caller: &Caller) -> Result<Catalog, CallError> {
     })
 }
 
-fn catalog_type((entry, descriptor): (EntryPoint, Option<TypeDescriptor>)) -> CatalogType {
+fn catalog_type((mut entry, descriptor): (EntryPoint, Option<TypeDescriptor>)) -> CatalogType {
     let TypeDescriptor { mut fields, mut references, deletable, description, .. } =
         descriptor.unwrap_or_default();
     fields.retain(|field| !matches!(field.kind, FieldKind::Other(_)));
     for edge in references.iter_mut().filter(|edge| edge.name.is_empty()) {
         edge.name.clone_from(&edge.field_id);
     }
+    // An entry point's own keys of these names would appear twice in the JSON.
+    entry.extra.retain(|key, _| !["deletable", "fields", "edges"].contains(&key.as_str()));
     CatalogType {
         type_id: entry.type_id,
         display_name: entry.display_name,
@@ -53,9 +55,14 @@ fn catalog_type((entry, descriptor): (EntryPoint, Option<TypeDescriptor>)) -> Ca
         readable: entry.readable,
         writable: entry.writable,
         fires: entry.fires,
+        fires_on: entry.fires_on,
+        listenable: entry.listenable,
+        delivery: entry.delivery,
+        poll_every_seconds: entry.poll_every_seconds,
         deletable,
         fields,
         edges: references,
+        extra: entry.extra,
     }
 }
 

@@ -1,4 +1,7 @@
-use lf_kit::methods::{Describe, Events, GetManifest, PluginOutput, Poll};
+use std::time::Duration;
+
+use lf_kit::methods::{Describe, Events, GetManifest, PluginOutput, Poll, PollEdge, Polled};
+use lf_kit::protocol::PollSchedule;
 use lf_kit::{Module, Spec};
 use serde_json::{Value, json};
 
@@ -13,7 +16,11 @@ fn a_module_that_breaks_the_rules_does_not_start() {
     let adapter = || Module::adapter("crm");
     let describe = |_, _: Describe| async { Ok(None) };
     let act = |_, (): ()| async { Ok(()) };
+    let poll_edge = |_, _: PollEdge| async { Ok(Polled::default()) };
+    let schedule = Some(PollSchedule { interval: Duration::from_secs(60) });
     for (module, named) in [
+        (adapter().on(poll_edge).on(poll_edge), "\"poll\" already"),
+        (adapter().on(poll_edge).declare(|manifest| manifest.poll = schedule), "handle `Poll`"),
         (Module::adapter("My CRM"), "adapterType"),
         (adapter().on(|_, _: Poll| async { Ok(Events::default()) }), "declare `poll`"),
         (adapter().on(describe).on(describe), "\"describe\" already"),
