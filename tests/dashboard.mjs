@@ -1,24 +1,11 @@
 // Uses the dashboard in Chromium, by keyboard. tests/it/dashboard.rs gives it a host.
 
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
-import { createRequire } from "node:module";
+import { browser, page } from "./chromium.mjs";
 
-const { chromium } = createRequire(import.meta.url)("playwright-core");
 const [link, token, markup] = process.argv.slice(2);
 const { origin } = new URL(link);
 
-const executablePath = execFileSync("sh", ["-c", "command -v chromium"], {
-  encoding: "utf8",
-}).trim();
-const args = [
-  "--disable-gpu",
-  "--disable-quic",
-  "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-];
-const browser = await chromium.launch({ executablePath, args });
-const page = await browser.newPage();
-page.setDefaultTimeout(45_000);
 const [requests, pageErrors] = [[], []];
 page.on("request", (request) => requests.push(request.url().split("#")[0]));
 page.on("pageerror", (error) => pageErrors.push(error.message));

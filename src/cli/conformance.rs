@@ -61,7 +61,7 @@ pub struct Args {
     #[arg(long, requires = "scratch_type", value_name = "JSON")]
     #[arg(value_parser = json_arg::parse::<Fields>)]
     scratch_fields: Option<Fields>,
-    /// A webhook body, for `preprocessInbound` and `wakeKeys`
+    /// A webhook body, for `preprocessInbound`, `checkInbound` and `wakeKeys`
     #[arg(long, value_parser = json_arg::parse::<Value>, value_name = "JSON")]
     sample_delivery: Option<Value>,
     /// Run these plugins with these arguments, as in '{"slugify": {"text": "A b"}}'

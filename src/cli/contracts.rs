@@ -14,7 +14,7 @@ use super::ui;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  lf contracts --json")]
 pub struct Args {
-    /// Print a list of `{name, covers, writes, reads, deprecated}` as JSON
+    /// Print a list of `{name, covers, writes, reads, deprecated, minors?}` as JSON
     #[arg(long)]
     json: bool,
 }
@@ -24,10 +24,14 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     if args.json {
         return ui::print_json(&contracts);
     }
-    let rows = contracts.into_iter().map(|Contract { name, covers, writes, reads, deprecated }| {
-        [name.into(), writes, reads.join(", "), deprecated.join(", "), covers.into()]
-    });
-    ui::print(ui::table(["CONTRACT", "WRITES", "READS", "DEPRECATED", "COVERS"], rows))
+    let rows = contracts.into_iter().map(
+        |Contract { name, covers, writes, reads, deprecated, .. }| {
+            [name.into(), writes, reads.join(", "), deprecated.join(", "), covers.into()]
+        },
+    );
+    ui::print(ui::table(["CONTRACT", "WRITES", "READS", "DEPRECATED", "COVERS"], rows))?;
+    let rows = minors().into_iter().map(|Minor { version, asks }| [version, asks.into()]);
+    ui::print(format_args!("\n{}", ui::table(["MINOR", "WHAT IT ASKS OF A HOST"], rows)))
 }
 
 #[derive(Serialize)]
@@ -38,16 +42,44 @@ struct Contract {
     reads: Vec<String>,
     /// The versions that are still read, but that a later release will refuse.
     deprecated: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    minors: Vec<Minor>,
+}
+
+/// A minor version of the adapter protocol.
+#[derive(Serialize)]
+struct Minor {
+    version: String,
+    asks: &'static str,
+}
+
+fn minors() -> Vec<Minor> {
+    // The length makes a new minor fail to compile until it is described.
+    const ASKS: [&str; LATEST_MINOR as usize + 1] = [
+        "Call the methods that a manifest lists, and serve what it declares",
+        "Nothing more",
+        "Nothing more",
+        "Give a polled event that has no type to the listen that polled it",
+        "Refresh a subscription before it expires",
+        "Accept arrivals, and land awaits on them by their keys",
+        "Turn arrivals into receipts, poll and subscribe for an edge, and replay a kept request",
+        "Poll early when a module asks, and pass on who caused an arrival",
+        "Tell a core module the host's release in each request",
+        "Pass on whether an arrival's actor is proven",
+        "Serve the plugins door, and leave the methods about actors to applications",
+    ];
+    let minor = |(minor, asks)| Minor { version: format!("{PROTOCOL_VERSION}.{minor}"), asks };
+    ASKS.into_iter().enumerate().map(minor).collect()
 }
 
 /// `docs/contracts.md` has the same table, and a test keeps the two equal.
 #[rustfmt::skip]
 fn all() -> Vec<Contract> {
-    let minors = (0..=LATEST_MINOR).map(|minor| format!("{PROTOCOL_VERSION}.{minor}"));
+    let versions = minors().into_iter().map(|minor| minor.version);
     let schema = lf_sqlite_store::SCHEMA_VERSION;
     let (store, limiter) = (lf_postgres::STORE_SCHEMA_VERSION, lf_postgres::LIMITER_SCHEMA_VERSION);
     vec![
-        row("adapter-protocol", "Manifests, and calls to modules", PROTOCOL_VERSION).reads(minors),
+        Contract { minors: minors(), ..row("adapter-protocol", "Manifests, and calls to modules", PROTOCOL_VERSION).reads(versions) },
         row("store-slot", "What a store module answers", STORE_VERSION),
         row("recordings", "Recorded runs, for replay", recording::WRITE_VERSION).reads(recording::READ_VERSIONS),
         row("connector-manifest", "A connector's actions and triggers", lf_config::MANIFEST_FORMAT),
@@ -71,7 +103,14 @@ fn all() -> Vec<Contract> {
 /// A contract that reads just the version that it writes.
 fn row(name: &'static str, covers: &'static str, version: impl Display) -> Contract {
     let writes = version.to_string();
-    Contract { name, covers, reads: vec![writes.clone()], writes, deprecated: Vec::new() }
+    Contract {
+        name,
+        covers,
+        reads: vec![writes.clone()],
+        writes,
+        deprecated: Vec::new(),
+        minors: Vec::new(),
+    }
 }
 
 impl Contract {

@@ -48,7 +48,7 @@ enum Operation {
     Show {
         /// The delivery's id
         id: String,
-        /// Write only the body, byte for byte as it arrived
+        /// Write only the body, byte for byte as it was kept
         #[arg(long, conflicts_with = "json")]
         body: bool,
     },

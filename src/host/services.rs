@@ -11,7 +11,8 @@ use lf_call::modules::{HostInfo, Supervisor};
 use lf_call::path::{CallPath, Pipeline};
 use lf_call::runs::Runs;
 use lf_call::slots::{BundledStore, Slots};
-use lf_config::Project;
+use lf_config::{Project, SlotBackend};
+use lf_protocol::Slot;
 use lf_protocol::slots::Store;
 use lf_supervisor::logs::LogBuffer;
 use tokio_util::sync::CancellationToken;
@@ -73,6 +74,7 @@ impl Services {
             files: Arc::new(FileStore::new(Arc::clone(&slots), project)),
             limits: Arc::new(Limits::new(
                 Arc::clone(&slots.limiter),
+                matches!(project.core.get(&Slot::Limiter), Some(SlotBackend::Bundled { .. })),
                 team,
                 &project.location.state_dir,
             )?),

@@ -15,6 +15,7 @@ mod extract;
 mod handlers;
 mod listeners;
 mod load;
+mod members;
 mod openapi;
 mod response;
 mod router;

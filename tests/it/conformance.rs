@@ -1,5 +1,6 @@
 //! `lf conformance`.
 
+mod current;
 mod defects;
 mod hosted;
 mod proxy;
@@ -24,6 +25,14 @@ fn project() -> Project {
 fn named<'a>(report: &'a Value, status: &str) -> Vec<&'a str> {
     let lines = report.as_array().unwrap().iter().filter(|line| line["status"] == status);
     lines.map(|line| line["name"].as_str().unwrap()).collect()
+}
+
+/// Asserts that the only checks which were skipped are of what `@lf/acme-crm` does not have.
+#[track_caller]
+fn assert_all_ran(report: &Value) {
+    let lacking =
+        ["listenable-edges", "await-keys", "edge-poll", "edge-subscription", "check-inbound"];
+    assert!(named(report, "SKIP").iter().all(|name| lacking.contains(name)), "{report:#}");
 }
 
 /// Pushes to a conformance run's mock host as `acme_crm`, and returns the status.

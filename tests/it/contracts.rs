@@ -12,21 +12,26 @@ fn cells(line: &str, separator: &str) -> Vec<String> {
 #[test]
 fn the_manuals_table_is_what_the_command_prints() {
     let page = std::fs::read_to_string(repository("docs/contracts.md")).unwrap();
-    let table = page.lines().skip_while(|line| !line.starts_with("|---")).skip(1);
-    let documented: Vec<_> =
-        table.take_while(|line| !line.is_empty()).map(|line| cells(line, "|")).collect();
+    let tables = page.split("\n\n").filter(|block| block.starts_with('|'));
+    let rows = |table: &str| Vec::from_iter(table.lines().skip(2).map(|line| cells(line, "|")));
+    let [documented, minors, ..] = &Vec::from_iter(tables.map(rows))[..] else { panic!() };
     let folder = Project::in_folder("empty");
 
     let printed = folder.lf("contracts").exits(0).stdout;
-    let printed: Vec<_> = printed.lines().skip(1).map(|line| cells(line, "  ")).collect();
-    assert_eq!(documented, printed, "docs/contracts.md (left) differs from `lf contracts`");
+    let rows = |table: &str| Vec::from_iter(table.lines().skip(1).map(|line| cells(line, "  ")));
+    let printed = Vec::from_iter(printed.split("\n\n").map(rows));
+    let differs = "docs/contracts.md (left) differs from `lf contracts`";
+    assert_eq!([documented.clone(), minors.clone()], &printed[..], "{differs}");
 
     let list = |cell: &str| cells(cell.trim_matches('-'), ",");
     let as_json = documented.iter().map(|row| {
         json!({"name": row[0], "writes": row[1], "reads": list(&row[2]),
             "deprecated": list(&row[3]), "covers": row[4]})
     });
-    assert_eq!(folder.lf("contracts --json").exits(0).json(), as_json.collect::<Value>());
+    let mut as_json: Value = as_json.collect();
+    as_json[0]["minors"] =
+        minors.iter().map(|row| json!({"version": row[0], "asks": row[1]})).collect();
+    assert_eq!(folder.lf("contracts --json").exits(0).json(), as_json);
 }
 
 #[test]

@@ -99,6 +99,16 @@ fn a_started_limiter_is_opened_again_after_every_restart() {
 }
 
 #[test]
+fn a_limiter_that_is_a_module_is_never_named_a_bucket_twice() {
+    let spy = Spy::limiter();
+    let limits = ["1h", "1m"].map(|per| json!({"scope": "module", "calls": 2, "per": per}));
+    let project = spy.project(&[]).declaring("shop", json!({"limits": limits}));
+    project.up().inspect("shop");
+    let limits = &Spy::requests(&project, "limiter.acquire")[0]["params"]["limits"];
+    assert_ne!(limits[0]["key"], limits[1]["key"]);
+}
+
+#[test]
 fn a_remote_store_is_opened_again_after_it_restarts_unseen() {
     let spy = Spy::store();
     let project = Project::new().secrets("db: {module: spy, token: the-store-secret, zone: west}");

@@ -29,6 +29,7 @@ mod dashboard;
 mod descendants;
 mod descriptions;
 mod dispatched;
+mod door_refusals;
 mod durability;
 mod environment;
 mod event_commands;

@@ -50,3 +50,22 @@ fn the_latest_known_minor_and_unknown_keys_are_accepted() {
     let project = with_manifest(&json!({"protocolMinor": 3, "mascot": "owl"}));
     assert_eq!(project.up().call("shop", "manifest", json!({})).result()["mascot"], "owl");
 }
+
+#[test]
+fn a_later_minor_is_refused_by_the_modules_name_wherever_it_runs() {
+    let step = r#"manifest={"protocolMinor":11}"#;
+    let core = r#"manifest={"protocolMinor":11,"kind":"core","slot":"limiter"}"#;
+    let remote = Project::new();
+    let process = remote.standalone_rogue("shop", &[step], &[("PORT", "0")]);
+    let url = format!("url: http://127.0.0.1:{}", process.line_after("listening "));
+    for project in [
+        Project::new().rogue("shop", &[step]),
+        remote.module("shop", &url),
+        Project::new().config("core: {limiter: shop}").rogue_with("shop", &[core], "kind: core"),
+    ] {
+        let report = project.lf("conformance shop").exits(1).stdout;
+        assert_mentions(report, &["`shop` to speak adapter protocol 2.0 to 2.10", "2.11"]);
+        let up = project.spawn("up");
+        assert_mentions(up.logged("2.11"), &["shop", "2.0 to 2.10"]);
+    }
+}

@@ -307,3 +307,52 @@ fn a_file_that_cannot_be_written_is_said_and_the_run_is_kept() {
     assert_mentions(refused.body, &["/dev/full"]);
     assert_eq!(stop(&host.process).0, 1);
 }
+
+#[test]
+fn the_methods_by_edge_replay_and_no_webhook_key_is_recorded() {
+    let url = "https://hooks.invalid/a";
+    let arrival = json!({"edge": "Tickets", "identity": "1", "landing": {"fields": {"n": 1}}});
+    let request = json!({"method": "POST", "path": "/", "headers": {}, "body": ""});
+    let edge = json!({"fieldId": "Replies", "targetTypeId": "Ticket", "listenable": true, "delivery": "scope"});
+    #[rustfmt::skip]
+    let calls = [
+        ("listEntryPoints", json!({}), json!([{"typeId": "Ticket", "displayName": "Ticket", "listenable": true}])),
+        ("describe", json!({"typeId": "Ticket"}), json!({"typeId": "Ticket", "displayName": "Ticket", "fields": [], "references": [edge]})),
+        ("poll", json!({"edge": "Tickets", "cursor": 1}), json!({"arrivals": [arrival], "cursor": 2})),
+        ("awaitKeys", json!({"edge": "Replies", "heads": [{"recordId": "1"}]}), json!([{"key": "t:1"}])),
+        ("ensureEventSubscription", json!({"edge": "Replies", "callbackUrl": url}), json!({"secret": "[secret]"})),
+        ("refreshEventSubscription", json!({"edge": "Replies", "externalId": "s"}), json!({"expiresAt": "2999-01-01T00:00:00Z"})),
+        ("checkInbound", json!({"request": request, "secret": "[secret]"}), json!({"outcome": "refused"})),
+    ];
+    let manifest = json!({
+        "methods": calls.each_ref().map(|call| call.0),
+        "inbound": {"providerKey": "desk", "scheme": "module"},
+    });
+    let project = Project::new().declaring("desk", manifest);
+    let with_key = |method: &str, json: &Value| -> Value {
+        let key = format!("s3cret-of-{method}");
+        serde_json::from_str(&json.to_string().replace("[secret]", &key)).unwrap()
+    };
+    for (method, _, result) in &calls {
+        let answer = json!({"ok": true, "result": with_key(method, result)});
+        project.rogues.script("desk", method, answer);
+    }
+    let catalog = |host: &Host| host.request("GET", "/v1/modules/desk/catalog", "").expect(200);
+    let host = recording_host(&project);
+    let live = catalog(&host).json()["types"].take();
+    for (method, params, result) in &calls {
+        let answer = host.call("desk", method, with_key(method, params)).result();
+        assert_eq!(answer, with_key(method, result));
+    }
+    stop(&host.process);
+    assert_omits(project.read("runs.jsonl"), &["s3cret"]);
+    assert_eq!(lines(&project)[0]["version"], 3);
+
+    let project = project.module("desk", "replay: ../../runs.jsonl");
+    let host = project.up();
+    assert_eq!(live[0]["edges"][0]["listenable"], true);
+    assert_eq!(catalog(&host).json()["types"], live);
+    for (method, params, result) in calls {
+        assert_eq!(host.call("desk", method, params).result(), result);
+    }
+}

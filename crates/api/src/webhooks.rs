@@ -42,7 +42,8 @@ pub struct WebhookDelivery {
     /// Why the delivery was refused, or why the last attempt to read it failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
-    /// The body as it arrived, in base64. Only a kept delivery that was looked up has it.
+    /// The body in base64, less the manifest's `redactFields`. Only a kept delivery that was looked
+    /// up has it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub body: Option<String>,
 }

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use crate::installs::{self, Installs};
 use crate::scalars::{header_name, non_empty};
 
-const SIGNATURE_HEADER: HeaderName = HeaderName::from_static("x-hub-signature-256");
+const SIGNATURE_HEADERS: [&str; 2] = ["x-listen-fire-signature", "x-hub-signature-256"];
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -92,8 +92,8 @@ fn missing(field: &str, module: &str, installs: &Installs) -> String {
 pub struct Webhook {
     /// The install's field that holds the key.
     pub secret_field: String,
-    /// The header that holds the signature.
-    pub header: HeaderName,
+    /// The headers that may hold the signature. The first one present counts.
+    pub headers: Vec<String>,
     /// The header that holds the provider's id for a delivery.
     pub delivery_id_header: Option<HeaderName>,
 }
@@ -111,7 +111,8 @@ impl Webhook {
         let secret_field = field.and_then(|value| value.check(non_empty(value.written()?)));
         let [header, delivery_id_header] =
             ["header", "deliveryIdHeader"].map(|key| table.take(key)?.parse(header_name));
-        let header = header.unwrap_or(SIGNATURE_HEADER);
-        Some(Self { secret_field: secret_field?, header, delivery_id_header })
+        let usual = SIGNATURE_HEADERS.map(String::from).into();
+        let headers = header.map_or(usual, |header| vec![header.to_string()]);
+        Some(Self { secret_field: secret_field?, headers, delivery_id_header })
     }
 }

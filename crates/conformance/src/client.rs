@@ -33,6 +33,11 @@ pub trait Peer: Sync {
     /// The outer error means that there was no answer, or one that breaks the protocol. The inner
     /// error is the module's own. A result has been checked against the method's signature.
     fn call_raw<'a>(&'a self, method: &'a str, params: &'a RawValue) -> CallFuture<'a>;
+
+    /// Whether the module is one of lf's own, which promise more than their contracts ask.
+    fn is_bundled(&self) -> bool {
+        false
+    }
 }
 
 pub struct ModuleClient {
@@ -42,6 +47,7 @@ pub struct ModuleClient {
     pub mask: Mask,
     pub settings: Option<Box<RawValue>>,
     pub credential: Mutex<Option<Value>>,
+    pub is_bundled: bool,
     timeout: Duration,
 }
 
@@ -62,6 +68,7 @@ impl ModuleClient {
             mask: plan.mask.clone(),
             settings: None,
             credential: Mutex::default(),
+            is_bundled: false,
             timeout: plan.timeout,
         })
     }
@@ -148,6 +155,10 @@ impl ModuleClient {
 }
 
 impl Peer for ModuleClient {
+    fn is_bundled(&self) -> bool {
+        self.is_bundled
+    }
+
     fn call_raw<'a>(&'a self, method: &'a str, params: &'a RawValue) -> CallFuture<'a> {
         Box::pin(async move {
             let outcome = self.send_request(Request::new(method, params)).await?;

@@ -2,7 +2,9 @@
 
 use futures_util::future::join_all;
 use http::{HeaderMap, HeaderValue, StatusCode};
-use lf_protocol::{Kind, Manifest, ManifestError, Request, Shape, Slot, code, empty_params};
+use lf_protocol::{
+    Kind, LATEST_MINOR, Manifest, ManifestError, Request, Shape, Slot, code, empty_params,
+};
 use serde_json::json;
 
 use crate::client::{ModuleClient, error_of, expect_status, refused};
@@ -12,7 +14,11 @@ use crate::run::{Run, random_name};
 const CALLS_AT_ONCE: usize = 16;
 
 /// Checks the manifest and returns it. No other check can run without it.
-pub async fn manifest(run: &mut Run<'_, '_>, client: &ModuleClient) -> Option<Manifest> {
+pub async fn manifest(
+    run: &mut Run<'_, '_>,
+    client: &ModuleClient,
+    name: &str,
+) -> Option<Manifest> {
     let answer = client.send("manifest", &empty_params()).await;
     let answer = answer.and_then(|outcome| outcome.map_err(|error| refused("manifest", &error)));
     let (shape, version, manifest) = match answer.map(|result| Manifest::parse(&result)) {
@@ -21,7 +27,8 @@ pub async fn manifest(run: &mut Run<'_, '_>, client: &ModuleClient) -> Option<Ma
             (Ok(format!("kind {kind}, methods listed: {count}")), Ok("2".into()), Some(manifest))
         }
         Ok(Err(ManifestError::Version { given })) => {
-            (skip("it is of another version"), fail("`protocolVersion: 2`", given), None)
+            let expected = format!("`{name}` to speak adapter protocol 2.0 to 2.{LATEST_MINOR}");
+            (skip("it is of another version"), fail(expected, given), None)
         }
         Ok(Err(invalid)) => (fail("a valid manifest", invalid), Ok("2".into()), None),
         Err(error) => (Err(error), skip("there is no manifest"), None),

@@ -11,7 +11,7 @@ use futures_util::future::join_all;
 use lf_base::Secret;
 use lf_call::credentials::{self, CallCredential, Credentials};
 use lf_call::modules::{HostInfo, Instance, Process, Supervisor};
-use lf_config::{ModuleSpec, Project, Source};
+use lf_config::{ModuleSpec, Program, Project, Source};
 use lf_http::{Auth, AuthHeader, Endpoint};
 use lf_protocol::{Address, display_duration};
 use lf_supervisor::describe_exit;
@@ -132,7 +132,8 @@ async fn check_reachable(
     mut client: ModuleClient,
     stub_host: &StubHost,
 ) -> anyhow::Result<()> {
-    let Some(manifest) = envelope::manifest(run, &client).await else { return Ok(()) };
+    let Some(manifest) = envelope::manifest(run, &client, &spec.name).await else { return Ok(()) };
+    client.is_bundled = matches!(&spec.source, Source::Local(process) if matches!(process.program, Program::Bundled(_)));
     let endpoint = Endpoint::new(client.endpoint.address().clone(), None)?;
     let instance = Instance::new(Arc::new(spec.clone()), endpoint, &[], manifest.clone());
     client.settings = instance.settings.clone();

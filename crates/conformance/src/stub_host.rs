@@ -1,5 +1,6 @@
 //! A stub host, which checks each push and forwards the other doors to a real host.
 
+use std::collections::BTreeSet;
 use std::iter::zip;
 use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
@@ -16,7 +17,7 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use lf_api::push::{MAX_PUSH, read_events, read_wake};
+use lf_api::push::{MAX_PUSH, Wake, read_events, read_wake};
 use lf_http::{Auth, AuthHeader, Endpoint};
 use lf_protocol::{TEAM_HEADER, display_duration};
 use serde_json::json;
@@ -55,8 +56,19 @@ type Reply = (StatusCode, Bytes);
 struct Push {
     door: String,
     module: String,
-    verdict: CheckResult<usize>,
+    verdict: CheckResult<Pushed>,
 }
+
+/// What a well-formed push held.
+#[derive(Clone)]
+struct Pushed {
+    count: usize,
+    /// The edges of its arrivals, each with whether the arrival had a key.
+    routes: BTreeSet<(String, bool)>,
+}
+
+/// Checks the edge of an arrival, given whether the arrival has a key.
+type CheckRoute<'a> = &'a dyn Fn(&str, bool) -> CheckResult<()>;
 
 impl StubHost {
     /// Requests to doors other than emit and wake are forwarded to `host`.
@@ -80,13 +92,17 @@ impl StubHost {
     }
 
     /// The verdict on the pushes to `door`, or `None` if there was none.
-    fn judge(&self, door: &str, module: &str) -> Option<CheckResult> {
+    fn judge(&self, door: &str, module: &str, check_route: CheckRoute<'_>) -> Option<CheckResult> {
         let all = self.server.pushes.borrow();
         let pushes = Vec::from_iter(all.iter().filter(|push| push.door == door));
         let path = |module: &str| format!("{PREFIX}{module}/{door}");
         let items = pushes.iter().map(|push| {
             ensure(push.module == module, path(module), path(&push.module))?;
-            push.verdict.clone()
+            let Pushed { count, routes } = push.verdict.clone()?;
+            routes
+                .iter()
+                .try_for_each(|(edge, has_key)| check_route(edge, *has_key))
+                .map(|()| count)
         });
         let describe = |items: usize| format!("pushes: {}, items: {items}", pushes.len());
         (!pushes.is_empty()).then(|| items.sum::<CheckResult<_>>().map(describe))
@@ -99,6 +115,7 @@ pub async fn check_doors(
     stub_host: Option<&StubHost>,
     module: &str,
     promised: [bool; 2],
+    check_route: CheckRoute<'_>,
 ) {
     let (plan, wait_timeout) = (run.plan, run.plan.wait_for_push);
     let Some(stub_host) = stub_host.filter(|_| !wait_timeout.is_zero()) else {
@@ -120,11 +137,11 @@ pub async fn check_doors(
         _ = timeout(wait_timeout, pushes.wait_for(|pushes| missing(pushes).is_empty())) => {}
         _ = plan.interrupt.wait() => {}
     }
-    let reasons = ["`supportedTriggers` has no `webhook`", "no edge is watchable"];
+    let reasons = ["it declares no events to emit", "no edge is watchable, or pushed"];
     for ((door, promised), reason) in zip(DOORS, promised).zip(reasons) {
         let expected = format!("a POST to {}{PREFIX}{module}/{door} within {limit}", stub_host.url);
         let silence = if promised { fail(expected, "none") } else { skip(reason) };
-        let verdict = stub_host.judge(door, module).unwrap_or(silence);
+        let verdict = stub_host.judge(door, module, check_route).unwrap_or(silence);
         run.check(&format!("{door}-door"), async { verdict }).await;
     }
 }
@@ -171,7 +188,9 @@ impl DoorServer {
             Err(error) => (Err(error), StatusCode::UNAUTHORIZED),
         };
         let reply = match &verdict {
-            Ok(count) => (StatusCode::ACCEPTED, json!({ "accepted": count }).to_string().into()),
+            Ok(Pushed { count, .. }) => {
+                (StatusCode::ACCEPTED, json!({ "accepted": count }).to_string().into())
+            }
             Err(_) => refusal(refusal_status, "see the report of `lf conformance`"),
         };
         let push = Push { door: door.into(), module: module.into(), verdict };
@@ -205,18 +224,23 @@ impl DoorServer {
     }
 }
 
-async fn inspect(door: &str, head: &Parts, body: Incoming) -> CheckResult<usize> {
+async fn inspect(door: &str, head: &Parts, body: Incoming) -> CheckResult<Pushed> {
     ensure(head.method == Method::POST, "a POST", &head.method)?;
     let kind = head.headers.get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or("none");
     let is_json = kind.to_ascii_lowercase().starts_with("application/json");
     ensure(is_json, "`content-type: application/json`", kind)?;
     let body = collect(body, MAX_PUSH).await;
     let body = body.or_else(|error| fail("a body of at most 1 MiB", error))?;
-    let count = match door {
-        "emit" => read_events(&body).map(|events| events.len()),
-        _ => read_wake(&body).map(|wake| wake.keys.len() + wake.arrivals.len()),
+    let pushed = match door {
+        "emit" => {
+            read_events(&body).map(|events| Pushed { count: events.len(), routes: [].into() })
+        }
+        _ => read_wake(&body).map(|Wake { keys, arrivals, .. }| Pushed {
+            count: keys.len() + arrivals.len(),
+            routes: arrivals.into_iter().map(|one| (one.edge, one.key.is_some())).collect(),
+        }),
     };
-    count.or_else(|issues| {
+    pushed.or_else(|issues| {
         let fault = issues.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ");
         fail(format_args!("a body of the right shape ({fault})"), String::from_utf8_lossy(&body))
     })

@@ -7,7 +7,7 @@ use crate::client::ModuleClient;
 use crate::report::Report;
 use crate::run::{Plan, Run};
 use crate::slots::Probe;
-use crate::stub_host::{StubHost, check_doors};
+use crate::stub_host::StubHost;
 use crate::{adapter, envelope, plugins, slots};
 
 /// Checks a module that someone else runs, at an address.
@@ -18,13 +18,14 @@ pub async fn check_url(
     report: &mut Report<'_>,
 ) -> anyhow::Result<()> {
     let team = uuid::Builder::from_random_bytes(rand::random()).into_uuid().to_string();
+    let name = address.to_string();
     let client = ModuleClient::new(Endpoint::new(address, None)?, auth.as_slice(), &team, plan)?;
     let mut stub_host = None;
     if !plan.wait_for_push.is_zero() {
         stub_host.insert(StubHost::open(plan.host, &team, None)?).admit(auth.as_slice(), plan);
     }
     let run = &mut Run::new(plan, report);
-    if let Some(manifest) = envelope::manifest(run, &client).await {
+    if let Some(manifest) = envelope::manifest(run, &client, &name).await {
         check(run, &client, &manifest, stub_host.as_ref(), None).await;
     }
     Ok(())
@@ -47,9 +48,7 @@ pub async fn check(
     }
     plugins::check(run, client, manifest).await;
     if adapter::is_adapter(manifest) {
-        let wakes = adapter::check(run, client, manifest).await;
-        let emits = manifest.supported_triggers.iter().any(|trigger| trigger == "webhook");
         let name = name.or(manifest.adapter_type.as_deref()).unwrap_or_default();
-        check_doors(run, stub_host, name, [emits, wakes]).await;
+        adapter::check(run, client, manifest, stub_host, name).await;
     }
 }

@@ -27,6 +27,7 @@ use crate::host::Host;
 use crate::server::auth::bearer;
 use crate::server::body::{self, RequestBody};
 use crate::server::handlers::gateway::kv;
+use crate::server::members;
 use crate::server::response::{ApiError, Json202, json_text};
 
 const PREFIX: &str = "/api/public/adapter/";
@@ -39,14 +40,18 @@ pub async fn answer(host: &Host, request: Request<RequestBody>) -> Result<Respon
     let named = head.uri.path().strip_prefix(PREFIX).and_then(|rest| rest.split_once('/'));
     let (module, door) = named.ok_or_else(ApiError::no_route)?;
     let (services, headers) = (&host.services, &head.headers);
-    let post =
-        || if head.method == http::Method::POST { Ok(body) } else { Err(ApiError::wrong_method()) };
+    let post = || match head.uri.query() {
+        _ if head.method != http::Method::POST => Err(ApiError::wrong_method()),
+        None | Some("") => Ok(body),
+        Some(_) => Err(ApiError::bad_request("a door takes no query; send everything in the body")),
+    };
     if door == "limits" {
         let holder = bearer(headers).and_then(|ticket| services.limits.holder(module, ticket));
         let holder = holder
             .ok_or_else(|| ApiError::unauthorized("send the ticket of a call that is in flight"))?;
-        let request = body::read(post()?, MAX_LIMITS_BODY).await?;
-        let request = serde_json::from_slice(&request).map_err(ApiError::bad_request)?;
+        let body = body::read(post()?, MAX_LIMITS_BODY).await?;
+        let request = serde_json::from_slice(&body).map_err(ApiError::bad_request)?;
+        members::check_limits(&body, &request)?;
         let failed = |error: CallError| {
             ApiError::new(StatusCode::BAD_GATEWAY, "limiter_failed", error.message)
         };

@@ -7,13 +7,19 @@ use hyper::body::Incoming;
 use lf_api::error::ErrorBody;
 use lf_api::push::WebhookAccepted;
 use lf_features::events::EventError;
-use lf_features::webhooks::{MAX_BODY, Webhook, WebhookRequest, WebhookResponse, Webhooks};
+use lf_features::webhooks::{
+    MAX_BODY, Webhook, WebhookReply, WebhookRequest, WebhookResponse, Webhooks,
+};
 use lf_http::budget::PUBLIC;
 use percent_encoding::percent_decode_str;
 
 use crate::host::Host;
 use crate::server::body;
 use crate::server::response::ApiError;
+
+/// A module's page has the dashboard's origin. A sandbox without `allow-same-origin` gives it one of
+/// its own, which shares no storage and may read no answer.
+const PAGE_POLICY: &str = "sandbox allow-scripts allow-forms";
 
 /// The route is public, so a sender is told less than the operator is.
 struct Refusal {
@@ -77,7 +83,6 @@ async fn receive(
 }
 
 fn respond(response: WebhookResponse) -> Result<Response, Refusal> {
-    let no_sniff = (header::X_CONTENT_TYPE_OPTIONS, "nosniff");
     let taken = WebhookAccepted { ok: true, ..WebhookAccepted::default() };
     Ok(match response {
         WebhookResponse::Read { events } => {
@@ -91,12 +96,16 @@ fn respond(response: WebhookResponse) -> Result<Response, Refusal> {
             let body = ErrorBody { error: "signature_invalid".into(), ..ErrorBody::default() };
             return Err(Refusal { answer: ApiError { status, body }.into(), reason });
         }
-        WebhookResponse::Reply { status, text: Some(text), .. } => {
-            (status, [no_sniff], text).into_response()
+        WebhookResponse::Reply(WebhookReply { status, body: Some((content_type, body)) }) => {
+            let headers = [
+                (header::CONTENT_TYPE, content_type),
+                (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+                (header::CONTENT_SECURITY_POLICY, PAGE_POLICY),
+                // The page's URL may hold a credential.
+                (header::REFERRER_POLICY, "no-referrer"),
+            ];
+            (status, headers, body).into_response()
         }
-        WebhookResponse::Reply { status, json: Some(json), .. } => {
-            (status, [no_sniff], Json(json)).into_response()
-        }
-        WebhookResponse::Reply { status, .. } => status.into_response(),
+        WebhookResponse::Reply(WebhookReply { status, body: None }) => status.into_response(),
     })
 }

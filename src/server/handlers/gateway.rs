@@ -18,7 +18,7 @@ use lf_protocol::slots::{KvCall, KvOp, Store};
 use crate::host::{CommandError, Host};
 use crate::server::extract::parse_query;
 use crate::server::response::ApiError;
-use crate::server::{body, trace};
+use crate::server::{body, members, trace};
 
 /// Room for a value, the value that it is expected to replace, and a key.
 const MAX_KV_BODY: usize = 1024 * 1024;
@@ -102,6 +102,7 @@ pub async fn kv(
 ) -> Result<Bytes, ApiError> {
     let body = body::read_in(&DOORS, body, MAX_KV_BODY).await?;
     let op = KvOp::parse(&body)?;
+    members::check_kv(&body, &op)?;
     // `expected` may be as deep as the store allows, so that any stored value can be replaced.
     if let KvOp::Set { value, .. } | KvOp::CompareAndSet { value, .. } = &op {
         readable::check_depth(value)

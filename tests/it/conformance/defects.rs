@@ -4,12 +4,15 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
+use super::current::only_arrivals;
 use super::proxy::{Call, Upstream};
 use super::{ALL_FLAGS, SECRET, named, project, push};
 use crate::harness::{LF, Project};
 
 enum Defect {
     Crm(fn(&mut Call)),
+    /// The CRM as a module that has only arrivals.
+    Current(fn(&mut Call)),
     Text(fn(&mut Call)),
     OneAtATime,
     /// The door, bearer and body of a push. The other door gets a valid push.
@@ -17,7 +20,7 @@ enum Defect {
     /// A module's name, a script that serves it, and further keys.
     Process(&'static str, &'static str, &'static str),
 }
-use Defect::{Crm, OneAtATime, Process, Push, Text};
+use Defect::{Crm, Current, OneAtATime, Process, Push, Text};
 
 const EVENTS: &str = r#"{"events": [{"payload": {}}]}"#;
 const KEYS: &str = r#"{"keys": ["k"]}"#;
@@ -85,6 +88,26 @@ const TABLE: &[(&str, &str, Defect)] = &[
     ("emit-door", "another secret", Push("emit", "mistaken", EVENTS)),
     ("wake-door", "1 to 1000", Push("wake", SECRET, r#"{"keys": []}"#)),
 
+    ("wake-door", "arrivals[0].identity", Push("wake", SECRET, r#"{"arrivals": [{"edge": "A", "landing": {"fields": {}}}]}"#)),
+    ("wake-door", "one on `Nowhere`", Push("wake", SECRET, r#"{"arrivals": [{"edge": "Nowhere", "key": "k", "gone": true}]}"#)),
+
+    ("listenable-edges", "above zero", Current(|c| c.set("listEntryPoints", "/result/0/pollEverySeconds", Value::Null))),
+    ("listenable-edges", "not polled", Current(|c| c.set("listEntryPoints", "/result/0/delivery", Value::Null))),
+    ("listenable-edges", "carrier", Current(|c| c.set("describe", "/result/references/0/delivery", "carrier"))),
+    ("listenable-edges", "`poll` among", Current(|c| c.set("manifest", "/result/methods/0", "other"))),
+    ("listenable-edges", "`ensureEventSubscription` among", Current(|c| c.set("manifest", "/result/methods/2", "other"))),
+    ("await-keys", "a key of its own", Current(|c| c.set("awaitKeys", "/result", json!([{"key": "k"}])))),
+    ("await-keys", "in the order", Current(|c| c.set("awaitKeys", "/result", json!([{"key": "a"}, {"key": "b"}, {"key": "c"}])))),
+    ("edge-poll", "arrivals[0].identity", Current(|c| c.set("poll", "/result/arrivals/0/identity", ""))),
+    ("edge-poll", "`pollAgainAt`", Current(|c| c.set("poll", "/result/pollAgainAt", "soon"))),
+    ("edge-poll", "its own cursor", Current(|c| if c.request["params"]["cursor"] == 1 { c.refuse() })),
+    ("edge-subscription", "`secret`", Current(|c| c.set("ensureEventSubscription", "/result/secret", Value::Null))),
+    ("edge-subscription", "still to come", Current(|c| c.set("refreshEventSubscription", "/result/expiresAt", "2001-01-01T00:00:00Z"))),
+    ("edge-subscription", "`refreshEventSubscription` among", Current(|c| c.set("manifest", "/result/methods/3", "other"))),
+    ("edge-subscription", "`removeEventSubscription` to succeed", Current(|c| if c.is("removeEventSubscription") { c.refuse() })),
+    ("preprocess-inbound", "one on `Nowhere`", Current(|c| c.set("preprocessInbound", "/result/arrivals/0/edge", "Nowhere"))),
+    ("check-inbound", "a `key`", Current(|c| c.set("checkInbound", "/result/arrivals/0/key", Value::Null))),
+
     ("plugin-manifest", "webhook", Text(|c| c.set("manifest", "/result/supportedTriggers", ["webhook"]))),
     ("plugin-specs", "`text` among", Text(|c| c.set("manifest", "/result/plugins/plugins/0/spec/args", json!([])))),
     ("plugin-unknown", "not declared", Text(|c| c.reply(|c| has_made_up(c, "name"), json!({})))),
@@ -99,6 +122,13 @@ fn report(project: &Project, crm: &Upstream, text: &Upstream, defect: &Defect) -
     };
     let output = match *defect {
         Crm(defect) => at(crm.with(defect), "").wait(),
+        Current(defect) => {
+            let url = crm.with(move |call| {
+                only_arrivals(call);
+                defect(call);
+            });
+            at(url, "").wait()
+        }
         Text(defect) => at(text.with(defect), "").wait(),
         OneAtATime => at(text.serial(), "--timeout 3s").wait(),
         Push(door, bearer, body) => {

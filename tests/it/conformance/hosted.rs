@@ -4,7 +4,7 @@ use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use super::proxy::Upstream;
-use super::{ALL_FLAGS, SECRET, named};
+use super::{ALL_FLAGS, SECRET, assert_all_ran, named};
 use crate::harness::{
     Client, Endpoint, LF, Project, Spy, assert_mentions, assert_omits, example, repository,
 };
@@ -16,7 +16,7 @@ fn the_bundled_modules_pass_with_no_project_and_leave_nothing() {
     let project = project.env("TMPDIR", temporary.to_str().unwrap());
     for module in ["@lf/acme-crm", "@lf/text"] {
         let args = format!("conformance {module} --json {ALL_FLAGS} --wait-for-push 40");
-        assert_eq!(named(&project.lf(&args).exits(0).json(), "SKIP"), [""; 0]);
+        assert_all_ran(&project.lf(&args).exits(0).json());
     }
     assert_eq!(temporary.read_dir().unwrap().count(), 0);
     assert_eq!(project.runtime_folder().read_dir().unwrap().count(), 0);

@@ -123,6 +123,12 @@ impl Call {
         }
     }
 
+    /// Answers `bad_request`, without forwarding the request.
+    pub fn refuse(&mut self) {
+        let error = json!({"code": "bad_request", "message": "no"});
+        self.answer = Some((200, json!({"ok": false, "error": error})));
+    }
+
     /// Replaces a refusal whose error has this `code`.
     pub fn recode(&mut self, code: &str, error: Value) {
         if self.answer().1["error"]["code"] == code {

@@ -7,7 +7,7 @@ use nix::sys::signal::Signal;
 use serde_json::json;
 
 use super::proxy::Upstream;
-use super::{ALL_FLAGS, SECRET, named, project, push};
+use super::{ALL_FLAGS, SECRET, assert_all_ran, named, project, push};
 use crate::harness::{Process, assert_mentions, assert_omits};
 
 #[test]
@@ -25,7 +25,7 @@ fn a_server_pushes_to_the_mock_host_on_the_port_given() {
     let output =
         project.lf(&format!("conformance --json --url {url} --auth bearer {ALL_FLAGS} {doors}"));
     let output = output.exits(0);
-    assert_eq!(named(&output.json(), "SKIP"), [""; 0]);
+    assert_all_ran(&output.json());
     assert_mentions(output.stderr, &[&host]);
 }
 

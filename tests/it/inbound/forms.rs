@@ -11,9 +11,9 @@ use super::{
     keyed_shop, payloads, plain, wait_for_deliveries,
 };
 
-const FORM: &str = "application/x-www-form-urlencoded";
+pub const FORM: &str = "application/x-www-form-urlencoded";
 
-fn gzip(body: &[u8]) -> Vec<u8> {
+pub fn gzip(body: &[u8]) -> Vec<u8> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
     encoder.write_all(body).unwrap();
     encoder.finish().unwrap()
@@ -31,6 +31,13 @@ fn a_signed_body_of_any_type_is_taken() {
         ("", "[4]", json!([4])),
         (FORM, "[5]", json!([5])),
         (FORM, "text=caf%C3%A9+ok&to=a&to=b", json!({"text": "café ok", "to": ["a", "b"]})),
+        (
+            "Application/X-WWW-Form-Urlencoded; charset=utf-8",
+            "n=1&on&a%5B%5D=",
+            json!({"n": "1", "on": "", "a[]": ""}),
+        ),
+        (FORM, "payload=%7B%7D", json!({"payload": "{}"})),
+        (FORM, "", json!({})),
         ("text/xml", "<a>1</a>", json!("<a>1</a>")),
         ("application/x-ndjson", "1\n2\n", json!("1\n2\n")),
         ("application/json", "", json!("")),

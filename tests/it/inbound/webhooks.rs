@@ -129,7 +129,9 @@ fn wake_keys_is_asked_of_a_delivery_without_events() {
 #[test]
 fn the_webhook_key_signs_for_a_manifest_without_inbound() {
     let steps = [r#"manifest={"methods":["preprocessInbound"]}"#];
-    for (keys, header) in [("", "x-hub-signature-256"), (", header: X-Mac", "x-mac")] {
+    for (keys, header) in
+        [("", "x-listen-fire-signature"), ("", "x-hub-signature-256"), (", header: X-Mac", "x-mac")]
+    {
         let webhook = format!(
             "webhook: {{signature: hmac-sha256, secretField: mac, deliveryIdHeader: X-Once{keys}}}"
         );

@@ -38,6 +38,8 @@ use crate::modules::{HostInfo, Instance, Module};
 
 pub struct Limits {
     limiter: Arc<dyn Limiter>,
+    /// Only the bundled limiters are sure to count a bucket once if a request names it twice.
+    is_bundled: bool,
     tasks: TaskTracker,
     team: String,
     queues: Arc<WaitQueues>,
@@ -63,10 +65,15 @@ impl Admission {
 }
 
 impl Limits {
-    pub fn new(limiter: Arc<dyn Limiter>, team: String, state_dir: &Path) -> anyhow::Result<Self> {
+    pub fn new(
+        limiter: Arc<dyn Limiter>,
+        is_bundled: bool,
+        team: String,
+        state_dir: &Path,
+    ) -> anyhow::Result<Self> {
         let (tasks, tickets) = (TaskTracker::new(), Arc::default());
         let queues = Arc::new(WaitQueues::open(state_dir)?);
-        Ok(Self { limiter, tasks, team, queues, usage: Mutex::default(), tickets })
+        Ok(Self { limiter, is_bundled, tasks, team, queues, usage: Mutex::default(), tickets })
     }
 
     /// Whether calls to `instance` have to be admitted at all.
@@ -181,7 +188,8 @@ impl Limits {
             let usage = Arc::clone(self.usage.lock().entry(own.clone()).or_default());
             // A scope's windows all count the same calls. They share a bucket, so that a window
             // which is added or moved in the manifest sees the calls that were made before.
-            let key = if limit.calls.is_some() { format!("{scope}/0") } else { own };
+            let key =
+                if limit.calls.is_some() && self.is_bundled { format!("{scope}/0") } else { own };
             Rule { key, limit: limit.clone(), usage }
         };
         let rules = manifest.limits.iter().enumerate().map(rule).collect();

@@ -28,6 +28,19 @@ pub fn need_inspection(request: &Request<'_>) -> bool {
     }
 }
 
+/// A module does not verify a request that comes with `replayed`, so only the host may send it.
+/// Some parsers ignore the case of a key, or take the first of two, so any such key is refused.
+pub fn refuse_replayed(request: &Request<'_>) -> Result<(), CallError> {
+    let params = serde_json::from_str::<Object>(request.params.get());
+    let params = params.map_err(|error| bad_request(format!("checkInbound: params: {error}")))?;
+    if params.iter().any(|(key, _)| key.eq_ignore_ascii_case("replayed")) {
+        return Err(bad_request(
+            "checkInbound: replayed: only the host sets it; use `lf webhooks replay`",
+        ));
+    }
+    Ok(())
+}
+
 pub struct Inspector<'a> {
     pub call: &'a Call,
     pub instance: &'a Instance,

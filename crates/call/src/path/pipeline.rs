@@ -325,6 +325,9 @@ fn sanitize<'a>(asked: &'a Request<'_>, options: &'a Options) -> Result<Request<
         let message = "`refreshCredential` is the host's alone to call";
         return Err(refusal(code::METHOD_NOT_IMPLEMENTED, message));
     }
+    if asked.method == CheckInbound::NAME && !options.is_internal {
+        params::refuse_replayed(asked)?;
+    }
     check_depth(asked, "params", asked.params).map_err(dispatch::bad_request)?;
     let scope = asked.cache_scope_id.as_deref().filter(|&scope| scope != NO_SCOPE);
     let scope = scope.or(options.run.as_deref()).unwrap_or(NO_SCOPE);

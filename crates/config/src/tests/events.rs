@@ -107,8 +107,9 @@ fn a_webhook_names_its_key_and_headers() {
     let spec = with("signature: hmac-sha256, secretField: key, deliveryIdHeader: X-Id")
         .secrets("mine: {module: m, key: k}")
         .spec();
-    let Webhook { secret_field, header, delivery_id_header } = spec.webhook.unwrap();
-    assert_eq!((&*secret_field, header.as_str()), ("key", "x-hub-signature-256"));
+    let Webhook { secret_field, headers, delivery_id_header } = spec.webhook.unwrap();
+    assert_eq!(secret_field, "key");
+    assert_eq!(headers, ["x-listen-fire-signature", "x-hub-signature-256"]);
     assert_eq!(delivery_id_header.unwrap(), "x-id");
     assert_eq!(spec.install_entry.unwrap(), "mine");
     with("signature: md5, header: 'a b'").refuses(&[

@@ -13,6 +13,9 @@ use crate::client::ModuleClient;
 use crate::report::{CheckResult, ensure, fail, skip, skip_if};
 use crate::run::{Run, random_name};
 
+/// The most types that the checks follow edges to.
+const MAX_TYPES: usize = 1000;
+
 /// What the checks of one adapter share.
 pub struct Adapter<'a> {
     pub client: &'a ModuleClient,
@@ -32,17 +35,20 @@ impl Adapter<'_> {
 #[derive(Default)]
 pub struct Catalog {
     pub entries: Vec<EntryPoint>,
+    /// The entry points' types in their order, and then those that only an edge leads to.
     pub types: Vec<TypeDescriptor>,
+    /// Whether every type was read.
+    pub is_whole: bool,
     is_listed: bool,
 }
 
-pub async fn check(run: &mut Run<'_, '_>, client: &ModuleClient) -> Catalog {
+pub async fn check(run: &mut Run<'_, '_>, client: &ModuleClient, manifest: &Manifest) -> Catalog {
     let mut catalog = Catalog::default();
     run.check("list-entry-points", catalog.list(client)).await;
     run.check("describe", catalog.describe(client)).await;
     run.check("describe-unknown", describe_unknown(client)).await;
     run.check("natural-names", catalog.natural_names(client)).await;
-    run.check("edge-targets", async { catalog.edge_targets() }).await;
+    run.check("edge-targets", catalog.edge_targets(client, manifest)).await;
     catalog
 }
 
@@ -51,7 +57,19 @@ pub fn edge_name(edge: &Reference) -> &str {
     if edge.name.is_empty() { &edge.field_id } else { &edge.name }
 }
 
+/// The name of the root's edge to an entry point's records.
+pub fn root_edge_name(entry: &EntryPoint) -> &str {
+    entry.collection_name.as_deref().unwrap_or(&entry.display_name)
+}
+
 impl Catalog {
+    /// The id of the type that an edge of this name leads to.
+    pub fn target_of(&self, name: &str) -> Option<&str> {
+        let root = self.entries.iter().find(|entry| root_edge_name(entry) == name);
+        let edge = || self.edges().find(|edge| edge_name(edge) == name);
+        root.map(|entry| &*entry.type_id).or_else(|| Some(&edge()?.target_type_id))
+    }
+
     /// Finds a type by its id, or else by its display name.
     pub fn entry(&self, name: &str) -> Option<&EntryPoint> {
         let by_id = self.entries.iter().find(|entry| entry.type_id == name);
@@ -79,10 +97,12 @@ impl Catalog {
         self.entries = client.call(ListEntryPoints {}).await?;
         self.is_listed = true;
         let (mut ids, mut names) = (HashSet::new(), HashSet::new());
-        for EntryPoint { type_id, display_name, .. } in &self.entries {
-            ensure(ids.insert(type_id), "each typeId once", format_args!("`{type_id}` twice"))?;
+        // A type may have several root edges, each under a `collectionName` of its own.
+        for EntryPoint { type_id, display_name, collection_name: edge, .. } in &self.entries {
+            let came = format_args!("`{type_id}` twice");
+            ensure(ids.insert((type_id, edge)), "each typeId once", came)?;
             let came = format_args!("`{display_name}` twice");
-            ensure(names.insert(display_name), "each displayName once", came)?;
+            ensure(names.insert((display_name, edge)), "each displayName once", came)?;
         }
         Ok(self.type_ids())
     }
@@ -93,7 +113,7 @@ impl Catalog {
             self.types.push(describe(client, &id, &id).await?);
             for field in self.types.last().iter().flat_map(|descriptor| &descriptor.fields) {
                 if let FieldKind::Other(kind) = &field.kind {
-                    let kinds = "string, number, boolean, date, file, json, enum or reference";
+                    let kinds = "string, number, boolean, date, file, json, enum, reference, owned or record";
                     let expected = format!("the kind of `{id}.{}` to be {kinds}", field.field_id);
                     first_error = first_error.and(fail(expected, format_args!("`{kind}`")));
                 }
@@ -113,15 +133,29 @@ impl Catalog {
         Ok("each type answers to its displayName too".into())
     }
 
-    fn edge_targets(&self) -> CheckResult {
-        skip_if(self.edges().next().is_none(), "no type has an edge")?;
-        for edge in self.edges() {
-            let (name, target) = (edge_name(edge), &edge.target_type_id);
-            let expected = format!("`{target}`, which `{name}` leads to, among the entry points");
-            let is_listed = self.entries.iter().any(|entry| entry.type_id == *target);
-            ensure(is_listed, expected, self.type_ids())?;
+    /// Also reads the types that are no entry point, since their edges may be listenable.
+    async fn edge_targets(&mut self, client: &ModuleClient, manifest: &Manifest) -> CheckResult {
+        let is_described = self.is_listed && self.types.len() == self.entries.len();
+        let mut known: HashSet<_> =
+            self.entries.iter().map(|entry| entry.type_id.clone()).collect();
+        let mut next = 0;
+        while let Some(owner) = self.types.get(next).filter(|_| next < MAX_TYPES) {
+            for edge in owner.references.clone() {
+                let (name, target) = (edge_name(&edge), &edge.target_type_id);
+                if !known.insert(target.clone()) {
+                    continue;
+                }
+                let found = client.try_call(Describe { type_id: target.clone() }).await?;
+                let found = found.ok().flatten();
+                let expected = format!("`describe` to know `{target}`, which `{name}` leads to");
+                ensure(found.is_some() || manifest.offers("edgesFrom"), expected, "no type")?;
+                self.types.extend(found);
+            }
+            next += 1;
         }
-        Ok("each edge leads to a published type".into())
+        self.is_whole = is_described && next == self.types.len();
+        skip_if(self.edges().next().is_none(), "no type has an edge")?;
+        Ok("each edge leads to a type that is described".into())
     }
 }
 

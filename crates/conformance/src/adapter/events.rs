@@ -1,73 +1,17 @@
-//! Checks of an adapter's subscription, event types and reading of a delivery.
+//! Checks of an adapter's event types, and of its reading of a delivery.
 
-use lf_base::Secret;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use lf_base::json::raw;
-use lf_protocol::SecretIssuer;
 use lf_protocol::methods::{
-    CurrentSubscription, EnsureEventSubscription, EventType, ListEventTypes, Method,
-    PreprocessInbound, RemoveEventSubscription, WakeKeys,
+    CheckInbound, EventType, InboundRequest, ListEventTypes, Method, PreprocessInbound, Verdict,
+    WakeKeys,
 };
-use serde::Deserialize;
 use serde_json::Value;
 
 use super::catalog::Adapter;
+use super::edges::check_arrivals;
 use crate::client::{read, refused};
-use crate::report::{CheckResult, ensure, fail};
-use crate::run::random_name;
-
-/// Subscribes twice, and then removes every subscription that was made.
-pub async fn subscription(adapter: &Adapter<'_>) -> CheckResult {
-    adapter.needs(EnsureEventSubscription::NAME)?;
-    let slug = adapter.manifest.adapter_type.as_deref().unwrap_or_default();
-    // No name under `.invalid` resolves, so nothing is delivered anywhere.
-    let origin = "https://lf-conformance.invalid";
-    let url = format!("{origin}/api/public/webhook-sync/{slug}/{}", random_name());
-    let mut ids = Vec::new();
-    let subscribed = subscribe_twice(adapter, &url, &mut ids).await;
-    if !adapter.manifest.offers(RemoveEventSubscription::NAME) {
-        return Ok(subscribed? + "; left in place, for want of `removeEventSubscription`");
-    }
-    ids.dedup();
-    let mut removed = Ok(());
-    for external_id in if ids.is_empty() { vec![None] } else { ids } {
-        let params = RemoveEventSubscription {
-            callback_url: url.clone(),
-            external_id,
-            ..Default::default()
-        };
-        removed = removed.and(adapter.client.call(params).await);
-    }
-    subscribed.and_then(|id| removed.map(|()| id + ", with a secret; withdrawn"))
-}
-
-/// Adds the id of each subscription to `ids`, even if the check then fails.
-async fn subscribe_twice(
-    Adapter { client, manifest, .. }: &Adapter<'_>,
-    url: &str,
-    ids: &mut Vec<Option<String>>,
-) -> CheckResult {
-    const NAME: &str = EnsureEventSubscription::NAME;
-    let issuer = manifest.inbound.as_ref().map(|inbound| &inbound.secret_issued_by);
-    let issues_secret = issuer.is_none_or(|issuer| *issuer == SecretIssuer::Provider);
-    let mut params = EnsureEventSubscription { callback_url: url.into(), ..Default::default() };
-    let mut first: Option<String> = None;
-    for _ in 0..2 {
-        let result = client.send(NAME, &params).await?.map_err(|error| refused(NAME, &error))?;
-        // Mask the secret first, so that a report of another fault in the answer cannot show it.
-        if let Some(secret) = Value::deserialize(&*result).unwrap_or_default()["secret"].as_str() {
-            client.mask.learn(&[Secret::new(secret.into())]);
-        }
-        let given = read::<EnsureEventSubscription>(&result)?.unwrap_or_default();
-        ids.push(given.external_id.clone());
-        let has_secret = given.secret.as_ref().is_some_and(|secret| !secret.trim().is_empty());
-        ensure(has_secret || !issues_secret, "a `secret` to verify deliveries with", "none")?;
-        let Some(id) = given.external_id else { return fail("an `externalId`", "none") };
-        let first = first.get_or_insert_with(|| id.clone());
-        ensure(*first == id, format!("the externalId `{first}` again"), format!("`{id}`"))?;
-        params.current = Some(CurrentSubscription { external_id: Some(id), events: Vec::new() });
-    }
-    Ok(first.unwrap_or_default())
-}
+use crate::report::{CheckResult, ensure, skip};
 
 pub async fn event_types(adapter: &Adapter<'_>) -> CheckResult {
     adapter.needs(ListEventTypes::NAME)?;
@@ -81,9 +25,37 @@ pub async fn event_types(adapter: &Adapter<'_>) -> CheckResult {
 }
 
 pub async fn preprocess(adapter: &Adapter<'_>, sample: CheckResult<Value>) -> CheckResult {
-    adapter.needs(PreprocessInbound::NAME)?;
+    const NAME: &str = PreprocessInbound::NAME;
+    adapter.needs(NAME)?;
     let params = PreprocessInbound { raw: sample?, checkpoint: None };
-    Ok(format!("events: {}", adapter.client.call(params).await?.events.len()))
+    let answer =
+        adapter.client.send(NAME, &params).await?.map_err(|error| refused(NAME, &error))?;
+    let arrivals = check_arrivals(adapter, &answer)?;
+    let events = read::<PreprocessInbound>(&answer)?.events.len();
+    Ok(format!("events: {events}, arrivals: {arrivals}"))
+}
+
+/// The check cannot sign as the provider does, so it sends the sample as a replay.
+pub async fn check_inbound(adapter: &Adapter<'_>, sample: CheckResult<Value>) -> CheckResult {
+    adapter.needs(CheckInbound::NAME)?;
+    let provider = adapter.manifest.inbound.as_ref().map_or("", |inbound| &inbound.provider_key);
+    let request = InboundRequest {
+        method: "POST".into(),
+        path: format!("/api/public/webhook-sync/{provider}/lf-conformance"),
+        headers: [("content-type".into(), "application/json".into())].into(),
+        body: BASE64_STANDARD.encode(sample?.to_string()),
+        query: String::new(),
+    };
+    let params = CheckInbound { request, replayed: Some(true), ..CheckInbound::default() };
+    let unread = "it does not take the sample as a replay, and may need a provider's headers";
+    let Ok(answer) = adapter.client.send(CheckInbound::NAME, &params).await? else {
+        return skip(unread);
+    };
+    let arrivals = check_arrivals(adapter, &answer)?;
+    let Verdict::Accepted { events, .. } = read::<CheckInbound>(&answer)? else {
+        return skip(unread);
+    };
+    Ok(format!("events: {}, arrivals: {arrivals}", events.len()))
 }
 
 pub async fn wake_keys(adapter: &Adapter<'_>, sample: CheckResult<Value>) -> CheckResult {

@@ -1,9 +1,12 @@
-//! The checks of an adapter: its catalog, its records and its events.
+//! The checks of an adapter: its catalog, its records, its events and its arrivals.
 
+mod arrivals;
 mod catalog;
+mod edges;
 mod events;
 mod reads;
 mod scratch;
+mod subscriptions;
 
 use catalog::Adapter;
 use lf_protocol::{Kind, Manifest};
@@ -12,6 +15,7 @@ use scratch::Scratch;
 use crate::client::ModuleClient;
 use crate::report::skip;
 use crate::run::Run;
+use crate::stub_host::{StubHost, check_doors};
 
 /// A module that names no kind may serve plugins as well as an adapter.
 pub fn is_adapter(manifest: &Manifest) -> bool {
@@ -19,12 +23,19 @@ pub fn is_adapter(manifest: &Manifest) -> bool {
     manifest.kind() == Kind::Adapter || (manifest.kind.is_none() && lists_types)
 }
 
-/// Returns whether any edge is watchable, which commits the adapter to push to the wake door.
-pub async fn check(run: &mut Run<'_, '_>, client: &ModuleClient, manifest: &Manifest) -> bool {
-    let (plan, catalog) = (run.plan, catalog::check(run, client).await);
+/// `name` is the module's name at the doors of the `stub_host`.
+pub async fn check(
+    run: &mut Run<'_, '_>,
+    client: &ModuleClient,
+    manifest: &Manifest,
+    stub_host: Option<&StubHost>,
+    name: &str,
+) {
+    let (plan, catalog) = (run.plan, catalog::check(run, client, manifest).await);
     let adapter = &Adapter { client, manifest, catalog, seen: Default::default() };
     let scratch = &mut Scratch::new(adapter, plan.scratch.as_ref());
 
+    run.check("listenable-edges", async { edges::declarations(adapter) }).await;
     run.check("create-record", scratch.create()).await;
     run.check("resolve-entity", reads::resolve_entity(adapter, scratch)).await;
     run.check("get-field-value", reads::field_value(adapter, scratch)).await;
@@ -32,6 +43,9 @@ pub async fn check(run: &mut Run<'_, '_>, client: &ModuleClient, manifest: &Mani
     run.check("paging", reads::paging(adapter, scratch, plan)).await;
     run.check("paging-cursor", reads::foreign_cursor(adapter, scratch)).await;
     run.check("resolve-await", reads::resolve_await(adapter, scratch)).await;
+    run.check("await-keys", arrivals::await_keys(adapter, scratch)).await;
+    run.check("edge-poll", arrivals::poll(adapter, scratch)).await;
+    run.check("edge-subscription", subscriptions::by_edge(adapter, scratch)).await;
     run.check("update-record", scratch.update()).await;
     run.check("files-declared", async { reads::files_declared(adapter) }).await;
     // `Run::check` does nothing after an interrupt, but the records must still be deleted.
@@ -39,9 +53,20 @@ pub async fn check(run: &mut Run<'_, '_>, client: &ModuleClient, manifest: &Mani
     run.check("update-missing", scratch.update_missing()).await;
 
     let sample = plan.sample_delivery.clone().map_or(skip("needs --sample-delivery"), Ok);
-    run.check("event-subscription", events::subscription(adapter)).await;
+    run.check("event-subscription", subscriptions::by_events(adapter)).await;
     run.check("list-event-types", events::event_types(adapter)).await;
     run.check("preprocess-inbound", events::preprocess(adapter, sample.clone())).await;
+    run.check("check-inbound", events::check_inbound(adapter, sample.clone())).await;
     run.check("wake-keys", events::wake_keys(adapter, sample)).await;
-    adapter.catalog.edges().any(|edge| edge.watchable)
+    let check_route = |edge: &str, has_key| edges::check_route(adapter, edge, has_key);
+    check_doors(run, stub_host, name, promised_pushes(adapter), &check_route).await;
+}
+
+/// Whether the adapter's declarations commit it to push to the emit door, and to the wake door.
+fn promised_pushes(adapter: &Adapter<'_>) -> [bool; 2] {
+    let has_events = !edges::has_only_arrivals(adapter);
+    let has_webhook = adapter.manifest.supported_triggers.iter().any(|kind| kind == "webhook");
+    let wakes_keys = has_events && adapter.catalog.edges().any(|edge| edge.watchable);
+    let pushes_arrivals = edges::listenable(adapter).iter().any(|edge| edge.delivery.is_none());
+    [has_events && has_webhook, wakes_keys || pushes_arrivals]
 }

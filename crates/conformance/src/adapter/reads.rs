@@ -11,6 +11,7 @@ use lf_protocol::methods::{
 use serde_json::{Value, json};
 
 use super::catalog::{Adapter, edge_name};
+use super::edges::is_unbounded;
 use super::scratch::{Scratch, first_text_field};
 use crate::client::{error_of, refused};
 use crate::report::{CheckResult, ensure, skip, skip_if};
@@ -111,7 +112,9 @@ fn check_positions(adapter: &Adapter<'_>, target: &str, items: &[Related]) -> Ch
 pub async fn related(adapter: &Adapter<'_>, scratch: &Scratch<'_>) -> CheckResult {
     let mut walked = Vec::new();
     if let Ok(created) = scratch.created() {
-        for edge in created.descriptor.references.iter().filter(|edge| edge.readable) {
+        // An edge that is not `bounded` may refuse to be listed without a filter.
+        let edges = created.descriptor.references.iter();
+        for edge in edges.filter(|edge| edge.readable && edge.bounded != Some(false)) {
             let (position, field_id) = (created.position(), edge_name(edge).to_owned());
             let params =
                 GetRelated { position, field_id, direction: edge.direction, ..Default::default() };
@@ -143,6 +146,8 @@ pub async fn paging(adapter: &Adapter<'_>, scratch: &Scratch<'_>, plan: &Plan) -
     adapter.needs(IterateRelatedPage::NAME)?;
     let created = scratch.created()?;
     let name = &created.descriptor.display_name;
+    let is_endless = adapter.catalog.entry(name).is_some_and(is_unbounded);
+    skip_if(is_endless, format_args!("`{name}` is not `bounded`, so its pages need not end"))?;
     let is_readable = adapter.catalog.entry(name).is_some_and(|entry| entry.readable);
     let (first, note) = from_root(adapter, IterateRelatedPage::NAME, name, None).await?;
     let (mut cursor, mut cursors, mut ids) = (None, HashSet::new(), HashSet::new());
@@ -189,7 +194,7 @@ pub async fn foreign_cursor(adapter: &Adapter<'_>, scratch: &Scratch<'_>) -> Che
 }
 
 pub async fn resolve_await(adapter: &Adapter<'_>, scratch: &Scratch<'_>) -> CheckResult {
-    if let Some(edge) = adapter.catalog.edges().find(|edge| edge.awaitable) {
+    if let Some(edge) = adapter.catalog.edges().find(|edge| edge.awaitable && !edge.listenable) {
         let (name, manifest) = (edge_name(edge), adapter.manifest);
         let expected = format!("`resolveAwait` among its methods, as `{name}` is awaitable");
         ensure(manifest.offers(ResolveAwait::NAME), expected, raw(&manifest.methods))?;

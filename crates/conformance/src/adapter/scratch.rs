@@ -73,6 +73,12 @@ impl<'a> Scratch<'a> {
         Ok(ScratchRecords { descriptor, records, fields: fields_with(scratch_type, "#1") })
     }
 
+    /// The id of a scratch record, if they are of the type `type_id`.
+    pub fn id_of_type(&self, type_id: Option<&str>) -> Option<String> {
+        let created = self.created().ok()?;
+        (created.descriptor.type_id == type_id?).then(|| created.records[0].external_id.clone())
+    }
+
     pub async fn create(&mut self) -> CheckResult {
         let catalog = &self.adapter.catalog;
         if let Some(ScratchType { name, .. }) = self.scratch_type {

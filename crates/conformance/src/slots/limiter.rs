@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::probe::{Case, Probe, cases, concurrently, ensure, pause};
-use crate::report::CheckResult;
+use crate::report::{CheckResult, skip_if};
 
 pub const CASES: &[Case] = cases! {
     "limiter-open": Probe::open("limiter.open"), "it opens";
@@ -52,13 +52,17 @@ async fn grants(probe: &Probe<'_>, request: &Value, what: &str) -> CheckResult<V
     Ok(answer["permit"].clone())
 }
 
-/// The wait is read to the nearest minute, since the limiter has a clock of its own.
+/// The wait is read to the nearest minute, since the limiter has a clock of its own. A `retryAt` is
+/// a time to ask again, so it may be early, though that of a bundled limiter never is.
 async fn denies(probe: &Probe<'_>, request: &Value, minutes: u8, what: &str) -> CheckResult<()> {
     let (answer, now) = (acquire(probe, request).await?, Timestamp::now());
     let retry_at = answer["retryAt"].as_str().and_then(|text| text.parse::<Timestamp>().ok());
     let wait = retry_at.map(|at| (at.duration_since(now).as_secs_f64() / 60.0).round());
-    let expected = format!("a refusal {what}, with a retryAt {minutes} min after {now:.0}");
-    ensure(answer["granted"] == false && wait == Some(minutes.into()), expected, &answer)
+    let (bound, earliest) =
+        if probe.is_bundled() { ("", minutes.into()) } else { ("at most ", f64::MIN) };
+    let is_timely = wait.is_some_and(|wait| (earliest..=minutes.into()).contains(&wait));
+    let expected = format!("a refusal {what}, with a retryAt {bound}{minutes} min after {now:.0}");
+    ensure(answer["granted"] == false && is_timely, expected, &answer)
 }
 
 async fn release(probe: &Probe<'_>, permit: &Value) -> CheckResult<()> {
@@ -114,6 +118,7 @@ async fn all_or_none(probe: &Probe<'_>) -> CheckResult<()> {
 }
 
 async fn named_twice(probe: &Probe<'_>) -> CheckResult<()> {
+    skip_if(!probe.is_bundled(), "only the bundled limiters promise it")?;
     let limits =
         [window(probe, "b", 2, 3 * MINUTE), window(probe, "b", 2, MINUTE), at_most(probe, "b", 2)];
     let request = request(probe, 1, &limits);

@@ -87,6 +87,11 @@ impl<'a> Probe<'a> {
         self.manifest.methods.iter().any(|listed| listed == method)
     }
 
+    /// Whether the module is one of lf's own, of which a check may ask more than the contract does.
+    pub fn is_bundled(&self) -> bool {
+        self.peer.is_bundled()
+    }
+
     /// Skips the check unless the module has this optional method.
     pub fn needs(&self, method: &str) -> CheckResult<()> {
         skip_if(!self.lists(method), format!("the manifest does not list the optional `{method}`"))

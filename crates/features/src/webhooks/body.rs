@@ -9,21 +9,26 @@ use serde_json::value::RawValue;
 
 /// The most that GitHub sends. It bounds a body both as it arrives and once it is unpacked.
 pub const MAX_BODY: usize = 25 << 20;
-const FORM: &str = "application/x-www-form-urlencoded";
+pub const FORM: &str = "application/x-www-form-urlencoded";
 
 /// Undoes a `content-encoding`.
 pub fn unpack(body: Bytes, encoding: Option<&str>) -> Result<Bytes> {
     Ok(Encoding::named(encoding.unwrap_or_default())?.unpack(body, MAX_BODY)?)
 }
 
+/// Whether a `content-type` names `essence`, whatever its parameters.
+pub fn is_type(content_type: Option<&str>, essence: &str) -> bool {
+    let named = content_type.and_then(|value| value.split(';').next()).unwrap_or_default();
+    named.trim().eq_ignore_ascii_case(essence)
+}
+
 /// JSON stays as it is, whatever type it claims, since senders label it in many ways. A form
 /// becomes an object of text, and anything else becomes one text.
 pub fn raw(body: &[u8], content_type: Option<&str>) -> Box<RawValue> {
     let body = json::without_bom(body);
-    let essence = content_type.and_then(|value| value.split(';').next()).unwrap_or_default();
     match serde_json::from_slice(body) {
         Ok(json) => json,
-        Err(_) if essence.trim().eq_ignore_ascii_case(FORM) => form(body),
+        Err(_) if is_type(content_type, FORM) => form(body),
         Err(_) => json::raw(&String::from_utf8_lossy(body)),
     }
 }

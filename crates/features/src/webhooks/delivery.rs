@@ -25,15 +25,15 @@ pub struct StoredDelivery {
     pub reading: Option<Reading>,
 }
 
-#[derive(Deserialize, Serialize)]
+#[derive(Clone, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Content {
     /// The body in base64, and its `content-encoding`. No header that holds a secret is kept.
     Body { bytes: String, encoding: Option<String> },
-    /// The whole request, for a module that verifies it. Any part of such a request may hold a
+    /// The request, for a module that verifies it. Any part of such a request may hold a
     /// secret, so it is encrypted.
     Sealed(String),
-    /// Why the request could not be encrypted. Its events were stored all the same.
+    /// Why the request could not be kept. Its events were stored all the same.
     Lost(String),
 }
 

@@ -11,17 +11,17 @@ use lf_call::dispatch::unavailable;
 use lf_call::modules::Module;
 use lf_protocol::slots::queue::{Commit, ItemState, Move};
 use lf_protocol::{Kind, Manifest};
-use serde_json::value::RawValue;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
-use super::body;
 use super::delivery::{self, Content, Progress, StoredDelivery};
 use super::manifests::KnownManifests;
 use super::reader::{Reader, Verdict};
 use super::reading::Reading;
+use super::reply::WebhookReply;
 use super::subscriptions::Subscriptions;
 use super::webhook::{Webhook, WebhookRequest, install_entry};
+use super::{body, kept};
 use crate::error::{EventError, Result};
 use crate::inbox::Inbox;
 use crate::queues::{marker, stored};
@@ -40,11 +40,7 @@ pub enum WebhookResponse {
         status: StatusCode,
         reason: String,
     },
-    Reply {
-        status: StatusCode,
-        text: Option<String>,
-        json: Option<Box<RawValue>>,
-    },
+    Reply(WebhookReply),
 }
 
 /// What a delivery is stored under.
@@ -124,16 +120,14 @@ impl Webhooks {
         request: &WebhookRequest,
     ) -> Result<WebhookResponse> {
         if let Some(json) = hook.intercept(request) {
-            return Ok(WebhookResponse::Reply {
-                status: StatusCode::OK,
-                text: None,
-                json: Some(json),
-            });
+            return Ok(WebhookResponse::Reply(WebhookReply::json(json)));
         }
         let key = self.subscriptions.signing_key(hook).await;
         let key = key.map_err(|error| EventError::Store(format!("{error:#}")))?;
         if hook.is_checked_by_module() {
-            return self.ask_module(hook, request, key).await;
+            let mut reply = None;
+            let response = self.ask_module(hook, request, key, &mut reply).await?;
+            return Ok(reply.map_or(response, WebhookResponse::Reply));
         }
         if let Err(reason) = self.verify(hook, request, key).await {
             let (status, reason) = (StatusCode::UNAUTHORIZED, reason.to_string());
@@ -144,10 +138,19 @@ impl Webhooks {
             return Ok(WebhookResponse::Duplicate);
         }
         let encoding = request.header(header::CONTENT_ENCODING).map(str::to_owned);
-        let content = Content::Body { bytes: BASE64_STANDARD.encode(&request.body), encoding };
+        let whole = Content::Body { bytes: BASE64_STANDARD.encode(&request.body), encoding };
+        let redacted = kept::redacted_body(hook, request).await;
+        let (content, original) =
+            match redacted.map_err(|error| EventError::BadRequest(format!("{error:#}")))? {
+                Some(body) => {
+                    let bytes = BASE64_STANDARD.encode(body);
+                    (Content::Body { bytes, encoding: None }, Some(whole))
+                }
+                None => (whole, None),
+            };
         let delivery = names.describe(request, content);
         let mut settled = self.shared.queues.notifier.subscribe(names.item.clone());
-        let response = self.enqueue(hook, &names, delivery).await?;
+        let response = self.enqueue(hook, &names, delivery, original).await?;
         // The answer counts the events if they are read before the provider would give up.
         if matches!(response, WebhookResponse::Queued)
             && matches!(hook.module.view().state, State::Ready | State::Idle | State::Starting)
@@ -191,49 +194,66 @@ impl Webhooks {
         hook.verify(&request.head.headers, &body, &key)
     }
 
-    /// Stores a verified delivery for its module to read.
+    /// Stores a verified delivery for its module to read. The `original` of one that has had
+    /// something left out is held in memory until then.
     async fn enqueue(
         &self,
         hook: &Webhook,
         names: &Names,
         delivery: StoredDelivery,
+        original: Option<Content>,
     ) -> Result<WebhookResponse> {
         let mut commit = Commit::default();
         names.add_to(&mut commit, hook, delivery, ItemState::Pending)?;
-        let added = self.inbox.commit(commit).await?.unwrap_or_default();
-        Ok(if is_new(&added) { WebhookResponse::Queued } else { WebhookResponse::Duplicate })
+        let originals = &self.reader.originals;
+        let is_held = original.is_some_and(|original| originals.hold(&names.item, original));
+        let is_added =
+            self.inbox.commit(commit).await.map(|added| is_new(&added.unwrap_or_default()));
+        if is_held && !matches!(is_added, Ok(true)) {
+            originals.forget(&names.item);
+        }
+        Ok(if is_added? { WebhookResponse::Queued } else { WebhookResponse::Duplicate })
     }
 
     /// Handles a request that only its module can verify. The module reads it in the same call, so
-    /// an accepted request is committed together with its events.
+    /// an accepted request is committed together with its events. `reply` is set to what the
+    /// module would answer once it is.
     async fn ask_module(
         &self,
         hook: &Webhook,
         request: &WebhookRequest,
         key: Option<Secret>,
+        reply: &mut Option<WebhookReply>,
     ) -> Result<WebhookResponse> {
         let (source, wire) = (self.reader.source(hook, key).await?, request.to_wire());
         loop {
+            *reply = None;
             let turn = self.reader.take_turn(hook, false).await?;
             let mut reading = Reading::new(turn.checkpoint.progress.checkpoint.clone());
             let contents = match source.check(&wire, reading.checkpoint.as_deref(), false).await? {
-                Verdict::Accepted(contents) => contents,
+                Verdict::Accepted(contents, given) => {
+                    *reply = given;
+                    contents
+                }
                 Verdict::Refused(status) => {
                     let reason = format!("the module's `checkInbound` refused it with {status}");
                     return Ok(WebhookResponse::Unverified { status, reason });
                 }
-                Verdict::Reply { status, text, json } => {
-                    return Ok(WebhookResponse::Reply { status, text, json });
-                }
+                Verdict::Reply(reply) => return Ok(WebhookResponse::Reply(reply)),
             };
             let delivery_id = contents.delivery_id.as_deref().map(str::as_bytes);
             let names = Names::new(hook, delivery_id.or(hook.delivery_id(request)));
             if self.is_resend(hook, &names).await? {
                 return Ok(WebhookResponse::Duplicate);
             }
-            let sealed = delivery::seal(self.credentials.vault(), &names.item, &wire).await;
-            let sealed = sealed.map_err(|error| format!("{error:#}"));
-            let content = sealed.clone().map_or_else(Content::Lost, Content::Sealed);
+            let vault = self.credentials.vault();
+            let sealing = async {
+                let kept = kept::request(hook, request).await?;
+                anyhow::Ok((delivery::seal(vault, &names.item, &kept).await?, kept == wire))
+            };
+            let sealed = sealing.await.map_err(|error| format!("{error:#}"));
+            let content =
+                sealed.clone().map_or_else(Content::Lost, |(kept, _)| Content::Sealed(kept));
             let committing = async {
                 let mut commit =
                     self.reader.prepare(hook, &names.item, &contents, &mut reading, true).await?;
@@ -248,9 +268,13 @@ impl Webhooks {
                 (Ok(Some(added)), _) if !is_new(&added) => Ok(WebhookResponse::Duplicate),
                 (Ok(Some(_)), _) => Ok(WebhookResponse::Read { events: reading.event_count() }),
                 // Its events cannot be stored now, as when a listen is full, but the request may.
-                (Err(_), Ok(sealed)) => {
-                    self.enqueue(hook, &names, names.describe(request, Content::Sealed(sealed)))
-                        .await
+                (Err(_), Ok((kept, is_whole))) => {
+                    let original = match is_whole {
+                        true => None,
+                        false => delivery::seal(vault, &names.item, &wire).await.ok(),
+                    };
+                    let delivery = names.describe(request, Content::Sealed(kept));
+                    self.enqueue(hook, &names, delivery, original.map(Content::Sealed)).await
                 }
                 (Err(error), Err(_)) => Err(error),
             };

@@ -23,9 +23,11 @@ use tokio::sync::OwnedMutexGuard;
 
 use super::body;
 use super::delivery::{self, Content, Progress, RETRY_KEY, StoredDelivery};
+use super::kept::Originals;
 use super::manifests::KnownManifests;
 use super::reading::Reading;
 use super::registrar::start_and_mask;
+use super::reply::WebhookReply;
 use super::subscriptions::Subscriptions;
 use super::webhook::Webhook;
 use crate::awaits::wakes;
@@ -55,9 +57,10 @@ pub(super) struct Contents {
 
 /// A module's answer to `checkInbound`.
 pub(super) enum Verdict {
-    Accepted(Contents),
+    /// With what to answer once the delivery is on disk, in place of the host's own answer.
+    Accepted(Contents, Option<WebhookReply>),
     Refused(StatusCode),
-    Reply { status: StatusCode, text: Option<String>, json: Option<Box<RawValue>> },
+    Reply(WebhookReply),
 }
 
 /// A stored delivery, as its module is given it.
@@ -80,6 +83,7 @@ pub(super) struct Turn {
 }
 
 pub struct Reader {
+    pub(super) originals: Originals,
     shared: Shared,
     inbox: Arc<Inbox>,
     subscriptions: Arc<Subscriptions>,
@@ -113,6 +117,9 @@ impl Handler for Reader {
             }
             Err(error) => self.after_failure(item, &error, &mut progress),
         };
+        if matches!(fate, Disposition::Done | Disposition::Dead) {
+            self.originals.forget(&item.id);
+        }
         Ok(Outcome { fate, note: Some(stored::write(&progress)?) })
     }
 }
@@ -125,7 +132,15 @@ impl Reader {
         credentials: Arc<Credentials>,
     ) -> Self {
         let (locks, paused) = (Mutex::default(), Mutex::default());
-        Self { shared, inbox, subscriptions, credentials, locks, paused }
+        Self {
+            shared,
+            inbox,
+            subscriptions,
+            credentials,
+            locks,
+            paused,
+            originals: Originals::default(),
+        }
     }
 
     /// Goes on with the deliveries that were waiting for `module` to take calls.
@@ -296,7 +311,7 @@ impl Reader {
         content: Content,
         content_type: Option<String>,
     ) -> Result<Input> {
-        match content {
+        match self.originals.get(id).unwrap_or(content) {
             Content::Body { bytes, encoding } => {
                 let decode = move || {
                     let packed = BASE64_STANDARD.decode(bytes)?;
@@ -365,8 +380,7 @@ impl Source<'_> {
         struct Answer {
             outcome: String,
             status: Option<u16>,
-            text: Option<String>,
-            json: Option<Box<RawValue>>,
+            reply: Option<Box<RawValue>>,
         }
 
         let Self { caller, key, .. } = self;
@@ -378,14 +392,26 @@ impl Source<'_> {
         ]);
         let answer = caller.call("checkInbound", params).await.map_err(EventError::Module)?;
         let invalid = |error| EventError::Module(caller.invalid_result("checkInbound", error));
-        let Answer { outcome, status, text, json } =
-            Answer::deserialize(&*answer).map_err(invalid)?;
-        let status = status.and_then(|status| StatusCode::from_u16(status).ok());
-        let status = status.unwrap_or(StatusCode::UNAUTHORIZED);
+        let Answer { outcome, status, reply } = Answer::deserialize(&*answer).map_err(invalid)?;
         Ok(match outcome.as_str() {
-            "accepted" => Verdict::Accepted(Contents::deserialize(&*answer).map_err(invalid)?),
-            "reply" => Verdict::Reply { status, text, json },
-            _ => Verdict::Refused(status),
+            "accepted" => {
+                let reply = reply.as_deref().map(WebhookReply::deserialize).transpose();
+                let contents = Contents::deserialize(&*answer).map_err(invalid)?;
+                Verdict::Accepted(contents, reply.map_err(invalid)?)
+            }
+            "reply" => {
+                let holds = |key: &&str| json::at(&answer, [*key, "0"]).is_some();
+                if let Some(key) = ["events", "arrivals", "wakeKeys"].into_iter().find(holds) {
+                    return Err(invalid(serde::de::Error::custom(format_args!(
+                        "the `{key}` of a `reply` would be lost; answer `accepted` with a `reply`"
+                    ))));
+                }
+                Verdict::Reply(WebhookReply::deserialize(&*answer).map_err(invalid)?)
+            }
+            _ => {
+                let status = status.and_then(|status| StatusCode::from_u16(status).ok());
+                Verdict::Refused(status.unwrap_or(StatusCode::UNAUTHORIZED))
+            }
         })
     }
 
@@ -396,7 +422,7 @@ impl Source<'_> {
                 Ok(self.caller.ask("preprocessInbound", &params).await?)
             }
             Input::Request(request) => match self.check(request, checkpoint, true).await? {
-                Verdict::Accepted(contents) => Ok(contents),
+                Verdict::Accepted(contents, _) => Ok(contents),
                 _ => bail!(
                     "`checkInbound` no longer accepts it; a module should not check the age or the \
                      signature of a request that comes with `replayed`"

@@ -183,7 +183,7 @@ impl Webhook {
     ) -> anyhow::Result<()> {
         let (scheme, names) = match (&self.manifest.inbound, &self.module.spec().webhook) {
             (Some(inbound), _) => (inbound.scheme, inbound.signature_headers.clone()),
-            (None, Some(webhook)) => (Scheme::HmacSha256Hex, vec![webhook.header.to_string()]),
+            (None, Some(webhook)) => (Scheme::HmacSha256Hex, webhook.headers.clone()),
             (None, None) => (Scheme::Remote, Vec::new()),
         };
         signature::verify(scheme, &names, headers, body, key, Timestamp::now())

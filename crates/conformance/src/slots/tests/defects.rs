@@ -164,6 +164,10 @@ impl Defective<'_> {
 }
 
 impl Peer for Defective<'_> {
+    fn is_bundled(&self) -> bool {
+        true
+    }
+
     fn call_raw<'a>(&'a self, method: &'a str, params: &'a RawValue) -> CallFuture<'a> {
         Box::pin(async move {
             let call = |params: Box<RawValue>| async move {

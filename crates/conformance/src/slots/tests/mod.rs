@@ -99,6 +99,10 @@ impl InProcess {
 }
 
 impl Peer for InProcess {
+    fn is_bundled(&self) -> bool {
+        true
+    }
+
     fn call_raw<'a>(&'a self, method: &'a str, params: &'a RawValue) -> CallFuture<'a> {
         Box::pin(async move {
             let settings = json!(self.settings);
