@@ -81,6 +81,8 @@ lf:
         retainDays: { type: number, minimum: 0, maximum: 3650, description: How long settled receipts stay (14). }
         maxWaiting: { type: integer, minimum: 1, description: The most pending and dead receipts of each listen. }
         retryAfter: { type: [array, number, string], items: *duration, description: The pause after each failed delivery. }
+    pollEvery: { type: object, additionalProperties: *duration, description: "The time between polls, by module or connection." }
+    resendWindow: { type: object, additionalProperties: *duration, description: "For how long an arrival counts as a repeat, by module or connection." }
     listens:
       type: object
       description: The events that the application wants, by a name for each interest.
@@ -93,6 +95,11 @@ lf:
           events: { <<: *names, description: The event types that it takes. }
           trigger: { type: string, description: "A connector's trigger, in place of events." }
           config: { type: object, description: What the module or the trigger asks for. }
+          edge: { <<: *text, description: "A listenable edge, in place of events." }
+          recordType: { <<: *text, description: "The landings' type, where several edges have that name." }
+          scope: { <<: *text, description: The id of the record whose edge it is. }
+          filter: { description: What the module is asked to select on the edge. }
+          where: { type: object, description: The values that a landing's fields must have. }
           every: { <<: *duration, description: The time between polls. }
           concurrency: { type: integer, minimum: 1, maximum: 256, description: Deliveries at once (8). }
           fire:

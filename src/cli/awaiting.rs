@@ -62,7 +62,7 @@ struct NewAwait {
     #[arg(required_unless_present_any = ["id", "trigger"])]
     edge: Option<String>,
     /// A trigger of the module's connector, in place of a record and an edge
-    #[arg(long, value_name = "NAME", requires = "match", conflicts_with_all = ["record_id", "record_type", "where", "head_data"])]
+    #[arg(long, value_name = "NAME", requires = "match", conflicts_with_all = ["record_id", "record_type", "where", "head_data", "scope"])]
     trigger: Option<String>,
     /// The trigger's `correlate_on` fields, and the values that they must equal
     #[arg(long, value_name = "JSON", requires = "trigger")]
@@ -76,6 +76,9 @@ struct NewAwait {
     /// The record's data, for a module that needs more than its id
     #[arg(long, value_name = "JSON")]
     head_data: Option<String>,
+    /// The id of the record that the edge's webhook or poll is for [default: RECORD_ID]
+    #[arg(long, value_name = "ID")]
+    scope: Option<String>,
     /// Act as this connection [default: the only one, else the one marked default]
     #[arg(long, value_name = "ENTRY")]
     using: Option<String>,
@@ -193,6 +196,7 @@ impl NewAwait {
             edge: text(&self.edge),
             record_type: self.record_type.clone(),
             head_data,
+            scope: self.scope.clone(),
             filter,
             trigger: self.trigger.clone(),
             matching: json_arg::read_optional("--match", self.r#match.as_deref())?,

@@ -162,7 +162,7 @@ pub async fn run(project: &ProjectArg, Args { operation, json }: Args) -> anyhow
 
 fn show(receipt: &Receipt) -> anyhow::Result<()> {
     items::print_fields(COLUMNS.into_iter().zip(cells(receipt)))?;
-    ui::print(format_args!("\n{}", json::pretty(&receipt.event)))
+    ui::print(format_args!("\n{}", json::pretty(receipt.content())))
 }
 
 async fn tail(client: &Client, listen: Option<String>, as_json: bool) -> anyhow::Result<()> {
@@ -177,7 +177,7 @@ async fn tail(client: &Client, listen: Option<String>, as_json: bool) -> anyhow:
                 ui::print(json::compact(&json::raw(receipt)))?;
             } else {
                 let [id, at, listen, _, kind, ..] = cells(receipt);
-                let event = json::compact(&receipt.event);
+                let event = json::compact(receipt.content());
                 ui::print(format!("{DIM}{at} {id}{DIM:#} {TYPE}{listen}{TYPE:#} {kind} {event}"))?;
             }
         }

@@ -141,7 +141,7 @@ impl Reloader {
         // The listens are applied now, to catch a new module's first events, and again below once
         // the new manifests are known.
         let previous = self.events.listens.plan();
-        self.events.listens.adopt(&project, &previous);
+        self.events.adopt(&project, &previous).await;
 
         let needs_restart = self.keys_needing_restart(&project, &location);
         let mut reloaded = Reloaded { needs_restart, ..Reloaded::default() };
@@ -164,7 +164,7 @@ impl Reloader {
         }
         reloaded.removed = removed.iter().map(|module| module.name().to_owned()).collect();
         self.events.listens.load_manifests().await;
-        reloaded.failures.extend(self.events.listens.adopt(&project, &previous));
+        reloaded.failures.extend(self.events.adopt(&project, &previous).await);
         self.events.reconcile_all().await;
         reloaded.unwithdrawn = self.events.subscriptions.unwithdrawn();
         Ok(reloaded)

@@ -76,7 +76,7 @@ impl StatusReporter {
             throttles: self.throttles(),
             webhooks: self.events.subscriptions.statuses(),
             webhook_refusals: self.events.webhook_history.refusals.counts(),
-            schedules: self.events.schedules.statuses(),
+            schedules: self.events.schedule_statuses(),
             uptime_seconds: self.started.elapsed().as_secs(),
             modules: self.supervisor.modules().iter().map(|module| self.brief_of(module)).collect(),
             failing_connections: Vec::new(),

@@ -102,7 +102,7 @@ fn a_validator_passes_good_files_and_fails_bad_ones() {
     let cases = [
         ("lf", file("lf.yaml.example"), true),
         ("lf", "".into(), true),
-        ("lf", "tls:\nx-own: 1\npollEvery: 5\ncallTimeout: 1.5\nmaxBodySize: 1GB".into(), true),
+        ("lf", "tls:\nx-own: 1\nresolveEvery: 5\ncallTimeout: 1.5\nmaxBodySize: 1GB".into(), true),
         ("lf", "loopDepth: 3\ncore: {movements: a}\noauth: {redirectUri: b}".into(), true),
         ("lf-external", "name: m\ncommand: a\nsettings: [{name: a, secret: false}]".into(), true),
         ("lf", "lisen: 1".into(), false),

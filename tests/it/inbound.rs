@@ -122,19 +122,19 @@ fn webhook_in(host: &Host, state: &str) -> Value {
 }
 
 /// Uses a different HMAC library from the host's verifier.
-fn hex_hmac(key: &str, text: impl AsRef<[u8]>) -> String {
+pub fn hex_hmac(key: &str, text: impl AsRef<[u8]>) -> String {
     hex::encode(hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, key.as_bytes()), text.as_ref()))
 }
 
 /// A provider's view of a webhook.
-struct Hook {
+pub struct Hook {
     listener: Client,
     path: String,
 }
 
 impl Hook {
     /// `place` is `provider/entry`.
-    fn at(listener: &Client, place: &str) -> Self {
+    pub fn at(listener: &Client, place: &str) -> Self {
         Self { listener: listener.clone(), path: format!("/api/public/webhook-sync/{place}") }
     }
 
@@ -147,7 +147,7 @@ impl Hook {
         Pending(self.listener.endpoint.connect()).write(head).write(body).response()
     }
 
-    fn post(&self, headers: &[(&str, &str)], body: &str) -> Response {
+    pub fn post(&self, headers: &[(&str, &str)], body: &str) -> Response {
         self.send("POST", &[&[JSON], headers].concat(), body)
     }
 

@@ -5,6 +5,7 @@
 mod harness;
 
 mod answers;
+mod arrivals;
 mod at_rest;
 mod auth;
 mod backups;

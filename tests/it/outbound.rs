@@ -24,7 +24,7 @@ pub const WAKE: &str = "/api/public/adapter/shop/wake";
 
 /// Rewrites `lf.yaml`, and reloads the running host.
 #[track_caller]
-fn reconfigure(project: &Project, yaml: &str) {
+pub fn reconfigure(project: &Project, yaml: &str) {
     project.write("lf.yaml", &format!("listen: 127.0.0.1:0\n{yaml}\n"));
     project.lf("reload").exits(0);
 }

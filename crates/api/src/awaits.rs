@@ -28,6 +28,9 @@ pub struct AwaitRequest {
     /// The data that the record was returned with.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub head_data: Option<Box<RawValue>>,
+    /// The id of the record that the edge's webhook or poll is for, if that is not `recordId`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scope: Option<String>,
     /// An object of field names and the values that the arriving record must have.
     #[serde(default, rename = "where", skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "host", schemars(with = "Option<crate::schemas::Object>"))]

@@ -7,7 +7,7 @@ use lf_protocol::slots::queue::ItemState;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-/// An event, as one listen receives it.
+/// An event or an arrival, as one listen receives it.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
@@ -28,9 +28,17 @@ pub struct Receipt {
     pub received_at: Timestamp,
     /// How many times the receipt has been delivered, this time included.
     pub attempts: u32,
-    /// The event as it was emitted.
-    #[cfg_attr(feature = "host", schemars(with = "lf_protocol::methods::Event"))]
+    /// The event as it was emitted. The receipt of an arrival has none, which Rust shows as `null`.
+    #[serde(default, skip_serializing_if = "is_null")]
+    #[cfg_attr(feature = "host", schemars(with = "Option<lf_protocol::methods::Event>"))]
     pub event: Box<RawValue>,
+    /// The arrival as it was reported, for a listen on an edge.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "host", schemars(with = "Option<lf_protocol::methods::Arrival>"))]
+    pub arrival: Option<Box<RawValue>>,
+    /// The fields of the listen's `where` that could not be read, so that the arrival may not match.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unknown: Vec<String>,
     /// The token to ack or nack with. Only a claimed receipt has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub claim: Option<String>,
@@ -44,6 +52,17 @@ pub struct Receipt {
     /// event's payload is null. Such a receipt is listed, and never delivered.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub damaged: bool,
+}
+
+impl Receipt {
+    /// The arrival, or else the event.
+    pub fn content(&self) -> &RawValue {
+        self.arrival.as_ref().unwrap_or(&self.event)
+    }
+}
+
+fn is_null(value: &RawValue) -> bool {
+    value.get() == "null"
 }
 
 /// Whether a receipt has been delivered.

@@ -37,7 +37,7 @@ pub use self::fire::Fire;
 pub use self::hosts::AllowHosts;
 pub use self::installs::{Entry, field};
 pub use self::key::KeySource;
-pub use self::listens::{Deliveries, Listen};
+pub use self::listens::{Deliveries, Listen, ListenEdge, Overrides};
 pub use self::module::ModuleSpec;
 pub use self::outgoing::OutgoingError;
 pub use self::project::{ListenAddress, Project};

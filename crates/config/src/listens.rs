@@ -15,6 +15,7 @@ use crate::scalars::{non_empty, number, positive_duration};
 use crate::trigger::{ListenTrigger, ModuleLookup};
 
 const MAX_NAME_LEN: usize = 100;
+const EDGE_KEYS: [&str; 4] = ["recordType", "scope", "filter", "where"];
 const DEFAULT_CONCURRENCY: u64 = 8;
 const MAX_CONCURRENCY: u64 = 256;
 const DAY: Duration = Duration::from_secs(86_400);
@@ -22,7 +23,7 @@ const MAX_RETAIN_DAYS: f64 = 3650.0;
 /// The default delays, in seconds. Together they come to about a day.
 const RETRY_AFTER: [u64; 10] = [2, 10, 30, 120, 600, 1_800, 3_600, 10_800, 21_600, 43_200];
 
-/// An application's interest in one module's events.
+/// An application's interest in one module's events, or in the arrivals on one of its edges.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Listen {
     /// Safe as a segment of a URL.
@@ -34,6 +35,8 @@ pub struct Listen {
     pub events: Option<Vec<String>>,
     /// The connector trigger to receive. Its name is then the only item of `events`.
     pub trigger: Option<ListenTrigger>,
+    /// The edge whose arrivals it receives, in place of events.
+    pub edge: Option<ListenEdge>,
     /// What the module's `listenConfig`, or the trigger's input, asks for.
     pub config: Map<String, Json>,
     /// The time between polls. Never zero.
@@ -43,6 +46,41 @@ pub struct Listen {
     /// How many receipts are fired at once.
     pub concurrency: usize,
     place: Place,
+}
+
+/// The edge that a listen names, and which of its arrivals the listen wants.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ListenEdge {
+    pub name: String,
+    /// The landings' type, where several types have an edge of that name.
+    pub record_type: Option<String>,
+    /// The id of the record whose edge it is.
+    pub scope: Option<String>,
+    /// For the module to apply.
+    pub filter: Option<Json>,
+    /// `where`: the fields that a landing must have, and their values.
+    pub conditions: Map<String, Json>,
+}
+
+impl ListenEdge {
+    fn read(table: &mut Table<'_>) -> Option<Self> {
+        let edge = table.take("edge");
+        let (misplaced, problem) = match edge {
+            Some(_) => (&["events", "trigger", "config"][..], "conflicts with `edge`; keep one"),
+            None => (&EDGE_KEYS[..], "applies only to a listen with `edge`; name the edge"),
+        };
+        misplaced.iter().filter_map(|key| table.take(key)).for_each(|value| value.refuse(problem));
+        let edge = edge?.parse(non_empty);
+        let record_type = table.parse("recordType", non_empty);
+        let scope = table.parse("scope", non_empty);
+        let filter = table.take("filter").map(|value| value.untyped_json());
+        let conditions = untyped(&table.read("where", Value::entries).unwrap_or_default());
+        Some(Self { name: edge?, record_type, scope, filter, conditions })
+    }
+}
+
+fn untyped(entries: &[(&str, Value<'_>)]) -> Map<String, Json> {
+    entries.iter().map(|(key, value)| ((*key).into(), value.untyped_json())).collect()
 }
 
 /// A listen's location in `lf.yaml`, for problems that are found later.
@@ -66,7 +104,7 @@ impl Listen {
     /// Whether the listen can receive events from a trigger of this kind.
     pub fn comes_by(&self, kind: TriggerKind) -> bool {
         let own = self.trigger.as_ref().map(|trigger| trigger.declared.kind);
-        own.map_or(kind != TriggerKind::Schedule, |own| own == kind)
+        self.edge.is_none() && own.map_or(kind != TriggerKind::Schedule, |own| own == kind)
     }
 
     /// A problem located at this listen.
@@ -89,10 +127,9 @@ impl Listen {
         let config = table.read("config", Value::entries).unwrap_or_default();
         let config = match &mut trigger {
             Some(trigger) => trigger.configure(&config, &table),
-            None => Some(
-                config.iter().map(|(key, value)| ((*key).into(), value.untyped_json())).collect(),
-            ),
+            None => Some(untyped(&config)),
         };
+        let edge = ListenEdge::read(&mut table);
         let every = table.read("every", |value| match &trigger {
             Some(trigger) if trigger.declared.kind != TriggerKind::Poll => {
                 value.check(Err("applies only to a trigger of `kind: poll`; remove it"))
@@ -112,6 +149,7 @@ impl Listen {
             using,
             events: trigger.as_ref().map(|trigger| vec![trigger.name.clone()]).or(events),
             trigger,
+            edge,
             config: config?,
             every,
             fire,
@@ -175,4 +213,23 @@ fn days(text: &str) -> Result<Duration> {
     let expected = format!("a number of days from 0 to {MAX_RETAIN_DAYS}, such as 14 or 0.5");
     let days = days.with_context(|| format!("expected {expected}, found {}", quoted(text)))?;
     Ok(DAY.mul_f64(days.abs()))
+}
+
+/// `pollEvery` or `resendWindow`: a duration for each module or connection that it names.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Overrides(BTreeMap<String, Duration>);
+
+impl Overrides {
+    pub(crate) fn read(value: &Value<'_>) -> Option<Self> {
+        let entries = value.entries()?;
+        let read = |(name, value): &(&str, Value<'_>)| {
+            Some(((*name).to_owned(), value.parse(positive_duration)?))
+        };
+        Some(Self(entries.iter().filter_map(read).collect()))
+    }
+
+    /// A connection's duration comes before its module's.
+    pub fn get(&self, module: &str, using: Option<&str>) -> Option<Duration> {
+        using.into_iter().chain([module]).find_map(|name| self.0.get(name).copied())
+    }
 }

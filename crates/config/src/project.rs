@@ -20,7 +20,7 @@ use crate::externals;
 use crate::hosts::AllowHosts;
 use crate::installs::{Entry, Installs};
 use crate::key::KeySource;
-use crate::listens::{self, Deliveries, Listen};
+use crate::listens::{self, Deliveries, Listen, Overrides};
 use crate::module::ModuleSpec;
 use crate::module_file::ProjectContext;
 use crate::scalars::{flag, positive_duration, size};
@@ -109,6 +109,10 @@ pub struct Project {
     pub modules: Vec<Arc<ModuleSpec>>,
     pub listens: BTreeMap<String, Arc<Listen>>,
     pub deliveries: Deliveries,
+    /// The time between polls, in place of what a module declares.
+    pub poll_every: Overrides,
+    /// For how long an arrival may be repeated, in place of what a module declares.
+    pub resend_window: Overrides,
     /// Lines to show the user, about things that do not stop the project.
     pub notices: Vec<String>,
 }
@@ -171,6 +175,8 @@ impl Project {
         let public_url = table.parse("publicUrl", public_url);
         let deliveries = table.nested("deliveries", Deliveries::read).unwrap_or_default();
         let redirect_uri = table.nested("oauth", |oauth| oauth.parse("redirectUri", redirect_uri));
+        let poll_every = table.read("pollEvery", Overrides::read).unwrap_or_default();
+        let resend_window = table.read("resendWindow", Overrides::read).unwrap_or_default();
         let tls = table.nested("tls", tls);
         let is_network_trusted = table.parse("trustedNetwork", flag).unwrap_or(false);
         let is_protected = is_network_trusted || table.take("tls").is_some();
@@ -225,6 +231,8 @@ impl Project {
             listens: listens.map(|value| listens::read(&value, &lookup)).unwrap_or_default(),
             modules,
             deliveries,
+            poll_every,
+            resend_window,
             notices: Vec::new(),
         }
     }

@@ -1,8 +1,8 @@
 //! What a host offers on top of plain calls: events, actions, records and backups.
 //!
-//! Events come in by a push, by [`webhooks`] or by a poll in [`schedules`]. The [`inbox`] turns
-//! each event into a receipt for every one of the [`listens`] that selects it, lands the [`awaits`]
-//! that it matches, and commits both to the store's queues before anything is acknowledged.
+//! Events and arrivals come in by a push, by [`webhooks`] or by a poll in [`schedules`]. The
+//! [`inbox`] turns each into a receipt for every one of the [`listens`] that selects it, lands the
+//! [`awaits`] that it matches, and commits both to the store before anything is acknowledged.
 //! [`receipts`] then hands them to the application. [`events`] builds these parts and runs them.
 //!
 //! Everything that must last is in the store, so a restarted host, or another host, continues where
@@ -13,6 +13,7 @@ pub mod awaits;
 pub mod backup;
 pub mod connections;
 pub mod connectors;
+mod edges;
 mod error;
 pub mod events;
 pub mod inbox;

@@ -26,9 +26,7 @@ pub const ENGINE_KEYS: &[&str] = &[
     "loopWindow",
     "movements",
     "user",
-    "pollEvery",
     "resolveEvery",
-    "resendWindow",
     "listenScopeLimit",
     "trusted",
 ];

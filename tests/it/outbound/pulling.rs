@@ -281,13 +281,13 @@ fn a_receipt_of_a_newer_format_is_shown_by_name_and_holds_back_no_other() {
     let project = spy.project(&[]).bundled().config(config);
     let host = project.up();
     let plant = |id: &str| {
-        let push = json!({"id": id, "queue": "listen/new", "body": r#"{"version": 2}"#});
+        let push = json!({"id": id, "queue": "listen/new", "body": r#"{"version": 3}"#});
         spy.direct().ask("queue.commit", json!({"pushes": [push]})).result();
     };
 
     plant("alone");
     assert!(claim(&host, "new", json!({})).is_empty());
-    assert_mentions(&listed(&host, "")[0]["error"], &["`alone` has events format version 2"]);
+    assert_mentions(&listed(&host, "")[0]["error"], &["`alone` has events format version 3"]);
 
     plant("beside");
     host.call(

@@ -14,6 +14,7 @@ use lf_protocol::{CallError, code};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use crate::edges::{Catalog, Landing, name_of};
 use crate::error::{EventError, Result};
 use crate::queues::{QueueName, stored};
 use crate::shared::params;
@@ -40,19 +41,12 @@ pub fn wakes(module: &Module, keys: &[String]) -> Vec<Wake> {
 }
 
 /// The edge that `request` names, if the module will wake the awaits on it.
-pub async fn find(caller: &Caller, request: &AwaitRequest) -> Result<Edge> {
-    wanted(request).map_err(|_| {
-        EventError::BadRequest("`where` must be an object of field names and values".into())
-    })?;
-    let types = caller.types().await.map_err(EventError::Module)?;
-    let described = || types.iter().filter_map(|(_, descriptor)| descriptor.as_ref());
+pub fn find(catalog: &Catalog, request: &AwaitRequest) -> Result<Edge> {
     let head_type = request.record_type.as_ref();
-    let heads = described().filter(|head| {
+    let heads = catalog.types.iter().filter(|head| {
         head_type.is_none_or(|name| [&head.display_name, &head.type_id].contains(&name))
     });
-    let name = |edge: &'_ Reference| {
-        if edge.name.is_empty() { edge.field_id.clone() } else { edge.name.clone() }
-    };
+    let name = |edge: &'_ Reference| name_of(edge).to_owned();
     let edges: Vec<_> = heads.flat_map(|head| &head.references).collect();
     let is_named = |edge: &&Reference| name(edge) == request.edge || edge.field_id == request.edge;
     let can_wait = |edge: &&Reference| edge.awaitable && edge.watchable;
@@ -60,20 +54,28 @@ pub async fn find(caller: &Caller, request: &AwaitRequest) -> Result<Edge> {
     let named = edges.iter().copied().filter(is_named);
     let why = match (named.clone().find(can_wait), named.clone().next()) {
         (Some(edge), _) => {
-            let target = described().find(|target| target.type_id == edge.target_type_id);
-            let target = target.map_or(&edge.target_type_id, |target| &target.display_name).clone();
+            let [_, target] = catalog.type_names(&edge.target_type_id);
             // Without `recordType`, the record may be of any of the types that have such an edge.
             let resolves_empty = named.filter(can_wait).any(|other| other.resolves_empty);
             return Ok(Edge { name: name(edge), target, resolves_empty });
         }
+        (None, Some(edge)) if edge.listenable && name(edge) != request.edge => {
+            format!("module `{module}` calls the edge `{asked}` `{}`; use that name", name(edge))
+        }
+        (None, Some(edge)) if edge.listenable => format!(
+            "module `{module}` does not list `awaitKeys`, so `{asked}` cannot be awaited; use a listen"
+        ),
         (None, Some(edge)) if edge.awaitable => format!(
             "the edge `{asked}` is not `watchable`: module `{module}` would never wake the await; poll with `getRelated`"
         ),
         (None, Some(_)) => {
-            format!("module `{module}` does not call the edge `{asked}` `awaitable`")
+            format!(
+                "module `{module}` does not call the edge `{asked}` `awaitable` or `listenable`"
+            )
         }
         (None, None) => {
-            let names: Vec<_> = edges.iter().copied().filter(can_wait).map(name).collect();
+            let usable = edges.iter().copied().filter(|edge| can_wait(edge) || edge.listenable);
+            let names: Vec<_> = usable.map(name).collect();
             let names: Vec<_> = names.iter().map(String::as_str).collect();
             format!("module `{module}` has no awaitable edge `{asked}`; {}", hint(asked, &names))
         }
@@ -110,40 +112,37 @@ pub async fn resolve(
         }
         _ => Vec::new(),
     };
+    let pending =
+        || Resolution::Pending(stored::name_for([answer.correlation_key.unwrap_or_default()]));
+    let landing = first_match(caller, request, &edge.target, landings).await?;
+    Ok(landing.map_or_else(pending, Resolution::Landed))
+}
+
+/// The first of `landings` that has the fields of the await's `where`.
+pub async fn first_match(
+    caller: &Caller,
+    request: &AwaitRequest,
+    target: &str,
+    landings: Vec<Box<RawValue>>,
+) -> Result<Option<Box<RawValue>>, CallError> {
     let invalid = |error: serde_json::Error| CallError::new(code::BAD_REQUEST, error.to_string());
-    'landings: for landing in landings {
-        for (field, wanted) in wanted(request).map_err(invalid)? {
-            // A module chooses the keys of `fields`, so only it can find a field that is absent.
-            let value = match json::at(&landing, ["fields", &field]) {
-                Some(value) => value.to_owned(),
-                None => {
-                    caller.call("getFieldValue", locate(caller, &landing, edge, &field)).await?
-                }
-            };
-            if !same_json(&value, wanted) {
+    let wanted = wanted(request).map_err(invalid)?;
+    'landings: for raw in landings {
+        let landing = Landing { raw: &raw, target: Some(target) };
+        for (field, wanted) in &wanted {
+            if landing.is_unknown(field) || !same_json(&landing.read(caller, field).await?, wanted)
+            {
                 continue 'landings;
             }
         }
         let too_deep = |why| caller.invalid_result("resolveAwait", format!("a landing {why}"));
-        readable::check_depth(&landing).map_err(too_deep)?;
-        return Ok(Resolution::Landed(landing));
+        readable::check_depth(&raw).map_err(too_deep)?;
+        return Ok(Some(raw));
     }
-    Ok(Resolution::Pending(stored::name_for([answer.correlation_key.unwrap_or_default()])))
+    Ok(None)
 }
 
 /// The fields that a landing must have, and their values.
-fn wanted(request: &AwaitRequest) -> serde_json::Result<BTreeMap<String, &RawValue>> {
+pub fn wanted(request: &AwaitRequest) -> serde_json::Result<BTreeMap<String, &RawValue>> {
     request.filter.as_deref().map_or(Ok(BTreeMap::new()), BTreeMap::deserialize)
-}
-
-/// The params of `getFieldValue` for a field of a landing.
-fn locate(caller: &Caller, landing: &RawValue, edge: &Edge, field: &str) -> Box<RawValue> {
-    let part = |key| json::at(landing, [key]).filter(|value| value.get() != "null");
-    let record_type = part("recordType").map_or_else(|| json::raw(&edge.target), ToOwned::to_owned);
-    let [id, data] = ["recordId", "fields"].map(|key| part(key).unwrap_or(RawValue::NULL));
-    let identity =
-        json::object([("kind", &*json::raw("stable")), ("recordId", id), ("data", data)]);
-    let module = json::raw(caller.module.name());
-    let at = [("adapterType", &*module), ("recordType", &record_type), ("identity", &identity)];
-    json::object([("position", &*json::object(at)), ("fieldId", &json::raw(field))])
 }

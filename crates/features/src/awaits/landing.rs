@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use lf_api::push::Event;
 use lf_base::json::Object;
 use lf_config::ListenTrigger;
-use lf_protocol::slots::queue::{Commit, Item, ItemState, ListItems, MAX_ITEMS, Push, Wake};
+use lf_protocol::slots::queue::{Commit, Item, Push, Wake};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -22,7 +22,7 @@ use crate::queues::{QueueName, Queues, marker, stored};
 pub async fn landings(queues: &Queues, batch: &Batch<'_>) -> Result<Commit> {
     // Events that belong to no connection, such as pushed ones, may land any connection's awaits.
     let using = batch.using;
-    let queue = QueueName::Awaits(batch.module.name().into()).to_string();
+    let queue = QueueName::Awaits(batch.module.name().into());
     let mut commit = Commit::default();
     let mut waiting = HashMap::new();
     for (index, event) in batch.events.iter().enumerate() {
@@ -33,7 +33,7 @@ pub async fn landings(queues: &Queues, batch: &Batch<'_>) -> Result<Commit> {
         let mut matched = Vec::new();
         for key in values.keys() {
             if !waiting.contains_key(&key) {
-                waiting.insert(key.clone(), waiting_on(queues, &queue, &key).await?);
+                waiting.insert(key.clone(), queues.with_key(&queue, &key, 0).await?);
             }
             let met = waiting[&key].iter().filter(|item| is_met(item, &values, using));
             matched.extend(met.map(|item| (landing_id(&item.id), key.clone())));
@@ -44,7 +44,7 @@ pub async fn landings(queues: &Queues, batch: &Batch<'_>) -> Result<Commit> {
         commit.pushes.extend(marker_id.map(marker));
         for (id, key) in matched {
             commit.pushes.push(Push { body: stored::write(&event.head.payload)?, ..marker(id) });
-            commit.wakes.push(Wake { queue: queue.clone(), key });
+            commit.wakes.push(Wake { queue: queue.to_string(), key });
         }
     }
     Ok(commit)
@@ -85,18 +85,6 @@ fn is_met(item: &Item, event: &Correlation, using: Option<&str>) -> bool {
         request.using.as_deref().zip(using).is_none_or(|(wanted, using)| wanted == using)
             && matches!(subject, Subject::Trigger(wanted) if wanted.is_met_by(event))
     })
-}
-
-async fn waiting_on(queues: &Queues, queue: &str, key: &str) -> Result<Vec<Item>> {
-    let (queue, key, state) = (Some(queue.into()), Some(key.into()), Some(ItemState::Pending));
-    let mut list = ListItems { queue, key, state, max: MAX_ITEMS, ..ListItems::default() };
-    let mut items = Vec::new();
-    loop {
-        let page = queues.store.list(list.clone()).await?;
-        let Some(last) = page.last() else { return Ok(items) };
-        list.after = last.seq;
-        items.extend(page);
-    }
 }
 
 fn landing_id(await_id: &str) -> String {

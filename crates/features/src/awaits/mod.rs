@@ -6,7 +6,9 @@
 
 mod correlation;
 mod edge;
+pub(crate) mod kept;
 mod landing;
+mod listenable;
 mod needs;
 mod record;
 
@@ -23,18 +25,19 @@ use lf_api::catalog::TriggerKind;
 use lf_base::{Backoff, clock, readable};
 use lf_call::dispatch::unavailable;
 use lf_call::modules::Module;
-use lf_call::path::MAX_OVERRUN;
+use lf_call::path::{Caller, MAX_OVERRUN};
 use lf_config::ListenTrigger;
 use lf_protocol::slots::queue::{Commit, Disposition, Item, ItemState, Push};
 use lf_protocol::{CallError, code};
 use needs::need_of;
-pub(crate) use needs::{check_again, ends_topic, needs};
+pub(crate) use needs::{check_again, ends_topic, needs, polled_feeds};
 pub(crate) use record::convert_deadline;
 use record::{Progress, StoredAwait, Subject};
 
 use crate::connectors::{BAD_CONNECTION, Connectors};
+use crate::edges::Catalog;
 use crate::error::{EventError, Result};
-use crate::listens::Need;
+use crate::listens::{Feed, Need, Transport};
 use crate::queues::{Handler, Outcome, QueueName, stored};
 use crate::shared::Shared;
 
@@ -44,6 +47,12 @@ const IDLE_INTERVAL: Duration = Duration::from_secs(365 * 86_400);
 const MIN_CHECK_TIMEOUT: Duration = Duration::from_secs(1);
 /// For each module.
 const MAX_CONCURRENT_CHECKS: usize = 32;
+
+/// What a new await holds while it waits.
+pub(crate) enum Hold {
+    Webhook(Need),
+    Poll(Feed),
+}
 
 pub struct Awaits {
     shared: Shared,
@@ -55,22 +64,27 @@ impl Awaits {
         Self { shared, connectors }
     }
 
-    /// Stores a new await, and also returns what it needs a webhook for.
+    /// Stores a new await, and also returns what it holds.
     pub(crate) async fn create(
         &self,
         module: &Arc<Module>,
         mut request: AwaitRequest,
-    ) -> Result<(Await, Option<Need>)> {
+    ) -> Result<(Await, Option<Hold>)> {
         let deadline = request.timeout.map(|timeout| clock::after(clock::now(), timeout));
         let subject = self.subject(module, &mut request).await?;
         let mut body = StoredAwait { request, subject, deadline, first_check: Progress::default() };
         let id = format!("awt_{}", stored::fresh_name());
-        let (progress, key) = self.check(&id, &body, 0, Duration::ZERO).await;
+        let (progress, key) = self.check(&id, &body, &Progress::default(), Duration::ZERO).await;
         body.first_check = progress;
+        let key = match &body.subject {
+            // The key keeps its arrivals, even if the check has failed.
+            Subject::Arrival(edge) => edge.key.clone(),
+            Subject::Edge(_) | Subject::Trigger(_) => key,
+        };
         let item = Push {
             id: id.clone(),
             queue: QueueName::Awaits(module.name().into()).to_string(),
-            body: stored::write(&body)?,
+            body: body.write()?,
             // Other hosts are told of an item's end only if the item has a key.
             key: key.or_else(|| Some(id.clone())),
             state: if body.first_check.is_pending() { ItemState::Pending } else { ItemState::Done },
@@ -79,8 +93,11 @@ impl Awaits {
         let limit = self.shared.listens.plan().deliveries.max_waiting;
         self.shared.queues.commit(commit, limit, |_| ()).await?;
         let manifest = module.manifest().filter(|_| body.first_check.is_pending());
-        let need = manifest.and_then(|manifest| need_of(&body, module, &manifest));
-        Ok((body.first_check.into_await(id), need))
+        let hold = manifest.and_then(|manifest| match body.feed(Transport::Poll) {
+            Some(feed) => Some(Hold::Poll(feed.clone())),
+            None => need_of(&body, module, &manifest).map(Hold::Webhook),
+        });
+        Ok((body.first_check.into_await(id), hold))
     }
 
     /// Returns the await once it has ended, or after `wait`.
@@ -107,12 +124,13 @@ impl Awaits {
     }
 
     async fn subject(&self, module: &Arc<Module>, request: &mut AwaitRequest) -> Result<Subject> {
-        let AwaitRequest { record_id, edge, record_type, head_data, filter, .. } = &*request;
+        let AwaitRequest { record_id, edge, record_type, head_data, filter, scope, .. } = &*request;
         for (key, value) in [("headData", head_data), ("where", filter)] {
             let checked = value.as_deref().map_or(Ok(()), readable::check_depth);
             checked.map_err(|why| EventError::BadRequest(format!("`{key}` {why}")))?;
         }
-        let has_edge_options = record_type.is_some() || head_data.is_some() || filter.is_some();
+        let has_edge_options =
+            record_type.is_some() || head_data.is_some() || filter.is_some() || scope.is_some();
         match &request.trigger {
             Some(name) if record_id.is_empty() && edge.is_empty() && !has_edge_options => {
                 self.trigger(module, name, request).await
@@ -122,7 +140,7 @@ impl Awaits {
                 // The record belongs to this connection, whichever is the default later.
                 let caller = caller.pinned().await.map_err(EventError::Module)?;
                 request.using.clone_from(&caller.options.using);
-                edge::find(&caller, request).await.map(Subject::Edge)
+                Box::pin(edge_subject(&caller, request)).await
             }
             _ => Err(EventError::BadRequest(
                 "give either `recordId` and `edge`, or `trigger` and `match`".into(),
@@ -158,11 +176,14 @@ impl Awaits {
         &self,
         id: &str,
         body: &StoredAwait,
-        failed: u32,
+        last: &Progress,
         overrun: Duration,
     ) -> (Progress, Option<String>) {
-        let progress = match self.resolve(id, body, overrun).await {
-            Ok(Resolution::Pending(key)) => return (Progress::default(), Some(key)),
+        let mut seen = last.seen;
+        let progress = match self.resolve(id, body, &mut seen, overrun).await {
+            Ok(Resolution::Pending(key)) => {
+                return (Progress { seen, ..Progress::default() }, Some(key));
+            }
             Ok(Resolution::Landed(landing)) => {
                 Progress { landing: Some(landing), ..Progress::ended(AwaitState::Landed) }
             }
@@ -171,7 +192,8 @@ impl Awaits {
                 status: if is_transient(&error) { AwaitState::Pending } else { AwaitState::Failed },
                 landing: None,
                 error: Some(error.to_string()),
-                failures: failed.saturating_add(1),
+                failures: last.failures.saturating_add(1),
+                seen,
             },
         };
         (progress, None)
@@ -181,9 +203,19 @@ impl Awaits {
         &self,
         id: &str,
         body: &StoredAwait,
+        seen: &mut u64,
         overrun: Duration,
     ) -> Result<Resolution, CallError> {
         let StoredAwait { request, subject, deadline, .. } = body;
+        let caller = || {
+            let gone = || unavailable(format_args!("there is no module `{}`", request.module));
+            let caller = self.shared.caller(&request.module, request.using.as_deref());
+            let mut caller = caller.ok_or_else(gone)?;
+            caller.options.timeout = deadline
+                .map(|deadline| clock::until(deadline, clock::now()).max(MIN_CHECK_TIMEOUT));
+            caller.options.overrun = overrun;
+            Ok::<_, CallError>(caller)
+        };
         match subject {
             Subject::Trigger(wanted) => {
                 let landing =
@@ -196,14 +228,10 @@ impl Awaits {
                 let pending = || Resolution::Pending(wanted.keys().next().unwrap_or_default());
                 Ok(landing.map_or_else(pending, Resolution::Landed))
             }
-            Subject::Edge(edge) => {
-                let gone = || unavailable(format_args!("there is no module `{}`", request.module));
-                let caller = self.shared.caller(&request.module, request.using.as_deref());
-                let mut caller = caller.ok_or_else(gone)?;
-                caller.options.timeout = deadline
-                    .map(|deadline| clock::until(deadline, clock::now()).max(MIN_CHECK_TIMEOUT));
-                caller.options.overrun = overrun;
-                edge::resolve(&caller, request, edge).await
+            Subject::Edge(edge) => edge::resolve(&caller()?, request, edge).await,
+            Subject::Arrival(edge) => {
+                Box::pin(listenable::resolve(&self.shared.queues, &caller()?, request, edge, seen))
+                    .await
             }
         }
     }
@@ -234,8 +262,7 @@ impl Handler for Awaits {
         let call_timeout = (self.shared.supervisor.module(&body.request.module))
             .map_or(Duration::ZERO, |module| module.spec().timeouts.call);
         let overrun = time_left().saturating_sub(call_timeout).min(MAX_OVERRUN);
-        let failures = Progress::of(item).failures;
-        let (mut progress, key) = self.check(&item.id, &body, failures, overrun).await;
+        let (mut progress, key) = self.check(&item.id, &body, &Progress::of(item), overrun).await;
         if is_last && progress.is_pending() {
             progress = Progress::ended(AwaitState::TimedOut);
         }
@@ -255,7 +282,20 @@ impl Handler for Awaits {
     }
 }
 
-/// Whether asking again may help. `resolveAwait` only reads, so it is always safe to repeat.
+/// An edge that is listenable is served from arrivals, even if `resolveAwait` answers for it too.
+async fn edge_subject(caller: &Caller, request: &AwaitRequest) -> Result<Subject> {
+    edge::wanted(request).map_err(|_| {
+        EventError::BadRequest("`where` must be an object of field names and values".into())
+    })?;
+    let catalog = Catalog::search(caller, &request.edge).await.map_err(EventError::Module)?;
+    let manifest = caller.module.manifest().unwrap_or_default();
+    match listenable::find(caller, &manifest, &catalog, request).await? {
+        Some(edge) => Ok(Subject::Arrival(edge)),
+        None => edge::find(&catalog, request).map(Subject::Edge),
+    }
+}
+
+/// Whether asking again may help. A check only reads, so it is always safe to repeat.
 fn is_transient(error: &CallError) -> bool {
     let unreachable = [code::MODULE_UNAVAILABLE, code::TRANSPORT, code::TIMEOUT];
     let busy = [code::RATE_LIMITED, code::OVERLOADED];

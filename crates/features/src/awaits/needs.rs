@@ -1,4 +1,4 @@
-//! Which webhooks a module's pending awaits need.
+//! Which webhooks and polls a module's pending awaits need.
 
 use std::collections::BTreeSet;
 
@@ -9,7 +9,7 @@ use lf_protocol::{Manifest, Scheme};
 
 use super::record::{StoredAwait, Subject};
 use crate::error::Result;
-use crate::listens::Need;
+use crate::listens::{Feed, Need, Transport};
 use crate::queues::{QueueName, Queues, stored};
 
 /// The notifier's topic for the end of any of the module's awaits.
@@ -21,13 +21,14 @@ pub fn ends_topic(module: &str) -> String {
 pub fn need_of(wait: &StoredAwait, module: &Module, manifest: &Manifest) -> Option<Need> {
     let trigger = match &wait.subject {
         Subject::Edge(_) => wakes_by_webhook(manifest).then_some(None)?,
+        Subject::Arrival(_) => return wait.feed(Transport::Subscription).cloned().map(Need::from),
         Subject::Trigger(wanted) => {
             let kind = module.spec().connector.as_ref()?.triggers.get(&wanted.trigger)?.kind;
             (kind == TriggerKind::External).then(|| Some(wanted.trigger.clone()))?
         }
     };
     let using = wait.request.using.clone().filter(|_| !manifest.credentials.is_empty());
-    manifest.offers("ensureEventSubscription").then_some(Need { using, trigger })
+    manifest.offers("ensureEventSubscription").then_some(Need { using, trigger, feed: None })
 }
 
 /// What the module's pending awaits need, on all hosts together.
@@ -36,22 +37,51 @@ pub async fn needs(
     module: &Module,
     manifest: &Manifest,
 ) -> Result<BTreeSet<Need>> {
-    let (mut needs, mut after) = (BTreeSet::new(), 0);
-    if wakes_by_webhook(manifest) || module.spec().connector.is_some() {
-        while let Some(page) = next_page(queues, module, &mut after).await? {
-            let waits = page.iter().filter_map(|item| stored::read(&item.id, &item.body).ok());
-            needs.extend(waits.filter_map(|wait| need_of(&wait, module, manifest)));
-        }
+    let may_need = wakes_by_webhook(manifest)
+        || manifest.offers("awaitKeys")
+        || module.spec().connector.is_some();
+    if !may_need {
+        return Ok(BTreeSet::new());
     }
-    Ok(needs)
+    collect(queues, module, |wait| need_of(wait, module, manifest)).await
 }
 
-/// Wakes all of the module's pending awaits, for what happened while no webhook could report it.
-pub async fn check_again(queues: &Queues, module: &Module) -> Result<()> {
+/// The polls that the module's pending awaits hold, on all hosts together.
+pub async fn polled_feeds(queues: &Queues, module: &Module) -> Result<BTreeSet<Feed>> {
+    collect(queues, module, |wait| wait.feed(Transport::Poll).cloned()).await
+}
+
+async fn collect<T: Ord>(
+    queues: &Queues,
+    module: &Module,
+    select: impl Fn(&StoredAwait) -> Option<T>,
+) -> Result<BTreeSet<T>> {
+    let (mut found, mut after) = (BTreeSet::new(), 0);
+    while let Some(page) = next_page(queues, module, &mut after).await? {
+        let waits = page.iter().filter_map(|item| stored::read(&item.id, &item.body).ok());
+        found.extend(waits.filter_map(|wait| select(&wait)));
+    }
+    Ok(found)
+}
+
+/// Wakes pending awaits, for what happened while nothing could report it. They are those that hold
+/// one of `feeds`, and with `by_events`, those that hold none.
+pub async fn check_again(
+    queues: &Queues,
+    module: &Module,
+    feeds: &[Feed],
+    by_events: bool,
+) -> Result<()> {
+    let has_missed = |item: &Item| match stored::read(&item.id, &item.body) {
+        Ok(StoredAwait { subject: Subject::Arrival(edge), .. }) => {
+            feeds.iter().any(|feed| feed.name() == edge.feed.name())
+        }
+        _ => by_events,
+    };
     let mut after = 0;
     while let Some(page) = next_page(queues, module, &mut after).await? {
         let wake = |Item { queue, key, .. }| Some(Wake { queue, key: key? });
-        let wakes = page.into_iter().filter_map(wake).collect();
+        let wakes = page.into_iter().filter(has_missed).filter_map(wake).collect();
         queues.store.commit(Commit { wakes, ..Commit::default() }).await?;
         queues.notify(&QueueName::Awaits(module.name().into()));
     }

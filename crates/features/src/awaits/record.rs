@@ -8,7 +8,8 @@ use serde_json::value::RawValue;
 
 use super::correlation::Correlation;
 use super::edge::Edge;
-use crate::error::EventError;
+use crate::error::{EventError, Result};
+use crate::listens::{Feed, Transport};
 use crate::queues::{QueueName, stored};
 
 /// The body of an await's item.
@@ -28,6 +29,40 @@ pub struct StoredAwait {
 pub enum Subject {
     Edge(Edge),
     Trigger(Correlation),
+    Arrival(ListenedEdge),
+}
+
+/// What an await needs to remember of its listenable edge.
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ListenedEdge {
+    /// The key of the await, and of the arrivals that may land it. `None` if the record is gone.
+    pub key: Option<String>,
+    /// What the await holds while it waits, unless arrivals come unasked.
+    pub feed: Feed,
+    pub transport: Transport,
+    pub head_type: Option<String>,
+    pub target: String,
+    /// The types of the landings on other edges of this name.
+    pub other_targets: Vec<String>,
+    pub is_listable: bool,
+    /// When the await began, on the steady clock.
+    pub since: Timestamp,
+}
+
+impl StoredAwait {
+    pub fn write(&self) -> Result<String> {
+        match self.subject {
+            Subject::Arrival(_) => stored::write_by_edge(self),
+            Subject::Edge(_) | Subject::Trigger(_) => stored::write(self),
+        }
+    }
+
+    /// The feed that the await holds, if it is asked for in this way.
+    pub fn feed(&self, transport: Transport) -> Option<&Feed> {
+        let Subject::Arrival(edge) = &self.subject else { return None };
+        (edge.transport == transport).then_some(&edge.feed)
+    }
 }
 
 #[derive(Clone, Default, Deserialize, Serialize)]
@@ -36,6 +71,9 @@ pub struct Progress {
     pub landing: Option<Box<RawValue>>,
     pub error: Option<String>,
     pub failures: u32,
+    /// The `seq` of the last kept arrival that has been looked at.
+    #[serde(default)]
+    pub seen: u64,
 }
 
 impl Progress {
@@ -71,14 +109,20 @@ impl Progress {
     }
 }
 
-/// Moves the deadline of an await's item to another clock. Any other item is left as it is.
+/// Moves the times of an await's item to another clock. Any other item is left as it is.
 pub fn convert_deadline(item: &mut Item, convert: fn(Timestamp) -> Timestamp) {
-    if let Some(QueueName::Awaits(_)) = QueueName::parse(&item.queue)
-        && let Ok(old) = stored::read::<StoredAwait>(&item.id, &item.body)
-        && let deadline = old.deadline.map(convert)
-        && deadline != old.deadline
-        && let Ok(body) = stored::write(&StoredAwait { deadline, ..old })
-    {
+    let Some(QueueName::Awaits(_)) = QueueName::parse(&item.queue) else { return };
+    let Ok(mut body) = stored::read::<StoredAwait>(&item.id, &item.body) else { return };
+    let since = match &mut body.subject {
+        Subject::Arrival(edge) => Some(&mut edge.since),
+        Subject::Edge(_) | Subject::Trigger(_) => None,
+    };
+    let mut has_changed = false;
+    for time in body.deadline.iter_mut().chain(since) {
+        let converted = convert(*time);
+        has_changed |= std::mem::replace(time, converted) != converted;
+    }
+    if has_changed && let Ok(body) = body.write() {
         item.body = body;
     }
 }

@@ -13,9 +13,10 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::clock_changes;
 use crate::awaits::Awaits;
+use crate::awaits::kept::Expirer;
 use crate::queues::{Handler, QueueName, Queues, Worker};
 use crate::receipts::Deliverer;
-use crate::schedules::Schedules;
+use crate::schedules::{EdgePolls, Schedules};
 use crate::webhooks::Reader;
 
 /// This is short, since a store that is a module cannot stop while it is being watched.
@@ -23,25 +24,26 @@ const WATCH_TIMEOUT: Duration = Duration::from_secs(3);
 const WATCH_RETRY_INTERVAL: Duration = Duration::from_secs(1);
 const COUNT_RETRY_INTERVAL: Duration = Duration::from_secs(5);
 
+/// The handler of each kind of queue.
+pub struct Handlers {
+    pub deliverer: Arc<Deliverer>,
+    pub schedules: Arc<Schedules>,
+    pub edge_polls: Arc<EdgePolls>,
+    pub awaits: Arc<Awaits>,
+    pub expirer: Arc<Expirer>,
+    pub reader: Arc<Reader>,
+}
+
 pub struct Dispatcher {
     queues: Arc<Queues>,
-    deliverer: Arc<Deliverer>,
-    schedules: Arc<Schedules>,
-    awaits: Arc<Awaits>,
-    reader: Arc<Reader>,
+    handlers: Handlers,
     /// A stop does not abort the workers, so that what they are claiming is still handled.
     workers: Mutex<HashMap<QueueName, AbortOnDropHandle<()>>>,
 }
 
 impl Dispatcher {
-    pub fn new(
-        queues: Arc<Queues>,
-        deliverer: Arc<Deliverer>,
-        schedules: Arc<Schedules>,
-        awaits: Arc<Awaits>,
-        reader: Arc<Reader>,
-    ) -> Self {
-        Self { queues, deliverer, schedules, awaits, reader, workers: Mutex::default() }
+    pub fn new(queues: Arc<Queues>, handlers: Handlers) -> Self {
+        Self { queues, handlers, workers: Mutex::default() }
     }
 
     /// Runs until it is dropped.
@@ -56,14 +58,17 @@ impl Dispatcher {
 
     /// A new worker begins with a claim, so it finds the work that caused it to be started.
     async fn start_workers(&self) {
+        let Handlers { deliverer, schedules, edge_polls, awaits, expirer, reader } = &self.handlers;
         loop {
             for queue in self.queues.take_notified().await {
                 match queue {
-                    QueueName::Receipts(_) => self.ensure_worker(queue, &self.deliverer),
-                    QueueName::Awaits(_) => self.ensure_worker(queue, &self.awaits),
-                    QueueName::Deliveries { .. } => self.ensure_worker(queue, &self.reader),
+                    QueueName::Receipts(_) => self.ensure_worker(queue, deliverer),
+                    QueueName::Awaits(_) => self.ensure_worker(queue, awaits),
+                    QueueName::Arrivals(_) => self.ensure_worker(queue, expirer),
+                    QueueName::Feeds(_) => self.ensure_worker(queue, edge_polls),
+                    QueueName::Deliveries { .. } => self.ensure_worker(queue, reader),
                     QueueName::Poll(_) | QueueName::Periodic { .. } => {
-                        self.ensure_worker(queue, &self.schedules);
+                        self.ensure_worker(queue, schedules);
                     }
                 }
             }
@@ -99,7 +104,10 @@ impl Dispatcher {
             change.await;
             change = clock_changes::next();
             self.queues.notifier.notify_all();
-            self.schedules.wake_all().await;
+            self.handlers.schedules.wake_all().await;
+            if let Err(error) = self.handlers.edge_polls.wake(None).await {
+                tracing::warn!("a poll may run late after the clock's change: {error}");
+            }
         }
     }
 

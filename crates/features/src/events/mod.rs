@@ -8,8 +8,10 @@ mod reconciler;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use dispatcher::Dispatcher;
+use dispatcher::{Dispatcher, Handlers};
+use futures_util::future::join_all;
 use lf_api::awaits::{Await, AwaitRequest};
+use lf_api::status::ScheduleStatus;
 use lf_base::clock;
 use lf_call::credentials::Credentials;
 use lf_call::modules::{Module, Supervisor};
@@ -21,16 +23,18 @@ use reconciler::Reconciler;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::awaits::Awaits;
+use crate::awaits::kept::Expirer;
+use crate::awaits::{Awaits, Hold};
 use crate::connectors::Connectors;
+use crate::edges::Edges;
 pub use crate::error::EventError;
 use crate::inbox::{EchoFilter, EventTypes, Inbox};
-use crate::listens::Listens;
+use crate::listens::{Listens, Plan};
 pub use crate::queues::stored::VERSION as STORED_VERSION;
 use crate::queues::{CLOCK_MARKER_PREFIX, Checkpoint, Queues, marker, retention, stored};
 use crate::receipts::{Deliverer, Pauses, Receipts, SigningKeys};
 use crate::records::Records;
-use crate::schedules::Schedules;
+use crate::schedules::{EdgePolls, Schedules};
 use crate::shared::Shared;
 use crate::wake::WakingStore;
 use crate::webhooks::{Reader, Subscriptions, WebhookHistory, Webhooks};
@@ -60,10 +64,12 @@ pub struct Events {
     pub receipts: Arc<Receipts>,
     pub signing_keys: Arc<SigningKeys>,
     pub awaits: Arc<Awaits>,
-    pub schedules: Arc<Schedules>,
     pub webhooks: Arc<Webhooks>,
     pub webhook_history: Arc<WebhookHistory>,
     pub subscriptions: Arc<Subscriptions>,
+    edges: Arc<Edges>,
+    schedules: Arc<Schedules>,
+    edge_polls: Arc<EdgePolls>,
     dispatcher: Arc<Dispatcher>,
     reconciler: Arc<Reconciler>,
     pauses: Arc<Pauses>,
@@ -93,7 +99,13 @@ impl Events {
         let shared = Shared { queues: queues.clone(), listens: listens.clone(), calls, supervisor };
         let event_types = Arc::new(EventTypes::new(shared.calls.clone()));
         let echoes = Arc::new(EchoFilter::new(shared.clone(), records.own_writes.clone()));
-        let inbox = Arc::new(Inbox::new(shared.clone(), event_types.clone(), echoes.clone()));
+        let edges = Arc::new(Edges::new(shared.clone(), credentials.clone()));
+        let inbox = Arc::new(Inbox::new(
+            shared.clone(),
+            event_types.clone(),
+            echoes.clone(),
+            edges.clone(),
+        ));
         let signing_keys = Arc::new(SigningKeys::new(credentials.clone(), listens.clone()));
         let pauses = Arc::new(Pauses::new(store, listens.clone()));
         let deliverer = Arc::new(Deliverer::new(
@@ -104,6 +116,8 @@ impl Events {
         ));
         let awaits = Arc::new(Awaits::new(shared.clone(), connectors.clone()));
         let schedules = Arc::new(Schedules::new(shared.clone(), inbox.clone()));
+        let edge_polls =
+            Arc::new(EdgePolls::new(shared.clone(), inbox.clone(), credentials.clone()));
         let subscriptions =
             Arc::new(Subscriptions::new(shared.clone(), credentials.clone(), public_url.clone()));
         let reader = Arc::new(Reader::new(
@@ -115,16 +129,22 @@ impl Events {
         let reconciler = Reconciler::new(
             shared.clone(),
             event_types,
+            edges.clone(),
             schedules.clone(),
+            edge_polls.clone(),
             subscriptions.clone(),
             reader.clone(),
         );
         let dispatcher = Dispatcher::new(
             queues.clone(),
-            deliverer,
-            schedules.clone(),
-            awaits.clone(),
-            reader.clone(),
+            Handlers {
+                deliverer,
+                schedules: schedules.clone(),
+                edge_polls: edge_polls.clone(),
+                awaits: awaits.clone(),
+                expirer: Arc::new(Expirer(queues.clone())),
+                reader: reader.clone(),
+            },
         );
         Arc::new(Self {
             receipts: Arc::new(Receipts::new(
@@ -148,7 +168,9 @@ impl Events {
             inbox,
             signing_keys,
             awaits,
+            edges,
             schedules,
+            edge_polls,
             subscriptions,
             pauses,
             queues,
@@ -186,6 +208,17 @@ impl Events {
         self.reconcile_all().await;
     }
 
+    /// Puts the project's listens in force, and returns the problems of those that their modules
+    /// refuse. A refused listen stays as it is in `previous`.
+    pub async fn adopt(&self, project: &Project, previous: &Plan) -> Vec<String> {
+        let mut checks = Vec::new();
+        for listen in project.listens.values().filter(|listen| listen.edge.is_some()) {
+            checks.push(async { Some((listen.name.clone(), self.edges.refusal(listen).await?)) });
+        }
+        let refused = join_all(checks).await.into_iter().flatten().collect();
+        self.listens.adopt(project, previous, &refused)
+    }
+
     /// Renews every subscription and schedule, as a reload needs.
     pub async fn reconcile_all(&self) {
         if self.background.get().is_some() && !self.queues.stopping.is_cancelled() {
@@ -200,16 +233,23 @@ impl Events {
         }
     }
 
-    /// Begins an await. If it needs a webhook, the provider is asked for one before this returns.
+    pub fn schedule_statuses(&self) -> Vec<ScheduleStatus> {
+        [self.schedules.statuses(), self.edge_polls.statuses()].concat()
+    }
+
+    /// Begins an await. If it needs a webhook or a poll, that is started before this returns.
     pub async fn create_await(
         &self,
         module: &Arc<Module>,
         request: AwaitRequest,
     ) -> Result<Await, EventError> {
-        let (created, need) = self.awaits.create(module, request).await?;
-        if let Some(need) = need
-            && self.subscriptions.lacks(module, need).await
-        {
+        let (created, hold) = self.awaits.create(module, request).await?;
+        let is_lacking = match hold {
+            Some(Hold::Webhook(need)) => self.subscriptions.lacks(module, need).await,
+            Some(Hold::Poll(feed)) => self.edge_polls.lacks(module, &feed).await,
+            None => false,
+        };
+        if is_lacking {
             self.reconciler.review(module.name()).await;
         }
         Ok(created)

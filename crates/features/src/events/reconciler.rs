@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use jiff::Timestamp;
 use lf_api::status::State;
-use lf_base::Backoff;
+use lf_base::{Backoff, clock};
 use lf_call::modules::Module;
 use lf_config::Fire;
 use lf_protocol::Kind;
@@ -17,10 +18,11 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::lazy::LazyModule;
 use crate::awaits::ends_topic;
+use crate::edges::Edges;
 use crate::inbox::EventTypes;
 use crate::listens::check_listen;
 use crate::queues::QueueName;
-use crate::schedules::Schedules;
+use crate::schedules::{EdgePolls, Schedules};
 use crate::shared::Shared;
 use crate::webhooks::{Reader, Scope, Subscriptions};
 
@@ -33,7 +35,9 @@ const LINGER: Duration = Duration::from_secs(60);
 pub struct Reconciler {
     shared: Shared,
     event_types: Arc<EventTypes>,
+    edges: Arc<Edges>,
     schedules: Arc<Schedules>,
+    edge_polls: Arc<EdgePolls>,
     subscriptions: Arc<Subscriptions>,
     reader: Arc<Reader>,
     /// Counts starts and reloads. Every module is reconciled again in each round.
@@ -60,12 +64,24 @@ impl Reconciler {
     pub fn new(
         shared: Shared,
         event_types: Arc<EventTypes>,
+        edges: Arc<Edges>,
         schedules: Arc<Schedules>,
+        edge_polls: Arc<EdgePolls>,
         subscriptions: Arc<Subscriptions>,
         reader: Arc<Reader>,
     ) -> Self {
         let (round, by_module) = (watch::Sender::new(0), Mutex::default());
-        Self { shared, event_types, schedules, subscriptions, reader, round, by_module }
+        Self {
+            shared,
+            event_types,
+            edges,
+            schedules,
+            edge_polls,
+            subscriptions,
+            reader,
+            round,
+            by_module,
+        }
     }
 
     /// Begins a round, and waits for each module's first attempt.
@@ -135,11 +151,14 @@ impl Reconciler {
         self.by_module.lock().entry(module.name().into()).or_insert_with(spawn).attempted.clone()
     }
 
-    /// Has a subscription withdrawn some time after the last await that needed it has ended.
+    /// Has a subscription or a poll ended some time after the last await that needed it has ended.
     async fn follow_awaits(&self, module: &str) {
         let mut ends = self.shared.queues.notifier.subscribe(ends_topic(module));
         while ends.changed().await.is_ok() {
-            if !self.shared.listens.interests.needs(module).is_empty() {
+            let manifest = self.shared.supervisor.module(module).and_then(|own| own.manifest());
+            let may_poll =
+                manifest.is_some_and(|own| own.offers("poll") && own.offers("awaitKeys"));
+            if may_poll || !self.shared.listens.interests.needs(module).is_empty() {
                 sleep(LINGER).await;
                 self.request(module, 0);
             }
@@ -156,6 +175,8 @@ impl Reconciler {
     ) {
         let mut plan = self.shared.listens.subscribe();
         let mut rounds = self.round.subscribe();
+        // Every topic is notified when the clock has changed.
+        let mut clock_changes = self.shared.queues.notifier.subscribe("clock".into());
         let (mut reconciled, mut retried) = (None, None);
         let (mut served, mut failures) = (0, 0);
         let mut lazy = LazyModule::new(self.shared.clone(), Arc::clone(&module));
@@ -172,7 +193,10 @@ impl Reconciler {
             };
             let (renews, retry) =
                 (current != reconciled, Some((current, requested.for_connections)));
-            let is_stale = (renews || served != requested.all) && module.manifest().is_some();
+            let is_up = matches!(state, State::Ready | State::Idle);
+            let is_due = is_up && self.subscriptions.take_due_renewal(module.name());
+            let is_stale = (renews || is_due || failures > 0 || served != requested.all)
+                && module.manifest().is_some();
             let mut delay = Duration::MAX;
             if state == State::Ready {
                 (read_in, read_failures, read_at) = (Some(round), 0, Instant::now());
@@ -204,11 +228,18 @@ impl Reconciler {
                 State::Ready | State::Idle if is_stale => {
                     let manifest = module.manifest().unwrap_or_default();
                     let scope = if renews { Scope::All } else { Scope::Changes };
-                    if retried != retry && self.reader.adopt(&module, &manifest).await.is_ok() {
+                    if retried != retry {
+                        self.edges.forget(module.name());
+                    }
+                    let is_resolved = Box::pin(self.edges.resolve_all(&module, &manifest)).await;
+                    if retried != retry
+                        && self.reader.adopt(&module, &manifest).await.is_ok()
+                        && self.edge_polls.wake(Some(module.name())).await.is_ok()
+                    {
                         retried = retry;
                     }
                     let is_noted = lazy.note(&manifest).await.is_ok() && retried == retry;
-                    if Box::pin(self.reconcile(&module, scope)).await && is_noted {
+                    if Box::pin(self.reconcile(&module, scope)).await && is_noted && is_resolved {
                         (reconciled, served, failures) = (current, requested.all, 0);
                     } else {
                         failures += 1;
@@ -220,11 +251,15 @@ impl Reconciler {
                 }
                 State::Ready | State::Idle | State::Starting | State::Stopping => {}
             }
+            if let Some(at) = self.subscriptions.next_renewal(module.name()).filter(|_| is_up) {
+                delay = delay.min(clock::until(at, Timestamp::now()));
+            }
             attempted.send_replace((round, requested.all));
             tokio::select! {
                 () = change => {}
                 _ = plan.changed() => {}
                 _ = rounds.changed() => {}
+                _ = clock_changes.changed() => {}
                 Ok(()) = requests.changed() => {}
                 () = sleep(delay) => {}
             }
@@ -256,16 +291,26 @@ impl Reconciler {
         let mut connections = HashSet::new();
         for listen in listens.active_on(module, &manifest) {
             let using = listens.connection_of(&listen);
-            if connections.insert(using.clone()) {
+            if listen.edge.is_none() && connections.insert(using.clone()) {
                 self.event_types.load(module, &listen, using.as_deref()).await;
             }
         }
-        if manifest.offers("ensureEventSubscription") {
-            // This is a task, since an issued secret must be stored even if the host is stopping.
+        // This is a task, since an issued secret must be stored even if the host is stopping.
+        let subscribing = manifest.offers("ensureEventSubscription").then(|| {
             let (subscriptions, module) = (Arc::clone(&self.subscriptions), Arc::clone(module));
+            let manifest = Arc::clone(&manifest);
             let subscribing =
                 async move { subscriptions.reconcile(&module, &manifest, scope).await };
-            succeeded &= self.shared.queues.tasks.spawn(subscribing).await.unwrap_or(false);
+            self.shared.queues.tasks.spawn(subscribing)
+        });
+        if manifest.kind() != Kind::Core
+            && let Err(error) = self.edge_polls.reconcile(module, scope == Scope::Leaving).await
+        {
+            tracing::error!("module `{name}`: {error:#}");
+            succeeded = false;
+        }
+        if let Some(subscribing) = subscribing {
+            succeeded &= subscribing.await.unwrap_or(false);
         }
         succeeded
     }

@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
+use lf_api::arrivals::Arrival;
 use lf_api::push::Event;
 use lf_api::receipts::Receipt;
 use lf_config::Listen;
@@ -45,24 +46,24 @@ impl EchoFilter {
         Self { shared, writes, unchecked: Mutex::default() }
     }
 
-    /// Those of the `selected` indices whose events are not known to be echoes, each with the key
-    /// for its receipt.
+    /// Those of `selected` that are not known to be echoes, each with the key for its receipt. Each
+    /// comes with the id of the record that it concerns.
     ///
     /// The module is not called while the listen has a write running, since it may be busy with it.
-    pub(super) async fn filter(
+    pub(super) async fn filter<T>(
         &self,
         listen: &Listen,
-        events: &[Event<'_>],
-        selected: Vec<usize>,
-    ) -> Vec<(usize, Option<String>)> {
-        let ids = selected.iter().map(|&index| events[index].head.external_id.clone());
+        selected: Vec<(T, Option<String>)>,
+    ) -> Vec<(T, Option<String>)> {
         if self.writes.has_loop_guard() && self.writes.is_writing(&listen.name) {
-            let keys = ids.map(|id| id.map(|_| SUSPECT.into()));
-            return selected.iter().copied().zip(keys).collect();
+            return selected
+                .into_iter()
+                .map(|(own, id)| (own, id.map(|_| SUSPECT.into())))
+                .collect();
         }
-        let ids = ids.collect();
+        let (selected, ids): (Vec<_>, _) = selected.into_iter().unzip();
         let checked = selected.into_iter().zip(self.are_echoes(listen, ids).await);
-        checked.filter(|(_, is_echo)| !is_echo).map(|(index, _)| (index, None)).collect()
+        checked.filter(|(_, is_echo)| !is_echo).map(|(own, _)| (own, None)).collect()
     }
 
     /// Holds the commit's suspects back from delivery. Call it before committing, so that no claim
@@ -117,7 +118,10 @@ impl EchoFilter {
     /// `suspects` is not empty, and all of them belong to one listen.
     async fn drop_echoes(&self, suspects: &[Receipt]) {
         let Some(listen) = self.shared.listens.get(&suspects[0].listen) else { return };
-        let id = |suspect: &Receipt| Some(Event::read(&suspect.event).ok()?.head.external_id);
+        let id = |suspect: &Receipt| match &suspect.arrival {
+            Some(arrival) => Some(Arrival::read(arrival).ok()?.record_id),
+            None => Some(Event::read(&suspect.event).ok()?.head.external_id),
+        };
         let Some(ids) = suspects.iter().map(id).collect() else { return };
         let _ = timeout(WRITE_TIMEOUT, self.writes.reported(&listen.name)).await;
         let echoes = self.are_echoes(&listen, ids).await;
@@ -141,7 +145,9 @@ impl EchoFilter {
         checks.buffered(MAX_CONCURRENT_CHECKS).collect().await
     }
 
-    async fn is_echo(&self, Listen { name, module, using, .. }: &Listen, id: &str) -> bool {
+    async fn is_echo(&self, listen: &Listen, id: &str) -> bool {
+        let Listen { name, module, using, .. } = listen;
+        let using = using.clone().or_else(|| self.shared.listens.feeds.get(listen)?.0.using);
         let Some(caller) = self.shared.caller(module, using.as_deref()) else { return false };
         self.writes.is_echo(&caller, name, id).await.unwrap_or_else(|error| {
             tracing::warn!("listen `{name}`: cannot tell whether an event is an echo: {error:#}");

@@ -1,51 +1,67 @@
-//! Turns events into receipts and landings, and commits them together.
+//! Turns events and arrivals into receipts and landings, and commits them together.
 
+mod arrivals;
 mod echo;
 mod event_types;
 mod receipt;
+mod repeats;
+mod unheard;
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
+use arrivals::Router;
+pub(crate) use arrivals::{Arrivals, Origin};
 pub(crate) use echo::EchoFilter;
 pub(crate) use event_types::EventTypes;
 use event_types::{PUSHER_TIMEOUT, record_type};
-use lf_api::push::Event;
+use lf_api::push::{Event, Wake, read_wake};
 use lf_call::modules::Module;
 use lf_config::Listen;
 use lf_protocol::Manifest;
 use lf_protocol::methods::EventType;
 use lf_protocol::slots::queue::{Commit, ItemState, Push};
 use lf_supervisor::logs::LimitedLog;
-use receipt::StoredReceipt;
+use receipt::{BatchSize, StoredReceipt, without_repeats};
 pub(crate) use receipt::{
     batch_problem, read_listed_receipt, read_receipt, read_receipt_with_state,
 };
+pub(crate) use repeats::Sightings;
 use serde_json::value::RawValue;
 
 use crate::awaits;
+use crate::edges::Edges;
 use crate::error::{EventError, Result};
 use crate::listens::{Batch, Channel, check_payload, selects};
-use crate::queues::retention::MIN_RETENTION;
-use crate::queues::{QueueName, marker, stored};
+use crate::queues::{QueueName, stored};
 use crate::shared::Shared;
 
-/// Bounds the copies that several listens get of one batch.
-const MAX_BATCH_MIB: usize = 256;
-/// The bytes that a receipt is counted as, beside its event.
-const RECEIPT_OVERHEAD: usize = 512;
+/// A commit of arrivals is built again if their period has ended under it.
+const MAX_ATTEMPTS: usize = 3;
 const DEAD_EVENTS: LimitedLog = LimitedLog { topic: "events that are kept as dead", max_alike: 5 };
 
 pub struct Inbox {
     shared: Shared,
     event_types: Arc<EventTypes>,
     echoes: Arc<EchoFilter>,
+    arrivals: Router,
 }
 
 impl Inbox {
-    pub(crate) fn new(shared: Shared, types: Arc<EventTypes>, echoes: Arc<EchoFilter>) -> Self {
-        Self { shared, event_types: types, echoes }
+    pub(crate) fn new(
+        shared: Shared,
+        types: Arc<EventTypes>,
+        echoes: Arc<EchoFilter>,
+        edges: Arc<Edges>,
+    ) -> Self {
+        let arrivals = Router {
+            shared: shared.clone(),
+            edges,
+            echoes: echoes.clone(),
+            unheard: Default::default(),
+        };
+        Self { shared, event_types: types, echoes, arrivals }
     }
 
     /// The `emit` door. Commits all of the events in `body` or none, and counts the new receipts.
@@ -73,11 +89,39 @@ impl Inbox {
         Ok(added.zip(states).filter(|&pushed| pushed == (true, ItemState::Pending)).count())
     }
 
-    /// The `wake` door. Makes due the awaits that wait on the keys in `body`, and counts the keys.
-    pub async fn wake(&self, module: &Module, body: &[u8]) -> Result<usize> {
-        let keys = lf_api::push::read_wake(body).map_err(EventError::Issues)?.keys;
-        self.commit(Commit { wakes: awaits::wakes(module, &keys), ..Commit::default() }).await?;
-        Ok(keys.len())
+    /// The `wake` door. Commits the arrivals in `body`, makes due the awaits that wait on its keys,
+    /// and counts both.
+    pub async fn wake(&self, module: &Arc<Module>, body: &[u8]) -> Result<usize> {
+        let Wake { keys, arrivals, using } = read_wake(body).map_err(EventError::Issues)?;
+        let wakes = Commit { wakes: awaits::wakes(module, &keys), ..Commit::default() };
+        let origin = Origin::Unasked(using.as_deref());
+        if !self.commit_with(wakes, &Arrivals { module, list: &arrivals, origin }).await? {
+            return Err(EventError::Store("it is too slow for the resend window".into()));
+        }
+        Ok(keys.len() + arrivals.len())
+    }
+
+    /// Commits `base` together with arrivals. False means that a checkpoint in `base` had moved.
+    pub(crate) async fn commit_with(&self, base: Commit, arrivals: &Arrivals<'_>) -> Result<bool> {
+        for _ in 0..MAX_ATTEMPTS {
+            let mut commit = base.clone();
+            self.add_arrivals(arrivals, &mut Sightings::new(), true, &mut commit).await?;
+            if self.commit(commit).await?.is_some() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// See [`Router::prepare`]. The commit may fail as if a checkpoint had moved.
+    pub(crate) async fn add_arrivals(
+        &self,
+        arrivals: &Arrivals<'_>,
+        sightings: &mut Sightings,
+        takes_known: bool,
+        commit: &mut Commit,
+    ) -> Result<()> {
+        Box::pin(self.arrivals.prepare(arrivals, sightings, takes_known, commit)).await
     }
 
     /// Builds the commit for a batch of events: the awaits that they land, and a receipt for each
@@ -127,33 +171,16 @@ impl Inbox {
             let state = if problem.is_some() { ItemState::Dead } else { ItemState::Pending };
             let record_type = record_type(event, types).or(default_type).cloned();
             let module = listen.module.clone();
-            let receipt = StoredReceipt { module, record_type, problem, event: event.raw };
+            let event = Some(event.raw);
+            let receipt =
+                StoredReceipt { module, record_type, problem, event, ..Default::default() };
             let body = stored::write(&receipt)?;
             Ok(Push { id: format!("evt_{name}"), queue: queue.clone(), body, key, state })
         };
-        let wanted = self.echoes.filter(listen, events, selected).await;
+        let with_id = |index: usize| (index, events[index].head.external_id.clone());
+        let wanted = self.echoes.filter(listen, selected.into_iter().map(with_id).collect()).await;
         let receipts = wanted.into_iter().map(receipt).collect::<Result<_>>()?;
-        self.without_repeats(receipts, keys).await
-    }
-
-    /// A receipt's own id refuses a repeat only until the receipt is deleted. If that is soon, a
-    /// marker does so for longer. `keys` has the marker's id for each receipt that can be repeated.
-    async fn without_repeats(
-        &self,
-        receipts: Vec<Push>,
-        keys: Vec<Option<String>>,
-    ) -> Result<Vec<Push>> {
-        if self.shared.listens.plan().deliveries.retain >= MIN_RETENTION {
-            return Ok(receipts);
-        }
-        let mut pushes = Vec::new();
-        for (receipt, key) in receipts.into_iter().zip(keys) {
-            if !self.shared.queues.contains(key.as_deref()).await? {
-                pushes.push(receipt);
-                pushes.extend(key.map(marker));
-            }
-        }
-        Ok(pushes)
+        without_repeats(&self.shared, receipts, keys).await
     }
 
     /// Names the receipt of the event at `index`, and describes any problem with its payload.
@@ -196,19 +223,12 @@ impl Inbox {
 /// The listens that take any of the batch's events, each with the indices of those events.
 fn select<'a>(batch: &Batch<'a>) -> Result<Vec<(&'a Listen, Vec<usize>)>> {
     let manifest = batch.module.manifest().unwrap_or_default();
-    let (mut selections, mut size) = (Vec::new(), 0);
+    let (mut selections, mut size) = (Vec::new(), BatchSize::default());
     for listen in batch.listens.iter().filter(|listen| listen.comes_by(batch.kind())) {
         let selected = selected_by(listen, &manifest, batch);
-        let sizes = selected.iter().map(|&index| batch.events[index].raw.get().len());
-        size += sizes.sum::<usize>() + selected.len() * RECEIPT_OVERHEAD;
+        size.add_listen(selected.iter().map(|&index| batch.events[index].raw))?;
         if !selected.is_empty() {
             selections.push((&**listen, selected));
-        }
-        if selections.len() > 1 && size > MAX_BATCH_MIB << 20 {
-            return Err(EventError::TooLarge(format!(
-                "with a receipt for each listen, these events come to over {MAX_BATCH_MIB} MiB; \
-                 send fewer at once"
-            )));
         }
     }
     Ok(selections)

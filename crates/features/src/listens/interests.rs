@@ -6,12 +6,23 @@ use std::collections::{BTreeSet, HashMap};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use super::feed::Feed;
+
 /// What one or more awaits need a webhook for.
 #[derive(Clone, Deserialize, Eq, Ord, PartialEq, PartialOrd, Serialize)]
 pub struct Need {
     pub using: Option<String>,
     /// `None` for an await on an edge, which any event may wake.
     pub trigger: Option<String>,
+    /// For an await on a listenable edge, which has a webhook of its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub feed: Option<Feed>,
+}
+
+impl From<Feed> for Need {
+    fn from(feed: Feed) -> Self {
+        Self { using: feed.using.clone(), trigger: None, feed: Some(feed) }
+    }
 }
 
 /// This host's copy of what the store holds, by module.

@@ -23,13 +23,14 @@ pub fn check_listen(listen: &Listen, manifest: &Manifest) -> Vec<String> {
             problems.push(format!("module `{module}` has no event `{event}`; {hint}"));
         }
     }
-    if listen.every.is_some() && manifest.poll.is_none() {
+    // Only the catalog says whether an edge is polled.
+    if listen.every.is_some() && manifest.poll.is_none() && listen.edge.is_none() {
         problems.push(format!("module `{module}` is not polled; remove `every`"));
     }
     if listen.using.is_some() && manifest.credentials.is_empty() {
         problems.push(format!("module `{module}` declares no credentials; remove `using`"));
     }
-    let Some(options) = &manifest.listen_config else { return problems };
+    let (Some(options), None) = (&manifest.listen_config, &listen.edge) else { return problems };
     let keys: Vec<_> = options.iter().map(|option| option.key.as_str()).collect();
     for key in listen.config.keys().filter(|key| !keys.contains(&key.as_str())) {
         problems.push(format!("module `{module}` takes no `config.{key}`; {}", hint(key, &keys)));

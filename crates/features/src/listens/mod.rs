@@ -1,12 +1,16 @@
 //! The listens that are in force, and the batches of events that arrive for them.
 
+mod feed;
 mod interests;
 mod manifest;
 mod triggers;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
+use feed::Feeds;
+pub(crate) use feed::{Feed, Transport};
 use futures_util::future::join_all;
 use interests::Interests;
 pub(crate) use interests::Need;
@@ -15,7 +19,7 @@ use lf_api::push::Event;
 use lf_api::status::{Delivery, ListenStatus};
 use lf_base::suggest::hint;
 use lf_call::modules::{Module, Supervisor};
-use lf_config::{Deliveries, Fire, Listen, Project};
+use lf_config::{Deliveries, Fire, Listen, Overrides, Project};
 use lf_protocol::Manifest;
 pub use manifest::{check_listen, check_plugin};
 pub(crate) use manifest::{chosen_events, selects};
@@ -26,15 +30,25 @@ pub(crate) use triggers::check_payload;
 use crate::connectors::{Connected, Connectors};
 use crate::error::{EventError, Result};
 
+const DEFAULT_RESEND_WINDOW: Duration = Duration::from_secs(3600);
+const MIN_RESEND_WINDOW: Duration = Duration::from_secs(1);
+
 /// The part of a project that concerns events.
 pub struct Plan {
     pub(crate) listens: BTreeMap<String, Arc<Listen>>,
     pub(crate) deliveries: Deliveries,
+    pub(crate) poll_every: Overrides,
+    resend_window: Overrides,
 }
 
 impl Plan {
     fn of(project: &Project) -> Self {
-        Self { listens: project.listens.clone(), deliveries: project.deliveries.clone() }
+        Self {
+            listens: project.listens.clone(),
+            deliveries: project.deliveries.clone(),
+            poll_every: project.poll_every.clone(),
+            resend_window: project.resend_window.clone(),
+        }
     }
 
     /// The message for an unknown listen, with up to `max_length` bytes of its name.
@@ -50,6 +64,7 @@ pub struct Listens {
     supervisor: Arc<Supervisor>,
     pub(crate) activations: Activations,
     pub(crate) interests: Interests,
+    pub(crate) feeds: Feeds,
 }
 
 impl Listens {
@@ -64,6 +79,7 @@ impl Listens {
             supervisor,
             activations: Activations::new(connectors),
             interests: Interests::default(),
+            feeds: Feeds::default(),
         }
     }
 
@@ -76,12 +92,18 @@ impl Listens {
     }
 
     /// Puts the project's listens in force, and returns the problems of those that the known
-    /// manifests refuse. A refused listen stays as it is in `previous`.
-    pub fn adopt(&self, project: &Project, previous: &Plan) -> Vec<String> {
+    /// manifests refuse, or that are in `refused`. A refused listen stays as it is in `previous`.
+    pub(crate) fn adopt(
+        &self,
+        project: &Project,
+        previous: &Plan,
+        refused: &BTreeMap<String, String>,
+    ) -> Vec<String> {
         let mut plan = Plan::of(project);
         let mut refusals = Vec::new();
         for (name, listen) in &project.listens {
-            let problems = self.problems(listen);
+            let mut problems = self.problems(listen);
+            problems.extend(refused.get(name).map(|why| listen.problem(why).to_string()));
             match previous.listens.get(name) {
                 _ if problems.is_empty() => continue,
                 Some(old) => plan.listens.insert(name.clone(), Arc::clone(old)),
@@ -124,7 +146,8 @@ impl Listens {
             dead: 0,
             error: Some(self.problems(listen).join("\n"))
                 .filter(|problems| !problems.is_empty())
-                .or_else(|| self.activations.refusal(listen)),
+                .or_else(|| self.activations.refusal(listen))
+                .or_else(|| self.feeds.error(listen)),
         };
         self.plan().listens.values().map(status).collect()
     }
@@ -143,6 +166,29 @@ impl Listens {
         let is_named = |using: &Option<String>| using.as_deref() == Some(name);
         self.all_on(module).iter().any(|listen| is_named(&listen.using))
             || self.interests.needs(module.name()).iter().any(|need| is_named(&need.using))
+            || self
+                .feeds_on(module, Transport::Subscription)
+                .iter()
+                .any(|feed| is_named(&feed.using))
+    }
+
+    /// The feeds of the module's listens that are asked for in this way.
+    pub(crate) fn feeds_on(&self, module: &Module, transport: Transport) -> Vec<Feed> {
+        let feeds = self.all_on(module).into_iter().filter_map(|listen| self.feeds.get(&listen));
+        feeds.filter_map(|(feed, own)| (own == transport).then_some(feed)).collect()
+    }
+
+    /// Whether `feed` may be that of a listen whose feed could not be found. It must not be ended.
+    pub(crate) fn may_need(&self, module: &Module, feed: &Feed) -> bool {
+        let listens = self.all_on(module);
+        listens.iter().any(|listen| feed.may_serve(listen) && self.feeds.get(listen).is_none())
+    }
+
+    /// For how long an arrival of this connection counts as a repeat, and is kept for awaits.
+    pub(crate) fn resend_window(&self, module: &Module, using: Option<&str>) -> Duration {
+        let chosen = self.plan().resend_window.get(module.name(), using);
+        let window = chosen.or_else(|| module.manifest()?.resend_window());
+        window.unwrap_or(DEFAULT_RESEND_WINDOW).max(MIN_RESEND_WINDOW)
     }
 
     /// Checks the connection and config of a listen that has a trigger.

@@ -95,6 +95,25 @@ impl Queues {
         Ok(self.item(id.unwrap_or_default()).await?.is_some())
     }
 
+    /// The queue's pending items that have this key, and whose `seq` is greater than `after`.
+    pub async fn with_key(&self, queue: &QueueName, key: &str, after: u64) -> Result<Vec<Item>> {
+        self.pending(queue, ListItems { key: Some(key.into()), after, ..ListItems::default() })
+            .await
+    }
+
+    /// All of the queue's pending items that `list` selects.
+    pub async fn pending(&self, queue: &QueueName, list: ListItems) -> Result<Vec<Item>> {
+        let (queue, state) = (Some(queue.to_string()), Some(ItemState::Pending));
+        let (mut list, mut items) =
+            (ListItems { queue, state, max: MAX_ITEMS, ..list }, Vec::new());
+        loop {
+            let page = self.store.list(list.clone()).await?;
+            let Some(last) = page.last() else { return Ok(items) };
+            list.after = last.seq;
+            items.extend(page);
+        }
+    }
+
     /// The size of each queue, unless the store does not answer promptly.
     pub async fn count_for_status(&self) -> Option<Vec<QueueSize>> {
         timeout(STATUS_TIMEOUT, self.store.count()).await.ok()?.ok()
@@ -237,6 +256,10 @@ pub fn holds_dead_letters(queue: &str) -> bool {
 
 /// How many of a queue's items count against `deliveries.maxWaiting`.
 fn waiting(size: &QueueSize) -> u64 {
+    // Kept arrivals wait for no one, and their window bounds them.
+    if let Some(QueueName::Arrivals(_)) = QueueName::parse(&size.queue) {
+        return 0;
+    }
     size.pending.saturating_add(if holds_dead_letters(&size.queue) { size.dead } else { 0 })
 }
 
@@ -262,6 +285,10 @@ pub enum QueueName {
     Periodic { module: String, task: String },
     /// A module's awaits.
     Awaits(String),
+    /// The arrivals that are kept for a module's awaits.
+    Arrivals(String),
+    /// The next poll of each of a module's polled feeds.
+    Feeds(String),
     /// What a provider has sent to one webhook.
     Deliveries { module: String, entry: String },
 }
@@ -281,6 +308,8 @@ impl QueueName {
                 Some(Self::Periodic { module: module.into(), task: task.into() })
             }
             ("awaits", module) => Some(Self::Awaits(module.into())),
+            ("arrivals", module) => Some(Self::Arrivals(module.into())),
+            ("feeds", module) => Some(Self::Feeds(module.into())),
             ("webhook", rest) => {
                 let (module, entry) = rest.split_once('/')?;
                 Some(Self::Deliveries { module: module.into(), entry: entry.into() })
@@ -297,6 +326,8 @@ impl fmt::Display for QueueName {
             Self::Poll(listen) => write!(f, "poll/{listen}"),
             Self::Periodic { module, task } => write!(f, "periodic/{module}/{task}"),
             Self::Awaits(module) => write!(f, "awaits/{module}"),
+            Self::Arrivals(module) => write!(f, "arrivals/{module}"),
+            Self::Feeds(module) => write!(f, "feeds/{module}"),
             Self::Deliveries { module, entry } => write!(f, "{DELIVERIES_PREFIX}{module}/{entry}"),
         }
     }

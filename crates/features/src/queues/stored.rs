@@ -11,8 +11,9 @@ use sha2::{Digest, Sha256};
 
 use crate::error::{EventError, Result};
 
-/// The format version of receipts, deliveries, awaits, schedules and checkpoints.
-pub const VERSION: u32 = 1;
+/// The format version of receipts, deliveries, awaits, schedules and checkpoints. Version 2 adds
+/// the records of arrivals. The others are still written as version 1, which older hosts read.
+pub const VERSION: u32 = 2;
 pub const INSTALL: &str = "@lf/events";
 
 #[derive(Deserialize, Serialize)]
@@ -22,7 +23,16 @@ struct Versioned<T> {
 }
 
 pub fn write(record: &impl Serialize) -> Result<String> {
-    serde_json::to_string(&Versioned { version: VERSION, is: record })
+    write_as(1, record)
+}
+
+/// Writes a record that only a host which knows arrivals can use.
+pub fn write_by_edge(record: &impl Serialize) -> Result<String> {
+    write_as(2, record)
+}
+
+fn write_as(version: u32, record: &impl Serialize) -> Result<String> {
+    serde_json::to_string(&Versioned { version, is: record })
         .map_err(|error| EventError::Store(error.to_string()))
 }
 
@@ -30,7 +40,7 @@ pub fn read<'a, T: Deserialize<'a>>(name: &str, text: &'a str) -> Result<T> {
     let damaged = |cause| EventError::Damaged { name: name.into(), cause };
     // The version is read first, since a record of another version may have any shape.
     match serde_json::from_str::<Versioned<Option<&RawValue>>>(text).map_err(damaged)? {
-        Versioned { version: VERSION, is } => {
+        Versioned { version: 1..=VERSION, is } => {
             serde_json::from_str(is.unwrap_or(RawValue::NULL).get()).map_err(damaged)
         }
         Versioned { version, .. } => {
@@ -111,8 +121,8 @@ mod tests {
     #[test]
     fn a_newer_record_is_refused_by_its_version() {
         assert_eq!(read::<u8>("a", &write(&7).unwrap()).unwrap(), 7);
-        let error = read::<u8>("a", r#"{"version":2,"other":[]}"#).unwrap_err();
-        assert!(error.to_string().contains("events format version 2"), "{error}");
+        let error = read::<u8>("a", r#"{"version":3,"other":[]}"#).unwrap_err();
+        assert!(error.to_string().contains("events format version 3"), "{error}");
     }
 
     #[test]

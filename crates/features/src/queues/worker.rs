@@ -65,7 +65,7 @@ impl Outcome {
                 EventError::Damaged { .. },
                 Some(QueueName::Receipts(_) | QueueName::Deliveries { .. }),
             ) => Self { fate: Disposition::Dead, note: None },
-            (EventError::Damaged { .. }, Some(QueueName::Awaits(_))) => {
+            (EventError::Damaged { .. }, Some(QueueName::Awaits(_) | QueueName::Arrivals(_))) => {
                 Self { fate: Disposition::Done, note: None }
             }
             _ => Self::wait(UNREADABLE_DELAY, None),

@@ -130,7 +130,7 @@ impl Deliverer {
         caller.options.logs_failure = true;
         let params = json::object([
             ("name", &*json::raw(plugin)),
-            ("config", &receipt.event),
+            ("config", receipt.content()),
             ("extractedContext", empty_params()),
         ]);
         caller.patient().ask::<IgnoredAny>("invokePlugin", &params).await?;

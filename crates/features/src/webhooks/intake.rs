@@ -19,6 +19,7 @@ use super::manifests::KnownManifests;
 use super::reader::{Reader, Verdict};
 use super::reading::Reading;
 use super::reply::WebhookReply;
+use super::subscription::Topic;
 use super::subscriptions::Subscriptions;
 use super::webhook::{Webhook, WebhookRequest, install_entry};
 use super::{body, kept};
@@ -90,9 +91,11 @@ impl Webhooks {
     async fn find_known(&self, provider: &str, entry: &str) -> Result<Webhook> {
         let mut refusal = EventError::NoSubscription;
         for module in self.shared.supervisor.modules() {
-            let is_install =
-                module.spec().kind != Some(Kind::Core) && install_entry(&module) == entry;
-            if !is_install && !self.shared.listens.names_connection(&module, entry) {
+            let is_own = |name: &str| {
+                (module.spec().kind != Some(Kind::Core) && install_entry(&module) == name)
+                    || self.shared.listens.names_connection(&module, name)
+            };
+            if !is_own(entry) && !is_own(Topic::stem(entry)) {
                 continue;
             }
             let manifest = match self.manifest(&module).await {

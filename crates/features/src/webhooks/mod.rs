@@ -6,6 +6,7 @@
 mod attempts;
 mod body;
 mod delivery;
+mod expiry;
 mod history;
 mod intake;
 mod kept;

@@ -8,7 +8,7 @@ use lf_call::credentials::Vault;
 use lf_call::modules::Module;
 use lf_protocol::{Manifest, code};
 
-use super::subscription::{Subscription, vault_key};
+use super::subscription::{Subscription, Topic, vault_key};
 use super::webhook::install_entry;
 use crate::shared::Shared;
 
@@ -29,8 +29,11 @@ pub async fn pin(
         interests.pin(name, None);
         return Ok(());
     }
-    let stored = vault.read::<Subscription>(&vault_key(name, &install_entry(module))).await?;
-    let kept = stored.and_then(|stored| stored.contents.ok()?.using);
+    // The entries of all scopes start with the install's.
+    let stored = vault.read_all::<Subscription>(&vault_key(name, &install_entry(module))).await?;
+    let own = stored.into_iter().filter(|(ending, _)| Topic::stem(ending).is_empty());
+    let mut own = own.filter_map(|(_, stored)| stored.contents.ok());
+    let kept = own.find(|old| old.feed().is_none()).and_then(|old| old.using);
     let connection = match kept {
         Some(kept) if !is_gone(shared, module, &kept).await => Some(kept),
         _ => {

@@ -1,4 +1,4 @@
-//! Has a module read a delivery, and commits the events and wakes that it finds there.
+//! Has a module read a delivery, and commits the events, arrivals and wakes that it finds there.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::StatusCode;
+use lf_api::arrivals::read_arrivals;
 use lf_api::status::State;
 use lf_base::{Backoff, Secret, clock, json};
 use lf_call::credentials::Credentials;
@@ -32,7 +33,7 @@ use super::subscriptions::Subscriptions;
 use super::webhook::Webhook;
 use crate::awaits::wakes;
 use crate::error::EventError;
-use crate::inbox::{Inbox, read_events};
+use crate::inbox::{Arrivals, Inbox, Origin, read_events};
 use crate::listens::{Batch, Channel};
 use crate::queues::{Checkpoint, Handler, Outcome, QueueName, marker, stored};
 use crate::shared::{Shared, params};
@@ -50,6 +51,7 @@ const FAILURES: LimitedLog = LimitedLog { topic: "webhook deliveries that failed
 #[serde(rename_all = "camelCase")]
 pub(super) struct Contents {
     events: Option<Vec<Box<RawValue>>>,
+    arrivals: Option<Vec<Box<RawValue>>>,
     wake_keys: Option<Vec<String>>,
     pub checkpoint: Option<Box<RawValue>>,
     pub delivery_id: Option<String>,
@@ -208,6 +210,13 @@ impl Reader {
         reading: &mut Reading,
         takes_known: bool,
     ) -> Result<Commit, EventError> {
+        let list =
+            &read_arrivals(contents.arrivals.as_deref().unwrap_or_default()).map_err(|fault| {
+                let method =
+                    if hook.is_checked_by_module() { "checkInbound" } else { "preprocessInbound" };
+                let caller = self.shared.calls.caller(&hook.module, None);
+                EventError::Module(caller.invalid_result(method, fault))
+            })?;
         let events = read_events(contents.events.as_deref().unwrap_or_default());
         let names = reading.name(id, &events);
         let (events, names): (Vec<_>, Vec<_>) =
@@ -218,6 +227,10 @@ impl Reader {
         let batch = Batch { module: &hook.module, listens: &hook.listens, using, events, channel };
         let mut commit = self.inbox.prepare(&batch).await?;
         commit.wakes.extend(wakes(&hook.module, contents.wake_keys.as_deref().unwrap_or_default()));
+        let origin = hook.feed().map_or(Origin::Unasked(using), Origin::Feed);
+        let arrivals = Arrivals { module: &hook.module, list, origin };
+        self.inbox.add_arrivals(&arrivals, &mut reading.arrivals, takes_known, &mut commit).await?;
+        reading.arrival_count = list.len();
         Ok(commit)
     }
 
@@ -285,15 +298,19 @@ impl Reader {
         source: &Source<'_>,
         item: &Item,
         input: &Input,
-        mut reading: Reading,
+        reading: Reading,
     ) -> Result<Reading> {
         let contents = source.read(input, reading.checkpoint.as_deref()).await?;
         // A known event is refused by its receipt's id, for as long as that receipt must be there.
         let retain = self.shared.listens.plan().deliveries.retain;
         let has_receipts = clock::now() < clock::after(item.pushed_at, retain);
-        let commit = self.prepare(source.hook, &item.id, &contents, &mut reading, has_receipts);
-        self.inbox.commit(commit.await?).await?;
-        Ok(reading)
+        loop {
+            let mut again = reading.clone();
+            let commit = self.prepare(source.hook, &item.id, &contents, &mut again, has_receipts);
+            if self.inbox.commit(commit.await?).await?.is_some() {
+                return Ok(again);
+            }
+        }
     }
 
     async fn webhook(&self, queue: &QueueName) -> Result<Option<Webhook>> {

@@ -9,6 +9,7 @@ use lf_api::push::Event;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use crate::inbox::Sightings;
 use crate::listens::EventName;
 use crate::queues::stored;
 
@@ -19,6 +20,11 @@ pub struct Reading {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub checkpoint: Option<Box<RawValue>>,
     events: Vec<Seen>,
+    #[serde(default, skip_serializing_if = "Sightings::is_empty")]
+    pub arrivals: Sightings,
+    /// How many arrivals the last reading found.
+    #[serde(default)]
+    pub arrival_count: usize,
 }
 
 #[derive(Clone, Deserialize, Serialize)]
@@ -45,11 +51,12 @@ type Likeness = fn(&Seen) -> Option<&str>;
 
 impl Reading {
     pub fn new(checkpoint: Option<Box<RawValue>>) -> Self {
-        Self { checkpoint, events: Vec::new() }
+        Self { checkpoint, ..Self::default() }
     }
 
+    /// Arrivals count as events.
     pub fn event_count(&self) -> usize {
-        self.events.len()
+        self.events.len() + self.arrival_count
     }
 
     /// Names each of the `events` that were read from the delivery `id`, and adds the new ones.

@@ -1,22 +1,26 @@
-//! Has a module register one webhook with its provider or withdraw it, and stores the outcome.
+//! Has a module register, refresh or withdraw one webhook at its provider, and stores the outcome.
 
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, bail, ensure};
-use lf_base::Secret;
+use jiff::Timestamp;
+use lf_base::{Secret, json};
 use lf_call::credentials::{Credentials, Opened, Unreadable};
 use lf_call::dispatch::unavailable;
 use lf_call::modules::Module;
 use lf_call::path::PublicUrl;
 use lf_config::{Process, Program, Source};
 use lf_protocol::CallError;
-use lf_protocol::methods::{CurrentSubscription, EnsureEventSubscription, RemoveEventSubscription};
+use lf_protocol::methods::{self, CurrentSubscription, RefreshedSubscription};
 use serde::de::IgnoredAny;
 
-use super::subscription::{Subscription, advice, vault_key};
+use super::expiry::Expiry;
+use super::subscription::{Subscription, Topic, advice, vault_key};
 use super::webhook::Webhook;
 use super::{pinning, signature};
 use crate::shared::Shared;
+
+const REFRESH: &str = "refreshEventSubscription";
 
 pub struct Registrar {
     pub shared: Shared,
@@ -54,6 +58,8 @@ impl Registrar {
                 None
             }
         };
+        // The provider has forgotten a subscription that has lapsed.
+        old.take_if(|old| old.expiry.is_some_and(|expiry| expiry.has_lapsed(Timestamp::now())));
         let caller =
             self.shared.calls.caller(module, hook.connection(&self.shared.listens).as_deref());
         let caller = caller.pinned().await.context("cannot subscribe")?.patient();
@@ -71,26 +77,34 @@ impl Registrar {
                 (old, expected) = (None, None);
             }
         }
-        let params = EnsureEventSubscription {
-            events: hook.event_types(),
-            callback_url: url.clone(),
-            current: old.as_ref().map(|old| CurrentSubscription {
-                events: old.events.clone(),
-                external_id: old.external_id.clone(),
-            }),
-            ..Default::default()
-        };
-        let answer = caller.typed(&params).await.context("cannot subscribe")?.unwrap_or_default();
+        let params = ensure_params(hook, &url, old.as_ref());
+        let answer: Option<methods::Subscription> =
+            caller.ask("ensureEventSubscription", &params).await.context("cannot subscribe")?;
+        let answer = answer.unwrap_or_default();
         let issued = answer.secret.map(Secret::new).filter(signature::is_usable);
         mask(module, issued.as_slice());
         // A provider reveals a secret only once, so the old one is kept for the same subscription.
         let same = (old.as_ref())
             .filter(|old| answer.external_id.is_none() || answer.external_id == old.external_id);
+        let now = Timestamp::now();
+        let given = answer.expires_at.map(|text| Expiry::parse(&text, now)).transpose();
+        let known = same.and_then(|old| old.expiry);
+        let is_refreshed = same.is_some_and(|old| is_refreshed(hook, old));
+        let expiry = match (given.as_ref().ok().copied().flatten(), known) {
+            (Some(given), known) if known.is_none_or(|known| known.at != given.at) => Some(given),
+            // This call was its renewal, and has not extended it.
+            (_, Some(known)) if known.is_due(now) && !is_refreshed => {
+                known.at.map(|at| Expiry::new(at, now))
+            }
+            (_, known) => known,
+        };
         let new = Subscription {
             url,
             using,
             needs: hook.needs.clone(),
-            events: params.events,
+            events: hook.event_types(),
+            topic: hook.topic.clone(),
+            expiry,
             secret: issued.map(|secret| secret.expose().into()).or_else(|| same?.secret.clone()),
             external_id: answer.external_id.or_else(|| same?.external_id.clone()),
         };
@@ -104,7 +118,31 @@ impl Registrar {
             let wrote = vault.replace(&vault_key(module.name(), entry), expected, &new).await?;
             ensure!(wrote, "another host subscribed at the same time");
         }
+        // This comes last, since the secret must be stored in any case.
+        given.context("`ensureEventSubscription` answered wrongly")?;
         Ok(old.as_ref() != Some(&new))
+    }
+
+    /// Extends a subscription that [`is_refreshed`].
+    pub async fn refresh(&self, hook: &Webhook, old: Opened<Subscription>) -> Result<()> {
+        let Ok(subscription) = old.contents else { return Ok(()) };
+        let mut params = Topic::params(subscription.topic.as_ref());
+        params.set("externalId", json::raw(&subscription.external_id));
+        let caller = self.shared.calls.caller(&hook.module, subscription.using.as_deref());
+        let answer: Option<RefreshedSubscription> = (caller.patient().ask(REFRESH, &params).await)
+            .context("cannot refresh the subscription")?;
+        let expiry = match answer.and_then(|answer| answer.expires_at) {
+            Some(text) => Some(
+                Expiry::parse(&text, Timestamp::now())
+                    .with_context(|| format!("`{REFRESH}` answered wrongly"))?,
+            ),
+            None => subscription.expiry.map(Expiry::unconfirmed),
+        };
+        let (key, new) =
+            (vault_key(hook.module.name(), &hook.entry), Subscription { expiry, ..subscription });
+        let wrote = self.credentials.vault().replace(&key, Some(old.stored), &new).await?;
+        ensure!(wrote, "another host subscribed at the same time");
+        Ok(())
     }
 
     /// `None` if deliveries can be verified without an issued secret. Otherwise, a clause for the
@@ -126,9 +164,9 @@ impl Registrar {
     ) -> Result<()> {
         const METHOD: &str = "removeEventSubscription";
         if module.manifest().is_some_and(|manifest| manifest.offers(METHOD)) {
-            let (callback_url, external_id) = (old.url.clone(), old.external_id.clone());
-            let params =
-                RemoveEventSubscription { callback_url, external_id, ..Default::default() };
+            let mut params = Topic::params(old.topic.as_ref());
+            params.set("callbackUrl", json::raw(&old.url));
+            old.external_id.as_ref().inspect(|id| params.set("externalId", json::raw(id)));
             let caller = self.shared.calls.caller(module, old.using.as_deref()).patient();
             let removed = caller.ask::<IgnoredAny>(METHOD, &params).await;
             removed.context("cannot withdraw the subscription")?;
@@ -149,6 +187,33 @@ impl Registrar {
         };
         Ok(key.filter(signature::is_usable))
     }
+}
+
+/// Whether the subscription is renewed by a refresh. Any other is ensured again.
+pub fn is_refreshed(hook: &Webhook, old: &Subscription) -> bool {
+    hook.manifest.offers(REFRESH)
+        && old.external_id.is_some()
+        && old.expiry.is_some_and(|expiry| expiry.at.is_some())
+}
+
+fn ensure_params(hook: &Webhook, url: &str, old: Option<&Subscription>) -> json::Object {
+    let mut params = Topic::params(hook.topic.as_ref());
+    let current = match hook.feed() {
+        Some(_) => (old.and_then(|old| old.external_id.as_ref()))
+            .map(|id| json::object([("externalId", &*json::raw(id))])),
+        None => {
+            params.set("events", json::raw(&hook.event_types()));
+            old.map(|Subscription { events, external_id, .. }| {
+                let (events, external_id) = (events.clone(), external_id.clone());
+                json::raw(&CurrentSubscription { events, external_id })
+            })
+        }
+    };
+    params.set("callbackUrl", json::raw(url));
+    if let Some(current) = current {
+        params.set("current", current);
+    }
+    params
 }
 
 /// Keeps secrets out of what a module is about to print or answer. Each instance has a mask of its

@@ -1,9 +1,13 @@
 //! A subscription as the vault keeps it.
 
+use lf_base::json;
 use lf_call::credentials::Unreadable;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use crate::listens::Need;
+use super::expiry::Expiry;
+use crate::listens::{Feed, Need};
+use crate::queues::stored;
 
 pub const PREFIX: &str = "subscription/";
 
@@ -19,6 +23,54 @@ pub struct Subscription {
     /// What awaits needed of it, which tells other hosts that the webhook exists.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub needs: Vec<Need>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub topic: Option<Topic>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expiry: Option<Expiry>,
+}
+
+impl Subscription {
+    pub fn feed(&self) -> Option<&Feed> {
+        self.topic.as_ref()?.feed()
+    }
+}
+
+/// What sets a webhook apart from the others of its connection.
+#[derive(Clone, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Topic {
+    /// Events, for one set of values of the manifest's `subscriptionScopeKeys`.
+    Scope(Value),
+    Feed(Feed),
+}
+
+impl Topic {
+    pub fn feed(&self) -> Option<&Feed> {
+        if let Self::Feed(feed) = self { Some(feed) } else { None }
+    }
+
+    /// The params with which every call about a subscription names its topic.
+    pub fn params(topic: Option<&Self>) -> json::Object {
+        let mut params = topic.and_then(Self::feed).map(Feed::params).unwrap_or_default();
+        if let Some(Self::Scope(scope)) = topic {
+            params.set("scope", json::raw(scope));
+        }
+        params
+    }
+
+    /// The entry of the topic's webhook, given the entry of its connection.
+    pub fn entry(&self, stem: &str) -> String {
+        match self {
+            Self::Scope(scope) => format!("{stem}.{}", stored::name_for([scope.to_string()])),
+            Self::Feed(feed) => format!("{stem}.{}", feed.digest()),
+        }
+    }
+
+    /// Undoes [`entry`](Self::entry).
+    pub fn stem(entry: &str) -> &str {
+        let is_digest = |text: &str| text.len() == 32 && hex::decode(text).is_ok();
+        entry.rsplit_once('.').filter(|(_, end)| is_digest(end)).map_or(entry, |(stem, _)| stem)
+    }
 }
 
 pub fn vault_key(module: &str, entry: &str) -> String {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, anyhow, ensure};
+use jiff::Timestamp;
 use lf_api::status::{WebhookState, WebhookStatus};
 use lf_base::Secret;
 use lf_call::credentials::{Credentials, Opened, with_lease};
@@ -14,8 +15,8 @@ use parking_lot::Mutex;
 
 use super::attempts::{Attempts, status};
 use super::manifests::KnownManifests;
-use super::registrar::{Registrar, start_and_mask};
-use super::subscription::{Subscription, advice, vault_key};
+use super::registrar::{Registrar, is_refreshed, start_and_mask};
+use super::subscription::{Subscription, Topic, advice, vault_key};
 use super::webhook::{Webhook, install_entry};
 use super::{pinning, unused};
 use crate::awaits;
@@ -42,6 +43,8 @@ pub struct Subscriptions {
     stranded: Mutex<Vec<WebhookStatus>>,
     /// The stored record that each webhook's last delivery could not read, by the webhook's name.
     unreadable: Mutex<BTreeMap<String, String>>,
+    /// When each module next has a subscription to renew, by the wall clock.
+    renewals: Mutex<BTreeMap<String, Timestamp>>,
 }
 
 impl Subscriptions {
@@ -61,6 +64,7 @@ impl Subscriptions {
             attempts: Attempts::default(),
             stranded: Mutex::default(),
             unreadable: Mutex::default(),
+            renewals: Mutex::default(),
         }
     }
 
@@ -143,8 +147,19 @@ impl Subscriptions {
         let is_pinned =
             self.shared.listens.interests.pinned(module.name()).as_deref() == Some(connection);
         let pinned_entry = is_pinned.then(|| install_entry(module));
-        let is_other = |entry: &str| entry != connection && Some(entry) != pinned_entry.as_deref();
-        self.attempts.retain(module.name(), is_other);
+        let is_own = |name: &str| name == connection || Some(name) == pinned_entry.as_deref();
+        self.attempts.retain(module.name(), |entry| !is_own(entry) && !is_own(Topic::stem(entry)));
+    }
+
+    /// When the module must be reconciled next, to renew a subscription.
+    pub(crate) fn next_renewal(&self, module: &str) -> Option<Timestamp> {
+        self.renewals.lock().get(module).copied()
+    }
+
+    /// Whether that time has come. It is forgotten, until the reconciling finds the next.
+    pub(crate) fn take_due_renewal(&self, module: &str) -> bool {
+        let is_due = self.next_renewal(module).is_some_and(|at| at <= Timestamp::now());
+        is_due && self.renewals.lock().remove(module).is_some()
     }
 
     /// Takes note of a stored await's need, and says whether the module must be reconciled for it.
@@ -160,16 +175,18 @@ impl Subscriptions {
         is_new || self.read(name, &hook.entry).await.is_none_or(|old| !old.needs.contains(&need))
     }
 
-    /// Learns of a webhook that another host, or an earlier one, has subscribed for its awaits.
+    /// Learns of a webhook that another host, or an earlier one, has subscribed for awaits or an edge.
     pub(super) async fn recall(&self, module: &Arc<Module>, entry: &str) {
         let name = module.name();
         if module.spec().kind != Some(Kind::Core)
             && module.manifest().is_none_or(|known| known.offers("ensureEventSubscription"))
             && self.attempts.last(name, entry).is_none()
-            && !unused::has_listen(&self.shared, module, entry)
-            && let Some(stored) = self.read(name, entry).await.filter(|old| !old.needs.is_empty())
+            && let Some(stored) = self.read(name, entry).await
+            && let feed = stored.feed().cloned()
+            && (feed.is_some()
+                || !(stored.needs.is_empty() || unused::has_listen(&self.shared, module, entry)))
         {
-            for need in stored.needs {
+            for need in stored.needs.into_iter().chain(feed.map(Need::from)) {
                 self.shared.listens.interests.add_need(name, need);
             }
             self.attempts.report(name, entry, stored.url, Ok(()));
@@ -192,8 +209,12 @@ impl Subscriptions {
         let hooks = || Webhook::all_of(module, manifest, listens);
         let needs = || async move {
             match scope {
-                Scope::Leaving => Ok(BTreeSet::new()),
-                _ => awaits::needs(queues, module, manifest).await,
+                Scope::Leaving => anyhow::Ok(BTreeSet::new()),
+                _ => {
+                    let mut needs = awaits::needs(queues, module, manifest).await?;
+                    needs.extend(self.in_doubt(module).await?);
+                    Ok(needs)
+                }
             }
         };
         let updating = async {
@@ -272,6 +293,16 @@ impl Subscriptions {
         self.credentials.vault().read_all(&vault_key(module, "")).await
     }
 
+    /// The stored subscriptions that may be those of listens whose feeds could not be found.
+    async fn in_doubt(&self, module: &Module) -> Result<Vec<Need>> {
+        let stored = self.stored(module.name()).await?.into_iter();
+        let feeds = stored.filter_map(|(_, opened)| opened.contents.ok()?.feed().cloned());
+        Ok(feeds
+            .filter(|feed| self.shared.listens.may_need(module, feed))
+            .map(Need::from)
+            .collect())
+    }
+
     async fn read(&self, module: &str, entry: &str) -> Option<Subscription> {
         self.credentials.vault().read(&vault_key(module, entry)).await.ok()??.contents.ok()
     }
@@ -300,12 +331,39 @@ impl Subscriptions {
         self.attempts.last(hook.module.name(), &hook.entry).is_some_and(|last| last.error.is_some())
     }
 
-    /// Whether this process has subscribed for just what the webhook needs.
-    fn is_current(&self, hook: &Webhook, old: &Subscription) -> bool {
+    /// Whether the provider need not be asked for the subscription again.
+    fn is_current(&self, hook: &Webhook, old: &Subscription, now: Timestamp) -> bool {
         let last = self.attempts.last(hook.module.name(), &hook.entry);
-        last.is_some_and(|last| last.error.is_none())
+        let is_in_order = match old.expiry.filter(|expiry| expiry.is_due(now)) {
+            // If the last attempt has failed, it was a refresh, and that is tried again.
+            Some(due) => last.is_some() && is_refreshed(hook, old) && !due.has_lapsed(now),
+            None => last.is_some_and(|last| last.error.is_none()),
+        };
+        is_in_order
             && (old.events == hook.event_types() && old.needs == hook.needs)
             && old.using == hook.connection(&self.shared.listens)
+    }
+
+    /// Refreshes the webhook's subscription if that is due, and takes note of its next renewal.
+    async fn renew(&self, hook: &Webhook, now: Timestamp) -> Result<()> {
+        let name = hook.module.name();
+        let stored = self.credentials.vault().read(&vault_key(name, &hook.entry)).await?;
+        let is_due = |old: &Subscription| {
+            is_refreshed(hook, old) && old.expiry.is_some_and(|expiry| expiry.is_due(now))
+        };
+        let outcome = match stored.filter(|old| old.contents.as_ref().is_ok_and(is_due)) {
+            Some(old) => self.registrar.refresh(hook, old).await,
+            None => Ok(()),
+        };
+        self.note_renewal(name, self.read(name, &hook.entry).await.as_ref(), now);
+        outcome
+    }
+
+    fn note_renewal(&self, module: &str, stored: Option<&Subscription>, now: Timestamp) {
+        let Some(next) = stored.and_then(|stored| stored.expiry?.next_after(now)) else { return };
+        let mut renewals = self.renewals.lock();
+        let earliest = renewals.entry(module.into()).or_insert(next);
+        *earliest = next.min(*earliest);
     }
 
     /// The part of [`reconcile`](Self::reconcile) that holds the lease.
@@ -321,7 +379,7 @@ impl Subscriptions {
             stored.iter().filter_map(|(_, opened)| opened.contents.as_ref().ok()?.secret.clone());
         start_and_mask(module, &secrets.map(Secret::new).collect::<Vec<_>>()).await?;
         let hooks = Webhook::all_of(module, manifest, &self.shared.listens);
-        if hooks.iter().any(|hook| !hook.needs.is_empty()) {
+        if hooks.iter().any(|hook| !hook.needs.is_empty() || hook.topic.is_some()) {
             KnownManifests::new(&self.shared.queues.store).store(module, manifest).await?;
         }
         self.stranded.lock().retain(|old| old.module != name);
@@ -329,27 +387,35 @@ impl Subscriptions {
             hooks.iter().any(|hook| hook.entry == entry)
                 || stored.iter().any(|(stored, _)| stored == entry)
         });
-        let (mut succeeded, mut may_have_missed) = (true, false);
+        self.renewals.lock().remove(name);
+        let (mut succeeded, mut uncovered, now) = (true, Vec::new(), Timestamp::now());
         for hook in &hooks {
             let index = stored.iter().position(|(entry, _)| *entry == hook.entry);
             let old = index.map(|index| stored.swap_remove(index).1);
             let readable = old.as_ref().and_then(|old| old.contents.as_ref().ok());
-            if !renews && readable.is_some_and(|old| self.is_current(hook, old)) {
+            let expiry = readable.and_then(|old| old.expiry);
+            let is_current = !renews && readable.is_some_and(|old| self.is_current(hook, old, now));
+            if is_current && !expiry.is_some_and(|expiry| expiry.is_due(now)) {
+                self.note_renewal(name, readable, now);
                 continue;
             }
-            let is_covered = |need| readable.is_some_and(|old| old.needs.contains(need));
-            let was_uncovered =
-                hook.needs.iter().any(|need| self.has_failed(hook) || !is_covered(need));
-            let outcome = self.registrar.ensure(hook, old).await.map(|has_changed| {
-                if has_changed {
-                    self.note_unreadable(hook, None);
-                }
-            });
-            may_have_missed |= was_uncovered && outcome.is_ok();
+            let has_gap = self.has_failed(hook) || expiry.is_some_and(|old| old.has_lapsed(now));
+            let is_covered =
+                |need| !has_gap && readable.is_some_and(|old| old.needs.contains(need));
+            let was_uncovered = !hook.needs.iter().all(is_covered);
+            let ensured =
+                if is_current { Ok(false) } else { self.registrar.ensure(hook, old).await };
+            if matches!(ensured, Ok(true)) {
+                self.note_unreadable(hook, None);
+            }
+            uncovered.extend(Some(hook).filter(|_| was_uncovered && ensured.is_ok()));
+            let outcome = ensured.and(self.renew(hook, now).await);
             succeeded &= self.attempts.report(name, &hook.entry, self.registrar.url(hook), outcome);
         }
-        if may_have_missed {
-            awaits::check_again(&self.shared.queues, module).await?;
+        if !uncovered.is_empty() {
+            let feeds = Vec::from_iter(uncovered.iter().filter_map(|hook| hook.feed().cloned()));
+            let by_events = feeds.len() < uncovered.len();
+            awaits::check_again(&self.shared.queues, module, &feeds, by_events).await?;
         }
         for (entry, Opened { contents, .. }) in stored {
             succeeded &= match contents {

@@ -1,14 +1,13 @@
 //! Finds the stored subscriptions that no listen needs, and that no module can withdraw now.
 
 use anyhow::Result;
-use lf_api::catalog::TriggerKind;
 use lf_api::status::{State, WebhookStatus};
 use lf_call::credentials::Vault;
 use lf_call::modules::Module;
 
 use super::attempts::status;
 use super::subscription::{PREFIX, Subscription};
-use super::webhook::entry_of;
+use super::webhook::may_serve;
 use crate::shared::Shared;
 
 pub async fn find(shared: &Shared, vault: &Vault) -> Result<Vec<WebhookStatus>> {
@@ -38,8 +37,7 @@ pub async fn find(shared: &Shared, vault: &Vault) -> Result<Vec<WebhookStatus>> 
 }
 
 pub fn has_listen(shared: &Shared, module: &Module, entry: &str) -> bool {
-    (shared.listens.all_on(module).iter())
-        .any(|listen| listen.comes_by(TriggerKind::External) && entry_of(listen, module) == entry)
+    shared.listens.all_on(module).iter().any(|listen| may_serve(entry, listen, module))
 }
 
 /// The way out for the subscription `name`, if it cannot be withdrawn.

@@ -21,8 +21,9 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use super::subscription::Topic;
 use super::{body, signature};
-use crate::listens::{Listens, Need, chosen_events};
+use crate::listens::{Feed, Listens, Need, Transport, chosen_events};
 use crate::queues::QueueName;
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'-').remove(b'.');
@@ -66,14 +67,16 @@ pub struct Webhook {
     pub(super) listens: Vec<Arc<Listen>>,
     /// What pending awaits need of the webhook.
     pub(super) needs: Vec<Need>,
+    pub(super) topic: Option<Topic>,
 }
 
 impl Webhook {
     /// What every webhook's path starts with.
     pub const PREFIX: &str = "/api/public/webhook-sync/";
 
-    /// A module has a webhook for each entry that a listen or a pending await acts as. A webhook
-    /// that is registered by hand is always open, for the provider's handshake and for wakes.
+    /// A module has a webhook for each entry that a listen or a pending await acts as, and for each
+    /// topic of that. A webhook that is registered by hand is always open, for the provider's
+    /// handshake and for wakes.
     pub(super) fn all_of(
         module: &Arc<Module>,
         manifest: &Arc<Manifest>,
@@ -81,28 +84,53 @@ impl Webhook {
     ) -> Vec<Self> {
         let subscribes = manifest.offers("ensureEventSubscription");
         let is_declared = manifest.inbound.is_some() || module.spec().webhook.is_some();
-        let mut entries = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
+        let new = |using: Option<&str>, topic: Option<Topic>| {
+            let (entry, listens, needs) = (entry(module, using, topic.as_ref()), vec![], vec![]);
+            Self {
+                module: module.clone(),
+                manifest: manifest.clone(),
+                entry,
+                listens,
+                needs,
+                topic,
+            }
+        };
+        let for_feed = |feed: Feed| new(feed.using.clone().as_deref(), Some(Topic::Feed(feed)));
+        let mut hooks = BTreeMap::new();
         if is_declared && !subscribes {
-            entries.entry(install_entry(module)).or_default();
+            new(None, None).among(&mut hooks);
         }
         if is_declared || subscribes || manifest.offers("preprocessInbound") {
-            let listens = listens.active_on(module, manifest).into_iter();
-            for listen in listens.filter(|listen| listen.comes_by(TriggerKind::External)) {
-                entries.entry(entry_of(&listen, module)).or_default().0.push(listen);
+            for listen in listens.active_on(module, manifest) {
+                if listen.comes_by(TriggerKind::External) || (listen.edge.is_some() && !subscribes)
+                {
+                    let hook = new(listen.using.as_deref(), scope_of(&listen, manifest));
+                    hook.among(&mut hooks).listens.push(listen);
+                }
             }
+        }
+        for feed in listens.feeds_on(module, Transport::Subscription) {
+            for_feed(feed).among(&mut hooks);
         }
         let pinned = listens.interests.pinned(module.name());
         for need in listens.interests.needs(module.name()).into_iter().filter(|_| subscribes) {
             // An await shares the webhook that already acts as its connection.
-            let own = need.using.clone();
-            let own = own.filter(|name| entries.contains_key(name) || need.using != pinned);
-            entries.entry(own.unwrap_or_else(|| install_entry(module))).or_default().1.push(need);
+            let own = need.using.as_deref();
+            let own = own.filter(|name| hooks.contains_key(*name) || need.using != pinned);
+            let hook = need.feed.clone().map_or_else(|| new(own, None), for_feed);
+            hook.among(&mut hooks).needs.push(need);
         }
-        let webhooks = entries.into_iter().map(|(entry, (listens, needs))| {
-            let (module, manifest) = (module.clone(), manifest.clone());
-            Self { module, manifest, entry, listens, needs }
-        });
-        webhooks.collect()
+        hooks.into_values().collect()
+    }
+
+    /// The webhook of this entry in `hooks`, which is this one if there is none yet.
+    fn among(self, hooks: &mut BTreeMap<String, Self>) -> &mut Self {
+        hooks.entry(self.entry.clone()).or_insert(self)
+    }
+
+    /// The feed that it is subscribed to, unless it is for events.
+    pub(super) fn feed(&self) -> Option<&Feed> {
+        self.topic.as_ref()?.feed()
     }
 
     /// Whether the module verifies its own requests, which may then be GETs too.
@@ -116,6 +144,9 @@ impl Webhook {
 
     /// The connection that calls about the webhook act as.
     pub(super) fn connection(&self, listens: &Listens) -> Option<String> {
+        if let Some(feed) = self.feed() {
+            return feed.using.clone();
+        }
         let named = self.listens.iter().find_map(|listen| listen.using.clone());
         let pinned = || listens.interests.pinned(self.module.name()).filter(|_| self.is_unnamed());
         named.or_else(pinned).or_else(|| self.needs.iter().find_map(|need| need.using.clone()))
@@ -152,6 +183,9 @@ impl Webhook {
 
     /// The event types to subscribe to. An empty list means all of them.
     pub(super) fn event_types(&self) -> Vec<String> {
+        if self.feed().is_some() {
+            return Vec::new();
+        }
         let chosen = self.listens.iter().map(|listen| chosen_events(listen, &self.manifest));
         let all = Some(&*self.manifest.subscribable_events).filter(|all| !all.is_empty());
         let awaited = self.needs.iter().map(|need| need.trigger.as_ref().map(slice::from_ref));
@@ -216,8 +250,30 @@ fn answer_slack(raw: &RawValue) -> Option<Box<RawValue>> {
     request.text("ssl_check").map(|_| json::object([]))
 }
 
-pub(super) fn entry_of(listen: &Listen, module: &Module) -> String {
-    listen.using.clone().unwrap_or_else(|| install_entry(module))
+/// Whether the webhook `entry` may be the one that `listen` needs.
+pub(super) fn may_serve(entry: &str, listen: &Listen, module: &Module) -> bool {
+    let (using, stem) = (listen.using.as_deref(), Topic::stem(entry));
+    let of = |using, topic: Option<Topic>| self::entry(module, using, topic.as_ref()) == entry;
+    match (&listen.edge, module.manifest()) {
+        (Some(edge), _) => of(using.or(Some(stem)), Some(Topic::Feed(Feed::of(edge, None)))),
+        _ if !listen.comes_by(TriggerKind::External) => false,
+        (None, Some(manifest)) => of(using, scope_of(listen, &manifest)),
+        (None, None) => of(using, None) || self::entry(module, using, None) == stem,
+    }
+}
+
+fn entry(module: &Module, using: Option<&str>, topic: Option<&Topic>) -> String {
+    let stem = using.map_or_else(|| install_entry(module), str::to_owned);
+    topic.map(|topic| topic.entry(&stem)).unwrap_or(stem)
+}
+
+/// The listen's values for the manifest's `subscriptionScopeKeys`, if it has any.
+fn scope_of(listen: &Listen, manifest: &Manifest) -> Option<Topic> {
+    let value = |key: &String| Some((key.clone(), listen.config.get(key)?.clone()));
+    let scope =
+        serde_json::Map::from_iter(manifest.subscription_scope_keys.iter().filter_map(value));
+    let is_scoped = !scope.is_empty() && manifest.offers("ensureEventSubscription");
+    is_scoped.then(|| Topic::Scope(scope.into()))
 }
 
 pub(super) fn install_entry(module: &Module) -> String {

@@ -3,128 +3,49 @@
 //! A schedule is a queue with one item that is never done. Only the host that holds the item runs
 //! the schedule, so runs cannot overlap. The item falls due once, however many ticks were missed.
 
+mod edge_polls;
+mod timing;
+
 use std::collections::{BTreeMap, HashSet};
 use std::convert::Infallible;
 use std::slice;
 use std::sync::Arc;
 use std::time::Duration;
 
-use jiff::{SignedDuration, Timestamp};
+pub use edge_polls::EdgePolls;
+use jiff::Timestamp;
+use lf_api::arrivals::read_arrivals;
 use lf_api::catalog::TriggerKind;
 use lf_api::status::ScheduleStatus;
-use lf_base::{Backoff, clock, display_duration, json};
+use lf_base::{display_duration, json};
 use lf_call::modules::Module;
-use lf_config::{CronSchedule, Listen};
+use lf_config::Listen;
 use lf_protocol::Manifest;
 use lf_protocol::methods::RunPeriodic;
 use lf_protocol::slots::queue::{Commit, Item, Push, Wake};
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::value::RawValue;
+use timing::{Cadence, LastRun, Now};
 
 use crate::error::{EventError, Result};
-use crate::inbox::{Inbox, read_events};
+use crate::inbox::{Arrivals, Inbox, Origin, read_events};
 use crate::listens::{Batch, Channel, check_listen};
 use crate::queues::{Checkpoint, Handler, Outcome, QueueName, stored};
 use crate::shared::{Shared, params};
 
 /// Waking a schedule's item makes its worker compute the next run again.
 const WAKE_KEY: &str = "schedule";
-/// A failed run is retried after this delay, unless the next regular run comes sooner.
-const BACKOFF: Backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(600));
-/// After a smaller step back, a cron line just waits until the clock has caught up.
-const MIN_REWIND: SignedDuration = SignedDuration::from_mins(1);
-
 struct Schedule {
     module: Arc<Module>,
     cadence: Cadence,
     work: Work,
 }
 
-enum Cadence {
-    /// The first run is at once. The interval is measured from the start of each run.
-    Every(Duration),
-    At(Box<CronSchedule>),
-}
-
 enum Work {
     Poll(Arc<Listen>),
     Tick(Arc<Listen>),
     Periodic(String),
-}
-
-/// The note on a schedule's item. Its times are on the steady clock, except for `cursor`.
-#[derive(Clone, Default, Deserialize, Serialize)]
-struct LastRun {
-    started: Option<Timestamp>,
-    ended: Option<Timestamp>,
-    error: Option<String>,
-    failures: u32,
-    /// The wall clock time up to which a cron line's ticks are done.
-    #[serde(default)]
-    cursor: Option<Timestamp>,
-    /// How far the wall clock was ahead of the steady clock.
-    #[serde(default)]
-    skew: SignedDuration,
-    /// How often the wall clock has been found behind the cursor.
-    #[serde(default)]
-    rewinds: u32,
-}
-
-/// The time on the steady clock, and on the wall clock that cron lines follow.
-#[derive(Clone, Copy)]
-struct Now {
-    steady: Timestamp,
-    wall: Timestamp,
-}
-
-impl Now {
-    fn read() -> Self {
-        Self { steady: clock::now(), wall: Timestamp::now() }
-    }
-}
-
-impl LastRun {
-    /// Brings back the times that a wrong clock has left in the future, and returns the cursor.
-    fn correct(&mut self, created: Timestamp, now: Now) -> Timestamp {
-        let mut cursor = self.cursor.or(self.started).unwrap_or(created);
-        if cursor.duration_since(now.wall) >= MIN_REWIND {
-            self.rewinds = self.rewinds.saturating_add(1);
-        }
-        let skew = now.wall.duration_since(now.steady);
-        let step = skew.saturating_sub(self.skew);
-        if step.abs() >= clock::MIN_STEP {
-            self.skew = skew;
-            // A step forward may be a correction, so the ticks that it skips count as missed.
-            if step.is_negative() && self.cursor > Some(now.wall) {
-                cursor = cursor.checked_add(step).unwrap_or(cursor);
-            }
-        }
-        self.started = self.started.map(|started| started.min(now.steady));
-        self.ended = self.ended.map(|ended| ended.min(now.steady));
-        *self.cursor.insert(cursor.min(now.wall))
-    }
-
-    /// The time until the next run.
-    fn wait(&self, cadence: &Cadence, now: Now) -> Duration {
-        let regular = match cadence {
-            Cadence::Every(every) => self.started.map_or(Duration::ZERO, |started| {
-                clock::until(clock::after(started, *every), now.steady)
-            }),
-            Cadence::At(cron) => {
-                let tried = if self.failures > 0 { self.started_at() } else { self.cursor };
-                let next = tried.and_then(|tried| cron.after(tried));
-                clock::until(next.unwrap_or(Timestamp::MAX), now.wall)
-            }
-        };
-        let Some(ended) = self.ended.filter(|_| self.failures > 0) else { return regular };
-        regular.min(clock::until(clock::after(ended, BACKOFF.delay(self.failures)), now.steady))
-    }
-
-    /// When the last run started, by the wall clock.
-    fn started_at(&self) -> Option<Timestamp> {
-        self.started?.checked_add(self.skew).ok()
-    }
 }
 
 pub struct Schedules {
@@ -146,11 +67,7 @@ impl Handler for Schedules {
         let Some(schedule) = self.schedule(queue) else {
             return Ok(Outcome::wait(Duration::ZERO, None));
         };
-        let last = item.note.as_deref().and_then(|note| {
-            let forget = |error: &_| tracing::warn!("{queue} forgets its last run: {error}");
-            stored::read(&item.id, note).inspect_err(forget).ok()
-        });
-        let mut last: LastRun = last.unwrap_or_default();
+        let mut last = LastRun::of(item);
         let now = Now::read();
         let cursor = last.correct(item.pushed_at, now);
         let is_hastened = self.hastened.lock().remove(queue) && last.failures > 0;
@@ -160,15 +77,7 @@ impl Handler for Schedules {
                 ran = running => ran,
                 never = self.report_overrun(queue, &schedule.module) => match never {},
             };
-            let error = ran.err().map(|error| error.to_string());
-            if let Some(error) = error.as_ref().filter(|_| error != last.error) {
-                tracing::warn!("{queue} failed, and will be tried again: {error}");
-            }
-            (last.failures, last.cursor) = match error {
-                Some(_) => (last.failures.saturating_add(1), last.cursor),
-                None => (0, Some(now.wall)),
-            };
-            (last.started, last.ended, last.error) = (Some(now.steady), Some(clock::now()), error);
+            last.record(queue, now, ran.err().map(|error| error.to_string()));
         }
         let now = Now::read();
         last.correct(item.pushed_at, now);
@@ -261,7 +170,7 @@ impl Schedules {
                 let cadence = Cadence::Every(task.interval);
                 Some(Schedule { module, cadence, work: Work::Periodic(name.clone()) })
             }
-            QueueName::Receipts(_) | QueueName::Awaits(_) | QueueName::Deliveries { .. } => None,
+            _ => None,
         }
     }
 
@@ -273,7 +182,9 @@ impl Schedules {
         let (cadence, work) = match cron {
             Some(cron) => (Cadence::At(cron.into()), Work::Tick(listen)),
             None if listen.comes_by(TriggerKind::Poll) => {
-                let every = listen.every.unwrap_or(manifest.poll.as_ref()?.interval);
+                let plan = self.shared.listens.plan();
+                let chosen = plan.poll_every.get(&listen.module, listen.using.as_deref());
+                let every = listen.every.or(chosen).unwrap_or(manifest.poll.as_ref()?.interval);
                 (Cadence::Every(every), Work::Poll(listen))
             }
             None => return None,
@@ -336,7 +247,8 @@ impl Schedules {
     async fn poll(&self, module: &Arc<Module>, listen: &Arc<Listen>) -> Result<()> {
         #[derive(Deserialize)]
         struct Polled {
-            events: Vec<Box<RawValue>>,
+            events: Option<Vec<Box<RawValue>>>,
+            arrivals: Option<Vec<Box<RawValue>>>,
             checkpoint: Option<Box<RawValue>>,
         }
 
@@ -356,33 +268,18 @@ impl Schedules {
             ("connection", connection.as_deref()),
         ]);
         let using = connected.as_ref().map_or(using, |connected| connected.using.as_deref());
-        let polled = self.shared.calls.caller(module, using).patient().ask("poll", &params).await;
-        let polled: Polled = polled.map_err(EventError::Module)?;
-        let (listens, events) = (slice::from_ref(listen), &read_events(&polled.events));
+        let caller = self.shared.calls.caller(module, using).patient().pinned().await;
+        let caller = caller.map_err(EventError::Module)?;
+        let polled: Polled = caller.ask("poll", &params).await.map_err(EventError::Module)?;
+        let list = &read_arrivals(polled.arrivals.as_deref().unwrap_or_default())
+            .map_err(|fault| EventError::Module(caller.invalid_result("poll", fault)))?;
+        let events = &read_events(polled.events.as_deref().unwrap_or_default());
+        let listens = slice::from_ref(listen);
         let batch = Batch { module, listens, using: named, events, channel: Channel::Poll };
         let mut commit = self.inbox.prepare(&batch).await?;
         // If the checkpoint has moved, the host that moved it has committed these events.
         commit.swaps.extend(checkpoint.advance(polled.checkpoint)?);
-        self.inbox.commit(commit).await.map(drop)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_next_run_follows_the_last_start_or_a_short_pause_after_a_failure() {
-        let at = |second| Timestamp::from_second(second).unwrap();
-        let wait = |failures, now| {
-            let (started, ended) = (Some(at(100)), Some(at(110)));
-            let last = LastRun { started, ended, failures, ..LastRun::default() };
-            let now = Now { steady: at(now), wall: at(0) };
-            last.wait(&Cadence::Every(Duration::from_secs(60)), now).as_secs()
-        };
-        let first = LastRun::default().wait(&Cadence::Every(Duration::MAX), Now::read());
-        assert_eq!(first, Duration::ZERO);
-        assert_eq!([wait(0, 110), wait(0, 160), wait(0, 9000)], [50, 0, 0]);
-        assert_eq!([wait(1, 110), wait(3, 110), wait(30, 110)], [1, 4, 50]);
+        let origin = Origin::Unasked(caller.options.using.as_deref());
+        self.inbox.commit_with(commit, &Arrivals { module, list, origin }).await.map(drop)
     }
 }
