@@ -27,12 +27,10 @@ fn named<'a>(report: &'a Value, status: &str) -> Vec<&'a str> {
     lines.map(|line| line["name"].as_str().unwrap()).collect()
 }
 
-/// Asserts that the only checks which were skipped are of what `@lf/acme-crm` does not have.
+/// Asserts that no check was skipped but `check-inbound`: the CRM has its host verify its webhooks.
 #[track_caller]
 fn assert_all_ran(report: &Value) {
-    let lacking =
-        ["listenable-edges", "await-keys", "edge-poll", "edge-subscription", "check-inbound"];
-    assert!(named(report, "SKIP").iter().all(|name| lacking.contains(name)), "{report:#}");
+    assert!(named(report, "SKIP").iter().all(|&name| name == "check-inbound"), "{report:#}");
 }
 
 /// Pushes to a conformance run's mock host as `acme_crm`, and returns the status.

@@ -56,6 +56,7 @@ const TABLE: &[(&str, &str, Defect)] = &[
         json!({"typeId": "X", "displayName": "X", "fields": [], "references": []})))),
     ("natural-names", "for the name `Remark`", Crm(|c| {
         c.set("listEntryPoints", "/result/1/displayName", "Remark");
+        c.set("listEntryPoints", "/result/1/listenable", false);
         if c.request["params"]["typeId"] == "Comment" { c.set("describe", "/result/displayName", "Remark") }
     })),
     ("edge-targets", "`Note`", Crm(|c| c.set("describe", "/result/references/0/targetTypeId", "Note"))),
@@ -77,8 +78,10 @@ const TABLE: &[(&str, &str, Defect)] = &[
     ("update-missing", "came the error gone", Crm(|c| if c.answer().1["result"]["notFound"] == true {
         c.answer().1 = json!({"ok": false, "error": error("gone", "no such record")});
     })),
-    ("event-subscription", "`secret`", Crm(|c| c.set("ensureEventSubscription", "/result/secret", Value::Null))),
-    ("event-subscription", "came `second`", Crm(|c| if c.request["params"]["current"].is_object() {
+    ("event-subscription", "`secret`", Crm(|c| if c.request["params"]["edge"].is_null() {
+        c.set("ensureEventSubscription", "/result/secret", Value::Null);
+    })),
+    ("event-subscription", "came `second`", Crm(|c| if c.request["params"]["current"]["events"].is_array() {
         c.set("ensureEventSubscription", "/result/externalId", "second");
     })),
     ("list-event-types", "`Deal`", Crm(|c| c.set("listEventTypes", "/result/0/positionType", "Deal"))),
