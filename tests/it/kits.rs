@@ -2,6 +2,7 @@
 
 mod arrivals;
 mod crm;
+mod crm_arrivals;
 mod extras;
 mod files;
 mod inbound;

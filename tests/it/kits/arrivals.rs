@@ -121,6 +121,7 @@ pub fn a_real_host_takes_arrivals(kit: Kit) {
     let arrive = |arrivals| host.call("specimen", "arrive", json!({"arrivals": arrivals}));
     let nameless = json!([{"edge": "Books", "landing": {"fields": {}}}]);
     assert_mentions(arrive(nameless).error("adapter_error"), &["arrivals[0].identity", "Books"]);
+    assert_eq!(arrive(json!(arrivals(1001))).result(), 1001);
 }
 
 pub fn a_handler_sees_its_webhook_url_and_the_hosts_release(kit: Kit) {
