@@ -142,14 +142,10 @@ async fn check_reachable(
         let chosen = credentials::choose(host.credentials, &instance, run.plan.using.as_deref());
         sent = credential(chosen.await, run.plan)?;
     }
-    if let Some(sent) = &mut sent {
-        match real_connection::read(real, &instance, &sent.connection).await {
-            Ok(Some(stored)) => *sent = stored,
-            Ok(None) => {}
-            Err(error) => {
-                (run.plan.note)(&format!("a rotated token was not looked for: {error:#}"))
-            }
-        }
+    if let Some(written) = sent {
+        sent = as_stored(written, real, &instance, run.plan).await?;
+    }
+    if let Some(sent) = &sent {
         run.plan.mask.learn(&sent.secrets());
         if let Some(own) = sent.settings() {
             client.settings = Some(instance.settings_with(&own));
@@ -195,6 +191,33 @@ fn credential(
             Ok(None)
         }
     }
+}
+
+/// The connection as the real project has it now. One that can rotate is left out if that cannot be
+/// read, since its token might be spent already, and a new one could not be saved.
+async fn as_stored(
+    written: CallCredential,
+    real: &Project,
+    instance: &Instance,
+    plan: &Plan,
+) -> anyhow::Result<Option<CallCredential>> {
+    let error = match real_connection::read(real, instance, &written.connection).await {
+        Ok(stored) => return Ok(stored.or(Some(written))),
+        Err(error) => error,
+    };
+    if !real_connection::can_rotate(&written, &instance.manifest) {
+        (plan.note)(&format!("a rotated token was not looked for: {error:#}"));
+        return Ok(Some(written));
+    }
+    let refusal = format!(
+        "`{}` can be refreshed, and its newest token can be neither read nor saved: {error:#}; \
+         check the module in a project with the default store, no `secrets` slot and a sign-in of \
+         its own",
+        written.connection
+    );
+    anyhow::ensure!(plan.using.is_none(), refusal);
+    (plan.note)(&format!("calls carry no credential, as {refusal}"));
+    Ok(None)
 }
 
 async fn listening(process: &Process, spec: &ModuleSpec) -> CheckResult<Address> {

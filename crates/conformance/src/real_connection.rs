@@ -4,16 +4,16 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use lf_base::Secret;
-use lf_call::credentials::{self, CallCredential, Credentials};
+use lf_base::{Secret, json};
+use lf_call::credentials::{self, CallCredential, Credentials, REFRESH_TOKEN};
 use lf_call::modules::Instance;
 use lf_call::slots::{BundledStore, STORE_FILE};
 use lf_config::{Project, SlotBackend};
 use lf_discovery::state;
-use lf_protocol::Slot;
+use lf_protocol::{Manifest, Slot};
 use serde_json::Value;
 
-/// The connection `name` as a host of `project` would send it. `None` if there is no store yet.
+/// The connection `name` as a host of `project` would send it. `None` if nothing is stored yet.
 pub async fn read(
     project: &Project,
     instance: &Instance,
@@ -23,10 +23,17 @@ pub async fn read(
         project.core.get(&Slot::Store),
         Some(SlotBackend::Bundled { settings, .. }) if settings.is_empty()
     );
-    if is_default_store && !project.location.state_dir.join(STORE_FILE).exists() {
+    let is_all_local = is_default_store && !project.core.contains_key(&Slot::Secrets);
+    if is_all_local && !project.location.state_dir.join(STORE_FILE).exists() {
         return Ok(None);
     }
     Ok(Some(credentials::choose(&open(project).await?, instance, Some(name)).await?))
+}
+
+/// Whether a host or the module may have replaced the credential's secrets, or may do so now.
+pub fn can_rotate(credential: &CallCredential, manifest: &Manifest) -> bool {
+    manifest.offers("refreshCredential")
+        || json::at(&credential.to_wire(), ["fields", REFRESH_TOKEN]).is_some()
 }
 
 /// Stores the fields in which the credential `now` differs from `sent`, as the checks began.

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{desk, desk_of_two, error_in, identities, push, reply, wake, with};
 use crate::harness::postgres::Schema;
-use crate::harness::{Project, assert_mentions, in_parallel, wait_for};
+use crate::harness::{Project, assert_mentions, assert_omits, eventually, in_parallel, wait_for};
 use crate::outbound::peers::{SECRET, Server, failure, ok};
 use crate::outbound::{EMIT, claim, emit, listed, reconfigure, settle};
 use crate::postgres::pair;
@@ -72,6 +72,41 @@ fn an_arrival_counts_again_only_once_its_window_is_over() {
         // The host and its store round their clocks apart.
         assert!(receipts.windows(2).all(|two| at(&two[1]) - at(&two[0]) > 950), "{receipts:?}");
     }
+}
+
+#[test]
+fn one_connections_short_window_does_not_cut_anothers_short() {
+    let (_shop, project) = desk_of_two(
+        "resendWindow: {ada: 1s}
+listens:
+  ada: {module: shop, edge: Pushed, using: ada}
+  bob: {module: shop, edge: Pushed, using: bob}",
+    );
+    let host = project.up();
+    let send = |using: &str| {
+        wake(&host, json!({"arrivals": [reply("Pushed", "a")], "using": using})).expect(202);
+    };
+
+    send("bob");
+    eventually("two of the short windows are over", || {
+        send("ada");
+        identities(&host, "ada").len() > 2
+    });
+    send("bob");
+
+    assert_eq!(identities(&host, "bob"), ["a"]);
+}
+
+#[test]
+fn a_repeat_does_not_reach_the_listen_that_its_arrival_was_not_for() {
+    let project = desk(json!({})).project(ALL);
+    let host = project.up();
+    let barred = |identity| with(reply("Pushed", identity), "/notFor", "all");
+
+    push(&host, &[barred("a"), barred("b"), reply("Pushed", "b")]);
+    push(&host, &[reply("Pushed", "a"), reply("Pushed", "c")]);
+
+    assert_eq!(identities(&host, "all"), ["c"]);
 }
 
 #[test]
@@ -210,8 +245,25 @@ fn an_arrival_that_echoes_a_listens_write_is_not_for_that_listen() {
     let about = json!({"recordType": "Reply", "externalId": "mine"});
     let about = with(reply("Pushed", "about-mine"), "/about", about);
     push(&host, &[reply("Pushed", "mine"), about, reply("Pushed", "theirs")]);
+    // A repeat is still no news once the record has changed.
+    shop.on("readRecord", |_, _| ok(json!({"Body": "edited"})));
+    push(&host, &[reply("Pushed", "mine")]);
 
     assert_eq!(identities(&host, "all"), ["theirs"]);
+}
+
+#[test]
+fn the_module_is_not_asked_about_a_listen_that_its_manifest_refuses() {
+    let listens = "listens:
+  a: {module: shop, edge: Pushed, using: ada}
+  b: {module: shop, edge: Pushd}";
+    let project = desk(json!({})).project(listens);
+    let host = project.up();
+
+    host.process.logged("did you mean `Pushed`");
+
+    assert_mentions(error_in(&host, "listens"), &["remove `using`"]);
+    assert_omits(project.lf("logs").exits(0).stdout, &["cannot read the module's catalog"]);
 }
 
 #[test]
@@ -224,6 +276,7 @@ fn a_listen_that_cannot_work_says_why_and_replaces_no_good_one() {
         ("edge: Pushd", "did you mean `Pushed`"),
         ("edge: Scoped", "as `scope`"),
         ("edge: Pushed, filter: {a: 1}", "use `where`"),
+        ("edge: Tickets, scope: 88", "remove `scope`"),
         ("edge: Hooked, every: 1m", "remove `every`"),
         ("edge: Pushed, recordType: Note", "leads to `Reply`"),
     ] {

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{CORE, by_hand, changes, edit, fields, in_store, shop, with_vault};
 use crate::credential_update::update;
 use crate::harness::issuer::{CLIENT_ID, CLIENT_SECRET, EXPIRED, Issuer};
-use crate::harness::{Host, Project, assert_mentions, eventually, in_parallel};
+use crate::harness::{Host, Project, assert_mentions, assert_omits, eventually, in_parallel};
 
 /// A project whose OAuth app and expired connection were put in the vault by hand.
 fn signed_in() -> (Issuer, Project) {
@@ -140,6 +140,20 @@ fn a_file_entrys_rotated_token_goes_to_the_module_or_else_to_the_store() {
         assert_eq!(in_store(&project).is_empty(), reason.is_none());
         assert_eq!(fields(&project, "alice")["refresh_token"] == "refresh-2", reason.is_none());
     }
+}
+
+#[test]
+fn the_conformance_checks_offer_no_token_that_the_module_may_have_a_successor_of() {
+    let issuer = Issuer::start("basic");
+    let project = with_vault(issuer.serving(Project::new(), EXPIRED)).config(CORE);
+
+    let unnamed = project.lf("conformance shop");
+    let named = project.lf("conformance shop --using alice");
+
+    let advice = ["`alice` can be refreshed", "a sign-in of its own"];
+    assert_mentions(unnamed.stdout + &unnamed.stderr, &advice);
+    assert_mentions(named.stderr, &advice);
+    assert_omits(json!(project.rogues.details("shop", "credential")), &["refresh-0"]);
 }
 
 #[test]

@@ -27,7 +27,7 @@ use serde_json::value::RawValue;
 use tokio::time::timeout;
 
 use crate::error::{EventError, Result};
-use crate::listens::{Feed, Transport};
+use crate::listens::{Feed, Transport, check_listen};
 use crate::queues::stored;
 use crate::shared::{Shared, params};
 
@@ -51,6 +51,10 @@ impl Edges {
         let mut succeeded = true;
         for listen in self.shared.listens.all_on(module) {
             let Some(edge) = &listen.edge else { continue };
+            // Its problem is reported already, and no retry would mend it.
+            if !check_listen(&listen, manifest).is_empty() {
+                continue;
+            }
             let outcome = self.resolve(module, manifest, &listen, edge).await;
             succeeded &= !outcome.as_ref().is_err_and(|error| error.is::<EventError>());
             self.shared.listens.feeds.report(&listen, outcome);
@@ -98,6 +102,11 @@ impl Edges {
                 feed.filter.is_none(),
                 "`{name}` is neither polled nor subscribed to, so the module cannot be sent \
                  `filter`; use `where`"
+            );
+            ensure!(
+                feed.scope.is_none()
+                    || catalog.listenable(name).iter().any(|edge| edge.head.is_some()),
+                "`{name}` is a root edge, so its arrivals belong to no record; remove `scope`"
             );
             // Ask early: a module that serves one request at a time cannot answer during a push.
             self.scope_key(&caller, manifest, &feed).await?;

@@ -63,13 +63,21 @@ impl<'a> Arrivals<'a> {
     }
 }
 
-/// One arrival that one listen gets.
+/// One arrival that one listen selects.
 struct Selected {
     index: usize,
+    /// The listen gets no receipt for it, nor for any repeat of it.
+    is_withheld: bool,
     /// The fields of `where` that could not be read.
     unknown: Vec<String>,
     /// The key of its receipt's item.
     key: Option<String>,
+}
+
+impl Selected {
+    fn withheld(index: usize) -> Self {
+        Self { index, is_withheld: true, unknown: Vec::new(), key: None }
+    }
 }
 
 pub(super) struct Router {
@@ -111,8 +119,8 @@ impl Router {
 
         // This comes after all that may be slow, since the commit fails if the period ends first.
         let window = self.shared.listens.resend_window(module, using.as_deref());
-        let queues = &self.shared.queues;
-        commit.swaps.push(repeats::sight(queues, module.name(), window, &names, sightings).await?);
+        let (queues, owner) = (&self.shared.queues, (module.name(), using.as_deref()));
+        commit.swaps.push(repeats::sight(queues, owner, window, &names, sightings).await?);
         let ids = names.iter().map(|name| repeats::marker_id(name, sightings[name]));
         let ids = Vec::from_iter(ids);
         let mut woken = BTreeSet::new();
@@ -158,18 +166,19 @@ impl Router {
             else {
                 continue;
             };
-            let mut taken = indices.to_vec();
-            taken.retain(|&index| is_for(&listen, edge, &list[index]));
+            let own = indices.iter().filter(|&&index| is_on(edge, &list[index]));
+            let (barred, taken): (Vec<usize>, Vec<usize>) =
+                own.partition(|&&index| list[index].not_for.as_ref() == Some(&listen.name));
             let feed = Feed::of(edge, using.cloned());
             let taken = self.of_feed(caller, manifest, &feed, arrivals, taken).await?;
-            let selected = match origin {
-                Origin::FirstPoll(_) => {
-                    let selected = |index| Selected { index, unknown: Vec::new(), key: None };
-                    taken.into_iter().map(selected).collect()
-                }
+            let mut selected = match origin {
+                Origin::FirstPoll(_) => taken.into_iter().map(Selected::withheld).collect(),
                 _ => self.filter(caller, (&listen, edge), list, taken, deadline).await,
             };
-            size.add_listen(selected.iter().map(|selected| list[selected.index].raw))?;
+            selected.extend(barred.into_iter().map(Selected::withheld));
+            selected.sort_by_key(|selected| selected.index);
+            let given = selected.iter().filter(|selected| !selected.is_withheld);
+            size.add_listen(given.map(|selected| list[selected.index].raw))?;
             selections.push((listen, selected));
         }
         Ok(selections)
@@ -202,7 +211,7 @@ impl Router {
         Ok(indices)
     }
 
-    /// Leaves out the arrivals that fail the listen's `where`, and the echoes of its own writes.
+    /// Leaves out the arrivals that fail the listen's `where`, and withholds its own writes' echoes.
     async fn filter(
         &self,
         caller: &Caller,
@@ -218,8 +227,15 @@ impl Router {
             Some(((index, unknown), list[index].record_id.clone()))
         });
         let passed: Vec<_> = checks.buffered(MAX_CONCURRENT_READS).collect().await;
-        let wanted = self.echoes.filter(listen, passed.into_iter().flatten().collect()).await;
-        wanted.into_iter().map(|((index, unknown), key)| Selected { index, unknown, key }).collect()
+        let passed = Vec::from_iter(passed.into_iter().flatten());
+        let mut echoes = BTreeSet::from_iter(passed.iter().map(|((index, _), _)| *index));
+        let mut selected = Vec::new();
+        for ((index, unknown), key) in self.echoes.filter(listen, passed).await {
+            echoes.remove(&index);
+            selected.push(Selected { index, is_withheld: false, unknown, key });
+        }
+        selected.extend(echoes.into_iter().map(Selected::withheld));
+        selected
     }
 
     /// A receipt's id is made from its listen and its arrival's marker, so a repeat gets the same.
@@ -232,11 +248,11 @@ impl Router {
     ) -> Result<Vec<Push>> {
         let queue = QueueName::Receipts(listen.name.clone()).to_string();
         let (mut receipts, mut keys) = (Vec::new(), Vec::new());
-        for Selected { index, unknown, key } in selected {
+        for Selected { index, is_withheld, unknown, key } in selected {
             let name = stored::name_for([&listen.name, &marker_ids[index]]);
             let id = format!("evt_{name}");
             keys.push(Some(format!("key_{name}")));
-            if let Origin::FirstPoll(_) = arrivals.origin {
+            if is_withheld {
                 receipts.push(marker(id));
                 continue;
             }
@@ -263,11 +279,10 @@ async fn manifest_of(module: &Module) -> Result<Arc<Manifest>> {
     module.manifest().ok_or_else(|| EventError::Module(unavailable(why)))
 }
 
-fn is_for(listen: &Listen, edge: &ListenEdge, arrival: &Arrival<'_>) -> bool {
+fn is_on(edge: &ListenEdge, arrival: &Arrival<'_>) -> bool {
     let types = edge.record_type.as_ref().zip(arrival.record_type.as_ref());
     arrival.edge == edge.name
         && arrival.landing.is_some()
-        && arrival.not_for.as_ref() != Some(&listen.name)
         && types.is_none_or(|(wanted, landed)| wanted == landed)
 }
 

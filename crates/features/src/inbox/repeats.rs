@@ -1,4 +1,4 @@
-//! Recognises an arrival that is reported again within its module's resend window.
+//! Recognises an arrival that is reported again within its connection's resend window.
 //!
 //! The store accepts an id only once, but keeps it for longer than the window. So time is cut into
 //! *periods* of one window each, and an arrival's ids hold the period in which it was first seen.
@@ -39,12 +39,14 @@ pub fn marker_id(name: &str, period: u64) -> String {
 /// Adds those of `names` that `sightings` lacks, and returns the check for their commit.
 pub async fn sight(
     queues: &Queues,
-    module: &str,
+    (module, using): (&str, Option<&str>),
     window: Duration,
     names: &[String],
     sightings: &mut Sightings,
 ) -> Result<Swap> {
-    let (period, check) = current_period(queues, module, window).await?;
+    // Connections may have different windows, so each counts its own periods.
+    let key = format!("period/{module}/{}", using.unwrap_or_default());
+    let (period, check) = current_period(queues, key, window).await?;
     let unknown =
         Vec::from_iter(names.iter().filter(|name| !sightings.contains_key(*name)).cloned());
     let lookups = stream::iter(unknown).map(|name| async move {
@@ -59,9 +61,8 @@ pub async fn sight(
 }
 
 /// A new period is stored before it is used, so that no marker can join the last one unseen.
-async fn current_period(queues: &Queues, module: &str, window: Duration) -> Result<(u64, Swap)> {
+async fn current_period(queues: &Queues, key: String, window: Duration) -> Result<(u64, Swap)> {
     let kv = InstallKv::new(Arc::clone(&queues.store), stored::INSTALL);
-    let key = format!("period/{module}");
     loop {
         let expected = kv.get(&key).await?.map(|text| text.get().to_owned());
         let last = expected.as_deref().map(|text| stored::read::<Period>(&key, text)).transpose();
