@@ -156,7 +156,7 @@ impl Webhooks {
         let response = self.enqueue(hook, &names, delivery, original).await?;
         // The answer counts the events if they are read before the provider would give up.
         if matches!(response, WebhookResponse::Queued)
-            && matches!(hook.module.view().state, State::Ready | State::Idle | State::Starting)
+            && !matches!(hook.module.view().state, State::Backoff | State::Stopped | State::Failed)
             && let waiting = timeout(hook.answer_timeout(), settled.changed())
             && let Some(Ok(_)) = self.shared.queues.stopping.run_until_cancelled(waiting).await
             && let Ok(Some(item)) = self.shared.queues.item(&names.item).await
