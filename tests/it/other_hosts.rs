@@ -95,6 +95,28 @@ fn every_request_to_a_core_module_says_the_hosts_release() {
 }
 
 #[test]
+fn a_module_that_declares_inbound_is_told_the_url_of_its_installs_webhook() {
+    let inbound = json!({"providerKey": "store", "scheme": "remote"});
+    let manifest = json!({"methods": ["inspect", "preprocessInbound"], "inbound": inbound});
+    let project = Project::new()
+        .config("publicUrl: https://lf.example/base/")
+        .rogue("shop", &[&format!("manifest={manifest}")])
+        .rogue("plain", &[])
+        .secrets("main-shop: {external: shop, webhook_secret: hush-hush-1}");
+    let host = project.up();
+    let forged = json!({"method": "inspect", "inbound": {"url": "https://forged.example"}});
+    let sent = |module: &str| {
+        let answer = host.request("POST", &format!("/v1/modules/{module}"), &forged.to_string());
+        answer.result()["envelope"]["inbound"].clone()
+    };
+
+    let url = "https://lf.example/base/api/public/webhook-sync/store/main-shop";
+    assert_eq!(sent("shop"), json!({"url": url}));
+    assert_mentions(host.status(), &[url]);
+    assert_eq!(sent("plain"), Value::Null);
+}
+
+#[test]
 fn the_plugins_door_checks_its_request_and_answers_null() {
     let project = Project::new().rogue("shop", &[]);
     let host = project.up();

@@ -53,6 +53,11 @@ pub struct ModuleSpec {
 }
 
 impl ModuleSpec {
+    /// The name of the module's install: its entry in the secrets file, else the module's own name.
+    pub fn install_name(&self) -> &str {
+        self.install_entry.as_deref().unwrap_or(&self.name)
+    }
+
     /// The install's value for a field.
     pub fn install_field(&self, field: &str) -> Option<&Secret> {
         installs::field(&self.install, field)

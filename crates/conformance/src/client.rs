@@ -46,6 +46,7 @@ pub struct ModuleClient {
     pub auth_headers: Vec<HeaderName>,
     pub mask: Mask,
     pub settings: Option<Box<RawValue>>,
+    pub inbound: Option<Box<RawValue>>,
     pub credential: Mutex<Option<Value>>,
     pub is_bundled: bool,
     timeout: Duration,
@@ -67,6 +68,7 @@ impl ModuleClient {
             auth_headers: auths.iter().map(header).collect(),
             mask: plan.mask.clone(),
             settings: None,
+            inbound: None,
             credential: Mutex::default(),
             is_bundled: false,
             timeout: plan.timeout,
@@ -112,7 +114,8 @@ impl ModuleClient {
         let credential = credential.as_deref().filter(|_| request.method != "manifest");
         // A module's kind is not known before its manifest is, and other kinds ignore the release.
         let (settings, host_release) = (self.settings.as_deref(), Some(HOST_RELEASE));
-        let body = Request { settings, credential, host_release, ..request }.to_vec();
+        let inbound = self.inbound.as_deref();
+        let body = Request { settings, credential, host_release, inbound, ..request }.to_vec();
         let reply = self.post(&method, body.into(), |_| ()).await?;
         expect_status(&reply, StatusCode::OK, &format!("HTTP 200 to {method}"))?;
         // The body is not shown: it may hold a changed credential that is not masked yet.

@@ -11,6 +11,7 @@ use futures_util::future::join_all;
 use lf_base::Secret;
 use lf_call::credentials::{self, CallCredential, Credentials};
 use lf_call::modules::{HostInfo, Instance, Process, Supervisor};
+use lf_call::path::inbound;
 use lf_config::{ModuleSpec, Program, Project, Source};
 use lf_http::{Auth, AuthHeader, Endpoint};
 use lf_protocol::{Address, display_duration};
@@ -137,6 +138,7 @@ async fn check_reachable(
     let endpoint = Endpoint::new(client.endpoint.address().clone(), None)?;
     let instance = Instance::new(Arc::new(spec.clone()), endpoint, &[], manifest.clone());
     client.settings = instance.settings.clone();
+    client.inbound = inbound(&instance, &stub_host.url);
     let mut sent = None;
     if !manifest.credentials.is_empty() || run.plan.using.is_some() {
         let chosen = credentials::choose(host.credentials, &instance, run.plan.using.as_deref());

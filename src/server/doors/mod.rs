@@ -7,7 +7,7 @@ use axum::response::Response;
 use http::Request;
 use hyper::body::Incoming;
 use lf_call::files::BLOB_PREFIX;
-use lf_features::webhooks::Webhook;
+use lf_call::path::WEBHOOK_PREFIX;
 
 use super::body;
 use super::handlers::files;
@@ -20,7 +20,7 @@ pub async fn answer(host: &Host, request: Request<Incoming>) -> Result<Response,
     let path = request.uri().path();
     if let Some(token) = path.strip_prefix(BLOB_PREFIX) {
         files::blob(host, request.method(), token).await
-    } else if path.starts_with(Webhook::PREFIX) {
+    } else if path.starts_with(WEBHOOK_PREFIX) {
         // A signature covers the bytes as they were sent, so this door unpacks for itself.
         webhooks::answer(host, request).await
     } else {

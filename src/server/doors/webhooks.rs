@@ -6,6 +6,7 @@ use http::{Method, Request, StatusCode, header};
 use hyper::body::Incoming;
 use lf_api::error::ErrorBody;
 use lf_api::push::WebhookAccepted;
+use lf_call::path::WEBHOOK_PREFIX;
 use lf_features::events::EventError;
 use lf_features::webhooks::{
     MAX_BODY, Webhook, WebhookReply, WebhookRequest, WebhookResponse, Webhooks,
@@ -58,7 +59,7 @@ pub async fn answer(host: &Host, request: Request<Incoming>) -> Result<Response,
 }
 
 async fn find(webhooks: &Webhooks, path: &str) -> Result<Webhook, EventError> {
-    let place = path.strip_prefix(Webhook::PREFIX).map(|place| place.trim_end_matches('/'));
+    let place = path.strip_prefix(WEBHOOK_PREFIX).map(|place| place.trim_end_matches('/'));
     let place = place.and_then(|place| place.split_once('/')).ok_or(EventError::NoSubscription)?;
     let [provider, entry] =
         [place.0, place.1].map(|part| percent_decode_str(part).decode_utf8_lossy());

@@ -7,6 +7,7 @@ mod call;
 mod caller;
 mod files;
 mod fill;
+mod inbound;
 mod params;
 mod pipeline;
 
@@ -14,4 +15,5 @@ pub use call::{MAX_OVERRUN, Options, Redactor};
 pub use caller::{CallPath, Caller};
 pub use files::PublicUrl;
 pub use fill::{filled, mutation_context};
+pub use inbound::{WEBHOOK_PREFIX, inbound, webhook_path};
 pub use pipeline::Pipeline;

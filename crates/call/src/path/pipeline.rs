@@ -19,6 +19,7 @@ use tokio::time::Instant;
 use super::call::{Answered, Call, Options};
 use super::files::{Linker, PublicUrl, store_inline_files};
 use super::fill::filled;
+use super::inbound::inbound;
 use super::params::{self, Inspector, TypeLookup};
 use crate::credentials::{Credentials, Prepared, Refresher, is_refusal};
 use crate::dispatch::{self, Delivery, dispatch, refusal};
@@ -149,7 +150,9 @@ impl<T> Sender<'_, T> {
         if host_limits.is_some() {
             dispatch_state.reserve_for(&self.instance.spec);
         }
+        let inbound = pipeline.public_url.get().and_then(|own| inbound(self.instance, &own.url));
         let mut request = Request { host_limits: host_limits.as_deref(), ..self.request.clone() };
+        request.inbound = inbound.as_deref();
         request.credential = credential.as_deref().map(|credential| &*credential.wire);
         request.settings = credential.as_deref().and_then(|chosen| chosen.settings.as_deref());
         let delivery = dispatch(module, &request, dispatch_state, pipeline.max_body_size).await?;

@@ -128,7 +128,7 @@ impl InstallEditor {
         }
         form::check_complete(&owner, &questions)?;
         if let Some(connector) = &spec.connector {
-            let entry = spec.install_entry.as_deref().unwrap_or(name);
+            let entry = spec.install_name();
             self.connectors.validate(connector, entry, &fields).map_err(invalid)?;
         }
         let fill = |field| fill_webhook_key(field, &answers, &questions, &mut fields);

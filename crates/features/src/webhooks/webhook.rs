@@ -14,10 +14,10 @@ use jiff::Timestamp;
 use lf_api::catalog::TriggerKind;
 use lf_base::{Secret, json};
 use lf_call::modules::Module;
+use lf_call::path::webhook_path;
 use lf_config::Listen;
 use lf_protocol::methods::InboundRequest;
 use lf_protocol::{Intercept, Manifest, Scheme, SecretIssuer};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -26,7 +26,6 @@ use super::{body, signature};
 use crate::listens::{Feed, Listens, Need, Transport, chosen_events};
 use crate::queues::QueueName;
 
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'-').remove(b'.');
 /// A provider's test of a URL is small, and a larger body is not parsed before it is verified.
 const MAX_INTERCEPTED_SIZE: usize = 64 << 10;
 /// Slack waits three seconds for an answer, and other providers wait at least five.
@@ -71,9 +70,6 @@ pub struct Webhook {
 }
 
 impl Webhook {
-    /// What every webhook's path starts with.
-    pub const PREFIX: &str = "/api/public/webhook-sync/";
-
     /// A module has a webhook for each entry that a listen or a pending await acts as, and for each
     /// topic of that. A webhook that is registered by hand is always open, for the provider's
     /// handshake and for wakes.
@@ -176,9 +172,7 @@ impl Webhook {
     }
 
     pub(super) fn path(&self) -> String {
-        let [provider, entry] =
-            [self.provider(), &self.entry].map(|segment| utf8_percent_encode(segment, ESCAPED));
-        format!("{}{provider}/{entry}", Self::PREFIX)
+        webhook_path(self.provider(), &self.entry)
     }
 
     /// The event types to subscribe to. An empty list means all of them.
@@ -277,5 +271,5 @@ fn scope_of(listen: &Listen, manifest: &Manifest) -> Option<Topic> {
 }
 
 pub(super) fn install_entry(module: &Module) -> String {
-    module.spec().install_entry.clone().unwrap_or_else(|| module.name().into())
+    module.spec().install_name().into()
 }
