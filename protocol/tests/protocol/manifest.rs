@@ -124,7 +124,7 @@ fn each_broken_shape_or_rule_is_named() {
         (r#""adapterType": "Acme""#, "adapterType: `Acme` is not a valid name"),
         (r#""adapterType": "ask""#, "adapterType: `ask` is reserved"),
         (r#""kind": "core""#, "slot: missing"),
-        (r#""kind": "core", "slot": "wake""#, "slot: unknown variant `wake`"),
+        (r#""kind": "core", "slot": "alarm""#, "slot: unknown variant `alarm`"),
         (r#""slot": "store""#, "slot: only a module of `kind: core`"),
         (r#""kind": "plugin""#, "plugins: missing"),
         (r#""authStrategy": {"kind": "shared_secret", "header": "a b"}"#, "authStrategy.header: `a b` is no header"),
