@@ -1,0 +1,3 @@
+export { Client } from "./client.mjs";
+export * from "./errors.mjs";
+export { verify } from "./verify.mjs";
