@@ -6,6 +6,7 @@ use std::fmt;
 use anyhow::Result;
 use futures_util::future::BoxFuture;
 use lf_protocol::CallError;
+use lf_protocol::slots::{KvClient, KvOp};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -74,6 +75,15 @@ pub trait Keeper: Send + Sync {
 
     /// The connections of one module, or of all.
     fn connections<'a>(&'a self, module: Option<&'a str>) -> Task<'a, Vec<(Place, Kept)>>;
+
+    /// The connections that have this name. Only an outside edit gives one name to several.
+    fn connections_named<'a>(&'a self, name: &'a str) -> Task<'a, Vec<(Place, Kept)>> {
+        Box::pin(async move {
+            let mut all = self.connections(None).await?;
+            all.retain(|(place, _)| place.name.as_deref() == Some(name));
+            Ok(all)
+        })
+    }
 
     /// Writes only if the record still has the `expected` version, and returns whether it wrote.
     fn swap<'a>(
@@ -177,6 +187,25 @@ impl Keeper for Vault {
     fn connections<'a>(&'a self, module: Option<&'a str>) -> Task<'a, Vec<(Place, Kept)>> {
         let prefix = module.map_or(CONNECTIONS.to_owned(), |module| connection_path(module, ""));
         Box::pin(async move { self.records(&prefix).await })
+    }
+
+    /// Looks once in each module that has connections, so the cost does not grow with their number.
+    fn connections_named<'a>(&'a self, name: &'a str) -> Task<'a, Vec<(Place, Kept)>> {
+        Box::pin(async move {
+            let (mut found, mut after) = (Vec::new(), None);
+            while name.len() <= KvOp::MAX_KEY / 2
+                && let Some(first) = self.kv.page(CONNECTIONS, after, Some(1)).await?.0.pop()
+            {
+                let Some(Place { module, .. }) = Place::parse(&first.key) else {
+                    after = Some(first.key);
+                    continue;
+                };
+                let place = Place::connection(&module, name);
+                found.extend(Keeper::read(self, &place).await?.map(|kept| (place, kept)));
+                after = Some(connection_path(&module, &char::MAX.to_string()).max(first.key));
+            }
+            Ok(found)
+        })
     }
 
     fn swap<'a>(

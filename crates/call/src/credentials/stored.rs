@@ -241,8 +241,9 @@ impl Credentials {
     }
 
     pub async fn connection(&self, name: &str) -> Result<Option<Entry>, CallError> {
-        let mut all = self.load_all(None).await.map_err(unavailable)?.into_iter();
-        let Some(((module, _), record)) = all.find(|((_, other), _)| other == name) else {
+        let Some(((module, _), record)) =
+            self.load_named(name).await.map_err(unavailable)?.pop_first()
+        else {
             return Ok(None);
         };
         let Record { credential, default, fields, .. } = record?;
@@ -250,6 +251,15 @@ impl Credentials {
     }
 
     pub async fn list(&self) -> Result<Vec<Connection>, CallError> {
+        Ok(self.describe(self.load_all(None).await.map_err(unavailable)?))
+    }
+
+    /// One item of the [`list`](Self::list). It finds a damaged connection too.
+    pub async fn find(&self, name: &str) -> Result<Option<Connection>, CallError> {
+        Ok(self.describe(self.load_named(name).await.map_err(unavailable)?).into_iter().next())
+    }
+
+    fn describe(&self, records: Records) -> Vec<Connection> {
         let describe = |((module, name), record): ((String, String), Result<Record, Damaged>)| {
             let error = record.as_ref().err().map(Damaged::to_string);
             let file_entry = self.file_entry(&module, &name);
@@ -273,7 +283,7 @@ impl Credentials {
                 fields: record.fields.into_keys().collect(),
             }
         };
-        Ok(self.load_all(None).await.map_err(unavailable)?.into_iter().map(describe).collect())
+        records.into_iter().map(describe).collect()
     }
 
     /// If the secrets file has `name` too, this overrides that entry until the user edits it.
@@ -282,8 +292,8 @@ impl Credentials {
             if self.file_entry(&entry.module, name).is_none() {
                 check_name(name)?;
             }
-            let mut all = self.load_all(None).await?.into_keys();
-            if let Some((owner, _)) = all.find(|id| id.1 == name && id.0 != entry.module) {
+            let mut named = self.load_named(name).await?.into_keys();
+            if let Some((owner, _)) = named.find(|(owner, _)| *owner != entry.module) {
                 bail!("`{name}` is a connection of module `{owner}`; choose another name");
             }
             let record = Record::new(&entry, self.overridden(name, &entry)?.as_ref());
@@ -329,11 +339,9 @@ impl Credentials {
     pub async fn delete(&self, name: &str) -> Result<bool, CallError> {
         let is_named = |place: &Place| place.name.as_deref() == Some(name);
         let delete = async {
-            // `load_all` would leave out the override of an entry that has since left the file.
-            let kept = self.keeper.connections(None).await?;
-            let places = Vec::from_iter(kept.into_iter().map(|(place, _)| place).filter(is_named));
             let mut had_any = false;
-            for place in places {
+            // `load_named` would leave out the override of an entry that has since left the file.
+            for (place, _) in self.keeper.connections_named(name).await? {
                 had_any |= self.locked(&place, self.keeper.delete(&place)).await??;
             }
             let noted = Vec::from_iter(self.noted().await?.into_iter().filter(is_named));
@@ -380,12 +388,28 @@ impl Credentials {
 
     /// The effective records of one module or of all.
     pub(super) async fn load_all(&self, only: Option<&str>) -> Result<Records> {
+        let kept = self.keeper.connections(only).await?;
+        Ok(self
+            .with_file_entries(kept, |_, entry| only.is_none_or(|module| entry.module == module)))
+    }
+
+    async fn load_named(&self, name: &str) -> Result<Records> {
+        let kept = self.keeper.connections_named(name).await?;
+        Ok(self.with_file_entries(kept, |other, _| other == name))
+    }
+
+    /// The effective records of `kept`, and of the file's entries that are wanted.
+    fn with_file_entries(
+        &self,
+        kept: Vec<(Place, Kept)>,
+        is_wanted: impl Fn(&str, &Entry) -> bool,
+    ) -> Records {
         let mut all = BTreeMap::new();
-        for (Place { module, name }, kept) in self.keeper.connections(only).await? {
+        for (Place { module, name }, kept) in kept {
             all.extend(name.map(|name| ((module, name), Some(kept))));
         }
         for (name, entry) in self.file_entries.read().iter() {
-            if only.is_none_or(|module| entry.module == module) {
+            if is_wanted(name, entry) {
                 all.entry((entry.module.clone(), name.clone())).or_default();
             }
         }
@@ -393,7 +417,7 @@ impl Credentials {
             let record = self.effective(&module, &name, opened).transpose()?;
             Some(((module, name), record))
         });
-        Ok(effective.collect())
+        effective.collect()
     }
 
     /// Edits a connection's effective record without losing a concurrent change.

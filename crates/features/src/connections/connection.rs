@@ -188,7 +188,7 @@ impl ConnectionEditor {
 
     /// Finds a damaged connection too.
     async fn find(&self, name: &str) -> Result<Option<Connection>> {
-        Ok(self.credentials.list().await?.into_iter().find(|connection| connection.name == name))
+        Ok(self.credentials.find(name).await?)
     }
 
     async fn connection(&self, name: &str) -> Result<Entry> {
