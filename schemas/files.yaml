@@ -83,6 +83,7 @@ lf:
         retryAfter: { type: [array, number, string], items: *duration, description: The pause after each failed delivery. }
     pollEvery: { type: object, additionalProperties: *duration, description: "The time between polls, by module or connection." }
     resendWindow: { type: object, additionalProperties: *duration, description: "For how long an arrival counts as a repeat, by module or connection." }
+    listenGroups: { type: array, items: *text, description: Names under which listens that an application creates share their receipts. }
     listens:
       type: object
       description: The events that the application wants, by a name for each interest.

@@ -85,6 +85,9 @@ struct NewAwait {
     /// End the await after this long, such as `30s` or `2d` [default: never]
     #[arg(long, value_parser = lf_protocol::parse_duration, value_name = "DURATION")]
     timeout: Option<Duration>,
+    /// Take up the await that the same command made with this key, if there is one
+    #[arg(long, value_name = "KEY")]
+    idempotency_key: Option<String>,
 }
 
 pub async fn run(project: &ProjectArg, args: Args) -> anyhow::Result<()> {
@@ -201,6 +204,7 @@ impl NewAwait {
             trigger: self.trigger.clone(),
             matching: json_arg::read_optional("--match", self.r#match.as_deref())?,
             timeout: self.timeout,
+            idempotency_key: self.idempotency_key.clone(),
         })
     }
 }

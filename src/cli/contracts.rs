@@ -91,7 +91,7 @@ fn all() -> Vec<Contract> {
         row("credentials", "Encrypted secrets in the store", credentials::VAULT_VERSION),
         row("runs", "Each run's spend in the store", runs::LEDGER_VERSION),
         row("unwritten-costs", "Costs that the store has yet to take", runs::JOURNAL_VERSION),
-        row("events", "Receipts, schedules, webhooks and awaits", events::STORED_VERSION).reads(1..=events::STORED_VERSION),
+        row("events", "Receipts, schedules, webhooks, awaits and created listens", events::STORED_VERSION).reads(1..=events::STORED_VERSION),
         row("file-links", "Short-lived links to files", files::LINK_VERSION),
         row("local-files", "The bundled file store's layout", lf_local_files::LAYOUT),
         row("limiter-journal", "The default limiter's counts", lf_memory_limiter::JOURNAL_VERSION),

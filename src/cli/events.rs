@@ -161,7 +161,8 @@ pub async fn run(project: &ProjectArg, Args { operation, json }: Args) -> anyhow
 }
 
 fn show(receipt: &Receipt) -> anyhow::Result<()> {
-    items::print_fields(COLUMNS.into_iter().zip(cells(receipt)))?;
+    let using = receipt.connection.as_deref().map(|name| ("USING", cell(name)));
+    items::print_fields(COLUMNS.into_iter().zip(cells(receipt)).chain(using))?;
     ui::print(format_args!("\n{}", json::pretty(receipt.content())))
 }
 

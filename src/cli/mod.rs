@@ -2,6 +2,7 @@
 
 mod action;
 mod awaiting;
+mod awaits;
 mod call;
 mod catalog;
 mod check;
@@ -19,6 +20,7 @@ mod init;
 mod items;
 mod json_arg;
 mod kv;
+mod listens;
 mod logs;
 mod new;
 mod project;
@@ -80,9 +82,11 @@ enum Command {
     File(file::Operation),
     Catalog(catalog::Args),
     Kv(kv::Args),
+    Listens(listens::Args),
     Events(events::Args),
     Webhooks(webhooks::Args),
     Await(awaiting::Args),
+    Awaits(awaits::Args),
     Connect(connect::Args),
     Credential(credential::Args),
     Store(store::Args),
@@ -144,6 +148,8 @@ fn run(Cli { project, command }: Cli) -> anyhow::Result<ExitCode> {
         Command::File(args) => block_on(file::run(&project, args)),
         Command::Catalog(args) => block_on(catalog::run(&project, &args)),
         Command::Kv(args) => block_on(kv::run(&project, args)),
+        Command::Listens(args) => block_on(listens::run(&project, args)),
+        Command::Awaits(args) => block_on(awaits::run(&project, args)),
         Command::Events(args) => block_on(events::run(&project, args)),
         Command::Webhooks(args) => block_on(webhooks::run(&project, args)),
         Command::Await(args) => block_on(awaiting::run(&project, args)),

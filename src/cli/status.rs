@@ -122,7 +122,7 @@ fn age(seconds: u64) -> String {
 
 /// The tables of listens and webhooks, and the errors of those and of schedules.
 fn event_sources(
-    Status { listens, webhooks, webhook_refusals, schedules, .. }: &Status,
+    Status { listens, created_listens, webhooks, webhook_refusals, schedules, .. }: &Status,
 ) -> Vec<String> {
     let rows =
         listens.iter().map(|ListenStatus { name, module, delivery, pending, dead, .. }| {
@@ -131,6 +131,12 @@ fn event_sources(
         });
     let header = ["LISTEN", "MODULE", "DELIVERY", "PENDING", "DEAD"];
     let mut parts = Vec::from_iter(ui::table_if_any(header, rows));
+    if *created_listens > 0 {
+        let count = ui::count(*created_listens as usize, "created listen");
+        parts.push(format!(
+            "{count}, shown here only with a backlog or an error; see `lf listens list`"
+        ));
+    }
     let rows = webhooks.iter().map(
         |WebhookStatus { module, entry, state, pending, dead, url, .. }| {
             [
@@ -176,7 +182,8 @@ pub fn summary(status: &Status, arg: &ProjectArg) -> String {
         text.extend(failed.iter().map(|module| format!("\n\n{}", problem(module))));
         text += "\n";
     }
-    for problem in status.listens.iter().filter_map(|listen| listen.error.as_ref()) {
+    let declared = status.listens.iter().filter(|listen| !listen.created);
+    for problem in declared.filter_map(|listen| listen.error.as_ref()) {
         text += &format!("\n{WARN}A listen is not working{WARN:#}: {}", plain(problem));
     }
     let adapter = ready.iter().find(|module| module.kind == Kind::Adapter);

@@ -73,6 +73,7 @@ impl StatusReporter {
             url: self.addresses.url(),
             public_url: self.addresses.public_url(),
             listens: self.events.listens.statuses(),
+            created_listens: self.events.listens.created_count(),
             throttles: self.throttles(),
             webhooks: self.events.subscriptions.statuses(),
             webhook_refusals: self.events.webhook_history.refusals.counts(),
@@ -98,7 +99,9 @@ impl StatusReporter {
         let mut status = self.brief();
         let (listens, ()) = tokio::join!(
             self.events.receipts.listen_statuses(),
-            self.events.webhook_history.add_backlogs(&mut status.webhooks),
+            self.events
+                .webhook_history
+                .add_backlogs(&mut status.webhooks, &self.events.subscriptions),
         );
         let store_error = self.slots.monitor.failure().await;
         let modules = with_memory(&self.supervisor, status.modules).await;

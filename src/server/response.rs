@@ -144,6 +144,7 @@ impl From<EventError> for ApiError {
                 return refusal;
             }
             EventError::Fires(_) => (StatusCode::CONFLICT, "listen_fires"),
+            EventError::Conflict(_) => (StatusCode::CONFLICT, "conflict"),
             EventError::NotAwaitable(_) => (StatusCode::BAD_REQUEST, "not_awaitable"),
             EventError::NoSubscription => (StatusCode::NOT_FOUND, "subscription_not_found"),
             EventError::ProviderMismatch => (StatusCode::BAD_REQUEST, "provider_mismatch"),

@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 
 use super::auth::{REDEEM_PATH, needs_api_token};
 use super::extract::{AppState, JsonBody, Query};
-use super::handlers::{control, credentials, dashboard, events, files, records, webhooks};
+use super::handlers::{control, credentials, dashboard, events, files, listens, records, webhooks};
 use super::openapi::{self, Describe, Signature};
 use super::response::{ApiError, Json202};
 use crate::host::Host;
@@ -54,8 +54,16 @@ fn routes() -> Vec<Route> {
         route(POST, "/v1/runs/{id}/end", records::end)
             .doc("endRun", "End a run, and write its recording"),
 
+        route(GET, "/v1/listens", listens::list).doc("listListens", "A page of the created listens"),
+        route(POST, "/v1/listens", listens::create).doc("createListen", "Create a listen"),
+        route(GET, "/v1/listens/{name}", listens::get).doc("getListen", "One created listen"),
+        route(PUT, "/v1/listens/{name}", listens::put).doc("putListen", "Create or replace a listen"),
+        route(DELETE, "/v1/listens/{name}", listens::delete)
+            .doc("deleteListen", "Delete a created listen, and keep its receipts"),
         route(POST, "/v1/listens/{name}/claim", events::claim)
             .doc("claim", "Take the oldest receipts"),
+        route(POST, "/v1/listens/{name}/renew", events::renew)
+            .doc("renew", "Extend the leases of claims"),
         route(POST, "/v1/listens/{name}/ack", events::ack).doc("ack", "Settle claims as done"),
         route(POST, "/v1/listens/{name}/nack", events::nack)
             .doc("nack", "Settle claims as failed"),
@@ -92,6 +100,7 @@ fn routes() -> Vec<Route> {
             .doc("discardDeliveries", "Make a module's deliveries of one state done"),
         route(DELETE, "/v1/subscriptions/{name}", events::forget_subscription)
             .doc("forgetSubscription", "Give up on withdrawing the subscription module/entry"),
+        route(GET, "/v1/awaits", events::list_awaits).doc("listAwaits", "A page of the awaits"),
         route(POST, "/v1/awaits", events::create_await)
             .doc("createAwait", "Wait on a record's edge, or on a trigger"),
         route(GET, "/v1/awaits/{id}", events::get_await)

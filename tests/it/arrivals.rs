@@ -1,10 +1,13 @@
 //! Arrivals on listenable edges: pushed, polled and subscribed to, for listens and for awaits.
 
 mod awaits;
+mod created;
+mod listed_awaits;
 mod polls;
 mod pushed;
 mod renewals;
 mod restarts;
+mod shared_listens;
 mod subscribed;
 
 use serde_json::{Value, json};

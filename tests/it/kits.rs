@@ -87,6 +87,7 @@ table! {
         arrivals::a_bad_declaration_is_refused_at_start,
         arrivals::methods_go_by_edge_or_by_events,
         arrivals::arrivals_are_batched_and_retried_with_their_connection,
+        arrivals::events_are_sent_with_their_connection,
         arrivals::a_real_host_takes_arrivals,
         arrivals::a_handler_sees_its_webhook_url_and_the_hosts_release,
         arrivals::a_plugin_is_invalidated_at_its_door,

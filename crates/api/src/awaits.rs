@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -47,6 +48,9 @@ pub struct AwaitRequest {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "host", schemars(with = "Option<crate::schemas::Duration>"))]
     pub timeout: Option<Duration>,
+    /// Up to 255 bytes. A repeat of the request with this key answers the await that it first made.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub idempotency_key: Option<String>,
 }
 
 impl AwaitRequest {
@@ -73,6 +77,43 @@ pub struct Await {
     /// Why the await failed or, while it is pending, why the module could not be asked.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    /// What it waits for. Only a listed await has this, unless it is damaged.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request: Option<AwaitRequest>,
+    /// When it began. Only a listed await has this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "host", schemars(with = "Option<String>", extend("format" = "date-time")))]
+    pub created_at: Option<Timestamp>,
+}
+
+/// Which awaits to list.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct AwaitsQuery {
+    /// Only this module's.
+    pub module: Option<String>,
+    /// Only this connection's.
+    pub using: Option<String>,
+    /// Only those with this status.
+    pub status: Option<AwaitState>,
+    /// Only those that follow the page whose `next` this is.
+    pub after: Option<u64>,
+    /// At most this many, up to 1,000. The default is 100.
+    pub limit: Option<usize>,
+}
+
+/// Some awaits, oldest first.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "host"), non_exhaustive)]
+pub struct AwaitPage {
+    /// The awaits. A page may be short, or empty, and still have a `next`.
+    pub awaits: Vec<Await>,
+    /// If more may follow, the `after` of the next page.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next: Option<u64>,
 }
 
 /// Whether an await has ended, and how.

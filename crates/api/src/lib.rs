@@ -14,6 +14,7 @@ pub mod control;
 pub mod error;
 pub mod files;
 pub mod limits;
+pub mod listens;
 pub mod logs;
 pub mod plugins;
 pub mod push;

@@ -67,13 +67,21 @@ pub fn describe_fault(Malformed { path, problem, .. }: &Malformed) -> String {
     format!("{}: {problem}", format!("event.{path}").trim_end_matches('.'))
 }
 
+/// The body of an `emit` request.
+pub struct Emit<'a> {
+    pub events: Vec<Event<'a>>,
+    /// The connection that the events belong to.
+    pub using: Option<String>,
+}
+
 /// Reads the body of an `emit` request, or lists everything that is wrong with it.
-pub fn read_events(body: &[u8]) -> Result<Vec<Event<'_>>, Vec<Malformed>> {
-    let members = members(body, &["events"])?;
-    items(&members, "events", |raw| {
+pub fn read_emit(body: &[u8]) -> Result<Emit<'_>, Vec<Malformed>> {
+    let members = members(body, &["events", "using"])?;
+    let events = items(&members, "events", |raw| {
         check_event(raw, MAX_DEPTH)?;
         Event::read(raw).map_err(|error| issue("", error))
-    })
+    })?;
+    Ok(Emit { events, using: using(&members)? })
 }
 
 /// The body of a `wake` request.
@@ -97,9 +105,12 @@ pub fn read_wake(body: &[u8]) -> Result<Wake<'_>, Vec<Malformed>> {
             String::deserialize(key).map_err(|error| issue("", error))
         })?;
     }
+    Ok(Wake { using: using(&members)?, ..wake })
+}
+
+fn using(members: &Members<'_>) -> Result<Option<String>, Vec<Malformed>> {
     let using = members.get("using").map(|&name| String::deserialize(name)).transpose();
-    wake.using = using.map_err(|_| vec![issue("using", "expected a connection's name")])?;
-    Ok(wake)
+    using.map_err(|_| vec![issue("using", "expected a connection's name")])
 }
 
 type Members<'a> = BTreeMap<String, &'a RawValue>;

@@ -19,6 +19,9 @@ pub struct Receipt {
     pub listen: String,
     /// The module that the event came from.
     pub module: String,
+    /// The connection that the event belongs to, unless the module takes none or did not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub connection: Option<String>,
     /// The record type that the module delivers the event as.
     #[serde(default, rename = "type", skip_serializing_if = "Option::is_none")]
     pub record_type: Option<String>,
@@ -148,6 +151,17 @@ pub struct Claims {
     pub claims: Vec<String>,
     /// For a `nack`: why the receipts failed.
     pub error: Option<String>,
+}
+
+/// The body of a `renew`.
+#[derive(Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase", deny_unknown_fields, expecting = "an object")]
+pub struct Renewal {
+    /// The `claim` of each receipt that is still being handled.
+    pub claims: Vec<String>,
+    /// How long the claims hold from now. The default is 30 s.
+    pub lease_ms: Option<u64>,
 }
 
 #[derive(Deserialize, Serialize)]

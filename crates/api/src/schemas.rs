@@ -91,6 +91,8 @@ pub struct KvAnswer {
 #[derive(JsonSchema)]
 pub struct Events {
     pub events: Vec<Event>,
+    /// The connection that the events belong to.
+    pub using: Option<String>,
 }
 
 /// The body of the `wake` door, which has `keys`, `arrivals` or both.

@@ -31,9 +31,13 @@ pub struct Status {
     pub uptime_seconds: u64,
     /// The modules, in order of name.
     pub modules: Vec<ModuleStatus>,
-    /// The listens, in order of name.
+    /// The listens and their groups, in order of name. A created listen is here only while it has
+    /// a backlog or an error, and the same goes for its webhook and its poll.
     #[serde(default)]
     pub listens: Vec<ListenStatus>,
+    /// How many listens applications have created.
+    #[serde(default)]
+    pub created_listens: u64,
     /// The URLs that providers deliver to.
     #[serde(default)]
     pub webhooks: Vec<WebhookStatus>,
@@ -153,9 +157,9 @@ pub struct ThrottleStatus {
 #[serde(rename_all = "camelCase")]
 #[cfg_attr(not(feature = "host"), non_exhaustive)]
 pub struct ListenStatus {
-    /// The listen's name in `lf.yaml`.
+    /// The name of the listen, or of the group.
     pub name: String,
-    /// The module that the listen takes events from. A removed listen has none.
+    /// The module that the listen takes events from. A group or a removed listen has none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub module: Option<String>,
     /// How receipts reach the application.
@@ -167,6 +171,9 @@ pub struct ListenStatus {
     /// What keeps the listen from working.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    /// Whether an application has created the listen.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub created: bool,
 }
 
 /// How a listen's receipts reach the application.

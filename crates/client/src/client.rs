@@ -7,13 +7,14 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::Method;
 use lf_api::actions::{ActionOutcome, ActionRequest};
-use lf_api::awaits::{Await, AwaitQuery, AwaitRequest};
+use lf_api::awaits::{Await, AwaitPage, AwaitQuery, AwaitRequest, AwaitsQuery};
 use lf_api::connections::{
     Connected, Connection, ConnectionUpdate, Connections, CredentialForm, CredentialQuery, Deleted,
     InstallForm, InstallRequest, NewConnection, Redirect, SignIn, SignInRequest,
 };
 use lf_api::control::{Cleared, Empty, IssuedTicket, TicketRequest};
 use lf_api::files::{DeleteRequest, FileQuery};
+use lf_api::listens::{CreatedListen, ListenPage, ListenQuery, ListenRequest};
 use lf_api::logs::{LogPage, LogQuery};
 use lf_api::receipts::{Moved, Receipt, ReceiptPage, ReceiptQuery};
 use lf_api::reload::Reloaded;
@@ -226,6 +227,22 @@ impl Client {
     pub async fn delete_checkpoint(&self, name: &str) -> Result<()> {
         let route = format!("/v1/checkpoints/{}", segment(name));
         self.transport.send::<Empty>(Method::DELETE, &route).await.map(drop)
+    }
+
+    /// Creates a listen, which lasts through restarts of the host. Fails if a different listen has
+    /// its name; [`Listen::put`] replaces that.
+    pub async fn create_listen(&self, request: &ListenRequest) -> Result<CreatedListen> {
+        self.transport.post("/v1/listens", request).await
+    }
+
+    /// A page of the listens that applications have created.
+    pub async fn listens(&self, query: &ListenQuery) -> Result<ListenPage> {
+        self.transport.send(Method::GET, &with_query("/v1/listens", query)?).await
+    }
+
+    /// A page of the awaits, pending or ended.
+    pub async fn awaits(&self, query: &AwaitsQuery) -> Result<AwaitPage> {
+        self.transport.send(Method::GET, &with_query("/v1/awaits", query)?).await
     }
 
     /// Begins an await, which lasts through restarts of the host. The await may end at once.

@@ -12,12 +12,13 @@ mod transport;
 mod webhooks;
 
 pub use lf_api::actions::{ActionOutcome, ActionRequest, ActionStatus, ErrorClass};
-pub use lf_api::awaits::{Await, AwaitRequest, AwaitState};
+pub use lf_api::awaits::{Await, AwaitPage, AwaitRequest, AwaitState, AwaitsQuery};
 pub use lf_api::catalog::{
     Catalog, CatalogAction, CatalogField, CatalogPlugin, CatalogTrigger, CatalogType, Effects,
     Idempotency, TriggerKind,
 };
 pub use lf_api::connections::{Connection, Health, Source};
+pub use lf_api::listens::{CreatedListen, FireTarget, ListenPage, ListenQuery, ListenRequest};
 pub use lf_api::logs::{Level, LogLine, LogPage, LogQuery, Stream};
 pub use lf_api::receipts::{Receipt, ReceiptPage, ReceiptQuery, ReceiptState};
 pub use lf_api::reload::Reloaded;

@@ -1,12 +1,15 @@
-//! Claiming a listen's receipts, and settling them.
+//! Creating a listen, claiming its receipts, and settling them.
 
 use std::time::Duration;
 
 use http::Method;
 use lf_api::control::Cleared;
+use lf_api::listens::{CreatedListen, ListenDeleted, ListenRequest};
 use lf_api::receipts::{
-    ClaimRequest, Claimed, Claims, DiscardQuery, Moved, Receipt, ReceiptState, Settled, SigningKey,
+    ClaimRequest, Claimed, Claims, DiscardQuery, Moved, Receipt, ReceiptState, Renewal, Settled,
+    SigningKey,
 };
+use lf_base::clock::millis;
 
 use crate::error::Result;
 use crate::transport::{Transport, with_query};
@@ -40,10 +43,24 @@ impl Listen {
         self
     }
 
+    /// Creates the listen, or replaces the one that was created with this name.
+    pub async fn put(&self, request: &ListenRequest) -> Result<CreatedListen> {
+        self.transport.send_json(Method::PUT, &self.route, request).await
+    }
+
+    /// The listen, if an application has created it.
+    pub async fn get(&self) -> Result<CreatedListen> {
+        self.transport.send(Method::GET, &self.route).await
+    }
+
+    /// Deletes a created listen, and returns whether there was one. Its receipts are kept.
+    pub async fn delete(&self) -> Result<bool> {
+        Ok(self.transport.send::<ListenDeleted>(Method::DELETE, &self.route).await?.deleted)
+    }
+
     /// Takes up to `max` receipts (at most 1,000), oldest first. If there are none, it waits for
     /// the first for up to `wait` (at most a minute).
     pub async fn claim(&self, max: usize, wait: Duration) -> Result<Vec<Receipt>> {
-        let millis = |span: Duration| u64::try_from(span.as_millis()).unwrap_or(u64::MAX);
         let request = ClaimRequest {
             max: Some(u32::try_from(max).unwrap_or(u32::MAX)),
             wait_ms: Some(millis(wait)),
@@ -51,6 +68,13 @@ impl Listen {
         };
         let route = format!("{}/claim", self.route);
         Ok(self.transport.post::<Claimed>(&route, &request).await?.receipts)
+    }
+
+    /// Holds claimed receipts for another [lease](Self::lease). Returns how many of the claims
+    /// still held.
+    pub async fn renew(&self, receipts: impl IntoIterator<Item = &Receipt>) -> Result<u64> {
+        self.settle("renew", Renewal { claims: claims(receipts), lease_ms: self.lease.map(millis) })
+            .await
     }
 
     /// Settles claimed receipts as done. Returns how many of the claims still held.
@@ -100,7 +124,7 @@ impl Listen {
         Ok(self.transport.send::<SigningKey>(Method::POST, &route).await?.key)
     }
 
-    async fn settle(&self, verb: &str, claims: Claims) -> Result<u64> {
+    async fn settle(&self, verb: &str, claims: impl serde::Serialize) -> Result<u64> {
         let route = format!("{}/{verb}", self.route);
         Ok(self.transport.post::<Settled>(&route, &claims).await?.settled)
     }

@@ -1,13 +1,15 @@
 //! `listens:` and `deliveries:`: whose events the application wants, and how it gets them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use indexmap::IndexSet;
 use lf_api::catalog::TriggerKind;
-use lf_yaml::{Problem, Table, Value, quoted};
+use lf_api::listens::ListenRequest;
+use lf_yaml::{Document, Problem, Problems, Report, Table, Value, quoted};
 use serde_json::{Map, Value as Json};
 
 use crate::fire::Fire;
@@ -45,6 +47,10 @@ pub struct Listen {
     pub fire: Option<Fire>,
     /// How many receipts are fired at once.
     pub concurrency: usize,
+    /// The group whose receipts it shares.
+    pub group: Option<String>,
+    /// Whether an application has created it, so that it is in the store and not in `lf.yaml`.
+    pub is_created: bool,
     place: Place,
 }
 
@@ -100,7 +106,36 @@ pub(crate) fn read(value: &Value<'_>, lookup: &ModuleLookup<'_>) -> BTreeMap<Str
     listens.map(|listen| (listen.name.clone(), Arc::new(listen))).collect()
 }
 
+pub(crate) fn read_groups(
+    value: &Value<'_>,
+    listens: &BTreeMap<String, Arc<Listen>>,
+) -> BTreeSet<String> {
+    BTreeSet::from_iter(value.parse_items(|name| {
+        ensure!(!listens.contains_key(name), "a listen is named `{name}` too; rename one");
+        plain_name(name)
+    }))
+}
+
 impl Listen {
+    pub(crate) fn of_request(
+        name: &str,
+        request: &ListenRequest,
+        file: &Path,
+        lookup: &ModuleLookup<'_>,
+    ) -> Result<Self, Problems> {
+        let keys = ListenRequest { name: None, group: None, ..request.clone() };
+        let (keys, report) = (serde_json::json!(keys), Report::default());
+        let listen = Self::read(name, &Document::of_json(file, &keys, &report).root(), lookup);
+        let (problems, _) = report.finish(file);
+        let listen = listen.filter(|_| problems.is_empty()).ok_or(problems)?;
+        Ok(Self { group: request.group.clone(), is_created: true, ..listen })
+    }
+
+    /// The name under which its receipts are claimed: its group's, or else its own.
+    pub fn receipts_name(&self) -> &str {
+        self.group.as_ref().unwrap_or(&self.name)
+    }
+
     /// Whether the listen can receive events from a trigger of this kind.
     pub fn comes_by(&self, kind: TriggerKind) -> bool {
         let own = self.trigger.as_ref().map(|trigger| trigger.declared.kind);
@@ -154,6 +189,8 @@ impl Listen {
             every,
             fire,
             concurrency: concurrency.unwrap_or(DEFAULT_CONCURRENCY) as usize,
+            group: None,
+            is_created: false,
             place: Place(value.problem("")),
         })
     }

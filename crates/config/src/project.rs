@@ -1,6 +1,6 @@
 //! Reads `lf.yaml` and the rest of its project.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail, ensure};
+use lf_api::listens::ListenRequest;
 use lf_base::money::Dollars;
 use lf_discovery::{Environment, Location};
 use lf_http::tls::TlsFiles;
@@ -108,11 +109,15 @@ pub struct Project {
     /// In start order: dependencies first, otherwise by name.
     pub modules: Vec<Arc<ModuleSpec>>,
     pub listens: BTreeMap<String, Arc<Listen>>,
+    /// The names under which several created listens may share their receipts.
+    pub listen_groups: BTreeSet<String>,
     pub deliveries: Deliveries,
     /// The time between polls, in place of what a module declares.
     pub poll_every: Overrides,
     /// For how long an arrival may be repeated, in place of what a module declares.
     pub resend_window: Overrides,
+    /// The variables that the files were read with.
+    pub env: Environment,
     /// Lines to show the user, about things that do not stop the project.
     pub notices: Vec<String>,
 }
@@ -148,6 +153,13 @@ impl Project {
         refuse_clear_text(address, is_protected, "the API token")
     }
 
+    /// Reads a listen that an application creates, by the rules for one in `lf.yaml`. No variable in
+    /// it is expanded.
+    pub fn read_listen(&self, name: &str, request: &ListenRequest) -> Result<Listen, Problems> {
+        let lookup = ModuleLookup { modules: &self.modules, is_complete: true, env: &self.env };
+        Listen::of_request(name, request, &self.location.file, &lookup)
+    }
+
     /// The order in which keys are taken is the order in which a hint lists them.
     fn read(location: &Location, bundle: Bundle, env: &Environment, report: &Report) -> Self {
         let variables = env.variables();
@@ -158,6 +170,7 @@ impl Project {
         };
         let choices = SlotChoices::take(&mut table);
         let listens = table.take("listens");
+        let groups = table.take("listenGroups");
         let key = KeySource::find(table.read("keyFile", Value::path), env);
         let idle_timeout =
             table.parse("moduleIdleTimeout", positive_duration).unwrap_or(DEFAULT_IDLE_TIMEOUT);
@@ -208,6 +221,8 @@ impl Project {
             key.check(refuse_clear_text(address.primary(), is_protected || has_proxy, &secret));
         }
         let lookup = ModuleLookup { modules: &modules, is_complete, env };
+        let listens = listens.map(|value| listens::read(&value, &lookup)).unwrap_or_default();
+        let groups = groups.map(|value| listens::read_groups(&value, &listens));
         Self {
             location: location.clone(),
             bundle,
@@ -228,7 +243,9 @@ impl Project {
             connections: installs.connections.clone(),
             key,
             core,
-            listens: listens.map(|value| listens::read(&value, &lookup)).unwrap_or_default(),
+            listens,
+            listen_groups: groups.unwrap_or_default(),
+            env: env.clone(),
             modules,
             deliveries,
             poll_every,

@@ -17,7 +17,7 @@ use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use lf_api::push::{MAX_PUSH, Wake, read_events, read_wake};
+use lf_api::push::{MAX_PUSH, Wake, read_emit, read_wake};
 use lf_http::{Auth, AuthHeader, Endpoint};
 use lf_protocol::{TEAM_HEADER, display_duration};
 use serde_json::json;
@@ -233,7 +233,7 @@ async fn inspect(door: &str, head: &Parts, body: Incoming) -> CheckResult<Pushed
     let body = body.or_else(|error| fail("a body of at most 1 MiB", error))?;
     let pushed = match door {
         "emit" => {
-            read_events(&body).map(|events| Pushed { count: events.len(), routes: [].into() })
+            read_emit(&body).map(|emit| Pushed { count: emit.events.len(), routes: [].into() })
         }
         _ => read_wake(&body).map(|Wake { keys, arrivals, .. }| Pushed {
             count: keys.len() + arrivals.len(),

@@ -16,11 +16,18 @@ const PROCESS_VARIABLES: [&str; 6] =
     ["LF_LOG", "LF_LOG_FORMAT", "HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"];
 
 /// What configuration takes from the process, read in one place.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Environment {
     /// Empty when the working folder is gone, which only matters to relative paths.
     pub cwd: PathBuf,
     pub vars: BTreeMap<String, OsString>,
+}
+
+/// The variables hold secrets, so they are not shown.
+impl std::fmt::Debug for Environment {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Environment").field("cwd", &self.cwd).finish_non_exhaustive()
+    }
 }
 
 impl Environment {

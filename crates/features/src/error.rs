@@ -15,6 +15,9 @@ pub enum EventError {
     Issues(Vec<Malformed>),
     #[error("the listen `{0}` has `fire`, so lf delivers its receipts; remove `fire` to pull them")]
     Fires(String),
+    /// A name or an idempotency key is taken by something else.
+    #[error("{0}")]
+    Conflict(String),
     #[error("{0}")]
     NotAwaitable(String),
     #[error("no listen takes deliveries at this URL; see `lf status` for each webhook's")]

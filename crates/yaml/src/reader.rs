@@ -65,6 +65,12 @@ impl<'a> Document<'a> {
         document
     }
 
+    /// Reads `json` as if it were the contents of `file`, which is not opened.
+    pub fn of_json(file: &Path, json: &Json, report: &'a Report) -> Self {
+        let empty = Self::unparsed(file, String::new(), report);
+        Self { root: Node::of_json(json), is_parsed: true, ..empty }
+    }
+
     fn unparsed(file: &Path, text: String, report: &'a Report) -> Self {
         let root = Node::default();
         Self { file: file.to_owned(), report, text, root, is_parsed: false, variables: None }
@@ -85,7 +91,7 @@ impl<'a> Document<'a> {
         Table { value: self.root(), entries: &[], known: Vec::new() }
     }
 
-    fn root(&self) -> Value<'_> {
+    pub fn root(&self) -> Value<'_> {
         Value { document: self, node: &self.root, key: String::new(), line: self.root.line }
     }
 

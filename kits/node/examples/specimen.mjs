@@ -149,6 +149,7 @@ export default defineModule({
     ...(SPECIMEN_INBOUND !== undefined && { checkInbound }),
     ...Object.fromEntries(SPECIMEN_HANDLES?.split(",").map((name) => [name, byEdge[name]]) ?? []),
     push,
+    emitAs: ({ events, using }, ctx) => ctx.emit(events, using),
     arrive: ({ arrivals, using }, ctx) => ctx.arrive(arrivals, using),
     invalidate: ({ plugin, args }, ctx) => ctx.invalidatePlugin(plugin, args),
     host: (_, { inboundUrl = null, hostRelease = null }) => ({ inboundUrl, hostRelease }),

@@ -135,7 +135,7 @@ function context(request, install, team, extras) {
     kv,
     hasHost: doorsUrl(install) !== undefined,
     arrive: (arrivals, using) => arrive(install, arrivals, using),
-    emit: (events) => emit(install, events),
+    emit: (events, using) => emit(install, events, using),
     wake: (keys) => wake(install, keys),
     invalidatePlugin: (plugin, args) => invalidatePlugin(install, plugin, args),
     log,

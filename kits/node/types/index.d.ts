@@ -113,8 +113,9 @@ export interface Context {
    * Sends events, and returns the number of receipts: one for each listen that selects an event.
    * It works after the call has answered too. A batch that meets a 5xx or a broken connection is
    * sent again for up to 30 s, so an event without an `idempotencyKey` may be delivered twice.
+   * `using` names the connection that the events belong to.
    */
-  emit(events: readonly Event[]): Promise<number>;
+  emit(events: readonly Event[], using?: string): Promise<number>;
   /** Makes the host resolve the awaits on these keys, and returns how many. Commit first. */
   wake(keys: readonly string[]): Promise<number>;
   /** Makes a host that caches a plugin's answers forget them all, or only the one for `args`. */

@@ -317,6 +317,11 @@ def push(params: Json, ctx: Ctx) -> Json:
     return {"emitted": emitted, "woken": ctx.wake(params.get("keys", []))}
 
 
+@module.method("emitAs")
+def emit_as(params: Json, ctx: Ctx) -> int:
+    return ctx.emit(params["events"], params["using"])
+
+
 @module.method("arrive")
 def arrive(params: Json, ctx: Ctx) -> int:
     return ctx.arrive(params["arrivals"], params.get("using"))

@@ -66,14 +66,14 @@ class Ctx:
         """
         return push(self._install, "wake", "arrivals", arrivals, using)
 
-    def emit(self, events: Iterable[Mapping[str, object]]) -> int:
+    def emit(self, events: Iterable[Mapping[str, object]], using: str | None = None) -> int:
         """Sends events, and returns the number of receipts: one per event and selecting listen.
 
         It works after the call has answered too, from any thread. A batch that meets a 5xx or a
         broken connection is sent again for up to 30 s, so an event without an `idempotencyKey` may
-        be delivered twice.
+        be delivered twice. `using` names the connection that the events belong to.
         """
-        return push(self._install, "emit", "events", events)
+        return push(self._install, "emit", "events", events, using)
 
     def wake(self, keys: Iterable[str]) -> int:
         """Makes the host resolve the awaits on these keys, and returns how many. Commit first."""

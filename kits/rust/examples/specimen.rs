@@ -64,6 +64,7 @@ fn main() -> serde_json::Result<ExitCode> {
         .method("extras", extras)
         .method("push", push)
         .method("pushLater", push_later)
+        .method("emitAs", emit_as)
         .method("arrive", arrive)
         .method("invalidate", invalidate)
         .method("host", host)
@@ -151,9 +152,19 @@ async fn renew(_: Ctx, _: RefreshEventSubscription) -> Result<Option<RefreshedSu
 }
 
 #[derive(Deserialize)]
+struct EmitAs {
+    events: Vec<Value>,
+    using: String,
+}
+
+#[derive(Deserialize)]
 struct Arrive {
     arrivals: Vec<Json>,
     using: Option<String>,
+}
+
+async fn emit_as(ctx: Ctx, EmitAs { events, using }: EmitAs) -> Result<u64> {
+    ctx.emit_as(&events, &using).await
 }
 
 async fn arrive(ctx: Ctx, Arrive { arrivals, using }: Arrive) -> Result<u64> {

@@ -228,6 +228,11 @@ impl Ctx {
         self.0.shared.emit.send(events, None).await
     }
 
+    /// As [`emit`](Self::emit), for events that belong to the connection `using`.
+    pub async fn emit_as(&self, events: &[impl Serialize], using: &str) -> Result<u64> {
+        self.0.shared.emit.send(events, Some(using)).await
+    }
+
     /// Has the host resolve the awaits on these correlation keys again, and gives the number of
     /// keys queued. Commit the change before waking. Keys are resent as [`emit`](Self::emit)
     /// resends events.

@@ -2,12 +2,12 @@
 
 use axum::Json;
 use http::{HeaderName, header};
-use lf_api::awaits::{Await, AwaitQuery, AwaitRequest};
+use lf_api::awaits::{Await, AwaitPage, AwaitQuery, AwaitRequest, AwaitsQuery};
 use lf_api::control::{Cleared, Empty};
 use lf_api::receipts::ReceiptState::{Dead, Done, Pending};
 use lf_api::receipts::{
     ClaimRequest, Claimed, Claims, DiscardQuery, Moved, Receipt, ReceiptPage, ReceiptQuery,
-    Settled, SigningKey,
+    Renewal, Settled, SigningKey,
 };
 use lf_features::awaits::Awaits;
 use lf_features::events::Events;
@@ -27,6 +27,10 @@ pub async fn claim(
     body: Body<ClaimRequest>,
 ) -> Reply<Claimed> {
     Ok(Json(Claimed { receipts: receipts.claim(&name.0, body.0).await? }))
+}
+
+pub async fn renew(receipts: Part<Receipts>, name: Param, body: Body<Renewal>) -> Reply<Settled> {
+    Ok(Json(Settled { settled: receipts.renew(&name.0, body.0).await? }))
 }
 
 pub async fn ack(receipts: Part<Receipts>, name: Param, body: Body<Claims>) -> Reply<Settled> {
@@ -97,6 +101,10 @@ pub async fn create_await(
     JsonBody(request): Body<AwaitRequest>,
 ) -> Reply<Await> {
     Ok(Json(events.create_await(&modules.get(&request.module)?, request).await?))
+}
+
+pub async fn list_awaits(awaits: Part<Awaits>, query: Query<AwaitsQuery>) -> Reply<AwaitPage> {
+    Ok(Json(awaits.list(query.0).await?))
 }
 
 pub async fn get_await(awaits: Part<Awaits>, id: Param, query: Query<AwaitQuery>) -> Reply<Await> {

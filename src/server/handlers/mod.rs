@@ -6,5 +6,6 @@ pub mod dashboard;
 pub mod events;
 pub mod files;
 pub mod gateway;
+pub mod listens;
 pub mod records;
 pub mod webhooks;

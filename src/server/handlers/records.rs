@@ -29,7 +29,9 @@ pub async fn write(
     ModuleCaller(caller): ModuleCaller,
     JsonBody(write): JsonBody<Write>,
 ) -> Reply<Written> {
-    write.listen.as_deref().map(|listen| events.listens.check_writer(listen)).transpose()?;
+    if let Some(listen) = &write.listen {
+        events.listens.check_writer(listen).await?;
+    }
     Ok(Json(records.write(caller, write).await?))
 }
 

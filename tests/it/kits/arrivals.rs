@@ -115,6 +115,15 @@ pub fn arrivals_are_batched_and_retried_with_their_connection(kit: Kit) {
     assert!(door.seen().iter().all(|request| request.path == "/api/public/adapter/specimen/wake"));
 }
 
+pub fn events_are_sent_with_their_connection(kit: Kit) {
+    let door = Mock::new(|_| reply(202, &[], json!({"accepted": 1})));
+    let body = json!({"events": [{"payload": 1}], "using": "larch"});
+
+    assert_eq!(behind(&door, kit).client.ask("emitAs", body.clone()).result(), 1);
+
+    assert!(door.bodies() == json!([body]));
+}
+
 pub fn a_real_host_takes_arrivals(kit: Kit) {
     let project = kit.installed("");
     let host = project.up();

@@ -9,6 +9,7 @@ mod edge;
 pub(crate) mod kept;
 mod landing;
 mod listenable;
+mod listing;
 mod needs;
 mod record;
 
@@ -20,9 +21,9 @@ use edge::Resolution;
 pub(crate) use edge::wakes;
 pub(crate) use landing::landings;
 use landing::read_landing;
-use lf_api::awaits::{Await, AwaitRequest, AwaitState};
+use lf_api::awaits::{Await, AwaitPage, AwaitRequest, AwaitState, AwaitsQuery};
 use lf_api::catalog::TriggerKind;
-use lf_base::{Backoff, clock, readable};
+use lf_base::{Backoff, clock, json, readable};
 use lf_call::dispatch::unavailable;
 use lf_call::modules::Module;
 use lf_call::path::{Caller, MAX_OVERRUN};
@@ -32,7 +33,7 @@ use lf_protocol::{CallError, code};
 use needs::need_of;
 pub(crate) use needs::{check_again, ends_topic, needs, polled_feeds};
 pub(crate) use record::convert_deadline;
-use record::{Progress, StoredAwait, Subject};
+use record::{Idempotency, Progress, StoredAwait, Subject};
 
 use crate::connectors::{BAD_CONNECTION, Connectors};
 use crate::edges::Catalog;
@@ -47,6 +48,7 @@ const IDLE_INTERVAL: Duration = Duration::from_secs(365 * 86_400);
 const MIN_CHECK_TIMEOUT: Duration = Duration::from_secs(1);
 /// For each module.
 const MAX_CONCURRENT_CHECKS: usize = 32;
+const MAX_KEY_LENGTH: usize = 255;
 
 /// What a new await holds while it waits.
 pub(crate) enum Hold {
@@ -64,16 +66,27 @@ impl Awaits {
         Self { shared, connectors }
     }
 
-    /// Stores a new await, and also returns what it holds.
+    /// Stores a new await, unless its idempotency key has made one. Also returns what it holds.
     pub(crate) async fn create(
         &self,
         module: &Arc<Module>,
         mut request: AwaitRequest,
     ) -> Result<(Await, Option<Hold>)> {
+        let (id, idempotency) = identify(&mut request)?;
+        if let Some(given) = &idempotency
+            && let Some(item) = self.shared.queues.item(&id).await?
+        {
+            return repeat(module, item, given);
+        }
         let deadline = request.timeout.map(|timeout| clock::after(clock::now(), timeout));
         let subject = self.subject(module, &mut request).await?;
-        let mut body = StoredAwait { request, subject, deadline, first_check: Progress::default() };
-        let id = format!("awt_{}", stored::fresh_name());
+        let mut body = StoredAwait {
+            request,
+            subject,
+            deadline,
+            first_check: Progress::default(),
+            idempotency,
+        };
         let (progress, key) = self.check(&id, &body, &Progress::default(), Duration::ZERO).await;
         body.first_check = progress;
         let key = match &body.subject {
@@ -91,13 +104,21 @@ impl Awaits {
         };
         let commit = Commit { pushes: vec![item], ..Commit::default() };
         let limit = self.shared.listens.plan().deliveries.max_waiting;
-        self.shared.queues.commit(commit, limit, |_| ()).await?;
-        let manifest = module.manifest().filter(|_| body.first_check.is_pending());
-        let hold = manifest.and_then(|manifest| match body.feed(Transport::Poll) {
-            Some(feed) => Some(Hold::Poll(feed.clone())),
-            None => need_of(&body, module, &manifest).map(Hold::Webhook),
-        });
+        let added = self.shared.queues.commit(commit, limit, |_| ()).await?;
+        if let Some(given) = body.idempotency.as_ref().filter(|_| added == Some(vec![false])) {
+            return repeat(module, self.item(&id).await?, given);
+        }
+        let hold = hold_of(module, &body, &body.first_check);
         Ok((body.first_check.into_await(id), hold))
+    }
+
+    pub async fn list(&self, query: AwaitsQuery) -> Result<AwaitPage> {
+        listing::list(&self.shared.queues, query).await
+    }
+
+    /// What an await waits for, with the connection that it acts as.
+    pub async fn request(&self, id: &str) -> Result<AwaitRequest> {
+        listing::request_of(&self.item(id).await?)
     }
 
     /// Returns the await once it has ended, or after `wait`.
@@ -154,8 +175,10 @@ impl Awaits {
             .map_err(|error| EventError::NotAwaitable(error.to_string()))?;
         let wanted = Correlation::parse(&trigger, asked.matching.as_deref())?;
         let ListenTrigger { name, declared, connector, .. } = &trigger;
-        let has_listen = (self.shared.listens.all_on(module).iter())
-            .any(|listen| listen.trigger.as_ref().is_some_and(|trigger| trigger.name == *name));
+        self.shared.listens.created.load().await?;
+        let has_listen = self.shared.listens.any_on(module, |listen| {
+            listen.trigger.as_ref().is_some_and(|trigger| trigger.name == *name)
+        });
         if declared.kind != TriggerKind::External && !has_listen {
             return Err(EventError::NotAwaitable(format!(
                 "the trigger `{name}` has events only while a listen names it; add one to lf.yaml"
@@ -279,6 +302,49 @@ impl Handler for Awaits {
             }
         };
         Ok(Outcome { fate, note: Some(stored::write(&progress)?) })
+    }
+}
+
+/// Takes the idempotency key out of a request, and gives the await's id. A key holds for one module
+/// and `using`, so that customers' keys cannot meet.
+fn identify(request: &mut AwaitRequest) -> Result<(String, Option<Idempotency>)> {
+    let Some(key) = request.idempotency_key.take() else {
+        return Ok((format!("awt_{}", stored::fresh_name()), None));
+    };
+    if !(1..=MAX_KEY_LENGTH).contains(&key.len()) {
+        let why = format!("`idempotencyKey` must have 1 to {MAX_KEY_LENGTH} bytes");
+        return Err(EventError::BadRequest(why));
+    }
+    let name =
+        stored::name_for([&*request.module, request.using.as_deref().unwrap_or_default(), &key]);
+    // A client may space or order the same JSON in another way when it tries again.
+    let asked = json::raw(request);
+    let asked = serde_json::from_str(asked.get()).map_or(asked, |mut value: serde_json::Value| {
+        value.sort_all_objects();
+        json::raw(&value)
+    });
+    Ok((format!("awt_{name}"), Some(Idempotency { key, digest: stored::name_for([asked.get()]) })))
+}
+
+/// The answer to a request whose key has made the await `item`.
+fn repeat(module: &Module, item: Item, given: &Idempotency) -> Result<(Await, Option<Hold>)> {
+    let body: StoredAwait = stored::read(&item.id, &item.body)?;
+    if body.idempotency.as_ref() != Some(given) {
+        return Err(EventError::Conflict(format!(
+            "this `idempotencyKey` has made the await {} from a different request; use a new key",
+            item.id
+        )));
+    }
+    let progress = Progress::of(&item);
+    let hold = hold_of(module, &body, &progress);
+    Ok((progress.into_await(item.id), hold))
+}
+
+fn hold_of(module: &Module, body: &StoredAwait, progress: &Progress) -> Option<Hold> {
+    let manifest = module.manifest().filter(|_| progress.is_pending())?;
+    match body.feed(Transport::Poll) {
+        Some(feed) => Some(Hold::Poll(feed.clone())),
+        None => need_of(body, module, &manifest).map(Hold::Webhook),
     }
 }
 

@@ -22,6 +22,16 @@ pub struct StoredAwait {
     /// The result of the first check. The results of later checks are in the item's note.
     #[serde(rename = "standing")]
     pub first_check: Progress,
+    /// It is kept out of `request`, where a host that does not know the key would refuse it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub idempotency: Option<Idempotency>,
+}
+
+/// An idempotency key, and a digest of the request that came with it.
+#[derive(Clone, PartialEq, Deserialize, Serialize)]
+pub struct Idempotency {
+    pub key: String,
+    pub digest: String,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -105,7 +115,8 @@ impl Progress {
     }
 
     pub fn into_await(self, id: String) -> Await {
-        Await { id, status: self.status, landing: self.landing, error: self.error }
+        let Self { status, landing, error, .. } = self;
+        Await { id, status, landing, error, request: None, created_at: None }
     }
 }
 

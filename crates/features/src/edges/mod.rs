@@ -6,7 +6,7 @@
 mod catalog;
 mod landing;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,7 +27,7 @@ use serde_json::value::RawValue;
 use tokio::time::timeout;
 
 use crate::error::{EventError, Result};
-use crate::listens::{Feed, Transport, check_listen};
+use crate::listens::{Connections, Feed, Transport};
 use crate::queues::stored;
 use crate::shared::{Shared, params};
 
@@ -38,7 +38,7 @@ pub struct Edges {
     shared: Shared,
     credentials: Arc<Credentials>,
     /// The key of the record that each feed's scope names, by module and then by feed.
-    scope_keys: Mutex<HashMap<String, HashMap<String, Option<String>>>>,
+    scope_keys: Mutex<HashMap<String, BTreeMap<Feed, Option<String>>>>,
 }
 
 impl Edges {
@@ -46,19 +46,17 @@ impl Edges {
         Self { shared, credentials, scope_keys: Mutex::default() }
     }
 
-    /// Finds the feed of each of the module's listens on an edge. Returns false if a call failed.
-    pub async fn resolve_all(&self, module: &Arc<Module>, manifest: &Manifest) -> bool {
-        let mut succeeded = true;
-        for listen in self.shared.listens.all_on(module) {
-            let Some(edge) = &listen.edge else { continue };
-            // Its problem is reported already, and no retry would mend it.
-            if !check_listen(&listen, manifest).is_empty() {
-                continue;
-            }
-            let outcome = self.resolve(module, manifest, &listen, edge).await;
-            succeeded &= !outcome.as_ref().is_err_and(|error| error.is::<EventError>());
-            self.shared.listens.feeds.report(&listen, outcome);
-        }
+    /// Finds the feed of a listen on an edge. Returns false if a call failed.
+    pub async fn find_feed(
+        &self,
+        module: &Arc<Module>,
+        manifest: &Manifest,
+        listen: &Arc<Listen>,
+    ) -> bool {
+        let Some(edge) = &listen.edge else { return true };
+        let outcome = self.resolve(module, manifest, listen, edge).await;
+        let succeeded = !outcome.as_ref().is_err_and(|error| error.is::<EventError>());
+        self.shared.listens.feeds.report(listen, outcome);
         succeeded
     }
 
@@ -138,8 +136,8 @@ impl Edges {
         Ok(chosen)
     }
 
-    /// The connection that some arrivals belong to. Those that came with none are refused if the
-    /// module has several, since they could reach another customer.
+    /// The connection that some arrivals or pushed events belong to. Those that came with none are
+    /// refused if the module has several, since they could reach another customer.
     pub async fn owner(
         &self,
         module: &Arc<Module>,
@@ -164,8 +162,8 @@ impl Edges {
             return Ok(found);
         }
         Err(EventError::BadRequest(format!(
-            "module `{name}` has several connections, and these arrivals do not say whose they \
-             are; send `using` beside `arrivals` at the wake door, and give a provider the \
+            "module `{name}` has several connections, and what it sent does not say whose it is; \
+             send `using` beside `arrivals` or `events` at the door, and give a provider the \
              webhook URL of a listen that has `using`"
         )))
     }
@@ -180,8 +178,8 @@ impl Edges {
         let Some(scope) = feed.scope.as_ref().filter(|_| manifest.offers("awaitKeys")) else {
             return Ok(None);
         };
-        let (module, name) = (caller.module.name(), feed.name());
-        if let Some(key) = self.scope_keys.lock().get(module).and_then(|keys| keys.get(&name)) {
+        let module = caller.module.name();
+        if let Some(key) = self.scope_keys.lock().get(module).and_then(|keys| keys.get(feed)) {
             return Ok(key.clone());
         }
         let key = match await_key(caller, &feed.edge, scope, None, None).await {
@@ -191,14 +189,20 @@ impl Edges {
         };
         // A record that is gone may yet be made.
         if key.is_some() {
-            self.scope_keys.lock().entry(module.into()).or_default().insert(name, key.clone());
+            self.scope_keys
+                .lock()
+                .entry(module.into())
+                .or_default()
+                .insert(feed.clone(), key.clone());
         }
         Ok(key)
     }
 
     /// Forgets what the module has said, as its restart or a change of connection calls for.
-    pub fn forget(&self, module: &str) {
-        self.scope_keys.lock().remove(module);
+    pub fn forget(&self, module: &str, connections: &Connections) {
+        if let Some(keys) = self.scope_keys.lock().get_mut(module) {
+            keys.retain(|feed, _| !connections.contains(feed.using.as_deref()));
+        }
     }
 
     /// The connection that a call with this `using` would act as, if there is one.

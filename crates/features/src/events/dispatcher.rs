@@ -14,6 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::clock_changes;
 use crate::awaits::Awaits;
 use crate::awaits::kept::Expirer;
+use crate::listens::{Connections, LOG_QUEUE, Listens};
 use crate::queues::{Handler, QueueName, Queues, Worker};
 use crate::receipts::Deliverer;
 use crate::schedules::{EdgePolls, Schedules};
@@ -36,14 +37,15 @@ pub struct Handlers {
 
 pub struct Dispatcher {
     queues: Arc<Queues>,
+    listens: Arc<Listens>,
     handlers: Handlers,
     /// A stop does not abort the workers, so that what they are claiming is still handled.
     workers: Mutex<HashMap<QueueName, AbortOnDropHandle<()>>>,
 }
 
 impl Dispatcher {
-    pub fn new(queues: Arc<Queues>, handlers: Handlers) -> Self {
-        Self { queues, handlers, workers: Mutex::default() }
+    pub fn new(queues: Arc<Queues>, listens: Arc<Listens>, handlers: Handlers) -> Self {
+        Self { queues, listens, handlers, workers: Mutex::default() }
     }
 
     /// Runs until it is dropped.
@@ -86,10 +88,13 @@ impl Dispatcher {
     /// Notifies every queue that has pending items in the store.
     async fn resume(&self) {
         let sizes = loop {
-            match self.queues.store.count().await {
-                Ok(sizes) => break sizes,
-                Err(_) => sleep(COUNT_RETRY_INTERVAL).await,
+            // A queue gets a worker only if its listen is known.
+            if self.listens.created.catch_up().await.is_ok()
+                && let Ok(sizes) = self.queues.store.count().await
+            {
+                break sizes;
             }
+            sleep(COUNT_RETRY_INTERVAL).await;
         };
         let pending = sizes.iter().filter(|size| size.pending > 0);
         for queue in pending.filter_map(|size| QueueName::parse(&size.queue)) {
@@ -105,7 +110,7 @@ impl Dispatcher {
             change = clock_changes::next();
             self.queues.notifier.notify_all();
             self.handlers.schedules.wake_all().await;
-            if let Err(error) = self.handlers.edge_polls.wake(None).await {
+            if let Err(error) = self.handlers.edge_polls.wake(None, &Connections::All).await {
                 tracing::warn!("a poll may run late after the clock's change: {error}");
             }
         }
@@ -124,7 +129,9 @@ impl Dispatcher {
                     continue;
                 }
             };
-            if changes.missed {
+            let has_new_listens = changes.queues.iter().any(|queue| queue == LOG_QUEUE);
+            if changes.missed || (has_new_listens && self.listens.created.catch_up().await.is_err())
+            {
                 self.resume().await;
                 self.queues.notifier.notify_all();
             }

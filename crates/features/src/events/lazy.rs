@@ -47,7 +47,8 @@ impl LazyModule {
         if self.read_with.as_ref() == Some(&current) {
             return Ok(());
         }
-        let has_listens = is_subscribed || !self.shared.listens.all_on(module).is_empty();
+        self.shared.listens.created.load().await?;
+        let has_listens = is_subscribed || self.shared.listens.any_on(module, |_| true);
         let record = json::raw(&current);
         let is_taskless =
             self.kv.get(&self.key).await?.is_some_and(|old| old.get() == record.get());

@@ -2,13 +2,17 @@
 
 mod clock_changes;
 mod dispatcher;
+mod editor;
 mod lazy;
+mod pass;
 mod reconciler;
+mod retries;
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use dispatcher::{Dispatcher, Handlers};
+pub use editor::ListenEditor;
 use futures_util::future::join_all;
 use lf_api::awaits::{Await, AwaitRequest};
 use lf_api::status::ScheduleStatus;
@@ -19,6 +23,7 @@ use lf_call::path::{CallPath, PublicUrl};
 use lf_config::Project;
 use lf_protocol::slots::queue::{Commit, MAX_SWEPT};
 use lf_protocol::slots::{Store, Waker};
+use pass::Parts;
 use reconciler::Reconciler;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
@@ -29,7 +34,7 @@ use crate::connectors::Connectors;
 use crate::edges::Edges;
 pub use crate::error::EventError;
 use crate::inbox::{EchoFilter, EventTypes, Inbox};
-use crate::listens::{Listens, Plan};
+use crate::listens::{Connections, Listens, Plan};
 pub use crate::queues::stored::VERSION as STORED_VERSION;
 use crate::queues::{CLOCK_MARKER_PREFIX, Checkpoint, Queues, marker, retention, stored};
 use crate::receipts::{Deliverer, Pauses, Receipts, SigningKeys};
@@ -44,7 +49,7 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 /// Sweeps are this far apart, or less if `retain` is, so that steady traffic is swept in batches.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 /// A store that hangs must not hold up a start or a reload.
-const PAUSES_TIMEOUT: Duration = Duration::from_secs(5);
+const STORE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The parts of the host that events are built from.
 pub struct Dependencies<'a> {
@@ -60,6 +65,7 @@ pub struct Dependencies<'a> {
 
 pub struct Events {
     pub listens: Arc<Listens>,
+    pub editor: ListenEditor,
     pub inbox: Arc<Inbox>,
     pub receipts: Arc<Receipts>,
     pub signing_keys: Arc<SigningKeys>,
@@ -91,7 +97,8 @@ impl Events {
             supervisor,
             wake,
         } = dependencies;
-        let listens = Arc::new(Listens::new(project, supervisor.clone(), connectors.clone()));
+        let listens =
+            Arc::new(Listens::new(project, store, supervisor.clone(), connectors.clone()));
         let waking = wake.map(|slot| WakingStore::new(store.clone(), listens.clone(), slot));
         let queued: Arc<dyn Store> = waking.clone().map_or(store.clone(), |waking| waking);
         let queues = Arc::new(Queues::new(&queued));
@@ -126,17 +133,25 @@ impl Events {
             subscriptions.clone(),
             credentials.clone(),
         ));
-        let reconciler = Reconciler::new(
-            shared.clone(),
+        let reconciler = Arc::new(Reconciler::new(Parts {
+            shared: shared.clone(),
             event_types,
-            edges.clone(),
-            schedules.clone(),
-            edge_polls.clone(),
-            subscriptions.clone(),
-            reader.clone(),
-        );
+            edges: edges.clone(),
+            schedules: schedules.clone(),
+            edge_polls: edge_polls.clone(),
+            subscriptions: subscriptions.clone(),
+            reader: reader.clone(),
+        }));
+        let receipts = Arc::new(Receipts::new(
+            queues.clone(),
+            listens.clone(),
+            echoes,
+            signing_keys.clone(),
+            pauses.clone(),
+        ));
         let dispatcher = Dispatcher::new(
             queues.clone(),
+            listens.clone(),
             Handlers {
                 deliverer,
                 schedules: schedules.clone(),
@@ -147,13 +162,8 @@ impl Events {
             },
         );
         Arc::new(Self {
-            receipts: Arc::new(Receipts::new(
-                queues.clone(),
-                listens.clone(),
-                echoes,
-                signing_keys.clone(),
-                pauses.clone(),
-            )),
+            editor: ListenEditor { reconciler: reconciler.clone(), receipts: receipts.clone() },
+            receipts,
             webhook_history: Arc::new(WebhookHistory::new(shared.clone(), credentials.clone())),
             webhooks: Arc::new(Webhooks::new(
                 shared,
@@ -163,7 +173,7 @@ impl Events {
                 credentials.clone(),
             )),
             dispatcher: Arc::new(dispatcher),
-            reconciler: Arc::new(reconciler),
+            reconciler,
             listens,
             inbox,
             signing_keys,
@@ -192,6 +202,8 @@ impl Events {
 
     /// Begins to subscribe, poll, deliver and sweep.
     pub async fn start(&self) {
+        // If the store fails now, the listens are read when they are first needed.
+        let _ = timeout(STORE_TIMEOUT, self.listens.created.load()).await;
         self.load_pauses().await;
         self.background.get_or_init(|| {
             let dispatching = tokio::spawn(self.dispatcher.clone().run());
@@ -228,8 +240,9 @@ impl Events {
     }
 
     async fn load_pauses(&self) {
-        if self.listens.plan().listens.values().any(|listen| listen.fire.is_some()) {
-            let _ = timeout(PAUSES_TIMEOUT, self.pauses.load()).await;
+        let fires = self.listens.plan().listens.values().any(|listen| listen.fire.is_some());
+        if fires || self.listens.created_count() > 0 {
+            let _ = timeout(STORE_TIMEOUT, self.pauses.load()).await;
         }
     }
 
@@ -244,13 +257,17 @@ impl Events {
         request: AwaitRequest,
     ) -> Result<Await, EventError> {
         let (created, hold) = self.awaits.create(module, request).await?;
-        let is_lacking = match hold {
-            Some(Hold::Webhook(need)) => self.subscriptions.lacks(module, need).await,
-            Some(Hold::Poll(feed)) => self.edge_polls.lacks(module, &feed).await,
-            None => false,
+        let (using, is_lacking) = match hold {
+            Some(Hold::Webhook(need)) => {
+                (need.using.clone(), self.subscriptions.lacks(module, need).await)
+            }
+            Some(Hold::Poll(feed)) => {
+                (feed.using.clone(), self.edge_polls.lacks(module, &feed).await)
+            }
+            None => (None, false),
         };
         if is_lacking {
-            self.reconciler.review(module.name()).await;
+            self.reconciler.review(module.name(), Connections::of(using)).await;
         }
         Ok(created)
     }
@@ -260,12 +277,30 @@ impl Events {
         self.reconciler.connection_changed(module, connection);
     }
 
-    /// Withdraws what nothing needs any more, and fails if `connection` is still subscribed.
+    /// Withdraws what nothing needs any more. Fails if `connection` has created listens, which a
+    /// later connection of its name would inherit, or if it is still subscribed.
     pub(crate) async fn release(&self, module: &str, connection: &str) -> anyhow::Result<()> {
-        if self.subscriptions.has_any(module).await {
-            self.reconciler.review(module).await;
+        self.listens.created.catch_up().await?;
+        let created = self.listens.changes_of(module, connection).listens;
+        if let Some(first) = created.first() {
+            anyhow::bail!(
+                "`{connection}` has listens, such as `{first}`; delete them first. `lf listens list \
+                 --using {connection}` lists them"
+            );
         }
-        self.subscriptions.check_unused(module, connection).await
+        let own = self
+            .reconciler
+            .parts
+            .shared
+            .supervisor
+            .module(module)
+            .map_or(Connections::All, |module| {
+                self.listens.with_declared(&module, Connections::of([connection]))
+            });
+        if self.subscriptions.has_any(module, &own).await {
+            self.reconciler.review(module, own.clone()).await;
+        }
+        self.subscriptions.check_unused(module, connection, &own).await
     }
 
     /// Withdraws the subscriptions of a module that is leaving the project, while it still answers.

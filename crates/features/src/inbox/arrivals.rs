@@ -24,7 +24,7 @@ use super::unheard::Unheard;
 use crate::awaits::kept;
 use crate::edges::{Edges, Landing};
 use crate::error::{EventError, Result};
-use crate::listens::Feed;
+use crate::listens::{Connections, Feed};
 use crate::queues::{QueueName, marker, stored};
 use crate::shared::Shared;
 
@@ -102,6 +102,7 @@ impl Router {
             return Ok(());
         }
         let manifest = manifest_of(module).await?;
+        self.shared.listens.created.load().await?;
         let using = match origin {
             Origin::Unasked(named) => self.edges.owner(module, &manifest, named).await?,
             Origin::Feed(feed) | Origin::FirstPoll(feed) => feed.using.clone(),
@@ -136,7 +137,9 @@ impl Router {
         }
         commit.wakes.extend(woken.into_iter().map(|key| kept::wake(module, key)));
         for (listen, selected) in selections {
-            commit.pushes.extend(self.receipts(&listen, arrivals, selected, &ids).await?);
+            commit
+                .pushes
+                .extend(self.receipts(&listen, using.as_deref(), list, selected, &ids).await?);
         }
         Ok(())
     }
@@ -150,9 +153,10 @@ impl Router {
         indices: &[usize],
     ) -> Result<Vec<(Arc<Listen>, Vec<Selected>)>> {
         let Arrivals { module, list, origin } = *arrivals;
-        let mut listens = self.shared.listens.all_on(module);
+        let mut listens =
+            self.shared.listens.on(module, &Connections::of(caller.options.using.as_deref()));
         listens.retain(|listen| listen.edge.is_some());
-        self.unheard.report(module.name(), arrivals.feed(), &listens, list);
+        self.unheard.report(module, arrivals.feed(), &self.shared.listens, list);
         let default = match listens.iter().any(|listen| listen.using.is_none()) {
             true => self.edges.default_connection(module, manifest).await?,
             false => None,
@@ -242,11 +246,12 @@ impl Router {
     async fn receipts(
         &self,
         listen: &Listen,
-        arrivals: &Arrivals<'_>,
+        using: Option<&str>,
+        list: &[Arrival<'_>],
         selected: Vec<Selected>,
         marker_ids: &[String],
     ) -> Result<Vec<Push>> {
-        let queue = QueueName::Receipts(listen.name.clone()).to_string();
+        let queue = QueueName::receipts_of(listen).to_string();
         let (mut receipts, mut keys) = (Vec::new(), Vec::new());
         for Selected { index, is_withheld, unknown, key } in selected {
             let name = stored::name_for([&listen.name, &marker_ids[index]]);
@@ -256,13 +261,12 @@ impl Router {
                 receipts.push(marker(id));
                 continue;
             }
-            let Arrival { raw, record_type, .. } = &arrivals.list[index];
+            let Arrival { raw, record_type, .. } = &list[index];
             let body = stored::write_by_edge(&StoredReceipt {
-                module: listen.module.clone(),
                 record_type: record_type.clone(),
                 arrival: Some(raw),
                 unknown,
-                ..StoredReceipt::default()
+                ..StoredReceipt::new(listen, using)
             })?;
             receipts.push(Push { id, queue: queue.clone(), body, key, state: ItemState::Pending });
         }
@@ -271,11 +275,11 @@ impl Router {
 }
 
 /// A module may push before it has answered `manifest`, which says whether it has connections.
-async fn manifest_of(module: &Module) -> Result<Arc<Manifest>> {
+pub(super) async fn manifest_of(module: &Module) -> Result<Arc<Manifest>> {
     if module.manifest().is_none() {
         let _ = timeout(PUSHER_TIMEOUT, module.ready()).await;
     }
-    let why = "the module has not answered `manifest` yet; send the arrivals again";
+    let why = "the module has not answered `manifest` yet; send this again";
     module.manifest().ok_or_else(|| EventError::Module(unavailable(why)))
 }
 

@@ -126,7 +126,7 @@ impl EchoFilter {
         let _ = timeout(WRITE_TIMEOUT, self.writes.reported(&listen.name)).await;
         let echoes = self.are_echoes(&listen, ids).await;
         for (echo, _) in suspects.iter().zip(echoes).filter(|(_, is_echo)| *is_echo) {
-            let queue = QueueName::Receipts(listen.name.clone()).to_string();
+            let queue = QueueName::receipts_of(&listen).to_string();
             let note = "not delivered: it is the echo of this listen's own write";
             let _ = self.shared.queues.finish(queue, &echo.id, note.into()).await;
         }

@@ -11,12 +11,12 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
-use arrivals::Router;
 pub(crate) use arrivals::{Arrivals, Origin};
+use arrivals::{Router, manifest_of};
 pub(crate) use echo::EchoFilter;
 pub(crate) use event_types::EventTypes;
 use event_types::{PUSHER_TIMEOUT, record_type};
-use lf_api::push::{Event, Wake, read_wake};
+use lf_api::push::{Emit, Event, Wake, read_emit, read_wake};
 use lf_call::modules::Module;
 use lf_config::Listen;
 use lf_protocol::Manifest;
@@ -33,7 +33,7 @@ use serde_json::value::RawValue;
 use crate::awaits;
 use crate::edges::Edges;
 use crate::error::{EventError, Result};
-use crate::listens::{Batch, Channel, check_payload, selects};
+use crate::listens::{Batch, Channel, Connections, check_payload, selects};
 use crate::queues::{QueueName, stored};
 use crate::shared::Shared;
 
@@ -66,27 +66,48 @@ impl Inbox {
 
     /// The `emit` door. Commits all of the events in `body` or none, and counts the new receipts.
     pub async fn emit(&self, module: &Arc<Module>, body: &[u8]) -> Result<usize> {
-        let events = lf_api::push::read_events(body).map_err(EventError::Issues)?;
+        let Emit { events, using } = read_emit(body).map_err(EventError::Issues)?;
+        self.shared.listens.created.load().await?;
         // A module may push before it has answered `manifest`, and may be unable to answer until
         // the push returns. Its listens cannot be checked then, so all of them get the events.
         if module.manifest().is_none() {
             let _ = tokio::time::timeout(PUSHER_TIMEOUT, module.ready()).await;
         }
-        let listens = match module.manifest() {
-            Some(manifest) => self.shared.listens.active_on(module, &manifest),
-            None => self.shared.listens.all_on(module),
-        };
-        let batch = Batch {
-            module,
-            listens: &listens,
-            using: None,
-            events: &events,
-            channel: Channel::Push,
-        };
+        let channel = Channel::Push;
+        let batch =
+            Batch { module, listens: &[], using: None, connection: None, events: &events, channel };
+        let owner = self.owner_of_push(&batch, using.as_deref()).await?;
+        let (all, manifest) = (&self.shared.listens, module.manifest());
+        let mut listens = all.on(module, &Connections::of(owner.as_deref()));
+        listens.retain(|listen| {
+            (using.is_none() || listen.using.is_none() || listen.using == owner)
+                && manifest.as_ref().is_none_or(|manifest| all.is_active(listen, manifest))
+        });
+        let (using, connection) = (using.and(owner.as_deref()), owner.as_deref());
+        let batch = Batch { listens: &listens, using, connection, ..batch };
         let commit = self.prepare(&batch).await?;
         let states = Vec::from_iter(commit.pushes.iter().map(|push| push.state));
         let added = self.commit(commit).await?.into_iter().flatten();
         Ok(added.zip(states).filter(|&pushed| pushed == (true, ItemState::Pending)).count())
+    }
+
+    /// The connection of pushed events. A module need not name it, unless a created listen would
+    /// take the events: one customer must not get another's.
+    async fn owner_of_push(
+        &self,
+        batch: &Batch<'_>,
+        named: Option<&str>,
+    ) -> Result<Option<String>> {
+        let manifest = batch.module.manifest().unwrap_or_default();
+        let takes_any = |listen: &Arc<Listen>| {
+            (listen.is_created && listen.using.is_some() && listen.comes_by(batch.kind()))
+                && !selected_by(listen, &manifest, batch).is_empty()
+        };
+        if named.is_none() && !self.shared.listens.any_on(batch.module, takes_any) {
+            return Ok(None);
+        }
+        let manifest = manifest_of(batch.module).await?;
+        Box::pin(self.arrivals.edges.owner(batch.module, &manifest, named)).await
     }
 
     /// The `wake` door. Commits the arrivals in `body`, makes due the awaits that wait on its keys,
@@ -160,7 +181,7 @@ impl Inbox {
     ) -> Result<Vec<Push>> {
         let Batch { module, events, .. } = *batch;
         let manifest = module.manifest().unwrap_or_default();
-        let queue = QueueName::Receipts(listen.name.clone()).to_string();
+        let queue = QueueName::receipts_of(listen).to_string();
         let default_type = manifest.webhook_event_type_id.as_ref();
         let mut keys = Vec::new();
         let receipt = |(index, key): (usize, _)| {
@@ -170,10 +191,13 @@ impl Inbox {
             let name = name.unwrap_or_else(stored::fresh_name);
             let state = if problem.is_some() { ItemState::Dead } else { ItemState::Pending };
             let record_type = record_type(event, types).or(default_type).cloned();
-            let module = listen.module.clone();
             let event = Some(event.raw);
-            let receipt =
-                StoredReceipt { module, record_type, problem, event, ..Default::default() };
+            let receipt = StoredReceipt {
+                record_type,
+                problem,
+                event,
+                ..StoredReceipt::new(listen, batch.connection)
+            };
             let body = stored::write(&receipt)?;
             Ok(Push { id: format!("evt_{name}"), queue: queue.clone(), body, key, state })
         };

@@ -3,6 +3,7 @@
 use lf_api::push::{check_event, describe_fault};
 use lf_api::receipts::{Receipt, ReceiptState};
 use lf_base::json;
+use lf_config::Listen;
 use lf_protocol::slots::queue::{Item, ItemState, Push};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
@@ -23,6 +24,11 @@ const RECEIPT_OVERHEAD: usize = 512;
 #[derive(Default, Deserialize, Serialize)]
 pub struct StoredReceipt<'a> {
     pub module: String,
+    /// Given only if the queue is a group's, and so does not name the listen.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub listen: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub connection: Option<String>,
     #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
     pub record_type: Option<String>,
     /// What is wrong with the event, such as how it differs from its trigger. Such
@@ -45,6 +51,16 @@ fn present<'de, D: Deserializer<'de>>(value: D) -> Result<Option<&'de RawValue>,
 }
 
 impl<'a> StoredReceipt<'a> {
+    /// A receipt that holds nothing yet.
+    pub fn new(listen: &Listen, connection: Option<&str>) -> Self {
+        Self {
+            module: listen.module.clone(),
+            listen: listen.group.as_ref().map(|_| listen.name.clone()),
+            connection: connection.map(Into::into),
+            ..Self::default()
+        }
+    }
+
     fn of(item: &'a Item) -> Result<Self> {
         match stored::read(&item.id, &item.body)? {
             Self { event: None, arrival: None, .. } => {
@@ -125,10 +141,12 @@ pub fn read_receipt(item: &Item) -> Result<Receipt> {
 }
 
 fn receipt(item: &Item, body: StoredReceipt<'_>) -> Receipt {
+    let of_queue = || item.queue.strip_prefix(RECEIPTS_PREFIX).unwrap_or_default().to_owned();
     Receipt {
         id: item.id.clone(),
-        listen: item.queue.strip_prefix(RECEIPTS_PREFIX).unwrap_or_default().to_owned(),
+        listen: body.listen.unwrap_or_else(of_queue),
         module: body.module,
+        connection: body.connection,
         record_type: body.record_type,
         received_at: item.pushed_at,
         attempts: item.attempts,

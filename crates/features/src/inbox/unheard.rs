@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use lf_api::arrivals::Arrival;
 use lf_base::json;
+use lf_call::modules::Module;
 use lf_config::Listen;
 use parking_lot::Mutex;
 
-use crate::listens::Feed;
+use crate::listens::{Feed, Listens};
 
 /// A module may make up the names of its edges without end.
 const MAX_REPORTS: usize = 1000;
@@ -20,9 +21,9 @@ impl Unheard {
     /// `feed` is the poll or the subscription that the arrivals came by, if any.
     pub fn report(
         &self,
-        module: &str,
+        module: &Module,
         feed: Option<&Feed>,
-        listens: &[Arc<Listen>],
+        listens: &Listens,
         arrivals: &[Arrival<'_>],
     ) {
         for edge in HashSet::<_>::from_iter(arrivals.iter().map(|arrival| &arrival.edge)) {
@@ -36,13 +37,13 @@ impl Unheard {
                      no receipts",
                     feed.edge
                 ),
-                None if !listens.iter().any(is_named) => format!(
+                None if !listens.any_on(module, is_named) => format!(
                     "no listen names the edge {shown}, so its arrivals make no receipts; to receive \
                      them, add a listen with `edge`"
                 ),
                 _ => continue,
             };
-            let mut reported = self.0.lock();
+            let (mut reported, module) = (self.0.lock(), module.name());
             if reported.len() < MAX_REPORTS && reported.insert((module.into(), line.clone())) {
                 tracing::info!(module, "{line}");
             }

@@ -51,8 +51,12 @@ impl Feed {
 
     /// Whether this would be the listen's feed, for some choice of a missing `using`.
     pub fn may_serve(&self, listen: &Listen) -> bool {
+        let is_same = |own: &ListenEdge| {
+            (own.name == self.edge && own.scope == self.scope)
+                && own.filter.clone().unwrap_or_default() == self.filter().unwrap_or_default()
+        };
         (listen.using.is_none() || listen.using == self.using)
-            && listen.edge.as_ref().is_some_and(|own| Self::of(own, None).digest() == self.digest())
+            && listen.edge.as_ref().is_some_and(is_same)
     }
 
     fn filter(&self) -> Option<Value> {
@@ -95,6 +99,10 @@ impl Feeds {
 
     pub fn get(&self, listen: &Listen) -> Option<(Feed, Transport)> {
         self.0.lock().get(&listen.name).filter(|last| *last.listen == *listen)?.found.clone()
+    }
+
+    pub fn forget(&self, listen: &str) {
+        self.0.lock().remove(listen);
     }
 
     pub fn error(&self, listen: &Listen) -> Option<String> {

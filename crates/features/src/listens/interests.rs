@@ -6,6 +6,7 @@ use std::collections::{BTreeSet, HashMap};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use super::changes::Connections;
 use super::feed::Feed;
 
 /// What one or more awaits need a webhook for.
@@ -37,8 +38,12 @@ impl Interests {
         self.needs.lock().get(module).cloned().unwrap_or_default()
     }
 
-    pub fn set_needs(&self, module: &str, needs: BTreeSet<Need>) {
-        self.needs.lock().insert(module.into(), needs);
+    /// Replaces the needs of these connections.
+    pub fn set_needs(&self, module: &str, connections: &Connections, needs: BTreeSet<Need>) {
+        let mut all = self.needs.lock();
+        let own = all.entry(module.into()).or_default();
+        own.retain(|need| !connections.contains(need.using.as_deref()));
+        own.extend(needs);
     }
 
     /// Says whether the need is new.

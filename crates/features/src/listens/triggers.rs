@@ -9,6 +9,7 @@ use lf_call::dispatch::refusal;
 use lf_call::modules::Module;
 use lf_config::schema::{Issue, Strictness};
 use lf_config::{Listen, ListenTrigger, Overlay};
+use lf_protocol::CallError;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -50,16 +51,7 @@ impl Activations {
         using: Option<&str>,
     ) -> Result<Option<Connected>> {
         let Some(trigger) = &listen.trigger else { return Ok(None) };
-        let ListenTrigger { connector, declared, .. } = trigger;
-        let connecting = self.connectors.connect(module, connector, using, &declared.scopes);
-        let outcome = connecting.await.and_then(|connected| {
-            let mut config = listen.config.clone();
-            config.retain(|key, _| declared.input.contains_key(key));
-            let scope = connector.scope(connected.overlay.as_deref());
-            let checked = scope.input("config", &declared.input, &json::raw(&config));
-            checked.map_err(|issues| refusal(BAD_CONNECTION, Issue::list(&issues)))?;
-            Ok(connected)
-        });
+        let outcome = self.connect(module, listen, trigger, using).await;
         let (overlay, refusal) = match &outcome {
             Ok(connected) => (connected.overlay.clone(), None),
             Err(error) if error.code == BAD_CONNECTION => {
@@ -74,6 +66,27 @@ impl Activations {
             tracing::error!("listen `{}` is not active: {reason}", listen.name);
         }
         outcome.map(Some).map_err(EventError::Module)
+    }
+
+    /// The check that [`activate`](Self::activate) makes, of which nothing is remembered.
+    pub async fn connect(
+        &self,
+        module: &Module,
+        listen: &Listen,
+        ListenTrigger { connector, declared, .. }: &ListenTrigger,
+        using: Option<&str>,
+    ) -> Result<Connected, CallError> {
+        let connected = self.connectors.connect(module, connector, using, &declared.scopes).await?;
+        let mut config = listen.config.clone();
+        config.retain(|key, _| declared.input.contains_key(key));
+        let scope = connector.scope(connected.overlay.as_deref());
+        let checked = scope.input("config", &declared.input, &json::raw(&config));
+        checked.map_err(|issues| refusal(BAD_CONNECTION, Issue::list(&issues)))?;
+        Ok(connected)
+    }
+
+    pub fn forget(&self, listen: &str) {
+        self.by_listen.lock().remove(listen);
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
+use lf_config::Listen;
 use lf_protocol::slots::Store;
 use lf_protocol::slots::queue::{
     Commit, Item, ItemState, ListItems, MAX_ITEMS, Move, Push, QueueSize,
@@ -209,6 +210,16 @@ impl Queues {
         }
     }
 
+    /// As [`notify`](Self::notify), but an empty queue gets no worker.
+    pub async fn notify_if_pending(&self, queue: &QueueName) -> Result<()> {
+        let (name, state) = (Some(queue.to_string()), Some(ItemState::Pending));
+        let oldest = ListItems { queue: name, state, max: 1, ..ListItems::default() };
+        if !self.store.list(oldest).await?.is_empty() {
+            self.notify(queue);
+        }
+        Ok(())
+    }
+
     /// Waits for a notification, and returns the queues that may need a worker. It has one caller.
     pub async fn take_notified(&self) -> HashSet<QueueName> {
         self.has_notified.notified().await;
@@ -277,7 +288,7 @@ pub fn marker(id: String) -> Push {
 /// Each queue has a worker of its own, so that no queue delays another.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum QueueName {
-    /// A listen's receipts.
+    /// The receipts of a listen, or of a group of listens.
     Receipts(String),
     /// A listen's next poll, or the next tick of its schedule trigger.
     Poll(String),
@@ -294,6 +305,10 @@ pub enum QueueName {
 }
 
 impl QueueName {
+    pub fn receipts_of(listen: &Listen) -> Self {
+        Self::Receipts(listen.receipts_name().into())
+    }
+
     /// What the names of a module's queues of deliveries start with.
     pub fn deliveries_of(module: &str) -> String {
         format!("{DELIVERIES_PREFIX}{module}/")

@@ -1,6 +1,7 @@
 //! Delivers a listen's receipts to the URL or the plugin that the listen fires.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -31,13 +32,18 @@ const MAX_ANSWER_SIZE: usize = 16 << 20;
 /// The key is polled, because no event announces that its file or its store is back.
 const KEY_BACKOFF: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(5));
 
+/// Past this many, the pools that no post is using are closed.
+const MAX_IDLE_POOLS: usize = 256;
+
+type Target = (String, Option<PathBuf>);
+
 pub struct Deliverer {
     shared: Shared,
     echoes: Arc<EchoFilter>,
     signing_keys: Arc<SigningKeys>,
     pauses: Arc<Pauses>,
-    /// Each listen's pool of connections, and the `fire` that the pool was made for.
-    endpoints: Mutex<HashMap<String, (Fire, Arc<Endpoint>)>>,
+    /// A pool of connections for each address and its roots, which many listens may share.
+    endpoints: Mutex<HashMap<Target, Arc<Endpoint>>>,
 }
 
 impl Handler for Deliverer {
@@ -138,7 +144,7 @@ impl Deliverer {
     }
 
     async fn post(&self, fire: &Fire, key: &[u8], receipt: &Receipt) -> anyhow::Result<()> {
-        let endpoint = self.endpoint(&receipt.listen, fire)?;
+        let endpoint = self.endpoint(fire)?;
         let body = Bytes::from(serde_json::to_vec(receipt)?);
         let now = Timestamp::now();
         let mut request = endpoint.post(body.clone());
@@ -159,14 +165,17 @@ impl Deliverer {
         Ok(())
     }
 
-    fn endpoint(&self, listen: &str, fire: &Fire) -> anyhow::Result<Arc<Endpoint>> {
+    fn endpoint(&self, fire: &Fire) -> anyhow::Result<Arc<Endpoint>> {
         let Fire::Url { address, ca, .. } = fire else { anyhow::bail!("it fires no URL") };
-        let mut endpoints = self.endpoints.lock();
-        if let Some((_, endpoint)) = endpoints.get(listen).filter(|(known, _)| known == fire) {
+        let (mut endpoints, target) = (self.endpoints.lock(), (address.to_string(), ca.clone()));
+        if let Some(endpoint) = endpoints.get(&target) {
             return Ok(Arc::clone(endpoint));
         }
+        if endpoints.len() >= MAX_IDLE_POOLS {
+            endpoints.retain(|_, endpoint| Arc::strong_count(endpoint) > 1);
+        }
         let endpoint = Arc::new(Endpoint::new(address.clone(), ca.as_deref())?);
-        endpoints.insert(listen.to_owned(), (fire.clone(), Arc::clone(&endpoint)));
+        endpoints.insert(target, Arc::clone(&endpoint));
         Ok(endpoint)
     }
 }

@@ -12,7 +12,9 @@ use std::time::Duration;
 
 pub(crate) use delivery::Deliverer;
 use delivery::{after_failure, after_success};
-use lf_api::receipts::{ClaimRequest, Claims, Receipt, ReceiptPage, ReceiptQuery, ReceiptState};
+use lf_api::receipts::{
+    ClaimRequest, Claims, Receipt, ReceiptPage, ReceiptQuery, ReceiptState, Renewal,
+};
 use lf_api::status::{Delivery, ListenStatus};
 use lf_protocol::slots::queue::{
     Claim, Disposition, Item, ListItems, MAX_ITEMS, MAX_SWEPT, Move, Settle, Settlement,
@@ -53,8 +55,7 @@ impl Receipts {
 
     pub async fn claim(&self, listen: &str, request: ClaimRequest) -> Result<Vec<Receipt>> {
         let max = within("max", request.max.unwrap_or(DEFAULT_CLAIM_SIZE), MAX_ITEMS)?;
-        let lease_ms =
-            within("leaseMs", request.lease_ms.unwrap_or(DEFAULT_LEASE_MS), MAX_LEASE_MS)?;
+        let lease_ms = lease(request.lease_ms)?;
         let queue = self.queue_of(listen).await?;
         let wait = Duration::from_millis(request.wait_ms.unwrap_or(0));
         let mut poll = self.queues.long_poll(queue.clone(), wait);
@@ -72,6 +73,16 @@ impl Receipts {
                 return Ok(receipts);
             }
         }
+    }
+
+    /// Starts the claims' leases anew, and returns how many of the claims were still valid.
+    pub async fn renew(&self, listen: &str, renewal: Renewal) -> Result<u64> {
+        let ms = lease(renewal.lease_ms)?;
+        let hold = |_| Outcome { fate: Disposition::Hold { ms }, note: None };
+        let renewed = self.settle(listen, settlements(&renewal.claims, hold)?).await?;
+        // A shorter lease ends before a waiting claim expects it to.
+        self.queues.notifier.notify(&QueueName::Receipts(listen.into()).to_string());
+        Ok(renewed)
     }
 
     /// Returns how many of the claims were still valid.
@@ -156,8 +167,7 @@ impl Receipts {
     pub async fn listen_statuses(&self) -> Vec<ListenStatus> {
         let mut statuses = self.listens.statuses();
         for status in &mut statuses {
-            status.error = status.error.take().or_else(|| self.signing_keys.problem(&status.name));
-            status.error = status.error.take().or_else(|| self.pauses.problem(&status.name));
+            status.error = status.error.take().or_else(|| self.problem(&status.name));
         }
         let Some(sizes) = self.queues.count_for_status().await else {
             let error = "its receipts cannot be counted: the store does not answer";
@@ -171,20 +181,31 @@ impl Receipts {
             BTreeMap::from_iter(statuses.into_iter().map(|status| (status.name.clone(), status)));
         for size in sizes.into_iter().filter(|size| size.pending + size.dead > 0) {
             let Some(name) = size.queue.strip_prefix(RECEIPTS_PREFIX) else { continue };
-            let status = by_name.entry(name.into()).or_insert_with(|| ListenStatus {
-                name: name.into(),
-                module: None,
-                delivery: Delivery::Removed,
-                pending: 0,
-                dead: 0,
-                error: None,
+            let status = by_name.entry(name.into()).or_insert_with(|| {
+                let status = self.listens.status(name);
+                ListenStatus {
+                    error: status.error.clone().or_else(|| self.problem(name)),
+                    ..status
+                }
             });
             (status.pending, status.dead) = (size.pending, size.dead);
-            if size.pending + size.dead >= limit && status.module.is_some() {
+            if size.pending + size.dead >= limit && status.delivery != Delivery::Removed {
                 status.error.get_or_insert(EventError::listen_full(name, limit).to_string());
             }
         }
         by_name.into_values().collect()
+    }
+
+    /// Why the listen's receipts are not being fired.
+    pub(crate) fn problem(&self, listen: &str) -> Option<String> {
+        self.signing_keys.problem(listen).or_else(|| self.pauses.problem(listen))
+    }
+
+    /// Deletes the signing key and the pause of a listen that is gone, so that no later listen of
+    /// its name inherits them.
+    pub(crate) async fn forget(&self, listen: &str) -> Result<()> {
+        self.signing_keys.delete(listen).await?;
+        self.pauses.end(listen).await.map(drop)
     }
 
     async fn read_claimed(&self, listen: &str, items: &[Item], mark: u32) -> Result<Vec<Receipt>> {
@@ -228,16 +249,24 @@ impl Receipts {
         })
     }
 
-    /// The queue of a listen that is in force, or that has left receipts behind.
-    async fn queue_of(&self, listen: &str) -> Result<String> {
-        let plan = self.listens.plan();
-        let queue = QueueName::Receipts(listen.into()).to_string();
-        if plan.listens.contains_key(listen)
+    /// The queue of a group or a listen that is in force, or that has left receipts behind.
+    async fn queue_of(&self, name: &str) -> Result<String> {
+        let (plan, queue) = (self.listens.plan(), QueueName::Receipts(name.into()).to_string());
+        if plan.project.listen_groups.contains(name) {
+            return Ok(queue);
+        }
+        let group = self.listens.find(name).await?.map(|listen| listen.group.clone());
+        if group == Some(None)
             || self.queues.store.count().await?.iter().any(|size| size.queue == queue)
         {
             return Ok(queue);
         }
-        Err(EventError::NotFound(plan.no_such_listen(listen, 100)))
+        Err(match group.flatten() {
+            Some(group) => EventError::Conflict(format!(
+                "the receipts of `{name}` go to its group; use the name `{group}` for them"
+            )),
+            None => EventError::NotFound(plan.no_such_listen(name, 100)),
+        })
     }
 }
 
@@ -253,6 +282,10 @@ fn settlements(claims: &[String], outcome: impl Fn(u32) -> Outcome) -> Result<Ve
         Some(Settlement { id: id.into(), mark: mark.parse().ok()?, fate, note })
     };
     Ok(claims.iter().filter_map(settlement).collect())
+}
+
+fn lease(ms: Option<u64>) -> Result<u64> {
+    within("leaseMs", ms.unwrap_or(DEFAULT_LEASE_MS), MAX_LEASE_MS)
 }
 
 fn within<T: Copy + Into<u64>>(key: &str, value: T, max: T) -> Result<T> {

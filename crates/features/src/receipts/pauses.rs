@@ -51,6 +51,7 @@ impl Pauses {
     /// Takes up the pauses in the store, and deletes those that are over. If the store fails, the
     /// next post finds out whether the application still wants a pause.
     pub async fn load(&self) {
+        let Ok(()) = self.listens.created.catch_up().await else { return };
         let Ok(entries) = self.kv.list(PREFIX).await else { return };
         // A long pause that is not in the store has been ended by another host.
         self.by_listen.lock().retain(|_, pause| pause.left() <= MAX_UNSTORED);

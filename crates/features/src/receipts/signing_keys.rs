@@ -46,16 +46,23 @@ impl SigningKeys {
     }
 
     pub async fn show(&self, listen: &str) -> Result<Secret> {
+        self.listens.find(listen).await?;
         self.check_has_key(listen)?;
         Ok(self.read_or_create(listen).await.map_err(failed)?.text())
     }
 
     /// Replaces the key, readable or not, and returns the new one.
     pub async fn rotate(&self, listen: &str) -> Result<Secret> {
+        self.listens.find(listen).await?;
         self.check_has_key(listen)?;
         let key = StoredKey::random();
         self.credentials.vault().overwrite(&path(listen), &key).await.map_err(failed)?;
         Ok(key.text())
+    }
+
+    pub(super) async fn delete(&self, listen: &str) -> Result<()> {
+        self.problems.lock().remove(listen);
+        self.credentials.vault().delete(&path(listen)).await.map(drop).map_err(failed)
     }
 
     /// The key for a post. If it cannot be had, the reason is logged once, and kept for the status.

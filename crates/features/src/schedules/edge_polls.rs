@@ -3,7 +3,7 @@
 //! Each polled feed is a pending item in its module's queue, from when something first needs it
 //! until nothing does. Its cursor is named after that item, so a later poll of the feed starts anew.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::slice;
 use std::sync::Arc;
 use std::time::Duration;
@@ -29,7 +29,7 @@ use crate::awaits;
 use crate::edges::Catalog;
 use crate::error::{EventError, Result};
 use crate::inbox::{Arrivals, Inbox, Origin};
-use crate::listens::{Feed, Transport};
+use crate::listens::{Connections, Feed, Transport};
 use crate::queues::{Checkpoint, Handler, Outcome, QueueName, stored};
 use crate::shared::{Shared, params};
 
@@ -39,6 +39,8 @@ const MAX_CONCURRENT_POLLS: usize = 32;
 const FIRST_POLL_TIMEOUT: Duration = Duration::from_secs(4);
 /// Bounds the pause after a failure, while the catalog cannot say what the interval is.
 const FALLBACK_INTERVAL: Duration = Duration::from_secs(60);
+/// For more polls than this, listing all of a module's is quicker than looking each up.
+const MAX_LOOKUPS: usize = 100;
 
 /// What this host knows of one poll.
 struct Known {
@@ -94,18 +96,22 @@ impl EdgePolls {
         Self { shared, inbox, credentials, known: Mutex::default() }
     }
 
-    /// A status for each listen that shares a poll, or else one for the poll's awaits.
+    /// A status for each listen that shares a poll, or else one for the poll's awaits. A created
+    /// listen has one only while its poll is failing.
     pub fn statuses(&self) -> Vec<ScheduleStatus> {
         let mut statuses = Vec::new();
         for (module, polls) in &*self.known.lock() {
             let Some(module) = self.shared.supervisor.module(module) else { continue };
             let mut sharing = HashMap::<_, Vec<_>>::new();
-            for listen in self.shared.listens.all_on(&module) {
+            for listen in self.shared.listens.on(&module, &Connections::All) {
                 let Some((feed, _)) = self.shared.listens.feeds.get(&listen) else { continue };
-                sharing.entry(feed.name()).or_default().push(listen.name.clone());
+                sharing.entry(feed.name()).or_default().push(listen);
             }
             for (name, Known { feed, last, .. }) in polls {
-                let names = sharing.remove(name);
+                let is_shown = |listen: &&Arc<Listen>| !listen.is_created || last.error.is_some();
+                let names = sharing.get(name).map(|listens| {
+                    listens.iter().filter(is_shown).map(|listen| listen.name.clone()).collect()
+                });
                 let names = names.unwrap_or_else(|| vec![format!("awaits on {}", feed.edge)]);
                 statuses.extend(names.into_iter().map(|name| ScheduleStatus {
                     module: module.name().into(),
@@ -119,22 +125,37 @@ impl EdgePolls {
         statuses
     }
 
+    /// Why the last poll of the listen's feed failed.
+    pub(crate) fn error_of(&self, listen: &Listen) -> Option<String> {
+        let (feed, _) = self.shared.listens.feeds.get(listen)?;
+        self.known.lock().get(&listen.module)?.get(&feed.name())?.last.error.clone()
+    }
+
     /// Whether nothing polls the feed yet.
     pub(crate) async fn lacks(&self, module: &Module, feed: &Feed) -> bool {
         let found = self.shared.queues.with_key(&queue_of(module), &feed.name(), 0).await;
         !found.is_ok_and(|items| !items.is_empty())
     }
 
-    /// Starts the polls that the module's listens and awaits need, and ends the others. A module
-    /// that `is_leaving` the project keeps none for its awaits.
-    pub(crate) async fn reconcile(&self, module: &Module, is_leaving: bool) -> anyhow::Result<()> {
-        if self.changes(module, is_leaving).await?.is_none() {
+    /// Starts the polls that these connections' listens and awaits need, and ends their others. A
+    /// module that `is_leaving` the project keeps none for its awaits.
+    pub(crate) async fn reconcile(
+        &self,
+        module: &Module,
+        connections: &Connections,
+        is_leaving: bool,
+    ) -> anyhow::Result<()> {
+        if self.changes(module, connections, is_leaving).await?.is_none() {
             return Ok(());
         }
         let changing = async {
+            // Another host may have started a poll for a listen that it has just created.
+            self.shared.listens.created.catch_up().await?;
             let mut first_polls = Vec::new();
             // A new await may have relied on a poll just before that was ended.
-            while let Some((missing, unused)) = self.changes(module, is_leaving).await? {
+            while let Some((missing, unused)) =
+                self.changes(module, connections, is_leaving).await?
+            {
                 for feed in &missing {
                     first_polls.push(self.start(module, feed).await?);
                 }
@@ -154,12 +175,13 @@ impl EdgePolls {
         Ok(())
     }
 
-    /// Has the polls of one module, or of all, work out their next time again. Those that have
-    /// failed are tried at once.
-    pub(crate) async fn wake(&self, module: Option<&str>) -> Result<()> {
+    /// Has these connections' polls in one module, or in all, work out their next time again. Those
+    /// that have failed are tried at once.
+    pub(crate) async fn wake(&self, module: Option<&str>, connections: &Connections) -> Result<()> {
         let mut wakes = Vec::new();
         for (owner, polls) in &mut *self.known.lock() {
-            for (key, known) in polls.iter_mut().filter(|_| module.is_none_or(|own| own == owner)) {
+            let polls = polls.iter_mut().filter(|_| module.is_none_or(|own| own == owner));
+            for (key, known) in polls.filter(|(_, known)| is_among(&known.feed, connections)) {
                 known.is_hastened = true;
                 let queue = QueueName::Feeds(owner.clone()).to_string();
                 wakes.push(Wake { queue, key: key.clone() });
@@ -172,31 +194,58 @@ impl EdgePolls {
     async fn changes(
         &self,
         module: &Module,
+        connections: &Connections,
         is_leaving: bool,
     ) -> Result<Option<(Vec<Feed>, Vec<Item>)>> {
         let Shared { listens, queues, .. } = &self.shared;
-        let mut wanted = listens.feeds_on(module, Transport::Poll);
+        let mut wanted = listens.feeds_on(module, connections, Transport::Poll);
         if !is_leaving && module.manifest().is_some_and(|manifest| manifest.offers("awaitKeys")) {
             wanted.extend(awaits::polled_feeds(queues, module).await?);
         }
+        wanted.retain(|feed| is_among(feed, connections));
         let mut missing = BTreeMap::from_iter(wanted.into_iter().map(|feed| (feed.name(), feed)));
+        let unresolved = listens.unresolved_on(module, connections);
         let (mut polled, mut unused) = (BTreeMap::new(), Vec::new());
-        for item in queues.pending(&queue_of(module), ListItems::default()).await? {
-            let Ok(feed) = stored::read::<Feed>(&item.id, &item.body) else { continue };
-            if missing.remove(&feed.name()).is_some() || listens.may_need(module, &feed) {
-                let known = Known { last: LastRun::of(&item), feed, is_hastened: false };
-                polled.insert(known.feed.name(), known);
-            } else {
-                unused.push(item);
-            }
+        for item in self.items(module, connections, missing.keys().cloned().collect()).await? {
+            let feed = stored::read::<Feed>(&item.id, &item.body).ok();
+            let Some(feed) = feed.filter(|feed| is_among(feed, connections)) else { continue };
+            let is_needed = missing.remove(&feed.name()).is_some()
+                || unresolved.iter().any(|listen| feed.may_serve(listen));
+            polled
+                .insert(feed.name(), Known { last: LastRun::of(&item), feed, is_hastened: false });
+            unused.extend((!is_needed).then_some(item));
         }
         let mut all = self.known.lock();
         let known = all.entry(module.name().into()).or_default();
-        known.retain(|name, _| polled.contains_key(name));
-        polled.append(known);
-        *known = polled;
+        known.retain(|name, old| !is_among(&old.feed, connections) || polled.contains_key(name));
+        for (name, found) in polled {
+            known.entry(name).or_insert(found);
+        }
         let has_changes = !missing.is_empty() || !unused.is_empty();
         Ok(has_changes.then(|| (missing.into_values().collect(), unused)))
+    }
+
+    /// The items of the polls that are `named`, and of those that these connections are known to
+    /// have. There may be others among them.
+    async fn items(
+        &self,
+        module: &Module,
+        connections: &Connections,
+        mut named: BTreeSet<String>,
+    ) -> Result<Vec<Item>> {
+        let (queues, queue) = (&self.shared.queues, queue_of(module));
+        if let Some(known) = self.known.lock().get(module.name()) {
+            let own = known.iter().filter(|(_, known)| is_among(&known.feed, connections));
+            named.extend(own.map(|(name, _)| name.clone()));
+        }
+        if *connections == Connections::All || named.len() > MAX_LOOKUPS {
+            return queues.pending(&queue, ListItems::default()).await;
+        }
+        let mut items = Vec::new();
+        for name in named {
+            items.extend(queues.with_key(&queue, &name, 0).await?);
+        }
+        Ok(items)
     }
 
     /// Returns a channel that changes when the first poll has ended.
@@ -220,7 +269,8 @@ impl EdgePolls {
                 edges.iter().filter_map(|edge| edge.interval).min()?
             }
         };
-        let sharing = listens.all_on(module).into_iter().filter(|listen| feed.may_serve(listen));
+        let sharing = listens.on(module, &Connections::of(using));
+        let sharing = sharing.into_iter().filter(|listen| feed.may_serve(listen));
         let own = |listen: Arc<Listen>| listen.every.unwrap_or(default);
         Some(sharing.map(own).min().unwrap_or(default))
     }
@@ -275,6 +325,10 @@ impl EdgePolls {
         let QueueName::Feeds(module) = queue else { return None };
         self.shared.supervisor.module(module)
     }
+}
+
+fn is_among(feed: &Feed, connections: &Connections) -> bool {
+    connections.contains(feed.using.as_deref())
 }
 
 fn queue_of(module: &Module) -> QueueName {

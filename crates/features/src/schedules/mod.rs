@@ -20,9 +20,8 @@ use lf_api::status::ScheduleStatus;
 use lf_base::{display_duration, json};
 use lf_call::modules::Module;
 use lf_config::Listen;
-use lf_protocol::Manifest;
 use lf_protocol::methods::RunPeriodic;
-use lf_protocol::slots::queue::{Commit, Item, Push, Wake};
+use lf_protocol::slots::queue::{Commit, Item, MAX_ITEMS, Push, Wake};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -30,7 +29,7 @@ use timing::{Cadence, LastRun, Now};
 
 use crate::error::{EventError, Result};
 use crate::inbox::{Arrivals, Inbox, Origin, read_events};
-use crate::listens::{Batch, Channel, check_listen};
+use crate::listens::{Batch, Channel, check_listen, connection_name};
 use crate::queues::{Checkpoint, Handler, Outcome, QueueName, stored};
 use crate::shared::{Shared, params};
 
@@ -97,6 +96,11 @@ impl Schedules {
         let statuses = last_runs.into_iter().filter_map(|(queue, last)| {
             let Schedule { module, work, .. } = self.schedule(&queue)?;
             let (kind, name) = match work {
+                Work::Poll(listen) | Work::Tick(listen)
+                    if listen.is_created && last.error.is_none() =>
+                {
+                    return None;
+                }
                 Work::Poll(listen) => ("poll", listen.name.clone()),
                 Work::Tick(listen) => ("schedule", listen.name.clone()),
                 Work::Periodic(task) => ("periodic", task),
@@ -113,30 +117,50 @@ impl Schedules {
         statuses.collect()
     }
 
-    /// Gives each of a module's schedules its item, and wakes it in case its interval has changed.
-    pub(crate) async fn register(&self, module: &Module, manifest: &Manifest) -> Result<()> {
-        let listens = self.shared.listens.active_on(module, manifest);
-        let polls = listens.iter().map(|listen| QueueName::Poll(listen.name.clone()));
-        let periodic = |task| QueueName::Periodic { module: module.name().into(), task };
-        let tasks = manifest.periodic.iter().map(|task| task.name.clone()).map(periodic);
-        let queues = Vec::from_iter(polls.chain(tasks));
-        for queue in queues.iter().filter(|queue| self.schedule(queue).is_some()) {
-            let (id, key, body) = (queue.to_string(), Some(WAKE_KEY.into()), stored::write(&())?);
-            let wakes = vec![Wake { queue: id.clone(), key: WAKE_KEY.into() }];
-            let item = Push { queue: id.clone(), id, body, key, ..Push::default() };
-            let commit = Commit { pushes: vec![item], wakes, ..Commit::default() };
+    /// Why the last run of the listen's poll or schedule failed.
+    pub(crate) fn error_of(&self, listen: &Listen) -> Option<String> {
+        self.last_runs.lock().get(&QueueName::Poll(listen.name.clone()))?.error.clone()
+    }
+
+    /// Gives an item to the module's periodic tasks and to the schedules of `listens`, and wakes
+    /// each in case its interval has changed.
+    pub(crate) async fn register(&self, module: &Module, listens: &[Arc<Listen>]) -> Result<()> {
+        for queues in self.queues_of(module, listens).chunks(MAX_ITEMS as usize) {
+            let mut commit = Commit::default();
+            for queue in queues {
+                let (id, key, body) =
+                    (queue.to_string(), Some(WAKE_KEY.into()), stored::write(&())?);
+                commit.wakes.push(Wake { queue: id.clone(), key: WAKE_KEY.into() });
+                commit.pushes.push(Push { queue: id.clone(), id, body, key, ..Push::default() });
+            }
             self.shared.queues.store.commit(commit).await?;
-            self.last_runs.lock().entry(queue.clone()).or_default();
-            self.shared.queues.notify(queue);
+            for queue in queues {
+                self.last_runs.lock().entry(queue.clone()).or_default();
+                self.shared.queues.notify(queue);
+            }
         }
         Ok(())
     }
 
-    /// Has the next [`register`](Self::register) retry the module's failed schedules at once.
-    pub(crate) fn hasten(&self, module: &str) {
-        let mut queues = Vec::from_iter(self.last_runs.lock().keys().cloned());
-        queues.retain(|queue| self.schedule(queue).is_some_and(|own| own.module.name() == module));
+    /// Has the next [`register`](Self::register) retry those schedules at once, if they have failed.
+    pub(crate) fn hasten(&self, module: &Module, listens: &[Arc<Listen>]) {
+        let queues = self.queues_of(module, listens);
         self.hastened.lock().extend(queues);
+    }
+
+    /// Deletes the checkpoint of a listen that is gone, so that a later one of its name starts anew.
+    pub(crate) async fn forget(&self, listen: &Listen) -> Result<()> {
+        self.last_runs.lock().remove(&QueueName::Poll(listen.name.clone()));
+        Checkpoint::delete(&self.shared.queues.store, &checkpoint_key(listen)).await.map(drop)
+    }
+
+    /// The queues of the module's periodic tasks, and of those of `listens` that have a schedule.
+    fn queues_of(&self, module: &Module, listens: &[Arc<Listen>]) -> Vec<QueueName> {
+        let manifest = module.manifest().unwrap_or_default();
+        let polls = listens.iter().map(|listen| QueueName::Poll(listen.name.clone()));
+        let periodic = |task| QueueName::Periodic { module: module.name().into(), task };
+        let tasks = manifest.periodic.iter().map(|task| task.name.clone()).map(periodic);
+        polls.chain(tasks).filter(|queue| self.schedule(queue).is_some()).collect()
     }
 
     /// Has every schedule work out its next run again.
@@ -240,7 +264,8 @@ impl Schedules {
         }))];
         let (listens, events) = (slice::from_ref(listen), &read_events(&tick));
         let using = listen.using.as_deref();
-        let batch = Batch { module, listens, using, events, channel: Channel::Schedule };
+        let batch =
+            Batch { module, listens, using, connection: using, events, channel: Channel::Schedule };
         self.inbox.commit(self.inbox.prepare(&batch).await?).await.map(drop)
     }
 
@@ -252,12 +277,10 @@ impl Schedules {
             checkpoint: Option<Box<RawValue>>,
         }
 
-        // The key names the module and the account, since a checkpoint means nothing to others.
-        let using = listen.using.as_deref();
-        let key = format!("poll/{}/{}/{}", listen.name, listen.module, using.unwrap_or_default());
-        let checkpoint = Checkpoint::read(&self.shared.queues.store, key).await?;
+        let checkpoint =
+            Checkpoint::read(&self.shared.queues.store, checkpoint_key(listen)).await?;
         let connection = self.shared.listens.connection_of(listen);
-        let (using, named) = (connection.as_deref(), using);
+        let (using, named) = (connection.as_deref(), listen.using.as_deref());
         let connected = self.shared.listens.activate(module, listen).await?;
         let trigger = listen.trigger.as_ref().map(|trigger| json::raw(&trigger.name));
         let connection = connected.as_ref().map(|connected| json::raw(&connected.values));
@@ -275,11 +298,18 @@ impl Schedules {
             .map_err(|fault| EventError::Module(caller.invalid_result("poll", fault)))?;
         let events = &read_events(polled.events.as_deref().unwrap_or_default());
         let listens = slice::from_ref(listen);
-        let batch = Batch { module, listens, using: named, events, channel: Channel::Poll };
+        let connection = caller.options.using.as_deref();
+        let batch =
+            Batch { module, listens, using: named, connection, events, channel: Channel::Poll };
         let mut commit = self.inbox.prepare(&batch).await?;
         // If the checkpoint has moved, the host that moved it has committed these events.
         commit.swaps.extend(checkpoint.advance(polled.checkpoint)?);
-        let origin = Origin::Unasked(caller.options.using.as_deref());
+        let origin = Origin::Unasked(connection);
         self.inbox.commit_with(commit, &Arrivals { module, list, origin }).await.map(drop)
     }
+}
+
+/// The key names the module and the account, since a checkpoint means nothing to others.
+fn checkpoint_key(listen: &Listen) -> String {
+    format!("poll/{}/{}/{}", listen.name, listen.module, connection_name(listen))
 }

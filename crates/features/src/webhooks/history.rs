@@ -15,6 +15,7 @@ use lf_protocol::slots::queue::{
 
 use super::delivery::{self, Content, Progress, StoredDelivery};
 use super::refusals::Refusals;
+use super::subscriptions::Subscriptions;
 use crate::error::{EventError, Result};
 use crate::queues::{DELIVERIES_PREFIX, QueueName};
 use crate::shared::Shared;
@@ -105,16 +106,19 @@ impl WebhookHistory {
     }
 
     /// Adds the backlogs to the webhooks' statuses, and a status for each backlog that has none.
-    pub async fn add_backlogs(&self, statuses: &mut Vec<WebhookStatus>) {
+    pub async fn add_backlogs(&self, statuses: &mut Vec<WebhookStatus>, known: &Subscriptions) {
         let sizes = self.shared.queues.count_for_status().await.unwrap_or_default();
-        for QueueSize { queue, pending, dead, .. } in sizes {
+        let backlogs = sizes.into_iter().filter(|size| size.pending + size.dead > 0);
+        for QueueSize { queue, pending, dead, .. } in backlogs {
             let Some(QueueName::Deliveries { module, entry }) = QueueName::parse(&queue) else {
                 continue;
             };
             let is_this = |hook: &&mut WebhookStatus| hook.module == module && hook.entry == entry;
             if let Some(status) = statuses.iter_mut().find(is_this) {
                 (status.pending, status.dead) = (pending, dead);
-            } else if pending + dead > 0 {
+            } else if let Some(status) = known.status_at(&module, &entry) {
+                statuses.push(WebhookStatus { pending, dead, ..status });
+            } else {
                 let error = "its deliveries wait for its module or its listens to come back";
                 let (url, state, error) = (String::new(), WebhookState::Failed, Some(error.into()));
                 statuses.push(WebhookStatus { module, entry, url, state, pending, dead, error });

@@ -79,9 +79,12 @@ impl Webhooks {
 
     /// The webhook that these two segments of a URL name.
     pub async fn find(&self, provider: &str, entry: &str) -> Result<Webhook> {
+        self.shared.listens.created.load().await?;
         if let Ok(hook) = self.find_known(provider, entry).await {
             return Ok(hook);
         }
+        // The webhook may be one that another host has just made.
+        self.shared.listens.created.catch_up().await?;
         for module in self.shared.supervisor.modules() {
             self.subscriptions.recall(&module, entry).await;
         }
@@ -105,8 +108,7 @@ impl Webhooks {
                     continue;
                 }
             };
-            let hooks = Webhook::all_of(&module, &manifest, &self.shared.listens);
-            match hooks.into_iter().find(|hook| hook.entry == entry) {
+            match Webhook::at(&module, &manifest, &self.shared.listens, entry) {
                 Some(hook) if hook.provider() == provider => return Ok(hook),
                 Some(_) if matches!(refusal, EventError::NoSubscription) => {
                     refusal = EventError::ProviderMismatch;

@@ -22,6 +22,7 @@ pub mod signature;
 mod subscription;
 mod subscriptions;
 mod unused;
+mod updater;
 mod webhook;
 
 pub use body::MAX_BODY;

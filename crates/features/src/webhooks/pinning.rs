@@ -22,7 +22,7 @@ pub async fn pin(
 ) -> Result<()> {
     let (name, interests) = (module.name(), &shared.listens.interests);
     let has_unnamed = interests.needs(name).iter().any(|need| need.using.is_none())
-        || (shared.listens.all_on(module).iter())
+        || (shared.listens.declared_on(module).iter())
             .any(|listen| listen.using.is_none() && listen.comes_by(TriggerKind::External));
     let subscribes = manifest.offers("ensureEventSubscription");
     if !has_unnamed || !subscribes || manifest.credentials.is_empty() {

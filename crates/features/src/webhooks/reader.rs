@@ -29,12 +29,13 @@ use super::manifests::KnownManifests;
 use super::reading::Reading;
 use super::registrar::start_and_mask;
 use super::reply::WebhookReply;
+use super::subscription::is_among;
 use super::subscriptions::Subscriptions;
 use super::webhook::Webhook;
 use crate::awaits::wakes;
 use crate::error::EventError;
 use crate::inbox::{Arrivals, Inbox, Origin, read_events};
-use crate::listens::{Batch, Channel};
+use crate::listens::{Batch, Channel, Connections};
 use crate::queues::{Checkpoint, Handler, Outcome, QueueName, marker, stored};
 use crate::shared::{Shared, params};
 
@@ -151,14 +152,15 @@ impl Reader {
         paused.iter().flatten().for_each(|queue| self.shared.queues.notify(queue));
     }
 
-    /// Takes note of a module that has started: stores how its webhooks are verified, and tries its
-    /// failed deliveries again now, since it may have been mended.
+    /// Takes note of a module that has started: stores how its webhooks are verified, and tries these
+    /// connections' failed deliveries again now, since it may have been mended.
     pub async fn adopt(
         &self,
         module: &Arc<Module>,
         manifest: &Arc<Manifest>,
+        connections: &Connections,
     ) -> Result<(), EventError> {
-        if Webhook::all_of(module, manifest, &self.shared.listens).is_empty() {
+        if Webhook::all_of(module, manifest, &self.shared.listens, connections).is_empty() {
             return Ok(());
         }
         KnownManifests::new(&self.shared.queues.store).store(module, manifest).await?;
@@ -166,7 +168,9 @@ impl Reader {
             (QueueName::deliveries_of(module.name()), self.shared.queues.store.count());
         let waiting = sizes.await?.into_iter().filter(|size| size.pending > 0);
         let wakes = waiting
-            .filter(|size| size.queue.starts_with(&prefix))
+            .filter(|size| {
+                size.queue.strip_prefix(&prefix).is_some_and(|entry| is_among(entry, connections))
+            })
             .map(|size| Wake { queue: size.queue, key: RETRY_KEY.into() });
         self.inbox.commit(Commit { wakes: wakes.collect(), ..Commit::default() }).await.map(drop)
     }
@@ -224,7 +228,14 @@ impl Reader {
         let (events, channel) = (&events, Channel::Webhook(&names));
         let connection = hook.connection(&self.shared.listens);
         let using = connection.as_deref();
-        let batch = Batch { module: &hook.module, listens: &hook.listens, using, events, channel };
+        let batch = Batch {
+            module: &hook.module,
+            listens: &hook.listens,
+            using,
+            connection: using,
+            events,
+            channel,
+        };
         let mut commit = self.inbox.prepare(&batch).await?;
         commit.wakes.extend(wakes(&hook.module, contents.wake_keys.as_deref().unwrap_or_default()));
         let origin = hook.feed().map_or(Origin::Unasked(using), Origin::Feed);
@@ -317,9 +328,10 @@ impl Reader {
         let QueueName::Deliveries { module, entry } = queue else { return Ok(None) };
         let Some(module) = self.shared.supervisor.module(module) else { return Ok(None) };
         let manifest = Arc::clone(&module.ready().await?.manifest);
+        // The delivery may be for a listen that another host has just created.
+        self.shared.listens.created.catch_up().await?;
         self.subscriptions.recall(&module, entry).await;
-        let hooks = Webhook::all_of(&module, &manifest, &self.shared.listens);
-        Ok(hooks.into_iter().find(|hook| hook.entry == *entry))
+        Ok(Webhook::at(&module, &manifest, &self.shared.listens, entry))
     }
 
     async fn input(

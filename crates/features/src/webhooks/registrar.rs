@@ -224,6 +224,6 @@ pub async fn start_and_mask(module: &Module, secrets: &[Secret]) -> Result<(), C
     Ok(())
 }
 
-fn mask(module: &Module, secrets: &[Secret]) {
+pub fn mask(module: &Module, secrets: &[Secret]) {
     module.view().serving.iter().for_each(|instance| instance.mask.learn(secrets));
 }

@@ -1,12 +1,14 @@
 //! A subscription as the vault keeps it.
 
+use std::collections::BTreeMap;
+
 use lf_base::json;
-use lf_call::credentials::Unreadable;
+use lf_call::credentials::{Opened, Unreadable, Vault};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::expiry::Expiry;
-use crate::listens::{Feed, Need};
+use crate::listens::{Connections, Feed, Need};
 use crate::queues::stored;
 
 pub const PREFIX: &str = "subscription/";
@@ -68,9 +70,38 @@ impl Topic {
 
     /// Undoes [`entry`](Self::entry).
     pub fn stem(entry: &str) -> &str {
-        let is_digest = |text: &str| text.len() == 32 && hex::decode(text).is_ok();
+        let is_digest =
+            |text: &str| text.len() == 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
         entry.rsplit_once('.').filter(|(_, end)| is_digest(end)).map_or(entry, |(stem, _)| stem)
     }
+}
+
+/// The connections that an entry may belong to. A connection's own name may end like a topic.
+pub fn connections_of(entry: &str) -> Connections {
+    Connections::of([entry, Topic::stem(entry)])
+}
+
+pub fn is_among(entry: &str, connections: &Connections) -> bool {
+    connections.contains(Some(entry)) || connections.contains(Some(Topic::stem(entry)))
+}
+
+/// The stored subscriptions of a module that belong to these connections, by entry.
+pub async fn read_all(
+    vault: &Vault,
+    module: &str,
+    connections: &Connections,
+) -> anyhow::Result<BTreeMap<String, Opened<Subscription>>> {
+    let Connections::Only(names) = connections else {
+        return Ok(vault.read_all(&vault_key(module, "")).await?.into_iter().collect());
+    };
+    let mut found = BTreeMap::new();
+    for name in names {
+        found.extend(vault.read(&vault_key(module, name)).await?.map(|own| (name.clone(), own)));
+        let topics = vault.read_all(&vault_key(module, &format!("{name}."))).await?;
+        found.extend(topics.into_iter().map(|(topic, own)| (format!("{name}.{topic}"), own)));
+    }
+    found.retain(|entry, _| is_among(entry, connections));
+    Ok(found)
 }
 
 pub fn vault_key(module: &str, entry: &str) -> String {

@@ -6,7 +6,7 @@ use lf_call::credentials::Vault;
 use lf_call::modules::Module;
 
 use super::attempts::status;
-use super::subscription::{PREFIX, Subscription};
+use super::subscription::{PREFIX, Subscription, connections_of};
 use super::webhook::may_serve;
 use crate::shared::Shared;
 
@@ -32,12 +32,17 @@ pub async fn find(shared: &Shared, vault: &Vault) -> Result<Vec<WebhookStatus>> 
         );
         Some(status(module, entry, old.url, Some(error)))
     };
+    shared.listens.created.catch_up().await?;
     let all = vault.read_all(PREFIX).await?.into_iter();
     Ok(all.filter_map(|(name, opened)| stranded(&name, opened.contents.ok()?)).collect())
 }
 
 pub fn has_listen(shared: &Shared, module: &Module, entry: &str) -> bool {
-    shared.listens.all_on(module).iter().any(|listen| may_serve(entry, listen, module))
+    shared
+        .listens
+        .on(module, &connections_of(entry))
+        .iter()
+        .any(|listen| may_serve(entry, listen, module))
 }
 
 /// The way out for the subscription `name`, if it cannot be withdrawn.

@@ -21,9 +21,9 @@ use lf_protocol::{Intercept, Manifest, Scheme, SecretIssuer};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::subscription::Topic;
+use super::subscription::{Topic, connections_of, is_among};
 use super::{body, signature};
-use crate::listens::{Feed, Listens, Need, Transport, chosen_events};
+use crate::listens::{Connections, Feed, Listens, Need, Transport, chosen_events};
 use crate::queues::QueueName;
 
 /// A provider's test of a URL is small, and a larger body is not parsed before it is verified.
@@ -70,13 +70,57 @@ pub struct Webhook {
 }
 
 impl Webhook {
-    /// A module has a webhook for each entry that a listen or a pending await acts as, and for each
-    /// topic of that. A webhook that is registered by hand is always open, for the provider's
-    /// handshake and for wakes.
+    /// The webhooks whose entries belong to these connections.
     pub(super) fn all_of(
         module: &Arc<Module>,
         manifest: &Arc<Manifest>,
         listens: &Listens,
+        connections: &Connections,
+    ) -> Vec<Self> {
+        // Where an await's need goes depends on the webhooks of the pinned connection.
+        let mut deciding = Connections::of(listens.interests.pinned(module.name()));
+        deciding.add(connections.clone());
+        let (own, needs) = (listens.on(module, &deciding), listens.interests.needs(module.name()));
+        let mut hooks = Self::serving(module, manifest, listens, own, needs);
+        hooks.retain(|hook| is_among(&hook.entry, connections));
+        hooks
+    }
+
+    pub(super) fn at(
+        module: &Arc<Module>,
+        manifest: &Arc<Manifest>,
+        listens: &Listens,
+        entry: &str,
+    ) -> Option<Self> {
+        let hooks = Self::all_of(module, manifest, listens, &connections_of(entry));
+        hooks.into_iter().find(|hook| hook.entry == entry)
+    }
+
+    /// The listen's webhook, as it would be if it served nothing else.
+    pub(super) fn of_listen(
+        module: &Arc<Module>,
+        listens: &Listens,
+        listen: &Arc<Listen>,
+    ) -> Option<Self> {
+        let hooks = Self::serving(
+            module,
+            &module.manifest()?,
+            listens,
+            vec![listen.clone()],
+            BTreeSet::new(),
+        );
+        hooks.into_iter().find(|hook| !hook.listens.is_empty() || hook.feed().is_some())
+    }
+
+    /// A module has a webhook for each entry that a listen or a pending await acts as, and for each
+    /// topic of that. A webhook that is registered by hand is always open, for the provider's
+    /// handshake and for wakes.
+    fn serving(
+        module: &Arc<Module>,
+        manifest: &Arc<Manifest>,
+        listens: &Listens,
+        served: Vec<Arc<Listen>>,
+        needs: BTreeSet<Need>,
     ) -> Vec<Self> {
         let subscribes = manifest.offers("ensureEventSubscription");
         let is_declared = manifest.inbound.is_some() || module.spec().webhook.is_some();
@@ -96,20 +140,21 @@ impl Webhook {
         if is_declared && !subscribes {
             new(None, None).among(&mut hooks);
         }
-        if is_declared || subscribes || manifest.offers("preprocessInbound") {
-            for listen in listens.active_on(module, manifest) {
-                if listen.comes_by(TriggerKind::External) || (listen.edge.is_some() && !subscribes)
-                {
-                    let hook = new(listen.using.as_deref(), scope_of(&listen, manifest));
-                    hook.among(&mut hooks).listens.push(listen);
-                }
+        let takes_deliveries = is_declared || subscribes || manifest.offers("preprocessInbound");
+        for listen in served {
+            if let Some((feed, Transport::Subscription)) = listens.feeds.get(&listen) {
+                for_feed(feed).among(&mut hooks);
+            } else if takes_deliveries
+                && (listen.comes_by(TriggerKind::External)
+                    || (listen.edge.is_some() && !subscribes))
+                && listens.is_active(&listen, manifest)
+            {
+                let hook = new(listen.using.as_deref(), scope_of(&listen, manifest));
+                hook.among(&mut hooks).listens.push(listen);
             }
         }
-        for feed in listens.feeds_on(module, Transport::Subscription) {
-            for_feed(feed).among(&mut hooks);
-        }
         let pinned = listens.interests.pinned(module.name());
-        for need in listens.interests.needs(module.name()).into_iter().filter(|_| subscribes) {
+        for need in needs.into_iter().filter(|_| subscribes) {
             // An await shares the webhook that already acts as its connection.
             let own = need.using.as_deref();
             let own = own.filter(|name| hooks.contains_key(*name) || need.using != pinned);

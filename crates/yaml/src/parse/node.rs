@@ -17,6 +17,24 @@ pub struct Node {
     pub expanded: OnceCell<Option<String>>,
 }
 
+impl Node {
+    /// The tree of a JSON value, which has no lines.
+    pub fn of_json(json: &Json) -> Self {
+        let content = match json {
+            Json::Null => Content::Null("null".into()),
+            Json::String(text) => Content::Text { text: text.clone(), is_plain: false },
+            Json::Bool(_) | Json::Number(_) => {
+                Content::Text { text: json.to_string(), is_plain: true }
+            }
+            Json::Array(items) => Content::List(items.iter().map(Self::of_json).collect()),
+            Json::Object(members) => Content::Map(
+                members.iter().map(|(key, value)| (key.clone(), Self::of_json(value))).collect(),
+            ),
+        };
+        Self { content, ..Self::default() }
+    }
+}
+
 /// Lists and mappings are shared with their aliases.
 #[derive(Clone)]
 pub enum Content {

@@ -1,0 +1,274 @@
+//! Creates, replaces, deletes and describes the listens that applications ask for.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use lf_api::listens::{CreatedListen, ListenPage, ListenQuery, ListenRequest};
+use lf_base::suggest::hint;
+use lf_base::{json, readable};
+use lf_call::dispatch::unavailable;
+use lf_call::modules::Module;
+use lf_config::Listen;
+use lf_protocol::{CallError, code};
+
+use super::reconciler::Reconciler;
+use crate::connectors::BAD_CONNECTION;
+use crate::error::{EventError, Result};
+use crate::listens::{Connections, Entry, Listens, StoredListen, name_clash, read_request};
+use crate::queues::stored;
+use crate::receipts::Receipts;
+
+/// Each host keeps every listen in memory.
+const MAX_LISTENS: u64 = 100_000;
+const MAX_NAME_LENGTH: usize = 100;
+const DEFAULT_PAGE_SIZE: usize = 100;
+const MAX_PAGE_SIZE: usize = 1000;
+
+/// What to do if a different listen has the name.
+#[derive(Clone, Copy, PartialEq)]
+enum IfTaken {
+    Refuse,
+    Replace,
+}
+
+#[derive(Clone)]
+pub struct ListenEditor {
+    pub(super) reconciler: Arc<Reconciler>,
+    pub(super) receipts: Arc<Receipts>,
+}
+
+impl ListenEditor {
+    /// A repeat of the request that created a listen succeeds, and changes nothing.
+    pub async fn create(&self, mut request: ListenRequest) -> Result<CreatedListen> {
+        let name = request.name.take().unwrap_or_else(|| format!("lsn_{}", stored::fresh_name()));
+        self.save(name, request, IfTaken::Refuse).await
+    }
+
+    pub async fn put(&self, name: String, mut request: ListenRequest) -> Result<CreatedListen> {
+        if request.name.take().is_some_and(|given| given != name) {
+            return Err(EventError::BadRequest(
+                "`name` differs from the path's; leave it out".into(),
+            ));
+        }
+        self.save(name, request, IfTaken::Replace).await
+    }
+
+    pub async fn get(&self, name: &str) -> Result<CreatedListen> {
+        self.listens().created.catch_up().await?;
+        let (plan, entry) =
+            (self.listens().plan(), self.listens().created.read().get(name).cloned());
+        let Some(entry) = entry else {
+            let declared =
+                name_clash(name, &plan.project).map(|why| format!("{why}; see `lf status`"));
+            return Err(EventError::NotFound(
+                declared.unwrap_or_else(|| plan.no_such_listen(name, MAX_NAME_LENGTH)),
+            ));
+        };
+        Ok(self.describe(name, &entry))
+    }
+
+    pub async fn list(&self, query: ListenQuery) -> Result<ListenPage> {
+        self.listens().created.catch_up().await?;
+        let limit = query.limit.unwrap_or(DEFAULT_PAGE_SIZE).clamp(1, MAX_PAGE_SIZE);
+        let matches = |module: &String, using: &Option<String>| {
+            query.module.as_ref().is_none_or(|wanted| wanted == module)
+                && (query.using.is_none() || query.using == *using)
+        };
+        let is_wanted = |(name, entry): &(&String, &Arc<Entry>)| match &entry.listen {
+            Some(listen) => matches(&listen.module, &listen.using),
+            None => {
+                let ListenRequest { module, using, .. } = read_stored(name, entry).request;
+                matches(&module, &using)
+            }
+        };
+        let mut page = {
+            let created = self.listens().created.read();
+            let wanted =
+                created.after(query.after.as_deref().unwrap_or_default()).filter(is_wanted);
+            Vec::from_iter(
+                wanted.take(limit + 1).map(|(name, entry)| (name.clone(), Arc::clone(entry))),
+            )
+        };
+        let has_more = page.len() > limit;
+        page.truncate(limit);
+        let next = page.last().filter(|_| has_more).map(|(name, _)| name.clone());
+        let listens = page.iter().map(|(name, entry)| self.describe(name, entry)).collect();
+        Ok(ListenPage { listens, next })
+    }
+
+    /// Says whether there was such a listen. Its subscription or poll ends, unless it is shared.
+    pub async fn delete(&self, name: String) -> Result<bool> {
+        self.listens().created.catch_up().await?;
+        let entry = self.listens().created.read().get(&name).cloned();
+        let clash = name_clash(&name, &self.listens().plan().project);
+        if let Some(clash) = clash.as_ref().filter(|_| entry.is_none()) {
+            return Err(EventError::Conflict(format!("{clash}; remove it there")));
+        }
+        if name.len() > MAX_NAME_LENGTH {
+            return Ok(false);
+        }
+        let (editor, listen) = (self.clone(), entry.and_then(|entry| entry.listen.clone()));
+        self.run_to_end(async move {
+            let created = &editor.listens().created;
+            let deleted = created.store.delete(&name).await?;
+            // This is done even if there was no listen, since the request may be a repeat of one
+            // that failed here.
+            created.publish(&name).await?;
+            if let Some(listen) = listen {
+                editor.receipts.forget(&name).await?;
+                editor.reconciler.parts.schedules.forget(&listen).await?;
+                editor.reconciler.review(&listen.module, Connections::default()).await;
+            }
+            Ok(deleted)
+        })
+        .await
+    }
+
+    async fn save(
+        &self,
+        name: String,
+        mut request: ListenRequest,
+        if_taken: IfTaken,
+    ) -> Result<CreatedListen> {
+        self.listens().created.load().await?;
+        Box::pin(self.check(&name, &mut request)).await?;
+        let editor = self.clone();
+        self.run_to_end(async move {
+            let module = request.module.clone();
+            editor.write(&name, request, if_taken).await?;
+            editor.listens().created.publish(&name).await?;
+            editor.reconciler.review(&module, Connections::default()).await;
+            editor.get(&name).await
+        })
+        .await
+    }
+
+    async fn write(&self, name: &str, request: ListenRequest, if_taken: IfTaken) -> Result<()> {
+        let store = &self.listens().created.store;
+        let mut new = StoredListen { request, created_at: Timestamp::now() };
+        loop {
+            let expected = store.get(name).await?;
+            match expected.as_deref().map(|record| StoredListen::read(name, record)) {
+                None if self.listens().created_count() >= MAX_LISTENS => {
+                    let why = format!(
+                        "there are {MAX_LISTENS} created listens, which is the most; delete some"
+                    );
+                    return Err(EventError::Conflict(why));
+                }
+                Some(Ok(old)) if old.request == new.request => return Ok(()),
+                Some(Err(newer @ EventError::Newer { .. })) => return Err(newer),
+                Some(_) if if_taken == IfTaken::Refuse => {
+                    let why = format!(
+                        "a different listen is named `{name}`; choose another name, or replace it with PUT"
+                    );
+                    return Err(EventError::Conflict(why));
+                }
+                Some(Ok(old)) => new.created_at = old.created_at,
+                None | Some(Err(_)) => {}
+            }
+            if store.replace(name, expected, &new).await? {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Refuses a listen that could not work, and gives the request its connection.
+    async fn check(&self, name: &str, request: &mut ListenRequest) -> Result<()> {
+        let (parts, plan) = (&self.reconciler.parts, self.listens().plan());
+        if let Some(clash) = name_clash(name, &plan.project) {
+            return Err(EventError::Conflict(format!("{clash}; choose another name")));
+        }
+        readable::check_depth(&json::raw(request))
+            .map_err(|why| EventError::BadRequest(format!("the listen {why}")))?;
+        let mut listen =
+            read_request(name, request, &plan.project).map_err(EventError::BadRequest)?;
+        self.check_group(&listen).map_err(EventError::BadRequest)?;
+        let gone = || EventError::Module(unavailable("the module is not in the project yet"));
+        let module = parts.shared.supervisor.module(&listen.module).ok_or_else(gone)?;
+        let instance =
+            module.ready().await.map_err(|error| EventError::Module(unavailable(error)))?;
+        if !instance.manifest.credentials.is_empty() {
+            listen.using = Some(self.connection(&module, listen.using.as_deref()).await?);
+            request.using.clone_from(&listen.using);
+        }
+        let mut problems = self.listens().problems(&listen);
+        if problems.is_empty() {
+            problems.extend(parts.edges.refusal(&listen).await);
+        }
+        if !problems.is_empty() {
+            return Err(EventError::BadRequest(problems.join("\n")));
+        }
+        let Some(trigger) = &listen.trigger else { return Ok(()) };
+        let connecting =
+            self.listens().activations.connect(&module, &listen, trigger, listen.using.as_deref());
+        connecting.await.map(drop).map_err(refusal)
+    }
+
+    fn check_group(&self, listen: &Listen) -> Result<(), String> {
+        let Some(group) = &listen.group else { return Ok(()) };
+        let groups = &self.listens().plan().project.listen_groups;
+        if !groups.contains(group) {
+            let (shown, names) = (
+                json::excerpt(&json::raw(group)),
+                Vec::from_iter(groups.iter().map(String::as_str)),
+            );
+            return Err(format!(
+                "group: `listenGroups` in lf.yaml does not have {shown}; {}",
+                hint(group, &names)
+            ));
+        }
+        listen
+            .fire
+            .as_ref()
+            .map_or(Ok(()), |_| Err("group: conflicts with `fire`; keep one".into()))
+    }
+
+    /// The connection that a call with this `using` would act as now.
+    async fn connection(&self, module: &Arc<Module>, using: Option<&str>) -> Result<String> {
+        let found = self.reconciler.parts.shared.calls.caller(module, using).connection().await;
+        found.map_err(refusal)?.map(|connection| connection.name).ok_or_else(|| {
+            let name = module.name();
+            EventError::BadRequest(format!(
+                "module `{name}` has no connection yet; run `lf credential add {name}`"
+            ))
+        })
+    }
+
+    fn describe(&self, name: &str, entry: &Entry) -> CreatedListen {
+        let (parts, listen) = (&self.reconciler.parts, entry.listen.as_ref());
+        let StoredListen { request, created_at } = read_stored(name, entry);
+        let webhook = listen.and_then(|listen| parts.subscriptions.status_for(listen));
+        let error = (self.listens().entry_error(entry))
+            .or_else(|| webhook.as_ref()?.error.clone())
+            .or_else(|| parts.edge_polls.error_of(listen?))
+            .or_else(|| parts.schedules.error_of(listen?))
+            .or_else(|| self.receipts.problem(name));
+        CreatedListen { name: name.into(), request, created_at, webhook, error }
+    }
+
+    /// A write must reach this host's copy and the other hosts, even if its caller has left.
+    async fn run_to_end<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Result<T> {
+        let task = self.reconciler.parts.shared.queues.tasks.spawn(work);
+        task.await.map_err(|error| EventError::Store(error.to_string()))?
+    }
+
+    fn listens(&self) -> &Listens {
+        &self.reconciler.parts.shared.listens
+    }
+}
+
+/// A record that cannot be read is shown as empty, beside its error.
+fn read_stored(name: &str, entry: &Entry) -> StoredListen {
+    StoredListen::read(name, &entry.record).unwrap_or_default()
+}
+
+/// A fault of the connection is the request's. Any other may pass.
+fn refusal(error: CallError) -> EventError {
+    match &*error.code {
+        code::CREDENTIAL_MISSING | BAD_CONNECTION => EventError::BadRequest(error.message),
+        _ => EventError::Module(error),
+    }
+}
