@@ -13,6 +13,7 @@ mod call_log;
 mod chaos;
 mod clear_text;
 mod client;
+mod clients;
 mod clock;
 mod commands;
 mod conformance;

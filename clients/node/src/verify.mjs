@@ -8,7 +8,7 @@ const TOLERANCE_MS = 5 * 60_000;
 const KEY = /^(?:whsec_)?([A-Za-z0-9+/]{2,}={0,2})$/;
 
 /** @type {typeof import("@lf/client").verify} */
-export function verify(key, headers, body, { toleranceMs = TOLERANCE_MS, now = Date.now() } = {}) {
+export function verify(key, headers, body, { toleranceMs = TOLERANCE_MS } = {}) {
   const secret = KEY.exec(key?.trim() ?? "")?.[1];
   if (!secret) throw new SetupError("the signing key must be `whsec_…`, from `lf events key`");
   if (typeof body !== "string" && !(body instanceof Uint8Array)) {
@@ -17,7 +17,10 @@ export function verify(key, headers, body, { toleranceMs = TOLERANCE_MS, now = D
   const [id, timestamp, signatures] = ["id", "timestamp", "signature"].map((name) =>
     header(headers, `webhook-${name}`),
   );
-  if (!/^\d+$/.test(timestamp) || !(Math.abs(now - Number(timestamp) * 1000) <= toleranceMs)) {
+  if (
+    !/^\d+$/.test(timestamp) ||
+    !(Math.abs(Date.now() - Number(timestamp) * 1000) <= toleranceMs)
+  ) {
     throw new SignatureError("the post's timestamp is too far from now; it may be a replay");
   }
   const hmac = createHmac("sha256", Buffer.from(secret, "base64"));

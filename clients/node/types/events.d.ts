@@ -169,11 +169,11 @@ export type PostHeaders =
 
 /**
  * Checks a `fire` post and returns its receipt, or throws a `SignatureError`. `body` must be
- * exactly what was posted. Its timestamp must be within `toleranceMs` (5 minutes) of `now`.
+ * exactly what was posted. Its timestamp must be within `toleranceMs` (5 minutes) of now.
  */
 export function verify<R = Receipt>(
   key: string,
   headers: PostHeaders,
   body: string | Uint8Array,
-  options?: { toleranceMs?: number; now?: number },
+  options?: { toleranceMs?: number },
 ): R;
