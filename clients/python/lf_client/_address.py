@@ -7,6 +7,7 @@ import ssl
 from contextlib import suppress
 from dataclasses import dataclass
 from ipaddress import ip_address
+from pathlib import Path
 from typing import Any, TypeAlias
 from urllib.parse import quote, urlsplit
 
@@ -36,7 +37,7 @@ class Address:
     @classmethod
     def parse(cls, url: str, ca: StrPath | None) -> "Address":
         if re.match("unix:.", url):
-            return cls.unix(os.path.join(os.getcwd(), url.removeprefix("unix:")))
+            return cls.unix(str(Path(url.removeprefix("unix:")).absolute()))
         # The message does not quote the URL, which may be a token.
         with suppress(ValueError):
             if re.fullmatch(r"https?://[\w.:\[\]-]+(/[^?#]*)?", url, re.ASCII | re.IGNORECASE):

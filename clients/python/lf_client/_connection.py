@@ -22,6 +22,7 @@ from ._runtime import Runtime
 T = TypeVar("T")
 
 CHUNK_BYTES = 256 << 10
+_READ_BYTES = 64 << 10
 _MAX_HEAD_BYTES = 64 << 10
 _CONNECT_TIMEOUT = 10.0
 _BACKLOG_PAUSE = 0.01
@@ -71,7 +72,7 @@ class Connection:
     def is_quiet(self) -> bool:
         """Whether the peer has neither closed the connection nor sent anything that is unread."""
         try:
-            self._buffer += self._socket.recv(CHUNK_BYTES)
+            self._buffer += self._socket.recv(_READ_BYTES)
         except (BlockingIOError, ssl.SSLWantReadError):
             return not self._buffer
         except OSError:
@@ -186,7 +187,7 @@ class Connection:
         # Waiting first lets other tasks run during a long download. No bytes hide from the wait
         # inside TLS, because each read is larger than a TLS record.
         await self._wait(POLLIN)
-        received = await self._complete(partial(self._socket.recv, CHUNK_BYTES))
+        received = await self._complete(partial(self._socket.recv, _READ_BYTES))
         self._buffer += received
         return bool(received)
 

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
 from ._claims import Claims
-from ._retry import through_outages
+from ._retry import is_transient, through_outages
 from ._runtime import Runtime, Task
 from .errors import LfError
 from .types import Receipt
@@ -29,6 +29,9 @@ _log = logging.getLogger("lf_client")
 
 
 class Consumer:
+    _stopped: Task[None]
+    """Done once the loop is to end, for whatever reason."""
+
     def __init__(
         self,
         runtime: Runtime,
@@ -51,7 +54,7 @@ class Consumer:
         running: list[Task[None]] = []
         try:
             while not stop.is_set():
-                running = [task for task in running if not task.done()]
+                running = [task for task in running if not _has_ended(task)]
                 if len(running) == concurrency:
                     await self._runtime.first([self._stopped, *running])
                     continue
@@ -117,6 +120,8 @@ class Consumer:
         try:
             return await settle()
         except LfError as error:
+            if not is_transient(error):
+                raise
             self._report(error, receipt)
         await self._unless_stopped(through_outages(self._runtime, settle))
         # The first try may have settled the receipt, so the count shows nothing.
@@ -145,6 +150,15 @@ class Consumer:
             _log.error("%s: %s", subject, error, exc_info=error)
         else:
             _log.warning("lf: listen %s: %s", self._listen.name, error)
+
+
+def _has_ended(task: Task[None]) -> bool:
+    """Passes on what a handler raised that is no failure of its receipt, such as `SystemExit`."""
+    if not task.done():
+        return False
+    with suppress(asyncio.CancelledError):
+        task.result()
+    return True
 
 
 def _note_of(error: Exception) -> str:

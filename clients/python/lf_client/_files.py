@@ -120,19 +120,15 @@ class AsyncFiles:
             raise TypeError("`upload` takes Path(text) for a file, or text.encode() for content")
         if name is None:
             raise TypeError("`upload` needs a `name` for anything but a Path")
-        # A request of length 0 is whole before its source is read, so that is sent in chunks.
-        size = (len(source) if isinstance(source, bytes | bytearray) else size) or None
-        headers = {
-            "content-type": header_value(content_type or _type_of(name), "`content_type`"),
-            **(
-                {"transfer-encoding": "chunked"}
-                if size is None
-                else {"content-length": f"{size:d}"}
-            ),
-        }
+        size = len(source) if isinstance(source, bytes | bytearray) else size
         chunks = _chunks_of(self._transport.runtime, source)
-        body = _chunked(chunks) if size is None else _exactly(size, chunks)
-        async with aclosing(chunks), aclosing(body):
+        checked = chunks if size is None else _exactly(size, chunks)
+        # A request of length 0 would be whole before its source had been read.
+        body = checked if size else _chunked(checked)
+        framing = {"content-length": f"{size:d}"} if size else {"transfer-encoding": "chunked"}
+        media_type = header_value(content_type or _type_of(name), "`content_type`")
+        headers = {"content-type": media_type, **framing}
+        async with aclosing(chunks), aclosing(checked), aclosing(body):
             request = Request("POST", _ROUTE, None, {"name": name}, headers, body)
             ref: FileRef = await self._transport.send(request)
         return ref
@@ -214,4 +210,5 @@ async def _exactly(size: int, chunks: AsyncIterator[bytes]) -> AsyncGenerator[by
             yield chunk
     if count != size:
         raise ValueError(f"the file to upload does not have the {size} bytes that were announced")
-    yield last
+    if last:
+        yield last

@@ -8,7 +8,7 @@ from ._kv import AsyncKv
 from ._pages import walk
 from ._request import Request, duration, from_keywords, present, seconds, segment
 from ._transport import Transport
-from .errors import CallError
+from .errors import CallError, LostError
 from .types import (
     Catalog,
     Duration,
@@ -49,14 +49,14 @@ class AsyncModule:
     async def call(self, method: str, params: Mapping[str, object] | None = None) -> Any:
         """Calls any method. The host adds the params that strict modules require."""
         envelope = {"method": method, "params": {} if params is None else params}
-        answer = await self._transport.send(
-            Request(
-                "POST", self._route, envelope, self._query, {"prefer": "fill"}, within=self._within
-            )
-        )
-        if answer["ok"]:
-            return answer.get("result")
-        raise _call_error(answer["error"]["code"], answer["error"], answer.get("retryAfter"))
+        headers = {"prefer": "fill"}
+        request = Request("POST", self._route, envelope, self._query, headers, within=self._within)
+        match await self._transport.send(request):
+            case {"ok": True} as answer:
+                return answer.get("result")
+            case {"error": {"code": code, "message": _} as failure} as answer:
+                raise _call_error(code, failure, answer.get("retryAfter"))
+        raise LostError("lf gave no answer: what came is not an envelope")
 
     async def plugin(self, name: str, config: Mapping[str, object] | None = None) -> PluginOutput:
         """Invokes the plugin with this name, or with this name in camel case."""

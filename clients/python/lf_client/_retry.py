@@ -32,7 +32,7 @@ async def through_outages(
         try:
             return await request()
         except LfError as error:
-            if not _is_transient(error):
+            if not is_transient(error):
                 raise
             if on_outage and failures == 0:
                 on_outage(error)
@@ -40,7 +40,7 @@ async def through_outages(
         failures += 1
 
 
-def _is_transient(error: LfError) -> bool:
+def is_transient(error: LfError) -> bool:
     if isinstance(error, RefusedError):
         return error.status >= 500 or error.status in (408, 429)
     return isinstance(error, UnreachableError | LostError)
