@@ -182,7 +182,11 @@ class Listen(_Facade[AsyncListen]):
         if inspect.iscoroutinefunction(handler):
             raise TypeError(NEEDS_ASYNC)
         consumer = Consumer(Threads(), self._inner, handler, lease, on_error)
-        run(consumer.run(stop or threading.Event(), concurrency, is_inline=concurrency == 1))
+        stop = stop or threading.Event()
+        if concurrency == 1:
+            run(consumer.run(stop, concurrency, is_inline=True))
+        else:
+            run(consumer.run_on_thread(stop, concurrency))
 
 
 class Listens(_Facade[AsyncListens]):

@@ -28,6 +28,17 @@ _RENEWALS_PER_LEASE = 3
 _log = logging.getLogger("lf_client")
 
 
+class _Halt(threading.Event):
+    """Also counts as set once `stop` is, so that nothing is claimed while that is passed on."""
+
+    def __init__(self, stop: threading.Event) -> None:
+        super().__init__()
+        self._stop = stop
+
+    def is_set(self) -> bool:
+        return super().is_set() or self._stop.is_set()
+
+
 class Consumer:
     _stopped: Task[None]
     """Done once the loop is to end, for whatever reason."""
@@ -68,6 +79,24 @@ class Consumer:
         finally:
             self._stopped.cancel()
             await self._drain(running)
+
+    async def run_on_thread(self, stop: threading.Event, concurrency: int) -> None:
+        """As `run`, with the loop on a thread of its own, which Ctrl-C stops as `stop` does.
+
+        Within the loop, `KeyboardInterrupt` could come between starting a handler and noting that.
+        """
+        halt = _Halt(stop)
+        stopped = self._runtime.spawn(self._runtime.event(stop))
+        loop = None
+        try:
+            loop = self._runtime.spawn(self.run(halt, concurrency))
+            await self._runtime.first([loop, stopped])
+        finally:
+            halt.set()
+            stopped.cancel()
+            if loop:
+                await self._runtime.first([loop])
+        loop.result()
 
     async def _drain(self, running: list[Task[None]]) -> None:
         """Lets the handlers finish, unless this wait is interrupted too."""
