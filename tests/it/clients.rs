@@ -17,11 +17,24 @@ use crate::harness::repository;
 
 /// These cases start runners of their own, and do not depend on the transport.
 const DISCOVERY: &str = "discovery.json";
+const PYTHON_RUNNER: &str = "clients/python/tests/runner.py";
 
 #[test]
 #[ignore = "needs Node"]
 fn node_passes_the_cases() {
     passes_the_cases(&["node".into(), repository("clients/node/test/runner.mjs")]);
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn python_passes_the_cases() {
+    passes_the_cases(&["python3".into(), repository(PYTHON_RUNNER), "sync".into()]);
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn python_async_passes_the_cases() {
+    passes_the_cases(&["python3".into(), repository(PYTHON_RUNNER), "async".into()]);
 }
 
 /// `runner` is a program and its arguments.

@@ -18,18 +18,10 @@ class _Headers(Protocol):
     def items(self) -> Iterable[tuple[str, Any]]: ...
 
 
-def verify(
-    key: str,
-    headers: _Headers,
-    body: bytes | str,
-    *,
-    tolerance: float = 300,
-    now: float | None = None,
-) -> Receipt:
+def verify(key: str, headers: _Headers, body: bytes | str, *, tolerance: float = 300) -> Receipt:
     """Checks a `fire` post and returns its receipt, or raises `SignatureError`.
 
-    `body` must be exactly what was posted. Its timestamp must be within `tolerance` seconds of
-    `now`, which is by default `time.time()`.
+    `body` must be exactly what was posted. Its timestamp must be within `tolerance` seconds of now.
     """
     secret = _KEY.fullmatch((key or "").strip())
     if not secret:
@@ -40,7 +32,7 @@ def verify(
     id, timestamp, signatures = (
         _header(headers, f"webhook-{name}") for name in ("id", "timestamp", "signature")
     )
-    now = time.time() if now is None else now
+    now = time.time()
     if not (re.fullmatch(b"[0-9]{1,20}", timestamp) and abs(now - int(timestamp)) <= tolerance):
         raise SignatureError("the post's timestamp is too far from now; it may be a replay")
     signed = b".".join([id, timestamp, content])
