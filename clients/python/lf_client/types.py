@@ -276,7 +276,7 @@ class _ListenDefinition(TypedDict, total=False):
     trigger: str
     edge: str
     record_type: str
-    scope: object
+    scope: str
     filter: object
     where: Mapping[str, object]
     config: Mapping[str, object]
@@ -299,7 +299,7 @@ class _DefinedListen(TypedDict, total=False):
     trigger: str
     edge: str
     recordType: str
-    scope: Any
+    scope: str
     filter: Any
     where: Fields
     config: Fields
@@ -307,7 +307,6 @@ class _DefinedListen(TypedDict, total=False):
     fire: dict[str, str]
     concurrency: int
     group: str
-    createdAt: str
     error: str
     """Why the listen gets no events."""
     webhook: Any
@@ -315,6 +314,7 @@ class _DefinedListen(TypedDict, total=False):
 
 class DefinedListen(_DefinedListen):
     name: str
+    createdAt: str
     module: str
 
 

@@ -16,6 +16,9 @@ maxFileSize: 4MiB
 listens:
   welcome: {module: acme_crm, events: [company.created]}
 """
+TLS = "tls: {cert: cert.pem, key: key.pem}"
+CERTIFY = """openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2
+    -subj /CN=lf -addext subjectAltName=DNS:localhost -keyout key.pem -out cert.pem"""
 
 for name in [name for name in os.environ if name.startswith("LF_")]:
     del os.environ[name]
@@ -24,12 +27,14 @@ for name in [name for name in os.environ if name.startswith("LF_")]:
 class Host:
     """A project from `lf init`, running until its test class is done."""
 
-    def __init__(self, test_class):
+    def __init__(self, test_class, *, tls=False):
         folder = tempfile.TemporaryDirectory()
         test_class.addClassCleanup(folder.cleanup)
         self.folder = Path(folder.name)
         self.lf("init")
-        (self.folder / "lf.yaml").write_text(CONFIG)
+        (self.folder / "lf.yaml").write_text(CONFIG + (TLS if tls else ""))
+        if tls:
+            subprocess.run(CERTIFY.split(), cwd=self.folder, capture_output=True, check=True)
         self.lf("up", "-d")
         test_class.addClassCleanup(self.lf, "down")
 

@@ -3,6 +3,7 @@
 import asyncio
 import io
 import itertools
+import json
 import os
 import pickle
 import shutil
@@ -15,7 +16,7 @@ from decimal import Decimal
 
 from harness import TIMEOUT, Host
 
-from lf_client import AsyncClient, CallError, Client, CutError, RefusedError
+from lf_client import AsyncClient, CallError, Client, CutError, RefusedError, UnreachableError
 
 
 def await_on(company):
@@ -141,6 +142,27 @@ class Blocking(unittest.TestCase):
             self.crm.call("noSuchMethod")
         copy = pickle.loads(pickle.dumps(raised.exception))
         self.assertEqual((str(copy), copy.not_sent), (str(raised.exception), True))
+
+
+class Https(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        folder = Host(cls, tls=True).folder
+        cls.port = json.loads((folder / ".lf/host.json").read_text())["url"].rpartition(":")[2]
+        cls.token, cls.ca = (folder / ".lf/api-token").read_text(), folder / "cert.pem"
+
+    def test_nothing_is_sent_without_a_trusted_certificate_for_the_name(self):
+        for name, ca in ("localhost", None), ("127.0.0.1", self.ca):
+            with self.subTest(name), self.assertRaisesRegex(UnreachableError, "certificate"):
+                Client(f"https://{name}:{self.port}", self.token, ca=ca).connections.list()
+
+    def test_a_refusal_is_read_while_an_upload_goes_on(self):
+        with Client(f"https://localhost:{self.port}", self.token, ca=self.ca) as lf:
+            for size in None, 1 << 40:
+                with self.subTest(size), self.assertRaises(RefusedError) as raised:
+                    lf.files.upload(itertools.repeat(bytes(1 << 20)), name="endless", size=size)
+                self.assertEqual(raised.exception.status, 413)
+            self.assertEqual(list(lf.files.list()), [])
 
 
 class Async(unittest.IsolatedAsyncioTestCase):
