@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use lf_call::{credentials, files, limits, recording, runs};
-use lf_features::{backup, events};
+use lf_features::{backup, events, tokens};
 use lf_protocol::slots::STORE_VERSION;
 use lf_protocol::{LATEST_MINOR, PROTOCOL_VERSION};
 use serde::Serialize;
@@ -93,6 +93,8 @@ fn all() -> Vec<Contract> {
         row("unwritten-costs", "Costs that the store has yet to take", runs::JOURNAL_VERSION),
         row("events", "Receipts, schedules, webhooks, awaits and created listens", events::STORED_VERSION).reads(1..=events::STORED_VERSION),
         row("file-links", "Short-lived links to files", files::LINK_VERSION),
+        row("file-owners", "The scoped token that a file belongs to", files::OWNER_VERSION),
+        row("tokens", "Scoped tokens in the store", tokens::VERSION),
         row("local-files", "The bundled file store's layout", lf_local_files::LAYOUT),
         row("limiter-journal", "The default limiter's counts", lf_memory_limiter::JOURNAL_VERSION),
         row("throttles", "throttles.json in the state folder", limits::THROTTLES_VERSION),

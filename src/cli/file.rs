@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail};
 use lf_api::files::MAX_LISTED;
 use lf_base::AtomicFile;
+use lf_call::files::owner_of;
 use lf_client::Client;
-use lf_features::records;
 use lf_protocol::methods::FileRef;
 use lf_protocol::slots::ListedFile;
 
@@ -171,7 +171,7 @@ async fn get(project: &ProjectArg, args: Get) -> anyhow::Result<()> {
     }
     let file = read_ref(&args.r#ref)?;
     let (module, using) = (args.module.as_deref(), args.using.as_deref());
-    let need = Need::Files(records::owner_of(&file).or(module));
+    let need = Need::Files(owner_of(&file).or(module));
     let work = async |client: &Client| {
         let mut reader = client.open_as(&file, module, using).await?;
         let Some(path) = &args.output else {

@@ -30,6 +30,7 @@ mod schema;
 mod serve_module;
 mod status;
 mod store;
+mod token;
 mod ui;
 mod up;
 mod webhooks;
@@ -89,6 +90,7 @@ enum Command {
     Awaits(awaits::Args),
     Connect(connect::Args),
     Credential(credential::Args),
+    Token(token::Args),
     Store(store::Args),
     /// Start a module, and wait until it is ready
     #[command(after_help = "Example:\n  lf start acme_crm")]
@@ -155,6 +157,7 @@ fn run(Cli { project, command }: Cli) -> anyhow::Result<ExitCode> {
         Command::Await(args) => block_on(awaiting::run(&project, args)),
         Command::Connect(args) => block_on(connect::run(&project, &args)),
         Command::Credential(args) => block_on(credential::run(&project, &args)),
+        Command::Token(args) => block_on(token::run(&project, args)),
         Command::Store(args) => block_on(store::run(&project, args)),
         Command::Start(args) => block_on(control::module(&project, &args, Client::start)),
         Command::Stop(args) => block_on(control::module(&project, &args, Client::stop)),

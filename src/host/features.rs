@@ -7,6 +7,7 @@ use lf_features::connections::{ConnectionEditor, InstallEditor, SignIns};
 use lf_features::connectors::Connectors;
 use lf_features::events::{Dependencies, Events};
 use lf_features::records::Records;
+use lf_features::tokens::Tokens;
 
 use super::services::Services;
 
@@ -18,6 +19,7 @@ pub struct Features {
     pub installs: Arc<InstallEditor>,
     pub connections: Arc<ConnectionEditor>,
     pub sign_ins: Arc<SignIns>,
+    pub tokens: Arc<Tokens>,
 }
 
 impl Features {
@@ -57,6 +59,7 @@ impl Features {
             edit_lock,
         );
         let sign_ins = Arc::new(SignIns::new(Arc::clone(&connections)));
-        Self { records, connectors, actions, events, installs, connections, sign_ins }
+        let tokens = Tokens::new(slots, supervisor);
+        Self { records, connectors, actions, events, installs, connections, sign_ins, tokens }
     }
 }

@@ -4,6 +4,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use anyhow::Context;
+use lf_call::authorizer::Authorizer;
 use lf_call::credentials::{Credentials, Refresher};
 use lf_call::files::FileStore;
 use lf_call::limits::Limits;
@@ -67,11 +68,18 @@ impl Services {
         installs.read_from(&credentials);
         let runs =
             Runs::open(Arc::clone(&store), project.max_run_cost, &project.location.state_dir)?;
+        let files = Arc::new(FileStore::new(Arc::clone(&slots), project));
+        let authorizer = Arc::new(Authorizer {
+            supervisor: Arc::clone(&supervisor),
+            credentials: Arc::clone(&credentials),
+            files: Arc::clone(&files),
+        });
         let pipeline = Pipeline {
+            authorizer,
             max_body_size: project.max_body_size,
             credentials: Arc::clone(&credentials),
             refresher: Refresher::new(Arc::clone(&credentials), project.max_body_size),
-            files: Arc::new(FileStore::new(Arc::clone(&slots), project)),
+            files,
             limits: Arc::new(Limits::new(
                 Arc::clone(&slots.limiter),
                 matches!(project.core.get(&Slot::Limiter), Some(SlotBackend::Bundled { .. })),

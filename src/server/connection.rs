@@ -24,6 +24,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_io_timeout::TimeoutWriter;
 
+use super::access::Access;
 use super::activity::{Activity, AnswerBody, Watched};
 use super::admission::Admission;
 use super::auth::is_bearer;
@@ -171,10 +172,10 @@ impl Connection<'_> {
     }
 }
 
-/// Every refusal of a head is left to the router.
+/// Every refusal of a head is left to the router. So is a scoped token, which needs the store.
 fn lean_target(host: &Host, head: &RequestHead<'_>) -> Option<Target> {
     let authorization = head.values(AUTHORIZATION.as_str()).next()?;
     let headers = |name: &'static str| head.values(name);
     is_bearer(authorization, &host.api_token)
-        .then(|| Target::of(host, head.path, head.query, headers).ok())??
+        .then(|| Target::of(host, &Access::default(), head.path, head.query, headers).ok())??
 }

@@ -12,7 +12,7 @@ use lf_call::credentials::Credentials;
 use lf_call::files::FileStore;
 use lf_call::limits::Limits;
 use lf_call::modules::Supervisor;
-use lf_call::path::{CallPath, Caller};
+use lf_call::path::{CallPath, Caller, Options};
 use lf_call::recording::Recorder;
 use lf_call::runs::Runs;
 use lf_config::Project;
@@ -22,10 +22,12 @@ use lf_features::connections::{ConnectionEditor, InstallEditor, SignIns};
 use lf_features::events::Events;
 use lf_features::receipts::{Receipts, SigningKeys};
 use lf_features::records::Records;
+use lf_features::tokens::Tokens;
 use lf_features::webhooks::WebhookHistory;
 use lf_supervisor::logs::LogBuffer;
 use serde::de::DeserializeOwned;
 
+use super::access::Access;
 use super::body::{self, KeptBody};
 use super::response::ApiError;
 use crate::host::{
@@ -63,7 +65,7 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
     }
 }
 
-/// Calls the module that the path names, as the query's connection and run.
+/// Calls the module that the path names, as the query's connection and run, if the token may.
 pub struct ModuleCaller(pub Caller);
 
 impl FromRequestParts<AppState> for ModuleCaller {
@@ -75,8 +77,12 @@ impl FromRequestParts<AppState> for ModuleCaller {
         if host.shutdown.has_begun() {
             return Err(CommandError::Closing.into());
         }
-        let options = query::<CallQuery>(&head.uri)?.into();
-        Ok(Self(host.services.calls.caller(&host.modules.get(&name)?, None).with_options(options)))
+        let Ok(access) = Access::from_request_parts(head, state).await;
+        let asked = query::<CallQuery>(&head.uri)?.into();
+        let (module, calls) = (access.module(host, &name)?, &host.services.calls);
+        let mut options = Options { token: access.token().cloned(), ..asked };
+        calls.authorize(&module, &mut options).await?;
+        Ok(Self(calls.caller(&module, None).with_options(options)))
     }
 }
 
@@ -158,4 +164,5 @@ parts! {
     Arc<InstallEditor> => features.installs,
     Arc<Records> => features.records,
     Arc<SignIns> => features.sign_ins,
+    Arc<Tokens> => features.tokens,
 }

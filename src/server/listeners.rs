@@ -32,7 +32,7 @@ impl Server {
     /// Serves on the control socket, and the doors on the modules' own listener.
     pub fn new(host: Arc<Host>) -> anyhow::Result<Self> {
         let serving =
-            Serving::new(Routes::All(Arc::clone(&host), table::router(Arc::clone(&host))));
+            Serving::new(Routes::All(Arc::clone(&host), table::routers(Arc::clone(&host))));
         let doors = serving.with_routes(Routes::Doors(Arc::clone(&host)));
         let for_modules = doors.spawn(Listener::Tcp(Arc::clone(&host.door_listener), None));
         let (control, listeners) = (VecDeque::new(), vec![for_modules]);

@@ -1,9 +1,10 @@
 //! The host's HTTP listeners and routes. They translate, and decide nothing.
 //!
 //! `accept` takes connections, `connection` serves one, and `threads` says where. `router` picks each
-//! request's handler, and `table` lists the routes.
+//! request's handler, and `table` lists the routes. `access` and `scoped` hold scoped tokens to theirs.
 
 mod accept;
+mod access;
 mod activity;
 mod admission;
 mod auth;
@@ -19,6 +20,7 @@ mod members;
 mod openapi;
 mod response;
 mod router;
+mod scoped;
 mod standalone;
 mod table;
 mod threads;

@@ -12,6 +12,7 @@ use schemars::transform::{RecursiveTransform, Transform};
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde_json::{Value, json};
 
+use super::access::Access;
 use super::extract::{JsonBody, ModuleCaller, Param, Query, SecretBody};
 use super::response::Json202;
 
@@ -24,6 +25,7 @@ pub trait Describe {
 }
 
 impl<T> Describe for State<T> {}
+impl Describe for Access {}
 impl Describe for Param {}
 impl Describe for HeaderMap {}
 impl<const N: usize> Describe for [(HeaderName, &str); N] {}
@@ -118,6 +120,7 @@ signature!(A B);
 signature!(A B C);
 signature!(A B C D);
 signature!(A B C D E);
+signature!(A B C D E G);
 
 pub fn success(media_type: &str, schema: Value) -> Value {
     json!({ "description": "Done", "content": { media_type: { "schema": schema } } })
@@ -155,6 +158,7 @@ pub fn document(paths: Value, mut generator: SchemaGenerator) -> Value {
         "components": {
             "securitySchemes": {
                 "apiToken": bearer("LF_API_TOKEN, else .lf/api-token."),
+                "scopedToken": bearer("A token from `lf token create` that names all that the request does."),
                 "door": bearer("The module's LF_HOST_TOKEN, or its secret."),
                 "ticket": bearer("A ticket that lf has given out for this route."),
             },

@@ -9,12 +9,18 @@ use http::{HeaderValue, StatusCode, header};
 use http_body_util::Full;
 use lf_api::connections::{INVALID_ENTRY, WRONG_STATE};
 use lf_api::error::{ErrorBody, Issue};
+use lf_api::tokens::INVALID_TOKEN;
 use lf_api::writes::AMBIGUOUS_MATCH;
+use lf_base::suggest::without_hints;
 use lf_call::credentials::READ_ONLY;
+use lf_call::path::Rejected;
 use lf_call::recording::RecordError;
+use lf_call::scope::is_out_of_scope;
+use lf_features::actions::NotRun;
 use lf_features::connections::EntryError;
 use lf_features::events::EventError;
 use lf_features::records::OpenError;
+use lf_features::tokens::TokenError;
 use lf_http::FetchError;
 use lf_protocol::slots::KvError;
 use lf_protocol::{CallError, Malformed, code};
@@ -101,6 +107,12 @@ impl ApiError {
     pub fn unauthorized(message: impl Display) -> Self {
         Self::new(StatusCode::UNAUTHORIZED, code::UNAUTHORIZED, message)
     }
+
+    /// For a scoped token, which must not learn the names that a hint lists.
+    pub fn without_hints(mut self) -> Self {
+        self.body.message = self.body.message.as_deref().map(without_hints);
+        self
+    }
 }
 
 impl From<CommandError> for ApiError {
@@ -121,12 +133,43 @@ impl From<CommandError> for ApiError {
 impl From<CallError> for ApiError {
     fn from(error: CallError) -> Self {
         let status = match (&*error.code, error.dispatched) {
+            _ if is_out_of_scope(&error) => StatusCode::FORBIDDEN,
             (code::BAD_REQUEST, _) => StatusCode::BAD_REQUEST,
             (AMBIGUOUS_MATCH, Some(false)) => StatusCode::CONFLICT,
             (_, Some(false)) => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::BAD_GATEWAY,
         };
         Self { status, body: error.into() }
+    }
+}
+
+impl From<Rejected> for ApiError {
+    fn from(error: Rejected) -> Self {
+        match error {
+            Rejected::Malformed(cause) => Self::bad_request(cause),
+            Rejected::OutOfScope(cause) => cause.into(),
+        }
+    }
+}
+
+impl From<NotRun> for ApiError {
+    fn from(error: NotRun) -> Self {
+        match error {
+            NotRun::Unknown(message) => Self::not_found(message),
+            NotRun::Unauthorized(cause) => cause.into(),
+        }
+    }
+}
+
+impl From<TokenError> for ApiError {
+    fn from(error: TokenError) -> Self {
+        match error {
+            TokenError::BadRequest(_) => Self::bad_request(error),
+            TokenError::Taken(_) => Self::new(StatusCode::CONFLICT, "conflict", error),
+            TokenError::NotFound(_) => Self::not_found(error),
+            TokenError::Invalid(_) => Self::new(StatusCode::UNAUTHORIZED, INVALID_TOKEN, error),
+            TokenError::Store(_) => Self::store_failed(error),
+        }
     }
 }
 

@@ -10,11 +10,12 @@ use http_body_util::{Either, Full};
 use hyper::body::Incoming;
 use tower_service::Service;
 
-use super::auth::{has_bearer, needs_api_token};
+use super::access::Access;
+use super::auth::{bearer, has_bearer, needs_api_token};
 use super::body::{self, KeptBody, RequestBody};
-use super::doors;
 use super::handlers::gateway::Target;
 use super::response::{ApiError, json_text};
+use super::{doors, scoped};
 use crate::host::Host;
 
 /// A call's answer is `Left`, which saves boxing its body.
@@ -24,9 +25,15 @@ type Answer = http::Response<Either<Full<Bytes>, axum::body::Body>>;
 type Responder =
     dyn Fn(Request<RequestBody>) -> BoxFuture<'static, Result<Response, ApiError>> + Send + Sync;
 
+/// The routes that axum serves, for each kind of token.
+pub struct Routers {
+    pub full: axum::Router,
+    pub scoped: axum::Router,
+}
+
 /// What one listener serves. It is an enum so that a call needs no boxed future.
 pub enum Routes {
-    All(Arc<Host>, axum::Router),
+    All(Arc<Host>, Routers),
     Doors(Arc<Host>),
     Other(Box<Responder>),
 }
@@ -35,8 +42,8 @@ impl Routes {
     pub async fn answer(&self, request: Request<Incoming>) -> Answer {
         let boxed = |response: Response| response.map(Either::Right);
         let answer = match self {
-            Self::All(host, router) if !request.uri().path().starts_with(doors::PREFIX) => {
-                api(host, router, request).await
+            Self::All(host, routers) if !request.uri().path().starts_with(doors::PREFIX) => {
+                api(host, routers, request).await
             }
             // Boxed, so that the future of every call does not have the size of the doors' future.
             Self::All(host, _) | Self::Doors(host) => {
@@ -52,27 +59,51 @@ impl Routes {
 }
 
 async fn api(
-    host: &Host,
-    router: &axum::Router,
+    host: &Arc<Host>,
+    routers: &Routers,
     request: Request<Incoming>,
 ) -> Result<Answer, ApiError> {
     let path = request.uri().path();
     if needs_api_token(request.method(), path) && !has_bearer(request.headers(), &host.api_token) {
-        let advice = "send the API token as `Authorization: Bearer <token>`";
-        return Err(ApiError::unauthorized(advice));
+        return Box::pin(scoped_api(host, &routers.scoped, request)).await;
     }
+    route(host, &routers.full, Access::default(), request).await
+}
+
+async fn scoped_api(
+    host: &Arc<Host>,
+    router: &axum::Router,
+    request: Request<Incoming>,
+) -> Result<Answer, ApiError> {
+    let access = Access::authenticate(host, bearer(request.headers())).await?;
+    let response = match route(host, router, access, request).await {
+        Ok(answer) if answer.status().is_success() => return Ok(answer),
+        Ok(answer) => answer.map(axum::body::Body::new),
+        Err(error) => error.into_response(),
+    };
+    Ok(scoped::without_hints(response).await.map(Either::Right))
+}
+
+async fn route(
+    host: &Host,
+    router: &axum::Router,
+    access: Access,
+    request: Request<Incoming>,
+) -> Result<Answer, ApiError> {
     let mut request = body::unpack(request)?;
     // Calls and state are nearly all of the traffic, and need none of the router's allocations.
     if request.method() == Method::POST {
         let (uri, headers) = (request.uri(), request.headers());
         let values = |name| headers.get_all(name).into_iter().map(HeaderValue::as_bytes);
-        let target = Target::of(host, uri.path(), uri.query().unwrap_or_default(), values)?;
+        let target =
+            Target::of(host, &access, uri.path(), uri.query().unwrap_or_default(), values)?;
         if let Some(target) = target {
             return Ok(json_text(target.answer(host, request.into_body()).await?).map(Either::Left));
         }
     }
     let kept = KeptBody::default();
     request.extensions_mut().insert(kept.clone());
+    request.extensions_mut().insert(access);
     let Ok(response) = Box::pin(router.clone().call(request)).await;
     Ok(response.map(Either::Right))
 }

@@ -41,7 +41,7 @@ async fn kv_door(
     if !has_bearer(request.headers(), &token) {
         return Err(ApiError::unauthorized("send LF_HOST_TOKEN"));
     }
-    Ok(json_text(gateway::kv(&*store, INSTALL, request.into_body()).await?).into_response())
+    Ok(json_text(gateway::kv(&*store, INSTALL, None, request.into_body()).await?).into_response())
 }
 
 /// Runs `lf serve-module` as a child, with a kv door that keeps its data in `state_dir`. Passes

@@ -17,9 +17,14 @@ use serde_json::{Value, json};
 
 use super::auth::{REDEEM_PATH, needs_api_token};
 use super::extract::{AppState, JsonBody, Query};
-use super::handlers::{control, credentials, dashboard, events, files, listens, records, webhooks};
+use super::handlers::{
+    awaits, control, credentials, dashboard, events, files, listens, records, tokens, webhooks,
+};
 use super::openapi::{self, Describe, Signature};
 use super::response::{ApiError, Json202};
+use super::router::Routers;
+use super::scoped::Rule::{self, Checked, CheckedRead, Listen};
+use super::scoped::guard;
 use crate::host::Host;
 
 const GET: Method = Method::GET;
@@ -30,46 +35,58 @@ const DELETE: Method = Method::DELETE;
 const WEBHOOK_PATH: &str = "/api/public/webhook-sync/{provider}/{entry}";
 const OPEN_METRICS: &str = "application/openmetrics-text";
 
-/// Each route's method, path, handler, operation id and summary.
+/// Each route's method, path, handler, operation id and summary. A route is refused to scoped
+/// tokens unless it says `scoped`.
 #[rustfmt::skip]
 fn routes() -> Vec<Route> {
     vec![
         direct::<(Query<CallQuery>, JsonBody<Request>, Json<Answer>)>(POST, "/v1/modules/{name}")
+            .scoped(CheckedRead)
             .doc("call", "Call a method. A failure of the call is a 200 whose `ok` is false"),
         direct::<(JsonBody<KvRequest>, Json<KvAnswer>)>(POST, "/v1/modules/{name}/kv")
+            .scoped(CheckedRead)
             .doc("kv", "Read or write a module's state"),
-        route(GET, "/v1/modules/{name}/catalog", records::catalog)
+        route(GET, "/v1/modules/{name}/catalog", records::catalog).scoped(Checked)
             .doc("getCatalog", "Types, plugins, actions, triggers and events"),
-        route(POST, "/v1/modules/{name}/write", records::write)
+        route(POST, "/v1/modules/{name}/write", records::write).scoped(Checked)
             .doc("write", "Update the record that matches, or create one"),
-        route(POST, "/v1/actions/{name}", records::run_action)
+        route(POST, "/v1/actions/{name}", records::run_action).scoped(Checked)
             .doc("runAction", "Run the action that `name` gives as connector.action"),
-        route(POST, "/v1/files", files::upload).doc("uploadFile", "Store a file"),
-        route(POST, "/v1/files/open", files::open).doc("openFile", "The bytes behind a ref"),
+        route(POST, "/v1/files", files::upload).scoped(Checked)
+            .doc("uploadFile", "Store a file"),
+        route(POST, "/v1/files/open", files::open).scoped(CheckedRead)
+            .doc("openFile", "The bytes behind a ref"),
         route(GET, "/v1/files", files::list).doc("listFiles", "A page of the stored files"),
-        route(POST, "/v1/files/delete", files::delete).doc("deleteFile", "Delete a stored file"),
-        route(GET, "/v1/runs/{id}", records::spend).doc("getSpend", "What a run has spent"),
+        route(POST, "/v1/files/delete", files::delete).scoped(Checked)
+            .doc("deleteFile", "Delete a stored file"),
+        route(GET, "/v1/runs/{id}", records::spend).scoped(Checked)
+            .doc("getSpend", "What a run has spent"),
         route(DELETE, "/v1/runs/{id}", records::delete_run)
             .doc("deleteRun", "Forget what a run has spent"),
-        route(POST, "/v1/runs/{id}/end", records::end)
+        route(POST, "/v1/runs/{id}/end", records::end).scoped(Checked)
             .doc("endRun", "End a run, and write its recording"),
 
-        route(GET, "/v1/listens", listens::list).doc("listListens", "A page of the created listens"),
-        route(POST, "/v1/listens", listens::create).doc("createListen", "Create a listen"),
-        route(GET, "/v1/listens/{name}", listens::get).doc("getListen", "One created listen"),
-        route(PUT, "/v1/listens/{name}", listens::put).doc("putListen", "Create or replace a listen"),
-        route(DELETE, "/v1/listens/{name}", listens::delete)
+        route(GET, "/v1/listens", listens::list).scoped(Checked)
+            .doc("listListens", "A page of the created listens"),
+        route(POST, "/v1/listens", listens::create).scoped(Checked)
+            .doc("createListen", "Create a listen"),
+        route(GET, "/v1/listens/{name}", listens::get).scoped(Checked)
+            .doc("getListen", "One created listen"),
+        route(PUT, "/v1/listens/{name}", listens::put).scoped(Checked)
+            .doc("putListen", "Create or replace a listen"),
+        route(DELETE, "/v1/listens/{name}", listens::delete).scoped(Checked)
             .doc("deleteListen", "Delete a created listen, and keep its receipts"),
-        route(POST, "/v1/listens/{name}/claim", events::claim)
+        route(POST, "/v1/listens/{name}/claim", events::claim).scoped(Listen)
             .doc("claim", "Take the oldest receipts"),
-        route(POST, "/v1/listens/{name}/renew", events::renew)
+        route(POST, "/v1/listens/{name}/renew", events::renew).scoped(Listen)
             .doc("renew", "Extend the leases of claims"),
-        route(POST, "/v1/listens/{name}/ack", events::ack).doc("ack", "Settle claims as done"),
-        route(POST, "/v1/listens/{name}/nack", events::nack)
+        route(POST, "/v1/listens/{name}/ack", events::ack).scoped(Listen)
+            .doc("ack", "Settle claims as done"),
+        route(POST, "/v1/listens/{name}/nack", events::nack).scoped(Listen)
             .doc("nack", "Settle claims as failed"),
-        route(POST, "/v1/listens/{name}/replay", events::replay_dead)
+        route(POST, "/v1/listens/{name}/replay", events::replay_dead).scoped(Listen)
             .doc("replayDead", "Make a listen's dead receipts pending"),
-        route(POST, "/v1/listens/{name}/discard", events::discard_all)
+        route(POST, "/v1/listens/{name}/discard", events::discard_all).scoped(Listen)
             .doc("discardAll", "Make a listen's receipts of one state done"),
         route(POST, "/v1/listens/{name}/resume", events::resume)
             .doc("resumeListen", "Go on with posts that the application has stopped or paused"),
@@ -79,12 +96,13 @@ fn routes() -> Vec<Route> {
             .doc("rotateSigningKey", "Replace the key that lf signs a listen's posts with"),
         route(DELETE, "/v1/checkpoints/{name}", events::delete_checkpoint)
             .doc("deleteCheckpoint", "Delete the checkpoint of a poll or a webhook"),
-        route(GET, "/v1/events", events::list)
+        route(GET, "/v1/events", events::list).scoped(Checked)
             .doc("listReceipts", "The newest receipts, or those after a cursor"),
-        route(GET, "/v1/events/{id}", events::receipt).doc("getReceipt", "One receipt"),
-        route(POST, "/v1/events/{id}/replay", events::replay)
+        route(GET, "/v1/events/{id}", events::receipt).scoped(Checked)
+            .doc("getReceipt", "One receipt"),
+        route(POST, "/v1/events/{id}/replay", events::replay).scoped(Checked)
             .doc("replayReceipt", "Make a receipt pending"),
-        route(POST, "/v1/events/{id}/discard", events::discard)
+        route(POST, "/v1/events/{id}/discard", events::discard).scoped(Checked)
             .doc("discardReceipt", "Make a receipt done"),
         route(GET, "/v1/webhooks", webhooks::list)
             .doc("listDeliveries", "The newest deliveries to webhooks, kept or refused"),
@@ -100,12 +118,13 @@ fn routes() -> Vec<Route> {
             .doc("discardDeliveries", "Make a module's deliveries of one state done"),
         route(DELETE, "/v1/subscriptions/{name}", events::forget_subscription)
             .doc("forgetSubscription", "Give up on withdrawing the subscription module/entry"),
-        route(GET, "/v1/awaits", events::list_awaits).doc("listAwaits", "A page of the awaits"),
-        route(POST, "/v1/awaits", events::create_await)
+        route(GET, "/v1/awaits", awaits::list).scoped(Checked)
+            .doc("listAwaits", "A page of the awaits"),
+        route(POST, "/v1/awaits", awaits::create).scoped(Checked)
             .doc("createAwait", "Wait on a record's edge, or on a trigger"),
-        route(GET, "/v1/awaits/{id}", events::get_await)
+        route(GET, "/v1/awaits/{id}", awaits::get).scoped(Checked)
             .doc("getAwait", "An await, once it has ended or after `wait`"),
-        route(DELETE, "/v1/awaits/{id}", events::cancel_await)
+        route(DELETE, "/v1/awaits/{id}", awaits::cancel).scoped(Checked)
             .doc("cancelAwait", "Cancel an await"),
 
         route(GET, "/v1/modules/{name}/install", credentials::install_form)
@@ -128,6 +147,11 @@ fn routes() -> Vec<Route> {
             .doc("beginSignIn", "Begin an OAuth sign-in"),
         route(POST, "/v1/sign-ins/{id}", credentials::finish_sign_in)
             .doc("finishSignIn", "Finish a sign-in with its redirect's query"),
+
+        route(POST, "/v1/tokens", tokens::create)
+            .doc("createToken", "Create a scoped token, which is shown only this once"),
+        route(GET, "/v1/tokens", tokens::list).doc("listTokens", "Every scoped token"),
+        route(DELETE, "/v1/tokens/{name}", tokens::revoke).doc("revokeToken", "End a scoped token"),
 
         route(GET, "/v1/modules", control::status)
             .doc("getStatus", "The host, its modules, listens, webhooks and schedules"),
@@ -185,13 +209,20 @@ fn routes() -> Vec<Route> {
     ]
 }
 
-pub fn router(host: Arc<Host>) -> Router {
-    let served = routes().into_iter().filter_map(|route| Some((route.path, route.handler?)));
-    served
-        .fold(Router::new(), |router, (path, handler)| router.route(&path, handler))
-        .fallback(async || ApiError::no_route())
-        .method_not_allowed_fallback(async || ApiError::wrong_method())
-        .with_state(AppState(host))
+pub fn routers(host: Arc<Host>) -> Routers {
+    let (mut full, mut scoped) = (Router::new(), Router::new());
+    for Route { method, path, handler, rule, .. } in routes() {
+        let Some((filter, handler)) = handler else { continue };
+        full = full.route(&path, handler.clone());
+        scoped = scoped.route(&path, guard(handler, filter, rule, format!("{method} {path}")));
+    }
+    let finish = |router: Router<AppState>| {
+        router
+            .fallback(async || ApiError::no_route())
+            .method_not_allowed_fallback(async || ApiError::wrong_method())
+            .with_state(AppState(Arc::clone(&host)))
+    };
+    Routers { full: finish(full), scoped: finish(scoped) }
 }
 
 /// The OpenAPI description of every route.
@@ -213,7 +244,8 @@ pub fn description() -> Value {
 struct Route {
     method: Method,
     path: String,
-    handler: Option<MethodRouter<AppState>>,
+    handler: Option<(MethodFilter, MethodRouter<AppState>)>,
+    rule: Option<Rule>,
     /// The part of the OpenAPI operation that no type implies.
     operation: Value,
     describe: fn(&mut Value, &mut SchemaGenerator),
@@ -224,7 +256,8 @@ fn route<H, T: 'static, Types: Describe>(method: Method, path: &str, handler: H)
 where
     H: Handler<T, AppState> + Signature<Types>,
 {
-    let handler = MethodFilter::try_from(method.clone()).ok().map(|filter| on(filter, handler));
+    let handler =
+        MethodFilter::try_from(method.clone()).ok().map(|filter| (filter, on(filter, handler)));
     Route { handler, ..direct::<Types>(method, path) }
 }
 
@@ -232,7 +265,14 @@ where
 fn direct<Types: Describe>(method: Method, path: &str) -> Route {
     let is_open = !needs_api_token(&method, path);
     let operation = if is_open { json!({ "security": [] }) } else { json!({}) };
-    Route { method, path: path.into(), handler: None, operation, describe: Types::describe }
+    Route {
+        method,
+        path: path.into(),
+        handler: None,
+        rule: None,
+        operation,
+        describe: Types::describe,
+    }
 }
 
 fn door<Body: schemars::JsonSchema, Reply: Describe>(name: &str) -> Route {
@@ -245,6 +285,12 @@ impl Route {
         self.operation["operationId"] = id.into();
         self.operation["summary"] = summary.into();
         self
+    }
+
+    /// Opens the route to scoped tokens.
+    fn scoped(mut self, rule: Rule) -> Self {
+        self.operation["security"] = json!([{ "apiToken": [] }, { "scopedToken": [] }]);
+        Self { rule: Some(rule), ..self }
     }
 
     fn security(mut self, scheme: &str) -> Self {

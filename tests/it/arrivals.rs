@@ -64,7 +64,7 @@ fn desk(more: Value) -> Shop {
 }
 
 /// As [`desk`], with the connections `ada` and `bob`.
-fn desk_of_two(listens: &str) -> (Shop, Project) {
+pub fn desk_of_two(listens: &str) -> (Shop, Project) {
     let credentials = json!([{"name": "api", "kind": "static", "fields": [{"name": "key"}]}]);
     let shop = desk(json!({"credentials": credentials}));
     let project = shop.project(listens);
@@ -75,7 +75,7 @@ fn desk_of_two(listens: &str) -> (Shop, Project) {
 }
 
 /// The reply `identity` on ticket 88.
-fn reply(edge: &str, identity: &str) -> Value {
+pub fn reply(edge: &str, identity: &str) -> Value {
     let landing =
         json!({"recordId": identity, "recordType": "Reply", "fields": {"Body": identity}});
     json!({"edge": edge, "key": "ticket:88", "identity": identity, "landing": landing})
@@ -87,7 +87,7 @@ fn with(mut value: Value, pointer: &str, new: impl Into<Value>) -> Value {
     value
 }
 
-fn wake(host: &Client, body: impl ToString) -> Response {
+pub fn wake(host: &Client, body: impl ToString) -> Response {
     host.with_token(Some(SECRET)).request("POST", WAKE, &body.to_string())
 }
 

@@ -38,7 +38,7 @@ fn edited(mut document: Value, edits: &str) -> Value {
 }
 
 /// A module that can be the connector `desk`.
-fn shop() -> Shop {
+pub fn shop() -> Shop {
     let credential =
         json!({"name": "key", "kind": "static", "fields": [{"name": "api_key", "secret": true}]});
     Shop::new(json!({
@@ -49,7 +49,7 @@ fn shop() -> Shop {
 }
 
 /// A project in which `shop` publishes `manifest`, with the connection `alice`.
-fn publishing(shop: &Shop, manifest: &Value, yaml: &str) -> Project {
+pub fn publishing(shop: &Shop, manifest: &Value, yaml: &str) -> Project {
     let (project, file) = (shop.project(yaml), "externals/shop/lf-external.yaml");
     project.write("externals/shop/connector.json", &manifest.to_string());
     project.write(file, &(project.read(file) + "connector: connector.json\n"));

@@ -12,7 +12,7 @@ use crate::outbound::{
 };
 
 /// What a record may turn into, as SQL, and what `lf` then says of it.
-const DAMAGE: [(&str, &str); 4] = [
+pub const DAMAGE: [(&str, &str); 4] = [
     (r#"'{"version":1,"sealed":"AAAA","is":7}'"#, "damaged"),
     ("'not json'", "damaged"),
     ("CAST(x'22ff22' AS TEXT)", "damaged"),
@@ -26,7 +26,7 @@ fn sql(project: &Project, statement: &str) {
 }
 
 #[track_caller]
-fn damage_key(project: &Project, key: &str, value: &str) {
+pub fn damage_key(project: &Project, key: &str, value: &str) {
     sql(project, &format!("UPDATE kv SET value = {value} WHERE CAST(key AS TEXT) = '{key}'"));
 }
 

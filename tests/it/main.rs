@@ -97,6 +97,7 @@ mod terminal;
 mod threads;
 mod throttles;
 mod token_answers;
+mod tokens;
 mod transports;
 mod variables;
 mod watch;

@@ -25,5 +25,6 @@ pub mod runs;
 pub mod schemas;
 pub mod status;
 mod time_formats;
+pub mod tokens;
 pub mod webhooks;
 pub mod writes;

@@ -15,6 +15,15 @@ pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -
     candidates.into_iter().filter_map(with_distance).min().map(|(_, candidate)| candidate)
 }
 
+/// `message` without the [`hint`] that ends any of its lines, for a reader who must not see those names.
+pub fn without_hints(message: &str) -> String {
+    let lines = message.lines().map(|line| {
+        let starts = ["; did you mean `", "; expected one of ", "; there are none"];
+        &line[..starts.iter().filter_map(|start| line.find(start)).min().unwrap_or(line.len())]
+    });
+    Vec::from_iter(lines).join("\n")
+}
+
 /// The end of an error about `typed`: the nearest candidate, else all of them.
 pub fn hint(typed: &str, candidates: &[&str]) -> String {
     match nearest(typed, candidates.iter().copied()) {

@@ -20,6 +20,7 @@ use lf_api::receipts::{Moved, Receipt, ReceiptPage, ReceiptQuery};
 use lf_api::reload::Reloaded;
 use lf_api::runs::{Ending, Spend};
 use lf_api::status::{ModuleStatus, Status};
+use lf_api::tokens::{CreatedToken, Token, TokenList, TokenRequest};
 use lf_base::Secret;
 use lf_discovery::{Location, Record, state};
 use lf_http::{Auth, AuthHeader, Endpoint};
@@ -297,6 +298,32 @@ impl Client {
     /// and nothing changes.
     pub async fn reload(&self) -> Result<Reloaded> {
         self.transport.send(Method::POST, "/v1/reload").await
+    }
+
+    /// Creates a scoped token, which [`new`](Self::new) takes in place of the API token.
+    ///
+    /// ```no_run
+    /// # async fn example(lf: lf_client::Client) -> Result<(), lf_client::Error> {
+    /// let mut request = lf_client::TokenRequest::new("reports");
+    /// request.scope.modules.push("acme_crm".into());
+    /// request.scope.read_only = true;
+    /// let token = lf.create_token(&request).await?.token;
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub async fn create_token(&self, request: &TokenRequest) -> Result<CreatedToken> {
+        self.transport.post("/v1/tokens", request).await
+    }
+
+    /// The scoped tokens, in order of name and without their secrets.
+    pub async fn tokens(&self) -> Result<Vec<Token>> {
+        Ok(self.transport.send::<TokenList>(Method::GET, "/v1/tokens").await?.tokens)
+    }
+
+    /// Ends a scoped token on every host of the store. An unknown name is refused with status 404.
+    pub async fn revoke_token(&self, name: &str) -> Result<()> {
+        let route = format!("/v1/tokens/{}", segment(name));
+        self.transport.send::<Empty>(Method::DELETE, &route).await.map(drop)
     }
 
     /// A link that signs a browser in to the dashboard at `url`, for ten minutes.

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::path::PathBuf;
 
+use lf_api::tokens::INVALID_TOKEN;
 use lf_http::Reply;
 use lf_protocol::{CallError, Refusal, code};
 
@@ -78,9 +79,9 @@ impl Error {
     }
 
     pub(crate) fn refused(Reply { status, body, .. }: &Reply) -> Self {
-        let mut refusal = serde_json::from_slice(body)
+        let mut refusal: Refusal = serde_json::from_slice(body)
             .unwrap_or_else(|_| Refusal { error: format!("HTTP {status}"), message: None });
-        if *status == http::StatusCode::UNAUTHORIZED {
+        if *status == http::StatusCode::UNAUTHORIZED && refusal.error != INVALID_TOKEN {
             let advice = "the host refuses this API token; use the one that it was started with \
                           (LF_API_TOKEN, else its api-token file)";
             refusal.message = Some(advice.into());

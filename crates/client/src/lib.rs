@@ -27,6 +27,7 @@ pub use lf_api::status::{
     Delivery, LastExit, ListenStatus, ModuleStatus, ScheduleStatus, State, Status, ThrottleStatus,
     WebhookState, WebhookStatus,
 };
+pub use lf_api::tokens::{CreatedToken, Token, TokenRequest, TokenScope};
 pub use lf_api::webhooks::{
     WebhookDelivery, WebhookDeliveryState, WebhookPage, WebhookQuery, WebhookRefusals,
 };

@@ -1,4 +1,4 @@
-//! What a host offers on top of plain calls: events, actions, records and backups.
+//! What a host offers on top of plain calls: events, actions, records, tokens and backups.
 //!
 //! Events and arrivals come in by a push, by [`webhooks`] or by a poll in [`schedules`]. The
 //! [`inbox`] turns each into a receipt for every one of the [`listens`] that selects it, lands the
@@ -24,5 +24,6 @@ pub mod records;
 pub mod schedules;
 pub mod services;
 mod shared;
+pub mod tokens;
 mod wake;
 pub mod webhooks;

@@ -7,11 +7,11 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use lf_call::dispatch::refusal;
-use lf_call::path::Caller;
+use lf_call::path::{Caller, Rejected};
 use lf_call::runs::is_free;
 use lf_protocol::methods::Method;
 use lf_protocol::slots::{CallModel, CostLine, GetModelPrices, Usage};
-use lf_protocol::{CallError, Malformed, Request, code};
+use lf_protocol::{CallError, Request, code};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -49,7 +49,7 @@ pub async fn call_model(slot: &Caller, params: &RawValue) -> Result<Box<RawValue
 }
 
 /// Answers the envelope in `body`. Only the slot's own methods can be reached this way.
-pub async fn drive_browser(slot: &Caller, body: Bytes) -> Result<Bytes, Malformed> {
+pub async fn drive_browser(slot: &Caller, body: Bytes) -> Result<Bytes, Rejected> {
     if !Request::parse(&body)?.method.starts_with("browser.") {
         let message = "LF_BROWSER_URL takes only the `browser.*` methods";
         return Ok(refusal(code::METHOD_NOT_IMPLEMENTED, message).to_answer().into());

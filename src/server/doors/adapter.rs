@@ -64,7 +64,7 @@ pub async fn answer(host: &Host, request: Request<RequestBody>) -> Result<Respon
         return Err(ApiError::unauthorized("send the module's LF_HOST_TOKEN, or its secret"));
     }
     match door {
-        "kv" => Ok(json_text(kv(&*services.store, module, post()?).await?).into_response()),
+        "kv" => Ok(json_text(kv(&*services.store, module, None, post()?).await?).into_response()),
         "emit" | "wake" => push(host, module, door, post()?).await,
         "plugins" => plugins(post()?).await,
         "models" => models(host, &*host.modules.get(module)?, post()?).await,

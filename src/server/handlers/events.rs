@@ -1,19 +1,17 @@
-//! The routes by which an application gets its receipts and makes its awaits.
+//! The routes by which an application gets its receipts.
 
 use axum::Json;
 use http::{HeaderName, header};
-use lf_api::awaits::{Await, AwaitPage, AwaitQuery, AwaitRequest, AwaitsQuery};
 use lf_api::control::{Cleared, Empty};
 use lf_api::receipts::ReceiptState::{Dead, Done, Pending};
 use lf_api::receipts::{
     ClaimRequest, Claimed, Claims, DiscardQuery, Moved, Receipt, ReceiptPage, ReceiptQuery,
     Renewal, Settled, SigningKey,
 };
-use lf_features::awaits::Awaits;
 use lf_features::events::Events;
 use lf_features::receipts::{Receipts, SigningKeys};
 
-use crate::host::ModuleCommands;
+use crate::server::access::Access;
 use crate::server::extract::{JsonBody, Param, Part, Query};
 use crate::server::response::{ApiError, Reply};
 
@@ -23,10 +21,14 @@ type Body<T> = JsonBody<T, MAX_BODY>;
 
 pub async fn claim(
     receipts: Part<Receipts>,
+    access: Access,
     name: Param,
     body: Body<ClaimRequest>,
 ) -> Reply<Claimed> {
-    Ok(Json(Claimed { receipts: receipts.claim(&name.0, body.0).await? }))
+    let receipts = receipts.claim(&name.0, body.0).await?;
+    // If the token has ended, the receipts are offered again when their lease has.
+    access.confirm().await?;
+    Ok(Json(Claimed { receipts }))
 }
 
 pub async fn renew(receipts: Part<Receipts>, name: Param, body: Body<Renewal>) -> Reply<Settled> {
@@ -79,38 +81,47 @@ pub async fn forget_subscription(events: Part<Events>, name: Param) -> Reply<Emp
     Ok(Json(Empty {}))
 }
 
-pub async fn list(receipts: Part<Receipts>, query: Query<ReceiptQuery>) -> Reply<ReceiptPage> {
-    Ok(Json(receipts.list(query.0).await?))
+pub async fn list(
+    receipts: Part<Receipts>,
+    access: Access,
+    Query(query): Query<ReceiptQuery>,
+) -> Reply<ReceiptPage> {
+    access.check(|token| match &query.listen {
+        Some(listen) => token.check_listen(listen),
+        None if token.names_every_listen() => Ok(()),
+        None => Err(token.refuse("cannot list the receipts of every listen; give `listen`")),
+    })?;
+    let mut page = receipts.list(query).await?;
+    access.confirm().await?;
+    page.receipts.iter_mut().for_each(|receipt| access.redact(&mut receipt.error));
+    Ok(Json(page))
 }
 
-pub async fn receipt(receipts: Part<Receipts>, id: Param) -> Reply<Receipt> {
-    Ok(Json(receipts.get(&id.0).await?))
+pub async fn receipt(events: Part<Events>, access: Access, id: Param) -> Reply<Receipt> {
+    check_receipt(&events, &access, &id.0).await?;
+    let mut receipt = events.receipts.get(&id.0).await?;
+    access.redact(&mut receipt.error);
+    Ok(Json(receipt))
 }
 
-pub async fn replay(receipts: Part<Receipts>, id: Param) -> Reply<Moved> {
-    Ok(Json(Moved { moved: receipts.move_one(&id.0, Pending).await? }))
+pub async fn replay(events: Part<Events>, access: Access, id: Param) -> Reply<Moved> {
+    check_receipt(&events, &access, &id.0).await?;
+    Ok(Json(Moved { moved: events.receipts.move_one(&id.0, Pending).await? }))
 }
 
-pub async fn discard(receipts: Part<Receipts>, id: Param) -> Reply<Moved> {
-    Ok(Json(Moved { moved: receipts.move_one(&id.0, Done).await? }))
+pub async fn discard(events: Part<Events>, access: Access, id: Param) -> Reply<Moved> {
+    check_receipt(&events, &access, &id.0).await?;
+    Ok(Json(Moved { moved: events.receipts.move_one(&id.0, Done).await? }))
 }
 
-pub async fn create_await(
-    events: Part<Events>,
-    modules: Part<ModuleCommands>,
-    JsonBody(request): Body<AwaitRequest>,
-) -> Reply<Await> {
-    Ok(Json(events.create_await(&modules.get(&request.module)?, request).await?))
-}
-
-pub async fn list_awaits(awaits: Part<Awaits>, query: Query<AwaitsQuery>) -> Reply<AwaitPage> {
-    Ok(Json(awaits.list(query.0).await?))
-}
-
-pub async fn get_await(awaits: Part<Awaits>, id: Param, query: Query<AwaitQuery>) -> Reply<Await> {
-    Ok(Json(awaits.watch(&id.0, query.0.wait).await?))
-}
-
-pub async fn cancel_await(awaits: Part<Awaits>, id: Param) -> Reply<Await> {
-    Ok(Json(awaits.cancel(&id.0).await?))
+/// The refusal does not say whose the receipt is.
+async fn check_receipt(events: &Events, access: &Access, id: &str) -> Result<(), ApiError> {
+    let Some(token) = access.token() else { return Ok(()) };
+    let listen = events.receipts.get(id).await?.listen;
+    let group = async || events.editor.get(&listen).await.ok()?.request.group;
+    if token.names_listen(&listen) || group().await.is_some_and(|group| token.names_listen(&group))
+    {
+        return Ok(());
+    }
+    Err(token.refuse("does not name this receipt's listen in its `--listen`").into())
 }

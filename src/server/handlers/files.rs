@@ -9,9 +9,10 @@ use futures_util::TryStreamExt;
 use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use lf_api::control::Empty;
 use lf_api::files::{DeleteRequest, FileQuery, MAX_LISTED, OpenRequest, UploadQuery};
-use lf_call::files::{ANY_TYPE, FileStore, Upload, UploadError};
+use lf_call::files::{ANY_TYPE, FileStore, Upload, UploadError, object_uri};
 use lf_call::modules::Supervisor;
 use lf_call::path::CallPath;
+use lf_call::scope::ScopedToken;
 use lf_features::records::{self, OpenError, Opened};
 use lf_protocol::methods::FileRef;
 use lf_protocol::slots::{FilePage, base_name};
@@ -20,6 +21,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use tokio::time::timeout;
 
 use crate::host::Host;
+use crate::server::access::Access;
 use crate::server::extract::{JsonBody, Part, Query};
 use crate::server::response::{ApiError, Reply};
 
@@ -29,13 +31,24 @@ const DEFAULT_PAGE_SIZE: u32 = 1000;
 
 pub async fn upload(
     files: Part<FileStore>,
+    access: Access,
     Query(query): Query<UploadQuery>,
     headers: HeaderMap,
     body: Body,
 ) -> Reply<FileRef> {
+    access.check(ScopedToken::check_any_module)?;
     let content_type = headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
     let mut upload = files.upload().await?;
-    let stored = receive(&mut upload, &query.name, content_type.unwrap_or(ANY_TYPE), body).await;
+    let storing = async {
+        let file =
+            receive(&mut upload, &query.name, content_type.unwrap_or(ANY_TYPE), body).await?;
+        if let Some(token) = access.token() {
+            let assigned = files.owners.assign(token, std::slice::from_ref(&file)).await;
+            assigned.map_err(|error| ApiError::store_failed(error.message))?;
+        }
+        Ok(file)
+    };
+    let stored = storing.await;
     match stored {
         Ok(_) => upload.delivered(),
         Err(_) => upload.discard().await,
@@ -71,10 +84,13 @@ pub async fn list(files: Part<FileStore>, Query(query): Query<FileQuery>) -> Rep
 
 pub async fn delete(
     files: Part<FileStore>,
+    access: Access,
     JsonBody(request): JsonBody<DeleteRequest>,
 ) -> Reply<Empty> {
-    let source = |key: &str| request.r#ref.source.get(key).and_then(|value| value.as_str());
-    let (Some("document"), Some(uri)) = (source("store"), source("objectUri")) else {
+    if let Some(token) = access.token() {
+        files.owners.check(token, &request.r#ref).await?;
+    }
+    let Some(uri) = object_uri(&request.r#ref) else {
         return Err(ApiError::bad_request(
             "the ref is not a stored file's, so lf cannot delete it",
         ));
@@ -100,8 +116,13 @@ pub async fn open(
     calls: Part<CallPath>,
     files: Part<FileStore>,
     supervisor: Part<Supervisor>,
-    JsonBody(OpenRequest { r#ref, module, using }): JsonBody<OpenRequest>,
+    access: Access,
+    JsonBody(OpenRequest { r#ref, module, mut using }): JsonBody<OpenRequest>,
 ) -> Result<Response, ApiError> {
+    if let Some(token) = access.token() {
+        let authorizer = &calls.pipeline.authorizer;
+        using = authorizer.file(token, &r#ref, module.as_deref(), using.as_deref()).await?;
+    }
     let (module, using) = (module.as_deref(), using.as_deref());
     Ok(download(records::open(&calls, &files, &supervisor, r#ref, module, using).await?))
 }
@@ -113,8 +134,9 @@ pub async fn blob(host: &Host, method: &Method, token: &str) -> Result<Response,
     }
     let (services, files) = (&host.services, &host.services.files);
     let opened = async {
-        let file = files.redeem(token).await?.ok_or(OpenError::NotStored)?;
-        records::open(&services.calls, files, &services.supervisor, file, None, None).await
+        let (file, using) = files.redeem(token).await?.ok_or(OpenError::NotStored)?;
+        records::open(&services.calls, files, &services.supervisor, file, None, using.as_deref())
+            .await
     };
     opened.await.map(download).map_err(|error| {
         if matches!(error, OpenError::NotStored) {

@@ -12,10 +12,12 @@ use lf_base::readable;
 use lf_call::dispatch;
 use lf_call::modules::Module;
 use lf_call::path::Options;
+use lf_call::scope::ScopedToken;
 use lf_http::budget::{DOORS, REQUESTS};
 use lf_protocol::slots::{KvCall, KvOp, Store};
 
 use crate::host::{CommandError, Host};
+use crate::server::access::Access;
 use crate::server::extract::parse_query;
 use crate::server::response::ApiError;
 use crate::server::{body, members, trace};
@@ -26,30 +28,41 @@ const MAX_KV_BODY: usize = 1024 * 1024;
 /// A POST to one of these routes, as far as its head tells.
 pub struct Target {
     module: Arc<Module>,
-    /// The options and the trace headers of a call. A request for state has none.
-    call: Option<(Options, HeaderMap)>,
+    asks: Asks,
+}
+
+#[allow(clippy::large_enum_variant, reason = "a box would cost every call an allocation")]
+enum Asks {
+    /// With the call's trace headers.
+    Call(Options, HeaderMap),
+    State(Option<Arc<ScopedToken>>),
 }
 
 impl Target {
     /// Returns `None` for any other route. `values` gives the values of a header.
     pub fn of<'a, I: Iterator<Item = &'a [u8]>>(
         host: &Host,
+        access: &Access,
         path: &str,
         query: &str,
         values: impl Fn(&'static str) -> I,
     ) -> Result<Option<Self>, ApiError> {
         let Some(rest) = path.strip_prefix("/v1/modules/") else { return Ok(None) };
         Ok(Some(match rest.split_once('/') {
-            Some((name, "kv")) => Self { module: host.modules.get(name)?, call: None },
+            Some((name, "kv")) => Self {
+                module: access.module(host, name)?,
+                asks: Asks::State(access.token().cloned()),
+            },
             Some(_) => return Ok(None),
             None => {
-                let (module, (header, fill)) = (host.modules.get(rest)?, PREFER_FILL);
+                let (module, (header, fill)) = (access.module(host, rest)?, PREFER_FILL);
                 let mut options: Options = parse_query::<CallQuery>(query)?.into();
+                options.token = access.token().cloned();
                 options.fills =
                     values(header).flat_map(|list| list.split(|&byte| byte == b',')).any(
                         |preference| preference.trim_ascii().eq_ignore_ascii_case(fill.as_bytes()),
                     );
-                Self { module, call: Some((options, trace::context(values))) }
+                Self { module, asks: Asks::Call(options, trace::context(values)) }
             }
         }))
     }
@@ -60,9 +73,9 @@ impl Target {
         host: &Host,
         body: impl Body<Data = Bytes, Error: Display>,
     ) -> Result<Bytes, ApiError> {
-        match self.call {
-            Some((options, trace)) => call(host, &self.module, options, trace, body).await,
-            None => Box::pin(kv(&*host.services.store, self.module.name(), body)).await,
+        match self.asks {
+            Asks::Call(options, trace) => call(host, &self.module, options, trace, body).await,
+            Asks::State(token) => Box::pin(state(host, &self.module, token.as_deref(), body)).await,
         }
     }
 }
@@ -91,18 +104,34 @@ async fn call(
     if host.shutdown.has_begun() {
         return Ok(dispatch::unavailable(CommandError::Closing).to_answer().into());
     }
-    host.services.calls.forward(module, body, options, trace).await.map_err(ApiError::bad_request)
+    Ok(host.services.calls.forward(module, body, options, trace).await?)
+}
+
+async fn state(
+    host: &Host,
+    module: &Module,
+    token: Option<&ScopedToken>,
+    body: impl Body<Data = Bytes, Error: Display>,
+) -> Result<Bytes, ApiError> {
+    if let Some(token) = token {
+        host.services.authorizer.check_state(token, module).await?;
+    }
+    kv(&*host.services.store, module.name(), token, body).await
 }
 
 /// Serves a module's state, both at its `kv` door and at the application's route.
 pub async fn kv(
     store: &dyn Store,
     install: &str,
+    token: Option<&ScopedToken>,
     body: impl Body<Data = Bytes, Error: Display>,
 ) -> Result<Bytes, ApiError> {
     let body = body::read_in(&DOORS, body, MAX_KV_BODY).await?;
     let op = KvOp::parse(&body)?;
     members::check_kv(&body, &op)?;
+    if let Some(token) = token.filter(|_| !matches!(op, KvOp::Get { .. } | KvOp::List { .. })) {
+        token.check_write("change a module's state")?;
+    }
     // `expected` may be as deep as the store allows, so that any stored value can be replaced.
     if let KvOp::Set { value, .. } | KvOp::CompareAndSet { value, .. } = &op {
         readable::check_depth(value)

@@ -1,5 +1,6 @@
 //! The handlers of the routes that applications and operators use. `table.rs` gives their paths.
 
+pub mod awaits;
 pub mod control;
 pub mod credentials;
 pub mod dashboard;
@@ -8,4 +9,5 @@ pub mod files;
 pub mod gateway;
 pub mod listens;
 pub mod records;
+pub mod tokens;
 pub mod webhooks;

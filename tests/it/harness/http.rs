@@ -134,8 +134,14 @@ impl Pending {
     }
 
     #[track_caller]
-    pub fn response(self) -> Response {
-        let mut reader = BufReader::new(self.0);
+    pub fn response(mut self) -> Response {
+        self.next_response()
+    }
+
+    /// Leaves the connection open for a request that has not been sent yet.
+    #[track_caller]
+    pub fn next_response(&mut self) -> Response {
+        let mut reader = BufReader::new(&mut self.0);
         let mut head = Vec::new();
         while !head.ends_with(b"\r\n\r\n") {
             assert!(reader.read_until(b'\n', &mut head).unwrap() > 0, "closed without a response");

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use lf_base::suggest::hint;
-use lf_protocol::{CallError, CredentialSpec, code};
+use lf_protocol::{CallError, CredentialSpec, Manifest, code};
 
 use super::call_credential::CallCredential;
 use super::fields::{self, Fields};
@@ -56,6 +56,23 @@ pub(crate) async fn identify(
     }
     let found = find(credentials, module, declared, using).await?;
     Ok(found.map(|(name, record)| ConnectionId { name, fingerprint: record.fingerprint() }))
+}
+
+/// The name of the connection that a call without `using` would act as now.
+pub(crate) async fn default_name(
+    credentials: &Credentials,
+    module: &str,
+    manifest: &Manifest,
+) -> Result<Option<String>, CallError> {
+    Ok(find(credentials, module, &manifest.credentials, None).await?.map(|(name, _)| name))
+}
+
+pub(crate) async fn exists(
+    credentials: &Credentials,
+    module: &str,
+    name: &str,
+) -> Result<bool, CallError> {
+    Ok(name.len() <= MAX_NAME_LEN && credentials.load(module, name).await?.is_some())
 }
 
 /// The credential of the connection that `using` names, or else of the module's only or default

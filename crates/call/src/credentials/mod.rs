@@ -25,8 +25,8 @@ mod stored;
 mod vault;
 
 pub use call_credential::CallCredential;
-pub(crate) use choose::identify;
 pub use choose::{ConnectionId, ResolvedConnection, choose, resolve};
+pub(crate) use choose::{default_name, exists, identify};
 pub use fields::{ACCESS_TOKEN, EXPIRES_AT, Fields, REFRESH_TOKEN};
 pub use keeper::READ_ONLY;
 pub use lease::{LEASE_TIMEOUT, POLL_INTERVAL, RENEW_INTERVAL, with_lease};

@@ -2,6 +2,8 @@
 //!
 //! Links are in the store, so any host that shares the store can serve them.
 
+mod owners;
+mod refs;
 mod upload;
 
 use std::io;
@@ -23,6 +25,8 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tokio::sync::Notify;
 
+pub use self::owners::{Owners, VERSION as OWNER_VERSION};
+pub use self::refs::{is_stored, object_uri, owner_of};
 use self::upload::Sizes;
 pub use self::upload::{Upload, UploadError};
 use crate::slots::Slots;
@@ -43,9 +47,13 @@ struct Link {
     version: u32,
     expires: Timestamp,
     file: FileRef,
+    /// The connection to ask the file's module as, if not its default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    using: Option<String>,
 }
 
 pub struct FileStore {
+    pub owners: Owners,
     slots: Arc<Slots>,
     sizes: Sizes,
     /// Notified when an upload begins, which may leave a draft to sweep.
@@ -62,7 +70,12 @@ impl FileStore {
             max_whole: project.max_body_size as u64,
             part: project.max_body_size.clamp(MIN_PART_BYTES, MAX_PART_BYTES),
         };
-        Self { slots, sizes, uploading: Notify::new() }
+        Self {
+            owners: Owners::new(Arc::clone(&slots.store)),
+            slots,
+            sizes,
+            uploading: Notify::new(),
+        }
     }
 
     pub async fn upload(&self) -> Result<Upload, CallError> {
@@ -110,7 +123,11 @@ impl FileStore {
     /// Deletes a document of this project, and returns whether there was one.
     pub async fn delete(&self, object_uri: &str) -> Result<bool, CallError> {
         let tenant = self.slots.tenant().await?;
-        self.slots.files.delete_file(DeleteFile { object_uri: object_uri.into(), tenant }).await
+        let request = DeleteFile { object_uri: object_uri.into(), tenant };
+        let was_stored = self.slots.files.delete_file(request).await?;
+        // The record is harmless without its file, and a full store must not stop a deletion.
+        let _ = self.owners.forget(object_uri).await;
+        Ok(was_stored)
     }
 
     /// Has the slot delete abandoned drafts, and returns whether any draft may be left.
@@ -136,13 +153,18 @@ impl FileStore {
     }
 
     /// Returns the path of a new link to `file`.
-    pub(crate) async fn link(&self, file: FileRef, life: Duration) -> Result<String, CallError> {
+    pub(crate) async fn link(
+        &self,
+        file: FileRef,
+        using: Option<String>,
+        life: Duration,
+    ) -> Result<String, CallError> {
         let expires = clock::after(clock::now(), life);
         let token = Secret::random();
         let link = Push {
             id: item_id(token.expose()),
             queue: LINK_QUEUE.into(),
-            body: json::raw(&Link { version: LINK_VERSION, expires, file }).get().into(),
+            body: json::raw(&Link { version: LINK_VERSION, expires, file, using }).get().into(),
             state: ItemState::Done,
             key: None,
         };
@@ -150,13 +172,18 @@ impl FileStore {
         Ok(format!("{BLOB_PREFIX}{}", token.expose()))
     }
 
-    /// The file that a link's token stands for, unless the link is unknown or has expired.
-    pub async fn redeem(&self, token: &str) -> Result<Option<FileRef>, CallError> {
+    /// The file that a link's token stands for and the connection to open it as, unless the link is
+    /// unknown or has expired.
+    pub async fn redeem(
+        &self,
+        token: &str,
+    ) -> Result<Option<(FileRef, Option<String>)>, CallError> {
         let list = ListItems { id: Some(item_id(token)), max: 1, ..ListItems::default() };
         let Some(item) = self.slots.store.list(list).await?.pop() else { return Ok(None) };
-        if let Ok(Link { version: LINK_VERSION, expires, file }) = serde_json::from_str(&item.body)
+        if let Ok(Link { version: LINK_VERSION, expires, file, using }) =
+            serde_json::from_str(&item.body)
         {
-            return Ok((clock::now() < expires).then_some(file));
+            return Ok((clock::now() < expires).then_some((file, using)));
         }
         let message = format!("a file link is not of format version {LINK_VERSION}; upgrade lf");
         Err(CallError::new(code::MODULE_ERROR, message))

@@ -22,6 +22,7 @@ use crate::files::Upload;
 use crate::metrics::{Metrics, Outcome, Series};
 use crate::modules::Module;
 use crate::recording::{RecordedCall, Recorder};
+use crate::scope::ScopedToken;
 
 /// How long the host's own work waits for a late answer, before it takes the call for lost.
 pub const MAX_OVERRUN: Duration = Duration::from_secs(3600);
@@ -31,6 +32,8 @@ pub const MAX_OVERRUN: Duration = Duration::from_secs(3600);
 pub struct Options {
     /// The connection to act as.
     pub using: Option<String>,
+    /// The scoped token that the call is made for. The API token and the host have none.
+    pub token: Option<Arc<ScopedToken>>,
     /// The run that the call is part of.
     pub run: Option<String>,
     /// How long the caller will wait, if that is less than `callTimeout`.

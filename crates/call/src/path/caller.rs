@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::convert::Infallible;
 use std::fmt::Display;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
@@ -16,13 +17,17 @@ use lf_protocol::{CallError, Malformed, Request, code, empty_params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
+use tokio::time::{Instant, timeout};
 
 use super::call::{Call, MAX_OVERRUN, Options};
 use super::params::{Described, TypeLookup};
 use super::pipeline::{Convert, Pipeline, typed_outcome};
 use crate::credentials::{ConnectionId, identify};
-use crate::dispatch::{after_dispatch, encode_params, log_failure, unavailable};
+use crate::dispatch::{
+    DispatchState, after_dispatch, encode_params, log_failure, timed_out, unavailable,
+};
 use crate::modules::Module;
+use crate::scope::is_out_of_scope;
 
 const MAX_CONCURRENT_DESCRIBES: usize = 8;
 const MAX_PAGES_OF_EDGES: usize = 1000;
@@ -35,7 +40,32 @@ pub struct CallPath {
     pub pipeline: Pipeline,
 }
 
+/// Why a request gets no envelope for an answer.
+#[derive(Debug, thiserror::Error)]
+pub enum Rejected {
+    #[error(transparent)]
+    Malformed(#[from] Malformed),
+    #[error(transparent)]
+    OutOfScope(CallError),
+}
+
 impl CallPath {
+    /// Checks that the options' scoped token, if any, may act as their connection. From then on they
+    /// name that connection, and a run of the token's own.
+    pub async fn authorize(&self, module: &Module, options: &mut Options) -> Result<(), CallError> {
+        let Some(token) = &options.token else { return Ok(()) };
+        let (started, call_timeout) = (Instant::now(), module.spec().timeouts.call);
+        let limit = options.timeout.map_or(call_timeout, |asked| asked.min(call_timeout));
+        let late = |_| timed_out(module.name(), limit, &DispatchState::default());
+        let found = self.pipeline.authorizer.connection(token, module, options.using.as_deref());
+        options.using = timeout(limit, found).await.map_err(late)??;
+        // In whole seconds, so that a quick check leaves the timeout that errors quote as it was.
+        let waited = Duration::from_secs(started.elapsed().as_secs());
+        options.timeout = options.timeout.map(|_| limit.saturating_sub(waited));
+        options.run = options.run.take().map(|run| token.qualify(&run));
+        Ok(())
+    }
+
     /// Makes internal calls to `module`, acting as the connection `using`.
     pub fn caller(self: &Arc<Self>, module: &Arc<Module>, using: Option<&str>) -> Caller {
         let using = using.map(str::to_owned);
@@ -44,14 +74,24 @@ impl CallPath {
     }
 
     /// Sends on the request in `body`, with `headers`, and returns the body of its answer. A plain
-    /// result is the module's own bytes, not a copy. Fails only if `body` is not an envelope.
+    /// result is the module's own bytes, not a copy.
     pub async fn forward(
         self: &Arc<Self>,
         module: &Arc<Module>,
         body: Bytes,
-        options: Options,
+        mut options: Options,
         headers: HeaderMap,
-    ) -> Result<Bytes, Malformed> {
+    ) -> Result<Bytes, Rejected> {
+        if let Some(token) = &options.token {
+            let method = Request::parse(&body)?.method;
+            token.check_method(&method).map_err(Rejected::OutOfScope)?;
+            if method == "manifest" {
+                // A manifest is the same for every connection, and costs nothing.
+                (options.using, options.run) = (None, None);
+            } else if let Err(error) = Box::pin(self.authorize(module, &mut options)).await {
+                return failure_answer(error);
+            }
+        }
         let call = Call::new(module, options, headers);
         let (path, shared) = (Arc::clone(self), Arc::clone(&call));
         let envelope = body.clone();
@@ -60,9 +100,16 @@ impl CallPath {
         let work = Box::pin(async move {
             let request = Request::parse(&body)?;
             let render: Convert<_> = |answer, body| body.unwrap_or_else(|| answer.to_vec().into());
-            Ok(path.pipeline.run(&shared, &request, &path, render).await)
+            Ok::<_, Malformed>(path.pipeline.run(&shared, &request, &path, render).await)
         });
-        Ok(call.run(work, method).await?.unwrap_or_else(|error| error.to_answer().into()))
+        call.run(work, method).await?.or_else(failure_answer)
+    }
+}
+
+fn failure_answer(error: CallError) -> Result<Bytes, Rejected> {
+    match is_out_of_scope(&error) {
+        true => Err(Rejected::OutOfScope(error)),
+        false => Ok(error.to_answer().into()),
     }
 }
 
@@ -180,7 +227,7 @@ impl Caller {
     }
 
     /// See [`CallPath::forward`].
-    pub async fn forward(&self, body: Bytes) -> Result<Bytes, Malformed> {
+    pub async fn forward(&self, body: Bytes) -> Result<Bytes, Rejected> {
         self.path.forward(&self.module, body, self.options.clone(), HeaderMap::new()).await
     }
 

@@ -14,9 +14,11 @@ use lf_protocol::{CallError, Payload, code};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use super::call::Call;
+use crate::authorizer::Authorizer;
 use crate::dispatch::{Delivery, after_dispatch, refusal};
-use crate::files::{ANY_TYPE, FileStore, Upload, UploadError};
-use crate::modules::Module;
+use crate::files::{ANY_TYPE, FileStore, Upload, UploadError, owner_of};
+use crate::scope::ScopedToken;
 
 /// The keys of a ref's `source` that a module is shown: the file's owner, and its name there.
 const SOURCE_KEYS: [&str; 4] = ["ownerAdapterType", "handle", "store", "objectUri"];
@@ -30,9 +32,10 @@ pub struct PublicUrl {
     pub is_guess: bool,
 }
 
-/// Links the files of a call to `module`.
+/// Links the files of a call.
 pub struct Linker<'a> {
-    pub module: &'a Module,
+    pub call: &'a Call,
+    pub authorizer: &'a Authorizer,
     pub files: &'a FileStore,
     pub public_url: Option<&'a PublicUrl>,
     /// Where the doors answer on loopback.
@@ -90,8 +93,8 @@ impl Linker<'_> {
         };
         file.source.retain(|key, _| SOURCE_KEYS.contains(&key.as_str()));
         file.name = file.name.map(|name| base_name(&name).to_owned());
-        let spec = self.module.spec();
-        let path = self.files.link(file.clone(), spec.timeouts.call).await?;
+        let (spec, using) = (self.call.module.spec(), self.authorize(&file).await?);
+        let path = self.files.link(file.clone(), using, spec.timeouts.call).await?;
         // A module may hand the URL on to its provider, so a public URL is preferred.
         let is_remote = matches!(spec.source, Source::Remote { .. });
         let base = match self.public_url {
@@ -100,12 +103,22 @@ impl Linker<'_> {
         };
         Ok(Some(json::raw(&FileRef { url: Some(format!("{base}{path}")), ..file })))
     }
+
+    /// A link hands a file to the module, which may hand it to the caller. So a scoped token must be
+    /// able to open the file itself. Returns the connection to open it as.
+    async fn authorize(&self, file: &FileRef) -> Result<Option<String>, CallError> {
+        let Call { module, options, .. } = self.call;
+        let Some(token) = &options.token else { return Ok(None) };
+        let using = options.using.as_deref().filter(|_| owner_of(file) == Some(module.name()));
+        self.authorizer.file(token, file, None, using).await
+    }
 }
 
 /// Stores the inline files of a plugin's result, and returns the result with their refs in `data`.
 /// Returns `None` if the result has no files.
 pub async fn store_inline_files(
     store: &FileStore,
+    owner: Option<&ScopedToken>,
     result: Payload<'_>,
     delivery: &Delivery,
 ) -> Result<Option<(Box<RawValue>, Upload)>, CallError> {
@@ -126,6 +139,9 @@ pub async fn store_inline_files(
         upload.write(&bytes).await.map_err(not_stored)?;
     }
     let refs = upload.finish().await.map_err(not_stored)?;
+    if let Some(token) = owner {
+        store.owners.assign(token, &refs).await.map_err(|error| not_stored(error.into()))?;
+    }
     for ((field, _), stored) in files.iter().zip(refs) {
         data.set(field, json::raw(&stored));
     }

@@ -12,7 +12,7 @@ mod params;
 mod pipeline;
 
 pub use call::{MAX_OVERRUN, Options, Redactor};
-pub use caller::{CallPath, Caller};
+pub use caller::{CallPath, Caller, Rejected};
 pub use files::PublicUrl;
 pub use fill::{filled, mutation_context};
 pub use inbound::{WEBHOOK_PREFIX, inbound, webhook_path};

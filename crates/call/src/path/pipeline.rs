@@ -21,6 +21,7 @@ use super::files::{Linker, PublicUrl, store_inline_files};
 use super::fill::filled;
 use super::inbound::inbound;
 use super::params::{self, Inspector, TypeLookup};
+use crate::authorizer::Authorizer;
 use crate::credentials::{Credentials, Prepared, Refresher, is_refusal};
 use crate::dispatch::{self, Delivery, dispatch, refusal};
 use crate::files::{BLOB_PREFIX, FileStore};
@@ -41,6 +42,7 @@ const BRIEF_WAIT: Duration = Duration::from_millis(1);
 pub struct Pipeline {
     /// The largest answer that is accepted.
     pub max_body_size: usize,
+    pub authorizer: Arc<Authorizer>,
     pub credentials: Arc<Credentials>,
     pub refresher: Arc<Refresher>,
     pub files: Arc<FileStore>,
@@ -90,7 +92,8 @@ impl Pipeline {
         }
         if params::need_inspection(&request) && !instance.spec.is_replay() {
             let (public_url, host_url) = (self.public_url.get(), &self.host_info.host_url);
-            let linker = Linker { module, files: &self.files, public_url, host_url };
+            let Self { authorizer, files, .. } = self;
+            let linker = Linker { call, authorizer, files, public_url, host_url };
             let inspector = Inspector { call, instance: &instance, linker, types };
             changed = Box::pin(inspector.inspect(&request)).await?;
             request.params = changed.as_ref().map_or(request.params, Payload::from);
@@ -271,7 +274,9 @@ impl<T> Sender<'_, T> {
         let mut upload = None;
         let rewritten = match answer.outcome {
             Ok(result) if may_store && result.get().contains("\"files\"") => {
-                let stored = Box::pin(store_inline_files(&pipeline.files, result, from)).await?;
+                let owner = call.options.token.as_deref();
+                let stored =
+                    Box::pin(store_inline_files(&pipeline.files, owner, result, from)).await?;
                 stored.map(|(result, files)| {
                     upload = Some(Box::new(files));
                     Ok(result)
@@ -333,8 +338,12 @@ fn sanitize<'a>(asked: &'a Request<'_>, options: &'a Options) -> Result<Request<
     }
     check_depth(asked, "params", asked.params).map_err(dispatch::bad_request)?;
     let scope = asked.cache_scope_id.as_deref().filter(|&scope| scope != NO_SCOPE);
-    let scope = scope.or(options.run.as_deref()).unwrap_or(NO_SCOPE);
-    Ok(Request { cache_scope_id: Some(scope.into()), ..Request::new(&asked.method, asked.params) })
+    let scope = match (scope, &options.token) {
+        // A module may cache by this alone, so a token must not be able to give another's.
+        (Some(scope), Some(token)) => token.qualify(scope).into(),
+        _ => scope.or(options.run.as_deref()).unwrap_or(NO_SCOPE).into(),
+    };
+    Ok(Request { cache_scope_id: Some(scope), ..Request::new(&asked.method, asked.params) })
 }
 
 fn check_depth(request: &Request<'_>, key: &str, payload: Payload<'_>) -> Result<(), String> {

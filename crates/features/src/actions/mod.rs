@@ -16,6 +16,7 @@ use lf_base::{Secret, json};
 use lf_call::dispatch::{DispatchState, timed_out};
 use lf_call::modules::{Module, Supervisor};
 use lf_call::path::{CallPath, Options, Redactor};
+use lf_call::scope::ScopedToken;
 use lf_config::schema::{Issue, Strictness};
 use lf_config::{Action, Connector};
 use lf_protocol::{CallError, code, display_duration};
@@ -31,6 +32,16 @@ const INVALID_INPUT: &str = "lf.invalid_input";
 const INVALID_OUTPUT: &str = "invalid_output";
 /// Stands in a recording for a generated idempotency key, which differs on every run.
 const GENERATED: &str = "[generated]";
+
+/// Why an action has no outcome.
+#[derive(Debug, thiserror::Error)]
+pub enum NotRun {
+    #[error("{0}")]
+    Unknown(String),
+    /// A scoped token does not allow it, or could not be checked.
+    #[error(transparent)]
+    Unauthorized(#[from] CallError),
+}
 
 pub struct Actions {
     connectors: Arc<Connectors>,
@@ -48,38 +59,72 @@ impl Actions {
         Arc::new(Self { connectors, calls, supervisor: supervisor.clone() })
     }
 
-    /// Runs the action `connector.action`, and fails only if there is no such action. If this
-    /// future is dropped, the attempt that is running is the last.
-    pub async fn run(&self, name: &str, request: ActionRequest) -> anyhow::Result<ActionOutcome> {
-        let mut known = Vec::new();
-        for module in self.supervisor.modules() {
+    /// Runs the action `connector.action`. If this future is dropped, the attempt that is running is
+    /// the last.
+    pub async fn run(
+        &self,
+        name: &str,
+        mut request: ActionRequest,
+        token: Option<&Arc<ScopedToken>>,
+    ) -> Result<ActionOutcome, NotRun> {
+        let Found { module, connector, short_name, action } =
+            self.find(name, token.map(|token| &**token))?;
+        let (using, run, timeout) = (request.using, request.run, request.timeout);
+        let mut options =
+            Options { using, run, timeout, token: token.cloned(), ..Options::default() };
+        self.calls.authorize(&module, &mut options).await?;
+        (request.using, request.run) = (options.using, options.run);
+        let max_timeout = module.spec().timeouts.call;
+        let needs_key = action.idempotency_input.is_some() && request.idempotency_key.is_none();
+        let execution = Execution {
+            connectors: Arc::clone(&self.connectors),
+            calls: Arc::clone(&self.calls),
+            generated_key: needs_key.then(|| hex::encode(rand::random::<[u8; 16]>())),
+            timeout: timeout.unwrap_or(max_timeout).min(max_timeout),
+            name: short_name.into(),
+            token: options.token,
+            module,
+            connector,
+            action,
+            request,
+        };
+        Ok(Arc::new(execution).run().await)
+    }
+
+    /// A scoped token is told the same of another module's action as of an unknown connector's.
+    fn find<'a>(&self, name: &'a str, token: Option<&ScopedToken>) -> Result<Found<'a>, NotRun> {
+        let (prefix, short_name) = name.split_once('.').unwrap_or_default();
+        let (mut known, mut has_connector) = (Vec::new(), false);
+        let authorizer = &self.calls.pipeline.authorizer;
+        let mut modules = self.supervisor.modules();
+        modules
+            .retain(|own| token.is_none_or(|token| authorizer.module(token, own.name()).is_ok()));
+        for module in modules {
             let Some(connector) = module.spec().connector.clone() else { continue };
-            if let Some((prefix, name)) = name.split_once('.')
-                && prefix == connector.name
-                && let Some(action) = connector.actions.get(name).cloned()
-            {
-                let max_timeout = module.spec().timeouts.call;
-                let needs_key =
-                    action.idempotency_input.is_some() && request.idempotency_key.is_none();
-                let execution = Execution {
-                    connectors: Arc::clone(&self.connectors),
-                    calls: Arc::clone(&self.calls),
-                    generated_key: needs_key.then(|| hex::encode(rand::random::<[u8; 16]>())),
-                    timeout: request.timeout.unwrap_or(max_timeout).min(max_timeout),
-                    name: name.into(),
-                    module,
-                    connector,
-                    action,
-                    request,
-                };
-                return Ok(Arc::new(execution).run().await);
+            if prefix == connector.name {
+                if let Some(action) = connector.actions.get(short_name).cloned() {
+                    return Ok(Found { module, connector, short_name, action });
+                }
+                has_connector = true;
             }
             known.extend(connector.actions.keys().map(|name| format!("{}.{name}", connector.name)));
         }
         let name = &name[..name.floor_char_boundary(100)];
+        if let Some(token) = token.filter(|_| !has_connector) {
+            let why = format!("names no module that has the action `{name}` in its `--module`");
+            return Err(token.refuse(why).into());
+        }
         let known = Vec::from_iter(known.iter().map(String::as_str));
-        anyhow::bail!("there is no action `{name}`; {}", hint(name, &known))
+        Err(NotRun::Unknown(format!("there is no action `{name}`; {}", hint(name, &known))))
     }
+}
+
+struct Found<'a> {
+    module: Arc<Module>,
+    connector: Arc<Connector>,
+    /// The action's name within its connector.
+    short_name: &'a str,
+    action: Action,
 }
 
 /// One request to run an action, over all of its attempts.
@@ -91,6 +136,7 @@ struct Execution {
     name: String,
     action: Action,
     request: ActionRequest,
+    token: Option<Arc<ScopedToken>>,
     /// The idempotency key, if the action needs one and the caller gave none.
     generated_key: Option<String>,
     timeout: Duration,
@@ -194,6 +240,7 @@ impl Execution {
         let attempt = Arc::new(Attempt { execution: Arc::clone(self), number, connected, input });
         let options = Options {
             using: attempt.connected.using.clone(),
+            token: self.token.clone(),
             run: request.run.clone(),
             timeout: Some(deadline.saturating_duration_since(Instant::now())),
             redactor: Some(attempt.clone()),

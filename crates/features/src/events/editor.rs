@@ -8,6 +8,7 @@ use lf_base::suggest::hint;
 use lf_base::{json, readable};
 use lf_call::dispatch::unavailable;
 use lf_call::modules::Module;
+use lf_call::scope::ScopedToken;
 use lf_config::Listen;
 use lf_protocol::{CallError, code};
 
@@ -67,7 +68,12 @@ impl ListenEditor {
         Ok(self.describe(name, &entry))
     }
 
-    pub async fn list(&self, query: ListenQuery) -> Result<ListenPage> {
+    /// A scoped token is shown only its own listens, and `next` names no other.
+    pub async fn list(
+        &self,
+        query: ListenQuery,
+        token: Option<&ScopedToken>,
+    ) -> Result<ListenPage> {
         self.listens().created.catch_up().await?;
         let limit = query.limit.unwrap_or(DEFAULT_PAGE_SIZE).clamp(1, MAX_PAGE_SIZE);
         let matches = |module: &String, using: &Option<String>| {
@@ -85,6 +91,12 @@ impl ListenEditor {
             let created = self.listens().created.read();
             let wanted =
                 created.after(query.after.as_deref().unwrap_or_default()).filter(is_wanted);
+            let wanted = wanted.filter(|(name, entry)| {
+                token.is_none_or(|token| {
+                    token.names_listen(name)
+                        && token.check_listen_request(&read_stored(name, entry).request).is_ok()
+                })
+            });
             Vec::from_iter(
                 wanted.take(limit + 1).map(|(name, entry)| (name.clone(), Arc::clone(entry))),
             )

@@ -25,7 +25,7 @@ use lf_call::slots::Slots;
 use lf_protocol::methods::Association;
 use lf_protocol::{CallError, code, display_duration};
 use lock::{WriteLock, WriteLocks};
-pub use open::{OpenError, Opened, open, owner_of};
+pub use open::{OpenError, Opened, open};
 pub(crate) use own_writes::OwnWrites;
 use serde::Deserialize;
 use serde_json::json;

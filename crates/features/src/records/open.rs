@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::stream::{BoxStream, StreamExt};
-use lf_call::files::FileStore;
+use lf_call::files::{FileStore, is_stored, object_uri, owner_of};
 use lf_call::modules::Supervisor;
 use lf_call::path::{CallPath, Caller};
 use lf_http::{FetchError, fetch};
@@ -39,11 +39,6 @@ pub struct Opened {
     pub bytes: BoxStream<'static, io::Result<Bytes>>,
 }
 
-/// The module that `file` says it belongs to.
-pub fn owner_of(file: &FileRef) -> Option<&str> {
-    source(file, "ownerAdapterType")
-}
-
 /// `module` is the owner of a ref that names none, and `using` the connection to ask it as.
 pub async fn open(
     calls: &Arc<CallPath>,
@@ -53,8 +48,8 @@ pub async fn open(
     module: Option<&str>,
     using: Option<&str>,
 ) -> Result<Opened, OpenError> {
-    if source(&file, "store") == Some("document") {
-        let uri = source(&file, "objectUri").ok_or(OpenError::NotStored)?;
+    if is_stored(&file) {
+        let uri = object_uri(&file).ok_or(OpenError::NotStored)?;
         let (size, bytes) = files.open(uri).await?.ok_or(OpenError::NotStored)?;
         let length = Some(size);
         return Ok(Opened { name: file.name, content_type: file.content_type, length, bytes });
@@ -107,8 +102,4 @@ async fn resolve(owner: &Caller, file: &FileRef) -> Result<Option<FileUrl>, Call
         Err(error) if error.code == code::METHOD_NOT_IMPLEMENTED && file.url.is_some() => Ok(None),
         resolved => resolved.map(Some),
     }
-}
-
-fn source<'a>(file: &'a FileRef, key: &str) -> Option<&'a str> {
-    file.source.get(key)?.as_str()
 }
