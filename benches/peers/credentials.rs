@@ -1,16 +1,17 @@
 //! Calls with a credential and a limit, among 1,000 stored connections, beside plain calls.
 
+use std::net::TcpStream;
 use std::rc::Rc;
 
 use anyhow::{Result, ensure};
 
 use crate::fixture::{self, Fixture};
 use crate::gateway::{MEASURES, ROUNDS, contender, creates, creation, small_fields};
-use crate::load::{Expected, Load, exchange, post};
+use crate::load::{Expected, Load, exchange, post, put};
 use crate::report::compare;
 
 const CONNECTIONS: u64 = 1000;
-const CREDENTIALS: &str = r#"[{"name":"key","kind":"static","fields":[{"name":"token"}]}]"#;
+pub const CREDENTIALS: &str = r#"[{"name":"key","kind":"static","fields":[{"name":"token"}]}]"#;
 /// Counted for each call, and never reached.
 const LIMITS: &str = r#"[{"scope":"credential","calls":1000000,"per":"1s"}]"#;
 
@@ -21,10 +22,7 @@ pub fn calls(fixture: &Fixture) -> Result<()> {
     let (lf, port) = project.up()?;
     let mut stream = fixture::connect(port)?;
     for number in 0..CONNECTIONS {
-        let (default, fields) = (number == 0, format!(r#"{{"token":"token-{number:034}"}}"#));
-        let new = format!(r#"{{"module":"keyed","default":{default},"fields":{fields}}}"#);
-        let put = post(&format!("/v1/credentials/c{number}"), &new).replacen("POST", "PUT", 1);
-        ensure!(exchange(&mut stream, &put)?.contains("keyed"), "cannot store a connection");
+        add_connection(&mut stream, number)?;
     }
 
     let (request, answer) = creation(&small_fields());
@@ -43,5 +41,14 @@ pub fn calls(fixture: &Fixture) -> Result<()> {
             vec![contender("credential and limit", &lf, load), contender("plain", &lf, plain)];
         compare(&format!("200-byte calls as {title}, of 1,000"), MEASURES, ROUNDS, contenders)?;
     }
+    Ok(())
+}
+
+/// Stores the connection `c<number>` of the module `keyed`. The first is the default.
+pub fn add_connection(stream: &mut TcpStream, number: u64) -> Result<()> {
+    let (default, fields) = (number == 0, format!(r#"{{"token":"token-{number:034}"}}"#));
+    let new = format!(r#"{{"module":"keyed","default":{default},"fields":{fields}}}"#);
+    let answer = exchange(stream, &put(&format!("/v1/credentials/c{number}"), &new))?;
+    ensure!(answer.contains("keyed"), "cannot store a connection");
     Ok(())
 }

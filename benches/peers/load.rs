@@ -139,6 +139,10 @@ pub fn post(path: &str, body: &str) -> String {
     )
 }
 
+pub fn put(path: &str, body: &str) -> String {
+    post(path, body).replacen("POST", "PUT", 1)
+}
+
 pub fn envelope(method: &str, params: &str) -> String {
     format!(
         r#"{{"protocolVersion":"2","method":"{method}","cacheScopeId":"<none>","params":{params}}}"#

@@ -11,6 +11,7 @@ mod gateway;
 mod growth;
 mod isolation;
 mod kv;
+mod listens;
 mod load;
 mod postgres;
 mod report;
@@ -22,7 +23,7 @@ use fixture::Fixture;
 
 type Suite = fn(&Fixture) -> Result<()>;
 
-const SUITES: [(&str, Suite); 13] = [
+const SUITES: [(&str, Suite); 14] = [
     ("small", gateway::small_calls),
     ("latency", gateway::one_connection),
     ("large", gateway::large_calls),
@@ -31,6 +32,7 @@ const SUITES: [(&str, Suite); 13] = [
     ("supervision", supervision::compare_all),
     ("kv", kv::durable_writes),
     ("events", events::all),
+    ("listens", listens::created),
     ("postgres", postgres::rates),
     ("modules", growth::modules),
     ("keys", kv::growth),
