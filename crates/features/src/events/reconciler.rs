@@ -246,8 +246,8 @@ impl Reconciler {
             {
                 delay = delay.min(clock::until(at, Timestamp::now()));
             }
-            // After a general failure, the connections that are due wait for the next pass.
-            if let Some(at) = retries.next().filter(|_| is_up && failures == 0) {
+            // While work is owed, something else decides when the next pass can be made.
+            if let Some(at) = retries.next().filter(|_| is_up && owed.is_empty()) {
                 delay = delay.min(at.duration_since(Instant::now()));
             }
             attempted.send_replace((round, requested.all));
