@@ -44,12 +44,14 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
 
 pub fn status(error: &anyhow::Error) -> u8 {
     match error.downcast_ref::<lf_client::Error>() {
-        Some(error) if error.is_outcome_unknown() => OUTCOME_UNKNOWN,
         Some(lf_client::Error::Refused { refusal, .. })
             if refusal.error == lf_api::connections::INVALID_ENTRY =>
         {
             BAD_USAGE
         }
+        // A store that fails is a plain failure of a command, since most of them only read.
+        Some(lf_client::Error::Refused { .. }) => FAILED,
+        Some(error) if error.is_outcome_unknown() => OUTCOME_UNKNOWN,
         _ if error.is::<Problems>() || error.is::<Usage>() => BAD_USAGE,
         _ => FAILED,
     }

@@ -13,11 +13,16 @@ use serde_json::{Map, Value, json};
 
 use self::patterns::{filled, matches};
 use self::stage::{Stage, Transport};
-use crate::harness::repository;
+use crate::harness::{example, repository};
 
 /// These cases start runners of their own, and do not depend on the transport.
 const DISCOVERY: &str = "discovery.json";
 const PYTHON_RUNNER: &str = "clients/python/tests/runner.py";
+
+#[test]
+fn rust_passes_the_cases() {
+    passes_the_cases(&[example("client-runner", &["tests/client_runner", "crates/client/src"])]);
+}
 
 #[test]
 #[ignore = "needs Node"]

@@ -56,7 +56,7 @@ export interface ListenDefinition {
   trigger?: string;
   edge?: string;
   recordType?: string;
-  scope?: Json;
+  scope?: string;
   filter?: Json;
   where?: Fields;
   config?: Fields;
@@ -69,7 +69,7 @@ export interface ListenDefinition {
 
 export interface DefinedListen extends ListenDefinition {
   name: string;
-  createdAt?: string;
+  createdAt: string;
   /** Why the listen gets no events. */
   error?: string;
   webhook?: Json;

@@ -63,9 +63,12 @@ pub enum Health {
     Damaged,
 }
 
-#[derive(Deserialize, Serialize)]
+/// Every connection of a host.
+#[derive(Clone, Debug, Deserialize, Serialize)]
 #[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "host"), non_exhaustive)]
 pub struct Connections {
+    /// The connections, without their values.
     pub connections: Vec<Connection>,
 }
 
@@ -92,16 +95,28 @@ pub struct CredentialForm {
     pub fields: Vec<FormField>,
 }
 
+/// A connection to add. It has no `Debug`, since its fields are secrets.
 #[derive(Deserialize, Serialize)]
 #[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
+#[cfg_attr(not(feature = "host"), non_exhaustive)]
 pub struct NewConnection {
+    /// The module that the connection belongs to.
     pub module: String,
+    /// The declared credential that it fills. By default, the module's only one.
     pub credential: Option<String>,
     /// Whether this is the default connection. If absent, a replaced connection's setting stays.
     pub default: Option<bool>,
+    /// The credential's values, by field name.
     #[serde(default)]
     pub fields: FormValues,
+}
+
+impl NewConnection {
+    /// A connection of `module` with these values.
+    pub fn new(module: &str, fields: FormValues) -> Self {
+        Self { module: module.into(), credential: None, default: None, fields }
+    }
 }
 
 #[derive(Deserialize, Serialize)]
@@ -113,8 +128,10 @@ pub struct ConnectionUpdate {
     pub fields: FormValues,
 }
 
-#[derive(Deserialize, Serialize)]
+/// What is left of a deleted connection.
+#[derive(Clone, Debug, Deserialize, Serialize)]
 #[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "host"), non_exhaustive)]
 pub struct Deleted {
     /// Whether the secrets file or the environment still has an entry of that name.
     pub remains: bool,

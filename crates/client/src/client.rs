@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::Method;
 use lf_api::actions::{ActionOutcome, ActionRequest};
-use lf_api::awaits::{Await, AwaitPage, AwaitQuery, AwaitRequest, AwaitsQuery};
+use lf_api::awaits::{Await, AwaitPage, AwaitQuery, AwaitRequest, AwaitState, AwaitsQuery};
 use lf_api::connections::{
     Connected, Connection, ConnectionUpdate, Connections, CredentialForm, CredentialQuery, Deleted,
     InstallForm, InstallRequest, NewConnection, Redirect, SignIn, SignInRequest,
@@ -26,20 +26,17 @@ use lf_discovery::{Location, Record, state};
 use lf_http::{Auth, AuthHeader, Endpoint};
 use lf_protocol::methods::FileRef;
 use lf_protocol::slots::FilePage;
-use lf_protocol::{Address, CallError, display_duration};
+use lf_protocol::{Address, CallError};
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 use serde_json::value::to_raw_value;
 
 use crate::error::{Error, Result};
 use crate::files::{self, FileReader};
 use crate::listen::Listen;
 use crate::module::Module;
+use crate::retry::{LONG_POLL, QUICK_TIMEOUT, through_outages, within};
 use crate::transport::{Transport, module_route, segment, with_query};
 use crate::webhooks::Webhooks;
-
-/// For a request that a working host answers at once.
-const QUICK_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A connection pool to one running host. Clones share it. It needs a Tokio runtime.
 ///
@@ -61,9 +58,16 @@ pub struct Client {
 }
 
 impl Client {
-    /// Finds the host as the `lf` command does. The project is the one that `LF_CONFIG` names, or
-    /// else the one in or above the working folder.
+    /// Finds the host at `LF_URL`, with the token in `LF_API_TOKEN`. Without `LF_URL`, it finds the
+    /// host as the `lf` command does: the project is the one that `LF_CONFIG` names, or else the one
+    /// in or above the working folder.
     pub fn discover() -> Result<Self> {
+        if let Some(url) = std::env::var_os("LF_URL").filter(|url| !url.is_empty()) {
+            return match std::env::var("LF_API_TOKEN").unwrap_or_default().trim() {
+                "" => Err(Error::setup("LF_URL is set, so LF_API_TOKEN must be set too")),
+                token => Self::new(&url.to_string_lossy(), token),
+            };
+        }
         let config = std::env::var_os("LF_CONFIG").filter(|path| !path.is_empty());
         Self::at(&Location::find(config.as_deref().map(Path::new)).map_err(Error::setup)?)
     }
@@ -256,6 +260,16 @@ impl Client {
         self.transport.send(Method::GET, &with_query(&await_route(id), &AwaitQuery { wait })?).await
     }
 
+    /// An await, once it has ended. The wait goes on while the host is away.
+    pub async fn wait_for_await(&self, id: &str) -> Result<Await> {
+        loop {
+            let found = through_outages(LONG_POLL, || self.get_await(id, LONG_POLL)).await?;
+            if found.status != AwaitState::Pending {
+                return Ok(found);
+            }
+        }
+    }
+
     /// Cancels an await. An await that has ended stays as it is.
     pub async fn cancel_await(&self, id: &str) -> Result<Await> {
         self.transport.send(Method::DELETE, &await_route(id)).await
@@ -263,13 +277,14 @@ impl Client {
 
     /// The host and its modules, as they are now.
     pub async fn status(&self) -> Result<Status> {
-        self.send_within(QUICK_TIMEOUT, Method::GET, "/v1/modules").await
+        within(QUICK_TIMEOUT, self.transport.send(Method::GET, "/v1/modules")).await
     }
 
     /// Recent output of the modules, and the host's own log.
     pub async fn logs(&self, query: &LogQuery) -> Result<LogPage> {
         let route = with_query("/v1/logs", query)?;
-        self.send_within(query.wait.saturating_add(QUICK_TIMEOUT), Method::GET, &route).await
+        within(query.wait.saturating_add(QUICK_TIMEOUT), self.transport.send(Method::GET, &route))
+            .await
     }
 
     /// Starts a module and the modules in its `after`. Returns when the module is ready.
@@ -336,7 +351,9 @@ impl Client {
 
     /// Asks the host to finish its calls, stop its modules and exit. Does not wait for the exit.
     pub async fn shut_down(&self) -> Result<()> {
-        self.send_within::<Empty>(QUICK_TIMEOUT, Method::POST, "/v1/shutdown").await.map(drop)
+        within(QUICK_TIMEOUT, self.transport.send::<Empty>(Method::POST, "/v1/shutdown"))
+            .await
+            .map(drop)
     }
 
     #[doc(hidden)]
@@ -364,12 +381,12 @@ impl Client {
         self.transport.send(Method::GET, &route).await
     }
 
-    #[doc(hidden)]
+    /// Every connection, without its values.
     pub async fn connections(&self) -> Result<Connections> {
         self.transport.send(Method::GET, "/v1/credentials").await
     }
 
-    #[doc(hidden)]
+    /// Adds or replaces the connection named `entry`.
     pub async fn add_connection(&self, entry: &str, new: &NewConnection) -> Result<Connection> {
         self.transport.send_json(Method::PUT, &entry_route(entry), new).await
     }
@@ -383,7 +400,7 @@ impl Client {
         self.transport.send_json(Method::PATCH, &entry_route(entry), update).await
     }
 
-    #[doc(hidden)]
+    /// Deletes a connection from the store. Its provider is not told.
     pub async fn delete_connection(&self, entry: &str) -> Result<Deleted> {
         self.transport.send(Method::DELETE, &entry_route(entry)).await
     }
@@ -397,16 +414,6 @@ impl Client {
     pub async fn finish_sign_in(&self, id: &str, query: &str) -> Result<Connection> {
         let redirect = Redirect { query: query.into() };
         self.transport.post(&format!("/v1/sign-ins/{}", segment(id)), &redirect).await
-    }
-
-    async fn send_within<T: DeserializeOwned>(
-        &self,
-        limit: Duration,
-        method: Method,
-        route: &str,
-    ) -> Result<T> {
-        let timed_out = |_| Error::Lost(format!("it was silent for {}", display_duration(limit)));
-        tokio::time::timeout(limit, self.transport.send(method, route)).await.map_err(timed_out)?
     }
 }
 

@@ -7,6 +7,8 @@ use lf_api::tokens::INVALID_TOKEN;
 use lf_http::Reply;
 use lf_protocol::{CallError, Refusal, code};
 
+const STORE_FAILED: &str = "store_failed";
+
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a request gave no result.
@@ -47,17 +49,31 @@ pub enum Error {
     /// The call failed, in the module or on the way to it.
     #[error(transparent)]
     Call(#[from] CallError),
+    /// A post is unsigned, wrongly signed or too old.
+    #[error("the post {0}")]
+    Signature(&'static str),
     /// A value does not have the type that was asked for.
     #[error("unexpected JSON: {0}")]
     Json(String),
 }
 
 impl Error {
+    /// Whether the request certainly changed nothing, so that it is safe to make again.
+    pub fn is_not_sent(&self) -> bool {
+        match self {
+            Self::NoHost(_) | Self::Setup(_) | Self::Unreachable { .. } => true,
+            Self::Refused { status, refusal } => *status < 500 || refusal.error == code::OVERLOADED,
+            Self::Call(error) => error.dispatched == Some(false),
+            _ => false,
+        }
+    }
+
     /// Whether the call may have taken effect though no answer says so. Repeating the call may
     /// then do its work twice.
     pub fn is_outcome_unknown(&self) -> bool {
         match self {
             Self::Lost(_) => true,
+            Self::Refused { refusal, .. } => refusal.error == STORE_FAILED,
             Self::Call(error) => match error.code.as_str() {
                 // A module's own error has no `dispatched`, and may pass on its provider's silence.
                 code::TIMEOUT | code::TRANSPORT | code::MODULE_UNAVAILABLE => {
@@ -79,8 +95,14 @@ impl Error {
     }
 
     pub(crate) fn refused(Reply { status, body, .. }: &Reply) -> Self {
-        let mut refusal: Refusal = serde_json::from_slice(body)
-            .unwrap_or_else(|_| Refusal { error: format!("HTTP {status}"), message: None });
+        let mut refusal: Refusal = match serde_json::from_slice(body) {
+            Ok(refusal) => refusal,
+            // Something in front of the host has answered, and may have passed the request on.
+            Err(_) if status.is_server_error() => {
+                return Self::Lost(format!("HTTP {status} came from something else"));
+            }
+            Err(_) => Refusal { error: format!("HTTP {status}"), message: None },
+        };
         if *status == http::StatusCode::UNAUTHORIZED && refusal.error != INVALID_TOKEN {
             let advice = "the host refuses this API token; use the one that it was started with \
                           (LF_API_TOKEN, else its api-token file)";

@@ -3,12 +3,16 @@
 #![warn(missing_docs)]
 
 mod client;
+mod consumer;
 mod error;
 mod files;
+mod kv;
 mod listen;
 mod module;
 mod pages;
+mod retry;
 mod transport;
+mod verifier;
 mod webhooks;
 
 pub use lf_api::actions::{ActionOutcome, ActionRequest, ActionStatus, ErrorClass};
@@ -17,7 +21,7 @@ pub use lf_api::catalog::{
     Catalog, CatalogAction, CatalogField, CatalogPlugin, CatalogTrigger, CatalogType, Effects,
     Idempotency, TriggerKind,
 };
-pub use lf_api::connections::{Connection, Health, Source};
+pub use lf_api::connections::{Connection, Connections, Deleted, Health, NewConnection, Source};
 pub use lf_api::listens::{CreatedListen, FireTarget, ListenPage, ListenQuery, ListenRequest};
 pub use lf_api::logs::{Level, LogLine, LogPage, LogQuery, Stream};
 pub use lf_api::receipts::{Receipt, ReceiptPage, ReceiptQuery, ReceiptState};
@@ -37,6 +41,8 @@ pub use lf_protocol as protocol;
 pub use self::client::Client;
 pub use self::error::Error;
 pub use self::files::FileReader;
+pub use self::kv::Kv;
 pub use self::listen::Listen;
 pub use self::module::Module;
+pub use self::verifier::Verifier;
 pub use self::webhooks::Webhooks;

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use futures_util::TryStreamExt;
 use futures_util::stream::{self, BoxStream};
+use futures_util::{TryFutureExt, TryStreamExt};
 use http::{Method, StatusCode};
 use lf_api::calls::CallQuery;
 use lf_api::catalog::Catalog;
@@ -11,12 +11,15 @@ use lf_api::error::ErrorBody;
 use lf_api::writes::{Write, Written};
 use lf_protocol::methods::{self, FileRef};
 use lf_protocol::slots::{KvAnswer, KvOp};
+use lf_protocol::{CallError, code};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::json;
 use serde_json::value::RawValue;
 
 use crate::error::{Error, Result};
 use crate::files::{self, FileReader};
+use crate::kv::Kv;
 use crate::pages;
 use crate::transport::{Transport, decode, encode, module_route, with_query};
 
@@ -68,7 +71,7 @@ impl Module {
     /// in memory at a time.
     ///
     /// `params` are those of `iterateRelatedPage`; a module that offers only the older
-    /// `iterateRelated` is asked that. With [`RawValue`] for `T`, key order and every digit are
+    /// `iterateRelated` is asked that, and one with neither is asked `getRelated`. With [`RawValue`] for `T`, key order and every digit are
     /// kept. The stream ends after an error. It is an error if a cursor comes twice, or if there
     /// are more than 10,000 pages.
     ///
@@ -92,16 +95,34 @@ impl Module {
         params: &(impl Serialize + ?Sized),
     ) -> BoxStream<'static, Result<T>> {
         let items = |page: Vec<T>| stream::iter(page.into_iter().map(Ok));
-        Box::pin(self.pages(params).map_ok(items).try_flatten())
+        Box::pin(
+            pages::stream(self.transport.clone(), self.target(""), params, true)
+                .map_ok(items)
+                .try_flatten(),
+        )
     }
 
-    /// As [`related`](Self::related), with each page's items together.
+    /// Every record of a readable type, which is named by its display name or its id. The stream
+    /// is that of [`related`](Self::related), from the root.
+    pub fn list<T: DeserializeOwned + Send + 'static>(
+        &self,
+        record_type: &str,
+    ) -> BoxStream<'static, Result<T>> {
+        let (module, record_type) = (self.clone(), record_type.to_owned());
+        let records = async move {
+            let collection = collection(module.catalog().await?, &record_type)?;
+            Ok(module.related(&json!({"fieldId": collection})))
+        };
+        Box::pin(records.try_flatten_stream())
+    }
+
+    /// As [`related`](Self::related), with each page's items together. The module must have pages.
     #[doc(hidden)]
     pub fn pages<T: DeserializeOwned + Send + 'static>(
         &self,
         params: &(impl Serialize + ?Sized),
     ) -> BoxStream<'static, Result<Vec<T>>> {
-        pages::stream(self.transport.clone(), self.target(""), params)
+        pages::stream(self.transport.clone(), self.target(""), params, false)
     }
 
     /// The module's types with their fields and edges, its plugins and its events.
@@ -134,6 +155,11 @@ impl Module {
         files::open(&self.transport, file, Some(&self.name), self.query.using.as_deref()).await
     }
 
+    /// The state that the module keeps in `ctx.kv`.
+    pub fn state(&self) -> Kv {
+        Kv { transport: self.transport.clone(), route: module_route(&self.name) + "/kv" }
+    }
+
     /// One operation on the state that the module keeps in `ctx.kv`. A write is durable on return.
     pub async fn kv(&self, op: &KvOp) -> Result<KvAnswer> {
         let route = module_route(&self.name) + "/kv";
@@ -145,4 +171,17 @@ impl Module {
     fn target(&self, suffix: &str) -> Result<String> {
         with_query(&(module_route(&self.name) + suffix), &self.query)
     }
+}
+
+/// The name of the root's edge to a type's records.
+fn collection(Catalog { module, mut types, .. }: Catalog, name: &str) -> Result<String> {
+    types.retain(|found| found.readable);
+    let by_id = || types.iter().find(|found| found.type_id == name);
+    if let Some(found) = types.iter().find(|found| found.display_name == name).or_else(by_id) {
+        return Ok(found.collection_name.as_ref().unwrap_or(&found.display_name).clone());
+    }
+    let names = Vec::from_iter(types.iter().map(|found| &*found.display_name));
+    let message =
+        format!("{module} cannot list `{name}`; {}", lf_base::suggest::hint(name, &names));
+    Err(CallError { dispatched: Some(false), ..CallError::new(code::BAD_REQUEST, message) }.into())
 }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use futures_util::stream::{self, BoxStream};
 use lf_base::json::{self, Object};
-use lf_protocol::methods::{IterateRelated, IterateRelatedPage, Method};
+use lf_protocol::methods::{GetRelated, IterateRelated, IterateRelatedPage, Method};
 use lf_protocol::{CallError, code};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -30,22 +30,26 @@ struct Walk {
     route: String,
     method: &'static str,
     params: Object,
+    allows_unpaged: bool,
     pages: usize,
     /// The digests of the cursors seen so far. A cursor itself may be of any size.
     cursors: HashSet<[u8; 32]>,
 }
 
-/// Streams the pages of an edge from the gateway at `route`.
+/// Streams the pages of an edge from the gateway at `route`. With `allows_unpaged`, a module that
+/// has no pages gives its whole list as one.
 pub fn stream<T: DeserializeOwned + Send + 'static>(
     transport: Transport,
     route: Result<String>,
     params: &(impl Serialize + ?Sized),
+    allows_unpaged: bool,
 ) -> BoxStream<'static, Result<Vec<T>>> {
     let first = route.and_then(|route| {
         let params = to_raw_value(params).map_err(Error::json)?;
         let params: Object = decode(params.get().as_bytes())?;
         let cursors = params.get(CURSOR).map(digest).into_iter().collect();
-        Ok(Walk { transport, route, method: IterateRelatedPage::NAME, params, pages: 0, cursors })
+        let method = IterateRelatedPage::NAME;
+        Ok(Walk { transport, route, method, params, allows_unpaged, pages: 0, cursors })
     });
     // A page with a bad cursor still has valid items, so the error comes one step later.
     Box::pin(stream::try_unfold(Some(first), |walk| async move {
@@ -64,8 +68,15 @@ impl Walk {
             page => return page,
         };
         self.method = IterateRelated::NAME;
-        let page = self.transport.call(&self.route, self.method, &self.params).await;
-        page.map_err(|error| if is_unimplemented(&error) { unimplemented } else { error })
+        match self.transport.call(&self.route, self.method, &self.params).await {
+            Err(error) if is_unimplemented(&error) && self.allows_unpaged => {
+                let items =
+                    self.transport.call(&self.route, GetRelated::NAME, &self.params).await?;
+                Ok(Page { items, next_cursor: None })
+            }
+            Err(error) if is_unimplemented(&error) => Err(unimplemented),
+            page => page,
+        }
     }
 
     fn advance(mut self, cursor: Box<RawValue>) -> Result<Self> {

@@ -76,6 +76,9 @@ impl Transport {
     }
 
     pub async fn exchange(&self, request: Request) -> Result<Reply> {
+        // The host may have closed a pooled connection while the program blocked its runtime. This
+        // lets the runtime poll, so that the pool sees the close before anything is written.
+        tokio::task::yield_now().await;
         self.0.send(|| request.clone(), usize::MAX).await.map_err(|error| self.failed(error))
     }
 
