@@ -41,9 +41,12 @@ export class Project {
       throw new SetupError(`cannot read ${path}: ${problem}; use the client of the lf that runs`);
     }
     // Another user may have taken the path that a dead host left, and must not get the token.
-    const owner = lstatSync(socket, { throwIfNoEntry: false })?.uid;
-    if (owner !== statSync(path).uid) throw this.noHost();
-    return socket;
+    try {
+      if (lstatSync(socket).uid === statSync(path).uid) return socket;
+    } catch (cause) {
+      throw this.noHost(cause);
+    }
+    throw this.noHost();
   }
 
   token() {

@@ -20,8 +20,10 @@ const CONNECT_TIMEOUT_MS = 10_000;
 /** How much longer than a request should take the client waits for a host that says nothing. */
 const GRACE_MS = 10_000;
 const MAX_TIMER_MS = 2 ** 31 - 1;
-const WRONG_TOKEN =
-  "the host refuses this API token; use one that it has issued, or the one that it was started with";
+const WRONG_TOKEN = {
+  error: "unauthorized",
+  message: "the host refuses this API token; use its own, or one from `lf token create`",
+};
 
 /**
  * @typedef {object} Request
@@ -204,8 +206,7 @@ export async function readAnswer(response, signal) {
 /** @param {Answer} answer */
 export function successOf({ status, body }) {
   if (status < 300 && body instanceof Object) return body;
-  if (status === 401)
-    throw new RefusedError(status, { error: "unauthorized", message: WRONG_TOKEN });
+  if (status === 401) throw new RefusedError(status, { ...WRONG_TOKEN, ...body });
   if (typeof body?.error === "string") throw new RefusedError(status, body);
   // Something in front of the host has answered. After a 5xx, it may have passed the request on.
   if (status >= 300 && status < 500) throw new RefusedError(status, { error: `HTTP ${status}` });

@@ -20,7 +20,10 @@ import { Client } from "../src/index.mjs";
 async function serve(t, handler, address = { host: "127.0.0.1", port: 0 }) {
   const server = createServer(handler).listen(address);
   await once(server, "listening");
-  t.after(() => server.close().closeAllConnections());
+  t.after(() => {
+    server.close();
+    server.closeAllConnections();
+  });
   return server;
 }
 
