@@ -30,6 +30,7 @@ use lf_call::recording::Recorder;
 use lf_call::slots::BundledStore;
 use lf_config::Project;
 use lf_discovery::{Lock, state};
+use lf_features::tokens::Tokens;
 use lf_http::tls::Identity;
 use lf_protocol::Slot;
 use lf_supervisor::Protected;
@@ -99,7 +100,7 @@ impl Host {
         let state_dir = &project.location.state_dir;
         state::prepare(&project.location)?;
         let lock = Lock::acquire(state_dir).await?;
-        let api_token = state::api_token(&project.location)?;
+        let api_token = api_token(&project)?;
         let bundled_store = BundledStore::of(&project, store_timeout).await?;
         // Hosts that share a store are one team. A store that is a module cannot supply the team,
         // since it needs one to start.
@@ -188,4 +189,15 @@ impl Host {
         let Some(recorder) = self.services.recorder.get() else { return Ok(()) };
         Ok(recorder.finish().await?)
     }
+}
+
+/// A scoped token that was meant for an application would otherwise become the API token.
+fn api_token(project: &Project) -> anyhow::Result<Secret> {
+    let token = state::api_token(&project.location)?;
+    anyhow::ensure!(
+        !Tokens::is_scoped(token.expose().as_bytes()),
+        "LF_API_TOKEN holds a scoped token, which can only be sent to a running host; run `lf up` \
+         without it, and keep it out of the project's .env"
+    );
+    Ok(token)
 }

@@ -71,7 +71,7 @@ class Answer:
         raise self.error()
 
     def error(self) -> LfError:
-        if self.status == 401:
+        if self.status == 401 and (self.body or {}).get("error") != "invalid_token":
             return RefusedError(401, "unauthorized", _WRONG_TOKEN)
         if self.body and isinstance(self.body.get("error"), str):
             return RefusedError(self.status, self.body["error"], self.body.get("message"))

@@ -86,6 +86,17 @@ fn bad_requests_create_nothing_and_doubtful_ones_are_warned_of() {
 }
 
 #[test]
+fn a_scoped_token_in_the_environment_never_becomes_the_api_token() {
+    let project = two_customers();
+    let token = project.lf("token create job --module plain").exits(0).stdout;
+    project.write(".env", &format!("LF_API_TOKEN={token}"));
+
+    for command in ["up", "call shop echo"] {
+        assert_mentions(project.lf(command).exits(1).stderr, &["holds a scoped token"]);
+    }
+}
+
+#[test]
 fn a_revocation_counts_on_an_open_connection_and_outlasts_the_names_reuse() {
     let project = two_customers();
     let host = project.up();
