@@ -28,11 +28,13 @@ async function refresh(signal) {
     ]);
     const names = status.modules.map(({ name }) => name);
     show(host, `pid ${status.pid} · up ${duration(Math.max(status.uptimeSeconds, 1))}`, "");
-    showModules(status.modules);
+    showModules([...status.modules, ...status.processes]);
+    const title = status.processes.length ? "Modules and processes" : "Modules";
+    show(byId("modules-title", HTMLElement), title);
     showTraffic(names, metrics);
     setCallModules(status.modules.filter(({ kind }) => kind !== "core").map(({ name }) => name));
     setKvModules(names);
-    setLogModules(names);
+    setLogModules([...names, ...status.processes.map(({ name }) => name)]);
     await showListens(status.listens);
   } catch (error) {
     if (!signal.aborted) show(host, `lf does not answer: ${messageOf(error)}`, "bad");

@@ -4,18 +4,22 @@ export interface Status {
   pid: number;
   uptimeSeconds: number;
   modules: Module[];
+  processes: Process[];
   listens: Listen[];
 }
 
-export interface Module {
+export interface Process {
   name: string;
-  kind: string;
   state: string;
   restarts: number;
   memoryBytes?: number;
+  error?: string;
+}
+
+export interface Module extends Process {
+  kind: string;
   calls: number;
   errors: number;
-  error?: string;
 }
 
 export interface Listen {

@@ -14,6 +14,20 @@ x-anchors:
     callTimeout: { <<: *duration, description: How long a call may take (10m). }
     drainTimeout: { <<: *duration, description: How long a stop waits for calls in flight (30s). }
     stopTimeout: { <<: *duration, description: From SIGTERM to SIGKILL (10s). }
+  - &restart { enum: [always, on-failure, never] }
+  - &health
+    <<: *closed
+    type: [object, boolean]
+    description: Whether and how often it is probed while it runs.
+    properties: { every: *duration, timeout: *duration, failures: { type: integer, minimum: 1 } }
+  - &resources
+    <<: *closed
+    properties: { memory: *size, openFiles: { type: integer, minimum: 16 } }
+  - &sandbox
+    <<: *closed
+    type: [object, boolean]
+    description: true for the strict sandbox, or what it may reach there beside its own; false for none.
+    properties: { read: *names, write: *names }
   - &scopes { type: array, items: *text, uniqueItems: true }
   - &field-keys
     type: { type: string, description: "string, int, number, bool, timestamp, duration, json, list[T], map[string, T], or a schema's name." }
@@ -54,6 +68,7 @@ lf:
         browser: { type: string }
         secrets: { type: string }
         wake: { type: string }
+        after: { <<: *names, description: "Processes that must be ready before a slot is opened, such as the store's database." }
     stateDir: { <<: *path, description: The state folder (.lf). }
     keyFile: { <<: *path, description: "The encryption key, as 64 hex digits." }
     listen: { type: [string, integer], description: "An IP address and port, or a port (127.0.0.1:4100). Port 0 picks one." }
@@ -83,6 +98,42 @@ lf:
         retryAfter: { type: [array, number, string], items: *duration, description: The pause after each failed delivery. }
     pollEvery: { type: object, additionalProperties: *duration, description: "The time between polls, by module or connection." }
     resendWindow: { type: object, additionalProperties: *duration, description: "For how long an arrival counts as a repeat, by module or connection." }
+    processes:
+      type: object
+      description: What to run that is no module, by name. A process may be just its command.
+      patternProperties: { ^x-: {} }
+      additionalProperties:
+        <<: *closed
+        type: [object, string, array]
+        required: [command]
+        properties:
+          command: { type: [array, string, boolean], description: "A line for /bin/sh, or a program and its arguments." }
+          after: { <<: *names, description: Processes and modules that must be ready first. }
+          api: { type: boolean, description: Sets LF_URL and LF_API_TOKEN. }
+          dir: { <<: *path, description: The working folder (that of this file). }
+          ready:
+            <<: *closed
+            type: [object, string]
+            examples: [exit]
+            description: exit for a one-off, or one check.
+            properties:
+              port: { type: integer, minimum: 1, maximum: 65535, description: A port of localhost that takes a connection. }
+              http: { type: string, description: A URL that answers with a status below 400. }
+              log: { <<: *text, description: Text in a line that it prints. }
+              command: { <<: *text, description: A line for /bin/sh that exits with 0. }
+          env: { type: object, description: "Variables to set. {lf} is the process's state folder." }
+          passEnv: { <<: *names, description: Secret variables that it may have. }
+          start: { enum: [eager, manual], description: "manual: start only on lf start." }
+          restart: *restart
+          replicas: { type: integer, minimum: 1, maximum: 256, description: Copies to run. }
+          health: *health
+          resources: *resources
+          sandbox: *sandbox
+          watch: { <<: *names, description: Globs for lf up --watch. }
+          startTimeout: { <<: *duration, description: How long it may take to become ready. A one-off has no limit. }
+          stopTimeout: { <<: *duration, description: From the stop signal to SIGKILL. }
+          stopSignal: { type: [string, integer], description: The signal that stops it (SIGTERM)., examples: [SIGINT] }
+          stopCommand: { <<: *text, description: A line for /bin/sh that is run before the signal. }
     listenGroups: { type: array, items: *text, description: Names under which listens that an application creates share their receipts. }
     listens:
       type: object
@@ -165,24 +216,14 @@ lf-external:
     env: { type: object, description: "Variables to set. {lf} is the module's state folder." }
     passEnv: { <<: *names, description: Variables to copy from lf's environment. }
     runtime: { type: string, description: A program and its lowest major version., examples: [node 22] }
-    after: { <<: *names, description: Modules that must be ready first. }
+    after: { <<: *names, description: Modules and processes that must be ready first. }
     start: { enum: [eager, lazy], description: "lazy: start on the first call, and stop when idle." }
-    restart: { enum: [always, on-failure, never] }
+    restart: *restart
     replicas: { type: integer, minimum: 1, maximum: 256, description: Processes that share the calls. }
     overlap: { type: boolean, description: false for a module that cannot run twice. }
-    health:
-      <<: *closed
-      type: [object, boolean]
-      description: false turns probes off.
-      properties: { every: *duration, timeout: *duration, failures: { type: integer, minimum: 1 } }
-    resources:
-      <<: *closed
-      properties: { memory: *size, openFiles: { type: integer, minimum: 16 } }
-    sandbox:
-      <<: *closed
-      type: [object, boolean]
-      description: true for the strict sandbox, or what it may reach there beside its own; false for none.
-      properties: { read: *names, write: *names }
+    health: *health
+    resources: *resources
+    sandbox: *sandbox
     watch: { <<: *names, description: Globs for lf up --watch. }
 
 secrets:

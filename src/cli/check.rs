@@ -7,11 +7,11 @@ use super::project::ProjectArg;
 use super::ui;
 use crate::host;
 
-/// Report every problem in the project's files, and start no module
+/// Report every problem in the project's files, and start nothing
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  lf check --config lf.yaml.example")]
 pub struct Args {
-    /// Print `{ok, modules, problems, notices}` as JSON
+    /// Print `{ok, modules, processes, problems, notices}` as JSON
     #[arg(long)]
     json: bool,
 }
@@ -21,14 +21,20 @@ pub async fn run(project: &ProjectArg, args: &Args) -> anyhow::Result<()> {
     let (ok, notices) = (problems.is_empty(), &project.notices);
     if args.json {
         let names: Vec<_> = project.modules.iter().map(|module| &module.name).collect();
-        let report =
-            json!({ "ok": ok, "modules": names, "problems": problems, "notices": notices });
+        let processes: Vec<_> = project.processes.iter().map(|process| &process.name).collect();
+        let report = json!({
+            "ok": ok,
+            "modules": names,
+            "processes": processes,
+            "problems": problems,
+            "notices": notices,
+        });
         ui::print_json(&report)?;
         return if ok { Ok(()) } else { Err(Explained(BAD_USAGE).into()) };
     }
     notices.iter().for_each(ui::note);
     anyhow::ensure!(ok, problems);
-    let modules = ui::count(project.modules.len(), "module");
+    let modules = ui::count_units(project.modules.len(), project.processes.len());
     ui::done("Checked", format_args!("{modules}: no problems"));
     Ok(())
 }

@@ -5,8 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
+use futures_util::future::join_all;
 use http::HeaderName;
 use lf_base::suggest;
+use lf_client::Client;
 use lf_config::Project;
 use lf_conformance::{Finding, Line, Plan, Report, ScratchType, TempProject};
 use lf_http::{Auth, AuthHeader};
@@ -131,9 +133,15 @@ async fn check(
         let auth = args.auth(&address, plan)?;
         return lf_conformance::check_url(address, auth, plan, report).await;
     }
-    let temp_project = temp_project(project, args.module.as_deref().unwrap_or_default())?;
+    let mut temp_project = temp_project(project, args.module.as_deref().unwrap_or_default())?;
+    // A running host has started them, and a second database would contend with the first.
+    if project.locate().is_ok_and(|location| Client::at(&location).is_ok()) {
+        temp_project.project.processes.clear();
+    }
     let host = Host::open(temp_project.project.clone(), LogBuffer::new(Console::silent())).await?;
     let _server = Server::new(Arc::clone(&host))?;
+    let starts = host.project.processes.iter().map(|process| host.modules.start(&process.name));
+    join_all(starts).await.into_iter().filter_map(Result::err).for_each(ui::note);
     let parts = lf_conformance::HostParts {
         credentials: &host.services.credentials,
         host_info: &host.services.host_info,

@@ -3,7 +3,7 @@
 
 use anyhow::{Context, ensure};
 use lf_api::control::Cleared;
-use lf_api::status::ModuleStatus;
+use lf_api::status::State;
 use lf_client::{Client, Error};
 use lf_config::Project;
 use lf_discovery::Record;
@@ -75,27 +75,54 @@ pub async fn reload(project: &ProjectArg, args: &ReloadArgs) -> anyhow::Result<(
 }
 
 #[derive(clap::Args)]
-pub struct ModuleArgs {
-    /// The module's name
-    module: String,
-    /// Print the module's status afterwards, as JSON
+pub struct UnitArgs {
+    /// The name of a module or a process
+    name: String,
+    /// Print its status afterwards, as JSON
     #[arg(long)]
     json: bool,
 }
 
-/// Runs `command` on the module that `args` names, and prints the module's state afterwards.
-pub async fn module(
-    project: &ProjectArg,
-    args: &ModuleArgs,
-    command: impl AsyncFnOnce(&Client, &str) -> Result<ModuleStatus, Error>,
-) -> anyhow::Result<()> {
-    let module = command(&project.client()?, &args.module).await?;
-    if args.json {
-        return ui::print_json(&module);
+#[derive(Clone, Copy)]
+pub enum Verb {
+    Start,
+    Stop,
+    Restart,
+}
+
+/// Acts on the module or the process that `args` names, and prints its state afterwards.
+pub async fn unit(project: &ProjectArg, args: &UnitArgs, verb: Verb) -> anyhow::Result<()> {
+    let (client, name) = (project.client()?, &args.name);
+    let process = client.process(name);
+    // Any refusal but "no such process" is met again on the module's route.
+    if process.status().await.is_ok() {
+        let status = match verb {
+            Verb::Start => process.start().await?,
+            Verb::Stop => process.stop().await?,
+            Verb::Restart => process.restart().await?,
+        };
+        return report(args, &status, status.state, &status.pids);
     }
-    let pids: Vec<_> = module.pids.iter().map(u32::to_string).collect();
+    let status = match verb {
+        Verb::Start => client.start(name).await?,
+        Verb::Stop => client.stop(name).await?,
+        Verb::Restart => client.restart(name).await?,
+    };
+    report(args, &status, status.state, &status.pids)
+}
+
+fn report(
+    args: &UnitArgs,
+    status: &impl serde::Serialize,
+    state: State,
+    pids: &[u32],
+) -> anyhow::Result<()> {
+    if args.json {
+        return ui::print_json(status);
+    }
+    let pids: Vec<_> = pids.iter().map(u32::to_string).collect();
     let pids = if pids.is_empty() { String::new() } else { format!(" (pid {})", pids.join(", ")) };
-    ui::say(format_args!("{} is {GOOD}{}{GOOD:#}{pids}", module.name, module.state));
+    ui::say(format_args!("{} is {GOOD}{state}{GOOD:#}{pids}", args.name));
     Ok(())
 }
 

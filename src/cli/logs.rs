@@ -10,11 +10,12 @@ use super::ui;
 
 pub const LONG_POLL_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Show what the modules have printed, and what lf has logged about them
+/// Show what the modules and processes have printed, and what lf has logged about them
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  lf logs acme_crm -f")]
 pub struct Args {
-    /// Show only this module
+    /// Show only this module or process
+    #[arg(value_name = "NAME")]
     module: Option<String>,
     /// Go on showing new lines until the host ends
     #[arg(long, short)]
@@ -32,8 +33,14 @@ pub async fn run(project: &ProjectArg, args: Args) -> anyhow::Result<()> {
     let width = match &args.module {
         Some(name) => name.len(),
         None => {
-            let modules = client.status().await?.modules;
-            modules.iter().map(|module| module.name.len()).fold(2, usize::max)
+            let status = client.status().await?;
+            let processes = status.processes.iter().map(|process| process.name.len());
+            status
+                .modules
+                .iter()
+                .map(|module| module.name.len())
+                .chain(processes)
+                .fold(2, usize::max)
         }
     };
     let format = match (args.json, ui::shows_colour(&std::io::stdout())) {

@@ -42,10 +42,10 @@ use std::sync::atomic::AtomicBool;
 
 use anyhow::Context;
 use clap::{CommandFactory, Parser, Subcommand};
-use lf_client::Client;
 use lf_supervisor::guardian;
 use signal_hook::consts::SIGXFSZ;
 
+use self::control::Verb;
 use self::project::ProjectArg;
 use self::runtime::block_on;
 
@@ -70,7 +70,7 @@ enum Command {
     New(new::Args),
     Check(check::Args),
     Up(up::Args),
-    /// Let calls finish, stop every module, and end the host
+    /// Let calls finish, stop every process and module, and end the host
     #[command(after_help = "Example:\n  lf down")]
     Down,
     Reload(control::ReloadArgs),
@@ -92,15 +92,15 @@ enum Command {
     Credential(credential::Args),
     Token(token::Args),
     Store(store::Args),
-    /// Start a module, and wait until it is ready
+    /// Start a module or a process, and wait until it is ready
     #[command(after_help = "Example:\n  lf start acme_crm")]
-    Start(control::ModuleArgs),
-    /// Let a module finish its calls, and stop it
+    Start(control::UnitArgs),
+    /// Stop a process, or a module once it has finished its calls
     #[command(after_help = "Example:\n  lf stop acme_crm")]
-    Stop(control::ModuleArgs),
-    /// Replace a module's processes without losing a call
+    Stop(control::UnitArgs),
+    /// Restart a process, or replace a module's without losing a call
     #[command(after_help = "Example:\n  lf restart acme_crm")]
-    Restart(control::ModuleArgs),
+    Restart(control::UnitArgs),
     Unthrottle(control::UnthrottleArgs),
     Conformance(Box<conformance::Args>),
     Connector(connector::Args),
@@ -159,9 +159,9 @@ fn run(Cli { project, command }: Cli) -> anyhow::Result<ExitCode> {
         Command::Credential(args) => block_on(credential::run(&project, &args)),
         Command::Token(args) => block_on(token::run(&project, args)),
         Command::Store(args) => block_on(store::run(&project, args)),
-        Command::Start(args) => block_on(control::module(&project, &args, Client::start)),
-        Command::Stop(args) => block_on(control::module(&project, &args, Client::stop)),
-        Command::Restart(args) => block_on(control::module(&project, &args, Client::restart)),
+        Command::Start(args) => block_on(control::unit(&project, &args, Verb::Start)),
+        Command::Stop(args) => block_on(control::unit(&project, &args, Verb::Stop)),
+        Command::Restart(args) => block_on(control::unit(&project, &args, Verb::Restart)),
         Command::Unthrottle(args) => block_on(control::unthrottle(&project, &args)),
         Command::Conformance(args) => block_on(conformance::run(&project, &args)),
         Command::Connector(args) => connector::run(&args),

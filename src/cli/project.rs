@@ -87,6 +87,11 @@ impl ProjectArg {
         // If a start fails, so does the command, with the same message as on a running host.
         let modules = need.modules(&host.project);
         join_all(modules.into_iter().map(|module| host.modules.start(module))).await;
+        // That message only names the process that a module waits for, and there is no log to read.
+        for process in host.services.processes.all() {
+            let error = process.view().error.clone();
+            error.inspect(|error| ui::note(format_args!("process `{}` {error}", process.name())));
+        }
         if matches!(need, Need::Files(_)) {
             host.services.files.sweep().await;
         }

@@ -1,7 +1,8 @@
 //! `lf status`, and the summary that `lf up` prints.
 
 use lf_api::status::{
-    LastExit, ListenStatus, ModuleStatus, State, Status, ThrottleStatus, WebhookStatus,
+    LastExit, ListenStatus, ModuleStatus, ProcessStatus, State, Status, ThrottleStatus,
+    WebhookStatus,
 };
 use lf_api::webhooks::WebhookRefusals;
 use lf_base::money::Dollars;
@@ -12,7 +13,7 @@ use lf_supervisor::logs::plain;
 use super::project::ProjectArg;
 use super::ui::{self, BAD, DIM, GOOD, TYPE, WARN, word};
 
-/// Show what each module, listen and webhook is doing
+/// Show what each module, process, listen and webhook is doing
 ///
 /// Exits with status 1 if no host runs.
 #[derive(clap::Args)]
@@ -28,13 +29,15 @@ pub async fn run(project: &ProjectArg, args: &Args) -> anyhow::Result<()> {
     if args.json {
         return ui::print_json(&status);
     }
-    let Status { pid, url, modules, dropped_log_lines: dropped, .. } = &status;
+    let Status { pid, url, modules, processes, dropped_log_lines: dropped, .. } = &status;
     let (uptime, socket) = (age(status.uptime_seconds), status.socket.display());
     let head = format!("lf (pid {pid}, up {uptime}) at {url} and unix:{socket}");
-    let mut parts = vec![head, table(modules)];
+    let mut parts = vec![head];
+    parts.extend((!modules.is_empty() || processes.is_empty()).then(|| module_table(modules)));
+    parts.extend((!processes.is_empty()).then(|| process_table(processes)));
     let store_error = status.store_error.as_deref().map(plain);
     parts.extend(store_error.map(|why| format!("{BAD}The store takes no writes{BAD:#}: {why}")));
-    parts.extend(modules.iter().filter(|module| module.error.is_some()).map(problem));
+    parts.extend(failures(&status).into_iter().map(problem));
     parts.extend(status.failing_connections.iter().map(|connection| {
         let (name, why) = (ui::cell(&connection.name), connection.error.as_deref());
         format!("{BAD}connection {name}{BAD:#} {}", plain(why.unwrap_or_default()))
@@ -45,9 +48,20 @@ pub async fn run(project: &ProjectArg, args: &Args) -> anyhow::Result<()> {
     ui::print(parts.join("\n\n"))
 }
 
-/// A module's error, as a sentence.
-fn problem(module: &ModuleStatus) -> String {
-    format!("{BAD}{}{BAD:#} {}", module.name, plain(module.error.as_deref().unwrap_or_default()))
+/// The name and the error of each process and module that has one.
+fn failures(Status { modules, processes, .. }: &Status) -> Vec<(&str, &str)> {
+    let processes = processes.iter().map(|process| (&process.name, &process.error));
+    let all = processes.chain(modules.iter().map(|module| (&module.name, &module.error)));
+    let mut failures: Vec<_> =
+        all.filter_map(|(name, error)| Some((name.as_str(), error.as_deref()?))).collect();
+    // Causes come before what they hold back.
+    failures.sort_by_key(|(_, error)| error.starts_with("is waiting for"));
+    failures
+}
+
+/// A failure as a sentence.
+fn problem((name, error): (&str, &str)) -> String {
+    format!("{BAD}{name}{BAD:#} {}", plain(error))
 }
 
 fn throttle(ThrottleStatus { module, connection, seconds_left, .. }: &ThrottleStatus) -> String {
@@ -59,7 +73,7 @@ fn throttle(ThrottleStatus { module, connection, seconds_left, .. }: &ThrottleSt
     )
 }
 
-fn table(modules: &[ModuleStatus]) -> String {
+fn module_table(modules: &[ModuleStatus]) -> String {
     let header = [
         "MODULE",
         "KIND",
@@ -73,14 +87,51 @@ fn table(modules: &[ModuleStatus]) -> String {
         "RESTARTS",
         "LAST EXIT",
     ];
+    let row = |module: &ModuleStatus| {
+        [
+            Some(module.name.clone()),
+            Some(module.kind.to_string()),
+            Some(module.state.to_string()),
+            pids(&module.pids),
+            module.uptime_seconds.map(age),
+            module.memory_bytes.map(size::display),
+            Some(module.calls.to_string()),
+            Some(module.errors.to_string()),
+            (module.cost_microdollars > 0).then(|| Dollars(module.cost_microdollars).to_string()),
+            Some(module.restarts.to_string()),
+            module.last_exit.as_ref().map(last_exit),
+        ]
+        .map(Option::unwrap_or_default)
+    };
     let table = ui::table(header, modules.iter().map(row));
+    colour_states(&table, modules.iter().map(|module| module.state))
+}
 
-    // Colour is added after the layout, which would count its escapes as width.
+fn process_table(processes: &[ProcessStatus]) -> String {
+    let header = ["PROCESS", "STATE", "PIDS", "UPTIME", "MEMORY", "RESTARTS", "LAST EXIT"];
+    let row = |process: &ProcessStatus| {
+        [
+            Some(process.name.clone()),
+            Some(process.state.to_string()),
+            pids(&process.pids),
+            process.uptime_seconds.map(age),
+            process.memory_bytes.map(size::display),
+            Some(process.restarts.to_string()),
+            process.last_exit.as_ref().map(last_exit),
+        ]
+        .map(Option::unwrap_or_default)
+    };
+    let table = ui::table(header, processes.iter().map(row));
+    colour_states(&table, processes.iter().map(|process| process.state))
+}
+
+/// Colour is added after the layout, which would count its escapes as width.
+fn colour_states(table: &str, states: impl Iterator<Item = State>) -> String {
     let mut rows = table.lines();
     let header = rows.next().unwrap_or_default().to_owned();
-    let coloured = rows.zip(modules).map(|(row, ModuleStatus { state, .. })| {
+    let coloured = rows.zip(states).map(|(row, state)| {
         let style = match state {
-            State::Ready => GOOD,
+            State::Ready | State::Completed => GOOD,
             State::Starting | State::Stopping => WARN,
             State::Backoff | State::Failed => BAD,
             State::Idle | State::Stopped => DIM,
@@ -90,27 +141,14 @@ fn table(modules: &[ModuleStatus]) -> String {
     std::iter::once(header).chain(coloured).collect::<Vec<_>>().join("\n")
 }
 
-fn row(module: &ModuleStatus) -> [String; 11] {
-    let pids = module.pids.iter().map(u32::to_string).reduce(|all, pid| format!("{all},{pid}"));
-    let exit = |LastExit { at, reason }: &LastExit| {
-        let ago = age(jiff::Timestamp::now().duration_since(*at).as_secs().try_into().unwrap_or(0));
-        // The whole reason is in the log, and below the table while the module has an error.
-        format!("{ago} ago: {}", plain(reason.split([':', ';', '\n']).next().unwrap_or(reason)))
-    };
-    [
-        Some(module.name.clone()),
-        Some(module.kind.to_string()),
-        Some(module.state.to_string()),
-        pids,
-        module.uptime_seconds.map(age),
-        module.memory_bytes.map(size::display),
-        Some(module.calls.to_string()),
-        Some(module.errors.to_string()),
-        (module.cost_microdollars > 0).then(|| Dollars(module.cost_microdollars).to_string()),
-        Some(module.restarts.to_string()),
-        module.last_exit.as_ref().map(exit),
-    ]
-    .map(Option::unwrap_or_default)
+fn pids(pids: &[u32]) -> Option<String> {
+    pids.iter().map(u32::to_string).reduce(|all, pid| format!("{all},{pid}"))
+}
+
+fn last_exit(LastExit { at, reason }: &LastExit) -> String {
+    let ago = age(jiff::Timestamp::now().duration_since(*at).as_secs().try_into().unwrap_or(0));
+    // The whole reason is in the log, and below the table while there is an error.
+    format!("{ago} ago: {}", plain(reason.split([':', ';', '\n']).next().unwrap_or(reason)))
 }
 
 /// Formats a duration in the largest unit of which there are at least two.
@@ -174,12 +212,12 @@ pub fn summary(status: &Status, arg: &ProjectArg) -> String {
     let lf = arg.invocation();
     let is_ready = |module: &&ModuleStatus| matches!(module.state, State::Ready | State::Idle);
     let ready: Vec<_> = status.modules.iter().filter(is_ready).collect();
-    let failed: Vec<_> = status.modules.iter().filter(|module| module.error.is_some()).collect();
-    let mut text =
-        format!("\n{GOOD}Running{GOOD:#} {} at {}", ui::count(ready.len(), "module"), status.url);
+    let processes = status.processes.iter().filter(|process| process.state == State::Ready);
+    let (running, failed) = (ui::count_units(ready.len(), processes.count()), failures(status));
+    let mut text = format!("\n{GOOD}Running{GOOD:#} {running} at {}", status.url);
     if !failed.is_empty() {
         text += &format!("; {WARN}{} failed to start{WARN:#}", failed.len());
-        text.extend(failed.iter().map(|module| format!("\n\n{}", problem(module))));
+        text.extend(failed.iter().map(|&failure| format!("\n\n{}", problem(failure))));
         text += "\n";
     }
     let declared = status.listens.iter().filter(|listen| !listen.created);
@@ -190,7 +228,7 @@ pub fn summary(status: &Status, arg: &ProjectArg) -> String {
     let suggestion = match (adapter, ready.first(), failed.first()) {
         (Some(module), _, _) => format!("{lf} call {} listEntryPoints", module.name),
         (None, Some(module), _) => format!("{lf} call {} manifest", module.name),
-        (None, None, Some(module)) => format!("{lf} logs {}", module.name),
+        (None, None, Some((name, _))) => format!("{lf} logs {name}"),
         (None, None, None) => format!("{lf} status"),
     };
     text + &format!("\n{DIM}Try{DIM:#} {TYPE}{suggestion}{TYPE:#}")

@@ -10,11 +10,13 @@ use anyhow::{Context, ensure};
 use indicatif::HumanCount;
 use lf_base::AtomicFile;
 use lf_call::recording::make_private;
+use lf_config::Project;
 use lf_features::backup::{self, Counts};
 
 use super::exit::Usage;
 use super::project::ProjectArg;
 use super::ui;
+use crate::host::Processes;
 
 /// Back up the store, or move it to another
 ///
@@ -51,8 +53,12 @@ enum Command {
     },
 }
 
-pub async fn run(project: &ProjectArg, Args { command, json }: Args) -> anyhow::Result<()> {
+pub async fn run(project: &ProjectArg, args: Args) -> anyhow::Result<()> {
     let project = project.load()?;
+    Processes::beside_core(&project, copy(&project, args)).await
+}
+
+async fn copy(project: &Project, Args { command, json }: Args) -> anyhow::Result<()> {
     let bar = ui::spinner("{spinner} {human_pos} keys and items, {elapsed}")?;
     let progress = move |counts: Counts| bar.set_position(counts.keys + counts.items);
     let (verb, counts, is_stdout_free) = match command {
@@ -61,20 +67,20 @@ pub async fn run(project: &ProjectArg, Args { command, json }: Args) -> anyhow::
             ensure!(!io::stdout().is_terminal(), Usage(refusal.into()));
             make_private(&io::stdout().as_fd().try_clone_to_owned()?.into());
             let mut stdout = BufWriter::new(io::stdout());
-            ("Exported", backup::export(&project, &mut stdout, progress).await?, false)
+            ("Exported", backup::export(project, &mut stdout, progress).await?, false)
         }
         Command::Export { file } => {
             let failed = || format!("cannot write {}", file.display());
             let private = Permissions::from_mode(0o600);
             let output = AtomicFile::open(&file, private).with_context(failed)?;
             let counts =
-                backup::export(&project, &mut BufWriter::new(&output.file), progress).await?;
+                backup::export(project, &mut BufWriter::new(&output.file), progress).await?;
             output.finish().with_context(failed)?;
             ("Exported", counts, true)
         }
         Command::Import { file, replace } => {
             let mut input = open(&file)?;
-            ("Imported", backup::import(&project, &mut input, replace, progress).await?, true)
+            ("Imported", backup::import(project, &mut input, replace, progress).await?, true)
         }
     };
     let (keys, items) = (HumanCount(counts.keys), HumanCount(counts.items));

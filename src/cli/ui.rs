@@ -117,6 +117,16 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// `2 modules`, `1 process`, `1 module and 2 processes`.
+pub fn count_units(modules: usize, processes: usize) -> String {
+    let of_processes = format!("{processes} process{}", if processes == 1 { "" } else { "es" });
+    match (modules, processes) {
+        (_, 0) => count(modules, "module"),
+        (0, _) => of_processes,
+        _ => format!("{} and {of_processes}", count(modules, "module")),
+    }
+}
+
 /// Opens `url`. A failure is ignored, since the caller has printed the address too.
 pub fn open_in_browser(url: &str) {
     let opener = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use lf_call::path::PublicUrl;
 use lf_discovery::{Lock, Record};
+use lf_protocol::{Address, Origin};
 
 use super::services::Services;
 use super::sockets::Sockets;
@@ -32,6 +33,16 @@ impl Addresses {
     /// Empty until the host is published.
     pub fn url(&self) -> String {
         self.url.get().cloned().unwrap_or_default()
+    }
+
+    /// Where a process on this machine reaches the API with no certificate to trust, and with its
+    /// token off the network.
+    pub fn local_url(&self) -> String {
+        let is_plain_loopback = |address: Address| {
+            matches!(address.origin, Origin::Http(_)) && address.is_confidential()
+        };
+        let url = Some(self.url()).filter(|url| url.parse().is_ok_and(is_plain_loopback));
+        url.unwrap_or_else(|| format!("unix:{}", self.control_socket().display()))
     }
 
     /// Empty until the host is published.

@@ -16,7 +16,7 @@ use lf_features::connectors::check_entry;
 use lf_features::listens;
 use lf_http::tls;
 use lf_protocol::{Answer, Manifest, Request, Slot, empty_params};
-use lf_supervisor::{CommandBuilder, Protected, Reaper};
+use lf_supervisor::{CommandBuilder, Protected, Reaper, plain};
 use lf_yaml::{Problem, Problems};
 
 use crate::bundled::BUNDLE;
@@ -28,7 +28,18 @@ const MAX_CONCURRENT_CHECKS: usize = 8;
 pub async fn check(location: &Location) -> anyhow::Result<(Project, Problems)> {
     let (mut project, mut problems) = Project::inspect(location, BUNDLE);
     let protected = Protected::of(&project, &[]);
-    let found = startup_problems(&project, &protected).await?;
+    let reaper = Reaper::start()?;
+    let mut found = startup_problems(&project, &protected, &reaper).await;
+    for spec in &project.processes {
+        let Err(error) = plain::check(spec, &protected, &reaper).await else { continue };
+        let Some(place) = project.process_places.get(&spec.name) else { continue };
+        let problem = Problem { message: format!("{error:#}"), ..place.clone() };
+        // What a process lacks now may be made by one that it comes after, such as a build.
+        match spec.after.iter().any(|name| project.process_places.contains_key(name)) {
+            true => project.notices.push(problem.to_string()),
+            false => found.push(problem),
+        }
+    }
     project.notices.extend(protected.warning().map(String::from));
     let found = found.into_iter().chain(invalid_entries(&project));
     found.for_each(|problem| problems.push(problem));
@@ -55,10 +66,10 @@ fn secret_notices(spec: &ModuleSpec) -> impl Iterator<Item = String> {
 async fn startup_problems(
     project: &Project,
     protected: &Protected,
-) -> anyhow::Result<Vec<Problem>> {
-    let reaper = Reaper::start()?;
+    reaper: &Arc<Reaper>,
+) -> Vec<Problem> {
     let checks = stream::iter(&project.modules)
-        .map(|spec| module_problems(project, spec, protected, &reaper));
+        .map(|spec| module_problems(project, spec, protected, reaper));
     let mut problems: Vec<_> = checks.buffered(MAX_CONCURRENT_CHECKS).concat().await;
     problems.extend(unbound_connections(project).await);
     problems.extend(missing_secrets(project));
@@ -68,7 +79,7 @@ async fn startup_problems(
     }
     let certificate = project.tls.as_ref().and_then(|files| tls::Identity::load(files).err());
     problems.extend(certificate.map(|error| problem(&project.location.file, "tls", error)));
-    Ok(problems)
+    problems
 }
 
 /// Looks for the module's command, builds its sandbox, asks its runtime for a version, and loads

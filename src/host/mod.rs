@@ -1,12 +1,14 @@
 //! A running project. [`Host`] builds the parts, and orders their start.
 
 mod addresses;
+mod api_gate;
 mod check;
 mod commands;
 mod descriptors;
 mod features;
 mod folder_watch;
 mod installs;
+mod processes;
 mod reload;
 mod services;
 mod shutdown;
@@ -16,6 +18,7 @@ mod status;
 pub mod stop_note;
 pub mod systemd;
 mod tickets;
+mod units;
 pub mod watch;
 
 use std::net::Ipv4Addr;
@@ -39,10 +42,12 @@ use lf_supervisor::signals::Signals;
 use tokio_util::task::AbortOnDropHandle;
 
 use self::addresses::Addresses;
+use self::api_gate::ServedApi;
 pub use self::check::check;
 pub use self::commands::{CommandError, ModuleCommands};
 use self::features::Features;
 pub use self::folder_watch::FolderWatch;
+pub use self::processes::Processes;
 pub use self::reload::Reloader;
 use self::services::Services;
 pub use self::shutdown::Shutdown;
@@ -72,7 +77,8 @@ pub struct Host {
 }
 
 impl Host {
-    /// Locks the state folder and opens the store, but starts no module.
+    /// Locks the state folder and opens the store, but starts no module, and only the processes
+    /// that the slots need.
     /// Fails with [`lf_discovery::AlreadyRunning`] if another host has the folder.
     ///
     /// Open one host per process, on the main thread: a child dies with the thread that spawned it.
@@ -85,11 +91,18 @@ impl Host {
     pub async fn open_to_serve(project: Project, log: Arc<LogBuffer>) -> anyhow::Result<Arc<Self>> {
         let store_timeout = project.start_timeout;
         let host = Self::build(Arc::new(project), log, store_timeout).await?;
-        if host.services.store.is_shared() {
-            host.services.credentials.vault().key().await?;
-            host.features.events.adopt_store_clock().await?;
+        if host.services.store.is_shared()
+            && let Err(error) = host.join_shared_store().await
+        {
+            host.services.processes.stop_all().await;
+            return Err(error);
         }
         Ok(host)
+    }
+
+    async fn join_shared_store(&self) -> anyhow::Result<()> {
+        self.services.credentials.vault().key().await?;
+        Ok(self.features.events.adopt_store_clock().await?)
     }
 
     async fn build(
@@ -101,6 +114,27 @@ impl Host {
         state::prepare(&project.location)?;
         let lock = Lock::acquire(state_dir).await?;
         let api_token = api_token(&project)?;
+        let sockets = Sockets::create(state_dir, &lock)?;
+        let protected = Protected::of(&project, &[&sockets.dir.usual, &sockets.dir.spare]);
+        let processes = Processes::new(&project, protected, log_buffer)?;
+        let built = async {
+            processes.start_core().await?;
+            Self::assemble(project, (lock, api_token, sockets), &processes, store_timeout).await
+        };
+        let built = built.await;
+        if built.is_err() {
+            processes.stop_all().await;
+        }
+        built
+    }
+
+    async fn assemble(
+        project: Arc<Project>,
+        (lock, api_token, sockets): (Lock, Secret, Sockets),
+        processes: &Arc<Processes>,
+        store_timeout: Duration,
+    ) -> anyhow::Result<Arc<Self>> {
+        let state_dir = &project.location.state_dir;
         let bundled_store = BundledStore::of(&project, store_timeout).await?;
         // Hosts that share a store are one team. A store that is a module cannot supply the team,
         // since it needs one to start.
@@ -112,7 +146,6 @@ impl Host {
             &api_token,
         );
         stop_note::remove(state_dir);
-        let sockets = Sockets::create(state_dir, &lock)?;
         let door_listener = lf_http::listen((Ipv4Addr::LOCALHOST, 0).into());
         let door_listener = door_listener.context("cannot listen on loopback")?;
         let host_info = HostInfo {
@@ -120,10 +153,9 @@ impl Host {
             socket_dir: sockets.dir.clone(),
             host_url: format!("http://{}", door_listener.local_addr()?),
             has_browser: project.core.contains_key(&Slot::Browser),
-            protected: Protected::of(&project, &[&sockets.dir.usual, &sockets.dir.spare]),
+            protected: processes.resources().protected.clone(),
         };
-        let services =
-            Services::open(&project, host_info, team, bundled_store, &log_buffer).await?;
+        let services = Services::open(&project, host_info, team, bundled_store, processes).await?;
         let identity = project.tls.as_ref().map(Identity::load).transpose()?.map(Arc::new);
 
         let features = Features::new(&services);
@@ -138,7 +170,7 @@ impl Host {
             project,
             identity,
             api_token,
-            log_buffer,
+            log_buffer: Arc::clone(&services.log_buffer),
             door_listener: Arc::new(door_listener.into()),
             addresses,
             state_files,
@@ -149,12 +181,17 @@ impl Host {
         }))
     }
 
-    /// Starts the modules and then the listens, and calls `on_started`. From then on it sweeps old
-    /// runs and unfinished uploads, and reloads on each SIGHUP. Never returns.
+    /// Starts the modules, then the listens, and then the processes that use the API, with the other
+    /// processes alongside, and calls `on_started`. From then on it sweeps old runs and unfinished
+    /// uploads, and reloads on each SIGHUP. Never returns.
     pub async fn run(&self, hangups: &mut Signals, on_started: impl FnOnce()) {
-        self.modules.boot_all().await;
-        self.services.runs.resume();
-        self.features.events.start().await;
+        let after_modules = async {
+            self.services.runs.resume();
+            self.features.events.start().await;
+            let (url, token) = (self.addresses.local_url(), self.api_token.clone());
+            self.services.processes.api_gate.open(ServedApi { url, token });
+        };
+        self.modules.boot_all(after_modules).await;
         lf_supervisor::memory::release_unused();
         on_started();
         let credentials = Arc::clone(&self.services.credentials);

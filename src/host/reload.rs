@@ -9,13 +9,15 @@ use lf_call::credentials::Credentials;
 use lf_call::metrics::Metrics;
 use lf_call::modules::{Module, Supervisor};
 use lf_call::runs::Runs;
-use lf_config::{ModuleSpec, Project};
+use lf_config::{ModuleSpec, ProcessSpec, Project};
 use lf_discovery::Location;
 use lf_features::connectors::Connectors;
 use lf_features::events::Events;
+use lf_features::listens::Plan;
 use lf_http::tls::Identity;
 use lf_supervisor::Protected;
 use lf_supervisor::logs::LogBuffer;
+use lf_supervisor::plain::PlainProcess;
 use lf_yaml::Problems;
 use tokio::sync::{Mutex, watch};
 use tokio_util::sync::CancellationToken;
@@ -24,7 +26,9 @@ use super::check::problem;
 use super::commands::{CommandError, ModuleCommands};
 use super::descriptors;
 use super::features::Features;
+use super::processes::Processes;
 use super::services::Services;
+use super::units::Unit;
 use crate::bundled::BUNDLE;
 
 /// How many reloads have begun and ended. Counts let a subscriber notice even a brief reload.
@@ -46,6 +50,7 @@ pub struct Reloader {
     shutdown: CancellationToken,
     // The rest are the parts that a reload updates.
     supervisor: Arc<Supervisor>,
+    processes: Arc<Processes>,
     modules: Arc<ModuleCommands>,
     credentials: Arc<Credentials>,
     runs: Arc<Runs>,
@@ -72,6 +77,7 @@ impl Reloader {
             counts: watch::Sender::default(),
             shutdown: services.closing.clone(),
             supervisor: Arc::clone(&services.supervisor),
+            processes: Arc::clone(&services.processes),
             modules: Arc::clone(modules),
             credentials: Arc::clone(&services.credentials),
             runs: Arc::clone(&services.runs),
@@ -138,36 +144,55 @@ impl Reloader {
         *self.location.lock() = project.location.clone();
         self.protected.add_project(&project);
 
+        // These go first, since a renamed process may need the old one's port or files.
+        let removed = self.remove_processes(&project).await;
+        if self.shutdown.is_cancelled() {
+            return Err(CommandError::Closing);
+        }
         // The listens are applied now, to catch a new module's first events, and again below once
         // the new manifests are known.
         let previous = self.events.listens.plan();
         self.events.adopt(&project, &previous).await;
 
-        let needs_restart = self.keys_needing_restart(&project, &location);
-        let mut reloaded = Reloaded { needs_restart, ..Reloaded::default() };
+        // Everything new is added before anything starts, so that each finds what it comes after.
+        let changes = Vec::from_iter(project.modules.iter().filter_map(|spec| self.change(spec)));
+        let process_changes = project.processes.iter().filter_map(|spec| self.process_change(spec));
+        let process_changes = Vec::from_iter(process_changes);
+        let hold = self.processes.api_gate.hold();
+        let modules = async {
+            let reloaded = self.apply_modules(&project, &changes, &previous).await;
+            drop(hold);
+            reloaded
+        };
+        let processes = join_all(process_changes.iter().map(|change| self.apply(change)));
+        let (mut reloaded, outcomes) = join(modules, processes).await;
+        note_outcomes(&mut reloaded, &process_changes, outcomes);
+        reloaded.removed.extend(removed);
+        Ok(Reloaded { needs_restart: self.keys_needing_restart(&project, &location), ..reloaded })
+    }
+
+    /// Applies the changes to the modules, and then the listens.
+    async fn apply_modules(
+        &self,
+        project: &Project,
+        changes: &[Change],
+        previous: &Plan,
+    ) -> Reloaded {
+        let mut reloaded = Reloaded::default();
         let mut removed = self.supervisor.modules();
         removed.retain(|module| !project.modules.iter().any(|spec| spec.name == module.name()));
-        let changes = project.modules.iter().filter_map(|spec| self.change(spec));
-        let changes: Vec<_> = changes.collect();
         let applied = join_all(changes.iter().map(|change| self.apply(change)));
         // Removals run alongside, since a renamed module may need the old one's port or files.
         let (applied, _) =
             join(applied, join_all(removed.iter().map(|module| self.remove(module)))).await;
 
-        for (Change { module, spec }, outcome) in changes.iter().zip(applied) {
-            match (spec, &outcome) {
-                (None, _) => reloaded.added.push(module.name().to_owned()),
-                (Some(_), Ok(())) => reloaded.changed.push(module.name().to_owned()),
-                (Some(_), Err(_)) => {}
-            }
-            reloaded.failures.extend(outcome.err().map(|error| error.to_string()));
-        }
+        note_outcomes(&mut reloaded, changes, applied);
         reloaded.removed = removed.iter().map(|module| module.name().to_owned()).collect();
         self.events.listens.load_manifests().await;
-        reloaded.failures.extend(self.events.adopt(&project, &previous).await);
+        reloaded.failures.extend(self.events.adopt(project, previous).await);
         self.events.reconcile_all().await;
         reloaded.unwithdrawn = self.events.subscriptions.unwithdrawn();
-        Ok(reloaded)
+        reloaded
     }
 
     /// Makes the last checks before anything changes, then applies the host's own settings.
@@ -197,7 +222,7 @@ impl Reloader {
     fn keys_needing_restart(&self, new: &Project, location: &Location) -> Vec<String> {
         let old = &self.project;
         let keys = [
-            ("core", old.core != new.core),
+            ("core", old.core != new.core || old.core_after != new.core_after),
             ("keyFile", old.key != new.key),
             ("listen", old.listen != new.listen),
             ("maxBodySize", old.max_body_size != new.max_body_size),
@@ -217,17 +242,38 @@ impl Reloader {
             Some(module) => {
                 let is_stale =
                     module.view().serving.iter().any(|instance| instance.has_lost_its_folder());
-                (is_stale || module.spec() != spec).then_some(Change { module, spec: Some(spec) })
+                (is_stale || module.spec() != spec).then_some(Change::Module(module, spec))
             }
-            None => Some(Change { module: self.supervisor.add(spec), spec: None }),
+            None => Some(Change::Added(Unit::Module(self.supervisor.add(spec)))),
         }
     }
 
-    async fn apply(&self, Change { module, spec }: &Change) -> Result<(), CommandError> {
-        match spec {
-            Some(spec) => Ok(module.amend(Arc::clone(spec)).await?),
-            None => self.modules.boot(module).await,
+    fn process_change(&self, spec: &Arc<ProcessSpec>) -> Option<Change> {
+        let spec = Arc::clone(spec);
+        match self.processes.get(&spec.name) {
+            Some(process) => (process.spec() != spec).then_some(Change::Process(process, spec)),
+            None => Some(Change::Added(Unit::Process(self.processes.add(spec)))),
         }
+    }
+
+    async fn apply(&self, change: &Change) -> Result<(), CommandError> {
+        match change {
+            Change::Added(unit) => self.modules.boot_unit(unit).await,
+            Change::Module(module, spec) => Ok(module.amend(Arc::clone(spec)).await?),
+            Change::Process(process, spec) => Ok(process.amend(Arc::clone(spec)).await?),
+        }
+    }
+
+    /// Stops and forgets the processes that `project` no longer has, and returns their names.
+    async fn remove_processes(&self, project: &Project) -> Vec<String> {
+        let mut removed = self.processes.units();
+        removed.retain(|unit| !project.process_places.contains_key(unit.name()));
+        Processes::stop(&removed).await;
+        for unit in &removed {
+            self.processes.remove(unit.name());
+            self.log_buffer.forget(unit.name());
+        }
+        removed.iter().map(|unit| unit.name().to_owned()).collect()
     }
 
     async fn remove(&self, module: &Arc<Module>) {
@@ -240,10 +286,27 @@ impl Reloader {
     }
 }
 
-/// A changed module with its new spec, or an added module with none.
-struct Change {
-    module: Arc<Module>,
-    spec: Option<Arc<ModuleSpec>>,
+/// Something new, or a module or a process with its new spec.
+enum Change {
+    Added(Unit),
+    Module(Arc<Module>, Arc<ModuleSpec>),
+    Process(Arc<PlainProcess>, Arc<ProcessSpec>),
+}
+
+fn note_outcomes(
+    reloaded: &mut Reloaded,
+    changes: &[Change],
+    outcomes: Vec<Result<(), CommandError>>,
+) {
+    for (change, outcome) in changes.iter().zip(outcomes) {
+        match (change, &outcome) {
+            (Change::Added(unit), _) => reloaded.added.push(unit.name().to_owned()),
+            (Change::Module(_, spec), Ok(())) => reloaded.changed.push(spec.name.clone()),
+            (Change::Process(_, spec), Ok(())) => reloaded.changed.push(spec.name.clone()),
+            (_, Err(_)) => {}
+        }
+        reloaded.failures.extend(outcome.err().map(|error| error.to_string()));
+    }
 }
 
 fn log(reloaded: &Reloaded) {

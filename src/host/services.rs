@@ -3,7 +3,6 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
-use anyhow::Context;
 use lf_call::authorizer::Authorizer;
 use lf_call::credentials::{Credentials, Refresher};
 use lf_call::files::FileStore;
@@ -16,19 +15,22 @@ use lf_config::{Project, SlotBackend};
 use lf_protocol::Slot;
 use lf_protocol::slots::Store;
 use lf_supervisor::logs::LogBuffer;
+use lf_supervisor::plain::Resources;
 use tokio_util::sync::CancellationToken;
 
 use super::descriptors;
 use super::installs::StoredInstalls;
+use super::processes::Processes;
 
 /// The parts that features and routes are built from. Each takes the few that it uses. The parts
 /// of the call path are reached through `Deref`.
 pub struct Services {
     pub project: Arc<Project>,
     pub log_buffer: Arc<LogBuffer>,
-    /// Cancelled when the shutdown begins.
+    /// Cancelled when the shutdown is asked for.
     pub closing: CancellationToken,
     pub supervisor: Arc<Supervisor>,
+    pub processes: Arc<Processes>,
     pub slots: Arc<Slots>,
     pub store: Arc<dyn Store>,
     pub credentials: Arc<Credentials>,
@@ -50,13 +52,18 @@ impl Services {
         host_info: HostInfo,
         team: String,
         bundled_store: Option<BundledStore>,
-        log_buffer: &Arc<LogBuffer>,
+        processes: &Arc<Processes>,
     ) -> anyhow::Result<Self> {
         let installs = StoredInstalls::default();
-        let supervisor =
-            Supervisor::new(Arc::clone(log_buffer), installs.clone(), host_info.clone())
-                .context("cannot start the guardian process")?;
-        // The supervisor has raised the open-file limit by now.
+        let Resources { reaper, registry, log_buffer, .. } = processes.resources();
+        let supervisor = Supervisor::new(
+            Arc::clone(reaper),
+            registry.clone(),
+            Arc::clone(log_buffer),
+            installs.clone(),
+            host_info.clone(),
+        );
+        // The reaper has raised the open-file limit by now.
         descriptors::divide(project);
         lf_http::budget::configure(project.max_body_size);
         project.modules.iter().for_each(|spec| drop(supervisor.add(Arc::clone(spec))));
@@ -99,6 +106,7 @@ impl Services {
             log_buffer,
             closing,
             supervisor,
+            processes: Arc::clone(processes),
             slots,
             store,
             credentials,

@@ -1,31 +1,34 @@
-//! Ends a host: no new work, then each module once nothing needs it.
+//! Ends a host: first the applications, then no new work, then each module once nothing needs it.
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use futures_util::future::join_all;
+use futures_util::future::{join, join_all};
 use lf_call::credentials::Refresher;
 use lf_call::limits::Limits;
-use lf_call::modules::{Module, Supervisor};
+use lf_call::modules::Supervisor;
 use lf_call::runs::Runs;
 use lf_features::events::Events;
 use lf_protocol::{Kind, Slot};
-use tokio::sync::SetOnce;
-use tokio::time::Instant;
+use lf_supervisor::KILL_TIMEOUT;
+use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::addresses::Addresses;
 use super::commands::ModuleCommands;
+use super::processes::Processes;
 use super::services::Services;
+use super::units::{self, Unit};
 
 /// How long a shutdown waits for permits to be released, which would otherwise have to expire.
 const PERMIT_RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Shutdown {
     signal: CancellationToken,
-    /// When the shutdown was first asked for.
+    /// When the host began to refuse calls.
     begun: OnceLock<Instant>,
     supervisor: Arc<Supervisor>,
+    processes: Arc<Processes>,
     refresher: Arc<Refresher>,
     limits: Arc<Limits>,
     runs: Arc<Runs>,
@@ -45,6 +48,7 @@ impl Shutdown {
             signal: services.closing.clone(),
             begun: OnceLock::new(),
             supervisor: Arc::clone(&services.supervisor),
+            processes: Arc::clone(&services.processes),
             refresher: Arc::clone(&services.refresher),
             limits: Arc::clone(&services.limits),
             runs: Arc::clone(&services.runs),
@@ -54,8 +58,13 @@ impl Shutdown {
         })
     }
 
-    /// Refuses new calls and starts from now on, and tells whoever runs the host to shut it down.
-    pub fn begin(&self) -> Instant {
+    /// Refuses starts from now on, and tells whoever runs the host to shut it down.
+    pub fn request(&self) {
+        self.signal.cancel();
+    }
+
+    /// Refuses new calls too.
+    fn begin(&self) -> Instant {
         let begun = *self.begun.get_or_init(Instant::now);
         self.signal.cancel();
         self.events.stop();
@@ -66,48 +75,61 @@ impl Shutdown {
         self.begun.get().is_some()
     }
 
-    /// A token that is cancelled when the shutdown begins.
+    /// A token that is cancelled when the shutdown is asked for.
     pub fn signal(&self) -> CancellationToken {
         self.signal.clone()
     }
 
-    /// Drains every module at once, and stops each when all that come after it have stopped.
+    /// Stops the processes that no module needs, while the API still serves them. Then drains every
+    /// module at once, and stops each when all that come after it have stopped.
     pub async fn run(&self) {
+        self.request();
+        let core = self.processes.core();
+        let modules = units::without(self.modules.modules_with_dependencies(), &core);
+        let applications = units::without(units::without(self.processes.units(), &core), &modules);
+        Processes::stop(&applications).await;
+
         let since = self.begin();
         // A refresh may need its module, and a token that it has rotated exists nowhere else.
         self.refresher.settled().await;
-        let modules = self.supervisor.modules();
-        let stopped: Vec<_> =
-            modules.iter().map(|module| (module.spec(), SetOnce::new())).collect();
-        let stop = async |(module, (_, done)): (&Arc<Module>, &(_, SetOnce<()>))| {
-            let name = module.name().to_owned();
-            // No module waits for the `wake` slot to start, but one that is stopping may make work.
-            let is_wake = module.spec().slot == Some(Slot::Wake);
-            let dependants = stopped.iter().filter(|(spec, _)| {
-                spec.after.contains(&name) || (is_wake && spec.kind != Some(Kind::Core))
-            });
-            join_all(dependants.map(|(_, done)| done.wait())).await;
-            if self.modules.fills_a_slot(&name) {
+        let stop = async |unit: &Unit| {
+            if self.modules.fills_a_slot(unit.name()) {
                 self.events.drain().await;
                 self.refresher.settled().await;
-                let _ = tokio::time::timeout(PERMIT_RELEASE_TIMEOUT, self.limits.settled()).await;
+                let _ = timeout(PERMIT_RELEASE_TIMEOUT, self.limits.settled()).await;
             }
-            let _ = module.stop(since).await;
-            let _ = done.set(());
+            let _ = unit.stop(since).await;
         };
-        join_all(modules.iter().zip(&stopped).map(stop)).await;
+        // A reload that was under way may have added a module meanwhile.
+        let modules = units::without(self.modules.modules_with_dependencies(), &core);
+        units::stop_in_reverse(&modules, needs, stop).await;
         self.events.drain().await;
         self.refresher.settled().await;
         self.limits.close();
         self.runs.close().await;
+        self.processes.stop_all().await;
         self.addresses.sockets.remove();
     }
 
-    /// Ends every module now.
+    /// Ends every module and process now.
     pub async fn kill(&self) {
         self.begin();
-        self.supervisor.kill_all().await;
+        let processes = self.processes.all();
+        // The stops are sent first, so that the kills are not taken for crashes.
+        let stops = join_all(processes.iter().map(|process| process.stop_permanently()));
+        let _ = join(timeout(KILL_TIMEOUT, stops), self.supervisor.kill_all()).await;
         self.runs.close().await;
         self.addresses.sockets.remove();
     }
+}
+
+/// No module waits for the `wake` slot to start, but one that is stopping may make work for it.
+fn needs(unit: &Unit, other: &Unit) -> bool {
+    let needs_wake = match (unit, other) {
+        (Unit::Module(module), Unit::Module(other)) => {
+            other.spec().slot == Some(Slot::Wake) && module.spec().kind != Some(Kind::Core)
+        }
+        _ => false,
+    };
+    needs_wake || unit.comes_after(other)
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
-use lf_api::status::{ListenStatus, ModuleStatus, State, Status, ThrottleStatus};
+use lf_api::status::{ListenStatus, ModuleStatus, ProcessStatus, State, Status, ThrottleStatus};
 use lf_call::credentials::Credentials;
 use lf_call::limits::Limits;
 use lf_call::metrics::{Backlog, Gauges, Metrics, Totals};
@@ -13,12 +13,14 @@ use lf_call::slots::Slots;
 use lf_features::events::Events;
 use lf_protocol::{Kind, Slot};
 use lf_supervisor::logs::LogBuffer;
-use lf_supervisor::sys;
+use lf_supervisor::plain::PlainProcess;
+use lf_supervisor::{Reaper, sys};
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::addresses::Addresses;
 use super::commands::ModuleCommands;
+use super::processes::Processes;
 use super::reload::Reloader;
 use super::services::Services;
 
@@ -28,6 +30,7 @@ const CONNECTIONS_TIMEOUT: Duration = Duration::from_secs(2);
 pub struct StatusReporter {
     started: Instant,
     supervisor: Arc<Supervisor>,
+    processes: Arc<Processes>,
     slots: Arc<Slots>,
     credentials: Arc<Credentials>,
     metrics: Arc<Metrics>,
@@ -51,6 +54,7 @@ impl StatusReporter {
         Arc::new(Self {
             started: Instant::now(),
             supervisor: Arc::clone(&services.supervisor),
+            processes: Arc::clone(&services.processes),
             slots: Arc::clone(&services.slots),
             credentials: Arc::clone(&services.credentials),
             metrics: Arc::clone(&services.metrics),
@@ -80,6 +84,12 @@ impl StatusReporter {
             schedules: self.events.schedule_statuses(),
             uptime_seconds: self.started.elapsed().as_secs(),
             modules: self.supervisor.modules().iter().map(|module| self.brief_of(module)).collect(),
+            processes: self
+                .processes
+                .all()
+                .iter()
+                .map(|process| brief_of_process(process))
+                .collect(),
             failing_connections: Vec::new(),
             store_error: None,
             dropped_log_lines: self.log_buffer.console().dropped(),
@@ -104,13 +114,24 @@ impl StatusReporter {
                 .add_backlogs(&mut status.webhooks, &self.events.subscriptions),
         );
         let store_error = self.slots.monitor.failure().await;
-        let modules = with_memory(&self.supervisor, status.modules).await;
-        Status { modules, listens, store_error, ..status }
+        let modules = status.modules.iter_mut().map(|each| (&*each.pids, &mut each.memory_bytes));
+        let processes =
+            status.processes.iter_mut().map(|each| (&*each.pids, &mut each.memory_bytes));
+        let entries = modules.chain(processes).collect();
+        measure(self.supervisor.reaper(), entries).await;
+        Status { listens, store_error, ..status }
     }
 
     pub async fn full_of(&self, module: &Module) -> ModuleStatus {
-        let status = self.brief_of(module);
-        with_memory(&self.supervisor, vec![status.clone()]).await.pop().unwrap_or(status)
+        let mut status = self.brief_of(module);
+        measure(self.supervisor.reaper(), vec![(&status.pids, &mut status.memory_bytes)]).await;
+        status
+    }
+
+    pub async fn full_of_process(&self, process: &PlainProcess) -> ProcessStatus {
+        let mut status = brief_of_process(process);
+        measure(self.supervisor.reaper(), vec![(&status.pids, &mut status.memory_bytes)]).await;
+        status
     }
 
     fn throttles(&self) -> Vec<ThrottleStatus> {
@@ -141,17 +162,27 @@ impl StatusReporter {
     }
 
     pub async fn metrics(&self) -> Result<String, std::fmt::Error> {
-        let Status { modules, listens, dropped_log_lines, .. } = self.measured().await;
-        let gauges = |module: ModuleStatus| Gauges {
-            module: module.name,
+        let Status { modules, processes, listens, dropped_log_lines, .. } = self.measured().await;
+        let of_module = |module: ModuleStatus| Gauges {
+            name: module.name,
             ready: module.state == State::Ready,
             restarts: module.restarts,
             memory: module.memory_bytes,
         };
+        let of_process = |process: ProcessStatus| Gauges {
+            name: process.name,
+            ready: matches!(process.state, State::Ready | State::Completed),
+            restarts: process.restarts,
+            memory: process.memory_bytes,
+        };
+        let gauges = [
+            modules.into_iter().map(of_module).collect(),
+            processes.into_iter().map(of_process).collect(),
+        ];
         let backlog =
             |ListenStatus { name, pending, dead, .. }| Backlog { listen: name, pending, dead };
         let backlogs = listens.into_iter().map(backlog).collect();
-        self.metrics.encode(modules.into_iter().map(gauges).collect(), backlogs, dropped_log_lines)
+        self.metrics.encode(gauges, backlogs, dropped_log_lines)
     }
 
     /// A module's status without its memory use.
@@ -177,14 +208,29 @@ impl StatusReporter {
     }
 }
 
-/// Fills in memory use. It uses a thread, since reading `/proc` can block on another process.
-async fn with_memory(supervisor: &Supervisor, mut modules: Vec<ModuleStatus>) -> Vec<ModuleStatus> {
-    let pids: Vec<_> =
-        modules.iter().map(|module| supervisor.reaper().roots(&module.pids)).collect();
-    let read = move || pids.into_iter().map(sys::resident_bytes).collect();
-    let sizes: Vec<_> = tokio::task::spawn_blocking(read).await.unwrap_or_default();
-    for (module, size) in modules.iter_mut().zip(sizes) {
-        module.memory_bytes = size;
+/// A process's status without its memory use.
+fn brief_of_process(process: &PlainProcess) -> ProcessStatus {
+    let view = process.view();
+    let uptimes = view.serving.iter().map(|instance| instance.ready_since.elapsed().as_secs());
+    ProcessStatus {
+        name: process.name().to_owned(),
+        state: view.state,
+        pids: view.pids.clone(),
+        restarts: view.restarts,
+        uptime_seconds: uptimes.max().filter(|_| view.state != State::Completed),
+        memory_bytes: None,
+        last_exit: view.last_exit.clone(),
+        error: view.error.clone(),
     }
-    modules
+}
+
+/// Fills in the memory use of each list of pids. It uses a thread, since reading `/proc` can block
+/// on another process.
+async fn measure(reaper: &Reaper, entries: Vec<(&[u32], &mut Option<u64>)>) {
+    let roots: Vec<_> = entries.iter().map(|(pids, _)| reaper.roots(pids)).collect();
+    let read = move || roots.into_iter().map(sys::resident_bytes).collect();
+    let sizes: Vec<_> = tokio::task::spawn_blocking(read).await.unwrap_or_default();
+    for ((_, memory), size) in entries.into_iter().zip(sizes) {
+        *memory = size;
+    }
 }

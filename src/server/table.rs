@@ -154,7 +154,7 @@ fn routes() -> Vec<Route> {
         route(DELETE, "/v1/tokens/{name}", tokens::revoke).doc("revokeToken", "End a scoped token"),
 
         route(GET, "/v1/modules", control::status)
-            .doc("getStatus", "The host, its modules, listens, webhooks and schedules"),
+            .doc("getStatus", "The host, its modules, processes, listens, webhooks and schedules"),
         route(GET, "/v1/modules/{name}", control::module).doc("getModule", "A module's status"),
         route(POST, "/v1/modules/{name}/start", control::start)
             .doc("startModule", "Start a module, and answer when that is done"),
@@ -164,6 +164,14 @@ fn routes() -> Vec<Route> {
             .doc("restartModule", "Restart a module, and answer when that is done"),
         route(DELETE, "/v1/modules/{name}/throttles", control::unthrottle)
             .doc("unthrottle", "End the pauses that a module has asked for"),
+        route(GET, "/v1/processes/{name}", control::process)
+            .doc("getProcess", "A process's status"),
+        route(POST, "/v1/processes/{name}/start", control::start_process)
+            .doc("startProcess", "Start a process, and answer when it is ready"),
+        route(POST, "/v1/processes/{name}/stop", control::stop_process)
+            .doc("stopProcess", "Stop a process, and answer when that is done"),
+        route(POST, "/v1/processes/{name}/restart", control::restart_process)
+            .doc("restartProcess", "Stop and start a process, or run a one-off again"),
         route(GET, "/v1/logs", control::logs).doc("getLogs", "The latest lines of the log"),
         route(POST, "/v1/reload", control::reload).doc("reload", "Apply the project's files"),
         route(POST, "/v1/shutdown", control::shut_down)

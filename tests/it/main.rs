@@ -69,6 +69,7 @@ mod output;
 mod packages;
 mod policies;
 mod postgres;
+mod processes;
 mod provider;
 mod recipients;
 mod records;

@@ -1,6 +1,7 @@
 //! The steps that a rogue can perform. A step is `name` or `name=value`.
 
-use std::io::{Write, stderr, stdout};
+use std::io::{Read, Write, stderr, stdout};
+use std::net::TcpListener;
 use std::process::{self, Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -47,6 +48,9 @@ impl Rogue {
             "kv" => self.shared.record("kv", client::kv(value)?),
             "emit" => client::emit(self.shared.module(), value)?,
             "visit" => client::visit(value.parse()?)?,
+
+            // Listens on `PORT` as a plain web server. It answers 503 while this gate is open.
+            "web" => self.serve_web(value.to_owned())?,
 
             // Time and lifetime.
             "pause" => thread::sleep(millis()?),
@@ -117,6 +121,19 @@ impl Rogue {
 
             _ => bail!("unknown step `{step}`"),
         }
+        Ok(())
+    }
+
+    fn serve_web(&'static self, gate: String) -> Result<()> {
+        let listener = TcpListener::bind(format!("127.0.0.1:{}", env::var("PORT")?))?;
+        self.shared.record("web", json!(null));
+        thread::spawn(move || {
+            for mut stream in listener.incoming().flatten() {
+                let _ = stream.read(&mut [0; 4096]);
+                let status = if self.shared.is_open(&gate) { 503 } else { 200 };
+                let _ = write!(stream, "HTTP/1.1 {status} \r\ncontent-length: 0\r\n\r\n");
+            }
+        });
         Ok(())
     }
 

@@ -8,13 +8,13 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "camelCase")]
 #[cfg_attr(not(feature = "host"), non_exhaustive)]
 pub struct Reloaded {
-    /// Modules that are new.
+    /// Modules and processes that are new.
     pub added: Vec<String>,
-    /// Modules whose configuration changed. Those that were running have been replaced.
+    /// Those whose configuration changed. The ones that were running have been replaced.
     pub changed: Vec<String>,
-    /// Modules that have been stopped and forgotten.
+    /// Those that have been stopped and forgotten.
     pub removed: Vec<String>,
-    /// Why a new or changed module or listen did not start. Its old version, if any, keeps serving.
+    /// Why a new or changed module, process or listen did not start. Its old version, if any, keeps serving.
     pub failures: Vec<String>,
     /// Keys of `lf.yaml` that have changed, and take effect only after `lf down` and `lf up`.
     pub needs_restart: Vec<String>,

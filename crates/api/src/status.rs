@@ -31,6 +31,9 @@ pub struct Status {
     pub uptime_seconds: u64,
     /// The modules, in order of name.
     pub modules: Vec<ModuleStatus>,
+    /// The plain processes, in order of name.
+    #[serde(default)]
+    pub processes: Vec<ProcessStatus>,
     /// The listens and their groups, in order of name. A created listen is here only while it has
     /// a backlog or an error, and the same goes for its webhook and its poll.
     #[serde(default)]
@@ -96,7 +99,35 @@ pub struct ModuleStatus {
     pub error: Option<String>,
 }
 
-/// What a module is doing.
+/// One of the `processes` of a running host.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+#[cfg_attr(not(feature = "host"), non_exhaustive)]
+pub struct ProcessStatus {
+    /// The process's name in `lf.yaml`.
+    pub name: String,
+    /// What the process is doing.
+    pub state: State,
+    /// The id of each copy that runs, including any that is starting or stopping.
+    pub pids: Vec<u32>,
+    /// How many times the process has been restarted, after an exit or on request.
+    pub restarts: u64,
+    /// How long the oldest copy has been ready.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uptime_seconds: Option<u64>,
+    /// The resident memory of the process and its descendants.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memory_bytes: Option<u64>,
+    /// The last time that the process exited by itself, or had to be killed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_exit: Option<LastExit>,
+    /// The last error, until the process recovers from it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+/// What a module or a process is doing.
 #[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
 #[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
@@ -116,6 +147,8 @@ pub enum State {
     Stopped,
     /// The module crashed, and its restart policy leaves it down.
     Failed,
+    /// A one-off process has succeeded. A module is never in this state.
+    Completed,
 }
 
 impl std::fmt::Display for State {

@@ -34,6 +34,7 @@ use crate::error::{Error, Result};
 use crate::files::{self, FileReader};
 use crate::listen::Listen;
 use crate::module::Module;
+use crate::process::Process;
 use crate::retry::{LONG_POLL, QUICK_TIMEOUT, through_outages, within};
 use crate::transport::{Transport, module_route, segment, with_query};
 use crate::webhooks::Webhooks;
@@ -106,6 +107,11 @@ impl Client {
     /// The module of this name. If there is none, the first call fails.
     pub fn module(&self, name: &str) -> Module {
         Module { transport: self.transport.clone(), name: name.into(), query: Default::default() }
+    }
+
+    /// The process of this name. If there is none, the first request fails.
+    pub fn process(&self, name: &str) -> Process {
+        Process::new(self.transport.clone(), name)
     }
 
     /// The listen of this name. If there is none, the first request fails.

@@ -10,6 +10,7 @@ mod kv;
 mod listen;
 mod module;
 mod pages;
+mod process;
 mod retry;
 mod transport;
 mod verifier;
@@ -28,8 +29,8 @@ pub use lf_api::receipts::{Receipt, ReceiptPage, ReceiptQuery, ReceiptState};
 pub use lf_api::reload::Reloaded;
 pub use lf_api::runs::{CostLine, Spend};
 pub use lf_api::status::{
-    Delivery, LastExit, ListenStatus, ModuleStatus, ScheduleStatus, State, Status, ThrottleStatus,
-    WebhookState, WebhookStatus,
+    Delivery, LastExit, ListenStatus, ModuleStatus, ProcessStatus, ScheduleStatus, State, Status,
+    ThrottleStatus, WebhookState, WebhookStatus,
 };
 pub use lf_api::tokens::{CreatedToken, Token, TokenRequest, TokenScope};
 pub use lf_api::webhooks::{
@@ -44,5 +45,6 @@ pub use self::files::FileReader;
 pub use self::kv::Kv;
 pub use self::listen::Listen;
 pub use self::module::Module;
+pub use self::process::Process;
 pub use self::verifier::Verifier;
 pub use self::webhooks::Webhooks;

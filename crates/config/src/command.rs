@@ -49,6 +49,12 @@ impl CommandLine {
     }
 }
 
+/// The words of a script that is one command, with nothing expanded. Any other script has none.
+pub(crate) fn simple_words(script: &str) -> Vec<String> {
+    let is_simple = refuse_shell_syntax(mask_quoted(script).trim()).is_ok();
+    shell_words::split(script).ok().filter(|_| is_simple).unwrap_or_default()
+}
+
 fn list<'a>(value: &Value<'a>) -> Option<Vec<Word<'a>>> {
     let word = |place: Value<'a>| {
         Some(Word { text: place.written()?.into(), is_tilde_quoted: false, place })

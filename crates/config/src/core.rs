@@ -11,6 +11,7 @@ use lf_yaml::{Problem, Report, Table, Value, quoted, short};
 use crate::bundled::{Bundle, Bundled};
 use crate::module::ModuleSpec;
 use crate::module_file::ProjectContext;
+use crate::order::{Graph, LocatedName};
 
 /// Each slot's key under `core:`.
 const SLOTS: [(Slot, &str); 10] = [
@@ -38,12 +39,20 @@ pub enum SlotBackend {
 }
 
 /// The slots' values, taken from `lf.yaml` before the modules that they name have been read.
-pub(crate) struct SlotChoices<'a>([Option<Value<'a>>; SLOTS.len()]);
+#[derive(Default)]
+pub(crate) struct SlotChoices<'a> {
+    slots: [Option<Value<'a>>; SLOTS.len()],
+    /// The processes that the slots need, such as the store's database.
+    pub after: Vec<LocatedName>,
+}
 
 impl<'a> SlotChoices<'a> {
     pub fn take(project: &mut Table<'a>) -> Self {
-        let choices = project.nested("core", |core| Some(SLOTS.map(|(_, key)| core.take(key))));
-        Self(choices.unwrap_or_default())
+        let choices = project.nested("core", |core| {
+            let slots = SLOTS.map(|(_, key)| core.take(key));
+            Some(Self { slots, after: LocatedName::read_list(core.take("after")) })
+        });
+        choices.unwrap_or_default()
     }
 
     /// Also adds the bundled modules that run as processes to `modules`, and orders the slots'
@@ -51,12 +60,13 @@ impl<'a> SlotChoices<'a> {
     pub fn resolve(
         self,
         modules: &mut Vec<Arc<ModuleSpec>>,
+        graph: &Graph,
         is_complete: bool,
         context: &ProjectContext<'_>,
     ) -> Core {
         let (mut core, bundle) = (Core::new(), context.bundle);
-        for ((slot, _), value) in SLOTS.into_iter().zip(self.0) {
-            let mut bundled = |name| from_bundle(slot, name, modules, context);
+        for ((slot, _), value) in SLOTS.into_iter().zip(self.slots) {
+            let mut bundled = |name| from_bundle(slot, name, modules, graph, context);
             let backend = match value.as_ref().and_then(|value| Some((value, value.text()?))) {
                 None => bundle.default_for(slot).and_then(|module| bundled(module.name).ok()),
                 Some((value, name)) if name.starts_with('@') => value.check(bundled(name)),
@@ -68,7 +78,8 @@ impl<'a> SlotChoices<'a> {
             };
             core.extend(backend.map(|backend| (slot, backend)));
         }
-        start_slot_modules_first(&core, modules, context.report);
+        graph.check_core_after(&self.after, context.report);
+        start_slot_modules_first(&core, modules, graph, context.report);
         core
     }
 }
@@ -92,6 +103,7 @@ fn from_bundle(
     slot: Slot,
     name: &str,
     modules: &mut Vec<Arc<ModuleSpec>>,
+    graph: &Graph,
     context: &ProjectContext<'_>,
 ) -> Result<SlotBackend> {
     let bundled = context.bundle.find(name)?;
@@ -107,6 +119,9 @@ fn from_bundle(
     if let Some(other) = modules.iter().find(|module| module.name == process) {
         let file = short(&other.file);
         bail!("{name} runs as `{process}`, which is taken by {file}; rename that");
+    }
+    if graph.is_process(&process) {
+        bail!("{name} runs as `{process}`, which is taken by a process; rename that");
     }
     modules.push(Arc::new(context.slot_module(&process, bundled)));
     Ok(SlotBackend::Installed(process))
@@ -125,7 +140,12 @@ fn installed(slot: Slot, module: &mut ModuleSpec) -> Result<SlotBackend> {
 
 /// The store starts first and then the `secrets` slot, since they may hold the other modules'
 /// installs. The other slots follow. Nothing waits for the `wake` slot, whose failure loses nothing.
-fn start_slot_modules_first(core: &Core, modules: &mut [Arc<ModuleSpec>], report: &Report) {
+fn start_slot_modules_first(
+    core: &Core,
+    modules: &mut [Arc<ModuleSpec>],
+    graph: &Graph,
+    report: &Report,
+) {
     let filling = |slot| core.get(&slot).and_then(SlotBackend::installed);
     let all: Vec<_> = core.values().filter_map(SlotBackend::installed).collect();
     let first: Vec<_> =
@@ -139,11 +159,13 @@ fn start_slot_modules_first(core: &Core, modules: &mut [Arc<ModuleSpec>], report
     modules.sort_by_key(|module| rank(&module.name));
     for module in modules.iter_mut() {
         let own = rank(&module.name);
-        if let Some(other) = module.after.iter().find(|name| rank(name) > own) {
+        let mut awaited = module.after.iter().flat_map(|name| graph.modules_behind(name));
+        if let Some(other) = awaited.find(|name| rank(name) > own) {
             let message =
                 format!("a module that fills a slot starts first, so it cannot wait for `{other}`");
             report.problem(Problem::at_key(&module.file, "after", message));
         }
+        drop(awaited);
         let earlier = first.iter().filter(|name| rank(name) < own);
         Arc::make_mut(module).after.extend(earlier.map(|&name| name.to_owned()));
     }

@@ -35,7 +35,7 @@ pub struct ModuleSpec {
     /// Set instead of `auth` while the files do not hold the secret.
     pub awaited_auth: Option<AwaitedAuth>,
     pub(crate) auth_field: Option<String>,
-    /// The modules that must be ready first.
+    /// The modules and processes that must be ready first.
     pub after: Vec<String>,
     /// The project's timeouts, with the module's overrides.
     pub timeouts: Timeouts,

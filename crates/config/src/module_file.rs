@@ -15,6 +15,7 @@ use crate::bundled::{Bundle, Bundled};
 use crate::connector::Connector;
 use crate::installs::Installs;
 use crate::module::ModuleSpec;
+use crate::order::{LocatedName, Node};
 use crate::scalars::flag;
 use crate::source::{Process, Program, Source, SourceContext};
 use crate::supervision::{Supervision, Timeouts};
@@ -83,26 +84,8 @@ impl ProjectContext<'_> {
 
 /// A module as far as its file could be read, for the checks that span files.
 pub(crate) struct ModuleDraft {
-    pub name: LocatedName,
-    pub after: Vec<LocatedName>,
+    pub node: Node,
     pub spec: Option<Arc<ModuleSpec>>,
-}
-
-/// A module's name, and where it is written.
-pub(crate) struct LocatedName {
-    pub text: String,
-    pub place: Problem,
-}
-
-impl LocatedName {
-    fn read(value: &Value<'_>) -> Option<Self> {
-        let text = value.parse(|text| check_module_name(text).map(|()| text.to_owned()))?;
-        Some(Self { text, place: value.problem("") })
-    }
-
-    pub fn problem(&self, message: String) -> Problem {
-        Problem { message, ..self.place.clone() }
-    }
 }
 
 impl ModuleDraft {
@@ -112,17 +95,21 @@ impl ModuleDraft {
         let variables = context.env.variables().hiding(&is_secret);
         let document = Document::read(file, context.report).expanding(&variables);
         let Some(mut table) = document.table() else {
-            let text = document.salvage("name", LocatedName::read)?.text;
+            let text = document.salvage("name", module_name)?.text;
             let name = LocatedName { text, place: Problem::in_file(file, "") };
-            return Some(Self { name, after: Vec::new(), spec: None });
+            return Some(Self { node: Node::module(name, Vec::new()), spec: None });
         };
-        let name = table.require_with("name", "the module's name", LocatedName::read);
-        let after = table.take("after").map(|list| list.items()).unwrap_or_default();
-        let after: Vec<_> = after.iter().filter_map(LocatedName::read).collect();
+        let name = table.require_with("name", "the module's name", module_name);
+        let after = LocatedName::read_list(table.take("after"));
         let spec = spec(&mut table, file, name.as_ref(), &after, &variables, context);
         table.finish_advising(&COMPOSE_KEYS);
-        Some(Self { name: name?, after, spec: spec.map(Arc::new) })
+        Some(Self { node: Node::module(name?, after), spec: spec.map(Arc::new) })
     }
+}
+
+fn module_name(value: &Value<'_>) -> Option<LocatedName> {
+    let text = value.parse(|text| check_module_name(text).map(|()| text.to_owned()))?;
+    Some(LocatedName { text, place: value.problem("") })
 }
 
 /// Takes every key before returning `None`, so that each is checked and none is called unknown.

@@ -13,7 +13,7 @@ use lf_base::money::Dollars;
 use lf_discovery::{Environment, Location};
 use lf_http::tls::TlsFiles;
 use lf_protocol::{Address, Origin};
-use lf_yaml::{Document, Problems, Report, Table, Value, file, quoted};
+use lf_yaml::{Document, Problem, Problems, Report, Table, Value, file, quoted};
 
 use crate::bundled::Bundle;
 use crate::core::{Core, SlotChoices};
@@ -24,6 +24,8 @@ use crate::key::KeySource;
 use crate::listens::{self, Deliveries, Listen, Overrides};
 use crate::module::ModuleSpec;
 use crate::module_file::ProjectContext;
+use crate::order::Graph;
+use crate::processes::{self, ProcessSpec};
 use crate::scalars::{flag, positive_duration, size};
 use crate::source::Source;
 use crate::supervision::Timeouts;
@@ -37,8 +39,11 @@ const DEFAULT_MAX_FILE_SIZE: u64 = 16 << 30;
 /// Keys of a Compose file, and what takes their place.
 const COMPOSE_KEYS: [(&str, &str); 3] = [
     ("env_file", "lf reads the .env beside this file by itself"),
-    ("environment", "write `env` in a module's lf-external.yaml"),
-    ("services", "each module is a folder under `externals`, with an lf-external.yaml"),
+    ("environment", "write `env` in a process, or in a module's lf-external.yaml"),
+    (
+        "services",
+        "write `processes`; a module is a folder under `externals`, with an lf-external.yaml",
+    ),
 ];
 
 /// Where a host serves on TCP.
@@ -106,8 +111,14 @@ pub struct Project {
     pub connections: BTreeMap<String, Entry>,
     pub key: KeySource,
     pub core: Core,
+    /// The processes that must be ready before a slot is opened.
+    pub core_after: Vec<String>,
     /// In start order: dependencies first, otherwise by name.
     pub modules: Vec<Arc<ModuleSpec>>,
+    /// In the order in which they are written.
+    pub processes: Vec<Arc<ProcessSpec>>,
+    /// Where each process is written. It is no part of a spec, since moving one changes nothing.
+    pub process_places: BTreeMap<String, Problem>,
     pub listens: BTreeMap<String, Arc<Listen>>,
     /// The names under which several created listens may share their receipts.
     pub listen_groups: BTreeSet<String>,
@@ -171,6 +182,7 @@ impl Project {
         let choices = SlotChoices::take(&mut table);
         let listens = table.take("listens");
         let groups = table.take("listenGroups");
+        let processes = table.take("processes");
         let key = KeySource::find(table.read("keyFile", Value::path), env);
         let idle_timeout =
             table.parse("moduleIdleTimeout", positive_duration).unwrap_or(DEFAULT_IDLE_TIMEOUT);
@@ -208,11 +220,14 @@ impl Project {
         installs.notice_misplaced(&location.root, report);
         let context =
             ProjectContext { bundle, location, timeouts, idle_timeout, installs, env, report };
+        let processes = processes.map(|value| processes::read(&value, &context));
+        let (processes, mut graph) = (processes.unwrap_or_default(), Graph::default());
+        processes.iter().for_each(|draft| _ = graph.add(&draft.node, report));
         let problems_before = report.problem_count();
-        let modules = externals.as_ref().map(|folder| externals::read(folder, &context));
-        let mut modules = modules.unwrap_or_default();
+        let mut modules = externals::read(externals.as_deref(), &mut graph, &context);
         let is_complete = report.problem_count() == problems_before;
-        let core = choices.resolve(&mut modules, is_complete, &context);
+        let core_after = choices.after.iter().map(|name| name.text.clone()).collect();
+        let core = choices.resolve(&mut modules, &graph, is_complete, &context);
         if let Some((key, address)) = public_key.zip(public_listen)
             && let Some(module) = modules.iter().find(|module| calls_doors_from_afar(module))
         {
@@ -246,6 +261,9 @@ impl Project {
             listens,
             listen_groups: groups.unwrap_or_default(),
             env: env.clone(),
+            core_after,
+            process_places: processes::places(&processes),
+            processes: processes.into_iter().filter_map(|draft| draft.spec).collect(),
             modules,
             deliveries,
             poll_every,

@@ -21,6 +21,8 @@ pub struct Supervision {
     pub replicas: usize,
     /// Whether a new instance may run beside the instance that it replaces.
     pub overlap: bool,
+    /// Whether an instance is ready by exiting with status 0, as only a plain process can be.
+    pub is_one_off: bool,
     pub health: Option<Health>,
     /// The limit on the resident memory of an instance and its descendants, in bytes.
     pub memory: Option<u64>,
@@ -86,6 +88,7 @@ impl Supervision {
             restart: take("restart").and_then(|value| value.word()).unwrap_or(Restart::Always),
             replicas: replicas.map_or(1, |replicas| replicas as usize),
             overlap: take("overlap").and_then(|value| value.parse(flag)).unwrap_or(true),
+            is_one_off: false,
             health: take("health")
                 .map_or(Some(Health::default()), |value| flag_or(&value, Health::read)),
             memory,

@@ -20,7 +20,7 @@ const SERVICES: [Slot; 3] = [Slot::Models, Slot::Ocr, Slot::Browser];
 
 /// Dropping a `TempProject` removes its state.
 pub struct TempProject {
-    /// The project for a host to open. Its modules are those that must run beside `subject`.
+    /// The project for a host to open. Its modules and processes are those that `subject` needs.
     pub project: Project,
     pub(crate) subject: ModuleSpec,
     /// The project as it was read.
@@ -82,15 +82,22 @@ impl TempProject {
             process.pass_env.remove("PORT");
         }
         let services = project.core.values().filter_map(SlotBackend::installed).map(String::from);
-        let mut needed: BTreeSet<_> = services.chain(subject.after.clone()).collect();
-        let mut modules = Vec::new();
-        // Dependencies come first, so one pass from the end finds them all.
-        for spec in project.modules.iter().rev().map(|spec| relocate(spec)) {
-            if needed.contains(&spec.name) {
-                needed.extend(spec.after.clone());
-                modules.insert(0, Arc::new(spec));
+        let mut pending: Vec<_> = services.chain(subject.after.clone()).collect();
+        let mut modules: Vec<_> =
+            project.modules.iter().map(|spec| Arc::new(relocate(spec))).collect();
+        let mut needed = BTreeSet::new();
+        while let Some(name) = pending.pop() {
+            let module = modules.iter().find(|spec| spec.name == name).map(|spec| &spec.after);
+            let process = project.processes.iter().find(|spec| spec.name == name);
+            if !dropped.contains(&name) && needed.insert(name) {
+                pending.extend(
+                    module.or(process.map(|spec| &spec.after)).into_iter().flatten().cloned(),
+                );
             }
         }
+        modules.retain(|spec| needed.contains(&spec.name));
+        project.processes.retain(|spec| needed.contains(&spec.name));
+        project.core_after.clear();
 
         for slot in STATEFUL {
             let Some(module) = project.bundle.default_for(slot) else { continue };

@@ -168,7 +168,7 @@ impl<'a> CommandBuilder<'a> {
     }
 
     /// Finds `program` as a shell in the working folder would. Each failure has its own message.
-    fn locate(&self, program: &str) -> Result<PathBuf> {
+    pub(crate) fn locate(&self, program: &str) -> Result<PathBuf> {
         let is_path = program.contains('/');
         let search = self.search_path();
         let folders = std::env::split_paths(if is_path { OsStr::new("") } else { search });

@@ -4,6 +4,8 @@
 //! ready, and a [`Supervised`] is the handle that starts and stops it. Each service has one `owner`
 //! task, which drives the pure `lifecycle`. Each instance has one `runner` task, which owns its
 //! [`Process`]. A call involves neither task: it takes a [`Lease`] from the published [`View`].
+//!
+//! [`plain`] is the one service that the crate has of its own: a project's `processes`.
 
 mod command;
 mod descendants;
@@ -15,8 +17,10 @@ pub mod memory;
 mod network;
 mod output;
 mod owner;
+pub mod plain;
 mod process;
 mod reaper;
+mod registry;
 mod runner;
 mod sandbox;
 mod service;
@@ -31,6 +35,7 @@ pub use command::CommandBuilder;
 pub use output::OutputSink;
 pub use process::{EXIT_GRACE, KILL_TIMEOUT, Process, ScratchDir};
 pub use reaper::{Reaper, describe_exit};
+pub use registry::Registry;
 pub use sandbox::Protected;
 pub use service::{Dependency, Service, ServiceError, StartDeadline};
 pub use shared::{Lease, View};

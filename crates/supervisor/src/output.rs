@@ -32,7 +32,7 @@ pub struct OutputSink {
     pub intercept: Box<Intercept>,
 }
 
-type Intercept = dyn Fn(Stream, &str) -> bool + Send + Sync;
+pub(crate) type Intercept = dyn Fn(Stream, &str) -> bool + Send + Sync;
 
 pub struct Output {
     sink: Mutex<OutputSink>,

@@ -1,6 +1,7 @@
 //! The task that owns one service. It gives events to the lifecycle and performs its actions.
 
 use std::collections::BTreeMap;
+use std::process::ExitStatus;
 use std::sync::Arc;
 
 use lf_api::status::{LastExit, State};
@@ -10,6 +11,7 @@ use tokio::time::{Instant, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::lifecycle::{Action, Event, InstanceId, Lifecycle, Loss, Plan, Policy};
+use crate::reaper::describe_exit;
 use crate::runner::{DrainDeadline, Runner};
 use crate::service::Service;
 use crate::shared::{Command, Message, Reply, Report, Shared, View};
@@ -158,10 +160,17 @@ impl<S: Service> Owner<S> {
                 runner.blocked = Some(why);
             }
             Report::Ready(instance) => {
-                let place =
-                    runner.pid.map_or_else(|| S::address(&instance), |pid| format!("pid {pid}"));
                 let millis = (now - runner.launched).as_millis();
-                tracing::info!(module, "ready in {millis}ms ({place})");
+                if self.lifecycle.plan().policy.one_off {
+                    tracing::info!(module, "completed in {millis}ms");
+                    let reason = describe_exit(ExitStatus::default());
+                    self.last_exit = Some(LastExit { at: jiff::Timestamp::now(), reason });
+                    runner.pid = None;
+                } else {
+                    let pid = runner.pid.map(|pid| format!("pid {pid}"));
+                    let place = pid.unwrap_or_else(|| S::address(&instance));
+                    tracing::info!(module, "ready in {millis}ms ({place})");
+                }
                 runner.instance = Some(instance);
                 if !std::mem::replace(&mut self.has_been_ready, true) {
                     self.last_wanted = now;
@@ -193,7 +202,12 @@ impl<S: Service> Owner<S> {
             state if state == before => {}
             State::Stopped => tracing::info!(module, "stopped"),
             State::Failed => tracing::error!(module, "stays down, as its `restart` says"),
-            State::Starting | State::Ready | State::Backoff | State::Idle | State::Stopping => {}
+            State::Starting
+            | State::Ready
+            | State::Backoff
+            | State::Idle
+            | State::Stopping
+            | State::Completed => {}
         }
     }
 

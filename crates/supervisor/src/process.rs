@@ -82,20 +82,34 @@ impl Process {
     /// Sends SIGTERM to every descendant, and waits without a limit until the process group is
     /// empty. Descendants outside the group are killed soon after that.
     pub async fn terminate(&self) {
-        self.group.terminate();
+        self.terminate_with(Signal::SIGTERM).await;
+    }
+
+    async fn terminate_with(&self, signal: Signal) {
+        self.group.terminate(signal);
         self.group.emptied().await;
         if timeout(DETACHED_GRACE, self.group.gone()).await.is_err() {
             self.kill().await;
         }
     }
 
-    /// As [`terminate`](Self::terminate), but kills everything after `grace`.
-    pub(crate) async fn stop(&self, grace: Duration) {
-        if timeout(grace, self.terminate()).await.is_err() {
+    /// As [`terminate`](Self::terminate), but the process group gets `signal`, and everything is
+    /// killed after `grace`.
+    pub(crate) async fn stop(&self, signal: Signal, grace: Duration) {
+        if timeout(grace, self.terminate_with(signal)).await.is_err() {
             let (module, grace) = (&*self.name, lf_base::display_duration(grace));
-            tracing::warn!(module, "still running {grace} after SIGTERM (stopTimeout); killing it");
+            tracing::warn!(
+                module,
+                "still running {grace} after {signal} (stopTimeout); killing it"
+            );
             self.kill().await;
         }
+    }
+
+    /// Has whatever is left killed, without waiting for that, and logs the last output.
+    pub(crate) fn finish(&self) {
+        self.group.kill();
+        self.output.flush();
     }
 
     pub async fn kill(&self) {

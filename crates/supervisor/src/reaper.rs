@@ -46,7 +46,7 @@ pub struct Reaper {
 }
 
 /// The limits that apply to a child from its first instruction.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Restrictions {
     /// Both the soft and the hard limit, so that the child cannot raise it.
     pub(crate) open_files: Option<rlim_t>,
@@ -77,8 +77,8 @@ struct Entry {
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Request {
-    /// Served once.
-    Terminate,
+    /// Served once. The process group gets this signal, and other descendants SIGTERM.
+    Terminate(Signal),
     /// Served until no descendant is left.
     Kill,
 }
@@ -115,16 +115,17 @@ impl Entry {
     }
 
     fn serve_request(&mut self, entry_id: EntryId, marks: Marks) {
-        let signals: &[Signal] = match self.request {
+        use Signal::{SIGCONT, SIGKILL, SIGTERM};
+        let (for_group, for_others): (&[Signal], &[Signal]) = match self.request {
             None => return,
             // A paused process sees the signal only once it runs again.
-            Some(Request::Terminate) => &[Signal::SIGTERM, Signal::SIGCONT],
-            Some(Request::Kill) => &[Signal::SIGKILL],
+            Some(Request::Terminate(signal)) => (&[signal, SIGCONT], &[SIGTERM, SIGCONT]),
+            Some(Request::Kill) => (&[SIGKILL], &[SIGKILL]),
         };
-        self.request.take_if(|request| *request == Request::Terminate);
+        self.request.take_if(|request| *request != Request::Kill);
         // The group comes last, since the trees fall apart as its members exit.
-        marks.signal_trees(entry_id, self.roots.iter().copied(), self.live_group(), signals);
-        signals.iter().for_each(|&signal| self.signal_group(signal));
+        marks.signal_trees(entry_id, self.roots.iter().copied(), self.live_group(), for_others);
+        for_group.iter().for_each(|&signal| self.signal_group(signal));
     }
 }
 
@@ -345,9 +346,9 @@ impl Group {
         self.reaper.signal_group(self.entry_id, signal);
     }
 
-    /// Has SIGTERM and SIGCONT sent to the leader and every descendant.
-    pub(crate) fn terminate(&self) {
-        self.reaper.request(self.entry_id, Request::Terminate);
+    /// Has `signal` sent to the process group, SIGTERM to every other descendant, and then SIGCONT.
+    pub(crate) fn terminate(&self, signal: Signal) {
+        self.reaper.request(self.entry_id, Request::Terminate(signal));
     }
 
     /// Has the leader and every descendant killed.

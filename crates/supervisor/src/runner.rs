@@ -49,10 +49,8 @@ impl<S: Service> Runner<S> {
         if !is_dead && !self.is_unresponsive {
             self.drain(&mut drain_deadline).await;
         }
-        match self.process() {
-            Some(process) if is_dead => process.kill().await,
-            Some(process) => process.stop(S::timeouts(&self.spec).stop).await,
-            None => {}
+        if let Some(launched) = &self.launched {
+            S::stop(launched, (!is_dead).then_some(S::timeouts(&self.spec).stop)).await;
         }
         // Whatever the launch holds, such as a socket, is released before the owner is told.
         self.launched = None;
@@ -114,8 +112,8 @@ impl<S: Service> Runner<S> {
         let exited = OptionFuture::from(process.map(Process::exited));
         tokio::select! {
             biased;
-            Some(exit) = exited => Err(anyhow!("{} before it was ready", describe_exit(exit))),
             instance = service.ready(launched, deadline) => instance,
+            Some(exit) = exited => Err(anyhow!("{} before it was ready", describe_exit(exit))),
         }
     }
 
@@ -139,8 +137,10 @@ impl<S: Service> Runner<S> {
         S::disconnect(instance);
     }
 
+    /// A one-off that has succeeded stays ready, with no process to watch.
     fn process(&self) -> Option<&Process> {
-        S::process(self.launched.as_ref()?)
+        let is_one_off = S::supervision(&self.spec).is_some_and(|own| own.is_one_off);
+        S::process(self.launched.as_ref()?).filter(|_| !is_one_off || self.instance.is_none())
     }
 
     async fn report(&self, report: Report<S>) {

@@ -7,6 +7,7 @@ use anyhow::{Result, anyhow};
 use futures_util::future::BoxFuture;
 use lf_base::display_duration;
 use lf_config::{Supervision, Timeouts};
+use nix::sys::signal::Signal;
 use tokio::time::{Instant, timeout_at};
 
 use crate::process::Process;
@@ -46,7 +47,8 @@ pub trait Service: Send + Sync + 'static {
 
     fn process(launched: &Self::Launched) -> Option<&Process>;
 
-    /// Waits until the instance is ready. The supervisor watches for an early exit meanwhile.
+    /// Waits until the instance is ready. An exit meanwhile fails the start, unless that same exit
+    /// completes this future.
     fn ready(
         &self,
         launched: &Self::Launched,
@@ -68,6 +70,17 @@ pub trait Service: Send + Sync + 'static {
 
     /// Closes the connections to an instance that has drained and is about to be stopped.
     fn disconnect(instance: &Self::Instance);
+
+    /// Ends what was launched. There is no `grace` if the process has exited or was never ready.
+    fn stop(launched: &Self::Launched, grace: Option<Duration>) -> impl Future<Output = ()> + Send {
+        async move {
+            match (Self::process(launched), grace) {
+                (Some(process), Some(grace)) => process.stop(Signal::SIGTERM, grace).await,
+                (Some(process), None) => process.kill().await,
+                (None, _) => {}
+            }
+        }
+    }
 }
 
 /// A service could not do what was asked of it.
@@ -79,7 +92,7 @@ pub struct ServiceError(pub(crate) String);
 pub trait Dependency: Send + Sync {
     fn name(&self) -> &str;
 
-    /// Waits as a call would, and returns whether the service became ready.
+    /// Waits for the start that is under way, and returns whether the service became ready.
     fn becomes_ready(&self) -> BoxFuture<'_, bool>;
 
     /// Waits until the service is ready or idle, however often it fails meanwhile.

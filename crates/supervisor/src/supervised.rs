@@ -175,7 +175,7 @@ impl<S: Service> Supervised<S> {
     fn refusal(&self, view: &View<S>) -> Option<ServiceError> {
         let name = &self.shared.name;
         let why = match view.state {
-            State::Ready | State::Idle => return None,
+            State::Ready | State::Completed | State::Idle => return None,
             State::Stopping if view.on_demand => return None,
             State::Stopping | State::Stopped => format!("is stopped; run `lf start {name}`"),
             State::Failed => {
@@ -202,12 +202,26 @@ impl<S: Service> Dependency for Supervised<S> {
     }
 
     fn becomes_ready(&self) -> BoxFuture<'_, bool> {
-        Box::pin(async { self.ready().await.is_ok() })
+        // A start may outlast a call's patience, by waiting for a slow service of its own.
+        let is_under_way = || {
+            let view = self.view();
+            view.state == State::Starting && view.error.is_none()
+        };
+        Box::pin(async move {
+            while self.ready().await.is_err() {
+                if !is_under_way() {
+                    return false;
+                }
+            }
+            true
+        })
     }
 
     fn recovered(&self) -> BoxFuture<'_, ()> {
         let mut view = self.shared.view.subscribe();
-        let is_usable = |view: &View<S>| view.state == State::Ready || view.on_demand;
+        let is_usable = |view: &View<S>| {
+            matches!(view.state, State::Ready | State::Completed) || view.on_demand
+        };
         Box::pin(async move { drop(view.wait_for(is_usable).await) })
     }
 }

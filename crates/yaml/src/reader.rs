@@ -88,7 +88,7 @@ impl<'a> Document<'a> {
 
     /// A mapping with no keys, from which a broken file's defaults can be read.
     pub fn empty_table(&self) -> Table<'_> {
-        Table { value: self.root(), entries: &[], known: Vec::new() }
+        self.root().empty_table()
     }
 
     pub fn root(&self) -> Value<'_> {
@@ -288,6 +288,11 @@ impl<'a> Value<'a> {
             _ => return self.mismatch("a mapping (`key: value`)"),
         };
         Some(Table { value: self.clone(), entries, known: Vec::new() })
+    }
+
+    /// A mapping with no keys in this value's place, from which defaults can be read.
+    pub fn empty_table(&self) -> Table<'a> {
+        Table { value: self.clone(), entries: &[], known: Vec::new() }
     }
 
     /// Reads a mapping with `read`, and then refuses the keys that it did not take.

@@ -111,6 +111,17 @@ impl<'a> Variables<'a> {
         braced.filter(|found| !found.is_escaped).map(|found| found.name).collect()
     }
 
+    /// The names that `text` has as `$NAME` or `${NAME}`, with no default.
+    pub fn required_names<'t>(&self, text: &'t str) -> Vec<&'t str> {
+        let is_required = |found: &Reference<'_>| match found.form {
+            Form::Bare => true,
+            Form::Braced => split_braced(found.after, found.name)
+                .is_some_and(|(operator, ..)| operator.is_empty()),
+            Form::Command => false,
+        };
+        self.references(text).filter(is_required).map(|found| found.name).collect()
+    }
+
     /// The names that [`secret`](Self::secret) may read.
     pub fn names_in_secret<'t>(&self, text: &'t str) -> Vec<&'t str> {
         let references = self.whole(text).into_iter().flat_map(|_| self.references(text));

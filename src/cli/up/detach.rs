@@ -47,9 +47,10 @@ pub async fn start(arg: &ProjectArg, location: &Location) -> anyhow::Result<()> 
     let status = Client::at(location)?.status().await?;
     ui::say(status::summary(&status, arg));
     let modules = status.modules.iter().map(|module| &module.error);
+    let processes = status.processes.iter().map(|process| &process.error);
     // One customer's broken listen is no reason to call the start a failure.
     let declared = status.listens.iter().filter(|listen| !listen.created);
-    let mut errors = modules.chain(declared.map(|listen| &listen.error));
+    let mut errors = modules.chain(processes).chain(declared.map(|listen| &listen.error));
     if errors.any(Option::is_some) { Err(Explained(FAILED).into()) } else { Ok(()) }
 }
 

@@ -21,9 +21,9 @@ use super::{exit, status, ui};
 use crate::host::{Host, stop_note, systemd, watch};
 use crate::server::Server;
 
-/// Run the project's modules, and answer calls to them
+/// Run the project's modules and processes, and answer calls
 ///
-/// Once every module is ready or has failed its first start, prints `listening unix:<path>` and
+/// Once each is ready or has failed its first start, prints `listening unix:<path>` and
 /// `listening <port>`. Ctrl-C lets calls finish and then stops the modules; a second kills them.
 /// Closing the terminal stops them too.
 #[derive(clap::Args)]
@@ -32,7 +32,7 @@ pub struct Args {
     /// Run in the background once started, logging to the state folder's logs/lf.log
     #[arg(long, short)]
     detach: bool,
-    /// Reload when a file of the project changes, and restart a module when its source does
+    /// Reload when a file of the project changes, and restart a module or a process when its source does
     #[arg(long)]
     watch: bool,
     /// Add a line to this file for each run's calls, for `lf replay` and `replay:`
@@ -84,8 +84,9 @@ async fn run_here(arg: &ProjectArg, args: &Args, to_journal: bool) -> anyhow::Re
     let outcome = async {
         let host = Host::open_to_serve(project, Arc::clone(&log_buffer)).await?;
         host.reloader.follow(arg.named_file(&host.project.location));
-        args.record.as_deref().map(|file| host.record_to(file)).transpose()?;
         let served = serve(&host, manager, hangups, terminal, arg, args).await;
+        // A host that could not begin to serve has still started what its slots need.
+        host.services.processes.stop_all().await;
         served.and(host.finish_recording().await)
     };
     let outcome = outcome.await;
@@ -95,7 +96,9 @@ async fn run_here(arg: &ProjectArg, args: &Args, to_journal: bool) -> anyhow::Re
 
 /// Starts the log, with `lf`'s own events in it.
 fn open_log(project: &Project, args: &Args, to_journal: bool) -> anyhow::Result<Arc<LogBuffer>> {
-    let width = project.modules.iter().map(|module| module.name.len()).fold(2, usize::max);
+    let processes = project.processes.iter().map(|process| process.name.len());
+    let width =
+        project.modules.iter().map(|module| module.name.len()).chain(processes).fold(2, usize::max);
     let format = match args.log_format {
         format if to_journal => Format::Journal { json: format == LogFormat::Json },
         LogFormat::Json => Format::Json,
@@ -119,6 +122,7 @@ async fn serve(
     arg: &ProjectArg,
     args: &Args,
 ) -> anyhow::Result<()> {
+    args.record.as_deref().map(|file| host.record_to(file)).transpose()?;
     let mut signals = Signals::new(&[SIGINT, SIGTERM])?;
     let mut server = Server::new(Arc::clone(host))?;
     let port = server.listen(sockets)?;

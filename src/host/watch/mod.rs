@@ -1,4 +1,4 @@
-//! `lf up --watch`: reloads on configuration edits, and restarts a module on code edits.
+//! `lf up --watch`: reloads on configuration edits, and restarts a module or a process on code edits.
 
 mod pattern;
 mod scope;
@@ -14,17 +14,18 @@ use std::time::Duration;
 use futures_util::future::join;
 use lf_api::status::State;
 use lf_call::modules::Supervisor;
-use lf_config::ModuleSpec;
 use parking_lot::Mutex;
 use scope::{Changes, Edits};
-use snapshot::Snapshot;
+use snapshot::{Snapshot, Specs};
 use tokio::sync::Notify;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::processes::Processes;
 use super::reload::Reloader;
 use super::services::Services;
+use super::units::Unit;
 
 /// How long the files must be left alone before they are scanned.
 const DEBOUNCE_INTERVAL: Duration = Duration::from_millis(150);
@@ -37,6 +38,7 @@ type Task = AbortOnDropHandle<()>;
 pub fn spawn(services: &Services, reloader: &Arc<Reloader>) -> anyhow::Result<Task> {
     let watch = Arc::new(ProjectWatcher {
         supervisor: Arc::clone(&services.supervisor),
+        processes: Arc::clone(&services.processes),
         reloader: Arc::clone(reloader),
         shutdown: services.closing.clone(),
         rescan: Arc::default(),
@@ -55,6 +57,7 @@ pub fn spawn(services: &Services, reloader: &Arc<Reloader>) -> anyhow::Result<Ta
 /// Nothing here queues: a `Notify` keeps one request, and the maps one entry for each module.
 struct ProjectWatcher {
     supervisor: Arc<Supervisor>,
+    processes: Arc<Processes>,
     reloader: Arc<Reloader>,
     shutdown: CancellationToken,
     /// Notified when a file that matters may have changed.
@@ -67,8 +70,16 @@ struct ProjectWatcher {
 
 impl ProjectWatcher {
     fn plan(&self) -> anyhow::Result<Snapshot> {
-        let running = Vec::from_iter(self.supervisor.modules().iter().map(|module| module.spec()));
+        let running = Specs {
+            modules: self.supervisor.modules().iter().map(|module| module.spec()).collect(),
+            processes: self.processes.all().iter().map(|process| process.spec()).collect(),
+        };
         Snapshot::plan(&self.reloader.location(), &running, Arc::clone(&self.rescan))
+    }
+
+    fn unit(&self, name: &str) -> Option<Unit> {
+        let module = self.supervisor.module(name).map(Unit::Module);
+        module.or_else(|| self.processes.get(name).map(Unit::Process))
     }
 
     async fn follow_edits(self: &Arc<Self>, mut snapshot: Snapshot) {
@@ -85,7 +96,7 @@ impl ProjectWatcher {
             if self.shutdown.is_cancelled() {
                 return;
             }
-            let applied = changes.map(|changes| self.apply(changes, snapshot.specs.as_deref()));
+            let applied = changes.map(|changes| self.apply(changes, snapshot.specs.as_ref()));
             if let Some(failure) = applied.err().or_else(|| snapshot.failure.take()) {
                 tracing::error!("watch: {failure:#}");
             }
@@ -94,11 +105,13 @@ impl ProjectWatcher {
 
     /// A module that lags behind its files, as after a failed reload, is left to a reload: a
     /// restart would give it the new code with the old configuration.
-    fn apply(&self, Changes { reload, edits }: Changes, specs: Option<&[Arc<ModuleSpec>]>) {
+    fn apply(&self, Changes { reload, edits }: Changes, specs: Option<&Specs>) {
         let is_outdated = |name: &str| {
-            let running = self.supervisor.module(name).map(|module| module.spec());
-            let written = specs.map(|specs| specs.iter().find(|spec| spec.name == name));
-            written.is_some_and(|written| written != running.as_ref())
+            specs.is_some_and(|Specs { modules, processes }| match self.unit(name) {
+                Some(Unit::Module(module)) => !modules.contains(&module.spec()),
+                Some(Unit::Process(process)) => !processes.contains(&process.spec()),
+                None => modules.iter().any(|spec| spec.name == name),
+            })
         };
         let (later, now) = edits.into_iter().partition::<Edits, _>(|(name, _)| is_outdated(name));
         if let Some(file) = reload.as_ref().or(later.values().next()) {
@@ -126,18 +139,17 @@ impl ProjectWatcher {
 
     /// Does not wait for a restart that is under way: the supervisor lets the newer overtake it.
     fn restart(&self, name: String, file: &Path) {
-        let Some(module) = self.supervisor.module(&name) else { return };
+        let Some(unit) = self.unit(&name) else { return };
         let (shutdown, file) = (self.shutdown.clone(), self.relative(file).to_owned());
         let restart = async move {
-            let state = module.view().state;
-            let is_off = matches!(state, State::Idle | State::Stopping | State::Stopped);
+            let is_off = matches!(unit.state(), State::Idle | State::Stopping | State::Stopped);
             if shutdown.is_cancelled() || is_off {
                 return;
             }
-            tracing::info!(module = module.name(), "{} has changed; restarting", file.display());
+            tracing::info!(module = unit.name(), "{} has changed; restarting", file.display());
             // The supervisor has logged why, and the module's output is in the log too.
-            if module.refresh().await.is_err() && module.view().state == State::Ready {
-                tracing::warn!(module = module.name(), "the old copy serves on");
+            if unit.refresh().await.is_err() && unit.state() == State::Ready {
+                tracing::warn!(module = unit.name(), "the old copy serves on");
             }
         };
         self.restarts.lock().insert(name, AbortOnDropHandle::new(tokio::spawn(restart)));

@@ -61,6 +61,12 @@ impl Pattern {
         (program.contains('/') && Self::literal(folder).matches(&file.base)).then_some(file)
     }
 
+    /// The file that a word of a command names, if it is one of the sources in `folder`.
+    pub fn source_file(folder: &Path, word: &str) -> Option<Self> {
+        let file = Self::literal(&folder.join(word));
+        Self::sources(folder).matches(&file.base).then_some(file)
+    }
+
     pub fn matches(&self, file: &Path) -> bool {
         let Ok(rest) = file.strip_prefix(&self.base) else { return false };
         let (Some(name), Some(folder)) = (rest.file_name(), file.parent()) else {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use lf_config::{ModuleSpec, Program, Source};
+use lf_config::{ModuleSpec, ProcessSpec, Program, Source};
 
 use super::pattern::Pattern;
 
@@ -16,7 +16,7 @@ pub struct Scope {
     pub excluded: Vec<PathBuf>,
     /// What a reload reads.
     pub config: Vec<Pattern>,
-    /// What each module runs.
+    /// What each module and process runs.
     pub code: Vec<(String, Pattern)>,
     /// The files of modules that cannot be read yet. A change there only rebuilds the scope.
     pub unclaimed: Vec<Pattern>,
@@ -46,6 +46,17 @@ impl Scope {
         };
         self.code
             .extend(patterns.into_iter().flatten().map(|pattern| (spec.name.clone(), pattern)));
+    }
+
+    /// A process's folder may be the whole project, and a development server reloads itself. So
+    /// without `watch`, only the source files that its command names count, and none of a one-off.
+    pub fn add_process(&mut self, ProcessSpec { name, dir, process, words, .. }: &ProcessSpec) {
+        let patterns: Vec<_> = match &process.supervision.watch {
+            Some(globs) => globs.iter().filter_map(|glob| Pattern::glob(dir, glob)).collect(),
+            None if process.supervision.is_one_off => Vec::new(),
+            None => words.iter().filter_map(|word| Pattern::source_file(dir, word)).collect(),
+        };
+        self.code.extend(patterns.into_iter().map(|pattern| (name.clone(), pattern)));
     }
 
     /// The configuration's patterns come first, so that they are watched even if watches run out.

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, anyhow};
-use lf_config::{ModuleSpec, Project};
+use lf_config::{ModuleSpec, ProcessSpec, Project};
 use lf_discovery::{DOTENV_FILE, Location};
 use notify::{ErrorKind, Event, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 use tokio::sync::Notify;
@@ -24,9 +24,14 @@ use crate::bundled::BUNDLE;
 /// A file's inode, size, mode and time of modification. Reading it changes none of them.
 type FileStamp = (u64, u64, u32, i64, i64);
 
+pub struct Specs {
+    pub modules: Vec<Arc<ModuleSpec>>,
+    pub processes: Vec<Arc<ProcessSpec>>,
+}
+
 pub struct Snapshot {
-    /// The modules as their files describe them, unless the files have a problem.
-    pub specs: Option<Vec<Arc<ModuleSpec>>>,
+    /// The modules and processes as the files describe them, unless the files have a problem.
+    pub specs: Option<Specs>,
     /// Why some folder is not watched.
     pub failure: Option<anyhow::Error>,
     scope: Arc<Scope>,
@@ -37,11 +42,7 @@ pub struct Snapshot {
 
 impl Snapshot {
     /// Reads the configuration, but watches nothing yet.
-    pub fn plan(
-        location: &Location,
-        running: &[Arc<ModuleSpec>],
-        rescan: Arc<Notify>,
-    ) -> anyhow::Result<Self> {
+    pub fn plan(location: &Location, running: &Specs, rescan: Arc<Notify>) -> anyhow::Result<Self> {
         let (project, problems) = Project::inspect(location, BUNDLE);
         let scope = Arc::new(build_scope(&project, running));
         let event_scope = Arc::clone(&scope);
@@ -55,7 +56,8 @@ impl Snapshot {
         let watcher = RecommendedWatcher::new(on_event, config).context(
             "cannot watch files; close other watchers, or raise fs.inotify.max_user_instances",
         )?;
-        let specs = problems.is_empty().then_some(project.modules);
+        let Project { modules, processes, .. } = project;
+        let specs = problems.is_empty().then_some(Specs { modules, processes });
         let (folders, files) = (BTreeSet::new(), BTreeMap::new());
         Ok(Self { specs, failure: None, scope, watcher, folders, files })
     }
@@ -109,13 +111,15 @@ impl Snapshot {
 }
 
 /// Modules count both as they run and as their files say, since either may be the one that lasts.
-fn build_scope(project: &Project, running: &[Arc<ModuleSpec>]) -> Scope {
+fn build_scope(project: &Project, running: &Specs) -> Scope {
     let Location { file, root, state_dir } = &project.location;
     let mut scope =
         Scope { excluded: vec![state_dir.clone(), resolved(state_dir)], ..Scope::default() };
-    let unapplied = project.modules.iter().filter(|spec| !running.contains(spec));
-    let specs: Vec<_> = running.iter().chain(unapplied).collect();
+    let unapplied = project.modules.iter().filter(|spec| !running.modules.contains(spec));
+    let specs: Vec<_> = running.modules.iter().chain(unapplied).collect();
     specs.iter().for_each(|spec| scope.add_module(spec));
+    let unapplied = project.processes.iter().filter(|spec| !running.processes.contains(spec));
+    running.processes.iter().chain(unapplied).for_each(|spec| scope.add_process(spec));
 
     let externals = project.externals.clone().unwrap_or_else(|| root.join("externals"));
     let module_files = Pattern::module_files(&externals);

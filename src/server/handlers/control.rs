@@ -8,12 +8,12 @@ use http::{StatusCode, header};
 use lf_api::control::{Cleared, Empty, ProbePassed};
 use lf_api::logs::{LogPage, LogQuery};
 use lf_api::reload::Reloaded;
-use lf_api::status::{ModuleStatus, Status};
+use lf_api::status::{ModuleStatus, ProcessStatus, Status};
 use lf_call::credentials::Credentials;
 use lf_call::limits::Limits;
 use lf_supervisor::logs::LogBuffer;
 
-use crate::host::{ModuleCommands, Reloader, Shutdown, StatusReporter};
+use crate::host::{CommandError, ModuleCommands, Reloader, Shutdown, StatusReporter};
 use crate::server::extract::{Param, Part, Query};
 use crate::server::response::{ApiError, Json202, Reply};
 
@@ -32,15 +32,63 @@ pub async fn module(modules: Modules, status: Reporter, name: Param) -> Reply<Mo
 }
 
 pub async fn start(modules: Modules, status: Reporter, name: Param) -> Reply<ModuleStatus> {
-    Ok(Json(status.brief_of(&*modules.start(&name.0).await?)))
+    on_module(&modules, &status, &name.0, modules.start(&name.0)).await
 }
 
 pub async fn stop(modules: Modules, status: Reporter, name: Param) -> Reply<ModuleStatus> {
-    Ok(Json(status.brief_of(&*modules.stop(&name.0).await?)))
+    on_module(&modules, &status, &name.0, modules.stop(&name.0)).await
 }
 
 pub async fn restart(modules: Modules, status: Reporter, name: Param) -> Reply<ModuleStatus> {
-    Ok(Json(status.brief_of(&*modules.restart(&name.0).await?)))
+    on_module(&modules, &status, &name.0, modules.restart(&name.0)).await
+}
+
+/// Runs `command` only if `name` is a module's. The hint for a mistyped name covers processes too.
+async fn on_module(
+    modules: &ModuleCommands,
+    status: &StatusReporter,
+    name: &str,
+    command: impl Future<Output = Result<(), CommandError>>,
+) -> Reply<ModuleStatus> {
+    let module = modules.unit(name).and(modules.get(name))?;
+    command.await?;
+    Ok(Json(status.brief_of(&module)))
+}
+
+pub async fn process(modules: Modules, status: Reporter, name: Param) -> Reply<ProcessStatus> {
+    on_process(&modules, &status, &name.0, async { Ok(()) }).await
+}
+
+pub async fn start_process(
+    modules: Modules,
+    status: Reporter,
+    name: Param,
+) -> Reply<ProcessStatus> {
+    on_process(&modules, &status, &name.0, modules.start(&name.0)).await
+}
+
+pub async fn stop_process(modules: Modules, status: Reporter, name: Param) -> Reply<ProcessStatus> {
+    on_process(&modules, &status, &name.0, modules.stop(&name.0)).await
+}
+
+pub async fn restart_process(
+    modules: Modules,
+    status: Reporter,
+    name: Param,
+) -> Reply<ProcessStatus> {
+    on_process(&modules, &status, &name.0, modules.restart(&name.0)).await
+}
+
+/// Runs `command` only if `name` is a process's.
+async fn on_process(
+    modules: &ModuleCommands,
+    status: &StatusReporter,
+    name: &str,
+    command: impl Future<Output = Result<(), CommandError>>,
+) -> Reply<ProcessStatus> {
+    let process = modules.process(name)?;
+    command.await?;
+    Ok(Json(status.full_of_process(&process).await))
 }
 
 pub async fn unthrottle(
@@ -79,7 +127,7 @@ pub async fn metrics(status: Reporter) -> Result<Response, ApiError> {
 }
 
 pub async fn shut_down(shutdown: Part<Shutdown>) -> Json202<Empty> {
-    shutdown.begin();
+    shutdown.request();
     Json202(Empty {})
 }
 
@@ -89,7 +137,7 @@ pub async fn logs(
     Query(query): Query<LogQuery>,
 ) -> Reply<LogPage> {
     let module = query.module.as_deref();
-    module.map(|name| modules.get(name)).transpose()?;
+    module.map(|name| modules.unit(name)).transpose()?;
     if !query.wait.is_zero() {
         let _ = tokio::time::timeout(query.wait.min(MAX_WAIT), log.wait(module, query.after)).await;
     }

@@ -13,10 +13,10 @@ use super::series::ModuleMetrics;
 
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-/// What the supervisor knows of a module at the time of a scrape.
+/// What the supervisor knows of a module or a process at the time of a scrape.
 #[derive(Debug)]
 pub struct Gauges {
-    pub module: String,
+    pub name: String,
     pub ready: bool,
     pub restarts: u64,
     pub memory: Option<u64>,
@@ -33,7 +33,8 @@ pub struct Backlog {
 #[derive(Debug)]
 pub struct Scrape {
     pub calls: BTreeMap<String, ModuleMetrics>,
-    pub gauges: Vec<Gauges>,
+    pub modules: Vec<Gauges>,
+    pub processes: Vec<Gauges>,
     pub backlogs: Vec<Backlog>,
     pub dropped_log_lines: u64,
 }
@@ -41,7 +42,9 @@ pub struct Scrape {
 impl Collector for Scrape {
     fn encode(&self, mut out: DescriptorEncoder) -> fmt::Result {
         self.encode_calls(&mut out)?;
-        self.encode_modules(&mut out)?;
+        encode_gauges(&mut out, "module", "1 while the module takes calls.", &self.modules)?;
+        let help = "1 while the process is ready, or once a one-off has succeeded.";
+        encode_gauges(&mut out, "process", help, &self.processes)?;
         let listens = || self.backlogs.iter().map(|queue| ([("listen", &*queue.listen)], queue));
         let pending = listens().map(|(labels, backlog)| (labels, ConstGauge::new(backlog.pending)));
         family(&mut out, Gauge, "lf_receipts_pending", "Receipts still to be delivered.", pending)?;
@@ -76,19 +79,24 @@ impl Scrape {
             modules.map(|(module, metrics)| ([module], ConstCounter::new(metrics.microdollars)));
         family(out, Counter, "lf_cost_microdollars", "What calls have cost.", costs)
     }
+}
 
-    fn encode_modules(&self, out: &mut DescriptorEncoder) -> fmt::Result {
-        let modules = || self.gauges.iter().map(|gauges| ([("module", &*gauges.module)], gauges));
-        let ready =
-            modules().map(|(labels, gauges)| (labels, ConstGauge::new(u32::from(gauges.ready))));
-        family(out, Gauge, "lf_module_ready", "1 while the module takes calls.", ready)?;
-        let restarts =
-            modules().map(|(labels, gauges)| (labels, ConstCounter::new(gauges.restarts)));
-        family(out, Counter, "lf_module_restarts", "Starts after the first.", restarts)?;
-        let memory = modules()
-            .filter_map(|(labels, gauges)| Some((labels, ConstGauge::new(gauges.memory?))));
-        family(out, Gauge, "lf_module_memory_bytes", "Resident memory of its processes.", memory)
-    }
+/// `noun` is both a part of each metric's name and its label.
+fn encode_gauges(
+    out: &mut DescriptorEncoder,
+    noun: &str,
+    ready_help: &str,
+    all: &[Gauges],
+) -> fmt::Result {
+    let each = || all.iter().map(|gauges| ([(noun, &*gauges.name)], gauges));
+    let ready = each().map(|(labels, gauges)| (labels, ConstGauge::new(u32::from(gauges.ready))));
+    family(out, Gauge, &format!("lf_{noun}_ready"), ready_help, ready)?;
+    let restarts = each().map(|(labels, gauges)| (labels, ConstCounter::new(gauges.restarts)));
+    family(out, Counter, &format!("lf_{noun}_restarts"), "Starts after the first.", restarts)?;
+    let memory =
+        each().filter_map(|(labels, gauges)| Some((labels, ConstGauge::new(gauges.memory?))));
+    let help = "Resident memory of its processes.";
+    family(out, Gauge, &format!("lf_{noun}_memory_bytes"), help, memory)
 }
 
 /// Writes a metric's description, and then each of its samples.

@@ -85,11 +85,12 @@ impl Metrics {
     /// The body of a scrape.
     pub fn encode(
         &self,
-        gauges: Vec<Gauges>,
+        [modules, processes]: [Vec<Gauges>; 2],
         backlogs: Vec<Backlog>,
         dropped_log_lines: u64,
     ) -> Result<String, std::fmt::Error> {
-        let scrape = Scrape { calls: self.0.read().clone(), gauges, backlogs, dropped_log_lines };
+        let calls = self.0.read().clone();
+        let scrape = Scrape { calls, modules, processes, backlogs, dropped_log_lines };
         let (mut registry, mut out) = (Registry::default(), String::new());
         registry.register_collector(Box::new(scrape));
         text::encode(&mut out, &registry).map(|()| out)

@@ -9,7 +9,7 @@ use http::HeaderName;
 use lf_config::{ModuleSpec, Source, Supervision, Timeouts};
 use lf_http::{Auth, AuthHeader, Endpoint};
 use lf_protocol::{Manifest, TEAM_HEADER};
-use lf_supervisor::{Dependency, EXIT_GRACE, Service, StartDeadline, Traffic};
+use lf_supervisor::{Dependency, EXIT_GRACE, Registry, Service, StartDeadline, Traffic};
 
 use super::handshake::handshake;
 use super::instance::Instance;
@@ -24,14 +24,11 @@ pub trait Installs: Send + Sync {
     fn complete<'a>(&'a self, spec: &'a ModuleSpec) -> BoxFuture<'a, Result<ModuleSpec>>;
 }
 
-type FindDependency = dyn Fn(&str) -> Option<Arc<dyn Dependency>> + Send + Sync;
-
 pub struct ModuleService {
     pub(super) host_info: HostInfo,
     pub(super) spawner: Spawner,
     pub(super) installs: Box<dyn Installs>,
-    /// Looks up a name that `after` lists.
-    pub(super) find_dependency: Box<FindDependency>,
+    pub(super) registry: Registry,
 }
 
 pub struct Launched {
@@ -58,7 +55,7 @@ impl Service for ModuleService {
     }
 
     fn dependencies(&self, spec: &ModuleSpec) -> impl Iterator<Item = Arc<dyn Dependency>> + Send {
-        spec.after.iter().filter_map(|name| (self.find_dependency)(name))
+        spec.after.iter().filter_map(|name| self.registry.find(name))
     }
 
     async fn launch(&self, spec: &Arc<ModuleSpec>, deadline: StartDeadline) -> Result<Launched> {

@@ -8,7 +8,7 @@ use futures_util::future::{join, join_all};
 use lf_config::ModuleSpec;
 use lf_protocol::Manifest;
 use lf_supervisor::logs::LogBuffer;
-use lf_supervisor::{Dependency, KILL_TIMEOUT, Reaper, Supervised};
+use lf_supervisor::{KILL_TIMEOUT, Reaper, Registry, Supervised};
 use parking_lot::RwLock;
 use tokio::time::{Instant, timeout};
 
@@ -35,20 +35,19 @@ impl Deref for Module {
 
 pub struct Supervisor {
     pub keyring: Arc<Keyring>,
-    modules: Arc<RwLock<BTreeMap<String, Arc<Module>>>>,
+    modules: RwLock<BTreeMap<String, Arc<Module>>>,
     service: Arc<ModuleService>,
 }
 
 impl Supervisor {
     pub fn new(
+        reaper: Arc<Reaper>,
+        registry: Registry,
         log_buffer: Arc<LogBuffer>,
         installs: impl Installs + 'static,
         host_info: HostInfo,
-    ) -> std::io::Result<Arc<Self>> {
-        let (reaper, keyring) = (Reaper::start()?, Arc::new(Keyring::default()));
-        let modules = Arc::new(RwLock::new(BTreeMap::<String, Arc<Module>>::new()));
-        // Every module holds the service, so the service must not keep the modules alive.
-        let weak_modules = Arc::downgrade(&modules);
+    ) -> Arc<Self> {
+        let keyring = Arc::new(Keyring::default());
         let service = Arc::new(ModuleService {
             host_info,
             spawner: Spawner {
@@ -59,18 +58,16 @@ impl Supervisor {
                 turn: tokio::sync::Mutex::default(),
             },
             installs: Box::new(installs),
-            find_dependency: Box::new(move |name| {
-                let module = weak_modules.upgrade()?.read().get(name).cloned()?;
-                Some(Arc::clone(&module.0) as Arc<dyn Dependency>)
-            }),
+            registry,
         });
-        Ok(Arc::new(Self { keyring, modules, service }))
+        Arc::new(Self { keyring, modules: RwLock::default(), service })
     }
 
     /// Adds a module, stopped.
     pub fn add(&self, spec: Arc<ModuleSpec>) -> Arc<Module> {
         let supervised = Supervised::new(spec.name.clone(), Arc::clone(&self.service), spec);
         let module = Arc::new(Module(Arc::new(supervised)));
+        self.service.registry.add(&module.0);
         self.modules.write().insert(module.name().to_owned(), Arc::clone(&module));
         module
     }

@@ -2,6 +2,7 @@
 
 mod events;
 mod modules;
+mod processes;
 mod project;
 mod secrets;
 mod syntax;

@@ -240,7 +240,11 @@ impl Reconciler {
                 State::Stopped | State::Backoff | State::Failed => {
                     (reconciled, retried) = (None, None)
                 }
-                State::Ready | State::Idle | State::Starting | State::Stopping => {}
+                State::Ready
+                | State::Idle
+                | State::Starting
+                | State::Stopping
+                | State::Completed => {}
             }
             if let Some(at) = self.parts.subscriptions.next_renewal(module.name()).filter(|_| is_up)
             {

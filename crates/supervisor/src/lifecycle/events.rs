@@ -13,17 +13,20 @@ pub struct Policy {
     pub restart: Restart,
     /// Whether the service runs only when there are calls.
     pub lazy: bool,
+    /// Whether a ready instance has done its work and exited.
+    pub one_off: bool,
 }
 
 impl Policy {
     /// One instance that is always wanted, as a remote service has.
     pub const SINGLE: Self =
-        Self { replicas: 1, overlap: true, restart: Restart::Always, lazy: false };
+        Self { replicas: 1, overlap: true, restart: Restart::Always, lazy: false, one_off: false };
 }
 
 impl From<&Supervision> for Policy {
-    fn from(&Supervision { replicas, overlap, restart, idle_timeout, .. }: &Supervision) -> Self {
-        Self { replicas, overlap, restart, lazy: idle_timeout.is_some() }
+    fn from(supervision: &Supervision) -> Self {
+        let &Supervision { replicas, overlap, restart, idle_timeout, is_one_off, .. } = supervision;
+        Self { replicas, overlap, restart, lazy: idle_timeout.is_some(), one_off: is_one_off }
     }
 }
 

@@ -112,7 +112,10 @@ impl<T: Clone> Lifecycle<T> {
 
     pub fn state(&self) -> State {
         match self.want {
-            Want::Up if self.serving().next().is_some() => State::Ready,
+            Want::Up if self.serving().next().is_some() => match self.plan().policy.one_off {
+                true => State::Completed,
+                false => State::Ready,
+            },
             Want::Up if self.deadline().is_some() && self.candidate.is_none() => State::Backoff,
             Want::Up => State::Starting,
             Want::GivenUp => State::Failed,
@@ -208,8 +211,11 @@ impl<T: Clone> Lifecycle<T> {
     }
 
     fn want_replaced(&mut self, plan: Plan<T>) {
+        // A one-off's earlier run is nothing to fall back on, since that would run it again.
+        let is_one_off = plan.policy.one_off || self.plan().policy.one_off;
         let generation = Generation { number: self.next_number(), plan };
-        if self.candidate.is_some() || self.serving().next().is_some() {
+        self.candidate.take_if(|_| is_one_off);
+        if !is_one_off && (self.candidate.is_some() || self.serving().next().is_some()) {
             self.candidate = Some(generation);
         } else {
             self.adopt(generation);

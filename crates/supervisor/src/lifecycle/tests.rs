@@ -185,8 +185,15 @@ impl Model {
 fn policies() -> impl Strategy<Value = Policy> {
     use Restart::*;
     let restarts = prop_oneof![4 => Just(Always), 1 => Just(OnFailure), 1 => Just(Never)];
-    (1..4_usize, any::<bool>(), restarts, any::<bool>())
-        .prop_map(|(replicas, overlap, restart, lazy)| Policy { replicas, overlap, restart, lazy })
+    (1..4_usize, any::<bool>(), restarts, any::<bool>()).prop_map(
+        |(replicas, overlap, restart, lazy)| Policy {
+            replicas,
+            overlap,
+            restart,
+            lazy,
+            ..Policy::SINGLE
+        },
+    )
 }
 
 fn steps() -> impl Strategy<Value = Step> {

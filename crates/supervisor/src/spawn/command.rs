@@ -6,6 +6,7 @@ use std::io::{self, pipe};
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 
+#[derive(Clone)]
 pub struct Command {
     /// A path, since `PATH` is not searched.
     pub program: PathBuf,
