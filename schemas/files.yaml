@@ -109,7 +109,11 @@ lf:
         properties:
           command: { type: [array, string, boolean], description: "A line for /bin/sh, or a program and its arguments." }
           after: { <<: *names, description: Processes and modules that must be ready first. }
-          api: { type: boolean, description: Sets LF_URL and LF_API_TOKEN. }
+          api:
+            <<: *closed
+            type: [object, boolean]
+            description: Sets LF_URL and LF_API_TOKEN. A mapping is the scope of a token of its own.
+            properties: { modules: *names, using: *names, listens: *names, readOnly: { type: boolean } }
           dir: { <<: *path, description: The working folder (that of this file). }
           ready:
             <<: *closed

@@ -6,7 +6,9 @@ use anyhow::Context;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use lf_base::Secret;
-use lf_config::ProcessSpec;
+use lf_call::scope::check_scope;
+use lf_config::ApiGrant;
+use lf_features::tokens::Tokens;
 use lf_supervisor::Dependency;
 use lf_supervisor::plain::{Api, ApiAccess};
 use tokio::sync::watch;
@@ -24,7 +26,8 @@ struct State {
 
 pub struct ServedApi {
     pub url: String,
-    pub token: Secret,
+    pub api_token: Secret,
+    pub tokens: Arc<Tokens>,
 }
 
 /// Keeps the gate shut until it is dropped.
@@ -65,9 +68,15 @@ impl Dependency for ApiGate {
 }
 
 impl Api for ApiGate {
-    fn admit(&self, _: &ProcessSpec) -> anyhow::Result<ApiAccess> {
+    fn admit(&self, process: &str, grant: &ApiGrant) -> anyhow::Result<ApiAccess> {
         let state = self.0.borrow();
-        let ServedApi { url, token } = state.served.as_ref().context("has no API to use")?;
-        Ok(ApiAccess { url: url.clone(), token: token.clone(), guard: Box::new(()) })
+        let served = state.served.as_ref().context("has no API to use")?;
+        let url = served.url.clone();
+        let ApiGrant::Scoped(scope) = grant else {
+            return Ok(ApiAccess { url, token: served.api_token.clone(), guard: Box::new(()) });
+        };
+        check_scope(scope).context("has a bad `api`")?;
+        let issued = served.tokens.issue(process, scope.clone());
+        Ok(ApiAccess { url, token: issued.secret.clone(), guard: Box::new(issued) })
     }
 }

@@ -7,9 +7,11 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, stream};
 use lf_call::recording::Recording;
+use lf_call::scope::check_scope;
 use lf_call::slots::STORE_FILE;
 use lf_config::{
-    Entry, Fire, Listen, ModuleSpec, OutgoingError, Process, Program, Project, SlotBackend, Source,
+    ApiGrant, Entry, Fire, Listen, ModuleSpec, OutgoingError, Process, Program, Project,
+    SlotBackend, Source,
 };
 use lf_discovery::Location;
 use lf_features::connectors::check_entry;
@@ -31,8 +33,13 @@ pub async fn check(location: &Location) -> anyhow::Result<(Project, Problems)> {
     let reaper = Reaper::start()?;
     let mut found = startup_problems(&project, &protected, &reaper).await;
     for spec in &project.processes {
-        let Err(error) = plain::check(spec, &protected, &reaper).await else { continue };
         let Some(place) = project.process_places.get(&spec.name) else { continue };
+        if let Some(ApiGrant::Scoped(scope)) = &spec.api
+            && let Err(error) = check_scope(scope)
+        {
+            found.push(Problem { message: format!("api.{error}"), ..place.clone() });
+        }
+        let Err(error) = plain::check(spec, &protected, &reaper).await else { continue };
         let problem = Problem { message: format!("{error:#}"), ..place.clone() };
         // What a process lacks now may be made by one that it comes after, such as a build.
         match spec.after.iter().any(|name| project.process_places.contains_key(name)) {

@@ -188,8 +188,11 @@ impl Host {
         let after_modules = async {
             self.services.runs.resume();
             self.features.events.start().await;
-            let (url, token) = (self.addresses.local_url(), self.api_token.clone());
-            self.services.processes.api_gate.open(ServedApi { url, token });
+            self.services.processes.api_gate.open(ServedApi {
+                url: self.addresses.local_url(),
+                api_token: self.api_token.clone(),
+                tokens: Arc::clone(&self.features.tokens),
+            });
         };
         self.modules.boot_all(after_modules).await;
         lf_supervisor::memory::release_unused();

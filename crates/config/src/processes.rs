@@ -6,18 +6,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
-use lf_base::Secret;
-use lf_protocol::parse_duration;
-use lf_yaml::{Problem, Table, Value, Variables, quoted};
+use lf_base::{Secret, suggest};
+use lf_protocol::{Kind, parse_duration};
+use lf_yaml::{Problem, Report, Table, Value, Variables, quoted};
 use nix::sys::signal::Signal;
 use serde::Deserialize;
 
 use crate::command::{CommandLine, simple_words};
+use crate::module::ModuleSpec;
 use crate::module_file::ProjectContext;
 use crate::order::{LocatedName, Node};
+use crate::process_api::ApiGrant;
 use crate::process_env::ProcessEnv;
 use crate::ready::Ready;
-use crate::scalars::{flag, non_empty, positive_duration};
+use crate::scalars::{non_empty, positive_duration};
 use crate::source::{Process, Program};
 use crate::supervision::{Restart, SandboxMode, Supervision, Timeouts};
 
@@ -63,8 +65,8 @@ pub struct ProcessSpec {
     /// The processes and modules that must be ready first.
     pub after: Vec<String>,
     pub ready: Ready,
-    /// Whether the process is given `LF_URL` and `LF_API_TOKEN`.
-    pub api: bool,
+    /// Present if the process is given `LF_URL` and `LF_API_TOKEN`.
+    pub api: Option<ApiGrant>,
     /// Whether the process starts only when it is asked for.
     pub is_manual: bool,
     pub stop_signal: Signal,
@@ -84,6 +86,8 @@ enum Start {
 pub(crate) struct ProcessDraft {
     pub node: Node,
     pub spec: Option<Arc<ProcessSpec>>,
+    /// The modules that its `api` names.
+    scope: Vec<LocatedName>,
 }
 
 pub(crate) fn read(mapping: &Value<'_>, context: &ProjectContext<'_>) -> Vec<ProcessDraft> {
@@ -93,8 +97,8 @@ pub(crate) fn read(mapping: &Value<'_>, context: &ProjectContext<'_>) -> Vec<Pro
     for (index, (name, value)) in entries.into_iter().enumerate() {
         value.check(check_name(name));
         let draft = ProcessReader { name, index, context }.read(&value);
-        if let Some(port) = draft.spec.as_ref().filter(|spec| !spec.is_manual)
-            && let Some(port) = port.ready.port()
+        if let Some(spec) = draft.spec.as_ref().filter(|spec| !spec.is_manual)
+            && let Some(port) = spec.ready.port()
             && let Some(other) = ports.insert(port, name)
         {
             value.refuse(format!("`{other}` is ready on port {port} too; give each its own"));
@@ -102,6 +106,17 @@ pub(crate) fn read(mapping: &Value<'_>, context: &ProjectContext<'_>) -> Vec<Pro
         drafts.push(draft);
     }
     drafts
+}
+
+/// Refuses a module in a process's `api` that no token can call.
+pub(crate) fn check_scopes(drafts: &[ProcessDraft], modules: &[Arc<ModuleSpec>], report: &Report) {
+    let callable = modules.iter().filter(|module| module.kind != Some(Kind::Core));
+    let callable = Vec::from_iter(callable.map(|module| module.name.as_str()));
+    let named = drafts.iter().flat_map(|draft| &draft.scope);
+    for name in named.filter(|name| !callable.contains(&name.text.as_str())) {
+        let (shown, hint) = (quoted(&name.text), suggest::hint(&name.text, &callable));
+        report.problem(name.problem(format!("{shown} is no module that a token can call; {hint}")));
+    }
 }
 
 /// Where each process is written, by its name.
@@ -127,11 +142,13 @@ impl ProcessReader<'_> {
         let command =
             command.or_else(|| table.require("command", "what to run, as in `npm start`"));
         let after = LocatedName::read_list(table.take("after"));
-        let api = table.parse("api", flag).unwrap_or(false);
+        let mut scope = Vec::new();
+        let api = table.read("api", |value| ApiGrant::read(value, &mut scope));
+        let has_api = api.is_some();
         let spec = self.spec(&mut table, command, &after, api);
         table.finish_advising(&COMPOSE_KEYS);
         let name = LocatedName { text: self.name.into(), place: value.problem("") };
-        ProcessDraft { node: Node::process(name, after, api), spec: spec.map(Arc::new) }
+        ProcessDraft { node: Node::process(name, after, has_api), spec: spec.map(Arc::new), scope }
     }
 
     /// Takes every key before returning `None`, so that each is checked and none is called unknown.
@@ -140,7 +157,7 @@ impl ProcessReader<'_> {
         table: &mut Table<'_>,
         command: Option<Value<'_>>,
         after: &[LocatedName],
-        api: bool,
+        api: Option<ApiGrant>,
     ) -> Option<ProcessSpec> {
         let ProjectContext { location, timeouts, .. } = self.context;
         let dir = table.read("dir", Value::path).unwrap_or_else(|| location.root.clone());
@@ -157,8 +174,11 @@ impl ProcessReader<'_> {
             ..*timeouts
         };
         let stop_signal = table.parse("stopSignal", signal).unwrap_or(Signal::SIGTERM);
-        let stop_command = table.read("stopCommand", |value| script(value, &env, api));
-        let (program, words) = self.program(&command?, &mut env, api)?;
+        let stop_command = table.read("stopCommand", |value| script(value, &env, api.is_some()));
+        if let Some((Ready::Command(script), value)) = ready.as_ref().zip(table.take("ready")) {
+            env.check_script(&value, script, api.is_some());
+        }
+        let (program, words) = self.program(&command?, &mut env, api.is_some())?;
         Some(ProcessSpec {
             name: self.name.into(),
             dir,
@@ -187,7 +207,7 @@ impl ProcessReader<'_> {
         &self,
         command: &Value<'_>,
         env: &mut ProcessEnv<'_>,
-        api: bool,
+        has_api: bool,
     ) -> Option<(Program, Vec<String>)> {
         let items = command.items();
         let texts: Vec<_> = items.iter().map(Value::written).collect::<Option<_>>()?;
@@ -202,7 +222,7 @@ impl ProcessReader<'_> {
             let words = [&program].into_iter().chain(&args).cloned().collect();
             return Some((Program::Command { program, args }, words));
         }
-        let script = script(command, env, api)?;
+        let script = script(command, env, has_api)?;
         let words = simple_words(&script);
         Some((Program::Command { program: SHELL.into(), args: vec!["-c".into(), script] }, words))
     }

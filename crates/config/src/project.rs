@@ -226,6 +226,9 @@ impl Project {
         let problems_before = report.problem_count();
         let mut modules = externals::read(externals.as_deref(), &mut graph, &context);
         let is_complete = report.problem_count() == problems_before;
+        if is_complete {
+            processes::check_scopes(&processes, &modules, report);
+        }
         let core_after = choices.after.iter().map(|name| name.text.clone()).collect();
         let core = choices.resolve(&mut modules, &graph, is_complete, &context);
         if let Some((key, address)) = public_key.zip(public_listen)

@@ -56,6 +56,29 @@ fn api_gives_a_url_and_a_token_that_work_and_are_not_logged() {
 }
 
 #[test]
+fn a_scope_gives_a_token_that_allows_only_that_and_ends_with_its_process() {
+    let project = Project::new().rogue("shop", &[]).rogue("till", &[]);
+    let (write, api) =
+        ("echo $LF_URL $LF_API_TOKEN >", json!({ "modules": "shop", "readOnly": true }));
+    let command = format!("{write} given; echo up; exec sleep 1000");
+    project.run_processes(json!({
+        "app": { "command": command, "api": api, "ready": { "log": "up" } },
+        "seed": one_off(&format!("{write} spent"), json!({ "api": api })),
+    }));
+    let _host = project.up();
+    let call = |client: &Client, module, method| client.call(module, method, json!({})).status;
+    let first = client_in(&project, "given");
+    assert_eq!(call(&first, "shop", "manifest"), 200);
+    assert_eq!([call(&first, "till", "manifest"), call(&first, "shop", "createRecord")], [403; 2]);
+    first.request("POST", "/v1/processes/app/stop", "").expect(403);
+    assert_eq!(call(&client_in(&project, "spent"), "shop", "manifest"), 401);
+
+    project.lf("restart app").exits(0);
+    assert_eq!(call(&first, "shop", "manifest"), 401);
+    assert_eq!(call(&client_in(&project, "given"), "shop", "manifest"), 200);
+}
+
+#[test]
 fn only_a_sandbox_keeps_a_process_from_the_project_s_secrets() {
     let project = Project::new();
     let script = "cat .lf/api-token > /dev/null";

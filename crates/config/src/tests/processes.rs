@@ -33,6 +33,7 @@ fn a_bad_process_is_refused_at_its_line() {
         ("{command: a, health: true}", "health: repeats the check of `ready`"),
         ("{command: a, stopSignal: SIGNOPE}", "stopSignal: `SIGNOPE` is no signal"),
         ("{command: a, depends_on: {}}", "unknown key; list the processes and modules under"),
+        ("{command: a, api: {modules: [m]}}", ":2: processes.p.api.modules[0]: `m` is no module"),
         ("curl $LF_URL", "names LF_URL, which only `api: true` sets"),
         ("echo ${LF_SECRETS_KEY}", "names LF_SECRETS_KEY, which holds a secret"),
         ("{command: a, ready: {port: 1}}\n  q: {command: a, ready: {port: 1}}", ":3: processes.q"),

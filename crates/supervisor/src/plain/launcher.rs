@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use lf_base::{Mask, Secret};
-use lf_config::{ProcessSpec, SHELL};
+use lf_config::{ApiGrant, ProcessSpec, SHELL};
 use parking_lot::Mutex;
 
 use crate::command::CommandBuilder;
@@ -32,7 +32,7 @@ pub struct Resources {
 /// The host's API. A process that has `api` waits for it as for any other dependency.
 pub trait Api: Dependency {
     /// An error completes a sentence that begins with the process's name.
-    fn admit(&self, spec: &ProcessSpec) -> Result<ApiAccess>;
+    fn admit(&self, process: &str, grant: &ApiGrant) -> Result<ApiAccess>;
 }
 
 pub struct ApiAccess {
@@ -48,7 +48,7 @@ pub struct Launcher {
     command: Command,
     restrictions: Restrictions,
     mask: Mask,
-    _access: Option<ApiAccess>,
+    access: Mutex<Option<ApiAccess>>,
 }
 
 impl Launcher {
@@ -63,7 +63,8 @@ impl Launcher {
             .with_context(|| format!("cannot create {}", state_dir.display()))?;
         let (builder, scratch) = prepare(spec, &resources.protected)?;
         let mut command = builder.command()?;
-        let access = spec.api.then(|| resources.api.admit(spec)).transpose()?;
+        let access =
+            spec.api.as_ref().map(|grant| resources.api.admit(&spec.name, grant)).transpose()?;
         if let Some(ApiAccess { url, token, .. }) = &access {
             command.env("LF_URL", url).env("LF_API_TOKEN", token.expose());
         }
@@ -73,10 +74,15 @@ impl Launcher {
             command: command.clone(),
             restrictions: builder.restrictions(),
             mask: Mask::new(access.iter().map(|access| &access.token).chain(&spec.secrets)),
-            _access: access,
+            access: Mutex::new(access),
         };
         let process = launcher.spawn(command, scratch, intercept).await?;
         Ok((launcher, process))
+    }
+
+    /// Ends a token that was issued for the process, as dropping the launcher would.
+    pub fn revoke_token(&self) {
+        self.access.lock().take();
     }
 
     /// Runs a shell script to its end. Only an error shows its output, and only the last line.

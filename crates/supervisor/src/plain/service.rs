@@ -55,7 +55,7 @@ impl Service for ProcessService {
     }
 
     fn dependencies(&self, spec: &ProcessSpec) -> impl Iterator<Item = Arc<dyn Dependency>> + Send {
-        let api = spec.api.then(|| Arc::clone(&self.0.api) as Arc<dyn Dependency>);
+        let api = spec.api.is_some().then(|| Arc::clone(&self.0.api) as Arc<dyn Dependency>);
         spec.after.iter().filter_map(|name| self.0.registry.find(name)).chain(api)
     }
 
@@ -95,6 +95,9 @@ impl Service for ProcessService {
                 let exit = deadline.run("finish", process.exited()).await?;
                 ensure!(exit.success(), describe_exit(exit));
                 process.finish();
+                if launcher.spec.stop_command.is_none() {
+                    launcher.revoke_token();
+                }
             }
             Ready::Log(text) => _ = deadline.run(&format!("print `{text}`"), logged.wait()).await?,
             Ready::Port(_) | Ready::Http(_) | Ready::Command(_) => {
