@@ -43,6 +43,9 @@ try {
   assert(await hasFocus(restart), "a refresh took the focus");
   await page.locator("#log-lines div", { hasText: "text ready" }).nth(1).waitFor();
   await waitForText("#log-lines div", `shop ${markup}`);
+  await tabTo("Restart worker");
+  await page.keyboard.press("Enter");
+  await waitForText("#module-rows tr", /^workerready1/);
 
   await page.selectOption("#call-choice", "createRecord Company");
   const request = JSON.parse(await page.inputValue("#call-body"));

@@ -67,7 +67,7 @@ fn it_works_in_a_browser() {
     let limits = json!({"limits": [{"scope": "module", "concurrent": 1}]});
     let listens = "deliveries: {retryAfter: []}\nlistens: {welcome: {module: acme_crm}}";
     let project = Project::new()
-        .config(listens)
+        .config(&format!("{listens}\nprocesses: {{worker: sleep 1000}}"))
         .bundled()
         .rogue("shop", &[&format!("manifest={limits}"), &format!("say=\x1b[31m{MARKUP}")]);
     let host = project.up();
