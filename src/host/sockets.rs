@@ -3,6 +3,7 @@
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Context;
 use lf_base::FileIdentity;
@@ -24,6 +25,7 @@ pub struct Sockets {
     pub dir: SocketDir,
     lock: FileIdentity,
     control: Mutex<Option<FileIdentity>>,
+    is_removed: AtomicBool,
 }
 
 impl Sockets {
@@ -33,7 +35,8 @@ impl Sockets {
         let dir = SocketDir { usual: usual_folder(state_dir), spare };
         dir.remove();
         dir.ensure()?;
-        Ok(Self { dir, lock: lock.identity().clone(), control: Mutex::default() })
+        let (lock, is_removed) = (lock.identity().clone(), AtomicBool::new(false));
+        Ok(Self { dir, lock, control: Mutex::default(), is_removed })
     }
 
     /// Empty until the socket is bound.
@@ -71,12 +74,16 @@ impl Sockets {
             self.dir.remove();
         }
         self.control.lock().take();
+        self.is_removed.store(true, Ordering::Relaxed);
     }
 }
 
 impl Drop for Sockets {
     fn drop(&mut self) {
-        self.remove();
+        // A command may open a second host before the last of the first has been dropped.
+        if !*self.is_removed.get_mut() {
+            self.remove();
+        }
     }
 }
 
