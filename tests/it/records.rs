@@ -2,6 +2,7 @@
 
 mod accounts;
 mod catalog;
+mod checked;
 mod duplicates;
 mod echoes;
 mod paging;

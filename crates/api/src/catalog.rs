@@ -31,6 +31,9 @@ pub struct Catalog {
     pub actions: Vec<CatalogAction>,
     /// The triggers of the module's connector.
     pub triggers: Vec<CatalogTrigger>,
+    /// The connector's named object types, except extension points, which take any map.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub schemas: Vec<CatalogSchema>,
 }
 
 /// One record type.
@@ -73,6 +76,9 @@ pub struct CatalogType {
     /// The type's fields, except those of a kind that the protocol does not know.
     #[cfg_attr(feature = "host", schemars(with = "Vec<crate::schemas::Object>"))]
     pub fields: Vec<FieldDescriptor>,
+    /// Whether a record may have fields beyond these.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub open_fields: bool,
     /// The type's edges to other records.
     #[cfg_attr(feature = "host", schemars(with = "Vec<crate::schemas::Object>"))]
     pub edges: Vec<Reference>,
@@ -133,7 +139,21 @@ pub struct CatalogTrigger {
     pub correlate_on: Vec<String>,
 }
 
-/// One field of an action or a trigger.
+/// One named object type of a module's connector.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase")]
+#[cfg_attr(not(feature = "host"), non_exhaustive)]
+pub struct CatalogSchema {
+    /// The name that a field's `type` knows it by.
+    pub name: String,
+    /// The declared fields.
+    pub fields: Vec<CatalogField>,
+    /// Whether an object may have fields beyond these.
+    pub open_fields: bool,
+}
+
+/// One field of an action, a trigger or a schema.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 #[cfg_attr(not(feature = "host"), non_exhaustive)]
@@ -147,6 +167,9 @@ pub struct CatalogField {
     /// The default value, unless the field is sensitive.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub default: Option<Value>,
+    /// The only values that the field may have, unless the field is sensitive.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub r#enum: Option<Vec<Value>>,
     /// What the field is for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub description: Option<String>,

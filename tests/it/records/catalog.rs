@@ -74,6 +74,7 @@ fn the_catalog_fills_in_the_protocols_defaults_and_drops_unknown_kinds() {
     assert_eq!(names(edges, "readable"), [true, false]);
     assert_eq!(names(edges, "writable"), [false, true]);
     assert_eq!(types[2]["fields"], json!([]));
+    assert_eq!(names(types, "openFields"), [true; 3]);
 
     assert_eq!(project.lf("catalog shop --json").exits(0).json(), catalog);
     host.request("GET", "/v1/modules/shpo/catalog", "").expect(404);

@@ -70,7 +70,7 @@ impl CallPath {
     pub fn caller(self: &Arc<Self>, module: &Arc<Module>, using: Option<&str>) -> Caller {
         let using = using.map(str::to_owned);
         let options = Options { using, is_internal: true, ..Options::default() };
-        Caller { path: Arc::clone(self), module: Arc::clone(module), options }
+        Caller { path: Arc::clone(self), module: Arc::clone(module), options, refreshes: false }
     }
 
     /// Sends on the request in `body`, with `headers`, and returns the body of its answer. A plain
@@ -126,6 +126,7 @@ pub struct Caller {
     path: Arc<CallPath>,
     pub module: Arc<Module>,
     pub options: Options,
+    refreshes: bool,
 }
 
 impl Caller {
@@ -163,6 +164,11 @@ impl Caller {
     pub fn patient(mut self) -> Self {
         self.options.overrun = MAX_OVERRUN;
         self
+    }
+
+    /// Makes [`cached`](Self::cached) ask the module again, and keep the new answer.
+    pub fn refreshing(self) -> Self {
+        Self { refreshes: true, ..self }
     }
 
     /// Calls `method` with params and a result that stay JSON text.
@@ -214,7 +220,7 @@ impl Caller {
         let connection = self.connection().await?;
         let key = format!("{connection:?} {} {params}", M::NAME);
         let known = instance.answers.lock().by_key.get(&key).cloned();
-        if let Some(result) = known {
+        if let Some(result) = known.filter(|_| !self.refreshes) {
             return self.decode(M::NAME, &result);
         }
         let caller = self.acting_as(connection.as_ref());

@@ -1,14 +1,16 @@
 //! What a module has: its types, their fields and edges, its plugins, actions and triggers.
 
 use lf_api::catalog::{
-    Catalog, CatalogAction, CatalogField, CatalogPlugin, CatalogTrigger, CatalogType,
+    Catalog, CatalogAction, CatalogField, CatalogPlugin, CatalogSchema, CatalogTrigger, CatalogType,
 };
 use lf_call::dispatch::unavailable;
 use lf_call::path::Caller;
 use lf_config::Connector;
-use lf_config::schema::{Fields, Output};
+use lf_config::schema::{Fields, Output, Schema};
 use lf_protocol::methods::{EntryPoint, FieldKind, TypeDescriptor};
 use lf_protocol::{CallError, Kind};
+
+use super::mistakes::has_open_fields;
 
 pub async fn catalog(caller: &Caller) -> Result<Catalog, CallError> {
     let manifest = caller.module.ready().await.map_err(unavailable)?.manifest.clone();
@@ -35,10 +37,12 @@ pub async fn catalog(caller: &Caller) -> Result<Catalog, CallError> {
         events: manifest.subscribable_events.clone(),
         actions: connector.as_deref().map(actions).unwrap_or_default(),
         triggers: connector.as_deref().map(triggers).unwrap_or_default(),
+        schemas: connector.as_deref().map(schemas).unwrap_or_default(),
     })
 }
 
 fn catalog_type((mut entry, descriptor): (EntryPoint, Option<TypeDescriptor>)) -> CatalogType {
+    let open_fields = descriptor.as_ref().is_none_or(has_open_fields);
     let TypeDescriptor { mut fields, mut references, deletable, description, .. } =
         descriptor.unwrap_or_default();
     fields.retain(|field| !matches!(field.kind, FieldKind::Other(_)));
@@ -46,7 +50,9 @@ fn catalog_type((mut entry, descriptor): (EntryPoint, Option<TypeDescriptor>)) -
         edge.name.clone_from(&edge.field_id);
     }
     // An entry point's own keys of these names would appear twice in the JSON.
-    entry.extra.retain(|key, _| !["deletable", "fields", "edges"].contains(&key.as_str()));
+    entry
+        .extra
+        .retain(|key, _| !["deletable", "fields", "openFields", "edges"].contains(&key.as_str()));
     CatalogType {
         type_id: entry.type_id,
         display_name: entry.display_name,
@@ -61,6 +67,7 @@ fn catalog_type((mut entry, descriptor): (EntryPoint, Option<TypeDescriptor>)) -
         poll_every_seconds: entry.poll_every_seconds,
         deletable,
         fields,
+        open_fields,
         edges: references,
         extra: entry.extra,
     }
@@ -92,6 +99,18 @@ fn triggers(connector: &Connector) -> Vec<CatalogTrigger> {
     triggers.collect()
 }
 
+fn schemas(connector: &Connector) -> Vec<CatalogSchema> {
+    let schemas = connector.schemas.iter().filter_map(|(name, schema)| match schema {
+        Schema::Object(object) => Some(CatalogSchema {
+            name: name.clone(),
+            fields: fields(&object.fields),
+            open_fields: object.is_open,
+        }),
+        Schema::Extension => None,
+    });
+    schemas.collect()
+}
+
 fn output(connector: &Connector, output: Option<&Output>) -> Vec<CatalogField> {
     let declared = output.and_then(|output| connector.scope(None).fields_of(output));
     declared.map(fields).unwrap_or_default()
@@ -103,6 +122,7 @@ fn fields(fields: &Fields) -> Vec<CatalogField> {
         r#type: field.of.to_string(),
         required: field.required,
         default: field.default.clone().filter(|_| !field.sensitive),
+        r#enum: field.one_of.clone().filter(|_| !field.sensitive),
         description: field.description.clone(),
     });
     fields.collect()

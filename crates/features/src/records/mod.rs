@@ -1,11 +1,13 @@
 //! Records and files, as an application wants them: each request here makes several calls.
 //!
-//! A write is `resolveEntity`, then the judge if several records match, then an update or a create.
-//! It holds a `lock` throughout, so that no other write can create the record in between.
+//! A write is a `check`, `resolveEntity`, the judge if several records match, and then an update or a
+//! create. It holds a `lock` throughout, so that no other write can create the record in between.
 
 mod catalog;
+mod check;
 mod footprint;
 mod lock;
+mod mistakes;
 mod open;
 mod own_writes;
 
@@ -14,10 +16,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 pub use catalog::catalog;
+use check::Checked;
 use footprint::Footprint;
 use lf_api::writes::{AMBIGUOUS_MATCH, Write, WriteOutcome, Written};
 use lf_base::json;
 use lf_base::json::Object;
+use lf_base::suggest::hint;
 use lf_call::dispatch::{refusal, unavailable};
 use lf_call::path::{Caller, mutation_context};
 use lf_call::runs::Runs;
@@ -25,6 +29,7 @@ use lf_call::slots::Slots;
 use lf_protocol::methods::Association;
 use lf_protocol::{CallError, code, display_duration};
 use lock::{WriteLock, WriteLocks};
+use mistakes::shown;
 pub use open::{OpenError, Opened, open};
 pub(crate) use own_writes::OwnWrites;
 use serde::Deserialize;
@@ -50,7 +55,8 @@ fn footprint(write: &Write) -> Result<Footprint, CallError> {
         .map_err(|_| refuse("fields: expected an object".into()))?;
     let names = write.r#match.as_deref().unwrap_or_default();
     if let Some(name) = names.iter().find(|name| fields.get(name).is_none()) {
-        return Err(refuse(format!("match: `{}` is not among `fields`", name.escape_debug())));
+        let hint = hint(name, &Vec::from_iter(fields.iter().map(|(name, _)| name)));
+        return Err(refuse(format!("match: `{}` is not among `fields`; {hint}", shown(name))));
     }
     Ok(Footprint::new(&fields, names))
 }
@@ -170,11 +176,12 @@ impl Records {
         write: &Write,
         lock: &WriteLock,
     ) -> Result<Written, CallError> {
+        let checked = Checked::new(&caller, write).await?;
         // Finding the record changes nothing, however far it got.
         let found = self.find(&caller, write).await;
         let found = found.map_err(|error| CallError { dispatched: Some(false), ..error })?;
         let _token = self.own_writes.track(write.listen.clone());
-        let mut written = put(&caller, write, found, lock).await?;
+        let mut written = put(&caller, write, checked, found, lock).await?;
         if let Some(writer) = &write.listen {
             let id = external_id(&written.record).unwrap_or_default();
             if let Err(error) = self.own_writes.report(&caller, write, id).await {
@@ -250,6 +257,7 @@ fn ambiguous(ids: &[Option<String>], reason: &anyhow::Error) -> CallError {
 async fn put(
     caller: &Caller,
     write: &Write,
+    checked: Checked<'_>,
     found: Option<String>,
     lock: &WriteLock,
 ) -> Result<Written, CallError> {
@@ -263,6 +271,7 @@ async fn put(
             return Ok(Written { outcome: WriteOutcome::Updated, record, warnings });
         }
     }
+    checked.may_create().await?;
     if !lock.is_held() {
         return Err(unavailable("the write's lease in the store has lapsed; nothing was written"));
     }
