@@ -50,15 +50,20 @@ pub async fn run(project: &ProjectArg, args: &Args) -> anyhow::Result<()> {
     if args.json { ui::print_json(&catalog) } else { ui::print(render(&catalog)) }
 }
 
+/// The names of the adapter and plugin modules.
+pub async fn callable_modules(client: &Client) -> anyhow::Result<Vec<String>> {
+    let modules = client.status().await?.modules.into_iter();
+    Ok(modules.filter(|module| module.kind != Kind::Core).map(|module| module.name).collect())
+}
+
 async fn print_all(client: &Client, as_json: bool) -> anyhow::Result<()> {
-    let mut modules = client.status().await?.modules;
-    modules.retain(|module| module.kind != Kind::Core);
-    let requests = modules.iter().map(async |module| client.module(&module.name).catalog().await);
+    let modules = callable_modules(client).await?;
+    let requests = modules.iter().map(async |module| client.module(module).catalog().await);
     let (mut catalogs, mut failures) = (Vec::new(), Vec::new());
     for (module, answer) in modules.iter().zip(join_all(requests).await) {
         match answer {
             Ok(catalog) => catalogs.push(catalog),
-            Err(error) => failures.push(format!("no catalog of `{}`: {error}", module.name)),
+            Err(error) => failures.push(format!("no catalog of `{module}`: {error}")),
         }
     }
     if as_json {

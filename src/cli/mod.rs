@@ -16,6 +16,7 @@ mod events;
 mod exit;
 mod fields;
 mod file;
+mod generate;
 mod init;
 mod items;
 mod json_arg;
@@ -82,6 +83,7 @@ enum Command {
     #[command(subcommand)]
     File(file::Operation),
     Catalog(catalog::Args),
+    Generate(generate::Args),
     Kv(kv::Args),
     Listens(listens::Args),
     Events(events::Args),
@@ -149,6 +151,7 @@ fn run(Cli { project, command }: Cli) -> anyhow::Result<ExitCode> {
         Command::Action(args) => block_on(action::run(&project, args)),
         Command::File(args) => block_on(file::run(&project, args)),
         Command::Catalog(args) => block_on(catalog::run(&project, &args)),
+        Command::Generate(args) => block_on(generate::run(&project, &args)),
         Command::Kv(args) => block_on(kv::run(&project, args)),
         Command::Listens(args) => block_on(listens::run(&project, args)),
         Command::Awaits(args) => block_on(awaits::run(&project, args)),

@@ -117,6 +117,7 @@ type TemporaryHost = (Server, Arc<Host>);
 #[derive(Clone, Copy)]
 pub enum Need<'a> {
     Module(&'a str),
+    Modules(&'a [String]),
     /// The module that publishes this connector.
     Connector(&'a str),
     /// Every adapter and plugin module.
@@ -134,6 +135,7 @@ impl<'a> Need<'a> {
         let mut specs = project.modules.iter();
         let names = match self {
             Self::Module(name) => vec![Some(name)],
+            Self::Modules(names) => names.iter().map(|name| Some(name.as_str())).collect(),
             Self::Connector(name) => {
                 let owner = specs.find(|spec| spec.connector.iter().any(|own| own.name == name));
                 vec![owner.map(|spec| spec.name.as_str())]

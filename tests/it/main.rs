@@ -39,6 +39,7 @@ mod example;
 mod failing_store;
 mod files;
 mod gateway;
+mod generate;
 mod health;
 mod inbound;
 mod key_file;
