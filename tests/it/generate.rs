@@ -2,6 +2,8 @@
 
 mod checked;
 mod command;
+mod examples;
+mod tutorial;
 
 use std::os::unix::fs::symlink;
 
