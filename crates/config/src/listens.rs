@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use indexmap::IndexSet;
+use jiff::Timestamp;
 use lf_api::catalog::TriggerKind;
 use lf_api::listens::ListenRequest;
 use lf_yaml::{Document, Problem, Problems, Report, Table, Value, quoted};
@@ -49,8 +50,8 @@ pub struct Listen {
     pub concurrency: usize,
     /// The group whose receipts it shares.
     pub group: Option<String>,
-    /// Whether an application has created it, so that it is in the store and not in `lf.yaml`.
-    pub is_created: bool,
+    /// When an application created it. A listen of `lf.yaml` has no such time.
+    pub created_at: Option<Timestamp>,
     place: Place,
 }
 
@@ -120,6 +121,7 @@ impl Listen {
     pub(crate) fn of_request(
         name: &str,
         request: &ListenRequest,
+        created_at: Timestamp,
         file: &Path,
         lookup: &ModuleLookup<'_>,
     ) -> Result<Self, Problems> {
@@ -128,7 +130,11 @@ impl Listen {
         let listen = Self::read(name, &Document::of_json(file, &keys, &report).root(), lookup);
         let (problems, _) = report.finish(file);
         let listen = listen.filter(|_| problems.is_empty()).ok_or(problems)?;
-        Ok(Self { group: request.group.clone(), is_created: true, ..listen })
+        Ok(Self { group: request.group.clone(), created_at: Some(created_at), ..listen })
+    }
+
+    pub fn is_created(&self) -> bool {
+        self.created_at.is_some()
     }
 
     /// The name under which its receipts are claimed: its group's, or else its own.
@@ -190,7 +196,7 @@ impl Listen {
             fire,
             concurrency: concurrency.unwrap_or(DEFAULT_CONCURRENCY) as usize,
             group: None,
-            is_created: false,
+            created_at: None,
             place: Place(value.problem("")),
         })
     }

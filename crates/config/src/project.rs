@@ -166,9 +166,14 @@ impl Project {
 
     /// Reads a listen that an application creates, by the rules for one in `lf.yaml`. No variable in
     /// it is expanded.
-    pub fn read_listen(&self, name: &str, request: &ListenRequest) -> Result<Listen, Problems> {
+    pub fn read_listen(
+        &self,
+        name: &str,
+        request: &ListenRequest,
+        created_at: jiff::Timestamp,
+    ) -> Result<Listen, Problems> {
         let lookup = ModuleLookup { modules: &self.modules, is_complete: true, env: &self.env };
-        Listen::of_request(name, request, &self.location.file, &lookup)
+        Listen::of_request(name, request, created_at, &self.location.file, &lookup)
     }
 
     /// The order in which keys are taken is the order in which a hint lists them.

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{ENSURE, REMOVE, deliver, desk_of_two, identities, reply, wait_for_identity, wake};
 use crate::harness::{Client, Response, assert_mentions, assert_omits, eventually, wait_for};
-use crate::outbound::peers::{SECRET, Server, Shop, failure, ok};
+use crate::outbound::peers::{Gate, SECRET, Server, Shop, failure, ok};
 use crate::outbound::{
     EMIT, claim, claim_next, emit, event, get, listed, numbers, post, reconfigure, settle,
 };
@@ -235,6 +235,8 @@ fn a_listens_values_are_not_expanded_and_its_connection_is_chosen_once() {
     project.lf("reload").exits(0);
 
     assert_eq!(created["using"], "ada");
+    let repeated = put(&host, "a", json!({"module": "shop", "edge": "Hooked", "filter": filter}));
+    assert_eq!(repeated["using"], "ada");
     assert_eq!(shop.calls(ENSURE)[0]["filter"], filter);
     assert!(callers(&shop, ENSURE).iter().all(|caller| caller == "ada"));
 }
@@ -249,7 +251,9 @@ fn a_repeated_post_changes_nothing_and_a_put_replaces() {
 
     assert_eq!(post(&host, "/v1/listens", named("ada")), first);
     host.request("POST", "/v1/listens", &named("bob").to_string()).expect(409);
-    assert_eq!(put(&host, "a", named("bob"))["createdAt"], first["createdAt"]);
+    let narrowed = super::with(named("ada"), "/where", json!({"Body": "x"}));
+    assert_eq!(put(&host, "a", narrowed)["createdAt"], first["createdAt"]);
+    assert_eq!(put(&host, "a", named("bob"))["using"], "bob");
 
     assert_eq!(callers(&shop, ENSURE), ["ada", "bob"]);
     assert_eq!(callers(&shop, REMOVE), ["ada"]);
@@ -360,4 +364,105 @@ fn a_renewed_claim_outlasts_its_first_lease() {
     assert_eq!(renew(&held[1]), json!({"settled": 0}), "it has been claimed again");
     assert_eq!(settle(&host, "a", "ack", &held[..1]), 1);
     assert_eq!(renew(&held[0]), json!({"settled": 0}));
+}
+
+#[test]
+fn a_name_does_not_pass_one_customers_receipts_to_another() {
+    let (_shop, project) = desk_of_two("listenGroups: [customers]");
+    let host = project.up();
+    put(&host, "x", on("Pushed", "ada"));
+    put(&host, "member", super::with(on("Hooked", "ada"), "/group", "customers"));
+    wake(&host, json!({"arrivals": [reply("Pushed", "a1")], "using": "ada"})).expect(202);
+
+    try_put(&host, "x", &on("Pushed", "bob")).expect(409);
+    delete(&host, "x");
+    assert_mentions(
+        try_put(&host, "x", &on("Pushed", "bob")).expect(409).json(),
+        &["choose another name"],
+    );
+    put(&host, "x", on("Pushed", "ada"));
+
+    reconfigure(&project, "");
+    try_put(&host, "customers", &on("Pushed", "bob")).expect(409);
+    assert!(claim(&host, "customers", json!({})).is_empty(), "its members still name it");
+}
+
+#[test]
+fn customers_may_push_events_with_the_same_key() {
+    let (_shop, project) = desk_of_two("listens: {all: {module: shop}}");
+    let host = project.up();
+
+    for using in ["ada", "bob", "ada"] {
+        let events = json!([{"payload": {"n": 1}, "idempotencyKey": "order-1"}]);
+        crate::outbound::post_to_door(&host, EMIT, json!({"events": events, "using": using}));
+    }
+
+    assert_eq!(listed(&host, "listen=all").len(), 2);
+}
+
+#[test]
+fn a_provider_that_hangs_for_one_customer_holds_up_no_other() {
+    let ((shop, project), gate) = (desk_of_two(""), Gate::default());
+    let (host, held) = (project.up(), gate.clone());
+    shop.on(ENSURE, move |_, earlier| {
+        (earlier == 0).then(|| held.wait());
+        ok(json!({"externalId": "sub", "secret": super::ISSUED}))
+    });
+    let state = |name| get(&host, &format!("/v1/listens/{name}"))["webhook"]["state"].clone();
+
+    put(&host, "for-ada", on("Hooked", "ada"));
+    put(&host, "for-bob", on("Hooked", "bob"));
+
+    eventually("bob is subscribed", || state("for-bob") == "subscribed");
+    assert_eq!(state("for-ada"), "subscribing");
+    delete(&host, "for-ada");
+    gate.open();
+    shop.is_asked(REMOVE, 1);
+    assert_eq!(callers(&shop, ENSURE), ["ada", "bob"]);
+}
+
+#[test]
+fn new_customers_do_not_hurry_a_failing_subscription_of_the_project() {
+    let (shop, project) =
+        desk_of_two("listens: {declared: {module: shop, using: ada, edge: Hooked}}");
+    shop.on(ENSURE, |_, _| failure("no seats left", false));
+    let host = project.up();
+    put(&host, "first", on("Pushed", "bob"));
+    let before = shop.calls(ENSURE).len();
+
+    for number in 0..30 {
+        put(&host, &format!("more-{number}"), on("Pushed", "bob"));
+    }
+
+    assert!(shop.calls(ENSURE).len() < before + 10, "its pauses double, and 30 would take hours");
+}
+
+#[test]
+fn a_listen_that_is_created_again_is_polled_at_once_and_from_the_start() {
+    let shop = Shop::new(json!({"methods": ["poll"], "poll": {"intervalSeconds": 3600}}));
+    shop.on("poll", |_, _| ok(json!({"events": [event(1)], "checkpoint": "old"})));
+    let project = shop.project("");
+    let host = project.up();
+    put(&host, "p", json!({"module": "shop"}));
+    claim_next(&host, "p");
+
+    delete(&host, "p");
+    put(&host, "p", json!({"module": "shop"}));
+
+    assert_eq!(shop.is_asked("poll", 2)[1].get("checkpoint"), None);
+}
+
+#[test]
+fn a_listen_whose_module_has_left_still_holds_its_connection_and_can_be_deleted() {
+    let (_shop, project) = desk_of_two("");
+    let host = project.up();
+    put(&host, "for-ada", on("Pushed", "ada"));
+    std::fs::remove_dir_all(project.path("externals/shop")).unwrap();
+    project.rewrite_secrets("");
+    reconfigure(&project, "");
+
+    assert_mentions(&get(&host, "/v1/listens?using=ada")["listens"][0]["error"], &["no module"]);
+    host.request("DELETE", "/v1/credentials/ada", "").expect(400);
+    assert!(delete(&host, "for-ada"));
+    host.request("DELETE", "/v1/credentials/ada", "").expect(200);
 }

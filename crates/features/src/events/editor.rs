@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use lf_api::listens::{CreatedListen, ListenPage, ListenQuery, ListenRequest};
+use lf_api::receipts::Receipt;
 use lf_base::suggest::hint;
 use lf_base::{json, readable};
 use lf_call::dispatch::unavailable;
@@ -15,7 +16,7 @@ use lf_protocol::{CallError, code};
 use super::reconciler::Reconciler;
 use crate::connectors::BAD_CONNECTION;
 use crate::error::{EventError, Result};
-use crate::listens::{Connections, Entry, Listens, StoredListen, name_clash, read_request};
+use crate::listens::{Connections, Entry, Listens, StoredListen, name_clash, read_listen};
 use crate::queues::stored;
 use crate::receipts::Receipts;
 
@@ -76,17 +77,11 @@ impl ListenEditor {
     ) -> Result<ListenPage> {
         self.listens().created.catch_up().await?;
         let limit = query.limit.unwrap_or(DEFAULT_PAGE_SIZE).clamp(1, MAX_PAGE_SIZE);
-        let matches = |module: &String, using: &Option<String>| {
+        let matches = |module: &str, using: Option<&str>| {
             query.module.as_ref().is_none_or(|wanted| wanted == module)
-                && (query.using.is_none() || query.using == *using)
+                && (query.using.is_none() || query.using.as_deref() == using)
         };
-        let is_wanted = |(name, entry): &(&String, &Arc<Entry>)| match &entry.listen {
-            Some(listen) => matches(&listen.module, &listen.using),
-            None => {
-                let ListenRequest { module, using, .. } = read_stored(name, entry).request;
-                matches(&module, &using)
-            }
-        };
+        let is_wanted = |(_, entry): &(&String, &Arc<Entry>)| entry.is_of(matches);
         let mut page = {
             let created = self.listens().created.read();
             let wanted =
@@ -94,7 +89,7 @@ impl ListenEditor {
             let wanted = wanted.filter(|(name, entry)| {
                 token.is_none_or(|token| {
                     token.names_listen(name)
-                        && token.check_listen_request(&read_stored(name, entry).request).is_ok()
+                        && token.check_listen_request(&entry.stored().request).is_ok()
                 })
             });
             Vec::from_iter(
@@ -119,17 +114,18 @@ impl ListenEditor {
         if name.len() > MAX_NAME_LENGTH {
             return Ok(false);
         }
-        let (editor, listen) = (self.clone(), entry.and_then(|entry| entry.listen.clone()));
+        let editor = self.clone();
         self.run_to_end(async move {
             let created = &editor.listens().created;
-            let deleted = created.store.delete(&name).await?;
-            // This is done even if there was no listen, since the request may be a repeat of one
-            // that failed here.
-            created.publish(&name).await?;
-            if let Some(listen) = listen {
-                editor.receipts.forget(&name).await?;
-                editor.reconciler.parts.schedules.forget(&listen).await?;
-                editor.reconciler.review(&listen.module, Connections::default()).await;
+            let deleted = created.store.delete(&name).await;
+            // A write that has failed may still have been made.
+            created.refresh(&name).await?;
+            let deleted = deleted?;
+            if let Some(old) = entry.map(|entry| entry.stored()) {
+                if clash.is_none() {
+                    editor.forget(&name, &old).await?;
+                }
+                editor.reconciler.review(&old.request.module, Connections::default()).await;
             }
             Ok(deleted)
         })
@@ -142,22 +138,28 @@ impl ListenEditor {
         mut request: ListenRequest,
         if_taken: IfTaken,
     ) -> Result<CreatedListen> {
-        self.listens().created.load().await?;
-        Box::pin(self.check(&name, &mut request)).await?;
+        self.listens().created.catch_up().await?;
+        let old = self.listens().created.read().get(&name).map(|old| old.stored().request);
+        // A repeat means the connection that the first request was given, whatever the default is now.
+        request.using = request
+            .using
+            .or(old.filter(|old| old.module == request.module).and_then(|old| old.using));
+        let mut new = StoredListen { request, created_at: Timestamp::now() };
+        Box::pin(self.check(&name, &mut new)).await?;
         let editor = self.clone();
         self.run_to_end(async move {
-            let module = request.module.clone();
-            editor.write(&name, request, if_taken).await?;
-            editor.listens().created.publish(&name).await?;
+            let module = new.request.module.clone();
+            let written = editor.write(&name, new, if_taken).await;
+            editor.listens().created.refresh(&name).await?;
+            written?;
             editor.reconciler.review(&module, Connections::default()).await;
             editor.get(&name).await
         })
         .await
     }
 
-    async fn write(&self, name: &str, request: ListenRequest, if_taken: IfTaken) -> Result<()> {
+    async fn write(&self, name: &str, mut new: StoredListen, if_taken: IfTaken) -> Result<()> {
         let store = &self.listens().created.store;
-        let mut new = StoredListen { request, created_at: Timestamp::now() };
         loop {
             let expected = store.get(name).await?;
             match expected.as_deref().map(|record| StoredListen::read(name, record)) {
@@ -170,30 +172,62 @@ impl ListenEditor {
                 Some(Ok(old)) if old.request == new.request => return Ok(()),
                 Some(Err(newer @ EventError::Newer { .. })) => return Err(newer),
                 Some(_) if if_taken == IfTaken::Refuse => {
-                    let why = format!(
-                        "a different listen is named `{name}`; choose another name, or replace it with PUT"
-                    );
-                    return Err(EventError::Conflict(why));
+                    return Err(EventError::Conflict(format!(
+                        "a different listen is named `{name}`; choose another name, or replace it \
+                         with PUT"
+                    )));
                 }
-                Some(Ok(old)) => new.created_at = old.created_at,
-                None | Some(Err(_)) => {}
+                Some(Ok(old)) if has_same_owner(&old.request, &new.request) => {
+                    new.created_at = old.created_at
+                }
+                old => {
+                    self.check_name_is_clear(name, &new.request).await?;
+                    self.forget(name, &old.and_then(Result::ok).unwrap_or_else(|| new.clone()))
+                        .await?;
+                }
             }
-            if store.replace(name, expected, &new).await? {
+            if store.replace(name, expected.as_deref(), &new).await? {
                 return Ok(());
             }
         }
     }
 
+    /// Whoever has a name is given the receipts that are kept under it, which must be their own.
+    async fn check_name_is_clear(&self, name: &str, request: &ListenRequest) -> Result<()> {
+        let is_foreign = |old: Receipt| {
+            (&*old.listen, &old.module, &old.connection) != (name, &request.module, &request.using)
+        };
+        if self.listens().is_group(name)
+            || self.receipts.newest(name).await?.is_some_and(is_foreign)
+        {
+            return Err(EventError::Conflict(format!(
+                "receipts of a group, or of another module or connection, are kept under the name \
+                 `{name}`; choose another name"
+            )));
+        }
+        Ok(())
+    }
+
+    /// Deletes what a listen has left in the store, apart from its receipts, so that no later
+    /// listen of its name inherits it.
+    async fn forget(&self, name: &str, StoredListen { request, .. }: &StoredListen) -> Result<()> {
+        self.receipts.forget(name).await?;
+        self.reconciler
+            .parts
+            .schedules
+            .forget(name, &request.module, request.using.as_deref())
+            .await
+    }
+
     /// Refuses a listen that could not work, and gives the request its connection.
-    async fn check(&self, name: &str, request: &mut ListenRequest) -> Result<()> {
+    async fn check(&self, name: &str, new: &mut StoredListen) -> Result<()> {
         let (parts, plan) = (&self.reconciler.parts, self.listens().plan());
         if let Some(clash) = name_clash(name, &plan.project) {
             return Err(EventError::Conflict(format!("{clash}; choose another name")));
         }
-        readable::check_depth(&json::raw(request))
+        readable::check_depth(&json::raw(&new.request))
             .map_err(|why| EventError::BadRequest(format!("the listen {why}")))?;
-        let mut listen =
-            read_request(name, request, &plan.project).map_err(EventError::BadRequest)?;
+        let mut listen = read_listen(name, new, &plan.project).map_err(EventError::BadRequest)?;
         self.check_group(&listen).map_err(EventError::BadRequest)?;
         let gone = || EventError::Module(unavailable("the module is not in the project yet"));
         let module = parts.shared.supervisor.module(&listen.module).ok_or_else(gone)?;
@@ -201,7 +235,7 @@ impl ListenEditor {
             module.ready().await.map_err(|error| EventError::Module(unavailable(error)))?;
         if !instance.manifest.credentials.is_empty() {
             listen.using = Some(self.connection(&module, listen.using.as_deref()).await?);
-            request.using.clone_from(&listen.using);
+            new.request.using.clone_from(&listen.using);
         }
         let mut problems = self.listens().problems(&listen);
         if problems.is_empty() {
@@ -248,7 +282,7 @@ impl ListenEditor {
 
     fn describe(&self, name: &str, entry: &Entry) -> CreatedListen {
         let (parts, listen) = (&self.reconciler.parts, entry.listen.as_ref());
-        let StoredListen { request, created_at } = read_stored(name, entry);
+        let StoredListen { request, created_at } = entry.stored();
         let webhook = listen.and_then(|listen| parts.subscriptions.status_for(listen));
         let error = (self.listens().entry_error(entry))
             .or_else(|| webhook.as_ref()?.error.clone())
@@ -272,9 +306,8 @@ impl ListenEditor {
     }
 }
 
-/// A record that cannot be read is shown as empty, beside its error.
-fn read_stored(name: &str, entry: &Entry) -> StoredListen {
-    StoredListen::read(name, &entry.record).unwrap_or_default()
+fn has_same_owner(a: &ListenRequest, b: &ListenRequest) -> bool {
+    (&a.module, &a.using) == (&b.module, &b.using)
 }
 
 /// A fault of the connection is the request's. Any other may pass.

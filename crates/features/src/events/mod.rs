@@ -281,8 +281,10 @@ impl Events {
     /// later connection of its name would inherit, or if it is still subscribed.
     pub(crate) async fn release(&self, module: &str, connection: &str) -> anyhow::Result<()> {
         self.listens.created.catch_up().await?;
-        let created = self.listens.changes_of(module, connection).listens;
-        if let Some(first) = created.first() {
+        let is_own = |own: &str, using: Option<&str>| own == module && using == Some(connection);
+        let first = (self.listens.created.read().after(""))
+            .find_map(|(name, entry)| entry.is_of(is_own).then(|| name.clone()));
+        if let Some(first) = first {
             anyhow::bail!(
                 "`{connection}` has listens, such as `{first}`; delete them first. `lf listens list \
                  --using {connection}` lists them"

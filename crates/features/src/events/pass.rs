@@ -39,6 +39,8 @@ pub struct Pass<'a> {
     pub changes: &'a Changes,
     /// Whether the module has restarted or a connection has changed, which may mend what is failing.
     pub retries_now: bool,
+    /// The failing connections whose turn has not come. Other customers' changes do not hurry them.
+    pub backing_off: BTreeSet<String>,
 }
 
 #[derive(Default)]
@@ -100,13 +102,13 @@ impl Pass<'_> {
     }
 
     fn connections(&self) -> Connections {
-        match self.scope {
-            Scope::Changes => self
-                .parts
-                .shared
-                .listens
-                .with_declared(self.module, self.changes.connections.clone()),
-            Scope::All | Scope::Leaving => Connections::All,
+        if self.scope != Scope::Changes {
+            return Connections::All;
+        }
+        match self.parts.shared.listens.with_declared(self.module, self.changes.connections.clone())
+        {
+            Connections::Only(names) => Connections::of(names.difference(&self.backing_off)),
+            all => all,
         }
     }
 
@@ -115,7 +117,11 @@ impl Pass<'_> {
         let all = &self.parts.shared.listens;
         let mut listens = match self.scope {
             Scope::Changes => {
-                all.declared_on(self.module).into_iter().chain(self.changed_listens()).collect()
+                let (mut declared, covered) = (all.declared_on(self.module), self.connections());
+                let is_waiting =
+                    |listen: &Listen| self.backing_off.contains(connection_name(listen));
+                declared.retain(|listen| covered == Connections::All || !is_waiting(listen));
+                declared.into_iter().chain(self.changed_listens()).collect()
             }
             Scope::All | Scope::Leaving => all.on(self.module, &Connections::All),
         };
@@ -174,7 +180,7 @@ impl Pass<'_> {
     async fn load_event_types(&self, listens: &[Arc<Listen>]) {
         let mut connections = HashSet::new();
         for listen in
-            listens.iter().filter(|listen| !listen.is_created || self.scope == Scope::Changes)
+            listens.iter().filter(|listen| !listen.is_created() || self.scope == Scope::Changes)
         {
             let using = self.parts.shared.listens.connection_of(listen);
             if listen.edge.is_none() && connections.insert(using.clone()) {

@@ -112,7 +112,15 @@ impl Reconciler {
         let was_followed = self.by_module.lock().remove(module.name()).is_some();
         if let Some(manifest) = &module.manifest().filter(|_| was_followed) {
             let (parts, scope, changes) = (&self.parts, Scope::Leaving, &Changes::default());
-            let pass = Pass { parts, module, manifest, scope, changes, retries_now: false };
+            let pass = Pass {
+                parts,
+                module,
+                manifest,
+                scope,
+                changes,
+                retries_now: false,
+                backing_off: [].into(),
+            };
             let _ = timeout(PROVIDER_TIMEOUT, pass.run()).await;
         }
     }
@@ -224,7 +232,9 @@ impl Reconciler {
                     let (module, manifest) = (&module, &module.manifest().unwrap_or_default());
                     let scope = if renews { Scope::All } else { Scope::Changes };
                     let retries_now = retried != retry;
-                    let pass = Pass { parts, module, manifest, scope, changes: &owed, retries_now };
+                    let (changes, backing_off) = (&owed, retries.waiting(&owed.connections));
+                    let pass =
+                        Pass { parts, module, manifest, scope, changes, retries_now, backing_off };
                     let Failures { connections, is_general } = Box::pin(pass.run()).await;
                     let tried = if renews { &Connections::All } else { &owed.connections };
                     retries.record(Instant::now(), tried, connections);

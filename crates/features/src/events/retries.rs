@@ -22,6 +22,11 @@ impl Retries {
         due.map(|(name, _)| name.clone()).collect()
     }
 
+    /// The failing connections that are not among those to be worked on.
+    pub fn waiting(&self, tried: &Connections) -> BTreeSet<String> {
+        self.0.keys().filter(|name| !tried.contains(Some(name))).cloned().collect()
+    }
+
     pub fn next(&self) -> Option<Instant> {
         self.0.values().map(|(_, at)| *at).min()
     }

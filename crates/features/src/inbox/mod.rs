@@ -100,7 +100,7 @@ impl Inbox {
     ) -> Result<Option<String>> {
         let manifest = batch.module.manifest().unwrap_or_default();
         let takes_any = |listen: &Arc<Listen>| {
-            (listen.is_created && listen.using.is_some() && listen.comes_by(batch.kind()))
+            (listen.is_created() && listen.using.is_some() && listen.comes_by(batch.kind()))
                 && !selected_by(listen, &manifest, batch).is_empty()
         };
         if named.is_none() && !self.shared.listens.any_on(batch.module, takes_any) {
@@ -218,8 +218,13 @@ impl Inbox {
         index: usize,
     ) -> (Option<String>, Option<String>) {
         let event = &batch.events[index];
+        // Customers may choose the same keys. Other listens' ids must stay what the store holds.
+        let is_named_push = batch.channel == Channel::Push && batch.using.is_some();
+        let owner = batch.connection.filter(|_| listen.is_created() || is_named_push);
         let name = |parts: &[&str]| {
-            Some(stored::name_for([&*listen.name, &listen.module].iter().chain(parts)))
+            Some(stored::name_for(
+                [&*listen.name, &listen.module].iter().chain(parts).chain(&owner),
+            ))
         };
         // The event's own id is left free, so that a corrected event can still take it.
         let dead = |trigger: &str, problem: String| {

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::sync::Arc;
 
-use lf_api::listens::ListenRequest;
 use lf_config::{Listen, Project};
 use serde_json::value::RawValue;
 
@@ -25,16 +24,32 @@ impl Entry {
     pub fn read(name: &str, record: Box<RawValue>, project: &Project) -> Self {
         let (listen, error) = match StoredListen::read(name, &record) {
             Err(error) => (None, Some(error.to_string())),
-            Ok(StoredListen { request, .. }) => match read_request(name, &request, project) {
+            Ok(mut stored) => match read_listen(name, &stored, project) {
                 Ok(listen) => (Some(listen), None),
                 // If only its target has gone, its receipts are still made, and wait.
                 Err(error) => {
-                    let pulled = ListenRequest { fire: None, concurrency: None, ..request };
-                    (read_request(name, &pulled, project).ok(), Some(error))
+                    (stored.request.fire, stored.request.concurrency) = (None, None);
+                    (read_listen(name, &stored, project).ok(), Some(error))
                 }
             },
         };
         Self { record, listen: listen.map(Arc::new), error }
+    }
+
+    /// A record that cannot be read counts as empty.
+    pub fn stored(&self) -> StoredListen {
+        StoredListen::read("", &self.record).unwrap_or_default()
+    }
+
+    /// Whether its module and its connection pass the test, whether or not it is in force.
+    pub fn is_of(&self, test: impl Fn(&str, Option<&str>) -> bool) -> bool {
+        match &self.listen {
+            Some(listen) => test(&listen.module, listen.using.as_deref()),
+            None => {
+                let request = self.stored().request;
+                test(&request.module, request.using.as_deref())
+            }
+        }
     }
 }
 
@@ -44,15 +59,11 @@ pub fn name_clash(name: &str, project: &Project) -> Option<String> {
     is_taken.then(|| format!("lf.yaml has a listen or a group named `{name}`"))
 }
 
-pub fn read_request(
-    name: &str,
-    request: &ListenRequest,
-    project: &Project,
-) -> Result<Listen, String> {
+pub fn read_listen(name: &str, stored: &StoredListen, project: &Project) -> Result<Listen, String> {
     if let Some(clash) = name_clash(name, project) {
         return Err(format!("{clash}; delete this listen, or rename that"));
     }
-    project.read_listen(name, request).map_err(|problems| {
+    project.read_listen(name, &stored.request, stored.created_at).map_err(|problems| {
         let lines = problems.iter().map(|problem| match &problem.key {
             Some(key) => format!("{key}: {}", problem.message),
             None => problem.message.clone(),
@@ -68,9 +79,15 @@ type Place = (String, String, String);
 pub struct Created {
     by_name: BTreeMap<String, Arc<Entry>>,
     by_place: BTreeMap<Place, Arc<Listen>>,
+    /// How many listens name each group. A group stays here once `lf.yaml` has dropped it.
+    groups: BTreeMap<String, usize>,
 }
 
 impl Created {
+    pub fn has_group(&self, name: &str) -> bool {
+        self.groups.get(name).is_some_and(|members| *members > 0)
+    }
+
     pub fn len(&self) -> usize {
         self.by_name.len()
     }
@@ -102,6 +119,13 @@ impl Created {
         let old = self.by_name.remove(name);
         if let Some(listen) = old.as_ref().and_then(|old| old.listen.as_ref()) {
             self.by_place.remove(&place(listen));
+        }
+        let group = |entry: &Option<Arc<Entry>>| entry.as_ref()?.stored().request.group;
+        if let Some(members) = group(&old).and_then(|group| self.groups.get_mut(&group)) {
+            *members -= 1;
+        }
+        if let Some(group) = group(&entry) {
+            *self.groups.entry(group).or_default() += 1;
         }
         if let Some(entry) = entry {
             self.by_place.extend(entry.listen.clone().map(|listen| (place(&listen), listen)));

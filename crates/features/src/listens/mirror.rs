@@ -79,13 +79,12 @@ impl Mirror {
         }
     }
 
-    /// Reads a listen that this host has written, and tells the other hosts of it.
-    pub async fn publish(&self, name: &str) -> Result<()> {
+    /// Reads a listen that this host may have written.
+    pub async fn refresh(&self, name: &str) -> Result<()> {
         self.load().await?;
-        let position = self.position.lock().await;
+        let _position = self.position.lock().await;
         self.apply(name, self.store.get(name).await?);
-        drop(position);
-        self.store.announce(name).await
+        Ok(())
     }
 
     /// Reads each listen again, against the project that is now in force.

@@ -17,7 +17,7 @@ use std::time::Duration;
 
 pub(crate) use batch::{Batch, Channel, EventName};
 pub(crate) use changes::{Changes, Connections, connection_name};
-pub(crate) use created::{Entry, name_clash, read_request};
+pub(crate) use created::{Entry, name_clash, read_listen};
 use feed::Feeds;
 pub(crate) use feed::{Feed, Transport};
 use futures_util::future::join_all;
@@ -140,10 +140,14 @@ impl Listens {
             (Some(listen), _) => {
                 ListenStatus { error: self.error(listen), ..status(name, Some(listen)) }
             }
-            _ if plan.project.listen_groups.contains(name) => status(name, None),
+            _ if self.is_group(name) => status(name, None),
             (None, Some(entry)) => self.created_status(name, &entry),
             (None, None) => ListenStatus { delivery: Delivery::Removed, ..status(name, None) },
         }
+    }
+
+    pub(crate) fn is_group(&self, name: &str) -> bool {
+        self.plan().project.listen_groups.contains(name) || self.created.read().has_group(name)
     }
 
     pub fn created_count(&self) -> u64 {
@@ -285,7 +289,7 @@ impl Listens {
         if let Some(Err(error)) = listen.fire.as_ref().map(|fire| self.check_fire(fire)) {
             problems.push(format!("{error:#}"));
         }
-        if listen.is_created {
+        if listen.is_created() {
             return problems;
         }
         problems.into_iter().map(|message| listen.problem(message).to_string()).collect()

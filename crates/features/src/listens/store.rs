@@ -1,25 +1,27 @@
 //! How created listens are kept in the store.
 //!
-//! Each is a value in the kv. On a shared store, a write is followed by an item in a log, which
-//! names the listen and tells the other hosts to read it again.
+//! Each is a value in the kv. On a shared store, the commit that writes it also adds an item to a log,
+//! which names the listen and tells the other hosts to read it again.
 
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use lf_api::listens::ListenRequest;
-use lf_protocol::slots::queue::{Commit, Item, ListItems, MAX_ITEMS, Push};
+use lf_protocol::slots::queue::{Commit, Committed, Item, ListItems, MAX_ITEMS, Push, Swap};
 use lf_protocol::slots::{InstallKv, KvClient, KvEntry, Store};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::error::{EventError, Result};
+use crate::error::Result;
 use crate::queues::{marker, stored};
 
 /// The queue that holds the log.
 pub const LOG_QUEUE: &str = "listens";
 const PREFIX: &str = "listens/";
+/// The record of a listen that is being deleted.
+const DELETED: &str = "null";
 
-#[derive(Default, Deserialize, Serialize)]
+#[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct StoredListen {
     pub request: ListenRequest,
@@ -43,39 +45,55 @@ impl ListenStore {
     }
 
     pub async fn get(&self, name: &str) -> Result<Option<Box<RawValue>>> {
-        Ok(self.kv.get(&key(name)).await?)
+        Ok(self.kv.get(&key(name)).await?.filter(|record| record.get() != DELETED))
     }
 
     /// Every listen's name and record.
     pub async fn all(&self) -> Result<Vec<(String, Box<RawValue>)>> {
         let named = |KvEntry { key, value }| Some((key.strip_prefix(PREFIX)?.to_owned(), value));
-        Ok(self.kv.list(PREFIX).await?.into_iter().filter_map(named).collect())
+        let all = self.kv.list(PREFIX).await?.into_iter().filter_map(named);
+        Ok(all.filter(|(_, record)| record.get() != DELETED).collect())
     }
 
     /// Writes only if the listen's record is still `expected`, and says whether it wrote.
     pub async fn replace(
         &self,
         name: &str,
-        expected: Option<Box<RawValue>>,
+        expected: Option<&RawValue>,
         listen: &StoredListen,
     ) -> Result<bool> {
-        let record = RawValue::from_string(stored::write(listen)?);
-        let record = record.map_err(|error| EventError::Store(error.to_string()))?;
-        Ok(self.kv.compare_and_set(&key(name), expected, record).await?)
+        let (record, expected) = (stored::write(listen)?, expected.map(RawValue::get));
+        Ok(self.swap(name, expected, &record).await?
+            || (expected.is_none() && self.swap(name, Some(DELETED), &record).await?))
     }
 
+    /// Says whether there was a listen. A commit cannot delete a key, so it marks the record first.
     pub async fn delete(&self, name: &str) -> Result<bool> {
-        Ok(self.kv.delete(&key(name)).await?)
+        while let Some(record) = self.get(name).await? {
+            if self.swap(name, Some(record.get()), DELETED).await? {
+                self.kv.delete(&key(name)).await?;
+                // That may have taken a listen that was created in between.
+                self.store.commit(self.log_entry(name)).await?;
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
-    /// Tells the other hosts that the listen may have changed.
-    pub async fn announce(&self, name: &str) -> Result<()> {
-        if self.store.is_shared() {
-            let entry = marker(format!("lsn_{}", stored::fresh_name()));
-            let pushes = vec![Push { queue: LOG_QUEUE.into(), body: name.into(), ..entry }];
-            self.store.commit(Commit { pushes, ..Commit::default() }).await?;
+    async fn swap(&self, name: &str, expected: Option<&str>, value: &str) -> Result<bool> {
+        let (install, expected) = (stored::INSTALL.into(), expected.map(Into::into));
+        let swaps = vec![Swap { install, key: key(name), value: value.into(), expected }];
+        Ok(self.store.commit(Commit { swaps, ..self.log_entry(name) }).await?
+            != Committed::Conflict)
+    }
+
+    fn log_entry(&self, name: &str) -> Commit {
+        let id = format!("lsn_{}", stored::fresh_name());
+        let entry = Push { queue: LOG_QUEUE.into(), body: name.into(), ..marker(id) };
+        Commit {
+            pushes: Vec::from_iter(self.store.is_shared().then_some(entry)),
+            ..Commit::default()
         }
-        Ok(())
     }
 
     /// The position of the log's last entry.

@@ -201,6 +201,13 @@ impl Receipts {
         self.signing_keys.problem(listen).or_else(|| self.pauses.problem(listen))
     }
 
+    /// The newest receipt that is kept under this name, in any state.
+    pub(crate) async fn newest(&self, name: &str) -> Result<Option<Receipt>> {
+        let queue = Some(QueueName::Receipts(name.into()).to_string());
+        let newest = ListItems { queue, newest: true, max: 1, ..ListItems::default() };
+        Ok(self.queues.store.list(newest).await?.first().map(read_listed_receipt))
+    }
+
     /// Deletes the signing key and the pause of a listen that is gone, so that no later listen of
     /// its name inherits them.
     pub(crate) async fn forget(&self, listen: &str) -> Result<()> {
@@ -252,7 +259,8 @@ impl Receipts {
     /// The queue of a group or a listen that is in force, or that has left receipts behind.
     async fn queue_of(&self, name: &str) -> Result<String> {
         let (plan, queue) = (self.listens.plan(), QueueName::Receipts(name.into()).to_string());
-        if plan.project.listen_groups.contains(name) {
+        self.listens.created.load().await?;
+        if self.listens.is_group(name) {
             return Ok(queue);
         }
         let group = self.listens.find(name).await?.map(|listen| listen.group.clone());

@@ -108,7 +108,7 @@ impl EdgePolls {
                 sharing.entry(feed.name()).or_default().push(listen);
             }
             for (name, Known { feed, last, .. }) in polls {
-                let is_shown = |listen: &&Arc<Listen>| !listen.is_created || last.error.is_some();
+                let is_shown = |listen: &&Arc<Listen>| !listen.is_created() || last.error.is_some();
                 let names = sharing.get(name).map(|listens| {
                     listens.iter().filter(is_shown).map(|listen| listen.name.clone()).collect()
                 });

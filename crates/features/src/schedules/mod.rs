@@ -21,7 +21,7 @@ use lf_base::{display_duration, json};
 use lf_call::modules::Module;
 use lf_config::Listen;
 use lf_protocol::methods::RunPeriodic;
-use lf_protocol::slots::queue::{Commit, Item, MAX_ITEMS, Push, Wake};
+use lf_protocol::slots::queue::{Commit, Item, ListItems, MAX_ITEMS, Push, Wake};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -29,12 +29,14 @@ use timing::{Cadence, LastRun, Now};
 
 use crate::error::{EventError, Result};
 use crate::inbox::{Arrivals, Inbox, Origin, read_events};
-use crate::listens::{Batch, Channel, check_listen, connection_name};
+use crate::listens::{Batch, Channel, check_listen};
 use crate::queues::{Checkpoint, Handler, Outcome, QueueName, stored};
 use crate::shared::{Shared, params};
 
 /// Waking a schedule's item makes its worker compute the next run again.
 const WAKE_KEY: &str = "schedule";
+const SET_ASIDE: Duration = Duration::from_secs(3600);
+
 struct Schedule {
     module: Arc<Module>,
     cadence: Cadence,
@@ -66,6 +68,10 @@ impl Handler for Schedules {
         let Some(schedule) = self.schedule(queue) else {
             return Ok(Outcome::wait(Duration::ZERO, None));
         };
+        // The item is that of another listen of this name, which a wake may bring back.
+        if item.id != self.item_id(queue) {
+            return Ok(Outcome::wait(SET_ASIDE, None));
+        }
         let mut last = LastRun::of(item);
         let now = Now::read();
         let cursor = last.correct(item.pushed_at, now);
@@ -97,7 +103,7 @@ impl Schedules {
             let Schedule { module, work, .. } = self.schedule(&queue)?;
             let (kind, name) = match work {
                 Work::Poll(listen) | Work::Tick(listen)
-                    if listen.is_created && last.error.is_none() =>
+                    if listen.is_created() && last.error.is_none() =>
                 {
                     return None;
                 }
@@ -129,9 +135,15 @@ impl Schedules {
             let mut commit = Commit::default();
             for queue in queues {
                 let (id, key, body) =
-                    (queue.to_string(), Some(WAKE_KEY.into()), stored::write(&())?);
-                commit.wakes.push(Wake { queue: id.clone(), key: WAKE_KEY.into() });
-                commit.pushes.push(Push { queue: id.clone(), id, body, key, ..Push::default() });
+                    (self.item_id(queue), Some(WAKE_KEY.into()), stored::write(&())?);
+                commit.wakes.push(Wake { queue: queue.to_string(), key: WAKE_KEY.into() });
+                commit.pushes.push(Push {
+                    queue: queue.to_string(),
+                    id,
+                    body,
+                    key,
+                    ..Push::default()
+                });
             }
             self.shared.queues.store.commit(commit).await?;
             for queue in queues {
@@ -148,10 +160,29 @@ impl Schedules {
         self.hastened.lock().extend(queues);
     }
 
-    /// Deletes the checkpoint of a listen that is gone, so that a later one of its name starts anew.
-    pub(crate) async fn forget(&self, listen: &Listen) -> Result<()> {
-        self.last_runs.lock().remove(&QueueName::Poll(listen.name.clone()));
-        Checkpoint::delete(&self.shared.queues.store, &checkpoint_key(listen)).await.map(drop)
+    /// Deletes the checkpoint of a created listen that is gone, and ends its schedule.
+    pub(crate) async fn forget(
+        &self,
+        listen: &str,
+        module: &str,
+        using: Option<&str>,
+    ) -> Result<()> {
+        let (queues, queue) = (&self.shared.queues, QueueName::Poll(listen.into()));
+        self.last_runs.lock().remove(&queue);
+        for item in queues.pending(&queue, ListItems::default()).await? {
+            if item.id != item.queue {
+                queues.finish(item.queue, &item.id, String::new()).await?;
+            }
+        }
+        Checkpoint::delete(&queues.store, &checkpoint_key(listen, module, using)).await.map(drop)
+    }
+
+    /// The id of a schedule's item. That of a created listen is its own, so that it can be ended.
+    fn item_id(&self, queue: &QueueName) -> String {
+        let QueueName::Poll(name) = queue else { return queue.to_string() };
+        let created_at = self.shared.listens.get(name).and_then(|listen| listen.created_at);
+        created_at
+            .map_or_else(|| queue.to_string(), |at| format!("{queue}@{}", at.as_microsecond()))
     }
 
     /// The queues of the module's periodic tasks, and of those of `listens` that have a schedule.
@@ -277,8 +308,11 @@ impl Schedules {
             checkpoint: Option<Box<RawValue>>,
         }
 
-        let checkpoint =
-            Checkpoint::read(&self.shared.queues.store, checkpoint_key(listen)).await?;
+        let checkpoint = Checkpoint::read(
+            &self.shared.queues.store,
+            checkpoint_key(&listen.name, &listen.module, listen.using.as_deref()),
+        )
+        .await?;
         let connection = self.shared.listens.connection_of(listen);
         let (using, named) = (connection.as_deref(), listen.using.as_deref());
         let connected = self.shared.listens.activate(module, listen).await?;
@@ -310,6 +344,6 @@ impl Schedules {
 }
 
 /// The key names the module and the account, since a checkpoint means nothing to others.
-fn checkpoint_key(listen: &Listen) -> String {
-    format!("poll/{}/{}/{}", listen.name, listen.module, connection_name(listen))
+fn checkpoint_key(listen: &str, module: &str, using: Option<&str>) -> String {
+    format!("poll/{listen}/{module}/{}", using.unwrap_or_default())
 }

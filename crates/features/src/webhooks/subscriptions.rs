@@ -14,7 +14,7 @@ use lf_config::Listen;
 use lf_protocol::{Kind, Manifest};
 use parking_lot::Mutex;
 
-use super::attempts::{Attempts, status};
+use super::attempts::status;
 use super::registrar::Registrar;
 use super::subscription::{Subscription, advice, connections_of, is_among, read_all, vault_key};
 use super::updater::Updater;
@@ -37,7 +37,7 @@ pub(crate) enum Scope {
 
 pub struct Subscriptions {
     shared: Shared,
-    updater: Updater,
+    updater: Arc<Updater>,
     /// The unused subscriptions that no module could withdraw at the last start or reload.
     stranded: Mutex<Vec<WebhookStatus>>,
 }
@@ -49,7 +49,7 @@ impl Subscriptions {
         public_url: Arc<OnceLock<PublicUrl>>,
     ) -> Self {
         let registrar = Registrar { shared: shared.clone(), credentials, public_url };
-        let updater = Updater { registrar, attempts: Attempts::default() };
+        let updater = Updater::new(registrar);
         Self { shared, updater, stranded: Mutex::default() }
     }
 
@@ -216,7 +216,7 @@ impl Subscriptions {
         scope: Scope,
     ) -> Result<BTreeSet<String>> {
         let (name, listens) = (module.name(), &self.shared.listens);
-        let Updater { registrar, attempts } = &self.updater;
+        let Updater { registrar, attempts, .. } = &*self.updater;
         let hooks = || Webhook::all_of(module, manifest, listens, connections);
         let needs = || self.needs(module, manifest, connections, scope);
         let updating = async {
@@ -315,7 +315,7 @@ impl Subscriptions {
     }
 
     fn status(&self, hook: &Webhook) -> WebhookStatus {
-        let Updater { registrar, attempts } = &self.updater;
+        let Updater { registrar, attempts, .. } = &*self.updater;
         let (module, entry) = (hook.module.name(), &hook.entry);
         let (state, error) =
             match (attempts.unreadable(module, entry), attempts.last(module, entry)) {
