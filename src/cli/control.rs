@@ -35,7 +35,7 @@ pub async fn down(project: &ProjectArg) -> anyhow::Result<()> {
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  lf check && lf reload")]
 pub struct ReloadArgs {
-    /// Print `{added, changed, removed, failures, needsRestart, unwithdrawn?}` as JSON
+    /// Print `{added, changed, removed, listens?, failures, needsRestart, unwithdrawn?}` as JSON
     #[arg(long)]
     json: bool,
 }

@@ -190,6 +190,7 @@ impl Reloader {
         reloaded.removed = removed.iter().map(|module| module.name().to_owned()).collect();
         self.events.listens.load_manifests().await;
         reloaded.failures.extend(self.events.adopt(project, previous).await);
+        reloaded.listens = self.events.listens.plan().changes_since(previous);
         self.events.reconcile_all().await;
         reloaded.unwithdrawn = self.events.subscriptions.unwithdrawn();
         reloaded

@@ -180,3 +180,27 @@ fn a_renewed_certificate_is_served_and_half_of_one_is_refused() {
     Client { endpoint, ..host.tcp.clone() }.inspect("shop");
     assert_eq!(project.rogues.started("shop").len(), 1);
 }
+
+#[test]
+fn a_reload_says_which_listens_it_has_added_changed_and_removed() {
+    let project = Project::new()
+        .config("listens: {same: {module: shop}, edited: {module: shop}, gone: {module: shop}}")
+        .rogue("shop", &[]);
+    let _host = project.up();
+    let write = |listens: &str| {
+        project.write("lf.yaml", &format!("listen: 127.0.0.1:0\nlistens: {{{listens}}}"))
+    };
+
+    write("new: {module: shop}, edited: {module: shop, events: [x]}, same: {module: shop}");
+    let said = project.lf("reload").exits(0).stdout;
+    write(
+        "same: {module: shop, every: 1m}, refused: {module: shop, every: 1m}, new: {module: shop}",
+    );
+    let with_refusals = project.lf("reload --json").exits(1).json();
+
+    assert_eq!(said, "added listen new\nchanged listen edited\nremoved listen gone\n");
+    assert_eq!(
+        with_refusals["listens"],
+        json!({"added": [], "changed": [], "removed": ["edited"]})
+    );
+}

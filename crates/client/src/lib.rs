@@ -26,7 +26,7 @@ pub use lf_api::connections::{Connection, Connections, Deleted, Health, NewConne
 pub use lf_api::listens::{CreatedListen, FireTarget, ListenPage, ListenQuery, ListenRequest};
 pub use lf_api::logs::{Level, LogLine, LogPage, LogQuery, Stream};
 pub use lf_api::receipts::{Receipt, ReceiptPage, ReceiptQuery, ReceiptState};
-pub use lf_api::reload::Reloaded;
+pub use lf_api::reload::{ListenChanges, Reloaded};
 pub use lf_api::runs::{CostLine, Spend};
 pub use lf_api::status::{
     Delivery, LastExit, ListenStatus, ModuleStatus, ProcessStatus, ScheduleStatus, State, Status,

@@ -129,7 +129,8 @@ impl ProjectWatcher {
             let mut edits = std::mem::take(&mut *self.after_reload.lock());
             // The outcome is in the log.
             let reloaded = self.reloader.reload().await.unwrap_or_default();
-            reloaded.changes().for_each(|(_, name)| drop(edits.remove(name)));
+            let replaced = reloaded.added.iter().chain(&reloaded.changed).chain(&reloaded.removed);
+            replaced.for_each(|name| drop(edits.remove(name)));
             edits.into_iter().for_each(|(name, file)| self.restart(name, &file));
             self.restarts.lock().retain(|name, _| !reloaded.removed.contains(name));
             // The modules have changed, so the scope must be worked out again.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use lf_api::reload::ListenChanges;
 use lf_base::suggest::hint;
 use lf_config::{Deliveries, Listen, Overrides, Project};
 
@@ -23,6 +24,20 @@ impl Plan {
             poll_every: project.poll_every.clone(),
             project: project.clone(),
         }
+    }
+
+    /// How the listens differ from those of an earlier plan.
+    pub fn changes_since(&self, previous: &Self) -> ListenChanges {
+        let mut changes = ListenChanges::default();
+        for (name, listen) in &self.listens {
+            match previous.listens.get(name) {
+                None => changes.added.push(name.clone()),
+                Some(old) if old != listen => changes.changed.push(name.clone()),
+                Some(_) => {}
+            }
+        }
+        let removed = previous.listens.keys().filter(|name| !self.listens.contains_key(*name));
+        ListenChanges { removed: removed.cloned().collect(), ..changes }
     }
 
     /// The message for an unknown listen, with up to `max_length` bytes of its name. It suggests no
