@@ -88,7 +88,11 @@ impl Project {
 
     /// Returns, with the port, when `lf up` says that every module is ready.
     pub fn up(&self) -> Result<(ProcessTree, u16)> {
-        let mut command = command(env!("CARGO_BIN_EXE_lf"), self.0.path())?;
+        self.up_with(env!("CARGO_BIN_EXE_lf").as_ref())
+    }
+
+    pub fn up_with(&self, program: &OsStr) -> Result<(ProcessTree, u16)> {
+        let mut command = command(program, self.0.path())?;
         command.env("LF_API_TOKEN", TOKEN).env(SIGNING_KEY_VARIABLE, TOKEN);
         // The encryption key stays out of the home folder.
         command.env("XDG_STATE_HOME", self.0.path().join("state"));

@@ -23,8 +23,9 @@ use fixture::Fixture;
 
 type Suite = fn(&Fixture) -> Result<()>;
 
-const SUITES: [(&str, Suite); 14] = [
+const SUITES: [(&str, Suite); 15] = [
     ("small", gateway::small_calls),
+    ("baseline", gateway::beside_baseline),
     ("latency", gateway::one_connection),
     ("large", gateway::large_calls),
     ("credentials", credentials::calls),

@@ -4,6 +4,7 @@ mod action;
 mod awaiting;
 mod awaits;
 mod call;
+mod calls;
 mod catalog;
 mod check;
 mod conformance;
@@ -77,6 +78,7 @@ enum Command {
     Reload(control::ReloadArgs),
     Status(status::Args),
     Logs(logs::Args),
+    Calls(calls::Args),
     Dashboard(control::DashboardArgs),
     Call(call::Args),
     Action(action::Args),
@@ -155,6 +157,7 @@ fn run(Cli { project, command }: Cli) -> anyhow::Result<ExitCode> {
         Command::Kv(args) => block_on(kv::run(&project, args)),
         Command::Listens(args) => block_on(listens::run(&project, args)),
         Command::Awaits(args) => block_on(awaits::run(&project, args)),
+        Command::Calls(args) => block_on(calls::run(&project, args)),
         Command::Events(args) => block_on(events::run(&project, args)),
         Command::Webhooks(args) => block_on(webhooks::run(&project, args)),
         Command::Await(args) => block_on(awaiting::run(&project, args)),

@@ -156,6 +156,7 @@ impl Host {
             protected: processes.resources().protected.clone(),
         };
         let services = Services::open(&project, host_info, team, bundled_store, processes).await?;
+        services.history.mask.learn(std::slice::from_ref(&api_token));
         let identity = project.tls.as_ref().map(Identity::load).transpose()?.map(Arc::new);
 
         let features = Features::new(&services);

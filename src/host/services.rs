@@ -93,6 +93,7 @@ impl Services {
                 team,
                 &project.location.state_dir,
             )?),
+            history: Arc::default(),
             metrics: Arc::default(),
             runs: Arc::clone(&runs),
             public_url: Arc::default(),

@@ -16,7 +16,9 @@ use http_body_util::Full;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use lf_api::history::CALL_ID_HEADER;
 use lf_base::json;
+use lf_call::history::{CallId, LastCall};
 use lf_http::lean::{Buffered, RequestHead, Responder};
 use lf_http::{KEEP_ALIVE, Stream};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
@@ -96,6 +98,7 @@ impl Connection<'_> {
     ) -> Option<Ending> {
         let mut finished = pin!(finishing.wait_for(|&finishing| finishing).map(drop));
         let (mut expired, mut responder) = (pin!(self.keep_alive_expired()), Responder::default());
+        let call = LastCall::default();
         loop {
             tokio::select! {
                 biased;
@@ -114,7 +117,7 @@ impl Connection<'_> {
             self.placement.spread(self.load.count_call());
             let answer = tokio::select! {
                 biased;
-                answer = target.answer(host, Full::new(body)) => answer,
+                answer = call.track(target.answer(host, Full::new(body))) => answer,
                 () = poll_fn(|context| stream.poll_closed(context)) => return Some(Ending::Ordinary),
             };
             let (status, body) = match answer {
@@ -123,7 +126,9 @@ impl Connection<'_> {
             };
             drop(answering);
             let is_last = self.admission.is_crowded() || *self.finishing.borrow();
-            if responder.respond(stream, status, &body, is_last).await.is_err() || is_last {
+            let id = call.take().map(CallId::to_bytes);
+            let header = id.as_ref().map(|id| (CALL_ID_HEADER, &id[..]));
+            if responder.respond(stream, status, header, &body, is_last).await.is_err() || is_last {
                 return Some(Ending::Ordinary);
             }
         }

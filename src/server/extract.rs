@@ -10,6 +10,7 @@ use lf_api::connections::MAX_ENTRY;
 use lf_base::Secret;
 use lf_call::credentials::Credentials;
 use lf_call::files::FileStore;
+use lf_call::history::History;
 use lf_call::limits::Limits;
 use lf_call::modules::Supervisor;
 use lf_call::path::{CallPath, Caller, Options};
@@ -162,6 +163,7 @@ parts! {
     Arc<WebhookHistory> => features.events.webhook_history,
     Arc<Events> => features.events,
     Arc<InstallEditor> => features.installs,
+    Arc<History> => services.history,
     Arc<Records> => features.records,
     Arc<SignIns> => features.sign_ins,
     Arc<Tokens> => features.tokens,

@@ -8,6 +8,8 @@ use futures_util::future::BoxFuture;
 use http::{HeaderValue, Method, Request};
 use http_body_util::{Either, Full};
 use hyper::body::Incoming;
+use lf_api::history::CALL_ID_HEADER;
+use lf_call::history::LastCall;
 use tower_service::Service;
 
 use super::access::Access;
@@ -43,7 +45,14 @@ impl Routes {
         let boxed = |response: Response| response.map(Either::Right);
         let answer = match self {
             Self::All(host, routers) if !request.uri().path().starts_with(doors::PREFIX) => {
-                api(host, routers, request).await
+                let call = LastCall::default();
+                let answer = call.track(api(host, routers, request)).await;
+                let mut answer = answer.unwrap_or_else(|error| boxed(error.into_response()));
+                if let Some(Ok(id)) = call.take().map(|id| HeaderValue::from_bytes(&id.to_bytes()))
+                {
+                    answer.headers_mut().insert(CALL_ID_HEADER, id);
+                }
+                Ok(answer)
             }
             // Boxed, so that the future of every call does not have the size of the doors' future.
             Self::All(host, _) | Self::Doors(host) => {

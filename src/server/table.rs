@@ -18,7 +18,8 @@ use serde_json::{Value, json};
 use super::auth::{REDEEM_PATH, needs_api_token};
 use super::extract::{AppState, JsonBody, Query};
 use super::handlers::{
-    awaits, control, credentials, dashboard, events, files, listens, records, tokens, webhooks,
+    awaits, control, credentials, dashboard, events, files, history, listens, records, tokens,
+    webhooks,
 };
 use super::openapi::{self, Describe, Signature};
 use super::response::{ApiError, Json202};
@@ -172,6 +173,10 @@ fn routes() -> Vec<Route> {
             .doc("stopProcess", "Stop a process, and answer when that is done"),
         route(POST, "/v1/processes/{name}/restart", control::restart_process)
             .doc("restartProcess", "Stop and start a process, or run a one-off again"),
+        route(GET, "/v1/calls", history::list)
+            .doc("listCalls", "The latest calls, or those after a cursor"),
+        route(GET, "/v1/calls/{id}", history::get)
+            .doc("getCall", "One recent call, with its params and result if they were kept"),
         route(GET, "/v1/logs", control::logs).doc("getLogs", "The latest lines of the log"),
         route(POST, "/v1/reload", control::reload).doc("reload", "Apply the project's files"),
         route(POST, "/v1/shutdown", control::shut_down)

@@ -6,6 +6,7 @@ use serde_json::json;
 
 use crate::harness::{Host, Pending, Project};
 
+const CALL_ID: &str = "lf-call-id: call_";
 const ECHO: &str = r#"{"method":"echo","params":{"n":1.0}}"#;
 const LAST: &str = "GET /healthz HTTP/1.1\r\nconnection: close\r\n\r\n";
 
@@ -16,13 +17,15 @@ fn post(host: &Host, target: &str, headers: &str, body: &str) -> String {
     format!("POST {target} HTTP/1.1\r\nauthorization: Bearer {token}\r\n{headers}\r\n\r\n{body}")
 }
 
-/// Sends all the `requests` at once, and returns each response without its date.
+/// Sends all the `requests` at once, and returns each response without its date and its call's number.
 fn pipeline(host: &Host, requests: &[&str]) -> Vec<String> {
     let Pending(mut stream) = Pending(host.tcp.endpoint.connect()).write(requests.concat());
     let mut text = String::new();
     stream.read_to_string(&mut text).unwrap();
     let undated = |response: &str| {
-        response.lines().filter(|line| !line.starts_with("date: ")).collect::<Vec<_>>().join("\n")
+        let lines = response.lines().filter(|line| !line.starts_with("date: "));
+        let unnumbered = |line| if str::starts_with(line, CALL_ID) { CALL_ID } else { line };
+        lines.map(unnumbered).collect::<Vec<_>>().join("\n")
     };
     text.split("HTTP/1.").skip(1).map(undated).collect()
 }

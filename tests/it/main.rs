@@ -41,6 +41,7 @@ mod files;
 mod gateway;
 mod generate;
 mod health;
+mod history;
 mod inbound;
 mod key_file;
 mod killed_writes;

@@ -56,9 +56,13 @@ export class RefusedError extends LfError {
 }
 
 export class CallError extends LfError {
-  /** @param {import("@lf/client").CallFailure} failure */
-  constructor({ code, message, retryable = false, dispatched, retryAfter, data }) {
+  /**
+   * @param {import("@lf/client").CallFailure} failure
+   * @param {string} [callId]
+   */
+  constructor({ code, message, retryable = false, dispatched, retryAfter, data }, callId) {
     super(message);
+    this.callId = callId;
     this.code = code;
     this.retryable = retryable;
     this.dispatched = dispatched;

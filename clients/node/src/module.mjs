@@ -26,11 +26,9 @@ export function createModule(transport, name, { using, run, timeout, signal }) {
   /** @type {api.Module["call"]} */
   async function call(method, params = {}) {
     const request = { json: { method, params }, headers: { prefer: "fill" }, signal, withinMs };
-    const { ok, result, error, retryAfter } = await transport.send("POST", route, {
-      ...request,
-      query,
-    });
-    if (!ok) throw new CallError({ ...error, retryAfter });
+    const answer = await transport.exchange("POST", route, { ...request, query });
+    const { ok, result, error, retryAfter } = successOf(answer);
+    if (!ok) throw new CallError({ ...error, retryAfter }, answer.callId);
     return result ?? null;
   }
 
@@ -56,7 +54,7 @@ export function createModule(transport, name, { using, run, timeout, signal }) {
       const { status, body } = answer;
       if (!WRITE_FAILURES.includes(status) || !body?.error || !body.message)
         return successOf(answer);
-      throw new CallError({ ...body, code: body.error });
+      throw new CallError({ ...body, code: body.error }, answer.callId);
     },
   };
 }

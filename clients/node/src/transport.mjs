@@ -188,7 +188,7 @@ function write(request, payload, fail) {
   source.pipe(request);
 }
 
-/** @typedef {{ status: number, body: any }} Answer */
+/** @typedef {{ status: number, body: any, callId?: string }} Answer */
 
 /** @type {(response: http.IncomingMessage, signal?: AbortSignal) => Promise<Answer>} */
 export async function readAnswer(response, signal) {
@@ -197,7 +197,7 @@ export async function readAnswer(response, signal) {
     throw signal?.aborted ? new AbortError(signal, true) : lost(cause);
   });
   try {
-    return { status, body: parse(json) };
+    return { status, body: parse(json), callId: response.headers["lf-call-id"]?.toString() };
   } catch {
     return { status, body: undefined };
   }

@@ -43,6 +43,15 @@ test("calls share a connection, below the URL's path, with timeouts in milliseco
   assert.equal(connections, 1);
 });
 
+test("a failed call has the id that the host gave it", async (t) => {
+  const server = await serve(t, (_, response) => {
+    response.setHeader("lf-call-id", "call_1");
+    response.end(JSON.stringify({ ok: false, error: { code: "nope", message: "no" } }));
+  });
+
+  await assert.rejects(clientOf(server).module("crm").call("x"), { callId: "call_1" });
+});
+
 test("a connection that closes just before a call is not written to", async (t) => {
   const server = await serve(t, answerOk);
   const crm = clientOf(server).module("crm");

@@ -50,6 +50,8 @@ export interface CallFailure {
 
 /** A call or a write failed, in the module or on the way to it. */
 export class CallError extends LfError {
+  /** The id for `lf calls show`, if a call was made. */
+  readonly callId: string | undefined;
   constructor(failure: CallFailure);
   /** The module's own code, or one of the host's, such as `timeout`. */
   readonly code: string;

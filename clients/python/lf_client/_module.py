@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from ._files import AsyncFileStream, download
 from ._kv import AsyncKv
 from ._pages import walk
-from ._request import Request, duration, from_keywords, present, seconds, segment
+from ._request import Answer, Request, duration, from_keywords, present, seconds, segment
 from ._transport import Transport
 from .errors import CallError, LostError
 from .types import (
@@ -51,11 +51,12 @@ class AsyncModule:
         envelope = {"method": method, "params": {} if params is None else params}
         headers = {"prefer": "fill"}
         request = Request("POST", self._route, envelope, self._query, headers, within=self._within)
-        match await self._transport.send(request):
-            case {"ok": True} as answer:
-                return answer.get("result")
-            case {"error": {"code": code, "message": _} as failure} as answer:
-                raise _call_error(code, failure, answer.get("retryAfter"))
+        answer = await self._transport.exchange(request)
+        match answer.success():
+            case {"ok": True} as body:
+                return body.get("result")
+            case {"error": {"code": code, "message": _} as failure}:
+                raise _call_error(code, failure, answer)
         raise LostError("lf gave no answer: what came is not an envelope")
 
     async def plugin(self, name: str, config: Mapping[str, object] | None = None) -> PluginOutput:
@@ -90,7 +91,7 @@ class AsyncModule:
         answer = await self._transport.exchange(request)
         failure = answer.body or {}
         if answer.status in _WRITE_FAILURES and failure.keys() >= {"error", "message"}:
-            raise _call_error(failure["error"], failure, failure.get("retryAfter"))
+            raise _call_error(failure["error"], failure, answer)
         written: Written = answer.success()
         return written
 
@@ -120,14 +121,15 @@ class AsyncModule:
         return await download(self._transport, present(body))
 
 
-def _call_error(code: str, failure: Mapping[str, Any], retry_after: float | None) -> CallError:
+def _call_error(code: str, failure: Mapping[str, Any], answer: Answer) -> CallError:
     return CallError(
         code,
         failure["message"],
         retryable=bool(failure.get("retryable")),
         dispatched=failure.get("dispatched"),
-        retry_after=retry_after,
+        retry_after=(answer.body or {}).get("retryAfter"),
         data=failure.get("data"),
+        call_id=answer.call_id,
     )
 
 

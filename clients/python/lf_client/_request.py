@@ -53,16 +53,17 @@ class Answer:
     status: int
     body: dict[str, Any] | None
     """`None` unless the body is a JSON object."""
+    call_id: str | None
 
     @classmethod
-    def parse(cls, status: int, text: bytes) -> "Answer":
+    def parse(cls, status: int, text: bytes, call_id: str | None) -> "Answer":
         try:
             body = _json.decode(text)
         except ValueError:
             body = None
         except RecursionError:
             raise LostError("the answer is nested more deeply than Python reads") from None
-        return cls(status, body if isinstance(body, dict) else None)
+        return cls(status, body if isinstance(body, dict) else None, call_id)
 
     def success(self) -> Any:
         """The body of a 2xx answer. Any other status is an error."""

@@ -91,7 +91,7 @@ class Transport:
             self._idle.append(_Idle(connection, time.monotonic(), os.getpid()))
         else:
             connection.close()
-        return Answer.parse(head.status, body)
+        return Answer.parse(head.status, body, head.headers.get("lf-call-id"))
 
     async def _begin(self, message: bytes, within: float | None) -> tuple[Connection, bool]:
         """Writes `message`. It takes another connection only if a pooled one took no byte."""

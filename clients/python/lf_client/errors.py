@@ -75,6 +75,7 @@ class CallError(LfError):
         dispatched: bool | None = None,
         retry_after: float | None = None,
         data: Any = None,
+        call_id: str | None = None,
     ) -> None:
         super().__init__(f"{code}: {message}")
         self.code = code
@@ -87,6 +88,8 @@ class CallError(LfError):
         self.retry_after = retry_after
         """The seconds to wait before another call."""
         self.data = data
+        self.call_id = call_id
+        """The id for `lf calls show`, if a call was made."""
         self.not_sent = dispatched is False
         if code in _SILENCE_CODES:
             self.outcome_unknown = dispatched is not False

@@ -142,6 +142,7 @@ class Blocking(unittest.TestCase):
             self.crm.call("noSuchMethod")
         copy = pickle.loads(pickle.dumps(raised.exception))
         self.assertEqual((str(copy), copy.not_sent), (str(raised.exception), True))
+        self.assertRegex(copy.call_id, "^call_[0-9a-f]{16}$")
 
 
 class Https(unittest.TestCase):

@@ -13,6 +13,7 @@ pub mod connections;
 pub mod control;
 pub mod error;
 pub mod files;
+pub mod history;
 pub mod limits;
 pub mod listens;
 pub mod logs;

@@ -4,6 +4,7 @@ pub mod authorizer;
 pub mod credentials;
 pub mod dispatch;
 pub mod files;
+pub mod history;
 pub mod limits;
 pub mod metrics;
 pub mod modules;

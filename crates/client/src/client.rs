@@ -14,6 +14,7 @@ use lf_api::connections::{
 };
 use lf_api::control::{Cleared, Empty, IssuedTicket, TicketRequest};
 use lf_api::files::{DeleteRequest, FileQuery};
+use lf_api::history::{CallPage, CallRecord, CallsQuery};
 use lf_api::listens::{CreatedListen, ListenPage, ListenQuery, ListenRequest};
 use lf_api::logs::{LogPage, LogQuery};
 use lf_api::receipts::{Moved, Receipt, ReceiptPage, ReceiptQuery};
@@ -249,6 +250,16 @@ impl Client {
     /// A page of the listens that applications have created.
     pub async fn listens(&self, query: &ListenQuery) -> Result<ListenPage> {
         self.transport.send(Method::GET, &with_query("/v1/listens", query)?).await
+    }
+
+    /// A page of the host's recent calls.
+    pub async fn calls(&self, query: &CallsQuery) -> Result<CallPage> {
+        self.transport.send(Method::GET, &with_query("/v1/calls", query)?).await
+    }
+
+    /// One recent call, with its params and result if they were captured.
+    pub async fn recent_call(&self, id: &str) -> Result<CallRecord> {
+        self.transport.send(Method::GET, &format!("/v1/calls/{}", segment(id))).await
     }
 
     /// A page of the awaits, pending or ended.

@@ -23,6 +23,7 @@ pub use lf_api::catalog::{
     Idempotency, TriggerKind,
 };
 pub use lf_api::connections::{Connection, Connections, Deleted, Health, NewConnection, Source};
+pub use lf_api::history::{CallFailure, CallPage, CallRecord, CallTimings, CallsQuery, Captured};
 pub use lf_api::listens::{CreatedListen, FireTarget, ListenPage, ListenQuery, ListenRequest};
 pub use lf_api::logs::{Level, LogLine, LogPage, LogQuery, Stream};
 pub use lf_api::receipts::{Receipt, ReceiptPage, ReceiptQuery, ReceiptState};

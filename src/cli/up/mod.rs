@@ -38,6 +38,9 @@ pub struct Args {
     /// Add a line to this file for each run's calls, for `lf replay` and `replay:`
     #[arg(long, value_name = "FILE")]
     record: Option<PathBuf>,
+    /// Keep the params and results of recent calls in memory, for `lf calls show`
+    #[arg(long)]
+    capture: bool,
     /// How to write the log
     #[arg(long, value_enum, default_value = "text", env = "LF_LOG_FORMAT", value_name = "FORMAT")]
     log_format: LogFormat,
@@ -84,6 +87,7 @@ async fn run_here(arg: &ProjectArg, args: &Args, to_journal: bool) -> anyhow::Re
     let outcome = async {
         let host = Host::open_to_serve(project, Arc::clone(&log_buffer)).await?;
         host.reloader.follow(arg.named_file(&host.project.location));
+        let _capturing = args.capture.then(|| host.services.history.capture());
         let served = serve(&host, manager, hangups, terminal, arg, args).await;
         // A host that could not begin to serve has still started what its slots need.
         host.services.processes.stop_all().await;

@@ -91,10 +91,12 @@ async fn call(
     let asked = options.timeout.unwrap_or(Duration::MAX);
     let timeout = || asked.min(module.spec().timeouts.call);
     let limit = host.project.max_body_size;
+    let refuse =
+        |options, error| host.services.calls.refuse(module, options, "", error).to_answer().into();
     let (body, waited) = match body::read_waiting(&REQUESTS, body, limit, timeout).await {
         Ok(read) => read,
         Err(error) => {
-            return error.as_overloaded().map(|error| error.to_answer().into()).ok_or(error);
+            return error.as_overloaded().map(|error| refuse(options, error)).ok_or(error);
         }
     };
     if !waited.is_zero() {
@@ -102,7 +104,7 @@ async fn call(
         options.timeout = Some(timeout().saturating_sub(waited));
     }
     if host.shutdown.has_begun() {
-        return Ok(dispatch::unavailable(CommandError::Closing).to_answer().into());
+        return Ok(refuse(options, dispatch::unavailable(CommandError::Closing)));
     }
     Ok(host.services.calls.forward(module, body, options, trace).await?)
 }

@@ -7,6 +7,7 @@ pub mod dashboard;
 pub mod events;
 pub mod files;
 pub mod gateway;
+pub mod history;
 pub mod listens;
 pub mod records;
 pub mod tokens;

@@ -1,5 +1,7 @@
 //! The line that a failed call leaves in the log.
 
+use std::fmt::Display;
+
 use lf_base::Mask;
 use lf_protocol::CallError;
 use lf_supervisor::logs::LimitedLog;
@@ -11,7 +13,8 @@ const MAX_NAME_CHARS: usize = 80;
 const MAX_MESSAGE_CHARS: usize = 300;
 
 /// Logs that a call of `method` failed, unless the module has had its share of such lines.
-pub fn log_failure(module: &Module, method: &str, error: &CallError) {
+/// `call` is the call's id, if it is in the history.
+pub fn log_failure(module: &Module, method: &str, error: &CallError, call: Option<&dyn Display>) {
     let kind = format!("{:.MAX_NAME_CHARS$} {:.MAX_NAME_CHARS$}", method, error.code);
     FAILED_CALLS.warn(Some(module.name()), &kind, || {
         let mask = module.view().serving.first().map(|instance| instance.mask.clone());
@@ -20,7 +23,8 @@ pub fn log_failure(module: &Module, method: &str, error: &CallError) {
         let [method, code] =
             [method, error.code.as_str()].map(|name| one_line(&mask.text(name), MAX_NAME_CHARS));
         let message = one_line(&mask.text(&error.message), MAX_MESSAGE_CHARS);
-        format!("`{method}` failed with `{code}`: {message}")
+        let call = call.map(|id| format!(" ({id})")).unwrap_or_default();
+        format!("`{method}` failed with `{code}`: {message}{call}")
     });
 }
 

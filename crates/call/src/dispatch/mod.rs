@@ -3,8 +3,10 @@
 mod failure;
 mod log;
 mod state;
+mod timings;
 
 use std::io;
+use std::pin::pin;
 
 use bytes::Bytes;
 pub(crate) use failure::{after_dispatch, bad_request};
@@ -18,6 +20,7 @@ pub use log::log_failure;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 pub use state::DispatchState;
+pub(crate) use timings::{Phase, Spent};
 
 use crate::modules::{Instance, Lease, Module, await_recovery_or_exit, host_release, open_slot};
 
@@ -34,9 +37,10 @@ pub(crate) async fn dispatch(
     dispatch_state: &DispatchState,
     max_answer_size: usize,
 ) -> Result<Delivery, CallError> {
-    let (mut fresh_attempts, mut reopened) = (0, false);
+    let (mut fresh_attempts, mut reopened, timings) = (0, false, &dispatch_state.timings);
     loop {
-        let instance = module.lease().await.map_err(failure::unavailable)?;
+        let instance = timings.during(Phase::Waiting, pin!(module.lease())).await;
+        let instance = instance.map_err(failure::unavailable)?;
         let signature = check_request(&instance, request)?;
         if let Some(recipient) = dispatch_state.recipient.get() {
             check_recipient(&instance, recipient, request)?;
@@ -45,7 +49,8 @@ pub(crate) async fn dispatch(
         // Calls wait for the core slots, so they must not be able to take all of the descriptors.
         let is_slot = instance.manifest.slot.is_some();
         let priority = if is_slot { Priority::High } else { Priority::Normal };
-        let connection = match endpoint.connect_with(priority).await {
+        let connected = timings.during(Phase::Waiting, pin!(endpoint.connect_with(priority))).await;
+        let connection = match connected {
             Ok(connection) => connection,
             Err(error) if instance.report_if_dead(&error) => continue,
             Err(error) => return Err(failure::unreachable(&instance, &error)),
@@ -62,11 +67,16 @@ pub(crate) async fn dispatch(
         let body =
             Request { settings, host_release: host_release(&instance.spec), ..request.clone() };
         let body = body.to_spliced();
-        dispatch_state.mask_secrets_in(&instance);
+        dispatch_state.teach_secrets_to(&instance.mask);
         // A call that is repeated with a refreshed credential has been sent once already.
         let sent_before = dispatch_state.sent_to.lock().replace(instance.receipt());
         let (headers, share) = (&dispatch_state.headers, Some(&budget::ANSWERS));
-        match endpoint.call(connection, headers, body.slices(), max_answer_size, share).await {
+        let exchanged = {
+            let exchange =
+                pin!(endpoint.call(connection, headers, body.slices(), max_answer_size, share));
+            timings.during(Phase::Module, exchange).await
+        };
+        match exchanged {
             Ok(Reply { status, body, .. }) if status.is_success() => {
                 instance.traffic.note_answer();
                 return Ok(Delivery { instance, signature, body });

@@ -4,12 +4,13 @@ use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
 
 use http::HeaderMap;
-use lf_base::Secret;
+use lf_base::{Mask, Secret};
 use lf_config::ModuleSpec;
 use parking_lot::Mutex;
 use tokio::time::error::Elapsed;
 use tokio::time::{Instant, timeout_at};
 
+use super::timings::Timings;
 use crate::modules::Instance;
 
 #[derive(Default)]
@@ -21,6 +22,7 @@ pub struct DispatchState {
     /// Set if the call carries a secret: the module as it was configured when that was added.
     pub(crate) recipient: OnceLock<Arc<ModuleSpec>>,
     pub(crate) sent_to: Mutex<Option<(Arc<Instance>, u64)>>,
+    pub(crate) timings: Timings,
 }
 
 impl DispatchState {
@@ -56,8 +58,8 @@ impl DispatchState {
         Ok(output)
     }
 
-    pub(super) fn mask_secrets_in(&self, instance: &Instance) {
-        self.secrets.lock().iter().for_each(|secrets| instance.mask.learn_shared(secrets));
+    pub(crate) fn teach_secrets_to(&self, mask: &Mask) {
+        self.secrets.lock().iter().for_each(|secrets| mask.learn_shared(secrets));
     }
 }
 

@@ -11,7 +11,7 @@ use prometheus_client::metrics::histogram::Histogram;
 
 /// The label of any method or outcome that has no label of its own.
 pub const OTHER: &str = "other";
-const OUTCOMES: [&str; 17] = [
+const OUTCOMES: [&str; 18] = [
     "ok",
     "module_error",
     "abandoned",
@@ -20,6 +20,7 @@ const OUTCOMES: [&str; 17] = [
     code::CREDENTIAL_MISSING,
     code::CREDENTIAL_REFUSED,
     code::DELETE_NOT_DECLARED,
+    lf_api::tokens::INSUFFICIENT_SCOPE,
     code::INVALID_RESULT,
     code::METHOD_NOT_IMPLEMENTED,
     code::MODULE_UNAVAILABLE,

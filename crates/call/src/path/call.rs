@@ -9,9 +9,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::HeaderMap;
+use jiff::Timestamp;
 use lf_api::calls::CallQuery;
+use lf_api::history::{CallFailure, Captured};
 use lf_base::{Mask, Secret, display_duration};
-use lf_protocol::{CallError, Request, code, signatures};
+use lf_protocol::{CallError, Payload, Request, code, signatures};
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
 use tokio::sync::watch;
@@ -19,9 +21,10 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::dispatch::{DispatchState, log_failure, timed_out};
 use crate::files::Upload;
+use crate::history::{self, CallId, Capture, Entry, History, Unmasked};
 use crate::metrics::{Metrics, Outcome, Series};
-use crate::modules::Module;
-use crate::recording::{RecordedCall, Recorder};
+use crate::modules::{Instance, Module};
+use crate::recording::{RecordedCall, Recorder, learn_webhook_keys, mask_twice};
 use crate::scope::ScopedToken;
 
 /// How long the host's own work waits for a late answer, before it takes the call for lost.
@@ -58,7 +61,7 @@ impl From<CallQuery> for Options {
     }
 }
 
-/// Keeps a call's own secrets out of logs and recordings. Its module's secrets are masked anyway.
+/// Keeps a call's own secrets out of logs, recordings and the history. Its module's secrets are masked anyway.
 pub trait Redactor: Send + Sync {
     fn secrets(&self) -> Vec<Secret>;
     /// The params as they may be recorded.
@@ -69,17 +72,27 @@ pub trait Redactor: Send + Sync {
 
 /// Shared by the caller and by the task that finishes the call if the caller leaves.
 pub struct Call {
+    id: CallId,
     pub module: Arc<Module>,
     pub options: Options,
     pub dispatch_state: DispatchState,
     /// A body that is no envelope gets no series, and is not counted.
     series: Mutex<Option<Arc<Series>>>,
+    learnt: Mutex<Learnt>,
     recording: Mutex<Option<Box<RecordedCall>>>,
     started: Instant,
     /// How long the caller waits.
     timeout: Duration,
     /// How long the call may run once it has been dispatched, even with no caller.
     call_timeout: Duration,
+}
+
+/// What the history says of a call, as far as the call's steps have found it out.
+#[derive(Default)]
+struct Learnt {
+    method: String,
+    connection: Option<String>,
+    capture: Option<Box<Capture<Unmasked>>>,
 }
 
 /// A module's answer to a call.
@@ -103,6 +116,8 @@ impl Call {
             dispatch_state.add_secrets(&redactor.secrets().into());
         }
         Arc::new(Self {
+            id: CallId::next(),
+            learnt: Mutex::default(),
             module: Arc::clone(module),
             timeout: options.timeout.map_or(call_timeout, |timeout| timeout.min(call_timeout)),
             call_timeout,
@@ -124,29 +139,57 @@ impl Call {
         let serving = &self.module.view().serving;
         let is_offered = || serving.iter().any(|instance| instance.manifest.offers(method));
         let exists = || lf_protocol::signature(method).is_some() || is_offered();
+        self.learnt.lock().method = history::name(method);
         *self.series.lock() = Some(metrics.series(self.module.name(), method, exists));
         !serving.is_empty()
     }
 
+    pub fn note_connection(&self, name: &str) {
+        self.learnt.lock().connection = Some(name.into());
+    }
+
     pub fn begin_recording(&self, recorder: &Recorder, request: &Request<'_>) {
-        let Options { run, redactor, .. } = &self.options;
-        let redacted = redactor.as_ref().map(|redactor| redactor.args());
-        let args = redacted.unwrap_or_else(|| request.params.to_raw().to_owned());
-        let recording = recorder.begin(run.clone(), self.module.name(), &request.method, args);
+        let (run, params) = (self.options.run.clone(), self.redacted_params(request));
+        let recording = recorder.begin(run, self.module.name(), &request.method, params);
         *self.recording.lock() = recording.map(Box::new);
     }
 
-    /// Runs `work` until the deadline, then counts and records the call as its caller saw it end.
+    pub fn begin_capture(&self, request: &Request<'_>) {
+        let params = Unmasked::new(request.params.get().len(), || self.redacted_params(request));
+        self.learnt.lock().capture = Some(Box::new(Capture { params, result: None }));
+    }
+
+    /// Keeps a result, or the module's error, if the call's params have been kept.
+    pub fn capture_answer(&self, outcome: Result<Payload<'_>, &RawValue>) {
+        let Some(capture) = &mut self.learnt.lock().capture else { return };
+        capture.result = Some(match outcome {
+            Ok(result) => {
+                Unmasked::new(result.get().len(), || self.redacted_result(result.to_raw()))
+            }
+            Err(error) => Unmasked::new(error.get().len(), || error.to_owned()),
+        });
+    }
+
+    fn redacted_params(&self, request: &Request<'_>) -> Box<RawValue> {
+        let redacted = self.options.redactor.as_ref().map(|redactor| redactor.args());
+        redacted.unwrap_or_else(|| request.params.to_raw().to_owned())
+    }
+
+    fn redacted_result(&self, result: &RawValue) -> Box<RawValue> {
+        let redacted = self.options.redactor.as_ref().map(|redactor| redactor.result(result));
+        redacted.unwrap_or_else(|| result.to_owned())
+    }
+
+    /// Runs `work` until the deadline, then reports the call as its caller saw it end.
     /// The outer error `E` is for a request that could not be read, and so is no call at all.
-    /// `method` is asked for only if the call fails, for the log.
     pub async fn run<T: Send, E: Send>(
         &self,
+        history: &History,
         work: Pin<
             Box<impl Future<Output = Result<Result<Answered<T>, CallError>, E>> + Send + 'static>,
         >,
-        method: impl FnOnce() -> String,
     ) -> Result<Result<T, CallError>, E> {
-        let mut report = Report { call: self, outcome: Outcome::ABANDONED, recorded: None };
+        let mut report = Report::new(self, history);
         let call_deadline = self.started + self.call_timeout;
         let deadline = self.deadline() + self.options.overrun;
         let running = self.dispatch_state.run(work, deadline, call_deadline);
@@ -167,29 +210,87 @@ impl Call {
                 if let Some(upload) = upload {
                     upload.delivered();
                 }
-                if let Some(error) = error {
-                    self.log(method, &error);
-                }
-                (report.outcome, report.recorded) = (outcome, recorded);
+                (report.outcome, report.error, report.recorded) = (outcome, error, recorded);
                 Ok(value)
             }
-            Err(mut error) => {
-                // The error may be that of another call, such as one to a slot, made for this one.
-                error.dispatched = Some(self.dispatch_state.sent_to().is_some());
-                self.log(method, &error);
-                report.outcome = Outcome::named(&error.code);
-                report.recorded = self.recording.lock().is_some().then(|| Err(error.clone()));
-                Err(error)
-            }
+            Err(error) => Err(report.fail(error)),
         })
     }
 
-    fn log(&self, method: impl FnOnce() -> String, error: &CallError) {
-        // The host tries optional methods, and has another way if a module lacks one.
-        let is_expected = self.options.is_internal && error.code == code::METHOD_NOT_IMPLEMENTED;
-        if !is_expected && !self.options.logs_failure {
-            log_failure(&self.module, &method(), error);
+    /// Reports a call that is refused before its first step. It is in no metric.
+    pub fn refuse(&self, history: &History, method: &str, error: CallError) -> CallError {
+        self.learnt.lock().method = history::name(method);
+        Report::new(self, history).fail(error)
+    }
+
+    /// Logs the call if it has failed, and adds it to the history.
+    fn finish(&self, history: &History, outcome: Outcome, error: Option<&CallError>, now: Instant) {
+        let Learnt { method, connection, capture } = std::mem::take(&mut *self.learnt.lock());
+        let Options { using, token, run, is_internal, logs_failure, .. } = &self.options;
+        // The host tries optional methods, and has another way if a module lacks one. It also drops
+        // calls whose answers it no longer needs.
+        let is_expected =
+            *is_internal && error.is_none_or(|error| error.code == code::METHOD_NOT_IMPLEMENTED);
+        if let Some(error) = error.filter(|_| !is_expected && !logs_failure) {
+            log_failure(&self.module, &method, error, Some(&self.id));
         }
+        let is_dispatched = self.dispatch_state.sent_to.lock().is_some();
+        let entry = Entry {
+            id: self.id,
+            ended_at: Timestamp::now(),
+            took: now - self.started,
+            spent: self.dispatch_state.timings.close(now),
+            module: self.module.name().into(),
+            connection: connection.or_else(|| using.as_deref().map(history::name)),
+            token: token.clone(),
+            run: run.as_deref().map(history::name),
+            is_internal: *is_internal,
+            is_dispatched,
+            outcome,
+            error: error.map(|error| Box::new(self.masked_failure(history, error))),
+            capture: capture
+                .map(|capture| Box::new(self.masked_capture(history, &method, *capture))),
+            method,
+        };
+        history.push(entry, outcome != Outcome::OK && !is_expected);
+        self.id.note_as_last();
+    }
+
+    fn masked_failure(&self, history: &History, error: &CallError) -> CallFailure {
+        let mask = self.mask();
+        let [code, message] = [&*error.code, &error.message]
+            .map(|text| history.mask.text(&mask.text(text)).into_owned());
+        history::failure(&code, &message)
+    }
+
+    fn masked_capture(
+        &self,
+        history: &History,
+        method: &str,
+        capture: Capture<Unmasked>,
+    ) -> Capture<Captured> {
+        let (Capture { params, result }, mask) = (capture, self.mask());
+        let values = [Some(&params), result.as_ref()].into_iter().flatten();
+        learn_webhook_keys(&mask, method, values.filter_map(|value| value.json.as_deref()));
+        let masked = |json: &RawValue| mask_twice(&mask, &history.mask, json);
+        Capture {
+            params: params.finish(masked),
+            result: result.map(|result| result.finish(masked)),
+        }
+    }
+
+    /// The instance that got the call, or else one that would have.
+    fn instance(&self) -> Option<Arc<Instance>> {
+        let sent_to = self.dispatch_state.sent_to().map(|(instance, _)| instance);
+        sent_to.or_else(|| self.module.view().serving.first().cloned())
+    }
+
+    /// Hides the module's secrets and the call's own, even if the call was never sent.
+    fn mask(&self) -> Mask {
+        let mask = self.instance().map(|instance| instance.mask.clone());
+        let mask = mask.unwrap_or_else(|| Mask::new(self.module.spec().install.values()));
+        self.dispatch_state.teach_secrets_to(&mask);
+        mask
     }
 
     /// Returns at the deadline if the call has not been sent by then, and otherwise never.
@@ -208,33 +309,47 @@ impl Call {
     /// `outcome` is what the caller was given, or `None` if the caller left first.
     fn finish_recording(&self, outcome: Option<Result<Box<RawValue>, CallError>>) {
         let Some(recording) = self.recording.lock().take() else { return };
-        let instance = self.dispatch_state.sent_to().map(|(instance, _)| instance);
-        let instance = instance.or_else(|| self.module.view().serving.first().cloned());
-        let mask = instance.as_ref().map(|instance| instance.mask.clone());
-        let mask = mask.unwrap_or_else(|| Mask::new(self.module.spec().install.values()));
+        let (instance, mask) = (self.instance(), self.mask());
         let listed = instance.iter().flat_map(|instance| &instance.manifest.methods);
         let required = signatures().filter(|method| method.required).map(|method| method.name);
         let served = listed.map(String::as_str).chain(required);
-        let outcome = match (outcome, &self.options.redactor) {
-            (Some(Ok(result)), Some(redactor)) => Some(Ok(redactor.result(&result))),
-            (outcome, _) => outcome,
-        };
+        let outcome = outcome.map(|outcome| outcome.map(|result| self.redacted_result(&result)));
         recording.finish(outcome, &mask, &served.collect::<Vec<_>>());
     }
 }
 
-/// Counts and records a call when dropped, so that a caller who hangs up is reported too.
+/// Counts, logs and records a call when dropped, so that a caller who hangs up is reported too.
 struct Report<'a> {
     call: &'a Call,
+    history: &'a History,
     outcome: Outcome,
+    error: Option<Box<CallError>>,
     recorded: Option<Result<Box<RawValue>, CallError>>,
+}
+
+impl<'a> Report<'a> {
+    fn new(call: &'a Call, history: &'a History) -> Self {
+        Self { call, history, outcome: Outcome::ABANDONED, error: None, recorded: None }
+    }
+
+    /// Takes note of the host's own error, and returns it as the caller gets it.
+    fn fail(&mut self, mut error: CallError) -> CallError {
+        // The error may be that of another call, such as one to a slot, made for this one.
+        error.dispatched = Some(self.call.dispatch_state.sent_to().is_some());
+        (self.outcome, self.error) = (Outcome::named(&error.code), Some(Box::new(error.clone())));
+        self.recorded = self.call.recording.lock().is_some().then(|| Err(error.clone()));
+        error
+    }
 }
 
 impl Drop for Report<'_> {
     fn drop(&mut self) {
-        if let Some(series) = &*self.call.series.lock() {
-            series.record(self.outcome, self.call.started.elapsed());
+        let (call, now) = (self.call, Instant::now());
+        let is_counted =
+            call.series.lock().take().map(|series| series.record(self.outcome, now - call.started));
+        if is_counted.is_some() || self.error.is_some() {
+            call.finish(self.history, self.outcome, self.error.as_deref(), now);
         }
-        self.call.finish_recording(self.recorded.take());
+        call.finish_recording(self.recorded.take());
     }
 }

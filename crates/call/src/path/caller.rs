@@ -84,25 +84,39 @@ impl CallPath {
     ) -> Result<Bytes, Rejected> {
         if let Some(token) = &options.token {
             let method = Request::parse(&body)?.method;
-            token.check_method(&method).map_err(Rejected::OutOfScope)?;
-            if method == "manifest" {
+            let allowed = match token.check_method(&method) {
                 // A manifest is the same for every connection, and costs nothing.
-                (options.using, options.run) = (None, None);
-            } else if let Err(error) = Box::pin(self.authorize(module, &mut options)).await {
-                return failure_answer(error);
+                Ok(()) if method == "manifest" => {
+                    (options.using, options.run) = (None, None);
+                    Ok(())
+                }
+                Ok(()) => Box::pin(self.authorize(module, &mut options)).await,
+                refused => refused,
+            };
+            if let Err(error) = allowed {
+                return failure_answer(self.refuse(module, options, &method, error));
             }
         }
         let call = Call::new(module, options, headers);
         let (path, shared) = (Arc::clone(self), Arc::clone(&call));
-        let envelope = body.clone();
-        let method =
-            || Request::parse(&envelope).map_or(String::new(), |read| read.method.to_string());
         let work = Box::pin(async move {
             let request = Request::parse(&body)?;
             let render: Convert<_> = |answer, body| body.unwrap_or_else(|| answer.to_vec().into());
             Ok::<_, Malformed>(path.pipeline.run(&shared, &request, &path, render).await)
         });
-        call.run(work, method).await?.or_else(failure_answer)
+        call.run(&self.pipeline.history, work).await?.or_else(failure_answer)
+    }
+
+    /// Logs a call that is refused before it takes the path, adds it to the history, and returns
+    /// its error.
+    pub fn refuse(
+        &self,
+        module: &Arc<Module>,
+        options: Options,
+        method: &str,
+        error: CallError,
+    ) -> CallError {
+        Call::new(module, options, HeaderMap::new()).refuse(&self.pipeline.history, method, error)
     }
 }
 
@@ -186,7 +200,7 @@ impl Caller {
             let convert: Convert<_> = |answer, _| typed_outcome(answer);
             Ok::<_, Infallible>(path.pipeline.run(&shared, &request, &path, convert).await)
         });
-        let Ok(answered) = call.run(work, || method.into()).await;
+        let Ok(answered) = call.run(&self.path.pipeline.history, work).await;
         answered?.map_err(|error| self.invalid_result(method, error))?
     }
 
@@ -242,7 +256,7 @@ impl Caller {
         let module = self.module.name();
         let message = format!("module `{module}` answered `{method}` wrongly: {problem}");
         let error = after_dispatch(code::INVALID_RESULT, message);
-        log_failure(&self.module, method, &error);
+        log_failure(&self.module, method, &error, None);
         error
     }
 

@@ -3,6 +3,7 @@
 //!
 //! The steps that most calls skip are boxed, so that the future of a plain call stays small.
 
+use std::pin::pin;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -23,8 +24,9 @@ use super::inbound::inbound;
 use super::params::{self, Inspector, TypeLookup};
 use crate::authorizer::Authorizer;
 use crate::credentials::{Credentials, Prepared, Refresher, is_refusal};
-use crate::dispatch::{self, Delivery, dispatch, refusal};
+use crate::dispatch::{self, Delivery, Phase, dispatch, refusal};
 use crate::files::{BLOB_PREFIX, FileStore};
+use crate::history::History;
 use crate::limits::{Admission, Limits};
 use crate::metrics::{Metrics, Outcome};
 use crate::modules::{HostInfo, Instance};
@@ -46,6 +48,7 @@ pub struct Pipeline {
     pub credentials: Arc<Credentials>,
     pub refresher: Arc<Refresher>,
     pub files: Arc<FileStore>,
+    pub history: Arc<History>,
     pub limits: Arc<Limits>,
     pub metrics: Arc<Metrics>,
     pub runs: Arc<Runs>,
@@ -73,14 +76,19 @@ impl Pipeline {
         types: &dyn TypeLookup,
         convert: Convert<T>,
     ) -> Result<Answered<T>, CallError> {
-        let Call { module, options, .. } = call;
+        let (Call { module, options, .. }, timings) = (call, &call.dispatch_state.timings);
         let was_running = call.label(&self.metrics, &asked.method);
         keep_secrets_slot_private(&module.spec(), &asked.method)?;
         let mut request = sanitize(asked, options)?;
         if let Some(recorder) = self.recorder(options) {
             call.begin_recording(recorder, &request);
         }
-        let instance = module.ready().await.map_err(dispatch::unavailable)?;
+        // The host's own calls carry what a module has asked not to have stored, such as raw requests.
+        if self.history.is_capturing() && !options.is_internal {
+            call.begin_capture(&request);
+        }
+        let instance = timings.during(Phase::Waiting, pin!(module.ready())).await;
+        let instance = instance.map_err(dispatch::unavailable)?;
         if !was_running {
             call.label(&self.metrics, &request.method);
         }
@@ -108,7 +116,8 @@ impl Pipeline {
         let (answered, refused) = sender.send().await?;
         let Some(refused) = refused else { return Ok(answered) };
         Box::pin(async {
-            match self.refresher.refresh(module, &refused).await {
+            let refresh = pin!(self.refresher.refresh(module, &refused));
+            match timings.during(Phase::Refresh, refresh).await {
                 Ok(_) => Ok(sender.send().await?.0),
                 // The refusal has only been noted, and the module's error says more about it.
                 Err(_) if !refused.can_refresh(&instance) => Ok(answered),
@@ -212,7 +221,10 @@ impl<T> Sender<'_, T> {
             return Ok((Admission::default(), credential));
         }
         let queued = Instant::now();
-        let admission = limits.admit(&call.module, instance, connection, call.deadline()).await?;
+        let admission = {
+            let admitting = pin!(limits.admit(&call.module, instance, connection, call.deadline()));
+            call.dispatch_state.timings.during(Phase::Limiter, admitting).await?
+        };
         let waited = queued.elapsed();
         metrics.record_limiter_wait(call.module.name(), waited);
         // During the wait, other calls may have reached the cap, and the token may have expired.
@@ -228,7 +240,9 @@ impl<T> Sender<'_, T> {
         }
         let Self { pipeline, call, instance, .. } = self;
         let chosen = Prepared::choose(&pipeline.credentials, instance, using).await?;
-        let credential = pipeline.refresher.refresh_if_due(&call.module, instance, chosen).await?;
+        call.note_connection(&chosen.connection);
+        let refresh = pin!(pipeline.refresher.refresh_if_due(&call.module, instance, chosen));
+        let credential = call.dispatch_state.timings.during(Phase::Refresh, refresh).await?;
         call.dispatch_state.add_secrets(&credential.secrets);
         call.dispatch_state.reserve_for(&instance.spec);
         Ok(Some(credential))
@@ -290,6 +304,7 @@ impl<T> Sender<'_, T> {
             Some(Err(error)) => (Err(&**error), None),
             None => (answer.outcome, from.verbatim(&answer)),
         };
+        call.capture_answer(outcome);
         let answer = Answer { outcome, credential_update: None, ..answer };
         Ok(Answered {
             value: convert(answer, verbatim),

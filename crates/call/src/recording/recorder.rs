@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use anyhow::Context;
 use indexmap::IndexMap;
 use lf_api::runs::Ending;
-use lf_base::{Mask, Secret, json, readable};
+use lf_base::{Mask, json, readable};
 use lf_protocol::CallError;
 use parking_lot::Mutex;
 use serde::Deserialize;
@@ -17,6 +17,7 @@ use serde_json::value::RawValue;
 
 use super::draft::Draft;
 use super::file::RecordingFile;
+use super::masking::{learn_webhook_keys, mask_twice};
 
 /// How much memory the runs that have not ended may hold in all.
 const MAX_TOTAL_MIB: usize = 512;
@@ -57,8 +58,7 @@ struct Run {
 pub struct RecordedCall {
     run: Arc<Mutex<Run>>,
     index: usize,
-    /// Whether the params or the result may hold a webhook's key, as `secret`.
-    has_webhook_key: bool,
+    method: String,
     host_mask: Mask,
     /// These are written when the call ends, because by then all of its secrets are known.
     args: Box<RawValue>,
@@ -83,11 +83,10 @@ impl Recorder {
         let mut runs = self.runs.lock();
         let run = runs.entry(run).or_insert_with(|| self.new_run());
         let index = run.lock().grow(REQUEST_OVERHEAD + method.len())?.add_request(module, method);
-        let has_webhook_key = matches!(method, "ensureEventSubscription" | "checkInbound");
         Some(RecordedCall {
             run: Arc::clone(run),
             index,
-            has_webhook_key,
+            method: method.into(),
             host_mask: self.mask.clone(),
             args,
         })
@@ -150,15 +149,9 @@ impl Drop for Run {
 impl RecordedCall {
     /// `mask` holds the secrets of the module that was called, and `served` are its methods.
     pub fn finish(self, ended: Ended, mask: &Mask, served: &[&str]) {
-        if self.has_webhook_key {
-            let result = ended.as_ref().and_then(|outcome| outcome.as_deref().ok());
-            let key = |json| String::deserialize(json::at(json, ["secret"])?).ok().map(Secret::new);
-            mask.learn(&Vec::from_iter([&*self.args].into_iter().chain(result).filter_map(key)));
-        }
-        let masked = |json: &RawValue| {
-            let masked = mask.json(json);
-            self.host_mask.json(masked.as_deref().unwrap_or(json)).or(masked)
-        };
+        let result = ended.as_ref().and_then(|outcome| outcome.as_deref().ok());
+        learn_webhook_keys(mask, &self.method, [&*self.args].into_iter().chain(result));
+        let masked = |json: &RawValue| mask_twice(mask, &self.host_mask, json);
         let (args, ended) = without_deep_values(self.args, ended);
         let args = masked(&args).unwrap_or(args);
         if let Some(draft) = self.run.lock().grow(args.get().len()) {

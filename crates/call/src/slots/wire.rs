@@ -90,7 +90,7 @@ impl ModuleSlot {
         self.call_unlogged(method, params, state, read).await.inspect_err(|error| {
             // The host learns in this way that a store is not shared.
             if method != Watch::NAME || error.code != code::METHOD_NOT_IMPLEMENTED {
-                log_failure(&self.module, method, error);
+                log_failure(&self.module, method, error, None);
             }
         })
     }

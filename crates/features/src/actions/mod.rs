@@ -14,6 +14,7 @@ use lf_base::json::Object;
 use lf_base::suggest::hint;
 use lf_base::{Secret, json};
 use lf_call::dispatch::{DispatchState, timed_out};
+use lf_call::history::LastCall;
 use lf_call::modules::{Module, Supervisor};
 use lf_call::path::{CallPath, Options, Redactor};
 use lf_call::scope::ScopedToken;
@@ -156,7 +157,8 @@ impl Execution {
         let Action { effects, idempotency, retry, .. } = self.action;
         let (mut attempts, mut ambiguity) = (0, None);
         let (class, error) = loop {
-            let attempt = tokio::spawn(Arc::clone(&self).logged_attempt(attempts + 1)).await;
+            let attempt = Arc::clone(&self).logged_attempt(attempts + 1);
+            let attempt = tokio::spawn(LastCall::current().track(attempt)).await;
             let attempt = attempt.unwrap_or_else(|panic| {
                 let error = CallError::new("lf.internal", panic.to_string());
                 Err(AttemptError::Failed(Failure::Unacknowledged, error))

@@ -10,6 +10,7 @@ use bytes::Bytes;
 use jiff::Timestamp;
 use lf_api::receipts::Receipt;
 use lf_base::{Backoff, json};
+use lf_call::history::LastCall;
 use lf_config::{Fire, Listen};
 use lf_http::{Endpoint, Reply, SendError, retry_after};
 use lf_protocol::slots::queue::{Disposition, Item, ItemState};
@@ -139,8 +140,12 @@ impl Deliverer {
             ("config", receipt.content()),
             ("extractedContext", empty_params()),
         ]);
-        caller.patient().ask::<IgnoredAny>("invokePlugin", &params).await?;
-        Ok(())
+        let call = LastCall::default();
+        let invoked = call.track(caller.patient().ask::<IgnoredAny>("invokePlugin", &params)).await;
+        invoked.map(drop).map_err(|mut error| {
+            error.message.extend(call.take().map(|id| format!(" ({id})")));
+            error.into()
+        })
     }
 
     async fn post(&self, fire: &Fire, key: &[u8], receipt: &Receipt) -> anyhow::Result<()> {

@@ -49,7 +49,9 @@ pub fn compare_servers(input: &[u8], sizes: &[u8]) -> usize {
             else {
                 return serve_with_hyper(stream.hand_over(), &by_lean).await;
             };
-            assert!(responder.respond(&mut stream, StatusCode::OK, &body, false).await.is_ok());
+            assert!(
+                responder.respond(&mut stream, StatusCode::OK, None, &body, false).await.is_ok()
+            );
             by_lean.lock().push((path, query, credentials, Some(body)));
             taken += 1;
         }

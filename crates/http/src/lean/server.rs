@@ -43,11 +43,13 @@ pub struct Responder {
 }
 
 impl Responder {
-    /// `is_last` tells the client that the connection will close.
+    /// `header` is one more, whose name and value must be valid. `is_last` tells the client that the
+    /// connection will close.
     pub async fn respond(
         &mut self,
         to: &mut Buffered<impl AsyncRead + AsyncWrite + Unpin>,
         status: StatusCode,
+        header: Option<(&str, &[u8])>,
         body: &[u8],
         is_last: bool,
     ) -> io::Result<()> {
@@ -67,6 +69,11 @@ impl Responder {
             if is_last { "connection: close\r\n" } else { "" },
         ] {
             self.head.extend_from_slice(part.as_bytes());
+        }
+        if let Some((name, value)) = header {
+            [name.as_bytes(), b": ", value, b"\r\n"]
+                .iter()
+                .for_each(|part| self.head.extend_from_slice(part));
         }
         write!(self.head, "content-length: {}\r\ndate: {}\r\n\r\n", body.len(), self.date.1)?;
         let mut slices = slices_of(&mut self.head, [&[], &[], body]);
