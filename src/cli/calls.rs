@@ -3,7 +3,7 @@
 use anyhow::Context;
 use lf_api::history::{CallRecord, CallTimings, Captured};
 use lf_base::json;
-use lf_client::{CallsQuery, Client};
+use lf_client::{CallsQuery, Client, Error};
 use lf_supervisor::logs::plain;
 use serde_json::value::RawValue;
 
@@ -101,7 +101,11 @@ async fn follow(client: &Client, mut query: CallsQuery, as_json: bool) -> anyhow
         }
         (query.after, query.limit, query.wait) =
             (Some(page.next), Some(MAX_PAGE_SIZE.into()), LONG_POLL_TIMEOUT);
-        next = unless_host_ended(client.calls(&query).await)?;
+        next = match client.calls(&query).await {
+            // The host is shutting down.
+            Err(Error::Refused { status: 503, .. }) => None,
+            answer => unless_host_ended(answer)?,
+        };
     }
     Ok(())
 }

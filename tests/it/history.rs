@@ -265,3 +265,15 @@ fn a_follower_gets_each_call_once_and_goes_on_after_a_restart() {
     let later = host.call("shop", "echo", json!({}));
     assert_eq!(calls(&host, &format!("after={}", page["next"]))[0]["id"], id_of(&later));
 }
+
+#[test]
+fn a_follower_ends_without_an_error_when_the_host_does() {
+    let project = Project::new().rogue("shop", &[]);
+    let _host = project.up();
+    let follower = project.spawn("calls -f");
+    follower.logged("waiting for new calls");
+
+    project.lf("down").exits(0);
+
+    follower.wait().exits(0);
+}

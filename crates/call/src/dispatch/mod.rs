@@ -21,6 +21,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 pub use state::DispatchState;
 pub(crate) use timings::{Phase, Spent};
+use tokio::time::Instant;
 
 use crate::modules::{Instance, Lease, Module, await_recovery_or_exit, host_release, open_slot};
 
@@ -71,11 +72,11 @@ pub(crate) async fn dispatch(
         // A call that is repeated with a refreshed credential has been sent once already.
         let sent_before = dispatch_state.sent_to.lock().replace(instance.receipt());
         let (headers, share) = (&dispatch_state.headers, Some(&budget::ANSWERS));
-        let exchanged = {
-            let exchange =
-                pin!(endpoint.call(connection, headers, body.slices(), max_answer_size, share));
-            timings.during(Phase::Module, exchange).await
-        };
+        // The module may do all of its work during the write, so its time starts before that.
+        timings.open(Phase::Module);
+        let exchanged =
+            endpoint.call(connection, headers, body.slices(), max_answer_size, share).await;
+        timings.close(Instant::now());
         match exchanged {
             Ok(Reply { status, body, .. }) if status.is_success() => {
                 instance.traffic.note_answer();

@@ -35,13 +35,18 @@ impl Timings {
             let poll = work.as_mut().poll(context);
             match (poll.is_ready(), has_waited) {
                 (false, false) => {
-                    (has_waited, self.0.lock().1) = (true, Some((phase, Instant::now())))
+                    has_waited = true;
+                    self.open(phase);
                 }
                 (true, true) => drop(self.close(Instant::now())),
                 _ => {}
             }
             poll
         })
+    }
+
+    pub fn open(&self, phase: Phase) {
+        self.0.lock().1 = Some((phase, Instant::now()));
     }
 
     /// Ends the wait that is going on, as one is when a call times out, and gives the totals.
