@@ -207,7 +207,7 @@ fn after_a_kill_only_a_keyed_write_is_sent_again() {
 }
 
 #[test]
-fn sensitive_values_reach_the_caller_but_no_log_or_recording() {
+fn sensitive_values_reach_the_caller_but_no_log_recording_or_history() {
     let shop = shop();
     shop.on(INVOKE, |params, earlier| match earlier {
         0 => json!({"ok": false, "error": {"code": "503", "message": params["input"].to_string()}})
@@ -217,11 +217,16 @@ fn sensitive_values_reach_the_caller_but_no_log_or_recording() {
     let project = publishing(&shop, &desk(""), "");
     let host = crate::harness::Host::adopt(
         &project,
-        project.spawn("up --record runs.jsonl --log-level debug"),
+        project.spawn("up --record runs.jsonl --capture --log-level debug"),
     )
     .started();
     let request = json!({"input": {"pin": "marked-pin"}});
     assert_eq!(act(&host, "open", request.clone())["output"]["receipt"], "marked-receipt");
+    let calls = project.lf("calls --json").exits(0).json()["calls"].take();
+    let show = |call: &Value| project.lf(&format!("calls show {}", call["id"].as_str().unwrap()));
+    let history = String::from_iter(calls.as_array().unwrap().iter().map(|call| show(call).stdout));
+    assert_mentions(&history, &["503", "\"pin\"", "\"receipt\""]);
+    assert_omits(history, &["marked-", "key-of-alice"]);
     project.lf("down").exits(0);
     let kept = project.read("runs.jsonl");
     assert_mentions(&kept, &["invokeAction", "[secret]"]);
