@@ -54,7 +54,7 @@ pub use self::shutdown::Shutdown;
 use self::sockets::Sockets;
 pub use self::state_files::StateFiles;
 pub use self::status::StatusReporter;
-pub use self::tickets::Tickets;
+pub use self::tickets::{Nonces, Tickets};
 
 /// The parts of one host. No part refers back to this struct.
 pub struct Host {
@@ -74,6 +74,7 @@ pub struct Host {
     pub status: Arc<StatusReporter>,
     pub shutdown: Arc<Shutdown>,
     pub tickets: Arc<Tickets>,
+    pub nonces: Arc<Nonces>,
 }
 
 impl Host {
@@ -168,6 +169,7 @@ impl Host {
             status: StatusReporter::new(&services, events, &modules, &addresses, &reloader),
             shutdown: Shutdown::new(&services, events, &modules, &addresses),
             tickets: Arc::default(),
+            nonces: Arc::default(),
             project,
             identity,
             api_token,

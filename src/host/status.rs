@@ -83,6 +83,7 @@ impl StatusReporter {
             webhook_refusals: self.events.webhook_history.refusals.counts(),
             schedules: self.events.schedule_statuses(),
             uptime_seconds: self.started.elapsed().as_secs(),
+            reloads: self.reloader.subscribe().borrow().ended,
             modules: self.supervisor.modules().iter().map(|module| self.brief_of(module)).collect(),
             processes: self
                 .processes

@@ -1,4 +1,4 @@
-//! Short-lived tickets that are exchanged for the API token, so that no link holds the token.
+//! Short-lived secrets that this host has handed out: the tickets of dashboard links, and nonces.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -34,6 +34,26 @@ impl Tickets {
         let found = tickets.iter().position(|ticket| ticket.secret.matches(offered));
         found.filter(|&at| tickets[at].is_single_use).map(|at| tickets.remove(at));
         found.is_some()
+    }
+}
+
+/// Each lets one request run. A browser resends a POST whose connection closed before an answer,
+/// and a page cannot stop it.
+///
+/// The host issues them, rather than remembering the keys that clients choose, so that it refuses
+/// whatever it has forgotten, even in a restart.
+#[derive(Default)]
+pub struct Nonces(Tickets);
+
+impl Nonces {
+    const LIFETIME: Duration = Duration::from_secs(60);
+
+    pub fn issue(&self) -> Secret {
+        self.0.issue(Self::LIFETIME, true)
+    }
+
+    pub fn spend(&self, offered: &[u8]) -> bool {
+        self.0.redeem(offered)
     }
 }
 

@@ -16,6 +16,7 @@ use http_body_util::Full;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use lf_api::control::NONCE_HEADER;
 use lf_api::history::CALL_ID_HEADER;
 use lf_base::json;
 use lf_call::history::{CallId, LastCall};
@@ -177,10 +178,11 @@ impl Connection<'_> {
     }
 }
 
-/// Every refusal of a head is left to the router. So is a scoped token, which needs the store.
+/// Every refusal of a head is left to the router. So is a scoped token, which needs the store, and
+/// a request with a nonce.
 fn lean_target(host: &Host, head: &RequestHead<'_>) -> Option<Target> {
     let authorization = head.values(AUTHORIZATION.as_str()).next()?;
     let headers = |name: &'static str| head.values(name);
-    is_bearer(authorization, &host.api_token)
+    (is_bearer(authorization, &host.api_token) && headers(NONCE_HEADER).next().is_none())
         .then(|| Target::of(host, &Access::default(), head.path, head.query, headers).ok())??
 }

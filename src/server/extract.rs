@@ -32,7 +32,7 @@ use super::access::Access;
 use super::body::{self, KeptBody};
 use super::response::ApiError;
 use crate::host::{
-    CommandError, Host, ModuleCommands, Reloader, Shutdown, StatusReporter, Tickets,
+    CommandError, Host, ModuleCommands, Nonces, Reloader, Shutdown, StatusReporter, Tickets,
 };
 
 /// A route's one path parameter.
@@ -143,6 +143,7 @@ parts! {
     Secret => api_token,
     Arc<LogBuffer> => log_buffer,
     Arc<ModuleCommands> => modules,
+    Arc<Nonces> => nonces,
     Arc<Project> => project,
     Arc<Reloader> => reloader,
     Arc<Shutdown> => shutdown,

@@ -94,6 +94,13 @@ impl ApiError {
         Self::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", message)
     }
 
+    /// It has no `dispatched`, since an earlier copy of the request may have run.
+    pub fn nonce_spent() -> Self {
+        let message = "this request's nonce is used or too old, so it was not run again; its first \
+            copy may have run, so check before you repeat it";
+        Self::new(StatusCode::CONFLICT, "nonce_spent", message)
+    }
+
     pub fn too_large(message: impl Display) -> Self {
         Self::new(StatusCode::PAYLOAD_TOO_LARGE, "payload_too_large", message)
     }

@@ -8,6 +8,7 @@ use futures_util::future::BoxFuture;
 use http::{HeaderValue, Method, Request};
 use http_body_util::{Either, Full};
 use hyper::body::Incoming;
+use lf_api::control::NONCE_HEADER;
 use lf_api::history::CALL_ID_HEADER;
 use lf_call::history::LastCall;
 use tower_service::Service;
@@ -99,6 +100,10 @@ async fn route(
     access: Access,
     request: Request<Incoming>,
 ) -> Result<Answer, ApiError> {
+    let nonce = request.headers().get(NONCE_HEADER);
+    if nonce.is_some_and(|nonce| !host.nonces.spend(nonce.as_bytes())) {
+        return Err(ApiError::nonce_spent());
+    }
     let mut request = body::unpack(request)?;
     // Calls and state are nearly all of the traffic, and need none of the router's allocations.
     if request.method() == Method::POST {

@@ -198,6 +198,8 @@ fn routes() -> Vec<Route> {
             .doc("issueTicket", "A ticket for a link to the dashboard"),
         route(POST, REDEEM_PATH, dashboard::redeem_ticket)
             .doc("redeemTicket", "Trade a ticket for the API token").security("ticket"),
+        route(POST, "/v1/nonces", dashboard::issue_nonce)
+            .doc("issueNonce", "A value for the `lf-nonce` header, which lets one request run"),
 
         door::<KvRequest, Json<KvAnswer>>("kv").doc("doorKv", "A module's own state"),
         door::<Events, Json202<Accepted>>("emit").doc("doorEmit", "Announce 1 to 1,000 events"),

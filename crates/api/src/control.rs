@@ -1,6 +1,9 @@
-//! The small bodies of the routes that operate a host: probes and dashboard tickets.
+//! The small bodies of the routes that operate a host: probes, dashboard tickets and nonces.
 
 use serde::{Deserialize, Serialize};
+
+/// The header of a request that must not run twice, however often it is sent.
+pub const NONCE_HEADER: &str = "lf-nonce";
 
 /// An answer that has nothing to report.
 #[derive(Deserialize, Serialize)]
@@ -41,6 +44,13 @@ pub struct IssuedTicket {
 pub struct RedeemedTicket {
     /// The API token.
     pub token: String,
+}
+
+#[derive(Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
+pub struct IssuedNonce {
+    /// The value for one request's `lf-nonce` header.
+    pub nonce: String,
 }
 
 #[derive(Deserialize, Serialize)]

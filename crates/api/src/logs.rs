@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 #[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 #[cfg_attr(not(feature = "host"), non_exhaustive)]
 pub struct LogLine {
-    /// Rises with every line, across all modules, for as long as the host runs.
+    /// Rises with every line, across all modules. A host starts above the numbers of the one before.
     pub seq: u64,
     /// When `lf` read the line.
     #[cfg_attr(feature = "host", schemars(with = "String", extend("format" = "date-time")))]

@@ -29,6 +29,9 @@ pub struct Status {
     pub public_url: String,
     /// How long the host has run.
     pub uptime_seconds: u64,
+    /// How many reloads have ended since the host started, whatever they changed.
+    #[serde(default)]
+    pub reloads: u64,
     /// The modules, in order of name.
     pub modules: Vec<ModuleStatus>,
     /// The plain processes, in order of name.

@@ -138,10 +138,12 @@ pub async fn logs(
 ) -> Reply<LogPage> {
     let module = query.module.as_deref();
     module.map(|name| modules.unit(name)).transpose()?;
+    // A cursor from the future is an earlier host's, whose clock was ahead.
+    let after = if query.after > log.last_seq() { 0 } else { query.after };
     if !query.wait.is_zero() {
-        let _ = tokio::time::timeout(query.wait.min(MAX_WAIT), log.wait(module, query.after)).await;
+        let _ = tokio::time::timeout(query.wait.min(MAX_WAIT), log.wait(module, after)).await;
     }
     let next = log.last_seq();
-    let lines = log.read(module, query.after, query.lines.unwrap_or(DEFAULT_LINES));
+    let lines = log.read(module, after, query.lines.unwrap_or(DEFAULT_LINES));
     Ok(Json(LogPage { next: lines.last().map_or(next, |last| last.seq.max(next)), lines }))
 }

@@ -1,4 +1,4 @@
-//! The dashboard's files, and the tickets by which a link signs a browser in.
+//! The dashboard's files, the tickets by which a link signs a browser in, and its requests' nonces.
 
 use std::time::Duration;
 
@@ -6,10 +6,10 @@ use axum::Json;
 use axum::extract::State;
 use axum::response::{IntoResponse, Response};
 use http::{HeaderMap, HeaderName, header};
-use lf_api::control::{IssuedTicket, RedeemedTicket, TicketRequest};
+use lf_api::control::{IssuedNonce, IssuedTicket, RedeemedTicket, TicketRequest};
 use lf_base::Secret;
 
-use crate::host::Tickets;
+use crate::host::{Nonces, Tickets};
 use crate::server::auth::bearer;
 use crate::server::extract::{JsonBody, Param, Part};
 use crate::server::response::{ApiError, Reply};
@@ -58,4 +58,8 @@ pub async fn redeem_ticket(
     }
     let token = api_token.expose().into();
     Ok(([(header::CACHE_CONTROL, "no-store")], Json(RedeemedTicket { token })))
+}
+
+pub async fn issue_nonce(nonces: Part<Nonces>) -> Json<IssuedNonce> {
+    Json(IssuedNonce { nonce: nonces.issue().expose().into() })
 }

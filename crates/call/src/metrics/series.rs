@@ -31,8 +31,13 @@ const OUTCOMES: [&str; 18] = [
     code::TRANSPORT,
     OTHER,
 ];
-pub const BUCKETS: [f64; 12] =
-    [0.0005, 0.001, 0.005, 0.01, 0.05, 0.1, 0.25, 0.5, 1.0, 5.0, 30.0, 300.0];
+/// In seconds. Each bound is at most twice the one before, up to two minutes, which limits the error
+/// of a percentile. Users' queries name bounds, so none may be removed.
+pub const BUCKETS: [f64; 32] = [
+    0.0005, 0.001, 0.002, 0.003, 0.005, 0.0075, 0.01, 0.015, 0.025, 0.035, 0.05, 0.075, 0.1, 0.15,
+    0.25, 0.35, 0.5, 0.75, 1.0, 1.5, 2.5, 3.5, 5.0, 7.5, 10.0, 15.0, 20.0, 30.0, 45.0, 60.0, 120.0,
+    300.0,
+];
 
 /// How a call ended, as an index into [`OUTCOMES`].
 #[derive(Clone, Copy, PartialEq)]

@@ -40,7 +40,10 @@ struct Ring {
 
 impl LogBuffer {
     pub fn new(console: Console) -> Arc<Self> {
-        Arc::new(Self { buffers: Mutex::default(), written: Notify::new(), console })
+        // Numbers start at the time, so that a follower's cursor still works after a restart.
+        let last_seq = jiff::Timestamp::now().as_microsecond().unsigned_abs();
+        let buffers = Buffers { last_seq, ..Buffers::default() }.into();
+        Arc::new(Self { buffers, written: Notify::new(), console })
     }
 
     pub fn console(&self) -> &Console {
