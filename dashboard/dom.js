@@ -37,7 +37,7 @@ export function show(target, text, className = target.className) {
 
 /**
  * Returns a function that renders one child of `parent` per item, in order. A child is reused while
- * its key exists, so it keeps the focus.
+ * its key exists.
  * @template T
  * @param {Element} parent
  * @param {(item: T) => string} keyOf
@@ -58,6 +58,21 @@ export function keyedList(parent, keyOf, make) {
         parent.insertBefore(row.node, parent.children[index] ?? null);
     });
   };
+}
+
+/**
+ * Runs `draw`, which may move, hide or remove the focused element. The focus stays on that element,
+ * or else on the nearest one around it, from where Tab goes on.
+ * @param {() => void} draw
+ */
+export function keepingFocus(draw) {
+  const around = [];
+  for (let node = document.activeElement; node; node = node.parentElement) around.push(node);
+  draw();
+  const nearest = around.find((node) => node.checkVisibility());
+  if (!(nearest instanceof HTMLElement) || nearest === document.activeElement) return;
+  if (nearest.tabIndex < 0) nearest.tabIndex = -1;
+  nearest.focus({ preventScroll: true });
 }
 
 /**
@@ -92,29 +107,3 @@ export function notify(text, tone) {
 
 /** @param {unknown} error */
 export const messageOf = (error) => (error instanceof Error ? error.message : String(error));
-
-/**
- * Runs `work` unless `control` is already busy, and shows any error. A busy control gets
- * `aria-disabled`, because `disabled` would remove its focus.
- * @param {Element} control
- * @param {() => Promise<void>} work
- */
-export async function busy(control, work) {
-  if (control.ariaDisabled === "true") return;
-  control.ariaDisabled = "true";
-  await work().catch((error) => notify(messageOf(error), "bad"));
-  control.ariaDisabled = null;
-}
-
-/**
- * @param {string} verb
- * @param {string} object The button's target, for screen readers.
- * @param {() => Promise<string>} act Returns the notice to show on success.
- */
-export function actionButton(verb, object, act) {
-  const button = element("button", "small", verb);
-  button.type = "button";
-  button.ariaLabel = `${verb} ${object}`;
-  button.addEventListener("click", () => busy(button, async () => notify(await act(), "good")));
-  return button;
-}

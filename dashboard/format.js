@@ -1,4 +1,6 @@
-// Formats numbers and times for display.
+// Formats numbers, times and JSON for display.
+
+import { parse } from "./api.js";
 
 const THREE_DIGITS = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
 
@@ -9,7 +11,11 @@ export const count = (value) => value.toLocaleString("en");
 export const rate = (value) => `${THREE_DIGITS.format(value)}/s`;
 
 /** @param {number} bytes */
-export const size = (bytes) => `${THREE_DIGITS.format(bytes / 2 ** 20)} MiB`;
+export function size(bytes) {
+  if (bytes < 2 ** 10) return `${bytes} B`;
+  if (bytes < 2 ** 20) return `${THREE_DIGITS.format(bytes / 2 ** 10)} KiB`;
+  return `${THREE_DIGITS.format(bytes / 2 ** 20)} MiB`;
+}
 
 /** @param {number} seconds */
 export function duration(seconds) {
@@ -19,8 +25,35 @@ export function duration(seconds) {
   return `${count(Math.floor(seconds / 3600))} h`;
 }
 
-/** @param {string} instant */
-export const clock = (instant) => new Date(instant).toLocaleTimeString("en-GB");
+/**
+ * The time of day, with the date unless that is today's.
+ * @param {string | number} instant
+ */
+export function clock(instant) {
+  const date = new Date(instant);
+  const isToday = date.toDateString() === new Date().toDateString();
+  const day = isToday ? "" : `${date.toLocaleDateString("en-GB", { dateStyle: "medium" })} `;
+  return day + date.toLocaleTimeString("en-GB");
+}
+
+/** @param {number} microdollars */
+export const dollars = (microdollars) => `$${THREE_DIGITS.format(microdollars / 1e6)}`;
+
+/** @type {(value: number, one: string, many?: string) => string} */
+export const counted = (value, one, many = `${one}s`) =>
+  `${count(value)} ${value === 1 ? one : many}`;
 
 /** @param {unknown} value */
 export const indented = (value) => JSON.stringify(value, null, 2);
+
+/**
+ * Indents text that is JSON, and leaves any other as it is.
+ * @param {string} text
+ */
+export function readable(text) {
+  try {
+    return indented(parse(text));
+  } catch {
+    return text;
+  }
+}

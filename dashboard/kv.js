@@ -1,47 +1,62 @@
-// Lists a module's keys, one page at a time.
+// Lists a module's keys, one page at a time. Any value may be a secret, so each is hidden at first.
 
-import { fetchJson, route } from "./api.js";
-import { byId, element, messageOf, moduleSelect, notify } from "./dom.js";
+/** @import { Layout } from "./table.js" */
+
+import { parse, route, send } from "./api.js";
+import { byId, moduleSelect } from "./dom.js";
+import { feed } from "./feed.js";
+import { revealingTable } from "./table.js";
+
+/** @typedef {{ key: string, value: unknown }} Entry */
 
 const PAGE_SIZE = 50;
 const MAX_VALUE_CHARS = 2000;
 
 const select = byId("kv-module", HTMLSelectElement);
-const rows = byId("kv-rows", HTMLElement);
+const view = byId("kv-table", HTMLElement);
 const more = byId("kv-more", HTMLButtonElement);
-/** The request for the page that follows those shown. */
-let query = { module: "", prefix: "", after: "" };
+/** The request for the page that follows the entries shown. */
+let next = { module: "", prefix: "", after: "" };
+/** @type {Entry[]} */
+let entries = [];
 
 export const setKvModules = moduleSelect(select, false);
 
-async function load() {
-  const requested = query;
-  const { module, prefix, after } = requested;
-  /** @type {{ entries: { key: string, value: unknown }[], next?: string }} */
-  const page = await fetchJson(
-    route`modules/${module}/kv`,
-    JSON.stringify({ op: "list", prefix, after, limit: PAGE_SIZE }),
-  );
-  if (requested !== query) return;
-  if (!after) rows.replaceChildren();
-  for (const { key, value } of page.entries) {
-    const text = JSON.stringify(value);
-    const shown = text.length > MAX_VALUE_CHARS ? `${text.slice(0, MAX_VALUE_CHARS)}…` : text;
-    rows.append(element("tr", "", element("td", "code", key), element("td", "code", shown)));
-  }
-  query = { ...requested, after: page.next ?? "" };
-  more.hidden = !page.next;
-}
+/** @type {Layout<Entry>} */
+const LAYOUT = {
+  name: ({ key }) => key,
+  columns: [{ title: "Key", kind: "name code", text: ({ key }) => key }],
+  empty: "No keys.",
+};
+const fill = revealingTable(view, LAYOUT, ({ value }) => {
+  const text = JSON.stringify(value);
+  return text.length > MAX_VALUE_CHARS ? `${text.slice(0, MAX_VALUE_CHARS)}…` : text;
+});
 
-const loadOrNotify = () => load().catch((error) => notify(messageOf(error), "bad"));
+const pages = feed({
+  view,
+  /** @returns {Promise<{ entries: Entry[], next?: string }>} */
+  async read(signal) {
+    const { module, prefix, after } = next;
+    if (!module) return { entries: [] };
+    const body = JSON.stringify({ op: "list", prefix, after, limit: PAGE_SIZE });
+    return parse(await send(route`modules/${module}/kv`, { body, signal }));
+  },
+  draw(page) {
+    entries = page ? [...entries, ...page.entries] : [];
+    next.after = page?.next ?? "";
+    fill(page && entries);
+    more.hidden = !page?.next;
+  },
+});
 
 /** @param {Event} event */
 function list(event) {
   event.preventDefault();
-  query = { module: select.value, prefix: byId("kv-prefix", HTMLInputElement).value, after: "" };
-  if (query.module) loadOrNotify();
+  next = { module: select.value, prefix: byId("kv-prefix", HTMLInputElement).value, after: "" };
+  pages.reset();
 }
 
 select.addEventListener("change", list);
 byId("kv-form", HTMLFormElement).addEventListener("submit", list);
-more.addEventListener("click", loadOrNotify);
+more.addEventListener("click", pages.refresh);

@@ -1,71 +1,98 @@
-// Shows the listens, their backlogs, and their dead receipts.
+// The listens, their backlogs, and the receipts that are failing.
 
-/** @import { Listen, Receipt } from "./types.js" */
+/** @import { Layout } from "./table.js" */
+/** @import { Listen, Receipt, Status } from "./types.js" */
 
-import { fetchJson, route } from "./api.js";
-import { actionButton, byId, element, keyedList, show } from "./dom.js";
-import { clock, count, indented } from "./format.js";
+import { change, parse, route, send } from "./api.js";
+import { byId, show } from "./dom.js";
+import { feed } from "./feed.js";
+import { clock, count, counted, indented } from "./format.js";
+import { BACKLOG, move, replayAndDiscard } from "./queues.js";
+import { ERROR, revealingTable, STATE, table } from "./table.js";
 
 const MAX_DEAD = 20;
+/** Retries are looked for among this many of a listen's oldest receipts, which are tried first. */
+const MAX_RETRYING = 5;
+/** Each listen with a backlog costs a request. */
+const MAX_BACKLOGS = 10;
 
-/** @param {string} path */
-async function replay(path) {
-  const { moved } = await fetchJson(path, "");
-  return `Replayed ${count(moved)} ${moved === 1 ? "receipt" : "receipts"}`;
-}
+/** @type {Listen[]} */
+let listens = [];
 
-/** @param {Listen} listen */
-function listenRow({ name }) {
-  const error = element("small", "");
-  const classes = ["", "", "number", "number"];
-  const [module, delivery, pending, dead] = classes.map((className) => element("td", className));
-  const button = actionButton("Replay dead", `receipts of ${name}`, () =>
-    replay(route`listens/${name}/replay`),
-  );
-  const cells = [element("td", "", name, error), module, delivery, pending, dead];
-  return {
-    node: element("tr", "", ...cells, element("td", "actions", button)),
-    /** @param {Listen} listen */
-    update(listen) {
-      show(error, listen.error ?? "");
-      show(module, listen.module ?? "–");
-      show(delivery, listen.delivery);
-      show(pending, count(listen.pending));
-      show(dead, count(listen.dead), listen.dead ? "number bad" : "number");
-      button.hidden = listen.dead === 0;
+/** @type {Layout<Listen>} */
+const LISTENS = {
+  name: ({ name }) => name,
+  columns: [
+    { title: "Name", kind: "name", text: ({ name }) => name },
+    { title: "Module", kind: "name", text: ({ module }) => module },
+    { title: "Delivery", text: ({ delivery }) => delivery },
+    ...BACKLOG,
+  ],
+  notes: [ERROR],
+  actions: [
+    {
+      verb: "Resume",
+      when: ({ name, error }) => error?.includes(`lf events resume ${name}`),
+      change: ({ name }) => change(route`listens/${name}/resume`).then(() => `Resumed ${name}`),
     },
-  };
+    {
+      verb: "Replay dead",
+      when: ({ dead }) => dead,
+      change: ({ name }) => move(route`listens/${name}/replay`, "Replayed", ["receipt"]),
+    },
+  ],
+  empty: "The project declares no listens.",
+};
+
+/** @type {Layout<Receipt>} */
+const RECEIPTS = {
+  name: ({ id }) => id,
+  columns: [
+    { title: "Received", text: ({ receivedAt }) => clock(receivedAt) },
+    { title: "Listen", kind: "name", text: ({ listen }) => listen },
+    STATE,
+    { title: "Attempts", kind: "number", text: ({ attempts }) => count(attempts) },
+  ],
+  notes: [ERROR],
+  actions: replayAndDiscard((id) => route`events/${id}`, ["receipt"]),
+};
+
+const fillListens = table(byId("listen-table", HTMLElement), LISTENS);
+const view = byId("receipt-table", HTMLElement);
+const fillReceipts = revealingTable(view, RECEIPTS, indented);
+
+/** @param {AbortSignal} signal */
+async function readFailing(signal) {
+  /** @type {(path: string) => Promise<Receipt[]>} */
+  const list = async (path) => parse(await send(path, { signal })).receipts;
+  const failing = [];
+  for (const { name } of listens.filter(({ pending }) => pending).slice(0, MAX_BACKLOGS)) {
+    const oldest = await list(
+      route`events?listen=${name}&state=pending&after=0&limit=${MAX_RETRYING}`,
+    );
+    const retrying = oldest.filter(({ error, attempts }) => error && attempts);
+    failing.push(...retrying.map((receipt) => ({ ...receipt, state: "retrying" })));
+  }
+  if (listens.some(({ dead }) => dead))
+    failing.push(...(await list(`events?state=dead&limit=${MAX_DEAD}`)).reverse());
+  // A receipt that died between two of the requests is in both answers.
+  return [...new Map(failing.map((receipt) => [receipt.id, receipt])).values()];
 }
 
-/** @param {Receipt} receipt */
-function deadRow(receipt) {
-  const { id, listen, receivedAt, error } = receipt;
-  const summary = element(
-    "summary",
-    "",
-    element("span", "dim", `${clock(receivedAt)} ${listen} `),
-    error ?? id,
-  );
-  const details = element("details", "", summary, element("div", "text", indented(receipt)));
-  return {
-    node: element(
-      "li",
-      "",
-      details,
-      actionButton("Replay", id, () => replay(route`events/${id}/replay`)),
-    ),
-  };
-}
+feed({
+  view,
+  read: readFailing,
+  draw(receipts) {
+    fillReceipts(receipts);
+    byId("receipts-title", HTMLElement).hidden = !receipts?.length;
+  },
+  pauseMs: 1000,
+});
 
-const fillListens = keyedList(byId("listen-rows", HTMLElement), ({ name }) => name, listenRow);
-const fillDead = keyedList(byId("dead", HTMLElement), ({ id }) => id, deadRow);
-
-/** @param {Listen[]} listens */
-export async function showListens(listens) {
+/** @param {Status} status */
+export function showListens({ listens: newest, createdListens }) {
+  listens = newest;
   fillListens(listens);
-  const hasDead = listens.some((listen) => listen.dead > 0);
-  /** @type {Receipt[]} */
-  const dead = hasDead ? (await fetchJson(`events?state=dead&limit=${MAX_DEAD}`)).receipts : [];
-  fillDead(dead.toReversed());
-  byId("dead-title", HTMLElement).hidden = dead.length === 0;
+  const created = `${counted(createdListens, "created listen")}, shown only with a backlog or an error`;
+  show(byId("created-listens", HTMLElement), createdListens ? created : "");
 }

@@ -2,53 +2,39 @@
 
 /** @import { LogLine } from "./types.js" */
 
-import { fetchJson, repeat } from "./api.js";
+import { fetchJson, query } from "./api.js";
 import { byId, element, moduleSelect } from "./dom.js";
+import { feed } from "./feed.js";
 import { clock } from "./format.js";
 
 const MAX_LINES = 500;
-const POLL_INTERVAL_MS = 250;
+/** A browser has six connections to a host for all of its tabs, so none is held for long. */
+const WAIT = "1s";
 /** The only escapes that the host leaves in a line. */
 const COLOUR = /\p{Cc}\[[\d;:]*m/gu;
 
 const select = byId("log-module", HTMLSelectElement);
 const lines = byId("log-lines", HTMLElement);
-let currentRequest = new AbortController();
+/** A restarted host takes the cursor too, so its lines follow those of the one before. */
+let after = 0;
 
 export const setLogModules = moduleSelect(select, true);
 
-/** @param {AbortSignal} signal */
-export function followLogs(signal) {
-  let after = 0;
-  repeat(signal, POLL_INTERVAL_MS, async () => {
-    currentRequest = new AbortController();
-    const query = new URLSearchParams({
-      after: `${after}`,
-      lines: `${MAX_LINES}`,
-      wait: after ? "20s" : "0",
-    });
-    if (select.value) query.set("module", select.value);
-    try {
-      const page = await fetchJson(`logs?${query}`, undefined, {
-        signal: AbortSignal.any([signal, currentRequest.signal]),
-      });
-      if (after === 0) lines.replaceChildren();
-      append(page.lines);
-      after = page.next;
-    } catch {
-      // Start over: the selected module has changed, or a restarted host numbers its lines anew.
-      after = 0;
-    }
-  });
-  select.addEventListener(
-    "change",
-    () => {
-      currentRequest.abort();
-      after = 0;
-    },
-    { signal },
-  );
-}
+const log = feed({
+  view: lines,
+  /** @returns {Promise<{ lines: LogLine[], next: number }>} */
+  read(signal) {
+    const filters = query({ module: select.value, lines: MAX_LINES, after, wait: after && WAIT });
+    return fetchJson(`logs${filters}`, { signal });
+  },
+  draw(page) {
+    after = page?.next ?? 0;
+    if (page) append(page.lines);
+    else lines.replaceChildren();
+  },
+  pauseMs: 100,
+});
+select.addEventListener("change", log.reset);
 
 /**
  * Appends lines, and scrolls to the end unless the reader has scrolled up.

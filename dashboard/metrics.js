@@ -18,7 +18,8 @@ export function readMetrics(text) {
 }
 
 /**
- * Returns the series that increased, with their increase. A decrease means the host restarted.
+ * Returns the series that increased, with their increase. A decrease means that the module
+ * was removed and added again.
  * @param {Map<string, Sample>} before
  * @param {Map<string, Sample>} after
  */
@@ -40,19 +41,26 @@ const histogramOf = ({ name, labels }) => `${name} ${labels.module} ${labels.met
 export const total = (samples) => samples.reduce((sum, { value }) => sum + value, 0);
 
 /**
- * Estimates a quantile as Prometheus does, by linear interpolation within a bucket.
+ * Estimates a quantile as Prometheus does, by linear interpolation within a bucket. If one bucket
+ * holds every observation, it is narrowed around their mean, so a lone call shows its own time.
  * @param {number} share
  * @param {Sample[]} buckets
+ * @param {number} sum The sum of the observations.
  * @returns {number | undefined} `undefined` if there are no observations.
  */
-export function quantile(share, buckets) {
+export function quantile(share, buckets, sum) {
   const byBound = Map.groupBy(buckets, ({ labels }) =>
     Number(labels.le.replace("Inf", "Infinity")),
   );
   const steps = [...byBound].map(([le, group]) => [le, total(group)]).sort(([a], [b]) => a - b);
-  const rank = share * (steps.at(-1)?.[1] ?? 0);
-  if (rank === 0) return undefined;
+  const observations = steps.at(-1)?.[1] ?? 0;
+  if (observations === 0) return undefined;
+  const rank = share * observations;
   const index = steps.findIndex(([, below]) => below >= rank);
   const [[from, skipped], [to, below]] = [steps[index - 1] ?? [0, 0], steps[index]];
-  return to === Infinity ? from : from + ((to - from) * (rank - skipped)) / (below - skipped);
+  const position = (rank - skipped) / (below - skipped);
+  if (below - skipped < observations) return to === Infinity ? from : from + (to - from) * position;
+  const mean = sum / observations;
+  const reach = Math.min(mean - from, to - mean) * (1 - 1 / observations);
+  return mean + reach * (2 * position - 1);
 }

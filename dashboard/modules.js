@@ -1,53 +1,70 @@
-// The table of modules and processes.
+// The tables of modules and of processes.
 
-/** @import { Module, Process } from "./types.js" */
+/** @import { Column, Layout } from "./table.js" */
+/** @import { Module, Process, Status } from "./types.js" */
 
-import { route, send } from "./api.js";
-import { actionButton, byId, element, keyedList, show } from "./dom.js";
-import { count, size } from "./format.js";
-
-/** @type {Record<string, string>} */
-const TONES = {
-  ready: "good",
-  completed: "good",
-  starting: "warn",
-  stopping: "warn",
-  backoff: "bad",
-  failed: "bad",
-};
+import { change, route } from "./api.js";
+import { byId } from "./dom.js";
+import { clock, count, dollars, duration, size } from "./format.js";
+import { ERROR, STATE, table } from "./table.js";
 
 /**
- * @param {string} name
- * @param {string} restartRoute
+ * @param {string} title
+ * @param {"uptimeSeconds" | "memoryBytes" | "restarts" | "calls" | "errors" | "costMicrodollars"} key
+ * @param {(value: number) => string} format
+ * @returns {Column<Partial<Module>>}
  */
-function row(name, restartRoute) {
-  const [state, error] = [element("span", ""), element("small", "")];
-  const figures = Array.from({ length: 4 }, () => element("td", "number"));
-  const restart = actionButton("Restart", name, async () => {
-    await send(restartRoute, "");
-    return `Restarted ${name}`;
-  });
-  const cells = [element("td", "", name), element("td", "", state, error), ...figures];
-  return {
-    node: element("tr", "", ...cells, element("td", "actions", restart)),
-    /** @param {Process & Partial<Module>} unit */
-    update(unit) {
-      show(state, unit.state, `state ${TONES[unit.state] ?? "dim"}`);
-      show(error, unit.error ?? "");
-      const memory = unit.memoryBytes === undefined ? "–" : size(unit.memoryBytes);
-      const calls = [unit.calls, unit.errors].map((n) => (n === undefined ? "–" : count(n)));
-      [count(unit.restarts), memory, ...calls].forEach((text, index) => {
-        show(figures[index], text);
-      });
+const figure = (title, key, format) => ({
+  title,
+  kind: "number",
+  text: (unit) => (unit[key] === undefined ? "" : format(unit[key])),
+});
+
+/** @param {Process} unit */
+const lastExit = ({ lastExit: exit }) => exit && `Last exit at ${clock(exit.at)}: ${exit.reason}`;
+
+/**
+ * @param {"modules" | "processes"} collection
+ * @param {Column<Partial<Module>>[]} more
+ * @returns {Layout<Process>}
+ */
+const layout = (collection, more) => ({
+  name: ({ name }) => name,
+  columns: [
+    { title: "Name", kind: "name", text: ({ name }) => name },
+    STATE,
+    figure("Restarts", "restarts", count),
+    figure("Uptime", "uptimeSeconds", (seconds) => duration(Math.max(seconds, 1))),
+    figure("Memory", "memoryBytes", size),
+    { title: "Pids", kind: "number", text: ({ pids }) => pids.join("\n") },
+    ...more,
+  ],
+  notes: [ERROR, { className: "dim", text: lastExit }],
+  actions: [
+    {
+      verb: "Restart",
+      async change({ name }) {
+        await change(route`${collection}/${name}/restart`);
+        return `Restarted ${name}`;
+      },
     },
-  };
+  ],
+});
+
+const fillProcesses = table(byId("process-table", HTMLElement), layout("processes", []));
+const fillModules = table(byId("module-table", HTMLElement), {
+  ...layout("modules", [
+    figure("Calls", "calls", count),
+    figure("Errors", "errors", count),
+    figure("Cost", "costMicrodollars", dollars),
+    { title: "Kind", text: ({ kind }) => kind },
+  ]),
+  empty: "The project has no modules. `lf new` writes one.",
+});
+
+/** @param {Status} status */
+export function showModules({ modules, processes }) {
+  fillModules(modules);
+  fillProcesses(processes);
+  byId("processes", HTMLElement).hidden = processes.length === 0;
 }
-
-/** @param {Process & Partial<Module>} unit */
-const restartRoute = ({ name, kind }) =>
-  kind ? route`modules/${name}/restart` : route`processes/${name}/restart`;
-
-/** @type {(units: (Process & Partial<Module>)[]) => void} */
-export const showModules = keyedList(byId("module-rows", HTMLElement), restartRoute, (unit) =>
-  row(unit.name, restartRoute(unit)),
-);

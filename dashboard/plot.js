@@ -47,7 +47,7 @@ export function plot(figure, title, names, format) {
         return values[index - 1] === undefined ? `M${at}h0` : `L${at}`;
       });
       path.setAttribute("d", steps.join(""));
-      const last = values.at(-1);
+      const last = values.findLast((value) => value !== undefined);
       show(legend, `${names[line]} ${last === undefined ? "–" : format(last)}`);
     });
   };

@@ -1,15 +1,16 @@
-//! The dashboard: its files, its sign-in, and the page in a real browser.
+//! The dashboard: its files, its sign-in, what the host does for it, and the page in a real browser.
+
+mod browser;
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::harness::{
-    Client, Endpoint, Project, assert_mentions, assert_omits, repository, wait_for,
+    Client, Endpoint, Project, assert_mentions, assert_omits, in_parallel, wait_for,
 };
-
-const MARKUP: &str = "<img src=x onerror=alert(1)>";
+use crate::outbound::{get, post};
 
 #[test]
 fn the_page_is_open_under_a_strict_policy_and_is_never_published() {
@@ -62,26 +63,59 @@ fn a_link_holds_a_ticket_that_works_once() {
 }
 
 #[test]
-#[ignore = "needs chromium, and playwright-core as .ci/run installs it"]
-fn it_works_in_a_browser() {
-    let limits = json!({"limits": [{"scope": "module", "concurrent": 1}]});
-    let listens = "deliveries: {retryAfter: []}\nlistens: {welcome: {module: acme_crm}}";
-    let project = Project::new()
-        .config(&format!("{listens}\nprocesses: {{worker: sleep 1000}}"))
-        .bundled()
-        .rogue("shop", &[&format!("manifest={limits}"), &format!("say=\x1b[31m{MARKUP}")]);
+fn a_request_with_a_nonce_runs_once_on_any_route_and_never_on_another_host() {
+    let project = Project::new().rogue("shop", &[]);
     let host = project.up();
-    project.lf(&format!("kv set shop '{MARKUP}' 12345678901234567890123")).exits(0);
-    let link = project.lf("dashboard --json").exits(0).json()["url"].take();
+    let nonce = |host: &Client| post(host, "/v1/nonces", json!({}))["nonce"].take();
+    let send = |host: &Client, nonce: &Value, route: &str, body: &str| {
+        let nonce = nonce.as_str().unwrap();
+        let framing = format!("content-length: {}\r\nlf-nonce: {nonce}", body.len());
+        host.begin("POST", route, &framing).write(body).response()
+    };
+    let call = ("/v1/modules/shop", r#"{"method": "echo"}"#);
+    let set = ("/v1/modules/shop/kv", r#"{"op": "set", "key": "k", "value": 1}"#);
 
-    let mut node = project.program("node");
-    node.arg(repository("tests/dashboard.mjs")).args([
-        link.as_str().unwrap(),
-        host.token.as_ref().unwrap(),
-        MARKUP,
-    ]);
-    // The script has its own deadline for each step.
-    let output =
-        node.env("NODE_PATH", repository("target/ci-tools/node_modules")).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    for (route, body) in [call, set, ("/v1/modules/shop/restart", "")] {
+        let nonce = nonce(&host);
+        send(&host.with_token(None), &nonce, route, body).expect(401);
+        let mut statuses = in_parallel(3, |_| send(&host, &nonce, route, body).status);
+        statuses.sort_unstable();
+        assert_eq!(statuses, [200, 409, 409], "{route}");
+    }
+    let unused = nonce(&host);
+    let refused = send(&host.crash(&project), &unused, call.0, call.1).expect(409);
+
+    assert_eq!(refused.json()["error"], "nonce_spent");
+    assert_eq!(project.rogues.calls("shop", "echo"), 1);
+}
+
+#[test]
+fn a_cursor_into_the_log_skips_no_line_of_the_next_host() {
+    let project = Project::new().rogue("shop", &["say=open for business"]);
+    let host = project.up();
+    host.perform("shop", &["say=busy"; 50]).response().result();
+    host.process.logged("busy");
+    let cursor = get(&host, "/v1/logs")["next"].as_u64().unwrap();
+
+    let host = host.crash(&project);
+    host.perform("shop", &["say=busy"; 100]).response().result();
+
+    // The second is from a host whose clock was ahead.
+    for after in [cursor, cursor * 2] {
+        let page = get(&host, &format!("/v1/logs?after={after}&lines=1000&wait=30s"));
+        assert_mentions(page, &["open for business"]);
+    }
+}
+
+#[test]
+fn the_histograms_keep_the_bounds_that_queries_name() {
+    let project = Project::new().rogue("shop", &[]);
+    let host = project.up();
+    host.perform("shop", &[]).response().result();
+
+    let metrics = host.request("GET", "/metrics", "").body;
+
+    for bound in "0.0005 0.001 0.005 0.01 0.05 0.1 0.25 0.5 1.0 5.0 30.0 300.0".split(' ') {
+        assert_mentions(&metrics, &[&format!("le=\"{bound}\"")]);
+    }
 }
