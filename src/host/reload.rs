@@ -223,6 +223,7 @@ impl Reloader {
     fn keys_needing_restart(&self, new: &Project, location: &Location) -> Vec<String> {
         let old = &self.project;
         let keys = [
+            ("OTEL_*", old.tracing != new.tracing),
             ("core", old.core != new.core || old.core_after != new.core_after),
             ("keyFile", old.key != new.key),
             ("listen", old.listen != new.listen),

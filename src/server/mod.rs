@@ -24,7 +24,6 @@ mod scoped;
 mod standalone;
 mod table;
 mod threads;
-mod trace;
 
 pub use accept::Listener;
 pub use double::Double;

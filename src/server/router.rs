@@ -11,6 +11,7 @@ use hyper::body::Incoming;
 use lf_api::control::NONCE_HEADER;
 use lf_api::history::CALL_ID_HEADER;
 use lf_call::history::LastCall;
+use lf_trace::Span;
 use tower_service::Service;
 
 use super::access::Access;
@@ -118,6 +119,7 @@ async fn route(
     let kept = KeptBody::default();
     request.extensions_mut().insert(kept.clone());
     request.extensions_mut().insert(access);
-    let Ok(response) = Box::pin(router.clone().call(request)).await;
+    let caller = Span::of_request(request.headers());
+    let Ok(response) = Box::pin(caller.scope(router.clone().call(request))).await;
     Ok(response.map(Either::Right))
 }

@@ -12,6 +12,7 @@ mod push;
 mod replies;
 mod schemes;
 mod subscriptions;
+mod traced;
 mod webhooks;
 
 use ring::hmac;

@@ -101,6 +101,7 @@ mod threads;
 mod throttles;
 mod token_answers;
 mod tokens;
+mod traces;
 mod transports;
 mod variables;
 mod watch;

@@ -22,6 +22,8 @@ export interface Receipt<Payload = Json, Landed = Fields> extends Claimed {
 export interface Claimed {
   /** The token to renew, ack or nack with. A posted receipt has none. */
   claim?: string;
+  /** With tracing on, the W3C context of the span of this delivery, to continue its trace with. */
+  traceparent?: string;
 }
 
 export interface ModuleEvent<Payload = Json> {

@@ -256,6 +256,8 @@ class _Receipt(TypedDict, total=False):
     """The fields of the listen's `where` that could not be read."""
     claim: str
     """The token to renew, ack or nack with. A posted receipt has none."""
+    traceparent: str
+    """With tracing on, the W3C context of the span of this delivery, to continue its trace with."""
 
 
 class Receipt(_Receipt):

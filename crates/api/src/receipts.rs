@@ -42,6 +42,10 @@ pub struct Receipt {
     /// The fields of the listen's `where` that could not be read, so that the arrival may not match.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unknown: Vec<String>,
+    /// With tracing on, the span of this delivery, in the form of the W3C header. A receipt that was
+    /// listed or looked up has the span that caused it instead.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub traceparent: Option<String>,
     /// The token to ack or nack with. Only a claimed receipt has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub claim: Option<String>,

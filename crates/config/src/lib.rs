@@ -20,6 +20,7 @@ mod module;
 mod module_env;
 mod module_file;
 mod order;
+mod otel;
 mod outgoing;
 mod process_api;
 mod process_env;

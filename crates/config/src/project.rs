@@ -25,6 +25,7 @@ use crate::listens::{self, Deliveries, Listen, Overrides};
 use crate::module::ModuleSpec;
 use crate::module_file::ProjectContext;
 use crate::order::Graph;
+use crate::otel::OtelVariables;
 use crate::processes::{self, ProcessSpec};
 use crate::scalars::{flag, positive_duration, size};
 use crate::source::Source;
@@ -127,6 +128,8 @@ pub struct Project {
     pub poll_every: Overrides,
     /// For how long an arrival may be repeated, in place of what a module declares.
     pub resend_window: Overrides,
+    /// Present if the `OTEL_*` variables turn tracing on.
+    pub tracing: Option<lf_trace::Settings>,
     /// The variables that the files were read with.
     pub env: Environment,
     /// Lines to show the user, about things that do not stop the project.
@@ -276,6 +279,7 @@ impl Project {
             deliveries,
             poll_every,
             resend_window,
+            tracing: OtelVariables { env, root: &location.root, report, is_network_trusted }.read(),
             notices: Vec::new(),
         }
     }

@@ -13,6 +13,7 @@ use lf_api::logs::Level;
 use lf_config::Project;
 use lf_supervisor::logs::{self, Console, Format, LogBuffer};
 use lf_supervisor::signals::Signals;
+use lf_trace::Exporter;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use self::terminal::Terminal;
@@ -84,6 +85,7 @@ async fn run_here(arg: &ProjectArg, args: &Args, to_journal: bool) -> anyhow::Re
     let hangups = Signals::new(&[SIGHUP])?;
     let project = arg.load()?;
     let log_buffer = open_log(&project, args, to_journal)?;
+    let exporter = project.tracing.as_ref().map(Exporter::start).transpose()?;
     let outcome = async {
         let host = Host::open_to_serve(project, Arc::clone(&log_buffer)).await?;
         host.reloader.follow(arg.named_file(&host.project.location));
@@ -94,6 +96,7 @@ async fn run_here(arg: &ProjectArg, args: &Args, to_journal: bool) -> anyhow::Re
         served.and(host.finish_recording().await)
     };
     let outcome = outcome.await;
+    OptionFuture::from(exporter.map(Exporter::finish)).await;
     log_buffer.console().flush();
     outcome
 }

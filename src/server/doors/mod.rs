@@ -8,6 +8,7 @@ use http::Request;
 use hyper::body::Incoming;
 use lf_call::files::BLOB_PREFIX;
 use lf_call::path::WEBHOOK_PREFIX;
+use lf_trace::Span;
 
 use super::body;
 use super::handlers::files;
@@ -24,6 +25,8 @@ pub async fn answer(host: &Host, request: Request<Incoming>) -> Result<Response,
         // A signature covers the bytes as they were sent, so this door unpacks for itself.
         webhooks::answer(host, request).await
     } else {
-        adapter::answer(host, body::unpack(request)?).await
+        Span::of_request(request.headers())
+            .scope(adapter::answer(host, body::unpack(request)?))
+            .await
     }
 }

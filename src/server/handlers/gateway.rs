@@ -15,12 +15,13 @@ use lf_call::path::Options;
 use lf_call::scope::ScopedToken;
 use lf_http::budget::{DOORS, REQUESTS};
 use lf_protocol::slots::{KvCall, KvOp, Store};
+use lf_trace::trace_headers;
 
 use crate::host::{CommandError, Host};
 use crate::server::access::Access;
 use crate::server::extract::parse_query;
 use crate::server::response::ApiError;
-use crate::server::{body, members, trace};
+use crate::server::{body, members};
 
 /// Room for a value, the value that it is expected to replace, and a key.
 const MAX_KV_BODY: usize = 1024 * 1024;
@@ -62,7 +63,7 @@ impl Target {
                     values(header).flat_map(|list| list.split(|&byte| byte == b',')).any(
                         |preference| preference.trim_ascii().eq_ignore_ascii_case(fill.as_bytes()),
                     );
-                Self { module, asks: Asks::Call(options, trace::context(values)) }
+                Self { module, asks: Asks::Call(options, trace_headers(values)) }
             }
         }))
     }
@@ -91,8 +92,9 @@ async fn call(
     let asked = options.timeout.unwrap_or(Duration::MAX);
     let timeout = || asked.min(module.spec().timeouts.call);
     let limit = host.project.max_body_size;
-    let refuse =
-        |options, error| host.services.calls.refuse(module, options, "", error).to_answer().into();
+    let refuse = |options, error| {
+        host.services.calls.refuse(module, options, trace.clone(), "", error).to_answer().into()
+    };
     let (body, waited) = match body::read_waiting(&REQUESTS, body, limit, timeout).await {
         Ok(read) => read,
         Err(error) => {

@@ -38,6 +38,8 @@ pub struct Request {
     /// By lower-case name.
     pub headers: BTreeMap<String, String>,
     pub body: String,
+    /// The body as it came, which need not be text.
+    pub bytes: Vec<u8>,
     pub arrived: Instant,
 }
 
@@ -59,9 +61,10 @@ impl Request {
             .map(|h| (h.name.to_lowercase(), String::from_utf8_lossy(h.value).into_owned()))
             .collect();
         let length = headers.get("content-length").map_or(0, |length| length.parse().unwrap());
-        let mut body = String::new();
-        reader.take(length).read_to_string(&mut body).ok().filter(|&n| n as u64 == length)?;
-        Some(Self { target: parsed.path?.into(), headers, body, arrived: Instant::now() })
+        let mut bytes = Vec::new();
+        reader.take(length).read_to_end(&mut bytes).ok().filter(|&n| n as u64 == length)?;
+        let body = String::from_utf8_lossy(&bytes).into();
+        Some(Self { target: parsed.path?.into(), headers, body, bytes, arrived: Instant::now() })
     }
 }
 

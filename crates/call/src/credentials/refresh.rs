@@ -10,6 +10,7 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use jiff::Timestamp;
 use lf_protocol::{CallError, Request, code, empty_params};
+use lf_trace::{Span, SpanKind};
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
 use tokio::time::{sleep, timeout};
@@ -114,12 +115,15 @@ impl Refresher {
         let start = |generation: &Generation| {
             let (this, module) = (Arc::clone(self), Arc::clone(module));
             let (stale, generation) = (stale.clone(), generation.clone());
+            let span = Span::start(SpanKind::Internal, format_args!("{} refresh", stale.module));
+            span.set_text("lf.module", &stale.module);
+            span.set_text("lf.connection", &stale.connection);
             let task = self.tasks.spawn(async move {
-                let refresh = this.renew(&module, &stale);
+                let refresh = span.scope(this.renew(&module, &stale));
                 let place = Place::connection(&stale.module, &stale.connection);
                 let outcome = this.credentials.exclusively(&place, refresh).await;
                 this.in_flight.lock().remove(&generation);
-                outcome.map_err(unavailable)?
+                outcome.map_err(unavailable).flatten().inspect_err(|error| span.fail(&error.code))
             });
             task.map(|joined| joined.map_err(unavailable)?).boxed().shared()
         };
@@ -234,7 +238,9 @@ impl Refresher {
     }
 
     async fn ask(&self, module: &Module, stale: &CallCredential) -> Result<Fields, CallError> {
-        let (credential, state) = (stale.to_wire(), DispatchState::default());
+        let headers = Span::current().headers().unwrap_or_default();
+        let (credential, state) =
+            (stale.to_wire(), DispatchState { headers, ..DispatchState::default() });
         state.add_secrets(&stale.secrets().into());
         state.reserve_for(&stale.recipient);
         let settings = stale.settings();

@@ -1,6 +1,5 @@
 //! What one call's dispatch shares with whoever holds the call's deadline.
 
-use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
 
 use http::HeaderMap;
@@ -46,9 +45,9 @@ impl DispatchState {
     /// Waits for `work` until `deadline`. If the call has been sent when that passes, or when this
     /// future is dropped, the work goes on in a task of its own until `call_deadline`. So the
     /// instance counts as busy for as long as it is, and only `call_deadline` casts doubt on it.
-    pub(crate) async fn run<F: Future<Output: Send> + Send + 'static>(
+    pub(crate) async fn run<F: Future<Output: Send> + Send + Unpin + 'static>(
         &self,
-        work: Pin<Box<F>>,
+        work: F,
         deadline: Instant,
         call_deadline: Instant,
     ) -> Result<F::Output, Elapsed> {
@@ -64,13 +63,13 @@ impl DispatchState {
 }
 
 /// Moves the unfinished work of a dispatched call to a task of its own.
-struct DetachOnDrop<'a, F: Future<Output: Send> + Send + 'static> {
+struct DetachOnDrop<'a, F: Future<Output: Send> + Send + Unpin + 'static> {
     state: &'a DispatchState,
     call_deadline: Instant,
-    work: Option<Pin<Box<F>>>,
+    work: Option<F>,
 }
 
-impl<F: Future<Output: Send> + Send + 'static> Drop for DetachOnDrop<'_, F> {
+impl<F: Future<Output: Send> + Send + Unpin + 'static> Drop for DetachOnDrop<'_, F> {
     fn drop(&mut self) {
         // A future that has panicked must not be polled again.
         if let Some(mut work) = self.work.take()

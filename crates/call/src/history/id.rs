@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
 
+use lf_trace::Span;
 use parking_lot::Mutex;
 
 const PREFIX: &str = "call_";
@@ -54,11 +55,6 @@ impl fmt::Display for CallId {
 pub struct LastCall(Arc<Mutex<Option<CallId>>>);
 
 impl LastCall {
-    /// The one that tracks this task, for work that the task is about to spawn.
-    pub fn current() -> Self {
-        LAST_CALL.try_with(Self::clone).unwrap_or_default()
-    }
-
     pub fn track<F: Future>(&self, work: F) -> impl Future<Output = F::Output> + use<F> {
         LAST_CALL.scope(self.clone(), work)
     }
@@ -66,4 +62,11 @@ impl LastCall {
     pub fn take(&self) -> Option<CallId> {
         self.0.lock().take()
     }
+}
+
+/// Wraps work that is about to be spawned, so that its calls still belong to this task's request:
+/// its answer gets their id, and its span is their parent.
+pub fn for_request<F: Future>(work: F) -> impl Future<Output = F::Output> {
+    let last_call = LAST_CALL.try_with(LastCall::clone).unwrap_or_default();
+    last_call.track(Span::current().scope(work))
 }

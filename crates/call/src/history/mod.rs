@@ -7,6 +7,7 @@
 mod capture;
 mod entry;
 mod id;
+mod span;
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
@@ -15,7 +16,7 @@ use std::time::Duration;
 
 pub(crate) use capture::{Capture, Unmasked};
 pub(crate) use entry::{Entry, failure, name};
-pub use id::{CallId, LastCall};
+pub use id::{CallId, LastCall, for_request};
 use jiff::Timestamp;
 use lf_api::history::{CallPage, CallRecord, CallsQuery};
 use lf_base::Mask;

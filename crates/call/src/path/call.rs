@@ -14,6 +14,7 @@ use lf_api::calls::CallQuery;
 use lf_api::history::{CallFailure, Captured};
 use lf_base::{Mask, Secret, display_duration};
 use lf_protocol::{CallError, Payload, Request, code, signatures};
+use lf_trace::{Span, SpanKind};
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
 use tokio::sync::watch;
@@ -73,6 +74,7 @@ pub trait Redactor: Send + Sync {
 /// Shared by the caller and by the task that finishes the call if the caller leaves.
 pub struct Call {
     id: CallId,
+    span: Span,
     pub module: Arc<Module>,
     pub options: Options,
     pub dispatch_state: DispatchState,
@@ -111,12 +113,16 @@ pub struct Answered<T> {
 impl Call {
     pub fn new(module: &Arc<Module>, options: Options, headers: HeaderMap) -> Arc<Self> {
         let call_timeout = module.view().spec.timeouts.call;
+        let kind = if options.is_internal { SpanKind::Client } else { SpanKind::Server };
+        let span = Span::of_request(&headers).child(kind, module.name());
+        let headers = span.headers().unwrap_or(headers);
         let dispatch_state = DispatchState { headers, ..DispatchState::default() };
         if let Some(redactor) = &options.redactor {
             dispatch_state.add_secrets(&redactor.secrets().into());
         }
         Arc::new(Self {
             id: CallId::next(),
+            span,
             learnt: Mutex::default(),
             module: Arc::clone(module),
             timeout: options.timeout.map_or(call_timeout, |timeout| timeout.min(call_timeout)),
@@ -192,7 +198,7 @@ impl Call {
         let mut report = Report::new(self, history);
         let call_deadline = self.started + self.call_timeout;
         let deadline = self.deadline() + self.options.overrun;
-        let running = self.dispatch_state.run(work, deadline, call_deadline);
+        let running = self.dispatch_state.run(self.span.scope(work), deadline, call_deadline);
         let outcome = match self.options.overrun.is_zero() {
             true => running.await.ok(),
             false => tokio::select! {
@@ -252,7 +258,9 @@ impl Call {
                 .map(|capture| Box::new(self.masked_capture(history, &method, *capture))),
             method,
         };
-        history.push(entry, outcome != Outcome::OK && !is_expected);
+        let is_failure = outcome != Outcome::OK && !is_expected;
+        entry.end_span(&self.span, is_failure);
+        history.push(entry, is_failure);
         self.id.note_as_last();
     }
 
@@ -349,6 +357,8 @@ impl Drop for Report<'_> {
             call.series.lock().take().map(|series| series.record(self.outcome, now - call.started));
         if is_counted.is_some() || self.error.is_some() {
             call.finish(self.history, self.outcome, self.error.as_deref(), now);
+        } else {
+            call.span.fail(code::BAD_REQUEST);
         }
         call.finish_recording(self.recorded.take());
     }

@@ -94,7 +94,7 @@ impl CallPath {
                 refused => refused,
             };
             if let Err(error) = allowed {
-                return failure_answer(self.refuse(module, options, &method, error));
+                return failure_answer(self.refuse(module, options, headers, &method, error));
             }
         }
         let call = Call::new(module, options, headers);
@@ -113,10 +113,11 @@ impl CallPath {
         &self,
         module: &Arc<Module>,
         options: Options,
+        headers: HeaderMap,
         method: &str,
         error: CallError,
     ) -> CallError {
-        Call::new(module, options, HeaderMap::new()).refuse(&self.pipeline.history, method, error)
+        Call::new(module, options, headers).refuse(&self.pipeline.history, method, error)
     }
 }
 

@@ -13,6 +13,7 @@ use lf_base::json;
 use lf_config::ModuleSpec;
 use lf_protocol::methods::{CheckInbound, InvokeAction, InvokePlugin, Method, Poll};
 use lf_protocol::{Answer, CallError, Kind, NO_SCOPE, Payload, Request, Slot, code};
+use lf_trace::{Span, SpanKind};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::Instant;
@@ -222,8 +223,12 @@ impl<T> Sender<'_, T> {
         }
         let queued = Instant::now();
         let admission = {
+            let span =
+                Span::start(SpanKind::Internal, format_args!("{} limiter", call.module.name()));
+            span.set_text("lf.module", call.module.name());
             let admitting = pin!(limits.admit(&call.module, instance, connection, call.deadline()));
-            call.dispatch_state.timings.during(Phase::Limiter, admitting).await?
+            let admitted = call.dispatch_state.timings.during(Phase::Limiter, admitting).await;
+            admitted.inspect_err(|error| span.fail(&error.code))?
         };
         let waited = queued.elapsed();
         metrics.record_limiter_wait(call.module.name(), waited);

@@ -2,6 +2,7 @@
 
 mod events;
 mod modules;
+mod otel;
 mod processes;
 mod project;
 mod secrets;

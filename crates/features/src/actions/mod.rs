@@ -14,7 +14,7 @@ use lf_base::json::Object;
 use lf_base::suggest::hint;
 use lf_base::{Secret, json};
 use lf_call::dispatch::{DispatchState, timed_out};
-use lf_call::history::LastCall;
+use lf_call::history::for_request;
 use lf_call::modules::{Module, Supervisor};
 use lf_call::path::{CallPath, Options, Redactor};
 use lf_call::scope::ScopedToken;
@@ -158,7 +158,7 @@ impl Execution {
         let (mut attempts, mut ambiguity) = (0, None);
         let (class, error) = loop {
             let attempt = Arc::clone(&self).logged_attempt(attempts + 1);
-            let attempt = tokio::spawn(LastCall::current().track(attempt)).await;
+            let attempt = tokio::spawn(for_request(attempt)).await;
             let attempt = attempt.unwrap_or_else(|panic| {
                 let error = CallError::new("lf.internal", panic.to_string());
                 Err(AttemptError::Failed(Failure::Unacknowledged, error))

@@ -5,6 +5,7 @@ use lf_api::receipts::{Receipt, ReceiptState};
 use lf_base::json;
 use lf_config::Listen;
 use lf_protocol::slots::queue::{Item, ItemState, Push};
+use lf_trace::Span;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 
@@ -44,6 +45,9 @@ pub struct StoredReceipt<'a> {
     /// The fields of the listen's `where` that could not be read.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unknown: Vec<String>,
+    /// The span of the webhook or the push that caused it, if the host was tracing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub traceparent: Option<String>,
 }
 
 fn present<'de, D: Deserializer<'de>>(value: D) -> Result<Option<&'de RawValue>, D::Error> {
@@ -57,6 +61,7 @@ impl<'a> StoredReceipt<'a> {
             module: listen.module.clone(),
             listen: listen.group.as_ref().map(|_| listen.name.clone()),
             connection: connection.map(Into::into),
+            traceparent: Span::current().traceparent(),
             ..Self::default()
         }
     }
@@ -153,6 +158,7 @@ fn receipt(item: &Item, body: StoredReceipt<'_>) -> Receipt {
         event: body.event.unwrap_or(RawValue::NULL).to_owned(),
         arrival: body.arrival.map(ToOwned::to_owned),
         unknown: body.unknown,
+        traceparent: body.traceparent,
         claim: None,
         state: None,
         error: None,

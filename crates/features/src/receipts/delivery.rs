@@ -15,12 +15,14 @@ use lf_config::{Fire, Listen};
 use lf_http::{Endpoint, Reply, SendError, retry_after};
 use lf_protocol::slots::queue::{Disposition, Item, ItemState};
 use lf_protocol::{display_duration, empty_params};
+use lf_trace::Span;
 use parking_lot::Mutex;
 use serde::de::IgnoredAny;
 
 use super::failure::{Rejection, heed};
 use super::pauses::Pauses;
 use super::signing_keys::SigningKeys;
+use super::span;
 use crate::error::Result;
 use crate::inbox::{EchoFilter, read_receipt};
 use crate::queues::{Handler, Outcome, QueueName};
@@ -61,11 +63,13 @@ impl Handler for Deliverer {
         if self.echoes.is_dropped(item).await {
             return Ok(Outcome { fate: Disposition::Done, note: None });
         }
-        let receipt = read_receipt(item)?;
-        let Some((fired, delivered)) = self.attempt(queue, &receipt).await else {
+        let mut receipt = read_receipt(item)?;
+        let span = span::start(&mut receipt, "deliver");
+        let Some((fired, delivered)) = span.scope(self.attempt(queue, &receipt)).await else {
             return Ok(Outcome::wait(Duration::ZERO, None));
         };
         let Err(error) = delivered else { return Ok(after_success()) };
+        span::fail(&span, &error);
         let (cause, error) = (&error, format!("{error:#}"));
         let delays = &self.shared.listens.plan().deliveries.retry_after;
         let Outcome { fate, note } = after_failure(delays, item.attempts, &error, rand::random());
@@ -154,6 +158,7 @@ impl Deliverer {
         let now = Timestamp::now();
         let mut request = endpoint.post(body.clone());
         let headers = request.headers_mut();
+        headers.extend(Span::current().headers().unwrap_or_default());
         headers.insert("user-agent", concat!("lf/", env!("CARGO_PKG_VERSION")).try_into()?);
         headers.insert("webhook-id", receipt.id.as_str().try_into()?);
         headers.insert("webhook-timestamp", now.as_second().into());

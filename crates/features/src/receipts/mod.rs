@@ -5,6 +5,7 @@ mod delivery;
 mod failure;
 mod pauses;
 mod signing_keys;
+mod span;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -222,8 +223,11 @@ impl Receipts {
             if !self.echoes.is_dropped(item).await {
                 let claim = Some(format!("{}.{}.{mark}", item.id, item.attempts));
                 match read_receipt(item) {
-                    Ok(receipt) => match batch_problem(&receipt) {
-                        None => receipts.push(Receipt { claim, ..receipt }),
+                    Ok(mut receipt) => match batch_problem(&receipt) {
+                        None => {
+                            span::start(&mut receipt, "claim").end();
+                            receipts.push(Receipt { claim, ..receipt });
+                        }
                         Some(problem) => {
                             let id = receipt.id;
                             tracing::warn!("listen `{listen}`: {id} is kept as dead: {problem}");

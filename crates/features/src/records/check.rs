@@ -13,6 +13,7 @@ use lf_call::dispatch::{refusal, unavailable};
 use lf_call::path::{Caller, Options};
 use lf_protocol::methods::{Describe, EdgesFrom, ListEntryPoints, Method, TypeDescriptor};
 use lf_protocol::{CallError, code};
+use lf_trace::Span;
 use serde::Deserialize;
 use tokio::time::timeout;
 
@@ -161,5 +162,7 @@ async fn look_up(caller: &Caller, name: &str) -> Result<Lookup, CallError> {
 /// Runs on if the write stops waiting, so that a slow answer is cached for the next write.
 async fn describe(caller: &Caller, name: &str) -> Result<Option<TypeDescriptor>, CallError> {
     let (caller, params) = (caller.clone(), Describe { type_id: name.into() });
-    tokio::spawn(async move { caller.cached(&params).await }).await.map_err(unavailable)?
+    tokio::spawn(Span::current().scope(async move { caller.cached(&params).await }))
+        .await
+        .map_err(unavailable)?
 }

@@ -23,7 +23,7 @@ use lf_base::json;
 use lf_base::json::Object;
 use lf_base::suggest::hint;
 use lf_call::dispatch::{refusal, unavailable};
-use lf_call::history::LastCall;
+use lf_call::history::for_request;
 use lf_call::path::{Caller, mutation_context};
 use lf_call::runs::Runs;
 use lf_call::slots::Slots;
@@ -123,7 +123,7 @@ impl Records {
         let lock = queued.await.map_err(|_| late(rival))?;
 
         let (records, (reply, outcome)) = (self.clone(), oneshot::channel());
-        tokio::spawn(LastCall::current().track(async move {
+        tokio::spawn(for_request(async move {
             let error = match timeout_at(deadline, lock.acquire()).await {
                 Ok(Ok(())) => return records.run(caller, write, lock, reply).await,
                 Ok(Err(error)) => unavailable(format_args!("the store failed: {}", error.message)),

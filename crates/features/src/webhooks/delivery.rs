@@ -23,6 +23,9 @@ pub struct StoredDelivery {
     pub content: Content,
     /// Set if the delivery was read before it was stored, as one that its module verifies is.
     pub reading: Option<Reading>,
+    /// The span of the request that brought it, if the host was tracing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub traceparent: Option<String>,
 }
 
 #[derive(Clone, Deserialize, Serialize)]

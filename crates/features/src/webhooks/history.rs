@@ -196,7 +196,7 @@ fn describe(item: &Item) -> (WebhookDelivery, Option<Content>) {
             return (WebhookDelivery { error: Some(error.to_string()), ..shown }, None);
         }
     };
-    let StoredDelivery { delivery_id, content_type, size, content, reading } = stored;
+    let StoredDelivery { delivery_id, content_type, size, content, reading, .. } = stored;
     let events = progress.reading.or(reading).map(|reading| reading.event_count());
     let (size, error) = (Some(size), progress.error);
     (WebhookDelivery { delivery_id, content_type, size, events, error, ..shown }, Some(content))

@@ -11,6 +11,7 @@ use lf_call::dispatch::unavailable;
 use lf_call::modules::Module;
 use lf_protocol::slots::queue::{Commit, ItemState, Move};
 use lf_protocol::{Kind, Manifest};
+use lf_trace::{Span, SpanKind};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
@@ -42,6 +43,18 @@ pub enum WebhookResponse {
         reason: String,
     },
     Reply(WebhookReply),
+}
+
+impl WebhookResponse {
+    fn outcome(&self) -> &'static str {
+        match self {
+            Self::Read { .. } => "read",
+            Self::Queued => "queued",
+            Self::Duplicate => "duplicate",
+            Self::Unverified { .. } => "unverified",
+            Self::Reply(_) => "reply",
+        }
+    }
 }
 
 /// What a delivery is stored under.
@@ -124,6 +137,20 @@ impl Webhooks {
         hook: &Webhook,
         request: &WebhookRequest,
     ) -> Result<WebhookResponse> {
+        let module = hook.module.name();
+        let span = Span::of_request(&request.head.headers)
+            .child(SpanKind::Server, format_args!("{module} webhook"));
+        span.set_text("lf.module", module);
+        let response = span.scope(self.take_in(hook, request)).await;
+        let outcome = response.as_ref().map_or("failed", WebhookResponse::outcome);
+        span.set("lf.outcome", outcome);
+        if matches!(response, Err(_) | Ok(WebhookResponse::Unverified { .. })) {
+            span.fail(outcome);
+        }
+        response
+    }
+
+    async fn take_in(&self, hook: &Webhook, request: &WebhookRequest) -> Result<WebhookResponse> {
         if let Some(json) = hook.intercept(request) {
             return Ok(WebhookResponse::Reply(WebhookReply::json(json)));
         }
@@ -317,6 +344,7 @@ impl Names {
             size: request.body.len(),
             content,
             reading: None,
+            traceparent: Span::current().traceparent(),
         }
     }
 
@@ -328,6 +356,7 @@ impl Names {
         delivery: StoredDelivery,
         state: ItemState,
     ) -> Result<()> {
+        Span::current().set_text("lf.webhook.id", &self.item);
         commit.pushes.extend(self.marker.clone().map(marker));
         commit.pushes.push(delivery.to_push(&self.item, &hook.queue(), state)?);
         Ok(())

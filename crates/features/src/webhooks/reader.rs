@@ -17,6 +17,7 @@ use lf_protocol::methods::InboundRequest;
 use lf_protocol::slots::queue::{Commit, Disposition, Item, Push, Wake};
 use lf_protocol::{CallError, Manifest, code};
 use lf_supervisor::logs::LimitedLog;
+use lf_trace::Span;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -113,7 +114,9 @@ impl Handler for Reader {
         let (delivery, mut progress) = (StoredDelivery::of(item)?, Progress::of(item)?);
         // A replay counts attempts from zero again, and so gets every retry again.
         progress.failures = progress.failures.min(item.attempts.saturating_sub(1));
-        let fate = match self.attempt(queue, item, delivery, &mut progress).await {
+        // The calls that read it are children of the webhook's span, and its receipts keep that span.
+        let webhook = Span::stored(delivery.traceparent.as_deref());
+        let fate = match webhook.scope(self.attempt(queue, item, delivery, &mut progress)).await {
             Ok(()) => {
                 progress.error = None;
                 Disposition::Done

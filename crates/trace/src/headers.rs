@@ -1,14 +1,16 @@
-//! The W3C trace headers that a call passes on to its module. `lf` adds no span of its own.
+//! The W3C trace headers of a request, as far as they may be passed on.
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-const PARENT: &str = "traceparent";
-const STATE: &str = "tracestate";
+pub const PARENT: &str = "traceparent";
+pub const STATE: &str = "tracestate";
 /// The header length that the trace standard asks every party to carry.
 const MAX_TRACE: usize = 512;
 
 /// There are none unless `traceparent` is well formed. `values` gives the values of a header.
-pub fn context<'a, I: Iterator<Item = &'a [u8]>>(values: impl Fn(&'static str) -> I) -> HeaderMap {
+pub fn trace_headers<'a, I: Iterator<Item = &'a [u8]>>(
+    values: impl Fn(&'static str) -> I,
+) -> HeaderMap {
     let mut parents = values(PARENT);
     let (Some(parent), None) = (parents.next(), parents.next()) else { return HeaderMap::new() };
     let (true, Ok(parent)) = (is_traceparent(parent), HeaderValue::from_bytes(parent)) else {
