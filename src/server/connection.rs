@@ -19,7 +19,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use lf_api::control::NONCE_HEADER;
 use lf_api::history::CALL_ID_HEADER;
 use lf_base::json;
-use lf_call::history::{CallId, LastCall};
+use lf_call::history::CallId;
 use lf_http::lean::{Buffered, RequestHead, Responder};
 use lf_http::{KEEP_ALIVE, Stream};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
@@ -99,7 +99,6 @@ impl Connection<'_> {
     ) -> Option<Ending> {
         let mut finished = pin!(finishing.wait_for(|&finishing| finishing).map(drop));
         let (mut expired, mut responder) = (pin!(self.keep_alive_expired()), Responder::default());
-        let call = LastCall::default();
         loop {
             tokio::select! {
                 biased;
@@ -114,11 +113,12 @@ impl Connection<'_> {
             let accept = |head: &RequestHead<'_>| {
                 Some((lean_target(host, head)?, self.activity.begin_request()))
             };
-            let ((target, answering), body) = stream.read_request(accept).await?;
+            let ((mut target, answering), body) = stream.read_request(accept).await?;
             self.placement.spread(self.load.count_call());
+            let call = target.assign_id();
             let answer = tokio::select! {
                 biased;
-                answer = call.track(target.answer(host, Full::new(body))) => answer,
+                answer = target.answer(host, Full::new(body)) => answer,
                 () = poll_fn(|context| stream.poll_closed(context)) => return Some(Ending::Ordinary),
             };
             let (status, body) = match answer {
@@ -127,7 +127,7 @@ impl Connection<'_> {
             };
             drop(answering);
             let is_last = self.admission.is_crowded() || *self.finishing.borrow();
-            let id = call.take().map(CallId::to_bytes);
+            let id = call.filter(|_| status == StatusCode::OK).map(CallId::to_bytes);
             let header = id.as_ref().map(|id| (CALL_ID_HEADER, &id[..]));
             if responder.respond(stream, status, header, &body, is_last).await.is_err() || is_last {
                 return Some(Ending::Ordinary);

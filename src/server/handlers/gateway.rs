@@ -10,6 +10,7 @@ use hyper::body::Body;
 use lf_api::calls::{CallQuery, PREFER_FILL};
 use lf_base::readable;
 use lf_call::dispatch;
+use lf_call::history::CallId;
 use lf_call::modules::Module;
 use lf_call::path::Options;
 use lf_call::scope::ScopedToken;
@@ -66,6 +67,12 @@ impl Target {
                 Self { module, asks: Asks::Call(options, trace_headers(values)) }
             }
         }))
+    }
+
+    /// Gives a call its id now, which is cheaper than tracking it. Any answer but a 200 is no call's.
+    pub fn assign_id(&mut self) -> Option<CallId> {
+        let Asks::Call(options, _) = &mut self.asks else { return None };
+        Some(*options.id.insert(CallId::next()))
     }
 
     /// Returns the JSON of a 200.

@@ -9,7 +9,7 @@ use lf_api::history::{CallFailure, CallRecord, CallTimings, Captured};
 use super::capture::Capture;
 use super::id::CallId;
 use crate::dispatch::Spent;
-use crate::metrics::Outcome;
+use crate::metrics::{CallName, Outcome};
 use crate::scope::ScopedToken;
 
 /// For a method, a connection, a run or an error's code, any of which a caller or a module may make up.
@@ -21,8 +21,7 @@ pub struct Entry {
     pub ended_at: Timestamp,
     pub took: Duration,
     pub spent: Spent,
-    pub module: String,
-    pub method: String,
+    pub name: Arc<CallName>,
     pub connection: Option<String>,
     pub token: Option<Arc<ScopedToken>>,
     pub run: Option<String>,
@@ -52,8 +51,8 @@ impl Entry {
         CallRecord {
             id: self.id.to_string(),
             started_at: self.ended_at.saturating_sub(self.took).unwrap_or(self.ended_at),
-            module: self.module.clone(),
-            method: self.method.clone(),
+            module: self.name.module.clone(),
+            method: self.name.method.clone(),
             connection: self.connection.clone(),
             token: self.token.as_ref().map(|token| token.name().into()),
             run: self.run.clone(),
@@ -92,7 +91,8 @@ impl Entry {
     fn command(&self, params: &str) -> Option<String> {
         let mut words = vec!["lf".to_owned(), "call".into()];
         words.extend(self.connection.iter().map(|name| format!("--using={name}")));
-        let operands = [self.module.clone(), self.method.clone(), escape_controls(params)];
+        let operands =
+            [self.name.module.clone(), self.name.method.clone(), escape_controls(params)];
         words.extend(operands.iter().any(|word| word.starts_with('-')).then(|| "--".into()));
         words.extend(operands);
         Some(shell_words::join(words)).filter(|line| !line.contains(char::is_control))

@@ -18,7 +18,7 @@ tokio::task_local! {
 pub struct CallId(u64);
 
 impl CallId {
-    pub(crate) fn next() -> Self {
+    pub fn next() -> Self {
         static NEXT: LazyLock<AtomicU64> = LazyLock::new(|| rand::random::<u64>().into());
         Self(NEXT.fetch_add(1, Ordering::Relaxed))
     }

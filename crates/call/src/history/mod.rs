@@ -100,7 +100,7 @@ impl History {
     pub(crate) fn push(&self, entry: Entry, is_failure: bool) {
         let rings = &mut *self.rings.lock();
         let pair = match is_failure {
-            true => rings.failures.entry(entry.module.clone()).or_default(),
+            true => rings.failures.entry(entry.name.module.clone()).or_default(),
             false => &mut rings.successes,
         };
         let ring = &mut pair[usize::from(entry.is_internal)];
@@ -151,11 +151,9 @@ impl History {
         let mut found = Vec::new();
         for ring in rings.select(query) {
             let new = ring.entries.iter().rev().take_while(|(position, _)| Some(*position) > after);
-            found.extend(
-                new.filter(|(_, entry)| {
-                    query.module.as_ref().is_none_or(|own| *own == entry.module)
-                }),
-            );
+            found.extend(new.filter(|(_, entry)| {
+                query.module.as_ref().is_none_or(|own| *own == entry.name.module)
+            }));
         }
         found.sort_unstable_by_key(|(position, _)| *position);
         let (page, next) = match after {

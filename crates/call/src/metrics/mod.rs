@@ -15,7 +15,7 @@ use prometheus_client::encoding::text;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 use series::{BUCKETS, ModuleMetrics, OTHER};
-pub(crate) use series::{Outcome, Series};
+pub(crate) use series::{CallName, Outcome, Series};
 
 const MAX_METHODS: usize = 64;
 const MAX_METHOD_LEN: usize = 64;
@@ -47,7 +47,9 @@ impl Metrics {
         let mut modules = self.0.write();
         let methods = &mut modules.entry(module.to_owned()).or_default().methods;
         let label = if fits && methods.len() < MAX_METHODS { method } else { OTHER };
-        Arc::clone(methods.entry(label.to_owned()).or_default())
+        Arc::clone(
+            methods.entry(label.to_owned()).or_insert_with(|| Series::new(module, label).into()),
+        )
     }
 
     pub(crate) fn record_limiter_wait(&self, module: &str, wait: Duration) {

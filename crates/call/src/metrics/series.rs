@@ -66,20 +66,27 @@ pub struct ModuleMetrics {
     pub microdollars: u64,
 }
 
+/// What was called. The calls of a series share one, so that the history copies no text for them.
+#[derive(Debug)]
+pub struct CallName {
+    pub module: String,
+    pub method: String,
+}
+
 /// The calls of one method of one module.
 #[derive(Debug)]
 pub struct Series {
+    pub name: Arc<CallName>,
     outcomes: [AtomicU64; OUTCOMES.len()],
     pub latency: Histogram,
 }
 
-impl Default for Series {
-    fn default() -> Self {
-        Self { outcomes: Default::default(), latency: Histogram::new(BUCKETS) }
-    }
-}
-
 impl Series {
+    pub fn new(module: &str, method: &str) -> Self {
+        let name = Arc::new(CallName { module: module.into(), method: method.into() });
+        Self { name, outcomes: Default::default(), latency: Histogram::new(BUCKETS) }
+    }
+
     pub fn record(&self, outcome: Outcome, took: Duration) {
         self.outcomes[outcome.0].fetch_add(1, Relaxed);
         self.latency.observe(took.as_secs_f64());

@@ -23,7 +23,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use crate::dispatch::{DispatchState, log_failure, timed_out};
 use crate::files::Upload;
 use crate::history::{self, CallId, Capture, Entry, History, Unmasked};
-use crate::metrics::{Metrics, Outcome, Series};
+use crate::metrics::{CallName, Metrics, Outcome, Series};
 use crate::modules::{Instance, Module};
 use crate::recording::{RecordedCall, Recorder, learn_webhook_keys, mask_twice};
 use crate::scope::ScopedToken;
@@ -34,6 +34,8 @@ pub const MAX_OVERRUN: Duration = Duration::from_secs(3600);
 /// What a caller may say about a call, beside its method and params.
 #[derive(Clone, Default)]
 pub struct Options {
+    /// The id of the one call that these options are for. By default each call gets a new one.
+    pub id: Option<CallId>,
     /// The connection to act as.
     pub using: Option<String>,
     /// The scoped token that the call is made for. The API token and the host have none.
@@ -92,7 +94,7 @@ pub struct Call {
 /// What the history says of a call, as far as the call's steps have found it out.
 #[derive(Default)]
 struct Learnt {
-    method: String,
+    name: Option<Arc<CallName>>,
     connection: Option<String>,
     capture: Option<Box<Capture<Unmasked>>>,
 }
@@ -121,7 +123,7 @@ impl Call {
             dispatch_state.add_secrets(&redactor.secrets().into());
         }
         Arc::new(Self {
-            id: CallId::next(),
+            id: options.id.unwrap_or_else(CallId::next),
             span,
             learnt: Mutex::default(),
             module: Arc::clone(module),
@@ -145,9 +147,15 @@ impl Call {
         let serving = &self.module.view().serving;
         let is_offered = || serving.iter().any(|instance| instance.manifest.offers(method));
         let exists = || lf_protocol::signature(method).is_some() || is_offered();
-        self.learnt.lock().method = history::name(method);
-        *self.series.lock() = Some(metrics.series(self.module.name(), method, exists));
+        let series = metrics.series(self.module.name(), method, exists);
+        let shared = Some(&series.name).filter(|name| name.method == method).cloned();
+        self.learnt.lock().name = shared.or_else(|| Some(self.name(method)));
+        *self.series.lock() = Some(series);
         !serving.is_empty()
+    }
+
+    fn name(&self, method: &str) -> Arc<CallName> {
+        Arc::new(CallName { module: self.module.name().into(), method: history::name(method) })
     }
 
     pub fn note_connection(&self, name: &str) {
@@ -225,20 +233,21 @@ impl Call {
 
     /// Reports a call that is refused before its first step. It is in no metric.
     pub fn refuse(&self, history: &History, method: &str, error: CallError) -> CallError {
-        self.learnt.lock().method = history::name(method);
+        self.learnt.lock().name = Some(self.name(method));
         Report::new(self, history).fail(error)
     }
 
-    /// Logs the call if it has failed, and adds it to the history.
+    /// Logs the call if it has failed, and adds it to the history. A body that is no envelope is no call.
     fn finish(&self, history: &History, outcome: Outcome, error: Option<&CallError>, now: Instant) {
-        let Learnt { method, connection, capture } = std::mem::take(&mut *self.learnt.lock());
+        let Learnt { name, connection, capture } = std::mem::take(&mut *self.learnt.lock());
+        let Some(name) = name else { return };
         let Options { using, token, run, is_internal, logs_failure, .. } = &self.options;
         // The host tries optional methods, and has another way if a module lacks one. It also drops
         // calls whose answers it no longer needs.
         let is_expected =
             *is_internal && error.is_none_or(|error| error.code == code::METHOD_NOT_IMPLEMENTED);
         if let Some(error) = error.filter(|_| !is_expected && !logs_failure) {
-            log_failure(&self.module, &method, error, Some(&self.id));
+            log_failure(&self.module, &name.method, error, Some(&self.id));
         }
         let is_dispatched = self.dispatch_state.sent_to.lock().is_some();
         let entry = Entry {
@@ -246,7 +255,6 @@ impl Call {
             ended_at: Timestamp::now(),
             took: now - self.started,
             spent: self.dispatch_state.timings.close(now),
-            module: self.module.name().into(),
             connection: connection.or_else(|| using.as_deref().map(history::name)),
             token: token.clone(),
             run: run.as_deref().map(history::name),
@@ -255,8 +263,8 @@ impl Call {
             outcome,
             error: error.map(|error| Box::new(self.masked_failure(history, error))),
             capture: capture
-                .map(|capture| Box::new(self.masked_capture(history, &method, *capture))),
-            method,
+                .map(|capture| Box::new(self.masked_capture(history, &name.method, *capture))),
+            name,
         };
         let is_failure = outcome != Outcome::OK && !is_expected;
         entry.end_span(&self.span, is_failure);
@@ -353,13 +361,10 @@ impl<'a> Report<'a> {
 impl Drop for Report<'_> {
     fn drop(&mut self) {
         let (call, now) = (self.call, Instant::now());
-        let is_counted =
-            call.series.lock().take().map(|series| series.record(self.outcome, now - call.started));
-        if is_counted.is_some() || self.error.is_some() {
-            call.finish(self.history, self.outcome, self.error.as_deref(), now);
-        } else {
-            call.span.fail(code::BAD_REQUEST);
+        if let Some(series) = &*call.series.lock() {
+            series.record(self.outcome, now - call.started);
         }
+        call.finish(self.history, self.outcome, self.error.as_deref(), now);
         call.finish_recording(self.recorded.take());
     }
 }
