@@ -21,7 +21,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 pub use state::DispatchState;
 pub(crate) use timings::{Phase, Spent};
-use tokio::time::Instant;
 
 use crate::modules::{Instance, Lease, Module, await_recovery_or_exit, host_release, open_slot};
 
@@ -76,7 +75,7 @@ pub(crate) async fn dispatch(
         timings.open(Phase::Module);
         let exchanged =
             endpoint.call(connection, headers, body.slices(), max_answer_size, share).await;
-        timings.close(Instant::now());
+        timings.close();
         match exchanged {
             Ok(Reply { status, body, .. }) if status.is_success() => {
                 instance.traffic.note_answer();

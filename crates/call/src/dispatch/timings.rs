@@ -38,7 +38,7 @@ impl Timings {
                     has_waited = true;
                     self.open(phase);
                 }
-                (true, true) => drop(self.close(Instant::now())),
+                (true, true) => drop(self.close()),
                 _ => {}
             }
             poll
@@ -50,10 +50,10 @@ impl Timings {
     }
 
     /// Ends the wait that is going on, as one is when a call times out, and gives the totals.
-    pub fn close(&self, now: Instant) -> Spent {
+    pub fn close(&self) -> Spent {
         let (spent, current) = &mut *self.0.lock();
         if let Some((phase, since)) = current.take() {
-            spent[phase as usize] += now.duration_since(since);
+            spent[phase as usize] += since.elapsed();
         }
         *spent
     }

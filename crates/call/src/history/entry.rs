@@ -1,7 +1,7 @@
 //! A call as the history keeps it, and as it is shown.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
 use lf_api::history::{CallFailure, CallRecord, CallTimings, Captured};
@@ -18,7 +18,7 @@ const MAX_MESSAGE: usize = 2000;
 
 pub struct Entry {
     pub id: CallId,
-    pub ended_at: Timestamp,
+    pub ended_at: SystemTime,
     pub took: Duration,
     pub spent: Spent,
     pub name: Arc<CallName>,
@@ -50,7 +50,7 @@ impl Entry {
         let [waiting_ms, limiter_ms, refresh_ms, module_ms] = self.spent.map(millis);
         CallRecord {
             id: self.id.to_string(),
-            started_at: self.ended_at.saturating_sub(self.took).unwrap_or(self.ended_at),
+            started_at: Timestamp::try_from(self.ended_at - self.took).unwrap_or_default(),
             module: self.name.module.clone(),
             method: self.name.method.clone(),
             connection: self.connection.clone(),

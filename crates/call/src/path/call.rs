@@ -6,10 +6,9 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use http::HeaderMap;
-use jiff::Timestamp;
 use lf_api::calls::CallQuery;
 use lf_api::history::{CallFailure, Captured};
 use lf_base::{Mask, Secret, display_duration};
@@ -238,7 +237,13 @@ impl Call {
     }
 
     /// Logs the call if it has failed, and adds it to the history. A body that is no envelope is no call.
-    fn finish(&self, history: &History, outcome: Outcome, error: Option<&CallError>, now: Instant) {
+    fn finish(
+        &self,
+        history: &History,
+        outcome: Outcome,
+        error: Option<&CallError>,
+        took: Duration,
+    ) {
         let Learnt { name, connection, capture } = std::mem::take(&mut *self.learnt.lock());
         let Some(name) = name else { return };
         let Options { using, token, run, is_internal, logs_failure, .. } = &self.options;
@@ -252,9 +257,9 @@ impl Call {
         let is_dispatched = self.dispatch_state.sent_to.lock().is_some();
         let entry = Entry {
             id: self.id,
-            ended_at: Timestamp::now(),
-            took: now - self.started,
-            spent: self.dispatch_state.timings.close(now),
+            ended_at: SystemTime::now(),
+            took,
+            spent: self.dispatch_state.timings.close(),
             connection: connection.or_else(|| using.as_deref().map(history::name)),
             token: token.clone(),
             run: run.as_deref().map(history::name),
@@ -360,11 +365,11 @@ impl<'a> Report<'a> {
 
 impl Drop for Report<'_> {
     fn drop(&mut self) {
-        let (call, now) = (self.call, Instant::now());
+        let (call, took) = (self.call, self.call.started.elapsed());
         if let Some(series) = &*call.series.lock() {
-            series.record(self.outcome, now - call.started);
+            series.record(self.outcome, took);
         }
-        call.finish(self.history, self.outcome, self.error.as_deref(), now);
+        call.finish(self.history, self.outcome, self.error.as_deref(), took);
         call.finish_recording(self.recorded.take());
     }
 }

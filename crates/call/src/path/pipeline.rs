@@ -88,9 +88,12 @@ impl Pipeline {
         if self.history.is_capturing() && !options.is_internal {
             call.begin_capture(&request);
         }
-        let instance = timings.during(Phase::Waiting, pin!(module.ready())).await;
-        let instance = instance.map_err(dispatch::unavailable)?;
         if !was_running {
+            timings.open(Phase::Waiting);
+        }
+        let instance = module.ready().await.map_err(dispatch::unavailable)?;
+        if !was_running {
+            timings.close();
             call.label(&self.metrics, &request.method);
         }
         let (whole, changed);
