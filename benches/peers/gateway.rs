@@ -25,18 +25,6 @@ pub fn small_calls(fixture: &Fixture) -> Result<()> {
     measure(fixture, "200-byte calls, 64 connections", &small_fields(), 64)
 }
 
-/// Small calls through this `lf` and through the one at `LF_BENCH_BASELINE`, to show what a change
-/// costs. A few per cent show only over many rounds.
-pub fn beside_baseline(fixture: &Fixture) -> Result<()> {
-    let Some(baseline) = std::env::var_os("LF_BENCH_BASELINE") else { return Ok(()) };
-    let projects = [fixture.project(1)?, fixture.project(1)?];
-    let hosts = [("this lf", projects[0].up()?), ("the baseline", projects[1].up_with(&baseline)?)];
-    let contenders = hosts
-        .iter()
-        .map(|(name, (lf, port))| contender(name, lf, creates(*port, 64, &small_fields())));
-    compare("200-byte calls, 64 connections", MEASURES, 5 * ROUNDS, contenders.collect())
-}
-
 pub fn one_connection(fixture: &Fixture) -> Result<()> {
     // Without pinning, this would mostly measure how long an idle CPU takes to wake. Child
     // processes inherit the affinity.

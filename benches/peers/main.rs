@@ -4,6 +4,7 @@
 //! machine affects them alike. Trust the ratios of one run, not its absolute figures. Nothing is
 //! installed: a peer that is not on `PATH` is skipped, and its install command is printed.
 
+mod baseline;
 mod credentials;
 mod events;
 mod fixture;
@@ -25,7 +26,7 @@ type Suite = fn(&Fixture) -> Result<()>;
 
 const SUITES: [(&str, Suite); 15] = [
     ("small", gateway::small_calls),
-    ("baseline", gateway::beside_baseline),
+    ("baseline", baseline::small_calls),
     ("latency", gateway::one_connection),
     ("large", gateway::large_calls),
     ("credentials", credentials::calls),
