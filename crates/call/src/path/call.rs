@@ -79,8 +79,6 @@ pub struct Call {
     pub module: Arc<Module>,
     pub options: Options,
     pub dispatch_state: DispatchState,
-    /// A body that is no envelope gets no series, and is not counted.
-    series: Mutex<Option<Arc<Series>>>,
     learnt: Mutex<Learnt>,
     recording: Mutex<Option<Box<RecordedCall>>>,
     started: Instant,
@@ -90,9 +88,11 @@ pub struct Call {
     call_timeout: Duration,
 }
 
-/// What the history says of a call, as far as the call's steps have found it out.
+/// What is reported of a call, as far as the call's steps have found it out.
 #[derive(Default)]
 struct Learnt {
+    /// A call that is refused before its first step gets no series, and is not counted.
+    series: Option<Arc<Series>>,
     name: Option<Arc<CallName>>,
     connection: Option<String>,
     capture: Option<Box<Capture<Unmasked>>>,
@@ -130,7 +130,6 @@ impl Call {
             call_timeout,
             options,
             dispatch_state,
-            series: Mutex::default(),
             recording: Mutex::default(),
             started: Instant::now(),
         })
@@ -148,8 +147,9 @@ impl Call {
         let exists = || lf_protocol::signature(method).is_some() || is_offered();
         let series = metrics.series(self.module.name(), method, exists);
         let shared = Some(&series.name).filter(|name| name.method == method).cloned();
-        self.learnt.lock().name = shared.or_else(|| Some(self.name(method)));
-        *self.series.lock() = Some(series);
+        let name = shared.unwrap_or_else(|| self.name(method));
+        let learnt = &mut *self.learnt.lock();
+        (learnt.series, learnt.name) = (Some(series), Some(name));
         !serving.is_empty()
     }
 
@@ -236,16 +236,15 @@ impl Call {
         Report::new(self, history).fail(error)
     }
 
-    /// Logs the call if it has failed, and adds it to the history. A body that is no envelope is no call.
-    fn finish(
-        &self,
-        history: &History,
-        outcome: Outcome,
-        error: Option<&CallError>,
-        took: Duration,
-    ) {
-        let Learnt { name, connection, capture } = std::mem::take(&mut *self.learnt.lock());
+    /// Counts the call, logs it if it has failed, and adds it to the history. A body that is no
+    /// envelope is no call.
+    fn finish(&self, history: &History, outcome: Outcome, error: Option<&CallError>) {
+        let Learnt { series, name, connection, capture } = std::mem::take(&mut *self.learnt.lock());
         let Some(name) = name else { return };
+        let took = self.started.elapsed();
+        if let Some(series) = series {
+            series.record(outcome, took);
+        }
         let Options { using, token, run, is_internal, logs_failure, .. } = &self.options;
         // The host tries optional methods, and has another way if a module lacks one. It also drops
         // calls whose answers it no longer needs.
@@ -365,11 +364,7 @@ impl<'a> Report<'a> {
 
 impl Drop for Report<'_> {
     fn drop(&mut self) {
-        let (call, took) = (self.call, self.call.started.elapsed());
-        if let Some(series) = &*call.series.lock() {
-            series.record(self.outcome, took);
-        }
-        call.finish(self.history, self.outcome, self.error.as_deref(), took);
-        call.finish_recording(self.recorded.take());
+        self.call.finish(self.history, self.outcome, self.error.as_deref());
+        self.call.finish_recording(self.recorded.take());
     }
 }
