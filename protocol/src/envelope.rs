@@ -28,27 +28,36 @@ pub fn empty_params() -> &'static RawValue {
     &EMPTY
 }
 
-/// A call to a module.
+/// A call to a module. `lf` always sends `protocolVersion`, `method`, `cacheScopeId` and `params`.
 #[derive(Clone)]
 pub struct Request<'a> {
-    /// The version that the caller speaks. A value that is not a string is kept as text that fails
+    /// The version that the caller speaks, which is `"2"`. Answer any other with the error
+    /// `protocol_version`.
+    ///
+    /// A value that is not a string is kept as text that fails
     /// [`check_version`](Self::check_version).
     pub protocol_version: Option<Cow<'a, str>>,
-    /// The method to run.
+    /// The name of the method to run.
     pub method: Cow<'a, str>,
-    /// An opaque name that a module may scope a cache by.
+    /// An opaque name that a module may scope a cache by. It is the call's run, or `<none>` outside
+    /// a run.
     pub cache_scope_id: Option<Cow<'a, str>>,
-    /// The method's input; `{}` if the caller gave none.
+    /// The method's params, or `{}` if the caller gave none.
     pub params: Payload<'a>,
-    /// The install's values for the settings that the manifest declares.
+    /// An object with the install's values for the manifest's `settings`, and the connection's
+    /// values for its `positionArgs`.
     pub settings: Option<&'a RawValue>,
-    /// Who the call acts as at the provider: `{name, fields}`.
+    /// The account that the call uses at the provider, as `{name, fields}`. `name` is that of one
+    /// of the manifest's `credentials`, and `fields` maps names to strings. `manifest` is called
+    /// without one.
     pub credential: Option<&'a RawValue>,
-    /// The limits door and this call's ticket for it: `{url, ticket}`.
+    /// If the manifest declares `hostLimits`, the URL of the limits door and this call's bearer
+    /// token for it, as `{url, ticket}`.
     pub host_limits: Option<&'a RawValue>,
-    /// The host's own version, which a core module is told.
+    /// The version of `lf`, which only a core module is told.
     pub host_release: Option<&'a str>,
-    /// Where the install's webhooks arrive: `{url}`.
+    /// If the manifest declares `inbound`, the URL at which the install's webhooks arrive, as
+    /// `{url}`.
     pub inbound: Option<&'a RawValue>,
 }
 
@@ -144,18 +153,25 @@ impl std::fmt::Debug for Request<'_> {
     }
 }
 
-/// A module's answer to a call.
+/// A module's answer to a call. A success is `{"ok": true, "result": …}`, in which a missing
+/// `result` counts as `null`. A failure is `{"ok": false, "error": …}`, with a [`CallError`].
+/// Either may have the keys below.
 #[derive(Clone, Copy)]
 pub struct Answer<'a> {
     /// The result (`null` if the module gave none), or the error object as it came, which has a
     /// string `code` and `message`.
     pub outcome: Result<Payload<'a>, &'a RawValue>,
-    /// What the call spent: `[{microdollars, label}]`.
+    /// What the call spent, as `[{microdollars, label}]`. `lf` adds it to the spend of the call's
+    /// run.
     pub cost: Option<&'a RawValue>,
-    /// How many seconds the provider asked callers to wait. [`parse`](Self::parse) caps it at 3650
-    /// days, so it always converts to a `Duration` that can be added to an `Instant`.
+    /// For how many seconds `lf` should hold back further calls as the same connection, or to the
+    /// install if there is none.
+    ///
+    /// [`parse`](Self::parse) caps it at 3650 days, so it always converts to a `Duration` that can
+    /// be added to an `Instant`.
     pub retry_after: Option<f64>,
-    /// The credential's changed fields: `{name, fields}`.
+    /// The changed fields of the request's credential, as `{name, fields}`. `lf` stores them before
+    /// it answers the caller.
     pub credential_update: Option<&'a RawValue>,
 }
 

@@ -8,37 +8,38 @@ use serde_json::{Value, json};
 /// The values of [`CallError::code`] that the protocol or `lf` gives a meaning. A module may use
 /// others.
 pub mod code {
-    /// The method is unknown, or optional and not listed in the manifest.
+    /// The module has no such method, or the method is optional and the manifest does not list it.
     pub const METHOD_NOT_IMPLEMENTED: &str = "method_not_implemented";
     /// The params are wrong. The message reads `<method>: <path>: <problem>`.
     pub const BAD_REQUEST: &str = "bad_request";
     /// The request's version is not `"2"`.
     pub const PROTOCOL_VERSION: &str = "protocol_version";
-    /// An adapter or plugin failed.
+    /// An adapter or plugin failed. Use it when no other code fits.
     pub const ADAPTER_ERROR: &str = "adapter_error";
     /// A core module failed.
     pub const MODULE_ERROR: &str = "module_error";
-    /// The provider refused the request's credential.
+    /// The provider refused the request's credential. If `lf` can refresh the credential, it does
+    /// so and sends the call once more.
     pub const CREDENTIAL_REFUSED: &str = "credential_refused";
-    /// Authentication failed. Inside an envelope it means the same as [`CREDENTIAL_REFUSED`].
+    /// Authentication failed. In an answer, it has the effect of `credential_refused`.
     pub const UNAUTHORIZED: &str = "unauthorized";
-    /// The module is stopped, failed, unreachable or not ready in time.
+    /// From `lf`: the module is stopped, failed, unreachable or not ready in time.
     pub const MODULE_UNAVAILABLE: &str = "module_unavailable";
-    /// The module answered a status other than 2xx, or the connection broke.
+    /// From `lf`: the module answered with a status other than 2xx, or the connection broke.
     pub const TRANSPORT: &str = "transport";
-    /// The deadline passed, while waiting or in flight.
+    /// From `lf`: the deadline passed, before or after the call was sent.
     pub const TIMEOUT: &str = "timeout";
-    /// The answer's shape is wrong.
+    /// From `lf`: the answer has the wrong shape. The message names the method and the path.
     pub const INVALID_RESULT: &str = "invalid_result";
-    /// A limit holds the call for longer than its deadline allows.
+    /// From `lf`: a limit would hold the call past its deadline.
     pub const RATE_LIMITED: &str = "rate_limited";
-    /// Too many calls are waiting already.
+    /// From `lf`: too many calls are waiting already.
     pub const OVERLOADED: &str = "overloaded";
-    /// The module needs a credential, and the call has none to act as.
+    /// From `lf`: the module declares credentials, and the call has no connection to use.
     pub const CREDENTIAL_MISSING: &str = "credential_missing";
-    /// The run has spent all that it may.
+    /// From `lf`: the call's run has spent all that it may.
     pub const COST_CAP_EXCEEDED: &str = "cost_cap_exceeded";
-    /// The record's type does not say `deletable`.
+    /// From `lf`: `deleteRecord` was called for a type that does not say `deletable`.
     pub const DELETE_NOT_DECLARED: &str = "delete_not_declared";
     /// The `ocr` slot was given something other than a PDF or an image.
     pub const UNSUPPORTED_TYPE: &str = "unsupported_type";
@@ -49,18 +50,22 @@ pub mod code {
 #[error("{code}: {message}")]
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 pub struct CallError {
-    /// A word for programs to match; see [`code`].
+    /// A word for programs to match: one of the protocol's error codes, or one of the module's own.
+    ///
+    /// The protocol's are in [`code`].
     pub code: String,
     /// What went wrong, for people.
     pub message: String,
     /// Whether the same call may succeed if it is made again.
     #[serde(default, deserialize_with = "crate::wire::null_as_default")]
     pub retryable: bool,
-    /// Whatever else the module reports about the failure. Boxed, to keep every `Result` that holds
-    /// this error small.
+    /// Whatever else the module reports about the failure.
+    ///
+    /// It is boxed, to keep every `Result` that holds this error small.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub data: Option<Box<Value>>,
-    /// Set when the host found the failure: `false` if the module cannot have seen the call.
+    /// Set only by `lf`, on a failure that it found itself: `false` if the module cannot have seen
+    /// the call.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dispatched: Option<bool>,
     /// How long to wait before calling again. On the wire it is beside the error, as the answer's

@@ -2,6 +2,9 @@
 //!
 //! The params and results of the methods are in [`methods`], and those of the core slots in
 //! [`slots`]. What a module declares is a [`Manifest`], and a failed call is a [`CallError`].
+//!
+//! The manual's reference, `docs/protocol*.md`, is generated from the doc comments of these types.
+//! So they speak of JSON, and name keys as the wire spells them.
 
 #![warn(missing_docs)]
 

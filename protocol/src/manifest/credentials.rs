@@ -9,9 +9,9 @@ use crate::wire::{null_as_yes, objects, yes};
 objects! {
     /// One setting, or one field of a credential.
     pub struct Field {
-        /// Its key in a request.
+        /// Its key in the request's `settings`, or in the credential's `fields`.
         required name: String,
-        /// Whether the host keeps its value out of logs and errors. True unless it says otherwise.
+        /// Whether `lf` keeps its value out of logs and errors. The default is true.
         #[serde(default = "yes", deserialize_with = "null_as_yes")]
         required secret: bool = true,
         /// The label that a prompt shows for it.
@@ -22,27 +22,28 @@ objects! {
 
     /// One way to sign in at the provider.
     pub struct CredentialSpec {
-        /// Its name in secrets and requests, in ASCII lower case.
+        /// Its name in the secrets file and in requests, in ASCII lower case without spaces.
         required name: String,
         /// How it is obtained and renewed.
         required kind: CredentialKind,
-        /// What it holds, beside the tokens of an OAuth 2 credential.
+        /// The values that it holds, beside the tokens of an `oauth2` credential.
         defaulted fields: Vec<Field>,
-        /// The provider's endpoints; an OAuth 2 credential needs them.
+        /// The provider's endpoints, which a credential of kind `oauth2` must give.
         optional oauth2: Option<OAuth2>,
     }
 
     /// A provider's OAuth 2 endpoints and options.
     pub struct OAuth2 {
-        /// The page at which a user grants access.
+        /// The URL of the page at which a user grants access.
         required authorize_url: String,
-        /// Where codes and refresh tokens are exchanged.
+        /// The URL at which `lf` exchanges codes and refresh tokens. It must be HTTPS or loopback.
         required token_url: String,
         /// The scopes to ask for.
         optional scopes: Vec<String>,
-        /// How the token call names the OAuth app.
+        /// Where a request to `tokenUrl` carries the OAuth app's id and secret. The default is
+        /// `basic`.
         optional client_auth: ClientAuth,
-        /// Whether the provider takes PKCE.
+        /// Whether to sign in with PKCE.
         optional pkce: bool,
         /// Further query parameters for the authorize page.
         optional authorize_params: BTreeMap<String, String>,
@@ -55,11 +56,11 @@ objects! {
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub enum CredentialKind {
-    /// Entered once and never refreshed by the host.
+    /// It is entered once, as an API key is, and holds only its `fields`.
     #[default]
     Static,
-    /// Granted at the provider's page. It also holds `access_token`, `refresh_token` and
-    /// `expires_at`.
+    /// It is granted at the provider's page. It holds `access_token`, `refresh_token` and
+    /// `expires_at` beside its `fields`.
     OAuth2,
 }
 

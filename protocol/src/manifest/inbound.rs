@@ -7,21 +7,24 @@ use crate::wire::objects;
 objects! {
     /// How a provider's webhooks are verified.
     pub struct Inbound {
-        /// The provider's segment of the webhook URL.
+        /// The segment of the webhook's URL that names the provider. It may not be empty.
         required provider_key: String,
         /// How deliveries are signed.
         required scheme: Scheme,
-        /// The headers that may hold the signature, in lower case. The first one present counts.
+        /// The headers that may hold the signature, in lower case, in place of the scheme's own.
+        /// The first one present counts. Not allowed with the scheme `module`.
         optional signature_headers: Vec<String>,
-        /// The unsigned requests that the host answers itself.
+        /// The unsigned requests that `lf` answers itself. Not allowed with the scheme `module`.
         optional intercepts: Vec<Intercept>,
-        /// Who sets the signing key.
+        /// Who sets the signing key. The default is `installer`.
         optional secret_issued_by: SecretIssuer,
-        /// Where the provider puts its id for a delivery.
+        /// Where the provider puts its id for a delivery, by which `lf` drops a repeat.
         optional delivery_id: Option<DeliveryId>,
-        /// The only headers that a kept request keeps, beside its content type and delivery id.
+        /// The only headers that `lf` stores with a request, beside its content type and delivery
+        /// id. By default, a request that the module has verified keeps them all.
         optional capture_headers: Option<Vec<String>>,
-        /// The members of the body, the form or the query that are removed before it is kept.
+        /// The members of the body, the form or the query that `lf` removes before it stores a
+        /// request.
         optional redact_fields: Vec<String>,
     }
 
@@ -47,22 +50,23 @@ objects! {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Scheme {
-    /// The hex HMAC-SHA256 of the body.
+    /// The body's HMAC-SHA256 in hex, with or without `sha256=`, in `x-hub-signature-256`.
     HmacSha256Hex,
-    /// Airtable's, keyed by the base64-decoded secret.
+    /// Airtable's: the same HMAC, keyed by the base64-decoded secret, in `x-airtable-content-mac`.
     AirtableMac,
-    /// Attio's.
+    /// Attio's: the same HMAC in hex, in `attio-signature`.
     Attio,
-    /// Affinity's, in hex or base64.
+    /// Affinity's: the same HMAC in hex or base64, in `x-affinity-webhook-signature`.
     AffinityHexOrB64,
-    /// Slack's, over a timestamp and the body.
+    /// Slack's: an HMAC of a timestamp and the body, in `x-slack-signature`.
     SlackV0,
-    /// Telegram's: the secret itself.
+    /// Telegram's: the secret itself, in `x-telegram-bot-api-secret-token`.
     TelegramSecretToken,
-    /// The protocol's own `x-listen-fire-signature`.
+    /// The protocol's own: the body's HMAC-SHA256 in hex, in `x-listen-fire-signature`.
     #[default]
     Remote,
-    /// The module checks each request itself, in `checkInbound`.
+    /// The module verifies each request itself. Use this scheme exactly when `methods` lists
+    /// `checkInbound`.
     Module,
 }
 
@@ -79,10 +83,11 @@ pub enum Intercept {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum SecretIssuer {
-    /// Whoever installs the module.
+    /// Whoever installs the module, as the install's `webhook_secret`. A subscription's `secret`
+    /// takes its place.
     #[default]
     Installer,
-    /// The provider, when the webhook is registered.
+    /// The provider. Only a subscription's `secret` counts.
     Provider,
 }
 

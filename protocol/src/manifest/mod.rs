@@ -31,70 +31,87 @@ use crate::wire::objects;
 pub const LATEST_MINOR: u64 = 10;
 
 objects! {
-    /// Every declaration of an adapter, a plugin package or a core module. Unknown keys are
-    /// dropped.
+    /// Every declaration of an adapter, a plugin module or a core module. Unknown keys are dropped.
     pub struct Manifest {
-        /// Always 2.
+        /// Always the number 2.
         required protocol_version: u32 = 2,
-        /// The optional methods that the module implements. It may list the required ones too.
+        /// The optional methods that the module implements. `lf` calls no optional method that is
+        /// missing here. The list may have the required methods too, and methods of the module's
+        /// own.
         defaulted methods: Vec<String>,
-        /// `["webhook"]` if the system announces events.
+        /// `["webhook"]` if the provider announces events. `lf` does not use it.
         defaulted supported_triggers: Vec<String>,
-        /// What the adapter's reads can do.
+        /// What the adapter's reads can do. `lf` does not use it.
         defaulted runtime_capabilities: RuntimeCapabilities,
-        /// The minor whose host behaviour the module relies on.
+        /// The oldest minor of protocol 2 that a host must have. `lf` refuses a module that needs a
+        /// later minor than its own.
         optional protocol_minor: u32,
-        /// The kind as declared; [`kind()`](Self::kind) supplies the default.
+        /// What the module is. By default it is `plugin` if the module declares `plugins`, and
+        /// otherwise `adapter`.
+        ///
+        /// [`kind()`](Self::kind) supplies the default.
         optional kind: Option<Kind>,
-        /// An adapter's slug.
+        /// An adapter's name, which it must give, and which must equal the `name` in its
+        /// `lf-external.yaml`. It has lower-case letters, digits and `_`, starts with a letter, and
+        /// is not `ask` or `callback`.
         optional adapter_type: Option<String>,
         /// A core module's own name, which need not be its install's.
         optional name: Option<String>,
-        /// The slot that a core module fills.
+        /// The slot that a core module fills. A core module must give it, and no other module may.
         optional slot: Option<Slot>,
-        /// The name that people see.
+        /// The module's name for people, which its catalog shows.
         optional display_name: Option<String>,
-        /// A sentence or two about the system.
+        /// A sentence or two about the provider, which the catalog shows.
         optional description: Option<String>,
-        /// Where a remote module answers, in a manifest file.
+        /// Where a remote module answers, for hosts that install it from a manifest file. `lf`
+        /// reads `url` in `lf-external.yaml` instead.
         optional base_url: Option<String>,
-        /// How a remote module takes its secret, in a manifest file.
+        /// How a remote module takes its secret, for the same hosts. `lf` reads `auth` in
+        /// `lf-external.yaml` instead.
         optional auth_strategy: Option<AuthStrategy>,
-        /// Prose about the system for those who use it.
+        /// Prose about the provider, for hosts that show a handbook. `lf` does not use it.
         optional handbook_section: Option<HandbookSection>,
-        /// An icon and phrasing for events.
+        /// An icon and phrasing for events. `lf` does not use it.
         optional vocabulary: Option<Value>,
-        /// The type that a webhook's events are delivered as.
+        /// The record type of an event that fits no entry of `listEventTypes`.
         optional webhook_event_type_id: Option<String>,
-        /// The events that a listen may select.
+        /// The values of `eventType` that a listen may select. If there are none, a listen may
+        /// select any.
         optional subscribable_events: Vec<String>,
-        /// What a listen that selects none receives; absent means all of them.
+        /// What a listen receives if it selects no events. By default it receives all the
+        /// subscribable events.
         optional default_subscribed_events: Option<Vec<String>>,
-        /// The keys that a listen's `config` may have; absent means that it goes unchecked.
+        /// The keys that a listen's `config` may have. Without this list, `config` is not checked.
         optional listen_config: Option<Vec<ListenKey>>,
-        /// The keys of a listen's `config` for each of whose values there is a subscription.
+        /// Keys of a listen's `config`. `lf` makes a subscription for each set of values that
+        /// listens give them, and sends the values as its `scope`.
         optional subscription_scope_keys: Vec<String>,
-        /// For how long an arrival may be reported again; absent means an hour.
+        /// For how long `lf` treats an arrival that is reported again as a repeat. The default is
+        /// an hour.
         optional resend_window_seconds: Option<Number>,
-        /// The values that a connection may hold to say which part of the system it reaches.
+        /// The values that a connection may hold to say which part of the provider it reaches, such
+        /// as one base of a workspace.
         optional position_args: Vec<PositionArg>,
-        /// The alternative credentials for the provider. A connection uses one.
+        /// The ways to sign in at the provider. They are alternatives: a connection uses one, which
+        /// arrives as the request's `credential`.
         optional credentials: Vec<CredentialSpec>,
-        /// The values that the install supplies and every request carries.
+        /// The values that the install supplies, which arrive as the request's `settings`.
         optional settings: Vec<Field>,
         /// How the provider's webhooks are verified.
         optional inbound: Option<Inbound>,
-        /// How often to call `poll`.
+        /// How often to call `poll` for events. `methods` must then list `poll`. Polled edges do
+        /// not need it.
         optional poll: Option<PollSchedule>,
-        /// The tasks to call `runPeriodic` for.
+        /// The tasks to run on a schedule. Declare some exactly when `methods` lists `runPeriodic`.
         optional periodic: Vec<Periodic>,
-        /// The functions that `invokePlugin` serves.
+        /// The module's plugins. Declare them exactly when `methods` lists `invokePlugin`.
         optional plugins: Option<PluginPackage>,
-        /// The provider's limits on calls.
+        /// The provider's rate limits, within which `lf` keeps all callers together.
         optional limits: Vec<Limit>,
-        /// Whether the module asks the limits door before each request to its provider.
+        /// Whether the module takes a permit from the limits door before each request to its
+        /// provider. `lf` then counts those requests against `limits`, in place of calls.
         optional host_limits: bool,
-        /// Whether the module may call the host's models.
+        /// Whether the module may call the host's language models.
         optional host_models: bool,
     }
 
@@ -102,7 +119,7 @@ objects! {
     pub struct PositionArg {
         /// Its key in `settings`.
         required name: String,
-        /// The root edge that lists its possible values.
+        /// The root edge that lists its possible values. `lf` does not use it.
         defaulted options_from: String,
         /// The name that people see.
         optional label: Option<String>,

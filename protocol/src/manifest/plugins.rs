@@ -7,7 +7,8 @@ use crate::wire::objects;
 objects! {
     /// A module's plugins.
     pub struct PluginPackage {
-        /// The tag that the package is known by, such as `@lf/web`. It is matched, never parsed.
+        /// The name that the package is known by, such as `@acme/web`. It may be any text that is
+        /// not empty.
         required package: String,
         /// Its functions.
         required plugins: Vec<Plugin>,
@@ -15,7 +16,8 @@ objects! {
 
     /// One function.
     pub struct Plugin {
-        /// Its registered name, such as `fetch-url`.
+        /// Its registered name, such as `fetch-url`. Callers may also use the camel case,
+        /// `fetchUrl`, so no two plugins may share that.
         required name: String,
         /// What it takes and gives.
         defaulted spec: PluginSpec,
@@ -23,21 +25,24 @@ objects! {
 
     /// What a plugin takes and gives.
     pub struct PluginSpec {
-        /// The arguments that a call may give.
+        /// The names of its arguments.
         defaulted args: Vec<String>,
         /// Whether a call may cost money.
         defaulted priced: bool,
-        /// The arguments' types, by name.
+        /// The arguments' types, by name. `lf` checks arguments of the types `text`, `date`,
+        /// `number`, `boolean` and `file`, and gives a file a `url`.
         optional arg_types: Map<String, Value>,
-        /// The arguments that a call must give.
+        /// The arguments that a call must give. `lf` refuses a call that lacks one.
         optional required_args: Vec<String>,
-        /// What it reads and writes, as in `{"reads": ["the web"]}`.
+        /// What it reads and writes, as in `{"reads": ["the web"]}`. `lf` does not act on it.
         optional effects: Option<Value>,
-        /// What it gives back, as in `{"kind": "value", "type": "text"}`.
+        /// What it gives back. `{"kind": "value", "type": "text"}` declares one value at
+        /// `data.value`, whose type `lf generate` then knows.
         optional output: Option<Value>,
-        /// The arguments that a stage feeds it.
+        /// The arguments that a stage of a Listen-Fire automation supplies. `lf` does not act on
+        /// it.
         optional fed_args: Option<Value>,
-        /// Whether it reads only what a stage extracted.
+        /// Whether it reads only `extractedContext`. `lf` does not act on it.
         optional fed_by_extraction: bool,
         /// What the plugin does.
         optional description: Option<String>,

@@ -10,7 +10,7 @@ use crate::wire::objects;
 objects! {
     /// How often to call `poll` for each listen.
     pub struct PollSchedule {
-        /// The time between calls.
+        /// The seconds between calls, more than zero. A project can set another interval.
         #[serde(rename = "intervalSeconds", with = "seconds")]
         required interval: Duration,
     }
@@ -19,21 +19,22 @@ objects! {
     pub struct Periodic {
         /// The name that `runPeriodic` is given.
         required name: String,
-        /// The time between runs.
+        /// The seconds between runs, more than zero.
         #[serde(rename = "intervalSeconds", with = "seconds")]
         required interval: Duration,
     }
 
-    /// One of a provider's limits: a rate, a cap on calls at once, or both.
+    /// One of a provider's limits: a rate (`calls` and `per`), a cap on calls at once
+    /// (`concurrent`), or both.
     pub struct Limit {
         /// Whose calls count together.
         required scope: LimitScope,
-        /// The window that `calls` counts over.
+        /// The rolling window that `calls` counts over, such as `500ms`, `10s`, `1m`, `1h` or `1d`.
         #[serde(default, with = "window", skip_serializing_if = "Option::is_none")]
         required per: Option<Duration>,
-        /// The most calls in any window.
+        /// The most calls in any window, at least 1.
         optional calls: Option<NonZeroU32>,
-        /// The most calls at once.
+        /// The most calls at once, at least 1.
         optional concurrent: Option<NonZeroU32>,
     }
 }
@@ -43,14 +44,14 @@ objects! {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum LimitScope {
-    /// One user's grant.
+    /// The calls that use one connection.
     Credential,
-    /// Every install of the module on the host.
+    /// The calls to every install with the same `adapterType`.
     #[default]
     Module,
-    /// One install.
+    /// The calls to one install.
     Install,
-    /// One team.
+    /// The calls to those installs within one team.
     Team,
 }
 

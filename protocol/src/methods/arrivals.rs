@@ -11,17 +11,19 @@ objects! {
     pub struct Arrival {
         /// The edge's name.
         required edge: String,
-        /// The record whose edge it is, as `awaitKeys` names it. A root edge has none.
+        /// Names the record whose edge it is, as `awaitKeys` does. The default is the `scope` that
+        /// was polled or subscribed for. A root edge has none.
         optional key: Option<String>,
-        /// Names the arrival on its edge.
+        /// Names the arrival on its edge, so that `lf` can drop a repeat. Required, and not empty,
+        /// unless `gone` is true.
         optional identity: String,
-        /// Changes when the record does.
+        /// Text that changes when the record does. An arrival with a new version is not a repeat.
         optional version: Option<String>,
-        /// What arrived.
+        /// The record that arrived. Required unless `gone` is true.
         optional landing: Option<Landing>,
         /// A record or `null` for each edge in the edge's `carries`, outermost first.
         optional parents: Vec<Option<Landing>>,
-        /// The record concerned, when that is not the landing.
+        /// The record concerned, when that is not the landing. It decides what is an echo.
         optional about: Option<About>,
         /// When it happened, in ISO 8601, by the provider's clock.
         optional occurred_at: Option<String>,
@@ -31,18 +33,19 @@ objects! {
         optional taken_applied: bool,
         /// The name of a listen that must not get it.
         optional not_for: Option<String>,
-        /// Whether the record that `key` names was deleted. Then there is no identity or landing.
+        /// Whether the record that `key` names was deleted. That makes no receipt, and ends the
+        /// record's awaits on the edge as `empty`.
         optional gone: bool,
     }
 
     /// A record that arrived along an edge.
     #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
     pub struct Landing {
-        /// Its id, which an answer to `resolveAwait` must give.
+        /// The record's id. Required in a result of `resolveAwait`.
         optional record_id: String,
-        /// Its fields.
+        /// The record's fields, by `displayName`.
         required fields: Fields,
-        /// Its type.
+        /// The `displayName` of the record's type.
         optional record_type: String,
         /// The names of the fields that the module could not read.
         optional unknown: Vec<String>,
@@ -51,9 +54,9 @@ objects! {
     /// The record that an arrival concerns.
     #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
     pub struct About {
-        /// Its type.
+        /// The `displayName` of the record's type.
         required record_type: String,
-        /// Its id.
+        /// The record's id.
         required external_id: String,
     }
 
@@ -64,7 +67,7 @@ objects! {
         required identifier: String,
         /// The kind of id, such as `email`.
         required scheme: String,
-        /// Their address.
+        /// Their email address.
         optional email: Option<String>,
         /// Their name.
         optional name: Option<String>,
@@ -74,15 +77,32 @@ objects! {
         optional proven: Option<Value>,
     }
 
-    /// `poll`, for an edge whose `delivery` is `polled`: what has arrived since the cursor.
+    /// `poll`: gives what has arrived on an edge since the cursor.
+    ///
+    /// `lf` calls it at each interval while a listen or an await needs an edge whose `delivery` is
+    /// `polled`. The params of such a poll always have `edge`.
+    ///
+    /// For example, these params and this result:
+    ///
+    /// ```json
+    /// { "edge": "Comments", "scope": "7", "cursor": 300 }
+    /// ```
+    ///
+    /// ```json
+    /// { "cursor": 301,
+    ///   "arrivals": [{ "edge": "Comments", "identity": "301",
+    ///     "landing": { "recordId": "301", "recordType": "Comment",
+    ///                   "fields": { "Body": "Fixed" } } }] }
+    /// ```
     pub struct PollEdge {
         /// The edge's name.
         required edge: String,
-        /// The listen's `filter`.
+        /// The listen's `filter`, which the module applies.
         optional filter: Option<Value>,
-        /// The record whose edge it is.
+        /// The id of the record whose edge it is.
         optional scope: Option<String>,
-        /// What the last poll returned. The first poll has none, and its arrivals make no receipts.
+        /// The last `cursor` that the module returned. The first poll has none, and its arrivals
+        /// make no receipts.
         optional cursor: Option<Value>,
     }
 
@@ -90,13 +110,17 @@ objects! {
     pub struct Polled {
         /// The new arrivals.
         required arrivals: Vec<Arrival>,
-        /// Handed back with the next poll.
+        /// How far the module has read, which `lf` hands back with the next poll. Leave it out to
+        /// keep the last one.
         optional cursor: Option<Value>,
-        /// Asks for the next poll before the interval is over, in ISO 8601.
+        /// A time for the next poll, in ISO 8601, if that should come before the interval is over.
         optional poll_again_at: Option<String>,
     }
 
-    /// `awaitKeys`: the `key` that the arrivals on each record's edge will have.
+    /// `awaitKeys`: gives the `key` that the arrivals on each record's edge will have.
+    ///
+    /// `lf` calls it for an await on a listenable edge, and to match arrivals with a listen's
+    /// `scope`. The result has one item for each head, in order.
     pub struct AwaitKeys {
         /// The edge's name.
         required edge: String,
@@ -108,15 +132,15 @@ objects! {
     pub struct Head {
         /// Its id.
         required record_id: String,
-        /// The data that it was returned with.
+        /// The record's data, if the await gave it.
         optional head_data: Option<Value>,
-        /// Its type.
+        /// The `displayName` of the record's type.
         optional record_type: Option<String>,
     }
 
     /// The answer of `awaitKeys` for one record.
     pub struct HeadKey {
-        /// The key, unless the record is gone.
+        /// The `key` of the arrivals on the record's edge. Required unless `gone` is true.
         optional key: Option<String>,
         /// Whether the record has been deleted.
         optional gone: bool,
@@ -129,13 +153,13 @@ objects! {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum EdgeDelivery {
-    /// By one webhook for the connection.
+    /// By one webhook for the connection, which `ensureEventSubscription` registers.
     Connection,
-    /// By one webhook for each parent record.
+    /// By one such webhook for each parent record.
     Scope,
     /// By `poll`.
     Polled,
-    /// A way that the protocol does not know. A host refuses to listen on such an edge.
+    /// A way that the protocol does not know. `lf` refuses to listen on such an edge.
     #[serde(untagged)]
     Other(String),
 }

@@ -9,61 +9,110 @@ use crate::wire::{Fields, objects};
 objects! {
     /// A record as a write or a match returns it.
     pub struct Record {
-        /// The adapter that it belongs to.
+        /// The module's `adapterType`.
         required adapter_type: String,
-        /// Its id.
+        /// The record's id, which positions call `recordId`.
         required external_id: String,
-        /// Its fields.
+        /// The record's fields, by `displayName`.
         defaulted data: Fields,
-        /// Its type.
+        /// The `displayName` of the record's type.
         optional record_type: String,
-        /// Where a person can see it.
+        /// The URL of a page that shows the record.
         optional url: Option<String>,
-        /// What the write caused.
+        /// What the write caused. It reaches the caller, and `lf` makes no receipts of it.
         optional events: Vec<Value>,
-        /// What an update did with its parent links; absent means unsupported.
+        /// What an update did with its `parentLinks`. The default is `unsupported`.
         optional association: Option<Association>,
     }
 
-    /// `resolveEntity`: whether a record that is about to be written exists already.
+    /// `resolveEntity`: finds the records that may be the one about to be written.
+    ///
+    /// `lf` calls it first in each write that creates or updates. With no candidate it then calls
+    /// `createRecord`, and with one `updateRecord`. The judge picks among several. Look the record
+    /// up directly, and not in a search index that lags.
+    ///
+    /// For example, these params and this result:
+    ///
+    /// ```json
+    /// { "recordType": "Issue", "record": { "Title": "Fix the build" }, "candidates": [],
+    ///   "constraints": { "any": [{ "all": [{ "field": "Title" }] }] } }
+    /// ```
+    ///
+    /// ```json
+    /// { "candidates": [{ "adapterType": "forge", "externalId": "7",
+    ///                    "data": { "Title": "Fix the build" } }] }
+    /// ```
     pub struct ResolveEntity {
-        /// Its type.
+        /// The `displayName` of the record's type.
         required record_type: String,
-        /// Its fields.
+        /// The fields that are about to be written, by `displayName`.
         required record: Fields,
-        /// Matches that the caller knows of.
+        /// Matches that the caller knows of. `lf` gives none.
         defaulted candidates: Vec<Value>,
-        /// The fields that must agree, as in `{"any": [{"all": [{"field": "Name"}]}]}`.
+        /// The fields that must agree, as `{"any": [{"all": [{"field": NAME}]}]}`. A record matches
+        /// if it agrees on all the fields of any one group. `lf` sends a write's `match` as one
+        /// group. With no group, the module decides what matches.
         optional constraints: Fields,
     }
 
-    /// `createRecord`.
+    /// `createRecord`: creates a record.
+    ///
+    /// `lf` calls it for a write that finds no record to update. An application may also call it
+    /// directly, and `lf` then does not check the fields.
+    ///
+    /// For example, these params and this result:
+    ///
+    /// ```json
+    /// { "recordType": "Comment", "fields": { "Body": "Fixed" },
+    ///   "parentLinks": [{ "recordType": "Issue", "externalId": "7", "edgeName": "Comments" }] }
+    /// ```
+    ///
+    /// ```json
+    /// { "adapterType": "forge", "externalId": "301", "recordType": "Comment",
+    ///   "data": { "Body": "Fixed" } }
+    /// ```
     pub struct CreateRecord {
-        /// The new record's type.
+        /// The `displayName` of the record's type.
         required record_type: String,
-        /// Its fields.
+        /// The record's fields, by `displayName`.
         required fields: Fields,
-        /// Any other keys, such as `evidence` and `resources`.
+        /// A caller may add some, such as `evidence` and `resources`, which the module may ignore.
         #[serde(flatten)]
         required extra: Fields,
-        /// What caused the write, and when.
+        /// What caused the write and when, as in `{"source": {"type": "structured_input"},
+        /// "occurredAt": …}`.
         optional mutation_context: Fields,
         /// The parents to attach it to.
         optional parent_links: Vec<ParentLink>,
     }
 
-    /// `updateRecord`.
+    /// `updateRecord`: changes some fields of a record.
+    ///
+    /// `lf` calls it for a write that finds its record. If the answer is `notFound`, the write
+    /// creates a record instead.
+    ///
+    /// For example, these params and this result:
+    ///
+    /// ```json
+    /// { "recordType": "Issue", "externalId": "7", "fields": { "Title": "Fix the build" } }
+    /// ```
+    ///
+    /// ```json
+    /// { "adapterType": "forge", "externalId": "7", "recordType": "Issue",
+    ///   "data": { "Title": "Fix the build" } }
+    /// ```
     pub struct UpdateRecord {
-        /// The record's type.
+        /// The `displayName` of the record's type.
         required record_type: String,
-        /// Its id.
+        /// The record's id.
         required external_id: String,
-        /// The fields to change.
+        /// The fields to change, by `displayName`. The others keep their values.
         required fields: Fields,
-        /// Any other keys, such as `evidence` and `resources`.
+        /// A caller may add some, such as `evidence` and `resources`, which the module may ignore.
         #[serde(flatten)]
         required extra: Fields,
-        /// What caused the write, and when.
+        /// What caused the write and when, as in `{"source": {"type": "structured_input"},
+        /// "occurredAt": …}`.
         optional mutation_context: Fields,
         /// The parents to attach it to.
         optional parent_links: Vec<ParentLink>,
@@ -71,49 +120,55 @@ objects! {
 
     /// A parent to attach a written record to.
     pub struct ParentLink {
-        /// The parent's type.
+        /// The `displayName` of the parent's type.
         required record_type: String,
         /// The parent's id.
         required external_id: String,
-        /// The parent's edge that leads to the record.
+        /// The `name` of the parent's edge that leads to the record.
         required edge_name: String,
-        /// The parent's own payload.
+        /// The parent's own data, if the caller has it.
         optional data: Value,
     }
 
-    /// `deleteRecord`, for a type that says `deletable`.
+    /// `deleteRecord`: deletes a record.
+    ///
+    /// `lf` calls it only when an application does, and only for a type that says `deletable`.
     pub struct DeleteRecord {
-        /// The record's type.
+        /// The `displayName` of the record's type.
         required record_type: String,
-        /// Its id.
+        /// The record's id.
         required external_id: String,
-        /// What caused the write, and when.
+        /// What caused the write and when, as in `{"source": {"type": "structured_input"},
+        /// "occurredAt": …}`.
         optional mutation_context: Fields,
     }
 
-    /// The result of a deletion.
+    /// The result of a deletion, which is usually `{}`.
     pub struct Deleted {
-        /// What it caused.
+        /// What the deletion caused. It reaches the caller, and `lf` makes no receipts of it.
         optional events: Vec<Value>,
     }
 
     /// `linkRecords`: joins two records by an edge.
+    ///
+    /// `lf` calls it only when an application does.
     pub struct LinkRecords {
         /// The record that has the edge.
         required from: RecordRef,
-        /// The edge.
+        /// The edge's `name`.
         required edge_name: String,
         /// The record that it leads to.
         required to: RecordRef,
-        /// What caused the write, and when.
+        /// What caused the write and when, as in `{"source": {"type": "structured_input"},
+        /// "occurredAt": …}`.
         optional mutation_context: Fields,
     }
 
     /// One end of a link.
     pub struct RecordRef {
-        /// The record's type.
+        /// The `displayName` of the record's type.
         required record_type: String,
-        /// Its id.
+        /// The record's id.
         required external_id: String,
     }
 
@@ -131,6 +186,8 @@ objects! {
 }
 
 /// `unlinkRecords`: removes a link that `linkRecords` made.
+///
+/// `lf` calls it only when an application does.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct UnlinkRecords(pub LinkRecords);
 
@@ -149,10 +206,10 @@ pub enum Association {
     None,
 }
 
-/// The records that may be the one about to be written. It also reads from a bare array.
+/// The records that may be the one about to be written. A bare array of them is accepted too.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Candidates {
-    /// The matches; none means that the record is new.
+    /// The matches. An empty list means that the record is new.
     pub candidates: Vec<Record>,
 }
 
@@ -169,7 +226,7 @@ impl<'de> Deserialize<'de> for Candidates {
 pub enum Updated {
     /// The record as it now is.
     Record(Record),
-    /// The record is gone, which is not an error: `{"notFound": true}`.
+    /// `{"notFound": true}` says that the record is gone, which is not an error.
     NotFound,
 }
 

@@ -1,10 +1,9 @@
 //! Holds the tables by which the Node and Python kits check params to the signatures.
 
-use std::path::Path;
-use std::{env, fs};
-
 use lf_protocol::signatures;
 use serde_json::json;
+
+use crate::assert_current;
 
 /// Each kit is a package of its own, so each carries a copy.
 const COPIES: [&str; 2] = ["kits/node/src/signatures.json", "kits/python/lf_kit/signatures.json"];
@@ -20,13 +19,6 @@ fn table() -> String {
 fn kits_carry_the_current_signatures() {
     let table = table();
     for copy in COPIES {
-        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(copy);
-        if env::var_os("LF_UPDATE").is_some_and(|update| update == "1") {
-            fs::write(&path, &table).unwrap();
-        }
-        assert!(
-            fs::read_to_string(&path).is_ok_and(|text| text == table),
-            "{copy} differs from the signatures; rewrite it with `LF_UPDATE=1 cargo test -p lf-protocol kits`"
-        );
+        assert_current(copy, &table);
     }
 }
