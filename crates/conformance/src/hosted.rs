@@ -166,7 +166,7 @@ async fn check_reachable(
         Ok(format!("it agrees with {}", spec.file.file_name().unwrap_or_default().display()))
     };
     run.check("install", accepted).await;
-    suites::check(run, &client, &manifest, Some(stub_host), Some(&spec.name)).await;
+    suites::check(run, &client, &manifest, Some(stub_host), Some(spec)).await;
     let now = client.credential.lock().clone();
     if let Some((sent, now)) = sent.zip(now)
         && let Err(error) = real_connection::save(real, &sent, &now).await

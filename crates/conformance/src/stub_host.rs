@@ -109,12 +109,21 @@ impl StubHost {
     }
 }
 
-/// Waits for a push at each door that the module has `promised`, and judges all that have come.
+/// What a module's declarations lead one to expect at a door.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Expected {
+    Nothing,
+    Push,
+    /// A push is waited for, but the same news may come by the provider's webhook.
+    PushOrDelivery,
+}
+
+/// Waits for a push at each door where one is `expected`, and judges all that have come.
 pub async fn check_doors(
     run: &mut Run<'_, '_>,
     stub_host: Option<&StubHost>,
     module: &str,
-    promised: [bool; 2],
+    expected: [Expected; 2],
     check_route: CheckRoute<'_>,
 ) {
     let (plan, wait_timeout) = (run.plan, run.plan.wait_for_push);
@@ -125,8 +134,10 @@ pub async fn check_doors(
         return;
     };
     let missing = |pushes: &[Push]| {
-        let due = zip(DOORS, promised).filter_map(|(door, is_due)| is_due.then_some(door));
-        Vec::from_iter(due.filter(|door| pushes.iter().all(|push| push.door != *door)))
+        let due = zip(DOORS, expected).filter(|(_, expected)| *expected != Expected::Nothing);
+        Vec::from_iter(
+            due.map(|(door, _)| door).filter(|door| pushes.iter().all(|push| push.door != *door)),
+        )
     };
     let (mut pushes, limit) = (stub_host.server.pushes.subscribe(), display_duration(wait_timeout));
     let awaited = missing(&pushes.borrow()).join(" and ");
@@ -138,9 +149,15 @@ pub async fn check_doors(
         _ = plan.interrupt.wait() => {}
     }
     let reasons = ["it declares no events to emit", "no edge is watchable, or pushed"];
-    for ((door, promised), reason) in zip(DOORS, promised).zip(reasons) {
-        let expected = format!("a POST to {}{PREFIX}{module}/{door} within {limit}", stub_host.url);
-        let silence = if promised { fail(expected, "none") } else { skip(reason) };
+    for ((door, expected), reason) in zip(DOORS, expected).zip(reasons) {
+        let post = format!("a POST to {}{PREFIX}{module}/{door} within {limit}", stub_host.url);
+        let silence = match expected {
+            Expected::Nothing => skip(reason),
+            Expected::Push => fail(post, "none"),
+            Expected::PushOrDelivery => {
+                skip("no push came, which is right if only webhooks bring its news")
+            }
+        };
         let verdict = stub_host.judge(door, module, check_route).unwrap_or(silence);
         run.check(&format!("{door}-door"), async { verdict }).await;
     }

@@ -1,5 +1,6 @@
 //! Chooses the suites of checks that a module's manifest calls for.
 
+use lf_config::ModuleSpec;
 use lf_http::{Auth, Endpoint};
 use lf_protocol::{Address, Kind, Manifest};
 
@@ -31,13 +32,13 @@ pub async fn check_url(
     Ok(())
 }
 
-/// Runs every suite that applies. `name` is the module's name in its project.
+/// Runs every suite that applies. A module that is checked by its address has no `spec`.
 pub async fn check(
     run: &mut Run<'_, '_>,
     client: &ModuleClient,
     manifest: &Manifest,
     stub_host: Option<&StubHost>,
-    name: Option<&str>,
+    spec: Option<&ModuleSpec>,
 ) {
     envelope::check(run, client, manifest).await;
     if let (Kind::Core, Some(slot)) = (manifest.kind(), manifest.slot) {
@@ -48,7 +49,6 @@ pub async fn check(
     }
     plugins::check(run, client, manifest).await;
     if adapter::is_adapter(manifest) {
-        let name = name.or(manifest.adapter_type.as_deref()).unwrap_or_default();
-        adapter::check(run, client, manifest, stub_host, name).await;
+        adapter::check(run, client, manifest, stub_host, spec).await;
     }
 }

@@ -96,6 +96,75 @@ fn a_module_that_has_only_arrivals_passes() {
 }
 
 #[test]
+fn a_subscription_needs_no_secret_if_the_project_says_that_the_install_has_it() {
+    let project = project();
+    let crm = Upstream::serve(&project, "@lf/acme-crm", &[]);
+    let url = crm.with(|call| call.set("ensureEventSubscription", "/result/secret", Value::Null));
+    let keys = format!("url: {url}\nauth: {{kind: bearer, field: token}}");
+    let check = format!("conformance --json acme_crm {ALL_FLAGS}");
+    let subscribing = ["edge-subscription", "event-subscription"];
+
+    let project = project.module("acme_crm", &keys);
+    assert_eq!(named(&project.lf(&check).exits(1).json(), "FAIL"), subscribing);
+
+    let webhook = "webhook: {signature: hmac-sha256, secretField: hook_key}";
+    let project = project.module("acme_crm", &format!("{keys}\n{webhook}"));
+    let report = project.lf(&check).exits(0).json();
+    assert!(subscribing.iter().all(|check| named(&report, "PASS").contains(check)), "{report:#}");
+}
+
+/// What the report must say, and how the CRM differs.
+type Liberty = (&'static str, fn(&mut Call));
+
+#[test]
+fn a_module_may_take_each_liberty_that_the_manual_gives() {
+    let liberties: [Liberty; 5] = [
+        ("renews it by subscribing again", |call| {
+            only_arrivals(call);
+            call.set("manifest", "/result/methods/3", "other");
+        }),
+        ("types described: 1", |call| {
+            offer(call, "edgesFrom");
+            call.reply(|call| call.request["params"]["typeId"] == "Comment", Value::Null);
+        }),
+        ("the scratch type has no awaitable edge", |call| {
+            if call.is("resolveAwait") {
+                return call.refuse();
+            }
+            only_arrivals(call);
+            offer(call, "resolveAwait");
+            if call.request["params"]["typeId"] == "Company" {
+                call.answer().1["result"]["references"][0]["awaitable"] = true.into();
+            }
+        }),
+        ("note.made", |call| {
+            only_arrivals(call);
+            offer(call, "listEventTypes");
+            let types = json!([{"tag": "note.made", "positionType": "Note"}]);
+            call.reply(|call| call.is("listEventTypes"), types);
+        }),
+        ("the type is not `deletable`, so remove company-", |call| {
+            call.set("describe", "/result/deletable", false);
+            if call.is("deleteRecord") {
+                call.refuse();
+            }
+        }),
+    ];
+    let project = project();
+    let crm = Upstream::serve(&project, "@lf/acme-crm", &[]);
+    for (words, liberty) in liberties {
+        let run = format!("conformance --url {} --auth bearer {ALL_FLAGS}", crm.with(liberty));
+        crate::harness::assert_mentions(project.lf(&run).exits(0).stdout, &[words]);
+    }
+}
+
+fn offer(call: &mut Call, method: &str) {
+    if call.is("manifest") && call.answer().1["ok"] == true {
+        call.answer().1["result"]["methods"].as_array_mut().unwrap().push(method.into());
+    }
+}
+
+#[test]
 fn another_limiter_may_ask_to_be_tried_early_but_not_late() {
     let project = project();
     let limiter = Upstream::serve(&project, "@lf/memory-limiter", &[]);

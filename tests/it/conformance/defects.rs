@@ -106,7 +106,6 @@ const TABLE: &[(&str, &str, Defect)] = &[
     ("edge-poll", "its own cursor", Current(|c| if c.request["params"]["cursor"] == 1 { c.refuse() })),
     ("edge-subscription", "`secret`", Current(|c| c.set("ensureEventSubscription", "/result/secret", Value::Null))),
     ("edge-subscription", "still to come", Current(|c| c.set("refreshEventSubscription", "/result/expiresAt", "2001-01-01T00:00:00Z"))),
-    ("edge-subscription", "`refreshEventSubscription` among", Current(|c| c.set("manifest", "/result/methods/3", "other"))),
     ("edge-subscription", "`removeEventSubscription` to succeed", Current(|c| if c.is("removeEventSubscription") { c.refuse() })),
     ("preprocess-inbound", "one on `Nowhere`", Current(|c| c.set("preprocessInbound", "/result/arrivals/0/edge", "Nowhere"))),
     ("check-inbound", "a `key`", Current(|c| c.set("checkInbound", "/result/arrivals/0/key", Value::Null))),

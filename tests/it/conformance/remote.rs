@@ -37,7 +37,20 @@ fn a_door_that_receives_nothing_fails() {
         "conformance --json --url {} --auth bearer --wait-for-push 0.1",
         crm.with(|_| ())
     ));
-    assert_eq!(named(&run.wait().exits(1).json(), "FAIL"), ["emit-door", "wake-door"]);
+    // The CRM pushes arrivals, but its events might all come by webhook.
+    let report = run.wait().exits(1).json();
+    assert_eq!(named(&report, "FAIL"), ["wake-door"]);
+    assert!(named(&report, "SKIP").contains(&"emit-door"));
+
+    let url = crm.with(|call| {
+        if call.is("manifest") && call.answer().1["ok"] == true {
+            let methods = call.answer().1["result"]["methods"].as_array_mut().unwrap();
+            methods.retain(|method| method != "preprocessInbound");
+        }
+    });
+    let run =
+        project.lf(&format!("conformance --json --url {url} --auth bearer --wait-for-push 0.1"));
+    assert!(named(&run.exits(1).json(), "FAIL").contains(&"emit-door"));
 }
 
 #[test]

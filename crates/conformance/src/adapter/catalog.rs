@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::HashSet;
 
 use lf_base::json::raw;
+use lf_config::ModuleSpec;
 use lf_protocol::Manifest;
 use lf_protocol::methods::{
     Describe, EntryPoint, FieldKind, Fields, ListEntryPoints, Reference, TypeDescriptor,
@@ -20,6 +21,8 @@ const MAX_TYPES: usize = 1000;
 pub struct Adapter<'a> {
     pub client: &'a ModuleClient,
     pub manifest: &'a Manifest,
+    /// How its project installs it, unless it is checked by its address.
+    pub spec: Option<&'a ModuleSpec>,
     pub catalog: Catalog,
     /// The records seen in answers so far, each with the name of its type.
     pub seen: RefCell<Vec<(String, Fields)>>,
@@ -45,7 +48,7 @@ pub struct Catalog {
 pub async fn check(run: &mut Run<'_, '_>, client: &ModuleClient, manifest: &Manifest) -> Catalog {
     let mut catalog = Catalog::default();
     run.check("list-entry-points", catalog.list(client)).await;
-    run.check("describe", catalog.describe(client)).await;
+    run.check("describe", catalog.describe(client, manifest)).await;
     run.check("describe-unknown", describe_unknown(client)).await;
     run.check("natural-names", catalog.natural_names(client)).await;
     run.check("edge-targets", catalog.edge_targets(client, manifest)).await;
@@ -107,10 +110,15 @@ impl Catalog {
         Ok(self.type_ids())
     }
 
-    async fn describe(&mut self, client: &ModuleClient) -> CheckResult {
+    async fn describe(&mut self, client: &ModuleClient, manifest: &Manifest) -> CheckResult {
         let mut first_error = Ok(());
         for EntryPoint { type_id: id, .. } in self.listed()?.to_vec() {
-            self.types.push(describe(client, &id, &id).await?);
+            let found = client.call(Describe { type_id: id.clone() }).await?;
+            // `edgesFrom` may describe a type in place of `describe`.
+            if found.is_none() && manifest.offers("edgesFrom") {
+                continue;
+            }
+            self.types.push(expect_type(found, &id, &id)?);
             for field in self.types.last().iter().flat_map(|descriptor| &descriptor.fields) {
                 if let FieldKind::Other(kind) = &field.kind {
                     let kinds = "string, number, boolean, date, file, json, enum, reference, owned or record";
@@ -124,11 +132,11 @@ impl Catalog {
 
     async fn natural_names(&self, client: &ModuleClient) -> CheckResult {
         skip_if(self.types.is_empty(), "no type was described")?;
-        for (entry, by_id) in self.entries.iter().zip(&self.types) {
-            let EntryPoint { type_id: id, display_name: name, .. } = entry;
+        for EntryPoint { type_id: id, display_name: name, .. } in &self.entries {
+            let Some(by_id) = self.described(id) else { continue };
             let expected = format_args!("`{id}` to be named `{name}`, as it is listed");
             ensure(by_id.display_name == *name, expected, raw(&by_id.display_name))?;
-            describe(client, name, id).await?;
+            expect_type(client.call(Describe { type_id: name.clone() }).await?, name, id)?;
         }
         Ok("each type answers to its displayName too".into())
     }
@@ -159,8 +167,9 @@ impl Catalog {
     }
 }
 
-async fn describe(client: &ModuleClient, name: &str, id: &str) -> CheckResult<TypeDescriptor> {
-    match client.call(Describe { type_id: name.into() }).await? {
+/// `found` is what `describe` answered for `name`.
+fn expect_type(found: Option<TypeDescriptor>, name: &str, id: &str) -> CheckResult<TypeDescriptor> {
+    match found {
         Some(found) if found.type_id == id => Ok(found),
         other => fail(format_args!("the type `{id}` for the name `{name}`"), raw(&other)),
     }

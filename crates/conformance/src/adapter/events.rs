@@ -3,8 +3,8 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use lf_base::json::raw;
 use lf_protocol::methods::{
-    CheckInbound, EventType, InboundRequest, ListEventTypes, Method, PreprocessInbound, Verdict,
-    WakeKeys,
+    CheckInbound, EventType, InboundRequest, ListEventTypes, Method, PreprocessInbound,
+    TypeDescriptor, Verdict, WakeKeys,
 };
 use serde_json::Value;
 
@@ -18,8 +18,13 @@ pub async fn event_types(adapter: &Adapter<'_>) -> CheckResult {
     let (types, catalog) = (adapter.client.call(ListEventTypes {}).await?, &adapter.catalog);
     catalog.listed()?;
     for EventType { tag, position_type, .. } in &types {
-        let expected = format!("`{position_type}`, the type of `{tag}`, among the entry points");
-        ensure(catalog.entry(position_type).is_some(), expected, catalog.type_ids())?;
+        let expected = format!(
+            "`{position_type}`, the type of `{tag}`, among the entry points or the types that edges lead to"
+        );
+        let is_named =
+            |found: &TypeDescriptor| [&found.type_id, &found.display_name].contains(&position_type);
+        let is_known = catalog.entry(position_type).is_some() || catalog.types.iter().any(is_named);
+        ensure(is_known, expected, catalog.type_ids())?;
     }
     Ok(raw(&types.iter().map(|event_type| &event_type.tag).collect::<Vec<_>>()).to_string())
 }

@@ -9,13 +9,14 @@ mod scratch;
 mod subscriptions;
 
 use catalog::Adapter;
+use lf_config::ModuleSpec;
 use lf_protocol::{Kind, Manifest};
 use scratch::Scratch;
 
 use crate::client::ModuleClient;
 use crate::report::skip;
 use crate::run::Run;
-use crate::stub_host::{StubHost, check_doors};
+use crate::stub_host::{Expected, StubHost, check_doors};
 
 /// A module that names no kind may serve plugins as well as an adapter.
 pub fn is_adapter(manifest: &Manifest) -> bool {
@@ -23,16 +24,15 @@ pub fn is_adapter(manifest: &Manifest) -> bool {
     manifest.kind() == Kind::Adapter || (manifest.kind.is_none() && lists_types)
 }
 
-/// `name` is the module's name at the doors of the `stub_host`.
 pub async fn check(
     run: &mut Run<'_, '_>,
     client: &ModuleClient,
     manifest: &Manifest,
     stub_host: Option<&StubHost>,
-    name: &str,
+    spec: Option<&ModuleSpec>,
 ) {
     let (plan, catalog) = (run.plan, catalog::check(run, client, manifest).await);
-    let adapter = &Adapter { client, manifest, catalog, seen: Default::default() };
+    let adapter = &Adapter { client, manifest, spec, catalog, seen: Default::default() };
     let scratch = &mut Scratch::new(adapter, plan.scratch.as_ref());
 
     run.check("listenable-edges", async { edges::declarations(adapter) }).await;
@@ -59,14 +59,31 @@ pub async fn check(
     run.check("check-inbound", events::check_inbound(adapter, sample.clone())).await;
     run.check("wake-keys", events::wake_keys(adapter, sample)).await;
     let check_route = |edge: &str, has_key| edges::check_route(adapter, edge, has_key);
-    check_doors(run, stub_host, name, promised_pushes(adapter), &check_route).await;
+    let name =
+        spec.map(|spec| &*spec.name).or(manifest.adapter_type.as_deref()).unwrap_or_default();
+    check_doors(run, stub_host, name, expected_pushes(adapter), &check_route).await;
 }
 
-/// Whether the adapter's declarations commit it to push to the emit door, and to the wake door.
-fn promised_pushes(adapter: &Adapter<'_>) -> [bool; 2] {
+/// What the adapter's declarations lead one to expect at the emit door, and at the wake door.
+fn expected_pushes(adapter: &Adapter<'_>) -> [Expected; 2] {
+    let manifest = adapter.manifest;
     let has_events = !edges::has_only_arrivals(adapter);
-    let has_webhook = adapter.manifest.supported_triggers.iter().any(|kind| kind == "webhook");
+    let has_webhook = manifest.supported_triggers.iter().any(|kind| kind == "webhook");
     let wakes_keys = has_events && adapter.catalog.edges().any(|edge| edge.watchable);
     let pushes_arrivals = edges::listenable(adapter).iter().any(|edge| edge.delivery.is_none());
-    [has_events && has_webhook, wakes_keys || pushes_arrivals]
+    // A provider's deliveries can bring what a push would.
+    let unless_read_by = |method| match manifest.offers(method) || manifest.offers("checkInbound") {
+        true => Expected::PushOrDelivery,
+        false => Expected::Push,
+    };
+    let emits = match has_events && has_webhook {
+        true => unless_read_by("preprocessInbound"),
+        false => Expected::Nothing,
+    };
+    let wakes = match (pushes_arrivals, wakes_keys) {
+        (true, _) => Expected::Push,
+        (false, true) => unless_read_by("wakeKeys"),
+        (false, false) => Expected::Nothing,
+    };
+    [emits, wakes]
 }

@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use lf_base::json::{at, raw};
 use lf_protocol::code;
 use lf_protocol::methods::{
-    AwaitStatus, FieldKind, Fields, GetFieldValue, GetRelated, Identity, IterateRelatedPage,
-    Method, Position, Related, ResolveAwait, ResolveEntity,
+    AwaitKeys, AwaitStatus, FieldKind, Fields, GetFieldValue, GetRelated, Identity,
+    IterateRelatedPage, Method, Position, Related, ResolveAwait, ResolveEntity,
 };
 use serde_json::{Value, json};
 
@@ -201,7 +201,10 @@ pub async fn resolve_await(adapter: &Adapter<'_>, scratch: &Scratch<'_>) -> Chec
     }
     adapter.needs(ResolveAwait::NAME)?;
     let (created, mut found) = (scratch.created()?, Vec::new());
-    for edge in created.descriptor.references.iter().filter(|edge| edge.awaitable) {
+    // A host awaits a listenable edge by its arrivals, if the module gives keys for them.
+    let has_keys = adapter.manifest.offers(AwaitKeys::NAME);
+    let edges = created.descriptor.references.iter();
+    for edge in edges.filter(|edge| edge.awaitable && !(edge.listenable && has_keys)) {
         let (record, name) = (&created.records[0], edge_name(edge));
         let (record_id, head_data) = (record.external_id.clone(), record.data.clone().into());
         let params = ResolveAwait { record_id, edge: name.into(), head_data };

@@ -139,6 +139,9 @@ impl<'a> Scratch<'a> {
             }
         }
         let advice = format!("so remove {} by hand", left.join(", "));
+        // A host never asks to delete such a record, so the module may refuse.
+        let is_excused = !descriptor.deletable && first_error.is_err();
+        skip_if(is_excused, format_args!("the type is not `deletable`, {advice}"))?;
         first_error.map(|()| ids.join(", ")).map_err(|error| error.with_clause(&advice))
     }
 

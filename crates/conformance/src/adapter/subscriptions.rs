@@ -14,10 +14,12 @@ use super::catalog::Adapter;
 use super::edges::{Edge, has_only_arrivals, listenable};
 use super::scratch::Scratch;
 use crate::client::{read, refused};
-use crate::report::{CheckError, CheckResult, ensure, fail, skip, skip_if};
+use crate::report::{CheckError, CheckResult, ensure, skip, skip_if};
 use crate::run::random_name;
 
 const ENSURE: &str = EnsureEventSubscription::NAME;
+const SECRET: &str = "a `secret` to verify deliveries with, unless the manifest's `inbound` or the \
+    project's `webhook` says that the installer sets it";
 
 pub async fn by_events(adapter: &Adapter<'_>) -> CheckResult {
     adapter.needs(ENSURE)?;
@@ -95,9 +97,11 @@ impl<'a> Trial<'a> {
 
     /// Subscribes twice, and refreshes a subscription that expires.
     async fn subscribe(&mut self, may_refuse: bool) -> CheckResult {
-        let Adapter { client, manifest, .. } = self.adapter;
-        let issuer = manifest.inbound.as_ref().map(|inbound| &inbound.secret_issued_by);
-        let issues_secret = issuer.is_none_or(|issuer| *issuer == SecretIssuer::Provider);
+        let Adapter { client, manifest, spec, .. } = self.adapter;
+        let issues_secret = match &manifest.inbound {
+            Some(inbound) => inbound.secret_issued_by == SecretIssuer::Provider,
+            None => spec.is_none_or(|spec| spec.webhook.is_none()),
+        };
         let mut current = if self.edge.is_some() { json!({}) } else { json!({ "events": [] }) };
         let mut params = self.edge.map_or(current.clone(), |edge| json!({ "edge": edge }));
         params["callbackUrl"] = json!(self.url);
@@ -122,7 +126,7 @@ impl<'a> Trial<'a> {
             self.ids.push(given.external_id.clone());
             let has_secret = given.secret.is_some_and(|secret| !secret.trim().is_empty());
             let needs_secret = is_first && issues_secret;
-            ensure(has_secret || !needs_secret, "a `secret` to verify deliveries with", "none")?;
+            ensure(has_secret || !needs_secret, SECRET, "none")?;
             if let (Some(first), Some(id)) = (&self.ids[0], &given.external_id) {
                 ensure(first == id, format!("the externalId `{first}` again"), format!("`{id}`"))?;
                 current["externalId"] = json!(id);
@@ -131,22 +135,19 @@ impl<'a> Trial<'a> {
             params["current"] = current.clone();
         }
         let id = self.ids[0].clone();
-        if expires {
-            self.refresh(id.clone()).await?;
-        }
-        Ok(id.unwrap_or("subscribed".into()) + if expires { "; refreshed" } else { "" })
+        let can_refresh = manifest.offers(RefreshEventSubscription::NAME);
+        let renewal = match id.clone().filter(|_| can_refresh) {
+            _ if !expires => "",
+            Some(id) => self.refresh(id).await.map(|()| "; refreshed")?,
+            None => "; cannot be refreshed, so lf renews it by subscribing again",
+        };
+        Ok(id.unwrap_or("subscribed".into()) + renewal)
     }
 
-    async fn refresh(&self, external_id: Option<String>) -> CheckResult<()> {
-        let Adapter { client, manifest, .. } = self.adapter;
-        let expected = "`refreshEventSubscription` among its methods, as it gave an `expiresAt`";
-        ensure(manifest.offers(RefreshEventSubscription::NAME), expected, json!(manifest.methods))?;
-        let Some(external_id) = external_id else {
-            return fail("an `externalId` to refresh it by, as it gave an `expiresAt`", "none");
-        };
+    async fn refresh(&self, external_id: String) -> CheckResult<()> {
         let (edge, scope) = (self.edge.map(Into::into), self.scope.clone().map(Into::into));
         let params = RefreshEventSubscription { external_id, edge, scope, filter: None };
-        let refreshed = client.call(params).await?.unwrap_or_default();
+        let refreshed = self.adapter.client.call(params).await?.unwrap_or_default();
         check_expiry(refreshed.expires_at.as_deref()).map(drop)
     }
 }
