@@ -224,7 +224,7 @@ lf-external:
     start: { enum: [eager, lazy], description: "lazy: start on the first call, and stop when idle." }
     restart: *restart
     replicas: { type: integer, minimum: 1, maximum: 256, description: Processes that share the calls. }
-    overlap: { type: boolean, description: false for a module that cannot run twice. }
+    overlap: { type: boolean, description: false for a module that cannot run twice. A fixed port implies that. }
     health: *health
     resources: *resources
     sandbox: *sandbox

@@ -1,6 +1,7 @@
 //! `lf up --watch`.
 
 use std::fs::{self, Permissions};
+use std::net::{TcpListener, TcpStream};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::Path;
 
@@ -332,4 +333,70 @@ fn a_file_that_never_rests_does_not_put_the_restart_off_for_ever() {
         project.write("externals/witness/main.py", "again");
         host.module("witness")["restarts"] != 0
     });
+}
+
+/// A free port among the thousand from `first`, below those that the system picks for port 0.
+fn fixed_port(first: u16) -> u16 {
+    let start = first + (std::process::id() % 900) as u16;
+    (start..first + 1000).find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap()
+}
+
+#[test]
+fn a_module_on_a_fixed_port_stops_before_its_new_copy_starts() {
+    let port = fixed_port(21_000);
+    let (steps, keys) = (["web=sick", "if=broken:exit=3"], format!("env: {{PORT: {port}}}"));
+    let project = project().rogue_with("shop", &steps, &keys);
+    let host = watch(&project);
+    let edit = || project.write("externals/shop/main.js", "new");
+
+    replaces(&host, "shop", edit);
+    replaces(&host, "shop", || drop(project.lf("restart shop").exits(0)));
+    replaces(&host, "shop", || {
+        append(&project, "externals/shop/lf-external.yaml", "callTimeout: 50")
+    });
+    assert_eq!(project.rogues.started("shop").len(), 4);
+
+    project.rogues.open("broken");
+    edit();
+    host.wait_for_state("shop", "backoff");
+    project.rogues.close("broken");
+    edit();
+    host.wait_for_state("shop", "ready");
+
+    TcpStream::connect(("127.0.0.1", port)).unwrap();
+    assert_omits(host.process.logged(&format!("listens on port {port}")), &["in use"]);
+}
+
+#[test]
+fn copies_overlap_if_the_system_picked_the_port_or_the_module_says_that_they_may() {
+    let keys = format!("overlap: true\nenv: {{PORT: {}}}", fixed_port(22_000));
+    let project = Project::new().rogue("shop", &["tcp", "if=broken:exit=3"]).rogue_with(
+        "bank",
+        &["web=sick"],
+        &keys,
+    );
+    let host = watch(&project);
+    project.rogues.open("broken");
+
+    for module in ["shop", "bank"] {
+        let old = host.pid_of(module);
+        assert_mentions(project.lf(&format!("restart {module}")).exits(1).stderr, &["serves on"]);
+        assert_eq!(host.inspect(module)["pid"], old.as_raw());
+    }
+}
+
+#[test]
+#[ignore = "needs Node"]
+fn nodes_inspector_keeps_its_port_across_edits() {
+    let port = fixed_port(23_000);
+    let project = Project::new();
+    project.lf("new notes --lang node").exits(0);
+    let keys = format!("env: {{NODE_OPTIONS: '--inspect=127.0.0.1:{port}'}}");
+    append(&project, "externals/notes/lf-external.yaml", &keys);
+    let host = watch(&project);
+
+    for _ in 0..2 {
+        replaces(&host, "notes", || append(&project, "externals/notes/module.mjs", "// edited"));
+        TcpStream::connect(("127.0.0.1", port)).unwrap();
+    }
 }

@@ -233,7 +233,7 @@ impl ProcessReader<'_> {
         let mut read = Supervision::read(take, self.context.idle_timeout);
         read.is_one_off = ready == Some(&Ready::Exit);
         // Two copies of a server would contend for its port, and of a database for its files.
-        read.overlap = false;
+        read.overlap = Some(false);
         if table.take("sandbox").is_none() {
             read.sandbox = SandboxMode::Off;
         }

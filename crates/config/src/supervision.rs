@@ -19,8 +19,9 @@ pub struct Supervision {
     pub idle_timeout: Option<Duration>,
     pub restart: Restart,
     pub replicas: usize,
-    /// Whether a new instance may run beside the instance that it replaces.
-    pub overlap: bool,
+    /// Whether a new instance may run beside the instance that it replaces. By default it may,
+    /// unless that one listens on a fixed port.
+    pub overlap: Option<bool>,
     /// Whether an instance is ready by exiting with status 0, as only a plain process can be.
     pub is_one_off: bool,
     pub health: Option<Health>,
@@ -87,7 +88,7 @@ impl Supervision {
             idle_timeout: is_lazy.then_some(idle_timeout),
             restart: take("restart").and_then(|value| value.word()).unwrap_or(Restart::Always),
             replicas: replicas.map_or(1, |replicas| replicas as usize),
-            overlap: take("overlap").and_then(|value| value.parse(flag)).unwrap_or(true),
+            overlap: take("overlap").and_then(|value| value.parse(flag)),
             is_one_off: false,
             health: take("health")
                 .map_or(Some(Health::default()), |value| flag_or(&value, Health::read)),

@@ -66,7 +66,7 @@ pub async fn until_too_large(process: Option<&Process>, cap: Option<u64>) -> Str
     let Some((process, cap)) = process.zip(cap) else { return pending().await };
     loop {
         sleep(MEMORY_CHECK_INTERVAL).await;
-        let roots = process.roots();
+        let roots = process.tree().roots();
         let resident = tokio::task::spawn_blocking(move || sys::resident_bytes(roots)).await;
         if let Some(resident) = resident.ok().flatten().filter(|&resident| resident > cap) {
             let (resident, cap) = (size::display(resident), size::display(cap));

@@ -18,6 +18,7 @@ mod network;
 mod output;
 mod owner;
 pub mod plain;
+mod ports;
 mod process;
 mod reaper;
 mod registry;

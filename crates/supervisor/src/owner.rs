@@ -7,11 +7,13 @@ use std::sync::Arc;
 use lf_api::status::{LastExit, State};
 use lf_base::display_duration;
 use tokio::sync::{mpsc, watch};
+use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::lifecycle::{Action, Event, InstanceId, Lifecycle, Loss, Plan, Policy};
-use crate::reaper::describe_exit;
+use crate::ports;
+use crate::reaper::{Tree, describe_exit};
 use crate::runner::{DrainDeadline, Runner};
 use crate::service::Service;
 use crate::shared::{Command, Message, Reply, Report, Shared, View};
@@ -43,6 +45,7 @@ struct RunnerHandle<S: Service> {
     /// Names the failed dependency that the instance is waiting for.
     blocked: Option<String>,
     pid: Option<u32>,
+    tree: Option<Tree>,
     instance: Option<Arc<S::Instance>>,
     drain_deadline: watch::Sender<DrainDeadline>,
     _task: AbortOnDropHandle<()>,
@@ -74,6 +77,9 @@ impl<S: Service> Owner<S> {
                 Some(deadline) => timeout_at(deadline, inbox.recv()).await.ok().flatten(),
                 None => inbox.recv().await,
             };
+            if message.as_ref().is_some_and(Message::replaces_instances) {
+                self.check_exclusive().await;
+            }
             let now = Instant::now();
             match message {
                 Some(Message::Command(command, reply)) => self.on_command(command, reply, now),
@@ -95,6 +101,29 @@ impl<S: Service> Owner<S> {
             self.publish();
             self.answer_waiters();
         }
+    }
+
+    /// Tells the lifecycle whether the serving instances hold a port that their successors will
+    /// need. A service that sets `overlap` has decided that for itself.
+    async fn check_exclusive(&mut self) {
+        let supervision = S::supervision(&self.lifecycle.plan().spec);
+        let is_undecided = supervision.is_some_and(|own| own.overlap.is_none());
+        let trees = self.lifecycle.serving().filter_map(|id| self.runners.get(&id)?.tree.as_ref());
+        let roots = Vec::from_iter(trees.flat_map(Tree::roots));
+        // With nothing to look at, the last finding stands: an instance that is starting may hold
+        // the port by now.
+        if roots.is_empty() {
+            return;
+        }
+        let mut port = None;
+        if is_undecided {
+            port = spawn_blocking(move || ports::fixed_port(roots)).await.ok().flatten();
+        }
+        if let Some(port) = port {
+            let module = &self.shared.name;
+            tracing::info!(module, "listens on port {port}, so it stops before a new copy starts");
+        }
+        self.apply(Event::Exclusive(port.is_some()), Instant::now());
     }
 
     fn on_command(&mut self, command: Command<S>, reply: Reply, now: Instant) {
@@ -148,7 +177,7 @@ impl<S: Service> Owner<S> {
         let Some(runner) = self.runners.get_mut(&id) else { return };
         match report {
             Report::Unblocked => (runner.blocked, runner.launched) = (None, now),
-            Report::Spawned(pid) => runner.pid = Some(pid),
+            Report::Spawned(pid, tree) => (runner.pid, runner.tree) = (Some(pid), Some(tree)),
             Report::Gone => {
                 let last_busy = self.runners.remove(&id).and_then(|runner| runner.last_busy(now));
                 self.last_wanted = last_busy.into_iter().fold(self.last_wanted, Instant::max);
@@ -242,6 +271,7 @@ impl<S: Service> Owner<S> {
             launched: Instant::now(),
             blocked: None,
             pid: None,
+            tree: None,
             instance: None,
             drain_deadline,
             _task: AbortOnDropHandle::new(tokio::spawn(runner.run(receiver))),

@@ -11,13 +11,12 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use nix::sys::signal::Signal;
-use nix::unistd::Pid;
 use tokio::runtime::Handle;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::output::{Output, OutputSink};
-use crate::reaper::{Group, Reaper, Restrictions};
+use crate::reaper::{Group, Reaper, Restrictions, Tree};
 use crate::spawn::{Command, Pipes};
 use crate::sys;
 
@@ -74,9 +73,8 @@ impl Process {
         self.group.exited().await
     }
 
-    /// The processes that all the descendants are below.
-    pub(crate) fn roots(&self) -> Vec<Pid> {
-        self.group.roots()
+    pub(crate) fn tree(&self) -> Tree {
+        self.group.tree()
     }
 
     /// Sends SIGTERM to every descendant, and waits without a limit until the process group is

@@ -53,6 +53,19 @@ pub struct Restrictions {
     pub(crate) confinement: Option<Arc<Confinement>>,
 }
 
+/// Finds a leader's processes, for someone who does not own them.
+pub struct Tree {
+    reaper: Arc<Reaper>,
+    leader: u32,
+}
+
+impl Tree {
+    /// The processes that all the descendants are below.
+    pub fn roots(&self) -> Vec<Pid> {
+        self.reaper.roots(&[self.leader])
+    }
+}
+
 #[derive(Default)]
 struct Children {
     entries: HashMap<EntryId, Entry>,
@@ -356,8 +369,8 @@ impl Group {
         self.reaper.request(self.entry_id, Request::Kill);
     }
 
-    pub(crate) fn roots(&self) -> Vec<Pid> {
-        self.reaper.roots(&[self.id.as_raw().cast_unsigned()])
+    pub(crate) fn tree(&self) -> Tree {
+        Tree { reaper: Arc::clone(&self.reaper), leader: self.id.as_raw().cast_unsigned() }
     }
 
     /// Waits for the leader's exit, whatever its descendants do.

@@ -107,7 +107,8 @@ impl<S: Service> Runner<S> {
         let launched = &*self.launched.insert(service.launch(&self.spec, deadline).await?);
         let process = S::process(launched);
         if let Some(process) = process {
-            let _ = inbox.send(Message::Report(self.id, Report::Spawned(process.pid()))).await;
+            let spawned = Report::Spawned(process.pid(), process.tree());
+            let _ = inbox.send(Message::Report(self.id, spawned)).await;
         }
         let exited = OptionFuture::from(process.map(Process::exited));
         tokio::select! {

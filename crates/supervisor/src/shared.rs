@@ -8,6 +8,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::Instant;
 
 use crate::lifecycle::{InstanceId, Loss};
+use crate::reaper::Tree;
 use crate::service::{Service, ServiceError};
 
 /// The state of a service, as its owner task last published it.
@@ -106,6 +107,17 @@ pub enum Message<S: Service> {
     Demand,
 }
 
+impl<S: Service> Message<S> {
+    /// Whether it may call for a new instance while the old one still runs.
+    pub fn replaces_instances(&self) -> bool {
+        matches!(
+            self,
+            Self::Command(Command::Restart | Command::Refresh | Command::Amend(_), _)
+                | Self::Report(_, Report::Lost { loss: Loss::Unhealthy, .. })
+        )
+    }
+}
+
 /// The methods of [`Supervised`](crate::Supervised) describe these.
 pub enum Command<S: Service> {
     Boot,
@@ -124,7 +136,7 @@ pub enum Command<S: Service> {
 pub enum Report<S: Service> {
     BlockedByDependency(String),
     Unblocked,
-    Spawned(u32),
+    Spawned(u32, Tree),
     Ready(Arc<S::Instance>),
     Lost { loss: Loss, why: String, last_output: String },
     Gone,

@@ -150,7 +150,8 @@ impl ProjectWatcher {
             tracing::info!(module = unit.name(), "{} has changed; restarting", file.display());
             // The supervisor has logged why, and the module's output is in the log too.
             if unit.refresh().await.is_err() && unit.state() == State::Ready {
-                tracing::warn!(module = unit.name(), "the old copy serves on");
+                let advice = "if two copies cannot run at once, set `overlap: false`";
+                tracing::warn!(module = unit.name(), "the old copy serves on; {advice}");
             }
         };
         self.restarts.lock().insert(name, AbortOnDropHandle::new(tokio::spawn(restart)));

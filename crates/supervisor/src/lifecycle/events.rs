@@ -26,7 +26,8 @@ impl Policy {
 impl From<&Supervision> for Policy {
     fn from(supervision: &Supervision) -> Self {
         let &Supervision { replicas, overlap, restart, idle_timeout, is_one_off, .. } = supervision;
-        Self { replicas, overlap, restart, lazy: idle_timeout.is_some(), one_off: is_one_off }
+        let (overlap, lazy) = (overlap.unwrap_or(true), idle_timeout.is_some());
+        Self { replicas, overlap, restart, lazy, one_off: is_one_off }
     }
 }
 
@@ -50,6 +51,8 @@ pub enum Event<T> {
     Replace(Plan<T>),
     /// Use this plan: at once if the service runs, and otherwise from its next start.
     Amend(Plan<T>),
+    /// Whether the instances hold something that their successors need, and so cannot overlap them.
+    Exclusive(bool),
     /// Stop a lazy service that has had no calls.
     IdleTimeout,
     Ready(InstanceId),

@@ -60,6 +60,8 @@ pub struct Lifecycle<T> {
     /// The generation that is being tried in place of `current`.
     candidate: Option<Generation<T>>,
     instances: Vec<Instance>,
+    /// See [`Event::Exclusive`].
+    is_exclusive: bool,
     losses: Losses,
     restarts: u64,
     last_number: u64,
@@ -75,6 +77,7 @@ impl<T: Clone> Lifecycle<T> {
             current: Generation { number: 0, plan },
             candidate: None,
             instances: Vec::new(),
+            is_exclusive: false,
             losses: Losses::default(),
             actions: Vec::new(),
             restarts: 0,
@@ -94,6 +97,7 @@ impl<T: Clone> Lifecycle<T> {
             Event::IdleTimeout if self.may_idle() => self.want_down(Want::OnDemand),
             Event::Amend(plan) => self.amend(plan),
             Event::Replace(plan) => self.want_replaced(plan),
+            Event::Exclusive(is_exclusive) => self.is_exclusive = is_exclusive,
             Event::Ready(id) => self.note_ready(id, now),
             Event::Lost { id, loss, jitter } => self.note_loss(id, loss, jitter, now),
             Event::Gone(id) => self.instances.retain(|instance| instance.id != id),
@@ -328,7 +332,7 @@ impl<T: Clone> Lifecycle<T> {
     }
 
     fn overlaps(&self) -> bool {
-        self.plan().policy.overlap && self.newest_plan().policy.overlap
+        !self.is_exclusive && self.plan().policy.overlap && self.newest_plan().policy.overlap
     }
 
     fn is_complete(&self, generation: &Generation<T>) -> bool {
