@@ -1,22 +1,28 @@
 //! `lf events`
 
+use std::io::IsTerminal;
 use std::time::Duration;
 
 use lf_api::control::Cleared;
+use lf_api::push::Accepted;
 use lf_api::receipts::{Receipt, ReceiptState, SigningKey};
 use lf_base::json;
 use lf_client::{Client, Error, Listen, ReceiptQuery};
+use serde::Deserialize;
+use serde_json::value::RawValue;
 
-use super::items::{self, MAX_PAGE_SIZE, Moves, Noun, state_parser};
+use super::exit::Usage;
+use super::items::{self, MAX_PAGE_SIZE, Moves, state_parser};
+use super::json_arg;
 use super::logs::{LONG_POLL_TIMEOUT, unless_host_ended};
 use super::project::{Need, ProjectArg};
+use super::receipts::{self, COLUMNS, RECEIPT, cells};
 use super::ui::{self, DIM, TYPE, cell};
 
-const RECEIPT: Noun = Noun { one: "receipt", many: "receipts", command: "events" };
-
-/// See the events that listens have received, and replay or discard them
+/// See the events that listens have received, replay or discard them, or emit some
 ///
-/// Each listen gets a receipt for each of its events. All but `tail` work with no host running.
+/// Each listen gets a receipt for each of its events. All but `tail` and `emit` work with no host
+/// running.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   lf events list --state dead
@@ -56,6 +62,14 @@ enum Operation {
         /// Only this listen's
         listen: Option<String>,
     },
+    /// Hand the host events as if a module had pushed them, and show their receipts
+    ///
+    /// The module is not involved. The receipts are real, and reach the application.
+    #[command(after_help = r#"Examples:
+  lf events emit acme_crm --type company.created '{"Name": "Larch Bio"}'
+  lf events emit acme_crm < events.json
+  lf events emit acme_crm --arrival '{"edge": "Company", "identity": "1", "landing": {"fields": {}}}'"#)]
+    Emit(Emit),
     /// Deliver receipts again: those named, or all of a listen's dead ones
     #[command(after_help = "Examples:\n  lf events replay ID\n  lf events replay --listen welcome")]
     Replay(Selection),
@@ -94,6 +108,24 @@ enum Operation {
 }
 
 #[derive(clap::Args)]
+struct Emit {
+    /// The module's name
+    module: String,
+    /// An event as `ctx.emit` takes it, or a list of them; `-` reads stdin
+    #[arg(value_name = "JSON", default_value = "-")]
+    given: String,
+    /// Take JSON as the payload of one event, with this `eventType` and `tag`
+    #[arg(long = "type", value_name = "TYPE")]
+    event_type: Option<String>,
+    /// Take JSON as an arrival, as `ctx.arrive` takes it, or a list of them
+    #[arg(long, conflicts_with = "event_type")]
+    arrival: bool,
+    /// The connection that the events belong to
+    #[arg(long, value_name = "ENTRY")]
+    using: Option<String>,
+}
+
+#[derive(clap::Args)]
 #[group(required = true, multiple = false)]
 struct Selection {
     /// The receipts' ids
@@ -122,6 +154,7 @@ pub async fn run(project: &ProjectArg, Args { operation, json }: Args) -> anyhow
             if json { ui::print_json(&receipt) } else { show(&receipt) }
         }
         Operation::Tail { listen } => tail(&project.client()?, listen, json).await,
+        Operation::Emit(emit) => emit.run(&project.client()?, json).await,
         Operation::Replay(selection) => {
             let work = async |client: &Client| {
                 selection.apply(client, Listen::replay, Client::replay).await
@@ -167,10 +200,8 @@ fn show(receipt: &Receipt) -> anyhow::Result<()> {
 }
 
 async fn tail(client: &Client, listen: Option<String>, as_json: bool) -> anyhow::Result<()> {
-    let mut query = ReceiptQuery::default();
-    (query.listen, query.limit) = (listen, Some(1));
-    query.after = Some(client.receipts(&query).await?.next);
-    (query.limit, query.wait) = (Some(MAX_PAGE_SIZE.into()), LONG_POLL_TIMEOUT);
+    let mut query = receipts::from_now(client, listen).await?;
+    query.wait = LONG_POLL_TIMEOUT;
     ui::note("waiting for new receipts");
     while let Some(page) = unless_host_ended(client.receipts(&query).await)? {
         for receipt in &page.receipts {
@@ -191,15 +222,45 @@ async fn tail(client: &Client, listen: Option<String>, as_json: bool) -> anyhow:
     Ok(())
 }
 
-const COLUMNS: [&str; 8] =
-    ["ID", "RECEIVED", "LISTEN", "MODULE", "TYPE", "STATE", "ATTEMPTS", "ERROR"];
+impl Emit {
+    async fn run(self, client: &Client, as_json: bool) -> anyhow::Result<()> {
+        let (items, mut module) = (self.items()?, client.module(&self.module));
+        if let Some(connection) = self.using {
+            module = module.using(connection);
+        }
+        let push = async {
+            if self.arrival { module.arrive(&items).await } else { module.emit(&items).await }
+        };
+        let (accepted, new) = receipts::during(client, &self.module, push).await?;
+        let count = ui::count(items.len(), if self.arrival { "arrival" } else { "event" });
+        ui::done("Emitted", format_args!("{count} as {}", self.module));
+        if new.is_empty() {
+            receipts::note_none(&self.module);
+        }
+        receipts::print_new(&Accepted { accepted }, &new, as_json)
+    }
 
-fn cells(receipt: &Receipt) -> [String; COLUMNS.len()] {
-    let Receipt { id, listen, module, record_type, attempts, error, .. } = receipt;
-    let at = format!("{:.0}", receipt.received_at);
-    let state = receipt.state.map(|state| ui::word(&state)).unwrap_or_default();
-    let [kind, error] = [record_type, error].map(|text| text.as_deref().unwrap_or_default());
-    [id.as_str(), &at, listen, module, kind, &state, &attempts.to_string(), error].map(cell)
+    fn items(&self) -> anyhow::Result<Vec<Box<RawValue>>> {
+        if self.given == "-" && std::io::stdin().is_terminal() {
+            ui::note("type the JSON, and end it with Ctrl-D");
+        }
+        let given = json_arg::read("the event", &self.given)?;
+        if let Some(name) = &self.event_type {
+            let name = &*json::raw(name);
+            return Ok(vec![json::object([
+                ("payload", &*given),
+                ("eventType", name),
+                ("tag", name),
+            ])]);
+        }
+        let items =
+            Vec::<Box<RawValue>>::deserialize(&*given).unwrap_or_else(|_| vec![given.clone()]);
+        if !self.arrival && items.iter().any(|event| json::at(event, ["payload"]).is_none()) {
+            let advice = "an event needs a `payload`; to give only the payload, add --type TYPE";
+            return Err(Usage(advice.into()).into());
+        }
+        Ok(items)
+    }
 }
 
 impl Selection {

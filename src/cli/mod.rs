@@ -26,6 +26,7 @@ mod listens;
 mod logs;
 mod new;
 mod project;
+mod receipts;
 mod replay;
 mod runtime;
 mod schema;
@@ -35,6 +36,7 @@ mod store;
 mod token;
 mod ui;
 mod up;
+mod webhook_send;
 mod webhooks;
 
 use std::path::{Path, PathBuf};

@@ -9,13 +9,14 @@ use lf_supervisor::logs::plain;
 use super::items::{self, MAX_PAGE_SIZE, Noun, state_parser};
 use super::project::{Need, ProjectArg};
 use super::ui::{self, cell};
+use super::webhook_send;
 
 const DELIVERY: Noun = Noun { one: "delivery", many: "deliveries", command: "webhooks" };
 
-/// See what providers have delivered to webhooks, and replay or discard it
+/// See what providers have delivered to webhooks, replay or discard it, or send a delivery
 ///
 /// A verified delivery is kept on disk. A refused one is remembered, without its body, while the
-/// host runs. These commands also work with no host running.
+/// host runs. All but `send` also work with no host running.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   lf webhooks list --state refused
@@ -30,6 +31,14 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Operation {
+    /// Sign a body as the module's provider would, deliver it, and say what became of it
+    ///
+    /// The delivery is verified, kept and read like any other, and its receipts reach the
+    /// application.
+    #[command(after_help = "Examples:
+  lf webhooks send github push.json
+  lf webhooks send forge push.json -H 'x-gitea-event: push' --scheme hmac_sha256_hex")]
+    Send(webhook_send::Args),
     /// Show the newest deliveries, oldest first
     #[command(after_help = "Example:\n  lf webhooks list github --state dead -n 10")]
     List {
@@ -89,6 +98,7 @@ struct Selection {
 
 pub async fn run(project: &ProjectArg, Args { operation, json }: Args) -> anyhow::Result<()> {
     match operation {
+        Operation::Send(send) => webhook_send::run(&project.client()?, send, json).await,
         Operation::List { module, state, limit } => {
             let mut query = WebhookQuery::default();
             (query.module, query.state, query.limit) = (module, state, Some(limit.into()));

@@ -18,8 +18,8 @@ use serde_json::{Value, json};
 use super::auth::{REDEEM_PATH, needs_api_token};
 use super::extract::{AppState, JsonBody, Query};
 use super::handlers::{
-    awaits, control, credentials, dashboard, events, files, history, listens, records, tokens,
-    webhooks,
+    awaits, control, credentials, dashboard, events, files, history, listens, records, simulate,
+    tokens, webhooks,
 };
 use super::openapi::{self, Describe, Signature};
 use super::response::{ApiError, Json202};
@@ -105,6 +105,12 @@ fn routes() -> Vec<Route> {
             .doc("replayReceipt", "Make a receipt pending"),
         route(POST, "/v1/events/{id}/discard", events::discard).scoped(Checked)
             .doc("discardReceipt", "Make a receipt done"),
+        route(POST, "/v1/modules/{name}/emit", simulate::emit).push::<Events>()
+            .doc("emitEvents", "Take in events as if the module had pushed them"),
+        route(POST, "/v1/modules/{name}/wake", simulate::wake).push::<WakeKeys>()
+            .doc("emitArrivals", "Take in arrivals or wakes as if the module had pushed them"),
+        route(POST, "/v1/modules/{name}/webhook", simulate::webhook)
+            .doc("sendDelivery", "Sign a delivery as the module's provider would, and take it in"),
         route(GET, "/v1/webhooks", webhooks::list)
             .doc("listDeliveries", "The newest deliveries to webhooks, kept or refused"),
         route(GET, "/v1/webhooks/{id}", webhooks::delivery)
@@ -311,6 +317,11 @@ impl Route {
     fn security(mut self, scheme: &str) -> Self {
         self.operation["security"] = json!([{ scheme: [] }]);
         self
+    }
+
+    /// Describes a push, whose handler takes the body as bytes.
+    fn push<Body: schemars::JsonSchema>(self) -> Self {
+        Self { describe: <(JsonBody<Body>, Json202<Accepted>)>::describe, ..self }
     }
 
     /// Gives the media type of a text answer, which the handler's signature does not show.

@@ -11,6 +11,7 @@ mod listens;
 mod push;
 mod replies;
 mod schemes;
+mod simulated;
 mod subscriptions;
 mod traced;
 mod webhooks;

@@ -154,7 +154,7 @@ fn issue(path: &str, problem: impl ToString) -> Malformed {
 }
 
 /// The answer of the `emit` and `wake` doors.
-#[derive(Serialize)]
+#[derive(Deserialize, Serialize)]
 #[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
 pub struct Accepted {
     /// How many receipts the events made, or how many keys and arrivals were taken in.

@@ -1,4 +1,6 @@
-//! What providers have sent to webhooks, and the requests that list, replay and discard it.
+//! What providers have sent to webhooks, and the requests that send, list, replay and discard it.
+
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use lf_protocol::slots::queue::ItemState;
@@ -131,4 +133,57 @@ pub struct WebhookRefusals {
     pub count: u64,
     /// Why the last of them was refused.
     pub error: String,
+}
+
+/// A delivery for the host to sign and take in, as if its provider had sent it.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct WebhookSend {
+    /// The body in base64.
+    pub body: String,
+    /// The request's headers. The host adds a signature, a delivery id and the content type of
+    /// JSON, unless they are here.
+    pub headers: BTreeMap<String, String>,
+    /// The query of the request's URL, without the `?`.
+    pub query: Option<String>,
+    /// Chooses the webhook by its entry, if the module has several.
+    pub entry: Option<String>,
+    /// Chooses the webhook that serves this listen.
+    pub listen: Option<String>,
+    /// The scheme to sign with, such as `hmac_sha256_hex`, in place of the manifest's.
+    pub scheme: Option<String>,
+    /// The header for the signature, in place of the manifest's or the scheme's.
+    pub signature_header: Option<String>,
+    /// Gives `checkInbound` the request with `replayed: true`, so that it needs no signature.
+    pub verified: bool,
+}
+
+/// What became of a delivery that the host was asked to send.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "host"), non_exhaustive)]
+pub struct WebhookSent {
+    /// The entry of the webhook that it went to.
+    pub entry: String,
+    /// The delivery as it was kept or refused. Absent if the request only got a reply.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub delivery: Option<WebhookDelivery>,
+    /// Whether its id has been seen before. `delivery` is then the earlier one, if that is kept.
+    pub duplicate: bool,
+    /// The module's own answer to the provider, or the host's answer to a handshake.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reply: Option<ProviderReply>,
+}
+
+/// An answer that a provider would have got.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[cfg_attr(feature = "host", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "host"), non_exhaustive)]
+pub struct ProviderReply {
+    /// The HTTP status.
+    pub status: u16,
+    /// The body, which may be empty.
+    pub body: String,
 }

@@ -35,7 +35,8 @@ pub use lf_api::status::{
 };
 pub use lf_api::tokens::{CreatedToken, Token, TokenRequest, TokenScope};
 pub use lf_api::webhooks::{
-    WebhookDelivery, WebhookDeliveryState, WebhookPage, WebhookQuery, WebhookRefusals,
+    ProviderReply, WebhookDelivery, WebhookDeliveryState, WebhookPage, WebhookQuery,
+    WebhookRefusals, WebhookSend, WebhookSent,
 };
 pub use lf_api::writes::{Write, WriteOutcome, Written};
 pub use lf_protocol as protocol;

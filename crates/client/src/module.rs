@@ -8,6 +8,7 @@ use http::{Method, StatusCode};
 use lf_api::calls::CallQuery;
 use lf_api::catalog::Catalog;
 use lf_api::error::ErrorBody;
+use lf_api::push::Accepted;
 use lf_api::writes::{Write, Written};
 use lf_protocol::methods::{self, FileRef};
 use lf_protocol::slots::{KvAnswer, KvOp};
@@ -15,7 +16,7 @@ use lf_protocol::{CallError, code};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
-use serde_json::value::RawValue;
+use serde_json::value::{RawValue, to_raw_value};
 
 use crate::error::{Error, Result};
 use crate::files::{self, FileReader};
@@ -165,6 +166,25 @@ impl Module {
         let route = module_route(&self.name) + "/kv";
         let answer: Box<RawValue> = self.transport.post(&route, op).await?;
         op.read_answer(&answer).map_err(Error::json)
+    }
+
+    /// Reports events as if the module had pushed them, and returns how many receipts they made.
+    pub async fn emit(&self, events: &[impl Serialize]) -> Result<usize> {
+        self.push("/emit", "events", events).await
+    }
+
+    /// Reports arrivals as if the module had pushed them, and returns their number.
+    pub async fn arrive(&self, arrivals: &[impl Serialize]) -> Result<usize> {
+        self.push("/wake", "arrivals", arrivals).await
+    }
+
+    async fn push(&self, door: &str, key: &str, items: &[impl Serialize]) -> Result<usize> {
+        let items = to_raw_value(items).map_err(Error::json)?;
+        let using = lf_base::json::raw(&self.query.using);
+        let body = lf_base::json::object([(key, &*items), ("using", &*using)]);
+        let answer: Accepted =
+            self.transport.post(&(module_route(&self.name) + door), &body).await?;
+        Ok(answer.accepted)
     }
 
     /// One of the module's routes, with the connection, run and timeout to use.

@@ -5,16 +5,23 @@ use lf_api::control::Empty;
 use lf_api::receipts::Moved;
 use lf_api::webhooks::{
     WebhookDelivery, WebhookDeliveryState, WebhookPage, WebhookQuery, WebhookSelection,
+    WebhookSend, WebhookSent,
 };
 
 use crate::error::Result;
-use crate::transport::{Transport, segment, with_query};
+use crate::transport::{Transport, module_route, segment, with_query};
 
-/// Lists, replays and discards the deliveries of all webhooks.
+/// Sends, lists, replays and discards the deliveries of all webhooks.
 #[derive(Clone)]
 pub struct Webhooks(pub(crate) Transport);
 
 impl Webhooks {
+    /// Has the host sign a delivery as the module's provider would, and take it in. A delivery that
+    /// is refused is an answer, and not an error.
+    pub async fn send(&self, module: &str, send: &WebhookSend) -> Result<WebhookSent> {
+        self.0.post(&(module_route(module) + "/webhook"), send).await
+    }
+
     /// Lists deliveries, oldest first, without their bodies.
     pub async fn list(&self, query: &WebhookQuery) -> Result<WebhookPage> {
         self.0.send(Method::GET, &with_query("/v1/webhooks", query)?).await

@@ -9,7 +9,7 @@ use lf_api::push::WebhookAccepted;
 use lf_call::path::WEBHOOK_PREFIX;
 use lf_features::events::EventError;
 use lf_features::webhooks::{
-    MAX_BODY, Webhook, WebhookReply, WebhookRequest, WebhookResponse, Webhooks,
+    MAX_BODY, UNVERIFIED, Webhook, WebhookReply, WebhookRequest, WebhookResponse, Webhooks,
 };
 use lf_http::budget::PUBLIC;
 use percent_encoding::percent_decode_str;
@@ -86,15 +86,17 @@ async fn receive(
 fn respond(response: WebhookResponse) -> Result<Response, Refusal> {
     let taken = WebhookAccepted { ok: true, ..WebhookAccepted::default() };
     Ok(match response {
-        WebhookResponse::Read { events } => {
+        WebhookResponse::Read { events, .. } => {
             Json(WebhookAccepted { events_processed: events, ..taken }).into_response()
         }
-        WebhookResponse::Queued => Json(WebhookAccepted { queued: true, ..taken }).into_response(),
-        WebhookResponse::Duplicate => {
+        WebhookResponse::Queued { .. } => {
+            Json(WebhookAccepted { queued: true, ..taken }).into_response()
+        }
+        WebhookResponse::Duplicate { .. } => {
             Json(WebhookAccepted { duplicate: true, ..taken }).into_response()
         }
         WebhookResponse::Unverified { status, reason } => {
-            let body = ErrorBody { error: "signature_invalid".into(), ..ErrorBody::default() };
+            let body = ErrorBody { error: UNVERIFIED.into(), ..ErrorBody::default() };
             return Err(Refusal { answer: ApiError { status, body }.into(), reason });
         }
         WebhookResponse::Reply(WebhookReply { status, body: Some((content_type, body)) }) => {

@@ -10,5 +10,6 @@ pub mod gateway;
 pub mod history;
 pub mod listens;
 pub mod records;
+pub mod simulate;
 pub mod tokens;
 pub mod webhooks;

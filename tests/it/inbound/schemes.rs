@@ -10,14 +10,14 @@ use super::{
 use crate::harness::{Host, Project, assert_mentions};
 
 /// Formatted as no encoder would, so that a signature verifies only against the original bytes.
-const BODY: &str = "{ \"id\" :9007199254740993,\n\t\"z\":1.0,  \"a\":\"\\u00e9\" }\n";
+pub const BODY: &str = "{ \"id\" :9007199254740993,\n\t\"z\":1.0,  \"a\":\"\\u00e9\" }\n";
 /// Python's `hmac.digest(KEY, BODY, "sha256")`, in hex and in Base64.
-const HEX: &str = "2a6f5557bb162df1a52581583322098a22761d20c3814da5251e161e393add51";
+pub const HEX: &str = "2a6f5557bb162df1a52581583322098a22761d20c3814da5251e161e393add51";
 const BASE64: &str = "Km9VV7sWLfGlJYFYMyIJiiJ2HSDDgU2lJR4WHjk63VE=";
 /// Python's `hmac.digest(base64.b64decode(KEY), BODY, "sha256").hex()`.
-const AIRTABLE: &str = "f052eb925002dcc41d4f0d68280fd632f7f3741546c921e55f677c64f130354f";
+pub const AIRTABLE: &str = "f052eb925002dcc41d4f0d68280fd632f7f3741546c921e55f677c64f130354f";
 
-fn inbound(scheme: &str, more: Value) -> Value {
+pub fn inbound(scheme: &str, more: Value) -> Value {
     let mut inbound = json!({"providerKey": "store", "scheme": scheme});
     inbound.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     json!({"methods": ["preprocessInbound"], "inbound": inbound})

@@ -42,7 +42,7 @@ use crate::records::Records;
 use crate::schedules::{EdgePolls, Schedules};
 use crate::shared::Shared;
 use crate::wake::WakingStore;
-use crate::webhooks::{Reader, Subscriptions, WebhookHistory, Webhooks};
+use crate::webhooks::{Reader, Subscriptions, WebhookHistory, WebhookSender, Webhooks};
 
 /// How long a shutdown waits for running work. Work that is cut short is done again later.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
@@ -72,6 +72,7 @@ pub struct Events {
     pub awaits: Arc<Awaits>,
     pub webhooks: Arc<Webhooks>,
     pub webhook_history: Arc<WebhookHistory>,
+    pub webhook_sender: WebhookSender,
     pub subscriptions: Arc<Subscriptions>,
     edges: Arc<Edges>,
     schedules: Arc<Schedules>,
@@ -161,17 +162,26 @@ impl Events {
                 reader: reader.clone(),
             },
         );
+        let webhook_history = Arc::new(WebhookHistory::new(shared.clone(), credentials.clone()));
+        let webhooks = Arc::new(Webhooks::new(
+            shared.clone(),
+            inbox.clone(),
+            reader,
+            subscriptions.clone(),
+            credentials.clone(),
+        ));
+        let webhook_sender = WebhookSender {
+            shared,
+            webhooks: webhooks.clone(),
+            history: webhook_history.clone(),
+            subscriptions: subscriptions.clone(),
+        };
         Arc::new(Self {
             editor: ListenEditor { reconciler: reconciler.clone(), receipts: receipts.clone() },
             receipts,
-            webhook_history: Arc::new(WebhookHistory::new(shared.clone(), credentials.clone())),
-            webhooks: Arc::new(Webhooks::new(
-                shared,
-                inbox.clone(),
-                reader,
-                subscriptions.clone(),
-                credentials.clone(),
-            )),
+            webhook_history,
+            webhooks,
+            webhook_sender,
             dispatcher: Arc::new(dispatcher),
             reconciler,
             listens,

@@ -80,6 +80,11 @@ impl WebhookHistory {
         Ok(delivery)
     }
 
+    /// A kept delivery, without its body.
+    pub(super) async fn summary(&self, id: &str) -> Result<WebhookDelivery> {
+        Ok(describe(&self.item(id).await?).0)
+    }
+
     /// Makes one delivery pending, which replays it, or done, which discards it.
     pub async fn move_one(&self, id: &str, to: ItemState) -> Result<u64> {
         let Item { id, queue, state: from, .. } = self.item(id).await?;

@@ -22,21 +22,30 @@ use super::reading::Reading;
 use super::reply::WebhookReply;
 use super::subscription::Topic;
 use super::subscriptions::Subscriptions;
-use super::webhook::{Webhook, WebhookRequest, install_entry};
+use super::webhook::{Verified, Webhook, WebhookRequest, install_entry};
 use super::{body, kept};
 use crate::error::{EventError, Result};
 use crate::inbox::Inbox;
 use crate::queues::{marker, stored};
 use crate::shared::Shared;
 
+/// The cause of a refusal for [`WebhookResponse::Unverified`].
+pub const UNVERIFIED: &str = "signature_invalid";
+
 pub enum WebhookResponse {
     /// The delivery is on disk, and so are its events.
     Read {
+        id: String,
         events: usize,
     },
     /// The delivery is on disk, and its module is still to read it.
-    Queued,
-    Duplicate,
+    Queued {
+        id: String,
+    },
+    /// `id` is that of the delivery which came first.
+    Duplicate {
+        id: String,
+    },
     /// The reason is for the operator, and not for the sender.
     Unverified {
         status: StatusCode,
@@ -49,8 +58,8 @@ impl WebhookResponse {
     fn outcome(&self) -> &'static str {
         match self {
             Self::Read { .. } => "read",
-            Self::Queued => "queued",
-            Self::Duplicate => "duplicate",
+            Self::Queued { .. } => "queued",
+            Self::Duplicate { .. } => "duplicate",
             Self::Unverified { .. } => "unverified",
             Self::Reply(_) => "reply",
         }
@@ -137,29 +146,46 @@ impl Webhooks {
         hook: &Webhook,
         request: &WebhookRequest,
     ) -> Result<WebhookResponse> {
-        let module = hook.module.name();
+        let (response, reply) = self.receive_apart(hook, request).await?;
+        Ok(reply.map_or(response, WebhookResponse::Reply))
+    }
+
+    /// What became of a request, apart from the reply that its module sends in place of that.
+    pub(super) async fn receive_apart(
+        &self,
+        hook: &Webhook,
+        request: &WebhookRequest,
+    ) -> Result<(WebhookResponse, Option<WebhookReply>)> {
+        let (module, mut reply) = (hook.module.name(), None);
         let span = Span::of_request(&request.head.headers)
             .child(SpanKind::Server, format_args!("{module} webhook"));
         span.set_text("lf.module", module);
-        let response = span.scope(self.take_in(hook, request)).await;
-        let outcome = response.as_ref().map_or("failed", WebhookResponse::outcome);
+        let response = span.scope(self.take_in(hook, request, &mut reply)).await;
+        let outcome = match (&response, &reply) {
+            (Err(_), _) => "failed",
+            (Ok(_), Some(_)) => "reply",
+            (Ok(response), None) => response.outcome(),
+        };
         span.set("lf.outcome", outcome);
         if matches!(response, Err(_) | Ok(WebhookResponse::Unverified { .. })) {
             span.fail(outcome);
         }
-        response
+        Ok((response?, reply))
     }
 
-    async fn take_in(&self, hook: &Webhook, request: &WebhookRequest) -> Result<WebhookResponse> {
+    async fn take_in(
+        &self,
+        hook: &Webhook,
+        request: &WebhookRequest,
+        reply: &mut Option<WebhookReply>,
+    ) -> Result<WebhookResponse> {
         if let Some(json) = hook.intercept(request) {
             return Ok(WebhookResponse::Reply(WebhookReply::json(json)));
         }
         let key = self.subscriptions.signing_key(hook).await;
         let key = key.map_err(|error| EventError::Store(format!("{error:#}")))?;
         if hook.is_checked_by_module() {
-            let mut reply = None;
-            let response = self.ask_module(hook, request, key, &mut reply).await?;
-            return Ok(reply.map_or(response, WebhookResponse::Reply));
+            return self.ask_module(hook, request, key, reply).await;
         }
         if let Err(reason) = self.verify(hook, request, key).await {
             let (status, reason) = (StatusCode::UNAUTHORIZED, reason.to_string());
@@ -167,7 +193,7 @@ impl Webhooks {
         }
         let names = Names::new(hook, hook.delivery_id(request));
         if self.is_resend(hook, &names).await? {
-            return Ok(WebhookResponse::Duplicate);
+            return Ok(WebhookResponse::Duplicate { id: names.item });
         }
         let encoding = request.header(header::CONTENT_ENCODING).map(str::to_owned);
         let whole = Content::Body { bytes: BASE64_STANDARD.encode(&request.body), encoding };
@@ -184,19 +210,19 @@ impl Webhooks {
         let mut settled = self.shared.queues.notifier.subscribe(names.item.clone());
         let response = self.enqueue(hook, &names, delivery, original).await?;
         // The answer counts the events if they are read before the provider would give up.
-        if matches!(response, WebhookResponse::Queued)
+        if matches!(response, WebhookResponse::Queued { .. })
             && !matches!(hook.module.view().state, State::Backoff | State::Stopped | State::Failed)
             && let waiting = timeout(hook.answer_timeout(), settled.changed())
             && let Some(Ok(_)) = self.shared.queues.stopping.run_until_cancelled(waiting).await
             && let Ok(Some(item)) = self.shared.queues.item(&names.item).await
             && let Ok(Progress { reading: Some(reading), .. }) = Progress::of(&item)
         {
-            return Ok(WebhookResponse::Read { events: reading.event_count() });
+            return Ok(WebhookResponse::Read { id: names.item, events: reading.event_count() });
         }
         Ok(response)
     }
 
-    async fn manifest(&self, module: &Module) -> Result<Arc<Manifest>> {
+    pub(super) async fn manifest(&self, module: &Module) -> Result<Arc<Manifest>> {
         if let Ok(Some(manifest)) = self.manifests.get(module).await {
             return Ok(manifest);
         }
@@ -244,7 +270,12 @@ impl Webhooks {
         if is_held && !matches!(is_added, Ok(true)) {
             originals.forget(&names.item);
         }
-        Ok(if is_added? { WebhookResponse::Queued } else { WebhookResponse::Duplicate })
+        let id = names.item.clone();
+        Ok(if is_added? {
+            WebhookResponse::Queued { id }
+        } else {
+            WebhookResponse::Duplicate { id }
+        })
     }
 
     /// Handles a request that only its module can verify. The module reads it in the same call, so
@@ -258,11 +289,13 @@ impl Webhooks {
         reply: &mut Option<WebhookReply>,
     ) -> Result<WebhookResponse> {
         let (source, wire) = (self.reader.source(hook, key).await?, request.to_wire());
+        let is_verified = request.head.extensions.get::<Verified>().is_some();
         loop {
             *reply = None;
             let turn = self.reader.take_turn(hook, false).await?;
             let mut reading = Reading::new(turn.checkpoint.progress.checkpoint.clone());
-            let contents = match source.check(&wire, reading.checkpoint.as_deref(), false).await? {
+            let checkpoint = reading.checkpoint.as_deref();
+            let contents = match source.check(&wire, checkpoint, is_verified).await? {
                 Verdict::Accepted(contents, given) => {
                     *reply = given;
                     contents
@@ -276,7 +309,7 @@ impl Webhooks {
             let delivery_id = contents.delivery_id.as_deref().map(str::as_bytes);
             let names = Names::new(hook, delivery_id.or(hook.delivery_id(request)));
             if self.is_resend(hook, &names).await? {
-                return Ok(WebhookResponse::Duplicate);
+                return Ok(WebhookResponse::Duplicate { id: names.item });
             }
             let vault = self.credentials.vault();
             let sealing = async {
@@ -297,8 +330,12 @@ impl Webhooks {
             };
             return match (committing.await, sealed) {
                 (Ok(None), _) => continue,
-                (Ok(Some(added)), _) if !is_new(&added) => Ok(WebhookResponse::Duplicate),
-                (Ok(Some(_)), _) => Ok(WebhookResponse::Read { events: reading.event_count() }),
+                (Ok(Some(added)), _) if !is_new(&added) => {
+                    Ok(WebhookResponse::Duplicate { id: names.item })
+                }
+                (Ok(Some(_)), _) => {
+                    Ok(WebhookResponse::Read { id: names.item, events: reading.event_count() })
+                }
                 // Its events cannot be stored now, as when a listen is full, but the request may.
                 (Err(_), Ok((kept, is_whole))) => {
                     let original = match is_whole {

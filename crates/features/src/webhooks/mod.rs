@@ -2,6 +2,7 @@
 //!
 //! `intake` verifies a delivery and puts it on disk before it is answered. `reader` then has the
 //! module read it into events, as often as that takes, and `history` shows and replays it.
+//! `sender` plays the provider, for someone who tries a module.
 
 mod attempts;
 mod body;
@@ -18,6 +19,7 @@ mod redact;
 mod refusals;
 mod registrar;
 mod reply;
+mod sender;
 pub mod signature;
 mod subscription;
 mod subscriptions;
@@ -27,9 +29,10 @@ mod webhook;
 
 pub use body::MAX_BODY;
 pub use history::WebhookHistory;
-pub use intake::{WebhookResponse, Webhooks};
+pub use intake::{UNVERIFIED, WebhookResponse, Webhooks};
 pub(crate) use reader::Reader;
 pub use reply::WebhookReply;
+pub use sender::WebhookSender;
 pub(crate) use subscriptions::Scope;
 pub use subscriptions::Subscriptions;
 pub use webhook::{Webhook, WebhookRequest};

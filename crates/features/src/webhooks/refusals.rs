@@ -33,7 +33,13 @@ pub struct Refusals(Mutex<BTreeMap<Kind, Recent>>);
 
 impl Refusals {
     /// `cause` is one of the host's own words. There is no `hook` if the `path` named none.
-    pub fn record(&self, hook: Option<&Webhook>, path: &str, cause: &str, reason: &str) {
+    pub fn record(
+        &self,
+        hook: Option<&Webhook>,
+        path: &str,
+        cause: &str,
+        reason: &str,
+    ) -> WebhookDelivery {
         let [path, reason] =
             [path, reason].map(|text| &text[..text.floor_char_boundary(MAX_TEXT_LENGTH)]);
         let module = hook.map(|hook| hook.module.name());
@@ -54,8 +60,9 @@ impl Refusals {
         let mut kinds = self.0.lock();
         let recent = kinds.entry(kind).or_default();
         recent.count += 1;
-        recent.latest.push_front(delivery);
+        recent.latest.push_front(delivery.clone());
         recent.latest.truncate(MAX_REMEMBERED);
+        delivery
     }
 
     pub fn counts(&self) -> Vec<WebhookRefusals> {

@@ -1,12 +1,13 @@
-//! Webhook signatures: verifies the deliveries of providers, and signs the host's own.
+//! Webhook signatures: verifies the deliveries of providers, signs one as a provider would, and
+//! signs the host's own posts.
 //!
 //! A signature covers the body's exact bytes, and every comparison takes constant time.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_PAD_INDIFFERENT};
 use hmac::{Hmac, KeyInit, Mac};
-use http::HeaderMap;
+use http::{HeaderMap, HeaderName, HeaderValue};
 use jiff::Timestamp;
 use lf_base::Secret;
 use lf_protocol::Scheme;
@@ -28,39 +29,65 @@ pub(super) fn verify(
     secret: &Secret,
     now: Timestamp,
 ) -> Result<()> {
-    let names = match names {
-        [] => Vec::from_iter(usual_header(scheme)),
-        names => names.iter().map(String::as_str).collect(),
-    };
+    let names = header_names(scheme, names);
     let offered = names.iter().find_map(|&name| headers.get(name)).with_context(|| {
         let names = names.join("` or `");
         format!("it has no `{names}` header; give the provider the webhook's key to sign with")
     })?;
     ensure!(is_usable(secret), "the webhook's key is blank or a placeholder");
-    let (text, key) = (offered.to_str().unwrap_or_default(), secret.expose().as_bytes());
+    let text = offered.to_str().unwrap_or_default();
+    let mac = || mac_of_delivery(scheme, headers, body, secret);
     let matches = match scheme {
-        Scheme::Remote | Scheme::Attio => is_hex_of(text, &mac(key, &[body])),
-        Scheme::HmacSha256Hex => is_hex_of(strip_label("sha256=", text), &mac(key, &[body])),
-        Scheme::AirtableMac => STANDARD_PAD_INDIFFERENT
-            .decode(key)
-            .is_ok_and(|key| is_hex_of(strip_label("hmac-sha256=", text), &mac(&key, &[body]))),
+        Scheme::Remote | Scheme::Attio | Scheme::HmacSha256Hex | Scheme::AirtableMac => {
+            is_hex_of(strip_label(label(scheme), text), &mac()?)
+        }
         Scheme::AffinityHexOrB64 => {
-            let (text, mac) = (strip_label("sha256=", text), mac(key, &[body]));
+            let (text, mac) = (strip_label(label(scheme), text), mac()?);
             is_hex_of(text, &mac)
                 | STANDARD_PAD_INDIFFERENT.decode(text).is_ok_and(|bytes| bytes.ct_eq(&mac).into())
         }
         Scheme::SlackV0 => {
-            let sent = fresh_slack_timestamp(headers, now).context(
-                "its timestamp is missing or over five minutes off; check this machine's clock",
-            )?;
-            let mac = mac(key, &[b"v0:", sent.as_bytes(), b":", body]);
-            text.strip_prefix("v0=").is_some_and(|text| is_hex_of(text, &mac))
+            ensure!(
+                is_slack_timestamp_fresh(headers, now),
+                "its timestamp is missing or over five minutes off; check this machine's clock"
+            );
+            let mac = mac()?;
+            text.strip_prefix(label(scheme)).is_some_and(|text| is_hex_of(text, &mac))
         }
         Scheme::TelegramSecretToken => secret.matches(offered.as_bytes()),
         // `Scheme::Module` is verified by the module, and an unknown scheme by nobody.
         _ => false,
     };
     ensure!(matches, "its signature is wrong; check that the provider has the webhook's key");
+    Ok(())
+}
+
+/// Adds the headers that [`verify`] asks for, and leaves those that are there already.
+pub(super) fn sign_delivery(
+    scheme: Scheme,
+    names: &[String],
+    headers: &mut HeaderMap,
+    body: &[u8],
+    secret: &Secret,
+    now: Timestamp,
+) -> Result<()> {
+    let names = header_names(scheme, names);
+    let Some(&name) = names.first() else { bail!("only the module knows how to sign for it") };
+    if scheme == Scheme::SlackV0 {
+        headers.entry(SLACK_TIMESTAMP).or_insert(now.as_second().into());
+    }
+    if names.iter().any(|&name| headers.contains_key(name)) {
+        return Ok(());
+    }
+    let value = match scheme {
+        Scheme::TelegramSecretToken => secret.expose().to_owned(),
+        _ => {
+            label(scheme).to_owned() + &hex::encode(mac_of_delivery(scheme, headers, body, secret)?)
+        }
+    };
+    let name =
+        HeaderName::try_from(name).with_context(|| format!("`{name}` cannot name a header"))?;
+    headers.insert(name, HeaderValue::try_from(value).context("no header can hold the key")?);
     Ok(())
 }
 
@@ -76,6 +103,45 @@ pub(crate) fn sign(key: &[u8], id: &str, now: Timestamp, body: &[u8]) -> String 
     format!("v1,{}", STANDARD.encode(mac(key, &[head.as_bytes(), body])))
 }
 
+/// The HMAC that a scheme's signature spells out.
+fn mac_of_delivery(
+    scheme: Scheme,
+    headers: &HeaderMap,
+    body: &[u8],
+    secret: &Secret,
+) -> Result<[u8; 32]> {
+    let key = secret.expose().as_bytes();
+    Ok(match scheme {
+        Scheme::AirtableMac => {
+            // The decoder's error is dropped, because it quotes the key.
+            let key = STANDARD_PAD_INDIFFERENT.decode(key).ok();
+            mac(&key.context("the webhook's key is not base64, as Airtable's keys are")?, &[body])
+        }
+        Scheme::SlackV0 => {
+            let sent = headers.get(SLACK_TIMESTAMP).map(HeaderValue::as_bytes);
+            mac(key, &[b"v0:", sent.unwrap_or_default(), b":", body])
+        }
+        _ => mac(key, &[body]),
+    })
+}
+
+/// What a provider writes before the HMAC.
+fn label(scheme: Scheme) -> &'static str {
+    match scheme {
+        Scheme::HmacSha256Hex | Scheme::AffinityHexOrB64 => "sha256=",
+        Scheme::AirtableMac => "hmac-sha256=",
+        Scheme::SlackV0 => "v0=",
+        _ => "",
+    }
+}
+
+fn header_names(scheme: Scheme, declared: &[String]) -> Vec<&str> {
+    match declared {
+        [] => Vec::from_iter(usual_header(scheme)),
+        names => names.iter().map(String::as_str).collect(),
+    }
+}
+
 fn usual_header(scheme: Scheme) -> Option<&'static str> {
     Some(match scheme {
         Scheme::HmacSha256Hex => "x-hub-signature-256",
@@ -89,9 +155,9 @@ fn usual_header(scheme: Scheme) -> Option<&'static str> {
     })
 }
 
-fn fresh_slack_timestamp(headers: &HeaderMap, now: Timestamp) -> Option<&str> {
-    let text = headers.get(SLACK_TIMESTAMP)?.to_str().ok()?;
-    (now.as_second().abs_diff(text.parse().ok()?) <= SLACK_TOLERANCE_SECONDS).then_some(text)
+fn is_slack_timestamp_fresh(headers: &HeaderMap, now: Timestamp) -> bool {
+    let sent = headers.get(SLACK_TIMESTAMP).and_then(|sent| sent.to_str().ok()?.parse().ok());
+    sent.is_some_and(|sent| now.as_second().abs_diff(sent) <= SLACK_TOLERANCE_SECONDS)
 }
 
 /// Removes `label` from the start of `text`, ignoring case, if it is there.

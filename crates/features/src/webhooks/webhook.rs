@@ -37,6 +37,10 @@ pub struct WebhookRequest {
     pub body: Bytes,
 }
 
+/// A request's extension, by which the operator vouches for it to a module that verifies its own.
+#[derive(Clone)]
+pub(super) struct Verified;
+
 impl WebhookRequest {
     pub(super) fn header(&self, name: HeaderName) -> Option<&str> {
         self.head.headers.get(name)?.to_str().ok()
@@ -248,27 +252,35 @@ impl Webhook {
         is_undeclared || self.secret_field().is_none()
     }
 
+    /// How deliveries are signed, and the headers that may hold the signature in place of the
+    /// scheme's own.
+    pub(super) fn scheme(&self) -> (Scheme, Vec<String>) {
+        match (&self.manifest.inbound, &self.module.spec().webhook) {
+            (Some(inbound), _) => (inbound.scheme, inbound.signature_headers.clone()),
+            (None, Some(webhook)) => (Scheme::HmacSha256Hex, webhook.headers.clone()),
+            (None, None) => (Scheme::Remote, Vec::new()),
+        }
+    }
+
     pub(super) fn verify(
         &self,
         headers: &HeaderMap,
         body: &[u8],
         key: &Secret,
     ) -> anyhow::Result<()> {
-        let (scheme, names) = match (&self.manifest.inbound, &self.module.spec().webhook) {
-            (Some(inbound), _) => (inbound.scheme, inbound.signature_headers.clone()),
-            (None, Some(webhook)) => (Scheme::HmacSha256Hex, webhook.headers.clone()),
-            (None, None) => (Scheme::Remote, Vec::new()),
-        };
+        let (scheme, names) = self.scheme();
         signature::verify(scheme, &names, headers, body, key, Timestamp::now())
     }
 
+    pub(super) fn delivery_id_header(&self) -> Option<HeaderName> {
+        match (&self.manifest.inbound, &self.module.spec().webhook) {
+            (Some(inbound), _) => inbound.delivery_id.as_ref()?.header.parse().ok(),
+            (None, webhook) => webhook.as_ref()?.delivery_id_header.clone(),
+        }
+    }
+
     pub(super) fn delivery_id<'a>(&self, request: &'a WebhookRequest) -> Option<&'a [u8]> {
-        let headers = &request.head.headers;
-        let value = match (&self.manifest.inbound, &self.module.spec().webhook) {
-            (Some(inbound), _) => headers.get(&inbound.delivery_id.as_ref()?.header),
-            (None, webhook) => headers.get(webhook.as_ref()?.delivery_id_header.as_ref()?),
-        };
-        Some(value?.as_bytes())
+        Some(request.head.headers.get(self.delivery_id_header()?)?.as_bytes())
     }
 
     /// The JSON to send back, if the request is the provider's test of the URL.
