@@ -244,6 +244,9 @@ fn real_requests_and_answers_fit_the_description() {
     ask("doorKv", crm, json!({"op": "compareAndSet", "key": "k", "value": 1}));
     ask("doorEmit", crm, json!({"events": [{"payload": 1}]}));
     ask("doorWake", crm, json!({"keys": ["k"]}));
+    ask("emitEvents", crm, json!({"events": [{"payload": 1}]}));
+    ask("emitArrivals", crm, json!({"keys": ["k"]}));
+    ask("sendDelivery", crm, json!({"body": "e30=", "headers": {"x-kind": "ping"}}));
     ask("doorPlugins", crm, json!({"method": "plugins.invalidate", "params": {"plugin": "a"}}));
     ask("uploadFile", "?name=a", none());
     let receipt = ask("claim", "new", json!({"max": 1}))["receipts"][0].take();

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use serde_json::json;
 
-use crate::harness::{Host, Project, assert_mentions, assert_omits, eventually};
+use crate::harness::{Host, Project, assert_mentions, assert_omits, eventually, repository};
 
 /// The module `witness` exists only to be edited: see [`catch_up`].
 fn project() -> Project {
@@ -397,6 +397,23 @@ fn nodes_inspector_keeps_its_port_across_edits() {
 
     for _ in 0..2 {
         replaces(&host, "notes", || append(&project, "externals/notes/module.mjs", "// edited"));
+        TcpStream::connect(("127.0.0.1", port)).unwrap();
+    }
+}
+
+#[test]
+#[ignore = "needs debugpy, which .ci/run installs"]
+fn debugpy_keeps_its_port_across_edits() {
+    let port = fixed_port(24_000);
+    let project = Project::new();
+    project.lf("new notes --lang python").exits(0);
+    symlink(repository("target/ci-tools/python"), project.path("externals/notes/.venv")).unwrap();
+    let edit = |line: &str| append(&project, "externals/notes/module.py", line);
+    edit(&format!("import debugpy; debugpy.listen(('127.0.0.1', {port}))"));
+    let host = watch(&project);
+
+    for _ in 0..2 {
+        replaces(&host, "notes", || edit("# edited"));
         TcpStream::connect(("127.0.0.1", port)).unwrap();
     }
 }

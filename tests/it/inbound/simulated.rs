@@ -249,7 +249,7 @@ fn an_emitted_arrival_reaches_the_listen_on_its_edge() {
 #[test]
 fn an_emitted_event_belongs_to_the_connection_that_is_named() {
     let manifest =
-        json!({"credentials": [{"name": "key", "kind": "api_key", "fields": [{"name": "token"}]}]});
+        json!({"credentials": [{"name": "key", "kind": "static", "fields": [{"name": "token"}]}]});
     let project = shop(manifest, "listens: {a: {module: shop, using: ann}, b: {module: shop, using: bo}}")
         .secrets("ann: {module: shop, credential: key, token: one}\nbo: {module: shop, credential: key, token: two}");
     let host = project.up();
