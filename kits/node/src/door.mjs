@@ -2,6 +2,7 @@
 
 /** @import { Agent, IncomingMessage } from "node:http" */
 /** @import { Socket } from "node:net" */
+/** @import { Host } from "./host.mjs" */
 
 import http from "node:http";
 import { errorMessage, internalError, ModuleError } from "./errors.mjs";
@@ -25,10 +26,10 @@ const RECOVERABLE_CODES = ["browser_slot_empty", "ocr_slot_empty", "unsupported_
 /**
  * Returns the base URL of the host's doors, if there is a host. The URL ends in the install's name,
  * taken from `LF_KV_URL`, or else in the `declared` name.
- * @param {string} declared
+ * @param {Host} host
  */
-export function doorsUrl(declared) {
-  const { LF_KV_URL: kv, LF_HOST_URL: host } = process.env;
+export function doorsUrl({ env, declared }) {
+  const { LF_KV_URL: kv, LF_HOST_URL: host } = env;
   if (kv?.includes(DOORS_PATH) && kv.endsWith("/kv")) return kv.slice(0, -"/kv".length);
   return host ? host.replace(/\/+$/, "") + DOORS_PATH + declared : undefined;
 }
@@ -46,11 +47,11 @@ export class Door {
 
   /**
    * Returns this door's URL, or throws `host_unavailable`.
-   * @param {string} declared The manifest's name for the module.
+   * @param {Host} host
    * @param {string} purpose
    */
-  url(declared, purpose) {
-    const doors = doorsUrl(declared);
+  url(host, purpose) {
+    const doors = doorsUrl(host);
     if (doors) return `${doors}/${this.name}`;
     const message = `no host to ${purpose}: LF_HOST_URL is not set; run the module under \`lf up\``;
     throw new ModuleError("host_unavailable", message);

@@ -1,6 +1,7 @@
 // Implements `ctx.fetch`. It follows redirects itself, because each one needs a permit.
 
 /** @import { Context } from "@lf/kit" */
+/** @import { Host } from "./host.mjs" */
 /** @import { Limits } from "./limits.mjs" */
 
 import { errorMessage } from "./errors.mjs";
@@ -16,18 +17,19 @@ const DEFAULT_RETRY_AFTER_MS = 1000;
 /** @typedef {RequestInit & { url: URL, method: string, headers: Headers }} Hop */
 
 /**
+ * @param {Host} host
  * @param {Limits} limits
  * @param {Context["log"]} log
  * @returns {Context["fetch"]}
  */
-export function limitedFetch(limits, log) {
+export function limitedFetch(host, limits, log) {
   /** @param {Hop} hop */
   async function send({ url, ...init }) {
-    if (isHost(url)) return fetch(url, init);
+    if (isHost(host, url)) return fetch(url, init);
     const permit = await limits.permit(init.signal ?? undefined);
     let delayMs;
     try {
-      const response = await fetch(url, init);
+      const response = await host.fetch(url, init);
       if (response.status === 429) {
         delayMs = parseRetryAfter(response.headers);
         limits.recordRetryAfter(delayMs);
@@ -88,10 +90,9 @@ function redirect(hop, status, url) {
   hop.url = url;
 }
 
-/** @param {URL} url */
-function isHost(url) {
-  const host = process.env.LF_HOST_URL;
-  return host ? new URL(host).origin === url.origin : false;
+/** @type {(host: Host, url: URL) => boolean} */
+function isHost({ env }, url) {
+  return env.LF_HOST_URL ? new URL(env.LF_HOST_URL).origin === url.origin : false;
 }
 
 /**

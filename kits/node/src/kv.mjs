@@ -1,6 +1,7 @@
 // Reads and writes the install's state, which the host keeps.
 
 /** @import { Kv } from "@lf/kit" */
+/** @import { Host } from "./host.mjs" */
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { backoff } from "./backoff.mjs";
@@ -14,11 +15,12 @@ const MAX_RETRY_MS = 50;
 const door = new Door("kv");
 
 /**
+ * @param {Host} host
  * @param {{ op: string, [key: string]: unknown }} body
  * @param {Record<string, string | undefined>} [texts] More members, as JSON text.
  */
-async function post(body, texts = {}) {
-  const { LF_KV_URL, LF_HOST_TOKEN } = process.env;
+async function post(host, body, texts = {}) {
+  const { LF_KV_URL, LF_HOST_TOKEN } = host.env;
   if (!LF_KV_URL) {
     throw new ModuleError(
       "kv_unavailable",
@@ -40,49 +42,51 @@ function valueText(key, value) {
 }
 
 /**
+ * @param {Host} host
  * @param {string} key
  * @param {string | undefined} expected JSON text, or `undefined` for an unset key.
  * @param {unknown} value
  * @returns {Promise<boolean>}
  */
-async function swap(key, expected, value) {
+async function swap(host, key, expected, value) {
   const texts = { expected, value: valueText(key, value) };
-  return parse(await post({ op: "compareAndSet", key }, texts)).wrote;
+  return parse(await post(host, { op: "compareAndSet", key }, texts)).wrote;
 }
 
 /**
  * Returns a key's value as JSON text, or `undefined` if the key is unset.
+ * @param {Host} host
  * @param {string} key
  */
-async function read(key) {
-  const answer = await post({ op: "get", key });
+async function read(host, key) {
+  const answer = await post(host, { op: "get", key });
   return JSON.parse(answer).found ? (memberText(answer, "value") ?? "null") : undefined;
 }
 
-/** @type {Kv} */
-export const kv = {
+/** @type {(host: Host) => Kv} */
+export const createKv = (host) => ({
   get available() {
-    return Boolean(process.env.LF_KV_URL);
+    return Boolean(host.env.LF_KV_URL);
   },
 
   async get(key) {
-    const { found, value = null } = parse(await post({ op: "get", key }));
+    const { found, value = null } = parse(await post(host, { op: "get", key }));
     return found ? value : undefined;
   },
 
   async set(key, value) {
-    await post({ op: "set", key }, { value: valueText(key, value) });
+    await post(host, { op: "set", key }, { value: valueText(key, value) });
   },
 
   async delete(key) {
-    return parse(await post({ op: "delete", key })).deleted;
+    return parse(await post(host, { op: "delete", key })).deleted;
   },
 
   async list(prefix) {
     const pages = [];
     let after;
     do {
-      const page = parse(await post({ op: "list", prefix, after }));
+      const page = parse(await post(host, { op: "list", prefix, after }));
       pages.push(page.entries);
       after = page.next;
     } while (typeof after === "string");
@@ -90,16 +94,16 @@ export const kv = {
   },
 
   async compareAndSet(key, expected, value) {
-    return swap(key, stringify(expected), value);
+    return swap(host, key, stringify(expected), value);
   },
 
   async update(key, change) {
     for (let attempt = 0; ; attempt++) {
       // Compare with the original text, because a rounded number would never match.
-      const text = await read(key);
+      const text = await read(host, key);
       const value = await change(text === undefined ? undefined : parse(text));
-      if (await swap(key, text, value)) return value;
+      if (await swap(host, key, text, value)) return value;
       await sleep(backoff(attempt, FIRST_RETRY_MS, MAX_RETRY_MS));
     }
   },
-};
+});

@@ -1,6 +1,7 @@
 // Lists plugins for the manifest, routes `invokePlugin` to them, and calls the plugins door.
 
 /** @import { Handler, Plugin } from "@lf/kit" */
+/** @import { Host } from "./host.mjs" */
 
 import { Door } from "./door.mjs";
 import { excerpt, ModuleError } from "./errors.mjs";
@@ -52,9 +53,9 @@ export function pluginDispatcher(plugins) {
   };
 }
 
-/** @type {(install: string, plugin: string, args?: object) => Promise<void>} */
-export async function invalidatePlugin(install, plugin, args) {
-  const url = door.url(install, "invalidate a plugin at");
+/** @type {(host: Host, plugin: string, args?: object) => Promise<void>} */
+export async function invalidatePlugin(host, plugin, args) {
+  const url = door.url(host, "invalidate a plugin at");
   const body = stringify({ method: "plugins.invalidate", params: { plugin, args } });
-  await door.post(url, process.env.LF_HOST_TOKEN, body);
+  await door.post(url, host.env.LF_HOST_TOKEN, body);
 }

@@ -1,5 +1,7 @@
 // Sends events, arrivals and wake keys to the host in batches, with retries.
 
+/** @import { Host } from "./host.mjs" */
+
 import { setTimeout as sleep } from "node:timers/promises";
 import { backoff } from "./backoff.mjs";
 import { Door } from "./door.mjs";
@@ -17,17 +19,17 @@ const MAX_RETRY_MS = 4000;
  * Returns a function that sends items in order, and returns how many the door accepted.
  * @param {Door} door
  * @param {string} list The key that holds the items in a body.
- * @returns {(install: string, items: readonly unknown[], using?: string) => Promise<number>}
+ * @returns {(host: Host, items: readonly unknown[], using?: string) => Promise<number>}
  */
-const batchSender = (door, list) => async (install, items, using) => {
-  const url = door.url(install, `send ${list} to`);
+const batchSender = (door, list) => async (host, items, using) => {
+  const url = door.url(host, `send ${list} to`);
   if (!Array.isArray(items)) throw internalError(`${door.name}: give an array of ${list}`);
   const connection = using === undefined || using === null ? "" : `,"using":${stringify(using)}`;
   let sent = 0;
   let accepted = 0;
   for (const batch of makeBatches(list, items)) {
     const body = `{"${list}":[${batch.join(",")}]${connection}}`;
-    accepted += await postWithRetries(door, url, body).catch((error) => {
+    accepted += await postWithRetries(door, url, host.env.LF_HOST_TOKEN, body).catch((error) => {
       if (sent) error.message = `after ${sent} ${list} were sent: ${error.message}`;
       throw Object.assign(error, { data: { sent } });
     });
@@ -70,14 +72,14 @@ function makeBatches(list, items) {
 
 /**
  * Sends `body` until the door accepts it, the error is not retryable, or time runs out.
- * @type {(door: Door, url: string, body: string) => Promise<number>}
+ * @type {(door: Door, url: string, token: string | undefined, body: string) => Promise<number>}
  */
-async function postWithRetries(door, url, body) {
+async function postWithRetries(door, url, token, body) {
   const deadline = performance.now() + RETRY_TIMEOUT_MS;
   const signal = AbortSignal.timeout(RETRY_TIMEOUT_MS);
   for (let attempt = 0; ; attempt++) {
     const delay = backoff(attempt, FIRST_RETRY_MS, MAX_RETRY_MS);
-    const answer = await door.post(url, process.env.LF_HOST_TOKEN, body, signal).catch((error) => {
+    const answer = await door.post(url, token, body, signal).catch((error) => {
       if (!error.retryable || performance.now() + delay >= deadline) throw error;
     });
     if (answer !== undefined) {

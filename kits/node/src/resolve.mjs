@@ -9,5 +9,5 @@ const KIT = new URL("index.mjs", import.meta.url).href;
  * @param {(specifier: string, context: Context) => Resolved} next
  */
 export function resolve(specifier, context, next) {
-  return next(specifier === "@lf/kit" ? KIT : specifier, context);
+  return specifier === "@lf/kit" ? { url: KIT, shortCircuit: true } : next(specifier, context);
 }

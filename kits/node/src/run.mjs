@@ -5,8 +5,8 @@ import { statSync } from "node:fs";
 import modules from "node:module";
 import { pathToFileURL } from "node:url";
 import { StartError } from "./errors.mjs";
+import * as kit from "./index.mjs";
 import { resolve } from "./resolve.mjs";
-import { serve } from "./serve.mjs";
 
 const USAGE = `usage: lf-kit FILE
 
@@ -23,23 +23,45 @@ function makeKitImportable(file) {
     modules.createRequire(file).resolve("@lf/kit");
   } catch {
     // `register` costs a thread, which `registerHooks` (Node 22.15) does not.
-    if (modules.registerHooks) modules.registerHooks({ resolve });
-    else modules.register?.("./resolve.mjs", import.meta.url);
+    if (modules.registerHooks) return void modules.registerHooks({ resolve });
+    modules.register?.("./resolve.mjs", import.meta.url);
+    // The hooks of `register` do not see `require`, and such a Node has no public hook that does.
+    const loadCommonJs = Reflect.get(modules, "_load");
+    /** @type {(specifier: string, ...rest: unknown[]) => unknown} */
+    const loadOrKit = (specifier, ...rest) =>
+      specifier === "@lf/kit" ? kit : loadCommonJs.call(modules, specifier, ...rest);
+    Reflect.set(modules, "_load", loadOrKit);
   }
 }
 
 /** @param {string} path */
 async function load(path) {
   if (!statSync(path, { throwIfNoEntry: false })?.isFile()) {
-    throw new StartError(`${path} is not a file; name a module's .mjs file`);
+    throw new StartError(`${path} is not a file; name a module's JavaScript or TypeScript file`);
   }
   const file = pathToFileURL(path);
   makeKitImportable(file);
-  const exported = await import(file.href);
-  if (exported.default === undefined) {
+  const { default: exported } = await import(file.href).catch((error) => {
+    throw explainTypeScript(error);
+  });
+  // CommonJS that was compiled from `export default` has the module one level down.
+  const module = exported?.__esModule ? exported.default : exported;
+  if (module === undefined) {
     throw new StartError(`${path} exports no module; add \`export default defineModule({ … })\``);
   }
-  return exported.default;
+  return module;
+}
+
+/**
+ * Says what to do if `error` is Node's refusal of a TypeScript file. Returns any other as it is.
+ * @param {NodeJS.ErrnoException | undefined} error
+ */
+function explainTypeScript(error) {
+  if (error?.code !== "ERR_UNKNOWN_FILE_EXTENSION" || !/\.[cm]?ts$/.test(error.message))
+    return error;
+  return new StartError(
+    `Node ${process.versions.node} does not run TypeScript (${error.message}); put Node 22.18 or later first on PATH, or compile the module and name its .js file`,
+  );
 }
 
 const args = process.argv.slice(2);
@@ -49,5 +71,5 @@ if (args.includes("--help") || args.includes("-h")) {
   console.error(USAGE);
   process.exitCode = 2;
 } else {
-  await serve(load(args[0]));
+  await kit.serve(load(args[0]));
 }

@@ -1,6 +1,7 @@
 // Turns a request envelope into an answer envelope, independently of HTTP.
 
-/** @import { Context, Handler, Module, Service } from "@lf/kit" */
+/** @import { Context, Handler, Kv, Module, Service } from "@lf/kit" */
+/** @import { Host } from "./host.mjs" */
 
 import { formatWithOptions } from "node:util";
 import { NO_ACTION } from "./actions.mjs";
@@ -16,8 +17,9 @@ import {
 import { Extras } from "./extras.mjs";
 import { limitedFetch } from "./fetch.mjs";
 import { files } from "./files.mjs";
+import { REAL_HOST } from "./host.mjs";
 import { parse, stringify } from "./json.mjs";
-import { kv } from "./kv.mjs";
+import { createKv } from "./kv.mjs";
 import { Limits } from "./limits.mjs";
 import { maskSecrets } from "./masked.mjs";
 import { compile } from "./module.mjs";
@@ -37,10 +39,17 @@ const utf8 = new TextDecoder("utf-8", { fatal: true });
  * @param {Module} module
  * @returns {Service}
  */
-export function createService(module) {
-  const { manifest, handlers } = compile(module);
+export const createService = (module) => hostedService(compile(module), REAL_HOST);
+
+/**
+ * @param {ReturnType<typeof compile>} compiled
+ * @param {Omit<Host, "declared">} given
+ * @returns {Service}
+ */
+export function hostedService({ manifest, handlers }, given) {
   const faultCode = manifest.kind === "core" ? "module_error" : "adapter_error";
-  const install = manifest.adapterType ?? manifest.name ?? "";
+  const host = { ...given, declared: manifest.adapterType ?? manifest.name ?? "" };
+  const kv = createKv(host);
   return {
     async answer(body, team) {
       const request = readEnvelope(body);
@@ -48,7 +57,7 @@ export function createService(module) {
       try {
         const handler = route(handlers, request);
         maskSecrets(request);
-        const ctx = context(request, install, team, extras);
+        const ctx = context(request, host, kv, team, extras);
         const result = (await handler(request.params, ctx)) ?? null;
         return stringify({ ok: true, result, ...extras.keys });
       } catch (thrown) {
@@ -110,17 +119,18 @@ function route(handlers, request) {
 
 /**
  * @param {Envelope} request
- * @param {string} install
+ * @param {Host} host
+ * @param {Kv} kv
  * @param {string | undefined} team
  * @param {Extras} extras
  * @returns {Context}
  */
-function context(request, install, team, extras) {
+function context(request, host, kv, team, extras) {
   const { method, settings, credential, cacheScopeId, hostLimits, inbound, hostRelease } = request;
   const limits = new Limits(hostLimits, extras);
   /** @type {Context["log"]} */
   const log = (...parts) => {
-    console.error(oneLine(`${method}: ${formatWithOptions(ONE_LINE, ...parts)}`));
+    host.log(oneLine(`${method}: ${formatWithOptions(ONE_LINE, ...parts)}`));
   };
   return {
     settings: settings ?? {},
@@ -133,18 +143,18 @@ function context(request, install, team, extras) {
     connection: {},
     action: NO_ACTION,
     kv,
-    hasHost: doorsUrl(install) !== undefined,
-    arrive: (arrivals, using) => arrive(install, arrivals, using),
-    emit: (events, using) => emit(install, events, using),
-    wake: (keys) => wake(install, keys),
-    invalidatePlugin: (plugin, args) => invalidatePlugin(install, plugin, args),
+    hasHost: doorsUrl(host) !== undefined,
+    arrive: (arrivals, using) => arrive(host, arrivals, using),
+    emit: (events, using) => emit(host, events, using),
+    wake: (keys) => wake(host, keys),
+    invalidatePlugin: (plugin, args) => invalidatePlugin(host, plugin, args),
     log,
     updateCredential: (fields) => extras.updateCredential(fields),
     charge: (microdollars, label) => extras.charge(microdollars, label),
     retryAfter: (ms) => extras.retryAfter(ms),
     permit: (signal) => limits.permit(signal),
-    fetch: limitedFetch(limits, log),
-    ...slots(install, cacheScopeId ?? NO_SCOPE, extras),
+    fetch: limitedFetch(host, limits, log),
+    ...slots(host, cacheScopeId ?? NO_SCOPE, extras),
     ...files,
   };
 }

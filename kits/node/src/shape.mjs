@@ -11,6 +11,7 @@ import { excerpt } from "./errors.mjs";
  *   | { is: "object" | "closed", of: Key[] }
  *   | { is: "listOr", of: [Shape, Shape] }
  *   | { is: "flagOr", of: [string, Shape] }
+ *   | { is: "keyOr", of: [string, Shape, Shape] }
  *   | { is: "tagged", of: [string, [string, Shape][]] }} Shape
  * @typedef {{ name: string, required: boolean, shape: Shape }} Key
  * @typedef {{ path: string, problem: string }} Fault
@@ -65,6 +66,8 @@ function walk(shape, value) {
       return findUnknownKey(shape.of, value) ?? walkKeys(shape.of, value);
     case "flagOr":
       return value[shape.of[0]] === true ? undefined : walk(shape.of[1], value);
+    case "keyOr":
+      return walk(shape.of[(value[shape.of[0]] ?? null) === null ? 2 : 1], value);
     case "tagged":
       return walkVariant(...shape.of, value);
   }
@@ -146,6 +149,7 @@ const TYPE_NAMES = {
   object: "an object",
   closed: "an object",
   flagOr: "an object",
+  keyOr: "an object",
   tagged: "an object",
 };
 

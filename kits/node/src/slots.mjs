@@ -2,6 +2,7 @@
 
 /** @import { Context, Json } from "@lf/kit" */
 /** @import { Extras } from "./extras.mjs" */
+/** @import { Host } from "./host.mjs" */
 
 import { Door } from "./door.mjs";
 import { internalError, ModuleError } from "./errors.mjs";
@@ -10,19 +11,19 @@ import { parse, stringify } from "./json.mjs";
 const doors = { models: new Door("models"), ocr: new Door("ocr"), browser: new Door("browser") };
 
 /**
- * @param {string} install
+ * @param {Host} host
  * @param {string} cacheScopeId
  * @param {Extras} extras
  * @returns {Pick<Context, "models" | "ocr" | "browser">}
  */
-export function slots(install, cacheScopeId, extras) {
+export function slots(host, cacheScopeId, extras) {
   /**
    * @param {Door} door
    * @param {object} params
    */
   async function callSlot(door, params) {
-    const url = door.url(install, `ask for ${door.name}`);
-    const reply = await door.send(url, process.env.LF_HOST_TOKEN, stringify(params));
+    const url = door.url(host, `ask for ${door.name}`);
+    const reply = await door.send(url, host.env.LF_HOST_TOKEN, stringify(params));
     extras.addCostOf(tryParse(reply.text));
     return parse(door.check(reply));
   }
@@ -32,7 +33,7 @@ export function slots(install, cacheScopeId, extras) {
    * @param {object} params
    */
   async function callBrowser(method, params) {
-    const { LF_BROWSER_URL, LF_BROWSER_TOKEN } = process.env;
+    const { LF_BROWSER_URL, LF_BROWSER_TOKEN } = host.env;
     if (!LF_BROWSER_URL) {
       throw new ModuleError(
         "browser_slot_empty",

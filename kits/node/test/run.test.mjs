@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { cpSync, mkdtempSync, rmSync } from "node:fs";
+import { cpSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { test } from "node:test";
@@ -24,3 +24,13 @@ for (const installed of [false, true]) {
     assert.deepEqual(error, { code: "own", message: "no", retryable: false });
   });
 }
+
+test("CommonJS that was compiled from `export default` is served", async (t) => {
+  const folder = mkdtempSync(join(tmpdir(), "lf-kit"));
+  t.after(() => rmSync(folder, { recursive: true }));
+  const source = `Object.defineProperty(exports, "__esModule", { value: true });
+    exports.default = require("@lf/kit").defineModule({ adapterType: "compiled" });`;
+  writeFileSync(join(folder, "main.cjs"), source);
+  const call = await start(t, process.execPath, inKit("src/run.mjs"), join(folder, "main.cjs"));
+  assert.equal((await call("manifest")).result.adapterType, "compiled");
+});

@@ -1,6 +1,7 @@
 // Read by `tsc`, never run: the types accept what is right and refuse what is marked.
 
 import { defineModule } from "@lf/kit";
+import { testModule } from "@lf/kit/testing";
 
 defineModule({
   adapterType: "crm",
@@ -48,3 +49,9 @@ defineModule({
     ownMethod: ({ url }, ctx) => ctx.fetch(url).then((response) => response.status),
   },
 });
+
+const tested = await testModule({ adapterType: "crm" }, { provider: () => Response.json({}) });
+await tested.call("getRelated", { fieldId: "Deal" });
+await tested.call("ownMethod", { url: tested.providerUrl });
+// @ts-expect-error: no such param
+await tested.call("describe", { type: "Deal" });

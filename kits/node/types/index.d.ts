@@ -26,7 +26,7 @@ export function defineModule(module: Module): Module;
 /** Serves a module as this process, until it is told to stop. Exits if it cannot start. */
 export function serve(module: Module | Promise<Module>): Promise<void>;
 
-/** Validates a module, and returns a service that answers calls without a socket, for tests. */
+/** Validates a module, and returns a service that answers calls without a socket. */
 export function createService(module: Module): Service;
 
 export interface Service {
