@@ -15,8 +15,10 @@ use lf_config::Sandbox;
 use super::private::{PrivatePaths, is_within, resolve};
 use crate::network;
 
-/// What a folder of programs may have beside it.
-const SIBLINGS: [&str; 4] = ["lib", "lib64", "libexec", VENV_FILE];
+/// What a folder of programs may have beside it. conda keeps OpenSSL's files in `ssl`, which is not
+/// granted whole, since it may hold private keys.
+const SIBLINGS: [&str; 6] =
+    ["lib", "lib64", "libexec", VENV_FILE, "ssl/openssl.cnf", "ssl/cacert.pem"];
 const VENV_FILE: &str = "pyvenv.cfg";
 const SYSTEM_PATHS: &[&str] = &[
     "/bin", "/etc", "/lib", "/lib32", "/lib64", "/libx32", "/nix", "/proc", "/sbin", "/sys", "/usr",
