@@ -195,7 +195,7 @@ lf-external:
           optional: { type: boolean }
     protocol: { enum: [2, "2"] }
     command: { type: [array, string], description: What to run in the module's folder. No shell runs. }
-    module: { type: string, description: "A bundled module, or a .mjs or .py file written on a kit.", examples: ["@lf/acme-crm", "@lf/text", ./module.mjs] }
+    module: { type: string, description: "A bundled module, or a JavaScript, TypeScript or Python file written on a kit.", examples: ["@lf/acme-crm", "@lf/text", ./module.mjs] }
     url: { type: string, description: "Where something else runs it: https://…, http://…, unix:<path> or http+unix://…" }
     replay: { <<: *path, description: A recording that answers in its place. }
     connector: { <<: *path, description: Its connector manifest. }

@@ -17,10 +17,12 @@ mod events;
 mod exit;
 mod fields;
 mod file;
+mod folder;
 mod generate;
 mod init;
 mod items;
 mod json_arg;
+mod kit;
 mod kv;
 mod listens;
 mod logs;
@@ -72,6 +74,8 @@ struct Cli {
 enum Command {
     Init(init::Args),
     New(new::Args),
+    #[command(subcommand)]
+    Kit(kit::Operation),
     Check(check::Args),
     Up(up::Args),
     /// Let calls finish, stop every process and module, and end the host
@@ -144,6 +148,7 @@ fn run(Cli { project, command }: Cli) -> anyhow::Result<ExitCode> {
     match command {
         Command::Init(args) => init::run(&args),
         Command::New(args) => new::run(&project, &args),
+        Command::Kit(operation) => kit::run(&project, &operation),
         Command::Check(args) => block_on(check::run(&project, &args)),
         Command::Up(args) => block_on(up::run(&project, &args)),
         Command::Down => block_on(control::down(&project)),
@@ -173,7 +178,7 @@ fn run(Cli { project, command }: Cli) -> anyhow::Result<ExitCode> {
         Command::Unthrottle(args) => block_on(control::unthrottle(&project, &args)),
         Command::Conformance(args) => block_on(conformance::run(&project, &args)),
         Command::Connector(args) => connector::run(&args),
-        Command::ServeModule(args) => return serve_module::run(&args),
+        Command::ServeModule(args) => return serve_module::run(&project, &args),
         Command::Contracts(args) => contracts::run(&args),
         Command::Replay(args) => block_on(replay::run(args)),
         Command::Schema(args) => schema::run(&args),

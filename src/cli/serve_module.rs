@@ -1,4 +1,4 @@
-//! `lf serve-module`. A `.mjs` or `.py` file runs on a kit that the binary carries.
+//! `lf serve-module`. A JavaScript, TypeScript or Python file runs on a kit that the binary carries.
 
 use std::fs::{self, DirBuilder};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
@@ -12,12 +12,11 @@ use lf_supervisor::sys;
 use sha2::{Digest, Sha256};
 
 use super::exit::Usage;
+use super::kit::Kit;
+use super::project::ProjectArg;
 use super::runtime::block_on;
 use crate::bundled::BUNDLE;
 use crate::server;
-
-const NODE_KIT: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/node.rs"));
-const PYTHON_KIT: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/python.rs"));
 
 /// Serve one module as a process of its own
 ///
@@ -29,11 +28,14 @@ const PYTHON_KIT: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/python.r
     after_help = "Examples:\n  PORT=4200 lf serve-module @lf/text\n  MODULE_STATE_DIR=state lf serve-module crm.mjs"
 )]
 pub struct Args {
-    /// A bundled module's name, or a .mjs or .py file written on a kit
+    /// A bundled module's name, or a JavaScript, TypeScript or Python file written on a kit
     module: String,
+    /// The program that runs the file. A host passes the one that it has checked and granted
+    #[arg(long, hide = true)]
+    interpreter: Option<PathBuf>,
 }
 
-pub fn run(Args { module }: &Args) -> anyhow::Result<ExitCode> {
+pub fn run(project: &ProjectArg, Args { module, interpreter }: &Args) -> anyhow::Result<ExitCode> {
     let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
     let state_dir = variable("MODULE_STATE_DIR").map(std::path::absolute).transpose()?;
     let standalone_state = state_dir.as_deref().filter(|_| variable("LF_KV_URL").is_none());
@@ -54,7 +56,11 @@ pub fn run(Args { module }: &Args) -> anyhow::Result<ExitCode> {
     let parent = state_dir.unwrap_or_else(std::env::temp_dir);
     let runner = unpack_kit(language, &parent)
         .with_context(|| format!("cannot unpack the kit in {}", parent.display()))?;
-    let mut command = Command::new(language.interpreter(&file, &std::env::current_dir()?));
+    let cwd = std::env::current_dir()?;
+    let mut command = Command::new(interpreter.clone().unwrap_or_else(|| {
+        let root = project.locate().map_or_else(|_| cwd.clone(), |location| location.root);
+        language.interpreter(&file, &cwd, &root)
+    }));
     let error = command.arg(runner).arg(file).exec();
     bail!("cannot run {}, which {module} needs: {error}", command.get_program().display())
 }
@@ -62,25 +68,24 @@ pub fn run(Args { module }: &Args) -> anyhow::Result<ExitCode> {
 /// Writes a kit below `parent`, and returns the file to run. The folder is named for its contents,
 /// so that two versions of `lf` never share one.
 fn unpack_kit(language: Language, parent: &Path) -> anyhow::Result<PathBuf> {
-    let (package, runner, files) = match language {
-        Language::Node => ("kit", "run.mjs", NODE_KIT),
-        Language::Python => ("lf_kit", "__main__.py", PYTHON_KIT),
+    let (runner, files) = match language {
+        Language::Node => ("src/run.mjs", Kit::Node.files()),
+        Language::Python => ("lf_kit/__main__.py", Kit::Python.files()),
     };
     let user = nix::unistd::geteuid().as_raw();
     let digest = files.iter().fold(Sha256::new(), |digest, (_, text)| digest.chain_update(text));
     let folder = parent.join(format!(".lf-kit-{user}-{}", hex::encode(&digest.finalize()[..6])));
-    let package = folder.join(package);
     DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
     let found = folder.symlink_metadata()?;
     ensure!(found.is_dir() && found.uid() == user, "{} is someone else's", folder.display());
-    fs::create_dir_all(&package)?;
     for (name, text) in files {
-        let path = package.join(name);
+        let path = folder.join(name);
         // The file is renamed into place, since another instance may be reading it.
         if fs::read(&path).ok().as_deref() != Some(text.as_bytes()) {
-            let temp = package.join(format!(".{}", std::process::id()));
+            fs::create_dir_all(path.with_file_name(""))?;
+            let temp = folder.join(format!(".{}", std::process::id()));
             fs::write(&temp, text).and_then(|()| fs::rename(&temp, &path))?;
         }
     }
-    Ok(package.join(runner))
+    Ok(folder.join(runner))
 }

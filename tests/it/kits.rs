@@ -8,6 +8,7 @@ mod files;
 mod inbound;
 mod limits;
 mod mock;
+mod node_tables;
 mod numbers;
 mod push;
 mod serving;

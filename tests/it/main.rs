@@ -45,6 +45,7 @@ mod history;
 mod inbound;
 mod key_file;
 mod killed_writes;
+mod kit_packages;
 mod kits;
 mod kv;
 mod languages;
@@ -86,6 +87,7 @@ mod retention;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod scaffolds;
+mod scripts;
 mod secrets_slot;
 mod slot_doors;
 mod slots;

@@ -7,7 +7,9 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::harness::{LF, Process, Project, assert_mentions, assert_omits, in_parallel};
+use crate::harness::{
+    LF, Process, Project, assert_mentions, assert_omits, in_parallel, repository,
+};
 
 /// Writes the adapter `notes` and the plugin `greeter`, and gives the commands that were suggested.
 fn both_kinds(project: &Project, lang: &str) -> Vec<String> {
@@ -67,10 +69,42 @@ fn assert_both_work(project: &Project, commands: &[String]) {
 }
 
 #[test]
-#[ignore = "needs node"]
+#[ignore = "needs node, and the tsc that .ci/run installs"]
 fn the_node_templates_work() {
+    assert_node_templates_work(&Project::new(), "node", "jsconfig.json");
+}
+
+#[test]
+#[ignore = "needs the Node and the tsc that .ci/run installs"]
+fn the_typescript_templates_work() {
+    assert_node_templates_work(&Project::new().with_recent_node(), "ts", "tsconfig.json");
+}
+
+/// They also have tests, and pass the type check that their editor's configuration sets up.
+fn assert_node_templates_work(project: &Project, lang: &str, config: &str) {
+    let commands = both_kinds(project, lang);
+    let (tests, commands): (Vec<_>, Vec<_>) =
+        commands.into_iter().partition(|command| command.contains("--test"));
+    assert_mentions(type_in(project, &tests), &["a note is stored", "greets by name"]);
+    assert_both_work(project, &commands);
+    let tools = repository("target/ci-tools/node_modules");
+    for module in ["externals/notes", "externals/greeter"].map(|module| project.path(module)) {
+        symlink(tools.join("@types"), module.join("node_modules/@types")).unwrap();
+        let mut tsc = project.program(tools.join(".bin/tsc"));
+        Process::spawn(tsc.arg("--project").arg(module.join(config))).wait().exits(0);
+    }
+}
+
+#[test]
+#[ignore = "needs node"]
+fn the_manuals_node_test_passes() {
     let project = Project::new();
-    assert_both_work(&project, &both_kinds(&project, "node"));
+    project.lf("new notes --lang node").exits(0);
+    let page = fs::read_to_string(repository("docs/testing.md")).unwrap();
+    let (example, _) = page.split_once("```js\n").unwrap().1.split_once("```").unwrap();
+    project.write("externals/notes/manual.test.mjs", example);
+    let printed = type_in(&project, &["cd externals/notes && node --test".into()]);
+    assert_mentions(printed, &["posted and announced"]);
 }
 
 #[test]
@@ -86,9 +120,8 @@ fn the_python_templates_work() {
 #[ignore = "needs cargo, and half a minute to build the kit"]
 fn the_rust_templates_work() {
     let project = Project::new();
-    let (builds, commands): (Vec<_>, Vec<_>) = both_kinds(&project, "rust")
-        .into_iter()
-        .partition(|command| command.contains("cargo build"));
+    let (builds, commands): (Vec<_>, Vec<_>) =
+        both_kinds(&project, "rust").into_iter().partition(|command| command.contains("cargo "));
     assert_eq!(builds[0], "(cd externals/notes && cargo build --target-dir target)");
     let target = Path::new(LF).ancestors().nth(2).unwrap();
     for name in ["notes", "greeter"] {

@@ -132,6 +132,7 @@ fn spec(
         name: name.unwrap_or_default(),
         bundle: context.bundle,
         dir: &dir,
+        project_root: &context.location.root,
         env: context.env,
         variables,
         idle_timeout: context.idle_timeout,

@@ -60,8 +60,11 @@ pub enum Program {
         args: Vec<String>,
     },
     Bundled(&'static Bundled),
-    /// A `.mjs` or `.py` file written on a kit.
-    Script(PathBuf),
+    /// A source file written on a kit. The project's root may hold its virtual environment.
+    Script {
+        file: PathBuf,
+        project_root: PathBuf,
+    },
     /// A recording, which answers the calls that it holds for `module`.
     Replay {
         file: PathBuf,
@@ -82,6 +85,7 @@ pub(crate) struct SourceContext<'a> {
     pub bundle: Bundle,
     pub name: &'a str,
     pub dir: &'a Path,
+    pub project_root: &'a Path,
     pub env: &'a Environment,
     pub variables: &'a Variables<'a>,
     pub state_dir: PathBuf,
@@ -173,7 +177,7 @@ fn command_line(
 
 /// What runs a `module`: `lf serve-module`, unless `LF_SERVE_MODULE` names another runner.
 fn served_program(module: &str, context: &SourceContext<'_>) -> Result<Program> {
-    let SourceContext { bundle, dir, env, variables, .. } = context;
+    let SourceContext { bundle, dir, project_root, env, variables, .. } = context;
     let runner = env.vars.get("LF_SERVE_MODULE").map(|runner| runner.to_string_lossy());
     let runner = shell_words::split(&runner.unwrap_or_default());
     let mut runner = runner.map_err(|error| anyhow!("LF_SERVE_MODULE: {error}"))?.into_iter();
@@ -185,9 +189,15 @@ fn served_program(module: &str, context: &SourceContext<'_>) -> Result<Program> 
         return Ok(Program::Command { program, args: runner.chain([module.to_owned()]).collect() });
     }
     match Language::of(Path::new(module)) {
-        Some(_) => Ok(Program::Script(dir.join(variables.tilde(module)?).components().collect())),
+        Some(_) => Ok(Program::Script {
+            file: dir.join(variables.tilde(module)?).components().collect(),
+            project_root: project_root.into(),
+        }),
         None if module.contains('.') => {
-            bail!("a kit runs only .mjs and .py files; for any other program, write `command`")
+            bail!(
+                "a kit runs only .js, .mjs, .cjs, .ts, .mts, .cts and .py files; for any other \
+                 program, write `command`"
+            )
         }
         None => bundle.find(module).map(Program::Bundled),
     }
@@ -235,18 +245,18 @@ impl Language {
     /// The language of `file`, going by its extension.
     pub fn of(file: &Path) -> Option<Self> {
         match file.extension()?.to_str()? {
-            "mjs" => Some(Self::Node),
+            "js" | "mjs" | "cjs" | "ts" | "mts" | "cts" => Some(Self::Node),
             "py" => Some(Self::Python),
             _ => None,
         }
     }
 
     /// The program that runs `file` for a module in `dir`: a path, or a name to find on `PATH`.
-    /// A virtual environment beside the file or in `dir` is preferred.
-    pub fn interpreter(self, file: &Path, dir: &Path) -> PathBuf {
+    /// A virtual environment beside the file, in `dir` or at the project's root is preferred.
+    pub fn interpreter(self, file: &Path, dir: &Path, project_root: &Path) -> PathBuf {
         match self {
             Self::Node => "node".into(),
-            Self::Python => (file.parent().into_iter().chain([dir]))
+            Self::Python => (file.parent().into_iter().chain([dir, project_root]))
                 .map(|folder| folder.join(".venv/bin/python"))
                 .find(|path| path.symlink_metadata().is_ok())
                 .unwrap_or_else(|| "python3".into()),

@@ -96,7 +96,9 @@ impl<'a> CommandBuilder<'a> {
         let (program, script) = match &self.process.program {
             Program::Command { program, .. } => (self.locate(program).ok(), None),
             Program::Bundled(_) | Program::Replay { .. } => (None, None),
-            Program::Script(file) => (self.interpreter(file).ok(), Some(file.clone())),
+            Program::Script { file, project_root } => {
+                (self.interpreter(file, project_root).ok(), Some(file.clone()))
+            }
         };
         let runtime =
             self.process.runtime.as_ref().and_then(|runtime| self.locate(&runtime.program).ok());
@@ -111,17 +113,22 @@ impl<'a> CommandBuilder<'a> {
             Program::Replay { file, module } => {
                 self.run_lf(["replay".as_ref(), file.as_os_str(), "--as".as_ref(), module.as_ref()])
             }
-            Program::Script(file) => {
+            Program::Script { file, project_root } => {
                 ensure!(file.is_file(), "has no file {}", file.display());
-                self.interpreter(file)?;
-                self.run_lf(["serve-module".as_ref(), file.as_os_str()])
+                let interpreter = self.interpreter(file, project_root)?;
+                self.run_lf([
+                    Path::new("serve-module"),
+                    file,
+                    Path::new("--interpreter"),
+                    &interpreter,
+                ])
             }
         }
     }
 
-    fn interpreter(&self, script: &Path) -> Result<PathBuf> {
+    fn interpreter(&self, script: &Path, project_root: &Path) -> Result<PathBuf> {
         let language = Language::of(script).context("no kit runs such a file")?;
-        self.locate(&language.interpreter(script, self.dir).to_string_lossy())
+        self.locate(&language.interpreter(script, self.dir, project_root).to_string_lossy())
     }
 
     fn run_lf(&self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<Command> {

@@ -2,27 +2,28 @@
 
 mod templates;
 
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{bail, ensure};
 use lf_config::{Description, Project};
 use lf_discovery::Location;
 use lf_protocol::check_module_name;
 
-use self::templates::{File, Kind, Lang};
+use self::templates::{Kind, Lang};
+use super::kit::{File, vendored};
 use super::project::ProjectArg;
 use super::ui::{DIM, TYPE};
-use super::{init, schema, ui};
+use super::{folder, init, schema, ui};
 use crate::bundled::BUNDLE;
 
-/// Write a small module that works and passes conformance
+/// Write a small module that works and passes conformance, with tests
 ///
 /// It goes in the project's folder of modules. Outside any project, the folder NAME becomes a new
 /// project that holds it.
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  lf new notes --lang node\n  lf new greeter --lang rust --kind plugin"
+    after_help = "Examples:\n  lf new notes --lang ts\n  lf new greeter --lang rust --kind plugin"
 )]
 pub struct Args {
     /// Lower-case letters, digits and `_`, starting with a letter
@@ -40,6 +41,10 @@ pub fn run(project: &ProjectArg, args: &Args) -> anyhow::Result<()> {
     let name = &args.name;
     let editable = templates::editable(name, args.lang, args.kind);
     let files = editable.iter().cloned().chain(templates::supporting(args.lang));
+    let write = |module: &Path, files: Vec<File>| {
+        folder::fill(module, files)?;
+        vendored::install(args.lang.kit(), module)
+    };
     let mut steps = Vec::new();
     // `module` is the module's folder, relative to `base`, where the next commands are typed.
     let (base, module) = match project.locate() {
@@ -54,17 +59,20 @@ pub fn run(project: &ProjectArg, args: &Args) -> anyhow::Result<()> {
                 _ => (path, text),
             });
             let module = module.strip_prefix(std::env::current_dir()?).unwrap_or(&module);
-            create(module, files)?;
+            folder::create(module, |draft| write(draft, files.collect()))?;
             (Path::new(""), module.to_owned())
         }
         Err(problems) if project.config.is_some() => return Err(problems.into()),
         Err(_) => {
             let config = format!("listen: 127.0.0.1:{}\n", init::free_port()?);
-            let files = files.map(|(path, text)| (format!("externals/{name}/{path}"), text));
-            create(Path::new(name), files.chain([("lf.yaml".into(), config)]))?;
+            let module = Path::new("externals").join(name);
+            folder::create(Path::new(name), |draft| {
+                folder::fill(draft, [("lf.yaml".into(), config)])?;
+                write(&draft.join(&module), files.collect())
+            })?;
             ui::done("Created", format_args!("{name}/lf.yaml, as there is no project here"));
             steps.push(format!("cd {name}"));
-            (Path::new(name), Path::new("externals").join(name))
+            (Path::new(name), module)
         }
     };
     let folder = base.join(&module);
@@ -73,6 +81,9 @@ pub fn run(project: &ProjectArg, args: &Args) -> anyhow::Result<()> {
     steps.extend(next_steps(&lf, &module, args));
     ui::say(format_args!("{DIM}Next, type{DIM:#}"));
     steps.iter().for_each(|step| ui::say(format_args!("  {TYPE}{}{TYPE:#}", ui::cell(step))));
+    if args.lang == Lang::Ts && !node_runs_typescript() {
+        ui::warn("no `node` that runs TypeScript is first on PATH; install Node 22.18 or later");
+    }
     if project.client().is_ok() {
         ui::note(format_args!("a running host learns of it from `{lf} reload`"));
     }
@@ -92,31 +103,23 @@ fn externals(location: &Location, name: &str) -> anyhow::Result<PathBuf> {
     Ok(project.externals.unwrap_or_else(|| location.root.join("externals")))
 }
 
-/// Makes `folder` whole or not at all, so that a host which is watching never sees a part of it.
-fn create(folder: &Path, files: impl Iterator<Item = File>) -> anyhow::Result<()> {
-    let (is_free, shown) = (folder.symlink_metadata().is_err(), folder.display());
-    ensure!(is_free, "{shown} already exists, so nothing was written; choose another name");
-    let write = || {
-        let parent = Path::new(".").join(folder.with_file_name(""));
-        fs::create_dir_all(&parent)?;
-        let hidden = tempfile::tempdir_in(parent)?;
-        let draft = hidden.path().join("draft");
-        for (path, text) in files {
-            let path = draft.join(path);
-            fs::create_dir_all(path.with_file_name(""))?;
-            fs::write(path, text)?;
-        }
-        fs::rename(draft, folder)
-    };
-    write().with_context(|| format!("cannot write {shown}"))
+fn node_runs_typescript() -> bool {
+    let probe = ["--eval", "process.exitCode = process.features.typescript ? 0 : 1"];
+    Command::new("node").args(probe).output().is_ok_and(|output| output.status.success())
 }
 
 fn next_steps(lf: &str, module: &Path, Args { name, lang, kind }: &Args) -> Vec<String> {
+    let module = module.to_string_lossy();
+    let in_module = |command| format!("(cd {} && {command})", shell_words::quote(&module));
     // The build is its own step, since no `startTimeout` suits both a first build and a hung
     // module. `--target-dir` is given because CARGO_TARGET_DIR would move the program elsewhere.
-    let build = (*lang == Lang::Rust).then(|| {
-        let module = module.to_string_lossy();
-        format!("(cd {} && cargo build --target-dir target)", shell_words::quote(&module))
+    let build = (*lang == Lang::Rust).then(|| in_module("cargo build --target-dir target"));
+    let test = in_module(match lang {
+        Lang::Rust => "cargo test --target-dir target",
+        Lang::Node => "node --test",
+        // Given no file, a Node that is too old would find no tests, and succeed.
+        Lang::Ts => "node --test *.test.ts",
+        Lang::Python => "python3 -m unittest",
     });
     let (call, scratch) = match kind {
         Kind::Adapter => (
@@ -126,5 +129,5 @@ fn next_steps(lf: &str, module: &Path, Args { name, lang, kind }: &Args) -> Vec<
         Kind::Plugin => (r#"invokePlugin '{"name": "greet", "config": {"name": "world"}}'"#, ""),
     };
     let steps = [format!("{lf} call {name} {call}"), format!("{lf} conformance {name}{scratch}")];
-    build.into_iter().chain(steps).collect()
+    build.into_iter().chain(steps).chain([test]).collect()
 }

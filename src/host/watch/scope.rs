@@ -39,7 +39,9 @@ impl Scope {
             (None, Program::Command { program, .. }) => {
                 vec![Some(Pattern::sources(dir)), Pattern::program(dir, program)]
             }
-            (None, Program::Bundled(_) | Program::Script(_)) => vec![Some(Pattern::sources(dir))],
+            (None, Program::Bundled(_) | Program::Script { .. }) => {
+                vec![Some(Pattern::sources(dir))]
+            }
             (None, Program::Replay { file, .. }) => {
                 vec![Pattern::program(dir, &file.to_string_lossy())]
             }

@@ -1,5 +1,7 @@
 // An adapter with one record type, kept in ctx.kv. Replace ctx.kv with calls to your own system.
 
+/** @import { FieldDescriptor, Identity } from "@lf/kit" */
+
 import { defineModule, ModuleError } from "@lf/kit";
 
 const ADAPTER = "my_module";
@@ -14,6 +16,7 @@ export default defineModule({
 
     describe({ typeId }) {
       if (typeId !== TYPE) return null;
+      /** @type {FieldDescriptor[]} */
       const fields = FIELDS.map((name) => ({
         fieldId: name,
         displayName: name,
@@ -67,6 +70,7 @@ export default defineModule({
     async getRelated({ fieldId }, ctx) {
       if (fieldId !== TYPE) return [];
       return (await ctx.kv.list(PREFIX)).map(({ key, value }) => {
+        /** @type {Identity} */
         const identity = { kind: "stable", recordId: key.slice(PREFIX.length), data: value };
         return { position: { adapterType: ADAPTER, recordType: TYPE, identity } };
       });

@@ -122,6 +122,12 @@ impl Project {
         self
     }
 
+    /// Puts first on `PATH` the Node that `.ci/run` installs, which runs TypeScript.
+    pub fn with_recent_node(self) -> Self {
+        let bin = concat!(env!("CARGO_MANIFEST_DIR"), "/target/ci-tools/node22/bin");
+        self.env("PATH", &format!("{bin}:{}", std::env::var("PATH").unwrap()))
+    }
+
     pub fn path(&self, path: &str) -> PathBuf {
         self.root.join(path)
     }

@@ -66,7 +66,7 @@ fn each_mistake_gives_exactly_one_problem() {
         ("module: '@lf/acme_crm'", "did you mean `@lf/acme-crm`?"),
         ("module: text", "did you mean `@lf/text`?"),
         ("module: bogus", "expected one of @lf/acme-crm, "),
-        ("module: ./server.rb", "only .mjs and .py files"),
+        ("module: ./server.rb", ".cts and .py files"),
         ("module: @lf/text", "quote text that starts with"),
         ("url: unix:a.sock\nruntime: node 22", "runtime: does not apply to a module with `url`"),
         ("url: ftp://a", "url: an address starts with"),

@@ -88,7 +88,7 @@ fn fingerprint(spec: &ModuleSpec) -> String {
             Program::Command { program, args } => {
                 files.extend([program].into_iter().chain(args).map(|word| spec.dir.join(word)));
             }
-            Program::Script(file) | Program::Replay { file, .. } => files.push(file.clone()),
+            Program::Script { file, .. } | Program::Replay { file, .. } => files.push(file.clone()),
             Program::Bundled(bundled) => parts.push(bundled.name.into()),
         }
     }
