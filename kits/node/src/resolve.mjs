@@ -1,6 +1,6 @@
 // A module hook that resolves `@lf/kit` to this copy of the kit.
 
-const KIT = new URL("index.mjs", import.meta.url).href;
+export const KIT = new URL("index.mjs", import.meta.url).href;
 
 /**
  * @template Context, Resolved

@@ -3,10 +3,10 @@
 
 import { statSync } from "node:fs";
 import modules from "node:module";
-import { pathToFileURL } from "node:url";
+import { fileURLToPath, pathToFileURL } from "node:url";
 import { StartError } from "./errors.mjs";
 import * as kit from "./index.mjs";
-import { resolve } from "./resolve.mjs";
+import { KIT, resolve } from "./resolve.mjs";
 
 const USAGE = `usage: lf-kit FILE
 
@@ -23,15 +23,29 @@ function makeKitImportable(file) {
     modules.createRequire(file).resolve("@lf/kit");
   } catch {
     // `register` costs a thread, which `registerHooks` (Node 22.15) does not.
-    if (modules.registerHooks) return void modules.registerHooks({ resolve });
-    modules.register?.("./resolve.mjs", import.meta.url);
-    // The hooks of `register` do not see `require`, and such a Node has no public hook that does.
-    const loadCommonJs = Reflect.get(modules, "_load");
-    /** @type {(specifier: string, ...rest: unknown[]) => unknown} */
-    const loadOrKit = (specifier, ...rest) =>
-      specifier === "@lf/kit" ? kit : loadCommonJs.call(modules, specifier, ...rest);
-    Reflect.set(modules, "_load", loadOrKit);
+    if (modules.registerHooks) {
+      modules.registerHooks({ resolve });
+      // In Node 22, the `require` of a TypeScript file looks for a package before any hook runs.
+      answerForKit("_resolveFilename", fileURLToPath(KIT));
+    } else {
+      modules.register?.("./resolve.mjs", import.meta.url);
+      // The hooks of `register` do not see `require`.
+      answerForKit("_load", kit);
+    }
   }
+}
+
+/**
+ * Makes a function of Node's CommonJS loader return `answer` for the kit, where no hook can.
+ * @param {string} name
+ * @param {unknown} answer
+ */
+function answerForKit(name, answer) {
+  const original = Reflect.get(modules, name);
+  /** @type {(specifier: string, ...rest: unknown[]) => unknown} */
+  const replacement = (specifier, ...rest) =>
+    specifier === "@lf/kit" ? answer : original.call(modules, specifier, ...rest);
+  Reflect.set(modules, name, replacement);
 }
 
 /** @param {string} path */
@@ -57,8 +71,9 @@ async function load(path) {
  * @param {NodeJS.ErrnoException | undefined} error
  */
 function explainTypeScript(error) {
-  if (error?.code !== "ERR_UNKNOWN_FILE_EXTENSION" || !/\.[cm]?ts$/.test(error.message))
+  if (error?.code !== "ERR_UNKNOWN_FILE_EXTENSION" || !/\.[cm]?ts$/.test(error.message)) {
     return error;
+  }
   return new StartError(
     `Node ${process.versions.node} does not run TypeScript (${error.message}); put Node 22.18 or later first on PATH, or compile the module and name its .js file`,
   );
