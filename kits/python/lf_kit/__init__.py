@@ -1,5 +1,8 @@
 """Write modules for `lf`: declare a `Module`, add handlers, and serve it."""
 
+from .async_ctx import AsyncBrowser, AsyncCtx, AsyncPermit, AsyncSession
+from .async_kv import AsyncKv
+from .base_ctx import BaseCtx
 from .browser import Browser, Session
 from .credentials import Credential, CredentialSpec, Field, OAuth2, Refreshed
 from .ctx import Ctx
@@ -12,7 +15,13 @@ from .response import Response
 
 __all__ = [
     "UNSET",
+    "AsyncBrowser",
+    "AsyncCtx",
+    "AsyncKv",
+    "AsyncPermit",
+    "AsyncSession",
     "BadRequest",
+    "BaseCtx",
     "Browser",
     "Credential",
     "CredentialSpec",

@@ -1,6 +1,5 @@
 """Calls the host's `browser` slot, which takes request envelopes at its own URL."""
 
-import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -8,13 +7,15 @@ from typing import Any
 from .door import SLOT_TIMEOUT, Door
 from .errors import Error, InternalError
 from .extras import Extras
+from .host import Host
 from .text import decode, encode
 
 
 class Browser:
     """Opens browser sessions, and adds their cost to the call's answer."""
 
-    def __init__(self, scope: str, extras: Extras) -> None:
+    def __init__(self, host: Host, scope: str, extras: Extras) -> None:
+        self._host = host
         self._scope = scope
         self._extras = extras
 
@@ -23,14 +24,14 @@ class Browser:
         return Session(self, self._call("browser.open", **options)["session"])
 
     def _call(self, method: str, /, **params: object) -> Any:
-        url = os.environ.get("LF_BROWSER_URL")
+        url = self._host.variables.get("LF_BROWSER_URL")
         if not url:
             raise Error(
                 "browser_slot_empty",
                 "no browser: LF_BROWSER_URL is not set; "
                 "name a module as `browser` under `core:` in lf.yaml",
             )
-        door = Door("browser", url, os.environ.get("LF_BROWSER_TOKEN", ""))
+        door = Door(self._host, "browser", url, self._host.variables.get("LF_BROWSER_TOKEN", ""))
         head = {"protocolVersion": "2", "method": method, "cacheScopeId": self._scope}
         answer = decode(door.post(encode({**head, "params": params}), SLOT_TIMEOUT))
         self._extras.add_cost_of(answer)

@@ -1,12 +1,12 @@
 """Calls the host's doors, and turns their error responses into exceptions."""
 
-import os
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import urlsplit
 
-from . import client
 from .errors import Error, InternalError
+from .event_loop import refuse_to_block
+from .host import Host
 from .text import decode, encode
 
 # Reached only if the host hangs: the host's own wait for its store is shorter.
@@ -20,20 +20,20 @@ _PUSH_DOORS = ("emit", "wake")
 _RECOVERABLE_CODES = ("browser_slot_empty", "ocr_slot_empty", "unsupported_type")
 
 
-def doors_url(declared: str) -> str | None:
+def doors_url(host: Host, declared: str) -> str | None:
     """Returns the base URL of the host's doors, or `None` if there is no host.
 
     The URL ends in the install's name, taken from `LF_KV_URL`, or else in the `declared` name.
     """
-    kv, host = os.environ.get("LF_KV_URL", ""), os.environ.get("LF_HOST_URL")
+    kv, url = host.variables.get("LF_KV_URL", ""), host.variables.get("LF_HOST_URL")
     if _DOORS_PATH in kv and kv.endswith("/kv"):
         return kv.removesuffix("/kv")
-    return host.rstrip("/") + _DOORS_PATH + declared if host else None
+    return url.rstrip("/") + _DOORS_PATH + declared if url else None
 
 
-def host_door(declared: str, name: str, purpose: str) -> "Door":
-    if doors := doors_url(declared):
-        return Door(name, f"{doors}/{name}", os.environ.get("LF_HOST_TOKEN", ""))
+def host_door(host: Host, declared: str, name: str, purpose: str) -> "Door":
+    if doors := doors_url(host, declared):
+        return Door(host, name, f"{doors}/{name}", host.variables.get("LF_HOST_TOKEN", ""))
     message = f"no host to {purpose}: LF_HOST_URL is not set; run the module under `lf up`"
     raise Error("host_unavailable", message)
 
@@ -42,8 +42,9 @@ class Door:
     # Set once a host has taken `MODULE_TOKEN` at a push door, after it refused its own token.
     _pushes_with_secret = False
 
-    def __init__(self, name: str, url: str, bearer: str) -> None:
-        self._name = name
+    def __init__(self, host: Host, name: str, url: str, bearer: str) -> None:
+        self._host = host
+        self.name = name
         self._url = url
         self._bearer = bearer
 
@@ -55,7 +56,8 @@ class Door:
 
     def send(self, body: bytes, timeout: float) -> tuple[int, bytes]:
         """Sends `body` again only after a 401: a request that broke off may have taken effect."""
-        secret = os.environ.get("MODULE_TOKEN") if self._name in _PUSH_DOORS else None
+        refuse_to_block()
+        secret = self._host.variables.get("MODULE_TOKEN") if self.name in _PUSH_DOORS else None
         first = secret if secret and Door._pushes_with_secret else self._bearer
         status, answer = self._exchange(first, body, timeout)
         if status == HTTPStatus.UNAUTHORIZED and secret and secret != first:
@@ -69,7 +71,7 @@ class Door:
             raise self.error("has a URL that is not http or https", retryable=False)
         headers = {"authorization": f"Bearer {bearer}", "content-type": "application/json"}
         try:
-            with client.request(self._url, timeout, body, headers) as response:
+            with self._host.request(self._url, timeout, body, headers) as response:
                 return response.status, response.read()
         except OSError as cause:
             raise self.error(f"at {url.netloc} did not answer: {cause}") from cause
@@ -91,7 +93,7 @@ class Door:
 
     def error(self, problem: str, *, retryable: bool = True) -> InternalError:
         # The door's code is dropped: a host reads `unauthorized` as a refused provider credential.
-        return InternalError(f"the {self._name} door {problem}", retryable=retryable)
+        return InternalError(f"the {self.name} door {problem}", retryable=retryable)
 
 
 def _parse_error(status: int, body: bytes) -> tuple[str, object]:

@@ -1,47 +1,31 @@
-"""Implements `ctx.fetch` on urllib. It is imported on first use."""
+"""Implements `ctx.fetch`: permits, redirects and 429s. It is imported on first use."""
 
-import os
 import re
-import ssl
-import time
-import urllib.request
 from collections.abc import Callable
 from email.utils import mktime_tz, parsedate_tz
-from functools import cache
-from typing import NamedTuple
 from urllib.parse import quote, urljoin, urlsplit
 
 from .door import Door
 from .errors import Error
+from .event_loop import refuse_to_block, stop_if_cancelled
 from .extras import MAX_RETRY_AFTER
+from .host import Host
 from .limits import Permit
-from .proxy import proxy_for
-from .response import Response
+from .response import URL_SYNTAX, Request, Response
 from .text import log_line
 
 _MAX_REDIRECTS = 20
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _SECRET_HEADERS = ("authorization", "proxy-authorization", "cookie", "host")
-# Quoting skips these characters, so it changes only those that no URL may hold, such as spaces.
-_URL_SYNTAX = "!#$%&'()*+,/:;=?@[]"
 
 
-class Request(NamedTuple):
-    method: str
-    url: str
-    headers: dict[str, str]
-    body: bytes | None
-    timeout: float
-
-    def __repr__(self) -> str:
-        """Leaves out the URL, the headers and the body, which may hold secrets."""
-        return f"Request(method={self.method!r})"
-
-
-def fetch(request: Request, door: Door | None, on_429: Callable[[float], None]) -> Response:
+def fetch(
+    host: Host, request: Request, door: Door | None, on_429: Callable[[float], None]
+) -> Response:
     """Follows redirects. Passes a 429's delay to `on_429` if it cannot be reported to `door`."""
+    refuse_to_block()
     for _ in range(_MAX_REDIRECTS + 1):
-        response = _send(request, door, on_429)
+        response = _send(host, request, door, on_429)
         location = response.headers["location"]
         if response.status not in (301, 302, 303, 307, 308) or not location:
             return response
@@ -49,29 +33,25 @@ def fetch(request: Request, door: Door | None, on_429: Callable[[float], None]) 
     raise OSError(f"fetch: gave up after {_MAX_REDIRECTS} redirects")
 
 
-def _send(request: Request, door: Door | None, on_429: Callable[[float], None]) -> Response:
-    scheme, host, _ = origin = _origin(request.url)
-    if scheme not in _DEFAULT_PORTS or not host:
+def _send(
+    host: Host, request: Request, door: Door | None, on_429: Callable[[float], None]
+) -> Response:
+    scheme, server, _ = origin = _origin(request.url)
+    if scheme not in _DEFAULT_PORTS or not server:
         raise ValueError("fetch: the URL must start with `https://` or `http://`")
-    counted = origin != _origin(os.environ.get("LF_HOST_URL", ""))
-    url = quote(request.url, _URL_SYNTAX)
-    outgoing = urllib.request.Request(url, request.body, request.headers, method=request.method)
-    if proxy := proxy_for(request.url):
-        outgoing.set_proxy(proxy.address, "http")
-        for name, value in proxy.headers.items():
-            outgoing.add_header(name, value)
+    counted = origin != _origin(host.variables.get("LF_HOST_URL", ""))
     with Permit(door if counted else None) as permit:
-        incoming = _opener(scheme).open(outgoing, timeout=request.timeout)
-        if incoming.status == 429 and counted:
-            seconds = _parse_retry_after(incoming.headers["retry-after"] or "", time.time())
+        stop_if_cancelled()
+        response = host.fetch(request)
+        if response.status == 429 and counted:
+            seconds = _parse_retry_after(response.headers["retry-after"] or "", host.now())
             try:
                 report = permit.throttled if door else on_429
                 report(seconds)
             except Error as error:
                 log_line(f"cannot report a 429: {error}")
                 on_429(seconds)
-    with incoming:
-        return Response(request.url, incoming.status, incoming.headers, incoming.read())
+    return response
 
 
 def _parse_retry_after(header: str, now: float) -> float:
@@ -87,7 +67,7 @@ def _parse_retry_after(header: str, now: float) -> float:
 
 def _redirected(request: Request, status: int, location: str) -> Request:
     # Headers are read as Latin-1, which gives back the bytes that were sent.
-    url = urljoin(request.url, quote(location, _URL_SYNTAX, "latin-1"))
+    url = urljoin(request.url, quote(location, URL_SYNTAX, "latin-1"))
     method, headers, body = request.method, request.headers, request.body
     if (status == 303 and method != "HEAD") or (status in (301, 302) and method == "POST"):
         method, body = "GET", None
@@ -100,13 +80,3 @@ def _redirected(request: Request, status: int, location: str) -> Request:
 def _origin(url: str) -> tuple[str, str | None, int | None]:
     parts = urlsplit(url)
     return parts.scheme, parts.hostname, parts.port or _DEFAULT_PORTS.get(parts.scheme)
-
-
-@cache
-def _opener(scheme: str) -> urllib.request.OpenerDirector:
-    """Builds an opener that follows no redirect, raises for no status and opens no local file."""
-    opener = urllib.request.OpenerDirector()
-    opener.add_handler(urllib.request.HTTPHandler())
-    if scheme == "https":
-        opener.add_handler(urllib.request.HTTPSHandler(context=ssl.create_default_context()))
-    return opener

@@ -1,7 +1,6 @@
 """Reads and writes the install's state, which the host keeps as JSON values by key."""
 
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from copy import deepcopy
 from enum import Enum
 from typing import Any, Final, TypeVar
@@ -9,6 +8,7 @@ from typing import Any, Final, TypeVar
 from .backoff import backoff
 from .door import Door
 from .errors import Error
+from .event_loop import pause
 from .text import decode, encode
 
 T = TypeVar("T")
@@ -23,6 +23,11 @@ class _Unset(Enum):
 
 UNSET: Final = _Unset.UNSET
 """Stands for a key that has no value. `None` is different: it is JSON's `null`."""
+
+
+def conflict_delays() -> Iterator[float]:
+    """The pauses of an `update` that keeps meeting other writers."""
+    return backoff(_FIRST_RETRY_DELAY, _MAX_RETRY_DELAY)
 
 
 class Kv:
@@ -67,14 +72,14 @@ class Kv:
 
         `change` gets `default` for an unset key, and runs again whenever another writer came first.
         """
-        delays = backoff(_FIRST_RETRY_DELAY, _MAX_RETRY_DELAY)
+        delays = conflict_delays()
         while True:
             current = self.get(key, UNSET)
             expected = None if current is UNSET else encode(current)
             value = change(deepcopy(default) if current is UNSET else current)
             if self._swap(key, expected, value):
                 return value
-            time.sleep(next(delays))
+            pause(next(delays))
 
     def _swap(self, key: str, expected: bytes | None, value: object) -> bool:
         """Takes `expected` as JSON text, because `update` lets its value be changed in place."""

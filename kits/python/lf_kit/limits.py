@@ -1,10 +1,10 @@
 """Acquires a permit from the limits door for each request to a provider."""
 
 import math
-import time
 
 from .door import Door
 from .errors import Error
+from .event_loop import pause
 from .text import log_line
 
 
@@ -48,6 +48,6 @@ def _acquire(door: Door) -> str:
             case {"outcome": "granted", "permit": str(permit)}:
                 return permit
             case {"outcome": "wait", "retryAfterMs": int(delay_ms) | float(delay_ms)}:
-                time.sleep(max(delay_ms, 1) / 1000)
+                pause(max(delay_ms, 1) / 1000)
             case _:
                 raise door.error("answered neither a permit nor a wait")

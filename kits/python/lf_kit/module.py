@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from .ctx import Ctx
 from .errors import BadRequest, StartError
+from .handler import AnyHandler, to_blocking
+from .host import Host
 from .manifest import Declarations, Json, build_manifest, camel_case
 from .service import Handler, Service
 from .text import excerpt
@@ -13,7 +15,7 @@ from .text import excerpt
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-H = TypeVar("H", bound=Handler)
+H = TypeVar("H", bound=AnyHandler)
 
 
 class Module:
@@ -22,8 +24,9 @@ class Module:
     `name` is an adapter's `adapterType`, and must be its install's name. `slot` makes a core
     module. A module with plugins and no methods is a plugin package, and needs a `package` tag.
 
-    A handler takes `(params, ctx)` and returns JSON. Calls run concurrently on threads, and
-    finish even if their caller hangs up. An `async def` handler gets an event loop for its call.
+    A handler takes `(params, ctx)` and returns JSON. A `def` handler gets a `Ctx` and a thread.
+    All `async def` handlers share one event loop, and get an `AsyncCtx`. Calls run concurrently,
+    and finish even if their caller hangs up.
     """
 
     def __init__(
@@ -41,7 +44,7 @@ class Module:
         _require_name("method", name)
 
         def register(handler: H) -> H:
-            self._methods.append((name, handler))
+            self._methods.append((name, to_blocking(handler)))
             return handler
 
         return register
@@ -56,7 +59,7 @@ class Module:
         def register(handler: H) -> H:
             if name in self._actions:
                 raise StartError(f'the action "{name}" already has a handler; remove one')
-            self._actions[name] = handler
+            self._actions[name] = to_blocking(handler)
             return handler
 
         return register
@@ -88,7 +91,7 @@ class Module:
                 "description": handler.__doc__ and " ".join(handler.__doc__.split()),
             } | {camel_case(key): value for key, value in spec.items()}
             present = {key: value for key, value in derived.items() if value is not None}
-            self._plugins.append(({"name": name, "spec": present}, handler))
+            self._plugins.append(({"name": name, "spec": present}, to_blocking(handler)))
             return handler
 
         return register
@@ -102,11 +105,11 @@ class Module:
         from .serve import serve
 
         try:
-            serve(self._service())
+            serve(self._service(Host()))
         except StartError as error:
             sys.exit(f"error: {error}")
 
-    def _service(self) -> Service:
+    def _service(self, host: Host) -> Service:
         manifest: Json
         methods: list[tuple[str, Handler]] = [("manifest", lambda *_: manifest), *self._methods]
         if self._plugins:
@@ -119,8 +122,7 @@ class Module:
                 raise StartError(f'the method "{name}" already has a handler; remove one')
         plugins = [plugin for plugin, _ in self._plugins]
         manifest = build_manifest(self._name, self._declarations, names, self._package, plugins)
-        credentials = manifest.get("credentials", [])
-        return Service(self._name, dict(methods), credentials, is_core=manifest["kind"] == "core")
+        return Service(host, self._name, manifest, dict(methods))
 
     def _invoke_action(self, params: Json, ctx: Ctx) -> Any:
         name, known = params["action"], ", ".join(self._actions)

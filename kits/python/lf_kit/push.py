@@ -1,11 +1,12 @@
 """Sends events, arrivals and wake keys to the host in batches, with retries."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from .backoff import backoff
-from .door import Door, host_door
+from .door import Door
 from .errors import Error, InternalError
+from .event_loop import pause
 from .text import decode, encode
 
 _MAX_BATCH_ITEMS = 1000
@@ -16,17 +17,21 @@ _FIRST_RETRY_DELAY = 0.1
 _MAX_RETRY_DELAY = 4
 
 
-def push(
-    install: str, name: str, key: str, items: Iterable[object], using: str | None = None
-) -> int:
-    """Sends the items in order to the door `name`, and returns how many it accepted."""
-    door = host_door(install, name, f"send {key} to")
+def prepare_push(
+    door: Door, key: str, items: Iterable[object], using: str | None = None
+) -> Callable[[], int]:
+    """Encodes the items now. The result sends them in order, and returns how many were accepted."""
     # These types are iterable too, but would send single characters or keys.
     if isinstance(items, str | bytes | Mapping):
-        raise InternalError(f"{name}: give a list of {key}", retryable=False)
+        raise InternalError(f"{door.name}: give a list of {key}", retryable=False)
     connection = b"" if using is None else b',"using":' + encode(using)
+    batches = _batches(key, items)
+    return lambda: _send(door, key, batches, connection)
+
+
+def _send(door: Door, key: str, batches: list[list[bytes]], connection: bytes) -> int:
     sent = accepted = 0
-    for batch in _batches(key, items):
+    for batch in batches:
         body = b'{"%b":[%b]%b}' % (key.encode(), b",".join(batch), connection)
         try:
             accepted += _post_with_retries(door, body)
@@ -65,7 +70,7 @@ def _post_with_retries(door: Door, body: bytes) -> int:
         except Error as error:
             if not error.retryable or time.monotonic() + delay >= deadline:
                 raise
-        time.sleep(delay)
+        pause(delay)
     match decode(answer):
         case {"accepted": int(accepted)}:
             return accepted

@@ -5,14 +5,12 @@ import os
 import select
 import signal
 import sys
-import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn
 
 from .errors import StartError
-from .files import offers
+from .event_loop import cancel_tasks, spawn
 from .listener import Listener
 from .server import Server
 from .service import Service
@@ -34,15 +32,15 @@ def serve(service: Service) -> NoReturn:
     # Handle signals before the socket exists, so that no signal can leave its file behind.
     stop = _StopSignals()
     listener = Listener()
-    offers.serve_at(listener.address)
+    service.host.offers.serve_at(listener.address)
     try:
         print(f"listening {listener.address}\n", end="", flush=True)
         if os.environ.get("LF_EXIT_WITH_PARENT") == "1":
-            _spawn(_exit_with_parent, listener)
+            spawn(_exit_with_parent, listener)
         _accept_until(stop, listener, server)
     finally:
         listener.close()
-    _spawn(_drain, server, stop)
+    spawn(_drain, server, stop)
     while not stop.wait():
         pass
     _exit()
@@ -91,6 +89,7 @@ def _accept_until(stop: _StopSignals, listener: Listener, server: Server) -> Non
 
 def _drain(server: Server, stop: _StopSignals) -> None:
     server.drain()
+    cancel_tasks()
     stop.send()
 
 
@@ -109,7 +108,3 @@ def _exit() -> NoReturn:
     with suppress(OSError):
         sys.stdout.flush()
     os._exit(0)
-
-
-def _spawn(work: Callable[..., object], *args: object) -> None:
-    threading.Thread(target=work, args=args, daemon=True).start()

@@ -9,12 +9,13 @@ import zlib
 from contextlib import suppress
 from http.client import HTTPException, parse_headers
 from http.server import BaseHTTPRequestHandler
-from io import BufferedReader
+from io import BufferedIOBase, BufferedReader
 from socketserver import BaseServer, ThreadingMixIn
 from typing import Any, cast
 
 from .errors import BadRequest, HttpError
-from .files import OFFERS_PATH, TRANSFER_TIMEOUT, offers
+from .files import TRANSFER_TIMEOUT
+from .offers import OFFERS_PATH
 from .service import Service
 from .text import encode
 
@@ -162,29 +163,9 @@ class RequestHandler(BaseHTTPRequestHandler):
         _check_size(int(length))
         if self._header("expect").lower() == "100-continue":
             super().handle_expect_100()
-        body = self._read_chunks() if chunked else self._read_exactly(int(length))
+        body = read_chunks(self.rfile) if chunked else _read_exactly(self.rfile, int(length))
         wbits = _ENCODINGS[encoding]
         return body if wbits is None else _unpack(body, wbits)
-
-    def _read_chunks(self) -> bytes:
-        """The standard library decodes chunks only in responses."""
-        body = bytearray()
-        with suppress(HTTPException):
-            while chunk := _CHUNK_SIZE.fullmatch(self.rfile.readline(_MAX_LINE_BYTES)):
-                if not (size := int(chunk[1], 16)):
-                    parse_headers(self.rfile)  # Discards the trailers.
-                    return bytes(body)
-                _check_size(len(body) + size)
-                body += self._read_exactly(size)
-                if self.rfile.readline(2) not in _BLANK_LINES:
-                    break
-        raise BadRequest("body", "a chunk is malformed")
-
-    def _read_exactly(self, size: int) -> bytes:
-        data = self.rfile.read(size)
-        if len(data) < size:
-            raise BadRequest("body", "it ends before its stated length")
-        return data
 
     def _send_head(self, status: int, size: int, headers: dict[str, str], keep_alive: bool) -> None:
         # The base class sends no head if it took a malformed request for HTTP/0.9.
@@ -196,7 +177,7 @@ class RequestHandler(BaseHTTPRequestHandler):
         self.end_headers()
 
     def _send_offer(self) -> None:
-        offer = offers.take(self.path.partition("?")[0])
+        offer = self.server.service.host.offers.take(self.path.partition("?")[0])
         # After a failure, the caller sees the connection close before the stated length.
         with offer.content, suppress(OSError):
             self.connection.settimeout(TRANSFER_TIMEOUT)
@@ -211,6 +192,28 @@ class RequestHandler(BaseHTTPRequestHandler):
         deadline = time.monotonic() + _LINGER_TIMEOUT
         while time.monotonic() < deadline and self.connection.recv(1 << 16):
             pass
+
+
+def read_chunks(stream: BufferedIOBase) -> bytes:
+    """The standard library decodes chunks only in responses."""
+    body = bytearray()
+    with suppress(HTTPException):
+        while chunk := _CHUNK_SIZE.fullmatch(stream.readline(_MAX_LINE_BYTES)):
+            if not (size := int(chunk[1], 16)):
+                parse_headers(stream)  # Discards the trailers.
+                return bytes(body)
+            _check_size(len(body) + size)
+            body += _read_exactly(stream, size)
+            if stream.readline(2) not in _BLANK_LINES:
+                break
+    raise BadRequest("body", "a chunk is malformed")
+
+
+def _read_exactly(stream: BufferedIOBase, size: int) -> bytes:
+    data = stream.read(size)
+    if len(data) < size:
+        raise BadRequest("body", "it ends before its stated length")
+    return data
 
 
 def _unpack(packed: bytes, wbits: int) -> bytes:

@@ -1,12 +1,12 @@
 """Turns a request envelope into an answer envelope, independently of HTTP."""
 
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from .credentials import CredentialSpec
 from .ctx import Ctx
 from .errors import BadRequest, Error, InternalError
 from .extras import Extras
+from .host import Host
 from .masked import masked_params
 from .shapes import OBJECT, TEXT, check, params_by_method, record
 from .text import decode, encode, excerpt, log_line
@@ -28,27 +28,23 @@ _CONTEXT = record(
 
 class Service:
     def __init__(
-        self,
-        install: str,
-        handlers: dict[str, Handler],
-        credentials: Sequence[CredentialSpec],
-        *,
-        is_core: bool,
+        self, host: Host, install: str, manifest: Mapping[str, Any], handlers: dict[str, Handler]
     ) -> None:
+        self.host = host
+        self.manifest = manifest
         self._install = install
-        self._credentials = credentials
         self._handlers = handlers
         self._params = params_by_method()
-        self._is_core = is_core
+        self._is_core = manifest["kind"] == "core"
 
     def answer(self, body: bytes, team: str | None) -> bytes:
         """Raises `BadRequest` if `body` is no request envelope. Any other failure is an answer."""
         request = _parse(body)
-        method, extras = request["method"], Extras(self._credentials)
+        method, extras = request["method"], Extras(self.manifest.get("credentials", []))
         try:
             try:
                 handler, params = self._route(request)
-                result = _await_result(handler(params, Ctx(request, self._install, team, extras)))
+                result = handler(params, Ctx(self.host, request, self._install, team, extras))
                 return _envelope(extras, ok=True, result=result)
             except Error as error:
                 if error.retry_after is not None:
@@ -99,15 +95,6 @@ def _parse(body: bytes) -> dict[str, Any]:
     request = {key: value for key, value in request.items() if value is not None}
     check(_ENVELOPE, request)
     return request
-
-
-def _await_result(result: object) -> object:
-    """Gives each coroutine its own event loop, so that a blocking `ctx` delays no other call."""
-    if not isinstance(result, Coroutine):
-        return result
-    import asyncio
-
-    return asyncio.run(result)
 
 
 def _envelope(extras: Extras, **answer: object) -> bytes:

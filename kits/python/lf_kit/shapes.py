@@ -57,6 +57,9 @@ def check(shape: Shape, value: Any, path: str = "") -> None:
         case "flagOr", [flag, other]:
             if not (isinstance(value, dict) and value.get(flag) is True):
                 check(other, value, path)
+        case "keyOr", [key, present, absent]:
+            has_key = isinstance(value, dict) and value.get(key) is not None
+            check(present if has_key else absent, value, path)
         case kind, _ if _json_type(value) not in _BASIC_SHAPES[kind][0]:
             got = "null" if value is None else _TYPE_NAMES.get(type(value), "a number")
             raise BadRequest(path or "params", f"expected {_describe(shape)}, got {got}")
@@ -119,7 +122,7 @@ def _describe(shape: Shape) -> str:
             return f"{_describe(inner)} or null"
         case "listOr", [array, other]:
             return f"{_describe(other)} or {_describe(array)}"
-        case "flagOr", _:
+        case "flagOr" | "keyOr", _:
             return "an object"
         case "word", words:
             return f"one of {_quoted(words)}"
