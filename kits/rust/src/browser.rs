@@ -5,7 +5,7 @@ use lf_protocol::slots::{CloseBrowser, DrivePage, OpenBrowser, PageAnswer};
 use lf_protocol::{Answer, CallError, PROTOCOL_VERSION, code};
 use serde_json::{Value, json};
 
-use crate::door::{Doors, variable};
+use crate::door::Doors;
 use crate::extras::Extras;
 use crate::{Error, Result};
 
@@ -32,12 +32,12 @@ impl Browser {
     }
 
     async fn call<M: Method>(&self, params: M) -> Result<M::Output> {
-        let url = variable("LF_BROWSER_URL").ok_or_else(|| {
+        let url = self.doors.host.variable("LF_BROWSER_URL").ok_or_else(|| {
             let message = "no browser: LF_BROWSER_URL is not set; name a module as `browser` \
                            under `core:` in lf.yaml";
             Error::new("browser_slot_empty", message)
         })?;
-        let bearer = variable("LF_BROWSER_TOKEN").unwrap_or_default();
+        let bearer = self.doors.host.variable("LF_BROWSER_TOKEN").unwrap_or_default();
         let door = self.doors.at("browser", url, bearer);
         let envelope = json!({
             "protocolVersion": PROTOCOL_VERSION,

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use lf_protocol::methods::{ActionContext, Fields, FileRef, Method};
@@ -17,6 +16,7 @@ use serde_json::json;
 use crate::decode::decode;
 use crate::door::{Door, Doors, no_host};
 use crate::extras::{Credential, Extras};
+use crate::host::Host;
 use crate::offers::Offers;
 use crate::push::Push;
 use crate::{Browser, Error, Kv, Permit, Result, download};
@@ -39,9 +39,9 @@ pub(crate) struct Shared {
 }
 
 impl Shared {
-    pub fn new(manifest: &Manifest) -> Self {
+    pub fn new(manifest: &Manifest, host: Arc<dyn Host>) -> Self {
         let name = manifest.adapter_type.clone().or(manifest.name.clone());
-        let doors = Doors::new(name.unwrap_or_default());
+        let doors = Doors::new(name.unwrap_or_default(), host);
         Self {
             credentials: manifest.credentials.clone(),
             kv: Kv::from_environment(&doors),
@@ -199,6 +199,11 @@ impl Ctx {
         &self.0.action
     }
 
+    /// The system's time, or in a test the time of the test's clock.
+    pub fn now(&self) -> SystemTime {
+        self.0.shared.doors.host.now()
+    }
+
     /// The install's own state, which outlives this process.
     pub fn kv(&self) -> &Kv {
         &self.0.shared.kv
@@ -312,8 +317,7 @@ impl Ctx {
     /// Writes `<method>: <message>` to the module's log, as one line: line breaks are escaped.
     pub fn log(&self, message: impl Display) {
         let message = message.to_string().replace('\r', "\\r").replace('\n', "\\n");
-        // One write, since stderr is not buffered and other processes may share it.
-        let _ = io::stderr().write_all(format!("{}: {message}\n", self.0.method).as_bytes());
+        self.0.shared.doors.host.log(format!("{}: {message}", self.0.method));
     }
 }
 

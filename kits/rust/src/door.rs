@@ -1,19 +1,21 @@
 //! Requests to the host's doors.
 
+use std::fmt;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
-use std::{env, fmt};
 
 use bytes::Bytes;
 use http::header::{AUTHORIZATION, CONTENT_TYPE};
 use http::{Request, StatusCode};
 use http_body_util::Full;
-use lf_http::{Client, Reply};
+use lf_http::Reply;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
 use crate::decode::from_json;
+use crate::host::Host;
 use crate::{Error, Result};
 
 /// The host bounds its own work, so this only ends the wait for a host that has frozen.
@@ -31,10 +33,6 @@ static PUSHES_WITH_SECRET: AtomicBool = AtomicBool::new(false);
 /// not, because a host would take `unauthorized` to mean a refused credential.
 const RECOVERABLE_CODES: [&str; 3] = ["browser_slot_empty", "ocr_slot_empty", "unsupported_type"];
 
-pub(crate) fn variable(name: &str) -> Option<String> {
-    env::var(name).ok().filter(|value| !value.is_empty())
-}
-
 pub(crate) fn no_host(to: &str) -> Error {
     let message = format!("no host to {to}: LF_HOST_URL is not set; run the module under `lf up`");
     Error::new("host_unavailable", message)
@@ -45,30 +43,30 @@ pub(crate) fn no_host(to: &str) -> Error {
 pub(crate) struct Doors {
     /// The manifest's name for the module.
     module_name: String,
-    client: Client,
+    pub host: Arc<dyn Host>,
 }
 
 impl Doors {
-    pub fn new(module_name: String) -> Self {
-        Self { module_name, client: Client::default() }
+    pub fn new(module_name: String, host: Arc<dyn Host>) -> Self {
+        Self { module_name, host }
     }
 
     pub fn at(&self, name: &'static str, url: String, bearer: String) -> Door {
-        Door { name, url, bearer, client: self.client.clone() }
+        Door { name, url, bearer, host: Arc::clone(&self.host) }
     }
 
     /// The host's door `name`, if there is a host. It is beside the kv door, whose URL has the
     /// install's name. A host that gives no such URL knows the module by its manifest's name.
     pub fn of_host(&self, name: &'static str) -> Option<Door> {
-        let kv = variable("LF_KV_URL").filter(|url| url.contains(DOORS));
+        let kv = self.host.variable("LF_KV_URL").filter(|url| url.contains(DOORS));
         let url = match kv.as_deref().and_then(|url| url.strip_suffix("/kv")) {
             Some(doors) => format!("{doors}/{name}"),
             None => {
-                let host = variable("LF_HOST_URL")?;
+                let host = self.host.variable("LF_HOST_URL")?;
                 format!("{}{DOORS}{}/{name}", host.trim_end_matches('/'), self.module_name)
             }
         };
-        Some(self.at(name, url, variable("LF_HOST_TOKEN").unwrap_or_default()))
+        Some(self.at(name, url, self.host.variable("LF_HOST_TOKEN").unwrap_or_default()))
     }
 }
 
@@ -76,7 +74,7 @@ pub(crate) struct Door {
     name: &'static str,
     url: String,
     bearer: String,
-    client: Client,
+    host: Arc<dyn Host>,
 }
 
 impl fmt::Display for Door {
@@ -95,7 +93,8 @@ impl Door {
     pub async fn send(&self, body: &impl Serialize) -> Result<Reply> {
         let body = Bytes::from(serde_json::to_vec(body)?);
         let unanswered = |error: Error| error.context(format!("no answer from {self}"));
-        let secret = PUSH_DOORS.contains(&self.name).then(|| variable("MODULE_TOKEN")).flatten();
+        let secret =
+            PUSH_DOORS.contains(&self.name).then(|| self.host.variable("MODULE_TOKEN")).flatten();
         let first = secret.as_ref().filter(|_| PUSHES_WITH_SECRET.load(Relaxed));
         let first = first.unwrap_or(&self.bearer);
         let mut reply = self.exchange(first, body.clone()).await.map_err(unanswered)?;
@@ -131,7 +130,7 @@ impl Door {
             .header(AUTHORIZATION, format!("Bearer {bearer}"))
             .header(CONTENT_TYPE, "application/json")
             .body(Full::new(body))?;
-        Ok(timeout(REQUEST_TIMEOUT, self.client.send(request, usize::MAX)).await??)
+        Ok(timeout(REQUEST_TIMEOUT, self.host.send(request)).await??)
     }
 }
 

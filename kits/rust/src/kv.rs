@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_json::value::{RawValue, to_raw_value};
 
 use crate::decode::from_json;
-use crate::door::{Door, Doors, variable};
+use crate::door::{Door, Doors};
 use crate::{Error, Result};
 
 const CONFLICT_BACKOFF: Backoff = Backoff::new(Duration::from_millis(2), Duration::from_millis(32));
@@ -49,8 +49,10 @@ pub struct KvPage<T> {
 
 impl Kv {
     pub(crate) fn from_environment(doors: &Doors) -> Self {
-        let bearer = variable("LF_HOST_TOKEN").unwrap_or_default();
-        Self(KvDoor(variable("LF_KV_URL").map(|url| Arc::new(doors.at("kv", url, bearer)))))
+        let bearer = doors.host.variable("LF_HOST_TOKEN").unwrap_or_default();
+        Self(KvDoor(
+            doors.host.variable("LF_KV_URL").map(|url| Arc::new(doors.at("kv", url, bearer))),
+        ))
     }
 
     /// Whether the module was given a place for its state. If not, every operation fails with the

@@ -5,7 +5,8 @@
 //! ```
 //!
 //! [`Module`] is the place to start. The params and results of the protocol's methods are in
-//! [`methods`], and the types of a manifest's declarations in [`protocol`].
+//! [`methods`], and the types of a manifest's declarations in [`protocol`]. The feature `testing`
+//! adds `lf_kit::testing`, which calls a module under a fake host.
 
 #![warn(missing_docs)]
 
@@ -18,6 +19,7 @@ mod download;
 mod error;
 mod extras;
 mod handler;
+mod host;
 pub mod inbound;
 mod kv;
 mod module;
@@ -28,6 +30,8 @@ mod push;
 mod serve;
 mod service;
 mod slots;
+#[cfg(feature = "testing")]
+pub mod testing;
 
 pub use lf_protocol::{self as protocol, Slot, methods};
 

@@ -17,6 +17,7 @@ use serde::de::DeserializeOwned;
 
 use crate::dispatch::Polls;
 use crate::handler::{Handler, erase};
+use crate::host::{Host, RealHost};
 use crate::{Ctx, Result, Service, Spec, StartError, dispatch, serve, slots};
 
 /// A module's declarations and handlers.
@@ -200,6 +201,11 @@ impl Module {
 
     /// Completes the manifest and checks it, to answer calls without serving them.
     pub fn into_service(self) -> Result<Service, StartError> {
+        self.under(Arc::new(RealHost::default())).map(|(service, _)| service)
+    }
+
+    /// Gives the service whose calls reach `host`, and its completed manifest.
+    pub(crate) fn under(self, host: Arc<dyn Host>) -> Result<(Service, Manifest), StartError> {
         let Self { mut manifest, mut handlers, plugins, actions, polls } = self;
         if let Some(handler) = polls.into_handler(manifest.poll.is_some())? {
             handlers.push((Poll::NAME.into(), handler));
@@ -220,7 +226,7 @@ impl Module {
         let answer = manifest.clone();
         let get_manifest = erase(None, move |_, _: GetManifest| ready(Ok(answer.clone())));
         handlers.push((GetManifest::NAME.into(), get_manifest));
-        Service::new(&manifest, handlers)
+        Ok((Service::new(&manifest, handlers, host)?, manifest))
     }
 
     /// Serves the module until it is told to stop, on a runtime of its own: call it from a plain

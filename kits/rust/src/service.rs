@@ -11,9 +11,10 @@ use lf_protocol::{Kind, Malformed, Manifest, Request, Signature, code, signature
 use crate::ctx::{Call, Shared};
 use crate::extras::Extras;
 use crate::handler::Handler;
+use crate::host::Host;
 use crate::{Error, Result, StartError};
 
-/// A checked [`Module`](crate::Module) that answers calls in this process, as in its own tests.
+/// A checked [`Module`](crate::Module) that answers calls in this process.
 pub struct Service {
     kind: Kind,
     routes: BTreeMap<String, Route>,
@@ -29,6 +30,7 @@ impl Service {
     pub(crate) fn new(
         manifest: &Manifest,
         handlers: Vec<(String, Handler)>,
+        host: Arc<dyn Host>,
     ) -> Result<Self, StartError> {
         let mut routes = BTreeMap::new();
         for (name, handler) in handlers {
@@ -38,7 +40,7 @@ impl Service {
             let signature = signature(&name);
             routes.insert(name, Route { signature, handler });
         }
-        Ok(Self { kind: manifest.kind(), routes, shared: Arc::new(Shared::new(manifest)) })
+        Ok(Self { kind: manifest.kind(), routes, shared: Arc::new(Shared::new(manifest, host)) })
     }
 
     /// Answers a request made for `team`. It fails only if `body` is not a request envelope; every

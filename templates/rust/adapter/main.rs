@@ -1,5 +1,8 @@
 //! An adapter with one record type, kept in `ctx.kv`. Put calls to your own system in its place.
 
+#[cfg(test)]
+mod tests;
+
 use std::process::ExitCode;
 
 use lf_kit::methods::*;
@@ -12,6 +15,10 @@ const FIELDS: [&str; 2] = ["Title", "Body"];
 const PREFIX: &str = "note/";
 
 fn main() -> ExitCode {
+    module().run()
+}
+
+fn module() -> Module {
     Module::adapter(ADAPTER)
         .on(list_entry_points)
         .on(describe)
@@ -22,7 +29,6 @@ fn main() -> ExitCode {
         .on(read_record)
         .on(get_field_value)
         .on(get_related)
-        .run()
 }
 
 async fn list_entry_points(_: Ctx, _: ListEntryPoints) -> Result<Vec<EntryPoint>> {
