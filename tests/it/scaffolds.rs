@@ -95,14 +95,19 @@ fn assert_node_templates_work(project: &Project, lang: &str, config: &str) {
     }
 }
 
+/// The first example in `language` on the manual's page about testing.
+fn manual_example(language: &str) -> String {
+    let page = fs::read_to_string(repository("docs/testing.md")).unwrap();
+    let (_, rest) = page.split_once(&format!("```{language}\n")).unwrap();
+    rest.split_once("```").unwrap().0.into()
+}
+
 #[test]
 #[ignore = "needs node"]
 fn the_manuals_node_test_passes() {
     let project = Project::new();
     project.lf("new notes --lang node").exits(0);
-    let page = fs::read_to_string(repository("docs/testing.md")).unwrap();
-    let (example, _) = page.split_once("```js\n").unwrap().1.split_once("```").unwrap();
-    project.write("externals/notes/manual.test.mjs", example);
+    project.write("externals/notes/manual.test.mjs", &manual_example("js"));
     let printed = type_in(&project, &["cd externals/notes && node --test".into()]);
     assert_mentions(printed, &["posted and announced"]);
 }
@@ -111,7 +116,12 @@ fn the_manuals_node_test_passes() {
 #[ignore = "needs python3"]
 fn the_python_templates_work() {
     let project = Project::new();
-    assert_both_work(&project, &both_kinds(&project, "python"));
+    let (tests, commands): (Vec<_>, Vec<_>) = both_kinds(&project, "python")
+        .into_iter()
+        .partition(|command| command.contains("unittest"));
+    let tests: Vec<_> = tests.iter().map(|command| format!("{command} 2>&1")).collect();
+    assert_mentions(type_in(&project, &tests), &["Ran 3 tests", "Ran 2 tests"]);
+    assert_both_work(&project, &commands);
 }
 
 /// Both modules are built in this repository's target folder, where most dependencies are compiled
@@ -134,6 +144,12 @@ fn the_rust_templates_work() {
         assert_omits(said, &["warning"]);
         symlink(target, module.join("target")).unwrap();
     }
+    project.write("externals/notes/tests/manual.rs", &manual_example("rust"));
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["test", "--offline", "--target-dir"]).arg(target);
+    let tested = cargo.current_dir(project.path("externals/notes")).output().unwrap();
+    assert!(tested.status.success(), "{}", String::from_utf8_lossy(&tested.stderr));
+    assert_mentions(String::from_utf8_lossy(&tested.stdout), &["3 passed", "1 passed"]);
     assert_both_work(&project, &commands);
 }
 

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import httpx
 import pytest
@@ -197,3 +198,26 @@ def test_the_async_ctx_has_every_member_of_the_sync_one():
         missing = members(getattr(lf_kit, name)) - members(getattr(lf_kit, f"Async{name}"))
         # This one is set on each instance.
         assert missing <= {"available"}
+
+
+def example(page, heading):
+    """Runs the first example after a heading, and returns what it defines."""
+    text = (Path(__file__).parent / page).read_text().partition(f"\n## {heading}\n")[2]
+    names = {}
+    exec(text.partition("```python\n")[2].partition("```")[0], names)
+    return names
+
+
+def test_the_manuals_test_passes():
+    example("../../../docs/testing.md", "Python")["test_a_new_issue_is_posted_and_announced"]()
+
+
+def test_the_readmes_client_serves_one_test_after_another(monkeypatch):
+    monkeypatch.setenv("no_proxy", "*")
+    module = example("../README.md", "Async handlers")["module"]
+    for key in "12":
+        calendar = TestModule(module, provider=lambda request: Reply(json={"url": request.url}))
+        calendar.settings["url"] = calendar.provider_url
+        event = calendar.call("readRecord", {"recordType": "Event", "externalId": key})
+        assert event == {"url": f"{calendar.provider_url}/events?id={key}"}
+        assert (calendar.permits, calendar.kv) == (1, {"last-read": key})

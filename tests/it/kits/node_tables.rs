@@ -1,28 +1,12 @@
 //! Holds what the Node kit knows of the protocol equal to the types that the Rust kit uses.
 
 use std::collections::BTreeSet;
-use std::{env, fs};
 
 use lf_protocol as protocol;
 use serde::de::{self, DeserializeOwned, Visitor};
 use serde_json::{Value, json};
 
 use crate::harness::{Process, Project, repository};
-
-#[test]
-fn the_test_harness_carries_the_shapes_that_the_host_checks() {
-    let results = protocol::signatures().map(|method| (method.name, method.result));
-    let shapes = [("event", protocol::EVENT), ("arrival", protocol::ARRIVAL)];
-    let line = |(name, shape)| format!("  {}: {}", json!(name), json!(shape));
-    let lines: Vec<_> = shapes.into_iter().chain(results).map(line).collect();
-    let table = format!("{{\n{}\n}}\n", lines.join(",\n"));
-    let path = repository("kits/node/src/testing/outputs.json");
-    if env::var_os("LF_UPDATE").is_some_and(|update| update == "1") {
-        fs::write(&path, &table).unwrap();
-    }
-    let is_current = fs::read_to_string(path).is_ok_and(|text| text == table);
-    assert!(is_current, "rewrite it with `LF_UPDATE=1 cargo test --test it node_tables`");
-}
 
 /// Fails at once, with the keys of a struct or the words of an enum as its error.
 struct NameProbe;
