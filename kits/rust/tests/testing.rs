@@ -47,7 +47,7 @@ fn assert_fails(outcome: Result<Value, CallError>, reason: &str) {
 #[tokio::test]
 async fn each_module_has_its_own_state_and_its_calls_interleave() {
     let count = |ctx: Ctx, _| async move {
-        Ok(ctx.kv().update("count", |count| count.unwrap_or(0) + 1).await?.into())
+        Ok(ctx.kv().update("count", |count| count.unwrap_or(0_u64) + 1).await?.into())
     };
     let (seeded, empty) = (running(count), running(count));
     seeded.set_kv("count", 10);
@@ -56,7 +56,7 @@ async fn each_module_has_its_own_state_and_its_calls_interleave() {
     assert_eq!(empty.activity().kv["count"], 1);
 
     let racy = running(|ctx, _| async move {
-        let count = ctx.kv().get("count").await?.unwrap_or(0) + 1;
+        let count = ctx.kv().get("count").await?.unwrap_or(0_u64) + 1;
         ctx.kv().set("count", &count).await.map(Value::from)
     });
     join_all([&racy, &racy].map(run)).await;
@@ -177,7 +177,8 @@ async fn a_modules_own_client_reaches_the_fake_provider() {
 async fn the_slots_answer_from_their_fakes_and_are_otherwise_empty() {
     let module = running(|ctx, params| async move {
         let deck = String::from_utf8(ctx.read_file(&typed::<FileRef>(params)).await?)?;
-        let read = ctx.ocr(typed(json!({"bytes": "", "contentType": "image/png"}))).await?;
+        let read =
+            ctx.ocr(typed(json!({"bytes": "", "contentType": "image/png", "label": "a"}))).await?;
         let ask = json!({"label": "a", "system": "b", "userMessage": deck + &read.text});
         let answer = ctx.models(typed(ask)).await?;
         let session = ctx.browser().open(Default::default()).await?;

@@ -77,7 +77,7 @@ pub(super) fn browser(
     page: impl Fn(Value) -> serde_json::Result<Value>,
 ) -> serde_json::Result<Value> {
     let result = match body["method"].as_str() {
-        Some("browser.open") => json!({"session": "test"}),
+        Some("browser.open") => json!({"session": "test", "deadlineMs": 300_000}),
         Some("browser.page") => page(body["params"].clone())?,
         _ => Value::Null,
     };

@@ -33,7 +33,9 @@ use std::time::{Duration, SystemTime};
 pub use http::Response;
 use http_body_util::BodyExt;
 use lf_protocol::methods::{FileRef, Method, RefreshCredential};
-use lf_protocol::slots::{CallModel, DrivePage, ModelAnswer, OcrText, PageAnswer, ReadOcr};
+use lf_protocol::slots::{
+    CallModel, CostLine, DrivePage, ModelAnswer, OcrText, PageAnswer, ReadOcr,
+};
 use lf_protocol::{Answer, CallError, Manifest, Origin, code};
 use serde::Deserialize;
 use serde_json::Value;
@@ -187,7 +189,7 @@ impl TestModule {
     /// Does with an answer what a host does. The outer error says why a host would refuse it.
     fn take_answer(&self, method: &str, body: &[u8]) -> Result<Result<Value, CallError>, Problem> {
         let answer = Answer::parse(body)?;
-        let cost: Option<Vec<_>> = answer.cost.map(from_json).transpose()?;
+        let cost: Option<Vec<CostLine>> = answer.cost.map(from_json).transpose()?;
         let retry_after = answer.retry_after.map(Duration::try_from_secs_f64).transpose()?;
         {
             let activity = &mut self.host.state.lock().activity;
