@@ -127,7 +127,7 @@ fn the_python_templates_work() {
 /// Both modules are built in this repository's target folder, where most dependencies are compiled
 /// already. Both are written before either is built, so that cargo does not rebuild the kit.
 #[test]
-#[ignore = "needs cargo, and half a minute to build the kit"]
+#[ignore = "needs cargo, and a minute to build the kit"]
 fn the_rust_templates_work() {
     let project = Project::new();
     let (builds, commands): (Vec<_>, Vec<_>) =
