@@ -82,6 +82,7 @@ fn all() -> Vec<Contract> {
         Contract { minors: minors(), ..row("adapter-protocol", "Manifests, and calls to modules", PROTOCOL_VERSION).reads(versions) },
         row("store-slot", "What a store module answers", STORE_VERSION),
         row("recordings", "Recorded runs, for replay", recording::WRITE_VERSION).reads(recording::READ_VERSIONS),
+        row("recording-notes", "The events and awaits in a recording", recording::NOTES_VERSION),
         row("connector-manifest", "A connector's actions and triggers", lf_config::MANIFEST_FORMAT),
         row("connector-overlay", "A connection's own fields", lf_config::OVERLAY_FORMAT),
         row("sqlite-schema", "The default store's database", schema).reads(1..=schema),

@@ -44,8 +44,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> anyhow::Result<()> {
-    let module = args.module.clone().map(RecordedModule);
-    let script = script(&args, module.as_ref()).map_err(|error| Usage(format!("{error:#}")))?;
+    let (module, script) = script(&args).map_err(|error| Usage(format!("{error:#}")))?;
     let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
     let (socket, token) = (variable("MODULE_SOCKET").map(PathBuf::from), variable("MODULE_TOKEN"));
     let mut signals = Signals::new(&[SIGINT, SIGTERM])?;
@@ -63,16 +62,18 @@ pub async fn run(args: Args) -> anyhow::Result<()> {
     if verdict.conforms { Ok(()) } else { Err(Explained(FAILED).into()) }
 }
 
-fn script(args: &Args, module: Option<&RecordedModule>) -> anyhow::Result<Script> {
-    let Args { file, line, .. } = args;
+fn script(args: &Args) -> anyhow::Result<(Option<RecordedModule>, Script)> {
+    let Args { file, line, module, .. } = args;
     let mut recordings = Recording::read_all(file)?;
     if let Some(line) = line {
         recordings.retain(|(start, _)| start == line);
         ensure!(!recordings.is_empty(), "no run starts on line {line} of {}", file.display());
     }
     match module {
-        Some(module) => module.script(recordings),
-        None => Ok(Script::new(recordings)),
+        Some(name) => {
+            RecordedModule::new(name, recordings).map(|(own, script)| (Some(own), script))
+        }
+        None => Ok((None, Script::new(recordings))),
     }
 }
 

@@ -98,6 +98,7 @@ impl Services {
             runs: Arc::clone(&runs),
             public_url: Arc::default(),
             recorder: Arc::default(),
+            after_replayed: Default::default(),
             host_info,
         };
         let (project, log_buffer) = (Arc::clone(project), Arc::clone(log_buffer));

@@ -20,11 +20,11 @@ use crate::outbound::{WAKE, listed};
 const ENSURE: &str = "ensureEventSubscription";
 const REFRESH: &str = "refreshEventSubscription";
 const REMOVE: &str = "removeEventSubscription";
-const ISSUED: &str = "issued-by-the-provider";
+pub const ISSUED: &str = "issued-by-the-provider";
 
 /// A module whose tickets have an edge for each way of delivery. `more` are keys of its manifest.
-fn desk(more: Value) -> Shop {
-    let methods = ["poll", "awaitKeys", "preprocessInbound", ENSURE, REFRESH, REMOVE];
+pub fn desk(more: Value) -> Shop {
+    let methods = ["readRecord", "poll", "awaitKeys", "preprocessInbound", ENSURE, REFRESH, REMOVE];
     let mut manifest = json!({"methods": methods});
     manifest.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     let shop = Shop::new(manifest);
@@ -81,7 +81,7 @@ pub fn reply(edge: &str, identity: &str) -> Value {
     json!({"edge": edge, "key": "ticket:88", "identity": identity, "landing": landing})
 }
 
-fn with(mut value: Value, pointer: &str, new: impl Into<Value>) -> Value {
+pub fn with(mut value: Value, pointer: &str, new: impl Into<Value>) -> Value {
     let (parent, key) = pointer.rsplit_once('/').unwrap();
     value.pointer_mut(parent).unwrap()[key] = new.into();
     value
@@ -98,7 +98,7 @@ fn push(host: &Client, arrivals: &[Value]) {
 }
 
 /// Posts arrivals to the URL that `ensureEventSubscription` was given.
-fn deliver(host: &Host, ensured: &Value, arrivals: &[Value]) -> Response {
+pub fn deliver(host: &Host, ensured: &Value, arrivals: &[Value]) -> Response {
     let (_, place) = ensured["callbackUrl"].as_str().unwrap().split_once("webhook-sync/").unwrap();
     let body = json!(arrivals).to_string();
     let signature = hex_hmac(ISSUED, &body);

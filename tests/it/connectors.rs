@@ -66,7 +66,7 @@ fn connect(project: &Project, fields: &str) {
 }
 
 #[track_caller]
-fn act(host: &Client, action: &str, request: Value) -> Value {
+pub fn act(host: &Client, action: &str, request: Value) -> Value {
     let path = format!("/v1/actions/desk.{action}");
     host.request("POST", &path, &request.to_string()).expect(200).json()
 }

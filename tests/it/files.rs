@@ -21,7 +21,7 @@ fn try_upload(host: &Client, name: &str, bytes: &[u8]) -> Response {
     host.begin("POST", &format!("/v1/files?name={name}"), &framing).write(bytes).response()
 }
 
-fn upload(host: &Client, bytes: &[u8]) -> Value {
+pub fn upload(host: &Client, bytes: &[u8]) -> Value {
     try_upload(host, "a.bin", bytes).expect(200).json()
 }
 

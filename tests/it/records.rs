@@ -15,7 +15,7 @@ use crate::harness::{Client, Project, Response};
 use crate::outbound::peers::Shop;
 
 /// An `Order` of `shop`, as a write or a match returns it.
-fn order(id: &str) -> Value {
+pub fn order(id: &str) -> Value {
     json!({"adapterType": "shop", "externalId": id, "recordType": "Order", "data": {"Name": id}})
 }
 
@@ -33,7 +33,7 @@ fn sent(shop: &Shop, method: &str) -> String {
 }
 
 /// Adds a rogue that can fill `slot`, and is named `name`.
-fn with_core(project: Project, name: &str, slot: &str, methods: &[&str]) -> Project {
+pub fn with_core(project: Project, name: &str, slot: &str, methods: &[&str]) -> Project {
     let manifest = json!({"kind": "core", "slot": slot, "methods": methods});
     let keys = format!("kind: core\nslot: {slot}");
     project.rogue_with(name, &[&format!("manifest={manifest}")], &keys)

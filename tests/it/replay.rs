@@ -1,5 +1,8 @@
 //! `lf up --record`, `lf replay`, and a recording in a module's place.
 
+mod flows;
+mod host_values;
+
 use std::os::unix::fs::PermissionsExt;
 
 use nix::sys::signal::Signal;
@@ -19,6 +22,19 @@ fn stop(process: &Process) -> (i32, String) {
 
 fn lines(project: &Project) -> Vec<Value> {
     project.read("runs.jsonl").lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+/// A new project, with no secret and no state, in which the recording of `live` answers as `shop`.
+fn replaying(live: &Project, config: &str) -> Project {
+    let project = Project::new().config(config).module("shop", "replay: ../../runs.jsonl");
+    project.write("runs.jsonl", &live.read("runs.jsonl"));
+    project
+}
+
+/// Stops the replayed `shop`, and waits for the verdict that every recorded call was made.
+fn assert_conforms(project: &Project, host: &Host) {
+    project.lf("stop shop").exits(0);
+    host.process.logged("conforms: ");
 }
 
 fn replay_server(project: &Project, flags: &str) -> (Process, Client) {
@@ -277,6 +293,10 @@ fn versions_two_and_three_are_read_and_the_rest_refused_by_name() {
         (clean.replace(":3", ":4"), &["runs.jsonl:1", "host recording version 4", "2 and 3"][..]),
         (clean.clone() + &clean.replace(":3", ":1"), &["runs.jsonl:2", "version 1"]),
         (older.replace(r#""run""#, r#""callbackBody""#), &["callback body", "callbackBody"]),
+        (
+            clean.replace(r#""input":{}"#, r#""input":{"lf":{"version":2}}"#),
+            &["runs.jsonl:1", "recording notes version 2", "upgrade lf"],
+        ),
         (clean.replace("[1]", "[2]"), &["requests[2].after"]),
         (clean.replace(r#""result""#, r#""other""#), &["exactly one of"]),
         (clean.replace("host", "language"), &["not a host recording"]),

@@ -134,11 +134,9 @@ impl Source {
             // The real module's keys may stay, so that one line swaps it for a replay.
             (Some(file), _) => {
                 let program = Program::Replay { file, module: context.name.into() };
-                (
-                    program,
-                    None,
-                    Supervision { replicas: 1, sandbox: SandboxMode::Off, ..supervision },
-                )
+                // A lazy module would rewind its recording whenever it went idle.
+                let (replicas, sandbox, idle_timeout) = (1, SandboxMode::Off, None);
+                (program, None, Supervision { replicas, sandbox, idle_timeout, ..supervision })
             }
             (None, Some(program)) => (program, runtime, supervision),
             (None, None) => return Some(Self::Remote { address: address?, ca }),

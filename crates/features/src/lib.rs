@@ -20,6 +20,7 @@ pub mod inbox;
 pub mod listens;
 mod queues;
 pub mod receipts;
+mod recorded;
 pub mod records;
 pub mod schedules;
 pub mod services;

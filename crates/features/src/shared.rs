@@ -5,6 +5,7 @@ use std::sync::Arc;
 use lf_base::json;
 use lf_call::modules::Supervisor;
 use lf_call::path::{CallPath, Caller};
+use lf_call::recording::Recorder;
 use serde_json::value::RawValue;
 
 use crate::listens::Listens;
@@ -19,6 +20,11 @@ pub struct Shared {
 }
 
 impl Shared {
+    /// Set if the host is recording.
+    pub fn recorder(&self) -> Option<&Recorder> {
+        self.calls.pipeline.recorder.get()
+    }
+
     /// A caller of the module with this name, unless the module has been removed.
     pub fn caller(&self, module: &str, using: Option<&str>) -> Option<Caller> {
         Some(self.calls.caller(&self.supervisor.module(module)?, using))

@@ -36,7 +36,7 @@ pub struct Args {
     /// Reload when a file of the project changes, and restart a module or a process when its source does
     #[arg(long)]
     watch: bool,
-    /// Add a line to this file for each run's calls, for `lf replay` and `replay:`
+    /// Add a line to this file for each run's calls, events and awaits, for `lf replay` and `replay:`
     #[arg(long, value_name = "FILE")]
     record: Option<PathBuf>,
     /// Keep the params and results of recent calls in memory, for `lf calls show`

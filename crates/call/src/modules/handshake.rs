@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use lf_base::{Mask, Secret};
-use lf_config::ModuleSpec;
+use lf_config::{ModuleSpec, Process, Program, Source};
 use lf_http::{Connection, Endpoint};
 use lf_protocol::methods::Method;
 use lf_protocol::slots::{OpenGuard, OpenLimiter, OpenStore, STORE_VERSION, required_methods};
@@ -14,6 +14,7 @@ use serde_json::value::to_raw_value;
 
 use super::instance::Instance;
 use super::request::{ask, connect, host_release, manifest_request, masked};
+use crate::recording::Playback;
 
 /// Reads the manifest, and opens a core module's slot. `keys` are further secrets to mask.
 pub async fn handshake(
@@ -27,7 +28,12 @@ pub async fn handshake(
 
     let manifest = deadline.run("answer `manifest`", read_manifest(spec, &endpoint, &mask)).await?;
     let manifest = manifest.map_err(|error| masked(error, &mask))?;
-    let instance = Instance::new(Arc::clone(spec), endpoint, keys, manifest);
+    let mut instance = Instance::new(Arc::clone(spec), endpoint, keys, manifest);
+    if let Source::Local(Process { program: Program::Replay { file, module }, .. }) = &spec.source {
+        let (file, module) = (file.clone(), module.clone());
+        let read = tokio::task::spawn_blocking(move || Playback::read(&file, &module));
+        instance.playback = Some(Arc::new(read.await?.context("has a recording that lf refuses")?));
+    }
     if instance.manifest.kind() == Kind::Core {
         let open = async { open_slot(&instance, connect(&instance.endpoint).await?).await };
         let opened = deadline.run("answer its slot's `open`", open).await?;

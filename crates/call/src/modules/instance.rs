@@ -17,6 +17,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use tokio::time::Instant;
 
 use super::by_connection::ByConnection;
+use crate::recording::Playback;
 
 /// Callers choose some of the cache's keys, so it is emptied when it passes this size.
 const MAX_CACHE_BYTES: usize = 32 << 20;
@@ -40,6 +41,8 @@ pub struct Instance {
     /// What each request carries as `settings`.
     pub settings: Option<Box<RawValue>>,
     pub mask: Mask,
+    /// Set if a recording answers in the module's place.
+    pub playback: Option<Arc<Playback>>,
     pub ready_since: Instant,
     pub traffic: Traffic,
     /// The socket of a local process, and the folder that the process started in.
@@ -81,6 +84,7 @@ impl Instance {
             answers: Mutex::default(),
             by_connection: ByConnection::default(),
             mask,
+            playback: None,
             ready_since: Instant::now(),
             traffic: Traffic::default(),
         }

@@ -27,6 +27,7 @@ use crate::dispatch::{
     DispatchState, after_dispatch, encode_params, log_failure, timed_out, unavailable,
 };
 use crate::modules::Module;
+use crate::recording::Recorder;
 use crate::scope::is_out_of_scope;
 
 const MAX_CONCURRENT_DESCRIBES: usize = 8;
@@ -147,6 +148,11 @@ pub struct Caller {
 impl Caller {
     pub fn with_options(self, options: Options) -> Self {
         Self { options, ..self }
+    }
+
+    /// Set if the host is recording.
+    pub fn recorder(&self) -> Option<&Recorder> {
+        self.path.pipeline.recorder.get()
     }
 
     /// The connection that a call would act as now, if the module takes one.

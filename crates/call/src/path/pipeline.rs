@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::future::join;
+use futures_util::future::{BoxFuture, join};
 use lf_base::json;
 use lf_config::ModuleSpec;
 use lf_protocol::methods::{CheckInbound, InvokeAction, InvokePlugin, Method, Poll};
@@ -31,7 +31,7 @@ use crate::history::History;
 use crate::limits::{Admission, Limits};
 use crate::metrics::{Metrics, Outcome};
 use crate::modules::{HostInfo, Instance};
-use crate::recording::Recorder;
+use crate::recording::{DIVERGED, Recorder};
 use crate::runs::{BoundedSpend, Runs};
 
 /// How deeply an application's params and results may be nested. `lf` could pass on any depth, but
@@ -57,8 +57,13 @@ pub struct Pipeline {
     pub public_url: Arc<OnceLock<PublicUrl>>,
     /// Set in a host that records.
     pub recorder: Arc<OnceLock<Recorder>>,
+    /// Set in a host that delivers events.
+    pub after_replayed: OnceLock<AfterReplayed>,
     pub host_info: HostInfo,
 }
+
+/// Brings about what followed a call in its recording, before the caller gets the answer.
+pub type AfterReplayed = Box<dyn Fn() -> BoxFuture<'static, ()> + Send + Sync>;
 
 /// Turns a module's answer into what the caller gets. The second argument is the answer's body as
 /// it came, if the caller may be given that unchanged.
@@ -175,6 +180,14 @@ impl<T> Sender<'_, T> {
         let answer = delivery.answer(&request.method)?;
         if let Some(on_answer) = &self.call.options.on_answer {
             on_answer.send_replace(());
+        }
+        if let Some(playback) = &delivery.instance.playback
+            && !answer.outcome.is_err_and(|error| delivery.error(error).code == DIVERGED)
+        {
+            playback.count_call(&request.method, request.params.to_raw());
+            if let Some(after_replayed) = pipeline.after_replayed.get() {
+                after_replayed().await;
+            }
         }
         // The admission is still held, so the next call in the queue meets any throttle.
         self.apply_metadata(&delivery, &answer, credential.as_deref()).await?;

@@ -7,18 +7,22 @@ use lf_protocol::CallError;
 use serde_json::value::RawValue;
 
 use super::format::{Exchange, Recording};
+use super::notes::{Note, Notes};
 
 #[derive(Clone, Default)]
 pub struct Draft {
     methods: BTreeSet<String>,
     requests: Vec<Exchange>,
+    /// For each request, how many notes the host had made by then.
+    notes_before: Vec<usize>,
     /// The answered requests that no other implies, each with how many had been made by then.
     frontier: Vec<(usize, usize)>,
 }
 
 impl Draft {
     /// Returns the request's index. The request is recorded as a failure until it is answered.
-    pub fn add_request(&mut self, family: &str, method: &str) -> usize {
+    pub fn add_request(&mut self, family: &str, method: &str, notes_so_far: usize) -> usize {
+        self.notes_before.push(notes_so_far);
         let mut after: Vec<_> = self.frontier.iter().map(|&(index, _)| index).collect();
         after.sort_unstable();
         let unanswered = CallError::new("unanswered", "the run did not wait for this answer");
@@ -49,8 +53,10 @@ impl Draft {
         self.frontier.push((index, self.requests.len()));
     }
 
-    pub fn end(self, ending: Ending) -> Recording {
-        Recording::new(self.methods.into_iter().collect(), self.requests, ending)
+    /// `notes` are the newest of the `total` that the host has made.
+    pub fn end(self, ending: Ending, notes: Vec<Note>, total: usize) -> Recording {
+        let notes = Notes::new(notes, self.notes_before.iter().map(|earlier| total - earlier));
+        Recording::new(self.methods.into_iter().collect(), self.requests, notes, ending)
     }
 }
 
@@ -77,7 +83,7 @@ mod tests {
                     draft.answer(index, Ok(Box::default()));
                     answered.push(index);
                 } else {
-                    open.push(draft.add_request("crm", "describe"));
+                    open.push(draft.add_request("crm", "describe", 0));
                     seen_by.push(answered.clone());
                 }
             }

@@ -10,10 +10,14 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use super::notes::Notes;
+
 pub const WRITE_VERSION: u32 = 3;
 pub const READ_VERSIONS: [u32; 2] = [2, 3];
 
 const KIT: &str = "host";
+/// The code of a call that was too deep to record.
+pub(super) const UNRECORDED: &str = "unrecorded";
 
 /// Leaves out a last line that a crash cut short. Its run was never acknowledged as recorded.
 pub(super) fn without_cut_line(file: &[u8]) -> &[u8] {
@@ -34,6 +38,9 @@ pub struct Recording {
     version: u32,
     entry: String,
     input: Box<RawValue>,
+    /// What `input` holds, in a recording that has been read.
+    #[serde(skip)]
+    pub notes: Notes,
     /// Each as `family.method`.
     methods: Vec<String>,
     /// In the order in which they were made.
@@ -61,13 +68,28 @@ pub struct Exchange {
 }
 
 impl Recording {
-    pub(super) fn new(methods: Vec<String>, requests: Vec<Exchange>, ending: Ending) -> Self {
+    pub(super) fn new(
+        methods: Vec<String>,
+        requests: Vec<Exchange>,
+        notes: Notes,
+        ending: Ending,
+    ) -> Self {
         let (result, failure) = match ending {
             Ending::Result(result) => (Some(result), None),
             Ending::Failure(failure) => (None, Some(failure)),
         };
-        let (kit, entry, input) = (KIT.into(), ENTRIES[0].into(), json::object([]));
-        Self { kit, version: WRITE_VERSION, entry, input, methods, requests, result, failure }
+        let (kit, entry, input) = (KIT.into(), ENTRIES[0].into(), notes.to_input());
+        Self {
+            kit,
+            version: WRITE_VERSION,
+            entry,
+            input,
+            notes,
+            methods,
+            requests,
+            result,
+            failure,
+        }
     }
 
     pub fn ending(&self) -> Ending {
@@ -97,10 +119,12 @@ impl Recording {
         Ok(recordings)
     }
 
-    /// Refuses recordings that have calls, but none to `module`.
+    /// Refuses recordings that have calls or notes, but none of `module`.
     pub fn check_calls(recordings: &[(usize, Self)], module: &str) -> anyhow::Result<()> {
         let requests = recordings.iter().flat_map(|(_, recording)| &recording.requests);
-        let called: BTreeSet<_> = requests.map(|request| request.family.as_str()).collect();
+        let mut called: BTreeSet<_> = requests.map(|request| request.family.as_str()).collect();
+        let notes = recordings.iter().flat_map(|(_, recording)| &recording.notes.notes);
+        called.extend(notes.map(|note| note.module.as_str()));
         let is_called = called.is_empty() || called.contains(module);
         let hint = lf_base::suggest::hint(module, &Vec::from_iter(called));
         ensure!(is_called, "the recording has no call to `{module}`; {hint}");
@@ -122,7 +146,8 @@ impl Recording {
             "it records a callback body (`entry: {CALLBACK_BODY}`), which version \
              {WRITE_VERSION} retired; record the run again"
         );
-        let recording: Self = serde_path_to_error::deserialize(json)?;
+        let mut recording: Self = serde_path_to_error::deserialize(json)?;
+        recording.notes = Notes::from_input(&recording.input).context("input.lf")?;
         let entries = ENTRIES.join(", ");
         ensure!(ENTRIES.contains(&&*recording.entry), "entry: expected one of {entries}");
         ensure!(recording.result.is_some() != recording.failure.is_some(), ONE_ENDING);

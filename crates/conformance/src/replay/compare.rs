@@ -1,25 +1,12 @@
-//! Where two JSON values differ, and a quick way to tell that they do.
-
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+//! Where two JSON values differ.
 
 use lf_base::json::{self, Object};
-use lf_protocol::Tokens;
 use lf_protocol::slots::same_json;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 /// Each level is parsed again, so a path is followed only this deep.
 const MAX_PATH_DEPTH: usize = 64;
-
-/// Equal for values that are the same, whatever their spelling and their order of keys.
-pub fn fingerprint(json: &RawValue) -> u64 {
-    let hasher = BuildHasherDefault::<DefaultHasher>::default();
-    let hash = |token: &str| match token.parse::<f64>() {
-        Ok(number) => hasher.hash_one(number.abs().to_bits()),
-        Err(_) => hasher.hash_one(serde_json::from_str::<String>(token).ok()),
-    };
-    Tokens::new(json).map(hash).fold(0, u64::wrapping_add)
-}
 
 /// Describes the first place below `root` at which the two values differ, if they do.
 pub fn difference(root: &str, recorded: &RawValue, given: &RawValue) -> Option<String> {

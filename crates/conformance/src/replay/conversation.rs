@@ -68,6 +68,11 @@ impl Conversation {
         }
     }
 
+    /// Whether the recording has such a request, served or not.
+    pub fn has(&self, ReplayRequest { family, method, args }: &ReplayRequest) -> bool {
+        self.script.kind_of(family, method, args).is_some()
+    }
+
     /// Puts a request in line for [`serve_next`](Self::serve_next), if it has a counterpart.
     pub fn ask(&mut self, request: ReplayRequest) -> Result<Ticket, Divergence> {
         let kind = self.script.kind_of(&request.family, &request.method, &request.args);

@@ -61,6 +61,10 @@ impl Replay {
         }
     }
 
+    pub(super) fn has(&self, request: &ReplayRequest) -> bool {
+        self.state.lock().conversation.has(request)
+    }
+
     /// Compares the ending of the next run with the recorded ending.
     pub fn end(&self, ending: &Ending) -> Result<(), Divergence> {
         self.state.lock().conversation.end(ending)

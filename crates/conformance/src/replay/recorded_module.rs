@@ -1,8 +1,7 @@
 //! A recording in a module's place: protocol 2 envelopes in, recorded answers out.
 
-use lf_base::json::{self, Object};
-use lf_call::path::filled;
-use lf_call::recording::{Exchange, Recording};
+use lf_base::json;
+use lf_call::recording::{DIVERGED, Exchange, GENERATED, NoteKind, Recording, comparable};
 use lf_protocol::{Answer, CallError, Malformed, Manifest, Request};
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -11,33 +10,44 @@ use super::conversation::ReplayRequest;
 use super::driver::Replay;
 use super::script::Script;
 
-/// The code of a call that the recording does not have, or not at this point.
-const DIVERGED: &str = "replay_diverged";
 /// The host asks for the manifest any number of times, so those calls are not matched.
 const MANIFEST: &str = "manifest";
 
-/// The name of the module that a replay answers as.
-pub struct RecordedModule(pub String);
+/// The module that a replay answers as.
+pub struct RecordedModule {
+    name: String,
+    manifest: Box<RawValue>,
+}
 
 impl RecordedModule {
-    /// The module's own requests.
-    pub fn script(&self, recordings: Vec<(usize, Recording)>) -> anyhow::Result<Script> {
-        let Self(name) = self;
+    /// Also returns the module's own requests.
+    pub fn new(name: &str, recordings: Vec<(usize, Recording)>) -> anyhow::Result<(Self, Script)> {
         Recording::check_calls(&recordings, name)?;
-        Ok(Script::of_some(recordings, |exchange| {
+        let mut notes = recordings.iter().flat_map(|(_, recording)| &recording.notes.notes);
+        let manifest = match notes
+            .rfind(|note| note.kind == NoteKind::Manifest && note.module == name)
+        {
+            Some(note) => note.value.clone(),
+            None => json::raw(&Manifest { adapter_type: Some(name.into()), ..Manifest::default() }),
+        };
+        let script = Script::of_some(recordings, |exchange| {
             exchange.args = comparable(name, &exchange.method, &exchange.args);
-            exchange.family == *name && exchange.method != MANIFEST
-        }))
+            exchange.family == name && exchange.method != MANIFEST
+        });
+        Ok((Self { name: name.into(), manifest }, script))
     }
 
     pub async fn answer(&self, replay: &Replay, body: &[u8]) -> Result<Vec<u8>, Malformed> {
-        let (Self(name), Request { method, params, .. }) = (self, Request::parse(body)?);
+        let (Self { name, manifest }, Request { method, params, .. }) =
+            (self, Request::parse(body)?);
         if method == MANIFEST {
-            let manifest = Manifest { adapter_type: Some(name.clone()), ..Manifest::default() };
-            return Ok(Answer::new(Ok(&json::raw(&manifest))).to_vec());
+            return Ok(Answer::new(Ok(manifest)).to_vec());
         }
         let (family, args) = (name.clone(), comparable(name, &method, params.to_raw()));
-        Ok(match replay.ask(ReplayRequest { family, method: method.into(), args }).await {
+        let given = ReplayRequest { family, method: method.into(), args };
+        let keyless =
+            with_generated_key(&given).filter(|own| !replay.has(&given) && replay.has(own));
+        Ok(match replay.ask(keyless.unwrap_or(given)).await {
             Ok(Exchange { error: Some(error), .. }) => CallError::from(error).to_answer(),
             Ok(Exchange { answer, .. }) => Answer::new(Ok(&answer.unwrap_or_default())).to_vec(),
             Err(divergence) => CallError::new(DIVERGED, divergence.0).to_answer(),
@@ -45,19 +55,10 @@ impl RecordedModule {
     }
 }
 
-/// A form of the params that is the same whether or not a host has filled them in.
-fn comparable(module: &str, method: &str, params: &RawValue) -> Box<RawValue> {
-    without_write_time(filled(module, method, params.get()).as_deref().unwrap_or(params))
-}
-
-/// The params without the time of a write, which the host fills in from its clock.
-fn without_write_time(params: &RawValue) -> Box<RawValue> {
-    let without = || {
-        let mut params = Object::deserialize(params).ok()?;
-        let mut context = params.object("mutationContext")?;
-        context.remove("occurredAt");
-        params.set("mutationContext", json::raw(&context));
-        Some(json::raw(&params))
-    };
-    without().unwrap_or_else(|| params.to_owned())
+/// An action's request as it is recorded if its key is one that a host has generated. A host that
+/// takes the replay for a remote module sends the key itself.
+fn with_generated_key(request: &ReplayRequest) -> Option<ReplayRequest> {
+    let key = String::deserialize(json::at(&request.args, ["context", "idempotencyKey"])?).ok()?;
+    let args = request.args.get().replace(json::raw(&key).get(), json::raw(GENERATED).get());
+    Some(ReplayRequest { args: RawValue::from_string(args).ok()?, ..request.clone() })
 }

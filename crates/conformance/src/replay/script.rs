@@ -3,11 +3,9 @@
 use std::collections::HashMap;
 
 use lf_api::runs::Ending;
-use lf_call::recording::{Exchange, Recording};
+use lf_call::recording::{Exchange, Recording, fingerprint};
 use lf_protocol::slots::same_json;
 use serde_json::value::RawValue;
-
-use super::compare::fingerprint;
 
 /// The requests of one or more runs, end to end. No `after` crosses from one run to another.
 #[derive(Default)]

@@ -17,6 +17,7 @@ use lf_call::dispatch::{DispatchState, timed_out};
 use lf_call::history::for_request;
 use lf_call::modules::{Module, Supervisor};
 use lf_call::path::{CallPath, Options, Redactor};
+use lf_call::recording::{GENERATED, NoteKind};
 use lf_call::scope::ScopedToken;
 use lf_config::schema::{Issue, Strictness};
 use lf_config::{Action, Connector};
@@ -28,11 +29,10 @@ use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::connectors::{BAD_CONNECTION, Connected, Connectors};
+use crate::recorded;
 
 const INVALID_INPUT: &str = "lf.invalid_input";
 const INVALID_OUTPUT: &str = "invalid_output";
-/// Stands in a recording for a generated idempotency key, which differs on every run.
-const GENERATED: &str = "[generated]";
 
 /// Why an action has no outcome.
 #[derive(Debug, thiserror::Error)]
@@ -193,9 +193,20 @@ impl Execution {
             class: Some(class),
             message: Some(error.message),
             details: error.data,
-            idempotency_key: self.generated_key.clone().filter(|_| attempts > 0),
+            idempotency_key: (attempts > 0).then(|| self.key_for_caller()).flatten(),
             ..ActionOutcome::new(status, attempts)
         }
+    }
+
+    /// The generated key. The caller may send it back, so a replay gives the one that was recorded.
+    fn key_for_caller(&self) -> Option<String> {
+        let (generated, caller) =
+            (self.generated_key.clone()?, self.calls.caller(&self.module, None));
+        let redact = |input| self.connector.scope(None).redact(&self.action.input, input).value;
+        let args = (&self.name, self.request.input.as_deref().map(redact));
+        let key = recorded::recall(&caller, NoteKind::ActionKey, &args).unwrap_or(generated);
+        recorded::note(&caller, NoteKind::ActionKey, &args, &key);
+        Some(key)
     }
 
     async fn logged_attempt(self: Arc<Self>, number: u32) -> AttemptResult {

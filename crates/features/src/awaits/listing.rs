@@ -11,7 +11,8 @@ const DEFAULT_PAGE_SIZE: usize = 100;
 /// The store cannot select by connection or by outcome, so this bounds the reads for one page.
 const MAX_READS: usize = 20;
 
-pub async fn list(queues: &Queues, query: AwaitsQuery) -> Result<AwaitPage> {
+/// `replayed` take the place of the stored awaits with their ids, and come on the last page.
+pub async fn list(queues: &Queues, query: AwaitsQuery, replayed: Vec<Await>) -> Result<AwaitPage> {
     let limit = query.limit.unwrap_or(DEFAULT_PAGE_SIZE).clamp(1, MAX_ITEMS as usize);
     let queue = QueueName::Awaits(query.module.clone().unwrap_or_default()).to_string();
     let (queue, prefix) =
@@ -29,10 +30,17 @@ pub async fn list(queues: &Queues, query: AwaitsQuery) -> Result<AwaitPage> {
     for _ in 0..MAX_READS {
         let items = queues.store.list(list.clone()).await?;
         if items.is_empty() {
+            let is_of_module = |found: &Await| {
+                let module = found.request.as_ref().map(|request| &request.module);
+                query.module.is_none() || query.module.as_ref() == module
+            };
+            awaits.extend(replayed.into_iter().filter(is_of_module).filter(is_wanted));
             return Ok(AwaitPage { awaits, next: None });
         }
         for item in items {
-            if let Some(found) = Some(describe(&item)).filter(is_wanted) {
+            let is_replayed = replayed.iter().any(|own| own.id == item.id);
+            if let Some(found) = Some(describe(&item)).filter(|own| !is_replayed && is_wanted(own))
+            {
                 if awaits.len() == limit || bytes >= PAGE_BYTES {
                     return Ok(AwaitPage { awaits, next: Some(list.after) });
                 }

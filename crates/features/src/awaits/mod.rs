@@ -12,6 +12,7 @@ mod listenable;
 mod listing;
 mod needs;
 mod record;
+mod recorded;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -33,7 +34,8 @@ use lf_protocol::{CallError, code};
 use needs::need_of;
 pub(crate) use needs::{check_again, ends_topic, needs, polled_feeds};
 pub(crate) use record::convert_deadline;
-use record::{Idempotency, Progress, StoredAwait, Subject};
+use record::{Idempotency, Progress, StoredAwait, Subject, key_conflict};
+use recorded::RecordedAwaits;
 
 use crate::connectors::{BAD_CONNECTION, Connectors};
 use crate::edges::Catalog;
@@ -59,15 +61,29 @@ pub(crate) enum Hold {
 pub struct Awaits {
     shared: Shared,
     connectors: Arc<Connectors>,
+    recorded: RecordedAwaits,
 }
 
 impl Awaits {
     pub(crate) fn new(shared: Shared, connectors: Arc<Connectors>) -> Self {
-        Self { shared, connectors }
+        Self { recorded: RecordedAwaits::new(shared.clone()), shared, connectors }
     }
 
     /// Stores a new await, unless its idempotency key has made one. Also returns what it holds.
     pub(crate) async fn create(
+        &self,
+        module: &Arc<Module>,
+        request: AwaitRequest,
+    ) -> Result<(Await, Option<Hold>)> {
+        if module.spec().is_replay() {
+            return Ok((self.recorded.create(module, request).await?, None));
+        }
+        let created = self.store(module, request.clone()).await;
+        self.recorded.note_answer(module, &request, created.as_ref().map(|(created, _)| created));
+        created
+    }
+
+    async fn store(
         &self,
         module: &Arc<Module>,
         mut request: AwaitRequest,
@@ -113,16 +129,22 @@ impl Awaits {
     }
 
     pub async fn list(&self, query: AwaitsQuery) -> Result<AwaitPage> {
-        listing::list(&self.shared.queues, query).await
+        listing::list(&self.shared.queues, query, self.recorded.all()).await
     }
 
     /// What an await waits for, with the connection that it acts as.
     pub async fn request(&self, id: &str) -> Result<AwaitRequest> {
-        listing::request_of(&self.item(id).await?)
+        match self.recorded.request(id) {
+            Some(request) => Ok(request),
+            None => listing::request_of(&self.item(id).await?),
+        }
     }
 
     /// Returns the await once it has ended, or after `wait`.
     pub async fn watch(&self, id: &str, wait: Duration) -> Result<Await> {
+        if let Some(replayed) = self.recorded.watch(id, wait).await {
+            return Ok(replayed);
+        }
         let mut poll = self.shared.queues.long_poll(id.into(), wait);
         loop {
             let progress = Progress::of(&self.item(id).await?);
@@ -134,9 +156,16 @@ impl Awaits {
 
     /// Cancels an await, unless it has ended already.
     pub async fn cancel(&self, id: &str) -> Result<Await> {
-        let note = stored::write(&Progress::ended(AwaitState::Cancelled))?;
-        let queue = self.item(id).await?.queue;
-        self.shared.queues.finish(queue.clone(), id, note).await?;
+        if let Some(replayed) = self.recorded.cancel(id) {
+            return Ok(replayed);
+        }
+        let (cancelled, item) = (Progress::ended(AwaitState::Cancelled), self.item(id).await?);
+        let queue = item.queue.clone();
+        if self.shared.queues.finish(queue.clone(), id, stored::write(&cancelled)?).await? > 0
+            && let Ok(request) = listing::request_of(&item)
+        {
+            self.recorded.note_end(&request, &cancelled.into_await(id.into()));
+        }
         if let Some(QueueName::Awaits(module)) = QueueName::parse(&queue) {
             self.shared.queues.notifier.notify(&ends_topic(&module));
         }
@@ -233,7 +262,9 @@ impl Awaits {
         let caller = || {
             let gone = || unavailable(format_args!("there is no module `{}`", request.module));
             let caller = self.shared.caller(&request.module, request.using.as_deref());
-            let mut caller = caller.ok_or_else(gone)?;
+            // A stored await is the real module's, and waits for that to come back.
+            let mut caller =
+                caller.filter(|own| !own.module.spec().is_replay()).ok_or_else(gone)?;
             caller.options.timeout = deadline
                 .map(|deadline| clock::until(deadline, clock::now()).max(MIN_CHECK_TIMEOUT));
             caller.options.overrun = overrun;
@@ -297,6 +328,8 @@ impl Handler for Awaits {
         let fate = match progress.status {
             AwaitState::Pending => Disposition::Wait { ms: clock::millis(delay), key },
             _ => {
+                self.recorded
+                    .note_end(&body.request, &progress.clone().into_await(item.id.clone()));
                 self.shared.queues.notifier.notify(&ends_topic(&body.request.module));
                 Disposition::Done
             }
@@ -330,10 +363,7 @@ fn identify(request: &mut AwaitRequest) -> Result<(String, Option<Idempotency>)>
 fn repeat(module: &Module, item: Item, given: &Idempotency) -> Result<(Await, Option<Hold>)> {
     let body: StoredAwait = stored::read(&item.id, &item.body)?;
     if body.idempotency.as_ref() != Some(given) {
-        return Err(EventError::Conflict(format!(
-            "this `idempotencyKey` has made the await {} from a different request; use a new key",
-            item.id
-        )));
+        return Err(key_conflict(&item.id));
     }
     let progress = Progress::of(&item);
     let hold = hold_of(module, &body, &progress);

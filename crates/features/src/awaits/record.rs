@@ -34,6 +34,13 @@ pub struct Idempotency {
     pub digest: String,
 }
 
+/// The refusal of a request whose idempotency key has made the await `id`.
+pub fn key_conflict(id: &str) -> EventError {
+    EventError::Conflict(format!(
+        "this `idempotencyKey` has made the await {id} from a different request; use a new key"
+    ))
+}
+
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Subject {

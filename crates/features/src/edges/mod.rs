@@ -62,7 +62,11 @@ impl Edges {
 
     /// Why the module's catalog refuses the listen. `None` also if the module cannot say just now.
     pub async fn refusal(&self, listen: &Listen) -> Option<String> {
-        let module = self.shared.supervisor.module(&listen.module)?;
+        let module = self
+            .shared
+            .supervisor
+            .module(&listen.module)
+            .filter(|module| !module.spec().is_replay())?;
         let is_up = matches!(module.view().state, State::Ready | State::Idle);
         let (edge, manifest) = (listen.edge.as_ref()?, module.manifest().filter(|_| is_up)?);
         let resolving = timeout(CHECK_TIMEOUT, self.resolve(&module, &manifest, listen, edge));

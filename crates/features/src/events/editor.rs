@@ -14,6 +14,7 @@ use lf_config::Listen;
 use lf_protocol::{CallError, code};
 
 use super::reconciler::Reconciler;
+use super::recorded_listens;
 use crate::connectors::BAD_CONNECTION;
 use crate::error::{EventError, Result};
 use crate::listens::{Connections, Entry, Listens, StoredListen, name_clash, read_listen};
@@ -41,9 +42,8 @@ pub struct ListenEditor {
 
 impl ListenEditor {
     /// A repeat of the request that created a listen succeeds, and changes nothing.
-    pub async fn create(&self, mut request: ListenRequest) -> Result<CreatedListen> {
-        let name = request.name.take().unwrap_or_else(|| format!("lsn_{}", stored::fresh_name()));
-        self.save(name, request, IfTaken::Refuse).await
+    pub async fn create(&self, request: ListenRequest) -> Result<CreatedListen> {
+        self.complete_and_save(request, IfTaken::Refuse).await
     }
 
     pub async fn put(&self, name: String, mut request: ListenRequest) -> Result<CreatedListen> {
@@ -52,7 +52,8 @@ impl ListenEditor {
                 "`name` differs from the path's; leave it out".into(),
             ));
         }
-        self.save(name, request, IfTaken::Replace).await
+        self.complete_and_save(ListenRequest { name: Some(name), ..request }, IfTaken::Replace)
+            .await
     }
 
     pub async fn get(&self, name: &str) -> Result<CreatedListen> {
@@ -132,10 +133,35 @@ impl ListenEditor {
         .await
     }
 
+    /// Gives a listen the name and the time that it lacks. A replay gives it the recorded ones, and
+    /// replaces what an earlier replay has left under that name.
+    async fn complete_and_save(
+        &self,
+        asked: ListenRequest,
+        if_taken: IfTaken,
+    ) -> Result<CreatedListen> {
+        let shared = &self.reconciler.parts.shared;
+        let mut request = ListenRequest { name: None, ..asked.clone() };
+        let created = match recorded_listens::recall(shared, &asked).await {
+            Some(chosen) => {
+                request.using = chosen.using;
+                self.save(chosen.name, request, chosen.created_at, IfTaken::Replace).await?
+            }
+            None => {
+                let name =
+                    asked.name.clone().unwrap_or_else(|| format!("lsn_{}", stored::fresh_name()));
+                self.save(name, request, Timestamp::now(), if_taken).await?
+            }
+        };
+        recorded_listens::note(shared, &asked, &created);
+        Ok(created)
+    }
+
     async fn save(
         &self,
         name: String,
         mut request: ListenRequest,
+        created_at: Timestamp,
         if_taken: IfTaken,
     ) -> Result<CreatedListen> {
         self.listens().created.catch_up().await?;
@@ -144,7 +170,7 @@ impl ListenEditor {
         request.using = request
             .using
             .or(old.filter(|old| old.module == request.module).and_then(|old| old.using));
-        let mut new = StoredListen { request, created_at: Timestamp::now() };
+        let mut new = StoredListen { request, created_at };
         Box::pin(self.check(&name, &mut new)).await?;
         let editor = self.clone();
         self.run_to_end(async move {
@@ -283,7 +309,8 @@ impl ListenEditor {
     fn describe(&self, name: &str, entry: &Entry) -> CreatedListen {
         let (parts, listen) = (&self.reconciler.parts, entry.listen.as_ref());
         let StoredListen { request, created_at } = entry.stored();
-        let webhook = listen.and_then(|listen| parts.subscriptions.status_for(listen));
+        let webhook = recorded_listens::webhook(&parts.shared, &request.module, name)
+            .or_else(|| parts.subscriptions.status_for(listen?));
         let error = (self.listens().entry_error(entry))
             .or_else(|| webhook.as_ref()?.error.clone())
             .or_else(|| parts.edge_polls.error_of(listen?))

@@ -6,6 +6,7 @@ mod editor;
 mod lazy;
 mod pass;
 mod reconciler;
+mod recorded_listens;
 mod retries;
 
 use std::sync::{Arc, OnceLock};
@@ -13,6 +14,7 @@ use std::time::Duration;
 
 use dispatcher::{Dispatcher, Handlers};
 pub use editor::ListenEditor;
+use futures_util::FutureExt;
 use futures_util::future::join_all;
 use lf_api::awaits::{Await, AwaitRequest};
 use lf_api::status::ScheduleStatus;
@@ -121,6 +123,7 @@ impl Events {
             echoes.clone(),
             signing_keys.clone(),
             pauses.clone(),
+            inbox.recorded.clone(),
         ));
         let awaits = Arc::new(Awaits::new(shared.clone(), connectors.clone()));
         let schedules = Arc::new(Schedules::new(shared.clone(), inbox.clone()));
@@ -142,6 +145,7 @@ impl Events {
             edge_polls: edge_polls.clone(),
             subscriptions: subscriptions.clone(),
             reader: reader.clone(),
+            recorded: inbox.recorded.clone(),
         }));
         let receipts = Arc::new(Receipts::new(
             queues.clone(),
@@ -149,6 +153,7 @@ impl Events {
             echoes,
             signing_keys.clone(),
             pauses.clone(),
+            inbox.recorded.clone(),
         ));
         let dispatcher = Dispatcher::new(
             queues.clone(),
@@ -215,6 +220,7 @@ impl Events {
         // If the store fails now, the listens are read when they are first needed.
         let _ = timeout(STORE_TIMEOUT, self.listens.created.load()).await;
         self.load_pauses().await;
+        self.follow_replays();
         self.background.get_or_init(|| {
             let dispatching = tokio::spawn(self.dispatcher.clone().run());
             let sweeping = tokio::spawn(sweep(self.queues.clone(), self.listens.clone()));
@@ -228,6 +234,27 @@ impl Events {
             self.listens.problems(listen).iter().for_each(|problem| tracing::error!("{problem}"));
         }
         self.reconcile_all().await;
+    }
+
+    /// Has each replayed call bring about the receipts and landings that followed it.
+    fn follow_replays(&self) {
+        let recorded = Arc::downgrade(&self.inbox.recorded);
+        let catch_up = move || {
+            let recorded = recorded.upgrade();
+            async move {
+                if let Some(recorded) = recorded {
+                    recorded.catch_up().await;
+                }
+            }
+            .boxed()
+        };
+        self.reconciler
+            .parts
+            .shared
+            .calls
+            .pipeline
+            .after_replayed
+            .get_or_init(|| Box::new(catch_up));
     }
 
     /// Puts the project's listens in force, and returns the problems of those that their modules

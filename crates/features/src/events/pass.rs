@@ -10,7 +10,7 @@ use lf_config::{Fire, Listen};
 use lf_protocol::{Kind, Manifest};
 
 use crate::edges::Edges;
-use crate::inbox::EventTypes;
+use crate::inbox::{EventTypes, RecordedReceipts};
 use crate::listens::{Changes, Connections, check_listen, connection_name};
 use crate::queues::QueueName;
 use crate::schedules::{EdgePolls, Schedules};
@@ -28,6 +28,7 @@ pub struct Parts {
     pub edge_polls: Arc<EdgePolls>,
     pub subscriptions: Arc<Subscriptions>,
     pub reader: Arc<Reader>,
+    pub recorded: Arc<RecordedReceipts>,
 }
 
 pub struct Pass<'a> {
@@ -56,6 +57,11 @@ impl Pass<'_> {
         let (name, listens) = (module.name(), &parts.shared.listens);
         if listens.created.catch_up().await.is_err() {
             return Failures { is_general: true, ..Failures::default() };
+        }
+        // A recording holds the receipts themselves, so there is nothing to poll or subscribe to.
+        if module.spec().is_replay() {
+            parts.recorded.catch_up().await;
+            return Failures { is_general: !self.resume_firing().await, ..Failures::default() };
         }
         if self.retries_now {
             parts.edges.forget(name, &self.connections());

@@ -34,6 +34,11 @@ const CHECK_TIMEOUT: Duration = Duration::from_secs(5);
 const WRITE_TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_CONCURRENT_CHECKS: usize = 16;
 
+/// Whether an item with this key may yet turn out to be an echo.
+pub fn is_suspect(key: Option<&str>) -> bool {
+    key == Some(SUSPECT)
+}
+
 pub struct EchoFilter {
     shared: Shared,
     writes: Arc<OwnWrites>,
@@ -74,7 +79,7 @@ impl EchoFilter {
         commit: &Commit,
     ) -> Option<impl FnOnce(&[bool]) + Send + use<>> {
         let pushes = commit.pushes.iter().enumerate();
-        let suspects = pushes.filter(|(_, push)| push.key.as_deref() == Some(SUSPECT));
+        let suspects = pushes.filter(|(_, push)| is_suspect(push.key.as_deref()));
         let mut suspects = Vec::from_iter(suspects.map(|(index, push)| (index, push.id.clone())));
         if suspects.is_empty() {
             return None;
@@ -92,7 +97,7 @@ impl EchoFilter {
 
     /// Whether a claimed receipt has turned out to be an echo. Waits for the check of a suspect.
     pub async fn is_dropped(&self, item: &Item) -> bool {
-        if item.key.as_deref() != Some(SUSPECT) {
+        if !is_suspect(item.key.as_deref()) {
             return false;
         }
         let released = (self.unchecked.lock().iter())

@@ -4,6 +4,7 @@ mod arrivals;
 mod echo;
 mod event_types;
 mod receipt;
+mod recorded;
 mod repeats;
 mod unheard;
 
@@ -13,7 +14,7 @@ use std::sync::Arc;
 
 pub(crate) use arrivals::{Arrivals, Origin};
 use arrivals::{Router, manifest_of};
-pub(crate) use echo::EchoFilter;
+pub(crate) use echo::{EchoFilter, is_suspect};
 pub(crate) use event_types::EventTypes;
 use event_types::{PUSHER_TIMEOUT, record_type};
 use lf_api::push::{Emit, Event, Wake, read_emit, read_wake};
@@ -27,6 +28,7 @@ use receipt::{BatchSize, StoredReceipt, without_repeats};
 pub(crate) use receipt::{
     batch_problem, read_listed_receipt, read_receipt, read_receipt_with_state,
 };
+pub(crate) use recorded::RecordedReceipts;
 pub(crate) use repeats::Sightings;
 use serde_json::value::RawValue;
 
@@ -34,7 +36,7 @@ use crate::awaits;
 use crate::edges::Edges;
 use crate::error::{EventError, Result};
 use crate::listens::{Batch, Channel, Connections, check_payload, selects};
-use crate::queues::{QueueName, stored};
+use crate::queues::{QueueName, RECEIPTS_PREFIX, stored};
 use crate::shared::Shared;
 
 /// A commit of arrivals is built again if their period has ended under it.
@@ -46,6 +48,7 @@ pub struct Inbox {
     event_types: Arc<EventTypes>,
     echoes: Arc<EchoFilter>,
     arrivals: Router,
+    pub(crate) recorded: Arc<RecordedReceipts>,
 }
 
 impl Inbox {
@@ -61,7 +64,8 @@ impl Inbox {
             echoes: echoes.clone(),
             unheard: Default::default(),
         };
-        Self { shared, event_types: types, echoes, arrivals }
+        let recorded = Arc::new(RecordedReceipts::new(shared.clone()));
+        Self { shared, event_types: types, echoes, arrivals, recorded }
     }
 
     /// The `emit` door. Commits all of the events in `body` or none, and counts the new receipts.
@@ -166,6 +170,31 @@ impl Inbox {
 
     /// Says which pushes were new. `None` means that a checkpoint had moved and nothing was done.
     pub(crate) async fn commit(&self, commit: Commit) -> Result<Option<Vec<bool>>> {
+        match self.shared.recorder() {
+            None => self.store(commit).await,
+            Some(_) => Box::pin(self.store_and_note(commit)).await,
+        }
+    }
+
+    /// A suspect is left to be noted when it is delivered, since an echo never is.
+    async fn store_and_note(&self, commit: Commit) -> Result<Option<Vec<bool>>> {
+        let ids = Vec::from_iter(commit.pushes.iter().map(|push| {
+            let is_due = push.state == ItemState::Pending && !is_suspect(push.key.as_deref());
+            (is_due && push.queue.starts_with(RECEIPTS_PREFIX)).then(|| push.id.clone())
+        }));
+        let _order = self.recorded.order.lock().await;
+        let added = self.store(commit).await?;
+        for (id, is_new) in ids.iter().zip(added.iter().flatten()) {
+            if let Some(id) = id.as_ref().filter(|_| *is_new)
+                && let Ok(Some(item)) = self.shared.queues.item(id).await
+            {
+                self.recorded.note(&item);
+            }
+        }
+        Ok(added)
+    }
+
+    async fn store(&self, commit: Commit) -> Result<Option<Vec<bool>>> {
         let check_suspects = self.echoes.hold_suspects(&commit);
         let on_commit = |added: &[bool]| check_suspects.map_or((), |check| check(added));
         let limit = self.shared.listens.plan().deliveries.max_waiting;

@@ -1,5 +1,6 @@
 //! A receipt as the store keeps it, and the bounds on storing it.
 
+use jiff::Timestamp;
 use lf_api::push::{check_event, describe_fault};
 use lf_api::receipts::{Receipt, ReceiptState};
 use lf_base::json;
@@ -48,6 +49,9 @@ pub struct StoredReceipt<'a> {
     /// The span of the webhook or the push that caused it, if the host was tracing.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub traceparent: Option<String>,
+    /// Given only by a replay, whose receipts keep the time that they were recorded with.
+    #[serde(rename = "receivedAt", skip_serializing_if = "Option::is_none")]
+    pub received_at: Option<Timestamp>,
 }
 
 fn present<'de, D: Deserializer<'de>>(value: D) -> Result<Option<&'de RawValue>, D::Error> {
@@ -153,7 +157,7 @@ fn receipt(item: &Item, body: StoredReceipt<'_>) -> Receipt {
         module: body.module,
         connection: body.connection,
         record_type: body.record_type,
-        received_at: item.pushed_at,
+        received_at: body.received_at.unwrap_or(item.pushed_at),
         attempts: item.attempts,
         event: body.event.unwrap_or(RawValue::NULL).to_owned(),
         arrival: body.arrival.map(ToOwned::to_owned),

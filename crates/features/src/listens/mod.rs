@@ -326,8 +326,9 @@ impl Listens {
         self.manifest(module).map_or(Ok(()), |manifest| check_plugin(module, plugin, &manifest))
     }
 
+    /// The manifest to check listens against. That of a replay says too little.
     fn manifest(&self, module: &str) -> Option<Arc<Manifest>> {
-        self.supervisor.module(module)?.manifest()
+        self.supervisor.module(module).filter(|module| !module.spec().is_replay())?.manifest()
     }
 }
 

@@ -24,7 +24,7 @@ use super::pauses::Pauses;
 use super::signing_keys::SigningKeys;
 use super::span;
 use crate::error::Result;
-use crate::inbox::{EchoFilter, read_receipt};
+use crate::inbox::{EchoFilter, RecordedReceipts, read_receipt};
 use crate::queues::{Handler, Outcome, QueueName};
 use crate::shared::Shared;
 use crate::webhooks::signature;
@@ -45,6 +45,7 @@ pub struct Deliverer {
     echoes: Arc<EchoFilter>,
     signing_keys: Arc<SigningKeys>,
     pauses: Arc<Pauses>,
+    recorded: Arc<RecordedReceipts>,
     /// A pool of connections for each address and its roots, which many listens may share.
     endpoints: Mutex<HashMap<Target, Arc<Endpoint>>>,
 }
@@ -63,6 +64,7 @@ impl Handler for Deliverer {
         if self.echoes.is_dropped(item).await {
             return Ok(Outcome { fate: Disposition::Done, note: None });
         }
+        self.recorded.note(item);
         let mut receipt = read_receipt(item)?;
         let span = span::start(&mut receipt, "deliver");
         let Some((fired, delivered)) = span.scope(self.attempt(queue, &receipt)).await else {
@@ -94,8 +96,9 @@ impl Deliverer {
         echoes: Arc<EchoFilter>,
         signing_keys: Arc<SigningKeys>,
         pauses: Arc<Pauses>,
+        recorded: Arc<RecordedReceipts>,
     ) -> Self {
-        Self { shared, echoes, signing_keys, pauses, endpoints: Mutex::default() }
+        Self { shared, echoes, signing_keys, pauses, recorded, endpoints: Mutex::default() }
     }
 
     /// Makes one attempt, and returns it with the listen as it was then. Returns `None` if the
@@ -138,6 +141,10 @@ impl Deliverer {
 
     async fn invoke(&self, module: &str, plugin: &str, receipt: &Receipt) -> anyhow::Result<()> {
         let mut caller = self.shared.caller(module, None).context("its module has been removed")?;
+        // The call is the host's own, so no recording has it.
+        if caller.module.spec().is_replay() {
+            return Ok(());
+        }
         caller.options.logs_failure = true;
         let params = json::object([
             ("name", &*json::raw(plugin)),

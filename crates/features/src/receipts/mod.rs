@@ -18,14 +18,15 @@ use lf_api::receipts::{
 };
 use lf_api::status::{Delivery, ListenStatus};
 use lf_protocol::slots::queue::{
-    Claim, Disposition, Item, ListItems, MAX_ITEMS, MAX_SWEPT, Move, Settle, Settlement,
+    Claim, Disposition, Item, ItemState, ListItems, MAX_ITEMS, MAX_SWEPT, Move, Settle, Settlement,
 };
 pub(crate) use pauses::Pauses;
 pub use signing_keys::SigningKeys;
 
 use crate::error::{EventError, Result};
 use crate::inbox::{
-    EchoFilter, batch_problem, read_listed_receipt, read_receipt, read_receipt_with_state,
+    EchoFilter, RecordedReceipts, batch_problem, is_suspect, read_listed_receipt, read_receipt,
+    read_receipt_with_state,
 };
 use crate::listens::Listens;
 use crate::queues::{Outcome, QueueName, Queues, RECEIPTS_PREFIX, is_id};
@@ -41,6 +42,7 @@ pub struct Receipts {
     echoes: Arc<EchoFilter>,
     signing_keys: Arc<SigningKeys>,
     pauses: Arc<Pauses>,
+    recorded: Arc<RecordedReceipts>,
 }
 
 impl Receipts {
@@ -50,8 +52,9 @@ impl Receipts {
         echoes: Arc<EchoFilter>,
         signing_keys: Arc<SigningKeys>,
         pauses: Arc<Pauses>,
+        recorded: Arc<RecordedReceipts>,
     ) -> Self {
-        Self { queues, listens, echoes, signing_keys, pauses }
+        Self { queues, listens, echoes, signing_keys, pauses, recorded }
     }
 
     pub async fn claim(&self, listen: &str, request: ClaimRequest) -> Result<Vec<Receipt>> {
@@ -71,6 +74,9 @@ impl Receipts {
             let next_due = claimed.next_due_ms.map(Duration::from_millis);
             // If every item was an echo or unreadable, claim again: more may be behind them.
             if !receipts.is_empty() || (claimed.items.is_empty() && !poll.wait(next_due).await) {
+                if receipts.is_empty() && !wait.is_zero() {
+                    self.recorded.explain_wait(listen);
+                }
                 return Ok(receipts);
             }
         }
@@ -120,6 +126,10 @@ impl Receipts {
             let mut items = self.queues.store.list(list.clone()).await?;
             if !items.is_empty() || !poll.wait(None).await {
                 items.sort_by_key(|item| item.seq);
+                let is_due = |item: &&Item| {
+                    item.state == ItemState::Pending && !is_suspect(item.key.as_deref())
+                };
+                items.iter().filter(is_due).for_each(|item| self.recorded.note(item));
                 let next = items.last().map_or(list.after, |item| item.seq);
                 let receipts = items.iter().map(read_listed_receipt).collect();
                 return Ok(ReceiptPage { next, receipts });
@@ -221,6 +231,7 @@ impl Receipts {
         let mut unreadable = Vec::new();
         for item in items {
             if !self.echoes.is_dropped(item).await {
+                self.recorded.note(item);
                 let claim = Some(format!("{}.{}.{mark}", item.id, item.attempts));
                 match read_receipt(item) {
                     Ok(mut receipt) => match batch_problem(&receipt) {

@@ -5,16 +5,21 @@ use lf_api::catalog::{
 };
 use lf_call::dispatch::unavailable;
 use lf_call::path::Caller;
+use lf_call::recording::NoteKind;
 use lf_config::Connector;
 use lf_config::schema::{Fields, Output, Schema};
 use lf_protocol::methods::{EntryPoint, FieldKind, TypeDescriptor};
-use lf_protocol::{CallError, Kind};
+use lf_protocol::{CallError, Kind, Manifest};
+use serde_json::value::RawValue;
 
 use super::mistakes::has_open_fields;
 
 pub async fn catalog(caller: &Caller) -> Result<Catalog, CallError> {
     let manifest = caller.module.ready().await.map_err(unavailable)?.manifest.clone();
     let connector = caller.module.spec().connector.clone();
+    if let Some(recorder) = caller.recorder().filter(|_| manifest.kind() != Kind::Core) {
+        recorder.note_once(&caller.module, NoteKind::Manifest, RawValue::NULL, &shown(&manifest));
+    }
     // An adapter with plugins need not declare its kind, and a connector need not have records.
     let has_types = (manifest.kind() == Kind::Adapter && connector.is_none())
         || manifest.methods.iter().any(|method| method == "listEntryPoints");
@@ -39,6 +44,32 @@ pub async fn catalog(caller: &Caller) -> Result<Catalog, CallError> {
         triggers: connector.as_deref().map(triggers).unwrap_or_default(),
         schemas: connector.as_deref().map(schemas).unwrap_or_default(),
     })
+}
+
+/// The parts of a manifest that a catalog is made from.
+fn shown(manifest: &Manifest) -> Manifest {
+    let Manifest {
+        kind,
+        adapter_type,
+        display_name,
+        description,
+        mut methods,
+        plugins,
+        subscribable_events,
+        ..
+    } = manifest.clone();
+    methods
+        .retain(|name| ["listEntryPoints", "edgesFrom", "invokePlugin"].contains(&name.as_str()));
+    Manifest {
+        kind,
+        adapter_type,
+        display_name,
+        description,
+        methods,
+        plugins,
+        subscribable_events,
+        ..Manifest::default()
+    }
 }
 
 fn catalog_type((mut entry, descriptor): (EntryPoint, Option<TypeDescriptor>)) -> CatalogType {

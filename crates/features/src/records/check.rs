@@ -11,6 +11,7 @@ use lf_base::json::Object;
 use lf_base::suggest::{hint, nearest};
 use lf_call::dispatch::{refusal, unavailable};
 use lf_call::path::{Caller, Options};
+use lf_call::recording::NoteKind;
 use lf_protocol::methods::{Describe, EdgesFrom, ListEntryPoints, Method, TypeDescriptor};
 use lf_protocol::{CallError, code};
 use lf_trace::Span;
@@ -18,6 +19,7 @@ use serde::Deserialize;
 use tokio::time::timeout;
 
 use super::mistakes::{self, MAX_MISTAKES, has_member, meant_edge, shown};
+use crate::recorded;
 
 /// How long a write waits for its module's description.
 const DESCRIBE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -61,20 +63,27 @@ impl<'a> Checked<'a> {
         if !found.mistakes.is_empty() {
             found = inspect_in_time(&caller.clone().refreshing(), write).await;
         }
-        refuse(&found.mistakes)?;
+        refuse(&caller, ("write", write), found.mistakes)?;
         Ok(Self { caller, write, is_incomplete: !found.missing.is_empty() })
     }
 
     pub async fn may_create(self) -> Result<(), CallError> {
-        if !self.is_incomplete {
-            return Ok(());
+        let (caller, mut missing) = (self.caller.refreshing(), Vec::new());
+        if self.is_incomplete {
+            missing = inspect_in_time(&caller, self.write).await.missing;
         }
-        refuse(&inspect_in_time(&self.caller.refreshing(), self.write).await.missing)
+        refuse(&caller, ("create", self.write), missing)
     }
 }
 
-fn refuse(mistakes: &[String]) -> Result<(), CallError> {
-    if mistakes.is_empty() { Ok(()) } else { Err(refusal(code::BAD_REQUEST, mistakes.join("\n"))) }
+/// A replay has no descriptions, so it refuses what was refused at this step of such a write.
+fn refuse(caller: &Caller, step: (&str, &Write), found: Vec<String>) -> Result<(), CallError> {
+    let mistakes = recorded::recall(caller, NoteKind::WriteRefusal, &step).unwrap_or(found);
+    if mistakes.is_empty() {
+        return Ok(());
+    }
+    recorded::note(caller, NoteKind::WriteRefusal, &step, &mistakes);
+    Err(refusal(code::BAD_REQUEST, mistakes.join("\n")))
 }
 
 async fn inspect_in_time(caller: &Caller, write: &Write) -> Findings {

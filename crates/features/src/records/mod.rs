@@ -25,6 +25,7 @@ use lf_base::suggest::hint;
 use lf_call::dispatch::{refusal, unavailable};
 use lf_call::history::for_request;
 use lf_call::path::{Caller, mutation_context};
+use lf_call::recording::NoteKind;
 use lf_call::runs::Runs;
 use lf_call::slots::Slots;
 use lf_protocol::methods::Association;
@@ -39,6 +40,8 @@ use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, sleep, timeout_at};
+
+use crate::recorded;
 
 /// The judge's contract asks which version of an automation language is asking. `lf` has none.
 const LANGUAGE_VERSION: &str = "none";
@@ -212,8 +215,13 @@ impl Records {
         let case =
             [("asserted", &*write.fields), ("candidates", list), ("languageVersion", &version)];
         let case = json::object(common.into_iter().chain(case));
-        match self.judge(caller, &case, ids.len()).await {
-            Ok(index) => Ok(index.and_then(|index| ids.swap_remove(index))),
+        let ruling = match recorded::recall(caller, NoteKind::Ruling, &case) {
+            Some(recorded) => recorded,
+            None => self.judge(caller, &case, ids.len()).await.map_err(|why| why.to_string()),
+        };
+        recorded::note(caller, NoteKind::Ruling, &case, &ruling);
+        match ruling {
+            Ok(index) => Ok(index.and_then(|index| ids.get_mut(index)?.take())),
             Err(reason) => Err(ambiguous(&ids, &reason)),
         }
     }
@@ -243,7 +251,7 @@ impl Records {
     }
 }
 
-fn ambiguous(ids: &[Option<String>], reason: &anyhow::Error) -> CallError {
+fn ambiguous(ids: &[Option<String>], reason: &str) -> CallError {
     let quote = |id: &String| format!("`{}`", id[..id.floor_char_boundary(200)].escape_debug());
     let listed = Vec::from_iter(ids.iter().flatten().take(MAX_LISTED_MATCHES).map(quote));
     let (count, more) = (ids.len(), if listed.len() < ids.len() { ", …" } else { "" });

@@ -60,7 +60,8 @@ pub struct EdgePolls {
 
 impl Handler for EdgePolls {
     fn capacity(&self, queue: &QueueName) -> usize {
-        self.module_of(queue).map_or(0, |_| MAX_CONCURRENT_POLLS)
+        let module = self.module_of(queue).filter(|module| !module.spec().is_replay());
+        module.map_or(0, |_| MAX_CONCURRENT_POLLS)
     }
 
     async fn handle(&self, queue: &QueueName, item: &Item) -> Result<Outcome> {

@@ -230,7 +230,11 @@ impl Schedules {
     }
 
     fn listen_schedule(&self, listen: Arc<Listen>) -> Option<Schedule> {
-        let module = self.shared.supervisor.module(&listen.module)?;
+        let module = self
+            .shared
+            .supervisor
+            .module(&listen.module)
+            .filter(|module| !module.spec().is_replay())?;
         let manifest =
             module.manifest().filter(|manifest| check_listen(&listen, manifest).is_empty())?;
         let cron = listen.trigger.as_ref().and_then(|trigger| trigger.schedule.clone());

@@ -103,6 +103,7 @@ impl Handler for Reader {
         let QueueName::Deliveries { module: name, .. } = queue else { return 0 };
         // The lock is taken first, so that a `resume` cannot come between the look and the pause.
         let (mut paused, module) = (self.paused.lock(), self.shared.supervisor.module(name));
+        let module = module.filter(|module| !module.spec().is_replay());
         if module.is_some_and(|module| matches!(module.view().state, State::Ready | State::Idle)) {
             return CONCURRENCY;
         }
