@@ -27,6 +27,7 @@ mod kv;
 mod listens;
 mod logs;
 mod new;
+mod owner;
 mod project;
 mod receipts;
 mod replay;
@@ -48,6 +49,7 @@ use std::sync::atomic::AtomicBool;
 
 use anyhow::Context;
 use clap::{CommandFactory, Parser, Subcommand};
+use lf_discovery::Record;
 use lf_supervisor::guardian;
 use signal_hook::consts::SIGXFSZ;
 
@@ -132,6 +134,31 @@ enum Command {
     },
 }
 
+impl Command {
+    /// Whether the command opens the state folder itself when no host is running.
+    fn opens_state(&self) -> bool {
+        matches!(
+            self,
+            Self::Action(_)
+                | Self::Await(_)
+                | Self::Awaits(_)
+                | Self::Call(_)
+                | Self::Catalog(_)
+                | Self::Connect(_)
+                | Self::Credential(_)
+                | Self::Events(_)
+                | Self::File(_)
+                | Self::Generate(_)
+                | Self::Kv(_)
+                | Self::Listens(_)
+                | Self::Store(_)
+                | Self::Token(_)
+                | Self::Unthrottle(_)
+                | Self::Webhooks(_)
+        )
+    }
+}
+
 /// The `lf` binary's `main`. No other program can call it, since it re-runs its own executable.
 pub fn main() -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|first| first == guardian::ARGUMENT) {
@@ -145,6 +172,7 @@ pub fn main() -> ExitCode {
 }
 
 fn run(Cli { project, command }: Cli) -> anyhow::Result<ExitCode> {
+    act_as_owner(&project, &command)?;
     match command {
         Command::Init(args) => init::run(&args),
         Command::New(args) => new::run(&project, &args),
@@ -186,6 +214,19 @@ fn run(Cli { project, command }: Cli) -> anyhow::Result<ExitCode> {
         Command::Man { dir } => write_manual(&dir),
     }?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// Switches to the state folder's owner for a command that does a host's work itself. A project
+/// that cannot be found is left for the command to report.
+fn act_as_owner(project: &ProjectArg, command: &Command) -> anyhow::Result<()> {
+    let is_check = matches!(command, Command::Check(_));
+    if (is_check || command.opens_state())
+        && let Ok(location) = project.locate()
+        && (is_check || matches!(Record::find(&location.state_dir), Ok(None)))
+    {
+        owner::switch(&location)?;
+    }
+    Ok(())
 }
 
 fn print_completion(shell: clap_complete::Shell) -> anyhow::Result<()> {

@@ -162,7 +162,7 @@ fn a_key_moves_to_another_file_system() {
 }
 
 #[test]
-fn the_key_of_a_service_stays_in_its_state_directory() {
+fn the_key_of_a_service_that_names_no_other_folder_stays_in_its_state_directory() {
     let project = encrypted();
     let state = project.home().join("var-lib-lf");
     let project = (project.env("STATE_DIRECTORY", state.to_str().unwrap()))
@@ -172,6 +172,24 @@ fn the_key_of_a_service_stays_in_its_state_directory() {
     assert_opens(&project);
 
     assert_eq!(read(&state.join("lf-host/key")), Some(KEY.into()));
+}
+
+#[test]
+fn the_key_of_the_system_service_leaves_its_state_directory() {
+    for former in ["lf/config/lf/key", "lf/lf-host/key"] {
+        let project = encrypted();
+        let lib = project.home().join("var/lib");
+        let at = |name: &str| lib.join(name).display().to_string();
+        let project = (project.env("STATE_DIRECTORY", &[at("lf"), at("lf-host")].join(":")))
+            .env("XDG_STATE_HOME", &at(""))
+            .env("XDG_CONFIG_HOME", &at("lf/config"));
+        write(&lib.join(former), KEY);
+
+        assert_opens(&project);
+
+        assert_eq!(read(&lib.join("lf-host/key")), Some(KEY.into()));
+        assert_eq!(read(&lib.join(former)), None);
+    }
 }
 
 #[test]

@@ -43,6 +43,7 @@ fn the_tarball_and_the_deb_each_hold_a_whole_installation() {
                 "/_lf",
                 "lf.fish",
                 "lf.socket",
+                "tmpfiles.d/lf.conf",
                 "docs/http.md",
             ],
         );

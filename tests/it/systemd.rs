@@ -5,7 +5,7 @@ use std::fs::{self, Permissions};
 use std::net::TcpListener;
 use std::os::fd::OwnedFd;
 use std::os::linux::net::SocketAddrExt;
-use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
+use std::os::unix::fs::{PermissionsExt, chown};
 use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -336,9 +336,9 @@ fn root_operates_a_read_only_project_and_leaves_nothing_in_its_state() {
         fs::create_dir(folder).unwrap();
         chown(folder, Some(NOBODY), Some(NOBODY)).unwrap();
     }
-    // This is how the unit's default credential arrives.
-    fs::write(&secrets, "{}").unwrap();
-    fs::set_permissions(&secrets, Permissions::from_mode(0o440)).unwrap();
+    // This is how the unit leaves the file.
+    fs::write(&secrets, "").unwrap();
+    fs::set_permissions(&secrets, Permissions::from_mode(0o640)).unwrap();
     chown(&secrets, None, Some(NOBODY)).unwrap();
     let service = |project: &Project| {
         let mut command = project.program(&lf);
@@ -348,24 +348,23 @@ fn root_operates_a_read_only_project_and_leaves_nothing_in_its_state() {
     assert_mentions(service(&project).wait().exits(1).stderr, &["set `stateDir` in", "lf.yaml"]);
 
     let project = project.config(&format!("stateDir: {}", state.display()));
-    for command in ["call acme_crm listEntryPoints", "kv set acme_crm k 1", "up -d"] {
-        assert_mentions(project.lf(command).exits(1).stderr, &["another user", "sudo -u nobody"]);
-    }
+    assert_mentions(project.lf("up -d").exits(1).stderr, &["another user", "sudo -u nobody"]);
     assert_eq!(fs::read_dir(&state).unwrap().count(), 0);
+    for command in ["check", "call acme_crm listEntryPoints", "kv set acme_crm early 7"] {
+        project.lf(command).exits(0);
+    }
 
     let host = service(&project);
     assert!(host.line_after("listening unix:").starts_with(run.to_str().unwrap()));
     let status = project.lf("status --json").exits(0).json();
     assert_eq!(status["pid"], host.pid().as_raw());
     assert!(status["modules"][0]["memoryBytes"].is_u64());
+    assert_eq!(project.lf("kv get acme_crm early").exits(0).json(), 7);
     for command in ["call acme_crm listEntryPoints", "kv set acme_crm k 1", "reload", "down"] {
         project.lf(command).exits(0);
     }
     host.wait().exits(0);
-    assert!(
-        fs::read_dir(&state)
-            .unwrap()
-            .all(|entry| entry.unwrap().metadata().unwrap().uid() == NOBODY)
-    );
+    let found = Process::spawn(project.program("find").arg(&state).args(["-user", "root"]));
+    assert_eq!(found.wait().exits(0).stdout, "");
     assert!(!project.path(".lf").exists());
 }

@@ -1,22 +1,25 @@
 //! Where the key that encrypts the store's secrets comes from.
 
+use std::env::split_paths;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
 use lf_base::Secret;
 use lf_discovery::Environment;
 
+const FILE: &str = "lf-host/key";
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum KeySource {
     Variable(Secret),
     /// A file that the user has named, which must exist.
     File(PathBuf),
-    /// Each path is `None` if the user has no home folder.
     Default {
-        /// Created on first use.
+        /// Created on first use. `None` if the user has no home folder.
         file: Option<PathBuf>,
-        /// Where lf 0.1.0 kept the key: in a folder that belongs to the file manager `lf`.
-        former: Option<PathBuf>,
+        /// Where the key may have been kept before: in a folder that belongs to the file manager
+        /// `lf`, or in a service's state directory.
+        former: Vec<PathBuf>,
     },
 }
 
@@ -33,12 +36,17 @@ impl KeySource {
         // The XDG specification ignores a relative path, which would put the key in the project.
         let state = env.vars.get("XDG_STATE_HOME").map(PathBuf::from);
         let state = state.filter(|folder| folder.is_absolute());
-        // A key in a service's state directory stays in it, since its home may be a cache.
+        // A service that names no other folder keeps its key in its state directory, since its home
+        // may be a cache.
         let holds_key = |folder: &PathBuf| config.iter().any(|config| config.starts_with(folder));
-        let state = state.or_else(|| env.path("STATE_DIRECTORY").filter(holds_key));
+        let directories = env.vars.get("STATE_DIRECTORY").into_iter().flat_map(split_paths);
+        let service = directories.filter(|folder| folder.is_absolute()).find(holds_key);
+        let state = state.or_else(|| service.clone()).or_else(|| in_home(".local/state"));
+        let left = service.filter(|service| Some(service) != state.as_ref());
+        let former = [left.map(|left| left.join(FILE)), config.map(|config| config.join("lf/key"))];
         Self::Default {
-            file: state.or_else(|| in_home(".local/state")).map(|state| state.join("lf-host/key")),
-            former: config.map(|config| config.join("lf/key")),
+            file: state.map(|state| state.join(FILE)),
+            former: former.into_iter().flatten().collect(),
         }
     }
 

@@ -55,6 +55,11 @@ impl Environment {
         env
     }
 
+    /// Adds the variables of a file like `.env` that are not set already, as far as it can be read.
+    pub fn add_file(&mut self, file: &Path) {
+        dotenv::read(file, &mut self.vars, &Report::default());
+    }
+
     pub fn variables(&self) -> Variables<'_> {
         Variables::new(&self.vars)
     }

@@ -17,14 +17,14 @@ pub fn read_keys(source: &KeySource) -> Result<Vec<Key>> {
     let read =
         |path| read(path).with_context(|| format!("cannot read the encryption key {source}"));
     let (text, former) = match source {
-        KeySource::Variable(key) => (Some(key.clone()), None),
-        KeySource::File(path) => (Some(read(path)?), None),
+        KeySource::Variable(key) => (Some(key.clone()), Vec::new()),
+        KeySource::File(path) => (Some(read(path)?), Vec::new()),
         KeySource::Default { file, former } => {
-            // The former key is read first, since another process may be moving it.
-            let former = former.as_deref().and_then(read_digits);
+            // The former keys are read first, since another process may be moving them.
+            let former = Vec::from_iter(former.iter().filter_map(|path| read_digits(path)));
             let is_absent = |path: &Path| match path.try_exists() {
                 Ok(exists) => !exists,
-                Err(_) => former.is_some(),
+                Err(_) => !former.is_empty(),
             };
             (file.as_deref().filter(|path| !is_absent(path)).map(read).transpose()?, former)
         }
@@ -49,10 +49,16 @@ pub fn create_key(source: &KeySource) -> Result<Key> {
     key.with_context(|| format!("the encryption key {source} has vanished"))
 }
 
-/// Moves a former key to the default file. The former key is deleted only once the default file is
-/// on disk and holds the same key, so a move that was cut short is finished by the next.
+/// Moves a former key to the default file.
 pub fn move_former_key(source: &KeySource) {
-    let KeySource::Default { file: Some(file), former: Some(former) } = source else { return };
+    if let KeySource::Default { file: Some(file), former } = source {
+        former.iter().for_each(|former| move_key(former, file));
+    }
+}
+
+/// Deletes `former` only once `file` is on disk and holds the same key, so a move that was cut
+/// short is finished by the next.
+fn move_key(former: &Path, file: &Path) {
     let Some(digits) = read_digits(former) else { return };
     let link_target = former.canonicalize().ok().filter(|_| former.is_symlink());
     let (from, to) = (former.display(), file.display());
