@@ -1,0 +1,2 @@
+name: acme_crm
+module: "@lf/acme-crm"

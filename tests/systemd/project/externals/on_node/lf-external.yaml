@@ -1,0 +1,3 @@
+name: on_node
+kind: plugin
+module: ./module.mjs

@@ -1,0 +1,3 @@
+name: on_python
+kind: plugin
+module: ./module.py
