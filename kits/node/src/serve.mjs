@@ -4,6 +4,7 @@
 /** @import { Module, Service } from "@lf/kit" */
 
 import { createServer } from "node:http";
+import { createRequire } from "node:module";
 import { StartError } from "./errors.mjs";
 import { setOfferOrigin } from "./files.mjs";
 import { listen } from "./listener.mjs";
@@ -28,6 +29,7 @@ export async function serve(module) {
     const exit = () => process.exit(0);
     process.stdin.on("end", exit).on("error", exit).resume();
   }
+  process.on("exit", detachDebugger);
   proxyFetch();
   try {
     await start(createService(await module), readToken());
@@ -37,6 +39,14 @@ export async function serve(module) {
     console.error(`error: ${error.message}`);
     process.exit(1);
   }
+}
+
+/** Node would otherwise wait, as it exits, until an attached debugger disconnects. */
+function detachDebugger() {
+  // In a Node that was built without the inspector, loading it throws.
+  if (!process.features.inspector) return;
+  const inspector = createRequire(import.meta.url)("node:inspector");
+  if (inspector.url()) inspector.close();
 }
 
 function readToken() {

@@ -1,7 +1,11 @@
 import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
 import { cpSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { get } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { createInterface } from "node:readline";
 import { test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { start } from "./harness.mjs";
@@ -33,4 +37,26 @@ test("CommonJS that was compiled from `export default` is served", async (t) => 
   writeFileSync(join(folder, "main.cjs"), source);
   const call = await start(t, process.execPath, inKit("src/run.mjs"), join(folder, "main.cjs"));
   assert.equal((await call("manifest")).result.adapterType, "compiled");
+});
+
+test("a module exits on SIGTERM with a debugger attached", { timeout: 45_000 }, async (t) => {
+  const args = ["--inspect=127.0.0.1:0", inKit("src/run.mjs"), inKit("examples/greet.mjs")];
+  const child = spawn(process.execPath, args, { env: {} });
+  t.after(() => child.kill("SIGKILL"));
+  const [[banner]] = await Promise.all(
+    [child.stderr, child.stdout].map((stream) => once(createInterface(stream), "line")),
+  );
+  const headers = {
+    connection: "Upgrade",
+    upgrade: "websocket",
+    "sec-websocket-key": Buffer.alloc(16).toString("base64"),
+  };
+  const [, socket] = await once(get(banner.replace(/.* ws:/, "http:"), { headers }), "upgrade");
+  t.after(() => socket.destroy());
+  // A debugger hangs up when it is sent a close frame, which is the only frame that can come.
+  socket.on("data", () => socket.end());
+
+  child.kill("SIGTERM");
+
+  assert.deepEqual(await once(child, "exit"), [0, null]);
 });

@@ -17,13 +17,21 @@ type NoParams = Record<string, never>;
 /** What a poll or a subscription is for. One for events has no `edge`. */
 type Selection = Optional<{ edge: string; filter: Json; scope: Json }>;
 
+/** A record matches if it agrees on `all` the fields of `any` one group. */
+export interface Constraints extends Fields {
+  any?: { all: ({ field: string } & Fields)[] }[];
+}
+
 /** What each of the protocol's methods takes and returns. */
 export interface Signatures {
   listEntryPoints: Signature<NoParams, EntryPoint[]>;
   /** `typeId` may be a type's id or its display name. */
   describe: Signature<{ typeId: string }, TypeDescriptor | null | undefined>;
   resolveEntity: Signature<
-    { recordType: string; record: Fields } & Optional<{ candidates: Json[]; constraints: Fields }>,
+    { recordType: string; record: Fields } & Optional<{
+      candidates: Json[];
+      constraints: Constraints;
+    }>,
     WrittenRecord[] | { candidates: WrittenRecord[] }
   >;
   getFieldValue: Signature<{ position: Position; fieldId: string }, unknown>;
