@@ -53,7 +53,7 @@ pub struct Args {
     /// The environment variable that holds the secret
     #[arg(long, default_value = "ADAPTER_CONFORMANCE_SECRET", value_name = "NAME")]
     secret_env: String,
-    /// Act as this connection of the secrets file [default: the only one, else the one marked default]
+    /// Act as this connection [default: the secrets file's only one, else the one that it marks default]
     #[arg(long, conflicts_with = "url", value_name = "ENTRY")]
     using: Option<String>,
     /// A type of which three records may be created, changed and deleted

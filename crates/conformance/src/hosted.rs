@@ -41,7 +41,12 @@ pub async fn check(
     plan: &Plan,
     report: &mut Report<'_>,
 ) -> anyhow::Result<()> {
-    let (run, spec) = (&mut Run::new(plan, report), with_secret(&temp_project.subject, plan)?);
+    let installed = real_connection::with_install(&temp_project.real, &temp_project.subject).await;
+    let installed = installed.unwrap_or_else(|error| {
+        (plan.note)(&format!("what `lf connect` has stored is not used: {error:#}"));
+        temp_project.subject.clone()
+    });
+    let (run, spec) = (&mut Run::new(plan, report), with_secret(&installed, plan)?);
     plan.mask.learn(&spec.install.values().cloned().collect::<Vec<_>>());
     // The doors serve only known modules, and this module may call them before it listens.
     host.supervisor.add(Arc::new(spec.clone()));
@@ -99,11 +104,11 @@ pub async fn check(
     Ok(())
 }
 
-/// Supplies a secret in place of one that only the project's real store holds.
+/// Supplies a secret in place of one that could not be read.
 fn with_secret(spec: &ModuleSpec, plan: &Plan) -> anyhow::Result<ModuleSpec> {
     let mut spec = spec.clone();
     let Some(awaited) = spec.awaited_auth.take() else { return Ok(spec) };
-    let reason = format!("`{}` has no secret in the files, and the store is not read", spec.name);
+    let reason = format!("`{}` has no secret in the files or the default store", spec.name);
     let secret = match spec.source {
         Source::Local(_) => Secret::random(),
         Source::Remote { .. } => plan.secret().context(reason)?,
@@ -141,8 +146,14 @@ async fn check_reachable(
     client.inbound = inbound(&instance, &stub_host.url);
     let mut sent = None;
     if !manifest.credentials.is_empty() || run.plan.using.is_some() {
-        let chosen = credentials::choose(host.credentials, &instance, run.plan.using.as_deref());
-        sent = credential(chosen.await, run.plan)?;
+        let using = run.plan.using.as_deref();
+        sent = match (credentials::choose(host.credentials, &instance, using).await, using) {
+            // The checks write at the provider, so a stored account is never chosen by default.
+            (Err(_), Some(name)) if real_connection::has_default_store(real) => {
+                real_connection::read(real, &instance, name).await?
+            }
+            (chosen, _) => credential(chosen, run.plan)?,
+        };
     }
     if let Some(written) = sent {
         sent = as_stored(written, real, &instance, run.plan).await?;
@@ -184,7 +195,7 @@ fn credential(
     chosen: Outcome<CallCredential>,
     plan: &Plan,
 ) -> anyhow::Result<Option<CallCredential>> {
-    let reason = "only the secrets file and the environment are read";
+    let reason = "a stored connection must be in the default store and named with `--using`";
     match chosen {
         Ok(chosen) => Ok(Some(chosen)),
         Err(error) if plan.using.is_some() => anyhow::bail!("{}; {reason}", error.message),

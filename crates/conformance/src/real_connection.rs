@@ -1,5 +1,5 @@
-//! Keeps the connection that the checks use in step with the project's own store, because a token
-//! that has been rotated exists nowhere else, and its predecessor no longer works.
+//! Reads the module's install and connection from the project's own store, and writes a changed
+//! connection back, because a rotated token exists nowhere else and its predecessor no longer works.
 
 use std::time::Duration;
 
@@ -8,10 +8,35 @@ use lf_base::{Secret, json};
 use lf_call::credentials::{self, CallCredential, Credentials, REFRESH_TOKEN};
 use lf_call::modules::Instance;
 use lf_call::slots::{BundledStore, STORE_FILE};
-use lf_config::{Project, SlotBackend};
+use lf_config::{ModuleSpec, Project, SlotBackend};
 use lf_discovery::state;
 use lf_protocol::{Manifest, Slot};
 use serde_json::Value;
+
+/// Whether the project has the default store on disk, so that reading it starts and asks nothing.
+pub fn has_default_store(project: &Project) -> bool {
+    uses_default_store(project) && project.location.state_dir.join(STORE_FILE).exists()
+}
+
+fn uses_default_store(project: &Project) -> bool {
+    let is_default = matches!(
+        project.core.get(&Slot::Store),
+        Some(SlotBackend::Bundled { settings, .. }) if settings.is_empty()
+    );
+    is_default && !project.core.contains_key(&Slot::Secrets)
+}
+
+/// `spec` with the fields that `lf connect` has put in the default store.
+pub async fn with_install(project: &Project, spec: &ModuleSpec) -> Result<ModuleSpec> {
+    if !has_default_store(project) {
+        return Ok(spec.clone());
+    }
+    let stored = open(project).await?.install(&spec.name).await?;
+    if stored.is_empty() {
+        return Ok(spec.clone());
+    }
+    spec.with_stored(&stored).with_context(|| format!("module `{}`", spec.name))
+}
 
 /// The connection `name` as a host of `project` would send it. `None` if nothing is stored yet.
 pub async fn read(
@@ -19,12 +44,7 @@ pub async fn read(
     instance: &Instance,
     name: &str,
 ) -> Result<Option<CallCredential>> {
-    let is_default_store = matches!(
-        project.core.get(&Slot::Store),
-        Some(SlotBackend::Bundled { settings, .. }) if settings.is_empty()
-    );
-    let is_all_local = is_default_store && !project.core.contains_key(&Slot::Secrets);
-    if is_all_local && !project.location.state_dir.join(STORE_FILE).exists() {
+    if uses_default_store(project) && !has_default_store(project) {
         return Ok(None);
     }
     Ok(Some(credentials::choose(&open(project).await?, instance, Some(name)).await?))

@@ -83,14 +83,12 @@ fn a_core_module_that_no_slot_names_is_started() {
     assert!(!project.path(".lf").exists());
 }
 
-#[test]
-fn the_files_give_the_secret_the_settings_and_the_credential() {
+/// Adds `text`, whose error for an unknown method says whether the call carried bob's values.
+fn reporting_what_calls_carry(project: Project, text: &Upstream) -> Project {
     let manifest = json!({
         "settings": [{"name": "base"}],
         "credentials": [{"name": "key", "kind": "static", "fields": [{"name": "api_key"}]}],
     });
-    let project = Project::new();
-    let text = Upstream::serve(&project, "@lf/text", &[]);
     let url = text.with(move |call| {
         if call.is("manifest") && call.answer().1["ok"] == true {
             let result = call.answer().1["result"].as_object_mut().unwrap();
@@ -102,17 +100,39 @@ fn the_files_give_the_secret_the_settings_and_the_credential() {
         let message = format!("{}: {carried}", if carried == sound { "as filed" } else { "other" });
         call.recode("method_not_implemented", json!({"code": "seen", "message": message}));
     });
-    let project = project
-        .module("text", &format!("url: {url}\nauth: {{kind: bearer, field: token}}"))
-        .secrets(&format!(
-            "text: {{external: text, token: {SECRET}, base: app-0001}}\n\
+    project.module("text", &format!("url: {url}\nauth: {{kind: bearer, field: token}}"))
+}
+
+#[test]
+fn the_files_give_the_secret_the_settings_and_the_credential() {
+    let project = Project::new();
+    let text = Upstream::serve(&project, "@lf/text", &[]);
+    let project = reporting_what_calls_carry(project, &text).secrets(&format!(
+        "text: {{external: text, token: {SECRET}, base: app-0001}}\n\
          alice: {{module: text, credential: key, api_key: key-of-alice}}\n\
          bob: {{module: text, credential: key, api_key: key-of-bob}}\n"
-        ));
+    ));
     let report = project.lf("conformance text --using bob --json").exits(1).json();
     assert_eq!(named(&report, "FAIL"), ["unknown-method"]);
     assert_mentions(&report, &["as filed"]);
     assert_omits(&report, &["key-of-bob"]);
+    assert_mentions(project.lf("conformance text --using eve").exits(1).stderr, &["eve"]);
+}
+
+#[test]
+fn the_store_gives_the_install_and_only_a_connection_that_is_named() {
+    let project = Project::new();
+    let text = Upstream::serve(&project, "@lf/text", &[]);
+    let project = reporting_what_calls_carry(project, &text);
+    project.lf(&format!("connect text --set token={SECRET} --set base=app-0001")).exits(0);
+    project.lf("credential add text --name bob --set api_key=key-of-bob").exits(0);
+
+    let unnamed = project.lf("conformance text").exits(1);
+    assert_mentions(unnamed.stderr, &["no credential", "`--using`"]);
+    assert_omits(unnamed.stdout, &["as filed"]);
+    let named = project.lf("conformance text --using bob").exits(1).stdout;
+    assert_mentions(&named, &["as filed"]);
+    assert_omits(&named, &["key-of-bob", SECRET]);
     assert_mentions(project.lf("conformance text --using eve").exits(1).stderr, &["eve"]);
 }
 

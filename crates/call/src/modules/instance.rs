@@ -163,9 +163,10 @@ fn declared_settings(spec: &ModuleSpec, manifest: &Manifest) -> Option<Box<RawVa
             None if field.optional || settings.contains_key(field.name.as_str()) => {}
             None => tracing::warn!(
                 module = spec.name,
-                "declares the setting `{}`, which has no value; add it to its entry in the \
-                 secrets file",
-                field.name
+                "declares the setting `{}`, which has no value; run `lf connect {}`, or add it to \
+                 the module's entry in the secrets file",
+                field.name,
+                spec.name
             ),
         }
     }
