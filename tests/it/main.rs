@@ -4,6 +4,7 @@
 
 mod harness;
 
+mod adapter_tutorial;
 mod answers;
 mod arrivals;
 mod at_rest;

@@ -6,8 +6,6 @@ mod order;
 mod readiness;
 
 use std::fs;
-use std::net::TcpListener;
-use std::sync::atomic::{AtomicU16, Ordering};
 
 use nix::sys::signal::{Signal, kill};
 use serde_json::{Value, json};
@@ -42,14 +40,6 @@ impl Host {
             Some(self.plain(name)).filter(|process| process["state"] == state)
         })
     }
-}
-
-/// A port below those that the kernel hands out, so that no other test is given it meanwhile.
-fn free_port() -> u16 {
-    static TAKEN: AtomicU16 = AtomicU16::new(0);
-    let first = 10_000 + (std::process::id() % 200) as u16 * 100;
-    let mut ports = std::iter::repeat_with(|| first + TAKEN.fetch_add(1, Ordering::Relaxed));
-    ports.find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap()
 }
 
 #[test]

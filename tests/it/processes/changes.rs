@@ -2,8 +2,7 @@
 
 use serde_json::json;
 
-use super::free_port;
-use crate::harness::{Host, Project, assert_mentions, eventually};
+use crate::harness::{Host, Project, assert_mentions, eventually, free_port};
 
 #[test]
 fn a_reload_touches_only_the_processes_that_have_changed() {

@@ -4,8 +4,7 @@ use std::net::TcpListener;
 
 use serde_json::json;
 
-use super::free_port;
-use crate::harness::{Project, assert_mentions, eventually};
+use crate::harness::{Project, assert_mentions, eventually, free_port};
 
 #[test]
 fn what_comes_after_waits_for_each_kind_of_check() {
