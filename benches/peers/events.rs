@@ -2,6 +2,7 @@
 //!
 //! `LF_BENCH_RECEIPTS` (1,000,000) is the size of the backlog. Every round's work scales with it.
 
+use std::ffi::OsStr;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::Arc;
@@ -104,14 +105,14 @@ impl Host {
     /// `keys` are further keys of the listen.
     fn start(fixture: &Fixture, keys: &str) -> Result<Self> {
         let project = Project::with(&format!("listens: {{all: {{module: m0, {keys}}}}}"))?;
-        Self::of(fixture, project, "")
+        Self::of(fixture, fixture::LF.as_ref(), project, "")
     }
 
-    /// `project` has the listen, and `env` is for the module.
-    pub fn of(fixture: &Fixture, project: Project, env: &str) -> Result<Self> {
+    /// `program` is the `lf` to run, `project` has the listen, and `env` is for the module.
+    pub fn of(fixture: &Fixture, program: &OsStr, project: Project, env: &str) -> Result<Self> {
         let command = format!("command: [{}, m0]", fixture.module.display());
         project.add("m0", &format!("{command}\nenv: {{MODULE_TOKEN: '{TOKEN}', {env}}}"))?;
-        let (lf, port) = project.up()?;
+        let (lf, port) = project.up_with(program)?;
         Ok(Self { lf, port, _project: project })
     }
 

@@ -14,6 +14,8 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tempfile::TempDir;
 
+/// The `lf` that was built with the benchmark.
+pub const LF: &str = env!("CARGO_BIN_EXE_lf");
 pub const TOKEN: &str = "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef";
 /// Set for every host, for a listen to sign its posts with.
 pub const SIGNING_KEY_VARIABLE: &str = "BENCH_SIGNING_KEY";
@@ -88,7 +90,7 @@ impl Project {
 
     /// Returns, with the port, when `lf up` says that every module is ready.
     pub fn up(&self) -> Result<(ProcessTree, u16)> {
-        self.up_with(env!("CARGO_BIN_EXE_lf").as_ref())
+        self.up_with(LF.as_ref())
     }
 
     pub fn up_with(&self, program: &OsStr) -> Result<(ProcessTree, u16)> {

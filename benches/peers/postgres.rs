@@ -1,5 +1,7 @@
-//! One host on the PostgreSQL that `LF_TEST_POSTGRES` names, beside one on the default slots.
+//! One host on the PostgreSQL that `LF_TEST_POSTGRES` names, beside one on the default slots, and
+//! beside the `lf` at `LF_BENCH_BASELINE` on the same PostgreSQL.
 
+use std::ffi::OsString;
 use std::process::Command;
 use std::time::Duration;
 
@@ -7,7 +9,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use crate::events::Host;
-use crate::fixture::{Fixture, Project, TOKEN};
+use crate::fixture::{Fixture, LF, Project, TOKEN};
 use crate::load::{Load, Until};
 use crate::report::{Contender, compare};
 use crate::{gateway, kv};
@@ -26,7 +28,7 @@ struct Schema {
 
 impl Drop for Schema {
     fn drop(&mut self) {
-        let sql = format!("DROP SCHEMA {} CASCADE", self.name);
+        let sql = format!("DROP SCHEMA IF EXISTS {} CASCADE", self.name);
         let _ = Command::new("psql").args([&self.url, "-Xqc", &sql]).output();
     }
 }
@@ -36,16 +38,22 @@ pub fn rates(fixture: &Fixture) -> Result<()> {
         println!("\nleft out: PostgreSQL; set LF_TEST_POSTGRES to the URL of a throwaway cluster");
         return Ok(());
     };
-    let schema = Schema { url, name: format!("bench_{}", std::process::id()) };
-    let entries =
-        json!({"db": {"module": "@lf/postgres-store", "url": schema.url, "schema": schema.name}});
+    let mut hosts = vec![("PostgreSQL", OsString::from(LF), CORE)];
+    let baseline = std::env::var_os("LF_BENCH_BASELINE");
+    hosts.extend(baseline.map(|program| ("the baseline on PostgreSQL", program, CORE)));
+    hosts.push(("SQLite and memory", LF.into(), ""));
+    // The schemas are declared first, so that they outlast their hosts.
+    let mut schemas = Vec::new();
     let mut contenders: Vec<Contender<6>> = Vec::new();
-    for (name, core) in [("PostgreSQL", CORE), ("SQLite and memory", "")] {
+    for (index, (name, program, core)) in hosts.into_iter().enumerate() {
+        let schema = format!("bench_{}_{index}", std::process::id());
+        let entries = json!({"db": {"module": "@lf/postgres-store", "url": url, "schema": schema}});
+        schemas.push(Schema { url: url.clone(), name: schema });
         let project =
             Project::with(&format!("{core}\nkeyFile: key\nlistens: {{all: {{module: m0}}}}"))?;
         project.write_private("key", TOKEN)?;
         project.write_private(".lf/secrets.yaml", &entries.to_string())?;
-        let host = Host::of(fixture, project, &format!("LIMITS: '{WINDOW}'"))?;
+        let host = Host::of(fixture, &program, project, &format!("LIMITS: '{WINDOW}'"))?;
         kv::fill(host.port, KEYS)?;
         let turn = move || {
             let rate = |load: Load, until| anyhow::Ok(load.run(until)?.per_second);

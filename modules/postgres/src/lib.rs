@@ -1,8 +1,10 @@
 //! `@lf/postgres-store` and `@lf/postgres-limiter`: the two slots that several hosts must share.
 //!
-//! Each operation is one statement, which calls a function in the `.sql` file beside the Rust code.
+//! Each operation, or batch of them, is one statement. Its logic is in the `.sql` files beside the
+//! Rust code.
 //! Times come from the database's clock, in microseconds, and reach a host only as durations.
 
+mod batcher;
 mod certificate;
 mod connector;
 mod database;

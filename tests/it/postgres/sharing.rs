@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
+use futures_util::future::join_all;
 use serde_json::{Value, json};
 
-use super::{counter, increment, pair};
+use super::{counter, increment, pair, parse, runtime, settings};
 use crate::harness::issuer::{EXPIRED, Issuer};
 use crate::harness::postgres::{CORE, Schema};
 use crate::harness::{Project, eventually, in_parallel};
@@ -34,18 +35,16 @@ fn one_kv_and_one_window() {
 #[ignore = "needs PostgreSQL"]
 fn callers_that_name_buckets_in_opposite_orders_never_deadlock() {
     let schema = Schema::new();
-    let settings = json!({"url": schema.url, "schema": schema.name});
     let granted = in_parallel(4, |caller| {
         let mut keys = ["a", "b", "c"];
         (caller % 2 == 0).then(|| keys.reverse());
         let limits = keys.map(|key| json!({"key": key, "calls": 150, "perMs": 3_600_000}));
         let request = json!({"key": "k", "cost": 1, "limits": limits, "holdMs": 1000});
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        let limiter = lf_postgres::limiter();
-        runtime.block_on(limiter.open(settings.as_object().unwrap().clone())).unwrap();
-        let acquire =
-            || runtime.block_on(limiter.acquire(serde_json::from_value(request.clone()).unwrap()));
-        (0..50).filter(|_| json!(acquire().unwrap())["granted"] == true).count()
+        let (runtime, limiter) = (runtime(), lf_postgres::limiter());
+        runtime.block_on(limiter.open(settings(&schema))).unwrap();
+        let acquire = |_| limiter.acquire(parse(request.clone()));
+        let grants = (0..8).flat_map(|_| runtime.block_on(join_all((0..7).map(acquire))));
+        grants.filter(|grant| json!(grant.as_ref().unwrap())["granted"] == true).count()
     });
     assert_eq!(granted.iter().sum::<usize>(), 150);
 }

@@ -4,11 +4,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::{join, join_all};
 use futures_util::{FutureExt, TryFutureExt};
 use jiff::Timestamp;
 use lf_base::clock::millis;
 use lf_http::MAX_RETRY_AFTER;
-use lf_protocol::slots::{Acquire, Grant, Limiter, Release, Throttle};
+use lf_protocol::slots::{Acquire, Grant, Limiter, Outcome, Release, Throttle};
 use lf_protocol::{CallError, code, display_duration};
 use lf_supervisor::logs::LimitedLog;
 use tokio::task::JoinHandle;
@@ -17,6 +18,7 @@ use tokio_util::task::TaskTracker;
 
 use super::queue::{WaitQueue, WaitQueues, rate_limited};
 use super::rule::Rule;
+use super::spares::{Spares, Want};
 use super::throttles::Owner;
 use crate::dispatch::unavailable;
 use crate::modules::Module;
@@ -47,6 +49,7 @@ pub struct Account {
     pub queue: Arc<WaitQueue>,
     pub queues: Arc<WaitQueues>,
     pub rules: Vec<Rule>,
+    pub spares: Arc<Spares<Permit>>,
     /// How long a permit may be held.
     pub max_hold: Duration,
 }
@@ -61,6 +64,11 @@ pub enum Decision {
 }
 
 impl Account {
+    /// Hold this while waiting for a permit, so that whoever asks the limiter asks for it too.
+    pub fn want(&self) -> Option<Want<'_, Permit>> {
+        (!self.rules.is_empty()).then(|| self.spares.want())
+    }
+
     /// Waits for a permit. Only the first call in the caller's queue may do so.
     pub async fn acquire(
         self: &Arc<Self>,
@@ -69,7 +77,12 @@ impl Account {
     ) -> Result<Option<Permit>, CallError> {
         loop {
             // Permits that were granted during a restart would all be used at once when it ends.
-            module.ready().await.map_err(unavailable)?;
+            if !matches!(module.ready().now_or_never(), Some(Ok(_))) {
+                self.spares.clear();
+                module.ready().await.map_err(unavailable)?;
+                // A request that was under way may have brought more.
+                self.spares.clear();
+            }
             let cleared = self.queue.cleared.notified();
             let decision = self.try_acquire().await.map_err(|CallError { message, .. }| {
                 unavailable(format_args!("the limiter failed, so the call was not sent: {message}"))
@@ -95,13 +108,17 @@ impl Account {
     pub async fn try_acquire(self: &Arc<Self>) -> Result<Decision, CallError> {
         let lock = Arc::clone(&self.queue.limiter_lock).lock_owned().await;
         let now = Instant::now();
-        let margins = self.rules.iter().filter_map(|rule| rule.hold_until(now));
-        if let Some(until) = margins.chain(self.queue.throttled_for().map(|left| now + left)).max()
-        {
-            return Ok(Decision::NotBefore(until));
-        }
-        if self.rules.is_empty() {
+        let throttled_until = self.queue.throttled_for().map(|left| now + left);
+        if throttled_until.is_some() {
+            self.spares.clear();
+        } else if self.rules.is_empty() {
             return Ok(Decision::Granted(None));
+        } else if let Some(spare) = self.take_spare() {
+            return Ok(Decision::Granted(Some(spare)));
+        }
+        let margins = self.rules.iter().filter_map(|rule| rule.hold_until(now));
+        if let Some(until) = margins.chain(throttled_until).max() {
+            return Ok(Decision::NotBefore(until));
         }
         let account = Arc::clone(self);
         let request = self.run_to_end(async move {
@@ -111,24 +128,63 @@ impl Account {
         outcome(request).await
     }
 
+    /// Spares that were granted under other limits, before a reload, are released.
+    fn take_spare(&self) -> Option<Permit> {
+        std::iter::from_fn(|| self.spares.take()).find(|spare| spare.account.rules == self.rules)
+    }
+
     async fn ask_limiter(self: Arc<Self>) -> Result<Decision, CallError> {
         // This is read first, so that a release which races a denial counts as coming after it.
         let full = self.rules.iter().find(|rule| rule.is_full()).cloned();
-        let limits = self.rules.iter().map(Rule::bucket).collect();
-        let acquire =
-            Acquire { key: self.caller.clone(), cost: 1, limits, hold_ms: millis(self.max_hold) };
-        match self.limiter.acquire(acquire).await? {
-            Grant::Granted { permit } => {
-                let now = Instant::now();
-                let numbers = self.rules.iter().map(|rule| rule.granted(now)).collect();
-                Ok(Decision::Granted(Some(Permit { account: self, id: Some(permit), numbers })))
-            }
+        let mut request = self.request_permit();
+        let grant = match request.as_mut().now_or_never() {
+            Some(grant) => grant,
+            None => Box::pin(self.request_spares_beside(request)).await,
+        };
+        match grant? {
+            Grant::Granted { permit } => Ok(Decision::Granted(Some(self.permit(permit)))),
             Grant::Denied { retry_at } => {
                 // The wall clock is read only here, to turn the limiter's time into a wait.
                 let wait = Duration::try_from(retry_at.duration_since(Timestamp::now()));
                 Ok(self.interpret_denial(wait.unwrap_or_default().clamp(MIN_WAIT, MAX_WAIT), full))
             }
         }
+    }
+
+    /// Asks for the other waiting calls while `request` is under way. Returns a grant if there is any.
+    async fn request_spares_beside(
+        self: &Arc<Self>,
+        request: Outcome<'_, Grant>,
+    ) -> Result<Grant, CallError> {
+        let (now, wanted) = (Instant::now(), self.spares.batch_size());
+        let asked = self.rules.iter().fold(wanted, |most, rule| rule.room(now, most)).max(1);
+        let others = join_all((1..asked).map(|_| self.request_permit()));
+        let (mut grant, others) = join(request, others).await;
+        let is_granted = |grant: &_| matches!(grant, Ok(Grant::Granted { .. }));
+        let mut spares = Vec::new();
+        for other in others {
+            match other {
+                Ok(Grant::Granted { permit }) if is_granted(&grant) => {
+                    spares.push(self.permit(permit));
+                }
+                Ok(Grant::Granted { .. }) => grant = other,
+                Ok(Grant::Denied { .. }) | Err(_) => {}
+            }
+        }
+        self.spares.resize_batch(asked, spares.len() + usize::from(is_granted(&grant)));
+        self.spares.keep(spares);
+        grant
+    }
+
+    fn request_permit(&self) -> Outcome<'_, Grant> {
+        let (key, limits) = (self.caller.clone(), self.rules.iter().map(Rule::bucket).collect());
+        self.limiter.acquire(Acquire { key, cost: 1, limits, hold_ms: millis(self.max_hold) })
+    }
+
+    fn permit(self: &Arc<Self>, id: String) -> Permit {
+        let now = Instant::now();
+        let numbers = self.rules.iter().map(|rule| rule.granted(now)).collect();
+        Permit { account: Arc::clone(self), id: Some(id), numbers }
     }
 
     /// The limiter does not say why it denies. Its `wait` may be for a permit to expire, which a

@@ -39,6 +39,14 @@ impl Margin {
         Some(*self.arrivals.get(predecessor)? + window).filter(|&free| now < free)
     }
 
+    /// How many requests, up to `most`, can go now without waiting for this host's earlier ones.
+    pub fn room(&self, calls: u64, window: Duration, now: Instant, most: usize) -> usize {
+        let (calls, taken) = (usize::try_from(calls).unwrap_or(usize::MAX), self.arrivals.len());
+        let unused = calls.saturating_sub(taken).min(most);
+        let predecessors = self.arrivals.iter().skip(taken.saturating_sub(calls));
+        unused + predecessors.take(most - unused).take_while(|&&at| at + window <= now).count()
+    }
+
     /// Records a grant, and returns its number.
     pub fn granted(&mut self, calls: u64, window: Duration, now: Instant) -> u64 {
         while self.arrivals.len() as u64 >= calls.max(1)
@@ -77,6 +85,8 @@ mod tests {
         assert_eq!(margin.hold_until(2, window, at(700)), None, "that wait is the limiter's");
         assert_eq!(margin.hold_until(2, window, at(1000)), Some(at(1030)));
         assert_eq!(margin.hold_until(2, window, at(1030)), None);
+        assert_eq!([1000, 1030, 1080].map(|now| margin.room(2, window, at(now), 9)), [0, 1, 2]);
+        assert_eq!([1, 9].map(|most| margin.room(5, window, at(1030), most)), [1, 4]);
         margin.granted(2, window, at(1030));
         assert_eq!(margin.hold_until(2, window, at(1030)), Some(at(1080)));
     }

@@ -1,13 +1,14 @@
 //! Holds calls within their modules' declared limits, and within the pauses that providers ask for.
 //!
 //! The limiter slot counts, and never waits. The waiting is done here: each caller has a `queue`,
-//! in which only the first call asks the limiter. A module that counts its own requests gets a
-//! `ticket` for the limits door instead.
+//! in which only the first call asks the limiter, for itself and for `spares` for the calls behind
+//! it. A module that counts its own requests gets a `ticket` for the limits door instead.
 
 mod account;
 mod margin;
 mod queue;
 mod rule;
+mod spares;
 mod throttles;
 mod ticket;
 
@@ -28,6 +29,7 @@ use parking_lot::Mutex;
 use queue::WaitQueues;
 use rule::{LocalUsage, Rule};
 use serde_json::value::RawValue;
+use spares::Spares;
 pub use throttles::VERSION as THROTTLES_VERSION;
 use throttles::{Owner, Throttled};
 use ticket::{Ticket, TicketHolder, Tickets};
@@ -45,6 +47,8 @@ pub struct Limits {
     queues: Arc<WaitQueues>,
     /// By scope and place in the manifest.
     usage: Mutex<HashMap<String, Arc<LocalUsage>>>,
+    /// By caller.
+    spares: Mutex<HashMap<String, Arc<Spares<Permit>>>>,
     tickets: Arc<Tickets>,
 }
 
@@ -73,7 +77,8 @@ impl Limits {
     ) -> anyhow::Result<Self> {
         let (tasks, tickets) = (TaskTracker::new(), Arc::default());
         let queues = Arc::new(WaitQueues::open(state_dir)?);
-        Ok(Self { limiter, is_bundled, tasks, team, queues, usage: Mutex::default(), tickets })
+        let (usage, spares) = Default::default();
+        Ok(Self { limiter, is_bundled, tasks, team, queues, usage, spares, tickets })
     }
 
     /// Whether calls to `instance` have to be admitted at all.
@@ -96,6 +101,7 @@ impl Limits {
         // throttle.
         let uncounted = || Arc::new(Account { rules: Vec::new(), ..Account::clone(&account) });
         let payer = if uses_door(instance) { uncounted() } else { Arc::clone(&account) };
+        let _want = payer.want();
         let acquire = pin!(payer.acquire(module, deadline));
         let permit = payer.queue.run_in_turn(module, deadline, acquire).await?;
         let ticket = uses_door(instance).then(|| self.tickets.issue(module.name(), account));
@@ -195,6 +201,7 @@ impl Limits {
         let rules = manifest.limits.iter().enumerate().map(rule).collect();
         let (queue, queues) = (self.queues.of(&caller), Arc::clone(&self.queues));
         let (limiter, tasks) = (Arc::clone(&self.limiter), self.tasks.clone());
+        let spares = Arc::clone(self.spares.lock().entry(caller.clone()).or_default());
         let owner = Owner { module: spec.name.clone(), connection: connection.map(Into::into) };
         Account {
             limiter,
@@ -204,6 +211,7 @@ impl Limits {
             queue,
             queues,
             rules,
+            spares,
             max_hold: spec.timeouts.call,
         }
     }

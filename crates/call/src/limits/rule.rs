@@ -31,6 +31,12 @@ pub struct LocalUsage {
     margin: Mutex<Margin>,
 }
 
+impl PartialEq for Rule {
+    fn eq(&self, other: &Self) -> bool {
+        self.key == other.key && self.limit == other.limit
+    }
+}
+
 impl Rule {
     pub fn bucket(&self) -> Bucket {
         let Limit { calls, per, concurrent, .. } = self.limit;
@@ -42,6 +48,15 @@ impl Rule {
     pub fn is_full(&self) -> bool {
         let held = self.usage.held_permits.load(SeqCst);
         self.limit.concurrent.is_some_and(|max| held >= count(max))
+    }
+
+    /// How many permits, up to `most`, this host's own use leaves room for.
+    pub fn room(&self, now: Instant, most: usize) -> usize {
+        let held = self.usage.held_permits.load(SeqCst);
+        let free = self.limit.concurrent.map(|max| count(max).saturating_sub(held) as usize);
+        let most = free.map_or(most, |free| free.min(most));
+        let in_window = |(calls, window)| self.usage.margin.lock().room(calls, window, now, most);
+        self.window().map_or(most, in_window)
     }
 
     pub async fn wait_for_room(&self) {

@@ -87,6 +87,7 @@ impl TicketHolder {
     }
 
     async fn acquire(&self) -> Result<LimitsAnswer, CallError> {
+        let _want = self.account.want();
         let until = match self.account.try_acquire().await? {
             Decision::Granted(permit) => return Ok(self.grant(permit)),
             Decision::NotBefore(until) => until,

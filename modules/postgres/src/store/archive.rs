@@ -19,7 +19,7 @@ const ITEMS: [Type; 12] = [
     Type::TEXT, Type::INT8, Type::TEXT, Type::TEXT, Type::BYTEA, Type::INT8,
     Type::INT8, Type::TEXT, Type::BYTEA, Type::INT8, Type::INT8, Type::BOOL,
 ];
-const FINISH: &str = "INSERT INTO sizes SELECT queue, state, count(*) FROM items GROUP BY queue, state;
+const FINISH: &str = "INSERT INTO lane_sizes SELECT queue, state, count(*) FROM items GROUP BY queue, state;
     SELECT setval(pg_get_serial_sequence('items', 'seq'), max(seq)) FROM items; ANALYZE kv, items; COMMIT";
 
 type Reader = fn(&Row) -> Result<Part, Failure>;
@@ -53,7 +53,7 @@ pub(super) async fn import(database: &Database, source: &mut Source<'_>) -> Resu
     if !client.query_one(lock, &[]).await?.try_get::<_, bool>(0)? {
         return Err(Failure::InUse);
     }
-    client.batch_execute("TRUNCATE kv, items, sizes").await?;
+    client.batch_execute("TRUNCATE kv, items, lane_sizes").await?;
     // Consecutive parts of one kind share a COPY.
     let mut next = source.next().transpose()?;
     while let Some(first) = &next {

@@ -1,17 +1,17 @@
 //! The store.
 //!
-//! Every write that adds an item or changes its state goes through the `writer`, under one lock. So
-//! `seq` is the order of commits, sizes are exact, and nothing can deadlock. Claims, reads and `kv`
-//! use the pool directly. The `listener` tells each host what the other hosts have done.
+//! The `writes` that add items or change their state go in batches, and those of several hosts run
+//! side by side. `2.sql` says how they keep out of each other's way. Claims, reads and `kv` use the
+//! pool directly. The `listener` tells each host what the other hosts have done.
 
 mod archive;
 mod kv;
 mod listener;
 mod queue;
 mod rows;
-mod writer;
+mod writes;
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use lf_kit::protocol::slots::queue::{
     Claim, Claimed, Commit, Committed, Item, ListItems, Move, QueueChanges, QueueSize, Settle,
@@ -22,20 +22,37 @@ use lf_kit::protocol::slots::{
 };
 
 use self::listener::Listener;
-use self::writer::Writer;
+use self::queue::Horizon;
+use crate::batcher::Batcher;
 use crate::database::Database;
 use crate::schema::{Current, Tables};
 
-pub(crate) const TABLES: Tables = Tables { part: "store", steps: &[include_str!("1.sql")] };
+pub(crate) const TABLES: Tables =
+    Tables { part: "store", steps: &[include_str!("1.sql"), include_str!("2.sql")] };
 
 const MAX_CONNECTIONS: usize = 12;
 
 pub(crate) struct PostgresStore(pub Current<Tasks>);
 
 pub(crate) struct Tasks {
-    writer: Writer,
+    commits: Batcher<Commit>,
+    settles: Batcher<Settle>,
+    moves: Batcher<Move>,
+    horizons: Batcher<Horizon>,
     /// Started by the first watch, so that a short command opens no connection for listening.
     listener: OnceLock<Listener>,
+}
+
+impl Tasks {
+    fn start(database: Arc<Database>) -> Self {
+        Self {
+            commits: Batcher::start(&database),
+            settles: Batcher::start(&database),
+            moves: Batcher::start(&database),
+            horizons: Batcher::start(&database),
+            listener: OnceLock::new(),
+        }
+    }
 }
 
 impl Store for PostgresStore {
@@ -43,8 +60,7 @@ impl Store for PostgresStore {
         Box::pin(async move {
             request.check()?;
             let database = Database::new(&request.settings, MAX_CONNECTIONS)?;
-            let start = |db| Tasks { writer: Writer::start(db), listener: OnceLock::new() };
-            self.0.open(database, &TABLES, start).await?;
+            self.0.open(database, &TABLES, Tasks::start).await?;
             let tenant = self.0.run(async |database, _| {
                 Ok(database.row("SELECT tenant FROM store", &[]).await?.try_get(0)?)
             });
@@ -57,7 +73,10 @@ impl Store for PostgresStore {
     }
 
     fn commit(&self, request: Commit) -> Outcome<'_, Committed> {
-        self.0.run(async move |_, tasks| queue::commit(&tasks.writer, request).await)
+        self.0.run(async move |_, tasks| {
+            request.check()?;
+            tasks.commits.ask(request).await
+        })
     }
 
     fn claim(&self, request: Claim) -> Outcome<'_, Claimed> {
@@ -65,15 +84,20 @@ impl Store for PostgresStore {
     }
 
     fn settle(&self, request: Settle) -> Outcome<'_, u64> {
-        self.0.run(async move |_, tasks| queue::settle(&tasks.writer, request).await)
+        self.0.run(async move |_, tasks| {
+            request.check()?;
+            tasks.settles.ask(request).await
+        })
     }
 
     fn move_items(&self, request: Move) -> Outcome<'_, u64> {
-        self.0.run(async move |_, tasks| queue::move_items(&tasks.writer, request).await)
+        self.0.run(async move |_, tasks| tasks.moves.ask(request).await)
     }
 
     fn list(&self, request: ListItems) -> Outcome<'_, Vec<Item>> {
-        self.0.run(async move |database, _| queue::list(&database, request).await)
+        self.0.run(async move |database, tasks| {
+            queue::list(&database, &tasks.horizons, request).await
+        })
     }
 
     fn count(&self) -> Outcome<'_, Vec<QueueSize>> {
@@ -81,7 +105,7 @@ impl Store for PostgresStore {
     }
 
     fn sweep(&self, request: Sweep) -> Outcome<'_, Swept> {
-        self.0.run(async move |_, tasks| queue::sweep(&tasks.writer, request).await)
+        self.0.run(async move |database, _| writes::sweep(&database, request).await)
     }
 
     fn is_shared(&self) -> bool {
