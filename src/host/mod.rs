@@ -9,6 +9,7 @@ mod features;
 mod folder_watch;
 mod installs;
 mod processes;
+mod readings;
 mod reload;
 mod services;
 mod shutdown;

@@ -1,13 +1,14 @@
-//! A host's status, readiness and metrics.
+//! A host's status and readiness, and the readings for its metrics.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
-use lf_api::status::{ListenStatus, ModuleStatus, ProcessStatus, State, Status, ThrottleStatus};
-use lf_call::credentials::Credentials;
+use lf_api::status::{ModuleStatus, ProcessStatus, State, Status, ThrottleStatus};
+use lf_call::credentials::{Credentials, HealthCounter};
 use lf_call::limits::Limits;
-use lf_call::metrics::{Backlog, Gauges, Metrics, Totals};
+use lf_call::metrics::{Format, Metrics, Totals};
 use lf_call::modules::{Module, Supervisor};
 use lf_call::slots::Slots;
 use lf_features::events::Events;
@@ -21,6 +22,7 @@ use tokio_util::sync::CancellationToken;
 use super::addresses::Addresses;
 use super::commands::ModuleCommands;
 use super::processes::Processes;
+use super::readings::{Disk, Readings};
 use super::reload::Reloader;
 use super::services::Services;
 
@@ -33,6 +35,8 @@ pub struct StatusReporter {
     processes: Arc<Processes>,
     slots: Arc<Slots>,
     credentials: Arc<Credentials>,
+    connection_health: HealthCounter,
+    state_dir: PathBuf,
     metrics: Arc<Metrics>,
     events: Arc<Events>,
     limits: Arc<Limits>,
@@ -57,6 +61,8 @@ impl StatusReporter {
             processes: Arc::clone(&services.processes),
             slots: Arc::clone(&services.slots),
             credentials: Arc::clone(&services.credentials),
+            connection_health: HealthCounter::new(&services.credentials),
+            state_dir: services.project.location.state_dir.clone(),
             metrics: Arc::clone(&services.metrics),
             events: Arc::clone(events),
             limits: Arc::clone(&services.limits),
@@ -98,29 +104,29 @@ impl StatusReporter {
     }
 
     pub async fn full(&self) -> Status {
-        let listing = timeout(CONNECTIONS_TIMEOUT, self.credentials.list());
-        let (status, listed) = tokio::join!(self.measured(), listing);
-        let mut failing_connections = listed.ok().and_then(Result::ok).unwrap_or_default();
-        failing_connections.retain(|connection| connection.error.is_some());
-        Status { failing_connections, ..status }
-    }
-
-    /// The status without the connections, which would all have to be decrypted.
-    async fn measured(&self) -> Status {
-        let mut status = self.brief();
-        let (listens, ()) = tokio::join!(
+        let mut status = self.measured().await;
+        let (listens, (), listed, store_error) = tokio::join!(
             self.events.receipts.listen_statuses(),
             self.events
                 .webhook_history
                 .add_backlogs(&mut status.webhooks, &self.events.subscriptions),
+            timeout(CONNECTIONS_TIMEOUT, self.credentials.list()),
+            self.slots.monitor.failure(),
         );
-        let store_error = self.slots.monitor.failure().await;
+        let mut failing_connections = listed.ok().and_then(Result::ok).unwrap_or_default();
+        failing_connections.retain(|connection| connection.error.is_some());
+        Status { listens, failing_connections, store_error, ..status }
+    }
+
+    /// The brief status, with memory use.
+    async fn measured(&self) -> Status {
+        let mut status = self.brief();
         let modules = status.modules.iter_mut().map(|each| (&*each.pids, &mut each.memory_bytes));
         let processes =
             status.processes.iter_mut().map(|each| (&*each.pids, &mut each.memory_bytes));
         let entries = modules.chain(processes).collect();
         measure(self.supervisor.reaper(), entries).await;
-        Status { listens, store_error, ..status }
+        status
     }
 
     pub async fn full_of(&self, module: &Module) -> ModuleStatus {
@@ -162,33 +168,26 @@ impl StatusReporter {
         bail!("{}; see `lf logs`", error.to_string().split(':').next().unwrap_or_default())
     }
 
-    pub async fn metrics(&self) -> Result<String, std::fmt::Error> {
-        let Status { modules, processes, listens, dropped_log_lines, .. } = self.measured().await;
-        let of_module = |module: ModuleStatus| Gauges {
-            name: module.name,
-            ready: module.state == State::Ready,
-            restarts: module.restarts,
-            memory: module.memory_bytes,
+    pub async fn metrics(&self, format: Format) -> Result<String, std::fmt::Error> {
+        let (status, backlogs, connections, store_error, disk) = tokio::join!(
+            self.measured(),
+            self.events.backlogs(),
+            timeout(CONNECTIONS_TIMEOUT, self.connection_health.count()),
+            self.slots.monitor.failure(),
+            Disk::holding(self.state_dir.clone()),
+        );
+        let readings = Readings {
+            status: Status { store_error, ..status },
+            backlogs,
+            connections: connections.ok().and_then(Result::ok),
+            disk,
         };
-        let of_process = |process: ProcessStatus| Gauges {
-            name: process.name,
-            ready: matches!(process.state, State::Ready | State::Completed),
-            restarts: process.restarts,
-            memory: process.memory_bytes,
-        };
-        let gauges = [
-            modules.into_iter().map(of_module).collect(),
-            processes.into_iter().map(of_process).collect(),
-        ];
-        let backlog =
-            |ListenStatus { name, pending, dead, .. }| Backlog { listen: name, pending, dead };
-        let backlogs = listens.into_iter().map(backlog).collect();
-        self.metrics.encode(gauges, backlogs, dropped_log_lines)
+        self.metrics.encode(readings.families(&self.metrics), format)
     }
 
     /// A module's status without its memory use.
     pub fn brief_of(&self, module: &Module) -> ModuleStatus {
-        let Totals { calls, errors, microdollars } = self.metrics.totals(module.name());
+        let Totals { calls, errors, microdollars, .. } = self.metrics.totals(module.name());
         let view = module.view();
         let kind = view.spec.kind.or(view.description.as_ref().map(|manifest| manifest.kind()));
         let uptimes = view.serving.iter().map(|instance| instance.ready_since.elapsed().as_secs());

@@ -178,6 +178,21 @@ impl SmallDisk {
 
 #[test]
 #[ignore = "needs `unshare`, `nsenter` and the right to mount a tmpfs"]
+fn the_metrics_show_the_disk_fill() {
+    let disk = SmallDisk::new(Project::new());
+    let process = disk.spawn("up");
+    let host = disk.client(&process);
+
+    disk.fill(256 << 10);
+
+    assert_mentions(
+        host.request("GET", "/metrics", "").body,
+        &["\nlf_state_disk_size_bytes 4194304\n", "\nlf_state_disk_available_bytes 262144\n"],
+    );
+}
+
+#[test]
+#[ignore = "needs `unshare`, `nsenter` and the right to mount a tmpfs"]
 fn costs_reported_on_a_full_disk_outlast_the_host() {
     let disk = SmallDisk::new(Project::new().rogue("shop", &[]));
     let process = disk.spawn("up");

@@ -5,6 +5,7 @@
 mod harness;
 
 mod adapter_tutorial;
+mod alerts;
 mod answers;
 mod arrivals;
 mod at_rest;

@@ -14,12 +14,12 @@ fn probe(host: &Host, path: &str) -> u16 {
     host.tcp.with_token(None).request("GET", path, "").status
 }
 
-fn scrape(host: &Host) -> String {
+pub fn scrape(host: &Host) -> String {
     host.tcp.request("GET", "/metrics", "").expect(200).body
 }
 
 /// The value of a series, written with `'` for `"`.
-fn sample(host: &Host, series: &str) -> Option<f64> {
+pub fn sample(host: &Host, series: &str) -> Option<f64> {
     let series = series.replace('\'', "\"") + " ";
     scrape(host).lines().find_map(|line| line.strip_prefix(&series)?.parse().ok())
 }
@@ -28,7 +28,7 @@ fn calls(host: &Host, method: &str, outcome: &str) -> Option<f64> {
     sample(host, &format!("lf_calls_total{{module='shop',method='{method}',outcome='{outcome}'}}"))
 }
 
-fn fail_with(host: &Host, code: &str, message: &str) {
+pub fn fail_with(host: &Host, code: &str, message: &str) {
     let error = json!({"code": code, "message": message, "retryable": false});
     assert_eq!(answer_with(host, "shop", json!({"ok": false, "error": error}))["ok"], false);
 }

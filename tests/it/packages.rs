@@ -45,6 +45,7 @@ fn the_tarball_and_the_deb_each_hold_a_whole_installation() {
                 "lf.socket",
                 "tmpfiles.d/lf.conf",
                 "docs/http.md",
+                "prometheus/alerts.yaml",
             ],
         );
         for unit in ["system", "user"] {

@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::response::{IntoResponse, Response};
-use http::{StatusCode, header};
+use http::{HeaderMap, StatusCode, header};
 use lf_api::control::{Cleared, Empty, ProbePassed};
 use lf_api::logs::{LogPage, LogQuery};
 use lf_api::reload::Reloaded;
 use lf_api::status::{ModuleStatus, ProcessStatus, Status};
 use lf_call::credentials::Credentials;
 use lf_call::limits::Limits;
+use lf_call::metrics::Format;
 use lf_supervisor::logs::LogBuffer;
 
 use crate::host::{CommandError, ModuleCommands, Reloader, Shutdown, StatusReporter};
@@ -121,9 +122,11 @@ pub async fn readiness(status: Reporter) -> Reply<ProbePassed> {
     Ok(health().await)
 }
 
-pub async fn metrics(status: Reporter) -> Result<Response, ApiError> {
-    let text = status.metrics().await.map_err(ApiError::internal)?;
-    Ok(([(header::CONTENT_TYPE, lf_call::metrics::CONTENT_TYPE)], text).into_response())
+pub async fn metrics(status: Reporter, headers: HeaderMap) -> Result<Response, ApiError> {
+    let accept = headers.get(header::ACCEPT).and_then(|value| value.to_str().ok());
+    let format = Format::accepted_by(accept.unwrap_or_default());
+    let text = status.metrics(format).await.map_err(ApiError::internal)?;
+    Ok(([(header::CONTENT_TYPE, format.content_type())], text).into_response())
 }
 
 pub async fn shut_down(shutdown: Part<Shutdown>) -> Json202<Empty> {

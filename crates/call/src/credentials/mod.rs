@@ -8,6 +8,7 @@
 mod call_credential;
 mod choose;
 mod fields;
+mod health;
 mod keeper;
 mod key;
 mod key_file;
@@ -28,6 +29,7 @@ pub use call_credential::CallCredential;
 pub use choose::{ConnectionId, ResolvedConnection, choose, resolve};
 pub(crate) use choose::{default_name, exists, identify};
 pub use fields::{ACCESS_TOKEN, EXPIRES_AT, Fields, REFRESH_TOKEN};
+pub use health::{HealthCounter, HealthCounts};
 pub use keeper::READ_ONLY;
 pub use lease::{LEASE_TIMEOUT, POLL_INTERVAL, RENEW_INTERVAL, with_lease};
 pub(crate) use prepared::Prepared;

@@ -4,59 +4,107 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use prometheus_client::collector::Collector;
-use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
+use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric, prometheus_text, text};
 use prometheus_client::metrics::MetricType::{self, Counter, Gauge, Histogram};
 use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::registry::Registry;
 
 use super::series::ModuleMetrics;
 
-pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-
-/// What the supervisor knows of a module or a process at the time of a scrape.
-#[derive(Debug)]
-pub struct Gauges {
-    pub name: String,
-    pub ready: bool,
-    pub restarts: u64,
-    pub memory: Option<u64>,
+/// How a scrape is written. The samples are the same in both formats.
+#[derive(Clone, Copy)]
+pub enum Format {
+    OpenMetrics,
+    /// Prometheus's older format, which is the only one that `promtool` reads.
+    Text,
 }
 
-/// A listen's receipts at the time of a scrape.
+impl Format {
+    /// The format for a request with this `Accept` header.
+    pub fn accepted_by(accept: &str) -> Self {
+        let accept = accept.to_ascii_lowercase();
+        let is_text = accept.contains("text/plain") && !accept.contains("openmetrics-text");
+        if is_text { Self::Text } else { Self::OpenMetrics }
+    }
+
+    pub fn content_type(self) -> &'static str {
+        match self {
+            Self::OpenMetrics => "application/openmetrics-text; version=1.0.0; charset=utf-8",
+            Self::Text => prometheus_text::CONTENT_TYPE,
+        }
+    }
+}
+
+/// A metric that the host has read from one of its parts, at the time of a scrape.
 #[derive(Debug)]
-pub struct Backlog {
-    pub listen: String,
-    pub pending: u64,
-    pub dead: u64,
+pub struct Family {
+    name: String,
+    help: &'static str,
+    is_counter: bool,
+    samples: BTreeMap<Vec<(&'static str, String)>, u64>,
+}
+
+impl Family {
+    pub fn gauge(name: impl Into<String>, help: &'static str) -> Self {
+        Self { name: name.into(), help, is_counter: false, samples: BTreeMap::new() }
+    }
+
+    /// The samples' names get `_total` after `name`.
+    pub fn counter(name: impl Into<String>, help: &'static str) -> Self {
+        Self { is_counter: true, ..Self::gauge(name, help) }
+    }
+
+    /// Adds samples. Those with the same labels are summed.
+    pub fn with<'a, const LABELS: usize>(
+        mut self,
+        samples: impl IntoIterator<Item = ([(&'static str, &'a str); LABELS], impl Into<u64>)>,
+    ) -> Self {
+        for (labels, value) in samples {
+            let labels = labels.map(|(name, value)| (name, value.to_owned()));
+            let sum = self.samples.entry(labels.into()).or_default();
+            *sum = sum.saturating_add(value.into());
+        }
+        self
+    }
+
+    fn encode(&self, out: &mut DescriptorEncoder) -> fmt::Result {
+        let kind = if self.is_counter { Counter } else { Gauge };
+        let mut family = out.encode_descriptor(&self.name, self.help, None, kind)?;
+        self.samples.iter().try_for_each(|(labels, &value)| {
+            let sample = family.encode_family(labels)?;
+            match self.is_counter {
+                true => ConstCounter::new(value).encode(sample),
+                false => ConstGauge::new(value).encode(sample),
+            }
+        })
+    }
 }
 
 #[derive(Debug)]
 pub struct Scrape {
     pub calls: BTreeMap<String, ModuleMetrics>,
-    pub modules: Vec<Gauges>,
-    pub processes: Vec<Gauges>,
-    pub backlogs: Vec<Backlog>,
-    pub dropped_log_lines: u64,
+    pub families: Vec<Family>,
 }
 
 impl Collector for Scrape {
     fn encode(&self, mut out: DescriptorEncoder) -> fmt::Result {
         self.encode_calls(&mut out)?;
-        encode_gauges(&mut out, "module", "1 while the module takes calls.", &self.modules)?;
-        let help = "1 while the process is ready, or once a one-off has succeeded.";
-        encode_gauges(&mut out, "process", help, &self.processes)?;
-        let listens = || self.backlogs.iter().map(|queue| ([("listen", &*queue.listen)], queue));
-        let pending = listens().map(|(labels, backlog)| (labels, ConstGauge::new(backlog.pending)));
-        family(&mut out, Gauge, "lf_receipts_pending", "Receipts still to be delivered.", pending)?;
-        let dead = listens().map(|(labels, backlog)| (labels, ConstGauge::new(backlog.dead)));
-        family(&mut out, Gauge, "lf_receipts_dead", "Receipts that were given up on.", dead)?;
-        let help = "Log lines lost to a stalled output.";
-        let dropped = out.encode_descriptor("lf_log_lines_dropped", help, None, Counter)?;
-        ConstCounter::new(self.dropped_log_lines).encode(dropped)
+        self.families.iter().try_for_each(|family| family.encode(&mut out))
     }
 }
 
 impl Scrape {
+    pub fn into_text(self, format: Format) -> Result<String, fmt::Error> {
+        let (mut registry, mut out) = (Registry::default(), String::new());
+        registry.register_collector(Box::new(self));
+        match format {
+            Format::OpenMetrics => text::encode(&mut out, &registry)?,
+            Format::Text => prometheus_text::encode(&mut out, &registry)?,
+        }
+        Ok(out)
+    }
+
     fn encode_calls(&self, out: &mut DescriptorEncoder) -> fmt::Result {
         let modules = self.calls.iter().map(|(name, metrics)| (("module", name.as_str()), metrics));
         let methods = modules.clone().flat_map(|(module, metrics)| {
@@ -79,24 +127,6 @@ impl Scrape {
             modules.map(|(module, metrics)| ([module], ConstCounter::new(metrics.microdollars)));
         family(out, Counter, "lf_cost_microdollars", "What calls have cost.", costs)
     }
-}
-
-/// `noun` is both a part of each metric's name and its label.
-fn encode_gauges(
-    out: &mut DescriptorEncoder,
-    noun: &str,
-    ready_help: &str,
-    all: &[Gauges],
-) -> fmt::Result {
-    let each = || all.iter().map(|gauges| ([(noun, &*gauges.name)], gauges));
-    let ready = each().map(|(labels, gauges)| (labels, ConstGauge::new(u32::from(gauges.ready))));
-    family(out, Gauge, &format!("lf_{noun}_ready"), ready_help, ready)?;
-    let restarts = each().map(|(labels, gauges)| (labels, ConstCounter::new(gauges.restarts)));
-    family(out, Counter, &format!("lf_{noun}_restarts"), "Starts after the first.", restarts)?;
-    let memory =
-        each().filter_map(|(labels, gauges)| Some((labels, ConstGauge::new(gauges.memory?))));
-    let help = "Resident memory of its processes.";
-    family(out, Gauge, &format!("lf_{noun}_memory_bytes"), help, memory)
 }
 
 /// Writes a metric's description, and then each of its samples.

@@ -9,11 +9,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use exposition::Scrape;
-pub use exposition::{Backlog, CONTENT_TYPE, Gauges};
+pub use exposition::{Family, Format};
 use parking_lot::RwLock;
-use prometheus_client::encoding::text;
 use prometheus_client::metrics::histogram::Histogram;
-use prometheus_client::registry::Registry;
 use series::{BUCKETS, ModuleMetrics, OTHER};
 pub(crate) use series::{CallName, Outcome, Series};
 
@@ -29,6 +27,8 @@ pub struct Totals {
     pub calls: u64,
     pub errors: u64,
     pub microdollars: u64,
+    /// Refusals of a credential that no refresh can replace, such as an API key.
+    pub credential_refusals: u64,
 }
 
 impl Metrics {
@@ -67,10 +67,15 @@ impl Metrics {
         *total = total.saturating_add(microdollars);
     }
 
+    pub(crate) fn record_credential_refusal(&self, module: &str) {
+        self.0.write().entry(module.to_owned()).or_default().credential_refusals += 1;
+    }
+
     pub fn totals(&self, module: &str) -> Totals {
         let modules = self.0.read();
         let Some(metrics) = modules.get(module) else { return Totals::default() };
-        let mut totals = Totals { microdollars: metrics.microdollars, ..Totals::default() };
+        let ModuleMetrics { microdollars, credential_refusals, .. } = *metrics;
+        let mut totals = Totals { microdollars, credential_refusals, ..Totals::default() };
         for (outcome, count) in metrics.methods.values().flat_map(|series| series.counts()) {
             totals.calls += count;
             if !matches!(outcome, Outcome::OK | Outcome::ABANDONED) {
@@ -84,17 +89,9 @@ impl Metrics {
         self.0.write().remove(module);
     }
 
-    /// The body of a scrape.
-    pub fn encode(
-        &self,
-        [modules, processes]: [Vec<Gauges>; 2],
-        backlogs: Vec<Backlog>,
-        dropped_log_lines: u64,
-    ) -> Result<String, std::fmt::Error> {
+    /// The body of a scrape: the calls' metrics, and then `families`.
+    pub fn encode(&self, families: Vec<Family>, format: Format) -> Result<String, std::fmt::Error> {
         let calls = self.0.read().clone();
-        let scrape = Scrape { calls, modules, processes, backlogs, dropped_log_lines };
-        let (mut registry, mut out) = (Registry::default(), String::new());
-        registry.register_collector(Box::new(scrape));
-        text::encode(&mut out, &registry).map(|()| out)
+        Scrape { calls, families }.into_text(format)
     }
 }

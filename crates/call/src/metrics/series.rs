@@ -64,6 +64,7 @@ pub struct ModuleMetrics {
     pub methods: BTreeMap<String, Arc<Series>>,
     pub limiter_waits: Option<Histogram>,
     pub microdollars: u64,
+    pub credential_refusals: u64,
 }
 
 /// What was called. The calls of a series share one, so that the history copies no text for them.

@@ -207,11 +207,14 @@ impl<T> Sender<'_, T> {
             Box::pin(pipeline.refresher.clear_refusal(credential)).await;
         }
         let refused = credential.clone().filter(|credential| {
-            answer.outcome.is_err_and(|error| {
-                let code = delivery.error(error).code;
-                is_refusal(&code)
-                    && (credential.can_refresh(&delivery.instance) || credential.is_spent(&code))
-            })
+            let code = answer.outcome.err().map(|error| delivery.error(error).code);
+            let Some(code) = code.filter(|code| is_refusal(code)) else { return false };
+            let is_for_refresher =
+                credential.can_refresh(&delivery.instance) || credential.is_spent(&code);
+            if !is_for_refresher {
+                pipeline.metrics.record_credential_refusal(self.call.module.name());
+            }
+            is_for_refresher
         });
         Ok((self.finish(&delivery, answer).await?, refused))
     }

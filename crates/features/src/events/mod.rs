@@ -38,6 +38,7 @@ pub use crate::error::EventError;
 use crate::inbox::{EchoFilter, EventTypes, Inbox};
 use crate::listens::{Connections, Listens, Plan};
 pub use crate::queues::stored::VERSION as STORED_VERSION;
+pub use crate::queues::{Backlog, Backlogs};
 use crate::queues::{CLOCK_MARKER_PREFIX, Checkpoint, Queues, marker, retention, stored};
 use crate::receipts::{Deliverer, Pauses, Receipts, SigningKeys};
 use crate::records::Records;
@@ -285,6 +286,12 @@ impl Events {
 
     pub fn schedule_statuses(&self) -> Vec<ScheduleStatus> {
         [self.schedules.statuses(), self.edge_polls.statuses()].concat()
+    }
+
+    /// What waits in the store, unless the store does not answer promptly.
+    pub async fn backlogs(&self) -> Option<Backlogs> {
+        let sizes = self.queues.count_for_status().await?;
+        Some(Backlogs::new(sizes, self.listens.plan().deliveries.max_waiting))
     }
 
     /// Begins an await. If it needs a webhook or a poll, that is started before this returns.

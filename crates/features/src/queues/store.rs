@@ -266,7 +266,7 @@ pub fn holds_dead_letters(queue: &str) -> bool {
 }
 
 /// How many of a queue's items count against `deliveries.maxWaiting`.
-fn waiting(size: &QueueSize) -> u64 {
+pub fn waiting(size: &QueueSize) -> u64 {
     // Kept arrivals wait for no one, and their window bounds them.
     if let Some(QueueName::Arrivals(_)) = QueueName::parse(&size.queue) {
         return 0;
