@@ -9,6 +9,7 @@ use lf_protocol::{LATEST_MINOR, PROTOCOL_VERSION};
 use serde::Serialize;
 
 use super::ui;
+use crate::host::upgrade::{Format, HANDOVER_FORMAT, HANDOVER_VERSION, Release};
 
 /// List the versions of each contract and stored format that this lf writes and reads
 #[derive(clap::Args)]
@@ -32,6 +33,15 @@ pub fn run(args: &Args) -> anyhow::Result<()> {
     ui::print(ui::table(["CONTRACT", "WRITES", "READS", "DEPRECATED", "COVERS"], rows))?;
     let rows = minors().into_iter().map(|Minor { version, asks }| [version, asks.into()]);
     ui::print(format_args!("\n{}", ui::table(["MINOR", "WHAT IT ASKS OF A HOST"], rows)))
+}
+
+/// This binary, as an upgrade compares it with another.
+pub fn release() -> Release {
+    let format = |Contract { name, writes, reads, .. }| Format { name: name.into(), writes, reads };
+    Release {
+        version: env!("CARGO_PKG_VERSION").into(),
+        formats: all().into_iter().map(format).collect(),
+    }
 }
 
 #[derive(Serialize)]
@@ -100,6 +110,7 @@ fn all() -> Vec<Contract> {
         row("limiter-journal", "The default limiter's counts", lf_memory_limiter::JOURNAL_VERSION),
         row("throttles", "throttles.json in the state folder", limits::THROTTLES_VERSION),
         row("host-json", "host.json in the state folder", lf_discovery::RECORD_VERSION),
+        row(HANDOVER_FORMAT, "What a host passes to its next binary", HANDOVER_VERSION),
     ]
 }
 

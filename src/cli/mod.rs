@@ -39,6 +39,7 @@ mod store;
 mod token;
 mod ui;
 mod up;
+mod upgrade;
 mod webhook_send;
 mod webhooks;
 
@@ -84,6 +85,7 @@ enum Command {
     #[command(after_help = "Example:\n  lf down")]
     Down,
     Reload(control::ReloadArgs),
+    Upgrade(upgrade::Args),
     Status(status::Args),
     Logs(logs::Args),
     Calls(calls::Args),
@@ -178,9 +180,10 @@ fn run(Cli { project, command }: Cli) -> anyhow::Result<ExitCode> {
         Command::New(args) => new::run(&project, &args),
         Command::Kit(operation) => kit::run(&project, &operation),
         Command::Check(args) => block_on(check::run(&project, &args)),
-        Command::Up(args) => block_on(up::run(&project, &args)),
+        Command::Up(args) => up::run(&project, &args),
         Command::Down => block_on(control::down(&project)),
         Command::Reload(args) => block_on(control::reload(&project, &args)),
+        Command::Upgrade(args) => block_on(upgrade::run(&project, &args)),
         Command::Status(args) => block_on(status::run(&project, &args)),
         Command::Logs(args) => block_on(logs::run(&project, args)),
         Command::Dashboard(args) => block_on(control::dashboard(&project, args)),

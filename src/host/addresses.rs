@@ -1,5 +1,6 @@
 //! Where a host can be reached, and the record that tells other commands so.
 
+use std::fs::File;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
@@ -24,6 +25,10 @@ impl Addresses {
         let public_url = Arc::clone(&services.public_url);
         let configured_url = services.project.public_url.clone();
         Arc::new(Self { sockets, lock, url: OnceLock::new(), public_url, configured_url })
+    }
+
+    pub fn lock_file(&self) -> &'static File {
+        self.lock.file()
     }
 
     pub fn control_socket(&self) -> PathBuf {

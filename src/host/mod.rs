@@ -20,6 +20,7 @@ pub mod stop_note;
 pub mod systemd;
 mod tickets;
 mod units;
+pub mod upgrade;
 pub mod watch;
 
 use std::net::Ipv4Addr;
@@ -56,6 +57,7 @@ use self::sockets::Sockets;
 pub use self::state_files::StateFiles;
 pub use self::status::StatusReporter;
 pub use self::tickets::{Nonces, Tickets};
+use self::upgrade::{Takeover, Upgrades};
 
 /// The parts of one host. No part refers back to this struct.
 pub struct Host {
@@ -74,6 +76,7 @@ pub struct Host {
     pub reloader: Arc<Reloader>,
     pub status: Arc<StatusReporter>,
     pub shutdown: Arc<Shutdown>,
+    pub upgrades: Arc<Upgrades>,
     pub tickets: Arc<Tickets>,
     pub nonces: Arc<Nonces>,
 }
@@ -85,14 +88,18 @@ impl Host {
     ///
     /// Open one host per process, on the main thread: a child dies with the thread that spawned it.
     pub async fn open(project: Project, log_buffer: Arc<LogBuffer>) -> anyhow::Result<Arc<Self>> {
-        Self::build(Arc::new(project), log_buffer, Duration::ZERO).await
+        Self::build(Arc::new(project), log_buffer, Duration::ZERO, None).await
     }
 
     /// Like [`open`](Self::open), for a long-running host. A database that is still starting gets
     /// as long as a module does. The first host on a shared store sets the key that all must have.
-    pub async fn open_to_serve(project: Project, log: Arc<LogBuffer>) -> anyhow::Result<Arc<Self>> {
+    pub async fn open_to_serve(
+        project: Project,
+        log: Arc<LogBuffer>,
+        takeover: Option<&Takeover>,
+    ) -> anyhow::Result<Arc<Self>> {
         let store_timeout = project.start_timeout;
-        let host = Self::build(Arc::new(project), log, store_timeout).await?;
+        let host = Self::build(Arc::new(project), log, store_timeout, takeover).await?;
         if host.services.store.is_shared()
             && let Err(error) = host.join_shared_store().await
         {
@@ -111,12 +118,19 @@ impl Host {
         project: Arc<Project>,
         log_buffer: Arc<LogBuffer>,
         store_timeout: Duration,
+        takeover: Option<&Takeover>,
     ) -> anyhow::Result<Arc<Self>> {
         let state_dir = &project.location.state_dir;
         state::prepare(&project.location)?;
-        let lock = Lock::acquire(state_dir).await?;
+        let lock = match takeover {
+            Some(takeover) => Lock::adopt(takeover.lock(), state_dir)?,
+            None => Lock::acquire(state_dir).await?,
+        };
         let api_token = api_token(&project)?;
-        let sockets = Sockets::create(state_dir, &lock)?;
+        let sockets = match takeover {
+            Some(takeover) => Sockets::adopt(state_dir, &lock, takeover.control_path()),
+            None => Sockets::create(state_dir, &lock)?,
+        };
         let protected = Protected::of(&project, &[&sockets.dir.usual, &sockets.dir.spare]);
         let processes = Processes::new(&project, protected, log_buffer)?;
         let built = async {
@@ -169,6 +183,7 @@ impl Host {
         Ok(Arc::new(Self {
             status: StatusReporter::new(&services, events, &modules, &addresses, &reloader),
             shutdown: Shutdown::new(&services, events, &modules, &addresses),
+            upgrades: Upgrades::new(&services, &reloader, &addresses),
             tickets: Arc::default(),
             nonces: Arc::default(),
             project,

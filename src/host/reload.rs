@@ -95,6 +95,10 @@ impl Reloader {
         self.named_file.get_or_init(|| file);
     }
 
+    pub fn named_file(&self) -> PathBuf {
+        self.named_file.get().unwrap_or(&self.project.location.file).clone()
+    }
+
     pub fn location(&self) -> Location {
         self.location.lock().clone()
     }
@@ -127,16 +131,25 @@ impl Reloader {
         join_all(modules.iter().map(|module| module.settled())).await;
     }
 
-    async fn apply_files(&self) -> Result<Reloaded, CommandError> {
-        let _guard = self.one_at_a_time.lock().await;
-        let Location { file, state_dir, .. } = self.project.location.clone();
-        let file = self.named_file.get().cloned().unwrap_or(file);
+    /// Reads the files, and returns the keys whose changes a reload would not apply.
+    pub async fn find_keys_needing_restart(&self) -> Result<Vec<String>, CommandError> {
+        let (project, location) = self.read_files().await?;
+        Ok(self.keys_needing_restart(&project, &location))
+    }
+
+    /// The project with this host's state folder, and its location as the files give it.
+    async fn read_files(&self) -> Result<(Project, Location), CommandError> {
+        let (file, state_dir) = (self.named_file(), self.project.location.state_dir.clone());
         let read = tokio::task::spawn_blocking(move || {
             let found = Location::find(Some(&file))?;
             Ok((Project::load(&Location { state_dir, ..found.clone() }, BUNDLE)?, found))
         });
-        let (project, location) =
-            read.await.map_err(|_| CommandError::Closing)?.map_err(CommandError::Config)?;
+        read.await.map_err(|_| CommandError::Closing)?.map_err(CommandError::Config)
+    }
+
+    async fn apply_files(&self) -> Result<Reloaded, CommandError> {
+        let _guard = self.one_at_a_time.lock().await;
+        let (project, location) = self.read_files().await?;
         if self.shutdown.is_cancelled() {
             return Err(CommandError::Closing);
         }

@@ -1,6 +1,7 @@
 //! Ends a host: first the applications, then no new work, then each module once nothing needs it.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures_util::future::{join, join_all};
@@ -22,11 +23,13 @@ use super::units::{self, Unit};
 
 /// How long a shutdown waits for permits to be released, which would otherwise have to expire.
 const PERMIT_RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
+/// How long requests get to finish if no module has a longer `drainTimeout`.
+const MIN_REQUESTS_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Shutdown {
     signal: CancellationToken,
-    /// When the host began to refuse calls.
-    begun: OnceLock<Instant>,
+    /// Whether the host refuses calls.
+    has_begun: AtomicBool,
     supervisor: Arc<Supervisor>,
     processes: Arc<Processes>,
     refresher: Arc<Refresher>,
@@ -46,7 +49,7 @@ impl Shutdown {
     ) -> Arc<Self> {
         Arc::new(Self {
             signal: services.closing.clone(),
-            begun: OnceLock::new(),
+            has_begun: AtomicBool::new(false),
             supervisor: Arc::clone(&services.supervisor),
             processes: Arc::clone(&services.processes),
             refresher: Arc::clone(&services.refresher),
@@ -58,21 +61,22 @@ impl Shutdown {
         })
     }
 
-    /// Refuses starts from now on, and tells whoever runs the host to shut it down.
+    /// Refuses starts from now on, and tells whoever runs the host to shut it down. It overrides an
+    /// upgrade.
     pub fn request(&self) {
+        self.addresses.sockets.keep(false);
         self.signal.cancel();
     }
 
     /// Refuses new calls too.
-    fn begin(&self) -> Instant {
-        let begun = *self.begun.get_or_init(Instant::now);
+    fn begin(&self) {
+        self.has_begun.store(true, Ordering::Relaxed);
         self.signal.cancel();
         self.events.stop();
-        begun
     }
 
     pub fn has_begun(&self) -> bool {
-        self.begun.get().is_some()
+        self.has_begun.load(Ordering::Relaxed)
     }
 
     /// A token that is cancelled when the shutdown is asked for.
@@ -83,13 +87,25 @@ impl Shutdown {
     /// Stops the processes that no module needs, while the API still serves them. Then drains every
     /// module at once, and stops each when all that come after it have stopped.
     pub async fn run(&self) {
-        self.request();
+        self.run_after(async {}).await;
+    }
+
+    /// As [`run`](Self::run), but refuses no call until `requests` has ended. That is run once the
+    /// applications have stopped, for as long as any module may drain.
+    pub async fn run_after(&self, requests: impl Future<Output = ()>) {
+        self.signal.cancel();
         let core = self.processes.core();
         let modules = units::without(self.modules.modules_with_dependencies(), &core);
         let applications = units::without(units::without(self.processes.units(), &core), &modules);
         Processes::stop(&applications).await;
 
-        let since = self.begin();
+        let since = Instant::now();
+        // This answers the long polls.
+        self.events.stop();
+        let drains =
+            self.supervisor.modules().into_iter().map(|module| module.spec().timeouts.drain);
+        let _ = timeout(drains.fold(MIN_REQUESTS_TIMEOUT, Duration::max), requests).await;
+        self.begin();
         // A refresh may need its module, and a token that it has rotated exists nowhere else.
         self.refresher.settled().await;
         let stop = async |unit: &Unit| {

@@ -26,17 +26,45 @@ pub struct Sockets {
     lock: FileIdentity,
     control: Mutex<Option<FileIdentity>>,
     is_removed: AtomicBool,
+    is_kept: AtomicBool,
 }
 
 impl Sockets {
     /// The caller holds the lock on `state_dir`, so whatever is in the folder is stale.
     pub fn create(state_dir: &Path, lock: &Lock) -> anyhow::Result<Self> {
-        let spare = parent(&["TMPDIR"]).join(folder_name(&rand::random::<[u8; 6]>()));
-        let dir = SocketDir { usual: usual_folder(state_dir), spare };
-        dir.remove();
-        dir.ensure()?;
-        let (lock, is_removed) = (lock.identity().clone(), AtomicBool::new(false));
-        Ok(Self { dir, lock, control: Mutex::default(), is_removed })
+        let sockets =
+            Self::new(SocketDir { usual: usual_folder(state_dir), spare: spare_folder() }, lock);
+        sockets.dir.remove();
+        sockets.dir.ensure()?;
+        Ok(sockets)
+    }
+
+    /// Takes over the folder in which the previous binary bound `control`. It begins as kept.
+    pub fn adopt(state_dir: &Path, lock: &Lock, control: &Path) -> Self {
+        let (usual, folder) = (usual_folder(state_dir), control.with_file_name(""));
+        let stale = fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.path());
+        for path in stale.filter(|path| path != control) {
+            let _ = fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path));
+        }
+        let spare = if folder == usual { spare_folder() } else { folder };
+        let sockets = Self::new(SocketDir { usual, spare }, lock);
+        *sockets.control.lock() = FileIdentity::at(control).ok();
+        sockets.keep(true);
+        sockets
+    }
+
+    fn new(dir: SocketDir, lock: &Lock) -> Self {
+        let (lock, control) = (lock.identity().clone(), Mutex::default());
+        Self { dir, lock, control, is_removed: false.into(), is_kept: false.into() }
+    }
+
+    /// Sets whether the folder is to outlast this host, because another binary will serve there.
+    pub fn keep(&self, is_kept: bool) {
+        self.is_kept.store(is_kept, Ordering::Relaxed);
+    }
+
+    pub fn is_kept(&self) -> bool {
+        self.is_kept.load(Ordering::Relaxed)
     }
 
     /// Empty until the socket is bound.
@@ -70,6 +98,9 @@ impl Sockets {
 
     /// Once this host has lost its lock, the folder may have become the next host's.
     pub fn remove(&self) {
+        if self.is_kept() {
+            return;
+        }
         if self.has_control() || !self.lock.is_lost() {
             self.dir.remove();
         }
@@ -94,6 +125,10 @@ pub fn usual_folder(state_dir: &Path) -> PathBuf {
         .chain_update(state_dir.as_os_str().as_bytes())
         .finalize();
     parent(&["RUNTIME_DIRECTORY", "XDG_RUNTIME_DIR", "TMPDIR"]).join(folder_name(&digest[..6]))
+}
+
+fn spare_folder() -> PathBuf {
+    parent(&["TMPDIR"]).join(folder_name(&rand::random::<[u8; 6]>()))
 }
 
 fn folder_name(id: &[u8]) -> String {

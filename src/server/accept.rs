@@ -1,71 +1,69 @@
-//! Accepts connections, and runs each until it ends or has to give way.
+//! Accepts connections, and runs each until it ends, has to give way, or is parked.
 
-use std::io;
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use lf_http::{Listeners, Stream};
 use lf_supervisor::sys;
-use tokio::net::{TcpStream, UnixListener, UnixStream};
+use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
-use tokio_util::task::AbortOnDropHandle;
+use tokio_util::task::task_tracker::TaskTrackerToken;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
-use super::activity::HEAD_TIMEOUT;
 use super::admission::{Admission, Place};
-use super::connection::Connection;
+use super::connection::{Connection, Ending};
 use super::load::Load;
+use super::phase::Phase;
 use super::router::Routes;
+use super::socket::{Listener, Socket};
 use super::threads::Placement;
 
 /// A listener that is out of descriptors stays readable, and would spin.
 const ACCEPT_RETRY_INTERVAL: Duration = Duration::from_millis(100);
 /// How long the last answers may take to be written, once serving is to end.
-const FINISH_TIMEOUT: Duration = Duration::from_secs(2);
+pub const FINISH_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub enum Listener {
-    Unix(UnixListener),
-    Tcp(Arc<Listeners>, Option<TlsAcceptor>),
-}
-
-enum Accepted {
-    Unix(UnixStream),
-    Tcp(TcpStream, Option<TlsAcceptor>),
-}
-
-impl Accepted {
-    async fn open(self) -> Option<Box<dyn Stream>> {
-        Some(match self {
-            Self::Unix(stream) => Box::new(stream),
-            Self::Tcp(stream, None) => Box::new(stream),
-            // Boxed, so that a plain connection does not have the size of a handshake.
-            Self::Tcp(stream, Some(tls)) => {
-                Box::new(Box::pin(timeout(HEAD_TIMEOUT, tls.accept(stream))).await.ok()?.ok()?)
-            }
-        })
-    }
-}
-
-impl Listener {
-    async fn accept(&self) -> io::Result<Accepted> {
-        match self {
-            Self::Unix(listener) => Ok(Accepted::Unix(listener.accept().await?.0)),
-            Self::Tcp(listener, tls) => Ok(Accepted::Tcp(listener.accept().await?, tls.clone())),
-        }
-    }
-}
-
-/// Serves one set of routes, on any number of listeners.
+/// Serves one set of routes, on any number of listeners that go through their phases together.
 #[derive(Clone)]
 pub struct Serving {
     routes: Arc<Routes>,
     admission: Arc<Admission>,
     load: Arc<Load>,
-    /// Set by [`finish`](Self::finish). Each connection that may still answer holds a receiver.
-    finishing: watch::Sender<bool>,
+    state: Arc<State>,
+}
+
+struct State {
+    phase: watch::Sender<Phase>,
+    /// Counts the connections that may still serve any route.
+    unrestricted: TaskTracker,
+    /// Counts those too that may serve only the doors.
+    all: TaskTracker,
+    parked: Mutex<Vec<OwnedFd>>,
+}
+
+/// One connection's part in the two counts of [`State`].
+struct Tokens {
+    unrestricted: Option<TaskTrackerToken>,
+    _all: TaskTrackerToken,
+}
+
+impl State {
+    fn new(phase: Phase) -> Arc<Self> {
+        let (unrestricted, all) = (TaskTracker::new(), TaskTracker::new());
+        // A closed tracker still counts, and can be waited for.
+        unrestricted.close();
+        all.close();
+        Arc::new(Self {
+            phase: watch::Sender::new(phase),
+            unrestricted,
+            all,
+            parked: Mutex::default(),
+        })
+    }
 }
 
 impl Serving {
@@ -74,40 +72,72 @@ impl Serving {
             routes: Arc::new(routes),
             admission: Arc::default(),
             load: Arc::default(),
-            finishing: watch::Sender::new(false),
+            state: State::new(Phase::Open),
         }
     }
 
-    /// Serves other routes, under the same cap on connections as `self`, and finishes with it.
-    pub fn with_routes(&self, routes: Routes) -> Self {
-        Self { routes: Arc::new(routes), ..self.clone() }
+    /// Serves these routes under the same cap on connections as `self`, in phases of its own.
+    pub fn beside(&self, routes: &Arc<Routes>, phase: Phase) -> Self {
+        Self { routes: Arc::clone(routes), state: State::new(phase), ..self.clone() }
+    }
+
+    /// Does nothing if `phase` has been reached already.
+    pub fn enter(&self, phase: Phase) {
+        self.state.phase.send_if_modified(|current| {
+            let is_later = phase > *current;
+            if is_later {
+                *current = phase;
+            }
+            is_later
+        });
+    }
+
+    /// Returns when no connection is left that may serve more than the doors.
+    pub async fn restricted(&self) {
+        self.state.unrestricted.wait().await;
+    }
+
+    /// Returns when no connection is left that may serve anything.
+    pub async fn idle(&self) {
+        self.state.all.wait().await;
     }
 
     /// Lets each connection write the answer that it is working on, and read no further request.
-    /// The returned future waits for those answers.
-    pub fn finish(&self) -> impl Future<Output = ()> {
-        self.finishing.send_replace(true);
-        timeout(FINISH_TIMEOUT, self.finishing.closed()).map(drop)
+    pub async fn finish(&self) {
+        self.enter(Phase::Finishing);
+        let _ = timeout(FINISH_TIMEOUT, self.idle()).await;
     }
 
-    pub fn spawn(&self, listener: Listener) -> AbortOnDropHandle<()> {
-        AbortOnDropHandle::new(tokio::spawn(self.clone().run(listener)))
+    pub fn take_parked(&self) -> Vec<OwnedFd> {
+        std::mem::take(&mut self.state.parked.lock())
     }
 
-    async fn run(self, listener: Listener) {
+    pub fn spawn(&self, listener: impl Into<Arc<Listener>>) -> AbortOnDropHandle<()> {
+        AbortOnDropHandle::new(tokio::spawn(self.clone().run(listener.into())))
+    }
+
+    async fn run(self, listener: Arc<Listener>) {
         let (mut connections, places) = (JoinSet::new(), Arc::new(()));
-        let mut failing = false;
+        let (mut phases, mut failing) = (self.state.phase.subscribe(), false);
+        let is_new = !matches!(*listener, Listener::Parked(_));
         loop {
+            let phase = *phases.borrow_and_update();
             let accepted = tokio::select! {
-                accepted = listener.accept() => accepted,
+                biased;
+                Ok(()) = phases.changed() => continue,
                 Some(_) = connections.join_next() => continue,
+                accepted = listener.accept(), if self.accepts(&listener, phase) => accepted,
             };
             let was_failing = std::mem::replace(&mut failing, accepted.is_err());
             match accepted {
-                Ok(stream) => {
+                Ok(accepted) => {
+                    let unrestricted =
+                        (phase == Phase::Open).then(|| self.state.unrestricted.token());
+                    let tokens = Tokens { unrestricted, _all: self.state.all.token() };
                     // Further clients wait in the backlog meanwhile.
                     let place = self.admission.admit(&places).await;
-                    connections.spawn(self.clone().serve_until_evicted(stream, place));
+                    connections
+                        .spawn(self.clone().serve_until_evicted(accepted, is_new, place, tokens));
                 }
                 Err(_) if was_failing => sleep(ACCEPT_RETRY_INTERVAL).await,
                 Err(error) => {
@@ -118,16 +148,45 @@ impl Serving {
         }
     }
 
-    fn serve_until_evicted(self, stream: Accepted, place: Place) -> impl Future<Output = ()> {
+    fn accepts(&self, listener: &Listener, phase: Phase) -> bool {
+        match phase {
+            Phase::Open => true,
+            // A connection that turns out not to be for a door must be one that can be parked.
+            Phase::DoorsOnly => {
+                listener.is_plain_tcp()
+                    && self.admission.has_room_beside(self.state.parked.lock().len())
+            }
+            Phase::Held | Phase::Parking | Phase::Draining | Phase::Finishing => false,
+        }
+    }
+
+    fn serve_until_evicted(
+        self,
+        (socket, tls): (Socket, Option<TlsAcceptor>),
+        is_new: bool,
+        place: Place,
+        tokens: Tokens,
+    ) -> impl Future<Output = ()> {
         let placement = Arc::new(Placement::default());
         Arc::clone(&placement).run(async move {
-            let Self { routes, admission, load, finishing } = &self;
-            let (activity, placement) = (&place.activity, &*placement);
-            let connection = Connection { routes, admission, load, finishing, activity, placement };
+            let Self { routes, admission, load, state } = &self;
+            let (activity, placement, phase) = (&place.activity, &*placement, &state.phase);
             let serving = async {
-                if let Some(stream) = stream.open().await {
-                    connection.serve(stream).await;
+                let Some(socket) = socket.secure(tls).await else { return };
+                if is_new {
+                    activity.expect_head();
                 }
+                let can_be_parked = socket.can_be_parked();
+                let connection = Connection {
+                    routes,
+                    admission,
+                    load,
+                    phase,
+                    activity,
+                    placement,
+                    can_be_parked,
+                };
+                self.serve(connection, socket, tokens).await;
             };
             tokio::select! {
                 biased;
@@ -135,5 +194,32 @@ impl Serving {
                 () = place.evicted() => {}
             }
         })
+    }
+
+    async fn serve(&self, connection: Connection<'_>, mut socket: Socket, mut tokens: Tokens) {
+        let ending = loop {
+            if tokens.unrestricted.is_none() && !self.may_serve_door(&socket).await {
+                break Ending::Parked;
+            }
+            match connection.serve(socket.stream()).await {
+                Ending::Parked => tokens.unrestricted = None,
+                ending => break ending,
+            }
+        };
+        if ending == Ending::Parked {
+            return self.state.parked.lock().extend(socket.park());
+        }
+        drop(tokens);
+        connection.close(socket.stream(), ending).await;
+    }
+
+    /// Waits until the connection has a request for a door, or is to be parked.
+    async fn may_serve_door(&self, socket: &Socket) -> bool {
+        let mut phases = self.state.phase.subscribe();
+        tokio::select! {
+            biased;
+            () = phases.wait_for(|&phase| phase > Phase::DoorsOnly).map(drop) => false,
+            is_for_door = socket.asks_for_door() => is_for_door,
+        }
     }
 }

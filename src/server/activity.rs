@@ -44,6 +44,11 @@ impl Activity {
         }
     }
 
+    /// Whether the last answer has been written, and no byte has been read since.
+    pub fn is_between_requests(&self) -> bool {
+        matches!(*self.0.lock(), State::Idle { head_due: None, .. })
+    }
+
     pub fn is_head_overdue(&self) -> bool {
         self.head_due().is_some_and(|due| due <= Instant::now())
     }
@@ -52,7 +57,8 @@ impl Activity {
         if let State::Idle { head_due, .. } = *self.0.lock() { head_due } else { None }
     }
 
-    fn expect_head(&self) {
+    /// Starts the time in which a head must be complete.
+    pub fn expect_head(&self) {
         if let State::Idle { head_due, .. } = &mut *self.0.lock() {
             head_due.get_or_insert_with(|| Instant::now() + HEAD_TIMEOUT);
         }
@@ -116,7 +122,6 @@ pub struct Watched<'a, S> {
 
 impl<'a, S> Watched<'a, S> {
     pub fn new(stream: S, activity: &'a Activity) -> Self {
-        activity.expect_head();
         Self { stream, activity, head_timer: None }
     }
 }

@@ -78,6 +78,11 @@ impl Admission {
         self.waiters.count() > 0
     }
 
+    /// Whether there is a free place, if `others` are counted too.
+    pub fn has_room_beside(&self, others: usize) -> bool {
+        self.open.lock().by_id.len() + others < shares().common
+    }
+
     fn insert(self: &Arc<Self>, listener: &Arc<()>) -> Place {
         let (mut open, now) = (self.open.lock(), Instant::now());
         open.last_id += 1;

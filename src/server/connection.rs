@@ -7,6 +7,7 @@ use std::convert::Infallible;
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -33,6 +34,7 @@ use super::admission::Admission;
 use super::auth::is_bearer;
 use super::handlers::gateway::Target;
 use super::load::Load;
+use super::phase::Phase;
 use super::response::ApiError;
 use super::router::Routes;
 use super::threads::Placement;
@@ -42,6 +44,9 @@ use crate::host::Host;
 const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
 /// Closing with a refused body unread would reset the connection, and lose the refusal with it.
 const LINGER_TIMEOUT: Duration = Duration::from_secs(2);
+/// A request that crosses the close of its connection is lost. So a drain leaves a connection open
+/// until it has been idle for this long, and a busy client learns of the close from an answer.
+const DRAIN_GRACE: Duration = Duration::from_secs(1);
 const MAX_HEAD: usize = 64 * 1024;
 
 #[derive(Clone, Copy)]
@@ -49,26 +54,27 @@ pub struct Connection<'a> {
     pub routes: &'a Routes,
     pub admission: &'a Admission,
     pub load: &'a Load,
-    /// Set when no further request is to be read. Serving ends when it has no receiver left.
-    pub finishing: &'a watch::Sender<bool>,
+    pub phase: &'a watch::Sender<Phase>,
     pub activity: &'a Arc<Activity>,
     pub placement: &'a Placement,
+    pub can_be_parked: bool,
 }
 
-#[derive(PartialEq)]
-enum Ending {
+#[derive(Clone, Copy, PartialEq)]
+pub enum Ending {
     /// The client may still be sending.
     Ordinary,
     TimedOut,
+    /// The connection is open, and no byte of its next request has been read.
+    Parked,
 }
 
 impl Connection<'_> {
-    pub async fn serve(self, mut stream: Box<dyn Stream>) {
-        let ending = self.serve_http(Watched::new(&mut stream, self.activity)).await;
+    pub async fn close(self, mut stream: &mut dyn Stream, ending: Ending) {
         let may_be_sending = ending == Ending::Ordinary && !self.activity.is_head_overdue();
         let close = async {
             // The client learns of the close at once, and so sends no request into the linger.
-            let _ = stream.shutdown().await;
+            let _ = AsyncWriteExt::shutdown(&mut stream).await;
             if may_be_sending {
                 let _ = tokio::io::copy(&mut stream, &mut tokio::io::sink()).await;
             }
@@ -76,29 +82,25 @@ impl Connection<'_> {
         let _ = timeout(LINGER_TIMEOUT, close).await;
     }
 
-    async fn serve_http(self, stream: impl AsyncRead + AsyncWrite + Unpin) -> Ending {
-        let mut stream = pin!(TimeoutWriter::new(stream));
+    pub async fn serve(self, stream: &mut dyn Stream) -> Ending {
+        let mut stream = pin!(TimeoutWriter::new(Watched::new(stream, self.activity)));
         stream.as_mut().set_timeout_pinned(Some(WRITE_TIMEOUT));
-        let (mut stream, mut finishing) = (Buffered::new(stream), self.finishing.subscribe());
-        if let Routes::All(host, _) = self.routes
-            && let Some(ending) = self.serve_lean(host, &mut stream, &mut finishing).await
-        {
+        let mut stream = Buffered::new(stream);
+        if let Some(ending) = self.serve_lean(&mut stream).await {
             return ending;
         }
         // Only the call path is written to run beside the main thread all the time.
         self.placement.stop_spreading().await;
-        Box::pin(self.serve_with_hyper(stream.hand_over(), finishing)).await
+        Box::pin(self.serve_with_hyper(stream.hand_over())).await
     }
 
     /// Returns `None` at a request that is for hyper.
     async fn serve_lean(
         self,
-        host: &Host,
         stream: &mut Buffered<impl AsyncRead + AsyncWrite + Unpin>,
-        finishing: &mut watch::Receiver<bool>,
     ) -> Option<Ending> {
-        let mut finished = pin!(finishing.wait_for(|&finishing| finishing).map(drop));
-        let (mut expired, mut responder) = (pin!(self.keep_alive_expired()), Responder::default());
+        let (mut released, mut expired) = (pin!(self.released()), pin!(self.idle_for(KEEP_ALIVE)));
+        let mut responder = Responder::default();
         loop {
             tokio::select! {
                 biased;
@@ -107,9 +109,10 @@ impl Connection<'_> {
                         return Some(Ending::Ordinary);
                     }
                 }
-                () = &mut finished => return Some(Ending::Ordinary),
+                ending = &mut released => return Some(ending),
                 () = &mut expired => return Some(Ending::TimedOut),
             }
+            let Routes::All(host, _) = self.routes else { return None };
             let accept = |head: &RequestHead<'_>| {
                 Some((lean_target(host, head)?, self.activity.begin_request()))
             };
@@ -126,7 +129,7 @@ impl Connection<'_> {
                 Err(ApiError { status, body }) => (status, json::raw(&body).to_string().into()),
             };
             drop(answering);
-            let is_last = self.admission.is_crowded() || *self.finishing.borrow();
+            let is_last = self.is_last_answer();
             let id = call.filter(|_| status == StatusCode::OK).map(CallId::to_bytes);
             let header = id.as_ref().map(|id| (CALL_ID_HEADER, &id[..]));
             if responder.respond(stream, status, header, &body, is_last).await.is_err() || is_last {
@@ -135,24 +138,42 @@ impl Connection<'_> {
         }
     }
 
+    /// Whether an answer should close its connection. A client that keeps its connection busy takes
+    /// turns with those that wait.
+    fn is_last_answer(self) -> bool {
+        self.admission.is_crowded() || self.phase.borrow().is_ending()
+    }
+
     /// One timer serves all of a connection's requests.
-    async fn keep_alive_expired(self) {
-        let due = || self.activity.idle_since().unwrap_or_else(Instant::now) + KEEP_ALIVE;
+    async fn idle_for(self, span: Duration) {
+        let due = || self.activity.idle_since().unwrap_or_else(Instant::now) + span;
         while due() > Instant::now() {
             sleep_until(due()).await;
         }
     }
 
-    async fn serve_with_hyper(
-        self,
-        stream: impl AsyncRead + AsyncWrite + Unpin,
-        mut finishing: watch::Receiver<bool>,
-    ) -> Ending {
+    /// Returns when the connection is to be given up as soon as it is between requests, and how.
+    async fn released(self) -> Ending {
+        let mut phases = self.phase.subscribe();
+        let parks =
+            phases.wait_for(|phase| phase.is_ending()).await.is_ok_and(|phase| phase.parks());
+        if parks && self.can_be_parked {
+            return Ending::Parked;
+        }
+        // Boxed, so that no connection has the size of a timer that few will use.
+        let quiet = Box::pin(self.idle_for(DRAIN_GRACE));
+        tokio::select! {
+            () = quiet => {}
+            () = phases.wait_for(|&phase| phase == Phase::Finishing).map(drop) => {}
+        }
+        Ending::Ordinary
+    }
+
+    async fn serve_with_hyper(self, stream: impl AsyncRead + AsyncWrite + Unpin) -> Ending {
         let service = service_fn(|request| {
             let answering = self.activity.begin_request();
             self.routes.answer(request).map(move |mut answer| {
-                // A client that keeps its connection busy takes turns with those that wait.
-                if self.admission.is_crowded() {
+                if self.is_last_answer() {
                     answer.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
                 }
                 Ok::<_, Infallible>(answer.map(|body| AnswerBody::new(body, answering)))
@@ -161,20 +182,24 @@ impl Connection<'_> {
         let mut http = http1::Builder::new();
         // This timer also runs while the connection is idle. `Watched` bounds a head that has begun.
         http.timer(TokioTimer::new()).header_read_timeout(KEEP_ALIVE).max_header_size(MAX_HEAD);
-        let mut connection = pin!(http.serve_connection(TokioIo::new(stream), service));
-        let served = tokio::select! {
-            biased;
-            served = &mut connection => served,
-            () = finishing.wait_for(|&finishing| finishing).map(drop) => {
-                connection.as_mut().graceful_shutdown();
-                connection.await
-            }
+        let mut connection = http.serve_connection(TokioIo::new(stream), service);
+        // hyper's own graceful shutdown would close the connection, with or without notice.
+        let released = async {
+            let ending = self.released().await;
+            // This changes only when the connection is polled, so it needs no waker of its own.
+            let is_between = || self.activity.is_between_requests();
+            poll_fn(|_| if is_between() { Poll::Ready(ending) } else { Poll::Pending }).await
         };
-        if served.is_err_and(|error| error.is_timeout()) {
-            Ending::TimedOut
-        } else {
-            Ending::Ordinary
-        }
+        let ending = tokio::select! {
+            biased;
+            served = &mut connection => {
+                let timed_out = served.is_err_and(|error| error.is_timeout());
+                return if timed_out { Ending::TimedOut } else { Ending::Ordinary };
+            }
+            ending = released => ending,
+        };
+        // A client that pipelines may have sent a part of its next request with the last one.
+        if connection.into_parts().read_buf.is_empty() { ending } else { Ending::Ordinary }
     }
 }
 

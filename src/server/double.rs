@@ -12,11 +12,12 @@ use percent_encoding::percent_decode_str;
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use super::accept::{Listener, Serving};
+use super::accept::Serving;
 use super::auth::has_bearer;
 use super::body::{self, RequestBody};
 use super::response::{ApiError, json_text};
 use super::router::Routes;
+use super::socket::Listener;
 
 const MAX_BODY: usize = 128 << 20;
 

@@ -31,6 +31,7 @@ use serde::de::DeserializeOwned;
 use super::access::Access;
 use super::body::{self, KeptBody};
 use super::response::ApiError;
+use crate::host::upgrade::Upgrades;
 use crate::host::{
     CommandError, Host, ModuleCommands, Nonces, Reloader, Shutdown, StatusReporter, Tickets,
 };
@@ -149,6 +150,7 @@ parts! {
     Arc<Shutdown> => shutdown,
     Arc<StatusReporter> => status,
     Arc<Tickets> => tickets,
+    Arc<Upgrades> => upgrades,
     Arc<CallPath> => services.calls,
     Arc<Credentials> => services.credentials,
     Arc<FileStore> => services.files,

@@ -1,7 +1,8 @@
 //! The host's HTTP listeners and routes. They translate, and decide nothing.
 //!
-//! `accept` takes connections, `connection` serves one, and `threads` says where. `router` picks each
-//! request's handler, and `table` lists the routes. `access` and `scoped` hold scoped tokens to theirs.
+//! `accept` takes connections, `connection` serves one, `threads` says where and `phase` for how long.
+//! `router` picks each request's handler, and `table` lists the routes.
+//! `access` and `scoped` hold scoped tokens to theirs.
 
 mod accept;
 mod access;
@@ -18,15 +19,17 @@ mod listeners;
 mod load;
 mod members;
 mod openapi;
+mod phase;
 mod response;
 mod router;
 mod scoped;
+mod socket;
 mod standalone;
 mod table;
 mod threads;
 
-pub use accept::Listener;
 pub use double::Double;
 pub use listeners::Server;
+pub use socket::Listener;
 pub use standalone::serve_with_kv;
 pub use table::description;

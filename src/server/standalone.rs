@@ -20,12 +20,13 @@ use lf_supervisor::{Command, Reaper, sys};
 use nix::sys::signal::Signal;
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use super::accept::{Listener, Serving};
+use super::accept::Serving;
 use super::auth::has_bearer;
 use super::body::RequestBody;
 use super::handlers::gateway;
 use super::response::{ApiError, json_text};
 use super::router::Routes;
+use super::socket::Listener;
 use crate::bundled::SQLITE_STORE;
 use crate::host::{FolderWatch, StateFiles};
 

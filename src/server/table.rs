@@ -185,6 +185,10 @@ fn routes() -> Vec<Route> {
             .doc("getCall", "One recent call, with its params and result if they were kept"),
         route(GET, "/v1/logs", control::logs).doc("getLogs", "The latest lines of the log"),
         route(POST, "/v1/reload", control::reload).doc("reload", "Apply the project's files"),
+        route(POST, "/v1/upgrade", control::begin_upgrade)
+            .doc("beginUpgrade", "Check the binary on disk, and begin to hand over to it"),
+        route(GET, "/v1/upgrade", control::last_upgrade)
+            .doc("getUpgrade", "The last upgrade that began"),
         route(POST, "/v1/shutdown", control::shut_down)
             .doc("shutDown", "Finish calls, stop the modules and exit"),
         route(GET, "/v1/openapi.json", async || Json(description()))

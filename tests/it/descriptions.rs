@@ -161,6 +161,8 @@ fn each_described_path_takes_its_methods_and_no_other() {
             .replace("{entry}", "crm")
             .replace(['{', '}'], "");
         for method in ["get", "put", "patch", "delete", "post"] {
+            // With this query the route refuses, and so leaves the host as it is.
+            let target = target.replace("/upgrade", "/upgrade?timeout=0s");
             let client = host.with_token(if path.starts_with("/api") {
                 Some(SECRET)
             } else {

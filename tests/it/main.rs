@@ -107,6 +107,8 @@ mod token_answers;
 mod tokens;
 mod traces;
 mod transports;
+#[cfg(target_os = "linux")]
+mod upgrade;
 mod variables;
 mod watch;
 mod yaml;

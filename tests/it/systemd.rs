@@ -10,13 +10,15 @@ use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
+use std::thread;
 
 use nix::sys::signal::Signal;
 use serde_json::json;
 use tempfile::TempDir;
 
 use crate::harness::{
-    Client, Endpoint, Host, LF, Process, Project, assert_mentions, assert_omits, eventually, procfs,
+    Client, Endpoint, Host, LF, Process, Project, assert_mentions, assert_omits, eventually,
+    in_parallel, procfs,
 };
 
 const NOBODY: u32 = 65534;
@@ -74,10 +76,13 @@ impl Manager {
 /// Runs `command` with a new listener as its one passed socket, and gives that one's port.
 fn with_passed_listener(project: &Project, command: &str) -> (Process, u16) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let port = listener.local_addr().unwrap().port();
+    (pass_listener(project, command, &listener), listener.local_addr().unwrap().port())
+}
+
+fn pass_listener(project: &Project, command: &str, listener: &TcpListener) -> Process {
     let script = format!("LISTEN_PID=$$ LISTEN_FDS=1 exec {command} 3<&0 </dev/null");
-    let listener = OwnedFd::from(listener);
-    (Process::spawn_with(&mut project.shell(&script), |shell| shell.stdin(listener)), port)
+    let listener = OwnedFd::from(listener.try_clone().unwrap());
+    Process::spawn_with(&mut project.shell(&script), |shell| shell.stdin(listener))
 }
 
 fn with_journal(project: &Project, args: &str) -> Process {
@@ -249,6 +254,50 @@ fn a_passed_listener_replaces_listen_and_nothing_of_it_reaches_a_module() {
         let mut open = fs::read_dir(format!("/proc/{child}/fd")).unwrap().flatten();
         assert!(!open.any(|fd| fs::read_link(fd.path()).is_ok_and(|target| target == listener)));
     }
+}
+
+#[test]
+fn restarts_and_upgrades_on_a_passed_listener_refuse_no_call() {
+    let project = Project::new().rogue("shop", &[]);
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let start =
+        || Host::adopt(&project, pass_listener(&project, "\"$LF\" up", &listener)).started();
+    let mut host = start();
+    let client = host.tcp.clone();
+    let (calls, _host) = thread::scope(|scope| {
+        let work = scope.spawn(|| {
+            for _ in 0..3 {
+                project.lf("upgrade").exits(0);
+                host.process.signal(Signal::SIGTERM);
+                host.process.wait().exits(0);
+                host = start();
+            }
+            host
+        });
+        let calls =
+            in_parallel(4, |caller| client.keep_calling("shop", caller, || work.is_finished()));
+        (calls, work.join().unwrap())
+    });
+    assert_eq!(project.rogues.distinct_notes().len(), calls.iter().sum::<usize>());
+}
+
+#[test]
+fn an_upgrade_is_a_reload_to_the_manager_and_suspends_its_watchdog() {
+    let manager = Manager::new();
+    let project = manager.watched_project().rogue("shop", &[]);
+    let _host = project.up();
+    manager.read_until("READY=1");
+    let upgrading = project.spawn("upgrade");
+    let before = manager.read_until("RELOADING=1\nSTATUS=Upgrading\nMONOTONIC_USEC=");
+    assert_mentions(before, &["WATCHDOG_USEC=900000000\n"]);
+    let mut after =
+        manager.read_until("WATCHDOG_USEC=600000\n") + &manager.read_until(WATCHDOG_PING);
+    upgrading.wait().exits(0);
+    eventually("the manager hears that it is ready", || {
+        after += &manager.unread();
+        after.contains("READY=1")
+    });
+    assert_omits(after, &["STOPPING"]);
 }
 
 #[test]

@@ -27,5 +27,6 @@ pub mod schemas;
 pub mod status;
 mod time_formats;
 pub mod tokens;
+pub mod upgrade;
 pub mod webhooks;
 pub mod writes;

@@ -22,6 +22,7 @@ use lf_api::reload::Reloaded;
 use lf_api::runs::{Ending, Spend};
 use lf_api::status::{ModuleStatus, Status};
 use lf_api::tokens::{CreatedToken, Token, TokenList, TokenRequest};
+use lf_api::upgrade::{Upgrade, UpgradeQuery};
 use lf_base::Secret;
 use lf_discovery::{Location, Record, state};
 use lf_http::{Auth, AuthHeader, Endpoint};
@@ -330,6 +331,17 @@ impl Client {
     /// and nothing changes.
     pub async fn reload(&self) -> Result<Reloaded> {
         self.transport.send(Method::POST, "/v1/reload").await
+    }
+
+    #[doc(hidden)]
+    pub async fn begin_upgrade(&self, timeout: Duration) -> Result<Upgrade> {
+        let route = with_query("/v1/upgrade", &UpgradeQuery { timeout })?;
+        self.transport.send(Method::POST, &route).await
+    }
+
+    #[doc(hidden)]
+    pub async fn last_upgrade(&self) -> Result<Upgrade> {
+        self.transport.send(Method::GET, "/v1/upgrade").await
     }
 
     /// Creates a scoped token, which [`new`](Self::new) takes in place of the API token.

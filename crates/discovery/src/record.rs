@@ -124,6 +124,19 @@ impl Lock {
         Ok(Self { identity: FileIdentity::of(file, &path).with_context(context)?, file })
     }
 
+    /// Takes over the lock that this process held before it ran another binary.
+    pub fn adopt(file: &'static File, state_dir: &Path) -> anyhow::Result<Self> {
+        let identity = FileIdentity::of(file, state_dir.join(FILE_NAME))?;
+        identity.check()?;
+        ensure!(try_lock(file, OWNED_BYTE)?, "another program holds a lock on host.json");
+        Ok(Self { file, identity })
+    }
+
+    /// For [`adopt`](Self::adopt). Closing a copy of it would release the lock.
+    pub fn file(&self) -> &'static File {
+        self.file
+    }
+
     /// The locked file. Once it is lost, another process can lock the folder.
     pub fn identity(&self) -> &FileIdentity {
         &self.identity

@@ -48,6 +48,10 @@ impl Listeners {
         self.first.local_addr()
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &TcpListener> {
+        [&self.first].into_iter().chain(&self.second)
+    }
+
     pub async fn accept(&self) -> io::Result<TcpStream> {
         let accepted = poll_fn(|context| {
             let all = self.second.iter().chain([&self.first]);

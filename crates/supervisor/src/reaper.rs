@@ -6,7 +6,7 @@
 use std::collections::{HashMap, HashSet};
 use std::io;
 use std::os::unix::process::ExitStatusExt;
-use std::process::ExitStatus;
+use std::process::{ExitStatus, Output};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -16,6 +16,8 @@ use nix::sys::signal::{Signal, killpg};
 use nix::unistd::{Pid, getpid};
 use parking_lot::Mutex;
 use rustix::process::{WaitOptions, wait};
+use tokio::io::AsyncReadExt;
+use tokio::net::unix::pipe;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
@@ -30,6 +32,8 @@ use crate::spawn::{self, Command, Pipes, SpawnThread};
 const GUARDIAN_RESTART_INTERVAL: Duration = Duration::from_secs(1);
 /// Nothing announces a new orphan, so all who measure memory share one list of about this age.
 const MAX_ORPHAN_LIST_AGE: Duration = Duration::from_millis(500);
+/// How much is read of each stream of a program that is run for its output.
+const MAX_OUTPUT: u64 = 64 * 1024;
 
 pub struct Reaper {
     children: Mutex<Children>,
@@ -153,6 +157,8 @@ impl Reaper {
         let _ = setrlimit(Resource::RLIMIT_NOFILE, open_files.1, open_files.1);
         let guardian = Arc::new(Guardian::new()?);
         let (marks, requests) = (Marks::new()?, Arc::new(Notify::new()));
+        // The binary that this process ran before may have left children that have exited.
+        requests.notify_one();
         let children = Children { guardian: Some(guardian.spawn(marks)?), ..Children::default() };
         let spawn_thread = SpawnThread::start()?;
         Ok(Arc::new_cyclic(|reaper| Self {
@@ -177,6 +183,20 @@ impl Reaper {
         self.spawn_thread
             .run(move || reaper.start_child(&command, None, Restrictions::default()))
             .await
+    }
+
+    /// Runs `command` to its end, and returns the start of what it printed. Cancelling kills it.
+    pub async fn output(self: &Arc<Self>, command: Command) -> io::Result<Output> {
+        let (group, Pipes { stdin, stdout, stderr }) =
+            self.spawn_piped(command, Restrictions::default()).await?;
+        drop(stdin);
+        let read = |stream| async move {
+            let mut bytes = Vec::new();
+            pipe::Receiver::from_owned_fd(stream)?.take(MAX_OUTPUT).read_to_end(&mut bytes).await?;
+            io::Result::Ok(bytes)
+        };
+        let (stdout, stderr) = tokio::try_join!(read(stdout), read(stderr))?;
+        Ok(Output { status: group.exited().await, stdout, stderr })
     }
 
     /// As [`spawn`](Self::spawn), with pipes for its standard streams.

@@ -18,6 +18,7 @@ use nix::unistd::{dup2_stderr, dup2_stdout, setsid};
 use crate::cli::exit::{Explained, FAILED, Usage};
 use crate::cli::project::ProjectArg;
 use crate::cli::{status, ui};
+use crate::host::upgrade::Launch;
 
 const MAX_LOG_BYTES: u64 = 10 * 1024 * 1024;
 
@@ -25,7 +26,7 @@ const MAX_LOG_BYTES: u64 = 10 * 1024 * 1024;
 pub async fn start(arg: &ProjectArg, location: &Location) -> anyhow::Result<()> {
     let is_activated = sd_notify::listen_fds().is_ok_and(|passed| passed.len() > 0);
     ensure!(!is_activated, Usage("socket activation needs lf in the foreground; drop -d".into()));
-    let mut command = Command::new(std::env::current_exe()?);
+    let mut command = Command::new(Launch::find_binary()?);
     command.args(std::env::args_os().skip(1)).arg("--detached");
     // SAFETY: between fork and exec this makes one async-signal-safe system call.
     #[expect(unsafe_code)]

@@ -30,11 +30,7 @@ pub struct Terminal {
 }
 
 impl Terminal {
-    /// `None` if there is no terminal, or under `nohup`. Call it before SIGHUP has a handler.
     pub fn find() -> Option<Self> {
-        if is_hangup_ignored() {
-            return None;
-        }
         let controlling = open_controlling().ok();
         let was_controlling = controlling.is_some();
         let (stdin, stdout, stderr) = (io::stdin(), io::stdout(), io::stderr());
@@ -90,8 +86,9 @@ fn open_controlling() -> io::Result<File> {
     File::open("/dev/tty")
 }
 
+/// True under `nohup`, until SIGHUP is given a handler.
 #[expect(unsafe_code)]
-fn is_hangup_ignored() -> bool {
+pub fn is_hangup_ignored() -> bool {
     // SAFETY: zeroes are a valid `sigaction`, and with no new action the call only fills it in.
     unsafe {
         let mut current: libc::sigaction = std::mem::zeroed();

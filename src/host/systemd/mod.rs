@@ -32,6 +32,8 @@ const VARIABLES: [&str; 7] = [
 ];
 /// How long an exit waits for a manager that is not reading.
 const FINAL_NOTIFY_TIMEOUT: Duration = Duration::from_secs(1);
+/// The watchdog's limit during an upgrade, when the host answers nobody.
+const WATCHDOG_WHILE_UPGRADING: Duration = Duration::from_secs(15 * 60);
 
 /// The manager that started this process. Both fields are `None` if there is no manager.
 pub struct Manager {
@@ -43,7 +45,7 @@ pub struct Manager {
 #[derive(Default)]
 pub struct Service {
     started: Arc<SetOnce<()>>,
-    /// Ends once `STOPPING=1` has been sent.
+    /// Ends once the manager knows that the host is stopping or upgrading.
     reporter: Option<AbortOnDropHandle<()>>,
     watchdog: Option<AbortOnDropHandle<()>>,
 }
@@ -73,7 +75,7 @@ pub unsafe fn inherit() -> anyhow::Result<(Manager, Inherited)> {
 }
 
 impl Manager {
-    /// The control socket must be served already.
+    /// The control socket must be served already, or be kept until an upgrade has ended.
     pub fn report(
         self,
         services: &Services,
@@ -82,9 +84,20 @@ impl Manager {
     ) -> Service {
         let mut service = Service::default();
         let Some(notifier) = self.notifier.map(Arc::new) else { return service };
-        let feed =
-            self.watchdog.map(|limit| feed_watchdog(Arc::clone(&notifier), addresses, limit));
+        let feed = self.watchdog.map(|limit| {
+            let (notifier, addresses) = (Arc::clone(&notifier), Arc::clone(&addresses));
+            let started = Arc::clone(&service.started);
+            let is_taking_over = addresses.sockets.is_kept();
+            async move {
+                if is_taking_over {
+                    started.wait().await;
+                    notifier.set_watchdog(limit).await;
+                }
+                feed_watchdog(notifier, addresses, limit).await;
+            }
+        });
         service.watchdog = feed.map(|feed| AbortOnDropHandle::new(tokio::spawn(feed)));
+        let feeding = service.watchdog.as_ref().map(AbortOnDropHandle::abort_handle);
         let (supervisor, closing) = (Arc::clone(&services.supervisor), services.closing.clone());
         let (reloads, started) = (reloader.subscribe(), Arc::clone(&service.started));
         service.reporter = Some(AbortOnDropHandle::new(tokio::spawn(async move {
@@ -93,7 +106,18 @@ impl Manager {
                 () = closing.cancelled() => {}
                 () = report::follow(&notifier, &supervisor, reloads, &started) => {}
             }
-            notifier.send(&[NotifyState::Stopping, NotifyState::Status("Shutting down")]).await;
+            if !addresses.sockets.is_kept() {
+                return notifier
+                    .send(&[NotifyState::Stopping, NotifyState::Status("Shutting down")])
+                    .await;
+            }
+            if let Some(feeding) = feeding {
+                feeding.abort();
+                notifier.set_watchdog(WATCHDOG_WHILE_UPGRADING).await;
+            }
+            let mut states = vec![NotifyState::Reloading, NotifyState::Status("Upgrading")];
+            states.extend(NotifyState::monotonic_usec_now());
+            notifier.send(&states).await;
         })));
         service
     }
@@ -105,7 +129,7 @@ impl Service {
         let _ = self.started.set(());
     }
 
-    /// Waits for `STOPPING=1` to be sent, since a host can shut down faster than that.
+    /// Waits for the last message to be sent, since a host can shut down faster than that.
     pub async fn finish(self) {
         if let Some(reporter) = self.reporter {
             let _ = tokio::time::timeout(FINAL_NOTIFY_TIMEOUT, reporter).await;

@@ -41,6 +41,11 @@ impl Notifier {
         }
     }
 
+    /// Changes how long the manager waits for each feeding, and starts that time anew.
+    pub async fn set_watchdog(&self, limit: Duration) {
+        self.send(&[NotifyState::Custom(&format!("WATCHDOG_USEC={}", limit.as_micros()))]).await;
+    }
+
     /// Connects anew for each message, since a manager that restarts may bind its socket again.
     fn connect(&self) -> io::Result<tokio::net::UnixDatagram> {
         let socket = UnixDatagram::unbound()?;

@@ -9,17 +9,21 @@ use lf_api::control::{Cleared, Empty, ProbePassed};
 use lf_api::logs::{LogPage, LogQuery};
 use lf_api::reload::Reloaded;
 use lf_api::status::{ModuleStatus, ProcessStatus, Status};
+use lf_api::upgrade::{Upgrade, UpgradeQuery};
 use lf_call::credentials::Credentials;
 use lf_call::limits::Limits;
 use lf_call::metrics::Format;
 use lf_supervisor::logs::LogBuffer;
 
+use crate::host::upgrade::Upgrades;
 use crate::host::{CommandError, ModuleCommands, Reloader, Shutdown, StatusReporter};
 use crate::server::extract::{Param, Part, Query};
 use crate::server::response::{ApiError, Json202, Reply};
 
 const DEFAULT_LINES: usize = 100;
 const MAX_WAIT: Duration = Duration::from_secs(60);
+/// How long a poll of the log waits during a shutdown, which it would otherwise hold up.
+const WAIT_WHILE_CLOSING: Duration = Duration::from_millis(100);
 
 type Modules = Part<ModuleCommands>;
 type Reporter = Part<StatusReporter>;
@@ -112,6 +116,24 @@ pub async fn reload(reloader: Part<Reloader>) -> Reply<Reloaded> {
     Ok(Json(reloaded))
 }
 
+pub async fn begin_upgrade(
+    upgrades: Part<Upgrades>,
+    Query(query): Query<UpgradeQuery>,
+) -> Result<Json202<Upgrade>, ApiError> {
+    if query.timeout.is_zero() {
+        return Err(ApiError::bad_request("query: `timeout` must be more than zero"));
+    }
+    let refuse = |error: anyhow::Error| match error.downcast::<CommandError>() {
+        Ok(error) => ApiError::from(error),
+        Err(error) => ApiError::new(StatusCode::CONFLICT, "upgrade_refused", format!("{error:#}")),
+    };
+    upgrades.begin(query.timeout).await.map(Json202).map_err(refuse)
+}
+
+pub async fn last_upgrade(upgrades: Part<Upgrades>) -> Reply<Upgrade> {
+    upgrades.last().map(Json).ok_or_else(|| ApiError::not_found("no upgrade has begun"))
+}
+
 pub async fn health() -> Json<ProbePassed> {
     Json(ProbePassed { ok: true })
 }
@@ -137,6 +159,7 @@ pub async fn shut_down(shutdown: Part<Shutdown>) -> Json202<Empty> {
 pub async fn logs(
     modules: Modules,
     log: Part<LogBuffer>,
+    shutdown: Part<Shutdown>,
     Query(query): Query<LogQuery>,
 ) -> Reply<LogPage> {
     let module = query.module.as_deref();
@@ -144,7 +167,14 @@ pub async fn logs(
     // A cursor from the future is an earlier host's, whose clock was ahead.
     let after = if query.after > log.last_seq() { 0 } else { query.after };
     if !query.wait.is_zero() {
-        let _ = tokio::time::timeout(query.wait.min(MAX_WAIT), log.wait(module, after)).await;
+        let closing = async {
+            shutdown.signal().cancelled().await;
+            tokio::time::sleep(WAIT_WHILE_CLOSING).await;
+        };
+        tokio::select! {
+            _ = tokio::time::timeout(query.wait.min(MAX_WAIT), log.wait(module, after)) => {}
+            () = closing => {}
+        }
     }
     let next = log.last_seq();
     let lines = log.read(module, after, query.lines.unwrap_or(DEFAULT_LINES));

@@ -111,6 +111,18 @@ impl Host {
         assert_eq!(project.rogues.distinct_notes().len(), calls.iter().sum::<usize>());
     }
 
+    /// As [`under_load`](Self::under_load), with callers that keep their connections, on both addresses.
+    pub fn under_kept_load(&self, project: &Project, module: &str, work: impl Fn() + Sync) {
+        let calls = thread::scope(|scope| {
+            let work = scope.spawn(&work);
+            let client = |caller| if caller < 4 { &self.tcp } else { &self.socket };
+            in_parallel(6, |caller| {
+                client(caller).keep_calling(module, caller, || work.is_finished())
+            })
+        });
+        assert_eq!(project.rogues.distinct_notes().len(), calls.iter().sum::<usize>());
+    }
+
     /// Waits until `name` is in `state`, and gives its status.
     #[track_caller]
     pub fn wait_for_state(&self, name: &str, state: &str) -> Value {

@@ -90,10 +90,43 @@ impl Client {
 
     /// Sends the head of a request. `framing` is the header that says how long its body is.
     pub fn begin(&self, method: &str, target: &str, framing: &str) -> Pending {
+        Pending(self.endpoint.connect()).write(self.head(method, target, framing))
+    }
+
+    fn head(&self, method: &str, target: &str, framing: &str) -> String {
         let mut head = format!("{method} {target} HTTP/1.1\r\nhost: 127.0.0.1\r\n{framing}\r\n");
         head.extend(self.token.iter().map(|token| format!("authorization: Bearer {token}\r\n")));
-        head.push_str("content-type: application/json\r\n\r\n");
-        Pending(self.endpoint.connect()).write(head)
+        head + "content-type: application/json\r\n\r\n"
+    }
+
+    /// Sends a request on a connection that is open already, in one write.
+    pub fn send_on(&self, open: Pending, method: &str, target: &str, body: &str) -> Pending {
+        open.write(self.head(method, target, &format!("content-length: {}", body.len())) + body)
+    }
+
+    /// Calls the rogue `module` once and then until `is_done`, on a connection that it keeps until
+    /// an answer says to close it. Each call must succeed. Returns how many there were.
+    ///
+    /// An odd `caller` starts each connection with a request that moves it from the lean server.
+    pub fn keep_calling(&self, module: &str, caller: usize, is_done: impl Fn() -> bool) -> usize {
+        let (mut kept, mut calls) = (None, 0);
+        while calls == 0 || !is_done() {
+            let is_probe = kept.is_none() && caller % 2 == 1;
+            let open = kept.take().unwrap_or_else(|| Pending(self.endpoint.connect()));
+            let steps = [format!("note={caller}-{calls}"), "pause=5".into()];
+            let call = json!({"method": "echo", "params": {"steps": steps}}).to_string();
+            let mut open = match is_probe {
+                true => self.send_on(open, "GET", "/healthz", ""),
+                false => self.send_on(open, "POST", &format!("/v1/modules/{module}"), &call),
+            };
+            let response = open.next_response().expect(200);
+            kept = (!response.headers.contains_key("connection")).then_some(open);
+            if !is_probe {
+                response.result();
+                calls += 1;
+            }
+        }
+        calls
     }
 
     pub fn send(&self, method: &str, target: &str, body: &str) -> Pending {

@@ -14,7 +14,7 @@ use nix::sys::signal::{Signal, kill};
 use rand::prelude::*;
 
 use super::{ALL, KEY, SIGNATURE, hex_hmac, plain};
-use crate::harness::{Host, WAIT_TIMEOUT, eventually, setting};
+use crate::harness::{Host, WAIT_TIMEOUT, eventually, in_parallel, setting};
 
 const SENDERS: usize = 8;
 /// On average, something is killed after half this many deliveries.
@@ -116,4 +116,23 @@ fn each_delivery_that_was_answered_has_exactly_one_receipt() {
         answered.len(),
         counts.len()
     );
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn upgrades_answer_every_delivery_and_give_each_one_receipt() {
+    let (provider, project) = (Provider { total: u64::MAX, ..Provider::default() }, plain(ALL));
+    let host = project.up();
+    let port = host.tcp.endpoint.port();
+    thread::scope(|scope| {
+        let work = scope.spawn(|| (0..3).for_each(|_| drop(project.lf("upgrade").exits(0))));
+        in_parallel(2, |_| {
+            while !work.is_finished() {
+                provider.send(port).expect("a delivery got no answer");
+            }
+        });
+    });
+    eventually("every delivery is read", || host.status()["webhooks"][0]["pending"] == 0);
+    let once_each = (0..provider.sent.into_inner()).map(|number| (number, 1));
+    assert_eq!(receipt_counts(&host), BTreeMap::from_iter(once_each));
 }
