@@ -60,7 +60,7 @@ lf:
       properties:
         store: { type: string, examples: ["@lf/sqlite-store", "@lf/postgres-store"] }
         limiter: { type: string, examples: ["@lf/memory-limiter", "@lf/postgres-limiter"] }
-        files: { type: string, examples: ["@lf/local-files"] }
+        files: { type: string, examples: ["@lf/local-files", "@lf/store-files", "@lf/s3-files"] }
         loopGuard: { type: string, examples: ["@lf/echo-guard"] }
         models: { type: string, examples: ["@lf/models"] }
         judge: { type: string, examples: ["@lf/judge"] }

@@ -6,8 +6,11 @@ use lf_protocol::Slot;
 pub const SQLITE_STORE: Bundled = Bundled::new("@lf/sqlite-store", lf_sqlite_store::module)
     .with_default_slot(SlotFactory::Store(lf_sqlite_store::store));
 
-const POSTGRES_STORE: Bundled = Bundled::new("@lf/postgres-store", lf_postgres::store_module)
-    .with_slot(SlotFactory::Store(|_| lf_postgres::store()));
+const POSTGRES_STORE: Bundled = Bundled {
+    brings: Some(lf_store_files::NAME),
+    ..Bundled::new("@lf/postgres-store", lf_postgres::store_module)
+        .with_slot(SlotFactory::Store(|_| lf_postgres::store()))
+};
 
 pub const BUNDLE: Bundle = Bundle(&[
     Bundled {
@@ -15,10 +18,10 @@ pub const BUNDLE: Bundle = Bundle(&[
         ..Bundled::new("@lf/acme-crm", lf_acme_crm::module)
     },
     Bundled::new("@lf/echo-guard", lf_echo_guard::module)
-        .with_default_slot(SlotFactory::LoopGuard(lf_echo_guard::guard)),
+        .with_default_slot(SlotFactory::LoopGuard(lf_echo_guard::guard_beside)),
     Bundled::new("@lf/judge", lf_judge::module).with_slot(SlotFactory::Process(Slot::Judge)),
     Bundled::new("@lf/local-files", lf_local_files::module)
-        .with_default_slot(SlotFactory::Files(lf_local_files::files)),
+        .with_default_slot(SlotFactory::Files(|folder, _| lf_local_files::files(folder))),
     Bundled::new("@lf/memory-limiter", lf_memory_limiter::module)
         .with_default_slot(SlotFactory::Limiter(lf_memory_limiter::limiter)),
     Bundled::new("@lf/models", lf_models::module).with_slot(SlotFactory::Process(Slot::Models)),
@@ -29,6 +32,9 @@ pub const BUNDLE: Bundle = Bundle(&[
             .with_slot(SlotFactory::Limiter(|_| lf_postgres::limiter()))
     },
     POSTGRES_STORE,
+    Bundled::new("@lf/s3-files", lf_s3_files::module).with_slot(SlotFactory::Process(Slot::Files)),
+    Bundled::new(lf_store_files::NAME, lf_store_files::module)
+        .with_slot(SlotFactory::Files(|_, store| lf_store_files::files(store))),
     Bundled::new("@lf/tesseract", lf_tesseract::module).with_slot(SlotFactory::Process(Slot::Ocr)),
     Bundled::new("@lf/text", lf_text::module),
 ]);

@@ -21,7 +21,8 @@ use crate::host::Processes;
 /// Back up the store, or move it to another
 ///
 /// An export holds every key, credential, receipt, schedule and await. Credentials stay encrypted,
-/// so keep the key too. Stored files and the secrets file are not in the store.
+/// so keep the key too. The secrets file is not in the store, and stored files are only if
+/// `@lf/store-files` keeps them, as it does on PostgreSQL.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  lf store export backup.jsonl")]
 pub struct Args {

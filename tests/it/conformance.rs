@@ -6,7 +6,7 @@ mod hosted;
 mod proxy;
 mod remote;
 mod roots;
-mod slots;
+pub mod slots;
 
 use serde_json::Value;
 

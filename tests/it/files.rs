@@ -1,6 +1,8 @@
 //! Files go in by upload, to modules by short-lived URL, and out as a stream.
 
 mod fetching;
+mod in_store;
+mod s3;
 mod shelf;
 mod storing;
 
@@ -27,6 +29,19 @@ pub fn upload(host: &Client, bytes: &[u8]) -> Value {
 
 fn open(host: &Client, file: &Value) -> Incoming {
     Incoming::from(host.send("POST", "/v1/files/open", &json!({"ref": file}).to_string()).0)
+}
+
+/// The refs of all stored files, read in pages of `limit`.
+fn listed(host: &Client, limit: usize) -> Vec<Value> {
+    let (mut refs, mut after) = (Vec::new(), String::new());
+    loop {
+        let page = crate::outbound::get(host, &format!("/v1/files?limit={limit}&after={after}"));
+        let files = page["files"].as_array().unwrap();
+        assert!(files.len() <= limit);
+        refs.extend(files.iter().map(|file| file["ref"].clone()));
+        let Some(next) = page["next"].as_str() else { return refs };
+        after = next.into();
+    }
 }
 
 /// The message with which opening `file` is refused.

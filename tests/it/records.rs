@@ -7,6 +7,7 @@ mod duplicates;
 mod echoes;
 mod paging;
 mod plugins;
+mod shared_echoes;
 mod writes;
 
 use serde_json::{Value, json};

@@ -23,6 +23,8 @@ pub struct Bundled {
     pub fills: Option<SlotFactory>,
     /// Whether the module fills its slot in a project that names no other.
     pub is_default: bool,
+    /// The module that is the default for its own slot wherever this module is the store.
+    pub brings: Option<&'static str>,
     /// The module whose install is used if this module has none of its own.
     pub shares_install_with: Option<&'static str>,
     /// The text of the connector manifest.
@@ -36,17 +38,26 @@ pub enum SlotFactory {
     Store(fn(PathBuf) -> Arc<dyn Store>),
     /// Takes the path of the state folder.
     Limiter(fn(PathBuf) -> Arc<dyn Limiter>),
-    /// Takes the path of the folder for its files.
-    Files(fn(PathBuf) -> Arc<dyn Files>),
-    LoopGuard(fn() -> Arc<dyn LoopGuard>),
+    /// Takes the path of the folder for its files, and the host's store.
+    Files(fn(PathBuf, Arc<dyn Store>) -> Arc<dyn Files>),
+    /// Takes the host's store.
+    LoopGuard(fn(Arc<dyn Store>) -> Arc<dyn LoopGuard>),
     /// The module starts programs or calls a provider, so it is supervised like any other.
     Process(Slot),
 }
 
 impl Bundled {
     pub const fn new(name: &'static str, module: fn() -> lf_kit::Module) -> Self {
-        let (shares_install_with, connector) = (None, None);
-        Self { name, module, fills: None, is_default: false, shares_install_with, connector }
+        let (brings, shares_install_with, connector) = (None, None, None);
+        Self {
+            name,
+            module,
+            fills: None,
+            is_default: false,
+            brings,
+            shares_install_with,
+            connector,
+        }
     }
 
     pub const fn with_slot(self, filling: SlotFactory) -> Self {
@@ -95,8 +106,10 @@ impl Bundle {
         self.0.iter().filter(move |bundled| bundled.slot() == Some(slot))
     }
 
-    /// The module that fills `slot` in a project that names no other.
-    pub fn default_for(self, slot: Slot) -> Option<&'static Bundled> {
-        self.filling(slot).find(|bundled| bundled.is_default)
+    /// The module that fills `slot` in a project that names no other, and has this `store`.
+    pub fn default_for(self, slot: Slot, store: Option<&Bundled>) -> Option<&'static Bundled> {
+        let brought = store.and_then(|store| store.brings);
+        (self.filling(slot).find(|bundled| Some(bundled.name) == brought))
+            .or_else(|| self.filling(slot).find(|bundled| bundled.is_default))
     }
 }

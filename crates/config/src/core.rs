@@ -12,6 +12,7 @@ use crate::bundled::{Bundle, Bundled};
 use crate::module::ModuleSpec;
 use crate::module_file::ProjectContext;
 use crate::order::{Graph, LocatedName};
+use crate::source::{Process, Program, Source};
 
 /// Each slot's key under `core:`.
 const SLOTS: [(Slot, &str); 10] = [
@@ -66,9 +67,10 @@ impl<'a> SlotChoices<'a> {
     ) -> Core {
         let (mut core, bundle) = (Core::new(), context.bundle);
         for ((slot, _), value) in SLOTS.into_iter().zip(self.slots) {
+            let default = bundle.default_for(slot, bundled_store(&core, modules));
             let mut bundled = |name| from_bundle(slot, name, modules, graph, context);
             let backend = match value.as_ref().and_then(|value| Some((value, value.text()?))) {
-                None => bundle.default_for(slot).and_then(|module| bundled(module.name).ok()),
+                None => default.and_then(|module| bundled(module.name).ok()),
                 Some((value, name)) if name.starts_with('@') => value.check(bundled(name)),
                 Some((value, name)) => match modules.iter_mut().find(|spec| spec.name == name) {
                     Some(module) => value.check(installed(slot, Arc::make_mut(module))),
@@ -89,6 +91,19 @@ impl SlotBackend {
         match self {
             Self::Bundled { .. } => None,
             Self::Installed(name) => Some(name),
+        }
+    }
+}
+
+/// The bundled module that is the store, in the host's process or in one of its own.
+fn bundled_store(core: &Core, modules: &[Arc<ModuleSpec>]) -> Option<&'static Bundled> {
+    match core.get(&Slot::Store)? {
+        SlotBackend::Bundled { module, .. } => Some(module),
+        SlotBackend::Installed(name) => {
+            match modules.iter().find(|spec| spec.name == *name)?.source {
+                Source::Local(Process { program: Program::Bundled(module), .. }) => Some(module),
+                _ => None,
+            }
         }
     }
 }

@@ -100,7 +100,7 @@ impl TempProject {
         project.core_after.clear();
 
         for slot in STATEFUL {
-            let Some(module) = project.bundle.default_for(slot) else { continue };
+            let Some(module) = project.bundle.default_for(slot, None) else { continue };
             project.core.insert(slot, SlotBackend::Bundled { module, settings: BTreeMap::new() });
         }
         let key = KeySource::Variable(Secret::random());

@@ -22,6 +22,7 @@ mod queues;
 pub mod receipts;
 mod recorded;
 pub mod records;
+mod running;
 pub mod schedules;
 pub mod services;
 mod shared;

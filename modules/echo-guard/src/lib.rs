@@ -1,25 +1,34 @@
-//! `@lf/echo-guard`: the `loopGuard` slot, kept in one process's memory.
+//! `@lf/echo-guard`: the `loopGuard` slot, kept in the store if hosts share one, and else in memory.
 //!
 //! An event is an echo if its record is unchanged since the same writer wrote it.
 
+mod limits;
 mod recent_writes;
+mod stored_writes;
 
-use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::Context;
 use lf_kit::Module;
-use lf_kit::protocol::slots::{Echo, IsEcho, LoopGuard, Outcome, RecordWrite, Settings, same_json};
-use lf_kit::protocol::{CallError, Field, code, parse_duration};
+use lf_kit::protocol::Field;
+use lf_kit::protocol::slots::{
+    Current, Echo, IsEcho, LoopGuard, Outcome, RecordWrite, Settings, Store, same_json,
+};
 use parking_lot::Mutex;
-use serde_json::Value;
 
+use self::limits::Limits;
 use self::recent_writes::{RecentWrites, Write};
+use self::stored_writes::StoredWrites;
+pub use self::stored_writes::VERSION;
 
-/// A guard with no recorded writes.
+/// A guard that keeps its writes in memory.
 pub fn guard() -> Arc<dyn LoopGuard> {
     Arc::new(EchoGuard::default())
+}
+
+/// A host's guard, which keeps its writes in the host's store if that is shared.
+pub fn guard_beside(store: Arc<dyn Store>) -> Arc<dyn LoopGuard> {
+    Arc::new(EchoGuard { stored: Some(StoredWrites::new(store)), ..EchoGuard::default() })
 }
 
 /// The guard as a standalone module.
@@ -33,27 +42,35 @@ pub fn module() -> Module {
 }
 
 #[derive(Default)]
-struct EchoGuard(Mutex<RecentWrites>);
+struct EchoGuard {
+    recent: Mutex<RecentWrites>,
+    stored: Option<StoredWrites>,
+}
+
+impl EchoGuard {
+    /// This is asked each time, since a store that is a module starts after the guard is opened.
+    fn shared(&self) -> Option<(&StoredWrites, Limits)> {
+        Some((self.stored.as_ref().filter(|stored| stored.is_shared())?, self.recent.lock().limits))
+    }
+}
 
 impl LoopGuard for EchoGuard {
     fn open(&self, settings: Settings) -> Outcome<'_, ()> {
-        Box::pin(async move {
-            let count = |text: &str| text.parse().ok().context("expected a whole number");
-            let max_age = setting(&settings, "max_age", parse_duration)?;
-            let max_entries = setting(&settings, "max_entries", count)?;
-            let mut writes = self.0.lock();
-            (writes.max_age, writes.max_entries) = (max_age, max_entries);
-            Ok(())
-        })
+        Box::pin(
+            async move { Limits::read(&settings).map(|read| self.recent.lock().limits = read) },
+        )
     }
 
     fn record_write(&self, request: RecordWrite) -> Outcome<'_, ()> {
         Box::pin(async move {
             let RecordWrite { adapter, record_type, external_id, writer, record } = request;
+            let key = [adapter, external_id, writer];
+            if let Some((stored, limits)) = self.shared() {
+                return stored.insert(&key, Current { record_type, record }, limits).await;
+            }
             // The time is read under the lock, so that writes are stored in order of age.
-            let mut writes = self.0.lock();
-            let write = Write { record_type, record, at: Instant::now() };
-            writes.insert([adapter, external_id, writer], write);
+            let mut writes = self.recent.lock();
+            writes.insert(key, Write { record_type, record, at: Instant::now() });
             Ok(())
         })
     }
@@ -61,7 +78,11 @@ impl LoopGuard for EchoGuard {
     fn is_echo(&self, request: IsEcho) -> Outcome<'_, Echo> {
         Box::pin(async move {
             let IsEcho { adapter, external_id, writer, current } = request;
-            let (key, mut writes) = ([adapter, external_id, writer], self.0.lock());
+            let key = [adapter, external_id, writer];
+            if let Some((stored, limits)) = self.shared() {
+                return stored.judge(&key, current, limits).await;
+            }
+            let mut writes = self.recent.lock();
             let Some(write) = writes.get(&key) else { return Ok(Echo::Is(false)) };
             let Some(current) = current else {
                 return Ok(Echo::Read { record_type: write.record_type.clone() });
@@ -74,23 +95,4 @@ impl LoopGuard for EchoGuard {
             Ok(Echo::Is(is_echo))
         })
     }
-}
-
-/// Reads a setting that must be above zero, and may be text or a number.
-fn setting<T: Default + PartialEq, E: Display>(
-    settings: &Settings,
-    name: &str,
-    parse: impl Fn(&str) -> Result<T, E>,
-) -> Result<Option<T>, CallError> {
-    let parsed = match settings.get(name) {
-        None | Some(Value::Null) => return Ok(None),
-        Some(Value::String(text)) => parse(text),
-        Some(other) => parse(&other.to_string()),
-    };
-    let problem = match parsed {
-        Ok(value) if value != T::default() => return Ok(Some(value)),
-        Ok(_) => "must be more than zero".into(),
-        Err(problem) => problem.to_string(),
-    };
-    Err(CallError::new(code::BAD_REQUEST, format!("guard.open: settings.{name}: {problem}")))
 }

@@ -1,14 +1,11 @@
 //! The last write of each record by each writer, within bounds of age, number and size.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use serde_json::value::RawValue;
 
-/// Bounds keys and records together. The newest write is kept even if it alone is larger.
-const MAX_BYTES: usize = 64 << 20;
-const DEFAULT_MAX_AGE: Duration = Duration::from_secs(3600);
-const DEFAULT_MAX_ENTRIES: usize = 100_000;
+use crate::limits::{Limits, MAX_BYTES};
 
 /// The adapter, the record's id and the writer.
 pub(crate) type Key = [String; 3];
@@ -21,8 +18,7 @@ pub(crate) struct Write {
 
 #[derive(Default)]
 pub(crate) struct RecentWrites {
-    pub max_age: Option<Duration>,
-    pub max_entries: Option<usize>,
+    pub limits: Limits,
     /// Each write, with its key in `oldest_first`.
     writes: BTreeMap<Key, (u64, Write)>,
     oldest_first: BTreeMap<u64, Key>,
@@ -52,9 +48,9 @@ impl RecentWrites {
     }
 
     fn evict(&mut self) {
-        let max_age = self.max_age.unwrap_or(DEFAULT_MAX_AGE);
+        let Limits { max_age, max_entries } = self.limits;
         while let Some(oldest) = self.oldest_first.values().next()
-            && (self.writes.len() > self.max_entries.unwrap_or(DEFAULT_MAX_ENTRIES)
+            && (self.writes.len() > max_entries
                 || (self.bytes > MAX_BYTES && self.writes.len() > 1)
                 || self.writes.get(oldest).is_some_and(|(_, write)| write.at.elapsed() >= max_age))
         {

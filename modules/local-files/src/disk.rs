@@ -8,17 +8,14 @@ use std::fs::{self, DirBuilder, File};
 use std::io::{ErrorKind, Read, Result, Seek, SeekFrom};
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
 use std::path::Path;
-use std::time::Duration;
 
+use lf_documents::{DRAFT_TIMEOUT, LAYOUT, Object};
 use lf_kit::methods::FileRef;
 use lf_kit::protocol::slots::{FilePage, FileRange, ListedFile, base_name};
 use serde_json::{Value, json};
 
-use crate::object::{DRAFT_PREFIX, LABEL_SUFFIX, LAYOUT, Object};
+use crate::paths::{DRAFT_PREFIX, LABEL_SUFFIX, Paths};
 
-/// A draft that has not been written for this long is abandoned, even if it is locked. The module
-/// may outlive the host that was writing.
-const DRAFT_TIMEOUT: Duration = Duration::from_secs(3600);
 /// A draft is synced each time it has grown by this much, so that finishing it is quick.
 const SYNC_BYTES: u64 = 64 << 20;
 
@@ -98,14 +95,8 @@ fn describe(root: &Path, object: Object) -> Result<ListedFile> {
     let metadata = fs::metadata(object.file(root))?;
     let label = fs::read(object.label(root)).unwrap_or_default();
     let label: Value = serde_json::from_slice(&label).unwrap_or_default();
-    let source = [("store", "document".into()), ("objectUri", object.to_string())];
-    let r#ref = FileRef {
-        name: label["name"].as_str().map(Into::into),
-        content_type: label["contentType"].as_str().map(Into::into),
-        size: Some(metadata.len().into()),
-        source: source.into_iter().map(|(key, text)| (key.into(), text.into())).collect(),
-        url: None,
-    };
+    let text = |key: &str| label[key].as_str().map(Into::into);
+    let r#ref = object.to_ref(text("name"), text("contentType"), metadata.len());
     Ok(ListedFile { r#ref, stored_at: metadata.modified()?.try_into().unwrap_or_default() })
 }
 
@@ -144,7 +135,8 @@ pub fn sweep(root: &Path) -> Result<u64> {
     Ok(left)
 }
 
-/// Deletes the draft unless it is in use, and returns whether it is.
+/// Deletes the draft unless it is in use, and returns whether it is. An old draft is abandoned even
+/// if it is locked, since the module may outlive the host that was writing.
 fn sweep_draft(path: &Path) -> Result<bool> {
     let draft = File::options().write(true).open(path)?;
     let is_old = draft.metadata()?.modified()?.elapsed().is_ok_and(|age| age > DRAFT_TIMEOUT);

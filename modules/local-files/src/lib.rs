@@ -1,7 +1,7 @@
 //! `@lf/local-files`: the `files` slot. Each document is one file in a private folder.
 
 mod disk;
-mod object;
+mod paths;
 mod state_folder;
 
 use std::collections::HashMap;
@@ -10,6 +10,8 @@ use std::io::{self, ErrorKind};
 use std::path::{self, Path, PathBuf};
 use std::sync::Arc;
 
+pub use lf_documents::LAYOUT;
+use lf_documents::{OPTIONAL_METHODS, Object, unknown};
 use lf_kit::Module;
 use lf_kit::methods::FileRef;
 use lf_kit::protocol::slots::{
@@ -19,8 +21,7 @@ use lf_kit::protocol::slots::{
 use lf_kit::protocol::{CallError, code};
 use parking_lot::Mutex;
 
-pub use self::object::LAYOUT;
-use self::object::Object;
+use self::paths::Paths;
 use self::state_folder::StateFolder;
 
 /// Stores documents in `folder`, which is created on the first `put`.
@@ -70,7 +71,7 @@ impl LocalFiles {
     }
 
     async fn read(&self, uri: &str, offset: u64, length: u64) -> Result<FileRange, CallError> {
-        let object = parse(uri)?;
+        let object = Object::parse(uri)?;
         let read = move |root: &Path| disk::if_found(disk::read(root, object, offset, length));
         self.on_disk("read", read).await?.ok_or_else(unknown)
     }
@@ -115,8 +116,7 @@ impl Files for LocalFiles {
 
     fn owns(&self, OwnsFile { object_uri, tenant }: OwnsFile) -> Outcome<'_, bool> {
         Box::pin(async move {
-            let owned = Object::parse(&object_uri)?.filter(|object| object.belongs_to(&tenant));
-            let Some(object) = owned else { return Ok(false) };
+            let Some(object) = Object::owned(&object_uri, &tenant)? else { return Ok(false) };
             self.on_disk("find", move |root| object.file(root).try_exists()).await
         })
     }
@@ -128,15 +128,7 @@ impl Files for LocalFiles {
     }
 
     fn optional_methods(&self) -> &[&str] {
-        &[
-            "files.read",
-            "files.list",
-            "files.delete",
-            "files.begin",
-            "files.write",
-            "files.finish",
-            "files.sweep",
-        ]
+        OPTIONAL_METHODS
     }
 
     fn read_range(
@@ -153,8 +145,7 @@ impl Files for LocalFiles {
 
     fn delete_file(&self, DeleteFile { object_uri, tenant }: DeleteFile) -> Outcome<'_, bool> {
         Box::pin(async move {
-            let owned = Object::parse(&object_uri)?.filter(|object| object.belongs_to(&tenant));
-            let Some(object) = owned else { return Ok(false) };
+            let Some(object) = Object::owned(&object_uri, &tenant)? else { return Ok(false) };
             self.on_drafts("delete", move |root| disk::delete(root, object)).await
         })
     }
@@ -177,14 +168,14 @@ impl Files for LocalFiles {
 
     fn write_draft(&self, WriteDraft { object_uri, offset, bytes }: WriteDraft) -> Outcome<'_, ()> {
         Box::pin(async move {
-            let object = parse(&object_uri)?;
+            let object = Object::parse(&object_uri)?;
             self.on_disk("keep", move |root| disk::write(root, object, offset, &bytes)).await
         })
     }
 
     fn finish_drafts(&self, request: FinishDrafts) -> Outcome<'_, Vec<FileRef>> {
         Box::pin(async move {
-            let objects = request.object_uris.iter().map(|uri| parse(uri));
+            let objects = request.object_uris.iter().map(|uri| Object::parse(uri));
             let objects = objects.collect::<Result<Vec<_>, _>>()?;
             self.on_drafts("keep", move |root| disk::finish(root, &objects)).await
         })
@@ -193,12 +184,4 @@ impl Files for LocalFiles {
     fn sweep_drafts(&self, _: SweepDrafts) -> Outcome<'_, u64> {
         Box::pin(self.on_drafts("sweep", disk::sweep))
     }
-}
-
-fn parse(uri: &str) -> Result<Object, CallError> {
-    Object::parse(uri)?.ok_or_else(unknown)
-}
-
-fn unknown() -> CallError {
-    CallError::new(code::BAD_REQUEST, "objectUri: no such document")
 }

@@ -103,6 +103,9 @@ pub async fn delete(
 
 /// The failure of the slot's optional method `files.<verb>`.
 fn failed(verb: &str, error: CallError) -> ApiError {
+    if error.code == code::BAD_REQUEST {
+        return ApiError::bad_request(error.message);
+    }
     if error.code != code::METHOD_NOT_IMPLEMENTED {
         return error.into();
     }

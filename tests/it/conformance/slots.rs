@@ -8,7 +8,7 @@ use crate::harness::{Project, example};
 use crate::models::mock::{self, Mock};
 
 /// Asserts that no check fails, that none of the slot's is skipped, and that `last` is the last.
-fn passes(project: &Project, module: &str, last: &str) {
+pub fn passes(project: &Project, module: &str, last: &str) {
     let report = project.lf(&format!("conformance {module} --json")).exits(0).json();
     let (suite, _) = last.split_once('-').unwrap();
     assert!(named(&report, "PASS").contains(&last), "{report:#}");
@@ -36,6 +36,7 @@ fn the_limiter_the_files_and_the_guard_pass() {
     let project = Project::new();
     passes(&project, "@lf/memory-limiter", "limiter-racing-callers");
     passes(&project, "@lf/local-files", "files-drafts");
+    passes(&project, "@lf/store-files", "files-drafts");
     passes(&project, "@lf/echo-guard", "guard-reopen");
 }
 

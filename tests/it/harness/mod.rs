@@ -2,6 +2,7 @@
 
 mod door;
 mod example;
+pub mod garage;
 mod host;
 mod http;
 pub mod issuer;

@@ -8,9 +8,9 @@ use crate::outbound::peers::{Gate, Server, Shop, failure, ok};
 use crate::outbound::{EMIT, claim, claim_next, listed, numbers, post_to_door, wait_for_receipts};
 
 const GUARD: &str = "core: {loopGuard: '@lf/echo-guard'}";
-const LISTENS: &str = "listens: {mine: {module: shop}, other: {module: shop}}";
+pub const LISTENS: &str = "listens: {mine: {module: shop}, other: {module: shop}}";
 
-fn shop() -> Shop {
+pub fn shop() -> Shop {
     let shop = Shop::new(json!({"methods": ["readRecord"]}));
     shop.on("describe", |_, _| ok("null"));
     shop.on("createRecord", |_, _| ok(order("a")));
@@ -19,23 +19,28 @@ fn shop() -> Shop {
 }
 
 /// Sets what reading any record gives.
-fn holds(shop: &Shop, name: &'static str) {
+pub fn holds(shop: &Shop, name: &'static str) {
     shop.on("readRecord", move |_, _| ok(json!({"Name": name, "Stock": 3})));
 }
 
-fn as_mine() -> Value {
+pub fn as_mine() -> Value {
     json!({"recordType": "Order", "fields": {"Name": "Tea"}, "listen": "mine"})
 }
 
 /// Emits event number `n`, which happened to the record `id`.
 #[track_caller]
-fn changed(host: &Client, id: &str, n: u64) {
+pub fn changed(host: &Client, id: &str, n: u64) {
     let event = json!({"payload": {"n": n}, "externalId": id, "recordType": "Order"});
     post_to_door(host, EMIT, json!({"events": [event]}));
 }
 
 /// Writes as `mine`, with event 0 emitted for the record before the module has answered.
 fn write_with_an_early_echo(shop: &Shop, host: &Client, meanwhile: impl FnOnce()) {
+    write_with_an_echo_at(shop, host, host, meanwhile);
+}
+
+/// The same, with the event emitted at the host `other`.
+pub fn write_with_an_echo_at(shop: &Shop, host: &Client, other: &Client, meanwhile: impl FnOnce()) {
     let gate = Gate::default();
     let held = gate.clone();
     let earlier = shop.calls("createRecord").len();
@@ -45,7 +50,7 @@ fn write_with_an_early_echo(shop: &Shop, host: &Client, meanwhile: impl FnOnce()
     });
     let writing = host.send("POST", "/v1/modules/shop/write", &as_mine().to_string());
     shop.is_asked("createRecord", earlier + 1);
-    changed(host, "a", 0);
+    changed(other, "a", 0);
     meanwhile();
     gate.open();
     writing.response().expect(200);

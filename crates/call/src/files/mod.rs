@@ -3,6 +3,7 @@
 //! Links are in the store, so any host that shares the store can serve them.
 
 mod owners;
+mod places;
 mod refs;
 mod upload;
 
@@ -14,18 +15,17 @@ use bytes::Bytes;
 use futures_util::stream::{self, BoxStream, StreamExt};
 use jiff::Timestamp;
 use lf_base::{Secret, clock, json};
-use lf_config::Project;
+use lf_config::{Project, SlotBackend};
 use lf_protocol::methods::FileRef;
 use lf_protocol::slots::queue::{Commit, ItemState, ListItems, Push};
-use lf_protocol::slots::{
-    DeleteFile, FilePage, FileRange, ListFiles, OpenFile, OwnsFile, ReadRange, SweepDrafts,
-};
-use lf_protocol::{CallError, code};
+use lf_protocol::slots::{DeleteFile, FilePage, FileRange, ListFiles, OwnsFile, SweepDrafts};
+use lf_protocol::{CallError, Slot, code};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tokio::sync::Notify;
 
 pub use self::owners::{Owners, VERSION as OWNER_VERSION};
+use self::places::{Places, Reader};
 pub use self::refs::{is_stored, object_uri, owner_of};
 use self::upload::Sizes;
 pub use self::upload::{Upload, UploadError};
@@ -55,9 +55,12 @@ struct Link {
 pub struct FileStore {
     pub owners: Owners,
     slots: Arc<Slots>,
+    places: Arc<Places>,
+    /// Whether the slot keeps documents in the store, so that those in the state folder belong there.
+    is_in_store: bool,
     sizes: Sizes,
-    /// Notified when an upload begins, which may leave a draft to sweep.
-    uploading: Notify,
+    /// Notified when an upload or a deletion begins, which may leave something to sweep.
+    changing: Notify,
 }
 
 /// A document's length, and its bytes. The stream ends in an error if they stop short.
@@ -70,46 +73,42 @@ impl FileStore {
             max_whole: project.max_body_size as u64,
             part: project.max_body_size.clamp(MIN_PART_BYTES, MAX_PART_BYTES),
         };
+        let bundled = match project.core.get(&Slot::Files) {
+            Some(SlotBackend::Bundled { module, .. }) => Some(module.name),
+            _ => None,
+        };
+        let module = bundled.is_none().then(|| Arc::clone(&slots.files));
+        let places = Places::new(&project.location.state_dir, Arc::clone(&slots.store), module);
         Self {
+            places: Arc::new(places),
+            is_in_store: bundled == Some(lf_store_files::NAME),
             owners: Owners::new(Arc::clone(&slots.store)),
             slots,
             sizes,
-            uploading: Notify::new(),
+            changing: Notify::new(),
         }
     }
 
     pub async fn upload(&self) -> Result<Upload, CallError> {
-        self.uploading.notify_one();
+        self.changing.notify_one();
         Ok(Upload::new(Arc::clone(&self.slots.files), self.slots.tenant().await?, self.sizes))
     }
 
     /// Opens a document, if it belongs to this project. Its parts are read as they are asked for.
     pub async fn open(&self, object_uri: &str) -> Result<Option<Document>, CallError> {
-        let (files, tenant) = (Arc::clone(&self.slots.files), self.slots.tenant().await?);
-        let object_uri = object_uri.to_owned();
-        if !files.owns(OwnsFile { object_uri: object_uri.clone(), tenant }).await? {
-            return Ok(None);
-        }
-        let range = ReadRange { object_uri, offset: 0, length: self.sizes.part as u32 };
-        let FileRange { bytes: first, size } = match files.read_range(range.clone()).await {
-            Err(error) if error.code == code::METHOD_NOT_IMPLEMENTED => {
-                let bytes =
-                    files.open(OpenFile { object_uri: range.object_uri.clone() }).await?.bytes;
-                FileRange { size: bytes.len() as u64, bytes }
+        let file = OwnsFile { object_uri: object_uri.into(), tenant: self.slots.tenant().await? };
+        let Some(place) = self.places.find(&file).await? else { return Ok(None) };
+        let mut reader = Reader { places: Arc::clone(&self.places), place, file, offset: 0 };
+        let length = self.sizes.part as u32;
+        let FileRange { bytes: first, size } = reader.next(length).await?;
+        let rest = stream::try_unfold(reader, move |mut reader| async move {
+            if reader.offset >= size {
+                return Ok(None);
             }
-            first => first?,
-        };
-        let rest = stream::try_unfold(first.len() as u64, move |offset| {
-            let (files, range) = (Arc::clone(&files), ReadRange { offset, ..range.clone() });
-            async move {
-                if offset >= size {
-                    return Ok(None);
-                }
-                let bytes = files.read_range(range).await.map_err(io::Error::other)?.bytes;
-                match bytes.len() as u64 {
-                    0 => Err(io::Error::from(io::ErrorKind::UnexpectedEof)),
-                    length => Ok(Some((bytes, offset + length))),
-                }
+            let bytes = reader.next(length).await.map_err(io::Error::other)?.bytes;
+            match bytes.is_empty() {
+                true => Err(io::Error::from(io::ErrorKind::UnexpectedEof)),
+                false => Ok(Some((bytes, reader))),
             }
         });
         Ok(Some((size, stream::iter([Ok(first)]).chain(rest).boxed())))
@@ -117,14 +116,15 @@ impl FileStore {
 
     pub async fn list(&self, after: Option<String>, limit: u32) -> Result<FilePage, CallError> {
         let tenant = self.slots.tenant().await?;
-        self.slots.files.list_files(ListFiles { tenant, limit, after }).await
+        self.places.list(ListFiles { tenant, limit, after }).await
     }
 
     /// Deletes a document of this project, and returns whether there was one.
     pub async fn delete(&self, object_uri: &str) -> Result<bool, CallError> {
         let tenant = self.slots.tenant().await?;
         let request = DeleteFile { object_uri: object_uri.into(), tenant };
-        let was_stored = self.slots.files.delete_file(request).await?;
+        self.changing.notify_one();
+        let was_stored = self.places.delete(request).await?;
         // The record is harmless without its file, and a full store must not stop a deletion.
         let _ = self.owners.forget(object_uri).await;
         Ok(was_stored)
@@ -142,11 +142,25 @@ impl FileStore {
         }
     }
 
-    /// Sweeps at once, and then again for as long as there are drafts or uploads. Never returns.
+    /// Moves the documents in the state folder into the store, where other hosts find them. Returns
+    /// whether any may be left.
+    async fn move_into_store(&self) -> bool {
+        let moving =
+            async { self.places.move_into(&self.slots.store, &self.slots.tenant().await?).await };
+        moving.await.unwrap_or_else(|error| {
+            tracing::warn!("cannot yet move the stored files into the store: {}", error.message);
+            true
+        })
+    }
+
+    /// Moves and sweeps at once, and then again for as long as there are documents to move, drafts
+    /// or uploads. Never returns.
     pub async fn keep_sweeping(self: Arc<Self>) {
+        let mut must_move = self.is_in_store;
         loop {
-            if !self.sweep().await {
-                self.uploading.notified().await;
+            must_move = must_move && self.move_into_store().await;
+            if !self.sweep().await && !must_move {
+                self.changing.notified().await;
             }
             tokio::time::sleep(SWEEP_INTERVAL).await;
         }

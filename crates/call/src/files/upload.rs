@@ -88,13 +88,20 @@ impl Upload {
     /// Adds bytes to the current file.
     pub async fn write(&mut self, bytes: &[u8]) -> Result<(), UploadError> {
         self.check_size(self.offset + (self.buffer.len() + bytes.len()) as u64)?;
-        for part in bytes.chunks(self.sizes.part) {
-            let is_due = self.buffer.len() + part.len() > self.sizes.part
-                || self.written_at.elapsed() > WRITE_INTERVAL;
-            if is_due && self.whole.is_empty() {
+        if !self.whole.is_empty() {
+            self.buffer.extend_from_slice(bytes);
+            return Ok(());
+        }
+        // Each write ends at a multiple of the part's size, which suits a slot that stores blocks.
+        let (mut rest, part) = (bytes, self.sizes.part);
+        while !rest.is_empty() {
+            let room = part - (self.offset % part as u64) as usize - self.buffer.len();
+            let (now, later) = rest.split_at(room.min(rest.len()));
+            self.buffer.extend_from_slice(now);
+            if now.len() == room || self.written_at.elapsed() > WRITE_INTERVAL {
                 self.flush().await?;
             }
-            self.buffer.extend_from_slice(part);
+            rest = later;
         }
         Ok(())
     }

@@ -27,6 +27,8 @@ use crate::modules::Supervisor;
 
 /// The default store's file, in the state folder.
 pub const STORE_FILE: &str = "state.db";
+/// The default folder of stored files, in the state folder.
+pub const FILES_FOLDER: &str = "files";
 /// The store is polled, because no event announces that a database has come up.
 const RETRY_INTERVAL: Duration = Duration::from_millis(250);
 
@@ -37,6 +39,8 @@ pub struct Slots {
     pub limiter: Arc<dyn Limiter>,
     pub files: Arc<dyn Files>,
     pub guard: Option<Arc<dyn LoopGuard>>,
+    /// Whether the guard runs in this process, and so knows of no write but those of this store's hosts.
+    pub is_guard_bundled: bool,
     pub models: Option<Arc<ModuleSlot>>,
     pub judge: Option<Arc<ModuleSlot>>,
     pub ocr: Option<Arc<ModuleSlot>>,
@@ -72,6 +76,8 @@ impl Slots {
             (None, Some(wire)) => (wire.clone(), Tenant::Of(wire)),
             (None, None) => bail!("nothing fills the store slot"),
         };
+        let monitor = MonitoredStore::new(store);
+        let store: Arc<dyn Store> = monitor.clone();
         let limiter: Arc<dyn Limiter> = match backend(Slot::Limiter)? {
             SlotBackend::Installed(name) => wire(name)?,
             SlotBackend::Bundled { module: Bundled { name, fills, .. }, settings } => {
@@ -87,7 +93,9 @@ impl Slots {
         let files: Arc<dyn Files> = match backend(Slot::Files)? {
             SlotBackend::Installed(name) => wire(name)?,
             SlotBackend::Bundled { module, .. } => match module.fills {
-                Some(SlotFactory::Files(make)) => make(project.location.state_dir.join("files")),
+                Some(SlotFactory::Files(make)) => {
+                    make(project.location.state_dir.join(FILES_FOLDER), Arc::clone(&store))
+                }
                 _ => bail!("{} keeps no files", module.name),
             },
         };
@@ -97,7 +105,7 @@ impl Slots {
                 let Some(SlotFactory::LoopGuard(make)) = fills else {
                     bail!("{name} is not a loop guard")
                 };
-                let guard = make();
+                let guard = make(Arc::clone(&store));
                 let opened = guard.open(exposed(settings)).await;
                 opened.map_err(|error| anyhow!("cannot open the loop guard: {}", error.message))?;
                 Some(guard)
@@ -107,14 +115,13 @@ impl Slots {
         let (models, judge) = (wired(Slot::Models)?, wired(Slot::Judge)?);
         let (ocr, browser) = (wired(Slot::Ocr)?, wired(Slot::Browser)?);
         let (secrets, wake) = (wired(Slot::Secrets)?, wired(Slot::Wake)?);
-        let monitor = MonitoredStore::new(store);
-        let store = monitor.clone();
         Ok(Self {
             store,
             monitor,
             limiter,
             files,
             guard,
+            is_guard_bundled: matches!(backend(Slot::LoopGuard), Ok(SlotBackend::Bundled { .. })),
             models,
             judge,
             ocr,

@@ -20,7 +20,7 @@ use super::*;
 /// Reading a project opens no slot, so these are never built.
 const BUNDLE: Bundle = Bundle(&[
     Bundled::new("@lf/acme-crm", || panic!()),
-    Bundled::new("@lf/files", || panic!()).with_default_slot(SlotFactory::Files(|_| panic!())),
+    Bundled::new("@lf/files", || panic!()).with_default_slot(SlotFactory::Files(|_, _| panic!())),
     Bundled::new("@lf/limiter", || panic!()).with_default_slot(SlotFactory::Limiter(|_| panic!())),
     Bundled::new("@lf/store", || panic!()).with_default_slot(SlotFactory::Store(|_| panic!())),
     Bundled::new("@lf/text", || panic!()),

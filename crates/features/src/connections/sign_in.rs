@@ -95,8 +95,11 @@ impl SignIns {
         if at.is_some_and(|at| !all[at].authorization.state.matches(state.as_bytes())) {
             return Err(EntryError::WrongState);
         }
-        at.and_then(|at| all.remove(at))
-            .ok_or_else(|| EntryError::NotFound("this sign-in is over; begin another".into()))
+        at.and_then(|at| all.remove(at)).ok_or_else(|| {
+            EntryError::NotFound(
+                "this sign-in is over, or was begun on another host; begin another".into(),
+            )
+        })
     }
 }
 

@@ -6,7 +6,7 @@
 //! A suspect is checked only once: by a later try, the listen may have written the record again in
 //! response to a real change.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -24,6 +24,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 use super::receipt::read_receipt;
 use crate::queues::QueueName;
 use crate::records::OwnWrites;
+use crate::running::{Announcement, Running};
 use crate::shared::Shared;
 
 /// The key of a suspect's item.
@@ -44,11 +45,14 @@ pub struct EchoFilter {
     writes: Arc<OwnWrites>,
     /// The ids of each commit's suspects, and a channel that closes when they have been checked.
     unchecked: Mutex<Vec<(HashSet<String>, watch::Receiver<()>)>>,
+    /// Another host may claim a suspect, so the checks in each queue are announced.
+    running: Running,
 }
 
 impl EchoFilter {
     pub fn new(shared: Shared, writes: Arc<OwnWrites>) -> Self {
-        Self { shared, writes, unchecked: Mutex::default() }
+        let running = Running::new(&shared.queues.store);
+        Self { shared, writes, unchecked: Mutex::default(), running }
     }
 
     /// Those of `selected` that are not known to be echoes, each with the key for its receipt. Each
@@ -60,7 +64,10 @@ impl EchoFilter {
         listen: &Listen,
         selected: Vec<(T, Option<String>)>,
     ) -> Vec<(T, Option<String>)> {
-        if self.writes.has_loop_guard() && self.writes.is_writing(&listen.name) {
+        if selected.iter().all(|(_, id)| id.is_none()) || !self.writes.may_have_echoes().await {
+            return selected.into_iter().map(|(own, _)| (own, None)).collect();
+        }
+        if self.writes.is_writing(&listen.name).await {
             return selected
                 .into_iter()
                 .map(|(own, id)| (own, id.map(|_| SUSPECT.into())))
@@ -74,7 +81,7 @@ impl EchoFilter {
     /// Holds the commit's suspects back from delivery. Call it before committing, so that no claim
     /// can come first. The returned function takes the commit's result, and starts the checks that
     /// release the suspects. Dropping the function releases them too.
-    pub(super) fn hold_suspects(
+    pub(super) async fn hold_suspects(
         self: &Arc<Self>,
         commit: &Commit,
     ) -> Option<impl FnOnce(&[bool]) + Send + use<>> {
@@ -84,6 +91,11 @@ impl EchoFilter {
         if suspects.is_empty() {
             return None;
         }
+        let queues = BTreeSet::from_iter(suspects.iter().map(|&(at, _)| &commit.pushes[at].queue));
+        let mut announcements = Vec::new();
+        for queue in queues {
+            announcements.extend(self.running.announce(&topic(queue)).await);
+        }
         let (hold, released) = watch::channel(());
         let mut unchecked = self.unchecked.lock();
         unchecked.retain(|(_, released)| released.has_changed().is_ok());
@@ -91,7 +103,8 @@ impl EchoFilter {
         let filter = Arc::clone(self);
         Some(move |added: &[bool]| {
             suspects.retain(|(index, _)| added.get(*index) == Some(&true));
-            filter.shared.queues.tasks.spawn(Arc::clone(&filter).check_suspects(suspects, hold));
+            let check = Arc::clone(&filter).check_suspects(suspects, hold, announcements);
+            filter.shared.queues.tasks.spawn(check);
         })
     }
 
@@ -102,15 +115,21 @@ impl EchoFilter {
         }
         let released = (self.unchecked.lock().iter())
             .find_map(|(ids, released)| ids.contains(&item.id).then(|| released.clone()));
-        if let Some(mut released) = released {
-            let _ = released.changed().await;
+        match released {
+            Some(mut released) => _ = released.changed().await,
+            None => self.running.ended(&topic(&item.queue)).await,
         }
         let current = self.shared.queues.item(&item.id).await;
         matches!(current, Ok(Some(item)) if item.state == ItemState::Done)
     }
 
     /// Runs right after the commit, while the suspects' records are still as they were written.
-    async fn check_suspects(self: Arc<Self>, ids: Vec<(usize, String)>, _hold: watch::Sender<()>) {
+    async fn check_suspects(
+        self: Arc<Self>,
+        ids: Vec<(usize, String)>,
+        _hold: watch::Sender<()>,
+        announcements: Vec<Announcement>,
+    ) {
         let mut receipts = Vec::new();
         for (_, id) in ids {
             let item = self.shared.queues.item(&id).await.ok().flatten();
@@ -118,6 +137,7 @@ impl EchoFilter {
         }
         let by_listen = receipts.chunk_by(|a, b| a.listen == b.listen);
         join_all(by_listen.map(|suspects| self.drop_echoes(suspects))).await;
+        join_all(announcements.into_iter().map(Announcement::end)).await;
     }
 
     /// `suspects` is not empty, and all of them belong to one listen.
@@ -139,9 +159,6 @@ impl EchoFilter {
 
     /// For each event's `externalId`, whether the event is known to be an echo.
     async fn are_echoes(&self, listen: &Listen, ids: Vec<Option<String>>) -> Vec<bool> {
-        if !self.writes.has_loop_guard() {
-            return vec![false; ids.len()];
-        }
         let deadline = Instant::now() + CHECK_TIMEOUT;
         let checks = stream::iter(ids).map(|id| async move {
             let Some(id) = id else { return false };
@@ -159,4 +176,8 @@ impl EchoFilter {
             false
         })
     }
+}
+
+fn topic(queue: &str) -> String {
+    format!("checks in {queue}")
 }

@@ -195,7 +195,7 @@ impl Inbox {
     }
 
     async fn store(&self, commit: Commit) -> Result<Option<Vec<bool>>> {
-        let check_suspects = self.echoes.hold_suspects(&commit);
+        let check_suspects = self.echoes.hold_suspects(&commit).await;
         let on_commit = |added: &[bool]| check_suspects.map_or((), |check| check(added));
         let limit = self.shared.listens.plan().deliveries.max_waiting;
         self.shared.queues.commit(commit, limit, on_commit).await

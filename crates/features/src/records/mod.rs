@@ -5,6 +5,7 @@
 
 mod catalog;
 mod check;
+mod first_write;
 mod footprint;
 mod lock;
 mod mistakes;
@@ -103,7 +104,7 @@ pub struct Records {
 
 impl Records {
     pub fn new(slots: Arc<Slots>, runs: Arc<Runs>) -> Arc<Self> {
-        let own_writes = Arc::new(OwnWrites::new(slots.guard.clone()));
+        let own_writes = Arc::new(OwnWrites::new(&slots));
         Arc::new(Self { own_writes, locks: WriteLocks::new(slots.store.clone()), slots, runs })
     }
 
@@ -184,15 +185,19 @@ impl Records {
         // Finding the record changes nothing, however far it got.
         let found = self.find(&caller, write).await;
         let found = found.map_err(|error| CallError { dispatched: Some(false), ..error })?;
-        let _token = self.own_writes.track(write.listen.clone());
-        let mut written = put(&caller, write, checked, found, lock).await?;
-        if let Some(writer) = &write.listen {
+        let Some(writer) = &write.listen else {
+            return put(&caller, write, checked, found, lock).await;
+        };
+        let tracked = self.own_writes.track(writer).await;
+        let mut outcome = put(&caller, write, checked, found, lock).await;
+        if let Ok(written) = &mut outcome {
             let id = external_id(&written.record).unwrap_or_default();
             if let Err(error) = self.own_writes.report(&caller, write, id).await {
                 written.warnings.push(format!("its echo may fire `{writer}`: {error:#}"));
             }
         }
-        Ok(written)
+        tracked.end().await;
+        outcome
     }
 
     /// The id of the record to update, if there is one.

@@ -5,44 +5,82 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use lf_api::writes::Write;
 use lf_call::path::Caller;
+use lf_call::slots::Slots;
 use lf_protocol::methods::ReadRecord;
-use lf_protocol::slots::{Current, Echo, IsEcho, LoopGuard, RecordWrite};
+use lf_protocol::slots::{Current, Echo, IsEcho, LoopGuard, RecordWrite, Store};
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
 use tokio_util::task::task_tracker::{TaskTracker, TaskTrackerToken};
 
+use super::first_write::FirstWrite;
+use crate::running::{Announcement, Running};
+
 pub struct OwnWrites {
+    store: Arc<dyn Store>,
+    is_guard_bundled: bool,
     slot: Option<Arc<dyn LoopGuard>>,
-    /// The writes that are running or not yet reported, each with its listen.
+    /// This host's writes that are running or not yet reported, each with its listen.
     open: Mutex<Vec<(String, TaskTracker)>>,
+    /// The same for all hosts of a shared store.
+    running: Running,
+    first_write: FirstWrite,
+}
+
+/// A write that is running or not yet reported.
+pub(super) struct Tracked {
+    _token: TaskTrackerToken,
+    announcement: Option<Announcement>,
+}
+
+impl Tracked {
+    pub async fn end(self) {
+        if let Some(announcement) = self.announcement {
+            announcement.end().await;
+        }
+    }
 }
 
 impl OwnWrites {
-    pub(super) fn new(slot: Option<Arc<dyn LoopGuard>>) -> Self {
-        Self { slot, open: Mutex::default() }
+    pub(super) fn new(slots: &Slots) -> Self {
+        Self {
+            store: Arc::clone(&slots.store),
+            is_guard_bundled: slots.is_guard_bundled,
+            slot: slots.guard.clone(),
+            open: Mutex::default(),
+            running: Running::new(&slots.store),
+            first_write: FirstWrite::new(&slots.store),
+        }
     }
 
-    /// Whether a guard can be asked about echoes.
-    pub fn has_loop_guard(&self) -> bool {
+    /// Whether there is a guard to ask about echoes, and it may know of a write.
+    pub async fn may_have_echoes(&self) -> bool {
         self.slot.as_ref().is_some_and(|slot| slot.judges_echoes())
+            && (!(self.is_guard_bundled && self.store.is_shared())
+                || self.first_write.has_happened().await)
     }
 
-    /// Tracks a write for the listen `writer`, until the token is dropped.
-    pub(super) fn track(&self, writer: Option<String>) -> TaskTrackerToken {
+    /// Tracks a write for the listen `writer`. Send the write only once this has returned.
+    pub(super) async fn track(&self, writer: &str) -> Tracked {
+        if self.store.is_shared() {
+            self.first_write.announce().await;
+        }
+        let announcement = self.running.announce(&topic(writer)).await;
         let (task, mut open) = (TaskTracker::new(), self.open.lock());
         open.retain(|(_, task)| !task.is_empty());
-        open.extend(writer.map(|writer| (writer, task.clone())));
-        task.token()
+        open.push((writer.into(), task.clone()));
+        Tracked { _token: task.token(), announcement }
     }
 
     /// Whether an event might be the echo of a write that the slot has not been told of yet.
-    pub fn is_writing(&self, writer: &str) -> bool {
-        self.open.lock().iter().any(|(by, task)| by == writer && !task.is_empty())
+    pub async fn is_writing(&self, writer: &str) -> bool {
+        let here = self.open.lock().iter().any(|(by, task)| by == writer && !task.is_empty());
+        here || self.running.has_any(&topic(writer)).await
     }
 
     /// Returns when the writes that `writer` has running now have been reported.
     pub async fn reported(&self, writer: &str) {
         let open = self.open.lock().clone();
+        self.running.ended(&topic(writer)).await;
         for (_, task) in open.iter().filter(|(by, _)| by == writer) {
             task.close();
             task.wait().await;
@@ -80,6 +118,10 @@ impl OwnWrites {
         };
         Ok(matches!(verdict, Echo::Is(true)))
     }
+}
+
+fn topic(writer: &str) -> String {
+    format!("writes of {writer}")
 }
 
 async fn read(caller: &Caller, record_type: &str, id: &str) -> Result<Option<Box<RawValue>>> {
