@@ -3,6 +3,7 @@
 mod action;
 mod awaiting;
 mod awaits;
+mod backup;
 mod call;
 mod calls;
 mod catalog;
@@ -33,6 +34,7 @@ mod receipts;
 mod replay;
 mod runtime;
 mod schema;
+mod secrets;
 mod serve_module;
 mod status;
 mod store;
@@ -105,6 +107,10 @@ enum Command {
     Connect(connect::Args),
     Credential(credential::Args),
     Token(token::Args),
+    #[command(subcommand)]
+    Secrets(secrets::Operation),
+    Backup(backup::BackupArgs),
+    Restore(backup::RestoreArgs),
     Store(store::Args),
     /// Start a module or a process, and wait until it is ready
     #[command(after_help = "Example:\n  lf start acme_crm")]
@@ -202,6 +208,9 @@ fn run(Cli { project, command }: Cli) -> anyhow::Result<ExitCode> {
         Command::Connect(args) => block_on(connect::run(&project, &args)),
         Command::Credential(args) => block_on(credential::run(&project, &args)),
         Command::Token(args) => block_on(token::run(&project, args)),
+        Command::Secrets(operation) => block_on(secrets::run(&project, &operation)),
+        Command::Backup(args) => block_on(backup::back_up(&project, &args)),
+        Command::Restore(args) => block_on(backup::restore(&project, &args)),
         Command::Store(args) => block_on(store::run(&project, args)),
         Command::Start(args) => block_on(control::unit(&project, &args, Verb::Start)),
         Command::Stop(args) => block_on(control::unit(&project, &args, Verb::Stop)),

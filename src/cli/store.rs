@@ -11,14 +11,14 @@ use indicatif::HumanCount;
 use lf_base::AtomicFile;
 use lf_call::recording::make_private;
 use lf_config::Project;
-use lf_features::backup::{self, Counts};
+use lf_features::backup::store::{self, Counts};
 
 use super::exit::Usage;
 use super::project::ProjectArg;
 use super::ui;
 use crate::host::Processes;
 
-/// Back up the store, or move it to another
+/// Export the store alone, or move it to another
 ///
 /// An export holds every key, credential, receipt, schedule and await. Credentials stay encrypted,
 /// so keep the key too. The secrets file is not in the store, and stored files are only if
@@ -68,20 +68,20 @@ async fn copy(project: &Project, Args { command, json }: Args) -> anyhow::Result
             ensure!(!io::stdout().is_terminal(), Usage(refusal.into()));
             make_private(&io::stdout().as_fd().try_clone_to_owned()?.into());
             let mut stdout = BufWriter::new(io::stdout());
-            ("Exported", backup::export(project, &mut stdout, progress).await?, false)
+            ("Exported", store::export(project, &mut stdout, progress).await?, false)
         }
         Command::Export { file } => {
             let failed = || format!("cannot write {}", file.display());
             let private = Permissions::from_mode(0o600);
             let output = AtomicFile::open(&file, private).with_context(failed)?;
             let counts =
-                backup::export(project, &mut BufWriter::new(&output.file), progress).await?;
+                store::export(project, &mut BufWriter::new(&output.file), progress).await?;
             output.finish().with_context(failed)?;
             ("Exported", counts, true)
         }
         Command::Import { file, replace } => {
             let mut input = open(&file)?;
-            ("Imported", backup::import(project, &mut input, replace, progress).await?, true)
+            ("Imported", store::import(project, &mut input, replace, progress).await?, true)
         }
     };
     let (keys, items) = (HumanCount(counts.keys), HumanCount(counts.items));

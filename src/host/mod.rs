@@ -35,6 +35,7 @@ use lf_call::recording::Recorder;
 use lf_call::slots::BundledStore;
 use lf_config::Project;
 use lf_discovery::{Lock, state};
+use lf_features::backup::refuse_unfinished_restore;
 use lf_features::tokens::Tokens;
 use lf_http::tls::Identity;
 use lf_protocol::Slot;
@@ -121,6 +122,7 @@ impl Host {
         takeover: Option<&Takeover>,
     ) -> anyhow::Result<Arc<Self>> {
         let state_dir = &project.location.state_dir;
+        refuse_unfinished_restore(&project.location)?;
         state::prepare(&project.location)?;
         let lock = match takeover {
             Some(takeover) => Lock::adopt(takeover.lock(), state_dir)?,

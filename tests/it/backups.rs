@@ -1,4 +1,9 @@
-//! `lf store export` and `import`
+//! `lf store export` and `import`, and the commands that are built on them.
+
+mod kills;
+mod refusals;
+mod rotation;
+mod whole;
 
 use std::os::unix::fs::PermissionsExt;
 
@@ -48,16 +53,24 @@ fn populate(shop: &Shop, project: &Project) -> Populated {
 
 /// Moves a running host's store to `target`, and asserts that all its state carries on there.
 fn moves(shop: &Shop, source: &Project, target: &Project) {
+    carries_on(shop, source, target, |host| {
+        let export = source.lf("store export").exits(0).stdout;
+        assert_omits(&export, &["marked-key"]);
+        drop(host);
+
+        target.write("backup.jsonl", &export);
+        assert_eq!(target.lf("store import backup.jsonl --json").exits(0).json()["items"], 5);
+        assert_eq!(target.lf("store export").exits(0).stdout, export);
+    });
+}
+
+/// Asserts that all the state of a host of `source` carries on in `target`, once `copy` has run.
+fn carries_on(shop: &Shop, source: &Project, target: &Project, copy: impl FnOnce(Host)) {
     let Populated { host, held, await_id } = populate(shop, source);
     let team = || shop.requests().pop().unwrap().headers["x-listen-fire-team"].clone();
     let (receipts, old_team) = (listed(&host, ""), team());
-    let export = source.lf("store export").exits(0).stdout;
-    assert_omits(&export, &["marked-key"]);
-    drop(host);
+    copy(host);
 
-    target.write("backup.jsonl", &export);
-    assert_eq!(target.lf("store import backup.jsonl --json").exits(0).json()["items"], 5);
-    assert_eq!(target.lf("store export").exits(0).stdout, export);
     let host = target.up();
     assert_eq!((listed(&host, ""), team()), (receipts, old_team));
     assert_mentions(Door::kv_route(&host, "shop").post(r#"{"op": "list"}"#).body, &[VALUE]);

@@ -38,7 +38,7 @@ pub(crate) enum Failure {
     Newer { part: &'static str, found: usize, known: usize },
     #[error("holds a damaged row ({0}); restore a backup")]
     Corrupt(String),
-    #[error("is in use by a running host; stop every host, and import again")]
+    #[error("is in use by a running host; stop every host, and try again")]
     InUse,
     /// An error of the caller's: invalid params, or a failed sink or source of an archive.
     #[error(transparent)]

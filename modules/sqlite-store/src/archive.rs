@@ -1,11 +1,11 @@
-//! Export and import of the whole file, each in one transaction on a dedicated connection.
+//! Export, import and edits of the whole file, each in one transaction on a dedicated connection.
 
 use std::path::Path;
 
 use jiff::Timestamp;
 use lf_kit::protocol::CallError;
 use lf_kit::protocol::slots::queue::Item;
-use lf_kit::protocol::slots::{Part, Sink, Source};
+use lf_kit::protocol::slots::{Edit, Part, Sink, Source};
 use rusqlite::Connection;
 
 use crate::database::{Access, Database, execute};
@@ -21,21 +21,41 @@ const COUNT: &str =
     "INSERT INTO sizes SELECT queue, state, count(*) FROM items GROUP BY queue, state";
 
 pub(crate) fn export(file: &Path, sink: &mut Sink<'_>) -> Result<(), CallError> {
-    Database::open(file)?.run(Access::Read, |connection| {
-        sink(Part::Tenant(crate::schema::tenant(connection)?))?;
-        for entry in connection.prepare(ENTRIES)?.query_map([], |row| row.try_into())? {
-            let (install, Text(key), Text(value)) = entry?;
-            sink(Part::Entry { install, key, value })?;
-        }
-        let mut items = connection.prepare(ITEMS)?;
-        let mut rows = items.query([])?;
-        while let Some(row) = rows.next()? {
-            let at = Timestamp::from_microsecond(row.get(9)?).unwrap_or_default();
-            let item = rows::item(row.get(8)?, row)?;
-            sink(Part::Item { item, at, mark: row.get(10)?, woken: row.get(11)? })?;
-        }
-        Ok(())
+    Database::open(file)?
+        .run(Access::Read, |connection| each_part(connection, |part| Ok(sink(part)?)))
+}
+
+/// A row may be changed during the scan that found it, since no column that orders it changes.
+pub(crate) fn rewrite(file: &Path, edit: &mut Edit<'_>) -> Result<(), CallError> {
+    Database::open(file)?.run(Access::Write, |connection| {
+        each_part(connection, |part| match (edit(&part)?, part) {
+            (Some(value), Part::Entry { install, key, .. }) => {
+                let sql = "UPDATE kv SET value = ?3 WHERE install = ?1 AND key = ?2";
+                execute(connection, sql, (install, key.as_bytes(), value)).map(drop)
+            }
+            (Some(body), Part::Item { item, .. }) => {
+                let sql = "UPDATE bodies SET body = ?2 WHERE seq = ?1";
+                execute(connection, sql, (item.seq.cast_signed(), body)).map(drop)
+            }
+            _ => Ok(()),
+        })
     })
+}
+
+fn each_part(connection: &Connection, mut visit: impl FnMut(Part) -> Result<()>) -> Result<()> {
+    visit(Part::Tenant(crate::schema::tenant(connection)?))?;
+    for entry in connection.prepare(ENTRIES)?.query_map([], |row| row.try_into())? {
+        let (install, Text(key), Text(value)) = entry?;
+        visit(Part::Entry { install, key, value })?;
+    }
+    let mut items = connection.prepare(ITEMS)?;
+    let mut rows = items.query([])?;
+    while let Some(row) = rows.next()? {
+        let at = Timestamp::from_microsecond(row.get(9)?).unwrap_or_default();
+        let item = rows::item(row.get(8)?, row)?;
+        visit(Part::Item { item, at, mark: row.get(10)?, woken: row.get(11)? })?;
+    }
+    Ok(())
 }
 
 pub(crate) fn import(file: &Path, source: &mut Source<'_>) -> Result<(), CallError> {

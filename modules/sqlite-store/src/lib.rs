@@ -24,8 +24,8 @@ use lf_kit::protocol::slots::queue::{
     Claim, Claimed, Commit, Committed, Item, ListItems, Move, QueueSize, Settle, Sweep, Swept,
 };
 use lf_kit::protocol::slots::{
-    Archive, KvAnswer, KvCall, KvOp, OpenStore, OpenedStore, Outcome, STORE_VERSION, Settings,
-    Sink, Source, Store,
+    Archive, Edit, KvAnswer, KvCall, KvOp, OpenStore, OpenedStore, Outcome, STORE_VERSION,
+    Settings, Sink, Source, Store,
 };
 use lf_kit::protocol::{CallError, Field, code};
 use parking_lot::Mutex;
@@ -169,6 +169,10 @@ impl Archive for SqliteStore {
 
     fn import<'a>(&'a self, source: &'a mut Source<'_>) -> Outcome<'a, ()> {
         Box::pin(async { archive::import(&self.opened_file()?, source) })
+    }
+
+    fn rewrite<'a>(&'a self, edit: &'a mut Edit<'_>) -> Outcome<'a, ()> {
+        Box::pin(async { archive::rewrite(&self.opened_file()?, edit) })
     }
 }
 

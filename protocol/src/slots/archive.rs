@@ -12,13 +12,18 @@ use crate::CallError;
 pub type Sink<'a> = dyn FnMut(Part) -> Result<(), CallError> + Send + 'a;
 /// Gives each [`Part`] in turn. An error undoes the import.
 pub type Source<'a> = dyn Iterator<Item = Result<Part, CallError>> + Send + 'a;
+/// Gives the new value of an entry or the new body of an item, or `None` to leave the [`Part`] as it
+/// is. An error undoes every change.
+pub type Edit<'a> = dyn FnMut(&Part) -> Result<Option<String>, CallError> + Send + 'a;
 
-/// Exports and imports all that a store holds. Either method may block its thread.
+/// Exports, imports and edits all that a store holds. Each method may block its thread.
 pub trait Archive: Send + Sync {
     /// Gives the contents as they were at one instant, while others go on changing them.
     fn export<'a>(&'a self, sink: &'a mut Sink<'_>) -> Outcome<'a, ()>;
     /// Replaces the contents, all at once or not at all.
     fn import<'a>(&'a self, source: &'a mut Source<'_>) -> Outcome<'a, ()>;
+    /// Edits the contents in place, all at once or not at all, while nothing else changes them.
+    fn rewrite<'a>(&'a self, edit: &'a mut Edit<'_>) -> Outcome<'a, ()>;
 }
 
 /// One piece of a store's contents.

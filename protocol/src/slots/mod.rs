@@ -27,7 +27,7 @@ mod wake;
 
 // For `lf store export`, which only the bundled stores serve. It is not part of the public API.
 #[doc(hidden)]
-pub use self::archive::{Archive, Part, Sink, Source};
+pub use self::archive::{Archive, Edit, Part, Sink, Source};
 pub use self::browser::{BrowserSession, CloseBrowser, DrivePage, OpenBrowser, PageAnswer};
 #[doc(hidden)]
 pub use self::contract::required_methods;

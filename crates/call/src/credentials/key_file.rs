@@ -1,9 +1,9 @@
-//! Finds, creates and moves the file that holds the encryption key.
+//! Finds, creates, changes and moves the file that holds the encryption key.
 
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
-use std::path::Path;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use lf_base::Secret;
@@ -34,7 +34,44 @@ pub fn read_keys(source: &KeySource) -> Result<Vec<Key>> {
             "the encryption key {source} is not 64 hex digits; `openssl rand -hex 32` makes one"
         )
     };
-    text.iter().chain(&former).map(|text| Key::parse(text).with_context(invalid)).collect()
+    let lists = text.iter().chain(&former).map(|text| Key::parse_all(text).with_context(invalid));
+    Ok(lists.collect::<Result<Vec<_>>>()?.concat())
+}
+
+/// Replaces the list of keys in the key's file, all at once and durably, and returns the new list.
+pub fn change_keys(source: &KeySource, change: impl FnOnce(&mut Vec<Key>)) -> Result<Vec<Key>> {
+    let failed = || format!("cannot change the encryption key {source}");
+    move_former_key(source);
+    let path = source.file().with_context(failed)?;
+    if !path.exists() {
+        create_key(source)?;
+    }
+    let path = path.canonicalize().with_context(failed)?;
+    // Several projects may share the file, and none may lose a key that another has just added.
+    let folder = File::open(path.with_file_name(".")).with_context(failed)?;
+    folder.lock().with_context(failed)?;
+    let mut keys = read_keys(&KeySource::File(path.clone()))?;
+    change(&mut keys);
+    replace(&path, &Key::join(&keys)).and_then(|()| folder.sync_all()).with_context(failed)?;
+    Ok(keys)
+}
+
+/// Where the next contents of a key's file are written first. A kill may leave it behind.
+pub fn key_draft(path: &Path) -> PathBuf {
+    path.with_added_extension("lf-new")
+}
+
+/// The file keeps its owner and its mode, so whoever could read it still can.
+fn replace(path: &Path, keys: &Secret) -> io::Result<()> {
+    let (draft, old) = (key_draft(path), path.metadata()?);
+    let _ = fs::remove_file(&draft);
+    let mut file = File::options().write(true).create_new(true).mode(0o600).open(&draft)?;
+    let written = fchown(&file, Some(old.uid()), Some(old.gid()))
+        .and_then(|()| file.set_permissions(old.permissions()))
+        .and_then(|()| writeln!(file, "{}", keys.expose()))
+        .and_then(|()| file.sync_all())
+        .and_then(|()| fs::rename(&draft, path));
+    written.inspect_err(|_| drop(fs::remove_file(&draft)))
 }
 
 /// Creates the user's default key. If another process is first, its key is returned.
@@ -90,10 +127,10 @@ fn read(path: &Path) -> io::Result<Secret> {
     fs::read_to_string(path).map(Secret::new)
 }
 
-/// The key in a file, in one spelling. `None` if the file cannot be read or holds no key.
+/// The keys in a file, in one spelling. `None` if the file cannot be read or holds no key.
 fn read_digits(path: &Path) -> Option<Secret> {
     let text = path.is_file().then(|| read(path).ok())??;
-    Key::bytes(&text).map(|bytes| Secret::new(hex::encode(bytes)))
+    Key::parse_all(&text).map(|keys| Key::join(&keys))
 }
 
 /// Returns once `path` is on disk. Uses a hard link, so that the file appears whole and replaces

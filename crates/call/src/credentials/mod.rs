@@ -31,6 +31,8 @@ pub(crate) use choose::{default_name, exists, identify};
 pub use fields::{ACCESS_TOKEN, EXPIRES_AT, Fields, REFRESH_TOKEN};
 pub use health::{HealthCounter, HealthCounts};
 pub use keeper::READ_ONLY;
+pub use key::Key;
+pub use key_file::{change_keys, key_draft, read_keys};
 pub use lease::{LEASE_TIMEOUT, POLL_INTERVAL, RENEW_INTERVAL, with_lease};
 pub(crate) use prepared::Prepared;
 pub use refresh::Refresher;

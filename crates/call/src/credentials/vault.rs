@@ -86,6 +86,16 @@ impl Vault {
         (install, path) == (INSTALL, KEY_CHECK)
     }
 
+    /// The ciphertext in an entry of the store, if the entry is an encrypted record. Fails if the
+    /// record has a newer format.
+    pub fn ciphertext_in(install: &str, path: &str, value: &str) -> Result<Option<String>> {
+        let stored = (install == INSTALL).then(|| serde_json::from_str::<&RawValue>(value).ok());
+        match stored.flatten().map(|stored| ciphertext(path, stored)) {
+            Some(Err(newer @ Unreadable::Newer(..))) => bail!(newer),
+            found => Ok(found.and_then(Result::ok)),
+        }
+    }
+
     pub async fn read<T: DeserializeOwned>(&self, path: &str) -> Result<Option<Opened<T>>> {
         let Some(stored) = self.kv.get(path).await? else { return Ok(None) };
         Ok(Some(open(self.key().await?, path, stored)))

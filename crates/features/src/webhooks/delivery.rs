@@ -7,7 +7,7 @@ use lf_protocol::slots::queue::{Item, ItemState, Push};
 use serde::{Deserialize, Serialize};
 
 use super::reading::Reading;
-use crate::error::Result;
+use crate::error::{EventError, Result};
 use crate::queues::{QueueName, stored};
 
 /// Every delivery has this key, so that one wake retries all that are waiting.
@@ -67,6 +67,15 @@ impl Progress {
     pub fn of(item: &Item) -> Result<Self> {
         let progress = item.note.as_deref().map(|note| stored::read(&item.id, note));
         Ok(progress.transpose()?.unwrap_or_default())
+    }
+}
+
+/// The encrypted request in a delivery's item, if it has one. Fails if the item has a newer format.
+pub fn sealed_request(item: &Item) -> Result<Option<String>> {
+    match StoredDelivery::of(item) {
+        Ok(StoredDelivery { content: Content::Sealed(sealed), .. }) => Ok(Some(sealed)),
+        Err(newer @ EventError::Newer { .. }) => Err(newer),
+        _ => Ok(None),
     }
 }
 

@@ -28,6 +28,7 @@ mod updater;
 mod webhook;
 
 pub use body::MAX_BODY;
+pub(crate) use delivery::sealed_request;
 pub use history::WebhookHistory;
 pub use intake::{UNVERIFIED, WebhookResponse, Webhooks};
 pub(crate) use reader::Reader;

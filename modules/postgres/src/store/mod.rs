@@ -18,7 +18,8 @@ use lf_kit::protocol::slots::queue::{
     Sweep, Swept, Watch,
 };
 use lf_kit::protocol::slots::{
-    Archive, KvAnswer, KvCall, OpenStore, OpenedStore, Outcome, STORE_VERSION, Sink, Source, Store,
+    Archive, Edit, KvAnswer, KvCall, OpenStore, OpenedStore, Outcome, STORE_VERSION, Sink, Source,
+    Store,
 };
 
 use self::listener::Listener;
@@ -130,5 +131,9 @@ impl Archive for PostgresStore {
 
     fn import<'a>(&'a self, source: &'a mut Source<'_>) -> Outcome<'a, ()> {
         self.0.run(async move |database, _| archive::import(&database, source).await)
+    }
+
+    fn rewrite<'a>(&'a self, edit: &'a mut Edit<'_>) -> Outcome<'a, ()> {
+        self.0.run(async move |database, _| archive::rewrite(&database, edit).await)
     }
 }

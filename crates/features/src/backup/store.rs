@@ -23,6 +23,8 @@ const FORMAT: &str = "lf-store";
 /// An item's body is no larger than `maxBodySize`, which is far below this by default.
 const MAX_LINE_LENGTH: u64 = 1 << 30;
 
+type Visit<'a> = dyn FnMut(&mut Part, Counts) -> Result<()> + Send + 'a;
+
 #[derive(Deserialize, Serialize)]
 struct Head {
     format: String,
@@ -72,7 +74,16 @@ pub async fn export(
     if !project.location.state_dir.exists() {
         state::prepare(&project.location)?;
     }
-    let (bundled, mut progress) = (open(project).await?, Progress::default());
+    write(&open(project).await?, out, |_, counts| report(counts)).await
+}
+
+/// As [`export`], for a store that is open. `visit` sees each part.
+pub(super) async fn write(
+    bundled: &BundledStore,
+    out: &mut (dyn Write + Send),
+    mut visit: impl FnMut(&Part, Counts) + Send,
+) -> Result<Counts> {
+    let mut progress = Progress::default();
     let write_error = |error: io::Error| failure(format!("cannot write the export: {error}"));
     let head = serde_json::to_string(&Head { format: FORMAT.into(), version: VERSION })?;
     writeln!(out, "{head}").map_err(write_error).map_err(without_code)?;
@@ -82,7 +93,7 @@ pub async fn export(
         }
         let part = on_clock(part, clock::to_wall);
         let line = serde_json::to_string(&part).map_err(failure)?;
-        report(progress.add(&part, &line));
+        visit(&part, progress.add(&part, &line));
         writeln!(out, "{line}").map_err(write_error)
     };
     archive(&*bundled.store)?.export(&mut sink).await.map_err(without_code)?;
@@ -97,6 +108,20 @@ pub async fn import(
     input: &mut (dyn BufRead + Send),
     replaces: bool,
     mut report: impl FnMut(Counts) + Send,
+) -> Result<Counts> {
+    let mut visit = |_: &mut Part, counts| {
+        report(counts);
+        Ok(())
+    };
+    import_with(project, input, replaces, &mut visit).await
+}
+
+/// As [`import`], where `visit` may change each part first.
+pub(super) async fn import_with(
+    project: &Project,
+    input: &mut (dyn BufRead + Send),
+    replaces: bool,
+    visit: &mut Visit<'_>,
 ) -> Result<Counts> {
     let mut lines = Lines { input, line: String::new(), number: 0, progress: Progress::default() };
     lines.advance()?;
@@ -125,7 +150,7 @@ pub async fn import(
     }
     let aborted = |error| failure(format!("{error:#}; nothing was imported"));
     let next = || {
-        let part = lines.part(&mut report).map_err(aborted).transpose()?;
+        let part = lines.part(visit).map_err(aborted).transpose()?;
         Some(part.map(|part| on_clock(part, clock::from_wall)))
     };
     archive.import(&mut std::iter::from_fn(next)).await.map_err(without_code)?;
@@ -170,12 +195,13 @@ impl Lines<'_> {
         }
     }
 
-    fn part(&mut self, report: impl FnOnce(Counts)) -> Result<Option<Part>> {
+    fn part(&mut self, visit: &mut Visit<'_>) -> Result<Option<Part>> {
         ensure!(self.advance()?, "the export has been cut short");
         let text = trim(&self.line);
         let parse_error = match serde_json::from_str(text) {
-            Ok(part) => {
-                report(self.progress.add(&part, text));
+            Ok(mut part) => {
+                let counts = self.progress.add(&part, text);
+                visit(&mut part, counts)?;
                 return Ok(Some(part));
             }
             Err(error) => error,
@@ -196,20 +222,20 @@ fn trim(line: &str) -> &str {
     line.trim_start_matches('\u{feff}').trim()
 }
 
-async fn open(project: &Project) -> Result<BundledStore> {
+pub(super) async fn open(project: &Project) -> Result<BundledStore> {
     BundledStore::of(project, Duration::ZERO).await?.context(
         "the store is a module of the project's own, which lf cannot copy; name a bundled one under `core`, or use that module's own tools",
     )
 }
 
-fn archive(store: &dyn Store) -> Result<&dyn Archive> {
+pub(super) fn archive(store: &dyn Store) -> Result<&dyn Archive> {
     store.archive().context("this store cannot be copied")
 }
 
-fn failure(message: impl ToString) -> CallError {
+pub(super) fn failure(message: impl ToString) -> CallError {
     CallError::new(code::MODULE_ERROR, message.to_string())
 }
 
-fn without_code(error: CallError) -> anyhow::Error {
+pub(super) fn without_code(error: CallError) -> anyhow::Error {
     anyhow!(error.message)
 }
