@@ -23,7 +23,7 @@ pub use self::host::Host;
 pub use self::http::{Client, Endpoint, Pending, Response};
 pub use self::mentions::{assert_mentions, assert_omits};
 pub use self::port::free_port;
-pub use self::process::{Process, unprivileged};
+pub use self::process::{Output, Process, unprivileged};
 pub use self::project::Project;
 pub use self::spy::Spy;
 pub use self::wait::{WAIT_TIMEOUT, eventually, in_parallel, wait_for};
