@@ -52,7 +52,7 @@ use std::sync::atomic::AtomicBool;
 
 use anyhow::Context;
 use clap::{CommandFactory, Parser, Subcommand};
-use lf_discovery::Record;
+use lf_discovery::{Location, Record};
 use lf_supervisor::guardian;
 use signal_hook::consts::SIGXFSZ;
 
@@ -231,14 +231,18 @@ fn run(Cli { project, command }: Cli) -> anyhow::Result<ExitCode> {
 /// Switches to the state folder's owner for a command that does a host's work itself. A project
 /// that cannot be found is left for the command to report.
 fn act_as_owner(project: &ProjectArg, command: &Command) -> anyhow::Result<()> {
-    let is_check = matches!(command, Command::Check(_));
-    if (is_check || command.opens_state())
-        && let Ok(location) = project.locate()
-        && (is_check || matches!(Record::find(&location.state_dir), Ok(None)))
-    {
-        owner::switch(&location)?;
-    }
-    Ok(())
+    let locate = || project.locate().ok();
+    let has_no_host = |location: &Location| matches!(Record::find(&location.state_dir), Ok(None));
+    let switched = match command {
+        Command::Restore(args) => Some(owner::take_variables(&[args.folder(project)])),
+        Command::Backup(_) => {
+            locate().map(|found| owner::take_variables(&[&found.root, &found.state_dir]))
+        }
+        Command::Check(_) | Command::Secrets(_) => locate().as_ref().map(owner::switch),
+        _ if command.opens_state() => locate().filter(has_no_host).as_ref().map(owner::switch),
+        _ => None,
+    };
+    switched.unwrap_or(Ok(()))
 }
 
 fn print_completion(shell: clap_complete::Shell) -> anyhow::Result<()> {

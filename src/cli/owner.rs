@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::env;
 use std::ffi::OsString;
+use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -17,7 +18,7 @@ use nix::unistd::{Uid, User};
 
 /// The name of the system service, and of its user.
 const SERVICE: &str = "lf";
-/// Set in the command that [`switch`] runs, so that it does not switch again.
+/// Set in the command that [`run_again`] runs, so that it does not switch again.
 const SWITCHED: &str = "LF_AS_OWNER";
 
 type Variables = BTreeMap<String, OsString>;
@@ -27,15 +28,36 @@ pub fn switch(location: &Location) -> Result<()> {
     let Some(owner) = owner(location).filter(|_| env::var_os(SWITCHED).is_none()) else {
         return Ok(());
     };
+    let folders = [&*location.root, &*location.state_dir];
+    let unit = Unit::show().filter(|unit| unit.is_run_by(&owner) && unit.uses_any(&folders));
+    let other = Some(&owner).filter(|owner| owner.uid != Uid::effective());
+    let (name, folder) = (&owner.name, location.state_dir.display());
+    run_again(other, unit).with_context(|| format!("cannot run lf as {name}, who owns {folder}"))
+}
+
+/// As [`switch`], for a command that needs root's access to files: it takes only the service's
+/// variables. Returns if none of `folders` is the service's.
+pub fn take_variables(folders: &[&Path]) -> Result<()> {
+    let user = User::from_uid(Uid::effective()).ok().flatten();
+    let Some(user) = user.filter(|_| env::var_os(SWITCHED).is_none()) else { return Ok(()) };
+    match Unit::show() {
+        Some(unit) if (user.uid.is_root() || unit.is_run_by(&user)) && unit.uses_any(folders) => {
+            run_again(None, Some(unit)).context("cannot run lf with its service's variables")
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Returns only if the command cannot run.
+fn run_again(other: Option<&User>, unit: Option<Unit>) -> io::Result<()> {
     let mut command = Command::new(lf_supervisor::sys::own_binary()?);
     command.arg0("lf").args(env::args_os().skip(1));
-    command.env_clear().envs(variables(&owner, location)).env(SWITCHED, "1");
-    if owner.uid != Uid::effective() {
+    command.env_clear().envs(variables(other, unit)).env(SWITCHED, "1");
+    if let Some(other) = other {
         // This drops root's supplementary groups too.
-        command.uid(owner.uid.as_raw()).gid(owner.gid.as_raw());
+        command.uid(other.uid.as_raw()).gid(other.gid.as_raw());
     }
-    let (name, folder) = (owner.name, location.state_dir.display());
-    Err(command.exec()).with_context(|| format!("cannot run lf as {name}, who owns {folder}"))
+    Err(command.exec())
 }
 
 /// The folder's owner, if root is using another user's folder or the service's user its own.
@@ -48,15 +70,14 @@ fn owner(location: &Location) -> Option<User> {
 }
 
 /// The caller's variables, overridden by the service's. Only the caller's `LF_*` take precedence.
-fn variables(owner: &User, location: &Location) -> Variables {
+fn variables(other: Option<&User>, unit: Option<Unit>) -> Variables {
     let (given, mut variables): (Variables, Variables) =
         Environment::of_process().vars.into_iter().partition(|(name, _)| name.starts_with("LF_"));
-    if owner.uid != Uid::effective() {
+    if let Some(owner) = other {
         variables.retain(|name, _| !name.starts_with("XDG_") && name != "TMPDIR");
         variables.insert("HOME".into(), owner.dir.clone().into());
         variables.extend(["USER", "LOGNAME"].map(|name| (name.into(), owner.name.clone().into())));
     }
-    let unit = Unit::show().filter(|unit| unit.runs(owner, location));
     variables.extend(unit.iter().flat_map(Unit::variables));
     variables.extend(given);
     variables
@@ -85,12 +106,15 @@ impl Unit {
         self.words("StateDirectory").map(|name| Path::new("/var/lib").join(name))
     }
 
-    fn runs(&self, owner: &User, Location { root, state_dir, .. }: &Location) -> bool {
-        let folders = self.values("WorkingDirectory").map(PathBuf::from);
-        let mut folders =
-            folders.chain(self.state_directories()).filter_map(|folder| folder.canonicalize().ok());
-        self.values("User").any(|user| user == owner.name)
-            && folders.any(|folder| folder == *root || folder == *state_dir)
+    fn is_run_by(&self, user: &User) -> bool {
+        self.values("User").any(|name| name == user.name)
+    }
+
+    fn uses_any(&self, folders: &[&Path]) -> bool {
+        let wanted = Vec::from_iter(folders.iter().flat_map(|folder| folder.canonicalize()));
+        let own =
+            self.values("WorkingDirectory").map(PathBuf::from).chain(self.state_directories());
+        own.flat_map(|folder| folder.canonicalize()).any(|folder| wanted.contains(&folder))
     }
 
     /// As in systemd, a later file overrides an earlier one, and any file overrides `Environment=`.

@@ -193,6 +193,27 @@ fn the_key_of_the_system_service_leaves_its_state_directory() {
 }
 
 #[test]
+fn a_backup_and_a_restore_use_the_key_of_the_system_service() {
+    let project = encrypted().env("LF_BACKUP_PASSPHRASE", "open sesame");
+    let (lib, bin) = (project.home().join("var/lib"), project.home().join("bin"));
+    let key = lib.join("lf-host/key");
+    write(&key, KEY);
+    let (root, lib) = (project.path(""), lib.display());
+    let unit = format!(
+        "User=$(id -un)\nWorkingDirectory={}\nEnvironment=XDG_STATE_HOME={lib}",
+        root.display()
+    );
+    write(&bin.join("script"), &format!("#!/bin/sh\necho \"{unit}\""));
+    project.sh("install ~/bin/script ~/bin/systemctl");
+
+    project.sh("PATH=~/bin:$PATH $LF backup ~/whole");
+    fs::remove_file(&key).unwrap();
+    project.sh("PATH=~/bin:$PATH $LF restore --replace ~/whole");
+
+    assert_eq!(read(&key), Some(KEY.into()));
+}
+
+#[test]
 fn a_relative_state_folder_puts_no_key_in_the_project() {
     let project = shop(&[ALICE]).env("XDG_STATE_HOME", "state");
 
