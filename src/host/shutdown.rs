@@ -84,6 +84,18 @@ impl Shutdown {
         self.signal.clone()
     }
 
+    /// Lets the deliveries that are under way finish while the API still serves, since an application
+    /// may call it before it answers a post. Run this before new requests are made to wait.
+    pub async fn finish_deliveries(&self) {
+        self.signal.cancel();
+        let _ = timeout(self.drain_timeout(), self.events.finish_claimed()).await;
+    }
+
+    fn drain_timeout(&self) -> Duration {
+        let modules = self.supervisor.modules().into_iter();
+        modules.map(|module| module.spec().timeouts.drain).fold(MIN_REQUESTS_TIMEOUT, Duration::max)
+    }
+
     /// Stops the processes that no module needs, while the API still serves them. Then drains every
     /// module at once, and stops each when all that come after it have stopped.
     pub async fn run(&self) {
@@ -102,9 +114,7 @@ impl Shutdown {
         let since = Instant::now();
         // This answers the long polls.
         self.events.stop();
-        let drains =
-            self.supervisor.modules().into_iter().map(|module| module.spec().timeouts.drain);
-        let _ = timeout(drains.fold(MIN_REQUESTS_TIMEOUT, Duration::max), requests).await;
+        let _ = timeout(self.drain_timeout(), requests).await;
         self.begin();
         // A refresh may need its module, and a token that it has rotated exists nowhere else.
         self.refresher.settled().await;

@@ -92,6 +92,10 @@ impl Serving {
         });
     }
 
+    pub fn is_open(&self) -> bool {
+        *self.state.phase.borrow() == Phase::Open
+    }
+
     /// Returns when no connection is left that may serve more than the doors.
     pub async fn restricted(&self) {
         self.state.unrestricted.wait().await;

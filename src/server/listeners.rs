@@ -182,6 +182,14 @@ impl Server {
         })
     }
 
+    /// Whether requests are being served on a socket of the manager's.
+    pub fn serves_passed(&self) -> bool {
+        let is_passed = |served: &Served| {
+            served.role == Role::Passed && !matches!(*served.listener, Listener::Parked(_))
+        };
+        self.passed.is_open() && self.listeners.iter().any(is_passed)
+    }
+
     /// Leaves new connections to the manager's sockets for the next host, and returns when those
     /// that this host has accepted there have been served.
     pub async fn drain_passed(&self) {

@@ -20,6 +20,8 @@ use crate::harness::{
     Client, Endpoint, Host, LF, Process, Project, assert_mentions, assert_omits, eventually,
     in_parallel, procfs,
 };
+use crate::outbound::peers::{Gate, Server, Shop, response};
+use crate::outbound::{emit, listed};
 
 const NOBODY: u32 = 65534;
 const WATCHDOG_PING: &str = "WATCHDOG=1";
@@ -279,6 +281,43 @@ fn restarts_and_upgrades_on_a_passed_listener_refuse_no_call() {
         (calls, work.join().unwrap())
     });
     assert_eq!(project.rogues.distinct_notes().len(), calls.iter().sum::<usize>());
+}
+
+#[test]
+fn an_application_can_call_before_it_answers_a_post_during_an_upgrade_or_a_restart() {
+    for is_upgrade in [true, false] {
+        let gate = Gate::default();
+        let handled = gate.clone();
+        let app = Server::new(move |_| {
+            handled.wait();
+            response(200, "", "")
+        });
+        let listens = format!("listens: {{hook: {{module: shop, fire: {{url: '{}'}}}}}}", app.url);
+        let project = Shop::plain().project(&listens);
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let start =
+            || Host::adopt(&project, pass_listener(&project, "\"$LF\" up", &listener)).started();
+        let mut host = start();
+        emit(&host, [0]);
+        app.receives(1);
+
+        let upgrading = is_upgrade.then(|| project.spawn("upgrade"));
+        if !is_upgrade {
+            host.process.signal(Signal::SIGTERM);
+        }
+        host.process.logged("once calls have finished");
+        host.tcp.call("shop", "listEntryPoints", json!({})).result();
+        gate.open();
+        if let Some(upgrading) = upgrading {
+            upgrading.wait().exits(0);
+        } else {
+            host.process.wait().exits(0);
+            host = start();
+        }
+
+        let done = listed(&host, "listen=hook&state=done");
+        assert_eq!((done.len(), app.seen().len()), (1, 1));
+    }
 }
 
 #[test]

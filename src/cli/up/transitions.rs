@@ -10,8 +10,14 @@ use crate::server::Server;
 
 pub async fn stop(host: &Host, server: Server, signals: &mut Signals) -> anyhow::Result<()> {
     tracing::info!("shutting down once calls have finished; interrupt again to kill");
+    let stopping = async {
+        if server.serves_passed() {
+            host.shutdown.finish_deliveries().await;
+        }
+        host.shutdown.run_after(server.drain_passed()).await;
+    };
     tokio::select! {
-        () = host.shutdown.run_after(server.drain_passed()) => {}
+        () = stopping => {}
         () = signals.next() => kill(host).await?,
     }
     server.finish().await;
@@ -41,6 +47,10 @@ pub async fn hand_over(
         host.features.events.drain().await;
         server.pause_doors().await;
     };
+    let stopping = async {
+        host.shutdown.finish_deliveries().await;
+        host.shutdown.run_after(pause).await;
+    };
     let second_signal = async {
         signals.next().await;
         tracing::info!("shutting down instead of upgrading; interrupt again to kill");
@@ -48,7 +58,7 @@ pub async fn hand_over(
         signals.next().await;
     };
     tokio::select! {
-        () = host.shutdown.run_after(pause) => {}
+        () = stopping => {}
         () = second_signal => kill(host).await?,
     }
     if !sockets.is_kept() {

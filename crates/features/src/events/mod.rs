@@ -361,9 +361,17 @@ impl Events {
         deleted.then_some(()).ok_or_else(|| EventError::NotFound(unknown.into()))
     }
 
+    /// Takes no more items from the queues, and returns when those that were taken are settled.
+    pub async fn finish_claimed(&self) {
+        self.queues.stopping.cancel();
+        self.queues.claimed.close();
+        self.queues.claimed.wait().await;
+    }
+
     /// Starts no new work, and answers every long poll. Events are still accepted.
     pub fn stop(&self) {
         self.queues.stopping.cancel();
+        self.queues.ending_polls.cancel();
         self.reconciler.stop();
         self.background.get().into_iter().flatten().for_each(AbortOnDropHandle::abort);
     }

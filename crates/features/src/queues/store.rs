@@ -62,8 +62,12 @@ pub struct Queues {
     pub store: Arc<dyn Store>,
     /// The work that must outlive its caller, and that a shutdown waits for.
     pub tasks: TaskTracker,
-    /// Cancelling this stops the workers from claiming, and ends every long poll.
+    /// Counts the workers' claims, and the items that they are handling.
+    pub claimed: TaskTracker,
+    /// Cancelling this stops the workers from claiming.
     pub stopping: CancellationToken,
+    /// Cancelling this ends every long poll.
+    pub ending_polls: CancellationToken,
     /// Its topics are queue names, item ids, and `RECEIPTS_PREFIX` for any listen's receipts.
     pub notifier: Notifier,
     /// The queues that have been notified since the last `take_notified`.
@@ -76,7 +80,9 @@ impl Queues {
         Self {
             store: store.clone(),
             tasks: TaskTracker::new(),
+            claimed: TaskTracker::new(),
             stopping: CancellationToken::new(),
+            ending_polls: CancellationToken::new(),
             notifier: Notifier::default(),
             notified: Mutex::default(),
             has_notified: Notify::new(),
@@ -229,14 +235,14 @@ impl Queues {
     /// Subscribes to `topic` for a request that is willing to `wait`.
     pub fn long_poll(&self, topic: String, wait: Duration) -> LongPoll<'_> {
         let deadline = Instant::now() + wait.min(MAX_LONG_POLL);
-        LongPoll { changes: self.notifier.subscribe(topic), deadline, stopping: &self.stopping }
+        LongPoll { changes: self.notifier.subscribe(topic), deadline, ending: &self.ending_polls }
     }
 }
 
 pub struct LongPoll<'a> {
     changes: watch::Receiver<()>,
     deadline: Instant,
-    stopping: &'a CancellationToken,
+    ending: &'a CancellationToken,
 }
 
 impl LongPoll<'_> {
@@ -245,7 +251,7 @@ impl LongPoll<'_> {
     pub async fn wait(&mut self, next_due: Option<Duration>) -> bool {
         tokio::select! {
             biased;
-            () = self.stopping.cancelled() => false,
+            () = self.ending.cancelled() => false,
             () = sleep_until(self.deadline) => false,
             _ = timeout(next_due.unwrap_or(MAX_LONG_POLL), self.changes.changed()) => true,
         }

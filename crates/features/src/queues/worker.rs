@@ -97,6 +97,7 @@ impl<H: Handler> Worker<H> {
             if let Some(pause) = self.handler.paused_for(&self.queue) {
                 delay = pause;
             } else if room > 0 {
+                let _claiming = self.queues.claimed.token();
                 let (queue, mark) = (self.queue.to_string(), rand::random());
                 let claim = Claim { queue, max: room as u32, lease_ms: clock::millis(LEASE), mark };
                 match self.queues.store.claim(claim).await {
@@ -108,6 +109,7 @@ impl<H: Handler> Worker<H> {
                             // the item then goes on under the new claim.
                             if self.marks.lock().insert(item.id.clone(), mark).is_none() {
                                 let processing = Arc::clone(&self).process(item);
+                                let processing = self.queues.claimed.track_future(processing);
                                 running.push(self.queues.tasks.spawn(processing));
                             }
                             delay = Duration::ZERO;
