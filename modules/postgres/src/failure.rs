@@ -40,6 +40,11 @@ pub(crate) enum Failure {
     Corrupt(String),
     #[error("is in use by a running host; stop every host, and try again")]
     InUse,
+    #[error(
+        "is in use by a host of an older lf, which would fail once this one has migrated the \
+         tables; stop every such host first"
+    )]
+    OlderHost,
     /// An error of the caller's: invalid params, or a failed sink or source of an archive.
     #[error(transparent)]
     Caller(#[from] CallError),
@@ -51,7 +56,7 @@ impl Failure {
     }
 
     pub fn is_transient(&self) -> bool {
-        matches!(self, Self::Unreachable(_) | Self::TimedOut | Self::ReadOnly)
+        matches!(self, Self::Unreachable(_) | Self::TimedOut | Self::ReadOnly | Self::OlderHost)
     }
 }
 

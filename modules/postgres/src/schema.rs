@@ -9,17 +9,23 @@ use parking_lot::RwLock;
 use crate::database::{DISABLE_TIMEOUTS, Database};
 use crate::failure::{Failure, Result};
 
+/// Keeps hosts from listening until the transaction ends. It gives false if a host is running.
+pub(crate) const EXCLUDE_HOSTS: &str = "SELECT pg_try_advisory_xact_lock(lock_key('hosts'))";
+
 /// The tables of the store or of the limiter. The two may share a schema.
 pub(crate) struct Tables {
     pub part: &'static str,
     /// The migrations. A part's version is how many of them have run. Append, and never edit one.
     pub steps: &'static [&'static str],
+    /// Whether a migration is refused while a host runs. The store's is, and since a host opens the
+    /// store first, that covers the limiter's.
+    pub waits_for_hosts: bool,
 }
 
 impl Tables {
     /// Migrates in one transaction. A lock makes hosts that start together take turns.
     async fn migrate(&self, database: &Database) -> Result<()> {
-        let Self { part, steps } = *self;
+        let Self { part, steps, waits_for_hosts } = *self;
         let mut client = database.connect(None).await?.client;
         let (transaction, schema) = (client.transaction().await?, &database.target.schema);
         let lock = "SELECT pg_advisory_xact_lock(hashtextextended($1 || '/migrate', 0))";
@@ -42,6 +48,12 @@ impl Tables {
         let missing =
             steps.get(found..).ok_or(Failure::Newer { part, found, known: steps.len() })?;
         if !missing.is_empty() {
+            // A host that runs on these tables is older, and would fail from here on.
+            if waits_for_hosts
+                && !transaction.query_one(EXCLUDE_HOSTS, &[]).await?.try_get::<_, bool>(0)?
+            {
+                return Err(Failure::OlderHost);
+            }
             transaction.batch_execute(&[&[DISABLE_TIMEOUTS], missing].concat().join(";\n")).await?;
             let record = "INSERT INTO lf_versions VALUES ($1, $2) ON CONFLICT (part) DO UPDATE SET version = $2";
             transaction.execute(record, &[&part, &(steps.len() as i32)]).await?;

@@ -5,7 +5,8 @@ use lf_protocol::slots::queue::{Committed, QueueSize};
 use serde_json::json;
 
 use super::{open_store, parse, runtime, settings};
-use crate::harness::postgres::Schema;
+use crate::harness::postgres::{CORE, Schema};
+use crate::harness::{Process, Project, assert_mentions, eventually};
 
 /// A migration is never edited, so these are the tables and functions of 0.1.0.
 const VERSION_1: [&str; 3] = [
@@ -19,12 +20,47 @@ const WRITES: &str = "INSERT INTO lf_versions VALUES ('store', 1), ('limiter', 1
     SELECT claim('q', 1, 3600000000, 5, 1000, 1000);
     SELECT acquire('k', 2, 'old', 3600000000, 3600000000, '{w,c}', '{3,NULL}', '{3600000000,NULL}', '{NULL,1}')";
 
-#[test]
-#[ignore = "needs PostgreSQL"]
-fn items_checkpoints_claims_windows_and_permits_of_version_1_go_on() {
+fn of_version_1() -> Schema {
     let schema = Schema::new();
     let create = format!(r#"CREATE SCHEMA "{}""#, schema.name);
     schema.query(&[&create, &VERSION_1.concat(), WRITES].join(";\n")).unwrap();
+    schema
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn nothing_is_migrated_while_an_older_host_runs() {
+    let schema = of_version_1();
+    let project = schema.serve(Project::new().config(CORE));
+    // This session holds the lock that a host of 0.1.0 does.
+    let (path, lock) = (
+        format!(r#"SET search_path = "{}""#, schema.name),
+        "SELECT 'held', pg_advisory_lock_shared(lock_key('hosts'))",
+    );
+    let old = Process::spawn(project.program("psql").args([
+        &schema.url,
+        "-Xc",
+        &path,
+        "-c",
+        lock,
+        "-f-",
+    ]));
+    eventually("the lock is held", || old.stdout().contains("held"));
+
+    assert_mentions(project.lf("backup all.tar").exits(1).stderr, &["host of an older lf"]);
+    let new = project.spawn("up");
+    new.logged("host of an older lf");
+    assert_eq!(schema.query("SELECT max(version) FROM lf_versions").unwrap(), "1");
+
+    old.feed("").wait().exits(0);
+    new.line_after("listening unix:");
+    assert_eq!(schema.query("SELECT min(version) FROM lf_versions").unwrap(), "2");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn items_checkpoints_claims_windows_and_permits_of_version_1_go_on() {
+    let schema = of_version_1();
 
     runtime().block_on(async {
         let store = open_store(&schema).await;

@@ -19,8 +19,11 @@ use crate::database::{Database, micros};
 use crate::failure::Result;
 use crate::schema::{Current, Tables};
 
-pub(crate) const TABLES: Tables =
-    Tables { part: "limiter", steps: &[include_str!("1.sql"), include_str!("2.sql")] };
+pub(crate) const TABLES: Tables = Tables {
+    part: "limiter",
+    steps: &[include_str!("1.sql"), include_str!("2.sql")],
+    waits_for_hosts: false,
+};
 
 const MAX_CONNECTIONS: usize = 4;
 const RENEW_INTERVAL: Duration = Duration::from_secs(2);

@@ -12,6 +12,7 @@ use tokio_postgres::{Client, Row};
 use super::rows;
 use crate::database::{DISABLE_TIMEOUTS, Database, Params};
 use crate::failure::Failure;
+use crate::schema::EXCLUDE_HOSTS;
 
 const KV: [Type; 3] = [Type::TEXT, Type::BYTEA, Type::TEXT];
 #[rustfmt::skip]
@@ -123,8 +124,7 @@ pub(super) async fn rewrite(database: &Database, edit: &mut Edit<'_>) -> Result<
 /// Begins a transaction, unless a host is running.
 async fn begin_alone(database: &Database) -> Result<Client, Failure> {
     let client = begin(database, "").await?;
-    let lock = "SELECT pg_try_advisory_xact_lock(lock_key('hosts'))";
-    if !client.query_one(lock, &[]).await?.try_get::<_, bool>(0)? {
+    if !client.query_one(EXCLUDE_HOSTS, &[]).await?.try_get::<_, bool>(0)? {
         return Err(Failure::InUse);
     }
     Ok(client)

@@ -88,7 +88,7 @@ async fn listen(database: &Database, log: &watch::Sender<Log>) -> Result<(), Fai
     // While there was no primary, the pool may have connected to a read-only server.
     database.reset();
     let mut resets = database.resets();
-    // An import checks this lock to learn that a host is running.
+    // An import or a migration checks this lock to learn that a host is running.
     let channel = database.target.identifier();
     let sql = format!("SELECT pg_advisory_lock_shared(lock_key('hosts')); LISTEN {channel}");
     with_timeout(async { Ok(client.batch_execute(&sql).await?) }).await?;

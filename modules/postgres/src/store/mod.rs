@@ -28,8 +28,11 @@ use crate::batcher::Batcher;
 use crate::database::Database;
 use crate::schema::{Current, Tables};
 
-pub(crate) const TABLES: Tables =
-    Tables { part: "store", steps: &[include_str!("1.sql"), include_str!("2.sql")] };
+pub(crate) const TABLES: Tables = Tables {
+    part: "store",
+    steps: &[include_str!("1.sql"), include_str!("2.sql")],
+    waits_for_hosts: true,
+};
 
 const MAX_CONNECTIONS: usize = 12;
 
