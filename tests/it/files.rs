@@ -2,6 +2,7 @@
 
 mod fetching;
 mod in_store;
+mod moving;
 mod s3;
 mod shelf;
 mod storing;

@@ -25,11 +25,11 @@ pub fn pair(schema: &Schema, shop: &Shop, yaml: &str) -> [Project; 2] {
     [(); 2].map(|()| schema.serve(shop.project(&format!("{CORE}\n{yaml}"))))
 }
 
-fn runtime() -> Runtime {
+pub fn runtime() -> Runtime {
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap()
 }
 
-fn parse<T: DeserializeOwned>(params: Value) -> T {
+pub fn parse<T: DeserializeOwned>(params: Value) -> T {
     serde_json::from_value(params).unwrap()
 }
 

@@ -59,9 +59,16 @@ impl<K: Kv> Documents<K> {
         Ok(())
     }
 
-    pub async fn finish(&self, object: Object, at: Timestamp) -> Result<FileRef> {
+    /// Give the `size` that the draft must have if another writer may have begun it anew.
+    pub async fn finish(
+        &self,
+        object: Object,
+        size: Option<u64>,
+        at: Timestamp,
+    ) -> Result<FileRef> {
         let draft = self.draft(object).await?;
-        if !self.replace(object, Some(&draft), &draft.with(State::Stored, draft.size, at)).await? {
+        let stored = draft.with(State::Stored, size.unwrap_or(draft.size), at);
+        if stored.size != draft.size || !self.replace(object, Some(&draft), &stored).await? {
             return Err(overtaken());
         }
         // If this fails, a sweep does it.

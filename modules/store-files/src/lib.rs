@@ -40,6 +40,7 @@ pub fn module() -> Module {
 
 /// Copies a document of another bundled module into `store`, under the same URI. It is durable when
 /// this returns. A copy that fails leaves a draft, which the next copy or a sweep disposes of.
+/// Hosts that share a folder may copy one document at once, and then the one that is overtaken fails.
 pub async fn copy(
     store: Arc<dyn Store>,
     from: &dyn Files,
@@ -56,7 +57,7 @@ pub async fn copy(
         let range = ReadRange { object_uri: uri.into(), offset, length: parts::MAX_WRITE as u32 };
         let bytes = from.read_range(range).await?.bytes;
         if bytes.is_empty() {
-            return documents.finish(object, file.stored_at).await.map(drop);
+            return documents.finish(object, Some(offset), file.stored_at).await.map(drop);
         }
         documents.write(object, offset, &bytes).await?;
         offset += bytes.len() as u64;
@@ -125,7 +126,7 @@ impl<K: Kv> Files for Documents<K> {
         Box::pin(async move {
             let mut refs = Vec::new();
             for uri in &request.object_uris {
-                refs.push(self.finish(Object::parse(uri)?, jiff::Timestamp::now()).await?);
+                refs.push(self.finish(Object::parse(uri)?, None, jiff::Timestamp::now()).await?);
             }
             Ok(refs)
         })

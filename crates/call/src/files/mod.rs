@@ -2,6 +2,7 @@
 //!
 //! Links are in the store, so any host that shares the store can serve them.
 
+mod hold;
 mod owners;
 mod places;
 mod refs;
@@ -24,6 +25,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tokio::sync::Notify;
 
+pub use self::hold::FolderHold;
 pub use self::owners::{Owners, VERSION as OWNER_VERSION};
 use self::places::{Places, Reader};
 pub use self::refs::{is_stored, object_uri, owner_of};

@@ -1,7 +1,7 @@
 //! Everywhere that a project's documents may be. New ones go to the `files` slot, but those from
 //! before a change of the slot or of the store are still in the state folder or in the store.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use lf_protocol::slots::{
@@ -9,6 +9,7 @@ use lf_protocol::slots::{
 };
 use lf_protocol::{CallError, code};
 
+use super::hold::FolderHold;
 use super::refs::object_uri;
 use crate::slots::FILES_FOLDER;
 
@@ -19,12 +20,14 @@ pub(super) struct Places {
     /// The folder, the store, and then the slot if it is neither. A move copies a document to a
     /// later place before it deletes it, so a search in this order cannot miss it.
     all: Vec<Arc<dyn Files>>,
+    folder: PathBuf,
 }
 
 impl Places {
     pub fn new(state_dir: &Path, store: Arc<dyn Store>, module: Option<Arc<dyn Files>>) -> Self {
-        let folder = lf_local_files::files(state_dir.join(FILES_FOLDER));
-        Self { all: [folder, lf_store_files::files(store)].into_iter().chain(module).collect() }
+        let folder = state_dir.join(FILES_FOLDER);
+        let bundled = [lf_local_files::files(folder.clone()), lf_store_files::files(store)];
+        Self { all: bundled.into_iter().chain(module).collect(), folder }
     }
 
     /// The place that has this document of this tenant.
@@ -84,6 +87,7 @@ impl Places {
                 let object_uri = object_uri(&file.r#ref).unwrap_or_default().into();
                 let step = async {
                     lf_store_files::copy(Arc::clone(store), folder, file).await?;
+                    FolderHold::released(&self.folder).await;
                     folder.delete_file(DeleteFile { object_uri, tenant: tenant.into() }).await
                 };
                 match step.await {

@@ -1,7 +1,8 @@
 //! Writes a backup.
 //!
 //! The store is read first. A stored file is on disk before anything can refer to it, and never
-//! changes, so the files that are read afterwards include all that the store's snapshot names.
+//! changes, so the files that are read afterwards include all that the store's snapshot names. None
+//! may leave the folder for the store in between.
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -12,8 +13,9 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use lf_base::Secret;
 use lf_call::credentials::{Key, read_keys};
+use lf_call::files::FolderHold;
 use lf_call::slots::BundledStore;
-use lf_config::{Project, SlotBackend};
+use lf_config::{KeySource, Project, SlotBackend};
 use lf_discovery::state;
 use lf_protocol::Slot;
 
@@ -33,6 +35,7 @@ pub struct Snapshot<'a> {
     database: Vec<PathBuf>,
     keys: Vec<Key>,
     summary: Summary,
+    _hold: FolderHold,
 }
 
 impl<'a> Snapshot<'a> {
@@ -45,8 +48,15 @@ impl<'a> Snapshot<'a> {
         }
         let keys = if secrets { read_keys(&project.key)? } else { Vec::new() };
         let summary = Summary { secrets, ..Summary::default() };
-        let mut snapshot =
-            Self { project, options, export: None, database: Vec::new(), keys, summary };
+        let mut snapshot = Self {
+            project,
+            options,
+            export: None,
+            database: Vec::new(),
+            keys,
+            summary,
+            _hold: FolderHold::take(&location.state_dir),
+        };
         if let Some(bundled) = BundledStore::of(project, Duration::ZERO).await? {
             snapshot.read_store(&bundled).await?;
         }
@@ -108,6 +118,8 @@ impl<'a> Snapshot<'a> {
         }
         if let Some(file) = key.file().filter(|file| file.exists()) {
             selection.admit_secret(file);
+        } else if matches!(key, KeySource::Variable(_)) {
+            selection.admit_secret("LF_SECRETS_KEY".as_ref());
         }
         if !self.keys.is_empty() {
             let text = Secret::new(format!("{}\n", Key::join(&self.keys).expose()));
