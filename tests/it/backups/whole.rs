@@ -153,6 +153,28 @@ fn a_linked_module_is_copied_and_an_excluded_path_is_not() {
     target.sh("cd new/shop && test -L home -a ! -L externals/text -a ! -e externals/text/cache && $LF check");
 }
 
+#[test]
+fn a_warning_names_a_key_in_the_environment_and_a_state_folder_behind_a_link() {
+    let project = Project::new().env("LF_SECRETS_KEY", KEY);
+    project.sh("mkdir -p .lf/processes ~/other-disk && ln -s ~/other-disk .lf/processes/db");
+
+    let done = project.lf("backup plain.tar").exits(0);
+
+    assert_mentions(done.stderr, &["LF_SECRETS_KEY", "other-disk"]);
+}
+
+#[test]
+fn replacing_leaves_no_kind_of_state_that_came_after_the_backup() {
+    let project = Project::new();
+    let file = back_up(&project, "");
+    project.sh("echo too-recent | $LF file put -");
+    project.write(".lf/externals/shop/cursor", "too-recent");
+
+    project.lf(&format!("restore {file} --replace")).exits(0);
+
+    project.sh("! grep -r too-recent .lf");
+}
+
 /// `first` is always written before `second`, and a large file is read between the two.
 #[test]
 fn a_folder_that_is_being_written_is_copied_as_of_one_instant_or_with_a_warning() {

@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use lf_base::Secret;
 use lf_call::credentials::{Key, read_keys};
+use lf_call::slots::FILES_FOLDER;
 use lf_config::{Bundle, KeySource, Project};
 use lf_discovery::{Location, Lock, state};
 use lf_protocol::slots::Part;
@@ -20,6 +21,7 @@ use super::format::{self, Summary};
 use super::owner::{AsOwner, Owner};
 use super::placement::{Placement, give, remove, share};
 use super::sealed::Keyring;
+use super::selection::UNIT_FOLDERS;
 use super::tree::{below, children, if_found};
 use super::working_files::{marker, staging_folder};
 use super::{encryption, store};
@@ -124,6 +126,12 @@ impl Restore {
         }
         AsOwner::of(to).and_then(|_owner| state::prepare(location))?;
         refuse_running_host(location).await?;
+        // What the project did not have yet when it was backed up must not outlast its store.
+        for name in UNIT_FOLDERS.into_iter().chain([FILES_FOLDER]) {
+            if self.replaces && to.join(name).exists() && !from.join(name).exists() {
+                DirBuilder::new().mode(0o700).create(from.join(name))?;
+            }
+        }
         give(&from, owner)?;
         children(&from)?.iter().try_for_each(|from| self.placement.place(from, &below(to, from)))
     }

@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use lf_base::Secret;
 use lf_call::credentials::key_draft;
 use lf_config::Project;
-use lf_discovery::DOTENV_FILE;
+use lf_discovery::{DOTENV_FILE, Location};
 
 use super::encryption;
 use super::format::{self, Writer};
@@ -20,7 +20,7 @@ use super::tree::{self, Choice};
 /// What a host makes anew in the state folder.
 const TRANSIENT_STATE: [&str; 3] = [".gitignore", "host.json", "logs"];
 /// The folders that have a folder for each module or process.
-const UNIT_FOLDERS: [&str; 2] = ["externals", "processes"];
+pub const UNIT_FOLDERS: [&str; 2] = ["externals", "processes"];
 /// Anything else in the state folder counts as a secret, since users keep keys there.
 const PLAIN_STATE: [&str; 5] =
     ["files", "limiter.jsonl", "team", "throttles.json", "unwritten-costs.json"];
@@ -51,6 +51,8 @@ pub struct Selection<'a> {
     output_folder: Option<PathBuf>,
     /// What the project needs from outside its folder, and no link has led to yet.
     outside: BTreeSet<PathBuf>,
+    /// The modules' and processes' state folders that lie outside, behind links.
+    linked_state: BTreeSet<PathBuf>,
     secrets_left_out: BTreeSet<PathBuf>,
     backups_left_out: BTreeSet<PathBuf>,
 }
@@ -64,11 +66,6 @@ impl<'a> Selection<'a> {
         let needed = (externals.iter().chain([&location.file]))
             .chain(modules.iter().map(|module| &module.dir))
             .chain(tls.iter().flat_map(|tls| [&tls.cert, &tls.key]));
-        // A link to a folder above the project is not followed, as it would lead back here.
-        let is_outside = |path: &PathBuf| {
-            ![&location.root, &location.state_dir].iter().any(|own| path.starts_with(own))
-                && !location.root.starts_with(path)
-        };
         Self {
             project,
             options,
@@ -81,7 +78,11 @@ impl<'a> Selection<'a> {
                 .filter_map(|path| resolve(&path).filter(|path| path.is_file()))
                 .collect(),
             output_folder: options.output.and_then(|path| resolve(&path.with_file_name("."))),
-            outside: needed.filter_map(|path| resolve(path)).filter(is_outside).collect(),
+            outside: needed
+                .filter_map(|path| resolve(path))
+                .filter(|path| is_outside(location, path))
+                .collect(),
+            linked_state: BTreeSet::new(),
             secrets_left_out: BTreeSet::new(),
             backups_left_out: BTreeSet::new(),
         }
@@ -136,6 +137,10 @@ impl<'a> Selection<'a> {
                 writer.folder(&name, &top.metadata()?)?;
                 for folder in list(&top)? {
                     let name = tree::below(&name, &folder);
+                    // A link here is not followed, since a module may have made it.
+                    let target = folder.is_symlink().then(|| folder.canonicalize().ok()).flatten();
+                    self.linked_state
+                        .extend(target.filter(|to| is_outside(&self.project.location, to)));
                     let is_settled = tree::add_settled(writer, &folder, &name, state_dir)?;
                     unsettled.extend((!is_settled).then_some(folder));
                 }
@@ -198,7 +203,7 @@ impl<'a> Selection<'a> {
                 .map(|list| format!("without a passphrase, these are left out: {list}")),
             list(&mut self.backups_left_out.iter())
                 .map(|list| format!("these seem to be backups, and are left out: {list}")),
-            list(&mut self.outside.iter()).map(|list| {
+            list(&mut self.outside.union(&self.linked_state)).map(|list| {
                 format!("these lie outside the project, so copy them yourself: {list}")
             }),
             list(&mut unsettled.iter()).map(|list| {
@@ -210,6 +215,11 @@ impl<'a> Selection<'a> {
         ];
         warnings.into_iter().flatten().collect()
     }
+}
+
+/// A folder above the project does not count, as a link to it would lead back here.
+fn is_outside(Location { root, state_dir, .. }: &Location, path: &Path) -> bool {
+    !path.starts_with(root) && !path.starts_with(state_dir) && !root.starts_with(path)
 }
 
 /// `.env` and its variants, such as `.env.local`.
