@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
 use super::{LISTENS, carries_on, on_postgres, shop};
-use crate::harness::postgres::{KEY, Schema};
+use crate::harness::postgres::{CORE, KEY, Schema};
 use crate::harness::{Process, Project, assert_mentions, assert_omits, unprivileged};
 use crate::outbound::peers::Shop;
 
@@ -161,6 +161,29 @@ fn a_warning_names_a_key_in_the_environment_and_a_state_folder_behind_a_link() {
     let done = project.lf("backup plain.tar").exits(0);
 
     assert_mentions(done.stderr, &["LF_SECRETS_KEY", "other-disk"]);
+}
+
+#[test]
+fn a_hosts_own_working_files_are_not_taken_for_secrets() {
+    let project = Project::new().bundled();
+    let _host = project.up();
+
+    let done = project.lf("backup plain.tar").exits(0);
+
+    assert_eq!(done.stderr.matches(".lf/").count(), 1, "{}", done.stderr);
+    assert_mentions(done.stderr, &[".lf/api-token"]);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_restore_says_that_it_has_reached_a_database_that_is_in_use() {
+    let schema = Schema::new();
+    let source = schema.serve(Project::new().config(CORE));
+    source.sh("echo stored | $LF file put -");
+
+    let refusal = schema.serve(empty()).lf(&format!("restore {}", back_up(&source, ""))).exits(1);
+
+    assert_mentions(refusal.stderr, &["name a database", "not empty"]);
 }
 
 #[test]

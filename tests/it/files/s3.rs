@@ -82,6 +82,21 @@ fn files_from_before_the_bucket_still_open() {
 
 #[test]
 #[ignore = "needs Garage"]
+fn a_backup_warns_of_the_bucket_and_a_restored_project_finds_its_files_there() {
+    let garage = Garage::new();
+    let [source, target] = [project(&garage), Project::in_folder("other")]
+        .map(|project| project.env("LF_BACKUP_PASSPHRASE", "correct horse"));
+    let (file, backup) = (upload(&source.up(), b"kept"), source.home().join("backup"));
+
+    let done = source.lf(&format!("backup {}", backup.display())).exits(0);
+    target.lf(&format!("restore {}", backup.display())).exits(0);
+
+    assert_mentions(done.stderr, &["`lf_s3_files` fills the files slot"]);
+    assert_eq!(open(&target.up(), &file).bytes(), b"kept");
+}
+
+#[test]
+#[ignore = "needs Garage"]
 fn an_upload_that_is_cut_short_leaves_nothing() {
     let garage = Garage::new();
     let project = project(&garage);

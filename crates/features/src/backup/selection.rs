@@ -18,7 +18,8 @@ use super::owner::AsOwner;
 use super::tree::{self, Choice};
 
 /// What a host makes anew in the state folder.
-const TRANSIENT_STATE: [&str; 3] = [".gitignore", "host.json", "logs"];
+const TRANSIENT_STATE: [&str; 5] =
+    [".gitignore", "host.json", "logs", "unwritten-costs.old", "unwritten-costs.spare"];
 /// The folders that have a folder for each module or process.
 pub const UNIT_FOLDERS: [&str; 2] = ["externals", "processes"];
 /// Anything else in the state folder counts as a secret, since users keep keys there.

@@ -140,11 +140,18 @@ pub(super) async fn import_with(
     let bundled = open(project).await?;
     let archive = archive(&*bundled.store)?;
     if !replaces {
+        // A restore into a new folder reaches the original's database, which is easily overlooked.
+        let store = match bundled.store.is_shared() {
+            true => "the project's secrets name a database whose store",
+            false => "the store",
+        };
         let mut refuse = |part| match part {
             Part::Tenant(_) => Ok(()),
             _ if is_clock_marker(&part) => Ok(()),
             Part::Entry { install, key, .. } if Vault::is_key_check(&install, &key) => Ok(()),
-            _ => Err(failure("the store is not empty; `--replace` deletes all that it holds")),
+            _ => {
+                Err(failure(format!("{store} is not empty; `--replace` deletes all that it holds")))
+            }
         };
         archive.export(&mut refuse).await.map_err(without_code)?;
     }
