@@ -49,7 +49,7 @@ fn all_carries_on_under_the_new_key_and_the_old_key_opens_nothing() {
 /// Asserts that a kept request and a listen's signing key outlast the key.
 fn keeps_deliveries(project: Project, config: &str) {
     let inbound = json!({"providerKey": "chat", "scheme": "module"});
-    let listens = "listens: {all: {module: shop, fire: 'http://127.0.0.1:1/'}}";
+    let listens = "listens: {all: {module: shop, fire: {url: 'http://127.0.0.1:1/'}}}";
     let project = with_key_file(project.config(&format!("{config}\n{listens}")))
         .declaring("shop", json!({"methods": ["checkInbound"], "inbound": inbound}))
         .secrets("app: {module: shop, webhook_secret: s}");

@@ -88,8 +88,8 @@ fn so_is_one_on_postgres() {
 #[test]
 fn secrets_go_in_only_under_a_passphrase() {
     let shop = shop();
-    let source =
-        shop.project("").https().secrets("# hidden-1").env("LF_SECRETS_KEY_FILE", "the.key");
+    let source = shop.project("").https().env("LF_SECRETS_KEY_FILE", "the.key");
+    source.sh("printf '\\n# hidden-1' >> .lf/secrets.yaml");
     source.write("the.key", KEY);
     source.lf("credential add shop --set api_key=marked-key").exits(0);
     source.sh(
@@ -127,6 +127,7 @@ fn a_backup_without_its_key_opens_once_the_key_is_given() {
 
     assert_mentions(done.exits(0).stderr, &["had no passphrase", "is missing"]);
     let key = fs::read_to_string(source.home().join(DEFAULT_KEY)).unwrap();
+    let target = target.secrets(&source.read(".lf/secrets.yaml"));
     assert_connected(&shop, &target.env("LF_SECRETS_KEY", &key));
 }
 
@@ -259,7 +260,7 @@ fn age_and_tar_open_a_backup_and_lf_opens_what_age_has_encrypted() {
 #[ignore = "needs root"]
 fn root_leaves_files_that_the_owner_of_the_state_folder_can_open() {
     let (shop, user) = (shop(), unprivileged());
-    let source = with_passphrase(connected(&shop, "").secrets("# none"));
+    let source = with_passphrase(connected(&shop, ""));
     source.sh("umask 077 && echo A=1 > .env");
     let target = with_passphrase(empty()).env("LF_STATE_DIR", "../home/state");
     let target = target
