@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::harness::issuer::EXPIRED;
 use crate::harness::{
-    Client, Door, Endpoint, Host, Process, Project, Spy, assert_mentions, eventually, repository,
+    Door, Endpoint, Host, Pending, Process, Project, Spy, assert_mentions, eventually, repository,
     wait_for,
 };
 use crate::inbound::{Hook, hex_hmac};
@@ -35,7 +35,7 @@ fn troubled() -> (Project, Host) {
     let methods = ["ensureEventSubscription", "preprocessInbound", "poll"];
     let shop = json!({"methods": methods, "poll": {"intervalSeconds": 3600}});
     let inbound = json!({"providerKey": "bank", "scheme": "remote"});
-    let bank = json!({"methods": ["preprocessInbound"], "inbound": inbound});
+    let bank = json!({"methods": ["inspect", "preprocessInbound"], "inbound": inbound});
     let application = Server::answering(500).url;
     let config = format!(
         "publicUrl: https://lf.example
@@ -104,7 +104,8 @@ fn failing_events_show_until_they_are_mended() {
     project.lf("events discard --listen payments").exits(0);
     project.lf("webhooks discard --module bank").exits(0);
     let ok = |result| json!({"ok": true, "result": result});
-    project.rogues.script("shop", "ensureEventSubscription", ok(json!({"externalId": "1"})));
+    let subscribed = json!({"externalId": "1", "secret": "key"});
+    project.rogues.script("shop", "ensureEventSubscription", ok(subscribed));
     project.rogues.script("shop", "poll", ok(json!({"events": []})));
 
     shows(
@@ -208,7 +209,7 @@ fn prometheus_program(project: &Project, name: &str) -> Command {
 }
 
 /// Runs Prometheus with the manual's configuration, pointed at `host`.
-fn start_prometheus(project: &Project, host: &Host) -> (Process, Client) {
+fn start_prometheus(project: &Project, host: &Host) -> (Process, Endpoint) {
     let manual = fs::read_to_string(repository("docs/alerts.md")).unwrap();
     let config = manual.split("```").nth(1).unwrap().strip_prefix("yaml").unwrap();
     let config = config
@@ -226,7 +227,7 @@ fn start_prometheus(project: &Project, host: &Host) -> (Process, Client) {
     let mut ports = log.split("address=127.0.0.1:").filter_map(|rest| {
         rest.split_whitespace().next()?.parse::<u16>().ok().filter(|&port| port != 0)
     });
-    (process, Client { endpoint: Endpoint::Tcp(ports.next().unwrap()), token: None })
+    (process, Endpoint::Tcp(ports.next().unwrap()))
 }
 
 #[test]
@@ -236,7 +237,10 @@ fn prometheus_raises_the_alerts_of_a_troubled_host_and_then_of_its_end() {
     let (_process, prometheus) = start_prometheus(&project, &host);
     // The answer includes the alerts that are still waiting out their `for`.
     let raised = || {
-        let mut answer = prometheus.request("GET", "/api/v1/alerts", "").expect(200).json();
+        // With HTTP/1.1, a long answer would come in chunks.
+        let asked = Pending(prometheus.connect()).write("GET /api/v1/alerts HTTP/1.0\r\n\r\n");
+        let answer = std::io::read_to_string(asked.0).unwrap();
+        let mut answer: Value = answer.split_once("\r\n\r\n").unwrap().1.parse().unwrap();
         let alerts: Vec<Value> = serde_json::from_value(answer["data"]["alerts"].take()).unwrap();
         let summary = |alert: &Value| alert["annotations"]["summary"].as_str().map(str::to_owned);
         BTreeSet::from_iter(alerts.iter().filter_map(summary))
