@@ -77,8 +77,10 @@ fn an_event_is_delivered_if_the_writing_host_dies() {
 fn a_record_too_large_for_the_store_is_recognised_and_old_writes_are_deleted() {
     let (schema, shop) = (Schema::new(), shop());
     shop.on("readRecord", |_, _| ok(json!({"Notes": "x".repeat(300_000)})));
-    let projects = pair(&schema, &shop, LISTENS)
-        .map(|project| project.secrets("guard: {module: '@lf/echo-guard', max_entries: 1}"));
+    let projects = pair(&schema, &shop, LISTENS).map(|project| {
+        let secrets = project.read(".lf/secrets.yaml");
+        project.secrets(&format!("{secrets}\nguard: {{module: '@lf/echo-guard', max_entries: 1}}"))
+    });
     let [a, b] = projects.each_ref().map(Project::up);
     let kept = || schema.query("SELECT count(*) FROM kv WHERE install = '@lf/echo-guard'").unwrap();
 
