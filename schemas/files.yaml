@@ -176,6 +176,7 @@ lf-external:
     - { required: [command], properties: { command: &given { not: { type: "null" } } } }
     - { required: [module], properties: { module: *given } }
     - { required: [url], properties: { url: *given } }
+    - { required: [mcp], properties: { mcp: *given } }
     - { required: [replay], properties: { replay: *given } }
   properties:
     <<: *timeouts
@@ -197,6 +198,27 @@ lf-external:
     command: { type: [array, string], description: What to run in the module's folder. No shell runs. }
     module: { type: string, description: "A bundled module, or a JavaScript, TypeScript or Python file written on a kit.", examples: ["@lf/acme-crm", "@lf/text", ./module.mjs] }
     url: { type: string, description: "Where something else runs it: https://…, http://…, unix:<path> or http+unix://…" }
+    mcp:
+      <<: *closed
+      description: An MCP server, whose tools become the module's plugins. Give command or url.
+      properties:
+        type: { enum: [stdio, http, streamable-http, streamableHttp], description: Optional. It must agree with command or url. }
+        command: { type: [array, string], description: "What to run in the module's folder. With args, only the program." }
+        args: { type: [array, string], description: The program's arguments. }
+        env: { type: object, description: "Variables to set. {install.NAME} is a field of the module's install." }
+        cwd: { <<: *path, description: The server's working folder. }
+        url: { type: string, description: Its Streamable HTTP endpoint. }
+        headers: { type: object, description: "Headers to send. {install.NAME} is a field of the module's install." }
+        ca: { <<: *path, description: Further PEM roots for an HTTPS url. }
+        limits:
+          <<: *closed
+          type: [array, object, "null"]
+          description: How often the server may be called.
+          properties: &limit-keys
+            calls: { type: integer, minimum: 1, description: The most calls in any window. }
+            per: { <<: *duration, description: The window. }
+            concurrent: { type: integer, minimum: 1, description: The most calls at once. }
+          items: { <<: *closed, properties: *limit-keys }
     replay: { <<: *path, description: A recording that answers in its place. }
     connector: { <<: *path, description: Its connector manifest. }
     ca: { <<: *path, description: Further PEM roots for an HTTPS url. }

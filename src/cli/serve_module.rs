@@ -1,5 +1,6 @@
 //! `lf serve-module`. A JavaScript, TypeScript or Python file runs on a kit that the binary carries.
 
+use std::ffi::OsString;
 use std::fs::{self, DirBuilder};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::os::unix::process::CommandExt;
@@ -33,13 +34,22 @@ pub struct Args {
     /// The program that runs the file. A host passes the one that it has checked and granted
     #[arg(long, hide = true)]
     interpreter: Option<PathBuf>,
+    /// The command of the server that a bridge starts
+    #[arg(last = true, hide = true)]
+    server: Vec<OsString>,
 }
 
-pub fn run(project: &ProjectArg, Args { module, interpreter }: &Args) -> anyhow::Result<ExitCode> {
+pub fn run(
+    project: &ProjectArg,
+    Args { module, interpreter, server }: &Args,
+) -> anyhow::Result<ExitCode> {
     let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
     let state_dir = variable("MODULE_STATE_DIR").map(std::path::absolute).transpose()?;
     let standalone_state = state_dir.as_deref().filter(|_| variable("LF_KV_URL").is_none());
     sys::set_process_name(c"lf-module");
+    if module == lf_mcp_bridge::NAME {
+        return lf_mcp_bridge::run(server);
+    }
 
     let Some(language) = Language::of(Path::new(module)) else {
         let bundled = BUNDLE.find(module).map_err(|why| Usage(format!("{module}: {why}")))?;

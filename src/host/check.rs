@@ -100,8 +100,11 @@ async fn module_problems(
     let found = match &spec.source {
         Source::Local(process) => {
             let mut builder = CommandBuilder::new(&spec.dir, process);
-            let is_command = matches!(process.program, Program::Command { .. });
-            let key = if is_command { "command" } else { "module" };
+            let key = match &process.program {
+                Program::Command { .. } => "command",
+                Program::Bridge(bridge) => bridge.key,
+                _ => "module",
+            };
             let scratch = format!("lf-check-{:016x}", rand::random::<u64>());
             let sandbox = builder.confine(protected, std::env::temp_dir().join(scratch));
             // Nothing of a module runs outside the sandbox that it asks for.
@@ -162,6 +165,10 @@ fn outgoing_error(project: &Project, spec: &ModuleSpec) -> Option<OutgoingError>
 fn missing_secrets(project: &Project) -> impl Iterator<Item = Problem> {
     let awaiting = project.modules.iter().filter(|spec| !may_be_stored(project, spec));
     awaiting.filter_map(|spec| {
+        if let Some(bridge) = spec.source.bridge() {
+            let error = bridge.settings_from(&spec.name, &spec.install).err()?;
+            return Some(problem(&spec.file, bridge.key, error));
+        }
         let advice = &spec.awaited_auth.as_ref()?.advice;
         let error = format!("{advice}; or run `lf connect {}`", spec.name);
         Some(problem(&spec.file, "auth.field", error))

@@ -56,7 +56,7 @@ fn mappings(schema: &Value, path: Vec<String>) -> Vec<(Vec<String>, BTreeSet<Str
 fn each_mapping_has_just_the_keys_that_lf_reads() {
     for (name, file, command, mut expected) in [
         ("lf", "lf.yaml", "check", 13),
-        ("lf-external", "externals/m/lf-external.yaml", "check", 6),
+        ("lf-external", "externals/m/lf-external.yaml", "check", 8),
         ("connector", "m.yaml", "connector check m.yaml", 13),
     ] {
         for (path, keys) in mappings(&schema(name), Vec::new()) {

@@ -30,7 +30,21 @@ struct Word<'a> {
 impl CommandLine {
     pub fn read(value: &Value<'_>, variables: &Variables<'_>) -> Option<Self> {
         let words = if value.is_list() { list(value)? } else { string(value)? };
-        let script = script_index(&words);
+        Self::expand(&words, value, variables)
+    }
+
+    /// Reads a program that is one word, whatever spaces it has, and a list of its arguments.
+    pub fn with_args(
+        program: &Value<'_>,
+        args: &Value<'_>,
+        variables: &Variables<'_>,
+    ) -> Option<Self> {
+        let (first, rest) = (list(program), list(args));
+        Self::expand(&Vec::from_iter(first?.into_iter().chain(rest?)), program, variables)
+    }
+
+    fn expand(words: &[Word<'_>], value: &Value<'_>, variables: &Variables<'_>) -> Option<Self> {
+        let script = script_index(words);
         let mut script_variables = Vec::new();
         let expand = |(index, Word { text, is_tilde_quoted, place }): (usize, &Word<'_>)| {
             if script == Some(index) {

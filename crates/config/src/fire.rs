@@ -9,8 +9,7 @@ use lf_base::Secret;
 use lf_protocol::Address;
 use lf_yaml::{Table, Value};
 
-use crate::scalars::{non_empty, variable_name};
-use crate::source::ca_file;
+use crate::scalars::{ca_file, non_empty, variable_name};
 use crate::trigger::ModuleLookup;
 
 const KEY_PREFIX: &str = "whsec_";

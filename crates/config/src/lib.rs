@@ -4,6 +4,7 @@
 //! consequence of another is not reported.
 
 mod auth;
+mod bridge;
 mod bundled;
 mod command;
 mod connector;
@@ -16,6 +17,7 @@ mod hosts;
 mod installs;
 mod key;
 mod listens;
+mod mcp;
 mod module;
 mod module_env;
 mod module_file;
@@ -34,6 +36,7 @@ mod supervision;
 mod trigger;
 
 pub use self::auth::AwaitedAuth;
+pub use self::bridge::Bridge;
 pub use self::bundled::{Bundle, Bundled, SlotFactory};
 pub use self::connector::*;
 pub use self::core::SlotBackend;

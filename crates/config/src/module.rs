@@ -41,7 +41,8 @@ pub struct ModuleSpec {
     pub timeouts: Timeouts,
     /// A core module's `settings`, if they are a mapping of values.
     pub settings: BTreeMap<String, String>,
-    /// A core module's `settings`, if they are a list. Their values come from its install.
+    /// A core module's `settings`, if they are a list, or those that a bridge needs. Their values
+    /// come from its install.
     pub declared_settings: Vec<Field>,
     /// The fields of its install entry.
     pub install: BTreeMap<String, Secret>,

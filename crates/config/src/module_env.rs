@@ -7,6 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use lf_yaml::{Table, Value, Variables};
 
+use crate::command::CommandLine;
 use crate::scalars::variable_name;
 
 /// The variables that a module's file gives its process.
@@ -40,8 +41,24 @@ impl ModuleEnv {
         }
     }
 
+    /// Copies the variables that a shell's script names. `place` is the command.
+    pub fn pass_to_script(
+        &mut self,
+        line: &CommandLine,
+        place: &Value<'_>,
+        variables: &Variables<'_>,
+    ) {
+        // A script's `PORT` is the module's own, which `lf` sets.
+        for name in line.script_variables.iter().filter(|name| !name.is_empty() && *name != "PORT")
+        {
+            if !self.set.contains_key(name) {
+                place.check(self.pass(name, variables));
+            }
+        }
+    }
+
     /// Copies a variable from `lf`'s environment, if it is set.
-    pub fn pass(&mut self, name: &str, variables: &Variables<'_>) -> Result<()> {
+    fn pass(&mut self, name: &str, variables: &Variables<'_>) -> Result<()> {
         let name = variable_name(name)?;
         self.passed.extend(variables.get(&name)?.map(|value| (name, value.to_owned())));
         Ok(())

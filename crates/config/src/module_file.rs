@@ -20,14 +20,17 @@ use crate::scalars::flag;
 use crate::source::{Process, Program, Source, SourceContext};
 use crate::supervision::{Supervision, Timeouts};
 
-/// Keys of a Compose service, and what takes their place.
-const COMPOSE_KEYS: [(&str, &str); 7] = [
+/// Keys of a Compose service or of an MCP client's file, and what takes their place.
+const FOREIGN_KEYS: [(&str, &str); 10] = [
+    ("args", "put them in `command`; for an MCP server, put both keys under `mcp`"),
     ("depends_on", "list the modules under `after`"),
     ("entrypoint", "put it at the start of `command`"),
     ("env_file", "put the variables in the .env beside lf.yaml, and name them under `passEnv`"),
     ("environment", "write `env`, as a mapping of `NAME: value`"),
+    ("headers", "write `auth`; for an MCP server, put this key and `url` under `mcp`"),
     ("healthcheck", "write `health`"),
     ("image", "lf runs programs, so write `command`, or `url` for a running container"),
+    ("mcpServers", "a module is one server, so put that server's keys under `mcp`"),
     ("working_dir", "a module runs in the folder of this file"),
 ];
 
@@ -102,7 +105,7 @@ impl ModuleDraft {
         let name = table.require_with("name", "the module's name", module_name);
         let after = LocatedName::read_list(table.take("after"));
         let spec = spec(&mut table, file, name.as_ref(), &after, &variables, context);
-        table.finish_advising(&COMPOSE_KEYS);
+        table.finish_advising(&FOREIGN_KEYS);
         Some(Self { node: Node::module(name?, after), spec: spec.map(Arc::new) })
     }
 }
@@ -128,6 +131,7 @@ fn spec(
     let install_entry = install.map(|install| install.entry.clone());
     let install = install.map(|install| install.fields.clone()).unwrap_or_default();
     let auth = table.take("auth");
+    let timeouts = context.timeouts.overridden_by(table);
     let source_context = SourceContext {
         name: name.unwrap_or_default(),
         bundle: context.bundle,
@@ -136,24 +140,31 @@ fn spec(
         env: context.env,
         variables,
         idle_timeout: context.idle_timeout,
+        timeouts,
         state_dir: context.state_dir_of(name.unwrap_or_default()),
         has_secrets: auth.is_some() || !install.is_empty(),
     };
     let source = Source::read(table, source_context);
     let auth = auth.filter(|_| !source.as_ref().is_some_and(Source::is_replay));
+    let bridge = source.as_ref().and_then(Source::bridge);
+    let auth = auth.and_then(|value| match bridge {
+        Some(_) => value.check(Err("does not reach an MCP server; under `mcp`, write \
+             `headers: {Authorization: \"Bearer {install.token}\"}`")),
+        None => Some(value),
+    });
     let declared = auth.and_then(|value| {
         value.with_table(|auth| DeclaredAuth::read(auth, name, context.installs))
     });
     let (auth_field, auth) = declared.map(|declared| (declared.field, declared.auth)).unzip();
     let (kind, slot, settings) = role(table);
-    let (settings, declared_settings) = match settings {
+    let (settings, mut declared_settings) = match settings {
         Some(list) if list.is_list() => (BTreeMap::new(), declared_settings(&list)),
         values => (values.as_ref().map(setting_values).unwrap_or_default(), Vec::new()),
     };
+    declared_settings.extend(bridge.into_iter().flat_map(|bridge| bridge.settings.clone()));
     let webhook = table.nested("webhook", Webhook::read);
     let connector = connector(table, source.as_ref(), context.report).map(Arc::new);
     table.parse("protocol", protocol);
-    let timeouts = context.timeouts.overridden_by(table);
     Some(ModuleSpec {
         name: name?.to_owned(),
         file: file.to_owned(),

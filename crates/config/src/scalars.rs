@@ -1,11 +1,12 @@
 //! Parsers for the single values that several keys share. An error says what to write instead.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, HOST, HeaderName, TRANSFER_ENCODING};
-use lf_protocol::{TEAM_HEADER, parse_duration};
-use lf_yaml::quoted;
+use lf_protocol::{Address, Origin, TEAM_HEADER, parse_duration};
+use lf_yaml::{Value, quoted};
 
 pub fn flag(text: &str) -> Result<bool> {
     match text.to_ascii_lowercase().as_str() {
@@ -73,4 +74,11 @@ pub fn header_name(text: &str) -> Result<HeaderName> {
         bail!("`{name}` has another use in every call; choose another header");
     }
     Ok(name)
+}
+
+pub fn ca_file(value: &Value<'_>, address: Option<&Address>) -> Option<PathBuf> {
+    if address.is_some_and(|address| !matches!(address.origin, Origin::Https(_))) {
+        return value.check(Err("applies only to an https:// `url`; remove it"));
+    }
+    value.readable_file()
 }

@@ -11,15 +11,18 @@ use lf_discovery::Environment;
 use lf_protocol::{Address, Origin};
 use lf_yaml::{Table, Value, Variables, quoted};
 
+use crate::bridge::Bridge;
 use crate::bundled::{Bundle, Bundled};
 use crate::command::CommandLine;
+use crate::mcp;
 use crate::module_env::ModuleEnv;
-use crate::supervision::{SandboxMode, Supervision};
+use crate::scalars::ca_file;
+use crate::supervision::{SandboxMode, Supervision, Timeouts};
 
 /// The keys of which a module has exactly one.
-const SOURCE_KEYS: [&str; 4] = ["command", "module", "url", "replay"];
+const SOURCE_KEYS: [&str; 5] = ["command", "module", "url", "mcp", "replay"];
 /// The source keys for which `lf` starts a process.
-const LOCAL_KEYS: &[&str] = &["command", "module", "replay"];
+const LOCAL_KEYS: &[&str] = &["command", "module", "mcp", "replay"];
 
 /// Where a module comes from.
 #[derive(Clone, Debug, PartialEq)]
@@ -60,6 +63,7 @@ pub enum Program {
         args: Vec<String>,
     },
     Bundled(&'static Bundled),
+    Bridge(Bridge),
     /// A source file written on a kit. The project's root may hold its virtual environment.
     Script {
         file: PathBuf,
@@ -91,11 +95,20 @@ pub(crate) struct SourceContext<'a> {
     pub state_dir: PathBuf,
     pub has_secrets: bool,
     pub idle_timeout: Duration,
+    pub timeouts: Timeouts,
 }
 
 impl Source {
     pub(crate) fn is_replay(&self) -> bool {
         matches!(self, Self::Local(Process { program: Program::Replay { .. }, .. }))
+    }
+
+    /// The bridge that answers for another kind of server, if one does.
+    pub fn bridge(&self) -> Option<&Bridge> {
+        match self {
+            Self::Local(Process { program: Program::Bridge(bridge), .. }) => Some(bridge),
+            _ => None,
+        }
     }
 
     pub(crate) fn read(table: &mut Table<'_>, context: SourceContext<'_>) -> Option<Self> {
@@ -123,24 +136,39 @@ impl Source {
         let ca = take_for("ca", &["url"]);
         let supervision = Supervision::read(|key| take_for(key, LOCAL_KEYS), context.idle_timeout);
 
-        let [command, module, url, replay] = values;
-        let command = command.and_then(|value| command_line(&value, variables, &mut env));
+        let [command, module, url, mcp, replay] = values;
+        let command = command.and_then(|value| {
+            let line = CommandLine::read(&value, variables)?;
+            env.pass_to_script(&line, &value, variables);
+            Some(Program::Command { program: line.program, args: line.args })
+        });
+        let bridge = mcp.and_then(|value| {
+            let module = mcp::Module {
+                name: context.name,
+                variables,
+                state_dir: &context.state_dir,
+                timeouts: context.timeouts,
+                is_sandboxed: supervision.sandbox != SandboxMode::Off,
+            };
+            mcp::read(&value, &mut env, &module)
+        });
         let module =
             module.and_then(|value| value.parse(|module| served_program(module, &context)));
         let address = url.and_then(|value| address(&value, &context));
         let ca = ca.and_then(|value| ca_file(&value, address.as_ref()));
         let replay = replay.and_then(|value| value.readable_file());
-        let (program, runtime, supervision) = match (replay, command.or(module)) {
-            // The real module's keys may stay, so that one line swaps it for a replay.
-            (Some(file), _) => {
-                let program = Program::Replay { file, module: context.name.into() };
-                // A lazy module would rewind its recording whenever it went idle.
-                let (replicas, sandbox, idle_timeout) = (1, SandboxMode::Off, None);
-                (program, None, Supervision { replicas, sandbox, idle_timeout, ..supervision })
-            }
-            (None, Some(program)) => (program, runtime, supervision),
-            (None, None) => return Some(Self::Remote { address: address?, ca }),
-        };
+        let (program, runtime, supervision) =
+            match (replay, command.or(module).or(bridge.map(Program::Bridge))) {
+                // The real module's keys may stay, so that one line swaps it for a replay.
+                (Some(file), _) => {
+                    let program = Program::Replay { file, module: context.name.into() };
+                    // A lazy module would rewind its recording whenever it went idle.
+                    let (replicas, sandbox, idle_timeout) = (1, SandboxMode::Off, None);
+                    (program, None, Supervision { replicas, sandbox, idle_timeout, ..supervision })
+                }
+                (None, Some(program)) => (program, runtime, supervision),
+                (None, None) => return Some(Self::Remote { address: address?, ca }),
+            };
         let (state_dir, ModuleEnv { set: env, passed: pass_env }) = (context.state_dir, env);
         Some(Self::Local(Process { program, env, pass_env, state_dir, runtime, supervision }))
     }
@@ -156,21 +184,6 @@ fn exactly_one(table: &Table<'_>, given: &[(&'static str, &Value<'_>)]) -> Optio
         }),
     }
     None
-}
-
-fn command_line(
-    value: &Value<'_>,
-    variables: &Variables<'_>,
-    env: &mut ModuleEnv,
-) -> Option<Program> {
-    let CommandLine { program, args, script_variables } = CommandLine::read(value, variables)?;
-    // A script's `PORT` is the module's own, which `lf` sets.
-    for name in script_variables.iter().filter(|name| !name.is_empty() && *name != "PORT") {
-        if !env.set.contains_key(name) {
-            value.check(env.pass(name, variables));
-        }
-    }
-    Some(Program::Command { program, args })
 }
 
 /// What runs a `module`: `lf serve-module`, unless `LF_SERVE_MODULE` names another runner.
@@ -223,13 +236,6 @@ fn address(value: &Value<'_>, context: &SourceContext<'_>) -> Option<Address> {
         );
     }
     Some(address)
-}
-
-pub(crate) fn ca_file(value: &Value<'_>, address: Option<&Address>) -> Option<PathBuf> {
-    if address.is_some_and(|address| !matches!(address.origin, Origin::Https(_))) {
-        return value.check(Err("applies only to an https:// `url`; remove it"));
-    }
-    value.readable_file()
 }
 
 /// The language of a module that is one source file, run by an interpreter on one of the kits.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use lf_config::{Language, Process, Program, Runtime, SandboxMode};
+use lf_config::{Bridge, Language, Process, Program, Runtime, SandboxMode};
 use nix::sys::resource::{Resource, getrlimit};
 use nix::unistd::{AccessFlags, access};
 use tokio::io::AsyncReadExt;
@@ -95,6 +95,9 @@ impl<'a> CommandBuilder<'a> {
     fn programs(&self) -> Vec<PathBuf> {
         let (program, script) = match &self.process.program {
             Program::Command { program, .. } => (self.locate(program).ok(), None),
+            Program::Bridge(bridge) => {
+                (bridge.server.first().and_then(|program| self.locate(program).ok()), None)
+            }
             Program::Bundled(_) | Program::Replay { .. } => (None, None),
             Program::Script { file, project_root } => {
                 (self.interpreter(file, project_root).ok(), Some(file.clone()))
@@ -110,6 +113,14 @@ impl<'a> CommandBuilder<'a> {
         match &self.process.program {
             Program::Command { program, args } => Ok(self.prepare(self.locate(program)?, args)),
             Program::Bundled(bundled) => self.run_lf(["serve-module", bundled.name]),
+            Program::Bridge(Bridge { module, config, server, .. }) => {
+                let program = server.first().map(|program| self.locate(program)).transpose()?;
+                let mut command = self.run_lf(["serve-module", *module, "--"])?;
+                command.arguments.extend(program.map(Into::into));
+                command.arguments.extend(server.iter().skip(1).map(Into::into));
+                command.env("LF_BRIDGE_CONFIG", config);
+                Ok(command)
+            }
             Program::Replay { file, module } => {
                 self.run_lf(["replay".as_ref(), file.as_os_str(), "--as".as_ref(), module.as_ref()])
             }

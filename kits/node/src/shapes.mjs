@@ -101,6 +101,8 @@ const PLUGIN = closed({
     output: ANY,
     fedArgs: ANY,
     fedByExtraction: BOOL,
+    inputSchema: ANY,
+    outputSchema: ANY,
   }),
 });
 

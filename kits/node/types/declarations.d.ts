@@ -134,4 +134,8 @@ export interface PluginSpec {
   output?: unknown;
   fedArgs?: unknown;
   fedByExtraction?: boolean;
+  /** A JSON Schema of `config`, for `lf generate`. */
+  inputSchema?: unknown;
+  /** A JSON Schema of the result's `data`, for `lf generate`. */
+  outputSchema?: unknown;
 }

@@ -6,6 +6,8 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use lf_protocol::methods::{
     AwaitKeys, GetManifest, InvokeAction, InvokePlugin, Method, PluginOutput, Poll, PollEdge,
     RefreshEventSubscription,
@@ -44,7 +46,10 @@ pub struct Module {
     plugins: Vec<(Plugin, Handler)>,
     actions: Vec<(String, Handler)>,
     polls: Polls,
+    health: HealthCheck,
 }
+
+type HealthCheck = Box<dyn Fn() -> BoxFuture<'static, Result<()>> + Send + Sync>;
 
 impl Module {
     /// An adapter, whose install must be named `adapter_type`.
@@ -115,6 +120,7 @@ impl Module {
             plugins: Vec::new(),
             actions: Vec::new(),
             polls: Polls::default(),
+            health: Box::new(|| ready(Ok(())).boxed()),
         }
     }
 
@@ -199,6 +205,15 @@ impl Module {
         self
     }
 
+    /// Has `manifest` fail whenever `check` does. A host probes with that method, so it then
+    /// restarts a module that runs but has lost something that it needs.
+    pub fn health<F>(self, check: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        Self { health: Box::new(move || check().boxed()), ..self }
+    }
+
     /// Completes the manifest and checks it, to answer calls without serving them.
     pub fn into_service(self) -> Result<Service, StartError> {
         self.under(Arc::new(RealHost::default())).map(|(service, _)| service)
@@ -206,7 +221,7 @@ impl Module {
 
     /// Gives the service whose calls reach `host`, and its completed manifest.
     pub(crate) fn under(self, host: Arc<dyn Host>) -> Result<(Service, Manifest), StartError> {
-        let Self { mut manifest, mut handlers, plugins, actions, polls } = self;
+        let Self { mut manifest, mut handlers, plugins, actions, polls, health } = self;
         if let Some(handler) = polls.into_handler(manifest.poll.is_some())? {
             handlers.push((Poll::NAME.into(), handler));
         }
@@ -224,7 +239,10 @@ impl Module {
         manifest.check()?;
 
         let answer = manifest.clone();
-        let get_manifest = erase(None, move |_, _: GetManifest| ready(Ok(answer.clone())));
+        let get_manifest = erase(None, move |_, _: GetManifest| {
+            let answer = answer.clone();
+            health().map(|checked| checked.map(|()| answer))
+        });
         handlers.push((GetManifest::NAME.into(), get_manifest));
         Ok((Service::new(&manifest, handlers, host)?, manifest))
     }
@@ -252,6 +270,12 @@ impl Module {
                 ExitCode::FAILURE
             }
         }
+    }
+
+    /// As [`run`](Self::run), on your own runtime, for a module that has work to do before it can
+    /// declare itself. When `until` ends, the module stops as it does on SIGTERM.
+    pub async fn serve(self, until: impl Future<Output = ()> + Send) -> Result<(), StartError> {
+        serve::serve(self.into_service()?, until.boxed()).await
     }
 }
 

@@ -46,6 +46,11 @@ objects! {
         optional fed_by_extraction: bool,
         /// What the plugin does.
         optional description: Option<String>,
+        /// A JSON Schema of its `config`, from which `lf generate` takes closer types than
+        /// `argTypes` gives. `lf` checks no call against it.
+        optional input_schema: Option<Value>,
+        /// A JSON Schema of its result's `data`, for `lf generate`.
+        optional output_schema: Option<Value>,
     }
 }
 

@@ -29,7 +29,8 @@ pub fn full() -> Value {
         "poll": {"intervalSeconds": 0.5}, "periodic": [{"name": "renew", "intervalSeconds": 86400}],
         "plugins": {"package": "@crm/tools", "plugins": [{"name": "fetch-url", "spec": {
             "args": ["url"], "priced": false, "argTypes": {"url": "text"}, "requiredArgs": ["url"], "effects": {},
-            "output": {"kind": "value"}, "fedArgs": ["url"], "fedByExtraction": true, "description": "d"}}]},
+            "output": {"kind": "value"}, "fedArgs": ["url"], "fedByExtraction": true, "description": "d",
+            "inputSchema": {"type": "object"}, "outputSchema": {"type": "object"}}}]},
         "limits": [{"scope": "credential", "calls": 100, "per": "1500ms"}, {"scope": "team", "concurrent": 4}],
         "hostLimits": true, "hostModels": true
     }"#,

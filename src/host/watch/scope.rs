@@ -39,6 +39,11 @@ impl Scope {
             (None, Program::Command { program, .. }) => {
                 vec![Some(Pattern::sources(dir)), Pattern::program(dir, program)]
             }
+            (None, Program::Bridge(bridge)) => {
+                let program =
+                    bridge.server.first().and_then(|program| Pattern::program(dir, program));
+                vec![Some(Pattern::sources(dir)), program]
+            }
             (None, Program::Bundled(_) | Program::Script { .. }) => {
                 vec![Some(Pattern::sources(dir))]
             }

@@ -144,6 +144,12 @@ impl Spawner {
         if let Some(url) = spec.install.get("base_url_override") {
             command.env("MODULE_BASE_URL_OVERRIDE", url.expose());
         }
+        if let Some(bridge) = spec.source.bridge() {
+            command.env(
+                "LF_BRIDGE_SETTINGS",
+                bridge.settings_from(spec.name.as_str(), &spec.install)?.expose(),
+            );
+        }
         if host_info.has_browser {
             command.env("LF_BROWSER_URL", host_info.door_url(&spec.name, "browser"));
             command.env("LF_BROWSER_TOKEN", host_token.expose());

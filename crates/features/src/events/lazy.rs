@@ -89,6 +89,7 @@ fn fingerprint(spec: &ModuleSpec) -> String {
                 files.extend([program].into_iter().chain(args).map(|word| spec.dir.join(word)));
             }
             Program::Script { file, .. } | Program::Replay { file, .. } => files.push(file.clone()),
+            Program::Bridge(bridge) => parts.push(bridge.module.into()),
             Program::Bundled(bundled) => parts.push(bundled.name.into()),
         }
     }

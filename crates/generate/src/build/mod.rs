@@ -1,6 +1,7 @@
 //! Builds the model from catalogs and listens.
 
 mod connector;
+mod json_schema;
 mod objects;
 mod plugins;
 mod records;

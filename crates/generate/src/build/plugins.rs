@@ -4,6 +4,7 @@ use lf_api::catalog::{Catalog, CatalogPlugin};
 use lf_protocol::PluginSpec;
 use serde_json::Value;
 
+use super::json_schema;
 use super::objects::{Objects, field, sorted};
 use crate::model::{Function, Type};
 
@@ -15,11 +16,15 @@ pub fn declare(catalog: &Catalog, objects: &mut Objects) -> Vec<Function> {
             field(name, value_type(spec.arg_types.get(name)), spec.required_args.contains(name))
         };
         let arguments = spec.args.iter().chain(&spec.required_args).chain(spec.arg_types.keys());
-        let input =
-            objects.closed(&[&catalog.module, name, "config"], arguments.map(argument).collect());
-        let output = match value_of(spec) {
-            Type::Any => Type::Map(Type::Any.into()),
-            of => objects.closed(&[&catalog.module, name, "data"], vec![field("value", of, false)]),
+        let (config, data) = ([&catalog.module, name, "config"], [&catalog.module, name, "data"]);
+        let input = match &spec.input_schema {
+            Some(schema) => json_schema::object(schema, &config, objects),
+            None => objects.closed(&config, arguments.map(argument).collect()),
+        };
+        let output = match (&spec.output_schema, value_of(spec)) {
+            (Some(schema), _) => json_schema::object(schema, &data, objects),
+            (None, Type::Any) => Type::Map(Type::Any.into()),
+            (None, of) => objects.closed(&data, vec![field("value", of, false)]),
         };
         functions.extend([name, camel_name].map(|name| Function {
             name: name.clone(),

@@ -4,13 +4,14 @@ mod listener;
 mod responder;
 
 use std::convert::Infallible;
+use std::future::pending;
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStringExt;
 use std::sync::Arc;
 use std::time::Duration;
 use std::{env, process, thread};
 
-use futures_util::future::Either;
+use futures_util::future::{BoxFuture, Either};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -19,7 +20,7 @@ use lf_http::KEEP_ALIVE;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use self::listener::{Address, Listener, SocketFile};
+use self::listener::{Listener, SocketFile};
 use self::responder::Responder;
 use crate::{Service, StartError};
 
@@ -27,21 +28,21 @@ use crate::{Service, StartError};
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 
 pub(crate) fn run(service: Service) -> Result<(), StartError> {
-    let token = env::var_os("MODULE_TOKEN").map(OsStringExt::into_vec);
-    // Usually `MODULE_TOKEN=$MISSPELLED`, whose author did not mean to let everyone in.
-    if token.as_ref().is_some_and(Vec::is_empty) {
-        return Err(StartError::EmptyToken);
-    }
-    let address = listener::address()?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(StartError::io("start the runtime"))?;
-    let outcome = runtime.block_on(serve(Arc::new(Responder { service, token }), address));
+    let outcome = runtime.block_on(serve(service, Box::pin(pending())));
     // Dropping the runtime would wait for any blocking task that a handler left behind.
     runtime.shutdown_background();
     outcome
 }
 
-async fn serve(responder: Arc<Responder>, address: Address) -> Result<(), StartError> {
+pub(crate) async fn serve(service: Service, until: BoxFuture<'_, ()>) -> Result<(), StartError> {
+    let token = env::var_os("MODULE_TOKEN").map(OsStringExt::into_vec);
+    // Usually `MODULE_TOKEN=$MISSPELLED`, whose author did not mean to let everyone in.
+    if token.as_ref().is_some_and(Vec::is_empty) {
+        return Err(StartError::EmptyToken);
+    }
+    let (responder, address) = (Arc::new(Responder { service, token }), listener::address()?);
     // Catch signals before the socket exists, so that no signal can leave its file behind.
     let mut stop = StopSignals::new().map_err(StartError::io("handle signals"))?;
     let listener = Listener::bind(&address).await?;
@@ -54,6 +55,7 @@ async fn serve(responder: Arc<Responder>, address: Address) -> Result<(), StartE
     let connections = GracefulShutdown::new();
     tokio::select! {
         () = accept_forever(&listener, &responder, &connections) => {}
+        () = until => {}
         () = stop.next() => {}
     }
     drop(listener);
