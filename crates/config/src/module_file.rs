@@ -157,6 +157,7 @@ fn spec(
     });
     let (auth_field, auth) = declared.map(|declared| (declared.field, declared.auth)).unzip();
     let (kind, slot, settings) = role(table);
+    let kind = kind.or(bridge.map(|_| Kind::Plugin));
     let (settings, mut declared_settings) = match settings {
         Some(list) if list.is_list() => (BTreeMap::new(), declared_settings(&list)),
         values => (values.as_ref().map(setting_values).unwrap_or_default(), Vec::new()),

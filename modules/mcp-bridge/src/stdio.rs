@@ -128,7 +128,7 @@ fn parse(line: &[u8]) -> Option<ServerJsonRpcMessage> {
         Ok(answer @ (ServerJsonRpcMessage::Response(_) | ServerJsonRpcMessage::Error(_))) => {
             Some(answer)
         }
-        Ok(message) => Some(message).filter(|_| noise.trim_ascii().is_empty()),
+        Ok(message) => noise.trim_ascii().is_empty().then_some(message),
         Err(_) => unreadable_answer(json),
     };
     let noise = if message.is_some() { noise } else { line }.trim_ascii();

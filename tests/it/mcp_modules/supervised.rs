@@ -57,7 +57,9 @@ fn a_server_that_never_answers_fails_its_start() {
 fn a_server_that_fails_at_its_start_has_its_words_in_the_status() {
     let project =
         Project::new().module("m", "mcp: {command: [sh, -c, 'echo no licence >&2; exit 3']}");
-    assert_mentions(project.up().failure_of("m"), &["no licence", "exit status: 3"]);
+    let host = project.up();
+    assert_mentions(host.failure_of("m"), &["no licence", "exit status: 3"]);
+    assert_eq!(host.module("m")["kind"], "plugin");
 }
 
 #[test]
