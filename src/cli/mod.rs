@@ -27,6 +27,7 @@ mod kit;
 mod kv;
 mod listens;
 mod logs;
+mod mcp;
 mod new;
 mod owner;
 mod project;
@@ -98,6 +99,7 @@ enum Command {
     File(file::Operation),
     Catalog(catalog::Args),
     Generate(generate::Args),
+    Mcp(mcp::Args),
     Kv(kv::Args),
     Listens(listens::Args),
     Events(events::Args),
@@ -198,6 +200,7 @@ fn run(Cli { project, command }: Cli) -> anyhow::Result<ExitCode> {
         Command::File(args) => block_on(file::run(&project, args)),
         Command::Catalog(args) => block_on(catalog::run(&project, &args)),
         Command::Generate(args) => block_on(generate::run(&project, &args)),
+        Command::Mcp(args) => block_on(mcp::run(&project, args)),
         Command::Kv(args) => block_on(kv::run(&project, args)),
         Command::Listens(args) => block_on(listens::run(&project, args)),
         Command::Awaits(args) => block_on(awaits::run(&project, args)),

@@ -1,14 +1,25 @@
-//! Bearer tokens, and which routes need the API token.
+//! Bearer tokens and origins, and which routes need the API token.
 
-use http::{HeaderMap, Method, header};
+use http::{HeaderMap, HeaderValue, Method, Uri, header};
+use lf_api::mcp::MCP_PATH;
 use lf_base::Secret;
 
 /// The one route under `/v1` that takes a ticket in place of the API token.
 pub const REDEEM_PATH: &str = "/v1/tickets/redeem";
 
 pub fn needs_api_token(method: &Method, path: &str) -> bool {
-    (path.starts_with("/v1/") || matches!(path, "/v1" | "/metrics"))
+    (path.starts_with("/v1/") || matches!(path, "/v1" | "/metrics" | MCP_PATH))
         && (method, path) != (&Method::POST, REDEEM_PATH)
+}
+
+/// Whether a browser has sent the request for a page that is not served from its own machine.
+pub fn has_foreign_origin(headers: &HeaderMap) -> bool {
+    let is_local = |origin: &HeaderValue| {
+        let origin = Uri::try_from(origin.as_bytes()).unwrap_or_default();
+        matches!(origin.scheme_str(), Some("http" | "https"))
+            && matches!(origin.host(), Some("localhost" | "127.0.0.1" | "[::1]"))
+    };
+    !headers.get_all(header::ORIGIN).iter().all(is_local)
 }
 
 pub fn has_bearer(headers: &HeaderMap, token: &Secret) -> bool {

@@ -70,21 +70,30 @@ impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
 /// Calls the module that the path names, as the query's connection and run, if the token may.
 pub struct ModuleCaller(pub Caller);
 
+impl ModuleCaller {
+    pub async fn new(
+        host: &Host,
+        access: &Access,
+        name: &str,
+        asked: CallQuery,
+    ) -> Result<Self, ApiError> {
+        if host.shutdown.has_begun() {
+            return Err(CommandError::Closing.into());
+        }
+        let (module, calls) = (access.module(host, name)?, &host.services.calls);
+        let mut options = Options { token: access.token().cloned(), ..asked.into() };
+        calls.authorize(&module, &mut options).await?;
+        Ok(Self(calls.caller(&module, None).with_options(options)))
+    }
+}
+
 impl FromRequestParts<AppState> for ModuleCaller {
     type Rejection = ApiError;
 
     async fn from_request_parts(head: &mut Parts, state: &AppState) -> Result<Self, ApiError> {
         let Param(name) = Param::from_request_parts(head, state).await?;
-        let host = &state.0;
-        if host.shutdown.has_begun() {
-            return Err(CommandError::Closing.into());
-        }
         let Ok(access) = Access::from_request_parts(head, state).await;
-        let asked = query::<CallQuery>(&head.uri)?.into();
-        let (module, calls) = (access.module(host, &name)?, &host.services.calls);
-        let mut options = Options { token: access.token().cloned(), ..asked };
-        calls.authorize(&module, &mut options).await?;
-        Ok(Self(calls.caller(&module, None).with_options(options)))
+        Self::new(&state.0, &access, &name, query(&head.uri)?).await
     }
 }
 

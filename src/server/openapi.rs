@@ -61,6 +61,13 @@ impl<T: JsonSchema> Describe for SecretBody<T> {
     }
 }
 
+/// A request whose body another specification describes.
+impl Describe for axum::extract::Request {
+    fn describe(operation: &mut Value, _: &mut SchemaGenerator) {
+        operation["requestBody"]["content"][JSON]["schema"] = json!({ "type": "object" });
+    }
+}
+
 impl Describe for Body {
     fn describe(operation: &mut Value, _: &mut SchemaGenerator) {
         operation["requestBody"]["content"]["*/*"]["schema"] = json!({});

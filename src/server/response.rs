@@ -94,6 +94,11 @@ impl ApiError {
         Self::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", message)
     }
 
+    pub fn foreign_origin() -> Self {
+        let message = "this route refuses a web page whose `Origin` is not localhost";
+        Self::new(StatusCode::FORBIDDEN, "origin_refused", message)
+    }
+
     /// It has no `dispatched`, since an earlier copy of the request may have run.
     pub fn nonce_spent() -> Self {
         let message = "this request's nonce is used or too old, so it was not run again; its first \

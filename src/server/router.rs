@@ -10,12 +10,13 @@ use http_body_util::{Either, Full};
 use hyper::body::Incoming;
 use lf_api::control::NONCE_HEADER;
 use lf_api::history::CALL_ID_HEADER;
+use lf_api::mcp::MCP_PATH;
 use lf_call::history::LastCall;
 use lf_trace::Span;
 use tower_service::Service;
 
 use super::access::Access;
-use super::auth::{bearer, has_bearer, needs_api_token};
+use super::auth::{bearer, has_bearer, has_foreign_origin, needs_api_token};
 use super::body::{self, KeptBody, RequestBody};
 use super::handlers::gateway::Target;
 use super::response::{ApiError, json_text};
@@ -75,6 +76,10 @@ async fn api(
     request: Request<Incoming>,
 ) -> Result<Answer, ApiError> {
     let path = request.uri().path();
+    // MCP requires this refusal of every request, even of one that has no token.
+    if path == MCP_PATH && has_foreign_origin(request.headers()) {
+        return Err(ApiError::foreign_origin());
+    }
     if needs_api_token(request.method(), path) && !has_bearer(request.headers(), &host.api_token) {
         return Box::pin(scoped_api(host, &routers.scoped, request)).await;
     }

@@ -70,8 +70,11 @@ pub async fn without_hints(response: Response) -> Response {
     if response.status() != StatusCode::NOT_FOUND {
         return response;
     }
-    let bytes = to_bytes(response.into_body(), usize::MAX).await.unwrap_or_default();
-    let body = serde_json::from_slice::<ErrorBody>(&bytes);
-    let error = body.map(|body| ApiError { status: StatusCode::NOT_FOUND, body });
-    error.unwrap_or_else(|_| ApiError::no_route()).without_hints().into_response()
+    let (head, body) = response.into_parts();
+    let bytes = to_bytes(body, usize::MAX).await.unwrap_or_default();
+    match serde_json::from_slice::<ErrorBody>(&bytes) {
+        Ok(body) => ApiError { status: head.status, body }.without_hints().into_response(),
+        // `/mcp` answers an unknown method with an error of JSON-RPC, which has no hint.
+        Err(_) => Response::from_parts(head, bytes.into()),
+    }
 }

@@ -9,6 +9,7 @@ use axum::{Json, Router};
 use http::Method;
 use lf_api::calls::CallQuery;
 use lf_api::limits::{LimitsAnswer, LimitsRequest};
+use lf_api::mcp::MCP_PATH;
 use lf_api::plugins::{PluginsAnswer, PluginsRequest};
 use lf_api::push::{Accepted, WebhookAccepted};
 use lf_api::schemas::{Answer, Events, KvAnswer, KvRequest, Object, Request, WakeKeys};
@@ -18,8 +19,8 @@ use serde_json::{Value, json};
 use super::auth::{REDEEM_PATH, needs_api_token};
 use super::extract::{AppState, JsonBody, Query};
 use super::handlers::{
-    awaits, control, credentials, dashboard, events, files, history, listens, records, simulate,
-    tokens, webhooks,
+    awaits, control, credentials, dashboard, events, files, history, listens, mcp, records,
+    simulate, tokens, webhooks,
 };
 use super::openapi::{self, Describe, Signature};
 use super::response::{ApiError, Json202};
@@ -53,6 +54,8 @@ fn routes() -> Vec<Route> {
             .doc("write", "Update the record that matches, or create one"),
         route(POST, "/v1/actions/{name}", records::run_action).scoped(Checked)
             .doc("runAction", "Run the action that `name` gives as connector.action"),
+        route(POST, MCP_PATH, mcp::serve).scoped(CheckedRead)
+            .doc("mcp", "The modules as tools of the Model Context Protocol, over Streamable HTTP"),
         route(POST, "/v1/files", files::upload).scoped(Checked)
             .doc("uploadFile", "Store a file"),
         route(POST, "/v1/files/open", files::open).scoped(CheckedRead)

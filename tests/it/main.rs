@@ -63,6 +63,7 @@ mod lost_sockets;
 mod lost_state;
 mod manifests;
 mod masking;
+mod mcp;
 mod mcp_modules;
 mod models;
 mod network;

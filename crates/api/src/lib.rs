@@ -17,6 +17,7 @@ pub mod history;
 pub mod limits;
 pub mod listens;
 pub mod logs;
+pub mod mcp;
 pub mod plugins;
 pub mod push;
 pub mod receipts;

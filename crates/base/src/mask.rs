@@ -80,6 +80,11 @@ impl Mask {
         }
     }
 
+    /// Whether one is a clone of the other.
+    pub fn is_shared_with(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     fn known(&self) -> RwLockReadGuard<'_, Known> {
         let known = self.0.read();
         if known.pending.is_empty() {

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use lf_protocol::methods::FileRef;
-use lf_protocol::{CallError, Kind, Manifest, code};
+use lf_protocol::{CallError, Kind, code};
 
 use crate::credentials::{Credentials, Prepared, default_name, exists};
 use crate::dispatch::{refusal, unavailable};
@@ -44,7 +44,7 @@ impl Authorizer {
         using: Option<&str>,
     ) -> Result<Option<String>, CallError> {
         using.map(|name| token.check_connection(name)).transpose()?;
-        let (name, manifest) = (module.name(), manifest_of(module).await?);
+        let (name, manifest) = (module.name(), module.known_manifest().await.map_err(unavailable)?);
         if module.spec().is_replay() || manifest.credentials.is_empty() {
             return Ok(using.map(Into::into));
         }
@@ -122,14 +122,7 @@ impl Authorizer {
     }
 }
 
-/// Starts a lazy module only if it has never run.
-async fn manifest_of(module: &Module) -> Result<Arc<Manifest>, CallError> {
-    match module.manifest() {
-        Some(manifest) => Ok(manifest),
-        None => Ok(Arc::clone(&module.ready().await.map_err(unavailable)?.manifest)),
-    }
-}
-
 async fn has_all_connections(token: &ScopedToken, module: &Module) -> Result<bool, CallError> {
-    Ok(token.names_every_connection() || manifest_of(module).await?.credentials.is_empty())
+    Ok(token.names_every_connection()
+        || module.known_manifest().await.map_err(unavailable)?.credentials.is_empty())
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::Method;
+use http::{HeaderMap, Method};
 use lf_api::actions::{ActionOutcome, ActionRequest};
 use lf_api::awaits::{Await, AwaitPage, AwaitQuery, AwaitRequest, AwaitState, AwaitsQuery};
 use lf_api::connections::{
@@ -17,6 +17,7 @@ use lf_api::files::{DeleteRequest, FileQuery};
 use lf_api::history::{CallPage, CallRecord, CallsQuery};
 use lf_api::listens::{CreatedListen, ListenPage, ListenQuery, ListenRequest};
 use lf_api::logs::{LogPage, LogQuery};
+use lf_api::mcp::{MCP_PATH, McpQuery};
 use lf_api::receipts::{Moved, Receipt, ReceiptPage, ReceiptQuery};
 use lf_api::reload::Reloaded;
 use lf_api::runs::{Ending, Spend};
@@ -125,6 +126,15 @@ impl Client {
     /// Runs the action named `connector.action`. A failed action is an outcome, not an error.
     pub async fn action(&self, name: &str, request: &ActionRequest) -> Result<ActionOutcome> {
         self.transport.post(&format!("/v1/actions/{}", segment(name)), request).await
+    }
+
+    /// Posts one message of the Model Context Protocol, and returns the body of whatever answers.
+    #[doc(hidden)]
+    pub async fn mcp(&self, query: &McpQuery, headers: HeaderMap, body: Bytes) -> Result<Bytes> {
+        let mut request =
+            self.transport.request(Method::POST, &with_query(MCP_PATH, query)?, body)?;
+        request.headers_mut().extend(headers);
+        Ok(self.transport.exchange(request).await?.body)
     }
 
     /// Stores up to `maxFileSize` bytes in the `files` slot, under the last component of `name`.

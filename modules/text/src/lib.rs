@@ -4,6 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use lf_kit::methods::{Fields, InlineFile, PluginOutput};
 use lf_kit::{Module, Spec};
 use serde::Deserialize;
+use serde_json::json;
 use unicode_segmentation::UnicodeSegmentation;
 
 #[derive(Deserialize)]
@@ -21,8 +22,11 @@ struct FileArgs {
 /// Builds the module.
 pub fn module() -> Module {
     let spec = |name, description| Spec::new(name, description).required("text", "text");
-    let slug = spec("slugify", "The text as lower-case ASCII words joined by hyphens.");
-    let count = spec("word-count", "How many words the text has, by Unicode's rules.");
+    let pure = |name, description| {
+        spec(name, description).declare(|spec| spec.effects = Some(json!({ "reads": [] })))
+    };
+    let slug = pure("slugify", "The text as lower-case ASCII words joined by hyphens.");
+    let count = pure("word-count", "How many words the text has, by Unicode's rules.");
     let file = spec("text-file", "The text as a file, in UTF-8 or spelled in ASCII.");
     let file = file.optional("name", "text").optional("ascii", "boolean");
     Module::plugins("text", "@lf/text")

@@ -34,7 +34,8 @@ objects! {
         optional arg_types: Map<String, Value>,
         /// The arguments that a call must give. `lf` refuses a call that lacks one.
         optional required_args: Vec<String>,
-        /// What it reads and writes, as in `{"reads": ["the web"]}`. `lf` does not act on it.
+        /// What it reads and writes, as in `{"reads": ["the web"]}`. `lf` only uses it to tell an
+        /// agent whether the plugin may change things.
         optional effects: Option<Value>,
         /// What it gives back. `{"kind": "value", "type": "text"}` declares one value at
         /// `data.value`, whose type `lf generate` then knows.
@@ -47,7 +48,7 @@ objects! {
         /// What the plugin does.
         optional description: Option<String>,
         /// A JSON Schema of its `config`, from which `lf generate` takes closer types than
-        /// `argTypes` gives. `lf` checks no call against it.
+        /// `argTypes` gives. Agents are shown it. `lf` checks no call against it.
         optional input_schema: Option<Value>,
         /// A JSON Schema of its result's `data`, for `lf generate`.
         optional output_schema: Option<Value>,

@@ -56,17 +56,23 @@ impl Target {
                 asks: Asks::State(access.token().cloned()),
             },
             Some(_) => return Ok(None),
-            None => {
-                let (module, (header, fill)) = (access.module(host, rest)?, PREFER_FILL);
-                let mut options: Options = parse_query::<CallQuery>(query)?.into();
-                options.token = access.token().cloned();
-                options.fills =
-                    values(header).flat_map(|list| list.split(|&byte| byte == b',')).any(
-                        |preference| preference.trim_ascii().eq_ignore_ascii_case(fill.as_bytes()),
-                    );
-                Self { module, asks: Asks::Call(options, trace_headers(values)) }
-            }
+            None => Self::call(access.module(host, rest)?, access, parse_query(query)?, values),
         }))
+    }
+
+    /// A call of `module`, which `access` has been found to name.
+    pub fn call<'a, I: Iterator<Item = &'a [u8]>>(
+        module: Arc<Module>,
+        access: &Access,
+        query: CallQuery,
+        values: impl Fn(&'static str) -> I,
+    ) -> Self {
+        let (mut options, (header, fill)) = (Options::from(query), PREFER_FILL);
+        options.token = access.token().cloned();
+        options.fills = values(header)
+            .flat_map(|list| list.split(|&byte| byte == b','))
+            .any(|preference| preference.trim_ascii().eq_ignore_ascii_case(fill.as_bytes()));
+        Self { module, asks: Asks::Call(options, trace_headers(values)) }
     }
 
     /// Gives a call its id now, which is cheaper than tracking it. Any answer but a 200 is no call's.

@@ -9,6 +9,7 @@ pub mod files;
 pub mod gateway;
 pub mod history;
 pub mod listens;
+pub mod mcp;
 pub mod records;
 pub mod simulate;
 pub mod tokens;

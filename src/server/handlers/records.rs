@@ -12,7 +12,7 @@ use lf_base::{json, readable};
 use lf_call::recording::Recorder;
 use lf_call::runs::Runs;
 use lf_call::scope::ScopedToken;
-use lf_features::actions::Actions;
+use lf_features::actions::{Actions, Sensitive};
 use lf_features::events::Events;
 use lf_features::records::{self, Records};
 
@@ -51,7 +51,7 @@ pub async fn run_action(
     if shutdown.has_begun() {
         return Err(CommandError::Closing.into());
     }
-    Ok(Json(actions.run(&name.0, request, access.token()).await?))
+    Ok(Json(actions.run(&name.0, request, access.token(), Sensitive::Kept).await?))
 }
 
 pub async fn spend(runs: Part<Runs>, access: Access, id: Param) -> Reply<Spend> {

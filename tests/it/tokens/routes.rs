@@ -70,7 +70,7 @@ fn sample(id: &str, receipt: &str) -> (String, Value) {
     let (fill, body) = match id {
         "call" => ("shop", json!({"method": "echo"})),
         "kv" => ("shop", json!({"op": "set", "key": "k", "value": 1})),
-        "getCatalog" | "getSpend" => ("shop", json!({})),
+        "getCatalog" | "getSpend" | "mcp" => ("shop", json!({})),
         "write" => ("shop", json!({"recordType": "Order", "fields": {}})),
         "runAction" => ("shop.find", json!({})),
         "uploadFile" => ("?name=a", json!({})),
@@ -101,7 +101,7 @@ fn every_route_that_takes_scoped_tokens_refuses_one_that_names_nothing_and_a_rea
     for route in Route::all(&host).iter().filter(|route| route.takes("scopedToken")) {
         let (fill, body) = sample(&route.id, receipt.as_str().unwrap());
         refused(route.send(&nothing, &fill, &body), "token `nothing`");
-        if route.method != "GET" && route.id != "openFile" {
+        if route.method != "GET" && !["openFile", "mcp"].contains(&&*route.id) {
             refused(route.send(&reader, &fill, &body), "is read-only");
         }
     }

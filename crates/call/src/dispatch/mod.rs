@@ -9,7 +9,8 @@ use std::io;
 use std::pin::pin;
 
 use bytes::Bytes;
-pub(crate) use failure::{after_dispatch, bad_request};
+pub use failure::after_dispatch;
+pub(crate) use failure::bad_request;
 pub use failure::{overloaded, refusal, timed_out, unavailable};
 use lf_base::json::{self, Object};
 use lf_config::{ModuleSpec, Source};

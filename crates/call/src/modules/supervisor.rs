@@ -1,6 +1,7 @@
 //! The set of a project's modules.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::ops::Deref;
 use std::sync::Arc;
 
@@ -22,6 +23,14 @@ impl Module {
     /// The last manifest that was read, even if the instance that gave it has gone.
     pub fn manifest(&self) -> Option<Arc<Manifest>> {
         self.view().description.clone()
+    }
+
+    /// As [`manifest`](Self::manifest), but starts a lazy module if it has never run.
+    pub async fn known_manifest(&self) -> Result<Arc<Manifest>, impl Display> {
+        match self.manifest() {
+            Some(manifest) => Ok(manifest),
+            None => self.ready().await.map(|instance| Arc::clone(&instance.manifest)),
+        }
     }
 }
 

@@ -44,6 +44,13 @@ pub enum NotRun {
     Unauthorized(#[from] CallError),
 }
 
+/// What becomes of the values in an action's output that its connector declares `sensitive`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sensitive {
+    Kept,
+    Redacted,
+}
+
 pub struct Actions {
     connectors: Arc<Connectors>,
     calls: Arc<CallPath>,
@@ -67,6 +74,7 @@ impl Actions {
         name: &str,
         mut request: ActionRequest,
         token: Option<&Arc<ScopedToken>>,
+        sensitive: Sensitive,
     ) -> Result<ActionOutcome, NotRun> {
         let Found { module, connector, short_name, action } =
             self.find(name, token.map(|token| &**token))?;
@@ -88,6 +96,7 @@ impl Actions {
             connector,
             action,
             request,
+            sensitive,
         };
         Ok(Arc::new(execution).run().await)
     }
@@ -141,6 +150,7 @@ struct Execution {
     /// The idempotency key, if the action needs one and the caller gave none.
     generated_key: Option<String>,
     timeout: Duration,
+    sensitive: Sensitive,
 }
 
 type AttemptResult = Result<Option<Box<RawValue>>, AttemptError>;
@@ -265,7 +275,11 @@ impl Execution {
             false => attempt.params(&attempt.input, &attempt.connected.values, self.key()),
         };
         let result = caller.call("invokeAction", params).await;
-        attempt.output(result.map_err(|error| self.read_error(error))?)
+        let output = attempt.output(result.map_err(|error| self.read_error(error))?)?;
+        Ok(match self.sensitive {
+            Sensitive::Kept => output,
+            Sensitive::Redacted => output.map(|output| attempt.result(&output)),
+        })
     }
 
     /// The arguments, with their defaults and the idempotency key.

@@ -4,6 +4,7 @@ use lf_api::catalog::{
     Catalog, CatalogAction, CatalogField, CatalogPlugin, CatalogSchema, CatalogTrigger, CatalogType,
 };
 use lf_call::dispatch::unavailable;
+use lf_call::modules::Module;
 use lf_call::path::Caller;
 use lf_call::recording::NoteKind;
 use lf_config::Connector;
@@ -16,14 +17,23 @@ use super::mistakes::has_open_fields;
 
 pub async fn catalog(caller: &Caller) -> Result<Catalog, CallError> {
     let manifest = caller.module.ready().await.map_err(unavailable)?.manifest.clone();
+    let outline = outline(caller, &manifest);
+    let types = if has_types(&caller.module, &manifest) { caller.types().await? } else { vec![] };
+    Ok(Catalog { types: types.into_iter().map(catalog_type).collect(), ..outline })
+}
+
+/// An adapter with plugins need not declare its kind, and a connector need not have records.
+pub fn has_types(module: &Module, manifest: &Manifest) -> bool {
+    (manifest.kind() == Kind::Adapter && module.spec().connector.is_none())
+        || manifest.methods.iter().any(|method| method == "listEntryPoints")
+}
+
+/// A catalog without its types, for which the module would have to be called.
+pub fn outline(caller: &Caller, manifest: &Manifest) -> Catalog {
     let connector = caller.module.spec().connector.clone();
     if let Some(recorder) = caller.recorder().filter(|_| manifest.kind() != Kind::Core) {
-        recorder.note_once(&caller.module, NoteKind::Manifest, RawValue::NULL, &shown(&manifest));
+        recorder.note_once(&caller.module, NoteKind::Manifest, RawValue::NULL, &shown(manifest));
     }
-    // An adapter with plugins need not declare its kind, and a connector need not have records.
-    let has_types = (manifest.kind() == Kind::Adapter && connector.is_none())
-        || manifest.methods.iter().any(|method| method == "listEntryPoints");
-    let types = if has_types { caller.types().await? } else { Vec::new() };
     let plugins = manifest.plugins.iter().flat_map(|package| {
         package.plugins.iter().map(|plugin| CatalogPlugin {
             name: plugin.name.clone(),
@@ -32,18 +42,18 @@ pub async fn catalog(caller: &Caller) -> Result<Catalog, CallError> {
             spec: plugin.spec.clone(),
         })
     });
-    Ok(Catalog {
+    Catalog {
         module: caller.module.name().into(),
         kind: manifest.kind(),
         display_name: manifest.display_name.clone(),
         description: manifest.description.clone(),
-        types: types.into_iter().map(catalog_type).collect(),
+        types: Vec::new(),
         plugins: plugins.collect(),
         events: manifest.subscribable_events.clone(),
         actions: connector.as_deref().map(actions).unwrap_or_default(),
         triggers: connector.as_deref().map(triggers).unwrap_or_default(),
         schemas: connector.as_deref().map(schemas).unwrap_or_default(),
-    })
+    }
 }
 
 /// The parts of a manifest that a catalog is made from.

@@ -76,6 +76,11 @@ impl<'a> Checked<'a> {
     }
 }
 
+/// Checks a write that is to update a known record, and so needs no field that it leaves out.
+pub async fn check_update(caller: &Caller, write: &Write) -> Result<(), CallError> {
+    Checked::new(caller, write).await.map(drop)
+}
+
 /// A replay has no descriptions, so it refuses what was refused at this step of such a write.
 fn refuse(caller: &Caller, step: (&str, &Write), found: Vec<String>) -> Result<(), CallError> {
     let mistakes = recorded::recall(caller, NoteKind::WriteRefusal, &step).unwrap_or(found);

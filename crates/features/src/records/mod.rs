@@ -16,8 +16,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-pub use catalog::catalog;
+pub use catalog::{catalog, has_types, outline};
 use check::Checked;
+pub use check::check_update;
 use footprint::Footprint;
 use lf_api::writes::{AMBIGUOUS_MATCH, Write, WriteOutcome, Written};
 use lf_base::json;

@@ -116,6 +116,8 @@ pub fn capture_tracing(log_buffer: Arc<LogBuffer>, filter: &str) -> anyhow::Resu
     let filter: Targets = filter.parse().context("the log level is not one such as `info`")?;
     // The pool warns of each connection that it replaces, which is only noise after an outage.
     let filter = filter.with_target("deadpool", tracing::Level::ERROR);
+    // The MCP library logs each request as a service that starts and ends, with what its peer sent.
+    let filter = filter.with_target("rmcp", tracing::level_filters::LevelFilter::OFF);
     let subscriber = tracing_subscriber::registry().with(Capture(log_buffer)).with(filter);
     Ok(tracing::subscriber::set_global_default(subscriber)?)
 }
