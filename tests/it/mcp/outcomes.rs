@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Agent, READ, WRITE, content, order, script, shop, with};
-use crate::harness::{Project, assert_mentions, assert_omits};
+use crate::harness::{Host, Project, assert_mentions, assert_omits};
 use crate::outbound::get;
 
 const CONNECTOR: &str = "
@@ -98,8 +98,7 @@ fn calls_are_capped_recorded_and_in_the_history() {
     let project = shop(json!({}), "").config("maxRunCostUsd: 1");
     let cost = json!([{"microdollars": 1_500_000, "label": "api"}]);
     project.rogues.script("shop", "invokePlugin", json!({"ok": true, "result": {}, "cost": cost}));
-    let host =
-        crate::harness::Host::adopt(&project, project.spawn("up --record calls.jsonl")).started();
+    let host = Host::adopt(&project, project.spawn("up --record calls.jsonl")).started();
     let agent = Agent(&host, "/mcp?write=true&run=agent");
     agent.result("shop__refund", json!({}));
     let capped = agent.failure("shop__refund", json!({}));
@@ -110,6 +109,25 @@ fn calls_are_capped_recorded_and_in_the_history() {
     assert_eq!(calls.as_array().unwrap().iter().filter(is_agents).count(), 2, "{calls}");
     host.request("POST", "/v1/runs/agent/end", r#"{"result": null}"#).expect(200);
     assert_mentions(project.read("calls.jsonl"), &["shop.invokePlugin"]);
+}
+
+#[test]
+fn a_recording_of_an_agent_gives_it_the_same_answers() {
+    let session = |host: &Host| {
+        let (agent, company) =
+            (Agent(host, WRITE), json!({"module": "acme_crm", "type": "Company"}));
+        [
+            agent.result("write_record", with(company.clone(), "fields", json!({"Name": "Vireo"}))),
+            agent.result("list_records", company.clone()),
+            agent.result("read_record", with(company, "id", "company-1")),
+        ]
+    };
+    let project = Project::new().bundled();
+    let host = Host::adopt(&project, project.spawn("up --record calls.jsonl")).started();
+    let recorded = session(&host);
+    project.lf("down").exits(0);
+    let project = project.module("acme_crm", "replay: ../../calls.jsonl");
+    assert_eq!(session(&project.up()), recorded);
 }
 
 #[test]

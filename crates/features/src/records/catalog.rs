@@ -15,6 +15,16 @@ use serde_json::value::RawValue;
 
 use super::mistakes::has_open_fields;
 
+/// The optional methods that decide how a module's types are found, and how its records are read.
+const SHOWN_METHODS: [&str; 6] = [
+    "listEntryPoints",
+    "edgesFrom",
+    "invokePlugin",
+    "iterateRelatedPage",
+    "iterateRelated",
+    "readRecord",
+];
+
 pub async fn catalog(caller: &Caller) -> Result<Catalog, CallError> {
     let manifest = caller.module.ready().await.map_err(unavailable)?.manifest.clone();
     let outline = outline(caller, &manifest);
@@ -68,8 +78,7 @@ fn shown(manifest: &Manifest) -> Manifest {
         subscribable_events,
         ..
     } = manifest.clone();
-    methods
-        .retain(|name| ["listEntryPoints", "edgesFrom", "invokePlugin"].contains(&name.as_str()));
+    methods.retain(|name| SHOWN_METHODS.contains(&name.as_str()));
     Manifest {
         kind,
         adapter_type,
