@@ -46,7 +46,10 @@ impl<S: Service> Runner<S> {
             let last_output = dead.map(|process| process.output.last_output()).unwrap_or_default();
             self.report(Report::Lost { loss, why, last_output }).await;
         }
-        if !is_dead && !self.is_unresponsive {
+        if self.is_unresponsive {
+            // Until the owner has answered, calls are still routed here, and it may read our ports.
+            let _ = drain_deadline.wait_for(Option::is_some).await;
+        } else if !is_dead {
             self.drain(&mut drain_deadline).await;
         }
         if let Some(launched) = &self.launched {
