@@ -174,7 +174,8 @@ fn http(
     if matches!(&address.origin, Origin::Unix(socket) if socket.is_relative()) {
         url.refuse("give the socket's full path");
     }
-    if !address.is_confidential() && !(headers.is_empty() && fields.0.is_empty()) {
+    let has_secrets = !headers.is_empty() || !fields.0.is_empty();
+    if has_secrets && !address.is_confidential() {
         url.refuse(
             "`headers` and the install's fields are never sent over plain HTTP beyond loopback; \
              use https://",

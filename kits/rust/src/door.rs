@@ -130,7 +130,7 @@ impl Door {
             .header(AUTHORIZATION, format!("Bearer {bearer}"))
             .header(CONTENT_TYPE, "application/json")
             .body(Full::new(body))?;
-        Ok(timeout(REQUEST_TIMEOUT, self.host.send(request)).await??)
+        timeout(REQUEST_TIMEOUT, self.host.send(request)).await?
     }
 }
 

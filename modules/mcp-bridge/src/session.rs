@@ -106,7 +106,10 @@ impl Session {
                 let server = Server { peer, call_timeout, closed, tools_changed };
                 Ok(Ok(Self { server, service, child }))
             }
-            Err(error) => reap(child, EXIT_TIMEOUT).await.map(|_| Err(error)),
+            Err(error) => {
+                reap(child, EXIT_TIMEOUT).await?;
+                Ok(Err(error))
+            }
         }
     }
 
