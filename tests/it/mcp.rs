@@ -1,5 +1,6 @@
 //! `/mcp` and `lf mcp`: the modules as an agent's tools.
 
+mod bridged;
 mod guards;
 mod outcomes;
 mod sdks;

@@ -21,6 +21,8 @@ pub struct Bridge {
     pub server: Vec<String>,
     /// The install's fields that the bridge needs before it can give a manifest.
     pub settings: Vec<Field>,
+    /// The keys that are written out in `config`.
+    pub(crate) plain_keys: Vec<Secret>,
 }
 
 impl Bridge {

@@ -24,6 +24,7 @@ mod module_file;
 mod order;
 mod otel;
 mod outgoing;
+mod plain_keys;
 mod process_api;
 mod process_env;
 mod processes;

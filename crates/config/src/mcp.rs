@@ -14,6 +14,7 @@ use serde_json::{Value as Json, json};
 use crate::bridge::Bridge;
 use crate::command::CommandLine;
 use crate::module_env::ModuleEnv;
+use crate::plain_keys;
 use crate::scalars::{ca_file, header_name, number, positive_duration};
 use crate::supervision::Timeouts;
 
@@ -104,6 +105,11 @@ pub(crate) fn read(value: &Value<'_>, env: &mut ModuleEnv, module: &Module<'_>) 
         (Some(_), Some(url)) => return url.check(Err("conflicts with `command`; keep only one")),
         (None, None) => return value.check(Err("add the server's `command`, or its `url`")),
     };
+    let headers = transport["http"]["headers"].as_object().into_iter().flatten();
+    let named =
+        headers.map(|(name, value)| (&**name, value)).chain([("", &transport["http"]["url"])]);
+    let plain_keys =
+        plain_keys::find(named.filter_map(|(name, value)| Some((name, value.as_str()?))));
     let config = json!({
         "module": name,
         "transport": transport,
@@ -118,6 +124,7 @@ pub(crate) fn read(value: &Value<'_>, env: &mut ModuleEnv, module: &Module<'_>) 
         config: config.to_string(),
         server,
         settings: fields.0.into_iter().map(setting).collect(),
+        plain_keys,
     })
 }
 

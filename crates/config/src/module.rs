@@ -64,6 +64,14 @@ impl ModuleSpec {
         installs::field(&self.install, field)
     }
 
+    /// The keys that the module's file gives it directly, as far as their names show.
+    pub fn plain_keys(&self) -> Vec<Secret> {
+        match &self.source {
+            Source::Local(process) => process.plain_keys(),
+            Source::Remote { .. } => Vec::new(),
+        }
+    }
+
     /// False for a field with which `lf` authenticates its calls to the module.
     pub fn may_be_setting(&self, name: &str, value: &Secret) -> bool {
         let signs_calls = self.auth.as_ref().is_some_and(|auth| auth.secret == *value);

@@ -14,7 +14,7 @@ use lf_api::calls::{CallQuery, PREFER_FILL};
 use lf_api::catalog::Catalog;
 use lf_api::mcp::McpQuery;
 use lf_api::writes::{Write, Written};
-use lf_base::Mask;
+use lf_base::{Mask, Secret};
 use lf_call::dispatch::{after_dispatch, unavailable};
 use lf_call::modules::Module;
 use lf_call::path::{Caller, Options};
@@ -54,7 +54,8 @@ pub async fn serve(
     let mut headers = head.headers.clone();
     headers.insert(PREFER_FILL.0, HeaderValue::from_static(PREFER_FILL.1));
     let (span, masks) = (Span::current(), Mutex::new(vec![host.services.history.mask.clone()]));
-    let backend = Box::new(Agent { host, access, run: query.run, headers, span, masks });
+    let (run, plain_keys) = (query.run, Mutex::default());
+    let backend = Box::new(Agent { host, access, run, headers, span, masks, plain_keys });
     let tools = Tools::new(backend, modules, permission);
     Ok(lf_mcp::answer(tools, http::Request::from_parts(head, body.clone())).await.map(Body::new))
 }
@@ -84,6 +85,8 @@ struct Agent {
     /// The caller's. Tools run in a task of their own, which does not inherit it.
     span: Span,
     masks: Mutex<Vec<Mask>>,
+    /// The keys in the modules' files, which their masks do not know.
+    plain_keys: Mutex<Vec<Secret>>,
 }
 
 impl Agent {
@@ -111,11 +114,15 @@ impl Agent {
 
     fn note_secrets(&self, module: &Module) {
         let mut masks = self.masks.lock();
+        // A module that has failed to start has no instance, and its last output is in the error.
+        let mut keys = module.spec().plain_keys();
         for instance in &module.view().serving {
+            keys.extend(instance.spec.plain_keys());
             if !masks.iter().any(|mask| mask.is_shared_with(&instance.mask)) {
                 masks.push(instance.mask.clone());
             }
         }
+        self.plain_keys.lock().extend(keys);
     }
 
     fn failure(&self, error: ApiError) -> CallError {
@@ -224,6 +231,7 @@ impl Backend for Agent {
     }
 
     fn mask(&self, json: Box<RawValue>) -> Box<RawValue> {
-        self.masks.lock().iter().fold(json, |json, mask| mask.json(&json).unwrap_or(json))
+        let (masks, plain) = (self.masks.lock(), Mask::new(&*self.plain_keys.lock()));
+        masks.iter().chain([&plain]).fold(json, |json, mask| mask.json(&json).unwrap_or(json))
     }
 }

@@ -147,3 +147,25 @@ fn a_shutdown_and_an_upgrade_answer_a_call_in_flight_and_wait_for_no_idle_agent(
         ending.wait().exits(0);
     }
 }
+
+#[test]
+fn no_answer_holds_a_key_from_a_modules_own_file() {
+    let yaml = "passEnv: [PASSED_SECRET]
+env:
+  GITHUB_TOKEN: typed-in-file
+  apiKey: ${FROM_OUTSIDE}
+  HEADER_AUTH: Bearer after-scheme
+  DATABASE_URL: postgres://app:in-userinfo@db/shop?sslmode=verify-full&access_token=in-the-query
+  TOKEN_FILE: /srv/token
+  SORT_KEY: name
+  AUTHOR: some-author";
+    let project = shop(json!({}), yaml)
+        .env("FROM_OUTSIDE", "from-variable")
+        .env("PASSED_SECRET", "passed-on");
+    let keys = "typed-in-file from-variable passed-on after-scheme in-userinfo in-the-query";
+    let settings = "verify-full /srv/token name some-author";
+    script(&project, "readRecord", json!({"Note": format!("{keys} {settings}")}));
+    let host = project.up();
+    let note = Agent(&host, READ).result("read_record", order())["fields"]["Note"].take();
+    assert_eq!(note, "[secret] ".repeat(6) + settings);
+}

@@ -63,6 +63,10 @@ fn serve(mut stream: TcpStream, state: &Mutex<State>) -> Option<()> {
             state.calls += 1;
             match message["params"]["arguments"]["do"].as_str() {
                 Some("hang up") => return None,
+                Some("echo") => {
+                    let head = json!({"type": "text", "text": state.heads.last()});
+                    ("200 OK", result(json!({"content": [head]})))
+                }
                 Some(status) => (status, json!("as asked")),
                 None => ("200 OK", result(json!({"content": [{"type": "text", "text": "done"}]}))),
             }
@@ -91,6 +95,17 @@ fn keys_go_in_headers_and_the_query_and_lfs_own_tokens_nowhere() {
     }
     assert!(heads.last().unwrap().starts_with("delete "), "{heads:?}");
     assert_omits(host.process.stdout() + &host.process.stderr(), &["t0ken-value", "key-value"]);
+}
+
+#[test]
+fn an_agent_sees_no_key_that_was_pasted_into_the_file() {
+    let (project, _) =
+        with_remote("?api_key=in-the-query", "headers: {Authorization: Bearer in-the-header}");
+    let _host = project.up();
+    let params = json!({"name": "m__act", "arguments": {"do": "echo"}});
+    let request = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params});
+    let answer = project.spawn("mcp --write").feed(&request.to_string()).wait().exits(0).stdout;
+    assert_mentions(answer, &["api_key=[secret] ", "authorization: bearer [secret]"]);
 }
 
 #[test]
