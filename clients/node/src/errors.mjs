@@ -69,8 +69,6 @@ export class CallError extends LfError {
     this.retryAfter = retryAfter;
     this.data = data;
     this.notSent = dispatched === false;
-    this.outcomeUnknown = SILENCE_CODES.includes(code)
-      ? dispatched !== false
-      : code === "invalid_result" && dispatched === true;
+    this.outcomeUnknown = dispatched ?? SILENCE_CODES.includes(code);
   }
 }

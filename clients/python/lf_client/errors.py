@@ -91,7 +91,4 @@ class CallError(LfError):
         self.call_id = call_id
         """The id for `lf calls show`, if a call was made."""
         self.not_sent = dispatched is False
-        if code in _SILENCE_CODES:
-            self.outcome_unknown = dispatched is not False
-        else:
-            self.outcome_unknown = code == "invalid_result" and dispatched is True
+        self.outcome_unknown = code in _SILENCE_CODES if dispatched is None else dispatched

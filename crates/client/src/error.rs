@@ -74,14 +74,11 @@ impl Error {
         match self {
             Self::Lost(_) => true,
             Self::Refused { refusal, .. } => refusal.error == STORE_FAILED,
-            Self::Call(error) => match error.code.as_str() {
-                // A module's own error has no `dispatched`, and may pass on its provider's silence.
-                code::TIMEOUT | code::TRANSPORT | code::MODULE_UNAVAILABLE => {
-                    error.dispatched != Some(false)
-                }
-                code::INVALID_RESULT => error.dispatched == Some(true),
-                _ => false,
-            },
+            // A module's own error has no `dispatched`, and may pass on its provider's silence.
+            Self::Call(error) => error.dispatched.unwrap_or(matches!(
+                error.code.as_str(),
+                code::TIMEOUT | code::TRANSPORT | code::MODULE_UNAVAILABLE
+            )),
             _ => false,
         }
     }

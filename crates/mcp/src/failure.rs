@@ -56,11 +56,9 @@ impl Failure {
     }
 
     pub fn of_write(error: CallError) -> Box<Self> {
-        // The host may fail after the module has succeeded, as when it cannot store a plugin's file.
-        let is_hosts_own = error.dispatched == Some(true);
         if error.dispatched == Some(false) {
             Self::harmless(error)
-        } else if is_hosts_own || lf_client::Error::Call(error.clone()).is_outcome_unknown() {
+        } else if lf_client::Error::Call(error.clone()).is_outcome_unknown() {
             Self::new(Outcome::Unknown, UNKNOWN, error)
         } else {
             Self::new(Outcome::Failed, MODULE_FAILED, error)
