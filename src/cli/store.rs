@@ -20,8 +20,8 @@ use crate::host::Processes;
 
 /// Export the store alone, or move it to another
 ///
-/// An export holds every key, credential, receipt, schedule and await. Credentials stay encrypted,
-/// so keep the key too. The secrets file is not in the store, and stored files are only if
+/// An export holds every kv value, credential, receipt, schedule and await. Credentials stay encrypted,
+/// so keep the encryption key too. The secrets file is not in the store, and stored files are only if
 /// `@lf/store-files` keeps them, as it does on PostgreSQL.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  lf store export backup.jsonl")]
@@ -48,7 +48,7 @@ enum Command {
         /// The export, or `-` for stdin
         #[arg(default_value = "-")]
         file: PathBuf,
-        /// Delete all that the store holds now
+        /// Delete what the store holds now. Its files stay, unless the export has files too
         #[arg(long)]
         replace: bool,
     },

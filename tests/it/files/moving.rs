@@ -11,7 +11,8 @@ use lf_protocol::slots::{
 use serde_json::json;
 
 use super::{open, sample, upload};
-use crate::harness::{Process, Project};
+use crate::harness::postgres::Schema;
+use crate::harness::{Process, Project, eventually};
 use crate::postgres::{parse, runtime};
 
 /// A folder, from which another host begins to copy a file just as this one has read all of it.
@@ -93,4 +94,39 @@ fn a_backup_has_a_file_that_moves_after_the_store_was_read() {
     std::fs::write(target.home().join("backup"), bytes).unwrap();
     target.lf("restore ../home/backup").exits(0);
     assert_eq!(open(&target.up(), &file).bytes(), b"moving");
+}
+
+fn imports_keep_moved_files(project: Project, store: &str) {
+    let with_files = |files| format!("core: {{store: '{store}', files: '{files}'}}");
+    let project = project.config(&with_files("@lf/local-files"));
+    let early = upload(&project.up(), b"early");
+    project.lf("store export before").exits(0);
+    let project = project.config(&with_files("@lf/store-files"));
+    project.up().process.logged("moved 1 ");
+    let import = |name: &str| {
+        let command = format!("store import --replace {name}");
+        eventually("the last host has let go", || project.lf(&command).status.success());
+    };
+
+    import("before");
+    assert_eq!(open(&project.up(), &early).bytes(), b"early");
+
+    project.lf("store export after").exits(0);
+    upload(&project.up(), b"late");
+    import("after");
+    let host = project.up();
+    assert_eq!(open(&host, &early).bytes(), b"early");
+    assert_eq!(project.lf("file list").exits(0).stdout.matches("lf-file:").count(), 1);
+}
+
+#[test]
+fn an_import_of_an_export_from_before_the_move_loses_no_file() {
+    imports_keep_moved_files(Project::new(), "@lf/sqlite-store");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn an_import_into_postgres_loses_no_file() {
+    let schema = Schema::new();
+    imports_keep_moved_files(schema.serve(Project::new()), "@lf/postgres-store");
 }

@@ -8,6 +8,7 @@
 mod create;
 mod encryption;
 mod format;
+mod kept_files;
 mod owner;
 mod placement;
 mod restore;

@@ -22,6 +22,7 @@ use super::owner::{AsOwner, Owner};
 use super::placement::{Placement, give, remove, share};
 use super::sealed::Keyring;
 use super::selection::UNIT_FOLDERS;
+use super::store::Existing;
 use super::tree::{below, children, if_found};
 use super::working_files::{marker, staging_folder};
 use super::{encryption, store};
@@ -178,7 +179,8 @@ impl Restore {
             Ok(())
         };
         let mut export = BufReader::new(export);
-        let imported = store::import_with(project, &mut export, self.replaces, &mut visit);
+        let existing = if self.replaces { Existing::Replace } else { Existing::Refuse };
+        let imported = store::import_with(project, &mut export, existing, &mut visit);
         self.summary.store = imported.await?;
         if let Err(error) = keyring.check(source) {
             self.summary.warnings.push(error.to_string());

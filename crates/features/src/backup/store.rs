@@ -15,6 +15,7 @@ use lf_protocol::{CallError, code};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::kept_files;
 use crate::awaits::convert_deadline;
 use crate::queues::CLOCK_MARKER_PREFIX;
 
@@ -43,6 +44,15 @@ struct End {
 pub struct Counts {
     pub keys: u64,
     pub items: u64,
+}
+
+/// What an import does with a store that is not empty.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Existing {
+    Refuse,
+    /// Its files stay, unless the export has files of its own.
+    ReplaceButKeepFiles,
+    Replace,
 }
 
 /// Hashes and counts the parts so far.
@@ -113,14 +123,15 @@ pub async fn import(
         report(counts);
         Ok(())
     };
-    import_with(project, input, replaces, &mut visit).await
+    let existing = if replaces { Existing::ReplaceButKeepFiles } else { Existing::Refuse };
+    import_with(project, input, existing, &mut visit).await
 }
 
 /// As [`import`], where `visit` may change each part first.
 pub(super) async fn import_with(
     project: &Project,
     input: &mut (dyn BufRead + Send),
-    replaces: bool,
+    existing: Existing,
     visit: &mut Visit<'_>,
 ) -> Result<Counts> {
     let mut lines = Lines { input, line: String::new(), number: 0, progress: Progress::default() };
@@ -139,7 +150,7 @@ pub(super) async fn import_with(
         .context("an import needs every host stopped")?;
     let bundled = open(project).await?;
     let archive = archive(&*bundled.store)?;
-    if !replaces {
+    if existing == Existing::Refuse {
         // A restore into a new folder reaches the original's database, which is easily overlooked.
         let store = match bundled.store.is_shared() {
             true => "the project's secrets name a database whose store",
@@ -155,9 +166,17 @@ pub(super) async fn import_with(
         };
         archive.export(&mut refuse).await.map_err(without_code)?;
     }
+    let mut kept = None;
+    if existing == Existing::ReplaceButKeepFiles && kept_files::are_in(&bundled.store).await? {
+        let folder = &project.location.state_dir;
+        let failed = || format!("cannot copy the stored files to {}", folder.display());
+        kept = Some(kept_files::set_aside(archive, folder).await.with_context(failed)?);
+    }
     let aborted = |error| failure(format!("{error:#}; nothing was imported"));
+    let mut exported = std::iter::from_fn(|| lines.part(visit).map_err(aborted).transpose()).fuse();
     let next = || {
-        let part = lines.part(visit).map_err(aborted).transpose()?;
+        let Some(part) = exported.next() else { return kept.as_mut()?.next() };
+        kept.take_if(|_| part.as_ref().is_ok_and(kept_files::is_file));
         Some(part.map(|part| on_clock(part, clock::from_wall)))
     };
     archive.import(&mut std::iter::from_fn(next)).await.map_err(without_code)?;
