@@ -35,7 +35,7 @@ pub struct Args {
     #[arg(long, hide = true)]
     interpreter: Option<PathBuf>,
     /// The command of the server that a bridge starts
-    #[arg(last = true, hide = true)]
+    #[arg(hide = true)]
     server: Vec<OsString>,
 }
 
@@ -50,6 +50,7 @@ pub fn run(
     if module == lf_mcp_bridge::NAME {
         return lf_mcp_bridge::run(server);
     }
+    ensure!(server.is_empty(), Usage(format!("{module} takes no arguments; name one module")));
 
     let Some(language) = Language::of(Path::new(module)) else {
         let bundled = BUNDLE.find(module).map_err(|why| Usage(format!("{module}: {why}")))?;
