@@ -43,7 +43,10 @@ impl<'a> Event<'a> {
 
     /// Reads an event whose batch cannot be refused. If the event is bad, it gets a `problem`.
     pub fn read_any(raw: &'a RawValue) -> Self {
-        let problem = check_event(raw, MAX_DEPTH).err().map(|fault| describe_fault(&fault));
+        let problem = match check_event(raw, MAX_DEPTH) {
+            Ok(event) => return event,
+            Err(fault) => Some(describe_fault(&fault)),
+        };
         let head = Head::deserialize(raw).unwrap_or_else(|_| {
             let event_type = json::at(raw, ["eventType"]);
             let event_type = event_type.and_then(|name| String::deserialize(name).ok());
@@ -53,13 +56,13 @@ impl<'a> Event<'a> {
     }
 }
 
-/// Checks an event's shape, and that an ordinary reader can take it. The values of its keys, such
-/// as its payload, may be `max_depth` levels deep.
-pub fn check_event(raw: &RawValue, max_depth: usize) -> Result<(), Malformed> {
+/// Reads an event that has the right shape, and that an ordinary reader can take. The values of its
+/// keys, such as its payload, may be `max_depth` levels deep.
+pub fn check_event(raw: &RawValue, max_depth: usize) -> Result<Event<'_>, Malformed> {
     let fault = |problem| Malformed { method: None, path: String::new(), problem };
     EVENT.check("", raw)?;
     readable::check(raw, max_depth + 1).map_err(|why| fault(why.to_string()))?;
-    Head::deserialize(raw).map(drop).map_err(|error| fault(error.to_string()))
+    Event::read(raw).map_err(|error| fault(error.to_string()))
 }
 
 /// What [`check_event`] found, as a sentence.
@@ -77,10 +80,7 @@ pub struct Emit<'a> {
 /// Reads the body of an `emit` request, or lists everything that is wrong with it.
 pub fn read_emit(body: &[u8]) -> Result<Emit<'_>, Vec<Malformed>> {
     let members = members(body, &["events", "using"])?;
-    let events = items(&members, "events", |raw| {
-        check_event(raw, MAX_DEPTH)?;
-        Event::read(raw).map_err(|error| issue("", error))
-    })?;
+    let events = items(&members, "events", |raw| check_event(raw, MAX_DEPTH))?;
     Ok(Emit { events, using: using(&members)? })
 }
 
