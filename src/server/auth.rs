@@ -35,7 +35,8 @@ pub fn bearer(headers: &HeaderMap) -> Option<&[u8]> {
     offered_in(headers.get(header::AUTHORIZATION)?.as_bytes())
 }
 
-fn offered_in(authorization: &[u8]) -> Option<&[u8]> {
+/// The token in the value of an `Authorization` header.
+pub fn offered_in(authorization: &[u8]) -> Option<&[u8]> {
     let (scheme, token) = authorization.split_at_checked("Bearer ".len())?;
     scheme.eq_ignore_ascii_case(b"Bearer ").then_some(token.trim_ascii())
 }

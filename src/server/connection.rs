@@ -1,25 +1,24 @@
 //! Serves one connection, and bounds how long it may hold the host up.
 //!
 //! A connection starts on [the lean server](lf_http::lean), which takes only plain requests to the
-//! gateway. The first other request moves it to hyper for good. Both end in the same handler.
+//! gateway and to the store's doors. The first other request moves it to hyper for good. Both end in
+//! the same handlers.
 
 use std::convert::Infallible;
 use std::future::poll_fn;
+use std::mem::take;
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use http::header::{AUTHORIZATION, CONNECTION};
-use http::{HeaderValue, StatusCode};
-use http_body_util::Full;
+use http::HeaderValue;
+use http::header::CONNECTION;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use lf_api::control::NONCE_HEADER;
 use lf_api::history::CALL_ID_HEADER;
-use lf_base::json;
 use lf_call::history::CallId;
 use lf_http::lean::{Buffered, RequestHead, Responder};
 use lf_http::{KEEP_ALIVE, Stream};
@@ -28,17 +27,13 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_io_timeout::TimeoutWriter;
 
-use super::access::Access;
 use super::activity::{Activity, AnswerBody, Watched};
 use super::admission::Admission;
-use super::auth::is_bearer;
-use super::handlers::gateway::Target;
+use super::lean::{LeanAnswer, LeanRequest};
 use super::load::Load;
 use super::phase::Phase;
-use super::response::ApiError;
 use super::router::Routes;
 use super::threads::Placement;
-use crate::host::Host;
 
 /// For a client that has stopped reading its answer.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -100,7 +95,7 @@ impl Connection<'_> {
         stream: &mut Buffered<impl AsyncRead + AsyncWrite + Unpin>,
     ) -> Option<Ending> {
         let (mut released, mut expired) = (pin!(self.released()), pin!(self.idle_for(KEEP_ALIVE)));
-        let mut responder = Responder::default();
+        let (mut responder, mut may_be_spread) = (Responder::default(), false);
         loop {
             tokio::select! {
                 biased;
@@ -112,27 +107,25 @@ impl Connection<'_> {
                 ending = &mut released => return Some(ending),
                 () = &mut expired => return Some(Ending::TimedOut),
             }
-            let Routes::All(host, _) = self.routes else { return None };
             let accept = |head: &RequestHead<'_>| {
-                Some((lean_target(host, head)?, self.activity.begin_request()))
+                Some((LeanRequest::of(self.routes, head)?, self.activity.begin_request()))
             };
-            let ((mut target, answering), body) = stream.read_request(accept).await?;
-            self.placement.spread(self.load.count_call());
-            let call = target.assign_id();
-            let answer = tokio::select! {
+            let ((request, answering), body) = stream.read_request(accept).await?;
+            if request.may_be_spread() {
+                may_be_spread = true;
+                self.placement.spread(self.load.count_call());
+            } else if take(&mut may_be_spread) {
+                self.placement.stop_spreading().await;
+            }
+            let LeanAnswer { status, call, json } = tokio::select! {
                 biased;
-                answer = target.answer(host, Full::new(body)) => answer,
+                answer = request.answer(body) => answer,
                 () = poll_fn(|context| stream.poll_closed(context)) => return Some(Ending::Ordinary),
             };
-            let (status, body) = match answer {
-                Ok(body) => (StatusCode::OK, body),
-                Err(ApiError { status, body }) => (status, json::raw(&body).to_string().into()),
-            };
             drop(answering);
-            let is_last = self.is_last_answer();
-            let id = call.filter(|_| status == StatusCode::OK).map(CallId::to_bytes);
+            let (is_last, id) = (self.is_last_answer(), call.map(CallId::to_bytes));
             let header = id.as_ref().map(|id| (CALL_ID_HEADER, &id[..]));
-            if responder.respond(stream, status, header, &body, is_last).await.is_err() || is_last {
+            if responder.respond(stream, status, header, &json, is_last).await.is_err() || is_last {
                 return Some(Ending::Ordinary);
             }
         }
@@ -201,13 +194,4 @@ impl Connection<'_> {
         // A client that pipelines may have sent a part of its next request with the last one.
         if connection.into_parts().read_buf.is_empty() { ending } else { Ending::Ordinary }
     }
-}
-
-/// Every refusal of a head is left to the router. So is a scoped token, which needs the store, and
-/// a request with a nonce.
-fn lean_target(host: &Host, head: &RequestHead<'_>) -> Option<Target> {
-    let authorization = head.values(AUTHORIZATION.as_str()).next()?;
-    let headers = |name: &'static str| head.values(name);
-    (is_bearer(authorization, &host.api_token) && headers(NONCE_HEADER).next().is_none())
-        .then(|| Target::of(host, &Access::default(), head.path, head.query, headers).ok())??
 }

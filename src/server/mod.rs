@@ -1,7 +1,7 @@
 //! The host's HTTP listeners and routes. They translate, and decide nothing.
 //!
 //! `accept` takes connections, `connection` serves one, `threads` says where and `phase` for how long.
-//! `router` picks each request's handler, and `table` lists the routes.
+//! `router` picks each request's handler, unless `lean` has, and `table` lists the routes.
 //! `access` and `scoped` hold scoped tokens to theirs.
 
 mod accept;
@@ -15,6 +15,7 @@ mod doors;
 mod double;
 mod extract;
 mod handlers;
+mod lean;
 mod listeners;
 mod load;
 mod members;

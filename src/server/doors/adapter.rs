@@ -7,38 +7,40 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::response::{IntoResponse, Response};
-use http::{HeaderMap, Request, StatusCode};
+use http::{HeaderValue, Request, StatusCode};
 use lf_api::plugins::{PluginsAnswer, PluginsRequest};
-use lf_api::push::{Accepted, MAX_PUSH};
+use lf_api::push::MAX_PUSH;
 use lf_base::json;
 use lf_call::modules::{Module, Supervisor};
 use lf_call::path::Caller;
 use lf_call::slots::ModuleSlot;
-use lf_features::events::EventError;
 use lf_features::services;
 use lf_http::budget::DOORS;
-use lf_http::{Auth, AuthHeader};
 use lf_protocol::methods::Method;
 use lf_protocol::slots::{CallModel, ReadOcr};
-use lf_protocol::{CallError, Slot, TEAM_HEADER, code};
+use lf_protocol::{CallError, Slot, code};
 use serde_json::value::RawValue;
 
+use super::caller::{Proof, authenticate};
+use super::store::StoreDoor;
 use crate::host::Host;
 use crate::server::auth::bearer;
 use crate::server::body::{self, RequestBody};
-use crate::server::handlers::gateway::kv;
 use crate::server::members;
-use crate::server::response::{ApiError, Json202, json_text};
+use crate::server::response::{ApiError, json_text};
 
 const PREFIX: &str = "/api/public/adapter/";
 const MAX_LIMITS_BODY: usize = 4096;
 const MAX_OCR_BODY: usize = 96 << 20;
 const MODEL_CALL_FAILED: &str = "model_call_failed";
 
+pub fn module_and_door(path: &str) -> Option<(&str, &str)> {
+    path.strip_prefix(PREFIX)?.split_once('/')
+}
+
 pub async fn answer(host: &Host, request: Request<RequestBody>) -> Result<Response, ApiError> {
     let (head, body) = request.into_parts();
-    let named = head.uri.path().strip_prefix(PREFIX).and_then(|rest| rest.split_once('/'));
-    let (module, door) = named.ok_or_else(ApiError::no_route)?;
+    let (module, door) = module_and_door(head.uri.path()).ok_or_else(ApiError::no_route)?;
     let (services, headers) = (&host.services, &head.headers);
     let post = || match head.uri.query() {
         _ if head.method != http::Method::POST => Err(ApiError::wrong_method()),
@@ -57,20 +59,20 @@ pub async fn answer(host: &Host, request: Request<RequestBody>) -> Result<Respon
         };
         return Ok(Json(holder.answer(request).await.map_err(failed)?).into_response());
     }
-    let supervisor = &services.supervisor;
-    let has_token = bearer(headers).is_some_and(|token| supervisor.keyring.opens(module, token));
-    let is_module = has_token || has_secret(supervisor, module, headers);
-    if !is_module || !is_team(services.host_info.team.as_bytes(), headers) {
-        return Err(ApiError::unauthorized("send the module's LF_HOST_TOKEN, or its secret"));
+    let proof = authenticate(host, module, |name| headers.get(name).map(HeaderValue::as_bytes))
+        .ok_or_else(|| ApiError::unauthorized("send the module's LF_HOST_TOKEN, or its secret"))?;
+    if let Some(door) = StoreDoor::named(door) {
+        let (status, json) = door.answer(host, module, post()?).await?;
+        return Ok((status, json_text(json)).into_response());
     }
     match door {
-        "kv" => Ok(json_text(kv(&*services.store, module, None, post()?).await?).into_response()),
-        "emit" | "wake" => push(host, module, door, post()?).await,
         "plugins" => plugins(post()?).await,
         "models" => models(host, &*host.modules.get(module)?, post()?).await,
         // A process's token is enough, because `lf conformance` starts a process and then calls it
         // as a remote module.
-        "ocr" | "browser" if !has_token && !is_supervised(supervisor, module) => {
+        "ocr" | "browser"
+            if proof != Proof::Token && !is_supervised(&services.supervisor, module) =>
+        {
             Err(ApiError::unauthorized("this door is for modules that lf starts"))
         }
         "ocr" => ocr(host, post()?).await,
@@ -79,47 +81,8 @@ pub async fn answer(host: &Host, request: Request<RequestBody>) -> Result<Respon
     }
 }
 
-async fn push(
-    host: &Host,
-    module: &str,
-    door: &str,
-    body: RequestBody,
-) -> Result<Response, ApiError> {
-    let (body, module) = (body::read_in(&DOORS, body, MAX_PUSH).await?, host.modules.get(module)?);
-    let accepted = match door {
-        "emit" => host.features.events.inbox.emit(&module, &body).await,
-        _ => host.features.events.inbox.wake(&module, &body).await,
-    };
-    match accepted {
-        Ok(accepted) => Ok(Json202(Accepted { accepted }).into_response()),
-        Err(error @ EventError::Store(_)) => Err(ApiError::internal(error)),
-        Err(error) => Err(error.into()),
-    }
-}
-
-/// A request need not name a team, but if it does, it must name this host's.
-fn is_team(team: &[u8], headers: &HeaderMap) -> bool {
-    headers.get(TEAM_HEADER).is_none_or(|named| named.as_bytes().eq_ignore_ascii_case(team))
-}
-
 fn is_supervised(supervisor: &Supervisor, module: &str) -> bool {
     supervisor.module(module).is_some_and(|module| module.spec().supervision().is_some())
-}
-
-/// Whether the request carries the secret that `lf` calls the module with.
-fn has_secret(supervisor: &Supervisor, module: &str, headers: &HeaderMap) -> bool {
-    let is_offered = |Auth { header, secret }: &Auth| {
-        let offered = match header {
-            AuthHeader::Bearer => bearer(headers),
-            AuthHeader::Named(name) => headers.get(name).map(http::HeaderValue::as_bytes),
-        };
-        offered.is_some_and(|offered| secret.matches(offered))
-    };
-    supervisor.module(module).is_some_and(|module| {
-        let view = module.view();
-        let specs = view.serving.iter().map(|instance| &instance.spec).chain([&view.spec]);
-        specs.filter_map(|spec| spec.auth.as_ref()).any(is_offered)
-    })
 }
 
 /// `lf` keeps no answers of plugins, so a valid request leaves nothing to do.

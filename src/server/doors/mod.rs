@@ -1,14 +1,19 @@
 //! The routes under `/api/`, which may be published. Each checks its own callers.
 
 mod adapter;
+mod caller;
+mod store;
 mod webhooks;
 
+pub use adapter::module_and_door;
 use axum::response::Response;
+pub use caller::authenticate;
 use http::Request;
 use hyper::body::Incoming;
 use lf_call::files::BLOB_PREFIX;
 use lf_call::path::WEBHOOK_PREFIX;
 use lf_trace::Span;
+pub use store::StoreDoor;
 
 use super::body;
 use super::handlers::files;

@@ -22,9 +22,14 @@ pub struct RequestHead<'a> {
     headers: &'a [Header<'a>],
 }
 
-impl RequestHead<'_> {
+impl<'a> RequestHead<'a> {
+    /// The first value of the header `name`.
+    pub fn first(&self, name: &str) -> Option<&'a [u8]> {
+        self.values(name).next()
+    }
+
     /// The values of the header `name`, in order.
-    pub fn values(&self, name: &str) -> impl Iterator<Item = &[u8]> {
+    pub fn values(&self, name: &str) -> impl Iterator<Item = &'a [u8]> {
         let named =
             self.headers.iter().filter(move |header| header.name.eq_ignore_ascii_case(name));
         named.map(|header| header.value)

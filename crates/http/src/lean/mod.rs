@@ -1,4 +1,4 @@
-//! The plainest form of HTTP/1.1, without hyper: a POST with a length, and a 200 in answer.
+//! The plainest form of HTTP/1.1, without hyper: a POST with a length, and its answer.
 //!
 //! Nearly every call has this form, and needs none of what hyper's generality costs. Nothing here
 //! refuses a message or works around one. `head` only decides whether a message is plain, and any
