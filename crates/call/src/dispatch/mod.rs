@@ -76,7 +76,7 @@ pub(crate) async fn dispatch(
         timings.open(Phase::Module);
         let exchanged =
             endpoint.call(connection, headers, body.slices(), max_answer_size, share).await;
-        timings.close();
+        timings.close(Phase::Module);
         match exchanged {
             Ok(Reply { status, body, .. }) if status.is_success() => {
                 instance.traffic.note_answer();

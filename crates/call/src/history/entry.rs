@@ -16,20 +16,26 @@ use crate::scope::ScopedToken;
 const MAX_NAME: usize = 256;
 const MAX_MESSAGE: usize = 2000;
 
+/// Every call writes one of these over one that has left the processor's cache, so its size counts.
 pub struct Entry {
     pub id: CallId,
     pub ended_at: SystemTime,
-    pub took: Duration,
     pub spent: Spent,
     pub name: Arc<CallName>,
-    pub connection: Option<String>,
-    pub token: Option<Arc<ScopedToken>>,
-    pub run: Option<String>,
+    pub connection: Option<Box<str>>,
     pub is_internal: bool,
     pub is_dispatched: bool,
     pub outcome: Outcome,
-    pub error: Option<Box<CallFailure>>,
-    pub capture: Option<Box<Capture<Captured>>>,
+    pub extras: Option<Box<Extras>>,
+}
+
+/// What most calls have none of.
+#[derive(Default)]
+pub struct Extras {
+    pub token: Option<Arc<ScopedToken>>,
+    pub run: Option<String>,
+    pub error: Option<CallFailure>,
+    pub capture: Option<Capture<Captured>>,
 }
 
 pub fn name(text: &str) -> String {
@@ -46,28 +52,30 @@ pub fn failure(code: &str, message: &str) -> CallFailure {
 impl Entry {
     /// Without what was captured.
     pub(super) fn summary(&self) -> CallRecord {
-        let millis = |span: Duration| span.as_micros() as f64 / 1000.0;
-        let [waiting_ms, limiter_ms, refresh_ms, module_ms] = self.spent.map(millis);
+        let millis = |nanos: u64| (nanos / 1000) as f64 / 1000.0;
+        let (took, none) = (Duration::from_nanos(self.spent.total), Extras::default());
+        let Extras { token, run, error, capture } = self.extras.as_deref().unwrap_or(&none);
+        let [waiting_ms, limiter_ms, refresh_ms, module_ms] = self.spent.phases.map(millis);
         CallRecord {
             id: self.id.to_string(),
-            started_at: Timestamp::try_from(self.ended_at - self.took).unwrap_or_default(),
+            started_at: Timestamp::try_from(self.ended_at - took).unwrap_or_default(),
             module: self.name.module.clone(),
             method: self.name.method.clone(),
-            connection: self.connection.clone(),
-            token: self.token.as_ref().map(|token| token.name().into()),
-            run: self.run.clone(),
+            connection: self.connection.as_deref().map(Into::into),
+            token: token.as_ref().map(|token| token.name().into()),
+            run: run.clone(),
             internal: self.is_internal,
             outcome: self.outcome.name().into(),
             dispatched: self.is_dispatched,
-            error: self.error.as_deref().cloned(),
+            error: error.clone(),
             timings: CallTimings {
-                total_ms: millis(self.took),
+                total_ms: millis(self.spent.total),
                 waiting_ms,
                 limiter_ms,
                 refresh_ms,
                 module_ms,
             },
-            captured: self.capture.is_some(),
+            captured: capture.is_some(),
             params: None,
             result: None,
             command: None,
@@ -75,7 +83,8 @@ impl Entry {
     }
 
     pub(super) fn whole(&self) -> CallRecord {
-        let Some(Capture { params, result }) = self.capture.as_deref() else {
+        let Some(Extras { capture: Some(Capture { params, result }), .. }) = self.extras.as_deref()
+        else {
             return self.summary();
         };
         let command = (!params.cut).then(|| self.command(&params.text)).flatten();

@@ -1,6 +1,7 @@
 //! A call's id, and how it reaches the answer to the request that the call was made for.
 
 use std::fmt;
+use std::num::NonZeroU64;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
 
@@ -15,16 +16,16 @@ tokio::task_local! {
 
 /// A count from a random start, so that the ids of two hosts, or of two runs of one, do not meet.
 #[derive(Clone, Copy, PartialEq)]
-pub struct CallId(u64);
+pub struct CallId(NonZeroU64);
 
 impl CallId {
     pub fn next() -> Self {
-        static NEXT: LazyLock<AtomicU64> = LazyLock::new(|| rand::random::<u64>().into());
-        Self(NEXT.fetch_add(1, Ordering::Relaxed))
+        static NEXT: LazyLock<AtomicU64> = LazyLock::new(|| (rand::random::<u64>() / 2).into());
+        Self(NonZeroU64::MIN.saturating_add(NEXT.fetch_add(1, Ordering::Relaxed)))
     }
 
     pub(super) fn parse(text: &str) -> Option<Self> {
-        u64::from_str_radix(text.strip_prefix(PREFIX)?, 16).ok().map(Self)
+        u64::from_str_radix(text.strip_prefix(PREFIX)?, 16).ok().and_then(NonZeroU64::new).map(Self)
     }
 
     /// The id as ASCII. Every answer needs it, so it takes neither an allocation nor a formatter.
@@ -33,7 +34,7 @@ impl CallId {
         let (prefix, digits) = text.split_at_mut(PREFIX.len());
         prefix.copy_from_slice(PREFIX.as_bytes());
         for (digit, shift) in digits.iter_mut().zip((0..16).rev()) {
-            *digit = b"0123456789abcdef"[(self.0 >> (4 * shift)) as usize % 16];
+            *digit = b"0123456789abcdef"[(self.0.get() >> (4 * shift)) as usize % 16];
         }
         text
     }

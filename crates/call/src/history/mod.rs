@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 pub(crate) use capture::{Capture, Unmasked};
-pub(crate) use entry::{Entry, failure, name};
+pub(crate) use entry::{Entry, Extras, failure, name};
 pub use id::{CallId, LastCall, for_request};
 use jiff::Timestamp;
 use lf_api::history::{CallPage, CallRecord, CallsQuery};

@@ -21,7 +21,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::dispatch::{DispatchState, log_failure, timed_out};
 use crate::files::Upload;
-use crate::history::{self, CallId, Capture, Entry, History, Unmasked};
+use crate::history::{self, CallId, Capture, Entry, Extras, History, Unmasked};
 use crate::metrics::{CallName, Metrics, Outcome, Series};
 use crate::modules::{Instance, Module};
 use crate::recording::{RecordedCall, Recorder, learn_webhook_keys, mask_twice};
@@ -81,7 +81,6 @@ pub struct Call {
     pub dispatch_state: DispatchState,
     learnt: Mutex<Learnt>,
     recording: Mutex<Option<Box<RecordedCall>>>,
-    started: Instant,
     /// How long the caller waits.
     timeout: Duration,
     /// How long the call may run once it has been dispatched, even with no caller.
@@ -94,7 +93,7 @@ struct Learnt {
     /// A call that is refused before its first step gets no series, and is not counted.
     series: Option<Arc<Series>>,
     name: Option<Arc<CallName>>,
-    connection: Option<String>,
+    connection: Option<Box<str>>,
     capture: Option<Box<Capture<Unmasked>>>,
 }
 
@@ -131,12 +130,15 @@ impl Call {
             options,
             dispatch_state,
             recording: Mutex::default(),
-            started: Instant::now(),
         })
     }
 
+    fn started(&self) -> Instant {
+        self.dispatch_state.timings.started
+    }
+
     pub fn deadline(&self) -> Instant {
-        self.started + self.timeout
+        self.started() + self.timeout
     }
 
     /// Picks the series that the call counts in. Returns false if no instance is running, in which
@@ -203,7 +205,7 @@ impl Call {
         >,
     ) -> Result<Result<T, CallError>, E> {
         let mut report = Report::new(self, history);
-        let call_deadline = self.started + self.call_timeout;
+        let call_deadline = self.started() + self.call_timeout;
         let deadline = self.deadline() + self.options.overrun;
         let running = self.dispatch_state.run(self.span.scope(work), deadline, call_deadline);
         let outcome = match self.options.overrun.is_zero() {
@@ -241,9 +243,9 @@ impl Call {
     fn finish(&self, history: &History, outcome: Outcome, error: Option<&CallError>) {
         let Learnt { series, name, connection, capture } = std::mem::take(&mut *self.learnt.lock());
         let Some(name) = name else { return };
-        let took = self.started.elapsed();
+        let spent = self.dispatch_state.timings.spent();
         if let Some(series) = series {
-            series.record(outcome, took);
+            series.record(outcome, Duration::from_nanos(spent.total));
         }
         let Options { using, token, run, is_internal, logs_failure, .. } = &self.options;
         // The host tries optional methods, and has another way if a module lacks one. It also drops
@@ -254,21 +256,26 @@ impl Call {
             log_failure(&self.module, &name.method, error, Some(&self.id));
         }
         let is_dispatched = self.dispatch_state.sent_to.lock().is_some();
+        let is_plain = token.is_none() && run.is_none() && error.is_none() && capture.is_none();
+        let extras = (!is_plain).then(|| {
+            Box::new(Extras {
+                token: token.clone(),
+                run: run.as_deref().map(history::name),
+                error: error.map(|error| self.masked_failure(history, error)),
+                capture: capture
+                    .map(|capture| self.masked_capture(history, &name.method, *capture)),
+            })
+        });
         let entry = Entry {
             id: self.id,
             ended_at: SystemTime::now(),
-            took,
-            spent: self.dispatch_state.timings.close(),
-            connection: connection.or_else(|| using.as_deref().map(history::name)),
-            token: token.clone(),
-            run: run.as_deref().map(history::name),
+            spent,
+            name,
+            connection: connection.or_else(|| Some(history::name(using.as_deref()?).into())),
             is_internal: *is_internal,
             is_dispatched,
             outcome,
-            error: error.map(|error| Box::new(self.masked_failure(history, error))),
-            capture: capture
-                .map(|capture| Box::new(self.masked_capture(history, &name.method, *capture))),
-            name,
+            extras,
         };
         let is_failure = outcome != Outcome::OK && !is_expected;
         entry.end_span(&self.span, is_failure);

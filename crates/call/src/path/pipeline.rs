@@ -90,7 +90,8 @@ impl Pipeline {
             call.begin_recording(recorder, &request);
         }
         // The host's own calls carry what a module has asked not to have stored, such as raw requests.
-        if self.history.is_capturing() && !options.is_internal {
+        let is_captured = self.history.is_capturing() && !options.is_internal;
+        if is_captured {
             call.begin_capture(&request);
         }
         if !was_running {
@@ -98,7 +99,7 @@ impl Pipeline {
         }
         let instance = module.ready().await.map_err(dispatch::unavailable)?;
         if !was_running {
-            timings.close();
+            timings.close(Phase::Waiting);
             call.label(&self.metrics, &request.method);
         }
         let (whole, changed);
@@ -121,7 +122,8 @@ impl Pipeline {
         if holds_secrets(call, &request, &instance) {
             call.dispatch_state.reserve_for(&instance.spec);
         }
-        let sender = Sender { pipeline: self, call, instance: &instance, request, convert };
+        let sender =
+            Sender { pipeline: self, call, instance: &instance, request, convert, is_captured };
         let (answered, refused) = sender.send().await?;
         let Some(refused) = refused else { return Ok(answered) };
         Box::pin(async {
@@ -157,6 +159,7 @@ struct Sender<'a, T> {
     instance: &'a Instance,
     request: Request<'a>,
     convert: Convert<T>,
+    is_captured: bool,
 }
 
 impl<T> Sender<'_, T> {
@@ -206,16 +209,16 @@ impl<T> Sender<'_, T> {
         {
             Box::pin(pipeline.refresher.clear_refusal(credential)).await;
         }
-        let refused = credential.clone().filter(|credential| {
-            let code = answer.outcome.err().map(|error| delivery.error(error).code);
-            let Some(code) = code.filter(|code| is_refusal(code)) else { return false };
-            let is_for_refresher =
-                credential.can_refresh(&delivery.instance) || credential.is_spent(&code);
-            if !is_for_refresher {
-                pipeline.metrics.record_credential_refusal(self.call.module.name());
+        let mut refused = None;
+        if let (Some(credential), Err(error)) = (&credential, answer.outcome)
+            && let CallError { code, .. } = delivery.error(error)
+            && is_refusal(&code)
+        {
+            match credential.can_refresh(&delivery.instance) || credential.is_spent(&code) {
+                true => refused = Some(Arc::clone(credential)),
+                false => pipeline.metrics.record_credential_refusal(self.call.module.name()),
             }
-            is_for_refresher
-        });
+        }
         Ok((self.finish(&delivery, answer).await?, refused))
     }
 
@@ -328,7 +331,9 @@ impl<T> Sender<'_, T> {
             Some(Err(error)) => (Err(&**error), None),
             None => (answer.outcome, from.verbatim(&answer)),
         };
-        call.capture_answer(outcome);
+        if self.is_captured {
+            call.capture_answer(outcome);
+        }
         let answer = Answer { outcome, credential_update: None, ..answer };
         Ok(Answered {
             value: convert(answer, verbatim),
