@@ -14,11 +14,12 @@ use lf_api::calls::{CallQuery, PREFER_FILL};
 use lf_api::catalog::Catalog;
 use lf_api::mcp::McpQuery;
 use lf_api::writes::{Write, Written};
-use lf_base::{Mask, Secret};
+use lf_base::Mask;
 use lf_call::dispatch::{after_dispatch, unavailable};
 use lf_call::modules::Module;
 use lf_call::path::{Caller, Options};
 use lf_call::scope::ScopedToken;
+use lf_config::ModuleSpec;
 use lf_features::actions::Sensitive;
 use lf_features::connections::EntryError;
 use lf_features::records;
@@ -54,8 +55,8 @@ pub async fn serve(
     let mut headers = head.headers.clone();
     headers.insert(PREFER_FILL.0, HeaderValue::from_static(PREFER_FILL.1));
     let (span, masks) = (Span::current(), Mutex::new(vec![host.services.history.mask.clone()]));
-    let (run, plain_keys) = (query.run, Mutex::default());
-    let backend = Box::new(Agent { host, access, run, headers, span, masks, plain_keys });
+    let (run, specs) = (query.run, Mutex::default());
+    let backend = Box::new(Agent { host, access, run, headers, span, masks, specs });
     let tools = Tools::new(backend, modules, permission);
     Ok(lf_mcp::answer(tools, http::Request::from_parts(head, body.clone())).await.map(Body::new))
 }
@@ -85,8 +86,8 @@ struct Agent {
     /// The caller's. Tools run in a task of their own, which does not inherit it.
     span: Span,
     masks: Mutex<Vec<Mask>>,
-    /// The keys in the modules' files, which their masks do not know.
-    plain_keys: Mutex<Vec<Secret>>,
+    /// The modules' files, which may hold keys that their masks do not know.
+    specs: Mutex<Vec<Arc<ModuleSpec>>>,
 }
 
 impl Agent {
@@ -113,16 +114,19 @@ impl Agent {
     }
 
     fn note_secrets(&self, module: &Module) {
-        let mut masks = self.masks.lock();
-        // A module that has failed to start has no instance, and its last output is in the error.
-        let mut keys = module.spec().plain_keys();
-        for instance in &module.view().serving {
-            keys.extend(instance.spec.plain_keys());
+        let (mut masks, mut specs) = (self.masks.lock(), self.specs.lock());
+        let view = module.view();
+        for instance in &view.serving {
             if !masks.iter().any(|mask| mask.is_shared_with(&instance.mask)) {
                 masks.push(instance.mask.clone());
             }
         }
-        self.plain_keys.lock().extend(keys);
+        // A module that has failed to start has no instance, and its last output is in the error.
+        for spec in view.serving.iter().map(|instance| &instance.spec).chain([&view.spec]) {
+            if !specs.iter().any(|known| Arc::ptr_eq(known, spec)) {
+                specs.push(Arc::clone(spec));
+            }
+        }
     }
 
     fn failure(&self, error: ApiError) -> CallError {
@@ -231,7 +235,8 @@ impl Backend for Agent {
     }
 
     fn mask(&self, json: Box<RawValue>) -> Box<RawValue> {
-        let (masks, plain) = (self.masks.lock(), Mask::new(&*self.plain_keys.lock()));
+        let keys = Vec::from_iter(self.specs.lock().iter().flat_map(|spec| spec.plain_keys()));
+        let (masks, plain) = (self.masks.lock(), Mask::new(&keys));
         masks.iter().chain([&plain]).fold(json, |json, mask| mask.json(&json).unwrap_or(json))
     }
 }
