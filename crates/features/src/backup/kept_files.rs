@@ -8,9 +8,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
+use lf_protocol::CallError;
 use lf_protocol::slots::{Archive, InstallKv, KvClient, Part, Store};
-use lf_protocol::{CallError, code};
 use serde_json::Deserializer;
+
+use super::failure::failure;
 
 pub(super) async fn are_in(store: &Arc<dyn Store>) -> Result<bool, CallError> {
     let files = InstallKv::new(Arc::clone(store), lf_store_files::NAME);
@@ -28,16 +30,16 @@ pub(super) async fn set_aside(
 ) -> Result<impl Iterator<Item = Result<Part, CallError>> + Send + use<>> {
     let mut copy = BufWriter::new(tempfile::tempfile_in(folder)?);
     let mut sink = |part: Part| match is_file(&part) {
-        true => serde_json::to_writer(&mut copy, &part).map_err(failure),
+        true => serde_json::to_writer(&mut copy, &part).map_err(not_kept),
         false => Ok(()),
     };
     archive.export(&mut sink).await?;
     let mut copy: File = copy.into_inner()?;
     copy.rewind()?;
     let parts = Deserializer::from_reader(BufReader::new(copy)).into_iter();
-    Ok(parts.map(|part| part.map_err(failure)))
+    Ok(parts.map(|part| part.map_err(not_kept)))
 }
 
-fn failure(error: serde_json::Error) -> CallError {
-    CallError::new(code::MODULE_ERROR, format!("cannot keep the stored files: {error}"))
+fn not_kept(error: serde_json::Error) -> CallError {
+    failure(format!("cannot keep the stored files: {error}"))
 }

@@ -7,6 +7,7 @@
 
 mod create;
 mod encryption;
+mod failure;
 mod format;
 mod kept_files;
 mod owner;

@@ -12,8 +12,9 @@ use lf_discovery::{Lock, state};
 use lf_protocol::slots::{Archive, Part};
 use serde::Serialize;
 
+use super::failure::{failure, without_code};
 use super::sealed::Keyring;
-use super::store::{self, failure, without_code};
+use super::store;
 
 pub struct Rotation {
     /// Whether the user has put the new key first among the keys, so that none is made.

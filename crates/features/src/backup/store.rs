@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, Read, Write};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 use lf_base::clock;
 use lf_call::credentials::Vault;
@@ -11,10 +11,10 @@ use lf_call::slots::BundledStore;
 use lf_config::Project;
 use lf_discovery::{Lock, state};
 use lf_protocol::slots::{Archive, Part, Store};
-use lf_protocol::{CallError, code};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::failure::{failure, without_code};
 use super::kept_files;
 use crate::awaits::convert_deadline;
 use crate::queues::CLOCK_MARKER_PREFIX;
@@ -256,12 +256,4 @@ pub(super) async fn open(project: &Project) -> Result<BundledStore> {
 
 pub(super) fn archive(store: &dyn Store) -> Result<&dyn Archive> {
     store.archive().context("this store cannot be copied")
-}
-
-pub(super) fn failure(message: impl ToString) -> CallError {
-    CallError::new(code::MODULE_ERROR, message.to_string())
-}
-
-pub(super) fn without_code(error: CallError) -> anyhow::Error {
-    anyhow!(error.message)
 }
