@@ -1,17 +1,20 @@
 //! Sends requests of one kind to the database in batches. Those that come while a batch is under
 //! way all go into the next, so they share a statement, a round trip and a sync.
 
-use std::mem::take;
+use std::future::ready;
+use std::mem::replace;
 use std::sync::Arc;
 
-use futures_util::future::join;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use tokio::sync::{mpsc, oneshot};
+use tokio::task::yield_now;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::database::{Database, with_timeout};
 use crate::failure::{Failure, Result};
 
-/// The most requests in a batch, and the most that wait for the next.
+/// The most requests in a batch, and the most that are queued behind the next.
 const MAX_REQUESTS: usize = 256;
 /// A batch takes no further request once it has this weight.
 const MAX_WEIGHT: usize = 1000;
@@ -19,6 +22,9 @@ const MAX_WEIGHT: usize = 1000;
 /// A request that one statement can serve together with others.
 pub(crate) trait Batched: Sized + Send + Sync + 'static {
     type Answer: Send + 'static;
+
+    /// The weight from which a batch starts beside the one that is under way, and so may overtake it.
+    const OVERLAP_WEIGHT: usize = usize::MAX;
 
     /// About how many small rows the request is worth.
     fn weight(&self) -> usize {
@@ -59,33 +65,71 @@ impl<R: Batched> Batcher<R> {
     }
 }
 
+/// The requests that wait for the next batch.
+struct Next<R: Batched> {
+    requests: Vec<(R, Reply<R>)>,
+    weight: usize,
+}
+
+impl<R: Batched> Next<R> {
+    fn new() -> Self {
+        Self { requests: Vec::new(), weight: 0 }
+    }
+
+    fn has_room(&self) -> bool {
+        self.weight < MAX_WEIGHT && self.requests.len() < MAX_REQUESTS
+    }
+
+    fn add(&mut self, request: (R, Reply<R>)) {
+        self.weight += request.0.weight();
+        self.requests.push(request);
+    }
+
+    fn may_start_beside(&self, running: usize) -> bool {
+        match running {
+            0 => !self.requests.is_empty(),
+            1 => self.weight >= R::OVERLAP_WEIGHT,
+            _ => false,
+        }
+    }
+
+    async fn run(self, database: &Database) -> Answered<R> {
+        // A write whose caller has given up must not take effect long afterwards.
+        let wanted = self.requests.into_iter().filter(|(_, reply)| !reply.is_closed());
+        let (batch, replies): (Vec<_>, Vec<_>) = wanted.unzip();
+        replies.into_iter().zip(answer(database, &batch).await).collect()
+    }
+}
+
 async fn serve<R: Batched>(database: Arc<Database>, mut waiting: mpsc::Receiver<(R, Reply<R>)>) {
+    let (mut next, mut running) = (Next::new(), FuturesUnordered::new());
     let mut answered = Answered::<R>::new();
     loop {
-        let mut next = match answered.is_empty() {
-            true => waiting.recv().await,
-            false => waiting.try_recv().ok(),
-        };
-        if next.is_none() && answered.is_empty() {
-            return;
-        }
-        let (mut batch, mut replies, mut weight) = (Vec::new(), Vec::new(), 0);
-        while let Some((request, reply)) = next.take() {
-            // A write whose caller has given up must not take effect long afterwards.
-            if !reply.is_closed() {
-                weight += request.weight();
-                batch.push(request);
-                replies.push(reply);
+        // In this order, a batch leaves before the last one's callers wake, so the database works
+        // while they do.
+        tokio::select! {
+            biased;
+            Some(answers) = running.next() => answered.extend(answers),
+            () = ready(()), if !answered.is_empty() => {
+                answered.drain(..).for_each(|(reply, answer)| _ = reply.send(answer));
             }
-            if weight < MAX_WEIGHT && batch.len() < MAX_REQUESTS {
-                next = waiting.try_recv().ok();
+            Some(request) = waiting.recv(), if next.has_room() => {
+                next.add(request);
+                if running.is_empty() {
+                    // Requests that have arrived but are still unread can join this batch.
+                    yield_now().await;
+                }
             }
+            else => return,
         }
-        // This batch leaves before the last one's callers wake, so the database works while they do.
-        let last = take(&mut answered);
-        let reply = async { last.into_iter().for_each(|(reply, answer)| _ = reply.send(answer)) };
-        let (answers, ()) = join(answer(&database, &batch), reply).await;
-        answered.extend(replies.into_iter().zip(answers));
+        while next.has_room()
+            && let Ok(request) = waiting.try_recv()
+        {
+            next.add(request);
+        }
+        if next.may_start_beside(running.len()) {
+            running.push(replace(&mut next, Next::new()).run(&database));
+        }
     }
 }
 

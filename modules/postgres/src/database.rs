@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use deadpool::managed::{self, Metrics, Pool, RecycleError, RecycleResult};
+use deadpool::managed::{self, Metrics, Pool, QueueMode, RecycleError, RecycleResult};
 use deadpool_postgres::ClientWrapper;
 use lf_kit::protocol::slots::Settings;
 use lf_kit::protocol::{CallError, code};
@@ -39,7 +39,9 @@ impl Database {
         let invalid = |why: String| CallError::new(code::BAD_REQUEST, why);
         let target = Target::from_settings(settings).map_err(|why| invalid(format!("{why:#}")))?;
         let (connector, reset_at) = (Connector::new(&target), watch::Sender::new(Instant::now()));
-        let pool = Pool::builder(Manager { connector, reset_at }).max_size(connections).build();
+        let pool = Pool::builder(Manager { connector, reset_at }).max_size(connections);
+        // Each connection is a process of the server's, and the last one used has warm caches.
+        let pool = pool.queue_mode(QueueMode::Lifo).build();
         Ok(Self { target, pool: pool.map_err(|why| invalid(why.to_string()))? })
     }
 

@@ -68,6 +68,24 @@ fn a_slow_commit_holds_up_no_other_host_and_no_reader_passes_it() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
+fn a_large_batch_does_not_wait_for_its_own_hosts_slow_commit() {
+    let (schema, shop) = (Schema::new(), Shop::plain());
+    let project = schema.serve(shop.project(&format!("{CORE}\n{LISTEN}")));
+    let host = project.up();
+    stall_inserts(&schema, "items", r#"position('"n":0}' IN NEW.body) > 0"#);
+    let body = json!({"events": [event(0)]}).to_string();
+    let stalled = host.with_token(Some(SECRET)).send("POST", EMIT, &body);
+    wait_until_stalled(&schema, "items");
+
+    emit(&host, 1..=100);
+
+    open_gate(&schema);
+    stalled.response().expect(202);
+    assert_eq!(numbers(&listed(&host, "after=0&limit=1000")), Vec::from_iter(0..=100));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
 fn racing_hosts_take_each_event_once_and_followers_skip_none() {
     const ROUNDS: u64 = 30;
     const SENDERS: u64 = 9;

@@ -128,14 +128,14 @@ BEGIN
         -- All the pushes share one insert, unless those of one commit could make the next one full.
         CONTINUE WHEN _n < cardinality(_limits) AND coalesce(_room > cardinality(_ids), true);
         FOR _it IN
-            WITH numbered AS (
-                SELECT *, nextval('items_seq_seq') AS seq
-                FROM unnest(_pushers, _ids, _queues, _states, _bodies, _keys) it (n, id, queue, state, body, key)
-                WHERE n = ANY (_accepted)
-            ), pushed AS (
+            WITH pushed AS (
                 INSERT INTO items (id, seq, queue, state, body, key, pushed_at, at)
                 SELECT id, seq, queue, state, body, key, _now, CASE state WHEN 'pending' THEN 0 ELSE _now END
-                FROM numbered ORDER BY id COLLATE "C", seq
+                FROM (
+                    SELECT *, nextval('items_seq_seq') AS seq
+                    FROM unnest(_pushers, _ids, _queues, _states, _bodies, _keys) it (n, id, queue, state, body, key)
+                    WHERE n = ANY (_accepted)
+                ) numbered ORDER BY id COLLATE "C", seq
                 ON CONFLICT (id) DO NOTHING RETURNING id, queue, state
             )
             SELECT queue, state, array_agg(id) AS ids FROM pushed GROUP BY queue, state

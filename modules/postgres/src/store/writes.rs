@@ -25,6 +25,9 @@ const SWEEP: &str = "CALL sweep($1, $2)";
 impl Batched for Commit {
     type Answer = Committed;
 
+    /// A statement costs the server as much as 20 rows, so a smaller batch does better to wait.
+    const OVERLAP_WEIGHT: usize = 100;
+
     fn weight(&self) -> usize {
         let bodies = self.pushes.iter().map(|push| &push.body);
         let texts = bodies.chain(self.swaps.iter().map(|swap| &swap.value));
