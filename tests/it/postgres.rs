@@ -1,5 +1,6 @@
 //! Hosts that share one PostgreSQL.
 
+mod announcing;
 mod contention;
 mod failover;
 mod libpq;

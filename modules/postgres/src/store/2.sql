@@ -59,12 +59,24 @@ BEGIN
 END $$;
 
 -- Every host hears each change: `q` and a queue, or `e` and an ended item.
+--
+-- A busy writer would wake them all for each batch. So when a session has the same changes again
+-- within a tick of 10 ms, it puts `+` before them, and does not repeat them for the rest of that
+-- tick. A listener takes such a change to happen now, and once more a tick later.
 CREATE FUNCTION announce(_changes text[]) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
+    _news text := clock() / 10000 || _changes::text;
+    _last text := current_setting('lf.announced', true);
+    _prefix text;
     _change text;
 BEGIN
+    IF cardinality(_changes) = 0 OR _last = '+' || _news THEN
+        RETURN;
+    END IF;
+    _prefix := CASE _last WHEN _news THEN '+' ELSE '' END;
+    PERFORM set_config('lf.announced', _prefix || _news, false);
     FOREACH _change IN ARRAY _changes LOOP
-        PERFORM pg_notify(current_schema(), _change);
+        PERFORM pg_notify(current_schema(), _prefix || _change);
     END LOOP;
 END $$;
 
@@ -84,7 +96,10 @@ DECLARE
     _waiting bigint;
     _room bigint;
     _is_alone boolean := false;
-    _accepted integer[] := '{}';
+    _is_near_limit boolean;
+    _first integer;
+    -- The number of the last commit whose pushes have been dealt with.
+    _inserted integer := 0;
     _changes text[] := '{}';
     _now bigint;
     _swap integer;
@@ -92,7 +107,10 @@ DECLARE
 BEGIN
     LOOP
         SELECT coalesce(sum(size), 0) INTO _waiting FROM lane_sizes WHERE state <> 'done';
-        SELECT min(it) - _waiting INTO _room FROM unnest(_limits) it WHERE it > _waiting;
+        _is_near_limit := _waiting + cardinality(_ids) + lanes() * _share >= ANY (_limits);
+        IF _is_near_limit THEN
+            SELECT min(it) - _waiting INTO _room FROM unnest(_limits) it WHERE it > _waiting;
+        END IF;
         EXIT WHEN _is_alone OR (cardinality(_ids) <= _share AND coalesce(_room > lanes() * _share, true));
         COMMIT;
         _lane := take_all_lanes();
@@ -105,7 +123,9 @@ BEGIN
     END IF;
     _now := clock();
 
-    FOR _n IN 1 .. cardinality(_limits) LOOP
+    -- The commits are taken one by one only if any of them might be refused.
+    _first := CASE WHEN _is_near_limit OR cardinality(_swappers) > 0 THEN 1 ELSE cardinality(_limits) END;
+    FOR _n IN _first .. cardinality(_limits) LOOP
         FOREACH _swap IN ARRAY array_positions(_swappers, _n) LOOP
             PERFORM FROM kv WHERE install = _installs[_swap] AND key = _kv_keys[_swap]
                 AND nullif(value, '') IS DISTINCT FROM _expected[_swap];
@@ -119,7 +139,6 @@ BEGIN
         ELSIF _limits[_n] <= _waiting THEN
             over_limit := over_limit || _n;
         ELSE
-            _accepted := _accepted || _n;
             FOREACH _swap IN ARRAY array_positions(_swappers, _n) LOOP
                 UPDATE kv SET value = _values[_swap] WHERE install = _installs[_swap] AND key = _kv_keys[_swap];
             END LOOP;
@@ -134,7 +153,7 @@ BEGIN
                 FROM (
                     SELECT *, nextval('items_seq_seq') AS seq
                     FROM unnest(_pushers, _ids, _queues, _states, _bodies, _keys) it (n, id, queue, state, body, key)
-                    WHERE n = ANY (_accepted)
+                    WHERE n > _inserted AND n <= _n AND n <> ALL (conflicting) AND n <> ALL (over_limit)
                 ) numbered ORDER BY id COLLATE "C", seq
                 ON CONFLICT (id) DO NOTHING RETURNING id, queue, state
             )
@@ -145,7 +164,7 @@ BEGIN
             _waiting := _waiting + CASE _it.state WHEN 'done' THEN 0 ELSE cardinality(_it.ids) END;
             PERFORM resize(_lane, _it.queue, _it.state, cardinality(_it.ids));
         END LOOP;
-        _accepted := '{}';
+        _inserted := _n;
     END LOOP;
 
     IF cardinality(_wakers) > 0 THEN

@@ -17,6 +17,8 @@ use crate::failure::Failure;
 
 /// A watcher who falls further behind is told that it has missed something.
 const MAX_NOTIFICATIONS: usize = 4096;
+/// For this long after a change that starts with `+`, its writer may keep quiet. See `announce`.
+const ANNOUNCE_TICK: Duration = Duration::from_millis(10);
 const RECONNECT_INTERVAL: Duration = Duration::from_millis(500);
 /// Nothing tells an idle session that its server has hung or turned read-only, so it has to ask.
 const HEALTH_INTERVAL: Duration = Duration::from_secs(10);
@@ -34,6 +36,14 @@ struct Log {
     next: usize,
     /// The notifications just before `next`, with no gap.
     latest: VecDeque<String>,
+}
+
+impl Log {
+    fn push(&mut self, change: String) {
+        self.next += 1;
+        self.latest.push_back(change);
+        self.latest.drain(..self.latest.len().saturating_sub(MAX_NOTIFICATIONS));
+    }
 }
 
 impl Listener {
@@ -73,11 +83,15 @@ impl Listener {
 async fn listen(database: &Database, log: &watch::Sender<Log>) -> Result<(), Failure> {
     let sender = log.clone();
     let on_notification = move |payload: &str| {
-        sender.send_modify(|log| {
-            log.next += 1;
-            log.latest.push_back(payload.into());
-            log.latest.drain(..log.latest.len().saturating_sub(MAX_NOTIFICATIONS));
-        });
+        let change = payload.strip_prefix('+');
+        sender.send_modify(|log| log.push(change.unwrap_or(payload).into()));
+        if let Some(change) = change {
+            let (sender, change) = (sender.clone(), change.to_owned());
+            tokio::spawn(async move {
+                sleep(ANNOUNCE_TICK).await;
+                sender.send_modify(|log| log.push(change));
+            });
+        }
     };
     let Session { client, task } = database.connect(Some(Arc::new(on_notification))).await?;
     // A connection that still waits for an answer would outlive its client.
@@ -92,7 +106,9 @@ async fn listen(database: &Database, log: &watch::Sender<Log>) -> Result<(), Fai
     let channel = database.target.identifier();
     let sql = format!("SELECT pg_advisory_lock_shared(lock_key('hosts')); LISTEN {channel}");
     with_timeout(async { Ok(client.batch_execute(&sql).await?) }).await?;
-    // Notifications may have been missed while there was no connection, so record a gap.
+    // Notifications may have been missed while there was no connection, so record a gap. If one
+    // of those had a `+`, the gap lasts for another tick.
+    sleep(ANNOUNCE_TICK).await;
     log.send_modify(|log| *log = Log { next: log.next + 1, latest: VecDeque::new() });
     let unhealthy = async {
         sleep(HEALTH_INTERVAL).await;
