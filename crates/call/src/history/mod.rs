@@ -25,7 +25,10 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
+/// How many calls a ring keeps at least.
 const RING_SIZE: usize = 1000;
+/// The oldest calls are dropped several at a time, since each alone would wait for main memory.
+const RING_CAPACITY: usize = 1024;
 const DEFAULT_PAGE_SIZE: usize = 50;
 const MAX_WAIT: Duration = Duration::from_secs(60);
 /// A follower is woken at most this often, however many calls end.
@@ -104,8 +107,9 @@ impl History {
             false => &mut rings.successes,
         };
         let ring = &mut pair[usize::from(entry.is_internal)];
-        if ring.entries.len() == RING_SIZE {
-            ring.evicted = ring.entries.pop_front().map_or(0, |(position, _)| position);
+        if ring.entries.len() == RING_CAPACITY {
+            let last_out = ring.entries.drain(..RING_CAPACITY - RING_SIZE).next_back();
+            ring.evicted = last_out.map_or(0, |(position, _)| position);
         }
         rings.last += 1;
         ring.entries.push_back((rings.last, entry));
