@@ -14,7 +14,7 @@ use lf_api::calls::{CallQuery, PREFER_FILL};
 use lf_api::catalog::Catalog;
 use lf_api::mcp::McpQuery;
 use lf_api::writes::{Write, Written};
-use lf_base::Mask;
+use lf_base::{Mask, Secret};
 use lf_call::dispatch::{after_dispatch, unavailable};
 use lf_call::modules::Module;
 use lf_call::path::{Caller, Options};
@@ -55,8 +55,8 @@ pub async fn serve(
     let mut headers = head.headers.clone();
     headers.insert(PREFER_FILL.0, HeaderValue::from_static(PREFER_FILL.1));
     let (span, masks) = (Span::current(), Mutex::new(vec![host.services.history.mask.clone()]));
-    let (run, specs) = (query.run, Mutex::default());
-    let backend = Box::new(Agent { host, access, run, headers, span, masks, specs });
+    let (run, plain_keys) = (query.run, Mutex::default());
+    let backend = Box::new(Agent { host, access, run, headers, span, masks, plain_keys });
     let tools = Tools::new(backend, modules, permission);
     Ok(lf_mcp::answer(tools, http::Request::from_parts(head, body.clone())).await.map(Body::new))
 }
@@ -86,8 +86,8 @@ struct Agent {
     /// The caller's. Tools run in a task of their own, which does not inherit it.
     span: Span,
     masks: Mutex<Vec<Mask>>,
-    /// The modules' files, which may hold keys that their masks do not know.
-    specs: Mutex<Vec<Arc<ModuleSpec>>>,
+    /// The keys in each of the modules' files, which their masks do not know.
+    plain_keys: Mutex<Vec<(Arc<ModuleSpec>, Vec<Secret>)>>,
 }
 
 impl Agent {
@@ -114,7 +114,7 @@ impl Agent {
     }
 
     fn note_secrets(&self, module: &Module) {
-        let (mut masks, mut specs) = (self.masks.lock(), self.specs.lock());
+        let (mut masks, mut plain_keys) = (self.masks.lock(), self.plain_keys.lock());
         let view = module.view();
         for instance in &view.serving {
             if !masks.iter().any(|mask| mask.is_shared_with(&instance.mask)) {
@@ -123,8 +123,8 @@ impl Agent {
         }
         // A module that has failed to start has no instance, and its last output is in the error.
         for spec in view.serving.iter().map(|instance| &instance.spec).chain([&view.spec]) {
-            if !specs.iter().any(|known| Arc::ptr_eq(known, spec)) {
-                specs.push(Arc::clone(spec));
+            if !plain_keys.iter().any(|(known, _)| Arc::ptr_eq(known, spec)) {
+                plain_keys.push((Arc::clone(spec), spec.plain_keys()));
             }
         }
     }
@@ -235,8 +235,8 @@ impl Backend for Agent {
     }
 
     fn mask(&self, json: Box<RawValue>) -> Box<RawValue> {
-        let keys = Vec::from_iter(self.specs.lock().iter().flat_map(|spec| spec.plain_keys()));
-        let (masks, plain) = (self.masks.lock(), Mask::new(&keys));
+        let plain = Mask::new(self.plain_keys.lock().iter().flat_map(|(_, keys)| keys));
+        let masks = self.masks.lock();
         masks.iter().chain([&plain]).fold(json, |json, mask| mask.json(&json).unwrap_or(json))
     }
 }
