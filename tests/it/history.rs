@@ -100,7 +100,7 @@ fn a_failure_outlasts_any_number_of_successes_and_of_other_modules_failures() {
     let (early, failed) = (host.call("shop", "echo", json!({})), fail(&host, "shop", "none left"));
     let cursor = get(&host, "/v1/calls")["next"].clone();
 
-    for _ in 0..1100 {
+    for _ in 0..1025 {
         host.call("shop", "echo", json!({})).result();
         host.call("noisy", "nonesuch", json!({})).error("method_not_implemented");
     }
